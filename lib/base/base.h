@@ -1,0 +1,86 @@
+/* What every file of the engine needs: failing with a sentence, growing an array, and a few spellings. */
+#pragma once
+
+#include <math.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "znear.h"
+
+#define INLINE static inline __attribute__((always_inline))
+#define ALIGNED __attribute__((aligned(CACHE_LINE)))
+#define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+#define MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* Returns from the calling function unless `call` gives ZNEAR_OK. Only for functions with nothing to clean up. */
+#define TRY(call)                                                                                                      \
+    do {                                                                                                               \
+        znear_status tried = (call);                                                                                   \
+        if (UNLIKELY(tried != ZNEAR_OK)) return tried;                                                                 \
+    } while (0)
+
+/* The arguments of "%.*s" for a znear_text. */
+#define TEXT_ARGS(text) (int)MIN((text).size, (size_t)ZNEAR_MAX_NAME_BYTES), (text).bytes
+
+enum { CACHE_LINE = 64, MAX_DIMS = ZNEAR_MAX_DIMENSION };
+
+__attribute__((cold, format(printf, 1, 2))) void set_error(const char *format, ...);
+
+/* Sets the sentence of znear_error(), and is `status`. */
+#define FAIL(status, ...) (set_error(__VA_ARGS__), (status))
+#define FAIL_MEMORY() FAIL(ZNEAR_ENOMEM, "out of memory")
+
+/* Puts "NOUN N: " before the current sentence. */
+__attribute__((cold)) void locate_error(const char *noun, size_t number);
+
+/* A block of memory that only grows. Starts as {0}; release it with free(buffer.data). */
+typedef struct buffer {
+    void *data;
+    size_t capacity;
+} buffer;
+
+znear_status buffer_grow(buffer *buffer, size_t bytes);
+
+/* Makes room for `count` items, keeping the contents. */
+INLINE znear_status buffer_reserve(buffer *buffer, size_t count, size_t item_size) {
+    size_t bytes;
+    if (__builtin_mul_overflow(count, item_size, &bytes)) return FAIL_MEMORY();
+    return UNLIKELY(bytes > buffer->capacity) ? buffer_grow(buffer, bytes) : ZNEAR_OK;
+}
+
+/* Aligned to a cache line and, when large, on huge pages, which cut the cost of a random read. Release with free(). */
+void *allocate_large(size_t bytes);
+
+INLINE size_t round_up(size_t size, size_t unit) {
+    return (size + unit - 1) / unit * unit;
+}
+
+/* The lowest `count` bits, for a count of up to 32. */
+INLINE uint32_t low_bits(int count) {
+    return (uint32_t)((UINT64_C(1) << count) - 1);
+}
+
+/* Removes the lowest set bit and returns its place. */
+INLINE int pop_bit(uint32_t *bits) {
+    int place = __builtin_ctz(*bits);
+    *bits &= *bits - 1;
+    return place;
+}
+
+INLINE uint64_t bits_of(double value) {
+    uint64_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+INLINE double double_of(uint64_t bits) {
+    double value;
+    memcpy(&value, &bits, sizeof value);
+    return value;
+}
+
+INLINE void prefetch_bytes(const void *start, size_t bytes) {
+    for (size_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch((const char *)start + at);
+}

@@ -1,0 +1,65 @@
+/* Filters: an expression compiled against a schema, and run on 32 points or 16 summaries at a time.
+ *
+ * A filter is a postfix list of tests joined by AND and OR. Compiling pushes every `not` into the tests, and a
+ * comparison with an absent value is false, negated or not. That gives SQL's three-valued logic with plain bit masks.
+ */
+#pragma once
+
+#include "records/summary.h"
+
+typedef enum term_kind {
+    TERM_BETWEEN, /* the cell is in [low, high]; negated: is present and outside it */
+    TERM_TEXT,    /* the text compares with `text` in one of the `accepted` ways */
+    TERM_ABSENT,  /* negated: present */
+    TERM_AND,
+    TERM_OR,
+} term_kind;
+
+enum { ID_COLUMN = -2 };
+
+enum { COMPARES_LESS = 1, COMPARES_EQUAL = 2, COMPARES_GREATER = 4, COMPARES_ANY = 7 };
+
+typedef struct term {
+    term_kind kind;
+    int column;
+    bool negated;
+    uint8_t accepted;
+    cell low, high;  /* for TERM_TEXT, both are the text's mark */
+    znear_text text; /* owned */
+} term;
+
+/* The most operands that wait at once: two for each level of brackets, and a few for lists and added terms. */
+enum { FILTER_STACK = 2 * ZNEAR_MAX_FILTER_DEPTH + 8 };
+
+typedef struct filter {
+    const schema *schema;
+    const struct kernels *kernels;
+    buffer terms;
+    int count; /* 0 matches everything */
+} filter;
+
+/* Call filter_destroy() afterwards, whatever this returns. Borrows the schema for the filter's life. */
+znear_status filter_compile(filter *filter, const schema *schema, const struct kernels *kernels,
+                            const znear_filter *source);
+void filter_destroy(filter *filter);
+
+/* These narrow a compiled filter. */
+znear_status filter_require_unexpired(filter *filter, int64_t now);
+znear_status filter_require_expired(filter *filter, int64_t now);
+znear_status filter_exclude_id(filter *filter, znear_ids id);
+
+/* Which of `slots` match. */
+slot_set filter_slots(const filter *filter, const page *page, slot_set slots);
+
+/* A bit for each of 16 sets of points. */
+typedef struct verdict {
+    uint32_t some; /* may hold a match */
+    uint32_t all;  /* certainly holds nothing else */
+} verdict;
+
+/* `groups` has a summary_group for each column, and `sizes` the number of points in each set. */
+verdict filter_groups(const filter *filter, const summary_group *groups, const uint32_t *sizes);
+
+INLINE const term *filter_terms(const filter *filter) {
+    return filter->terms.data;
+}

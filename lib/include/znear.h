@@ -1,0 +1,342 @@
+/* libznear: exact proximity search over points that move, inside your own process.
+ *
+ * An index holds points. Writes go to the index; searches go to a view of it, which is either the live index or a
+ * snapshot. Calls that take a znear_index lock it, so any thread may make them. Searches take no lock: on a snapshot
+ * they may overlap anything, and on the live view they may overlap each other but not a write.
+ *
+ * Arguments are borrowed for the call only. Every _free and _release accepts NULL. A call that fails changes nothing,
+ * and leaves a sentence in znear_error(). Zero is the default of every option, so name just those you need. */
+#ifndef ZNEAR_H
+#define ZNEAR_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ZNEAR_API __attribute__((visibility("default")))
+
+#define ZNEAR_MAX_COORDINATE 1e150
+#define ZNEAR_EARTH_RADIUS 6371008.8 /* metres */
+
+enum {
+    ZNEAR_MAX_DIMENSION = 16,
+    ZNEAR_MAX_ID_BYTES = 256,
+    ZNEAR_MAX_NAME_BYTES = 64, /* of a field */
+    ZNEAR_MAX_TEXT_BYTES = 65535,
+    ZNEAR_MAX_FIELDS = 128,
+    ZNEAR_MAX_INDEXED_FIELDS = 8,
+    ZNEAR_MAX_FILTER_BYTES = 65536, /* the expression and its text parameters together */
+    ZNEAR_MAX_FILTER_TESTS = 1024,  /* each member of an `in` list is one */
+    ZNEAR_MAX_FILTER_DEPTH = 32,
+};
+
+/* ---- Errors ---- */
+
+typedef enum znear_status {
+    ZNEAR_OK,
+    ZNEAR_EINVAL,   /* an argument is wrong */
+    ZNEAR_ELIMIT,   /* an argument or an answer is past a limit */
+    ZNEAR_ENOMEM,   /* memory ran out; the index is still usable */
+    ZNEAR_ESTOPPED, /* the caller's znear_watch ended the search */
+} znear_status;
+
+/* Why this thread's latest failed call failed. Valid until its next call. */
+ZNEAR_API const char *znear_error(void);
+
+ZNEAR_API const char *znear_version(void);
+
+/* ---- Values ---- */
+
+/* UTF-8, not terminated. */
+typedef struct znear_text {
+    const char *bytes;
+    size_t size;
+} znear_text;
+
+static inline znear_text znear_text_of(const char *string) {
+    znear_text text = {string, __builtin_strlen(string)};
+    return text;
+}
+
+typedef enum znear_type { ZNEAR_NULL, ZNEAR_INT, ZNEAR_DOUBLE, ZNEAR_TEXT } znear_type;
+
+/* One value: the member that `type` names. */
+typedef struct znear_value {
+    znear_type type;
+    int64_t integer;
+    double real;
+    znear_text text;
+} znear_value;
+
+/* One field of many rows: the array that `type` names has an entry for every row, absent ones included. */
+typedef struct znear_column {
+    znear_text name;
+    znear_type type; /* ZNEAR_NULL: absent in every row */
+    const int64_t *ints;
+    const double *doubles;
+    const znear_text *texts;
+    const uint8_t *absent; /* non-zero where a row has no value; NULL if all have one */
+} znear_column;
+
+/* The ids of some rows: set the member that suits the index. */
+typedef struct znear_ids {
+    const uint64_t *numbers;
+    const znear_text *texts;
+} znear_ids;
+
+/* A condition on a point's id and fields, such as `state = $1 and seats >= 4`. Empty matches every point. */
+typedef struct znear_filter {
+    znear_text expression;
+    const znear_value *parameters; /* $1, $2, ... */
+    size_t parameter_count;
+} znear_filter;
+
+/* ---- Indexes ---- */
+
+typedef struct znear_index znear_index;
+
+typedef enum znear_metric {
+    ZNEAR_L2,
+    ZNEAR_L1,
+    ZNEAR_LINF,
+    ZNEAR_MINKOWSKI, /* with the exponent `p` */
+    ZNEAR_COSINE,    /* 1 - cos of the angle; a zero vector is refused */
+    ZNEAR_GEO,       /* a point is latitude, longitude in degrees; distances are great-circle metres */
+} znear_metric;
+
+typedef struct znear_field {
+    znear_text name;
+    znear_type type;
+    bool indexed; /* keeps postings, so that a filter on a rare value of this field reads only the matches */
+} znear_field;
+
+typedef struct znear_config {
+    int dimension; /* 1 to 16; may be left out for ZNEAR_GEO */
+    znear_metric metric;
+    double p;         /* at least 1 */
+    const char *kind; /* the search structure; NULL for "morton" */
+    bool text_ids;
+    /* Fields may also be declared by writing them, which rebuilds the index once. */
+    const znear_field *fields;
+    size_t field_count;
+    uint64_t next_id; /* the first id given to a row that has none */
+    /* Milliseconds since 1970, for expiry; NULL for the system's clock. Steps back are ignored. */
+    int64_t (*clock)(void *context);
+    void *clock_context;
+} znear_config;
+
+/* On ZNEAR_OK *out is yours; release it with znear_index_free(). */
+ZNEAR_API znear_status znear_index_new(const znear_config *config, znear_index **out);
+
+/* Snapshots and streams of the index stay usable. */
+ZNEAR_API void znear_index_free(znear_index *index);
+
+/* ---- Regions ---- */
+
+typedef enum znear_shape { ZNEAR_EVERYWHERE, ZNEAR_BALL, ZNEAR_BOX } znear_shape;
+
+/* `count` regions of one shape. Edges belong to the inside. ZNEAR_EVERYWHERE is one region and needs no members. */
+typedef struct znear_regions {
+    znear_shape shape;
+    size_t count;
+    const double *centres, *radii; /* balls: a point and a radius each */
+    const double *lows, *highs;    /* boxes: two corners each; geo is south,west and north,east, and may cross 180° */
+    bool outside;                  /* take what is not in the region */
+    double eps;                    /* points within eps times the region's diameter of its edge may go either way */
+} znear_regions;
+
+/* ---- Writes ---- */
+
+typedef enum znear_action {
+    ZNEAR_PUT,          /* inserts each point, or replaces it whole */
+    ZNEAR_UPDATE,       /* sets what is given and keeps the rest; an absent value unsets its field */
+    ZNEAR_DELETE,       /* by id */
+    ZNEAR_DELETE_WHERE, /* whatever matches `where` in `regions`; has no rows */
+} znear_action;
+
+/* The same action on `count` rows. */
+typedef struct znear_change {
+    znear_action action;
+    size_t count;
+    znear_ids ids;        /* a put without ids takes new ones, above every id the index has held */
+    const double *points; /* one point after another; an update may leave them out */
+    const znear_column *columns;
+    size_t column_count;
+    int64_t ttl_ms;            /* every row expires this long after the write, or ... */
+    const int64_t *expires_at; /* ... each at its own time, in milliseconds since 1970; 0 is never */
+
+    /* A row is skipped unless all its conditions hold. */
+    bool if_absent;      /* no point has the id */
+    znear_filter where;  /* the stored point matches */
+    znear_text if_newer; /* this field is greater in the row than in the stored point, if that has it */
+
+    znear_regions regions;
+} znear_change;
+
+typedef enum znear_fate { ZNEAR_APPLIED, ZNEAR_SKIPPED, ZNEAR_MISSING } znear_fate;
+
+typedef struct znear_outcome {
+    uint8_t *fates; /* set this to room for a znear_fate per row of the batch, or leave it NULL */
+    size_t applied, skipped, missing;
+    uint64_t first_id; /* of the first row that had none; the rest of its change count up from it */
+} znear_outcome;
+
+typedef struct znear_batch {
+    const znear_change *changes;
+    size_t count;
+    int64_t now; /* the time of the write; 0 asks the index's clock. Replaying a log with it gives the same state */
+} znear_batch;
+
+/* Applies the changes in order: all of them or, on an error, none. A large put is a bulk load. `outcome` may be NULL.
+ *   ZNEAR_EINVAL  A row is wrong (the message names it, counting from 0), or a field's type conflicts. */
+ZNEAR_API znear_status znear_write(znear_index *index, const znear_batch *batch, znear_outcome *outcome);
+
+/* Short forms for an index with integer ids. Putting an id again moves its point. `found` may be NULL. */
+ZNEAR_API znear_status znear_put(znear_index *index, uint64_t id, const double *point);
+ZNEAR_API znear_status znear_delete(znear_index *index, uint64_t id, bool *found);
+
+/* Reclaims up to `most` points that expired by `now` (0 asks the clock), and shrinks an index that is mostly holes.
+ * Expired points are invisible either way, and each write reclaims a few. `reclaimed` may be NULL. */
+ZNEAR_API znear_status znear_tidy(znear_index *index, int64_t now, size_t most, size_t *reclaimed);
+
+/* ---- Views ---- */
+
+typedef struct znear_view znear_view;
+
+/* The index as it stands after the latest write. Lives as long as the index. */
+ZNEAR_API const znear_view *znear_live(znear_index *index);
+
+/* A view that never changes. Taking one copies nothing; while it lives, writes copy the blocks they touch. */
+ZNEAR_API znear_status znear_snapshot_take(znear_index *index, znear_view **out);
+ZNEAR_API znear_view *znear_snapshot_retain(znear_view *snapshot);
+ZNEAR_API void znear_snapshot_release(znear_view *snapshot);
+
+typedef struct znear_info {
+    znear_config config; /* would create this index again; borrowed from the view until it is written or released */
+    size_t stored;       /* points, with those expired but not yet reclaimed */
+    size_t bytes;        /* held by the index */
+    bool expiring;       /* some point has had an expiry */
+    const char *kernel;  /* "avx512", "avx2" or "baseline"; the environment variable ZNEAR_KERNEL forces one */
+} znear_info;
+
+ZNEAR_API void znear_describe(const znear_view *view, znear_info *info);
+
+/* ---- Results ---- */
+
+/* What comes back beside ids and distances. */
+typedef struct znear_select {
+    bool points, expiry;
+    bool all_fields;
+    const znear_text *fields; /* or just these */
+    size_t field_count;
+    size_t max_bytes; /* a larger answer is ZNEAR_ELIMIT, and a stream gives fewer rows at a time; 0 for no limit */
+} znear_select;
+
+/* Rows, as columns. Start from {0}, pass it to any number of calls, then call znear_results_release(). Each call
+ * overwrites it and reuses its memory. It refers to nothing in the index. What was not asked for is NULL. */
+typedef struct znear_results {
+    size_t count;
+    const uint64_t *ids;
+    const znear_text *text_ids;
+    const double *distances;
+    const double *points;
+    const int64_t *expires_at;
+    const znear_column *columns;
+    size_t column_count;
+
+    /* The rows are grouped by query: counts[i] of them answer query first_query + i. */
+    const uint32_t *counts;
+    size_t first_query, query_count;
+
+    znear_text after; /* continues a paged search; empty on its last page */
+    bool end;         /* a stream has no more */
+    uint64_t blocks_examined, points_examined;
+
+    struct znear_results_memory *memory;
+} znear_results;
+
+ZNEAR_API void znear_results_release(znear_results *results);
+
+/* ---- Searches ---- */
+
+/* A long search asks `stop` now and then, and ends with ZNEAR_ESTOPPED if it says so. */
+typedef struct znear_watch {
+    bool (*stop)(void *context);
+    void *context;
+} znear_watch;
+
+typedef struct znear_query {
+    size_t k;    /* for znear_nearest(), at least 1; streams ignore it */
+    double eps;  /* the i-th answer may be up to 1+eps times as far as the true i-th */
+    bool capped; /* only points at most `within` away */
+    double within;
+    znear_filter where;
+    znear_ids except; /* one id to leave out, such as the point that is asking */
+    znear_select select;
+    bool paged;       /* return results.after; needs one query point and no eps */
+    znear_text after; /* start behind the page that returned this */
+    znear_text scope; /* a token is good only under the scope it was made in, such as an index's name */
+    znear_watch watch;
+} znear_query;
+
+/* The k nearest to each of `count` points, by distance and then id. Fewer come back only when fewer match.
+ * One call for many points is faster than many calls. */
+ZNEAR_API znear_status znear_nearest(const znear_view *view, const znear_query *query, const double *points,
+                                     size_t count, znear_results *results);
+
+/* Looks up `count` ids; results->counts has a 1 or a 0 for each. */
+ZNEAR_API znear_status znear_get(znear_index *index, znear_ids ids, size_t count, const znear_select *select,
+                                 znear_results *results);
+
+typedef struct znear_range {
+    znear_regions regions;
+    znear_filter where;
+    znear_select select;
+    znear_watch watch;
+} znear_range;
+
+typedef enum znear_aggregate { ZNEAR_COUNT, ZNEAR_ANY, ZNEAR_SUM, ZNEAR_MIN, ZNEAR_MAX } znear_aggregate;
+
+/* Fills results->counts with the matches in each region (1 or 0 for ZNEAR_ANY). A sum, minimum or maximum of the
+ * numeric `field` also gives one column with a row per region, absent where no match has the field.
+ *   ZNEAR_ELIMIT  An integer sum does not fit 64 bits. */
+ZNEAR_API znear_status znear_total(const znear_view *view, const znear_range *range, znear_aggregate aggregate,
+                                   znear_text field, znear_results *results);
+
+/* ---- Streams ---- */
+
+/* A lazy listing of one snapshot: writes made after it opened never show. One thread at a time may use it. */
+typedef struct znear_stream znear_stream;
+
+/* Every match, nearest first. */
+ZNEAR_API znear_status znear_stream_nearest(const znear_view *view, const znear_query *query, const double *point,
+                                            znear_stream **out);
+
+/* Every match of each region in turn, in no particular order within it. */
+ZNEAR_API znear_status znear_stream_range(const znear_view *view, const znear_range *range, znear_stream **out);
+
+/* The next `most` rows; fewer at the end, which sets results->end, or when select.max_bytes or the watch asks for it.
+ * ZNEAR_ESTOPPED means that the watch spoke before any row was found, and the stream goes on where it was. After any
+ * other error it can only be freed. A query that no call has a count for had no rows. */
+ZNEAR_API znear_status znear_stream_next(znear_stream *stream, size_t most, znear_results *results);
+
+typedef struct znear_footprint {
+    size_t own;    /* the stream's working memory */
+    size_t pinned; /* at most this many bytes of replaced data are kept for it and for younger snapshots */
+} znear_footprint;
+
+ZNEAR_API znear_footprint znear_stream_footprint(const znear_stream *stream);
+
+ZNEAR_API void znear_stream_free(znear_stream *stream);
+
+/* Verifies every invariant of the index, in time linear in its size. ZNEAR_EINVAL names the first one broken. */
+ZNEAR_API znear_status znear_check(znear_index *index);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

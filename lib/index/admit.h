@@ -1,0 +1,36 @@
+/* Everything that can be wrong with a batch, found before any of it is applied. */
+#pragma once
+
+#include "index/store.h"
+
+/* Checks ids, points, values and options, none of which depends on the fields or on what is stored. */
+znear_status admit_rows(const znear_view *view, const znear_batch *batch);
+
+/* Finds the schema that the batch needs. If that is not the current one, sets *widens and makes it in *wider, which
+ * the caller destroys whatever this returns. */
+znear_status admit_schema(const schema *current, const znear_batch *batch, schema *wider, bool *widens);
+
+/* Checks the batch's values and conditions against the schema it will be applied under, and that there are ids left
+ * for the rows that need one. */
+znear_status admit_under(const znear_view *view, const schema *schema, const znear_batch *batch);
+
+INLINE size_t change_rows(const znear_change *change) {
+    return change->action == ZNEAR_DELETE_WHERE ? 0 : change->count;
+}
+
+INLINE bool change_lacks_ids(const znear_change *change) {
+    return change->action == ZNEAR_PUT && change->ids.numbers == NULL && change->ids.texts == NULL;
+}
+
+INLINE bool change_sets_expiry(const znear_change *change) {
+    return change->ttl_ms != 0 || change->expires_at != NULL;
+}
+
+INLINE bool column_has(const znear_column *column, size_t row) {
+    return column->type != ZNEAR_NULL && (column->absent == NULL || !column->absent[row]);
+}
+
+/* The lowest id above both `next_id` and `id`, or UINT64_MAX. */
+INLINE uint64_t id_after(uint64_t next_id, uint64_t id) {
+    return id < next_id ? next_id : id + (id < UINT64_MAX);
+}

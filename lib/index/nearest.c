@@ -1,0 +1,81 @@
+/* The k nearest, for any number of query points. */
+#include "index/query.h"
+
+/* Closes the gaps that queries with fewer than k answers left. Returns the number of rows. */
+static size_t pack_rows(const hit_columns *columns, const uint32_t *counts, size_t queries, size_t k) {
+    size_t rows = 0;
+    for (size_t query = 0; query < queries; rows += counts[query++]) {
+        if (rows == query * k) continue;
+        memmove(columns->distances + rows, columns->distances + query * k, counts[query] * sizeof(double));
+        memmove(columns->ids + rows, columns->ids + query * k, counts[query] * sizeof(cell));
+        if (columns->refs != NULL)
+            memmove(columns->refs + rows, columns->refs + query * k, counts[query] * sizeof(point_ref));
+    }
+    return rows;
+}
+
+INLINE znear_status find_few(prepared_query *query, size_t k, const double *points, size_t count,
+                             znear_results *results, size_t *rows) {
+    hit_columns columns;
+    uint32_t *counts = results->memory->counts.data;
+    TRY(results_reserve(results, &query->selection, count * k, &columns));
+    TRY(query->search.kind->nearest(&query->search, &query->reach, (int)k, points, count, &columns, counts));
+    *rows = count == 1 ? counts[0] : pack_rows(&columns, counts, count, k);
+    return ZNEAR_OK;
+}
+
+/* Exact, whatever the eps: with one, an enumerator gives up sorted order. */
+static znear_status find_many(prepared_query *query, size_t k, const double *points, size_t count,
+                              znear_results *results, size_t *rows) {
+    search *search = &query->search;
+    const schema *schema = &search->ground->schema;
+    size_t most_rows = query->selection.max_bytes / selection_row_bytes(&query->selection, schema);
+    query->reach.eps = 0;
+    for (size_t i = 0; i < count; i++) {
+        size_t first = *rows, end = MIN(first + k, most_rows + 1);
+        hit_columns columns;
+        cursor *nearest;
+        TRY(results_reserve(results, &query->selection, end, &columns));
+        TRY(search->kind->open_nearest(search, &query->reach, points + i * schema->width, &nearest));
+        znear_status status = nearest->next(nearest, end, &columns, rows);
+        nearest->free(nearest);
+        TRY(status);
+        if (*rows > most_rows) return FAIL_TOO_LARGE(&query->selection);
+        ((uint32_t *)results->memory->counts.data)[i] = (uint32_t)(*rows - first);
+    }
+    return ZNEAR_OK;
+}
+
+INLINE znear_status answer(const znear_view *view, const znear_query *query, prepared_query *prepared,
+                           const double *points, size_t count, znear_results *results) {
+    if (query->k == 0) return FAIL(ZNEAR_EINVAL, "k must be at least 1");
+    if (count > INT32_MAX) return FAIL(ZNEAR_ELIMIT, "a call takes at most %d queries", INT32_MAX);
+    /* A page looks one answer ahead, to know whether it is the last. */
+    size_t k = MIN(query->k, MAX(view->count, 1)) + query->paged, rows = 0;
+    bool fits =
+        count * k * selection_row_bytes(&prepared->selection, view_schema(view)) <= prepared->selection.max_bytes;
+    TRY(k <= SHORT_K && fits ? find_few(prepared, k, points, count, results, &rows)
+                             : find_many(prepared, k, points, count, results, &rows));
+
+    results_memory *memory = results->memory;
+    if (query->paged && rows == k) {
+        *(uint32_t *)memory->counts.data = (uint32_t)--rows;
+        TRY(token_write(view, query, points, ((double *)memory->distances.data)[rows - 1],
+                        ((cell *)memory->ids.data)[rows - 1], &memory->token, &results->after));
+    }
+    TRY(results_finish(results, view_schema(view), &prepared->selection, rows, count));
+    results->distances = memory->distances.data;
+    results->blocks_examined = prepared->search.blocks_examined;
+    results->points_examined = prepared->search.points_examined;
+    return ZNEAR_OK;
+}
+
+znear_status znear_nearest(const znear_view *view, const znear_query *query, const double *points, size_t count,
+                           znear_results *results) {
+    TRY(results_begin(results, count));
+    prepared_query prepared;
+    znear_status status = query_prepare(&prepared, view, query, points, count);
+    if (status == ZNEAR_OK) status = answer(view, query, &prepared, points, count, results);
+    search_end(&prepared.search);
+    return status;
+}

@@ -1,0 +1,37 @@
+/* A nearest-neighbour query, checked and ready to run. */
+#pragma once
+
+#include "index/results.h"
+#include "index/search.h"
+#include "index/token.h"
+
+typedef struct prepared_query {
+    search search;
+    reach reach;
+    selection selection;
+    char last_id[ZNEAR_MAX_ID_BYTES];
+} prepared_query;
+
+/* Call search_end(&prepared->search) afterwards, whatever this returns. */
+INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *view, const znear_query *query,
+                                  const double *points, size_t count) {
+    TRY(search_begin(&prepared->search, view, &query->where, 0));
+    prepared->search.watch = query->watch;
+    if (query->except.numbers != NULL || query->except.texts != NULL)
+        TRY(filter_exclude_id(&prepared->search.filter, query->except));
+    TRY(space_check_points(view_space(view), points, count, "query", 0));
+    TRY(selection_init(&prepared->selection, view_schema(view), &query->select));
+
+    if (!(query->eps >= 0 && query->eps < INFINITY))
+        return FAIL(ZNEAR_EINVAL, "eps must be a finite number from 0 up, not %g", query->eps);
+    if (query->capped ? !(query->within >= 0) : query->within != 0)
+        return FAIL(ZNEAR_EINVAL,
+                    query->capped ? "the distance cap must be 0 or more, not %g"
+                                  : "`within` is %g, but `capped` is not set",
+                    query->within);
+    prepared->reach = (reach){.eps = query->eps, .within = query->capped ? query->within : INFINITY};
+
+    if (!query->paged && query->after.size == 0) return ZNEAR_OK;
+    if (count != 1 || query->eps > 0) return FAIL(ZNEAR_EINVAL, "paging takes one query point, and no eps");
+    return query->after.size > 0 ? token_read(view, query, points, &prepared->reach, prepared->last_id) : ZNEAR_OK;
+}

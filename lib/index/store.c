@@ -1,0 +1,146 @@
+#include "index/store.h"
+
+#include <time.h>
+
+#include "kernels/kernels.h"
+
+static void store_free(store *store) {
+    if (store->structure != NULL) store->kind->destroy(store->structure);
+    heap_destroy(&store->ground.heap);
+    schema_destroy(&store->ground.schema);
+    free(store);
+}
+
+znear_status store_new(const store *model, const schema *schema, store **out) {
+    store *made = allocate_large(sizeof *made);
+    if (made == NULL) return FAIL_MEMORY();
+    *made = (store){
+        .ground.space = model->ground.space,
+        .kind = model->kind,
+        .clock = model->clock,
+        .clock_context = model->clock_context,
+        .holders = 1,
+        .latest_time = atomic_load(&model->latest_time),
+    };
+    znear_status status = schema_copy(&made->ground.schema, schema);
+    if (status == ZNEAR_OK) status = made->kind->create(&made->ground, &made->structure);
+    if (status == ZNEAR_OK)
+        *out = made;
+    else
+        store_free(made);
+    return status;
+}
+
+void store_release(store *store) {
+    if (atomic_fetch_sub(&store->holders, 1) == 1) store_free(store);
+}
+
+static size_t store_bytes(const store *store) {
+    return sizeof *store + store->ground.heap.reserved + store->kind->bytes(store->structure);
+}
+
+void store_abandon(store *store) {
+    store->abandoned_bytes = store_bytes(store);
+    store_release(store);
+}
+
+static int64_t system_clock(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_REALTIME, &now);
+    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
+}
+
+int64_t store_time(store *store, int64_t given) {
+    int64_t now = given != 0 ? given : store->clock != NULL ? store->clock(store->clock_context) : system_clock();
+    int64_t latest = atomic_load(&store->latest_time);
+    while (latest < now && !atomic_compare_exchange_weak(&store->latest_time, &latest, now)) continue;
+    return given != 0 ? given : MAX(now, latest);
+}
+
+void view_refresh(znear_view *view) {
+    view->store->kind->freeze(view->store->structure, &view->roots);
+}
+
+cell view_store_text(znear_view *view, int column, const sought_text *text) {
+    uint16_t *longest = &view->store->longest_text[column == ID_COLUMN ? 0 : 1 + column];
+    if (text->text.size > *longest) {
+        view->row_text_bytes += text->text.size - *longest;
+        *longest = (uint16_t)text->text.size;
+    }
+    return cell_store_text(&view->store->ground.heap, text);
+}
+
+/* ---- Snapshots ---- */
+
+typedef struct snapshot {
+    pin pin; /* first, since the heap frees the snapshot through it */
+    atomic_size_t holders;
+    znear_view view;
+} snapshot;
+
+static snapshot *snapshot_of(const znear_view *view) {
+    return (snapshot *)((char *)view - offsetof(snapshot, view));
+}
+
+znear_status znear_snapshot_take(znear_index *index, znear_view **out) {
+    snapshot *taken = malloc(sizeof *taken);
+    *out = NULL;
+    if (taken == NULL) return FAIL_MEMORY();
+    pthread_mutex_lock(&index->lock);
+    store *store = index->live.store;
+    heap_collect(&store->ground.heap);
+    heap_pin(&store->ground.heap, &taken->pin);
+    store->holders++;
+    atomic_init(&taken->holders, 1);
+    taken->view = index->live;
+    taken->view.index = NULL;
+    taken->view.bytes = store_bytes(store);
+    pthread_mutex_unlock(&index->lock);
+    *out = &taken->view;
+    return ZNEAR_OK;
+}
+
+znear_view *znear_snapshot_retain(znear_view *view) {
+    snapshot_of(view)->holders++;
+    return view;
+}
+
+void znear_snapshot_release(znear_view *view) {
+    if (view == NULL || atomic_fetch_sub(&snapshot_of(view)->holders, 1) != 1) return;
+    store *store = view->store;
+    heap_unpin(&store->ground.heap, &snapshot_of(view)->pin);
+    store_release(store);
+}
+
+znear_status view_hold(const znear_view *view, znear_view **snapshot) {
+    if (view->index != NULL) return znear_snapshot_take(view->index, snapshot);
+    *snapshot = znear_snapshot_retain((znear_view *)view);
+    return ZNEAR_OK;
+}
+
+size_t snapshot_pinned(const znear_view *snapshot) {
+    size_t abandoned = snapshot->store->abandoned_bytes;
+    return abandoned > 0 ? abandoned : heap_pinned(&snapshot->store->ground.heap, &snapshot_of(snapshot)->pin);
+}
+
+void znear_describe(const znear_view *view, znear_info *info) {
+    const store *store = view->store;
+    const schema *schema = view_schema(view);
+    const space *space = view_space(view);
+    *info = (znear_info){
+        .config = {.dimension = space->width,
+                   .metric = space->metric,
+                   .p = space->p,
+                   .kind = store->kind->name,
+                   .text_ids = schema->text_ids,
+                   .fields = schema->fields,
+                   .field_count = (size_t)schema->field_count,
+                   .next_id = view->next_id,
+                   .clock = store->clock,
+                   .clock_context = store->clock_context},
+        .stored = view->count,
+        .bytes = view->index != NULL ? store_bytes(store) : view->bytes,
+        .expiring = schema->expiring,
+        .kernel = isa_name(space->kernels->isa),
+    };
+}

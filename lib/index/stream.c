@@ -1,0 +1,137 @@
+/* Streams: a cursor, and the snapshot that keeps what it points at alive. */
+#include "index/query.h"
+
+struct znear_stream {
+    znear_view *snapshot;
+    prepared_query query; /* a range uses its search and selection */
+    cursor *cursor;       /* of the current query or region; NULL before it opens */
+    size_t current, count;
+    bool nearest;
+    znear_regions regions; /* its arrays lie in `numbers` */
+    size_t number_count;
+    double numbers[];
+};
+
+void znear_stream_free(znear_stream *stream) {
+    if (stream == NULL) return;
+    if (stream->cursor != NULL) stream->cursor->free(stream->cursor);
+    search_end(&stream->query.search);
+    znear_snapshot_release(stream->snapshot);
+    free(stream);
+}
+
+static znear_status stream_new(const znear_view *view, size_t number_count, znear_stream **out) {
+    znear_stream *stream = malloc(sizeof *stream + number_count * sizeof(double));
+    if (stream == NULL) return FAIL_MEMORY();
+    *stream = (znear_stream){.count = 1, .number_count = number_count};
+    *out = stream;
+    return view_hold(view, &stream->snapshot);
+}
+
+static znear_status hand_over(znear_stream *stream, znear_status status, znear_stream **out) {
+    if (status != ZNEAR_OK) znear_stream_free(stream);
+    *out = status == ZNEAR_OK ? stream : NULL;
+    return status;
+}
+
+znear_status znear_stream_nearest(const znear_view *view, const znear_query *query, const double *point,
+                                  znear_stream **out) {
+    znear_stream *stream = NULL;
+    znear_status status = stream_new(view, 0, &stream);
+    if (status != ZNEAR_OK) return hand_over(stream, status, out);
+    stream->nearest = true;
+    prepared_query *prepared = &stream->query;
+    status = query_prepare(prepared, stream->snapshot, query, point, 1);
+    if (status == ZNEAR_OK)
+        status = prepared->search.kind->open_nearest(&prepared->search, &prepared->reach, point, &stream->cursor);
+    return hand_over(stream, status, out);
+}
+
+static const double *keep_numbers(double **room, const double *numbers, size_t count) {
+    if (count > 0) memcpy(*room, numbers, count * sizeof *numbers);
+    return (*room += count) - count;
+}
+
+static znear_status prepare_range(znear_stream *stream, const znear_range *range) {
+    const znear_view *view = stream->snapshot;
+    TRY(search_begin(&stream->query.search, view, &range->where, 0));
+    stream->query.search.watch = range->watch;
+    TRY(regions_check(view_space(view), &range->regions));
+    TRY(selection_init(&stream->query.selection, view_schema(view), &range->select));
+
+    znear_regions *regions = &stream->regions;
+    *regions = range->regions;
+    stream->count = regions_count(regions);
+    size_t coordinates = stream->count * view_space(view)->width;
+    double *room = stream->numbers;
+    if (regions->shape == ZNEAR_BALL) {
+        regions->centres = keep_numbers(&room, regions->centres, coordinates);
+        regions->radii = keep_numbers(&room, regions->radii, stream->count);
+    } else if (regions->shape == ZNEAR_BOX) {
+        regions->lows = keep_numbers(&room, regions->lows, coordinates);
+        regions->highs = keep_numbers(&room, regions->highs, coordinates);
+    }
+    return ZNEAR_OK;
+}
+
+znear_status znear_stream_range(const znear_view *view, const znear_range *range, znear_stream **out) {
+    znear_stream *stream = NULL;
+    znear_status status = stream_new(view, 2 * regions_count(&range->regions) * view_space(view)->width, &stream);
+    if (status == ZNEAR_OK) status = prepare_range(stream, range);
+    return hand_over(stream, status, out);
+}
+
+/* Takes hits of the current query until there are `most` rows, and moves on if it has no more. */
+static znear_status pull(znear_stream *stream, size_t most, const hit_columns *columns, size_t *rows) {
+    search *search = &stream->query.search;
+    if (stream->cursor == NULL) {
+        if (search_should_stop(search, 1)) return FAIL_STOPPED();
+        region region;
+        region_init(&region, &search->ground->space, &stream->regions, stream->current);
+        TRY(search->kind->open_range(search, &region, &stream->cursor));
+    }
+    TRY(stream->cursor->next(stream->cursor, most, columns, rows));
+    if (*rows == most) return ZNEAR_OK;
+    stream->cursor->free(stream->cursor);
+    stream->cursor = NULL;
+    stream->current++;
+    return ZNEAR_OK;
+}
+
+znear_status znear_stream_next(znear_stream *stream, size_t most, znear_results *results) {
+    const znear_view *view = stream->snapshot;
+    const selection *selection = &stream->query.selection;
+    size_t fitting = selection->max_bytes / (selection_row_bytes(selection, view_schema(view)) + view->row_text_bytes);
+    size_t first = stream->current, queries = 0, rows = 0;
+    most = MIN(most, MAX(fitting, 1));
+    TRY(results_begin(results, 1));
+
+    znear_status status = ZNEAR_OK;
+    hit_columns columns;
+    TRY(results_reserve(results, selection, 0, &columns));
+    while (status == ZNEAR_OK && rows < most && stream->current < stream->count) {
+        size_t before = rows, at = stream->current - first, goal = rows + MIN(most - rows, view->count + 1);
+        TRY(results_reserve(results, selection, goal, &columns));
+        TRY(buffer_reserve(&results->memory->counts, at + 1, sizeof(uint32_t)));
+        status = pull(stream, goal, &columns, &rows);
+        ((uint32_t *)results->memory->counts.data)[at] = (uint32_t)(rows - before);
+        queries = at + 1;
+    }
+    if (status != ZNEAR_OK && (status != ZNEAR_ESTOPPED || rows == 0)) return status;
+
+    TRY(results_finish(results, view_schema(view), selection, rows, queries));
+    if (stream->nearest) results->distances = columns.distances;
+    results->first_query = first;
+    results->end = stream->current == stream->count;
+    results->blocks_examined = stream->query.search.blocks_examined;
+    results->points_examined = stream->query.search.points_examined;
+    return ZNEAR_OK;
+}
+
+znear_footprint znear_stream_footprint(const znear_stream *stream) {
+    size_t own = sizeof *stream + stream->number_count * sizeof(double) + stream->query.search.filter.terms.capacity;
+    return (znear_footprint){
+        .own = own + (stream->cursor != NULL ? stream->cursor->bytes(stream->cursor) : 0),
+        .pinned = snapshot_pinned(stream->snapshot),
+    };
+}

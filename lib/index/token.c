@@ -1,0 +1,91 @@
+#include "index/token.h"
+
+enum { WORD = 8, MAX_PAYLOAD = WORD + ZNEAR_MAX_ID_BYTES + WORD };
+
+static const char VERSION = '1';
+static const char DIGITS[16] = "0123456789abcdef";
+
+static void mix(uint64_t *hash, const void *bytes, size_t size) {
+    *hash = XXH3_64bits_withSeed(bytes, size, *hash);
+}
+
+static void mix_word(uint64_t *hash, uint64_t word) {
+    mix(hash, &word, sizeof word);
+}
+
+static void mix_filter(uint64_t *hash, const znear_filter *where) {
+    mix(hash, where->expression.bytes, where->expression.size);
+    for (size_t i = 0; i < where->parameter_count; i++) {
+        const znear_value *value = &where->parameters[i];
+        mix_word(hash, value->type);
+        if (value->type == ZNEAR_INT) mix_word(hash, (uint64_t)value->integer);
+        if (value->type == ZNEAR_DOUBLE) mix_word(hash, bits_of(value->real));
+        if (value->type == ZNEAR_TEXT) mix(hash, value->text.bytes, value->text.size);
+    }
+}
+
+/* Covers all that decides the order of answers. The page size and the selection may change between pages. */
+static uint64_t checksum(const znear_view *view, const znear_query *query, const double *point, const uint8_t *payload,
+                         size_t size) {
+    const space *space = view_space(view);
+    uint64_t hash = 0;
+    mix(&hash, payload, size);
+    mix(&hash, query->scope.bytes, query->scope.size);
+    mix_word(&hash, 2 * space->metric + view_schema(view)->text_ids);
+    mix_word(&hash, bits_of(space->p));
+    for (int axis = 0; axis < space->width; axis++) mix_word(&hash, bits_of(point[axis] + 0.0));
+    mix_word(&hash, bits_of(query->capped ? query->within : -1));
+    mix_filter(&hash, &query->where);
+    if (query->except.numbers != NULL) mix_word(&hash, *query->except.numbers);
+    if (query->except.texts != NULL) mix(&hash, query->except.texts->bytes, query->except.texts->size);
+    return hash;
+}
+
+znear_status token_write(const znear_view *view, const znear_query *query, const double *point, double distance,
+                         cell id, buffer *memory, znear_text *token) {
+    uint8_t payload[MAX_PAYLOAD];
+    znear_text id_bytes = view_schema(view)->text_ids ? cell_text(&id) : (znear_text){(const char *)&id, WORD};
+    memcpy(payload, &distance, WORD);
+    memcpy(payload + WORD, id_bytes.bytes, id_bytes.size);
+    size_t size = WORD + id_bytes.size;
+    uint64_t sum = checksum(view, query, point, payload, size);
+    memcpy(payload + size, &sum, WORD);
+    size += WORD;
+
+    TRY(buffer_reserve(memory, 1 + 2 * size, 1));
+    char *text = memory->data;
+    text[0] = VERSION;
+    for (size_t i = 0; i < size; i++)
+        text[1 + 2 * i] = DIGITS[payload[i] >> 4], text[2 + 2 * i] = DIGITS[payload[i] & 15];
+    *token = (znear_text){text, 1 + 2 * size};
+    return ZNEAR_OK;
+}
+
+/* Returns the payload's size, or 0 if this is no token. */
+static size_t decode(znear_text token, uint8_t *payload) {
+    size_t size = token.size / 2;
+    if (token.size % 2 == 0 || size <= 2 * (size_t)WORD || size > MAX_PAYLOAD || token.bytes[0] != VERSION) return 0;
+    for (size_t i = 0; i < size; i++) {
+        const char *high = memchr(DIGITS, token.bytes[1 + 2 * i], 16),
+                   *low = memchr(DIGITS, token.bytes[2 + 2 * i], 16);
+        if (high == NULL || low == NULL) return 0;
+        payload[i] = (uint8_t)((high - DIGITS) << 4 | (low - DIGITS));
+    }
+    return size;
+}
+
+znear_status token_read(const znear_view *view, const znear_query *query, const double *point, reach *reach,
+                        char id_bytes[ZNEAR_MAX_ID_BYTES]) {
+    uint8_t payload[MAX_PAYLOAD] = {0};
+    size_t size = decode(query->after, payload);
+    uint64_t sum = size == 0 ? 0 : checksum(view, query, point, payload, size - WORD);
+    if (size == 0 || memcmp(payload + size - WORD, &sum, WORD) != 0)
+        return FAIL(ZNEAR_EINVAL, "the `after` token is damaged, or comes from a query with another index, point, "
+                                  "filter or distance cap");
+    size_t id_size = size - 2 * (size_t)WORD;
+    reach->resumes = true;
+    memcpy(&reach->last_distance, payload, WORD);
+    memcpy(&reach->last_id.mark, payload + WORD, WORD);
+    reach->last_id.text = (znear_text){memcpy(id_bytes, payload + WORD, id_size), id_size};
+    return ZNEAR_OK;
+}

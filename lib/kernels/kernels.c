@@ -1,0 +1,59 @@
+#include "kernels/kernels.h"
+
+#include "kernels/measure.h"
+#include "records/summary.h"
+
+INLINE void keys_shaped(shape shape, const double *points, size_t stride, int count, double *keys) {
+    for (ptrdiff_t i = 0; i < count; i++)
+        key_of(shape.metric, shape.width, shape.dims, points + i * stride, keys + i * shape.dims);
+}
+
+static void keys(const space *space, const double *points, size_t stride, int count, double *keys) {
+#define CALL(name) keys_shaped(SHAPE_##name(space), points, stride, count, keys)
+    WITH_SHAPE(space, CALL);
+#undef CALL
+}
+
+static void make_probe(const space *space, const double *point, probe *probe) {
+    probe_at(space->metric, space->width, space->dims, point, probe);
+}
+
+INLINE void measure_rows_shaped(shape shape, double p, const probe *from, const double *rows, int count,
+                                double *distances) {
+    const double *points[PAGE_SLOTS];
+    for (ptrdiff_t slot = 0; slot < PAGE_SLOTS; slot++) points[slot] = rows + slot * (shape.width + 1);
+    measure(shape.metric, shape.width, p, from, points, count, distances);
+}
+
+static void measure_rows(const space *space, const probe *from, const double *rows, int count, double *distances) {
+#define CALL(name) measure_rows_shaped(SHAPE_##name(space), space->p, from, rows, count, distances)
+    WITH_SHAPE(space, CALL);
+#undef CALL
+}
+
+static uint32_t between(const cell *cells, int count, cell low, cell high) {
+    uint32_t inside = 0;
+    for (int at = 0; at < count; at += DOUBLES) {
+        longs values = *(const longs *)(cells + at);
+        inside |= (longs_at_most(longs_all(low), values) & longs_at_most(values, longs_all(high))) << at;
+    }
+    return inside;
+}
+
+static uint32_t covering(const uint64_t *words, uint64_t bits) {
+    uint32_t covers = 0;
+    for (int at = 0; at < GROUP_SIZE; at += DOUBLES) {
+        longs complete = (~*(const longs *)(words + at) & (int64_t)bits) == 0;
+        covers |= longs_at_most(complete, longs_all(-1)) << at;
+    }
+    return covers;
+}
+
+const kernels PER_ISA(shared_kernels) = {
+    .isa = KERNEL_ISA_ID,
+    .keys = keys,
+    .probe = make_probe,
+    .measure_rows = measure_rows,
+    .between = between,
+    .covering = covering,
+};

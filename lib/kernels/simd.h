@@ -1,0 +1,96 @@
+/* The thin layer under the kernels: vectors as wide as the instruction set this file is compiled for, and the few
+ * operations that GNU vector extensions lack. Arithmetic, comparison and indexing come from the compiler. */
+#pragma once
+
+#include "base/base.h"
+
+#if defined(__AVX512F__)
+enum { VECTOR_BYTES = 64 };
+#elif defined(__AVX2__)
+enum { VECTOR_BYTES = 32 };
+#else
+enum { VECTOR_BYTES = 16 };
+#endif
+
+enum { FLOATS = VECTOR_BYTES / 4, DOUBLES = VECTOR_BYTES / 8 };
+
+/* They may be read from and written to any array of their elements. */
+typedef float floats __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
+typedef int32_t ints __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
+typedef double doubles __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_alias));
+typedef int64_t longs __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_alias));
+
+/* Each of these defines:
+ *
+ *   floats_min, floats_max, ints_min, doubles_min, doubles_max, doubles_sqrt
+ *   floats_muladd(a, b, c)       a * b + c, fused or not: only for bounds, never for a reported distance
+ *   floats_of_codes(codes)       converts int16s
+ *   floats_at_most(a, b)         a bit for each lane where a <= b; likewise doubles_below and longs_at_most
+ *   floats_keep(v, bits, other)  v where the bit is set, else `other`
+ *   floats_shift_in(before, v)   v moved up a lane, with the last lane of `before` entering
+ *   ints_least(v)                the least lane, in every lane
+ *   floats_permute(v, lanes)     v[lanes[0]], v[lanes[1]], ...; out-of-range numbers wrap
+ *   ints_compress(to, v, bits)   stores the chosen lanes side by side, and may scribble on a vector's worth */
+#if defined(__AVX512F__)
+#include "kernels/simd_avx512.h"
+#elif defined(__AVX2__)
+#include "kernels/simd_avx2.h"
+#else
+#include "kernels/simd_baseline.h"
+#endif
+
+INLINE floats floats_all(float value) {
+    return value - (floats){0};
+}
+
+INLINE doubles doubles_all(double value) {
+    return value - (doubles){0};
+}
+
+INLINE longs longs_all(int64_t value) {
+    return value - (longs){0};
+}
+
+/* 0, 1, 2, ... */
+INLINE ints ints_iota(void) {
+    static const int32_t iota[] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+    return *(const ints *)iota;
+}
+
+INLINE floats floats_abs(floats v) {
+    return (floats)((ints)v & INT32_MAX);
+}
+
+INLINE doubles doubles_abs(doubles v) {
+    return (doubles)((longs)v & INT64_MAX);
+}
+
+/* `where` is the result of a vector comparison. */
+INLINE doubles doubles_select(longs where, doubles yes, doubles no) {
+    return (doubles)(((longs)yes & where) | ((longs)no & ~where));
+}
+
+/* One layer of a sorting network: each lane meets the one whose number differs by the bits of `partner`, and the
+ * lane that has the bit `upper` takes the greater. */
+INLINE floats floats_exchange(floats v, int partner, int upper) {
+    uint32_t takes_greater = upper == 1 ? 0xaaaa : upper == 2 ? 0xcccc : upper == 4 ? 0xf0f0 : 0xff00;
+    floats other = floats_permute(v, ints_iota() ^ partner);
+    return floats_keep(floats_max(v, other), takes_greater, floats_min(v, other));
+}
+
+/* Sorts each run of `size` lanes that rises and then falls. */
+INLINE floats floats_merge(floats v, int size) {
+#pragma GCC unroll 4
+    for (int step = size / 2; step > 0; step /= 2) v = floats_exchange(v, step, step);
+    return v;
+}
+
+/* The lesser half of the lanes of two vectors, in order, by a bitonic network. */
+INLINE floats floats_least_sorted(floats a, floats b) {
+#pragma GCC unroll 4
+    for (int size = 2; size <= FLOATS; size *= 2) {
+        a = floats_merge(floats_exchange(a, size - 1, size / 2), size / 2);
+        b = floats_merge(floats_exchange(b, size - 1, size / 2), size / 2);
+    }
+    return floats_merge(floats_min(a, floats_permute(b, ints_iota() ^ (FLOATS - 1))), FLOATS);
+}

@@ -1,0 +1,73 @@
+/* The primitives of simd.h, on AVX2. */
+#pragma once
+
+#include <immintrin.h>
+
+INLINE floats floats_min(floats a, floats b) {
+    return _mm256_min_ps(a, b);
+}
+
+INLINE floats floats_max(floats a, floats b) {
+    return _mm256_max_ps(a, b);
+}
+
+INLINE ints ints_min(ints a, ints b) {
+    return (ints)_mm256_min_epi32((__m256i)a, (__m256i)b);
+}
+
+INLINE doubles doubles_min(doubles a, doubles b) {
+    return _mm256_min_pd(a, b);
+}
+
+INLINE doubles doubles_max(doubles a, doubles b) {
+    return _mm256_max_pd(a, b);
+}
+
+INLINE doubles doubles_sqrt(doubles v) {
+    return _mm256_sqrt_pd(v);
+}
+
+INLINE floats floats_muladd(floats a, floats b, floats c) {
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+INLINE floats floats_of_codes(const int16_t *codes) {
+    return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i *)codes)));
+}
+
+INLINE uint32_t floats_at_most(floats a, floats b) {
+    return (uint32_t)_mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ));
+}
+
+INLINE uint32_t doubles_below(doubles a, doubles b) {
+    return (uint32_t)_mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LT_OQ));
+}
+
+INLINE uint32_t longs_at_most(longs a, longs b) {
+    return (uint32_t)_mm256_movemask_pd((__m256d)(a > b)) ^ 15;
+}
+
+INLINE floats floats_keep(floats v, uint32_t bits, floats other) {
+    ints as_signs = (int32_t)bits << (ints){31, 30, 29, 28, 27, 26, 25, 24};
+    return _mm256_blendv_ps(other, v, (__m256)as_signs);
+}
+
+INLINE floats floats_shift_in(floats before, floats v) {
+    return (floats)_mm256_alignr_epi8((__m256i)v, (__m256i)_mm256_permute2f128_ps(before, v, 0x21), 12);
+}
+
+INLINE floats floats_permute(floats v, ints lanes) {
+    return _mm256_permutevar8x32_ps(v, (__m256i)lanes);
+}
+
+INLINE ints ints_least(ints v) {
+    v = ints_min(v, (ints)_mm256_shuffle_epi32((__m256i)v, 0xb1));
+    v = ints_min(v, (ints)_mm256_shuffle_epi32((__m256i)v, 0x4e));
+    return ints_min(v, (ints)_mm256_permute2x128_si256((__m256i)v, (__m256i)v, 1));
+}
+
+INLINE void ints_compress(void *to, ints v, uint32_t bits) {
+    uint32_t nibbles = _pext_u32(0x76543210, _pdep_u32(bits, 0x11111111) * 15);
+    ints lanes = (int32_t)nibbles >> (ints){0, 4, 8, 12, 16, 20, 24, 28};
+    _mm256_storeu_si256(to, _mm256_permutevar8x32_epi32((__m256i)v, (__m256i)lanes));
+}

@@ -1,0 +1,74 @@
+/* The primitives of simd.h in portable form, which compilers turn into SSE2 or NEON. */
+#pragma once
+
+INLINE floats floats_min(floats a, floats b) {
+    for (int i = 0; i < FLOATS; i++) a[i] = MIN(a[i], b[i]);
+    return a;
+}
+
+INLINE floats floats_max(floats a, floats b) {
+    for (int i = 0; i < FLOATS; i++) a[i] = MAX(a[i], b[i]);
+    return a;
+}
+
+INLINE ints ints_min(ints a, ints b) {
+    return b ^ ((a ^ b) & (a < b));
+}
+
+INLINE doubles doubles_min(doubles a, doubles b) {
+    for (int i = 0; i < DOUBLES; i++) a[i] = MIN(a[i], b[i]);
+    return a;
+}
+
+INLINE doubles doubles_max(doubles a, doubles b) {
+    for (int i = 0; i < DOUBLES; i++) a[i] = MAX(a[i], b[i]);
+    return a;
+}
+
+INLINE doubles doubles_sqrt(doubles v) {
+    return (doubles){sqrt(v[0]), sqrt(v[1])};
+}
+
+INLINE floats floats_muladd(floats a, floats b, floats c) {
+    return a * b + c;
+}
+
+INLINE floats floats_of_codes(const int16_t *codes) {
+    return __builtin_convertvector(((ints){codes[0], codes[1], codes[2], codes[3]}), floats);
+}
+
+INLINE uint32_t floats_at_most(floats a, floats b) {
+    ints bits = (a <= b) & (ints){1, 2, 4, 8};
+    bits |= __builtin_shufflevector(bits, bits, 2, 3, 0, 1);
+    return (uint32_t)(bits[0] | bits[1]);
+}
+
+INLINE uint32_t doubles_below(doubles a, doubles b) {
+    return (uint32_t)(a[0] < b[0]) | (uint32_t)(a[1] < b[1]) << 1;
+}
+
+INLINE uint32_t longs_at_most(longs a, longs b) {
+    return (uint32_t)(a[0] <= b[0]) | (uint32_t)(a[1] <= b[1]) << 1;
+}
+
+INLINE floats floats_keep(floats v, uint32_t bits, floats other) {
+    ints dropped = ((int32_t)bits & (ints){1, 2, 4, 8}) == 0;
+    return (floats)(((ints)other & dropped) | ((ints)v & ~dropped));
+}
+
+INLINE floats floats_shift_in(floats before, floats v) {
+    return __builtin_shufflevector(before, v, 3, 4, 5, 6);
+}
+
+INLINE floats floats_permute(floats v, ints lanes) {
+    return (floats){v[lanes[0] & 3], v[lanes[1] & 3], v[lanes[2] & 3], v[lanes[3] & 3]};
+}
+
+INLINE ints ints_least(ints v) {
+    v = ints_min(v, __builtin_shufflevector(v, v, 2, 3, 0, 1));
+    return ints_min(v, __builtin_shufflevector(v, v, 1, 0, 3, 2));
+}
+
+INLINE void ints_compress(void *to, ints v, uint32_t bits) {
+    for (size_t i = 0, kept = 0; i < FLOATS; kept += bits >> i++ & 1) memcpy((int32_t *)to + kept, &(int32_t){v[i]}, 4);
+}

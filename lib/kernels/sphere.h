@@ -1,0 +1,62 @@
+/* Trigonometry on the globe, a vector at a time. These are our own Taylor series, since libm is scalar and its last
+ * bit varies between machines, which would reorder near ties. All are good to a few units in the last place. */
+#pragma once
+
+#include "kernels/simd.h"
+
+/* The sine of an angle within ±90 degrees. */
+INLINE doubles sine(doubles degrees) {
+    doubles x = degrees * (M_PI / 180), x2 = x * x, x4 = x2 * x2, x8 = x4 * x4;
+    doubles first = (-1.0 / 6 + x2 * (1.0 / 120)) + x4 * (-1.0 / 5040 + x2 * (1.0 / 362880));
+    doubles second =
+        (-1.0 / 39916800 + x2 * (1.0 / 6227020800)) + x4 * (-1.0 / 1307674368000 + x2 * (1.0 / 355687428096000));
+    doubles third = -1.0 / 121645100408832000.0 + x2 * (1.0 / 51090942171709440000.0);
+    return x + x * x2 * (first + x8 * (second + x8 * third));
+}
+
+/* Within ±180 degrees. Exactly 0 at the poles. */
+INLINE doubles cosine(doubles degrees) {
+    return sine(90 - doubles_abs(degrees));
+}
+
+/* The arcsine of x, where x2 is its square and at most 0.001. */
+INLINE doubles small_arcsine(doubles x, doubles x2) {
+    doubles x4 = x2 * x2;
+    return x + x * x2 * ((1.0 / 6 + x2 * (3.0 / 40)) + x4 * (15.0 / 336 + x2 * (105.0 / 3456)));
+}
+
+/* The angle in [0, 90°] with this sine and cosine, in radians. Four halvings bring its tangent below 0.1. */
+INLINE doubles angle_of(doubles sin, doubles cos) {
+    doubles t = sin / (1 + cos);
+    for (int halving = 0; halving < 3; halving++) t = t / (1 + doubles_sqrt(1 + t * t));
+    doubles t2 = t * t, series = doubles_all(0);
+    for (int odd = 15; odd >= 3; odd -= 2) series = 1.0 / odd - t2 * series;
+    return 16 * (t - t * t2 * series);
+}
+
+/* Metres from one place to several, by the haversine. Differences are taken in degrees, so short distances keep their
+ * relative precision; long ones also use the haversine of the way round to the antipode, so they keep theirs. */
+INLINE doubles great_circle(double from_lat, double from_lon, double from_cos, doubles lat, doubles lon) {
+    doubles half_lon = doubles_abs(lon - from_lon) * 0.5;
+    half_lon = doubles_min(half_lon, 180 - half_lon);
+    doubles north = sine((lat - from_lat) * 0.5), east = sine(half_lon), shrink = cosine(lat) * from_cos;
+    doubles haversine = north * north + shrink * (east * east), root = doubles_sqrt(haversine);
+    doubles half_angle = small_arcsine(root, haversine);
+    if (doubles_below(doubles_all(0.001), haversine) != 0) { /* beyond about 400 km */
+        doubles south = sine((lat + from_lat) * 0.5), west = cosine(half_lon);
+        doubles rest = south * south + shrink * (west * west);
+        half_angle = doubles_select(haversine > 0.001, angle_of(root, doubles_sqrt(rest)), half_angle);
+    }
+    return half_angle * (2 * ZNEAR_EARTH_RADIUS);
+}
+
+/* Writes the unit vector of a place, and returns the cosine of its latitude. */
+INLINE double unit_vector(const double *place, double *vector) {
+    double lat = place[0], lon = place[1], folded = MIN(fabs(lon), 180 - fabs(lon));
+    double angles[MAX(4, DOUBLES)] = {90 - fabs(lat), lat, 90 - fabs(lon), copysign(folded, lon)};
+    for (int at = 0; at < 4; at += DOUBLES) *(doubles *)(angles + at) = sine(*(doubles *)(angles + at));
+    vector[0] = angles[0] * angles[2] + 0.0;
+    vector[1] = angles[0] * angles[3] + 0.0;
+    vector[2] = angles[1] + 0.0;
+    return angles[0];
+}

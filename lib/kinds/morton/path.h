@@ -1,0 +1,31 @@
+/* Changes to the blocks on a path, and the writer's right to make them. */
+#pragma once
+
+#include "kinds/morton/list.h"
+
+/* A new, empty block. */
+block *list_new_block(list *list, int lane);
+void list_retire_block(list *list, block *block);
+
+/* Makes the block at *link safe to change, by copying it if a snapshot can see it. The link's holder is owned. */
+block *list_own(list *list, block **link);
+void list_own_path(list *list, path *path);
+
+/* Splits the path's full block at `step` or, if there is no room above it, the node in the way. The path is then stale.
+ */
+void list_split(list *list, path *path, int step);
+
+/* A key that falls to a leaf by the boundaries, but lies outside the cell that the leaf shares with its neighbour. */
+typedef struct stray {
+    boundary cut; /* between the key and the leaf */
+    bool after;   /* the key is on its far side */
+    int step;     /* of the block on the path that the key's own leaf should stand beside */
+} stray;
+
+bool list_strays(const list_format *format, const path *path, const double *key, stray *found);
+
+/* Adds an empty leaf for a stray, or splits a node that is in the way. The path is then stale. */
+void list_branch(list *list, path *path, const stray *stray);
+
+/* After a removal from the path's leaf, joins blocks that have grown sparse. The path is then stale. */
+void list_merge(list *list, path *path);

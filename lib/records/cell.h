@@ -1,0 +1,92 @@
+/* Cells: every id and field value in 64 bits.
+ *
+ * Numbers are stored so that cells compare as signed integers in the order of their values; one interval test then
+ * serves every numeric filter. Text of up to 7 bytes lies in the cell itself, behind an odd length byte. Longer text
+ * is a heap object, and the cell holds its address under 16 bits of its hash, so most comparisons never follow it. */
+#pragma once
+
+#include "base/hash.h"
+#include "base/heap.h"
+
+typedef int64_t cell;
+
+_Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "short text relies on the low byte coming first");
+
+enum { SHORT_TEXT_BYTES = 7, ADDRESS_BITS = 48 };
+
+typedef struct long_text {
+    object object;
+    uint64_t hash;
+    uint16_t size;
+    char bytes[];
+} long_text;
+
+/* Reverses the magnitude of negative numbers, and so is its own inverse. */
+INLINE uint64_t flip_if_negative(uint64_t bits) {
+    return bits >> 63 ? bits ^ INT64_MAX : bits;
+}
+
+INLINE cell cell_of_double(double value) {
+    return (cell)flip_if_negative(bits_of(value));
+}
+
+INLINE double cell_double(cell value) {
+    return double_of(flip_if_negative((uint64_t)value));
+}
+
+INLINE bool cell_is_long(cell text) {
+    return (text & 1) == 0;
+}
+
+INLINE long_text *cell_long_text(cell text) {
+    return (long_text *)(uintptr_t)(text & ((INT64_C(1) << ADDRESS_BITS) - 1)); // NOLINT(performance-no-int-to-ptr)
+}
+
+/* Points into *text when that is short. */
+INLINE znear_text cell_text(const cell *text) {
+    if (cell_is_long(*text)) return (znear_text){cell_long_text(*text)->bytes, cell_long_text(*text)->size};
+    return (znear_text){(const char *)text + 1, (size_t)(*text & 0xff) >> 1};
+}
+
+/* What equal texts have in common: the cell less any address. */
+INLINE cell cell_text_mark(cell text) {
+    return cell_is_long(text) ? text & ~((INT64_C(1) << ADDRESS_BITS) - 1) : text;
+}
+
+INLINE uint64_t cell_text_hash(cell text) {
+    return cell_is_long(text) ? cell_long_text(text)->hash : hash_number((uint64_t)text);
+}
+
+/* Text from outside, with the mark and hash that a cell holding it would have. */
+typedef struct sought_text {
+    znear_text text;
+    cell mark;
+    uint64_t hash;
+} sought_text;
+
+sought_text text_seek(znear_text text);
+
+INLINE bool text_equal(znear_text a, znear_text b) {
+    return a.size == b.size && (a.size == 0 || memcmp(a.bytes, b.bytes, a.size) == 0);
+}
+
+INLINE bool cell_holds_text(cell stored, const sought_text *sought) {
+    return cell_text_mark(stored) == sought->mark &&
+           (!cell_is_long(stored) || text_equal(cell_text(&stored), sought->text));
+}
+
+/* Bytewise; negative, zero or positive. */
+int text_compare(znear_text a, znear_text b);
+
+bool text_is_utf8(znear_text text);
+
+/* The heap reservation that cell_store_text() draws on. */
+INLINE size_t text_cost(znear_text text) {
+    return text.size > SHORT_TEXT_BYTES ? heap_cost(sizeof(long_text) + text.size) : 0;
+}
+
+cell cell_store_text(heap *heap, const sought_text *sought);
+
+INLINE void cell_retire_text(heap *heap, cell text) {
+    if (cell_is_long(text)) heap_retire(heap, &cell_long_text(text)->object);
+}

@@ -1,0 +1,27 @@
+/* Hits: stored points with their distances, and the one order that answers come in: by distance, then by id. */
+#pragma once
+
+#include "records/page.h"
+
+typedef struct hit {
+    double distance;
+    point_ref ref;
+} hit;
+
+/* Where a search puts its answers. `refs` is NULL when ids and distances are all the caller wants. */
+typedef struct hit_columns {
+    double *distances;
+    cell *ids;
+    point_ref *refs;
+} hit_columns;
+
+INLINE void hit_store(const hit_columns *columns, size_t at, hit found, int width) {
+    columns->distances[at] = found.distance;
+    columns->ids[at] = *ref_id(found.ref, width);
+    if (columns->refs != NULL) columns->refs[at] = found.ref;
+}
+
+void hits_sort(const schema *schema, hit *hits, size_t count);
+
+/* Sorts `from` into `to` in linear time when distances are spread out. `tallies` has room for count + 1. */
+void hits_sort_into(const schema *schema, const hit *from, size_t count, hit *to, uint32_t *tallies);

@@ -1,0 +1,87 @@
+#include "space/locality.h"
+
+enum { SAMPLE = 128, TRIMMED = 2, DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS, MAX_AXIS_BITS = 16 };
+
+/* Maps points to short Morton codes. */
+typedef struct grid {
+    int width, axis_bits;
+    double origin[MAX_DIMS], scale;
+    uint32_t spread[256]; /* a byte with its bits set `width` apart */
+} grid;
+
+/* Keeps the TRIMMED + 1 least values seen, in order. */
+static void keep_least(double *least, double x) {
+    for (int i = 0; i <= TRIMMED; i++) {
+        double kept = least[i];
+        least[i] = MIN(kept, x);
+        x = MAX(kept, x);
+    }
+}
+
+/* The grid spans a sample less its extremes, so that an outlier cannot crowd all the rest into one cell. */
+static void grid_fit(grid *grid, const double *points, size_t count) {
+    double extent = 0x1p-900;
+    for (int axis = 0; axis < grid->width; axis++) {
+        double low[] = {INFINITY, INFINITY, INFINITY}, negated_high[] = {INFINITY, INFINITY, INFINITY};
+        for (size_t i = 0; i < SAMPLE; i++) {
+            double x = points[i * count / SAMPLE * grid->width + axis];
+            keep_least(low, x);
+            keep_least(negated_high, -x);
+        }
+        double span = -negated_high[TRIMMED] - low[TRIMMED];
+        grid->origin[axis] = low[TRIMMED] - span / 8;
+        extent = MAX(extent, span * 1.25);
+    }
+    grid->scale = (1 << grid->axis_bits) / extent;
+    grid->spread[0] = 0;
+    for (int byte = 1; byte < 256; byte++) grid->spread[byte] = grid->spread[byte >> 1] << grid->width | (byte & 1);
+}
+
+static uint32_t grid_code(const grid *grid, const double *point) {
+    double last = (1 << grid->axis_bits) - 1;
+    uint32_t code = 0;
+    for (int axis = 0; axis < grid->width; axis++) {
+        double x = (point[axis] - grid->origin[axis]) * grid->scale;
+        x = MAX(x, 0);
+        uint32_t cell = (uint32_t)MIN(x, last);
+        code = code << 1 | grid->spread[cell >> 8] << (8 * grid->width % 32) | grid->spread[cell & 255];
+    }
+    return code;
+}
+
+static void sort_by_digit(const uint64_t *from, uint64_t *to, size_t count, int shift) {
+    uint32_t starts[DIGITS] = {0};
+    for (size_t i = 0; i < count; i++) starts[from[i] >> shift & (DIGITS - 1)]++;
+    for (uint32_t digit = 0, total = 0; digit < DIGITS; digit++) {
+        uint32_t size = starts[digit];
+        starts[digit] = total;
+        total += size;
+    }
+    for (size_t i = 0; i < count; i++) to[starts[from[i] >> shift & (DIGITS - 1)]++] = from[i];
+}
+
+znear_status locality_order(const double *points, int width, size_t count, uint32_t **order) {
+    uint64_t *memory = malloc(2 * count * sizeof *memory);
+    *order = malloc(count * sizeof **order);
+    if (memory == NULL || *order == NULL) {
+        free(memory);
+        free(*order);
+        *order = NULL;
+        return FAIL_MEMORY();
+    }
+    int code_bits = count < 250000 ? 2 * DIGIT_BITS : 32;
+    grid grid = {.width = width, .axis_bits = MIN(code_bits / width, MAX_AXIS_BITS)};
+    grid_fit(&grid, points, count);
+
+    uint64_t *entries = memory, *spare = memory + count; /* code above, number below */
+    for (size_t i = 0; i < count; i++) entries[i] = (uint64_t)grid_code(&grid, points + i * width) << 32 | i;
+    for (int done = 0; done < grid.axis_bits * width; done += DIGIT_BITS) {
+        sort_by_digit(entries, spare, count, 32 + done);
+        uint64_t *sorted = spare;
+        spare = entries;
+        entries = sorted;
+    }
+    for (size_t i = 0; i < count; i++) (*order)[i] = (uint32_t)entries[i];
+    free(memory);
+    return ZNEAR_OK;
+}

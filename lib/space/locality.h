@@ -1,0 +1,10 @@
+/* Visiting orders that keep neighbours together, so that a batch finds its blocks in the cache. */
+#pragma once
+
+#include "base/base.h"
+
+/* Fewer points than this gain less than sorting them costs. */
+enum { LOCALITY_MIN_POINTS = 512 };
+
+/* Sets *order to the numbers below `count` (under 2^32), roughly in the Morton order of their points. Free it. */
+znear_status locality_order(const double *points, int width, size_t count, uint32_t **order);

@@ -1,0 +1,118 @@
+#include "space/space.h"
+
+#include "kernels/kernels.h"
+
+/* Far more than the relative error of any distance or gap, and far less than matters to pruning. */
+static const double SLACK = 0x1p-44;
+
+/* Picks the norm closest to the p-norm, with the constants that bound one by the other. */
+static void bound_minkowski(space *space) {
+    double p = space->p;
+    space->norm = p < 4.0 / 3 ? NORM_L1 : p < 4 ? NORM_L2 : NORM_LINF;
+    double inverse = space->norm == NORM_L1 ? 1 : space->norm == NORM_L2 ? 0.5 : 0;
+    double ratio = pow(space->dims, 1 / p - inverse);
+    space->below = MIN(ratio, 1);
+    space->above = MAX(ratio, 1);
+}
+
+znear_status space_init(space *space, const znear_config *config) {
+    int width = config->metric == ZNEAR_GEO && config->dimension == 0 ? 2 : config->dimension;
+    if (width < 1 || width > MAX_DIMS)
+        return FAIL(width < 1 ? ZNEAR_EINVAL : ZNEAR_ELIMIT, "the dimension must be 1 to %d, not %d", MAX_DIMS, width);
+    *space = (struct space){.metric = config->metric, .width = width, .dims = width, .below = 1, .above = 1};
+    switch (config->metric) {
+    case ZNEAR_L2: break;
+    case ZNEAR_L1: space->norm = NORM_L1; break;
+    case ZNEAR_LINF: space->norm = NORM_LINF; break;
+    case ZNEAR_MINKOWSKI:
+        if (!(config->p >= 1 && isfinite(config->p)))
+            return FAIL(ZNEAR_EINVAL, "the exponent p must be a finite number from 1 up, not %g", config->p);
+        space->p = config->p;
+        bound_minkowski(space);
+        break;
+    case ZNEAR_GEO:
+        if (width != 2) return FAIL(ZNEAR_EINVAL, "a geo point has 2 coordinates, not %d", width);
+        space->dims = 3;
+        space->fuzz = 1e-14;
+        break;
+    case ZNEAR_COSINE: space->fuzz = 1e-14; break;
+    default: return FAIL(ZNEAR_EINVAL, "there is no metric %d", (int)config->metric);
+    }
+    return kernels_select(&space->kernels);
+}
+
+znear_status space_check_point(const space *space, const double *point) {
+    if (space->metric == ZNEAR_GEO) {
+        if (!(fabs(point[0]) <= 90)) return FAIL(ZNEAR_EINVAL, "latitude %.15g is not within ±90", point[0]);
+        if (!(fabs(point[1]) <= 180)) return FAIL(ZNEAR_EINVAL, "longitude %.15g is not within ±180", point[1]);
+        return ZNEAR_OK;
+    }
+    bool zero = true;
+    for (int axis = 0; axis < space->width; axis++) {
+        if (!(fabs(point[axis]) <= ZNEAR_MAX_COORDINATE))
+            return FAIL(ZNEAR_EINVAL, "coordinate %d is %g, not a finite number within ±1e150", axis, point[axis]);
+        zero &= point[axis] == 0;
+    }
+    if (space->metric == ZNEAR_COSINE && zero) return FAIL(ZNEAR_EINVAL, "a zero vector has no cosine distance");
+    return ZNEAR_OK;
+}
+
+znear_status space_check_points(const space *space, const double *points, size_t count, const char *noun,
+                                size_t first) {
+    if (points == NULL && count > 0) return FAIL(ZNEAR_EINVAL, "%s %zu has no coordinates", noun, first);
+    for (size_t i = 0; i < count; i++) {
+        if (space_check_point(space, points + i * space->width) == ZNEAR_OK) continue;
+        locate_error(noun, first + i);
+        return ZNEAR_EINVAL;
+    }
+    return ZNEAR_OK;
+}
+
+void space_keys(const space *space, const double *points, size_t stride, int count, double *keys) {
+    space->kernels->keys(space, points, stride, count, keys);
+}
+
+void space_probe(const space *space, const double *point, probe *probe) {
+    space->kernels->probe(space, point, probe);
+}
+
+double space_distance(const space *space, const probe *from, const double *point) {
+    double distances[PAGE_SLOTS];
+    space->kernels->measure_rows(space, from, point, 1, distances);
+    return distances[0];
+}
+
+double space_least_distance(const space *space, double gap) {
+    gap = gap * (1 - SLACK) - space->fuzz - 0x1p-1070;
+    if (gap <= 0) return 0;
+    switch (space->metric) {
+    case ZNEAR_GEO: return 2 * ZNEAR_EARTH_RADIUS * asin(MIN(gap / 2, 1));
+    case ZNEAR_COSINE: return gap * gap / 2;
+    default: return gap * space->below;
+    }
+}
+
+static double gap_at(const space *space, double distance, double multiple) {
+    switch (space->metric) {
+    case ZNEAR_GEO: return 2 * sin(MIN(distance / (2 * ZNEAR_EARTH_RADIUS), M_PI_2));
+    case ZNEAR_COSINE: return sqrt(2 * distance);
+    default: return distance / multiple;
+    }
+}
+
+double space_outer_gap(const space *space, double distance) {
+    return gap_at(space, distance, space->below) * (1 + SLACK) + space->fuzz + 0x1p-1070;
+}
+
+double space_inner_gap(const space *space, double distance) {
+    if (space->metric == ZNEAR_GEO && distance > 3.2 * ZNEAR_EARTH_RADIUS) return INFINITY;
+    return gap_at(space, distance, space->above) * (1 - SLACK) - space->fuzz - 0x1p-1070;
+}
+
+double space_gap_tolerance(const space *space, double eps) {
+    switch (space->metric) {
+    case ZNEAR_GEO: return 1; /* Near the antipode, arcs differ by far more than their chords do. */
+    case ZNEAR_COSINE: return sqrt(1 + eps);
+    default: return 1 + eps;
+    }
+}
