@@ -1,0 +1,17 @@
+pkg_check_modules(PROTO REQUIRED IMPORTED_TARGET GLOBAL libprotobuf-c openssl)
+find_program(PROTOC_C protoc-c REQUIRED)
+
+# protobuf-c cuts a string at its first NUL and checks no UTF-8. `bytes` is the same on the wire and keeps its length.
+file(READ znear.proto protocol)
+string(REGEX REPLACE "(\n +(repeated )?)string " "\\1bytes " protocol "${protocol}")
+file(CONFIGURE OUTPUT znear.proto CONTENT "${protocol}" @ONLY)
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS znear.proto)
+add_custom_command(
+  OUTPUT znear.pb-c.c znear.pb-c.h
+  COMMAND ${PROTOC_C} --c_out=. znear.proto
+  DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/znear.proto)
+
+add_library(znear-proto OBJECT address.c arena.c bytes.c frame.c tls.c ${CMAKE_CURRENT_BINARY_DIR}/znear.pb-c.c)
+target_include_directories(znear-proto PUBLIC .)
+target_include_directories(znear-proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
+target_link_libraries(znear-proto PUBLIC PkgConfig::PROTO)
