@@ -65,6 +65,10 @@ INLINE size_t heap_cost(size_t size) {
 /* Draws on the reservation. Sizes from 256 bytes on are aligned to a cache line. The rest of the object is unset. */
 void *heap_allocate(heap *heap, size_t size);
 
+INLINE size_t heap_spare(const heap *heap) {
+    return heap->reserved - heap->used;
+}
+
 /* Takes an object out of the live index. */
 void heap_retire(heap *heap, object *retiree);
 

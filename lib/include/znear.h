@@ -199,6 +199,10 @@ ZNEAR_API znear_status znear_write(znear_index *index, const znear_batch *batch,
 ZNEAR_API znear_status znear_put(znear_index *index, uint64_t id, const double *point);
 ZNEAR_API znear_status znear_delete(znear_index *index, uint64_t id, bool *found);
 
+/* A hint that these changes, up to 16, will be written next, each in a batch of its own. The cache misses of their
+ * first rows then overlap, as those of one batch's rows do. */
+ZNEAR_API void znear_prefetch(znear_index *index, const znear_change *const *changes, size_t count);
+
 /* Reclaims up to `most` points that expired by `now` (0 asks the clock), and shrinks an index that is mostly holes.
  * Expired points are invisible either way, and each write reclaims a few. `reclaimed` may be NULL. */
 ZNEAR_API znear_status znear_tidy(znear_index *index, int64_t now, size_t most, size_t *reclaimed);
@@ -219,6 +223,7 @@ typedef struct znear_info {
     znear_config config; /* would create this index again; borrowed from the view until it is written or released */
     size_t stored;       /* points, with those expired but not yet reclaimed */
     size_t bytes;        /* held by the index */
+    size_t spare_bytes;  /* the part of that which new points can use */
     bool expiring;       /* some point has had an expiry */
     const char *kernel;  /* "avx512", "avx2" or "baseline"; the environment variable ZNEAR_KERNEL forces one */
 } znear_info;
@@ -297,6 +302,7 @@ typedef struct znear_range {
     znear_filter where;
     znear_select select;
     znear_watch watch;
+    int64_t now; /* the time by which to judge expiry; 0 asks the clock */
 } znear_range;
 
 typedef enum znear_aggregate { ZNEAR_COUNT, ZNEAR_ANY, ZNEAR_SUM, ZNEAR_MIN, ZNEAR_MAX } znear_aggregate;

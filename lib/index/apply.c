@@ -152,7 +152,7 @@ static znear_status apply_row(const applier *self, size_t row, const sought_text
 
 /* Each row's id is hashed some rows ahead, and its way to the stored point fetched in stages. */
 static znear_status apply_rows(const applier *self, const uint32_t *order, znear_outcome *outcome, uint8_t *fates) {
-    enum { STAGE_GAP = 4, AHEAD = 3 * STAGE_GAP, RING = 16 };
+    enum { STAGE_GAP = 4, AHEAD = PREFETCH_STAGES * STAGE_GAP, RING = 16 };
 
     const store *store = self->view->store;
     const znear_change *change = self->change;
@@ -165,9 +165,13 @@ static znear_status apply_rows(const applier *self, const uint32_t *order, znear
             if (change->ids.numbers != NULL) __builtin_prefetch(change->ids.numbers + far);
         }
         if (turn < count) ids[turn % RING] = row_id(self, order != NULL ? order[turn] : turn);
-        for (size_t stage = 0; stage < 3; stage++) {
+        for (size_t stage = 0; stage < PREFETCH_STAGES; stage++) {
             size_t at = turn - stage * STAGE_GAP; /* Wraps past the count when negative. */
-            if (at < count) store->kind->prefetch(store->structure, ids[at % RING].hash, (int)stage);
+            if (at >= count) continue;
+            const double *cold = order == NULL && count < LOCALITY_MIN_POINTS && change->points != NULL
+                                     ? change->points + at * self->schema->width
+                                     : NULL;
+            store->kind->prefetch(store->structure, ids[at % RING].hash, cold, (int)stage);
         }
         size_t at = turn - AHEAD;
         if (at < count) TRY(apply_row(self, order != NULL ? order[at] : at, &ids[at % RING], outcome, fates));

@@ -56,7 +56,8 @@ static znear_status copy_points(const schema *old, cursor *points, znear_view *t
     for (size_t count = STEP; count == STEP;) {
         count = 0;
         TRY(points->next(points, STEP, &(hit_columns){.ids = ids, .refs = refs}, &count));
-        for (size_t i = 0; i < count; i++) to->store->kind->prefetch(to->store->structure, id_hash(old, ids[i]), 0);
+        for (size_t i = 0; i < count; i++)
+            to->store->kind->prefetch(to->store->structure, id_hash(old, ids[i]), NULL, 0);
         for (size_t i = 0; i < count; i++) TRY(copy_point(old, refs[i], to));
     }
     return ZNEAR_OK;

@@ -95,6 +95,7 @@ znear_status znear_snapshot_take(znear_index *index, znear_view **out) {
     taken->view = index->live;
     taken->view.index = NULL;
     taken->view.bytes = store_bytes(store);
+    taken->view.spare_bytes = heap_spare(&store->ground.heap);
     pthread_mutex_unlock(&index->lock);
     *out = &taken->view;
     return ZNEAR_OK;
@@ -140,6 +141,7 @@ void znear_describe(const znear_view *view, znear_info *info) {
                    .clock_context = store->clock_context},
         .stored = view->count,
         .bytes = view->index != NULL ? store_bytes(store) : view->bytes,
+        .spare_bytes = view->index != NULL ? heap_spare(&store->ground.heap) : view->spare_bytes,
         .expiring = schema->expiring,
         .kernel = isa_name(space->kernels->isa),
     };

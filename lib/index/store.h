@@ -24,10 +24,11 @@ typedef struct store {
 struct znear_view {
     store *store;
     roots roots;
-    size_t count, bytes;
-    size_t row_text_bytes; /* no point has more text than this */
-    uint64_t next_id;      /* UINT64_MAX once there is none left */
-    znear_index *index;    /* NULL in a snapshot */
+    size_t count;
+    size_t bytes, spare_bytes; /* set only in a snapshot */
+    size_t row_text_bytes;     /* no point has more text than this */
+    uint64_t next_id;          /* UINT64_MAX once there is none left */
+    znear_index *index;        /* NULL in a snapshot */
 };
 
 struct znear_index {

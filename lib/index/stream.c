@@ -54,7 +54,7 @@ static const double *keep_numbers(double **room, const double *numbers, size_t c
 
 static znear_status prepare_range(znear_stream *stream, const znear_range *range) {
     const znear_view *view = stream->snapshot;
-    TRY(search_begin(&stream->query.search, view, &range->where, 0));
+    TRY(search_begin(&stream->query.search, view, &range->where, range->now));
     stream->query.search.watch = range->watch;
     TRY(regions_check(view_space(view), &range->regions));
     TRY(selection_init(&stream->query.selection, view_schema(view), &range->select));

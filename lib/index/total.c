@@ -59,7 +59,7 @@ znear_status znear_total(const znear_view *view, const znear_range *range, znear
     TRY(regions_check(view_space(view), &range->regions));
     TRY(find_column(view_schema(view), aggregate, field, &column));
     search search;
-    znear_status status = search_begin(&search, view, &range->where, 0);
+    znear_status status = search_begin(&search, view, &range->where, range->now);
     search.watch = range->watch;
     if (status == ZNEAR_OK) status = total_regions(&search, &range->regions, aggregate, column, results);
     search_end(&search);

@@ -103,6 +103,28 @@ znear_status znear_delete(znear_index *index, uint64_t id, bool *found) {
     return ZNEAR_OK;
 }
 
+void znear_prefetch(znear_index *index, const znear_change *const *changes, size_t count) {
+    enum { MOST = 16 };
+
+    uint64_t hashes[MOST];
+    const double *points[MOST];
+    size_t rows = 0;
+    pthread_mutex_lock(&index->lock);
+    const store *store = index->live.store;
+    const schema *schema = &store->ground.schema;
+    for (size_t i = 0; i < MIN(count, MOST); i++) {
+        const znear_change *change = changes[i];
+        if (change_rows(change) == 0 || (schema->text_ids ? change->ids.texts == NULL : change->ids.numbers == NULL))
+            continue;
+        points[rows] = change->points;
+        hashes[rows++] = id_seek(schema, change->ids, 0).hash;
+    }
+    for (int stage = 0; stage < PREFETCH_STAGES; stage++)
+        for (size_t row = 0; row < rows; row++)
+            store->kind->prefetch(store->structure, hashes[row], points[row], stage);
+    pthread_mutex_unlock(&index->lock);
+}
+
 /* The deletes that made the holes pay for the copy. */
 static znear_status shrink_if_hollow(znear_view *live, int64_t now) {
     enum { WORTH_SHRINKING = 16 << 20 };

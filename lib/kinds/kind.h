@@ -76,6 +76,8 @@ typedef struct tally {
 /* Up to this k, neighbours are asked of a kind's nearest(); beyond it, of a cursor. */
 enum { SHORT_K = 64 };
 
+enum { PREFETCH_STAGES = 3 };
+
 typedef struct kind {
     const char *name;
 
@@ -87,7 +89,8 @@ typedef struct kind {
     /* Writes. After reserve(), one put() or remove() and `extra` bytes of heap cannot fail. Text is the caller's. */
     znear_status (*expect)(structure *structure, size_t more_points);
     znear_status (*reserve)(structure *structure, size_t extra);
-    void (*prefetch)(const structure *structure, uint64_t id_hash, int stage); /* stages 0, 1, 2, some rows apart */
+    /* Called with each stage in turn, some rows apart, before a row is written. `destination` may be NULL, or wrong. */
+    void (*prefetch)(const structure *structure, uint64_t id_hash, const double *destination, int stage);
     /* `destination`, unless NULL, is the point that a put() of this id would bring, so both can be sought at once. */
     point_ref (*find)(structure *structure, const sought_text *id, const double *destination);
     void (*put)(structure *structure, point_ref replaced, const record *record);

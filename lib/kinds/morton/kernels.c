@@ -59,6 +59,26 @@ static void descend(int dims, const block *root, const position *at, path *path)
         descend_dims(dims, root, at, path);
 }
 
+static const block *guess_node(int dims, const block *node, const double *key) {
+    for (;;) {
+        uint32_t holding = low_bits(node->count) & ~node->leaves;
+        for (int axis = 0; axis < dims; axis++) {
+            floats x = floats_all((float)(key[axis] - block_origin(node)[axis]));
+            uint32_t spans = 0;
+            for (int at = 0; at < NODE_SIZE; at += FLOATS)
+                spans |= floats_at_most(floats_max(*(const floats *)(node_lows(node, dims, axis) + at) - x,
+                                                   x - *(const floats *)(node_highs(node, dims, axis) + at)),
+                                        floats_all(0))
+                         << at;
+            holding &= spans;
+        }
+        if (holding == 0) return node;
+        const block *child = links_of(node, dims)->child[__builtin_ctz(holding)];
+        if (node->lane <= 2) return child;
+        node = child;
+    }
+}
+
 typedef float half_floats __attribute__((vector_size(VECTOR_BYTES / 2), aligned(4), may_alias));
 
 /* A norm, summed up axis by axis. */
@@ -109,4 +129,5 @@ static znear_status nearest(const nearest_job *job, size_t *unanswered) {
 #undef CALL
 }
 
-const morton_kernels PER_ISA(morton_kernel_table) = {.descend = descend, .gaps = gaps, .nearest = nearest};
+const morton_kernels PER_ISA(morton_kernel_table) = {
+    .descend = descend, .guess_node = guess_node, .gaps = gaps, .nearest = nearest};

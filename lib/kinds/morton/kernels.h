@@ -26,6 +26,9 @@ typedef struct morton_kernels {
     /* Follows the boundaries to the leaf where a position belongs. */
     void (*descend)(int dims, const block *root, const position *at, path *path);
 
+    /* Goes by the boxes, which is quicker and nearly always agrees, and stops short of reading a node in lane 1. */
+    const block *(*guess_node)(int dims, const block *root, const double *key);
+
     /* Bounds on the gap from `key` to the points of each entry, in double precision and at any scale. `far` may be
      * NULL. */
     void (*gaps)(const space *space, const block *node, const double *key, double *near, double *far);

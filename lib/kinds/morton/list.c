@@ -74,6 +74,14 @@ static void retrace(list *list) {
     list->format.kernels->descend(list->format.dims, list->root, &list->aim, &list->way);
 }
 
+void list_prefetch(const list *list, const double *point) {
+    if (list->root->lane <= 3) return;
+    double key[MAX_DIMS];
+    space_keys(list->format.space, point, 0, 1, key);
+    prefetch_bytes(list->format.kernels->guess_node(list->format.dims, list->root, key),
+                   node_bytes(list->format.dims, 0));
+}
+
 void list_aim(list *list, const double *point, uint64_t tie) {
     const list_format *format = &list->format;
     position_of(format, point, tie, &list->aim);

@@ -57,8 +57,9 @@ static znear_status morton_reserve(structure *structure, size_t extra) {
     return heap_reserve(self->list.heap, extra + list_change_cost(&self->list) + postings_change_cost(&self->postings));
 }
 
-static void morton_prefetch(const structure *structure, uint64_t id_hash, int stage) {
+static void morton_prefetch(const structure *structure, uint64_t id_hash, const double *destination, int stage) {
     const morton *self = as_morton(structure);
+    if (stage == 1 && destination != NULL) list_prefetch(&self->list, destination);
     if (stage == 0) {
         directory_prefetch(&self->directory, id_hash);
         return;

@@ -1,0 +1,43 @@
+/* One request being answered. Handlers map a request to a reply, a job or a feed, and know nothing of sockets. */
+#pragma once
+
+#include "db/database.h"
+
+/* Memory that one thread reuses from request to request. Starts as {0}. */
+typedef struct workspace {
+    arena arena;
+    znear_results results;
+    bytes scratch;
+    lease lease; /* kept for a run of requests that had all arrived before it was taken */
+} workspace;
+
+/* Leaves {0}. */
+void workspace_release(workspace *workspace);
+
+/* How long the work on one reply may go on. */
+typedef struct allowance {
+    bool patient;                 /* off the event loop, so it may wait for locks and run to the deadline */
+    int64_t deadline;             /* by steady_us() */
+    int64_t slice_end;            /* on the loop; 0 until the work first looks at the clock */
+    bool overran;                 /* it needs a thread of its own, and should be tried again there */
+    const atomic_bool *abandoned; /* no one is waiting for the reply any more */
+} allowance;
+
+znear_watch allowance_watch(allowance *allowance);
+
+typedef struct call {
+    database *database;
+    workspace *workspace;
+    allowance *allowance;
+    const Znear__Request *request;
+    bytes *out; /* takes the reply's frame */
+
+    problem problem;   /* why a handler returned false */
+    job *job;          /* what a write leaves for the write path */
+    struct feed *feed; /* what a stream leaves for the session */
+} call;
+
+typedef bool handler(call *call);
+
+handler handle_nearest, handle_stream, handle_get, handle_range, handle_info, handle_list, handle_ping, handle_backup;
+handler handle_write, handle_create, handle_drop;

@@ -1,0 +1,174 @@
+#include "api/decode.h"
+
+_Static_assert((int)ZNEAR__CONFIG__METRIC__GEO == ZNEAR_GEO && (int)ZNEAR__TYPE__TEXT == ZNEAR_TEXT &&
+                   (int)ZNEAR__CHANGE__ACTION__DELETE_WHERE == ZNEAR_DELETE_WHERE,
+               "the protocol numbers these as the engine does");
+
+static bool out_of_room(decoder *decoder) {
+    return REFUSE(decoder->problem, LIMIT, "the request takes too much memory to decode");
+}
+
+static bool within_rows(decoder *decoder, size_t count) {
+    return count <= MAX_ROWS || REFUSE(decoder->problem, LIMIT, "%zu rows are given; the limit is %d", count, MAX_ROWS);
+}
+
+bool decode_points(decoder *decoder, const Znear__Points *points, const double **values, size_t *count) {
+    point_list list;
+    if (!points_unpack(decoder->arena, points, &list)) {
+        if (decoder->arena->failed) return out_of_room(decoder);
+        return REFUSE(decoder->problem, INVALID,
+                      "give as many lon as lat, or else coordinates in a multiple of the dimension");
+    }
+    *values = list.values, *count = list.count;
+    if (list.count == 0) return true;
+    if (list.dimension > UINT16_MAX)
+        return REFUSE(decoder->problem, INVALID, "a point has %zu coordinates; is `dimension` missing?",
+                      list.dimension);
+    if (decoder->dimension != 0 && (decoder->dimension != list.dimension || decoder->geo != list.geo))
+        return REFUSE(decoder->problem, INVALID, "the request's points differ in dimension");
+    decoder->dimension = list.dimension, decoder->geo = list.geo;
+    return within_rows(decoder, list.count);
+}
+
+static bool decode_texts(decoder *decoder, const ProtobufCBinaryData *given, size_t count, const znear_text **out) {
+    znear_text *texts = count > 0 ? ARENA_ARRAY(decoder->arena, znear_text, count) : NULL;
+    if (texts == NULL && count > 0) return out_of_room(decoder);
+    for (size_t i = 0; i < count; i++) texts[i] = text_of_binary(given[i]);
+    *out = texts;
+    return true;
+}
+
+bool decode_ids(decoder *decoder, const uint64_t *numbers, size_t number_count, const ProtobufCBinaryData *texts,
+                size_t text_count, znear_ids *ids, size_t *count) {
+    if (number_count > 0 && text_count > 0) return REFUSE(decoder->problem, INVALID, "give ids or text_ids, not both");
+    *count = number_count + text_count;
+    ids->numbers = number_count > 0 ? numbers : NULL;
+    return within_rows(decoder, *count) && decode_texts(decoder, texts, text_count, &ids->texts);
+}
+
+static znear_value decode_value(const Znear__Value *given) {
+    switch (given->value_case) {
+    case ZNEAR__VALUE__VALUE_INTEGER: return (znear_value){.type = ZNEAR_INT, .integer = given->integer};
+    case ZNEAR__VALUE__VALUE_REAL: return (znear_value){.type = ZNEAR_DOUBLE, .real = given->real};
+    case ZNEAR__VALUE__VALUE_TEXT: return (znear_value){.type = ZNEAR_TEXT, .text = text_of_binary(given->text)};
+    default: return (znear_value){.type = ZNEAR_NULL};
+    }
+}
+
+bool decode_filter(decoder *decoder, const Znear__Filter *given, znear_filter *filter) {
+    if (given == NULL) return true;
+    if (given->n_parameters > ZNEAR_MAX_FILTER_TESTS)
+        return REFUSE(decoder->problem, LIMIT, "a filter has at most %d parameters", ZNEAR_MAX_FILTER_TESTS);
+    znear_value *values = ARENA_ARRAY(decoder->arena, znear_value, given->n_parameters);
+    if (values == NULL) return out_of_room(decoder);
+    for (size_t i = 0; i < given->n_parameters; i++) values[i] = decode_value(given->parameters[i]);
+    *filter = (znear_filter){text_of_binary(given->expression), values, given->n_parameters};
+    return true;
+}
+
+bool decode_select(decoder *decoder, const Znear__Select *given, znear_select *select) {
+    select->max_bytes = MAX_FRAME_BYTES - MAX_FRAME_BYTES / 8; /* The rest is for counts, tags and lengths. */
+    if (given == NULL) return true;
+    select->points = given->points, select->expiry = given->expiry, select->all_fields = given->all_fields;
+    select->field_count = given->n_fields;
+    return decode_texts(decoder, given->fields, given->n_fields, &select->fields);
+}
+
+static bool decode_balls(decoder *decoder, const Znear__Regions *given, znear_regions *regions) {
+    regions->shape = ZNEAR_BALL;
+    regions->radii = given->radii;
+    if (!decode_points(decoder, given->centres, &regions->centres, &regions->count)) return false;
+    if (given->n_radii == regions->count) return true;
+    if (given->n_radii != 1) return REFUSE(decoder->problem, INVALID, "give one radius, or one for each centre");
+    double *radii = ARENA_ARRAY(decoder->arena, double, regions->count);
+    if (radii == NULL) return out_of_room(decoder);
+    for (size_t i = 0; i < regions->count; i++) radii[i] = given->radii[0];
+    regions->radii = radii;
+    return true;
+}
+
+bool decode_regions(decoder *decoder, const Znear__Regions *given, znear_regions *regions) {
+    if (given == NULL) return true;
+    bool balls = given->centres != NULL || given->n_radii > 0, boxes = given->lows != NULL || given->highs != NULL;
+    regions->outside = given->outside, regions->eps = given->eps;
+    if (balls && boxes) return REFUSE(decoder->problem, INVALID, "give balls or boxes, not both");
+    if (balls) return decode_balls(decoder, given, regions);
+    if (!boxes) return true;
+    size_t highs;
+    regions->shape = ZNEAR_BOX;
+    return decode_points(decoder, given->lows, &regions->lows, &regions->count) &&
+           decode_points(decoder, given->highs, &regions->highs, &highs) &&
+           (highs == regions->count || REFUSE(decoder->problem, INVALID, "give as many highs as lows"));
+}
+
+static bool decode_column(decoder *decoder, const Znear__Column *given, size_t rows, znear_column *column) {
+    *column = (znear_column){.name = text_of_binary(given->name)};
+    size_t values = given->n_ints + given->n_doubles + given->n_texts;
+    if (values == 0) return true;
+    if (values != rows || MAX(given->n_ints, MAX(given->n_doubles, given->n_texts)) != rows ||
+        (given->absent.len != 0 && given->absent.len != rows))
+        return REFUSE(decoder->problem, INVALID, "field '%.*s' needs one list, with a value for each of the %zu rows",
+                      TEXT_ARGS(column->name), rows);
+    column->type = given->n_ints > 0 ? ZNEAR_INT : given->n_doubles > 0 ? ZNEAR_DOUBLE : ZNEAR_TEXT;
+    column->ints = given->ints, column->doubles = given->doubles;
+    column->absent = given->absent.len > 0 ? given->absent.data : NULL;
+    return decode_texts(decoder, given->texts, given->n_texts, &column->texts);
+}
+
+static bool decode_columns(decoder *decoder, const Znear__Change *given, znear_change *change) {
+    if (given->n_columns == 0) return true;
+    if (given->n_columns > ZNEAR_MAX_FIELDS)
+        return REFUSE(decoder->problem, LIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
+    znear_column *columns = ARENA_ARRAY(decoder->arena, znear_column, given->n_columns);
+    if (columns == NULL) return out_of_room(decoder);
+    for (size_t i = 0; i < given->n_columns; i++)
+        if (!decode_column(decoder, given->columns[i], change->count, &columns[i])) return false;
+    change->columns = columns, change->column_count = given->n_columns;
+    return true;
+}
+
+bool decode_change(decoder *decoder, const Znear__Change *given, znear_change *change) {
+    *change = (znear_change){
+        .action = (znear_action)given->action,
+        .ttl_ms = (int64_t)MIN(given->ttl_ms, (uint64_t)INT64_MAX),
+        .expires_at = given->n_expires_at > 0 ? given->expires_at : NULL,
+        .if_absent = given->if_absent,
+        .if_newer = text_of_binary(given->if_newer),
+    };
+    size_t ids, points;
+    if (!decode_ids(decoder, given->ids, given->n_ids, given->text_ids, given->n_text_ids, &change->ids, &ids) ||
+        !decode_points(decoder, given->points, &change->points, &points))
+        return false;
+    change->count = MAX(ids, points);
+    if (ids != 0 && points != 0 && ids != points)
+        return REFUSE(decoder->problem, INVALID, "a change has %zu ids, but %zu points", ids, points);
+    if (given->n_expires_at != 0 && given->n_expires_at != change->count)
+        return REFUSE(decoder->problem, INVALID, "a change has %zu rows, but %zu expiry times", change->count,
+                      given->n_expires_at);
+    return decode_columns(decoder, given, change) && decode_filter(decoder, given->where, &change->where) &&
+           decode_regions(decoder, given->regions, &change->regions);
+}
+
+bool decode_config(decoder *decoder, const Znear__Config *given, znear_config *config) {
+    if (given->n_fields > ZNEAR_MAX_FIELDS)
+        return REFUSE(decoder->problem, LIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
+    znear_field *fields = ARENA_ARRAY(decoder->arena, znear_field, given->n_fields);
+    char *kind = ARENA_ARRAY(decoder->arena, char, given->kind.len + 1);
+    if (fields == NULL || kind == NULL) return out_of_room(decoder);
+    for (size_t i = 0; i < given->n_fields; i++) {
+        const Znear__Field *field = given->fields[i];
+        fields[i] = (znear_field){text_of_binary(field->name), (znear_type)field->type, field->indexed};
+    }
+    for (size_t i = 0; i < given->kind.len; i++) kind[i] = (char)(given->kind.data[i] != 0 ? given->kind.data[i] : '?');
+    kind[given->kind.len] = '\0';
+    *config = (znear_config){
+        .dimension = (int)MIN(given->dimension, (uint32_t)INT32_MAX),
+        .metric = (znear_metric)given->metric,
+        .p = given->p,
+        .kind = *kind != '\0' ? kind : "morton", /* The log says which, so that a later default changes nothing. */
+        .text_ids = given->text_ids,
+        .fields = fields,
+        .field_count = given->n_fields,
+    };
+    return true;
+}

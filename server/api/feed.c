@@ -1,0 +1,62 @@
+#include "api/feed.h"
+
+#include "db/dump.h"
+
+enum { DEFAULT_CREDIT = 1000 };
+
+bool feed_new(call *call, uint64_t credit, uint64_t limit) {
+    call->feed = malloc(sizeof *call->feed);
+    if (call->feed == NULL) return REFUSE_MEMORY(&call->problem);
+    *call->feed = (feed){
+        .id = call->request->id,
+        .credit = credit != 0 ? credit : DEFAULT_CREDIT,
+        .remaining = limit != 0 ? limit : UINT64_MAX,
+        .timeout_us = (int64_t)call->request->timeout_ms * 1000,
+    };
+    return true;
+}
+
+void feed_free(feed *feed) {
+    if (feed == NULL) return;
+    znear_stream_free(feed->rows);
+    dump_free(feed->backup);
+    free(feed);
+}
+
+void feed_fail(feed *feed, const problem *problem, bytes *out) {
+    reply_error((envelope){.out = out, .id = feed->id}, problem);
+    feed->ended = true;
+}
+
+static bool send_rows(feed *feed, workspace *workspace, bytes *out, problem *problem) {
+    znear_results *results = &workspace->results;
+    size_t most = MIN(MIN(feed->credit, feed->remaining), FEED_ROWS);
+    if (!engine_did(znear_stream_next(feed->rows, most, results), problem)) return false;
+    feed->credit -= results->count;
+    feed->remaining -= results->count;
+    feed->ended = results->end || feed->remaining == 0;
+    arena_reset(&workspace->arena, SIZE_MAX);
+    return reply_rows((envelope){out, feed->id, !feed->ended}, results, feed->shape, &workspace->arena, problem);
+}
+
+static bool send_backup(feed *feed, workspace *workspace, bytes *out, problem *problem) {
+    workspace->scratch.size = 0;
+    if (!dump_next(feed->backup, &workspace->scratch, &feed->ended, problem)) return false;
+    feed->credit--;
+    reply_data((envelope){out, feed->id, !feed->ended}, &workspace->scratch);
+    return true;
+}
+
+void feed_send(feed *feed, workspace *workspace, allowance *allowance, bytes *out) {
+    problem problem;
+    if (feed->backup != NULL && !allowance->patient)
+        allowance->overran = true;
+    else if ((feed->backup != NULL ? send_backup : send_rows)(feed, workspace, out, &problem))
+        allowance->overran = false;
+    else if (!allowance->overran)
+        feed_fail(feed, &problem, out);
+}
+
+znear_footprint feed_footprint(const feed *feed) {
+    return feed->backup != NULL ? dump_footprint(feed->backup) : znear_stream_footprint(feed->rows);
+}

@@ -1,0 +1,197 @@
+/* The handlers of requests that change nothing. */
+#include "api/decode.h"
+#include "api/feed.h"
+#include "db/dump.h"
+
+/* A read of one index. */
+typedef struct reading {
+    call *call;
+    lease *lease;
+    decoder decoder;
+    znear_info info;
+    znear_results *results;
+} reading;
+
+static bool begin(call *call, reading *reading) {
+    reading->call = call;
+    reading->lease = &call->workspace->lease;
+    reading->decoder = decoder_for(call);
+    reading->results = &call->workspace->results;
+    if (!catalog_lease(&call->database->catalog, text_of_binary(call->request->index), reading->lease, &call->problem))
+        return false;
+    znear_describe(reading->lease->view, &reading->info);
+    return true;
+}
+
+static bool points_suit(const reading *reading) {
+    const decoder *decoder = &reading->decoder;
+    return points_suit_index(&reading->info.config, decoder->dimension, decoder->geo, decoder->problem);
+}
+
+static row_shape shape_of(const reading *reading, const Znear__Select *select) {
+    const znear_config *config = &reading->info.config;
+    return (row_shape){(size_t)config->dimension, config->metric == ZNEAR_GEO, select != NULL && select->stats};
+}
+
+static bool finish(const reading *reading, znear_status status, const Znear__Select *select) {
+    call *call = reading->call;
+    return engine_did(status, &call->problem) &&
+           reply_rows(envelope_for(call), reading->results, shape_of(reading, select), &call->workspace->arena,
+                      &call->problem);
+}
+
+static bool finish_stream(const reading *reading, znear_status status, const Znear__Select *select) {
+    reading->call->feed->shape = shape_of(reading, select);
+    return engine_did(status, &reading->call->problem);
+}
+
+/* Sends work that is plainly long, or would wait, off the loop before any of it is done. */
+static bool may_run_here(const call *call, bool quick) {
+    if (quick || call->allowance->patient) return true;
+    call->allowance->overran = true;
+    return false;
+}
+
+enum { QUICK_ROWS = 8192 };
+
+static bool get(reading *reading, znear_ids ids, size_t count, const znear_select *select) {
+    call *call = reading->call;
+    if (!lease_take_turn(&call->database->catalog, reading->lease, call->allowance->patient))
+        return may_run_here(call, false);
+    znear_status status = znear_get(reading->lease->entry->index, ids, count, select, reading->results);
+    lease_end_turn(reading->lease);
+    znear_describe(reading->lease->view, &reading->info);
+    return engine_did(status, &call->problem);
+}
+
+bool handle_get(call *call) {
+    const Znear__Get *given = call->request->get;
+    reading reading;
+    znear_ids ids;
+    size_t count;
+    znear_select select = {.points = true, .expiry = true, .all_fields = true};
+    return begin(call, &reading) &&
+           decode_ids(&reading.decoder, given->ids, given->n_ids, given->text_ids, given->n_text_ids, &ids, &count) &&
+           decode_select(&reading.decoder, given->select, &select) && may_run_here(call, count <= QUICK_ROWS / 8) &&
+           get(&reading, ids, count, &select) && finish(&reading, ZNEAR_OK, given->select);
+}
+
+typedef struct question {
+    znear_query query;
+    const double *points;
+    size_t count;
+    znear_text origin_text;
+    double origin[ZNEAR_MAX_DIMENSION];
+} question;
+
+static bool ask_from_stored_point(reading *reading, const Znear__Nearest *given, question *question) {
+    problem *problem = &reading->call->problem;
+    if (question->count > 0) return REFUSE(problem, INVALID, "give points or the id of a stored one, not both");
+    znear_ids *id = &question->query.except;
+    if (given->origin_case == ZNEAR__NEAREST__ORIGIN_NEAR_ID)
+        id->numbers = &given->near_id;
+    else
+        question->origin_text = text_of_binary(given->near_text_id), id->texts = &question->origin_text;
+    if (!get(reading, *id, 1, &(znear_select){.points = true})) return false;
+    if (reading->results->count == 0) return REFUSE(problem, NOT_FOUND, "no point has the id to search from");
+    question->points =
+        memcpy(question->origin, reading->results->points, reading->info.config.dimension * sizeof(double));
+    question->count = 1;
+    return true;
+}
+
+static bool decode_question(reading *reading, const Znear__Nearest *given, question *question) {
+    bool capped = given->cap_case == ZNEAR__NEAREST__CAP_WITHIN;
+    question->query = (znear_query){
+        .k = given->k != 0 ? given->k : DEFAULT_K,
+        .eps = given->eps,
+        .capped = capped,
+        .within = capped ? given->within : 0,
+        .paged = given->paged,
+        .after = text_of_binary(given->after),
+        .scope = reading->lease->entry->name,
+        .watch = allowance_watch(reading->call->allowance),
+    };
+    decoder *decoder = &reading->decoder;
+    return decode_points(decoder, given->points, &question->points, &question->count) && points_suit(reading) &&
+           decode_filter(decoder, given->where, &question->query.where) &&
+           decode_select(decoder, given->select, &question->query.select) &&
+           (given->origin_case == ZNEAR__NEAREST__ORIGIN__NOT_SET || ask_from_stored_point(reading, given, question));
+}
+
+bool handle_nearest(call *call) {
+    const Znear__Nearest *given = call->request->nearest;
+    reading reading;
+    question question;
+    if (!begin(call, &reading) || !decode_question(&reading, given, &question)) return false;
+    if (question.count == 0) return REFUSE(&call->problem, INVALID, "there is no point to search from");
+    if (question.query.k > MAX_ROWS)
+        return REFUSE(&call->problem, LIMIT, "k is at most %d; a stream has no limit", MAX_ROWS);
+    size_t rows = question.count * MIN(question.query.k, reading.info.stored);
+    if (rows > MAX_ROWS)
+        return REFUSE(&call->problem, LIMIT, "the queries times k are %zu rows; the limit is %d", rows, MAX_ROWS);
+    return may_run_here(call, rows <= QUICK_ROWS) &&
+           finish(&reading,
+                  znear_nearest(reading.lease->view, &question.query, question.points, question.count, reading.results),
+                  given->select);
+}
+
+bool handle_stream(call *call) {
+    const Znear__Nearest *given = call->request->stream;
+    reading reading;
+    question question;
+    if (!begin(call, &reading) || !decode_question(&reading, given, &question)) return false;
+    if (question.count != 1 || given->paged)
+        return REFUSE(&call->problem, INVALID, "a stream starts from one point, and has no pages");
+    question.query.select.max_bytes = FEED_BYTES;
+    return feed_new(call, given->credit, given->k) &&
+           finish_stream(&reading,
+                         znear_stream_nearest(reading.lease->view, &question.query, question.points, &call->feed->rows),
+                         given->select);
+}
+
+bool handle_range(call *call) {
+    const Znear__Range *given = call->request->range;
+    reading reading;
+    znear_range range = {.watch = allowance_watch(call->allowance)};
+    if (!begin(call, &reading) || !decode_regions(&reading.decoder, given->regions, &range.regions) ||
+        !points_suit(&reading) || !decode_filter(&reading.decoder, given->where, &range.where) ||
+        !decode_select(&reading.decoder, given->select, &range.select))
+        return false;
+    const znear_view *view = reading.lease->view;
+    if (given->aggregate != ZNEAR__RANGE__AGGREGATE__LIST) {
+        znear_aggregate aggregate = (znear_aggregate)(given->aggregate - ZNEAR__RANGE__AGGREGATE__COUNT);
+        return finish(&reading, znear_total(view, &range, aggregate, text_of_binary(given->field), reading.results),
+                      given->select);
+    }
+    if (given->field.len > 0) return REFUSE(&call->problem, INVALID, "`field` is for SUM, MIN and MAX");
+    range.select.max_bytes = FEED_BYTES;
+    return feed_new(call, given->credit, 0) &&
+           finish_stream(&reading, znear_stream_range(view, &range, &call->feed->rows), given->select);
+}
+
+bool handle_info(call *call) {
+    reading reading;
+    return begin(call, &reading) &&
+           reply_indexes(envelope_for(call), reading.lease, 1, call->workspace, &call->problem);
+}
+
+bool handle_list(call *call) {
+    size_t count;
+    lease *leases = catalog_lease_all(&call->database->catalog, &count);
+    bool done = leases == NULL ? REFUSE_MEMORY(&call->problem)
+                               : may_run_here(call, count <= 100) &&
+                                     reply_indexes(envelope_for(call), leases, count, call->workspace, &call->problem);
+    leases_free(leases, count);
+    return done;
+}
+
+bool handle_ping(call *call) {
+    reply_done(envelope_for(call));
+    return true;
+}
+
+bool handle_backup(call *call) {
+    return may_run_here(call, false) && feed_new(call, call->request->backup->credit, 0) &&
+           database_dump(call->database, &call->feed->backup, &call->problem);
+}

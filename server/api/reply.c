@@ -1,0 +1,145 @@
+#include "api/reply.h"
+
+#define RESULT(name) ZNEAR__REPLY__RESULT_##name
+
+static bool send_reply(envelope to, Znear__Reply *reply) {
+    reply->base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&znear__reply__descriptor);
+    reply->id = to.id;
+    reply->more = to.more;
+    return frame_append(to.out, &reply->base);
+}
+
+static bool send_built(envelope to, Znear__Reply *reply, const arena *arena, problem *problem) {
+    if (arena->failed) return REFUSE_MEMORY(problem);
+    return send_reply(to, reply) ||
+           REFUSE(problem, LIMIT, "the answer would pass %d bytes; ask for less at a time", MAX_FRAME_BYTES);
+}
+
+void reply_error(envelope to, const problem *problem) {
+    Znear__Error error = ZNEAR__ERROR__INIT;
+    error.code = problem->code;
+    error.message = binary_of_string(problem->message);
+    send_reply(to, &(Znear__Reply){.result_case = RESULT(ERROR), .error = &error});
+}
+
+void reply_done(envelope to) {
+    send_reply(to, &(Znear__Reply){.result_case = RESULT(DONE), .done = &(Znear__Empty)ZNEAR__EMPTY__INIT});
+}
+
+void reply_data(envelope to, const bytes *data) {
+    send_reply(to, &(Znear__Reply){.result_case = RESULT(DATA), .data = binary_of(data->data, data->size)});
+}
+
+void reply_welcome(envelope to, bool durable, bool read_only) {
+    ProtobufCBinaryData features[] = {binary_of_string(durable ? "durable" : "memory-only"),
+                                      binary_of_string("kind:morton"), binary_of_string("read-only")};
+    Znear__Welcome welcome = ZNEAR__WELCOME__INIT;
+    welcome.protocol = PROTOCOL_VERSION;
+    welcome.version = binary_of_string(znear_version());
+    welcome.features = features, welcome.n_features = COUNT_OF(features) - !read_only;
+    welcome.max_frame_bytes = MAX_FRAME_BYTES, welcome.max_rows = MAX_ROWS;
+    send_reply(to, &(Znear__Reply){.result_case = RESULT(WELCOME), .welcome = &welcome});
+}
+
+static uint32_t *rows_with_fate(const job *job, znear_fate fate, size_t count, arena *arena) {
+    uint32_t *rows = count > 0 ? ARENA_ARRAY(arena, uint32_t, count) : NULL;
+    for (uint32_t row = 0, found = 0; rows != NULL && found < count; row++)
+        if (job->outcome.fates[row] == fate) rows[found++] = row;
+    return rows;
+}
+
+void reply_job(bytes *out, const job *job, arena *arena) {
+    static const problem no_memory = {CODE(NO_MEMORY), "the server is out of memory"};
+    envelope to = {.out = out, .id = job->request_id};
+    if (job->refused) {
+        reply_error(to, job->problem != NULL ? job->problem : &no_memory);
+    } else if (job->type != RECORD_WRITE) {
+        reply_done(to);
+    } else {
+        arena_reset(arena, SIZE_MAX);
+        Znear__Written written = ZNEAR__WRITTEN__INIT;
+        written.applied = job->outcome.applied, written.first_id = job->outcome.first_id;
+        written.skipped_rows = rows_with_fate(job, ZNEAR_SKIPPED, written.n_skipped_rows = job->outcome.skipped, arena);
+        written.missing_rows = rows_with_fate(job, ZNEAR_MISSING, written.n_missing_rows = job->outcome.missing, arena);
+        out->failed |= arena->failed; /* The write stands, so an error would be a lie. */
+        if (!arena->failed) send_reply(to, &(Znear__Reply){.result_case = RESULT(WRITTEN), .written = &written});
+    }
+}
+
+static ProtobufCBinaryData *encode_texts(const znear_text *texts, size_t count, arena *arena) {
+    ProtobufCBinaryData *encoded = ARENA_ARRAY(arena, ProtobufCBinaryData, count);
+    for (size_t i = 0; encoded != NULL && i < count; i++) encoded[i] = binary_of_text(texts[i]);
+    return encoded;
+}
+
+static Znear__Column *encode_column(const znear_column *column, size_t rows, arena *arena) {
+    Znear__Column *encoded = ARENA_ARRAY(arena, Znear__Column, 1);
+    if (encoded == NULL) return NULL;
+    *encoded = (Znear__Column)ZNEAR__COLUMN__INIT;
+    encoded->name = binary_of_text(column->name);
+    if (column->absent != NULL) encoded->absent = binary_of(column->absent, rows);
+    if (column->type == ZNEAR_INT) encoded->n_ints = rows, encoded->ints = (int64_t *)column->ints;
+    if (column->type == ZNEAR_DOUBLE) encoded->n_doubles = rows, encoded->doubles = (double *)column->doubles;
+    if (column->type == ZNEAR_TEXT) encoded->n_texts = rows, encoded->texts = encode_texts(column->texts, rows, arena);
+    return encoded;
+}
+
+bool reply_rows(envelope to, const znear_results *results, row_shape shape, arena *arena, problem *problem) {
+    size_t count = results->count;
+    arena->budget = SIZE_MAX; /* The engine has already bounded the answer. */
+    Znear__Rows rows = ZNEAR__ROWS__INIT;
+    rows.n_counts = results->query_count, rows.counts = (uint32_t *)results->counts;
+    rows.first_query = (uint32_t)results->first_query;
+    rows.after = binary_of_text(results->after);
+    if (results->ids != NULL) rows.n_ids = count, rows.ids = (uint64_t *)results->ids;
+    if (results->text_ids != NULL)
+        rows.n_text_ids = count, rows.text_ids = encode_texts(results->text_ids, count, arena);
+    if (results->distances != NULL) rows.n_distances = count, rows.distances = (double *)results->distances;
+    if (results->points != NULL) rows.points = points_pack(arena, results->points, count, shape.dimension, shape.geo);
+    if (results->expires_at != NULL) rows.n_expires_at = count, rows.expires_at = (int64_t *)results->expires_at;
+    if (shape.stats) rows.blocks_examined = results->blocks_examined, rows.points_examined = results->points_examined;
+
+    bool totals = results->ids == NULL && results->text_ids == NULL;
+    Znear__Column *columns[ZNEAR_MAX_FIELDS];
+    rows.n_columns = results->column_count, rows.columns = columns;
+    for (size_t i = 0; i < results->column_count; i++)
+        columns[i] = encode_column(&results->columns[i], totals ? results->query_count : count, arena);
+    return send_built(to, &(Znear__Reply){.result_case = RESULT(ROWS), .rows = &rows}, arena, problem);
+}
+
+static void encode_config(const znear_config *config, Znear__Config *encoded, arena *arena) {
+    *encoded = (Znear__Config)ZNEAR__CONFIG__INIT;
+    encoded->dimension = (uint32_t)config->dimension, encoded->metric = (Znear__Config__Metric)config->metric;
+    encoded->p = config->p, encoded->kind = binary_of_string(config->kind), encoded->text_ids = config->text_ids;
+    encoded->n_fields = config->field_count;
+    encoded->fields = ARENA_ARRAY(arena, Znear__Field *, config->field_count);
+    Znear__Field *fields = ARENA_ARRAY(arena, Znear__Field, config->field_count);
+    for (size_t i = 0; !arena->failed && i < config->field_count; i++) {
+        Znear__Field *field = encoded->fields[i] = &fields[i];
+        *field = (Znear__Field)ZNEAR__FIELD__INIT;
+        field->name = binary_of_text(config->fields[i].name);
+        field->type = (Znear__Type)config->fields[i].type, field->indexed = config->fields[i].indexed;
+    }
+}
+
+bool reply_indexes(envelope to, const lease *leases, size_t count, workspace *workspace, problem *problem) {
+    arena *arena = &workspace->arena;
+    arena->budget = SIZE_MAX;
+    Znear__Indexes list = ZNEAR__INDEXES__INIT;
+    list.n_indexes = count, list.indexes = ARENA_ARRAY(arena, Znear__Index *, count);
+    Znear__Index *indexes = ARENA_ARRAY(arena, Znear__Index, count);
+    Znear__Config *configs = ARENA_ARRAY(arena, Znear__Config, count);
+    for (size_t i = 0; !arena->failed && i < count; i++) {
+        znear_info info;
+        znear_describe(leases[i].view, &info);
+        znear_status counted =
+            znear_total(leases[i].view, &(znear_range){0}, ZNEAR_COUNT, (znear_text){0}, &workspace->results);
+        if (!engine_did(counted, problem)) return false;
+        Znear__Index *index = list.indexes[i] = &indexes[i];
+        *index = (Znear__Index)ZNEAR__INDEX__INIT;
+        index->name = binary_of_text(leases[i].entry->name);
+        index->points = workspace->results.counts[0], index->bytes = info.bytes, index->expiring = info.expiring;
+        encode_config(&info.config, index->config = &configs[i], arena);
+    }
+    return send_built(to, &(Znear__Reply){.result_case = RESULT(INDEXES), .indexes = &list}, arena, problem);
+}

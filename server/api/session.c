@@ -1,0 +1,341 @@
+#include "api/session.h"
+
+enum {
+    TURN_US = 1000,
+    QUICK_FRAME_BYTES = 128 << 10, /* larger ones are not even unpacked on the loop */
+    OUTPUT_MARK = 256 << 10,       /* no more is produced above this */
+    INPUT_MARK = 256 << 10,        /* no more is read above this, except to complete a frame */
+    PENDING_MARK = 4 << 20,        /* of writes in flight */
+    GREETING_US = 5000000,
+};
+
+#define OP(name) ZNEAR__REQUEST__OP_##name
+
+typedef struct operation {
+    handler *handle;
+    bool writes, streams;
+} operation;
+
+static const operation operations[] = {
+    [OP(NEAREST)] = {handle_nearest},
+    [OP(GET)] = {handle_get},
+    [OP(INFO)] = {handle_info},
+    [OP(LIST)] = {handle_list},
+    [OP(PING)] = {handle_ping},
+    [OP(STREAM)] = {handle_stream, .streams = true},
+    [OP(RANGE)] = {handle_range, .streams = true},
+    [OP(BACKUP)] = {handle_backup, .streams = true},
+    [OP(WRITE)] = {handle_write, .writes = true},
+    [OP(CREATE)] = {handle_create, .writes = true},
+    [OP(DROP)] = {handle_drop, .writes = true},
+};
+
+void session_init(session *session, const service *service, int64_t now) {
+    *session = (struct session){.service = service, .started = now};
+    session->rights = service->tokens->required ? RIGHTS_NONE : RIGHTS_WRITE;
+}
+
+/* ---- Feeds ---- */
+
+/* The link to the feed with this id, or the NULL one at the end. */
+static feed **find_feed(session *session, uint64_t id) {
+    feed **link = &session->feeds;
+    while (*link != NULL && (*link)->id != id) link = &(*link)->next;
+    return link;
+}
+
+static feed *unlink_feed(session *session, feed **link) {
+    feed *taken = *link;
+    *link = taken->next;
+    session->feed_count--;
+    session->feed_bytes -= feed_footprint(taken).own;
+    return taken;
+}
+
+static void link_feed(session *session, feed **link, feed *added) {
+    added->next = *link;
+    *link = added;
+    session->feed_count++;
+    session->feed_bytes += feed_footprint(added).own;
+}
+
+static void fail_feed(session *session, feed **link, const problem *problem) {
+    feed *failed = unlink_feed(session, link);
+    feed_fail(failed, problem, &session->output);
+    feed_free(failed);
+}
+
+static void allow(session *session, int64_t since, int64_t timeout_us, bool patient) {
+    int64_t limit = session->service->limits.request_us;
+    session->allowance = (allowance){.patient = patient,
+                                     .abandoned = &session->abandoned,
+                                     .deadline = since + (timeout_us != 0 ? MIN(timeout_us, limit) : limit)};
+}
+
+/* Sends one reply of an unlinked feed. It then goes to the back, or to the front if it is stuck. */
+static void run_feed(session *session, feed *running, workspace *workspace, int64_t now, bool patient) {
+    allow(session, now, running->timeout_us, patient);
+    running->last_active = now;
+    feed_send(running, workspace, &session->allowance, &session->output);
+    session->stuck_on_feed = session->allowance.overran;
+    if (running->ended)
+        feed_free(running);
+    else
+        link_feed(session, session->stuck_on_feed ? &session->feeds : find_feed(session, running->id), running);
+}
+
+static feed **feed_with_credit(session *session) {
+    feed **link = &session->feeds;
+    while (*link != NULL && (*link)->credit == 0) link = &(*link)->next;
+    return *link != NULL ? link : NULL;
+}
+
+static void steer_feed(session *session, const Znear__Request *request) {
+    static const problem cancelled = {CODE(CANCELLED), "the stream was cancelled"};
+    feed **link = find_feed(session, request->id);
+    if (*link == NULL) return;
+    if (request->op_case == OP(CANCEL))
+        fail_feed(session, link, &cancelled);
+    else if (__builtin_add_overflow((*link)->credit, request->credit->rows, &(*link)->credit))
+        (*link)->credit = UINT64_MAX;
+}
+
+/* ---- Requests ---- */
+
+void session_close(session *session, const problem *problem) {
+    if (!session->closing) reply_error((envelope){.out = &session->output}, problem);
+    session->closing = true;
+    while (session->feeds != NULL) feed_free(unlink_feed(session, &session->feeds));
+}
+
+static bool greet(session *session, call *call) {
+    session->credential = credential_of(text_of_binary(call->request->hello->token));
+    session->rights = tokens_rights(session->service->tokens, &session->credential);
+    session->greeted = session->rights != RIGHTS_NONE;
+    if (!session->greeted) return REFUSE(&call->problem, UNAUTHENTICATED, "the token is missing or not valid");
+    reply_welcome(envelope_for(call), database_is_durable(call->database), session->rights == RIGHTS_READ);
+    return true;
+}
+
+static bool dispatch(session *session, call *call, const operation *operation) {
+    const Znear__Request *request = call->request;
+    problem *problem = &call->problem;
+    if (session->rights == RIGHTS_NONE && request->op_case != OP(HELLO))
+        return REFUSE(problem, UNAUTHENTICATED, "this server needs a token");
+    const ProtobufCMessageDescriptor *unknown = message_with_unknown_part(&request->base);
+    if (unknown != NULL)
+        return REFUSE(problem, UNSUPPORTED, "the request's %s has a field or a value that znear %s does not know",
+                      unknown->short_name, znear_version());
+    if (request->op_case == OP(HELLO)) return greet(session, call);
+    if (request->op_case == OP(CREDIT) || request->op_case == OP(CANCEL)) return steer_feed(session, request), true;
+    if (operation->handle == NULL) return REFUSE(problem, INVALID, "the request names no operation");
+    if (operation->writes && session->rights != RIGHTS_WRITE)
+        return REFUSE(problem, FORBIDDEN, "the token is read-only");
+    if (operation->streams && *find_feed(session, request->id) != NULL)
+        return REFUSE(problem, INVALID, "an open stream has this request's id");
+    if (operation->streams && session->feed_count == MAX_STREAMS)
+        return REFUSE(problem, LIMIT, "a connection has at most %d open streams", MAX_STREAMS);
+    if (request->timeout_ms != 0 && steady_us() > session->allowance.deadline)
+        return REFUSE(problem, TIMEOUT, "the request ran out of time");
+    return operation->handle(call);
+}
+
+static void keep_job(session *session, const Znear__Request *request, job *job) {
+    job->request_id = request->id;
+    job->deadline = request->timeout_ms != 0 ? session->allowance.deadline : 0;
+    job_list_join(&session->writes, job, job);
+    session->pending_writes++;
+    session->pending_bytes += sizeof *job + job->size;
+}
+
+static bool refuse_frame(const workspace *workspace, problem *problem) {
+    return workspace->arena.failed ? REFUSE(problem, LIMIT, "the request takes too much memory to decode")
+                                   : REFUSE(problem, INVALID, "the frame is not a znear.Request");
+}
+
+typedef enum progress { ANSWERED, MUST_WAIT, MUST_MOVE } progress;
+
+/* Unless it returns ANSWERED, nothing has happened, and the frame is to be tried again. */
+static progress take_frame(session *session, const frame *frame, workspace *workspace, int64_t now, bool patient) {
+    static const operation none;
+    if (frame->size > QUICK_FRAME_BYTES && !patient) return MUST_MOVE;
+    call call;
+    call.database = session->service->database, call.workspace = workspace, call.allowance = &session->allowance;
+    call.out = &session->output, call.job = NULL, call.feed = NULL;
+    const Znear__Request *request = call.request = frame_unpack(frame, &znear__request__descriptor, &workspace->arena);
+
+    size_t op = request != NULL ? request->op_case : 0;
+    const operation *operation = op < COUNT_OF(operations) ? &operations[op] : &none;
+    bool unordered = operation->writes || op == OP(CREDIT) || op == OP(CANCEL);
+    if (!unordered && session->pending_writes > 0) return MUST_WAIT;
+    int64_t timeout_us = request != NULL ? (int64_t)request->timeout_ms * 1000 : 0;
+    allow(session, timeout_us != 0 ? session->last_input : now, timeout_us, patient);
+
+    if (request != NULL ? dispatch(session, &call, operation) : refuse_frame(workspace, &call.problem)) {
+        if (call.job != NULL) keep_job(session, request, call.job);
+        if (call.feed != NULL) run_feed(session, call.feed, workspace, now, patient);
+        return ANSWERED;
+    }
+    feed_free(call.feed);
+    if (session->allowance.overran) return MUST_MOVE;
+    if (session->pending_writes > 0) return MUST_WAIT; /* Its error must follow their replies. */
+    if (request == NULL && !workspace->arena.failed) {
+        session_close(session, &call.problem);
+    } else {
+        reply_error((envelope){.out = &session->output, .id = request != NULL ? request->id : frame_id(frame)},
+                    &call.problem);
+        session->closing |= session->rights == RIGHTS_NONE;
+    }
+    return ANSWERED;
+}
+
+static frame_state next_frame(const session *session, size_t at, frame *found) {
+    size_t limit = session->rights == RIGHTS_NONE ? MAX_FRAME_BYTES_UNAUTHENTICATED : MAX_FRAME_BYTES;
+    found->size = 0;
+    return at == session->input.size ? FRAME_PARTIAL
+                                     : frame_find(session->input.data + at, session->input.size - at, limit, found);
+}
+
+/* A web page can make a browser send an HTTP request here, with frames in its body. So a connection that starts like
+ * one is closed unheard. A frame that starts so would be a request with neither id nor index. */
+static bool starts_like_http(const bytes *input) {
+    for (size_t i = 0; i < 3; i++)
+        if (i == input->size || input->data[i] < 'A' || input->data[i] > 'Z') return false;
+    return true;
+}
+
+bool session_has_room(const session *session) {
+    return !session->closing && session->output.size + session->unsent < OUTPUT_MARK;
+}
+
+static void refuse_stream(session *session, frame_state state) {
+    problem problem;
+    if (state != FRAME_TOO_LARGE)
+        describe_problem(&problem, CODE(INVALID), "this port speaks the znear protocol, not HTTP");
+    else if (session->rights == RIGHTS_NONE)
+        describe_problem(&problem, CODE(UNAUTHENTICATED), "this server needs a token");
+    else
+        describe_problem(&problem, CODE(LIMIT), "a frame has at most %d bytes", MAX_FRAME_BYTES);
+    session_close(session, &problem);
+}
+
+static session_need take_frames(session *session, workspace *workspace, int64_t start, size_t *at) {
+    enum { FRAMES_PER_LOOK = 8 }; /* at the clock */
+
+    for (size_t taken = 1; session_has_room(session) && !session->waiting && session->pending_bytes < PENDING_MARK;
+         taken++) {
+        frame frame;
+        frame_state state = next_frame(session, *at, &frame);
+        if ((state == FRAME_TOO_LARGE && session->pending_writes == 0) ||
+            (!session->spoke && starts_like_http(&session->input)))
+            refuse_stream(session, state);
+        if (state != FRAME_WHOLE || session->closing) break;
+        session->spoke = true;
+        progress made = take_frame(session, &frame, workspace, start, false);
+        session->waiting = made == MUST_WAIT;
+        if (made == ANSWERED) *at += frame.size;
+        if (made == MUST_MOVE || session->stuck_on_feed) return NEEDS_THREAD;
+        bool looks = taken % FRAMES_PER_LOOK == 0 || session->allowance.slice_end != 0;
+        if (looks && steady_us() > start + TURN_US) return NEEDS_TURN;
+    }
+    return NEEDS_NOTHING;
+}
+
+static session_need run_feeds(session *session, workspace *workspace, int64_t start) {
+    for (feed **link; session_has_room(session) && (link = feed_with_credit(session)) != NULL;) {
+        run_feed(session, unlink_feed(session, link), workspace, start, false);
+        if (session->stuck_on_feed) return NEEDS_THREAD;
+        if (steady_us() > start + TURN_US) return NEEDS_TURN;
+    }
+    return NEEDS_NOTHING;
+}
+
+static void drop_input(session *session, size_t size) {
+    bytes_drop_front(&session->input, size);
+    if (session->input.size == 0 && session->input.capacity > INPUT_MARK) bytes_release(&session->input);
+}
+
+session_need session_run(session *session, workspace *workspace) {
+    int64_t start = steady_us();
+    size_t taken = 0;
+    session_need need = take_frames(session, workspace, start, &taken);
+    drop_input(session, taken);
+    lease_end(&workspace->lease);
+    return need == NEEDS_THREAD || session->feeds == NULL ? need : MAX(need, run_feeds(session, workspace, start));
+}
+
+void session_run_patiently(session *session) {
+    workspace workspace = {0};
+    frame frame;
+    if (session->stuck_on_feed) {
+        run_feed(session, unlink_feed(session, &session->feeds), &workspace, steady_us(), true);
+    } else if (next_frame(session, 0, &frame) == FRAME_WHOLE) {
+        session->waiting = take_frame(session, &frame, &workspace, steady_us(), true) == MUST_WAIT;
+        if (!session->waiting) drop_input(session, frame.size);
+    }
+    workspace_release(&workspace);
+}
+
+void session_finish_write(session *session, job *job, workspace *workspace) {
+    reply_job(&session->output, job, &workspace->arena);
+    session->pending_bytes -= sizeof *job + job->size;
+    if (--session->pending_writes == 0) session->waiting = false;
+    job_free(job);
+}
+
+/* ---- Keeping within bounds ---- */
+
+static bool awaits_rest_of_frame(const session *session) {
+    return next_frame(session, 0, &(frame){0}) == FRAME_PARTIAL;
+}
+
+bool session_wants_input(const session *session) {
+    return !session->closing && (session->input.size < INPUT_MARK || awaits_rest_of_frame(session));
+}
+
+bool session_is_idle(const session *session) {
+    return session->pending_writes == 0 &&
+           (session->closing || (awaits_rest_of_frame(session) && feed_with_credit((struct session *)session) == NULL));
+}
+
+static bool feed_is_within_limits(const feed *feed, const limits *limits, int64_t now, problem *problem) {
+    if (now - feed->last_active > limits->idle_us)
+        return REFUSE(problem, TIMEOUT, "the stream was not read for %g seconds", (double)limits->idle_us / 1e6);
+    return feed_footprint(feed).pinned <= limits->pinned_memory ||
+           REFUSE(problem, LIMIT, "the stream's snapshot has fallen behind by more than %zu bytes of writes",
+                  limits->pinned_memory);
+}
+
+static bool session_is_within_limits(session *session, int64_t now, problem *problem) {
+    const service *service = session->service;
+    if (session->greeted) session->rights = tokens_rights(service->tokens, &session->credential);
+    if (session->rights == RIGHTS_NONE && (session->greeted || now - session->started > GREETING_US))
+        return REFUSE(problem, UNAUTHENTICATED, "%s",
+                      session->greeted ? "the token was withdrawn" : "no token came in time");
+    bool stalled =
+        session->input.size > 0 && awaits_rest_of_frame(session) && now - session->last_input > service->limits.idle_us;
+    return !stalled || REFUSE(problem, TIMEOUT, "a frame was left half sent");
+}
+
+void session_review(session *session, int64_t now) {
+    problem problem;
+    if (!session_is_within_limits(session, now, &problem)) session_close(session, &problem);
+    for (feed **link = &session->feeds; *link != NULL;) {
+        if (feed_is_within_limits(*link, &session->service->limits, now, &problem))
+            link = &(*link)->next;
+        else
+            fail_feed(session, link, &problem);
+    }
+    if (session->input.size == 0 && !session->input.failed) bytes_release(&session->input);
+    if (session->output.size == 0 && !session->output.failed) bytes_release(&session->output);
+}
+
+size_t session_footprint(const session *session) {
+    return session->input.capacity + session->output.capacity + session->pending_bytes + session->feed_bytes;
+}
+
+void session_destroy(session *session) {
+    while (session->feeds != NULL) feed_free(unlink_feed(session, &session->feeds));
+    bytes_release(&session->input);
+    bytes_release(&session->output);
+}

@@ -1,0 +1,72 @@
+/* One client's conversation: bytes in, bytes out, and no socket.
+ *
+ * Requests are taken in order. Writes go on to the write path without waiting for each other; anything else waits for
+ * the writes before it, so it sees them and is answered after them. Streams send between requests. */
+#pragma once
+
+#include "api/feed.h"
+#include "api/tokens.h"
+
+/* What all sessions share. */
+typedef struct service {
+    database *database;
+    tokens *tokens;
+    limits limits;
+} service;
+
+typedef struct session {
+    const service *service;
+    bytes input, output;
+    size_t unsent;   /* bytes taken from `output` that the client has yet to accept; the owner keeps this current */
+    job_list writes; /* for the owner to submit; each comes back through session_finish_write() */
+
+    size_t pending_writes, pending_bytes;
+    feed *feeds;
+    size_t feed_count, feed_bytes;
+    allowance allowance;
+
+    credential credential;
+    rights rights;
+    bool spoke, greeted;
+    bool waiting;                /* the next request waits for the pending writes */
+    bool stuck_on_feed;          /* what needs a thread is the first feed, not the next request */
+    bool closing;                /* a last error is in the output */
+    int64_t started, last_input; /* by steady_us(); the owner keeps the latter current */
+    atomic_bool abandoned;
+} session;
+
+typedef enum session_need {
+    NEEDS_NOTHING, /* until there is input, room for output, or a finished write */
+    NEEDS_TURN,    /* it gave way to others with work left */
+    NEEDS_THREAD,  /* for session_run_patiently() */
+} session_need;
+
+void session_init(session *session, const service *service, int64_t now);
+
+/* No write may be pending. */
+void session_destroy(session *session);
+
+/* Works for about a millisecond at most. */
+session_need session_run(session *session, workspace *workspace);
+
+/* Does the one thing that needed a thread. Nothing else may touch the session meanwhile, except `abandoned`. */
+void session_run_patiently(session *session);
+
+/* Replies to a finished job, and frees it. */
+void session_finish_write(session *session, job *job, workspace *workspace);
+
+/* Whether it may add to its output. */
+bool session_has_room(const session *session);
+
+bool session_wants_input(const session *session);
+
+/* Nothing is owed to the client, save what needs more input or credit. */
+bool session_is_idle(const session *session);
+
+/* Enforces the limits on time and pinned memory, and the current tokens. Call it about once a second. */
+void session_review(session *session, int64_t now);
+
+/* Sends a last error, about the connection itself. */
+void session_close(session *session, const problem *problem);
+
+size_t session_footprint(const session *session);

@@ -1,0 +1,34 @@
+/* The handlers of requests that change something: each makes a job for the write path. */
+#include "api/decode.h"
+
+static bool make_job(call *call, record *record) {
+    record->index = text_of_binary(call->request->index);
+    if (!index_name_check(record->index, &call->problem)) return false;
+    call->job = job_new(record, &call->workspace->scratch);
+    return call->job != NULL || REFUSE_MEMORY(&call->problem);
+}
+
+bool handle_create(call *call) {
+    decoder decoder = decoder_for(call);
+    record record = {.type = RECORD_CREATE};
+    return decode_config(&decoder, call->request->create, &record.config) && make_job(call, &record);
+}
+
+bool handle_drop(call *call) {
+    return make_job(call, &(record){.type = RECORD_DROP});
+}
+
+bool handle_write(call *call) {
+    const Znear__Write *given = call->request->write;
+    if (given->n_changes > MAX_CHANGES)
+        return REFUSE(&call->problem, LIMIT, "a write has at most %d changes", MAX_CHANGES);
+    decoder decoder = decoder_for(call);
+    record record = {.type = RECORD_WRITE, .change_count = given->n_changes};
+    record.changes = ARENA_ARRAY(decoder.arena, znear_change, given->n_changes);
+    if (record.changes == NULL) return REFUSE(&call->problem, LIMIT, "the request takes too much memory to decode");
+    for (size_t i = 0; i < given->n_changes; i++)
+        if (!decode_change(&decoder, given->changes[i], &record.changes[i])) return false;
+    if (record_rows(&record) > MAX_ROWS) return REFUSE(&call->problem, LIMIT, "a write has at most %d rows", MAX_ROWS);
+    record.dimension = decoder.dimension, record.geo = decoder.geo;
+    return make_job(call, &record);
+}

@@ -1,0 +1,47 @@
+/* What every part of the daemon needs: errors that a client can be told, the log on standard error, and clocks. */
+#pragma once
+
+#include <sys/param.h>
+
+#include "frame.h"
+#include "znear.h"
+
+#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+
+/* The arguments of "%.*s" for a znear_text. */
+#define TEXT_ARGS(text) (int)MIN((text).size, (size_t)128), (text).bytes
+
+#define CODE(name) ZNEAR__ERROR__CODE__##name
+
+typedef struct problem {
+    Znear__Error__Code code;
+    char message[600];
+} problem;
+
+__attribute__((cold, format(printf, 3, 4))) void describe_problem(problem *problem, Znear__Error__Code code,
+                                                                  const char *format, ...);
+
+/* Fills in the problem, and is false. */
+#define REFUSE(problem, name, ...) (describe_problem(problem, CODE(name), __VA_ARGS__), false)
+#define REFUSE_MEMORY(problem) REFUSE(problem, NO_MEMORY, "the server is out of memory")
+
+/* Whether the engine's call succeeded; if not, its complaint is the problem. A stopped search is a TIMEOUT. */
+bool engine_did(znear_status status, problem *problem);
+
+/* One line, with the time. Control characters in it are replaced. */
+__attribute__((format(printf, 1, 2))) void say(const char *format, ...);
+
+/* Microseconds from no particular moment. */
+int64_t steady_us(void);
+
+/* Milliseconds since 1970, never less than it has said before or than has been given to wall_reached(). */
+int64_t wall_ms(void);
+int64_t wall_reached(int64_t time);
+
+static inline znear_text text_of_binary(ProtobufCBinaryData binary) {
+    return (znear_text){(const char *)binary.data, binary.len};
+}
+
+static inline ProtobufCBinaryData binary_of_text(znear_text text) {
+    return binary_of(text.bytes, text.size);
+}

@@ -1,0 +1,23 @@
+/* What one client may ask of the server. docs/limits.md lists these beside the engine's and the protocol's. */
+#pragma once
+
+#include <stddef.h>
+#include <stdint.h>
+
+enum {
+    MAX_INDEXES = 10000,
+    MAX_INDEX_NAME_BYTES = 128,
+    MAX_CHANGES = 65536, /* in one write */
+    MAX_STREAMS = 256,   /* on one connection */
+    MAX_FRAME_BYTES_UNAUTHENTICATED = 1024,
+};
+
+/* Those that options set. */
+typedef struct limits {
+    size_t memory;        /* for indexes */
+    size_t client_memory; /* for all connections' buffers and streams together */
+    size_t pinned_memory; /* of replaced data that streams may keep alive in one index */
+    size_t connections;
+    int64_t request_us; /* of work on one reply */
+    int64_t idle_us;    /* for a stream without credit, a frame half sent, or replies unread */
+} limits;

@@ -1,0 +1,75 @@
+#include "db/applier.h"
+
+#include "disk/storage.h"
+
+static const problem unknown = {CODE(OUTCOME_UNKNOWN), "the server's log has failed; a restart may show this write"};
+
+/* Every other refusal will happen again when the log is replayed. This one must be written down. */
+static void void_record(applier *applier, const group *group, uint64_t position, problem *refusal) {
+    storage *storage = applier->database->storage;
+    problem cause;
+    if (storage == NULL || log_append_void(&storage->log, (void_note){group->sequence, position}, group->time, &cause))
+        return;
+    applier->diverged = true;
+    *refusal = unknown;
+}
+
+/* `record` is NULL if there was no memory to decode it. */
+static void apply_job(applier *applier, const group *group, job *job, const record *record, uint64_t position) {
+    problem refusal;
+    if (applier->diverged) {
+        job_refuse(job, &unknown);
+    } else if (!(record != NULL
+                     ? catalog_apply(&applier->database->catalog, record, group->time, &job->outcome, &refusal)
+                     : REFUSE_MEMORY(&refusal))) {
+        if (refusal.code == CODE(NO_MEMORY)) void_record(applier, group, position, &refusal);
+        job_refuse(job, &refusal);
+    }
+}
+
+void applier_apply(applier *applier, const group *group) {
+    database *database = applier->database;
+    uint64_t position = 0;
+    for (job *next = group->jobs.first; next != NULL;) {
+        job *jobs[CATALOG_LOOKAHEAD];
+        record records[CATALOG_LOOKAHEAD];
+        size_t count = 0;
+        bool decoded = true;
+        arena_reset(&applier->arena, SIZE_MAX);
+        for (; next != NULL && count < CATALOG_LOOKAHEAD && decoded; next = next->next) {
+            if (next->refused) continue;
+            jobs[count] = next;
+            decoded = record_decode(next->record, next->size, &applier->arena, &records[count++]);
+        }
+        catalog_prefetch(&database->catalog, records, count - !decoded);
+        for (size_t i = 0; i < count; i++)
+            apply_job(applier, group, jobs[i], decoded || i + 1 < count ? &records[i] : NULL, position++);
+    }
+    catalog_publish(&database->catalog);
+    if (group->snapshot != 0)
+        storage_start_snapshot(database->storage, &database->catalog, group->snapshot, group->time);
+}
+
+void applier_deliver(job_list jobs) {
+    for (job *first = jobs.first, *next; first != NULL; first = next) {
+        job *last = first;
+        while (last->next != NULL && last->next->mailbox == first->mailbox) last = last->next;
+        next = last->next;
+        first->deliver(first->mailbox, first, last);
+    }
+}
+
+bool applier_tidy(applier *applier, int64_t time) {
+    enum { STEP_US = 1000, ROUND_US = 200000 };
+
+    catalog *catalog = &applier->database->catalog;
+    int64_t start = steady_us();
+    if (start < applier->next_round) return false;
+    while (applier->tidying < catalog->count) {
+        if (!catalog_tidy(catalog, applier->tidying, time)) applier->tidying++;
+        if (steady_us() > start + STEP_US) return true;
+    }
+    applier->tidying = 0;
+    applier->next_round = start + ROUND_US;
+    return false;
+}

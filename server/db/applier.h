@@ -1,0 +1,29 @@
+/* The second half of the write path: logged jobs become visible, and go back to their senders. */
+#pragma once
+
+#include "db/database.h"
+
+/* Jobs that were logged together. It may have none, and just bring the time. */
+typedef struct group {
+    job_list jobs;
+    int64_t time;
+    uint64_t sequence;
+    uint64_t snapshot; /* the sequence of one to take once these are applied, or 0 */
+    size_t growth;     /* admitted for these */
+} group;
+
+typedef struct applier {
+    database *database;
+    arena arena;
+    size_t tidying;     /* the next index to look at for expired points */
+    int64_t next_round; /* when to start over, by steady_us() */
+    bool diverged;      /* the log holds a record that memory does not, so no later one may be applied */
+} applier;
+
+/* Applies and publishes. */
+void applier_apply(applier *applier, const group *group);
+
+void applier_deliver(job_list jobs);
+
+/* Reclaims a little of what had expired by the time of the latest group. Returns whether there is more. */
+bool applier_tidy(applier *applier, int64_t time);

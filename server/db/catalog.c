@@ -1,0 +1,266 @@
+#include "db/catalog.h"
+
+#include <unistd.h>
+
+bool catalog_init(catalog *catalog) {
+    *catalog = (struct catalog){.lock = PTHREAD_MUTEX_INITIALIZER, .entries = calloc(MAX_INDEXES, sizeof(entry *))};
+    return catalog->entries != NULL;
+}
+
+static void entry_release(entry *entry) {
+    if (entry == NULL || atomic_fetch_sub(&entry->holders, 1) != 1) return;
+    znear_snapshot_release(entry->published);
+    znear_index_free(entry->index);
+    free(entry);
+}
+
+void catalog_destroy(catalog *catalog) {
+    catalog_publish(catalog);
+    for (size_t i = 0; i < catalog->count; i++) entry_release(catalog->entries[i]);
+    free(catalog->entries);
+}
+
+bool index_name_check(znear_text name, problem *problem) {
+    bool good = name.size >= 1 && name.size <= MAX_INDEX_NAME_BYTES;
+    for (size_t i = 0; good && i < name.size; i++) {
+        char c = name.bytes[i];
+        good = ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c >= '0' && c <= ':') || c == '_' || c == '-' || c == '.';
+    }
+    return good ||
+           REFUSE(problem, INVALID, "an index's name is 1 to %d letters, digits and _ - . : characters, not '%.*s'",
+                  MAX_INDEX_NAME_BYTES, TEXT_ARGS(name));
+}
+
+bool points_suit_index(const znear_config *config, size_t dimension, bool geo, problem *problem) {
+    if (dimension == 0) return true;
+    if (geo != (config->metric == ZNEAR_GEO))
+        return REFUSE(problem, INVALID, "this index takes %s",
+                      geo ? "coordinates, not lat and lon" : "lat and lon, not plain coordinates");
+    return dimension == (size_t)config->dimension ||
+           REFUSE(problem, INVALID, "row 0: the point has %zu coordinates, but the index has %d", dimension,
+                  config->dimension);
+}
+
+static int compare_names(znear_text a, znear_text b) {
+    int order = a.size > 0 && b.size > 0 ? memcmp(a.bytes, b.bytes, MIN(a.size, b.size)) : 0;
+    return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
+}
+
+/* Returns the entry or NULL, and sets *position to where it is or would go. */
+static entry *find(const catalog *catalog, znear_text name, size_t *position) {
+    size_t low = 0, high = catalog->count;
+    while (low < high) {
+        *position = (low + high) / 2;
+        int order = compare_names(catalog->entries[*position]->name, name);
+        if (order == 0) return catalog->entries[*position];
+        if (order < 0)
+            low = *position + 1;
+        else
+            high = *position;
+    }
+    *position = low;
+    return NULL;
+}
+
+static bool refuse_unknown(znear_text name, problem *problem) {
+    return index_name_check(name, problem) && REFUSE(problem, NOT_FOUND, "there is no index '%.*s'", TEXT_ARGS(name));
+}
+
+/* ---- Readers ---- */
+
+static lease lease_of(entry *entry) {
+    entry->holders++;
+    return (lease){entry, znear_snapshot_retain(entry->published)};
+}
+
+void lease_end(lease *lease) {
+    znear_snapshot_release(lease->view);
+    entry_release(lease->entry);
+    *lease = (struct lease){0};
+}
+
+bool catalog_lease(catalog *catalog, znear_text name, lease *lease, problem *problem) {
+    if (lease->entry != NULL && compare_names(lease->entry->name, name) == 0) return true;
+    lease_end(lease);
+    size_t position;
+    pthread_mutex_lock(&catalog->lock);
+    entry *found = find(catalog, name, &position);
+    if (found != NULL) *lease = lease_of(found);
+    pthread_mutex_unlock(&catalog->lock);
+    return found != NULL || refuse_unknown(name, problem);
+}
+
+lease *catalog_lease_all(catalog *catalog, size_t *count) {
+    pthread_mutex_lock(&catalog->lock);
+    lease *leases = calloc(catalog->count + 1, sizeof *leases);
+    *count = leases != NULL ? catalog->count : 0;
+    for (size_t i = 0; i < *count; i++) leases[i] = lease_of(catalog->entries[i]);
+    pthread_mutex_unlock(&catalog->lock);
+    return leases;
+}
+
+void leases_free(lease *leases, size_t count) {
+    for (size_t i = 0; i < count; i++) lease_end(&leases[i]);
+    free(leases);
+}
+
+static void wait_for_turn(entry *entry) {
+    pthread_mutex_lock(&entry->gate);
+    pthread_mutex_lock(&entry->turn);
+    pthread_mutex_unlock(&entry->gate);
+}
+
+bool lease_take_turn(catalog *catalog, lease *lease, bool wait) {
+    if (wait)
+        wait_for_turn(lease->entry);
+    else if (pthread_mutex_trylock(&lease->entry->turn) != 0)
+        return false;
+    znear_view *stale = lease->view;
+    pthread_mutex_lock(&catalog->lock);
+    lease->view = znear_snapshot_retain(lease->entry->published);
+    pthread_mutex_unlock(&catalog->lock);
+    znear_snapshot_release(stale);
+    return true;
+}
+
+void lease_end_turn(lease *lease) {
+    pthread_mutex_unlock(&lease->entry->turn);
+}
+
+size_t catalog_bytes(catalog *catalog, znear_text name, size_t *spare) {
+    size_t position;
+    pthread_mutex_lock(&catalog->lock);
+    const entry *found = find(catalog, name, &position);
+    size_t bytes = catalog->bytes;
+    *spare = found != NULL ? found->spare_bytes : 0;
+    pthread_mutex_unlock(&catalog->lock);
+    return bytes;
+}
+
+/* ---- The writer, which reads the catalog without its lock ---- */
+
+static znear_view *snapshot_of(const entry *entry) {
+    znear_view *view;
+    /* The changes are logged and applied, so there is no way back; a few bytes will come free. */
+    while (znear_snapshot_take(entry->index, &view) != ZNEAR_OK) usleep(10000);
+    return view;
+}
+
+/* Under the lock. Returns the view that was published. */
+static znear_view *publish(catalog *catalog, entry *entry, znear_view *fresh) {
+    znear_view *stale = entry->published;
+    znear_info info;
+    znear_describe(fresh, &info);
+    entry->published = fresh;
+    catalog->bytes += info.bytes - entry->bytes;
+    entry->bytes = info.bytes;
+    entry->spare_bytes = info.spare_bytes;
+    return stale;
+}
+
+/* All at one moment, so that a backup never has a later write without an earlier one. */
+void catalog_publish(catalog *catalog) {
+    if (catalog->changed == NULL) return;
+    for (entry *entry = catalog->changed; entry != NULL; entry = entry->next_changed)
+        entry->in_hand = snapshot_of(entry);
+    pthread_mutex_lock(&catalog->lock);
+    for (entry *entry = catalog->changed; entry != NULL; entry = entry->next_changed)
+        entry->in_hand = publish(catalog, entry, entry->in_hand);
+    pthread_mutex_unlock(&catalog->lock);
+    for (entry *entry; (entry = catalog->changed) != NULL;) {
+        catalog->changed = entry->next_changed;
+        znear_snapshot_release(entry->in_hand);
+        entry->changed = false;
+        pthread_mutex_unlock(&entry->turn);
+    }
+}
+
+static int64_t read_clock(void *unused) {
+    (void)unused;
+    return wall_ms();
+}
+
+static void begin_change(catalog *catalog, entry *entry) {
+    if (entry->changed) return;
+    wait_for_turn(entry);
+    entry->changed = true;
+    entry->next_changed = catalog->changed;
+    catalog->changed = entry;
+}
+
+static bool create(catalog *catalog, size_t position, const record *record, problem *problem) {
+    if (!index_name_check(record->index, problem)) return false;
+    if (catalog->count == MAX_INDEXES) return REFUSE(problem, LIMIT, "a server holds at most %d indexes", MAX_INDEXES);
+    entry *made = calloc(1, sizeof *made + record->index.size + 1);
+    if (made == NULL) return REFUSE_MEMORY(problem);
+    *made = (entry){.holders = 1, .turn = PTHREAD_MUTEX_INITIALIZER, .gate = PTHREAD_MUTEX_INITIALIZER};
+    made->name = (znear_text){memcpy(made + 1, record->index.bytes, record->index.size), record->index.size};
+    znear_config config = record->config;
+    config.clock = read_clock;
+    if (!engine_did(znear_index_new(&config, &made->index), problem)) {
+        free(made);
+        return false;
+    }
+    znear_view *first = snapshot_of(made);
+    pthread_mutex_lock(&catalog->lock);
+    publish(catalog, made, first);
+    memmove(catalog->entries + position + 1, catalog->entries + position,
+            (catalog->count++ - position) * sizeof(entry *));
+    catalog->entries[position] = made;
+    pthread_mutex_unlock(&catalog->lock);
+    return true;
+}
+
+static void drop(catalog *catalog, size_t position) {
+    entry *dropped = catalog->entries[position];
+    pthread_mutex_lock(&catalog->lock);
+    memmove(catalog->entries + position, catalog->entries + position + 1,
+            (--catalog->count - position) * sizeof(entry *));
+    catalog->bytes -= dropped->bytes;
+    pthread_mutex_unlock(&catalog->lock);
+    entry_release(dropped);
+}
+
+bool catalog_apply(catalog *catalog, const record *record, int64_t now, znear_outcome *outcome, problem *problem) {
+    size_t position;
+    entry *target = find(catalog, record->index, &position);
+    if (record->type != RECORD_WRITE) catalog_publish(catalog); /* Nothing may show before what preceded it. */
+    if (record->type == RECORD_CREATE)
+        return target == NULL ? create(catalog, position, record, problem)
+                              : REFUSE(problem, EXISTS, "there already is an index '%s'", target->name.bytes);
+    if (target == NULL) return refuse_unknown(record->index, problem);
+    if (record->type == RECORD_DROP) return drop(catalog, position), true;
+
+    znear_info info;
+    znear_describe(target->published, &info);
+    if (!points_suit_index(&info.config, record->dimension, record->geo, problem)) return false;
+    begin_change(catalog, target);
+    znear_batch batch = {.changes = record->changes, .count = record->change_count, .now = now};
+    return engine_did(znear_write(target->index, &batch, outcome), problem);
+}
+
+void catalog_prefetch(catalog *catalog, const record *records, size_t count) {
+    size_t position, changes = 0;
+    const entry *target = count > 1 ? find(catalog, records[0].index, &position) : NULL;
+    if (target == NULL) return;
+    znear_info info;
+    znear_describe(target->published, &info);
+    const znear_change *coming[CATALOG_LOOKAHEAD];
+    for (size_t i = 0; i < count; i++)
+        if (records[i].change_count > 0 &&
+            (records[i].dimension == 0 || records[i].dimension == (size_t)info.config.dimension) &&
+            compare_names(records[i].index, target->name) == 0)
+            coming[changes++] = records[i].changes;
+    znear_prefetch(target->index, coming, changes);
+}
+
+bool catalog_tidy(catalog *catalog, size_t position, int64_t now) {
+    enum { STEP = 1024 };
+
+    entry *entry = catalog->entries[position];
+    size_t reclaimed;
+    begin_change(catalog, entry);
+    znear_status status = znear_tidy(entry->index, now, STEP, &reclaimed);
+    catalog_publish(catalog);
+    return status == ZNEAR_OK && reclaimed > 0;
+}

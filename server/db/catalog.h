@@ -1,0 +1,79 @@
+/* The named indexes, and the snapshot of each that readers currently see.
+ *
+ * One thread, the writer, changes the catalog and its indexes. Readers borrow published snapshots and never wait for
+ * it, except to read by id, which the engine does on the live index. */
+#pragma once
+
+#include <pthread.h>
+#include <stdatomic.h>
+
+#include "base/limits.h"
+#include "db/record.h"
+
+typedef struct entry {
+    atomic_size_t holders;
+    znear_index *index;
+    znear_view *published; /* under the catalog's lock, as are the two sizes */
+    size_t bytes, spare_bytes;
+    pthread_mutex_t turn;       /* the writer's, while the live index is ahead of `published` */
+    pthread_mutex_t gate;       /* held while waiting for the turn, so that no one who just had it gets back in first */
+    struct entry *next_changed; /* these three are the writer's */
+    znear_view *in_hand;
+    bool changed;
+    znear_text name; /* terminated */
+} entry;
+
+typedef struct catalog {
+    pthread_mutex_t lock;
+    entry **entries; /* by name */
+    size_t count;
+    size_t bytes;
+    entry *changed; /* those whose turn the writer holds */
+} catalog;
+
+bool catalog_init(catalog *catalog);
+void catalog_destroy(catalog *catalog);
+
+bool index_name_check(znear_text name, problem *problem);
+
+/* Refuses points of the wrong dimension or in the wrong columns. */
+bool points_suit_index(const znear_config *config, size_t dimension, bool geo, problem *problem);
+
+/* ---- Readers ---- */
+
+/* An index as it was published at one moment. Starts as {0}. */
+typedef struct lease {
+    entry *entry;
+    znear_view *view;
+} lease;
+
+/* Keeps what the lease holds if that is the index named. */
+bool catalog_lease(catalog *catalog, znear_text name, lease *lease, problem *problem);
+
+/* Leases of every index, by name; NULL if memory ran out. */
+lease *catalog_lease_all(catalog *catalog, size_t *count);
+
+void lease_end(lease *lease);
+void leases_free(lease *leases, size_t count);
+
+/* Takes the turn at the live index, and renews the lease to match it. Without `wait`, false if the writer has it. */
+bool lease_take_turn(catalog *catalog, lease *lease, bool wait);
+void lease_end_turn(lease *lease);
+
+/* The memory of all indexes, and how much of it the one named could fill without growing. */
+size_t catalog_bytes(catalog *catalog, znear_text name, size_t *spare);
+
+/* ---- The writer ---- */
+
+/* `outcome` may be NULL. The change to an existing index shows after catalog_publish(). */
+bool catalog_apply(catalog *catalog, const record *record, int64_t now, znear_outcome *outcome, problem *problem);
+
+enum { CATALOG_LOOKAHEAD = 16 };
+
+/* Starts fetching what the next few records will touch, so that their cache misses overlap. */
+void catalog_prefetch(catalog *catalog, const record *records, size_t count);
+
+/* Reclaims a little of what has expired by `now` in the index at `position`. Returns whether there is more. */
+bool catalog_tidy(catalog *catalog, size_t position, int64_t now);
+
+void catalog_publish(catalog *catalog);

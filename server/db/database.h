@@ -1,0 +1,42 @@
+/* The indexes, and the one path that every write takes:
+ *
+ *     log thread     admit against memory -> stamp the time -> log, in groups -> sync
+ *     apply thread   apply -> publish -> deliver
+ *
+ * So a reader never sees a write that a crash could undo. Applying depends only on the record, its time and the state,
+ * which is why replaying the log gives that state again. Without a folder the log is empty, and one thread does both.
+ */
+#pragma once
+
+#include "db/dump.h"
+#include "db/job.h"
+
+typedef struct database_options {
+    struct folder *folder; /* borrowed; NULL keeps nothing on disk */
+    size_t max_memory;
+    uint64_t snapshot_after;
+} database_options;
+
+typedef struct database {
+    catalog catalog;
+    struct storage *storage;
+    struct write_path *path;
+} database;
+
+/* Recovers what the folder holds. */
+bool database_open(database *database, const database_options *options, problem *problem);
+
+/* Finishes the jobs submitted, and waits until they are delivered. */
+void database_close(database *database);
+
+/* From any thread. Jobs are applied in the order submitted. */
+void database_submit(database *database, job_list jobs);
+
+static inline bool database_is_durable(const database *database) {
+    return database->storage != NULL;
+}
+
+static inline bool database_dump(database *database, dump **out, problem *problem) {
+    *out = dump_new(&database->catalog, 0, wall_ms());
+    return *out != NULL || REFUSE_MEMORY(problem);
+}

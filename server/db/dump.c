@@ -1,0 +1,104 @@
+#include "db/dump.h"
+
+#include "disk/format.h"
+
+enum { PIECE_BYTES = 1 << 20 };
+
+struct dump {
+    uint64_t sequence;
+    int64_t time;
+    uint64_t offset, sections; /* given out so far */
+    lease *leases;
+    size_t count, current;
+    znear_stream **streams; /* of each index; a stream holds its snapshot, and knows what that pins */
+    bool described;         /* the current index's creation has been given out */
+    znear_results results;
+};
+
+void dump_free(dump *dump) {
+    if (dump == NULL) return;
+    for (size_t i = 0; dump->streams != NULL && i < dump->count; i++) znear_stream_free(dump->streams[i]);
+    free(dump->streams);
+    leases_free(dump->leases, dump->count);
+    znear_results_release(&dump->results);
+    free(dump);
+}
+
+dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time) {
+    dump *made = calloc(1, sizeof *made);
+    if (made == NULL) return NULL;
+    made->sequence = sequence, made->time = time;
+    made->leases = catalog_lease_all(catalog, &made->count);
+    made->streams = calloc(made->count + 1, sizeof(znear_stream *));
+    bool good = made->leases != NULL && made->streams != NULL;
+    for (size_t i = 0; good && i < made->count; i++) {
+        znear_info info;
+        znear_describe(made->leases[i].view, &info);
+        /* Expiry is judged at the dump's own time: a write logged after it may still revive a point. */
+        znear_range all = {
+            .select = {.points = true, .all_fields = true, .expiry = info.expiring, .max_bytes = PIECE_BYTES},
+            .now = time};
+        good = znear_stream_range(made->leases[i].view, &all, &made->streams[i]) == ZNEAR_OK;
+    }
+    if (!good) dump_free(made);
+    return good ? made : NULL;
+}
+
+/* `record` is NULL for the last section. */
+static void add_section(dump *dump, const record *record, bytes *out) {
+    size_t start = section_begin(out);
+    if (record != NULL) record_encode(record, out);
+    section_seal(out, start, record != NULL ? SECTION_RECORDS : SECTION_END, dump->sections++, dump->time,
+                 dump->offset + start);
+}
+
+static bool add_from_index(dump *dump, bytes *out, problem *problem) {
+    lease *lease = &dump->leases[dump->current];
+    znear_info info;
+    znear_describe(lease->view, &info);
+    if (!dump->described) add_section(dump, &(record){RECORD_CREATE, lease->entry->name, info.config}, out);
+
+    const znear_results *rows = &dump->results;
+    if (!engine_did(znear_stream_next(dump->streams[dump->current], MAX_ROWS, &dump->results), problem)) return false;
+    znear_change put = {.count = rows->count,
+                        .ids = {rows->ids, rows->text_ids},
+                        .points = rows->points,
+                        .columns = rows->columns,
+                        .column_count = rows->column_count,
+                        .expires_at = rows->expires_at};
+    record write = {RECORD_WRITE,
+                    lease->entry->name,
+                    .changes = &put,
+                    .change_count = 1,
+                    .dimension = (size_t)info.config.dimension,
+                    .geo = info.config.metric == ZNEAR_GEO};
+    if (rows->count > 0) add_section(dump, &write, out);
+    dump->described = !rows->end;
+    if (rows->end) {
+        znear_stream_free(dump->streams[dump->current]);
+        dump->streams[dump->current++] = NULL;
+        lease_end(lease);
+    }
+    return true;
+}
+
+bool dump_next(dump *dump, bytes *out, bool *ended, problem *problem) {
+    file_header header = file_header_of(FILE_SNAPSHOT, dump->sequence);
+    if (dump->offset == 0) bytes_append(out, &header, sizeof header);
+    while (dump->current < dump->count && out->size < PIECE_BYTES / 4)
+        if (!add_from_index(dump, out, problem)) return false;
+    *ended = dump->current == dump->count;
+    if (*ended) add_section(dump, NULL, out);
+    dump->offset += out->size;
+    return !out->failed || REFUSE_MEMORY(problem);
+}
+
+znear_footprint dump_footprint(const dump *dump) {
+    znear_footprint total = {.own = 4 * (size_t)PIECE_BYTES};
+    for (size_t i = dump->current; i < dump->count; i++) {
+        znear_footprint one = znear_stream_footprint(dump->streams[i]);
+        total.own += one.own;
+        total.pinned = MAX(total.pinned, one.pinned);
+    }
+    return total;
+}

@@ -1,0 +1,15 @@
+/* A dump: the bytes of a snapshot file, made piece by piece from published views. Backups are the same thing. */
+#pragma once
+
+#include "db/catalog.h"
+
+typedef struct dump dump;
+
+/* Of the catalog as now published, less what expired by `time`. NULL if memory ran out. */
+dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time);
+void dump_free(dump *dump);
+
+/* Fills the empty `out` with the next megabyte or so. */
+bool dump_next(dump *dump, bytes *out, bool *ended, problem *problem);
+
+znear_footprint dump_footprint(const dump *dump);

@@ -1,0 +1,58 @@
+/* A record on its way through the write path, and then its result on the way back. */
+#pragma once
+
+#include "db/record.h"
+
+typedef struct job {
+    struct job *next;
+
+    /* The sender's. `deliver` is called on a thread of the write path, with a run of jobs that have the same one and
+     * the same `mailbox`, in the order they were submitted. */
+    void (*deliver)(void *mailbox, struct job *first, struct job *last);
+    void *mailbox, *sender;
+    uint64_t request_id;
+    int64_t deadline; /* by steady_us(); 0 for none */
+
+    size_t growth; /* an estimate of the memory it adds */
+
+    bool refused;
+    problem *problem; /* why; NULL if even that found no memory */
+    znear_outcome outcome;
+    size_t rows;
+
+    record_type type;
+    znear_text index;
+    size_t size; /* of the encoded record */
+    _Alignas(8) uint8_t record[];
+} job;
+
+/* NULL if memory ran out. `scratch` is any buffer, to encode in. */
+job *job_new(const record *record, bytes *scratch);
+void job_free(job *job);
+
+void job_refuse(job *job, const problem *problem);
+
+/* Starts as {0}. */
+typedef struct job_list {
+    job *first, *last;
+} job_list;
+
+static inline void job_list_join(job_list *list, job *first, job *last) {
+    if (first == NULL) return;
+    *(list->last != NULL ? &list->last->next : &list->first) = first;
+    list->last = last;
+    last->next = NULL;
+}
+
+/* NULL if the list is empty. */
+static inline job *job_list_pop(job_list *list) {
+    job *first = list->first;
+    if (first != NULL && (list->first = first->next) == NULL) list->last = NULL;
+    return first;
+}
+
+static inline job_list job_list_take(job_list *list) {
+    job_list taken = *list;
+    *list = (job_list){0};
+    return taken;
+}

@@ -1,0 +1,36 @@
+/* Records: the one form in which every change reaches an index, whether from a client, the log or a snapshot.
+ * docs/storage.md gives the encoding, which later releases must keep reading. */
+#pragma once
+
+#include "base/base.h"
+
+typedef enum record_type {
+    RECORD_CREATE = 1,
+    RECORD_DROP = 2,
+    RECORD_WRITE = 3,
+} record_type;
+
+typedef struct record {
+    record_type type;
+    znear_text index;
+
+    znear_config config; /* RECORD_CREATE */
+
+    znear_change *changes; /* RECORD_WRITE */
+    size_t change_count;
+    size_t dimension; /* of every point in the changes; 0 if there is none */
+    bool geo;         /* they were given as latitude and longitude */
+} record;
+
+/* Appends a multiple of 8 bytes, to `out` that holds such a multiple. Check out->failed. */
+void record_encode(const record *record, bytes *out);
+
+/* The size of the record that `data` starts with, or 0 if no record fits in `size`. */
+size_t record_size(const uint8_t *data, size_t size);
+
+/* `data` is aligned to 8, and the result borrows from it and from the arena. False if the bytes are
+ * no record or, with arena->failed, memory ran out. */
+bool record_decode(const uint8_t *data, size_t size, arena *arena, record *record);
+
+/* The number of rows in a write. */
+size_t record_rows(const record *record);

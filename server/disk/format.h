@@ -1,0 +1,88 @@
+/* The layout that logs, snapshots and backups share: a header, then checksummed sections. See docs/storage.md.
+ *
+ * log-N holds sections N, N + 1, ... of the one log; snapshot-N is the state before section N. */
+#pragma once
+
+#include "disk/folder.h"
+
+enum { FORMAT_VERSION = 1, FILE_NAME_BYTES = 48 };
+
+typedef enum file_type { FILE_LOG, FILE_SNAPSHOT } file_type;
+
+typedef struct file_header {
+    char magic[8];
+    uint64_t version;
+    uint64_t sequence; /* the N of its name */
+    uint64_t checksum;
+} file_header;
+
+typedef enum section_type {
+    SECTION_RECORDS = 1,
+    SECTION_VOID = 2, /* a void_note */
+    SECTION_END = 3,  /* closes a snapshot; in a log, marks a clean stop */
+} section_type;
+
+/* Its checksum is seeded with its offset, so that no stray copy of a section passes for one. */
+typedef struct section_head {
+    uint32_t size; /* of the body that follows; a multiple of 8 */
+    uint32_t type;
+    uint64_t sequence; /* in a snapshot these count from 0 */
+    int64_t time;      /* of its records, in milliseconds since 1970 */
+    uint64_t body_checksum, checksum;
+} section_head;
+
+/* A logged record that found no memory, and was refused. Replay must skip it, though it might now succeed. */
+typedef struct void_note {
+    uint64_t sequence, position;
+} void_note;
+
+typedef struct file_name {
+    char text[FILE_NAME_BYTES];
+} file_name;
+
+file_name file_name_of(file_type type, uint64_t sequence, bool unfinished);
+
+/* False if it is none of ours. */
+bool file_name_parse(const char *name, file_type *type, uint64_t *sequence, bool *unfinished);
+
+file_header file_header_of(file_type type, uint64_t sequence);
+
+/* Leaves room for a head, and returns where. The caller appends the body and then seals the section. */
+size_t section_begin(bytes *out);
+void section_seal(bytes *out, size_t start, section_type type, uint64_t sequence, int64_t time, uint64_t offset);
+
+/* Syncs an unfinished file and gives it its proper name, durably. Returns 0 or an errno. */
+int file_finish(folder *folder, int file, file_type type, uint64_t sequence);
+
+/* ---- Reading ---- */
+
+typedef struct file_reader {
+    folder *folder;
+    const char *name;
+    int file;
+    uint64_t size;
+    uint64_t offset; /* of the next section */
+    file_header header;
+
+    section_head head;   /* of the latest section, and ... */
+    const uint8_t *body; /* ... its body, valid until the next call */
+
+    bytes window;
+    uint64_t window_offset;
+} file_reader;
+
+typedef enum reading {
+    READ_GOOD,
+    READ_END,
+    READ_DAMAGE, /* at reader->offset */
+    READ_FAILED, /* see the problem */
+} reading;
+
+/* Call reader_close() afterwards, whatever this returns. After READ_DAMAGE the sections can still be read. */
+reading reader_open(file_reader *reader, folder *folder, const char *name, file_type type, problem *problem);
+void reader_close(file_reader *reader);
+
+reading reader_next(file_reader *reader, problem *problem);
+
+/* After READ_DAMAGE, moves to the next sound section head: READ_GOOD, or READ_END if there is none. */
+reading reader_skip_damage(file_reader *reader, problem *problem);

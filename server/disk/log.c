@@ -1,0 +1,145 @@
+#include "disk/log.h"
+
+#include <fcntl.h>
+
+static bool refuse_log(const write_log *log, const char *action, int error, problem *problem) {
+    return refuse_file(log->folder, action, file_name_of(FILE_LOG, log->end.file, false).text, error, problem);
+}
+
+static void mark_broken(write_log *log, const problem *cause) {
+    if (log->broken) return;
+    log->broken = true;
+    describe_problem(&log->cause, CODE(UNAVAILABLE), "the server takes no writes until it is restarted: %s",
+                     cause->message);
+    say("%s", log->cause.message);
+}
+
+/* Cuts the file at the end of the log, durably. */
+static int trim(write_log *log) {
+    int error = log->folder->truncate(log->folder, log->file, log->end.offset);
+    log->zeroed = log->end.offset;
+    return error == 0 ? log->folder->sync(log->folder, log->file) : error;
+}
+
+static bool start_file(write_log *log, problem *problem) {
+    folder *folder = log->folder;
+    uint64_t sequence = log->end.sequence;
+    file_name name = file_name_of(FILE_LOG, sequence, true);
+    file_header header = file_header_of(FILE_LOG, sequence);
+    int file = -1, error = folder->open(folder, name.text, O_RDWR | O_CREAT | O_TRUNC, &file);
+    if (error == 0) error = folder->write(folder, file, &header, sizeof header, 0);
+    bool may_exist = error == 0;
+    if (error == 0) error = file_finish(folder, file, FILE_LOG, sequence);
+    if (error != 0) {
+        if (file >= 0) folder->close(folder, file);
+        refuse_file(folder, "create", name.text, error, problem);
+        if (may_exist) mark_broken(log, problem); /* It would claim the sections that the old file went on with. */
+        folder->remove(folder, name.text);
+        return false;
+    }
+    if (log->file >= 0) folder->close(folder, log->file);
+    log->file = file;
+    log->end.file = sequence;
+    log->zeroed = log->end.offset = sizeof header;
+    return true;
+}
+
+bool log_open(write_log *log, folder *folder, log_end end, problem *problem) {
+    *log = (write_log){.folder = folder, .lock = PTHREAD_MUTEX_INITIALIZER, .file = -1, .end = end};
+    if (end.file == 0) return start_file(log, problem);
+    /* What a killed process wrote may not have reached the disk, yet readers are about to see it. */
+    int error = folder->open(folder, file_name_of(FILE_LOG, end.file, false).text, O_RDWR, &log->file);
+    if (error == 0) error = trim(log);
+    if (error == 0) error = folder->sync_names(folder);
+    if (error != 0 && log->file >= 0) folder->close(folder, log->file);
+    return error == 0 || refuse_log(log, "open", error, problem);
+}
+
+/* A sync over blocks that are already written touches no metadata, and takes less than half the time. */
+static void zero_ahead(write_log *log, uint64_t end) {
+    enum { STEP = 1 << 20 };
+
+    static const uint8_t zeros[STEP];
+    if (end <= log->zeroed || log->section.size > STEP / 8) return;
+    uint64_t size = MIN(STEP, 4 * end);
+    if (log->folder->write(log->folder, log->file, zeros, size, end) == 0) log->zeroed = end + size;
+}
+
+/* Writes log->section, which lacks only its head. */
+static bool append(write_log *log, section_type type, int64_t time, problem *problem) {
+    folder *folder = log->folder;
+    bytes *section = &log->section;
+    section_seal(section, 0, type, log->end.sequence, time, log->end.offset);
+    if (log->broken) return *problem = log->cause, false;
+    if (section->failed) return REFUSE_MEMORY(problem);
+
+    int error = folder->write(folder, log->file, section->data, section->size, log->end.offset);
+    if (error != 0) {
+        refuse_log(log, "write", error, problem);
+        if (trim(log) == 0) return false; /* A full disk may have room later. */
+    } else {
+        zero_ahead(log, log->end.offset + section->size);
+        error = folder->sync(folder, log->file);
+        if (error == 0) return log->end.offset += section->size, log->end.sequence++, true;
+        refuse_log(log, "sync", error, problem);
+        trim(log); /* So that most likely a restart agrees with what readers saw. */
+    }
+    mark_broken(log, problem);
+    problem->code = CODE(OUTCOME_UNKNOWN);
+    return false;
+}
+
+static void begin(write_log *log) {
+    pthread_mutex_lock(&log->lock);
+    log->section.size = 0;
+    section_begin(&log->section);
+}
+
+static bool finish(write_log *log, bool result) {
+    if (log->section.failed || log->section.capacity > 4 << 20) bytes_release(&log->section);
+    pthread_mutex_unlock(&log->lock);
+    return result;
+}
+
+bool log_append_records(write_log *log, const job *jobs, int64_t time, uint64_t *sequence, uint64_t *size,
+                        problem *problem) {
+    begin(log);
+    for (const job *job = jobs; job != NULL; job = job->next)
+        if (!job->refused) bytes_append(&log->section, job->record, job->size);
+    *sequence = log->end.sequence;
+    bool appended = append(log, SECTION_RECORDS, time, problem);
+    if (appended) *size += log->section.size;
+    return finish(log, appended);
+}
+
+bool log_append_void(write_log *log, void_note note, int64_t time, problem *problem) {
+    begin(log);
+    bytes_append(&log->section, &note, sizeof note);
+    bool appended = append(log, SECTION_VOID, time, problem);
+    if (!appended) mark_broken(log, problem);
+    return finish(log, appended);
+}
+
+static bool rotate(write_log *log, problem *problem) {
+    if (log->broken) return *problem = log->cause, false;
+    if (log->end.file == log->end.sequence) return true;
+    int error = trim(log); /* Only the last file may have a tail. */
+    if (error == 0) return start_file(log, problem);
+    refuse_log(log, "sync", error, problem);
+    mark_broken(log, problem);
+    return false;
+}
+
+bool log_rotate(write_log *log, uint64_t *sequence, problem *problem) {
+    pthread_mutex_lock(&log->lock);
+    *sequence = log->end.sequence;
+    return finish(log, rotate(log, problem));
+}
+
+void log_close(write_log *log) {
+    problem problem;
+    begin(log);
+    if (finish(log, append(log, SECTION_END, wall_ms(), &problem))) trim(log);
+    log->folder->close(log->folder, log->file);
+    bytes_release(&log->section);
+}

@@ -1,0 +1,197 @@
+#include "disk/recovery.h"
+
+#include <inttypes.h>
+
+typedef struct recovery {
+    folder *folder;
+    catalog *catalog;
+    bool salvage;
+    recovered found;
+    problem *problem;
+    bytes logs;  /* their sequences, rising */
+    bytes voids; /* void_notes, in the order of the records they name */
+    size_t voids_passed;
+    arena arena;
+} recovery;
+
+static int compare_sequences(const void *a, const void *b) {
+    return (*(const uint64_t *)a > *(const uint64_t *)b) - (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
+static bool list_files(recovery *self) {
+    bytes names = {0};
+    int error = self->folder->list(self->folder, &names);
+    for (size_t at = 0; error == 0 && at < names.size; at += strlen((char *)names.data + at) + 1) {
+        file_type type;
+        uint64_t sequence;
+        bool unfinished;
+        if (!file_name_parse((char *)names.data + at, &type, &sequence, &unfinished) || unfinished) continue;
+        if (type == FILE_LOG) bytes_append(&self->logs, &sequence, sizeof sequence);
+        if (type == FILE_SNAPSHOT) self->found.snapshot = MAX(self->found.snapshot, sequence);
+    }
+    bytes_release(&names);
+    if (error != 0) return refuse_file(self->folder, "list", "", error, self->problem);
+    if (self->logs.failed) return REFUSE_MEMORY(self->problem);
+    if (self->logs.size > 0) qsort(self->logs.data, self->logs.size / 8, 8, compare_sequences);
+    return true;
+}
+
+static void recovery_end(recovery *self) {
+    bytes_release(&self->logs);
+    bytes_release(&self->voids);
+    arena_release(&self->arena);
+}
+
+/* Returns whether to go on. A log is read twice, and only the second reading is `loud`. */
+static bool meet_damage(recovery *self, const char *name, uint64_t offset, const char *what, bool loud) {
+    describe_problem(self->problem, CODE(INVALID), "%s/%s is damaged at offset %" PRIu64 ": %s", self->folder->path,
+                     name, offset, what);
+    if (self->salvage && loud) say("%s; skipped", self->problem->message), self->found.damages++;
+    return self->salvage;
+}
+
+static bool is_void(recovery *self, uint64_t sequence, uint64_t position) {
+    const void_note *notes = (const void_note *)self->voids.data;
+    for (; self->voids_passed < self->voids.size / sizeof *notes; self->voids_passed++) {
+        const void_note *note = &notes[self->voids_passed];
+        if (note->sequence > sequence || (note->sequence == sequence && note->position >= position))
+            return note->sequence == sequence && note->position == position;
+    }
+    return false;
+}
+
+/* A logged record may have been refused when it was new, and is then refused again. One in a snapshot never is. */
+static bool apply_section(recovery *self, const file_reader *reader, file_type type) {
+    const section_head *head = &reader->head;
+    uint64_t offset = reader->offset - head->size - sizeof *head;
+    wall_reached(head->time);
+    for (size_t at = 0, position = 0, size; head->type == SECTION_RECORDS && at < head->size; at += size, position++) {
+        record record;
+        problem refusal;
+        arena_reset(&self->arena, SIZE_MAX);
+        size = record_size(reader->body + at, head->size - at);
+        if (size == 0 || !record_decode(reader->body + at, size, &self->arena, &record))
+            return self->arena.failed ? REFUSE_MEMORY(self->problem)
+                                      : meet_damage(self, reader->name, offset, "a record is malformed", true);
+        if (type == FILE_LOG && is_void(self, head->sequence, position)) continue;
+        if (catalog_apply(self->catalog, &record, head->time, NULL, &refusal)) continue;
+        if (refusal.code == CODE(NO_MEMORY)) return REFUSE_MEMORY(self->problem);
+        if (type == FILE_SNAPSHOT && !meet_damage(self, reader->name, offset, refusal.message, true)) return false;
+    }
+    return true;
+}
+
+/* One reading of one file. */
+typedef struct pass {
+    file_type type;
+    const char *name;
+    uint64_t sequence; /* that the next section must have */
+    bool applies;      /* else it only checks, and collects voids */
+    bool may_be_torn;
+    uint64_t end; /* the offset after the last sound section */
+    bool closed;  /* that was a SECTION_END */
+} pass;
+
+static bool take_section(recovery *self, pass *pass, const file_reader *reader) {
+    const section_head *head = &reader->head;
+    if (head->sequence != pass->sequence &&
+        !meet_damage(self, pass->name, pass->end, "sections are missing or out of order", pass->applies))
+        return false;
+    pass->sequence = head->sequence + 1;
+    pass->end = reader->offset;
+    pass->closed = head->type == SECTION_END;
+    if (pass->applies) return apply_section(self, reader, pass->type);
+    if (head->type == SECTION_VOID && head->size == sizeof(void_note))
+        bytes_append(&self->voids, reader->body, head->size);
+    return !self->voids.failed || REFUSE_MEMORY(self->problem);
+}
+
+/* Returns READ_GOOD to go on reading, READ_END, or READ_FAILED. */
+static reading pass_damage(recovery *self, pass *pass, file_reader *reader) {
+    uint64_t offset = reader->offset;
+    reading beyond = reader_skip_damage(reader, self->problem);
+    if (beyond == READ_END && pass->may_be_torn && offset > 0) {
+        if (pass->applies)
+            say("%s/%s: dropped %" PRIu64 " bytes of torn or zero-filled tail at offset %" PRIu64
+                ", left by an unclean stop",
+                self->folder->path, pass->name, reader->size - offset, offset);
+        return READ_END;
+    }
+    const char *what = offset > 0 ? "a checksum does not match" : "it does not start with a znear header";
+    if (beyond == READ_FAILED || !meet_damage(self, pass->name, offset, what, pass->applies)) return READ_FAILED;
+    if (beyond == READ_GOOD) pass->sequence = reader->head.sequence;
+    return beyond;
+}
+
+static bool read_file(recovery *self, pass *pass) {
+    file_reader reader;
+    reading state = reader_open(&reader, self->folder, pass->name, pass->type, self->problem);
+    pass->end = reader.offset;
+    for (;;) {
+        if (state == READ_DAMAGE) state = pass_damage(self, pass, &reader);
+        if (state != READ_GOOD) break;
+        state = reader_next(&reader, self->problem);
+        if (state == READ_GOOD && !take_section(self, pass, &reader)) state = READ_FAILED;
+    }
+    reader_close(&reader);
+    return state == READ_END;
+}
+
+static bool read_snapshot(recovery *self, const char *name) {
+    pass pass = {.type = FILE_SNAPSHOT, .name = name, .applies = true};
+    if (!read_file(self, &pass)) return false;
+    self->found.snapshot_bytes = pass.end;
+    return pass.closed || meet_damage(self, name, pass.end, "it is cut short", true);
+}
+
+static bool meet_gap(recovery *self, uint64_t sequence, bool loud) {
+    return meet_damage(self, file_name_of(FILE_LOG, sequence, false).text, 0,
+                       "the file is missing, and no snapshot covers it", loud);
+}
+
+static bool read_logs(recovery *self, bool applies) {
+    const uint64_t *logs = (const uint64_t *)self->logs.data;
+    size_t count = self->logs.size / sizeof *logs;
+    log_end end = {.sequence = MAX(self->found.snapshot, 1)};
+    self->found.log_bytes = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (logs[i] < self->found.snapshot) continue;
+        if (logs[i] != end.sequence && !meet_gap(self, end.sequence, applies)) return false;
+        file_name name = file_name_of(FILE_LOG, logs[i], false);
+        pass pass = {FILE_LOG, name.text, logs[i], applies, .may_be_torn = i + 1 == count};
+        if (!read_file(self, &pass)) return false;
+        end = (log_end){logs[i], pass.end, pass.sequence};
+        self->found.log_bytes += pass.end;
+    }
+    self->found.end = end;
+    return end.file != 0 || self->found.snapshot == 0 || meet_gap(self, end.sequence, applies);
+}
+
+bool recover_folder(folder *folder, catalog *catalog, bool salvage, recovered *found, problem *problem) {
+    recovery self = {.folder = folder, .catalog = catalog, .salvage = salvage, .problem = problem};
+    bool good = list_files(&self) && read_logs(&self, false) &&
+                (self.found.snapshot == 0 ||
+                 read_snapshot(&self, file_name_of(FILE_SNAPSHOT, self.found.snapshot, false).text)) &&
+                read_logs(&self, true);
+    catalog_publish(catalog);
+    *found = self.found;
+    recovery_end(&self);
+    return good;
+}
+
+bool recover_backup(folder *folder, const char *name, catalog *catalog, problem *problem) {
+    recovery self = {.folder = folder, .catalog = catalog, .problem = problem};
+    bool good = read_snapshot(&self, name);
+    catalog_publish(catalog);
+    recovery_end(&self);
+    return good;
+}
+
+bool folder_is_unused(folder *folder, problem *problem) {
+    recovery self = {.folder = folder, .problem = problem};
+    bool unused = list_files(&self) &&
+                  ((self.logs.size == 0 && self.found.snapshot == 0) ||
+                   REFUSE(problem, EXISTS, "%s already holds data; name an empty folder with --data", folder->path));
+    recovery_end(&self);
+    return unused;
+}

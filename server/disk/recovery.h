@@ -1,0 +1,21 @@
+/* Reading a data folder or a backup into a catalog. Nothing here writes to a file. */
+#pragma once
+
+#include "db/catalog.h"
+#include "disk/log.h"
+
+typedef struct recovered {
+    log_end end;
+    uint64_t snapshot; /* its sequence; 0 for none */
+    uint64_t snapshot_bytes, log_bytes;
+    size_t damages; /* places skipped by a salvage */
+} recovered;
+
+/* Loads the newest snapshot and replays the log after it. A torn tail is dropped. Any other damage fails the call, or
+ * with `salvage` is reported and skipped. */
+bool recover_folder(folder *folder, catalog *catalog, bool salvage, recovered *found, problem *problem);
+
+bool recover_backup(folder *folder, const char *name, catalog *catalog, problem *problem);
+
+/* Whether the folder has no log and no snapshot. */
+bool folder_is_unused(folder *folder, problem *problem);

@@ -1,0 +1,14 @@
+/* Writing snapshot files, and removing what they make needless. */
+#pragma once
+
+#include <stdatomic.h>
+
+#include "db/dump.h"
+#include "disk/format.h"
+
+/* Writes snapshot-N durably, and sets *size. Gives up, leaving nothing, once *cancelled is set. */
+bool snapshot_write(folder *folder, dump *dump, uint64_t sequence, const atomic_bool *cancelled, uint64_t *size,
+                    problem *problem);
+
+/* Removes the logs and snapshots below snapshot-N. A failure just leaves them for the next time. */
+void snapshot_prune(folder *folder, uint64_t sequence);

@@ -1,0 +1,214 @@
+/* zneard: reads its options, recovers its data, and serves until it is told to stop. */
+#include <errno.h>
+#include <libgen.h>
+#include <locale.h>
+#include <poll.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "base/machine.h"
+#include "disk/storage.h"
+#include "net/listener.h"
+#include "options.h"
+
+typedef struct server {
+    const options *options;
+    tokens tokens;
+    tls_identity tls;
+    listener listener;
+    folder *folder;
+    database database;
+    network network;
+    worker *workers;
+    size_t worker_count;
+} server;
+
+static uint64_t or_default(uint64_t given, uint64_t fallback) {
+    return given != 0 ? given : fallback;
+}
+
+static limits choose_limits(const options *options, size_t threads) {
+    const size_t memory = or_default(options->max_memory, machine_memory() / 100 * 65), own_files = 32 + 8 * threads;
+    size_t connections = or_default(options->max_connections, 10000),
+           files = machine_allow_files(connections + own_files);
+    if (files < connections + own_files) {
+        connections = files > own_files ? files - own_files : 1;
+        say("the limit on open files allows only %zu connections", connections);
+    }
+    return (limits){
+        .memory = memory,
+        .client_memory = or_default(options->client_memory, MAX(memory / 5, 3 * (size_t)MAX_FRAME_BYTES)),
+        .pinned_memory = or_default(options->pinned_memory, memory / 4),
+        .connections = connections,
+        .request_us = (int64_t)or_default(options->request_timeout, 60) * 1000000,
+        .idle_us = (int64_t)or_default(options->idle_timeout, 300) * 1000000,
+    };
+}
+
+/* Each is loaded even if the other is faulty, so that a bad certificate cannot keep a withdrawn token alive. */
+static bool load_secrets(server *server, problem *problem) {
+    const options *options = server->options;
+    struct problem cause;
+    bool tokens = options->token_file == NULL || tokens_load(&server->tokens, options->token_file, &cause) ||
+                  REFUSE(problem, INVALID, "cannot use the token file %s: %s", options->token_file, cause.message);
+    bool tls =
+        options->tls_cert == NULL || tls_identity_load(&server->tls, options->tls_cert, options->tls_key, problem);
+    return tokens && tls;
+}
+
+static bool check_exposure(const server *server, problem *problem) {
+    const options *options = server->options;
+    if (server->listener.loopback || (options->token_file != NULL && options->tls_cert != NULL)) return true;
+    if (options->insecure)
+        say("warning: listening beyond loopback without %s", options->token_file == NULL ? "tokens" : "TLS");
+    return options->insecure || REFUSE(problem, INVALID,
+                                       "listening on %s, beyond loopback, needs --token-file, --tls-cert and "
+                                       "--tls-key; or --insecure, on a network you trust",
+                                       server->listener.address);
+}
+
+static bool restore(folder *target, const char *path, problem *problem) {
+    char *for_folder = strdup(path), *for_name = strdup(path);
+    folder *source = NULL;
+    bool done = for_folder == NULL || for_name == NULL
+                    ? REFUSE_MEMORY(problem)
+                    : (source = folder_open(dirname(for_folder), FOLDER_PEEK, problem)) != NULL &&
+                          storage_restore(target, source, basename(for_name), problem);
+    if (source != NULL) source->free(source);
+    free(for_folder);
+    free(for_name);
+    return done;
+}
+
+static bool open_folder(server *server, problem *problem) {
+    const options *options = server->options;
+    if (options->memory_only) return true;
+    server->folder = folder_open(options->data != NULL ? options->data : "znear-data", FOLDER_OWN, problem);
+    return server->folder != NULL && (options->restore == NULL || restore(server->folder, options->restore, problem));
+}
+
+static bool repair(server *server, problem *problem) {
+    size_t damages;
+    folder *source = folder_open(server->options->repair, FOLDER_STUDY, problem);
+    bool done =
+        source != NULL && open_folder(server, problem) && storage_repair(server->folder, source, &damages, problem);
+    if (done) say("saved %s into %s, skipping damage in %zu places", source->path, server->folder->path, damages);
+    if (source != NULL) source->free(source);
+    return done;
+}
+
+static bool open_database(server *server, problem *problem) {
+    database_options options = {server->folder, server->network.service.limits.memory,
+                                or_default(server->options->snapshot_after, 32 << 20)};
+    struct problem cause;
+    if (database_open(&server->database, &options, &cause)) return true;
+    if (cause.code != CODE(INVALID)) return *problem = cause, false;
+    return REFUSE(
+        problem, INVALID,
+        "%s. Nothing was changed. Restore a backup, or save the rest with: zneard --repair %s --data NEW-FOLDER",
+        cause.message, server->folder->path);
+}
+
+/* Accepts connections until a signal says stop. */
+static void attend(server *server, int signals) {
+    struct pollfd watched[1 + MAX_LISTEN_SOCKETS] = {{.fd = signals, .events = POLLIN}};
+    for (size_t i = 0; i < server->listener.count; i++)
+        watched[1 + i] = (struct pollfd){server->listener.sockets[i], POLLIN};
+    for (;;) {
+        poll(watched, 1 + server->listener.count, -1);
+        listener_accept(&server->listener, &server->network, server->workers, server->worker_count);
+        struct signalfd_siginfo signal;
+        problem problem;
+        if (read(signals, &signal, sizeof signal) != sizeof signal) continue;
+        if (signal.ssi_signo != SIGHUP) return;
+        if (load_secrets(server, &problem))
+            say("reloaded the tokens and the certificate");
+        else
+            say("kept what was loaded before: %s", problem.message);
+    }
+}
+
+static bool run_workers(server *server, size_t count, int signals, problem *problem) {
+    server->workers = calloc(count, sizeof *server->workers);
+    bool good = server->workers != NULL || REFUSE_MEMORY(problem);
+    while (good && server->worker_count < count)
+        server->worker_count += good = worker_start(&server->workers[server->worker_count], &server->network, problem);
+    good = good && listener_start(&server->listener, problem);
+    if (good) {
+        say("znear %s is listening on %s (%zu indexes %s%s%s%s)", znear_version(), server->listener.address,
+            server->database.catalog.count, server->folder != NULL ? "in " : "in memory only",
+            server->folder != NULL ? server->folder->path : "", server->network.tls != NULL ? ", TLS" : "",
+            server->tokens.required ? ", tokens" : "");
+        attend(server, signals);
+    }
+    listener_close(&server->listener);
+    for (size_t i = 0; i < server->worker_count; i++) worker_stop(&server->workers[i]);
+    for (size_t i = 0; i < server->worker_count; i++) worker_join(&server->workers[i]);
+    return good;
+}
+
+/* Every thread inherits the mask, so these signals arrive only through the descriptor. */
+static int watch_signals(void) {
+    sigset_t set;
+    sigemptyset(&set);
+    sigaddset(&set, SIGTERM), sigaddset(&set, SIGINT), sigaddset(&set, SIGHUP);
+    pthread_sigmask(SIG_BLOCK, &set, NULL);
+    return signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
+}
+
+/* A bad ZNEAR_KERNEL would otherwise show as every logged index being refused. */
+static bool check_engine(problem *problem) {
+    znear_index *index;
+    bool works = engine_did(znear_index_new(&(znear_config){.dimension = 1}, &index), problem);
+    znear_index_free(index);
+    return works;
+}
+
+static bool serve(server *server, problem *problem) {
+    const options *options = server->options;
+    size_t threads = or_default(options->threads, machine_cores());
+    server->tokens.required = options->token_file != NULL;
+    server->network.service = (service){&server->database, &server->tokens, choose_limits(options, threads)};
+    server->network.tls = options->tls_cert != NULL ? &server->tls : NULL;
+    int signals = watch_signals();
+    if (signals < 0) return REFUSE(problem, UNAVAILABLE, "cannot watch for signals: %s", strerror(errno));
+    if (!load_secrets(server, problem) ||
+        !listener_bind(&server->listener, options->listen != NULL ? options->listen : DEFAULT_ADDRESS, problem) ||
+        !check_exposure(server, problem) || !open_folder(server, problem) || !open_database(server, problem))
+        return false;
+    bool served = run_workers(server, threads, signals, problem);
+    database_close(&server->database);
+    free(server->workers);
+    if (served) say("stopped");
+    return served;
+}
+
+int main(int argc, char **argv) {
+    setlocale(LC_CTYPE, "C.UTF-8");
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+    setenv("UV_THREADPOOL_SIZE", "64", false); /* Enough that long queries share the cores and do not queue. */
+
+    options options;
+    problem problem;
+    int status = 0;
+    if (!options_read(&options, argc, argv, &problem)) {
+        fprintf(stderr, "zneard: %s; see zneard --help\n", problem.message);
+        status = 2;
+    } else if (options.help) {
+        options_print_help();
+    } else if (options.version) {
+        printf("zneard %s\n", znear_version());
+    } else {
+        server server = {.options = &options, .tokens = TOKENS_NONE, .tls = TLS_IDENTITY_NONE};
+        status = check_engine(&problem) && (options.repair != NULL ? repair : serve)(&server, &problem) ? 0 : 1;
+        if (status != 0) fprintf(stderr, "zneard: %s\n", problem.message);
+        if (server.folder != NULL) server.folder->free(server.folder);
+        tokens_destroy(&server.tokens);
+        tls_identity_destroy(&server.tls);
+    }
+    options_release(&options);
+    return status;
+}

@@ -1,0 +1,262 @@
+#include "net/connection.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+enum { KEEPALIVE_SECONDS = 120, LINGER_US = 1000000, KEPT_BUFFER_BYTES = 512 << 10 };
+
+static uv_stream_t *stream_of(connection *self) {
+    return (uv_stream_t *)&self->socket;
+}
+
+/* ---- Closing ---- */
+
+/* The connection outlives its socket while the write path or another thread still points at it. */
+static void free_if_unused(connection *self) {
+    if (!self->closed || self->away || self->scheduled || self->session.pending_writes > 0) return;
+    worker *worker = self->worker;
+    TAILQ_REMOVE(&worker->connections, self, in_all);
+    worker->network->client_bytes -= self->footprint;
+    worker->network->connections--;
+    session_destroy(&self->session);
+    SSL_free(self->tls);
+    bytes_release(&self->wire);
+    free(self);
+    worker_note_departure(worker);
+}
+
+static void on_closed(uv_handle_t *socket) {
+    connection *self = socket->data;
+    self->closed = true;
+    free_if_unused(self);
+}
+
+static void close_now(connection *self) {
+    self->session.abandoned = true;
+    if (!self->closing) uv_close((uv_handle_t *)&self->socket, on_closed);
+    self->closing = true;
+}
+
+/* Closing with input unread would reset the connection, and the client might never see its last error. */
+static void close_gently(connection *self) {
+    uv_os_fd_t descriptor;
+    if (self->input_ended || self->worker->stop_by != 0 || uv_fileno((uv_handle_t *)&self->socket, &descriptor) != 0) {
+        close_now(self);
+    } else if (self->linger_until == 0) {
+        shutdown(descriptor, SHUT_WR);
+        self->linger_until = steady_us() + LINGER_US;
+    }
+}
+
+/* ---- Sending ---- */
+
+static void on_written(uv_write_t *write, int status) {
+    connection *self = write->handle->data;
+    self->writing = false;
+    self->wire.size = 0;
+    if (status != 0) close_now(self);
+    if (!self->closing) connection_advance(self);
+}
+
+static void flush(connection *self) {
+    bytes *output = &self->session.output, *wire = &self->wire;
+    if (self->writing) return;
+    if (self->tls == NULL) {
+        bytes spent = *wire;
+        *wire = *output;
+        *output = spent;
+    } else if (!tls_send(self->tls, output, wire)) {
+        close_now(self);
+        return;
+    }
+    uv_buf_t rest = uv_buf_init((char *)wire->data, (unsigned)wire->size);
+    int sent = rest.len > 0 ? uv_try_write(stream_of(self), &rest, 1) : 0;
+    if (sent > 0) rest.base += sent, rest.len -= (size_t)sent;
+    if (rest.len == 0) {
+        wire->size = 0;
+        if (wire->capacity > KEPT_BUFFER_BYTES) bytes_release(wire);
+    } else if ((sent >= 0 || sent == UV_EAGAIN) && uv_write(&self->write, stream_of(self), &rest, 1, on_written) == 0) {
+        self->writing = true;
+        self->unwritten = rest.len;
+        self->last_progress = steady_us();
+    } else {
+        close_now(self);
+    }
+    if (output->size == 0 && output->capacity > KEPT_BUFFER_BYTES) bytes_release(output);
+}
+
+/* ---- Receiving ---- */
+
+static void lend_buffer(uv_handle_t *socket, size_t suggested, uv_buf_t *buffer) {
+    (void)suggested;
+    connection *self = socket->data;
+    *buffer = uv_buf_init(self->worker->read_buffer, self->session.rights == RIGHTS_NONE ? 4096 : READ_BUFFER_BYTES);
+}
+
+static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
+    static const problem not_plain = {CODE(UNAUTHENTICATED), "this server speaks only TLS"};
+    connection *self = socket->data;
+    session *session = &self->session;
+    if (size < 0 && size != UV_EOF) {
+        close_now(self);
+        return;
+    }
+    self->input_ended |= size == UV_EOF;
+    if (size > 0 && !session->closing) {
+        enum { TLS_HANDSHAKE = 22 };
+
+        if (self->tls != NULL && session->last_input == 0 && buffer->base[0] != TLS_HANDSHAKE) {
+            SSL_free(self->tls);
+            self->tls = NULL;
+            session_close(session, &not_plain);
+        } else if (self->tls != NULL) {
+            tls_state state = tls_receive(self->tls, buffer->base, (size_t)size, &session->input);
+            self->input_ended |= state != TLS_OPEN;
+            session->closing |= state == TLS_FAILED;
+        } else {
+            bytes_append(&session->input, buffer->base, (size_t)size);
+        }
+        session->last_input = steady_us();
+    }
+    if (!self->scheduled || self->input_ended || !session_wants_input(session)) connection_advance(self);
+}
+
+static void set_reading(connection *self, bool wanted) {
+    if (self->closing || wanted == self->reading) return;
+    self->reading = wanted;
+    if ((wanted ? uv_read_start(stream_of(self), lend_buffer, on_read) : uv_read_stop(stream_of(self))) != 0)
+        close_now(self);
+}
+
+/* ---- Running the session ---- */
+
+static void submit_writes(connection *self) {
+    job_list jobs = job_list_take(&self->session.writes);
+    if (jobs.first == NULL) return;
+    for (job *job = jobs.first; job != NULL; job = job->next)
+        job->deliver = worker_deliver, job->mailbox = self->worker, job->sender = self;
+    database_submit(self->worker->network->service.database, jobs);
+}
+
+static void work_away(uv_work_t *work) {
+    setpriority(PRIO_PROCESS, (id_t)gettid(), 5); /* The loops come first. Linux gives each thread its own. */
+    session_run_patiently(&((connection *)work->data)->session);
+}
+
+static void come_back(uv_work_t *work, int status) {
+    (void)status;
+    connection *self = work->data;
+    self->away = false;
+    submit_writes(self);
+    for (job *job; (job = job_list_pop(&self->finished)) != NULL;)
+        session_finish_write(&self->session, job, &self->worker->workspace);
+    connection_advance(self);
+}
+
+void connection_finish_write(connection *self, job *job) {
+    if (self->away) {
+        job_list_join(&self->finished, job, job);
+    } else {
+        session_finish_write(&self->session, job, &self->worker->workspace);
+        worker_schedule(self->worker, self);
+    }
+}
+
+/* Returns false if the server is short of memory for clients, and this one is growing past its share. */
+static bool count_memory(connection *self) {
+    network *network = self->worker->network;
+    size_t before = self->footprint, budget = network->service.limits.client_memory;
+    self->footprint = session_footprint(&self->session) + self->wire.capacity;
+    if (self->footprint == before) return true;
+    size_t total = network->client_bytes += self->footprint - before;
+    return total <= budget || self->footprint < before || self->footprint <= budget / network->connections;
+}
+
+static void shed(connection *self) {
+    static const problem too_much = {
+        CODE(NO_MEMORY), "the server has too little memory for this connection's requests, replies and streams"};
+    session *session = &self->session;
+    bytes_release(&session->input);
+    if (self->writing || session->output.size > KEPT_BUFFER_BYTES) close_now(self);
+    session_close(session, &too_much);
+}
+
+static bool has_run_out(const session *session) {
+    return session->input.failed || session->output.failed;
+}
+
+void connection_advance(connection *self) {
+    static const problem stopping = {CODE(UNAVAILABLE), "the server is stopping"};
+    worker *worker = self->worker;
+    session *session = &self->session;
+    if (self->closing) {
+        free_if_unused(self);
+        return;
+    }
+    if (self->away) return;
+
+    session->unsent = self->wire.size;
+    bool stops = worker->stop_by != 0;
+    if (stops && session->pending_writes == 0) session_close(session, &stopping);
+    session_need need = stops || has_run_out(session) ? NEEDS_NOTHING : session_run(session, &worker->workspace);
+    submit_writes(self);
+    bool was_full = !session_has_room(session);
+    if (has_run_out(session)) close_now(self);
+    if (!self->closing) flush(self);
+    if (!count_memory(self) && !session->closing) shed(self), need = NEEDS_TURN;
+    if (self->closing) return;
+
+    if (!self->writing && (session->closing || self->input_ended) && need == NEEDS_NOTHING && session_is_idle(session))
+        close_gently(self);
+    set_reading(self, !self->input_ended && need != NEEDS_THREAD &&
+                          (self->linger_until != 0 || (!stops && session_wants_input(session))));
+    if (self->closing) return;
+    if (need == NEEDS_THREAD) {
+        self->away = true;
+        uv_queue_work(&worker->loop, &self->work, work_away, come_back);
+    } else if (need == NEEDS_TURN || (was_full && !self->writing && !session->closing)) {
+        worker_schedule(worker, self);
+    }
+}
+
+void connection_review(connection *self, int64_t now) {
+    worker *worker = self->worker;
+    if (self->closing) return;
+    size_t unwritten = uv_stream_get_write_queue_size(stream_of(self));
+    if (unwritten != self->unwritten) self->unwritten = unwritten, self->last_progress = now;
+    bool stalled = self->writing && now - self->last_progress > worker->network->service.limits.idle_us;
+    if (stalled || (worker->stop_by != 0 && now > worker->stop_by) ||
+        (self->linger_until != 0 && now > self->linger_until)) {
+        close_now(self);
+    } else if (self->away) {
+        if (worker->stop_by != 0) self->session.abandoned = true;
+    } else {
+        size_t output = self->session.output.size;
+        session_review(&self->session, now);
+        if (!self->writing) bytes_release(&self->wire);
+        count_memory(self);
+        if (self->session.output.size != output || worker->stop_by != 0) worker_schedule(worker, self);
+    }
+}
+
+void connection_open(worker *worker, int socket) {
+    network *network = worker->network;
+    connection *self = calloc(1, sizeof *self);
+    if (self == NULL) {
+        close(socket);
+        network->connections--;
+        return;
+    }
+    self->worker = worker;
+    session_init(&self->session, &network->service, steady_us());
+    TAILQ_INSERT_TAIL(&worker->connections, self, in_all);
+    uv_tcp_init(&worker->loop, &self->socket);
+    self->socket.data = self->work.data = self;
+    bool opened = uv_tcp_open(&self->socket, socket) == 0;
+    if (!opened) close(socket);
+    if (!opened || (network->tls != NULL && (self->tls = tls_accept(network->tls)) == NULL)) close_now(self);
+    if (self->closing) return;
+    uv_tcp_nodelay(&self->socket, true);
+    uv_tcp_keepalive(&self->socket, true, KEEPALIVE_SECONDS);
+    set_reading(self, true);
+}

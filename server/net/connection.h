@@ -1,0 +1,38 @@
+/* A connection: a socket, and the session that it feeds. All of this runs on its worker's thread. */
+#pragma once
+
+#include "net/worker.h"
+
+typedef struct connection {
+    uv_tcp_t socket;
+    worker *worker;
+    TAILQ_ENTRY(connection) in_all, in_ready;
+    SSL *tls;
+    session session;
+
+    bytes wire; /* what libuv is writing; fixed until it is done */
+    uv_write_t write;
+    size_t unwritten;      /* of that, at the latest review */
+    int64_t last_progress; /* of that write */
+
+    uv_work_t work;
+    job_list finished; /* writes that came back while the session was away */
+    size_t footprint;  /* as counted in the network's client_bytes */
+    int64_t linger_until;
+
+    bool scheduled, reading, writing;
+    bool away; /* another thread has the session */
+    bool input_ended;
+    bool closing, closed;
+} connection;
+
+/* Takes over the socket, whatever happens. */
+void connection_open(worker *worker, int socket);
+
+/* Does what can be done: runs the session, sends, and reads or stops reading. */
+void connection_advance(connection *connection);
+
+void connection_finish_write(connection *connection, job *job);
+
+/* Enforces the limits on time, and the order to stop. */
+void connection_review(connection *connection, int64_t now);

@@ -1,0 +1,101 @@
+#include "net/listener.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "address.h"
+
+static in_port_t *port_of(struct sockaddr *address) {
+    return address->sa_family == AF_INET ? &((struct sockaddr_in *)address)->sin_port
+                                         : &((struct sockaddr_in6 *)address)->sin6_port;
+}
+
+/* Returns 0 or an errno. Once *port is known, every address gets the same. */
+static int bind_one(listener *listener, const struct addrinfo *found, in_port_t *port) {
+    if (*port != 0) *port_of(found->ai_addr) = *port;
+    socklen_t size = found->ai_addrlen;
+    int bound = socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (bound < 0) return errno;
+    if (setsockopt(bound, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
+        bind(bound, found->ai_addr, size) != 0 || getsockname(bound, found->ai_addr, &size) != 0) {
+        int error = errno;
+        close(bound);
+        return error;
+    }
+    *port = *port_of(found->ai_addr);
+    listener->sockets[listener->count++] = bound;
+    listener->loopback &= address_is_loopback(found->ai_addr);
+    return 0;
+}
+
+static bool repeats(const struct addrinfo *first, const struct addrinfo *each) {
+    for (; first != each; first = first->ai_next)
+        if (first->ai_addrlen == each->ai_addrlen && memcmp(first->ai_addr, each->ai_addr, each->ai_addrlen) == 0)
+            return true;
+    return false;
+}
+
+bool listener_bind(listener *listener, const char *text, problem *problem) {
+    *listener = (struct listener){.loopback = true};
+    address address;
+    struct addrinfo *found;
+    if (!address_parse(text, strlen(text), &address)) return REFUSE(problem, INVALID, "'%s' is not HOST:PORT", text);
+    int error = address_resolve(&address, &found);
+    if (error != 0) return REFUSE(problem, INVALID, "cannot listen on %s: %s", text, gai_strerror(error));
+    in_port_t port = 0;
+    bool fatal = false;
+    for (struct addrinfo *each = found; each != NULL && !fatal && listener->count < MAX_LISTEN_SOCKETS;
+         each = each->ai_next) {
+        if (port != 0) *port_of(each->ai_addr) = port;
+        error = repeats(found, each) ? 0 : bind_one(listener, each, &port);
+        fatal = error != 0 && error != EAFNOSUPPORT && error != EADDRNOTAVAIL; /* localhost may name an IPv6 we lack */
+    }
+    freeaddrinfo(found);
+    bool six = strchr(address.host, ':') != NULL;
+    snprintf(listener->address, sizeof listener->address, "%s%s%s:%d", six ? "[" : "", address.host, six ? "]" : "",
+             ntohs(port));
+    return (!fatal && listener->count > 0) ||
+           REFUSE(problem, UNAVAILABLE, "cannot listen on %s: %s", text, strerror(error));
+}
+
+bool listener_start(listener *listener, problem *problem) {
+    for (size_t i = 0; i < listener->count; i++)
+        if (listen(listener->sockets[i], SOMAXCONN) != 0)
+            return REFUSE(problem, UNAVAILABLE, "cannot listen on %s: %s", listener->address, strerror(errno));
+    return true;
+}
+
+void listener_close(listener *listener) {
+    while (listener->count > 0) close(listener->sockets[--listener->count]);
+}
+
+static void turn_away(const network *network, int socket) {
+    problem problem;
+    bytes frame = {0};
+    describe_problem(&problem, CODE(LIMIT), "the server has its %zu connections", network->service.limits.connections);
+    if (network->tls == NULL) reply_error((envelope){.out = &frame}, &problem);
+    if (frame.size > 0) send(socket, frame.data, frame.size, MSG_NOSIGNAL);
+    bytes_release(&frame);
+    close(socket);
+}
+
+void listener_accept(listener *listener, network *network, worker *workers, size_t worker_count) {
+    enum { BURST = 256, PAUSE_US = 10000 };
+
+    for (size_t i = 0; i < listener->count; i++) {
+        for (int taken = 0; taken < BURST; taken++) {
+            int socket = accept4(listener->sockets[i], NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+            if (socket < 0) {
+                if (errno != EAGAIN && errno != ECONNABORTED) usleep(PAUSE_US); /* Out of descriptors; do not spin. */
+                break;
+            }
+            if (network->connections >= network->service.limits.connections) {
+                turn_away(network, socket);
+            } else {
+                network->connections++;
+                worker_adopt(&workers[listener->dealt++ % worker_count], socket);
+            }
+        }
+    }
+}

@@ -1,0 +1,23 @@
+/* Listening sockets. One thread accepts and deals connections out in turn, since the kernel would spread a few long
+ * ones unevenly. */
+#pragma once
+
+#include "net/worker.h"
+
+enum { MAX_LISTEN_SOCKETS = 4 };
+
+typedef struct listener {
+    int sockets[MAX_LISTEN_SOCKETS];
+    size_t count;
+    bool loopback;     /* all of them */
+    char address[300]; /* as bound, with the port that 0 turned into */
+    size_t dealt;
+} listener;
+
+/* Binds every address that the host has. No client gets in before listener_start(). */
+bool listener_bind(listener *listener, const char *address, problem *problem);
+bool listener_start(listener *listener, problem *problem);
+void listener_close(listener *listener);
+
+/* Accepts what is waiting. */
+void listener_accept(listener *listener, network *network, worker *workers, size_t worker_count);

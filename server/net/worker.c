@@ -1,0 +1,115 @@
+#include "net/worker.h"
+
+#include <unistd.h>
+
+#include "net/connection.h"
+
+enum { REVIEW_MS = 250, STOP_GRACE_US = 2000000 };
+
+static void take_turns(uv_idle_t *turns) {
+    worker *worker = turns->loop->data;
+    /* Each gets one turn; those that ask again wait until the sockets have been polled. */
+    connection *last = TAILQ_LAST(&worker->ready, connection_list);
+    for (connection *next = NULL; next != last;) {
+        next = TAILQ_FIRST(&worker->ready);
+        TAILQ_REMOVE(&worker->ready, next, in_ready);
+        next->scheduled = false;
+        connection_advance(next);
+    }
+    if (TAILQ_EMPTY(&worker->ready)) uv_idle_stop(turns);
+}
+
+void worker_schedule(worker *worker, connection *connection) {
+    if (connection->scheduled) return;
+    connection->scheduled = true;
+    TAILQ_INSERT_TAIL(&worker->ready, connection, in_ready);
+    uv_idle_start(&worker->turns, take_turns);
+}
+
+void worker_note_departure(worker *worker) {
+    if (worker->stop_by == 0 || !TAILQ_EMPTY(&worker->connections) || worker->closed) return;
+    worker->closed = true;
+    uv_close((uv_handle_t *)&worker->turns, NULL);
+    uv_close((uv_handle_t *)&worker->review, NULL);
+    uv_close((uv_handle_t *)&worker->bell, NULL);
+}
+
+static void review(uv_timer_t *timer) {
+    worker *worker = timer->loop->data;
+    int64_t now = steady_us();
+    for (connection *each = TAILQ_FIRST(&worker->connections); each != NULL; each = TAILQ_NEXT(each, in_all))
+        connection_review(each, now);
+    workspace_release(&worker->workspace);
+}
+
+static void open_mail(uv_async_t *bell) {
+    worker *worker = bell->loop->data;
+    pthread_mutex_lock(&worker->lock);
+    job_list finished = job_list_take(&worker->finished);
+    bytes sockets = worker->sockets;
+    worker->sockets = (bytes){0};
+    bool stop = worker->told_to_stop;
+    pthread_mutex_unlock(&worker->lock);
+
+    for (job *job; (job = job_list_pop(&finished)) != NULL;) connection_finish_write(job->sender, job);
+    for (size_t i = 0; i < sockets.size / sizeof(int); i++) connection_open(worker, ((int *)sockets.data)[i]);
+    bytes_release(&sockets);
+    if (stop && worker->stop_by == 0) {
+        worker->stop_by = steady_us() + STOP_GRACE_US;
+        review(&worker->review);
+        worker_note_departure(worker);
+    }
+}
+
+/* Rings under the lock, which the worker takes before it can decide to close the bell. */
+static void ring_and_unlock(worker *worker) {
+    uv_async_send(&worker->bell);
+    pthread_mutex_unlock(&worker->lock);
+}
+
+void worker_adopt(worker *worker, int socket) {
+    pthread_mutex_lock(&worker->lock);
+    bytes_append(&worker->sockets, &socket, sizeof socket);
+    if (worker->sockets.failed) close(socket), worker->network->connections--;
+    ring_and_unlock(worker);
+}
+
+void worker_deliver(void *mailbox, job *first, job *last) {
+    worker *worker = mailbox;
+    pthread_mutex_lock(&worker->lock);
+    job_list_join(&worker->finished, first, last);
+    ring_and_unlock(worker);
+}
+
+void worker_stop(worker *worker) {
+    pthread_mutex_lock(&worker->lock);
+    worker->told_to_stop = true;
+    ring_and_unlock(worker);
+}
+
+static void *run(void *context) {
+    worker *worker = context;
+    uv_run(&worker->loop, UV_RUN_DEFAULT);
+    workspace_release(&worker->workspace);
+    return NULL;
+}
+
+bool worker_start(worker *worker, network *network, problem *problem) {
+    worker->network = network;
+    pthread_mutex_init(&worker->lock, NULL);
+    TAILQ_INIT(&worker->connections);
+    TAILQ_INIT(&worker->ready);
+    int error = uv_loop_init(&worker->loop);
+    worker->loop.data = worker;
+    if (error == 0) error = uv_async_init(&worker->loop, &worker->bell, open_mail);
+    if (error == 0) error = uv_idle_init(&worker->loop, &worker->turns);
+    if (error == 0) error = uv_timer_init(&worker->loop, &worker->review);
+    if (error == 0) error = uv_timer_start(&worker->review, review, REVIEW_MS, REVIEW_MS);
+    if (error == 0) error = -pthread_create(&worker->thread, NULL, run, worker);
+    return error == 0 || REFUSE(problem, UNAVAILABLE, "cannot start an event loop: %s", uv_strerror(error));
+}
+
+void worker_join(worker *worker) {
+    pthread_join(worker->thread, NULL);
+    uv_loop_close(&worker->loop);
+}

@@ -1,0 +1,57 @@
+/* A worker: one thread, one event loop, and the connections dealt to it. */
+#pragma once
+
+#include <sys/queue.h>
+#include <uv.h>
+
+#include "api/session.h"
+#include "net/identity.h"
+
+/* What all workers share. */
+typedef struct network {
+    service service;
+    tls_identity *tls; /* NULL for plain TCP */
+    atomic_size_t connections;
+    atomic_size_t client_bytes; /* what they hold, between them */
+} network;
+
+typedef TAILQ_HEAD(connection_list, connection) connection_list;
+
+enum { READ_BUFFER_BYTES = 256 << 10 };
+
+typedef struct worker {
+    network *network;
+    pthread_t thread;
+    uv_loop_t loop;
+    uv_async_t bell;
+    uv_idle_t turns;
+    uv_timer_t review;
+    connection_list connections;
+    connection_list ready; /* those with work left */
+    workspace workspace;
+    int64_t stop_by; /* by steady_us(); 0 until it is told to stop */
+    bool closed;
+
+    pthread_mutex_t lock; /* for the mailbox, which other threads fill */
+    job_list finished;
+    bytes sockets;
+    bool told_to_stop;
+
+    char read_buffer[READ_BUFFER_BYTES];
+} worker;
+
+bool worker_start(worker *worker, network *network, problem *problem);
+
+/* These three are for other threads. */
+void worker_adopt(worker *worker, int socket);
+void worker_deliver(void *mailbox, job *first, job *last);
+
+/* Answers the writes under way, tells each client, and ends the thread. */
+void worker_stop(worker *worker);
+void worker_join(worker *worker);
+
+/* For connections: asks for connection_advance() on the loop's next turn. */
+void worker_schedule(worker *worker, struct connection *connection);
+
+/* For connections: one is gone, which may be what a stopping worker was waiting for. */
+void worker_note_departure(worker *worker);

@@ -1,0 +1,144 @@
+#include "options.h"
+
+#include <errno.h>
+#include <getopt.h>
+#include <ini.h>
+#include <stdio.h>
+
+typedef struct option_spec {
+    const char *name;
+    const char *argument; /* NULL for a switch; N, SIZE and SECONDS are numbers */
+    size_t offset;
+    const char *help;
+    bool once; /* an action, which a configuration file must not repeat at every start */
+} option_spec;
+
+#define AT(member) offsetof(options, member)
+
+static const option_spec specs[] = {
+    {"listen", "HOST:PORT", AT(listen), "where to listen (" DEFAULT_ADDRESS "); port 0 picks a free one"},
+    {"data", "DIR", AT(data), "the data folder (./znear-data)"},
+    {"memory-only", NULL, AT(memory_only), "keep nothing on disk: all is lost when the daemon stops"},
+    {"threads", "N", AT(threads), "event loops (one per usable core)"},
+    {"max-memory", "SIZE", AT(max_memory), "for indexes, like 200M or 4G (65% of the machine or cgroup)"},
+    {"token-file", "FILE", AT(token_file), "require a token: one a line, and `read-only` after those that are"},
+    {"tls-cert", "FILE", AT(tls_cert), "speak TLS with this PEM certificate chain ..."},
+    {"tls-key", "FILE", AT(tls_key), "... and key; SIGHUP reloads these and the tokens"},
+    {"insecure", NULL, AT(insecure), "allow listening beyond loopback without tokens or TLS"},
+    {"max-connections", "N", AT(max_connections), "(10000)"},
+    {"client-memory", "SIZE", AT(client_memory), "for all connections' buffers and streams (a fifth of --max-memory)"},
+    {"pinned-memory", "SIZE", AT(pinned_memory), "of old data that streams may hold in an index (a quarter of it)"},
+    {"request-timeout", "SECONDS", AT(request_timeout), "for the work on one reply (60)"},
+    {"idle-timeout", "SECONDS", AT(idle_timeout), "for a stream or replies left unread, or a frame half sent (300)"},
+    {"snapshot-after", "SIZE", AT(snapshot_after), "the least log that is worth a snapshot (32M)"},
+    {"config", "FILE", AT(config), "read options from `name = value` lines; the command line wins", true},
+    {"restore", "FILE", AT(restore), "fill the empty data folder from a backup, then serve", true},
+    {"repair", "DIR", AT(repair), "fill the empty data folder with what a damaged one still holds, then exit", true},
+    {"version", NULL, AT(version), "print the version", true},
+    {"help", NULL, AT(help), "print this", true},
+};
+
+void options_print_help(void) {
+    puts(
+        "Usage: zneard [OPTION]...\nServes nearest-neighbour queries on points that move. Defaults are in brackets.\n");
+    for (const option_spec *spec = specs; spec != specs + COUNT_OF(specs); spec++)
+        printf("  --%s %-*s %s\n", spec->name, 23 - (int)strlen(spec->name),
+               spec->argument != NULL ? spec->argument : "", spec->help);
+}
+
+static bool takes(const option_spec *spec, const char *argument) {
+    return spec->argument != NULL && strcmp(spec->argument, argument) == 0;
+}
+
+static bool takes_text(const option_spec *spec) {
+    return spec->argument != NULL && !takes(spec, "N") && !takes(spec, "SIZE") && !takes(spec, "SECONDS");
+}
+
+static bool parse_number(const option_spec *spec, const char *value, uint64_t *number, problem *problem) {
+    static const char units[] = "KMGT";
+    char *end;
+    bool size = takes(spec, "SIZE");
+    *number = strtoull(value, &end, 10);
+    const char *unit = size && *end != '\0' ? strchr(units, *end & ~0x20) : NULL;
+    int shift = unit != NULL && *unit != '\0' ? 10 * (int)(unit - units + 1) : 0;
+    uint64_t most = size ? UINT64_C(1) << 60 >> shift : 1000000;
+    if (*value < '0' || *value > '9' || end[shift > 0] != '\0' || *number == 0 || *number > most)
+        return REFUSE(problem, INVALID, "%s takes %s, not '%s'", spec->name,
+                      size ? "a size like 200M or 4G" : "a whole number from 1 to 1000000", value);
+    *number <<= shift;
+    return true;
+}
+
+/* `value` is NULL for a switch on the command line. */
+static bool set_option(options *options, const option_spec *spec, const char *value, problem *problem) {
+    void *member = (char *)options + spec->offset;
+    if (spec->argument == NULL) {
+        *(bool *)member = value == NULL || strcmp(value, "true") == 0;
+        return *(bool *)member || strcmp(value, "false") == 0 ||
+               REFUSE(problem, INVALID, "%s takes true or false", spec->name);
+    }
+    if (!takes_text(spec)) return parse_number(spec, value, member, problem);
+    if (*value == '\0') return REFUSE(problem, INVALID, "%s takes a %s, not nothing", spec->name, spec->argument);
+    free(*(char **)member);
+    *(char **)member = strdup(value);
+    return *(char **)member != NULL || REFUSE_MEMORY(problem);
+}
+
+static bool read_arguments(options *options, int argc, char **argv, problem *problem) {
+    struct option table[COUNT_OF(specs) + 1] = {0};
+    for (size_t i = 0; i < COUNT_OF(specs); i++)
+        table[i] = (struct option){specs[i].name, specs[i].argument != NULL, NULL, 256 + (int)i};
+    optind = opterr = 0;
+    for (int found; (found = getopt_long(argc, argv, "+:h", table, NULL)) != -1;) {
+        if (found == '?' || found == ':')
+            return REFUSE(problem, INVALID, found == '?' ? "there is no option %s" : "%s needs a value",
+                          argv[MAX(optind - 1, 1)]);
+        if (found == 'h') options->help = true;
+        if (found != 'h' && !set_option(options, &specs[found - 256], optarg, problem)) return false;
+    }
+    return optind == argc || REFUSE(problem, INVALID, "'%s' is not an option", argv[optind]);
+}
+
+typedef struct config_reader {
+    options *options;
+    problem first; /* its message is empty until there is one */
+} config_reader;
+
+static int read_setting(void *context, const char *section, const char *name, const char *value) {
+    (void)section;
+    config_reader *reader = context;
+    if (reader->first.message[0] != '\0') return true;
+    for (const option_spec *spec = specs; spec != specs + COUNT_OF(specs); spec++)
+        if (strcmp(spec->name, name) == 0 && !spec->once)
+            return set_option(reader->options, spec, value, &reader->first);
+    return REFUSE(&reader->first, INVALID, "there is no setting '%s'", name);
+}
+
+static bool read_config(options *options, problem *problem) {
+    config_reader reader = {.options = options};
+    ini_allow_multiline = false; /* An indented line is a setting like any other. */
+    ini_max_line = 8192;
+    int line = ini_parse(options->config, read_setting, &reader);
+    if (line < 0) return REFUSE(problem, INVALID, "cannot read %s: %s", options->config, strerror(errno));
+    return line == 0 || REFUSE(problem, INVALID, "%s, line %d: %s", options->config, line,
+                               reader.first.message[0] != '\0' ? reader.first.message : "expected `name = value`");
+}
+
+bool options_read(options *options, int argc, char **argv, problem *problem) {
+    *options = (struct options){0};
+    if (!read_arguments(options, argc, argv, problem)) return false;
+    if (options->config != NULL && !(read_config(options, problem) && read_arguments(options, argc, argv, problem)))
+        return false;
+    if (options->memory_only && (options->data != NULL || options->restore != NULL || options->repair != NULL))
+        return REFUSE(problem, INVALID, "--memory-only has no data folder to name, restore or repair");
+    if (options->restore != NULL && options->repair != NULL)
+        return REFUSE(problem, INVALID, "give --restore or --repair, not both");
+    if (options->threads > 1024) return REFUSE(problem, INVALID, "threads takes at most 1024");
+    return (options->tls_cert == NULL) == (options->tls_key == NULL) ||
+           REFUSE(problem, INVALID, "--tls-cert and --tls-key go together");
+}
+
+void options_release(options *options) {
+    for (const option_spec *spec = specs; spec != specs + COUNT_OF(specs); spec++)
+        if (takes_text(spec)) free(*(char **)((char *)options + spec->offset));
+}

@@ -1,0 +1,19 @@
+/* The daemon's options, from the command line and from a configuration file. */
+#pragma once
+
+#include "base/base.h"
+
+/* Numbers that are 0 were not given. Strings are owned. */
+typedef struct options {
+    char *listen, *data, *config, *token_file, *tls_cert, *tls_key, *restore, *repair;
+    bool memory_only, insecure, help, version;
+    uint64_t threads, max_connections;
+    uint64_t max_memory, client_memory, pinned_memory, snapshot_after;
+    uint64_t request_timeout, idle_timeout; /* seconds */
+} options;
+
+/* Call options_release() afterwards, whatever this returns. */
+bool options_read(options *options, int argc, char **argv, problem *problem);
+void options_release(options *options);
+
+void options_print_help(void);
