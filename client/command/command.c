@@ -1,0 +1,173 @@
+#include "command.h"
+
+#include <errno.h>
+
+#include "values.h"
+
+static const char *setting(const arguments *arguments, option option, const char *variable) {
+    const char *value = option_given(arguments, option) != NULL ? option_value(arguments, option) : getenv(variable);
+    return value != NULL && *value != '\0' ? value : NULL;
+}
+
+/* The server's own token file will do. */
+static char *read_token(const char *path) {
+    FILE *file = fopen(path, "re");
+    if (file == NULL) fail("cannot read %s: %s", path, strerror(errno));
+    char *line = NULL;
+    for (size_t capacity = 0; getline(&line, &capacity, file) >= 0;) {
+        char *token = strtok(line + (strncmp(line, "\xef\xbb\xbf", 3) == 0 ? 3 : 0), " \t\r\n");
+        if (token == NULL || *token == '#') continue;
+        fclose(file);
+        return token;
+    }
+    fail("%s holds no token", path);
+}
+
+znear_client *connect_to_server(const arguments *arguments) {
+    const char *token_file = setting(arguments, OPTION_TOKEN_FILE, "ZNEAR_TOKEN_FILE");
+    znear_client_options options = {
+        .token = token_file != NULL ? read_token(token_file) : NULL,
+        .tls_ca = setting(arguments, OPTION_TLS_CA, "ZNEAR_TLS_CA"),
+        .insecure = arguments->present & WITH(INSECURE),
+    };
+    if (arguments->present & WITH(TIMEOUT))
+        options.timeout_ms = (uint32_t)MIN(option_milliseconds(arguments, OPTION_TIMEOUT), INT32_MAX);
+    znear_client *client;
+    const char *servers = setting(arguments, OPTION_SERVER, "ZNEAR_SERVER");
+    znear_client_status status = znear_client_connect(servers, &options, &client);
+    if (status == ZNEAR_CLIENT_UNAVAILABLE && servers == NULL)
+        fail("%s; start zneard, or name it with --server", znear_client_error());
+    if (status == ZNEAR_CLIENT_UNAUTHENTICATED) fail("%s; see --token-file and --tls-ca", znear_client_error());
+    must(status);
+    return client;
+}
+
+bool find_target(const arguments *arguments, target *found) {
+    *found = (target){.client = connect_to_server(arguments), .name = arguments->words[0]};
+    const znear_client_reply *reply;
+    znear_client_status status = znear_client_info(found->client, found->name, &reply);
+    if (status == ZNEAR_CLIENT_NOT_FOUND) return false;
+    must(status);
+    if (reply->index_count != 1) fail("the server did not describe the index");
+
+    /* The reply lasts only until the next one. */
+    znear_client_config *config = &found->index.config;
+    found->index = reply->indexes[0];
+    found->index.name = found->name;
+    znear_client_field *fields = allocate(config->field_count, sizeof *fields);
+    for (size_t i = 0; i < config->field_count; i++) {
+        fields[i] = config->fields[i];
+        fields[i].name = copy_text(znear_client_text_of(fields[i].name));
+    }
+    config->fields = fields;
+    config->kind = copy_text(znear_client_text_of(config->kind));
+    found->geo = config->metric == ZNEAR_CLIENT_GEO;
+    return true;
+}
+
+target open_target(const arguments *arguments) {
+    target found;
+    if (!find_target(arguments, &found)) fail("%s", znear_client_error());
+    return found;
+}
+
+const znear_client_field *config_field(const znear_client_config *config, const char *name) {
+    for (size_t i = 0; i < config->field_count; i++)
+        if (strcmp(config->fields[i].name, name) == 0) return &config->fields[i];
+    return NULL;
+}
+
+static const char *const metric_names[] = {"l2", "l1", "linf", "p", "cosine", "geo"};
+
+static void parse_metric(const char *name, znear_client_config *config) {
+    config->metric = ZNEAR_CLIENT_MINKOWSKI;
+    if (name[0] == 'p' && read_double(znear_client_text_of(name + 1), &config->p)) return;
+    for (config->metric = 0; config->metric < COUNT_OF(metric_names); config->metric++)
+        if (config->metric != ZNEAR_CLIENT_MINKOWSKI && strcmp(name, metric_names[config->metric]) == 0) return;
+    misuse("--metric takes l2, l1, linf, pN such as p3, or cosine, not '%s'", name);
+}
+
+const char *describe_space(const znear_client_config *config) {
+    static char description[64];
+    if (config->metric == ZNEAR_CLIENT_GEO) return "geo";
+    int size = snprintf(description, sizeof description, "%zu-D %s", config->dimension,
+                        config->metric < COUNT_OF(metric_names) ? metric_names[config->metric] : "other");
+    if (config->metric == ZNEAR_CLIENT_MINKOWSKI)
+        snprintf(description + size, sizeof description - size, "%.15g", config->p);
+    return description;
+}
+
+static znear_client_field parse_field(const char *given) {
+    char *name = copy_text(znear_client_text_of(given)), *colon = strrchr(name, ':');
+    bool indexed = colon != NULL && strcmp(colon, ":indexed") == 0;
+    if (indexed) *colon = '\0', colon = strrchr(name, ':');
+    for (znear_client_type type = ZNEAR_CLIENT_INT; colon != NULL && type <= ZNEAR_CLIENT_TEXT; type++)
+        if (strcmp(colon + 1, type_name(type)) == 0) return *colon = '\0', (znear_client_field){name, type, indexed};
+    misuse("--field takes NAME:int, NAME:double or NAME:text, and then :indexed if you wish, not '%s'", given);
+}
+
+znear_client_config config_from_options(const arguments *arguments) {
+    options_exclude(arguments, WITH(GEO) | WITH(DIM));
+    options_exclude(arguments, WITH(GEO) | WITH(METRIC));
+    znear_client_field *fields = allocate(arguments->option_count, sizeof *fields);
+    znear_client_config config = {.dimension = option_count(arguments, OPTION_DIM, 0),
+                                  .kind = option_value(arguments, OPTION_KIND),
+                                  .fields = fields};
+    if (arguments->present & WITH(METRIC)) parse_metric(option_value(arguments, OPTION_METRIC), &config);
+    if (arguments->present & WITH(GEO)) config.metric = ZNEAR_CLIENT_GEO;
+    const char *ids = option_value(arguments, OPTION_IDS);
+    config.text_ids = ids != NULL && strcmp(ids, "text") == 0;
+    if (ids != NULL && !config.text_ids && strcmp(ids, "int") != 0) misuse("--ids takes int or text, not '%s'", ids);
+    for (size_t i = 0; i < arguments->option_count; i++)
+        if (arguments->options[i].option == OPTION_FIELD)
+            fields[config.field_count++] = parse_field(arguments->options[i].values[0]);
+    return config;
+}
+
+znear_client_points parse_point(const target *target, const char *word) {
+    double *values = allocate(strlen(word), sizeof *values);
+    size_t count = 0;
+    for (const char *at = word;; at++) {
+        at += strspn(at, " ");
+        size_t size = strcspn(at, ", ");
+        bool read = read_double((text){at, size}, &values[count++]);
+        at += size + strspn(at + size, " ");
+        if (!read || (*at != ',' && *at != '\0'))
+            misuse("'%s' is not a point; write %s", word,
+                   target->geo ? "lat,lon, like 48.85,2.35" : "finite numbers with commas between them");
+        if (*at == '\0') break;
+    }
+    if (count != target->index.config.dimension)
+        fail("the point %s has %zu coordinates, but '%s' has %zu", word, count, target->name,
+             target->index.config.dimension);
+    return (znear_client_points){values, 1, count, target->geo};
+}
+
+znear_client_ids parse_ids(const target *target, const char *const *words, size_t count) {
+    text *texts = allocate(count, sizeof *texts);
+    for (size_t i = 0; i < count; i++) texts[i] = znear_client_text_of(words[i]);
+    if (target->index.config.text_ids) return (znear_client_ids){.texts = texts, .count = count};
+    uint64_t *numbers = allocate(count, sizeof *numbers);
+    for (size_t i = 0; i < count; i++)
+        if (!read_id(texts[i], &numbers[i])) fail("'%s' has integer ids, and '%s' is not one", target->name, words[i]);
+    free(texts);
+    return (znear_client_ids){.numbers = numbers, .count = count};
+}
+
+znear_client_filter parse_filter(const arguments *arguments, option option) {
+    znear_client_value *values = allocate(arguments->option_count, sizeof *values);
+    znear_client_filter filter = {option_value(arguments, option), values};
+    /* An empty one is most likely an unset shell variable, and would match everything. */
+    if (filter.expression != NULL && *filter.expression == '\0') misuse("%s is empty", option_spelling(option));
+    for (const given_option *given = arguments->options; given != arguments->options + arguments->option_count;
+         given++) {
+        if (given->option != OPTION_PARAM && given->option != OPTION_PARAM_TEXT) continue;
+        text value = znear_client_text_of(given->values[0]);
+        znear_client_value *bound = &values[filter.parameter_count++];
+        *bound = (znear_client_value){.type = ZNEAR_CLIENT_TEXT, .text = value};
+        if (given->option == OPTION_PARAM && value.size > 0) read_value(value, type_of_text(value), bound);
+    }
+    if (filter.expression == NULL && filter.parameter_count > 0)
+        misuse("a parameter needs %s", option_spelling(option));
+    return filter;
+}

@@ -1,0 +1,41 @@
+/* The commands, and what they share: the connection, and reading points, ids and filters from arguments. */
+#pragma once
+
+#include "arguments.h"
+
+/* Returns the exit status. */
+typedef int command_function(const arguments *arguments);
+
+command_function run_create, run_drop, run_list, run_info, run_ping, run_backup, run_load, run_bench;
+command_function run_put, run_update, run_get, run_delete, run_nearest, run_stream, run_range, run_export;
+
+znear_client *connect_to_server(const arguments *arguments);
+
+/* An index on the server. */
+typedef struct target {
+    znear_client *client;
+    const char *name;
+    znear_client_index index;
+    bool geo;
+} target;
+
+/* The index that the first word names. */
+target open_target(const arguments *arguments);
+
+/* The same, but false if there is no such index; the client and the name are set regardless. */
+bool find_target(const arguments *arguments, target *found);
+
+/* NULL if there is none. */
+const znear_client_field *config_field(const znear_client_config *config, const char *name);
+
+/* From --geo, --dim, --metric, --ids, --field and --kind. */
+znear_client_config config_from_options(const arguments *arguments);
+
+/* Such as "geo" or "3-D, l2". */
+const char *describe_space(const znear_client_config *config);
+
+znear_client_points parse_point(const target *target, const char *word);
+znear_client_ids parse_ids(const target *target, const char *const *words, size_t count);
+
+/* The expression in an option, with the values of --param and --param-text. */
+znear_client_filter parse_filter(const arguments *arguments, option option);

@@ -1,0 +1,104 @@
+/* znear: the command-line client. */
+#include <errno.h>
+#include <locale.h>
+#include <unistd.h>
+
+#include "command.h"
+
+#define CONNECTING (WITH(SERVER) | WITH(TOKEN_FILE) | WITH(TLS_CA) | WITH(INSECURE) | WITH(TIMEOUT))
+#define CREATING (WITH(GEO) | WITH(DIM) | WITH(METRIC) | WITH(IDS) | WITH(FIELD) | WITH(KIND))
+#define BINDING (WITH(PARAM) | WITH(PARAM_TEXT))
+#define WRITING (WITH(TTL) | WITH(IF) | WITH(IF_NEWER) | BINDING)
+#define SEARCHING (WITH(EPS) | WITH(WHERE) | BINDING | WITH(FORMAT))
+#define TOTALLING (WITH(COUNT) | WITH(ANY) | WITH(SUM) | WITH(MIN) | WITH(MAX) | WITH(DELETE))
+
+typedef struct command {
+    const char *name, *words, *purpose;
+    command_function *run;
+    size_t least_words, most_words;
+    uint64_t options;
+} command;
+
+static command_function run_version, run_help;
+
+static const command commands[] = {
+    {"create", "NAME (--geo | --dim D)", "make an empty index", run_create, 1, 1, CREATING},
+    {"load", "NAME FILE", "add the points in a CSV or .npy file, making the index if need be", run_load, 2, 2,
+     CREATING | WITH(ID) | WITH(COORDS) | WITH(APPEND)},
+    {"put", "NAME ID POINT [FIELD=VALUE...]", "insert a point, or replace it whole", run_put, 3, SIZE_MAX,
+     WRITING | WITH(IF_ABSENT)},
+    {"update", "NAME ID [POINT] [FIELD=VALUE...]", "change what is given, and keep the rest", run_update, 2, SIZE_MAX,
+     WRITING | WITH(UNSET)},
+    {"get", "NAME ID...", "print points", run_get, 2, SIZE_MAX, WITH(FORMAT)},
+    {"delete", "NAME ID...", "remove points", run_delete, 2, SIZE_MAX, WITH(IF) | BINDING},
+    {"nearest", "NAME (POINT | --queries FILE)", "print the k nearest points", run_nearest, 1, 2,
+     SEARCHING | WITH(QUERIES) | WITH(COORDS) | WITH(NEAR_ID) | WITH(K) | WITH(WITHIN) | WITH(PAGED) | WITH(AFTER) |
+         WITH(FULL)},
+    {"stream", "NAME POINT", "print every point, nearest first", run_stream, 1, 2,
+     SEARCHING | WITH(NEAR_ID) | WITH(LIMIT) | WITH(WITHIN) | WITH(AFTER)},
+    {"range", "NAME (--ball POINT | --box LOW HIGH)", "print, count, total or delete the points in a region", run_range,
+     1, 1,
+     SEARCHING | TOTALLING | WITH(BALL) | WITH(QUERIES) | WITH(COORDS) | WITH(FULL) | WITH(RADIUS) | WITH(BOX) |
+         WITH(OUTSIDE)},
+    {"export", "NAME", "print every point", run_export, 1, 1, WITH(WHERE) | BINDING | WITH(FORMAT)},
+    {"list", "", "print the indexes", run_list, 0, 0, WITH(FORMAT)},
+    {"info", "NAME", "describe an index", run_info, 1, 1, WITH(FORMAT)},
+    {"drop", "NAME", "remove an index and its points", run_drop, 1, 1, 0},
+    {"ping", "", "check that the server answers", run_ping, 0, 0, 0},
+    {"backup", "FILE", "save a consistent copy of every index, for zneard --restore", run_backup, 1, 1, 0},
+    {"bench", "[NAME]", "time queries on an index, or queries and moves on a scratch one", run_bench, 0, 1,
+     WITH(K) | WITH(WHERE) | BINDING | WITH(POINTS) | WITH(CONNECTIONS) | WITH(PIPELINE) | WITH(SECONDS) |
+         WITH(FORMAT)},
+    {"version", "", "print the version", run_version, 0, 0, 0},
+    {"help", "[COMMAND]", "print this, or a command's options", run_help, 0, 1, 0},
+};
+
+static const command *find_command(const char *name) {
+    for (size_t i = 0; i < COUNT_OF(commands); i++)
+        if (strcmp(commands[i].name, name) == 0) return &commands[i];
+    misuse("there is no command '%s'; see `znear help`", name);
+}
+
+static int run_version(const arguments *arguments) {
+    (void)arguments;
+    puts("znear " ZNEAR_VERSION);
+    return 0;
+}
+
+static int run_help(const arguments *arguments) {
+    if (arguments->word_count > 0) {
+        const command *command = find_command(arguments->words[0]);
+        printf("Usage: znear %s %s\n%c%s.\n\n", command->name, command->words, command->purpose[0] & ~0x20,
+               command->purpose + 1);
+        options_print_help(command->options | CONNECTING);
+        return 0;
+    }
+    puts("Usage: znear COMMAND ...\nAsks a znear server what is nearest. A POINT is x,y,... or lat,lon.\n");
+    for (const command *command = commands; command != commands + COUNT_OF(commands); command++)
+        printf("  %-7s %-36s %s\n", command->name, command->words, command->purpose);
+    puts("\nEvery command takes:");
+    options_print_help(CONNECTING | WITH(HELP));
+    return 0;
+}
+
+static int run(arguments *arguments) {
+    if (arguments->present & WITH(HELP)) return run_help(arguments);
+    if (arguments->word_count == 0) return run_help(arguments), EXIT_USAGE;
+    const command *command = find_command(*arguments->words++);
+    arguments->word_count--;
+    uint64_t foreign = arguments->present & ~(command->options | CONNECTING);
+    if (foreign != 0)
+        misuse("%s has no option %s; see `znear help %s`", command->name, option_spelling(__builtin_ctzll(foreign)),
+               command->name);
+    if (arguments->word_count < command->least_words || arguments->word_count > command->most_words)
+        misuse("usage: znear %s %s", command->name, command->words);
+    return command->run(arguments);
+}
+
+int main(int argc, char **argv) {
+    setlocale(LC_CTYPE, "C.UTF-8");
+    arguments arguments = arguments_read(argc, argv);
+    int status = run(&arguments);
+    if (fflush(stdout) != 0 || ferror(stdout)) fail("cannot write the output: %s", strerror(errno));
+    _exit(status); /* What a command allocates once is left for the system to take back. */
+}

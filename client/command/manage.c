@@ -1,0 +1,118 @@
+/* The commands about indexes and the server as wholes. */
+#include <errno.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "command.h"
+#include "output/printer.h"
+#include "values.h"
+
+int run_create(const arguments *arguments) {
+    znear_client_config config = config_from_options(arguments);
+    if (config.dimension == 0 && config.metric != ZNEAR_CLIENT_GEO) misuse("create needs --geo or --dim");
+    must(znear_client_create(connect_to_server(arguments), arguments->words[0], &config, NULL));
+    return 0;
+}
+
+int run_drop(const arguments *arguments) {
+    must(znear_client_drop(connect_to_server(arguments), arguments->words[0], NULL));
+    return 0;
+}
+
+int run_ping(const arguments *arguments) {
+    znear_client *client = connect_to_server(arguments);
+    double start = seconds_now();
+    must(znear_client_ping(client, NULL));
+    printf("pong in %.2f ms\n", (seconds_now() - start) * 1000);
+    return 0;
+}
+
+static void print_fields(printer *printer, const znear_client_config *config) {
+    char *all;
+    size_t size;
+    FILE *joined = open_memstream(&all, &size);
+    if (joined == NULL) fail("out of memory");
+    for (const znear_client_field *field = config->fields; field != config->fields + config->field_count; field++)
+        fprintf(joined, "%s%s:%s%s", field != config->fields ? " " : "", field->name, type_name(field->type),
+                field->indexed ? ":indexed" : "");
+    if (fclose(joined) != 0) fail("out of memory");
+    size > 0 ? print_text(printer, (text){all, size}) : print_absent(printer);
+    free(all);
+}
+
+static int print_indexes(printer *printer, const znear_client_index *indexes, size_t count) {
+    static const char *const columns[] = {"name", "points", "space", "kind", "ids", "bytes", "fields"};
+    for (size_t i = 0; i < COUNT_OF(columns); i++) printer_add_column(printer, columns[i]);
+    for (const znear_client_index *index = indexes; index != indexes + count; index++) {
+        print_text(printer, znear_client_text_of(index->name));
+        print_int(printer, (int64_t)index->points);
+        print_text(printer, znear_client_text_of(describe_space(&index->config)));
+        print_text(printer, znear_client_text_of(index->config.kind));
+        print_text(printer, znear_client_text_of(index->config.text_ids ? "text" : "int"));
+        print_int(printer, (int64_t)index->bytes);
+        print_fields(printer, &index->config);
+    }
+    printer_finish(printer);
+    return 0;
+}
+
+int run_list(const arguments *arguments) {
+    printer *printer = printer_new(arguments);
+    const znear_client_reply *reply;
+    must(znear_client_list(connect_to_server(arguments), &reply));
+    return print_indexes(printer, reply->indexes, reply->index_count);
+}
+
+int run_info(const arguments *arguments) {
+    printer *printer = printer_new(arguments);
+    target target = open_target(arguments);
+    return print_indexes(printer, &target.index, 1);
+}
+
+/* Returns NULL, or what went wrong. */
+static const char *receive_backup(znear_client *client, FILE *file, size_t *size) {
+    znear_client_stream *stream;
+    const znear_client_reply *reply;
+    znear_client_status status = znear_client_stream_backup(client, &stream);
+    while (status == ZNEAR_CLIENT_OK && (status = znear_client_next(stream, &reply)) == ZNEAR_CLIENT_OK) {
+        if (fwrite(reply->data.bytes, 1, reply->data.size, file) != reply->data.size) return strerror(errno);
+        *size += reply->data.size;
+    }
+    return status != ZNEAR_CLIENT_END ? znear_client_error() : fflush(file) != 0 ? strerror(errno) : NULL;
+}
+
+static bool sync_folder_of(const char *path) {
+    int folder = open(dirname(copy_text(znear_client_text_of(path))), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return folder >= 0 && fsync(folder) == 0;
+}
+
+/* An earlier backup of that name is replaced only by a whole one. */
+static const char *save_backup(znear_client *client, const char *path, size_t *size) {
+    char *unfinished;
+    if (asprintf(&unfinished, "%s.XXXXXX", path) < 0) fail("out of memory");
+    int descriptor = mkostemp(unfinished, O_CLOEXEC);
+    if (descriptor < 0) return strerror(errno);
+    FILE *file = fdopen(descriptor, "w");
+    const char *error = file != NULL ? receive_backup(client, file, size) : strerror(errno);
+    if (error == NULL && (fsync(descriptor) != 0 || rename(unfinished, path) != 0 || !sync_folder_of(path)))
+        error = strerror(errno);
+    if (error != NULL) unlink(unfinished);
+    return error;
+}
+
+int run_backup(const arguments *arguments) {
+    const char *path = arguments->words[0];
+    struct stat status;
+    bool piped = strcmp(path, "-") == 0;
+    if (piped && isatty(STDOUT_FILENO)) misuse("a backup is not for a terminal; name a file, or use a pipe");
+    if (!piped && stat(path, &status) == 0 && !S_ISREG(status.st_mode))
+        misuse("%s is not a plain file; - writes to standard output", path);
+    znear_client *client = connect_to_server(arguments);
+    size_t size = 0;
+    const char *error = piped ? receive_backup(client, stdout, &size) : save_backup(client, path, &size);
+    if (error != NULL) fail("cannot back up to %s: %s", path, error);
+    note("Saved %zu bytes.", size);
+    return 0;
+}

@@ -1,0 +1,370 @@
+/* libznear-client: talks to zneard.
+ *
+ * A client is one connection, for one thread at a time. Calls block until their reply or the time-out; pass ZNEAR_LATER
+ * as the reply to pipeline them instead. A lost connection is made again, and reads are repeated on it. A write is
+ * repeated only if it certainly did not happen. The library raises no signal and never exits.
+ *
+ * Arguments are borrowed for the call only. Zero is the default of every option, so name just those you need. */
+#ifndef ZNEAR_CLIENT_H
+#define ZNEAR_CLIENT_H
+
+#include <stdbool.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#ifdef __cplusplus
+extern "C" {
+#endif
+
+#define ZNEAR_CLIENT_API __attribute__((visibility("default")))
+
+/* ---- Errors ---- */
+
+typedef enum znear_client_status {
+    ZNEAR_CLIENT_OK,
+
+    /* The protocol's errors. After any of these but the last, a write has changed nothing. */
+    ZNEAR_CLIENT_INVALID,
+    ZNEAR_CLIENT_NOT_FOUND,
+    ZNEAR_CLIENT_EXISTS,
+    ZNEAR_CLIENT_LIMIT,
+    ZNEAR_CLIENT_NO_MEMORY,
+    ZNEAR_CLIENT_UNSUPPORTED,
+    ZNEAR_CLIENT_TIMEOUT,
+    ZNEAR_CLIENT_CANCELLED,
+    ZNEAR_CLIENT_UNAUTHENTICATED, /* also: the server's certificate is not trusted */
+    ZNEAR_CLIENT_FORBIDDEN,
+    ZNEAR_CLIENT_UNAVAILABLE,     /* also: the server cannot be reached */
+    ZNEAR_CLIENT_OUTCOME_UNKNOWN, /* a write was sent and no answer came: it happened whole, or not at all */
+
+    ZNEAR_CLIENT_END = 100, /* a stream has no more, or no reply is outstanding */
+    ZNEAR_CLIENT_AGAIN,     /* a _poll call has nothing yet */
+} znear_client_status;
+
+/* Why this thread's latest failed call failed. Valid until its next call. */
+ZNEAR_CLIENT_API const char *znear_client_error(void);
+
+/* ---- Connections ---- */
+
+typedef struct znear_client znear_client;
+
+typedef struct znear_client_options {
+    uint32_t timeout_ms; /* for each exchange with the server, reconnecting included; 60,000 by default */
+    const char *token;
+    /* TLS is used beyond loopback, and the server's name is checked against the system's roots. */
+    const char *tls_ca; /* trust this PEM file instead, and use TLS on loopback too */
+    bool insecure;      /* without tls_ca: plain TCP everywhere */
+} znear_client_options;
+
+/* `servers` is HOST:PORT, or several with commas between them to try in turn; NULL for 127.0.0.1:7411. `options` may be
+ * NULL. On success *out is yours; release it with znear_client_close(), which accepts NULL. */
+ZNEAR_CLIENT_API znear_client_status znear_client_connect(const char *servers, const znear_client_options *options,
+                                                          znear_client **out);
+
+/* Close its streams first. */
+ZNEAR_CLIENT_API void znear_client_close(znear_client *client);
+
+/* ---- Values ---- */
+
+/* UTF-8. In replies a NUL follows it, so `bytes` is also a C string. */
+typedef struct znear_client_text {
+    const char *bytes;
+    size_t size;
+} znear_client_text;
+
+static inline znear_client_text znear_client_text_of(const char *string) {
+    znear_client_text text = {string, __builtin_strlen(string)};
+    return text;
+}
+
+/* Points, one after another. */
+typedef struct znear_client_points {
+    const double *values;
+    size_t count;
+    size_t dimension; /* may be left out with `geo` */
+    bool geo;         /* each is a latitude and a longitude, in degrees */
+} znear_client_points;
+
+/* One point, written out. */
+#define ZNEAR_LAT_LON(lat, lon) ((znear_client_points){(const double[]){lat, lon}, 1, 2, true})
+#define ZNEAR_POINT(...)                                                                                               \
+    ((znear_client_points){(const double[]){__VA_ARGS__}, 1, sizeof((double[]){__VA_ARGS__}) / sizeof(double), false})
+
+/* Set the member that suits the index. */
+typedef struct znear_client_ids {
+    const uint64_t *numbers;
+    const znear_client_text *texts;
+    size_t count;
+} znear_client_ids;
+
+/* One id, written out. */
+#define ZNEAR_ID(number) ((znear_client_ids){(const uint64_t[]){number}, NULL, 1})
+#define ZNEAR_TEXT_ID(string) ((znear_client_ids){NULL, (const znear_client_text[]){znear_client_text_of(string)}, 1})
+
+typedef enum znear_client_type {
+    ZNEAR_CLIENT_NULL,
+    ZNEAR_CLIENT_INT,
+    ZNEAR_CLIENT_DOUBLE,
+    ZNEAR_CLIENT_TEXT,
+} znear_client_type;
+
+/* One field of many rows. At most one array is set, with an entry for every row; with none, all are absent. */
+typedef struct znear_client_column {
+    const char *name;
+    const int64_t *ints;
+    const double *doubles;
+    const znear_client_text *texts;
+    const uint8_t *absent; /* non-zero where a row has no value; NULL if all have one */
+} znear_client_column;
+
+/* One value: the member that `type` names. */
+typedef struct znear_client_value {
+    znear_client_type type;
+    int64_t integer;
+    double real;
+    znear_client_text text;
+} znear_client_value;
+
+/* Such as "state = $1 and seats >= 4". */
+typedef struct znear_client_filter {
+    const char *expression;
+    const znear_client_value *parameters;
+    size_t parameter_count;
+} znear_client_filter;
+
+/* Balls, or boxes; with neither, all of space. Edges belong to the inside. */
+typedef struct znear_client_regions {
+    znear_client_points centres;
+    double radius;                   /* of every ball, or ... */
+    const double *radii;             /* ... of each */
+    znear_client_points lows, highs; /* geo: south-west and north-east; a box may cross 180° */
+    bool outside;
+    double eps; /* points within eps times the region's diameter of its edge may go either way */
+} znear_client_regions;
+
+/* What comes back beside ids and distances. */
+typedef struct znear_client_select {
+    bool points, all_fields, expiry, stats;
+    const char *const *fields;
+    size_t field_count;
+} znear_client_select;
+
+typedef enum znear_client_metric {
+    ZNEAR_CLIENT_L2,
+    ZNEAR_CLIENT_L1,
+    ZNEAR_CLIENT_LINF,
+    ZNEAR_CLIENT_MINKOWSKI,
+    ZNEAR_CLIENT_COSINE,
+    ZNEAR_CLIENT_GEO,
+} znear_client_metric;
+
+typedef struct znear_client_field {
+    const char *name;
+    znear_client_type type;
+    bool indexed; /* a filter on a rare value then reads only the matches */
+} znear_client_field;
+
+typedef struct znear_client_config {
+    size_t dimension; /* may be left out for geo */
+    znear_client_metric metric;
+    double p; /* for Minkowski */
+    const char *kind;
+    bool text_ids;
+    const znear_client_field *fields; /* others are added when first written */
+    size_t field_count;
+} znear_client_config;
+
+typedef struct znear_client_index {
+    const char *name;
+    znear_client_config config;
+    uint64_t points, bytes;
+    bool expiring;
+} znear_client_index;
+
+/* ---- Replies ---- */
+
+/* It belongs to the client, and is valid until the client gives another; a stream's, until that stream does.
+ * What does not apply is zero. */
+typedef struct znear_client_reply {
+    uint64_t request; /* see znear_client_last_request() */
+
+    /* Searches and gets: `count` rows, as columns. */
+    size_t count;
+    const uint64_t *ids;
+    const znear_client_text *text_ids;
+    const double *distances;
+    znear_client_points points;
+    const znear_client_column *columns;
+    size_t column_count;
+    const int64_t *expires_at; /* milliseconds since 1970; 0 for never */
+    const uint32_t *counts;    /* counts[i] of the rows answer query first_query + i */
+    size_t first_query, query_count;
+    const char *after; /* continues a paged search; NULL on its last page */
+    uint64_t blocks_examined, points_examined;
+
+    /* Writes. Rows count from 0 through all the changes. */
+    uint64_t applied;
+    const uint32_t *skipped_rows, *missing_rows; /* a condition did not hold; there was no such point */
+    size_t skipped, missing;
+    uint64_t first_id; /* of the first row that had none */
+
+    const znear_client_index *indexes;
+    size_t index_count;
+
+    znear_client_text data; /* a piece of a backup */
+} znear_client_reply;
+
+/* Where a call puts its reply: the address of your pointer, NULL to wait and keep only the status, or ZNEAR_LATER to
+ * queue the request and return at once. */
+typedef const znear_client_reply **znear_client_out;
+
+ZNEAR_CLIENT_API extern const znear_client_reply *znear_client_later;
+#define ZNEAR_LATER (&znear_client_later)
+
+/* ---- Indexes ---- */
+
+ZNEAR_CLIENT_API znear_client_status znear_client_create(znear_client *client, const char *index,
+                                                         const znear_client_config *config, znear_client_out reply);
+ZNEAR_CLIENT_API znear_client_status znear_client_drop(znear_client *client, const char *index, znear_client_out reply);
+ZNEAR_CLIENT_API znear_client_status znear_client_info(znear_client *client, const char *index, znear_client_out reply);
+ZNEAR_CLIENT_API znear_client_status znear_client_list(znear_client *client, znear_client_out reply);
+ZNEAR_CLIENT_API znear_client_status znear_client_ping(znear_client *client, znear_client_out reply);
+
+/* ---- Writes ---- */
+
+typedef enum znear_client_action {
+    ZNEAR_CLIENT_PUT,          /* inserts each point, or replaces it whole */
+    ZNEAR_CLIENT_UPDATE,       /* sets what is given and keeps the rest; an absent value unsets its field */
+    ZNEAR_CLIENT_DELETE,       /* by id */
+    ZNEAR_CLIENT_DELETE_WHERE, /* whatever matches `where` in `regions` */
+} znear_client_action;
+
+/* The same action on some rows. */
+typedef struct znear_client_change {
+    znear_client_action action;
+    znear_client_ids ids; /* a put without them takes new ones, above every id the index has held */
+    znear_client_points points;
+    const znear_client_column *columns;
+    size_t column_count;
+    uint64_t ttl_ms;           /* every row expires this long after the write, or ... */
+    const int64_t *expires_at; /* ... each at its own time */
+
+    /* A row is skipped unless all its conditions hold. */
+    bool if_absent;
+    znear_client_filter where; /* the stored point matches */
+    const char *if_newer;      /* this field is greater in the row than in the stored point, if that has it */
+
+    znear_client_regions regions;
+} znear_client_change;
+
+/* Applies the changes in order, all or none. A batch too large for one frame is ZNEAR_CLIENT_LIMIT. */
+ZNEAR_CLIENT_API znear_client_status znear_client_write(znear_client *client, const char *index,
+                                                        const znear_client_change *changes, size_t count,
+                                                        znear_client_out reply);
+
+/* Short forms of that. Putting an id again moves its point. */
+ZNEAR_CLIENT_API znear_client_status znear_client_put(znear_client *client, const char *index, znear_client_ids ids,
+                                                      znear_client_points points, znear_client_out reply);
+ZNEAR_CLIENT_API znear_client_status znear_client_delete(znear_client *client, const char *index, znear_client_ids ids,
+                                                         znear_client_out reply);
+
+/* Writes a change of any size as several batches, and sets *done to the rows acknowledged, also after an error. */
+ZNEAR_CLIENT_API znear_client_status znear_client_bulk(znear_client *client, const char *index,
+                                                       const znear_client_change *change, size_t *done);
+
+/* ---- Reads ---- */
+
+/* counts has a 1 or a 0 for each id. A NULL `select` asks for everything. */
+ZNEAR_CLIENT_API znear_client_status znear_client_get(znear_client *client, const char *index, znear_client_ids ids,
+                                                      const znear_client_select *select, znear_client_out reply);
+
+typedef struct znear_client_query {
+    znear_client_points from; /* any number of points; a stream takes one */
+    znear_client_ids from_id; /* or one stored point, which is then left out of the answer */
+    uint64_t k;               /* 0 means 10; for a stream, the most to send, and 0 means all */
+    double eps;               /* the i-th answer may be up to 1+eps times as far as the true i-th */
+    bool capped;              /* only points at most `within` away; implied by a `within` that is not 0 */
+    double within;
+    znear_client_filter where;
+    znear_client_select select;
+    bool paged;        /* return `after` */
+    const char *after; /* start behind the page that returned this */
+} znear_client_query;
+
+/* The k nearest to each point, by distance and then id. A blocking call of this, or of znear_client_get(), splits a
+ * batch that is past the server's limits, and joins the replies. */
+ZNEAR_CLIENT_API znear_client_status znear_client_nearest(znear_client *client, const char *index,
+                                                          const znear_client_query *query, znear_client_out reply);
+
+typedef struct znear_client_range {
+    znear_client_regions regions;
+    znear_client_filter where;
+    znear_client_select select;
+} znear_client_range;
+
+typedef enum znear_client_aggregate {
+    ZNEAR_CLIENT_COUNT = 1,
+    ZNEAR_CLIENT_ANY,
+    ZNEAR_CLIENT_SUM,
+    ZNEAR_CLIENT_MIN,
+    ZNEAR_CLIENT_MAX,
+} znear_client_aggregate;
+
+/* counts has the matches in each region. A sum, minimum or maximum of `field` adds one column with a row per region. */
+ZNEAR_CLIENT_API znear_client_status znear_client_total(znear_client *client, const char *index,
+                                                        const znear_client_range *range,
+                                                        znear_client_aggregate aggregate, const char *field,
+                                                        znear_client_out reply);
+
+/* ---- Streams ---- */
+
+/* A listing of one snapshot, fetched a little ahead of the reader. Many can be open on one client, beside other calls.
+ * An error in the request itself comes from the first znear_client_next(). */
+typedef struct znear_client_stream znear_client_stream;
+
+/* Every match, nearest first. */
+ZNEAR_CLIENT_API znear_client_status znear_client_stream_nearest(znear_client *client, const char *index,
+                                                                 const znear_client_query *query,
+                                                                 znear_client_stream **out);
+
+/* Every match of each region in turn. An empty range is the whole index. */
+ZNEAR_CLIENT_API znear_client_status znear_client_stream_range(znear_client *client, const char *index,
+                                                               const znear_client_range *range,
+                                                               znear_client_stream **out);
+
+/* The pieces of a file that `zneard --restore` takes. */
+ZNEAR_CLIENT_API znear_client_status znear_client_stream_backup(znear_client *client, znear_client_stream **out);
+
+/* The next rows, or ZNEAR_CLIENT_END after the last. A stream that loses its connection fails, since its snapshot is
+ * gone. */
+ZNEAR_CLIENT_API znear_client_status znear_client_next(znear_client_stream *stream, const znear_client_reply **reply);
+
+/* Cancels the stream if it has not ended. Accepts NULL. */
+ZNEAR_CLIENT_API void znear_client_stream_close(znear_client_stream *stream);
+
+/* ---- Pipelining, and event loops ---- */
+
+/* The number of the request just made. Each is greater than the last. */
+ZNEAR_CLIENT_API uint64_t znear_client_last_request(const znear_client *client);
+
+/* Sends what is queued, and gives the result of the oldest ZNEAR_LATER request. Each such request gets exactly one
+ * result, in order, and none is repeated. After an error *reply still has its `request`. */
+ZNEAR_CLIENT_API znear_client_status znear_client_receive(znear_client *client, const znear_client_reply **reply);
+
+/* As znear_client_receive() and znear_client_next(), but ZNEAR_CLIENT_AGAIN where those would wait. Poll the client and
+ * each stream until all say so; then wait for znear_client_events() on znear_client_socket(). Time-outs are then
+ * yours to keep. Only connecting blocks, in the first request after a connection was lost. */
+ZNEAR_CLIENT_API znear_client_status znear_client_poll(znear_client *client, const znear_client_reply **reply);
+ZNEAR_CLIENT_API znear_client_status znear_client_stream_poll(znear_client_stream *stream,
+                                                              const znear_client_reply **reply);
+
+/* -1 while disconnected. It may change with any request. */
+ZNEAR_CLIENT_API int znear_client_socket(const znear_client *client);
+
+/* POLLIN, and POLLOUT while requests are unsent or a reply is ready to be polled. */
+ZNEAR_CLIENT_API short znear_client_events(const znear_client *client);
+
+#ifdef __cplusplus
+}
+#endif
+#endif

@@ -1,0 +1,132 @@
+/* The calls that split work too large for one frame, and join the replies. */
+#include <sys/param.h>
+
+#include "client.h"
+#include "encode.h"
+#include "join.h"
+
+static znear_client_points slice_points(znear_client_points all, size_t first, size_t count) {
+    if (all.count > 0) all.values += first * points_dimension(all), all.count = count;
+    return all;
+}
+
+static znear_client_ids slice_ids(znear_client_ids all, size_t first, size_t count) {
+    if (all.numbers != NULL) all.numbers += first, all.count = count;
+    if (all.texts != NULL) all.texts += first, all.count = count;
+    return all;
+}
+
+/* A read of `count` queries or ids, any run of which can be asked alone. */
+typedef struct divisible {
+    const char *index;
+    size_t count, step;
+    const znear_client_query *query; /* NULL for a get */
+    znear_client_ids ids;
+    const znear_client_select *select;
+} divisible;
+
+static status read_part(znear_client *client, const divisible *read, size_t first, size_t count,
+                        znear_client_out reply) {
+    arena *arena = client_begin(client);
+    if (read->query == NULL)
+        return client_call(client, read->index,
+                           &REQUEST(GET, get, encode_get(slice_ids(read->ids, first, count), read->select, arena)),
+                           reply);
+    znear_client_query part = *read->query;
+    part.from = slice_points(part.from, first, count);
+    return client_call(client, read->index, &REQUEST(NEAREST, nearest, encode_query(&part, arena)), reply);
+}
+
+/* Text makes the size of an answer unknown until it is asked for, so a part that is refused is halved. */
+static status read_parts(znear_client *client, const divisible *read, size_t step, bytes *parts) {
+    for (size_t first = 0; first < read->count;) {
+        size_t count = MIN(step, read->count - first);
+        status result = read_part(client, read, first, count, NULL);
+        if (result == ZNEAR_CLIENT_LIMIT && count > 1) {
+            step = count / 2;
+            continue;
+        }
+        if (result != ZNEAR_CLIENT_OK && first > 0) set_error("counting from row %zu, %s", first, znear_client_error());
+        TRY(result);
+        bytes_append(parts, &client->held, sizeof client->held);
+        if (parts->failed) return FAIL_MEMORY();
+        client->held = (held_reply){0};
+        first += count;
+    }
+    return ZNEAR_CLIENT_OK;
+}
+
+static status read_whole(znear_client *client, const divisible *read, znear_client_out reply) {
+    size_t step = read->step;
+    if (read->count <= step || reply == ZNEAR_LATER) {
+        status result = read_part(client, read, 0, read->count, reply);
+        if (result != ZNEAR_CLIENT_LIMIT || read->count <= 1 || reply == ZNEAR_LATER) return result;
+        step = read->count / 2;
+    }
+    bytes parts = {0};
+    held_reply earlier = client->held; /* The arguments may point into it. */
+    client->held = (held_reply){0};
+    status result = read_parts(client, read, step, &parts);
+    held_reply *held = (held_reply *)parts.data;
+    size_t count = parts.size / sizeof *held;
+    if (result == ZNEAR_CLIENT_OK) result = replies_join(held, count, &client->held);
+    for (size_t i = 0; i < count; i++) arena_release(&held[i].arena);
+    arena_release(&earlier.arena);
+    bytes_release(&parts);
+    if (reply != NULL) *reply = result == ZNEAR_CLIENT_OK ? &client->held.reply : NULL;
+    return result;
+}
+
+status znear_client_nearest(znear_client *client, const char *index, const znear_client_query *query,
+                            znear_client_out reply) {
+    TRY(check_query(query));
+    size_t step = MAX_ROWS / (query->k != 0 ? query->k : DEFAULT_K);
+    return read_whole(client, &(divisible){index, query->from.count, MAX(step, 1), query}, reply);
+}
+
+status znear_client_get(znear_client *client, const char *index, znear_client_ids ids,
+                        const znear_client_select *select, znear_client_out reply) {
+    return read_whole(client, &(divisible){index, ids.count, MAX_ROWS, NULL, ids, select}, reply);
+}
+
+static status write_part(znear_client *client, const char *index, const znear_client_change *change, size_t first,
+                         size_t count, znear_client_column *columns) {
+    znear_client_change part = *change;
+    part.ids = slice_ids(part.ids, first, count);
+    part.points = slice_points(part.points, first, count);
+    if (part.expires_at != NULL) part.expires_at += first;
+    part.columns = columns;
+    for (size_t i = 0; i < part.column_count; i++) {
+        znear_client_column *column = &columns[i];
+        *column = change->columns[i];
+        if (column->ints != NULL) column->ints += first;
+        if (column->doubles != NULL) column->doubles += first;
+        if (column->texts != NULL) column->texts += first;
+        if (column->absent != NULL) column->absent += first;
+    }
+    return znear_client_write(client, index, &part, 1, NULL);
+}
+
+status znear_client_bulk(znear_client *client, const char *index, const znear_client_change *change, size_t *done) {
+    enum { BULK_ROWS = 1 << 17 }; /* enough to load in order, and few enough not to hold up other writers for long */
+
+    *done = 0;
+    TRY(check_change(change));
+    size_t rows = change_rows(change);
+    if (rows == 0) return znear_client_write(client, index, change, 1, NULL);
+    znear_client_column *columns = calloc(change->column_count + 1, sizeof *columns);
+    if (columns == NULL) return FAIL_MEMORY();
+    held_reply earlier = client->held; /* The change may point into it. */
+    client->held = (held_reply){0};
+    status result = ZNEAR_CLIENT_OK;
+    for (size_t step = BULK_ROWS; result == ZNEAR_CLIENT_OK && *done < rows;) {
+        size_t count = MIN(step, rows - *done);
+        result = write_part(client, index, change, *done, count, columns);
+        if (result == ZNEAR_CLIENT_OK) *done += count;
+        if (result == ZNEAR_CLIENT_LIMIT && count > 1) step = count / 2, result = ZNEAR_CLIENT_OK;
+    }
+    if (result != ZNEAR_CLIENT_OK && *done > 0) set_error("counting from row %zu, %s", *done, znear_client_error());
+    arena_release(&earlier.arena);
+    free(columns);
+    return result;
+}

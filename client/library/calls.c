@@ -1,0 +1,57 @@
+/* The calls that are one request and one reply. */
+#include "client.h"
+#include "encode.h"
+
+static status call_plain(znear_client *client, const char *index, Znear__Request__OpCase op, znear_client_out reply) {
+    Znear__Request request = REQUEST(PING, ping, NEW_MESSAGE(client_begin(client), Empty, EMPTY));
+    request.op_case = op; /* All members that are Empty share their place. */
+    return client_call(client, index, &request, reply);
+}
+
+status znear_client_ping(znear_client *client, znear_client_out reply) {
+    return call_plain(client, NULL, ZNEAR__REQUEST__OP_PING, reply);
+}
+
+status znear_client_list(znear_client *client, znear_client_out reply) {
+    return call_plain(client, NULL, ZNEAR__REQUEST__OP_LIST, reply);
+}
+
+status znear_client_info(znear_client *client, const char *index, znear_client_out reply) {
+    return call_plain(client, index, ZNEAR__REQUEST__OP_INFO, reply);
+}
+
+status znear_client_drop(znear_client *client, const char *index, znear_client_out reply) {
+    return call_plain(client, index, ZNEAR__REQUEST__OP_DROP, reply);
+}
+
+status znear_client_create(znear_client *client, const char *index, const znear_client_config *config,
+                           znear_client_out reply) {
+    return client_call(client, index, &REQUEST(CREATE, create, encode_config(config, client_begin(client))), reply);
+}
+
+status znear_client_write(znear_client *client, const char *index, const znear_client_change *changes, size_t count,
+                          znear_client_out reply) {
+    for (size_t i = 0; i < count; i++) TRY(check_change(&changes[i]));
+    return client_call(client, index, &REQUEST(WRITE, write, encode_write(changes, count, client_begin(client))),
+                       reply);
+}
+
+status znear_client_put(znear_client *client, const char *index, znear_client_ids ids, znear_client_points points,
+                        znear_client_out reply) {
+    return znear_client_write(client, index, &(znear_client_change){.ids = ids, .points = points}, 1, reply);
+}
+
+status znear_client_delete(znear_client *client, const char *index, znear_client_ids ids, znear_client_out reply) {
+    return znear_client_write(client, index, &(znear_client_change){.action = ZNEAR_CLIENT_DELETE, .ids = ids}, 1,
+                              reply);
+}
+
+status znear_client_total(znear_client *client, const char *index, const znear_client_range *range,
+                          znear_client_aggregate aggregate, const char *field, znear_client_out reply) {
+    if (aggregate < ZNEAR_CLIENT_COUNT) return FAIL(INVALID, "a total needs an aggregate, such as ZNEAR_CLIENT_COUNT");
+    TRY(check_regions(&range->regions));
+    Znear__Range *encoded = encode_range(range, client_begin(client));
+    if (encoded != NULL)
+        encoded->aggregate = (Znear__Range__Aggregate)aggregate, encoded->field = binary_of_string(field);
+    return client_call(client, index, &REQUEST(RANGE, range, encoded), reply);
+}

@@ -1,0 +1,312 @@
+#include "client.h"
+
+#include <poll.h>
+#include <stdio.h>
+#include <sys/param.h>
+#include <sys/random.h>
+
+enum { DEFAULT_TIMEOUT_MS = 60000, FIRST_PAUSE_MS = 10, LONGEST_PAUSE_MS = 1000, FLUSH_BYTES = 64 << 10 };
+
+static const uint64_t NO_REQUEST = 1;
+
+const znear_client_reply *znear_client_later;
+
+static const uint8_t *queue_front(const queue *queue) {
+    return queue->bytes.data + queue->taken;
+}
+
+static size_t queue_size(const queue *queue) {
+    return queue->bytes.size - queue->taken;
+}
+
+static void queue_take(queue *queue, size_t size) {
+    queue->taken += size;
+    if (queue->taken >= queue->bytes.size / 2) bytes_drop_front(&queue->bytes, queue->taken), queue->taken = 0;
+}
+
+/* A little after the server's own deadline, whose error says more than silence does. */
+int64_t client_deadline(const znear_client *client) {
+    return now_ms() + client->timeout_ms + MIN(client->timeout_ms / 4 + 20, 1000);
+}
+
+/* Ends the connection because of the latest error. */
+static void disconnect(znear_client *client, bool left_undone) {
+    snprintf(client->loss, sizeof client->loss, "%s", znear_client_error());
+    client->left_undone = left_undone;
+    client->first_live_id = (client->last_id / CLASS_COUNT + 1) * CLASS_COUNT;
+    link_close(&client->link);
+}
+
+/* ---- Receiving ---- */
+
+static queue *parking_for(znear_client *client, uint64_t id) {
+    if (id % CLASS_COUNT == CLASS_LATER_READ || id % CLASS_COUNT == CLASS_LATER_WRITE) return &client->parked;
+    for (znear_client_stream *stream = client->streams; stream != NULL; stream = stream->next)
+        if (stream->id == id) return &stream->parked;
+    return NULL; /* a closed stream's */
+}
+
+/* An error about the connection itself. */
+static status take_farewell(znear_client *client, const frame *frame) {
+    held_reply held = {0};
+    bool garbled;
+    status said = reply_decode(frame, &held, &garbled);
+    arena_release(&held.arena);
+    if (said == ZNEAR_CLIENT_OK) said = FAIL(UNSUPPORTED, "the server's reply answers no request; is it a zneard?");
+    disconnect(client, said == ZNEAR_CLIENT_UNAVAILABLE);
+    return said;
+}
+
+/* Reads until the next frame is for `id`, and leaves it in the input. Any error but AGAIN ends the connection. */
+static status find_frame(znear_client *client, uint64_t id, int64_t deadline, frame *found) {
+    server_link *link = &client->link;
+    for (;;) {
+        size_t unread = link->input.size - link->taken;
+        frame_state state =
+            unread > 0 ? frame_find(link->input.data + link->taken, unread, MAX_FRAME_BYTES, found) : FRAME_PARTIAL;
+        status result = ZNEAR_CLIENT_OK;
+        if (state == FRAME_WHOLE) {
+            uint64_t owner = frame_id(found);
+            if (owner == id) return ZNEAR_CLIENT_OK;
+            if (owner == 0) return take_farewell(client, found);
+            queue *parking = parking_for(client, owner);
+            if (parking != NULL) bytes_append(&parking->bytes, link->input.data + link->taken, found->size);
+            if (parking != NULL && parking->bytes.failed) result = FAIL_MEMORY();
+            link->taken += found->size;
+        } else {
+            result = state == FRAME_PARTIAL ? link_exchange(link, deadline)
+                                            : FAIL(UNSUPPORTED, "the server's reply is no frame; is it a zneard?");
+            if (result == ZNEAR_CLIENT_OK) client->last_heard = now_ms();
+        }
+        if (result == ZNEAR_CLIENT_AGAIN && deadline == NO_WAIT) return result;
+        if (result == ZNEAR_CLIENT_AGAIN)
+            result = FAIL(TIMEOUT, "the server did not answer within %u ms", client->timeout_ms);
+        if (result != ZNEAR_CLIENT_OK) return disconnect(client, false), result;
+    }
+}
+
+/* Parks whatever has arrived, and notices if the connection has ended. */
+static void drain(znear_client *client) {
+    if (client->link.socket >= 0) find_frame(client, NO_REQUEST, NO_WAIT, &(frame){0});
+}
+
+status client_await(znear_client *client, uint64_t id, queue *parked, int64_t deadline, held_reply *held) {
+    frame frame;
+    bool garbled, was_parked = parked != NULL && queue_size(parked) > 0;
+    if (was_parked) {
+        frame_find(queue_front(parked), queue_size(parked), MAX_FRAME_BYTES, &frame);
+        was_parked = frame_id(&frame) == id; /* Otherwise it came on a later connection, and this one's never will. */
+    }
+    if (!was_parked && id < client->first_live_id)
+        return FAIL(UNAVAILABLE, "the connection was lost: %s", client->loss);
+    if (!was_parked) TRY(find_frame(client, id, deadline, &frame));
+    status result = reply_decode(&frame, held, &garbled);
+    if (was_parked)
+        queue_take(parked, frame.size);
+    else
+        client->link.taken += frame.size;
+    if (garbled) disconnect(client, false);
+    held->answered = !garbled;
+    return result;
+}
+
+/* What to tell the caller of a write that got no answer. */
+static status unanswered_write(const znear_client *client, uint64_t id) {
+    if (client->left_undone && id >= client->last_connection_id) return ZNEAR_CLIENT_UNAVAILABLE;
+    return FAIL(OUTCOME_UNKNOWN, "the write may or may not have happened: %s", znear_client_error());
+}
+
+static status receive(znear_client *client, int64_t deadline, const znear_client_reply **reply) {
+    if (queue_size(&client->later) == 0) return ZNEAR_CLIENT_END;
+    uint64_t id;
+    memcpy(&id, queue_front(&client->later), sizeof id);
+    client->held.answered = false;
+    status result = client_await(client, id, &client->parked, deadline, &client->held);
+    if (result == ZNEAR_CLIENT_AGAIN) return result;
+    queue_take(&client->later, sizeof id);
+    if (!client->held.answered) client->held.reply = (znear_client_reply){.request = id};
+    if (!client->held.answered && id % CLASS_COUNT == CLASS_LATER_WRITE) result = unanswered_write(client, id);
+    if (reply != NULL) *reply = &client->held.reply;
+    return result;
+}
+
+status znear_client_receive(znear_client *client, const znear_client_reply **reply) {
+    return receive(client, client_deadline(client), reply);
+}
+
+status znear_client_poll(znear_client *client, const znear_client_reply **reply) {
+    bool awaits_nothing = queue_size(&client->later) == 0;
+    /* What arrives must still be read, or the caller's loop would spin on it. */
+    if (awaits_nothing) drain(client);
+    return awaits_nothing ? ZNEAR_CLIENT_AGAIN : receive(client, NO_WAIT, reply);
+}
+
+/* ---- Sending ---- */
+
+arena *client_begin(znear_client *client) {
+    arena_reset(&client->request, SIZE_MAX);
+    return &client->request;
+}
+
+status client_steer(znear_client *client, uint64_t id, Znear__Request *request) {
+    request->id = id;
+    if (!frame_append(&client->link.output, &request->base))
+        return FAIL(LIMIT, "the request is over %d bytes; send less at a time", MAX_FRAME_BYTES);
+    if (!client->link.output.failed) return ZNEAR_CLIENT_OK;
+    status result = FAIL_MEMORY();
+    disconnect(client, false);
+    return result;
+}
+
+static status number_and_queue(znear_client *client, Znear__Request *request, request_class class) {
+    client->last_id = (client->last_id / CLASS_COUNT + 1) * CLASS_COUNT + class;
+    return client_steer(client, client->last_id, request);
+}
+
+static status greet(znear_client *client, int64_t deadline) {
+    Znear__Hello hello = ZNEAR__HELLO__INIT;
+    hello.protocol = PROTOCOL_VERSION, hello.token = binary_of_string(client->token);
+    TRY(number_and_queue(client, &REQUEST(HELLO, hello, &hello), CLASS_BLOCKING));
+    client->last_connection_id = client->last_id;
+    held_reply welcome = {0};
+    status result = client_await(client, client->last_id, NULL, deadline, &welcome);
+    arena_release(&welcome.arena);
+    if (result != ZNEAR_CLIENT_OK && client->link.socket >= 0) disconnect(client, false);
+    return result;
+}
+
+/* Tries each server once, giving each its share of the time. */
+static status connect_once(znear_client *client, int64_t deadline) {
+    status result = ZNEAR_CLIENT_UNAVAILABLE;
+    for (const char *at = client->servers; result == ZNEAR_CLIENT_UNAVAILABLE || result == ZNEAR_CLIENT_TIMEOUT; at++) {
+        size_t size = strcspn(at, ",");
+        address address;
+        if (!address_parse(at, size, &address)) return FAIL(INVALID, "'%.*s' is not HOST:PORT", (int)size, at);
+        int64_t share = at[size] == '\0' ? deadline : MIN((now_ms() + deadline) / 2, now_ms() + 5000);
+        result = link_open(&client->link, &address, &client->security, share);
+        if (result == ZNEAR_CLIENT_OK) result = greet(client, share);
+        if (result != ZNEAR_CLIENT_OK) set_error("cannot connect to %.*s: %s", (int)size, at, znear_client_error());
+        if (*(at += size) == '\0') break;
+    }
+    return result;
+}
+
+/* A server that went away while we were idle is found out before a write is risked on it. */
+static status ensure_connected(znear_client *client, int64_t deadline) {
+    enum { TRUSTED_MS = 2 };
+
+    if (queue_size(&client->later) == 0 && !link_has_unsent(&client->link) &&
+        now_ms() - client->last_heard > TRUSTED_MS)
+        drain(client);
+    return client->link.socket >= 0 ? ZNEAR_CLIENT_OK : connect_once(client, deadline);
+}
+
+static void address_request(const znear_client *client, const char *index, Znear__Request *request) {
+    request->index = binary_of_string(index);
+    request->timeout_ms = client->timeout_ms != DEFAULT_TIMEOUT_MS ? client->timeout_ms : 0;
+}
+
+status client_queue(znear_client *client, const char *index, Znear__Request *request, request_class class) {
+    if (client->request.failed) return FAIL_MEMORY();
+    if (client->link.socket < 0 || queue_size(&client->later) == 0)
+        TRY(ensure_connected(client, client_deadline(client)));
+    bool later = class != CLASS_STREAM;
+    if (later && bytes_room(&client->later.bytes, sizeof(uint64_t)) == NULL) {
+        client->later.bytes.failed = false; /* It still holds what it did. */
+        return FAIL_MEMORY();
+    }
+    address_request(client, index, request);
+    TRY(number_and_queue(client, request, class));
+    if (later) bytes_append(&client->later.bytes, &client->last_id, sizeof client->last_id);
+    if (client->link.output.size > FLUSH_BYTES)
+        link_flush(&client->link); /* A failure shows when the reply is awaited. */
+    return ZNEAR_CLIENT_OK;
+}
+
+/* Sleeps for about *pause, a random part of it so that clients do not return in step. False if time has run out. */
+static bool back_off(int *pause, int64_t deadline) {
+    uint16_t random = 0;
+    getentropy(&random, sizeof random);
+    int sleep = *pause / 2 + random % (*pause / 2 + 1);
+    *pause = MIN(2 * *pause, LONGEST_PAUSE_MS);
+    if (now_ms() + sleep >= deadline) return false;
+    poll(NULL, 0, sleep);
+    return true;
+}
+
+static status call_once(znear_client *client, Znear__Request *request, bool writes, int64_t deadline) {
+    client->held.answered = false;
+    TRY(ensure_connected(client, deadline));
+    TRY(number_and_queue(client, request, CLASS_BLOCKING));
+    status result = client_await(client, client->last_id, NULL, deadline, &client->held);
+    return writes && !client->held.answered ? unanswered_write(client, client->last_id) : result;
+}
+
+status client_call(znear_client *client, const char *index, Znear__Request *request, znear_client_out out) {
+    bool writes = request->op_case == ZNEAR__REQUEST__OP_WRITE || request->op_case == ZNEAR__REQUEST__OP_CREATE ||
+                  request->op_case == ZNEAR__REQUEST__OP_DROP;
+    if (out == ZNEAR_LATER) return client_queue(client, index, request, writes ? CLASS_LATER_WRITE : CLASS_LATER_READ);
+    if (client->request.failed) return FAIL_MEMORY();
+    address_request(client, index, request);
+    int64_t deadline = client_deadline(client);
+    int pause = FIRST_PAUSE_MS;
+    status result;
+    do result = call_once(client, request, writes, deadline);
+    while (result == ZNEAR_CLIENT_UNAVAILABLE && !client->held.answered && back_off(&pause, deadline));
+    if (out != NULL) *out = result == ZNEAR_CLIENT_OK ? &client->held.reply : NULL;
+    return result;
+}
+
+/* ---- Life ---- */
+
+void znear_client_close(znear_client *client) {
+    if (client == NULL) return;
+    link_close(&client->link);
+    SSL_CTX_free(client->security.context);
+    if (client->token != NULL) explicit_bzero(client->token, strlen(client->token));
+    free(client->servers), free(client->token), free(client->security.tls_ca);
+    bytes_release(&client->later.bytes);
+    bytes_release(&client->parked.bytes);
+    arena_release(&client->request);
+    arena_release(&client->held.arena);
+    free(client);
+}
+
+static bool copy_string(char **copy, const char *string) {
+    return string == NULL || (*copy = strdup(string)) != NULL;
+}
+
+status znear_client_connect(const char *servers, const znear_client_options *options, znear_client **out) {
+    static const znear_client_options defaults;
+    if (options == NULL) options = &defaults;
+    znear_client *client = calloc(1, sizeof *client);
+    *out = NULL;
+    if (client == NULL) return FAIL_MEMORY();
+    client->link.socket = -1;
+    client->security.insecure = options->insecure;
+    client->timeout_ms = options->timeout_ms != 0 ? options->timeout_ms : DEFAULT_TIMEOUT_MS;
+    bool copied = copy_string(&client->servers, servers != NULL ? servers : DEFAULT_ADDRESS) &&
+                  copy_string(&client->token, options->token) && copy_string(&client->security.tls_ca, options->tls_ca);
+    status result = copied ? connect_once(client, client_deadline(client)) : FAIL_MEMORY();
+    if (result == ZNEAR_CLIENT_OK)
+        *out = client;
+    else
+        znear_client_close(client);
+    return result;
+}
+
+uint64_t znear_client_last_request(const znear_client *client) {
+    return client->last_id;
+}
+
+int znear_client_socket(const znear_client *client) {
+    return client->link.socket;
+}
+
+/* A socket is nearly always writable, so asking for that also wakes the caller for replies that are already here. */
+short znear_client_events(const znear_client *client) {
+    bool ready = link_has_unsent(&client->link) || queue_size(&client->parked) > 0;
+    for (const znear_client_stream *stream = client->streams; stream != NULL && !ready; stream = stream->next)
+        ready = queue_size(&stream->parked) > 0;
+    return ready ? POLLIN | POLLOUT : POLLIN;
+}

@@ -1,0 +1,75 @@
+/* A client: its connection, and the sorting of replies to whoever awaits them. */
+#pragma once
+
+#include "decode.h"
+#include "link.h"
+
+/* The low bits of a request's id say who takes its replies. */
+typedef enum request_class {
+    CLASS_BLOCKING,
+    CLASS_LATER_READ,
+    CLASS_LATER_WRITE,
+    CLASS_STREAM,
+    CLASS_COUNT
+} request_class;
+
+/* Bytes that are appended at one end and taken from the other. Starts as {0}. */
+typedef struct queue {
+    bytes bytes;
+    size_t taken;
+} queue;
+
+struct znear_client_stream {
+    znear_client *client;
+    znear_client_stream *next;
+    uint64_t id;
+    queue parked;  /* frames that came while something else was awaited */
+    uint64_t owed; /* credit used since the last grant */
+    uint64_t window;
+    bool counts_replies; /* credit is in replies and not in rows */
+    bool ended;
+    status failure; /* what ended it, if not its last row */
+    held_reply held;
+};
+
+struct znear_client {
+    char *servers, *token;
+    link_security security;
+    uint32_t timeout_ms;
+
+    server_link link;
+    int64_t last_heard;
+    uint64_t last_id;
+    uint64_t last_connection_id; /* of the latest connection's first request */
+    uint64_t first_live_id;      /* earlier requests went to a connection that is gone */
+    char loss[ERROR_BYTES];      /* why it went */
+    bool left_undone;            /* the server said that it did nothing more */
+
+    queue later;  /* the ids of pipelined requests whose results are yet to be given */
+    queue parked; /* their frames, if they came while something else was awaited */
+    znear_client_stream *streams;
+    arena request;
+    held_reply held;
+};
+
+#define REQUEST(op, member, value)                                                                                     \
+    ((Znear__Request){PROTOBUF_C_MESSAGE_INIT(&znear__request__descriptor), .op_case = ZNEAR__REQUEST__OP_##op,        \
+                      .member = (value)})
+
+/* Empties and returns the arena to build the next request in. */
+arena *client_begin(znear_client *client);
+
+/* Sends a request and, unless `out` is ZNEAR_LATER, waits for its reply, which is then in client->held. */
+status client_call(znear_client *client, const char *index, Znear__Request *request, znear_client_out out);
+
+/* Connects if need be, then numbers and queues a request. */
+status client_queue(znear_client *client, const char *index, Znear__Request *request, request_class class);
+
+/* Queues a request about an open stream. */
+status client_steer(znear_client *client, uint64_t id, Znear__Request *request);
+
+/* Waits for the next reply to one request, parking those for others. The time-out is ZNEAR_CLIENT_AGAIN if `deadline`
+ * is NO_WAIT, and otherwise ends the connection. */
+status client_await(znear_client *client, uint64_t id, queue *parked, int64_t deadline, held_reply *held);
+
+int64_t client_deadline(const znear_client *client);

@@ -1,0 +1,17 @@
+/* From a reply frame to what callers see. */
+#pragma once
+
+#include "frame.h"
+#include "status.h"
+
+/* A reply and its memory. Starts as {0}; release its arena. */
+typedef struct held_reply {
+    znear_client_reply reply;
+    bool more;
+    bool answered; /* by the server, as opposed to lost on the way */
+    arena arena;
+} held_reply;
+
+/* Returns the server's error as a status. A frame that makes no sense sets *garbled, so that no array of a reply is
+ * ever shorter than its counts say. */
+status reply_decode(const frame *frame, held_reply *held, bool *garbled);

@@ -1,0 +1,199 @@
+#include "encode.h"
+
+status check_points(znear_client_points points) {
+    if (points.values == NULL && points.count == 0) return ZNEAR_CLIENT_OK;
+    bool whole =
+        points.values != NULL && (points.geo ? points.dimension == 0 || points.dimension == 2 : points.dimension > 0);
+    return whole ? ZNEAR_CLIENT_OK : FAIL(INVALID, "points need their values, and either a dimension or `geo`");
+}
+
+status check_query(const znear_client_query *query) {
+    bool has_id = query->from_id.numbers != NULL || query->from_id.texts != NULL;
+    if (query->from_id.count != has_id) return FAIL(INVALID, "a search starts from one id, with a count of 1");
+    return check_points(query->from);
+}
+
+status check_regions(const znear_client_regions *regions) {
+    TRY(check_points(regions->centres));
+    TRY(check_points(regions->lows));
+    return check_points(regions->highs);
+}
+
+status check_change(const znear_client_change *change) {
+    if ((change->ids.numbers != NULL || change->ids.texts != NULL) != (change->ids.count > 0) &&
+        change_rows(change) > 0)
+        return FAIL(INVALID, "ids need both their values and their count");
+    if (change->ids.count > 0 && change->points.count > 0 && change->ids.count != change->points.count)
+        return FAIL(INVALID, "a change has %zu ids, but %zu points", change->ids.count, change->points.count);
+    TRY(check_points(change->points));
+    return check_regions(&change->regions);
+}
+
+/* An empty batch of points is still sent, since no regions at all would mean everywhere. */
+static Znear__Points *encode_points(znear_client_points points, arena *arena) {
+    bool given = points.values != NULL || points.dimension > 0 || points.geo;
+    return given ? points_pack(arena, points.values, points.count, points_dimension(points), points.geo) : NULL;
+}
+
+static ProtobufCBinaryData binary_of_text(znear_client_text text) {
+    return binary_of(text.bytes, text.size);
+}
+
+static ProtobufCBinaryData *encode_texts(const znear_client_text *texts, size_t count, arena *arena) {
+    ProtobufCBinaryData *encoded = ARENA_ARRAY(arena, ProtobufCBinaryData, count);
+    for (size_t i = 0; encoded != NULL && i < count; i++) encoded[i] = binary_of_text(texts[i]);
+    return encoded;
+}
+
+/* For both messages that have ids. */
+#define ENCODE_IDS(message, given, arena)                                                                              \
+    do {                                                                                                               \
+        if ((given).numbers != NULL) (message)->n_ids = (given).count, (message)->ids = (uint64_t *)(given).numbers;   \
+        if ((given).texts != NULL)                                                                                     \
+            (message)->n_text_ids = (given).count,                                                                     \
+            (message)->text_ids = encode_texts((given).texts, (given).count, arena);                                   \
+    } while (0)
+
+static Znear__Value *encode_value(const znear_client_value *value, arena *arena) {
+    Znear__Value *encoded = NEW_MESSAGE(arena, Value, VALUE);
+    if (encoded == NULL) return NULL;
+    if (value->type == ZNEAR_CLIENT_INT)
+        encoded->value_case = ZNEAR__VALUE__VALUE_INTEGER, encoded->integer = value->integer;
+    if (value->type == ZNEAR_CLIENT_DOUBLE) encoded->value_case = ZNEAR__VALUE__VALUE_REAL, encoded->real = value->real;
+    if (value->type == ZNEAR_CLIENT_TEXT)
+        encoded->value_case = ZNEAR__VALUE__VALUE_TEXT, encoded->text = binary_of_text(value->text);
+    return encoded;
+}
+
+static Znear__Filter *encode_filter(const znear_client_filter *filter, arena *arena) {
+    Znear__Filter *encoded = filter->expression != NULL ? NEW_MESSAGE(arena, Filter, FILTER) : NULL;
+    if (encoded == NULL) return NULL;
+    encoded->expression = binary_of_string(filter->expression);
+    encoded->n_parameters = filter->parameter_count;
+    encoded->parameters = ARENA_ARRAY(arena, Znear__Value *, filter->parameter_count);
+    for (size_t i = 0; !arena->failed && i < filter->parameter_count; i++)
+        encoded->parameters[i] = encode_value(&filter->parameters[i], arena);
+    return encoded;
+}
+
+static Znear__Select *encode_select(const znear_client_select *select, arena *arena) {
+    Znear__Select *encoded = NEW_MESSAGE(arena, Select, SELECT);
+    if (encoded == NULL) return NULL;
+    encoded->points = select->points, encoded->all_fields = select->all_fields;
+    encoded->expiry = select->expiry, encoded->stats = select->stats;
+    encoded->n_fields = select->field_count;
+    encoded->fields = ARENA_ARRAY(arena, ProtobufCBinaryData, select->field_count);
+    for (size_t i = 0; !arena->failed && i < select->field_count; i++)
+        encoded->fields[i] = binary_of_string(select->fields[i]);
+    return encoded;
+}
+
+static Znear__Select *encode_select_if_any(const znear_client_select *select, arena *arena) {
+    bool any = select->points || select->all_fields || select->expiry || select->stats || select->field_count > 0;
+    return any ? encode_select(select, arena) : NULL;
+}
+
+static Znear__Regions *encode_regions(const znear_client_regions *regions, arena *arena) {
+    Znear__Regions made = ZNEAR__REGIONS__INIT;
+    made.centres = encode_points(regions->centres, arena);
+    made.lows = encode_points(regions->lows, arena), made.highs = encode_points(regions->highs, arena);
+    made.outside = regions->outside, made.eps = regions->eps;
+    if (regions->radii != NULL)
+        made.n_radii = made.centres != NULL ? regions->centres.count : 1, made.radii = (double *)regions->radii;
+    else if (made.centres != NULL || regions->radius != 0)
+        made.n_radii = 1, made.radii = (double *)&regions->radius;
+    bool any = made.centres != NULL || made.n_radii > 0 || made.lows != NULL || made.highs != NULL || made.outside ||
+               made.eps != 0;
+    return any ? arena_copy(arena, &made, sizeof made) : NULL;
+}
+
+Znear__Config *encode_config(const znear_client_config *config, arena *arena) {
+    Znear__Config *encoded = NEW_MESSAGE(arena, Config, CONFIG);
+    if (encoded == NULL) return NULL;
+    encoded->dimension = config->dimension < UINT32_MAX ? (uint32_t)config->dimension : UINT32_MAX;
+    encoded->metric = (Znear__Config__Metric)config->metric, encoded->p = config->p;
+    encoded->kind = binary_of_string(config->kind), encoded->text_ids = config->text_ids;
+    encoded->n_fields = config->field_count;
+    encoded->fields = ARENA_ARRAY(arena, Znear__Field *, config->field_count);
+    for (size_t i = 0; !arena->failed && i < config->field_count; i++) {
+        Znear__Field field = ZNEAR__FIELD__INIT;
+        field.name = binary_of_string(config->fields[i].name);
+        field.type = (Znear__Type)config->fields[i].type, field.indexed = config->fields[i].indexed;
+        encoded->fields[i] = arena_copy(arena, &field, sizeof field);
+    }
+    return encoded;
+}
+
+static Znear__Column *encode_column(const znear_client_column *column, size_t rows, arena *arena) {
+    Znear__Column *encoded = NEW_MESSAGE(arena, Column, COLUMN);
+    if (encoded == NULL) return NULL;
+    encoded->name = binary_of_string(column->name);
+    if (column->ints != NULL) encoded->n_ints = rows, encoded->ints = (int64_t *)column->ints;
+    if (column->doubles != NULL) encoded->n_doubles = rows, encoded->doubles = (double *)column->doubles;
+    if (column->texts != NULL) encoded->n_texts = rows, encoded->texts = encode_texts(column->texts, rows, arena);
+    if (column->absent != NULL) encoded->absent = binary_of(column->absent, rows);
+    return encoded;
+}
+
+static Znear__Change *encode_change(const znear_client_change *change, arena *arena) {
+    Znear__Change *encoded = NEW_MESSAGE(arena, Change, CHANGE);
+    if (encoded == NULL) return NULL;
+    size_t rows = change_rows(change);
+    encoded->action = (Znear__Change__Action)change->action;
+    ENCODE_IDS(encoded, change->ids, arena);
+    encoded->points = encode_points(change->points, arena);
+    encoded->n_columns = change->column_count;
+    encoded->columns = ARENA_ARRAY(arena, Znear__Column *, change->column_count);
+    for (size_t i = 0; !arena->failed && i < change->column_count; i++)
+        encoded->columns[i] = encode_column(&change->columns[i], rows, arena);
+    encoded->ttl_ms = change->ttl_ms;
+    if (change->expires_at != NULL) encoded->n_expires_at = rows, encoded->expires_at = (int64_t *)change->expires_at;
+    encoded->if_absent = change->if_absent, encoded->if_newer = binary_of_string(change->if_newer);
+    encoded->where = encode_filter(&change->where, arena);
+    encoded->regions = encode_regions(&change->regions, arena);
+    return encoded;
+}
+
+Znear__Write *encode_write(const znear_client_change *changes, size_t count, arena *arena) {
+    Znear__Write *encoded = NEW_MESSAGE(arena, Write, WRITE);
+    if (encoded == NULL) return NULL;
+    encoded->n_changes = count;
+    encoded->changes = ARENA_ARRAY(arena, Znear__Change *, count);
+    for (size_t i = 0; !arena->failed && i < count; i++) encoded->changes[i] = encode_change(&changes[i], arena);
+    return encoded;
+}
+
+Znear__Get *encode_get(znear_client_ids ids, const znear_client_select *select, arena *arena) {
+    Znear__Get *encoded = NEW_MESSAGE(arena, Get, GET);
+    if (encoded == NULL) return NULL;
+    ENCODE_IDS(encoded, ids, arena);
+    encoded->select = select != NULL ? encode_select(select, arena) : NULL;
+    return encoded;
+}
+
+Znear__Nearest *encode_query(const znear_client_query *query, arena *arena) {
+    Znear__Nearest *encoded = NEW_MESSAGE(arena, Nearest, NEAREST);
+    if (encoded == NULL) return NULL;
+    encoded->points = encode_points(query->from, arena);
+    if (query->from_id.numbers != NULL)
+        encoded->origin_case = ZNEAR__NEAREST__ORIGIN_NEAR_ID, encoded->near_id = *query->from_id.numbers;
+    if (query->from_id.texts != NULL)
+        encoded->origin_case = ZNEAR__NEAREST__ORIGIN_NEAR_TEXT_ID,
+        encoded->near_text_id = binary_of_text(*query->from_id.texts);
+    encoded->k = query->k, encoded->eps = query->eps;
+    if (query->capped || query->within != 0)
+        encoded->cap_case = ZNEAR__NEAREST__CAP_WITHIN, encoded->within = query->within;
+    encoded->where = encode_filter(&query->where, arena);
+    encoded->select = encode_select_if_any(&query->select, arena);
+    encoded->paged = query->paged, encoded->after = binary_of_string(query->after);
+    return encoded;
+}
+
+Znear__Range *encode_range(const znear_client_range *range, arena *arena) {
+    Znear__Range *encoded = NEW_MESSAGE(arena, Range, RANGE);
+    if (encoded == NULL) return NULL;
+    encoded->regions = encode_regions(&range->regions, arena);
+    encoded->where = encode_filter(&range->where, arena);
+    encoded->select = encode_select_if_any(&range->select, arena);
+    return encoded;
+}

@@ -1,0 +1,35 @@
+/* From callers' arguments to the parts of a request, which borrow from them and from the arena. A lack of memory
+ * shows in arena->failed, and any result may then be NULL. */
+#pragma once
+
+#include "frame.h"
+#include "status.h"
+
+/* A new, empty message in the arena, or NULL. */
+#define NEW_MESSAGE(arena, Type, TYPE)                                                                                 \
+    ((Znear__##Type *)arena_copy(arena, &(Znear__##Type)ZNEAR__##TYPE##__INIT, sizeof(Znear__##Type)))
+
+static inline void *arena_copy(arena *arena, const void *value, size_t size) {
+    void *copy = arena_allocate(arena, size);
+    return copy != NULL ? memcpy(copy, value, size) : NULL;
+}
+
+static inline size_t points_dimension(znear_client_points points) {
+    return points.geo ? 2 : points.dimension;
+}
+
+static inline size_t change_rows(const znear_client_change *change) {
+    return change->ids.count > change->points.count ? change->ids.count : change->points.count;
+}
+
+Znear__Config *encode_config(const znear_client_config *config, arena *arena);
+Znear__Write *encode_write(const znear_client_change *changes, size_t count, arena *arena);
+Znear__Get *encode_get(znear_client_ids ids, const znear_client_select *select, arena *arena);
+Znear__Nearest *encode_query(const znear_client_query *query, arena *arena);
+Znear__Range *encode_range(const znear_client_range *range, arena *arena);
+
+/* Refuses what the wire could not tell from a different request. */
+status check_points(znear_client_points points);
+status check_query(const znear_client_query *query);
+status check_regions(const znear_client_regions *regions);
+status check_change(const znear_client_change *change);

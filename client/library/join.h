@@ -1,0 +1,6 @@
+#pragma once
+
+#include "decode.h"
+
+/* Makes one reply of the rows of several, copying all it needs into joined->arena. */
+status replies_join(const held_reply *parts, size_t count, held_reply *joined);

@@ -1,0 +1,21 @@
+/* Failing with a sentence. */
+#pragma once
+
+#include "znear_client.h"
+
+typedef znear_client_status status;
+
+__attribute__((cold, format(printf, 1, 2))) void set_error(const char *format, ...);
+
+/* Sets the sentence of znear_client_error(), and is the status with that name. The arguments may quote the last one. */
+#define FAIL(name, ...) (set_error(__VA_ARGS__), ZNEAR_CLIENT_##name)
+#define FAIL_MEMORY() FAIL(NO_MEMORY, "out of memory")
+
+/* Returns from the calling function unless `call` succeeds. Only for functions with nothing to clean up. */
+#define TRY(call)                                                                                                      \
+    do {                                                                                                               \
+        status tried = (call);                                                                                         \
+        if (tried != ZNEAR_CLIENT_OK) return tried;                                                                    \
+    } while (0)
+
+enum { ERROR_BYTES = 768 };

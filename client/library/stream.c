@@ -1,0 +1,107 @@
+/* Streams. The window of credit starts small, so that a reader who wants a few rows pays for a few, and grows with
+ * each grant, so that one who wants all never waits for a round trip. */
+#include <sys/param.h>
+
+#include "client.h"
+#include "encode.h"
+
+enum { FIRST_WINDOW = 32, FIRST_RANGE_WINDOW = 8192, WIDEST_WINDOW = 32768, BACKUP_WINDOW = 8 };
+
+static status open_stream(znear_client *client, const char *index, Znear__Request *request, uint64_t window,
+                          znear_client_stream **out) {
+    znear_client_stream *stream = malloc(sizeof *stream);
+    status result = stream != NULL ? client_queue(client, index, request, CLASS_STREAM) : FAIL_MEMORY();
+    if (result != ZNEAR_CLIENT_OK) {
+        free(stream);
+        return result;
+    }
+    *stream = (znear_client_stream){.client = client,
+                                    .next = client->streams,
+                                    .id = client->last_id,
+                                    .window = window,
+                                    .counts_replies = request->op_case == ZNEAR__REQUEST__OP_BACKUP};
+    *out = client->streams = stream;
+    return ZNEAR_CLIENT_OK;
+}
+
+status znear_client_stream_nearest(znear_client *client, const char *index, const znear_client_query *query,
+                                   znear_client_stream **out) {
+    *out = NULL;
+    TRY(check_query(query));
+    Znear__Nearest *encoded = encode_query(query, client_begin(client));
+    uint64_t window = query->k != 0 ? MIN(query->k, FIRST_RANGE_WINDOW) : FIRST_WINDOW;
+    if (encoded != NULL) encoded->credit = window;
+    return open_stream(client, index, &REQUEST(STREAM, stream, encoded), window, out);
+}
+
+status znear_client_stream_range(znear_client *client, const char *index, const znear_client_range *range,
+                                 znear_client_stream **out) {
+    *out = NULL;
+    TRY(check_regions(&range->regions));
+    Znear__Range *encoded = encode_range(range, client_begin(client));
+    if (encoded != NULL) encoded->credit = FIRST_RANGE_WINDOW;
+    return open_stream(client, index, &REQUEST(RANGE, range, encoded), FIRST_RANGE_WINDOW, out);
+}
+
+status znear_client_stream_backup(znear_client *client, znear_client_stream **out) {
+    *out = NULL;
+    Znear__Backup *encoded = NEW_MESSAGE(client_begin(client), Backup, BACKUP);
+    if (encoded != NULL) encoded->credit = BACKUP_WINDOW;
+    return open_stream(client, NULL, &REQUEST(BACKUP, backup, encoded), BACKUP_WINDOW, out);
+}
+
+static bool is_connected(const znear_client_stream *stream) {
+    return stream->id >= stream->client->first_live_id;
+}
+
+static status grant_credit(znear_client_stream *stream) {
+    if (stream->owed < stream->window / 2 + stream->window % 2 || !is_connected(stream)) return ZNEAR_CLIENT_OK;
+    uint64_t wider = stream->counts_replies ? stream->window : MIN(4 * stream->window, WIDEST_WINDOW);
+    Znear__Credit credit = ZNEAR__CREDIT__INIT;
+    credit.rows = stream->owed + wider - stream->window;
+    stream->owed = 0, stream->window = wider;
+    TRY(client_steer(stream->client, stream->id, &REQUEST(CREDIT, credit, &credit)));
+    link_flush(&stream->client->link); /* A failure shows when the reply is awaited. */
+    return ZNEAR_CLIENT_OK;
+}
+
+static status next_rows(znear_client_stream *stream, bool waits, const znear_client_reply **reply) {
+    held_reply *held = &stream->held;
+    while (!stream->ended) {
+        status result = grant_credit(stream);
+        if (result == ZNEAR_CLIENT_OK)
+            result = client_await(stream->client, stream->id, &stream->parked,
+                                  waits ? client_deadline(stream->client) : NO_WAIT, held);
+        if (result == ZNEAR_CLIENT_AGAIN) return result;
+        stream->ended = result != ZNEAR_CLIENT_OK || !held->more;
+        stream->failure = result;
+        TRY(result);
+        stream->owed += stream->counts_replies ? 1 : held->reply.count;
+        *reply = &held->reply;
+        if (held->reply.count > 0 || held->reply.data.size > 0) return ZNEAR_CLIENT_OK;
+    }
+    return stream->failure != ZNEAR_CLIENT_OK ? stream->failure : ZNEAR_CLIENT_END;
+}
+
+status znear_client_next(znear_client_stream *stream, const znear_client_reply **reply) {
+    return next_rows(stream, true, reply);
+}
+
+status znear_client_stream_poll(znear_client_stream *stream, const znear_client_reply **reply) {
+    return next_rows(stream, false, reply);
+}
+
+void znear_client_stream_close(znear_client_stream *stream) {
+    if (stream == NULL) return;
+    znear_client *client = stream->client;
+    if (!stream->ended && is_connected(stream) &&
+        client_steer(client, stream->id, &REQUEST(CANCEL, cancel, &(Znear__Empty)ZNEAR__EMPTY__INIT)) ==
+            ZNEAR_CLIENT_OK)
+        link_flush(&client->link);
+    znear_client_stream **link = &client->streams;
+    while (*link != stream) link = &(*link)->next;
+    *link = stream->next;
+    bytes_release(&stream->parked.bytes);
+    arena_release(&stream->held.arena);
+    free(stream);
+}
