@@ -16,11 +16,13 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 add_compile_definitions(_GNU_SOURCE ZNEAR_VERSION="${PROJECT_VERSION}")
 add_compile_options(-g -Wall -Wextra -Wformat=2 -Wno-missing-field-initializers
                     "$<$<COMPILE_LANGUAGE:C>:-Wstrict-prototypes;-Wmissing-prototypes;-Wvla>")
+add_compile_options($<$<C_COMPILER_ID:Clang>:-Wno-bitwise-instead-of-logical>) # Hot tests avoid branches on purpose.
 if(ZNEAR_WERROR)
   add_compile_options(-Werror)
 endif()
 if(ZNEAR_SANITIZE)
   add_compile_options(-fsanitize=${ZNEAR_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_definitions(ZNEAR_SANITIZED)
   add_link_options(-fsanitize=${ZNEAR_SANITIZE})
   set(ZNEAR_JEMALLOC OFF)
 endif()

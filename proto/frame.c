@@ -61,7 +61,8 @@ uint64_t frame_id(const frame *frame) {
 const ProtobufCMessageDescriptor *message_with_unknown_part(const ProtobufCMessage *message) {
     const ProtobufCMessageDescriptor *type = message->descriptor, *found = NULL;
     if (message->n_unknown_fields > 0) return type;
-    for (const ProtobufCFieldDescriptor *field = type->fields; field != type->fields + type->n_fields; field++) {
+    for (unsigned which = 0; which < type->n_fields; which++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[which];
         const void *member = (const char *)message + field->offset;
         const void *quantifier = (const char *)message + field->quantifier_offset;
         if (field->type == PROTOBUF_C_TYPE_ENUM) {

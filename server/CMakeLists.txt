@@ -10,6 +10,6 @@ target_link_libraries(znear-server PUBLIC znear znear-proto PkgConfig::SERVER Th
 add_executable(zneard main.c)
 target_link_libraries(zneard znear-server)
 if(ZNEAR_JEMALLOC)
-  pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET jemalloc)
+  pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET GLOBAL jemalloc)
   target_link_libraries(zneard PkgConfig::JEMALLOC)
 endif()

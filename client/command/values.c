@@ -64,8 +64,8 @@ bool read_value(text text, znear_client_type type, znear_client_value *value) {
     value->type = ZNEAR_CLIENT_DOUBLE;
     if (!read_double(text, &value->real)) return false;
     if (type == ZNEAR_CLIENT_INT && fabs(value->real) < 0x1p53 && value->real == floor(value->real))
- *value = (znear_client_value){ZNEAR_CLIENT_INT, (int64_t)value->real, value->real, text};
-/* A whole number must come through exactly. */
+        *value = (znear_client_value){ZNEAR_CLIENT_INT, (int64_t)value->real, value->real, text};
+    /* A whole number must come through exactly. */
     bool whole = memchr(text.bytes, '.', text.size) == NULL && memchr(text.bytes, 'e', text.size) == NULL &&
                  memchr(text.bytes, 'E', text.size) == NULL;
     return !whole || fabs(value->real) < 0x1p53 ||

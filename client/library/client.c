@@ -305,7 +305,11 @@ int znear_client_socket(const znear_client *client) {
 
 /* A socket is nearly always writable, so asking for that also wakes the caller for replies that are already here. */
 short znear_client_events(const znear_client *client) {
-    bool ready = link_has_unsent(&client->link) || queue_size(&client->parked) > 0;
+    const server_link *link = &client->link;
+    size_t unread = link->input.size - link->taken;
+    bool ready = link_has_unsent(link) || queue_size(&client->parked) > 0 ||
+                 (unread > 0 &&
+                  frame_find(link->input.data + link->taken, unread, MAX_FRAME_BYTES, &(frame){0}) != FRAME_PARTIAL);
     for (const znear_client_stream *stream = client->streams; stream != NULL && !ready; stream = stream->next)
         ready = queue_size(&stream->parked) > 0;
     return ready ? POLLIN | POLLOUT : POLLIN;

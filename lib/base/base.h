@@ -7,7 +7,13 @@
 
 #include "znear.h"
 
+/* Kernels are specialised by inlining. Sanitizers would take minutes over all those copies. */
+#ifdef ZNEAR_SANITIZED
+#define INLINE static inline
+#else
 #define INLINE static inline __attribute__((always_inline))
+#endif
+
 #define ALIGNED __attribute__((aligned(CACHE_LINE)))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))

@@ -1,5 +1,6 @@
 #include "base/heap.h"
 
+#include <assert.h>
 #include <sanitizer/asan_interface.h>
 
 typedef struct chunk {
@@ -45,7 +46,7 @@ void heap_destroy(heap *heap) {
 znear_status heap_add_chunk(heap *heap, size_t bytes) {
     /* Each chunk doubles the heap, so a small index stays small and a large one lies on huge pages. */
     size_t size = MEDIUM;
-    while (size < MIN(heap->reserved, (size_t)LARGEST_CHUNK) || size < 2 * bytes + CACHE_LINE) size *= 2;
+    while (size < MIN(heap->reserved, (size_t)LARGEST_CHUNK) || size < bytes + bytes / 2 + CACHE_LINE) size *= 2;
     chunk *added = allocate_large(size);
     if (added == NULL) return FAIL_MEMORY();
     added->next = heap->chunks;
@@ -59,6 +60,8 @@ znear_status heap_add_chunk(heap *heap, size_t bytes) {
 void *heap_allocate(heap *heap, size_t size) {
     size_t class = class_of(size);
     size = size_of(class);
+    assert(size <= heap->promised);
+    heap->promised -= size;
     object *born = heap->free_lists[class];
     if (born != NULL) {
         heap->free_lists[class] = born->next;

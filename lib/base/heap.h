@@ -42,6 +42,7 @@ typedef struct heap {
     struct chunk *chunks;
     object *free_lists[HEAP_SIZE_CLASSES];
 
+    size_t promised;       /* what is left of the latest reservation; only assertions read it */
     size_t reserved, used; /* in chunks; in objects, retired ones included */
     size_t retired_now, retired_ever;
     atomic_size_t shown_retired_now, shown_retired_ever; /* copies for other threads, as of heap_collect() */
@@ -54,6 +55,7 @@ znear_status heap_add_chunk(heap *heap, size_t bytes);
 
 /* Guarantees allocations whose heap_cost() adds up to `bytes`, so that a change never fails half done. */
 INLINE znear_status heap_reserve(heap *heap, size_t bytes) {
+    heap->promised = bytes;
     return UNLIKELY((uintptr_t)heap->fresh_end - (uintptr_t)heap->fresh < bytes) ? heap_add_chunk(heap, bytes)
                                                                                  : ZNEAR_OK;
 }

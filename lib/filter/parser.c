@@ -47,7 +47,7 @@ static znear_status skip_nots(parser *parser, bool *negated) {
 }
 
 static znear_status push_join(parser *parser, bool conjunction) {
-    return terms_push(parser->filter, (term){.kind = conjunction ? TERM_AND : TERM_OR});
+    return conjunction ? terms_push_and(parser->filter) : terms_push(parser->filter, (term){.kind = TERM_OR});
 }
 
 static znear_status count_test(parser *parser) {

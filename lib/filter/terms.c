@@ -16,6 +16,21 @@ znear_status terms_push(filter *filter, term added) {
     return ZNEAR_OK;
 }
 
+static bool is_interval(const term *test, int column) {
+    return test->kind == TERM_BETWEEN && !test->negated && test->column == column;
+}
+
+/* `a > 1 and a < 5` becomes one interval, which postings can count. */
+znear_status terms_push_and(filter *filter) {
+    term *right = (term *)filter->terms.data + filter->count - 1, *left = right - 1 - (right[-1].kind == TERM_AND);
+    if (!is_interval(right, left->column) || !is_interval(left, right->column))
+        return terms_push(filter, (term){.kind = TERM_AND});
+    left->low = MAX(left->low, right->low);
+    left->high = MIN(left->high, right->high);
+    filter->count--;
+    return ZNEAR_OK;
+}
+
 static znear_status push_never(filter *filter, int column) {
     return terms_push(filter, (term){.kind = TERM_BETWEEN, .column = column, .low = INT64_MAX, .high = INT64_MIN});
 }
@@ -87,13 +102,13 @@ znear_status filter_require_unexpired(filter *filter, int64_t now) {
     TRY(terms_push(filter, (term){.kind = TERM_ABSENT, .column = column}));
     TRY(push_number(filter, column, COMPARES_GREATER, now));
     TRY(terms_push(filter, (term){.kind = TERM_OR}));
-    return narrows ? terms_push(filter, (term){.kind = TERM_AND}) : ZNEAR_OK;
+    return narrows ? terms_push_and(filter) : ZNEAR_OK;
 }
 
 znear_status filter_require_expired(filter *filter, int64_t now) {
     bool narrows = filter->count > 0;
     TRY(push_number(filter, schema_expiry_column(filter->schema), COMPARES_LESS | COMPARES_EQUAL, now));
-    return narrows ? terms_push(filter, (term){.kind = TERM_AND}) : ZNEAR_OK;
+    return narrows ? terms_push_and(filter) : ZNEAR_OK;
 }
 
 znear_status filter_exclude_id(filter *filter, znear_ids id) {
@@ -102,5 +117,5 @@ znear_status filter_exclude_id(filter *filter, znear_ids id) {
     int unequal = COMPARES_LESS | COMPARES_GREATER;
     TRY(filter->schema->text_ids ? push_text(filter, ID_COLUMN, unequal, id.texts[0])
                                  : push_number(filter, ID_COLUMN, unequal, id.numbers[0]));
-    return narrows ? terms_push(filter, (term){.kind = TERM_AND}) : ZNEAR_OK;
+    return narrows ? terms_push_and(filter) : ZNEAR_OK;
 }

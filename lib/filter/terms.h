@@ -13,6 +13,8 @@ typedef struct operand {
 
 znear_status terms_push(filter *filter, term term);
 
+znear_status terms_push_and(filter *filter);
+
 /* Pushes "the column compares with `value` in one of the `accepted` ways". The types must agree. */
 znear_status terms_push_comparison(filter *filter, int column, int accepted, const operand *value);
 

@@ -75,6 +75,7 @@ bool decode_select(decoder *decoder, const Znear__Select *given, znear_select *s
 }
 
 static bool decode_balls(decoder *decoder, const Znear__Regions *given, znear_regions *regions) {
+    if (given->centres == NULL) return REFUSE(decoder->problem, INVALID, "a radius needs its centre");
     regions->shape = ZNEAR_BALL;
     regions->radii = given->radii;
     if (!decode_points(decoder, given->centres, &regions->centres, &regions->count)) return false;

@@ -2,7 +2,7 @@
 
 /* A point takes about twice its bytes, for blocks are rarely full, and a share of the nodes and the directory. */
 static size_t estimate_growth(const record *record, size_t encoded_size) {
-    enum { EMPTY_INDEX = 32 << 10, PER_POINT = 48 };
+    enum { EMPTY_INDEX = 80 << 10, PER_POINT = 48 };
 
     if (record->type == RECORD_CREATE) return EMPTY_INDEX;
     size_t written = 0;

@@ -168,7 +168,7 @@ static bool count_memory(connection *self) {
     size_t before = self->footprint, budget = network->service.limits.client_memory;
     self->footprint = session_footprint(&self->session) + self->wire.capacity;
     if (self->footprint == before) return true;
-    size_t total = network->client_bytes += self->footprint - before;
+    size_t total = atomic_fetch_add(&network->client_bytes, self->footprint - before) + self->footprint - before;
     return total <= budget || self->footprint < before || self->footprint <= budget / network->connections;
 }
 

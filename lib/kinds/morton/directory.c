@@ -47,7 +47,8 @@ static znear_status grow(directory *directory, size_t count) {
 znear_status directory_reserve(directory *directory, size_t more_ids) {
     size_t count = directory->count + more_ids;
     if (UNLIKELY(count >= directory->capacity / 4 * 3)) TRY(grow(directory, count));
-    return buffer_reserve(&directory->leaves, (size_t)directory->last_number + 2, sizeof(leaf_slot));
+    return buffer_reserve(&directory->leaves, (size_t)directory->last_number + 1 + NEW_LEAVES_PER_CHANGE,
+                          sizeof(leaf_slot));
 }
 
 void directory_add_leaf(directory *directory, block *leaf) {

@@ -28,7 +28,9 @@ typedef struct directory {
 void directory_destroy(directory *directory);
 size_t directory_bytes(const directory *directory);
 
-/* Makes room for this many more ids, and one more leaf. */
+enum { NEW_LEAVES_PER_CHANGE = 2 };
+
+/* Makes room for this many more ids, and for the leaves of one change. */
 znear_status directory_reserve(directory *directory, size_t more_ids);
 
 void directory_add_leaf(directory *directory, block *leaf); /* and numbers it */

@@ -27,8 +27,10 @@ znear_status list_init(list *list, const space *space, const schema *schema, hea
 }
 
 size_t list_change_cost(const list *list) {
-    /* In each lane a move may copy a block and its neighbour where it leaves, and copy and split one where it lands. */
-    return 4 * (heap_cost(list->format.leaf_bytes) + (list->root->lane + 2) * heap_cost(list->format.node_bytes));
+    /* In each lane a move may copy a block and its neighbour where it leaves, and a block where it lands. There it may
+     * split a leaf and then stray from it, and each time split every node above and give it a new parent. */
+    return (3 + NEW_LEAVES_PER_CHANGE) * heap_cost(list->format.leaf_bytes) +
+           (3 + 2 * NEW_LEAVES_PER_CHANGE) * (list->root->lane + 2) * heap_cost(list->format.node_bytes);
 }
 
 /* After the path's leaf has changed its box by taking in `key`. */

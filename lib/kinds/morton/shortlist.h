@@ -60,6 +60,7 @@ typedef struct plan {
     float cap;            /* as a bound */
     float widen;          /* from the k-th upper bound to the reach: above 1 for Minkowski metrics */
     float widen_blocks;   /* the same less eps, for deciding which blocks to open */
+    float secure;         /* below this a k-th bound proves k answers, cap and all, so that eps may apply */
     float error_scale;    /* from a leaf's error on one axis to what its bounds must allow */
     bool plain;           /* no cap, no eps and no widening */
     bool large;           /* too large for the nearer caches, and so worth prefetching */
@@ -88,7 +89,7 @@ INLINE void set_reach(hunt *hunt, const plan *plan, floats kth) {
     if (UNLIKELY(!plan->plain)) {
         floats cap = floats_all(plan->cap);
         hunt->reach = floats_min(kth * plan->widen, cap);
-        hunt->block_reach = kth[0] < NO_REACH ? floats_min(kth * plan->widen_blocks, cap) : cap;
+        hunt->block_reach = kth[0] < plan->secure ? floats_min(kth * plan->widen_blocks, cap) : hunt->reach;
     }
     hunt->block_reach = (floats)((ints)hunt->block_reach | (NODE_SIZE - 1));
 }
@@ -307,7 +308,7 @@ INLINE void dive(shape shape, int vectors, const nearest_job *job, const plan *p
         if (ends) {
             list->count = 0, list->depth = depth;
             if (plan->large && list->second != NULL)
-                for (int i = 0; i < (vectors == 0 ? 1 : 3); i++)
+                for (int i = 0; i < (vectors == 0 ? 1 : 3) && i + 2 < node->count; i++)
                     prefetch_block(shape, links_of(node, shape.dims)->child[take_nearest(&entries)]);
             return;
         }
@@ -408,14 +409,17 @@ INLINE plan make_plan(shape shape, const nearest_job *job) {
     plan plan = {
         .filter = job->search->filter.count > 0 ? &job->search->filter : NULL,
         .cap = NO_REACH,
+        .secure = NO_REACH,
         .widen = space->metric == ZNEAR_MINKOWSKI ? as_bound(shape.norm, space->above / space->below * 1.0001) : 1,
         .error_scale = shape.norm == NORM_LINF ? 1.0F : (float)shape.dims,
     };
     plan.widen_blocks = plan.widen;
     if (job->reach->eps > 0) plan.widen_blocks /= as_bound(shape.norm, space_gap_tolerance(space, job->reach->eps));
     if (shape.norm == NORM_L2) plan.error_scale *= 1.1F / BOUND_SLACK;
-    if (job->reach->within < INFINITY)
+    if (job->reach->within < INFINITY) {
         plan.cap = as_bound(shape.norm, space_outer_gap(space, job->reach->within) * 1.0001 + 0x1p-60);
+        plan.secure = as_bound(shape.norm, fmax(space_inner_gap(space, job->reach->within), 0));
+    }
     plan.plain = plan.cap == NO_REACH && plan.widen == 1 && plan.widen_blocks == 1;
     plan.large = job->root->lane > 3;
     return plan;

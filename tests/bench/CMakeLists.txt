@@ -1,0 +1,16 @@
+enable_language(CXX)
+set(CMAKE_CXX_STANDARD 17)
+
+# The peers are header libraries, and get the best flags for this machine. znear is linked as users get it.
+file(GLOB sources CONFIGURE_DEPENDS library/*.cpp)
+add_executable(bench-library ${sources})
+target_include_directories(bench-library PRIVATE .)
+target_compile_options(bench-library PRIVATE -O3 -march=native -g0)
+target_compile_definitions(bench-library PRIVATE BOOST_ALLOW_DEPRECATED_HEADERS)
+target_link_libraries(bench-library znear)
+
+pkg_check_modules(PEERS REQUIRED IMPORTED_TARGET hiredis libpq)
+file(GLOB sources CONFIGURE_DEPENDS wire/*.cpp)
+add_executable(bench-wire ${sources})
+target_include_directories(bench-wire PRIVATE .)
+target_link_libraries(bench-wire znear-client PkgConfig::PEERS PkgConfig::JEMALLOC)

@@ -1,0 +1,74 @@
+"""Runs znear and its peers in turn on the same points. A ratio above 1 favours znear."""
+
+import argparse
+import json
+import statistics
+import tempfile
+from dataclasses import asdict
+from pathlib import Path
+from typing import Callable, Iterator
+
+import library_cases
+import wire_cases
+from datasets import from_file
+from report import Context, Row
+
+Case = Callable[[Context], Iterator[Row]]
+
+LIBRARY_CASES: dict[str, Case] = {
+    "knn": library_cases.knn,
+    "knn-batch": library_cases.knn_batch,
+    "insert": library_cases.insert,
+    "enumerate": library_cases.enumerate_nearest,
+    "churn": library_cases.churn,
+}
+
+GEO_CASES: dict[str, Case] = {
+    "wire-knn": wire_cases.wire_knn,
+    "filter": wire_cases.filters,
+    "filter-cost": wire_cases.filter_cost,
+    "range": wire_cases.ranges,
+    "text-ids": wire_cases.text_ids,
+    "moves-durable": wire_cases.moves_durable,
+    "restart": wire_cases.restart,
+    "tail": wire_cases.tail,
+    "crowd": wire_cases.crowd,
+}
+
+CASES = LIBRARY_CASES | GEO_CASES
+LINE = "{:<14} {:<13} {:<20} {:<20} {:>11} {:>11} {:<10} {:>8}"
+
+
+def show(case: str, row: Row, as_json: bool) -> None:
+    if as_json:
+        print(json.dumps({"case": case, **asdict(row), "ratio": round(row.ratio, 3)}), flush=True)
+    else:
+        print(LINE.format(case, row.data, row.work, row.peer, f"{row.ours:,.0f}", f"{row.theirs:,.0f}", row.unit, f"{row.ratio:.2f}"), flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
+    parser.add_argument("--only", choices=CASES, action="append", metavar="CASE", help=f"one of: {', '.join(CASES)}")
+    parser.add_argument("--data", type=Path, metavar="FILE", help="a CSV with lat,lon columns, or a .npy, in place of the usual sets")
+    parser.add_argument("--json", action="store_true", help="print each row as a JSON object")
+    options = parser.parse_args()
+    given = from_file(options.data) if options.data else None
+    possible = LIBRARY_CASES if given and not given.geo else CASES
+    if any(case not in possible for case in options.only or []):
+        parser.error("that case needs geo points: a CSV with lat,lon columns")
+
+    if not options.json:
+        print(LINE.format("case", "data", "work", "peer", "ours", "theirs", "unit", "ratio"))
+    # /var/tmp, since /tmp is often memory, where a sync costs nothing.
+    with tempfile.TemporaryDirectory(prefix="znear-bench-", dir="/var/tmp") as folder:
+        for case in options.only or possible:
+            ratios = []
+            for row in CASES[case](Context(Path(folder), given)):
+                show(case, row, options.json)
+                ratios.append(row.ratio)
+            if case.startswith("knn") and not options.json:
+                print(LINE.format(case, "", "geometric mean", "", "", "", "", f"{statistics.geometric_mean(ratios):.2f}"))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,19 @@
+// bench-library CASE (geo | WIDTH) POINTS QUERIES: prints a line of work, our time and the peer's, in nanoseconds.
+#include "workload.hpp"
+
+int main(int argc, char **argv) {
+    require(argc == 5, "usage: bench-library CASE (geo | WIDTH) POINTS QUERIES");
+    std::string name = argv[1], space = argv[2];
+    int width = space == "geo" ? 2 : std::stoi(space);
+    Workload work{space == "geo", Points(argv[3], width), Points(argv[4], width)};
+    if (name == "knn" || name == "knn-batch")
+        bench_knn(work, name == "knn-batch");
+    else if (name == "insert")
+        bench_insert(work);
+    else if (name == "enumerate")
+        bench_enumerate(work);
+    else if (name == "churn")
+        bench_churn(work);
+    else
+        require(false, "no such case");
+}

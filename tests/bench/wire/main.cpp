@@ -1,0 +1,132 @@
+// bench-wire KEY=VALUE...: loads one server over loopback, for a bounded time, and prints what it measured as JSON.
+//
+//   server     znear, redis or postgis          operation   nearest, move, report or count
+//   points     a file of lat, lon doubles       queries     the same; radii, for ranges, a file with one for each
+//   connections, depth, seconds                 a closed loop, with `depth` requests in flight on each connection
+//   rate, move_rate                             or else an open loop of queries and moves per second
+#include <poll.h>
+
+#include <deque>
+#include <random>
+
+#include "door.hpp"
+
+namespace {
+
+enum { CHECKED_ANSWERS = 200 };
+
+struct Sent {
+    size_t number;
+    double due;
+};
+
+struct Lane {
+    std::unique_ptr<Door> door;
+    Operation operation;
+    double rate; // per second; 0 in a closed loop
+    size_t sent = 0;
+    std::deque<Sent> waiting;
+};
+
+class Load {
+    Points points, queries;
+    std::vector<double> radii;
+    size_t depth, next_query = 0, answered = 0;
+    std::mt19937_64 random{1};
+    std::vector<Lane> lanes;
+    std::vector<double> latencies;
+    std::vector<Answer> first_answers{CHECKED_ANSWERS};
+    size_t checked = 0;
+
+    // A move takes a random point up to about 50 m from its first place.
+    void send(Lane &lane, double due) {
+        size_t number = lane.operation == Operation::move ? SIZE_MAX : next_query++;
+        if (lane.operation == Operation::move) {
+            uint64_t id = random() % points.size();
+            auto step = [&] { return static_cast<double>(random() % 1000) * 4e-7; };
+            lane.door->send({Operation::move, points[id][0] - std::copysign(step(), points[id][0]),
+                             points[id][1] - std::copysign(step(), points[id][1]), 0, id});
+        } else {
+            size_t which = number % (radii.empty() ? queries.size() : radii.size());
+            lane.door->send(
+                {lane.operation, queries[which][0], queries[which][1], radii.empty() ? 0 : radii[which], 0});
+        }
+        lane.waiting.push_back({number, due});
+        lane.sent++;
+    }
+
+    // Latency in an open loop counts from when a request was due, so a stall is charged for all that it delayed.
+    void tend(Lane &lane, double start, bool sending) {
+        for (size_t turn = 0;; turn++) {
+            if (lane.rate == 0)
+                while (sending && turn <= depth && lane.waiting.size() < depth) send(lane, 0);
+            else
+                for (double due;
+                     sending && (due = start + static_cast<double>(lane.sent) / lane.rate) <= clock_seconds();)
+                    send(lane, due);
+            Answer answer;
+            if (lane.waiting.empty() || !lane.door->poll(answer)) return;
+            Sent sent = lane.waiting.front();
+            lane.waiting.pop_front();
+            answered++;
+            if (sent.number < CHECKED_ANSWERS) first_answers[sent.number] = answer, checked++;
+            if (lane.rate != 0 && lane.operation != Operation::move) latencies.push_back(clock_seconds() - sent.due);
+        }
+    }
+
+  public:
+    explicit Load(const Settings &settings)
+        : points(settings.text("points"), 2), queries(settings.text("queries"), 2),
+          depth(static_cast<size_t>(settings.number("depth"))) {
+        if (settings.count("radii") != 0) radii = Points(settings.text("radii"), 1).values;
+        const std::map<std::string, Operation> operations = {{"nearest", Operation::nearest},
+                                                             {"move", Operation::move},
+                                                             {"report", Operation::report},
+                                                             {"count", Operation::count}};
+        auto open = settings.text("server") == "znear"   ? open_znear
+                    : settings.text("server") == "redis" ? open_redis
+                                                         : open_postgis;
+        double connections = settings.number("connections");
+        for (int i = 0; i < connections; i++) {
+            lanes.push_back(
+                {open(settings), operations.at(settings.text("operation")), settings.number("rate") / connections});
+            if (settings.number("move_rate") > 0)
+                lanes.push_back({open(settings), Operation::move, settings.number("move_rate") / connections});
+        }
+    }
+
+    void run(double duration) {
+        std::vector<pollfd> watched(lanes.size());
+        double start = clock_seconds(), elapsed = 0;
+        for (bool busy = true; busy;) {
+            elapsed = clock_seconds() - start;
+            require(elapsed < duration + 120, "the server stopped answering");
+            bool sending = busy = elapsed < duration, starved = false;
+            for (size_t i = 0; i < lanes.size(); i++) {
+                Lane &lane = lanes[i];
+                if (lane.rate != 0 || watched[i].revents != 0 || lane.waiting.size() < depth)
+                    tend(lane, start, sending);
+                watched[i] = {lane.door->socket(), POLLIN, 0};
+                busy |= !lane.waiting.empty();
+                starved |= sending && lane.waiting.size() < depth;
+            }
+            if (busy) ::poll(watched.data(), watched.size(), starved || lanes[0].rate != 0 ? 0 : 100);
+        }
+        std::sort(latencies.begin(), latencies.end());
+        std::printf(R"({"per_second": %.1f, "p99_us": %.1f, "answers": [)",
+                    static_cast<double>(answered) / (clock_seconds() - start),
+                    latencies.empty() ? 0 : latencies[latencies.size() * 99 / 100] * 1e6);
+        for (size_t i = 0; i < checked; i++)
+            std::printf("%s[%zu, %.3f]", i > 0 ? ", " : "", first_answers[i].rows, first_answers[i].farthest);
+        std::puts("]}");
+    }
+};
+
+} // namespace
+
+int main(int argc, char **argv) {
+    Settings settings;
+    for (const std::string &argument : std::vector<std::string>(argv + 1, argv + argc))
+        settings[argument.substr(0, argument.find('='))] = argument.substr(argument.find('=') + 1);
+    Load(settings).run(settings.number("seconds"));
+}

@@ -1,0 +1,65 @@
+#include <hiredis/hiredis.h>
+
+#include "door.hpp"
+
+namespace {
+
+class Redis : public Door {
+    redisContext *context;
+    std::string key;
+
+    redisReply *take_reply() {
+        void *reply = nullptr;
+        require(redisGetReplyFromReader(context, &reply) == REDIS_OK, context->errstr);
+        return static_cast<redisReply *>(reply);
+    }
+
+  public:
+    explicit Redis(const Settings &settings)
+        : context(redisConnectNonBlock("127.0.0.1", static_cast<int>(settings.number("port")))),
+          key(settings.text("index")) {
+        require(context != nullptr && context->err == 0, "cannot connect to Redis");
+    }
+
+    ~Redis() override {
+        redisFree(context);
+    }
+
+    int socket() override {
+        return context->fd;
+    }
+
+    // Redis has no k-NN, so a radius stands in; and no count but the length of a listing.
+    void send(const Request &request) override {
+        const char *name = key.c_str();
+        double lat = request.lat, lon = request.lon;
+        if (request.operation == Operation::nearest)
+            redisAppendCommand(context, "GEOSEARCH %s FROMLONLAT %.7f %.7f BYRADIUS 5 km ASC COUNT 10 WITHDIST", name,
+                               lon, lat);
+        else if (request.operation == Operation::move)
+            redisAppendCommand(context, "GEOADD %s %.7f %.7f %lu", name, lon, lat, request.id);
+        else // Its Earth is 0.028% larger.
+            redisAppendCommand(context, "GEOSEARCH %s FROMLONLAT %.7f %.7f BYRADIUS %.3f m", name, lon, lat,
+                               request.radius * 6372797.560856 / 6371008.8);
+    }
+
+    bool poll(Answer &answer) override {
+        redisReply *reply = take_reply();
+        for (int done = 0; reply == nullptr && done == 0;)
+            require(redisBufferWrite(context, &done) == REDIS_OK, context->errstr);
+        if (reply == nullptr) require(redisBufferRead(context) == REDIS_OK, context->errstr), reply = take_reply();
+        if (reply == nullptr) return false;
+        require(reply->type != REDIS_REPLY_ERROR, reply->str);
+        const redisReply *last = reply->elements > 0 ? reply->element[reply->elements - 1] : nullptr;
+        answer = {reply->elements,
+                  last != nullptr && last->elements == 2 ? 1000 * std::strtod(last->element[1]->str, nullptr) : 0};
+        freeReplyObject(reply);
+        return true;
+    }
+};
+
+} // namespace
+
+std::unique_ptr<Door> open_redis(const Settings &settings) {
+    return std::make_unique<Redis>(settings);
+}

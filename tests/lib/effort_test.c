@@ -1,0 +1,172 @@
+/* Promises about work and memory, judged by counters and never by time; and that all kernels give the same bits. */
+#include "support/oracle.h"
+
+enum { POINTS = 200000, QUERIES = 1000 };
+
+static double points[POINTS * 16], queries[QUERIES * 16];
+static znear_results results;
+
+static znear_index *scattered(oracle_space space, scatter scatter, size_t count, znear_config config,
+                              znear_change change) {
+    randomness random = {7};
+    for (size_t i = 0; i < count; i++) scatter_point(scatter, &space, &random, i, points + i * space.dimension);
+    for (size_t i = 0; i < QUERIES; i++) scatter_point(scatter, &space, &random, i, queries + i * space.dimension);
+    config.dimension = space.dimension, config.metric = space.metric, config.p = space.p;
+    znear_index *index = new_index(config);
+    change.count = count, change.points = points;
+    assert_ok(write_one(index, change));
+    return index;
+}
+
+static znear_index *plain(void) {
+    return scattered((oracle_space){ZNEAR_L2, 0, 3}, SCATTER_UNIFORM, POINTS, (znear_config){0}, (znear_change){0});
+}
+
+static double blocks_per_query(znear_index *index, znear_query query) {
+    assert_ok(znear_nearest(znear_live(index), &query, queries, QUERIES, &results));
+    return (double)results.blocks_examined / QUERIES;
+}
+
+#define CASE(name) static void name(__attribute__((unused)) void **state)
+
+CASE(outliers_offsets_and_scale_cost_no_pruning) {
+    znear_index *index = plain();
+    double usual = blocks_per_query(index, (znear_query){.k = 10});
+    assert_true(usual < 16);
+    assert_true(blocks_per_query(index, (znear_query){.k = 10, .eps = 1}) < usual * 0.9);
+    randomness random = {1};
+    for (int i = 0; i < 1000; i++) { /* Each is at a scale of its own, which is the worst case for depth. */
+        double far = pow(10, 3 + i * 77 % 1000 * 0.147);
+        assert_ok(znear_put(index, POINTS + i,
+                            POINT(far * random_between(&random, -1, 1), i % 2 == 0 ? 1 : -far, i % 3 == 0 ? far : -2)));
+        if (i != 9 && i != 999) continue;
+        double blocks = blocks_per_query(index, (znear_query){.k = 10});
+        expect(blocks < usual * (i == 9 ? 1.25 : 8), "%g blocks beside %d outliers, up from %g", blocks, i + 1, usual);
+    }
+    znear_index_free(index);
+
+    static const double changes[][2] = {{1, 5e9}, {1e-120, 0}, {1e120, 0}, {1e-20, 1e-8}};
+    for (size_t i = 0; i < COUNT_OF(changes); i++) {
+        znear_index_free(plain());
+        for (size_t at = 0; at < 3 * (size_t)POINTS; at++) points[at] = points[at] * changes[i][0] + changes[i][1];
+        for (size_t at = 0; at < 3 * (size_t)QUERIES; at++) queries[at] = queries[at] * changes[i][0] + changes[i][1];
+        index = new_index((znear_config){.dimension = 3});
+        assert_ok(write_one(index, (znear_change){.count = POINTS, .points = points}));
+        double blocks = blocks_per_query(index, (znear_query){.k = 10});
+        expect(blocks < usual * 1.6, "%g blocks at scale %g, up from %g", blocks, changes[i][0], usual);
+        znear_index_free(index);
+    }
+}
+
+CASE(a_rare_filter_reads_little) {
+    static int64_t serials[POINTS];
+    static znear_text states[POINTS];
+    for (int i = 0; i < POINTS; i++)
+        serials[i] = i, states[i] = TEXT(i % 20000 == 7 ? "broken down" : i % 2 == 0 ? "free" : "busy");
+    znear_column columns[] = {{TEXT("serial"), ZNEAR_INT, serials},
+                              {TEXT("plain"), ZNEAR_INT, serials},
+                              {TEXT("state"), ZNEAR_TEXT, .texts = states}};
+    znear_index *index =
+        scattered((oracle_space){ZNEAR_GEO, 0, 2}, SCATTER_UNIFORM, POINTS,
+                  (znear_config){.fields = &(znear_field){TEXT("serial"), ZNEAR_INT, true}, .field_count = 1},
+                  (znear_change){.columns = columns, .column_count = 3});
+    static const char *const filters[] = {"state = 'broken down'", "plain >= 199990",
+                                          "serial in (90000, 100000, 110000) and state = 'free'",
+                                          "serial > 100000 and serial < 100010"};
+    for (size_t i = 0; i < COUNT_OF(filters); i++) {
+        assert_ok(znear_nearest(znear_live(index), &(znear_query){.k = 20, .where = WHERE(filters[i])}, queries, 1,
+                                &results));
+        expect(results.count >= 3 && results.blocks_examined < 100, "%s read %zu blocks", filters[i],
+               (size_t)results.blocks_examined);
+    }
+    assert_ok(znear_total(znear_live(index), &(znear_range){0}, ZNEAR_SUM, TEXT("plain"), &results));
+    assert_true(results.columns[0].ints[0] == (int64_t)POINTS * (POINTS - 1) / 2 && results.points_examined == 0);
+    znear_index_free(index);
+}
+
+CASE(a_snapshot_pins_one_copy_at_most_and_lets_it_go) {
+    znear_index *index = plain();
+    size_t fresh = info_of(index).bytes;
+    znear_stream *stream;
+    assert_ok(znear_stream_range(znear_live(index), &(znear_range){0}, &stream));
+    for (size_t move = 0; move < 2 * (size_t)POINTS; move++) {
+        znear_view *brief = NULL;
+        if (move % 10 == 0) assert_ok(znear_snapshot_take(index, &brief));
+        assert_ok(znear_put(index, move % POINTS, points + 3 * (move * 7 % POINTS)));
+        znear_snapshot_release(brief);
+    }
+    assert_in_range(znear_stream_footprint(stream).pinned, fresh / 3, fresh);
+    assert_true(info_of(index).bytes < 5 * fresh / 2);
+    znear_stream_free(stream);
+
+    assert_ok(write_one(index, (znear_change){ZNEAR_DELETE_WHERE, .where = WHERE("id >= 1000")}));
+    assert_ok(znear_tidy(index, 0, 1, NULL));
+    assert_true(info_of(index).stored == 1000 && info_of(index).bytes < fresh / 20);
+    assert_ok(znear_check(index));
+    znear_index_free(index);
+}
+
+static bool say_stop(void *times) {
+    return ++*(int *)times % 2 == 1;
+}
+
+CASE(a_watch_stops_a_search_and_a_stream_goes_on) {
+    znear_index *index = plain();
+    int times = 0;
+    znear_query query = {.k = 10, .watch = {say_stop, &times}};
+    assert_int_equal(znear_nearest(znear_live(index), &query, queries, QUERIES, &results), ZNEAR_ESTOPPED);
+    znear_stream *stream;
+    assert_ok(znear_stream_nearest(znear_live(index), &query, queries, &stream));
+    size_t rows = 0;
+    for (double last = 0; !results.end; rows += results.count) {
+        if (znear_stream_next(stream, POINTS, &results) != ZNEAR_ESTOPPED && results.count > 0)
+            assert_true(results.distances[0] >= last), last = results.distances[results.count - 1];
+    }
+    assert_true(rows == POINTS && times > 10);
+    znear_stream_free(stream);
+    znear_index_free(index);
+}
+
+/* Also: a batch, which is reordered and staggered, equals its queries asked one by one. */
+CASE(every_kernel_gives_the_same_bits) {
+    static const oracle_space spaces[] = {
+        {ZNEAR_GEO, 0, 2}, {ZNEAR_L2, 0, 3}, {ZNEAR_COSINE, 0, 5}, {ZNEAR_MINKOWSKI, 2.5, 4}, {ZNEAR_L1, 0, 9}};
+    static const char *const kernels[] = {"baseline", "avx2", "avx512"};
+    for (size_t i = 0; i < 2 * COUNT_OF(spaces); i++) {
+        const oracle_space *space = &spaces[i / 2];
+        znear_results first = {0};
+        for (size_t kernel = 0; kernel < COUNT_OF(kernels); kernel++) {
+            znear_index *index;
+            setenv("ZNEAR_KERNEL", kernels[kernel], true);
+            if (znear_index_new(&(znear_config){.dimension = 1}, &index) != ZNEAR_OK) break;
+            znear_index_free(index);
+            index = scattered(*space, i % 2 == 0 ? SCATTER_UNIFORM : SCATTER_CLUSTERS, 20000, (znear_config){0},
+                              (znear_change){0});
+            if (kernel == 0)
+                assert_ok(znear_nearest(znear_live(index), &(znear_query){.k = 10}, queries, QUERIES, &first));
+            for (size_t query = 0; query < QUERIES; query++) {
+                assert_ok(znear_nearest(znear_live(index), &(znear_query){.k = 10}, queries + query * space->dimension,
+                                        1, &results));
+                assert_memory_equal(results.ids, first.ids + 10 * query, 10 * sizeof(uint64_t));
+                assert_memory_equal(results.distances, first.distances + 10 * query, 10 * sizeof(double));
+            }
+            znear_index_free(index);
+        }
+        znear_results_release(&first);
+    }
+    unsetenv("ZNEAR_KERNEL");
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(outliers_offsets_and_scale_cost_no_pruning),
+        cmocka_unit_test(a_rare_filter_reads_little),
+
+        cmocka_unit_test(a_snapshot_pins_one_copy_at_most_and_lets_it_go),
+        cmocka_unit_test(a_watch_stops_a_search_and_a_stream_goes_on),
+        cmocka_unit_test(every_kernel_gives_the_same_bits),
+    };
+    int failed = cmocka_run_group_tests(tests, NULL, NULL);
+    znear_results_release(&results);
+    return failed;
+}

@@ -1,0 +1,60 @@
+/* Random histories: writes go to an index and to its model, and reads of the one are judged by the other. */
+#pragma once
+
+#include "lib/model.h"
+
+/* A nearest-first stream being read while the history goes on, and the model as it was when it opened. */
+typedef struct open_stream {
+    znear_stream *stream;
+    model model;
+    struct ranking *ranking;
+} open_stream;
+
+typedef struct history {
+    znear_index *index;
+    model model;
+    scatter scatter;
+    randomness random;
+    size_t drawn; /* points */
+    bool expiring;
+    open_stream streams[2];
+    znear_results results;
+    znear_status (*write)(znear_index *index, const znear_batch *batch, znear_outcome *outcome); /* znear_write */
+} history;
+
+typedef struct history_plan {
+    oracle_space space;
+    scatter scatter;
+    size_t size;
+    uint64_t seed;
+    bool text_ids, fields, indexed, expiring;
+} history_plan;
+
+/* The history must stay where it is, since the index reads its clock. */
+void history_begin(history *history, const history_plan *plan);
+void history_end(history *history);
+
+/* Draws a batch of up to `rows` a change, and tries it. Returns the engine's status; only on success does the model
+ * change. */
+znear_status history_write(history *history, size_t rows);
+
+void history_draw_point(history *history, double *point);
+
+/* Random regions around stored points, and whether the oracle puts a point in one. */
+typedef struct drawn_regions {
+    znear_regions regions;
+    double first[2 * ZNEAR_MAX_DIMENSION], second[2 * ZNEAR_MAX_DIMENSION];
+} drawn_regions;
+
+typedef enum membership { SURELY_OUT, EITHER_WAY, SURELY_IN } membership;
+
+void history_draw_regions(history *history, drawn_regions *drawn, bool fuzzy);
+membership region_membership(const model *model, const znear_regions *regions, size_t which, const double *point);
+
+void history_check_nearest(history *history);
+void history_check_pages(history *history);
+void history_check_ranges(history *history);
+void history_check_get(history *history);
+
+/* Opens, reads a little of, or finishes one of the streams. */
+void history_tend_stream(history *history, open_stream *open, bool finish);

@@ -1,0 +1,204 @@
+#include "server/memory_folder.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <pthread.h>
+
+enum { MAX_FILES = 4096, NAME_BYTES = 64, SECTOR = 512 };
+
+typedef struct memory_file {
+    char name[NAME_BYTES], synced_name[NAME_BYTES]; /* empty for none */
+    bytes contents, synced;
+} memory_file;
+
+typedef struct memory_folder {
+    folder folder;
+    pthread_mutex_t lock;
+    mishap mishap;
+    size_t calls_left;
+    bool struck;
+    int count;
+    memory_file files[MAX_FILES];
+} memory_folder;
+
+static memory_folder *enter(folder *folder) {
+    memory_folder *self = (memory_folder *)folder;
+    pthread_mutex_lock(&self->lock);
+    return self;
+}
+
+static int leave(memory_folder *self, int error) {
+    pthread_mutex_unlock(&self->lock);
+    return error;
+}
+
+/* The error that a changing call meets, or 0. */
+static int meet(memory_folder *self, bool grows) {
+    bool strikes = self->mishap != MISHAP_NONE && !self->struck && self->calls_left-- == 0;
+    self->struck |= strikes;
+    if (self->mishap == MISHAP_FULL_DISK) return self->struck && grows ? ENOSPC : 0;
+    return (self->mishap == MISHAP_ONCE ? strikes : self->struck) ? EIO : 0;
+}
+
+static int find(const memory_folder *self, const char *name) {
+    for (int file = 0; file < self->count; file++)
+        if (strcmp(self->files[file].name, name) == 0) return file;
+    return -1;
+}
+
+/* reallocarray() is not among the calls that support/scarcity.h fails, and the disk is not memory. */
+static void resize(bytes *contents, size_t size) {
+    if (size >= contents->capacity) contents->data = reallocarray(contents->data, contents->capacity = 2 * size + 1, 1);
+    if (size > contents->size) memset(contents->data + contents->size, 0, size - contents->size);
+    contents->size = size;
+}
+
+static void assign(bytes *to, const bytes *from) {
+    resize(to, from->size);
+    if (from->size > 0) memcpy(to->data, from->data, from->size);
+}
+
+static void set_name(char *to, const char *name) {
+    snprintf(to, NAME_BYTES, "%.63s", name);
+}
+
+static int memory_list(folder *folder, bytes *names) {
+    memory_folder *self = enter(folder);
+    for (int file = self->count - 1; file >= 0; file--)
+        bytes_append(names, self->files[file].name, strlen(self->files[file].name) + 1);
+    return leave(self, 0);
+}
+
+static int memory_open(folder *folder, const char *name, int flags, int *file) {
+    memory_folder *self = enter(folder);
+    int error = flags & O_CREAT ? meet(self, true) : 0;
+    *file = error == 0 ? find(self, name) : -1;
+    if (error != 0 || !(flags & O_CREAT)) return leave(self, error != 0 ? error : *file < 0 ? ENOENT : 0);
+    if (self->count == MAX_FILES) abort();
+    if (*file < 0) set_name(self->files[ *file = self->count++].name, name);
+    self->files[*file].contents.size = 0;
+    return leave(self, 0);
+}
+
+static int memory_size(folder *folder, int file, uint64_t *size) {
+    memory_folder *self = enter(folder);
+    *size = self->files[file].contents.size;
+    return leave(self, 0);
+}
+
+static int memory_read(folder *folder, int file, void *data, size_t size, uint64_t offset) {
+    memory_folder *self = enter(folder);
+    const bytes *contents = &self->files[file].contents;
+    if (offset + size > contents->size) return leave(self, EIO);
+    if (size > 0) memcpy(data, contents->data + offset, size);
+    return leave(self, 0);
+}
+
+static int memory_write(folder *folder, int file, const void *data, size_t size, uint64_t offset) {
+    memory_folder *self = enter(folder);
+    bytes *contents = &self->files[file].contents;
+    bool was_dead = self->mishap == MISHAP_DEAD && self->struck;
+    int error = meet(self, offset + size > contents->size);
+    if (error != 0) size = was_dead ? 0 : size / 2;
+    if (size == 0) return leave(self, error);
+    resize(contents, MAX(contents->size, offset + size));
+    memcpy(contents->data + offset, data, size);
+    return leave(self, error);
+}
+
+static int memory_truncate(folder *folder, int file, uint64_t size) {
+    memory_folder *self = enter(folder);
+    int error = meet(self, false);
+    if (error == 0) resize(&self->files[file].contents, size);
+    return leave(self, error);
+}
+
+static int memory_sync(folder *folder, int file) {
+    memory_folder *self = enter(folder);
+    int error = meet(self, false);
+    if (error == 0) assign(&self->files[file].synced, &self->files[file].contents);
+    return leave(self, error);
+}
+
+static void memory_close(folder *folder, int file) {
+    (void)folder, (void)file;
+}
+
+/* `to` is empty for a removal. */
+static int memory_rename(folder *folder, const char *from, const char *to) {
+    memory_folder *self = enter(folder);
+    int error = meet(self, false), file = find(self, from), replaced = *to != '\0' ? find(self, to) : -1;
+    if (error != 0 || file < 0) return leave(self, error != 0 ? error : ENOENT);
+    if (replaced >= 0) set_name(self->files[replaced].name, "");
+    set_name(self->files[file].name, to);
+    return leave(self, 0);
+}
+
+static int memory_remove(folder *folder, const char *name) {
+    return memory_rename(folder, name, "");
+}
+
+static int memory_sync_names(folder *folder) {
+    memory_folder *self = enter(folder);
+    int error = meet(self, false);
+    for (int file = 0; error == 0 && file < self->count; file++)
+        memcpy(self->files[file].synced_name, self->files[file].name, NAME_BYTES);
+    return leave(self, error);
+}
+
+static void memory_free(folder *folder) {
+    memory_folder *self = (memory_folder *)folder;
+    for (int file = 0; file < self->count; file++)
+        bytes_release(&self->files[file].contents), bytes_release(&self->files[file].synced);
+    free(self);
+}
+
+folder *memory_folder_new(void) {
+    memory_folder *self = calloc(1, sizeof *self);
+    self->folder = (folder){"memory",      memory_list,       memory_open, memory_size,  memory_read,
+                            memory_write,  memory_truncate,   memory_sync, memory_close, memory_rename,
+                            memory_remove, memory_sync_names, memory_free};
+    pthread_mutex_init(&self->lock, NULL);
+    return &self->folder;
+}
+
+void memory_folder_plan(folder *folder, mishap mishap, size_t calls) {
+    memory_folder *self = enter(folder);
+    self->mishap = mishap, self->calls_left = calls, self->struck = false;
+    leave(self, 0);
+}
+
+bool memory_folder_was_struck(folder *folder) {
+    memory_folder *self = enter(folder);
+    return leave(self, self->struck);
+}
+
+static void tear(bytes *found, const memory_file *file, randomness *random) {
+    assign(found, &file->synced);
+    size_t sizes[] = {file->synced.size, file->contents.size, random_below(random, file->contents.size + 1)};
+    size_t size = sizes[random_below(random, COUNT_OF(sizes))], odds = 1 + random_below(random, 3);
+    resize(found, MAX(size, MIN(file->synced.size, file->contents.size)));
+    for (size_t at = 0, end = MIN(found->size, file->contents.size); at < end; at += SECTOR)
+        if (one_in(random, odds)) memcpy(found->data + at, file->contents.data + at, MIN(SECTOR, end - at));
+}
+
+folder *memory_folder_remains(folder *folder, randomness *power_loss) {
+    memory_folder *self = enter(folder), *copy = (memory_folder *)memory_folder_new();
+    for (const memory_file *file = self->files; file != self->files + self->count; file++) {
+        const char *name = power_loss != NULL && one_in(power_loss, 2) ? file->synced_name : file->name;
+        if (*name == '\0' || find(copy, name) >= 0) continue;
+        memory_file *found = &copy->files[copy->count++];
+        set_name(found->name, name), set_name(found->synced_name, power_loss != NULL ? name : file->synced_name);
+        power_loss != NULL ? tear(&found->contents, file, power_loss) : assign(&found->contents, &file->contents);
+        assign(&found->synced, power_loss != NULL ? &found->contents : &file->synced);
+    }
+    leave(self, 0);
+    return &copy->folder;
+}
+
+bytes *memory_folder_file(folder *folder, const char *prefix) {
+    memory_folder *self = (memory_folder *)folder;
+    for (int file = 0; file < self->count; file++)
+        if (strncmp(self->files[file].name, prefix, strlen(prefix)) == 0) return &self->files[file].contents;
+    return NULL;
+}

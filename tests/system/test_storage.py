@@ -1,0 +1,104 @@
+"""The data folder, from outside."""
+
+import resource
+import shutil
+import stat
+
+import pytest
+
+from conftest import ROOT, run_program
+
+CITIES = ROOT / "client" / "examples" / "cities.csv"
+
+
+def everything(server):
+    return {index["name"]: (index["space"], index["fields"], sorted(server.run("export", index["name"]).stdout.splitlines()))
+            for index in server.rows("list")}
+
+
+def test_the_default_is_durable_private_and_locked(start, tmp_path):
+    server = start()
+    server.run("load", "cities", CITIES)
+    server.run("put", "cities", "1", "0,0", "--ttl", "1h")
+    before = everything(server)
+    token = server.run("nearest", "cities", "0,0", "-k", "2", "--paged").stderr.split()[-1]
+    third = server.ids("nearest", "cities", "0,0", "-k", "3")[2:]
+    folder = tmp_path / "znear-data"
+    assert {stat.S_IMODE(path.stat().st_mode) for path in [folder, *folder.iterdir()]} == {0o700, 0o600}
+    assert "another zneard" in run_program("zneard", "--listen", "127.0.0.1:0", cwd=tmp_path).stderr
+    server.kill()
+    again = start()
+    assert everything(again) == before and "zero-filled tail" in again.messages()
+    assert again.ids("nearest", "cities", "0,0", "-k", "1", "--after", token) == third
+
+
+def test_snapshots_trim_the_log(start, tmp_path):
+    server = start("--snapshot-after", "100K")
+    for _ in range(12):
+        server.run("load", "cities", CITIES)
+    server.stop()
+    assert sum(path.stat().st_size for path in (tmp_path / "znear-data").iterdir()) < 4 * CITIES.stat().st_size
+
+
+def test_a_backup_restores_into_an_empty_folder_only(start, server, tmp_path):
+    server.run("load", "cities", CITIES, "--field", "country:text:indexed")
+    server.run("create", "empty", "--dim", "5", "--metric", "p3", "--ids", "text")
+    server.run("backup", tmp_path / "copy")
+    restored = start("--restore", "copy")
+    assert everything(restored) == everything(server)
+    restored.stop()
+    assert "already holds data" in run_program("zneard", "--listen", "127.0.0.1:0", "--restore", "copy", cwd=tmp_path).stderr
+    assert everything(start()) == everything(server)
+
+    (tmp_path / "half").write_bytes((tmp_path / "copy").read_bytes()[:100000])
+    done = run_program("zneard", "--listen", "127.0.0.1:0", "--restore", "half", "--data", "other", cwd=tmp_path)
+    assert done.returncode == 1 and "damaged at offset" in done.stderr and not list((tmp_path / "other").iterdir())
+
+
+def test_damage_stops_the_start_and_repair_saves_the_rest(start, tmp_path):
+    server = start()
+    server.run("create", "a", "--dim", "1", "--ids", "text")
+    for name in "first", "second", "third":
+        server.run("put", "a", name, "1")
+    server.stop()
+    [log] = (tmp_path / "znear-data").iterdir()
+    damaged = log.read_bytes().replace(b"second", b"sekond")
+    log.write_bytes(damaged)
+    done = run_program("zneard", "--listen", "127.0.0.1:0", cwd=tmp_path)
+    assert done.returncode == 1 and f"{log.name} is damaged at offset" in done.stderr and "--repair" in done.stderr
+    assert run_program("zneard", "--repair", "znear-data", "--data", "saved", cwd=tmp_path).returncode == 0
+    assert sorted(start("--data", "saved").ids("export", "a")) == ["first", "third"] and log.read_bytes() == damaged
+
+
+def test_a_full_disk_refuses_writes_and_serves_reads(start):
+    server = start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (400000, 400000)))
+    server.run("load", "a", CITIES)
+    assert "File too large" in server.refusal("load", "b", CITIES)
+    server.run("delete", "a", "2988507")
+    before = everything(server)
+    server.kill()
+    assert everything(start()) == before
+
+
+def test_format_1_opens_whole(start, tmp_path):
+    """tests/formats/1 was written by the first release. It must never be made again."""
+    shutil.copytree(ROOT / "tests" / "formats" / "1" / "data", tmp_path / "znear-data")
+    server = start()
+    expected = ROOT / "tests" / "formats" / "1" / "expected"
+    assert {name: "\n".join([space, fields, *rows]) + "\n" for name, (space, fields, rows) in everything(server).items()} == \
+        {path.name: path.read_text() for path in expected.iterdir()}
+    (tmp_path / "one.csv").write_text("1,2,3\n")
+    server.run("load", "scan", tmp_path / "one.csv", "--append")
+    assert max(map(int, server.ids("export", "scan"))) == 1001
+
+
+def test_a_configuration_file_is_read_and_the_command_line_wins(start, tmp_path):
+    (tmp_path / "znear.conf").write_bytes(b"\xef\xbb\xbf# comment\r\ndata = from-file\r\n  max-memory = 1K\r\n")
+    start("--config", "znear.conf", "--max-memory", "1G").run("create", "a", "--geo")
+    assert (tmp_path / "from-file").is_dir()
+
+
+@pytest.mark.parametrize("options", [["--max-memory", "lots"], ["--threads", "0"], ["--nonsense"], ["--data"], ["stray"],
+                                     ["--memory-only", "--data", "x"], ["--tls-cert", "x"], ["--config", "missing"]])
+def test_wrong_options_are_wrong_usage(options, tmp_path):
+    assert run_program("zneard", *options, cwd=tmp_path).returncode == 2
