@@ -2,7 +2,11 @@
 
 #include <stdlib.h>
 
+#ifdef ZNEAR_SANITIZED
+enum { BLOCK_BYTES = 1 };
+#else
 enum { BLOCK_BYTES = 4096 };
+#endif
 
 typedef struct arena_block {
     struct arena_block *older;

@@ -18,6 +18,9 @@ void *arena_allocate_block(arena *arena, size_t size);
 
 /* Aligned for doubles and pointers. NULL once the budget or the memory has run out. */
 static inline void *arena_allocate(arena *arena, size_t size) {
+#ifdef ZNEAR_SANITIZED /* A block each, so that an overrun is seen. */
+    return arena_allocate_block(arena, size);
+#endif
     size = (size + 7) & ~(size_t)7;
     if (size >= arena->room) return arena_allocate_block(arena, size);
     arena->room -= size;

@@ -44,12 +44,16 @@ static void forget(void *arena, void *pointer) {
     (void)arena, (void)pointer;
 }
 
+void *frame_unpack_beside(const frame *frame, const ProtobufCMessageDescriptor *type, arena *arena) {
+    ProtobufCAllocator allocator = {.alloc = allocate, .free = forget, .allocator_data = arena};
+    return protobuf_c_message_unpack(type, &allocator, frame->body_size, frame->body);
+}
+
 void *frame_unpack(const frame *frame, const ProtobufCMessageDescriptor *type, arena *arena) {
     /* The costliest honest frames are columns of empty texts, at about 40 times their size. */
     const size_t least = 1 << 20, most = (size_t)1 << 30, budget = least + 64 * frame->body_size;
     arena_reset(arena, budget < most ? budget : most);
-    ProtobufCAllocator allocator = {.alloc = allocate, .free = forget, .allocator_data = arena};
-    return protobuf_c_message_unpack(type, &allocator, frame->body_size, frame->body);
+    return frame_unpack_beside(frame, type, arena);
 }
 
 uint64_t frame_id(const frame *frame) {

@@ -31,6 +31,11 @@ static void measure_rows(const space *space, const probe *from, const double *ro
 #undef CALL
 }
 
+static void measure_points(const space *space, const probe *from, const double *const *points, int count,
+                           double *distances) {
+    measure(space->metric, space->width, space->p, from, points, count, distances);
+}
+
 static uint32_t between(const cell *cells, int count, cell low, cell high) {
     uint32_t inside = 0;
     for (int at = 0; at < count; at += DOUBLES) {
@@ -54,6 +59,7 @@ const kernels PER_ISA(shared_kernels) = {
     .keys = keys,
     .probe = make_probe,
     .measure_rows = measure_rows,
+    .measure_points = measure_points,
     .between = between,
     .covering = covering,
 };

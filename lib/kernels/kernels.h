@@ -33,6 +33,10 @@ typedef struct kernels {
     /* Reported distances to `count` rows laid out as in a page; `distances` has room for a whole page. */
     void (*measure_rows)(const space *space, const probe *from, const double *rows, int count, double *distances);
 
+    /* The same for up to 32 points that lie anywhere. */
+    void (*measure_points)(const space *space, const probe *from, const double *const *points, int count,
+                           double *distances);
+
     /* A bit for each of 16 or 32 cells that is in [low, high]. */
     uint32_t (*between)(const cell *cells, int count, cell low, cell high);
 

@@ -53,10 +53,18 @@ INLINE doubles great_circle(double from_lat, double from_lon, double from_cos, d
 /* Writes the unit vector of a place, and returns the cosine of its latitude. */
 INLINE double unit_vector(const double *place, double *vector) {
     double lat = place[0], lon = place[1], folded = MIN(fabs(lon), 180 - fabs(lon));
-    double angles[MAX(4, DOUBLES)] = {90 - fabs(lat), lat, 90 - fabs(lon), copysign(folded, lon)};
-    for (int at = 0; at < 4; at += DOUBLES) *(doubles *)(angles + at) = sine(*(doubles *)(angles + at));
-    vector[0] = angles[0] * angles[2] + 0.0;
-    vector[1] = angles[0] * angles[3] + 0.0;
-    vector[2] = angles[1] + 0.0;
-    return angles[0];
+    double angles[] = {90 - fabs(lat), lat, 90 - fabs(lon), copysign(folded, lon)}, sines[4];
+#pragma GCC unroll 2
+    for (int first = 0; first < 4; first += DOUBLES) { /* Lane by lane, since a trip through memory would stall. */
+        doubles some = {0};
+#pragma GCC unroll 4
+        for (int lane = 0; lane < MIN(4, DOUBLES); lane++) some[lane] = angles[first + lane];
+        some = sine(some);
+#pragma GCC unroll 4
+        for (int lane = 0; lane < MIN(4, DOUBLES); lane++) sines[first + lane] = some[lane];
+    }
+    vector[0] = sines[0] * sines[2] + 0.0;
+    vector[1] = sines[0] * sines[3] + 0.0;
+    vector[2] = sines[1] + 0.0;
+    return sines[0];
 }

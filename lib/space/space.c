@@ -78,7 +78,7 @@ void space_probe(const space *space, const double *point, probe *probe) {
 
 double space_distance(const space *space, const probe *from, const double *point) {
     double distances[PAGE_SLOTS];
-    space->kernels->measure_rows(space, from, point, 1, distances);
+    space->kernels->measure_points(space, from, &point, 1, distances);
     return distances[0];
 }
 

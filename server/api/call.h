@@ -32,6 +32,8 @@ typedef struct call {
     const Znear__Request *request;
     bytes *out; /* takes the reply's frame */
 
+    const struct convoy *convoy; /* the requests that this one stands for; NULL if it is alone */
+
     problem problem;   /* why a handler returned false */
     job *job;          /* what a write leaves for the write path */
     struct feed *feed; /* what a stream leaves for the session */

@@ -1,4 +1,5 @@
 /* The handlers of requests that change nothing. */
+#include "api/convoy.h"
 #include "api/decode.h"
 #include "api/feed.h"
 #include "db/dump.h"
@@ -130,10 +131,13 @@ bool handle_nearest(call *call) {
     size_t rows = question.count * MIN(question.query.k, reading.info.stored);
     if (rows > MAX_ROWS)
         return REFUSE(&call->problem, LIMIT, "the queries times k are %zu rows; the limit is %d", rows, MAX_ROWS);
-    return may_run_here(call, rows <= QUICK_ROWS) &&
-           finish(&reading,
-                  znear_nearest(reading.lease->view, &question.query, question.points, question.count, reading.results),
-                  given->select);
+    if (call->convoy != NULL) question.query.select.max_bytes = FEED_BYTES; /* Or it could outrun back-pressure. */
+    if (!may_run_here(call, rows <= QUICK_ROWS)) return false;
+    znear_status status =
+        znear_nearest(reading.lease->view, &question.query, question.points, question.count, reading.results);
+    if (status == ZNEAR_OK && call->convoy != NULL)
+        return convoy_reply(call, reading.results, shape_of(&reading, given->select));
+    return finish(&reading, status, given->select);
 }
 
 bool handle_stream(call *call) {

@@ -1,5 +1,7 @@
 #include "api/session.h"
 
+#include "api/convoy.h"
+
 enum {
     TURN_US = 1000,
     QUICK_FRAME_BYTES = 128 << 10, /* larger ones are not even unpacked on the loop */
@@ -153,15 +155,36 @@ static bool refuse_frame(const workspace *workspace, problem *problem) {
                                    : REFUSE(problem, INVALID, "the frame is not a znear.Request");
 }
 
+/* Answers a query together with those like it that follow, and extends the frame over them. If anything goes wrong
+ * they are taken one by one, so that each gets its own error or its own thread. */
+static bool answer_in_convoy(session *session, call *call, frame *frame) {
+    const uint8_t *rest = frame->body + frame->body_size;
+    const Znear__Request *leader = call->request;
+    convoy convoy;
+    if (session->go_alone > 0) return session->go_alone--, false;
+    if (!convoy_form(&convoy, leader, rest, (size_t)(session->input.data + session->input.size - rest),
+                     &call->workspace->arena))
+        return false;
+    call->request = &convoy.request, call->convoy = &convoy;
+    bool answered = dispatch(session, call, &operations[OP(NEAREST)]);
+    call->request = leader, call->convoy = NULL;
+    session->allowance.overran = false, session->allowance.slice_end = 0;
+    if (answered)
+        frame->size += convoy.bytes_behind;
+    else
+        session->go_alone = 8 * (size_t)CONVOY_SIZE;
+    return answered;
+}
+
 typedef enum progress { ANSWERED, MUST_WAIT, MUST_MOVE } progress;
 
 /* Unless it returns ANSWERED, nothing has happened, and the frame is to be tried again. */
-static progress take_frame(session *session, const frame *frame, workspace *workspace, int64_t now, bool patient) {
+static progress take_frame(session *session, frame *frame, workspace *workspace, int64_t now, bool patient) {
     static const operation none;
     if (frame->size > QUICK_FRAME_BYTES && !patient) return MUST_MOVE;
     call call;
     call.database = session->service->database, call.workspace = workspace, call.allowance = &session->allowance;
-    call.out = &session->output, call.job = NULL, call.feed = NULL;
+    call.out = &session->output, call.job = NULL, call.feed = NULL, call.convoy = NULL;
     const Znear__Request *request = call.request = frame_unpack(frame, &znear__request__descriptor, &workspace->arena);
 
     size_t op = request != NULL ? request->op_case : 0;
@@ -171,6 +194,7 @@ static progress take_frame(session *session, const frame *frame, workspace *work
     int64_t timeout_us = request != NULL ? (int64_t)request->timeout_ms * 1000 : 0;
     allow(session, timeout_us != 0 ? session->last_input : now, timeout_us, patient);
 
+    if (op == OP(NEAREST) && !patient && answer_in_convoy(session, &call, frame)) return ANSWERED;
     if (request != NULL ? dispatch(session, &call, operation) : refuse_frame(workspace, &call.problem)) {
         if (call.job != NULL) keep_job(session, request, call.job);
         if (call.feed != NULL) run_feed(session, call.feed, workspace, now, patient);
@@ -220,7 +244,7 @@ static void refuse_stream(session *session, frame_state state) {
 }
 
 static session_need take_frames(session *session, workspace *workspace, int64_t start, size_t *at) {
-    enum { FRAMES_PER_LOOK = 8 }; /* at the clock */
+    enum { FRAMES_PER_LOOK = 4 }; /* at the clock */
 
     for (size_t taken = 1; session_has_room(session) && !session->waiting && session->pending_bytes < PENDING_MARK;
          taken++) {

@@ -24,6 +24,7 @@ typedef struct session {
     feed *feeds;
     size_t feed_count, feed_bytes;
     allowance allowance;
+    size_t go_alone; /* queries to take singly before a convoy is tried again */
 
     credential credential;
     rights rights;

@@ -2,6 +2,7 @@
 
 #include <time.h>
 
+#include "base/machine.h"
 #include "db/applier.h"
 #include "disk/storage.h"
 
@@ -126,7 +127,8 @@ static void log_group(write_path *path, group *group) {
 
 static void *run_log_thread(void *context) {
     write_path *path = context;
-    bool overlaps = path->database->storage != NULL; /* one group's sync with the applying of the last */
+    /* One group's sync overlaps the applying of the last. On one core that only makes more, smaller groups. */
+    bool overlaps = path->database->storage != NULL && machine_cores() > 1;
     for (group group = {0}; take_jobs(path, &group.jobs); group = (struct group){0}) {
         log_group(path, &group);
         (overlaps ? hand_over : finish_group)(path, &group);

@@ -135,7 +135,7 @@ static void submit_writes(connection *self) {
     if (jobs.first == NULL) return;
     for (job *job = jobs.first; job != NULL; job = job->next)
         job->deliver = worker_deliver, job->mailbox = self->worker, job->sender = self;
-    database_submit(self->worker->network->service.database, jobs);
+    job_list_join(&self->worker->outbox, jobs.first, jobs.last);
 }
 
 static void work_away(uv_work_t *work) {

@@ -19,6 +19,12 @@ static void take_turns(uv_idle_t *turns) {
     if (TAILQ_EMPTY(&worker->ready)) uv_idle_stop(turns);
 }
 
+static void submit_writes(uv_prepare_t *handle) {
+    worker *worker = handle->loop->data;
+    if (worker->outbox.first != NULL)
+        database_submit(worker->network->service.database, job_list_take(&worker->outbox));
+}
+
 void worker_schedule(worker *worker, connection *connection) {
     if (connection->scheduled) return;
     connection->scheduled = true;
@@ -31,6 +37,7 @@ void worker_note_departure(worker *worker) {
     worker->closed = true;
     uv_close((uv_handle_t *)&worker->turns, NULL);
     uv_close((uv_handle_t *)&worker->review, NULL);
+    uv_close((uv_handle_t *)&worker->before_waiting, NULL);
     uv_close((uv_handle_t *)&worker->bell, NULL);
 }
 
@@ -103,6 +110,8 @@ bool worker_start(worker *worker, network *network, problem *problem) {
     worker->loop.data = worker;
     if (error == 0) error = uv_async_init(&worker->loop, &worker->bell, open_mail);
     if (error == 0) error = uv_idle_init(&worker->loop, &worker->turns);
+    if (error == 0) error = uv_prepare_init(&worker->loop, &worker->before_waiting);
+    if (error == 0) error = uv_prepare_start(&worker->before_waiting, submit_writes);
     if (error == 0) error = uv_timer_init(&worker->loop, &worker->review);
     if (error == 0) error = uv_timer_start(&worker->review, review, REVIEW_MS, REVIEW_MS);
     if (error == 0) error = -pthread_create(&worker->thread, NULL, run, worker);

@@ -26,6 +26,8 @@ typedef struct worker {
     uv_async_t bell;
     uv_idle_t turns;
     uv_timer_t review;
+    uv_prepare_t before_waiting;
+    job_list outbox; /* the writes of this turn of the loop, which are logged better together */
     connection_list connections;
     connection_list ready; /* those with work left */
     workspace workspace;

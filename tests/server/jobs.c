@@ -7,13 +7,17 @@ static void wake(void *semaphore, job *first, job *last) {
     sem_post(semaphore);
 }
 
-Znear__Error__Code run_job(database *database, job *job) {
+void await_job(database *database, job *job) {
     sem_t finished;
     sem_init(&finished, false, 0);
     job->deliver = wake, job->mailbox = &finished;
     database_submit(database, (job_list){job, job});
     while (sem_wait(&finished) != 0) continue;
     sem_destroy(&finished);
+}
+
+Znear__Error__Code run_job(database *database, job *job) {
+    await_job(database, job);
     Znear__Error__Code code = !job->refused ? 0 : job->problem != NULL ? job->problem->code : CODE(NO_MEMORY);
     job_free(job);
     return code;

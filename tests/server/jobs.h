@@ -6,6 +6,8 @@
 
 #define assert_done(call, problem) expect(call, "%s failed: %s", #call, (problem).message)
 
+void await_job(database *database, job *job);
+
 /* Submits a record, and returns its error's code or 0. */
 Znear__Error__Code run_record(database *database, const record *record);
 

@@ -2,6 +2,7 @@
 
 import signal
 import socket
+from random import Random
 
 import pytest
 
@@ -36,6 +37,27 @@ def test_geo_points_are_two_named_columns(wire):
 def test_a_batch_has_a_count_per_query_and_a_zero_cap_is_a_cap(wire):
     rows = wire.ask(index="a", nearest={"points": {"coordinates": [3, 3.5, 7], "dimension": 1}, "within": 0}).rows
     assert list(rows.counts) == [1, 0, 1] and list(rows.ids) == [3, 7]
+
+
+def test_pipelined_queries_are_answered_as_if_alone(wire):
+    """The server runs neighbouring queries together when only their points differ."""
+    wire.ask(index="a", write=put(*range(50), columns=[{"name": "t", "texts": map(str, range(50)), "absent": bytes(range(50))}]))
+    wire.ask(index="b", create={"dimension": 1, "text_ids": True})
+    wire.ask(index="b", write=put(1, 2, text_ids=["x", "y"]))
+    options = [{}, {"k": 2}, {"within": 0}, {"within": 1.5}, {"eps": 0.0001, "k": 1}, {"select": {"points": True, "expiry": True}},
+               {"select": {"all_fields": True}}, {"select": {"fields": ["t"]}}, {"paged": True},
+               *({"where": {"expression": "id > $1", "parameters": [{"integer": n}]}} for n in (5, 60))]
+    random = Random(1)
+    requests = []
+    for _ in range(150):
+        index, shared = random.choice("aaab"), random.choice(options)
+        for _ in range(random.choice([1, 2, 40])):
+            point = random.choices([[random.randrange(200) / 2], [float("nan")], [1, 2]], [400, 1, 1])[0]
+            requests.append({"id": len(requests) + 1, "index": index, "nearest": {"points": {"coordinates": point}, **shared}})
+    alone = [wire.ask(**request) for request in requests]
+    for first in range(0, len(requests), 200):
+        wire.socket.sendall(b"".join(wire.frame(**request) for request in requests[first:first + 200]))
+        assert [wire.receive() for _ in alone[first:first + 200]] == alone[first:first + 200]
 
 
 def test_a_stream_sends_just_its_credit_and_can_be_cancelled(wire):

@@ -181,9 +181,14 @@ znear_status enumerator_restart(cursor *base, const source *source, const double
         heap_push(self, (waiting_block){0, source->root});
     }
     TRY(buffer_reserve(&self->pool, source->point_count + 1, sizeof(hit)));
-    for (size_t i = 0; i < source->point_count; i++) {
-        point_ref ref = source->points[i];
-        pool_add(self, &self->pool_count, (hit){space_distance(space, &self->from, ref_point(ref, space->width)), ref});
+    for (size_t first = 0; first < source->point_count; first += PAGE_SLOTS) {
+        const point_ref *refs = source->points + first;
+        const double *points[PAGE_SLOTS];
+        double distances[PAGE_SLOTS];
+        int count = (int)MIN(source->point_count - first, PAGE_SLOTS);
+        for (int i = 0; i < count; i++) points[i] = ref_point(refs[i], space->width);
+        space->kernels->measure_points(space, &self->from, points, count, distances);
+        for (int i = 0; i < count; i++) pool_add(self, &self->pool_count, (hit){distances[i], refs[i]});
     }
     self->search->points_examined += source->point_count;
     return ZNEAR_OK;

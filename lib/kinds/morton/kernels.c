@@ -33,8 +33,9 @@ INLINE int entry_for(int dims, const block *node, const position *at) {
     return __builtin_popcount(started & low_bits(node->count) & ~1U);
 }
 
-INLINE void descend_dims(int dims, const block *node, const position *at, path *path) {
-    for (int step = 0;; step++) {
+/* Goes on from the node at `step` of the path, by the boundaries. */
+INLINE void descend_from(int dims, int step, const position *at, path *path) {
+    for (const block *node = path->nodes[step];; step++) {
         prefetch_bytes(links_of(node, dims), offsetof(node_links, tie));
         int entry = entry_for(dims, node, at);
         block *child = links_of(node, dims)->child[entry];
@@ -50,33 +51,64 @@ INLINE void descend_dims(int dims, const block *node, const position *at, path *
     }
 }
 
-static void descend(int dims, const block *root, const position *at, path *path) {
-    if (dims == 3)
-        descend_dims(3, root, at, path);
-    else if (dims == 2)
-        descend_dims(2, root, at, path);
-    else
-        descend_dims(dims, root, at, path);
-}
-
-static const block *guess_node(int dims, const block *node, const double *key) {
-    for (;;) {
-        uint32_t holding = low_bits(node->count) & ~node->leaves;
+/* Goes down by the boxes, which is quicker and nearly always agrees, and stops short of reading a node in lane 1.
+ * Returns the step it reached. */
+INLINE int guess_way(int dims, const block *node, const double *key, path *path) {
+    for (int step = 0;; step++) {
+        path->nodes[step] = (block *)node;
+        if (step > 0 && path->nodes[step - 1]->lane <= 2) return step;
+        floats outside[NODE_VECTORS] = {0};
         for (int axis = 0; axis < dims; axis++) {
             floats x = floats_all((float)(key[axis] - block_origin(node)[axis]));
-            uint32_t spans = 0;
-            for (int at = 0; at < NODE_SIZE; at += FLOATS)
-                spans |= floats_at_most(floats_max(*(const floats *)(node_lows(node, dims, axis) + at) - x,
-                                                   x - *(const floats *)(node_highs(node, dims, axis) + at)),
-                                        floats_all(0))
-                         << at;
-            holding &= spans;
+            const floats *lows = (const floats *)node_lows(node, dims, axis),
+                         *highs = (const floats *)node_highs(node, dims, axis);
+            for (int v = 0; v < NODE_VECTORS; v++)
+                outside[v] = floats_max(outside[v], floats_max(lows[v] - x, x - highs[v]));
         }
-        if (holding == 0) return node;
-        const block *child = links_of(node, dims)->child[__builtin_ctz(holding)];
-        if (node->lane <= 2) return child;
-        node = child;
+        uint32_t holding = 0;
+        for (int v = 0; v < NODE_VECTORS; v++) holding |= floats_at_most(outside[v], floats_all(0)) << v * FLOATS;
+        holding &= low_bits(node->count) & ~node->leaves;
+        if (holding == 0) return step;
+        node = links_of(node, dims)->child[path->entries[step] = __builtin_ctz(holding)];
     }
+}
+
+/* Whether a path that was guessed above `exact_from` is right. Only the nearest boundary on each side matters, and one
+ * that the descent itself compared with is known to be on the right side. */
+static bool is_right(int dims, const path *path, int exact_from, const position *at) {
+    for (int past = 0; past < 2; past++) {
+        int step = path->depth - 1;
+        while (step >= 0 && path->entries[step] == (past ? path->nodes[step]->count - 1 : 0)) step--;
+        if (step < 0 || step >= exact_from) continue;
+        const block *node = path->nodes[step];
+        int entry = path->entries[step] + past;
+        double start[MAX_DIMS];
+        for (int axis = 0; axis < dims; axis++) start[axis] = node_starts(node, dims, axis)[entry];
+        if (order_before(dims, at->key, at->tie, start, links_of(node, dims)->tie[entry]) != past) return false;
+    }
+    return true;
+}
+
+INLINE void descend_dims(int dims, const block *root, const position *at, bool resume, path *path) {
+    for (int attempt = resume ? 0 : 1;; attempt++) {
+        int step = attempt == 0 ? path->depth - 1 : attempt == 1 ? guess_way(dims, root, at->key, path) : 0;
+        descend_from(dims, step, at, path);
+        if (is_right(dims, path, step, at)) return;
+    }
+}
+
+static void descend(int dims, const block *root, const position *at, bool resume, path *path) {
+    if (dims == 3)
+        descend_dims(3, root, at, resume, path);
+    else if (dims == 2)
+        descend_dims(2, root, at, resume, path);
+    else
+        descend_dims(dims, root, at, resume, path);
+}
+
+static const block *guess_node(int dims, const block *root, const double *key) {
+    path path;
+    return path.nodes[dims == 3 ? guess_way(3, root, key, &path) : guess_way(dims, root, key, &path)];
 }
 
 typedef float half_floats __attribute__((vector_size(VECTOR_BYTES / 2), aligned(4), may_alias));

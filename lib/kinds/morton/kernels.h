@@ -23,10 +23,10 @@ typedef struct nearest_job {
 #define UNANSWERED UINT32_MAX
 
 typedef struct morton_kernels {
-    /* Follows the boundaries to the leaf where a position belongs. */
-    void (*descend)(int dims, const block *root, const position *at, path *path);
+    /* Finds the leaf where a position belongs. With `resume`, the path is a current one, whose end is tried first. */
+    void (*descend)(int dims, const block *root, const position *at, bool resume, path *path);
 
-    /* Goes by the boxes, which is quicker and nearly always agrees, and stops short of reading a node in lane 1. */
+    /* The lowest node that a key most likely belongs to, found without reading it. */
     const block *(*guess_node)(int dims, const block *root, const double *key);
 
     /* Bounds on the gap from `key` to the points of each entry, in double precision and at any scale. `far` may be

@@ -73,7 +73,12 @@ static void remake_summaries(const list_format *format, const path *path, int co
 }
 
 static void retrace(list *list) {
-    list->format.kernels->descend(list->format.dims, list->root, &list->aim, &list->way);
+    list->format.kernels->descend(list->format.dims, list->root, &list->aim, false, &list->way);
+}
+
+void list_revert(list *list, const block *root) {
+    list->root = (block *)root;
+    list->way.depth = 0;
 }
 
 void list_prefetch(const list *list, const double *point) {
@@ -87,8 +92,10 @@ void list_prefetch(const list *list, const double *point) {
 void list_aim(list *list, const double *point, uint64_t tie) {
     const list_format *format = &list->format;
     position_of(format, point, tie, &list->aim);
-    retrace(list);
+    const block *last = list->way.depth > 0 ? list->way.nodes[list->way.depth - 1] : NULL;
+    format->kernels->descend(format->dims, list->root, &list->aim, last != NULL && list->lingering, &list->way);
     int step = list->way.depth - 1;
+    list->lingering = list->way.nodes[step] == last;
     uint32_t count = links_of(list->way.nodes[step], format->dims)->size[list->way.entries[step]];
     __builtin_prefetch(
         page_point(leaf_page(list->way.leaf, format->dims), format->schema->width, (int)count % LEAF_SIZE));
@@ -134,7 +141,8 @@ void list_remove(list *list, point_ref old) {
     target target;
     path path;
     read_target(format, old, &target);
-    format->kernels->descend(format->dims, list->root, &target.at, &path);
+    format->kernels->descend(format->dims, list->root, &target.at, false, &path);
+    list->way.depth = 0;
     list_own_path(list, &path);
     if (list->directory != NULL)
         directory_remove(list->directory, id_hash(format->schema, target.was.id), path.leaf->number);
@@ -181,7 +189,7 @@ point_ref list_find(const list_format *format, const block *root, const double *
     position at;
     path path;
     position_of(format, point, tie, &at);
-    format->kernels->descend(format->dims, root, &at, &path);
+    format->kernels->descend(format->dims, root, &at, false, &path);
     for (int slot = 0;; slot++) {
         point_ref ref = leaf_ref(format, path.leaf, slot);
         if (*ref_point(ref, format->schema->width) == point[0] &&

@@ -38,7 +38,8 @@ typedef struct list {
     directory *directory; /* told of every leaf and of every point that changes leaves; may be NULL */
     block *root;          /* a node */
     position aim;         /* set by list_aim(), with ... */
-    path way;             /* ... the path to it */
+    path way;             /* ... the path to it; of depth 0 once that is out of date */
+    bool lingering;       /* the last two aims ended in one node, as they do in a bulk load */
 } list;
 
 INLINE void position_of(const list_format *format, const double *point, uint64_t tie, position *at) {
@@ -51,6 +52,9 @@ znear_status list_init(list *list, const space *space, const schema *schema, hea
 
 /* The heap reservation for one change. */
 size_t list_change_cost(const list *list);
+
+/* Goes back to an earlier version. */
+void list_revert(list *list, const block *root);
 
 /* Starts fetching the lowest node on the way to a point, which a large list seldom has in the cache. */
 void list_prefetch(const list *list, const double *point);

@@ -115,8 +115,8 @@ static void morton_freeze(const structure *structure, roots *out) {
 
 static void morton_revert(structure *structure, const roots *roots) {
     morton *self = as_morton(structure);
-    self->list.root = (block *)roots->root[0];
-    for (int i = 0; i < self->postings.count; i++) self->postings.lists[i].root = (block *)roots->root[1 + i];
+    list_revert(&self->list, roots->root[0]);
+    for (int i = 0; i < self->postings.count; i++) list_revert(&self->postings.lists[i], roots->root[1 + i]);
     directory_rebuild(&self->directory, self->list.format.schema, self->list.format.dims, self->list.root);
 }
 

@@ -32,6 +32,7 @@ static const float NO_REACH = 0x1p108F;
 
 /* An entry's key is the bits of its box's bound, with its number in the lowest four. The least key thus names the
  * nearest entry. Entries that are done with have the greatest key, which as a float is within no reach. */
+
 typedef struct entry_keys {
     ints keys[NODE_VECTORS];
 } entry_keys;
@@ -248,6 +249,10 @@ INLINE point_ref shortlisted(const shortlist *list, int i) {
     return ref_of(list->pages[(uint32_t)list->place[i] / LEAF_SIZE], (int)((uint32_t)list->place[i] % LEAF_SIZE));
 }
 
+INLINE void prefetch_rows(shape shape, const shortlist *list, int first, int end) {
+    for (int i = first; i < end; i++) __builtin_prefetch(ref_id(shortlisted(list, i), shape.width));
+}
+
 /* What a search reads of a block of either sort. */
 INLINE void prefetch_block(shape shape, const block *wanted) {
     __builtin_prefetch(wanted);
@@ -282,7 +287,9 @@ INLINE void choose_leaves(shape shape, const nearest_job *job, const plan *plan,
         if (plan->large) prefetch_block(shape, list->second);
     }
     if (plan->large && job->count == 1 && shape.dims <= 3) /* With no other query to wait behind, the rows come too. */
+    {
         prefetch_bytes(leaf_page(list->first, shape.dims), page_rows_bytes(shape.width) * 3 / 4);
+    }
 }
 
 /* Follows the nearest entries down to a leaf, and starts fetching it and its likeliest neighbours. */
@@ -331,6 +338,8 @@ INLINE bool gather(shape shape, int vectors, const nearest_job *job, const plan 
     hunt.blocks = depth + 1, hunt.points = 0;
     if (list->first != NULL) scan_leaf(shape, vectors, job->k, plan, list->first, &hunt, list);
     if (list->second != NULL) scan_leaf(shape, vectors, job->k, plan, list->second, &hunt, list);
+    bool hurries = plan->large && job->count == 1; /* A lone query cannot wait to see which rows it needs. */
+    if (hurries) prefetch_rows(shape, list, 0, hunt.count);
     if (plan->large && hunt.kth[0] < NO_REACH)
         for (int at = depth; at >= MAX(depth - 1, 0); at--)
             prefetch_children(shape, list->visits[at].node,
@@ -347,7 +356,9 @@ INLINE bool gather(shape shape, int vectors, const nearest_job *job, const plan 
         int entry = take_nearest(&entries);
         const block *child = links_of(node, shape.dims)->child[entry];
         if (node->leaves >> entry & 1) {
+            int before = hunt.count;
             if (UNLIKELY(!scan_leaf(shape, vectors, job->k, plan, child, &hunt, list))) return true;
+            if (hurries) prefetch_rows(shape, list, before, hunt.count);
         } else {
             if (UNLIKELY(!child->ordinary)) return true;
             if (UNLIKELY(++hunt.blocks > 256) && search_should_stop(job->search, NODE_SIZE)) return false;
@@ -363,8 +374,7 @@ INLINE bool gather(shape shape, int vectors, const nearest_job *job, const plan 
     if (UNLIKELY(hunt.reach[0] >= NO_REACH / 2) && !is_ordinary_throughout(job->root, shape.dims)) return true;
 
     list->count = trim(list, hunt.count, hunt.reach);
-    for (int i = 0; plan->large && job->count > 1 && i < list->count; i++)
-        __builtin_prefetch(ref_id(shortlisted(list, i), shape.width));
+    if (plan->large && !hurries) prefetch_rows(shape, list, 0, list->count);
     return !search_should_stop(job->search, hunt.blocks);
 }
 

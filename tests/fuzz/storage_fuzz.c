@@ -1,0 +1,52 @@
+/* Any bytes as a log, or as a snapshot, by FUZZED_FILE. Unless the size is odd the checksums are first put right, so
+ * that changes reach the records. Whatever is recovered or salvaged must be valid, and must dump and load again. */
+#include <fcntl.h>
+
+#include "disk/storage.h"
+#include "fuzz/fuzz.h"
+#include "server/memory_folder.h"
+
+static void seal_again(bytes *file) {
+    file_header header = file_header_of(FUZZED_FILE, 1);
+    if (file->size >= sizeof header) memcpy(file->data, &header, sizeof header);
+    section_head head;
+    for (size_t at = sizeof header, sequence = FUZZED_FILE == FILE_LOG; at + sizeof head <= file->size;
+         at += sizeof head + head.size) {
+        memcpy(&head, file->data + at, sizeof head);
+        head.size = MIN(head.size, file->size - at - sizeof head) / 8 * 8;
+        bytes through = {file->data, at + sizeof head + head.size};
+        section_seal(&through, at, (section_type)head.type, sequence++, head.time % (INT64_C(1) << 41), at);
+    }
+}
+
+static void add_file(folder *folder, file_type type, const void *data, size_t size) {
+    int file;
+    require(folder->open(folder, file_name_of(type, 1, false).text, O_RDWR | O_CREAT, &file) == 0 &&
+            folder->write(folder, file, data, size, 0) == 0);
+}
+
+static bool recover_and_check(folder *folder) {
+    catalog catalog;
+    recovered found;
+    problem problem;
+    require(catalog_init(&catalog));
+    bool recovered = recover_folder(folder, &catalog, false, &found, &problem);
+    for (size_t i = 0; i < catalog.count; i++) require(znear_check(catalog.entries[i]->index) == ZNEAR_OK);
+    catalog_destroy(&catalog);
+    return recovered;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    folder *folder = memory_folder_new(), *repaired = memory_folder_new();
+    add_file(folder, FUZZED_FILE, data, size);
+    if (size % 2 == 0) seal_again(memory_folder_file(folder, ""));
+    file_header empty_log = file_header_of(FILE_LOG, 1);
+    if (FUZZED_FILE == FILE_SNAPSHOT) add_file(folder, FILE_LOG, &empty_log, sizeof empty_log);
+
+    size_t damages;
+    problem problem;
+    bool whole = recover_and_check(folder), salvaged = storage_repair(repaired, folder, &damages, &problem);
+    require(salvaged ? recover_and_check(repaired) && whole == (damages == 0) : !whole);
+    folder->free(folder), repaired->free(repaired);
+    return 0;
+}
