@@ -209,7 +209,7 @@ static znear_status apply_many(const applier *self, znear_outcome *outcome, uint
     if (change->action == ZNEAR_PUT && change->count > self->view->count)
         TRY(store->kind->expect(store->structure, change->count - self->view->count));
     if (change->points != NULL && change->count >= LOCALITY_MIN_POINTS && change->count <= INT32_MAX &&
-        ids_are_distinct(self))
+        !locality_is_good(change->points, self->schema->width, change->count) && ids_are_distinct(self))
         TRY(locality_order(change->points, self->schema->width, change->count, &order));
     znear_status status = apply_rows(self, order, outcome, fates);
     free(order);

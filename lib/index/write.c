@@ -51,7 +51,6 @@ static znear_status apply_in_new_store(znear_view *live, const schema *wider, co
 
 static znear_status write_under(znear_view *live, const schema *schema, const znear_batch *batch,
                                 znear_outcome *outcome) {
-    TRY(admit_under(live, schema, batch));
     bool expiring = schema->expiring;
     int64_t now = expiring ? store_time(live->store, batch->now) : 0;
     if (schema != view_schema(live))
@@ -66,14 +65,28 @@ static znear_status write_under(znear_view *live, const schema *schema, const zn
     return ZNEAR_OK;
 }
 
-static znear_status write_locked(znear_view *live, const znear_batch *batch, znear_outcome *outcome) {
-    heap_collect(&live->store->ground.heap);
-    TRY(admit_rows(live, batch));
+/* Nothing in it could depend on the schema, or widen it. */
+static bool is_bare(const znear_batch *batch) {
+    const znear_change *change = batch->changes;
+    return batch->count == 1 && change->column_count == 0 && !change_sets_expiry(change) &&
+           change->where.expression.size == 0 && !change_lacks_ids(change);
+}
+
+static znear_status write_admitted(znear_view *live, const znear_batch *batch, znear_outcome *outcome) {
     schema wider;
     bool widens;
     znear_status status = admit_schema(view_schema(live), batch, &wider, &widens);
+    if (status == ZNEAR_OK) status = admit_under(live, widens ? &wider : view_schema(live), batch);
     if (status == ZNEAR_OK) status = write_under(live, widens ? &wider : view_schema(live), batch, outcome);
-    if (wider.fields != NULL) schema_destroy(&wider);
+    schema_destroy(&wider);
+    return status;
+}
+
+static znear_status write_locked(znear_view *live, const znear_batch *batch, znear_outcome *outcome) {
+    heap_collect(&live->store->ground.heap);
+    TRY(admit_rows(live, batch));
+    znear_status status =
+        is_bare(batch) ? write_under(live, view_schema(live), batch, outcome) : write_admitted(live, batch, outcome);
     heap_collect(&live->store->ground.heap);
     return status;
 }

@@ -49,6 +49,20 @@ static uint32_t grid_code(const grid *grid, const double *point) {
     return code;
 }
 
+bool locality_is_good(const double *points, int width, size_t count) {
+    int near = 0;
+    for (size_t i = 0; i < SAMPLE; i++) {
+        size_t at = i * (count - 1) / SAMPLE;
+        const double *point = points + at * width, *next = point + width,
+                     *far = points + (at + count / 2) % count * width;
+        double step = 0, leap = 0;
+        for (int axis = 0; axis < width; axis++)
+            step += fabs(next[axis] - point[axis]), leap += fabs(far[axis] - point[axis]);
+        near += step < leap / 32;
+    }
+    return near > SAMPLE * 7 / 8;
+}
+
 static void sort_by_digit(const uint64_t *from, uint64_t *to, size_t count, int shift) {
     uint32_t starts[DIGITS] = {0};
     for (size_t i = 0; i < count; i++) starts[from[i] >> shift & (DIGITS - 1)]++;

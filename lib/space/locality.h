@@ -6,5 +6,8 @@
 /* Fewer points than this gain less than sorting them costs. */
 enum { LOCALITY_MIN_POINTS = 512 };
 
+/* Whether most points already lie near the one before them, as those of a snapshot or a scan do. */
+bool locality_is_good(const double *points, int width, size_t count);
+
 /* Sets *order to the numbers below `count` (under 2^32), roughly in the Morton order of their points. Free it. */
 znear_status locality_order(const double *points, int width, size_t count, uint32_t **order);

@@ -60,7 +60,9 @@ znear_status space_check_point(const space *space, const double *point) {
 znear_status space_check_points(const space *space, const double *points, size_t count, const char *noun,
                                 size_t first) {
     if (points == NULL && count > 0) return FAIL(ZNEAR_EINVAL, "%s %zu has no coordinates", noun, first);
-    for (size_t i = 0; i < count; i++) {
+    bool plain = space->metric != ZNEAR_GEO && space->metric != ZNEAR_COSINE; /* Then one pass clears them all. */
+    for (size_t i = 0; plain && i < count * space->width; i++) plain = fabs(points[i]) <= ZNEAR_MAX_COORDINATE;
+    for (size_t i = 0; !plain && i < count; i++) {
         if (space_check_point(space, points + i * space->width) == ZNEAR_OK) continue;
         locate_error(noun, first + i);
         return ZNEAR_EINVAL;

@@ -116,7 +116,8 @@ void list_insert(list *list, const record *record) {
     }
     block *leaf = path->leaf;
     if (leaf_write(format, leaf, leaf->count++, record, key)) grow_boxes(format, path, key);
-    if (leaf->count == 1) node_fit(format, path->nodes[path->depth - 1]); /* Its frame was chosen without this leaf. */
+    if (leaf->count == 1 && path->nodes[path->depth - 1]->count <= 4)
+        node_fit(format, path->nodes[path->depth - 1]); /* Its frame was chosen without this leaf. */
     add_to_sizes(format, path, 1);
     for (int column = 0; column < format->schema->column_count; column++)
         if (record->present[column]) add_to_summaries(format, path, column, record->cells[column]);

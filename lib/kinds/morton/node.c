@@ -109,6 +109,18 @@ void node_fit(const list_format *format, block *node) {
     }
 }
 
+void node_note_new_leaf(const list_format *format, block *node, int entry) {
+    uint32_t through = low_bits(entry + 1);
+    node->leaves = (uint16_t)((node->leaves & through) | (node->leaves & ~(through >> 1)) << 1);
+    int at = entry + 2, first = entry + 1, count = node->count - at;
+    for (int axis = 0; axis < format->dims; axis++) {
+        MOVE(node_lows(node, format->dims, axis), node_lows(node, format->dims, axis));
+        MOVE(node_highs(node, format->dims, axis), node_highs(node, format->dims, axis));
+    }
+    node_note_box(format, node, entry);
+    node_note_box(format, node, entry + 1);
+}
+
 uint32_t block_size(const list_format *format, const block *block) {
     if (block->lane == 0) return block->count;
     uint32_t size = 0;

@@ -17,6 +17,9 @@ void node_fit_box(const list_format *format, block *node);
 /* That, and also the origin, the unit, every float box and which entries are leaves. */
 void node_fit(const list_format *format, block *node);
 
+/* After the leaf at `entry` has become two, and the later entries have moved up. */
+void node_note_new_leaf(const list_format *format, block *node, int entry);
+
 /* These bring one entry up to date with its child. */
 void node_note_box(const list_format *format, block *node, int entry);
 void node_note_column(const list_format *format, block *node, int entry, int column);

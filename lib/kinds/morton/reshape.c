@@ -13,17 +13,21 @@ static int capacity_of(const block *block) {
 }
 
 /* Appends a point to another leaf, whose box and codes are then stale. */
-static void transfer_point(list *list, const block *from, int slot, block *to) {
-    const list_format *format = &list->format;
+static void append_point(const list_format *format, const block *from, int slot, block *to) {
     page_copy_slot(format->schema, leaf_page(to, format->dims), to->count++, leaf_ref(format, from, slot));
-    if (list->directory != NULL)
-        directory_move(list->directory, id_hash(format->schema, leaf_id(format, from, slot)), from->number, to->number);
 }
 
 static void prefetch_ids(const list *list, const block *leaf, slot_set slots) {
     while (list->directory != NULL && slots != 0)
         directory_prefetch(list->directory,
                            id_hash(list->format.schema, leaf_id(&list->format, leaf, pop_bit(&slots))));
+}
+
+/* Tells the directory that a leaf's points, from `first` on, have come from the leaf numbered `from`. */
+static void redirect_ids(list *list, const block *leaf, int first, uint32_t from) {
+    for (int slot = first; list->directory != NULL && slot < leaf->count; slot++)
+        directory_move(list->directory, id_hash(list->format.schema, leaf_id(&list->format, leaf, slot)), from,
+                       leaf->number);
 }
 
 static void split_leaf(list *list, block *left, block *right, boundary *cut) {
@@ -35,11 +39,19 @@ static void split_leaf(list *list, block *left, block *right, boundary *cut) {
     for (int slot = 0; slot < LEAF_SIZE; slot++) ties[slot] = id_tie(format->schema, leaf_id(format, left, slot));
     slot_set past = order_cut(dims, block_low(left, dims), block_high(left, dims), keys, ties, LEAF_SIZE, cut);
 
-    prefetch_ids(list, left, past);
+    /* The larger half keeps the number, so fewer ids change leaves. */
+    uint32_t number = left->number;
+    bool left_moves = list->directory != NULL && __builtin_popcount(past) > LEAF_SIZE / 2;
+    prefetch_ids(list, left, left_moves ? ~past : past);
+    if (left_moves) {
+        left->number = right->number, right->number = number;
+        directory_set_leaf(list->directory, left);
+        directory_set_leaf(list->directory, right);
+    }
     for (slot_set rest = past; rest != 0;) {
         int slot = pop_bit(&rest);
         for (int axis = 0; axis < dims; axis++) right_keys[right->count * dims + axis] = keys[slot * dims + axis];
-        transfer_point(list, left, slot, right);
+        append_point(format, left, slot, right);
     }
     left->count = 0;
     for (slot_set rest = ~past; rest != 0; left->count++) {
@@ -49,6 +61,7 @@ static void split_leaf(list *list, block *left, block *right, boundary *cut) {
     }
     leaf_fit_keys(format, left, keys);
     leaf_fit_keys(format, right, right_keys);
+    redirect_ids(list, left_moves ? left : right, 0, number);
 }
 
 static void split_node(const list_format *format, block *left, block *right, boundary *cut) {
@@ -97,7 +110,12 @@ static void link_pair(list *list, path *path, int step, bool adopted, block *lef
     node_set_start(format, parent, entry + 1, cut);
     node_note_contents(format, parent, entry);
     node_note_contents(format, parent, entry + 1);
-    node_fit(format, parent);
+    /* The parent's box is as it was. Choosing its frame reads every child, so that is done only each time it doubles.
+     */
+    if (left->lane == 0 && right->lane == 0 && (parent->count & (parent->count - 1)) != 0)
+        node_note_new_leaf(format, parent, entry);
+    else
+        node_fit(format, parent);
     if (adopted) return;
     *link_at(list, path, step) = parent;
     if (step > 0) node_fit(format, path->nodes[step - 1]);
@@ -178,8 +196,9 @@ static void join(list *list, block *parent, int entry) {
     const block *right = children[entry];
     if (left->lane == 0) {
         prefetch_ids(list, right, low_bits(right->count));
-        for (int slot = 0; slot < right->count; slot++) transfer_point(list, right, slot, left);
+        for (int slot = 0; slot < right->count; slot++) append_point(format, right, slot, left);
         leaf_fit(format, left);
+        redirect_ids(list, left, left->count - right->count, right->number);
     } else {
         boundary between;
         node_get_start(format, parent, entry, &between);
