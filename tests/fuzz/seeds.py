@@ -12,7 +12,10 @@ stored = Path(__file__).resolve().parents[1] / "formats" / "1" / "data"
 
 def frames(kind, messages):
     bodies = [kind(id=1, **fields).SerializeToString() for fields in messages]
-    return b"".join((bytes([len(body) & 127 | 128, len(body) >> 7]) if len(body) > 127 else bytes([len(body)])) + body for body in bodies)
+    return b"".join(
+        (bytes([len(body) & 127 | 128, len(body) >> 7]) if len(body) > 127 else bytes([len(body)])) + body
+        for body in bodies
+    )
 
 
 def conversation(config, points, one, ids):
@@ -20,30 +23,88 @@ def conversation(config, points, one, ids):
     where = {"expression": "n >= $1 or t in ('a', $2)", "parameters": [{"real": 0.5}, {"text": "b"}]}
     select = {"points": True, "all_fields": True, "expiry": True}
     balls, boxes = {"centres": points, "radii": [5]}, {"lows": one, "highs": one, "outside": True}
-    begin = [{"create": config}, {"write": {"changes": [{"points": points, "columns": columns, "ttl_ms": 99999, **ids}]}}]
+    begin = [
+        {"create": config},
+        {"write": {"changes": [{"points": points, "columns": columns, "ttl_ms": 99999, **ids}]}},
+    ]
     for rest in (
-        [{"nearest": {"points": points, "k": 3, "within": 9, "where": where, "select": select}}, {"get": ids}, {"info": {}}],
-        [{"stream": {"points": one, "credit": 1}}, {"credit": {"rows": 1}}, {"cancel": {}}, {"hello": {}}, {"list": {}}],
-        [{"range": {"regions": balls, "aggregate": "SUM", "field": "n"}}, {"range": {"regions": boxes, "select": select}}],
+        [
+            {"nearest": {"points": points, "k": 3, "within": 9, "where": where, "select": select}},
+            {"get": ids},
+            {"info": {}},
+        ],
+        [
+            {"stream": {"points": one, "credit": 1}},
+            {"credit": {"rows": 1}},
+            {"cancel": {}},
+            {"hello": {}},
+            {"list": {}},
+        ],
+        [
+            {"range": {"regions": balls, "aggregate": "SUM", "field": "n"}},
+            {"range": {"regions": boxes, "select": select}},
+        ],
         [{"nearest": {"near_id": 1, "k": 1, "paged": True}}, {"backup": {}}, {"drop": {}}],
-        [{"write": {"changes": [{"action": "UPDATE", "columns": [{"name": "n", "doubles": [2.5, 1]}], "if_newer": "n", **ids},
-                                {"action": "DELETE", "where": where, **ids}, {"action": "DELETE_WHERE", "regions": balls}]}}],
+        [
+            {
+                "write": {
+                    "changes": [
+                        {"action": "UPDATE", "columns": [{"name": "n", "doubles": [2.5, 1]}], "if_newer": "n", **ids},
+                        {"action": "DELETE", "where": where, **ids},
+                        {"action": "DELETE_WHERE", "regions": balls},
+                    ]
+                }
+            }
+        ],
     ):
         yield frames(pb.Request, [{"index": "a", **request} for request in begin + rest])
 
 
-rows = {"counts": [2], "text_ids": ["a", ""], "distances": [1, 2], "points": {"lat": [1, 2], "lon": [3, 4]}, "expires_at": [0, 1],
-        "columns": [{"name": "n", "ints": [1, 2], "absent": b"\0\1"}, {"name": "t", "texts": ["a", "b"]}], "after": "1ab"}
+rows = {
+    "counts": [2],
+    "text_ids": ["a", ""],
+    "distances": [1, 2],
+    "points": {"lat": [1, 2], "lon": [3, 4]},
+    "expires_at": [0, 1],
+    "columns": [{"name": "n", "ints": [1, 2], "absent": b"\0\1"}, {"name": "t", "texts": ["a", "b"]}],
+    "after": "1ab",
+}
 seeds = {
-    "request": [*conversation({"metric": "GEO", "text_ids": True}, {"lat": [1, 2], "lon": [3, 4]}, {"lat": [1], "lon": [3]}, {"text_ids": ["a", "b"]}),
-                *conversation({"dimension": 2, "metric": "MINKOWSKI", "p": 3, "fields": [{"name": "n", "type": "INT", "indexed": True}]},
-                              {"coordinates": [1, 2, 3, 4], "dimension": 2}, {"coordinates": [1, 2]}, {"ids": [1, 2]})],
-    "reply": [frames(pb.Reply, replies) for replies in (
-        [{"rows": rows}] * 2,
-        [{"rows": {"counts": [1], "ids": [1], "points": {"coordinates": [1, 2]}}}, {"rows": {"counts": [5], "columns": [{"doubles": [1]}]}}],
-        [{"indexes": {"indexes": [{"name": "a", "config": {"fields": [{"name": "n"}]}}]}}, {"written": {"skipped_rows": [1]}},
-         {"error": {"code": 1, "message": "m"}}, {"data": b"d"}])],
-    "filter": [b"n = 7 and not (d < $2 or t in ('free', $3, $4))", b"\"id\" >= 'point-1' or n not in (1, 2.5e1) and t is not null", b"n > 3 and n <= $1"],
+    "request": [
+        *conversation(
+            {"metric": "GEO", "text_ids": True},
+            {"lat": [1, 2], "lon": [3, 4]},
+            {"lat": [1], "lon": [3]},
+            {"text_ids": ["a", "b"]},
+        ),
+        *conversation(
+            {"dimension": 2, "metric": "MINKOWSKI", "p": 3, "fields": [{"name": "n", "type": "INT", "indexed": True}]},
+            {"coordinates": [1, 2, 3, 4], "dimension": 2},
+            {"coordinates": [1, 2]},
+            {"ids": [1, 2]},
+        ),
+    ],
+    "reply": [
+        frames(pb.Reply, replies)
+        for replies in (
+            [{"rows": rows}] * 2,
+            [
+                {"rows": {"counts": [1], "ids": [1], "points": {"coordinates": [1, 2]}}},
+                {"rows": {"counts": [5], "columns": [{"doubles": [1]}]}},
+            ],
+            [
+                {"indexes": {"indexes": [{"name": "a", "config": {"fields": [{"name": "n"}]}}]}},
+                {"written": {"skipped_rows": [1]}},
+                {"error": {"code": 1, "message": "m"}},
+                {"data": b"d"},
+            ],
+        )
+    ],
+    "filter": [
+        b"n = 7 and not (d < $2 or t in ('free', $3, $4))",
+        b"\"id\" >= 'point-1' or n not in (1, 2.5e1) and t is not null",
+        b"n > 3 and n <= $1",
+    ],
     "token": [b"\0", b"# staff\r\n0123456789abcdef read-only\nfedcba9876543210 read-write\n"],
     "log": [path.read_bytes() for path in stored.glob("log-*")],
     "snapshot": [path.read_bytes() for path in stored.glob("snapshot-*")],

@@ -34,7 +34,9 @@ class Daemon:
         self.log = folder / f"messages-{time.monotonic_ns()}"
         listen = [] if "--listen" in options else ["--listen", "127.0.0.1:0"]
         with self.log.open("w") as log:
-            self.process = subprocess.Popen([BIN / "zneard", *listen, *map(str, options)], cwd=folder, stderr=log, **popen)
+            self.process = subprocess.Popen(
+                [BIN / "zneard", *listen, *map(str, options)], cwd=folder, stderr=log, **popen
+            )
         wait_for(lambda: "is listening on" in self.messages() or self.process.poll() is not None)
         found = re.search(r"is listening on \S+:(\d+) ", self.messages())
         assert found, self.messages()

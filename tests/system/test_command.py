@@ -10,7 +10,8 @@ import pytest
 
 from conftest import BIN, REAL_DATA, wait_for
 
-CLEAN = "id,name,lat,lon,size\n1,Oslo,59.91,10.75,1.5\n2,\"Lima, PE\",-12.05,-77.04,\n3,Zürich,47.37,8.54,3\n"
+CLEAN = 'id,name,lat,lon,size\n1,Oslo,59.91,10.75,1.5\n'
+        '2,"Lima, PE",-12.05,-77.04,\n3,Zürich,47.37,8.54,3\n'
 
 
 @pytest.fixture
@@ -18,6 +19,7 @@ def load(server, tmp_path):
     def load_text(name, text, *options, status=0):
         (tmp_path / "in.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
         return server.run("load", name, tmp_path / "in.csv", *options, status=status).stderr
+
     return load_text
 
 
@@ -34,23 +36,38 @@ def exported(server, name):
 def test_nearest_prints_id_distance_coordinates_and_fields(places):
     [lima] = places.rows("nearest", "a", "-12,-77", "-k1")
     assert list(lima.items())[2:] == [("lat", "-12.05"), ("lon", "-77.04"), ("name", "Lima, PE"), ("size", "")]
-    assert json.loads(places.run("nearest", "a", "-12,-77", "-k", "1", "--format=json").stdout) == \
-        {"id": "2", "distance": float(lima["distance"]), "lat": -12.05, "lon": -77.04, "name": "Lima, PE", "size": None}
+    assert json.loads(places.run("nearest", "a", "-12,-77", "-k", "1", "--format=json").stdout) == {
+        "id": "2",
+        "distance": float(lima["distance"]),
+        "lat": -12.05,
+        "lon": -77.04,
+        "name": "Lima, PE",
+        "size": None,
+    }
     assert places.ids("nearest", "a", "-12,-77", "--within", lima["distance"]) == ["2"]
     assert places.ids("nearest", "a", "0,0", "--within", "5km") == []
     assert places.ids("stream", "a", "--near-id", "1") == ["3", "2"]
-    assert places.ids("stream", "a", "0,0", "--where", "name = $1 or size > $2", "--param", "Oslo", "--param", "2", "--limit", "1") == ["3"]
+    assert places.ids(
+        "stream", "a", "0,0", "--where", "name = $1 or size > $2", "--param", "Oslo", "--param", "2", "--limit", "1"
+    ) == ["3"]
 
 
 def test_ranges_list_total_and_delete(places, tmp_path):
     europe = ["range", "a", "--box", "40,0", "60,20"]
     assert sorted(places.ids(*europe)) == ["1", "3"] and places.ids(*europe, "--outside") == ["2"]
-    assert [places.run(*europe, *total.split()).stdout for total in ("--count", "--any", "--sum size", "--min size", "--max size")] == \
-        ["2\n", "1\n", "4.5\n", "1.5\n", "3\n"]
+    assert [
+        places.run(*europe, *total.split()).stdout
+        for total in ("--count", "--any", "--sum size", "--min size", "--max size")
+    ] == ["2\n", "1\n", "4.5\n", "1.5\n", "3\n"]
     (tmp_path / "q.csv").write_text("Longitude,Latitude\n10,60\n0,0\n")
-    assert places.run("range", "a", "--queries", tmp_path / "q.csv", "--radius", "1000mi", "--count").stdout == "query,count\n0,2\n1,0\n"
-    assert [list(row)[:2] + [row["query"], row["id"]] for row in places.rows("nearest", "a", "--queries", tmp_path / "q.csv", "-k", "1")] == \
-        [["query", "id", "0", "1"], ["query", "id", "1", "3"]]
+    assert (
+        places.run("range", "a", "--queries", tmp_path / "q.csv", "--radius", "1000mi", "--count").stdout
+        == "query,count\n0,2\n1,0\n"
+    )
+    assert [
+        list(row)[:2] + [row["query"], row["id"]]
+        for row in places.rows("nearest", "a", "--queries", tmp_path / "q.csv", "-k", "1")
+    ] == [["query", "id", "0", "1"], ["query", "id", "1", "3"]]
     assert places.run("range", "a", "--where", "size is null", "--delete").stdout == "1\n"
     assert places.run("range", "a", "--ball", "60,11", "--radius", "50km", "--delete").stdout == "1\n"
     assert places.ids("export", "a") == ["3"]
@@ -62,7 +79,9 @@ def test_writes_conditions_and_expiry(places):
     assert "does not hold" in places.refusal("put", "a", "1", "0,0", "--if-absent")
     assert "does not hold" in places.refusal("delete", "a", "1", "--if", "size = 1")
     assert "no point 9" in places.refusal("update", "a", "9", "size=1")
-    assert places.rows("get", "a", "1") == [{"id": "1", "lat": "59.91", "lon": "10.75", "name": "", "size": "2", "code": "007", "seen": "10"}]
+    assert places.rows("get", "a", "1") == [
+        {"id": "1", "lat": "59.91", "lon": "10.75", "name": "", "size": "2", "code": "007", "seen": "10"}
+    ]
     places.run("update", "a", "2", "--ttl", "1h")
     places.run("update", "a", "2", "--ttl", "never")
     places.run("update", "a", "1", "--ttl", "20ms")
@@ -79,8 +98,23 @@ def test_pages_cover_everything_once(places):
     assert seen == places.ids("nearest", "a", "0,0")
 
 
-@pytest.mark.parametrize("words", ["", "frob", "nearest a", "nearest a 1,x", "nearest a 0,0 -k 0", "nearest a 0,0 --ttl 1s", "create b",
-                                   "create b --geo --dim 2", "range a", "range a --ball 0,0", "put a 1 0,0 --ttl 5", "list --format xml"])
+@pytest.mark.parametrize(
+    "words",
+    [
+        "",
+        "frob",
+        "nearest a",
+        "nearest a 1,x",
+        "nearest a 0,0 -k 0",
+        "nearest a 0,0 --ttl 1s",
+        "create b",
+        "create b --geo --dim 2",
+        "range a",
+        "range a --ball 0,0",
+        "put a 1 0,0 --ttl 5",
+        "list --format xml",
+    ],
+)
 def test_wrong_usage_is_status_2(places, words):
     places.run(*words.split(), status=2)
 
@@ -90,42 +124,57 @@ def test_an_empty_filter_deletes_nothing(places):
     assert len(places.ids("export", "a")) == 3
 
 
-@pytest.mark.parametrize("saved", [
-    "\ufeff" + CLEAN.replace("\n", "\r\n"),
-    CLEAN.replace("\n", "\r"),
-    "\n\n" + CLEAN.replace("\n3", "\n\n,,,,\n3").rstrip(),
-    CLEAN.replace("\n", ",,\n"),
-    "ID;name;Latitude;LNG;size\n1;Oslo;59,91;10,75;1,5\n2;Lima, PE;-12,05;-77,04;\n3;Zürich;47,37;8,54;3\n",
-    "lon\tname\tid\tlat\tsize\n10.75\tOslo\t1\t59.91\t1.5\n-77.04\tLima, PE\t2\t-12.05\t\n8.54\tZürich\t3\t47.37\t3\n",
-    ' id , "name" , lat , lon , size\n"1", Oslo ,"59.91", 10.75 ,1.5\n2,"Lima, PE",-12.05,-77.04,""\n3,Zürich,47.37,8.54,3\n',
-])
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "\ufeff" + CLEAN.replace("\n", "\r\n"),
+        CLEAN.replace("\n", "\r"),
+        "\n\n" + CLEAN.replace("\n3", "\n\n,,,,\n3").rstrip(),
+        CLEAN.replace("\n", ",,\n"),
+        "ID;name;Latitude;LNG;size\n1;Oslo;59,91;10,75;1,5\n2;Lima, PE;-12,05;-77,04;\n3;Zürich;47,37;8,54;3\n",
+        "lon\tname\tid\tlat\tsize\n10.75\tOslo\t1\t59.91\t1.5\n"
+        "-77.04\tLima, PE\t2\t-12.05\t\n8.54\tZürich\t3\t47.37\t3\n",
+        ' id , "name" , lat , lon , size\n"1", Oslo ,"59.91", 10.75 ,1.5\n'
+        '2,"Lima, PE",-12.05,-77.04,""\n3,Zürich,47.37,8.54,3\n',
+    ],
+)
 def test_files_as_people_save_them_load_the_same(places, load, saved):
     load("b", saved)
     assert exported(places, "b") == exported(places, "a")
 
 
-@pytest.mark.parametrize("text, words", [
-    (CLEAN + "4,X,91,0,1\n", "line 5, column lat: latitude 91"),
-    (CLEAN.replace("\n", "\r\n") + '4,"X\r\nY",0,0,1\r\n5,Z,0,east,1\r\n', "line 7, column lon: 'east' is not a number"),
-    (CLEAN + "4,X,0\n", "line 5: this row has 3 cells"),
-    (CLEAN + "1,X,0,0,1\n", "line 5, column id: this id is also on line 2"),
-    (CLEAN + '4,"X,0,0,1\n', "a quote is out of place"),
-    (CLEAN.encode("latin-1"), "line 4: this is not UTF-8"),
-    (CLEAN.encode("utf-16"), "UTF-8"),
-    ("a,b\n1,2\n", "--coords"),
-    ("x,y,expires_at\n1,2,1700000000\n", "milliseconds"),
-    ("", "empty"),
-])
+@pytest.mark.parametrize(
+    "text, words",
+    [
+        (CLEAN + "4,X,91,0,1\n", "line 5, column lat: latitude 91"),
+        (
+            CLEAN.replace("\n", "\r\n") + '4,"X\r\nY",0,0,1\r\n5,Z,0,east,1\r\n',
+            "line 7, column lon: 'east' is not a number",
+        ),
+        (CLEAN + "4,X,0\n", "line 5: this row has 3 cells"),
+        (CLEAN + "1,X,0,0,1\n", "line 5, column id: this id is also on line 2"),
+        (CLEAN + '4,"X,0,0,1\n', "a quote is out of place"),
+        (CLEAN.encode("latin-1"), "line 4: this is not UTF-8"),
+        (CLEAN.encode("utf-16"), "UTF-8"),
+        ("a,b\n1,2\n", "--coords"),
+        ("x,y,expires_at\n1,2,1700000000\n", "milliseconds"),
+        ("", "empty"),
+    ],
+)
 def test_a_bad_file_names_the_cause_and_changes_nothing(server, load, text, words):
     assert words in load("b", text, status=1)
     assert server.rows("list") == []
 
 
 def test_types_are_decided_on_all_values(server, load):
-    load("a", "id,x,zip,big,mixed,late\n18446744073709551615,1,007,9007199254740993,1,1\n9007199254740993,2,10,1,2.5,n/a\n")
+    load(
+        "a",
+        "id,x,zip,big,mixed,late\n18446744073709551615,1,007,9007199254740993,1,1\n9007199254740993,2,10,1,2.5,n/a\n",
+    )
     assert server.rows("info", "a")[0]["fields"] == "zip:text big:int mixed:double late:text"
-    assert server.rows("get", "a", "18446744073709551615") == \
-        [{"id": "18446744073709551615", "x0": "1", "zip": "007", "big": "9007199254740993", "mixed": "1", "late": "1"}]
+    assert server.rows("get", "a", "18446744073709551615") == [
+        {"id": "18446744073709551615", "x0": "1", "zip": "007", "big": "9007199254740993", "mixed": "1", "late": "1"}
+    ]
 
 
 def test_loading_into_an_index_respects_it(places, load):
@@ -149,14 +198,18 @@ def test_text_stays_text_and_an_export_loads_back(server, load):
 
     for format in "table", "csv", "json":
         terminal, device = pty.openpty()
-        subprocess.run([BIN / "znear", "--server", server.address, "export", "a", "--format", format], stdout=device, check=True)
+        subprocess.run(
+            [BIN / "znear", "--server", server.address, "export", "a", "--format", format], stdout=device, check=True
+        )
         shown = os.read(terminal, 1 << 16).decode()
         assert "2J" in shown and "\x1b" not in shown and "\u009b" not in shown
 
 
 @pytest.mark.parametrize("dtype, order", [("<f8", "C"), ("<f4", "F"), (">f8", "C"), ("<i2", "F"), ("u1", "C")])
 def test_npy_files(server, tmp_path, dtype, order):
-    values = np.asarray(np.random.default_rng(1).uniform(0 if dtype == "u1" else -99, 99, (5000, 3)), dtype=dtype, order=order)
+    values = np.asarray(
+        np.random.default_rng(1).uniform(0 if dtype == "u1" else -99, 99, (5000, 3)), dtype=dtype, order=order
+    )
     np.save(tmp_path / "in.npy", values)
     server.run("load", "a", tmp_path / "in.npy")
     rows = sorted([float(value) for value in row.values()] for row in server.rows("export", "a"))
@@ -195,11 +248,15 @@ def test_real_data_gives_the_brute_force_answers(server, tmp_path, name):
             distances = np.sqrt(((points - query) ** 2).sum(axis=1))
         else:
             (lat, lon), (from_lat, from_lon) = np.radians(points).T, np.radians(query)
-            across = np.hypot(np.cos(lat) * np.sin(lon - from_lon),
-                              np.cos(from_lat) * np.sin(lat) - np.sin(from_lat) * np.cos(lat) * np.cos(lon - from_lon))
-            distances = 6371008.8 * np.arctan2(across, np.sin(from_lat) * np.sin(lat) + np.cos(from_lat) * np.cos(lat) * np.cos(lon - from_lon))
+            across = np.hypot(
+                np.cos(lat) * np.sin(lon - from_lon),
+                np.cos(from_lat) * np.sin(lat) - np.sin(from_lat) * np.cos(lat) * np.cos(lon - from_lon),
+            )
+            distances = 6371008.8 * np.arctan2(
+                across, np.sin(from_lat) * np.sin(lat) + np.cos(from_lat) * np.cos(lat) * np.cos(lon - from_lon)
+            )
         near = np.flatnonzero(distances <= np.partition(distances, 9)[9])
         best = near[np.lexsort((ids[near], distances[near]))][:10]
-        rows = answers[10 * number:10 * number + 10]
+        rows = answers[10 * number : 10 * number + 10]
         assert [int(row["id"]) for row in rows] == ids[best].tolist()
         assert [float(row["distance"]) for row in rows] == pytest.approx(distances[best], abs=1e-6)

@@ -63,7 +63,9 @@ def test_streams_connections_and_rows_are_counted(start, connect):
     fill(wire, 2000)
     codes = [wire.try_to(id=id, index="a", range={"credit": 1}) for id in range(1, 258)]
     assert codes == ["OK"] * 256 + ["LIMIT"]
-    assert second.try_to(index="a", nearest={"points": {"coordinates": [0] * 2000, "dimension": 2}, "k": 2000}) == "LIMIT"
+    assert (
+        second.try_to(index="a", nearest={"points": {"coordinates": [0] * 2000, "dimension": 2}, "k": 2000}) == "LIMIT"
+    )
 
 
 def test_a_long_query_meets_its_deadline_and_holds_up_no_one(start, connect):

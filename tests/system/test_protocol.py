@@ -41,23 +41,37 @@ def test_a_batch_has_a_count_per_query_and_a_zero_cap_is_a_cap(wire):
 
 def test_pipelined_queries_are_answered_as_if_alone(wire):
     """The server runs neighbouring queries together when only their points differ."""
-    wire.ask(index="a", write=put(*range(50), columns=[{"name": "t", "texts": map(str, range(50)), "absent": bytes(range(50))}]))
+    wire.ask(
+        index="a",
+        write=put(*range(50), columns=[{"name": "t", "texts": map(str, range(50)), "absent": bytes(range(50))}]),
+    )
     wire.ask(index="b", create={"dimension": 1, "text_ids": True})
     wire.ask(index="b", write=put(1, 2, text_ids=["x", "y"]))
-    options = [{}, {"k": 2}, {"within": 0}, {"within": 1.5}, {"eps": 0.0001, "k": 1}, {"select": {"points": True, "expiry": True}},
-               {"select": {"all_fields": True}}, {"select": {"fields": ["t"]}}, {"paged": True},
-               *({"where": {"expression": "id > $1", "parameters": [{"integer": n}]}} for n in (5, 60))]
+    options = [
+        {},
+        {"k": 2},
+        {"within": 0},
+        {"within": 1.5},
+        {"eps": 0.0001, "k": 1},
+        {"select": {"points": True, "expiry": True}},
+        {"select": {"all_fields": True}},
+        {"select": {"fields": ["t"]}},
+        {"paged": True},
+        *({"where": {"expression": "id > $1", "parameters": [{"integer": n}]}} for n in (5, 60)),
+    ]
     random = Random(1)
     requests = []
     for _ in range(150):
         index, shared = random.choice("aaab"), random.choice(options)
         for _ in range(random.choice([1, 2, 40])):
             point = random.choices([[random.randrange(200) / 2], [float("nan")], [1, 2]], [400, 1, 1])[0]
-            requests.append({"id": len(requests) + 1, "index": index, "nearest": {"points": {"coordinates": point}, **shared}})
+            requests.append(
+                {"id": len(requests) + 1, "index": index, "nearest": {"points": {"coordinates": point}, **shared}}
+            )
     alone = [wire.ask(**request) for request in requests]
     for first in range(0, len(requests), 200):
-        wire.socket.sendall(b"".join(wire.frame(**request) for request in requests[first:first + 200]))
-        assert [wire.receive() for _ in alone[first:first + 200]] == alone[first:first + 200]
+        wire.socket.sendall(b"".join(wire.frame(**request) for request in requests[first : first + 200]))
+        assert [wire.receive() for _ in alone[first : first + 200]] == alone[first : first + 200]
 
 
 def test_a_stream_sends_just_its_credit_and_can_be_cancelled(wire):
@@ -85,29 +99,34 @@ def test_what_the_server_does_not_know_is_refused_whole(wire, pb, where):
     assert wire.ask(index="a", info={}).indexes.indexes[0].points == 100
 
 
-@pytest.mark.parametrize("fields", [
-    {},
-    {"index": "a\0b", "info": {}},
-    {"index": "é" * 100, "create": {"dimension": 1}},
-    {"index": "a", "nearest": {}},
-    {"index": "a", "nearest": {"points": {"coordinates": [1, 2]}}},
-    {"index": "a", "nearest": {"points": {"coordinates": [1], "lat": [1], "lon": [1]}}},
-    {"index": "a", "nearest": {"points": {"coordinates": [1]}, "eps": -1}},
-    {"index": "a", "nearest": {"points": {"coordinates": [1]}, "where": {"expression": '"' + "é" * 99 + '" = 1'}}},
-    {"index": "a", "write": put(1, 2, ids=[1])},
-    {"index": "a", "write": put(1, 2, columns=[{"name": "n", "ints": [1]}])},
-    {"index": "a", "write": put(1, 2, expires_at=[1])},
-    {"index": "a", "write": {"changes": [{"action": "DELETE_WHERE", "regions": {"radii": [1]}, "ids": [1]}]}},
-    {"index": "a", "write": {"changes": [{"action": "DELETE_WHERE", "regions": {"radii": [1]}}]}},
-    {"index": "a", "range": {"regions": {"centres": {"coordinates": [1]}}}},
-])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"index": "a\0b", "info": {}},
+        {"index": "é" * 100, "create": {"dimension": 1}},
+        {"index": "a", "nearest": {}},
+        {"index": "a", "nearest": {"points": {"coordinates": [1, 2]}}},
+        {"index": "a", "nearest": {"points": {"coordinates": [1], "lat": [1], "lon": [1]}}},
+        {"index": "a", "nearest": {"points": {"coordinates": [1]}, "eps": -1}},
+        {"index": "a", "nearest": {"points": {"coordinates": [1]}, "where": {"expression": '"' + "é" * 99 + '" = 1'}}},
+        {"index": "a", "write": put(1, 2, ids=[1])},
+        {"index": "a", "write": put(1, 2, columns=[{"name": "n", "ints": [1]}])},
+        {"index": "a", "write": put(1, 2, expires_at=[1])},
+        {"index": "a", "write": {"changes": [{"action": "DELETE_WHERE", "regions": {"radii": [1]}, "ids": [1]}]}},
+        {"index": "a", "write": {"changes": [{"action": "DELETE_WHERE", "regions": {"radii": [1]}}]}},
+        {"index": "a", "range": {"regions": {"centres": {"coordinates": [1]}}}},
+    ],
+)
 def test_a_wrong_request_gets_an_error_and_the_connection_lives(wire, fields):
     reply = wire.ask(id=3, **fields)
     assert (reply.id, wire.code(reply)) == (3, "INVALID") and reply.error.message
     assert wire.ask(index="a", info={}).indexes.indexes[0].points == 100
 
 
-@pytest.mark.parametrize("junk, code", [(framed(b"\xff\xff"), "INVALID"), (varint(1 << 30), "LIMIT"), (b"\xff" * 9, "LIMIT")])
+@pytest.mark.parametrize(
+    "junk, code", [(framed(b"\xff\xff"), "INVALID"), (varint(1 << 30), "LIMIT"), (b"\xff" * 9, "LIMIT")]
+)
 def test_a_broken_frame_ends_the_connection_after_earlier_replies(wire, junk, code):
     wire.socket.sendall(wire.frame(index="a", write=put(1)) + junk + wire.frame(ping={}))
     assert wire.receive().written.applied == 1
@@ -116,7 +135,9 @@ def test_a_broken_frame_ends_the_connection_after_earlier_replies(wire, junk, co
     assert wire.receive() is None
 
 
-@pytest.mark.parametrize("filler", [b"\x2a\x02\x0a\x00", varint(900 << 3) + b"\1", b"\x32\x0b\x09" + b"\0" * 8 + b"\x12\x00"])
+@pytest.mark.parametrize(
+    "filler", [b"\x2a\x02\x0a\x00", varint(900 << 3) + b"\1", b"\x32\x0b\x09" + b"\0" * 8 + b"\x12\x00"]
+)
 def test_a_frame_built_to_be_costly_is_refused(wire, filler):
     """Repeats of a sub-message that holds a list are merged in quadratic time, unless memory is capped."""
     wire.socket.sendall(framed(b"\x08\x04" + filler * ((1 << 20) // len(filler))))

@@ -13,9 +13,30 @@ WRITER, READER, NEWCOMER = "w" * 32, "r" * 32, "n" * 32
 
 
 def make_certificate(folder, name, hosts="IP:127.0.0.1,IP:0.0.0.0"):
-    subprocess.run(["openssl", "req", "-x509", "-newkey", "ec", "-pkeyopt", "ec_paramgen_curve:P-256", "-nodes", "-days", "2",
-                    "-subj", f"/CN={name}", "-addext", f"subjectAltName={hosts}", "-keyout", folder / f"{name}.key",
-                    "-out", folder / f"{name}.pem"], check=True, capture_output=True)
+    subprocess.run(
+        [
+            "openssl",
+            "req",
+            "-x509",
+            "-newkey",
+            "ec",
+            "-pkeyopt",
+            "ec_paramgen_curve:P-256",
+            "-nodes",
+            "-days",
+            "2",
+            "-subj",
+            f"/CN={name}",
+            "-addext",
+            f"subjectAltName={hosts}",
+            "-keyout",
+            folder / f"{name}.key",
+            "-out",
+            folder / f"{name}.pem",
+        ],
+        check=True,
+        capture_output=True,
+    )
     return folder / f"{name}.pem", folder / f"{name}.key"
 
 
@@ -37,7 +58,10 @@ def signed_in(connect, server, token):
     return wire
 
 
-@pytest.mark.parametrize("first", [{"list": {}}, {"ping": {}}, {"hello": {}}, {"hello": {"token": WRITER[:-1]}}, {"hello": {"token": WRITER + "\0"}}])
+@pytest.mark.parametrize(
+    "first",
+    [{"list": {}}, {"ping": {}}, {"hello": {}}, {"hello": {"token": WRITER[:-1]}}, {"hello": {"token": WRITER + "\0"}}],
+)
 def test_no_one_gets_in_without_a_token_even_with_insecure(guarded, connect, first):
     wire = connect(guarded)
     wire.socket.sendall(wire.frame(**first) + wire.frame(hello={"token": WRITER}))

@@ -12,8 +12,14 @@ CITIES = ROOT / "client" / "examples" / "cities.csv"
 
 
 def everything(server):
-    return {index["name"]: (index["space"], index["fields"], sorted(server.run("export", index["name"]).stdout.splitlines()))
-            for index in server.rows("list")}
+    return {
+        index["name"]: (
+            index["space"],
+            index["fields"],
+            sorted(server.run("export", index["name"]).stdout.splitlines()),
+        )
+        for index in server.rows("list")
+    }
 
 
 def test_the_default_is_durable_private_and_locked(start, tmp_path):
@@ -47,7 +53,10 @@ def test_a_backup_restores_into_an_empty_folder_only(start, server, tmp_path):
     restored = start("--restore", "copy")
     assert everything(restored) == everything(server)
     restored.stop()
-    assert "already holds data" in run_program("zneard", "--listen", "127.0.0.1:0", "--restore", "copy", cwd=tmp_path).stderr
+    assert (
+        "already holds data"
+        in run_program("zneard", "--listen", "127.0.0.1:0", "--restore", "copy", cwd=tmp_path).stderr
+    )
     assert everything(start()) == everything(server)
 
     (tmp_path / "half").write_bytes((tmp_path / "copy").read_bytes()[:100000])
@@ -85,8 +94,9 @@ def test_format_1_opens_whole(start, tmp_path):
     shutil.copytree(ROOT / "tests" / "formats" / "1" / "data", tmp_path / "znear-data")
     server = start()
     expected = ROOT / "tests" / "formats" / "1" / "expected"
-    assert {name: "\n".join([space, fields, *rows]) + "\n" for name, (space, fields, rows) in everything(server).items()} == \
-        {path.name: path.read_text() for path in expected.iterdir()}
+    assert {
+        name: "\n".join([space, fields, *rows]) + "\n" for name, (space, fields, rows) in everything(server).items()
+    } == {path.name: path.read_text() for path in expected.iterdir()}
     (tmp_path / "one.csv").write_text("1,2,3\n")
     server.run("load", "scan", tmp_path / "one.csv", "--append")
     assert max(map(int, server.ids("export", "scan"))) == 1001
@@ -98,7 +108,18 @@ def test_a_configuration_file_is_read_and_the_command_line_wins(start, tmp_path)
     assert (tmp_path / "from-file").is_dir()
 
 
-@pytest.mark.parametrize("options", [["--max-memory", "lots"], ["--threads", "0"], ["--nonsense"], ["--data"], ["stray"],
-                                     ["--memory-only", "--data", "x"], ["--tls-cert", "x"], ["--config", "missing"]])
+@pytest.mark.parametrize(
+    "options",
+    [
+        ["--max-memory", "lots"],
+        ["--threads", "0"],
+        ["--nonsense"],
+        ["--data"],
+        ["stray"],
+        ["--memory-only", "--data", "x"],
+        ["--tls-cert", "x"],
+        ["--config", "missing"],
+    ],
+)
 def test_wrong_options_are_wrong_usage(options, tmp_path):
     assert run_program("zneard", *options, cwd=tmp_path).returncode == 2

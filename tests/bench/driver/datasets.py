@@ -64,7 +64,10 @@ def with_nearby_queries(points: Array) -> tuple[Array, Array]:
     """Each query is a random point, displaced by about a thousandth of the data's spread."""
     random = np.random.default_rng(3)
     spread = np.subtract(*np.percentile(points, [95, 5], axis=0))
-    return points, points[random.integers(len(points), size=QUERIES)] + random.normal(size=(QUERIES, len(spread))) * spread / 1000
+    return (
+        points,
+        points[random.integers(len(points), size=QUERIES)] + random.normal(size=(QUERIES, len(spread))) * spread / 1000,
+    )
 
 
 def read_npy(path: Path) -> Array:

@@ -11,7 +11,9 @@ def run(context: Context, case: str, peer: str, usual: list[Dataset], unit: str)
     for data in [context.given] if context.given else usual:
         if "R-tree" in peer and data.points.shape[1] not in (2, 3):
             continue
-        for line in output_of(pinned(SERVER_CORE, BIN / "bench-library", case, *data.write(context.folder))).splitlines():
+        for line in output_of(
+            pinned(SERVER_CORE, BIN / "bench-library", case, *data.write(context.folder))
+        ).splitlines():
             work, ours, theirs = line.split("\t")
             yield Row(data.name, work, peer, float(ours), float(theirs), unit)
 

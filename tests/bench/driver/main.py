@@ -43,13 +43,27 @@ def show(case: str, row: Row, as_json: bool) -> None:
     if as_json:
         print(json.dumps({"case": case, **asdict(row), "ratio": round(row.ratio, 3)}), flush=True)
     else:
-        print(LINE.format(case, row.data, row.work, row.peer, f"{row.ours:,.0f}", f"{row.theirs:,.0f}", row.unit, f"{row.ratio:.2f}"), flush=True)
+        print(
+            LINE.format(
+                case,
+                row.data,
+                row.work,
+                row.peer,
+                f"{row.ours:,.0f}",
+                f"{row.theirs:,.0f}",
+                row.unit,
+                f"{row.ratio:.2f}",
+            ),
+            flush=True,
+        )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
     parser.add_argument("--only", choices=CASES, action="append", metavar="CASE", help=f"one of: {', '.join(CASES)}")
-    parser.add_argument("--data", type=Path, metavar="FILE", help="a CSV with lat,lon columns, or a .npy, in place of the usual sets")
+    parser.add_argument(
+        "--data", type=Path, metavar="FILE", help="a CSV with lat,lon columns, or a .npy, in place of the usual sets"
+    )
     parser.add_argument("--json", action="store_true", help="print each row as a JSON object")
     options = parser.parse_args()
     given = from_file(options.data) if options.data else None
@@ -67,7 +81,9 @@ def main() -> None:
                 show(case, row, options.json)
                 ratios.append(row.ratio)
             if case.startswith("knn") and not options.json:
-                print(LINE.format(case, "", "geometric mean", "", "", "", "", f"{statistics.geometric_mean(ratios):.2f}"))
+                print(
+                    LINE.format(case, "", "geometric mean", "", "", "", "", f"{statistics.geometric_mean(ratios):.2f}")
+                )
 
 
 if __name__ == "__main__":

@@ -58,7 +58,9 @@ class Server:
 
     def start(self) -> None:
         with (self.folder / "messages").open("a") as log:
-            self.process = subprocess.Popen(pinned(SERVER_CORE, *self.command()), cwd=self.folder, stdout=log, stderr=log)
+            self.process = subprocess.Popen(
+                pinned(SERVER_CORE, *self.command()), cwd=self.folder, stdout=log, stderr=log
+            )
 
     def stop(self) -> None:
         self.process.terminate()
@@ -78,8 +80,18 @@ class Server:
         shutil.rmtree(self.folder)
 
     def load_command(self, operation: str, **settings: object) -> list[str]:
-        all_settings = {"server": self.name, "port": self.port, "index": "places", "points": self.points, "queries": self.queries,
-                        "operation": operation, "connections": 4, "depth": 64, "seconds": 1.5, **settings}
+        all_settings = {
+            "server": self.name,
+            "port": self.port,
+            "index": "places",
+            "points": self.points,
+            "queries": self.queries,
+            "operation": operation,
+            "connections": 4,
+            "depth": 64,
+            "seconds": 1.5,
+            **settings,
+        }
         return pinned(LOAD_CORE, BIN / "bench-wire", *(f"{key}={value}" for key, value in all_settings.items()))
 
     def measure(self, operation: str, **settings: object) -> Any:
@@ -106,9 +118,20 @@ class Znear(Server):
     def load(self, index: str = "places", id_prefix: str = "", with_ranks: bool = False) -> None:
         rank = [f",{value}" for value in ranks(len(self.data.points))] if with_ranks else [""] * len(self.data.points)
         rows = (f"{id_prefix}{i},{lat!r},{lon!r}{rank[i]}\n" for i, (lat, lon) in enumerate(self.data.points.tolist()))
-        subprocess.run([BIN / "znear", "--server", f"127.0.0.1:{self.port}", "load", index, "-",
-                        *(["--field", "rank:int:indexed"] if with_ranks else [])],
-                       input=(f"id,lat,lon{',rank' if with_ranks else ''}\n" + "".join(rows)).encode(), check=True, capture_output=True)
+        subprocess.run(
+            [
+                BIN / "znear",
+                "--server",
+                f"127.0.0.1:{self.port}",
+                "load",
+                index,
+                "-",
+                *(["--field", "rank:int:indexed"] if with_ranks else []),
+            ],
+            input=(f"id,lat,lon{',rank' if with_ranks else ''}\n" + "".join(rows)).encode(),
+            check=True,
+            capture_output=True,
+        )
 
     def snapshots(self) -> int:
         return (self.folder / "messages").read_text().count("wrote a snapshot")
@@ -124,7 +147,18 @@ class Redis(Server):
         self.options = options
 
     def command(self) -> list[object]:
-        return ["redis-server", "--bind", "127.0.0.1", "--port", self.port, "--save", "", "--auto-aof-rewrite-percentage", 0, *self.options]
+        return [
+            "redis-server",
+            "--bind",
+            "127.0.0.1",
+            "--port",
+            self.port,
+            "--save",
+            "",
+            "--auto-aof-rewrite-percentage",
+            0,
+            *self.options,
+        ]
 
     def __enter__(self) -> "Redis":
         self.start()
@@ -140,26 +174,63 @@ class Redis(Server):
 
 class Postgis(Server):
     name = "postgis"
-    SETTINGS = ["listen_addresses=127.0.0.1", "unix_socket_directories=", "shared_buffers=2GB", "work_mem=256MB", "jit=off", "fsync=off",
-                "maintenance_work_mem=1GB", "random_page_cost=1", "max_parallel_workers_per_gather=0", "autovacuum=off"]
+    SETTINGS = [
+        "listen_addresses=127.0.0.1",
+        "unix_socket_directories=",
+        "shared_buffers=2GB",
+        "work_mem=256MB",
+        "jit=off",
+        "fsync=off",
+        "maintenance_work_mem=1GB",
+        "random_page_cost=1",
+        "max_parallel_workers_per_gather=0",
+        "autovacuum=off",
+    ]
 
     @staticmethod
     def program(name: str) -> list[str]:
         """PostgreSQL will not run as root."""
         path = max(Path("/usr/lib/postgresql").glob(f"*/bin/{name}"))
-        return [*(["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"] if os.geteuid() == 0 else []), str(path)]
+        return [
+            *(["setpriv", "--reuid=postgres", "--regid=postgres", "--clear-groups"] if os.geteuid() == 0 else []),
+            str(path),
+        ]
 
     def command(self) -> list[object]:
-        return [*self.program("postgres"), "-D", "data", "-p", self.port, *(f"--{setting}" for setting in self.SETTINGS)]
+        return [
+            *self.program("postgres"),
+            "-D",
+            "data",
+            "-p",
+            self.port,
+            *(f"--{setting}" for setting in self.SETTINGS),
+        ]
 
     def psql(self, *arguments: str) -> list[str]:
-        return ["psql", "-qX", "-h", "127.0.0.1", "-p", str(self.port), "-U", "postgres", "-v", "ON_ERROR_STOP=1", *arguments]
+        return [
+            "psql",
+            "-qX",
+            "-h",
+            "127.0.0.1",
+            "-p",
+            str(self.port),
+            "-U",
+            "postgres",
+            "-v",
+            "ON_ERROR_STOP=1",
+            *arguments,
+        ]
 
     def __enter__(self) -> "Postgis":
         if os.geteuid() == 0:
             self.folder.parent.chmod(0o711)
             shutil.chown(self.folder, "postgres")
-        subprocess.run([*self.program("initdb"), "-U", "postgres", "-A", "trust", "-N", "data"], cwd=self.folder, check=True, capture_output=True)
+        subprocess.run(
+            [*self.program("initdb"), "-U", "postgres", "-A", "trust", "-N", "data"],
+            cwd=self.folder,
+            check=True,
+            capture_output=True,
+        )
         self.start()
         wait_for(lambda: subprocess.run(self.psql("-c", ""), capture_output=True).returncode == 0, 0.1)
         return self
@@ -167,8 +238,16 @@ class Postgis(Server):
     def load(self) -> None:
         """The table is stored in spatial order, which is PostGIS's best case."""
         rank = ranks(len(self.data.points))
-        rows = "".join(f"{i}\t{rank[i]}\tPOINT({lon!r} {lat!r})\n" for i, (lat, lon) in enumerate(self.data.points.tolist()))
-        steps = ["CREATE EXTENSION postgis", "CREATE TEMPORARY TABLE given (id bigint, rank int, place geography(Point))",
-                 "COPY given FROM STDIN", "CREATE TABLE places AS SELECT * FROM given ORDER BY place::geometry",
-                 "CREATE INDEX ON places USING gist (place)", "CREATE INDEX ON places (rank)", "VACUUM ANALYZE places"]
+        rows = "".join(
+            f"{i}\t{rank[i]}\tPOINT({lon!r} {lat!r})\n" for i, (lat, lon) in enumerate(self.data.points.tolist())
+        )
+        steps = [
+            "CREATE EXTENSION postgis",
+            "CREATE TEMPORARY TABLE given (id bigint, rank int, place geography(Point))",
+            "COPY given FROM STDIN",
+            "CREATE TABLE places AS SELECT * FROM given ORDER BY place::geometry",
+            "CREATE INDEX ON places USING gist (place)",
+            "CREATE INDEX ON places (rank)",
+            "VACUUM ANALYZE places",
+        ]
         output_of(self.psql(*(word for step in steps for word in ("-c", step))), rows.encode())

@@ -1,12 +1,14 @@
 """Cases that time servers over loopback, on geo points."""
 
+import json
 import resource
 import socket
-import statistics
+
 import subprocess
-import json
+
 import time
 from contextlib import ExitStack
+from functools import partial
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
@@ -23,22 +25,30 @@ def places(context: Context) -> Dataset:
     return context.given or GEO_1M
 
 
+def rate(run: Any) -> float:
+    return float(run["per_second"])
+
+
 def race(*trials: Trial) -> list[Any]:
     """The trials take turns, and each keeps its best run of three."""
     rounds = [[trial() for trial in trials] for _ in range(3)]
-    return [max(runs, key=lambda run: run["per_second"]) for runs in zip(*rounds)]
+    return [max(runs, key=rate) for runs in zip(*rounds)]
 
 
 def require_agreement(ours: Any, theirs: Any, metres: float, radius: float = np.inf) -> None:
     """Peers round positions, so a point at the very edge of a range may go either way."""
     pairs = [(a, b) for a, b in zip(ours["answers"], theirs["answers"]) if a[1] < radius]
-    wrong = [(a, b) for a, b in pairs if abs(a[0] - b[0]) > (a[1] == 0) * (1 + a[0] / 200) or abs(a[1] - b[1]) > metres + a[1] / 2000]
+    wrong = [
+        (a, b)
+        for a, b in pairs
+        if abs(a[0] - b[0]) > (a[1] == 0) * (1 + a[0] / 200) or abs(a[1] - b[1]) > metres + a[1] / 2000
+    ]
     if wrong or not pairs:
         raise AssertionError(f"znear and the peer disagree: {wrong[:3]}")
 
 
 def rate_row(data: Dataset, work: str, peer: str, ours: Any, theirs: Any, unit: str = "queries/s") -> Row:
-    return Row(data.name, work, peer, ours["per_second"], theirs["per_second"], unit)
+    return Row(data.name, work, peer, rate(ours), rate(theirs), unit)
 
 
 def wire_knn(context: Context) -> Iterator[Row]:
@@ -61,7 +71,9 @@ def filters(context: Context) -> Iterator[Row]:
         znear.load(with_ranks=True)
         postgis.load()
         for share, where in FILTERS.items():
-            ours, theirs = race(lambda: znear.measure("nearest", where=where), lambda: postgis.measure("nearest", where=where))
+            ours, theirs = race(
+                lambda: znear.measure("nearest", where=where), lambda: postgis.measure("nearest", where=where)
+            )
             require_agreement(ours, theirs, 0.5)
             yield rate_row(data, f"k=10, {share} pass", "PostGIS", ours, theirs)
 
@@ -76,12 +88,16 @@ def filter_cost(context: Context) -> Iterator[Row]:
 
 def write_radii(folder: Path, data: Dataset, matches: int) -> Path:
     """For the first queries, the radius that holds just so many points."""
+
     def unit_vectors(degrees: Any) -> Any:
         lat, lon = np.radians(degrees).T
         return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
 
     points = unit_vectors(data.points)
-    cosines = [np.partition(-(points @ query), [matches - 1, matches])[matches - 1:matches + 1] for query in unit_vectors(data.queries[:1000])]
+    cosines = [
+        np.partition(-(points @ query), [matches - 1, matches])[matches - 1 : matches + 1]
+        for query in unit_vectors(data.queries[:1000])
+    ]
     path = folder / f"{data.name}.radii-{matches}"
     (6371008.8 * np.arccos(np.clip(-np.array(cosines), -1, 1)).mean(axis=1)).tofile(path)
     return path
@@ -89,18 +105,25 @@ def write_radii(folder: Path, data: Dataset, matches: int) -> Path:
 
 def ranges(context: Context) -> Iterator[Row]:
     data = places(context)
-    with Znear(context.folder, data, "--memory-only") as znear, Redis(context.folder, data) as redis, Postgis(context.folder, data) as postgis:
+    with Znear(context.folder, data, "--memory-only") as znear, Redis(context.folder, data) as redis, Postgis(
+        context.folder, data
+    ) as postgis:
         znear.load()
         redis.load()
         postgis.load()
         for matches in (count for count in (10, 1000, 100_000) if count < len(data.points)):
-            settings = {"radii": write_radii(context.folder, data, matches), "depth": {10: 64, 1000: 8}.get(matches, 1), "seconds": 1}
+            settings = {
+                "radii": write_radii(context.folder, data, matches),
+                "depth": {10: 64, 1000: 8}.get(matches, 1),
+                "seconds": 1,
+            }
             for operation in "report", "count":
-                ours, *peers = race(*(lambda server=server: server.measure(operation, **settings)  # type: ignore[misc]
-                                      for server in (znear, redis, postgis)))
+                ours, *peers = race(
+                    *(partial(server.measure, operation, **settings) for server in (znear, redis, postgis))
+                )
                 for theirs in peers:
                     require_agreement(ours, theirs, 0)
-                peer, best = max(zip(("Redis", "PostGIS"), peers), key=lambda pair: pair[1]["per_second"])
+                peer, best = max(zip(("Redis", "PostGIS"), peers), key=lambda pair: rate(pair[1]))
                 yield rate_row(data, f"{operation} {matches}", peer, ours, best)
 
 
@@ -110,7 +133,9 @@ def text_ids(context: Context) -> Iterator[Row]:
         znear.load()
         znear.load("named", id_prefix="vehicle-")
         for operation, work, unit in ("nearest", "k=10", "queries/s"), ("move", "moves", "moves/s"):
-            ours, theirs = race(lambda: znear.measure(operation, index="named", text_ids=1), lambda: znear.measure(operation))
+            ours, theirs = race(
+                lambda: znear.measure(operation, index="named", text_ids=1), lambda: znear.measure(operation)
+            )
             if operation == "nearest":
                 require_agreement(ours, theirs, 0)
             yield rate_row(data, work, "znear, int ids", ours, theirs, unit)
@@ -118,7 +143,9 @@ def text_ids(context: Context) -> Iterator[Row]:
 
 def moves_durable(context: Context) -> Iterator[Row]:
     data = places(context)
-    with Znear(context.folder, data) as znear, Redis(context.folder, data, "--appendonly", "yes", "--appendfsync", "always") as redis:
+    with Znear(context.folder, data) as znear, Redis(
+        context.folder, data, "--appendonly", "yes", "--appendfsync", "always"
+    ) as redis:
         znear.load()
         redis.load()
         ours, theirs = race(lambda: znear.measure("move"), lambda: redis.measure("move"))
@@ -139,7 +166,7 @@ def restart(context: Context) -> Iterator[Row]:
         znear.load()
         redis.load()
         redis.exchange(b"SAVE\r\n")
-        ours, theirs = map(min, zip(*((time_restart(znear), time_restart(redis)) for _ in range(5))))
+        ours, theirs = np.min([(time_restart(znear), time_restart(redis)) for _ in range(5)], axis=0)
         yield Row(data.name, "to the first answer", "Redis, RDB", ours, theirs, "ms")
 
 
@@ -166,7 +193,7 @@ def tail(context: Context) -> Iterator[Row]:
     with Znear(context.folder, data, "--snapshot-after", "1M") as znear, Redis(context.folder, data) as redis:
         znear.load()
         redis.load()
-        ours, theirs = map(statistics.median, zip(*((znear_run(znear), redis_run(redis)) for _ in range(5))))
+        ours, theirs = np.median([(znear_run(znear), redis_run(redis)) for _ in range(5)], axis=0)
         yield Row(data.name, "k=10 p99", "Redis, BGSAVE", ours, theirs, "us")
 
 
@@ -174,11 +201,15 @@ def crowd(context: Context) -> Iterator[Row]:
     """Beside 5,000 idle connections, 100 stalled streams, a client that never reads and one that trickles bytes."""
     data = places(context)
     resource.setrlimit(resource.RLIMIT_NOFILE, (6000, resource.getrlimit(resource.RLIMIT_NOFILE)[1]))
-    stream = b"\x28\x08\x01\x12\x06places\x3a\x1c" + Znear.probe[11:] + b"\x58\xff\xff\xff\xff\x0f"  # with all the credit it wants
+    stream = (
+        b"\x28\x08\x01\x12\x06places\x3a\x1c" + Znear.probe[11:] + b"\x58\xff\xff\xff\xff\x0f"
+    )  # with all the credit it wants
     with Znear(context.folder, data, "--memory-only") as znear, ExitStack() as sockets:
         znear.load()
         [alone] = race(lambda: znear.measure("nearest"))
-        trickler, deaf, *others = (sockets.enter_context(socket.create_connection(("127.0.0.1", znear.port))) for _ in range(5102))
+        trickler, deaf, *others = (
+            sockets.enter_context(socket.create_connection(("127.0.0.1", znear.port))) for _ in range(5102)
+        )
         for stalled in others[:100]:
             stalled.sendall(stream)
             if b"\x10\x01\x22" not in stalled.recv(16, socket.MSG_PEEK):
@@ -193,7 +224,7 @@ def crowd(context: Context) -> Iterator[Row]:
                     trickler.sendall(b"\0")
                     unsent = unsent or Znear.probe * 10_000
                     try:
-                        unsent = unsent[deaf.send(unsent):]
+                        unsent = unsent[deaf.send(unsent) :]
                     except BlockingIOError:
                         pass
                     time.sleep(0.005)

@@ -1,0 +1,44 @@
+"""Runs the examples in the docs. A page's C or Python blocks make one program, and its console blocks are a script."""
+
+import os
+import re
+import subprocess
+
+import pytest
+
+from conftest import BIN, BUILD, ROOT, SANITIZED
+
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+
+
+def blocks(page, language):
+    return "".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))
+
+
+@pytest.mark.skipif(SANITIZED, reason="the pages link the plain libraries")
+@pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name)
+def test_examples_print_what_the_page_shows(page, server, tmp_path):
+    for name in "client", "lib", "proto":
+        (tmp_path / name).symlink_to(ROOT / name)
+    (tmp_path / "build").symlink_to(BUILD)
+    (tmp_path / "program.c").write_text(blocks(page, "c"))
+    (tmp_path / "program.py").write_text(blocks(page, "python"))
+    environment = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "ZNEAR_SERVER": server.address}
+    for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", blocks(page, "console"), re.MULTILINE):
+        done = subprocess.run(command, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
+        assert (done.returncode, done.stdout) == (0, shown), f"{command}\n{done.stderr}"
+        assert "warning" not in done.stderr
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\((?!https:)([^)#]+)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+@pytest.mark.skipif(SANITIZED, reason="sanitizers add symbols of their own")
+def test_the_libraries_export_only_their_own_names():
+    for name in "libznear.a", "libznear.so", "libznear-client.a", "libznear-client.so":
+        listing = subprocess.run(["nm", "-gj", "--defined-only", BUILD / "lib" / name], capture_output=True, text=True)
+        symbols = listing.stdout.split()
+        assert len(symbols) > 20 and all(re.match("znear_[a-z]", symbol) for symbol in symbols)
