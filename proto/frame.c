@@ -49,10 +49,14 @@ void *frame_unpack_beside(const frame *frame, const ProtobufCMessageDescriptor *
     return protobuf_c_message_unpack(type, &allocator, frame->body_size, frame->body);
 }
 
-void *frame_unpack(const frame *frame, const ProtobufCMessageDescriptor *type, arena *arena) {
+size_t frame_unpack_budget(const frame *frame) {
     /* The costliest honest frames are columns of empty texts, at about 40 times their size. */
     const size_t least = 1 << 20, most = (size_t)1 << 30, budget = least + 64 * frame->body_size;
-    arena_reset(arena, budget < most ? budget : most);
+    return budget < most ? budget : most;
+}
+
+void *frame_unpack(const frame *frame, const ProtobufCMessageDescriptor *type, arena *arena) {
+    arena_reset(arena, frame_unpack_budget(frame));
     return frame_unpack_beside(frame, type, arena);
 }
 

@@ -33,7 +33,9 @@ bool frame_append(bytes *out, const ProtobufCMessage *message);
  * Every string that is not empty has a NUL after it. */
 void *frame_unpack(const frame *frame, const ProtobufCMessageDescriptor *type, arena *arena);
 
-/* The same, but within what is left of the arena's budget, and keeping what it holds. */
+size_t frame_unpack_budget(const frame *frame);
+
+/* Like frame_unpack(), but within what is left of the arena's budget, and keeping what it holds. */
 void *frame_unpack_beside(const frame *frame, const ProtobufCMessageDescriptor *type, arena *arena);
 
 /* The id of the request or reply in a frame, without unpacking it; 0 unless it comes first, as encoders put it. */

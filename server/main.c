@@ -94,7 +94,7 @@ static bool repair(server *server, problem *problem) {
     folder *source = folder_open(server->options->repair, FOLDER_STUDY, problem);
     bool done =
         source != NULL && open_folder(server, problem) && storage_repair(server->folder, source, &damages, problem);
-    if (done) say("saved %s into %s, skipping damage in %zu places", source->path, server->folder->path, damages);
+    if (done) say("saved %s into the data folder, skipping damage in %zu places", source->path, damages);
     if (source != NULL) source->free(source);
     return done;
 }

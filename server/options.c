@@ -71,9 +71,10 @@ static bool parse_number(const option_spec *spec, const char *value, uint64_t *n
 
 /* `value` is NULL for a switch on the command line. */
 static bool set_option(options *options, const option_spec *spec, const char *value, problem *problem) {
+    if (value == NULL) value = "true";
     void *member = (char *)options + spec->offset;
     if (spec->argument == NULL) {
-        *(bool *)member = value == NULL || strcmp(value, "true") == 0;
+        *(bool *)member = strcmp(value, "true") == 0;
         return *(bool *)member || strcmp(value, "false") == 0 ||
                REFUSE(problem, INVALID, "%s takes true or false", spec->name);
     }

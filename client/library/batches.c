@@ -56,23 +56,24 @@ static status read_parts(znear_client *client, const divisible *read, size_t ste
     return ZNEAR_CLIENT_OK;
 }
 
-static status read_whole(znear_client *client, const divisible *read, znear_client_out reply) {
-    size_t step = read->step;
-    if (read->count <= step || reply == ZNEAR_LATER) {
-        status result = read_part(client, read, 0, read->count, reply);
-        if (result != ZNEAR_CLIENT_LIMIT || read->count <= 1 || reply == ZNEAR_LATER) return result;
-        step = read->count / 2;
-    }
+static status read_split(znear_client *client, const divisible *read, size_t step) {
     bytes parts = {0};
-    held_reply earlier = client->held; /* The arguments may point into it. */
-    client->held = (held_reply){0};
     status result = read_parts(client, read, step, &parts);
     held_reply *held = (held_reply *)parts.data;
     size_t count = parts.size / sizeof *held;
     if (result == ZNEAR_CLIENT_OK) result = replies_join(held, count, &client->held);
     for (size_t i = 0; i < count; i++) arena_release(&held[i].arena);
-    arena_release(&earlier.arena);
     bytes_release(&parts);
+    return result;
+}
+
+static status read_whole(znear_client *client, const divisible *read, znear_client_out reply) {
+    if (read->count <= 1 || reply == ZNEAR_LATER) return read_part(client, read, 0, read->count, reply);
+    held_reply earlier = client->held; /* The arguments may point into it, and may be needed more than once. */
+    client->held = (held_reply){0};
+    status result = read->count <= read->step ? read_part(client, read, 0, read->count, NULL) : ZNEAR_CLIENT_LIMIT;
+    if (result == ZNEAR_CLIENT_LIMIT) result = read_split(client, read, MIN(read->step, read->count / 2));
+    arena_release(&earlier.arena);
     if (reply != NULL) *reply = result == ZNEAR_CLIENT_OK ? &client->held.reply : NULL;
     return result;
 }

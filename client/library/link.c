@@ -102,6 +102,8 @@ static status connect_socket(server_link *link, const struct addrinfo *to, int64
     if (error == EINPROGRESS && await(link->socket, POLLOUT, deadline) == 0) error = ETIMEDOUT;
     if (error == EINPROGRESS) getsockopt(link->socket, SOL_SOCKET, SO_ERROR, &error, &(socklen_t){sizeof error});
     if (error != 0) return FAIL(UNAVAILABLE, "%s", strerror(error));
+    /* Closing then resets the connection, which tells the server to stop any work for it. */
+    setsockopt(link->socket, SOL_SOCKET, SO_LINGER, &(struct linger){true, 0}, sizeof(struct linger));
     setsockopt(link->socket, IPPROTO_TCP, TCP_NODELAY, &(int){1}, sizeof(int));
     return ZNEAR_CLIENT_OK;
 }

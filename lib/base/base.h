@@ -16,7 +16,9 @@
 
 #define ALIGNED __attribute__((aligned(CACHE_LINE)))
 #define UNLIKELY(condition) __builtin_expect(!!(condition), 0)
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+/* States an invariant for readers and analysers; UBSan checks it. */
+#define ASSUME(condition) ((condition) ? (void)0 : __builtin_unreachable())
+#define COUNT_OF(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 #define MAX(a, b) ((a) > (b) ? (a) : (b))
 

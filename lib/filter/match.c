@@ -41,6 +41,7 @@ slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {
     int depth = 0;
     for (const term *step = filter_terms(filter), *end = step + filter->count; step != end; step++) {
         if (step->kind == TERM_AND || step->kind == TERM_OR) {
+            ASSUME(depth > 1);
             depth--;
             top = step->kind == TERM_AND ? waiting[depth] & top : waiting[depth] | top;
         } else {
@@ -91,6 +92,7 @@ verdict filter_groups(const filter *filter, const summary_group *groups, const u
     int depth = 0;
     for (const term *step = filter_terms(filter), *end = step + filter->count; step != end; step++) {
         if (step->kind == TERM_AND || step->kind == TERM_OR) {
+            ASSUME(depth > 1);
             verdict left = waiting[--depth];
             top = step->kind == TERM_AND ? (verdict){left.some & top.some, left.all & top.all}
                                          : (verdict){left.some | top.some, left.all | top.all};

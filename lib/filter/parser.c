@@ -83,7 +83,7 @@ static znear_status read_parameter(parser *parser, operand *value) {
 static znear_status parse_value(parser *parser, int column, int accepted) {
     const token *token = &parser->lexer.token;
     const schema *schema = parser->filter->schema;
-    operand value;
+    operand value = {OPERAND_NULL};
     switch (token->kind) {
     case TOKEN_NUMBER: value = (operand){.kind = OPERAND_NUMBER, .number = token->number}; break;
     case TOKEN_TEXT: value = (operand){.kind = OPERAND_TEXT, .text = token->text}; break;

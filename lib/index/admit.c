@@ -124,6 +124,7 @@ static znear_status draft_column(draft *draft, const znear_column *column, size_
                     type_name(type), type_name(column->type));
     TRY(open_draft(draft));
     if (type == ZNEAR_NULL) return schema_add_field(draft->wider, (znear_field){column->name, column->type, false});
+    ASSUME(draft->wider->fields != NULL);
     draft->wider->fields[found].type = ZNEAR_DOUBLE;
     return ZNEAR_OK;
 }

@@ -95,7 +95,7 @@ static void copy_field(carver *carver, const schema *schema, int field, const po
             ((int64_t *)column->ints)[row] = value != NULL ? *value : 0;
         else if (column->type == ZNEAR_DOUBLE)
             ((double *)column->doubles)[row] = value != NULL ? cell_double(*value) : 0;
-        else
+        else if (column->type == ZNEAR_TEXT)
             ((znear_text *)column->texts)[row] =
                 value != NULL ? carve_text(carver, cell_text(value)) : znear_text_of("");
     }

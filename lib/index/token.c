@@ -3,7 +3,7 @@
 enum { WORD = 8, MAX_PAYLOAD = WORD + ZNEAR_MAX_ID_BYTES + WORD };
 
 static const char VERSION = '1';
-static const char DIGITS[16] = "0123456789abcdef";
+static const char DIGITS[] = "0123456789abcdef";
 
 static void mix(uint64_t *hash, const void *bytes, size_t size) {
     *hash = XXH3_64bits_withSeed(bytes, size, *hash);
@@ -66,9 +66,8 @@ static size_t decode(znear_text token, uint8_t *payload) {
     size_t size = token.size / 2;
     if (token.size % 2 == 0 || size <= 2 * (size_t)WORD || size > MAX_PAYLOAD || token.bytes[0] != VERSION) return 0;
     for (size_t i = 0; i < size; i++) {
-        const char *high = memchr(DIGITS, token.bytes[1 + 2 * i], 16),
-                   *low = memchr(DIGITS, token.bytes[2 + 2 * i], 16);
-        if (high == NULL || low == NULL) return 0;
+        const char *high = strchr(DIGITS, token.bytes[1 + 2 * i]), *low = strchr(DIGITS, token.bytes[2 + 2 * i]);
+        if (high == NULL || low == NULL || *high == '\0' || *low == '\0') return 0;
         payload[i] = (uint8_t)((high - DIGITS) << 4 | (low - DIGITS));
     }
     return size;

@@ -96,6 +96,7 @@ INLINE uint64_t id_tie(const schema *schema, cell id) {
 
 /* An id from outside. A number is its own mark, and has no text. */
 INLINE sought_text id_seek(const schema *schema, znear_ids ids, size_t row) {
+    ASSUME(schema->text_ids ? ids.texts != NULL : ids.numbers != NULL);
     if (schema->text_ids) return text_seek(ids.texts[row]);
     return (sought_text){.mark = (cell)ids.numbers[row], .hash = hash_number(ids.numbers[row])};
 }

@@ -7,11 +7,12 @@
 typedef struct workspace {
     arena arena;
     znear_results results;
+    size_t unpacked; /* its share of the memory for large frames, which the session gives back */
     bytes scratch;
     lease lease; /* kept for a run of requests that had all arrived before it was taken */
 } workspace;
 
-/* Leaves {0}. */
+/* Leaves it ready for use again. */
 void workspace_release(workspace *workspace);
 
 /* How long the work on one reply may go on. */

@@ -53,7 +53,7 @@ void feed_send(feed *feed, workspace *workspace, allowance *allowance, bytes *ou
         allowance->overran = true;
     else if ((feed->backup != NULL ? send_backup : send_rows)(feed, workspace, out, &problem))
         allowance->overran = false;
-    else if (!allowance->overran)
+    else if (!allowance->overran && !*allowance->abandoned)
         feed_fail(feed, &problem, out);
 }
 

@@ -176,6 +176,21 @@ static bool answer_in_convoy(session *session, call *call, frame *frame) {
     return answered;
 }
 
+/* Large frames are unpacked one at a time, and between them hold no more than clients may. */
+static pthread_mutex_t unpacking = PTHREAD_MUTEX_INITIALIZER;
+static atomic_size_t unpacked_bytes;
+
+static const Znear__Request *unpack(const session *session, const frame *frame, workspace *workspace) {
+    if (frame->size <= QUICK_FRAME_BYTES) return frame_unpack(frame, &znear__request__descriptor, &workspace->arena);
+    pthread_mutex_lock(&unpacking);
+    size_t budget = MIN(frame_unpack_budget(frame), session->service->limits.client_memory - unpacked_bytes);
+    arena_reset(&workspace->arena, budget);
+    const Znear__Request *request = frame_unpack_beside(frame, &znear__request__descriptor, &workspace->arena);
+    unpacked_bytes += workspace->unpacked = budget - workspace->arena.budget;
+    pthread_mutex_unlock(&unpacking);
+    return request;
+}
+
 typedef enum progress { ANSWERED, MUST_WAIT, MUST_MOVE } progress;
 
 /* Unless it returns ANSWERED, nothing has happened, and the frame is to be tried again. */
@@ -185,7 +200,7 @@ static progress take_frame(session *session, frame *frame, workspace *workspace,
     call call;
     call.database = session->service->database, call.workspace = workspace, call.allowance = &session->allowance;
     call.out = &session->output, call.job = NULL, call.feed = NULL, call.convoy = NULL;
-    const Znear__Request *request = call.request = frame_unpack(frame, &znear__request__descriptor, &workspace->arena);
+    const Znear__Request *request = call.request = unpack(session, frame, workspace);
 
     size_t op = request != NULL ? request->op_case : 0;
     const operation *operation = op < COUNT_OF(operations) ? &operations[op] : &none;
@@ -201,6 +216,7 @@ static progress take_frame(session *session, frame *frame, workspace *workspace,
         return ANSWERED;
     }
     feed_free(call.feed);
+    if (session->abandoned) return ANSWERED; /* by the farewell, which lets the client try elsewhere */
     if (session->allowance.overran) return MUST_MOVE;
     if (session->pending_writes > 0) return MUST_WAIT; /* Its error must follow their replies. */
     if (request == NULL && !workspace->arena.failed) {
@@ -298,6 +314,7 @@ void session_run_patiently(session *session) {
         if (!session->waiting) drop_input(session, frame.size);
     }
     workspace_release(&workspace);
+    unpacked_bytes -= workspace.unpacked;
 }
 
 void session_finish_write(session *session, job *job, workspace *workspace) {

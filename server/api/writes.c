@@ -18,6 +18,13 @@ bool handle_drop(call *call) {
     return make_job(call, &(record){.type = RECORD_DROP});
 }
 
+static size_t count_delete_regions(const record *record) {
+    size_t regions = 0;
+    for (size_t i = 0; i < record->change_count; i++)
+        if (record->changes[i].action == ZNEAR_DELETE_WHERE) regions += MAX(record->changes[i].regions.count, 1);
+    return regions;
+}
+
 bool handle_write(call *call) {
     const Znear__Write *given = call->request->write;
     if (given->n_changes > MAX_CHANGES)
@@ -29,6 +36,8 @@ bool handle_write(call *call) {
     for (size_t i = 0; i < given->n_changes; i++)
         if (!decode_change(&decoder, given->changes[i], &record.changes[i])) return false;
     if (record_rows(&record) > MAX_ROWS) return REFUSE(&call->problem, LIMIT, "a write has at most %d rows", MAX_ROWS);
+    if (count_delete_regions(&record) > MAX_DELETE_REGIONS)
+        return REFUSE(&call->problem, LIMIT, "a write deletes by at most %d regions or filters", MAX_DELETE_REGIONS);
     record.dimension = decoder.dimension, record.geo = decoder.geo;
     return make_job(call, &record);
 }

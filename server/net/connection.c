@@ -1,5 +1,6 @@
 #include "net/connection.h"
 
+#include <poll.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -150,6 +151,8 @@ static void come_back(uv_work_t *work, int status) {
     submit_writes(self);
     for (job *job; (job = job_list_pop(&self->finished)) != NULL;)
         session_finish_write(&self->session, job, &self->worker->workspace);
+    if (self->review_due) session_review(&self->session, steady_us());
+    self->review_due = false;
     connection_advance(self);
 }
 
@@ -219,6 +222,12 @@ void connection_advance(connection *self) {
     }
 }
 
+/* For while nothing is being read. A client that has merely stopped sending may still want its answer. */
+static bool was_reset(connection *self) {
+    struct pollfd watched = {0};
+    return uv_fileno((uv_handle_t *)&self->socket, &watched.fd) == 0 && poll(&watched, 1, 0) > 0;
+}
+
 void connection_review(connection *self, int64_t now) {
     worker *worker = self->worker;
     if (self->closing) return;
@@ -229,7 +238,9 @@ void connection_review(connection *self, int64_t now) {
         (self->linger_until != 0 && now > self->linger_until)) {
         close_now(self);
     } else if (self->away) {
+        self->review_due = true;
         if (worker->stop_by != 0) self->session.abandoned = true;
+        if (was_reset(self)) close_now(self);
     } else {
         size_t output = self->session.output.size;
         session_review(&self->session, now);

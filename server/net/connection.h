@@ -21,7 +21,8 @@ typedef struct connection {
     int64_t linger_until;
 
     bool scheduled, reading, writing;
-    bool away; /* another thread has the session */
+    bool away;       /* another thread has the session */
+    bool review_due; /* it was away at the last one */
     bool input_ended;
     bool closing, closed;
 } connection;

@@ -144,7 +144,9 @@ CASE(batches_past_the_limits_are_split_and_joined) {
     assert_int_equal(znear_client_write(client, "line", &update, 1, NULL), ZNEAR_CLIENT_LIMIT);
     size_t done;
     ok(znear_client_bulk(client, "line", &update, &done));
-    ok(znear_client_get(client, "line", update.ids, NULL, &reply));
+    ok(znear_client_nearest(client, "line", &(znear_client_query){ZNEAR_POINT(0), .k = WORDY}, &reply));
+    ok(znear_client_get(client, "line", (znear_client_ids){reply->ids, NULL, WORDY}, NULL,
+                        &reply)); /* from the last reply */
     for (size_t i = 0; i < WORDY; i++) assert_int_equal(strlen(reply->columns[0].texts[i].bytes), SIZE - i);
 
     values[200000] = NAN;

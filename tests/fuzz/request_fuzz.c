@@ -27,7 +27,10 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     problem problem;
     if (database.path == NULL)
         require(database_open(&database, &(database_options){.max_memory = 256 << 20}, &problem));
-    service service = {&database, &tokens, {.request_us = 10000000, .idle_us = 10000000, .pinned_memory = SIZE_MAX}};
+    service service = {
+        &database,
+        &tokens,
+        {.request_us = 10000000, .idle_us = 10000000, .pinned_memory = SIZE_MAX, .client_memory = SIZE_MAX}};
     session session;
     session_init(&session, &service, steady_us());
     session.last_input = session.started;

@@ -6,11 +6,13 @@
 #include "fuzz/fuzz.h"
 #include "server/memory_folder.h"
 
+static const file_type fuzzed = FUZZED_FILE;
+
 static void seal_again(bytes *file) {
-    file_header header = file_header_of(FUZZED_FILE, 1);
+    file_header header = file_header_of(fuzzed, 1);
     if (file->size >= sizeof header) memcpy(file->data, &header, sizeof header);
     section_head head;
-    for (size_t at = sizeof header, sequence = FUZZED_FILE == FILE_LOG; at + sizeof head <= file->size;
+    for (size_t at = sizeof header, sequence = fuzzed == FILE_LOG; at + sizeof head <= file->size;
          at += sizeof head + head.size) {
         memcpy(&head, file->data + at, sizeof head);
         head.size = MIN(head.size, file->size - at - sizeof head) / 8 * 8;
@@ -38,10 +40,10 @@ static bool recover_and_check(folder *folder) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     folder *folder = memory_folder_new(), *repaired = memory_folder_new();
-    add_file(folder, FUZZED_FILE, data, size);
+    add_file(folder, fuzzed, data, size);
     if (size % 2 == 0) seal_again(memory_folder_file(folder, ""));
     file_header empty_log = file_header_of(FILE_LOG, 1);
-    if (FUZZED_FILE == FILE_SNAPSHOT) add_file(folder, FILE_LOG, &empty_log, sizeof empty_log);
+    if (fuzzed == FILE_SNAPSHOT) add_file(folder, FILE_LOG, &empty_log, sizeof empty_log);
 
     size_t damages;
     problem problem;

@@ -46,8 +46,12 @@ class Daemon:
     def messages(self):
         return self.log.read_text()
 
-    def resident_bytes(self):
-        return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGESIZE")
+    def resident_bytes(self, peak=False):
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(rf"{'VmHWM' if peak else 'VmRSS'}:\s*(\d+)", status)[1]) << 10
+
+    def cpu_ticks(self):
+        return sum(map(int, Path(f"/proc/{self.process.pid}/stat").read_text().split()[13:15]))
 
     def stop(self):
         if self.process.returncode is None:

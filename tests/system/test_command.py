@@ -10,8 +10,7 @@ import pytest
 
 from conftest import BIN, REAL_DATA, wait_for
 
-CLEAN = 'id,name,lat,lon,size\n1,Oslo,59.91,10.75,1.5\n'
-        '2,"Lima, PE",-12.05,-77.04,\n3,Zürich,47.37,8.54,3\n'
+CLEAN = "id,name,lat,lon,size\n1,Oslo,59.91,10.75,1.5\n" '2,"Lima, PE",-12.05,-77.04,\n3,Zürich,47.37,8.54,3\n'
 
 
 @pytest.fixture

@@ -2,12 +2,13 @@
 
 import resource
 import socket
+import struct
 import time
 
 import numpy as np
 import pytest
 
-from conftest import SANITIZED, varint, wait_for
+from conftest import SANITIZED, framed, varint, wait_for
 
 
 def fill(wire, count, dimension=2, index="a"):
@@ -84,6 +85,52 @@ def test_a_long_query_meets_its_deadline_and_holds_up_no_one(start, connect):
         slow.socket.recv(1, socket.MSG_PEEK)
     slow.socket.settimeout(30)
     assert slow.code(slow.receive()) == "TIMEOUT"
+
+
+def start_long_query(wire):
+    fill(wire, 40000, dimension=16)
+    wire.send(index="a", nearest={"points": {"coordinates": [0.5] * 16 * 80000, "dimension": 16}, "k": 13})
+    time.sleep(0.5)
+
+
+def test_a_long_query_ends_with_its_connection(server, connect):
+    wire = connect(server)
+    start_long_query(wire)
+    wire.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+    wire.close()
+
+    def is_idle():
+        before = server.cpu_ticks()
+        time.sleep(0.2)
+        return server.cpu_ticks() - before <= 1
+
+    wait_for(is_idle, 3)
+
+
+def test_a_long_query_cut_off_by_a_stop_may_be_tried_elsewhere(server, connect):
+    wire = connect(server)
+    start_long_query(wire)
+    server.stop()
+    farewell = wire.receive()
+    assert (farewell.id, wire.code(farewell)) == (0, "UNAVAILABLE")
+
+
+def test_one_write_cannot_scan_without_end(server, connect):
+    wire = connect(server)
+    fill(wire, 10)
+    scan = {"action": "DELETE_WHERE", "where": {"expression": "id = 99"}}
+    balls = {"centres": {"coordinates": [0] * 130, "dimension": 2}, "radii": [9]}
+    assert wire.try_to(index="a", write={"changes": [scan] * 64}) == "OK"
+    assert wire.try_to(index="a", write={"changes": [scan] * 65}) == "LIMIT"
+    assert wire.try_to(index="a", write={"changes": [{**scan, "regions": balls}]}) == "LIMIT"
+
+
+def test_unpacking_counts_as_client_memory(start, connect):
+    server = start("--memory-only", "--client-memory", "16M")
+    wire = connect(server)
+    wire.socket.sendall(framed(b"\x08\x01\x2a" + framed(b"\x0a\x00" * 2000000)))
+    assert wire.code(wire.receive()) == "LIMIT" and fill(wire, 50000) == "OK"
+    assert SANITIZED or server.resident_bytes(peak=True) < 100 << 20
 
 
 def test_clients_that_hoard_memory_are_shed(start, connect):

@@ -95,6 +95,20 @@ def test_sighup_reloads_tokens_and_keeps_them_if_the_file_is_faulty(guarded, con
     assert not any(token in guarded.messages() for token in (WRITER, READER, NEWCOMER))
 
 
+def test_a_withdrawn_token_ends_even_a_connection_that_is_always_busy(guarded, connect, tokens):
+    wire = signed_in(connect, guarded, WRITER)
+    wire.ask(index="a", create={"dimension": 1})
+    wire.ask(index="a", write={"changes": [{"points": {"coordinates": range(200000), "dimension": 1}}]})
+    slow = {"points": {"coordinates": [0]}, "k": 9000, "where": {"expression": "id in (1000000" + ",1000000" * 9 + ")"}}
+    wire.socket.sendall(wire.frame(index="a", nearest=slow) * 1500)
+    tokens.write_text(f"{NEWCOMER}\n")
+    guarded.process.send_signal(signal.SIGHUP)
+    answered = 0
+    while not (reply := wire.receive()).HasField("error"):
+        answered += 1
+    assert "withdrawn" in reply.error.message and answered < 1500
+
+
 def test_beyond_loopback_needs_both_tokens_and_tls(tmp_path, tokens):
     certificate, key = make_certificate(tmp_path, "a")
     for partial in [], ["--token-file", tokens], ["--tls-cert", certificate, "--tls-key", key]:

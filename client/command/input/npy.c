@@ -16,7 +16,7 @@ static double read_item(const npy_reader *self, const uint8_t *item) {
     uint64_t bits = 0;
     for (size_t i = 0; i < self->item_size; i++)
         bits = bits << 8 | item[self->big_endian ? i : self->item_size - 1 - i];
-    int unused = 64 - 8 * (int)self->item_size;
+    int unused = (64 - 8 * (int)self->item_size) % 64;
     if (self->kind != 'f') return self->kind == 'u' ? (double)bits : (double)((int64_t)(bits << unused) >> unused);
 
     union {

@@ -111,8 +111,8 @@ static void start(printer *printer) {
         if (printer->format == FORMAT_CSV)
             write_csv_text(printer, name), putchar(at + 1 < printer->column_count ? ',' : '\n');
     }
-    for (size_t i = 0; i < printer->held_count; i++)
-        write_table_cell(printer, i % printer->column_count, printer->held[i]);
+    for (size_t i = 0, at = 0; i < printer->held_count; i++, at = at + 1 < printer->column_count ? at + 1 : 0)
+        write_table_cell(printer, at, printer->held[i]);
 }
 
 static void hold_cell(printer *printer, size_t at, cell_type type, text value) {

@@ -115,6 +115,7 @@ static znear_status cover_filter(lookup *self, int term_count, uint16_t *chosen,
             TRY(cover_test(self, step, &top));
             continue;
         }
+        ASSUME(depth > 1);
         cover left = waiting[--depth];
         if (step->kind == TERM_OR) {
             left.count += top.count;
@@ -166,6 +167,7 @@ znear_status postings_narrow(const postings *postings, const void *const *roots,
                              buffer *memory) {
     lookup self = {.postings = postings, .roots = roots, .terms = filter_terms(&search->filter)};
     uint16_t chosen[ZNEAR_MAX_FILTER_TESTS + 8];
+    memset(chosen, 0, MIN((size_t)search->filter.count, COUNT_OF(chosen)) * sizeof *chosen);
     cover cover;
     TRY(cover_filter(&self, search->filter.count, chosen, &cover));
     /* Following m postings costs m descents, and a search by place meets a match every n / m points. */
