@@ -198,7 +198,8 @@ static void code_field(codec *codec, znear_field *field) {
     } head = {(uint32_t)field->name.size, field->type, field->indexed};
 
     code_plain(codec, &head, sizeof head);
-    *field = (znear_field){code_text(codec, field->name, head.name_size), (znear_type)head.type, head.indexed};
+    znear_field coded = {code_text(codec, field->name, head.name_size), (znear_type)head.type, head.indexed};
+    if (codec->out == NULL) *field = coded; /* When encoding, it is part of a schema that other threads are reading. */
 }
 
 static void code_config(codec *codec, znear_config *config) {

@@ -81,7 +81,7 @@ CASE(a_slow_stream_reads_the_moment_it_opened) {
             assert_true(reply->ids[row] == order[seen] && reply->columns[0].ints[row] == (int64_t)order[seen]);
             assert_memory_equal(reply->points.values + 3 * row, points[order[seen]], sizeof *points);
         }
-        for (long goal = writers.steps + 100; writers.steps < goal;) usleep(1000);
+        for (long goal = writers.steps + 100; writers.steps < goal && faults == 0;) usleep(1000);
     } while (znear_client_next(stream, &reply) == ZNEAR_CLIENT_OK);
     crowd_stop(&writers);
     assert_int_equal(seen, POINTS);

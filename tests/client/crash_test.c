@@ -70,7 +70,7 @@ static void no_acknowledged_write_is_lost(void **state) {
         set_context("round %zu", round);
         crowd writers;
         crowd_start(&writers, &server, WRITERS, write_on);
-        while (writers.steps == 0) usleep(200);
+        for (int waited = 0; writers.steps == 0; waited++) usleep(200), assert_true(waited < 100000);
         usleep(random_below(&random, 100000));
         daemon_kill(&server);
         crowd_join(&writers);

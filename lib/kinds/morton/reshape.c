@@ -103,6 +103,7 @@ static bool has_parent_in_next_lane(const path *path, int step) {
 static void link_pair(list *list, path *path, int step, bool adopted, block *left, const boundary *cut, block *right) {
     const list_format *format = &list->format;
     block *parent = adopted ? path->nodes[step - 1] : list_new_block(list, MAX(left->lane, right->lane) + 1);
+    bool leaves = left->lane == 0 && right->lane == 0;
     int entry = adopted ? path->entries[step - 1] : parent->count++;
     node_move_entries(format, parent, entry + 2, parent, entry + 1, parent->count++ - entry - 1);
     links_of(parent, format->dims)->child[entry] = unless_alone(list, left);
@@ -112,7 +113,7 @@ static void link_pair(list *list, path *path, int step, bool adopted, block *lef
     node_note_contents(format, parent, entry + 1);
     /* The parent's box is as it was. Choosing its frame reads every child, so that is done only each time it doubles.
      */
-    if (left->lane == 0 && right->lane == 0 && (parent->count & (parent->count - 1)) != 0)
+    if (leaves && (parent->count & (parent->count - 1)) != 0)
         node_note_new_leaf(format, parent, entry);
     else
         node_fit(format, parent);
