@@ -127,14 +127,14 @@ void lease_end_turn(lease *lease) {
     pthread_mutex_unlock(&lease->entry->turn);
 }
 
-size_t catalog_bytes(catalog *catalog, znear_text name, size_t *spare) {
+memory_use catalog_memory(catalog *catalog, znear_text name) {
     size_t position;
     pthread_mutex_lock(&catalog->lock);
     const entry *found = find(catalog, name, &position);
-    size_t bytes = catalog->bytes;
-    *spare = found != NULL ? found->spare_bytes : 0;
+    memory_use use = {.total = catalog->bytes};
+    if (found != NULL) use.used = found->bytes - found->spare_bytes, use.spare = found->spare_bytes;
     pthread_mutex_unlock(&catalog->lock);
-    return bytes;
+    return use;
 }
 
 /* ---- The writer, which reads the catalog without its lock ---- */

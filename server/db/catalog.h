@@ -60,8 +60,12 @@ void leases_free(lease *leases, size_t count);
 bool lease_take_turn(catalog *catalog, lease *lease, bool wait);
 void lease_end_turn(lease *lease);
 
-/* The memory of all indexes, and how much of it the one named could fill without growing. */
-size_t catalog_bytes(catalog *catalog, znear_text name, size_t *spare);
+typedef struct memory_use {
+    size_t total;       /* of all indexes */
+    size_t used, spare; /* of one: what it fills, and what it could fill without growing */
+} memory_use;
+
+memory_use catalog_memory(catalog *catalog, znear_text name);
 
 /* ---- The writer ---- */
 

@@ -93,16 +93,20 @@ static bool take_jobs(write_path *path, job_list *jobs) {
     return more;
 }
 
-/* An estimate is all there is before a write is applied. Room that deletes left in the index itself counts. */
+/* An estimate is all there is before a write is applied. Room that deletes left in the index counts for it, and the
+ * blocks it must copy, since readers have the old ones, count against it. */
 static bool admit(write_path *path, const job *job, size_t *growth, problem *problem) {
     if (job->deadline != 0 && steady_us() > job->deadline)
         return REFUSE(problem, TIMEOUT, "the request ran out of time");
     if (job->growth == 0) return true;
-    size_t spare, growing = path->growing + *growth + job->growth;
-    size_t used = catalog_bytes(&path->database->catalog, job->index, &spare);
-    if (used + growing > path->max_memory && growing > spare)
+
+    enum { COPIED_PER_ROW = 4096 };
+
+    memory_use use = catalog_memory(&path->database->catalog, job->index);
+    size_t needed = path->growing + *growth + job->growth + MIN(use.used, job->rows * COPIED_PER_ROW);
+    if (needed > use.spare && use.total + needed - use.spare > path->max_memory)
         return REFUSE(problem, NO_MEMORY, "the indexes hold %zu bytes, and this write could pass --max-memory, %zu",
-                      used, path->max_memory);
+                      use.total, path->max_memory);
     *growth += job->growth;
     return true;
 }

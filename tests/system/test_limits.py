@@ -31,10 +31,10 @@ def test_a_full_server_refuses_growth_and_serves_reads_and_deletes(start, connec
     codes = [fill(wire, 20000) for _ in range(40)]
     assert codes[0] == "OK" and codes[-1] == "NO_MEMORY"
     index = wire.ask(index="a", info={}).indexes.indexes[0]
-    assert index.points == 20000 * codes.count("OK") and index.bytes < 32 << 20
+    assert index.points == 20000 * codes.count("OK") and index.bytes < 24 << 20
     assert len(wire.ask(index="a", nearest={"points": ORIGIN}).rows.ids) == 10
     assert wire.ask(index="a", write={"changes": [{"action": "DELETE_WHERE"}]}).written.applied == index.points
-    assert fill(wire, 20000) == "OK"
+    wait_for(lambda: fill(wire, 20000) == "OK", 5)
 
 
 def test_an_idle_stream_gets_an_error_and_a_stalled_frame_its_notice(start, connect):
