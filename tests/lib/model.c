@@ -64,7 +64,7 @@ znear_value random_field_value(randomness *random, int field) {
 }
 
 int compare_values(const znear_value *a, const znear_value *b) {
-    if (a->type == ZNEAR_TEXT) return strcmp(a->text.bytes, b->text.bytes);
+    if (a->type == ZNEAR_TEXT && b->type == ZNEAR_TEXT) return strcmp(a->text.bytes, b->text.bytes);
     long double x = a->type == ZNEAR_INT ? (long double)a->integer : a->real,
                 y = b->type == ZNEAR_INT ? (long double)b->integer : b->real;
     return (x > y) - (x < y);
@@ -194,7 +194,7 @@ void model_check_details(const model *model, const znear_results *results, size_
            which);
     expect(results->expires_at[row] == point->expires_at, "point %zu has another expiry", which);
     assert_int_equal(results->column_count, model->has_fields ? FIELD_COUNT : 0);
-    for (size_t field = 0; field < results->column_count; field++)
+    for (size_t field = 0; model->has_fields && field < FIELD_COUNT; field++)
         expect(column_holds(&results->columns[field], row, &point->fields[field]), "point %zu has another %s", which,
                field_names[field]);
 }
