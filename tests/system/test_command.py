@@ -4,6 +4,7 @@ import json
 import os
 import pty
 import subprocess
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -200,7 +201,12 @@ def test_text_stays_text_and_an_export_loads_back(server, load):
         subprocess.run(
             [BIN / "znear", "--server", server.address, "export", "a", "--format", format], stdout=device, check=True
         )
-        shown = os.read(terminal, 1 << 16).decode()
+        os.close(device)
+        pieces = []
+        with suppress(OSError):  # A terminal hands over its text in pieces, and ends with an error.
+            while piece := os.read(terminal, 1 << 16):
+                pieces.append(piece)
+        shown = b"".join(pieces).decode()
         assert "2J" in shown and "\x1b" not in shown and "\u009b" not in shown
 
 
