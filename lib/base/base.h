@@ -32,13 +32,17 @@
 /* The arguments of "%.*s" for a znear_text. */
 #define TEXT_ARGS(text) (int)MIN((text).size, (size_t)ZNEAR_MAX_NAME_BYTES), (text).bytes
 
-enum { CACHE_LINE = 64, MAX_DIMS = ZNEAR_MAX_DIMENSION };
+enum { CACHE_LINE = 64, MAX_DIMS = 64 /* of a point that is stored as doubles */ };
 
 __attribute__((cold, format(printf, 1, 2))) void set_error(const char *format, ...);
 
 /* Sets the sentence of znear_error(), and is `status`. */
 #define FAIL(status, ...) (set_error(__VA_ARGS__), (status))
 #define FAIL_MEMORY() FAIL(ZNEAR_ENOMEM, "out of memory")
+
+/* For znear_check(). */
+#define REQUIRE(condition, what)                                                                                       \
+    if (!(condition)) return FAIL(ZNEAR_EINVAL, "broken invariant: %s", what)
 
 /* Puts "NOUN N: " before the current sentence. */
 __attribute__((cold)) void locate_error(const char *noun, size_t number);

@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "records/marks.h"
 #include "records/summary.h"
 
 typedef enum term_kind {
@@ -35,8 +36,13 @@ typedef struct filter {
     const schema *schema;
     const struct kernels *kernels;
     buffer terms;
-    int count; /* 0 matches everything */
+    int count;
+    const marks *deleted; /* rows that match nothing; may be NULL */
 } filter;
+
+INLINE bool filter_is_empty(const filter *filter) {
+    return filter->count == 0 && filter->deleted == NULL;
+}
 
 /* Call filter_destroy() afterwards, whatever this returns. Borrows the schema for the filter's life. */
 znear_status filter_compile(filter *filter, const schema *schema, const struct kernels *kernels,
@@ -50,6 +56,10 @@ znear_status filter_exclude_id(filter *filter, znear_ids id);
 
 /* Which of `slots` match. */
 slot_set filter_slots(const filter *filter, const page *page, slot_set slots);
+
+INLINE bool filter_passes(const filter *filter, point_ref point) {
+    return filter_is_empty(filter) || filter_slots(filter, ref_page(point), 1U << ref_slot(point)) != 0;
+}
 
 /* A bit for each of 16 sets of points. */
 typedef struct verdict {

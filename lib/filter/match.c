@@ -37,6 +37,7 @@ static slot_set match_ids(const filter *filter, const term *test, const page *pa
 
 slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {
     const schema *schema = filter->schema;
+    if (filter->deleted != NULL) slots &= ~marks_in_page(filter->deleted, page); /* First, as their text is gone. */
     slot_set waiting[FILTER_STACK], top = slots;
     int depth = 0;
     for (const term *step = filter_terms(filter), *end = step + filter->count; step != end; step++) {
@@ -101,5 +102,5 @@ verdict filter_groups(const filter *filter, const summary_group *groups, const u
             top = judge(filter, step, groups, sizes);
         }
     }
-    return top;
+    return (verdict){top.some, filter->deleted == NULL ? top.all : 0};
 }

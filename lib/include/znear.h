@@ -23,7 +23,7 @@ extern "C" {
 #define ZNEAR_EARTH_RADIUS 6371008.8 /* metres */
 
 enum {
-    ZNEAR_MAX_DIMENSION = 16,
+    ZNEAR_MAX_DIMENSION = 2048, /* most kinds take fewer */
     ZNEAR_MAX_ID_BYTES = 256,
     ZNEAR_MAX_NAME_BYTES = 64, /* of a field */
     ZNEAR_MAX_TEXT_BYTES = 65535,
@@ -114,11 +114,25 @@ typedef struct znear_field {
     bool indexed; /* keeps postings, so that a filter on a rare value of this field reads only the matches */
 } znear_field;
 
+/* How the trees of a forest are made to differ. */
+typedef enum znear_variant { ZNEAR_ROTATION, ZNEAR_REFLECTION, ZNEAR_RANDOM_AXIS } znear_variant;
+
+/* Settings of particular kinds. A kind refuses those of others. */
+typedef struct znear_tuning {
+    double eps;            /* voronoi: the nearest may be 1+eps times too far (0.1) */
+    int facets;            /* voronoi: the most planes in a cell (8, 16 or 32 in 2, 3 or 4 dimensions) */
+    int trees;             /* forest (8) */
+    znear_variant variant; /* forest */
+    double recall;         /* auto: the recall at which it should be fastest (0.95) */
+} znear_tuning;
+
 typedef struct znear_config {
-    int dimension; /* 1 to 16; may be left out for ZNEAR_GEO */
+    int dimension; /* may be left out for ZNEAR_GEO */
     znear_metric metric;
-    double p;         /* at least 1 */
-    const char *kind; /* the search structure; NULL for "morton" */
+    double p; /* at least 1 */
+    /* The search structure, one of znear_kind_name(). NULL is "morton" up to 16 dimensions, and "auto" above.
+     * "forest", "kmeans" and, above 16 dimensions, "auto" round every point, queries too, to float. */
+    const char *kind;
     bool text_ids;
     /* Fields may also be declared by writing them, which rebuilds the index once. */
     const znear_field *fields;
@@ -127,7 +141,14 @@ typedef struct znear_config {
     /* Milliseconds since 1970, for expiry; NULL for the system's clock. Steps back are ignored. */
     int64_t (*clock)(void *context);
     void *clock_context;
+    znear_tuning tuning;
+    bool rebuilds_in_tidy; /* writes start no rebuilds; see znear_settle() */
 } znear_config;
+
+/* The kinds, from 0 on; NULL past the last. */
+ZNEAR_API const char *znear_kind_name(size_t which);
+
+ZNEAR_API const char *znear_default_kind(int dimension);
 
 /* On ZNEAR_OK *out is yours; release it with znear_index_free(). */
 ZNEAR_API znear_status znear_index_new(const znear_config *config, znear_index **out);
@@ -203,9 +224,19 @@ ZNEAR_API znear_status znear_delete(znear_index *index, uint64_t id, bool *found
  * first rows then overlap, as those of one batch's rows do. */
 ZNEAR_API void znear_prefetch(znear_index *index, const znear_change *const *changes, size_t count);
 
-/* Reclaims up to `most` points that expired by `now` (0 asks the clock), and shrinks an index that is mostly holes.
- * Expired points are invisible either way, and each write reclaims a few. `reclaimed` may be NULL. */
-ZNEAR_API znear_status znear_tidy(znear_index *index, int64_t now, size_t most, size_t *reclaimed);
+/* Does up to `most` points' worth of upkeep: reclaims what expired by `now` (0 asks the clock), shrinks an index that
+ * is mostly holes, and starts or finishes a rebuild. Answers are right without it, and each write does a little. Unless
+ * `done` is NULL it is set to the work done; call again while that is not 0. */
+ZNEAR_API znear_status znear_tidy(znear_index *index, int64_t now, size_t most, size_t *done);
+
+/* Every kind but "morton" is built in one go, on a thread of its own, and again as the points change. Until a write or
+ * znear_tidy() has put the result in place, newer points are searched on the side. This call waits until none is, so
+ * make it after a bulk load. It counts as a write. */
+ZNEAR_API znear_status znear_settle(znear_index *index);
+
+/* Gives an index the znear_info.training of an earlier one with the same config, so that it need not learn that again.
+ * Training that is older than the index's own, or that this release cannot use, is ignored. It counts as a write. */
+ZNEAR_API znear_status znear_train(znear_index *index, znear_text training);
 
 /* ---- Views ---- */
 
@@ -220,17 +251,37 @@ ZNEAR_API znear_view *znear_snapshot_retain(znear_view *snapshot);
 ZNEAR_API void znear_snapshot_release(znear_view *snapshot);
 
 typedef struct znear_info {
-    znear_config config; /* would create this index again; borrowed from the view until it is written or released */
-    size_t stored;       /* points, with those expired but not yet reclaimed */
-    size_t bytes;        /* held by the index */
-    size_t spare_bytes;  /* the part of that which new points can use */
-    bool expiring;       /* some point has had an expiry */
-    const char *kernel;  /* "avx512", "avx2" or "baseline"; the environment variable ZNEAR_KERNEL forces one */
+    znear_config config;  /* would create this index again; borrowed from the view until it is written or released */
+    size_t stored;        /* points, with those expired but not yet reclaimed */
+    size_t bytes;         /* held by the index */
+    size_t spare_bytes;   /* the part of that which new points can use */
+    size_t rebuild_bytes; /* about what a rebuild takes beside `bytes` while it runs */
+    size_t pending;       /* changes that no rebuild has taken in yet */
+    znear_text training;  /* opaque bytes: what the index has learnt about its points; borrowed like `config` */
+    uint64_t trainings;   /* how often it has done so */
+    bool expiring;        /* some point has had an expiry */
+    const char *kernel;   /* "avx512", "avx2" or "baseline"; the environment variable ZNEAR_KERNEL forces one */
 } znear_info;
 
 ZNEAR_API void znear_describe(const znear_view *view, znear_info *info);
 
+typedef struct znear_method {
+    char text[320]; /* what the kind has built, and which queries take the exact path, in words */
+    double factor;  /* by default the nearest may be this many times too far; 1 if it is exact */
+    double recall;  /* of 10 neighbours at tuning.recall, as measured in training; 0 if that does not apply */
+} znear_method;
+
+ZNEAR_API void znear_explain(const znear_view *view, znear_method *method);
+
 /* ---- Results ---- */
+
+typedef enum znear_guarantee {
+    ZNEAR_EXACT,
+    ZNEAR_FACTOR, /* the i-th answer is at most `bound` times as far as the true i-th */
+    ZNEAR_RECALL, /* a share `bound` of the true answers is expected, for queries like the points */
+    ZNEAR_BUDGET, /* nothing is promised: about `bound` points were compared */
+    ZNEAR_EDGE,   /* points within `bound` times a region's diameter of its edge may have gone either way */
+} znear_guarantee;
 
 /* What comes back beside ids and distances. */
 typedef struct znear_select {
@@ -259,7 +310,10 @@ typedef struct znear_results {
 
     znear_text after; /* continues a paged search; empty on its last page */
     bool end;         /* a stream has no more */
+    znear_guarantee guarantee;
+    double bound;
     uint64_t blocks_examined, points_examined;
+    uint64_t exact_path; /* queries that the kind's own structure did not answer */
 
     struct znear_results_memory *memory;
 } znear_results;
@@ -282,10 +336,13 @@ typedef struct znear_query {
     znear_filter where;
     znear_ids except; /* one id to leave out, such as the point that is asking */
     znear_select select;
-    bool paged;       /* return results.after; needs one query point and no eps */
+    bool paged;       /* return results.after; needs one query point, and is exact */
     znear_text after; /* start behind the page that returned this */
     znear_text scope; /* a token is good only under the scope it was made in, such as an index's name */
     znear_watch watch;
+    /* In place of eps, for the kinds that store floats; the others stay exact. A stream then comes nearly sorted. */
+    double recall; /* the share of the true answers to aim for (1 is exact in every kind), or ... */
+    size_t checks; /* ... about how many points to compare */
 } znear_query;
 
 /* The k nearest to each of `count` points, by distance and then id. Fewer come back only when fewer match.

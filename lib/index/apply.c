@@ -1,6 +1,7 @@
 #include "index/apply.h"
 
 #include "index/admit.h"
+#include "index/renewal.h"
 #include "index/search.h"
 #include "space/locality.h"
 
@@ -44,9 +45,7 @@ static bool row_is_newer(const applier *self, size_t row, point_ref stored) {
 static znear_fate judge_row(const applier *self, size_t row, point_ref stored) {
     if (stored == NULL && self->change->action != ZNEAR_PUT) return ZNEAR_MISSING;
     if (stored != NULL && self->change->if_absent) return ZNEAR_SKIPPED;
-    if (self->where.count > 0 &&
-        (stored == NULL || filter_slots(&self->where, ref_page(stored), 1U << ref_slot(stored)) == 0))
-        return ZNEAR_SKIPPED;
+    if (self->where.count > 0 && (stored == NULL || !filter_passes(&self->where, stored))) return ZNEAR_SKIPPED;
     return self->newer == NO_COLUMN || row_is_newer(self, row, stored) ? ZNEAR_APPLIED : ZNEAR_SKIPPED;
 }
 
@@ -60,12 +59,13 @@ static void retire_texts(store *store, const record *was, const record *is) {
     }
 }
 
-static znear_status remove_point(znear_view *view, point_ref point) {
+znear_status remove_point(znear_view *view, point_ref point) {
     store *store = view->store;
-    TRY(store->kind->reserve(store->structure, 0));
+    TRY(store->writer->reserve(store->structure, 0));
     record was;
     page_read(&store->ground.schema, point, &was);
-    store->kind->remove(store->structure, point);
+    if (UNLIKELY(view->renewal != NULL)) renewal_note(view->renewal, &was.id, store->ground.schema.text_ids);
+    store->writer->remove(store->structure, point);
     retire_texts(store, &was, NULL);
     if (store->ground.schema.text_ids) cell_retire_text(&store->ground.heap, was.id);
     view->count--;
@@ -113,7 +113,7 @@ static znear_status write_point(const applier *self, size_t row, const sought_te
     const znear_change *change = self->change;
     znear_view *view = self->view;
     store *store = view->store;
-    TRY(store->kind->reserve(store->structure, row_text_cost(self, row, id)));
+    TRY(store->writer->reserve(store->structure, row_text_cost(self, row, id)));
 
     record was, is;
     if (stored != NULL) page_read(schema, stored, &was);
@@ -123,12 +123,12 @@ static znear_status write_point(const applier *self, size_t row, const sought_te
         for (int column = 0; column < schema->column_count; column++) is.present[column] = false;
         is.id = stored != NULL ? was.id : schema->text_ids ? view_store_text(view, ID_COLUMN, id) : id->mark;
     }
-    for (int axis = 0; change->points != NULL && axis < schema->width; axis++)
-        is.point[axis] = change->points[row * schema->width + axis];
+    if (change->points != NULL) point_pack(schema, change->points + row * schema->dimension, is.point);
     set_fields(self, row, stored != NULL ? &was : NULL, &is);
     set_expiry(self, row, &is);
 
-    store->kind->put(store->structure, stored, &is);
+    if (UNLIKELY(view->renewal != NULL)) renewal_note(view->renewal, &is.id, schema->text_ids);
+    store->writer->put(store->structure, stored, &is);
     if (stored != NULL) retire_texts(store, &was, &is);
     view->count += stored == NULL;
     if (!schema->text_ids) view->next_id = id_after(view->next_id, (uint64_t)is.id);
@@ -140,7 +140,7 @@ static znear_status apply_row(const applier *self, size_t row, const sought_text
     bool expired;
     const double *points = self->change->points;
     point_ref stored =
-        view_find(self->view, id, points != NULL ? points + row * self->schema->width : NULL, self->now, &expired);
+        view_find(self->view, id, points != NULL ? points + row * self->schema->dimension : NULL, self->now, &expired);
     znear_fate fate = judge_row(self, row, expired ? NULL : stored);
     if (fate == ZNEAR_APPLIED)
         TRY(self->change->action == ZNEAR_DELETE ? remove_point(self->view, stored)
@@ -161,7 +161,7 @@ static znear_status apply_rows(const applier *self, const uint32_t *order, znear
     for (size_t turn = 0; turn < count + AHEAD; turn++) {
         if (order != NULL && turn + AHEAD < count) {
             size_t far = order[turn + AHEAD];
-            __builtin_prefetch(change->points + far * self->schema->width);
+            __builtin_prefetch(change->points + far * self->schema->dimension);
             if (change->ids.numbers != NULL) __builtin_prefetch(change->ids.numbers + far);
         }
         if (turn < count) ids[turn % RING] = row_id(self, order != NULL ? order[turn] : turn);
@@ -169,9 +169,9 @@ static znear_status apply_rows(const applier *self, const uint32_t *order, znear
             size_t at = turn - stage * STAGE_GAP; /* Wraps past the count when negative. */
             if (at >= count) continue;
             const double *cold = order == NULL && count < LOCALITY_MIN_POINTS && change->points != NULL
-                                     ? change->points + at * self->schema->width
+                                     ? change->points + at * self->schema->dimension
                                      : NULL;
-            store->kind->prefetch(store->structure, ids[at % RING].hash, cold, (int)stage);
+            store->writer->prefetch(store->structure, ids[at % RING].hash, cold, (int)stage);
         }
         size_t at = turn - AHEAD;
         if (at < count) TRY(apply_row(self, order != NULL ? order[at] : at, &ids[at % RING], outcome, fates));
@@ -207,10 +207,10 @@ static znear_status apply_many(const applier *self, znear_outcome *outcome, uint
     const store *store = self->view->store;
     uint32_t *order = NULL;
     if (change->action == ZNEAR_PUT && change->count > self->view->count)
-        TRY(store->kind->expect(store->structure, change->count - self->view->count));
-    if (change->points != NULL && change->count >= LOCALITY_MIN_POINTS && change->count <= INT32_MAX &&
-        !locality_is_good(change->points, self->schema->width, change->count) && ids_are_distinct(self))
-        TRY(locality_order(change->points, self->schema->width, change->count, &order));
+        TRY(store->writer->expect(store->structure, change->count - self->view->count));
+    if (change->points != NULL && locality_pays(self->schema->dimension, change->count) && change->count <= INT32_MAX &&
+        !locality_is_good(change->points, self->schema->dimension, change->count) && ids_are_distinct(self))
+        TRY(locality_order(change->points, self->schema->dimension, change->count, &order));
     znear_status status = apply_rows(self, order, outcome, fates);
     free(order);
     return status;
@@ -220,7 +220,7 @@ static znear_status apply_many(const applier *self, znear_outcome *outcome, uint
 static znear_status remove_listed(znear_view *view, const cell *ids, size_t count, size_t *removed) {
     for (size_t i = 0; i < count; i++) {
         sought_text id = id_seek_stored(view_schema(view), &ids[i]);
-        TRY(remove_point(view, view->store->kind->find(view->store->structure, &id, NULL)));
+        TRY(remove_point(view, view->store->writer->find(view->store->structure, &id, NULL)));
         ++*removed;
     }
     return ZNEAR_OK;
@@ -252,7 +252,8 @@ static znear_status delete_where(znear_view *view, const znear_change *change, i
 }
 
 znear_status reclaim_expired(znear_view *view, int64_t now, size_t most, size_t *reclaimed) {
-    if (!view_schema(view)->expiring || !view_has_expired(view, now)) return ZNEAR_OK;
+    bool layered = view->store->ground.kind->base != NULL; /* Its next base leaves them out. */
+    if (layered || !view_schema(view)->expiring || !view_has_expired(view, now)) return ZNEAR_OK;
     search search;
     search_begin_raw(&search, view);
     znear_status status = filter_require_expired(&search.filter, now);

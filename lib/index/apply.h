@@ -9,3 +9,5 @@ znear_status apply_change(znear_view *view, const znear_change *change, int64_t 
 
 /* Removes up to `most` points that expired by `now`, and adds their number to *reclaimed. */
 znear_status reclaim_expired(znear_view *view, int64_t now, size_t most, size_t *reclaimed);
+
+znear_status remove_point(znear_view *view, point_ref point);

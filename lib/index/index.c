@@ -1,24 +1,21 @@
 /* Making and freeing an index. */
-#include "index/store.h"
+#include "index/renewal.h"
 
-static znear_status find_kind(const char *name, const kind **out) {
-    static const kind *const kinds[] = {&morton_kind};
-    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
-        *out = kinds[i];
-        if (name == NULL || strcmp(name, kinds[i]->name) == 0) return ZNEAR_OK;
-    }
-    return FAIL(ZNEAR_EINVAL, "there is no index kind '%.32s'; the kinds are: morton", name);
-}
-
-static znear_status first_store(const znear_config *config, store **out) {
+static znear_status first_store(const znear_config *given, store **out) {
+    znear_config complete = *given, *config = &complete;
     store model = {.clock = config->clock, .clock_context = config->clock_context};
-    TRY(find_kind(config->kind, &model.kind));
-    TRY(space_init(&model.ground.space, config));
-    schema schema = {.width = model.ground.space.width, .text_ids = config->text_ids};
+    TRY(kind_choose(config, &model.ground.kind));
+    bool single = model.ground.kind->single;
+    TRY(space_init(&model.ground.space, config, single));
+    model.ground.tuning = config->tuning;
+    schema schema = {.dimension = config->dimension,
+                     .width = single ? (config->dimension + 1) / 2 : config->dimension,
+                     .single = single,
+                     .text_ids = config->text_ids};
     znear_status status = ZNEAR_OK;
     for (size_t i = 0; i < config->field_count && status == ZNEAR_OK; i++)
         status = schema_add_field(&schema, config->fields[i]);
-    if (status == ZNEAR_OK) status = store_new(&model, &schema, out);
+    if (status == ZNEAR_OK) status = store_new(&model, &schema, NULL, out);
     schema_destroy(&schema);
     return status;
 }
@@ -33,7 +30,7 @@ znear_status znear_index_new(const znear_config *config, znear_index **out) {
         store_release(store);
         return FAIL_MEMORY();
     }
-    pthread_mutex_init(&index->lock, NULL);
+    *index = (znear_index){.lock = PTHREAD_MUTEX_INITIALIZER, .rebuilds_in_tidy = config->rebuilds_in_tidy};
     index->live = (znear_view){.store = store, .next_id = config->next_id, .index = index};
     view_refresh(&index->live);
     *out = index;
@@ -42,6 +39,7 @@ znear_status znear_index_new(const znear_config *config, znear_index **out) {
 
 void znear_index_free(znear_index *index) {
     if (index == NULL) return;
+    renewal_cancel(index);
     store_abandon(index->live.store);
     pthread_mutex_destroy(&index->lock);
     free(index);
@@ -54,7 +52,7 @@ const znear_view *znear_live(znear_index *index) {
 znear_status znear_check(znear_index *index) {
     pthread_mutex_lock(&index->lock);
     const store *store = index->live.store;
-    znear_status status = store->kind->check(store->structure);
+    znear_status status = store->writer->check(store->structure);
     pthread_mutex_unlock(&index->lock);
     return status;
 }

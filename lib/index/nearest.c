@@ -19,24 +19,25 @@ INLINE znear_status find_few(prepared_query *query, size_t k, const double *poin
     hit_columns columns;
     uint32_t *counts = results->memory->counts.data;
     TRY(results_reserve(results, &query->selection, count * k, &columns));
-    TRY(query->search.kind->nearest(&query->search, &query->reach, (int)k, points, count, &columns, counts));
+    TRY(query->search.reader->nearest(&query->search,
+                                      &(asking){&query->reach, (int)k, points, count, &columns, counts}));
     *rows = count == 1 ? counts[0] : pack_rows(&columns, counts, count, k);
     return ZNEAR_OK;
 }
 
-/* Exact, whatever the eps: with one, an enumerator gives up sorted order. */
+/* Exact, whatever is allowed: an enumerator that is not gives up sorted order. */
 static znear_status find_many(prepared_query *query, size_t k, const double *points, size_t count,
                               znear_results *results, size_t *rows) {
     search *search = &query->search;
     const schema *schema = &search->ground->schema;
     size_t most_rows = query->selection.max_bytes / selection_row_bytes(&query->selection, schema);
-    query->reach.eps = 0;
+    query->reach.eps = query->reach.recall = 0, query->reach.checks = 0, query->reach.exact = true;
     for (size_t i = 0; i < count; i++) {
         size_t first = *rows, end = MIN(first + k, most_rows + 1);
         hit_columns columns;
         cursor *nearest;
         TRY(results_reserve(results, &query->selection, end, &columns));
-        TRY(search->kind->open_nearest(search, &query->reach, points + i * schema->width, &nearest));
+        TRY(search->reader->open_nearest(search, &query->reach, points + i * schema->dimension, &nearest));
         znear_status status = nearest->next(nearest, end, &columns, rows);
         nearest->free(nearest);
         TRY(status);
@@ -54,8 +55,8 @@ INLINE znear_status answer(const znear_view *view, const znear_query *query, pre
     size_t k = MIN(query->k, MAX(view->count, 1)) + query->paged, rows = 0;
     bool fits =
         count * k * selection_row_bytes(&prepared->selection, view_schema(view)) <= prepared->selection.max_bytes;
-    TRY(k <= SHORT_K && fits ? find_few(prepared, k, points, count, results, &rows)
-                             : find_many(prepared, k, points, count, results, &rows));
+    TRY((k <= SHORT_K || view_space(view)->single) && fits ? find_few(prepared, k, points, count, results, &rows)
+                                                           : find_many(prepared, k, points, count, results, &rows));
 
     results_memory *memory = results->memory;
     if (query->paged && rows == k) {
@@ -65,8 +66,7 @@ INLINE znear_status answer(const znear_view *view, const znear_query *query, pre
     }
     TRY(results_finish(results, view_schema(view), &prepared->selection, rows, count));
     results->distances = memory->distances.data;
-    results->blocks_examined = prepared->search.blocks_examined;
-    results->points_examined = prepared->search.points_examined;
+    results_report(results, &prepared->search, promise_for(prepared->search.ground, &prepared->reach, k));
     return ZNEAR_OK;
 }
 

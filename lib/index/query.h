@@ -24,14 +24,27 @@ INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *vi
 
     if (!(query->eps >= 0 && query->eps < INFINITY))
         return FAIL(ZNEAR_EINVAL, "eps must be a finite number from 0 up, not %g", query->eps);
+    if (UNLIKELY(query->recall != 0 || query->checks != 0)) {
+        if (!(query->recall >= 0 && query->recall <= 1))
+            return FAIL(ZNEAR_EINVAL, "the recall must be above 0 and at most 1, not %g", query->recall);
+        if ((query->eps > 0) + (query->recall > 0) + (query->checks > 0) > 1)
+            return FAIL(ZNEAR_EINVAL, "give just one of eps, recall and checks");
+    }
     if (query->capped ? !(query->within >= 0) : query->within != 0)
         return FAIL(ZNEAR_EINVAL,
                     query->capped ? "the distance cap must be 0 or more, not %g"
                                   : "`within` is %g, but `capped` is not set",
                     query->within);
-    prepared->reach = (reach){.eps = query->eps, .within = query->capped ? query->within : INFINITY};
+    prepared->reach =
+        (reach){.eps = query->eps,
+                .recall = query->recall,
+                .checks = query->checks,
+                .exact = query->recall == 1 || (!view_space(view)->single && (query->recall > 0 || query->checks > 0)),
+                .within = query->capped ? query->within : INFINITY};
 
     if (!query->paged && query->after.size == 0) return ZNEAR_OK;
-    if (count != 1 || query->eps > 0) return FAIL(ZNEAR_EINVAL, "paging takes one query point, and no eps");
+    if (count != 1 || query->eps > 0 || query->recall > 0 || query->checks > 0)
+        return FAIL(ZNEAR_EINVAL, "paging takes one query point, and no eps, recall or checks");
+    prepared->reach.exact = true;
     return query->after.size > 0 ? token_read(view, query, points, &prepared->reach, prepared->last_id) : ZNEAR_OK;
 }

@@ -102,10 +102,10 @@ static void copy_field(carver *carver, const schema *schema, int field, const po
     if (!any_absent) column->absent = NULL;
 }
 
-static const double *copy_points(carver *carver, int width, const point_ref *refs, size_t rows) {
-    double *points = carve(carver, rows * width * sizeof *points);
+static const double *copy_points(carver *carver, const schema *schema, const point_ref *refs, size_t rows) {
+    double *points = carve(carver, rows * schema->dimension * sizeof *points);
     for (size_t row = 0; row < rows; row++)
-        for (int axis = 0; axis < width; axis++) points[row * width + axis] = ref_point(refs[row], width)[axis];
+        point_unpack(schema, ref_point(refs[row], schema->width), points + row * schema->dimension);
     return points;
 }
 
@@ -134,10 +134,10 @@ znear_status results_copy_details(znear_results *results, const schema *schema, 
 
     carver carver;
     size_t row_bytes = (schema->text_ids ? sizeof(znear_text) : 0) +
-                       sizeof(double) * ((selection->points ? schema->width : 0) + selection->expiry);
+                       sizeof(double) * ((selection->points ? schema->dimension : 0) + selection->expiry);
     TRY(carver_open(&carver, memory, text + rows * row_bytes + selection->field_count * column_bytes(rows)));
     if (schema->text_ids) results->text_ids = copy_text_ids(&carver, memory->ids.data, rows);
-    if (selection->points) results->points = copy_points(&carver, schema->width, refs, rows);
+    if (selection->points) results->points = copy_points(&carver, schema, refs, rows);
     if (selection->expiry) results->expires_at = copy_expiry(&carver, schema, refs, rows);
     if (selection->field_count == 0) return ZNEAR_OK;
     znear_column *columns = carve(&carver, selection->field_count * sizeof *columns);

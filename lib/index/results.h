@@ -31,7 +31,7 @@ INLINE znear_status selection_init(selection *selection, const schema *schema, c
 
 /* The most that a row takes beside its text: an id, a distance, and what is selected. */
 INLINE size_t selection_row_bytes(const selection *selection, const schema *schema) {
-    return sizeof(double) * (2 + (selection->points ? schema->width : 0) + selection->expiry) +
+    return sizeof(double) * (2 + (selection->points ? schema->dimension : 0) + selection->expiry) +
            (sizeof(double) + 3) * selection->field_count;
 }
 
@@ -74,3 +74,14 @@ INLINE znear_status results_finish(znear_results *results, const schema *schema,
 
 /* Gives the results one numeric column of `rows` values, for the caller to fill. */
 znear_status results_add_totals(znear_results *results, const znear_field *field, size_t rows, znear_column **column);
+
+INLINE void results_report(znear_results *results, const search *search, promise promise) {
+    results->guarantee = promise.guarantee, results->bound = promise.bound;
+    results->blocks_examined = search->blocks_examined;
+    results->points_examined = search->points_examined;
+    results->exact_path = search->exact_path;
+}
+
+INLINE promise promise_of_regions(const znear_regions *regions) {
+    return (promise){regions->eps > 0 ? ZNEAR_EDGE : ZNEAR_EXACT, regions->eps};
+}

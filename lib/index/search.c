@@ -9,7 +9,7 @@ znear_status search_narrow(search *search, const znear_view *view, const znear_f
 
 znear_status search_list_ids(search *search, const region *region, size_t most, buffer *ids, size_t *count) {
     cursor *matches;
-    TRY(search->kind->open_range(search, region, &matches));
+    TRY(search->reader->open_range(search, region, &matches));
     znear_status status = ZNEAR_OK;
     for (size_t goal = *count; status == ZNEAR_OK && *count == goal && goal < most;) {
         goal = MIN(2 * goal + 64, most);

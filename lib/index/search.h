@@ -7,7 +7,7 @@
 INLINE void search_begin_raw(search *search, const znear_view *view) {
     const store *store = view->store;
     *search = (struct search){
-        .kind = store->kind,
+        .reader = store->ground.kind->reader,
         .ground = &store->ground,
         .structure = store->structure,
         .roots = &view->roots,
@@ -34,14 +34,14 @@ znear_status search_list_ids(search *search, const region *region, size_t most, 
 
 INLINE bool view_has_expired(const znear_view *view, int64_t now) {
     const store *store = view->store;
-    return store->kind->least(store->structure, &view->roots, schema_expiry_column(view_schema(view))) <= now;
+    return store->writer->soonest(store->structure, &view->roots) <= now;
 }
 
 /* The point with this id in a writer's view, or NULL. Sets *expired if it is there but expired by `now`. */
 INLINE point_ref view_find(const znear_view *view, const sought_text *id, const double *destination, int64_t now,
                            bool *expired) {
     const schema *schema = view_schema(view);
-    point_ref found = view->store->kind->find(view->store->structure, id, destination);
+    point_ref found = view->store->writer->find(view->store->structure, id, destination);
     const cell *expiry =
         found != NULL && schema->expiring ? ref_cell(schema, found, schema_expiry_column(schema)) : NULL;
     *expired = expiry != NULL && *expiry <= now;

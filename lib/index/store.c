@@ -5,25 +5,30 @@
 #include "kernels/kernels.h"
 
 static void store_free(store *store) {
-    if (store->structure != NULL) store->kind->destroy(store->structure);
+    if (store->structure != NULL) store->writer->destroy(store->structure);
     heap_destroy(&store->ground.heap);
     schema_destroy(&store->ground.schema);
+    training_release(store->ground.training);
     free(store);
 }
 
-znear_status store_new(const store *model, const schema *schema, store **out) {
+znear_status store_new(const store *model, const schema *schema, training *training, store **out) {
     store *made = allocate_large(sizeof *made);
     if (made == NULL) return FAIL_MEMORY();
     *made = (store){
-        .ground.space = model->ground.space,
-        .kind = model->kind,
+        .ground = {.space = model->ground.space,
+                   .kind = model->ground.kind,
+                   .tuning = model->ground.tuning,
+                   .training = training},
+        .writer = model->ground.kind->writer,
         .clock = model->clock,
         .clock_context = model->clock_context,
         .holders = 1,
         .latest_time = atomic_load(&model->latest_time),
     };
+    if (training != NULL) training->holders++;
     znear_status status = schema_copy(&made->ground.schema, schema);
-    if (status == ZNEAR_OK) status = made->kind->create(&made->ground, &made->structure);
+    if (status == ZNEAR_OK) status = made->writer->create(&made->ground, &made->structure);
     if (status == ZNEAR_OK)
         *out = made;
     else
@@ -36,7 +41,7 @@ void store_release(store *store) {
 }
 
 static size_t store_bytes(const store *store) {
-    return sizeof *store + store->ground.heap.reserved + store->kind->bytes(store->structure);
+    return sizeof *store + store->ground.heap.reserved + store->writer->bytes(store->structure);
 }
 
 void store_abandon(store *store) {
@@ -58,7 +63,7 @@ int64_t store_time(store *store, int64_t given) {
 }
 
 void view_refresh(znear_view *view) {
-    view->store->kind->freeze(view->store->structure, &view->roots);
+    view->store->writer->freeze(view->store->structure, &view->roots);
 }
 
 cell view_store_text(znear_view *view, int column, const sought_text *text) {
@@ -82,23 +87,28 @@ static snapshot *snapshot_of(const znear_view *view) {
     return (snapshot *)((char *)view - offsetof(snapshot, view));
 }
 
-znear_status znear_snapshot_take(znear_index *index, znear_view **out) {
+znear_status snapshot_take_locked(znear_index *index, znear_view **out) {
     snapshot *taken = malloc(sizeof *taken);
     *out = NULL;
     if (taken == NULL) return FAIL_MEMORY();
-    pthread_mutex_lock(&index->lock);
     store *store = index->live.store;
     heap_collect(&store->ground.heap);
     heap_pin(&store->ground.heap, &taken->pin);
     store->holders++;
     atomic_init(&taken->holders, 1);
     taken->view = index->live;
-    taken->view.index = NULL;
+    taken->view.index = NULL, taken->view.renewal = NULL;
     taken->view.bytes = store_bytes(store);
     taken->view.spare_bytes = heap_spare(&store->ground.heap);
-    pthread_mutex_unlock(&index->lock);
     *out = &taken->view;
     return ZNEAR_OK;
+}
+
+znear_status znear_snapshot_take(znear_index *index, znear_view **out) {
+    pthread_mutex_lock(&index->lock);
+    znear_status status = snapshot_take_locked(index, out);
+    pthread_mutex_unlock(&index->lock);
+    return status;
 }
 
 znear_view *znear_snapshot_retain(znear_view *view) {
@@ -132,17 +142,30 @@ void znear_describe(const znear_view *view, znear_info *info) {
         .config = {.dimension = space->width,
                    .metric = space->metric,
                    .p = space->p,
-                   .kind = store->kind->name,
+                   .kind = store->ground.kind->name,
                    .text_ids = schema->text_ids,
                    .fields = schema->fields,
                    .field_count = (size_t)schema->field_count,
                    .next_id = view->next_id,
                    .clock = store->clock,
-                   .clock_context = store->clock_context},
+                   .clock_context = store->clock_context,
+                   .tuning = store->ground.tuning},
         .stored = view->count,
         .bytes = view->index != NULL ? store_bytes(store) : view->bytes,
         .spare_bytes = view->index != NULL ? heap_spare(&store->ground.heap) : view->spare_bytes,
         .expiring = schema->expiring,
         .kernel = isa_name(space->kernels->isa),
+        .pending = view->roots.changes,
     };
+    if (store->writer->load != NULL) info->rebuild_bytes = info->bytes;
+    const training *training = store->ground.training;
+    if (training != NULL)
+        info->training = (znear_text){training->bytes, training->size}, info->trainings = training->generation;
+}
+
+void znear_explain(const znear_view *view, znear_method *method) {
+    const ground *ground = &view->store->ground;
+    promise unasked = promise_for(ground, &(reach){.within = INFINITY}, 1);
+    *method = (znear_method){.factor = unasked.guarantee == ZNEAR_FACTOR ? unasked.bound : 1};
+    ground->kind->explain(view->store->structure, method);
 }

@@ -10,7 +10,7 @@
 
 typedef struct store {
     ground ground;
-    const kind *kind;
+    const writer *writer; /* the kind's */
     structure *structure;
     int64_t (*clock)(void *context);
     void *clock_context;
@@ -29,11 +29,14 @@ struct znear_view {
     size_t row_text_bytes;     /* no point has more text than this */
     uint64_t next_id;          /* UINT64_MAX once there is none left */
     znear_index *index;        /* NULL in a snapshot */
+    struct renewal *renewal;   /* under way; only in the live view */
 };
 
 struct znear_index {
     pthread_mutex_t lock;
     znear_view live;
+    bool rebuilds_in_tidy;
+    double renewed_at, renewal_seconds; /* when the last renewal ended, and what it took */
 };
 
 INLINE const schema *view_schema(const znear_view *view) {
@@ -44,8 +47,13 @@ INLINE const space *view_space(const znear_view *view) {
     return &view->store->ground.space;
 }
 
-/* An empty store like `model`, of which only the space, kind and clock count. Copies the schema. */
-znear_status store_new(const store *model, const schema *schema, store **out);
+INLINE const writer *view_writer(const znear_view *view) {
+    return view->store->writer;
+}
+
+/* An empty store like `model`, of which only the space, kind, tuning and clock count. Copies the schema, and shares the
+ * training, which may be NULL. */
+znear_status store_new(const store *model, const schema *schema, training *training, store **out);
 void store_release(store *store);
 
 /* The index's own release, after which only snapshots hold the store. */
@@ -57,8 +65,7 @@ int64_t store_time(store *store, int64_t given);
 /* Brings a writer's view up to date with its structure. */
 void view_refresh(znear_view *view);
 
-/* Makes `to` a copy of `from` in a new store with a wider or equal schema, less the points expired by `now`. */
-znear_status view_rebuild(const znear_view *from, const schema *schema, int64_t now, znear_view *to);
+znear_status snapshot_take_locked(znear_index *index, znear_view **out);
 
 /* A reference to a snapshot equal to `view`. */
 znear_status view_hold(const znear_view *view, znear_view **snapshot);

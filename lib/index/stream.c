@@ -7,7 +7,7 @@ struct znear_stream {
     cursor *cursor;       /* of the current query or region; NULL before it opens */
     size_t current, count;
     bool nearest;
-    znear_regions regions; /* its arrays lie in `numbers` */
+    znear_regions regions; /* its arrays lie in `numbers`, as does the point of a query */
     size_t number_count;
     double numbers[];
 };
@@ -34,22 +34,23 @@ static znear_status hand_over(znear_stream *stream, znear_status status, znear_s
     return status;
 }
 
+static const double *keep_numbers(double **room, const double *numbers, size_t count) {
+    if (count > 0) memcpy(*room, numbers, count * sizeof *numbers);
+    return (*room += count) - count;
+}
+
 znear_status znear_stream_nearest(const znear_view *view, const znear_query *query, const double *point,
                                   znear_stream **out) {
     znear_stream *stream = NULL;
-    znear_status status = stream_new(view, 0, &stream);
+    znear_status status = stream_new(view, view_space(view)->width, &stream);
     if (status != ZNEAR_OK) return hand_over(stream, status, out);
     stream->nearest = true;
     prepared_query *prepared = &stream->query;
     status = query_prepare(prepared, stream->snapshot, query, point, 1);
-    if (status == ZNEAR_OK)
-        status = prepared->search.kind->open_nearest(&prepared->search, &prepared->reach, point, &stream->cursor);
+    if (status != ZNEAR_OK) return hand_over(stream, status, out);
+    point = keep_numbers(&(double *){stream->numbers}, point, stream->number_count);
+    status = prepared->search.reader->open_nearest(&prepared->search, &prepared->reach, point, &stream->cursor);
     return hand_over(stream, status, out);
-}
-
-static const double *keep_numbers(double **room, const double *numbers, size_t count) {
-    if (count > 0) memcpy(*room, numbers, count * sizeof *numbers);
-    return (*room += count) - count;
 }
 
 static znear_status prepare_range(znear_stream *stream, const znear_range *range) {
@@ -88,7 +89,7 @@ static znear_status pull(znear_stream *stream, size_t most, const hit_columns *c
         if (search_should_stop(search, 1)) return FAIL_STOPPED();
         region region;
         region_init(&region, &search->ground->space, &stream->regions, stream->current);
-        TRY(search->kind->open_range(search, &region, &stream->cursor));
+        TRY(search->reader->open_range(search, &region, &stream->cursor));
     }
     TRY(stream->cursor->next(stream->cursor, most, columns, rows));
     if (*rows == most) return ZNEAR_OK;
@@ -123,8 +124,10 @@ znear_status znear_stream_next(znear_stream *stream, size_t most, znear_results 
     if (stream->nearest) results->distances = columns.distances;
     results->first_query = first;
     results->end = stream->current == stream->count;
-    results->blocks_examined = stream->query.search.blocks_examined;
-    results->points_examined = stream->query.search.points_examined;
+    const search *search = &stream->query.search;
+    results_report(results, search,
+                   stream->nearest ? promise_for(search->ground, &stream->query.reach, 0)
+                                   : promise_of_regions(&stream->regions));
     return ZNEAR_OK;
 }
 

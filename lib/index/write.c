@@ -1,6 +1,8 @@
 /* Writes as wholes: a batch takes effect entirely or not at all. */
 #include "index/admit.h"
 #include "index/apply.h"
+#include "index/rebuild.h"
+#include "index/renewal.h"
 
 static znear_status apply_batch(znear_view *view, const znear_batch *batch, int64_t now, znear_outcome *outcome) {
     uint8_t *fates = outcome->fates;
@@ -25,25 +27,20 @@ static znear_status apply_in_transaction(znear_view *live, const znear_batch *ba
         heap_commit(&store->ground.heap);
     } else {
         heap_abort(&store->ground.heap);
-        store->kind->revert(store->structure, &before.roots);
+        store->writer->revert(store->structure, &before.roots);
         before.row_text_bytes = live->row_text_bytes; /* It follows the store's maxima, which stay. */
         *live = before;
     }
     return status;
 }
 
-static void replace_store(znear_view *live, const znear_view *rebuilt) {
-    store_abandon(live->store);
-    *live = *rebuilt;
-}
-
 static znear_status apply_in_new_store(znear_view *live, const schema *wider, const znear_batch *batch, int64_t now,
                                        znear_outcome *outcome) {
     znear_view rebuilt;
-    TRY(view_rebuild(live, wider, now, &rebuilt));
+    TRY(view_rebuild(live, wider, live->store->ground.training, now, &rebuilt));
     znear_status status = apply_batch(&rebuilt, batch, now, outcome);
     if (status == ZNEAR_OK)
-        replace_store(live, &rebuilt);
+        replace_store(live->index, &rebuilt);
     else
         store_release(rebuilt.store);
     return status;
@@ -62,6 +59,8 @@ static znear_status write_under(znear_view *live, const schema *schema, const zn
 
     size_t reclaimed = 0;
     if (expiring) (void)reclaim_expired(live, now, 2 * outcome->applied, &reclaimed); /* It can wait. */
+    if (view_writer(live)->load != NULL)
+        renewal_tend(live->index, now, !live->index->rebuilds_in_tidy, 2 * outcome->applied + 16, &reclaimed);
     return ZNEAR_OK;
 }
 
@@ -134,31 +133,6 @@ void znear_prefetch(znear_index *index, const znear_change *const *changes, size
     }
     for (int stage = 0; stage < PREFETCH_STAGES; stage++)
         for (size_t row = 0; row < rows; row++)
-            store->kind->prefetch(store->structure, hashes[row], points[row], stage);
+            store->writer->prefetch(store->structure, hashes[row], points[row], stage);
     pthread_mutex_unlock(&index->lock);
-}
-
-/* The deletes that made the holes pay for the copy. */
-static znear_status shrink_if_hollow(znear_view *live, int64_t now) {
-    enum { WORTH_SHRINKING = 16 << 20 };
-
-    const heap *heap = &live->store->ground.heap;
-    if (heap->reserved < 4 * heap->used + WORTH_SHRINKING) return ZNEAR_OK;
-    znear_view rebuilt;
-    TRY(view_rebuild(live, view_schema(live), now, &rebuilt));
-    replace_store(live, &rebuilt);
-    return ZNEAR_OK;
-}
-
-znear_status znear_tidy(znear_index *index, int64_t now, size_t most, size_t *reclaimed) {
-    znear_view *live = &index->live;
-    size_t count = 0;
-    pthread_mutex_lock(&index->lock);
-    heap_collect(&live->store->ground.heap);
-    now = store_time(live->store, now);
-    znear_status status = reclaim_expired(live, now, most, &count);
-    if (status == ZNEAR_OK && count == 0) status = shrink_if_hollow(live, now);
-    pthread_mutex_unlock(&index->lock);
-    if (reclaimed != NULL) *reclaimed = count;
-    return status;
 }

@@ -1,6 +1,7 @@
 #include "kernels/kernels.h"
 
 #include "kernels/measure.h"
+#include "kernels/singles.h"
 #include "records/summary.h"
 
 INLINE void keys_shaped(shape shape, const double *points, size_t stride, int count, double *keys) {
@@ -25,15 +26,24 @@ INLINE void measure_rows_shaped(shape shape, double p, const probe *from, const 
     measure(shape.metric, shape.width, p, from, points, count, distances);
 }
 
+static void measure_points(const space *space, const probe *from, const double *const *points, int count,
+                           double *distances) {
+    if (space->single)
+        measure_singles(space, from->vector, points, count, distances);
+    else
+        measure(space->metric, space->width, space->p, from, points, count, distances);
+}
+
 static void measure_rows(const space *space, const probe *from, const double *rows, int count, double *distances) {
+    if (space->single) {
+        const double *points[PAGE_SLOTS];
+        for (ptrdiff_t slot = 0; slot < count; slot++) points[slot] = rows + slot * ((space->width + 1) / 2 + 1);
+        measure_points(space, from, points, count, distances);
+        return;
+    }
 #define CALL(name) measure_rows_shaped(SHAPE_##name(space), space->p, from, rows, count, distances)
     WITH_SHAPE(space, CALL);
 #undef CALL
-}
-
-static void measure_points(const space *space, const probe *from, const double *const *points, int count,
-                           double *distances) {
-    measure(space->metric, space->width, space->p, from, points, count, distances);
 }
 
 static uint32_t between(const cell *cells, int count, cell low, cell high) {

@@ -1,12 +1,9 @@
-/* Keys and reported distances, for every metric. This is the one place that defines them. */
+/* Keys and reported distances of points stored as doubles. This is the one place that defines them. */
 #pragma once
 
 #include "kernels/sphere.h"
 #include "records/page.h"
 #include "space/space.h"
-
-/* Sums of squares below this may have lost bits to underflow. Coordinates are bounded, so none overflows. */
-static const double LEAST_SAFE_SQUARE = 0x1p-960;
 
 INLINE double sum_of_squares(int width, const double *a, const double *b, double scale) {
     double sum = 0;

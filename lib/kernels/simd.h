@@ -16,6 +16,7 @@ enum { FLOATS = VECTOR_BYTES / 4, DOUBLES = VECTOR_BYTES / 8 };
 
 /* They may be read from and written to any array of their elements. */
 typedef float floats __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
+typedef float half_floats __attribute__((vector_size(VECTOR_BYTES / 2), aligned(4), may_alias));
 typedef int32_t ints __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
 typedef double doubles __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_alias));
 typedef int64_t longs __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_alias));
@@ -24,13 +25,14 @@ typedef int64_t longs __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_
  *
  *   floats_min, floats_max, ints_min, doubles_min, doubles_max, doubles_sqrt
  *   floats_muladd(a, b, c)       a * b + c, fused or not: only for bounds, never for a reported distance
- *   floats_of_codes(codes)       converts int16s
- *   floats_at_most(a, b)         a bit for each lane where a <= b; likewise doubles_below and longs_at_most
- *   floats_keep(v, bits, other)  v where the bit is set, else `other`
- *   floats_shift_in(before, v)   v moved up a lane, with the last lane of `before` entering
- *   ints_least(v)                the least lane, in every lane
+ *   floats_of_codes(codes)       converts int16s; likewise doubles_of_floats
+ *   floats_at_most(a, b)         a bit for each lane where a <= b; likewise doubles_below, ints_at_most and
+ * longs_at_most floats_keep(v, bits, other)  v where the bit is set, else `other` floats_shift_in(before, v)   v moved
+ * up a lane, with the last lane of `before` entering ints_least(v)                the least lane, in every lane
  *   floats_permute(v, lanes)     v[lanes[0]], v[lanes[1]], ...; out-of-range numbers wrap
- *   ints_compress(to, v, bits)   stores the chosen lanes side by side, and may scribble on a vector's worth */
+ *   ints_compress(to, v, bits)   stores the chosen lanes side by side, and may scribble on a vector's worth
+ *   ints_dot4(sum, a, b)         adds the dot product of each lane's four bytes: those of a are signed plus 128, those
+ * of b signed, and none is -128. DOT4_BIAS times the sum of b's is added too */
 #if defined(__AVX512F__)
 #include "kernels/simd_avx512.h"
 #elif defined(__AVX2__)

@@ -35,6 +35,10 @@ INLINE floats floats_of_codes(const int16_t *codes) {
     return _mm256_cvtepi32_ps(_mm256_cvtepi16_epi32(_mm_loadu_si128((const __m128i *)codes)));
 }
 
+INLINE doubles doubles_of_floats(const float *values) {
+    return _mm256_cvtps_pd(_mm_loadu_ps(values));
+}
+
 INLINE uint32_t floats_at_most(floats a, floats b) {
     return (uint32_t)_mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ));
 }
@@ -70,4 +74,17 @@ INLINE void ints_compress(void *to, ints v, uint32_t bits) {
     uint32_t nibbles = _pext_u32(0x76543210, _pdep_u32(bits, 0x11111111) * 15);
     ints lanes = (int32_t)nibbles >> (ints){0, 4, 8, 12, 16, 20, 24, 28};
     _mm256_storeu_si256(to, _mm256_permutevar8x32_epi32((__m256i)v, (__m256i)lanes));
+}
+
+INLINE uint32_t ints_at_most(ints a, ints b) {
+    return (uint32_t)_mm256_movemask_ps((__m256)(a > b)) ^ 255;
+}
+
+enum { DOT4_BIAS = 0 };
+
+/* With b's signs moved onto a, pairs of products fit 16 bits. */
+INLINE ints ints_dot4(ints sum, ints a, ints b) {
+    __m256i signed_a = _mm256_xor_si256((__m256i)a, _mm256_set1_epi8(-128));
+    __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)b), _mm256_sign_epi8(signed_a, (__m256i)b));
+    return sum + (ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
 }

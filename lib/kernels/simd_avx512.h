@@ -35,6 +35,10 @@ INLINE floats floats_of_codes(const int16_t *codes) {
     return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i *)codes)));
 }
 
+INLINE doubles doubles_of_floats(const float *values) {
+    return _mm512_cvtps_pd(_mm256_loadu_ps(values));
+}
+
 INLINE uint32_t floats_at_most(floats a, floats b) {
     return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ);
 }
@@ -69,4 +73,16 @@ INLINE ints ints_least(ints v) {
 
 INLINE void ints_compress(void *to, ints v, uint32_t bits) {
     _mm512_storeu_si512(to, _mm512_maskz_compress_epi32((__mmask16)bits, (__m512i)v));
+}
+
+INLINE uint32_t ints_at_most(ints a, ints b) {
+    return _mm512_cmple_epi32_mask((__m512i)a, (__m512i)b);
+}
+
+enum { DOT4_BIAS = 128 };
+
+/* Needs VNNI, which some processors with AVX-512 lack; as assembly it cannot spread to other code. */
+INLINE ints ints_dot4(ints sum, ints a, ints b) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
+    return sum;
 }

@@ -37,6 +37,10 @@ INLINE floats floats_of_codes(const int16_t *codes) {
     return __builtin_convertvector(((ints){codes[0], codes[1], codes[2], codes[3]}), floats);
 }
 
+INLINE doubles doubles_of_floats(const float *values) {
+    return __builtin_convertvector(*(const half_floats *)values, doubles);
+}
+
 INLINE uint32_t floats_at_most(floats a, floats b) {
     ints bits = (a <= b) & (ints){1, 2, 4, 8};
     bits |= __builtin_shufflevector(bits, bits, 2, 3, 0, 1);
@@ -71,4 +75,19 @@ INLINE ints ints_least(ints v) {
 
 INLINE void ints_compress(void *to, ints v, uint32_t bits) {
     for (size_t i = 0, kept = 0; i < FLOATS; kept += bits >> i++ & 1) memcpy((int32_t *)to + kept, &(int32_t){v[i]}, 4);
+}
+
+INLINE uint32_t ints_at_most(ints a, ints b) {
+    return floats_at_most((floats)((a > b) & 0x3f800000), (floats){0});
+}
+
+enum { DOT4_BIAS = 0 };
+
+/* Even and odd bytes are multiplied as 16-bit numbers, in which two products still fit. */
+INLINE ints ints_dot4(ints sum, ints a, ints b) {
+    typedef int16_t shorts __attribute__((vector_size(VECTOR_BYTES)));
+    shorts even_a = ((shorts)a & 255) - 128, odd_a = ((shorts)a >> 8 & 255) - 128;
+    shorts even_b = (((shorts)b & 255) ^ 128) - 128, odd_b = (shorts)b >> 8;
+    ints pairs = (ints)(even_a * even_b + odd_a * odd_b);
+    return sum + (((pairs & 65535) ^ 32768) - 32768) + (pairs >> 16);
 }

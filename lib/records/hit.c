@@ -2,20 +2,10 @@
 
 enum { INSERTION_SORT_MAX = 32 };
 
-static int compare_ids(const schema *schema, point_ref a, point_ref b) {
-    const cell *x = ref_id(a, schema->width), *y = ref_id(b, schema->width);
-    if (schema->text_ids) return text_compare(cell_text(x), cell_text(y));
-    return ((uint64_t)*x > (uint64_t)*y) - ((uint64_t)*x < (uint64_t)*y);
-}
-
 static int compare_hits(const void *left, const void *right, void *schema) {
     const hit *a = left, *b = right;
     if (a->distance != b->distance) return a->distance < b->distance ? -1 : 1;
-    return compare_ids(schema, a->ref, b->ref);
-}
-
-INLINE bool hit_before(const schema *schema, hit a, hit b) {
-    return a.distance < b.distance || (UNLIKELY(a.distance == b.distance) && compare_ids(schema, a.ref, b.ref) < 0);
+    return hit_compare_ids(schema, *a, *b);
 }
 
 static void insertion_sort(const schema *schema, hit *hits, size_t count) {

@@ -7,8 +7,9 @@
 
 #include "records/cell.h"
 #include "records/schema.h"
+#include "space/space.h"
 
-enum { PAGE_SLOTS = 32, MAX_WIDTH = MAX_DIMS + 1 /* a posting is a value and then a point */ };
+enum { PAGE_SLOTS = 32, MAX_WIDTH = ZNEAR_MAX_DIMENSION / 2 };
 
 typedef struct page page; /* aligned to a cache line */
 
@@ -75,10 +76,33 @@ INLINE const cell *ref_cell(const schema *schema, point_ref ref, int column) {
 /* One point, outside any page. Only the schema's share of each array is set. */
 typedef struct record {
     cell id;
-    double point[MAX_WIDTH];
+    double point[MAX_WIDTH]; /* as in a page */
     bool present[MAX_COLUMNS];
     cell cells[MAX_COLUMNS];
 } record;
+
+/* From a point as callers give it to a row's words, and back. */
+INLINE void point_pack(const schema *schema, const double *point, double *row) {
+    if (UNLIKELY(schema->single)) {
+        row[schema->width - 1] = 0;
+        for (int axis = 0; axis < schema->dimension; axis++) ((single *)row)[axis] = (float)point[axis];
+    } else {
+        for (int axis = 0; axis < schema->width; axis++) row[axis] = point[axis];
+    }
+}
+
+INLINE void point_unpack(const schema *schema, const double *row, double *point) {
+    if (UNLIKELY(schema->single))
+        for (int axis = 0; axis < schema->dimension; axis++) point[axis] = ((const single *)row)[axis];
+    else
+        for (int axis = 0; axis < schema->width; axis++) point[axis] = row[axis];
+}
+
+/* INT64_MAX for never. */
+INLINE cell record_expiry(const schema *schema, const record *record) {
+    int column = schema_expiry_column(schema);
+    return schema->expiring && record->present[column] ? record->cells[column] : INT64_MAX;
+}
 
 void page_clear(const schema *schema, page *page);
 void page_write(const schema *schema, page *page, int slot, const record *record);

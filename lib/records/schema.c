@@ -27,7 +27,10 @@ static znear_status append_field(schema *schema, znear_field field) {
 }
 
 znear_status schema_copy(schema *copy, const schema *original) {
-    *copy = (schema){.width = original->width, .text_ids = original->text_ids};
+    *copy = (schema){.dimension = original->dimension,
+                     .width = original->width,
+                     .single = original->single,
+                     .text_ids = original->text_ids};
     if (original->expiring) schema_add_expiry(copy);
     for (int i = 0; i < original->field_count; i++) TRY(append_field(copy, original->fields[i]));
     return ZNEAR_OK;

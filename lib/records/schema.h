@@ -7,7 +7,9 @@
 enum { MAX_COLUMNS = ZNEAR_MAX_FIELDS + 1, NO_COLUMN = -1 };
 
 typedef struct schema {
-    int width; /* coordinates in a point */
+    int dimension; /* coordinates in a point */
+    int width;     /* the 8-byte words that they take */
+    bool single;   /* they are floats */
     bool text_ids, expiring;
     int field_count, column_count;
     znear_field *fields; /* owned, with their names */

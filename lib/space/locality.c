@@ -5,7 +5,7 @@ enum { SAMPLE = 128, TRIMMED = 2, DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS, MAX
 /* Maps points to short Morton codes. */
 typedef struct grid {
     int width, axis_bits;
-    double origin[MAX_DIMS], scale;
+    double origin[LOCALITY_MAX_WIDTH], scale;
     uint32_t spread[256]; /* a byte with its bits set `width` apart */
 } grid;
 

@@ -3,8 +3,12 @@
 
 #include "base/base.h"
 
-/* Fewer points than this gain less than sorting them costs. */
-enum { LOCALITY_MIN_POINTS = 512 };
+/* Fewer points than this, or wider ones, gain less than sorting them costs. */
+enum { LOCALITY_MIN_POINTS = 512, LOCALITY_MAX_WIDTH = 16 };
+
+INLINE bool locality_pays(int width, size_t count) {
+    return count >= LOCALITY_MIN_POINTS && width <= LOCALITY_MAX_WIDTH;
+}
 
 /* Whether most points already lie near the one before them, as those of a snapshot or a scan do. */
 bool locality_is_good(const double *points, int width, size_t count);

@@ -55,7 +55,7 @@ int order_cut_box(int dims, const double *low, const double *high, boundary *cut
     /* Later axes rank below the decider, so their bit at this level is free too. */
     for (int axis = 0; axis < dims; axis++) cut->key[axis] = cell_start(high[axis], level + (axis > decider));
     cut->tie = 0;
-    cut->height = (uint16_t)(TIE_HEIGHTS + level * MAX_DIMS - decider);
+    cut->height = (uint32_t)(TIE_HEIGHTS + level * MAX_DIMS - decider);
     return decider;
 }
 
@@ -64,7 +64,7 @@ static uint32_t cut_ties(const uint64_t *ties, int count, boundary *cut) {
     for (int i = 0; i < count; i++) low = MIN(low, ties[i]), high = MAX(high, ties[i]);
     int place = top_bit(low ^ high);
     cut->tie = high >> place << place;
-    cut->height = (uint16_t)place;
+    cut->height = (uint32_t)place;
     uint32_t past = 0;
     for (int i = 0; i < count; i++) past |= (uint32_t)(ties[i] >= cut->tie) << i;
     return past;

@@ -12,7 +12,7 @@
 typedef struct boundary {
     double key[MAX_DIMS];
     uint64_t tie;
-    uint16_t height; /* greater for the boundary between larger cells */
+    uint32_t height; /* greater for the boundary between larger cells */
 } boundary;
 
 /* Whether (a, a_tie) comes before (b, b_tie). The kernels hold the vector form; this one is the definition. */

@@ -75,8 +75,7 @@ void region_init(region *region, const space *space, const znear_regions *region
     if (regions->shape == ZNEAR_BALL) {
         init_ball(region, space, regions->centres + at, regions->radii[which], regions->eps);
     } else if (regions->shape == ZNEAR_BOX) {
-        memcpy(region->low, regions->lows + at, space->width * sizeof(double));
-        memcpy(region->high, regions->highs + at, space->width * sizeof(double));
+        region->low = regions->lows + at, region->high = regions->highs + at;
         region->margin = box_margin(region, space->width, regions->eps);
         if (space->metric == ZNEAR_GEO) init_geo_box(region);
     }
@@ -122,7 +121,15 @@ static bool geo_box_holds(const region *box, double latitude, double longitude) 
     return west <= east ? longitude >= west && longitude <= east : longitude >= west || longitude <= east;
 }
 
+/* The corners are rounded as the points were, so a point that was put on an edge is still on it. */
+static bool single_box_holds(const region *box, int width, const single *point) {
+    for (int axis = 0; axis < width; axis++)
+        if (point[axis] < (float)box->low[axis] || point[axis] > (float)box->high[axis]) return false;
+    return true;
+}
+
 bool region_box_holds(const region *box, const space *space, const double *point) {
+    if (space->single) return single_box_holds(box, space->width, (const single *)point);
     if (space->metric == ZNEAR_GEO) return geo_box_holds(box, point[0], point[1]);
     bool holds = true;
     for (int axis = 0; axis < space->dims; axis++)

@@ -15,7 +15,7 @@ typedef struct region {
     double skip_beyond, take_within; /* gaps from the centre */
 
     /* A box. With eps, margin is positive. */
-    double low[MAX_DIMS], high[MAX_DIMS];
+    const double *low, *high;
     double margin;
 
     /* A geo box among unit vectors: a slab in z, and a wedge between two planes through the poles. */
@@ -30,10 +30,10 @@ INLINE size_t regions_count(const znear_regions *regions) {
 
 znear_status regions_check(const space *space, const znear_regions *regions);
 
-/* Prepares one of the checked `regions`. */
+/* Prepares one of the checked `regions`, whose arrays it borrows. */
 void region_init(region *region, const space *space, const znear_regions *regions, size_t which);
 
-/* These three ignore `outside`. */
+/* These ignore `outside`. */
 
 INLINE overlap region_ball_overlap(const region *ball, double near_gap, double far_gap) {
     return near_gap > ball->skip_beyond ? OVERLAP_NONE : far_gap < ball->take_within ? OVERLAP_ALL : OVERLAP_PART;
@@ -41,4 +41,5 @@ INLINE overlap region_ball_overlap(const region *ball, double near_gap, double f
 
 overlap region_box_overlap(const region *box, const space *space, const double *key_low, const double *key_high);
 
+/* `point` is as it lies in a page. */
 bool region_box_holds(const region *box, const space *space, const double *point);

@@ -1,5 +1,7 @@
 #include "space/space.h"
 
+#include <float.h>
+
 #include "kernels/kernels.h"
 
 /* Far more than the relative error of any distance or gap, and far less than matters to pruning. */
@@ -15,11 +17,10 @@ static void bound_minkowski(space *space) {
     space->above = MAX(ratio, 1);
 }
 
-znear_status space_init(space *space, const znear_config *config) {
-    int width = config->metric == ZNEAR_GEO && config->dimension == 0 ? 2 : config->dimension;
-    if (width < 1 || width > MAX_DIMS)
-        return FAIL(width < 1 ? ZNEAR_EINVAL : ZNEAR_ELIMIT, "the dimension must be 1 to %d, not %d", MAX_DIMS, width);
-    *space = (struct space){.metric = config->metric, .width = width, .dims = width, .below = 1, .above = 1};
+znear_status space_init(space *space, const znear_config *config, bool single) {
+    int width = config->dimension;
+    *space = (struct space){
+        .metric = config->metric, .width = width, .dims = width, .below = 1, .above = 1, .single = single};
     switch (config->metric) {
     case ZNEAR_L2: break;
     case ZNEAR_L1: space->norm = NORM_L1; break;
@@ -35,10 +36,14 @@ znear_status space_init(space *space, const znear_config *config) {
         space->dims = 3;
         space->fuzz = 1e-14;
         break;
-    case ZNEAR_COSINE: space->fuzz = 1e-14; break;
+    case ZNEAR_COSINE: space->fuzz = single ? 1e-6 : 2e-14; break; /* Singles take a cosine from a dot product. */
     default: return FAIL(ZNEAR_EINVAL, "there is no metric %d", (int)config->metric);
     }
     return kernels_select(&space->kernels);
+}
+
+static double largest_coordinate(const space *space) {
+    return space->single ? FLT_MAX : ZNEAR_MAX_COORDINATE;
 }
 
 znear_status space_check_point(const space *space, const double *point) {
@@ -49,9 +54,10 @@ znear_status space_check_point(const space *space, const double *point) {
     }
     bool zero = true;
     for (int axis = 0; axis < space->width; axis++) {
-        if (!(fabs(point[axis]) <= ZNEAR_MAX_COORDINATE))
-            return FAIL(ZNEAR_EINVAL, "coordinate %d is %g, not a finite number within ±1e150", axis, point[axis]);
-        zero &= point[axis] == 0;
+        if (!(fabs(point[axis]) <= largest_coordinate(space)))
+            return FAIL(ZNEAR_EINVAL, "coordinate %d is %g, not a finite number within ±%s", axis, point[axis],
+                        space->single ? "3.4e38, as this kind stores floats" : "1e150");
+        zero &= (space->single ? (float)point[axis] : point[axis]) == 0;
     }
     if (space->metric == ZNEAR_COSINE && zero) return FAIL(ZNEAR_EINVAL, "a zero vector has no cosine distance");
     return ZNEAR_OK;
@@ -61,7 +67,7 @@ znear_status space_check_points(const space *space, const double *points, size_t
                                 size_t first) {
     if (points == NULL && count > 0) return FAIL(ZNEAR_EINVAL, "%s %zu has no coordinates", noun, first);
     bool plain = space->metric != ZNEAR_GEO && space->metric != ZNEAR_COSINE; /* Then one pass clears them all. */
-    for (size_t i = 0; plain && i < count * space->width; i++) plain = fabs(points[i]) <= ZNEAR_MAX_COORDINATE;
+    for (size_t i = 0; plain && i < count * space->width; i++) plain = fabs(points[i]) <= largest_coordinate(space);
     for (size_t i = 0; !plain && i < count; i++) {
         if (space_check_point(space, points + i * space->width) == ZNEAR_OK) continue;
         locate_error(noun, first + i);
@@ -72,10 +78,13 @@ znear_status space_check_points(const space *space, const double *points, size_t
 
 void space_keys(const space *space, const double *points, size_t stride, int count, double *keys) {
     space->kernels->keys(space, points, stride, count, keys);
+    if (UNLIKELY(space->shift != 0))
+        for (int i = 0; i < count * space->dims; i++) keys[i] += space->shift;
 }
 
 void space_probe(const space *space, const double *point, probe *probe) {
-    space->kernels->probe(space, point, probe);
+    probe->vector = point;
+    if (!space->single) space->kernels->probe(space, point, probe);
 }
 
 double space_distance(const space *space, const probe *from, const double *point) {
@@ -117,4 +126,12 @@ double space_gap_tolerance(const space *space, double eps) {
     case ZNEAR_COSINE: return sqrt(1 + eps);
     default: return 1 + eps;
     }
+}
+
+double space_box_reach(const space *space, const double *key, const double *low, const double *high) {
+    double corner[MAX_DIMS];
+    for (int axis = 0; axis < space->dims; axis++)
+        corner[axis] = key[axis] - low[axis] > high[axis] - key[axis] ? low[axis] : high[axis];
+    double gap = space_box_gap(space, key, corner, corner);
+    return gap * gap < 2 * LEAST_SAFE_SQUARE ? gap * space->dims : gap;
 }

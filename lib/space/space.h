@@ -3,10 +3,18 @@
  * Each point has a key: its image in a space where a plain norm ranks neighbours as the metric does. Geo and cosine
  * keys are unit vectors; elsewhere a point is its own key. Structures order, box and prune keys, and call the norm of
  * a difference of keys a gap. Answers are ranked only by the reported distance, which is computed from the points.
- * The conversions between the two round so that pruning by gap never loses an answer. */
+ * The conversions between the two round so that pruning by gap never loses an answer.
+ *
+ * A space of singles stores floats, up to thousands to a point. It has the same gaps, but its keys are never stored. */
 #pragma once
 
 #include "base/base.h"
+
+/* A coordinate in a space of singles. Pages hold two in each of their 8-byte words. */
+typedef float single __attribute__((may_alias));
+
+/* Sums of squares below this may have lost bits to underflow. Coordinates are bounded, so none overflows. */
+static const double LEAST_SAFE_SQUARE = 0x1p-960;
 
 typedef enum norm { NORM_L2, NORM_L1, NORM_LINF } norm;
 
@@ -18,6 +26,8 @@ typedef struct space {
     norm norm;
     double below, above; /* Minkowski distances lie between these multiples of the gap; both 1 otherwise */
     double fuzz;         /* the rounding error of a gap between computed keys */
+    bool single;
+    double shift; /* added to every coordinate of a stored key */
     const struct kernels *kernels;
 } space;
 
@@ -26,9 +36,10 @@ typedef struct probe {
     double point[MAX_DIMS];
     double key[MAX_DIMS];
     double cos_latitude;
+    const double *vector; /* in a space of singles, just this is set: the point, borrowed and not yet rounded */
 } probe;
 
-znear_status space_init(space *space, const znear_config *config);
+znear_status space_init(space *space, const znear_config *config, bool single);
 
 /* Refuses a point that the metric cannot take. */
 znear_status space_check_point(const space *space, const double *point);
@@ -41,7 +52,7 @@ void space_keys(const space *space, const double *points, size_t stride, int cou
 
 void space_probe(const space *space, const double *point, probe *probe);
 
-/* The reported distance. */
+/* The reported distance to a point as it lies in a page. */
 double space_distance(const space *space, const probe *from, const double *point);
 
 /* No point at least `gap` away is reported nearer than this. */
@@ -55,3 +66,19 @@ double space_inner_gap(const space *space, double distance);
 
 /* How much nearer in gap a block must promise to be before a search with this `eps` needs to open it. */
 double space_gap_tolerance(const space *space, double eps);
+
+/* At most the gap from a key to any key in a box, whose sides may be infinite. */
+INLINE double space_box_gap(const space *space, const double *key, const double *low, const double *high) {
+    double total = 0, largest = 0;
+    for (int axis = 0; axis < space->dims; axis++) {
+        double side = MAX(low[axis] - key[axis], key[axis] - high[axis]);
+        side = MAX(side, 0);
+        total += space->norm == NORM_L2 ? side * side : side;
+        largest = MAX(largest, side);
+    }
+    if (space->norm == NORM_L2) return total < LEAST_SAFE_SQUARE ? largest : sqrt(total);
+    return space->norm == NORM_L1 ? total : largest;
+}
+
+/* At least the gap to every key in it. */
+double space_box_reach(const space *space, const double *key, const double *low, const double *high);

@@ -33,7 +33,7 @@ static bool is_plain(const Znear__Nearest *query) {
         return false;
     size_t size = points->n_coordinates;
     return size == 0 ? points->n_lat == 1 && points->n_lon == 1
-                     : size <= ZNEAR_MAX_DIMENSION && points->n_lat + points->n_lon == 0 &&
+                     : size <= CONVOY_DIMENSION && points->n_lat + points->n_lon == 0 &&
                            (points->dimension == 0 || points->dimension == size);
 }
 

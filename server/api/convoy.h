@@ -4,7 +4,7 @@
 
 #include "api/reply.h"
 
-enum { CONVOY_SIZE = 32 };
+enum { CONVOY_SIZE = 32, CONVOY_DIMENSION = 16 };
 
 typedef struct convoy {
     Znear__Request request; /* the leader's, with all the points */
@@ -13,7 +13,7 @@ typedef struct convoy {
     size_t count;
     size_t bytes_behind; /* of the frames after the leader's */
     uint64_t ids[CONVOY_SIZE];
-    double values[CONVOY_SIZE * ZNEAR_MAX_DIMENSION];
+    double values[CONVOY_SIZE * CONVOY_DIMENSION];
 } convoy;
 
 /* Looks at the input behind a `nearest` request. False if none of it can join. */

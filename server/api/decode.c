@@ -166,7 +166,11 @@ bool decode_config(decoder *decoder, const Znear__Config *given, znear_config *c
         .dimension = (int)MIN(given->dimension, (uint32_t)INT32_MAX),
         .metric = (znear_metric)given->metric,
         .p = given->p,
-        .kind = *kind != '\0' ? kind : "morton", /* The log says which, so that a later default changes nothing. */
+        .kind = *kind != '\0'
+                    ? kind
+                    : znear_default_kind((int)MIN(
+                          given->dimension,
+                          (uint32_t)INT32_MAX)), /* The log says which, so that a later default changes nothing. */
         .text_ids = given->text_ids,
         .fields = fields,
         .field_count = given->n_fields,

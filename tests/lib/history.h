@@ -17,6 +17,10 @@ typedef struct history {
     randomness random;
     size_t drawn; /* points */
     bool expiring;
+    const char *kind;
+    bool single;        /* the kind stores floats */
+    double diagram_eps; /* of a voronoi */
+    size_t own_answers; /* queries that the kind's own structure answered */
     open_stream streams[2];
     znear_results results;
     znear_status (*write)(znear_index *index, const znear_batch *batch, znear_outcome *outcome); /* znear_write */
@@ -28,6 +32,9 @@ typedef struct history_plan {
     size_t size;
     uint64_t seed;
     bool text_ids, fields, indexed, expiring;
+    const char *kind; /* NULL for morton */
+    znear_tuning tuning;
+    bool rebuilds_in_tidy;
 } history_plan;
 
 /* The history must stay where it is, since the index reads its clock. */
@@ -40,10 +47,13 @@ znear_status history_write(history *history, size_t rows);
 
 void history_draw_point(history *history, double *point);
 
+/* Makes a point one that the index stores exactly. */
+void history_fit_point(const history *history, double *point);
+
 /* Random regions around stored points, and whether the oracle puts a point in one. */
 typedef struct drawn_regions {
     znear_regions regions;
-    double first[2 * ZNEAR_MAX_DIMENSION], second[2 * ZNEAR_MAX_DIMENSION];
+    double first[2 * MODEL_DIMS], second[2 * MODEL_DIMS];
 } drawn_regions;
 
 typedef enum membership { SURELY_OUT, EITHER_WAY, SURELY_IN } membership;
@@ -58,3 +68,12 @@ void history_check_get(history *history);
 
 /* Opens, reads a little of, or finishes one of the streams. */
 void history_tend_stream(history *history, open_stream *open, bool finish);
+
+/* A whole history, with checks of every sort after each step. Returns its own_answers. */
+size_t run_history(const history_plan *plan, int steps, const char *kernel);
+
+/* With random traits. ZNEAR_SEED picks other ones. */
+history_plan plan_for(oracle_space space, scatter scatter, size_t size, uint64_t number);
+
+/* Forces a kernel, and skips the test if the processor lacks it. */
+const char *use_kernel(const char *kernel);

@@ -4,11 +4,11 @@ static const znear_select EVERYTHING = {.points = true, .expiry = true, .all_fie
 
 /* The true answer to one query, and how much of it the engine has given. */
 typedef struct ranking {
-    double eps, within;
+    double factor, within; /* by which an answer may be too far; infinite if there is no promise */
     long double *by_point; /* negative for one that does not match, or has been given */
     long double *sorted;
     size_t matches, given;
-    bool sorts; /* the answers must come in order even with eps */
+    bool sorts; /* the answers must come in order, exact or not */
     double last_distance;
     size_t last;
 } ranking;
@@ -17,16 +17,35 @@ static int compare_distances(const void *a, const void *b) {
     return (*(const long double *)a > *(const long double *)b) - (*(const long double *)a < *(const long double *)b);
 }
 
-static ranking *ranking_new(const model *model, const bool *passes, const znear_query *query, const double *from) {
+/* The most that the manual allows. A stream has a k of 0. */
+static double allowed_factor(const history *history, const znear_query *query) {
+    const oracle_space *space = &history->model.space;
+    if (query->paged || query->recall == 1) return 1;
+    if (query->recall > 0 || query->checks > 0) return history->single ? INFINITY : 1;
+    if (query->k == 0) return 1 + query->eps;
+    size_t stored = info_of(history->index).stored, k = query->k < stored ? query->k : stored;
+    if (strcmp(history->kind, "voronoi") == 0 && k <= 1 && query->eps == 0) return 1 + history->diagram_eps;
+    if (strcmp(history->kind, "shifted") != 0 || query->eps > 0 || k > 64) return 1 + query->eps;
+    int d = space->metric == ZNEAR_GEO ? 3 : space->dimension, m = d % 2 == 0 ? d + 1 : d + 2;
+    double p = space->metric == ZNEAR_L1          ? 1
+               : space->metric == ZNEAR_LINF      ? INFINITY
+               : space->metric == ZNEAR_MINKOWSKI ? space->p
+                                                  : 2;
+    double factor = (k <= 1 ? 2 : 4) * m * pow(d, 1 / p) * 1.0005;
+    return space->metric == ZNEAR_GEO ? factor * M_PI / 2 : space->metric == ZNEAR_COSINE ? factor * factor : factor;
+}
+
+static ranking *ranking_new(const history *history, const model *model, const bool *passes, const znear_query *query,
+                            const double *from) {
     ranking *made = malloc(sizeof *made);
-    *made = (ranking){query->eps, query->capped ? query->within : INFINITY, calloc(model->size, sizeof(long double)),
-                      calloc(model->size, sizeof(long double))};
+    *made = (ranking){allowed_factor(history, query), query->capped ? query->within : INFINITY,
+                      calloc(model->size, sizeof(long double)), calloc(model->size, sizeof(long double))};
     for (size_t i = 0; i < model->size; i++) {
         made->by_point[i] = passes[i] ? oracle_distance(&model->space, from, model->points[i].at) : -1;
         if (passes[i]) made->sorted[made->matches++] = made->by_point[i];
     }
     qsort(made->sorted, made->matches, sizeof(long double), compare_distances);
-    made->sorts = query->eps == 0 || query->k > 0;
+    made->sorts = made->factor == 1 || query->k > 0;
     return made;
 }
 
@@ -41,7 +60,11 @@ static void ranking_take(ranking *ranking, const model *model, const znear_resul
     expect(truth >= 0, "point %zu does not match, or came twice", which);
     expect(fabsl(reported - truth) <= slack, "point %zu is %.20Lg away, not %.17g", which, truth, reported);
     expect(reported <= ranking->within, "point %zu is past the cap", which);
-    expect(truth <= (ranking->sorted[rank] + 2 * slack) * (1 + ranking->eps),
+    double claimed = results->guarantee == ZNEAR_EXACT    ? 1
+                     : results->guarantee == ZNEAR_FACTOR ? results->bound
+                                                          : INFINITY;
+    expect(claimed <= ranking->factor, "the reply claims a factor of %g, not %g", claimed, ranking->factor);
+    expect(isinf(claimed) || truth <= (ranking->sorted[rank] + 2 * slack) * claimed,
            "answer %zu is %.20Lg away, but one is at %.20Lg", rank, truth, ranking->sorted[rank]);
     if (rank > 0 && ranking->sorts)
         expect(reported > ranking->last_distance ||
@@ -64,7 +87,7 @@ static void ranking_exhaust(const ranking *ranking, const model *model) {
 typedef struct question {
     znear_query query;
     model_filter filter;
-    double points[3 * ZNEAR_MAX_DIMENSION];
+    double points[3 * MODEL_DIMS];
     uint64_t except_number;
     znear_text except_text;
 } question;
@@ -79,13 +102,19 @@ static void draw_question(history *history, question *drawn, size_t point_count)
         scatter scatter = one_in(random, 8) ? (enum scatter)random_below(random, SCATTER_COUNT) : history->scatter;
         scatter_point(scatter, &model->space, random, random_below(random, history->drawn + 1),
                       drawn->points + i * dimension);
+        history_fit_point(history, drawn->points + i * dimension);
         if (stored->stored && one_in(random, 3))
             memcpy(drawn->points + i * dimension, stored->at, dimension * sizeof(double));
     }
     model_filter_draw(&drawn->filter, model, random, !one_in(random, model->has_fields ? 2 : 8));
     znear_query *query = &drawn->query;
     *query = (znear_query){.k = ks[random_below(random, COUNT_OF(ks))], .where = model_filter_source(&drawn->filter)};
-    if (one_in(random, 5)) query->eps = one_in(random, 10) ? 1e30 : random_between(random, 0, 2);
+    if (one_in(random, 5))
+        query->eps = one_in(random, 10) ? 1e30 : random_between(random, 0, 2);
+    else if (one_in(random, history->single ? 4 : 20))
+        query->recall = one_in(random, 4) ? 1 : random_between(random, 0.1, 1);
+    else if (one_in(random, history->single ? 6 : 40))
+        query->checks = 1 + random_below(random, model->size / 4);
     if (one_in(random, 2)) query->select = EVERYTHING;
     if (model->points[other].stored && one_in(random, 4))
         query->capped = true,
@@ -135,14 +164,16 @@ void history_check_nearest(history *history) {
     assert_ok(znear_nearest(znear_live(history->index), &asked.query, asked.points, count, results));
     for (size_t i = 0; i < count; i++) {
         ranking *truth =
-            ranking_new(model, asked.filter.passes, &asked.query, asked.points + i * model->space.dimension);
+            ranking_new(history, model, asked.filter.passes, &asked.query, asked.points + i * model->space.dimension);
         assert_true(results->counts[i] <= asked.query.k);
         while (truth->given < results->counts[i]) ranking_take(truth, model, results, row++);
         if (truth->given < asked.query.k) ranking_exhaust(truth, model);
         ranking_free(truth);
     }
     assert_int_equal(row, results->count);
-    if (asked.query.eps == 0) check_against_stream(history, &asked), check_closed(history, &asked);
+    history->own_answers += count - results->exact_path;
+    if (allowed_factor(history, &asked.query) == 1)
+        check_against_stream(history, &asked), check_closed(history, &asked);
     free(asked.filter.passes);
 }
 
@@ -151,8 +182,8 @@ void history_check_pages(history *history) {
     question asked;
     char token[600];
     draw_question(history, &asked, 1);
-    asked.query.eps = 0, asked.query.paged = true;
-    ranking *truth = ranking_new(&history->model, asked.filter.passes, &asked.query, asked.points);
+    asked.query.eps = asked.query.recall = 0, asked.query.checks = 0, asked.query.paged = true;
+    ranking *truth = ranking_new(history, &history->model, asked.filter.passes, &asked.query, asked.points);
     for (int page = 0; page < 6; page++) {
         assert_ok(znear_nearest(znear_live(history->index), &asked.query, asked.points, 1, results));
         assert_true(results->after.size > 0 ? results->count == asked.query.k : results->count > 0 || page == 0);
@@ -175,7 +206,7 @@ void history_tend_stream(history *history, open_stream *open, bool finish) {
         draw_question(history, &asked, 1);
         asked.query.k = 0;
         open->model = model_copy(&history->model);
-        open->ranking = ranking_new(&open->model, asked.filter.passes, &asked.query, asked.points);
+        open->ranking = ranking_new(history, &open->model, asked.filter.passes, &asked.query, asked.points);
         assert_ok(znear_stream_nearest(znear_live(history->index), &asked.query, asked.points, &open->stream));
         free(asked.filter.passes);
     }

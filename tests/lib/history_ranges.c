@@ -20,7 +20,7 @@ void history_draw_regions(history *history, drawn_regions *drawn, bool fuzzy) {
                                one_in(random, 4),
                                fuzzy ? random_between(random, 0, 0.6) : 0};
     for (size_t which = 0; which < regions->count; which++) {
-        double *first = drawn->first + which * space->dimension, other[ZNEAR_MAX_DIMENSION];
+        double *first = drawn->first + which * space->dimension, other[MODEL_DIMS];
         draw_corner(history, first), draw_corner(history, other);
         if (regions->shape == ZNEAR_BALL)
             drawn->second[which] = (double)oracle_distance(space, first, other) * random_between(random, 0, 1.2);
@@ -44,7 +44,7 @@ static membership in_ball(const oracle_space *space, const double *centre, doubl
 /* The engine promises less than this allows: it keeps to the longest side, which no diameter is under. */
 static membership in_box(const oracle_space *space, const double *low, const double *high, double eps,
                          const double *point) {
-    double longest = 0, inner[2][ZNEAR_MAX_DIMENSION], outer[2][ZNEAR_MAX_DIMENSION];
+    double longest = 0, inner[2][MODEL_DIMS], outer[2][MODEL_DIMS];
     for (int axis = 0; axis < space->dimension; axis++) longest = fmax(longest, high[axis] - low[axis]);
     double margin = space->metric == ZNEAR_GEO || eps == 0 || isinf(longest) ? 0 : eps * longest;
     for (int axis = 0; axis < space->dimension; axis++) {

@@ -14,7 +14,15 @@ void history_begin(history *history, const history_plan *plan) {
                                               .fields = fields,
                                               .field_count = plan->fields ? FIELD_COUNT : 0,
                                               .clock = read_fake_clock,
-                                              .clock_context = &history->model.now});
+                                              .clock_context = &history->model.now,
+                                              .kind = plan->kind,
+                                              .tuning = plan->tuning,
+                                              .rebuilds_in_tidy = plan->rebuilds_in_tidy});
+    const char *kind = history->kind = info_of(history->index).config.kind;
+    bool vectors = plan->space.dimension > 16 && (plan->space.metric == ZNEAR_L2 || plan->space.metric == ZNEAR_COSINE);
+    history->single =
+        strcmp(kind, "kmeans") == 0 || strcmp(kind, "forest") == 0 || (strcmp(kind, "auto") == 0 && vectors);
+    history->diagram_eps = plan->tuning.eps != 0 ? plan->tuning.eps : 0.1;
 }
 
 void history_end(history *history) {
@@ -27,6 +35,17 @@ void history_end(history *history) {
 
 void history_draw_point(history *history, double *point) {
     scatter_point(history->scatter, &history->model.space, &history->random, history->drawn++, point);
+    history_fit_point(history, point);
+}
+
+void history_fit_point(const history *history, double *point) {
+    if (!history->single) return;
+    bool zero = true;
+    for (int axis = 0; axis < history->model.space.dimension; axis++) {
+        double x = point[axis], size = fabs(x); /* What floats cannot hold moves to their own extremes. */
+        zero &= (point[axis] = (float)(size > 3e38 ? fmod(x, 3e38) : size < 1e-150 ? x * 1e160 : x)) == 0;
+    }
+    if (zero && history->model.space.metric == ZNEAR_COSINE) point[0] = 1;
 }
 
 typedef struct drawn_row {
@@ -79,6 +98,7 @@ static const double *draw_points(history *history, drawn_change *drawn, size_t c
         if (!old->stored || !one_in(&history->random, 3)) continue;
         for (size_t axis = 0; axis < dimension; axis++)
             points[row * dimension + axis] = old->at[axis] * random_between(&history->random, 0.999, 1);
+        history_fit_point(history, points + row * dimension);
     }
     return points;
 }

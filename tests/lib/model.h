@@ -5,11 +5,13 @@
 
 enum { FIELD_SEATS, FIELD_LOAD, FIELD_TAG, FIELD_COUNT }; /* int, double and text */
 
+enum { MODEL_DIMS = 40 };
+
 extern const char *const field_names[FIELD_COUNT];
 
 typedef struct model_point {
     bool stored;
-    double at[ZNEAR_MAX_DIMENSION];
+    double at[MODEL_DIMS];
     znear_value fields[FIELD_COUNT];
     int64_t expires_at;
 } model_point;

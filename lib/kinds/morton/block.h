@@ -86,7 +86,7 @@ typedef struct node_links {
     block *child[NODE_SIZE];
     uint32_t size[NODE_SIZE];   /* points below */
     uint64_t tie[NODE_SIZE];    /* with node_starts(), where the entry begins; unused for entry 0 */
-    uint16_t height[NODE_SIZE]; /* of that boundary */
+    uint32_t height[NODE_SIZE]; /* of that boundary */
 } ALIGNED node_links;
 
 INLINE float *node_lows(const block *node, int dims, int axis) {

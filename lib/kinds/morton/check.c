@@ -2,9 +2,6 @@
 #include "kinds/morton/leaf.h"
 #include "kinds/morton/node.h"
 
-#define REQUIRE(condition, what)                                                                                       \
-    if (!(condition)) return FAIL(ZNEAR_EINVAL, "broken invariant: %s", what)
-
 /* The stretch of the order that a block covers. NULL stands for either end. */
 typedef struct stretch {
     const boundary *start, *end;
@@ -113,6 +110,6 @@ static znear_status check_block(const list *list, const block *checked, stretch 
 znear_status list_check(const list *list, size_t *count) {
     TRY(check_block(list, list->root, (stretch){NULL, NULL}));
     *count = block_size(&list->format, list->root);
-    REQUIRE(list->directory == NULL || list->directory->count == *count, "the directory has an entry per point");
+    REQUIRE(list->directory == NULL || list->directory->ids.count == *count, "the directory has an entry per point");
     return ZNEAR_OK;
 }

@@ -1,16 +1,9 @@
-/* The writer's map from an id to its leaf. Snapshots have no use for it, so it is never copied.
- *
- * An entry holds only 32 bits of the id's hash and a leaf's number, which survives copying; the leaf has the id itself.
- * Entries lie in the order of their hashes, give or take linear probing, so growing the table is one sequential pass.
- */
+/* The writer's map from an id to its leaf, by way of the leaf's number, which survives copying. Snapshots have no use
+ * for it, so it is never copied. */
 #pragma once
 
 #include "kinds/morton/block.h"
-
-typedef struct directory_entry {
-    uint32_t hash;
-    uint32_t leaf; /* 0 in an empty entry */
-} directory_entry;
+#include "records/id_table.h"
 
 typedef union leaf_slot {
     block *leaf;
@@ -19,8 +12,7 @@ typedef union leaf_slot {
 
 /* Starts as {0}. */
 typedef struct directory {
-    directory_entry *entries;
-    size_t capacity, count;
+    id_table ids;
     buffer leaves; /* a leaf_slot for each number */
     uint32_t last_number, free_number;
 } directory;
@@ -44,23 +36,8 @@ INLINE void directory_set_leaf(directory *directory, block *leaf) {
     directory_leaves(directory)[leaf->number].leaf = leaf;
 }
 
-void directory_add(directory *directory, uint64_t hash, uint32_t leaf);
-void directory_move(directory *directory, uint64_t hash, uint32_t from, uint32_t to);
-void directory_remove(directory *directory, uint64_t hash, uint32_t leaf);
-
 /* NULL if no point has the id. */
 point_ref directory_find(const directory *directory, const schema *schema, int dims, const sought_text *id);
-
-/* The entry that most likely belongs to this hash, without reading any leaf; NULL if there is none. */
-const directory_entry *directory_guess(const directory *directory, uint64_t hash);
-
-INLINE size_t directory_home(const directory *directory, uint64_t hash) {
-    return (uint32_t)hash * (uint64_t)directory->capacity >> 32;
-}
-
-INLINE void directory_prefetch(const directory *directory, uint64_t hash) {
-    __builtin_prefetch(&directory->entries[directory_home(directory, hash)]);
-}
 
 /* Refills the directory from an earlier version of its list. */
 void directory_rebuild(directory *directory, const schema *schema, int dims, block *root);

@@ -111,8 +111,6 @@ static const block *guess_node(int dims, const block *root, const double *key) {
     return path.nodes[dims == 3 ? guess_way(3, root, key, &path) : guess_way(dims, root, key, &path)];
 }
 
-typedef float half_floats __attribute__((vector_size(VECTOR_BYTES / 2), aligned(4), may_alias));
-
 /* A norm, summed up axis by axis. */
 typedef struct gap_sum {
     doubles total, largest;
@@ -136,10 +134,8 @@ INLINE void gaps_shaped(shape shape, const block *node, const double *key, doubl
         gap_sum nearest = {0}, farthest = {0};
         for (int axis = 0; axis < shape.dims; axis++) {
             double x = key[axis] - block_origin(node)[axis];
-            half_floats low = *(const half_floats *)(node_lows(node, shape.dims, axis) + first);
-            half_floats high = *(const half_floats *)(node_highs(node, shape.dims, axis) + first);
-            doubles below = __builtin_convertvector(low, doubles) * unit - x;
-            doubles above = x - __builtin_convertvector(high, doubles) * unit;
+            doubles below = doubles_of_floats(node_lows(node, shape.dims, axis) + first) * unit - x;
+            doubles above = x - doubles_of_floats(node_highs(node, shape.dims, axis) + first) * unit;
             doubles outside = doubles_max(doubles_max(below, above), doubles_all(0));
             gap_add(&nearest, shape.norm, outside);
             if (far != NULL) gap_add(&farthest, shape.norm, -doubles_min(below, above));

@@ -7,8 +7,8 @@
 
 ISA_TABLE(morton_kernels, morton_kernel_table);
 
-znear_status list_init(list *list, const space *space, const schema *schema, heap *heap, directory *directory) {
-    list_format format = {
+list_format list_format_for(const space *space, const schema *schema) {
+    return (list_format){
         .space = space,
         .schema = schema,
         .kernels = morton_kernel_table[space->kernels->isa],
@@ -16,6 +16,10 @@ znear_status list_init(list *list, const space *space, const schema *schema, hea
         .leaf_bytes = leaf_page_offset(space->dims) + page_bytes(schema),
         .node_bytes = node_bytes(space->dims, schema->column_count),
     };
+}
+
+znear_status list_init(list *list, const space *space, const schema *schema, heap *heap, directory *directory) {
+    list_format format = list_format_for(space, schema);
     *list = (struct list){.format = format, .heap = heap, .directory = directory};
     TRY(heap_reserve(heap, heap_cost(format.leaf_bytes) + heap_cost(format.node_bytes)));
     list->root = list_new_block(list, 1);
@@ -121,7 +125,7 @@ void list_insert(list *list, const record *record) {
     add_to_sizes(format, path, 1);
     for (int column = 0; column < format->schema->column_count; column++)
         if (record->present[column]) add_to_summaries(format, path, column, record->cells[column]);
-    if (list->directory != NULL) directory_add(list->directory, id_hash(format->schema, record->id), leaf->number);
+    if (list->directory != NULL) id_table_add(&list->directory->ids, id_hash(format->schema, record->id), leaf->number);
 }
 
 /* A stored point that is about to change. */
@@ -146,7 +150,7 @@ void list_remove(list *list, point_ref old) {
     list->way.depth = 0;
     list_own_path(list, &path);
     if (list->directory != NULL)
-        directory_remove(list->directory, id_hash(format->schema, target.was.id), path.leaf->number);
+        id_table_remove(&list->directory->ids, id_hash(format->schema, target.was.id), path.leaf->number);
     leaf_erase(format, path.leaf, target.slot);
     if (box_rests_on(path.leaf, format->dims, target.at.key)) shrink_boxes(format, &path, target.at.key);
     add_to_sizes(format, &path, -1);
@@ -197,4 +201,14 @@ point_ref list_find(const list_format *format, const block *root, const double *
             id_tie(format->schema, *ref_id(ref, format->schema->width)) == tie)
             return ref;
     }
+}
+
+void list_update(list *list, const double *was, const record *is, uint64_t tie) {
+    point_ref stale = was != NULL ? list_find(&list->format, list->root, was, tie) : NULL;
+    if (is == NULL) return list_remove(list, stale);
+    list_aim(list, is->point, tie);
+    if (stale != NULL)
+        list_replace(list, stale, is);
+    else
+        list_insert(list, is);
 }

@@ -18,6 +18,8 @@ typedef struct list_format {
     size_t leaf_bytes, node_bytes;
 } list_format;
 
+list_format list_format_for(const space *space, const schema *schema);
+
 /* Where a record belongs in the order. */
 typedef struct position {
     double key[MAX_DIMS];
@@ -65,6 +67,10 @@ void list_aim(list *list, const double *point, uint64_t tie);
 void list_insert(list *list, const record *record);
 void list_replace(list *list, point_ref old, const record *record);
 void list_remove(list *list, point_ref old);
+
+/* One of those three, for a list with no directory. The record with this tie was at the point `was`, or is new if that
+ * is NULL, and `is` is NULL if it is to go. */
+void list_update(list *list, const double *was, const record *is, uint64_t tie);
 
 /* The record at this point with this tie, which must exist in that version of the list. */
 point_ref list_find(const list_format *format, const block *root, const double *point, uint64_t tie);

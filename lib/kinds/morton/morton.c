@@ -1,15 +1,5 @@
 /* The `morton` kind: a skip list of the points, a directory of their ids, and postings for indexed fields. */
-#include "kinds/morton/kernels.h"
-#include "kinds/morton/node.h"
-#include "kinds/morton/postings.h"
-#include "space/locality.h"
-
-typedef struct morton {
-    list list;
-    directory directory;
-    postings postings;
-    bool aimed; /* by the find() before this put() */
-} morton;
+#include "kinds/morton/morton.h"
 
 static morton *as_morton(const structure *structure) {
     return (morton *)structure;
@@ -61,12 +51,13 @@ static void morton_prefetch(const structure *structure, uint64_t id_hash, const 
     const morton *self = as_morton(structure);
     if (stage == 1 && destination != NULL) list_prefetch(&self->list, destination);
     if (stage == 0) {
-        directory_prefetch(&self->directory, id_hash);
+        id_table_prefetch(&self->directory.ids, id_hash);
         return;
     }
-    const directory_entry *entry = directory_guess(&self->directory, id_hash);
-    if (entry == NULL) return;
-    const leaf_slot *slot = &directory_leaves(&self->directory)[entry->leaf];
+    size_t at = id_table_home(&self->directory.ids, id_hash);
+    uint32_t likeliest = id_table_next(&self->directory.ids, id_hash, &at);
+    if (likeliest == 0) return;
+    const leaf_slot *slot = &directory_leaves(&self->directory)[likeliest];
     if (stage == 1)
         __builtin_prefetch(slot);
     else
@@ -77,7 +68,7 @@ static point_ref morton_find(structure *structure, const sought_text *id, const 
     morton *self = as_morton(structure);
     self->aimed = destination != NULL;
     if (self->aimed) {
-        directory_prefetch(&self->directory, id->hash);
+        id_table_prefetch(&self->directory.ids, id->hash);
         list_aim(&self->list, destination, self->list.format.schema->text_ids ? id->hash : (uint64_t)id->mark);
     }
     return directory_find(&self->directory, self->list.format.schema, self->list.format.dims, id);
@@ -120,9 +111,10 @@ static void morton_revert(structure *structure, const roots *roots) {
     directory_rebuild(&self->directory, self->list.format.schema, self->list.format.dims, self->list.root);
 }
 
-static cell morton_least(const structure *structure, const roots *roots, int column) {
+static cell morton_soonest(const structure *structure, const roots *roots) {
+    const list_format *format = &as_morton(structure)->list.format;
     const block *root = roots->root[0];
-    const summary_group *group = node_summaries(root, as_morton(structure)->list.format.dims) + column;
+    const summary_group *group = node_summaries(root, format->dims) + schema_expiry_column(format->schema);
     cell least = INT64_MAX;
     for (int entry = 0; entry < root->count; entry++) least = MIN(least, group->min[entry]);
     return least;
@@ -138,45 +130,11 @@ INLINE znear_status choose_source(search *search, source *source, buffer *memory
     return postings_narrow(&self->postings, search->roots->root + 1, search, source, memory);
 }
 
-/* Answers by enumeration, and exactly, the queries of a job that are UNANSWERED. */
-static znear_status enumerate_rest(const nearest_job *job, const source *source) {
-    reach exact = *job->reach;
-    exact.eps = 0;
-    cursor *enumerator = NULL;
-    znear_status status = ZNEAR_OK;
-    for (size_t query = 0; query < job->count && status == ZNEAR_OK; query++) {
-        if (job->counts[query] != UNANSWERED) continue;
-        const double *point = job->points + query * source->format->space->width;
-        size_t first = query * job->k, end = first;
-        status = enumerator == NULL ? enumerator_open(job->search, source, &exact, point, &enumerator)
-                                    : enumerator_restart(enumerator, source, point);
-        if (status == ZNEAR_OK) status = enumerator->next(enumerator, first + job->k, job->columns, &end);
-        if (status == ZNEAR_OK && search_should_stop(job->search, 1 + source->point_count / 8)) status = FAIL_STOPPED();
-        job->counts[query] = (uint32_t)(end - first);
-    }
-    if (enumerator != NULL) enumerator->free(enumerator);
-    return status;
-}
-
-static znear_status morton_nearest(search *search, const reach *reach, int k, const double *points, size_t count,
-                                   const hit_columns *columns, uint32_t *counts) {
+static znear_status morton_nearest(search *search, const asking *asked) {
     source source;
     buffer memory = {0};
-    uint32_t *order = NULL;
-    size_t unanswered = 0;
     znear_status status = choose_source(search, &source, &memory);
-    if (status == ZNEAR_OK && count >= LOCALITY_MIN_POINTS)
-        status = locality_order(points, source.format->space->width, count, &order);
-    if (status != ZNEAR_OK) goto done;
-
-    nearest_job job = {search, source.format, source.root, reach, k, points, order, count, columns, counts};
-    if (source.root != NULL && !reach->resumes)
-        status = source.format->kernels->nearest(&job, &unanswered);
-    else
-        while (unanswered < count) counts[unanswered++] = UNANSWERED;
-    if (status == ZNEAR_OK && unanswered > 0) status = enumerate_rest(&job, &source);
-done:
-    if (order != NULL) free(order);
+    if (status == ZNEAR_OK) status = source_nearest(search, &source, asked);
     if (memory.data != NULL) free(memory.data);
     return status;
 }
@@ -185,7 +143,7 @@ static znear_status morton_open_nearest(search *search, const reach *reach, cons
     source source;
     buffer memory = {0};
     znear_status status = choose_source(search, &source, &memory);
-    if (status == ZNEAR_OK) status = enumerator_open(search, &source, reach, point, out);
+    if (status == ZNEAR_OK) status = source_open_nearest(search, &source, reach, point, out);
     free(memory.data);
     return status;
 }
@@ -194,22 +152,17 @@ static znear_status morton_open_range(search *search, const region *region, curs
     source source;
     buffer memory = {0};
     znear_status status = choose_source(search, &source, &memory);
-    if (status == ZNEAR_OK) status = sweep_open(search, &source, region, out);
+    if (status == ZNEAR_OK) status = source_open_range(search, &source, region, out);
     free(memory.data);
     return status;
 }
 
-static znear_status morton_tally(search *search, const region *region, tally *tally) {
-    source source;
-    buffer memory = {0};
-    znear_status status = choose_source(search, &source, &memory);
-    if (status == ZNEAR_OK) status = sweep_tally(search, &source, region, tally);
-    free(memory.data);
-    return status;
+static void morton_explain(const structure *structure, znear_method *method) {
+    (void)structure;
+    EXPLAIN(method, "a skip list in Morton order, which answers every query");
 }
 
-const kind morton_kind = {
-    .name = "morton",
+const writer morton_writer = {
     .create = morton_create,
     .destroy = morton_destroy,
     .bytes = morton_bytes,
@@ -222,9 +175,13 @@ const kind morton_kind = {
     .remove = morton_remove,
     .freeze = morton_freeze,
     .revert = morton_revert,
-    .nearest = morton_nearest,
-    .open_nearest = morton_open_nearest,
-    .open_range = morton_open_range,
-    .tally = morton_tally,
-    .least = morton_least,
+    .soonest = morton_soonest,
 };
+
+const reader morton_reader = {morton_nearest, morton_open_nearest, morton_open_range};
+
+const kind morton_kind = {.name = "morton",
+                          .max_dimension = 16,
+                          .writer = &morton_writer,
+                          .reader = &morton_reader,
+                          .explain = morton_explain};

@@ -52,14 +52,7 @@ void postings_update(postings *postings, const record *was, const record *is) {
         bool had = make_posting(postings->records, was, postings->columns[i], &old);
         bool has = make_posting(postings->records, is, postings->columns[i], &new);
         if (had && has && memcmp(old.point, new.point, postings->schema.width * sizeof(double)) == 0) continue;
-        point_ref stale = had ? list_find(&list->format, list->root, old.point, (uint64_t)old.id) : NULL;
-        if (has) list_aim(list, new.point, (uint64_t) new.id);
-        if (had && has)
-            list_replace(list, stale, &new);
-        else if (had)
-            list_remove(list, stale);
-        else if (has)
-            list_insert(list, &new);
+        if (had || has) list_update(list, had ? old.point : NULL, has ? &new : NULL, (uint64_t)(has ? new.id : old.id));
     }
 }
 
@@ -71,16 +64,22 @@ typedef struct lookup {
     search plain; /* of the postings' lists, with no filter */
 } lookup;
 
+typedef struct key_span {
+    region region;
+    double low, high;
+} key_span;
+
 /* Finds the list and the interval of keys that hold every point passing a test; false if none does. */
-static bool locate_test(const lookup *self, const term *test, source *source, region *keys) {
+static bool locate_test(const lookup *self, const term *test, source *source, key_span *keys) {
     bool interval =
         (test->kind == TERM_BETWEEN && !test->negated) || (test->kind == TERM_TEXT && test->accepted == COMPARES_EQUAL);
     for (int i = 0; interval && i < self->postings->count; i++) {
         if (self->postings->columns[i] != test->column) continue;
         znear_type type = schema_type(self->postings->records, test->column);
         *source = (struct source){.format = &self->postings->lists[i].format, .root = self->roots[i]};
-        *keys = (region){.shape = ZNEAR_BOX};
-        keys->low[0] = key_of_value(type, test->low), keys->high[0] = key_of_value(type, test->high);
+        keys->region.shape = ZNEAR_BOX, keys->region.outside = false, keys->region.margin = 0;
+        keys->region.low = &keys->low, keys->region.high = &keys->high;
+        keys->low = key_of_value(type, test->low), keys->high = key_of_value(type, test->high);
         return true;
     }
     return false;
@@ -94,13 +93,16 @@ typedef struct cover {
 
 static znear_status cover_test(lookup *self, const term *test, cover *found) {
     source source;
-    region keys;
+    key_span keys;
     tally tally = {.column = NO_COLUMN};
     found->count = 0, found->postings = SIZE_MAX;
     if (!locate_test(self, test, &source, &keys)) return ZNEAR_OK;
-    TRY(sweep_tally(&self->plain, &source, &keys, &tally));
+    cursor *postings;
+    TRY(source_open_range(&self->plain, &source, &keys.region, &postings));
+    znear_status status = postings->tally(postings, &tally);
+    postings->free(postings);
     found->count = 1, found->postings = tally.count;
-    return ZNEAR_OK;
+    return status;
 }
 
 /* An OR needs the covers of both sides, and an AND only the smaller. The result starts at chosen[0]. */
@@ -133,10 +135,10 @@ static znear_status cover_filter(lookup *self, int term_count, uint16_t *chosen,
 static znear_status list_postings(lookup *self, const term *test, size_t most, const hit_columns *columns,
                                   size_t *count) {
     source source;
-    region keys;
+    key_span keys;
     cursor *postings;
     if (!locate_test(self, test, &source, &keys)) return ZNEAR_OK;
-    TRY(sweep_open(&self->plain, &source, &keys, &postings));
+    TRY(source_open_range(&self->plain, &source, &keys.region, &postings));
     znear_status status = postings->next(postings, most, columns, count);
     postings->free(postings);
     return status;
@@ -157,9 +159,7 @@ static size_t follow_postings(const source *main, const filter *filter, const hi
     if (may_repeat) qsort(refs, count, sizeof *refs, compare_refs); // NOLINT(bugprone-sizeof-expression)
     size_t kept = 0;
     for (size_t i = 0; i < count; i++)
-        if ((kept == 0 || refs[i] != refs[kept - 1]) &&
-            filter_slots(filter, ref_page(refs[i]), 1U << ref_slot(refs[i])))
-            refs[kept++] = refs[i];
+        if ((kept == 0 || refs[i] != refs[kept - 1]) && filter_passes(filter, refs[i])) refs[kept++] = refs[i];
     return kept;
 }
 

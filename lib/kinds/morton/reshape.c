@@ -19,15 +19,15 @@ static void append_point(const list_format *format, const block *from, int slot,
 
 static void prefetch_ids(const list *list, const block *leaf, slot_set slots) {
     while (list->directory != NULL && slots != 0)
-        directory_prefetch(list->directory,
-                           id_hash(list->format.schema, leaf_id(&list->format, leaf, pop_bit(&slots))));
+        id_table_prefetch(&list->directory->ids,
+                          id_hash(list->format.schema, leaf_id(&list->format, leaf, pop_bit(&slots))));
 }
 
 /* Tells the directory that a leaf's points, from `first` on, have come from the leaf numbered `from`. */
 static void redirect_ids(list *list, const block *leaf, int first, uint32_t from) {
     for (int slot = first; list->directory != NULL && slot < leaf->count; slot++)
-        directory_move(list->directory, id_hash(list->format.schema, leaf_id(&list->format, leaf, slot)), from,
-                       leaf->number);
+        id_table_move(&list->directory->ids, id_hash(list->format.schema, leaf_id(&list->format, leaf, slot)), from,
+                      leaf->number);
 }
 
 static void split_leaf(list *list, block *left, block *right, boundary *cut) {
@@ -65,7 +65,7 @@ static void split_leaf(list *list, block *left, block *right, boundary *cut) {
 }
 
 static void split_node(const list_format *format, block *left, block *right, boundary *cut) {
-    const uint16_t *heights = links_of(left, format->dims)->height;
+    const uint32_t *heights = links_of(left, format->dims)->height;
     int least = left->lane < BALANCED_LANE ? 1 : NODE_SIZE / 4, first = least;
     for (int entry = least; entry <= NODE_SIZE - least; entry++)
         if (heights[entry] > heights[first]) first = entry;

@@ -417,7 +417,7 @@ INLINE void settle(shape shape, const nearest_job *job, const shortlist *list, i
 INLINE plan make_plan(shape shape, const nearest_job *job) {
     const space *space = job->format->space;
     plan plan = {
-        .filter = job->search->filter.count > 0 ? &job->search->filter : NULL,
+        .filter = !filter_is_empty(&job->search->filter) ? &job->search->filter : NULL,
         .cap = NO_REACH,
         .secure = NO_REACH,
         .widen = space->metric == ZNEAR_MINKOWSKI ? as_bound(shape.norm, space->above / space->below * 1.0001) : 1,

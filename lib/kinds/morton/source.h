@@ -1,4 +1,4 @@
-/* Where a search starts: at the root of a list, or at the few points that a field's postings name. */
+/* Where a search starts: at the root of some blocks, or at the few points that a field's postings name. */
 #pragma once
 
 #include "kinds/kind.h"
@@ -11,15 +11,8 @@ typedef struct source {
     size_t point_count;
 } source;
 
-/* Every match, nearest first. Copies what it needs of `source`. */
-znear_status enumerator_open(search *search, const source *source, const reach *reach, const double *point,
-                             cursor **out);
-
-/* Starts an enumerator again from another point, keeping its memory. */
-znear_status enumerator_restart(cursor *enumerator, const source *source, const double *point);
-
-/* Every match in a region. Copies what it needs of `source`. */
-znear_status sweep_open(search *search, const source *source, const region *region, cursor **out);
-
-/* Adds the matches in a region to a tally. */
-znear_status sweep_tally(search *search, const source *source, const region *region, tally *tally);
+/* The three reads of a `reader`. Cursors copy what they need of `source`. */
+znear_status source_nearest(search *search, const source *source, const asking *asked);
+znear_status source_open_nearest(search *search, const source *source, const reach *reach, const double *point,
+                                 cursor **out);
+znear_status source_open_range(search *search, const source *source, const region *region, cursor **out);

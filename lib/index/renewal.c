@@ -1,0 +1,179 @@
+#include "index/renewal.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "index/apply.h"
+#include "index/rebuild.h"
+#include "index/search.h"
+
+enum { MOST_BUILDERS = 2, BUILDER_NICENESS = 10 };
+
+static atomic_int builders; /* in the whole process */
+
+typedef struct renewal {
+    pthread_t thread;
+    bool joined;
+    znear_view *from; /* the thread's until `built` is set, as are the next four */
+    int64_t now;
+    znear_view to;
+    znear_status status;
+    char error[256];
+    atomic_bool cancelled, built;
+    double started;
+
+    buffer touched; /* ids: a number, or a size and then text */
+    size_t size, carried, notes, most_notes;
+} renewal;
+
+static double steady_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static void *build(void *context) {
+    renewal *self = context;
+    setpriority(PRIO_PROCESS, (id_t)gettid(), BUILDER_NICENESS); /* Only advice; on Linux it is for this thread. */
+    self->status = view_load(self->from, self->now, &self->cancelled, &self->to);
+    snprintf(self->error, sizeof self->error, "%s", znear_error());
+    znear_snapshot_release(self->from);
+    builders--;
+    self->built = true;
+    return NULL;
+}
+
+/* The program's signals are no business of this thread. */
+static bool start_thread(renewal *self) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    builders++;
+    bool started = pthread_create(&self->thread, NULL, build, self) == 0;
+    builders -= !started;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+static znear_status start(znear_index *index, int64_t now) {
+    renewal *self = malloc(sizeof *self);
+    if (self == NULL) return FAIL_MEMORY();
+    /* After more writes than it has points, the result would be stale on arrival. */
+    *self = (renewal){.now = now, .started = steady_seconds(), .most_notes = index->live.count + 4096};
+    znear_status status = snapshot_take_locked(index, &self->from);
+    if (status == ZNEAR_OK && !start_thread(self)) {
+        znear_snapshot_release(self->from);
+        status = FAIL(ZNEAR_ENOMEM, "cannot start a thread");
+    }
+    if (status == ZNEAR_OK)
+        index->live.renewal = self;
+    else
+        free(self);
+    return status;
+}
+
+static void join(renewal *self) {
+    if (!self->joined) pthread_join(self->thread, NULL);
+    self->joined = true;
+}
+
+void renewal_cancel(znear_index *index) {
+    renewal *self = index->live.renewal;
+    if (self == NULL) return;
+    self->cancelled = true;
+    join(self);
+    if (self->status == ZNEAR_OK && self->to.store != NULL) store_release(self->to.store);
+    index->renewed_at = steady_seconds();
+    index->renewal_seconds = index->renewed_at - self->started;
+    index->live.renewal = NULL;
+    free(self->touched.data);
+    free(self);
+}
+
+void replace_store(znear_index *index, const znear_view *rebuilt) {
+    renewal_cancel(index);
+    store_abandon(index->live.store);
+    index->live = *rebuilt;
+}
+
+static void append(renewal *self, const void *bytes, size_t size) {
+    if (buffer_reserve(&self->touched, self->size + size, 1) != ZNEAR_OK) self->cancelled = true;
+    if (self->cancelled) return;
+    memcpy((char *)self->touched.data + self->size, bytes, size);
+    self->size += size;
+}
+
+void renewal_note(renewal *self, const cell *id, bool is_text) {
+    if (++self->notes > self->most_notes && !self->built) self->cancelled = true;
+    if (is_text) {
+        znear_text text = cell_text(id);
+        append(self, &(uint64_t){text.size}, sizeof(uint64_t));
+        append(self, text.bytes, text.size);
+    } else {
+        append(self, id, sizeof *id);
+    }
+}
+
+static znear_status carry_next(renewal *self, const znear_view *live) {
+    const schema *schema = view_schema(live);
+    const char *at = (const char *)self->touched.data + self->carried;
+    uint64_t number;
+    memcpy(&number, at, sizeof number);
+    znear_text text = {at + sizeof number, schema->text_ids ? number : 0};
+    self->carried += sizeof number + text.size;
+    sought_text id = id_seek(schema, (znear_ids){&number, &text}, 0);
+    point_ref was = view_writer(&self->to)->find(self->to.store->structure, &id, NULL);
+    point_ref is = view_writer(live)->find(live->store->structure, &id, NULL);
+    if (was != NULL) TRY(remove_point(&self->to, was));
+    return is != NULL ? view_copy_point(schema, is, &self->to) : ZNEAR_OK;
+}
+
+static znear_status carry_over(znear_index *index, size_t most, size_t *done) {
+    znear_view *live = &index->live;
+    renewal *self = live->renewal;
+    join(self);
+    if (self->status != ZNEAR_OK) return FAIL(self->status, "%s", self->error);
+    for (; most > 0 && self->carried < self->size; most--, ++*done) TRY(carry_next(self, live));
+    if (self->carried < self->size) return ZNEAR_OK;
+
+    znear_view renewed = self->to;
+    self->to.store = NULL;
+    renewed.index = index, renewed.next_id = live->next_id;
+    store_time(renewed.store, atomic_load(&live->store->latest_time));
+    view_refresh(&renewed);
+    replace_store(index, &renewed);
+    return ZNEAR_OK;
+}
+
+static size_t changes_to_take_in(const znear_view *live, int64_t now) {
+    return live->roots.changes + (view_schema(live)->expiring && view_has_expired(live, now));
+}
+
+/* The rest between two builds is as long as the last one took when an eighth of the points have changed: shorter when
+ * more have, and up to 50 times longer when fewer. */
+static bool is_due(const znear_index *index, int64_t now) {
+    const double least_seconds = 0.02;
+    size_t changes = changes_to_take_in(&index->live, now);
+    if (changes == 0 || builders >= MOST_BUILDERS) return false;
+    double patience = (double)index->live.count / (8 * (double)changes);
+    return steady_seconds() - index->renewed_at > MAX(index->renewal_seconds, least_seconds) * MIN(patience, 50);
+}
+
+void renewal_tend(znear_index *index, int64_t now, bool may_start, size_t most, size_t *done) {
+    renewal *self = index->live.renewal;
+    if (self == NULL && may_start && is_due(index, now)) (void)start(index, now); /* It will be due again. */
+    if (self != NULL && self->built && (self->cancelled || carry_over(index, most, done) != ZNEAR_OK))
+        renewal_cancel(index);
+}
+
+znear_status renewal_settle(znear_index *index, int64_t now) {
+    const renewal *running = index->live.renewal;
+    if (running != NULL && (running->notes > 0 || running->now != now)) renewal_cancel(index);
+    if (index->live.renewal == NULL && changes_to_take_in(&index->live, now) > 0) TRY(start(index, now));
+    size_t done = 0;
+    znear_status status = index->live.renewal != NULL ? carry_over(index, SIZE_MAX, &done) : ZNEAR_OK;
+    renewal_cancel(index);
+    return status;
+}

@@ -1,0 +1,24 @@
+/* Renewals: building an index afresh in the background, for the kinds that need it.
+ *
+ * A thread builds a new store from a snapshot. Meanwhile the writer notes the id of every point it touches. When the
+ * thread is done, the writer copies the present state of each such point across, a little at a time, and with the last
+ * one the new store replaces the old. So no write waits for a build, and a failed one loses nothing. */
+#pragma once
+
+#include "index/store.h"
+
+/* All of these are the writer's. */
+
+void renewal_note(struct renewal *renewal, const cell *id, bool is_text);
+
+/* Carries up to `most` points over if a build is done, adding to *done; else starts one if `may_start` and it is due.
+ */
+void renewal_tend(znear_index *index, int64_t now, bool may_start, size_t most, size_t *done);
+
+/* Builds anew if anything has changed, and waits for it. */
+znear_status renewal_settle(znear_index *index, int64_t now);
+
+/* Puts a rebuilt view in the place of the live one. Any renewal is given up, as it is by renewal_cancel(). */
+void replace_store(znear_index *index, const znear_view *rebuilt);
+
+void renewal_cancel(znear_index *index);

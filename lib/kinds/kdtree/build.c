@@ -1,0 +1,131 @@
+/* Builds a kd-tree in two passes: the first makes the cuts and counts the leaves, and the second makes the blocks. */
+#include "base/rank.h"
+#include "kinds/kdtree/kdtree.h"
+#include "kinds/morton/leaf.h"
+#include "kinds/morton/node.h"
+
+/* A cut slides until each side has LEAST_LEAF points, or from FAIR_DEPTH on a quarter of them. That bounds the memory,
+ * and keeps the nodes within MAX_LANES. */
+enum { LEAST_LEAF = LEAF_SIZE / 4, FAIR_DEPTH = 96 };
+
+typedef struct builder {
+    kdtree *tree;
+    heap *heap;
+    cargo *cargo;
+    const double *keys;
+    ranked *items;
+    uint32_t *cuts; /* the size of each cut's low side, in preorder */
+    size_t cut_count, cuts_used, leaves_made;
+} builder;
+
+/* The middle of the longest side of the items' box. */
+static double find_midpoint(const builder *self, const ranked *items, size_t count, int *longest) {
+    int dims = self->tree->format.dims;
+    double low[MAX_DIMS], high[MAX_DIMS];
+    for (int axis = 0; axis < dims; axis++) low[axis] = INFINITY, high[axis] = -INFINITY;
+    for (size_t i = 0; i < count; i++) {
+        const double *key = self->keys + (size_t)items[i].row * dims;
+        for (int axis = 0; axis < dims; axis++)
+            low[axis] = MIN(low[axis], key[axis]), high[axis] = MAX(high[axis], key[axis]);
+    }
+    ASSUME(dims > 0);
+    *longest = 0;
+    for (int axis = 1; axis < dims; axis++)
+        if (high[axis] - low[axis] > high[*longest] - low[*longest]) *longest = axis;
+    return (low[*longest] + high[*longest]) / 2;
+}
+
+static znear_status cut(builder *self, ranked *items, size_t count, int depth) {
+    if (count <= LEAF_SIZE) return ZNEAR_OK;
+    CHECK_CANCELLED(self->cargo);
+    int axis;
+    double midpoint = find_midpoint(self, items, count, &axis);
+    for (size_t i = 0; i < count; i++) items[i].key = self->keys[(size_t)items[i].row * self->tree->format.dims + axis];
+    size_t below = rank_partition(items, count, midpoint), least = depth < FAIR_DEPTH ? LEAST_LEAF : count / 4;
+    if (below < least || count - below < least) {
+        below = below == 0 ? count / 2 : below < least ? least : count - least; /* None is below if all coincide. */
+        rank_select(items, count, below);
+    }
+    self->cuts[self->cut_count++] = (uint32_t)below;
+    TRY(cut(self, items, below, depth + 1));
+    return cut(self, items + below, count - below, depth + 1);
+}
+
+/* Blocks that are to be entries of one node. */
+typedef struct siblings {
+    int count, lane; /* the highest */
+    block *blocks[NODE_SIZE];
+} siblings;
+
+static znear_status make_leaf(builder *self, const ranked *items, size_t count, siblings *made) {
+    const list_format *format = &self->tree->format;
+    base *base = &self->tree->base;
+    size_t first = self->leaves_made++ * LEAF_SIZE;
+    block *leaf = ref_leaf(folio_ref(&base->folio, first), format->dims);
+    leaf_init(format, leaf);
+    for (; leaf->count < count; leaf->count++)
+        TRY(base_place(base, self->cargo, self->cargo->refs[items[leaf->count].row], first + leaf->count));
+    leaf_fit(format, leaf);
+    made->count = 1, made->lane = 0, made->blocks[0] = leaf;
+    return ZNEAR_OK;
+}
+
+/* Replaces the siblings by their parent. */
+static znear_status adopt(builder *self, siblings *children) {
+    const list_format *format = &self->tree->format;
+    TRY(heap_reserve(self->heap, heap_cost(format->node_bytes)));
+    block *node = heap_allocate(self->heap, format->node_bytes);
+    node_init(format, node, ++children->lane);
+    for (; node->count < children->count; node->count++) {
+        links_of(node, format->dims)->child[node->count] = children->blocks[node->count];
+        node_note_contents(format, node, node->count);
+    }
+    node_fit(format, node);
+    children->count = 1, children->blocks[0] = node;
+    return ZNEAR_OK;
+}
+
+/* From the bottom up, so that the many low nodes are full. The lower side gets a parent first, which keeps the tree
+ * shallow. */
+static znear_status gather(builder *self, const ranked *items, size_t count, siblings *made) {
+    if (count <= LEAF_SIZE) return make_leaf(self, items, count, made);
+    size_t below = self->cuts[self->cuts_used++];
+    siblings more;
+    TRY(gather(self, items, below, made));
+    TRY(gather(self, items + below, count - below, &more));
+    while (made->count + more.count > NODE_SIZE) {
+        bool first = made->lane != more.lane ? made->lane < more.lane : made->count > more.count;
+        TRY(adopt(self, (first && made->count > 1) || more.count == 1 ? made : &more));
+    }
+    for (int i = 0; i < more.count; i++) made->blocks[made->count++] = more.blocks[i];
+    made->lane = MAX(made->lane, more.lane);
+    return ZNEAR_OK;
+}
+
+static znear_status build(builder *self, size_t count) {
+    kdtree *tree = self->tree;
+    for (uint32_t row = 0; row < count; row++) self->items[row].row = row;
+    TRY(cut(self, self->items, count, 0));
+    TRY(base_allocate(&tree->base, (self->cut_count + 1) * LEAF_SIZE, count, leaf_page_offset(tree->format.dims)));
+    siblings top;
+    TRY(gather(self, self->items, count, &top));
+    TRY(adopt(self, &top));
+    tree->root = top.blocks[0];
+    return ZNEAR_OK;
+}
+
+znear_status kdtree_build(base *base, ground *ground, cargo *cargo) {
+    kdtree *tree = (kdtree *)base;
+    tree->format = list_format_for(&ground->space, &ground->schema);
+    double *keys = cargo_keys(cargo, &ground->space);
+    builder self = {tree,
+                    &ground->heap,
+                    cargo,
+                    keys,
+                    malloc(cargo->count * sizeof(ranked)),
+                    malloc((cargo->count / LEAST_LEAF + 1) * sizeof(uint32_t))};
+    znear_status status =
+        keys != NULL && self.items != NULL && self.cuts != NULL ? build(&self, cargo->count) : FAIL_MEMORY();
+    free(keys), free(self.items), free(self.cuts);
+    return status;
+}

@@ -1,0 +1,17 @@
+/* A sliding-midpoint kd-tree. Its binary cuts are gathered into the skip list's blocks of 16 boxes and 32 points, so
+ * the same kernels search both. */
+#pragma once
+
+#include "kinds/layered/base.h"
+#include "kinds/morton/source.h"
+
+typedef struct kdtree {
+    base base; /* each page is in a leaf */
+    list_format format;
+    const block *root;
+} kdtree;
+
+/* As for a base_kind. The nodes lie in the ground's heap. */
+znear_status kdtree_build(base *base, ground *ground, cargo *cargo);
+
+extern const reader kdtree_reader;

@@ -1,0 +1,231 @@
+/* Reading a layered kind: each layer is searched, and the answers are merged. A merge keeps the guarantee that both
+ * have, since the true first i answers are some first answers of each. */
+#include "kinds/layered/layered.h"
+
+enum { BASE, RECENT, LAYERS };
+
+static const reader *reader_of(const layered *self, int layer) {
+    return layer == BASE ? self->sort->reader : self->sort->recent->reader;
+}
+
+static bool has_layer(const layered *self, const roots *roots, int layer) {
+    return layer == BASE ? self->base != NULL : roots->recent > 0;
+}
+
+INLINE void turn_to(search *search, const layered *self, int layer) {
+    const marks *deleted = &search->roots->deleted;
+    search->structure = layer == BASE ? (const structure *)self->base : self->recent;
+    search->filter.deleted = layer == BASE && deleted->blocks != NULL ? deleted : NULL;
+}
+
+static bool comes_before(const schema *schema, const hit_columns *a, size_t i, const hit_columns *b, size_t j) {
+    if (a->distances[i] != b->distances[j]) return a->distances[i] < b->distances[j];
+    return id_compare(schema, &a->ids[i], &b->ids[j]) < 0;
+}
+
+static void copy_hit(const hit_columns *to, size_t at, const hit_columns *from, size_t i) {
+    to->distances[at] = from->distances[i];
+    to->ids[at] = from->ids[i];
+    if (to->refs != NULL) to->refs[at] = from->refs[i];
+}
+
+/* ---- The k nearest ---- */
+
+/* Merges from the far end, so that the answer can stay where it is. */
+static void merge_into(const schema *schema, const asking *asked, size_t query, const hit_columns *more, size_t count) {
+    const hit_columns *answer = asked->columns;
+    size_t k = (size_t)asked->k, first = query * k, kept = asked->counts[query];
+    asked->counts[query] = (uint32_t)MIN(kept + count, k);
+    while (count > 0) {
+        size_t at = kept + count - 1;
+        bool keeps = kept > 0 && comes_before(schema, more, count - 1, answer, first + kept - 1);
+        size_t from = keeps ? first + --kept : --count;
+        if (at < k) copy_hit(answer, first + at, keeps ? answer : more, from);
+    }
+}
+
+/* The base's last answer caps the search of the recent points, which is then short. */
+static znear_status add_recent(search *search, const layered *self, const asking *asked, const hit_columns *room) {
+    reach capped = *asked->reach;
+    size_t k = (size_t)asked->k;
+    for (size_t query = 0; query < asked->count; query++) {
+        uint32_t count;
+        const double *point = asked->points + query * search->ground->space.width;
+        capped.within = asked->counts[query] == k ? asked->columns->distances[query * k + k - 1] : asked->reach->within;
+        TRY(reader_of(self, RECENT)->nearest(search, &(asking){&capped, asked->k, point, 1, room, &count}));
+        merge_into(&search->ground->schema, asked, query, room, count);
+    }
+    return ZNEAR_OK;
+}
+
+static znear_status nearest_in_both(search *search, const layered *self, const asking *asked) {
+    turn_to(search, self, BASE);
+    TRY(reader_of(self, BASE)->nearest(search, asked));
+    if (!has_layer(self, search->roots, RECENT)) return ZNEAR_OK;
+    size_t k = (size_t)asked->k;
+    double *memory = malloc(k * (sizeof(double) + sizeof(cell) + sizeof(point_ref)));
+    if (memory == NULL) return FAIL_MEMORY();
+    hit_columns room = {memory, (cell *)(memory + k), (point_ref *)(memory + 2 * k)};
+    turn_to(search, self, RECENT);
+    znear_status status = add_recent(search, self, asked, &room);
+    free(memory);
+    return status;
+}
+
+static znear_status layered_nearest(search *search, const asking *asked) {
+    const layered *self = (const layered *)search->structure;
+    znear_status status;
+    if (self->base != NULL) {
+        status = nearest_in_both(search, self, asked);
+    } else {
+        turn_to(search, self, RECENT);
+        search->exact_path += asked->count;
+        status = reader_of(self, RECENT)->nearest(search, asked);
+    }
+    search->structure = (const structure *)self;
+    search->filter.deleted = NULL;
+    return status;
+}
+
+/* ---- Cursors ---- */
+
+enum { LOOKAHEAD = 256 };
+
+typedef struct side {
+    search search;
+    cursor *cursor; /* NULL once it has ended */
+    size_t count, given;
+    double distances[LOOKAHEAD];
+    cell ids[LOOKAHEAD];
+    point_ref refs[LOOKAHEAD];
+} side;
+
+typedef struct pair {
+    cursor cursor;
+    search *search;
+    side sides[LAYERS];
+} pair;
+
+static hit_columns columns_of(side *side) {
+    return (hit_columns){side->distances, side->ids, side->refs};
+}
+
+static void pass_on_counts(pair *self, side *side) {
+    self->search->blocks_examined += side->search.blocks_examined;
+    self->search->points_examined += side->search.points_examined;
+    side->search.blocks_examined = side->search.points_examined = 0;
+}
+
+static znear_status draw(pair *self, side *side, size_t most, const hit_columns *columns, size_t *count) {
+    if (side->cursor == NULL) return ZNEAR_OK;
+    znear_status status = side->cursor->next(side->cursor, most, columns, count);
+    pass_on_counts(self, side);
+    if (status == ZNEAR_OK && *count < most) side->cursor->free(side->cursor), side->cursor = NULL;
+    return status;
+}
+
+static znear_status next_in_turn(cursor *cursor, size_t most, const hit_columns *columns, size_t *count) {
+    pair *self = (pair *)cursor;
+    for (int layer = 0; layer < LAYERS; layer++) TRY(draw(self, &self->sides[layer], most, columns, count));
+    return ZNEAR_OK;
+}
+
+static bool has_head(const side *side) {
+    return side->given < side->count;
+}
+
+static znear_status refill(pair *self, side *side, size_t wanted) {
+    if (has_head(side)) return ZNEAR_OK;
+    hit_columns columns = columns_of(side);
+    side->count = side->given = 0;
+    return draw(self, side, MIN(wanted, LOOKAHEAD), &columns, &side->count);
+}
+
+static znear_status next_merged(cursor *cursor, size_t most, const hit_columns *columns, size_t *count) {
+    pair *self = (pair *)cursor;
+    side *a = &self->sides[BASE], *b = &self->sides[RECENT];
+    hit_columns from_a = columns_of(a), from_b = columns_of(b);
+    while (*count < most) {
+        if (!has_head(a) && !has_head(b) && (a->cursor == NULL || b->cursor == NULL))
+            return next_in_turn(cursor, most, columns, count);
+        TRY(refill(self, a, most - *count));
+        TRY(refill(self, b, most - *count));
+        if (has_head(a) &&
+            (!has_head(b) || comes_before(&self->search->ground->schema, &from_a, a->given, &from_b, b->given)))
+            copy_hit(columns, (*count)++, &from_a, a->given++);
+        else if (has_head(b))
+            copy_hit(columns, (*count)++, &from_b, b->given++);
+    }
+    return ZNEAR_OK;
+}
+
+static znear_status pair_tally(cursor *cursor, tally *tally) {
+    pair *self = (pair *)cursor;
+    for (side *side = self->sides; side != self->sides + LAYERS; side++) {
+        if (side->cursor != NULL) TRY(side->cursor->tally(side->cursor, tally));
+        pass_on_counts(self, side);
+    }
+    return ZNEAR_OK;
+}
+
+static size_t pair_bytes(const cursor *cursor) {
+    const pair *self = (const pair *)cursor;
+    size_t bytes = sizeof *self;
+    for (const side *side = self->sides; side != self->sides + LAYERS; side++)
+        bytes += side->cursor != NULL ? side->cursor->bytes(side->cursor) : 0;
+    return bytes;
+}
+
+static void pair_free(cursor *cursor) {
+    pair *self = (pair *)cursor;
+    for (side *side = self->sides; side != self->sides + LAYERS; side++)
+        if (side->cursor != NULL) side->cursor->free(side->cursor);
+    free(self);
+}
+
+/* Opens a range, or if `region` is NULL the nearest to `point`. */
+static znear_status open_pair(search *search, const region *region, const reach *reach, const double *point,
+                              cursor **out) {
+    const layered *layers = (const layered *)search->structure;
+    pair *self = malloc(sizeof *self);
+    if (self == NULL) return FAIL_MEMORY();
+    self->cursor = (cursor){region != NULL ? next_in_turn : next_merged, pair_tally, pair_bytes, pair_free};
+    self->search = search;
+    znear_status status = ZNEAR_OK;
+    for (int layer = 0; layer < LAYERS; layer++) {
+        side *side = &self->sides[layer];
+        side->search = *search;
+        side->search.blocks_examined = side->search.points_examined = side->count = side->given = 0;
+        side->cursor = NULL;
+        turn_to(&side->search, layers, layer);
+        if (status != ZNEAR_OK || !has_layer(layers, search->roots, layer)) continue;
+        const reader *reader = reader_of(layers, layer);
+        status = region != NULL ? reader->open_range(&side->search, region, &side->cursor)
+                                : reader->open_nearest(&side->search, reach, point, &side->cursor);
+        search->exact_path = side->search.exact_path;
+    }
+    if (region == NULL && layers->base == NULL) search->exact_path++;
+    if (status == ZNEAR_OK)
+        *out = &self->cursor;
+    else
+        pair_free(&self->cursor);
+    return status;
+}
+
+static znear_status layered_open_nearest(search *search, const reach *reach, const double *point, cursor **out) {
+    return open_pair(search, NULL, reach, point, out);
+}
+
+static znear_status layered_open_range(search *search, const region *region, cursor **out) {
+    return open_pair(search, region, NULL, NULL, out);
+}
+
+const reader layered_reader = {layered_nearest, layered_open_nearest, layered_open_range};
+
+void layered_explain(const structure *structure, znear_method *method) {
+    const layered *self = (const layered *)structure;
+    if (self->base != NULL)
+        self->sort->explain(self->base, method);
+    else
+        EXPLAIN(method, "nothing is built yet, so the exact path answers every query");
+}

@@ -1,0 +1,14 @@
+/* What other kinds that build on `morton` may use of it. */
+#pragma once
+
+#include "kinds/morton/postings.h"
+
+typedef struct morton {
+    list list; /* its root is the first of a version's roots, and those of the postings follow */
+    directory directory;
+    postings postings;
+    bool aimed; /* by the find() before this put() */
+} morton;
+
+extern const writer morton_writer;
+extern const reader morton_reader;

@@ -1,0 +1,88 @@
+/* The nearest points among some blocks: a few by the shortlist, and any number by the enumerator. */
+#include "kinds/morton/kernels.h"
+#include "kinds/morton/source.h"
+#include "kinds/search/enumerator.h"
+#include "space/locality.h"
+
+typedef struct block_enumerator {
+    enumerator enumerator;
+    const list_format *format;
+} block_enumerator;
+
+static void open_node(enumerator *self, const list_format *format, const block *node) {
+    const node_links *links = links_of(node, format->dims);
+    double near[NODE_SIZE], far[NODE_SIZE];
+    format->kernels->gaps(format->space, node, self->from.key, near, self->reach.resumes ? far : NULL);
+    uint32_t entries = low_bits(node->count);
+    if (self->search->filter.count > 0)
+        entries &= filter_groups(&self->search->filter, node_summaries(node, format->dims), links->size).some;
+    while (entries != 0) {
+        int entry = pop_bit(&entries);
+        enumerator_push(self, near[entry], self->reach.resumes ? far[entry] : INFINITY,
+                        (part){.address = links->child[entry]});
+    }
+}
+
+static znear_status open_block(enumerator *self, part opened) {
+    const list_format *format = ((block_enumerator *)self)->format;
+    const block *block = opened.address;
+    if (block->lane > 0)
+        open_node(self, format, block);
+    else
+        enumerator_pool_page(self, leaf_page(block, format->dims), block->count, low_bits(block->count));
+    return ZNEAR_OK;
+}
+
+static znear_status start(enumerator *self, const source *source, const double *point) {
+    TRY(enumerator_start(self, point));
+    if (source->root != NULL) enumerator_push(self, 0, INFINITY, (part){.address = source->root});
+    return enumerator_pool_points(self, source->points, source->point_count);
+}
+
+znear_status source_open_nearest(search *search, const source *source, const reach *reach, const double *point,
+                                 cursor **out) {
+    const list_format *format = source->format;
+    block_enumerator *self = enumerator_new(sizeof *self, search, reach, open_block);
+    if (self == NULL) return FAIL_MEMORY();
+    self->format = format;
+    self->enumerator.prefetched_bytes = leaf_page_offset(format->dims) + page_rows_bytes(format->schema->width);
+    return enumerator_hand_over(&self->enumerator, start(&self->enumerator, source, point), out);
+}
+
+/* Answers by enumeration, and exactly, the queries of a job that are UNANSWERED. */
+static znear_status enumerate_rest(const nearest_job *job, const source *source) {
+    reach exact = *job->reach;
+    exact.eps = 0;
+    cursor *nearest = NULL;
+    znear_status status = ZNEAR_OK;
+    for (size_t query = 0; query < job->count && status == ZNEAR_OK; query++) {
+        if (job->counts[query] != UNANSWERED) continue;
+        const double *point = job->points + query * source->format->space->width;
+        size_t first = query * job->k, end = first;
+        status = nearest == NULL ? source_open_nearest(job->search, source, &exact, point, &nearest)
+                                 : start((enumerator *)nearest, source, point);
+        if (status == ZNEAR_OK) status = nearest->next(nearest, first + job->k, job->columns, &end);
+        if (status == ZNEAR_OK && search_should_stop(job->search, 1 + source->point_count / 8)) status = FAIL_STOPPED();
+        job->counts[query] = (uint32_t)(end - first);
+    }
+    if (nearest != NULL) nearest->free(nearest);
+    return status;
+}
+
+znear_status source_nearest(search *search, const source *source, const asking *asked) {
+    const list_format *format = source->format;
+    uint32_t *order = NULL;
+    size_t unanswered = 0;
+    if (locality_pays(format->space->width, asked->count))
+        TRY(locality_order(asked->points, format->space->width, asked->count, &order));
+    nearest_job job = {search,        format, source->root, asked->reach,   asked->k,
+                       asked->points, order,  asked->count, asked->columns, asked->counts};
+    znear_status status = ZNEAR_OK;
+    if (source->root != NULL && !asked->reach->resumes)
+        status = format->kernels->nearest(&job, &unanswered);
+    else
+        while (unanswered < asked->count) asked->counts[unanswered++] = UNANSWERED;
+    if (status == ZNEAR_OK && unanswered > 0) status = enumerate_rest(&job, source);
+    if (order != NULL) free(order);
+    return status;
+}

@@ -1,0 +1,148 @@
+#include "kinds/search/enumerator.h"
+
+#include "kinds/search/best.h"
+
+/* The hole sinks to the bottom without a comparison that could mispredict, and the last part rises from there. */
+static waiting_part heap_pop(enumerator *self) {
+    waiting_part *heap = self->heap.data, last = heap[--self->heap_count];
+    waiting_part top = heap[0];
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < self->heap_count; at = child) {
+        child += heap[child + 1].gap < heap[child].gap; /* At the end this reads `last`, which is harmless. */
+        heap[at] = heap[child];
+    }
+    for (; at > 0 && heap[(at - 1) / 2].gap > last.gap; at = (at - 1) / 2) heap[at] = heap[(at - 1) / 2];
+    heap[at] = last;
+    return top;
+}
+
+INLINE void pool_add(enumerator *self, size_t *count, hit found) {
+    ((hit *)self->pool.data)[*count] = found;
+    *count += !reach_excludes(&self->reach, &self->search->ground->schema, found);
+}
+
+void enumerator_pool_page(enumerator *self, const page *page, int count, slot_set slots) {
+    const space *space = &self->search->ground->space;
+    self->search->points_examined += count;
+    if (!filter_is_empty(&self->search->filter)) slots = filter_slots(&self->search->filter, page, slots);
+    if (slots == 0) return;
+    double distances[PAGE_SLOTS];
+    space->kernels->measure_rows(space, &self->from, page_point(page, 0, 0), count, distances);
+    size_t pooled = self->pool_count;
+    while (slots != 0) {
+        int slot = pop_bit(&slots);
+        pool_add(self, &pooled, (hit){distances[slot], ref_of(page, slot)});
+    }
+    self->pool_count = pooled;
+}
+
+znear_status enumerator_pool_points(enumerator *self, const point_ref *refs, size_t count) {
+    TRY(buffer_reserve(&self->pool, self->pool_count + count + 1, sizeof(hit)));
+    for (size_t first = 0; first < count; first += PAGE_SLOTS) {
+        double distances[PAGE_SLOTS];
+        int some = (int)MIN(count - first, PAGE_SLOTS);
+        measure_refs(self->search->ground, &self->from, refs + first, some, distances);
+        for (int i = 0; i < some; i++) pool_add(self, &self->pool_count, (hit){distances[i], refs[first + i]});
+    }
+    self->search->points_examined += count;
+    return ZNEAR_OK;
+}
+
+/* Opens parts until the pool has gained `wanted` points. */
+static znear_status open_parts(enumerator *self, size_t wanted) {
+    uint32_t work = 1 + self->search->ground->schema.width / 8;
+    for (size_t goal = self->pool_count + wanted; self->heap_count > 0 && self->pool_count < goal;) {
+        if (search_should_stop(self->search, work)) return FAIL_STOPPED();
+        TRY(buffer_reserve(&self->heap, self->heap_count + 64, sizeof(waiting_part)));
+        TRY(buffer_reserve(&self->pool, self->pool_count + 2 * (size_t)PAGE_SLOTS, sizeof(hit)));
+        waiting_part next = heap_pop(self);
+        if (self->heap_count > 0)
+            prefetch_bytes(((const waiting_part *)self->heap.data)->part.address, self->prefetched_bytes);
+        self->search->blocks_examined++;
+        znear_status status = self->open(self, next.part);
+        if (UNLIKELY(status != ZNEAR_OK)) return enumerator_push(self, next.gap, INFINITY, next.part), status;
+    }
+    return ZNEAR_OK;
+}
+
+/* Moves the points nearer than every unopened part from the pool to the ready list, in order. */
+static znear_status release_points(enumerator *self) {
+    size_t count = self->pool_count, released = 0, kept = 0;
+    TRY(buffer_reserve(&self->scratch, count + 1, sizeof(hit) + sizeof(uint32_t)));
+    TRY(buffer_reserve(&self->ready, count + 1, sizeof(hit)));
+    double frontier = INFINITY;
+    if (self->heap_count > 0)
+        frontier = space_least_distance(&self->search->ground->space, ((waiting_part *)self->heap.data)->gap) *
+                   (1 + self->reach.eps);
+    hit *pool = self->pool.data, *unsorted = self->scratch.data;
+    for (size_t i = 0; i < count; i++) {
+        hit found = unsorted[released] = pool[kept] = pool[i];
+        released += found.distance < frontier;
+        kept += found.distance >= frontier;
+    }
+    hits_sort_into(&self->search->ground->schema, unsorted, released, self->ready.data, (uint32_t *)(unsorted + count));
+    self->pool_count = kept;
+    self->ready_count = released;
+    self->ready_given = 0;
+    return ZNEAR_OK;
+}
+
+static znear_status enumerator_next(cursor *base, size_t most, const hit_columns *columns, size_t *count) {
+    enum { LARGEST_ROUND = 8192 }; /* stays in the cache */
+
+    enumerator *self = (enumerator *)base;
+    int width = self->search->ground->schema.width;
+    for (;;) {
+        const hit *ready = (const hit *)self->ready.data;
+        size_t giving = MIN(self->ready_count - self->ready_given, most - *count);
+        hit_columns to = *columns;
+        for (size_t i = 0, at = *count, from = self->ready_given; i < giving; i++)
+            hit_store(&to, at + i, ready[from + i], width);
+        self->ready_given += giving;
+        *count += giving;
+        if (*count == most || self->heap_count + self->pool_count == 0) return ZNEAR_OK;
+        /* A round reads the whole pool, so it must add a fair share of that. */
+        TRY(open_parts(self, MAX(MIN(most - *count, LARGEST_ROUND), self->pool_count / 4)));
+        TRY(release_points(self));
+    }
+}
+
+static size_t enumerator_bytes(const cursor *base) {
+    const enumerator *self = (const enumerator *)base;
+    return self->size + self->heap.capacity + self->pool.capacity + self->ready.capacity + self->scratch.capacity;
+}
+
+static void enumerator_free(cursor *base) {
+    enumerator *self = (enumerator *)base;
+    free(self->heap.data);
+    free(self->pool.data);
+    free(self->ready.data);
+    free(self->scratch.data);
+    free(self);
+}
+
+znear_status enumerator_start(enumerator *self, const double *point) {
+    self->heap_count = self->pool_count = self->ready_count = self->ready_given = 0;
+    space_probe(&self->search->ground->space, point, &self->from);
+    return buffer_reserve(&self->heap, 128, sizeof(waiting_part));
+}
+
+void *enumerator_new(size_t size, search *search, const reach *reach, part_opener *open) {
+    const space *space = &search->ground->space;
+    enumerator *self = malloc(size);
+    if (self == NULL) return NULL;
+    memset(self, 0, offsetof(enumerator, from));
+    self->cursor = (cursor){.next = enumerator_next, .bytes = enumerator_bytes, .free = enumerator_free};
+    self->search = search, self->open = open, self->size = size, self->reach = *reach;
+    self->outer_gap = space_outer_gap(space, reach->within);
+    self->inner_gap = reach->resumes ? space_inner_gap(space, reach->last_distance) : 0;
+    return self;
+}
+
+znear_status enumerator_hand_over(enumerator *self, znear_status status, cursor **out) {
+    if (status == ZNEAR_OK)
+        *out = &self->cursor;
+    else
+        enumerator_free(&self->cursor);
+    return status;
+}

@@ -1,0 +1,67 @@
+/* Nearest-first enumeration of any structure that divides into parts: priority search, in bulk.
+ *
+ * Unopened parts wait in a heap by their gap; the points of opened pages wait unsorted in a pool. No unopened point is
+ * nearer than the heap's top, so every pooled point strictly nearer than that is ready, ties and all. With eps, so is
+ * every point within 1+eps of it. Each round opens about as many points as are still wanted, then sorts the ready ones
+ * in one go. */
+#pragma once
+
+#include "kinds/kind.h"
+
+/* Its meaning is the structure's own. */
+typedef union part {
+    const void *address;
+
+    struct {
+        uint32_t first, count;
+    };
+} part;
+
+typedef struct waiting_part {
+    double gap;
+    part part;
+} waiting_part;
+
+typedef struct enumerator enumerator;
+
+/* Pushes up to 16 parts, or pools points. If it fails, it has done neither. */
+typedef znear_status part_opener(enumerator *self, part opened);
+
+struct enumerator {
+    cursor cursor;
+    search *search;
+    part_opener *open;
+    size_t size;
+    size_t prefetched_bytes; /* of the next part, if parts are addresses */
+    reach reach;
+    double outer_gap; /* parts beyond this are past the cap */
+    double inner_gap; /* parts wholly within this were listed by earlier pages */
+
+    buffer heap, pool, ready, scratch;
+    size_t heap_count, pool_count, ready_count, ready_given;
+    probe from;
+};
+
+/* Makes a struct of `size` bytes that starts with an enumerator; the rest is unset. NULL if memory ran out. */
+void *enumerator_new(size_t size, search *search, const reach *reach, part_opener *open);
+
+/* Empties it, and makes room for the first parts. */
+znear_status enumerator_start(enumerator *self, const double *point);
+
+/* Gives it out as a cursor if `status` is good, and frees it if not. */
+znear_status enumerator_hand_over(enumerator *self, znear_status status, cursor **out);
+
+/* All points of the part lie between the gaps `near` and `far`. */
+INLINE void enumerator_push(enumerator *self, double near, double far, part added) {
+    if (near > self->outer_gap || far < self->inner_gap) return;
+    waiting_part *heap = self->heap.data;
+    size_t at = self->heap_count++;
+    for (; at > 0 && heap[(at - 1) / 2].gap > near; at = (at - 1) / 2) heap[at] = heap[(at - 1) / 2];
+    heap[at] = (waiting_part){near, added};
+}
+
+/* Pools those of `slots` that pass the filter, in a page of `count` rows. */
+void enumerator_pool_page(enumerator *self, const page *page, int count, slot_set slots);
+
+/* Pools points that are known to pass it. */
+znear_status enumerator_pool_points(enumerator *self, const point_ref *refs, size_t count);

@@ -1,0 +1,29 @@
+/* Range search of any structure that can name, one after another, the pages that may hold matches. */
+#pragma once
+
+#include "kinds/kind.h"
+
+typedef struct sweep sweep;
+
+/* Walks on until `slots` holds matches, or the end. With a tally, what matches whole may go there instead. */
+typedef znear_status sweep_advancer(sweep *self, tally *tally);
+
+struct sweep {
+    cursor cursor;
+    search *search;
+    const space *space;
+    const schema *schema;
+    sweep_advancer *advance;
+    size_t size;
+    const page *page; /* with `slots`, matches found and not yet given */
+    slot_set slots;
+    region region;
+};
+
+/* Makes a struct of `size` bytes that starts with a sweep; the rest is unset. NULL if memory ran out. */
+void *sweep_new(size_t size, search *search, const space *space, const schema *schema, const region *region,
+                sweep_advancer *advance);
+
+/* Finds the matches among the `count` rows of a page, which may be known to be inside the region, or to match the
+ * filter. */
+void sweep_take(sweep *self, const page *page, int count, bool inside, bool matching);

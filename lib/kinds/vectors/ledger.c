@@ -1,0 +1,222 @@
+/* The recent points of a vector kind: full pages on a shelf, in no order, each behind its codes once there is a
+ * codebook. It is only ever searched exactly. */
+#include "kinds/vectors/scan.h"
+#include "kinds/vectors/vectors.h"
+
+typedef struct ledger {
+    ground *ground;
+    const training *training; /* that the codebook is from */
+    codebook book;
+    size_t page_offset; /* in an item */
+    shelf *items;
+    id_table ids; /* a place is a row, plus 1 */
+} ledger;
+
+/* Then the codes, and the page. */
+typedef struct item {
+    object object;
+    size_t first_row;
+} ALIGNED item;
+
+static ledger *as_ledger(const structure *structure) {
+    return (ledger *)structure;
+}
+
+static folio folio_of(const ledger *self, const shelf *items, size_t rows) {
+    return (folio){.rows = rows, .stride = self->page_offset, .shelf = items};
+}
+
+static point_ref ref_at(const ledger *self, size_t row) {
+    folio folio = folio_of(self, self->items, self->ids.count);
+    return folio_ref(&folio, row);
+}
+
+static item *item_of(const ledger *self, point_ref point) {
+    return (item *)((char *)ref_page(point) - self->page_offset);
+}
+
+static size_t item_bytes(const ledger *self) {
+    return self->page_offset + page_bytes(&self->ground->schema);
+}
+
+static uint64_t hash_at(const ledger *self, point_ref point) {
+    return id_hash(&self->ground->schema, *ref_id(point, self->ground->schema.width));
+}
+
+/* The training changes only while a base is built, and so while this is empty and has no reader. */
+static void follow_training(ledger *self) {
+    finder trained;
+    self->training = self->ground->training;
+    if (training_read(self->ground, &trained)) self->book = trained.book;
+    self->page_offset = sizeof(item) + (self->book.size > 0 ? 2 * code_block_bytes(self->book.size) : 0);
+}
+
+/* ---- Writes ---- */
+
+static znear_status ledger_create(ground *ground, structure **out) {
+    ledger *self = calloc(1, sizeof *self);
+    if (self == NULL) return FAIL_MEMORY();
+    *out = (structure *)self;
+    self->ground = ground;
+    follow_training(self);
+    return id_table_reserve(&self->ids, 0);
+}
+
+static void ledger_destroy(structure *structure) {
+    free(as_ledger(structure)->ids.entries);
+    free(structure);
+}
+
+static size_t ledger_bytes(const structure *structure) {
+    return sizeof(ledger) + id_table_bytes(&as_ledger(structure)->ids);
+}
+
+static znear_status ledger_expect(structure *structure, size_t more_points) {
+    return id_table_reserve(&as_ledger(structure)->ids, more_points);
+}
+
+static znear_status ledger_reserve(structure *structure, size_t extra) {
+    ledger *self = as_ledger(structure);
+    if (UNLIKELY(self->training != self->ground->training)) follow_training(self);
+    TRY(id_table_reserve(&self->ids, 1));
+    return heap_reserve(&self->ground->heap, extra + 2 * shelf_cost(item_bytes(self)));
+}
+
+static void ledger_prefetch(const structure *structure, uint64_t id_hash, const double *destination, int stage) {
+    (void)destination;
+    if (stage == 0) id_table_prefetch(&as_ledger(structure)->ids, id_hash);
+}
+
+static point_ref ledger_find(structure *structure, const sought_text *id, const double *destination) {
+    (void)destination;
+    const ledger *self = as_ledger(structure);
+    const schema *schema = &self->ground->schema;
+    for (size_t at = id_table_home(&self->ids, id->hash);;) {
+        uint32_t place = id_table_next(&self->ids, id->hash, &at);
+        point_ref ref = place != 0 ? ref_at(self, place - 1) : NULL;
+        if (ref == NULL || id_matches(schema, *ref_id(ref, schema->width), id)) return ref;
+    }
+}
+
+static item *own_item(ledger *self, size_t row) {
+    item *owned = shelf_own(&self->ground->heap, &self->items, row / PAGE_SLOTS, item_bytes(self));
+    owned->first_row = row / PAGE_SLOTS * PAGE_SLOTS;
+    return owned;
+}
+
+static void write_row(ledger *self, size_t row, const record *record) {
+    item *owned = own_item(self, row);
+    page_write(&self->ground->schema, (page *)((char *)owned + self->page_offset), (int)(row % PAGE_SLOTS), record);
+    if (self->book.size == 0) return;
+    code code;
+    codebook_encode(&self->book, (const single *)record->point, &code);
+    code_store((char *)(owned + 1), self->book.size, row % PAGE_SLOTS, &code);
+}
+
+static size_t row_of(const ledger *self, point_ref point) {
+    return item_of(self, point)->first_row + (size_t)ref_slot(point);
+}
+
+static void ledger_put(structure *structure, point_ref replaced, const record *record) {
+    ledger *self = as_ledger(structure);
+    size_t row = replaced != NULL ? row_of(self, replaced) : self->ids.count;
+    write_row(self, row, record);
+    if (replaced == NULL) id_table_add(&self->ids, id_hash(&self->ground->schema, record->id), (uint32_t)row + 1);
+}
+
+/* The last row fills the hole. */
+static void ledger_remove(structure *structure, point_ref point) {
+    ledger *self = as_ledger(structure);
+    size_t row = row_of(self, point), last = self->ids.count - 1;
+    point_ref moving = ref_at(self, last);
+    id_table_remove(&self->ids, hash_at(self, point), (uint32_t)row + 1);
+    if (row != last) {
+        record record;
+        page_read(&self->ground->schema, moving, &record);
+        id_table_move(&self->ids, hash_at(self, moving), (uint32_t)last + 1, (uint32_t)row + 1);
+        write_row(self, row, &record);
+    }
+    if (last % PAGE_SLOTS != 0) return;
+    own_item(self, last);
+    shelf_remove(&self->ground->heap, self->items, last / PAGE_SLOTS);
+}
+
+static void ledger_freeze(const structure *structure, roots *out) {
+    out->root[0] = as_ledger(structure)->items, out->recent = as_ledger(structure)->ids.count;
+}
+
+static void ledger_revert(structure *structure, const roots *roots) {
+    ledger *self = as_ledger(structure);
+    self->items = (shelf *)roots->root[0];
+    id_table_clear(&self->ids);
+    for (uint32_t row = 0; row < roots->recent; row++)
+        id_table_add(&self->ids, hash_at(self, ref_at(self, row)), row + 1);
+}
+
+static znear_status ledger_check(const structure *structure) {
+    const ledger *self = as_ledger(structure);
+    const schema *schema = &self->ground->schema;
+    for (size_t row = 0; row < self->ids.count; row++) {
+        point_ref ref = ref_at(self, row);
+        sought_text id = id_seek_stored(schema, ref_id(ref, schema->width));
+        REQUIRE(ledger_find((struct structure *)self, &id, NULL) == ref, "its id leads to each recent point");
+        if (self->book.size == 0) continue;
+        code kept, fresh;
+        code_load((const char *)(item_of(self, ref) + 1), self->book.size, row % PAGE_SLOTS, &kept);
+        codebook_encode(&self->book, ref_vector(ref, schema->dimension), &fresh);
+        REQUIRE(memcmp(kept.bytes, fresh.bytes, (size_t)self->book.size) == 0, "a code is that of its point");
+    }
+    return ZNEAR_OK;
+}
+
+/* ---- Reads ---- */
+
+static scroll scroll_of(const search *search) {
+    const ledger *self = as_ledger(search->structure);
+    return (scroll){folio_of(self, search->roots->root[0], search->roots->recent), &self->book};
+}
+
+static znear_status ledger_nearest(search *search, const asking *asked) {
+    const ground *ground = search->ground;
+    scroll scroll = scroll_of(search);
+    hit *room = malloc((size_t)asked->k * sizeof *room);
+    znear_status status = room != NULL ? ZNEAR_OK : FAIL_MEMORY();
+    for (size_t query = 0; query < asked->count && status == ZNEAR_OK; query++) {
+        sight from;
+        sight_init(&from, &ground->space, scroll.book, asked->points + query * ground->space.width);
+        best best = best_begin(&ground->schema, asked->reach, room, (size_t)asked->k);
+        status = scroll_scan(&scroll, search, &from, &best);
+        best_answer(&best, asked, query);
+    }
+    free(room);
+    return status;
+}
+
+static znear_status ledger_open_nearest(search *search, const reach *reach, const double *point, cursor **out) {
+    scroll scroll = scroll_of(search);
+    return scroll_open_nearest(&scroll, search, reach, point, out);
+}
+
+static znear_status ledger_open_range(search *search, const region *region, cursor **out) {
+    scroll scroll = scroll_of(search);
+    return scroll_open_range(&scroll, search, region, out);
+}
+
+static const writer ledger_writer = {
+    .create = ledger_create,
+    .destroy = ledger_destroy,
+    .bytes = ledger_bytes,
+    .check = ledger_check,
+    .expect = ledger_expect,
+    .reserve = ledger_reserve,
+    .prefetch = ledger_prefetch,
+    .find = ledger_find,
+    .put = ledger_put,
+    .remove = ledger_remove,
+    .freeze = ledger_freeze,
+    .revert = ledger_revert,
+};
+
+static const reader ledger_reader = {ledger_nearest, ledger_open_nearest, ledger_open_range};
+
+const kind ledger_kind = {.writer = &ledger_writer, .reader = &ledger_reader};

@@ -1,0 +1,151 @@
+/* Learns a codebook: principal axes by orthogonal iteration, on a sample in which no outlier may dominate. */
+#include "base/random.h"
+#include "base/rank.h"
+#include "kinds/vectors/codebook.h"
+
+enum { MOST_SAMPLES = 4096, ITERATIONS = 8 };
+
+typedef struct learner {
+    codebook *book;
+    const cargo *cargo;
+    size_t samples, dimension, stride; /* the dimension, rounded up for multiply() */
+    float *sample;                     /* a row of `stride` for each */
+    float *covariance, *product;
+    double *columns; /* the basis, axis by axis */
+    ranked *ranks;
+} learner;
+
+static const single *sampled(const learner *self, size_t i) {
+    size_t row = dice_sample(&(dice){1, i}, i, self->samples, self->cargo->count);
+    return ref_vector(self->cargo->refs[row], self->book->dimension);
+}
+
+static void centre_sample(learner *self) {
+    for (size_t i = 0; i < self->samples; i++)
+        codebook_centre(self->book, sampled(self, i), self->sample + i * self->stride);
+}
+
+/* Medians give a first centre, and a scale at which a typical vector's largest coordinate is 1. */
+static void find_bulk(learner *self, double *mean) {
+    enum { FOR_MEDIANS = 256 };
+
+    size_t some = MIN(self->samples, FOR_MEDIANS);
+    memset(mean, 0, self->dimension * sizeof *mean);
+    self->book->scale = 1;
+    centre_sample(self);
+    for (size_t axis = 0; axis < self->dimension; axis++) {
+        for (size_t i = 0; i < some; i++)
+            self->ranks[i].key = self->sample[i * self->samples / some * self->stride + axis];
+        mean[axis] = rank_quantile(self->ranks, some, 0.5);
+    }
+    for (size_t i = 0; i < self->samples; i++) {
+        double largest = 0;
+        for (size_t axis = 0; axis < self->dimension; axis++)
+            largest = MAX(largest, fabs(self->sample[i * self->stride + axis] - mean[axis]));
+        self->ranks[i].key = largest;
+    }
+    double typical = rank_quantile(self->ranks, self->samples, 0.75);
+    self->book->scale = typical > 0 ? 1 / typical : 1;
+}
+
+/* Draws outliers in, and then moves the centre to the mean. */
+static void tame_sample(learner *self, double *mean) {
+    const float farthest = 4;
+    centre_sample(self);
+    for (size_t axis = 0; axis < self->dimension; axis++) self->columns[axis] = 0;
+    for (float *row = self->sample; row != self->sample + self->samples * self->stride; row += self->stride)
+        for (size_t axis = 0; axis < self->dimension; axis++)
+            self->columns[axis] += row[axis] = MIN(MAX(row[axis], -farthest), farthest);
+    for (size_t axis = 0; axis < self->dimension; axis++)
+        mean[axis] += (self->columns[axis] /= (double)self->samples) / self->book->scale;
+    for (float *row = self->sample; row != self->sample + self->samples * self->stride; row += self->stride)
+        for (size_t axis = 0; axis < self->dimension; axis++) row[axis] -= (float)self->columns[axis];
+}
+
+static double dot(const double *a, const double *b, size_t count) {
+    double sums[4] = {0};
+    size_t i = 0;
+    for (; i + 4 <= count; i += 4)
+        for (size_t lane = 0; lane < 4; lane++) sums[lane] += a[i + lane] * b[i + lane];
+    for (; i < count; i++) sums[0] += a[i] * b[i];
+    return (sums[0] + sums[1]) + (sums[2] + sums[3]);
+}
+
+void orthonormalise(double *columns, size_t count, size_t length) {
+    for (double *column = columns; column != columns + count * length; column += length) {
+        double before = dot(column, column, length);
+        for (const double *earlier = columns; earlier != column; earlier += length) {
+            double along = dot(column, earlier, length);
+            for (size_t i = 0; i < length; i++) column[i] -= along * earlier[i];
+        }
+        double after = dot(column, column, length), scale = after > before * 0x1p-30 ? 1 / sqrt(after) : 0;
+        for (size_t i = 0; i < length; i++) column[i] *= scale;
+    }
+}
+
+/* A little of the identity is added to the covariance, so that axes the sample lacks stay in the basis. */
+static znear_status iterate(learner *self, float *basis) {
+    const vector_kernels *kernels = self->book->kernels;
+    size_t dimension = self->dimension, size = (size_t)self->book->size;
+    float trace = 1;
+    for (size_t axis = 0; axis < dimension; axis += CODES) {
+        CHECK_CANCELLED(self->cargo);
+        kernels->multiply((matrix){self->sample + axis, 1, self->stride}, self->sample,
+                          self->covariance + axis * self->stride, MIN(dimension - axis, CODES), self->samples,
+                          self->stride);
+    }
+    for (size_t axis = 0; axis < dimension; axis++) trace += self->covariance[axis * (self->stride + 1)];
+    for (size_t axis = 0; axis < dimension; axis++) self->covariance[axis * (self->stride + 1)] += trace * 0x1p-20F;
+    dice dice = {2};
+    for (size_t i = 0; i < dimension * size; i++) basis[i] = (float)(dice_fraction(&dice) - 0.5);
+    for (int turn = 0; turn < ITERATIONS; turn++) {
+        CHECK_CANCELLED(self->cargo);
+        kernels->multiply((matrix){self->covariance, self->stride, 1}, basis, self->product, dimension, dimension,
+                          size);
+        for (size_t i = 0; i < dimension * size; i++) self->columns[i % size * dimension + i / size] = self->product[i];
+        orthonormalise(self->columns, size, dimension);
+        for (size_t i = 0; i < dimension * size; i++) basis[i] = (float)self->columns[i % size * dimension + i / size];
+    }
+    return ZNEAR_OK;
+}
+
+/* So that nearly every vector's components fit a byte. */
+static void fit_scale(learner *self, const float *basis) {
+    size_t size = (size_t)self->book->size;
+    self->book->kernels->multiply((matrix){self->sample, self->stride, 1}, basis, self->product, self->samples,
+                                  self->dimension, size);
+    for (size_t i = 0; i < self->samples; i++) {
+        self->ranks[i].key = 0;
+        for (size_t at = 0; at < size; at++)
+            self->ranks[i].key = MAX(self->ranks[i].key, fabsf(self->product[i * size + at]));
+    }
+    self->book->scale *= INT8_MAX / MAX(rank_quantile(self->ranks, self->samples, 0.999), 0x1p-10);
+}
+
+znear_status codebook_learn(codebook *book, const cargo *cargo, double *mean, float *basis) {
+    size_t samples = MIN(cargo->count, MOST_SAMPLES), dimension = (size_t)book->dimension;
+    size_t stride = round_up(dimension, CODES), size = (size_t)book->size;
+    learner self = {book,
+                    cargo,
+                    samples,
+                    dimension,
+                    stride,
+                    .sample = calloc(samples * stride, sizeof(float)),
+                    .covariance = malloc(dimension * stride * sizeof(float)),
+                    .product = malloc(MAX(samples, dimension) * size * sizeof(float)),
+                    .columns = malloc(dimension * size * sizeof(double)),
+                    .ranks = malloc(samples * sizeof(ranked))};
+    book->mean = mean, book->basis = basis;
+    znear_status status = ZNEAR_OK;
+    if (self.sample == NULL || self.covariance == NULL || self.product == NULL || self.columns == NULL ||
+        self.ranks == NULL) {
+        status = FAIL_MEMORY();
+    } else {
+        find_bulk(&self, mean);
+        tame_sample(&self, mean);
+        status = iterate(&self, basis);
+        if (status == ZNEAR_OK) fit_scale(&self, basis);
+    }
+    free(self.sample), free(self.covariance), free(self.product), free(self.columns), free(self.ranks);
+    return status;
+}

@@ -1,0 +1,85 @@
+#include "kinds/voronoi/voronoi.h"
+
+#include "kinds/search/best.h"
+
+ISA_TABLE(voronoi_kernels, voronoi_kernel_table);
+
+static znear_status voronoi_admit(znear_config *config, znear_tuning *taken) {
+    znear_tuning *given = &config->tuning;
+    if (config->metric != ZNEAR_L2) return FAIL(ZNEAR_EINVAL, "an index of kind voronoi takes only the metric l2");
+    taken->eps = given->eps != 0 ? given->eps : 0.1;
+    taken->facets = given->facets != 0 ? given->facets : 2 << MAX(config->dimension, 2);
+    given->eps = 0, given->facets = 0;
+    if (!(taken->eps >= 0.001 && taken->eps <= 100))
+        return FAIL(ZNEAR_EINVAL, "the eps of a diagram must be 0.001 to 100, not %g", taken->eps);
+    if (taken->facets < 2 || taken->facets > MOST_FACETS)
+        return FAIL(ZNEAR_EINVAL, "a cell must have room for 2 to %d facets, not %d", MOST_FACETS, taken->facets);
+    return ZNEAR_OK;
+}
+
+static znear_status voronoi_build(base *base, ground *ground, cargo *cargo) {
+    voronoi *self = (voronoi *)base;
+    self->kernels = voronoi_kernel_table[ground->space.kernels->isa];
+    TRY(kdtree_build(base, ground, cargo));
+    return diagram_build(self, &ground->tuning, cargo);
+}
+
+static void voronoi_release(base *base) {
+    free(((voronoi *)base)->words);
+}
+
+static bool diagram_serves(const ground *ground, const reach *reach, size_t k) {
+    return k == 1 && !reach->exact && (reach->eps == 0 || reach->eps >= ground->tuning.eps);
+}
+
+static promise voronoi_promise(const ground *ground, const reach *reach, size_t k) {
+    return promise_of_eps(diagram_serves(ground, reach, k) ? MAX(reach->eps, ground->tuning.eps) : reach->eps);
+}
+
+static znear_status voronoi_nearest(search *search, const asking *asked) {
+    const voronoi *self = (const voronoi *)search->structure;
+    if (!diagram_serves(search->ground, asked->reach, (size_t)asked->k)) {
+        search->exact_path += asked->count;
+        return kdtree_reader.nearest(search, asked);
+    }
+    if (search_should_stop(search, (uint32_t)MIN(asked->count, 512))) return FAIL_STOPPED();
+    self->kernels->shoot(self, search, asked);
+    for (size_t query = 0; query < asked->count; query++) {
+        if (asked->counts[query] > 0) continue;
+        search->exact_path++;
+        TRY(ask_one(&kdtree_reader, search, asked, query));
+    }
+    return ZNEAR_OK;
+}
+
+static znear_status voronoi_open_nearest(search *search, const reach *reach, const double *point, cursor **out) {
+    search->exact_path++;
+    return kdtree_reader.open_nearest(search, reach, point, out);
+}
+
+static znear_status voronoi_open_range(search *search, const region *region, cursor **out) {
+    return kdtree_reader.open_range(search, region, out);
+}
+
+static void voronoi_explain(const base *base, znear_method *method) {
+    const voronoi *self = (const voronoi *)base;
+    EXPLAIN(method,
+            "%zu cells with %zu planes answer k = 1. The exact path answers k > 1, a smaller eps, streams, pages, "
+            "ranges, and queries far from the data, in %zu cells left unbuilt, or whose answer fails the filter",
+            self->cells, self->planes, self->abandoned_cells);
+}
+
+static const reader voronoi_reader = {voronoi_nearest, voronoi_open_nearest, voronoi_open_range};
+
+static const base_kind voronoi_base = {.size = sizeof(voronoi),
+                                       .build = voronoi_build,
+                                       .release = voronoi_release,
+                                       .reader = &voronoi_reader,
+                                       .recent = &morton_kind,
+                                       .explain = voronoi_explain};
+
+const kind voronoi_kind = {.name = "voronoi",
+                           .max_dimension = VORONOI_DIMS,
+                           .admit = voronoi_admit,
+                           .promise = voronoi_promise,
+                           LAYERED(voronoi_base)};
