@@ -6,6 +6,8 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "base/machine.h"
@@ -111,6 +113,22 @@ static bool open_database(server *server, problem *problem) {
         cause.message, server->folder->path);
 }
 
+/* Tells systemd that recovery is over, so that services ordered after this one find it answering. */
+static void announce_readiness(void) {
+    static const char ready[] = "READY=1";
+    const char *path = getenv("NOTIFY_SOCKET");
+    struct sockaddr_un manager = {.sun_family = AF_UNIX};
+    size_t length = path != NULL ? strlen(path) : 0;
+    if (length == 0 || length > sizeof manager.sun_path) return;
+    memcpy(manager.sun_path, path, length);
+    if (path[0] == '@') manager.sun_path[0] = '\0'; /* an abstract name */
+    int sender = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length);
+    if (sender < 0 || sendto(sender, ready, strlen(ready), 0, (struct sockaddr *)&manager, size) < 0)
+        say("cannot tell the service manager at %s: %s", path, strerror(errno));
+    if (sender >= 0) close(sender);
+}
+
 /* Accepts connections until a signal says stop. */
 static void attend(server *server, int signals) {
     struct pollfd watched[1 + MAX_LISTEN_SOCKETS] = {{.fd = signals, .events = POLLIN}};
@@ -141,6 +159,7 @@ static bool run_workers(server *server, size_t count, int signals, problem *prob
             server->database.catalog.count, server->folder != NULL ? "in " : "in memory only",
             server->folder != NULL ? server->folder->path : "", server->network.tls != NULL ? ", TLS" : "",
             server->tokens.required ? ", tokens" : "");
+        announce_readiness();
         attend(server, signals);
     }
     listener_close(&server->listener);

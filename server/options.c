@@ -25,7 +25,7 @@ static const option_spec specs[] = {
     {"tls-cert", "FILE", AT(tls_cert), "speak TLS with this PEM certificate chain ..."},
     {"tls-key", "FILE", AT(tls_key), "... and key; SIGHUP reloads these and the tokens"},
     {"insecure", NULL, AT(insecure), "allow listening beyond loopback without tokens or TLS"},
-    {"max-connections", "N", AT(max_connections), "(10000)"},
+    {"max-connections", "N", AT(max_connections), "clients at once (10000)"},
     {"client-memory", "SIZE", AT(client_memory), "for all connections' buffers and streams (a fifth of --max-memory)"},
     {"pinned-memory", "SIZE", AT(pinned_memory), "of old data that streams may hold in an index (a quarter of it)"},
     {"request-timeout", "SECONDS", AT(request_timeout), "for the work on one reply (60)"},
