@@ -1,0 +1,56 @@
+"""The client of znear, a proximity server. Start with connect()."""
+
+from .changes import Change, Delete, DeleteWhere, Put, Update
+from .client import Client, connect
+from .errors import (
+    Cancelled,
+    Error,
+    Exists,
+    Forbidden,
+    Invalid,
+    Limit,
+    NoMemory,
+    NotFound,
+    OutcomeUnknown,
+    Timeout,
+    Unauthenticated,
+    Unavailable,
+    Unsupported,
+)
+from .index import Index
+from .info import Info
+from .queries import EVERYTHING, Ball, Box, Filter, Select
+from .results import Row, Rows, Written
+
+__all__ = [
+    "EVERYTHING",
+    "Ball",
+    "Box",
+    "Cancelled",
+    "Change",
+    "Client",
+    "Delete",
+    "DeleteWhere",
+    "Error",
+    "Exists",
+    "Filter",
+    "Forbidden",
+    "Index",
+    "Info",
+    "Invalid",
+    "Limit",
+    "NoMemory",
+    "NotFound",
+    "OutcomeUnknown",
+    "Put",
+    "Row",
+    "Rows",
+    "Select",
+    "Timeout",
+    "Unauthenticated",
+    "Unavailable",
+    "Unsupported",
+    "Update",
+    "Written",
+    "connect",
+]

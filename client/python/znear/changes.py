@@ -1,0 +1,138 @@
+"""What a write is made of. A change is checked whole when it is made, and any run of its rows can be sent."""
+
+from datetime import datetime, timedelta
+from typing import Mapping, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import values
+from .errors import Invalid
+from .queries import ALL_ROWS, Ids, Region, Where, as_region, encode_filter, encode_ids, encode_points
+from .schema import Fields
+from .values import Array
+
+Columns = Mapping[str, object]  # by field: one value for all rows, or one for each; None or masked where absent
+Duration = float | timedelta  # a number is seconds
+Moments = datetime | np.datetime64 | Sequence[datetime | np.datetime64 | None] | Array
+
+_LIST_FOR = {"i": "ints", "f": "doubles"}
+
+
+def _encode_column(name: str, cells: Array | None, absent: Array, part: slice) -> Fields:
+    if cells is None:
+        return {"name": name}
+    column = {"name": name, "absent": absent[part].tobytes() if absent[part].any() else b""}
+    if cells.dtype == object:
+        return {**column, "texts": cells[part].tolist()}
+    return {**column, _LIST_FOR[cells.dtype.kind]: cells[part].tobytes()}
+
+
+class Change:
+    """The same action on `count` rows."""
+
+    def __init__(
+        self,
+        action: str,
+        ids: Ids | None = None,
+        points: ArrayLike | None = None,
+        fields: Columns | None = None,
+        ttl: Duration | None = None,
+        expires_at: Moments | None = None,
+        where: Where = None,
+        if_absent: bool = False,
+        if_newer: str | None = None,
+    ) -> None:
+        self._ids = None if ids is None else values.ids(ids)[0]
+        self._points = None if points is None else values.points(points)[0]
+        lengths = [len(rows) for rows in (self._ids, self._points) if rows is not None]
+        if len(set(lengths)) > 1:
+            raise Invalid(f"a change has {lengths[0]} ids, but {lengths[1]} points")
+        self.count = max(lengths, default=0)
+        self.takes_new_ids = ids is None and self.count > 0
+        if not isinstance(fields, Mapping | None):
+            raise Invalid(f"fields must map names to values, not be a {type(fields).__name__}")
+        self._columns = [
+            (values.text(name, "a field's name"), *values.column(cells, self.count, f"field {name!r}"))
+            for name, cells in (fields or {}).items()
+        ]
+        self._expires_at = None if expires_at is None else values.moments(expires_at, self.count, "expires_at")
+        self._settings = {
+            "action": action,
+            "ttl_ms": None if ttl is None else values.milliseconds(ttl, 1 << 62, "ttl"),
+            "where": encode_filter(where),
+            "if_absent": values.flag(if_absent, "if_absent"),
+            "if_newer": None if if_newer is None else values.text(if_newer, "if_newer"),
+        }
+
+    def encode(self, geo: bool, part: slice = ALL_ROWS) -> Fields:
+        return {
+            **self._settings,
+            **({} if self._ids is None else encode_ids(self._ids[part])),
+            "points": None if self._points is None else encode_points(self._points[part], geo),
+            "columns": [_encode_column(*column, part) for column in self._columns],
+            "expires_at": None if self._expires_at is None else self._expires_at[part].tobytes(),
+        }
+
+
+def _require(value: object, what: str) -> None:
+    if value is None:
+        raise Invalid(f"{what} cannot be None")
+
+
+class Put(Change):
+    """Inserts each point, or replaces it whole. With None for ids, the rows take new ones."""
+
+    def __init__(
+        self,
+        ids: Ids | None,
+        points: ArrayLike,
+        fields: Columns | None = None,
+        *,
+        ttl: Duration | None = None,
+        expires_at: Moments | None = None,
+        where: Where = None,
+        if_absent: bool = False,
+        if_newer: str | None = None,
+    ) -> None:
+        _require(points, "the points of a put")
+        super().__init__("PUT", ids, points, fields, ttl, expires_at, where, if_absent, if_newer)
+
+
+class Update(Change):
+    """Sets what is given and keeps the rest. An absent value unsets its field."""
+
+    def __init__(
+        self,
+        ids: Ids,
+        points: ArrayLike | None = None,
+        fields: Columns | None = None,
+        *,
+        ttl: Duration | None = None,
+        expires_at: Moments | None = None,
+        where: Where = None,
+        if_newer: str | None = None,
+    ) -> None:
+        _require(ids, "the ids of an update")
+        super().__init__("UPDATE", ids, points, fields, ttl, expires_at, where, if_newer=if_newer)
+
+
+class Delete(Change):
+    """Removes points by id."""
+
+    def __init__(self, ids: Ids, *, where: Where = None) -> None:
+        _require(ids, "the ids of a delete")
+        super().__init__("DELETE", ids, where=where)
+
+
+class DeleteWhere(Change):
+    """Removes whatever is in the region and passes the filter. One of them must be given."""
+
+    def __init__(self, region: Region | None = None, *, where: Where = None) -> None:
+        if region is None and where is None:
+            raise Invalid("give a region or a filter to delete by")
+        super().__init__("DELETE_WHERE", where=where)
+        self._region = as_region(region)
+
+    def encode(self, geo: bool, part: slice = ALL_ROWS) -> Fields:
+        return {**self._settings, "regions": self._region.encode(geo)}

@@ -1,0 +1,92 @@
+"""A connection, and what can be asked of the server as a whole."""
+
+import os
+import tempfile
+from contextlib import closing
+from pathlib import Path
+from typing import Sequence
+
+from . import values
+from .changes import Duration
+from .connection import DEFAULT_TIMEOUT, Connection
+from .dial import DEFAULT_PORT, Dialler, parse_address
+from .errors import Invalid
+from .index import Index
+from .info import Info, decode_info
+
+_BACKUP_CREDIT = 8  # replies, each of about a megabyte
+
+
+class Client:
+    """One connection, which is made again when it is lost. Threads may share it, and take turns."""
+
+    def __init__(self, connection: Connection) -> None:
+        self._connection = connection
+
+    def __enter__(self) -> "Client":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._connection.close()
+
+    def index(self, name: str) -> Index:
+        """Sends nothing: the index need not exist yet."""
+        return Index(self._connection, name)
+
+    def list(self) -> Sequence[Info]:
+        """Every index, by name."""
+        return [decode_info(index) for index in self._connection.call({"list": {}}, "indexes").indexes]
+
+    def ping(self) -> None:
+        self._connection.call({"ping": {}}, "done")
+
+    def backup(self, path: str | os.PathLike[str]) -> int:
+        """Saves a file for `zneard --restore`, and returns its size. An earlier one is replaced only by a whole one."""
+        target = Path(path)
+        if target.exists() and not target.is_file():
+            raise Invalid(f"{target} is not a plain file")
+        request = {"backup": {"credit": _BACKUP_CREDIT}}
+        descriptor, unfinished = tempfile.mkstemp(dir=target.parent, prefix=f"{target.name}.")
+        try:
+            with open(descriptor, "wb") as file:
+                with closing(self._connection.stream(request, "data", lambda _: 1, lambda data: [data])) as pieces:
+                    size = sum(map(file.write, pieces))
+                file.flush()
+                os.fsync(descriptor)
+            os.replace(unfinished, target)
+        finally:
+            Path(unfinished).unlink(missing_ok=True)
+        _sync_folder(target.parent)
+        return size
+
+
+def _sync_folder(folder: Path) -> None:
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def connect(
+    servers: str = f"127.0.0.1:{DEFAULT_PORT}",
+    *,
+    token: str | None = None,
+    tls_ca: str | os.PathLike[str] | None = None,
+    insecure: bool = False,
+    timeout: Duration = DEFAULT_TIMEOUT,
+) -> Client:
+    """Connects to HOST:PORT, or to the first that answers of several with commas between them.
+
+    TLS is used beyond loopback, and the server's name is checked against the system's roots. `tls_ca` names a PEM
+    file to trust instead, and turns TLS on for loopback too. Without it, `insecure` means plain TCP everywhere.
+    `timeout` is in seconds, for each exchange with the server, reconnecting included.
+    """
+    if not isinstance(token, str | None):
+        raise Invalid(f"the token must be a str, not {type(token).__name__}")
+    addresses = [parse_address(text) for text in values.text(servers, "servers").split(",")]
+    dialler = Dialler(tls_ca, values.flag(insecure, "insecure"))
+    return Client(Connection(addresses, dialler, token or "", values.milliseconds(timeout, 1 << 31, "timeout") / 1000))

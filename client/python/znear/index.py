@@ -1,0 +1,316 @@
+"""Everything that can be asked of one index."""
+
+from typing import Any, Callable, Generator, Iterable, Mapping, Sequence, TypeVar
+
+from numpy.typing import ArrayLike
+
+from . import batches, decode, values
+from .changes import Change, Columns, Delete, DeleteWhere, Duration, Moments, Put, Update
+from .connection import Connection
+from .errors import Error, Invalid
+from .info import Info, decode_info, encode_config
+from .queries import (
+    EVERYTHING,
+    NOTHING,
+    Id,
+    Ids,
+    Origin,
+    Region,
+    Select,
+    Selection,
+    Where,
+    as_region,
+    as_select,
+    encode_filter,
+    encode_ids,
+    encode_search,
+)
+from .results import Row, Rows, Written
+from .schema import Fields, Message
+
+T = TypeVar("T")
+
+_FEW_ROWS, _MANY_ROWS = 32, 8192  # first grants of credit
+
+
+class Index:
+    """A name on the server, whether or not an index has it yet. On a geo index a point is (latitude, longitude)."""
+
+    def __init__(self, connection: Connection, name: str) -> None:
+        self._connection = connection
+        self.name = values.text(name, "an index's name")
+
+    def __repr__(self) -> str:
+        return f"Index({self.name!r})"
+
+    # ---- The index itself ----
+
+    def create(
+        self,
+        dimension: int | None = None,
+        *,
+        metric: str = "l2",
+        kind: str | None = None,
+        text_ids: bool = False,
+        fields: Mapping[str, type] | None = None,
+        indexed: Sequence[str] = (),
+    ) -> "Index":
+        """`metric` is l2, l1, linf, pN, cosine or geo, which needs no dimension. `fields` are int, float or str."""
+        self._connection.learned.pop(self.name, None)
+        self._call("done", create=encode_config(dimension, metric, kind, text_ids, fields, indexed))
+        return self
+
+    def drop(self) -> None:
+        self._connection.learned.pop(self.name, None)
+        self._call("done", drop={})
+
+    def info(self) -> Info:
+        info = self._connection.learned[self.name] = decode_info(self._call("indexes", info={}).indexes[0])
+        return info
+
+    # ---- Writes ----
+
+    def write(self, *changes: Change) -> Written:
+        """Applies the changes in order, all or none. More than fits in one frame is a Limit."""
+        for change in changes:
+            _require_change(change)
+        geo = self._known().geo
+        written = self._call("written", write={"changes": [change.encode(geo) for change in changes]})
+        return decode.written([(0, next((change.count for change in changes if change.takes_new_ids), 0), written)])
+
+    def put(
+        self,
+        ids: Ids | None,
+        points: ArrayLike,
+        fields: Columns | None = None,
+        *,
+        ttl: Duration | None = None,
+        expires_at: Moments | None = None,
+        where: Where = None,
+        if_absent: bool = False,
+        if_newer: str | None = None,
+    ) -> Written:
+        """Inserts each point, or replaces it whole. With None for ids, the rows take new ones."""
+        return self.write(
+            Put(
+                ids, points, fields, ttl=ttl, expires_at=expires_at, where=where, if_absent=if_absent, if_newer=if_newer
+            )
+        )
+
+    def update(
+        self,
+        ids: Ids,
+        points: ArrayLike | None = None,
+        fields: Columns | None = None,
+        *,
+        ttl: Duration | None = None,
+        expires_at: Moments | None = None,
+        where: Where = None,
+        if_newer: str | None = None,
+    ) -> Written:
+        """Sets what is given and keeps the rest. An absent value unsets its field."""
+        return self.write(Update(ids, points, fields, ttl=ttl, expires_at=expires_at, where=where, if_newer=if_newer))
+
+    def delete(self, ids: Ids, *, where: Where = None) -> Written:
+        return self.write(Delete(ids, where=where))
+
+    def delete_where(self, region: Region | None = None, *, where: Where = None) -> Written:
+        """Removes whatever is in the region and passes the filter. One of them must be given."""
+        return self.write(DeleteWhere(region, where=where))
+
+    def bulk(self, change: Change, progress: Callable[[int], object] | None = None) -> Written:
+        """Writes a change of any size as several batches.
+
+        `progress` is told the rows acknowledged after each, and an Error has that number as `done`.
+        """
+        if _require_change(change).count == 0:
+            return self.write(change)
+        geo, parts, done = self._known().geo, [], 0
+
+        def request_for(part: slice) -> Fields:
+            return {"index": self.name, "write": {"changes": [change.encode(geo, part)]}}
+
+        try:
+            for part, written in batches.write(self._connection, change.count, request_for):
+                done = part.stop
+                parts.append((part.start, done - part.start if change.takes_new_ids else 0, written))
+                if progress:
+                    progress(done)
+        except Error as error:
+            error.done = done
+            raise
+        return decode.written(parts)
+
+    def load(
+        self,
+        points: ArrayLike,
+        *,
+        ids: Ids | None = None,
+        fields: Columns | None = None,
+        progress: Callable[[int], object] | None = None,
+    ) -> Written:
+        """A bulk put. In a new index, rows without ids are numbered from 0."""
+        return self.bulk(Put(ids, points, fields), progress)
+
+    # ---- Reads ----
+
+    def get(self, ids: Ids, *, select: Selection = EVERYTHING) -> Rows:
+        """For a list, a row for each id, masked where there is no such point. For one id, one row or none."""
+        (wanted, single), chosen, info = values.ids(ids), as_select(select), self._known()
+        options = {"select": chosen.encode()}
+        parts = self._read("get", len(wanted), 1, lambda part: {**options, **encode_ids(wanted[part])})
+        found = decode.rows(parts, info, chosen, searched=False)
+        return found if single else decode.aligned(found, ())
+
+    def nearest(
+        self,
+        points: ArrayLike | None = None,
+        k: int = 10,
+        *,
+        near_id: Id | None = None,
+        within: float | None = None,
+        where: Where = None,
+        select: Selection = NOTHING,
+        paged: bool = False,
+        after: str | None = None,
+        **accuracy: float,
+    ) -> Rows:
+        """The k nearest, by distance and then id. `accuracy` is `eps`; without it the answer is exact.
+
+        For one point, or `near_id`, the columns hold just the matches. For (n, d) points they have the shape (n, k):
+        where a query has fewer than k matches, the distance is infinity and the other columns are masked.
+        """
+        origin, chosen, k = Origin(points, near_id), as_select(select), values.positive(k, "k")
+        paged = values.flag(paged, "paged") or after is not None
+        if paged and not origin.single:
+            raise Invalid("a paged search starts from one point")
+        options = {"k": k, "paged": paged, **encode_search(within, where, chosen, after, accuracy)}
+        info = self._known()
+        parts = self._read("nearest", origin.count, k, lambda part: {**options, **origin.encode(info.geo, part)})
+        found = decode.rows(parts, info, chosen, searched=True)
+        return found if origin.single else decode.aligned(found, (k,))
+
+    def stream(
+        self,
+        point: ArrayLike | None = None,
+        *,
+        near_id: Id | None = None,
+        limit: int | None = None,
+        within: float | None = None,
+        where: Where = None,
+        select: Selection = NOTHING,
+        **accuracy: float,
+    ) -> Generator[Row, None, None]:
+        """Every match, nearest first, from a snapshot taken now. Closing the generator cancels the stream."""
+        return self._stream(Origin(point, near_id), limit, within, where, as_select(select), accuracy, Rows.each)
+
+    def stream_batches(
+        self,
+        point: ArrayLike | None = None,
+        *,
+        near_id: Id | None = None,
+        limit: int | None = None,
+        within: float | None = None,
+        where: Where = None,
+        select: Selection = NOTHING,
+        **accuracy: float,
+    ) -> Generator[Rows, None, None]:
+        """As stream(), in columns."""
+        return self._stream(Origin(point, near_id), limit, within, where, as_select(select), accuracy, _unless_empty)
+
+    def range(self, region: Region | None = None, *, where: Where = None, select: Selection = NOTHING) -> Rows:
+        """The matches of each region in turn, in no order. `counts` says how many each has."""
+        region, chosen, info = as_region(region), as_select(select), self._known()
+        parts = list(self._list(region, where, chosen, lambda part: [part]))
+        return decode.listing(parts, info, chosen, region.count)
+
+    def export(
+        self, region: Region | None = None, *, where: Where = None, select: Selection = EVERYTHING
+    ) -> Generator[Rows, None, None]:
+        """As range(), but batch by batch, from a snapshot taken now. Closing the generator cancels it."""
+        chosen, info = as_select(select), self._known()
+        return self._list(
+            as_region(region), where, chosen, lambda part: _unless_empty(decode.rows([part], info, chosen, False))
+        )
+
+    # ---- Totals: a value for one region or none, and an array for many ----
+
+    def count(self, region: Region | None = None, *, where: Where = None) -> Any:
+        return self._total("COUNT", None, region, where)
+
+    def any(self, region: Region | None = None, *, where: Where = None) -> Any:
+        return self._total("ANY", None, region, where) > 0
+
+    def sum(self, field: str, region: Region | None = None, *, where: Where = None) -> Any:
+        """None, or masked, where no match has a value. So are min() and max()."""
+        return self._total("SUM", values.text(field, "the field"), region, where)
+
+    def min(self, field: str, region: Region | None = None, *, where: Where = None) -> Any:
+        return self._total("MIN", values.text(field, "the field"), region, where)
+
+    def max(self, field: str, region: Region | None = None, *, where: Where = None) -> Any:
+        return self._total("MAX", values.text(field, "the field"), region, where)
+
+    # ---- Requests ----
+
+    def _known(self) -> Info:
+        """Geo points have a form of their own on the wire. The server refuses the wrong one, so stale is safe."""
+        return self._connection.learned.get(self.name) or self.info()
+
+    def _call(self, result: str, **request: Fields) -> Message:
+        return self._connection.call({"index": self.name, **request}, result)
+
+    def _read(self, op: str, count: int, rows_each: int, encode: Callable[[slice], Fields]) -> list[Message]:
+        return batches.read(self._connection, count, rows_each, lambda part: {"index": self.name, op: encode(part)})
+
+    def _open(
+        self, op: str, options: Fields, credit: int, unpack: Callable[[Message], Iterable[T]]
+    ) -> Generator[T, None, None]:
+        request = {"index": self.name, op: {**options, "credit": credit}}
+        return self._connection.stream(request, "rows", batches.Window(credit).credit, unpack)
+
+    def _stream(
+        self,
+        origin: Origin,
+        limit: int | None,
+        within: float | None,
+        where: Where,
+        select: Select,
+        accuracy: dict[str, float],
+        unpack: Callable[[Rows], Iterable[T]],
+    ) -> Generator[T, None, None]:
+        if origin.count != 1:
+            raise Invalid("a stream starts from one point")
+        k, info = 0 if limit is None else values.positive(limit, "limit"), self._known()
+        options = {"k": k, **encode_search(within, where, select, None, accuracy), **origin.encode(info.geo)}
+        credit = min(k or _FEW_ROWS, _MANY_ROWS)
+        return self._open("stream", options, credit, lambda part: unpack(decode.rows([part], info, select, True)))
+
+    def _list(
+        self, region: Region, where: Where, select: Select, unpack: Callable[[Message], Iterable[T]]
+    ) -> Generator[T, None, None]:
+        options = {
+            "regions": region.encode(self._known().geo),
+            "where": encode_filter(where),
+            "select": select.encode(),
+        }
+        return self._open("range", options, _MANY_ROWS, unpack)
+
+    def _total(self, aggregate: str, field: str | None, region: Region | None, where: Where) -> Any:
+        regions, info = as_region(region), self._known()
+        options = {"aggregate": aggregate, "field": field, "where": encode_filter(where)}
+        parts = self._read(
+            "range", regions.count, 1, lambda part: {**options, "regions": regions.encode(info.geo, part)}
+        )
+        totals = decode.totals(parts, info, field)
+        return totals.tolist()[0] if regions.single else totals
+
+
+def _require_change(change: Change) -> Change:
+    if not isinstance(change, Change):
+        raise Invalid(f"a change must be a Put, an Update, a Delete or a DeleteWhere, not a {type(change).__name__}")
+    return change
+
+
+def _unless_empty(rows: Rows) -> list[Rows]:
+    return [rows] if len(rows) else []

@@ -1,0 +1,84 @@
+"""An index's configuration, to and from the wire."""
+
+import re
+from dataclasses import dataclass
+from typing import Mapping, Sequence
+
+from . import values
+from .errors import Invalid
+from .schema import Fields, Message, enum_name
+
+_METRICS = ("l2", "l1", "linf", "cosine", "geo")
+_TYPES: dict[str, type] = {"INT": int, "DOUBLE": float, "TEXT": str}
+
+
+@dataclass(frozen=True)
+class Info:
+    name: str
+    dimension: int
+    metric: str  # as Index.create() takes it
+    kind: str
+    text_ids: bool
+    fields: dict[str, type]  # int, float or str
+    indexed: list[str]
+    points: int
+    bytes: int
+    expiring: bool  # some point has had an expiry
+
+    @property
+    def geo(self) -> bool:
+        return self.metric == "geo"
+
+
+def decode_info(index: Message) -> Info:
+    config = index.config
+    metric = enum_name(config, "metric").lower()
+    return Info(
+        name=index.name,
+        dimension=config.dimension,
+        metric=f"p{config.p}".removesuffix(".0") if metric == "minkowski" else metric,
+        kind=config.kind,
+        text_ids=config.text_ids,
+        fields={field.name: _TYPES.get(enum_name(field, "type"), object) for field in config.fields},
+        indexed=[field.name for field in config.fields if field.indexed],
+        points=index.points,
+        bytes=index.bytes,
+        expiring=index.expiring,
+    )
+
+
+def _encode_metric(metric: str) -> Fields:
+    if values.text(metric, "the metric") in _METRICS:
+        return {"metric": metric.upper()}
+    if re.fullmatch(r"p[0-9]+(\.[0-9]+)?", metric):
+        return {"metric": "MINKOWSKI", "p": float(metric[1:])}
+    raise Invalid(f"the metric must be {', '.join(_METRICS)} or pN, not {metric!r}")
+
+
+def _encode_fields(fields: Mapping[str, type], indexed: list[str]) -> list[Fields]:
+    type_names = {cls: name for name, cls in _TYPES.items()}
+    if not isinstance(fields, Mapping) or not all(cls in _TYPES.values() for cls in fields.values()):
+        raise Invalid(f"fields must map names to int, float or str, not be {fields!r}")
+    if unknown := [name for name in indexed if name not in fields]:
+        raise Invalid(f"{unknown[0]!r} is to be indexed, but is not among the fields")
+    return [
+        {"name": values.text(name, "a field's name"), "type": type_names[cls], "indexed": name in indexed}
+        for name, cls in fields.items()
+    ]
+
+
+def encode_config(
+    dimension: int | None,
+    metric: str,
+    kind: str | None,
+    text_ids: bool,
+    fields: Mapping[str, type] | None,
+    indexed: Sequence[str],
+) -> Fields:
+    return {
+        "dimension": None if dimension is None else values.positive(dimension, "the dimension", bits=32),
+        "kind": None if kind is None else values.text(kind, "the kind"),
+        "text_ids": values.flag(text_ids, "text_ids"),
+        "fields": _encode_fields(fields or {}, values.names(indexed, "indexed")),
+        **_encode_metric(metric),
+    }

@@ -1,0 +1,164 @@
+"""The parts of a question: points, ids, filters, regions and what to return, and their form on the wire."""
+
+from dataclasses import dataclass
+from typing import Any, Sequence
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from . import values
+from .errors import Invalid
+from .schema import Fields
+from .values import Array
+
+Id = int | str | np.integer[Any]
+Ids = Id | Sequence[Id] | ArrayLike
+ALL_ROWS = slice(None)
+
+
+def encode_points(points: Array, geo: bool) -> Fields:
+    if geo and points.shape[1] == 2:
+        return {"lat": points[:, 0].tobytes(), "lon": points[:, 1].tobytes()}
+    return {"coordinates": points.tobytes(), "dimension": points.shape[1]}
+
+
+def encode_ids(ids: Array) -> Fields:
+    return {"text_ids": ids.tolist()} if ids.dtype == object else {"ids": ids.tobytes()}
+
+
+class Filter:
+    """An expression with the values of its $1, $2, ...: Filter("state = $1 and seats >= $2", "free", 4)."""
+
+    def __init__(self, expression: str, *parameters: int | float | str | np.number[Any] | None) -> None:
+        self.expression = values.text(expression, "a filter")
+        self.parameters = parameters
+
+
+Where = str | Filter | None
+
+
+def _encode_parameter(value: Any) -> Fields:
+    match values.kind_of(type(value)):
+        case "None":
+            return {}
+        case "int" if -(1 << 63) <= int(value) < 1 << 63:
+            return {"integer": int(value)}
+        case "float":
+            return {"real": float(value)}
+        case "str":
+            return {"text": value}
+    raise Invalid(f"a filter's parameter must be an int64, a float, a str or None, not {value!r}")
+
+
+def encode_filter(where: Where) -> Fields | None:
+    if where is None:
+        return None
+    given = where if isinstance(where, Filter) else Filter(where)
+    return {"expression": given.expression, "parameters": [_encode_parameter(value) for value in given.parameters]}
+
+
+@dataclass(frozen=True, kw_only=True)
+class Select:
+    """What comes back beside ids and distances."""
+
+    points: bool = False
+    fields: bool | Sequence[str] = False  # all, none, or those named
+    expiry: bool = False
+    stats: bool = False
+
+    def encode(self) -> Fields:
+        flags = {name: values.flag(getattr(self, name), name) for name in ("points", "expiry", "stats")}
+        if isinstance(self.fields, bool):
+            return {**flags, "all_fields": self.fields}
+        return {**flags, "fields": values.names(self.fields, "the fields to select")}
+
+
+NOTHING = Select()
+EVERYTHING = Select(points=True, fields=True, expiry=True)
+Selection = Select | Sequence[str]
+
+
+def as_select(select: Selection) -> Select:
+    return select if isinstance(select, Select) else Select(fields=select)
+
+
+def _encode_accuracy(*, eps: float = 0) -> Fields:
+    """The options that trade exactness for speed. Every search takes its keywords from here."""
+    return {"eps": values.real(eps, "eps")}
+
+
+def encode_search(
+    within: float | None, where: Where, select: Select, after: str | None, accuracy: dict[str, float]
+) -> Fields:
+    return {
+        "within": None if within is None else values.real(within, "within"),
+        "where": encode_filter(where),
+        "select": None if select is NOTHING else select.encode(),
+        "after": None if after is None else values.text(after, "after"),
+        **_encode_accuracy(**accuracy),
+    }
+
+
+class Origin:
+    """Where searches start: from points, or from one stored point."""
+
+    def __init__(self, points: ArrayLike | None, near_id: Id | None) -> None:
+        if (points is None) == (near_id is None):
+            raise Invalid("give either points or near_id")
+        self._stored = points is None
+        self._rows, self.single = values.ids(near_id, "near_id") if self._stored else values.points(points)
+        self.count = len(self._rows)
+        if self._stored and not self.single:
+            raise Invalid("near_id must be one id")
+
+    def encode(self, geo: bool, part: slice = ALL_ROWS) -> Fields:
+        if self._stored:
+            return {"near_text_id" if self._rows.dtype == object else "near_id": self._rows.item()}
+        return {"points": encode_points(self._rows[part], geo)}
+
+
+class Region:
+    """All of space, or what a subclass describes: one shape, or `count` of them. Edges belong to the inside."""
+
+    count, single = 1, True
+
+    def encode(self, geo: bool, part: slice = ALL_ROWS) -> Fields | None:
+        return None
+
+
+def as_region(region: Region | None) -> Region:
+    if not isinstance(region, Region | None):
+        raise Invalid(f"a region must be a Ball or a Box, not {region!r}")
+    return region or Region()
+
+
+def _encode_edge(outside: bool, eps: float) -> Fields:
+    return {"outside": values.flag(outside, "outside"), "eps": values.real(eps, "eps")}
+
+
+class Ball(Region):
+    """One centre or (n, d) of them, with one radius or n. Geo radii are metres."""
+
+    def __init__(self, centre: ArrayLike, radius: ArrayLike, *, outside: bool = False, eps: float = 0) -> None:
+        self._centres, self.single = values.points(centre, "centres")
+        self.count = len(self._centres)
+        self._radii = values.per_row(values.reals(radius, "radii"), self.count, "radii")
+        self._edge = _encode_edge(outside, eps)
+
+    def encode(self, geo: bool, part: slice = ALL_ROWS) -> Fields:
+        return {"centres": encode_points(self._centres[part], geo), "radii": self._radii[part].tobytes(), **self._edge}
+
+
+class Box(Region):
+    """One pair of corners, or (n, d) of each. Geo corners are south-west and north-east."""
+
+    def __init__(self, low: ArrayLike, high: ArrayLike, *, outside: bool = False, eps: float = 0) -> None:
+        (self._lows, single_low), (self._highs, single_high) = values.points(low, "lows"), values.points(high, "highs")
+        if self._lows.shape != self._highs.shape:
+            raise Invalid(f"lows and highs must have one shape, not {self._lows.shape} and {self._highs.shape}")
+        self.count, self.single = len(self._lows), single_low and single_high
+        self._edge = _encode_edge(outside, eps)
+
+    def encode(self, geo: bool, part: slice = ALL_ROWS) -> Fields:
+        lows, highs = encode_points(self._lows[part], geo), encode_points(self._highs[part], geo)
+        return {"lows": lows, "highs": highs, **self._edge}

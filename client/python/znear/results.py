@@ -1,0 +1,85 @@
+"""What calls return."""
+
+from dataclasses import dataclass
+from itertools import repeat
+from typing import Any, Iterable, Iterator
+
+import numpy as np
+
+from .values import Array
+
+
+@dataclass(eq=False, slots=True)
+class Row:
+    """One point. What was not selected is None, and so is a field without a value."""
+
+    id: int | str
+    distance: float | None
+    point: Array | None
+    fields: dict[str, Any]
+    expires_at: np.datetime64 | None
+
+
+@dataclass(eq=False)
+class Rows:
+    """Points, as columns that all start with the shape of `ids`. A column with gaps is a masked array."""
+
+    ids: Array  # uint64, or str objects
+    counts: Array  # how many rows answer each query, region or id
+    columns: dict[str, Array]  # those of the three properties below that the reply has
+    fields: dict[str, Array]
+    after: str | None  # continues a paged search; None on its last page
+    first_query: int  # in a batch of a listing, the region that counts[0] is for
+    blocks_examined: int  # these two with Select(stats=True)
+    points_examined: int
+
+    @property
+    def distances(self) -> Array:
+        """Never masked: a gap is infinitely far."""
+        return self._column("distances", "only searches have distances")
+
+    @property
+    def points(self) -> Array:
+        return self._column("points", "ask for points with select=Select(points=True)")
+
+    @property
+    def expires_at(self) -> Array:
+        """datetime64 in UTC; NaT for never."""
+        return self._column("expires_at", "ask for expiry with select=Select(expiry=True)")
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def __repr__(self) -> str:
+        shown = [("ids", self.ids), *self.columns.items(), ("fields", self.fields)]
+        return f"Rows({', '.join(f'{name}={value!r}' for name, value in shown)})"
+
+    def each(self) -> Iterator[Row]:
+        """The rows one by one, query after query, without the gaps."""
+        real = ~np.ma.getmaskarray(self.ids)  # type: ignore[no-untyped-call]
+        columns = {name: np.asarray(column)[real] for name, column in self.columns.items()}
+        cells = zip(*(column[real].tolist() for column in self.fields.values()))
+        nothing: Iterable[Any] = repeat(None)
+        return map(
+            Row,
+            self.ids[real].tolist(),
+            columns["distances"].tolist() if "distances" in columns else nothing,
+            columns.get("points", nothing),
+            (dict(zip(self.fields, row)) for row in (cells if self.fields else repeat(()))),
+            (None if np.isnat(at) else at for at in columns["expires_at"]) if "expires_at" in columns else nothing,
+        )
+
+    def _column(self, name: str, hint: str) -> Array:
+        if name not in self.columns:
+            raise AttributeError(hint)
+        return self.columns[name]
+
+
+@dataclass(eq=False, frozen=True)
+class Written:
+    """Rows count from 0 through all the changes."""
+
+    applied: int  # rows, and points removed by DeleteWhere
+    skipped: Array  # the rows whose condition did not hold
+    missing: Array  # the rows of an update or a delete that found no point
+    new_ids: Array  # those given to the first put that came without ids

@@ -1,0 +1,193 @@
+"""Turns arguments into arrays of the wire's types, and refuses whatever would change its meaning on the way."""
+
+from datetime import datetime, timedelta, timezone
+from typing import Any, Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from .errors import Invalid
+
+Array = NDArray[Any]
+
+ID, INT, DOUBLE, MOMENT = np.dtype("<u8"), np.dtype("<i8"), np.dtype("<f8"), np.dtype("<M8[ms]")
+
+# The first that fits is the kind. Booleans and durations come first, since they would pass for integers.
+_KINDS: list[tuple[str, tuple[type, ...]]] = [
+    ("bool", (bool, np.bool_)),
+    ("timedelta", (timedelta, np.timedelta64)),
+    ("int", (int, np.integer)),
+    ("float", (float, np.floating)),
+    ("str", (str,)),
+    ("None", (type(None),)),
+]
+
+
+def kind_of(cls: type) -> str:
+    for kind, classes in _KINDS:
+        if issubclass(cls, classes):
+            return kind
+    return cls.__name__
+
+
+def _array(values: object) -> Array:
+    """Lists stay objects until their types are checked: NumPy's own guess turns big ints to floats, and True to 1."""
+    return np.asanyarray(values) if hasattr(values, "__array__") else np.array(values, dtype=object)
+
+
+def _whole_array(values: object, what: str) -> Array:
+    array = _array(values)
+    if isinstance(array, np.ma.MaskedArray) and np.any(array.mask):
+        raise Invalid(f"{what} must have no masked entries")
+    return np.asarray(array)
+
+
+def _kinds(array: Array) -> set[str]:
+    if array.size == 0:
+        return set()
+    return set(map(kind_of, set(map(type, array.flat)) if array.dtype == object else [array.dtype.type]))
+
+
+def _wrong_kinds(what: str, wanted: str, kinds: set[str]) -> Invalid:
+    return Invalid(f"{what} must be {wanted}, not {' and '.join(sorted(kinds))}")
+
+
+def _integers(array: Array, dtype: np.dtype[Any], what: str) -> Array:
+    if array.dtype == dtype:
+        return array
+    if array.dtype == object:  # Older NumPy compares a uint64 with an int as floats.
+        array = np.array([int(value) for value in array.flat], dtype=object).reshape(array.shape)
+    limits = np.iinfo(dtype)
+    for extreme in (int(array.min()), int(array.max())) if array.size else ():
+        if not limits.min <= extreme <= limits.max:
+            raise Invalid(f"{what} must be from {limits.min} to {limits.max}, not {extreme}")
+    return array.astype(dtype)
+
+
+def _doubles(array: Array, what: str) -> Array:
+    try:
+        return array.astype(DOUBLE, copy=False)
+    except OverflowError:
+        raise Invalid(f"{what} must fit in a double") from None
+
+
+def reals(values: object, what: str) -> Array:
+    array = _whole_array(values, what)
+    if wrong := _kinds(array) - {"int", "float"}:
+        raise _wrong_kinds(what, "numbers, in rows of one length", wrong)
+    return _doubles(array, what)
+
+
+def points(values: object, what: str = "points") -> tuple[Array, bool]:
+    """An (n, d) array, and whether a single point was given."""
+    array = reals(values, what)
+    if array.ndim not in (1, 2) or array.shape[-1] == 0:
+        raise Invalid(f"{what} must have the shape (d,) or (n, d), not {array.shape}")
+    table = array.reshape(-1, array.shape[-1])
+    if not np.isfinite(table).all():
+        raise Invalid(f"{what} must be finite, and row {np.isfinite(table).all(axis=1).argmin()} is not")
+    return table, array.ndim == 1
+
+
+def ids(values: object, what: str = "ids") -> tuple[Array, bool]:
+    """An (n,) array of uint64 or of str objects, and whether a single id was given."""
+    array = _whole_array(values, what)
+    if array.ndim > 1:
+        raise Invalid(f"{what} must be one id or a flat list, not of shape {array.shape}")
+    kinds = _kinds(array)
+    if kinds == {"str"}:
+        return array.astype(object).reshape(-1), array.ndim == 0
+    if kinds - {"int"}:
+        raise _wrong_kinds(what, "all int or all str", kinds)
+    return _integers(array.reshape(-1), ID, what), array.ndim == 0
+
+
+def per_row(array: Array, count: int, what: str) -> Array:
+    """A single value stands for every row."""
+    if array.shape not in ((), (count,)):
+        raise Invalid(f"{what} must be one value, or one for each of the {count} rows, not of shape {array.shape}")
+    return np.broadcast_to(array, count)
+
+
+def column(values: object, count: int, what: str) -> tuple[Array | None, Array]:
+    """A field's int64, float64 or str values, or None if it has none; and where they are absent."""
+    given = _array(values)
+    absent = per_row(np.ma.getmaskarray(given), count, what)  # type: ignore[no-untyped-call]
+    array = per_row(np.asarray(given), count, what)
+    if array.dtype == object:
+        absent = absent | np.fromiter((value is None for value in array), bool, count)
+    present = array[~absent]
+    kinds = _kinds(present)
+    if not kinds:
+        return None, absent
+    if kinds == {"str"}:
+        filled = np.full(count, "", dtype=object)
+    elif kinds == {"int"}:
+        filled, present = np.zeros(count, INT), _integers(present, INT, what)
+    elif kinds <= {"int", "float"}:
+        filled, doubles = np.zeros(count, DOUBLE), _doubles(present, what)
+        if "int" in kinds and any(int(v) != float(v) for v in present if isinstance(v, (int, np.integer))):
+            raise Invalid(f"{what} mixes floats with an int that no double holds exactly")
+        present = doubles
+    else:
+        raise _wrong_kinds(what, "all numbers or all str", kinds)
+    filled[~absent] = present
+    return filled, absent
+
+
+def _moment(value: object, what: str) -> np.datetime64:
+    if isinstance(value, datetime) and value.utcoffset() is not None:
+        return np.datetime64(value.astimezone(timezone.utc).replace(tzinfo=None), "ms")
+    if value is None or isinstance(value, np.datetime64):
+        return np.datetime64(value, "ms")
+    raise Invalid(f"{what} must be a datetime with a time zone, a datetime64 or None, not {value!r}")
+
+
+def moments(values: object, count: int, what: str) -> Array:
+    """Milliseconds since 1970, with 0 for never. Bare numbers are refused, since their unit would be a guess."""
+    array = _whole_array(values, what)
+    if array.dtype.kind != "M":
+        array = np.array([_moment(value, what) for value in array.flat], MOMENT).reshape(array.shape)
+    array = per_row(array, count, what).astype(MOMENT)
+    return np.where(np.isnat(array), 0, np.maximum(array.view(INT), 1)).astype(INT)
+
+
+def real(value: Any, what: str) -> float:
+    """A number that is not negative."""
+    if kind_of(type(value)) not in ("int", "float") or not value >= 0:
+        raise Invalid(f"{what} must be a number from 0 up, not {value!r}")
+    return float(value)
+
+
+def milliseconds(duration: float | timedelta, most: int, what: str) -> int:
+    """Never 0, which on the wire means none."""
+    seconds = real(duration.total_seconds() if isinstance(duration, timedelta) else duration, what)
+    if not 0 < seconds * 1000 <= most:
+        raise Invalid(f"{what} must be above 0 and at most {most // 1000} seconds, not {duration!r}")
+    return max(round(seconds * 1000), 1)
+
+
+def positive(value: Any, what: str, bits: int = 64) -> int:
+    """Never 0, which on the wire means the default."""
+    if kind_of(type(value)) != "int" or not 0 < int(value) < 1 << bits:
+        raise Invalid(f"{what} must be an int from 1 up, of at most {bits} bits, not {value!r}")
+    return int(value)
+
+
+def flag(value: object, what: str) -> bool:
+    if kind_of(type(value)) != "bool":
+        raise Invalid(f"{what} must be True or False, not {value!r}")
+    return bool(value)
+
+
+def text(value: object, what: str) -> str:
+    """Never empty, which on the wire means none."""
+    if not isinstance(value, str) or not value:
+        raise Invalid(f"{what} must be a str that is not empty, not {value!r}")
+    return value
+
+
+def names(values: object, what: str) -> list[str]:
+    if isinstance(values, (str, bytes)) or not isinstance(values, Iterable):
+        raise Invalid(f"{what} must be a list of names, not {values!r}")
+    return [text(name, f"a name in {what}") for name in values]
