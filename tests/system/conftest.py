@@ -19,6 +19,9 @@ BUILD = Path(os.environ.get("ZNEAR_BUILD", ROOT / "build")).resolve()
 BIN = BUILD / "bin"
 SANITIZED = bool(re.search(r"ZNEAR_SANITIZE:STRING=\w", (BUILD / "CMakeCache.txt").read_text()))
 REAL_DATA = Path(os.environ.get("ZNEAR_DATA", ROOT.parent / "shared" / "data"))
+PYTHON_CLIENT = ROOT / "client" / "python"
+
+sys.path.insert(0, str(PYTHON_CLIENT))
 
 
 def wait_for(condition, seconds=20):
@@ -98,6 +101,13 @@ def start(tmp_path):
 @pytest.fixture
 def server(start):
     return start("--memory-only")
+
+
+@pytest.fixture
+def client(server):
+    """The Python client."""
+    with importlib.import_module("znear").connect(server.address) as connected:
+        yield connected
 
 
 @pytest.fixture(scope="session")

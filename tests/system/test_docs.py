@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from conftest import BIN, BUILD, ROOT, SANITIZED
+from conftest import BIN, BUILD, PYTHON_CLIENT, ROOT, SANITIZED
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -24,6 +24,7 @@ def test_examples_print_what_the_page_shows(page, server, tmp_path):
     (tmp_path / "program.c").write_text(blocks(page, "c"))
     (tmp_path / "program.py").write_text(blocks(page, "python"))
     environment = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "ZNEAR_SERVER": server.address}
+    environment |= {"PYTHONPATH": str(PYTHON_CLIENT), "PYTHONDONTWRITEBYTECODE": "1"}
     for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", blocks(page, "console"), re.MULTILINE):
         done = subprocess.run(command, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert (done.returncode, done.stdout) == (0, shown), f"{command}\n{done.stderr}"

@@ -10,7 +10,7 @@ from .info import Info
 from .queries import Select
 from .results import Rows, Written
 from .schema import Message
-from .values import DOUBLE, ID, INT, MOMENT, Array
+from .values import DOUBLE, ID, INT, MOMENT, Array, ma
 
 # What lies under a mask. As an array index the id fails, where 2**64 - 1 would count from the end.
 _GAPS: dict[str, Any] = {"u": 2**63 - 1, "i": 0, "f": np.nan, "O": None, "M": np.datetime64("NaT", "ms")}
@@ -38,7 +38,7 @@ def _masked(array: Array, gaps: Array) -> Array:
     if not gaps.any():
         return array
     array[gaps] = _GAPS[array.dtype.kind]
-    masked: Array = np.ma.MaskedArray(array, gaps, fill_value=_GAPS[array.dtype.kind])  # type: ignore[no-untyped-call]
+    masked: Array = ma.MaskedArray(array, gaps, fill_value=_GAPS[array.dtype.kind])
     return masked
 
 
@@ -127,7 +127,7 @@ def aligned(flat: Rows, shape: tuple[int, ...]) -> Rows:
         if real is None:
             return column.reshape(full_shape)
         cells, gaps = np.empty(full_shape, column.dtype), np.ones(full_shape, bool)
-        cells[real], gaps[real] = column, np.ma.getmask(column)  # type: ignore[no-untyped-call]
+        cells[real], gaps[real] = column, ma.getmask(column)
         return _masked(cells, gaps)
 
     columns = {name: spread(column) for name, column in flat.columns.items()}

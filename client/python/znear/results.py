@@ -6,7 +6,7 @@ from typing import Any, Iterable, Iterator
 
 import numpy as np
 
-from .values import Array
+from .values import Array, ma
 
 
 @dataclass(eq=False, slots=True)
@@ -56,7 +56,7 @@ class Rows:
 
     def each(self) -> Iterator[Row]:
         """The rows one by one, query after query, without the gaps."""
-        real = ~np.ma.getmaskarray(self.ids)  # type: ignore[no-untyped-call]
+        real = ~ma.getmaskarray(self.ids)
         columns = {name: np.asarray(column)[real] for name, column in self.columns.items()}
         cells = zip(*(column[real].tolist() for column in self.fields.values()))
         nothing: Iterable[Any] = repeat(None)

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from .errors import Invalid
 
 Array = NDArray[Any]
+ma: Any = np.ma  # Only later NumPy releases give it types.
 
 ID, INT, DOUBLE, MOMENT = np.dtype("<u8"), np.dtype("<i8"), np.dtype("<f8"), np.dtype("<M8[ms]")
 
@@ -112,7 +113,7 @@ def per_row(array: Array, count: int, what: str) -> Array:
 def column(values: object, count: int, what: str) -> tuple[Array | None, Array]:
     """A field's int64, float64 or str values, or None if it has none; and where they are absent."""
     given = _array(values)
-    absent = per_row(np.ma.getmaskarray(given), count, what)  # type: ignore[no-untyped-call]
+    absent = per_row(ma.getmaskarray(given), count, what)
     array = per_row(np.asarray(given), count, what)
     if array.dtype == object:
         absent = absent | np.fromiter((value is None for value in array), bool, count)
