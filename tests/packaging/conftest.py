@@ -112,7 +112,7 @@ def git_url(tmp_path_factory):
     folder = tmp_path_factory.mktemp("repository")
     listing = run("git", "-c", "safe.directory=*", "ls-files", "-z", "-co", "--exclude-standard", cwd=ROOT)
     names = [name for name in listing.split("\0") if (ROOT / name).is_file()]
-    run("cp", "--parents", "-t", folder, *names, cwd=ROOT)
+    run("cp", "--parents", "--no-dereference", "-t", folder, *names, cwd=ROOT)
     git = ["git", "-C", folder, "-c", "user.name=test", "-c", "user.email=test@znear.invalid"]
     run(*git, "init", "--initial-branch=main")
     run(*git, "add", ".")
