@@ -68,16 +68,20 @@ double space_inner_gap(const space *space, double distance);
 double space_gap_tolerance(const space *space, double eps);
 
 /* At most the gap from a key to any key in a box, whose sides may be infinite. */
-INLINE double space_box_gap(const space *space, const double *key, const double *low, const double *high) {
+INLINE double box_gap(norm norm, int dims, const double *key, const double *low, const double *high) {
     double total = 0, largest = 0;
-    for (int axis = 0; axis < space->dims; axis++) {
+    for (int axis = 0; axis < dims; axis++) {
         double side = MAX(low[axis] - key[axis], key[axis] - high[axis]);
         side = MAX(side, 0);
-        total += space->norm == NORM_L2 ? side * side : side;
+        total += norm == NORM_L2 ? side * side : side;
         largest = MAX(largest, side);
     }
-    if (space->norm == NORM_L2) return total < LEAST_SAFE_SQUARE ? largest : sqrt(total);
-    return space->norm == NORM_L1 ? total : largest;
+    if (norm == NORM_L2) return total < LEAST_SAFE_SQUARE ? largest : sqrt(total);
+    return norm == NORM_L1 ? total : largest;
+}
+
+INLINE double space_box_gap(const space *space, const double *key, const double *low, const double *high) {
+    return box_gap(space->norm, space->dims, key, low, high);
 }
 
 /* At least the gap to every key in it. */

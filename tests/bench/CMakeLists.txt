@@ -1,13 +1,18 @@
 enable_language(CXX)
 set(CMAKE_CXX_STANDARD 17)
 
-# The peers are header libraries, and get the best flags for this machine. znear is linked as users get it.
+# The peers that are header libraries get the best flags for this machine. znear is linked as users get it.
 file(GLOB sources CONFIGURE_DEPENDS library/*.cpp)
 add_executable(bench-library ${sources})
 target_include_directories(bench-library PRIVATE .)
 target_compile_options(bench-library PRIVATE -O3 -march=native -g0)
 target_compile_definitions(bench-library PRIVATE BOOST_ALLOW_DEPRECATED_HEADERS)
-target_link_libraries(bench-library znear)
+target_link_libraries(bench-library znear ann)
+
+add_executable(bench-vectors vectors/main.cpp)
+target_include_directories(bench-vectors PRIVATE .)
+target_compile_options(bench-vectors PRIVATE -O3 -march=native -ffast-math -g0)
+target_link_libraries(bench-vectors znear lz4)
 
 pkg_check_modules(PEERS REQUIRED IMPORTED_TARGET hiredis libpq)
 file(GLOB sources CONFIGURE_DEPENDS wire/*.cpp)

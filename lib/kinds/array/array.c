@@ -1,143 +1,12 @@
-/* The `array` kind: Chan's search of points that are merely sorted, in a randomly shifted Morton order.
- *
- * Nothing is stored for the search but the points. A run of them lies in the smallest quadtree cube that holds its
- * first and its last, so a binary search is also a descent of a quadtree. The shift affects only the time. */
+#include "kinds/array/array.h"
+
 #include "base/random.h"
-#include "kinds/layered/base.h"
-#include "kinds/search/best.h"
+#include "kernels/kernels.h"
 
-enum { MOST_DIMS = 16, BULK_BITS = 44 };
-
-/* Keys are ordered by their cells in a grid of 2^52 a side, whose outermost cells reach to infinity. */
-static const int64_t LAST_CELL = (INT64_C(1) << 52) - 1;
-
-typedef struct array {
-    base base;
-    int dims;
-    double scale, unit; /* cells per unit of key, and its inverse */
-    double origin[MOST_DIMS], shift[MOST_DIMS];
-} array;
-
-/* Never decreases as a coordinate grows, rounding and all. */
-INLINE void cell_of_key(const array *self, const double *key, double offset, uint64_t *cell) {
-    for (int axis = 0; axis < self->dims; axis++) {
-        double x = (key[axis] + offset - self->origin[axis]) * self->scale + self->shift[axis];
-        cell[axis] = (uint64_t)(int64_t)MIN(MAX(x, 0), (double)LAST_CELL);
-    }
-}
-
-INLINE void cell_of_row(const array *self, size_t row, uint64_t *cell) {
-    const space *space = &self->base.ground->space;
-    const double *key = ref_point(folio_ref(&self->base.folio, row), space->width);
-    double unit_vector[MOST_DIMS];
-    if (space->fuzz > 0) space_keys(space, key, 0, 1, unit_vector), key = unit_vector;
-    cell_of_key(self, key, 0, cell);
-}
-
-/* The axis whose highest differing bit is the highest decides. */
-INLINE bool precedes(int dims, const uint64_t *a, const uint64_t *b) {
-    uint64_t highest = 0;
-    bool before = false;
-    for (int axis = 0; axis < dims; axis++) {
-        uint64_t differing = a[axis] ^ b[axis];
-        bool decides = (highest < differing) & (highest < (highest ^ differing));
-        highest = decides ? differing : highest;
-        before = decides ? a[axis] < b[axis] : before;
-    }
-    return before;
-}
-
-/* The cube of the rows `first` to `last`, widened by the rounding of cell_of_key(). */
-INLINE void cube_of(const array *self, size_t first, size_t last, double *low, double *high) {
-    uint64_t a[MOST_DIMS], b[MOST_DIMS], differing = 1;
-    cell_of_row(self, first, a), cell_of_row(self, last, b);
-    for (int axis = 0; axis < self->dims; axis++) differing |= a[axis] ^ b[axis];
-    uint64_t inner = UINT64_MAX >> __builtin_clzll(differing);
-    for (int axis = 0; axis < self->dims; axis++) {
-        int64_t start = (int64_t)(a[axis] & ~inner), end = (int64_t)(a[axis] | inner);
-        double shift = self->shift[axis], origin = self->origin[axis];
-        low[axis] = start == 0 ? -INFINITY : origin + ((double)(start - 4) - shift) * self->unit;
-        high[axis] = end == LAST_CELL ? INFINITY : origin + ((double)(end + 4) - shift) * self->unit;
-    }
-}
-
-/* ---- The search ---- */
-
-typedef struct hunt {
-    const array *array;
-    search *search;
-    probe from;
-    best best;
-    double gap; /* within which a better hit may lie */
-    uint64_t query[MOST_DIMS], low[MOST_DIMS],
-        high[MOST_DIMS]; /* the cells of the query, and of that reach's corners */
-    bool stopped;
-} hunt;
-
-enum { FEW = 12 };
-
-static void narrow(hunt *hunt) {
-    const space *space = &hunt->search->ground->space;
-    hunt->gap = space_outer_gap(space, hunt->best.limit);
-    if (hunt->best.count == hunt->best.k) hunt->gap /= space_gap_tolerance(space, hunt->best.reach->eps);
-    cell_of_key(hunt->array, hunt->from.key, -hunt->gap, hunt->low);
-    cell_of_key(hunt->array, hunt->from.key, hunt->gap, hunt->high);
-}
-
-static void offer(hunt *hunt, size_t first, size_t count) {
-    point_ref refs[FEW + 1];
-    double distances[PAGE_SLOTS], limit = hunt->best.limit;
-    for (size_t i = 0; i < count; i++) refs[i] = folio_ref(&hunt->array->base.folio, first + i);
-    measure_refs(hunt->search->ground, &hunt->from, refs, (int)count, distances);
-    for (size_t i = 0; i < count; i++)
-        if (distances[i] <= hunt->best.limit && filter_passes(&hunt->search->filter, refs[i]))
-            best_insert(&hunt->best, (hit){distances[i], refs[i]});
-    if (hunt->best.limit != limit) narrow(hunt);
-    hunt->search->points_examined += count;
-    hunt->stopped |= search_should_stop(hunt->search, 1);
-}
-
-static bool is_out_of_reach(const hunt *hunt, size_t first, size_t last) {
-    double low[MOST_DIMS], high[MOST_DIMS];
-    cube_of(hunt->array, first, last, low, high);
-    return space_box_gap(&hunt->search->ground->space, hunt->from.key, low, high) > hunt->gap;
-}
-
-/* Searches the half on the query's side, and the other if the reach has a corner there. */
-static void search_run(hunt *hunt, size_t first, size_t count) {
-    if (count <= FEW) return offer(hunt, first, count);
-    if (hunt->stopped || (hunt->gap < INFINITY && is_out_of_reach(hunt, first, first + count - 1))) return;
-    size_t half = count / 2, middle = first + half;
-    const array *array = hunt->array;
-    __builtin_prefetch(ref_point(folio_ref(&array->base.folio, middle - half / 2), array->base.ground->space.width));
-    __builtin_prefetch(ref_point(folio_ref(&array->base.folio, middle + half / 2), array->base.ground->space.width));
-    uint64_t pivot[MOST_DIMS];
-    cell_of_row(array, middle, pivot);
-    hunt->search->blocks_examined++;
-    if (precedes(array->dims, hunt->query, pivot)) {
-        search_run(hunt, first, half);
-        if (!precedes(array->dims, hunt->high, pivot)) search_run(hunt, middle, count - half);
-    } else {
-        search_run(hunt, middle, count - half);
-        if (!precedes(array->dims, pivot, hunt->low)) search_run(hunt, first, half);
-    }
-}
+ISA_TABLE(array_kernels, array_kernel_table);
 
 static znear_status array_nearest(search *search, const asking *asked) {
-    const ground *ground = search->ground;
-    hit room[SHORT_K];
-    hunt hunt;
-    hunt.array = (const array *)search->structure, hunt.search = search, hunt.stopped = false;
-    for (size_t query = 0; query < asked->count; query++) {
-        space_probe(&ground->space, asked->points + query * ground->space.width, &hunt.from);
-        cell_of_key(hunt.array, hunt.from.key, 0, hunt.query);
-        hunt.best = best_begin(&ground->schema, asked->reach, room, (size_t)asked->k);
-        narrow(&hunt);
-        search_run(&hunt, 0, hunt.array->base.count);
-        if (hunt.stopped) return FAIL_STOPPED();
-        best_answer(&hunt.best, asked, query);
-    }
-    return ZNEAR_OK;
+    return array_kernel_table[search->ground->space.kernels->isa]->nearest(search, asked);
 }
 
 /* ---- Streams and ranges, by the same cubes ---- */
@@ -148,13 +17,17 @@ typedef struct array_scout {
 } array_scout;
 
 static void run_box(const scout *scout, part run, double *low, double *high) {
-    size_t end = MIN(((size_t)run.first + run.count) * PAGE_SLOTS, scout->folio.rows);
-    cube_of(((const array_scout *)scout)->array, (size_t)run.first * PAGE_SLOTS, end - 1, low, high);
+    const array *self = ((const array_scout *)scout)->array;
+    shape any = SHAPE_any(&self->base.ground->space);
+    uint64_t first[ARRAY_DIMS], last[ARRAY_DIMS];
+    cell_of_row(any, self, (size_t)run.first * PAGE_SLOTS, first);
+    cell_of_row(any, self, MIN(((size_t)run.first + run.count) * PAGE_SLOTS, scout->folio.rows) - 1, last);
+    cube_of(any.dims, self, first, last, low, high);
 }
 
 static void run_gaps(const scout *scout, const probe *from, part run, double *near, double *far) {
     const space *space = &((const array_scout *)scout)->array->base.ground->space;
-    double low[MOST_DIMS], high[MOST_DIMS];
+    double low[ARRAY_DIMS], high[ARRAY_DIMS];
     run_box(scout, run, low, high);
     *near = space_box_gap(space, from->key, low, high);
     *far = space_box_reach(space, from->key, low, high);
@@ -177,14 +50,17 @@ static znear_status array_open_range(search *search, const region *region, curso
 
 /* ---- Building ---- */
 
-static znear_status fit_grid(array *self, const double *keys, size_t count) {
-    double high[MOST_DIMS], extent = 0;
-    TRY(keys_bulk(keys, count, self->dims, self->origin, high));
-    for (int axis = 0; axis < self->dims; axis++) extent = MAX(extent, high[axis] - self->origin[axis]);
+/* The bulk of the keys spans about 2^BULK_BITS cells, which leaves room around it for outliers. */
+static znear_status fit_grid(array *self, int dims, const double *keys, size_t count) {
+    enum { BULK_BITS = 44 };
+
+    double high[ARRAY_DIMS], extent = 0;
+    TRY(keys_bulk(keys, count, dims, self->origin, high));
+    for (int axis = 0; axis < dims; axis++) extent = MAX(extent, high[axis] - self->origin[axis]);
     self->unit = ldexp(1, (extent > 0 ? MAX(ilogb(extent), -900) : 0) - BULK_BITS);
     self->scale = 1 / self->unit;
     dice dice = {hash_seed, count};
-    for (int axis = 0; axis < self->dims; axis++)
+    for (int axis = 0; axis < dims; axis++)
         self->shift[axis] = (double)(LAST_CELL / 3 + (int64_t)dice_below(&dice, (size_t)4 << BULK_BITS));
     return ZNEAR_OK;
 }
@@ -206,17 +82,16 @@ static int compare_rows(const void *left, const void *right, void *context) {
 
 static znear_status array_build(base *base, ground *ground, cargo *cargo) {
     array *self = (array *)base;
-    size_t dims = (size_t)(self->dims = ground->space.dims);
+    int dims = ground->space.dims;
     double *keys = cargo_keys(cargo, &ground->space);
     uint64_t *cells = malloc(cargo->count * dims * sizeof *cells);
     uint32_t *order = malloc(cargo->count * sizeof *order);
     znear_status status =
-        keys != NULL && cells != NULL && order != NULL ? fit_grid(self, keys, cargo->count) : FAIL_MEMORY();
+        keys != NULL && cells != NULL && order != NULL ? fit_grid(self, dims, keys, cargo->count) : FAIL_MEMORY();
     for (uint32_t i = 0; status == ZNEAR_OK && i < cargo->count; i++)
-        cell_of_key(self, keys + i * dims, 0, cells + i * dims), order[i] = i;
+        cell_of_key(dims, self, keys + (size_t)i * dims, 0, cells + (size_t)i * dims), order[i] = i;
     free(keys);
-    if (status == ZNEAR_OK)
-        qsort_r(order, cargo->count, sizeof *order, compare_rows, &(sorting){self->dims, cells, cargo});
+    if (status == ZNEAR_OK) qsort_r(order, cargo->count, sizeof *order, compare_rows, &(sorting){dims, cells, cargo});
     free(cells);
     if (status == ZNEAR_OK) status = base_fill(base, cargo, order);
     free(order);
@@ -235,4 +110,4 @@ static const base_kind array_base = {.size = sizeof(array),
                                      .recent = &morton_kind,
                                      .explain = array_explain};
 
-const kind array_kind = {.name = "array", .max_dimension = MOST_DIMS, LAYERED(array_base)};
+const kind array_kind = {.name = "array", .max_dimension = ARRAY_DIMS, LAYERED(array_base)};

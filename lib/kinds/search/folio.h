@@ -27,6 +27,12 @@ INLINE point_ref folio_ref(const folio *folio, size_t row) {
     return ref_of(folio_page(folio, row / PAGE_SLOTS), (int)(row % PAGE_SLOTS));
 }
 
+/* The same, for pages that are known to lie side by side. */
+INLINE point_ref folio_plain_ref(const folio *folio, size_t row) {
+    return ref_of((const page *)((const char *)folio->first + row / PAGE_SLOTS * folio->stride),
+                  (int)(row % PAGE_SLOTS));
+}
+
 /* What a structure can tell of a run of its pages without reading them all. Cursors keep a copy of its `size` bytes. */
 typedef struct scout {
     size_t size;

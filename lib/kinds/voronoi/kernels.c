@@ -32,9 +32,7 @@ INLINE void locate(int dims, const voronoi *self, const double *point, int facet
 INLINE point_ref representative(int dims, const voronoi *self, const diagram_cell *cell, int plane) {
     uint32_t row;
     memcpy(&row, &cell->numbers[dims * cell->count + plane], sizeof row);
-    const folio *folio = &self->tree.base.folio;
-    return ref_of((const page *)((const char *)folio->first + row / PAGE_SLOTS * folio->stride),
-                  (int)(row % PAGE_SLOTS));
+    return folio_plain_ref(&self->tree.base.folio, row);
 }
 
 /* A plane lies |x - p|² below the paraboloid at x, so the highest has the least depth; 1 is added to each. Single

@@ -23,8 +23,7 @@ template <int Width> struct Cloud {
 };
 
 double time_batch(znear_index *index, const Points &queries, size_t k, Results &results, std::vector<double> &last) {
-    znear_query query{};
-    query.k = k;
+    znear_query query = query_for(k);
     double time =
         seconds([&] { must(znear_nearest(znear_live(index), &query, queries[0], queries.size(), &results)); });
     last.resize(queries.size());
@@ -33,7 +32,7 @@ double time_batch(znear_index *index, const Points &queries, size_t k, Results &
 }
 
 // A Width of -1 is nanoflann's way to take it at run time.
-template <int Width> void run(const Workload &work, bool batched) {
+template <int Width> void run(const Workload &work, bool batched, const char *kind) {
     Cloud<Width> cloud{work.peer_width(), {}};
     double room[3];
     for (size_t i = 0; i < work.points.size(); i++) {
@@ -41,8 +40,9 @@ template <int Width> void run(const Workload &work, bool batched) {
         cloud.values.insert(cloud.values.end(), point, point + cloud.width);
     }
     using Metric = nanoflann::L2_Simple_Adaptor<double, Cloud<Width>>;
-    nanoflann::KDTreeSingleIndexAdaptor<Metric, Cloud<Width>, Width> tree(cloud.width, cloud, {10});
-    Index index = loaded_index(work, work.points);
+    nanoflann::KDTreeSingleIndexAdaptor<Metric, Cloud<Width>, Width> tree(cloud.width, cloud,
+                                                                          {work.peer_width() > 3 ? 24U : 10U});
+    Index index = settled_index(config_for(work, kind), work.points);
 
     for (size_t k : {1, 10}) {
         Results results;
@@ -69,11 +69,15 @@ template <int Width> void run(const Workload &work, bool batched) {
 
 } // namespace
 
-void bench_knn(const Workload &work, bool batched) {
+void bench_knn(const Workload &work, bool batched, const char *kind) {
     if (work.peer_width() == 2)
-        run<2>(work, batched);
+        run<2>(work, batched, kind);
     else if (work.peer_width() == 3)
-        run<3>(work, batched);
+        run<3>(work, batched, kind);
+    else if (work.peer_width() == 9)
+        run<9>(work, batched, kind);
+    else if (work.peer_width() == 16)
+        run<16>(work, batched, kind);
     else
-        run<-1>(work, batched);
+        run<-1>(work, batched, kind);
 }

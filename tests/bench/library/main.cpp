@@ -14,6 +14,14 @@ int main(int argc, char **argv) {
         bench_enumerate(work);
     else if (name == "churn")
         bench_churn(work);
+    else if (name == "array" || name == "kdtree" || name == "voronoi")
+        bench_beside_ann(work, name);
+    else if (name == "kdtree-nanoflann")
+        bench_knn(work, false, "kdtree");
+    else if (name == "kinds")
+        bench_kinds(work);
+    else if (name == "curves")
+        bench_curves(work);
     else
         require(false, "no such case");
 }

@@ -5,12 +5,7 @@
 #include <memory>
 #include <numeric>
 
-#include "common.hpp"
-#include "znear.h"
-
-inline void must(znear_status status) {
-    require(status == ZNEAR_OK, znear_error());
-}
+#include "engine.hpp"
 
 struct Workload {
     bool geo;
@@ -38,52 +33,48 @@ struct Workload {
     }
 };
 
-using Index = std::unique_ptr<znear_index, decltype(&znear_index_free)>;
-
-inline Index empty_index(const Workload &work) {
+inline znear_config config_for(const Workload &work, const char *kind = nullptr) {
     znear_config config{};
     config.dimension = work.points.width;
     config.metric = work.geo ? ZNEAR_GEO : ZNEAR_L2;
-    znear_index *index;
-    must(znear_index_new(&config, &index));
-    return {index, znear_index_free};
+    config.kind = kind;
+    return config;
+}
+
+inline Index empty_index(const Workload &work) {
+    return new_index(config_for(work));
 }
 
 inline Index loaded_index(const Workload &work, const Points &points) {
-    Index index = empty_index(work);
-    znear_change change{};
-    change.count = points.size();
-    change.points = points[0];
-    znear_batch batch{&change, 1, 0};
-    must(znear_write(index.get(), &batch, nullptr));
-    return index;
+    return settled_index(config_for(work), points);
 }
 
-struct Results : znear_results {
-    Results() : znear_results{} {}
-
-    Results(const Results &) = delete;
-
-    ~Results() {
-        znear_results_release(this);
-    }
-};
-
-// One call per query. Keeps each query's last distance.
-inline double time_nearest(znear_index *index, const Points &queries, size_t k, std::vector<double> &last) {
+// One call per query. Keeps each query's last distance, and adds up those that took the exact path.
+inline double time_nearest(znear_index *index, const Points &queries, const znear_query &query,
+                           std::vector<double> &last, size_t &exact_path) {
     Results results;
-    znear_query query{};
-    query.k = k;
     last.resize(queries.size());
-    return seconds([&] {
+    size_t taken = 0;
+    double time = seconds([&] {
         for (size_t i = 0; i < last.size(); i++) {
             if (znear_nearest(znear_live(index), &query, queries[i], 1, &results) != ZNEAR_OK) must(ZNEAR_EINVAL);
             last[i] = results.distances[results.count - 1];
+            taken += results.exact_path;
         }
     });
+    exact_path = taken;
+    return time;
 }
 
-void bench_knn(const Workload &work, bool batched);
+inline double time_nearest(znear_index *index, const Points &queries, size_t k, std::vector<double> &last) {
+    size_t exact_path;
+    return time_nearest(index, queries, query_for(k), last, exact_path);
+}
+
+void bench_knn(const Workload &work, bool batched, const char *kind = nullptr);
 void bench_insert(const Workload &work);
 void bench_enumerate(const Workload &work);
 void bench_churn(const Workload &work);
+void bench_beside_ann(const Workload &work, const std::string &kind);
+void bench_kinds(const Workload &work);
+void bench_curves(const Workload &work);
