@@ -6,9 +6,16 @@ znear_add_library(znear-client OBJECTS znear-client-objects znear-proto LINK Pkg
 
 if(ZNEAR_PROGRAMS)
   find_library(LIBCSV csv REQUIRED)
+  pkg_check_modules(FILE_FORMATS REQUIRED IMPORTED_TARGET jansson zlib)
+
+  # All but main(), so that tests and fuzzers can link the parts they try.
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS command/*.c)
-  add_executable(znear-command ${sources})
+  list(FILTER sources EXCLUDE REGEX "/command/main\\.c$")
+  add_library(znear-command-parts STATIC ${sources})
+  target_include_directories(znear-command-parts PUBLIC command)
+  target_link_libraries(znear-command-parts PUBLIC znear-client ${LIBCSV} PkgConfig::FILE_FORMATS m)
+
+  add_executable(znear-command command/main.c)
   set_target_properties(znear-command PROPERTIES OUTPUT_NAME znear)
-  target_include_directories(znear-command PRIVATE command)
-  target_link_libraries(znear-command znear-client ${LIBCSV} m)
+  target_link_libraries(znear-command znear-command-parts)
 endif()

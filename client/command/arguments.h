@@ -6,20 +6,23 @@
 /* X(constant, spelling, the names of its values, help) */
 #define OPTIONS(X)                                                                                                     \
     X(GEO, "--geo", "", "points are lat,lon, and distances are metres")                                                \
-    X(DIM, "--dim", "D", "points have D coordinates, 1 to 16")                                                         \
+    X(DIM, "--dim", "D", "points have D coordinates, 1 to 2048")                                                       \
     X(METRIC, "--metric", "M", "l2 (the default), l1, linf, pN such as p3, or cosine")                                 \
     X(IDS, "--ids", "int|text", "the type of ids")                                                                     \
     X(FIELD, "--field", "NAME:TYPE", "a field of type int, double or text; add :indexed to find rare values fast")     \
     X(KIND, "--kind", "KIND", "the search structure: morton")                                                          \
-    X(ID, "--id", "COLUMN", "the column of ids")                                                                       \
+    X(ID, "--id", "COLUMN", "the column of ids; `none` numbers the rows")                                              \
     X(COORDS, "--coords", "COLUMN,...", "the columns of coordinates")                                                  \
+    X(ENCODING, "--encoding", "NAME", "the file's encoding if it is not UTF-8, such as windows-1252 or UTF-16")        \
+    X(DECIMAL, "--decimal", "point|comma", "the file's decimal mark; the other then sets thousands apart")             \
+    X(SKIP_BAD, "--skip-bad", "", "leave out the file's bad rows, and name them")                                      \
     X(APPEND, "--append", "", "add rows without ids to an index that has points")                                      \
     X(TTL, "--ttl", "TIME", "expire after this long, such as 500ms, 30s, 10m, 2h or 7d; `never` takes expiry off")     \
     X(IF, "--if", "EXPR", "only if the stored point matches")                                                          \
     X(IF_ABSENT, "--if-absent", "", "only if no point has the id")                                                     \
     X(IF_NEWER, "--if-newer", "FIELD", "only if this field is greater than the stored one")                            \
     X(UNSET, "--unset", "FIELD", "remove this field's value")                                                          \
-    X(QUERIES, "--queries", "FILE", "search from every point in a CSV or .npy file")                                   \
+    X(QUERIES, "--queries", "FILE", "search from every point in a file of any kind that load reads")                   \
     X(NEAR_ID, "--near-id", "ID", "search from a stored point, and leave it out")                                      \
     X(K, "-k", "K", "how many neighbours (10)")                                                                        \
     X(LIMIT, "--limit", "N", "stop after N results")                                                                   \
@@ -35,6 +38,7 @@
     X(PAGED, "--paged", "", "print a token for the next page on standard error")                                       \
     X(AFTER, "--after", "TOKEN", "the page after the one that printed this")                                           \
     X(FULL, "--full", "", "with --queries, print coordinates and fields too")                                          \
+    X(JOIN, "--join", "", "the same, with the file's own columns, and a row for a query with no match")                \
     X(COUNT, "--count", "", "print the number of matches")                                                             \
     X(ANY, "--any", "", "print 1 if there is a match, else 0")                                                         \
     X(SUM, "--sum", "FIELD", "print the sum of a field")                                                               \
@@ -45,7 +49,8 @@
     X(CONNECTIONS, "--connections", "N", "(4)")                                                                        \
     X(PIPELINE, "--pipeline", "N", "requests in flight on each connection (16)")                                       \
     X(SECONDS, "--seconds", "S", "for each workload (3)")                                                              \
-    X(FORMAT, "--format", "FORMAT", "table (on a terminal), csv (in a pipe) or json (an object a line)")               \
+    X(FORMAT, "--format", "FORMAT",                                                                                    \
+      "table (on a terminal), csv (in a pipe) or json (by lines); for export, geojson or npy")                         \
     X(SERVER, "--server", "HOST:PORT,...", "or ZNEAR_SERVER (127.0.0.1:7411)")                                         \
     X(TOKEN_FILE, "--token-file", "FILE", "or ZNEAR_TOKEN_FILE: send the first token in it")                           \
     X(TLS_CA, "--tls-ca", "FILE", "or ZNEAR_TLS_CA: use TLS, and trust these certificates")                            \

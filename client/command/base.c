@@ -5,6 +5,8 @@
 #include <unistd.h>
 #include <wchar.h>
 
+#include "progress.h"
+
 size_t write_printable(FILE *file, text text) {
     size_t width = 0;
     for (size_t at = 0, length; at < text.size; at += length) {
@@ -26,6 +28,7 @@ __attribute__((format(printf, 2, 0))) static void report(const char *prefix, con
     char line[2048];
     vsnprintf(line, sizeof line, format, arguments);
     fflush(stdout);
+    progress_clear();
     fputs(prefix, stderr);
     write_printable(stderr, znear_client_text_of(line));
     fputc('\n', stderr);
@@ -68,6 +71,16 @@ void *reserve(void *array, size_t *capacity, size_t count, size_t size) {
 char *copy_text(text text) {
     char *copy = allocate(text.size, 1);
     return text.size > 0 ? memcpy(copy, text.bytes, text.size) : copy;
+}
+
+char *format_text(const char *format, ...) {
+    char *made;
+    va_list arguments;
+    va_start(arguments, format);
+    int size = vasprintf(&made, format, arguments);
+    va_end(arguments);
+    if (size < 0) fail("out of memory");
+    return made;
 }
 
 double seconds_now(void) {

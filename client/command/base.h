@@ -1,4 +1,5 @@
-/* What all of the command needs. It is a short-lived program, so any failure ends it on the spot. */
+/* What all of the command needs. It is a short-lived program, so a failure ends it on the spot; only the readers
+ * of files report theirs instead. */
 #pragma once
 
 #include <stdio.h>
@@ -16,6 +17,9 @@
 typedef znear_client_text text;
 
 enum { EXIT_USAGE = 2 };
+
+/* Above it, an index is of a vector kind, and stores floats. */
+enum { MAX_DOUBLE_DIMENSION = 16 };
 
 /* A line on standard error. */
 __attribute__((format(printf, 1, 2))) void note(const char *format, ...);
@@ -37,6 +41,21 @@ void *reserve(void *array, size_t *capacity, size_t count, size_t size);
 
 /* Terminated. */
 char *copy_text(text text);
+
+/* As sprintf(), into memory that is yours. */
+__attribute__((format(printf, 1, 2))) char *format_text(const char *format, ...);
+
+static inline bool is_digit(char c) {
+    return c >= '0' && c <= '9';
+}
+
+static inline const char *plural(size_t count) {
+    return count == 1 ? "" : "s";
+}
+
+static inline bool starts_with(const char *string, const char *prefix) {
+    return strncmp(string, prefix, strlen(prefix)) == 0;
+}
 
 /* Writes text with control characters and bad UTF-8 as escapes. Returns its width; a NULL file only measures. */
 size_t write_printable(FILE *file, text text);

@@ -71,12 +71,6 @@ target open_target(const arguments *arguments) {
     return found;
 }
 
-const znear_client_field *config_field(const znear_client_config *config, const char *name) {
-    for (size_t i = 0; i < config->field_count; i++)
-        if (strcmp(config->fields[i].name, name) == 0) return &config->fields[i];
-    return NULL;
-}
-
 static const char *const metric_names[] = {"l2", "l1", "linf", "p", "cosine", "geo"};
 
 static void parse_metric(const char *name, znear_client_config *config) {
@@ -87,13 +81,17 @@ static void parse_metric(const char *name, znear_client_config *config) {
     misuse("--metric takes l2, l1, linf, pN such as p3, or cosine, not '%s'", name);
 }
 
+const char *describe_metric(const znear_client_config *config) {
+    static char name[32];
+    snprintf(name, sizeof name, "p%.15g", config->p);
+    if (config->metric == ZNEAR_CLIENT_MINKOWSKI) return name;
+    return config->metric < COUNT_OF(metric_names) ? metric_names[config->metric] : "other";
+}
+
 const char *describe_space(const znear_client_config *config) {
     static char description[64];
     if (config->metric == ZNEAR_CLIENT_GEO) return "geo";
-    int size = snprintf(description, sizeof description, "%zu-D %s", config->dimension,
-                        config->metric < COUNT_OF(metric_names) ? metric_names[config->metric] : "other");
-    if (config->metric == ZNEAR_CLIENT_MINKOWSKI)
-        snprintf(description + size, sizeof description - size, "%.15g", config->p);
+    snprintf(description, sizeof description, "%zu-D %s", config->dimension, describe_metric(config));
     return description;
 }
 

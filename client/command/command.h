@@ -2,6 +2,7 @@
 #pragma once
 
 #include "arguments.h"
+#include "names.h"
 
 /* Returns the exit status. */
 typedef int command_function(const arguments *arguments);
@@ -25,13 +26,17 @@ target open_target(const arguments *arguments);
 /* The same, but false if there is no such index; the client and the name are set regardless. */
 bool find_target(const arguments *arguments, target *found);
 
-/* NULL if there is none. */
-const znear_client_field *config_field(const znear_client_config *config, const char *name);
-
 /* From --geo, --dim, --metric, --ids, --field and --kind. */
 znear_client_config config_from_options(const arguments *arguments);
 
-/* Such as "geo" or "3-D, l2". */
+static inline const char *default_kind(size_t dimension) {
+    return dimension > MAX_DOUBLE_DIMENSION ? "auto" : "morton";
+}
+
+/* As --metric takes it. */
+const char *describe_metric(const znear_client_config *config);
+
+/* Such as "geo" or "3-D l2". */
 const char *describe_space(const znear_client_config *config);
 
 znear_client_points parse_point(const target *target, const char *word);

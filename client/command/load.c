@@ -1,96 +1,24 @@
 /* `znear load`: surveys a file, makes the index if need be, and sends the rows in batches. */
-#include "input/survey.h"
-#include "values.h"
+#include "command.h"
+#include "file.h"
+#include "interrupt.h"
+#include "progress.h"
 
-enum { BATCH_ROWS = 1 << 17, BATCH_TEXT_BYTES = 8 << 20, BATCH_CELLS = 1 << 21 };
-
-/* Rows on their way to the server. */
-typedef struct batch {
-    const target *target;
-    const survey *survey;
-    size_t count, capacity, sent;
-    double *points;
-    uint64_t *ids;
-    text *text_ids;
-    int64_t *expiry;
-    znear_client_column *columns;
-    char *text; /* never moves, so that texts can point into it */
-    size_t text_size;
-} batch;
-
-static batch batch_new(const target *target, const survey *survey) {
-    enum { MAX_ROW_TEXT = 65536 };
-
-    size_t rows = MIN(MIN(survey->rows, BATCH_ROWS), BATCH_CELLS / (survey->field_count + 1) + 1);
-    batch made = {target,
-                  survey,
-                  .capacity = rows,
-                  .points = allocate(rows * survey->points.dimension, sizeof(double)),
-                  .columns = allocate(survey->field_count, sizeof(znear_client_column)),
-                  .text = allocate(BATCH_TEXT_BYTES + (survey->field_count + 1) * MAX_ROW_TEXT, 1)};
-    if (survey->id_column != NO_COLUMN && survey->text_ids) made.text_ids = allocate(rows, sizeof(text));
-    if (survey->id_column != NO_COLUMN && !survey->text_ids) made.ids = allocate(rows, sizeof(uint64_t));
-    if (survey->expiry_column != NO_COLUMN) made.expiry = allocate(rows, sizeof(int64_t));
-    for (size_t i = 0; i < survey->field_count; i++) {
-        const znear_client_field *field = &survey->fields[i].field;
-        znear_client_column *column = &made.columns[i];
-        *column = (znear_client_column){field->name, .absent = allocate(rows, 1)};
-        if (field->type == ZNEAR_CLIENT_INT) column->ints = allocate(rows, sizeof(int64_t));
-        if (field->type == ZNEAR_CLIENT_DOUBLE) column->doubles = allocate(rows, sizeof(double));
-        if (field->type == ZNEAR_CLIENT_TEXT) column->texts = allocate(rows, sizeof(text));
-    }
-    return made;
-}
-
-static void send_batch(batch *batch) {
-    const survey *survey = batch->survey;
-    znear_client_change change = {
-        .ids = {batch->ids, batch->text_ids, survey->id_column != NO_COLUMN ? batch->count : 0},
-        .points = {batch->points, batch->count, survey->points.dimension, survey->points.geo},
-        .columns = batch->columns,
-        .column_count = survey->field_count,
-        .expires_at = batch->expiry,
-    };
-    size_t done;
-    if (znear_client_bulk(batch->target->client, batch->target->name, &change, &done) != ZNEAR_CLIENT_OK)
-        fail("stopped after loading the first %zu of %zu rows: %s", batch->sent + done, survey->rows,
-             znear_client_error());
-    batch->sent += done;
-    batch->count = batch->text_size = 0;
-}
-
-static text keep_text(batch *batch, text value) {
-    if (value.size > UINT16_MAX) fail("%s changed while it was being loaded", batch->survey->points.table->path);
-    batch->text_size += value.size;
-    return (text){memcpy(batch->text + batch->text_size - value.size, value.bytes, value.size), value.size};
-}
-
-static void add_row(void *context, const row *row) {
-    batch *batch = context;
-    const survey *survey = batch->survey;
-    size_t at = batch->count++;
-    read_point(&survey->points, row, batch->points + at * survey->points.dimension);
-    if (batch->ids != NULL) read_id(row->cells[survey->id_column], &batch->ids[at]);
-    if (batch->text_ids != NULL) batch->text_ids[at] = keep_text(batch, row->cells[survey->id_column]);
-    if (batch->expiry != NULL) batch->expiry[at] = read_expiry(survey, row);
-    for (size_t i = 0; i < survey->field_count; i++) {
-        const znear_client_column *column = &batch->columns[i];
-        znear_client_value value = read_field(survey->points.table, row, &survey->fields[i]);
-        ((uint8_t *)column->absent)[at] = value.type == ZNEAR_CLIENT_NULL;
-        if (column->ints != NULL) ((int64_t *)column->ints)[at] = value.integer;
-        if (column->doubles != NULL) ((double *)column->doubles)[at] = value.real;
-        if (column->texts != NULL) ((text *)column->texts)[at] = keep_text(batch, value.text);
-    }
-    if (batch->count >= batch->capacity || batch->text_size > BATCH_TEXT_BYTES) send_batch(batch);
-}
+/* Enough to load in order, and few enough not to hold up other writers for long. */
+enum { BATCH_ROWS = 1 << 17, BATCH_BYTES = 8 << 20 };
 
 /* The fields come in the file's order, and then those that only --field names. */
 static void create_index(const target *target, const survey *survey, znear_client_config config) {
     znear_client_field *fields = allocate(survey->field_count + config.field_count, sizeof *fields);
     znear_client_config made = config;
     made.fields = fields, made.field_count = 0;
-    for (size_t i = 0; i < survey->field_count; i++)
-        if (survey->fields[i].field.type != ZNEAR_CLIENT_NULL) fields[made.field_count++] = survey->fields[i].field;
+    for (const field_plan *plan = survey->fields; plan != survey->fields + survey->field_count; plan++) {
+        if (plan->is_padding) continue;
+        fields[made.field_count] = plan->field;
+        /* Text takes whatever a column with no values is given later. */
+        if (plan->field.type == ZNEAR_CLIENT_NULL) fields[made.field_count].type = ZNEAR_CLIENT_TEXT;
+        made.field_count++;
+    }
     for (size_t i = 0; i < config.field_count; i++)
         if (config_field(&made, config.fields[i].name) == NULL) fields[made.field_count++] = config.fields[i];
     made.dimension = survey->points.dimension, made.text_ids = survey->text_ids;
@@ -106,6 +34,7 @@ static void create_index(const target *target, const survey *survey, znear_clien
          : made.text_ids                ? "text ids"
                                         : "int ids",
          list);
+    free(fields);
 }
 
 /* Options that describe the index must agree with the one that exists. New fields may be declared. */
@@ -130,21 +59,55 @@ static znear_client_config merge_options(const arguments *arguments, const targe
     return config;
 }
 
+/* `doubtful` rows were sent, and not answered. Valid until the next call. */
+static const char *describe_stop(const survey *survey, size_t loaded, size_t last_place, size_t doubtful) {
+    static char description[256];
+    size_t size = (size_t)snprintf(description, sizeof description, "after loading the first %zu of %zu rows", loaded,
+                                   survey->rows);
+    if (loaded > 0)
+        size += (size_t)snprintf(description + size, sizeof description - size, ", through %s %zu",
+                                 survey->table.place_name, last_place);
+    if (doubtful > 0) snprintf(description + size, sizeof description - size, ", and perhaps the next %zu", doubtful);
+    return description;
+}
+
+/* One batch at a time, so that what is loaded is always the start of the file. */
+static void send_rows(const target *target, const survey *survey) {
+    batch batch = batch_new(survey, BATCH_ROWS, BATCH_BYTES);
+    size_t offset = 0, loaded = 0, last_place = 0;
+    while (batch_fill(&batch, &offset)) {
+        size_t count = batch.rows.points.count;
+        char *message = format_text("interrupted %s", describe_stop(survey, loaded, last_place, count));
+        interrupt_says(message, true);
+        free(message);
+        if (interrupt_is_pending()) fail("interrupted %s", describe_stop(survey, loaded, last_place, 0));
+        progress_show("Loading", loaded, survey->rows);
+        znear_client_status status = znear_client_write(target->client, target->name, &batch.rows, 1, NULL);
+        if (status != ZNEAR_CLIENT_OK)
+            fail("stopped %s: %s",
+                 describe_stop(survey, loaded, last_place, status == ZNEAR_CLIENT_OUTCOME_UNKNOWN ? count : 0),
+                 znear_client_error());
+        loaded += count, last_place = batch.last_place;
+    }
+    batch_release(&batch);
+}
+
 int run_load(const arguments *arguments) {
     double start = seconds_now();
+    interrupt_says("interrupted; nothing was loaded", false);
     znear_client_config config = config_from_options(arguments);
     target target;
     bool exists = find_target(arguments, &target);
     if (exists) config = merge_options(arguments, &target, &config);
-    table table = table_open(arguments->words[1]);
-    survey survey = survey_table(&table, arguments, &config, exists);
-    if (survey.id_column == NO_COLUMN && target.index.points > 0 && !(arguments->present & WITH(APPEND)))
-        fail("%s has no ids, and '%s' already has points; --append adds the rows as new ones", table.path, target.name);
-    if (!exists) create_index(&target, &survey, config);
-
-    batch batch = batch_new(&target, &survey);
-    table.visit(&table, add_row, &batch);
-    if (batch.count > 0) send_batch(&batch);
-    note("Loaded %zu point%s in %.2f s.", batch.sent, batch.sent == 1 ? "" : "s", seconds_now() - start);
+    destination destination = {config, .space_is_open = !exists && !(arguments->present & (WITH(DIM) | WITH(METRIC))),
+                               .ids_are_open = !exists && !(arguments->present & WITH(IDS))};
+    const survey *survey = read_file(arguments, arguments->words[1], destination, FOR_LOADING);
+    if (survey->id_column == NO_COLUMN && target.index.points > 0 && !(arguments->present & WITH(APPEND)))
+        fail("%s has no ids, and '%s' already has points; --append adds the rows as new ones", survey->table.name,
+             target.name);
+    if (!exists) create_index(&target, survey, config);
+    send_rows(&target, survey);
+    note("Loaded %zu point%s in %.2f s.", survey->rows, plural(survey->rows), seconds_now() - start);
+    if (survey->expired > 0) note("%zu of them had already expired.", survey->expired);
     return 0;
 }

@@ -4,6 +4,8 @@
 #include <unistd.h>
 
 #include "command.h"
+#include "file.h"
+#include "progress.h"
 
 #define CONNECTING (WITH(SERVER) | WITH(TOKEN_FILE) | WITH(TLS_CA) | WITH(INSECURE) | WITH(TIMEOUT))
 #define CREATING (WITH(GEO) | WITH(DIM) | WITH(METRIC) | WITH(IDS) | WITH(FIELD) | WITH(KIND))
@@ -23,8 +25,8 @@ static command_function run_version, run_help;
 
 static const command commands[] = {
     {"create", "NAME (--geo | --dim D)", "make an empty index", run_create, 1, 1, CREATING},
-    {"load", "NAME FILE", "add the points in a CSV or .npy file, making the index if need be", run_load, 2, 2,
-     CREATING | WITH(ID) | WITH(COORDS) | WITH(APPEND)},
+    {"load", "NAME FILE", "add the points in a table, GeoJSON, PLY or .npy file, making the index if need be", run_load,
+     2, 2, CREATING | READING | WITH(ID) | WITH(APPEND)},
     {"put", "NAME ID POINT [FIELD=VALUE...]", "insert a point, or replace it whole", run_put, 3, SIZE_MAX,
      WRITING | WITH(IF_ABSENT)},
     {"update", "NAME ID [POINT] [FIELD=VALUE...]", "change what is given, and keep the rest", run_update, 2, SIZE_MAX,
@@ -32,15 +34,16 @@ static const command commands[] = {
     {"get", "NAME ID...", "print points", run_get, 2, SIZE_MAX, WITH(FORMAT)},
     {"delete", "NAME ID...", "remove points", run_delete, 2, SIZE_MAX, WITH(IF) | BINDING},
     {"nearest", "NAME (POINT | --queries FILE)", "print the k nearest points", run_nearest, 1, 2,
-     SEARCHING | WITH(QUERIES) | WITH(COORDS) | WITH(NEAR_ID) | WITH(K) | WITH(WITHIN) | WITH(PAGED) | WITH(AFTER) |
-         WITH(FULL)},
+     SEARCHING | WITH(QUERIES) | READING | WITH(JOIN) | WITH(NEAR_ID) | WITH(K) | WITH(WITHIN) | WITH(PAGED) |
+         WITH(AFTER) | WITH(FULL)},
     {"stream", "NAME POINT", "print every point, nearest first", run_stream, 1, 2,
      SEARCHING | WITH(NEAR_ID) | WITH(LIMIT) | WITH(WITHIN) | WITH(AFTER)},
     {"range", "NAME (--ball POINT | --box LOW HIGH)", "print, count, total or delete the points in a region", run_range,
      1, 1,
-     SEARCHING | TOTALLING | WITH(BALL) | WITH(QUERIES) | WITH(COORDS) | WITH(FULL) | WITH(RADIUS) | WITH(BOX) |
+     SEARCHING | TOTALLING | WITH(BALL) | WITH(QUERIES) | READING | WITH(FULL) | WITH(RADIUS) | WITH(BOX) |
          WITH(OUTSIDE)},
-    {"export", "NAME", "print every point", run_export, 1, 1, WITH(WHERE) | BINDING | WITH(FORMAT)},
+    {"export", "NAME", "print every point, in a form that loads back", run_export, 1, 1,
+     WITH(WHERE) | BINDING | WITH(FORMAT)},
     {"list", "", "print the indexes", run_list, 0, 0, WITH(FORMAT)},
     {"info", "NAME", "describe an index", run_info, 1, 1, WITH(FORMAT)},
     {"drop", "NAME", "remove an index and its points", run_drop, 1, 1, 0},
@@ -99,6 +102,7 @@ int main(int argc, char **argv) {
     setlocale(LC_CTYPE, "C.UTF-8");
     arguments arguments = arguments_read(argc, argv);
     int status = run(&arguments);
+    progress_clear();
     if (fflush(stdout) != 0 || ferror(stdout)) fail("cannot write the output: %s", strerror(errno));
     _exit(status); /* What a command allocates once is left for the system to take back. */
 }

@@ -1,21 +1,32 @@
 /* The commands that search. */
 #include <inttypes.h>
 
-#include "input/plan.h"
+#include "decimal.h"
+#include "file.h"
 #include "output/listing.h"
+#include "progress.h"
 
-/* Queries from a file are asked and printed this many rows of answers at a time. */
-enum { ROWS_AT_A_TIME = 1 << 20 };
+/* Queries from a file are asked in batches: large enough for the server to sort them to advantage, and small enough
+ * that printing one overlaps searching the next. */
+enum { BATCH_ANSWERS = 1 << 17, BATCH_BYTES = 256 << 10 };
 
 static listing listing_for(const arguments *arguments, const target *target, bool distances) {
     bool batch = arguments->present & WITH(QUERIES);
-    if (!batch && (arguments->present & (WITH(FULL) | WITH(COORDS)))) misuse("--full and --coords go with --queries");
-    return (listing){target, printer_new(arguments), batch, distances, !batch || (arguments->present & WITH(FULL))};
+    uint64_t of_batches = arguments->present & (READING | WITH(FULL) | WITH(JOIN));
+    if (!batch && of_batches != 0) misuse("%s goes with --queries", option_spelling(__builtin_ctzll(of_batches)));
+    return (listing){target, printer_new(arguments), .distances = distances,
+                     .details = !batch || (arguments->present & (WITH(FULL) | WITH(JOIN))),
+                     .joined = arguments->present & WITH(JOIN)};
 }
 
-static znear_client_points slice(znear_client_points points, size_t first, size_t most) {
-    return (znear_client_points){points.values + first * points.dimension, MIN(most, points.count - first),
-                                 points.dimension, points.geo};
+static const survey *read_queries(const arguments *arguments, const listing *listing) {
+    return read_file(arguments, option_value(arguments, OPTION_QUERIES), (destination){listing->target->index.config},
+                     listing->joined ? FOR_JOINING : FOR_POINTS);
+}
+
+/* The bar would be mixed into rows that go to the terminal too. */
+static void show_search_progress(const listing *listing, size_t offset) {
+    if (!printer_is_terminal(listing->printer)) progress_show("Asking", offset, listing->queries->survey->staged.size);
 }
 
 static void check_origin(const arguments *arguments) {
@@ -40,6 +51,42 @@ static znear_client_query parse_query(const arguments *arguments, const listing 
     return query;
 }
 
+static bool ask_later(const target *target, znear_client_query query, const batch *queries) {
+    query.from = queries->rows.points;
+    return znear_client_nearest(target->client, target->name, &query, ZNEAR_LATER) == ZNEAR_CLIENT_OK;
+}
+
+/* Only a call that waits will reconnect, or split a batch whose answer is too large. So that is the second try. */
+static const znear_client_reply *await_answers(const target *target, znear_client_query query, const batch *queries,
+                                               bool asked) {
+    const znear_client_reply *reply;
+    query.from = queries->rows.points;
+    znear_client_status status = asked ? znear_client_receive(target->client, &reply) : ZNEAR_CLIENT_UNAVAILABLE;
+    if (status == ZNEAR_CLIENT_UNAVAILABLE || status == ZNEAR_CLIENT_LIMIT)
+        status = znear_client_nearest(target->client, target->name, &query, &reply);
+    must(status);
+    return reply;
+}
+
+static void list_nearest_of_each(listing *listing, znear_client_query query, const survey *survey) {
+    batch batches[] = {batch_new(survey, BATCH_ANSWERS / query.k, BATCH_BYTES),
+                       batch_new(survey, BATCH_ANSWERS / query.k, BATCH_BYTES)};
+    size_t offset = 0;
+    bool more = batch_fill(&batches[0], &offset), asked = false;
+    listing->queries = &batches[0];
+    for (size_t turn = 0; more; turn = !turn) {
+        listing->queries = &batches[turn];
+        const znear_client_reply *reply = await_answers(listing->target, query, listing->queries, asked);
+        show_search_progress(listing, offset);
+        more = batch_fill(&batches[!turn], &offset);
+        asked = more && ask_later(listing->target, query, &batches[!turn]);
+        listing_add(listing, reply);
+    }
+    listing_finish(listing);
+    listing->queries = NULL;
+    batch_release(&batches[0]), batch_release(&batches[1]);
+}
+
 int run_nearest(const arguments *arguments) {
     check_origin(arguments);
     options_exclude(arguments, WITH(QUERIES) | WITH(AFTER));
@@ -50,20 +97,13 @@ int run_nearest(const arguments *arguments) {
     znear_client_query query = parse_query(arguments, &listing);
     query.k = k;
     query.paged = arguments->present & (WITH(PAGED) | WITH(AFTER));
-    const znear_client_reply *reply = NULL;
-    if (listing.numbered) {
-        znear_client_points all = read_queries(arguments, &target);
-        for (; listing.queries_before < all.count; listing.queries_before += query.from.count) {
-            query.from = slice(all, listing.queries_before, ROWS_AT_A_TIME / k + (k > ROWS_AT_A_TIME));
-            must(znear_client_nearest(target.client, target.name, &query, &reply));
-            listing_add(&listing, reply);
-        }
-    } else {
-        must(znear_client_nearest(target.client, target.name, &query, &reply));
-        listing_add(&listing, reply);
-    }
+    if (arguments->present & WITH(QUERIES))
+        return list_nearest_of_each(&listing, query, read_queries(arguments, &listing)), 0;
+    const znear_client_reply *reply;
+    must(znear_client_nearest(target.client, target.name, &query, &reply));
+    listing_add(&listing, reply);
     listing_finish(&listing);
-    if (reply != NULL && reply->after != NULL) note("after: %s", reply->after);
+    if (reply->after != NULL) note("after: %s", reply->after);
     return 0;
 }
 
@@ -88,7 +128,6 @@ static znear_client_regions parse_regions(const arguments *arguments, const targ
     if (box != NULL)
         regions.lows = parse_point(target, box->values[0]), regions.highs = parse_point(target, box->values[1]);
     if (arguments->present & WITH(BALL)) regions.centres = parse_point(target, option_value(arguments, OPTION_BALL));
-    if (arguments->present & WITH(QUERIES)) regions.centres = read_queries(arguments, target);
     if (arguments->present & WITH(RADIUS)) regions.radius = option_distance(arguments, OPTION_RADIUS, target->geo);
     return regions;
 }
@@ -102,7 +141,7 @@ static void list_range(listing *listing, znear_client_range range) {
 
 static void print_bare_total(const znear_client_reply *reply) {
     const znear_client_column *column = reply->column_count > 0 ? reply->columns : NULL;
-    char digits[32];
+    char digits[DIGITS_ROOM];
     if (column == NULL)
         printf("%" PRIu32 "\n", reply->counts[0]);
     else if (column->absent != NULL && column->absent[0])
@@ -110,7 +149,7 @@ static void print_bare_total(const znear_client_reply *reply) {
     else if (column->ints != NULL)
         printf("%" PRId64 "\n", column->ints[0]);
     else
-        puts(format_double(column->doubles[0], digits).bytes);
+        printf("%.*s\n", (int)format_double(column->doubles[0], digits).size, digits);
 }
 
 static void total_range(const listing *listing, const znear_client_range *range, const given_option *total) {
@@ -118,12 +157,12 @@ static void total_range(const listing *listing, const znear_client_range *range,
     znear_client_aggregate aggregate = ZNEAR_CLIENT_COUNT + (total->option - OPTION_COUNT);
     must(
         znear_client_total(listing->target->client, listing->target->name, range, aggregate, total->values[0], &reply));
-    for (size_t i = 0; i < reply->query_count; i++) {
-        if (!listing->numbered) {
+    for (size_t i = 0; i < MIN(reply->query_count, MAX(range->regions.centres.count, 1)); i++) {
+        if (listing->queries == NULL) {
             print_bare_total(reply);
             continue;
         }
-        print_int(listing->printer, (int64_t)(listing->queries_before + i));
+        print_int(listing->printer, listing->queries->numbers[i]);
         reply->column_count > 0 ? print_field(listing->printer, reply->columns, i)
                                 : print_int(listing->printer, reply->counts[i]);
     }
@@ -152,28 +191,30 @@ int run_range(const arguments *arguments) {
     target target = open_target(arguments);
     listing listing = listing_for(arguments, &target, false);
     znear_client_range range = {parse_regions(arguments, &target), parse_filter(arguments, OPTION_WHERE)};
-    if (arguments->present & WITH(DELETE)) return delete_range(&target, &range);
+    batch queries;
+    size_t offset = 0;
+    bool more = true, deletes = arguments->present & WITH(DELETE);
+    if (arguments->present & WITH(QUERIES)) {
+        /* A delete is one write. */
+        queries = batch_new(read_queries(arguments, &listing), SIZE_MAX, deletes ? SIZE_MAX : BATCH_BYTES);
+        more = batch_fill(&queries, &offset);
+        listing.queries = &queries, range.regions.centres = queries.rows.points;
+    }
+    if (deletes) return delete_range(&target, &range);
 
     const given_option *total = NULL;
     for (option each = OPTION_COUNT; each <= OPTION_MAX && total == NULL; each++) total = option_given(arguments, each);
     if (total != NULL)
         printer_add_column(listing.printer, "query"),
             printer_add_column(listing.printer, option_spelling(total->option) + 2);
-    znear_client_points centres = range.regions.centres;
-    do {
-        if (listing.numbered) range.regions.centres = slice(centres, listing.queries_before, ROWS_AT_A_TIME / 16);
+    while (more) {
         total != NULL ? total_range(&listing, &range, total) : list_range(&listing, range);
-        listing.queries_before += range.regions.centres.count;
-    } while (listing.queries_before < centres.count);
+        if (listing.queries == NULL) break;
+        show_search_progress(&listing, offset);
+        more = batch_fill(&queries, &offset);
+        range.regions.centres = queries.rows.points;
+    }
     if (total == NULL) listing_finish(&listing);
-    if (total != NULL && listing.numbered) printer_finish(listing.printer);
-    return 0;
-}
-
-int run_export(const arguments *arguments) {
-    target target = open_target(arguments);
-    listing listing = listing_for(arguments, &target, false);
-    list_range(&listing, (znear_client_range){.where = parse_filter(arguments, OPTION_WHERE)});
-    listing_finish(&listing);
+    if (total != NULL && listing.queries != NULL) printer_finish(listing.printer);
     return 0;
 }

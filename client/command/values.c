@@ -1,40 +1,29 @@
 #include "values.h"
 
 #include <math.h>
+#include <wchar.h>
 
-static bool is_digit(char c) {
-    return c >= '0' && c <= '9';
-}
-
-bool read_double(text text, double *value) {
-    char digits[512], *end;
-    if (text.size == 0 || text.size >= sizeof digits) return false;
-    memcpy(digits, text.bytes, text.size);
-    digits[text.size] = '\0';
-    if (strspn(digits, "0123456789+-.eE") != text.size) return false;
-    *value = strtod(digits, &end);
-    return end == digits + text.size && isfinite(*value);
-}
-
-text with_decimal_point(text text, char room[64]) {
-    const char *comma = text.size < 64 ? memchr(text.bytes, ',', text.size) : NULL;
-    if (comma == NULL) return text;
-    memcpy(room, text.bytes, text.size);
-    room[comma - text.bytes] = '.';
-    return (znear_client_text){room, text.size};
-}
-
-bool read_number(text text, bool decimal_comma, double *value) {
-    char room[64];
-    return read_double(decimal_comma ? with_decimal_point(text, room) : text, value);
+bool is_utf8(text text) {
+    size_t at = 0;
+    for (uint64_t eight; at + sizeof eight <= text.size; at += sizeof eight) {
+        memcpy(&eight, text.bytes + at, sizeof eight);
+        if (eight & 0x8080808080808080) break;
+    }
+    for (size_t length; at < text.size; at += length) {
+        wchar_t character = (unsigned char)text.bytes[at];
+        length = character < 0x80 ? 1 : mbrtowc(&character, text.bytes + at, text.size - at, &(mbstate_t){0});
+        if (length > 4 || character > 0x10ffff) return false;
+    }
+    return true;
 }
 
 bool read_id(text text, uint64_t *value) {
-    *value = 0;
+    uint64_t number = *value = 0;
     for (size_t i = 0; i < text.size; i++)
-        if (!is_digit(text.bytes[i]) || __builtin_mul_overflow(*value, 10, value) ||
-            __builtin_add_overflow(*value, text.bytes[i] - '0', value))
+        if (!is_digit(text.bytes[i]) || __builtin_mul_overflow(number, 10, &number) ||
+            __builtin_add_overflow(number, (uint64_t)(text.bytes[i] - '0'), &number))
             return false;
+    *value = number;
     return text.size == 1 || (text.size > 1 && text.bytes[0] != '0');
 }
 

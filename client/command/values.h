@@ -1,16 +1,16 @@
 /* Reading numbers and other values from text. */
 #pragma once
 
-#include "base.h"
+#include "decimal.h"
 
-/* A finite decimal number. */
-bool read_double(text text, double *value);
+bool is_utf8(text text);
 
-/* The same, or with `decimal_comma` also one like 48,85. */
-bool read_number(text text, bool decimal_comma, double *value);
-
-/* The text with its one comma as a point, in `room`; or the text itself if it has none or is too long. */
-text with_decimal_point(text text, char room[64]);
+/* Without the spaces and tabs at its ends. */
+static inline text trimmed(text value) {
+    while (value.size > 0 && (value.bytes[0] == ' ' || value.bytes[0] == '\t')) value.bytes++, value.size--;
+    while (value.size > 0 && (value.bytes[value.size - 1] == ' ' || value.bytes[value.size - 1] == '\t')) value.size--;
+    return value;
+}
 
 /* These two take only what they would print back, so that 007 and +1 stay text. */
 bool read_int(text text, int64_t *value);

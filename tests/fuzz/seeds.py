@@ -4,6 +4,8 @@ import importlib
 import sys
 from pathlib import Path
 
+from file_seeds import FILE_SEEDS
+
 folder = Path(sys.argv[1])
 sys.path.insert(0, str(folder))
 pb = importlib.import_module("znear_pb2")
@@ -70,6 +72,7 @@ rows = {
     "after": "1ab",
 }
 seeds = {
+    **FILE_SEEDS,
     "request": [
         *conversation(
             {"metric": "GEO", "text_ids": True},

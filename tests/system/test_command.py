@@ -154,7 +154,7 @@ def test_files_as_people_save_them_load_the_same(places, load, saved):
         (CLEAN + "4,X,0\n", "line 5: this row has 3 cells"),
         (CLEAN + "1,X,0,0,1\n", "line 5, column id: this id is also on line 2"),
         (CLEAN + '4,"X,0,0,1\n', "a quote is out of place"),
-        (CLEAN.encode("latin-1"), "line 4: this is not UTF-8"),
+        (CLEAN.encode("latin-1"), "line 4, column name: this is not UTF-8"),
         (CLEAN.encode("utf-16"), "UTF-8"),
         ("a,b\n1,2\n", "--coords"),
         ("x,y,expires_at\n1,2,1700000000\n", "milliseconds"),

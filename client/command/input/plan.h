@@ -1,30 +1,28 @@
-/* Which columns of a table are the coordinates, and reading points by that. */
+/* Which columns of a table are the coordinates, the id and the expiry. */
 #pragma once
 
-#include "command.h"
 #include "input/table.h"
 
-enum { MAX_DIMENSION = 16 };
+enum { MAX_DIMENSION = 2048 };
 
-#define NO_COLUMN SIZE_MAX
+/* What the rows are for. */
+typedef struct destination {
+    znear_client_config config; /* the index's, or what the options say of it; a dimension of 0 is open */
+    bool space_is_open;         /* so latitude and longitude make it geo */
+    bool ids_are_open;
+} destination;
 
 typedef struct point_plan {
-    const table *table;
     size_t columns[MAX_DIMENSION], dimension;
-    bool geo, cosine;
+    bool geo;
+    bool misused; /* the fault is in the options, and not in the file */
 } point_plan;
 
-/* `config` is the index's, or else what the options say of it, with a dimension of 0 if they do not. */
-point_plan plan_points(const table *table, const arguments *arguments, const znear_client_config *config, bool exists);
+/* These return false with the table's fault. */
 
-/* The column with this name, in any letter case, or NO_COLUMN. */
-size_t table_find(const table *table, const char *name);
+/* NO_COLUMN if the rows have no ids. */
+bool plan_id(table *table, size_t *column);
 
-/* The same for a name given to an option, which must exist; a file without a header has columns 1, 2, ... */
-size_t table_require(const table *table, const char *name);
+bool plan_points(table *table, const destination *destination, size_t id_column, point_plan *plan);
 
-/* Fails on a point that the index would refuse. */
-void read_point(const point_plan *plan, const row *row, double *point);
-
-/* All the points in the file that --queries names. */
-znear_client_points read_queries(const arguments *arguments, const target *target);
+bool is_expiry_column(const table *table, const destination *destination, size_t column);

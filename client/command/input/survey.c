@@ -1,156 +1,254 @@
 #include "input/survey.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
+#include <float.h>
+#include <math.h>
+#include <time.h>
 
-#include "values.h"
+#include "input/repeats.h"
+#include "input/roles.h"
+#include "input/staged.h"
+#include "names.h"
 
-enum { MAX_ID_BYTES = 256, MAX_TEXT_BYTES = 65535 };
+enum { MAX_ID_BYTES = 256 };
 
-/* An id, by a hash wide enough to stand for it. */
-typedef struct sighting {
-    uint64_t hash;
-    uint32_t more_hash, place;
-} sighting;
+static const double MAX_COORDINATE = 1e150;
+static const int64_t EARLIEST_EXPIRY = 100000000000; /* Seconds taken for milliseconds would expire every point. */
 
 typedef struct surveyor {
-    survey found;
-    bool ids_settled;
-    sighting *sightings;
-    size_t capacity;
-    uint64_t last_id;
-    bool ids_rise; /* so none can repeat */
+    survey *found;
+    table *table;
+    const survey_request *request;
+    size_t planned_columns;
+    double bounds[2]; /* of the first coordinate, and of the others */
+    int64_t now;
+
+    repeats repeats;
+    marks *axis_marks;
+    bool has_quoted_coordinate, has_quoted_id;
+
+    /* The latest row. It leaves no trace above until all of it has been checked. */
+    double point[MAX_DIMENSION];
+    cell id, expiry;
+    vote votes[MAX_COLUMNS];
 } surveyor;
 
-znear_client_value read_field(const table *table, const row *row, const field_plan *plan) {
-    char room[64];
-    text cell = row->cells[plan->column];
-    znear_client_value value;
-    bool numeric = plan->field.type != ZNEAR_CLIENT_TEXT;
-    if (!read_value(numeric && table->decimal_commas ? with_decimal_point(cell, room) : cell, plan->field.type, &value))
-        table_fail(table, row->place, plan->column, "the field is %s, and cannot take '%.*s'",
-                   type_name(plan->field.type), TEXT_ARGS(cell));
-    value.text = cell;
-    return value;
+/* ---- Checking a row ---- */
+
+static bool read_written_coordinate(table *table, size_t column, double *value) {
+    const cell *cell = &table->cells[column];
+    char room[NUMERAL_ROOM], decimal = cell->kind == CELL_TEXT ? '.' : table->options.decimal;
+    if (cell->kind == CELL_ABSENT || cell->text.size == 0) return row_fault(table, column, "the coordinate is missing");
+    if (decimal != ',' && read_double(cell->text, value)) return true;
+    if (cell->kind == CELL_TEXT) return row_fault(table, column, "'%.*s' is not a number", TEXT_ARGS(cell->text));
+    return read_double(plain_numeral(trimmed(cell->text), decimal, room), value) ||
+           row_fault(table, column, "'%.*s' is not a number%s", TEXT_ARGS(cell->text),
+                     decimal_hint(cell->text, decimal));
 }
 
-int64_t read_expiry(const survey *survey, const row *row) {
-    text cell = row->cells[survey->expiry_column];
-    int64_t time = 0;
-    /* Seconds taken for milliseconds would expire every point on arrival. */
-    if (cell.size > 0 && (!read_int(cell, &time) || (time != 0 && time < INT64_C(100000000000))))
-        table_fail(
-            survey->points.table, row->place, survey->expiry_column,
-            "'%.*s' is not a time in milliseconds since 1970; to load it as a field, add --field expires_at:TYPE",
-            TEXT_ARGS(cell));
-    return time;
+static bool check_point(surveyor *self) {
+    const point_plan *plan = &self->found->points;
+    bool zero = true;
+    for (size_t axis = 0; axis < plan->dimension; axis++) {
+        size_t column = plan->columns[axis];
+        const cell *cell = &self->table->cells[column];
+        double *value = &self->point[axis], bound = self->bounds[axis > 0];
+        if (cell->kind >= CELL_INT)
+            *value = cell->kind == CELL_REAL  ? cell->real
+                     : cell->kind == CELL_INT ? (double)cell->integer
+                                              : (double)cell->huge;
+        else if (!read_written_coordinate(self->table, column, value))
+            return false;
+        if (!(fabs(*value) <= bound))
+            return row_fault(self->table, column, "%s %.15g is not within ±%g",
+                             !plan->geo  ? "coordinate"
+                             : axis == 0 ? "latitude"
+                                         : "longitude",
+                             *value, bound);
+        zero &= *value == 0;
+    }
+    return !zero || self->request->destination.config.metric != ZNEAR_CLIENT_COSINE ||
+           row_fault(self->table, NO_COLUMN, "a zero vector has no cosine distance");
 }
 
-static void survey_id(surveyor *self, const row *row) {
-    survey *found = &self->found;
-    const table *table = found->points.table;
-    text id = row->cells[found->id_column];
-    if (id.size == 0 || id.size > MAX_ID_BYTES)
-        table_fail(table, row->place, found->id_column, "an id has 1 to %d bytes", MAX_ID_BYTES);
-    uint64_t number;
-    bool integer = read_id(id, &number);
-    if (!integer && self->ids_settled && !found->text_ids)
-        table_fail(table, row->place, found->id_column, "the index has integer ids, and '%.*s' is not one",
-                   TEXT_ARGS(id));
-    found->text_ids |= !integer;
-    self->ids_rise &= integer && (found->rows == 0 || number > self->last_id);
-    self->last_id = number;
-    XXH128_hash_t hash = XXH3_128bits(id.bytes, id.size);
-    self->sightings = reserve(self->sightings, &self->capacity, found->rows + 1, sizeof(sighting));
-    self->sightings[found->rows] = (sighting){hash.low64, (uint32_t)hash.high64, (uint32_t)row->place};
+/* Leaves a CELL_HUGE for whatever an integer id would print as, and else a CELL_TEXT. */
+static bool check_id(surveyor *self, char room[DIGITS_ROOM]) {
+    size_t column = self->found->id_column;
+    const cell *given = &self->table->cells[column];
+    znear_client_value value = {.text = given->text};
+    if (!cell_has_text(given)) value_of_cell(given, ZNEAR_CLIENT_TEXT, 0, room, &value);
+    if (given->kind == CELL_REAL && fabs(given->real) < 0x1p53 && given->real == floor(given->real))
+        value.text = format_int((int64_t)given->real, room);
+    self->id.kind = CELL_HUGE;
+    if (read_id(value.text, &self->id.huge)) return true;
+    self->id = (cell){CELL_TEXT, .text = value.text};
+    if (value.text.size == 0) return row_fault(self->table, column, "the id is missing");
+    if (value.text.size > MAX_ID_BYTES)
+        return row_fault(self->table, column, "an id has at most %d bytes", MAX_ID_BYTES);
+    const destination *destination = &self->request->destination;
+    return destination->ids_are_open || destination->config.text_ids ||
+           row_fault(self->table, column, "the index has integer ids, and '%.*s' is not one", TEXT_ARGS(value.text));
 }
 
-static void survey_field(const table *table, const row *row, field_plan *plan) {
-    char room[64];
-    text cell = row->cells[plan->column];
-    if (cell.size > MAX_TEXT_BYTES)
-        table_fail(table, row->place, plan->column, "a field has at most %d bytes", MAX_TEXT_BYTES);
-    if (plan->field.type == ZNEAR_CLIENT_TEXT) return;
-    if (table->decimal_commas) cell = with_decimal_point(cell, room);
-    znear_client_type type = plan->declared ? read_field(table, row, plan).type : type_of_text(cell);
-    plan->has_large_int |=
-        type == ZNEAR_CLIENT_INT && cell.size > 15 && !read_value(cell, ZNEAR_CLIENT_DOUBLE, &(znear_client_value){0});
-    plan->field.type = MAX(plan->field.type, type);
-    if (plan->field.type != ZNEAR_CLIENT_DOUBLE || !plan->has_large_int) return;
-    if (plan->declared)
-        table_fail(table, row->place, plan->column, "the column mixes fractions with integers too large for a double");
-    plan->field.type = ZNEAR_CLIENT_TEXT;
+static bool check_expiry(surveyor *self) {
+    size_t column = self->found->expiry_column;
+    const cell *given = &self->table->cells[column];
+    char room[DIGITS_ROOM];
+    znear_client_value time;
+    bool read = value_of_cell(given, ZNEAR_CLIENT_INT, self->table->options.decimal, room, &time);
+    self->expiry = (cell){CELL_INT, .integer = time.integer};
+    if (read && time.type != ZNEAR_CLIENT_DOUBLE && (time.integer == 0 || time.integer >= EARLIEST_EXPIRY)) return true;
+    value_of_cell(given, ZNEAR_CLIENT_TEXT, 0, room, &time);
+    return row_fault(self->table, column,
+                     "'%.*s' is not a time in milliseconds since 1970; to load it as a field, add --field %s:TYPE",
+                     TEXT_ARGS(time.text), self->table->columns[column].name);
 }
 
-static void survey_row(void *context, const row *row) {
-    surveyor *self = context;
-    survey *found = &self->found;
-    double point[MAX_DIMENSION];
-    read_point(&found->points, row, point);
-    if (found->id_column != NO_COLUMN) survey_id(self, row);
-    if (found->expiry_column != NO_COLUMN) read_expiry(found, row);
-    for (size_t i = 0; i < found->field_count; i++) survey_field(found->points.table, row, &found->fields[i]);
-    found->rows++;
+/* The id comes last, since it is remembered. */
+static bool check_row(surveyor *self, char id_room[DIGITS_ROOM]) {
+    const survey *found = self->found;
+    table *table = self->table;
+    if (!check_point(self) || (found->expiry_column != NO_COLUMN && !check_expiry(self))) return false;
+    for (size_t i = 0; i < found->field_count; i++)
+        if (!field_check(table, &found->fields[i], &self->votes[i])) return false;
+    size_t first;
+    return found->id_column == NO_COLUMN ||
+           (check_id(self, id_room) &&
+            (repeats_add(&self->repeats, &self->id, table->place, &first) ||
+             row_fault(table, found->id_column, "this id is also on %s %zu; --id names another column, or none",
+                       table->place_name, first)));
 }
 
-static int compare_sightings(const void *left, const void *right) {
-    const sighting *a = left, *b = right;
-    if (a->hash != b->hash) return a->hash < b->hash ? -1 : 1;
-    if (a->more_hash != b->more_hash) return a->more_hash < b->more_hash ? -1 : 1;
-    return (a->place > b->place) - (a->place < b->place);
-}
+/* ---- Keeping it ---- */
 
-/* The later row would silently replace the earlier. */
-static void refuse_repeated_ids(const surveyor *self) {
-    const survey *found = &self->found;
-    if (self->sightings == NULL || self->ids_rise) return;
-    qsort(self->sightings, found->rows, sizeof(sighting), compare_sightings);
-    const sighting *first = NULL;
-    for (const sighting *at = self->sightings + 1; at < self->sightings + found->rows; at++)
-        if (at->hash == at[-1].hash && at->more_hash == at[-1].more_hash && (first == NULL || at->place < first->place))
-            first = at;
-    if (first != NULL)
-        table_fail(found->points.table, first->place, found->id_column, "this id is also on line %u", first[-1].place);
-}
-
-static bool has_role(const survey *found, size_t column) {
-    bool taken = column == found->id_column || column == found->expiry_column;
-    for (size_t axis = 0; axis < found->points.dimension; axis++) taken |= column == found->points.columns[axis];
-    return taken;
-}
-
-static void plan_fields(survey *found, const znear_client_config *config) {
-    const table *table = found->points.table;
-    found->fields = allocate(table->column_count, sizeof *found->fields);
-    for (size_t column = 0; table->names != NULL && column < table->column_count; column++) {
-        if (has_role(found, column)) continue;
-        const char *name = table->names[column];
-        char *made;
-        if (*name == '\0' || strcmp(name, "id") == 0) /* Neither can name a field. */
-            name = asprintf(&made, "column%zu", column + 1) >= 0 ? made : name;
-        const znear_client_field *declared = config_field(config, name);
-        for (size_t i = 0; i < found->field_count; i++)
-            if (strcmp(found->fields[i].field.name, name) == 0) fail("%s has two columns named %s", table->path, name);
-        found->fields[found->field_count++] =
-            (field_plan){column, declared != NULL ? *declared : (znear_client_field){name}, declared != NULL};
+static void count_coordinates(surveyor *self) {
+    const point_plan *plan = &self->found->points;
+    for (size_t axis = 0; axis < plan->dimension; axis++) {
+        const cell *cell = &self->table->cells[plan->columns[axis]];
+        self->has_quoted_coordinate |= cell->kind == CELL_QUOTED;
+        mark mark = mark_of(trimmed(cell->text));
+        /* No degree is in the thousands. */
+        if (plan->geo && mark >= MARK_DOUBTFUL_POINT) mark = mark == MARK_DOUBTFUL_POINT ? MARK_POINT : MARK_COMMA;
+        example_keep(&self->axis_marks[axis].first[mark], self->table->place, cell->text);
     }
 }
 
-survey survey_table(table *table, const arguments *arguments, const znear_client_config *config, bool exists) {
-    const char *id = option_value(arguments, OPTION_ID);
-    surveyor self = {.ids_settled = exists || (arguments->present & WITH(IDS)), .ids_rise = true};
-    survey *found = &self.found;
-    found->points = plan_points(table, arguments, config, exists);
-    found->text_ids = config->text_ids;
-    found->id_column = id != NULL ? table_require(table, id) : table_find(table, "id");
-    found->expiry_column = config_field(config, "expires_at") == NULL ? table_find(table, "expires_at") : NO_COLUMN;
-    if (id != NULL && strcmp(table->place_name, "row") == 0)
-        misuse("a .npy file has only coordinates, so it takes no --id");
-    if (found->id_column == NO_COLUMN && found->text_ids)
-        fail("%s has no column named id; name one with --id", table->path);
-    plan_fields(found, config);
-    table->visit(table, survey_row, &self);
-    refuse_repeated_ids(&self);
-    free(self.sightings);
-    return *found;
+static void keep_row(surveyor *self) {
+    survey *found = self->found;
+    const table *table = self->table;
+    staged_head head = {(uint32_t)(found->rows + found->skipped), (uint32_t)table->place, (uint16_t)found->field_count,
+                        found->id_column != NO_COLUMN, found->expiry_column != NO_COLUMN};
+    stage_point(&found->staged, head, self->point, found->points.dimension);
+    if (table->separator != 0 && table->options.decimal == 0) count_coordinates(self);
+    if (head.has_id) {
+        stage_cell(&found->staged, &self->id);
+        found->text_ids |= self->id.kind == CELL_TEXT;
+        self->has_quoted_id |= table->cells[found->id_column].kind == CELL_QUOTED;
+    }
+    if (head.has_expiry) {
+        stage_cell(&found->staged, &self->expiry);
+        found->expired += self->expiry.integer != 0 && self->expiry.integer <= self->now;
+    }
+    for (size_t i = 0; i < found->field_count; i++) {
+        stage_cell(&found->staged, &table->cells[found->fields[i].column]);
+        field_count(table, &found->fields[i], self->votes[i]);
+    }
+    found->rows++;
+}
+
+/* ---- The whole file ---- */
+
+static bool plan_first_columns(surveyor *self) {
+    survey *found = self->found;
+    const destination *destination = &self->request->destination;
+    bool loading = self->request->purpose == FOR_LOADING;
+    if ((loading && !plan_id(self->table, &found->id_column)) ||
+        !plan_points(self->table, destination, found->id_column, &found->points))
+        return false;
+    if (loading && found->id_column == NO_COLUMN && destination->config.text_ids)
+        return file_fault(self->table, "it has no column named id; name one with --id");
+    double bound = found->points.dimension > MAX_DOUBLE_DIMENSION ? FLT_MAX : MAX_COORDINATE;
+    self->bounds[0] = found->points.geo ? 90 : bound, self->bounds[1] = found->points.geo ? 180 : bound;
+    self->axis_marks = allocate(found->points.dimension, sizeof(marks));
+    return true;
+}
+
+static bool plan_columns(surveyor *self) {
+    size_t first = self->planned_columns;
+    if (first > 0 && first == self->table->column_count) return true;
+    self->planned_columns = self->table->column_count;
+    return (first > 0 || plan_first_columns(self)) && assign_roles(self->found, self->request, first);
+}
+
+static bool read_rows(surveyor *self) {
+    survey *found = self->found;
+    for (read_result result; (result = table_read(self->table)) != READ_END;) {
+        char id_room[DIGITS_ROOM];
+        if (result == READ_FAULT || (result == READ_ROW && !plan_columns(self))) return false;
+        if (found->rows + found->skipped == INT32_MAX) return file_fault(self->table, "it has too many rows");
+        if (found->staged.error != 0) break;
+        if (result == READ_ROW && check_row(self, id_room))
+            keep_row(self);
+        else if (self->request->skip != NULL)
+            self->request->skip(self->table->fault, ++found->skipped);
+        else
+            return found->skipping_would_do = true, false;
+    }
+    if (!spool_finish(&found->staged)) return file_fault(self->table, "%s", spool_error(&found->staged));
+    if (found->rows == 0 && found->skipped > 0) return file_fault(self->table, "every row is bad");
+    return self->table->column_count > 0 ? plan_columns(self) : file_fault(self->table, "it has no rows");
+}
+
+static bool refuse_doubt(table *table, size_t column, const marks *own, const marks *all) {
+    const example *doubt = marks_find_doubt(own, all, table->separator == ';');
+    if (doubt == NULL) return true;
+    table->place = doubt->place;
+    return row_fault(table, column,
+                     "'%s' may be a fraction or thousands; say which with --decimal point or --decimal comma",
+                     doubt->text);
+}
+
+static bool settle_types(surveyor *self) {
+    survey *found = self->found;
+    table *table = self->table;
+    found->quotes_mean_text = table->bare_header && !self->has_quoted_coordinate && table->options.decimal == 0;
+    if (self->request->destination.ids_are_open && found->id_column != NO_COLUMN)
+        found->text_ids |= table->columns[found->id_column].type == ZNEAR_CLIENT_TEXT ||
+                           (found->quotes_mean_text && self->has_quoted_id);
+
+    marks coordinates = {0};
+    for (size_t axis = 0; axis < found->points.dimension; axis++) marks_merge(&coordinates, &self->axis_marks[axis]);
+    marks all = coordinates;
+    for (field_plan *plan = found->fields; plan != found->fields + found->field_count; plan++) {
+        field_settle(plan, &coordinates, found->quotes_mean_text);
+        if (plan->field.type != ZNEAR_CLIENT_TEXT) marks_merge(&all, &plan->marks);
+    }
+    for (size_t axis = 0; axis < found->points.dimension; axis++)
+        if (!refuse_doubt(table, found->points.columns[axis], &self->axis_marks[axis], &all)) return false;
+    for (const field_plan *plan = found->fields; plan != found->fields + found->field_count; plan++)
+        if (plan->field.type != ZNEAR_CLIENT_TEXT && !refuse_doubt(table, plan->column, &plan->marks, &all))
+            return false;
+    return true;
+}
+
+bool survey_file(survey *survey, const survey_request *request) {
+    *survey = (struct survey){.id_column = NO_COLUMN,
+                              .expiry_column = NO_COLUMN,
+                              .fields = allocate(0, 1),
+                              .text_ids = request->destination.config.text_ids};
+    surveyor *self = allocate(1, sizeof *self);
+    self->found = survey, self->table = &survey->table, self->request = request;
+    self->now = (int64_t)time(NULL) * 1000;
+    bool good = table_open(&survey->table, &request->file) && read_rows(self) && settle_types(self) &&
+                check_field_names(survey, request);
+    repeats_release(&self->repeats);
+    free(self->axis_marks);
+    free(self);
+    return good;
+}
+
+void survey_release(survey *survey) {
+    for (size_t i = 0; i < survey->field_count; i++) free((char *)survey->fields[i].field.name);
+    free(survey->fields);
+    spool_release(&survey->staged);
+    table_close(&survey->table);
 }

@@ -1,46 +1,127 @@
 #include "input/table.h"
 
-#include <errno.h>
 #include <stdarg.h>
 
-size_t table_read(table *table, void *buffer, size_t size) {
-    size_t got = fread(buffer, 1, size, table->file);
-    if (ferror(table->file)) fail("cannot read %s: %s", table->path, strerror(errno));
-    return got;
+#include "names.h"
+
+enum { TELLING_BYTES = 1 << 16 };
+
+static bool begins(text start, const char *magic) {
+    return start.size >= strlen(magic) && memcmp(start.bytes, magic, strlen(magic)) == 0;
 }
 
-/* A pipe cannot be read twice, so it is copied to a file that can. */
-static void spool(table *table) {
-    FILE *copy = tmpfile();
-    char buffer[1 << 16];
-    for (size_t size; copy != NULL && (size = table_read(table, buffer, sizeof buffer)) > 0;)
-        fwrite(buffer, 1, size, copy);
-    if (copy == NULL || fflush(copy) != 0 || ferror(copy))
-        fail("cannot keep a copy of %s: %s", table->path, strerror(errno));
-    table->file = copy;
+bool table_has_extension(const table *table, const char *extension) {
+    text path = znear_client_text_of(table->name);
+    size_t size = strlen(extension);
+    if (path.size >= 3 && name_is((text){path.bytes + path.size - 3, 3}, ".gz")) path.size -= 3;
+    return path.size >= size && name_is((text){path.bytes + path.size - size, size}, extension);
 }
 
-table table_open(const char *path) {
-    bool piped = strcmp(path, "-") == 0;
-    table opened = {.path = piped ? "standard input" : path, .file = piped ? stdin : fopen(path, "re")};
-    if (opened.file == NULL) fail("cannot read %s: %s", path, strerror(errno));
-    if (piped || fseek(opened.file, 0, SEEK_SET) != 0) spool(&opened);
-    char magic[6] = {0};
-    rewind(opened.file);
-    if (table_read(&opened, magic, sizeof magic) == 0) fail("%s is empty", opened.path);
-    (memcmp(magic, "\x93NUMPY", sizeof magic) == 0 ? npy_open : csv_open)(&opened);
-    return opened;
+/* A header may start with a bracket too, so the name counts first. */
+static bool is_json(const table *table, text start) {
+    static const char *const json[] = {".json", ".jsonl", ".ndjson", ".geojson", ".geojsonl", ".geojsons"};
+    for (size_t i = 0; i < COUNT_OF(json); i++)
+        if (table_has_extension(table, json[i])) return true;
+    if (table_has_extension(table, ".csv") || table_has_extension(table, ".tsv")) return false;
+    const char *first = start.bytes + strspn(start.bytes, " \t\r\n\x1e");
+    if (*first == '[') first += 1 + strspn(first + 1, " \t\r\n");
+    return *first == '{';
 }
 
-void table_fail(const table *table, size_t place, size_t column, const char *format, ...) {
-    char cause[512], where[100] = "";
+static bool open_text(table *table, text start) {
+    if (begins(start, "\xef\xbb\xbf")) source_take(&table->source, 3), start = source_peek(&table->source, 0);
+    if (begins(start, "\xff\xfe") || begins(start, "\xfe\xff"))
+        return file_fault(table, "this is not UTF-8; try --encoding UTF-16");
+    if (begins(start, "PK\3\4") || begins(start, "\xd0\xcf\x11\xe0"))
+        return file_fault(table, "this is a workbook or an archive; save the table as CSV, or unpack it");
+    size_t first_line = strcspn(start.bytes, "\r\n");
+    if (first_line < start.size && start.bytes[first_line] == '\0')
+        return file_fault(table,
+                          "this is neither UTF-8 text nor .npy, PLY, .fvecs or .bvecs; for text, see --encoding");
+    return is_json(table, start) ? json_open(table) : delimited_open(table);
+}
+
+static bool open_reader(table *table) {
+    text start = source_peek(&table->source, TELLING_BYTES);
+    if (start.size == 0) return file_fault(table, "it is empty");
+    if (begins(start, "\x93NUMPY")) return npy_open(table);
+    if (begins(start, "ply\n") || begins(start, "ply\r")) return ply_open(table);
+    if (begins(start, "\xef\xbb\xbfply\n") || begins(start, "\xef\xbb\xbfply\r")) return ply_open(table);
+    char item = table_has_extension(table, ".fvecs")   ? 'f'
+                : table_has_extension(table, ".bvecs") ? 'b'
+                : table_has_extension(table, ".ivecs") ? 'i'
+                                                       : vecs_recognise(start);
+    return item != 0 ? vecs_open(table, item) : open_text(table, start);
+}
+
+/* A fault of the source is the cause of whatever the reader made of the missing bytes. */
+static bool source_is_sound(table *table) {
+    return table->source.fault[0] == '\0' || file_fault(table, "%s", table->source.fault);
+}
+
+bool table_open(table *table, const table_options *options) {
+    *table = (struct table){.options = *options,
+                            .name = options->name != NULL ? options->name : options->path,
+                            .cells = allocate(MAX_COLUMNS, sizeof(cell)),
+                            .place_name = "line"};
+    bool opened = source_open(&table->source, options->path, options->encoding) && open_reader(table);
+    return source_is_sound(table) && opened;
+}
+
+void table_close(table *table) {
+    if (table->release != NULL) table->release(table->reader);
+    free(table->reader);
+    for (size_t i = 0; i < table->column_count; i++) free(table->columns[i].name);
+    free(table->columns);
+    free(table->cells);
+    source_close(&table->source);
+}
+
+read_result table_read(table *table) {
+    read_result result = table->read(table);
+    /* A reader may stop before the end, where gzip keeps its checksum. */
+    while (result == READ_END && !table->source.ended)
+        table->source.at = table->source.end, source_peek(&table->source, 1);
+    return source_is_sound(table) ? result : READ_FAULT;
+}
+
+size_t table_find(const table *table, text name) {
+    for (size_t i = 0; i < table->column_count; i++)
+        if (name_is(name, table->columns[i].name)) return i;
+    return NO_COLUMN;
+}
+
+bool table_add_column(table *table, text name, znear_client_type type) {
+    if (table->column_count == MAX_COLUMNS) return file_fault(table, "it has over %d columns", MAX_COLUMNS);
+    table->columns = reserve(table->columns, &table->column_capacity, table->column_count + 1, sizeof(table_column));
+    table->columns[table->column_count++] = (table_column){copy_text(name), type};
+    return true;
+}
+
+__attribute__((format(printf, 3, 0))) static void set_fault(table *table, const char *where, const char *format,
+                                                            va_list arguments) {
+    size_t size = (size_t)snprintf(table->fault, sizeof table->fault, "%.300s%s: ", table->name, where);
+    vsnprintf(table->fault + size, sizeof table->fault - size, format, arguments);
+}
+
+bool file_fault(table *table, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
+    set_fault(table, "", format, arguments);
     va_end(arguments);
-    if (column != SIZE_MAX && table->names != NULL)
-        snprintf(where, sizeof where, ", column %s", table->names[column]);
-    else if (column != SIZE_MAX)
-        snprintf(where, sizeof where, ", column %zu", column + 1);
-    fail("%s, %s %zu%s: %s", table->path, table->place_name, place, where, cause);
+    return false;
+}
+
+bool row_fault(table *table, size_t column, const char *format, ...) {
+    char where[160];
+    size_t size = (size_t)snprintf(where, sizeof where, ", %s %zu", table->place_name, table->place);
+    if (column < table->column_count && table->columns[column].name[0] != '\0')
+        snprintf(where + size, sizeof where - size, ", column %.64s", table->columns[column].name);
+    else if (column != NO_COLUMN)
+        snprintf(where + size, sizeof where - size, ", column %zu", column + 1);
+    va_list arguments;
+    va_start(arguments, format);
+    set_fault(table, where, format, arguments);
+    va_end(arguments);
+    return false;
 }

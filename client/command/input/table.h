@@ -1,36 +1,115 @@
-/* A file of rows, which can be read more than once. A fault in it ends the command with its place. */
+/* A file of any format, as rows of cells. Readers report what is wrong with it, and never exit. */
 #pragma once
 
-#include "base.h"
+#include "input/source.h"
 
-typedef struct row {
-    size_t place;          /* its line in a text file, or its number in a binary one */
-    const text *cells;     /* one per column, or NULL ... */
-    const double *numbers; /* ... if the file holds numbers as such */
-} row;
+enum { MAX_COLUMNS = 4096 };
 
-typedef void row_visitor(void *context, const row *row);
+#define NO_COLUMN SIZE_MAX
+
+typedef enum cell_kind {
+    CELL_ABSENT,
+    CELL_WRITTEN, /* text that may mean a number */
+    CELL_QUOTED,  /* the same, in quotes */
+    CELL_TEXT,    /* UTF-8 that the format says is text */
+    CELL_INT,
+    CELL_HUGE, /* an integer from 2^63 */
+    CELL_REAL,
+} cell_kind;
+
+typedef struct cell {
+    cell_kind kind;
+
+    union {
+        text text;
+        int64_t integer;
+        uint64_t huge;
+        double real;
+    };
+} cell;
+
+static inline bool cell_has_text(const cell *cell) {
+    return cell->kind >= CELL_WRITTEN && cell->kind <= CELL_TEXT;
+}
+
+/* What the user said about the file. All but the path may be left out. */
+typedef struct table_options {
+    const char *path, *encoding;
+    const char *name;        /* for messages and for its extension, in place of the path */
+    const char *id, *coords; /* as given to --id and --coords */
+    char decimal;            /* '.' or ',' */
+} table_options;
+
+typedef struct table_column {
+    char *name;
+    znear_client_type type; /* if the format declares one */
+} table_column;
+
+typedef enum read_result {
+    READ_ROW,
+    READ_BAD_ROW, /* the next may be read regardless */
+    READ_END,
+    READ_FAULT,
+} read_result;
 
 typedef struct table {
-    const char *path;
-    FILE *file;
-    const char *place_name; /* "line" or "row" */
-    size_t column_count;
-    char **names;        /* NULL if the file has no header */
-    bool decimal_commas; /* may be written, since no comma separates cells */
-    void (*visit)(struct table *table, row_visitor *visitor, void *context);
+    table_options options;
+    const char *name; /* of the file, for messages */
+    source source;
+
+    /* JSON adds columns as it meets them; other formats have all from the start. */
+    table_column *columns;
+    size_t column_count, column_capacity;
+    bool headless;     /* the names are made up */
+    bool is_scan;      /* three coordinates come first, and the other columns describe the point */
+    bool is_geojson;   /* the first two columns are the geometry's latitude and longitude */
+    bool bare_header;  /* it has no quotes, so a quote elsewhere is there for a reason */
+    char separator;    /* of a text table */
+    size_t title_rows; /* passed over, above the header */
+
+    /* The latest row. Its cells are valid until the next. */
+    cell *cells;
+    size_t place;
+    const char *place_name; /* "line", or for binary files "row" */
+
+    char fault[1024];
+
     void *reader;
+    read_result (*read)(struct table *table);
+    void (*release)(void *reader); /* frees what the reader points to; may be NULL */
 } table;
 
-/* The format is told by the first bytes. */
-table table_open(const char *path);
+/* The format is told by the first bytes and the file's name. Close the table even if this fails. */
+bool table_open(table *table, const table_options *options);
+void table_close(table *table);
 
-void csv_open(table *table);
-void npy_open(table *table);
+read_result table_read(table *table);
 
-/* Such as "cities.csv, line 7, column lat: ...". A column of SIZE_MAX is left out. */
-__attribute__((noreturn, format(printf, 4, 5))) void table_fail(const table *table, size_t place, size_t column,
-                                                                const char *format, ...);
+/* The column with this name, in any letter case, or NO_COLUMN. */
+size_t table_find(const table *table, text name);
 
-/* Reads up to `size` bytes; fewer only at the end. */
-size_t table_read(table *table, void *buffer, size_t size);
+/* ---- For readers, and for what checks their rows ---- */
+
+bool delimited_open(table *table);
+bool json_open(table *table);
+bool npy_open(table *table);
+bool ply_open(table *table);
+
+/* `item` is 'f', 'b' or 'i', as in the file's extension. */
+bool vecs_open(table *table, char item);
+
+/* The item that a file which starts so must have, or 0 if it is no such file. */
+char vecs_recognise(text start);
+
+/* Whether the file's name ends so, before any .gz. */
+bool table_has_extension(const table *table, const char *extension);
+
+/* Copies the name. Fails past MAX_COLUMNS. */
+bool table_add_column(table *table, text name, znear_client_type type);
+
+/* These set the fault, and return false. The first reads "cities.csv: ...", the second "cities.csv, line 7, column lat:
+ * ...", with the latest row's place. */
+__attribute__((format(printf, 2, 3))) bool file_fault(table *table, const char *format, ...);
+__attribute__((format(printf, 3, 4))) bool row_fault(table *table, size_t column, const char *format, ...);
+
+#define NOT_UTF8 "this is not UTF-8; name the file's encoding, as in --encoding windows-1252"

@@ -1,5 +1,9 @@
 #include "output/listing.h"
 
+#include <math.h>
+
+#include "values.h"
+
 static bool shows_expiry(const listing *listing) {
     return listing->details && !listing->distances && listing->target->index.expiring;
 }
@@ -9,28 +13,75 @@ znear_client_select listing_select(const listing *listing) {
         .points = listing->details, .all_fields = listing->details, .expiry = shows_expiry(listing)};
 }
 
-/* The fields are those of the first reply, which may be more than the index had a moment earlier. */
-static void start(listing *listing, const znear_client_reply *first) {
-    const znear_client_config *config = &listing->target->index.config;
-    printer *printer = listing->printer;
-    listing->started = true;
-    if (listing->numbered) printer_add_column(printer, "query");
-    printer_add_column(printer, "id");
-    if (listing->distances) printer_add_column(printer, "distance");
-    if (!listing->details) return;
-    for (size_t axis = 0; axis < config->dimension; axis++) {
-        char name[32];
-        snprintf(name, sizeof name, "x%zu", axis);
-        printer_add_column(printer, !listing->target->geo ? name : axis == 0 ? "lat" : "lon");
-    }
-    listing->field_count = first != NULL ? first->column_count : config->field_count;
-    for (size_t i = 0; i < listing->field_count; i++)
-        printer_add_column(printer, first != NULL ? first->columns[i].name : config->fields[i].name);
-    if (shows_expiry(listing)) printer_add_column(printer, "expires_at");
+znear_client_type column_type(const znear_client_column *column) {
+    return column->ints != NULL ? ZNEAR_CLIENT_INT : column->doubles != NULL ? ZNEAR_CLIENT_DOUBLE : ZNEAR_CLIENT_TEXT;
 }
 
+static bool has_value(const znear_client_column *column, size_t row) {
+    return (column->absent == NULL || !column->absent[row]) &&
+           (column->ints != NULL || column->doubles != NULL || column->texts != NULL);
+}
+
+/* ---- The header ---- */
+
+static bool lacks_fractions(const znear_client_column *column, size_t rows) {
+    for (size_t row = 0; column->doubles != NULL && row < rows; row++)
+        if (has_value(column, row) && column->doubles[row] != floor(column->doubles[row])) return false;
+    return column->doubles != NULL;
+}
+
+/* The fields are those of the first reply, which may be more than the index had a moment earlier. */
+static void add_detail_columns(listing *listing, const znear_client_reply *first) {
+    const znear_client_config *config = &listing->target->index.config;
+    bool geo = listing->target->geo;
+    for (size_t axis = 0; axis < config->dimension; axis++) printer_add_column(listing->printer, axis_name(axis, geo));
+    listing->field_count = first != NULL ? first->column_count : config->field_count;
+    listing->needs_point = allocate(listing->field_count, sizeof(bool));
+    for (size_t i = 0; i < listing->field_count; i++) {
+        const char *name = first != NULL ? first->columns[i].name : config->fields[i].name;
+        bool escapes = listing->reloadable || (shows_expiry(listing) && strcmp(name, EXPIRY_NAME) == 0);
+        char *column = escapes ? column_of_field(name, geo) : NULL;
+        printer_add_column(listing->printer, escapes ? column : name);
+        free(column);
+        listing->needs_point[i] =
+            listing->reloadable && first != NULL && lacks_fractions(&first->columns[i], first->count);
+    }
+    if (shows_expiry(listing)) printer_add_column(listing->printer, EXPIRY_NAME);
+}
+
+/* The file's columns keep their order, so coordinates and fields are merged by their numbers. */
+static void plan_join(listing *listing) {
+    const survey *file = listing->queries->survey;
+    listing->join = allocate(file->table.column_count, sizeof *listing->join);
+    for (size_t column = 0, field = 0, kept = 0; column < file->table.column_count; column++) {
+        size_t axis = 0;
+        while (axis < file->points.dimension && file->points.columns[axis] != column) axis++;
+        const char *name = file->table.headless ? axis_name(axis, file->points.geo) : file->table.columns[column].name;
+        joined_column joined = {true, axis};
+        if (axis == file->points.dimension) {
+            if (field == file->field_count || file->fields[field++].is_padding) continue;
+            name = file->fields[field - 1].field.name, joined = (joined_column){false, kept++};
+        }
+        listing->join[listing->join_count++] = joined;
+        char *prefixed = format_text("query.%s", name);
+        printer_add_column(listing->printer, prefixed);
+        free(prefixed);
+    }
+}
+
+static void start(listing *listing, const znear_client_reply *first) {
+    listing->started = true;
+    if (listing->queries != NULL) printer_add_column(listing->printer, "query");
+    printer_add_column(listing->printer, "id");
+    if (listing->distances) printer_add_column(listing->printer, "distance");
+    if (listing->details) add_detail_columns(listing, first);
+    if (listing->queries != NULL && listing->joined) plan_join(listing);
+}
+
+/* ---- Rows ---- */
+
 void print_field(printer *printer, const znear_client_column *column, size_t row) {
-    if (column->absent != NULL && column->absent[row])
+    if (!has_value(column, row))
         print_absent(printer);
     else if (column->ints != NULL)
         print_int(printer, column->ints[row]);
@@ -40,40 +91,90 @@ void print_field(printer *printer, const znear_client_column *column, size_t row
         print_text(printer, column->texts[row]);
 }
 
-static void print_row(const listing *listing, const znear_client_reply *reply, size_t query, size_t row) {
+static void print_details(const listing *listing, const znear_client_reply *reply, size_t row) {
     printer *printer = listing->printer;
-    if (listing->numbered) print_int(printer, (int64_t)query);
-    reply->ids != NULL ? print_id(printer, reply->ids[row]) : print_text(printer, reply->text_ids[row]);
-    if (listing->distances) print_rounded(printer, reply->distances[row], listing->target->geo ? 1 : -1);
-    if (!listing->details) return;
-    for (size_t axis = 0; axis < reply->points.dimension; axis++)
-        print_double(printer, reply->points.values[row * reply->points.dimension + axis]);
-    for (size_t i = 0; i < listing->field_count; i++) print_field(printer, &reply->columns[i], row);
+    size_t dimension = reply->points.dimension;
+    print_point(printer, reply->points.values + row * dimension, dimension);
+    for (size_t i = 0; i < listing->field_count; i++) {
+        const znear_client_column *column = &reply->columns[i];
+        if (listing->needs_point[i] && column->doubles != NULL && has_value(column, row))
+            print_double_with_point(printer, column->doubles[row]);
+        else if (listing->reloadable && column->texts != NULL && has_value(column, row))
+            print_text_as_such(printer, column->texts[row]);
+        else
+            print_field(printer, column, row);
+    }
     if (shows_expiry(listing))
         reply->expires_at[row] != 0 ? print_int(printer, reply->expires_at[row]) : print_absent(printer);
 }
 
+static void print_query_columns(const listing *listing, size_t query) {
+    const znear_client_change *rows = &listing->queries->rows;
+    for (const joined_column *each = listing->join; each != listing->join + listing->join_count; each++)
+        if (each->is_axis)
+            print_double(listing->printer, rows->points.values[query * rows->points.dimension + each->number]);
+        else
+            print_field(listing->printer, &rows->columns[each->number], query);
+}
+
+static void print_row(const listing *listing, const znear_client_reply *reply, size_t query, size_t row) {
+    printer *printer = listing->printer;
+    if (listing->queries != NULL) print_int(printer, listing->queries->numbers[query]);
+    if (reply->ids != NULL)
+        print_id(printer, reply->ids[row]);
+    else
+        (listing->reloadable ? print_text_id : print_text)(printer, reply->text_ids[row]);
+    if (listing->distances) print_rounded(printer, reply->distances[row], listing->target->geo ? 1 : -1);
+    if (listing->details) print_details(listing, reply, row);
+    if (listing->queries != NULL && listing->joined) print_query_columns(listing, query);
+}
+
+static void print_unmatched(const listing *listing, size_t query) {
+    print_int(listing->printer, listing->queries->numbers[query]);
+    size_t blanks = 2 + listing->target->index.config.dimension + listing->field_count;
+    while (blanks-- > 0) print_absent(listing->printer);
+    print_query_columns(listing, query);
+}
+
+static void require_same_index(bool same) {
+    if (!same) fail("the index was replaced while it was being read");
+}
+
+void require_details(const target *target, const znear_client_reply *reply, size_t field_count, bool expiry) {
+    require_same_index(reply->points.dimension == target->index.config.dimension &&
+                       reply->column_count >= field_count && (!expiry || reply->expires_at != NULL));
+}
+
 void listing_add(listing *listing, const znear_client_reply *reply) {
-    if (reply->count == 0) return;
-    if (!listing->started) start(listing, reply);
-    if ((listing->distances && reply->distances == NULL) || (shows_expiry(listing) && reply->expires_at == NULL) ||
-        (listing->details && (reply->points.dimension != listing->target->index.config.dimension ||
-                              reply->column_count < listing->field_count)))
-        fail("the index was replaced while it was being read");
-    for (size_t query = 0, row = 0; query < reply->query_count; query++)
-        for (size_t end = row + reply->counts[query]; row < end; row++)
-            print_row(listing, reply, listing->queries_before + reply->first_query + query, row);
+    if (reply->count == 0 && !listing->joined) return;
+    if (!listing->started) start(listing, reply->count > 0 ? reply : NULL);
+    if (reply->count > 0 && listing->details)
+        require_details(listing->target, reply, listing->field_count, shows_expiry(listing));
+    require_same_index(reply->count == 0 || !listing->distances || reply->distances != NULL);
+    if (listing->queries != NULL && reply->first_query + reply->query_count > listing->queries->rows.points.count)
+        fail("the server answered more queries than it was asked");
+    for (size_t i = 0, row = 0; i < reply->query_count; i++) {
+        size_t query = reply->first_query + i;
+        if (reply->counts[i] == 0 && listing->queries != NULL && listing->joined) print_unmatched(listing, query);
+        for (size_t end = row + reply->counts[i]; row < end; row++) print_row(listing, reply, query, row);
+    }
+    printer_flush(listing->printer);
+}
+
+bool next_reply(znear_client_stream *stream, const znear_client_reply **reply) {
+    znear_client_status status = znear_client_next(stream, reply);
+    if (status == ZNEAR_CLIENT_END) return znear_client_stream_close(stream), false;
+    must(status);
+    return true;
 }
 
 void listing_drain(listing *listing, znear_client_stream *stream) {
-    const znear_client_reply *reply;
-    znear_client_status status;
-    while ((status = znear_client_next(stream, &reply)) == ZNEAR_CLIENT_OK) listing_add(listing, reply);
-    if (status != ZNEAR_CLIENT_END) must(status);
-    znear_client_stream_close(stream);
+    for (const znear_client_reply *reply; next_reply(stream, &reply);) listing_add(listing, reply);
 }
 
 void listing_finish(listing *listing) {
     if (!listing->started) start(listing, NULL);
     printer_finish(listing->printer);
+    free(listing->needs_point), free(listing->join);
+    listing->needs_point = NULL, listing->join = NULL;
 }

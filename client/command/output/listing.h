@@ -2,17 +2,29 @@
 #pragma once
 
 #include "command.h"
+#include "input/batch.h"
 #include "output/printer.h"
+
+/* A column of the file of queries. */
+typedef struct joined_column {
+    bool is_axis;
+    size_t number; /* of the axis, or of the batch's column */
+} joined_column;
 
 typedef struct listing {
     const target *target;
     printer *printer;
-    bool numbered; /* each row starts with its query's number */
+    const batch *queries; /* those of a file that the replies answer; each row then starts with its query's number */
     bool distances;
-    bool details; /* coordinates and fields */
+    bool details;    /* coordinates and fields */
+    bool joined;     /* each row ends with its query's columns, and a query with no match has a row too */
+    bool reloadable; /* names and values are written so that `load` gives them the types they have */
+
     bool started;
     size_t field_count;
-    size_t queries_before; /* those of earlier batches */
+    bool *needs_point; /* for each field: it is double, but may have only whole values to show for it */
+    joined_column *join;
+    size_t join_count;
 } listing;
 
 /* What to ask for, so that the replies suit the listing. */
@@ -24,6 +36,14 @@ void listing_add(listing *listing, const znear_client_reply *reply);
 void listing_drain(listing *listing, znear_client_stream *stream);
 
 void listing_finish(listing *listing);
+
+/* False at the stream's end, which closes it. */
+bool next_reply(znear_client_stream *stream, const znear_client_reply **reply);
+
+/* Fails unless the reply has the points, and the columns that earlier ones had. */
+void require_details(const target *target, const znear_client_reply *reply, size_t field_count, bool expiry);
+
+znear_client_type column_type(const znear_client_column *column);
 
 /* Prints one value of a column. */
 void print_field(printer *printer, const znear_client_column *column, size_t row);

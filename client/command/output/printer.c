@@ -1,17 +1,16 @@
 #include "output/printer.h"
 
 #include <errno.h>
-#include <inttypes.h>
+#include <math.h>
 #include <unistd.h>
 
+#include "names.h"
 #include "values.h"
 
-typedef enum format { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON } format;
-
-typedef enum cell_type { CELL_ABSENT, CELL_TEXT, CELL_NUMBER, CELL_ID } cell_type;
-
 /* A table is held back for this many rows, to learn how wide its columns are. */
-enum { HELD_ROWS = 200 };
+enum { HELD_ROWS = 200, BUFFER_BYTES = 1 << 18 };
+
+enum { FIRST_PROPERTY = 3 /* in GeoJSON, after the id and the point */ };
 
 typedef struct column {
     char *name;
@@ -21,26 +20,37 @@ typedef struct column {
 
 struct printer {
     format format;
-    bool terminal, started;
+    bool terminal, started, has_rows;
     column *columns;
     size_t column_count, column_capacity, at;
     text *held;
     size_t held_count, held_capacity;
+    size_t size; /* in the buffer, which tables do not use */
+    char buffer[BUFFER_BYTES];
 };
 
-printer *printer_new(const arguments *arguments) {
-    static const char *const names[] = {"table", "csv", "json"};
-    printer *made = allocate(1, sizeof *made);
-    made->terminal = isatty(STDOUT_FILENO);
+format format_from_options(const arguments *arguments, format last) {
+    static const char *const names[] = {"table", "csv", "json", "geojson", "npy"};
     const char *name = option_value(arguments, OPTION_FORMAT);
-    if (name == NULL) name = made->terminal ? "table" : "csv";
-    for (made->format = FORMAT_TABLE; made->format <= FORMAT_JSON; made->format++)
-        if (strcmp(name, names[made->format]) == 0) return made;
-    misuse("--format takes table, csv or json, not '%s'", name);
+    if (name == NULL) return isatty(STDOUT_FILENO) ? FORMAT_TABLE : FORMAT_CSV;
+    if (strcmp(name, "jsonl") == 0) return FORMAT_JSON;
+    for (format each = FORMAT_TABLE; each <= last && each < COUNT_OF(names); each++)
+        if (strcmp(name, names[each]) == 0) return each;
+    misuse("--format takes table, csv%s, not '%s'", last == FORMAT_JSON ? " or json" : ", json, geojson or npy", name);
 }
 
-bool printer_is_table(const printer *printer) {
-    return printer->format == FORMAT_TABLE;
+printer *printer_of_format(format format) {
+    printer *made = allocate(1, sizeof *made);
+    made->format = format, made->terminal = isatty(STDOUT_FILENO);
+    return made;
+}
+
+printer *printer_new(const arguments *arguments) {
+    return printer_of_format(format_from_options(arguments, FORMAT_JSON));
+}
+
+bool printer_is_terminal(const printer *printer) {
+    return printer->terminal;
 }
 
 static bool has_column(const printer *printer, const char *name) {
@@ -52,46 +62,76 @@ static bool has_column(const printer *printer, const char *name) {
 /* A field may be called `distance` or `lat`, and must not shadow the real one. */
 void printer_add_column(printer *printer, const char *name) {
     char *unique = copy_text(znear_client_text_of(name));
-    while (has_column(printer, unique))
-        if (asprintf(&unique, "field.%s", unique) < 0) fail("out of memory");
+    while (has_column(printer, unique)) {
+        char *taken = unique;
+        unique = format_text(FIELD_PREFIX "%s", taken);
+        free(taken);
+    }
     printer->columns = reserve(printer->columns, &printer->column_capacity, printer->column_count + 1, sizeof(column));
     printer->columns[printer->column_count++] = (column){unique, write_printable(NULL, znear_client_text_of(unique))};
 }
 
-static void write_text(text value) {
-    fwrite_unlocked(value.bytes, 1, value.size, stdout);
+/* ---- The buffer ---- */
+
+void printer_flush(printer *printer) {
+    fwrite_unlocked(printer->buffer, 1, printer->size, stdout);
+    printer->size = 0;
+    if (ferror_unlocked(stdout)) fail("cannot write the output: %s", strerror(errno));
 }
 
-static void write_csv_text(const printer *printer, text value) {
-    bool quoted = value.size == 0 || value.bytes[0] == ' ' || value.bytes[value.size - 1] == ' ';
-    for (size_t i = 0; i < value.size && !quoted; i++) quoted = strchr("\",;\t\r\n", value.bytes[i]) != NULL;
-    if (quoted) putchar_unlocked('"');
-    if (looks_like_formula(value)) putchar_unlocked('\'');
+/* Room for a number. */
+static inline char *room(printer *printer) {
+    if (printer->size > BUFFER_BYTES - 2 * DIGITS_ROOM) printer_flush(printer);
+    return printer->buffer + printer->size;
+}
+
+static inline void put_byte(printer *printer, char byte) {
+    *room(printer) = byte;
+    printer->size++;
+}
+
+static void put_string(printer *printer, const char *string) {
+    while (*string != '\0') put_byte(printer, *string++);
+}
+
+/* ---- Text ---- */
+
+static void put_csv_text(printer *printer, text value, bool quoted) {
+    quoted |= value.size == 0 || value.bytes[0] == ' ' || value.bytes[value.size - 1] == ' ';
+    for (size_t i = 0; i < value.size && !quoted; i++) {
+        char c = value.bytes[i];
+        quoted = c == '"' || c == ',' || c == ';' || c == '\t' || c == '\r' || c == '\n' || c == '\0';
+    }
+    if (quoted) put_byte(printer, '"');
+    if (looks_like_formula(value)) put_byte(printer, '\'');
     while (value.size > 0) {
         const char *quote = memchr(value.bytes, '"', value.size);
         text run = {value.bytes, quote != NULL ? (size_t)(quote - value.bytes) + 1 : value.size};
-        if (printer->terminal)
-            write_printable(stdout, run);
-        else
-            write_text(run);
-        if (quote != NULL) putchar_unlocked('"');
+        if (printer->terminal) printer_flush(printer), write_printable(stdout, run);
+        for (size_t i = 0; i < run.size && !printer->terminal; i++) put_byte(printer, run.bytes[i]);
+        if (quote != NULL) put_byte(printer, '"');
         value.bytes += run.size, value.size -= run.size;
     }
-    if (quoted) putchar_unlocked('"');
+    if (quoted) put_byte(printer, '"');
 }
 
-static void write_json_text(text value) {
-    putchar_unlocked('"');
+static void put_json_text(printer *printer, text value) {
+    put_byte(printer, '"');
     for (const uint8_t *at = (const uint8_t *)value.bytes, *end = at + value.size; at < end; at++) {
         bool high_control = *at == 0xc2 && at + 1 < end && at[1] < 0xa0;
-        if (*at == '"' || *at == '\\') putchar_unlocked('\\');
-        if (*at < ' ' || *at == 0x7f || high_control)
-            printf("\\u%04x", *(at += high_control));
-        else
-            putchar_unlocked(*at);
+        if (*at == '"' || *at == '\\') put_byte(printer, '\\');
+        if (*at < ' ' || *at == 0x7f || high_control) {
+            at += high_control;
+            char *escape = room(printer);
+            printer->size += (size_t)sprintf(escape, "\\u%04x", *at);
+        } else {
+            put_byte(printer, (char)*at);
+        }
     }
-    putchar_unlocked('"');
+    put_byte(printer, '"');
 }
+
+/* ---- Tables ---- */
 
 static void write_table_cell(const printer *printer, size_t at, text value) {
     const column *column = &printer->columns[at];
@@ -105,80 +145,149 @@ static void write_table_cell(const printer *printer, size_t at, text value) {
 
 static void start(printer *printer) {
     printer->started = true;
+    if (printer->format == FORMAT_GEOJSON) put_string(printer, "{\"type\":\"FeatureCollection\",\"features\":[");
     for (size_t at = 0; at < printer->column_count; at++) {
         text name = znear_client_text_of(printer->columns[at].name);
         if (printer->format == FORMAT_TABLE) write_table_cell(printer, at, name);
         if (printer->format == FORMAT_CSV)
-            write_csv_text(printer, name), putchar(at + 1 < printer->column_count ? ',' : '\n');
+            put_csv_text(printer, name, false), put_byte(printer, at + 1 < printer->column_count ? ',' : '\n');
     }
     for (size_t i = 0, at = 0; i < printer->held_count; i++, at = at + 1 < printer->column_count ? at + 1 : 0)
         write_table_cell(printer, at, printer->held[i]);
 }
 
-static void hold_cell(printer *printer, size_t at, cell_type type, text value) {
+static void print_table_cell(printer *printer, text value, bool numeric) {
+    size_t at = printer->at;
+    printer->at = at + 1 < printer->column_count ? at + 1 : 0;
+    if (printer->started) {
+        write_table_cell(printer, at, value);
+        return;
+    }
     column *column = &printer->columns[at];
     column->width = MAX(column->width, write_printable(NULL, value));
-    column->numeric |= type >= CELL_NUMBER;
+    column->numeric |= numeric;
     printer->held = reserve(printer->held, &printer->held_capacity, printer->held_count + 1, sizeof(text));
     printer->held[printer->held_count++] = (text){copy_text(value), value.size};
     if (printer->held_count == HELD_ROWS * printer->column_count) start(printer);
 }
 
-static void print_cell(printer *printer, cell_type type, text value) {
+/* ---- What lies around a cell in the other formats ---- */
+
+static void open_json_cell(printer *printer) {
+    static const char *const feature[] = {
+        "\n{\"type\":\"Feature\",\"id\":", ",\"geometry\":{\"type\":\"Point\",\"coordinates\":[", ",",
+        "]},\"properties\":{"};
     size_t at = printer->at;
-    bool last = at + 1 == printer->column_count;
-    printer->at = last ? 0 : at + 1;
-    if (printer->format == FORMAT_TABLE && !printer->started) {
-        hold_cell(printer, at, type, value);
-    } else if (printer->format == FORMAT_TABLE) {
-        write_table_cell(printer, at, value);
-    } else if (printer->format == FORMAT_CSV) {
-        if (!printer->started) start(printer);
-        type == CELL_TEXT ? write_csv_text(printer, value) : write_text(value);
-        putchar_unlocked(last ? '\n' : ',');
+    if (printer->format == FORMAT_GEOJSON && at <= FIRST_PROPERTY) {
+        if (at == 0 && printer->has_rows) put_byte(printer, ',');
+        put_string(printer, feature[at]);
+        printer->has_rows = true;
+        if (at < FIRST_PROPERTY) return;
     } else {
-        putchar_unlocked(at == 0 ? '{' : ',');
-        write_json_text(znear_client_text_of(printer->columns[at].name));
-        putchar_unlocked(':');
-        (type == CELL_TEXT || type == CELL_ID ? write_json_text
-                                              : write_text)(type == CELL_ABSENT ? znear_client_text_of("null") : value);
-        if (last) fputs("}\n", stdout);
+        put_byte(printer, at == 0 ? '{' : ',');
     }
-    if (last && ferror_unlocked(stdout)) fail("cannot write the output: %s", strerror(errno));
+    put_json_text(printer, znear_client_text_of(printer->columns[at].name));
+    put_byte(printer, ':');
+}
+
+static inline void open_cell(printer *printer) {
+    if (!printer->started) start(printer);
+    if (printer->format != FORMAT_CSV) open_json_cell(printer);
+}
+
+static inline void close_cell(printer *printer) {
+    bool last = ++printer->at == printer->column_count;
+    if (last) printer->at = 0;
+    if (printer->format == FORMAT_CSV)
+        put_byte(printer, last ? '\n' : ',');
+    else if (last)
+        put_string(printer, printer->format == FORMAT_JSON           ? "}\n"
+                            : printer->column_count > FIRST_PROPERTY ? "}}"
+                                                                     : "]},\"properties\":{}}");
 }
 
 void printer_finish(printer *printer) {
     if (!printer->started) start(printer);
+    if (printer->format == FORMAT_GEOJSON) put_string(printer, "\n]}\n");
+    printer_flush(printer);
+}
+
+/* ---- Cells. A number is written where it will stay. ---- */
+
+static inline char *open_number(printer *printer) {
+    if (printer->format != FORMAT_TABLE) open_cell(printer);
+    return room(printer);
+}
+
+static inline void close_number(printer *printer, text digits) {
+    if (printer->format == FORMAT_TABLE) {
+        print_table_cell(printer, digits, true);
+        return;
+    }
+    printer->size += digits.size;
+    close_cell(printer);
+}
+
+static void print_text_cell(printer *printer, text value, bool quoted) {
+    if (printer->format == FORMAT_TABLE) {
+        print_table_cell(printer, value, false);
+        return;
+    }
+    open_cell(printer);
+    printer->format == FORMAT_CSV ? put_csv_text(printer, value, quoted) : put_json_text(printer, value);
+    close_cell(printer);
 }
 
 void print_absent(printer *printer) {
-    print_cell(printer, CELL_ABSENT, znear_client_text_of(""));
+    if (printer->format == FORMAT_TABLE) {
+        print_table_cell(printer, znear_client_text_of(""), false);
+        return;
+    }
+    open_cell(printer);
+    if (printer->format != FORMAT_CSV) put_string(printer, "null");
+    close_cell(printer);
 }
 
 void print_text(printer *printer, text value) {
-    print_cell(printer, CELL_TEXT, value);
+    print_text_cell(printer, value, false);
+}
+
+void print_text_as_such(printer *printer, text value) {
+    print_text_cell(printer, value, type_of_text(value) != ZNEAR_CLIENT_TEXT);
+}
+
+void print_text_id(printer *printer, text value) {
+    bool is_digits = read_id(value, &(uint64_t){0});
+    print_text_cell(printer, value, is_digits);
+    if (is_digits && printer->format >= FORMAT_JSON) put_string(printer, ",\"" ID_TYPE_NAME "\":\"text\"");
 }
 
 void print_int(printer *printer, int64_t value) {
-    char digits[32];
-    print_cell(printer, CELL_NUMBER, (text){digits, (size_t)sprintf(digits, "%" PRId64, value)});
+    close_number(printer, format_int(value, open_number(printer)));
 }
 
 void print_id(printer *printer, uint64_t value) {
-    char digits[32];
-    print_cell(printer, CELL_ID, (text){digits, (size_t)sprintf(digits, "%" PRIu64, value)});
+    char digits[DIGITS_ROOM];
+    if (printer->format >= FORMAT_JSON)
+        print_text(printer, format_unsigned(value, digits));
+    else
+        close_number(printer, format_unsigned(value, open_number(printer)));
 }
 
-text format_double(double value, char digits[32]) {
-    for (int precision = 15;; precision++) {
-        int size = snprintf(digits, 32, "%.*g", precision, value);
-        if (precision == 17 || strtod(digits, NULL) == value) return (text){digits, (size_t)size};
-    }
+void print_double_with_point(printer *printer, double value) {
+    char *digits = open_number(printer);
+    size_t size = format_double(value, digits).size;
+    if (memchr(digits, '.', size) == NULL && memchr(digits, 'e', size) == NULL)
+        digits[size++] = '.', digits[size++] = '0';
+    close_number(printer, (text){digits, size});
 }
 
 void print_double(printer *printer, double value) {
-    char digits[32];
-    print_cell(printer, CELL_NUMBER, format_double(value, digits));
+    /* Readers of JSON take -0 for an integer, and lose its sign. */
+    if (printer->format >= FORMAT_JSON && value == 0 && signbit(value))
+        print_double_with_point(printer, value);
+    else
+        close_number(printer, format_double(value, open_number(printer)));
 }
 
 void print_rounded(printer *printer, double value, int decimals) {
@@ -186,7 +295,14 @@ void print_rounded(printer *printer, double value, int decimals) {
     if (printer->format != FORMAT_TABLE)
         print_double(printer, value);
     else
-        print_cell(printer, CELL_NUMBER,
-                   (text){digits, (size_t)(decimals < 0 ? sprintf(digits, "%.6g", value)
-                                                        : sprintf(digits, "%.*f", decimals, value))});
+        print_table_cell(printer,
+                         (text){digits, (size_t)(decimals < 0 ? sprintf(digits, "%.6g", value)
+                                                              : sprintf(digits, "%.*f", decimals, value))},
+                         true);
+}
+
+void print_point(printer *printer, const double *point, size_t dimension) {
+    bool longitude_first = printer->format == FORMAT_GEOJSON;
+    for (size_t axis = 0; axis < dimension; axis++)
+        print_double(printer, point[longitude_first ? dimension - 1 - axis : axis]);
 }

@@ -1,11 +1,19 @@
-/* Prints rows as an aligned table, as CSV, or as one JSON object a line. */
+/* Prints rows as an aligned table, as CSV, as one JSON object a line, or as GeoJSON. */
 #pragma once
 
 #include "arguments.h"
 
+/* Rows for GeoJSON are an id, a point and then properties. No printer writes .npy. */
+typedef enum format { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON, FORMAT_GEOJSON, FORMAT_NPY } format;
+
+/* By --format, which may name any up to `last`, or else by whether standard output is a terminal. */
+format format_from_options(const arguments *arguments, format last);
+
 typedef struct printer printer;
 
-/* By --format, or else by whether standard output is a terminal. */
+printer *printer_of_format(format format);
+
+/* For the formats that suit any rows. */
 printer *printer_new(const arguments *arguments);
 
 /* All columns come before the first cell. */
@@ -18,12 +26,19 @@ void print_int(printer *printer, int64_t value);
 void print_id(printer *printer, uint64_t value); /* a string in JSON, whose readers round large numbers */
 void print_double(printer *printer, double value);
 
+/* These keep the type plain to `load`: 3.0 is no int, and the text 12 no number. */
+void print_double_with_point(printer *printer, double value);
+void print_text_as_such(printer *printer, text value);
+void print_text_id(printer *printer, text value);
+
 /* A table shows it with this many decimals, or with six digits if that is negative. Other formats are exact. */
 void print_rounded(printer *printer, double value, int decimals);
 
+/* Fills a cell for each coordinate. */
+void print_point(printer *printer, const double *point, size_t dimension);
+
+/* Hands what is printed so far to standard output. */
+void printer_flush(printer *printer);
 void printer_finish(printer *printer);
 
-bool printer_is_table(const printer *printer);
-
-/* The shortest digits that read back as the same double. */
-text format_double(double value, char digits[32]);
+bool printer_is_terminal(const printer *printer);

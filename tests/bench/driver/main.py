@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Callable, Iterator
 
+import command_cases
 import library_cases
 import wire_cases
 from datasets import from_file
@@ -15,12 +16,13 @@ from report import Context, Row
 
 Case = Callable[[Context], Iterator[Row]]
 
-LIBRARY_CASES: dict[str, Case] = {
+ANY_SPACE_CASES: dict[str, Case] = {
     "knn": library_cases.knn,
     "knn-batch": library_cases.knn_batch,
     "insert": library_cases.insert,
     "enumerate": library_cases.enumerate_nearest,
     "churn": library_cases.churn,
+    "cli-queries": command_cases.cli_queries,
 }
 
 GEO_CASES: dict[str, Case] = {
@@ -33,9 +35,10 @@ GEO_CASES: dict[str, Case] = {
     "restart": wire_cases.restart,
     "tail": wire_cases.tail,
     "crowd": wire_cases.crowd,
+    "load": command_cases.load,
 }
 
-CASES = LIBRARY_CASES | GEO_CASES
+CASES = ANY_SPACE_CASES | GEO_CASES
 LINE = "{:<14} {:<13} {:<20} {:<20} {:>11} {:>11} {:<10} {:>8}"
 
 
@@ -67,7 +70,7 @@ def main() -> None:
     parser.add_argument("--json", action="store_true", help="print each row as a JSON object")
     options = parser.parse_args()
     given = from_file(options.data) if options.data else None
-    possible = LIBRARY_CASES if given and not given.geo else CASES
+    possible = ANY_SPACE_CASES if given and not given.geo else CASES
     if any(case not in possible for case in options.only or []):
         parser.error("that case needs geo points: a CSV with lat,lon columns")
 

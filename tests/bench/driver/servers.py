@@ -115,19 +115,14 @@ class Znear(Server):
         wait_for(lambda: self.exchange(self.probe) != b"")
         return self
 
+    def client(self, *words: object) -> list[str]:
+        return [str(word) for word in (BIN / "znear", "--server", f"127.0.0.1:{self.port}", *words)]
+
     def load(self, index: str = "places", id_prefix: str = "", with_ranks: bool = False) -> None:
         rank = [f",{value}" for value in ranks(len(self.data.points))] if with_ranks else [""] * len(self.data.points)
         rows = (f"{id_prefix}{i},{lat!r},{lon!r}{rank[i]}\n" for i, (lat, lon) in enumerate(self.data.points.tolist()))
         subprocess.run(
-            [
-                BIN / "znear",
-                "--server",
-                f"127.0.0.1:{self.port}",
-                "load",
-                index,
-                "-",
-                *(["--field", "rank:int:indexed"] if with_ranks else []),
-            ],
+            self.client("load", index, "-", *(["--field", "rank:int:indexed"] if with_ranks else [])),
             input=(f"id,lat,lon{',rank' if with_ranks else ''}\n" + "".join(rows)).encode(),
             check=True,
             capture_output=True,
@@ -165,11 +160,14 @@ class Redis(Server):
         wait_for(lambda: self.exchange(b"PING\r\n") == b"+PONG\r\n")
         return self
 
+    def client(self, *words: object) -> list[str]:
+        return ["redis-cli", "-h", "127.0.0.1", "-p", str(self.port), *map(str, words)]
+
     def load(self) -> None:
         """Redis refuses latitudes beyond 85 degrees."""
         rows = [f" {lon!r} {max(-85, min(85, lat))!r} {i}" for i, (lat, lon) in enumerate(self.data.points.tolist())]
         commands = "".join(f"GEOADD places{''.join(rows[at:at + 500])}\r\n" for at in range(0, len(rows), 500))
-        output_of(["redis-cli", "-p", str(self.port), "--pipe"], commands.encode())
+        output_of(self.client("--pipe"), commands.encode())
 
 
 class Postgis(Server):
@@ -187,6 +185,10 @@ class Postgis(Server):
         "autovacuum=off",
     ]
 
+    def __init__(self, folder: Path, data: Dataset, *settings: str) -> None:
+        super().__init__(folder, data)
+        self.settings = [*self.SETTINGS, *settings]
+
     @staticmethod
     def program(name: str) -> list[str]:
         """PostgreSQL will not run as root."""
@@ -203,7 +205,7 @@ class Postgis(Server):
             "data",
             "-p",
             self.port,
-            *(f"--{setting}" for setting in self.SETTINGS),
+            *(f"--{setting}" for setting in self.settings),
         ]
 
     def psql(self, *arguments: str) -> list[str]:

@@ -1,0 +1,107 @@
+#include "input/batch.h"
+
+#include "input/staged.h"
+
+enum { CELL_BYTES = 10 /* the most that a number takes on the wire */ };
+
+static znear_client_column column_new(const znear_client_field *field, size_t rows) {
+    znear_client_column column = {field->name, .absent = allocate(rows, 1)};
+    if (field->type == ZNEAR_CLIENT_INT) column.ints = allocate(rows, sizeof(int64_t));
+    if (field->type == ZNEAR_CLIENT_DOUBLE) column.doubles = allocate(rows, sizeof(double));
+    if (field->type == ZNEAR_CLIENT_TEXT) column.texts = allocate(rows, sizeof(text));
+    return column;
+}
+
+static size_t row_bytes(const survey *survey) {
+    return survey->points.dimension * sizeof(double) + survey->field_count * CELL_BYTES;
+}
+
+batch batch_new(const survey *survey, size_t most_rows, size_t most_bytes) {
+    size_t rows = MAX(MIN(MIN(survey->rows, most_rows), most_bytes / row_bytes(survey)), 1);
+    znear_client_column *columns = allocate(survey->field_count, sizeof *columns);
+    batch made = {.rows = {.points = {allocate(rows * survey->points.dimension, sizeof(double)), 0,
+                                      survey->points.dimension, survey->points.geo},
+                           .columns = columns},
+                  .numbers = allocate(rows, sizeof(uint32_t)),
+                  .survey = survey,
+                  .capacity = rows,
+                  .most_bytes = most_bytes,
+                  .digits = allocate(survey->field_count + 1, sizeof(char *))};
+    if (survey->id_column != NO_COLUMN && survey->text_ids) made.rows.ids.texts = allocate(rows, sizeof(text));
+    if (survey->id_column != NO_COLUMN && !survey->text_ids) made.rows.ids.numbers = allocate(rows, sizeof(uint64_t));
+    if (survey->expiry_column != NO_COLUMN) made.rows.expires_at = allocate(rows, sizeof(int64_t));
+    for (size_t i = 0; i < survey->field_count; i++)
+        if (!survey->fields[i].is_padding)
+            columns[made.rows.column_count++] = column_new(&survey->fields[i].field, rows);
+    return made;
+}
+
+void batch_release(batch *batch) {
+    const znear_client_change *rows = &batch->rows;
+    for (const znear_client_column *column = rows->columns; column != rows->columns + rows->column_count; column++)
+        free((void *)column->absent), free((void *)column->ints), free((void *)column->doubles),
+            free((void *)column->texts);
+    for (size_t i = 0; i <= batch->survey->field_count; i++) free(batch->digits[i]);
+    free((void *)rows->columns), free((void *)rows->points.values), free((void *)rows->expires_at);
+    free((void *)rows->ids.texts), free((void *)rows->ids.numbers);
+    free(batch->numbers), free(batch->digits);
+}
+
+static znear_client_value read_cell(batch *batch, size_t which, size_t row, const cell *cell, znear_client_type type) {
+    char scratch[DIGITS_ROOM], *room = scratch;
+    if (type == ZNEAR_CLIENT_TEXT && cell->kind >= CELL_INT) {
+        if (batch->digits[which] == NULL) batch->digits[which] = allocate(batch->capacity, DIGITS_ROOM);
+        room = batch->digits[which] + row * DIGITS_ROOM;
+    }
+    znear_client_value value;
+    value_of_cell(cell, type, batch->survey->table.options.decimal, room, &value);
+    return value;
+}
+
+/* Returns the bytes of text. */
+static size_t take_fields(batch *batch, size_t row, size_t staged_count, const char **at) {
+    const survey *survey = batch->survey;
+    const znear_client_column *column = batch->rows.columns;
+    size_t bytes = 0;
+    for (size_t i = 0; i < survey->field_count; i++) {
+        cell cell = i < staged_count ? unstage_cell(at) : (struct cell){CELL_ABSENT};
+        if (survey->fields[i].is_padding) continue;
+        if (cell.kind == CELL_QUOTED && cell.text.size == 0 && !survey->quotes_mean_text) cell.kind = CELL_ABSENT;
+        znear_client_value value = read_cell(batch, i, row, &cell, survey->fields[i].field.type);
+        ((uint8_t *)column->absent)[row] = value.type == ZNEAR_CLIENT_NULL;
+        if (column->ints != NULL) ((int64_t *)column->ints)[row] = value.integer;
+        if (column->doubles != NULL) ((double *)column->doubles)[row] = value.real;
+        if (column->texts != NULL) ((text *)column->texts)[row] = value.text, bytes += value.text.size;
+        column++;
+    }
+    return bytes;
+}
+
+/* Returns the bytes of text. */
+static size_t take_id(batch *batch, size_t row, const char **at) {
+    cell id = unstage_cell(at);
+    if (batch->rows.ids.numbers != NULL) return ((uint64_t *)batch->rows.ids.numbers)[row] = id.huge, 0;
+    text *kept = (text *)&batch->rows.ids.texts[row];
+    *kept = read_cell(batch, batch->survey->field_count, row, &id, ZNEAR_CLIENT_TEXT).text;
+    return kept->size;
+}
+
+bool batch_fill(batch *batch, size_t *offset) {
+    const spool *staged = &batch->survey->staged;
+    znear_client_change *rows = &batch->rows;
+    size_t dimension = rows->points.dimension, row = 0;
+    spool_rest(staged);
+    for (size_t bytes = 0; *offset < staged->size && row < batch->capacity && bytes <= batch->most_bytes; row++) {
+        const char *at = staged->bytes + *offset;
+        staged_head head = unstage_point(&at, (double *)rows->points.values + row * dimension, dimension);
+        batch->numbers[row] = head.number, batch->last_place = head.place;
+        if (head.has_id) bytes += take_id(batch, row, &at);
+        if (rows->expires_at != NULL)
+            ((int64_t *)rows->expires_at)[row] = head.has_expiry ? unstage_cell(&at).integer : 0;
+        bytes += take_fields(batch, row, head.field_count, &at) + row_bytes(batch->survey);
+        *offset = (size_t)(at - staged->bytes);
+    }
+    rows->points.count = row;
+    rows->ids.count = batch->survey->id_column != NO_COLUMN ? row : 0;
+    return row > 0;
+}

@@ -1,0 +1,21 @@
+/* The rows that a survey kept, a run at a time, as the columns that the client sends. */
+#pragma once
+
+#include "input/survey.h"
+
+typedef struct batch {
+    znear_client_change rows; /* the points, and what the file has of ids, fields and expiry */
+    uint32_t *numbers;        /* of each row in the file, from 0 */
+    size_t last_place;
+
+    const survey *survey;
+    size_t capacity, most_bytes;
+    char **digits; /* for each field and then the id: room for numbers that became text */
+} batch;
+
+/* Holds at least one row, and stops at about `most_bytes`. */
+batch batch_new(const survey *survey, size_t most_rows, size_t most_bytes);
+void batch_release(batch *batch);
+
+/* Fills it from *offset, which starts at 0, and moves that on. False if no rows are left. */
+bool batch_fill(batch *batch, size_t *offset);

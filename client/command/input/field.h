@@ -1,0 +1,38 @@
+/* A column that becomes a field. Its type is the narrowest that keeps every value. */
+#pragma once
+
+#include "input/numeral.h"
+#include "input/table.h"
+
+enum { MAX_FIELDS = 128, MAX_TEXT_BYTES = 65535 };
+
+typedef struct field_plan {
+    size_t column;
+    znear_client_field field; /* the name is the plan's own */
+    bool declared;            /* so its type is not ours to choose */
+    bool is_padding;          /* it has neither a name nor a value, and is no field after all */
+
+    size_t values, numbers;
+    bool has_large_int, has_quotes, has_empty_text;
+    example first_word; /* what keeps it from being numbers */
+    marks marks;
+} field_plan;
+
+/* What one cell asks of its field. */
+typedef struct vote {
+    znear_client_type type;
+    bool is_large_int; /* which no double holds */
+} vote;
+
+/* Fails, with the table's fault, if the field cannot take the latest row's cell. Changes nothing else. */
+bool field_check(table *table, const field_plan *plan, vote *vote);
+
+/* Once the whole row is known to be good. */
+void field_count(const table *table, field_plan *plan, vote vote);
+
+/* Decides the type, after the last row. `coordinates` has the marks of all their columns. */
+void field_settle(field_plan *plan, const marks *coordinates, bool quotes_mean_text);
+
+/* Reads a cell as `type`. A number that must become text is written in `room`. An int may come back as a double. */
+bool value_of_cell(const cell *cell, znear_client_type type, char decimal, char room[DIGITS_ROOM],
+                   znear_client_value *value);

@@ -1,0 +1,81 @@
+#include "input/numeral.h"
+
+static size_t count_digits(const char *at, const char *end) {
+    const char *start = at;
+    while (at < end && is_digit(*at)) at++;
+    return (size_t)(at - start);
+}
+
+/* The size of the thousands separator here, or 0. Spreadsheets write no-break spaces, wide and narrow. */
+static size_t separator_size(const char *at, const char *end, char decimal) {
+    const char *const separators[] = {decimal == '.' ? "," : ".", " ", "'", "\u00a0", "\u202f"};
+    for (size_t i = 0; i < COUNT_OF(separators); i++) {
+        size_t size = strlen(separators[i]);
+        if ((size_t)(end - at) > size && memcmp(at, separators[i], size) == 0) return size;
+    }
+    return 0;
+}
+
+/* Where the first group ends, if the number starts as one with thousands does; else NULL. */
+static const char *first_group_end(text written) {
+    const char *end = written.bytes + written.size, *start = written.bytes + (written.bytes[0] == '-');
+    size_t digits = count_digits(start, end);
+    return digits >= 1 && digits <= 3 && *start != '0' ? start + digits : NULL;
+}
+
+text plain_numeral(text written, char decimal, char room[NUMERAL_ROOM]) {
+    if (written.size == 0 || written.size >= NUMERAL_ROOM) return written;
+    if (decimal == 0 && memchr(written.bytes, ',', written.size) == NULL) return written;
+    const char *at = written.bytes, *end = at + written.size, *grouped = decimal != 0 ? first_group_end(written) : NULL;
+    char *out = room;
+    if (grouped != NULL) {
+        out = mempcpy(out, at, (size_t)(grouped - at));
+        at = grouped;
+        for (size_t size; (size = separator_size(at, end, decimal)) > 0 && count_digits(at + size, end) == 3;
+             at += size + 3)
+            out = mempcpy(out, at + size, 3);
+    }
+    /* Swapping the two spoils a number that has the wrong one. */
+    for (; at < end; at++) *out++ = *at == ',' && decimal != '.' ? '.' : *at == '.' && decimal == ',' ? ',' : *at;
+    return (text){room, (size_t)(out - room)};
+}
+
+mark mark_of(text written) {
+    const char *comma = memchr(written.bytes, ',', written.size), *end = written.bytes + written.size;
+    const char *found = comma != NULL ? comma : memchr(written.bytes, '.', written.size);
+    if (found == NULL) return MARK_NONE;
+    bool doubtful = end - found == 4 && count_digits(found + 1, end) == 3 && first_group_end(written) == found;
+    if (comma != NULL) return doubtful ? MARK_DOUBTFUL_COMMA : MARK_COMMA;
+    return doubtful ? MARK_DOUBTFUL_POINT : MARK_POINT;
+}
+
+void example_keep(example *example, size_t place, text text) {
+    if (example->seen) return;
+    *example = (struct example){true, place};
+    snprintf(example->text, sizeof example->text, "%.*s", (int)MIN(text.size, sizeof example->text - 1), text.bytes);
+}
+
+void marks_merge(marks *all, const marks *more) {
+    for (mark each = 0; each < MARK_COUNT; each++)
+        if (!all->first[each].seen) all->first[each] = more->first[each];
+}
+
+const example *marks_find_doubt(const marks *column, const marks *file, bool semicolons) {
+    const example *own = column->first;
+    bool commas_are_decimal = own[MARK_COMMA].seen
+                                  ? !marks_have_point(column)
+                                  : !marks_have_point(file) && (file->first[MARK_COMMA].seen || semicolons);
+    bool points_are_decimal = own[MARK_POINT].seen || !marks_have_comma(file);
+    if (own[MARK_DOUBTFUL_POINT].seen && !points_are_decimal) return &own[MARK_DOUBTFUL_POINT];
+    return own[MARK_DOUBTFUL_COMMA].seen && !commas_are_decimal ? &own[MARK_DOUBTFUL_COMMA] : NULL;
+}
+
+const char *decimal_hint(text written, char decimal) {
+    char room[NUMERAL_ROOM];
+    bool with_point = decimal != '.' && read_double(plain_numeral(written, '.', room), &(double){0});
+    bool with_comma = decimal != ',' && read_double(plain_numeral(written, ',', room), &(double){0});
+    return with_point && with_comma ? "; --decimal point or --decimal comma says how numbers are written"
+           : with_point             ? "; it is a number with --decimal point"
+           : with_comma             ? "; it is a number with --decimal comma"
+                                    : "";
+}

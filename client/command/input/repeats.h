@@ -1,0 +1,18 @@
+/* Finds the ids that a file has twice, since the later row would silently replace the earlier. */
+#pragma once
+
+#include "input/table.h"
+
+/* Starts as {0}. */
+typedef struct repeats {
+    struct sighting *sightings;
+    size_t count, capacity;
+    uint32_t *slots; /* sightings by hash, counted from 1; not made while the ids rise, since none can then repeat */
+    size_t slot_count;
+    uint64_t seed;
+} repeats;
+
+/* `id` is a CELL_HUGE or a CELL_TEXT. Returns false, with the place of the first, if it was added before. */
+bool repeats_add(repeats *repeats, const cell *id, size_t place, size_t *first_place);
+
+void repeats_release(repeats *repeats);

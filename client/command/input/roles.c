@@ -1,0 +1,99 @@
+#include "input/roles.h"
+
+#include "names.h"
+
+enum { MAX_NAME_BYTES = 64 };
+
+/* As a field's name must be: on one line, and short. */
+static char *tidy_name(const char *name) {
+    size_t size = strnlen(name, MAX_NAME_BYTES);
+    while (size > 0 && (name[size] & 0xc0) == 0x80) size--;
+    char *tidy = copy_text((text){name, size});
+    for (char *at = tidy; *at != '\0'; at++)
+        if ((uint8_t)*at < ' ' || *at == 0x7f) *at = ' ';
+    return tidy;
+}
+
+static char *name_field(const table *table, size_t column, purpose purpose) {
+    const char *name = table->columns[column].name;
+    if (*name == '\0') return format_text("column%zu", column + 1);
+    if (purpose == FOR_JOINING) return format_text("%s", name);
+    name = field_of_column(name);
+    return strcmp(name, "id") == 0 ? format_text(SHADOWED_PREFIX "id") : tidy_name(name);
+}
+
+static bool has_column(const table *table, const char *name) {
+    for (size_t i = 0; i < table->column_count; i++)
+        if (strcmp(field_of_column(table->columns[i].name), name) == 0) return true;
+    return false;
+}
+
+/* In another letter case too, unless that field has a column of its own. */
+static const znear_client_field *find_declared(const table *table, const znear_client_config *config,
+                                               const char *name) {
+    const znear_client_field *found = config_field(config, name);
+    for (size_t i = 0; found == NULL && i < config->field_count; i++)
+        if (name_is(znear_client_text_of(name), config->fields[i].name) && !has_column(table, config->fields[i].name))
+            found = &config->fields[i];
+    return found;
+}
+
+static void add_field(survey *survey, const survey_request *request, size_t column) {
+    const table *table = &survey->table;
+    char *name = name_field(table, column, request->purpose);
+    const znear_client_field *declared =
+        request->purpose == FOR_LOADING ? find_declared(table, &request->destination.config, name) : NULL;
+    field_plan *plan = &survey->fields[survey->field_count++];
+    *plan = (field_plan){column, {.type = table->columns[column].type}, declared != NULL};
+    if (declared != NULL) plan->field = *declared, memcpy(name, declared->name, strlen(name));
+    plan->field.name = name;
+}
+
+static bool has_role(const survey *survey, size_t column) {
+    bool taken = column == survey->id_column;
+    for (size_t axis = 0; axis < survey->points.dimension; axis++) taken |= column == survey->points.columns[axis];
+    return taken;
+}
+
+bool assign_roles(survey *survey, const survey_request *request, size_t first) {
+    table *table = &survey->table;
+    bool loading = request->purpose == FOR_LOADING;
+    if (request->purpose == FOR_POINTS) return true;
+    size_t others = table->column_count - survey->points.dimension;
+    if (table->headless && others > MAX_FIELDS)
+        return survey->unused_columns = others - (survey->id_column != NO_COLUMN), true;
+    size_t capacity = survey->field_count;
+    survey->fields =
+        reserve(survey->fields, &capacity, survey->field_count + table->column_count - first, sizeof(field_plan));
+    for (size_t column = first; column < table->column_count; column++) {
+        text name = znear_client_text_of(table->columns[column].name);
+        if (has_role(survey, column)) continue;
+        if (loading && first > 0 && survey->id_column == NO_COLUMN && table->options.id == NULL && name_is(name, "id"))
+            return row_fault(table, column, "this row has an id, but the first has none; --id none numbers them all");
+        if (loading && survey->expiry_column == NO_COLUMN && is_expiry_column(table, &request->destination, column))
+            survey->expiry_column = column;
+        else
+            add_field(survey, request, column);
+    }
+    return true;
+}
+
+bool check_field_names(survey *survey, const survey_request *request) {
+    const znear_client_config *config = &request->destination.config;
+    size_t total = config->field_count;
+    for (size_t i = 0; i < survey->field_count; i++) {
+        field_plan *plan = &survey->fields[i];
+        plan->is_padding = survey->table.columns[plan->column].name[0] == '\0' && plan->values == 0;
+        if (plan->is_padding || request->purpose != FOR_LOADING) continue;
+        total += !plan->declared;
+        if (total > MAX_FIELDS)
+            return file_fault(&survey->table, "an index has at most %d fields, and column %s is one too many",
+                              MAX_FIELDS, plan->field.name);
+        for (size_t earlier = 0; earlier < i; earlier++)
+            if (!survey->fields[earlier].is_padding &&
+                strcmp(survey->fields[earlier].field.name, plan->field.name) == 0)
+                return file_fault(&survey->table, "columns %zu and %zu are both named %s",
+                                  survey->fields[earlier].column + 1, plan->column + 1, plan->field.name);
+    }
+    return true;
+}

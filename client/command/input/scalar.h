@@ -1,0 +1,16 @@
+/* Numbers as binary files store them. */
+#pragma once
+
+#include "input/table.h"
+
+typedef struct scalar_type {
+    char kind;    /* f, i or u */
+    uint8_t size; /* 1, 2, 4 or 8; no float has 1 */
+    bool big_endian;
+} scalar_type;
+
+cell scalar_read(scalar_type type, const char *bytes);
+
+static inline znear_client_type scalar_field_type(scalar_type type) {
+    return type.kind == 'f' ? ZNEAR_CLIENT_DOUBLE : ZNEAR_CLIENT_INT;
+}

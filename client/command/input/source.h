@@ -1,0 +1,50 @@
+/* The bytes of a file or of standard input, read once from start to end, unzipped and decoded on the way. */
+#pragma once
+
+#include <iconv.h>
+#include <zlib.h>
+
+#include "base.h"
+
+enum { MAX_ROW_BYTES = 64 << 20 };
+
+/* A fault looks like the end of the file to a reader, and is then found in `fault`. */
+typedef struct source {
+    gzFile file;
+    uint64_t file_size; /* 0 if unknown */
+
+    const char *encoding; /* NULL if the bytes are taken as they are */
+    iconv_t decoder;
+    char *undecoded;
+    size_t undecoded_size, decoded_lines;
+
+    char *buffer; /* a NUL follows its end */
+    size_t at, end, capacity;
+    bool ended;
+    bool keeps_all; /* so that `at` can be set back */
+    size_t lines;   /* line ends passed so far */
+    char fault[200];
+} source;
+
+/* `path` may be "-". Close the source even if this fails. */
+bool source_open(source *source, const char *path, const char *encoding);
+void source_close(source *source);
+
+void source_fill(source *source, size_t size);
+
+/* What is unread: at least `size` bytes, unless the file ends first. Any call may move what earlier ones returned. */
+static inline text source_peek(source *source, size_t size) {
+    if (source->end - source->at < size) source_fill(source, size);
+    return (text){source->buffer + source->at, source->end - source->at};
+}
+
+/* The next `size` bytes, or NULL if there are fewer. */
+static inline const char *source_take(source *source, size_t size) {
+    text unread = source_peek(source, size);
+    if (unread.size < size) return NULL;
+    source->at += size;
+    return unread.bytes;
+}
+
+/* The next line, or false at the end. Its LF, CRLF or CR lies between its end and the unread bytes. */
+bool source_line(source *source, text *line);

@@ -1,0 +1,33 @@
+/* Cuts the lines of a text table into cells. */
+#pragma once
+
+#include <csv.h>
+
+#include "input/table.h"
+
+typedef struct splitter {
+    source *source;
+    char separator;      /* a space stands for any run of spaces and tabs */
+    bool knows_comments; /* a line that starts with # or // loses that, and is marked as a comment */
+
+    /* The latest row. */
+    cell *cells;
+    size_t count, used; /* with and without the empty cells at its end */
+    size_t line;
+    bool is_comment;
+    const char *problem; /* of a bad row or a fault */
+    size_t problem_column;
+
+    /* For rows with quotes. */
+    struct csv_parser parser;
+    char *bytes; /* of the cells, end to end */
+    size_t size, capacity;
+    bool in_cell, in_quotes, row_ended;
+} splitter;
+
+/* `cells` has room for MAX_COLUMNS. */
+void splitter_start(splitter *splitter, source *source, cell *cells, char separator);
+void splitter_release(splitter *splitter);
+
+/* Passes over rows that have nothing in them. */
+read_result splitter_read(splitter *splitter);

@@ -1,0 +1,10 @@
+/* Lets a command that is told to stop say how far it got. */
+#pragma once
+
+#include <stdbool.h>
+
+/* From now on SIGINT, SIGTERM or SIGHUP prints this and ends the command with status 1. If `patient`, the first of them
+ * only sets interrupt_is_pending(). */
+void interrupt_says(const char *message, bool patient);
+
+bool interrupt_is_pending(void);
