@@ -4,8 +4,9 @@
 #include "interrupt.h"
 #include "progress.h"
 
-/* Enough to load in order, and few enough not to hold up other writers for long. */
-enum { BATCH_ROWS = 1 << 17, BATCH_BYTES = 8 << 20 };
+/* The server applies a batch in spatial order, so the larger it is the less each row costs. But other writers wait for
+ * it, so only an empty index is sent the largest. */
+enum { BATCH_ROWS = 1 << 17, BATCH_BYTES = 8 << 20, LARGEST_BATCH_ROWS = 1 << 20, LARGEST_BATCH_BYTES = 24 << 20 };
 
 /* The fields come in the file's order, and then those that only --field names. */
 static void create_index(const target *target, const survey *survey, znear_client_config config) {
@@ -59,35 +60,38 @@ static znear_client_config merge_options(const arguments *arguments, const targe
     return config;
 }
 
+/* How far a load has got. Batches go one at a time, so what is loaded is always the start of the file. */
+typedef struct tally {
+    const survey *survey;
+    size_t rows, last_place;
+    size_t offset; /* of the next staged row */
+} tally;
+
 /* `doubtful` rows were sent, and not answered. Valid until the next call. */
-static const char *describe_stop(const survey *survey, size_t loaded, size_t last_place, size_t doubtful) {
+static const char *describe_stop(const tally *done, const char *how, size_t doubtful) {
     static char description[256];
-    size_t size = (size_t)snprintf(description, sizeof description, "after loading the first %zu of %zu rows", loaded,
-                                   survey->rows);
-    if (loaded > 0)
-        size += (size_t)snprintf(description + size, sizeof description - size, ", through %s %zu",
-                                 survey->table.place_name, last_place);
-    if (doubtful > 0) snprintf(description + size, sizeof description - size, ", and perhaps the next %zu", doubtful);
+    char place[64] = "", more[64] = "";
+    if (done->rows > 0)
+        snprintf(place, sizeof place, ", through %s %zu", done->survey->table.place_name, done->last_place);
+    if (doubtful > 0) snprintf(more, sizeof more, ", and perhaps the next %zu", doubtful);
+    snprintf(description, sizeof description, "%s after loading the first %zu of %zu rows%s%s", how, done->rows,
+             done->survey->rows, place, more);
     return description;
 }
 
-/* One batch at a time, so that what is loaded is always the start of the file. */
-static void send_rows(const target *target, const survey *survey) {
-    batch batch = batch_new(survey, BATCH_ROWS, BATCH_BYTES);
-    size_t offset = 0, loaded = 0, last_place = 0;
-    while (batch_fill(&batch, &offset)) {
+/* With `may_retry`, returns early if a batch is too much for the server. */
+static void send_rows(const target *target, tally *done, batch batch, bool may_retry) {
+    for (size_t offset = done->offset; batch_fill(&batch, &offset); done->offset = offset) {
         size_t count = batch.rows.points.count;
-        char *message = format_text("interrupted %s", describe_stop(survey, loaded, last_place, count));
-        interrupt_says(message, true);
-        free(message);
-        if (interrupt_is_pending()) fail("interrupted %s", describe_stop(survey, loaded, last_place, 0));
-        progress_show("Loading", loaded, survey->rows);
+        interrupt_says(describe_stop(done, "interrupted", count), true);
+        if (interrupt_is_pending()) fail("%s", describe_stop(done, "interrupted", 0));
+        progress_show("Loading", done->rows, done->survey->rows);
         znear_client_status status = znear_client_write(target->client, target->name, &batch.rows, 1, NULL);
+        if (may_retry && (status == ZNEAR_CLIENT_LIMIT || status == ZNEAR_CLIENT_NO_MEMORY)) break;
         if (status != ZNEAR_CLIENT_OK)
-            fail("stopped %s: %s",
-                 describe_stop(survey, loaded, last_place, status == ZNEAR_CLIENT_OUTCOME_UNKNOWN ? count : 0),
+            fail("%s: %s", describe_stop(done, "stopped", status == ZNEAR_CLIENT_OUTCOME_UNKNOWN ? count : 0),
                  znear_client_error());
-        loaded += count, last_place = batch.last_place;
+        done->rows += count, done->last_place = batch.last_place;
     }
     batch_release(&batch);
 }
@@ -102,11 +106,15 @@ int run_load(const arguments *arguments) {
     destination destination = {config, .space_is_open = !exists && !(arguments->present & (WITH(DIM) | WITH(METRIC))),
                                .ids_are_open = !exists && !(arguments->present & WITH(IDS))};
     const survey *survey = read_file(arguments, arguments->words[1], destination, FOR_LOADING);
-    if (survey->id_column == NO_COLUMN && target.index.points > 0 && !(arguments->present & WITH(APPEND)))
+    if (survey->id_column == NO_COLUMN && survey->rows > 0 && target.index.points > 0 &&
+        !(arguments->present & WITH(APPEND)))
         fail("%s has no ids, and '%s' already has points; --append adds the rows as new ones", survey->table.name,
              target.name);
     if (!exists) create_index(&target, survey, config);
-    send_rows(&target, survey);
+    tally done = {survey};
+    if (target.index.points == 0)
+        send_rows(&target, &done, batch_new(survey, LARGEST_BATCH_ROWS, LARGEST_BATCH_BYTES), true);
+    if (done.rows < survey->rows) send_rows(&target, &done, batch_new(survey, BATCH_ROWS, BATCH_BYTES), false);
     note("Loaded %zu point%s in %.2f s.", survey->rows, plural(survey->rows), seconds_now() - start);
     if (survey->expired > 0) note("%zu of them had already expired.", survey->expired);
     return 0;

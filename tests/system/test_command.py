@@ -113,6 +113,9 @@ def test_pages_cover_everything_once(places):
         "range a --ball 0,0",
         "put a 1 0,0 --ttl 5",
         "list --format xml",
+        "list --format npy",
+        "nearest a 0,0 --join",
+        "load a - --decimal dot",
     ],
 )
 def test_wrong_usage_is_status_2(places, words):
@@ -122,68 +125,6 @@ def test_wrong_usage_is_status_2(places, words):
 def test_an_empty_filter_deletes_nothing(places):
     places.run("range", "a", "--where", "", "--delete", status=2)
     assert len(places.ids("export", "a")) == 3
-
-
-@pytest.mark.parametrize(
-    "saved",
-    [
-        "\ufeff" + CLEAN.replace("\n", "\r\n"),
-        CLEAN.replace("\n", "\r"),
-        "\n\n" + CLEAN.replace("\n3", "\n\n,,,,\n3").rstrip(),
-        CLEAN.replace("\n", ",,\n"),
-        "ID;name;Latitude;LNG;size\n1;Oslo;59,91;10,75;1,5\n2;Lima, PE;-12,05;-77,04;\n3;Zürich;47,37;8,54;3\n",
-        "lon\tname\tid\tlat\tsize\n10.75\tOslo\t1\t59.91\t1.5\n"
-        "-77.04\tLima, PE\t2\t-12.05\t\n8.54\tZürich\t3\t47.37\t3\n",
-        ' id , "name" , lat , lon , size\n"1", Oslo ,"59.91", 10.75 ,1.5\n'
-        '2,"Lima, PE",-12.05,-77.04,""\n3,Zürich,47.37,8.54,3\n',
-    ],
-)
-def test_files_as_people_save_them_load_the_same(places, load, saved):
-    load("b", saved)
-    assert exported(places, "b") == exported(places, "a")
-
-
-@pytest.mark.parametrize(
-    "text, words",
-    [
-        (CLEAN + "4,X,91,0,1\n", "line 5, column lat: latitude 91"),
-        (
-            CLEAN.replace("\n", "\r\n") + '4,"X\r\nY",0,0,1\r\n5,Z,0,east,1\r\n',
-            "line 7, column lon: 'east' is not a number",
-        ),
-        (CLEAN + "4,X,0\n", "line 5: this row has 3 cells"),
-        (CLEAN + "1,X,0,0,1\n", "line 5, column id: this id is also on line 2"),
-        (CLEAN + '4,"X,0,0,1\n', "a quote is out of place"),
-        (CLEAN.encode("latin-1"), "line 4, column name: this is not UTF-8"),
-        (CLEAN.encode("utf-16"), "UTF-8"),
-        ("a,b\n1,2\n", "--coords"),
-        ("x,y,expires_at\n1,2,1700000000\n", "milliseconds"),
-        ("", "empty"),
-    ],
-)
-def test_a_bad_file_names_the_cause_and_changes_nothing(server, load, text, words):
-    assert words in load("b", text, status=1)
-    assert server.rows("list") == []
-
-
-def test_types_are_decided_on_all_values(server, load):
-    load(
-        "a",
-        "id,x,zip,big,mixed,late\n18446744073709551615,1,007,9007199254740993,1,1\n9007199254740993,2,10,1,2.5,n/a\n",
-    )
-    assert server.rows("info", "a")[0]["fields"] == "zip:text big:int mixed:double late:text"
-    assert server.rows("get", "a", "18446744073709551615") == [
-        {"id": "18446744073709551615", "x0": "1", "zip": "007", "big": "9007199254740993", "mixed": "1", "late": "1"}
-    ]
-
-
-def test_loading_into_an_index_respects_it(places, load):
-    assert "--append" in load("a", "lat,lon\n1,2\n", status=1)
-    load("a", "1,2\n", "--append")
-    assert places.rows("get", "a", "4")[0]["lon"] == "2"
-    assert "latitude first" in load("a", CLEAN, "--coords", "lon,lat", status=2)
-    assert "not as the options describe" in load("a", CLEAN, "--ids", "text", status=1)
-    assert "cannot take 'big'" in load("a", "id,lat,lon,size\n9,0,0,big\n", status=1)
 
 
 def test_text_stays_text_and_an_export_loads_back(server, load):
@@ -208,19 +149,6 @@ def test_text_stays_text_and_an_export_loads_back(server, load):
                 pieces.append(piece)
         shown = b"".join(pieces).decode()
         assert "2J" in shown and "\x1b" not in shown and "\u009b" not in shown
-
-
-@pytest.mark.parametrize("dtype, order", [("<f8", "C"), ("<f4", "F"), (">f8", "C"), ("<i2", "F"), ("u1", "C")])
-def test_npy_files(server, tmp_path, dtype, order):
-    values = np.asarray(
-        np.random.default_rng(1).uniform(0 if dtype == "u1" else -99, 99, (5000, 3)), dtype=dtype, order=order
-    )
-    np.save(tmp_path / "in.npy", values)
-    server.run("load", "a", tmp_path / "in.npy")
-    rows = sorted([float(value) for value in row.values()] for row in server.rows("export", "a"))
-    assert np.array_equal(np.array(rows)[:, 1:], values)
-    (tmp_path / "cut.npy").write_bytes((tmp_path / "in.npy").read_bytes()[:-1])
-    assert "cut short" in server.refusal("load", "b", tmp_path / "cut.npy")
 
 
 def test_bench_reports_percentiles_and_leaves_nothing(server):

@@ -157,14 +157,14 @@ static void keep_row(surveyor *self) {
 
 /* ---- The whole file ---- */
 
-static bool plan_first_columns(surveyor *self) {
+static bool plan_first_columns(surveyor *self, bool has_rows) {
     survey *found = self->found;
     const destination *destination = &self->request->destination;
     bool loading = self->request->purpose == FOR_LOADING;
     if ((loading && !plan_id(self->table, &found->id_column)) ||
         !plan_points(self->table, destination, found->id_column, &found->points))
         return false;
-    if (loading && found->id_column == NO_COLUMN && destination->config.text_ids)
+    if (loading && has_rows && found->id_column == NO_COLUMN && destination->config.text_ids)
         return file_fault(self->table, "it has no column named id; name one with --id");
     double bound = found->points.dimension > MAX_DOUBLE_DIMENSION ? FLT_MAX : MAX_COORDINATE;
     self->bounds[0] = found->points.geo ? 90 : bound, self->bounds[1] = found->points.geo ? 180 : bound;
@@ -172,18 +172,18 @@ static bool plan_first_columns(surveyor *self) {
     return true;
 }
 
-static bool plan_columns(surveyor *self) {
+static bool plan_columns(surveyor *self, bool has_rows) {
     size_t first = self->planned_columns;
     if (first > 0 && first == self->table->column_count) return true;
     self->planned_columns = self->table->column_count;
-    return (first > 0 || plan_first_columns(self)) && assign_roles(self->found, self->request, first);
+    return (first > 0 || plan_first_columns(self, has_rows)) && assign_roles(self->found, self->request, first);
 }
 
 static bool read_rows(surveyor *self) {
     survey *found = self->found;
     for (read_result result; (result = table_read(self->table)) != READ_END;) {
         char id_room[DIGITS_ROOM];
-        if (result == READ_FAULT || (result == READ_ROW && !plan_columns(self))) return false;
+        if (result == READ_FAULT || (result == READ_ROW && !plan_columns(self, true))) return false;
         if (found->rows + found->skipped == INT32_MAX) return file_fault(self->table, "it has too many rows");
         if (found->staged.error != 0) break;
         if (result == READ_ROW && check_row(self, id_room))
@@ -195,7 +195,7 @@ static bool read_rows(surveyor *self) {
     }
     if (!spool_finish(&found->staged)) return file_fault(self->table, "%s", spool_error(&found->staged));
     if (found->rows == 0 && found->skipped > 0) return file_fault(self->table, "every row is bad");
-    return self->table->column_count > 0 ? plan_columns(self) : file_fault(self->table, "it has no rows");
+    return self->table->column_count > 0 ? plan_columns(self, false) : file_fault(self->table, "it has no rows");
 }
 
 static bool refuse_doubt(table *table, size_t column, const marks *own, const marks *all) {
