@@ -21,6 +21,7 @@ static void note_choices(const survey *found) {
     const table *table = &found->table;
     if (table->title_rows > 0)
         note("Passed over %zu line%s above the header.", table->title_rows, plural(table->title_rows));
+    if (table->may_have_header) note("The first row, 0, 1, ..., is taken as a point. If it is a header, remove it.");
     if (found->unused_columns > 0)
         note("Left out %zu columns, which are too many to be fields.", found->unused_columns);
     for (const field_plan *plan = found->fields; plan != found->fields + found->field_count; plan++) {

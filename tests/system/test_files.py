@@ -78,6 +78,7 @@ SAVED = {
     "empty-rows": "\n\n" + CLEAN.replace("\n3", "\n  \n,,,,\n3").rstrip(),
     "empty-columns": CLEAN.replace("\n", ",,\n"),
     "title": "Places; 3 x 2\nExported,2024\n\n" + CLEAN,
+    "through-floats": re.sub(r"(?m)^(\d)", r"\1.0", CLEAN).replace("-", "\u2212"),
     "sep-line": "sep=,\n" + CLEAN,
     "semicolons": "Orte;;;;\nID;name;Latitude;LNG;size\n1;Oslo;59,91;10,75;1,5\n2;Lima, PE;-12,05;-77,04;\n"
     "3;Zürich;47,37;8,54;3\n",
@@ -195,6 +196,18 @@ def test_types_are_decided_on_all_values(server, load):
     ]
 
 
+def test_ids_with_a_point_stay_as_written_among_text(server, load):
+    load("id,x\n1.0,1\n1.1,2\n")
+    assert [row["id"] for row in points(server)] == ["1.0", "1.1"]
+
+
+def test_what_may_surprise_is_said(load):
+    assert "If it is a header" in load("0,1\n0.5,0.25\n")
+    assert "1 line above the header" in load("Title\nx\ty\n1\t2\n", index="b")
+    assert "a number with --decimal point" in load('x,n\n1,"1,234,567"\n', index="c")
+    assert "1 of them had already expired" in load("x,expires_at\n1,1000000000000\n2,\n", index="d")
+
+
 def test_json_keeps_its_own_types(server, load):
     load('{"id":18446744073709551615,"x":1,"code":"12","n":1}\n{"id":2,"x":"2","n":"a","more":{"a":[true]}}\n')
     assert points(server) == [
@@ -278,7 +291,7 @@ def test_vecs(server, load, name, item):
 @pytest.mark.parametrize("format", ["ascii", "binary_little_endian", "binary_big_endian"])
 def test_ply(server, load, format):
     header = (
-        f"ply\nformat {format} 1.0\ncomment any words\nelement camera 1\nproperty list uchar int view\n"
+        f"ply \nformat {format} 1.0\ncomment any words\nelement camera 1\nproperty list uchar int view\n"
         "element vertex 2\nproperty float x\nproperty double y\nproperty short z\nproperty uchar red\n"
         "element face 1\nproperty list uchar int vertex_indices\nend_header\n"
     )

@@ -11,7 +11,23 @@ from conftest import BIN
 
 FORMATS = ["csv", "json", "geojson", "npy"]
 NAMES = "lat Longitude x x0 X2 distance expires_at ID field.lat field.x field.a absent.n znear.ids".split()
-TEXTS = ["", "12", "-3", "1.5", "1,5", "007", "=1+1", "'=1", "'a", " padded ", 'say "hi"', "a\r\nb\rc", "\x1b\0é😀"]
+TEXTS = [
+    "",
+    "12",
+    "-3",
+    "\u22123",
+    "1.0",
+    "1.5",
+    "1,5",
+    "007",
+    "=1+1",
+    "'=1",
+    "'a",
+    " padded ",
+    'say "hi"',
+    "a\r\nb\rc",
+    "\x1b\0é😀",
+]
 
 
 def export(server, tmp_path, index, format):
@@ -51,6 +67,7 @@ def fill(wire, geo, ids):
     columns = [
         {"name": "text", "texts": TEXTS},
         {"name": "digits", "texts": [str(i) for i in range(count)], "absent": gaps},
+        {"name": "typeset", "texts": ["\u22121"] * count},
         {"name": "blank", "texts": [""] * count, "absent": gaps},
         {"name": "whole", "doubles": [-0.0, 2.0**53, 1e21, *range(count - 3)], "absent": gaps[::-1]},
         {"name": "real", "doubles": [0.1, 2.0**54 + 4, 1.234, *range(count - 3)]},

@@ -80,7 +80,14 @@ static size_t take_fields(batch *batch, size_t row, size_t staged_count, const c
 /* Returns the bytes of text. */
 static size_t take_id(batch *batch, size_t row, const char **at) {
     cell id = unstage_cell(at);
-    if (batch->rows.ids.numbers != NULL) return ((uint64_t *)batch->rows.ids.numbers)[row] = id.huge, 0;
+    if (batch->rows.ids.numbers != NULL) {
+        uint64_t *number = (uint64_t *)&batch->rows.ids.numbers[row];
+        if (id.kind == CELL_HUGE)
+            *number = id.huge;
+        else
+            read_id_with_point(id.text, number);
+        return 0;
+    }
     text *kept = (text *)&batch->rows.ids.texts[row];
     *kept = read_cell(batch, batch->survey->field_count, row, &id, ZNEAR_CLIENT_TEXT).text;
     return kept->size;

@@ -71,6 +71,9 @@ static void take_first_row(table *table, delimited_reader *self) {
     table->headless = self->holds_row = true;
     table->is_scan = table_has_extension(table, ".xyz") || (self->counted && table_has_extension(table, ".pts"));
     for (size_t i = 0; i < row->used; i++) table_add_column(table, znear_client_text_of(""), ZNEAR_CLIENT_NULL);
+    table->may_have_header = row->used > 1;
+    for (uint64_t i = 0, number; i < row->used; i++)
+        table->may_have_header &= read_id(row->cells[i].text, &number) && number == i;
     /* Only a column of text can start with a #. */
     row->knows_comments = table->options.id == NULL && table->options.coords == NULL;
 }

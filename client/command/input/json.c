@@ -129,8 +129,9 @@ static read_result take_feature(table *table, const json_t *type) {
 }
 
 static bool is_geojson(const json_reader *self, const json_t *type) {
-    return self->records.in_collection || is_string(type, "FeatureCollection") ||
-           (is_string(type, "Feature") && json_object_get(self->record, "geometry") != NULL) ||
+    bool is_feature = json_object_get(self->record, "geometry") != NULL &&
+                      (is_string(type, "Feature") || json_object_get(self->record, "properties") != NULL);
+    return is_feature || self->records.in_collection || is_string(type, "FeatureCollection") ||
            find_position(self->record) != NULL;
 }
 

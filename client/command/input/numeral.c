@@ -1,5 +1,12 @@
 #include "input/numeral.h"
 
+static const char TYPESET_MINUS[] = "\u2212";
+
+static size_t minus_size(text written) {
+    size_t size = sizeof TYPESET_MINUS - 1;
+    return written.size > size && memcmp(written.bytes, TYPESET_MINUS, size) == 0 ? size : written.bytes[0] == '-';
+}
+
 static size_t count_digits(const char *at, const char *end) {
     const char *start = at;
     while (at < end && is_digit(*at)) at++;
@@ -18,16 +25,19 @@ static size_t separator_size(const char *at, const char *end, char decimal) {
 
 /* Where the first group ends, if the number starts as one with thousands does; else NULL. */
 static const char *first_group_end(text written) {
-    const char *end = written.bytes + written.size, *start = written.bytes + (written.bytes[0] == '-');
+    const char *end = written.bytes + written.size, *start = written.bytes + minus_size(written);
     size_t digits = count_digits(start, end);
     return digits >= 1 && digits <= 3 && *start != '0' ? start + digits : NULL;
 }
 
 text plain_numeral(text written, char decimal, char room[NUMERAL_ROOM]) {
     if (written.size == 0 || written.size >= NUMERAL_ROOM) return written;
-    if (decimal == 0 && memchr(written.bytes, ',', written.size) == NULL) return written;
-    const char *at = written.bytes, *end = at + written.size, *grouped = decimal != 0 ? first_group_end(written) : NULL;
+    size_t minus = minus_size(written);
+    if (decimal == 0 && minus <= 1 && memchr(written.bytes, ',', written.size) == NULL) return written;
+    const char *at = written.bytes + minus, *end = written.bytes + written.size;
+    const char *grouped = decimal != 0 ? first_group_end(written) : NULL;
     char *out = room;
+    if (minus > 0) *out++ = '-';
     if (grouped != NULL) {
         out = mempcpy(out, at, (size_t)(grouped - at));
         at = grouped;
@@ -78,4 +88,10 @@ const char *decimal_hint(text written, char decimal) {
            : with_point             ? "; it is a number with --decimal point"
            : with_comma             ? "; it is a number with --decimal comma"
                                     : "";
+}
+
+bool read_id_with_point(text written, uint64_t *id) {
+    if (written.size < 3 || written.size > 17) return false;
+    const char *mark = written.bytes + written.size - 2;
+    return mark[0] == '.' && mark[1] == '0' && read_id((text){written.bytes, written.size - 2}, id);
 }

@@ -52,3 +52,6 @@ const example *marks_find_doubt(const marks *column, const marks *file, bool sem
 
 /* The end of a message about text that is no number: a word on --decimal if that would make it one, or else "". */
 const char *decimal_hint(text written, char decimal);
+
+/* An id like 12.0, as a table that went through floats has them. Past 15 digits it may have been rounded. */
+bool read_id_with_point(text written, uint64_t *id);

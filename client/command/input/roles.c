@@ -75,7 +75,8 @@ bool assign_roles(survey *survey, const survey_request *request, size_t first) {
         else
             add_field(survey, request, column);
     }
-    return true;
+    /* Each row costs as much as there are fields, so a file that keeps adding them is stopped here. */
+    return first == 0 || !loading || survey->field_count <= MAX_FIELDS || check_field_names(survey, request);
 }
 
 bool check_field_names(survey *survey, const survey_request *request) {

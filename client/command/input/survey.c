@@ -29,6 +29,7 @@ typedef struct surveyor {
     /* The latest row. It leaves no trace above until all of it has been checked. */
     double point[MAX_DIMENSION];
     cell id, expiry;
+    const cell *written_id; /* if it is like 12.0, which must stay so should the ids turn out to be text */
     vote votes[MAX_COLUMNS];
 } surveyor;
 
@@ -79,7 +80,11 @@ static bool check_id(surveyor *self, char room[DIGITS_ROOM]) {
     if (given->kind == CELL_REAL && fabs(given->real) < 0x1p53 && given->real == floor(given->real))
         value.text = format_int((int64_t)given->real, room);
     self->id.kind = CELL_HUGE;
+    self->written_id = NULL;
     if (read_id(value.text, &self->id.huge)) return true;
+    if (given->kind == CELL_WRITTEN && !self->request->destination.config.text_ids &&
+        read_id_with_point(value.text, &self->id.huge))
+        return self->written_id = given, true;
     self->id = (cell){CELL_TEXT, .text = value.text};
     if (value.text.size == 0) return row_fault(self->table, column, "the id is missing");
     if (value.text.size > MAX_ID_BYTES)
@@ -140,7 +145,7 @@ static void keep_row(surveyor *self) {
     stage_point(&found->staged, head, self->point, found->points.dimension);
     if (table->separator != 0 && table->options.decimal == 0) count_coordinates(self);
     if (head.has_id) {
-        stage_cell(&found->staged, &self->id);
+        stage_cell(&found->staged, self->written_id != NULL ? self->written_id : &self->id);
         found->text_ids |= self->id.kind == CELL_TEXT;
         self->has_quoted_id |= table->cells[found->id_column].kind == CELL_QUOTED;
     }

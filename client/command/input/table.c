@@ -6,6 +6,8 @@
 
 enum { TELLING_BYTES = 1 << 16 };
 
+static const char BYTE_ORDER_MARK[] = "\xef\xbb\xbf";
+
 static bool begins(text start, const char *magic) {
     return start.size >= strlen(magic) && memcmp(start.bytes, magic, strlen(magic)) == 0;
 }
@@ -28,8 +30,15 @@ static bool is_json(const table *table, text start) {
     return *first == '{';
 }
 
+static bool is_ply(text start) {
+    const char *first = start.bytes + (begins(start, BYTE_ORDER_MARK) ? strlen(BYTE_ORDER_MARK) : 0);
+    if (!starts_with(first, "ply")) return false;
+    first += 3 + strspn(first + 3, " \t");
+    return *first == '\r' || *first == '\n';
+}
+
 static bool open_text(table *table, text start) {
-    if (begins(start, "\xef\xbb\xbf")) source_take(&table->source, 3), start = source_peek(&table->source, 0);
+    if (begins(start, BYTE_ORDER_MARK)) source_take(&table->source, 3), start = source_peek(&table->source, 0);
     if (begins(start, "\xff\xfe") || begins(start, "\xfe\xff"))
         return file_fault(table, "this is not UTF-8; try --encoding UTF-16");
     if (begins(start, "PK\3\4") || begins(start, "\xd0\xcf\x11\xe0"))
@@ -45,8 +54,7 @@ static bool open_reader(table *table) {
     text start = source_peek(&table->source, TELLING_BYTES);
     if (start.size == 0) return file_fault(table, "it is empty");
     if (begins(start, "\x93NUMPY")) return npy_open(table);
-    if (begins(start, "ply\n") || begins(start, "ply\r")) return ply_open(table);
-    if (begins(start, "\xef\xbb\xbfply\n") || begins(start, "\xef\xbb\xbfply\r")) return ply_open(table);
+    if (is_ply(start)) return ply_open(table);
     char item = table_has_extension(table, ".fvecs")   ? 'f'
                 : table_has_extension(table, ".bvecs") ? 'b'
                 : table_has_extension(table, ".ivecs") ? 'i'

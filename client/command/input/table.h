@@ -60,12 +60,13 @@ typedef struct table {
     /* JSON adds columns as it meets them; other formats have all from the start. */
     table_column *columns;
     size_t column_count, column_capacity;
-    bool headless;     /* the names are made up */
-    bool is_scan;      /* three coordinates come first, and the other columns describe the point */
-    bool is_geojson;   /* the first two columns are the geometry's latitude and longitude */
-    bool bare_header;  /* it has no quotes, so a quote elsewhere is there for a reason */
-    char separator;    /* of a text table */
-    size_t title_rows; /* passed over, above the header */
+    bool headless;        /* the names are made up */
+    bool is_scan;         /* three coordinates come first, and the other columns describe the point */
+    bool is_geojson;      /* the first two columns are the geometry's latitude and longitude */
+    bool bare_header;     /* it has no quotes, so a quote elsewhere is there for a reason */
+    bool may_have_header; /* its first row is 0, 1, 2, ..., as pandas names columns */
+    char separator;       /* of a text table */
+    size_t title_rows;    /* passed over, above the header */
 
     /* The latest row. Its cells are valid until the next. */
     cell *cells;

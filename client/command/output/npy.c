@@ -8,7 +8,7 @@
 
 enum { HEADER_ALIGNMENT = 64, RESTING_ROWS = 1 << 14 };
 
-#define BYTE_ORDER_MARK (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>')
+#define OWN_ORDER (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>')
 
 typedef struct member {
     char *name;
@@ -86,7 +86,7 @@ void npy_writer_add(npy_writer *self, const znear_client_reply *reply) {
 static void describe_member(FILE *header, const char *prefix, const char *name, char kind, size_t size) {
     fprintf(header, "('%s", prefix);
     for (; *name != '\0'; name++) fprintf(header, "%s%c", *name == '\'' || *name == '\\' ? "\\" : "", *name);
-    fprintf(header, "', '%c%c%zu'), ", kind == 'b' ? '|' : BYTE_ORDER_MARK, kind, size);
+    fprintf(header, "', '%c%c%zu'), ", kind == 'b' ? '|' : OWN_ORDER, kind, size);
 }
 
 static void describe_members(const npy_writer *self, FILE *header) {
@@ -97,7 +97,7 @@ static void describe_members(const npy_writer *self, FILE *header) {
         for (size_t axis = 0; self->target->geo && axis < 2; axis++)
             describe_member(header, "", axis_name(axis, true), 'f', 8);
         if (!self->target->geo)
-            fprintf(header, "('x', '%cf8', (%zu,)), ", BYTE_ORDER_MARK, self->target->index.config.dimension);
+            fprintf(header, "('x', '%cf8', (%zu,)), ", OWN_ORDER, self->target->index.config.dimension);
     }
 }
 

@@ -4,8 +4,8 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "input/numeral.h"
 #include "names.h"
-#include "values.h"
 
 /* A table is held back for this many rows, to learn how wide its columns are. */
 enum { HELD_ROWS = 200, BUFFER_BYTES = 1 << 18 };
@@ -252,13 +252,18 @@ void print_text(printer *printer, text value) {
     print_text_cell(printer, value, false);
 }
 
+static bool reads_as_text(text value) {
+    char room[NUMERAL_ROOM];
+    return type_of_text(plain_numeral(value, 0, room)) == ZNEAR_CLIENT_TEXT;
+}
+
 void print_text_as_such(printer *printer, text value) {
-    print_text_cell(printer, value, type_of_text(value) != ZNEAR_CLIENT_TEXT);
+    print_text_cell(printer, value, !reads_as_text(value));
 }
 
 void print_text_id(printer *printer, text value) {
     bool is_digits = read_id(value, &(uint64_t){0});
-    print_text_cell(printer, value, is_digits);
+    print_text_cell(printer, value, is_digits || !reads_as_text(value));
     if (is_digits && printer->format >= FORMAT_JSON) put_string(printer, ",\"" ID_TYPE_NAME "\":\"text\"");
 }
 
