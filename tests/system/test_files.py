@@ -138,6 +138,7 @@ FAULTS = [
     (CLEAN + '4,"X,0,0,1\n', "line 5, column name: a quote is out of place"),
     (CLEAN.encode("latin-1"), "line 4, column name: this is not UTF-8"),
     ("a,b\n1,2\n", "--coords"),
+    ("My scan\n1 2 3\n", "--coords (it has 'My', 'scan')"),
     ("lat,Latitude,lon\n1,2,3\n", "--coords"),
     ("x,a,a\n1,2,3\n", "columns 2 and 3 are both named a"),
     ("x,y,expires_at\n1,2,1700000000\n", "milliseconds"),
@@ -277,6 +278,13 @@ def test_a_large_matrix_by_columns(server, load):
     load(npy(values))
     rows = np.loadtxt(server.run("export", "a").stdout.splitlines()[1:], delimiter=",")
     assert np.array_equal(rows[np.argsort(rows[:, 0]), 1:], values)
+
+
+def test_the_widest_vectors_go_in_batches_that_fit_a_frame(server, load, tmp_path):
+    values = np.random.default_rng(5).integers(0, 256, (4500, 2048), "u1")
+    load(npy(values))
+    np.save(tmp_path / "q.npy", values[::100])
+    assert server.ids("nearest", "a", "--queries", tmp_path / "q.npy", "-k", "1") == list(map(str, range(0, 4500, 100)))
 
 
 @pytest.mark.parametrize("name, item", [("a.fvecs", "f"), ("a.bvecs", "B"), ("piped", "f"), ("piped", "B")])

@@ -68,7 +68,7 @@ static read_result parse_record(table *table, text json, json_t **record) {
 static bool parses_within(table *table, const char *before, text part, const char *after) {
     size_t size = strlen(before) + part.size + strlen(after);
     char *whole = allocate(size, 1);
-    memcpy(mempcpy(mempcpy(whole, before, strlen(before)), part.bytes, part.size), after, strlen(after));
+    stpcpy(mempcpy(stpcpy(whole, before), part.bytes, part.size), after);
     json_t *parsed = parse(table, (text){whole, size});
     free(whole);
     bool valid = parsed != NULL;
@@ -120,7 +120,8 @@ static extent take_extent(source *source, size_t depth, bool stops_at_features, 
             if ((c == '}' || c == ']') && --depth == 0) found = EXTENT_WHOLE;
         }
     }
-    *taken = (text){source_take(source, size), size};
+    *taken = (text){unread.bytes, size};
+    source->at += size;
     return found;
 }
 

@@ -98,8 +98,8 @@ static bool lacks_coordinates(table *table, const char *wanted) {
     for (size_t i = 0, size = 0; i < table->column_count && size < sizeof names; i++)
         size +=
             (size_t)snprintf(names + size, sizeof names - size, "%s'%s'", i > 0 ? ", " : "", table->columns[i].name);
-    return file_fault(table, "it has no columns named %s; name the coordinates with --coords (line %zu has %s)", wanted,
-                      table->place, table->column_count > 0 ? names : "none");
+    return file_fault(table, "it has no columns named %s; name the coordinates with --coords (it has %s)", wanted,
+                      table->column_count > 0 ? names : "none");
 }
 
 static bool choose_by_name(table *table, bool may_be_geo, point_plan *plan) {

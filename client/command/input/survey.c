@@ -188,7 +188,8 @@ static bool read_rows(surveyor *self) {
     survey *found = self->found;
     for (read_result result; (result = table_read(self->table)) != READ_END;) {
         char id_room[DIGITS_ROOM];
-        if (result == READ_FAULT || (result == READ_ROW && !plan_columns(self, true))) return false;
+        bool knows_columns = result == READ_ROW || self->table->separator != 0;
+        if (result == READ_FAULT || (knows_columns && !plan_columns(self, true))) return false;
         if (found->rows + found->skipped == INT32_MAX) return file_fault(self->table, "it has too many rows");
         if (found->staged.error != 0) break;
         if (result == READ_ROW && check_row(self, id_room))

@@ -27,7 +27,7 @@ static bool is_json(const table *table, text start) {
     if (table_has_extension(table, ".csv") || table_has_extension(table, ".tsv")) return false;
     const char *first = start.bytes + strspn(start.bytes, " \t\r\n\x1e");
     if (*first == '[') first += 1 + strspn(first + 1, " \t\r\n");
-    return *first == '{';
+    return *first == '{' || *first == ']';
 }
 
 static bool is_ply(text start) {
