@@ -380,6 +380,14 @@ def test_a_terminal_shows_progress_and_an_interrupted_check_loads_nothing(server
     assert server.rows("list") == []
 
 
+def test_a_full_server_takes_what_fits_and_the_load_says_how_much(start, tmp_path):
+    server = start("--memory-only", "--max-memory", "40M")
+    np.save(tmp_path / "many.npy", np.random.default_rng(6).random((1000000, 3), "f4"))
+    said = server.refusal("load", "a", tmp_path / "many.npy")
+    loaded = int(server.rows("info", "a")[0]["points"])
+    assert loaded > 0 and f"the first {loaded} of 1000000 rows, through row {loaded - 1}:" in said
+
+
 @pytest.mark.parametrize("cause", ["signal", "lost server"])
 def test_an_interrupted_load_says_how_far_it_got(server, load, tmp_path, cause):
     """A relay counts what is sent, and so strikes in the middle of the second batch."""
