@@ -71,3 +71,11 @@ def test_three_forms_of_the_same_vectors_agree(server):
         server.run("load", number, real(name))
         rows = np.loadtxt(server.run("export", number).stdout.splitlines()[1:], delimiter=",")
         assert np.array_equal(rows[np.argsort(rows[:, 0]), 1:], wanted)
+
+
+def test_sift_queries_find_their_true_neighbours(server, tmp_path):
+    server.run("load", "a", real("sift/base.bvecs"))
+    truth = np.fromfile(real("sift/groundtruth.ivecs"), "<i4").reshape(-1, 101)[:50, 1:11]
+    queries = tmp_path / "q.bvecs"
+    queries.write_bytes(real("sift/query.bvecs").read_bytes()[: 50 * 132])
+    assert list(map(int, server.ids("nearest", "a", "--queries", queries))) == truth.ravel().tolist()

@@ -20,6 +20,7 @@ typedef struct surveyor {
     const survey_request *request;
     size_t planned_columns;
     double bounds[2]; /* of the first coordinate, and of the others */
+    bool floats;      /* the index rounds coordinates to them */
     int64_t now;
 
     repeats repeats;
@@ -65,7 +66,7 @@ static bool check_point(surveyor *self) {
                              : axis == 0 ? "latitude"
                                          : "longitude",
                              *value, bound);
-        zero &= *value == 0;
+        zero &= self->floats ? (float)*value == 0 : *value == 0;
     }
     return !zero || self->request->destination.config.metric != ZNEAR_CLIENT_COSINE ||
            row_fault(self->table, NO_COLUMN, "a zero vector has no cosine distance");
@@ -162,6 +163,11 @@ static void keep_row(surveyor *self) {
 
 /* ---- The whole file ---- */
 
+static bool stores_floats(const char *kind, size_t dimension) {
+    return dimension > MAX_DOUBLE_DIMENSION ||
+           (kind != NULL && (strcmp(kind, "forest") == 0 || strcmp(kind, "kmeans") == 0));
+}
+
 static bool plan_first_columns(surveyor *self, bool has_rows) {
     survey *found = self->found;
     const destination *destination = &self->request->destination;
@@ -171,7 +177,8 @@ static bool plan_first_columns(surveyor *self, bool has_rows) {
         return false;
     if (loading && has_rows && found->id_column == NO_COLUMN && destination->config.text_ids)
         return file_fault(self->table, "it has no column named id; name one with --id");
-    double bound = found->points.dimension > MAX_DOUBLE_DIMENSION ? FLT_MAX : MAX_COORDINATE;
+    self->floats = stores_floats(destination->config.kind, found->points.dimension);
+    double bound = self->floats ? FLT_MAX : MAX_COORDINATE;
     self->bounds[0] = found->points.geo ? 90 : bound, self->bounds[1] = found->points.geo ? 180 : bound;
     self->axis_marks = allocate(found->points.dimension, sizeof(marks));
     return true;

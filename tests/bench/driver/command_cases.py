@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Callable, Iterator, Optional
 
 import numpy as np
+from scipy.spatial import cKDTree  # type: ignore[import]
 
 from datasets import GEO_1M, UNIFORM_1M, Array, Dataset
 from report import Context, Row
@@ -109,8 +110,6 @@ def require_same_answers(points: Array, queries: Array, ours: Path, theirs: Path
 
 def cli_queries(context: Context) -> Iterator[Row]:
     """From a CSV of queries to a CSV of answers. The peer's start, imports and tree are not timed."""
-    from scipy.spatial import cKDTree  # type: ignore[import]
-
     data = context.given or UNIFORM_1M
     points, asked, ours, theirs = (context.folder / name for name in ("points.npy", "q.csv", "ours.csv", "theirs.csv"))
     np.save(points, data.points)
