@@ -67,7 +67,9 @@ znear_status space_check_points(const space *space, const double *points, size_t
                                 size_t first) {
     if (points == NULL && count > 0) return FAIL(ZNEAR_EINVAL, "%s %zu has no coordinates", noun, first);
     bool plain = space->metric != ZNEAR_GEO && space->metric != ZNEAR_COSINE; /* Then one pass clears them all. */
-    for (size_t i = 0; plain && i < count * space->width; i++) plain = fabs(points[i]) <= largest_coordinate(space);
+    uint64_t largest = bits_of(largest_coordinate(space)), excess = 0;        /* Magnitudes compare as their bits do. */
+    for (size_t i = 0; i < count * space->width; i++) excess |= largest - (bits_of(points[i]) & INT64_MAX);
+    plain &= excess >> 63 == 0;
     for (size_t i = 0; !plain && i < count; i++) {
         if (space_check_point(space, points + i * space->width) == ZNEAR_OK) continue;
         locate_error(noun, first + i);

@@ -53,12 +53,19 @@ INLINE bool precedes(int dims, const uint64_t *a, const uint64_t *b) {
     return before;
 }
 
-/* The smallest cube that holds two cells, widened by the rounding of cell_of_key(). */
-INLINE void cube_of(int dims, const array *self, const uint64_t *a, const uint64_t *b, double *low, double *high) {
+/* The highest bit in which two cells differ on any axis, or else 1. */
+INLINE uint64_t top_difference(int dims, const uint64_t *a, const uint64_t *b) {
     uint64_t differing = 1;
     EACH_AXIS differing |= a[axis] ^ b[axis];
-    uint64_t inner = UINT64_MAX >> __builtin_clzll(differing);
+    return UINT64_C(1) << (63 - __builtin_clzll(differing));
+}
+
+/* The smallest quadtree cube that holds two cells, less the halves that lie before or after both in the order. It is
+ * widened by the rounding of cell_of_key(). */
+INLINE void cube_of(int dims, const array *self, const uint64_t *a, const uint64_t *b, double *low, double *high) {
+    uint64_t top = top_difference(dims, a, b), inner = top - 1;
     EACH_AXIS {
+        inner |= (a[axis] ^ b[axis]) & top;
         int64_t start = (int64_t)(a[axis] & ~inner), end = (int64_t)(a[axis] | inner);
         double shift = self->shift[axis], origin = self->origin[axis];
         low[axis] = start == 0 ? -INFINITY : origin + ((double)(start - 4) - shift) * self->unit;

@@ -7,18 +7,25 @@
 #include "kinds/search/best.h"
 #include "kinds/vectors/finder.h"
 
-enum { DEEPEST = 100, NEVER = INT32_MAX };
-
-static const size_t depths[DEPTHS] = {1, 10, DEEPEST};
+/* Each query notes its NEAR nearest, and then its FAR nearest in a thinned-out share of the points, which stand for
+ * about a thousand of all. */
+enum { NEAR = 100, FAR = 10, NOTED = NEAR + FAR, NEVER = INT32_MAX };
 
 /* Queries from elsewhere are a little harder than the points themselves, so each level aims to miss this share of what
  * it may. */
-static const double CAUTION = 0.7;
+static const double CAUTION = 0.85;
 
 typedef struct neighbour {
     uint32_t row;
     effort needed;
 } neighbour;
+
+/* The points that neighbours are sought among. */
+typedef struct field {
+    size_t wanted, thinning;
+    slot_set *left_out; /* for each page; NULL for none */
+    size_t candidates;  /* The truth is sought among this many best codes. */
+} field;
 
 typedef struct survey {
     finder *finder;
@@ -27,17 +34,18 @@ typedef struct survey {
     const uint32_t *order;
     search search; /* only counts */
     workspace workspace;
-    size_t queries, candidates; /* The truth is sought among this many best codes. */
-    neighbour *neighbours;      /* DEEPEST for each query, nearest first */
+    size_t queries;
+    field whole, thinned;
+    neighbour *neighbours; /* NOTED for each query */
     buffer ranks;
-    uint8_t *sought; /* for each row: its place among the present query's neighbours, plus 1 */
+    uint8_t *sought; /* for each row: whether it is a neighbour that the router has yet to reach */
 } survey;
 
-/* Finds the neighbours of a row, and where their codes rank. */
-static znear_status find_truth(survey *self, uint32_t row, const code *from, neighbour *truth) {
-    const pool *pool = &self->workspace.pool;
-    TRY(finder_shortlist(self->finder, &self->search, from, (effort){NEVER, (uint32_t)self->candidates}, &(sifting){0},
-                         &self->workspace));
+/* Finds the neighbours of a row, nearest first, and where their codes rank. */
+static znear_status find_truth(survey *self, const field *field, uint32_t row, const code *from, neighbour *truth) {
+    pool *pool = &self->workspace.pool;
+    TRY(finder_sift_all(self->finder, &self->search, from, field->candidates, (sifting){.pooled = field->left_out},
+                        pool));
     TRY(buffer_reserve(&self->ranks, 2 * pool->count + self->finder->book.dimension, sizeof(ranked)));
     ranked *by_code = self->ranks.data, *by_distance = by_code + pool->count;
     double *point = (double *)(by_distance + pool->count);
@@ -59,11 +67,11 @@ static znear_status find_truth(survey *self, uint32_t row, const code *from, nei
         measure_refs(self->ground, &probe, refs, some, distances);
         for (int i = 0; i < some; i++) by_distance[first + i] = (ranked){distances[i], (uint32_t)(first + i)};
     }
-    rank_select(by_distance, count, DEEPEST);
-    rank_sort(by_distance, DEEPEST);
-    for (size_t i = 0; i < DEEPEST; i++) {
+    rank_select(by_distance, count, field->wanted);
+    rank_sort(by_distance, field->wanted);
+    for (size_t i = 0; i < field->wanted; i++) {
         uint32_t rank = by_distance[i].row;
-        truth[i] = (neighbour){by_code[rank].row, {NEVER, rank + 1}};
+        truth[i] = (neighbour){by_code[rank].row, {NEVER, (uint32_t)((rank + 1) * field->thinning)}};
     }
     return ZNEAR_OK;
 }
@@ -74,33 +82,37 @@ static size_t next_step(size_t size) {
 
 static znear_status find_arrivals(survey *self, const code *from, neighbour *truth) {
     const finder *finder = self->finder;
-    size_t missing = DEEPEST;
-    for (size_t i = 0; i < DEEPEST; i++) self->sought[truth[i].row] = (uint8_t)(i + 1);
+    size_t missing = NOTED;
     for (size_t checks = 64; missing > 0 && !finder_scans_all(finder, checks); checks = next_step(checks)) {
         TRY(finder->router->route(finder, from, checks, &self->workspace));
         const run *runs = self->workspace.runs.data;
-        for (const run *run = runs; run != runs + self->workspace.run_count; run++) {
-            uint8_t *sought = self->sought + run->first;
-            if (run->count > 1 && sought[0] == 0 && memcmp(sought, sought + 1, run->count - 1) == 0) continue;
-            for (size_t i = 0; i < run->count; sought[i++] = 0)
-                if (sought[i] != 0) truth[sought[i] - 1].needed.checks = (uint32_t)checks, missing--;
-        }
+        for (size_t i = 0; i < NOTED; i++) self->sought[truth[i].row] = true;
+        for (size_t i = 0; i < self->workspace.run_count; i++)
+            memset(self->sought + runs[i].first, false, runs[i].count);
+        for (size_t i = 0; i < NOTED; i++)
+            if (truth[i].needed.checks == NEVER && !self->sought[truth[i].row])
+                truth[i].needed.checks = (uint32_t)checks, missing--;
     }
-    for (size_t i = 0; i < DEEPEST; i++) self->sought[truth[i].row] = 0;
     return ZNEAR_OK;
 }
 
 /* While true neighbours turn up in the far half of the candidates, more may lie beyond. */
+static znear_status find_whole_truth(survey *self, field *field, uint32_t row, const code *from, neighbour *truth) {
+    for (;; field->candidates *= 2) {
+        CHECK_CANCELLED(self->cargo);
+        TRY(find_truth(self, field, row, from, truth));
+        size_t late = 0;
+        for (size_t i = 0; i < field->wanted; i++)
+            late += truth[i].needed.rerank > field->candidates * field->thinning / 2;
+        if (late <= field->wanted / 20 || field->candidates >= MIN(self->finder->count, 16384)) return ZNEAR_OK;
+    }
+}
+
 static znear_status ask(survey *self, uint32_t row, neighbour *truth) {
     code from;
     code_load(self->finder->blocks, self->finder->book.size, row, &from);
-    for (;; self->candidates *= 2) {
-        CHECK_CANCELLED(self->cargo);
-        TRY(find_truth(self, row, &from, truth));
-        size_t late = 0;
-        for (size_t i = 0; i < DEEPEST; i++) late += truth[i].needed.rerank > self->candidates / 2;
-        if (late <= DEEPEST / 20 || self->candidates >= MIN(self->finder->count, 16384)) break;
-    }
+    TRY(find_whole_truth(self, &self->whole, row, &from, truth));
+    TRY(find_whole_truth(self, &self->thinned, row, &from, truth + NEAR));
     return find_arrivals(self, &from, truth);
 }
 
@@ -113,15 +125,18 @@ static double share_needed(int level, size_t queries, size_t k) {
 /* For each length of shortlist, goes through the neighbours in the order that the router reaches them. */
 static void choose_efforts(survey *self, int depth, ranked *by_arrival) {
     const finder *finder = self->finder;
-    size_t k = depths[depth], total = self->queries * k;
+    bool far = depth == DEPTHS - 1;
+    const field *field = far ? &self->thinned : &self->whole;
+    size_t k = far ? FAR : finder->calibration.depths[depth], total = self->queries * k;
     effort *efforts = self->finder->calibration.efforts[depth];
     for (uint32_t i = 0; i < total; i++) {
-        uint32_t which = (uint32_t)(i / k * DEEPEST + i % k);
+        uint32_t which = (uint32_t)(i / k * NOTED + (far ? NEAR : 0) + i % k);
         by_arrival[i] = (ranked){self->neighbours[which].needed.checks, which};
     }
     rank_sort(by_arrival, total);
     for (int level = 0; level < LEVELS; level++) efforts[level] = (effort){NEVER, NEVER};
-    for (size_t rerank = k; rerank <= next_step(self->candidates); rerank = next_step(rerank)) {
+    for (size_t rerank = k * field->thinning; rerank <= 2 * field->candidates * field->thinning;
+         rerank = next_step(rerank)) {
         size_t found = 0, i = 0;
         for (int level = 0; level < LEVELS; level++) {
             double needed = MAX(1, MIN(share_needed(level, self->queries, k), 1) * (double)total);
@@ -139,9 +154,9 @@ static void note_recalls(survey *self) {
     calibration *calibration = &self->finder->calibration;
     for (int level = 0; level < LEVELS; level++) {
         effort given = calibration->efforts[1][level];
-        size_t k = depths[1], found = 0;
+        size_t k = calibration->depths[1], found = 0;
         for (size_t i = 0; i < self->queries * k; i++) {
-            effort needed = self->neighbours[i / k * DEEPEST + i % k].needed;
+            effort needed = self->neighbours[i / k * NOTED + i % k].needed;
             found += needed.checks <= given.checks && needed.rerank <= given.rerank;
         }
         calibration->recalls[level] = (float)found / (float)(self->queries * k);
@@ -150,10 +165,16 @@ static void note_recalls(survey *self) {
 
 static znear_status survey_all(survey *self) {
     dice dice = {3};
+    size_t count = self->finder->count, thinning = self->thinned.thinning;
+    memset(self->thinned.left_out, 0xff, round_up(count, PAGE_SLOTS) / 8);
+    for (size_t i = 0; i < count / thinning; i++) {
+        size_t row = dice_sample(&dice, i, count / thinning, count);
+        self->thinned.left_out[row / PAGE_SLOTS] &= ~(1U << row % PAGE_SLOTS);
+    }
     for (size_t i = 0; i < self->queries; i++)
         TRY(ask(self, (uint32_t)dice_sample(&dice, i, self->queries, self->finder->count),
-                self->neighbours + i * DEEPEST));
-    TRY(buffer_reserve(&self->ranks, self->queries * DEEPEST, sizeof(ranked)));
+                self->neighbours + i * NOTED));
+    TRY(buffer_reserve(&self->ranks, self->queries * NOTED, sizeof(ranked)));
     for (int depth = 0; depth < DEPTHS; depth++) choose_efforts(self, depth, self->ranks.data);
     note_recalls(self);
     return ZNEAR_OK;
@@ -161,17 +182,22 @@ static znear_status survey_all(survey *self) {
 
 znear_status finder_calibrate(finder *finder, const ground *ground, const cargo *cargo, const uint32_t *order,
                               size_t queries) {
+    size_t thinning = MIN(finder->count / (8 * (size_t)FAR), 100);
+    finder->calibration = (calibration){{1, 10, NEAR, FAR * thinning}};
     survey self = {finder,
                    ground,
                    cargo,
                    order,
                    .queries = queries,
-                   .candidates = 4 * (size_t)DEEPEST,
-                   .neighbours = malloc(queries * DEEPEST * sizeof(neighbour)),
-                   .sought = calloc(finder->count, 1)};
-    znear_status status = self.neighbours != NULL && self.sought != NULL ? survey_all(&self) : FAIL_MEMORY();
+                   .whole = {NEAR, 1, NULL, 4 * (size_t)NEAR},
+                   .thinned = {FAR, thinning, malloc(round_up(finder->count, PAGE_SLOTS) / 8), 8 * (size_t)FAR},
+                   .neighbours = malloc(queries * NOTED * sizeof(neighbour)),
+                   .sought = malloc(finder->count)};
+    znear_status status = self.neighbours != NULL && self.sought != NULL && self.thinned.left_out != NULL
+                              ? survey_all(&self)
+                              : FAIL_MEMORY();
     workspace_release(&self.workspace);
-    free(self.neighbours), free(self.sought), free(self.ranks.data);
+    free(self.neighbours), free(self.sought), free(self.thinned.left_out), free(self.ranks.data);
     return status;
 }
 
@@ -183,25 +209,33 @@ int level_of_recall(double recall) {
 }
 
 static uint32_t between(uint32_t low, uint32_t high, double share, size_t most) {
-    double value = share == 0 ? low : low * pow((double)high / low, share);
+    double value = share == 0 ? low : low * pow((double)MAX(high, low) / low, share);
     return (uint32_t)ceil(MIN(value, (double)most));
 }
 
-/* Between two depths the effort grows as a power of k, and beyond the last in proportion. */
-effort effort_at_level(const finder *finder, int level, size_t k) {
-    int depth = (k >= depths[1]) + (k >= depths[2]);
-    effort low = finder->calibration.efforts[depth][level];
-    effort high = depth + 1 < DEPTHS ? finder->calibration.efforts[depth + 1][level]
-                                     : (effort){between(low.checks, 0, 0, NEVER / 10) * 10, low.rerank * 10};
-    double share = k == depths[depth] ? 0 : log10((double)k / (double)depths[depth]);
-    return (effort){between(low.checks, high.checks, share, finder->count),
-                    MAX(between(low.rerank, high.rerank, share, finder->count), (uint32_t)MIN(k, finder->count))};
+/* The last measured depth that is no deeper, short of the very last. */
+static int depth_below(const calibration *calibration, double depth) {
+    int below = 0;
+    while (below + 2 < DEPTHS && (double)calibration->depths[below + 1] <= depth) below++;
+    return below;
 }
 
-effort effort_on_budget(const finder *finder, size_t checks, size_t k) {
-    int depth = (k >= depths[1]) + (k >= depths[2]), level = 0;
-    while (level + 1 < LEVELS && finder->calibration.efforts[depth][level].checks < checks) level++;
-    return (effort){(uint32_t)MIN(checks, finder->count), effort_at_level(finder, level, k).rerank};
+/* From one measured depth to the next, and on beyond the last, the effort grows as a power of the depth. */
+effort effort_at_level(const finder *finder, int level, double depth) {
+    const calibration *calibration = &finder->calibration;
+    int below = depth_below(calibration, depth);
+    double from = (double)calibration->depths[below], to = (double)calibration->depths[below + 1];
+    double share = depth == from ? 0 : log(depth / from) / log(to / from);
+    effort low = calibration->efforts[below][level], high = calibration->efforts[below + 1][level];
+    uint32_t rerank = between(low.rerank, high.rerank, share, finder->count);
+    return (effort){between(low.checks, high.checks, share, finder->count), MAX(rerank, (uint32_t)depth)};
+}
+
+int level_of_budget(const finder *finder, size_t checks, size_t k) {
+    const effort *efforts = finder->calibration.efforts[depth_below(&finder->calibration, (double)k)];
+    int level = 0;
+    while (level + 1 < LEVELS && efforts[level].checks < checks) level++;
+    return checks < finder->count ? level : LEVELS;
 }
 
 /* In bytes of codes scanned. A vector is read from farther away, and costs several times its bytes. */

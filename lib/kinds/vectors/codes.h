@@ -69,10 +69,14 @@ typedef struct sifting {
     size_t run_count;
     const uint8_t *by_row; /* the same codes a row at a time, if runs are single rows; else NULL */
     const int32_t *ranks;  /* with those */
-    const folio *folio;    /* the records, if either of the next is set */
+    const folio *folio;    /* the records, for the filter */
     const filter *filter;
     const slot_set *pooled; /* for each page, rows to pass over */
 } sifting;
+
+INLINE bool sifting_is_picky(const sifting *rows) {
+    return rows->filter != NULL || rows->pooled != NULL;
+}
 
 INLINE size_t code_row_bytes(int size) {
     return round_up((size_t)size, CACHE_LINE);

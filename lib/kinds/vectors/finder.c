@@ -30,42 +30,59 @@ void finder_release(finder *finder) {
     *finder = (struct finder){0};
 }
 
-static znear_status sift_all(const finder *finder, search *search, sifting rows, const code *from, pool *pool) {
+znear_status finder_sift_all(const finder *finder, search *search, const code *from, size_t wanted, sifting limits,
+                             pool *pool) {
     enum { SLICE = 8192 };
 
+    TRY(pool_begin(pool, wanted));
+    limits.blocks = finder->blocks, limits.size = finder->book.size, limits.run_count = 1;
     for (size_t first = 0; first < finder->count; first += SLICE) {
-        rows.runs = &(run){(uint32_t)first, (uint32_t)MIN(finder->count - first, SLICE)}, rows.run_count = 1;
-        finder->book.kernels->sift(&rows, from, pool);
+        limits.runs = &(run){(uint32_t)first, (uint32_t)MIN(finder->count - first, SLICE)};
+        finder->book.kernels->sift(&limits, from, pool);
         if (search_should_stop(search, SLICE / 128)) return FAIL_STOPPED();
     }
-    search->blocks_examined += finder->count / CODES, search->points_examined += pool->matches;
+    search->blocks_examined += finder->count / CODES;
     return ZNEAR_OK;
 }
 
-/* Under a filter the search widens until about as many rows pass as it would otherwise have scored. That is a search
- * of fewer points with the same effort, so its recall is no worse. */
-znear_status finder_shortlist(const finder *finder, search *search, const code *from, effort effort,
-                              const sifting *limits, workspace *workspace) {
-    pool *pool = &workspace->pool;
-    sifting rows = *limits;
-    rows.blocks = finder->blocks, rows.size = finder->book.size;
-    for (size_t checks = effort.checks, goal = 0; !finder_scans_all(finder, checks);) {
-        TRY(finder->router->route(finder, from, checks, workspace));
-        TRY(pool_begin(pool, effort.rerank));
-        sifting routed = rows;
-        routed.runs = workspace->runs.data, routed.run_count = workspace->run_count;
-        routed.by_row = finder->by_row, routed.ranks = finder->ranks;
-        finder->book.kernels->sift(&routed, from, pool);
-        search->blocks_examined += routed.run_count, search->points_examined += pool->matches;
-        if (search_should_stop(search, (uint32_t)(1 + checks / 128 + effort.rerank / 8))) return FAIL_STOPPED();
-        if (rows.folio == NULL) return ZNEAR_OK;
+/* Sets *reached to the rows that were routed to, whether they matched or not. */
+static znear_status sift_with(const finder *finder, search *search, const code *from, effort effort, sifting limits,
+                              workspace *workspace, size_t *reached) {
+    *reached = finder->count;
+    if (finder_scans_all(finder, effort.checks))
+        return finder_sift_all(finder, search, from, effort.rerank, limits, &workspace->pool);
+    TRY(finder->router->route(finder, from, effort.checks, workspace));
+    TRY(pool_begin(&workspace->pool, effort.rerank));
+    limits.blocks = finder->blocks, limits.size = finder->book.size;
+    limits.runs = workspace->runs.data, limits.run_count = workspace->run_count;
+    limits.by_row = finder->by_row, limits.ranks = finder->ranks;
+    finder->book.kernels->sift(&limits, from, &workspace->pool);
+    search->blocks_examined += limits.run_count;
+    *reached = 0;
+    for (size_t i = 0; i < limits.run_count; i++) *reached += limits.runs[i].count;
+    return search_should_stop(search, 1 + effort.checks / 128 + effort.rerank / 8) ? FAIL_STOPPED() : ZNEAR_OK;
+}
 
-        size_t reached = 0;
-        for (size_t i = 0; i < routed.run_count; i++) reached += routed.runs[i].count;
-        if (goal == 0) goal = MAX(reached, effort.checks / 2) * 3 / 4 + 1;
-        if (pool->matches >= goal) return ZNEAR_OK;
-        checks *= MAX(2, MIN(goal * 3 / 2 / (pool->matches + 1), 4096));
+/* Where a share of the points pass the filter, the k nearest that do are among the k / share nearest of all. So the
+ * search makes the effort for that many, and learns the share as it goes. */
+znear_status finder_shortlist(const finder *finder, search *search, const code *from, demand demand, sifting limits,
+                              workspace *workspace, bool *declined) {
+    int level = demand.checks > 0 ? level_of_budget(finder, demand.checks, demand.k) : demand.level;
+    double k = (double)demand.k, deepest = 2 * (double)finder->calibration.depths[DEPTHS - 1];
+    for (double share = 1;;) {
+        *declined = level == LEVELS || k / share > deepest;
+        if (*declined) return ZNEAR_OK;
+        effort effort = effort_at_level(finder, level, k / share);
+        if (demand.checks > 0) effort.checks = (uint32_t)MIN((double)demand.checks / share, (double)finder->count);
+        if (share < 1) effort.rerank = (uint32_t)(1.25 * share * effort.rerank + 4);
+        *declined = effort.rerank >= finder->count / 4;
+        if (*declined) return ZNEAR_OK;
+
+        size_t reached;
+        TRY(sift_with(finder, search, from, effort, limits, workspace, &reached));
+        search->points_examined += workspace->pool.matches;
+        double seen = ((double)workspace->pool.matches + 0.5) / ((double)reached + 0.5);
+        if (seen >= 0.7 * share) return ZNEAR_OK;
+        share = seen;
     }
-    TRY(pool_begin(pool, effort.rerank));
-    return sift_all(finder, search, rows, from, pool);
 }

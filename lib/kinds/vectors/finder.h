@@ -9,10 +9,11 @@ typedef struct effort {
     uint32_t rerank; /* rows to be measured */
 } effort;
 
-/* Efforts are measured for k = 1, 10 and 100, and for each level: level i misses a share 2^-(i / 4). */
-enum { DEPTHS = 3, LEVELS = 41 };
+/* Efforts are measured for k = 1, 10, 100 and about 1,000, and for each level: level i misses a share 2^-(i / 4). */
+enum { DEPTHS = 4, LEVELS = 41 };
 
 typedef struct calibration {
+    size_t depths[DEPTHS];
     effort efforts[DEPTHS][LEVELS];
     float recalls[LEVELS]; /* that were seen for k = 10 */
 } calibration;
@@ -69,12 +70,23 @@ INLINE size_t code_blocks_bytes(int size, size_t count) {
 
 /* Routing to this many rows would cost more than it saves. */
 INLINE bool finder_scans_all(const finder *finder, size_t checks) {
-    return (double)checks * finder->router->cost * 3 >= (double)finder->count;
+    return (double)checks * finder->router->cost * 1.5 >= (double)finder->count;
 }
 
-/* Leaves the rows to be measured in the workspace's pool. `limits` has the sifting's last three members. */
-znear_status finder_shortlist(const finder *finder, search *search, const code *from, effort effort,
-                              const sifting *limits, workspace *workspace);
+/* Leaves the best `wanted` of all rows in the pool. `limits` has the sifting's last three members. */
+znear_status finder_sift_all(const finder *finder, search *search, const code *from, size_t wanted, sifting limits,
+                             pool *pool);
+
+/* What a rough search is asked for. */
+typedef struct demand {
+    size_t k;
+    int level;     /* of recall, or ... */
+    size_t checks; /* ... unless 0, a budget */
+} demand;
+
+/* Leaves the rows to be measured in the workspace's pool, or sets *declined if only an exact search will do. */
+znear_status finder_shortlist(const finder *finder, search *search, const code *from, demand demand, sifting limits,
+                              workspace *workspace, bool *declined);
 
 /* ---- k-means ---- */
 
@@ -92,8 +104,11 @@ znear_status finder_calibrate(finder *finder, const ground *ground, const cargo 
 /* The level that reaches a recall, or LEVELS if only an exact search is sure to. */
 int level_of_recall(double recall);
 
-effort effort_at_level(const finder *finder, int level, size_t k);
-effort effort_on_budget(const finder *finder, size_t checks, size_t k);
+/* For the nearest `depth` points, which is at most twice the deepest that was measured. */
+effort effort_at_level(const finder *finder, int level, double depth);
+
+/* The level that takes about this many checks. */
+int level_of_budget(const finder *finder, size_t checks, size_t k);
 
 /* Roughly in proportion to a search's time. */
 double effort_cost(const finder *finder, effort effort);

@@ -7,7 +7,7 @@
 #include "kinds/vectors/finder.h"
 #include "kinds/vectors/vectors.h"
 
-enum { AXES = 32, LEAF_ROWS = 12, SAMPLED = 100, WIDEST = 5 };
+enum { AXES = 32, LEAF_ROWS = 32, SAMPLED = 100, WIDEST = 5 };
 
 /* The low child follows its parent. */
 typedef struct tree_node {
@@ -244,4 +244,4 @@ static void forest_release(finder *finder) {
     free(self);
 }
 
-const router forest_router = {"forest", 12, forest_build, forest_release, forest_route};
+const router forest_router = {"forest", 16, forest_build, forest_release, forest_route};

@@ -209,7 +209,7 @@ static void sift_single_rows(const sifting *rows, const code *from, pool *pool) 
     for (size_t i = 0; i < rows->run_count; i++) {
         uint32_t row = rows->runs[i].first, later = rows->runs[MIN(i + AHEAD, rows->run_count - 1)].first;
         prefetch_bytes(rows->by_row + later * stride, stride), __builtin_prefetch(rows->ranks + later);
-        if (rows->folio != NULL && admitted(rows, row / PAGE_SLOTS, 1U << row % PAGE_SLOTS) == 0) continue;
+        if (sifting_is_picky(rows) && admitted(rows, row / PAGE_SLOTS, 1U << row % PAGE_SLOTS) == 0) continue;
         ints sums = {0};
         for (size_t at = 0; at < stride; at += VECTOR_BYTES)
             sums =
@@ -224,7 +224,7 @@ static void sift_single_rows(const sifting *rows, const code *from, pool *pool) 
 static void sift(const sifting *rows, const code *from, pool *pool) {
     if (rows->by_row != NULL)
         sift_single_rows(rows, from, pool);
-    else if (rows->folio != NULL)
+    else if (sifting_is_picky(rows))
         sift_runs(true, rows->size, rows, from, pool);
     else if (rows->size == 64)
         sift_runs(false, 64, rows, from, pool);

@@ -7,25 +7,26 @@ static scroll scroll_of(const vector_base *self) {
     return (scroll){self->base.folio, &self->finder.book, self->finder.blocks};
 }
 
-/* False if the search is to be exact. */
-static bool choose_effort(const finder *finder, const reach *reach, size_t k, effort *effort) {
-    if (finder->router == NULL || reach->exact || (reach->recall == 0 && reach->checks == 0)) return false;
-    int level = reach->checks > 0 ? 0 : level_of_recall(reach->recall);
-    if (level == LEVELS || reach->checks >= finder->count) return false;
-    *effort = reach->checks > 0 ? effort_on_budget(finder, reach->checks, k) : effort_at_level(finder, level, k);
-    return effort->rerank < finder->count / 4;
+static bool is_rough(const vector_base *self, const reach *reach) {
+    return self->finder.router != NULL && !reach->exact && (reach->recall > 0 || reach->checks > 0);
 }
 
-/* Leaves the points to be measured at the start of the workspace's runs. */
-static znear_status shortlist(const vector_base *self, search *search, const code *from, effort effort,
+static demand demand_for(const reach *reach, size_t k) {
+    return (demand){k, level_of_recall(reach->recall), reach->checks};
+}
+
+/* Sets *refs to the points in the workspace's pool, which are to be measured, or to NULL if the finder declined. */
+static znear_status shortlist(const vector_base *self, search *search, const code *from, demand demand,
                               const slot_set *pooled, workspace *workspace, point_ref **refs) {
-    const filter *filter = filter_is_empty(&search->filter) ? NULL : &search->filter;
-    sifting limits = {.folio = filter != NULL || pooled != NULL ? &self->base.folio : NULL, filter, pooled};
+    sifting limits = {.folio = &self->base.folio, filter_is_empty(&search->filter) ? NULL : &search->filter, pooled};
     const pool *pool = &workspace->pool;
-    TRY(finder_shortlist(&self->finder, search, from, effort, &limits, workspace));
+    bool declined;
+    *refs = NULL;
+    TRY(finder_shortlist(&self->finder, search, from, demand, limits, workspace, &declined));
+    if (declined) return ZNEAR_OK;
     TRY(buffer_reserve(&workspace->runs, pool->count + 1, sizeof(point_ref)));
     *refs = workspace->runs.data;
-    for (size_t i = 0; i < pool->count; i++) (*refs)[i] = folio_ref(&self->base.folio, pool->rows[i]);
+    for (size_t i = 0; i < pool->count; i++) (*refs)[i] = folio_plain_ref(&self->base.folio, pool->rows[i]);
     return ZNEAR_OK;
 }
 
@@ -35,7 +36,7 @@ typedef struct quest {
     const vector_base *base;
     search *search;
     bool rough;
-    effort effort;
+    demand demand;
     workspace workspace;
     hit *room;
 } quest;
@@ -48,11 +49,10 @@ static znear_status answer(quest *self, const asking *asked, size_t query) {
     sight from;
     sight_init(&from, &ground->space, scroll.book, asked->points + query * ground->space.width);
     best best = best_begin(&ground->schema, asked->reach, self->room, (size_t)asked->k);
-    if (self->effort.rerank > 0) {
-        point_ref *refs;
-        TRY(shortlist(self->base, search, &from.code, self->effort, NULL, &self->workspace, &refs));
-        best_measure(&best, search, &from.probe, refs, self->workspace.pool.count);
-    }
+    point_ref *refs = NULL;
+    if (self->base->finder.router != NULL)
+        TRY(shortlist(self->base, search, &from.code, self->demand, NULL, &self->workspace, &refs));
+    if (refs != NULL) best_measure(&best, search, &from.probe, refs, self->workspace.pool.count);
     if (!self->rough || best.count < best.k) {
         best.count = 0;
         search->exact_path++;
@@ -65,10 +65,9 @@ static znear_status answer(quest *self, const asking *asked, size_t query) {
 static znear_status vector_nearest(search *search, const asking *asked) {
     const vector_base *base = (const vector_base *)search->structure;
     size_t k = (size_t)asked->k;
-    quest self = {base, search, .room = malloc(k * sizeof(hit))};
-    self.rough = choose_effort(&base->finder, asked->reach, k, &self.effort);
-    if (!self.rough && !choose_effort(&base->finder, &(reach){.recall = 0.9}, k, &self.effort))
-        self.effort = (effort){0};
+    bool rough = is_rough(base, asked->reach);
+    quest self = {base, search, rough, demand_for(rough ? asked->reach : &(reach){.recall = 0.8}, k),
+                  .room = malloc(k * sizeof(hit))};
     znear_status status = self.room != NULL ? ZNEAR_OK : FAIL_MEMORY();
     for (size_t query = 0; query < asked->count && status == ZNEAR_OK; query++) status = answer(&self, asked, query);
     workspace_release(&self.workspace);
@@ -98,12 +97,14 @@ static double gap_behind(const enumerator *self, size_t most, ranked *distances)
     return MIN(space_outer_gap(&self->search->ground->space, distances[nth].key) * (1 + 0x1p-16), self->outer_gap);
 }
 
-static znear_status run_stage(staged *self, uint32_t k, effort effort, workspace *workspace) {
+static znear_status run_stage(staged *self, uint32_t k, workspace *workspace) {
     enumerator *enumerator = &self->folio.enumerator;
     const pool *pool = &workspace->pool;
     point_ref *refs;
-    TRY(shortlist(self->base, enumerator->search, &((const scroll_scout *)self->folio.scout)->from, effort,
-                  self->pooled, workspace, &refs));
+    TRY(shortlist(self->base, enumerator->search, &((const scroll_scout *)self->folio.scout)->from,
+                  demand_for(&enumerator->reach, k), self->pooled, workspace, &refs));
+    if (refs == NULL)
+        return folio_open_run(enumerator, (part){.count = (uint32_t)folio_pages(&self->base->base.folio)});
     TRY(buffer_reserve(&workspace->queue, enumerator->pool_count + pool->count + 1, sizeof(ranked)));
     prefetch_refs(&enumerator->search->ground->schema, refs, (int)MIN(pool->count, PAGE_SLOTS));
     TRY(enumerator_pool_points(enumerator, refs, pool->count));
@@ -115,13 +116,9 @@ static znear_status run_stage(staged *self, uint32_t k, effort effort, workspace
 }
 
 static znear_status open_stage(enumerator *enumerator, part stage) {
-    staged *self = (staged *)enumerator;
-    effort effort;
     if (stage.count > 0) return folio_open_run(enumerator, stage);
-    if (!choose_effort(&self->base->finder, &enumerator->reach, stage.first, &effort))
-        return folio_open_run(enumerator, (part){.count = (uint32_t)folio_pages(&self->base->base.folio)});
     workspace workspace = {0};
-    znear_status status = run_stage(self, stage.first, effort, &workspace);
+    znear_status status = run_stage((staged *)enumerator, stage.first, &workspace);
     workspace_release(&workspace);
     return status;
 }
@@ -129,7 +126,7 @@ static znear_status open_stage(enumerator *enumerator, part stage) {
 static znear_status vector_open_nearest(search *search, const reach *reach, const double *point, cursor **out) {
     const vector_base *base = (const vector_base *)search->structure;
     scroll scroll = scroll_of(base);
-    if (!choose_effort(&base->finder, reach, FIRST_STAGE, &(effort){0})) {
+    if (!is_rough(base, reach)) {
         search->exact_path++;
         return scroll_open_nearest(&scroll, search, reach, point, out);
     }

@@ -5,6 +5,7 @@
 /* A halving, whose children are links to cells, or with 1 added, twice the numbers of further halvings. */
 typedef struct halving {
     diagram_link children[2];
+    size_t cells; /* below it */
 } halving;
 
 typedef struct builder {
@@ -12,34 +13,34 @@ typedef struct builder {
     cargo *cargo;
     cover cover;
     buffer sites; /* a stack: those that matter in each cell on the way down */
-    buffer scratch, halvings, words;
-    size_t halving_count, word_count;
+    buffer scratch, halvings, lines;
+    size_t halving_count, line_count;
     size_t work, most_work, most_cells; /* Past these, cells are left to the exact path. */
 } builder;
 
-/* Zeroed. A table is aligned to its size, up to a cache line. */
-static znear_status add_words(builder *self, size_t count, bool is_table, diagram_link *link) {
-    size_t first = round_up(self->word_count, is_table ? MAX(MIN(count, 16), 4) : 4);
-    if (first / WORDS_PER_LINK >= UINT32_MAX) return FAIL(ZNEAR_ELIMIT, "the diagram is too large");
-    TRY(buffer_reserve(&self->words, first + count, sizeof(uint32_t)));
-    memset((uint32_t *)self->words.data + self->word_count, 0, (first + count - self->word_count) * sizeof(uint32_t));
-    self->word_count = first + count;
-    *link = (diagram_link)(first / WORDS_PER_LINK) + is_table;
+/* Zeroed. */
+static znear_status add_lines(builder *self, size_t bytes, int bits, diagram_link *link) {
+    size_t first = self->line_count, count = round_up(bytes, CACHE_LINE) / CACHE_LINE;
+    if (first + count > UINT32_MAX >> LINK_BITS) return FAIL(ZNEAR_ELIMIT, "a diagram takes at most 16 GiB");
+    TRY(buffer_reserve(&self->lines, first + count, CACHE_LINE));
+    self->line_count += count;
+    *link = (diagram_link)(first << LINK_BITS) + bits;
+    memset(link_target(self->lines.data, *link), 0, count * CACHE_LINE);
     return ZNEAR_OK;
 }
 
-static znear_status add_cell(builder *self, const cell_box *box, int depth, diagram_link *link) {
+static znear_status add_cell(builder *self, diagram_link *link) {
     const cover *cover = &self->cover;
-    int dims = cover->dims, count = cover->count, level = depth / dims;
-    TRY(add_words(self, 1 + (size_t)count * (dims + 1), false, link));
-    diagram_cell *cell = (diagram_cell *)link_target(self->words.data, *link);
-    cell->count = (uint16_t)count, cell->level = (uint16_t)level;
-    double scale = ldexp(1, level);
-    for (int axis = 0; axis < dims; axis++)
-        for (int i = 0; i < count; i++)
-            cell->numbers[axis * count + i] =
-                (float)(cover->chosen[i]->at[axis] * scale - floor(box->centre[axis] * scale));
-    for (int i = 0; i < count; i++) memcpy(&cell->numbers[dims * count + i], &cover->chosen[i]->row, sizeof(uint32_t));
+    int dims = cover->dims, count = cover->count;
+    TRY(add_lines(self, cell_bytes(dims, (size_t)count), 0, link));
+    diagram_cell *cell = link_target(self->lines.data, *link);
+    cell->count = count;
+    for (int i = 0; i < count; i++) {
+        uint32_t row = cover->chosen[i]->row;
+        const double *point = ref_point(folio_plain_ref(&self->diagram->tree.base.folio, row), dims);
+        for (int word = 0; word <= dims; word++) memcpy(&cell->numbers[word * count + i], &point[word], sizeof *point);
+        ((uint32_t *)&cell->numbers[(ptrdiff_t)(dims + 1) * count])[i] = row;
+    }
     self->diagram->cells++, self->diagram->planes += (size_t)count;
     return ZNEAR_OK;
 }
@@ -54,7 +55,7 @@ static znear_status divide(builder *self, const cell_box *box, int depth, size_t
     site *sites = (site *)self->sites.data + first + count;
     size_t inside, kept = sites_that_matter(box, sites - count, count, sites, &inside);
     if (inside < (size_t)self->cover.most && cover_sites(&self->cover, box, sites, kept, self->scratch.data))
-        return add_cell(self, box, depth, link);
+        return add_cell(self, link);
     if (depth == (PLACE_BITS - 2) * self->cover.dims || self->work > self->most_work ||
         self->diagram->cells > self->most_cells) {
         self->diagram->abandoned_cells++;
@@ -63,6 +64,7 @@ static znear_status divide(builder *self, const cell_box *box, int depth, size_t
     }
 
     halving halves;
+    size_t cells_before = self->diagram->cells;
     int axis = depth % self->cover.dims;
     for (int side = 0; side < 2; side++) {
         cell_box half = *box;
@@ -70,25 +72,28 @@ static znear_status divide(builder *self, const cell_box *box, int depth, size_t
         half.centre[axis] += side ? half.half[axis] : -half.half[axis];
         TRY(divide(self, &half, depth + 1, first + count, kept, &halves.children[side]));
     }
+    halves.cells = self->diagram->cells - cells_before;
     TRY(buffer_reserve(&self->halvings, self->halving_count + 1, sizeof halves));
     ((halving *)self->halvings.data)[self->halving_count] = halves;
     *link = (diagram_link)(2 * self->halving_count++ + 1);
     return ZNEAR_OK;
 }
 
-/* Replaces a link to a halving by one to a table with `bits` for each axis, the first axis highest. */
-static znear_status tabulate(builder *self, int bits, diagram_link *link) {
-    int dims = self->cover.dims;
+/* Replaces a link to a halving by one to a table with a few slots for each cell below, the first axis highest. */
+static znear_status tabulate(builder *self, diagram_link *link) {
+    int dims = self->cover.dims, bits = 4 / dims; /* at least a cache line's worth */
     diagram_link top = *link;
+    size_t most_slots = 4 * ((const halving *)self->halvings.data)[top / 2].cells;
+    while (bits + 1 < 1 << LINK_BITS && (size_t)1 << (bits + 1) * dims <= most_slots) bits++;
     CHECK_CANCELLED(self->cargo);
-    TRY(add_words(self, (size_t)1 << bits * dims, true, link));
+    TRY(add_lines(self, sizeof *link << bits * dims, bits, link));
     for (size_t slot = 0; slot < (size_t)1 << bits * dims; slot++) {
         diagram_link below = top;
         for (int bit = bits - 1; bit >= 0 && below % 2 == 1; bit--)
             for (int axis = dims - 1; axis >= 0 && below % 2 == 1; axis--)
                 below = ((const halving *)self->halvings.data)[below / 2].children[slot >> (axis * bits + bit) & 1];
-        if (below % 2 == 1) TRY(tabulate(self, table_bits(dims), &below));
-        ((uint32_t *)link_target(self->words.data, *link))[slot] = below;
+        if (below % 2 == 1) TRY(tabulate(self, &below));
+        ((diagram_link *)link_target(self->lines.data, *link))[slot] = below;
     }
     return ZNEAR_OK;
 }
@@ -130,8 +135,6 @@ static znear_status list_sites(builder *self, size_t *count) {
 }
 
 static znear_status build(builder *self) {
-    enum { SLACK_WORDS = MOST_FACETS * (VORONOI_DIMS + 1) }; /* Queries read whole vectors, and prefetch further. */
-
     voronoi *diagram = self->diagram;
     int dims = self->cover.dims;
     size_t count;
@@ -140,15 +143,16 @@ static znear_status build(builder *self) {
     diagram_link unused;
     TRY(fit_cube(diagram, self->cargo));
     TRY(list_sites(self, &count));
-    TRY(add_words(self, 1, false, &unused)); /* so that nothing lies at NO_CELL */
+    TRY(add_lines(self, 1, 0, &unused)); /* so that nothing lies at NO_CELL */
     if (count > 0) TRY(divide(self, &cube, 0, 0, count, &diagram->top));
 
-    for (diagram->top_bits = 1; (size_t)1 << (diagram->top_bits + 1) * dims <= 6 * diagram->cells;) diagram->top_bits++;
-    if (diagram->top % 2 == 1) TRY(tabulate(self, diagram->top_bits, &diagram->top));
-    TRY(add_words(self, SLACK_WORDS, false, &unused));
-    diagram->words = base_take(&diagram->tree.base, self->word_count * sizeof(uint32_t));
-    if (diagram->words == NULL) return FAIL_MEMORY();
-    memcpy(diagram->words, self->words.data, self->word_count * sizeof(uint32_t));
+    if (diagram->top % 2 == 1) TRY(tabulate(self, &diagram->top));
+    TRY(add_lines(self, 1, 0, &unused)); /* Queries read whole vectors. */
+    diagram->lines = base_take(&diagram->tree.base, self->line_count * CACHE_LINE);
+    if (diagram->lines == NULL) return FAIL_MEMORY();
+    memcpy(diagram->lines, self->lines.data, self->line_count * CACHE_LINE);
+    size_t usual = MIN(diagram->planes * 5 / 4 / (diagram->cells + 1) + 1, (size_t)self->cover.most);
+    diagram->fetched_bytes = sizeof(diagram_cell) + usual * sizeof(double) * (dims + 1);
     return ZNEAR_OK;
 }
 
@@ -162,6 +166,6 @@ znear_status diagram_build(voronoi *diagram, const znear_tuning *tuning, cargo *
         .most_cells = 32 * (cargo->count + 100),
     };
     znear_status status = build(&self);
-    free(self.sites.data), free(self.scratch.data), free(self.halvings.data), free(self.words.data);
+    free(self.sites.data), free(self.scratch.data), free(self.halvings.data), free(self.lines.data);
     return status;
 }

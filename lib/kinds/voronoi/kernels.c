@@ -1,100 +1,77 @@
-/* A query of the diagram: find the cell, shoot a vertical ray at its planes, and measure the point that was hit. */
+/* A query of the diagram: find the cell, and shoot a vertical ray at its planes. */
 #include "kernels/measure.h"
 #include "kinds/search/best.h"
 #include "kinds/voronoi/voronoi.h"
 
-typedef struct shot {
-    const diagram_cell *cell; /* NULL if there is none */
-    double place[VORONOI_DIMS];
-    uint64_t planes; /* that may be the highest */
-} shot;
-
-INLINE void locate(int dims, const voronoi *self, const double *point, int facets, shot *shot) {
-    uint32_t bits[VORONOI_DIMS];
-    shot->cell = NULL;
+/* NULL if there is none. */
+INLINE const diagram_cell *locate(int dims, const voronoi *self, const double *point) {
+    uint32_t place[VORONOI_DIMS];
     for (int axis = 0; axis < dims; axis++) {
-        double x = shot->place[axis] = (point[axis] - self->low[axis]) * self->scale;
-        if (UNLIKELY(!(x >= 0 && x < 1))) return;
-        bits[axis] = (uint32_t)(x * 0x1p32);
+        double x = (point[axis] - self->low[axis]) * self->scale;
+        if (UNLIKELY(!(x >= 0 && x < 1))) return NULL;
+        place[axis] = (uint32_t)(x * 0x1p32);
     }
     diagram_link link = self->top;
-    for (int taken = self->top_bits; link % 2 == 1; taken = table_bits(dims)) {
+    for (int bits; (bits = link_bits(link)) > 0;) {
         size_t slot = 0;
         for (int axis = 0; axis < dims; axis++)
-            slot = slot << taken | bits[axis] >> (PLACE_BITS - taken), bits[axis] <<= taken;
-        link = link_target(self->words, link)[slot];
+            slot = slot << bits | place[axis] >> (PLACE_BITS - bits), place[axis] <<= bits;
+        link = ((const diagram_link *)link_target(self->lines, link))[slot];
     }
-    if (UNLIKELY(link == NO_CELL)) return;
-    shot->cell = (const diagram_cell *)link_target(self->words, link);
-    prefetch_bytes(shot->cell, sizeof(float) * facets * (dims + 1) + CACHE_LINE / 2);
+    if (UNLIKELY(link == NO_CELL)) return NULL;
+    prefetch_bytes(link_target(self->lines, link), self->fetched_bytes);
+    return link_target(self->lines, link);
 }
 
-INLINE point_ref representative(int dims, const voronoi *self, const diagram_cell *cell, int plane) {
-    uint32_t row;
-    memcpy(&row, &cell->numbers[dims * cell->count + plane], sizeof row);
-    return folio_plain_ref(&self->tree.base.folio, row);
-}
-
-/* A plane lies |x - p|² below the paraboloid at x, so the highest has the least depth; 1 is added to each. Single
- * precision leaves a margin, and all the planes within it are kept. */
-INLINE void aim(int dims, const voronoi *self, shot *shot) {
-    const diagram_cell *cell = shot->cell;
-    int count = cell->count;
-    double scale = (double)(INT64_C(1) << cell->level);
-    floats x[VORONOI_DIMS], depths[MOST_FACETS / FLOATS], least = floats_all(INFINITY);
-    for (int axis = 0; axis < dims; axis++) {
-        double place = shot->place[axis] * scale;
-        x[axis] = floats_all((float)(place - (double)(int64_t)place));
-    }
-    for (int first = 0; first < count; first += FLOATS) {
-        floats depth = floats_all(1);
+/* At x, the plane of p lies |x - p|² below the paraboloid. Each plane's number rides in the last bits of that depth, so
+ * the least names the highest. */
+INLINE int highest_plane(int dims, const voronoi *self, const diagram_cell *cell, const double *point) {
+    static const int64_t first_lanes[] = {0, 1, 2, 3, 4, 5, 6, 7};
+    doubles least = doubles_all(INFINITY);
+    for (int64_t first = 0; first < cell->count; first += DOUBLES) {
+        doubles depth = doubles_all(0x1p-200); /* Subnormals are slow. */
+        longs planes = *(const longs *)first_lanes + first;
         for (int axis = 0; axis < dims; axis++) {
-            floats apart = *(const floats *)&cell->numbers[axis * count + first] - x[axis];
-            depth = floats_muladd(apart, apart, depth);
+            doubles at = *(const doubles *)&cell->numbers[axis * cell->count + first];
+            doubles apart = (at - point[axis]) * self->scale;
+            depth += apart * apart;
         }
-        depth = depths[first / FLOATS] = floats_keep(depth, low_bits(MIN(count - first, FLOATS)), floats_all(INFINITY));
-        least = floats_min(least, depth);
+        least = doubles_min(
+            doubles_select(planes < cell->count, (doubles)(((longs)depth & -MOST_FACETS) | planes), least), least);
     }
-    floats limit = (floats)ints_least((ints)least) * (1 + 0x1p-18F);
-    shot->planes = 0;
-    for (int first = 0; first < count; first += FLOATS)
-        shot->planes |= (uint64_t)floats_at_most(depths[first / FLOATS], limit) << first;
-    __builtin_prefetch(ref_id(representative(dims, self, cell, __builtin_ctzll(shot->planes)), dims));
+    double lowest = least[0];
+#pragma GCC unroll 8
+    for (int lane = 1; lane < DOUBLES; lane++) lowest = MIN(lowest, least[lane]);
+    return (int)(bits_of(lowest) % MOST_FACETS);
 }
 
 /* If the best representative passes the filter, it is good enough among those that do. */
-INLINE bool settle(int dims, const voronoi *self, search *search, const reach *reach, const double *point,
-                   const shot *shot, hit *found) {
-    *found = (hit){INFINITY};
-    for (uint64_t planes = shot->planes; planes != 0; planes &= planes - 1) {
-        point_ref ref = representative(dims, self, shot->cell, __builtin_ctzll(planes));
-        hit other = {euclidean(dims, point, ref_point(ref, dims)), ref};
-        if (other.distance < found->distance) *found = other;
-    }
-    search->blocks_examined++, search->points_examined += shot->cell->count;
-    return (found->distance >= self->least_proven || found->distance == 0) && found->distance <= reach->within &&
-           filter_passes(&search->filter, found->ref);
+INLINE bool answer(int dims, const voronoi *self, search *search, const diagram_cell *cell, const asking *asked,
+                   size_t query) {
+    const double *point = asked->points + query * dims, *numbers = cell->numbers;
+    int64_t count = cell->count, plane = highest_plane(dims, self, cell, point);
+    double found[VORONOI_DIMS];
+    for (int axis = 0; axis < dims; axis++) found[axis] = numbers[axis * count + plane];
+    double distance = asked->columns->distances[query] = euclidean(dims, point, found);
+    memcpy(&asked->columns->ids[query], &numbers[dims * count + plane], sizeof(double));
+    search->blocks_examined++, search->points_examined += count;
+    if (UNLIKELY((distance < self->least_proven && distance > 0) || distance > asked->reach->within)) return false;
+    if (asked->columns->refs == NULL && filter_is_empty(&search->filter)) return true;
+    point_ref ref = folio_plain_ref(&self->tree.base.folio, ((const uint32_t *)&numbers[(dims + 1) * count])[plane]);
+    if (asked->columns->refs != NULL) asked->columns->refs[query] = ref;
+    return filter_passes(&search->filter, ref);
 }
 
-/* Each step is taken for several queries in turn, so that their cache misses overlap. */
+/* Several cells are fetched at once, so that their cache misses overlap. */
 INLINE void shoot_dims(int dims, const voronoi *self, search *search, const asking *asked) {
     enum { GROUP = 16 };
 
-    shot shots[GROUP];
+    const diagram_cell *cells[GROUP];
     for (size_t first = 0; first < asked->count; first += GROUP) {
         size_t count = MIN(asked->count - first, GROUP);
-        const double *points = asked->points + first * dims;
+        for (size_t i = 0; i < count; i++) cells[i] = locate(dims, self, asked->points + (first + i) * dims);
         for (size_t i = 0; i < count; i++)
-            locate(dims, self, points + i * dims, search->ground->tuning.facets, &shots[i]);
-        for (size_t i = 0; i < count; i++)
-            if (shots[i].cell != NULL) aim(dims, self, &shots[i]);
-        for (size_t i = 0; i < count; i++) {
-            hit found;
-            bool decided =
-                shots[i].cell != NULL && settle(dims, self, search, asked->reach, points + i * dims, &shots[i], &found);
-            asked->counts[first + i] = decided;
-            if (decided) hit_store(asked->columns, first + i, found, dims);
-        }
+            asked->counts[first + i] = cells[i] != NULL && answer(dims, self, search, cells[i], asked, first + i);
     }
 }
 

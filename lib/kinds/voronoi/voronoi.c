@@ -25,7 +25,7 @@ static znear_status voronoi_build(base *base, ground *ground, cargo *cargo) {
 }
 
 static void voronoi_release(base *base) {
-    free(((voronoi *)base)->words);
+    free(((voronoi *)base)->lines);
 }
 
 static bool diagram_serves(const ground *ground, const reach *reach, size_t k) {

@@ -16,37 +16,40 @@ enum { VORONOI_DIMS = 4, MOST_FACETS = 64, PLACE_BITS = 32 /* per axis */ };
 /* Nearer than this, in units of the cube, the rounding of the builder's coordinates could matter. */
 #define LEAST_PROVEN 0x1p-30
 
-/* An offset into `words` in pairs, which is even, plus 1 if a table lies there and not a cell. NO_CELL where the
- * builder gave up. */
+/* The number of a cache line of `lines`, times 16, plus the bits per axis of the table that starts there; with 0 bits a
+ * cell does. NO_CELL where the builder gave up. */
 typedef uint32_t diagram_link;
 
-enum { NO_CELL = 0, WORDS_PER_LINK = 2 };
+enum { NO_CELL = 0, LINK_BITS = 4 };
 
-/* Then `count` floats for each axis, then as many rows. The floats are relative to the cube of `level` bits an axis
- * that holds the cell, and in units of its side. */
+/* Then `count` coordinates for each axis, as many ids, and as many 32-bit rows. With the ids here, most queries read
+ * nothing else. */
 typedef struct diagram_cell {
-    uint16_t count, level;
-    single numbers[];
+    int64_t count;
+    double numbers[];
 } diagram_cell;
+
+INLINE size_t cell_bytes(int dims, size_t count) {
+    return sizeof(diagram_cell) + count * (sizeof(double) * (dims + 1) + sizeof(uint32_t));
+}
 
 typedef struct voronoi {
     kdtree tree;
     const struct voronoi_kernels *kernels;
     double low[VORONOI_DIMS], scale; /* take a point into the unit cube */
     double least_proven;             /* as a distance */
-    int top_bits;                    /* per axis, of the first table */
     diagram_link top;
-    uint32_t *words;
+    char *lines;
+    size_t fetched_bytes; /* of a cell, before its size is known */
     size_t cells, abandoned_cells, planes;
 } voronoi;
 
-/* Per axis, of every table but the first, which then fills at most a cache line. */
-INLINE int table_bits(int dims) {
-    return dims <= 2 ? 4 / dims : 1;
+INLINE int link_bits(diagram_link link) {
+    return (int)(link % (1 << LINK_BITS));
 }
 
-INLINE const uint32_t *link_target(const uint32_t *words, diagram_link link) {
-    return words + (size_t)(link & ~1U) * WORDS_PER_LINK;
+INLINE void *link_target(const char *lines, diagram_link link) {
+    return (char *)lines + (size_t)(link >> LINK_BITS) * CACHE_LINE;
 }
 
 /* Adds the diagram to a kd-tree of the same cargo. */

@@ -1,0 +1,258 @@
+/* What the vector kinds promise beyond the conformance suite: recall, floats, and training that lasts. */
+#include "support/oracle.h"
+
+enum { QUERIES = 100, K = 10 };
+
+/* Clusters of unequal size, each spread along a few directions of its own and a little along all. */
+typedef struct cloud {
+    oracle_space space;
+    size_t count;
+    double *points, *queries;
+    int64_t *lots; /* a field, 0 to 99 */
+    randomness random;
+} cloud;
+
+static znear_results results;
+
+static void draw_vector(cloud *self, uint64_t family, double *vector) {
+    enum { DIRECTIONS = 6 };
+
+    randomness cluster = {family * 1000 + (uint64_t)(60 * pow(random_between(&self->random, 0, 1), 2))};
+    double weights[DIRECTIONS];
+    for (int i = 0; i < DIRECTIONS; i++) weights[i] = random_between(&self->random, -0.5, 0.5);
+    for (int axis = 0; axis < self->space.dimension; axis++) {
+        uint64_t bits = random_bits(&cluster);
+        double x = (double)(int8_t)bits + random_between(&self->random, -15, 15);
+        for (int i = 0; i < DIRECTIONS; i++) x += weights[i] * (double)(int8_t)(bits >> 8 * (i + 1));
+        vector[axis] = (float)x;
+    }
+}
+
+static cloud cloud_new(znear_metric metric, int dimension, size_t count) {
+    cloud made = {{metric, 0, dimension},
+                  count,
+                  calloc(count * dimension, sizeof(double)),
+                  calloc((size_t)QUERIES * dimension, sizeof(double)),
+                  calloc(count, sizeof(int64_t)),
+                  {1}};
+    for (size_t i = 0; i < count; i++)
+        draw_vector(&made, 0, made.points + i * dimension), made.lots[i] = (int64_t)random_below(&made.random, 100);
+    for (size_t i = 0; i < QUERIES; i++) draw_vector(&made, 0, made.queries + i * dimension);
+    return made;
+}
+
+static void cloud_free(cloud *self) {
+    free(self->points), free(self->queries), free(self->lots);
+}
+
+/* Puts the first `count` points, under their own numbers. */
+static void put_cloud(znear_index *index, const cloud *cloud, size_t count) {
+    uint64_t *ids = calloc(count, sizeof *ids);
+    for (size_t i = 0; i < count; i++) ids[i] = i;
+    znear_column lots = {TEXT("lot"), ZNEAR_INT, cloud->lots};
+    assert_ok(write_one(index, (znear_change){.count = count, .ids = {ids}, .points = cloud->points, &lots, 1}));
+    free(ids);
+}
+
+static znear_index *settled(const cloud *cloud, const char *kind) {
+    znear_index *index =
+        new_index((znear_config){cloud->space.dimension, cloud->space.metric, .kind = kind, .rebuilds_in_tidy = true});
+    put_cloud(index, cloud, cloud->count);
+    assert_ok(znear_settle(index));
+    return index;
+}
+
+/* Ranks as the metric does. The oracle's long doubles would take too long here. */
+static double plain_distance(const oracle_space *space, const double *a, const double *b) {
+    double dots[2] = {0}, squares[2] = {0};
+    for (int axis = 0; axis < space->dimension; axis += 2)
+        for (int i = 0; i < 2; i++) dots[i] += a[axis + i] * b[axis + i], squares[i] += b[axis + i] * b[axis + i];
+    double dot = dots[0] + dots[1], square = squares[0] + squares[1];
+    return space->metric == ZNEAR_COSINE ? -dot / sqrt(square) : square - 2 * dot;
+}
+
+/* Each query's true K-th distance, among the points of the first `lots`. */
+static void find_kth(const cloud *cloud, int lots, double *kth) {
+    size_t dimension = (size_t)cloud->space.dimension;
+    double least[QUERIES][K + 1];
+    for (size_t query = 0; query < QUERIES; query++)
+        for (int i = 0; i <= K; i++) least[query][i] = INFINITY;
+    for (size_t row = 0; row < cloud->count; row++)
+        for (size_t query = 0; query < QUERIES && (cloud->lots[row] < lots); query++) {
+            double distance =
+                plain_distance(&cloud->space, cloud->queries + query * dimension, cloud->points + row * dimension);
+            int at = K;
+            for (; at > 0 && least[query][at - 1] > distance; at--) least[query][at] = least[query][at - 1];
+            least[query][at] = distance;
+        }
+    for (size_t query = 0; query < QUERIES; query++) kth[query] = least[query][K - 1];
+}
+
+static size_t count_hits(const cloud *cloud, size_t query, size_t first_row, double kth) {
+    size_t dimension = (size_t)cloud->space.dimension, hits = 0;
+    for (size_t row = first_row; row < first_row + K; row++) {
+        const double *from = cloud->queries + query * dimension, *found = cloud->points + results.ids[row] * dimension;
+        hits += plain_distance(&cloud->space, from, found) <= kth;
+        assert_near(results.distances[row], (double)oracle_distance(&cloud->space, from, found), 1e-9);
+    }
+    return hits;
+}
+
+static void check_recalls(znear_index *const *indexes, size_t count, const cloud *cloud, int lots) {
+    static const double recalls[] = {0.9, 0.99, 0};
+    double kth[QUERIES];
+    find_kth(cloud, lots, kth);
+    for (size_t i = 0; i < count * COUNT_OF(recalls); i++) {
+        znear_index *index = indexes[i / COUNT_OF(recalls)];
+        znear_query query = {
+            K, .where = (znear_filter){TEXT(lots < 100 ? "lot < $1" : ""), &(znear_value){ZNEAR_INT, lots}, lots < 100},
+            .recall = recalls[i % COUNT_OF(recalls)]};
+        assert_ok(znear_nearest(znear_live(index), &query, cloud->queries, QUERIES, &results));
+        assert_int_equal(results.count, QUERIES * K);
+        if (lots == 100) assert_int_equal(results.exact_path, query.recall > 0 ? 0 : QUERIES);
+        assert_int_equal(results.guarantee, query.recall > 0 ? ZNEAR_RECALL : ZNEAR_EXACT);
+        size_t hits = 0;
+        for (size_t at = 0; at < QUERIES; at++) hits += count_hits(cloud, at, at * K, kth[at]);
+        expect((double)hits >= (query.recall > 0 ? query.recall - 0.02 : 1) * QUERIES * K,
+               "%s finds %zu at a recall of %g", info_of(index).config.kind, hits, query.recall);
+    }
+}
+
+#define CASE(name) static void name(__attribute__((unused)) void **state)
+
+static void check_through_changes(cloud cloud) {
+    znear_index *indexes[] = {settled(&cloud, "auto"), settled(&cloud, "kmeans"), settled(&cloud, "forest")};
+    set_context("fresh");
+    check_recalls(indexes, COUNT_OF(indexes), &cloud, 100);
+    for (int lots = 1; lots < 100; lots *= 3) {
+        set_context("a filter that passes %d%%", lots);
+        check_recalls(indexes, COUNT_OF(indexes), &cloud, lots);
+    }
+
+    size_t dimension = (size_t)cloud.space.dimension; /* The new points, and half the queries, are from new clusters. */
+    for (size_t i = 0; i < cloud.count / 2; i++) draw_vector(&cloud, 1, cloud.points + i * dimension);
+    for (size_t i = 0; i < QUERIES / 2; i++) draw_vector(&cloud, 1, cloud.queries + i * dimension);
+    for (size_t i = 0; i < COUNT_OF(indexes); i++) put_cloud(indexes[i], &cloud, cloud.count / 2);
+    set_context("half replaced");
+    check_recalls(indexes, COUNT_OF(indexes), &cloud, 100);
+    for (size_t i = 0; i < COUNT_OF(indexes); i++) assert_ok(znear_settle(indexes[i]));
+    set_context("rebuilt");
+    check_recalls(indexes, COUNT_OF(indexes), &cloud, 100);
+    for (size_t i = 0; i < COUNT_OF(indexes); i++) znear_index_free(indexes[i]);
+    cloud_free(&cloud);
+}
+
+CASE(recall_holds_in_768_dimensions_under_cosine) {
+    check_through_changes(cloud_new(ZNEAR_COSINE, 768, setting("ZNEAR_VECTORS", 6000)));
+}
+
+CASE(recall_holds_in_48_dimensions) {
+    check_through_changes(cloud_new(ZNEAR_L2, 48, 20000));
+}
+
+CASE(a_rough_stream_is_lazy_nearly_sorted_and_whole) {
+    cloud cloud = cloud_new(ZNEAR_L2, 32, 20000);
+    znear_index *index = settled(&cloud, "kmeans");
+    double kth[QUERIES];
+    find_kth(&cloud, 100, kth);
+    size_t hits = 0, examined = 0;
+    for (size_t query = 0; query < QUERIES; query++) {
+        znear_stream *stream;
+        assert_ok(znear_stream_nearest(znear_live(index), &(znear_query){.recall = 0.9}, cloud.queries + query * 32,
+                                       &stream));
+        assert_ok(znear_stream_next(stream, K, &results));
+        hits += count_hits(&cloud, query, 0, kth[query]), examined += results.points_examined;
+        if (query == 0) {
+            size_t steps_back = 0;
+            assert_ok(znear_stream_next(stream, SIZE_MAX, &results));
+            for (size_t row = 1; row < results.count; row++)
+                steps_back += results.distances[row] < results.distances[row - 1];
+            assert_true(results.end && results.count == cloud.count - K && steps_back < 10);
+        }
+        znear_stream_free(stream);
+    }
+    expect(hits >= QUERIES * K * 88 / 100 && examined < QUERIES * cloud.count / 5, "%zu hits for %zu", hits, examined);
+    znear_index_free(index);
+    cloud_free(&cloud);
+}
+
+CASE(training_passes_to_a_new_index_and_is_renewed_as_it_grows) {
+    cloud cloud = cloud_new(ZNEAR_L2, 24, 9000);
+    znear_config config = {24, .rebuilds_in_tidy = true};
+    znear_index *first = new_index(config), *second = new_index(config);
+    for (size_t count = 1000, trainings = 0; count <= 9000; count *= 3, trainings++) {
+        put_cloud(first, &cloud, count);
+        assert_ok(znear_settle(first));
+        assert_int_equal(info_of(first).trainings, trainings);
+    }
+    znear_text training = info_of(first).training;
+    char *damaged = memcpy(malloc(training.size), training.bytes, training.size);
+    damaged[training.size / 2] ^= 1;
+    put_cloud(second, &cloud, cloud.count);
+    assert_ok(znear_train(second, (znear_text){damaged, training.size}));
+    assert_ok(znear_train(second, (znear_text){training.bytes, training.size - 1}));
+    assert_int_equal(info_of(second).trainings, 0);
+    assert_ok(znear_train(second, training));
+    check_recalls(&first, 1, &cloud, 100);
+    assert_ok(znear_settle(second));
+    assert_int_equal(info_of(second).trainings, 2);
+    assert_memory_equal(info_of(second).training.bytes, training.bytes, training.size);
+    check_recalls(&second, 1, &cloud, 100);
+    znear_index_free(first), znear_index_free(second), free(damaged);
+    cloud_free(&cloud);
+}
+
+/* Over 3,072 centres get a tier of their own. */
+CASE(a_tree_of_several_tiers_keeps_its_recall) {
+    cloud cloud = cloud_new(ZNEAR_L2, 8, 310000);
+    znear_index *index = settled(&cloud, "kmeans");
+    check_recalls(&index, 1, &cloud, 100);
+    assert_ok(znear_nearest(znear_live(index), &(znear_query){K, .recall = 0.9}, cloud.queries, QUERIES, &results));
+    assert_true(results.points_examined < QUERIES * UINT64_C(3000));
+    znear_index_free(index);
+    cloud_free(&cloud);
+}
+
+CASE(points_and_queries_are_rounded_alike_and_every_kernel_agrees) {
+    static const char *const kernels[] = {"baseline", "avx2", "avx512"};
+    static double point[ZNEAR_MAX_DIMENSION + 1];
+    for (int axis = 0; axis <= ZNEAR_MAX_DIMENSION; axis++) point[axis] = 0.1 * sin(axis);
+    for (int turn = 0; turn < 4; turn++) {
+        double distance = 0;
+        znear_config config = {ZNEAR_MAX_DIMENSION - turn / 2 * 5, turn % 2 == 0 ? ZNEAR_L2 : ZNEAR_COSINE};
+        for (size_t kernel = 0; kernel < COUNT_OF(kernels); kernel++) {
+            znear_index *index;
+            setenv("ZNEAR_KERNEL", kernels[kernel], true);
+            if (znear_index_new(&config, &index) != ZNEAR_OK) continue;
+            assert_ok(znear_put(index, 1, point));
+            assert_ok(znear_put(index, 2, point + 1));
+            assert_ok(znear_nearest(znear_live(index), &(znear_query){2, .select.points = true}, point, 1, &results));
+            assert_true(results.distances[0] == 0 && results.points[1] == (float)point[1]);
+            if (kernel == 0) distance = results.distances[1];
+            assert_true(results.distances[1] == distance && distance > 0);
+            znear_index_free(index);
+        }
+    }
+    unsetenv("ZNEAR_KERNEL");
+    znear_index *index = new_index((znear_config){2, ZNEAR_COSINE, .kind = "kmeans"});
+    assert_refused(znear_put(index, 1, POINT(1e39, 0)), ZNEAR_EINVAL, "stores floats");
+    assert_refused(znear_put(index, 1, POINT(1e-60, 0)), ZNEAR_EINVAL, "zero vector");
+    znear_index_free(index);
+}
+
+static int release_results(void **state) {
+    znear_results_release(&results);
+    return state == NULL;
+}
+
+int main(void) {
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(recall_holds_in_768_dimensions_under_cosine),
+        cmocka_unit_test(recall_holds_in_48_dimensions),
+        cmocka_unit_test(a_rough_stream_is_lazy_nearly_sorted_and_whole),
+        cmocka_unit_test(training_passes_to_a_new_index_and_is_renewed_as_it_grows),
+        cmocka_unit_test(a_tree_of_several_tiers_keeps_its_recall),
+        cmocka_unit_test(points_and_queries_are_rounded_alike_and_every_kernel_agrees),
+    };
+    return cmocka_run_group_tests(tests, NULL, release_results);
+}
