@@ -1,0 +1,201 @@
+/* Split-Reduce. A cell first drops the halfspaces that cannot matter in it. Then it tries to reduce the rest to at most
+ * t, adding greedily until an LP proves each of the others settled. If that takes more than t, it splits. */
+#include "polytope/tree.h"
+
+#include "polytope/interior.h"
+
+/* Shares of the polytope's size. */
+static const double MOST_GROWTH = 1, ROOT_MARGIN = 1.0 / 64, LEAST_BLUR = 1e-13, MOST_BLUR = 1.0 / 256;
+
+typedef struct builder {
+    tree *tree;
+    effort *effort;
+    int dims, facets;
+    halfspaces gauges;
+    double surely_refused; /* a gauge above this is above the tree's limit, however a query rounds it */
+    double settled;        /* a point with no gauge above this is within eps */
+
+    double low[MAX_AXES], high[MAX_AXES]; /* the cell in hand */
+    int *candidates;                      /* A cell's are a prefix of its parent's, which it may reorder. */
+
+    int chosen_count, chosen[ZNEAR_MAX_FACETS];
+    double chosen_rows[ZNEAR_MAX_FACETS * (MAX_AXES + 1)];
+
+    buffer nodes, leaves, kept_gauges, numbers;
+    size_t node_count, kept_count;
+} builder;
+
+static void choose(builder *self, int number) {
+    double *row = self->chosen_rows + (ptrdiff_t)self->chosen_count * (self->dims + 1);
+    memcpy(row, halfspace_at(&self->gauges, number), self->dims * sizeof *row);
+    row[self->dims] = self->surely_refused;
+    self->chosen[self->chosen_count++] = number;
+}
+
+/* Moves the candidates that the cell leaves unsettled to the front, and returns how many they are. If one of them
+ * refuses the whole cell, it is chosen and none is left. */
+static int drop_settled(builder *self, int count) {
+    int kept = 0;
+    for (int i = 0; i < count; i++) {
+        int number = self->candidates[i];
+        const double *gauge = halfspace_at(&self->gauges, number);
+        double least = 0, most = 0;
+        for (int k = 0; k < self->dims; k++) {
+            double at_low = gauge[k] * self->low[k], at_high = gauge[k] * self->high[k];
+            least += MIN(at_low, at_high), most += MAX(at_low, at_high);
+        }
+        if (least > self->surely_refused) return choose(self, number), 0;
+        self->candidates[i] = self->candidates[kept];
+        self->candidates[kept] = number;
+        kept += most > self->settled;
+    }
+    return kept;
+}
+
+/* The candidate that refuses the point most firmly, or -1 if none does. */
+static int firmest_against(const builder *self, const int *candidates, int count, const double *point) {
+    double most = (self->surely_refused + self->settled) / 2;
+    int firmest = -1;
+    for (int i = 0; i < count; i++) {
+        double value = inner_product(self->dims, halfspace_at(&self->gauges, candidates[i]), point);
+        if (value > most) most = value, firmest = candidates[i];
+    }
+    return firmest;
+}
+
+/* Choosing more only shrinks what is left of the cell, so a candidate once settled stays so. */
+static znear_status reduce(builder *self, int count, bool *reduced) {
+    *reduced = false;
+    for (int i = 0; i < count;) {
+        const double *gauge = halfspace_at(&self->gauges, self->candidates[i]);
+        lp_problem problem = {self->dims, self->low, self->high, gauge, self->chosen_rows, self->chosen_count};
+        lp_solution worst;
+        TRY(effort_maximise(self->effort, &problem, self->settled, &worst));
+        if (worst.bound == -INFINITY) break; /* The chosen ones refuse the whole cell. */
+        if (worst.bound <= self->settled) {
+            i++;
+            continue;
+        }
+        if (self->chosen_count == self->facets) return ZNEAR_OK;
+        int firmest = firmest_against(self, self->candidates + i, count - i, worst.point);
+        TRY(effort_spend(self->effort, (uint64_t)(count - i) * (self->dims + 1)));
+        if (firmest < 0) return ZNEAR_OK; /* The LP was in doubt. */
+        choose(self, firmest);
+    }
+    *reduced = true;
+    return ZNEAR_OK;
+}
+
+static znear_status make_leaf(builder *self, uint32_t node, int depth) {
+    tree *tree = self->tree;
+    size_t dims = (size_t)self->dims, count = (size_t)self->chosen_count, first = self->kept_count;
+    TRY(effort_keep(self->effort, sizeof(tree_leaf) + count * (dims * sizeof(double) + sizeof(uint32_t))));
+    TRY(buffer_reserve(&self->leaves, tree->leaf_count + 1, sizeof(tree_leaf)));
+    TRY(buffer_reserve(&self->kept_gauges, (first + count) * dims + GAUGE_OVERRUN, sizeof(double)));
+    TRY(buffer_reserve(&self->numbers, first + count + 1, sizeof(uint32_t)));
+    double *gauges = (double *)self->kept_gauges.data + first * dims;
+    for (size_t i = 0; i < count; i++) {
+        ((uint32_t *)self->numbers.data)[first + i] = (uint32_t)self->chosen[i];
+        for (size_t k = 0; k < dims; k++) gauges[k * count + i] = self->chosen_rows[i * (dims + 1) + k];
+    }
+    memset(gauges + count * dims, 0, GAUGE_OVERRUN * sizeof(double));
+    self->kept_count += count;
+    ((tree_leaf *)self->leaves.data)[tree->leaf_count] = (tree_leaf){(uint32_t)first, (uint32_t)count};
+    ((tree_node *)self->nodes.data)[node] = (tree_node){INFINITY, node, (uint32_t)tree->leaf_count++};
+    tree->depth = MAX(tree->depth, depth);
+    tree->fullest_leaf = MAX(tree->fullest_leaf, self->chosen_count);
+    return ZNEAR_OK;
+}
+
+static znear_status add_nodes(builder *self, size_t count, uint32_t *first) {
+    if (MAX(self->node_count, self->kept_count) > INT32_MAX) return FAIL(ZNEAR_ELIMIT, "the tree is too large");
+    TRY(effort_keep(self->effort, count * sizeof(tree_node)));
+    *first = (uint32_t)self->node_count;
+    return buffer_reserve(&self->nodes, self->node_count += count, sizeof(tree_node));
+}
+
+/* This ends, for once no gauge varies over a cell by `settled - surely_refused`, drop_settled() leaves none. */
+static znear_status build_cell(builder *self, uint32_t node, int count, int depth) {
+    TRY(effort_spend(self->effort, (uint64_t)count * 4 * self->dims));
+    self->chosen_count = 0;
+    count = drop_settled(self, count);
+    bool reduced;
+    TRY(reduce(self, count, &reduced));
+    if (reduced) return make_leaf(self, node, depth);
+
+    int axis = depth % self->dims;
+    double low = self->low[axis], high = self->high[axis], middle = (low + high) / 2;
+    uint32_t halves;
+    TRY(add_nodes(self, 2, &halves));
+    ((tree_node *)self->nodes.data)[node] = (tree_node){middle, halves};
+    self->high[axis] = middle;
+    TRY(build_cell(self, halves, count, depth + 1));
+    self->low[axis] = middle, self->high[axis] = high;
+    TRY(build_cell(self, halves + 1, count, depth + 1));
+    self->low[axis] = low;
+    return ZNEAR_OK;
+}
+
+/* Shares out the growth that eps allows: a blur each for the boundary, for queries and for the guarantee, a little
+ * for points that their maker rounded, and the rest for the tree. */
+static znear_status set_tolerances(builder *self, double eps) {
+    tree *tree = self->tree;
+    const frame *frame = &tree->frame;
+    double growth = MIN(eps / frame->radius, MOST_GROWTH), root = (1 + growth) * (1 + ROOT_MARGIN);
+    double blur = MAX(frame->blur, LEAST_BLUR) * root;
+    if (frame->blur > MOST_BLUR) return FAIL_FLAT();
+    if (growth < 4 * blur)
+        return FAIL(ZNEAR_ELIMIT, "eps is below what doubles can tell on this polytope; make it at least %.2g",
+                    4.5 * blur * frame->radius);
+    tree->limit = 1 + blur + growth / 64;
+    self->surely_refused = tree->limit + blur;
+    self->settled = 1 + growth - blur;
+    for (int k = 0; k < self->dims; k++) {
+        self->low[k] = tree->low[k] = frame->low[k] * root;
+        self->high[k] = tree->high[k] = frame->high[k] * root;
+    }
+    return ZNEAR_OK;
+}
+
+static znear_status build_root(builder *self, const halfspaces *given, double *gauges, double eps) {
+    TRY(frame_fit(given, self->effort, &self->tree->frame, gauges));
+    TRY(set_tolerances(self, eps));
+    for (int i = 0; i < given->count; i++) self->candidates[i] = i;
+    uint32_t root;
+    TRY(add_nodes(self, 1, &root));
+    return build_cell(self, root, given->count, 0);
+}
+
+/* Gives up the room that was never used. */
+static void *trimmed(buffer buffer, size_t bytes) {
+    void *smaller = bytes > 0 && bytes < buffer.capacity ? realloc(buffer.data, bytes) : NULL;
+    return smaller != NULL ? smaller : buffer.data;
+}
+
+znear_status tree_build(tree *tree, const halfspaces *given, double eps, int facets, effort *effort) {
+    *tree = (struct tree){0};
+    size_t count = (size_t)given->count, dims = (size_t)given->dims;
+    double *gauges = malloc(count * (dims + 2) * sizeof *gauges);
+    builder self = {tree,
+                    effort,
+                    given->dims,
+                    facets,
+                    .gauges = {given->dims, given->count, gauges},
+                    .candidates = malloc(count * sizeof(int))};
+    znear_status status =
+        gauges != NULL && self.candidates != NULL ? build_root(&self, given, gauges, eps) : FAIL_MEMORY();
+    free(gauges);
+    free(self.candidates);
+    tree->nodes = trimmed(self.nodes, self.node_count * sizeof(tree_node));
+    tree->leaves = trimmed(self.leaves, tree->leaf_count * sizeof(tree_leaf));
+    tree->gauges = trimmed(self.kept_gauges, (self.kept_count * dims + GAUGE_OVERRUN) * sizeof(double));
+    tree->numbers = trimmed(self.numbers, self.kept_count * sizeof(uint32_t));
+    return status;
+}
+
+void tree_destroy(tree *tree) {
+    free(tree->nodes);
+    free(tree->leaves);
+    free(tree->gauges);
+    free(tree->numbers);
+}
