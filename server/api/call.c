@@ -21,3 +21,10 @@ static bool should_stop(void *context) {
 znear_watch allowance_watch(allowance *allowance) {
     return (znear_watch){should_stop, allowance};
 }
+
+bool make_job(call *call, record *record) {
+    record->index = text_of_binary(call->request->index);
+    if (!index_name_check(record->index, &call->problem)) return false;
+    call->job = job_new(record, &call->workspace->scratch);
+    return call->job != NULL || REFUSE_MEMORY(&call->problem);
+}

@@ -40,7 +40,24 @@ typedef struct call {
     struct feed *feed; /* what a stream leaves for the session */
 } call;
 
+/* Sends work that is plainly long, or would wait, off the loop before any of it is done. */
+static inline bool may_run_here(const call *call, bool quick) {
+    if (quick || call->allowance->patient) return true;
+    call->allowance->overran = true;
+    return false;
+}
+
+/* Puts the index or polytope that the request names in the workspace's lease. */
+static inline bool lease_named(call *call) {
+    return catalog_lease(&call->database->catalog, text_of_binary(call->request->index), &call->workspace->lease,
+                         &call->problem);
+}
+
+/* Leaves the record, under the request's name, for the write path. */
+bool make_job(call *call, record *record);
+
 typedef bool handler(call *call);
 
 handler handle_nearest, handle_stream, handle_get, handle_range, handle_info, handle_list, handle_ping, handle_backup;
 handler handle_write, handle_create, handle_drop;
+handler handle_create_polytope, handle_contains, handle_shoot;

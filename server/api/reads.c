@@ -18,8 +18,7 @@ static bool begin(call *call, reading *reading) {
     reading->lease = &call->workspace->lease;
     reading->decoder = decoder_for(call);
     reading->results = &call->workspace->results;
-    if (!catalog_lease(&call->database->catalog, text_of_binary(call->request->index), reading->lease, &call->problem))
-        return false;
+    if (!lease_named(call) || !entry_check_type(reading->lease->entry, ENTRY_INDEX, &call->problem)) return false;
     znear_describe(reading->lease->view, &reading->info);
     return true;
 }
@@ -44,13 +43,6 @@ static bool finish(const reading *reading, znear_status status, const Znear__Sel
 static bool finish_stream(const reading *reading, znear_status status, const Znear__Select *select) {
     reading->call->feed->shape = shape_of(reading, select);
     return engine_did(status, &reading->call->problem);
-}
-
-/* Sends work that is plainly long, or would wait, off the loop before any of it is done. */
-static bool may_run_here(const call *call, bool quick) {
-    if (quick || call->allowance->patient) return true;
-    call->allowance->overran = true;
-    return false;
 }
 
 enum { QUICK_ROWS = 8192 };
@@ -175,9 +167,8 @@ bool handle_range(call *call) {
 }
 
 bool handle_info(call *call) {
-    reading reading;
-    return begin(call, &reading) &&
-           reply_indexes(envelope_for(call), reading.lease, 1, call->workspace, &call->problem);
+    return lease_named(call) &&
+           reply_indexes(envelope_for(call), &call->workspace->lease, 1, call->workspace, &call->problem);
 }
 
 bool handle_list(call *call) {

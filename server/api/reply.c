@@ -30,9 +30,23 @@ void reply_data(envelope to, const bytes *data) {
     send_reply(to, &(Znear__Reply){.result_case = RESULT(DATA), .data = binary_of(data->data, data->size)});
 }
 
+void reply_membership(envelope to, const uint8_t *inside, size_t count) {
+    Znear__Membership membership = ZNEAR__MEMBERSHIP__INIT;
+    membership.inside = binary_of(inside, count);
+    send_reply(to, &(Znear__Reply){.result_case = RESULT(MEMBERSHIP), .membership = &membership});
+}
+
+void reply_exits(envelope to, const double *distances, const uint32_t *halfspaces, size_t count) {
+    Znear__Exits exits = ZNEAR__EXITS__INIT;
+    exits.n_distances = exits.n_halfspaces = count;
+    exits.distances = (double *)distances, exits.halfspaces = (uint32_t *)halfspaces;
+    send_reply(to, &(Znear__Reply){.result_case = RESULT(EXITS), .exits = &exits});
+}
+
 void reply_welcome(envelope to, bool durable, bool read_only) {
     ProtobufCBinaryData features[] = {binary_of_string(durable ? "durable" : "memory-only"),
-                                      binary_of_string("kind:morton"), binary_of_string("read-only")};
+                                      binary_of_string("kind:morton"), binary_of_string("polytopes"),
+                                      binary_of_string("read-only")};
     Znear__Welcome welcome = ZNEAR__WELCOME__INIT;
     welcome.protocol = PROTOCOL_VERSION;
     welcome.version = binary_of_string(znear_version());
@@ -122,6 +136,29 @@ static void encode_config(const znear_config *config, Znear__Config *encoded, ar
     }
 }
 
+static bool encode_index(const znear_view *view, Znear__Index *index, workspace *workspace, problem *problem) {
+    znear_info info;
+    znear_describe(view, &info);
+    if (!engine_did(znear_total(view, &(znear_range){0}, ZNEAR_COUNT, (znear_text){0}, &workspace->results), problem))
+        return false;
+    index->points = workspace->results.counts[0], index->bytes = info.bytes, index->expiring = info.expiring;
+    encode_config(&info.config, index->config, &workspace->arena);
+    return true;
+}
+
+static void encode_polytope(const znear_polytope *polytope, Znear__Index *index, arena *arena) {
+    znear_polytope_info info;
+    znear_polytope_describe(polytope, &info);
+    index->bytes = info.bytes;
+    encode_config(&(znear_config){.dimension = info.config.dimension, .kind = "polytope"}, index->config, arena);
+    Znear__PolytopeInfo *encoded = index->polytope = ARENA_ARRAY(arena, Znear__PolytopeInfo, 1);
+    if (encoded == NULL) return;
+    *encoded = (Znear__PolytopeInfo)ZNEAR__POLYTOPE_INFO__INIT;
+    encoded->halfspaces = info.config.count, encoded->eps = info.config.eps;
+    encoded->facets = (uint32_t)info.config.facets, encoded->leaves = info.leaves,
+    encoded->depth = (uint32_t)info.depth;
+}
+
 bool reply_indexes(envelope to, const lease *leases, size_t count, workspace *workspace, problem *problem) {
     arena *arena = &workspace->arena;
     arena->budget = SIZE_MAX;
@@ -130,16 +167,13 @@ bool reply_indexes(envelope to, const lease *leases, size_t count, workspace *wo
     Znear__Index *indexes = ARENA_ARRAY(arena, Znear__Index, count);
     Znear__Config *configs = ARENA_ARRAY(arena, Znear__Config, count);
     for (size_t i = 0; !arena->failed && i < count; i++) {
-        znear_info info;
-        znear_describe(leases[i].view, &info);
-        znear_status counted =
-            znear_total(leases[i].view, &(znear_range){0}, ZNEAR_COUNT, (znear_text){0}, &workspace->results);
-        if (!engine_did(counted, problem)) return false;
         Znear__Index *index = list.indexes[i] = &indexes[i];
         *index = (Znear__Index)ZNEAR__INDEX__INIT;
-        index->name = binary_of_text(leases[i].entry->name);
-        index->points = workspace->results.counts[0], index->bytes = info.bytes, index->expiring = info.expiring;
-        encode_config(&info.config, index->config = &configs[i], arena);
+        index->name = binary_of_text(leases[i].entry->name), index->config = &configs[i];
+        if (leases[i].view == NULL)
+            encode_polytope(leases[i].entry->polytope, index, arena);
+        else if (!encode_index(leases[i].view, index, workspace, problem))
+            return false;
     }
     return send_built(to, &(Znear__Reply){.result_case = RESULT(INDEXES), .indexes = &list}, arena, problem);
 }

@@ -23,6 +23,8 @@ typedef struct row_shape {
 void reply_error(envelope to, const problem *problem);
 void reply_done(envelope to);
 void reply_data(envelope to, const bytes *data);
+void reply_membership(envelope to, const uint8_t *inside, size_t count);
+void reply_exits(envelope to, const double *distances, const uint32_t *halfspaces, size_t count);
 void reply_welcome(envelope to, bool durable, bool read_only);
 
 /* The result of a finished job, good or bad. Resets the arena. */

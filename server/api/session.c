@@ -16,6 +16,7 @@ enum {
 typedef struct operation {
     handler *handle;
     bool writes, streams;
+    bool builds; /* a write that does its work first, and so waits for those before it as a read does */
 } operation;
 
 static const operation operations[] = {
@@ -30,6 +31,9 @@ static const operation operations[] = {
     [OP(WRITE)] = {handle_write, .writes = true},
     [OP(CREATE)] = {handle_create, .writes = true},
     [OP(DROP)] = {handle_drop, .writes = true},
+    [OP(CREATE_POLYTOPE)] = {handle_create_polytope, .writes = true, .builds = true},
+    [OP(CONTAINS)] = {handle_contains},
+    [OP(SHOOT)] = {handle_shoot},
 };
 
 void session_init(session *session, const service *service, int64_t now) {
@@ -204,7 +208,7 @@ static progress take_frame(session *session, frame *frame, workspace *workspace,
 
     size_t op = request != NULL ? request->op_case : 0;
     const operation *operation = op < COUNT_OF(operations) ? &operations[op] : &none;
-    bool unordered = operation->writes || op == OP(CREDIT) || op == OP(CANCEL);
+    bool unordered = (operation->writes && !operation->builds) || op == OP(CREDIT) || op == OP(CANCEL);
     if (!unordered && session->pending_writes > 0) return MUST_WAIT;
     int64_t timeout_us = request != NULL ? (int64_t)request->timeout_ms * 1000 : 0;
     allow(session, timeout_us != 0 ? session->last_input : now, timeout_us, patient);

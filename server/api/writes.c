@@ -1,13 +1,6 @@
 /* The handlers of requests that change something: each makes a job for the write path. */
 #include "api/decode.h"
 
-static bool make_job(call *call, record *record) {
-    record->index = text_of_binary(call->request->index);
-    if (!index_name_check(record->index, &call->problem)) return false;
-    call->job = job_new(record, &call->workspace->scratch);
-    return call->job != NULL || REFUSE_MEMORY(&call->problem);
-}
-
 bool handle_create(call *call) {
     decoder decoder = decoder_for(call);
     record record = {.type = RECORD_CREATE};

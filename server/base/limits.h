@@ -7,9 +7,10 @@
 enum {
     MAX_INDEXES = 10000,
     MAX_INDEX_NAME_BYTES = 128,
-    MAX_CHANGES = 65536,     /* in one write */
-    MAX_DELETE_REGIONS = 64, /* in one write; each may scan the index, and a logged write cannot be stopped */
-    MAX_STREAMS = 256,       /* on one connection */
+    MAX_CHANGES = 65536,            /* in one write */
+    MAX_DELETE_REGIONS = 64,        /* in one write; each may scan the index, and a logged write cannot be stopped */
+    MAX_STREAMS = 256,              /* on one connection */
+    MAX_HALFSPACE_BYTES = 60 << 20, /* of a polytope, so that a backup can send it in one frame */
     MAX_FRAME_BYTES_UNAUTHENTICATED = 1024,
 };
 

@@ -14,14 +14,18 @@ static void void_record(applier *applier, const group *group, uint64_t position,
     *refusal = unknown;
 }
 
+static bool apply_record(catalog *catalog, job *job, const record *record, int64_t time, problem *refusal) {
+    if (record == NULL) return REFUSE_MEMORY(refusal);
+    return job->built != NULL ? catalog_add_polytope(catalog, record->index, &job->built, refusal)
+                              : catalog_apply(catalog, record, time, &job->outcome, refusal);
+}
+
 /* `record` is NULL if there was no memory to decode it. */
 static void apply_job(applier *applier, const group *group, job *job, const record *record, uint64_t position) {
     problem refusal;
     if (applier->diverged) {
         job_refuse(job, &unknown);
-    } else if (!(record != NULL
-                     ? catalog_apply(&applier->database->catalog, record, group->time, &job->outcome, &refusal)
-                     : REFUSE_MEMORY(&refusal))) {
+    } else if (!apply_record(&applier->database->catalog, job, record, group->time, &refusal)) {
         if (refusal.code == CODE(NO_MEMORY)) void_record(applier, group, position, &refusal);
         job_refuse(job, &refusal);
     }

@@ -11,6 +11,8 @@ static void entry_release(entry *entry) {
     if (entry == NULL || atomic_fetch_sub(&entry->holders, 1) != 1) return;
     znear_snapshot_release(entry->published);
     znear_index_free(entry->index);
+    znear_polytope_free(entry->polytope);
+    free((void *)entry->unbuilt.halfspaces);
     free(entry);
 }
 
@@ -66,11 +68,35 @@ static bool refuse_unknown(znear_text name, problem *problem) {
     return index_name_check(name, problem) && REFUSE(problem, NOT_FOUND, "there is no index '%.*s'", TEXT_ARGS(name));
 }
 
+/* Sets *position to where the name would go. */
+static bool find_place(const catalog *catalog, znear_text name, size_t *position, problem *problem) {
+    const entry *taken = find(catalog, name, position);
+    if (taken != NULL)
+        return REFUSE(problem, EXISTS, "there already is %s '%s'", taken->index != NULL ? "an index" : "a polytope",
+                      taken->name.bytes);
+    return index_name_check(name, problem) &&
+           (catalog->count < MAX_INDEXES || REFUSE(problem, LIMIT, "a server holds at most %d indexes", MAX_INDEXES));
+}
+
 /* ---- Readers ---- */
+
+bool entry_check_type(const entry *entry, entry_type wanted, problem *problem) {
+    if ((entry->index != NULL) == (wanted == ENTRY_INDEX)) return true;
+    return REFUSE(problem, INVALID, "'%s' is %s", entry->name.bytes,
+                  wanted == ENTRY_INDEX ? "a polytope, not an index of points" : "an index of points, not a polytope");
+}
+
+bool catalog_has_place_for(catalog *catalog, znear_text name, problem *problem) {
+    size_t position;
+    pthread_mutex_lock(&catalog->lock);
+    bool has_place = find_place(catalog, name, &position, problem);
+    pthread_mutex_unlock(&catalog->lock);
+    return has_place;
+}
 
 static lease lease_of(entry *entry) {
     entry->holders++;
-    return (lease){entry, znear_snapshot_retain(entry->published)};
+    return (lease){entry, entry->index != NULL ? znear_snapshot_retain(entry->published) : NULL};
 }
 
 void lease_end(lease *lease) {
@@ -188,30 +214,74 @@ static void begin_change(catalog *catalog, entry *entry) {
     catalog->changed = entry;
 }
 
-static bool create(catalog *catalog, size_t position, const record *record, problem *problem) {
-    if (!index_name_check(record->index, problem)) return false;
-    if (catalog->count == MAX_INDEXES) return REFUSE(problem, LIMIT, "a server holds at most %d indexes", MAX_INDEXES);
-    entry *made = calloc(1, sizeof *made + record->index.size + 1);
+/* An entry with nothing in it yet, and the place where it is to go. */
+static bool entry_new(catalog *catalog, znear_text name, entry **out, size_t *position, problem *problem) {
+    if (!find_place(catalog, name, position, problem)) return false;
+    entry *made = *out = calloc(1, sizeof *made + name.size + 1);
     if (made == NULL) return REFUSE_MEMORY(problem);
     *made = (entry){.holders = 1, .turn = PTHREAD_MUTEX_INITIALIZER, .gate = PTHREAD_MUTEX_INITIALIZER};
-    made->name = (znear_text){memcpy(made + 1, record->index.bytes, record->index.size), record->index.size};
-    znear_config config = record->config;
-    config.clock = read_clock;
-    if (!engine_did(znear_index_new(&config, &made->index), problem)) {
-        free(made);
-        return false;
-    }
-    znear_view *first = snapshot_of(made);
+    made->name = (znear_text){memcpy(made + 1, name.bytes, name.size), name.size};
+    return true;
+}
+
+static void count_polytope(catalog *catalog, entry *entry) {
+    znear_polytope_info info;
+    znear_polytope_describe(entry->polytope, &info);
+    catalog->bytes += entry->bytes = info.bytes;
+}
+
+static void insert(catalog *catalog, size_t position, entry *made) {
+    catalog_publish(catalog); /* Nothing may show before what preceded it. */
+    znear_view *first = made->index != NULL ? snapshot_of(made) : NULL;
     pthread_mutex_lock(&catalog->lock);
-    publish(catalog, made, first);
+    if (first != NULL) publish(catalog, made, first);
+    if (made->polytope != NULL) count_polytope(catalog, made);
     memmove(catalog->entries + position + 1, catalog->entries + position,
             (catalog->count++ - position) * sizeof(entry *));
     catalog->entries[position] = made;
     pthread_mutex_unlock(&catalog->lock);
+}
+
+static bool make_index(entry *made, znear_config config, problem *problem) {
+    config.clock = read_clock;
+    return engine_did(znear_index_new(&config, &made->index), problem);
+}
+
+static bool note_polytope(entry *made, const znear_polytope_config *config, problem *problem) {
+    size_t size = config->count * (config->dimension + 1) * sizeof(double);
+    double *rows = malloc(MAX(size, 1));
+    if (rows == NULL) return REFUSE_MEMORY(problem);
+    made->unbuilt = *config;
+    made->unbuilt.halfspaces = memcpy(rows, config->halfspaces, size);
+    made->unbuilt.max_steps = UINT64_MAX; /* It was accepted once, whatever the budget is now. */
+    return true;
+}
+
+static bool create(catalog *catalog, const record *record, problem *problem) {
+    entry *made;
+    size_t position;
+    if (!entry_new(catalog, record->index, &made, &position, problem)) return false;
+    bool filled = record->type == RECORD_CREATE ? make_index(made, record->config, problem)
+                                                : note_polytope(made, &record->polytope, problem);
+    if (filled)
+        insert(catalog, position, made);
+    else
+        free(made);
+    return filled;
+}
+
+bool catalog_add_polytope(catalog *catalog, znear_text name, znear_polytope **built, problem *problem) {
+    entry *made;
+    size_t position;
+    if (!entry_new(catalog, name, &made, &position, problem)) return false;
+    made->polytope = *built;
+    *built = NULL;
+    insert(catalog, position, made);
     return true;
 }
 
 static void drop(catalog *catalog, size_t position) {
+    catalog_publish(catalog); /* As in insert(). */
     entry *dropped = catalog->entries[position];
     pthread_mutex_lock(&catalog->lock);
     memmove(catalog->entries + position, catalog->entries + position + 1,
@@ -221,15 +291,31 @@ static void drop(catalog *catalog, size_t position) {
     entry_release(dropped);
 }
 
+bool catalog_build_polytopes(catalog *catalog, problem *problem) {
+    for (size_t i = 0; i < catalog->count; i++) {
+        entry *entry = catalog->entries[i];
+        if (entry->unbuilt.halfspaces == NULL) continue;
+        struct problem cause;
+        if (!engine_did(znear_polytope_new(&entry->unbuilt, &entry->polytope), &cause)) {
+            describe_problem(problem, cause.code, "cannot build the polytope '%s' again: %s", entry->name.bytes,
+                             cause.message);
+            drop(catalog, i);
+            return false;
+        }
+        free((void *)entry->unbuilt.halfspaces);
+        entry->unbuilt.halfspaces = NULL;
+        count_polytope(catalog, entry);
+    }
+    return true;
+}
+
 bool catalog_apply(catalog *catalog, const record *record, int64_t now, znear_outcome *outcome, problem *problem) {
+    if (record->type == RECORD_CREATE || record->type == RECORD_POLYTOPE) return create(catalog, record, problem);
     size_t position;
     entry *target = find(catalog, record->index, &position);
-    if (record->type != RECORD_WRITE) catalog_publish(catalog); /* Nothing may show before what preceded it. */
-    if (record->type == RECORD_CREATE)
-        return target == NULL ? create(catalog, position, record, problem)
-                              : REFUSE(problem, EXISTS, "there already is an index '%s'", target->name.bytes);
     if (target == NULL) return refuse_unknown(record->index, problem);
     if (record->type == RECORD_DROP) return drop(catalog, position), true;
+    if (!entry_check_type(target, ENTRY_INDEX, problem)) return false;
 
     znear_info info;
     znear_describe(target->published, &info);
@@ -242,7 +328,7 @@ bool catalog_apply(catalog *catalog, const record *record, int64_t now, znear_ou
 void catalog_prefetch(catalog *catalog, const record *records, size_t count) {
     size_t position, changes = 0;
     const entry *target = count > 1 ? find(catalog, records[0].index, &position) : NULL;
-    if (target == NULL) return;
+    if (target == NULL || target->index == NULL) return;
     znear_info info;
     znear_describe(target->published, &info);
     const znear_change *coming[CATALOG_LOOKAHEAD];
@@ -258,6 +344,7 @@ bool catalog_tidy(catalog *catalog, size_t position, int64_t now) {
     enum { STEP = 1024 };
 
     entry *entry = catalog->entries[position];
+    if (entry->index == NULL) return false;
     size_t reclaimed;
     begin_change(catalog, entry);
     znear_status status = znear_tidy(entry->index, now, STEP, &reclaimed);

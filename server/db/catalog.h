@@ -1,4 +1,4 @@
-/* The named indexes, and the snapshot of each that readers currently see.
+/* The named indexes and polytopes, and the snapshot of each index that readers currently see.
  *
  * One thread, the writer, changes the catalog and its indexes. Readers borrow published snapshots and never wait for
  * it, except to read by id, which the engine does on the live index. */
@@ -10,8 +10,11 @@
 #include "base/limits.h"
 #include "db/record.h"
 
+/* An index or, if `index` is NULL, a polytope. That never changes, and needs neither views nor turns. */
 typedef struct entry {
     atomic_size_t holders;
+    znear_polytope *polytope;
+    znear_polytope_config unbuilt; /* during recovery; owns its halfspaces */
     znear_index *index;
     znear_view *published; /* under the catalog's lock, as are the two sizes */
     size_t bytes, spare_bytes;
@@ -41,7 +44,7 @@ bool points_suit_index(const znear_config *config, size_t dimension, bool geo, p
 
 /* ---- Readers ---- */
 
-/* An index as it was published at one moment. Starts as {0}. */
+/* An index as it was published at one moment, or a polytope, which has no view. Starts as {0}. */
 typedef struct lease {
     entry *entry;
     znear_view *view;
@@ -49,6 +52,14 @@ typedef struct lease {
 
 /* Keeps what the lease holds if that is the index named. */
 bool catalog_lease(catalog *catalog, znear_text name, lease *lease, problem *problem);
+
+typedef enum entry_type { ENTRY_INDEX, ENTRY_POLYTOPE } entry_type;
+
+/* Refuses a request that is meant for the other type. */
+bool entry_check_type(const entry *entry, entry_type wanted, problem *problem);
+
+/* Refuses a name that is wrong or taken, or one more than the catalog holds. Only the writer can rely on a yes. */
+bool catalog_has_place_for(catalog *catalog, znear_text name, problem *problem);
 
 /* Leases of every index, by name; NULL if memory ran out. */
 lease *catalog_lease_all(catalog *catalog, size_t *count);
@@ -71,6 +82,13 @@ memory_use catalog_memory(catalog *catalog, znear_text name);
 
 /* `outcome` may be NULL. The change to an existing index shows after catalog_publish(). */
 bool catalog_apply(catalog *catalog, const record *record, int64_t now, znear_outcome *outcome, problem *problem);
+
+/* On success the polytope is the catalog's, and *built is NULL. */
+bool catalog_add_polytope(catalog *catalog, znear_text name, znear_polytope **built, problem *problem);
+
+/* catalog_apply() only notes a RECORD_POLYTOPE, so that recovery builds none that a later record drops. This builds
+ * them, before there are readers. It drops the first that cannot be built and fails; call it again to go on. */
+bool catalog_build_polytopes(catalog *catalog, problem *problem);
 
 enum { CATALOG_LOOKAHEAD = 16 };
 

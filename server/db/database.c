@@ -32,6 +32,12 @@ void database_submit(database *database, job_list jobs) {
     pthread_cond_signal(&path->submitted);
 }
 
+size_t database_room(database *database) {
+    const write_path *path = database->path;
+    size_t held = catalog_memory(&database->catalog, (znear_text){0}).total + path->growing;
+    return path->max_memory - MIN(held, path->max_memory);
+}
+
 /* ---- Applying ---- */
 
 static void finish_group(write_path *path, const group *group) {

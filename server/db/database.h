@@ -32,6 +32,9 @@ void database_close(database *database);
 /* From any thread. Jobs are applied in the order submitted. */
 void database_submit(database *database, job_list jobs);
 
+/* What --max-memory leaves, as of now. */
+size_t database_room(database *database);
+
 static inline bool database_is_durable(const database *database) {
     return database->storage != NULL;
 }

@@ -10,7 +10,7 @@ struct dump {
     uint64_t offset, sections; /* given out so far */
     lease *leases;
     size_t count, current;
-    znear_stream **streams; /* of each index; a stream holds its snapshot, and knows what that pins */
+    znear_stream **streams; /* NULL for a polytope; a stream holds its snapshot, and knows what that pins */
     bool described;         /* the current index's creation has been given out */
     znear_results results;
 };
@@ -32,6 +32,7 @@ dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time) {
     made->streams = calloc(made->count + 1, sizeof(znear_stream *));
     bool good = made->leases != NULL && made->streams != NULL;
     for (size_t i = 0; good && i < made->count; i++) {
+        if (made->leases[i].view == NULL) continue;
         znear_info info;
         znear_describe(made->leases[i].view, &info);
         /* Expiry is judged at the dump's own time: a write logged after it may still revive a point. */
@@ -82,11 +83,23 @@ static bool add_from_index(dump *dump, bytes *out, problem *problem) {
     return true;
 }
 
+static void add_polytope(dump *dump, bytes *out) {
+    lease *lease = &dump->leases[dump->current++];
+    znear_polytope_info info;
+    znear_polytope_describe(lease->entry->polytope, &info);
+    add_section(dump, &(record){RECORD_POLYTOPE, lease->entry->name, .polytope = info.config}, out);
+    lease_end(lease);
+}
+
 bool dump_next(dump *dump, bytes *out, bool *ended, problem *problem) {
     file_header header = file_header_of(FILE_SNAPSHOT, dump->sequence);
     if (dump->offset == 0) bytes_append(out, &header, sizeof header);
-    while (dump->current < dump->count && out->size < PIECE_BYTES / 4)
-        if (!add_from_index(dump, out, problem)) return false;
+    while (dump->current < dump->count && out->size < PIECE_BYTES / 4) {
+        if (dump->streams[dump->current] == NULL)
+            add_polytope(dump, out);
+        else if (!add_from_index(dump, out, problem))
+            return false;
+    }
     *ended = dump->current == dump->count;
     if (*ended) add_section(dump, NULL, out);
     dump->offset += out->size;
@@ -96,6 +109,7 @@ bool dump_next(dump *dump, bytes *out, bool *ended, problem *problem) {
 znear_footprint dump_footprint(const dump *dump) {
     znear_footprint total = {.own = 4 * (size_t)PIECE_BYTES};
     for (size_t i = dump->current; i < dump->count; i++) {
+        if (dump->streams[i] == NULL) continue;
         znear_footprint one = znear_stream_footprint(dump->streams[i]);
         total.own += one.own;
         total.pinned = MAX(total.pinned, one.pinned);

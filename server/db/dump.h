@@ -9,7 +9,7 @@ typedef struct dump dump;
 dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time);
 void dump_free(dump *dump);
 
-/* Fills the empty `out` with the next megabyte or so. */
+/* Fills the empty `out` with the next megabyte or so, or more to end with a whole polytope. */
 bool dump_next(dump *dump, bytes *out, bool *ended, problem *problem);
 
 znear_footprint dump_footprint(const dump *dump);

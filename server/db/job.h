@@ -13,7 +13,8 @@ typedef struct job {
     uint64_t request_id;
     int64_t deadline; /* by steady_us(); 0 for none */
 
-    size_t growth; /* an estimate of the memory it adds */
+    size_t growth;         /* an estimate of the memory it adds */
+    znear_polytope *built; /* from a RECORD_POLYTOPE; the job's until the catalog takes it */
 
     bool refused;
     problem *problem; /* why; NULL if even that found no memory */

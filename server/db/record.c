@@ -231,6 +231,18 @@ static void code_config(codec *codec, znear_config *config) {
                              .next_id = head.next_id};
 }
 
+static void code_polytope(codec *codec, znear_polytope_config *config) {
+    struct {
+        uint32_t rows;
+        uint16_t dimension, facets;
+        double eps;
+    } head = {(uint32_t)config->count, (uint16_t)config->dimension, (uint16_t)config->facets, config->eps};
+
+    code_plain(codec, &head, sizeof head);
+    const double *rows = code_array(codec, config->halfspaces, head.rows, (head.dimension + 1) * sizeof(double));
+    *config = (znear_polytope_config){head.dimension, rows, head.rows, head.eps, head.facets};
+}
+
 static void code_record(codec *codec, record *record) {
     struct {
         uint32_t size; /* filled in last */
@@ -244,6 +256,8 @@ static void code_record(codec *codec, record *record) {
         code_config(codec, &record->config);
     else if (head.type == RECORD_WRITE)
         code_write(codec, record);
+    else if (head.type == RECORD_POLYTOPE)
+        code_polytope(codec, &record->polytope);
     else
         codec->broken |= head.type != RECORD_DROP;
 }

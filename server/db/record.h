@@ -3,11 +3,13 @@
 #pragma once
 
 #include "base/base.h"
+#include "znear_polytope.h"
 
 typedef enum record_type {
     RECORD_CREATE = 1,
     RECORD_DROP = 2,
     RECORD_WRITE = 3,
+    RECORD_POLYTOPE = 5,
 } record_type;
 
 typedef struct record {
@@ -20,6 +22,8 @@ typedef struct record {
     size_t change_count;
     size_t dimension; /* of every point in the changes; 0 if there is none */
     bool geo;         /* they were given as latitude and longitude */
+
+    znear_polytope_config polytope; /* RECORD_POLYTOPE, which holds what to build and not the tree */
 } record;
 
 /* Appends a multiple of 8 bytes, to `out` that holds such a multiple. Check out->failed. */

@@ -42,11 +42,16 @@ static void recovery_end(recovery *self) {
     arena_release(&self->arena);
 }
 
+static void skip_damage(recovery *self) {
+    say("%s; skipped", self->problem->message);
+    self->found.damages++;
+}
+
 /* Returns whether to go on. A log is read twice, and only the second reading is `loud`. */
 static bool meet_damage(recovery *self, const char *name, uint64_t offset, const char *what, bool loud) {
     describe_problem(self->problem, CODE(INVALID), "%s/%s is damaged at offset %" PRIu64 ": %s", self->folder->path,
                      name, offset, what);
-    if (self->salvage && loud) say("%s; skipped", self->problem->message), self->found.damages++;
+    if (self->salvage && loud) skip_damage(self);
     return self->salvage;
 }
 
@@ -167,12 +172,20 @@ static bool read_logs(recovery *self, bool applies) {
     return end.file != 0 || self->found.snapshot == 0 || meet_gap(self, end.sequence, applies);
 }
 
+static bool build_polytopes(recovery *self) {
+    while (!catalog_build_polytopes(self->catalog, self->problem)) {
+        if (!self->salvage || self->problem->code == CODE(NO_MEMORY)) return false;
+        skip_damage(self);
+    }
+    return true;
+}
+
 bool recover_folder(folder *folder, catalog *catalog, bool salvage, recovered *found, problem *problem) {
     recovery self = {.folder = folder, .catalog = catalog, .salvage = salvage, .problem = problem};
     bool good = list_files(&self) && read_logs(&self, false) &&
                 (self.found.snapshot == 0 ||
                  read_snapshot(&self, file_name_of(FILE_SNAPSHOT, self.found.snapshot, false).text)) &&
-                read_logs(&self, true);
+                read_logs(&self, true) && build_polytopes(&self);
     catalog_publish(catalog);
     *found = self.found;
     recovery_end(&self);
@@ -181,7 +194,7 @@ bool recover_folder(folder *folder, catalog *catalog, bool salvage, recovered *f
 
 bool recover_backup(folder *folder, const char *name, catalog *catalog, problem *problem) {
     recovery self = {.folder = folder, .catalog = catalog, .problem = problem};
-    bool good = read_snapshot(&self, name);
+    bool good = read_snapshot(&self, name) && build_polytopes(&self);
     catalog_publish(catalog);
     recovery_end(&self);
     return good;

@@ -46,7 +46,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     size_t count;
     lease *leases = catalog_lease_all(&database.catalog, &count);
     for (size_t i = 0; i < count; i++) {
-        require(znear_check(leases[i].entry->index) == ZNEAR_OK);
+        require(leases[i].view == NULL || znear_check(leases[i].entry->index) == ZNEAR_OK);
         require(run_record(&database, &(record){RECORD_DROP, leases[i].entry->name}) == 0);
     }
     leases_free(leases, count);

@@ -33,7 +33,8 @@ static bool recover_and_check(folder *folder) {
     problem problem;
     require(catalog_init(&catalog));
     bool recovered = recover_folder(folder, &catalog, false, &found, &problem);
-    for (size_t i = 0; i < catalog.count; i++) require(znear_check(catalog.entries[i]->index) == ZNEAR_OK);
+    for (size_t i = 0; i < catalog.count; i++)
+        require(catalog.entries[i]->index == NULL || znear_check(catalog.entries[i]->index) == ZNEAR_OK);
     catalog_destroy(&catalog);
     return recovered;
 }
