@@ -17,8 +17,8 @@ enum {
     ZNEAR_DEFAULT_FACETS = 16,
 };
 
-/* The usual budget of a build. A step is about one multiplication, and each byte of the tree counts as 64. */
-#define ZNEAR_DEFAULT_BUILD_STEPS UINT64_C(16000000000)
+/* The usual budget of a build. A step is about one multiplication, and each byte of the tree counts as 128. */
+#define ZNEAR_DEFAULT_BUILD_STEPS UINT64_C(40000000000)
 
 typedef struct znear_polytope znear_polytope;
 

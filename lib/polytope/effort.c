@@ -1,6 +1,6 @@
 #include "polytope/effort.h"
 
-enum { STEPS_PER_LOOK = 1 << 20, STEPS_PER_BYTE = 64, STEPS_PER_PIVOT = 48 };
+enum { STEPS_PER_LOOK = 1 << 20, STEPS_PER_BYTE = 128, STEPS_PER_PIVOT = 48 };
 
 znear_status effort_spend(effort *effort, uint64_t steps) {
     effort->steps += steps;

@@ -15,7 +15,6 @@ typedef struct fitting {
     halfspaces scaled;
     effort *effort;
     frame *frame;
-    double axes[MAX_AXES][MAX_AXES];       /* axes[k] is the step in x for one unit of y[k] */
     double directions[MAX_AXES][MAX_AXES]; /* during a pass: the new y, as functions of the old */
     double *gauges;
 } fitting;
@@ -29,7 +28,7 @@ static znear_status write_gauges(const fitting *self) {
     for (int i = 0; i < self->scaled.count; i++) {
         const double *row = halfspace_at(&self->scaled, i);
         double slack = halfspace_slack(dims, row, self->frame->origin), *gauge = gauge_at(self, i);
-        for (int k = 0; k < dims; k++) gauge[k] = inner_product(dims, row, self->axes[k]) / slack;
+        for (int k = 0; k < dims; k++) gauge[k] = inner_product(dims, row, self->frame->axes[k]) / slack;
         gauge[dims] = 1;
         if (!(slack > 0 && isfinite(sum_of_sizes(dims, gauge)))) return FAIL_FLAT();
     }
@@ -54,13 +53,6 @@ static void pull_inside(const fitting *self, double *point) {
     for (int c = 0; c < self->scaled.dims; c++) point[c] /= most;
 }
 
-static void swap_vectors(double *a, double *b) {
-    for (int c = 0; c < MAX_AXES; c++) {
-        double held = a[c];
-        a[c] = b[c], b[c] = held;
-    }
-}
-
 /* The chord between the extremes on axis k. If it runs mostly along a later axis, that one takes the place first,
  * for large shears would lose precision. */
 static znear_status find_chord(fitting *self, int k, double *chord, double *middle) {
@@ -79,9 +71,9 @@ static znear_status find_chord(fitting *self, int k, double *chord, double *midd
             if (width > widest) widest = width, wider = later;
         }
         if (wider == k || tries == dims) return ZNEAR_OK;
-        swap_vectors(self->directions[k], self->directions[wider]);
-        swap_vectors(self->frame->to_frame[k], self->frame->to_frame[wider]);
-        swap_vectors(self->axes[k], self->axes[wider]);
+        swap_numbers(dims, self->directions[k], self->directions[wider]);
+        swap_numbers(dims, self->frame->to_frame[k], self->frame->to_frame[wider]);
+        swap_numbers(dims, self->frame->axes[k], self->frame->axes[wider]);
     }
 }
 
@@ -95,17 +87,17 @@ static void align_with_chord(fitting *self, int k, const double *chord) {
         for (int c = 0; c < dims; c++) {
             self->directions[later][c] -= shear * self->directions[k][c];
             to_frame[later][c] -= shear * to_frame[k][c];
-            self->axes[k][c] += shear * self->axes[later][c];
+            self->frame->axes[k][c] += shear * self->frame->axes[later][c];
         }
     }
-    for (int c = 0; c < dims; c++) to_frame[k][c] /= width / 2, self->axes[k][c] *= width / 2;
+    for (int c = 0; c < dims; c++) to_frame[k][c] /= width / 2, self->frame->axes[k][c] *= width / 2;
 }
 
 /* One pass. The origin moves almost to the mean of the chords' middles, which is deep inside. */
 static znear_status make_rounder(fitting *self) {
     int dims = self->scaled.dims;
     double old_axes[MAX_AXES][MAX_AXES], shift[MAX_AXES] = {0};
-    memcpy(old_axes, self->axes, sizeof old_axes);
+    memcpy(old_axes, self->frame->axes, sizeof old_axes);
     for (int k = 0; k < dims; k++)
         for (int c = 0; c < dims; c++) self->directions[k][c] = k == c;
     for (int k = 0; k < dims; k++) {
@@ -134,18 +126,17 @@ static znear_status find_box(const fitting *self, bool *fits) {
     return ZNEAR_OK;
 }
 
-static double farthest_corner(const fitting *self) {
-    int dims = self->scaled.dims;
-    double farthest = 0;
-    for (uint32_t corner = 0; corner <= low_bits(dims); corner++) {
-        double offset[MAX_AXES] = {0};
-        for (int k = 0; k < dims; k++)
-            for (int c = 0; c < dims; c++)
-                offset[c] += (corner >> k & 1 ? self->frame->high : self->frame->low)[k] * self->axes[k][c];
-        double distance = normalise(dims, offset, offset);
-        farthest = MAX(farthest, distance);
+double frame_reach(const frame *frame, const double *low, const double *high) {
+    double farthest[MAX_AXES] = {0};
+    for (int c = 0; c < frame->dims; c++) {
+        double least = 0, most = 0;
+        for (int k = 0; k < frame->dims; k++) {
+            double at_low = low[k] * frame->axes[k][c], at_high = high[k] * frame->axes[k][c];
+            least += MIN(at_low, at_high), most += MAX(at_low, at_high);
+        }
+        farthest[c] = MAX(-least, most);
     }
-    return farthest;
+    return normalise(frame->dims, farthest, farthest) * (1 + 4 * frame->blur) + 4 * frame->blur * frame->radius;
 }
 
 /* Rounding enters where a point is placed, where the axes fail to undo to_frame, and where a gauge is made and used. */
@@ -156,8 +147,8 @@ static double bound_blur(const fitting *self) {
     for (int k = 0; k < dims; k++) {
         double reach = MAX(frame->high[k], -frame->low[k]);
         for (int c = 0; c < dims; c++) {
-            span[c] += reach * fabs(self->axes[k][c]);
-            drift[c] += reach * fabs(inner_product(dims, frame->to_frame[c], self->axes[k]) - (c == k));
+            span[c] += reach * fabs(frame->axes[k][c]);
+            drift[c] += reach * fabs(inner_product(dims, frame->to_frame[c], frame->axes[k]) - (c == k));
         }
     }
     for (int k = 0; k < dims; k++)
@@ -179,7 +170,7 @@ static znear_status fit(fitting *self) {
     *frame = (struct frame){.dims = dims};
     for (int k = 0; k < dims; k++) {
         frame->origin[k] = inside.centre[k];
-        self->axes[k][k] = inside.radius, frame->to_frame[k][k] = 1 / inside.radius;
+        frame->axes[k][k] = inside.radius, frame->to_frame[k][k] = 1 / inside.radius;
     }
     TRY(write_gauges(self));
     bool fits = false;
@@ -189,7 +180,7 @@ static znear_status fit(fitting *self) {
     }
     if (!fits) return FAIL_FLAT();
     frame->blur = bound_blur(self);
-    frame->radius = farthest_corner(self) * (1 + 4 * frame->blur);
+    frame->radius = frame_reach(frame, frame->low, frame->high);
     if (largest_size(dims, frame->origin) + frame->radius > FAR_AWAY / 64)
         return FAIL(ZNEAR_ELIMIT, "the polytope reaches far beyond %g", ZNEAR_MAX_COORDINATE);
     if (inside.radius < LEAST_RADIUS / 64) return FAIL(ZNEAR_ELIMIT, "the polytope is thinner than %g", LEAST_RADIUS);

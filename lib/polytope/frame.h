@@ -2,7 +2,7 @@
  * about 2 wide on each axis. Thin, tiny and far-off polytopes all look alike there.
  *
  * In the frame a halfspace is gauge·y <= 1. Where every gauge is at most 1 + s, the point is in the polytope grown by
- * 1 + s about the origin, and so within s * radius of it, however sharp the corners are. */
+ * 1 + s about the origin, and so within s times its distance from the origin, however sharp the corners are. */
 #pragma once
 
 #include "polytope/effort.h"
@@ -12,6 +12,7 @@ typedef struct frame {
     int dims;
     double origin[MAX_AXES];
     double to_frame[MAX_AXES][MAX_AXES];
+    double axes[MAX_AXES][MAX_AXES];      /* the inverse: axes[k] is the step in x for one unit of y[k] */
     double low[MAX_AXES], high[MAX_AXES]; /* a box around the polytope */
     double radius;                        /* no point of the polytope is farther from the origin, in x */
     double blur;                          /* the most that rounding moves gauge·y for a point of the box */
@@ -19,6 +20,9 @@ typedef struct frame {
 
 /* `gauges` has room for dims + 2 numbers per halfspace. It is left with rows of dims + 1: a gauge, and then 1. */
 znear_status frame_fit(const halfspaces *given, effort *effort, frame *frame, double *gauges);
+
+/* No point of this box is farther from the origin, in x. */
+double frame_reach(const frame *frame, const double *low, const double *high);
 
 INLINE void frame_turn(const frame *frame, int dims, const double *vector, double *turned) {
     for (int k = 0; k < dims; k++) turned[k] = inner_product(dims, frame->to_frame[k], vector);

@@ -36,6 +36,13 @@ INLINE double sum_of_sizes(int dims, const double *vector) {
     return sum;
 }
 
+INLINE void swap_numbers(int count, double *a, double *b) {
+    for (int k = 0; k < count; k++) {
+        double held = a[k];
+        a[k] = b[k], b[k] = held;
+    }
+}
+
 /* Writes the unit vector along a non-zero one, and returns its length. No square overflows or underflows. */
 double normalise(int dims, const double *vector, double *unit);
 

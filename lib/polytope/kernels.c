@@ -3,9 +3,8 @@
 #include "kernels/kernels.h"
 #include "kernels/simd.h"
 
-enum { GROUP = 16, STRIDE = 2 * DOUBLES };
-
-_Static_assert((int)STRIDE <= GAUGE_OVERRUN, "the last leaf is read a whole stride at a time");
+/* Testing this many gauges whether or not the leaf has them is cheaper than a branch on their number. */
+enum { STRIDE = GAUGE_OVERRUN };
 
 INLINE bool leaf_admits(const tree *tree, int dims, tree_leaf leaf, const double *placed) {
     const double *gauges = tree->gauges + (size_t)leaf.first * dims;
@@ -24,24 +23,14 @@ INLINE bool leaf_admits(const tree *tree, int dims, tree_leaf leaf, const double
     } while (true);
 }
 
-INLINE void contains_group(const tree *tree, int dims, const double *points, int count, uint8_t *restrict inside) {
-    double placed[GROUP][MAX_AXES];
-    uint32_t nodes[GROUP];
-    for (ptrdiff_t i = 0; i < count; i++) {
-        frame_place(&tree->frame, dims, points + i * dims, placed[i]);
-        bool in_root = true;
-        for (int k = 0; k < dims; k++) in_root &= (placed[i][k] >= tree->low[k]) & (placed[i][k] <= tree->high[k]);
-        inside[i] = in_root;
+/* No branch depends on the answer, so the processor works on several points at once. */
+INLINE void contains_shaped(const tree *tree, int dims, const double *points, size_t count, uint8_t *restrict inside) {
+    for (size_t i = 0; i < count; i++) {
+        double placed[MAX_AXES] = {0};
+        frame_place(&tree->frame, dims, points + i * dims, placed);
+        tree_leaf leaf = tree_locate(tree, dims, placed);
+        inside[i] = leaf_admits(tree, dims, leaf, placed);
     }
-    tree_descend(tree, dims, placed, count, nodes);
-    for (int i = 0; i < count; i++)
-        inside[i] &= leaf_admits(tree, dims, tree->leaves[tree->nodes[nodes[i]].leaf], placed[i]);
-}
-
-INLINE void contains_shaped(const tree *tree, int dims, const double *points, size_t count, uint8_t *inside) {
-    if (count == 1) return contains_group(tree, dims, points, 1, inside);
-    for (size_t at = 0; at < count; at += GROUP)
-        contains_group(tree, dims, points + at * dims, (int)MIN(count - at, GROUP), inside + at);
 }
 
 static void contains(const tree *tree, const double *points, size_t count, uint8_t *inside) {

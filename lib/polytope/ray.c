@@ -4,17 +4,15 @@
 #include "polytope/ray.h"
 
 /* The halfspace that refuses the point most firmly in its leaf, or NULL if the tree admits it. */
-static const uint32_t *find_blame(const tree *tree, const double (*placed)[MAX_AXES]) {
+static const uint32_t *find_blame(const tree *tree, double *placed) {
     int dims = tree->frame.dims;
-    uint32_t node;
-    tree_descend(tree, dims, placed, 1, &node);
-    tree_leaf leaf = tree->leaves[tree->nodes[node].leaf];
+    tree_leaf leaf = tree_locate(tree, dims, placed);
     const double *gauges = tree->gauges + (size_t)leaf.first * dims;
     const uint32_t *blamed = NULL;
     double most = tree->limit;
     for (size_t i = 0; i < leaf.count; i++) {
         double value = 0;
-        for (int k = 0; k < dims; k++) value += gauges[(size_t)k * leaf.count + i] * (*placed)[k];
+        for (int k = 0; k < dims; k++) value += gauges[(size_t)k * leaf.count + i] * placed[k];
         if (value > most) most = value, blamed = &tree->numbers[leaf.first + i];
     }
     return blamed;
@@ -40,7 +38,7 @@ void ray_shoot(const tree *tree, const halfspaces *given, const double *origin, 
         if (pace[k] != 0) *distance = MIN(*distance, ((pace[k] > 0 ? tree->high : tree->low)[k] - start[k]) / pace[k]);
     for (;;) {
         for (int k = 0; k < dims; k++) placed[k] = start[k] + *distance * pace[k];
-        const uint32_t *blamed = find_blame(tree, &placed);
+        const uint32_t *blamed = find_blame(tree, placed);
         if (blamed == NULL) return;
         *halfspace = *blamed;
         double nearer = distance_to_plane(dims, halfspace_at(given, (int)*blamed), origin, unit);

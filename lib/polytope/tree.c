@@ -4,32 +4,40 @@
 
 #include "polytope/interior.h"
 
-/* Shares of the polytope's size. */
-static const double MOST_GROWTH = 1, ROOT_MARGIN = 1.0 / 64, LEAST_BLUR = 1e-13, MOST_BLUR = 1.0 / 256;
+/* Shares of the polytope's size. The extra blur is for the grid, which may put a point in a cell that it just misses.
+ */
+static const double MOST_GROWTH = 1, ROOT_MARGIN = 1.0 / 64, EXTRA_BLUR = 1e-13, MOST_BLUR = 1.0 / 256;
 
 typedef struct builder {
     tree *tree;
     effort *effort;
     int dims, facets;
-    halfspaces gauges;
     double surely_refused; /* a gauge above this is above the tree's limit, however a query rounds it */
-    double settled;        /* a point with no gauge above this is within eps */
+    double eps, blur, most_growth;
 
     double low[MAX_AXES], high[MAX_AXES]; /* the cell in hand */
-    int *candidates;                      /* A cell's are a prefix of its parent's, which it may reorder. */
+    double settled;                       /* a point of it with no gauge above this is within eps */
+
+    /* Rows of a gauge and then the number of its halfspace. A cell's are a prefix of its parent's, which it reorders.
+     */
+    double *candidates;
 
     int chosen_count, chosen[ZNEAR_MAX_FACETS];
     double chosen_rows[ZNEAR_MAX_FACETS * (MAX_AXES + 1)];
 
-    buffer nodes, leaves, kept_gauges, numbers;
+    buffer nodes, kept_gauges, numbers;
     size_t node_count, kept_count;
 } builder;
 
-static void choose(builder *self, int number) {
+static double *candidate_at(const builder *self, int place) {
+    return self->candidates + (ptrdiff_t)place * (self->dims + 1);
+}
+
+static void choose(builder *self, const double *candidate) {
     double *row = self->chosen_rows + (ptrdiff_t)self->chosen_count * (self->dims + 1);
-    memcpy(row, halfspace_at(&self->gauges, number), self->dims * sizeof *row);
+    memcpy(row, candidate, self->dims * sizeof *row);
     row[self->dims] = self->surely_refused;
-    self->chosen[self->chosen_count++] = number;
+    self->chosen[self->chosen_count++] = (int)candidate[self->dims];
 }
 
 /* Moves the candidates that the cell leaves unsettled to the front, and returns how many they are. If one of them
@@ -37,28 +45,25 @@ static void choose(builder *self, int number) {
 static int drop_settled(builder *self, int count) {
     int kept = 0;
     for (int i = 0; i < count; i++) {
-        int number = self->candidates[i];
-        const double *gauge = halfspace_at(&self->gauges, number);
+        double *gauge = candidate_at(self, i);
         double least = 0, most = 0;
         for (int k = 0; k < self->dims; k++) {
             double at_low = gauge[k] * self->low[k], at_high = gauge[k] * self->high[k];
             least += MIN(at_low, at_high), most += MAX(at_low, at_high);
         }
-        if (least > self->surely_refused) return choose(self, number), 0;
-        self->candidates[i] = self->candidates[kept];
-        self->candidates[kept] = number;
-        kept += most > self->settled;
+        if (least > self->surely_refused) return choose(self, gauge), 0;
+        if (most > self->settled) swap_numbers(self->dims + 1, gauge, candidate_at(self, kept++));
     }
     return kept;
 }
 
-/* The candidate that refuses the point most firmly, or -1 if none does. */
-static int firmest_against(const builder *self, const int *candidates, int count, const double *point) {
+/* The candidate from `first` on that refuses the point most firmly, or NULL if none does. */
+static const double *firmest_against(const builder *self, int first, int count, const double *point) {
     double most = (self->surely_refused + self->settled) / 2;
-    int firmest = -1;
-    for (int i = 0; i < count; i++) {
-        double value = inner_product(self->dims, halfspace_at(&self->gauges, candidates[i]), point);
-        if (value > most) most = value, firmest = candidates[i];
+    const double *firmest = NULL;
+    for (int i = first; i < count; i++) {
+        double value = inner_product(self->dims, candidate_at(self, i), point);
+        if (value > most) most = value, firmest = candidate_at(self, i);
     }
     return firmest;
 }
@@ -67,7 +72,7 @@ static int firmest_against(const builder *self, const int *candidates, int count
 static znear_status reduce(builder *self, int count, bool *reduced) {
     *reduced = false;
     for (int i = 0; i < count;) {
-        const double *gauge = halfspace_at(&self->gauges, self->candidates[i]);
+        const double *gauge = candidate_at(self, i);
         lp_problem problem = {self->dims, self->low, self->high, gauge, self->chosen_rows, self->chosen_count};
         lp_solution worst;
         TRY(effort_maximise(self->effort, &problem, self->settled, &worst));
@@ -77,9 +82,9 @@ static znear_status reduce(builder *self, int count, bool *reduced) {
             continue;
         }
         if (self->chosen_count == self->facets) return ZNEAR_OK;
-        int firmest = firmest_against(self, self->candidates + i, count - i, worst.point);
+        const double *firmest = firmest_against(self, i, count, worst.point);
         TRY(effort_spend(self->effort, (uint64_t)(count - i) * (self->dims + 1)));
-        if (firmest < 0) return ZNEAR_OK; /* The LP was in doubt. */
+        if (firmest == NULL) return ZNEAR_OK; /* The LP was in doubt. */
         choose(self, firmest);
     }
     *reduced = true;
@@ -89,8 +94,7 @@ static znear_status reduce(builder *self, int count, bool *reduced) {
 static znear_status make_leaf(builder *self, uint32_t node, int depth) {
     tree *tree = self->tree;
     size_t dims = (size_t)self->dims, count = (size_t)self->chosen_count, first = self->kept_count;
-    TRY(effort_keep(self->effort, sizeof(tree_leaf) + count * (dims * sizeof(double) + sizeof(uint32_t))));
-    TRY(buffer_reserve(&self->leaves, tree->leaf_count + 1, sizeof(tree_leaf)));
+    TRY(effort_keep(self->effort, count * (dims * sizeof(double) + sizeof(uint32_t))));
     TRY(buffer_reserve(&self->kept_gauges, (first + count) * dims + GAUGE_OVERRUN, sizeof(double)));
     TRY(buffer_reserve(&self->numbers, first + count + 1, sizeof(uint32_t)));
     double *gauges = (double *)self->kept_gauges.data + first * dims;
@@ -100,8 +104,8 @@ static znear_status make_leaf(builder *self, uint32_t node, int depth) {
     }
     memset(gauges + count * dims, 0, GAUGE_OVERRUN * sizeof(double));
     self->kept_count += count;
-    ((tree_leaf *)self->leaves.data)[tree->leaf_count] = (tree_leaf){(uint32_t)first, (uint32_t)count};
-    ((tree_node *)self->nodes.data)[node] = (tree_node){INFINITY, node, (uint32_t)tree->leaf_count++};
+    ((tree_node *)self->nodes.data)[node] = (tree_node){.leaf = {(uint32_t)first, (uint32_t)count}};
+    tree->leaf_count++;
     tree->depth = MAX(tree->depth, depth);
     tree->fullest_leaf = MAX(tree->fullest_leaf, self->chosen_count);
     return ZNEAR_OK;
@@ -114,10 +118,18 @@ static znear_status add_nodes(builder *self, size_t count, uint32_t *first) {
     return buffer_reserve(&self->nodes, self->node_count += count, sizeof(tree_node));
 }
 
+/* Near the origin the polytope may grow by more before it has grown by eps. */
+static double settled_in_cell(const builder *self) {
+    const frame *frame = &self->tree->frame;
+    double reach = frame_reach(frame, self->low, self->high);
+    return 1 + MIN(self->eps / MIN(reach, frame->radius), self->most_growth) - self->blur;
+}
+
 /* This ends, for once no gauge varies over a cell by `settled - surely_refused`, drop_settled() leaves none. */
 static znear_status build_cell(builder *self, uint32_t node, int count, int depth) {
-    TRY(effort_spend(self->effort, (uint64_t)count * 4 * self->dims));
+    TRY(effort_spend(self->effort, (uint64_t)(count + self->dims) * 4 * self->dims));
     self->chosen_count = 0;
+    self->settled = settled_in_cell(self);
     count = drop_settled(self, count);
     bool reduced;
     TRY(reduce(self, count, &reduced));
@@ -127,7 +139,7 @@ static znear_status build_cell(builder *self, uint32_t node, int count, int dept
     double low = self->low[axis], high = self->high[axis], middle = (low + high) / 2;
     uint32_t halves;
     TRY(add_nodes(self, 2, &halves));
-    ((tree_node *)self->nodes.data)[node] = (tree_node){middle, halves};
+    ((tree_node *)self->nodes.data)[node] = (tree_node){halves, .split = middle};
     self->high[axis] = middle;
     TRY(build_cell(self, halves, count, depth + 1));
     self->low[axis] = middle, self->high[axis] = high;
@@ -141,15 +153,17 @@ static znear_status build_cell(builder *self, uint32_t node, int count, int dept
 static znear_status set_tolerances(builder *self, double eps) {
     tree *tree = self->tree;
     const frame *frame = &tree->frame;
-    double growth = MIN(eps / frame->radius, MOST_GROWTH), root = (1 + growth) * (1 + ROOT_MARGIN);
-    double blur = MAX(frame->blur, LEAST_BLUR) * root;
+    double growth = MIN(eps / frame->radius, MOST_GROWTH);
+    self->most_growth = MIN(8 * growth, MOST_GROWTH);
+    double root = (1 + self->most_growth) * (1 + ROOT_MARGIN);
+    double blur = (frame->blur + EXTRA_BLUR) * root;
     if (frame->blur > MOST_BLUR) return FAIL_FLAT();
     if (growth < 4 * blur)
         return FAIL(ZNEAR_ELIMIT, "eps is below what doubles can tell on this polytope; make it at least %.2g",
-                    4.5 * blur * frame->radius);
+                    5 * blur * frame->radius);
     tree->limit = 1 + blur + growth / 64;
     self->surely_refused = tree->limit + blur;
-    self->settled = 1 + growth - blur;
+    self->eps = eps, self->blur = blur;
     for (int k = 0; k < self->dims; k++) {
         self->low[k] = tree->low[k] = frame->low[k] * root;
         self->high[k] = tree->high[k] = frame->high[k] * root;
@@ -157,13 +171,41 @@ static znear_status set_tolerances(builder *self, double eps) {
     return ZNEAR_OK;
 }
 
-static znear_status build_root(builder *self, const halfspaces *given, double *gauges, double eps) {
-    TRY(frame_fit(given, self->effort, &self->tree->frame, gauges));
+/* As fine as the deepest leaf, if that takes less memory than the leaves do. */
+static znear_status build_grid(builder *self) {
+    enum { CELLS_PER_GAUGE = 4 };
+
+    tree *tree = self->tree;
+    int dims = self->dims, bits = 0;
+    while (bits * dims < tree->depth &&
+           (size_t)1 << (bits + 1) * dims <= MIN(CELLS_PER_GAUGE * self->kept_count, INT32_MAX))
+        bits++;
+    size_t cells = (size_t)1 << bits * dims;
+    TRY(effort_keep(self->effort, cells * sizeof *tree->grid));
+    if ((tree->grid = malloc(cells * sizeof *tree->grid)) == NULL) return FAIL_MEMORY();
+    tree->grid_bits = bits;
+    /* A shade under, so that the root's upper edge falls in the last cell. */
+    for (int k = 0; k < dims; k++) tree->cells_per_unit[k] = ldexp(1 - 0x1p-50, bits) / (tree->high[k] - tree->low[k]);
+    const tree_node *nodes = self->nodes.data;
+    for (size_t cell = 0; cell < cells; cell++) {
+        uint32_t node = 0;
+        for (int level = 0; level < bits * dims && nodes[node].halves != 0; level++) {
+            int axis = level % dims, bit = (dims - axis) * bits - 1 - level / dims;
+            node = nodes[node].halves + (cell >> bit & 1);
+        }
+        tree->grid[cell] = node;
+    }
+    return ZNEAR_OK;
+}
+
+static znear_status build_root(builder *self, const halfspaces *given, double eps) {
+    TRY(frame_fit(given, self->effort, &self->tree->frame, self->candidates));
     TRY(set_tolerances(self, eps));
-    for (int i = 0; i < given->count; i++) self->candidates[i] = i;
+    for (int i = 0; i < given->count; i++) candidate_at(self, i)[self->dims] = i;
     uint32_t root;
     TRY(add_nodes(self, 1, &root));
-    return build_cell(self, root, given->count, 0);
+    TRY(build_cell(self, root, given->count, 0));
+    return build_grid(self);
 }
 
 /* Gives up the room that was never used. */
@@ -175,19 +217,10 @@ static void *trimmed(buffer buffer, size_t bytes) {
 znear_status tree_build(tree *tree, const halfspaces *given, double eps, int facets, effort *effort) {
     *tree = (struct tree){0};
     size_t count = (size_t)given->count, dims = (size_t)given->dims;
-    double *gauges = malloc(count * (dims + 2) * sizeof *gauges);
-    builder self = {tree,
-                    effort,
-                    given->dims,
-                    facets,
-                    .gauges = {given->dims, given->count, gauges},
-                    .candidates = malloc(count * sizeof(int))};
-    znear_status status =
-        gauges != NULL && self.candidates != NULL ? build_root(&self, given, gauges, eps) : FAIL_MEMORY();
-    free(gauges);
+    builder self = {tree, effort, given->dims, facets, .candidates = malloc(count * (dims + 2) * sizeof(double))};
+    znear_status status = self.candidates != NULL ? build_root(&self, given, eps) : FAIL_MEMORY();
     free(self.candidates);
     tree->nodes = trimmed(self.nodes, self.node_count * sizeof(tree_node));
-    tree->leaves = trimmed(self.leaves, tree->leaf_count * sizeof(tree_leaf));
     tree->gauges = trimmed(self.kept_gauges, (self.kept_count * dims + GAUGE_OVERRUN) * sizeof(double));
     tree->numbers = trimmed(self.numbers, self.kept_count * sizeof(uint32_t));
     return status;
@@ -195,7 +228,7 @@ znear_status tree_build(tree *tree, const halfspaces *given, double eps, int fac
 
 void tree_destroy(tree *tree) {
     free(tree->nodes);
-    free(tree->leaves);
+    free(tree->grid);
     free(tree->gauges);
     free(tree->numbers);
 }

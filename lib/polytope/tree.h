@@ -8,17 +8,19 @@
 
 #include "polytope/frame.h"
 
-/* A leaf leads to itself, so that many descents can go in step with no branch. */
-typedef struct tree_node {
-    double split;  /* INFINITY in a leaf */
-    uint32_t next; /* the lower half; the upper follows it */
-    uint32_t leaf;
-} tree_node;
-
 /* Its gauges are `count` numbers for each axis in turn, from gauges[first * dims]. */
 typedef struct tree_leaf {
     uint32_t first, count;
 } tree_leaf;
+
+typedef struct tree_node {
+    uint32_t halves; /* the lower one, which the upper follows; 0 in a leaf */
+
+    union {
+        double split;
+        tree_leaf leaf;
+    };
+} tree_node;
 
 enum { GAUGE_OVERRUN = 16 }; /* Vectors may read this many numbers past the last gauge. */
 
@@ -27,30 +29,32 @@ typedef struct tree {
     double low[MAX_AXES], high[MAX_AXES]; /* the root's cell */
     double limit;                         /* a little over 1, so that rounding cannot turn away the boundary */
     tree_node *nodes;
-    tree_leaf *leaves;
     double *gauges;
     uint32_t *numbers; /* of the halfspace behind each gauge */
     size_t leaf_count;
     int depth, fullest_leaf;
+
+    /* A shortcut past the top levels: for each cell of a uniform grid over the root, the deepest node that holds it. */
+    uint32_t *grid;
+    int grid_bits; /* per axis */
+    double cells_per_unit[MAX_AXES];
 } tree;
 
 /* Call tree_destroy() afterwards, whatever this returns. */
 znear_status tree_build(tree *tree, const halfspaces *given, double eps, int facets, effort *effort);
 void tree_destroy(tree *tree);
 
-/* Finds the leaves of `count` placed points, as numbers of nodes. Their waits for memory overlap. */
-INLINE void tree_descend(const tree *tree, int dims, const double (*placed)[MAX_AXES], int count, uint32_t *at) {
-    for (int i = 0; i < count; i++) at[i] = 0;
-    for (uint32_t moved = 1; moved != 0;) {
-        moved = 0;
-        for (int i = 0; i < count; i++) {
-            uint32_t node = at[i], before_last = node;
-            for (int axis = 0; axis < dims; axis++) {
-                before_last = node;
-                node = tree->nodes[node].next + (placed[i][axis] > tree->nodes[node].split);
-            }
-            moved |= node ^ before_last;
-            at[i] = node;
-        }
+/* First moves a point beyond the root, or a NaN, onto the root's boundary, where every point is refused. */
+INLINE tree_leaf tree_locate(const tree *tree, int dims, double *placed) {
+    uint32_t cell = 0;
+    for (int k = 0; k < dims; k++) {
+        placed[k] = MAX(placed[k], tree->low[k]);
+        placed[k] = MIN(placed[k], tree->high[k]);
+        cell = cell << tree->grid_bits | (uint32_t)(int)((placed[k] - tree->low[k]) * tree->cells_per_unit[k]);
     }
+    const tree_node *node = &tree->nodes[tree->grid[cell]];
+    while (node->halves != 0)
+        for (int k = 0; k < dims && node->halves != 0; k++)
+            node = &tree->nodes[node->halves + (placed[k] > node->split)];
+    return node->leaf;
 }
