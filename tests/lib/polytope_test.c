@@ -275,7 +275,7 @@ static double distort(randomness *random) {
 static void sharp_and_thin_polytopes_agree_with_brute_force(void **state) {
     (void)state;
     tally seen = {0};
-    for (size_t seed = 0; seed < setting("ZNEAR_SEEDS", 120); seed++) {
+    for (size_t seed = 0; seed < setting("ZNEAR_SEEDS", 600); seed++) {
         set_context("seed %zu", seed);
         randomness random = {seed};
         int dims = 1 + (int)random_below(&random, 4);
@@ -296,7 +296,7 @@ static void polytopes_with_many_facets_agree_with_brute_force(void **state) {
     } cases[] = {{2, 900, 1, 1e-2},  {2, 900, 5, 1e-4}, {3, 900, 16, 3e-3}, {3, 600, 4, 2e-2}, {3, 900, 100, 1e-3},
                  {4, 400, 33, 5e-2}, {5, 100, 24, 0.3}, {6, 60, 40, 0.5},   {8, 60, 256, 1e-2}};
 
-    for (size_t seed = 0; seed < setting("ZNEAR_SEEDS", 120) / 120 * COUNT_OF(cases); seed++) {
+    for (size_t seed = 0; seed < setting("ZNEAR_SEEDS", 600) / 200 * COUNT_OF(cases); seed++) {
         set_context("seed %zu", seed);
         randomness random = {seed};
         size_t i = seed % COUNT_OF(cases);

@@ -1,0 +1,24 @@
+"""Polytope membership in the library, beside a vectorised scan. The program checks that the answers agree."""
+
+from typing import Iterator
+
+from report import Context, Row
+from servers import BIN, SERVER_CORE, output_of, pinned
+
+DATA, SCAN = "ball-20k", "vectorised scan"
+
+
+def table(mode: str) -> list[list[str]]:
+    return [line.split("\t") for line in output_of(pinned(SERVER_CORE, BIN / "bench-polytope", mode)).splitlines()]
+
+
+def polytope(_: Context) -> Iterator[Row]:
+    for work, ours, theirs in table("race"):
+        yield Row(DATA, work, SCAN, float(ours), float(theirs), "ns/query")
+
+
+def polytope_facets(_: Context) -> Iterator[Row]:
+    """The size of the tree and the time of a query, as the facet budget t varies."""
+    for facets, size, time, scan_size, scan_time, *_rest in table("facets"):
+        yield Row(DATA, f"t={facets}", SCAN, float(size), float(scan_size), "bytes")
+        yield Row(DATA, f"t={facets}", SCAN, float(time), float(scan_time), "ns/query")
