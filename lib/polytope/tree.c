@@ -97,6 +97,7 @@ static znear_status make_leaf(builder *self, uint32_t node, int depth) {
     TRY(effort_keep(self->effort, count * (dims * sizeof(double) + sizeof(uint32_t))));
     TRY(buffer_reserve(&self->kept_gauges, (first + count) * dims + GAUGE_OVERRUN, sizeof(double)));
     TRY(buffer_reserve(&self->numbers, first + count + 1, sizeof(uint32_t)));
+    ASSUME(self->kept_gauges.data != NULL);
     double *gauges = (double *)self->kept_gauges.data + first * dims;
     for (size_t i = 0; i < count; i++) {
         ((uint32_t *)self->numbers.data)[first + i] = (uint32_t)self->chosen[i];

@@ -86,7 +86,7 @@ static bool is_near_a_face(const real *foot, real eps_squared, real (*normals)[A
     if (eps_squared < 0) return false;
     if (worst_excess(foot) <= rounding_at(foot)) return true;
     for (size_t i = from; taken < body.dims && i < body.count; i++) {
-        real *normal = normals[taken], next[AXES], squared = 0, length = length_of(row_at(i));
+        real *normal = normals[taken], next[AXES] = {0}, squared = 0, length = length_of(row_at(i));
         if (length == 0) continue;
         for (int k = 0; k < body.dims; k++) normal[k] = row_at(i)[k] / length;
         for (int twice = 0; twice < 2 * taken; twice++) {
@@ -105,7 +105,7 @@ static bool is_near_a_face(const real *foot, real eps_squared, real (*normals)[A
 
 /* With many rows the faces are too many, and the worst row alone, which is nearly exact on a round body, must do. */
 static bool may_be_within(const real *point, real eps) {
-    real normals[AXES][AXES];
+    real normals[AXES][AXES] = {0};
     return worst_excess(point) <= eps && (body.count > FEW_ROWS || is_near_a_face(point, eps * eps, normals, 0, 0));
 }
 
