@@ -1,11 +1,13 @@
-"""Polytopes over the wire."""
+"""Polytopes over the wire, and through the clients."""
 
 import itertools
 import math
 import random
 
+import numpy as np
 import pytest
 
+import znear
 from conftest import wait_for
 
 SQUARE = dict(dimension=2, halfspaces=[1, 0, 1, -1, 0, 1, 0, 1, 1, 0, -1, 1], eps=1e-3)
@@ -201,3 +203,32 @@ def test_a_backup_holds_polytopes(start, server, connect, tmp_path):
     before = fill(connect(server))
     server.run("backup", tmp_path / "copy")
     assert state(connect(start("--restore", "copy"))) == before
+
+
+def test_the_python_client_splits_and_joins_batches(client, monkeypatch):
+    monkeypatch.setattr(znear.batches, "READ_ROWS", 70)
+    normals, directions = np.array(NORMALS), np.array(DIRECTIONS)
+    ball = client.polytope("ball").create(np.c_[normals, np.ones(len(normals))], 1e-9, facets=20)
+    approaches = directions @ normals.T
+    distances, halfspaces = ball.shoot([0, 0, 0], 5 * directions)
+    assert np.array_equal(halfspaces, approaches.argmax(axis=1)) and np.allclose(distances, 1 / approaches.max(axis=1))
+    factors = np.resize([1, 1.001, 0.5], len(directions))
+    assert np.array_equal(ball.contains(directions * (distances * factors)[:, None]), factors <= 1)
+    assert ball.contains([0, 0, 0]) is True and ball.contains(np.empty((0, 3))).shape == (0,)
+    assert ball.shoot([0, 0, 0], directions[0]) == (pytest.approx(distances[0]), halfspaces[0])
+
+    info = ball.info()
+    assert client.list() == [info] and (info.kind, info.polytope.halfspaces, info.polytope.facets) == (
+        "polytope",
+        500,
+        20,
+    )
+    with pytest.raises(znear.Invalid, match="is a polytope"):
+        client.index("ball").nearest([0, 0, 0])
+    with pytest.raises(znear.Invalid, match="counting from row 280, row 19"):
+        ball.shoot([0, 0, 0], [*DIRECTIONS[:-1], [0, 0, 0]])
+    with pytest.raises(znear.Invalid, match="one origin"):
+        ball.shoot(directions, directions)
+    ball.drop()
+    with pytest.raises(znear.Invalid, match="unbounded"):
+        ball.create([[1, 0, 1]], 0.1)

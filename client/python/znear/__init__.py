@@ -18,7 +18,8 @@ from .errors import (
     Unsupported,
 )
 from .index import Index
-from .info import Info
+from .info import Info, PolytopeInfo
+from .polytope import Exits, Polytope
 from .queries import EVERYTHING, Ball, Box, Filter, Select
 from .results import Row, Rows, Written
 
@@ -33,6 +34,7 @@ __all__ = [
     "DeleteWhere",
     "Error",
     "Exists",
+    "Exits",
     "Filter",
     "Forbidden",
     "Index",
@@ -42,6 +44,8 @@ __all__ = [
     "NoMemory",
     "NotFound",
     "OutcomeUnknown",
+    "Polytope",
+    "PolytopeInfo",
     "Put",
     "Row",
     "Rows",

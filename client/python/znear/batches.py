@@ -31,10 +31,12 @@ def _in_parts(
             raise
 
 
-def read(connection: Connection, count: int, rows_each: int, request_for: RequestFor) -> list[Message]:
-    """The Rows messages that answer `count` queries of up to `rows_each` rows."""
+def read(
+    connection: Connection, count: int, rows_each: int, request_for: RequestFor, result: str = "rows"
+) -> list[Message]:
+    """The messages that answer `count` queries of up to `rows_each` rows."""
     step = max(READ_ROWS // rows_each, 1)
-    answers = _in_parts(count, step, lambda parts: connection.pipeline(map(request_for, parts), "rows"))
+    answers = _in_parts(count, step, lambda parts: connection.pipeline(map(request_for, parts), result))
     return [rows for _, rows in answers]
 
 

@@ -13,6 +13,7 @@ from .dial import DEFAULT_PORT, Dialler, parse_address
 from .errors import Invalid
 from .index import Index
 from .info import Info, decode_info
+from .polytope import Polytope
 
 _BACKUP_CREDIT = 8  # replies, each of about a megabyte
 
@@ -36,8 +37,12 @@ class Client:
         """Sends nothing: the index need not exist yet."""
         return Index(self._connection, name)
 
+    def polytope(self, name: str) -> Polytope:
+        """Sends nothing: the polytope need not exist yet."""
+        return Polytope(self._connection, name)
+
     def list(self) -> Sequence[Info]:
-        """Every index, by name."""
+        """Every index and polytope, by name."""
         return [decode_info(index) for index in self._connection.call({"list": {}}, "indexes").indexes]
 
     def ping(self) -> None:

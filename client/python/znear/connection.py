@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 PROTOCOL = 1
 DEFAULT_TIMEOUT = 60.0
-_WRITES = frozenset(["write", "create", "drop"])
+_WRITES = frozenset(["write", "create", "create_polytope", "drop"])
 _PIPELINE_DEPTH = 3
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
 _jitter = random.SystemRandom()  # leaves the program's own seeded sequence alone

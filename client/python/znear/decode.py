@@ -16,7 +16,7 @@ from .values import DOUBLE, ID, INT, MOMENT, Array, ma
 _GAPS: dict[str, Any] = {"u": 2**63 - 1, "i": 0, "f": np.nan, "O": None, "M": np.datetime64("NaT", "ms")}
 
 
-def _varints(packed: bytes) -> Array:
+def varints(packed: bytes) -> Array:
     octets = np.frombuffer(packed, np.uint8).astype(np.int64)
     if packed.isascii():
         return octets
@@ -26,7 +26,7 @@ def _varints(packed: bytes) -> Array:
     return np.asarray(np.add.reduceat((octets & 127) << 7 * places, starts))
 
 
-def _numbers(pieces: Iterable[bytes], dtype: np.dtype[Any]) -> Array:
+def numbers(pieces: Iterable[bytes], dtype: np.dtype[Any]) -> Array:
     return np.concatenate([np.frombuffer(piece, dtype) for piece in pieces] or [np.empty(0, dtype)])
 
 
@@ -75,25 +75,25 @@ def _fields(parts: Sequence[Message], sizes: Sequence[int], info: Info) -> dict[
 
 
 def _points(parts: Sequence[Message], count: int, info: Info) -> Array:
-    lat = _numbers((part.points.lat for part in parts), DOUBLE)
+    lat = numbers((part.points.lat for part in parts), DOUBLE)
     if len(lat):
-        return np.column_stack([lat, _numbers((part.points.lon for part in parts), DOUBLE)])
-    return _numbers((part.points.coordinates for part in parts), DOUBLE).reshape(count, -1 if count else info.dimension)
+        return np.column_stack([lat, numbers((part.points.lon for part in parts), DOUBLE)])
+    return numbers((part.points.coordinates for part in parts), DOUBLE).reshape(count, -1 if count else info.dimension)
 
 
 def rows(parts: Sequence[Message], info: Info, select: Select, searched: bool) -> Rows:
     """Flat columns. `info` only types those that are empty."""
-    counts = [_varints(part.counts) for part in parts]
-    ids = _numbers((part.ids for part in parts), ID)
+    counts = [varints(part.counts) for part in parts]
+    ids = numbers((part.ids for part in parts), ID)
     if not len(ids) and (info.text_ids or any(part.text_ids for part in parts)):
         ids = _texts(part.text_ids for part in parts)
     columns = {}
     if searched:
-        columns["distances"] = _numbers((part.distances for part in parts), DOUBLE)
+        columns["distances"] = numbers((part.distances for part in parts), DOUBLE)
     if select.points:
         columns["points"] = _points(parts, len(ids), info)
     if select.expiry:
-        stamps = _numbers((part.expires_at or bytes(8 * each.sum()) for part, each in zip(parts, counts)), INT)
+        stamps = numbers((part.expires_at or bytes(8 * each.sum()) for part, each in zip(parts, counts)), INT)
         columns["expires_at"] = np.where(stamps == 0, _GAPS["M"], stamps.view(MOMENT))
     return Rows(
         ids=ids,
@@ -111,7 +111,7 @@ def listing(parts: Sequence[Message], info: Info, select: Select, regions: int) 
     """A region's rows may span several parts."""
     counts = np.zeros(regions, np.int64)
     for part in parts:
-        some = _varints(part.counts)
+        some = varints(part.counts)
         counts[part.first_query : part.first_query + len(some)] += some
     return replace(rows(parts, info, select, searched=False), counts=counts, first_query=0)
 
@@ -139,7 +139,7 @@ def aligned(flat: Rows, shape: tuple[int, ...]) -> Rows:
 
 def totals(parts: Sequence[Message], info: Info, field: str | None) -> Array:
     """A value for each region: its count, or else its total of `field`."""
-    counts = [_varints(part.counts) for part in parts]
+    counts = [varints(part.counts) for part in parts]
     if field is None:
         return np.concatenate(counts or [np.empty(0, np.int64)])
     return _field([part.columns[0] for part in parts], [len(each) for each in counts], info.fields.get(field))
@@ -150,7 +150,7 @@ def written(parts: Sequence[tuple[int, int, Message]]) -> Written:
     none = [np.empty(0, np.int64)]
     return Written(
         applied=sum(part.applied for _, _, part in parts),
-        skipped=np.concatenate([_varints(part.skipped_rows) + first for first, _, part in parts] or none),
-        missing=np.concatenate([_varints(part.missing_rows) + first for first, _, part in parts] or none),
-        new_ids=_numbers(((np.arange(new, dtype=ID) + ID.type(part.first_id)).tobytes() for _, new, part in parts), ID),
+        skipped=np.concatenate([varints(part.skipped_rows) + first for first, _, part in parts] or none),
+        missing=np.concatenate([varints(part.missing_rows) + first for first, _, part in parts] or none),
+        new_ids=numbers(((np.arange(new, dtype=ID) + ID.type(part.first_id)).tobytes() for _, new, part in parts), ID),
     )

@@ -13,6 +13,15 @@ _TYPES: dict[str, type] = {"INT": int, "DOUBLE": float, "TEXT": str}
 
 
 @dataclass(frozen=True)
+class PolytopeInfo:
+    halfspaces: int
+    eps: float
+    facets: int
+    leaves: int
+    depth: int
+
+
+@dataclass(frozen=True)
 class Info:
     name: str
     dimension: int
@@ -24,10 +33,15 @@ class Info:
     points: int
     bytes: int
     expiring: bool  # some point has had an expiry
+    polytope: PolytopeInfo | None = None  # if the kind is "polytope"
 
     @property
     def geo(self) -> bool:
         return self.metric == "geo"
+
+
+def _decode_polytope(given: Message) -> PolytopeInfo:
+    return PolytopeInfo(given.halfspaces, given.eps, given.facets, given.leaves, given.depth)
 
 
 def decode_info(index: Message) -> Info:
@@ -44,6 +58,7 @@ def decode_info(index: Message) -> Info:
         points=index.points,
         bytes=index.bytes,
         expiring=index.expiring,
+        polytope=_decode_polytope(index.polytope) if index.HasField("polytope") else None,
     )
 
 
