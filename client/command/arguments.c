@@ -90,6 +90,12 @@ void options_exclude(const arguments *arguments, uint64_t set) {
                option_spelling(__builtin_ctzll(rest)));
 }
 
+void options_require(const arguments *arguments, uint64_t set, option needed) {
+    uint64_t given = arguments->present & set;
+    if (given != 0 && option_given(arguments, needed) == NULL)
+        misuse("%s goes with %s", option_spelling(__builtin_ctzll(given)), option_spelling(needed));
+}
+
 uint64_t option_count(const arguments *arguments, option option, uint64_t fallback) {
     const char *value = option_value(arguments, option);
     uint64_t count = fallback;

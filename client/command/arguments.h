@@ -30,7 +30,8 @@
     X(RADIUS, "--radius", "R", "its radius; for geo, metres or with a unit: 5km, 2mi, 100ft")                          \
     X(BOX, "--box", "LOW HIGH", "a box; for geo, south,west and north,east")                                           \
     X(OUTSIDE, "--outside", "", "take what is not in the ball or box")                                                 \
-    X(EPS, "--eps", "E", "allow this relative error, for speed")                                                       \
+    X(EPS, "--eps", "E", "allow this relative error, for speed; for a polytope, this distance")                        \
+    X(FACETS, "--facets", "T", "the most halfspaces that a query tests; more makes the polytope smaller (16)")         \
     X(WITHIN, "--within", "R", "only points at most this far; for geo, metres or with a unit: 5km, 2mi, 100ft")        \
     X(WHERE, "--where", "EXPR", "only points that match, such as \"country = 'FR' and population >= 1e5\"")            \
     X(PARAM, "--param", "VALUE", "the next of $1, $2, ... in EXPR: a number if it reads as one")                       \
@@ -95,6 +96,9 @@ uint64_t option_milliseconds(const arguments *arguments, option option);
 
 /* Exits unless at most one of the set was given. */
 void options_exclude(const arguments *arguments, uint64_t set);
+
+/* Exits if any of the set was given without the option. */
+void options_require(const arguments *arguments, uint64_t set, option needed);
 
 const char *option_spelling(option option);
 void options_print_help(uint64_t set);

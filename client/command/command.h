@@ -9,6 +9,7 @@ typedef int command_function(const arguments *arguments);
 
 command_function run_create, run_drop, run_list, run_info, run_ping, run_backup, run_load, run_bench;
 command_function run_put, run_update, run_get, run_delete, run_nearest, run_stream, run_range, run_export;
+command_function run_polytope_create, run_polytope_contains, run_polytope_shoot;
 
 znear_client *connect_to_server(const arguments *arguments);
 
@@ -19,6 +20,10 @@ typedef struct target {
     znear_client_index index;
     bool geo;
 } target;
+
+static inline bool is_polytope(const znear_client_index *index) {
+    return index->polytope.halfspaces > 0;
+}
 
 /* The index that the first word names. */
 target open_target(const arguments *arguments);

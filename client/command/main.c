@@ -44,22 +44,58 @@ static const command commands[] = {
          WITH(OUTSIDE)},
     {"export", "NAME", "print every point, in a form that loads back", run_export, 1, 1,
      WITH(WHERE) | BINDING | WITH(FORMAT)},
-    {"list", "", "print the indexes", run_list, 0, 0, WITH(FORMAT)},
-    {"info", "NAME", "describe an index", run_info, 1, 1, WITH(FORMAT)},
-    {"drop", "NAME", "remove an index and its points", run_drop, 1, 1, 0},
+    {"polytope create", "NAME FILE --eps E", "build a polytope from rows a1 ... ad b, for a.x <= b",
+     run_polytope_create, 2, 2, WITH(EPS) | WITH(FACETS) | (READING & ~WITH(SKIP_BAD))},
+    {"polytope contains", "NAME (POINT | --queries FILE)", "print whether points are inside", run_polytope_contains, 1,
+     2, WITH(QUERIES) | READING | WITH(FORMAT)},
+    {"polytope shoot", "NAME ORIGIN (DIRECTION | --queries FILE)", "print where rays leave", run_polytope_shoot, 2, 3,
+     WITH(QUERIES) | READING | WITH(FORMAT)},
+    {"list", "", "print the indexes and polytopes", run_list, 0, 0, WITH(FORMAT)},
+    {"info", "NAME", "describe an index or a polytope", run_info, 1, 1, WITH(FORMAT)},
+    {"drop", "NAME", "remove an index and its points, or a polytope", run_drop, 1, 1, 0},
     {"ping", "", "check that the server answers", run_ping, 0, 0, 0},
     {"backup", "FILE", "save a consistent copy of every index, for zneard --restore", run_backup, 1, 1, 0},
     {"bench", "[NAME]", "time queries on an index, or queries and moves on a scratch one", run_bench, 0, 1,
      WITH(K) | WITH(WHERE) | BINDING | WITH(POINTS) | WITH(CONNECTIONS) | WITH(PIPELINE) | WITH(SECONDS) |
          WITH(FORMAT)},
     {"version", "", "print the version", run_version, 0, 0, 0},
-    {"help", "[COMMAND]", "print this, or a command's options", run_help, 0, 1, 0},
+    {"help", "[COMMAND]", "print this, or a command's options", run_help, 0, 2, 0},
 };
 
-static const command *find_command(const char *name) {
-    for (size_t i = 0; i < COUNT_OF(commands); i++)
-        if (strcmp(commands[i].name, name) == 0) return &commands[i];
-    misuse("there is no command '%s'; see `znear help`", name);
+/* The commands that share a first word lie side by side. A second word may choose one of them. */
+typedef struct family {
+    const command *first, *end;
+    size_t words_taken;
+} family;
+
+static bool is_in_family(const command *command, const char *word) {
+    size_t size = strcspn(command->name, " ");
+    return strlen(word) == size && strncmp(command->name, word, size) == 0;
+}
+
+static family find_commands(const arguments *arguments) {
+    const command *first = commands, *all_end = commands + COUNT_OF(commands);
+    while (first != all_end && !is_in_family(first, arguments->words[0])) first++;
+    if (first == all_end) misuse("there is no command '%s'; see `znear help`", arguments->words[0]);
+    const command *end = first;
+    for (; end != all_end && is_in_family(end, arguments->words[0]); end++) {
+        const char *space = strchr(end->name, ' ');
+        if (space != NULL && arguments->word_count > 1 && strcmp(space + 1, arguments->words[1]) == 0)
+            return (family){end, end + 1, 2};
+    }
+    return (family){first, end, 1};
+}
+
+static void print_usage(family family) {
+    uint64_t options = CONNECTING;
+    for (const command *command = family.first; command != family.end; command++)
+        printf("%s znear %s %s", command == family.first ? "Usage:" : ";", command->name, command->words);
+    for (const command *command = family.first; command != family.end; command++) {
+        printf("%c%c%s.", command == family.first ? '\n' : ' ', command->purpose[0] & ~0x20, command->purpose + 1);
+        options |= command->options;
+    }
+    puts("\n");
+    options_print_help(options);
 }
 
 static int run_version(const arguments *arguments) {
@@ -69,16 +105,11 @@ static int run_version(const arguments *arguments) {
 }
 
 static int run_help(const arguments *arguments) {
-    if (arguments->word_count > 0) {
-        const command *command = find_command(arguments->words[0]);
-        printf("Usage: znear %s %s\n%c%s.\n\n", command->name, command->words, command->purpose[0] & ~0x20,
-               command->purpose + 1);
-        options_print_help(command->options | CONNECTING);
-        return 0;
-    }
+    if (arguments->word_count > 0) return print_usage(find_commands(arguments)), 0;
     puts("Usage: znear COMMAND ...\nAsks a znear server what is nearest. A POINT is x,y,... or lat,lon.\n");
     for (const command *command = commands; command != commands + COUNT_OF(commands); command++)
-        printf("  %-7s %-36s %s\n", command->name, command->words, command->purpose);
+        printf("  %-7s %-*s %s\n", command->name, MAX(43 - MAX((int)strlen(command->name), 7), 0), command->words,
+               command->purpose);
     puts("\nEvery command takes:");
     options_print_help(CONNECTING | WITH(HELP));
     return 0;
@@ -87,8 +118,10 @@ static int run_help(const arguments *arguments) {
 static int run(arguments *arguments) {
     if (arguments->present & WITH(HELP)) return run_help(arguments);
     if (arguments->word_count == 0) return run_help(arguments), EXIT_USAGE;
-    const command *command = find_command(*arguments->words++);
-    arguments->word_count--;
+    family found = find_commands(arguments);
+    if (found.end - found.first > 1) misuse("%1$s needs a second word; see `znear help %1$s`", arguments->words[0]);
+    const command *command = found.first;
+    arguments->words += found.words_taken, arguments->word_count -= found.words_taken;
     uint64_t foreign = arguments->present & ~(command->options | CONNECTING);
     if (foreign != 0)
         misuse("%s has no option %s; see `znear help %s`", command->name, option_spelling(__builtin_ctzll(foreign)),

@@ -42,17 +42,38 @@ static void print_fields(printer *printer, const znear_client_config *config) {
     free(all);
 }
 
+static const char *const polytope_columns[] = {"halfspaces", "eps", "facets", "leaves", "depth"};
+
+static void print_polytope(printer *printer, const znear_client_index *index) {
+    const znear_client_polytope_info *polytope = &index->polytope;
+    if (!is_polytope(index)) {
+        for (size_t i = 0; i < COUNT_OF(polytope_columns); i++) print_absent(printer);
+        return;
+    }
+    print_int(printer, (int64_t)polytope->halfspaces);
+    print_double(printer, polytope->eps);
+    print_int(printer, polytope->facets);
+    print_int(printer, (int64_t)polytope->leaves);
+    print_int(printer, polytope->depth);
+}
+
 static int print_indexes(printer *printer, const znear_client_index *indexes, size_t count) {
     static const char *const columns[] = {"name", "points", "space", "kind", "ids", "bytes", "fields"};
     for (size_t i = 0; i < COUNT_OF(columns); i++) printer_add_column(printer, columns[i]);
+    bool any_polytope = false;
+    for (size_t i = 0; i < count; i++) any_polytope |= is_polytope(&indexes[i]);
+    for (size_t i = 0; any_polytope && i < COUNT_OF(polytope_columns); i++)
+        printer_add_column(printer, polytope_columns[i]);
     for (const znear_client_index *index = indexes; index != indexes + count; index++) {
         print_text(printer, znear_client_text_of(index->name));
-        print_int(printer, (int64_t)index->points);
+        is_polytope(index) ? print_absent(printer) : print_int(printer, (int64_t)index->points);
         print_text(printer, znear_client_text_of(describe_space(&index->config)));
         print_text(printer, znear_client_text_of(index->config.kind));
-        print_text(printer, znear_client_text_of(index->config.text_ids ? "text" : "int"));
+        is_polytope(index) ? print_absent(printer)
+                           : print_text(printer, znear_client_text_of(index->config.text_ids ? "text" : "int"));
         print_int(printer, (int64_t)index->bytes);
         print_fields(printer, &index->config);
+        if (any_polytope) print_polytope(printer, index);
     }
     printer_finish(printer);
     return 0;

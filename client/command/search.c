@@ -12,8 +12,7 @@ enum { BATCH_ANSWERS = 1 << 17, BATCH_BYTES = 256 << 10 };
 
 static listing listing_for(const arguments *arguments, const target *target, bool distances) {
     bool batch = arguments->present & WITH(QUERIES);
-    uint64_t of_batches = arguments->present & (READING | WITH(FULL) | WITH(JOIN));
-    if (!batch && of_batches != 0) misuse("%s goes with --queries", option_spelling(__builtin_ctzll(of_batches)));
+    options_require(arguments, READING | WITH(FULL) | WITH(JOIN), OPTION_QUERIES);
     return (listing){target, printer_new(arguments), .distances = distances,
                      .details = !batch || (arguments->present & (WITH(FULL) | WITH(JOIN))),
                      .joined = arguments->present & WITH(JOIN)};

@@ -174,11 +174,20 @@ typedef struct znear_client_config {
     size_t field_count;
 } znear_client_config;
 
+typedef struct znear_client_polytope_info {
+    uint64_t halfspaces; /* 0 for an index of points */
+    double eps;
+    uint32_t facets, depth;
+    uint64_t leaves;
+} znear_client_polytope_info;
+
+/* An index, or a polytope, whose config has just the dimension and the kind "polytope". */
 typedef struct znear_client_index {
     const char *name;
     znear_client_config config;
     uint64_t points, bytes;
     bool expiring;
+    znear_client_polytope_info polytope;
 } znear_client_index;
 
 /* ---- Replies ---- */
@@ -212,6 +221,10 @@ typedef struct znear_client_reply {
     size_t index_count;
 
     znear_client_text data; /* a piece of a backup */
+
+    /* Polytopes: `count` answers, one for each point or ray. Rays have `distances` too. */
+    const uint8_t *inside;
+    const uint32_t *halfspaces;
 } znear_client_reply;
 
 /* Where a call puts its reply: the address of your pointer, NULL to wait and keep only the status, or ZNEAR_LATER to
@@ -314,6 +327,33 @@ typedef enum znear_client_aggregate {
 ZNEAR_CLIENT_API znear_client_status znear_client_total(znear_client *client, const char *index,
                                                         const znear_client_range *range,
                                                         znear_client_aggregate aggregate, const char *field,
+                                                        znear_client_out reply);
+
+/* ---- Polytopes ---- */
+
+/* The points that are in every halfspace. They must make a bounded body that is not flat. */
+typedef struct znear_client_polytope {
+    size_t dimension;
+    const double *halfspaces; /* one row after another: a1 ... ad b, for a·x <= b */
+    size_t count;
+    double eps;      /* a distance, above 0: points outside but no farther than this may get either answer */
+    uint32_t facets; /* the most halfspaces that a query tests; 16 by default */
+} znear_client_polytope;
+
+/* Polytopes share the names of indexes, and are listed, described and dropped by the same calls. */
+ZNEAR_CLIENT_API znear_client_status znear_client_create_polytope(znear_client *client, const char *name,
+                                                                  const znear_client_polytope *polytope,
+                                                                  znear_client_out reply);
+
+/* inside[i] is 1 if point i is in the polytope, boundary included, and 0 if it is farther than eps from it.
+ * Blocking calls of these two split a large batch, as znear_client_nearest() does. */
+ZNEAR_CLIENT_API znear_client_status znear_client_contains(znear_client *client, const char *name,
+                                                           znear_client_points points, znear_client_out reply);
+
+/* From one origin inside. The point distances[i] along ray i is on the plane of row halfspaces[i], is not before the
+ * true exit, and is within eps of the polytope. */
+ZNEAR_CLIENT_API znear_client_status znear_client_shoot(znear_client *client, const char *name,
+                                                        znear_client_points origin, znear_client_points directions,
                                                         znear_client_out reply);
 
 /* ---- Streams ---- */

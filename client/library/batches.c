@@ -16,25 +16,40 @@ static znear_client_ids slice_ids(znear_client_ids all, size_t first, size_t cou
     return all;
 }
 
-/* A read of `count` queries or ids, any run of which can be asked alone. */
+/* A read of `count` queries, ids, points or rays, any run of which can be asked alone. */
 typedef struct divisible {
     const char *index;
     size_t count, step;
-    const znear_client_query *query; /* NULL for a get */
+    Znear__Request (*encode_part)(const struct divisible *read, size_t first, size_t count, arena *arena);
+    const znear_client_query *query;
     znear_client_ids ids;
     const znear_client_select *select;
+    znear_client_points vectors, origin;
 } divisible;
+
+static Znear__Request nearest_part(const divisible *read, size_t first, size_t count, arena *arena) {
+    znear_client_query part = *read->query;
+    part.from = slice_points(part.from, first, count);
+    return REQUEST(NEAREST, nearest, encode_query(&part, arena));
+}
+
+static Znear__Request get_part(const divisible *read, size_t first, size_t count, arena *arena) {
+    return REQUEST(GET, get, encode_get(slice_ids(read->ids, first, count), read->select, arena));
+}
+
+static Znear__Request contains_part(const divisible *read, size_t first, size_t count, arena *arena) {
+    Znear__Points *points = encode_points(slice_points(read->vectors, first, count), arena);
+    return REQUEST(CONTAINS, contains, points != NULL ? points : NEW_MESSAGE(arena, Points, POINTS));
+}
+
+static Znear__Request shoot_part(const divisible *read, size_t first, size_t count, arena *arena) {
+    return REQUEST(SHOOT, shoot, encode_rays(read->origin, slice_points(read->vectors, first, count), arena));
+}
 
 static status read_part(znear_client *client, const divisible *read, size_t first, size_t count,
                         znear_client_out reply) {
-    arena *arena = client_begin(client);
-    if (read->query == NULL)
-        return client_call(client, read->index,
-                           &REQUEST(GET, get, encode_get(slice_ids(read->ids, first, count), read->select, arena)),
-                           reply);
-    znear_client_query part = *read->query;
-    part.from = slice_points(part.from, first, count);
-    return client_call(client, read->index, &REQUEST(NEAREST, nearest, encode_query(&part, arena)), reply);
+    Znear__Request request = read->encode_part(read, first, count, client_begin(client));
+    return client_call(client, read->index, &request, reply);
 }
 
 /* Text makes the size of an answer unknown until it is asked for, so a part that is refused is halved. */
@@ -82,12 +97,27 @@ status znear_client_nearest(znear_client *client, const char *index, const znear
                             znear_client_out reply) {
     TRY(check_query(query));
     size_t step = MAX_ROWS / (query->k != 0 ? query->k : DEFAULT_K);
-    return read_whole(client, &(divisible){index, query->from.count, MAX(step, 1), query}, reply);
+    return read_whole(client, &(divisible){index, query->from.count, MAX(step, 1), nearest_part, query}, reply);
 }
 
 status znear_client_get(znear_client *client, const char *index, znear_client_ids ids,
                         const znear_client_select *select, znear_client_out reply) {
-    return read_whole(client, &(divisible){index, ids.count, MAX_ROWS, NULL, ids, select}, reply);
+    return read_whole(client, &(divisible){index, ids.count, MAX_ROWS, get_part, .ids = ids, .select = select}, reply);
+}
+
+status znear_client_contains(znear_client *client, const char *name, znear_client_points points,
+                             znear_client_out reply) {
+    TRY(check_points(points));
+    return read_whole(client, &(divisible){name, points.count, MAX_ROWS, contains_part, .vectors = points}, reply);
+}
+
+status znear_client_shoot(znear_client *client, const char *name, znear_client_points origin,
+                          znear_client_points directions, znear_client_out reply) {
+    TRY(check_points(origin));
+    TRY(check_points(directions));
+    if (origin.count != 1 || origin.geo) return FAIL(INVALID, "rays start from one point, given as coordinates");
+    divisible read = {name, directions.count, MAX_ROWS, shoot_part, .vectors = directions, .origin = origin};
+    return read_whole(client, &read, reply);
 }
 
 static status write_part(znear_client *client, const char *index, const znear_client_change *change, size_t first,

@@ -29,6 +29,16 @@ status znear_client_create(znear_client *client, const char *index, const znear_
     return client_call(client, index, &REQUEST(CREATE, create, encode_config(config, client_begin(client))), reply);
 }
 
+status znear_client_create_polytope(znear_client *client, const char *name, const znear_client_polytope *polytope,
+                                    znear_client_out reply) {
+    if (polytope->count > 0 && polytope->halfspaces == NULL) return FAIL(INVALID, "the polytope lacks its halfspaces");
+    if (polytope->dimension > UINT16_MAX || polytope->count > UINT32_MAX)
+        return FAIL(LIMIT, "the polytope has too many dimensions or halfspaces");
+    return client_call(client, name,
+                       &REQUEST(CREATE_POLYTOPE, create_polytope, encode_polytope(polytope, client_begin(client))),
+                       reply);
+}
+
 status znear_client_write(znear_client *client, const char *index, const znear_client_change *changes, size_t count,
                           znear_client_out reply) {
     for (size_t i = 0; i < count; i++) TRY(check_change(&changes[i]));

@@ -65,6 +65,10 @@ static bool decode_index(const Znear__Index *given, arena *arena, znear_client_i
                                   .points = given->points,
                                   .bytes = given->bytes,
                                   .expiring = given->expiring};
+    const Znear__PolytopeInfo *polytope = given->polytope;
+    if (polytope != NULL)
+        index->polytope = (znear_client_polytope_info){polytope->halfspaces, polytope->eps, polytope->facets,
+                                                       polytope->depth, polytope->leaves};
     return true;
 }
 
@@ -84,6 +88,13 @@ static bool decode_result(const Znear__Reply *given, arena *arena, znear_client_
     case ZNEAR__REPLY__RESULT_DATA:
         reply->data = (znear_client_text){string_of(given->data), given->data.len};
         return true;
+    case ZNEAR__REPLY__RESULT_MEMBERSHIP:
+        reply->count = given->membership->inside.len, reply->inside = given->membership->inside.data;
+        return true;
+    case ZNEAR__REPLY__RESULT_EXITS:
+        reply->count = given->exits->n_distances;
+        reply->distances = given->exits->distances, reply->halfspaces = given->exits->halfspaces;
+        return given->exits->n_halfspaces == reply->count;
     case ZNEAR__REPLY__RESULT_WRITTEN:
         reply->applied = written->applied, reply->first_id = written->first_id;
         reply->skipped_rows = written->skipped_rows, reply->skipped = written->n_skipped_rows;

@@ -30,7 +30,7 @@ status check_change(const znear_client_change *change) {
 }
 
 /* An empty batch of points is still sent, since no regions at all would mean everywhere. */
-static Znear__Points *encode_points(znear_client_points points, arena *arena) {
+Znear__Points *encode_points(znear_client_points points, arena *arena) {
     bool given = points.values != NULL || points.dimension > 0 || points.geo;
     return given ? points_pack(arena, points.values, points.count, points_dimension(points), points.geo) : NULL;
 }
@@ -195,5 +195,23 @@ Znear__Range *encode_range(const znear_client_range *range, arena *arena) {
     encoded->regions = encode_regions(&range->regions, arena);
     encoded->where = encode_filter(&range->where, arena);
     encoded->select = encode_select_if_any(&range->select, arena);
+    return encoded;
+}
+
+Znear__Polytope *encode_polytope(const znear_client_polytope *polytope, arena *arena) {
+    Znear__Polytope *encoded = NEW_MESSAGE(arena, Polytope, POLYTOPE);
+    if (encoded == NULL) return NULL;
+    encoded->dimension = (uint32_t)polytope->dimension, encoded->eps = polytope->eps,
+    encoded->facets = polytope->facets;
+    encoded->n_halfspaces = polytope->count * (polytope->dimension + 1);
+    encoded->halfspaces = (double *)polytope->halfspaces;
+    return encoded;
+}
+
+Znear__Rays *encode_rays(znear_client_points origin, znear_client_points directions, arena *arena) {
+    Znear__Rays *encoded = NEW_MESSAGE(arena, Rays, RAYS);
+    if (encoded == NULL) return NULL;
+    encoded->n_origin = origin.dimension, encoded->origin = (double *)origin.values;
+    encoded->directions = encode_points(directions, arena);
     return encoded;
 }

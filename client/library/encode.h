@@ -22,6 +22,9 @@ static inline size_t change_rows(const znear_client_change *change) {
     return change->ids.count > change->points.count ? change->ids.count : change->points.count;
 }
 
+Znear__Points *encode_points(znear_client_points points, arena *arena);
+Znear__Polytope *encode_polytope(const znear_client_polytope *polytope, arena *arena);
+Znear__Rays *encode_rays(znear_client_points origin, znear_client_points directions, arena *arena);
 Znear__Config *encode_config(const znear_client_config *config, arena *arena);
 Znear__Write *encode_write(const znear_client_change *changes, size_t count, arena *arena);
 Znear__Get *encode_get(znear_client_ids ids, const znear_client_select *select, arena *arena);

@@ -65,6 +65,8 @@ status replies_join(const held_reply *parts, size_t count, held_reply *joined) {
         JOIN(all, part, ids, all->count, row, part->count);
         JOIN(all, part, text_ids, all->count, row, part->count);
         JOIN(all, part, distances, all->count, row, part->count);
+        JOIN(all, part, inside, all->count, row, part->count);
+        JOIN(all, part, halfspaces, all->count, row, part->count);
         JOIN(all, part, expires_at, all->count, row, part->count);
         JOIN(all, part, points.values, all->count * dimension, row * dimension, part->count * dimension);
         all->blocks_examined += part->blocks_examined, all->points_examined += part->points_examined;

@@ -243,6 +243,29 @@ CASE(a_silent_server_times_out_and_a_dead_address_is_passed_over) {
     znear_client_close(hasty);
 }
 
+CASE(polytope_batches_are_split_and_joined) {
+    enum { COUNT = (1 << 20) + 5 };
+
+    znear_client_polytope interval = {1, (double[]){1, 3, -1, 2}, 2, 0.01}; /* from -2 to 3 */
+    ok(znear_client_create_polytope(client, "interval", &interval, NULL));
+    ok(znear_client_info(client, "interval", &reply));
+    expect(reply->indexes->polytope.halfspaces == 2 && reply->indexes->polytope.facets == 16, "wrong description");
+    double *values = calloc(COUNT, sizeof *values);
+    for (size_t i = 0; i < COUNT; i++) values[i] = i % 3 == 0 ? 3 : -3;
+    ok(znear_client_contains(client, "interval", (znear_client_points){values, COUNT, 1}, &reply));
+    assert_int_equal(reply->count, COUNT);
+    for (size_t i = 0; i < COUNT; i++) expect(reply->inside[i] == (i % 3 == 0), "point %zu", i);
+    ok(znear_client_shoot(client, "interval", ZNEAR_POINT(1), (znear_client_points){values, COUNT, 1}, &reply));
+    assert_int_equal(reply->count, COUNT);
+    for (size_t i = 0; i < COUNT; i++)
+        expect(reply->halfspaces[i] == (i % 3 != 0) && reply->distances[i] == (i % 3 == 0 ? 2 : 3), "ray %zu", i);
+    ok(znear_client_contains(client, "interval", (znear_client_points){0}, &reply));
+    assert_int_equal(reply->count, 0);
+    assert_int_equal(znear_client_shoot(client, "interval", (znear_client_points){values, 2, 1}, ZNEAR_POINT(1), NULL),
+                     ZNEAR_CLIENT_INVALID);
+    free(values);
+}
+
 #define FRESH(name) cmocka_unit_test_setup_teardown(name, start, finish)
 
 int main(void) {
@@ -251,6 +274,7 @@ int main(void) {
         FRESH(errors_have_a_code_and_a_sentence_and_the_connection_lives),
         FRESH(pipelined_requests_take_effect_and_come_back_in_order),
         FRESH(batches_past_the_limits_are_split_and_joined),
+        FRESH(polytope_batches_are_split_and_joined),
         FRESH(streams_share_a_connection_and_can_be_cancelled),
         FRESH(an_event_loop_can_drive_it),
         FRESH(it_reconnects_and_says_what_is_unknown),

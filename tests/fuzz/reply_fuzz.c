@@ -19,6 +19,7 @@ static void read_reply(const znear_client_reply *reply) {
     read_all(reply->points.values, reply->points.count * reply->points.dimension, 8);
     read_all(reply->counts, reply->query_count, 4), read_all(reply->data.bytes, reply->data.size, 1);
     read_all(reply->skipped_rows, reply->skipped, 4), read_all(reply->missing_rows, reply->missing, 4);
+    read_all(reply->inside, count, 1), read_all(reply->halfspaces, count, 4);
     read_texts(reply->text_ids, count);
     for (size_t i = 0; i < reply->column_count; i++) {
         const znear_client_column *column = &reply->columns[i];

@@ -232,3 +232,48 @@ def test_the_python_client_splits_and_joins_batches(client, monkeypatch):
     ball.drop()
     with pytest.raises(znear.Invalid, match="unbounded"):
         ball.create([[1, 0, 1]], 0.1)
+
+
+def test_the_command_reads_files_and_prints_a_row_per_query(server, tmp_path):
+    rows = np.c_[NORMALS, np.ones(len(NORMALS))]
+    np.savetxt(tmp_path / "named.csv", rows, delimiter=",", header="a1,a2,a3,b", comments="")
+    np.savetxt(tmp_path / "bare.xyz", rows)
+    np.save(tmp_path / "array.npy", rows)
+    np.savetxt(tmp_path / "directions.csv", DIRECTIONS, delimiter=",", header="x,y,z", comments="")
+    approaches = np.array(DIRECTIONS) @ rows[:, :3].T
+    for name in "named.csv", "bare.xyz", "array.npy":
+        server.run("polytope", "create", name, tmp_path / name, "--eps", "1e-9", "--facets", 20)
+        exits = server.rows("polytope", "shoot", name, "0,0,0", "--queries", tmp_path / "directions.csv")
+        assert [(int(row["query"]), int(row["halfspace"])) for row in exits] == [*enumerate(approaches.argmax(axis=1))]
+        assert [float(row["distance"]) for row in exits] == pytest.approx(1 / approaches.max(axis=1))
+
+    np.save(tmp_path / "points.npy", np.resize([[0, 0, 1], [0, 0, 2], [-1, 0, 0]], (200000, 3)).astype(float))
+    printed = server.run("polytope", "contains", "array.npy", "--queries", tmp_path / "points.npy").stdout
+    assert printed.split() == ["query,inside", *(f"{i},{int(i % 3 != 1)}" for i in range(200000))]
+    assert server.run("polytope", "contains", "array.npy", "-2,0,0").stdout == "query,inside\n0,0\n"
+
+    server.run("create", "points", "--dim", 3)
+    *_, polytope, index = server.rows("list")
+    assert server.rows("info", "named.csv") == [polytope] and "eps" not in server.rows("info", "points")[0]
+    assert [polytope[key] for key in ("kind", "points", "halfspaces", "facets")] == ["polytope", "", "500", "20"]
+    assert (float(polytope["eps"]), index["points"], index["eps"]) == (1e-9, "0", "")
+
+
+def test_the_command_names_each_mistake(server, tmp_path):
+    files = dict(square="1,0,1\n-1,0,1\n0,1,1\n0,-1,1\n", strip="1,0,1\n-1,0,1\n", bad="1,0,1\n1,x,1\n", one="1\n2\n")
+    for name, text in files.items():
+        (tmp_path / name).write_text(text)
+    server.run("polytope", "create", "a", tmp_path / "square", "--eps", 0.1)
+    server.run("create", "points", "--geo")
+    for name, words in ("strip", "unbounded"), ("bad", "line 2"), ("one", "a1 ... ad b"):
+        assert words in server.refusal("polytope", "create", "b", tmp_path / name, "--eps", 0.1)
+    assert "not a polytope" in server.refusal("polytope", "contains", "points", "0,0,0")
+    assert "is a polytope" in server.refusal("nearest", "a", "0,0")
+    assert "is a polytope" in server.refusal("put", "a", "1", "0,0")
+    assert "inside" in server.refusal("polytope", "shoot", "a", "2,2", "1,0")
+    assert "--eps" in server.refusal("polytope", "create", "b", tmp_path / "square", status=2)
+    assert "POINT or --queries" in server.refusal("polytope", "contains", "a", status=2)
+    assert "no option --facets" in server.refusal("polytope", "contains", "a", "0,0", "--facets", 1, status=2)
+    assert "help polytope" in server.refusal("polytope", "a", status=2)
+    assert "--facets" in server.run("help", "polytope").stdout
+    assert "--facets" not in server.run("polytope", "shoot", "--help").stdout

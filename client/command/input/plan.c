@@ -61,7 +61,8 @@ static bool choose_given(table *table, point_plan *plan) {
 
 static bool choose_unnamed(table *table, const destination *destination, size_t id_column, point_plan *plan) {
     size_t available = table->column_count - (id_column != NO_COLUMN);
-    size_t most = table->is_scan && destination->config.dimension != available ? 3 : available;
+    bool first_three = table->is_scan && !destination->every_column && destination->config.dimension != available;
+    size_t most = first_three ? 3 : available;
     for (size_t column = 0; column < table->column_count && plan->dimension < most; column++)
         if (column != id_column && !add_axis(table, plan, column)) return false;
     return true;
@@ -120,8 +121,9 @@ bool plan_points(table *table, const destination *destination, size_t id_column,
     plan->dimension = 0, plan->misused = false;
     plan->geo = destination->config.metric == ZNEAR_CLIENT_GEO;
     bool may_be_geo = plan->geo || destination->space_is_open;
+    bool by_place = table->headless || destination->every_column;
     bool chosen = table->options.coords != NULL ? choose_given(table, plan)
-                  : table->headless             ? choose_unnamed(table, destination, id_column, plan)
+                  : by_place                    ? choose_unnamed(table, destination, id_column, plan)
                                                 : choose_by_name(table, may_be_geo, plan);
     if (!chosen) return false;
     plan->geo |= may_be_geo && plan->dimension == 2 && is_latitude_name(name_of(table, plan->columns[0])) &&

@@ -10,6 +10,7 @@ typedef struct destination {
     znear_client_config config; /* the index's, or what the options say of it; a dimension of 0 is open */
     bool space_is_open;         /* so latitude and longitude make it geo */
     bool ids_are_open;
+    bool every_column; /* is a coordinate, whatever its name, unless --coords chooses */
 } destination;
 
 typedef struct point_plan {
