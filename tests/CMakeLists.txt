@@ -79,3 +79,7 @@ foreach(extension csv xyz jsonl geojson ply npy fvecs bvecs gz)
   target_link_libraries(fuzz-${extension} znear-command-parts)
   add_dependencies(fuzzers fuzz-${extension})
 endforeach()
+
+znear_test(lib/lp SOURCES ${PROJECT_SOURCE_DIR}/lib/geometry/lp.c)
+target_include_directories(test-lib-lp PRIVATE ${PROJECT_SOURCE_DIR}/lib)
+znear_test(lib/polytope SCARCITY)

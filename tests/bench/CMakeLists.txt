@@ -19,3 +19,8 @@ file(GLOB sources CONFIGURE_DEPENDS wire/*.cpp)
 add_executable(bench-wire ${sources})
 target_include_directories(bench-wire PRIVATE .)
 target_link_libraries(bench-wire znear-client PkgConfig::PEERS PkgConfig::JEMALLOC)
+
+add_executable(bench-polytope polytope/main.cpp)
+target_include_directories(bench-polytope PRIVATE .)
+target_compile_options(bench-polytope PRIVATE -O3 -march=native -g0)
+target_link_libraries(bench-polytope znear)

@@ -10,6 +10,7 @@ from typing import Callable, Iterator
 
 import command_cases
 import library_cases
+import polytope_cases
 import wire_cases
 from datasets import from_file
 from report import Context, Row
@@ -23,6 +24,8 @@ ANY_SPACE_CASES: dict[str, Case] = {
     "enumerate": library_cases.enumerate_nearest,
     "churn": library_cases.churn,
     "cli-queries": command_cases.cli_queries,
+    "polytope": polytope_cases.polytope,
+    "polytope-facets": polytope_cases.polytope_facets,
 }
 
 GEO_CASES: dict[str, Case] = {
