@@ -11,15 +11,24 @@ _znear_offer_paths() {
 }
 
 _znear() {
-    local program=${1/#\~/$HOME} current=$2 previous=$3 help commands command word
+    local program=${1/#\~/$HOME} current=$2 previous=$3 help commands command="" word
     COMPREPLY=()
     # Bash splits --name=value at the sign.
     [[ $previous == = ]] && previous=${COMP_WORDS[COMP_CWORD - 2]}
     help=$("$program" --help 2>/dev/null) || return
     commands=$(awk '/^  [a-z]/ { printf " %s ", $1 }' <<<"$help")
     for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
-        [[ $commands == *" $word "* ]] && command=$word && help=$("$program" help "$word") && break
+        [[ $commands == *" $word "* ]] && command=$word && break
     done
+    # A command may have a second word.
+    local seconds
+    seconds=$(awk -v first="$command" '/^  [a-z]+ [a-z]+ +[A-Z]/ && $1 == first { printf " %s ", $2 }' <<<"$help")
+    [[ -n $seconds && $previous == "$command" ]] && _znear_offer -W "$seconds" && return
+    local named=("$command")
+    for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
+        [[ $seconds == *" $word "* ]] && named+=("$word") && break
+    done
+    [[ -z $command ]] || help=$("$program" help "${named[@]}")
 
     # One space after an option comes the name of its value, if it takes one.
     local value

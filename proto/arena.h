@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 
 /* Starts as {0}, and is given its budget by arena_reset(). */
 typedef struct arena {
@@ -33,3 +34,8 @@ static inline void *arena_allocate(arena *arena, size_t size) {
 void arena_reset(arena *arena, size_t budget);
 
 void arena_release(arena *arena);
+
+static inline void *arena_copy(arena *arena, const void *value, size_t size) {
+    void *copy = arena_allocate(arena, size);
+    return copy != NULL ? memcpy(copy, value, size) : NULL;
+}

@@ -45,8 +45,15 @@ foreach(name calls concurrency crash)
 endforeach()
 znear_test(client/decimal LINK znear-command-parts)
 
-add_test(NAME system COMMAND /usr/bin/python3 -B -m pytest -q -p no:cacheprovider ${CMAKE_CURRENT_SOURCE_DIR}/system)
-set_tests_properties(system PROPERTIES TIMEOUT 900 LABELS threaded ENVIRONMENT ZNEAR_BUILD=${PROJECT_BINARY_DIR})
+file(GLOB system_tests CONFIGURE_DEPENDS system/test_*.py)
+foreach(file ${system_tests})
+  string(REGEX REPLACE ".*/test_(.*)\\.py" "system/\\1" name ${file})
+  add_test(NAME ${name} COMMAND /usr/bin/python3 -B -m pytest -q -p no:cacheprovider ${file})
+  set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT ZNEAR_BUILD=${PROJECT_BINARY_DIR})
+  if(NOT name MATCHES "files|python|examples|docs|command") # Those try the clients, and add no threads of their own.
+    set_tests_properties(${name} PROPERTIES LABELS threaded)
+  endif()
+endforeach()
 
 # Without libFuzzer the targets are still compiled, so that they cannot go stale.
 function(znear_fuzzer name source)

@@ -128,6 +128,14 @@ double option_number(const arguments *arguments, option option, double fallback)
                                                    : fallback;
 }
 
+double option_share(const arguments *arguments, option option) {
+    double share = option_number(arguments, option, 0);
+    if (option_given(arguments, option) != NULL && (share == 0 || share > 1))
+        misuse("%s takes a number above 0 and at most 1, not '%s'", option_spelling(option),
+               option_value(arguments, option));
+    return share;
+}
+
 double option_distance(const arguments *arguments, option option, bool geo) {
     static const unit lengths[] = {{"", 1}, {"m", 1}, {"km", 1000}, {"mi", 1609.344}, {"ft", 0.3048}, {NULL}};
     return geo ? read_quantity(arguments, option, lengths, "metres, or a distance like 5km, 2mi or 100ft")

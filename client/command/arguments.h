@@ -10,7 +10,9 @@
     X(METRIC, "--metric", "M", "l2 (the default), l1, linf, pN such as p3, or cosine")                                 \
     X(IDS, "--ids", "int|text", "the type of ids")                                                                     \
     X(FIELD, "--field", "NAME:TYPE", "a field of type int, double or text; add :indexed to find rare values fast")     \
-    X(KIND, "--kind", "KIND", "the search structure: morton")                                                          \
+    X(KIND, "--kind", "KIND", "morton (auto above 16-D), array, shifted, kdtree, voronoi, forest, kmeans or auto")     \
+    X(TREES, "--trees", "N", "of a forest (8)")                                                                        \
+    X(VARIANT, "--variant", "V", "how a forest's trees differ: rotation (the default), reflection or axis")            \
     X(ID, "--id", "COLUMN", "the column of ids; `none` numbers the rows")                                              \
     X(COORDS, "--coords", "COLUMN,...", "the columns of coordinates")                                                  \
     X(ENCODING, "--encoding", "NAME", "the file's encoding if it is not UTF-8, such as windows-1252 or UTF-16")        \
@@ -31,7 +33,11 @@
     X(BOX, "--box", "LOW HIGH", "a box; for geo, south,west and north,east")                                           \
     X(OUTSIDE, "--outside", "", "take what is not in the ball or box")                                                 \
     X(EPS, "--eps", "E", "allow this relative error, for speed; for a polytope, this distance")                        \
-    X(FACETS, "--facets", "T", "the most halfspaces that a query tests; more makes the polytope smaller (16)")         \
+    X(RECALL, "--recall", "R", "for vectors, the share of the true neighbours to aim for; 1 is exact in every kind")   \
+    X(CHECKS, "--checks", "N", "for vectors, compare about this many points")                                          \
+    X(FACETS, "--facets", "T",                                                                                         \
+      "the most planes that a query of a polytope or a voronoi tests; more takes less memory")                         \
+    X(STATS, "--stats", "", "print the guarantee, and what was examined, on standard error")                           \
     X(WITHIN, "--within", "R", "only points at most this far; for geo, metres or with a unit: 5km, 2mi, 100ft")        \
     X(WHERE, "--where", "EXPR", "only points that match, such as \"country = 'FR' and population >= 1e5\"")            \
     X(PARAM, "--param", "VALUE", "the next of $1, $2, ... in EXPR: a number if it reads as one")                       \
@@ -91,6 +97,7 @@ const given_option *option_given(const arguments *arguments, option option);
 /* These exit with a message that names the option if its value is wrong. */
 uint64_t option_count(const arguments *arguments, option option, uint64_t fallback);
 double option_number(const arguments *arguments, option option, double fallback);
+double option_share(const arguments *arguments, option option); /* above 0 and at most 1; 0 if not given */
 double option_distance(const arguments *arguments, option option, bool geo);
 uint64_t option_milliseconds(const arguments *arguments, option option);
 

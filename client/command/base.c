@@ -88,3 +88,10 @@ double seconds_now(void) {
     clock_gettime(CLOCK_MONOTONIC, &now);
     return (double)now.tv_sec + (double)now.tv_nsec / 1e9;
 }
+
+bool stores_floats(const znear_client_config *config, size_t dimension) {
+    if (config->kind != NULL && strcmp(config->kind, "auto") != 0)
+        return strcmp(config->kind, "forest") == 0 || strcmp(config->kind, "kmeans") == 0;
+    return dimension > MAX_MORTON_DIMENSION &&
+           (config->metric == ZNEAR_CLIENT_L2 || config->metric == ZNEAR_CLIENT_COSINE);
+}

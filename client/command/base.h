@@ -19,7 +19,10 @@ typedef znear_client_text text;
 enum { EXIT_USAGE = 2 };
 
 /* Above it, an index is of a vector kind, and stores floats. */
-enum { MAX_DOUBLE_DIMENSION = 16 };
+enum { MAX_MORTON_DIMENSION = 16 };
+
+/* Whether the index is, or will be, one of vectors, which rounds coordinates to floats. */
+bool stores_floats(const znear_client_config *config, size_t dimension);
 
 /* A line on standard error. */
 __attribute__((format(printf, 1, 2))) void note(const char *format, ...);

@@ -61,6 +61,7 @@ bool find_target(const arguments *arguments, target *found) {
     }
     config->fields = fields;
     config->kind = copy_text(znear_client_text_of(config->kind));
+    found->index.method = copy_text(znear_client_text_of(found->index.method));
     found->geo = config->metric == ZNEAR_CLIENT_GEO;
     return true;
 }
@@ -104,13 +105,29 @@ static znear_client_field parse_field(const char *given) {
     misuse("--field takes NAME:int, NAME:double or NAME:text, and then :indexed if you wish, not '%s'", given);
 }
 
+const char *const variant_names[] = {"rotation", "reflection", "axis"};
+
+static znear_client_tuning tuning_from_options(const arguments *arguments) {
+    znear_client_tuning tuning = {.eps = option_number(arguments, OPTION_EPS, 0),
+                                  .facets = (uint32_t)MIN(option_count(arguments, OPTION_FACETS, 0), INT32_MAX),
+                                  .trees = (uint32_t)MIN(option_count(arguments, OPTION_TREES, 0), INT32_MAX),
+                                  .recall = option_share(arguments, OPTION_RECALL)};
+    if ((arguments->present & WITH(EPS)) && tuning.eps == 0) misuse("an index's --eps must be above 0");
+    const char *variant = option_value(arguments, OPTION_VARIANT);
+    while (variant != NULL && strcmp(variant, variant_names[tuning.variant]) != 0)
+        if (++tuning.variant == COUNT_OF(variant_names))
+            misuse("--variant takes rotation, reflection or axis, not '%s'", variant);
+    return tuning;
+}
+
 znear_client_config config_from_options(const arguments *arguments) {
     options_exclude(arguments, WITH(GEO) | WITH(DIM));
     options_exclude(arguments, WITH(GEO) | WITH(METRIC));
     znear_client_field *fields = allocate(arguments->option_count, sizeof *fields);
     znear_client_config config = {.dimension = option_count(arguments, OPTION_DIM, 0),
                                   .kind = option_value(arguments, OPTION_KIND),
-                                  .fields = fields};
+                                  .fields = fields,
+                                  .tuning = tuning_from_options(arguments)};
     if (arguments->present & WITH(METRIC)) parse_metric(option_value(arguments, OPTION_METRIC), &config);
     if (arguments->present & WITH(GEO)) config.metric = ZNEAR_CLIENT_GEO;
     const char *ids = option_value(arguments, OPTION_IDS);

@@ -31,11 +31,15 @@ target open_target(const arguments *arguments);
 /* The same, but false if there is no such index; the client and the name are set regardless. */
 bool find_target(const arguments *arguments, target *found);
 
-/* From --geo, --dim, --metric, --ids, --field and --kind. */
+#define TUNING (WITH(EPS) | WITH(FACETS) | WITH(TREES) | WITH(VARIANT) | WITH(RECALL))
+
+extern const char *const variant_names[3];
+
+/* From --geo, --dim, --metric, --ids, --field, --kind and TUNING. */
 znear_client_config config_from_options(const arguments *arguments);
 
 static inline const char *default_kind(size_t dimension) {
-    return dimension > MAX_DOUBLE_DIMENSION ? "auto" : "morton";
+    return dimension > MAX_MORTON_DIMENSION ? "auto" : "morton";
 }
 
 /* As --metric takes it. */

@@ -39,6 +39,11 @@ static void note_what_is_lost(const target *target, format format, const coverag
     if (needs_create) target->geo ? fputs(" --geo", options) : fprintf(options, " --dim %zu", config->dimension);
     if (!target->geo && config->metric != ZNEAR_CLIENT_L2) fprintf(options, " --metric %s", describe_metric(config));
     if (strcmp(config->kind, default_kind(config->dimension)) != 0) fprintf(options, " --kind %s", config->kind);
+    const znear_client_tuning *tuning = &config->tuning;
+    if (tuning->eps != 0) fprintf(options, " --eps %.15g --facets %u", tuning->eps, tuning->facets);
+    if (tuning->trees != 0 && (size_t)tuning->variant < COUNT_OF(variant_names))
+        fprintf(options, " --trees %u --variant %s", tuning->trees, variant_names[tuning->variant]);
+    if (tuning->recall != 0 && tuning->recall != 0.95) fprintf(options, " --recall %.15g", tuning->recall);
     if (config->text_ids && coverage->rows == 0 && format != FORMAT_NPY) fputs(" --ids text", options);
     for (size_t i = 0; i < config->field_count; i++) {
         const znear_client_field *field = &config->fields[i];

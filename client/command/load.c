@@ -1,4 +1,6 @@
 /* `znear load`: surveys a file, makes the index if need be, and sends the rows in batches. */
+#include <unistd.h>
+
 #include "command.h"
 #include "file.h"
 #include "interrupt.h"
@@ -7,6 +9,9 @@
 /* The server applies a batch in spatial order, so the larger it is the less each row costs. But other writers wait for
  * it, so only an empty index is sent the largest. */
 enum { BATCH_ROWS = 1 << 17, BATCH_BYTES = 8 << 20, LARGEST_BATCH_ROWS = 1 << 20, LARGEST_BATCH_BYTES = 24 << 20 };
+
+/* Fewer points than this are searched fast enough before their index is built. */
+enum { WORTH_WAITING_ROWS = 2000 };
 
 /* The fields come in the file's order, and then those that only --field names. */
 static void create_index(const target *target, const survey *survey, znear_client_config config) {
@@ -47,7 +52,12 @@ static znear_client_config merge_options(const arguments *arguments, const targe
         ((present & (WITH(GEO) | WITH(METRIC))) && (given->metric != config.metric || given->p != config.p)) ||
         ((present & WITH(DIM)) && (target->geo || given->dimension != config.dimension)) ||
         ((present & WITH(IDS)) && given->text_ids != config.text_ids) ||
-        ((present & WITH(KIND)) && strcmp(given->kind, config.kind) != 0);
+        ((present & WITH(KIND)) && strcmp(given->kind, config.kind) != 0) ||
+        ((present & WITH(EPS)) && given->tuning.eps != config.tuning.eps) ||
+        ((present & WITH(FACETS)) && given->tuning.facets != config.tuning.facets) ||
+        ((present & WITH(TREES)) && given->tuning.trees != config.tuning.trees) ||
+        ((present & WITH(VARIANT)) && given->tuning.variant != config.tuning.variant) ||
+        ((present & WITH(RECALL)) && given->tuning.recall != config.tuning.recall);
     znear_client_field *fields = allocate(config.field_count + given->field_count, sizeof *fields);
     config.fields = memcpy(fields, config.fields, config.field_count * sizeof *fields);
     for (const znear_client_field *field = given->fields; field != given->fields + given->field_count; field++) {
@@ -96,6 +106,29 @@ static void send_rows(const target *target, tally *done, batch batch, bool may_r
     batch_release(&batch);
 }
 
+/* Queries are right at once, but fast only when the server has built the index. It may be busy with others, or fall
+ * behind other writers, so the wait also ends when no build runs, or two have ended. */
+static void await_build(const target *target, size_t rows) {
+    enum { POLL_US = 20000, IDLE_POLLS = 50, MOST_BUILDS = 2 };
+
+    interrupt_says("every row is loaded; the server goes on building the index", false);
+    double start = seconds_now();
+    uint64_t pending = UINT64_MAX;
+    for (int idle = 0, builds = 0; idle < IDLE_POLLS && builds < MOST_BUILDS; usleep(POLL_US)) {
+        const znear_client_reply *reply;
+        if (znear_client_info(target->client, target->name, &reply) != ZNEAR_CLIENT_OK || reply->index_count != 1)
+            return;
+        const znear_client_index *index = reply->indexes;
+        if (index->pending <= MAX(rows, index->points) / 100) {
+            if (pending != UINT64_MAX) note("Built the %s index in %.2f s.", index->config.kind, seconds_now() - start);
+            return;
+        }
+        builds += pending != UINT64_MAX && index->pending < pending;
+        idle = index->rebuilding ? 0 : idle + 1;
+        pending = index->pending;
+    }
+}
+
 int run_load(const arguments *arguments) {
     double start = seconds_now();
     interrupt_says("interrupted; nothing was loaded", false);
@@ -117,5 +150,8 @@ int run_load(const arguments *arguments) {
     if (done.rows < survey->rows) send_rows(&target, &done, batch_new(survey, BATCH_ROWS, BATCH_BYTES), false);
     note("Loaded %zu point%s in %.2f s.", survey->rows, plural(survey->rows), seconds_now() - start);
     if (survey->expired > 0) note("%zu of them had already expired.", survey->expired);
+    if (survey->rows >= WORTH_WAITING_ROWS) await_build(&target, survey->rows);
+    if (!exists && stores_floats(&config, survey->points.dimension))
+        note("Coordinates are kept as floats. Searches are exact; --recall 0.99 makes them much faster.");
     return 0;
 }

@@ -8,9 +8,10 @@
 #include "progress.h"
 
 #define CONNECTING (WITH(SERVER) | WITH(TOKEN_FILE) | WITH(TLS_CA) | WITH(INSECURE) | WITH(TIMEOUT))
-#define CREATING (WITH(GEO) | WITH(DIM) | WITH(METRIC) | WITH(IDS) | WITH(FIELD) | WITH(KIND))
+#define CREATING (WITH(GEO) | WITH(DIM) | WITH(METRIC) | WITH(IDS) | WITH(FIELD) | WITH(KIND) | TUNING)
 #define BINDING (WITH(PARAM) | WITH(PARAM_TEXT))
 #define WRITING (WITH(TTL) | WITH(IF) | WITH(IF_NEWER) | BINDING)
+#define ROUGHLY (WITH(RECALL) | WITH(CHECKS) | WITH(STATS))
 #define SEARCHING (WITH(EPS) | WITH(WHERE) | BINDING | WITH(FORMAT))
 #define TOTALLING (WITH(COUNT) | WITH(ANY) | WITH(SUM) | WITH(MIN) | WITH(MAX) | WITH(DELETE))
 
@@ -34,10 +35,10 @@ static const command commands[] = {
     {"get", "NAME ID...", "print points", run_get, 2, SIZE_MAX, WITH(FORMAT)},
     {"delete", "NAME ID...", "remove points", run_delete, 2, SIZE_MAX, WITH(IF) | BINDING},
     {"nearest", "NAME (POINT | --queries FILE)", "print the k nearest points", run_nearest, 1, 2,
-     SEARCHING | WITH(QUERIES) | READING | WITH(JOIN) | WITH(NEAR_ID) | WITH(K) | WITH(WITHIN) | WITH(PAGED) |
+     SEARCHING | ROUGHLY | WITH(QUERIES) | READING | WITH(JOIN) | WITH(NEAR_ID) | WITH(K) | WITH(WITHIN) | WITH(PAGED) |
          WITH(AFTER) | WITH(FULL)},
     {"stream", "NAME POINT", "print every point, nearest first", run_stream, 1, 2,
-     SEARCHING | WITH(NEAR_ID) | WITH(LIMIT) | WITH(WITHIN) | WITH(AFTER)},
+     SEARCHING | ROUGHLY | WITH(NEAR_ID) | WITH(LIMIT) | WITH(WITHIN) | WITH(AFTER)},
     {"range", "NAME (--ball POINT | --box LOW HIGH)", "print, count, total or delete the points in a region", run_range,
      1, 1,
      SEARCHING | TOTALLING | WITH(BALL) | WITH(QUERIES) | READING | WITH(FULL) | WITH(RADIUS) | WITH(BOX) |

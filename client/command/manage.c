@@ -57,13 +57,25 @@ static void print_polytope(printer *printer, const znear_client_index *index) {
     print_int(printer, polytope->depth);
 }
 
-static int print_indexes(printer *printer, const znear_client_index *indexes, size_t count) {
+static const char *const method_columns[] = {"factor", "recall", "pending", "method"};
+
+/* A table would be too wide with the sentence in it. */
+static void print_method(printer *printer, const znear_client_index *index) {
+    print_rounded(printer, index->factor, -1);
+    index->recall > 0 ? print_rounded(printer, index->recall, 3) : print_absent(printer);
+    print_int(printer, (int64_t)index->pending);
+    if (!printer_is_table(printer)) print_text(printer, znear_client_text_of(index->method));
+}
+
+static int print_indexes(printer *printer, const znear_client_index *indexes, size_t count, bool with_method) {
     static const char *const columns[] = {"name", "points", "space", "kind", "ids", "bytes", "fields"};
     for (size_t i = 0; i < COUNT_OF(columns); i++) printer_add_column(printer, columns[i]);
     bool any_polytope = false;
     for (size_t i = 0; i < count; i++) any_polytope |= is_polytope(&indexes[i]);
     for (size_t i = 0; any_polytope && i < COUNT_OF(polytope_columns); i++)
         printer_add_column(printer, polytope_columns[i]);
+    for (size_t i = 0; with_method && i < COUNT_OF(method_columns) - printer_is_table(printer); i++)
+        printer_add_column(printer, method_columns[i]);
     for (const znear_client_index *index = indexes; index != indexes + count; index++) {
         print_text(printer, znear_client_text_of(index->name));
         is_polytope(index) ? print_absent(printer) : print_int(printer, (int64_t)index->points);
@@ -74,8 +86,14 @@ static int print_indexes(printer *printer, const znear_client_index *indexes, si
         print_int(printer, (int64_t)index->bytes);
         print_fields(printer, &index->config);
         if (any_polytope) print_polytope(printer, index);
+        if (with_method) print_method(printer, index);
     }
     printer_finish(printer);
+    if (with_method && printer_is_table(printer)) {
+        fputs("\nMethod: ", stdout);
+        write_printable(stdout, znear_client_text_of(indexes->method));
+        puts(".");
+    }
     return 0;
 }
 
@@ -83,13 +101,13 @@ int run_list(const arguments *arguments) {
     printer *printer = printer_new(arguments);
     const znear_client_reply *reply;
     must(znear_client_list(connect_to_server(arguments), &reply));
-    return print_indexes(printer, reply->indexes, reply->index_count);
+    return print_indexes(printer, reply->indexes, reply->index_count, false);
 }
 
 int run_info(const arguments *arguments) {
     printer *printer = printer_new(arguments);
     target target = open_target(arguments);
-    return print_indexes(printer, &target.index, 1);
+    return print_indexes(printer, &target.index, 1, !is_polytope(&target.index));
 }
 
 /* Returns NULL, or what went wrong. */

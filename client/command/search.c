@@ -13,9 +13,12 @@ enum { BATCH_ANSWERS = 1 << 17, BATCH_BYTES = 256 << 10 };
 static listing listing_for(const arguments *arguments, const target *target, bool distances) {
     bool batch = arguments->present & WITH(QUERIES);
     options_require(arguments, READING | WITH(FULL) | WITH(JOIN), OPTION_QUERIES);
-    return (listing){target, printer_new(arguments), .distances = distances,
+    return (listing){target,
+                     printer_new(arguments),
+                     .distances = distances,
                      .details = !batch || (arguments->present & (WITH(FULL) | WITH(JOIN))),
-                     .joined = arguments->present & WITH(JOIN)};
+                     .joined = arguments->present & WITH(JOIN),
+                     .stats.wanted = arguments->present & WITH(STATS)};
 }
 
 static const survey *read_queries(const arguments *arguments, const listing *listing) {
@@ -43,7 +46,10 @@ static znear_client_query parse_query(const arguments *arguments, const listing 
         .where = parse_filter(arguments, OPTION_WHERE),
         .select = listing_select(listing),
         .after = option_value(arguments, OPTION_AFTER),
+        .recall = option_share(arguments, OPTION_RECALL),
+        .checks = option_count(arguments, OPTION_CHECKS, 0),
     };
+    options_exclude(arguments, WITH(EPS) | WITH(RECALL) | WITH(CHECKS));
     if (query.capped) query.within = option_distance(arguments, OPTION_WITHIN, target->geo);
     if (near != NULL) query.from_id = parse_ids(target, near->values, 1);
     if (arguments->word_count == 2) query.from = parse_point(target, arguments->words[1]);

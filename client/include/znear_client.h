@@ -164,14 +164,30 @@ typedef struct znear_client_field {
     bool indexed; /* a filter on a rare value then reads only the matches */
 } znear_client_field;
 
+typedef enum znear_client_variant {
+    ZNEAR_CLIENT_ROTATION,
+    ZNEAR_CLIENT_REFLECTION,
+    ZNEAR_CLIENT_RANDOM_AXIS,
+} znear_client_variant;
+
+/* Settings of particular kinds. A kind refuses those of others. */
+typedef struct znear_client_tuning {
+    double eps;                   /* voronoi: the nearest may be 1+eps times too far (0.1) */
+    uint32_t facets;              /* voronoi: the most planes in a cell */
+    uint32_t trees;               /* forest (8) */
+    znear_client_variant variant; /* forest */
+    double recall;                /* auto: the recall at which it should be fastest (0.95) */
+} znear_client_tuning;
+
 typedef struct znear_client_config {
     size_t dimension; /* may be left out for geo */
     znear_client_metric metric;
-    double p; /* for Minkowski */
-    const char *kind;
+    double p;         /* for Minkowski */
+    const char *kind; /* NULL for "morton" up to 16 dimensions, and "auto" above */
     bool text_ids;
     const znear_client_field *fields; /* others are added when first written */
     size_t field_count;
+    znear_client_tuning tuning;
 } znear_client_config;
 
 typedef struct znear_client_polytope_info {
@@ -187,10 +203,24 @@ typedef struct znear_client_index {
     znear_client_config config;
     uint64_t points, bytes;
     bool expiring;
+    const char *method; /* what the kind has built, and which queries take the exact path, in words */
+    double factor;      /* by default the nearest may be this many times too far; 1 if it is exact */
+    double recall;      /* of 10 neighbours at tuning.recall, as measured on the points; or 0 */
+    uint64_t pending;   /* changes that no rebuild has taken in yet; they are searched on the side */
+    bool rebuilding;
+    uint64_t trainings;
     znear_client_polytope_info polytope;
 } znear_client_index;
 
 /* ---- Replies ---- */
+
+typedef enum znear_client_guarantee {
+    ZNEAR_CLIENT_EXACT,
+    ZNEAR_CLIENT_FACTOR, /* the i-th answer is at most `bound` times as far as the true i-th */
+    ZNEAR_CLIENT_RECALL, /* a share `bound` of the true answers is expected, for queries like the points */
+    ZNEAR_CLIENT_BUDGET, /* nothing is promised: about `bound` points were compared */
+    ZNEAR_CLIENT_EDGE,   /* points within `bound` times a region's diameter of its edge may have gone either way */
+} znear_client_guarantee;
 
 /* It belongs to the client, and is valid until the client gives another; a stream's, until that stream does.
  * What does not apply is zero. */
@@ -209,7 +239,10 @@ typedef struct znear_client_reply {
     const uint32_t *counts;    /* counts[i] of the rows answer query first_query + i */
     size_t first_query, query_count;
     const char *after; /* continues a paged search; NULL on its last page */
-    uint64_t blocks_examined, points_examined;
+    znear_client_guarantee guarantee;
+    double bound;
+    uint64_t blocks_examined, points_examined; /* these three with select.stats */
+    uint64_t exact_path;                       /* queries that the kind's own structure did not answer */
 
     /* Writes. Rows count from 0 through all the changes. */
     uint64_t applied;
@@ -302,6 +335,9 @@ typedef struct znear_client_query {
     znear_client_select select;
     bool paged;        /* return `after` */
     const char *after; /* start behind the page that returned this */
+    /* In place of eps, for the kinds that store floats; the others stay exact. A stream then comes nearly sorted. */
+    double recall;   /* the share of the true answers to aim for (1 is exact in every kind), or ... */
+    uint64_t checks; /* ... about how many points to compare */
 } znear_client_query;
 
 /* The k nearest to each point, by distance and then id. A blocking call of this, or of znear_client_get(), splits a

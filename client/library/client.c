@@ -226,7 +226,7 @@ status client_queue(znear_client *client, const char *index, Znear__Request *req
 /* Sleeps for about *pause, a random part of it so that clients do not return in step. False if time has run out. */
 static bool back_off(int *pause, int64_t deadline) {
     uint16_t random = 0;
-    getentropy(&random, sizeof random);
+    if (getentropy(&random, sizeof random) != 0) random = 0;
     int sleep = *pause / 2 + random % (*pause / 2 + 1);
     *pause = MIN(2 * *pause, LONGEST_PAUSE_MS);
     if (now_ms() + sleep >= deadline) return false;

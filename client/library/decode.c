@@ -48,6 +48,8 @@ static bool decode_rows(const Znear__Rows *rows, arena *arena, znear_client_repl
     reply->counts = rows->counts, reply->first_query = rows->first_query, reply->query_count = rows->n_counts;
     reply->after = rows->after.len > 0 ? string_of(rows->after) : NULL;
     reply->blocks_examined = rows->blocks_examined, reply->points_examined = rows->points_examined;
+    reply->exact_path = rows->exact_path;
+    reply->guarantee = (znear_client_guarantee)rows->guarantee, reply->bound = rows->bound;
     return sound;
 }
 
@@ -64,7 +66,17 @@ static bool decode_index(const Znear__Index *given, arena *arena, znear_client_i
                                              string_of(config->kind), config->text_ids, fields, config->n_fields},
                                   .points = given->points,
                                   .bytes = given->bytes,
-                                  .expiring = given->expiring};
+                                  .expiring = given->expiring,
+                                  .method = string_of(given->method),
+                                  .factor = given->factor,
+                                  .recall = given->recall,
+                                  .pending = given->pending,
+                                  .rebuilding = given->rebuilding,
+                                  .trainings = given->trainings};
+    const Znear__Tuning *tuning = config->tuning;
+    if (tuning != NULL)
+        index->config.tuning = (znear_client_tuning){tuning->eps, tuning->facets, tuning->trees,
+                                                     (znear_client_variant)tuning->variant, tuning->recall};
     const Znear__PolytopeInfo *polytope = given->polytope;
     if (polytope != NULL)
         index->polytope = (znear_client_polytope_info){polytope->halfspaces, polytope->eps, polytope->facets,

@@ -107,12 +107,20 @@ static Znear__Regions *encode_regions(const znear_client_regions *regions, arena
     return any ? arena_copy(arena, &made, sizeof made) : NULL;
 }
 
+static Znear__Tuning *encode_tuning(const znear_client_tuning *tuning, arena *arena) {
+    Znear__Tuning made = ZNEAR__TUNING__INIT;
+    made.eps = tuning->eps, made.facets = tuning->facets, made.trees = tuning->trees;
+    made.variant = (Znear__Tuning__Variant)tuning->variant, made.recall = tuning->recall;
+    return arena_copy(arena, &made, sizeof made);
+}
+
 Znear__Config *encode_config(const znear_client_config *config, arena *arena) {
     Znear__Config *encoded = NEW_MESSAGE(arena, Config, CONFIG);
     if (encoded == NULL) return NULL;
     encoded->dimension = config->dimension < UINT32_MAX ? (uint32_t)config->dimension : UINT32_MAX;
     encoded->metric = (Znear__Config__Metric)config->metric, encoded->p = config->p;
     encoded->kind = binary_of_string(config->kind), encoded->text_ids = config->text_ids;
+    encoded->tuning = encode_tuning(&config->tuning, arena);
     encoded->n_fields = config->field_count;
     encoded->fields = ARENA_ARRAY(arena, Znear__Field *, config->field_count);
     for (size_t i = 0; !arena->failed && i < config->field_count; i++) {
@@ -180,7 +188,7 @@ Znear__Nearest *encode_query(const znear_client_query *query, arena *arena) {
     if (query->from_id.texts != NULL)
         encoded->origin_case = ZNEAR__NEAREST__ORIGIN_NEAR_TEXT_ID,
         encoded->near_text_id = binary_of_text(*query->from_id.texts);
-    encoded->k = query->k, encoded->eps = query->eps;
+    encoded->k = query->k, encoded->eps = query->eps, encoded->recall = query->recall, encoded->checks = query->checks;
     if (query->capped || query->within != 0)
         encoded->cap_case = ZNEAR__NEAREST__CAP_WITHIN, encoded->within = query->within;
     encoded->where = encode_filter(&query->where, arena);

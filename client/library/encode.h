@@ -9,11 +9,6 @@
 #define NEW_MESSAGE(arena, Type, TYPE)                                                                                 \
     ((Znear__##Type *)arena_copy(arena, &(Znear__##Type)ZNEAR__##TYPE##__INIT, sizeof(Znear__##Type)))
 
-static inline void *arena_copy(arena *arena, const void *value, size_t size) {
-    void *copy = arena_allocate(arena, size);
-    return copy != NULL ? memcpy(copy, value, size) : NULL;
-}
-
 static inline size_t points_dimension(znear_client_points points) {
     return points.geo ? 2 : points.dimension;
 }

@@ -70,6 +70,8 @@ status replies_join(const held_reply *parts, size_t count, held_reply *joined) {
         JOIN(all, part, expires_at, all->count, row, part->count);
         JOIN(all, part, points.values, all->count * dimension, row * dimension, part->count * dimension);
         all->blocks_examined += part->blocks_examined, all->points_examined += part->points_examined;
+        all->exact_path += part->exact_path;
+        if (part->bound >= all->bound) all->guarantee = part->guarantee, all->bound = part->bound;
         row += part->count, query += part->query_count;
     }
     own_texts(arena, all->text_ids, all->count);

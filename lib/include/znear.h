@@ -259,8 +259,9 @@ typedef struct znear_info {
     size_t pending;       /* changes that no rebuild has taken in yet */
     znear_text training;  /* opaque bytes: what the index has learnt about its points; borrowed like `config` */
     uint64_t trainings;   /* how often it has done so */
-    bool expiring;        /* some point has had an expiry */
-    const char *kernel;   /* "avx512", "avx2" or "baseline"; the environment variable ZNEAR_KERNEL forces one */
+    bool rebuilding;
+    bool expiring;      /* some point has had an expiry */
+    const char *kernel; /* "avx512", "avx2" or "baseline"; the environment variable ZNEAR_KERNEL forces one */
 } znear_info;
 
 ZNEAR_API void znear_describe(const znear_view *view, znear_info *info);

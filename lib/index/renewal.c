@@ -22,7 +22,7 @@ typedef struct renewal {
     znear_status status;
     char error[256];
     atomic_bool cancelled, built;
-    double started;
+    double seconds; /* that the build took */
 
     buffer touched; /* ids: a number, or a size and then text */
     size_t size, carried, notes, most_notes;
@@ -37,7 +37,9 @@ static double steady_seconds(void) {
 static void *build(void *context) {
     renewal *self = context;
     setpriority(PRIO_PROCESS, (id_t)gettid(), BUILDER_NICENESS); /* Only advice; on Linux it is for this thread. */
+    double start = steady_seconds();
     self->status = view_load(self->from, self->now, &self->cancelled, &self->to);
+    self->seconds = steady_seconds() - start;
     snprintf(self->error, sizeof self->error, "%s", znear_error());
     znear_snapshot_release(self->from);
     builders--;
@@ -61,7 +63,7 @@ static znear_status start(znear_index *index, int64_t now) {
     renewal *self = malloc(sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
     /* After more writes than it has points, the result would be stale on arrival. */
-    *self = (renewal){.now = now, .started = steady_seconds(), .most_notes = index->live.count + 4096};
+    *self = (renewal){.now = now, .most_notes = index->live.count + 4096};
     znear_status status = snapshot_take_locked(index, &self->from);
     if (status == ZNEAR_OK && !start_thread(self)) {
         znear_snapshot_release(self->from);
@@ -86,7 +88,7 @@ void renewal_cancel(znear_index *index) {
     join(self);
     if (self->status == ZNEAR_OK && self->to.store != NULL) store_release(self->to.store);
     index->renewed_at = steady_seconds();
-    index->renewal_seconds = index->renewed_at - self->started;
+    index->renewal_seconds = self->seconds;
     index->live.renewal = NULL;
     free(self->touched.data);
     free(self);
@@ -148,24 +150,30 @@ static znear_status carry_over(znear_index *index, size_t most, size_t *done) {
 }
 
 static size_t changes_to_take_in(const znear_view *live, int64_t now) {
-    return live->roots.changes + (view_schema(live)->expiring && view_has_expired(live, now));
+    bool any_expired =
+        live->store->ground.kind->base != NULL && view_schema(live)->expiring && view_has_expired(live, now);
+    return live->roots.changes + (any_expired ? live->count / 128 + 1 : 0); /* How many is not known. */
 }
 
 /* The rest between two builds is as long as the last one took when an eighth of the points have changed: shorter when
- * more have, and up to 50 times longer when fewer. */
-static bool is_due(const znear_index *index, int64_t now) {
-    const double least_seconds = 0.02;
+ * more have, and up to 50 times longer when fewer. There is none after a burst of writes that changed a hundredth. */
+static bool is_due(znear_index *index, int64_t now) {
+    const double least_seconds = 0.02, pause_seconds = 0.15;
     size_t changes = changes_to_take_in(&index->live, now);
-    if (changes == 0 || builders >= MOST_BUILDERS) return false;
-    double patience = (double)index->live.count / (8 * (double)changes);
-    return steady_seconds() - index->renewed_at > MAX(index->renewal_seconds, least_seconds) * MIN(patience, 50);
+    if (changes == 0 || steady_seconds() < index->retry_at || builders >= MOST_BUILDERS) return false;
+    double time = steady_seconds(), patience = (double)index->live.count / (8 * (double)changes);
+    if (changes != index->changes_seen) index->changes_seen = changes, index->seen_at = time;
+    if (time - index->renewed_at > MAX(index->renewal_seconds, least_seconds) * MIN(patience, 50)) return true;
+    return changes >= index->live.count / 100 && time - index->seen_at > pause_seconds;
 }
 
 void renewal_tend(znear_index *index, int64_t now, bool may_start, size_t most, size_t *done) {
     renewal *self = index->live.renewal;
     if (self == NULL && may_start && is_due(index, now)) (void)start(index, now); /* It will be due again. */
-    if (self != NULL && self->built && (self->cancelled || carry_over(index, most, done) != ZNEAR_OK))
-        renewal_cancel(index);
+    if (self == NULL || !self->built) return;
+    bool failed = !self->cancelled && carry_over(index, most, done) != ZNEAR_OK;
+    if (failed || (index->live.renewal != NULL && self->cancelled)) renewal_cancel(index);
+    if (failed) index->retry_at = index->renewed_at + 1 + 10 * index->renewal_seconds;
 }
 
 znear_status renewal_settle(znear_index *index, int64_t now) {

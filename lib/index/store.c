@@ -97,7 +97,7 @@ znear_status snapshot_take_locked(znear_index *index, znear_view **out) {
     store->holders++;
     atomic_init(&taken->holders, 1);
     taken->view = index->live;
-    taken->view.index = NULL, taken->view.renewal = NULL;
+    taken->view.index = NULL;
     taken->view.bytes = store_bytes(store);
     taken->view.spare_bytes = heap_spare(&store->ground.heap);
     *out = &taken->view;
@@ -156,6 +156,7 @@ void znear_describe(const znear_view *view, znear_info *info) {
         .expiring = schema->expiring,
         .kernel = isa_name(space->kernels->isa),
         .pending = view->roots.changes,
+        .rebuilding = view->renewal != NULL,
     };
     if (store->writer->load != NULL) info->rebuild_bytes = info->bytes;
     const training *training = store->ground.training;

@@ -29,7 +29,7 @@ struct znear_view {
     size_t row_text_bytes;     /* no point has more text than this */
     uint64_t next_id;          /* UINT64_MAX once there is none left */
     znear_index *index;        /* NULL in a snapshot */
-    struct renewal *renewal;   /* under way; only in the live view */
+    struct renewal *renewal;   /* under way; a snapshot may only test it */
 };
 
 struct znear_index {
@@ -37,6 +37,9 @@ struct znear_index {
     znear_view live;
     bool rebuilds_in_tidy;
     double renewed_at, renewal_seconds; /* when the last renewal ended, and what it took */
+    size_t changes_seen;                /* the number pending, which has not changed since ... */
+    double seen_at;
+    double retry_at; /* after a failure */
 };
 
 INLINE const schema *view_schema(const znear_view *view) {

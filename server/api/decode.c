@@ -1,6 +1,8 @@
 #include "api/decode.h"
 
-_Static_assert((int)ZNEAR__CONFIG__METRIC__GEO == ZNEAR_GEO && (int)ZNEAR__TYPE__TEXT == ZNEAR_TEXT &&
+_Static_assert((int)ZNEAR__TUNING__VARIANT__RANDOM_AXIS == ZNEAR_RANDOM_AXIS &&
+                   (int)ZNEAR__ROWS__GUARANTEE__EDGE == ZNEAR_EDGE && (int)ZNEAR__CONFIG__METRIC__GEO == ZNEAR_GEO &&
+                   (int)ZNEAR__TYPE__TEXT == ZNEAR_TEXT &&
                    (int)ZNEAR__CHANGE__ACTION__DELETE_WHERE == ZNEAR_DELETE_WHERE,
                "the protocol numbers these as the engine does");
 
@@ -150,6 +152,10 @@ bool decode_change(decoder *decoder, const Znear__Change *given, znear_change *c
            decode_regions(decoder, given->regions, &change->regions);
 }
 
+static int as_int(uint32_t number) {
+    return (int)MIN(number, (uint32_t)INT32_MAX);
+}
+
 bool decode_config(decoder *decoder, const Znear__Config *given, znear_config *config) {
     if (given->n_fields > ZNEAR_MAX_FIELDS)
         return REFUSE(decoder->problem, LIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
@@ -163,7 +169,7 @@ bool decode_config(decoder *decoder, const Znear__Config *given, znear_config *c
     for (size_t i = 0; i < given->kind.len; i++) kind[i] = (char)(given->kind.data[i] != 0 ? given->kind.data[i] : '?');
     kind[given->kind.len] = '\0';
     *config = (znear_config){
-        .dimension = (int)MIN(given->dimension, (uint32_t)INT32_MAX),
+        .dimension = as_int(given->dimension),
         .metric = (znear_metric)given->metric,
         .p = given->p,
         .kind = *kind != '\0'
@@ -175,5 +181,9 @@ bool decode_config(decoder *decoder, const Znear__Config *given, znear_config *c
         .fields = fields,
         .field_count = given->n_fields,
     };
+    const Znear__Tuning *tuning = given->tuning;
+    if (tuning != NULL)
+        config->tuning = (znear_tuning){tuning->eps, as_int(tuning->facets), as_int(tuning->trees),
+                                        (znear_variant)tuning->variant, tuning->recall};
     return true;
 }

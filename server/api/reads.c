@@ -98,6 +98,8 @@ static bool decode_question(reading *reading, const Znear__Nearest *given, quest
     question->query = (znear_query){
         .k = given->k != 0 ? given->k : DEFAULT_K,
         .eps = given->eps,
+        .recall = given->recall,
+        .checks = given->checks,
         .capped = capped,
         .within = capped ? given->within : 0,
         .paged = given->paged,

@@ -1,5 +1,7 @@
 #include "api/reply.h"
 
+#include <stdio.h>
+
 #define RESULT(name) ZNEAR__REPLY__RESULT_##name
 
 static bool send_reply(envelope to, Znear__Reply *reply) {
@@ -44,13 +46,21 @@ void reply_exits(envelope to, const double *distances, const uint32_t *halfspace
 }
 
 void reply_welcome(envelope to, bool durable, bool read_only) {
-    ProtobufCBinaryData features[] = {binary_of_string(durable ? "durable" : "memory-only"),
-                                      binary_of_string("kind:morton"), binary_of_string("polytopes"),
-                                      binary_of_string("read-only")};
+    enum { MOST_KINDS = 16 };
+
+    char kinds[MOST_KINDS][32];
+    ProtobufCBinaryData features[MOST_KINDS + 3] = {binary_of_string(durable ? "durable" : "memory-only"),
+                                                    binary_of_string("polytopes")};
+    size_t count = 2;
+    for (size_t i = 0; i < MOST_KINDS && znear_kind_name(i) != NULL; i++) {
+        snprintf(kinds[i], sizeof kinds[i], "kind:%s", znear_kind_name(i));
+        features[count++] = binary_of_string(kinds[i]);
+    }
+    if (read_only) features[count++] = binary_of_string("read-only");
     Znear__Welcome welcome = ZNEAR__WELCOME__INIT;
     welcome.protocol = PROTOCOL_VERSION;
     welcome.version = binary_of_string(znear_version());
-    welcome.features = features, welcome.n_features = COUNT_OF(features) - !read_only;
+    welcome.features = features, welcome.n_features = count;
     welcome.max_frame_bytes = MAX_FRAME_BYTES, welcome.max_rows = MAX_ROWS;
     send_reply(to, &(Znear__Reply){.result_case = RESULT(WELCOME), .welcome = &welcome});
 }
@@ -111,7 +121,10 @@ bool reply_rows(envelope to, const znear_results *results, row_shape shape, aren
     if (results->distances != NULL) rows.n_distances = count, rows.distances = (double *)results->distances;
     if (results->points != NULL) rows.points = points_pack(arena, results->points, count, shape.dimension, shape.geo);
     if (results->expires_at != NULL) rows.n_expires_at = count, rows.expires_at = (int64_t *)results->expires_at;
-    if (shape.stats) rows.blocks_examined = results->blocks_examined, rows.points_examined = results->points_examined;
+    if (shape.stats)
+        rows.blocks_examined = results->blocks_examined, rows.points_examined = results->points_examined,
+        rows.exact_path = results->exact_path;
+    rows.guarantee = (Znear__Rows__Guarantee)results->guarantee, rows.bound = results->bound;
 
     bool totals = results->ids == NULL && results->text_ids == NULL;
     Znear__Column *columns[ZNEAR_MAX_FIELDS];
@@ -136,13 +149,26 @@ static void encode_config(const znear_config *config, Znear__Config *encoded, ar
     }
 }
 
+static Znear__Tuning *encode_tuning(const znear_tuning *tuning, arena *arena) {
+    Znear__Tuning encoded = ZNEAR__TUNING__INIT;
+    encoded.eps = tuning->eps, encoded.facets = (uint32_t)tuning->facets, encoded.trees = (uint32_t)tuning->trees;
+    encoded.variant = (Znear__Tuning__Variant)tuning->variant, encoded.recall = tuning->recall;
+    return arena_copy(arena, &encoded, sizeof encoded);
+}
+
 static bool encode_index(const znear_view *view, Znear__Index *index, workspace *workspace, problem *problem) {
     znear_info info;
     znear_describe(view, &info);
     if (!engine_did(znear_total(view, &(znear_range){0}, ZNEAR_COUNT, (znear_text){0}, &workspace->results), problem))
         return false;
     index->points = workspace->results.counts[0], index->bytes = info.bytes, index->expiring = info.expiring;
+    index->pending = info.pending, index->rebuilding = info.rebuilding, index->trainings = info.trainings;
     encode_config(&info.config, index->config, &workspace->arena);
+    index->config->tuning = encode_tuning(&info.config.tuning, &workspace->arena);
+    znear_method *method = ARENA_ARRAY(&workspace->arena, znear_method, 1);
+    if (method == NULL) return REFUSE_MEMORY(problem);
+    znear_explain(view, method);
+    index->method = binary_of_string(method->text), index->factor = method->factor, index->recall = method->recall;
     return true;
 }
 

@@ -63,6 +63,23 @@ void applier_deliver(job_list jobs) {
     }
 }
 
+static void discard_job(void *mailbox, job *first, job *last) {
+    (void)mailbox;
+    for (job *next; first != NULL; first = next) next = first != last ? first->next : NULL, job_free(first);
+}
+
+/* So that a restart need not train again. If this is lost, that is all it costs. */
+static void log_training(database *database, size_t position) {
+    record record;
+    bytes scratch = {0};
+    bool is_due = database_is_durable(database) && catalog_take_training(&database->catalog, position, &record);
+    job *job = is_due ? job_new(&record, &scratch) : NULL;
+    bytes_release(&scratch);
+    if (job == NULL) return;
+    job->deliver = discard_job;
+    database_submit(database, (job_list){job, job});
+}
+
 bool applier_tidy(applier *applier, int64_t time) {
     enum { STEP_US = 1000, ROUND_US = 200000 };
 
@@ -70,7 +87,7 @@ bool applier_tidy(applier *applier, int64_t time) {
     int64_t start = steady_us();
     if (start < applier->next_round) return false;
     while (applier->tidying < catalog->count) {
-        if (!catalog_tidy(catalog, applier->tidying, time)) applier->tidying++;
+        if (!catalog_tidy(catalog, applier->tidying, time)) log_training(applier->database, applier->tidying++);
         if (steady_us() > start + STEP_US) return true;
     }
     applier->tidying = 0;

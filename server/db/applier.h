@@ -15,7 +15,7 @@ typedef struct group {
 typedef struct applier {
     database *database;
     arena arena;
-    size_t tidying;     /* the next index to look at for expired points */
+    size_t tidying;     /* the next index to look after */
     int64_t next_round; /* when to start over, by steady_us() */
     bool diverged;      /* the log holds a record that memory does not, so no later one may be applied */
 } applier;
@@ -25,5 +25,5 @@ void applier_apply(applier *applier, const group *group);
 
 void applier_deliver(job_list jobs);
 
-/* Reclaims a little of what had expired by the time of the latest group. Returns whether there is more. */
+/* Does a little of the upkeep that was due by the time of the latest group. Returns whether there is more. */
 bool applier_tidy(applier *applier, int64_t time);

@@ -178,6 +178,7 @@ static znear_view *publish(catalog *catalog, entry *entry, znear_view *fresh) {
     znear_info info;
     znear_describe(fresh, &info);
     entry->published = fresh;
+    info.bytes += info.rebuild_bytes; /* Room for the next rebuild is set aside. */
     catalog->bytes += info.bytes - entry->bytes;
     entry->bytes = info.bytes;
     entry->spare_bytes = info.spare_bytes;
@@ -244,6 +245,7 @@ static void insert(catalog *catalog, size_t position, entry *made) {
 
 static bool make_index(entry *made, znear_config config, problem *problem) {
     config.clock = read_clock;
+    config.rebuilds_in_tidy = true; /* Recovery never tidies, so it builds nothing that the log then outdates. */
     return engine_did(znear_index_new(&config, &made->index), problem);
 }
 
@@ -309,6 +311,28 @@ bool catalog_build_polytopes(catalog *catalog, problem *problem) {
     return true;
 }
 
+static bool train(catalog *catalog, entry *entry, znear_text training, problem *problem) {
+    begin_change(catalog, entry);
+    if (!engine_did(znear_train(entry->index, training), problem)) return false;
+    znear_info info;
+    znear_describe(znear_live(entry->index), &info);
+    if (info.training.size == training.size && training.size > 0 &&
+        memcmp(info.training.bytes, training.bytes, training.size) == 0)
+        entry->trainings_logged = info.trainings;
+    return true;
+}
+
+bool catalog_take_training(catalog *catalog, size_t position, record *record) {
+    entry *entry = catalog->entries[position];
+    if (entry->index == NULL) return false;
+    znear_info info;
+    znear_describe(entry->published, &info);
+    *record = (struct record){RECORD_TRAINING, entry->name, .training = info.training};
+    bool is_new = info.trainings > entry->trainings_logged;
+    entry->trainings_logged = info.trainings;
+    return is_new;
+}
+
 bool catalog_apply(catalog *catalog, const record *record, int64_t now, znear_outcome *outcome, problem *problem) {
     if (record->type == RECORD_CREATE || record->type == RECORD_POLYTOPE) return create(catalog, record, problem);
     size_t position;
@@ -316,6 +340,7 @@ bool catalog_apply(catalog *catalog, const record *record, int64_t now, znear_ou
     if (target == NULL) return refuse_unknown(record->index, problem);
     if (record->type == RECORD_DROP) return drop(catalog, position), true;
     if (!entry_check_type(target, ENTRY_INDEX, problem)) return false;
+    if (record->type == RECORD_TRAINING) return train(catalog, target, record->training, problem);
 
     znear_info info;
     znear_describe(target->published, &info);
@@ -345,9 +370,9 @@ bool catalog_tidy(catalog *catalog, size_t position, int64_t now) {
 
     entry *entry = catalog->entries[position];
     if (entry->index == NULL) return false;
-    size_t reclaimed;
+    size_t done;
     begin_change(catalog, entry);
-    znear_status status = znear_tidy(entry->index, now, STEP, &reclaimed);
+    znear_status status = znear_tidy(entry->index, now, STEP, &done);
     catalog_publish(catalog);
-    return status == ZNEAR_OK && reclaimed > 0;
+    return status == ZNEAR_OK && done > 0;
 }

@@ -20,9 +20,10 @@ typedef struct entry {
     size_t bytes, spare_bytes;
     pthread_mutex_t turn;       /* the writer's, while the live index is ahead of `published` */
     pthread_mutex_t gate;       /* held while waiting for the turn, so that no one who just had it gets back in first */
-    struct entry *next_changed; /* these three are the writer's */
+    struct entry *next_changed; /* these four are the writer's */
     znear_view *in_hand;
     bool changed;
+    uint64_t trainings_logged;
     znear_text name; /* terminated */
 } entry;
 
@@ -95,7 +96,10 @@ enum { CATALOG_LOOKAHEAD = 16 };
 /* Starts fetching what the next few records will touch, so that their cache misses overlap. */
 void catalog_prefetch(catalog *catalog, const record *records, size_t count);
 
-/* Reclaims a little of what has expired by `now` in the index at `position`. Returns whether there is more. */
+/* Does a little of the upkeep that is due by `now` in the index at `position`. Returns whether there is more. */
 bool catalog_tidy(catalog *catalog, size_t position, int64_t now);
+
+/* True, once, when the index at `position` has learnt something that the log lacks. The record borrows from it. */
+bool catalog_take_training(catalog *catalog, size_t position, record *record);
 
 void catalog_publish(catalog *catalog);

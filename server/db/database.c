@@ -196,6 +196,7 @@ void database_close(database *database) {
     pthread_cond_signal(&path->submitted);
     pthread_join(path->log_thread, NULL);
     pthread_join(path->apply_thread, NULL);
+    for (job *late; (late = job_list_pop(&path->inbox)) != NULL;) job_free(late); /* The applier's own. */
     arena_release(&path->applier.arena);
     if (database->storage != NULL) storage_close(database->storage, &database->catalog);
     release(database);

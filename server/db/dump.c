@@ -58,6 +58,8 @@ static bool add_from_index(dump *dump, bytes *out, problem *problem) {
     znear_info info;
     znear_describe(lease->view, &info);
     if (!dump->described) add_section(dump, &(record){RECORD_CREATE, lease->entry->name, info.config}, out);
+    if (!dump->described && info.trainings > 0)
+        add_section(dump, &(record){RECORD_TRAINING, lease->entry->name, .training = info.training}, out);
 
     const znear_results *rows = &dump->results;
     if (!engine_did(znear_stream_next(dump->streams[dump->current], MAX_ROWS, &dump->results), problem)) return false;

@@ -202,6 +202,26 @@ static void code_field(codec *codec, znear_field *field) {
     if (codec->out == NULL) *field = coded; /* When encoding, it is part of a schema that other threads are reading. */
 }
 
+/* The last part of a create, left out if all its numbers are zero. */
+static void code_tuning(codec *codec, znear_tuning *tuning) {
+    struct {
+        double eps, recall;
+        uint32_t facets, trees;
+        uint64_t variant;
+    } all = {tuning->eps, tuning->recall, (uint32_t)tuning->facets, (uint32_t)tuning->trees, tuning->variant};
+
+    bool any = all.eps != 0 || all.recall != 0 || all.facets != 0 || all.trees != 0 || all.variant != 0;
+    if (codec->out != NULL ? any : codec->at < codec->end) code_plain(codec, &all, sizeof all);
+    *tuning = (znear_tuning){all.eps, (int)all.facets, (int)all.trees, (znear_variant)all.variant, all.recall};
+}
+
+static void code_training(codec *codec, znear_text *training) {
+    uint64_t size = training->size;
+    code_plain(codec, &size, sizeof size);
+    codec->broken |= size > UINT32_MAX;
+    if (!codec->broken) *training = code_text(codec, *training, size);
+}
+
 static void code_config(codec *codec, znear_config *config) {
     struct {
         uint32_t dimension, fields, kind_size;
@@ -228,7 +248,9 @@ static void code_config(codec *codec, znear_config *config) {
                              .text_ids = head.text_ids,
                              .fields = fields,
                              .field_count = head.fields,
-                             .next_id = head.next_id};
+                             .next_id = head.next_id,
+                             .tuning = config->tuning};
+    code_tuning(codec, &config->tuning);
 }
 
 static void code_polytope(codec *codec, znear_polytope_config *config) {
@@ -256,6 +278,8 @@ static void code_record(codec *codec, record *record) {
         code_config(codec, &record->config);
     else if (head.type == RECORD_WRITE)
         code_write(codec, record);
+    else if (head.type == RECORD_TRAINING)
+        code_training(codec, &record->training);
     else if (head.type == RECORD_POLYTOPE)
         code_polytope(codec, &record->polytope);
     else

@@ -9,6 +9,7 @@ typedef enum record_type {
     RECORD_CREATE = 1,
     RECORD_DROP = 2,
     RECORD_WRITE = 3,
+    RECORD_TRAINING = 4,
     RECORD_POLYTOPE = 5,
 } record_type;
 
@@ -22,6 +23,8 @@ typedef struct record {
     size_t change_count;
     size_t dimension; /* of every point in the changes; 0 if there is none */
     bool geo;         /* they were given as latitude and longitude */
+
+    znear_text training; /* RECORD_TRAINING */
 
     znear_polytope_config polytope; /* RECORD_POLYTOPE, which holds what to build and not the tree */
 } record;

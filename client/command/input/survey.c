@@ -163,11 +163,6 @@ static void keep_row(surveyor *self) {
 
 /* ---- The whole file ---- */
 
-static bool stores_floats(const char *kind, size_t dimension) {
-    return dimension > MAX_DOUBLE_DIMENSION ||
-           (kind != NULL && (strcmp(kind, "forest") == 0 || strcmp(kind, "kmeans") == 0));
-}
-
 static bool plan_first_columns(surveyor *self, bool has_rows) {
     survey *found = self->found;
     const destination *destination = &self->request->destination;
@@ -177,7 +172,7 @@ static bool plan_first_columns(surveyor *self, bool has_rows) {
         return false;
     if (loading && has_rows && found->id_column == NO_COLUMN && destination->config.text_ids)
         return file_fault(self->table, "it has no column named id; name one with --id");
-    self->floats = stores_floats(destination->config.kind, found->points.dimension);
+    self->floats = stores_floats(&destination->config, found->points.dimension);
     double bound = self->floats ? FLT_MAX : MAX_COORDINATE;
     self->bounds[0] = found->points.geo ? 90 : bound, self->bounds[1] = found->points.geo ? 180 : bound;
     self->axis_marks = allocate(found->points.dimension, sizeof(marks));

@@ -1,5 +1,6 @@
 #include "output/listing.h"
 
+#include <inttypes.h>
 #include <math.h>
 
 #include "values.h"
@@ -9,8 +10,10 @@ static bool shows_expiry(const listing *listing) {
 }
 
 znear_client_select listing_select(const listing *listing) {
-    return (znear_client_select){
-        .points = listing->details, .all_fields = listing->details, .expiry = shows_expiry(listing)};
+    return (znear_client_select){.points = listing->details,
+                                 .all_fields = listing->details,
+                                 .expiry = shows_expiry(listing),
+                                 .stats = listing->stats.wanted};
 }
 
 znear_client_type column_type(const znear_client_column *column) {
@@ -145,7 +148,25 @@ void require_details(const target *target, const znear_client_reply *reply, size
                        reply->column_count >= field_count && (!expiry || reply->expires_at != NULL));
 }
 
+static void add_stats(search_stats *stats, const znear_client_reply *reply) {
+    stats->guarantee = reply->guarantee, stats->bound = reply->bound;
+    stats->queries += reply->query_count, stats->exact_path += reply->exact_path;
+    stats->blocks += reply->blocks_examined, stats->points += reply->points_examined;
+}
+
+static void note_stats(const search_stats *stats) {
+    switch (stats->guarantee) {
+    case ZNEAR_CLIENT_EXACT: note("guarantee: exact"); break;
+    case ZNEAR_CLIENT_FACTOR: note("guarantee: within a factor of %.4g", stats->bound); break;
+    case ZNEAR_CLIENT_RECALL: note("guarantee: an expected recall of %g", stats->bound); break;
+    default: note("guarantee: none");
+    }
+    note("examined: %" PRIu64 " points in %" PRIu64 " blocks", stats->points, stats->blocks);
+    note("exact path: %" PRIu64 " of %" PRIu64 " queries", stats->exact_path, stats->queries);
+}
+
 void listing_add(listing *listing, const znear_client_reply *reply) {
+    add_stats(&listing->stats, reply);
     if (reply->count == 0 && !listing->joined) return;
     if (!listing->started) start(listing, reply->count > 0 ? reply : NULL);
     if (reply->count > 0 && listing->details)
@@ -169,12 +190,16 @@ bool next_reply(znear_client_stream *stream, const znear_client_reply **reply) {
 }
 
 void listing_drain(listing *listing, znear_client_stream *stream) {
-    for (const znear_client_reply *reply; next_reply(stream, &reply);) listing_add(listing, reply);
+    for (const znear_client_reply *reply; next_reply(stream, &reply);) {
+        listing->stats = (search_stats){listing->stats.wanted}; /* Each reply of a stream counts from its start. */
+        listing_add(listing, reply);
+    }
 }
 
 void listing_finish(listing *listing) {
     if (!listing->started) start(listing, NULL);
     printer_finish(listing->printer);
+    if (listing->stats.wanted) note_stats(&listing->stats);
     free(listing->needs_point), free(listing->join);
     listing->needs_point = NULL, listing->join = NULL;
 }

@@ -11,6 +11,14 @@ typedef struct joined_column {
     size_t number; /* of the axis, or of the batch's column */
 } joined_column;
 
+/* What the server says of its own work. */
+typedef struct search_stats {
+    bool wanted;
+    znear_client_guarantee guarantee;
+    double bound;
+    uint64_t queries, exact_path, blocks, points;
+} search_stats;
+
 typedef struct listing {
     const target *target;
     printer *printer;
@@ -19,6 +27,8 @@ typedef struct listing {
     bool details;    /* coordinates and fields */
     bool joined;     /* each row ends with its query's columns, and a query with no match has a row too */
     bool reloadable; /* names and values are written so that `load` gives them the types they have */
+
+    search_stats stats;
 
     bool started;
     size_t field_count;

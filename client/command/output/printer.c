@@ -49,6 +49,10 @@ printer *printer_new(const arguments *arguments) {
     return printer_of_format(format_from_options(arguments, FORMAT_JSON));
 }
 
+bool printer_is_table(const printer *printer) {
+    return printer->format == FORMAT_TABLE;
+}
+
 bool printer_is_terminal(const printer *printer) {
     return printer->terminal;
 }

@@ -41,4 +41,5 @@ void print_point(printer *printer, const double *point, size_t dimension);
 void printer_flush(printer *printer);
 void printer_finish(printer *printer);
 
+bool printer_is_table(const printer *printer);
 bool printer_is_terminal(const printer *printer);

@@ -18,7 +18,7 @@ from .errors import (
     Unsupported,
 )
 from .index import Index
-from .info import Info, PolytopeInfo
+from .info import Info, PolytopeInfo, Tuning
 from .polytope import Exits, Polytope
 from .queries import EVERYTHING, Ball, Box, Filter, Select
 from .results import Row, Rows, Written
@@ -51,6 +51,7 @@ __all__ = [
     "Rows",
     "Select",
     "Timeout",
+    "Tuning",
     "Unauthenticated",
     "Unavailable",
     "Unsupported",

@@ -9,7 +9,7 @@ import numpy as np
 from .info import Info
 from .queries import Select
 from .results import Rows, Written
-from .schema import Message
+from .schema import Message, enum_name
 from .values import DOUBLE, ID, INT, MOMENT, Array, ma
 
 # What lies under a mask. As an array index the id fails, where 2**64 - 1 would count from the end.
@@ -95,6 +95,7 @@ def rows(parts: Sequence[Message], info: Info, select: Select, searched: bool) -
     if select.expiry:
         stamps = numbers((part.expires_at or bytes(8 * each.sum()) for part, each in zip(parts, counts)), INT)
         columns["expires_at"] = np.where(stamps == 0, _GAPS["M"], stamps.view(MOMENT))
+    loosest = max(parts, key=lambda part: float(part.bound), default=None)
     return Rows(
         ids=ids,
         counts=np.concatenate(counts or [np.empty(0, np.int64)]),
@@ -104,6 +105,9 @@ def rows(parts: Sequence[Message], info: Info, select: Select, searched: bool) -
         first_query=parts[0].first_query if parts else 0,
         blocks_examined=sum(part.blocks_examined for part in parts),
         points_examined=sum(part.points_examined for part in parts),
+        exact_path=sum(part.exact_path for part in parts),
+        guarantee=enum_name(loosest, "guarantee").lower() if loosest else "exact",
+        bound=loosest.bound if loosest else 0,
     )
 
 

@@ -1,5 +1,6 @@
 """Everything that can be asked of one index."""
 
+import time
 from typing import Any, Callable, Generator, Iterable, Mapping, Sequence, TypeVar
 
 from numpy.typing import ArrayLike
@@ -7,8 +8,8 @@ from numpy.typing import ArrayLike
 from . import batches, decode, values
 from .changes import Change, Columns, Delete, DeleteWhere, Duration, Moments, Put, Update
 from .connection import Connection
-from .errors import Error, Invalid
-from .info import Info, decode_info, encode_config
+from .errors import Error, Invalid, Timeout
+from .info import Info, Tuning, decode_info, encode_config
 from .queries import (
     EVERYTHING,
     NOTHING,
@@ -54,10 +55,11 @@ class Index:
         text_ids: bool = False,
         fields: Mapping[str, type] | None = None,
         indexed: Sequence[str] = (),
+        tuning: Tuning = Tuning(),
     ) -> "Index":
         """`metric` is l2, l1, linf, pN, cosine or geo, which needs no dimension. `fields` are int, float or str."""
         self._connection.learned.pop(self.name, None)
-        self._call("done", create=encode_config(dimension, metric, kind, text_ids, fields, indexed))
+        self._call("done", create=encode_config(dimension, metric, kind, text_ids, fields, indexed, tuning))
         return self
 
     def drop(self) -> None:
@@ -66,6 +68,15 @@ class Index:
 
     def info(self) -> Info:
         info = self._connection.learned[self.name] = decode_info(self._call("indexes", info={}).indexes[0])
+        return info
+
+    def settle(self, timeout: float = 600) -> Info:
+        """Waits until the server has built the index from all but a hundredth of its points, and so is at full speed."""
+        deadline = time.monotonic() + timeout
+        while (info := self.info()).pending > info.points // 100:
+            if time.monotonic() > deadline:
+                raise Timeout(f"{info.pending} changes to {self.name!r} are still pending")
+            time.sleep(0.02)
         return info
 
     # ---- Writes ----
@@ -175,7 +186,7 @@ class Index:
         after: str | None = None,
         **accuracy: float,
     ) -> Rows:
-        """The k nearest, by distance and then id. `accuracy` is `eps`; without it the answer is exact.
+        """The k nearest, by distance and then id. `accuracy` is one of `eps`, `recall` and `checks`.
 
         For one point, or `near_id`, the columns hold just the matches. For (n, d) points they have the shape (n, k):
         where a query has fewer than k matches, the distance is infinity and the other columns are masked.

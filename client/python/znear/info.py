@@ -10,6 +10,29 @@ from .schema import Fields, Message, enum_name
 
 _METRICS = ("l2", "l1", "linf", "cosine", "geo")
 _TYPES: dict[str, type] = {"INT": int, "DOUBLE": float, "TEXT": str}
+_VARIANTS = {"rotation": "ROTATION", "reflection": "REFLECTION", "axis": "RANDOM_AXIS"}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    """Settings of particular kinds. A kind refuses those of others, and takes 0 for its default."""
+
+    eps: float = 0  # voronoi: the nearest may be 1+eps times too far
+    facets: int = 0  # voronoi: the most planes in a cell
+    trees: int = 0  # forest
+    variant: str = "rotation"  # forest: or "reflection" or "axis"
+    recall: float = 0  # auto: the recall at which it should be fastest
+
+    def encode(self) -> Fields:
+        if self.variant not in _VARIANTS:
+            raise Invalid(f"the variant must be one of {', '.join(_VARIANTS)}, not {self.variant!r}")
+        return {
+            "eps": values.real(self.eps, "eps"),
+            "facets": self.facets and values.positive(self.facets, "facets", bits=32),
+            "trees": self.trees and values.positive(self.trees, "trees", bits=32),
+            "variant": _VARIANTS[self.variant],
+            "recall": values.real(self.recall, "recall"),
+        }
 
 
 @dataclass(frozen=True)
@@ -33,6 +56,13 @@ class Info:
     points: int
     bytes: int
     expiring: bool  # some point has had an expiry
+    tuning: Tuning
+    method: str  # what the kind has built, and which queries take the exact path, in words
+    factor: float  # by default the nearest may be this many times too far; 1 if it is exact
+    recall: float  # of 10 neighbours at tuning.recall, as measured on the points; or 0
+    pending: int  # changes that no rebuild has taken in yet; they are searched on the side
+    rebuilding: bool
+    trainings: int  # how often it has learnt from its points
     polytope: PolytopeInfo | None = None  # if the kind is "polytope"
 
     @property
@@ -42,6 +72,12 @@ class Info:
 
 def _decode_polytope(given: Message) -> PolytopeInfo:
     return PolytopeInfo(given.halfspaces, given.eps, given.facets, given.leaves, given.depth)
+
+
+def _decode_tuning(given: Message) -> Tuning:
+    variant = enum_name(given, "variant")
+    names = {wire_name: name for name, wire_name in _VARIANTS.items()}
+    return Tuning(given.eps, given.facets, given.trees, names.get(variant, variant), given.recall)
 
 
 def decode_info(index: Message) -> Info:
@@ -58,6 +94,13 @@ def decode_info(index: Message) -> Info:
         points=index.points,
         bytes=index.bytes,
         expiring=index.expiring,
+        tuning=_decode_tuning(config.tuning),
+        method=index.method,
+        factor=index.factor,
+        recall=index.recall,
+        pending=index.pending,
+        rebuilding=index.rebuilding,
+        trainings=index.trainings,
         polytope=_decode_polytope(index.polytope) if index.HasField("polytope") else None,
     )
 
@@ -89,11 +132,13 @@ def encode_config(
     text_ids: bool,
     fields: Mapping[str, type] | None,
     indexed: Sequence[str],
+    tuning: Tuning,
 ) -> Fields:
     return {
         "dimension": None if dimension is None else values.positive(dimension, "the dimension", bits=32),
         "kind": None if kind is None else values.text(kind, "the kind"),
         "text_ids": values.flag(text_ids, "text_ids"),
         "fields": _encode_fields(fields or {}, values.names(indexed, "indexed")),
+        "tuning": tuning.encode(),
         **_encode_metric(metric),
     }

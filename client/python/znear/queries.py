@@ -82,9 +82,15 @@ def as_select(select: Selection) -> Select:
     return select if isinstance(select, Select) else Select(fields=select)
 
 
-def _encode_accuracy(*, eps: float = 0) -> Fields:
+def _encode_accuracy(*, eps: float = 0, recall: float | None = None, checks: float | None = None) -> Fields:
     """The options that trade exactness for speed. Every search takes its keywords from here."""
-    return {"eps": values.real(eps, "eps")}
+    if recall is not None and not 0 < values.real(recall, "recall") <= 1:
+        raise Invalid(f"recall must be above 0 and at most 1, not {recall!r}")
+    return {
+        "eps": values.real(eps, "eps"),
+        "recall": None if recall is None else float(recall),
+        "checks": None if checks is None else values.positive(checks, "checks"),
+    }
 
 
 def encode_search(

@@ -30,8 +30,11 @@ class Rows:
     fields: dict[str, Array]
     after: str | None  # continues a paged search; None on its last page
     first_query: int  # in a batch of a listing, the region that counts[0] is for
-    blocks_examined: int  # these two with Select(stats=True)
+    blocks_examined: int  # these three with Select(stats=True)
     points_examined: int
+    exact_path: int  # queries that the kind's own structure did not answer
+    guarantee: str  # "exact"; or "factor", "recall", "budget" or "edge", whose size is ...
+    bound: float  # ... this
 
     @property
     def distances(self) -> Array:

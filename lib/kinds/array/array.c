@@ -16,20 +16,25 @@ typedef struct array_scout {
     const array *array;
 } array_scout;
 
+static size_t last_row(const scout *scout, part run) {
+    return MIN(((size_t)run.first + run.count) * PAGE_SLOTS, scout->folio.rows) - 1;
+}
+
 static void run_box(const scout *scout, part run, double *low, double *high) {
     const array *self = ((const array_scout *)scout)->array;
     shape any = SHAPE_any(&self->base.ground->space);
     uint64_t first[ARRAY_DIMS], last[ARRAY_DIMS];
     cell_of_row(any, self, (size_t)run.first * PAGE_SLOTS, first);
-    cell_of_row(any, self, MIN(((size_t)run.first + run.count) * PAGE_SLOTS, scout->folio.rows) - 1, last);
+    cell_of_row(any, self, last_row(scout, run), last);
     cube_of(any.dims, self, first, last, low, high);
 }
 
 static void run_gaps(const scout *scout, const probe *from, part run, double *near, double *far) {
-    const space *space = &((const array_scout *)scout)->array->base.ground->space;
+    const array *self = ((const array_scout *)scout)->array;
+    const space *space = &self->base.ground->space;
     double low[ARRAY_DIMS], high[ARRAY_DIMS];
     run_box(scout, run, low, high);
-    *near = space_box_gap(space, from->key, low, high);
+    *near = gap_to_run(SHAPE_any(space), self, from->key, (size_t)run.first * PAGE_SLOTS, last_row(scout, run));
     *far = space_box_reach(space, from->key, low, high);
 }
 

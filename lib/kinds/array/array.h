@@ -73,6 +73,27 @@ INLINE void cube_of(int dims, const array *self, const uint64_t *a, const uint64
     }
 }
 
+INLINE double gap_to_cube(shape shape, const array *self, const double *key, const uint64_t *a, const uint64_t *b) {
+    double low[ARRAY_DIMS], high[ARRAY_DIMS];
+    cube_of(shape.dims, self, a, b, low, high);
+    return box_gap(shape.norm, shape.dims, key, low, high);
+}
+
+/* A short run that crosses a high boundary has a huge cube, so each side of its highest boundary gets its own. */
+INLINE double gap_to_run(shape shape, const array *self, const double *key, size_t first, size_t last) {
+    uint64_t a[ARRAY_DIMS], b[ARRAY_DIMS], a_end[ARRAY_DIMS], b_start[ARRAY_DIMS];
+    int dims = shape.dims;
+    cell_of_row(shape, self, first, a), cell_of_row(shape, self, last, b);
+
+    uint64_t top = top_difference(dims, a, b), free = top - 1;
+    EACH_AXIS {
+        a_end[axis] = a[axis] | free, b_start[axis] = b[axis] & ~free;
+        free |= (a[axis] ^ b[axis]) & top;
+    }
+    double before = gap_to_cube(shape, self, key, a, a_end), after = gap_to_cube(shape, self, key, b_start, b);
+    return MIN(before, after);
+}
+
 typedef struct array_kernels {
     znear_status (*nearest)(search *search, const asking *asked);
 } array_kernels;

@@ -38,33 +38,15 @@ INLINE void offer(shape shape, hunt *hunt, size_t first, int count) {
     hunt->stopped |= search_should_stop(hunt->search, 1);
 }
 
-INLINE double gap_to_cube(shape shape, const hunt *hunt, const uint64_t *a, const uint64_t *b) {
-    double low[ARRAY_DIMS], high[ARRAY_DIMS];
-    cube_of(shape.dims, hunt->array, a, b, low, high);
-    return box_gap(shape.norm, shape.dims, hunt->from.key, low, high);
-}
-
-/* A short run that crosses a high boundary has a huge cube, so each side of its highest boundary gets its own. */
-INLINE bool is_out_of_reach(shape shape, const hunt *hunt, size_t first, size_t last) {
-    uint64_t a[ARRAY_DIMS], b[ARRAY_DIMS], a_end[ARRAY_DIMS], b_start[ARRAY_DIMS];
-    int dims = shape.dims;
-    cell_of_row(shape, hunt->array, first, a), cell_of_row(shape, hunt->array, last, b);
-
-    uint64_t top = top_difference(dims, a, b), free = top - 1;
-    EACH_AXIS {
-        a_end[axis] = a[axis] | free, b_start[axis] = b[axis] & ~free;
-        free |= (a[axis] ^ b[axis]) & top;
-    }
-    return (gap_to_cube(shape, hunt, a, a_end) > hunt->gap) & (gap_to_cube(shape, hunt, b_start, b) > hunt->gap);
-}
-
 typedef void searcher(hunt *hunt, size_t first, size_t count);
 
 /* Searches the half on the query's side, and the other only if the reach has a corner there. */
 INLINE void search_run(shape shape, searcher *recurse, hunt *hunt, size_t first, size_t count) {
     size_t half = count / 2, middle = first + half;
 
-    if (hunt->stopped || (hunt->gap < INFINITY && is_out_of_reach(shape, hunt, first, first + count - 1))) return;
+    if (hunt->stopped ||
+        (hunt->gap < INFINITY && gap_to_run(shape, hunt->array, hunt->from.key, first, first + count - 1) > hunt->gap))
+        return;
     if (count <= FEW) return offer(shape, hunt, first, (int)count);
     for (size_t eighth = 1; eighth < 8; eighth++) /* the middles of the next three levels */
         __builtin_prefetch(ref_point(array_ref(hunt->array, first + count * eighth / 8), shape.width));

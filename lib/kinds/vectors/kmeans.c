@@ -7,6 +7,7 @@
 
 enum {
     POINTS_PER_CELL = 96,
+    MOST_CELLS = 1 << 17, /* which keeps a training under 40 MB */
     CENTRES_PER_CELL = 32,
     MOST_AT_THE_TOP = 3072,
     SAMPLES_PER_CENTRE = 48,
@@ -23,7 +24,7 @@ typedef struct tier {
 } tier;
 
 size_t kmeans_centre_count(size_t points) {
-    return points / POINTS_PER_CELL + 1;
+    return MIN(points / POINTS_PER_CELL + 1, MOST_CELLS);
 }
 
 static void tier_free(tier *self) {

@@ -26,6 +26,7 @@ static void vector_explain(const base *base, znear_method *method) {
     }
     int level = MIN(level_of_recall(target_recall(tuning)), LEVELS - 1);
     effort effort = effort_at_level(finder, level, 10);
+    static const char *const trees[] = {"rotated trees", "reflected trees", "random-axis trees"};
     bool grows_trees = finder->router == &forest_router;
     method->recall = finder->calibration.recalls[level];
     EXPLAIN(method,
@@ -33,7 +34,8 @@ static void vector_explain(const base *base, znear_method *method) {
             "measures %u points. With no recall or checks, a pruned scan answers exactly",
             finder->router->name,
             grows_trees ? (size_t)(tuning->trees != 0 ? tuning->trees : DEFAULT_TREES) : finder->centre_count,
-            grows_trees ? "trees" : "cells", finder->book.size, target_recall(tuning), effort.checks, effort.rerank);
+            grows_trees ? trees[tuning->variant] : "cells", finder->book.size, target_recall(tuning), effort.checks,
+            effort.rerank);
 }
 
 static const base_kind vector_base_kind = {.size = sizeof(vector_base),

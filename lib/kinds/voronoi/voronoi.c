@@ -64,9 +64,10 @@ static znear_status voronoi_open_range(search *search, const region *region, cur
 static void voronoi_explain(const base *base, znear_method *method) {
     const voronoi *self = (const voronoi *)base;
     EXPLAIN(method,
-            "%zu cells with %zu planes answer k = 1. The exact path answers k > 1, a smaller eps, streams, pages, "
+            "%zu cells of up to %d planes, %zu in all, answer k = 1. The exact path answers k > 1, a smaller eps, "
+            "streams, pages, "
             "ranges, and queries far from the data, in %zu cells left unbuilt, or whose answer fails the filter",
-            self->cells, self->planes, self->abandoned_cells);
+            self->cells, base->ground->tuning.facets, self->planes, self->abandoned_cells);
 }
 
 static const reader voronoi_reader = {voronoi_nearest, voronoi_open_nearest, voronoi_open_range};

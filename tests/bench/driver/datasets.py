@@ -45,9 +45,9 @@ class Dataset:
         return ["geo" if self.geo else str(self.points.shape[1]), *map(str, paths)]
 
 
-def uniform(count: int) -> tuple[Array, Array]:
+def uniform(count: int, dimension: int = 3) -> tuple[Array, Array]:
     random = np.random.default_rng(count)
-    return random.random((count, 3)), random.random((QUERIES, 3))
+    return random.random((count, dimension)), random.random((QUERIES, dimension))
 
 
 def clustered() -> tuple[Array, Array]:
@@ -112,6 +112,39 @@ def lidar() -> list[Dataset]:
     ]
 
 
+def held_out(points: Array, count: int) -> tuple[Array, Array]:
+    """Some of the points are taken out to be the queries."""
+    shuffled = np.random.default_rng(6).permutation(points)
+    return shuffled[count:], shuffled[:count]
+
+
+def middle_dimensions() -> list[Dataset]:
+    def read(path: Path) -> Dataset:
+        return Dataset(path.stem, False, lambda: held_out(read_npy(path), 2000))
+
+    return [read(path) for name in ("shuttle", "letter") if (path := REAL_DATA / "mid" / f"{name}.npy").exists()]
+
+
+def sift() -> list[Dataset]:
+    def read(name: str) -> Array:
+        return np.fromfile(REAL_DATA / "sift" / name, np.uint8).reshape(-1, 132)[:, 4:].astype(np.float64)
+
+    present = (REAL_DATA / "sift" / "base.bvecs").exists()
+    return [Dataset("sift", False, lambda: (read("base.bvecs"), read("query.bvecs")))] if present else []
+
+
+def embeddings() -> tuple[Array, Array]:
+    """1,000 overlapping clusters of unequal size in 768 dimensions, whose variances fall off as those of embeddings do."""
+    random = np.random.default_rng(7)
+    weights = random.pareto(2, 1000) + 1
+    chosen = random.choice(1000, 101_000, p=weights / weights.sum())
+    drawn = random.normal(size=(1000, 768))[chosen] + random.normal(size=(len(chosen), 768))
+    rotation = np.linalg.qr(random.normal(size=(768, 768)))[0]
+    return held_out((drawn / np.arange(1, 769) ** 0.6).astype(np.float32) @ rotation.astype(np.float32), 1000)
+
+
+EMBEDDINGS = Dataset("clusters-768", False, embeddings)
+PLANE_1M = Dataset("plane-1m", False, lambda: uniform(1_000_000, 2))
 UNIFORM_10K = Dataset("uniform-10k", False, lambda: uniform(10_000))
 UNIFORM_1M = Dataset("uniform-1m", False, lambda: uniform(1_000_000))
 UNIFORM_10M = Dataset("uniform-10m", False, lambda: uniform(10_000_000))

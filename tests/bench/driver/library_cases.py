@@ -7,15 +7,17 @@ from report import Context, Row
 from servers import BIN, SERVER_CORE, output_of, pinned
 
 
+def table(context: Context, case: str, data: Dataset) -> list[list[str]]:
+    printed = output_of(pinned(SERVER_CORE, BIN / "bench-library", case, *data.write(context.folder)))
+    return [line.split("\t") for line in printed.splitlines()]
+
+
 def run(context: Context, case: str, peer: str, usual: list[Dataset], unit: str) -> Iterator[Row]:
     for data in [context.given] if context.given else usual:
         if "R-tree" in peer and data.points.shape[1] not in (2, 3):
             continue
-        for line in output_of(
-            pinned(SERVER_CORE, BIN / "bench-library", case, *data.write(context.folder))
-        ).splitlines():
-            work, ours, theirs = line.split("\t")
-            yield Row(data.name, work, peer, float(ours), float(theirs), unit)
+        for work, ours, theirs, *own_unit in table(context, case, data):
+            yield Row(data.name, work, peer, float(ours), float(theirs), *own_unit or [unit])
 
 
 KNN_SETS = [UNIFORM_10K, UNIFORM_1M, UNIFORM_10M, CLUSTERED_1M, *lidar()]

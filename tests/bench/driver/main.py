@@ -9,10 +9,13 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 import command_cases
+import kind_cases
 import library_cases
 import polytope_cases
+import python_cases
+import vector_cases
 import wire_cases
-from datasets import from_file
+from datasets import ROOT, from_file
 from report import Context, Row
 
 Case = Callable[[Context], Iterator[Row]]
@@ -24,6 +27,15 @@ ANY_SPACE_CASES: dict[str, Case] = {
     "enumerate": library_cases.enumerate_nearest,
     "churn": library_cases.churn,
     "cli-queries": command_cases.cli_queries,
+    "python": python_cases.python,
+    "array": kind_cases.array,
+    "kdtree": kind_cases.kdtree,
+    "voronoi": kind_cases.voronoi,
+    "kinds": kind_cases.kinds,
+    "curves": kind_cases.curves,
+    "vectors": vector_cases.vectors,
+    "vectors-build": vector_cases.vectors_build,
+    "forest": vector_cases.forest,
     "polytope": polytope_cases.polytope,
     "polytope-facets": polytope_cases.polytope_facets,
 }
@@ -70,6 +82,9 @@ def main() -> None:
     parser.add_argument(
         "--data", type=Path, metavar="FILE", help="a CSV with lat,lon columns, or a .npy, in place of the usual sets"
     )
+    parser.add_argument(
+        "--plots", type=Path, default=ROOT / "build" / "plots", metavar="DIR", help="where cases draw (build/plots)"
+    )
     parser.add_argument("--json", action="store_true", help="print each row as a JSON object")
     options = parser.parse_args()
     given = from_file(options.data) if options.data else None
@@ -83,7 +98,7 @@ def main() -> None:
     with tempfile.TemporaryDirectory(prefix="znear-bench-", dir="/var/tmp") as folder:
         for case in options.only or possible:
             ratios = []
-            for row in CASES[case](Context(Path(folder), given)):
+            for row in CASES[case](Context(Path(folder), given, options.plots)):
                 show(case, row, options.json)
                 ratios.append(row.ratio)
             if case.startswith("knn") and not options.json:

@@ -2,6 +2,7 @@
 
 from typing import Iterator
 
+from plots import Panel, draw
 from report import Context, Row
 from servers import BIN, SERVER_CORE, output_of, pinned
 
@@ -17,8 +18,12 @@ def polytope(_: Context) -> Iterator[Row]:
         yield Row(DATA, work, SCAN, float(ours), float(theirs), "ns/query")
 
 
-def polytope_facets(_: Context) -> Iterator[Row]:
+def polytope_facets(context: Context) -> Iterator[Row]:
     """The size of the tree and the time of a query, as the facet budget t varies."""
-    for facets, size, time, scan_size, scan_time, *_rest in table("facets"):
+    lines = table("facets")
+    points = {f"t={line[0]}": (float(line[1]) / 1000, float(line[2])) for line in lines}
+    panel = Panel("A polytope of 20,000 halfspaces in 3-D, eps=0.001", "kilobytes", "ns a query", labelled=points)
+    draw(context.plots / "polytope-facets.svg", [panel])
+    for facets, size, time, scan_size, scan_time, *_rest in lines:
         yield Row(DATA, f"t={facets}", SCAN, float(size), float(scan_size), "bytes")
         yield Row(DATA, f"t={facets}", SCAN, float(time), float(scan_time), "ns/query")

@@ -76,12 +76,10 @@ Method ours(Problem &problem, const std::string &name) {
                             : name == "forest-reflection" ? ZNEAR_REFLECTION
                                                           : ZNEAR_ROTATION;
     std::shared_ptr<znear_index> index = settled_index(config, problem.points);
-    znear_method method;
-    znear_explain(znear_live(index.get()), &method);
-    std::printf("note\t%s\t%s\n", name.c_str(), method.text);
+
     auto results = std::make_shared<Results>();
     return {name,
-            {0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 1},
+            {0.3, 0.5, 0.6, 0.7, 0.8, 0.85, 0.9, 0.95, 0.97, 0.98, 0.99, 0.995, 0.998, 1},
             [&problem, index, results](double recall, size_t query, size_t *ids) {
                 znear_query asked = query_for(K);
                 asked.recall = recall;
@@ -152,15 +150,17 @@ int main(int argc, char **argv) { // NOLINT(bugprone-exception-escape): any fail
         });
         std::printf("build\t%s\t%g\n", argv[i], time);
     }
-    // The methods take turns, and each keeps its best time. Slow settings run once.
+    // The methods take turns, and each keeps its best time. Slow settings run once, and a peer goes no further after 2
+    // ms.
     std::vector<std::vector<Trace>> traces(methods.size(), std::vector<Trace>(16));
     for (int round = 0; round < 3; round++)
         for (size_t m = 0; m < methods.size(); m++)
             for (size_t s = 0; s < methods[m].settings.size(); s++)
-                if (round == 0 || traces[m][s].time < 1e6)
+                if (round == 0 ? s == 0 || traces[m][s - 1].time < 2e6 || methods[m].settings[s - 1] < 1
+                               : traces[m][s].time < 3e5)
                     measure(problem, methods[m], methods[m].settings[s], traces[m][s]);
     for (size_t m = 0; m < methods.size(); m++)
-        for (size_t s = 0; s < methods[m].settings.size(); s++)
+        for (size_t s = 0; s < methods[m].settings.size() && traces[m][s].recall > 0; s++)
             std::printf("trace\t%s\t%g\t%g\t%g\n", methods[m].name.c_str(), methods[m].settings[s], traces[m][s].recall,
                         traces[m][s].time);
 }
