@@ -287,6 +287,7 @@ typedef enum znear_guarantee {
 /* What comes back beside ids and distances. */
 typedef struct znear_select {
     bool points, expiry;
+    bool blocks; /* of a nearest-first search of doubles: boxes around up to 1,024 blocks that it opens */
     bool all_fields;
     const znear_text *fields; /* or just these */
     size_t field_count;
@@ -309,8 +310,10 @@ typedef struct znear_results {
     const uint32_t *counts;
     size_t first_query, query_count;
 
-    znear_text after; /* continues a paged search; empty on its last page */
-    bool end;         /* a stream has no more */
+    znear_text after;                       /* continues a paged search; empty on its last page */
+    bool end;                               /* a stream has no more */
+    const double *block_lows, *block_highs; /* a point each; a stream gives those opened since its last rows */
+    size_t block_count;
     znear_guarantee guarantee;
     double bound;
     uint64_t blocks_examined, points_examined;
@@ -360,7 +363,8 @@ typedef struct znear_range {
     znear_filter where;
     znear_select select;
     znear_watch watch;
-    int64_t now; /* the time by which to judge expiry; 0 asks the clock */
+    int64_t now;   /* the time by which to judge expiry; 0 asks the clock */
+    size_t sample; /* unless 0, a listing keeps up to about this many matches of a region, evenly spread */
 } znear_range;
 
 typedef enum znear_aggregate { ZNEAR_COUNT, ZNEAR_ANY, ZNEAR_SUM, ZNEAR_MIN, ZNEAR_MAX } znear_aggregate;

@@ -55,8 +55,10 @@ INLINE znear_status answer(const znear_view *view, const znear_query *query, pre
     size_t k = MIN(query->k, MAX(view->count, 1)) + query->paged, rows = 0;
     bool fits =
         count * k * selection_row_bytes(&prepared->selection, view_schema(view)) <= prepared->selection.max_bytes;
-    TRY((k <= SHORT_K || view_space(view)->single) && fits ? find_few(prepared, k, points, count, results, &rows)
-                                                           : find_many(prepared, k, points, count, results, &rows));
+    TRY(results_lay_trail(results, &prepared->trail, view_schema(view), &prepared->selection));
+    TRY((k <= SHORT_K || view_space(view)->single) && fits && !prepared->selection.blocks
+            ? find_few(prepared, k, points, count, results, &rows)
+            : find_many(prepared, k, points, count, results, &rows));
 
     results_memory *memory = results->memory;
     if (query->paged && rows == k) {

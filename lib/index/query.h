@@ -9,6 +9,7 @@ typedef struct prepared_query {
     search search;
     reach reach;
     selection selection;
+    trail trail;
     char last_id[ZNEAR_MAX_ID_BYTES];
 } prepared_query;
 
@@ -21,6 +22,7 @@ INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *vi
         TRY(filter_exclude_id(&prepared->search.filter, query->except));
     TRY(space_check_points(view_space(view), points, count, "query", 0));
     TRY(selection_init(&prepared->selection, view_schema(view), &query->select));
+    if (UNLIKELY(prepared->selection.blocks)) prepared->trail = (trail){0}, prepared->search.trail = &prepared->trail;
 
     if (!(query->eps >= 0 && query->eps < INFINITY))
         return FAIL(ZNEAR_EINVAL, "eps must be a finite number from 0 up, not %g", query->eps);

@@ -4,8 +4,8 @@ void znear_results_release(znear_results *results) {
     if (results == NULL) return;
     results_memory *memory = results->memory;
     if (memory != NULL) {
-        buffer *buffers[] = {&memory->distances, &memory->ids,     &memory->refs,
-                             &memory->counts,    &memory->details, &memory->token};
+        buffer *buffers[] = {&memory->distances, &memory->ids,   &memory->refs, &memory->counts,
+                             &memory->details,   &memory->token, &memory->trail};
         for (size_t i = 0; i < COUNT_OF(buffers); i++) free(buffers[i]->data);
     }
     free(memory);

@@ -6,12 +6,12 @@
 typedef struct znear_results_memory {
     buffer distances, ids, refs, counts;
     buffer details; /* all that is copied out of pages */
-    buffer token;
+    buffer token, trail;
 } results_memory;
 
 /* A znear_select, resolved against a schema. */
 typedef struct selection {
-    bool points, expiry;
+    bool points, expiry, blocks;
     bool reads_pages; /* wants more than ids */
     int field_count;
     size_t max_bytes;
@@ -23,6 +23,7 @@ znear_status selection_add_fields(selection *selection, const schema *schema, co
 INLINE znear_status selection_init(selection *selection, const schema *schema, const znear_select *select) {
     selection->points = select->points;
     selection->expiry = select->expiry;
+    selection->blocks = select->blocks && !schema->single;
     selection->field_count = 0;
     selection->max_bytes = select->max_bytes != 0 ? select->max_bytes : SIZE_MAX;
     selection->reads_pages = select->points || select->expiry || select->all_fields || select->field_count > 0;
@@ -75,7 +76,23 @@ INLINE znear_status results_finish(znear_results *results, const schema *schema,
 /* Gives the results one numeric column of `rows` values, for the caller to fill. */
 znear_status results_add_totals(znear_results *results, const znear_field *field, size_t rows, znear_column **column);
 
+/* Starts a trail in the results' memory, if one is selected. */
+INLINE znear_status results_lay_trail(znear_results *results, trail *trail, const schema *schema,
+                                      const selection *selection) {
+    enum { MOST_BLOCKS = 1024 };
+
+    if (!UNLIKELY(selection->blocks)) return ZNEAR_OK;
+    size_t corners = (size_t)MOST_BLOCKS * schema->width;
+    TRY(buffer_reserve(&results->memory->trail, 2 * corners, sizeof(double)));
+    *trail =
+        (struct trail){0, MOST_BLOCKS, results->memory->trail.data, (double *)results->memory->trail.data + corners};
+    return ZNEAR_OK;
+}
+
 INLINE void results_report(znear_results *results, const search *search, promise promise) {
+    const trail *trail = search->trail;
+    if (UNLIKELY(trail != NULL))
+        results->block_lows = trail->lows, results->block_highs = trail->highs, results->block_count = trail->count;
     results->guarantee = promise.guarantee, results->bound = promise.bound;
     results->blocks_examined = search->blocks_examined;
     results->points_examined = search->points_examined;

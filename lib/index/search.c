@@ -7,6 +7,14 @@ znear_status search_narrow(search *search, const znear_view *view, const znear_f
     return view_has_expired(view, now) ? filter_require_unexpired(&search->filter, now) : ZNEAR_OK;
 }
 
+znear_status search_tally(search *search, const region *region, tally *tally) {
+    cursor *matches;
+    TRY(search->reader->open_range(search, region, &matches));
+    znear_status status = matches->tally(matches, tally);
+    matches->free(matches);
+    return status;
+}
+
 znear_status search_list_ids(search *search, const region *region, size_t most, buffer *ids, size_t *count) {
     cursor *matches;
     TRY(search->reader->open_range(search, region, &matches));

@@ -29,6 +29,8 @@ INLINE void search_end(search *search) {
     if (search->filter.terms.data != NULL) filter_destroy(&search->filter);
 }
 
+znear_status search_tally(search *search, const region *region, tally *tally);
+
 /* Appends to `ids`, which holds *count cells, the ids of the matches in a region, until there are `most`. */
 znear_status search_list_ids(search *search, const region *region, size_t most, buffer *ids, size_t *count);
 

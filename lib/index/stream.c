@@ -7,6 +7,7 @@ struct znear_stream {
     cursor *cursor;       /* of the current query or region; NULL before it opens */
     size_t current, count;
     bool nearest;
+    size_t sample;
     znear_regions regions; /* its arrays lie in `numbers`, as does the point of a query */
     size_t number_count;
     double numbers[];
@@ -62,6 +63,7 @@ static znear_status prepare_range(znear_stream *stream, const znear_range *range
 
     znear_regions *regions = &stream->regions;
     *regions = range->regions;
+    stream->sample = range->sample;
     stream->count = regions_count(regions);
     size_t coordinates = stream->count * view_space(view)->width;
     double *room = stream->numbers;
@@ -82,6 +84,15 @@ znear_status znear_stream_range(const znear_view *view, const znear_range *range
     return hand_over(stream, status, out);
 }
 
+/* Each of a layered kind's two layers may round up. */
+static znear_status choose_thinning(search *search, const region *region, size_t sample) {
+    tally all = {.column = NO_COLUMN};
+    search->thinning = 0;
+    TRY(search_tally(search, region, &all));
+    if (all.count > sample) search->thinning = all.count / MAX(sample - 1, 1);
+    return ZNEAR_OK;
+}
+
 /* Takes hits of the current query until there are `most` rows, and moves on if it has no more. */
 static znear_status pull(znear_stream *stream, size_t most, const hit_columns *columns, size_t *rows) {
     search *search = &stream->query.search;
@@ -89,6 +100,7 @@ static znear_status pull(znear_stream *stream, size_t most, const hit_columns *c
         if (search_should_stop(search, 1)) return FAIL_STOPPED();
         region region;
         region_init(&region, &search->ground->space, &stream->regions, stream->current);
+        if (stream->sample > 0) TRY(choose_thinning(search, &region, stream->sample));
         TRY(search->reader->open_range(search, &region, &stream->cursor));
     }
     TRY(stream->cursor->next(stream->cursor, most, columns, rows));
@@ -110,6 +122,7 @@ znear_status znear_stream_next(znear_stream *stream, size_t most, znear_results 
     znear_status status = ZNEAR_OK;
     hit_columns columns;
     TRY(results_reserve(results, selection, 0, &columns));
+    TRY(results_lay_trail(results, &stream->query.trail, view_schema(view), selection));
     while (status == ZNEAR_OK && rows < most && stream->current < stream->count) {
         size_t before = rows, at = stream->current - first, goal = rows + MIN(most - rows, view->count + 1);
         TRY(results_reserve(results, selection, goal, &columns));

@@ -40,11 +40,7 @@ static znear_status total_regions(search *search, const znear_regions *regions, 
         region region;
         tally tally = {.column = column, .any = aggregate == ZNEAR_ANY, .values = SUMMARY_EMPTY};
         region_init(&region, &search->ground->space, regions, which);
-        cursor *matches;
-        TRY(search->reader->open_range(search, &region, &matches));
-        znear_status status = matches->tally(matches, &tally);
-        matches->free(matches);
-        TRY(status);
+        TRY(search_tally(search, &region, &tally));
         if (search_should_stop(search, 1)) return FAIL_STOPPED();
         counts[which] = tally.any ? tally.count > 0 : (uint32_t)tally.count;
         if (totals != NULL) TRY(store_total(totals, which, aggregate, &tally.values));

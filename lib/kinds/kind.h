@@ -49,6 +49,12 @@ typedef struct roots {
     cell soonest;  /* no point expires earlier */
 } roots;
 
+/* The boxes of the pages that an enumerator has opened, as far as there is room. */
+typedef struct trail {
+    size_t count, room;
+    double *lows, *highs;
+} trail;
+
 /* What searches of every sort have in common. */
 typedef struct search {
     const struct reader *reader;
@@ -58,6 +64,8 @@ typedef struct search {
     filter filter;
     znear_watch watch;
     uint32_t work_since_asking;
+    size_t thinning;     /* a range passes over this many matches after each that it gives */
+    struct trail *trail; /* may be NULL */
     uint64_t blocks_examined, points_examined, exact_path;
 } search;
 

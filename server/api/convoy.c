@@ -29,7 +29,8 @@ static bool same_select(const Znear__Select *a, const Znear__Select *b) {
 static bool is_plain(const Znear__Nearest *query) {
     const Znear__Points *points = query->points;
     if (points == NULL || query->k > SMALL_K || query->paged || query->after.len > 0 ||
-        query->origin_case != ZNEAR__NEAREST__ORIGIN__NOT_SET || (query->select != NULL && query->select->stats))
+        query->origin_case != ZNEAR__NEAREST__ORIGIN__NOT_SET ||
+        (query->select != NULL && (query->select->stats || query->select->blocks)))
         return false;
     size_t size = points->n_coordinates;
     return size == 0 ? points->n_lat == 1 && points->n_lon == 1

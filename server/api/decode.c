@@ -72,6 +72,7 @@ bool decode_select(decoder *decoder, const Znear__Select *given, znear_select *s
     select->max_bytes = MAX_FRAME_BYTES - MAX_FRAME_BYTES / 8; /* The rest is for counts, tags and lengths. */
     if (given == NULL) return true;
     select->points = given->points, select->expiry = given->expiry, select->all_fields = given->all_fields;
+    select->blocks = given->blocks;
     select->field_count = given->n_fields;
     return decode_texts(decoder, given->fields, given->n_fields, &select->fields);
 }

@@ -151,7 +151,7 @@ bool handle_stream(call *call) {
 bool handle_range(call *call) {
     const Znear__Range *given = call->request->range;
     reading reading;
-    znear_range range = {.watch = allowance_watch(call->allowance)};
+    znear_range range = {.watch = allowance_watch(call->allowance), .sample = given->sample};
     if (!begin(call, &reading) || !decode_regions(&reading.decoder, given->regions, &range.regions) ||
         !points_suit(&reading) || !decode_filter(&reading.decoder, given->where, &range.where) ||
         !decode_select(&reading.decoder, given->select, &range.select))

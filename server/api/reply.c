@@ -126,6 +126,11 @@ bool reply_rows(envelope to, const znear_results *results, row_shape shape, aren
         rows.exact_path = results->exact_path;
     rows.guarantee = (Znear__Rows__Guarantee)results->guarantee, rows.bound = results->bound;
 
+    if (results->block_count > 0) {
+        rows.block_lows = points_pack(arena, results->block_lows, results->block_count, shape.dimension, shape.geo);
+        rows.block_highs = points_pack(arena, results->block_highs, results->block_count, shape.dimension, shape.geo);
+    }
+
     bool totals = results->ids == NULL && results->text_ids == NULL;
     Znear__Column *columns[ZNEAR_MAX_FIELDS];
     rows.n_columns = results->column_count, rows.columns = columns;

@@ -137,6 +137,37 @@ CASE(each_structure_prunes) {
     }
 }
 
+CASE(a_sample_is_even_and_cheap_and_a_trail_holds_the_answers) {
+    static const char *const kinds[] = {"morton", "array", "kdtree"};
+    randomness random = {2};
+    for (size_t i = 0; i < 2 * (size_t)MOST; i++) points[i] = random_between(&random, 0, 1);
+    for (size_t i = 0; i < COUNT_OF(kinds); i++) {
+        set_context("%s", kinds[i]);
+        znear_index *index = settled((znear_config){2, .kind = kinds[i]}, MOST);
+        znear_range half = {{ZNEAR_BOX, 1, .lows = POINT(0, 0), POINT(0.5, 1)}, .select.points = true, .sample = 100};
+        znear_stream *stream;
+        assert_ok(znear_stream_range(znear_live(index), &half, &stream));
+        assert_ok(znear_stream_next(stream, SIZE_MAX, &results));
+        size_t low = 0;
+        for (size_t row = 0; row < results.count; row++)
+            assert_true(results.points[2 * row] <= 0.5), low += results.points[2 * row + 1] < 0.5;
+        expect(results.count > 95 && results.count <= 100 && low > 40 && low < 60 && results.points_examined < MOST / 3,
+               "%zu of %zu are low, after %zu points", low, results.count, (size_t)results.points_examined);
+        znear_stream_free(stream);
+
+        nearest(index, (znear_query){.k = 50, .select = {.points = true, .blocks = true}}, POINT(0.3, 0.3));
+        assert_true(results.block_count >= 2 && results.block_count < 20);
+        for (size_t row = 0; row < results.count; row++) {
+            bool held = false;
+            for (size_t block = 0; block < results.block_count; block++)
+                held |= oracle_in_box(&(oracle_space){ZNEAR_L2, 0, 2}, results.points + 2 * row,
+                                      results.block_lows + 2 * block, results.block_highs + 2 * block);
+            assert_true(held);
+        }
+        znear_index_free(index);
+    }
+}
+
 CASE(the_array_stores_little_but_its_points) {
     randomness random = {1};
     for (size_t i = 0; i < 3 * (size_t)MOST; i++) points[i] = random_between(&random, -1, 1);
@@ -186,6 +217,7 @@ int main(void) {
         cmocka_unit_test(the_last_order_finds_what_the_others_part),
         cmocka_unit_test(the_diagram_keeps_its_eps_and_answers_by_itself),
         cmocka_unit_test(each_structure_prunes),
+        cmocka_unit_test(a_sample_is_even_and_cheap_and_a_trail_holds_the_answers),
         cmocka_unit_test(the_array_stores_little_but_its_points),
         cmocka_unit_test(a_kind_refuses_what_it_cannot_serve),
     };

@@ -80,6 +80,8 @@ static znear_status advance(sweep *sweep, tally *tally) {
     for (sweep->slots = 0; sweep->slots == 0;) {
         if (self->point_count > 0) {
             point_ref ref = self->points[--self->point_count];
+            if (sweep_skips(sweep, 1)) continue;
+            sweep->skipping = sweep->search->thinning;
             sweep->page = ref_page(ref);
             sweep->slots = 1U << ref_slot(ref);
             break;
@@ -95,6 +97,7 @@ static znear_status advance(sweep *sweep, tally *tally) {
             tally_entry(self->format, at->node, entry, tally);
             continue;
         }
+        if (inside && matching && sweep_skips(sweep, links_of(at->node, self->format->dims)->size[entry])) continue;
         block *const *children = links_of(at->node, self->format->dims)->child;
         sweep->search->blocks_examined++;
         if ((at->node->leaves >> entry & 1) == 0) {

@@ -21,9 +21,22 @@ INLINE void pool_add(enumerator *self, size_t *count, hit found) {
     *count += !reach_excludes(&self->reach, &self->search->ground->schema, found);
 }
 
+static void leave_trail(trail *trail, int width, const page *page, int count) {
+    if (trail->count == trail->room || count == 0) return;
+    double *low = trail->lows + trail->count * width, *high = trail->highs + trail->count * width;
+    for (int axis = 0; axis < width; axis++) low[axis] = INFINITY, high[axis] = -INFINITY;
+    for (int slot = 0; slot < count; slot++)
+        for (int axis = 0; axis < width; axis++) {
+            double x = page_point(page, width, slot)[axis];
+            low[axis] = MIN(low[axis], x), high[axis] = MAX(high[axis], x);
+        }
+    trail->count++;
+}
+
 void enumerator_pool_page(enumerator *self, const page *page, int count, slot_set slots) {
     const space *space = &self->search->ground->space;
     self->search->points_examined += count;
+    if (UNLIKELY(self->search->trail != NULL)) leave_trail(self->search->trail, space->width, page, count);
     if (!filter_is_empty(&self->search->filter)) slots = filter_slots(&self->search->filter, page, slots);
     if (slots == 0) return;
     double distances[PAGE_SLOTS];

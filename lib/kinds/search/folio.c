@@ -99,8 +99,10 @@ static znear_status advance(sweep *sweep, tally *tally) {
                 continue;
             }
         }
-        sweep_take(sweep, folio_page(folio, self->next), folio_rows_in(folio, self->next),
-                   self->next < self->inside_end, matching);
+        int rows = folio_rows_in(folio, self->next);
+        bool inside = self->next < self->inside_end;
+        if (!inside || !matching || !sweep_skips(sweep, (size_t)rows))
+            sweep_take(sweep, folio_page(folio, self->next), rows, inside, matching);
         self->next++;
     }
     return ZNEAR_OK;

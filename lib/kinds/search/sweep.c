@@ -23,6 +23,13 @@ void sweep_take(sweep *self, const page *page, int count, bool inside, bool matc
     self->search->points_examined += count;
     if (!matching) self->slots = filter_slots(&self->search->filter, page, self->slots);
     if (!inside && self->slots != 0) self->slots &= slots_in_region(self, page, count);
+    for (slot_set rest = self->search->thinning > 0 ? self->slots : 0; rest != 0;) {
+        int slot = pop_bit(&rest);
+        if (sweep_skips(self, 1))
+            self->slots &= ~(1U << slot);
+        else
+            self->skipping = self->search->thinning;
+    }
 }
 
 static znear_status sweep_next(cursor *base, size_t most, const hit_columns *columns, size_t *count) {
@@ -71,7 +78,7 @@ void *sweep_new(size_t size, search *search, const space *space, const schema *s
     if (self == NULL) return NULL;
     self->cursor = (cursor){sweep_next, sweep_tally, sweep_bytes, sweep_free};
     self->search = search, self->space = space, self->schema = schema;
-    self->advance = advance, self->size = size, self->slots = 0;
+    self->advance = advance, self->size = size, self->slots = 0, self->skipping = 0;
     self->region = *region;
     return self;
 }

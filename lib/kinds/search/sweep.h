@@ -17,12 +17,20 @@ struct sweep {
     size_t size;
     const page *page; /* with `slots`, matches found and not yet given */
     slot_set slots;
+    size_t skipping; /* matches to pass over first */
     region region;
 };
 
 /* Makes a struct of `size` bytes that starts with a sweep; the rest is unset. NULL if memory ran out. */
 void *sweep_new(size_t size, search *search, const space *space, const schema *schema, const region *region,
                 sweep_advancer *advance);
+
+/* Passes over `count` matches, unless the next hit is among them. */
+INLINE bool sweep_skips(sweep *self, size_t count) {
+    bool skips = count <= self->skipping;
+    if (skips) self->skipping -= count;
+    return skips;
+}
 
 /* Finds the matches among the `count` rows of a page, which may be known to be inside the region, or to match the
  * filter. */
