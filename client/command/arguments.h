@@ -32,8 +32,8 @@
     X(RADIUS, "--radius", "R", "its radius; for geo, metres or with a unit: 5km, 2mi, 100ft")                          \
     X(BOX, "--box", "LOW HIGH", "a box; for geo, south,west and north,east")                                           \
     X(OUTSIDE, "--outside", "", "take what is not in the ball or box")                                                 \
-    X(EPS, "--eps", "E", "allow this relative error, for speed; for a polytope, this distance")                        \
-    X(RECALL, "--recall", "R", "for vectors, the share of the true neighbours to aim for; 1 is exact in every kind")   \
+    X(EPS, "--eps", "E", "allow this relative error, in a search or a voronoi; in a polytope, this distance")          \
+    X(RECALL, "--recall", "R", "the share of true neighbours that a search of vectors aims for, or `auto` tunes for")  \
     X(CHECKS, "--checks", "N", "for vectors, compare about this many points")                                          \
     X(FACETS, "--facets", "T",                                                                                         \
       "the most planes that a query of a polytope or a voronoi tests; more takes less memory")                         \

@@ -50,6 +50,7 @@ static znear_client_query parse_query(const arguments *arguments, const listing 
         .checks = option_count(arguments, OPTION_CHECKS, 0),
     };
     options_exclude(arguments, WITH(EPS) | WITH(RECALL) | WITH(CHECKS));
+    if ((arguments->present & WITH(EPS)) && query.eps == 0) query.recall = 1; /* Exact, whatever the kind's default. */
     if (query.capped) query.within = option_distance(arguments, OPTION_WITHIN, target->geo);
     if (near != NULL) query.from_id = parse_ids(target, near->values, 1);
     if (arguments->word_count == 2) query.from = parse_point(target, arguments->words[1]);

@@ -7,6 +7,12 @@ typedef struct chunk {
     struct chunk *next;
 } chunk;
 
+/* It stays on the journal, so it needs a second link. Every object has room for one. */
+typedef struct scrap {
+    object object;
+    struct scrap *next;
+} scrap;
+
 /* Size classes step by 16 bytes up to SMALL, by a cache line up to MEDIUM, and by eighths of a doubling beyond. */
 enum {
     SMALL = 256,
@@ -62,6 +68,12 @@ void *heap_allocate(heap *heap, size_t size) {
     size = size_of(class);
     assert(size <= heap->promised);
     heap->promised -= size;
+    scrap *reused = heap->scraps[class];
+    if (reused != NULL) {
+        heap->scraps[class] = reused->next;
+        reused->object.dropped = false;
+        return reused;
+    }
     object *born = heap->free_lists[class];
     if (born != NULL) {
         heap->free_lists[class] = born->next;
@@ -98,6 +110,8 @@ void heap_retire(heap *heap, object *retiree) {
         heap->retired_ever += size_of(retiree->size_class);
     } else if (heap->guard != NULL) {
         retiree->dropped = true;
+        ((scrap *)retiree)->next = heap->scraps[retiree->size_class];
+        heap->scraps[retiree->size_class] = (scrap *)retiree;
     } else {
         release(heap, retiree);
     }
@@ -156,6 +170,7 @@ znear_status heap_begin(heap *heap) {
 static void end_transaction(heap *heap, bool keep) {
     for (object *next; heap->journal != NULL; heap->journal = next) {
         next = heap->journal->next;
+        heap->scraps[heap->journal->size_class] = NULL;
         if (!keep || heap->journal->dropped) release(heap, heap->journal);
     }
     remove_pin(heap, heap->guard);

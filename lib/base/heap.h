@@ -41,6 +41,7 @@ typedef struct heap {
     char *fresh, *fresh_end; /* the untouched rest of the newest chunk */
     struct chunk *chunks;
     object *free_lists[HEAP_SIZE_CLASSES];
+    struct scrap *scraps[HEAP_SIZE_CLASSES]; /* dropped objects, which the same transaction may use again */
 
     size_t promised;       /* what is left of the latest reservation; only assertions read it */
     size_t reserved, used; /* in chunks; in objects, retired ones included */

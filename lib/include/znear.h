@@ -143,6 +143,10 @@ typedef struct znear_config {
     void *clock_context;
     znear_tuning tuning;
     bool rebuilds_in_tidy; /* writes start no rebuilds; see znear_settle() */
+    /* The bytes that a rebuild may take beyond znear_info.rebuild_bytes, asked as it starts; NULL for any. A "voronoi"
+     * leaves the cells that do not fit to its exact path. */
+    size_t (*room)(void *context);
+    void *room_context;
 } znear_config;
 
 /* The kinds, from 0 on; NULL past the last. */

@@ -107,31 +107,35 @@ static void set_expiry(const applier *self, size_t row, record *is) {
     is->present[column] = is->cells[column] != 0;
 }
 
-/* `stored` is the point with this id, live or expired, or NULL. */
-static znear_status write_point(const applier *self, size_t row, const sought_text *id, point_ref stored) {
+/* Starts from the record that a put replaces, if any, or that an update changes. Draws on row_text_cost(). */
+INLINE void make_record(const applier *self, size_t row, const sought_text *id, const record *was, record *is) {
     const schema *schema = self->schema;
     const znear_change *change = self->change;
     znear_view *view = self->view;
+    if (change->action == ZNEAR_PUT) {
+        for (int column = 0; column < schema->column_count; column++) is->present[column] = false;
+        is->id = was != NULL ? was->id : schema->text_ids ? view_store_text(view, ID_COLUMN, id) : id->mark;
+    }
+    if (change->points != NULL) point_pack(schema, change->points + row * schema->dimension, is->point);
+    set_fields(self, row, was, is);
+    set_expiry(self, row, is);
+    view->count += was == NULL;
+    if (!schema->text_ids) view->next_id = id_after(view->next_id, (uint64_t)is->id);
+}
+
+/* `stored` is the point with this id, live or expired, or NULL. */
+static znear_status write_point(const applier *self, size_t row, const sought_text *id, point_ref stored) {
+    const schema *schema = self->schema;
+    znear_view *view = self->view;
     store *store = view->store;
     TRY(store->writer->reserve(store->structure, row_text_cost(self, row, id)));
-
     record was, is;
     if (stored != NULL) page_read(schema, stored, &was);
-    if (change->action == ZNEAR_UPDATE) {
-        page_read(schema, stored, &is);
-    } else {
-        for (int column = 0; column < schema->column_count; column++) is.present[column] = false;
-        is.id = stored != NULL ? was.id : schema->text_ids ? view_store_text(view, ID_COLUMN, id) : id->mark;
-    }
-    if (change->points != NULL) point_pack(schema, change->points + row * schema->dimension, is.point);
-    set_fields(self, row, stored != NULL ? &was : NULL, &is);
-    set_expiry(self, row, &is);
-
+    if (self->change->action == ZNEAR_UPDATE) page_read(schema, stored, &is);
+    make_record(self, row, id, stored != NULL ? &was : NULL, &is);
     if (UNLIKELY(view->renewal != NULL)) renewal_note(view->renewal, &is.id, schema->text_ids);
     store->writer->put(store->structure, stored, &is);
     if (stored != NULL) retire_texts(store, &was, &is);
-    view->count += stored == NULL;
-    if (!schema->text_ids) view->next_id = id_after(view->next_id, (uint64_t)is.id);
     return ZNEAR_OK;
 }
 
@@ -200,6 +204,33 @@ static bool ids_are_distinct(const applier *self) {
     return distinct;
 }
 
+typedef struct shipped_change {
+    shipment shipment;
+    const applier *applier;
+} shipped_change;
+
+static znear_status read_shipped(shipment *shipment, size_t row, record *record) {
+    const applier *self = ((shipped_change *)shipment)->applier;
+    sought_text id = row_id(self, row);
+    TRY(heap_reserve(&self->view->store->ground.heap, row_text_cost(self, row, &id)));
+    make_record(self, row, &id, NULL, record);
+    return ZNEAR_OK;
+}
+
+/* A large put into an empty index may be built whole. */
+static znear_status try_to_fill(const applier *self, znear_outcome *outcome, uint8_t *fates, bool *taken) {
+    const znear_change *change = self->change;
+    const store *store = self->view->store;
+    *taken = store->writer->fill != NULL && self->view->count == 0 && change->action == ZNEAR_PUT &&
+             change->count >= LOCALITY_MIN_POINTS && change->count <= INT32_MAX && self->where.count == 0 &&
+             self->newer == NO_COLUMN && ids_are_distinct(self);
+    shipped_change rows = {{change->points, change->ids.numbers, change->count, read_shipped}, self};
+    if (*taken) TRY(store->writer->fill(store->structure, &rows.shipment, taken));
+    if (*taken) outcome->applied += change->count;
+    if (*taken && fates != NULL) memset(fates, ZNEAR_APPLIED, change->count);
+    return ZNEAR_OK;
+}
+
 /* Rows with distinct ids commute, so a large change is applied in Morton order, where each row finds its blocks warm.
  */
 static znear_status apply_many(const applier *self, znear_outcome *outcome, uint8_t *fates) {
@@ -208,6 +239,9 @@ static znear_status apply_many(const applier *self, znear_outcome *outcome, uint
     uint32_t *order = NULL;
     if (change->action == ZNEAR_PUT && change->count > self->view->count)
         TRY(store->writer->expect(store->structure, change->count - self->view->count));
+    bool filled;
+    TRY(try_to_fill(self, outcome, fates, &filled));
+    if (filled) return ZNEAR_OK;
     if (change->points != NULL && locality_pays(self->schema->dimension, change->count) && change->count <= INT32_MAX &&
         !locality_is_good(change->points, self->schema->dimension, change->count) && ids_are_distinct(self))
         TRY(locality_order(change->points, self->schema->dimension, change->count, &order));

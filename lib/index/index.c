@@ -30,7 +30,10 @@ znear_status znear_index_new(const znear_config *config, znear_index **out) {
         store_release(store);
         return FAIL_MEMORY();
     }
-    *index = (znear_index){.lock = PTHREAD_MUTEX_INITIALIZER, .rebuilds_in_tidy = config->rebuilds_in_tidy};
+    *index = (znear_index){.lock = PTHREAD_MUTEX_INITIALIZER,
+                           .rebuilds_in_tidy = config->rebuilds_in_tidy,
+                           .room = config->room,
+                           .room_context = config->room_context};
     index->live = (znear_view){.store = store, .next_id = config->next_id, .index = index};
     view_refresh(&index->live);
     *out = index;

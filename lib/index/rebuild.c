@@ -120,7 +120,7 @@ znear_status view_rebuild(const znear_view *from, const schema *schema, training
     return fill(&(filling){.from = from, .to = to}, schema, training, now, put_points);
 }
 
-znear_status view_load(const znear_view *from, int64_t now, const atomic_bool *cancelled, znear_view *to) {
-    filling self = {{.cancelled = cancelled, .read = read_cargo}, from, to};
+znear_status view_load(const znear_view *from, int64_t now, size_t room, const atomic_bool *cancelled, znear_view *to) {
+    filling self = {{.cancelled = cancelled, .room = room, .read = read_cargo}, from, to};
     return fill(&self, view_schema(from), from->store->ground.training, now, load_points);
 }

@@ -9,7 +9,7 @@ znear_status view_rebuild(const znear_view *from, const schema *schema, training
                           znear_view *to);
 
 /* The same by the kind's load(), with nothing else changed. Any thread may do this to a snapshot. */
-znear_status view_load(const znear_view *from, int64_t now, const atomic_bool *cancelled, znear_view *to);
+znear_status view_load(const znear_view *from, int64_t now, size_t room, const atomic_bool *cancelled, znear_view *to);
 
 /* Puts in `to` a point of another store, whose schema is `old`. No point there has its id. */
 znear_status view_copy_point(const schema *old, point_ref point, znear_view *to);

@@ -16,8 +16,9 @@ static atomic_int builders; /* in the whole process */
 typedef struct renewal {
     pthread_t thread;
     bool joined;
-    znear_view *from; /* the thread's until `built` is set, as are the next four */
+    znear_view *from; /* the thread's until `built` is set, as are the next five */
     int64_t now;
+    size_t room;
     znear_view to;
     znear_status status;
     char error[256];
@@ -38,7 +39,7 @@ static void *build(void *context) {
     renewal *self = context;
     setpriority(PRIO_PROCESS, (id_t)gettid(), BUILDER_NICENESS); /* Only advice; on Linux it is for this thread. */
     double start = steady_seconds();
-    self->status = view_load(self->from, self->now, &self->cancelled, &self->to);
+    self->status = view_load(self->from, self->now, self->room, &self->cancelled, &self->to);
     self->seconds = steady_seconds() - start;
     snprintf(self->error, sizeof self->error, "%s", znear_error());
     znear_snapshot_release(self->from);
@@ -65,6 +66,8 @@ static znear_status start(znear_index *index, int64_t now) {
     /* After more writes than it has points, the result would be stale on arrival. */
     *self = (renewal){.now = now, .most_notes = index->live.count + 4096};
     znear_status status = snapshot_take_locked(index, &self->from);
+    if (status == ZNEAR_OK)
+        self->room = index->room != NULL ? self->from->bytes + index->room(index->room_context) : SIZE_MAX;
     if (status == ZNEAR_OK && !start_thread(self)) {
         znear_snapshot_release(self->from);
         status = FAIL(ZNEAR_ENOMEM, "cannot start a thread");

@@ -36,6 +36,8 @@ struct znear_index {
     pthread_mutex_t lock;
     znear_view live;
     bool rebuilds_in_tidy;
+    size_t (*room)(void *context);
+    void *room_context;
     double renewed_at, renewal_seconds; /* when the last renewal ended, and what it took */
     size_t changes_seen;                /* the number pending, which has not changed since ... */
     double seen_at;

@@ -5,8 +5,10 @@
 #include "records/summary.h"
 
 INLINE void keys_shaped(shape shape, const double *points, size_t stride, int count, double *keys) {
-    for (ptrdiff_t i = 0; i < count; i++)
-        key_of(shape.metric, shape.width, shape.dims, points + i * stride, keys + i * shape.dims);
+    ptrdiff_t i = 0;
+    for (; shape.metric == ZNEAR_GEO && i + DOUBLES <= count; i += DOUBLES)
+        unit_vectors(points + i * stride, stride, keys + i * 3);
+    for (; i < count; i++) key_of(shape.metric, shape.width, shape.dims, points + i * stride, keys + i * shape.dims);
 }
 
 static void keys(const space *space, const double *points, size_t stride, int count, double *keys) {

@@ -68,3 +68,16 @@ INLINE double unit_vector(const double *place, double *vector) {
     vector[2] = sines[1] + 0.0;
     return sines[0];
 }
+
+/* The same bits, for a vector's worth of places that lie `stride` doubles apart. */
+INLINE void unit_vectors(const double *places, size_t stride, double *vectors) {
+    doubles lat, lon;
+#pragma GCC unroll 8
+    for (int lane = 0; lane < DOUBLES; lane++) lat[lane] = places[lane * stride], lon[lane] = places[lane * stride + 1];
+    doubles folded = doubles_min(doubles_abs(lon), 180 - doubles_abs(lon)), cos_lat = cosine(lat);
+    doubles x = cos_lat * cosine(lon) + 0.0, z = sine(lat) + 0.0;
+    doubles y = cos_lat * sine((doubles)((longs)folded | ((longs)lon & INT64_MIN))) + 0.0;
+#pragma GCC unroll 8
+    for (ptrdiff_t lane = 0; lane < DOUBLES; lane++)
+        vectors[3 * lane] = x[lane], vectors[3 * lane + 1] = y[lane], vectors[3 * lane + 2] = z[lane];
+}

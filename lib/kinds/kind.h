@@ -151,6 +151,7 @@ typedef struct cargo {
     const point_ref *refs;
     size_t count;
     const atomic_bool *cancelled;
+    size_t room; /* the memory that the build may take, which binds what is not in proportion to the points */
     /* Reads one, copying its text into the new store, and reserves for a put(). */
     znear_status (*read)(struct cargo *cargo, point_ref point, record *record);
 } cargo;
@@ -161,6 +162,20 @@ INLINE bool cargo_is_cancelled(const cargo *cargo) {
 
 #define CHECK_CANCELLED(cargo)                                                                                         \
     if (cargo_is_cancelled(cargo)) return FAIL_STOPPED()
+
+/* The rows of a large put into an empty structure. Their ids are distinct. */
+typedef struct shipment {
+    const double *points;
+    const uint64_t *ids; /* may be NULL; only for fetching ahead */
+    size_t count;
+    /* Makes a row's record, storing its text. */
+    znear_status (*read)(struct shipment *shipment, size_t row, record *record);
+} shipment;
+
+INLINE void shipment_prefetch(const shipment *shipment, const schema *schema, size_t row) {
+    __builtin_prefetch(shipment->points + row * schema->dimension);
+    if (shipment->ids != NULL) __builtin_prefetch(shipment->ids + row);
+}
 
 /* Kinds that store doubles are asked for at most this many neighbours by nearest(), and for more by a cursor. */
 enum { SHORT_K = 64 };
@@ -175,6 +190,10 @@ typedef struct writer {
 
     /* Fills a structure just made, off the writer's thread. NULL in a kind that is never rebuilt. */
     znear_status (*load)(structure *structure, cargo *cargo);
+
+    /* Puts a whole shipment, within a transaction and after expect(), or does nothing and clears *taken. May be NULL.
+     */
+    znear_status (*fill)(structure *structure, shipment *shipment, bool *taken);
 
     /* After reserve(), one put() or remove() and `extra` bytes of heap cannot fail. Text is the caller's. */
     znear_status (*expect)(structure *structure, size_t more_points);

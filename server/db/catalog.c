@@ -243,8 +243,14 @@ static void insert(catalog *catalog, size_t position, entry *made) {
     pthread_mutex_unlock(&catalog->lock);
 }
 
-static bool make_index(entry *made, znear_config config, problem *problem) {
+static size_t room_left(void *context) {
+    const catalog *catalog = context;
+    return catalog->max_bytes != 0 ? catalog->max_bytes - MIN(catalog->bytes, catalog->max_bytes) : SIZE_MAX / 2;
+}
+
+static bool make_index(catalog *catalog, entry *made, znear_config config, problem *problem) {
     config.clock = read_clock;
+    config.room = room_left, config.room_context = catalog;
     config.rebuilds_in_tidy = true; /* Recovery never tidies, so it builds nothing that the log then outdates. */
     return engine_did(znear_index_new(&config, &made->index), problem);
 }
@@ -263,7 +269,7 @@ static bool create(catalog *catalog, const record *record, problem *problem) {
     entry *made;
     size_t position;
     if (!entry_new(catalog, record->index, &made, &position, problem)) return false;
-    bool filled = record->type == RECORD_CREATE ? make_index(made, record->config, problem)
+    bool filled = record->type == RECORD_CREATE ? make_index(catalog, made, record->config, problem)
                                                 : note_polytope(made, &record->polytope, problem);
     if (filled)
         insert(catalog, position, made);

@@ -31,8 +31,8 @@ typedef struct catalog {
     pthread_mutex_t lock;
     entry **entries; /* by name */
     size_t count;
-    size_t bytes;
-    entry *changed; /* those whose turn the writer holds */
+    size_t bytes, max_bytes; /* the latter is 0 for no limit */
+    entry *changed;          /* those whose turn the writer holds */
 } catalog;
 
 bool catalog_init(catalog *catalog);

@@ -181,6 +181,7 @@ bool database_open(database *database, const database_options *options, problem 
                                        .submitted = PTHREAD_COND_INITIALIZER,
                                        .handed = PTHREAD_COND_INITIALIZER,
                                        .taken = PTHREAD_COND_INITIALIZER};
+        database->catalog.max_bytes = options->max_memory;
         good = start_threads(database->path, problem);
         if (!good && durable) storage_close(database->storage, &database->catalog);
     }

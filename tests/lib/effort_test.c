@@ -29,6 +29,29 @@ static double blocks_per_query(znear_index *index, znear_query query) {
 
 #define CASE(name) static void name(__attribute__((unused)) void **state)
 
+/* Each point lies outside the cell of all before it, or all after it, which makes the deepest lists. */
+CASE(points_at_every_scale_in_order_leave_few_lanes) {
+    for (int turn = 0; turn < 8; turn++) {
+        set_context("turn %d", turn);
+        int dimension = 1 + turn % 2;
+        znear_index *index = new_index((znear_config){.dimension = dimension});
+        size_t count = 0;
+        for (int step = 0; step < 1560 * 2; step++)
+            for (int copy = 0; copy < (turn / 4 == 0 ? 1 : 20); copy++, count++) {
+                int scale = (turn / 2 % 2 == 0 ? step : 3119 - step) / 2 - 1070;
+                assert_ok(znear_put(index, count,
+                                    POINT(ldexp(1 + step % 2 / 2.0 + copy / 64.0, scale), ldexp(step % 2, scale))));
+            }
+        assert_ok(znear_check(index));
+        assert_ok(write_one(index, (znear_change){.count = 1, .points = POINT(1, 1), .ttl_ms = 100000}));
+        assert_ok(znear_check(index));
+        assert_ok(write_one(index,
+                            (znear_change){ZNEAR_DELETE_WHERE, .regions = {ZNEAR_BALL, 1, POINT(0, 0), POINT(1e149)}}));
+        assert_int_equal(info_of(index).stored, 0);
+        znear_index_free(index);
+    }
+}
+
 CASE(outliers_offsets_and_scale_cost_no_pruning) {
     znear_index *index = plain();
     double usual = blocks_per_query(index, (znear_query){.k = 10});
@@ -159,6 +182,7 @@ CASE(every_kernel_gives_the_same_bits) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(points_at_every_scale_in_order_leave_few_lanes),
         cmocka_unit_test(outliers_offsets_and_scale_cost_no_pruning),
         cmocka_unit_test(a_rare_filter_reads_little),
 

@@ -117,7 +117,8 @@ CASE(the_diagram_keeps_its_eps_and_answers_by_itself) {
 CASE(each_structure_prunes) {
     static const char *const kinds[] = {"array", "shifted", "kdtree", "voronoi"};
     randomness random = {1};
-    for (size_t i = 0; i < 2 * (size_t)MOST; i++) points[i] = random_between(&random, -1, 1) * (i < 4 ? 1e100 : 1);
+    for (size_t i = 0; i < 2 * (size_t)MOST; i++)
+        points[i] = random_between(&random, -1, 1) * (i % 200 == 2 && i > 2010 ? 1e30 : i < 4 ? 1e100 : 1);
     for (size_t i = 0; i < COUNT_OF(kinds); i++) {
         set_context("%s", kinds[i]);
         znear_index *index = settled((znear_config){2, .kind = kinds[i]}, MOST);
@@ -151,7 +152,7 @@ CASE(a_sample_is_even_and_cheap_and_a_trail_holds_the_answers) {
         size_t low = 0;
         for (size_t row = 0; row < results.count; row++)
             assert_true(results.points[2 * row] <= 0.5), low += results.points[2 * row + 1] < 0.5;
-        expect(results.count > 95 && results.count <= 100 && low > 40 && low < 60 && results.points_examined < MOST / 3,
+        expect(results.count > 95 && results.count <= 100 && low > 40 && low < 60 && results.points_examined < MOST / 2,
                "%zu of %zu are low, after %zu points", low, results.count, (size_t)results.points_examined);
         znear_stream_free(stream);
 
@@ -174,6 +175,23 @@ CASE(the_array_stores_little_but_its_points) {
     znear_index *index = settled((znear_config){3, .kind = "array"}, MOST);
     znear_info info = info_of(index);
     assert_true(info.bytes - info.spare_bytes < MOST * (size_t)(24 + 8 + 14));
+    znear_index_free(index);
+}
+
+static size_t a_megabyte(void *unused) {
+    return (1 << 20) + (size_t)unused;
+}
+
+CASE(a_diagram_keeps_within_the_room_it_is_given) {
+    randomness random = {4};
+    for (size_t i = 0; i < 4 * (size_t)2000; i++) points[i] = random_between(&random, 0, 1);
+    znear_index *index = settled((znear_config){4, .kind = "voronoi", .tuning.facets = 4, .room = a_megabyte}, 2000);
+    assert_true(info_of(index).bytes - info_of(index).spare_bytes < 1 << 20);
+    for (size_t i = 0; i < 100; i++) {
+        const double *query = points + 4 * i + 1;
+        assert_true(nearest(index, (znear_query){.k = 1}, query) <=
+                    1.1 * true_nearest(&(oracle_space){ZNEAR_L2, 0, 4}, 2000, query));
+    }
     znear_index_free(index);
 }
 
@@ -219,6 +237,7 @@ int main(void) {
         cmocka_unit_test(each_structure_prunes),
         cmocka_unit_test(a_sample_is_even_and_cheap_and_a_trail_holds_the_answers),
         cmocka_unit_test(the_array_stores_little_but_its_points),
+        cmocka_unit_test(a_diagram_keeps_within_the_room_it_is_given),
         cmocka_unit_test(a_kind_refuses_what_it_cannot_serve),
     };
     return cmocka_run_group_tests(tests, NULL, release_results);

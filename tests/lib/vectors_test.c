@@ -10,6 +10,7 @@ typedef struct cloud {
     double *points, *queries;
     int64_t *lots; /* a field, 0 to 99 */
     randomness random;
+    bool may_be_exact;
 } cloud;
 
 static znear_results results;
@@ -109,8 +110,10 @@ static void check_recalls(znear_index *const *indexes, size_t count, const cloud
             .recall = recalls[i % COUNT_OF(recalls)]};
         assert_ok(znear_nearest(znear_live(index), &query, cloud->queries, QUERIES, &results));
         assert_int_equal(results.count, QUERIES * K);
-        if (lots == 100) assert_int_equal(results.exact_path, query.recall > 0 ? 0 : QUERIES);
-        assert_int_equal(results.guarantee, query.recall > 0 ? ZNEAR_RECALL : ZNEAR_EXACT);
+        if (lots == 100 && !cloud->may_be_exact)
+            expect(results.exact_path == (query.recall > 0 ? 0 : QUERIES), "%s answers %zu exactly at %g",
+                   info_of(index).config.kind, (size_t)results.exact_path, query.recall);
+        if (!cloud->may_be_exact) assert_int_equal(results.guarantee, query.recall > 0 ? ZNEAR_RECALL : ZNEAR_EXACT);
         size_t hits = 0;
         for (size_t at = 0; at < QUERIES; at++) hits += count_hits(cloud, at, at * K, kth[at]);
         expect((double)hits >= (query.recall > 0 ? query.recall - 0.02 : 1) * QUERIES * K,
@@ -134,7 +137,9 @@ static void check_through_changes(cloud cloud) {
     for (size_t i = 0; i < QUERIES / 2; i++) draw_vector(&cloud, 1, cloud.queries + i * dimension);
     for (size_t i = 0; i < COUNT_OF(indexes); i++) put_cloud(indexes[i], &cloud, cloud.count / 2);
     set_context("half replaced");
+    cloud.may_be_exact = true; /* A query among many deleted points takes the exact path. */
     check_recalls(indexes, COUNT_OF(indexes), &cloud, 100);
+    cloud.may_be_exact = false;
     for (size_t i = 0; i < COUNT_OF(indexes); i++) assert_ok(znear_settle(indexes[i]));
     set_context("rebuilt");
     check_recalls(indexes, COUNT_OF(indexes), &cloud, 100);
@@ -148,6 +153,44 @@ CASE(recall_holds_in_768_dimensions_under_cosine) {
 
 CASE(recall_holds_in_48_dimensions) {
     check_through_changes(cloud_new(ZNEAR_L2, 48, 20000));
+}
+
+static void check_and_free(cloud *cloud, int lots) {
+    znear_index *indexes[] = {settled(cloud, "auto"), settled(cloud, "forest")};
+    check_recalls(indexes, COUNT_OF(indexes), cloud, lots);
+    znear_index_free(indexes[0]), znear_index_free(indexes[1]);
+    cloud_free(cloud);
+}
+
+static cloud formless(int dimension, size_t count) {
+    cloud made = cloud_new(ZNEAR_L2, dimension, count);
+    for (size_t i = 0; i < count * dimension; i++) made.points[i] = (float)random_between(&made.random, 0, 1);
+    for (size_t i = 0; i < (size_t)QUERIES * dimension; i++)
+        made.queries[i] = (float)random_between(&made.random, 0, 1);
+    return made;
+}
+
+/* In each of these, the points are poor stand-ins for the queries, or the codes for the points. */
+CASE(recall_holds_among_copies_and_with_poor_codes_and_far_matches) {
+    for (int jitter = 0; jitter < 2; jitter++) {
+        set_context("copies, with a jitter of %d", jitter);
+        cloud copies = formless(24, 24000);
+        for (size_t i = (size_t)2000 * 24; i < copies.count * 24; i++)
+            copies.points[i] =
+                (float)(copies.points[i % ((size_t)2000 * 24)] + jitter * random_between(&copies.random, 0, 1e-3));
+        check_and_free(&copies, 100);
+    }
+    set_context("one huge column");
+    cloud flagged = formless(12, 60000);
+    for (size_t i = 0; i < flagged.count; i++) flagged.points[i * 12] = (double)(i % 2) * 5000;
+    flagged.may_be_exact = true;
+    check_and_free(&flagged, 100);
+
+    set_context("matches only far from the queries");
+    cloud split = cloud_new(ZNEAR_L2, 32, 20000);
+    for (size_t i = 0; i < split.count; i++) split.lots[i] = i % 2 == 0 ? 0 : 99;
+    for (size_t i = 0; i < split.count; i += 2) draw_vector(&split, 1, split.points + i * 32);
+    check_and_free(&split, 50);
 }
 
 CASE(a_rough_stream_is_lazy_nearly_sorted_and_whole) {
@@ -249,6 +292,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(recall_holds_in_768_dimensions_under_cosine),
         cmocka_unit_test(recall_holds_in_48_dimensions),
+        cmocka_unit_test(recall_holds_among_copies_and_with_poor_codes_and_far_matches),
         cmocka_unit_test(a_rough_stream_is_lazy_nearly_sorted_and_whole),
         cmocka_unit_test(training_passes_to_a_new_index_and_is_renewed_as_it_grows),
         cmocka_unit_test(a_tree_of_several_tiers_keeps_its_recall),

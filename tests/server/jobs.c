@@ -37,7 +37,8 @@ bool read_index(catalog *catalog, const char *name, uint64_t id_bound, znear_res
     uint64_t *ids = calloc(id_bound, sizeof *ids);
     for (uint64_t id = 0; id < id_bound; id++) ids[id] = id;
     assert_ok(znear_check(lease.entry->index));
-    assert_ok(znear_get(lease.entry->index, (znear_ids){ids}, id_bound, &(znear_select){true, true, true}, results));
+    assert_ok(znear_get(lease.entry->index, (znear_ids){ids}, id_bound, &(znear_select){true, true, .all_fields = true},
+                        results));
     free(ids);
     lease_end(&lease);
     return true;

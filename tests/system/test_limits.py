@@ -180,5 +180,5 @@ def test_a_normal_client_is_served_beside_a_hostile_crowd(start, connect):
 def test_expired_points_give_their_memory_back(server, connect):
     wire = connect(server)
     wire.ask(index="a", create={"dimension": 1})
-    wire.ask(index="a", write={"changes": [{"points": {"coordinates": range(400000), "dimension": 1}, "ttl_ms": 1}]})
+    wire.ask(index="a", write={"changes": [{"points": {"coordinates": range(900000), "dimension": 1}, "ttl_ms": 1}]})
     wait_for(lambda: wire.ask(index="a", info={}).indexes.indexes[0].bytes < 1 << 20, 60)

@@ -2,7 +2,7 @@
 #include "base/rank.h"
 #include "kinds/kdtree/kdtree.h"
 #include "kinds/morton/leaf.h"
-#include "kinds/morton/node.h"
+#include "kinds/morton/siblings.h"
 
 /* A cut slides until each side has LEAST_LEAF points, or from FAIR_DEPTH on a quarter of them. That bounds the memory,
  * and keeps the nodes within MAX_LANES. */
@@ -10,7 +10,7 @@ enum { LEAST_LEAF = LEAF_SIZE / 4, FAIR_DEPTH = 96 };
 
 typedef struct builder {
     kdtree *tree;
-    heap *heap;
+    mason mason;
     cargo *cargo;
     const double *keys;
     ranked *items;
@@ -51,12 +51,6 @@ static znear_status cut(builder *self, ranked *items, size_t count, int depth) {
     return cut(self, items + below, count - below, depth + 1);
 }
 
-/* Blocks that are to be entries of one node. */
-typedef struct siblings {
-    int count, lane; /* the highest */
-    block *blocks[NODE_SIZE];
-} siblings;
-
 static znear_status make_leaf(builder *self, const ranked *items, size_t count, siblings *made) {
     const list_format *format = &self->tree->format;
     base *base = &self->tree->base;
@@ -66,40 +60,17 @@ static znear_status make_leaf(builder *self, const ranked *items, size_t count, 
     for (; leaf->count < count; leaf->count++)
         TRY(base_place(base, self->cargo, self->cargo->refs[items[leaf->count].row], first + leaf->count));
     leaf_fit(format, leaf);
-    made->count = 1, made->lane = 0, made->blocks[0] = leaf;
+    siblings_of_leaf(made, leaf);
     return ZNEAR_OK;
 }
 
-/* Replaces the siblings by their parent. */
-static znear_status adopt(builder *self, siblings *children) {
-    const list_format *format = &self->tree->format;
-    TRY(heap_reserve(self->heap, heap_cost(format->node_bytes)));
-    block *node = heap_allocate(self->heap, format->node_bytes);
-    node_init(format, node, ++children->lane);
-    for (; node->count < children->count; node->count++) {
-        links_of(node, format->dims)->child[node->count] = children->blocks[node->count];
-        node_note_contents(format, node, node->count);
-    }
-    node_fit(format, node);
-    children->count = 1, children->blocks[0] = node;
-    return ZNEAR_OK;
-}
-
-/* From the bottom up, so that the many low nodes are full. The lower side gets a parent first, which keeps the tree
- * shallow. */
 static znear_status gather(builder *self, const ranked *items, size_t count, siblings *made) {
     if (count <= LEAF_SIZE) return make_leaf(self, items, count, made);
     size_t below = self->cuts[self->cuts_used++];
     siblings more;
     TRY(gather(self, items, below, made));
     TRY(gather(self, items + below, count - below, &more));
-    while (made->count + more.count > NODE_SIZE) {
-        bool first = made->lane != more.lane ? made->lane < more.lane : made->count > more.count;
-        TRY(adopt(self, (first && made->count > 1) || more.count == 1 ? made : &more));
-    }
-    for (int i = 0; i < more.count; i++) made->blocks[made->count++] = more.blocks[i];
-    made->lane = MAX(made->lane, more.lane);
-    return ZNEAR_OK;
+    return siblings_join(&self->mason, made, &more);
 }
 
 static znear_status build(builder *self, size_t count) {
@@ -109,7 +80,7 @@ static znear_status build(builder *self, size_t count) {
     TRY(base_allocate(&tree->base, (self->cut_count + 1) * LEAF_SIZE, count, leaf_page_offset(tree->format.dims)));
     siblings top;
     TRY(gather(self, self->items, count, &top));
-    TRY(adopt(self, &top));
+    TRY(siblings_adopt(&self->mason, &top));
     tree->root = top.blocks[0];
     return ZNEAR_OK;
 }
@@ -118,12 +89,9 @@ znear_status kdtree_build(base *base, ground *ground, cargo *cargo) {
     kdtree *tree = (kdtree *)base;
     tree->format = list_format_for(&ground->space, &ground->schema);
     double *keys = cargo_keys(cargo, &ground->space);
-    builder self = {tree,
-                    &ground->heap,
-                    cargo,
-                    keys,
-                    malloc(cargo->count * sizeof(ranked)),
-                    malloc((cargo->count / LEAST_LEAF + 1) * sizeof(uint32_t))};
+    builder self = {
+        tree, {&tree->format, &ground->heap},        cargo,
+        keys, malloc(cargo->count * sizeof(ranked)), malloc((cargo->count / LEAST_LEAF + 1) * sizeof(uint32_t))};
     znear_status status =
         keys != NULL && self.items != NULL && self.cuts != NULL ? build(&self, cargo->count) : FAIL_MEMORY();
     free(keys), free(self.items), free(self.cuts);

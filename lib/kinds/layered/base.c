@@ -65,15 +65,29 @@ double *cargo_keys(const cargo *cargo, const space *space) {
     return keys;
 }
 
+/* The box grows from the middle outward, and stops short of a leap in size that would cost the rest their precision. */
 znear_status keys_bulk(const double *keys, size_t count, int dims, double *low, double *high) {
+    static const double left_out[] = {0.25, 0.1, 0.03, 0.01, 0.001};
+    const double leap = 0x1p14;
     size_t samples = MIN(count, 16384);
-    ranked *sample = malloc(samples * sizeof *sample);
+    ranked *sample = malloc(samples * dims * sizeof *sample);
     if (sample == NULL) return FAIL_MEMORY();
-    for (int axis = 0; axis < dims; axis++) {
-        dice dice = {0};
-        for (size_t i = 0; i < samples; i++) sample[i].key = keys[dice_sample(&dice, i, samples, count) * dims + axis];
-        low[axis] = rank_quantile(sample, samples, 0.001);
-        high[axis] = rank_quantile(sample, samples, 0.999);
+    dice dice = {0};
+    for (size_t i = 0; i < samples; i++) {
+        const double *key = keys + dice_sample(&dice, i, samples, count) * dims;
+        for (int axis = 0; axis < dims; axis++) sample[axis * samples + i].key = key[axis];
+    }
+    double core = 0;
+    for (size_t step = 0; step < COUNT_OF(left_out); step++) {
+        double wider[2][MAX_DIMS], extent = 0;
+        for (int axis = 0; axis < dims; axis++) {
+            wider[0][axis] = rank_quantile(sample + axis * samples, samples, left_out[step]);
+            wider[1][axis] = rank_quantile(sample + axis * samples, samples, 1 - left_out[step]);
+            extent = MAX(extent, wider[1][axis] - wider[0][axis]);
+        }
+        if (core > 0 && extent > leap * core) break;
+        if (core == 0) core = extent;
+        memcpy(low, wider[0], dims * sizeof *low), memcpy(high, wider[1], dims * sizeof *high);
     }
     free(sample);
     return ZNEAR_OK;

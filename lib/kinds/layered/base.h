@@ -50,7 +50,7 @@ INLINE bool base_holds(const base *base, point_ref point) {
 /* The keys of the cargo's points, one after another; free them. NULL if memory ran out. */
 double *cargo_keys(const cargo *cargo, const space *space);
 
-/* The box of the bulk of some keys: all but about a thousandth on each side. */
+/* The box of the bulk of some keys: all but a thousandth on each side, and any far outliers. */
 znear_status keys_bulk(const double *keys, size_t count, int dims, double *low, double *high);
 
 extern const writer layered_writer;

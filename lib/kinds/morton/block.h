@@ -18,7 +18,8 @@
 
 enum { LEAF_SIZE = PAGE_SLOTS, NODE_SIZE = GROUP_SIZE };
 
-/* Above BALANCED_LANE splits are near the middle, so each further lane takes four times the splits of the last. */
+/* Above BALANCED_LANE a node gains entries only by splits in the lane below, and those are near the middle. So each
+ * further lane takes four times the splits of the last. */
 enum { BALANCED_LANE = 12, MAX_LANES = BALANCED_LANE + 32 };
 
 /* Searches in single precision are safe from overflow among magnitudes below this. */
@@ -27,8 +28,13 @@ enum { BALANCED_LANE = 12, MAX_LANES = BALANCED_LANE + 32 };
 typedef struct block {
     object object;
     uint8_t lane, count;
-    int16_t exponent; /* node: its floats count units of 2^exponent */
-    uint32_t number;  /* leaf: its name in the directory, which copies share */
+
+    union {
+        int16_t exponent; /* node: its floats count units of 2^exponent */
+        int16_t room;     /* leaf: the rows that its page has memory for */
+    };
+
+    uint32_t number; /* leaf: its name in the directory, which copies share */
 
     union {
         struct {

@@ -67,6 +67,7 @@ static znear_status check_entry(const list_format *format, const block *node, in
 static znear_status check_block(const list *list, const block *checked, stretch whole);
 
 static znear_status check_leaf(const list *list, const block *leaf, stretch whole, box *tight) {
+    REQUIRE(leaf->count <= leaf->room, "a leaf has room for its points");
     double keys[LEAF_SIZE * MAX_DIMS];
     leaf_keys(&list->format, leaf, keys);
     for (int slot = 0; slot < leaf->count; slot++) {
@@ -108,6 +109,7 @@ static znear_status check_block(const list *list, const block *checked, stretch 
 }
 
 znear_status list_check(const list *list, size_t *count) {
+    REQUIRE(list->root->lane < BALANCED_LANE + 16, "the lanes are far fewer than a path can hold");
     TRY(check_block(list, list->root, (stretch){NULL, NULL}));
     *count = block_size(&list->format, list->root);
     REQUIRE(list->directory == NULL || list->directory->ids.count == *count, "the directory has an entry per point");

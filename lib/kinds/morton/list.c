@@ -22,9 +22,9 @@ znear_status list_init(list *list, const space *space, const schema *schema, hea
     list_format format = list_format_for(space, schema);
     *list = (struct list){.format = format, .heap = heap, .directory = directory};
     TRY(heap_reserve(heap, heap_cost(format.leaf_bytes) + heap_cost(format.node_bytes)));
-    list->root = list_new_block(list, 1);
+    list->root = list_new_node(list, 1);
     list->root->count = 1;
-    links_of(list->root, format.dims)->child[0] = list_new_block(list, 0);
+    links_of(list->root, format.dims)->child[0] = list_new_leaf(list, 0);
     node_note_contents(&format, list->root, 0);
     node_fit(&format, list->root);
     return ZNEAR_OK;
@@ -32,8 +32,9 @@ znear_status list_init(list *list, const space *space, const schema *schema, hea
 
 size_t list_change_cost(const list *list) {
     /* In each lane a move may copy a block and its neighbour where it leaves, and a block where it lands. There it may
-     * split a leaf and then stray from it, and each time split every node above and give it a new parent. */
-    return (3 + NEW_LEAVES_PER_CHANGE) * heap_cost(list->format.leaf_bytes) +
+     * split a leaf and then stray from it, and each time split every node above and give it a new parent. Both halves
+     * of the split leaf may be copied again, to fit. */
+    return (5 + NEW_LEAVES_PER_CHANGE) * heap_cost(list->format.leaf_bytes) +
            (3 + 2 * NEW_LEAVES_PER_CHANGE) * (list->root->lane + 2) * heap_cost(list->format.node_bytes);
 }
 
@@ -110,7 +111,7 @@ void list_insert(list *list, const record *record) {
     const double *key = list->aim.key;
     path *path = &list->way;
     for (stray stray;; retrace(list)) {
-        list_own_path(list, path);
+        list_own_path(list, path, 1);
         if (list_strays(format, path, key, &stray))
             list_branch(list, path, &stray);
         else if (path->leaf->count == LEAF_SIZE)
@@ -148,7 +149,7 @@ void list_remove(list *list, point_ref old) {
     read_target(format, old, &target);
     format->kernels->descend(format->dims, list->root, &target.at, false, &path);
     list->way.depth = 0;
-    list_own_path(list, &path);
+    list_own_path(list, &path, 0);
     if (list->directory != NULL)
         id_table_remove(&list->directory->ids, id_hash(format->schema, target.was.id), path.leaf->number);
     leaf_erase(format, path.leaf, target.slot);
@@ -166,7 +167,7 @@ static void overwrite(list *list, point_ref old, const record *record) {
     path *path = &list->way;
     target target;
     read_target(format, old, &target);
-    list_own_path(list, path);
+    list_own_path(list, path, 0);
     bool moves = memcmp(key, target.at.key, format->dims * sizeof *key) != 0;
     bool shrinks = moves && box_rests_on(path->leaf, format->dims, target.at.key);
     if (leaf_write(format, path->leaf, target.slot, record, key)) grow_boxes(format, path, key);

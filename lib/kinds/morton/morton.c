@@ -1,6 +1,8 @@
 /* The `morton` kind: a skip list of the points, a directory of their ids, and postings for indexed fields. */
 #include "kinds/morton/morton.h"
 
+#include "kinds/morton/bulk.h"
+
 static morton *as_morton(const structure *structure) {
     return (morton *)structure;
 }
@@ -92,6 +94,29 @@ static void morton_put(structure *structure, point_ref replaced, const record *r
         list_insert(&self->list, record);
 }
 
+static znear_status put_left_over(structure *structure, shipment *shipment, const uint32_t *rows, size_t count) {
+    for (size_t i = 0; i < count; i++) {
+        record record;
+        TRY(shipment->read(shipment, rows[i], &record));
+        TRY(morton_reserve(structure, 0));
+        morton_put(structure, NULL, &record);
+    }
+    return ZNEAR_OK;
+}
+
+static znear_status morton_fill(structure *structure, shipment *shipment, bool *taken) {
+    morton *self = as_morton(structure);
+    *taken = self->postings.count == 0 && self->list.format.dims <= BULK_DIMS;
+    if (!*taken) return ZNEAR_OK;
+    buffer rows = {0};
+    size_t count;
+    self->aimed = false;
+    znear_status status = list_fill(&self->list, shipment, &rows, &count);
+    if (status == ZNEAR_OK) status = put_left_over(structure, shipment, rows.data, count);
+    free(rows.data);
+    return status;
+}
+
 static void morton_remove(structure *structure, point_ref point) {
     morton *self = as_morton(structure);
     update_postings(self, point, NULL);
@@ -167,6 +192,7 @@ const writer morton_writer = {
     .destroy = morton_destroy,
     .bytes = morton_bytes,
     .check = morton_check,
+    .fill = morton_fill,
     .expect = morton_expect,
     .reserve = morton_reserve,
     .prefetch = morton_prefetch,

@@ -3,14 +3,31 @@
 #include "kinds/morton/leaf.h"
 #include "kinds/morton/node.h"
 
-block *list_new_block(list *list, int lane) {
-    block *born = heap_allocate(list->heap, lane == 0 ? list->format.leaf_bytes : list->format.node_bytes);
-    if (lane > 0) {
-        node_init(&list->format, born, lane);
-    } else {
-        leaf_init(&list->format, born);
-        if (list->directory != NULL) directory_add_leaf(list->directory, born);
-    }
+/* Rows lie at the end of a leaf that has no columns, so those it does not need can be left off. */
+static int room_for(const list_format *format, int count) {
+    enum { STEP = 8 };
+
+    return format->schema->column_count > 0 ? LEAF_SIZE : MIN((MAX(count, 1) + STEP - 1) / STEP * STEP, LEAF_SIZE);
+}
+
+static block *allocate_leaf(list *list, int room) {
+    const list_format *format = &list->format;
+    return heap_allocate(list->heap,
+                         format->leaf_bytes - page_rows_bytes(format->schema->width) / LEAF_SIZE * (LEAF_SIZE - room));
+}
+
+block *list_new_leaf(list *list, int count) {
+    int room = room_for(&list->format, count);
+    block *born = allocate_leaf(list, room);
+    leaf_init(&list->format, born);
+    born->room = (int16_t)room;
+    if (list->directory != NULL) directory_add_leaf(list->directory, born);
+    return born;
+}
+
+block *list_new_node(list *list, int lane) {
+    block *born = heap_allocate(list->heap, list->format.node_bytes);
+    node_init(&list->format, born, lane);
     return born;
 }
 
@@ -23,29 +40,41 @@ static void copy_bytes(block *copy, const block *original, size_t from, size_t t
     memcpy((char *)copy + from, (const char *)original + from, to - from);
 }
 
-block *list_own(list *list, block **link) {
+block *list_own_leaf(list *list, block **link, int count) {
     const list_format *format = &list->format;
     block *original = *link;
-    if (!heap_is_shared(list->heap, &original->object)) return original;
-    block *copy = heap_allocate(list->heap, original->lane == 0 ? format->leaf_bytes : format->node_bytes);
-    if (original->lane > 0) {
-        copy_bytes(copy, original, sizeof(object), format->node_bytes);
-    } else { /* Unused rows are not worth fetching. */
-        size_t rows = leaf_page_offset(format->dims), all_rows = page_rows_bytes(format->schema->width);
-        copy_bytes(copy, original, sizeof(object), rows + all_rows / LEAF_SIZE * original->count);
-        copy_bytes(copy, original, rows + all_rows, format->leaf_bytes);
-        if (list->directory != NULL) directory_set_leaf(list->directory, copy);
-    }
+    int room = room_for(format, count);
+    /* Some slack, so that a leaf at the edge of a size is not copied to and fro. */
+    bool fits = original->room >= room && original->room <= room_for(format, count + 4);
+    if (fits && !heap_is_shared(list->heap, &original->object)) return original;
+    block *copy = allocate_leaf(list, room);
+    size_t rows = leaf_page_offset(format->dims), all_rows = page_rows_bytes(format->schema->width);
+    copy_bytes(copy, original, sizeof(object), rows + all_rows / LEAF_SIZE * original->count);
+    if (format->schema->column_count > 0) copy_bytes(copy, original, rows + all_rows, format->leaf_bytes);
+    copy->room = (int16_t)room;
+    if (list->directory != NULL) directory_set_leaf(list->directory, copy);
     heap_retire(list->heap, &original->object);
     return *link = copy;
 }
 
-void list_own_path(list *list, path *path) {
-    if (!heap_is_shared(list->heap, &path->leaf->object)) return; /* Then nor is any block above it. */
-    block **link = &list->root;
-    for (int step = 0; step < path->depth; step++) {
-        path->nodes[step] = list_own(list, link);
-        link = &links_of(path->nodes[step], list->format.dims)->child[path->entries[step]];
+block *list_own_node(list *list, block **link) {
+    block *original = *link;
+    if (!heap_is_shared(list->heap, &original->object)) return original;
+    block *copy = heap_allocate(list->heap, list->format.node_bytes);
+    copy_bytes(copy, original, sizeof(object), list->format.node_bytes);
+    heap_retire(list->heap, &original->object);
+    return *link = copy;
+}
+
+void list_own_path(list *list, path *path, int more) {
+    int dims = list->format.dims, last = path->depth - 1;
+    if (heap_is_shared(list->heap, &path->nodes[last]->object)) { /* Else nor is any block above it. */
+        block **link = &list->root;
+        for (int step = 0; step <= last; step++) {
+            path->nodes[step] = list_own_node(list, link);
+            link = &links_of(path->nodes[step], dims)->child[path->entries[step]];
+        }
     }
-    path->leaf = list_own(list, link);
+    path->leaf =
+        list_own_leaf(list, &links_of(path->nodes[last], dims)->child[path->entries[last]], path->leaf->count + more);
 }

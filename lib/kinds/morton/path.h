@@ -3,13 +3,18 @@
 
 #include "kinds/morton/list.h"
 
-/* A new, empty block. */
-block *list_new_block(list *list, int lane);
+/* New and empty; the leaf has room for `count` points. */
+block *list_new_leaf(list *list, int count);
+block *list_new_node(list *list, int lane);
 void list_retire_block(list *list, block *block);
 
-/* Makes the block at *link safe to change, by copying it if a snapshot can see it. The link's holder is owned. */
-block *list_own(list *list, block **link);
-void list_own_path(list *list, path *path);
+/* These make the block at *link safe to change, by copying it if a snapshot can see it. The link's holder is owned. A
+ * leaf is also copied if it has too little room for `count` points, or far too much. */
+block *list_own_leaf(list *list, block **link, int count);
+block *list_own_node(list *list, block **link);
+
+/* Its leaf gets room for `more` points, unless it is full. */
+void list_own_path(list *list, path *path, int more);
 
 /* Splits the path's full block at `step` or, if there is no room above it, the node in the way. The path is then stale.
  */

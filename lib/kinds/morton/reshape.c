@@ -30,7 +30,8 @@ static void redirect_ids(list *list, const block *leaf, int first, uint32_t from
                       leaf->number);
 }
 
-static void split_leaf(list *list, block *left, block *right, boundary *cut) {
+/* Returns the right half. */
+static block *split_leaf(list *list, block *left, boundary *cut) {
     const list_format *format = &list->format;
     int dims = format->dims;
     double keys[LEAF_SIZE * MAX_DIMS], right_keys[LEAF_SIZE * MAX_DIMS];
@@ -38,6 +39,8 @@ static void split_leaf(list *list, block *left, block *right, boundary *cut) {
     leaf_keys(format, left, keys);
     for (int slot = 0; slot < LEAF_SIZE; slot++) ties[slot] = id_tie(format->schema, leaf_id(format, left, slot));
     slot_set past = order_cut(dims, block_low(left, dims), block_high(left, dims), keys, ties, LEAF_SIZE, cut);
+
+    block *right = list_new_leaf(list, __builtin_popcount(past) + 1);
 
     /* The larger half keeps the number, so fewer ids change leaves. */
     uint32_t number = left->number;
@@ -62,6 +65,7 @@ static void split_leaf(list *list, block *left, block *right, boundary *cut) {
     leaf_fit_keys(format, left, keys);
     leaf_fit_keys(format, right, right_keys);
     redirect_ids(list, left_moves ? left : right, 0, number);
+    return right;
 }
 
 static void split_node(const list_format *format, block *left, block *right, boundary *cut) {
@@ -102,7 +106,7 @@ static bool has_parent_in_next_lane(const path *path, int step) {
 /* Puts two blocks in the place of the path's block at `step`: in its parent if `adopted`, else under a new one. */
 static void link_pair(list *list, path *path, int step, bool adopted, block *left, const boundary *cut, block *right) {
     const list_format *format = &list->format;
-    block *parent = adopted ? path->nodes[step - 1] : list_new_block(list, MAX(left->lane, right->lane) + 1);
+    block *parent = adopted ? path->nodes[step - 1] : list_new_node(list, MAX(left->lane, right->lane) + 1);
     bool leaves = left->lane == 0 && right->lane == 0;
     int entry = adopted ? path->entries[step - 1] : parent->count++;
     node_move_entries(format, parent, entry + 2, parent, entry + 1, parent->count++ - entry - 1);
@@ -124,12 +128,15 @@ static void link_pair(list *list, path *path, int step, bool adopted, block *lef
 
 void list_split(list *list, path *path, int step) {
     while (has_parent_in_next_lane(path, step) && path->nodes[step - 1]->count == NODE_SIZE) step--;
-    block *left = block_at(path, step), *right = list_new_block(list, left->lane);
+    block *left = block_at(path, step), *right;
     boundary cut;
-    if (left->lane == 0)
-        split_leaf(list, left, right, &cut);
-    else
+    if (left->lane == 0) {
+        right = split_leaf(list, left, &cut);
+        left = path->leaf = list_own_leaf(list, link_at(list, path, step), left->count + 1);
+    } else {
+        right = list_new_node(list, left->lane);
         split_node(&list->format, left, right, &cut);
+    }
     link_pair(list, path, step, has_parent_in_next_lane(path, step), left, &cut, right);
 }
 
@@ -150,7 +157,7 @@ bool list_strays(const list_format *format, const path *path, const double *key,
     /* It strays if it is farther from the leaf than the leaf's neighbour on the other side is. Its place is beside the
      * largest block that ends where the leaf does and has such a neighbour. */
     found->step = 0;
-    for (int step = path->depth - 1; step >= 0; step--) {
+    for (int step = path->depth - 1; step >= 0 && path->nodes[step]->lane <= BALANCED_LANE; step--) {
         const block *node = path->nodes[step];
         int entry = path->entries[step], behind = found->after ? entry : entry + 1;
         if (behind > 0 && behind < node->count && links_of(node, dims)->height[behind] < found->cut.height)
@@ -179,7 +186,7 @@ void list_branch(list *list, path *path, const stray *stray) {
         }
         adopted = has_parent_in_next_lane(path, step); /* The node is a whole cell, so the leaf goes beside it. */
     }
-    block *beside = block_at(path, step), *leaf = list_new_block(list, 0);
+    block *beside = block_at(path, step), *leaf = list_new_leaf(list, 1);
     link_pair(list, path, step, adopted, stray->after ? beside : leaf, &stray->cut, stray->after ? leaf : beside);
 }
 
@@ -193,8 +200,10 @@ static void remove_entry(list *list, block *parent, int entry) {
 static void join(list *list, block *parent, int entry) {
     const list_format *format = &list->format;
     block **children = links_of(parent, format->dims)->child;
-    block *left = list_own(list, &children[entry - 1]);
+    block **link = &children[entry - 1];
     const block *right = children[entry];
+    block *left =
+        right->lane == 0 ? list_own_leaf(list, link, (*link)->count + right->count) : list_own_node(list, link);
     if (left->lane == 0) {
         prefetch_ids(list, right, low_bits(right->count));
         for (int slot = 0; slot < right->count; slot++) append_point(format, right, slot, left);

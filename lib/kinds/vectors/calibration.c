@@ -41,17 +41,30 @@ typedef struct survey {
     uint8_t *sought; /* for each row: whether it is a neighbour that the router has yet to reach */
 } survey;
 
-/* Finds the neighbours of a row, nearest first, and where their codes rank. */
+/* Copies of the query, and near copies, would be too easy to find, and a real query may have none. Drops them, ranks
+ * the rest anew, and returns their number. */
+static size_t drop_copies(const space *space, ranked *by_distance, ranked *by_code, size_t count) {
+    double farthest = 0;
+    size_t kept = 0;
+    for (size_t i = 0; i < count; i++) farthest = MAX(farthest, by_distance[i].key);
+    double too_near = farthest / (space->metric == ZNEAR_COSINE ? 32 * 32 : 32);
+    for (size_t i = 0; i < count; i++) {
+        by_code[kept] = by_code[i], by_distance[kept] = (ranked){by_distance[i].key, (uint32_t)kept};
+        kept += by_distance[kept].key > too_near;
+    }
+    return kept;
+}
+
+/* Finds the neighbours of a row, nearest first, and where their codes rank. Any that the candidates lack are NEVER
+ * found. */
 static znear_status find_truth(survey *self, const field *field, uint32_t row, const code *from, neighbour *truth) {
     pool *pool = &self->workspace.pool;
-    TRY(finder_sift_all(self->finder, &self->search, from, field->candidates, (sifting){.pooled = field->left_out},
-                        pool));
+    TRY(finder_sift_all(self->finder, &self->search, from, field->candidates, field->left_out, pool));
     TRY(buffer_reserve(&self->ranks, 2 * pool->count + self->finder->book.dimension, sizeof(ranked)));
     ranked *by_code = self->ranks.data, *by_distance = by_code + pool->count;
     double *point = (double *)(by_distance + pool->count);
-    size_t count = 0;
-    for (size_t i = 0; i < pool->count; i++)
-        if (pool->rows[i] != row) by_code[count++] = (ranked){pool->scores[i], pool->rows[i]};
+    size_t count = pool->count;
+    for (size_t i = 0; i < count; i++) by_code[i] = (ranked){pool->scores[i], pool->rows[i]};
     rank_sort(by_code, count);
 
     const schema *schema = &self->ground->schema;
@@ -67,9 +80,11 @@ static znear_status find_truth(survey *self, const field *field, uint32_t row, c
         measure_refs(self->ground, &probe, refs, some, distances);
         for (int i = 0; i < some; i++) by_distance[first + i] = (ranked){distances[i], (uint32_t)(first + i)};
     }
-    rank_select(by_distance, count, field->wanted);
-    rank_sort(by_distance, field->wanted);
-    for (size_t i = 0; i < field->wanted; i++) {
+    count = drop_copies(&self->ground->space, by_distance, by_code, count);
+    if (count > field->wanted) rank_select(by_distance, count, field->wanted);
+    rank_sort(by_distance, MIN(count, field->wanted));
+    for (size_t i = 0; i < field->wanted; i++) truth[i] = (neighbour){row, {NEVER, NEVER}};
+    for (size_t i = 0; i < MIN(count, field->wanted); i++) {
         uint32_t rank = by_distance[i].row;
         truth[i] = (neighbour){by_code[rank].row, {NEVER, (uint32_t)((rank + 1) * field->thinning)}};
     }
@@ -96,16 +111,22 @@ static znear_status find_arrivals(survey *self, const code *from, neighbour *tru
     return ZNEAR_OK;
 }
 
-/* While true neighbours turn up in the far half of the candidates, more may lie beyond. */
+/* While true neighbours turn up in the far half of the candidates, more may lie beyond. If even the most candidates do
+ * not settle that, the codes are of no use to this query. */
 static znear_status find_whole_truth(survey *self, field *field, uint32_t row, const code *from, neighbour *truth) {
+    enum { MOST_CANDIDATES = 12800 };
+
     for (;; field->candidates *= 2) {
         CHECK_CANCELLED(self->cargo);
         TRY(find_truth(self, field, row, from, truth));
         size_t late = 0;
         for (size_t i = 0; i < field->wanted; i++)
             late += truth[i].needed.rerank > field->candidates * field->thinning / 2;
-        if (late <= field->wanted / 20 || field->candidates >= MIN(self->finder->count, 16384)) return ZNEAR_OK;
+        if (late <= field->wanted / 20 || field->candidates * field->thinning >= self->finder->count) return ZNEAR_OK;
+        if (field->candidates >= MOST_CANDIDATES) break;
     }
+    for (size_t i = 0; i < field->wanted; i++) truth[i].needed.rerank = NEVER;
+    return ZNEAR_OK;
 }
 
 static znear_status ask(survey *self, uint32_t row, neighbour *truth) {

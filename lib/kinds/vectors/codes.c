@@ -53,6 +53,6 @@ znear_status pool_begin(pool *pool, size_t wanted) {
     size_t room = 3 * wanted + 256, stride = room + 2 * (size_t)CODES;
     TRY(buffer_reserve(&pool->memory, 2 * stride, sizeof(int32_t)));
     pool->scores = pool->memory.data, pool->rows = (uint32_t *)pool->memory.data + stride;
-    pool->count = pool->matches = 0, pool->wanted = wanted, pool->room = room, pool->threshold = INT32_MAX - 1;
+    pool->count = pool->scored = 0, pool->wanted = wanted, pool->room = room, pool->threshold = INT32_MAX - 1;
     return ZNEAR_OK;
 }

@@ -55,7 +55,7 @@ typedef struct pool {
     uint32_t *rows;
     size_t count, wanted, room;
     int32_t threshold; /* no higher score is among the wanted */
-    size_t matches;    /* rows that were scored */
+    size_t scored;
 } pool;
 
 /* Empties it. */
@@ -67,16 +67,10 @@ typedef struct sifting {
     int size;
     const run *runs;
     size_t run_count;
-    const uint8_t *by_row; /* the same codes a row at a time, if runs are single rows; else NULL */
-    const int32_t *ranks;  /* with those */
-    const folio *folio;    /* the records, for the filter */
-    const filter *filter;
-    const slot_set *pooled; /* for each page, rows to pass over */
+    const uint8_t *by_row;    /* the same codes a row at a time, if runs are single rows; else NULL */
+    const int32_t *ranks;     /* with those */
+    const slot_set *left_out; /* for each page, rows to pass over; may be NULL */
 } sifting;
-
-INLINE bool sifting_is_picky(const sifting *rows) {
-    return rows->filter != NULL || rows->pooled != NULL;
-}
 
 INLINE size_t code_row_bytes(int size) {
     return round_up((size_t)size, CACHE_LINE);

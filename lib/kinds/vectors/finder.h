@@ -73,19 +73,22 @@ INLINE bool finder_scans_all(const finder *finder, size_t checks) {
     return (double)checks * finder->router->cost * 1.5 >= (double)finder->count;
 }
 
-/* Leaves the best `wanted` of all rows in the pool. `limits` has the sifting's last three members. */
-znear_status finder_sift_all(const finder *finder, search *search, const code *from, size_t wanted, sifting limits,
-                             pool *pool);
+/* Leaves the best `wanted` of all rows in the pool. `left_out` is as in a sifting. */
+znear_status finder_sift_all(const finder *finder, search *search, const code *from, size_t wanted,
+                             const slot_set *left_out, pool *pool);
 
 /* What a rough search is asked for. */
 typedef struct demand {
     size_t k;
     int level;     /* of recall, or ... */
     size_t checks; /* ... unless 0, a budget */
+    const folio *records;
+    const slot_set *left_out; /* as in a sifting */
 } demand;
 
-/* Leaves the rows to be measured in the workspace's pool, or sets *declined if only an exact search will do. */
-znear_status finder_shortlist(const finder *finder, search *search, const code *from, demand demand, sifting limits,
+/* Leaves the rows that pass the filter and are to be measured in the workspace's pool, or sets *declined if only an
+ * exact search will do. */
+znear_status finder_shortlist(const finder *finder, search *search, const code *from, demand demand,
                               workspace *workspace, bool *declined);
 
 /* ---- k-means ---- */

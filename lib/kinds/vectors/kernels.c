@@ -162,12 +162,6 @@ static void tighten(pool *pool, size_t spare) {
     pool->count = kept, pool->threshold = (int32_t)high - (count > pool->wanted + spare);
 }
 
-/* Those of `slots` in a page that are to be scored. */
-static slot_set admitted(const sifting *rows, size_t page_number, slot_set slots) {
-    if (rows->pooled != NULL) slots &= ~rows->pooled[page_number];
-    return rows->filter != NULL ? filter_slots(rows->filter, folio_page(rows->folio, page_number), slots) : slots;
-}
-
 INLINE void sift_run(bool picky, int size, const sifting *rows, run run, const code *from, pool *pool) {
     size_t end = (size_t)run.first + run.count, count = pool->count;
     ints threshold = ints_all(pool->threshold);
@@ -175,8 +169,7 @@ INLINE void sift_run(bool picky, int size, const sifting *rows, run run, const c
     for (size_t first = (size_t)run.first / CODES * CODES; first < end; first += CODES, lanes = UINT32_MAX) {
         lanes &= low_bits((int)MIN(end - first, CODES));
         if (picky) {
-            lanes = admitted(rows, first / PAGE_SLOTS, lanes << first % PAGE_SLOTS) >> first % PAGE_SLOTS;
-            pool->matches += (size_t)__builtin_popcount(lanes);
+            lanes &= ~(rows->left_out[first / PAGE_SLOTS] >> first % PAGE_SLOTS);
             if (lanes == 0) continue;
         }
         const char *block = code_block(rows->blocks, size, first);
@@ -191,7 +184,7 @@ INLINE void sift_run(bool picky, int size, const sifting *rows, run run, const c
         }
     }
     pool->count = count;
-    if (!picky) pool->matches += run.count;
+    pool->scored += run.count;
 }
 
 INLINE void sift_runs(bool picky, int size, const sifting *rows, const code *from, pool *pool) {
@@ -209,14 +202,14 @@ static void sift_single_rows(const sifting *rows, const code *from, pool *pool) 
     for (size_t i = 0; i < rows->run_count; i++) {
         uint32_t row = rows->runs[i].first, later = rows->runs[MIN(i + AHEAD, rows->run_count - 1)].first;
         prefetch_bytes(rows->by_row + later * stride, stride), __builtin_prefetch(rows->ranks + later);
-        if (sifting_is_picky(rows) && admitted(rows, row / PAGE_SLOTS, 1U << row % PAGE_SLOTS) == 0) continue;
+        if (rows->left_out != NULL && (rows->left_out[row / PAGE_SLOTS] >> row % PAGE_SLOTS & 1)) continue;
         ints sums = {0};
         for (size_t at = 0; at < stride; at += VECTOR_BYTES)
             sums =
                 ints_dot4(sums, *(const ints *)(rows->by_row + row * stride + at), *(const ints *)(from->bytes + at));
         int32_t score = rows->ranks[row] - 2 * (ints_total(sums) - DOT4_BIAS * from->sum);
         pool->scores[pool->count] = score, pool->rows[pool->count] = row;
-        pool->count += score <= pool->threshold, pool->matches++;
+        pool->count += score <= pool->threshold, pool->scored++;
         if (UNLIKELY(pool->count > pool->room)) tighten(pool, pool->wanted / 2);
     }
 }
@@ -224,7 +217,7 @@ static void sift_single_rows(const sifting *rows, const code *from, pool *pool) 
 static void sift(const sifting *rows, const code *from, pool *pool) {
     if (rows->by_row != NULL)
         sift_single_rows(rows, from, pool);
-    else if (sifting_is_picky(rows))
+    else if (rows->left_out != NULL)
         sift_runs(true, rows->size, rows, from, pool);
     else if (rows->size == 64)
         sift_runs(false, 64, rows, from, pool);

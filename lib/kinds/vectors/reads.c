@@ -18,11 +18,11 @@ static demand demand_for(const reach *reach, size_t k) {
 /* Sets *refs to the points in the workspace's pool, which are to be measured, or to NULL if the finder declined. */
 static znear_status shortlist(const vector_base *self, search *search, const code *from, demand demand,
                               const slot_set *pooled, workspace *workspace, point_ref **refs) {
-    sifting limits = {.folio = &self->base.folio, filter_is_empty(&search->filter) ? NULL : &search->filter, pooled};
+    demand.records = &self->base.folio, demand.left_out = pooled;
     const pool *pool = &workspace->pool;
     bool declined;
     *refs = NULL;
-    TRY(finder_shortlist(&self->finder, search, from, demand, limits, workspace, &declined));
+    TRY(finder_shortlist(&self->finder, search, from, demand, workspace, &declined));
     if (declined) return ZNEAR_OK;
     TRY(buffer_reserve(&workspace->runs, pool->count + 1, sizeof(point_ref)));
     *refs = workspace->runs.data;

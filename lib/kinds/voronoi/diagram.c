@@ -15,7 +15,7 @@ typedef struct builder {
     buffer sites; /* a stack: those that matter in each cell on the way down */
     buffer scratch, halvings, lines;
     size_t halving_count, line_count;
-    size_t work, most_work, most_cells; /* Past these, cells are left to the exact path. */
+    size_t work, most_work, most_lines; /* Past these, cells are left to the exact path. */
 } builder;
 
 /* Zeroed. */
@@ -57,7 +57,7 @@ static znear_status divide(builder *self, const cell_box *box, int depth, size_t
     if (inside < (size_t)self->cover.most && cover_sites(&self->cover, box, sites, kept, self->scratch.data))
         return add_cell(self, link);
     if (depth == (PLACE_BITS - 2) * self->cover.dims || self->work > self->most_work ||
-        self->diagram->cells > self->most_cells) {
+        self->line_count > self->most_lines) {
         self->diagram->abandoned_cells++;
         *link = NO_CELL;
         return ZNEAR_OK;
@@ -112,7 +112,16 @@ static znear_status fit_cube(voronoi *self, const cargo *cargo) {
     return ZNEAR_OK;
 }
 
-/* Some point is in the cube, so one far from it is nowhere the nearest. */
+static bool any_inside(const site *sites, size_t count) {
+    for (const site *each = sites; each != sites + count; each++) {
+        bool inside = true;
+        for (int axis = 0; axis < VORONOI_DIMS; axis++) inside &= fabs(each->at[axis] - 0.5) <= 1.5;
+        if (inside) return true;
+    }
+    return false;
+}
+
+/* While some point is in or beside the cube, one far from it is nowhere the nearest. */
 static znear_status list_sites(builder *self, size_t *count) {
     const voronoi *diagram = self->diagram;
     const folio *folio = &diagram->tree.base.folio;
@@ -144,7 +153,7 @@ static znear_status build(builder *self) {
     TRY(fit_cube(diagram, self->cargo));
     TRY(list_sites(self, &count));
     TRY(add_lines(self, 1, 0, &unused)); /* so that nothing lies at NO_CELL */
-    if (count > 0) TRY(divide(self, &cube, 0, 0, count, &diagram->top));
+    if (any_inside(self->sites.data, count)) TRY(divide(self, &cube, 0, 0, count, &diagram->top));
 
     if (diagram->top % 2 == 1) TRY(tabulate(self, &diagram->top));
     TRY(add_lines(self, 1, 0, &unused)); /* Queries read whole vectors. */
@@ -156,6 +165,12 @@ static znear_status build(builder *self) {
     return ZNEAR_OK;
 }
 
+/* While they grow and are then copied, the cells take three times their size, and their tables some more. */
+static size_t most_bytes(const voronoi *diagram, const cargo *cargo) {
+    size_t needed = diagram->tree.base.bytes + cargo->count * (3 * sizeof(site) + sizeof(ranked));
+    return MIN((cargo->room - MIN(needed, cargo->room)) / 4, 8192 * (cargo->count + 100));
+}
+
 znear_status diagram_build(voronoi *diagram, const znear_tuning *tuning, cargo *cargo) {
     double factor = (1 + tuning->eps) * (1 - 0x1p-16); /* The rest is for rounding. */
     builder self = {
@@ -163,7 +178,7 @@ znear_status diagram_build(voronoi *diagram, const znear_tuning *tuning, cargo *
         .cargo = cargo,
         .cover = {.dims = diagram->tree.format.dims, .most = tuning->facets, .ratio = factor * factor},
         .most_work = 20000 * (cargo->count + 100),
-        .most_cells = 32 * (cargo->count + 100),
+        .most_lines = most_bytes(diagram, cargo) / CACHE_LINE,
     };
     znear_status status = build(&self);
     free(self.sites.data), free(self.scratch.data), free(self.halvings.data), free(self.lines.data);

@@ -6,7 +6,8 @@ ISA_TABLE(voronoi_kernels, voronoi_kernel_table);
 
 static znear_status voronoi_admit(znear_config *config, znear_tuning *taken) {
     znear_tuning *given = &config->tuning;
-    if (config->metric != ZNEAR_L2) return FAIL(ZNEAR_EINVAL, "an index of kind voronoi takes only the metric l2");
+    if (config->metric != ZNEAR_L2)
+        return FAIL(ZNEAR_EINVAL, "an index of kind voronoi takes only the metric l2, and so no geo points");
     taken->eps = given->eps != 0 ? given->eps : 0.1;
     taken->facets = given->facets != 0 ? given->facets : 2 << MAX(config->dimension, 2);
     given->eps = 0, given->facets = 0;

@@ -1,0 +1,43 @@
+#include "kinds/morton/siblings.h"
+
+#include "kinds/morton/node.h"
+
+/* The highest boundary in the box of two neighbouring cells is the one between them. */
+static void set_boundary(const list_format *format, block *node, int entry) {
+    int dims = format->dims;
+    block *const *pair = links_of(node, dims)->child + entry - 1;
+    double low[MAX_DIMS], high[MAX_DIMS];
+    for (int axis = 0; axis < dims; axis++) {
+        low[axis] = MIN(block_low(pair[0], dims)[axis], block_low(pair[1], dims)[axis]);
+        high[axis] = MAX(block_high(pair[0], dims)[axis], block_high(pair[1], dims)[axis]);
+    }
+    boundary between;
+    order_cut_box(dims, low, high, &between);
+    node_set_start(format, node, entry, &between);
+}
+
+znear_status siblings_adopt(const mason *mason, siblings *children) {
+    const list_format *format = mason->format;
+    TRY(heap_reserve(mason->heap, heap_cost(format->node_bytes)));
+    block *node = heap_allocate(mason->heap, format->node_bytes);
+    node_init(format, node, ++children->lane);
+    for (; node->count < children->count; node->count++) {
+        links_of(node, format->dims)->child[node->count] = children->blocks[node->count];
+        node_note_contents(format, node, node->count);
+        if (mason->in_order && node->count > 0) set_boundary(format, node, node->count);
+    }
+    node_fit(format, node);
+    children->count = 1, children->blocks[0] = node;
+    return ZNEAR_OK;
+}
+
+/* The lower side gets a parent first, which keeps the tree shallow. */
+znear_status siblings_join(const mason *mason, siblings *made, siblings *more) {
+    while (made->count + more->count > NODE_SIZE) {
+        bool first = made->lane != more->lane ? made->lane < more->lane : made->count > more->count;
+        TRY(siblings_adopt(mason, (first && made->count > 1) || more->count == 1 ? made : more));
+    }
+    for (int i = 0; i < more->count; i++) made->blocks[made->count++] = more->blocks[i];
+    made->lane = MAX(made->lane, more->lane);
+    return ZNEAR_OK;
+}
