@@ -26,8 +26,8 @@ static command_function run_version, run_help;
 
 static const command commands[] = {
     {"create", "NAME (--geo | --dim D)", "make an empty index", run_create, 1, 1, CREATING},
-    {"load", "NAME FILE", "add the points in a table, GeoJSON, PLY or .npy file, making the index if need be", run_load,
-     2, 2, CREATING | READING | WITH(ID) | WITH(APPEND)},
+    {"load", "NAME FILE", "add the points in a file, making the index if need be", run_load, 2, 2,
+     CREATING | READING | WITH(ID) | WITH(APPEND)},
     {"put", "NAME ID POINT [FIELD=VALUE...]", "insert a point, or replace it whole", run_put, 3, SIZE_MAX,
      WRITING | WITH(IF_ABSENT)},
     {"update", "NAME ID [POINT] [FIELD=VALUE...]", "change what is given, and keep the rest", run_update, 2, SIZE_MAX,
@@ -108,9 +108,12 @@ static int run_version(const arguments *arguments) {
 static int run_help(const arguments *arguments) {
     if (arguments->word_count > 0) return print_usage(find_commands(arguments)), 0;
     puts("Usage: znear COMMAND ...\nAsks a znear server what is nearest. A POINT is x,y,... or lat,lon.\n");
-    for (const command *command = commands; command != commands + COUNT_OF(commands); command++)
-        printf("  %-7s %-*s %s\n", command->name, MAX(43 - MAX((int)strlen(command->name), 7), 0), command->words,
-               command->purpose);
+    for (const command *command = commands; command != commands + COUNT_OF(commands); command++) {
+        enum { COLUMN = 47 };
+
+        int width = printf("  %-7s %s", command->name, command->words);
+        printf("%s%*s%s\n", width < COLUMN ? "" : "\n", width < COLUMN ? COLUMN - width : COLUMN, "", command->purpose);
+    }
     puts("\nEvery command takes:");
     options_print_help(CONNECTING | WITH(HELP));
     return 0;
