@@ -71,7 +71,7 @@ class Index:
         return info
 
     def settle(self, timeout: float = 600) -> Info:
-        """Waits until the server has built the index from all but a hundredth of its points, and so is at full speed."""
+        """Waits until the server has built the index from all but a hundredth of its points, for full speed."""
         deadline = time.monotonic() + timeout
         while (info := self.info()).pending > info.points // 100:
             if time.monotonic() > deadline:

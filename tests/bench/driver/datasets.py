@@ -134,7 +134,7 @@ def sift() -> list[Dataset]:
 
 
 def embeddings() -> tuple[Array, Array]:
-    """1,000 overlapping clusters of unequal size in 768 dimensions, whose variances fall off as those of embeddings do."""
+    """1,000 overlapping clusters of unequal size in 768 dimensions, whose variances fall off as in embeddings."""
     random = np.random.default_rng(7)
     weights = random.pareto(2, 1000) + 1
     chosen = random.choice(1000, 101_000, p=weights / weights.sum())

@@ -29,7 +29,7 @@ def draw(path: Path, panels: list[Panel]) -> None:
         axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label)
         for name, points in panel.lines.items():
             axes.plot(*zip(*points), marker="o", markersize=3, label=name)
-                if panel.lines and number == len(panels):  # The panels have the same lines.
+        if panel.lines and number == len(panels):  # The panels have the same lines.
             axes.legend(frameon=False, loc="center left", bbox_to_anchor=(1, 0.5))
         if panel.labelled:
             axes.plot(*zip(*panel.labelled.values()), marker="o", markersize=3)
@@ -37,7 +37,7 @@ def draw(path: Path, panels: list[Panel]) -> None:
             axes.set_ylim(bottom=0)
         for name, point in panel.labelled.items():
             axes.annotate(name, point, xytext=(3, 4), textcoords="offset points")
-                if panel.y_scale == "log":
+        if panel.y_scale == "log":
             axes.yaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
         for axis in axes.xaxis, axes.yaxis:
             axis.set_major_formatter(lambda value, _: f"{value:,.10g}")
