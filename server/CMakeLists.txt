@@ -6,6 +6,7 @@ list(FILTER sources EXCLUDE REGEX "/main\\.c$")
 add_library(znear-server STATIC ${sources})
 target_include_directories(znear-server PUBLIC .)
 target_link_libraries(znear-server PUBLIC znear znear-proto PkgConfig::SERVER Threads::Threads)
+include(http/http.cmake)
 
 add_executable(zneard main.c)
 target_link_libraries(zneard znear-server)

@@ -12,14 +12,15 @@
 
 #include "base/machine.h"
 #include "disk/storage.h"
-#include "net/listener.h"
+#include "http/http.h"
 #include "options.h"
 
 typedef struct server {
     const options *options;
     tokens tokens;
     tls_identity tls;
-    listener listener;
+    listener listener, http_listener;
+    http_port *http;
     folder *folder;
     database database;
     network network;
@@ -32,12 +33,13 @@ static uint64_t or_default(uint64_t given, uint64_t fallback) {
 }
 
 static limits choose_limits(const options *options, size_t threads) {
-    const size_t memory = or_default(options->max_memory, machine_memory() / 100 * 65), own_files = 32 + 8 * threads;
+    const size_t memory = or_default(options->max_memory, machine_memory() / 100 * 65),
+                 own_files = 32 + (options->http != NULL ? 16 : 8) * threads;
     size_t connections = or_default(options->max_connections, 10000),
            files = machine_allow_files(connections + own_files);
     if (files < connections + own_files) {
         connections = files > own_files ? files - own_files : 1;
-        say("the limit on open files allows only %zu connections", connections);
+        say_at(LEVEL_WARNING, "the limit on open files allows only %zu connections", connections);
     }
     return (limits){
         .memory = memory,
@@ -46,6 +48,7 @@ static limits choose_limits(const options *options, size_t threads) {
         .connections = connections,
         .request_us = (int64_t)or_default(options->request_timeout, 60) * 1000000,
         .idle_us = (int64_t)or_default(options->idle_timeout, 300) * 1000000,
+        .slow_us = (int64_t)or_default(options->slow_ms, 1000) * 1000,
     };
 }
 
@@ -60,15 +63,23 @@ static bool load_secrets(server *server, problem *problem) {
     return tokens && tls;
 }
 
-static bool check_exposure(const server *server, problem *problem) {
-    const options *options = server->options;
-    if (server->listener.loopback || (options->token_file != NULL && options->tls_cert != NULL)) return true;
+static bool check_exposure(const options *options, const listener *listener, problem *problem) {
+    if (listener->loopback || (options->token_file != NULL && options->tls_cert != NULL)) return true;
     if (options->insecure)
-        say("warning: listening beyond loopback without %s", options->token_file == NULL ? "tokens" : "TLS");
+        say_at(LEVEL_WARNING, "listening beyond loopback without %s, on %s",
+               options->token_file == NULL ? "tokens" : "TLS", listener->address);
     return options->insecure || REFUSE(problem, INVALID,
                                        "listening on %s, beyond loopback, needs --token-file, --tls-cert and "
                                        "--tls-key; or --insecure, on a network you trust",
-                                       server->listener.address);
+                                       listener->address);
+}
+
+static bool start_http(server *server, size_t threads, problem *problem) {
+    const options *options = server->options;
+    return options->http == NULL ||
+           (listener_bind(&server->http_listener, options->http, problem) &&
+            check_exposure(options, &server->http_listener, problem) &&
+            http_start(&server->http, &server->http_listener, &server->network, threads, problem));
 }
 
 static bool restore(folder *target, const char *path, problem *problem) {
@@ -125,7 +136,7 @@ static void announce_readiness(void) {
     int sender = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length);
     if (sender < 0 || sendto(sender, ready, strlen(ready), 0, (struct sockaddr *)&manager, size) < 0)
-        say("cannot tell the service manager at %s: %s", path, strerror(errno));
+        say_at(LEVEL_WARNING, "cannot tell the service manager at %s: %s", path, strerror(errno));
     if (sender >= 0) close(sender);
 }
 
@@ -144,7 +155,7 @@ static void attend(server *server, int signals) {
         if (load_secrets(server, &problem))
             say("reloaded the tokens and the certificate");
         else
-            say("kept what was loaded before: %s", problem.message);
+            say_at(LEVEL_ERROR, "kept what was loaded before: %s", problem.message);
     }
 }
 
@@ -193,12 +204,14 @@ static bool serve(server *server, problem *problem) {
     server->network.tls = options->tls_cert != NULL ? &server->tls : NULL;
     int signals = watch_signals();
     if (signals < 0) return REFUSE(problem, UNAVAILABLE, "cannot watch for signals: %s", strerror(errno));
-    if (!load_secrets(server, problem) ||
-        !listener_bind(&server->listener, options->listen != NULL ? options->listen : DEFAULT_ADDRESS, problem) ||
-        !check_exposure(server, problem) || !open_folder(server, problem) || !open_database(server, problem))
-        return false;
-    bool served = run_workers(server, threads, signals, problem);
-    database_close(&server->database);
+    bool opened =
+        load_secrets(server, problem) &&
+        listener_bind(&server->listener, options->listen != NULL ? options->listen : DEFAULT_ADDRESS, problem) &&
+        check_exposure(options, &server->listener, problem) && start_http(server, threads, problem) &&
+        open_folder(server, problem) && open_database(server, problem);
+    bool served = opened && run_workers(server, threads, signals, problem);
+    http_stop(server->http);
+    if (opened) database_close(&server->database);
     free(server->workers);
     if (served) say("stopped");
     return served;
@@ -223,7 +236,7 @@ int main(int argc, char **argv) {
     } else {
         server server = {.options = &options, .tokens = TOKENS_NONE, .tls = TLS_IDENTITY_NONE};
         status = check_engine(&problem) && (options.repair != NULL ? repair : serve)(&server, &problem) ? 0 : 1;
-        if (status != 0) fprintf(stderr, "zneard: %s\n", problem.message);
+        if (status != 0) say_at(LEVEL_ERROR, "%s", problem.message);
         if (server.folder != NULL) server.folder->free(server.folder);
         tokens_destroy(&server.tokens);
         tls_identity_destroy(&server.tls);

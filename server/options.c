@@ -17,6 +17,7 @@ typedef struct option_spec {
 
 static const option_spec specs[] = {
     {"listen", "HOST:PORT", AT(listen), "where to listen (" DEFAULT_ADDRESS "); port 0 picks a free one"},
+    {"http", "HOST:PORT", AT(http), "also serve the explorer, the JSON API, health and metrics there (off)"},
     {"data", "DIR", AT(data), "the data folder (./znear-data)"},
     {"memory-only", NULL, AT(memory_only), "keep nothing on disk: all is lost when the daemon stops"},
     {"threads", "N", AT(threads), "event loops (one per usable core)"},
@@ -31,6 +32,9 @@ static const option_spec specs[] = {
     {"request-timeout", "SECONDS", AT(request_timeout), "for the work on one reply (60)"},
     {"idle-timeout", "SECONDS", AT(idle_timeout), "for a stream or replies left unread, or a frame half sent (300)"},
     {"snapshot-after", "SIZE", AT(snapshot_after), "the least log that is worth a snapshot (32M)"},
+    {"log-level", "LEVEL", AT(log_level), "the least that is logged: debug, info, warning or error (info)"},
+    {"log-format", "FORMAT", AT(log_format), "text or json (text)"},
+    {"slow-ms", "N", AT(slow_ms), "log the requests that take this many milliseconds (1000)"},
     {"config", "FILE", AT(config), "read options from `name = value` lines; the command line wins", true},
     {"restore", "FILE", AT(restore), "fill the empty data folder from a backup, then serve", true},
     {"repair", "DIR", AT(repair), "fill the empty data folder with what a damaged one still holds, then exit", true},
@@ -134,6 +138,12 @@ bool options_read(options *options, int argc, char **argv, problem *problem) {
         return REFUSE(problem, INVALID, "--memory-only has no data folder to name, restore or repair");
     if (options->restore != NULL && options->repair != NULL)
         return REFUSE(problem, INVALID, "give --restore or --repair, not both");
+    if (!say_choose_level(options->log_level))
+        return REFUSE(problem, INVALID, "log-level takes debug, info, warning or error, not '%s'", options->log_level);
+    if (!say_choose_format(options->log_format))
+        return REFUSE(problem, INVALID, "log-format takes text or json, not '%s'", options->log_format);
+    if (options->http != NULL && (strchr(options->http, ':') == NULL || strrchr(options->http, '\0')[-1] == ']'))
+        return REFUSE(problem, INVALID, "http takes HOST:PORT, not '%s'", options->http);
     if (options->threads > 1024) return REFUSE(problem, INVALID, "threads takes at most 1024");
     return (options->tls_cert == NULL) == (options->tls_key == NULL) ||
            REFUSE(problem, INVALID, "--tls-cert and --tls-key go together");

@@ -6,13 +6,15 @@
 /* Numbers that are 0 were not given. Strings are owned. */
 typedef struct options {
     char *listen, *data, *config, *token_file, *tls_cert, *tls_key, *restore, *repair;
+    char *http, *log_level, *log_format;
     bool memory_only, insecure, help, version;
     uint64_t threads, max_connections;
     uint64_t max_memory, client_memory, pinned_memory, snapshot_after;
     uint64_t request_timeout, idle_timeout; /* seconds */
+    uint64_t slow_ms;
 } options;
 
-/* Call options_release() afterwards, whatever this returns. */
+/* Also sets the level and format of messages. Call options_release() afterwards, whatever this returns. */
 bool options_read(options *options, int argc, char **argv, problem *problem);
 void options_release(options *options);
 

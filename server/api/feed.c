@@ -1,5 +1,6 @@
 #include "api/feed.h"
 
+#include "base/metrics.h"
 #include "db/dump.h"
 
 enum { DEFAULT_CREDIT = 1000 };
@@ -9,21 +10,25 @@ bool feed_new(call *call, uint64_t credit, uint64_t limit) {
     if (call->feed == NULL) return REFUSE_MEMORY(&call->problem);
     *call->feed = (feed){
         .id = call->request->id,
+        .operation = call->request->op_case,
         .credit = credit != 0 ? credit : DEFAULT_CREDIT,
         .remaining = limit != 0 ? limit : UINT64_MAX,
         .timeout_us = (int64_t)call->request->timeout_ms * 1000,
     };
+    count_up(&thread_tally()->streams_opened, 1);
     return true;
 }
 
 void feed_free(feed *feed) {
     if (feed == NULL) return;
+    count_up(&thread_tally()->streams_closed, 1);
     znear_stream_free(feed->rows);
     dump_free(feed->backup);
     free(feed);
 }
 
 void feed_fail(feed *feed, const problem *problem, bytes *out) {
+    count_error(feed->operation, problem->code);
     reply_error((envelope){.out = out, .id = feed->id}, problem);
     feed->ended = true;
 }
@@ -32,6 +37,7 @@ static bool send_rows(feed *feed, workspace *workspace, bytes *out, problem *pro
     znear_results *results = &workspace->results;
     size_t most = MIN(MIN(feed->credit, feed->remaining), FEED_ROWS);
     if (!engine_did(znear_stream_next(feed->rows, most, results), problem)) return false;
+    count_up(&thread_tally()->streamed_rows, results->count);
     feed->credit -= results->count;
     feed->remaining -= results->count;
     feed->ended = results->end || feed->remaining == 0;

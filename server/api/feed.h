@@ -6,6 +6,7 @@
 typedef struct feed {
     struct feed *next;
     uint64_t id;
+    size_t operation;
     uint64_t credit, remaining; /* rows it may send now, and in all */
     int64_t timeout_us;         /* the client's bound on each reply; 0 for none */
     int64_t last_active;        /* by steady_us() */

@@ -1,6 +1,7 @@
 #include "api/session.h"
 
 #include "api/convoy.h"
+#include "api/timing.h"
 
 enum {
     TURN_US = 1000,
@@ -146,7 +147,15 @@ static bool dispatch(session *session, call *call, const operation *operation) {
     return operation->handle(call);
 }
 
+/* `request` is NULL if it could not be unpacked. */
+static void count_answers(const session *session, const Znear__Request *request, size_t count) {
+    timing timing = {.requests = count, .us = steady_us() - session->began};
+    if (request != NULL) timing.operation = request->op_case, timing.index = text_of_binary(request->index);
+    count_request(&session->service->limits, timing);
+}
+
 static void keep_job(session *session, const Znear__Request *request, job *job) {
+    job->operation = request->op_case, job->began = session->began;
     job->request_id = request->id;
     job->deadline = request->timeout_ms != 0 ? session->allowance.deadline : 0;
     job_list_join(&session->writes, job, job);
@@ -173,6 +182,7 @@ static bool answer_in_convoy(session *session, call *call, frame *frame) {
     bool answered = dispatch(session, call, &operations[OP(NEAREST)]);
     call->request = leader, call->convoy = NULL;
     session->allowance.overran = false, session->allowance.slice_end = 0;
+    if (answered) count_answers(session, leader, convoy.count);
     if (answered)
         frame->size += convoy.bytes_behind;
     else
@@ -198,7 +208,7 @@ static const Znear__Request *unpack(const session *session, const frame *frame, 
 typedef enum progress { ANSWERED, MUST_WAIT, MUST_MOVE } progress;
 
 /* Unless it returns ANSWERED, nothing has happened, and the frame is to be tried again. */
-static progress take_frame(session *session, frame *frame, workspace *workspace, int64_t now, bool patient) {
+static progress try_frame(session *session, frame *frame, workspace *workspace, int64_t now, bool patient) {
     static const operation none;
     if (frame->size > QUICK_FRAME_BYTES && !patient) return MUST_MOVE;
     call call;
@@ -217,12 +227,15 @@ static progress take_frame(session *session, frame *frame, workspace *workspace,
     if (request != NULL ? dispatch(session, &call, operation) : refuse_frame(workspace, &call.problem)) {
         if (call.job != NULL) keep_job(session, request, call.job);
         if (call.feed != NULL) run_feed(session, call.feed, workspace, now, patient);
+        if (call.job == NULL) count_answers(session, request, 1);
         return ANSWERED;
     }
     feed_free(call.feed);
     if (session->abandoned) return ANSWERED; /* by the farewell, which lets the client try elsewhere */
     if (session->allowance.overran) return MUST_MOVE;
     if (session->pending_writes > 0) return MUST_WAIT; /* Its error must follow their replies. */
+    count_answers(session, request, 1);
+    count_error(op, call.problem.code);
     if (request == NULL && !workspace->arena.failed) {
         session_close(session, &call.problem);
     } else {
@@ -231,6 +244,13 @@ static progress take_frame(session *session, frame *frame, workspace *workspace,
         session->closing |= session->rights == RIGHTS_NONE;
     }
     return ANSWERED;
+}
+
+static progress take_frame(session *session, frame *frame, workspace *workspace, int64_t now, bool patient) {
+    if (session->began == 0) session->began = now;
+    progress made = try_frame(session, frame, workspace, now, patient);
+    if (made == ANSWERED) session->began = 0;
+    return made;
 }
 
 static frame_state next_frame(const session *session, size_t at, frame *found) {
@@ -302,6 +322,7 @@ static void drop_input(session *session, size_t size) {
 session_need session_run(session *session, workspace *workspace) {
     int64_t start = steady_us();
     size_t taken = 0;
+    session->finished = 0;
     session_need need = take_frames(session, workspace, start, &taken);
     drop_input(session, taken);
     lease_end(&workspace->lease);
@@ -322,6 +343,9 @@ void session_run_patiently(session *session) {
 }
 
 void session_finish_write(session *session, job *job, workspace *workspace) {
+    if (session->finished == 0) session->finished = steady_us();
+    count_request(&session->service->limits, (timing){job->operation, job->index, 1, session->finished - job->began});
+    if (job->refused) count_error(job->operation, job->problem != NULL ? job->problem->code : CODE(NO_MEMORY));
     reply_job(&session->output, job, &workspace->arena);
     session->pending_bytes -= sizeof *job + job->size;
     if (--session->pending_writes == 0) session->waiting = false;

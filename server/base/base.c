@@ -4,19 +4,6 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <time.h>
-#include <wchar.h>
-
-/* Messages quote what clients sent, and must still be one line of valid UTF-8. main() has set a UTF-8 locale. */
-static void make_printable(char *text) {
-    for (size_t at = 0, size = strlen(text); at < size;) {
-        wchar_t character;
-        size_t length = mbrtowc(&character, text + at, size - at, &(mbstate_t){0});
-        if (length > 4 || character < ' ' || (character >= 0x7f && character < 0xa0) || character > 0x10ffff)
-            text[at++] = '?';
-        else
-            at += length;
-    }
-}
 
 void describe_problem(problem *problem, Znear__Error__Code code, const char *format, ...) {
     va_list arguments;
@@ -35,18 +22,6 @@ bool engine_did(znear_status status, problem *problem) {
     case ZNEAR_ESTOPPED: return REFUSE(problem, TIMEOUT, "the request ran out of time");
     default: return REFUSE(problem, INVALID, "%s", znear_error());
     }
-}
-
-void say(const char *format, ...) {
-    char line[1024], stamp[32];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(line, sizeof line, format, arguments);
-    va_end(arguments);
-    make_printable(line);
-    time_t now = time(NULL);
-    strftime(stamp, sizeof stamp, "%FT%TZ", gmtime_r(&now, &(struct tm){0}));
-    fprintf(stderr, "%s %s\n", stamp, line);
 }
 
 static int64_t microseconds(clockid_t clock) {

@@ -3,6 +3,7 @@
 
 #include <sys/param.h>
 
+#include "base/say.h"
 #include "frame.h"
 #include "znear.h"
 
@@ -27,9 +28,6 @@ __attribute__((cold, format(printf, 3, 4))) void describe_problem(problem *probl
 
 /* Whether the engine's call succeeded; if not, its complaint is the problem. A stopped search is a TIMEOUT. */
 bool engine_did(znear_status status, problem *problem);
-
-/* One line, with the time. Control characters in it are replaced. */
-__attribute__((format(printf, 1, 2))) void say(const char *format, ...);
 
 /* Microseconds from no particular moment. */
 int64_t steady_us(void);

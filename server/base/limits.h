@@ -22,4 +22,5 @@ typedef struct limits {
     size_t connections;
     int64_t request_us; /* of work on one reply */
     int64_t idle_us;    /* for a stream without credit, a frame half sent, or replies unread */
+    int64_t slow_us;    /* from which a request is logged; 0 for never */
 } limits;

@@ -32,6 +32,10 @@ void database_submit(database *database, job_list jobs) {
     pthread_cond_signal(&path->submitted);
 }
 
+bool database_is_ready(database *database, problem *problem) {
+    return database->open || REFUSE(problem, UNAVAILABLE, "the server is recovering its data");
+}
+
 size_t database_room(database *database) {
     const write_path *path = database->path;
     size_t held = catalog_memory(&database->catalog, (znear_text){0}).total + path->growing;
@@ -185,11 +189,13 @@ bool database_open(database *database, const database_options *options, problem 
         if (!good && durable) storage_close(database->storage, &database->catalog);
     }
     if (!good) release(database);
+    database->open = good;
     return good;
 }
 
 void database_close(database *database) {
     write_path *path = database->path;
+    database->open = false;
     pthread_mutex_lock(&path->lock);
     path->closing = true;
     pthread_mutex_unlock(&path->lock);

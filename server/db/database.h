@@ -21,6 +21,7 @@ typedef struct database {
     catalog catalog;
     struct storage *storage;
     struct write_path *path;
+    atomic_bool open; /* from the end of recovery; until then other threads may look at nothing else */
 } database;
 
 /* Recovers what the folder holds. */
@@ -31,6 +32,9 @@ void database_close(database *database);
 
 /* From any thread. Jobs are applied in the order submitted. */
 void database_submit(database *database, job_list jobs);
+
+/* Whether clients should be sent here; if not, the problem says why. From any thread, also before database_open(). */
+bool database_is_ready(database *database, problem *problem);
 
 /* What --max-memory leaves, as of now. */
 size_t database_room(database *database);

@@ -11,6 +11,8 @@ typedef struct job {
     void (*deliver)(void *mailbox, struct job *first, struct job *last);
     void *mailbox, *sender;
     uint64_t request_id;
+    size_t operation; /* of the request */
+    int64_t began;    /* by steady_us() */
     int64_t deadline; /* by steady_us(); 0 for none */
 
     size_t growth;         /* an estimate of the memory it adds */

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include "base/metrics.h"
+
 static bool refuse_log(const write_log *log, const char *action, int error, problem *problem) {
     return refuse_file(log->folder, action, file_name_of(FILE_LOG, log->end.file, false).text, error, problem);
 }
@@ -11,7 +13,8 @@ static void mark_broken(write_log *log, const problem *cause) {
     log->broken = true;
     describe_problem(&log->cause, CODE(UNAVAILABLE), "the server takes no writes until it is restarted: %s",
                      cause->message);
-    say("%s", log->cause.message);
+    disk_tally.log_broken = 1;
+    say_at(LEVEL_ERROR, "%s", log->cause.message);
 }
 
 /* Cuts the file at the end of the log, durably. */
@@ -79,7 +82,9 @@ static bool append(write_log *log, section_type type, int64_t time, problem *pro
         if (trim(log) == 0) return false; /* A full disk may have room later. */
     } else {
         zero_ahead(log, log->end.offset + section->size);
+        int64_t start = steady_us();
         error = folder->sync(folder, log->file);
+        histogram_add(&disk_tally.syncs, steady_us() - start, 1);
         if (error == 0) return log->end.offset += section->size, log->end.sequence++, true;
         refuse_log(log, "sync", error, problem);
         trim(log); /* So that most likely a restart agrees with what readers saw. */
@@ -109,6 +114,7 @@ bool log_append_records(write_log *log, const job *jobs, int64_t time, uint64_t 
     *sequence = log->end.sequence;
     bool appended = append(log, SECTION_RECORDS, time, problem);
     if (appended) *size += log->section.size;
+    count_up(appended ? &disk_tally.logged_bytes : &disk_tally.log_failures, appended ? log->section.size : 1);
     return finish(log, appended);
 }
 

@@ -43,7 +43,7 @@ static void recovery_end(recovery *self) {
 }
 
 static void skip_damage(recovery *self) {
-    say("%s; skipped", self->problem->message);
+    say_at(LEVEL_WARNING, "%s; skipped", self->problem->message);
     self->found.damages++;
 }
 
@@ -117,9 +117,10 @@ static reading pass_damage(recovery *self, pass *pass, file_reader *reader) {
     reading beyond = reader_skip_damage(reader, self->problem);
     if (beyond == READ_END && pass->may_be_torn && offset > 0) {
         if (pass->applies)
-            say("%s/%s: dropped %" PRIu64 " bytes of torn or zero-filled tail at offset %" PRIu64
-                ", left by an unclean stop",
-                self->folder->path, pass->name, reader->size - offset, offset);
+            say_at(LEVEL_WARNING,
+                   "%s/%s: dropped %" PRIu64 " bytes of torn or zero-filled tail at offset %" PRIu64
+                   ", left by an unclean stop",
+                   self->folder->path, pass->name, reader->size - offset, offset);
         return READ_END;
     }
     const char *what = offset > 0 ? "a checksum does not match" : "it does not start with a znear header";

@@ -4,6 +4,8 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/metrics.h"
+
 bool storage_open(storage *storage, folder *folder, catalog *catalog, uint64_t snapshot_after, problem *problem) {
     recovered found;
     if (!recover_folder(folder, catalog, false, &found, problem)) return false;
@@ -23,9 +25,13 @@ static void save(storage *storage) {
     if (snapshot_write(storage->folder, storage->dump, storage->sequence, &storage->cancelled, &size, &problem)) {
         snapshot_prune(storage->folder, storage->sequence);
         storage->snapshot_bytes = size;
+        histogram_add(&disk_tally.snapshots, steady_us() - start, 1);
+        disk_tally.snapshot_bytes = size;
+        disk_tally.snapshot_time_ms = (uint64_t)wall_ms();
         say("wrote a snapshot of %" PRIu64 " bytes in %.2f s", size, (double)(steady_us() - start) / 1e6);
     } else if (!storage->cancelled) {
-        say("a snapshot failed, so the log is kept: %s", problem.message);
+        count_up(&disk_tally.snapshot_failures, 1);
+        say_at(LEVEL_ERROR, "a snapshot failed, so the log is kept: %s", problem.message);
     }
     dump_free(storage->dump);
     storage->saving = false;
@@ -47,8 +53,10 @@ static uint64_t begin_snapshot(storage *storage) {
     uint64_t sequence;
     storage->log_bytes = 0; /* After a failure too, so that attempts are spaced out. */
     storage->saving = log_rotate(&storage->log, &sequence, &problem);
-    if (!storage->saving) say("no snapshot can be taken: %s", problem.message);
-    return storage->saving ? sequence : 0;
+    if (storage->saving) return sequence;
+    count_up(&disk_tally.snapshot_failures, 1);
+    say_at(LEVEL_ERROR, "no snapshot can be taken: %s", problem.message);
+    return 0;
 }
 
 uint64_t storage_plan_snapshot(storage *storage) {

@@ -18,7 +18,7 @@ static void free_if_unused(connection *self) {
     worker *worker = self->worker;
     TAILQ_REMOVE(&worker->connections, self, in_all);
     worker->network->client_bytes -= self->footprint;
-    worker->network->connections--;
+    if (self->relay == NULL) worker->network->connections--;
     session_destroy(&self->session);
     SSL_free(self->tls);
     bytes_release(&self->wire);
@@ -34,8 +34,14 @@ static void on_closed(uv_handle_t *socket) {
 
 static void close_now(connection *self) {
     self->session.abandoned = true;
-    if (!self->closing) uv_close((uv_handle_t *)&self->socket, on_closed);
+    if (self->closing) return;
+    uv_close((uv_handle_t *)&self->socket, on_closed);
     self->closing = true;
+    if (self->relay != NULL) self->relay->closed(self->relay);
+}
+
+void connection_close(connection *self) {
+    close_now(self);
 }
 
 /* Closing with input unread would reset the connection, and the client might never see its last error. */
@@ -51,12 +57,15 @@ static void close_gently(connection *self) {
 
 /* ---- Sending ---- */
 
-static void on_written(uv_write_t *write, int status) {
-    connection *self = write->handle->data;
+void connection_relayed(connection *self) {
     self->writing = false;
     self->wire.size = 0;
-    if (status != 0) close_now(self);
     if (!self->closing) connection_advance(self);
+}
+
+static void on_written(uv_write_t *write, int status) {
+    if (status != 0) close_now(write->handle->data);
+    connection_relayed(write->handle->data);
 }
 
 static void flush(connection *self) {
@@ -71,11 +80,15 @@ static void flush(connection *self) {
         return;
     }
     uv_buf_t rest = uv_buf_init((char *)wire->data, (unsigned)wire->size);
-    int sent = rest.len > 0 ? uv_try_write(stream_of(self), &rest, 1) : 0;
+    int sent = rest.len > 0 && self->relay == NULL ? uv_try_write(stream_of(self), &rest, 1) : 0;
     if (sent > 0) rest.base += sent, rest.len -= (size_t)sent;
     if (rest.len == 0) {
         wire->size = 0;
         if (wire->capacity > KEPT_BUFFER_BYTES) bytes_release(wire);
+    } else if (self->relay != NULL) {
+        self->writing = true;
+        self->last_progress = steady_us();
+        self->relay->replied(self->relay);
     } else if ((sent >= 0 || sent == UV_EAGAIN) && uv_write(&self->write, stream_of(self), &rest, 1, on_written) == 0) {
         self->writing = true;
         self->unwritten = rest.len;
@@ -122,8 +135,14 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
     if (!self->scheduled || self->input_ended || !session_wants_input(session)) connection_advance(self);
 }
 
+void connection_relay(connection *self, const bytes *frames) {
+    bytes_append(&self->session.input, frames->data, frames->size);
+    self->session.last_input = steady_us();
+    connection_advance(self);
+}
+
 static void set_reading(connection *self, bool wanted) {
-    if (self->closing || wanted == self->reading) return;
+    if (self->closing || self->relay != NULL || wanted == self->reading) return;
     self->reading = wanted;
     if ((wanted ? uv_read_start(stream_of(self), lend_buffer, on_read) : uv_read_stop(stream_of(self))) != 0)
         close_now(self);
@@ -250,19 +269,25 @@ void connection_review(connection *self, int64_t now) {
     }
 }
 
+connection *connection_open_relayed(worker *worker, relay *relay) {
+    connection *self = calloc(1, sizeof *self);
+    if (self == NULL) return NULL;
+    self->worker = worker, self->relay = relay;
+    session_init(&self->session, &worker->network->service, steady_us());
+    TAILQ_INSERT_TAIL(&worker->connections, self, in_all);
+    uv_tcp_init(&worker->loop, &self->socket);
+    self->socket.data = self->work.data = self;
+    return self;
+}
+
 void connection_open(worker *worker, int socket) {
     network *network = worker->network;
-    connection *self = calloc(1, sizeof *self);
+    connection *self = connection_open_relayed(worker, NULL);
     if (self == NULL) {
         close(socket);
         network->connections--;
         return;
     }
-    self->worker = worker;
-    session_init(&self->session, &network->service, steady_us());
-    TAILQ_INSERT_TAIL(&worker->connections, self, in_all);
-    uv_tcp_init(&worker->loop, &self->socket);
-    self->socket.data = self->work.data = self;
     bool opened = uv_tcp_open(&self->socket, socket) == 0;
     if (!opened) close(socket);
     if (!opened || (network->tls != NULL && (self->tls = tls_accept(network->tls)) == NULL)) close_now(self);

@@ -3,9 +3,16 @@
 
 #include "net/worker.h"
 
+/* Stands in for the socket of a connection whose client is a gateway. Its calls must not call back at once. */
+typedef struct relay {
+    void (*replied)(struct relay *relay); /* `wire` has whole frames, until connection_relayed() */
+    void (*closed)(struct relay *relay);  /* the connection may no longer be used */
+} relay;
+
 typedef struct connection {
-    uv_tcp_t socket;
+    uv_tcp_t socket; /* never opened if there is a relay */
     worker *worker;
+    relay *relay; /* not to be followed once the connection is closing */
     TAILQ_ENTRY(connection) in_all, in_ready;
     SSL *tls;
     session session;
@@ -29,6 +36,16 @@ typedef struct connection {
 
 /* Takes over the socket, whatever happens. */
 void connection_open(worker *worker, int socket);
+
+/* NULL if memory ran out. The gateway's socket is what counts among the network's connections. */
+connection *connection_open_relayed(worker *worker, relay *relay);
+
+/* Gives a relayed connection that owes no reply some frames. */
+void connection_relay(connection *connection, const bytes *frames);
+void connection_relayed(connection *connection);
+
+/* At once, dropping what is unsent. */
+void connection_close(connection *connection);
 
 /* Does what can be done: runs the session, sends, and reads or stops reading. */
 void connection_advance(connection *connection);

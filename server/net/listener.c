@@ -70,12 +70,15 @@ void listener_close(listener *listener) {
     while (listener->count > 0) close(listener->sockets[--listener->count]);
 }
 
-static void turn_away(const network *network, int socket) {
+static void turn_away(const listener *listener, const network *network, int socket) {
     problem problem;
     bytes frame = {0};
     describe_problem(&problem, CODE(LIMIT), "the server has its %zu connections", network->service.limits.connections);
-    if (network->tls == NULL) reply_error((envelope){.out = &frame}, &problem);
-    if (frame.size > 0) send(socket, frame.data, frame.size, MSG_NOSIGNAL);
+    if (listener->refusal != NULL)
+        bytes_append(&frame, listener->refusal, strlen(listener->refusal));
+    else
+        reply_error((envelope){.out = &frame}, &problem);
+    if (network->tls == NULL && frame.size > 0) send(socket, frame.data, frame.size, MSG_NOSIGNAL);
     bytes_release(&frame);
     close(socket);
 }
@@ -91,7 +94,7 @@ void listener_accept(listener *listener, network *network, worker *workers, size
                 break;
             }
             if (network->connections >= network->service.limits.connections) {
-                turn_away(network, socket);
+                turn_away(listener, network, socket);
             } else {
                 network->connections++;
                 worker_adopt(&workers[listener->dealt++ % worker_count], socket);

@@ -12,6 +12,7 @@ typedef struct listener {
     bool loopback;     /* all of them */
     char address[300]; /* as bound, with the port that 0 turned into */
     size_t dealt;
+    const char *refusal; /* what a client too many is told; NULL for an error frame */
 } listener;
 
 /* Binds every address that the host has. No client gets in before listener_start(). */

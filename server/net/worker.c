@@ -34,6 +34,7 @@ void worker_schedule(worker *worker, connection *connection) {
 
 void worker_note_departure(worker *worker) {
     if (worker->stop_by == 0 || !TAILQ_EMPTY(&worker->connections) || worker->closed) return;
+    if (worker->gateway != NULL && !worker->gateway->gone) return;
     worker->closed = true;
     uv_close((uv_handle_t *)&worker->turns, NULL);
     uv_close((uv_handle_t *)&worker->review, NULL);
@@ -46,7 +47,15 @@ static void review(uv_timer_t *timer) {
     int64_t now = steady_us();
     for (connection *each = TAILQ_FIRST(&worker->connections); each != NULL; each = TAILQ_NEXT(each, in_all))
         connection_review(each, now);
+    if (worker->gateway != NULL) worker->gateway->review(worker->gateway);
     workspace_release(&worker->workspace);
+}
+
+static void open_socket(worker *worker, int socket) {
+    if (worker->gateway != NULL)
+        worker->gateway->adopt(worker->gateway, socket);
+    else
+        connection_open(worker, socket);
 }
 
 static void open_mail(uv_async_t *bell) {
@@ -59,7 +68,7 @@ static void open_mail(uv_async_t *bell) {
     pthread_mutex_unlock(&worker->lock);
 
     for (job *job; (job = job_list_pop(&finished)) != NULL;) connection_finish_write(job->sender, job);
-    for (size_t i = 0; i < sockets.size / sizeof(int); i++) connection_open(worker, ((int *)sockets.data)[i]);
+    for (size_t i = 0; i < sockets.size / sizeof(int); i++) open_socket(worker, ((int *)sockets.data)[i]);
     bytes_release(&sockets);
     if (stop && worker->stop_by == 0) {
         worker->stop_by = steady_us() + STOP_GRACE_US;

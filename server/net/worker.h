@@ -19,8 +19,16 @@ typedef TAILQ_HEAD(connection_list, connection) connection_list;
 
 enum { READ_BUFFER_BYTES = 256 << 10 };
 
+/* Speaks another protocol on a worker's sockets, and passes the requests on through relayed connections. */
+typedef struct gateway {
+    void (*adopt)(struct gateway *gateway, int socket); /* as connection_open() */
+    void (*review)(struct gateway *gateway);            /* after the connections' */
+    bool gone; /* it has seen the order to stop, and closed its handles; it then calls worker_note_departure() */
+} gateway;
+
 typedef struct worker {
     network *network;
+    gateway *gateway; /* set before worker_start(); NULL for the binary protocol */
     pthread_t thread;
     uv_loop_t loop;
     uv_async_t bell;
