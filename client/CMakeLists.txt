@@ -13,7 +13,7 @@ if(ZNEAR_PROGRAMS)
   list(FILTER sources EXCLUDE REGEX "/command/main\\.c$")
   add_library(znear-command-parts STATIC ${sources})
   target_include_directories(znear-command-parts PUBLIC command)
-  target_link_libraries(znear-command-parts PUBLIC znear-client ${LIBCSV} PkgConfig::FILE_FORMATS m)
+  target_link_libraries(znear-command-parts PUBLIC znear-client znear-digits ${LIBCSV} PkgConfig::FILE_FORMATS m)
 
   add_executable(znear-command command/main.c)
   set_target_properties(znear-command PROPERTIES OUTPUT_NAME znear)

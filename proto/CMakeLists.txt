@@ -15,3 +15,8 @@ add_library(znear-proto OBJECT address.c arena.c bytes.c frame.c tls.c ${CMAKE_C
 target_include_directories(znear-proto PUBLIC .)
 target_include_directories(znear-proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(znear-proto PUBLIC PkgConfig::PROTO)
+
+# For the two programs; the client library has no use for it.
+add_library(znear-digits STATIC EXCLUDE_FROM_ALL digits.c)
+target_include_directories(znear-digits PUBLIC .)
+target_link_libraries(znear-digits PUBLIC m)

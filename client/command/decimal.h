@@ -1,16 +1,21 @@
-/* Exact conversion between numbers and their decimal digits. */
+/* The conversions of digits.h, on texts. */
 #pragma once
 
 #include "base.h"
+#include "digits.h"
 
-enum { DIGITS_ROOM = 40 };
+static inline bool read_double(text text, double *value) {
+    return digits_to_double(text.bytes, text.size, value);
+}
 
-/* A finite decimal number, rounded as strtod() rounds it. */
-bool read_double(text text, double *value);
+static inline text format_unsigned(uint64_t value, char digits[DIGITS_ROOM]) {
+    return (text){digits, digits_of_unsigned(value, digits)};
+}
 
-/* These write at the start of `digits`, and do not terminate it. */
-text format_unsigned(uint64_t value, char digits[DIGITS_ROOM]);
-text format_int(int64_t value, char digits[DIGITS_ROOM]);
+static inline text format_int(int64_t value, char digits[DIGITS_ROOM]) {
+    return (text){digits, digits_of_int(value, digits)};
+}
 
-/* The fewest digits that read back as the same double, laid out as by %g. */
-text format_double(double value, char digits[DIGITS_ROOM]);
+static inline text format_double(double value, char digits[DIGITS_ROOM]) {
+    return (text){digits, digits_of_double(value, digits)};
+}

@@ -1,8 +1,13 @@
 /* 10^n is 5^n * 2^n, and 5^n fits in 64 bits up to n = 27. So for numbers of everyday size one 128-bit product or
  * quotient is exact, and needs no table of approximations. All others go to the C library. */
-#include "decimal.h"
+#include "digits.h"
 
+#include <endian.h>
 #include <math.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/param.h>
 
 typedef unsigned __int128 uint128;
 
@@ -64,7 +69,7 @@ static bool read_eight_digits(const char *at, uint64_t *value) {
 static inline const char *append_digits(const char *at, const char *end, uint64_t *number) {
     uint64_t sum = *number;
     for (uint64_t eight; end - at >= 8 && read_eight_digits(at, &eight); at += 8) sum = sum * 100000000 + eight;
-    for (; at < end && is_digit(*at); at++) sum = sum * 10 + (uint64_t)(*at - '0');
+    for (; at < end && *at >= '0' && *at <= '9'; at++) sum = sum * 10 + (uint64_t)(*at - '0');
     *number = sum;
     return at;
 }
@@ -82,14 +87,14 @@ static double divide_by_power_of_ten(uint64_t number, int exponent) {
     return (double)(int64_t)quotient * (double_bits){(uint64_t)(scale + EXPONENT_BIAS) << FRACTION_BITS}.value;
 }
 
-static bool read_double_slowly(text text, double *value) {
+static bool read_double_slowly(const char *text, size_t size, double *value) {
     char digits[512], *end;
-    if (text.size >= sizeof digits) return false;
-    memcpy(digits, text.bytes, text.size);
-    digits[text.size] = '\0';
-    if (strspn(digits, "0123456789+-.eE") != text.size) return false;
+    if (size >= sizeof digits) return false;
+    memcpy(digits, text, size);
+    digits[size] = '\0';
+    if (strspn(digits, "0123456789+-.eE") != size) return false;
     *value = strtod(digits, &end);
-    return end == digits + text.size && isfinite(*value);
+    return end == digits + size && isfinite(*value);
 }
 
 /* All of the text must be an exponent of one or two digits. */
@@ -103,10 +108,10 @@ static bool read_short_exponent(const char *at, const char *end, int *exponent) 
     return true;
 }
 
-bool read_double(text text, double *value) {
-    if (text.size == 0) return false;
-    bool negative = text.bytes[0] == '-';
-    const char *start = text.bytes + (negative || text.bytes[0] == '+'), *end = text.bytes + text.size;
+bool digits_to_double(const char *text, size_t size, double *value) {
+    if (size == 0) return false;
+    bool negative = text[0] == '-';
+    const char *start = text + (negative || text[0] == '+'), *end = text + size;
     uint64_t number = 0;
     const char *at = append_digits(start, end, &number);
     ptrdiff_t whole_digits = at - start, decimals = 0;
@@ -121,7 +126,7 @@ bool read_double(text text, double *value) {
     int exponent = 0;
     bool plain = digits <= MAX_DIGITS && (at == end || read_short_exponent(at, end, &exponent));
     decimals -= exponent;
-    if (!plain || decimals < 0 || decimals > MAX_POWER) return read_double_slowly(text, value);
+    if (!plain || decimals < 0 || decimals > MAX_POWER) return read_double_slowly(text, size, value);
     *value = copysign(divide_by_power_of_ten(number, (int)decimals), 0.5 - negative);
     return true;
 }
@@ -155,18 +160,18 @@ static inline void write_digits(uint64_t value, int count, char *digits) {
     if (later == 2) write_eight_digits(groups[2], digits + leading + 8);
 }
 
-text format_unsigned(uint64_t value, char digits[DIGITS_ROOM]) {
+size_t digits_of_unsigned(uint64_t value, char digits[DIGITS_ROOM]) {
     int count = count_digits(value);
     write_digits(value, count, digits);
-    return (text){digits, (size_t)count};
+    return (size_t)count;
 }
 
-text format_int(int64_t value, char digits[DIGITS_ROOM]) {
+size_t digits_of_int(int64_t value, char digits[DIGITS_ROOM]) {
     uint64_t size = value < 0 ? -(uint64_t)value : (uint64_t)value;
     int count = count_digits(size);
     digits[0] = '-';
     write_digits(size, count, digits + (value < 0));
-    return (text){digits, (size_t)count + (value < 0)};
+    return (size_t)count + (value < 0);
 }
 
 /* number / 10^decimals */
@@ -223,14 +228,14 @@ static char *write_scaled(scaled value, char *at) {
     return at + count + 1;
 }
 
-text format_double(double value, char digits[DIGITS_ROOM]) {
+size_t digits_of_double(double value, char digits[DIGITS_ROOM]) {
     scaled shortest;
     char *start = digits + (signbit(value) != 0);
     digits[0] = '-';
-    if (value == 0) return *start = '0', (text){digits, (size_t)(start + 1 - digits)};
-    if (find_shortest(value, &shortest)) return (text){digits, (size_t)(write_scaled(shortest, start) - digits)};
+    if (value == 0) return *start = '0', (size_t)(start + 1 - digits);
+    if (find_shortest(value, &shortest)) return (size_t)(write_scaled(shortest, start) - digits);
     for (int precision = 15;; precision++) {
         int size = snprintf(digits, DIGITS_ROOM, "%.*g", precision, value);
-        if (precision == 17 || strtod(digits, NULL) == value) return (text){digits, (size_t)size};
+        if (precision == 17 || strtod(digits, NULL) == value) return (size_t)size;
     }
 }
