@@ -184,14 +184,9 @@ void connection_finish_write(connection *self, job *job) {
     }
 }
 
-/* Returns false if the server is short of memory for clients, and this one is growing past its share. */
 static bool count_memory(connection *self) {
-    network *network = self->worker->network;
-    size_t before = self->footprint, budget = network->service.limits.client_memory;
-    self->footprint = session_footprint(&self->session) + self->wire.capacity;
-    if (self->footprint == before) return true;
-    size_t total = atomic_fetch_add(&network->client_bytes, self->footprint - before) + self->footprint - before;
-    return total <= budget || self->footprint < before || self->footprint <= budget / network->connections;
+    return network_count_memory(self->worker->network, &self->footprint,
+                                session_footprint(&self->session) + self->wire.capacity);
 }
 
 static void shed(connection *self) {

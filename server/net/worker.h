@@ -15,6 +15,16 @@ typedef struct network {
     atomic_size_t client_bytes; /* what they hold, between them */
 } network;
 
+/* Changes what one client is counted for to `size`. Returns false if the server is short of memory for clients, and
+ * this one is growing past its share. */
+static inline bool network_count_memory(network *network, size_t *counted, size_t size) {
+    size_t before = *counted, budget = network->service.limits.client_memory;
+    if (size == before) return true;
+    *counted = size;
+    size_t total = atomic_fetch_add(&network->client_bytes, size - before) + size - before;
+    return total <= budget || size < before || size <= budget / network->connections;
+}
+
 typedef TAILQ_HEAD(connection_list, connection) connection_list;
 
 enum { READ_BUFFER_BYTES = 256 << 10 };
