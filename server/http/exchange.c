@@ -1,0 +1,216 @@
+#include "http/exchange.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "http/exposition.h"
+
+/* Each takes about half a millisecond. */
+enum { QUICK_BODY_BYTES = 16 << 10, QUICK_REPLY_BYTES = 96 << 10 };
+
+enum { HUGE_BODY_BYTES = 256 << 10, HUGE_REPLY_BYTES = 2 * FEED_BYTES };
+enum { MAX_TEXT_BYTES = 4 * MAX_FRAME_BYTES, KEPT_BUFFER_BYTES = 64 << 10 };
+
+static const service *service_of(const exchange *self) {
+    return &self->worker->network->service;
+}
+
+/* ---- Memory ---- */
+
+/* As for any connection: false if clients are short of memory, and this one is growing past its share. */
+static bool count_memory(exchange *self) {
+    return network_count_memory(self->worker->network, &self->footprint,
+                                self->body.capacity + self->frames.capacity + self->text.capacity);
+}
+
+static void release_buffers(exchange *self) {
+    bytes_release(&self->body), bytes_release(&self->frames), bytes_release(&self->text);
+    arena_release(&self->arena);
+    count_memory(self);
+}
+
+void exchange_fail(exchange *self, const problem *problem) {
+    render_problem(&self->rendering, problem, &self->text);
+    self->stage = ENDED;
+}
+
+static void keep_within_memory(exchange *self) {
+    if (count_memory(self) && !self->body.failed && !self->text.failed) return;
+    problem problem;
+    bool may_be_written = self->stage >= AWAITING && self->request.route != NULL && route_writes(&self->request);
+    describe_problem(&problem, may_be_written ? CODE(OUTCOME_UNKNOWN) : CODE(NO_MEMORY),
+                     "the server has too little memory for this request and its answer");
+    exchange_abandon(self);
+    release_buffers(self);
+    self->rendering.begun = self->sent_any;
+    exchange_fail(self, &problem);
+}
+
+void exchange_receive(exchange *self, const char *data, size_t size) {
+    problem problem;
+    if (self->stage == ENDED) return;
+    if (self->body.size + size > MAX_FRAME_BYTES) {
+        release_buffers(self);
+        describe_problem(&problem, CODE(LIMIT), "a body has at most %d bytes", MAX_FRAME_BYTES);
+        exchange_fail(self, &problem);
+    } else {
+        bytes_append(&self->body, data, size);
+        keep_within_memory(self);
+    }
+}
+
+/* ---- The steps that may run on another thread ---- */
+
+static void translate_request(exchange *self) {
+    const service *service = service_of(self);
+    problem problem;
+    self->request.body = (znear_text){(const char *)self->body.data, self->body.size};
+    size_t budget = frame_unpack_budget(&(frame){.body_size = self->body.size + self->request.query.size});
+    arena_reset(&self->arena, MIN(budget, service->limits.client_memory));
+    self->frames.size = 0;
+    if (translate(&self->request, &service->database->catalog, &self->arena, &self->frames, &self->rendering.form,
+                  &problem))
+        self->stage = SENDING;
+    else
+        exchange_fail(self, &problem);
+}
+
+static void run_step(exchange *self) {
+    if (self->stage == TRANSLATING) {
+        translate_request(self);
+    } else if (self->stage == RENDERING) {
+        render_replies(&self->rendering, &self->frames, MAX_TEXT_BYTES, &self->arena, &self->text);
+        self->stage = self->rendering.ended ? ENDED : AWAITING;
+    } else {
+        expose_metrics(self->worker->network, &self->text);
+        self->stage = ENDED;
+    }
+    arena_reset(&self->arena, 0);
+}
+
+/* The memory that a step takes is counted only afterwards, so huge ones run one at a time. */
+static void run_step_away(uv_work_t *work) {
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    exchange *self = work->data;
+    bool huge = self->stage == TRANSLATING ? self->body.size > HUGE_BODY_BYTES
+                                           : self->stage == RENDERING && self->frames.size > HUGE_REPLY_BYTES;
+    setpriority(PRIO_PROCESS, (id_t)gettid(), 5); /* The loops come first. */
+    if (huge) pthread_mutex_lock(&turn);
+    run_step(self);
+    if (huge) pthread_mutex_unlock(&turn);
+}
+
+static void come_back(uv_work_t *work, int status) {
+    (void)status;
+    exchange *self = work->data;
+    self->away = false;
+    keep_within_memory(self);
+    self->wake(self);
+}
+
+static void take_step(exchange *self, bool quick) {
+    if (quick) {
+        run_step(self);
+        keep_within_memory(self);
+    } else {
+        self->away = true;
+        uv_queue_work(&self->worker->loop, &self->work, run_step_away, come_back);
+    }
+}
+
+/* ---- The relayed connection ---- */
+
+static void on_replied(relay *relay) {
+    exchange *self = (exchange *)relay;
+    if (!self->away) self->wake(self);
+}
+
+static void on_closed(relay *relay) {
+    ((exchange *)relay)->link = NULL;
+    on_replied(relay);
+}
+
+void exchange_abandon(exchange *self) {
+    if (self->link != NULL) connection_close(self->link);
+}
+
+static void open_link(exchange *self) {
+    self->link = connection_open_relayed(self->worker, &self->relay);
+    self->link_credential = self->credential;
+    if (self->link == NULL || !service_of(self)->tokens->required) return;
+    translate_token(self->request.token, GREETING_ID, &self->link->session.input);
+}
+
+static void send_request(exchange *self) {
+    static const problem no_memory = {CODE(NO_MEMORY), "the server is out of memory"};
+    /* Between requests, a connection has nothing to say but farewell. */
+    if (self->link != NULL &&
+        (self->link->writing || memcmp(&self->link_credential, &self->credential, sizeof(credential)) != 0))
+        exchange_abandon(self);
+    if (self->link == NULL) open_link(self);
+    self->stage = AWAITING;
+    if (self->link != NULL)
+        connection_relay(self->link, &self->frames);
+    else
+        exchange_fail(self, &no_memory);
+    if (self->body.capacity > KEPT_BUFFER_BYTES) bytes_release(&self->body), bytes_release(&self->frames);
+    count_memory(self);
+}
+
+static bool take_replies(exchange *self) {
+    if (self->link == NULL) {
+        problem problem;
+        describe_problem(&problem, route_writes(&self->request) ? CODE(OUTCOME_UNKNOWN) : CODE(UNAVAILABLE),
+                         "the request was cut off: the client stalled, or the server is stopping or short of memory");
+        exchange_fail(self, &problem);
+        return true;
+    }
+    if (!self->link->writing) return false;
+    bytes spent = self->frames;
+    self->frames = self->link->wire;
+    self->link->wire = spent;
+    self->stage = RENDERING;
+    connection_relayed(self->link);
+    return true;
+}
+
+bool exchange_advance(exchange *self) {
+    while (!self->away) {
+        if (self->stage == ENDED || self->text.size > 0) return self->sent_any = true;
+        switch (self->stage) {
+        case TRANSLATING: take_step(self, self->body.size <= QUICK_BODY_BYTES); break;
+        case SENDING: send_request(self); break;
+        case RENDERING: take_step(self, self->frames.size <= QUICK_REPLY_BYTES); break;
+        case SCRAPING: take_step(self, false); break;
+        default:
+            if (!take_replies(self)) return false;
+        }
+    }
+    return false;
+}
+
+/* ---- Between requests ---- */
+
+void exchange_init(exchange *self, worker *worker, void (*wake)(exchange *exchange)) {
+    *self = (exchange){.relay = {on_replied, on_closed}, .worker = worker, .wake = wake, .work.data = self};
+}
+
+void exchange_finish(exchange *self) {
+    if (self->stage != ENDED || self->rendering.failed) exchange_abandon(self); /* It may have more to say. */
+    self->stage = IDLE;
+    self->rendering = (rendering){0}, self->request = (api_request){0};
+    self->sent_any = false;
+    self->body.size = self->text.size = 0;
+    if (self->footprint > KEPT_BUFFER_BYTES || self->text.failed || self->frames.failed) release_buffers(self);
+}
+
+void exchange_rest(exchange *self) {
+    if (self->stage != IDLE) return;
+    if (self->link != NULL && self->link->writing) exchange_abandon(self);
+    release_buffers(self);
+}
+
+void exchange_destroy(exchange *self) {
+    exchange_abandon(self);
+    release_buffers(self);
+}

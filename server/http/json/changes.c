@@ -1,0 +1,179 @@
+/* The translators of writes. JSON has rows, and the protocol has columns. */
+#include "http/json/parts.h"
+
+#define ACTION(name) ZNEAR__CHANGE__ACTION__##name
+
+typedef struct row {
+    argument id, point, expiry;
+    json_t *fields;
+} row;
+
+static row read_row(translation *self, json_t *object, argument id) {
+    reader *reader = &self->reader;
+    row row = {id, take(reader, object, "point"), take(reader, object, "expires_at")};
+    row.fields = as_object(take(reader, object, "fields"));
+    return row;
+}
+
+/* The path names the only row, or else the body has a list. */
+static row *read_rows(translation *self, size_t *count) {
+    reader *reader = &self->reader;
+    if (self->path_id.value != NULL) {
+        row *only = NEW_ARRAY(reader, row, *count = 1);
+        *only = read_row(self, self->arguments, self->path_id);
+        return only;
+    }
+    argument list = as_list(given(self, "rows"));
+    if (list.value == NULL) REJECT(reader, INVALID, "`rows` is missing");
+    row *rows = NEW_ARRAY(reader, row, *count = size_of(list));
+    for (size_t i = 0; i < *count; i++) {
+        json_t *object = json_array_get(list.value, i);
+        if (!json_is_object(object)) REJECT(reader, INVALID, "row %zu is not an object", i);
+        rows[i] = read_row(self, object, take(reader, object, "id"));
+        refuse_leftovers(reader, object);
+    }
+    return rows;
+}
+
+static znear_type type_of_column(reader *reader, const char *name, const row *rows, size_t count) {
+    const int64_t exact = INT64_C(1) << 53;
+    bool ints = false, large_ints = false, doubles = false, texts = false;
+    for (size_t i = 0; i < count; i++) {
+        json_t *value = json_object_get(rows[i].fields, name);
+        if (value != NULL && !json_is_null(value) && !json_is_number(value) && !json_is_string(value))
+            REJECT(reader, INVALID, "field '%.64s' takes a number, a text or null", name);
+        ints |= json_is_integer(value), doubles |= json_is_real(value), texts |= json_is_string(value);
+        large_ints |= json_integer_value(value) > exact || json_integer_value(value) < -exact;
+    }
+    if (texts && (ints || doubles)) REJECT(reader, INVALID, "field '%.64s' has both texts and numbers", name);
+    if (doubles && large_ints)
+        REJECT(reader, INVALID, "field '%.64s' has both fractions and integers too large for a double", name);
+    return texts ? ZNEAR_TEXT : doubles ? ZNEAR_DOUBLE : ints ? ZNEAR_INT : ZNEAR_NULL;
+}
+
+static Znear__Column *read_column(translation *self, const char *name, const row *rows, size_t count) {
+    reader *reader = &self->reader;
+    Znear__Column *column = NEW_MESSAGE(self, column);
+    column->name = binary_of_string(name);
+    znear_type type = type_of_column(reader, name, rows, count);
+    if (type == ZNEAR_NULL) return column;
+    if (type == ZNEAR_INT) column->ints = NEW_ARRAY(reader, int64_t, column->n_ints = count);
+    if (type == ZNEAR_DOUBLE) column->doubles = NEW_ARRAY(reader, double, column->n_doubles = count);
+    if (type == ZNEAR_TEXT) column->texts = NEW_ARRAY(reader, ProtobufCBinaryData, column->n_texts = count);
+    column->absent.data = NEW_ARRAY(reader, uint8_t, count);
+    for (size_t i = 0; i < count; i++) {
+        argument cell = {reader, name, json_object_get(rows[i].fields, name)};
+        if (cell.value == NULL || json_is_null(cell.value))
+            column->absent.data[i] = 1, column->absent.len = count;
+        else if (type == ZNEAR_INT)
+            column->ints[i] = json_integer_value(cell.value);
+        else if (type == ZNEAR_DOUBLE)
+            column->doubles[i] = as_double(cell);
+        else
+            column->texts[i] = as_text(cell);
+    }
+    return column;
+}
+
+static void read_columns(translation *self, const row *rows, size_t count, Znear__Change *change) {
+    json_t *names = json_object();
+    for (size_t i = 0; i < count; i++)
+        if (rows[i].fields != NULL) json_object_update_missing(names, rows[i].fields);
+    if (json_object_size(names) > ZNEAR_MAX_FIELDS)
+        REJECT(&self->reader, LIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
+    change->columns = NEW_ARRAY(&self->reader, Znear__Column *, json_object_size(names));
+    for (void *each = json_object_iter(names); each != NULL; each = json_object_iter_next(names, each))
+        change->columns[change->n_columns++] = read_column(self, json_object_iter_key(each), rows, count);
+}
+
+/* A change like the model, with these rows. Either all of them have an id or none has, and so for points. */
+static Znear__Change *read_change(translation *self, const Znear__Change *model, const row *rows, size_t count) {
+    reader *reader = &self->reader;
+    Znear__Change *change = NEW_MESSAGE(self, change);
+    *change = *model;
+    argument ids = {reader, "id", json_array()}, points = {reader, "point", json_array()};
+    change->expires_at = NEW_ARRAY(reader, int64_t, count);
+    for (size_t i = 0; i < count; i++) {
+        if (rows[i].id.value != NULL) json_array_append(ids.value, rows[i].id.value);
+        if (rows[i].point.value != NULL) json_array_append(points.value, rows[i].point.value);
+        if (rows[i].expiry.value != NULL) change->n_expires_at = count;
+        change->expires_at[i] = (int64_t)as_count(rows[i].expiry);
+    }
+    id_lists lists = read_ids(self, ids);
+    SET_IDS(change, lists);
+    change->points = read_points(self, points);
+    read_columns(self, rows, count, change);
+    return change;
+}
+
+static Znear__Change read_conditions(translation *self, Znear__Change__Action action) {
+    Znear__Change model = ZNEAR__CHANGE__INIT;
+    model.action = action;
+    model.ttl_ms = as_count(given(self, "ttl_ms"));
+    model.if_absent = as_bool(given(self, "if_absent"));
+    model.if_newer = as_text(given(self, "if_newer"));
+    model.where = read_filter(self);
+    return model;
+}
+
+static Znear__Write *begin_write(translation *self, size_t most_changes) {
+    Znear__Write *write = self->request.write = NEW_MESSAGE(self, write);
+    self->request.op_case = ZNEAR__REQUEST__OP_WRITE;
+    write->changes = NEW_ARRAY(&self->reader, Znear__Change *, most_changes);
+    return write;
+}
+
+void translate_put(translation *self) {
+    size_t count;
+    const row *rows = read_rows(self, &count);
+    self->form.new_ids = count > 0 && rows[0].id.value == NULL;
+    for (size_t i = 0; i < count; i++) {
+        if (rows[i].point.value == NULL) REJECT(&self->reader, INVALID, "row %zu: `point` is missing", i);
+        if ((rows[i].id.value == NULL) != self->form.new_ids)
+            REJECT(&self->reader, INVALID, "row %zu: either every row has an id, or none has", i);
+    }
+    Znear__Change model = read_conditions(self, ACTION(PUT));
+    Znear__Write *write = begin_write(self, 1);
+    write->changes[write->n_changes++] = read_change(self, &model, rows, count);
+}
+
+static bool set_the_same(const row *a, const row *b) {
+    bool same = (a->point.value == NULL) == (b->point.value == NULL) &&
+                (a->expiry.value == NULL) == (b->expiry.value == NULL) &&
+                json_object_size(a->fields) == json_object_size(b->fields);
+    for (void *each = json_object_iter(a->fields); same && each != NULL; each = json_object_iter_next(a->fields, each))
+        same = json_object_get(b->fields, json_object_iter_key(each)) != NULL;
+    return same;
+}
+
+/* A gap in a column would unset its field, so only rows that set the same things can share a change. */
+void translate_update(translation *self) {
+    size_t count;
+    const row *rows = read_rows(self, &count);
+    for (size_t i = 0; i < count; i++)
+        if (rows[i].id.value == NULL) REJECT(&self->reader, INVALID, "row %zu: `id` is missing", i);
+    Znear__Change model = read_conditions(self, ACTION(UPDATE));
+    Znear__Write *write = begin_write(self, count);
+    for (size_t first = 0, end = 0; first < count; first = end) {
+        while (end < count && set_the_same(&rows[end], &rows[first])) end++;
+        write->changes[write->n_changes++] = read_change(self, &model, rows + first, end - first);
+    }
+}
+
+void translate_delete(translation *self) {
+    Znear__Change *change = NEW_MESSAGE(self, change);
+    Znear__Write *write = begin_write(self, 1);
+    write->changes[write->n_changes++] = change;
+    change->where = read_filter(self);
+    argument list = self->path_id.value != NULL ? list_of_one(self->path_id) : given(self, "ids");
+    if (list.value != NULL) {
+        id_lists ids = read_ids(self, list);
+        change->action = ACTION(DELETE), SET_IDS(change, ids);
+        return;
+    }
+    const Znear__Regions *regions = change->regions = read_regions(self);
+    change->action = ACTION(DELETE_WHERE);
+    if ((change->where == NULL || change->where->expression.len == 0) &&
+        (regions == NULL || (regions->centres == NULL && regions->lows == NULL)))
+        REJECT(&self->reader, INVALID, "say what to delete, with `ids`, a region or `where`");
+}

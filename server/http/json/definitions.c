@@ -1,0 +1,65 @@
+/* The translators of requests that list, describe, create and drop. */
+#include "http/json/parts.h"
+
+#define OP(name) ZNEAR__REQUEST__OP_##name
+
+void translate_list(translation *self) {
+    self->request.op_case = OP(LIST), self->request.list = NEW_MESSAGE(self, empty);
+}
+
+void translate_info(translation *self) {
+    self->request.op_case = OP(INFO), self->request.info = NEW_MESSAGE(self, empty);
+    self->form.layout = AS_ONE;
+}
+
+void translate_drop(translation *self) {
+    self->request.op_case = OP(DROP), self->request.drop = NEW_MESSAGE(self, empty);
+}
+
+static Znear__Field *read_field(translation *self, json_t *object) {
+    reader *reader = &self->reader;
+    Znear__Field *field = NEW_MESSAGE(self, field);
+    field->name = as_text(take(reader, object, "name"));
+    field->type = as_enum(take(reader, object, "type"), &znear__type__descriptor);
+    field->indexed = as_bool(take(reader, object, "indexed"));
+    refuse_leftovers(reader, object);
+    return field;
+}
+
+static Znear__Tuning *read_tuning(translation *self, json_t *object) {
+    reader *reader = &self->reader;
+    Znear__Tuning *tuning = NEW_MESSAGE(self, tuning);
+    tuning->eps = as_double(take(reader, object, "eps"));
+    tuning->facets = as_small_count(take(reader, object, "facets"));
+    tuning->trees = as_small_count(take(reader, object, "trees"));
+    tuning->variant = as_enum(take(reader, object, "variant"), &znear__tuning__variant__descriptor);
+    tuning->recall = as_double(take(reader, object, "recall"));
+    refuse_leftovers(reader, object);
+    return tuning;
+}
+
+void translate_create(translation *self) {
+    Znear__Config *config = self->request.create = NEW_MESSAGE(self, config);
+    self->request.op_case = OP(CREATE);
+    config->dimension = as_small_count(given(self, "dimension"));
+    config->metric = as_enum(given(self, "metric"), &znear__config__metric__descriptor);
+    config->p = as_double(given(self, "p"));
+    config->kind = as_text(given(self, "kind"));
+    config->text_ids = as_choice(given(self, "ids"), (const char *[]){"int", "text", NULL}) == 1;
+    config->tuning = read_tuning(self, as_object(given(self, "tuning")));
+    argument fields = as_list(given(self, "fields"));
+    config->fields = NEW_ARRAY(&self->reader, Znear__Field *, config->n_fields = size_of(fields));
+    for (size_t i = 0; i < config->n_fields; i++) config->fields[i] = read_field(self, as_object(item_of(fields, i)));
+}
+
+void translate_create_polytope(translation *self) {
+    Znear__Polytope *polytope = self->request.create_polytope = NEW_MESSAGE(self, polytope);
+    self->request.op_case = OP(CREATE_POLYTOPE);
+    size_t width;
+    argument rows = as_list(given(self, "halfspaces"));
+    polytope->halfspaces = read_table(rows, &width);
+    if (width == 0) REJECT(&self->reader, INVALID, "`halfspaces` is missing or empty");
+    polytope->n_halfspaces = size_of(rows) * width, polytope->dimension = (uint32_t)(width - 1);
+    polytope->eps = as_double(given(self, "eps"));
+    polytope->facets = as_small_count(given(self, "facets"));
+}

@@ -1,0 +1,113 @@
+#include "http/json/parts.h"
+
+argument list_of_one(argument value) {
+    if (value.value == NULL) return value;
+    json_t *list = json_array();
+    json_array_append(list, value.value);
+    return (argument){value.reader, value.name, list};
+}
+
+argument one_or_many(translation *self, const char *one, const char *many) {
+    argument single = given(self, one), list = given(self, many);
+    if (list.value == NULL) return list_of_one(single);
+    if (single.value != NULL) REJECT(&self->reader, INVALID, "give `%s` or `%s`, not both", one, many);
+    if (self->reader.from_url) REJECT(&self->reader, INVALID, "`%s` goes in the body of a POST", many);
+    if (size_of(as_list(list)) == 0) REJECT(&self->reader, INVALID, "`%s` is empty", many);
+    self->form.batch = true;
+    return list;
+}
+
+double *read_numbers(argument list, size_t *count) {
+    list = as_list(list);
+    double *numbers = NEW_ARRAY(list.reader, double, *count = size_of(list));
+    for (size_t i = 0; i < *count; i++) numbers[i] = as_double(item_of(list, i));
+    return numbers;
+}
+
+double *read_table(argument rows, size_t *width) {
+    double *numbers = NULL;
+    *width = 0;
+    for (size_t row = 0; row < size_of(rows); row++) {
+        argument list = as_list(item_of(rows, row));
+        if (row == 0) *width = size_of(list), numbers = NEW_ARRAY(rows.reader, double, size_of(rows) * *width);
+        if (*width == 0) REJECT(rows.reader, INVALID, "row 0: `%s` has no numbers", rows.name);
+        if (size_of(list) != *width)
+            REJECT(rows.reader, INVALID, "row %zu: `%s` has %zu numbers, but in row 0 it has %zu", row, rows.name,
+                   size_of(list), *width);
+        for (size_t i = 0; i < *width; i++) numbers[row * *width + i] = as_double(item_of(list, i));
+    }
+    return numbers;
+}
+
+Znear__Points *read_points(translation *self, argument list) {
+    size_t dimension;
+    const double *numbers = read_table(list, &dimension);
+    if (numbers == NULL) return NULL;
+    if (self->geo && dimension != 2)
+        REJECT(&self->reader, INVALID, "`%s` has %zu numbers, but this index takes lat and lon", list.name, dimension);
+    Znear__Points *points = points_pack(self->reader.arena, numbers, size_of(list), dimension, self->geo);
+    if (points == NULL) REJECT(&self->reader, LIMIT, "the request takes too much memory to decode");
+    return points;
+}
+
+static ProtobufCBinaryData *read_texts(argument list) {
+    ProtobufCBinaryData *texts = NEW_ARRAY(list.reader, ProtobufCBinaryData, size_of(list));
+    for (size_t i = 0; i < size_of(list); i++) texts[i] = as_text(item_of(list, i));
+    return texts;
+}
+
+id_lists read_ids(translation *self, argument list) {
+    list = as_list(list);
+    if (self->text_ids) return (id_lists){.text_count = size_of(list), .texts = read_texts(list)};
+    uint64_t *numbers = NEW_ARRAY(&self->reader, uint64_t, size_of(list));
+    for (size_t i = 0; i < size_of(list); i++) numbers[i] = as_id(item_of(list, i));
+    return (id_lists){.number_count = size_of(list), .numbers = numbers};
+}
+
+static Znear__Value *read_value(translation *self, argument given) {
+    Znear__Value *value = NEW_MESSAGE(self, value);
+    switch (json_typeof(given.value)) {
+    case JSON_NULL: break;
+    case JSON_INTEGER:
+        value->value_case = ZNEAR__VALUE__VALUE_INTEGER, value->integer = json_integer_value(given.value);
+        break;
+    case JSON_REAL: value->value_case = ZNEAR__VALUE__VALUE_REAL, value->real = as_double(given); break;
+    case JSON_STRING: value->value_case = ZNEAR__VALUE__VALUE_TEXT, value->text = as_text(given); break;
+    default: REJECT(&self->reader, INVALID, "`%s` takes numbers, texts and null", given.name);
+    }
+    return value;
+}
+
+Znear__Filter *read_filter(translation *self) {
+    argument where = given(self, "where"), parameters = as_typed_list(given(self, "parameters"));
+    if (where.value == NULL && parameters.value == NULL) return NULL;
+    Znear__Filter *filter = NEW_MESSAGE(self, filter);
+    filter->expression = as_text(where);
+    filter->parameters = NEW_ARRAY(&self->reader, Znear__Value *, filter->n_parameters = size_of(parameters));
+    for (size_t i = 0; i < filter->n_parameters; i++) filter->parameters[i] = read_value(self, item_of(parameters, i));
+    return filter;
+}
+
+Znear__Select *read_select(translation *self) {
+    static const char *const words[] = {"point", "fields", "expiry", "stats", "blocks", NULL};
+    argument parts = as_list(given(self, "select")), fields = as_list(given(self, "fields"));
+    if (parts.value == NULL && fields.value == NULL) return NULL;
+    Znear__Select *select = NEW_MESSAGE(self, select);
+    protobuf_c_boolean *flags[] = {&select->points, &select->all_fields, &select->expiry, &select->stats,
+                                   &select->blocks};
+    for (size_t i = 0; i < size_of(parts); i++) *flags[as_choice(item_of(parts, i), words)] = true;
+    if (fields.value != NULL) select->all_fields = false;
+    select->n_fields = size_of(fields), select->fields = read_texts(fields);
+    self->form.stats = select->stats;
+    return select;
+}
+
+Znear__Regions *read_regions(translation *self) {
+    Znear__Regions *regions = NEW_MESSAGE(self, regions);
+    regions->centres = read_points(self, one_or_many(self, "centre", "centres"));
+    regions->radii = read_numbers(one_or_many(self, "radius", "radii"), &regions->n_radii);
+    regions->lows = read_points(self, one_or_many(self, "low", "lows"));
+    regions->highs = read_points(self, one_or_many(self, "high", "highs"));
+    regions->outside = as_bool(given(self, "outside")), regions->eps = as_double(given(self, "eps"));
+    return protobuf_c_message_get_packed_size(&regions->base) > 0 ? regions : NULL;
+}

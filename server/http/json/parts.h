@@ -1,0 +1,61 @@
+/* From arguments to the parts that several requests have. What is wrong with their values is for the handlers to say;
+ * only what the protocol could not express is refused here. */
+#pragma once
+
+#include "http/json/arguments.h"
+#include "http/json/render.h"
+
+/* One request on its way from JSON to the protocol. */
+typedef struct translation {
+    reader reader;
+    json_t *arguments;
+    argument path_id;
+    bool geo, text_ids; /* of the index: the protocol has separate columns for these, and JSON has not */
+    Znear__Request request;
+    form form;
+} translation;
+
+#define NEW_MESSAGE(self, name) reader_message(&(self)->reader, &znear__##name##__descriptor)
+
+static inline argument given(translation *self, const char *name) {
+    return take(&self->reader, self->arguments, name);
+}
+
+/* A list of just this value; of none, if it was not given. */
+argument list_of_one(argument value);
+
+/* What is given under either name, as a list. Under the second it is one already, and makes the answer a batch. */
+argument one_or_many(translation *self, const char *one, const char *many);
+
+double *read_numbers(argument list, size_t *count);
+
+/* Lists of equally many numbers, one after another. */
+double *read_table(argument rows, size_t *width);
+
+/* These are NULL if nothing is given. */
+Znear__Points *read_points(translation *self, argument list);
+Znear__Filter *read_filter(translation *self);
+Znear__Select *read_select(translation *self);
+Znear__Regions *read_regions(translation *self);
+
+typedef struct id_lists {
+    size_t number_count, text_count;
+    uint64_t *numbers;
+    ProtobufCBinaryData *texts;
+} id_lists;
+
+id_lists read_ids(translation *self, argument list);
+
+/* For a Get or a Change. */
+#define SET_IDS(message, lists)                                                                                        \
+    ((message)->n_ids = (lists).number_count, (message)->ids = (lists).numbers,                                        \
+     (message)->n_text_ids = (lists).text_count, (message)->text_ids = (lists).texts)
+
+/* ---- One for each route ---- */
+
+typedef void translator(translation *self);
+
+translator translate_list, translate_info, translate_create, translate_drop;
+translator translate_get, translate_nearest, translate_stream, translate_range, translate_total;
+translator translate_put, translate_update, translate_delete;
+translator translate_create_polytope, translate_contains, translate_shoot;

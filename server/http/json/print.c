@@ -1,0 +1,74 @@
+#include "http/json/print.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stdio.h>
+
+#include "digits.h"
+
+static void print_quoted(bytes *out, ProtobufCBinaryData text) {
+    print_raw(out, "\"");
+    size_t printed = 0;
+    for (size_t at = 0; at < text.len; at++) {
+        uint8_t byte = text.data[at];
+        if (byte >= ' ' && byte != '"' && byte != '\\') continue;
+        char escape[8] = {'\\', (char)byte};
+        if (byte < ' ') snprintf(escape, sizeof escape, "\\u%04x", byte);
+        bytes_append(out, text.data + printed, at - printed);
+        print_raw(out, escape);
+        printed = at + 1;
+    }
+    if (printed < text.len) bytes_append(out, text.data + printed, text.len - printed);
+}
+
+void print_text(bytes *out, ProtobufCBinaryData text) {
+    print_quoted(out, text);
+    print_raw(out, "\",");
+}
+
+void print_key(bytes *out, ProtobufCBinaryData name) {
+    print_quoted(out, name);
+    print_raw(out, "\":");
+}
+
+void print_enum(bytes *out, const ProtobufCEnumDescriptor *type, int value) {
+    const ProtobufCEnumValue *found = protobuf_c_enum_descriptor_get_value(type, value);
+    print_raw(out, "\"");
+    for (const char *at = found != NULL ? found->name : "unknown"; *at != '\0'; at++)
+        bytes_append(out, &(char){(char)tolower(*at)}, 1);
+    print_raw(out, "\",");
+}
+
+void print_int(bytes *out, int64_t value) {
+    char *digits = (char *)bytes_room(out, DIGITS_ROOM);
+    if (digits != NULL) out->size += digits_of_int(value, digits);
+    print_raw(out, ",");
+}
+
+static void print_digits(bytes *out, uint64_t value) {
+    char *digits = (char *)bytes_room(out, DIGITS_ROOM);
+    if (digits != NULL) out->size += digits_of_unsigned(value, digits);
+}
+
+void print_unsigned(bytes *out, uint64_t value) {
+    print_digits(out, value);
+    print_raw(out, ",");
+}
+
+void print_id(bytes *out, uint64_t id) {
+    print_raw(out, "\"");
+    print_digits(out, id);
+    print_raw(out, "\",");
+}
+
+void print_double(bytes *out, double value) {
+    char *digits = (char *)bytes_room(out, DIGITS_ROOM);
+    if (digits == NULL || !isfinite(value)) {
+        print_raw(out, "null,");
+        return;
+    }
+    size_t size = digits_of_double(value, digits);
+    out->size += size;
+    if (value == trunc(value) && memchr(digits, 'e', size) == NULL) print_raw(out, ".0");
+    print_raw(out, ",");
+}

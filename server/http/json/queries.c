@@ -1,0 +1,89 @@
+/* The translators of requests that read points or polytopes. */
+#include "http/json/parts.h"
+
+#define OP(name) ZNEAR__REQUEST__OP_##name
+
+/* HTTP has no credit. What holds a stream back is that its replies are not taken. */
+#define ENDLESS_CREDIT UINT64_MAX
+
+void translate_get(translation *self) {
+    Znear__Get *get = self->request.get = NEW_MESSAGE(self, get);
+    self->request.op_case = OP(GET);
+    bool single = self->path_id.value != NULL;
+    argument list = single ? list_of_one(self->path_id) : given(self, "ids");
+    if (list.value == NULL) REJECT(&self->reader, INVALID, "`ids` is missing");
+    id_lists ids = read_ids(self, list);
+    SET_IDS(get, ids);
+    get->select = read_select(self);
+    self->form.layout = single ? AS_ONE : AS_RESULTS;
+}
+
+static Znear__Nearest *read_search(translation *self, argument points) {
+    Znear__Nearest *search = NEW_MESSAGE(self, nearest);
+    search->points = read_points(self, points);
+    search->k = as_count(given(self, "k"));
+    search->eps = as_double(given(self, "eps"));
+    search->recall = as_double(given(self, "recall"));
+    search->checks = as_count(given(self, "checks"));
+    search->where = read_filter(self), search->select = read_select(self);
+    search->after = as_text(given(self, "after"));
+    argument within = given(self, "within"), origin = given(self, "near_id");
+    if (within.value != NULL) search->cap_case = ZNEAR__NEAREST__CAP_WITHIN, search->within = as_double(within);
+    if (origin.value != NULL && self->text_ids)
+        search->origin_case = ZNEAR__NEAREST__ORIGIN_NEAR_TEXT_ID, search->near_text_id = as_text(origin);
+    if (origin.value != NULL && !self->text_ids)
+        search->origin_case = ZNEAR__NEAREST__ORIGIN_NEAR_ID, search->near_id = as_id(origin);
+    return search;
+}
+
+void translate_nearest(translation *self) {
+    self->request.op_case = OP(NEAREST);
+    self->request.nearest = read_search(self, one_or_many(self, "point", "points"));
+    self->request.nearest->paged = as_bool(given(self, "paged"));
+}
+
+void translate_stream(translation *self) {
+    self->request.op_case = OP(STREAM);
+    self->request.stream = read_search(self, list_of_one(given(self, "point")));
+    self->request.stream->credit = ENDLESS_CREDIT;
+    self->form.layout = AS_LINES;
+}
+
+static Znear__Range *read_range(translation *self, layout layout) {
+    Znear__Range *range = self->request.range = NEW_MESSAGE(self, range);
+    self->request.op_case = OP(RANGE);
+    range->regions = read_regions(self), range->where = read_filter(self), range->select = read_select(self);
+    self->form.layout = layout;
+    return range;
+}
+
+void translate_range(translation *self) {
+    Znear__Range *range = read_range(self, AS_LINES);
+    range->sample = as_count(given(self, "sample"));
+    range->credit = ENDLESS_CREDIT;
+}
+
+void translate_total(translation *self) {
+    static const char *const aggregates[] = {"count", "any", "sum", "min", "max", NULL}; /* in the protocol's order */
+    Znear__Range *range = read_range(self, AS_TOTALS);
+    range->aggregate = ZNEAR__RANGE__AGGREGATE__COUNT + as_choice(given(self, "aggregate"), aggregates);
+    range->field = as_text(given(self, "field"));
+}
+
+static Znear__Points *read_vectors(translation *self, const char *one, const char *many) {
+    Znear__Points *points = read_points(self, one_or_many(self, one, many));
+    if (points == NULL) REJECT(&self->reader, INVALID, "`%s` is missing", one);
+    return points;
+}
+
+void translate_contains(translation *self) {
+    self->request.op_case = OP(CONTAINS);
+    self->request.contains = read_vectors(self, "point", "points");
+}
+
+void translate_shoot(translation *self) {
+    Znear__Rays *rays = self->request.shoot = NEW_MESSAGE(self, rays);
+    self->request.op_case = OP(SHOOT);
+    rays->origin = read_numbers(given(self, "origin"), &rays->n_origin);
+    rays->directions = read_vectors(self, "direction", "directions");
+}

@@ -1,0 +1,31 @@
+/* From a method, a URL and a body to the frame of a request. Nothing here knows of sockets or of libmicrohttpd. */
+#pragma once
+
+#include "db/catalog.h"
+#include "http/json/render.h"
+
+/* Bits, so that a route can have several. */
+typedef enum method { GET = 1, POST = 2, PUT = 4, PATCH = 8, DELETE = 16, WITH_BODY = POST | PUT | PATCH } method;
+
+/* 0 if the API has no use for it. HEAD is GET. */
+method method_named(const char *name);
+
+/* Borrows its texts, which are still percent-encoded. */
+typedef struct api_request {
+    method method;
+    const struct route *route;
+    znear_text name, id, query;
+    znear_text body, token;
+} api_request;
+
+/* Sets the route for the request's method, and what the path names. If there is none, `allowed` has the methods that
+ * the path does have. */
+bool route_find(api_request *request, znear_text path, char allowed[static 40]);
+
+bool route_writes(const api_request *request);
+
+/* Appends the frame. The arena's budget bounds the memory taken. */
+bool translate(const api_request *request, catalog *catalog, arena *arena, bytes *frames, form *form, problem *problem);
+
+/* Appends a hello. */
+void translate_token(znear_text token, uint64_t id, bytes *frames);
