@@ -21,7 +21,7 @@ typedef struct visitor {
     const asset *asset;
     unsigned status; /* 0 if it follows from the exchange */
     const char *type;
-    char allowed[40];
+    char allowed[ALLOWED_ROOM];
     size_t text_sent;
 } visitor;
 

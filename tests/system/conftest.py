@@ -32,6 +32,11 @@ def wait_for(condition, seconds=20):
     return result
 
 
+def http_port_in(messages):
+    found = re.search(r" at https?://\S+:(\d+)/", messages)
+    return int(found[1]) if found else None
+
+
 class Daemon:
     def __init__(self, folder, options, **popen):
         self.log = folder / f"messages-{time.monotonic_ns()}"
@@ -45,6 +50,7 @@ class Daemon:
         assert found, self.messages()
         self.port = int(found[1])
         self.address = f"127.0.0.1:{self.port}"
+        self.http_port = http_port_in(self.messages())
 
     def messages(self):
         return self.log.read_text()
@@ -101,6 +107,30 @@ def start(tmp_path):
 @pytest.fixture
 def server(start):
     return start("--memory-only")
+
+
+@pytest.fixture
+def web_server(start):
+    return start("--memory-only", "--http", "127.0.0.1:0")
+
+
+@pytest.fixture
+def visit():
+    """Opens clients of a daemon's HTTP port."""
+    opened = []
+
+    def visit_one(daemon, **options):
+        opened.append(importlib.import_module("web").Web(daemon.http_port, **options))
+        return opened[-1]
+
+    yield visit_one
+    for each in opened:
+        each.close()
+
+
+@pytest.fixture
+def web(web_server, visit):
+    return visit(web_server)
 
 
 @pytest.fixture

@@ -17,14 +17,15 @@ def blocks(page, language):
 
 @pytest.mark.skipif(SANITIZED, reason="the pages link the plain libraries")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name)
-def test_examples_print_what_the_page_shows(page, server, tmp_path):
+def test_examples_print_what_the_page_shows(page, web_server, tmp_path):
     for name in "client", "lib", "proto":
         (tmp_path / name).symlink_to(ROOT / name)
     (tmp_path / "build").symlink_to(BUILD)
     (tmp_path / "program.c").write_text(blocks(page, "c"))
     (tmp_path / "program.py").write_text(blocks(page, "python"))
-    environment = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "ZNEAR_SERVER": server.address}
+    environment = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "ZNEAR_SERVER": web_server.address}
     environment |= {"PYTHONPATH": str(PYTHON_CLIENT), "PYTHONDONTWRITEBYTECODE": "1"}
+    environment |= {"ZNEAR": f"http://127.0.0.1:{web_server.http_port}", "no_proxy": "*"}
     for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", blocks(page, "console"), re.MULTILINE):
         done = subprocess.run(command, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert (done.returncode, done.stdout) == (0, shown), f"{command}\n{done.stderr}"

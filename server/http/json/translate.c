@@ -56,7 +56,7 @@ static bool matches(const char *pattern, znear_text path, api_request *request) 
     return at == end;
 }
 
-bool route_find(api_request *request, znear_text path, char allowed[static 40]) {
+bool route_find(api_request *request, znear_text path, char allowed[static ALLOWED_ROOM]) {
     method others = 0;
     for (const route *each = routes; each != routes + COUNT_OF(routes); each++) {
         if (!matches(each->pattern, path, request)) continue;
@@ -66,7 +66,8 @@ bool route_find(api_request *request, znear_text path, char allowed[static 40]) 
     allowed[0] = '\0';
     for (size_t i = 0, size = 0; i < COUNT_OF(method_names); i++)
         if (others >> i & 1)
-            size += (size_t)snprintf(allowed + size, 40 - size, "%s%s", size > 0 ? ", " : "", method_names[i]);
+            size +=
+                (size_t)snprintf(allowed + size, ALLOWED_ROOM - size, "%s%s", size > 0 ? ", " : "", method_names[i]);
     return false;
 }
 

@@ -18,9 +18,11 @@ typedef struct api_request {
     znear_text body, token;
 } api_request;
 
+enum { ALLOWED_ROOM = 40 };
+
 /* Sets the route for the request's method, and what the path names. If there is none, `allowed` has the methods that
  * the path does have. */
-bool route_find(api_request *request, znear_text path, char allowed[static 40]);
+bool route_find(api_request *request, znear_text path, char allowed[static ALLOWED_ROOM]);
 
 bool route_writes(const api_request *request);
 
