@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from file_seeds import FILE_SEEDS
+from json_seeds import JSON_SEEDS
 
 folder = Path(sys.argv[1])
 sys.path.insert(0, str(folder))
@@ -73,6 +74,7 @@ rows = {
 }
 seeds = {
     **FILE_SEEDS,
+    "json": JSON_SEEDS,
     "request": [
         *conversation(
             {"metric": "GEO", "text_ids": True},

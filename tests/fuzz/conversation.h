@@ -1,0 +1,51 @@
+/* For the targets that hold a conversation with a session, through handlers and the write path. */
+#pragma once
+
+#include "api/session.h"
+#include "fuzz/fuzz.h"
+#include "server/jobs.h"
+
+static inline const service *open_service(void) {
+    static tokens tokens = TOKENS_NONE;
+    static database database;
+    static const service service = {
+        &database,
+        &tokens,
+        {.request_us = 10000000, .idle_us = 10000000, .pinned_memory = SIZE_MAX, .client_memory = SIZE_MAX}};
+    problem problem;
+    if (database.path == NULL)
+        require(database_open(&database, &(database_options){.max_memory = 256 << 20}, &problem));
+    return &service;
+}
+
+/* Gives a new session these bytes, and hear() each run of its replies. */
+static inline void converse(const uint8_t *data, size_t size, void (*hear)(const bytes *replies, void *context),
+                            void *context) {
+    static workspace workspace;
+    session session;
+    session_init(&session, open_service(), steady_us());
+    session.last_input = session.started;
+    bytes_append(&session.input, data, size);
+    while (!session_is_idle(&session)) {
+        if (session_run(&session, &workspace) == NEEDS_THREAD) session_run_patiently(&session);
+        for (job *next; (next = job_list_pop(&session.writes)) != NULL;) {
+            await_job(session.service->database, next);
+            session_finish_write(&session, next, &workspace);
+        }
+        hear(&session.output, context);
+        session.output.size = 0;
+    }
+    session_review(&session, steady_us());
+    session_destroy(&session);
+}
+
+static inline void check_and_drop_indexes(void) {
+    database *database = open_service()->database;
+    size_t count;
+    lease *leases = catalog_lease_all(&database->catalog, &count);
+    for (size_t i = 0; i < count; i++) {
+        require(leases[i].view == NULL || znear_check(leases[i].entry->index) == ZNEAR_OK);
+        require(run_record(database, &(record){RECORD_DROP, leases[i].entry->name}) == 0);
+    }
+    leases_free(leases, count);
+}

@@ -1,0 +1,29 @@
+"""Conversations with the JSON API, a request a line."""
+
+CONFIGS = [
+    '{"metric":"geo","ids":"text"}',
+    '{"dimension":2,"metric":"minkowski","p":3,"fields":[{"name":"n","type":"int","indexed":true}],"tuning":{"eps":0}}',
+]
+BEGINNING = """PUT /v1/indexes/a CONFIG
+POST /v1/indexes/a/points {"rows":[{"id":"1","point":[1,2],"fields":{"n":1,"t":"a\\n"}},{"id":"2","point":[3,4.5]}]}
+"""
+ENDINGS = [
+    """GET /v1/indexes/a/nearest?point=1,2&k=1&paged=true&select=point,fields,expiry,stats&within=9
+GET /v1/indexes/a/stream?near_id=1&select=blocks&fields=n&where=n+%3E+$1&parameters=[0.5]
+POST /v1/indexes/a/nearest {"points":[[1,2],[0,0]],"eps":0.1,"timeout_ms":999}""",
+    """POST /v1/indexes/a/total {"centres":[[1,2],[0,0]],"radii":[5,6],"aggregate":"sum","field":"n"}
+GET /v1/indexes/a/range?low=0,0&high=2,2&outside=true&sample=1
+GET /v1/indexes/a/points/%31
+GET /v1/indexes/a/get?ids=1,2,3""",
+    """PATCH /v1/indexes/a/points {"rows":[{"id":"1","fields":{"n":null}},{"id":"2","expires_at":0}],"if_newer":""}
+PUT /v1/indexes/a/points/3 {"point":[0,0],"fields":{"d":1e300},"ttl_ms":99999,"if_absent":true}
+DELETE /v1/indexes/a/points/1?where=n=1
+POST /v1/indexes/a/delete {"centre":[1,2],"radius":3}""",
+    """PUT /v1/polytopes/p {"halfspaces":[[1,1],[-1,1]],"eps":0.1}
+GET /v1/polytopes/p/contains?point=0
+GET /v1/polytopes/p/shoot?origin=0&direction=1
+GET /v1/indexes
+GET /v1/server
+DELETE /v1/indexes/a""",
+]
+JSON_SEEDS = [(BEGINNING.replace("CONFIG", config) + ending).encode() for config in CONFIGS for ending in ENDINGS]
