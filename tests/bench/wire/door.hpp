@@ -43,6 +43,7 @@ class Door {
 
 // They read `port`, `where` and `text_ids`, and `index` for the name of the index, key or table.
 std::unique_ptr<Door> open_znear(const Settings &settings);
+std::unique_ptr<Door> open_http(const Settings &settings);
 std::unique_ptr<Door> open_redis(const Settings &settings);
 std::unique_ptr<Door> open_postgis(const Settings &settings);
 

@@ -1,6 +1,6 @@
 // bench-wire KEY=VALUE...: loads one server over loopback, for a bounded time, and prints what it measured as JSON.
 //
-//   server     znear, redis or postgis          operation   nearest, move, report or count
+//   server     znear, http, redis or postgis    operation   nearest, move, report or count
 //   points     a file of lat, lon doubles       queries     the same; radii, for ranges, a file with one for each
 //   connections, depth, seconds                 a closed loop, with `depth` requests in flight on each connection
 //   rate, move_rate                             or else an open loop of queries and moves per second
@@ -84,6 +84,7 @@ class Load {
                                                              {"report", Operation::report},
                                                              {"count", Operation::count}};
         auto open = settings.text("server") == "znear"   ? open_znear
+                    : settings.text("server") == "http"  ? open_http
                     : settings.text("server") == "redis" ? open_redis
                                                          : open_postgis;
         double connections = settings.number("connections");
