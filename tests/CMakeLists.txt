@@ -93,3 +93,5 @@ endforeach()
 znear_test(lib/lp SOURCES ${PROJECT_SOURCE_DIR}/lib/geometry/lp.c)
 target_include_directories(test-lib-lp PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 znear_test(lib/polytope SCARCITY)
+
+znear_fuzzer(json fuzz/json_fuzz.c)

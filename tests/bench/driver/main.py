@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Callable, Iterator
 
 import command_cases
+import http_cases
 import kind_cases
 import library_cases
 import polytope_cases
@@ -51,6 +52,7 @@ GEO_CASES: dict[str, Case] = {
     "tail": wire_cases.tail,
     "crowd": wire_cases.crowd,
     "load": command_cases.load,
+    "http": http_cases.json_api,
 }
 
 CASES = ANY_SPACE_CASES | GEO_CASES
