@@ -1,0 +1,107 @@
+// Which part of the plane is on screen. The plane has u to the right and v upward; the screen counts CSS pixels.
+
+import { touch } from "./state.js";
+
+const FLIGHT_MS = 450;
+const MARGIN = 0.86;
+const calm = matchMedia("(prefers-reduced-motion: reduce)");
+
+export function boundsOf(places) {
+  const bounds = { left: Infinity, right: -Infinity, bottom: Infinity, top: -Infinity };
+  for (const [u, v] of places) {
+    [bounds.left, bounds.right] = [Math.min(bounds.left, u), Math.max(bounds.right, u)];
+    [bounds.bottom, bounds.top] = [Math.min(bounds.bottom, v), Math.max(bounds.top, v)];
+  }
+  return bounds;
+}
+
+export function contains({ left, right, bottom, top }, [u, v]) {
+  return u >= left && u <= right && v >= bottom && v <= top;
+}
+
+class Camera {
+  u = 0;
+  v = 0;
+  scale = 1; // pixels a unit
+  width = 1;
+  height = 1;
+  leastScale = 0;
+  #flight = 0;
+
+  x(u) {
+    return (u - this.u) * this.scale + this.width / 2;
+  }
+
+  y(v) {
+    return (this.v - v) * this.scale + this.height / 2;
+  }
+
+  toScreen([u, v]) {
+    return [this.x(u), this.y(v)];
+  }
+
+  toPlane([x, y]) {
+    return [this.u + (x - this.width / 2) / this.scale, this.v - (y - this.height / 2) / this.scale];
+  }
+
+  get centre() {
+    return [this.width / 2, this.height / 2];
+  }
+
+  bounds() {
+    return boundsOf([this.toPlane([0, 0]), this.toPlane([this.width, this.height])]);
+  }
+
+  resize(width, height) {
+    [this.width, this.height] = [width, height];
+    touch("camera");
+  }
+
+  pan(dx, dy) {
+    this.#go(this.u - dx / this.scale, this.v + dy / this.scale, this.scale);
+  }
+
+  zoom(factor, about = this.centre) {
+    const [u, v] = this.toPlane(about);
+    const scale = this.#allowed(this.scale * factor);
+    this.#go(u + ((this.u - u) * this.scale) / scale, v + ((this.v - v) * this.scale) / scale, scale);
+  }
+
+  /** Shows the bounds at once. Bounds without extent get `span` around them. */
+  show(bounds, span) {
+    this.#go(...this.#framing(bounds, span));
+  }
+
+  flyTo(bounds, span = this.height / this.scale) {
+    if (calm.matches) return this.show(bounds, span);
+    const [u, v, scale] = this.#framing(bounds, span);
+    const from = { u: this.u, v: this.v, scale: this.scale, time: performance.now() };
+    const step = () => {
+      const elapsed = Math.min((performance.now() - from.time) / FLIGHT_MS, 1);
+      const eased = 1 - (1 - elapsed) ** 3;
+      const now = from.scale * (scale / from.scale) ** eased;
+      const ahead = ((1 - eased) * from.scale) / now; // The goal crosses the screen steadily, whatever the zoom.
+      this.#go(u + (from.u - u) * ahead, v + (from.v - v) * ahead, now);
+      if (elapsed < 1) this.#flight = requestAnimationFrame(step);
+    };
+    step();
+  }
+
+  #framing({ left, right, bottom, top }, span) {
+    const scale = MARGIN * Math.min(this.width / (right - left), this.height / (top - bottom));
+    return [(left + right) / 2, (bottom + top) / 2, this.#allowed(Number.isFinite(scale) ? scale : this.height / span)];
+  }
+
+  /** A pixel always spans many doubles. */
+  #allowed(scale) {
+    return Math.min(Math.max(scale, this.leastScale), 1e12 / Math.max(Math.abs(this.u), Math.abs(this.v), 1e-100));
+  }
+
+  #go(u, v, scale) {
+    cancelAnimationFrame(this.#flight);
+    Object.assign(this, { u, v, scale });
+    touch("camera");
+  }
+}
+
+export const camera = new Camera();

@@ -1,0 +1,27 @@
+import { startCatalog } from "./catalog.js";
+import { startChart } from "./chart.js";
+import { startEditor } from "./editor.js";
+import { startFilter } from "./filter.js";
+import { startNotices } from "./notices.js";
+import { startResults } from "./results.js";
+import { startSampler } from "./sampler.js";
+import { startSearch } from "./search.js";
+import { startShortcuts } from "./shortcuts.js";
+import { startStage } from "./stage.js";
+import { startTheme } from "./theme.js";
+import { startTools } from "./tools.js";
+import { startView } from "./view.js";
+
+startTheme();
+startNotices();
+startView();
+startStage();
+startSampler();
+startTools();
+startFilter();
+startSearch();
+startResults();
+startChart();
+startEditor();
+startShortcuts();
+startCatalog();
