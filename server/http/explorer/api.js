@@ -1,6 +1,7 @@
 // The JSON API. Arguments go in bodies, since an id such as ".." does not survive in a path.
 
 const LONG_INTEGER = /":\s*-?\d{16,}[,}]/;
+const PATIENCE_MS = 15_000; // for requests that take no work
 let token = ""; // Held here alone, so it ends with the page.
 
 /** `code` is the server's, or "lost" if it gave no whole answer. */
@@ -86,8 +87,9 @@ function described(index) {
   return { fields: [], ...index, geo: index.metric === "geo", power };
 }
 
-export const getServer = () => ask("GET", "server");
-export const listIndexes = async () => (await ask("GET", "indexes")).indexes.map(described);
+const askBriefly = (path) => ask("GET", path, undefined, AbortSignal.timeout(PATIENCE_MS));
+export const getServer = () => askBriefly("server");
+export const listIndexes = async () => (await askBriefly("indexes")).indexes.map(described);
 
 export async function count(index, filter, box, signal) {
   return (await ask("POST", pathOf(index, "total"), filtered(filter, { ...box }), signal)).count;

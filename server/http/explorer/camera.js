@@ -3,7 +3,7 @@
 import { touch } from "./state.js";
 
 const FLIGHT_MS = 450;
-const MARGIN = 0.86;
+const MARGINS = { across: 32, up: 120 }; // in pixels, for both sides; the buttons are above and below
 const calm = matchMedia("(prefers-reduced-motion: reduce)");
 
 export function boundsOf(places) {
@@ -25,7 +25,7 @@ class Camera {
   scale = 1; // pixels a unit
   width = 1;
   height = 1;
-  leastScale = 0;
+  leastScale = 0; // where zooming out ends
   #flight = 0;
 
   x(u) {
@@ -63,7 +63,7 @@ class Camera {
 
   zoom(factor, about = this.centre) {
     const [u, v] = this.toPlane(about);
-    const scale = this.#allowed(this.scale * factor);
+    const scale = this.#allowed(Math.max(this.scale * factor, Math.min(this.leastScale, this.scale)), u, v);
     this.#go(u + ((this.u - u) * this.scale) / scale, v + ((this.v - v) * this.scale) / scale, scale);
   }
 
@@ -88,13 +88,18 @@ class Camera {
   }
 
   #framing({ left, right, bottom, top }, span) {
-    const scale = MARGIN * Math.min(this.width / (right - left), this.height / (top - bottom));
-    return [(left + right) / 2, (bottom + top) / 2, this.#allowed(Number.isFinite(scale) ? scale : this.height / span)];
+    const [u, v] = [(left + right) / 2, (bottom + top) / 2];
+    const room = (side, margin) => Math.max(side - margin, side / 2);
+    const scale = Math.min(
+      room(this.width, MARGINS.across) / (right - left),
+      room(this.height, MARGINS.up) / (top - bottom),
+    );
+    return [u, v, this.#allowed(Number.isFinite(scale) ? scale : this.height / span, u, v)];
   }
 
   /** A pixel always spans many doubles. */
-  #allowed(scale) {
-    return Math.min(Math.max(scale, this.leastScale), 1e12 / Math.max(Math.abs(this.u), Math.abs(this.v), 1e-100));
+  #allowed(scale, u, v) {
+    return Math.min(scale, 1e12 / Math.max(Math.abs(u), Math.abs(v), 1e-100));
   }
 
   #go(u, v, scale) {

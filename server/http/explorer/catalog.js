@@ -39,7 +39,8 @@ export async function refresh(anyway = true) {
   update({ connection: "ready", indexes });
   if (identityOf(index) !== identityOf(before)) return open(index);
   update({ index });
-  if (anyway || reconnecting || index?.points !== before?.points) await Promise.all([resample(), repeatSearch()]);
+  const stale = reconnecting || !state.overview || index?.points !== before?.points;
+  if (anyway || stale) await Promise.all([resample(), repeatSearch()]);
 }
 
 async function poll() {

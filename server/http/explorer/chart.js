@@ -1,7 +1,7 @@
 // Distance against rank, on logarithmic scales. Where points fill d dimensions evenly, that is a line of slope 1/d.
 
 import { byId, shape } from "./dom.js";
-import { formatCompact, formatDistance, formatNumber } from "./format.js";
+import { formatCompact, formatDistance } from "./format.js";
 import { state, watch } from "./state.js";
 
 const PLOT = { left: 54, right: 312, top: 8, bottom: 104 };
@@ -33,10 +33,12 @@ function plot(distances, exponent, index) {
   );
   const shown = new Set(Array.from({ length: MOST_DOTS + 1 }, (_, at) => Math.round(count ** (at / MOST_DOTS))));
   const dots = [...shown].map((rank) => shape("circle", { cx: x(rank), cy: y(distances[rank - 1]), r: 2.4 }));
-  if (!Number.isFinite(exponent)) return [...levels, ...ranks, ...dots];
+  const title = shape("text", { x: PLOT.right, y: PLOT.bottom - 6, "text-anchor": "end" }, "distance by rank");
+  const frame = [...levels, ...ranks, title];
+  if (!Number.isFinite(exponent)) return [...frame, ...dots];
   const firstRank = Math.max(count * (nearest / farthest) ** exponent, 1);
   const fit = line("fit", x(firstRank), y(farthest * (firstRank / count) ** (1 / exponent)), PLOT.right, PLOT.top);
-  return [...levels, ...ranks, fit, ...dots];
+  return [...frame, fit, ...dots];
 }
 
 function show() {
@@ -49,7 +51,10 @@ function show() {
   if (byId("growth").hidden) return;
   const exponent = growthExponent(distances);
   const dimension = index.metric === "cosine" ? 2 * exponent : exponent; // A cosine distance is a squared chord.
-  byId("dimension").textContent = Number.isFinite(dimension) ? `≈ ${formatNumber(dimension, 2)}` : "unknown";
+  const decimals = dimension < 10 ? 1 : 0;
+  const error = Math.max(dimension / Math.sqrt(distances.length - 3), 10 ** -decimals);
+  const estimate = [dimension, error].map((number) => number.toFixed(decimals)).join(" ± ");
+  byId("dimension").textContent = Number.isFinite(dimension) ? estimate : "unknown";
   byId("chart").replaceChildren(...plot(distances, exponent, index));
 }
 

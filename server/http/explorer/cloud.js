@@ -1,12 +1,11 @@
 // The sampled points. They are stamped straight into pixels, which is many times faster than a path for each.
 
 import { camera, contains } from "./camera.js";
-import { thinned } from "./components.js";
 import { along } from "./theme.js";
 
 const SHADES = 256;
-const FULL_DENSITY = 1023;
-const DOT_DENSITY = 150; // what one dot adds to a pixel that it covers
+const FULL_DENSITY = 4095;
+const DOT_DENSITY = 80; // what one dot adds to a pixel that it covers
 
 const packed = ([red, green, blue]) => (255 << 24) | (blue << 16) | (green << 8) | red;
 
@@ -28,11 +27,15 @@ function stampOf(radius, stride) {
   return Int32Array.from(pairs);
 }
 
-/** Spreads the colours over all but the outliers. */
-function shading(rows, depth) {
-  const depths = Float64Array.from(thinned(rows, 2000), ({ point }) => depth(point)).sort();
+/** Shades for ascending depths, half by value and half by rank, so that flat ground and outliers both keep detail. */
+function shadesOf(depths) {
   const [low, high] = [0.02, 0.98].map((share) => depths[Math.floor(share * depths.length)]);
-  return (value) => (high > low ? Math.min(Math.max((value - low) / (high - low), 0), 1) : 0.5) * (SHADES - 1);
+  let rank = 0;
+  return Uint8Array.from(depths, (depth, at) => {
+    if (depth !== depths[rank]) rank = at;
+    const byValue = high > low ? Math.min(Math.max((depth - low) / (high - low), 0), 1) : 0.5;
+    return ((byValue + rank / depths.length) / 2) * (SHADES - 1);
+  });
 }
 
 export class Cloud {
@@ -52,11 +55,8 @@ export class Cloud {
     if (!projection || !overview) return void (this.#rows = []);
     const around = overview.rows.filter(({ point }) => !detail || !contains(detail.bounds, projection.place(point)));
     const dots = [...around, ...(detail?.rows ?? [])].map((row) => ({ row, depth: projection.depth?.(row.point) }));
-    this.#shades = null;
-    if (projection.depth) {
-      const shade = shading(overview.rows, projection.depth);
-      this.#shades = Uint8Array.from(dots.sort((a, b) => a.depth - b.depth).map(({ depth }) => shade(depth)));
-    }
+    if (projection.depth) dots.sort((a, b) => a.depth - b.depth);
+    this.#shades = projection.depth ? shadesOf(dots.map(({ depth }) => depth)) : null;
     this.#rows = dots.map(({ row }) => row);
     this.#places = new Float64Array(2 * dots.length);
     this.#rows.forEach(({ point }, at) => this.#places.set(projection.place(point), 2 * at));
@@ -108,7 +108,7 @@ export class Cloud {
     const colours = Int32Array.from({ length: FULL_DENSITY + 1 }, (_, level) =>
       level < DOT_DENSITY
         ? packed(along([palette.ground, palette.density[0]], level / DOT_DENSITY))
-        : packed(along(palette.density, (level - DOT_DENSITY) / (FULL_DENSITY - DOT_DENSITY))),
+        : packed(along(palette.density, Math.log(level / DOT_DENSITY) / Math.log(FULL_DENSITY / DOT_DENSITY))),
     );
     return (_, centre, stamp) => {
       for (let pair = 0; pair < stamp.length; pair += 2) {

@@ -54,7 +54,7 @@ function typedPosition() {
   return words.map((word) => numberFrom(word, "A coordinate"));
 }
 
-function valueOf({ name, value, dataset: { type } }) {
+function valueOf({ value, dataset: { name, type } }) {
   if (type === "text" || type === "null") return value;
   if (type === "double") return numberFrom(value.trim(), name);
   // A fraction would widen the field for every point.
@@ -64,7 +64,7 @@ function valueOf({ name, value, dataset: { type } }) {
 
 async function add() {
   const filled = [...byId("fields").querySelectorAll("input")].filter(({ value }) => value !== "");
-  const fields = Object.fromEntries(filled.map((input) => [input.name, valueOf(input)]));
+  const fields = Object.fromEntries(filled.map((input) => [input.dataset.name, valueOf(input)]));
   const id = await api.addPoint(state.index, { id: byId("id").value || undefined, point: typedPosition(), fields });
   if (id === null) throw invalid("Another point has this id.");
   toast(`Added ${id}.`);
@@ -82,7 +82,12 @@ async function deleteSelected() {
 
 function fieldInputs({ fields }) {
   return fields.map(({ name, type }) => {
-    const input = element("input", { name, "data-type": type, placeholder: type === "null" ? "text" : type });
+    // A control's `name` would hide the form's own property of that name.
+    const input = element("input", {
+      "data-name": name,
+      "data-type": type,
+      placeholder: type === "null" ? "text" : type,
+    });
     return element("label", { class: "entry" }, element("span", {}, name), input);
   });
 }

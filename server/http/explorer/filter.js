@@ -29,6 +29,6 @@ function exampleFor(index) {
 export function startFilter() {
   onSubmit("filter-form", apply);
   byId("filter").addEventListener("input", () => byId("filter").value === "" && apply());
-  watch(["index"], () => (byId("filter").placeholder = `Filter, such as ${exampleFor(state.index)}`));
+  watch(["index"], () => (byId("filter").placeholder = `Filter: ${exampleFor(state.index)}`));
   watch(["filter"], () => byId("filter-form").classList.toggle("active", state.filter !== ""));
 }

@@ -30,6 +30,6 @@ export const decimalsFor = (step) => Math.min(Math.max(Math.ceil(-Math.log10(ste
 
 /** What to call a point on the map: its first text, or else its id. */
 export function captionOf(row, index) {
-  const text = index.fields.find(({ name, type }) => type === "text" && row.fields?.[name]);
+  const text = index.fields.find(({ name, type }) => type === "text" && row.fields?.[name]?.trim?.());
   return text ? row.fields[text.name] : row.id;
 }

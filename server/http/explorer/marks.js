@@ -6,10 +6,11 @@ import { captionOf } from "./format.js";
 import { state } from "./state.js";
 import { along, css } from "./theme.js";
 
-const RULER_GAP = 90;
+const RULER_GAP = 76;
 const MOST_CAPTIONS = 14;
 const MOST_SPOKES = 50;
 const CAPTION_LETTERS = 24;
+const CAPTION_GAP = 11;
 const RANK_BANDS = 16;
 const FAR_OFF = 1e6; // Canvas paths are floats, and go astray much farther out.
 
@@ -70,7 +71,7 @@ function drawReach({ origin, rows }) {
   pen.globalCompositeOperation = "destination-out";
   pen.fill();
   pen.globalCompositeOperation = "source-over";
-  paint(null, 0, css(palette.near, 0.06));
+  paint(null, 0, css(palette.far, 0.05));
   pen.restore();
 }
 
@@ -82,7 +83,9 @@ function drawGrid() {
   for (const { at } of up) pen.rect(left, Math.round(camera.y(at)), width, 1);
   paint(null, 0, css(palette.grid, 0.09));
   pen.font = "10px system-ui, sans-serif";
-  for (const { at, label } of across) write(label, camera.x(at) + 4, camera.height - 6, palette.faint);
+  for (const { at, label } of across)
+    if (camera.x(at) + 6 + pen.measureText(label).width < camera.width)
+      write(label, camera.x(at) + 4, camera.height - 6, palette.faint);
   for (const { at, label } of up)
     if (camera.y(at) > 70 && camera.y(at) < camera.height - 60) write(label, 6, camera.y(at) - 4, palette.faint);
 }
@@ -119,7 +122,7 @@ function addDot([x, y], radius) {
   else pen.rect(x - radius * 0.85, y - radius * 0.85, radius * 1.7, radius * 1.7);
 }
 
-/** Each goes on the side away from the centre, and is left out if it would cover another, or a dot. */
+/** Each goes away from the centre if it has room, and is left out if it would cover another, or a dot. */
 function drawCaptions(rows, centre) {
   if (rows.length > MOST_SPOKES) return;
   const { index, palette } = state;
@@ -130,7 +133,8 @@ function drawCaptions(rows, centre) {
     const [[x, y], whole] = [spots[rank], captionOf(row, index)];
     const text = whole.length > CAPTION_LETTERS ? `${whole.slice(0, CAPTION_LETTERS - 1)}…` : whole;
     const { width } = pen.measureText(text);
-    const left = x < centre[0] ? x - 9 - width : x + 9;
+    const [before, after] = [x - CAPTION_GAP - width, x + CAPTION_GAP];
+    const left = before > 0 && (x < centre[0] || after + width > camera.width) ? before : after;
     const clashes = (box) => box.left < left + width && box.right > left && Math.abs(box.y - y) < box.half + 7;
     if (taken.some(clashes)) return;
     taken.push({ left, right: left + width, y, half: 7 });
@@ -165,7 +169,7 @@ export function drawMarks(curve) {
   if (search?.rows.length) drawReach(search);
   drawGrid();
   addLine(curve, true);
-  paint(css(palette.curve, 0.8), 1);
+  paint(css(palette.curve, 0.9), 1);
   if (search && blocks) drawBlocks(search.blocks);
   if (search) drawAnswers(search);
   drawPointInHand();

@@ -1,19 +1,21 @@
 // Tells what a search found, and at what cost.
 
-import { boundsOf, camera } from "./camera.js";
+import { camera } from "./camera.js";
 import { byId, element, say } from "./dom.js";
 import { select } from "./editor.js";
 import { captionOf, counted, formatCount, formatDistance, formatNumber } from "./format.js";
 import { state, update, watch } from "./state.js";
 
 const MOST_LISTED = 200;
+const SMALLEST_ANSWER = 20; // pixels across
 const list = byId("results");
 let listed = null; // the search that the list shows
 
 function headline({ rows, streamed, running, exhausted, report }, index) {
-  if (rows.length === 0) return running ? "Searching…" : "Nothing found";
+  if (rows.length === 0) return running ? "Searching…" : report ? "Nothing found" : "Stopped";
   const reach = `within ${formatDistance(rows.at(-1).distance, index)}`;
-  if (!streamed || running) return `${formatCount(rows.length)} nearest, ${reach}`;
+  if (running) return `${formatCount(rows.length)} ${reach}`;
+  if (!streamed) return `${formatCount(rows.length)} nearest, ${reach}`;
   if (exhausted) return `All ${formatCount(rows.length)}, ${reach}`;
   return `${report ? "The first" : "Stopped at"} ${formatCount(rows.length)}, ${reach}`;
 }
@@ -31,7 +33,7 @@ function promiseOf({ kind, bound }) {
 
 function costOf({ report, blocks }) {
   const opened = blocks.length > 0 ? ` in ${counted(blocks.length, "block")}` : "";
-  if (!report?.stats) return blocks.length > 0 ? `The server has opened ${counted(blocks.length, "block")}.` : "";
+  if (!report?.stats) return blocks.length > 0 ? `Opened ${counted(blocks.length, "block")} so far.` : "";
   const promise = promiseOf(report.guarantee ?? { kind: "exact" });
   return `Compared ${counted(report.stats.points_examined, "point")}${opened}. ${promise}`;
 }
@@ -57,6 +59,7 @@ function show() {
   byId("answer").hidden = !search;
   byId("welcome").hidden = Boolean(search);
   if (search !== listed) list.replaceChildren();
+  if (search && search !== listed && !search.streamed && !search.repeated) reveal(search);
   listed = search;
   if (!search) return;
   byId("answer").ariaBusy = Boolean(search.running);
@@ -69,12 +72,22 @@ function show() {
   say("unlisted", unlisted > 0 ? `and ${formatCount(unlisted)} more` : null);
 }
 
+/** Centred on the origin, and `times` as large as the answer needs. */
+function boundsAround({ origin, rows }, times) {
+  const [u, v] = state.projection.place(origin.point);
+  const offsets = rows.map(({ point }) => state.projection.place(point)).map((place) => [place[0] - u, place[1] - v]);
+  const reach = times * offsets.reduce((most, offset) => Math.max(most, Math.hypot(...offset)), 0);
+  return { left: u - reach, right: u + reach, bottom: v - reach, top: v + reach };
+}
+
 export function fitSearch() {
-  const { search, projection } = state;
-  if (!search?.rows.length) return;
-  const places = [search.origin, ...search.rows].map(({ point }) => projection.place(point));
-  const [u, v] = places[0];
-  camera.flyTo(boundsOf([...places, ...places.map((place) => [2 * u - place[0], 2 * v - place[1]])]));
+  if (state.search) camera.flyTo(boundsAround(state.search, 1.05));
+}
+
+/** A new answer that would hide under its own marker is brought closer. */
+function reveal(search) {
+  const { left, right } = boundsAround(search, 1);
+  if (right > left && (right - left) * camera.scale < SMALLEST_ANSWER) camera.flyTo(boundsAround(search, 2));
 }
 
 export function startResults() {

@@ -27,6 +27,7 @@ function traceCurve() {
   const rows = state.curve && projection && LAYERS.curve(index) ? (detail ?? overview).rows : [];
   const points = thinned(rows, MOST_CURVE_POINTS).map(({ point }) => point);
   curve = inMortonOrder(points, index).map((point) => projection.place(point));
+  byId("cloud").classList.toggle("faded", curve.length > 0);
 }
 
 function resize() {

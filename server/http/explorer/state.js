@@ -9,7 +9,7 @@ export const state = {
   projection: null,
   overview: null, // { rows, total }: a sample of every match
   detail: null, // { rows, total, bounds }: a closer one of the part on screen
-  search: null, // { origin, rows, blocks, report, streamed, running, exhausted }
+  search: null, // { origin, rows, blocks, report, repeated, streamed, running, exhausted }
   tool: "search",
   selected: null, // a stored point, with its fields
   draft: null, // the position of a point about to be added

@@ -22,12 +22,14 @@ function pointAt(spot, reach) {
   return marked && gapTo(marked) <= reach / 2 ? marked : closest([marked, cloud.pick(spot, reach)]);
 }
 
-/** The coordinates that the spot decides get no more decimals than a pixel is worth. */
-function positionAt(spot, like) {
-  const decimals = decimalsFor(0.1 / camera.scale);
-  const point = state.projection.lift(camera.toPlane(spot), like);
-  return point.map((x, axis) => (x === like?.[axis] || decimals >= 20 ? x : Number(x.toFixed(decimals))));
+/** Takes a point to the spot as it is now. Coordinates that change get no more decimals than a pixel is worth. */
+function carrierTo(spot) {
+  const [{ projection }, place, decimals] = [state, camera.toPlane(spot), decimalsFor(0.1 / camera.scale)];
+  const tidy = (x) => (decimals < 20 ? Number(x.toFixed(decimals)) : x);
+  return (like) => projection.lift(place, like).map((x, axis) => (x === like?.[axis] ? x : tidy(x)));
 }
+
+const positionAt = (spot, like) => carrierTo(spot)(like);
 
 const taps = {
   search(spot, reach) {
@@ -54,7 +56,7 @@ function grab(start, reach) {
   return {
     cancel,
     drag: (spot) => update({ dragged: { row, point: positionAt(spot, row.point) } }),
-    drop: (spot) => attempt(() => move(row.id, (stored) => positionAt(spot, stored))).then(cancel),
+    drop: (spot) => attempt(() => move(row.id, carrierTo(spot))).then(cancel),
   };
 }
 

@@ -45,7 +45,6 @@ export function fitAll() {
 function project(projection) {
   forgetDetail();
   update({ projection, hovered: null });
-  camera.leastScale = 0;
   camera.show(...wholeView());
   camera.leastScale = projection.world ? 0.5 : camera.scale / WIDEST_VIEW;
 }
