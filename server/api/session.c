@@ -154,6 +154,16 @@ static void count_answers(const session *session, const Znear__Request *request,
     count_request(&session->service->limits, timing);
 }
 
+/* The first reply takes over the arena, and with it the request. */
+static void start_feed(session *session, const call *call, int64_t now, bool patient) {
+    uint8_t name[MAX_INDEX_NAME_BYTES];
+    Znear__Request kept = {.op_case = call->request->op_case,
+                           .index = {MIN(call->request->index.len, sizeof name), name}};
+    if (kept.index.len > 0) memcpy(name, call->request->index.data, kept.index.len);
+    run_feed(session, call->feed, call->workspace, now, patient);
+    count_answers(session, &kept, 1);
+}
+
 static void keep_job(session *session, const Znear__Request *request, job *job) {
     job->operation = request->op_case, job->began = session->began;
     job->request_id = request->id;
@@ -226,8 +236,8 @@ static progress try_frame(session *session, frame *frame, workspace *workspace, 
     if (op == OP(NEAREST) && !patient && answer_in_convoy(session, &call, frame)) return ANSWERED;
     if (request != NULL ? dispatch(session, &call, operation) : refuse_frame(workspace, &call.problem)) {
         if (call.job != NULL) keep_job(session, request, call.job);
-        if (call.feed != NULL) run_feed(session, call.feed, workspace, now, patient);
-        if (call.job == NULL) count_answers(session, request, 1);
+        if (call.feed != NULL) start_feed(session, &call, now, patient);
+        if (call.job == NULL && call.feed == NULL) count_answers(session, request, 1);
         return ANSWERED;
     }
     feed_free(call.feed);
