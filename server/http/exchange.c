@@ -9,6 +9,7 @@
 enum { QUICK_BODY_BYTES = 16 << 10, QUICK_REPLY_BYTES = 96 << 10 };
 
 enum { HUGE_BODY_BYTES = 256 << 10, HUGE_REPLY_BYTES = 2 * FEED_BYTES };
+
 enum { MAX_TEXT_BYTES = 4 * MAX_FRAME_BYTES, KEPT_BUFFER_BYTES = 64 << 10 };
 
 static const service *service_of(const exchange *self) {
@@ -161,7 +162,7 @@ static bool take_replies(exchange *self) {
     if (self->link == NULL) {
         problem problem;
         describe_problem(&problem, route_writes(&self->request) ? CODE(OUTCOME_UNKNOWN) : CODE(UNAVAILABLE),
-                         "the request was cut off: the client stalled, or the server is stopping or short of memory");
+                         "the request was cut off: its client left or stalled, or the server is stopping or full");
         exchange_fail(self, &problem);
         return true;
     }

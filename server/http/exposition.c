@@ -139,7 +139,7 @@ static void expose_indexes(bytes *out, catalog *catalog) {
 
     size_t count, values[MEASURES];
     lease *leases = catalog_lease_all(catalog, &count);
-    out->failed |= leases == NULL;
+    if (leases == NULL) out->failed = true, count = 0;
     for (size_t which = 0; which < MEASURES; which++) {
         declare(out, gauges[which].name, "gauge", gauges[which].help);
         for (size_t i = 0; i < count; i++) {

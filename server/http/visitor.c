@@ -13,7 +13,7 @@
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "   \
     "form-action 'none'; frame-ancestors 'none'"
 
-enum { GREETING_US = 5000000, CHUNK_BYTES = 16 << 10, DRAINED_BODY_BYTES = 1 << 20 };
+enum { GREETING_US = 5000000, LOOK_US = 1000000, CHUNK_BYTES = 16 << 10, DRAINED_BODY_BYTES = 1 << 20 };
 
 static network *network_of(const visitor *self) {
     return self->exchange.worker->network;
@@ -44,8 +44,8 @@ static bool refuse_path(visitor *self, problem *problem) {
 }
 
 static bool only_gets(visitor *self, problem *problem) {
-    memcpy(self->allowed, "GET", sizeof "GET");
-    return self->exchange.request.method == GET || refuse_path(self, problem);
+    memcpy(self->allowed, "GET, HEAD", sizeof "GET, HEAD");
+    return (self->exchange.request.method & (GET | HEAD)) || refuse_path(self, problem);
 }
 
 /* Probes come to any address with no token, and learn no more than that there is a server. */
@@ -166,7 +166,7 @@ static bool add_headers(const visitor *self, struct MHD_Response *response, unsi
 /* False if it has suspended the connection. */
 static bool await_text(visitor *self) {
     if (exchange_advance(&self->exchange)) return true;
-    self->suspended = true;
+    self->suspended = true, self->kept_waiting = false;
     MHD_suspend_connection(self->http);
     return false;
 }
@@ -275,14 +275,25 @@ void visitor_free(visitor *self) {
     free(self);
 }
 
+static int socket_of(const visitor *self) {
+    return MHD_get_connection_info(self->http, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+}
+
+static bool has_hung_up(const visitor *self) {
+    return poll(&(struct pollfd){socket_of(self), POLLRDHUP}, 1, 0) > 0;
+}
+
+/* libmicrohttpd does not watch a suspended connection. Nor does 0.9.75 notice an end of input that came together with
+ * data, until the socket stirs again. A client that has only stopped sending still gets an answer that is quick. */
 void visitor_review(visitor *self, int64_t now) {
-    struct pollfd watched = {MHD_get_connection_info(self->http, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd,
-                             POLLRDHUP};
     if (self->suspended) {
-        if (poll(&watched, 1, 0) > 0) exchange_abandon(&self->exchange); /* libmicrohttpd is not watching it. */
-    } else if (!self->trusted && now - self->silent_since > GREETING_US) {
-        shutdown(watched.fd, SHUT_RDWR);
-    } else {
-        exchange_rest(&self->exchange);
+        if (self->kept_waiting && has_hung_up(self)) exchange_abandon(&self->exchange);
+        self->kept_waiting = true;
+        return;
     }
+    if (!self->trusted && now - self->silent_since > GREETING_US) shutdown(socket_of(self), SHUT_RDWR);
+    if (now < self->next_look) return;
+    self->next_look = now + LOOK_US;
+    if (has_hung_up(self)) shutdown(socket_of(self), SHUT_RD);
+    exchange_rest(&self->exchange);
 }

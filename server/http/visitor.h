@@ -11,8 +11,10 @@ typedef struct visitor {
     TAILQ_ENTRY(visitor) in_all;
     struct MHD_Connection *http;
     bool suspended;
+    bool kept_waiting;    /* it has been suspended since before the last review */
     bool trusted;         /* it has given a valid token, or needs none */
     int64_t silent_since; /* of one that is not */
+    int64_t next_look;    /* at its socket and its buffers */
 
     /* The request under way. */
     char *target;

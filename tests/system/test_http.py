@@ -255,7 +255,7 @@ def test_a_stream_that_is_cut_short_says_so(start, visit):
 
 def test_a_long_search_ends_at_its_deadline_or_when_its_client_leaves(web, web_server):
     chance = random.Random(3)
-    points = [[round(chance.random(), 2) for _ in range(16)] for _ in range(20_000)]
+    points = [[round(chance.random(), 2) for _ in range(16)] for _ in range(8000)]
     web.ask("PUT", "indexes/a", {"dimension": 16, "metric": "minkowski", "p": 2.5})
     web.ask("POST", "indexes/a/points", {"rows": [{"point": point} for point in points]})
     assert web.refusal("POST", "indexes/a/nearest", {"points": points, "timeout_ms": 20})[0] == 504

@@ -147,3 +147,13 @@ def test_a_request_left_half_sent_is_dropped(start):
     with socket.create_connection(("127.0.0.1", server.http_port), timeout=30) as client:
         client.sendall(b"GET /v1/indexes HTTP/1.1\r\nHo")
         assert client.recv(1) == b""
+
+
+def test_a_client_that_hangs_up_with_its_last_bytes_is_answered_and_forgotten(web, web_server):
+    whole, half = (socket.create_connection(("127.0.0.1", web_server.http_port), timeout=30) for _ in range(2))
+    with whole, half, whole.makefile("rb") as response:
+        for client, request in (whole, b"GET /v1/indexes HTTP/1.1\r\nHost: localhost\r\n\r\n"), (half, b"GET /v1/ind"):
+            client.send(request, socket.MSG_MORE)  # Held back, so that the end of input is in the same packet.
+            client.shutdown(socket.SHUT_WR)
+        assert response.read().endswith(b'{"indexes":[]}\n') and half.recv(1) == b""
+    wait_for(lambda: web.metrics()["znear_connections"] == 1)

@@ -83,7 +83,7 @@ znear_text read_escaped(reader *reader, znear_text escaped, bool plus_is_space) 
         if (next == '+' && plus_is_space)
             next = ' ';
         else if (next == '%')
-            next = (char)(hex_digit(reader, escaped, at + 1) << 4 | hex_digit(reader, escaped, at + 2)), at += 2;
+            next = (char)(hex_digit(reader, escaped, at + 1) * 16 + hex_digit(reader, escaped, at + 2)), at += 2;
         plain[size++] = next;
     }
     return (znear_text){plain, size};
@@ -160,7 +160,7 @@ static uint64_t whole_number(argument argument, bool may_be_text, uint64_t most)
     bool good = may_be_text && text.bytes != NULL
                     ? text.size > 0
                     : argument.value == NULL || (json_is_integer(argument.value) && value <= INT64_MAX);
-    for (size_t i = 0; good && i < text.size; i++)
+    for (size_t i = 0; good && text.bytes != NULL && i < text.size; i++)
         good = isdigit((uint8_t)text.bytes[i]) && !__builtin_mul_overflow(value, 10, &value) &&
                !__builtin_add_overflow(value, text.bytes[i] - '0', &value);
     if (!good || value > most)

@@ -35,12 +35,12 @@ static const route routes[] = {
     {"/v1/server", GET, NULL, READS},
 };
 
-static const char *const method_names[] = {"GET", "POST", "PUT", "PATCH", "DELETE"};
+static const char *const method_names[] = {"GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"};
 
 method method_named(const char *name) {
     for (size_t i = 0; i < COUNT_OF(method_names); i++)
         if (strcmp(name, method_names[i]) == 0) return 1 << i;
-    return strcmp(name, "HEAD") == 0 ? GET : 0;
+    return 0;
 }
 
 static bool matches(const char *pattern, znear_text path, api_request *request) {

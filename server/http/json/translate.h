@@ -4,10 +4,12 @@
 #include "db/catalog.h"
 #include "http/json/render.h"
 
-/* Bits, so that a route can have several. */
-typedef enum method { GET = 1, POST = 2, PUT = 4, PATCH = 8, DELETE = 16, WITH_BODY = POST | PUT | PATCH } method;
+/* Bits, so that a route can have several. None has HEAD, to which libmicrohttpd 0.9.75 sends a stream's last chunk. */
+typedef enum method { GET = 1, POST = 2, PUT = 4, PATCH = 8, DELETE = 16, HEAD = 32 } method;
 
-/* 0 if the API has no use for it. HEAD is GET. */
+enum { WITH_BODY = POST | PUT | PATCH };
+
+/* 0 for any other. */
 method method_named(const char *name);
 
 /* Borrows its texts, which are still percent-encoded. */
