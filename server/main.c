@@ -159,6 +159,14 @@ static void attend(server *server, int signals) {
     }
 }
 
+/* The HTTP port is already taking writes. */
+static size_t count_indexes(catalog *catalog) {
+    pthread_mutex_lock(&catalog->lock);
+    size_t count = catalog->count;
+    pthread_mutex_unlock(&catalog->lock);
+    return count;
+}
+
 static bool run_workers(server *server, size_t count, int signals, problem *problem) {
     server->workers = calloc(count, sizeof *server->workers);
     bool good = server->workers != NULL || REFUSE_MEMORY(problem);
@@ -167,7 +175,7 @@ static bool run_workers(server *server, size_t count, int signals, problem *prob
     good = good && listener_start(&server->listener, problem);
     if (good) {
         say("znear %s is listening on %s (%zu indexes %s%s%s%s)", znear_version(), server->listener.address,
-            server->database.catalog.count, server->folder != NULL ? "in " : "in memory only",
+            count_indexes(&server->database.catalog), server->folder != NULL ? "in " : "in memory only",
             server->folder != NULL ? server->folder->path : "", server->network.tls != NULL ? ", TLS" : "",
             server->tokens.required ? ", tokens" : "");
         announce_readiness();
