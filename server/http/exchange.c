@@ -82,6 +82,8 @@ static void run_step(exchange *self) {
     } else if (self->stage == RENDERING) {
         render_replies(&self->rendering, &self->frames, MAX_TEXT_BYTES, &self->arena, &self->text);
         self->stage = self->rendering.ended ? ENDED : AWAITING;
+        if (self->stage == ENDED && self->rendering.form.layout == AS_NOTHING && !self->rendering.failed)
+            self->stage = TRANSLATING, self->request.looked_up = true, self->rendering = (rendering){0};
     } else {
         expose_metrics(self->worker->network, &self->text);
         self->stage = ENDED;
@@ -154,7 +156,8 @@ static void send_request(exchange *self) {
         connection_relay(self->link, &self->frames);
     else
         exchange_fail(self, &no_memory);
-    if (self->body.capacity > KEPT_BUFFER_BYTES) bytes_release(&self->body), bytes_release(&self->frames);
+    if (self->body.capacity > KEPT_BUFFER_BYTES && self->rendering.form.layout != AS_NOTHING)
+        bytes_release(&self->body), bytes_release(&self->frames);
     count_memory(self);
 }
 

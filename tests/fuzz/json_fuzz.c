@@ -35,7 +35,7 @@ static void ask(znear_text line, arena *arena) {
     char method[8], allowed[ALLOWED_ROOM];
     znear_text word = cut(&line, ' '), url = cut(&line, ' '), path = cut(&url, '?');
     snprintf(method, sizeof method, "%.*s", TEXT_ARGS(word));
-    api_request request = {.method = method_named(method), .query = url, .body = line};
+    api_request request = {.method = method_named(method), .query = url, .body = line, .looked_up = true};
     if (!route_find(&request, path, allowed)) return;
 
     problem problem;

@@ -162,6 +162,7 @@ def test_polytopes(web):
     assert web.ask("POST", "polytopes/box/contains", {"points": [[0, 0], [2, 0]]}) == {"inside": [True, False]}
     exits = web.ask("GET", "polytopes/box/shoot", origin="0,0", direction="0,1")["exits"]
     assert exits == [{"distance": 1, "halfspace": 2}]
+    assert web.refusal("POST", "indexes/box/range", {}) == (400, "'box' is a polytope, not an index of points")
 
 
 REFUSALS = [

@@ -284,7 +284,7 @@ static bool render_reply(rendering *rendering, const Znear__Reply *reply, size_t
         return REFUSE(problem, NOT_FOUND, "no point has this id");
     if (form.layout == AS_LINES)
         print_lines(out, reply, rendering);
-    else
+    else if (form.layout != AS_NOTHING)
         print_raw(out, "{"), print_members(out, reply, form, most), print_close(out, "}\n");
     if (out->size > most)
         return REFUSE(problem, LIMIT, "the answer would pass %zu bytes; ask for less at a time", most);

@@ -4,7 +4,7 @@
 #include "base/base.h"
 
 /* What a reply does not say about the request that it answers. */
-typedef enum layout { AS_RESULTS, AS_ONE, AS_LINES, AS_TOTALS } layout;
+typedef enum layout { AS_RESULTS, AS_ONE, AS_LINES, AS_TOTALS, AS_NOTHING } layout;
 
 typedef struct form {
     layout layout;

@@ -84,7 +84,7 @@ void translate_token(znear_text token, uint64_t id, bytes *frames) {
 }
 
 /* If the index is replaced by another sort before the request reaches it, the handler refuses the request. */
-static void learn_columns(translation *self, catalog *catalog) {
+static bool learn_columns(translation *self, catalog *catalog) {
     lease lease = {0};
     bool found = catalog_lease(catalog, text_of_binary(self->request.index), &lease, self->reader.problem) &&
                  entry_check_type(lease.entry, ENTRY_INDEX, self->reader.problem);
@@ -94,7 +94,7 @@ static void learn_columns(translation *self, catalog *catalog) {
         self->geo = info.config.metric == ZNEAR_GEO, self->text_ids = info.config.text_ids;
     }
     lease_end(&lease);
-    if (!found) longjmp(self->reader.refusal, 1);
+    return found;
 }
 
 typedef struct task {
@@ -113,7 +113,13 @@ static void run_task(void *context) {
     if (in_body ? request->query.size > 0 : request->body.size > 0)
         REJECT(reader, INVALID, "with this method, the arguments go in the %s", in_body ? "body" : "URL");
     self->request.index = binary_of_text(read_escaped(reader, request->name, false));
-    if (request->route->traits & HAS_POINTS) learn_columns(self, task->catalog);
+    if ((request->route->traits & HAS_POINTS) && !learn_columns(self, task->catalog)) {
+        if (request->looked_up) longjmp(reader->refusal, 1);
+        translate_info(self);
+        self->form.layout = AS_NOTHING;
+        frame_append(task->frames, &self->request.base);
+        return;
+    }
     if (request->id.bytes != NULL) {
         znear_text id = read_escaped(reader, request->id, false);
         self->path_id = (argument){reader, "id", json_stringn_nocheck(id.bytes, id.size)};

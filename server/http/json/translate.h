@@ -18,6 +18,7 @@ typedef struct api_request {
     const struct route *route;
     znear_text name, id, query;
     znear_text body, token;
+    bool looked_up; /* the server has said that the name exists */
 } api_request;
 
 enum { ALLOWED_ROOM = 40 };
@@ -28,7 +29,10 @@ bool route_find(api_request *request, znear_text path, char allowed[static ALLOW
 
 bool route_writes(const api_request *request);
 
-/* Appends the frame. The arena's budget bounds the memory taken. */
+/* Appends the frame. The arena's budget bounds the memory taken.
+ *
+ * A catalog that lacks the index may only be behind, and whether it is, the session knows. So the frame is then a
+ * lookup, to be rendered AS_NOTHING; if that succeeds, set `looked_up` and translate again. */
 bool translate(const api_request *request, catalog *catalog, arena *arena, bytes *frames, form *form, problem *problem);
 
 /* Appends a hello. */
