@@ -188,7 +188,7 @@ async function moves(visit) {
   await page.mouse.down();
   await page.mouse.move(...(await visit.spot(120, -90)), { steps: 2 });
   await page.mouse.up();
-  await visit.sees("#toast", `Moved ${PARIS.id}`);
+  await visit.sees("#toast", `Moved point ${PARIS.id}`);
 
   // A lone point is shown with 10 degrees of Mercator's map from top to bottom.
   const degreesAPixel = 10 / (await page.locator("#surface").boundingBox()).height;
@@ -302,8 +302,9 @@ async function onAPhoneWithAReadOnlyToken(browser) {
   assert.equal(await page.evaluate(() => document.documentElement.scrollWidth), phone.viewport.width);
 
   process.kill(setting.guardedProcess, "SIGTERM");
+  await page.touchscreen.tap(...(await visit.spot()));
   await visit.sees("#notice", "The server does not answer");
-  visit.excuse(/ERR_CONNECTION|ERR_EMPTY_RESPONSE|503/);
+  visit.excuse(/net::ERR_|503/);
   await visit.end();
 }
 

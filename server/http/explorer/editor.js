@@ -36,8 +36,8 @@ export async function move(id, destination, undoable = true) {
   const { index } = state;
   const { point } = await read(index, id);
   if (!(await api.movePoint(index, id, destination(point)))) throw gone(id);
-  if (undoable) toast(`Moved ${id}.`, () => attempt(() => move(id, () => point, false)));
-  else toast(`Moved ${id} back.`);
+  if (undoable) toast(`Moved point ${id}.`, () => attempt(() => move(id, () => point, false)));
+  else toast(`Moved point ${id} back.`);
   await select(id);
   await refresh();
 }
@@ -67,7 +67,7 @@ async function add() {
   const fields = Object.fromEntries(filled.map((input) => [input.dataset.name, valueOf(input)]));
   const id = await api.addPoint(state.index, { id: byId("id").value || undefined, point: typedPosition(), fields });
   if (id === null) throw invalid("Another point has this id.");
-  toast(`Added ${id}.`);
+  toast(`Added point ${id}.`);
   await select(id);
   await refresh();
 }
@@ -76,7 +76,7 @@ async function deleteSelected() {
   const { index, selected } = state;
   if (!(await api.deletePoint(index, selected.id))) throw gone(selected.id);
   closeCard();
-  toast(`Deleted ${selected.id}.`);
+  toast(`Deleted point ${selected.id}.`);
   await refresh();
 }
 
@@ -108,7 +108,7 @@ function show() {
   byId("position").value = (draft ?? selected.point).join(", ");
   if (stillAdding) return;
   complain(null);
-  byId("point-title").textContent = draft ? "New point" : selected.id;
+  byId("point-title").textContent = draft ? "New point" : `Point ${selected.id}`;
   byId("id-entry").hidden = !draft;
   Object.assign(byId("id"), { value: "", required: Boolean(draft) && index.ids === "text" });
   byId("id").placeholder = index.ids === "text" ? "text" : "the next free one";

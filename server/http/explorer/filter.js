@@ -15,6 +15,7 @@ function apply() {
     await api.count(index, filter, null, checking.start());
     if (state.index?.name !== index.name) return;
     say("filter-error", null);
+    if (filter === state.filter) return;
     update({ filter });
     await Promise.all([resample(), repeatSearch({ changed: true })]);
   };
