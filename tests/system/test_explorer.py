@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -23,7 +22,7 @@ def install_driver(folder):
 
 
 def page_of(daemon):
-    return re.search(r"http://127\.0\.0\.1:\d+", daemon.messages())[0]
+    return f"http://127.0.0.1:{daemon.http_port}"
 
 
 def sheet_of_vectors():
