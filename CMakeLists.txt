@@ -7,7 +7,7 @@ option(ZNEAR_INSTALL "Add the rules for cmake --install" ${PROJECT_IS_TOP_LEVEL}
 option(ZNEAR_TESTS "Build the tests" OFF)
 option(ZNEAR_BENCH "Build the benchmarks" OFF)
 option(ZNEAR_JEMALLOC "Link the programs with jemalloc" ON)
-option(ZNEAR_WERROR "Treat warnings as errors" OFF)
+option(ZNEAR_WERROR "Treat warnings as errors" "$ENV{ZNEAR_WERROR}")
 set(ZNEAR_SANITIZE "" CACHE STRING "Sanitizers, as for -fsanitize=")
 
 if(PROJECT_IS_TOP_LEVEL AND NOT CMAKE_BUILD_TYPE)

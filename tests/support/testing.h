@@ -14,7 +14,7 @@
 #include <cmocka.h>
 
 #ifndef COUNT_OF
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define COUNT_OF(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 #endif
 
 /* What is being tried, for the message of a failure. Set it with set_context(). */

@@ -66,7 +66,7 @@ static znear_status fit_grid(array *self, int dims, const double *keys, size_t c
     self->scale = 1 / self->unit;
     dice dice = {hash_seed, count};
     for (int axis = 0; axis < dims; axis++)
-        self->shift[axis] = (double)(LAST_CELL / 3 + (int64_t)dice_below(&dice, (size_t)4 << BULK_BITS));
+        self->shift[axis] = floor((double)LAST_CELL / 3) + (double)dice_below(&dice, (size_t)4 << BULK_BITS);
     return ZNEAR_OK;
 }
 

@@ -57,8 +57,8 @@ static znear_status make_leaf(builder *self, const ranked *items, size_t count, 
     size_t first = self->leaves_made++ * LEAF_SIZE;
     block *leaf = ref_leaf(folio_ref(&base->folio, first), format->dims);
     leaf_init(format, leaf);
-    for (; leaf->count < count; leaf->count++)
-        TRY(base_place(base, self->cargo, self->cargo->refs[items[leaf->count].row], first + leaf->count));
+    for (size_t i = 0; i < count; i++, leaf->count++)
+        TRY(base_place(base, self->cargo, self->cargo->refs[items[i].row], first + i));
     leaf_fit(format, leaf);
     siblings_of_leaf(made, leaf);
     return ZNEAR_OK;

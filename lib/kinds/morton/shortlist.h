@@ -286,8 +286,7 @@ INLINE void choose_leaves(shape shape, const nearest_job *job, const plan *plan,
         list->second = children[take_nearest(entries)];
         if (plan->large) prefetch_block(shape, list->second);
     }
-    if (plan->large && job->count == 1 && shape.dims <= 3) /* With no other query to wait behind, the rows come too. */
-    {
+    if (plan->large && job->count == 1 && shape.dims <= 3) { /* With no query to wait behind, the rows come too. */
         prefetch_bytes(leaf_page(list->first, shape.dims), page_rows_bytes(shape.width) * 3 / 4);
     }
 }
@@ -462,14 +461,15 @@ INLINE void end_query(shape shape, int vectors, const nearest_job *job, const sh
 }
 
 /* Queries go through the steps staggered, so each step finds the memory that the one before asked for. A lone query
- * gets code of its own, which keeps its state in registers. */
+ * gets code of its own wherever its state fits in registers. */
 INLINE znear_status answer_all(shape shape, int vectors, const nearest_job *job, size_t *unanswered) {
     enum { IN_FLIGHT = 4 };
 
     plan plan = make_plan(shape, job);
     shortlist lists[IN_FLIGHT];
     size_t count = job->count;
-    if (count == 1) {
+    bool fits = FLOATS >= 8 && vectors * FLOATS <= REGISTER_K && __builtin_constant_p(shape.dims);
+    if (fits && count == 1) {
         shortlist list;
         begin_query(shape, vectors, job, &plan, 0, &list);
         if (!gather(shape, vectors, job, &plan, &list)) return FAIL_STOPPED();

@@ -10,7 +10,7 @@ enum { BLOCK_VECTORS = CODES / FLOATS };
 
 INLINE void multiply_tile(int rows, int vectors, matrix a, const float *b, float *c, size_t k, size_t n) {
     floats sums[4][4] = {0};
-    for (size_t inner = 0; inner < k; inner++)
+    for (size_t inner = 0; inner < k; inner++) {
 #pragma GCC unroll 4
         for (int row = 0; row < rows; row++) {
             floats x = floats_all(a.values[row * a.row_step + inner * a.column_step]);
@@ -18,6 +18,7 @@ INLINE void multiply_tile(int rows, int vectors, matrix a, const float *b, float
             for (int v = 0; v < vectors; v++)
                 sums[row][v] = floats_muladd(x, ((const floats *)(b + inner * n))[v], sums[row][v]);
         }
+    }
 #pragma GCC unroll 4
     for (int row = 0; row < rows; row++)
 #pragma GCC unroll 4
