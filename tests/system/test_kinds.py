@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 import znear
-from conftest import REAL_DATA, SANITIZED, wait_for
+from conftest import REAL_DATA, ROOT, SANITIZED, wait_for
 from znear import Ball, Select, Tuning
 
 KINDS = {
@@ -102,6 +102,22 @@ def test_a_restart_does_not_repeat_the_training(start, tmp_path, way):
         info = index.settle()
         assert info.trainings == 2 and info.method.startswith(method) and 0.95 <= info.recall <= 1
         assert index.nearest(points[5], 1, recall=0.9, select=Select(stats=True)).exact_path == 0
+
+
+def test_format_1_keeps_kinds_tuning_training_and_polytopes(start):
+    """The backup was written by the first release. It must never be made again."""
+    with connect_to(start("--restore", ROOT / "tests" / "formats" / "1" / "kinds.backup")) as client:
+        tunings = {
+            "voronoi": Tuning(eps=0.25, facets=12),
+            "forest": Tuning(trees=3, variant="reflection"),
+            "auto": Tuning(recall=0.9),
+        }
+        for kind in "array", "shifted", "kdtree", "voronoi", "forest", "kmeans", "auto":
+            index, count = client.index(kind), 2000 if kind == "kmeans" else 5
+            assert (index.info().kind, index.info().tuning) == (kind, tunings.get(kind, Tuning()))
+            assert index.get(range(count)).points.tolist() == [[i % 50, i // 50] for i in range(count)]
+        assert client.index("kmeans").info().trainings == 1
+        assert client.polytope("triangle").contains([[4, 0], [3, 3]]).tolist() == [True, False]
 
 
 def test_the_command_builds_describes_and_reports(server, tmp_path):
