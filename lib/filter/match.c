@@ -40,7 +40,8 @@ slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {
     if (filter->deleted != NULL) slots &= ~marks_in_page(filter->deleted, page); /* First, as their text is gone. */
     slot_set waiting[FILTER_STACK], top = slots;
     int depth = 0;
-    for (const term *step = filter_terms(filter), *end = step + filter->count; step != end; step++) {
+    for (int i = 0; i < filter->count; i++) {
+        const term *step = filter_terms(filter) + i;
         if (step->kind == TERM_AND || step->kind == TERM_OR) {
             ASSUME(depth > 1);
             depth--;
@@ -91,7 +92,8 @@ static verdict judge(const filter *filter, const term *test, const summary_group
 verdict filter_groups(const filter *filter, const summary_group *groups, const uint32_t *sizes) {
     verdict waiting[FILTER_STACK], top = {UINT32_MAX, UINT32_MAX};
     int depth = 0;
-    for (const term *step = filter_terms(filter), *end = step + filter->count; step != end; step++) {
+    for (int i = 0; i < filter->count; i++) {
+        const term *step = filter_terms(filter) + i;
         if (step->kind == TERM_AND || step->kind == TERM_OR) {
             ASSUME(depth > 1);
             verdict left = waiting[--depth];

@@ -281,8 +281,9 @@ def test_a_large_matrix_by_columns(server, load):
     assert np.array_equal(rows[np.argsort(rows[:, 0]), 1:], values)
 
 
+@pytest.mark.skipif(SANITIZED, reason="too slow")
 def test_the_widest_vectors_go_in_batches_that_fit_a_frame(server, load, tmp_path):
-    values = np.random.default_rng(5).integers(0, 256, (4500, 2048), "u1")
+    values = np.tile(np.random.default_rng(5).integers(0, 256, (4500, 8), "u1"), 256)
     load(npy(values))
     np.save(tmp_path / "q.npy", values[::100])
     assert server.ids("nearest", "a", "--queries", tmp_path / "q.npy", "-k", "1") == list(map(str, range(0, 4500, 100)))

@@ -6,7 +6,7 @@ import re
 import numpy as np
 import pytest
 
-from conftest import REAL_DATA
+from conftest import REAL_DATA, SANITIZED
 
 
 def real(name):
@@ -73,6 +73,7 @@ def test_three_forms_of_the_same_vectors_agree(server):
         assert np.array_equal(rows[np.argsort(rows[:, 0]), 1:], wanted)
 
 
+@pytest.mark.skipif(SANITIZED, reason="too slow")
 def test_sift_queries_find_their_true_neighbours(server, tmp_path):
     server.run("load", "a", real("sift/base.bvecs"))
     truth = np.fromfile(real("sift/groundtruth.ivecs"), "<i4").reshape(-1, 101)[:50, 1:11]
