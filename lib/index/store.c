@@ -135,6 +135,7 @@ size_t snapshot_pinned(const znear_view *snapshot) {
 }
 
 void znear_describe(const znear_view *view, znear_info *info) {
+    if (view->index != NULL) pthread_mutex_lock(&view->index->lock); /* Taking a snapshot frees blocks too. */
     const store *store = view->store;
     const schema *schema = view_schema(view);
     const space *space = view_space(view);
@@ -162,6 +163,7 @@ void znear_describe(const znear_view *view, znear_info *info) {
     const training *training = store->ground.training;
     if (training != NULL)
         info->training = (znear_text){training->bytes, training->size}, info->trainings = training->generation;
+    if (view->index != NULL) pthread_mutex_unlock(&view->index->lock);
 }
 
 void znear_explain(const znear_view *view, znear_method *method) {

@@ -29,7 +29,7 @@ ORIGIN = {"coordinates": [0, 0]}
 def test_a_full_server_refuses_growth_and_serves_reads_and_deletes(start, connect):
     wire = connect(start("--max-memory", "16M"))
     codes = [fill(wire, 20000) for _ in range(40)]
-    assert codes[0] == "OK" and codes[-1] == "NO_MEMORY"
+    assert codes[0] == "OK" and codes.count("NO_MEMORY") > 15
     index = wire.ask(index="a", info={}).indexes.indexes[0]
     assert index.points == 20000 * codes.count("OK") and index.bytes < 24 << 20
     assert len(wire.ask(index="a", nearest={"points": ORIGIN}).rows.ids) == 10
