@@ -2,6 +2,8 @@
 
 enum { WORD = 8, MAX_PAYLOAD = WORD + ZNEAR_MAX_ID_BYTES + WORD };
 
+_Static_assert(1 + 2 * MAX_PAYLOAD == ZNEAR_MAX_TOKEN_BYTES, "two digits a byte, after the version");
+
 static const char VERSION = '1';
 static const char DIGITS[] = "0123456789abcdef";
 
@@ -41,10 +43,9 @@ static uint64_t checksum(const znear_view *view, const znear_query *query, const
     return hash;
 }
 
-znear_status token_write(const znear_view *view, const znear_query *query, const double *point, double distance,
-                         cell id, buffer *memory, znear_text *token) {
+size_t token_spell(const znear_view *view, const znear_query *query, const double *point, double distance,
+                   znear_text id_bytes, char text[ZNEAR_MAX_TOKEN_BYTES]) {
     uint8_t payload[MAX_PAYLOAD];
-    znear_text id_bytes = view_schema(view)->text_ids ? cell_text(&id) : (znear_text){(const char *)&id, WORD};
     memcpy(payload, &distance, WORD);
     memcpy(payload + WORD, id_bytes.bytes, id_bytes.size);
     size_t size = WORD + id_bytes.size;
@@ -52,12 +53,17 @@ znear_status token_write(const znear_view *view, const znear_query *query, const
     memcpy(payload + size, &sum, WORD);
     size += WORD;
 
-    TRY(buffer_reserve(memory, 1 + 2 * size, 1));
-    char *text = memory->data;
     text[0] = VERSION;
     for (size_t i = 0; i < size; i++)
         text[1 + 2 * i] = DIGITS[payload[i] >> 4], text[2 + 2 * i] = DIGITS[payload[i] & 15];
-    *token = (znear_text){text, 1 + 2 * size};
+    return 1 + 2 * size;
+}
+
+znear_status token_write(const znear_view *view, const znear_query *query, const double *point, double distance,
+                         cell id, buffer *memory, znear_text *token) {
+    znear_text id_bytes = view_schema(view)->text_ids ? cell_text(&id) : (znear_text){(const char *)&id, WORD};
+    TRY(buffer_reserve(memory, ZNEAR_MAX_TOKEN_BYTES, 1));
+    *token = (znear_text){memory->data, token_spell(view, query, point, distance, id_bytes, memory->data)};
     return ZNEAR_OK;
 }
 

@@ -4,6 +4,10 @@
 
 #include "index/store.h"
 
+/* Returns the token's size. */
+size_t token_spell(const znear_view *view, const znear_query *query, const double *point, double distance,
+                   znear_text id_bytes, char text[ZNEAR_MAX_TOKEN_BYTES]);
+
 /* Writes into `memory`, and points *token at it. */
 znear_status token_write(const znear_view *view, const znear_query *query, const double *point, double distance,
                          cell id, buffer *memory, znear_text *token);
