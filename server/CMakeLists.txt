@@ -2,11 +2,12 @@ pkg_check_modules(SERVER REQUIRED IMPORTED_TARGET GLOBAL libuv inih libxxhash)
 
 # All but main(), so that tests can drive sessions and storage without a process.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/main\\.c$")
+list(FILTER sources EXCLUDE REGEX "/(main|cluster/[^/]*)\\.c$")
 add_library(znear-server STATIC ${sources})
 target_include_directories(znear-server PUBLIC .)
 target_link_libraries(znear-server PUBLIC znear znear-proto PkgConfig::SERVER Threads::Threads)
 include(http/http.cmake)
+include(cluster/cluster.cmake)
 
 add_executable(zneard main.c)
 target_link_libraries(zneard znear-server)

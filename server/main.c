@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "base/machine.h"
+#include "cluster/cluster.h"
 #include "disk/storage.h"
 #include "http/http.h"
 #include "options.h"
@@ -99,7 +100,8 @@ static bool open_folder(server *server, problem *problem) {
     const options *options = server->options;
     if (options->memory_only) return true;
     server->folder = folder_open(options->data != NULL ? options->data : "znear-data", FOLDER_OWN, problem);
-    return server->folder != NULL && (options->restore == NULL || restore(server->folder, options->restore, problem));
+    return server->folder != NULL &&
+           (options->restore == NULL || options->cluster != NULL || restore(server->folder, options->restore, problem));
 }
 
 static bool repair(server *server, problem *problem) {
@@ -112,9 +114,35 @@ static bool repair(server *server, problem *problem) {
     return done;
 }
 
+static bool join_cluster(server *server, uint64_t snapshot_after, problem *problem) {
+#ifdef ZNEAR_CLUSTER
+    const options *given = server->options;
+    cluster_options options = {.urls = given->cluster,
+                               .name = given->cluster_name != NULL ? given->cluster_name : "znear",
+                               .credentials_file = given->cluster_credentials,
+                               .ca_file = given->cluster_ca,
+                               .backup = given->restore,
+                               .shard = given->shard_number,
+                               .shards = given->shard_count,
+                               .log_copies = or_default(given->log_copies, 3),
+                               .insecure = given->insecure,
+                               .allow_unsynced_log = given->allow_unsynced_log,
+                               .folder = server->folder,
+                               .snapshot_after = snapshot_after,
+                               .limits = server->network.service.limits};
+    if (!cluster_open(&server->database, &options, problem)) return false;
+    say("serving shard %zu of %zu in the cluster '%s'", options.shard, options.shards, options.name);
+    return true;
+#else
+    (void)server, (void)snapshot_after;
+    return REFUSE(problem, UNSUPPORTED, "this zneard was built without NATS, and cannot join a cluster");
+#endif
+}
+
 static bool open_database(server *server, problem *problem) {
     database_options options = {server->folder, server->network.service.limits.memory,
                                 or_default(server->options->snapshot_after, 32 << 20)};
+    if (server->options->cluster != NULL) return join_cluster(server, options.snapshot_after, problem);
     struct problem cause;
     if (database_open(&server->database, &options, &cause)) return true;
     if (cause.code != CODE(INVALID)) return *problem = cause, false;
@@ -166,9 +194,11 @@ static bool run_workers(server *server, size_t count, int signals, problem *prob
         server->worker_count += good = worker_start(&server->workers[server->worker_count], &server->network, problem);
     good = good && listener_start(&server->listener, problem);
     if (good) {
-        say("znear %s is listening on %s (%zu indexes %s%s%s%s)", znear_version(), server->listener.address,
-            server->database.catalog.count, server->folder != NULL ? "in " : "in memory only",
-            server->folder != NULL ? server->folder->path : "", server->network.tls != NULL ? ", TLS" : "",
+        const char *place = server->options->cluster != NULL ? "a cluster"
+                            : server->folder != NULL         ? server->folder->path
+                                                             : "memory only";
+        say("znear %s is listening on %s (%zu indexes in %s%s%s)", znear_version(), server->listener.address,
+            catalog_count(&server->database.catalog), place, server->network.tls != NULL ? ", TLS" : "",
             server->tokens.required ? ", tokens" : "");
         announce_readiness();
         attend(server, signals);

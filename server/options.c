@@ -5,6 +5,8 @@
 #include <ini.h>
 #include <stdio.h>
 
+#include "cluster/cluster.h"
+
 typedef struct option_spec {
     const char *name;
     const char *argument; /* NULL for a switch; N, SIZE and SECONDS are numbers */
@@ -25,18 +27,25 @@ static const option_spec specs[] = {
     {"token-file", "FILE", AT(token_file), "require a token: one a line, and `read-only` after those that are"},
     {"tls-cert", "FILE", AT(tls_cert), "speak TLS with this PEM certificate chain ..."},
     {"tls-key", "FILE", AT(tls_key), "... and key; SIGHUP reloads these and the tokens"},
-    {"insecure", NULL, AT(insecure), "allow listening beyond loopback without tokens or TLS"},
+    {"insecure", NULL, AT(insecure), "allow clients or NATS beyond loopback without credentials or TLS"},
     {"max-connections", "N", AT(max_connections), "clients at once (10000)"},
     {"client-memory", "SIZE", AT(client_memory), "for all connections' buffers and streams (a fifth of --max-memory)"},
     {"pinned-memory", "SIZE", AT(pinned_memory), "of old data that streams may hold in an index (a quarter of it)"},
     {"request-timeout", "SECONDS", AT(request_timeout), "for the work on one reply (60)"},
     {"idle-timeout", "SECONDS", AT(idle_timeout), "for a stream or replies left unread, or a frame half sent (300)"},
     {"snapshot-after", "SIZE", AT(snapshot_after), "the least log that is worth a snapshot (32M)"},
+    {"cluster", "URLS", AT(cluster), "keep the log in these NATS servers: nats://HOST:PORT, with commas between"},
+    {"shard", "I/N", AT(shard), "in a cluster, hold shard I of N, counting from 0 (0/1)"},
+    {"cluster-name", "NAME", AT(cluster_name), "starts the names of its streams and subjects (znear)"},
+    {"cluster-credentials", "FILE", AT(cluster_credentials), "for NATS: USER:PASSWORD, a token, or a .creds file"},
+    {"cluster-ca", "FILE", AT(cluster_ca), "speak TLS to NATS, and trust these certificates"},
+    {"log-copies", "N", AT(log_copies), "NATS servers that keep each stream, if this node creates it (3)"},
+    {"allow-unsynced-log", NULL, AT(allow_unsynced_log), "accept a nats-server too old to sync its log"},
     {"log-level", "LEVEL", AT(log_level), "the least that is logged: debug, info, warning or error (info)"},
     {"log-format", "FORMAT", AT(log_format), "text or json (text)"},
     {"slow-ms", "N", AT(slow_ms), "log the requests that take this many milliseconds (1000)"},
     {"config", "FILE", AT(config), "read options from `name = value` lines; the command line wins", true},
-    {"restore", "FILE", AT(restore), "fill the empty data folder from a backup, then serve", true},
+    {"restore", "FILE", AT(restore), "fill the empty data folder or cluster from a backup, then serve", true},
     {"repair", "DIR", AT(repair), "fill the empty data folder with what a damaged one still holds, then exit", true},
     {"version", NULL, AT(version), "print the version", true},
     {"help", NULL, AT(help), "print this", true},
@@ -46,7 +55,7 @@ void options_print_help(void) {
     puts(
         "Usage: zneard [OPTION]...\nServes nearest-neighbour queries on points that move. Defaults are in brackets.\n");
     for (const option_spec *spec = specs; spec != specs + COUNT_OF(specs); spec++)
-        printf("  --%s %-*s %s\n", spec->name, 23 - (int)strlen(spec->name),
+        printf("  --%s %-*s %s\n", spec->name, 24 - (int)strlen(spec->name),
                spec->argument != NULL ? spec->argument : "", spec->help);
 }
 
@@ -129,6 +138,31 @@ static bool read_config(options *options, problem *problem) {
                                reader.first.message[0] != '\0' ? reader.first.message : "expected `name = value`");
 }
 
+static bool read_shard(options *options, problem *problem) {
+    const char *text = options->shard != NULL ? options->shard : "0/1";
+    char *slash, *end = NULL;
+    options->shard_number = strtoull(text, &slash, 10);
+    if (slash != text && *slash == '/') options->shard_count = strtoull(slash + 1, &end, 10);
+    return (end != NULL && *end == '\0' && options->shard_number < options->shard_count &&
+            options->shard_count <= MAX_SHARDS) ||
+           REFUSE(problem, INVALID, "shard takes I/N, with N from 1 to %d and I from 0 to N-1, not '%s'", MAX_SHARDS,
+                  text);
+}
+
+static bool check_cluster(options *options, problem *problem) {
+    static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
+    const char *name = options->cluster_name;
+    if (options->cluster == NULL)
+        return (options->shard == NULL && name == NULL && options->cluster_credentials == NULL &&
+                options->cluster_ca == NULL && options->log_copies == 0 && !options->allow_unsynced_log) ||
+               REFUSE(problem, INVALID, "--shard and the other options of a cluster need --cluster");
+    if (options->repair != NULL) return REFUSE(problem, INVALID, "--repair is for the folder of a single server");
+    if (name != NULL && (strlen(name) > 48 || name[strspn(name, allowed)] != '\0'))
+        return REFUSE(problem, INVALID, "cluster-name takes up to 48 letters, digits and _ - characters");
+    if (options->log_copies > 5) return REFUSE(problem, INVALID, "log-copies takes at most 5");
+    return read_shard(options, problem);
+}
+
 bool options_read(options *options, int argc, char **argv, problem *problem) {
     *options = (struct options){0};
     if (!read_arguments(options, argc, argv, problem)) return false;
@@ -144,6 +178,7 @@ bool options_read(options *options, int argc, char **argv, problem *problem) {
         return REFUSE(problem, INVALID, "log-format takes text or json, not '%s'", options->log_format);
     if (options->http != NULL && (strchr(options->http, ':') == NULL || strrchr(options->http, '\0')[-1] == ']'))
         return REFUSE(problem, INVALID, "http takes HOST:PORT, not '%s'", options->http);
+    if (!check_cluster(options, problem)) return false;
     if (options->threads > 1024) return REFUSE(problem, INVALID, "threads takes at most 1024");
     return (options->tls_cert == NULL) == (options->tls_key == NULL) ||
            REFUSE(problem, INVALID, "--tls-cert and --tls-key go together");

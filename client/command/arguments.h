@@ -62,6 +62,7 @@
     X(TOKEN_FILE, "--token-file", "FILE", "or ZNEAR_TOKEN_FILE: send the first token in it")                           \
     X(TLS_CA, "--tls-ca", "FILE", "or ZNEAR_TLS_CA: use TLS, and trust these certificates")                            \
     X(INSECURE, "--insecure", "", "use no TLS beyond loopback")                                                        \
+    X(STALE, "--stale", "", "let a cluster answer reads from nodes that are behind or cut off")                        \
     X(TIMEOUT, "--timeout", "TIME", "for each request (60s)")                                                          \
     X(HELP, "--help", "", "print this")
 

@@ -29,6 +29,7 @@ znear_client *connect_to_server(const arguments *arguments) {
         .token = token_file != NULL ? read_token(token_file) : NULL,
         .tls_ca = setting(arguments, OPTION_TLS_CA, "ZNEAR_TLS_CA"),
         .insecure = arguments->present & WITH(INSECURE),
+        .stale = arguments->present & WITH(STALE),
     };
     if (arguments->present & WITH(TIMEOUT))
         options.timeout_ms = (uint32_t)MIN(option_milliseconds(arguments, OPTION_TIMEOUT), INT32_MAX);

@@ -54,6 +54,7 @@ typedef struct znear_client_options {
     /* TLS is used beyond loopback, and the server's name is checked against the system's roots. */
     const char *tls_ca; /* trust this PEM file instead, and use TLS on loopback too */
     bool insecure;      /* without tls_ca: plain TCP everywhere */
+    bool stale;         /* let the nodes of a cluster answer reads from what they hold, even if behind or cut off */
 } znear_client_options;
 
 /* `servers` is HOST:PORT, or several with commas between them to try in turn; NULL for 127.0.0.1:7411. `options` may be

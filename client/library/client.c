@@ -39,8 +39,12 @@ static void disconnect(znear_client *client, bool left_undone) {
 
 /* ---- Receiving ---- */
 
+static bool is_for_later(uint64_t id) {
+    return id % CLASS_COUNT == CLASS_LATER_READ || id % CLASS_COUNT == CLASS_LATER_WRITE;
+}
+
 static queue *parking_for(znear_client *client, uint64_t id) {
-    if (id % CLASS_COUNT == CLASS_LATER_READ || id % CLASS_COUNT == CLASS_LATER_WRITE) return &client->parked;
+    if (is_for_later(id)) return &client->parked;
     for (znear_client_stream *stream = client->streams; stream != NULL; stream = stream->next)
         if (stream->id == id) return &stream->parked;
     return NULL; /* a closed stream's */
@@ -107,6 +111,9 @@ status client_await(znear_client *client, uint64_t id, queue *parked, int64_t de
         client->link.taken += frame.size;
     if (garbled) disconnect(client, false);
     held->answered = !garbled;
+    /* So that the next request looks for a node that is ready; but not at the cost of answers still to come. */
+    if (!garbled && held->not_ready && !was_parked && queue_size(&client->later) <= is_for_later(id) * sizeof id)
+        disconnect(client, false);
     return result;
 }
 
@@ -160,6 +167,7 @@ status client_steer(znear_client *client, uint64_t id, Znear__Request *request) 
 
 static status number_and_queue(znear_client *client, Znear__Request *request, request_class class) {
     client->last_id = (client->last_id / CLASS_COUNT + 1) * CLASS_COUNT + class;
+    request->stale = client->stale;
     return client_steer(client, client->last_id, request);
 }
 
@@ -252,7 +260,8 @@ status client_call(znear_client *client, const char *index, Znear__Request *requ
     int pause = FIRST_PAUSE_MS;
     status result;
     do result = call_once(client, request, writes, deadline);
-    while (result == ZNEAR_CLIENT_UNAVAILABLE && !client->held.answered && back_off(&pause, deadline));
+    while (result == ZNEAR_CLIENT_UNAVAILABLE && (!client->held.answered || client->held.not_ready) &&
+           back_off(&pause, deadline));
     if (out != NULL) *out = result == ZNEAR_CLIENT_OK ? &client->held.reply : NULL;
     return result;
 }
@@ -283,7 +292,7 @@ status znear_client_connect(const char *servers, const znear_client_options *opt
     *out = NULL;
     if (client == NULL) return FAIL_MEMORY();
     client->link.socket = -1;
-    client->security.insecure = options->insecure;
+    client->security.insecure = options->insecure, client->stale = options->stale;
     client->timeout_ms = options->timeout_ms != 0 ? options->timeout_ms : DEFAULT_TIMEOUT_MS;
     bool copied = copy_string(&client->servers, servers != NULL ? servers : DEFAULT_ADDRESS) &&
                   copy_string(&client->token, options->token) && copy_string(&client->security.tls_ca, options->tls_ca);

@@ -36,6 +36,7 @@ struct znear_client {
     char *servers, *token;
     link_security security;
     uint32_t timeout_ms;
+    bool stale;
 
     server_link link;
     int64_t last_heard;

@@ -127,6 +127,7 @@ status reply_decode(const frame *frame, held_reply *held, bool *garbled) {
         return held->arena.failed ? FAIL_MEMORY()
                                   : FAIL(UNSUPPORTED, "the server's reply makes no sense; is it a zneard?");
     }
+    held->not_ready = given->result_case == ZNEAR__REPLY__RESULT_ERROR && given->error->not_ready;
     if (given->result_case != ZNEAR__REPLY__RESULT_ERROR) return ZNEAR_CLIENT_OK;
     set_error("%s", string_of(given->error->message));
     int code = given->error->code;

@@ -8,7 +8,8 @@
 typedef struct held_reply {
     znear_client_reply reply;
     bool more;
-    bool answered; /* by the server, as opposed to lost on the way */
+    bool answered;  /* by the server, as opposed to lost on the way */
+    bool not_ready; /* the error says that another node of the cluster, or a later try, may do better */
     arena arena;
 } held_reply;
 

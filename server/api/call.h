@@ -34,6 +34,8 @@ typedef struct call {
     bytes *out; /* takes the reply's frame */
 
     const struct convoy *convoy; /* the requests that this one stands for; NULL if it is alone */
+    int64_t arrived;             /* by steady_us(), and no earlier than the request did */
+    bool relayed; /* from another shard, which has looked up the stored point that a search starts from */
 
     problem problem;   /* why a handler returned false */
     job *job;          /* what a write leaves for the write path */
@@ -55,6 +57,11 @@ static inline bool lease_named(call *call) {
 
 /* Leaves the record, under the request's name, for the write path. */
 bool make_job(call *call, record *record);
+
+#define NO_ORIGIN "no point has the id to search from"
+
+/* The token that continues the call's paged search behind a row that any shard may have found. */
+bool make_page_token(call *call, double distance, znear_ids id, char token[ZNEAR_MAX_TOKEN_BYTES], size_t *size);
 
 typedef bool handler(call *call);
 

@@ -43,9 +43,9 @@ static bool can_follow(const Znear__Request *leader, const Znear__Request *next)
     const Znear__Nearest *a = leader->nearest, *b = next->nearest;
     return is_plain(b) && a->points->n_coordinates == b->points->n_coordinates && a->k == b->k && a->eps == b->eps &&
            a->recall == b->recall && a->checks == b->checks && a->cap_case == b->cap_case && a->within == b->within &&
-           leader->timeout_ms == next->timeout_ms && same_bytes(leader->index, next->index) &&
-           same_filter(a->where, b->where) && same_select(a->select, b->select) &&
-           message_with_unknown_part(&next->base) == NULL;
+           leader->timeout_ms == next->timeout_ms && leader->stale == next->stale &&
+           same_bytes(leader->index, next->index) && same_filter(a->where, b->where) &&
+           same_select(a->select, b->select) && message_with_unknown_part(&next->base) == NULL;
 }
 
 static void add(convoy *convoy, const Znear__Request *request) {

@@ -3,15 +3,13 @@
 #include "base/metrics.h"
 #include "db/dump.h"
 
-enum { DEFAULT_CREDIT = 1000 };
-
 bool feed_new(call *call, uint64_t credit, uint64_t limit) {
     call->feed = malloc(sizeof *call->feed);
     if (call->feed == NULL) return REFUSE_MEMORY(&call->problem);
     *call->feed = (feed){
         .id = call->request->id,
         .operation = call->request->op_case,
-        .credit = credit != 0 ? credit : DEFAULT_CREDIT,
+        .credit = feed_first_credit(credit),
         .remaining = limit != 0 ? limit : UINT64_MAX,
         .timeout_us = (int64_t)call->request->timeout_ms * 1000,
     };
@@ -24,6 +22,7 @@ void feed_free(feed *feed) {
     count_up(&thread_tally()->streams_closed, 1);
     znear_stream_free(feed->rows);
     dump_free(feed->backup);
+    if (feed->source != NULL) feed->source->free(feed->source);
     free(feed);
 }
 
@@ -33,16 +32,19 @@ void feed_fail(feed *feed, const problem *problem, bytes *out) {
     feed->ended = true;
 }
 
-static bool send_rows(feed *feed, workspace *workspace, bytes *out, problem *problem) {
-    znear_results *results = &workspace->results;
-    size_t most = MIN(MIN(feed->credit, feed->remaining), FEED_ROWS);
-    if (!engine_did(znear_stream_next(feed->rows, most, results), problem)) return false;
+bool feed_send_results(feed *feed, const znear_results *results, arena *arena, bytes *out, problem *problem) {
     count_up(&thread_tally()->streamed_rows, results->count);
     feed->credit -= results->count;
     feed->remaining -= results->count;
     feed->ended = results->end || feed->remaining == 0;
+    return reply_rows((envelope){out, feed->id, !feed->ended}, results, feed->shape, arena, problem);
+}
+
+static bool send_rows(feed *feed, workspace *workspace, bytes *out, problem *problem) {
+    size_t most = MIN(MIN(feed->credit, feed->remaining), FEED_ROWS);
     arena_reset(&workspace->arena, SIZE_MAX);
-    return reply_rows((envelope){out, feed->id, !feed->ended}, results, feed->shape, &workspace->arena, problem);
+    return engine_did(znear_stream_next(feed->rows, most, &workspace->results), problem) &&
+           feed_send_results(feed, &workspace->results, &workspace->arena, out, problem);
 }
 
 static bool send_backup(feed *feed, workspace *workspace, bytes *out, problem *problem) {
@@ -55,14 +57,24 @@ static bool send_backup(feed *feed, workspace *workspace, bytes *out, problem *p
 
 void feed_send(feed *feed, workspace *workspace, allowance *allowance, bytes *out) {
     problem problem;
-    if (feed->backup != NULL && !allowance->patient)
+    if (feed->rows == NULL && !allowance->patient)
         allowance->overran = true;
-    else if ((feed->backup != NULL ? send_backup : send_rows)(feed, workspace, out, &problem))
+    else if (feed->source != NULL ? feed->source->send(feed, workspace, allowance, out, &problem)
+                                  : (feed->backup != NULL ? send_backup : send_rows)(feed, workspace, out, &problem))
         allowance->overran = false;
     else if (!allowance->overran && !*allowance->abandoned)
         feed_fail(feed, &problem, out);
 }
 
 znear_footprint feed_footprint(const feed *feed) {
+    if (feed->source != NULL) return (znear_footprint){.own = feed->source->bytes};
     return feed->backup != NULL ? dump_footprint(feed->backup) : znear_stream_footprint(feed->rows);
+}
+
+bool feed_is_within_limits(const feed *feed, const limits *limits, int64_t now, problem *problem) {
+    if (now - feed->last_active > limits->idle_us)
+        return REFUSE(problem, TIMEOUT, "the stream was not read for %g seconds", (double)limits->idle_us / 1e6);
+    return feed_footprint(feed).pinned <= limits->pinned_memory ||
+           REFUSE(problem, LIMIT, "the stream's snapshot has fallen behind by more than %zu bytes of writes",
+                  limits->pinned_memory);
 }

@@ -3,6 +3,15 @@
 
 #include "api/reply.h"
 
+struct feed;
+
+/* Where a stream comes from that is not this process's own. It is called off the loop, as feed_send() describes. */
+typedef struct feed_source {
+    bool (*send)(struct feed *feed, workspace *workspace, const allowance *allowance, bytes *out, problem *problem);
+    void (*free)(struct feed_source *source);
+    size_t bytes;
+} feed_source;
+
 typedef struct feed {
     struct feed *next;
     uint64_t id;
@@ -12,13 +21,18 @@ typedef struct feed {
     int64_t last_active;        /* by steady_us() */
     bool ended;
 
-    znear_stream *rows; /* one of these two */
+    znear_stream *rows; /* one of these three */
     struct dump *backup;
+    feed_source *source;
     row_shape shape;
 } feed;
 
 /* The most that one reply of a stream holds. */
 enum { FEED_ROWS = 4096, FEED_BYTES = 1 << 20 };
+
+static inline uint64_t feed_first_credit(uint64_t asked) {
+    return asked != 0 ? asked : 1000;
+}
 
 /* Makes call->feed, still without a source. */
 bool feed_new(call *call, uint64_t credit, uint64_t limit);
@@ -27,6 +41,11 @@ void feed_free(feed *feed);
 /* Sends the next reply. Sends nothing, and sets allowance->overran, if that needs a thread of its own. The allowance
  * must be the one the feed was opened with. */
 void feed_send(feed *feed, workspace *workspace, allowance *allowance, bytes *out);
+
+/* For a source: sends rows within the credit, and ends the feed with the last. */
+bool feed_send_results(feed *feed, const znear_results *results, arena *arena, bytes *out, problem *problem);
+
+bool feed_is_within_limits(const feed *feed, const limits *limits, int64_t now, problem *problem);
 
 void feed_fail(feed *feed, const problem *problem, bytes *out);
 

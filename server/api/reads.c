@@ -79,14 +79,16 @@ typedef struct question {
 
 static bool ask_from_stored_point(reading *reading, const Znear__Nearest *given, question *question) {
     problem *problem = &reading->call->problem;
-    if (question->count > 0) return REFUSE(problem, INVALID, "give points or the id of a stored one, not both");
+    if (question->count > 0 && !reading->call->relayed)
+        return REFUSE(problem, INVALID, "give points or the id of a stored one, not both");
     znear_ids *id = &question->query.except;
     if (given->origin_case == ZNEAR__NEAREST__ORIGIN_NEAR_ID)
         id->numbers = &given->near_id;
     else
         question->origin_text = text_of_binary(given->near_text_id), id->texts = &question->origin_text;
+    if (question->count > 0) return true;
     if (!get(reading, *id, 1, &(znear_select){.points = true})) return false;
-    if (reading->results->count == 0) return REFUSE(problem, NOT_FOUND, "no point has the id to search from");
+    if (reading->results->count == 0) return REFUSE(problem, NOT_FOUND, NO_ORIGIN);
     question->points =
         memcpy(question->origin, reading->results->points, reading->info.config.dimension * sizeof(double));
     question->count = 1;
@@ -132,6 +134,14 @@ bool handle_nearest(call *call) {
     if (status == ZNEAR_OK && call->convoy != NULL)
         return convoy_reply(call, reading.results, shape_of(&reading, given->select));
     return finish(&reading, status, given->select);
+}
+
+bool make_page_token(call *call, double distance, znear_ids id, char token[ZNEAR_MAX_TOKEN_BYTES], size_t *size) {
+    reading reading;
+    question question;
+    if (!begin(call, &reading) || !decode_question(&reading, call->request->nearest, &question)) return false;
+    *size = znear_token(reading.lease->view, &question.query, question.points, distance, id, token);
+    return true;
 }
 
 bool handle_stream(call *call) {

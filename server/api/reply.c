@@ -17,11 +17,14 @@ static bool send_built(envelope to, Znear__Reply *reply, const arena *arena, pro
            REFUSE(problem, LIMIT, "the answer would pass %d bytes; ask for less at a time", MAX_FRAME_BYTES);
 }
 
-void reply_error(envelope to, const problem *problem) {
-    Znear__Error error = ZNEAR__ERROR__INIT;
-    error.code = problem->code;
+static void send_error(envelope to, const problem *problem, Znear__Error error) {
+    error.code = problem->code, error.not_ready = problem->not_ready;
     error.message = binary_of_string(problem->message);
     send_reply(to, &(Znear__Reply){.result_case = RESULT(ERROR), .error = &error});
+}
+
+void reply_error(envelope to, const problem *problem) {
+    send_error(to, problem, (Znear__Error)ZNEAR__ERROR__INIT);
 }
 
 void reply_done(envelope to) {
@@ -65,7 +68,7 @@ void reply_welcome(envelope to, bool durable, bool read_only) {
     send_reply(to, &(Znear__Reply){.result_case = RESULT(WELCOME), .welcome = &welcome});
 }
 
-static uint32_t *rows_with_fate(const job *job, znear_fate fate, size_t count, arena *arena) {
+static uint32_t *rows_with_fate(const job *job, uint8_t fate, size_t count, arena *arena) {
     uint32_t *rows = count > 0 ? ARENA_ARRAY(arena, uint32_t, count) : NULL;
     for (uint32_t row = 0, found = 0; rows != NULL && found < count; row++)
         if (job->outcome.fates[row] == fate) rows[found++] = row;
@@ -76,7 +79,14 @@ void reply_job(bytes *out, const job *job, arena *arena) {
     static const problem no_memory = {CODE(NO_MEMORY), "the server is out of memory"};
     envelope to = {.out = out, .id = job->request_id};
     if (job->refused) {
-        reply_error(to, job->problem != NULL ? job->problem : &no_memory);
+        static const problem partial = {CODE(OUTCOME_UNKNOWN), "the write took effect in part"};
+        arena_reset(arena, SIZE_MAX);
+        Znear__Error error = ZNEAR__ERROR__INIT;
+        error.unapplied_rows = rows_with_fate(job, ROW_UNAPPLIED, error.n_unapplied_rows = job->unapplied_rows, arena);
+        error.unknown_rows = rows_with_fate(job, ROW_UNKNOWN, error.n_unknown_rows = job->unknown_rows, arena);
+        const problem *unstated = job->unapplied_rows + job->unknown_rows > 0 ? &partial : &no_memory;
+        out->failed |= arena->failed;
+        if (!arena->failed) send_error(to, job->problem != NULL ? job->problem : unstated, error);
     } else if (job->type != RECORD_WRITE) {
         reply_done(to);
     } else {

@@ -37,6 +37,10 @@ static const operation operations[] = {
     [OP(SHOOT)] = {handle_shoot},
 };
 
+handler *session_reader_for(size_t op) {
+    return op < COUNT_OF(operations) && !operations[op].writes ? operations[op].handle : NULL;
+}
+
 void session_init(session *session, const service *service, int64_t now) {
     *session = (struct session){.service = service, .started = now};
     session->rights = service->tokens->required ? RIGHTS_NONE : RIGHTS_WRITE;
@@ -120,6 +124,8 @@ static bool greet(session *session, call *call) {
     session->rights = tokens_rights(session->service->tokens, &session->credential);
     session->greeted = session->rights != RIGHTS_NONE;
     if (!session->greeted) return REFUSE(&call->problem, UNAUTHENTICATED, "the token is missing or not valid");
+    delegate *cluster = call->database->delegate; /* A refusal here sends clients on to their next address. */
+    if (cluster != NULL && !cluster->is_ready(cluster, call->request->stale, &call->problem)) return false;
     reply_welcome(envelope_for(call), database_is_durable(call->database), session->rights == RIGHTS_READ);
     return true;
 }
@@ -144,7 +150,10 @@ static bool dispatch(session *session, call *call, const operation *operation) {
         return REFUSE(problem, LIMIT, "a connection has at most %d open streams", MAX_STREAMS);
     if (request->timeout_ms != 0 && steady_us() > session->allowance.deadline)
         return REFUSE(problem, TIMEOUT, "the request ran out of time");
-    return operation->handle(call);
+    delegate *cluster = call->database->delegate;
+    if (cluster == NULL || (operation->writes && !operation->builds)) return operation->handle(call);
+    call->arrived = session->last_input != 0 ? session->last_input : session->began;
+    return cluster->read(cluster, call, operation->handle);
 }
 
 /* `request` is NULL if it could not be unpacked. */
@@ -213,7 +222,7 @@ static progress try_frame(session *session, frame *frame, workspace *workspace, 
     if (frame->size > QUICK_FRAME_BYTES && !patient) return MUST_MOVE;
     call call;
     call.database = session->service->database, call.workspace = workspace, call.allowance = &session->allowance;
-    call.out = &session->output, call.job = NULL, call.feed = NULL, call.convoy = NULL;
+    call.out = &session->output, call.job = NULL, call.feed = NULL, call.convoy = NULL, call.relayed = false;
     const Znear__Request *request = call.request = unpack(session, frame, workspace);
 
     size_t op = request != NULL ? request->op_case : 0;
@@ -365,14 +374,6 @@ bool session_wants_input(const session *session) {
 bool session_is_idle(const session *session) {
     return session->pending_writes == 0 &&
            (session->closing || (awaits_rest_of_frame(session) && feed_with_credit((struct session *)session) == NULL));
-}
-
-static bool feed_is_within_limits(const feed *feed, const limits *limits, int64_t now, problem *problem) {
-    if (now - feed->last_active > limits->idle_us)
-        return REFUSE(problem, TIMEOUT, "the stream was not read for %g seconds", (double)limits->idle_us / 1e6);
-    return feed_footprint(feed).pinned <= limits->pinned_memory ||
-           REFUSE(problem, LIMIT, "the stream's snapshot has fallen behind by more than %zu bytes of writes",
-                  limits->pinned_memory);
 }
 
 static bool session_is_within_limits(session *session, int64_t now, problem *problem) {

@@ -44,6 +44,9 @@ typedef enum session_need {
     NEEDS_THREAD,  /* for session_run_patiently() */
 } session_need;
 
+/* NULL unless the operation is one that changes nothing. */
+handler *session_reader_for(size_t op);
+
 void session_init(session *session, const service *service, int64_t now);
 
 /* No write may be pending. */

@@ -8,7 +8,7 @@
 void describe_problem(problem *problem, Znear__Error__Code code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    problem->code = code;
+    problem->code = code, problem->not_ready = false;
     vsnprintf(problem->message, sizeof problem->message, format, arguments);
     va_end(arguments);
     make_printable(problem->message);

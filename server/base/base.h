@@ -17,6 +17,7 @@
 typedef struct problem {
     Znear__Error__Code code;
     char message[600];
+    bool not_ready; /* another node of the cluster, or a later try, may do better */
 } problem;
 
 __attribute__((cold, format(printf, 3, 4))) void describe_problem(problem *problem, Znear__Error__Code code,
@@ -35,6 +36,12 @@ int64_t steady_us(void);
 /* Milliseconds since 1970, never less than it has said before or than has been given to wall_reached(). */
 int64_t wall_ms(void);
 int64_t wall_reached(int64_t time);
+
+/* Bytewise, as indexes and text ids are ordered. */
+static inline int compare_names(znear_text a, znear_text b) {
+    int order = a.size > 0 && b.size > 0 ? memcmp(a.bytes, b.bytes, MIN(a.size, b.size)) : 0;
+    return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
+}
 
 static inline znear_text text_of_binary(ProtobufCBinaryData binary) {
     return (znear_text){(const char *)binary.data, binary.len};

@@ -72,7 +72,7 @@ static void discard_job(void *mailbox, job *first, job *last) {
 static void log_training(database *database, size_t position) {
     record record;
     bytes scratch = {0};
-    bool is_due = database_is_durable(database) && catalog_take_training(&database->catalog, position, &record);
+    bool is_due = database->storage != NULL && catalog_take_training(&database->catalog, position, &record);
     job *job = is_due ? job_new(&record, &scratch) : NULL;
     bytes_release(&scratch);
     if (job == NULL) return;

@@ -43,11 +43,6 @@ bool points_suit_index(const znear_config *config, size_t dimension, bool geo, p
                   config->dimension);
 }
 
-static int compare_names(znear_text a, znear_text b) {
-    int order = a.size > 0 && b.size > 0 ? memcmp(a.bytes, b.bytes, MIN(a.size, b.size)) : 0;
-    return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
-}
-
 /* Returns the entry or NULL, and sets *position to where it is or would go. */
 static entry *find(const catalog *catalog, znear_text name, size_t *position) {
     size_t low = 0, high = catalog->count;
@@ -114,6 +109,13 @@ bool catalog_lease(catalog *catalog, znear_text name, lease *lease, problem *pro
     if (found != NULL) *lease = lease_of(found);
     pthread_mutex_unlock(&catalog->lock);
     return found != NULL || refuse_unknown(name, problem);
+}
+
+size_t catalog_count(catalog *catalog) {
+    pthread_mutex_lock(&catalog->lock);
+    size_t count = catalog->count;
+    pthread_mutex_unlock(&catalog->lock);
+    return count;
 }
 
 lease *catalog_lease_all(catalog *catalog, size_t *count) {
@@ -220,7 +222,8 @@ static bool entry_new(catalog *catalog, znear_text name, entry **out, size_t *po
     if (!find_place(catalog, name, position, problem)) return false;
     entry *made = *out = calloc(1, sizeof *made + name.size + 1);
     if (made == NULL) return REFUSE_MEMORY(problem);
-    *made = (entry){.holders = 1, .turn = PTHREAD_MUTEX_INITIALIZER, .gate = PTHREAD_MUTEX_INITIALIZER};
+    *made = (entry){
+        .holders = 1, .born = catalog->next_born, .turn = PTHREAD_MUTEX_INITIALIZER, .gate = PTHREAD_MUTEX_INITIALIZER};
     made->name = (znear_text){memcpy(made + 1, name.bytes, name.size), name.size};
     return true;
 }
@@ -348,6 +351,29 @@ bool catalog_apply(catalog *catalog, const record *record, int64_t now, znear_ou
     begin_change(catalog, target);
     znear_batch batch = {.changes = record->changes, .count = record->change_count, .now = now};
     return engine_did(znear_write(target->index, &batch, outcome), problem);
+}
+
+const entry *catalog_find(const catalog *catalog, znear_text name) {
+    return find(catalog, name, &(size_t){0});
+}
+
+bool catalog_widen(catalog *catalog, znear_text name, const znear_config *config, int64_t now, problem *problem) {
+    entry *target = find(catalog, name, &(size_t){0});
+    if (target == NULL) return refuse_unknown(name, problem);
+    if (!entry_check_type(target, ENTRY_INDEX, problem)) return false;
+    begin_change(catalog, target);
+    bool widened = engine_did(znear_widen(target->index, config, now), problem);
+    catalog_publish(catalog);
+    return widened;
+}
+
+void catalog_exchange(catalog *catalog, struct catalog *other) {
+    entry **entries = other->entries;
+    size_t count = other->count, bytes = other->bytes;
+    pthread_mutex_lock(&catalog->lock);
+    other->entries = catalog->entries, other->count = catalog->count, other->bytes = catalog->bytes;
+    catalog->entries = entries, catalog->count = count, catalog->bytes = bytes;
+    pthread_mutex_unlock(&catalog->lock);
 }
 
 void catalog_prefetch(catalog *catalog, const record *records, size_t count) {

@@ -24,6 +24,7 @@ typedef struct entry {
     znear_view *in_hand;
     bool changed;
     uint64_t trainings_logged;
+    uint64_t born;   /* in a cluster, tells it from earlier entries of the same name */
     znear_text name; /* terminated */
 } entry;
 
@@ -32,7 +33,8 @@ typedef struct catalog {
     entry **entries; /* by name */
     size_t count;
     size_t bytes;
-    entry *changed; /* those whose turn the writer holds */
+    entry *changed;     /* those whose turn the writer holds */
+    uint64_t next_born; /* the writer's, for the entries it makes */
 } catalog;
 
 bool catalog_init(catalog *catalog);
@@ -62,6 +64,8 @@ bool entry_check_type(const entry *entry, entry_type wanted, problem *problem);
 /* Refuses a name that is wrong or taken, or one more than the catalog holds. Only the writer can rely on a yes. */
 bool catalog_has_place_for(catalog *catalog, znear_text name, problem *problem);
 
+size_t catalog_count(catalog *catalog);
+
 /* Leases of every index, by name; NULL if memory ran out. */
 lease *catalog_lease_all(catalog *catalog, size_t *count);
 
@@ -90,6 +94,16 @@ bool catalog_add_polytope(catalog *catalog, znear_text name, znear_polytope **bu
 /* catalog_apply() only notes a RECORD_POLYTOPE, so that recovery builds none that a later record drops. This builds
  * them, before there are readers. It drops the first that cannot be built and fails; call it again to go on. */
 bool catalog_build_polytopes(catalog *catalog, problem *problem);
+
+/* NULL if there is none. */
+const entry *catalog_find(const catalog *catalog, znear_text name);
+
+/* As znear_widen(), and publishes. */
+bool catalog_widen(catalog *catalog, znear_text name, const znear_config *config, int64_t now, problem *problem);
+
+/* Readers pass from all the entries of one to all those of the other. Both are published, and only `catalog` has
+ * readers. */
+void catalog_exchange(catalog *catalog, struct catalog *other);
 
 enum { CATALOG_LOOKAHEAD = 16 };
 

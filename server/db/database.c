@@ -10,8 +10,6 @@ enum { GROUP_BYTES = 4 << 20, TICK_NS = 250000000 };
 
 typedef struct write_path {
     database *database;
-    size_t max_memory;
-    atomic_size_t growing; /* admitted, and not yet counted by the catalog */
     applier applier;
     pthread_t log_thread, apply_thread;
 
@@ -26,6 +24,7 @@ typedef struct write_path {
 
 void database_submit(database *database, job_list jobs) {
     write_path *path = database->path;
+    if (path == NULL) return database->delegate->submit(database->delegate, jobs);
     pthread_mutex_lock(&path->lock);
     job_list_join(&path->inbox, jobs.first, jobs.last);
     pthread_mutex_unlock(&path->lock);
@@ -33,20 +32,20 @@ void database_submit(database *database, job_list jobs) {
 }
 
 bool database_is_ready(database *database, problem *problem) {
-    return database->open || REFUSE(problem, UNAVAILABLE, "the server is recovering its data");
+    if (!database->open) return REFUSE(problem, UNAVAILABLE, "the server is recovering its data");
+    return database->delegate == NULL || database->delegate->is_ready(database->delegate, false, problem);
 }
 
 size_t database_room(database *database) {
-    const write_path *path = database->path;
-    size_t held = catalog_memory(&database->catalog, (znear_text){0}).total + path->growing;
-    return path->max_memory - MIN(held, path->max_memory);
+    size_t held = catalog_memory(&database->catalog, (znear_text){0}).total + database->growing;
+    return database->max_memory - MIN(held, database->max_memory);
 }
 
 /* ---- Applying ---- */
 
 static void finish_group(write_path *path, const group *group) {
     applier_apply(&path->applier, group);
-    path->growing -= group->growth;
+    path->database->growing -= group->growth;
     applier_deliver(group->jobs);
     if (!applier_tidy(&path->applier, group->time)) return;
     pthread_mutex_lock(&path->lock);
@@ -105,18 +104,21 @@ static bool take_jobs(write_path *path, job_list *jobs) {
 
 /* An estimate is all there is before a write is applied. Room that deletes left in the index counts for it, and the
  * blocks it must copy, since readers have the old ones, count against it. */
+bool database_admits(database *database, znear_text index, size_t rows, size_t growth, problem *problem) {
+    enum { COPIED_PER_ROW = 4096 };
+
+    memory_use use = catalog_memory(&database->catalog, index);
+    size_t needed = database->growing + growth + MIN(use.used, rows * COPIED_PER_ROW);
+    return needed <= use.spare || use.total + needed - use.spare <= database->max_memory ||
+           REFUSE(problem, NO_MEMORY, "the indexes hold %zu bytes, and this write could pass --max-memory, %zu",
+                  use.total, database->max_memory);
+}
+
 static bool admit(write_path *path, const job *job, size_t *growth, problem *problem) {
     if (job->deadline != 0 && steady_us() > job->deadline)
         return REFUSE(problem, TIMEOUT, "the request ran out of time");
-    if (job->growth == 0) return true;
-
-    enum { COPIED_PER_ROW = 4096 };
-
-    memory_use use = catalog_memory(&path->database->catalog, job->index);
-    size_t needed = path->growing + *growth + job->growth + MIN(use.used, job->rows * COPIED_PER_ROW);
-    if (needed > use.spare && use.total + needed - use.spare > path->max_memory)
-        return REFUSE(problem, NO_MEMORY, "the indexes hold %zu bytes, and this write could pass --max-memory, %zu",
-                      use.total, path->max_memory);
+    if (job->growth != 0 && !database_admits(path->database, job->index, job->rows, *growth + job->growth, problem))
+        return false;
     *growth += job->growth;
     return true;
 }
@@ -129,7 +131,7 @@ static void log_group(write_path *path, group *group) {
         if (!admit(path, job, &group->growth, &problem)) job_refuse(job, &problem);
         any |= !job->refused;
     }
-    path->growing += group->growth;
+    path->database->growing += group->growth;
     group->time = wall_ms();
     if (storage == NULL) return;
     if (any && !log_append_records(&storage->log, group->jobs.first, group->time, &group->sequence, &storage->log_bytes,
@@ -170,6 +172,7 @@ static void release(database *database) {
 
 bool database_open(database *database, const database_options *options, problem *problem) {
     bool durable = options->folder != NULL;
+    database->delegate = NULL, database->max_memory = options->max_memory, database->growing = 0;
     database->storage = durable ? malloc(sizeof(storage)) : NULL;
     database->path = malloc(sizeof(write_path));
     bool good =
@@ -179,7 +182,6 @@ bool database_open(database *database, const database_options *options, problem 
                                              options->snapshot_after, problem));
     if (good) {
         *database->path = (write_path){.database = database,
-                                       .max_memory = options->max_memory,
                                        .applier.database = database,
                                        .lock = PTHREAD_MUTEX_INITIALIZER,
                                        .submitted = PTHREAD_COND_INITIALIZER,
@@ -193,9 +195,18 @@ bool database_open(database *database, const database_options *options, problem 
     return good;
 }
 
+bool database_open_delegated(database *database, delegate *delegate, size_t max_memory, problem *problem) {
+    database->storage = NULL, database->path = NULL;
+    database->delegate = delegate, database->max_memory = max_memory, database->growing = 0;
+    if (catalog_init(&database->catalog)) return true;
+    delegate->close(delegate);
+    return REFUSE_MEMORY(problem);
+}
+
 void database_close(database *database) {
     write_path *path = database->path;
     database->open = false;
+    if (path == NULL) return database->delegate->close(database->delegate), release(database);
     pthread_mutex_lock(&path->lock);
     path->closing = true;
     pthread_mutex_unlock(&path->lock);

@@ -17,15 +17,32 @@ typedef struct database_options {
     uint64_t snapshot_after;
 } database_options;
 
+struct call;
+
+/* What a cluster puts in place of the write path, and in front of the handlers of reads. */
+typedef struct delegate {
+    void (*submit)(struct delegate *delegate, job_list jobs);
+    bool (*is_ready)(struct delegate *delegate, bool stale, problem *problem);
+    bool (*read)(struct delegate *delegate, struct call *call, bool (*handle)(struct call *call));
+    void (*close)(struct delegate *delegate);
+} delegate;
+
 typedef struct database {
     catalog catalog;
     struct storage *storage;
-    struct write_path *path;
-    atomic_bool open; /* from the end of recovery; until then other threads may look at nothing else */
+    struct write_path *path; /* one of these two */
+    delegate *delegate;
+    size_t max_memory;
+    atomic_size_t growing; /* admitted, and not yet counted by the catalog */
+    atomic_bool open;      /* from the end of recovery; until then other threads may look at nothing else */
 } database;
 
 /* Recovers what the folder holds. */
 bool database_open(database *database, const database_options *options, problem *problem);
+
+/* With an empty catalog, whose writer is the delegate's. That sets `open`, and is closed with the database, also if
+ * this fails. */
+bool database_open_delegated(database *database, delegate *delegate, size_t max_memory, problem *problem);
 
 /* Finishes the jobs submitted, and waits until they are delivered. */
 void database_close(database *database);
@@ -39,8 +56,11 @@ bool database_is_ready(database *database, problem *problem);
 /* What --max-memory leaves, as of now. */
 size_t database_room(database *database);
 
+/* Whether --max-memory has room for a write of so many rows, beside `growing`. */
+bool database_admits(database *database, znear_text index, size_t rows, size_t growth, problem *problem);
+
 static inline bool database_is_durable(const database *database) {
-    return database->storage != NULL;
+    return database->storage != NULL || database->delegate != NULL;
 }
 
 static inline bool database_dump(database *database, dump **out, problem *problem) {

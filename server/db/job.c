@@ -1,7 +1,7 @@
 #include "db/job.h"
 
 /* A point takes about twice its bytes, for blocks are rarely full, and a share of the nodes and the directory. */
-static size_t estimate_growth(const record *record, size_t encoded_size) {
+size_t job_growth(const record *record, size_t encoded_size) {
     enum { EMPTY_INDEX = 80 << 10, PER_POINT = 48 };
 
     if (record->type == RECORD_CREATE) return EMPTY_INDEX;
@@ -12,8 +12,6 @@ static size_t estimate_growth(const record *record, size_t encoded_size) {
 }
 
 job *job_new(const record *record, bytes *scratch) {
-    enum { NAME_OFFSET = 8 };
-
     scratch->size = 0;
     record_encode(record, scratch);
     size_t rows = record_rows(record);
@@ -22,10 +20,10 @@ job *job_new(const record *record, bytes *scratch) {
         bytes_release(scratch);
         return NULL;
     }
-    *made = (job){
-        .type = record->type, .rows = rows, .size = scratch->size, .growth = estimate_growth(record, scratch->size)};
+    *made =
+        (job){.type = record->type, .rows = rows, .size = scratch->size, .growth = job_growth(record, scratch->size)};
     memcpy(made->record, scratch->data, scratch->size);
-    made->index = (znear_text){(const char *)made->record + NAME_OFFSET, record->index.size};
+    made->index = record_name(made->record, made->size);
     made->outcome.fates = made->record + made->size;
     return made;
 }

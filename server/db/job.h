@@ -3,6 +3,9 @@
 
 #include "db/record.h"
 
+/* Fates beside the engine's. */
+enum { ROW_UNAPPLIED = ZNEAR_MISSING + 1, ROW_UNKNOWN };
+
 typedef struct job {
     struct job *next;
 
@@ -22,6 +25,7 @@ typedef struct job {
     problem *problem; /* why; NULL if even that found no memory */
     znear_outcome outcome;
     size_t rows;
+    size_t unapplied_rows, unknown_rows; /* of a refused write that other shards took; the fates say which */
 
     record_type type;
     znear_text index;
@@ -32,6 +36,9 @@ typedef struct job {
 /* NULL if memory ran out. `scratch` is any buffer, to encode in. */
 job *job_new(const record *record, bytes *scratch);
 void job_free(job *job);
+
+/* An estimate of the memory that a record adds. */
+size_t job_growth(const record *record, size_t encoded_size);
 
 void job_refuse(job *job, const problem *problem);
 

@@ -307,6 +307,12 @@ bool record_decode(const uint8_t *data, size_t size, arena *arena, record *recor
     return !codec.broken && codec.at == codec.end;
 }
 
+znear_text record_name(const uint8_t *data, size_t size) {
+    uint16_t name_size = 0;
+    if (size >= 8) memcpy(&name_size, data + 6, sizeof name_size);
+    return size >= 8u + name_size ? (znear_text){(const char *)data + 8, name_size} : (znear_text){0};
+}
+
 size_t record_rows(const record *record) {
     size_t rows = 0;
     for (size_t i = 0; i < record->change_count; i++) rows += record->changes[i].count;

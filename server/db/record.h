@@ -39,5 +39,8 @@ size_t record_size(const uint8_t *data, size_t size);
  * no record or, with arena->failed, memory ran out. */
 bool record_decode(const uint8_t *data, size_t size, arena *arena, record *record);
 
+/* The name in an encoded record. */
+znear_text record_name(const uint8_t *data, size_t size);
+
 /* The number of rows in a write. */
 size_t record_rows(const record *record);

@@ -5,6 +5,9 @@
 
 #include "disk/folder.h"
 
+/* Marks the folder of a node in a cluster, which has no other files. */
+#define CLUSTER_FILE "cluster"
+
 enum { FORMAT_VERSION = 1, FILE_NAME_BYTES = 48 };
 
 typedef enum file_type { FILE_LOG, FILE_SNAPSHOT } file_type;

@@ -20,17 +20,22 @@ static int compare_sequences(const void *a, const void *b) {
 
 static bool list_files(recovery *self) {
     bytes names = {0};
+    bool clustered = false;
     int error = self->folder->list(self->folder, &names);
     for (size_t at = 0; error == 0 && at < names.size; at += strlen((char *)names.data + at) + 1) {
         file_type type;
         uint64_t sequence;
         bool unfinished;
+        clustered |= strcmp((char *)names.data + at, CLUSTER_FILE) == 0;
         if (!file_name_parse((char *)names.data + at, &type, &sequence, &unfinished) || unfinished) continue;
         if (type == FILE_LOG) bytes_append(&self->logs, &sequence, sizeof sequence);
         if (type == FILE_SNAPSHOT) self->found.snapshot = MAX(self->found.snapshot, sequence);
     }
     bytes_release(&names);
     if (error != 0) return refuse_file(self->folder, "list", "", error, self->problem);
+    if (clustered)
+        return REFUSE(self->problem, EXISTS, "%s belongs to a node of a cluster, and needs --cluster",
+                      self->folder->path);
     if (self->logs.failed) return REFUSE_MEMORY(self->problem);
     if (self->logs.size > 0) qsort(self->logs.data, self->logs.size / 8, 8, compare_sequences);
     return true;

@@ -82,16 +82,19 @@ def connect(
     token: str | None = None,
     tls_ca: str | os.PathLike[str] | None = None,
     insecure: bool = False,
+    stale: bool = False,
     timeout: Duration = DEFAULT_TIMEOUT,
 ) -> Client:
     """Connects to HOST:PORT, or to the first that answers of several with commas between them.
 
     TLS is used beyond loopback, and the server's name is checked against the system's roots. `tls_ca` names a PEM
     file to trust instead, and turns TLS on for loopback too. Without it, `insecure` means plain TCP everywhere.
-    `timeout` is in seconds, for each exchange with the server, reconnecting included.
+    `timeout` is in seconds, for each exchange with the server, reconnecting included. `stale` lets the nodes of a
+    cluster answer reads from what they hold, even if they are behind or cut off.
     """
     if not isinstance(token, str | None):
         raise Invalid(f"the token must be a str, not {type(token).__name__}")
     addresses = [parse_address(text) for text in values.text(servers, "servers").split(",")]
     dialler = Dialler(tls_ca, values.flag(insecure, "insecure"))
-    return Client(Connection(addresses, dialler, token or "", values.milliseconds(timeout, 1 << 31, "timeout") / 1000))
+    seconds = values.milliseconds(timeout, 1 << 31, "timeout") / 1000
+    return Client(Connection(addresses, dialler, token or "", seconds, values.flag(stale, "stale")))

@@ -43,9 +43,10 @@ class _Call:
 
 
 class Connection:
-    def __init__(self, addresses: list[Address], dialler: Dialler, token: str, timeout: float) -> None:
+    def __init__(self, addresses: list[Address], dialler: Dialler, token: str, timeout: float, stale: bool) -> None:
         self.learned: dict[str, Any] = {}  # about indexes; emptied by any refusal, which may mean that it is stale
         self._addresses, self._dialler, self._token, self._timeout = addresses, dialler, token, timeout
+        self._stale = stale
         self._ids = itertools.count(1)
         self._lock = threading.RLock()
         self._closed = False
@@ -124,7 +125,7 @@ class Connection:
     def _prepare(self, request: Fields) -> _Call:
         number = next(self._ids)
         timeout_ms = 0 if self._timeout == DEFAULT_TIMEOUT else math.ceil(self._timeout * 1000)
-        frame = frames.pack({"id": number, "timeout_ms": timeout_ms, **request})
+        frame = frames.pack({"id": number, "timeout_ms": timeout_ms, "stale": self._stale, **request})
         return _Call(number, frame, not _WRITES.isdisjoint(request))
 
     def _result(self, reply: Message, result: str) -> Message:
@@ -145,7 +146,13 @@ class Connection:
                     if not call.link:
                         call.send_on(self._live_link(call.writes, deadline))
                     assert call.link
-                    return call.link.receive(call.id, deadline)
+                    reply = call.link.receive(call.id, deadline)
+                    if not reply.error.not_ready:
+                        return reply
+                    refusal = from_message(reply.error)
+                    call.link.close(refusal)  # The next greeting finds a node that is ready.
+                    call.link = None
+                    raise refusal
                 except Error as error:
                     if call.writes and call.link and not call.link.left_undone:
                         raise OutcomeUnknown(f"the write may or may not have happened: {error}") from None

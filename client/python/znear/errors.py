@@ -71,19 +71,27 @@ class Forbidden(Error):
 
 
 class Unavailable(Error):
-    """The server cannot be reached, is stopping, or cannot write to its disk."""
+    """The server cannot be reached, is stopping, cannot write to its disk, or lacks a shard."""
 
     code = "UNAVAILABLE"
 
 
 class OutcomeUnknown(Error):
-    """The write happened whole, or not at all."""
+    """The write happened whole, or not at all; in a cluster, within each shard.
+
+    If a cluster knows more, the rows in neither list took effect, or were skipped or missing.
+    """
 
     code = "OUTCOME_UNKNOWN"
+    unapplied_rows: tuple[int, ...] = ()
+    unknown_rows: tuple[int, ...] = ()
 
 
 _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
 
 
 def from_message(error: Message) -> Error:
-    return _BY_CODE.get(enum_name(error, "code"), Error)(error.message)
+    made = _BY_CODE.get(enum_name(error, "code"), Error)(error.message)
+    if isinstance(made, OutcomeUnknown):
+        made.unapplied_rows, made.unknown_rows = tuple(error.unapplied_rows), tuple(error.unknown_rows)
+    return made

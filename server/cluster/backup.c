@@ -1,0 +1,92 @@
+/* One backup from the shards' own: all of shard 0's, which has every definition, and then the others' points. It is
+ * an ordinary backup, with no trace of the shards. */
+#include "cluster/definitions.h"
+#include "cluster/tributaries.h"
+#include "disk/format.h"
+
+typedef struct backup {
+    tributaries tributaries;
+    errand *listings; /* of each shard's indexes, for their id counters */
+    size_t shard;     /* whose pieces are being passed on */
+    bool spent;       /* its latest piece has been */
+    uint64_t offset, sections;
+} backup;
+
+static void backup_free(feed_source *source) {
+    backup *self = (backup *)source;
+    errands_free(self->tributaries.node, self->listings);
+    tributaries_free(source);
+}
+
+/* Indexes come in order of name, in the backup and in the listings. */
+static void raise_counter(backup *self, record *created, arena *arena) {
+    FOR_EACH_SHARD (shard, all_shards(self->tributaries.node)) {
+        definition_head head;
+        record listed;
+        for (bytes *listing = &self->listings[shard].body, rest = *listing;
+             definition_take(&rest, &head, arena, &listed) && compare_names(listed.index, created->index) <= 0;
+             *listing = rest)
+            if (compare_names(listed.index, created->index) == 0)
+                created->config.next_id = MAX(created->config.next_id, listed.config.next_id);
+    }
+}
+
+static bool pass_section(backup *self, const section_head *head, const uint8_t *body, arena *arena, bytes *out) {
+    record record;
+    bool ends = head->type == SECTION_END;
+    if (ends && self->shard + 1 < self->tributaries.node->options.shards) return true;
+    if (!ends && !record_decode(body, head->size, arena, &record)) return false;
+    if (!ends && self->shard > 0 && record.type != RECORD_WRITE) return true;
+    if (!ends && record.type == RECORD_CREATE) raise_counter(self, &record, arena);
+    size_t start = section_begin(out);
+    if (!ends) record_encode(&record, out);
+    section_seal(out, start, head->type, self->sections++, head->time, self->offset + start);
+    return !arena->failed && !out->failed;
+}
+
+/* A piece holds whole sections, each with one record; the first piece has the file's header before them. */
+static bool pass_piece(backup *self, ProtobufCBinaryData piece, bool first, arena *arena, bytes *out) {
+    arena_reset(arena, SIZE_MAX);
+    const uint8_t *data = arena_copy(arena, piece.data, piece.len); /* for its alignment */
+    if (data == NULL) return false;
+    size_t at = first ? sizeof(file_header) : 0;
+    if (first && self->shard == 0) bytes_append(out, data, at);
+    for (section_head head; at + sizeof head <= piece.len; at += sizeof head + head.size) {
+        memcpy(&head, data + at, sizeof head);
+        if (head.size > piece.len - at - sizeof head || !pass_section(self, &head, data + at + sizeof head, arena, out))
+            return false;
+    }
+    return true;
+}
+
+static bool send_piece(feed *feed, workspace *workspace, const allowance *allowance, bytes *out, problem *problem) {
+    backup *self = (backup *)feed->source;
+    bytes *piece = &workspace->scratch;
+    for (piece->size = 0; piece->size == 0;) {
+        if (!tributaries_pull(&self->tributaries, self->spent ? only_shard(self->shard) : 0, 1, allowance, problem))
+            return false;
+        const Znear__Reply *reply = self->tributaries.errands[self->shard].reply;
+        if (!pass_piece(self, reply->data, !self->spent, &workspace->arena, piece)) return REFUSE_MEMORY(problem);
+        self->spent = reply->more;
+        self->shard += !reply->more;
+    }
+    self->offset += piece->size;
+    feed->credit--;
+    feed->ended = self->shard == self->tributaries.node->options.shards;
+    reply_data((envelope){out, feed->id, !feed->ended}, piece);
+    return true;
+}
+
+/* Counters only rise, so those read after the snapshots were taken are above every id in them. */
+bool backup_open(node *node, call *call, errand *errands) {
+    errand *listings = errands_new(node);
+    backup *self = NULL;
+    if (listings == NULL) return REFUSE_MEMORY(&call->problem);
+    if (definitions_fetch(node, listings, all_shards(node), znear_text_of(EVERY_INDEX), call->request->stale,
+                          patience_of(call->allowance), &call->problem))
+        self = tributaries_open(node, call, errands, sizeof *self, (feed_source){send_piece, backup_free},
+                                call->request->backup->credit, 0);
+    if (self == NULL) return errands_free(node, listings), false;
+    self->listings = listings;
+    return true;
+}

@@ -1,0 +1,115 @@
+#include "cluster/cluster.h"
+
+#include <signal.h>
+
+#include "cluster/badge.h"
+#include "cluster/definitions.h"
+#include "cluster/gather.h"
+#include "cluster/restore.h"
+#include "cluster/streams.h"
+
+static const int64_t AWAIT_NATS = SECONDS(60), AWAIT_CATCHING_UP = SECONDS(10);
+
+/* ---- For the database ---- */
+
+static void submit(delegate *delegate, job_list jobs) {
+    router_submit(&((node *)delegate)->router, jobs);
+}
+
+static bool is_ready(delegate *delegate, bool stale, problem *problem) {
+    return replica_is_ready(&((node *)delegate)->replica, stale, problem);
+}
+
+static bool read_for(delegate *delegate, call *call, handler *handle) {
+    return gather_read((node *)delegate, call, handle);
+}
+
+static void close_node(delegate *delegate) {
+    node *self = (node *)delegate;
+    router_stop(&self->router);
+    self->desk.closing = true;
+    peers_stop(&self->peers);
+    replica_stop(&self->replica);
+    bus_close(&self->bus);
+    peers_destroy(&self->peers);
+    desk_destroy(&self->desk);
+    free(self);
+}
+
+/* ---- For other nodes ---- */
+
+static bool is_ready_for_peer(void *context, bool stale) {
+    return is_ready(context, stale, &(problem){0});
+}
+
+static void answer_peer(void *context, bytes question, bytes *answer) {
+    desk *desk = &((node *)context)->desk;
+    desk_answer(desk, question, &desk->closing, answer);
+}
+
+static void review_for_peers(void *context) {
+    desk_review(&((node *)context)->desk);
+}
+
+/* ---- Starting ---- */
+
+static bool is_told_to_stop(void) {
+    sigset_t pending;
+    sigpending(&pending);
+    return sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT);
+}
+
+/* The parts of a cluster start in any order. */
+static bool keep_trying(node *self, bool (*attempt)(node *, problem *), int64_t duration, problem *problem) {
+    int64_t start = steady_us(), said_at = start;
+    while (!attempt(self, problem)) {
+        if (!problem->not_ready || self->replica.halted || steady_us() - start > duration || is_told_to_stop())
+            return false;
+        if (steady_us() - said_at > SECONDS(5)) say("waiting: %s", problem->message), said_at = steady_us();
+        pause_briefly();
+    }
+    return true;
+}
+
+static bool join_cluster(node *self, problem *problem) {
+    return (self->bus.connection != NULL || bus_connect(&self->bus, &self->options, problem)) &&
+           streams_open(&self->bus, problem);
+}
+
+static bool has_caught_up(node *self, problem *problem) {
+    return is_ready(&self->delegate, false, problem);
+}
+
+static bool reach_every_shard(node *self, problem *problem) {
+    bool reached = definitions_settle(self, false, (patience){steady_us() + AWAIT_NATS, &self->desk.closing}, problem);
+    problem->not_ready = !reached && problem->code == CODE(UNAVAILABLE);
+    return reached;
+}
+
+static bool start(node *self, problem *problem) {
+    const cluster_options *options = &self->options;
+    if (!badge_read(options, &self->bus.cluster, problem)) return false;
+    bool is_new = self->bus.cluster == 0;
+    peer_service service = {self, is_ready_for_peer, answer_peer, review_for_peers};
+    if (!keep_trying(self, join_cluster, AWAIT_NATS, problem) ||
+        (is_new && !badge_write(options, self->bus.cluster, problem)) ||
+        !replica_start(&self->replica, &self->bus, self->database, problem) ||
+        !peers_start(&self->peers, &self->bus, service, problem) || !router_start(&self->router, self, problem))
+        return false;
+    if (options->backup != NULL)
+        return keep_trying(self, reach_every_shard, AWAIT_NATS, problem) &&
+               cluster_restore(self, options->backup, problem);
+    keep_trying(self, has_caught_up, AWAIT_CATCHING_UP, problem); /* After that it listens, and says it is not ready. */
+    return true;
+}
+
+bool cluster_open(database *database, const cluster_options *options, problem *problem) {
+    node *self = calloc(1, sizeof *self); /* Zeros are what glibc's initialisers of locks and conditions give. */
+    if (self == NULL) return REFUSE_MEMORY(problem);
+    self->delegate = (delegate){submit, is_ready, read_for, close_node};
+    self->options = *options, self->database = database, self->desk.replica = &self->replica;
+    if (!database_open_delegated(database, &self->delegate, options->limits.memory, problem)) return false;
+    if (start(self, problem)) return database->open = true;
+    database_close(database);
+    return false;
+}

@@ -1,0 +1,186 @@
+#include "cluster/desk.h"
+
+#include "api/session.h"
+#include "cluster/definitions.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+/* A stream's watch points at the allowance, so the two live together. */
+typedef struct cursor {
+    struct cursor *next;
+    uint64_t id;
+    feed *feed;
+    allowance allowance;
+} cursor;
+
+typedef struct inquiry {
+    desk *desk;
+    question_head question;
+    bytes body;
+    patience patience;
+    workspace workspace;
+    answer_head head;
+    bytes *answer;
+    problem problem;
+} inquiry;
+
+static void cursor_free(cursor *cursor) {
+    if (cursor != NULL) feed_free(cursor->feed);
+    free(cursor);
+}
+
+static cursor *take_cursor(desk *desk, uint64_t id) {
+    pthread_mutex_lock(&desk->lock);
+    cursor **link = &desk->cursors;
+    while (*link != NULL && (*link)->id != id) link = &(*link)->next;
+    cursor *found = *link;
+    if (found != NULL) *link = found->next;
+    pthread_mutex_unlock(&desk->lock);
+    return found;
+}
+
+static uint64_t keep_cursor(desk *desk, cursor *kept) {
+    kept->feed->last_active = steady_us();
+    pthread_mutex_lock(&desk->lock);
+    uint64_t id = kept->id = kept->id != 0 ? kept->id : ++desk->last_cursor;
+    kept->next = desk->cursors, desk->cursors = kept;
+    pthread_mutex_unlock(&desk->lock);
+    return id;
+}
+
+static void prolong_cursor(desk *desk, uint64_t id) {
+    pthread_mutex_lock(&desk->lock);
+    for (cursor *each = desk->cursors; each != NULL; each = each->next)
+        if (each->id == id) each->feed->last_active = steady_us();
+    pthread_mutex_unlock(&desk->lock);
+}
+
+static void end_cursors(desk *desk, const limits *limits) {
+    problem unused;
+    pthread_mutex_lock(&desk->lock);
+    for (cursor **link = &desk->cursors, *each; (each = *link) != NULL;) {
+        if (limits != NULL && feed_is_within_limits(each->feed, limits, steady_us(), &unused))
+            link = &each->next;
+        else
+            *link = each->next, cursor_free(each);
+    }
+    pthread_mutex_unlock(&desk->lock);
+}
+
+void desk_review(desk *desk) {
+    end_cursors(desk, &desk->replica->bus->options->limits);
+}
+
+void desk_destroy(desk *desk) {
+    end_cursors(desk, NULL);
+}
+
+static allowance allowance_of(const inquiry *self) {
+    return (allowance){.patient = true, .deadline = self->patience.deadline, .abandoned = self->patience.abandoned};
+}
+
+/* Takes the cursor. */
+static bool send_more(inquiry *self, cursor *cursor) {
+    cursor->allowance = allowance_of(self);
+    cursor->feed->credit = MAX(self->question.credit, 1);
+    feed_send(cursor->feed, &self->workspace, &cursor->allowance, self->answer);
+    bool sent = self->answer->size > sizeof self->head;
+    if (sent && !cursor->feed->ended)
+        self->head.cursor = keep_cursor(self->desk, cursor);
+    else
+        cursor_free(cursor);
+    return sent || REFUSE(&self->problem, UNAVAILABLE, "the stream was given up");
+}
+
+static bool answer_more(inquiry *self) {
+    cursor *found = take_cursor(self->desk, self->question.cursor);
+    return found != NULL ? send_more(self, found)
+                         : REFUSE(&self->problem, LIMIT,
+                                  "the stream was left unread, or its snapshot fell too far behind the writes");
+}
+
+static bool catch_up(inquiry *self) {
+    replica *replica = self->desk->replica;
+    return self->question.stale ? replica_is_ready(replica, true, &self->problem)
+                                : replica_catch_up(replica, steady_us(), self->patience, &self->problem);
+}
+
+static void stamp_index(const lease *lease, answer_head *head) {
+    head->stamp = lease->entry->born;
+    if (lease->view == NULL) return;
+    znear_info info;
+    znear_describe(lease->view, &info);
+    head->dimension = (uint32_t)info.config.dimension, head->geo = info.config.metric == ZNEAR_GEO;
+    for (const znear_field *field = info.config.fields; field != info.config.fields + info.config.field_count; field++)
+        head->stamp = XXH3_64bits_withSeed(field->name.bytes, field->name.size, head->stamp + field->type);
+}
+
+static bool run_handler(inquiry *self, call *call) {
+    ledger *ledger = &self->desk->replica->ledger;
+    Znear__Request__OpCase op = call->request->op_case;
+    handler *handle = session_reader_for(op);
+    if (handle == NULL) return REFUSE(&call->problem, UNSUPPORTED, "a node was asked for something that is no read");
+    if (op != ZNEAR__REQUEST__OP_LIST && op != ZNEAR__REQUEST__OP_BACKUP) {
+        if (!handle(call)) return false;
+        if (call->workspace->lease.entry != NULL) stamp_index(&call->workspace->lease, &self->head);
+        return true;
+    }
+    pthread_mutex_lock(&ledger->defining);
+    self->head.stamp = ledger->mark.version;
+    bool done = handle(call);
+    pthread_mutex_unlock(&ledger->defining);
+    return done;
+}
+
+static bool answer_request(inquiry *self) {
+    frame packed = {self->body.data, self->body.size, self->body.size};
+    const Znear__Request *request = frame_unpack(&packed, &znear__request__descriptor, &self->workspace.arena);
+    if (request == NULL || message_with_unknown_part(&request->base) != NULL)
+        return REFUSE(&self->problem, UNSUPPORTED, "a node with znear %s cannot read the request", znear_version());
+    if (!catch_up(self)) return false;
+    cursor *opened = calloc(1, sizeof *opened);
+    if (opened == NULL) return REFUSE_MEMORY(&self->problem);
+    opened->allowance = allowance_of(self);
+    call call = {
+        self->desk->replica->database, &self->workspace, &opened->allowance, request, self->answer, .relayed = true};
+    bool done = run_handler(self, &call);
+    opened->feed = call.feed;
+    if (done && call.feed != NULL) return send_more(self, opened);
+    cursor_free(opened);
+    if (!done) self->problem = call.problem;
+    return done;
+}
+
+static bool answer_question(inquiry *self) {
+    replica *replica = self->desk->replica;
+    switch (self->question.type) {
+    case ASK_REQUEST: return answer_request(self);
+    case ASK_MORE: return answer_more(self);
+    case ASK_KEEP: return prolong_cursor(self->desk, self->question.cursor), true;
+    case ASK_CLOSE: return cursor_free(take_cursor(self->desk, self->question.cursor)), true;
+    case ASK_SUBMIT: return replica_submit(replica, self->body, self->answer, &self->problem);
+    case ASK_DEFINITIONS:
+        return catch_up(self) &&
+               definitions_list(&replica->ledger, (znear_text){(const char *)self->body.data, self->body.size},
+                                self->answer, &self->head.stamp, &self->problem);
+    default: return REFUSE(&self->problem, UNSUPPORTED, "a node with znear %s cannot read the call", znear_version());
+    }
+}
+
+void desk_answer(desk *desk, bytes question, const atomic_bool *abandoned, bytes *answer) {
+    inquiry self = {.desk = desk, .answer = answer};
+    if (question.size >= sizeof self.question) {
+        memcpy(&self.question, question.data, sizeof self.question);
+        self.body = (bytes){question.data + sizeof self.question, question.size - sizeof self.question};
+    }
+    self.patience = (patience){steady_us() + self.question.timeout_us, abandoned};
+    bytes_append(answer, &self.head, sizeof self.head);
+    if (!answer->failed && !answer_question(&self)) {
+        self.head = (answer_head){self.problem.code, self.problem.not_ready};
+        answer->size = sizeof self.head;
+        bytes_append(answer, self.problem.message, strlen(self.problem.message));
+    }
+    if (!answer->failed) memcpy(answer->data, &self.head, sizeof self.head);
+    workspace_release(&self.workspace);
+}

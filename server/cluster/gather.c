@@ -1,0 +1,226 @@
+#include "cluster/gather.h"
+
+#include "api/decode.h"
+#include "cluster/definitions.h"
+#include "cluster/merge.h"
+#include "cluster/split.h"
+
+#define OP(name) ZNEAR__REQUEST__OP_##name
+
+typedef struct gathering {
+    node *node;
+    call *call;
+    errand *errands;
+    shard_set shards; /* those that answered */
+    page pages[MAX_SHARDS];
+    merger merger;
+} gathering;
+
+/* ---- Answering from this node's shard alone ---- */
+
+static bool answer_here(node *node, call *call, handler *handle) {
+    replica *replica = &node->replica;
+    if (call->request->stale) {
+        bool done = replica_is_ready(replica, true, &call->problem) && handle(call);
+        lease_end(&call->workspace->lease); /* It may be too old for the requests that follow. */
+        return done;
+    }
+    if (replica->current_at <= call->arrived &&
+        !(replica_is_ready(replica, false, &call->problem) && may_run_here(call, false) &&
+          replica_catch_up(replica, call->arrived, patience_of(call->allowance), &call->problem)))
+        return false;
+    return handle(call);
+}
+
+/* ---- Asking the shards ---- */
+
+static bool ask_once(gathering *self, const Znear__Request *request, shard_set shards, uint64_t credit) {
+    errands_tell(self->node, self->errands, ASK_CLOSE);
+    FOR_EACH_SHARD (shard, shards) errand_request(&self->errands[shard], request, credit);
+    self->shards = shards;
+    return errands_run(self->node, self->errands, shards, patience_of(self->call->allowance), &self->call->problem);
+}
+
+static bool stamps_agree(const gathering *self) {
+    uint64_t first = self->errands[__builtin_ctzll(self->shards)].head.stamp;
+    FOR_EACH_SHARD (shard, self->shards)
+        if (self->errands[shard].head.stamp != first) return false;
+    return true;
+}
+
+static bool is_polytope(const errand *errand) {
+    const Znear__Reply *reply = errand->reply;
+    return !errand->failed && reply->result_case == ZNEAR__REPLY__RESULT_INDEXES && reply->indexes->n_indexes == 1 &&
+           reply->indexes->indexes[0]->polytope != NULL;
+}
+
+/* Succeeds with answers that are all about the same index, with the same fields. That an index is missing is believed
+ * only from shard 0, and only once the others have been told. */
+static bool ask(gathering *self, const Znear__Request *request, shard_set shards, uint64_t credit) {
+    enum { INSIST_AT = 8, ATTEMPTS = 100 };
+
+    problem *problem = &self->call->problem;
+    patience patience = patience_of(self->call->allowance);
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        bool answered = ask_once(self, request, shards, credit);
+        if (answered && stamps_agree(self)) return true;
+        if (request->op_case == OP(INFO) && is_polytope(&self->errands[0])) return self->shards = only_shard(0), true;
+        if (!answered && problem->code != CODE(NOT_FOUND)) return false;
+        if ((shards & only_shard(0)) && self->errands[0].failed && (attempt > 0 || request->stale)) return false;
+        if (!patience_lasts(patience, problem) ||
+            !definitions_settle(self->node, attempt == INSIST_AT, patience, problem))
+            return false;
+        shards |= only_shard(0);
+    }
+    return REFUSE(problem, UNAVAILABLE, "the shards disagree on the definition of the index");
+}
+
+static row_shape shape_of(const gathering *self, const Znear__Select *select) {
+    const answer_head *head = &self->errands[__builtin_ctzll(self->shards)].head;
+    return (row_shape){head->dimension, head->geo, select != NULL && select->stats};
+}
+
+static merger *begin_merging(gathering *self, const Znear__Select *select) {
+    self->merger =
+        (merger){self->pages, 0, shape_of(self, select), &self->call->workspace->arena, &self->call->problem};
+    FOR_EACH_SHARD (shard, self->shards) self->pages[self->merger.count++] = page_of(self->errands[shard].reply);
+    return &self->merger;
+}
+
+static bool send_merged(gathering *self) {
+    merger *merger = &self->merger;
+    return reply_rows(envelope_for(self->call), &merger->results, merger->shape, merger->arena, merger->problem);
+}
+
+static bool send_as_it_came(gathering *self) {
+    return frame_append(self->call->out, &self->errands[0].reply->base) ||
+           REFUSE(&self->call->problem, LIMIT, "the answer would pass %d bytes", MAX_FRAME_BYTES);
+}
+
+static bool hand_over(gathering *self, bool opened) {
+    if (opened) self->errands = NULL;
+    return opened;
+}
+
+/* ---- The requests ---- */
+
+static bool ask_for_ids(gathering *self, const Znear__Request *request) {
+    const Znear__Get *get = request->get;
+    decoder decoder = decoder_for(self->call);
+    znear_ids ids;
+    size_t count;
+    if (!decode_ids(&decoder, get->ids, get->n_ids, get->text_ids, get->n_text_ids, &ids, &count)) return false;
+    shard_set homes = count == 0 ? only_shard(0) : 0;
+    for (size_t i = 0; i < count; i++) homes |= only_shard(shard_of(ids, i, self->node->options.shards));
+    return ask(self, request, homes, 0) && merge_by_id(begin_merging(self, get->select));
+}
+
+/* The stored point is in one shard, so the others are given its position as well as its id. */
+static bool locate_origin(gathering *self, Znear__Nearest *query) {
+    arena *arena = &self->call->workspace->arena;
+    Znear__Select select = ZNEAR__SELECT__INIT;
+    Znear__Get get = ZNEAR__GET__INIT;
+    Znear__Request request = *self->call->request;
+    select.points = true, get.select = &select;
+    if (query->origin_case == ZNEAR__NEAREST__ORIGIN_NEAR_ID)
+        get.n_ids = 1, get.ids = &query->near_id;
+    else
+        get.n_text_ids = 1, get.text_ids = &query->near_text_id;
+    request.op_case = OP(GET), request.get = &get;
+    if (!ask_for_ids(self, &request)) return false;
+    const merger *found = &self->merger;
+    if (found->results.count == 0) return REFUSE(&self->call->problem, NOT_FOUND, NO_ORIGIN);
+    query->points = points_pack(arena, found->results.points, 1, found->shape.dimension, found->shape.geo);
+    return query->points != NULL || REFUSE_MEMORY(&self->call->problem);
+}
+
+static bool add_token(gathering *self, const Znear__Request *request, char token[ZNEAR_MAX_TOKEN_BYTES]) {
+    znear_results *results = &self->merger.results;
+    bool more = self->merger.left_out;
+    for (size_t i = 0; i < self->merger.count; i++) more |= self->pages[i].rows->after.len > 0;
+    if (!more) return true;
+    size_t last = results->count - 1;
+    znear_ids id = {results->ids != NULL ? results->ids + last : NULL,
+                    results->text_ids != NULL ? results->text_ids + last : NULL};
+    call relayed = *self->call;
+    relayed.request = request, relayed.relayed = true;
+    results->after.bytes = token;
+    if (make_page_token(&relayed, results->distances[last], id, token, &results->after.size)) return true;
+    return self->call->problem = relayed.problem, false;
+}
+
+static bool gather_nearest(gathering *self, handler *handle) {
+    call *call = self->call;
+    Znear__Request request = *call->request;
+    Znear__Nearest query = *request.nearest; /* A stream shares the member. */
+    request.nearest = &query;
+    if (query.select != NULL && query.select->blocks)
+        return REFUSE(&call->problem, UNSUPPORTED, "a search of several shards has no one set of blocks to show");
+    if (query.origin_case != ZNEAR__NEAREST__ORIGIN__NOT_SET) {
+        const Znear__Points *given = query.points;
+        if (given != NULL && given->n_coordinates + given->n_lat + given->n_lon > 0)
+            return answer_here(self->node, call, handle); /* for the refusal */
+        if (!locate_origin(self, &query)) return false;
+    }
+    query.checks = query.checks / self->node->options.shards + (query.checks % self->node->options.shards != 0);
+    if (!ask(self, &request, all_shards(self->node), feed_first_credit(query.credit))) return false;
+    if (request.op_case == OP(STREAM))
+        return hand_over(self, confluence_open(self->node, call, self->errands, shape_of(self, query.select),
+                                               query.credit, query.k));
+    merger *merger = begin_merging(self, query.select);
+    char token[ZNEAR_MAX_TOKEN_BYTES];
+    if (!merge_in_order(merger, query.k != 0 ? query.k : DEFAULT_K, MAX_ROWS + 1, 0, self->pages[0].rows->n_counts))
+        return false;
+    if (merger->results.count > MAX_ROWS)
+        return REFUSE(&call->problem, LIMIT, "the queries times k are more rows than the limit, %d", MAX_ROWS);
+    return (!query.paged || add_token(self, &request, token)) && send_merged(self);
+}
+
+static bool gather_range(gathering *self) {
+    Znear__Request request = *self->call->request;
+    Znear__Range range = *request.range;
+    request.range = &range;
+    if (range.sample > 0) range.sample = MAX(range.sample / self->node->options.shards, 1);
+    if (!ask(self, &request, all_shards(self->node), feed_first_credit(range.credit))) return false;
+    if (range.aggregate != ZNEAR__RANGE__AGGREGATE__LIST)
+        return merge_totals(begin_merging(self, range.select), range.aggregate) && send_merged(self);
+    return hand_over(
+        self, confluence_open(self->node, self->call, self->errands, shape_of(self, range.select), range.credit, 0));
+}
+
+static bool gather_descriptions(gathering *self) {
+    if (!ask(self, self->call->request, all_shards(self->node), 0)) return false;
+    FOR_EACH_SHARD (shard, self->shards & ~only_shard(0))
+        merge_indexes(self->errands[0].reply->indexes, self->errands[shard].reply->indexes);
+    return send_as_it_came(self);
+}
+
+static bool gather(gathering *self, handler *handle) {
+    const Znear__Request *request = self->call->request;
+    switch (request->op_case) {
+    case OP(NEAREST):
+    case OP(STREAM): return gather_nearest(self, handle);
+    case OP(GET): return ask_for_ids(self, request) && send_merged(self);
+    case OP(RANGE): return gather_range(self);
+    case OP(INFO):
+    case OP(LIST): return gather_descriptions(self);
+    case OP(BACKUP):
+        return ask(self, request, all_shards(self->node), 1) &&
+               hand_over(self, backup_open(self->node, self->call, self->errands));
+    case OP(CONTAINS):
+    case OP(SHOOT): return ask(self, request, only_shard(0), 0) && send_as_it_came(self);
+    default: return REFUSE(&self->call->problem, UNSUPPORTED, "a cluster of several shards cannot serve this request");
+    }
+}
+
+bool gather_read(node *node, call *call, handler *handle) {
+    const Znear__Request *request = call->request;
+    if (request->op_case == OP(PING))
+        return replica_is_ready(&node->replica, request->stale, &call->problem) && handle(call);
+    if (node->options.shards == 1 || request->op_case == OP(CREATE_POLYTOPE)) return answer_here(node, call, handle);
+    if (!replica_is_ready(&node->replica, request->stale, &call->problem) || !may_run_here(call, false)) return false;
+    gathering self = {node, call, errands_new(node)};
+    bool done = self.errands != NULL ? gather(&self, handle) : REFUSE_MEMORY(&call->problem);
+    errands_free(node, self.errands);
+    return done;
+}

@@ -1,0 +1,59 @@
+/* The state of a shard, as a function of its log and of nothing else.
+ *
+ * A message is a piece of a batch of orders. A sender numbers its batches and sends one at a time, so a piece that is
+ * repeated, or that arrives after its sender has moved on, is known by its number and offset and ignored. A batch is
+ * applied at its last piece, at the latest time that any message has carried. A lack of memory is waited out, since a
+ * refusal would be this replica's alone. */
+#pragma once
+
+#include "cluster/orders.h"
+#include "cluster/sync.h"
+#include "db/catalog.h"
+
+enum { LOG_FORMAT = 1, MAX_SENDERS = 256 };
+
+typedef struct piece_head {
+    uint32_t format;
+    uint32_t claims_snapshot; /* its sender will take one after this batch, so no other need */
+    uint64_t sender, batch;
+    int64_t time;
+    uint64_t offset, total;
+} piece_head;
+
+typedef struct sender_mark {
+    uint64_t id, batch;
+    int64_t last_heard;
+    uint64_t closed; /* the batch was applied, or given up */
+} sender_mark;
+
+typedef struct ledger_mark {
+    uint64_t position; /* the sequence of the latest message, and ... */
+    uint64_t checksum; /* ... its checksum */
+    int64_t time;
+    uint64_t version;
+    uint64_t sender_count;
+} ledger_mark;
+
+typedef struct ledger {
+    catalog *catalog;
+    const atomic_bool *closing;
+    pthread_mutex_t defining; /* held while mark.version and the definitions change, and by who needs them to match */
+    ledger_mark mark;
+    sender_mark senders[MAX_SENDERS];
+    bytes unfinished[MAX_SENDERS];
+    arena arena;
+} ledger;
+
+void ledger_init(ledger *ledger, catalog *catalog, const atomic_bool *closing);
+void ledger_destroy(ledger *ledger);
+
+/* Takes in the next message. Sets *finished if it ended a batch, which is then applied and published, with a result
+ * for each order in `results`. False if the log is beyond this release, or if the node closed while it waited. */
+bool ledger_take(ledger *ledger, const piece_head *head, const bytes *piece, bool *finished, bytes *results,
+                 problem *problem);
+
+/* Appends what a dump of the catalog lacks. */
+void ledger_save(const ledger *ledger, bytes *out);
+
+/* Takes on a saved state, and exchanges its catalog's entries for those loaded from the dump that went with it. */
+bool ledger_load(ledger *ledger, bytes saved, catalog *loaded, problem *problem);

@@ -1,0 +1,43 @@
+/* Making one answer of several shards' answers. No sockets and no threads. */
+#pragma once
+
+#include "api/reply.h"
+
+/* One shard's rows, and how far they have been merged. */
+typedef struct page {
+    const Znear__Rows *rows;
+    bool more;   /* the shard has rows beyond these */
+    size_t row;  /* the next to merge, which is ... */
+    size_t slot; /* ... one of counts[slot], of which ... */
+    size_t left; /* ... this many remain */
+} page;
+
+page page_of(const Znear__Reply *reply);
+
+static inline bool page_is_spent(const page *page) {
+    return page->left == 0;
+}
+
+/* The results borrow from the pages and from the arena. */
+typedef struct merger {
+    page *pages;
+    size_t count;
+    row_shape shape;
+    arena *arena;
+    problem *problem;
+    znear_results results;
+    bool left_out; /* rows beyond `per_query` were passed over */
+} merger;
+
+/* By query, then distance, then id, as one index would. Takes up to `most` rows, and stops where a page is spent but
+ * its shard has more, since the next row may be there. The counts run from `first_query` to that of the last row, and
+ * over at least `queries`. */
+bool merge_in_order(merger *merger, size_t per_query, size_t most, size_t first_query, size_t queries);
+
+/* Of a get, in which each id was found by at most one shard. */
+bool merge_by_id(merger *merger);
+
+bool merge_totals(merger *merger, Znear__Range__Aggregate aggregate);
+
+/* Adds to the descriptions in `whole` those of the same indexes in another shard. */
+void merge_indexes(Znear__Indexes *whole, const Znear__Indexes *part);

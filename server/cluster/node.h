@@ -1,0 +1,34 @@
+/* One node of a cluster: all its parts. */
+#pragma once
+
+#include "cluster/desk.h"
+#include "cluster/peers.h"
+#include "cluster/router.h"
+
+/* A bit for each shard. */
+typedef uint64_t shard_set;
+
+typedef struct node {
+    delegate delegate; /* first, so that the database's pointer to it is one to the node */
+    cluster_options options;
+    database *database;
+    bus bus;
+    replica replica;
+    desk desk;
+    peers peers;
+    router router;
+} node;
+
+static inline shard_set only_shard(size_t shard) {
+    return UINT64_C(1) << shard;
+}
+
+static inline shard_set all_shards(const node *node) {
+    return UINT64_MAX >> (64 - node->options.shards);
+}
+
+/* In rising order. */
+#define FOR_EACH_SHARD(shard, set)                                                                                     \
+    for (size_t rest_of_##shard = (set), shard;                                                                        \
+         rest_of_##shard != 0 && ((shard) = (size_t)__builtin_ctzll(rest_of_##shard), true);                           \
+         rest_of_##shard &= rest_of_##shard - 1)

@@ -1,0 +1,176 @@
+/* Whatever fails here for lack of memory is tried again, so each step either changes nothing or can be repeated. */
+#include "cluster/obey.h"
+
+typedef struct duty {
+    ledger *ledger;
+    order_head head;
+    bytes payload;
+    record record;
+    znear_outcome outcome;
+    uint32_t verdict; /* RESULT_OUTDATED or RESULT_DROPPED in place of the problem's code, or 0 */
+    problem problem;
+} duty;
+
+bool await_memory(ledger *ledger, problem *problem) {
+    catalog_publish(ledger->catalog);
+    say_at(LEVEL_ERROR, "this node cannot apply the log until there is more memory");
+    for (int i = 0; i < 20 && !*ledger->closing; i++) pause_briefly();
+    return !*ledger->closing || REFUSE(problem, UNAVAILABLE, "the server is stopping");
+}
+
+static bool decode(duty *duty, const bytes *encoded) {
+    arena *arena = &duty->ledger->arena;
+    if (record_decode(encoded->data, encoded->size, arena, &duty->record)) return true;
+    return arena->failed
+               ? REFUSE_MEMORY(&duty->problem)
+               : REFUSE(&duty->problem, UNSUPPORTED, "the log has a record that znear %s cannot read", znear_version());
+}
+
+static bool apply(duty *duty, const record *record) {
+    return catalog_apply(duty->ledger->catalog, record, duty->ledger->mark.time, &duty->outcome, &duty->problem);
+}
+
+static bool apply_write(duty *duty) {
+    size_t rows = record_rows(&duty->record);
+    duty->outcome.fates = arena_allocate(&duty->ledger->arena, rows + 1);
+    return duty->outcome.fates != NULL ? apply(duty, &duty->record) : REFUSE_MEMORY(&duty->problem);
+}
+
+static bool change_definition(duty *duty) {
+    ledger *ledger = duty->ledger;
+    znear_polytope *built = NULL;
+    duty->record.polytope.max_steps = UINT64_MAX; /* The node that took the request has held it to its budget. */
+    if (duty->record.type == RECORD_POLYTOPE &&
+        !engine_did(znear_polytope_new(&duty->record.polytope, &built), &duty->problem))
+        return false;
+    catalog_publish(ledger->catalog);
+    pthread_mutex_lock(&ledger->defining);
+    ledger->catalog->next_born = ledger->mark.version + 1;
+    bool done = built != NULL ? catalog_add_polytope(ledger->catalog, duty->record.index, &built, &duty->problem)
+                              : apply(duty, &duty->record);
+    ledger->mark.version += done;
+    pthread_mutex_unlock(&ledger->defining);
+    znear_polytope_free(built);
+    return done;
+}
+
+/* The entry that the order was made for, or NULL. */
+static const entry *find_target(duty *duty) {
+    const entry *found = catalog_find(duty->ledger->catalog, duty->record.index);
+    if (duty->ledger->mark.version < duty->head.version)
+        duty->verdict = RESULT_OUTDATED;
+    else if (found == NULL || found->born != duty->head.born)
+        duty->verdict = RESULT_DROPPED;
+    else
+        return found;
+    describe_problem(&duty->problem, CODE(NOT_FOUND), "there is no index '%.*s'", TEXT_ARGS(duty->record.index));
+    return NULL;
+}
+
+static bool declare(duty *duty) {
+    ledger *ledger = duty->ledger;
+    const entry *target = find_target(duty);
+    if (target == NULL) return false;
+    catalog_publish(ledger->catalog);
+    znear_info info;
+    znear_describe(target->published, &info);
+    znear_config wider = duty->record.config;
+    duty->outcome.first_id = MAX(wider.next_id, info.config.next_id);
+    if (__builtin_add_overflow(duty->outcome.first_id, duty->head.rows, &wider.next_id))
+        return REFUSE(&duty->problem, LIMIT,
+                      "no ids are left above those this index has held; give the rows their own");
+    pthread_mutex_lock(&ledger->defining);
+    bool done = catalog_widen(ledger->catalog, target->name, &wider, ledger->mark.time, &duty->problem);
+    ledger->mark.version += done && wider.field_count > 0;
+    pthread_mutex_unlock(&ledger->defining);
+    return done;
+}
+
+/* Drops the entries from *position on that precede `name`, or all of them if it is empty. */
+static void drop_unlisted(duty *duty, size_t position, znear_text name) {
+    catalog *catalog = duty->ledger->catalog;
+    while (position < catalog->count && (name.size == 0 || compare_names(catalog->entries[position]->name, name) < 0))
+        apply(duty, &(record){RECORD_DROP, catalog->entries[position]->name});
+}
+
+static bool adopt_one(duty *duty, uint64_t born) {
+    catalog *catalog = duty->ledger->catalog;
+    const record *wanted = &duty->record;
+    const entry *found = catalog_find(catalog, wanted->index);
+    if (found != NULL && found->born == born)
+        return catalog_widen(catalog, wanted->index, &wanted->config, duty->ledger->mark.time, &duty->problem);
+    if (found != NULL) apply(duty, &(record){RECORD_DROP, wanted->index});
+    catalog->next_born = born;
+    return apply(duty, wanted);
+}
+
+/* The listing and the catalog are both in order of name. An index whose ints will not widen is left as it is. */
+static bool adopt_locked(duty *duty) {
+    definition_head head;
+    size_t position = 0;
+    for (bytes listing = duty->payload, encoded; item_take(&listing, &head, sizeof head, &encoded);) {
+        if (!decode(duty, &encoded)) return false;
+        drop_unlisted(duty, position, duty->record.index);
+        if (!adopt_one(duty, head.born) && duty->problem.code == CODE(NO_MEMORY)) return false;
+        position += catalog_find(duty->ledger->catalog, duty->record.index) != NULL;
+    }
+    drop_unlisted(duty, position, (znear_text){0});
+    duty->ledger->mark.version = duty->head.version;
+    return true;
+}
+
+static bool adopt(duty *duty) {
+    ledger *ledger = duty->ledger;
+    catalog_publish(ledger->catalog);
+    pthread_mutex_lock(&ledger->defining);
+    bool done = duty->head.version < ledger->mark.version || adopt_locked(duty);
+    pthread_mutex_unlock(&ledger->defining);
+    return done;
+}
+
+static bool obey(duty *duty) {
+    arena_reset(&duty->ledger->arena, SIZE_MAX);
+    switch (duty->head.type) {
+    case ORDER_RECORD:
+        return decode(duty, &duty->payload) &&
+               (duty->record.type == RECORD_WRITE ? apply_write(duty) : change_definition(duty));
+    case ORDER_PART: return decode(duty, &duty->payload) && find_target(duty) != NULL && apply_write(duty);
+    case ORDER_DECLARE: return decode(duty, &duty->payload) && declare(duty);
+    case ORDER_ADOPT: return adopt(duty);
+    default:
+        return REFUSE(&duty->problem, UNSUPPORTED, "the log has an order that znear %s does not know", znear_version());
+    }
+}
+
+static void add_result(const duty *duty, bool done, bytes *results) {
+    const znear_outcome *outcome = &duty->outcome;
+    if (done) {
+        result_head head = {0, RESULT_DONE, outcome->applied, outcome->skipped, outcome->missing, outcome->first_id};
+        item_append(results, &head, sizeof head, outcome->fates,
+                    outcome->skipped + outcome->missing > 0 ? record_rows(&duty->record) : 0);
+    } else {
+        result_head head = {.code = duty->verdict != 0 ? duty->verdict : duty->problem.code};
+        item_append(results, &head, sizeof head, duty->problem.message, strlen(duty->problem.message));
+    }
+}
+
+bool obey_orders(ledger *ledger, bytes orders, bytes *results, problem *problem) {
+    order_head head;
+    results->size = 0;
+    for (bytes payload; item_take(&orders, &head, sizeof head, &payload);) {
+        duty duty = {.ledger = ledger, .head = head, .payload = payload};
+        bool done = false;
+        if (head.type == ORDER_NO_ROOM)
+            describe_problem(&duty.problem, CODE(NO_MEMORY), "%.*s", (int)payload.size, (const char *)payload.data);
+        else
+            while (!(done = obey(&duty)) && duty.problem.code == CODE(NO_MEMORY))
+                if (!await_memory(ledger, problem)) return false;
+        if (!done && duty.problem.code == CODE(UNSUPPORTED)) {
+            catalog_publish(ledger->catalog);
+            return *problem = duty.problem, false;
+        }
+        add_result(&duty, done, results);
+    }
+    catalog_publish(ledger->catalog);
+    return true;
+}

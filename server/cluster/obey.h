@@ -1,0 +1,10 @@
+/* Applying orders to a shard's catalog. */
+#pragma once
+
+#include "cluster/ledger.h"
+
+/* Applies and publishes a run of orders, and fills `results`. Fails as ledger_take() does. */
+bool obey_orders(ledger *ledger, bytes orders, bytes *results, problem *problem);
+
+/* Pauses after an allocation failed. False if the node is closing. */
+bool await_memory(ledger *ledger, problem *problem);

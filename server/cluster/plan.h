@@ -1,0 +1,17 @@
+/* Plans: jobs on their way to the shards' logs, and what has come of them in each. */
+#pragma once
+
+#include "cluster/errands.h"
+
+typedef struct plan {
+    job *job;
+    record write;           /* decoded, if it is split */
+    const uint8_t *homes;   /* NULL if the job's record goes whole to shard 0 */
+    uint64_t born, version; /* of the index and the catalog that it was checked against */
+    shard_set pending, applied, unknown, refused;
+    bool met_drop; /* a shard no longer has that index */
+} plan;
+
+/* Sends each shard its parts of the plans, in order and as one batch, until none is pending. Each job is then answered:
+ * with its outcome, with a refusal if nothing was applied, or with the rows that were not. */
+void plans_carry_out(node *node, plan *plans, size_t count, patience patience);
