@@ -103,8 +103,8 @@ static bool save(archive *archive, problem *problem) {
         return false;
     archive->latest_bytes = made.total_bytes;
     /* The log keeps its stretch since the snapshot before, so that a node a little behind need not load this one. */
-    if (!stream_trim(bus, STREAM_SNAPSHOTS, made.first_piece, problem) ||
-        !stream_trim(bus, STREAM_LOG, before.position, problem))
+    if (!stream_trim(bus, STREAM_SNAPSHOTS, made.first_piece, archive->closing, problem) ||
+        !stream_trim(bus, STREAM_LOG, before.position, archive->closing, problem))
         return false;
     say("stored a snapshot of %" PRIu64 " bytes at message %" PRIu64, made.total_bytes, made.position);
     return true;

@@ -25,7 +25,8 @@ bool bus_did(natsStatus status, const char *action, problem *problem) {
     const char *detail = nats_GetLastError(&latest);
     if (detail == NULL || latest != status) detail = natsStatus_GetText(status);
     const char *after_source = strstr(detail, "): "); /* The library starts with its own file and line. */
-    return REFUSE_FOR_NOW(problem, "cannot %s: %s", action, after_source != NULL ? after_source + 3 : detail);
+    if (after_source != NULL) detail = after_source + 3;
+    return REFUSE_FOR_NOW(problem, "cannot %s: %s", action, *detail != '\0' ? detail : natsStatus_GetText(status));
 }
 
 label bus_subject(const bus *bus, const char *format, ...) {

@@ -177,6 +177,8 @@ void desk_answer(desk *desk, bytes question, const atomic_bool *abandoned, bytes
     self.patience = (patience){steady_us() + self.question.timeout_us, abandoned};
     bytes_append(answer, &self.head, sizeof self.head);
     if (!answer->failed && !answer_question(&self)) {
+        if (desk->closing && self.question.type != ASK_SUBMIT && self.question.type != ASK_MORE)
+            (void)REFUSE_FOR_NOW(&self.problem, "a node of shard %zu is stopping", desk->replica->bus->options->shard);
         self.head = (answer_head){self.problem.code, self.problem.not_ready};
         answer->size = sizeof self.head;
         bytes_append(answer, self.problem.message, strlen(self.problem.message));

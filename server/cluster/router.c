@@ -132,6 +132,8 @@ static bool join_group(route *self, job *job) {
     bool joins = self->node->options.shards == 1 ||
                  (job->type == RECORD_WRITE && decode(self, &plan, &unused) && check(self, &plan, &unused) &&
                   !needs_declaring(self, &plan) && aim(self, &plan, &unused));
+    /* Within one version, all the writes to an index meet a drop or none does, so trying again keeps their order. */
+    if (joins && self->count > 0 && self->plans[0].version != plan.version) flush(self);
     if (joins) self->plans[self->count++] = plan;
     return joins;
 }

@@ -100,9 +100,24 @@ bool stream_first_sequence(const bus *bus, uint64_t *first, problem *problem) {
     return true;
 }
 
-bool stream_trim(const bus *bus, stream_role role, uint64_t sequence, problem *problem) {
+/* When a server of the 2.9 series restarts, it may repeat a purge as one of all that the stream held at the time. */
+static bool remove_singly(const bus *bus, const label *name, uint64_t sequence, const atomic_bool *cancelled,
+                          problem *problem) {
+    finding found;
+    if (!find(bus, name, &found, problem)) return false;
+    for (uint64_t next = MAX(found.first, 1); next < sequence && !*cancelled; next++) {
+        jsErrCode code = 0;
+        natsStatus status = js_DeleteMsg(bus->jetstream, name->text, next, NULL, &code);
+        bool was_gone = code == JSSequenceNotFoundErr || code == JSStreamMsgDeleteFailed;
+        if (!was_gone && !bus_did(status, "trim a stream", problem)) return false;
+    }
+    return true;
+}
+
+bool stream_trim(const bus *bus, stream_role role, uint64_t sequence, const atomic_bool *cancelled, problem *problem) {
+    label name = stream_name(bus, role, bus->options->shard);
+    if (bus->options->allow_unsynced_log) return remove_singly(bus, &name, sequence, cancelled, problem);
     jsOptions options = {.Wait = 10000, .Stream.Purge.Sequence = sequence};
     return sequence <= 1 || /* A purge that names no sequence takes everything. */
-           bus_did(js_PurgeStream(bus->jetstream, stream_name(bus, role, bus->options->shard).text, &options, NULL),
-                   "trim a stream", problem);
+           bus_did(js_PurgeStream(bus->jetstream, name.text, &options, NULL), "trim a stream", problem);
 }

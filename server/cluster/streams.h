@@ -18,4 +18,4 @@ bool streams_open(bus *bus, problem *problem);
 bool stream_first_sequence(const bus *bus, uint64_t *first, problem *problem);
 
 /* Removes what precedes `sequence` from a stream of this node's shard. */
-bool stream_trim(const bus *bus, stream_role role, uint64_t sequence, problem *problem);
+bool stream_trim(const bus *bus, stream_role role, uint64_t sequence, const atomic_bool *cancelled, problem *problem);

@@ -7,6 +7,7 @@ from typing import Any, Iterable, Sequence
 import numpy as np
 
 from .info import Info
+from .packed import varints
 from .queries import Select
 from .results import Rows, Written
 from .schema import Message, enum_name
@@ -14,16 +15,6 @@ from .values import DOUBLE, ID, INT, MOMENT, Array, ma
 
 # What lies under a mask. As an array index the id fails, where 2**64 - 1 would count from the end.
 _GAPS: dict[str, Any] = {"u": 2**63 - 1, "i": 0, "f": np.nan, "O": None, "M": np.datetime64("NaT", "ms")}
-
-
-def varints(packed: bytes) -> Array:
-    octets = np.frombuffer(packed, np.uint8).astype(np.int64)
-    if packed.isascii():
-        return octets
-    ends = np.flatnonzero(octets < 128) + 1
-    starts = np.concatenate([[0], ends[:-1]])
-    places = np.arange(len(octets)) - np.repeat(starts, ends - starts)
-    return np.asarray(np.add.reduceat((octets & 127) << 7 * places, starts))
 
 
 def numbers(pieces: Iterable[bytes], dtype: np.dtype[Any]) -> Array:

@@ -1,5 +1,6 @@
 """An exception for each of the protocol's error codes."""
 
+from .packed import varints
 from .schema import Message, enum_name
 
 
@@ -93,5 +94,6 @@ _BY_CODE = {kind.code: kind for kind in Error.__subclasses__()}
 def from_message(error: Message) -> Error:
     made = _BY_CODE.get(enum_name(error, "code"), Error)(error.message)
     if isinstance(made, OutcomeUnknown):
-        made.unapplied_rows, made.unknown_rows = tuple(error.unapplied_rows), tuple(error.unknown_rows)
+        made.unapplied_rows = tuple(varints(error.unapplied_rows).tolist())
+        made.unknown_rows = tuple(varints(error.unknown_rows).tolist())
     return made

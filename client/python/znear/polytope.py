@@ -10,6 +10,7 @@ from .connection import Connection
 from .errors import Invalid
 from .index import Index
 from .info import Info
+from .packed import varints
 from .queries import encode_points
 from .schema import Fields, Message
 
@@ -76,7 +77,7 @@ class Polytope:
 
         parts = self._read(len(table), request_for, "exits")
         distances = decode.numbers((part.distances for part in parts), values.DOUBLE)
-        halfspaces = decode.varints(b"".join(part.halfspaces for part in parts))
+        halfspaces = varints(b"".join(part.halfspaces for part in parts))
         return Exits(float(distances[0]), int(halfspaces[0])) if single else Exits(distances, halfspaces)
 
     def _request(self, **operation: Fields) -> Fields:

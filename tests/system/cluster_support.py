@@ -1,0 +1,109 @@
+"""What the tests of clusters share. ZNEAR_CLUSTER_ROUNDS asks for their long form, with so many rounds."""
+
+import os
+import select
+import socket
+import sys
+import threading
+from contextlib import contextmanager
+
+import pytest
+
+import znear
+from conftest import BIN, BUILD, ROOT, SANITIZED
+
+sys.path.insert(0, str(ROOT / "deploy" / "cluster"))
+from local_cluster import Cluster, Nats  # noqa: E402
+
+ROUNDS = int(os.environ.get("ZNEAR_CLUSTER_ROUNDS", 0))
+
+needs_nats = pytest.mark.skipif(
+    "ZNEAR_CLUSTER:BOOL=ON" not in (BUILD / "CMakeCache.txt").read_text(), reason="built without NATS"
+)
+not_sanitized = pytest.mark.skipif(SANITIZED and not ROUNDS, reason="too slow; set ZNEAR_CLUSTER_ROUNDS")
+long_form = pytest.mark.skipif(not ROUNDS, reason="set ZNEAR_CLUSTER_ROUNDS")
+
+
+@contextmanager
+def running_nats(folder, count, settings=""):
+    nats = Nats(folder, count, settings)
+    try:
+        yield nats
+    finally:
+        nats.close()
+
+
+@contextmanager
+def running_cluster(folder, nats, shards, name="znear"):
+    """Requires that the nodes still running at the end stop cleanly."""
+    cluster = Cluster(folder, BIN / "zneard", nats, shards, name)
+    try:
+        yield cluster
+        live = [node for node in cluster.nodes if node.process.returncode is None]
+        for node in live:
+            node.process.terminate()
+        for node in live:
+            assert node.process.wait(60) == 0, node.messages()
+    finally:
+        cluster.close()
+
+
+def refusal_at_start(node):
+    assert node.process.wait(30) == 1, node.messages()
+    return node.messages()
+
+
+def why_not_ready(node):
+    """Empty if it is ready."""
+    try:
+        znear.connect(node.address).close()
+        return ""
+    except znear.Unavailable as error:
+        return str(error)
+
+
+def await_ready(*nodes):
+    for node in nodes:
+        node.wait_until(lambda: not why_not_ready(node), 60)
+
+
+class Cable:
+    """A port that leads to another. While it is cut, nothing passes and nothing is closed."""
+
+    def __init__(self, target, edit=lambda data: data):
+        self._edit = edit
+        self.cut, self._closed, self._target = False, False, target
+        self._listener = socket.create_server(("127.0.0.1", 0))
+        self.port = self._listener.getsockname()[1]
+        self._thread = threading.Thread(target=self._carry, daemon=True)
+        self._thread.start()
+
+    def _carry(self):
+        other_end = {}
+        while not self._closed:
+            ends = [] if self.cut else [self._listener, *other_end]
+            for end in select.select(ends, [], [], 0.02)[0]:
+                try:
+                    if end is self._listener:
+                        near = end.accept()[0]
+                        far = socket.create_connection(("127.0.0.1", self._target))
+                        other_end[near], other_end[far] = far, near
+                        for each in near, far:
+                            each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+                    elif end in other_end:
+                        data = end.recv(1 << 16)
+                        if not data:
+                            raise ConnectionError
+                        other_end[end].sendall(self._edit(data))
+                except OSError:
+                    for each in (end, other_end[end]) if end in other_end else ():
+                        other_end.pop(each).close()
+        for end in self._listener, *other_end:
+            end.close()
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        self._closed = True
+        self._thread.join()
