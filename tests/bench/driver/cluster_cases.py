@@ -1,0 +1,142 @@
+# mypy: disable-error-code="import"
+"""Three nats-servers and 2 shards of 2 nodes, beside one durable server. Everything may use every core."""
+
+import os
+import statistics
+import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from pathlib import Path
+from typing import Any, Callable, Iterator
+
+import numpy as np
+
+from datasets import GEO_1M, ROOT, Array, Dataset
+from report import Context, Row
+from servers import BIN
+
+sys.path += [str(ROOT / "client" / "python"), str(ROOT / "deploy" / "cluster")]
+import znear  # noqa: E402
+from local_cluster import Cluster, Nats, Program, free_ports  # noqa: E402
+
+K, BATCHES, CONNECTIONS, SECONDS, ROUNDS = 10, (1000, 10_000), 4, 1.5, 3
+PEER = "one durable node"
+
+Work = Callable[[znear.Index, Array], object]
+
+
+def cpu_seconds(programs: list[Program]) -> float:
+    fields = (Path(f"/proc/{program.process.pid}/stat").read_text().split()[13:15] for program in programs)
+    return sum(int(ticks) for pair in fields for ticks in pair) / os.sysconf("SC_CLK_TCK")
+
+
+class Contender:
+    def __init__(self, name: str, nodes: list[Program], helpers: list[Program]) -> None:
+        self.name, self.nodes, self.helpers = name, nodes, helpers
+
+    def connect(self, first: int = 0) -> znear.Client:
+        addresses = [node.address for node in self.nodes * CONNECTIONS]
+        return znear.connect(",".join(addresses[first : first + len(self.nodes)]))
+
+    def rate(self, what: str, work: Work, source: Array, rows: int) -> float:
+        """Rows a second. The CPU time of each goes to standard error, since docs/cluster.md projects from it."""
+
+        def drive(number: int) -> int:
+            random, calls = np.random.default_rng(), 0
+            with self.connect(number) as client:
+                while time.perf_counter() < start + SECONDS:
+                    first = random.integers(len(source) - rows + 1)
+                    work(client.index("points"), source[first : first + rows])
+                    calls += 1
+            return calls * rows
+
+        before, start = [cpu_seconds(self.nodes), cpu_seconds(self.helpers)], time.perf_counter()
+        with ThreadPoolExecutor(CONNECTIONS) as pool:
+            done = sum(pool.map(drive, range(CONNECTIONS)))
+        seconds = time.perf_counter() - start
+        own, nats = (1e6 * (cpu_seconds(each) - was) / done for each, was in zip((self.nodes, self.helpers), before))
+        print(f"{self.name}, {what}: {own:.2f} us of CPU each in zneard, and {nats:.2f} in NATS", file=sys.stderr)
+        return done / seconds
+
+    def latency_us(self, data: Dataset) -> float:
+        with self.connect() as client:
+            times = [seconds_for(client.index("points").nearest, query, K) for query in data.queries[:1000]]
+        return 1e6 * statistics.median(times)
+
+    def pause_ms(self, data: Dataset, fault: Callable[[], None]) -> float:
+        """From a fault until a client that was connected has had a write and a read answered."""
+        with self.connect() as client:
+            index = client.index("points")
+            index.nearest(data.queries[0], K)
+
+            def recover() -> None:
+                fault()
+                while True:
+                    try:
+                        index.put(np.arange(16), data.points[:16])
+                        index.nearest(data.queries[0], K)
+                        return
+                    except (znear.OutcomeUnknown, znear.Unavailable):
+                        time.sleep(0.01)
+
+            return 1000 * seconds_for(recover)
+
+
+def seconds_for(work: Callable[..., object], *arguments: Any) -> float:
+    start = time.perf_counter()
+    work(*arguments)
+    return time.perf_counter() - start
+
+
+def load_and_compare(data: Dataset, contenders: tuple[Contender, Contender]) -> None:
+    answers = []
+    for contender in contenders:
+        with contender.connect() as client:
+            index = client.index("points").create(data.points.shape[1], metric="geo" if data.geo else "l2")
+            index.load(data.points)
+            answers.append(index.nearest(data.queries[:1000], K))
+    if not (np.array_equal(answers[0].ids, answers[1].ids) and np.array_equal(*(each.distances for each in answers))):
+        raise AssertionError("the cluster and the single server disagree")
+
+
+def compare(data: Dataset, ours: Contender, theirs: Contender) -> Iterator[Row]:
+    random = np.random.default_rng(1)
+
+    def ask(index: znear.Index, places: Array) -> object:
+        return index.nearest(places, K)
+
+    def move(index: znear.Index, places: Array) -> object:
+        return index.put(random.integers(len(data.points), size=len(places)), places)
+
+    load_and_compare(data, (ours, theirs))
+    yield Row(data.name, f"k={K}, median", PEER, ours.latency_us(data), theirs.latency_us(data), "us")
+    for name, work, unit, source in (f"k={K}", ask, "queries/s", data.queries), ("moves", move, "moves/s", data.points):
+        for rows in sorted({min(batch, len(source)) for batch in BATCHES}):
+            what = f"{name}, {CONNECTIONS} x {rows}"
+            rates = [[each.rate(what, work, source, rows) for each in (ours, theirs)] for _ in range(ROUNDS)]
+            best = np.max(rates, axis=0)
+            yield Row(data.name, what, PEER, best[0], best[1], unit)
+
+
+def cluster(context: Context) -> Iterator[Row]:
+    data, folder = context.given or GEO_1M, context.folder / f"cluster-{time.monotonic_ns()}"
+    with closing(Nats(folder)) as nats, closing(Cluster(folder, BIN / "zneard", nats, shards=2)) as nodes:
+        [port] = free_ports(1)
+        alone = Program(folder / "alone", [BIN / "zneard", "--listen", f"127.0.0.1:{port}"], port, "is listening on")
+        try:
+            alone.wait_until_ready()
+            if not nats.syncs:
+                print("This nats-server does not sync its log, which favours the cluster.", file=sys.stderr)
+            ours, theirs = Contender("cluster", nodes.fill(2).nodes, nats.servers), Contender(PEER, [alone], [])
+            yield from compare(data, ours, theirs)
+
+            def restart() -> None:
+                alone.kill()
+                alone.start()
+
+            restarting = theirs.pause_ms(data, restart)
+            for what, victim in ("node killed", ours.nodes[0]), ("log leader killed", nats.leader_of("znear-log-0")):
+                yield Row(data.name, what, "one node, restarted", ours.pause_ms(data, victim.kill), restarting, "ms")
+        finally:
+            alone.kill()
