@@ -222,8 +222,11 @@ static bool entry_new(catalog *catalog, znear_text name, entry **out, size_t *po
     if (!find_place(catalog, name, position, problem)) return false;
     entry *made = *out = calloc(1, sizeof *made + name.size + 1);
     if (made == NULL) return REFUSE_MEMORY(problem);
-    *made = (entry){
-        .holders = 1, .born = catalog->next_born, .turn = PTHREAD_MUTEX_INITIALIZER, .gate = PTHREAD_MUTEX_INITIALIZER};
+    *made = (entry){.holders = 1,
+                    .home = catalog,
+                    .born = catalog->next_born,
+                    .turn = PTHREAD_MUTEX_INITIALIZER,
+                    .gate = PTHREAD_MUTEX_INITIALIZER};
     made->name = (znear_text){memcpy(made + 1, name.bytes, name.size), name.size};
     return true;
 }
@@ -246,8 +249,14 @@ static void insert(catalog *catalog, size_t position, entry *made) {
     pthread_mutex_unlock(&catalog->lock);
 }
 
+static size_t room_left(void *context) {
+    const catalog *catalog = ((const entry *)context)->home;
+    return catalog->max_bytes != 0 ? catalog->max_bytes - MIN(catalog->bytes, catalog->max_bytes) : SIZE_MAX / 2;
+}
+
 static bool make_index(entry *made, znear_config config, problem *problem) {
     config.clock = read_clock;
+    config.room = room_left, config.room_context = made;
     config.rebuilds_in_tidy = true; /* Recovery never tidies, so it builds nothing that the log then outdates. */
     return engine_did(znear_index_new(&config, &made->index), problem);
 }
@@ -370,6 +379,7 @@ bool catalog_widen(catalog *catalog, znear_text name, const znear_config *config
 void catalog_exchange(catalog *catalog, struct catalog *other) {
     entry **entries = other->entries;
     size_t count = other->count, bytes = other->bytes;
+    for (size_t i = 0; i < count; i++) entries[i]->home = catalog;
     pthread_mutex_lock(&catalog->lock);
     other->entries = catalog->entries, other->count = catalog->count, other->bytes = catalog->bytes;
     catalog->entries = entries, catalog->count = count, catalog->bytes = bytes;

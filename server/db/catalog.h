@@ -13,6 +13,7 @@
 /* An index or, if `index` is NULL, a polytope. That never changes, and needs neither views nor turns. */
 typedef struct entry {
     atomic_size_t holders;
+    const struct catalog *home; /* the writer's */
     znear_polytope *polytope;
     znear_polytope_config unbuilt; /* during recovery; owns its halfspaces */
     znear_index *index;
@@ -32,9 +33,9 @@ typedef struct catalog {
     pthread_mutex_t lock;
     entry **entries; /* by name */
     size_t count;
-    size_t bytes;
-    entry *changed;     /* those whose turn the writer holds */
-    uint64_t next_born; /* the writer's, for the entries it makes */
+    size_t bytes, max_bytes; /* the latter is 0 for no limit */
+    entry *changed;          /* those whose turn the writer holds */
+    uint64_t next_born;      /* the writer's, for the entries it makes */
 } catalog;
 
 bool catalog_init(catalog *catalog);

@@ -187,6 +187,7 @@ bool database_open(database *database, const database_options *options, problem 
                                        .submitted = PTHREAD_COND_INITIALIZER,
                                        .handed = PTHREAD_COND_INITIALIZER,
                                        .taken = PTHREAD_COND_INITIALIZER};
+        database->catalog.max_bytes = options->max_memory;
         good = start_threads(database->path, problem);
         if (!good && durable) storage_close(database->storage, &database->catalog);
     }
@@ -198,7 +199,9 @@ bool database_open(database *database, const database_options *options, problem 
 bool database_open_delegated(database *database, delegate *delegate, size_t max_memory, problem *problem) {
     database->storage = NULL, database->path = NULL;
     database->delegate = delegate, database->max_memory = max_memory, database->growing = 0;
-    if (catalog_init(&database->catalog)) return true;
+    bool made = catalog_init(&database->catalog);
+    database->catalog.max_bytes = max_memory;
+    if (made) return true;
     delegate->close(delegate);
     return REFUSE_MEMORY(problem);
 }
