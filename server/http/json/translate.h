@@ -1,0 +1,35 @@
+/* From a method, a URL and a body to the frame of a request. Nothing here knows of sockets or of libmicrohttpd. */
+#pragma once
+
+#include "db/catalog.h"
+#include "http/json/render.h"
+
+/* Bits, so that a route can have several. None has HEAD, to which libmicrohttpd 0.9.75 sends a stream's last chunk. */
+typedef enum method { GET = 1, POST = 2, PUT = 4, PATCH = 8, DELETE = 16, HEAD = 32 } method;
+
+enum { WITH_BODY = POST | PUT | PATCH };
+
+/* 0 for any other. */
+method method_named(const char *name);
+
+/* Borrows its texts, which are still percent-encoded. */
+typedef struct api_request {
+    method method;
+    const struct route *route;
+    znear_text name, id, query;
+    znear_text body, token;
+} api_request;
+
+enum { ALLOWED_ROOM = 40 };
+
+/* Sets the route for the request's method, and what the path names. If there is none, `allowed` has the methods that
+ * the path does have. */
+bool route_find(api_request *request, znear_text path, char allowed[static ALLOWED_ROOM]);
+
+bool route_writes(const api_request *request);
+
+/* Appends the frame. The arena's budget bounds the memory taken. */
+bool translate(const api_request *request, catalog *catalog, arena *arena, bytes *frames, form *form, problem *problem);
+
+/* Appends a hello. */
+void translate_token(znear_text token, uint64_t id, bytes *frames);
