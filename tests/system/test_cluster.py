@@ -2,6 +2,8 @@
 
 import itertools
 import random
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 
 import numpy as np
 import pytest
@@ -259,3 +261,32 @@ def test_what_shards_cannot_do_alike_is_refused(sharded, connect):
         blocks = {"points": {"coordinates": [0]}, "select": {"blocks": True}}
         assert connect(sharded.nodes[0]).try_to(index="wide", nearest=blocks) == "UNSUPPORTED"
         index.drop()
+
+
+@not_sanitized
+def test_racing_nodes_agree_on_creation_fields_and_ids(sharded):
+    def race(number):
+        with znear.connect(sharded.nodes[number].address) as client:
+            index, won, ids = client.index("raced"), [], []
+            with suppress(znear.Exists):
+                index.create(1)
+                won.append("create")
+            for turn in range(10):
+                ids += index.put(None, np.zeros((5, 1)), {f"own{number}": [turn] * 5}).new_ids.tolist()
+                with suppress(znear.Invalid):  # The first type to arrive wins, in every shard.
+                    value = "text" if number % 2 else 1
+                    index.put(None, np.ones((5, 1)), {f"shared{turn}": [value] * 5})
+                    won.append((turn, value))
+            return won, ids
+
+    with ThreadPoolExecutor(len(sharded.nodes)) as pool:
+        wins, ids = (sum(lists, []) for lists in zip(*pool.map(race, range(len(sharded.nodes)))))
+    assert wins.count("create") == 1 and len(set(wins)) == 11 and len(wins) == 31 and len(set(ids)) == 300
+    schemas = []
+    for node in sharded.nodes:
+        with znear.connect(node.address) as client:
+            schemas.append(list(client.index("raced").info().fields.items()))
+            assert client.index("raced").count() == 450
+    assert len(schemas[0]) == 16 and schemas == schemas[:1] * len(schemas)
+    with znear.connect(sharded.addresses) as client:
+        client.index("raced").drop()

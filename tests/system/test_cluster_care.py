@@ -254,3 +254,16 @@ def test_the_local_cluster_starts_and_stops():
     assert script.returncode == 0
     with pytest.raises(znear.Unavailable):
         znear.connect(addresses)
+
+
+def test_a_stream_is_lazy_and_fails_when_a_node_that_holds_it_dies(pair, connect):
+    first, second = pair.fill(1).nodes
+    with znear.connect(first.address) as client:
+        client.index("a").create(2).load(np.random.default_rng(1).random((50_000, 2)))
+    wire = connect(first)
+    reply = wire.ask(index="a", stream={"points": {"coordinates": [0, 0]}, "credit": 5, "select": {"stats": True}})
+    assert reply.more and 0 < reply.rows.points_examined < 5000
+    second.kill()
+    while reply.more:
+        reply = wire.ask(credit={"rows": len(reply.rows.ids)})
+    assert wire.code(reply) == "UNAVAILABLE" and "held the stream" in reply.error.message
