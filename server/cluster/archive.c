@@ -4,6 +4,7 @@
 #include <inttypes.h>
 #include <sys/resource.h>
 
+#include "base/metrics.h"
 #include "cluster/streams.h"
 #include "disk/recovery.h"
 
@@ -94,6 +95,7 @@ static bool save(archive *archive, problem *problem) {
     manifest before, made = {LOG_FORMAT, random_id(), archive->position, .state_bytes = state->size,
                              .state_checksum = XXH3_64bits(state->data, state->size)};
     uint64_t sequence;
+    int64_t start = steady_us();
     if (!read_manifest(bus, &before, &sequence, problem)) return false;
     if (before.position >= made.position) return true;
     jsPubOptions unless_overtaken = {.ExpectLastSubjectSeq = sequence, .ExpectNoMessage = sequence == 0};
@@ -102,6 +104,9 @@ static bool save(archive *archive, problem *problem) {
                  "store the manifest", problem))
         return false;
     archive->latest_bytes = made.total_bytes;
+    histogram_add(&disk_tally.snapshots, steady_us() - start, 1);
+    disk_tally.snapshot_bytes = made.total_bytes;
+    disk_tally.snapshot_time_ms = (uint64_t)wall_ms();
     /* The log keeps its stretch since the snapshot before, so that a node a little behind need not load this one. */
     if (!stream_trim(bus, STREAM_SNAPSHOTS, made.first_piece, archive->closing, problem) ||
         !stream_trim(bus, STREAM_LOG, before.position, archive->closing, problem))
@@ -120,8 +125,10 @@ static void *save_in_background(void *context) {
     archive *archive = context;
     problem problem;
     setpriority(PRIO_PROCESS, (id_t)gettid(), 10); /* Linux gives each thread its own. */
-    if (!save(archive, &problem) && !*archive->closing)
+    if (!save(archive, &problem) && !*archive->closing) {
+        count_up(&disk_tally.snapshot_failures, 1);
         say_at(LEVEL_ERROR, "a snapshot failed, so the log is kept: %s", problem.message);
+    }
     end_saving(archive);
     return NULL;
 }

@@ -109,7 +109,8 @@ bool cluster_open(database *database, const cluster_options *options, problem *p
     self->delegate = (delegate){submit, is_ready, read_for, close_node};
     self->options = *options, self->database = database, self->desk.replica = &self->replica;
     if (!database_open_delegated(database, &self->delegate, options->limits.memory, problem)) return false;
-    if (start(self, problem)) return database->open = true;
-    database_close(database);
-    return false;
+    bool started = start(self, problem);
+    if (!started) database_close(database);
+    database->open = started;
+    return started;
 }

@@ -89,10 +89,11 @@ static bool apply_message(follower *self, const natsMsg *message, uint64_t check
         return REFUSE(problem, UNSUPPORTED, "the log has a message that is not znear's");
     if (!ledger_take(self->ledger, &head, &piece, &finished, &self->results, problem)) return false;
     self->ledger->mark.checksum = checksum;
-    self->replica->position = ++self->ledger->mark.position;
+    self->ledger->mark.position++;
     self->replica->log_bytes += piece.size + COST_OF_MESSAGE;
     self->met_gap = false;
     if (finished) finish_batch(self, &head);
+    self->replica->position = self->ledger->mark.position; /* Last, or the sender would think its batch was passed. */
     return true;
 }
 

@@ -169,7 +169,8 @@ static bool gather_nearest(gathering *self, handler *handle) {
                                                query.credit, query.k));
     merger *merger = begin_merging(self, query.select);
     char token[ZNEAR_MAX_TOKEN_BYTES];
-    if (!merge_in_order(merger, query.k != 0 ? query.k : DEFAULT_K, MAX_ROWS + 1, 0, self->pages[0].rows->n_counts))
+    if (!merge_in_order(merger, query.k != 0 ? query.k : DEFAULT_K, MAX_ROWS + 1, 0,
+                        self->errands[0].reply->rows->n_counts))
         return false;
     if (merger->results.count > MAX_ROWS)
         return REFUSE(&call->problem, LIMIT, "the queries times k are more rows than the limit, %d", MAX_ROWS);

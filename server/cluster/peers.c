@@ -294,9 +294,9 @@ bool peers_start(peers *peers, const bus *bus, peer_service service, problem *pr
 }
 
 void peers_stop(peers *peers) {
-    for (size_t i = 0; i < COUNT_OF(peers->subscriptions); i++) /* Calls that are on their way are still answered. */
+    for (size_t i = 0; i < PEER_SUBSCRIPTIONS; i++) /* Calls that are on their way are still answered. */
         if (peers->subscriptions[i] != NULL) natsSubscription_DrainTimeout(peers->subscriptions[i], SHARD_WAIT_MS);
-    for (size_t i = 0; i < COUNT_OF(peers->subscriptions); i++) {
+    for (size_t i = 0; i < PEER_SUBSCRIPTIONS; i++) {
         if (peers->subscriptions[i] != NULL)
             natsSubscription_WaitForDrainCompletion(peers->subscriptions[i], SHARD_WAIT_MS);
         natsSubscription_Destroy(peers->subscriptions[i]);

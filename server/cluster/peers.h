@@ -7,7 +7,7 @@
 
 #include "cluster/bus.h"
 
-enum { PEER_THREADS = 32 };
+enum { PEER_THREADS = 32, PEER_SUBSCRIPTIONS = 4 };
 
 typedef enum exchange_state {
     EXCHANGE_WAITING,
@@ -42,7 +42,7 @@ typedef struct peer_choice {
 typedef struct peers {
     const bus *bus;
     peer_service service;
-    natsSubscription *subscriptions[4];
+    natsSubscription *subscriptions[PEER_SUBSCRIPTIONS];
     thread threads[PEER_THREADS], herald;
 
     pthread_mutex_t lock; /* for the rest */

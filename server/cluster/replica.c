@@ -108,6 +108,7 @@ typedef struct batch {
     submission *first;
     bytes orders, message;
     int64_t started;
+    uint64_t logged_at; /* the sequence of its latest piece */
 } batch;
 
 static bool may_go_on(replica *replica, int64_t since) {
@@ -122,7 +123,8 @@ static bool has_returned(replica *replica, const batch *batch) {
 }
 
 /* True once a quorum has the message. */
-static bool publish(replica *replica, const bytes *message) {
+static bool publish(replica *replica, batch *batch) {
+    const bytes *message = &batch->message;
     const bus *bus = replica->bus;
     jsPubAck *receipt = NULL;
     problem problem;
@@ -136,6 +138,7 @@ static bool publish(replica *replica, const bytes *message) {
                          position, receipt->Sequence - 1);
         replica_halt(replica, &problem);
     }
+    batch->logged_at = receipt->Sequence;
     jsPubAck_Destroy(receipt);
     return true;
 }
@@ -145,17 +148,20 @@ static bool send_pieces(replica *replica, batch *batch) {
     do {
         size_t size = bus_cut_piece(replica->bus, &batch->message, head, sizeof *head, &batch->orders, head->offset);
         if (batch->message.failed) return false;
-        for (int64_t since = steady_us(); !publish(replica, &batch->message); pause_briefly())
+        for (int64_t since = steady_us(); !publish(replica, batch); pause_briefly())
             if (has_returned(replica, batch) || !may_go_on(replica, since)) return has_returned(replica, batch);
         head->offset += size;
     } while (head->offset < head->total);
     return true;
 }
 
-/* Under the lock, as are the next three. A follower that is making headway is waited for however long it takes. */
+/* Under the lock, as are the next three. The follower may pass the batch without applying it, by loading a snapshot.
+ * If no write depends on it, a follower that is making headway is waited for however long it takes. */
 static void await_return(replica *replica, const batch *batch) {
     uint64_t position = replica->position;
-    for (int64_t since = steady_us(); replica->returned_batch != batch->head.batch && may_go_on(replica, since);) {
+    int64_t since = steady_us();
+    while (replica->returned_batch != batch->head.batch && replica->position < batch->logged_at &&
+           may_go_on(replica, since)) {
         wait_briefly(&replica->returned, &replica->lock);
         if (replica->position != position && batch->first == NULL) position = replica->position, since = steady_us();
     }

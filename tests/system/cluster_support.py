@@ -68,10 +68,11 @@ def await_ready(*nodes):
 
 
 class Cable:
-    """A port that leads to another. While it is cut, nothing passes and nothing is closed."""
+    """A port that leads to another. While it is cut, nothing passes and nothing is closed. While it is deaf,
+    that holds only on the way back."""
 
     def __init__(self, target, edit=lambda data: data):
-        self._edit = edit
+        self._edit, self.deaf = edit, False
         self.cut, self._closed, self._target = False, False, target
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
@@ -79,15 +80,21 @@ class Cable:
         self._thread.start()
 
     def _carry(self):
-        other_end = {}
+        other_end, far_ends = {}, set()
+
+        def is_open(end):
+            return not self.cut and not (self.deaf and end in far_ends)
+
         while not self._closed:
-            ends = [] if self.cut else [self._listener, *other_end]
-            for end in select.select(ends, [], [], 0.02)[0]:
+            for end in select.select([end for end in (self._listener, *other_end) if is_open(end)], [], [], 0.02)[0]:
                 try:
+                    if not is_open(end):
+                        continue
                     if end is self._listener:
                         near = end.accept()[0]
                         far = socket.create_connection(("127.0.0.1", self._target))
                         other_end[near], other_end[far] = far, near
+                        far_ends.add(far)
                         for each in near, far:
                             each.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
                     elif end in other_end:

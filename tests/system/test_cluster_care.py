@@ -1,20 +1,24 @@
 """Looking after a cluster: snapshots, backups, lost streams, full or missing shards, and the way to NATS."""
 
 import itertools
+import json
 import re
 import shutil
 import struct
 import subprocess
 import sys
 import time
+from contextlib import closing
+from http.client import HTTPConnection
 
 import numpy as np
 import pytest
 
 import znear
-from cluster_support import Cable, await_ready, needs_nats, not_sanitized, refusal_at_start
+from cluster_support import Cable, await_ready, long_form, needs_nats, not_sanitized, refusal_at_start
 from cluster_support import running_cluster, running_nats, why_not_ready
 from conftest import BIN, ROOT, run_program, wait_for
+from local_cluster import free_ports
 
 pytestmark = [needs_nats, not_sanitized]
 
@@ -54,7 +58,7 @@ def test_new_and_absent_nodes_start_from_a_snapshot(nats, pair):
             index = client.index("a").create(2)
             index.put([1 << 40], [[0, 0]])
             assert export(absent) == export(first)
-            cable.cut = True
+            cable.deaf = True  # So its own last batch is logged, and ends up inside the snapshot.
             wait_for(lambda: "lost the connection" in absent.messages())
             client.index("gone").drop()
             index.delete([1 << 40])
@@ -63,7 +67,7 @@ def test_new_and_absent_nodes_start_from_a_snapshot(nats, pair):
                 if count_snapshots(second) >= 3:
                     break
             assert nats.ask(f"$JS.API.STREAM.INFO.{pair.name}-log-1")["state"]["first_seq"] > 1
-            cable.cut = False
+            cable.deaf = False
             new = pair.add(1)
             await_ready(absent, new)
             assert all("loaded the snapshot" in node.messages() for node in (absent, new))
@@ -242,6 +246,7 @@ def test_nats_is_reached_with_credentials_and_tls(tmp_path):
         assert "beyond loopback" in refusal_at_start(exposed)
 
 
+@long_form
 def test_the_local_cluster_starts_and_stops():
     command = [sys.executable, "-B", ROOT / "deploy/cluster/local_cluster.py", "--port=0", "--zneard", BIN / "zneard"]
     with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as script:
@@ -267,3 +272,28 @@ def test_a_stream_is_lazy_and_fails_when_a_node_that_holds_it_dies(pair, connect
     while reply.more:
         reply = wire.ask(credit={"rows": len(reply.rows.ids)})
     assert wire.code(reply) == "UNAVAILABLE" and "held the stream" in reply.error.message
+
+
+@long_form
+def test_http_is_served_by_any_node_and_says_when_one_is_not_ready(nats, pair):
+    def call(port, method, path, body=None):
+        with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as line:
+            line.request(method, path, body and json.dumps(body), {"Content-Type": "application/json"} if body else {})
+            answer = line.getresponse()
+            return answer.status, answer.read().decode()
+
+    near, far = free_ports(2)
+    with Cable(nats.servers[0].port) as cable:
+        pair.add(0, "--http", f"127.0.0.1:{near}")
+        node = pair.add(1, "--http", f"127.0.0.1:{far}", through=[cable.port])
+        pair.wait_until_ready()
+        assert call(near, "PUT", "/v1/indexes/a", {"dimension": 1})[0] == 200
+        for number in range(8):
+            assert call(far, "PUT", f"/v1/indexes/a/points/{number}", {"point": [number]})[0] == 200
+        assert call(near, "GET", "/v1/indexes/a/nearest?point=0") == call(far, "GET", "/v1/indexes/a/nearest?point=0")
+        assert call(near, "GET", "/v1/indexes/a/stream?point=0")[1].count("distance") == 8
+        assert call(far, "GET", "/readyz")[0] == 200
+        cable.cut = True
+        assert call(far, "GET", "/v1/indexes/a/nearest?point=0")[0] == 503
+        assert (call(far, "GET", "/readyz")[0], call(far, "GET", "/healthz")[0]) == (503, 200)
+        node.kill()
