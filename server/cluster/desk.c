@@ -112,8 +112,10 @@ static void stamp_index(const lease *lease, answer_head *head) {
     znear_info info;
     znear_describe(lease->view, &info);
     head->dimension = (uint32_t)info.config.dimension, head->geo = info.config.metric == ZNEAR_GEO;
-    for (const znear_field *field = info.config.fields; field != info.config.fields + info.config.field_count; field++)
+    for (size_t i = 0; i < info.config.field_count; i++) {
+        const znear_field *field = &info.config.fields[i];
         head->stamp = XXH3_64bits_withSeed(field->name.bytes, field->name.size, head->stamp + field->type);
+    }
 }
 
 static bool run_handler(inquiry *self, call *call) {

@@ -96,7 +96,8 @@ def load_and_compare(data: Dataset, contenders: tuple[Contender, Contender]) -> 
             index = client.index("points").create(data.points.shape[1], metric="geo" if data.geo else "l2")
             index.load(data.points)
             answers.append(index.nearest(data.queries[:1000], K))
-    if not (np.array_equal(answers[0].ids, answers[1].ids) and np.array_equal(*(each.distances for each in answers))):
+    ours, theirs = answers
+    if not (np.array_equal(ours.ids, theirs.ids) and np.array_equal(ours.distances, theirs.distances)):
         raise AssertionError("the cluster and the single server disagree")
 
 
