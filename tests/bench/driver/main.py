@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Callable, Iterator
 
+import cluster_cases
 import command_cases
 import http_cases
 import kind_cases
@@ -39,6 +40,7 @@ ANY_SPACE_CASES: dict[str, Case] = {
     "forest": vector_cases.forest,
     "polytope": polytope_cases.polytope,
     "polytope-facets": polytope_cases.polytope_facets,
+    "cluster": cluster_cases.cluster,
 }
 
 GEO_CASES: dict[str, Case] = {
