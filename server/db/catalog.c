@@ -43,11 +43,6 @@ bool points_suit_index(const znear_config *config, size_t dimension, bool geo, p
                   config->dimension);
 }
 
-static int compare_names(znear_text a, znear_text b) {
-    int order = a.size > 0 && b.size > 0 ? memcmp(a.bytes, b.bytes, MIN(a.size, b.size)) : 0;
-    return order != 0 ? order : (a.size > b.size) - (a.size < b.size);
-}
-
 /* Returns the entry or NULL, and sets *position to where it is or would go. */
 static entry *find(const catalog *catalog, znear_text name, size_t *position) {
     size_t low = 0, high = catalog->count;
@@ -114,6 +109,13 @@ bool catalog_lease(catalog *catalog, znear_text name, lease *lease, problem *pro
     if (found != NULL) *lease = lease_of(found);
     pthread_mutex_unlock(&catalog->lock);
     return found != NULL || refuse_unknown(name, problem);
+}
+
+size_t catalog_count(catalog *catalog) {
+    pthread_mutex_lock(&catalog->lock);
+    size_t count = catalog->count;
+    pthread_mutex_unlock(&catalog->lock);
+    return count;
 }
 
 lease *catalog_lease_all(catalog *catalog, size_t *count) {
@@ -220,7 +222,11 @@ static bool entry_new(catalog *catalog, znear_text name, entry **out, size_t *po
     if (!find_place(catalog, name, position, problem)) return false;
     entry *made = *out = calloc(1, sizeof *made + name.size + 1);
     if (made == NULL) return REFUSE_MEMORY(problem);
-    *made = (entry){.holders = 1, .turn = PTHREAD_MUTEX_INITIALIZER, .gate = PTHREAD_MUTEX_INITIALIZER};
+    *made = (entry){.holders = 1,
+                    .home = catalog,
+                    .born = catalog->next_born,
+                    .turn = PTHREAD_MUTEX_INITIALIZER,
+                    .gate = PTHREAD_MUTEX_INITIALIZER};
     made->name = (znear_text){memcpy(made + 1, name.bytes, name.size), name.size};
     return true;
 }
@@ -244,13 +250,13 @@ static void insert(catalog *catalog, size_t position, entry *made) {
 }
 
 static size_t room_left(void *context) {
-    const catalog *catalog = context;
+    const catalog *catalog = ((const entry *)context)->home;
     return catalog->max_bytes != 0 ? catalog->max_bytes - MIN(catalog->bytes, catalog->max_bytes) : SIZE_MAX / 2;
 }
 
-static bool make_index(catalog *catalog, entry *made, znear_config config, problem *problem) {
+static bool make_index(entry *made, znear_config config, problem *problem) {
     config.clock = read_clock;
-    config.room = room_left, config.room_context = catalog;
+    config.room = room_left, config.room_context = made;
     config.rebuilds_in_tidy = true; /* Recovery never tidies, so it builds nothing that the log then outdates. */
     return engine_did(znear_index_new(&config, &made->index), problem);
 }
@@ -269,7 +275,7 @@ static bool create(catalog *catalog, const record *record, problem *problem) {
     entry *made;
     size_t position;
     if (!entry_new(catalog, record->index, &made, &position, problem)) return false;
-    bool filled = record->type == RECORD_CREATE ? make_index(catalog, made, record->config, problem)
+    bool filled = record->type == RECORD_CREATE ? make_index(made, record->config, problem)
                                                 : note_polytope(made, &record->polytope, problem);
     if (filled)
         insert(catalog, position, made);
@@ -354,6 +360,30 @@ bool catalog_apply(catalog *catalog, const record *record, int64_t now, znear_ou
     begin_change(catalog, target);
     znear_batch batch = {.changes = record->changes, .count = record->change_count, .now = now};
     return engine_did(znear_write(target->index, &batch, outcome), problem);
+}
+
+const entry *catalog_find(const catalog *catalog, znear_text name) {
+    return find(catalog, name, &(size_t){0});
+}
+
+bool catalog_widen(catalog *catalog, znear_text name, const znear_config *config, int64_t now, problem *problem) {
+    entry *target = find(catalog, name, &(size_t){0});
+    if (target == NULL) return refuse_unknown(name, problem);
+    if (!entry_check_type(target, ENTRY_INDEX, problem)) return false;
+    begin_change(catalog, target);
+    bool widened = engine_did(znear_widen(target->index, config, now), problem);
+    catalog_publish(catalog);
+    return widened;
+}
+
+void catalog_exchange(catalog *catalog, struct catalog *other) {
+    entry **entries = other->entries;
+    size_t count = other->count, bytes = other->bytes;
+    for (size_t i = 0; i < count; i++) entries[i]->home = catalog;
+    pthread_mutex_lock(&catalog->lock);
+    other->entries = catalog->entries, other->count = catalog->count, other->bytes = catalog->bytes;
+    catalog->entries = entries, catalog->count = count, catalog->bytes = bytes;
+    pthread_mutex_unlock(&catalog->lock);
 }
 
 void catalog_prefetch(catalog *catalog, const record *records, size_t count) {
