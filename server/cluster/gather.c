@@ -154,8 +154,11 @@ static bool gather_nearest(gathering *self, handler *handle) {
     Znear__Request request = *call->request;
     Znear__Nearest query = *request.nearest; /* A stream shares the member. */
     request.nearest = &query;
-    if (query.select != NULL && query.select->blocks)
-        return REFUSE(&call->problem, UNSUPPORTED, "a search of several shards has no one set of blocks to show");
+    Znear__Select select;
+    if (query.select != NULL) { /* Several shards have no one set of blocks to show. */
+        select = *query.select, select.blocks = false;
+        query.select = &select;
+    }
     if (query.origin_case != ZNEAR__NEAREST__ORIGIN__NOT_SET) {
         const Znear__Points *given = query.points;
         if (given != NULL && given->n_coordinates + given->n_lat + given->n_lon > 0)

@@ -259,7 +259,8 @@ def test_what_shards_cannot_do_alike_is_refused(sharded, connect):
             index.put(range(2, 20), np.zeros((18, 1)), {"n": np.full(18, 0.5)})
         assert index.count() == 1 and index.sum("n") == (1 << 53) + 1
         blocks = {"points": {"coordinates": [0]}, "select": {"blocks": True}}
-        assert connect(sharded.nodes[0]).try_to(index="wide", nearest=blocks) == "UNSUPPORTED"
+        rows = connect(sharded.nodes[0]).ask(index="wide", nearest=blocks).rows
+        assert rows.ids and not rows.block_lows.coordinates
         index.drop()
 
 

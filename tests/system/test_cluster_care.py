@@ -177,8 +177,16 @@ def test_a_node_refuses_what_is_not_its_own(nats, pair, tmp_path):
         assert unsynced.returncode == 1 and "--allow-unsynced-log" in unsynced.stderr
 
 
+def call(port, method, path, body=None):
+    with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as line:
+        line.request(method, path, body and json.dumps(body), {"Content-Type": "application/json"} if body else {})
+        answer = line.getresponse()
+        return answer.status, answer.read().decode()
+
+
 def test_a_full_or_missing_shard_gives_errors_and_no_partial_answers(pair, connect):
-    roomy, full, replica = pair.add(0), pair.add(1, "--max-memory", "1K"), pair.add(0)
+    [http] = free_ports(1)
+    roomy, full, replica = pair.add(0, "--http", f"127.0.0.1:{http}"), pair.add(1, "--max-memory", "1K"), pair.add(0)
     pair.wait_until_ready()
     with znear.connect(roomy.address) as client:
         index, ids = client.index("a").create(1), np.arange(1000, 101_000)
@@ -188,6 +196,12 @@ def test_a_full_or_missing_shard_gives_errors_and_no_partial_answers(pair, conne
         taken = np.setdiff1d(ids, refused)
         assert 45_000 < len(refused) < 55_000 and caught.value.unknown_rows == ()
         assert (np.sort(index.range().ids) == taken).all() and export(replica) == export(full)
+        rows = [{"id": id, "point": [id]} for id in ids[:20_000].tolist()]
+        status, text = call(http, "POST", "/v1/indexes/a/points", {"rows": rows})
+        assert (
+            status == 500 and json.loads(text)["error"]["unapplied_rows"] == (refused[refused < 21_000] - 1000).tolist()
+        )
+
         full.stop()
         for request in index.count, client.list, index.drop, lambda: index.nearest([0]), lambda: index.get(ids):
             with pytest.raises(znear.Unavailable, match="shard 1 has no live node"):
@@ -276,12 +290,6 @@ def test_a_stream_is_lazy_and_fails_when_a_node_that_holds_it_dies(pair, connect
 
 @long_form
 def test_http_is_served_by_any_node_and_says_when_one_is_not_ready(nats, pair):
-    def call(port, method, path, body=None):
-        with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as line:
-            line.request(method, path, body and json.dumps(body), {"Content-Type": "application/json"} if body else {})
-            answer = line.getresponse()
-            return answer.status, answer.read().decode()
-
     near, far = free_ports(2)
     with Cable(nats.servers[0].port) as cable:
         pair.add(0, "--http", f"127.0.0.1:{near}")

@@ -264,20 +264,25 @@ static void print_members(bytes *out, const Znear__Reply *reply, form form, size
     }
 }
 
-void render_problem(rendering *rendering, const problem *problem, bytes *out) {
-    if (!rendering->begun) rendering->failure = problem->code;
+static void render_error(rendering *rendering, const Znear__Error *error, bytes *out) {
+    if (!rendering->begun) rendering->failure = error->code;
     rendering->ended = rendering->failed = true;
-    print_raw(out, "{\"error\":{\"code\":"), print_enum(out, &znear__error__code__descriptor, problem->code);
-    PRINT_KEY(out, "message"), print_text(out, binary_of_string(problem->message));
+    print_raw(out, "{\"error\":{\"code\":"), print_enum(out, &znear__error__code__descriptor, error->code);
+    PRINT_MEMBER(out, print_text, error, message);
+    if (error->n_unapplied_rows + error->n_unknown_rows > 0) {
+        PRINT_KEY(out, "unapplied_rows"), print_row_numbers(out, error->unapplied_rows, error->n_unapplied_rows);
+        PRINT_KEY(out, "unknown_rows"), print_row_numbers(out, error->unknown_rows, error->n_unknown_rows);
+    }
     print_close(out, "}}\n");
+}
+
+void render_problem(rendering *rendering, const problem *problem, bytes *out) {
+    render_error(rendering, &(Znear__Error){.code = problem->code, .message = binary_of_string(problem->message)}, out);
 }
 
 static bool render_reply(rendering *rendering, const Znear__Reply *reply, size_t most, bytes *out, problem *problem) {
     form form = rendering->form;
-    if (reply->result_case == RESULT(ERROR)) {
-        ProtobufCBinaryData message = reply->error->message;
-        return describe_problem(problem, reply->error->code, "%.*s", (int)message.len, (char *)message.data), false;
-    }
+    if (reply->result_case == RESULT(ERROR)) return render_error(rendering, reply->error, out), true;
     if (reply->id == GREETING_ID) return true;
     if (form.layout == AS_ONE && reply->result_case == RESULT(ROWS) &&
         reply->rows->n_ids + reply->rows->n_text_ids == 0)
