@@ -2,7 +2,9 @@
 
 import argparse
 import json
+import random
 import re
+
 import shutil
 import signal
 import socket
@@ -22,11 +24,23 @@ def nats_can_sync() -> bool:
     return tuple(map(int, re.findall(r"\d+", version)[:3])) >= FIRST_TO_SYNC
 
 
+claims: list[socket.socket] = []
+
+
 def free_ports(count: int) -> list[int]:
-    held = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
-    ports = [each.getsockname()[1] for each in held]
-    for each in held:
-        each.close()
+    """A port must stay free while its program is down. So these lie below the range that the kernel hands out, and
+    a named socket keeps each from other runs of this script."""
+    ports: list[int] = []
+    while len(ports) < count:
+        port, claim = random.randrange(20000, 32000), socket.socket(socket.AF_UNIX)
+        try:
+            claim.bind(f"\0znear-port-{port}")
+            socket.create_server(("127.0.0.1", port)).close()
+        except OSError:
+            claim.close()
+            continue
+        claims.append(claim)
+        ports.append(port)
     return ports
 
 
