@@ -23,7 +23,7 @@ _znear() {
     # A command may have a second word.
     local seconds
     seconds=$(awk -v first="$command" '/^  [a-z]+ [a-z]+ +[A-Z]/ && $1 == first { printf " %s ", $2 }' <<<"$help")
-    [[ -n $seconds && $previous == "$command" ]] && _znear_offer -W "$seconds" && return
+    [[ -n $seconds && $previous == "$command" && $current != -* ]] && _znear_offer -W "$seconds" && return
     local named=("$command")
     for word in "${COMP_WORDS[@]:1:COMP_CWORD-1}"; do
         [[ $seconds == *" $word "* ]] && named+=("$word") && break

@@ -138,6 +138,7 @@ def test_completion_follows_the_help(tmp_path):
     assert completions("znear", "--server", "host:1", "nea") == {"nearest"}
     for name in commands():
         assert completions("znear", name, "-") == options_in(run("znear", "help", name))
+    assert completions("znear", "polytope", "") == {"create", "contains", "shoot"}
     assert completions("znear", "create", "a", "--ids", "") == {"int", "text"}
     assert completions("znear", "create", "a", "--ids", "=", "t") == {"text"}
     assert completions("znear", "load", "a", "--geo", "f") == {"folder", "file.csv"}
