@@ -86,7 +86,7 @@ seeds = {
             {"dimension": 2, "metric": "MINKOWSKI", "p": 3, "fields": [{"name": "n", "type": "INT", "indexed": True}]},
             {"coordinates": [1, 2, 3, 4], "dimension": 2},
             {"coordinates": [1, 2]},
-                        {"ids": [1, 2]},
+            {"ids": [1, 2]},
         ),
         *(
             seed
