@@ -127,6 +127,7 @@ static znear_status list_sites(builder *self, size_t *count) {
     const folio *folio = &diagram->tree.base.folio;
     int dims = self->cover.dims;
     TRY(buffer_reserve(&self->sites, MAX(3 * self->cargo->count, 1), sizeof(site)));
+    ASSUME(self->sites.data != NULL);
     *count = 0;
     for (size_t row = 0; row < folio->rows; row++) {
         point_ref ref = folio_ref(folio, row);
