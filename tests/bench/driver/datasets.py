@@ -143,6 +143,24 @@ def embeddings() -> tuple[Array, Array]:
     return held_out((drawn / np.arange(1, 769) ** 0.6).astype(np.float32) @ rotation.astype(np.float32), 1000)
 
 
+def tracks(count: int, dimension: int, geo: bool = False, arrival: str = "shuffled") -> Dataset:
+    """Random walks of 500 steps, each at a pace of its own. They arrive shuffled, sorted, or all equal to the first."""
+
+    def make() -> tuple[Array, Array]:
+        random = np.random.default_rng([count, dimension])
+        shape = (count // 500, 500, 2 if geo else dimension)
+        walks = random.standard_normal(shape)
+        walks *= 10 ** random.uniform(-4.5, -2.5, (shape[0], 1, 1))
+        walks[:, 0] = random.uniform(-1, 1, (shape[0], shape[2]))
+        points = walks.cumsum(axis=1).reshape(count, -1)[random.permutation(count)]
+        queries = points[random.integers(count, size=10_000)] + random.normal(0, 1e-3, (10_000, shape[2]))
+        if arrival != "shuffled":
+            points = points[np.argsort(points[:, 0]) if arrival == "sorted" else np.zeros(count, int)]
+        return (points * (60, 120), queries * (60, 120)) if geo else (points, queries)
+
+    return Dataset(f"tracks-{count}-{'geo' if geo else dimension}-{arrival}", geo, make)
+
+
 EMBEDDINGS = Dataset("clusters-768", False, embeddings)
 PLANE_1M = Dataset("plane-1m", False, lambda: uniform(1_000_000, 2))
 UNIFORM_10K = Dataset("uniform-10k", False, lambda: uniform(10_000))

@@ -1,22 +1,26 @@
 """Cases that time the library in one process beside its peer. The program checks that the answers agree."""
 
-from typing import Iterator
+from typing import Iterator, Sequence
 
-from datasets import CLUSTERED_1M, UNIFORM_1M, UNIFORM_10K, UNIFORM_10M, Dataset, lidar
+from datasets import CLUSTERED_1M, GEO_1M, UNIFORM_1M, UNIFORM_10K, UNIFORM_10M, Dataset, lidar
 from report import Context, Row
 from servers import BIN, SERVER_CORE, output_of, pinned
 
+ONE_CORE = pinned(SERVER_CORE)
 
-def table(context: Context, case: str, data: Dataset) -> list[list[str]]:
-    printed = output_of(pinned(SERVER_CORE, BIN / "bench-library", case, *data.write(context.folder)))
+
+def table(context: Context, case: str, data: Dataset, *more: str, under: Sequence[str] = ONE_CORE) -> list[list[str]]:
+    printed = output_of([*under, str(BIN / "bench-library"), case, *data.write(context.folder), *more])
     return [line.split("\t") for line in printed.splitlines()]
 
 
-def run(context: Context, case: str, peer: str, usual: list[Dataset], unit: str) -> Iterator[Row]:
+def run(
+    context: Context, case: str, peer: str, usual: list[Dataset], unit: str, under: Sequence[str] = ONE_CORE
+) -> Iterator[Row]:
     for data in [context.given] if context.given else usual:
         if "R-tree" in peer and data.points.shape[1] not in (2, 3):
             continue
-        for work, ours, theirs, *own_unit in table(context, case, data):
+        for work, ours, theirs, *own_unit in table(context, case, data, under=under):
             yield Row(data.name, work, peer, float(ours), float(theirs), *own_unit or [unit])
 
 
@@ -25,6 +29,19 @@ KNN_SETS = [UNIFORM_10K, UNIFORM_1M, UNIFORM_10M, CLUSTERED_1M, *lidar()]
 
 def knn(context: Context) -> Iterator[Row]:
     return run(context, "knn", "nanoflann", KNN_SETS, "ns/query")
+
+
+def knn_best(context: Context) -> Iterator[Row]:
+    huge_pages = ["env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1", *ONE_CORE]
+    return run(context, "knn-best", "nanoflann, tuned", KNN_SETS, "ns/query", huge_pages)
+
+
+def knn_avx2(context: Context) -> Iterator[Row]:
+    return run(context, "knn", "nanoflann", KNN_SETS, "ns/query", ["env", "ZNEAR_KERNEL=avx2", *ONE_CORE])
+
+
+def threads(context: Context) -> Iterator[Row]:
+    return run(context, "threads", "znear, 1 thread", [GEO_1M], "ns/query", [])
 
 
 def knn_batch(context: Context) -> Iterator[Row]:

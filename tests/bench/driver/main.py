@@ -15,6 +15,7 @@ import kind_cases
 import library_cases
 import polytope_cases
 import python_cases
+import survey
 import vector_cases
 import wire_cases
 from datasets import ROOT, from_file
@@ -24,7 +25,10 @@ Case = Callable[[Context], Iterator[Row]]
 
 ANY_SPACE_CASES: dict[str, Case] = {
     "knn": library_cases.knn,
+    "knn-best": library_cases.knn_best,
+    "knn-avx2": library_cases.knn_avx2,
     "knn-batch": library_cases.knn_batch,
+    "threads": library_cases.threads,
     "insert": library_cases.insert,
     "enumerate": library_cases.enumerate_nearest,
     "churn": library_cases.churn,
@@ -45,10 +49,14 @@ ANY_SPACE_CASES: dict[str, Case] = {
 
 GEO_CASES: dict[str, Case] = {
     "wire-knn": wire_cases.wire_knn,
+    "wire-floor": wire_cases.wire_floor,
+    "wire-stream": wire_cases.wire_stream,
     "filter": wire_cases.filters,
     "filter-cost": wire_cases.filter_cost,
     "range": wire_cases.ranges,
     "text-ids": wire_cases.text_ids,
+    "moves": wire_cases.moves,
+    "memory": wire_cases.memory,
     "moves-durable": wire_cases.moves_durable,
     "restart": wire_cases.restart,
     "tail": wire_cases.tail,
@@ -57,8 +65,8 @@ GEO_CASES: dict[str, Case] = {
     "http": http_cases.json_api,
 }
 
-CASES = ANY_SPACE_CASES | GEO_CASES
-LINE = "{:<14} {:<13} {:<20} {:<20} {:>11} {:>11} {:<10} {:>8}"
+CASES = ANY_SPACE_CASES | GEO_CASES | {"survey": survey.survey}
+LINE = "{:<13} {:<14} {:<20} {:<20} {:>11} {:>11} {:<10} {:>8}"
 
 
 def show(case: str, row: Row, as_json: bool) -> None:
@@ -92,9 +100,9 @@ def main() -> None:
     parser.add_argument("--json", action="store_true", help="print each row as a JSON object")
     options = parser.parse_args()
     given = from_file(options.data) if options.data else None
-    possible = ANY_SPACE_CASES if given and not given.geo else CASES
+    possible = CASES if given is None else ANY_SPACE_CASES | (GEO_CASES if given.geo else {})
     if any(case not in possible for case in options.only or []):
-        parser.error("that case needs geo points: a CSV with lat,lon columns")
+        parser.error("that case cannot take this data; those over TCP need a CSV with lat,lon columns")
 
     if not options.json:
         print(LINE.format("case", "data", "work", "peer", "ours", "theirs", "unit", "ratio"))

@@ -75,6 +75,9 @@ class Server:
         except ConnectionError:
             return b""
 
+    def resident_bytes(self) -> int:
+        return int(Path(f"/proc/{self.process.pid}/statm").read_text().split()[1]) * os.sysconf("SC_PAGE_SIZE")
+
     def __exit__(self, *_: object) -> None:
         self.stop()
         shutil.rmtree(self.folder)
@@ -87,6 +90,7 @@ class Server:
             "points": self.points,
             "queries": self.queries,
             "operation": operation,
+            "k": 10,
             "connections": 4,
             "depth": 64,
             "seconds": 1.5,
@@ -130,6 +134,19 @@ class Znear(Server):
 
     def snapshots(self) -> int:
         return (self.folder / "messages").read_text().count("wrote a snapshot")
+
+
+class Echo(Server):
+    name = "frames"
+    REPLY_BYTES = 174  # as znear's with ten rows
+
+    def command(self) -> list[object]:
+        return [BIN / "bench-echo", self.port, self.REPLY_BYTES]
+
+    def __enter__(self) -> "Echo":
+        self.start()
+        wait_for(lambda: self.exchange(Znear.probe) != b"")
+        return self
 
 
 class Redis(Server):

@@ -3,9 +3,7 @@
 import json
 import resource
 import socket
-
 import subprocess
-
 import time
 from contextlib import ExitStack
 from functools import partial
@@ -16,7 +14,7 @@ import numpy as np
 
 from datasets import GEO_1M, Dataset
 from report import Context, Row
-from servers import Postgis, Redis, Server, Znear, wait_for
+from servers import Echo, Postgis, Redis, Server, Znear, wait_for
 
 Trial = Callable[[], Any]
 
@@ -60,6 +58,29 @@ def wire_knn(context: Context) -> Iterator[Row]:
         if any(farthest < 4990 for _, farthest in ours["answers"]):
             require_agreement(ours, theirs, 1, radius=4990)
         yield rate_row(data, "k=10, 4 x 64", "Redis, 5 km", ours, theirs)
+
+
+def wire_floor(context: Context) -> Iterator[Row]:
+    """Both get the same bytes from a client that does no more than count them, so that the servers set the pace."""
+    data = places(context)
+    with Znear(context.folder, data, "--memory-only") as znear, Echo(context.folder, data) as echo:
+        znear.load()
+        settings = {"server": "frames", "connections": 32, "depth": 1}
+        ours, theirs = race(lambda: znear.measure("nearest", **settings), lambda: echo.measure("nearest", **settings))
+        require_agreement(ours, znear.measure("nearest", seconds=0.1), 0)
+        yield rate_row(data, "k=10, 32 x 1", "libuv echo", ours, theirs)
+
+
+def wire_stream(context: Context) -> Iterator[Row]:
+    data = places(context)
+    rows = min(100_000, len(data.points))
+    settings = {"k": rows, "connections": 1, "depth": 1}
+    with Znear(context.folder, data, "--memory-only") as znear, Postgis(context.folder, data) as postgis:
+        znear.load()
+        postgis.load()
+        ours, theirs = race(lambda: znear.measure("stream", **settings), lambda: postgis.measure("stream", **settings))
+        require_agreement(ours, theirs, 0.5)
+        yield Row(data.name, f"first {rows}", "PostGIS cursor", rate(ours) * rows, rate(theirs) * rows, "results/s")
 
 
 FILTERS = {"50%": "rank < 50000", "1%": "rank >= 20000 and rank < 21000", "0.001%": "rank = 31415"}
@@ -139,6 +160,29 @@ def text_ids(context: Context) -> Iterator[Row]:
             if operation == "nearest":
                 require_agreement(ours, theirs, 0)
             yield rate_row(data, work, "znear, int ids", ours, theirs, unit)
+
+
+def moves(context: Context) -> Iterator[Row]:
+    data = places(context)
+    with Znear(context.folder, data, "--memory-only") as znear, Redis(context.folder, data) as redis:
+        znear.load()
+        redis.load()
+        ours, theirs = race(lambda: znear.measure("move"), lambda: redis.measure("move"))
+        yield rate_row(data, "moves, 4 x 64", "Redis", ours, theirs, "moves/s")
+
+
+def memory(context: Context) -> Iterator[Row]:
+    """The whole process counts, once it has had some seconds to give back what it no longer uses."""
+    data = places(context)
+    with Znear(context.folder, data, "--memory-only") as znear, Redis(context.folder, data) as redis:
+        znear.load()
+        redis.load()
+        for work in "fresh", "after churn":
+            time.sleep(12)
+            ours, theirs = (server.resident_bytes() / len(data.points) for server in (znear, redis))
+            yield Row(data.name, work, "Redis", ours, theirs, "B/point")
+            for server in (znear, redis) if work == "fresh" else ():
+                server.measure("move", moves=3 * len(data.points), jump_share=0.2, seconds=60)
 
 
 def moves_durable(context: Context) -> Iterator[Row]:

@@ -1,26 +1,7 @@
 // The k nearest, beside nanoflann.
-#include <nanoflann.hpp>
-
-#include "workload.hpp"
+#include "nanoflann_tree.hpp"
 
 namespace {
-
-template <int Width> struct Cloud {
-    int width;
-    std::vector<double> values;
-
-    size_t kdtree_get_point_count() const {
-        return values.size() / width;
-    }
-
-    double kdtree_get_pt(size_t i, size_t axis) const {
-        return values[i * (Width > 0 ? Width : width) + axis];
-    }
-
-    template <class Box> bool kdtree_get_bbox(Box & /*unused*/) const {
-        return false;
-    }
-};
 
 double time_batch(znear_index *index, const Points &queries, size_t k, Results &results, std::vector<double> &last) {
     znear_query query = query_for(k);
@@ -31,53 +12,52 @@ double time_batch(znear_index *index, const Points &queries, size_t k, Results &
     return time;
 }
 
-// A Width of -1 is nanoflann's way to take it at run time.
-template <int Width> void run(const Workload &work, bool batched, const char *kind) {
-    Cloud<Width> cloud{work.peer_width(), {}};
-    double room[3];
-    for (size_t i = 0; i < work.points.size(); i++) {
-        const double *point = work.for_peer(work.points[i], room);
-        cloud.values.insert(cloud.values.end(), point, point + cloud.width);
-    }
-    using Metric = nanoflann::L2_Simple_Adaptor<double, Cloud<Width>>;
-    nanoflann::KDTreeSingleIndexAdaptor<Metric, Cloud<Width>, Width> tree(cloud.width, cloud,
-                                                                          {work.peer_width() > 3 ? 24U : 10U});
+template <int Width>
+double time_tree(const Workload &work, const Tree<Width> &tree, size_t k, std::vector<double> &last) {
+    uint32_t ids[10];
+    double distances[10], room[3];
+    last.resize(work.queries.size());
+    return seconds([&] {
+        for (size_t i = 0; i < last.size(); i++) {
+            tree.knnSearch(work.for_peer(work.queries[i], room), k, ids, distances);
+            for (size_t j = 0; j < k; j++) distances[j] = work.from_peer(distances[j]);
+            last[i] = distances[k - 1];
+        }
+    });
+}
+
+template <int Width> void run(const Workload &work, Contest contest, const char *kind) {
+    Cloud<Width> cloud(work);
+    std::vector<size_t> leaf_sizes{usual_leaf_size(work)};
+    if (contest == Contest::tuned_peer) cloud.sort_in_morton_order(), leaf_sizes = {8, 16, 32, 64};
+    std::vector<std::unique_ptr<Tree<Width>>> trees;
+    trees.reserve(leaf_sizes.size());
+    for (size_t size : leaf_sizes)
+        trees.push_back(
+            std::make_unique<Tree<Width>>(cloud.width, cloud, nanoflann::KDTreeSingleIndexAdaptorParams(size)));
     Index index = settled_index(config_for(work, kind), work.points);
 
     for (size_t k : {1, 10}) {
         Results results;
-        std::vector<double> ours, theirs(work.queries.size());
+        std::vector<double> ours, theirs;
+        const Tree<Width> *fastest = nullptr;
+        double least = INFINITY;
+        for (const auto &tree : trees) {
+            double time = std::min(time_tree(work, *tree, k, theirs), time_tree(work, *tree, k, theirs));
+            if (time < least) least = time, fastest = tree.get();
+        }
         auto run_ours = [&] {
-            return batched ? time_batch(index.get(), work.queries, k, results, ours)
-                           : time_nearest(index.get(), work.queries, k, ours);
+            return contest == Contest::batched ? time_batch(index.get(), work.queries, k, results, ours)
+                                               : time_nearest(index.get(), work.queries, k, ours);
         };
-        auto run_theirs = [&] {
-            uint32_t ids[10];
-            double distances[10];
-            return seconds([&] {
-                for (size_t i = 0; i < theirs.size(); i++) {
-                    tree.knnSearch(work.for_peer(work.queries[i], room), k, ids, distances);
-                    for (size_t j = 0; j < k; j++) distances[j] = work.from_peer(distances[j]);
-                    theirs[i] = distances[k - 1];
-                }
-            });
-        };
-        race("k=" + std::to_string(k), work.queries.size(), 5, run_ours, run_theirs);
+        race("k=" + std::to_string(k), work.queries.size(), 5, run_ours,
+             [&] { return time_tree(work, *fastest, k, theirs); });
         for (size_t i = 0; i < ours.size(); i++) work.require_agreement(ours[i], theirs[i]);
     }
 }
 
 } // namespace
 
-void bench_knn(const Workload &work, bool batched, const char *kind) {
-    if (work.peer_width() == 2)
-        run<2>(work, batched, kind);
-    else if (work.peer_width() == 3)
-        run<3>(work, batched, kind);
-    else if (work.peer_width() == 9)
-        run<9>(work, batched, kind);
-    else if (work.peer_width() == 16)
-        run<16>(work, batched, kind);
-    else
-        run<-1>(work, batched, kind);
+void bench_knn(const Workload &work, Contest contest, const char *kind) {
+    with_peer_width(work, [&](auto width) { run<width()>(work, contest, kind); });
 }

@@ -1,13 +1,20 @@
-// bench-library CASE (geo | WIDTH) POINTS QUERIES: prints a line of work, our time and the peer's, in nanoseconds.
+// bench-library CASE (geo | WIDTH) POINTS QUERIES [KIND METRIC]: prints lines of work, our time and the peer's, in
+// nanoseconds.
 #include "workload.hpp"
 
 int main(int argc, char **argv) {
-    require(argc == 5, "usage: bench-library CASE (geo | WIDTH) POINTS QUERIES");
+    require(argc >= 5, "usage: bench-library CASE (geo | WIDTH) POINTS QUERIES [KIND METRIC]");
     std::string name = argv[1], space = argv[2];
     int width = space == "geo" ? 2 : std::stoi(space);
     Workload work{space == "geo", Points(argv[3], width), Points(argv[4], width)};
-    if (name == "knn" || name == "knn-batch")
-        bench_knn(work, name == "knn-batch");
+    if (name == "knn")
+        bench_knn(work, Contest::singly);
+    else if (name == "knn-batch")
+        bench_knn(work, Contest::batched);
+    else if (name == "knn-best")
+        bench_knn(work, Contest::tuned_peer);
+    else if (name == "threads")
+        bench_threads(work);
     else if (name == "insert")
         bench_insert(work);
     else if (name == "enumerate")
@@ -17,11 +24,13 @@ int main(int argc, char **argv) {
     else if (name == "array" || name == "kdtree" || name == "voronoi")
         bench_beside_ann(work, name);
     else if (name == "kdtree-nanoflann")
-        bench_knn(work, false, "kdtree");
+        bench_knn(work, Contest::singly, "kdtree");
     else if (name == "kinds")
         bench_kinds(work);
     else if (name == "curves")
         bench_curves(work);
+    else if (name == "survey" && argc == 7)
+        bench_survey(work, argv[5], argv[6]);
     else
         require(false, "no such case");
 }

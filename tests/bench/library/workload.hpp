@@ -71,7 +71,11 @@ inline double time_nearest(znear_index *index, const Points &queries, size_t k, 
     return time_nearest(index, queries, query_for(k), last, exact_path);
 }
 
-void bench_knn(const Workload &work, bool batched, const char *kind = nullptr);
+enum class Contest { singly, batched, tuned_peer };
+
+void bench_knn(const Workload &work, Contest contest, const char *kind = nullptr);
+void bench_threads(const Workload &work);
+void bench_survey(const Workload &work, const char *kind, const std::string &metric);
 void bench_insert(const Workload &work);
 void bench_enumerate(const Workload &work);
 void bench_churn(const Workload &work);

@@ -1,6 +1,11 @@
 // A connection to one of the servers under test. The load generator is the same for all; only this differs.
 #pragma once
 
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
 #include <map>
 #include <memory>
 
@@ -17,12 +22,12 @@ struct Settings : std::map<std::string, std::string> {
     }
 };
 
-enum class Operation { nearest, move, report, count };
+enum class Operation { nearest, stream, move, get, report, count };
 
 struct Request {
     Operation operation;
     double lat, lon, radius;
-    uint64_t id; // of the point to move
+    uint64_t id; // of the point to move or get
 };
 
 // Enough of an answer to compare servers by.
@@ -41,8 +46,45 @@ class Door {
     virtual bool poll(Answer &answer) = 0;
 };
 
-// They read `port`, `where` and `text_ids`, and `index` for the name of the index, key or table.
+// For the protocols that are written out here, with no client library.
+class SocketDoor : public Door {
+    int descriptor = ::socket(AF_INET, SOCK_STREAM, 0);
+
+  protected:
+    void write_all(const std::string &bytes) const {
+        require(write(descriptor, bytes.data(), bytes.size()) == static_cast<ssize_t>(bytes.size()), "cannot send");
+    }
+
+    // Returns whether anything had come.
+    bool read_more(std::string &bytes) const {
+        char buffer[1 << 16];
+        ssize_t size = recv(descriptor, buffer, sizeof buffer, MSG_DONTWAIT);
+        if (size < 0 && errno == EAGAIN) return false;
+        require(size > 0, "the server closed the connection");
+        bytes.append(buffer, static_cast<size_t>(size));
+        return true;
+    }
+
+  public:
+    explicit SocketDoor(const Settings &settings) {
+        sockaddr_in server{AF_INET, htons(static_cast<uint16_t>(settings.number("port"))), {htonl(INADDR_LOOPBACK)}};
+        const int on = 1;
+        require(connect(descriptor, reinterpret_cast<sockaddr *>(&server), sizeof server) == 0, "cannot connect");
+        setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    }
+
+    ~SocketDoor() override {
+        close(descriptor);
+    }
+
+    int socket() override {
+        return descriptor;
+    }
+};
+
+// They read `port`, `k`, `where`, `text_ids` and `tls_ca`, and `index` for the name of the index, key or table.
 std::unique_ptr<Door> open_znear(const Settings &settings);
+std::unique_ptr<Door> open_frames(const Settings &settings);
 std::unique_ptr<Door> open_http(const Settings &settings);
 std::unique_ptr<Door> open_redis(const Settings &settings);
 std::unique_ptr<Door> open_postgis(const Settings &settings);

@@ -1,9 +1,4 @@
 // znear's JSON API, on a keep-alive connection with one request at a time.
-#include <netinet/in.h>
-#include <netinet/tcp.h>
-#include <sys/socket.h>
-#include <unistd.h>
-
 #include <charconv>
 #include <string_view>
 
@@ -11,14 +6,14 @@
 
 namespace {
 
-void append_number(std::string &text, double number) {
+std::string digits_of(double number) {
     char digits[32];
-    text.append(digits, std::to_chars(digits, digits + sizeof digits, number, std::chars_format::general).ptr);
+    return {digits, std::to_chars(digits, digits + sizeof digits, number, std::chars_format::general).ptr};
 }
 
-class Http : public Door {
-    int descriptor = ::socket(AF_INET, SOCK_STREAM, 0);
-    std::string start, request, response;
+class Http : public SocketDoor {
+    std::string index, k, response;
+    std::string_view ending;
 
     Answer read_results() const {
         const std::string_view key = "\"distance\":";
@@ -29,43 +24,40 @@ class Http : public Door {
         return answer;
     }
 
+    std::string target_of(const Request &request, const std::string &place) const {
+        switch (request.operation) {
+        case Operation::nearest: return "nearest?point=" + place + "&k=" + k;
+        case Operation::stream: return "stream?point=" + place + "&k=" + k;
+        case Operation::report: return "range?centre=" + place + "&radius=" + digits_of(request.radius);
+        case Operation::count: return "total?centre=" + place + "&radius=" + digits_of(request.radius);
+        default: return "points/" + std::to_string(request.id);
+        }
+    }
+
   public:
-    explicit Http(const Settings &settings) : start("GET /v1/indexes/" + settings.text("index") + "/nearest?point=") {
-        sockaddr_in server{AF_INET, htons(static_cast<uint16_t>(settings.number("port"))), {htonl(INADDR_LOOPBACK)}};
-        const int on = 1;
-        require(settings.text("operation") == "nearest" && settings.number("depth") == 1,
-                "over HTTP there is only nearest, at depth 1");
-        require(connect(descriptor, reinterpret_cast<sockaddr *>(&server), sizeof server) == 0, "cannot connect");
-        setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    explicit Http(const Settings &settings)
+        : SocketDoor(settings), index(" /v1/indexes/" + settings.text("index") + "/"), k(settings.text("k")) {
+        require(settings.number("depth") == 1, "over HTTP the depth is 1");
     }
 
-    ~Http() override {
-        close(descriptor);
+    void send(const Request &request) override {
+        const std::string place = digits_of(request.lat) + ',' + digits_of(request.lon);
+        std::string text = index + target_of(request, place) + " HTTP/1.1\r\nHost: 127.0.0.1\r\n";
+        if (request.operation == Operation::move) {
+            const std::string body = "{\"point\":[" + place + "]}";
+            write_all("PUT" + text + "Content-Type: application/json\r\nContent-Length: " +
+                      std::to_string(body.size()) + "\r\n\r\n" + body);
+        } else {
+            write_all("GET" + text + "\r\n");
+        }
+        bool chunked = request.operation == Operation::stream || request.operation == Operation::report;
+        ending = chunked ? "\r\n0\r\n\r\n" : "}\n";
     }
 
-    int socket() override {
-        return descriptor;
-    }
-
-    void send(const Request &query) override {
-        request = start;
-        append_number(request, query.lat);
-        request += ',';
-        append_number(request, query.lon);
-        request += "&k=10 HTTP/1.1\r\nHost: 127.0.0.1\r\n\r\n";
-        require(write(descriptor, request.data(), request.size()) == static_cast<ssize_t>(request.size()),
-                "cannot send");
-    }
-
-    // The body is one line, and only it ends in a brace.
     bool poll(Answer &answer) override {
-        char buffer[4096];
-        ssize_t size = recv(descriptor, buffer, sizeof buffer, MSG_DONTWAIT);
-        if (size < 0 && errno == EAGAIN) return false;
-        require(size > 0, "the server closed the connection");
-        response.append(buffer, static_cast<size_t>(size));
-        if (response.size() < 2 || response.compare(response.size() - 2, 2, "}\n") != 0) return false;
+        if (!read_more(response) || response.size() < 16) return false;
         require(response.rfind("HTTP/1.1 200", 0) == 0, response.c_str());
+        if (response.compare(response.size() - ending.size(), ending.size(), ending) != 0) return false;
         answer = read_results();
         response.clear();
         return true;

@@ -1,9 +1,11 @@
 // bench-wire KEY=VALUE...: loads one server over loopback, for a bounded time, and prints what it measured as JSON.
 //
-//   server     znear, http, redis or postgis    operation   nearest, move, report or count
+//   server     znear, frames, http, redis or postgis
+//   operation  nearest, stream (its first k), move, get, report or count
 //   points     a file of lat, lon doubles       queries     the same; radii, for ranges, a file with one for each
 //   connections, depth, seconds                 a closed loop, with `depth` requests in flight on each connection
 //   rate, move_rate                             or else an open loop of queries and moves per second
+//   moves, jump_share                           ends a run of moves early; the share that go to anywhere in the data
 #include <poll.h>
 
 #include <deque>
@@ -32,6 +34,7 @@ class Load {
     Points points, queries;
     std::vector<double> radii;
     size_t depth, next_query = 0, answered = 0;
+    double most_moves, jump_share;
     std::mt19937_64 random{1};
     std::vector<Lane> lanes;
     std::vector<double> latencies;
@@ -43,13 +46,15 @@ class Load {
         size_t number = lane.operation == Operation::move ? SIZE_MAX : next_query++;
         if (lane.operation == Operation::move) {
             uint64_t id = random() % points.size();
+            const double *place =
+                points[static_cast<double>(random()) < jump_share * 0x1p64 ? random() % points.size() : id];
             auto step = [&] { return static_cast<double>(random() % 1000) * 4e-7; };
-            lane.door->send({Operation::move, points[id][0] - std::copysign(step(), points[id][0]),
-                             points[id][1] - std::copysign(step(), points[id][1]), 0, id});
+            lane.door->send({Operation::move, place[0] - std::copysign(step(), place[0]),
+                             place[1] - std::copysign(step(), place[1]), 0, id});
         } else {
             size_t which = number % (radii.empty() ? queries.size() : radii.size());
-            lane.door->send(
-                {lane.operation, queries[which][0], queries[which][1], radii.empty() ? 0 : radii[which], 0});
+            lane.door->send({lane.operation, queries[which][0], queries[which][1], radii.empty() ? 0 : radii[which],
+                             random() % points.size()});
         }
         lane.waiting.push_back({number, due});
         lane.sent++;
@@ -77,16 +82,18 @@ class Load {
   public:
     explicit Load(const Settings &settings)
         : points(settings.text("points"), 2), queries(settings.text("queries"), 2),
-          depth(static_cast<size_t>(settings.number("depth"))) {
+          depth(static_cast<size_t>(settings.number("depth"))), most_moves(settings.number("moves")),
+          jump_share(settings.number("jump_share")) {
         if (settings.count("radii") != 0) radii = Points(settings.text("radii"), 1).values;
-        const std::map<std::string, Operation> operations = {{"nearest", Operation::nearest},
-                                                             {"move", Operation::move},
-                                                             {"report", Operation::report},
-                                                             {"count", Operation::count}};
-        auto open = settings.text("server") == "znear"   ? open_znear
-                    : settings.text("server") == "http"  ? open_http
-                    : settings.text("server") == "redis" ? open_redis
-                                                         : open_postgis;
+        const std::map<std::string, Operation> operations = {
+            {"nearest", Operation::nearest}, {"stream", Operation::stream}, {"move", Operation::move},
+            {"get", Operation::get},         {"report", Operation::report}, {"count", Operation::count}};
+        const std::map<std::string, decltype(&open_znear)> doors = {{"znear", open_znear},
+                                                                    {"frames", open_frames},
+                                                                    {"http", open_http},
+                                                                    {"redis", open_redis},
+                                                                    {"postgis", open_postgis}};
+        auto open = doors.at(settings.text("server"));
         double connections = settings.number("connections");
         for (int i = 0; i < connections; i++) {
             lanes.push_back(
@@ -102,7 +109,8 @@ class Load {
         for (bool busy = true; busy;) {
             elapsed = clock_seconds() - start;
             require(elapsed < duration + 120, "the server stopped answering");
-            bool sending = busy = elapsed < duration, starved = false;
+            bool sending = busy = elapsed < duration && (most_moves == 0 || static_cast<double>(answered) < most_moves);
+            bool starved = false;
             for (size_t i = 0; i < lanes.size(); i++) {
                 Lane &lane = lanes[i];
                 if (lane.rate != 0 || watched[i].revents != 0 || lane.waiting.size() < depth)

@@ -14,6 +14,7 @@ class Znear : public Door {
     znear_client *client = nullptr;
     std::string index, where;
     bool text_ids;
+    uint64_t k;
     std::deque<znear_client_stream *> streams;
     Answer partial;
 
@@ -21,7 +22,8 @@ class Znear : public Door {
         const znear_client_reply *reply;
         znear_client_status status;
         while ((status = znear_client_stream_poll(streams.front(), &reply)) == ZNEAR_CLIENT_OK)
-            partial.rows += reply->count;
+            partial = {partial.rows + reply->count,
+                       reply->distances != nullptr ? reply->distances[reply->count - 1] : partial.farthest};
         if (status == ZNEAR_CLIENT_AGAIN) return false;
         if (status != ZNEAR_CLIENT_END) must(status);
         znear_client_stream_close(streams.front());
@@ -32,8 +34,12 @@ class Znear : public Door {
 
   public:
     explicit Znear(const Settings &settings)
-        : index(settings.text("index")), where(settings.text("where")), text_ids(settings.number("text_ids") != 0) {
-        must(znear_client_connect(("127.0.0.1:" + settings.text("port")).c_str(), nullptr, &client));
+        : index(settings.text("index")), where(settings.text("where")), text_ids(settings.number("text_ids") != 0),
+          k(static_cast<uint64_t>(settings.number("k"))) {
+        const std::string authority = settings.text("tls_ca");
+        znear_client_options options{};
+        options.tls_ca = authority.empty() ? nullptr : authority.c_str();
+        must(znear_client_connect(("127.0.0.1:" + settings.text("port")).c_str(), &options, &client));
     }
 
     ~Znear() override {
@@ -47,10 +53,14 @@ class Znear : public Door {
     void send(const Request &request) override {
         const double place[] = {request.lat, request.lon};
         znear_client_points point{place, 1, 2, true};
-        if (request.operation == Operation::nearest) {
-            znear_client_query query{point};
+        if (request.operation == Operation::nearest || request.operation == Operation::stream) {
+            znear_client_query query{point, {}, k};
             query.where.expression = where.empty() ? nullptr : where.c_str();
-            must(znear_client_nearest(client, index.c_str(), &query, ZNEAR_LATER));
+            must(request.operation == Operation::nearest
+                     ? znear_client_nearest(client, index.c_str(), &query, ZNEAR_LATER)
+                     : znear_client_stream_nearest(client, index.c_str(), &query, &streams.emplace_back()));
+        } else if (request.operation == Operation::get) {
+            must(znear_client_get(client, index.c_str(), {&request.id, nullptr, 1}, nullptr, ZNEAR_LATER));
         } else if (request.operation == Operation::move) {
             std::string name = text_ids ? text_id(request.id) : "";
             znear_client_text text{name.data(), name.size()};
