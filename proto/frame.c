@@ -1,20 +1,15 @@
 #include "frame.h"
 
-enum { MAX_LENGTH_BYTES = 5, MAX_VARINT_BYTES = 10, ID_TAG = 1 << 3 };
+#include "stencil.h"
+#include "varint.h"
 
-/* Returns the bytes used, or 0 if the varint does not end within `size`. */
-static size_t read_varint(const uint8_t *data, size_t size, uint64_t *value) {
-    *value = 0;
-    for (size_t at = 0; at < size && at < MAX_VARINT_BYTES; at++) {
-        *value |= (uint64_t)(data[at] & 0x7f) << (7 * at);
-        if (data[at] < 0x80) return at + 1;
-    }
-    return 0;
-}
+enum { MAX_LENGTH_BYTES = 5, ID_TAG = 1 << 3 };
+
+static _Thread_local stencil incoming, outgoing;
 
 frame_state frame_find(const uint8_t *data, size_t size, size_t limit, frame *found) {
     uint64_t length;
-    size_t header = read_varint(data, size < MAX_LENGTH_BYTES ? size : MAX_LENGTH_BYTES, &length);
+    size_t header = varint_read(data, size < MAX_LENGTH_BYTES ? size : MAX_LENGTH_BYTES, &length);
     found->size = 0;
     if (length > limit || (header == 0 && size >= MAX_LENGTH_BYTES)) return FRAME_TOO_LARGE;
     if (header == 0) return FRAME_PARTIAL;
@@ -22,15 +17,40 @@ frame_state frame_find(const uint8_t *data, size_t size, size_t limit, frame *fo
     return found->size <= size ? FRAME_WHOLE : FRAME_PARTIAL;
 }
 
+/* Returns the size of the id, tag and all; 0 if it is not first. */
+static size_t read_id(const uint8_t *body, size_t size, uint64_t *id) {
+    *id = 0;
+    size_t used = size > 0 && body[0] == ID_TAG ? varint_read(body + 1, size - 1, id) : 0;
+    return used > 0 ? 1 + used : 0;
+}
+
+uint64_t frame_id(const frame *frame) {
+    uint64_t id;
+    read_id(frame->body, frame->body_size, &id);
+    return id;
+}
+
+static bool append_by_stencil(bytes *out, const ProtobufCMessage *message) {
+    uint64_t id = *message_id(message);
+    size_t body_size = 1 + varint_size(id) + outgoing.rest_size, size = varint_size(body_size) + body_size;
+    if (id == 0 || out->failed || size > out->capacity - out->size) return false;
+    uint8_t *at = varint_write(out->data + out->size, body_size);
+    *at++ = ID_TAG;
+    if (!stencil_pack(&outgoing, message, varint_write(at, id))) return false;
+    out->size += size;
+    return true;
+}
+
 bool frame_append(bytes *out, const ProtobufCMessage *message) {
+    if (append_by_stencil(out, message)) return true;
     size_t size = protobuf_c_message_get_packed_size(message);
     if (size > MAX_FRAME_BYTES) return false;
-    uint8_t *at = bytes_room(out, MAX_LENGTH_BYTES + size);
-    if (at == NULL) return true;
-    size_t rest = size;
-    for (; rest >= 0x80; rest >>= 7) *at++ = (uint8_t)(rest | 0x80);
-    *at++ = (uint8_t)rest;
-    out->size = (size_t)(at - out->data) + protobuf_c_message_pack(message, at);
+    uint8_t *body = bytes_room(out, MAX_LENGTH_BYTES + size);
+    if (body == NULL) return true;
+    body = varint_write(body, size);
+    out->size = (size_t)(body - out->data) + protobuf_c_message_pack(message, body);
+    size_t head = read_id(body, size, &(uint64_t){0});
+    if (head > 0 && stencil_is_due(&outgoing, size - head)) stencil_cut(&outgoing, message, body + head, size - head);
     return true;
 }
 
@@ -44,29 +64,7 @@ static void forget(void *arena, void *pointer) {
     (void)arena, (void)pointer;
 }
 
-void *frame_unpack_beside(const frame *frame, const ProtobufCMessageDescriptor *type, arena *arena) {
-    ProtobufCAllocator allocator = {.alloc = allocate, .free = forget, .allocator_data = arena};
-    return protobuf_c_message_unpack(type, &allocator, frame->body_size, frame->body);
-}
-
-size_t frame_unpack_budget(const frame *frame) {
-    /* The costliest honest frames are columns of empty texts, at about 40 times their size. */
-    const size_t least = 1 << 20, most = (size_t)1 << 30, budget = least + 64 * frame->body_size;
-    return budget < most ? budget : most;
-}
-
-void *frame_unpack(const frame *frame, const ProtobufCMessageDescriptor *type, arena *arena) {
-    arena_reset(arena, frame_unpack_budget(frame));
-    return frame_unpack_beside(frame, type, arena);
-}
-
-uint64_t frame_id(const frame *frame) {
-    uint64_t id = 0;
-    if (frame->body_size > 0 && frame->body[0] == ID_TAG) read_varint(frame->body + 1, frame->body_size - 1, &id);
-    return id;
-}
-
-const ProtobufCMessageDescriptor *message_with_unknown_part(const ProtobufCMessage *message) {
+static const ProtobufCMessageDescriptor *message_with_unknown_part(const ProtobufCMessage *message) {
     const ProtobufCMessageDescriptor *type = message->descriptor, *found = NULL;
     if (message->n_unknown_fields > 0) return type;
     for (unsigned which = 0; which < type->n_fields; which++) {
@@ -86,6 +84,35 @@ const ProtobufCMessageDescriptor *message_with_unknown_part(const ProtobufCMessa
             if ((found = message_with_unknown_part(parts[i])) != NULL) return found;
     }
     return NULL;
+}
+
+void *frame_unpack_beside(const frame *frame, const ProtobufCMessageDescriptor *type, arena *arena,
+                          const ProtobufCMessageDescriptor **unknown) {
+    uint64_t id;
+    size_t head = read_id(frame->body, frame->body_size, &id), rest_size = frame->body_size - head;
+    const uint8_t *rest = frame->body + head;
+    if (unknown != NULL) *unknown = NULL;
+    if (head > 0 && stencil_fits_rest(&incoming, type, rest, rest_size))
+        return stencil_unpack(&incoming, id, rest, arena);
+
+    ProtobufCAllocator allocator = {.alloc = allocate, .free = forget, .allocator_data = arena};
+    ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, frame->body_size, frame->body);
+    if (message == NULL) return NULL;
+    if (unknown != NULL) *unknown = message_with_unknown_part(message);
+    if (head > 0 && stencil_is_due(&incoming, rest_size) && message_with_unknown_part(message) == NULL)
+        stencil_cut(&incoming, message, rest, rest_size);
+    return message;
+}
+
+size_t frame_unpack_budget(const frame *frame) {
+    /* The costliest honest frames are columns of empty texts, at about 40 times their size. */
+    const size_t least = 1 << 20, most = (size_t)1 << 30, budget = least + 64 * frame->body_size;
+    return budget < most ? budget : most;
+}
+
+void *frame_unpack(const frame *frame, const ProtobufCMessageDescriptor *type, arena *arena) {
+    arena_reset(arena, frame_unpack_budget(frame));
+    return frame_unpack_beside(frame, type, arena, NULL);
 }
 
 Znear__Points *points_pack(arena *arena, const double *values, size_t count, size_t dimension, bool geo) {

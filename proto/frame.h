@@ -35,14 +35,13 @@ void *frame_unpack(const frame *frame, const ProtobufCMessageDescriptor *type, a
 
 size_t frame_unpack_budget(const frame *frame);
 
-/* Like frame_unpack(), but within what is left of the arena's budget, and keeping what it holds. */
-void *frame_unpack_beside(const frame *frame, const ProtobufCMessageDescriptor *type, arena *arena);
+/* Like frame_unpack(), but within what is left of the arena's budget, and keeping what it holds. Unless `unknown` is
+ * NULL, it is set to the first message in there with a field or an enum value from a later protocol, or to NULL. */
+void *frame_unpack_beside(const frame *frame, const ProtobufCMessageDescriptor *type, arena *arena,
+                          const ProtobufCMessageDescriptor **unknown);
 
 /* The id of the request or reply in a frame, without unpacking it; 0 unless it comes first, as encoders put it. */
 uint64_t frame_id(const frame *frame);
-
-/* The first message, this one or one inside it, with a field or an enum value from a later protocol; or NULL. */
-const ProtobufCMessageDescriptor *message_with_unknown_part(const ProtobufCMessage *message);
 
 static inline ProtobufCBinaryData binary_of(const void *data, size_t size) {
     return (ProtobufCBinaryData){size, (uint8_t *)data};

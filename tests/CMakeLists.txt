@@ -44,6 +44,7 @@ foreach(name calls concurrency crash)
   znear_test(client/${name} THREADED SOURCES client/daemon.c client/crowd.c LINK znear-client)
 endforeach()
 znear_test(client/decimal LINK znear-command-parts)
+znear_test(client/stencil LINK znear-proto)
 
 file(GLOB system_tests CONFIGURE_DEPENDS system/test_*.py)
 foreach(file ${system_tests})

@@ -33,8 +33,9 @@ typedef struct call {
     const Znear__Request *request;
     bytes *out; /* takes the reply's frame */
 
-    const struct convoy *convoy; /* the requests that this one stands for; NULL if it is alone */
-    int64_t arrived;             /* by steady_us(), and no earlier than the request did */
+    const ProtobufCMessageDescriptor *unknown; /* a part of the request that is from a later protocol, or NULL */
+    const struct convoy *convoy;               /* the requests that this one stands for; NULL if it is alone */
+    int64_t arrived;                           /* by steady_us(), and no earlier than the request did */
     bool relayed; /* from another shard, which has looked up the stored point that a search starts from */
 
     problem problem;   /* why a handler returned false */

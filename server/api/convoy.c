@@ -45,7 +45,7 @@ static bool can_follow(const Znear__Request *leader, const Znear__Request *next)
            a->recall == b->recall && a->checks == b->checks && a->cap_case == b->cap_case && a->within == b->within &&
            leader->timeout_ms == next->timeout_ms && leader->stale == next->stale &&
            same_bytes(leader->index, next->index) && same_filter(a->where, b->where) &&
-           same_select(a->select, b->select) && message_with_unknown_part(&next->base) == NULL;
+           same_select(a->select, b->select);
 }
 
 static void add(convoy *convoy, const Znear__Request *request) {
@@ -65,8 +65,9 @@ bool convoy_form(convoy *convoy, const Znear__Request *leader, const uint8_t *in
         if (frame_find(input + convoy->bytes_behind, size - convoy->bytes_behind, SMALL_FRAME_BYTES, &next) !=
             FRAME_WHOLE)
             break;
-        const Znear__Request *request = frame_unpack_beside(&next, &znear__request__descriptor, arena);
-        if (!can_follow(leader, request)) break;
+        const ProtobufCMessageDescriptor *unknown;
+        const Znear__Request *request = frame_unpack_beside(&next, &znear__request__descriptor, arena, &unknown);
+        if (unknown != NULL || !can_follow(leader, request)) break;
         add(convoy, request);
     }
     arena->budget = budget, arena->failed = false; /* What the followers took is not the leader's to pay for. */

@@ -135,10 +135,9 @@ static bool dispatch(session *session, call *call, const operation *operation) {
     problem *problem = &call->problem;
     if (session->rights == RIGHTS_NONE && request->op_case != OP(HELLO))
         return REFUSE(problem, UNAUTHENTICATED, "this server needs a token");
-    const ProtobufCMessageDescriptor *unknown = message_with_unknown_part(&request->base);
-    if (unknown != NULL)
+    if (call->unknown != NULL)
         return REFUSE(problem, UNSUPPORTED, "the request's %s has a field or a value that znear %s does not know",
-                      unknown->short_name, znear_version());
+                      call->unknown->short_name, znear_version());
     if (request->op_case == OP(HELLO)) return greet(session, call);
     if (request->op_case == OP(CREDIT) || request->op_case == OP(CANCEL)) return steer_feed(session, request), true;
     if (operation->handle == NULL) return REFUSE(problem, INVALID, "the request names no operation");
@@ -213,15 +212,21 @@ static bool answer_in_convoy(session *session, call *call, frame *frame) {
 static pthread_mutex_t unpacking = PTHREAD_MUTEX_INITIALIZER;
 static atomic_size_t unpacked_bytes;
 
-static const Znear__Request *unpack(const session *session, const frame *frame, workspace *workspace) {
-    if (frame->size <= QUICK_FRAME_BYTES) return frame_unpack(frame, &znear__request__descriptor, &workspace->arena);
-    pthread_mutex_lock(&unpacking);
-    size_t budget = MIN(frame_unpack_budget(frame), session->service->limits.client_memory - unpacked_bytes);
+static const Znear__Request *unpack(const session *session, const frame *frame, call *call) {
+    workspace *workspace = call->workspace;
+    size_t budget = frame_unpack_budget(frame);
+    bool large = frame->size > QUICK_FRAME_BYTES;
+    if (large) {
+        pthread_mutex_lock(&unpacking);
+        budget = MIN(budget, session->service->limits.client_memory - unpacked_bytes);
+    }
     arena_reset(&workspace->arena, budget);
-    const Znear__Request *request = frame_unpack_beside(frame, &znear__request__descriptor, &workspace->arena);
-    unpacked_bytes += workspace->unpacked = budget - workspace->arena.budget;
-    pthread_mutex_unlock(&unpacking);
-    return request;
+    call->request = frame_unpack_beside(frame, &znear__request__descriptor, &workspace->arena, &call->unknown);
+    if (large) {
+        unpacked_bytes += workspace->unpacked = budget - workspace->arena.budget;
+        pthread_mutex_unlock(&unpacking);
+    }
+    return call->request;
 }
 
 typedef enum progress { ANSWERED, MUST_WAIT, MUST_MOVE } progress;
@@ -233,7 +238,7 @@ static progress try_frame(session *session, frame *frame, workspace *workspace, 
     call call;
     call.database = session->service->database, call.workspace = workspace, call.allowance = &session->allowance;
     call.out = &session->output, call.job = NULL, call.feed = NULL, call.convoy = NULL, call.relayed = false;
-    const Znear__Request *request = call.request = unpack(session, frame, workspace);
+    const Znear__Request *request = unpack(session, frame, &call);
 
     size_t op = request != NULL ? request->op_case : 0;
     const operation *operation = op < COUNT_OF(operations) ? &operations[op] : &none;

@@ -137,8 +137,11 @@ static bool run_handler(inquiry *self, call *call) {
 
 static bool answer_request(inquiry *self) {
     frame packed = {self->body.data, self->body.size, self->body.size};
-    const Znear__Request *request = frame_unpack(&packed, &znear__request__descriptor, &self->workspace.arena);
-    if (request == NULL || message_with_unknown_part(&request->base) != NULL)
+    const ProtobufCMessageDescriptor *unknown;
+    arena_reset(&self->workspace.arena, frame_unpack_budget(&packed));
+    const Znear__Request *request =
+        frame_unpack_beside(&packed, &znear__request__descriptor, &self->workspace.arena, &unknown);
+    if (request == NULL || unknown != NULL)
         return REFUSE(&self->problem, UNSUPPORTED, "a node with znear %s cannot read the request", znear_version());
     if (!catch_up(self)) return false;
     cursor *opened = calloc(1, sizeof *opened);
