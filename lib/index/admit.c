@@ -81,7 +81,8 @@ znear_status admit_rows(const znear_view *view, const znear_batch *batch) {
         if (change->action == ZNEAR_DELETE_WHERE) TRY(regions_check(view_space(view), &change->regions));
         if (!change_lacks_ids(change) || view_schema(view)->text_ids)
             TRY(ids_check(view_schema(view), change->ids, rows, first));
-        if (change->action == ZNEAR_PUT || change->points != NULL)
+        if ((change->action == ZNEAR_PUT || change->points != NULL) &&
+            (rows != 1 || !space_plainly_takes(view_space(view), change->points)))
             TRY(space_check_points(view_space(view), change->points, rows, "row", first));
         TRY(admit_columns(change, first));
         TRY(admit_expiry(change, first));

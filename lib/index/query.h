@@ -20,7 +20,8 @@ INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *vi
     prepared->search.watch = query->watch;
     if (query->except.numbers != NULL || query->except.texts != NULL)
         TRY(filter_exclude_id(&prepared->search.filter, query->except));
-    TRY(space_check_points(view_space(view), points, count, "query", 0));
+    if (count != 1 || !space_plainly_takes(view_space(view), points))
+        TRY(space_check_points(view_space(view), points, count, "query", 0));
     TRY(selection_init(&prepared->selection, view_schema(view), &query->select));
     if (UNLIKELY(prepared->selection.blocks)) prepared->trail = (trail){0}, prepared->search.trail = &prepared->trail;
 
@@ -37,12 +38,12 @@ INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *vi
                     query->capped ? "the distance cap must be 0 or more, not %g"
                                   : "`within` is %g, but `capped` is not set",
                     query->within);
-    prepared->reach =
-        (reach){.eps = query->eps,
-                .recall = query->recall,
-                .checks = query->checks,
-                .exact = query->recall == 1 || (!view_space(view)->single && (query->recall > 0 || query->checks > 0)),
-                .within = query->capped ? query->within : INFINITY};
+    reach *reach =
+        &prepared->reach; /* Member by member, since clearing it whole would stall the search's first loads. */
+    reach->eps = query->eps, reach->recall = query->recall, reach->checks = query->checks;
+    reach->exact = query->recall == 1 || (!view_space(view)->single && (query->recall > 0 || query->checks > 0));
+    reach->within = query->capped ? query->within : INFINITY;
+    reach->resumes = false;
 
     if (!query->paged && query->after.size == 0) return ZNEAR_OK;
     if (count != 1 || query->eps > 0 || query->recall > 0 || query->checks > 0)

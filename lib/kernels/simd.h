@@ -72,27 +72,48 @@ INLINE doubles doubles_select(longs where, doubles yes, doubles no) {
     return (doubles)(((longs)yes & where) | ((longs)no & ~where));
 }
 
-/* One layer of a sorting network: each lane meets the one whose number differs by the bits of `partner`, and the
- * lane that has the bit `upper` takes the greater. */
-INLINE floats floats_exchange(floats v, int partner, int upper) {
+/* Each lane takes the one whose number differs by the bits of `partner`, a constant. */
+INLINE floats floats_swap(floats v, int partner) {
+#ifdef __clang__
+    return floats_permute(v, ints_iota() ^ partner);
+#else /* Only so does GCC find the quicker instruction for a near partner. */
+    return __builtin_shuffle(v, ints_iota() ^ partner);
+#endif
+}
+
+/* ---- A bitonic sorting network, on runs of 16 floats that span as many vectors as they need ---- */
+
+enum { RUN_SIZE = 16, RUN_VECTORS = RUN_SIZE / FLOATS };
+
+/* Each place meets the one whose number differs by the bits of `partner`, and takes the greater if it has the highest
+ * of those bits. */
+INLINE void run_exchange(floats *run, int partner) {
+    int upper = partner >= 8 ? 8 : partner >= 4 ? 4 : partner >= 2 ? 2 : 1;
     uint32_t takes_greater = upper == 1 ? 0xaaaa : upper == 2 ? 0xcccc : upper == 4 ? 0xf0f0 : 0xff00;
-    floats other = floats_permute(v, ints_iota() ^ partner);
-    return floats_keep(floats_max(v, other), takes_greater, floats_min(v, other));
-}
-
-/* Sorts each run of `size` lanes that rises and then falls. */
-INLINE floats floats_merge(floats v, int size) {
-#pragma GCC unroll 4
-    for (int step = size / 2; step > 0; step /= 2) v = floats_exchange(v, step, step);
-    return v;
-}
-
-/* The lesser half of the lanes of two vectors, in order, by a bitonic network. */
-INLINE floats floats_least_sorted(floats a, floats b) {
-#pragma GCC unroll 4
-    for (int size = 2; size <= FLOATS; size *= 2) {
-        a = floats_merge(floats_exchange(a, size - 1, size / 2), size / 2);
-        b = floats_merge(floats_exchange(b, size - 1, size / 2), size / 2);
+    floats others[RUN_VECTORS];
+    for (int v = 0; v < RUN_VECTORS; v++) others[v] = floats_swap(run[v ^ partner / FLOATS], partner % FLOATS);
+    for (int v = 0; v < RUN_VECTORS; v++) {
+        floats greater = floats_max(run[v], others[v]), lesser = floats_min(run[v], others[v]);
+        run[v] = upper < FLOATS ? floats_keep(greater, takes_greater, lesser) : v & upper / FLOATS ? greater : lesser;
     }
-    return floats_merge(floats_min(a, floats_permute(b, ints_iota() ^ (FLOATS - 1))), FLOATS);
+}
+
+/* Sorts each `size` places that rise and then fall. */
+INLINE void run_merge(floats *run, int size) {
+#pragma GCC unroll 4
+    for (int step = size / 2; step > 0; step /= 2) run_exchange(run, step);
+}
+
+INLINE void run_sort(floats *run) {
+#pragma GCC unroll 4
+    for (int size = 2; size <= RUN_SIZE; size *= 2) run_exchange(run, size - 1), run_merge(run, size / 2);
+}
+
+/* Leaves the lesser half of two runs in the first, in order, and returns that. */
+INLINE floats *floats_sort_lesser_half(floats *runs) {
+    run_sort(runs), run_sort(runs + RUN_VECTORS);
+    for (int v = 0; v < RUN_VECTORS; v++)
+        runs[v] = floats_min(runs[v], floats_swap(runs[2 * RUN_VECTORS - 1 - v], FLOATS - 1));
+    run_merge(runs, RUN_SIZE);
+    return runs;
 }

@@ -44,6 +44,14 @@ znear_status space_init(space *space, const znear_config *config, bool single);
 /* Refuses a point that the metric cannot take. */
 znear_status space_check_point(const space *space, const double *point);
 
+/* A quick yes for the commonest points. */
+INLINE bool space_plainly_takes(const space *space, const double *point) {
+    if (point == NULL) return false;
+    if (space->metric == ZNEAR_GEO) return (fabs(point[0]) <= 90) & (fabs(point[1]) <= 180);
+    return space->metric == ZNEAR_L2 && (space->width == 2 || space->width == 3) &&
+           fabs(point[0]) + fabs(point[1]) + fabs(point[space->width - 1]) < 0x1p100;
+}
+
 /* The same for many; the message names the culprit by `noun` and by its number, counting from `first`. */
 znear_status space_check_points(const space *space, const double *points, size_t count, const char *noun, size_t first);
 

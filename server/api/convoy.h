@@ -4,7 +4,7 @@
 
 #include "api/reply.h"
 
-enum { CONVOY_SIZE = 32, CONVOY_DIMENSION = 16 };
+enum { CONVOY_SIZE = 64, CONVOY_DIMENSION = 16 };
 
 typedef struct convoy {
     Znear__Request request; /* the leader's, with all the points */

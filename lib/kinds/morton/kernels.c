@@ -1,6 +1,7 @@
 #include "kinds/morton/kernels.h"
 
 #include "kinds/morton/shortlist.h"
+#include "kinds/morton/sprint.h"
 
 /* 2 to the level of each pair, times a constant; 0 where they are equal. See space/order.h. */
 INLINE doubles level_values(doubles a, doubles b) {
@@ -151,10 +152,38 @@ static void gaps(const space *space, const block *node, const double *key, doubl
 #undef CALL
 }
 
-static znear_status nearest(const nearest_job *job, size_t *unanswered) {
-#define CALL(name) return nearest_##name(job, unanswered)
+static znear_status shortlist_all(const nearest_job *job, size_t *unanswered) {
+#define CALL(name) return shortlist_##name(job, unanswered)
     WITH_SHAPE(job->format->space, CALL);
 #undef CALL
+}
+
+static znear_status shortlist_one(const nearest_job *job, size_t turn, size_t *unanswered) {
+    uint32_t query = job->order != NULL ? job->order[turn] : (uint32_t)turn;
+    nearest_job one = *job;
+    one.order = &query, one.count = 1;
+    return shortlist_all(&one, unanswered);
+}
+
+static bool suits_sprint(const nearest_job *job) {
+    const space *space = job->format->space;
+    bool flat = space->metric == ZNEAR_L2 && (space->width == 2 || space->width == 3);
+    return (flat || space->metric == ZNEAR_GEO) && job->k <= SPRINT_K && job->reach->eps == 0 &&
+           filter_is_empty(&job->search->filter);
+}
+
+static znear_status nearest(const nearest_job *job, size_t *unanswered) {
+    if (!suits_sprint(job)) return shortlist_all(job, unanswered);
+    const space *space = job->format->space;
+    for (size_t first = 0; first < job->count; first += HEAT) {
+        int count = (int)MIN(job->count - first, HEAT);
+        uint32_t failed = space->metric == ZNEAR_GEO ? sprint_geo(job, first, count)
+                          : space->width == 2        ? sprint_plane(job, first, count)
+                                                     : sprint_solid(job, first, count);
+        while (UNLIKELY(failed != 0)) TRY(shortlist_one(job, first + pop_bit(&failed), unanswered));
+        if (search_should_stop(job->search, 8 * count)) return FAIL_STOPPED();
+    }
+    return ZNEAR_OK;
 }
 
 const morton_kernels PER_ISA(morton_kernel_table) = {

@@ -31,12 +31,15 @@ znear_status siblings_adopt(const mason *mason, siblings *children) {
     return ZNEAR_OK;
 }
 
-/* The lower side gets a parent first, which keeps the tree shallow. */
+/* Entries that are left without a parent take up places in a higher node, and so deepen the tree. */
 znear_status siblings_join(const mason *mason, siblings *made, siblings *more) {
-    while (made->count + more->count > NODE_SIZE) {
-        bool first = made->lane != more->lane ? made->lane < more->lane : made->count > more->count;
-        TRY(siblings_adopt(mason, (first && made->count > 1) || more->count == 1 ? made : more));
-    }
+    enum { FEW = 2 }; /* not worth a node */
+
+    siblings *lower = made->lane < more->lane ? made : more;
+    if (made->lane != more->lane && lower->count > FEW) TRY(siblings_adopt(mason, lower));
+    bool crowded = made->count + more->count > NODE_SIZE;
+    if (crowded && made->count > FEW) TRY(siblings_adopt(mason, made));
+    if (crowded && more->count > FEW) TRY(siblings_adopt(mason, more));
     for (int i = 0; i < more->count; i++) made->blocks[made->count++] = more->blocks[i];
     made->lane = MAX(made->lane, more->lane);
     return ZNEAR_OK;

@@ -22,5 +22,5 @@ INLINE void siblings_of_leaf(siblings *made, block *leaf) {
 /* Replaces the siblings by their parent. */
 znear_status siblings_adopt(const mason *mason, siblings *children);
 
-/* Appends those of the next subtree. A binary tree of depth d over n leaves takes under log2(n) + d / 15 + 2 lanes. */
+/* Appends those of the next subtree. A binary tree of depth d over n leaves takes under log3(n) + d / 7 + 2 lanes. */
 znear_status siblings_join(const mason *mason, siblings *made, siblings *more);

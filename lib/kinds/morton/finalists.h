@@ -1,0 +1,83 @@
+/* The last step of a search for a few neighbours: the points that bounds could not rule out are measured exactly and
+ * sorted. So precision is never traded for speed. */
+#pragma once
+
+#include "kinds/morton/bounds.h"
+
+enum { MOST_FINALISTS = 3 * SHORT_K };
+
+/* Each is LEAF_SIZE times an index into `leaves`, plus a slot. Bits outside `mask` mean nothing. */
+typedef struct finalists {
+    const block *const *leaves;
+    const int32_t *places;
+    uint32_t mask;
+    int count;
+} finalists;
+
+INLINE point_ref finalist(shape shape, finalists all, int which) {
+    uint32_t place = (uint32_t)all.places[which] & all.mask;
+    return ref_of(leaf_page(all.leaves[place / LEAF_SIZE], shape.dims), (int)(place % LEAF_SIZE));
+}
+
+INLINE void prefetch_finalists(shape shape, finalists all, int first) {
+    for (int i = first; i < all.count; i++) __builtin_prefetch(ref_id(finalist(shape, all, i), shape.width));
+}
+
+/* Sorts by counting, for each distance, those below it. Returns false if two are equal, or there are too many. */
+INLINE bool sort_distinct(const hit *hits, const double *distances, int count, hit *sorted) {
+    enum { MOST = 16 };
+
+    if (count > MOST) return false;
+    uint32_t places = 0, lanes = low_bits(count);
+    for (int i = 0; i < count; i++) {
+        uint32_t nearer = 0;
+        for (int at = 0; at < MOST; at += DOUBLES)
+            nearer |= doubles_below(*(const doubles *)(distances + at), doubles_all(distances[i])) << at;
+        int place = __builtin_popcount(nearer & lanes);
+        places |= 1U << place;
+        sorted[place] = hits[i];
+    }
+    return places == lanes;
+}
+
+static void sort_hits(const schema *schema, hit *hits, const double *distances, int count) {
+    hit sorted[MOST_FINALISTS];
+    uint32_t tallies[MOST_FINALISTS + 1];
+    if (!sort_distinct(hits, distances, count, sorted)) hits_sort_into(schema, hits, count, sorted, tallies);
+    memcpy(hits, sorted, count * sizeof *hits);
+}
+
+INLINE void settle(shape shape, const nearest_job *job, size_t query, const probe *from, finalists all) {
+    const double *points[MOST_FINALISTS];
+    double distances[MOST_FINALISTS];
+    hit hits[MOST_FINALISTS];
+    int count = all.count;
+    for (int i = 0; i < count; i++) points[i] = ref_point(hits[i].ref = finalist(shape, all, i), shape.width);
+    measure(shape.metric, shape.width, job->format->space->p, from, points, count, distances);
+    bool ordered = true;
+    double last = -1;
+    for (int i = 0; i < count; i++) ordered &= last < distances[i], last = hits[i].distance = distances[i];
+    if (!ordered) sort_hits(job->format->schema, hits, distances, count);
+    count = MIN(count, job->k);
+    while (count > 0 && hits[count - 1].distance > job->reach->within) count--;
+    hit_columns columns = *job->columns;
+    for (size_t i = 0, first = query * job->k; i < (size_t)count; i++)
+        hit_store(&columns, first + i, hits[i], shape.width);
+    job->counts[query] = count;
+}
+
+/* The query whose turn it is. In a sorted batch, its answer's place and the coming points are far from the last ones.
+ */
+INLINE size_t take_turn(shape shape, const nearest_job *job, size_t turn, probe *from) {
+    enum { LOOKAHEAD = 8 };
+
+    size_t query = job->order != NULL ? job->order[turn] : turn, k = job->k;
+    if (job->order != NULL) {
+        __builtin_prefetch(job->points + (size_t)job->order[MIN(turn + LOOKAHEAD, job->count - 1)] * shape.width);
+        __builtin_prefetch(job->counts + query);
+        prefetch_bytes(job->columns->ids + query * k, (k - 1) * sizeof(cell) + CACHE_LINE);
+        prefetch_bytes(job->columns->distances + query * k, (k - 1) * sizeof(double) + CACHE_LINE);
+    }
+    probe_at(shape.metric, shape.width, shape.dims, job->points + query * shape.width, from);
+    return query;
+}
