@@ -2,13 +2,11 @@
 #pragma once
 
 INLINE floats floats_min(floats a, floats b) {
-    for (int i = 0; i < FLOATS; i++) a[i] = MIN(a[i], b[i]);
-    return a;
+    return (floats)((ints)b ^ (((ints)a ^ (ints)b) & (a < b)));
 }
 
 INLINE floats floats_max(floats a, floats b) {
-    for (int i = 0; i < FLOATS; i++) a[i] = MAX(a[i], b[i]);
-    return a;
+    return (floats)((ints)b ^ (((ints)a ^ (ints)b) & (a > b)));
 }
 
 INLINE ints ints_min(ints a, ints b) {
@@ -16,13 +14,11 @@ INLINE ints ints_min(ints a, ints b) {
 }
 
 INLINE doubles doubles_min(doubles a, doubles b) {
-    for (int i = 0; i < DOUBLES; i++) a[i] = MIN(a[i], b[i]);
-    return a;
+    return (doubles)((longs)b ^ (((longs)a ^ (longs)b) & (a < b)));
 }
 
 INLINE doubles doubles_max(doubles a, doubles b) {
-    for (int i = 0; i < DOUBLES; i++) a[i] = MAX(a[i], b[i]);
-    return a;
+    return (doubles)((longs)b ^ (((longs)a ^ (longs)b) & (a > b)));
 }
 
 INLINE doubles doubles_sqrt(doubles v) {
@@ -34,7 +30,9 @@ INLINE floats floats_muladd(floats a, floats b, floats c) {
 }
 
 INLINE floats floats_of_codes(const int16_t *codes) {
-    return __builtin_convertvector(((ints){codes[0], codes[1], codes[2], codes[3]}), floats);
+    typedef int16_t four __attribute__((vector_size(8), aligned(2), may_alias));
+    four narrow = *(const four *)codes;
+    return __builtin_convertvector((ints)__builtin_shufflevector(narrow, narrow, 0, 0, 1, 1, 2, 2, 3, 3) >> 16, floats);
 }
 
 INLINE doubles doubles_of_floats(const float *values) {
@@ -42,9 +40,13 @@ INLINE doubles doubles_of_floats(const float *values) {
 }
 
 INLINE uint32_t floats_at_most(floats a, floats b) {
+#ifdef __SSE2__
+    return (uint32_t)__builtin_ia32_movmskps((floats)(a <= b));
+#else
     ints bits = (a <= b) & (ints){1, 2, 4, 8};
     bits |= __builtin_shufflevector(bits, bits, 2, 3, 0, 1);
     return (uint32_t)(bits[0] | bits[1]);
+#endif
 }
 
 INLINE uint32_t doubles_below(doubles a, doubles b) {
@@ -74,6 +76,8 @@ INLINE ints ints_least(ints v) {
 }
 
 INLINE void ints_compress(void *to, ints v, uint32_t bits) {
+    if (bits % 16 == 0) return;
+#pragma GCC unroll 4
     for (size_t i = 0, kept = 0; i < FLOATS; kept += bits >> i++ & 1) memcpy((int32_t *)to + kept, &(int32_t){v[i]}, 4);
 }
 
