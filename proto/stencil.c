@@ -4,6 +4,8 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8, "lists lie in memory as on the wire");
 
+enum { ID_WORD = 1 << sizeof(ProtobufCMessage) / 8 };
+
 static void *pointer_at(const void *memory, size_t offset) {
     void *pointer;
     memcpy(&pointer, (const char *)memory + offset, sizeof pointer);
@@ -156,20 +158,27 @@ void *stencil_unpack(stencil *stencil, uint64_t id, const uint8_t *rest, arena *
     return image;
 }
 
+/* `words` has a bit for each word to pass over. */
+static bool equal_but_for(uint64_t words, const char *a, const char *b, size_t size) {
+    uintptr_t differing = 0;
+    size_t at = 0;
+    for (; at + 8 <= size; at += 8, words >>= 1)
+        differing |= ((uintptr_t)pointer_at(a, at) ^ (uintptr_t)pointer_at(b, at)) & ((words & 1) - 1);
+    return differing == 0 && (at == size || memcmp(a + at, b + at, 4) == 0);
+}
+
 /* A piece is compared before any that it leads to, since it says how large those are. */
 bool stencil_pack(stencil *stencil, const ProtobufCMessage *message, uint8_t *rest) {
     if (stencil->type != message->descriptor) return false;
     const void *memories[STENCIL_PIECES];
-    *message_id((ProtobufCMessage *)stencil->image) = *message_id(message);
     for (size_t i = 0; i < stencil->piece_count; i++) {
         const piece *next = &stencil->pieces[i];
         const void *memory = memories[i] = i == 0 ? message : pointer_at(memories[next->parent], next->slot);
         if (memory == NULL) return false;
         if (next->hole != 0) continue;
-        uint64_t *kept = stencil->image + next->place / 8;
-        for (uint64_t words = next->pointers; words != 0; words &= words - 1)
-            kept[__builtin_ctzll(words)] = (uintptr_t)pointer_at(memory, (size_t)__builtin_ctzll(words) * 8);
-        if (memcmp(kept, memory, next->size) != 0) return false;
+        if (!equal_but_for(i == 0 ? next->pointers | ID_WORD : next->pointers, (char *)stencil->image + next->place,
+                           memory, next->size))
+            return false;
     }
     memcpy(rest, stencil->rest, stencil->rest_size);
     for (size_t i = 1; i < stencil->piece_count; i++)

@@ -77,6 +77,7 @@ void *heap_allocate(heap *heap, size_t size) {
     object *born = heap->free_lists[class];
     if (born != NULL) {
         heap->free_lists[class] = born->next;
+        __builtin_prefetch(born->next);
         ASAN_UNPOISON_MEMORY_REGION(born, size);
     } else if (size < SMALL) { /* Small objects come off the far end, which keeps the near end aligned. */
         born = (object *)(heap->fresh_end -= size);

@@ -224,8 +224,8 @@ ZNEAR_API znear_status znear_write(znear_index *index, const znear_batch *batch,
 ZNEAR_API znear_status znear_put(znear_index *index, uint64_t id, const double *point);
 ZNEAR_API znear_status znear_delete(znear_index *index, uint64_t id, bool *found);
 
-/* A hint that these changes, up to 16, will be written next, each in a batch of its own. The cache misses of their
- * first rows then overlap, as those of one batch's rows do. */
+/* A hint that these changes of one row, up to 16, will be written next, each in a batch of its own. Their cache misses
+ * then overlap, as those of one batch's rows do. */
 ZNEAR_API void znear_prefetch(znear_index *index, const znear_change *const *changes, size_t count);
 
 /* Does up to `most` points' worth of upkeep: reclaims what expired by `now` (0 asks the clock), shrinks an index that

@@ -154,31 +154,27 @@ static znear_status apply_row(const applier *self, size_t row, const sought_text
     return ZNEAR_OK;
 }
 
-/* Each row's id is hashed some rows ahead, and its way to the stored point fetched in stages. */
-static znear_status apply_rows(const applier *self, const uint32_t *order, znear_outcome *outcome, uint8_t *fates) {
-    enum { STAGE_GAP = 4, AHEAD = PREFETCH_STAGES * STAGE_GAP, RING = 16 };
-
+/* Rows in Morton order find their blocks warm, but lie far apart themselves. */
+static znear_status apply_rows(const applier *self, const uint32_t *order, bool warm, znear_outcome *outcome,
+                               uint8_t *fates) {
     const store *store = self->view->store;
     const znear_change *change = self->change;
-    size_t count = change->count;
-    sought_text ids[RING];
-    for (size_t turn = 0; turn < count + AHEAD; turn++) {
-        if (order != NULL && turn + AHEAD < count) {
-            size_t far = order[turn + AHEAD];
-            __builtin_prefetch(change->points + far * self->schema->dimension);
-            if (change->ids.numbers != NULL) __builtin_prefetch(change->ids.numbers + far);
+    size_t count = change->count, dimension = (size_t)self->schema->dimension;
+    for (size_t first = 0; first < count; first += MOST_COMING) {
+        coming_rows coming = {MIN(count - first, MOST_COMING)};
+        size_t rows[MOST_COMING];
+        sought_text ids[MOST_COMING];
+        for (size_t i = 0; i < coming.count; i++) {
+            rows[i] = order != NULL ? order[first + i] : first + i;
+            ids[i] = row_id(self, rows[i]), coming.id_hashes[i] = ids[i].hash;
+            if (!warm && change->points != NULL) coming.destinations[i] = change->points + rows[i] * dimension;
+            if (order == NULL) continue;
+            size_t later = order[MIN(first + i + MOST_COMING, count - 1)];
+            __builtin_prefetch(change->points + later * dimension);
+            if (change->ids.numbers != NULL) __builtin_prefetch(change->ids.numbers + later);
         }
-        if (turn < count) ids[turn % RING] = row_id(self, order != NULL ? order[turn] : turn);
-        for (size_t stage = 0; stage < PREFETCH_STAGES; stage++) {
-            size_t at = turn - stage * STAGE_GAP; /* Wraps past the count when negative. */
-            if (at >= count) continue;
-            const double *cold = order == NULL && count < LOCALITY_MIN_POINTS && change->points != NULL
-                                     ? change->points + at * self->schema->dimension
-                                     : NULL;
-            store->writer->prefetch(store->structure, ids[at % RING].hash, cold, (int)stage);
-        }
-        size_t at = turn - AHEAD;
-        if (at < count) TRY(apply_row(self, order != NULL ? order[at] : at, &ids[at % RING], outcome, fates));
+        store->writer->prefetch(store->structure, &coming);
+        for (size_t i = 0; i < coming.count; i++) TRY(apply_row(self, rows[i], &ids[i], outcome, fates));
     }
     return ZNEAR_OK;
 }
@@ -242,10 +238,13 @@ static znear_status apply_many(const applier *self, znear_outcome *outcome, uint
     bool filled;
     TRY(try_to_fill(self, outcome, fates, &filled));
     if (filled) return ZNEAR_OK;
-    if (change->points != NULL && locality_pays(self->schema->dimension, change->count) && change->count <= INT32_MAX &&
-        !locality_is_good(change->points, self->schema->dimension, change->count) && ids_are_distinct(self))
+    bool sortable =
+        change->points != NULL && locality_pays(self->schema->dimension, change->count) && change->count <= INT32_MAX;
+    bool in_order = sortable && locality_is_good(change->points, self->schema->dimension, change->count);
+    if (sortable && !in_order && ids_are_distinct(self))
         TRY(locality_order(change->points, self->schema->dimension, change->count, &order));
-    znear_status status = apply_rows(self, order, outcome, fates);
+    bool dense = change->count > self->view->count / 32;
+    znear_status status = apply_rows(self, order, dense && (in_order || order != NULL), outcome, fates);
     free(order);
     return status;
 }

@@ -72,7 +72,11 @@ static znear_status put_points(filling *self, cursor *points) {
     for (size_t count = STEP; count == STEP;) {
         count = 0;
         TRY(points->next(points, STEP, &(hit_columns){.ids = ids, .refs = refs}, &count));
-        for (size_t i = 0; i < count; i++) store->writer->prefetch(store->structure, id_hash(old, ids[i]), NULL, 0);
+        for (size_t first = 0; first < count; first += MOST_COMING) {
+            coming_rows coming = {MIN(count - first, MOST_COMING)};
+            for (size_t i = 0; i < coming.count; i++) coming.id_hashes[i] = id_hash(old, ids[first + i]);
+            store->writer->prefetch(store->structure, &coming);
+        }
         for (size_t i = 0; i < count; i++) TRY(view_copy_point(old, refs[i], self->to));
     }
     return ZNEAR_OK;

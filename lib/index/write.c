@@ -116,23 +116,17 @@ znear_status znear_delete(znear_index *index, uint64_t id, bool *found) {
 }
 
 void znear_prefetch(znear_index *index, const znear_change *const *changes, size_t count) {
-    enum { MOST = 16 };
-
-    uint64_t hashes[MOST];
-    const double *points[MOST];
-    size_t rows = 0;
+    coming_rows coming = {0};
     pthread_mutex_lock(&index->lock);
     const store *store = index->live.store;
     const schema *schema = &store->ground.schema;
-    for (size_t i = 0; i < MIN(count, MOST); i++) {
+    for (size_t i = 0; i < MIN(count, MOST_COMING); i++) {
         const znear_change *change = changes[i];
-        if (change_rows(change) == 0 || (schema->text_ids ? change->ids.texts == NULL : change->ids.numbers == NULL))
+        if (change_rows(change) != 1 || (schema->text_ids ? change->ids.texts == NULL : change->ids.numbers == NULL))
             continue;
-        points[rows] = change->points;
-        hashes[rows++] = id_seek(schema, change->ids, 0).hash;
+        coming.destinations[coming.count] = change->points;
+        coming.id_hashes[coming.count++] = id_seek(schema, change->ids, 0).hash;
     }
-    for (int stage = 0; stage < PREFETCH_STAGES; stage++)
-        for (size_t row = 0; row < rows; row++)
-            store->writer->prefetch(store->structure, hashes[row], points[row], stage);
+    store->writer->prefetch(store->structure, &coming);
     pthread_mutex_unlock(&index->lock);
 }

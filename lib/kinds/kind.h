@@ -180,7 +180,14 @@ INLINE void shipment_prefetch(const shipment *shipment, const schema *schema, si
 /* Kinds that store doubles are asked for at most this many neighbours by nearest(), and for more by a cursor. */
 enum { SHORT_K = 64 };
 
-enum { PREFETCH_STAGES = 3 };
+/* Rows that are about to be written, in this order. */
+enum { MOST_COMING = 16 };
+
+typedef struct coming_rows {
+    size_t count;
+    uint64_t id_hashes[MOST_COMING];
+    const double *destinations[MOST_COMING]; /* any may be NULL, or wrong */
+} coming_rows;
 
 typedef struct writer {
     znear_status (*create)(ground *ground, structure **out);
@@ -198,8 +205,8 @@ typedef struct writer {
     /* After reserve(), one put() or remove() and `extra` bytes of heap cannot fail. Text is the caller's. */
     znear_status (*expect)(structure *structure, size_t more_points);
     znear_status (*reserve)(structure *structure, size_t extra);
-    /* Called with each stage in turn, some rows apart, before a row is written. `destination` may be NULL, or wrong. */
-    void (*prefetch)(const structure *structure, uint64_t id_hash, const double *destination, int stage);
+    /* Overlaps the cache misses that the rows will cause. */
+    void (*prefetch)(structure *structure, const coming_rows *rows);
     /* `destination`, unless NULL, is the point that a put() of this id would bring, so both can be sought at once. */
     point_ref (*find)(structure *structure, const sought_text *id, const double *destination);
     void (*put)(structure *structure, point_ref replaced, const record *record);

@@ -1,5 +1,7 @@
 #include "api/convoy.h"
 
+#include <math.h>
+
 enum { SMALL_K = 64, SMALL_FRAME_BYTES = 1024 };
 
 static bool same_bytes(ProtobufCBinaryData a, ProtobufCBinaryData b) {
@@ -25,39 +27,114 @@ static bool same_select(const Znear__Select *a, const Znear__Select *b) {
     return same;
 }
 
-/* One point, and nothing that would come out differently in a batch. */
-static bool is_plain(const Znear__Nearest *query) {
-    const Znear__Points *points = query->points;
-    if (points == NULL || query->k > SMALL_K || query->paged || query->after.len > 0 ||
-        query->origin_case != ZNEAR__NEAREST__ORIGIN__NOT_SET ||
-        (query->select != NULL && (query->select->stats || query->select->blocks)))
-        return false;
+static bool is_one_point(const Znear__Points *points) {
+    if (points == NULL) return false;
     size_t size = points->n_coordinates;
     return size == 0 ? points->n_lat == 1 && points->n_lon == 1
                      : size <= CONVOY_DIMENSION && points->n_lat + points->n_lon == 0 &&
                            (points->dimension == 0 || points->dimension == size);
 }
 
-static bool can_follow(const Znear__Request *leader, const Znear__Request *next) {
-    if (next == NULL || next->op_case != ZNEAR__REQUEST__OP_NEAREST) return false;
-    const Znear__Nearest *a = leader->nearest, *b = next->nearest;
-    return is_plain(b) && a->points->n_coordinates == b->points->n_coordinates && a->k == b->k && a->eps == b->eps &&
-           a->recall == b->recall && a->checks == b->checks && a->cap_case == b->cap_case && a->within == b->within &&
-           leader->timeout_ms == next->timeout_ms && leader->stale == next->stale &&
-           same_bytes(leader->index, next->index) && same_filter(a->where, b->where) &&
+/* Nothing in it would come out differently in a batch. */
+static bool is_plain_query(const Znear__Nearest *query) {
+    return is_one_point(query->points) && query->k <= SMALL_K && !query->paged && query->after.len == 0 &&
+           query->origin_case == ZNEAR__NEAREST__ORIGIN__NOT_SET &&
+           (query->select == NULL || !(query->select->stats || query->select->blocks));
+}
+
+/* Every index of its shape takes it: it fits a float, and has a direction. */
+static bool is_harmless_point(const Znear__Points *point) {
+    if (point->n_coordinates == 0) return fabs(*point->lat) <= 90 && fabs(*point->lon) <= 180;
+    double size = 0;
+    for (size_t axis = 0; axis < point->n_coordinates; axis++) size += fabs(point->coordinates[axis]);
+    return size > 1e-30 && size < 1e30;
+}
+
+static bool is_harmless_id(ProtobufCBinaryData id) {
+    uint8_t all = 0;
+    for (size_t i = 0; i < id.len; i++) all |= id.data[i];
+    return id.len > 0 && id.len <= ZNEAR_MAX_ID_BYTES && all < 0x80;
+}
+
+/* A batch fails whole, so a put may join only if whatever could refuse it would refuse its fellows too. */
+static bool is_plain_put(const Znear__Write *write) {
+    const Znear__Change *put = write->n_changes == 1 ? write->changes[0] : NULL;
+    return put != NULL && put->action == ZNEAR__CHANGE__ACTION__PUT && put->n_ids + put->n_text_ids == 1 &&
+           put->n_columns + put->n_expires_at + put->if_newer.len == 0 && !put->if_absent && put->where == NULL &&
+           put->regions == NULL && is_one_point(put->points) && is_harmless_point(put->points) &&
+           (put->n_ids == 1 || is_harmless_id(*put->text_ids));
+}
+
+static bool is_query(const Znear__Request *request) {
+    return request->op_case == ZNEAR__REQUEST__OP_NEAREST;
+}
+
+static bool is_plain(const Znear__Request *request) {
+    return is_query(request) ? is_plain_query(request->nearest) : is_plain_put(request->write);
+}
+
+static const Znear__Points *point_of(const Znear__Request *request) {
+    return is_query(request) ? request->nearest->points : request->write->changes[0]->points;
+}
+
+static bool same_query(const Znear__Nearest *a, const Znear__Nearest *b) {
+    return a->k == b->k && a->eps == b->eps && a->recall == b->recall && a->checks == b->checks &&
+           a->cap_case == b->cap_case && a->within == b->within && same_filter(a->where, b->where) &&
            same_select(a->select, b->select);
 }
 
+static bool same_put(const Znear__Change *a, const Znear__Change *b) {
+    return a->n_ids == b->n_ids && a->ttl_ms == b->ttl_ms;
+}
+
+static bool can_follow(const Znear__Request *leader, const Znear__Request *next) {
+    return next != NULL && next->op_case == leader->op_case && is_plain(next) &&
+           point_of(leader)->n_coordinates == point_of(next)->n_coordinates && leader->timeout_ms == next->timeout_ms &&
+           leader->stale == next->stale && same_bytes(leader->index, next->index) &&
+           (is_query(leader) ? same_query(leader->nearest, next->nearest)
+                             : same_put(leader->write->changes[0], next->write->changes[0]));
+}
+
 static void add(convoy *convoy, const Znear__Request *request) {
-    const Znear__Points *point = request->nearest->points;
+    const Znear__Points *point = point_of(request);
     size_t at = convoy->count++, size = point->n_coordinates;
     convoy->ids[at] = request->id;
     if (size == 0) convoy->values[at] = *point->lat, convoy->values[CONVOY_SIZE + at] = *point->lon;
     for (size_t axis = 0; axis < size; axis++) convoy->values[at * size + axis] = point->coordinates[axis];
+    if (is_query(request)) return;
+    const Znear__Change *put = request->write->changes[0];
+    if (put->n_ids == 1)
+        convoy->row_ids[at] = *put->ids;
+    else
+        convoy->row_text_ids[at] = *put->text_ids;
+}
+
+static void make_request(convoy *convoy, const Znear__Request *leader) {
+    Znear__Points *points = &convoy->points;
+    *points = *point_of(leader);
+    if (points->n_coordinates == 0) {
+        points->n_lat = points->n_lon = convoy->count;
+        points->lat = convoy->values, points->lon = convoy->values + CONVOY_SIZE;
+    } else {
+        points->dimension = (uint32_t)points->n_coordinates;
+        points->n_coordinates *= convoy->count, points->coordinates = convoy->values;
+    }
+    convoy->request = *leader;
+    if (is_query(leader)) {
+        convoy->nearest = *leader->nearest, convoy->nearest.points = points;
+        convoy->request.nearest = &convoy->nearest;
+        return;
+    }
+    Znear__Change *put = convoy->changes[0] = &convoy->change;
+    *put = *leader->write->changes[0], put->points = points;
+    put->n_ids *= convoy->count, put->ids = convoy->row_ids;
+    put->n_text_ids *= convoy->count, put->text_ids = convoy->row_text_ids;
+    convoy->write = *leader->write, convoy->write.changes = convoy->changes;
+    convoy->request.write = &convoy->write;
 }
 
 bool convoy_form(convoy *convoy, const Znear__Request *leader, const uint8_t *input, size_t size, arena *arena) {
-    if (size == 0 || !is_plain(leader->nearest)) return false;
+    if (size == 0 || !is_plain(leader)) return false;
     convoy->count = convoy->bytes_behind = 0;
     add(convoy, leader);
     size_t budget = arena->budget;
@@ -71,18 +148,7 @@ bool convoy_form(convoy *convoy, const Znear__Request *leader, const uint8_t *in
         add(convoy, request);
     }
     arena->budget = budget, arena->failed = false; /* What the followers took is not the leader's to pay for. */
-
-    Znear__Points *points = &convoy->points;
-    *points = *leader->nearest->points;
-    if (points->n_coordinates == 0) {
-        points->n_lat = points->n_lon = convoy->count;
-        points->lat = convoy->values, points->lon = convoy->values + CONVOY_SIZE;
-    } else {
-        points->dimension = (uint32_t)points->n_coordinates;
-        points->n_coordinates *= convoy->count, points->coordinates = convoy->values;
-    }
-    convoy->request = *leader, convoy->nearest = *leader->nearest;
-    convoy->request.nearest = &convoy->nearest, convoy->nearest.points = points;
+    make_request(convoy, leader);
     return convoy->count > 1;
 }
 

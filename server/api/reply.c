@@ -75,10 +75,25 @@ static uint32_t *rows_with_fate(const job *job, uint8_t fate, size_t count, aren
     return rows;
 }
 
+static const problem no_memory = {CODE(NO_MEMORY), "the server is out of memory"};
+
+static void reply_convoy(bytes *out, const job *job) {
+    Znear__Written written = ZNEAR__WRITTEN__INIT;
+    written.applied = 1;
+    for (size_t row = 0; row < job->rows; row++) {
+        envelope to = {.out = out, .id = job->convoy_ids[row]};
+        if (job->refused)
+            reply_error(to, job->problem != NULL ? job->problem : &no_memory);
+        else
+            send_reply(to, &(Znear__Reply){.result_case = RESULT(WRITTEN), .written = &written});
+    }
+}
+
 void reply_job(bytes *out, const job *job, arena *arena) {
-    static const problem no_memory = {CODE(NO_MEMORY), "the server is out of memory"};
     envelope to = {.out = out, .id = job->request_id};
-    if (job->refused) {
+    if (job->convoy_ids != NULL) {
+        reply_convoy(out, job);
+    } else if (job->refused) {
         static const problem partial = {CODE(OUTCOME_UNKNOWN), "the write took effect in part"};
         arena_reset(arena, SIZE_MAX);
         Znear__Error error = ZNEAR__ERROR__INIT;

@@ -186,7 +186,7 @@ static bool refuse_frame(const workspace *workspace, problem *problem) {
                                    : REFUSE(problem, INVALID, "the frame is not a znear.Request");
 }
 
-/* Answers a query together with those like it that follow, and extends the frame over them. If anything goes wrong
+/* Handles a request together with those like it that follow, and extends the frame over them. If anything goes wrong
  * they are taken one by one, so that each gets its own error or its own thread. */
 static bool answer_in_convoy(session *session, call *call, frame *frame) {
     const uint8_t *rest = frame->body + frame->body_size;
@@ -197,10 +197,11 @@ static bool answer_in_convoy(session *session, call *call, frame *frame) {
                      &call->workspace->arena))
         return false;
     call->request = &convoy.request, call->convoy = &convoy;
-    bool answered = dispatch(session, call, &operations[OP(NEAREST)]);
+    bool answered = dispatch(session, call, &operations[leader->op_case]);
     call->request = leader, call->convoy = NULL;
     session->allowance.overran = false, session->allowance.slice_end = 0;
-    if (answered) count_answers(session, leader, convoy.count);
+    if (answered && call->job != NULL) keep_job(session, leader, call->job);
+    if (answered && call->job == NULL) count_answers(session, leader, convoy.count);
     if (answered)
         frame->size += convoy.bytes_behind;
     else
@@ -247,7 +248,9 @@ static progress try_frame(session *session, frame *frame, workspace *workspace, 
     int64_t timeout_us = request != NULL ? (int64_t)request->timeout_ms * 1000 : 0;
     allow(session, timeout_us != 0 ? session->last_input : now, timeout_us, patient);
 
-    if (op == OP(NEAREST) && !patient && answer_in_convoy(session, &call, frame)) return ANSWERED;
+    bool may_convoy =
+        op == OP(NEAREST) || (op == OP(WRITE) && call.database->delegate == NULL); /* Shards fail apart. */
+    if (may_convoy && !patient && answer_in_convoy(session, &call, frame)) return ANSWERED;
     if (request != NULL ? dispatch(session, &call, operation) : refuse_frame(workspace, &call.problem)) {
         if (call.job != NULL) keep_job(session, request, call.job);
         if (call.feed != NULL) start_feed(session, &call, now, patient);
@@ -368,8 +371,11 @@ void session_run_patiently(session *session) {
 
 void session_finish_write(session *session, job *job, workspace *workspace) {
     if (session->finished == 0) session->finished = steady_us();
-    count_request(&session->service->limits, (timing){job->operation, job->index, 1, session->finished - job->began});
-    if (job->refused) count_error(job->operation, job->problem != NULL ? job->problem->code : CODE(NO_MEMORY));
+    size_t requests = job->convoy_ids != NULL ? job->rows : 1;
+    count_request(&session->service->limits,
+                  (timing){job->operation, job->index, requests, session->finished - job->began});
+    for (size_t i = 0; job->refused && i < requests; i++)
+        count_error(job->operation, job->problem != NULL ? job->problem->code : CODE(NO_MEMORY));
     reply_job(&session->output, job, &workspace->arena);
     session->pending_bytes -= sizeof *job + job->size;
     if (--session->pending_writes == 0) session->waiting = false;

@@ -1,4 +1,5 @@
 /* The handlers of requests that change something: each makes a job for the write path. */
+#include "api/convoy.h"
 #include "api/decode.h"
 
 bool handle_create(call *call) {
@@ -18,6 +19,14 @@ static size_t count_delete_regions(const record *record) {
     return regions;
 }
 
+static bool note_convoy(call *call) {
+    size_t size = call->convoy->count * sizeof(uint64_t);
+    call->job->convoy_ids = malloc(size);
+    if (call->job->convoy_ids != NULL) return memcpy(call->job->convoy_ids, call->convoy->ids, size), true;
+    job_free(call->job), call->job = NULL;
+    return REFUSE_MEMORY(&call->problem);
+}
+
 bool handle_write(call *call) {
     const Znear__Write *given = call->request->write;
     if (given->n_changes > MAX_CHANGES)
@@ -32,5 +41,5 @@ bool handle_write(call *call) {
     if (count_delete_regions(&record) > MAX_DELETE_REGIONS)
         return REFUSE(&call->problem, LIMIT, "a write deletes by at most %d regions or filters", MAX_DELETE_REGIONS);
     record.dimension = decoder.dimension, record.geo = decoder.geo;
-    return make_job(call, &record);
+    return make_job(call, &record) && (call->convoy == NULL || note_convoy(call));
 }

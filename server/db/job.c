@@ -31,6 +31,7 @@ job *job_new(const record *record, bytes *scratch) {
 void job_free(job *job) {
     znear_polytope_free(job->built);
     free(job->problem);
+    free(job->convoy_ids);
     free(job);
 }
 

@@ -14,9 +14,10 @@ typedef struct job {
     void (*deliver)(void *mailbox, struct job *first, struct job *last);
     void *mailbox, *sender;
     uint64_t request_id;
-    size_t operation; /* of the request */
-    int64_t began;    /* by steady_us() */
-    int64_t deadline; /* by steady_us(); 0 for none */
+    uint64_t *convoy_ids; /* or, if each row is the put of a request of its own, their ids; the job owns them */
+    size_t operation;     /* of the request */
+    int64_t began;        /* by steady_us() */
+    int64_t deadline;     /* by steady_us(); 0 for none */
 
     size_t growth;         /* an estimate of the memory it adds */
     znear_polytope *built; /* from a RECORD_POLYTOPE; the job's until the catalog takes it */

@@ -76,10 +76,11 @@ static znear_status layered_reserve(structure *structure, size_t extra) {
     return recent_writer(self)->reserve(self->recent, extra + shelf_cost(sizeof(mark_block)));
 }
 
-static void layered_prefetch(const structure *structure, uint64_t id_hash, const double *destination, int stage) {
+static void layered_prefetch(structure *structure, const coming_rows *rows) {
     const layered *self = as_layered(structure);
-    if (stage == 0 && self->base != NULL) id_table_prefetch(&self->base->ids, id_hash);
-    recent_writer(self)->prefetch(self->recent, id_hash, destination, stage);
+    for (size_t i = 0; self->base != NULL && i < rows->count; i++)
+        id_table_prefetch(&self->base->ids, rows->id_hashes[i]);
+    recent_writer(self)->prefetch(self->recent, rows);
 }
 
 static point_ref layered_find(structure *structure, const sought_text *id, const double *destination) {

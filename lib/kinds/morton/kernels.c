@@ -52,23 +52,19 @@ INLINE void descend_from(int dims, int step, const position *at, path *path) {
     }
 }
 
+INLINE uint32_t entries_holding(int dims, const block *node, const double *key) {
+    uint32_t holding;
+    measure_entries((shape){.norm = NORM_L1, .dims = dims}, NULL, node, key, &holding);
+    return holding;
+}
+
 /* Goes down by the boxes, which is quicker and nearly always agrees, and stops short of reading a node in lane 1.
  * Returns the step it reached. */
 INLINE int guess_way(int dims, const block *node, const double *key, path *path) {
     for (int step = 0;; step++) {
         path->nodes[step] = (block *)node;
         if (step > 0 && path->nodes[step - 1]->lane <= 2) return step;
-        floats outside[NODE_VECTORS] = {0};
-        for (int axis = 0; axis < dims; axis++) {
-            floats x = floats_all((float)(key[axis] - block_origin(node)[axis]));
-            const floats *lows = (const floats *)node_lows(node, dims, axis),
-                         *highs = (const floats *)node_highs(node, dims, axis);
-            for (int v = 0; v < NODE_VECTORS; v++)
-                outside[v] = floats_max(outside[v], floats_max(lows[v] - x, x - highs[v]));
-        }
-        uint32_t holding = 0;
-        for (int v = 0; v < NODE_VECTORS; v++) holding |= floats_at_most(outside[v], floats_all(0)) << v * FLOATS;
-        holding &= low_bits(node->count) & ~node->leaves;
+        uint32_t holding = entries_holding(dims, node, key) & ~node->leaves;
         if (holding == 0) return step;
         node = links_of(node, dims)->child[path->entries[step] = __builtin_ctz(holding)];
     }
@@ -107,9 +103,33 @@ static void descend(int dims, const block *root, const position *at, bool resume
         descend_dims(dims, root, at, resume, path);
 }
 
-static const block *guess_node(int dims, const block *root, const double *key) {
-    path path;
-    return path.nodes[dims == 3 ? guess_way(3, root, key, &path) : guess_way(dims, root, key, &path)];
+/* By the nearest box. The upper lanes are in the cache anyway. */
+INLINE void foresee_dims(int dims, const list_format *format, const block *root, forecast *forecast) {
+    const block *nodes[MOST_COMING];
+    uint32_t going = low_bits(forecast->count), holding;
+    for (int i = 0; i < forecast->count; i++) nodes[i] = root;
+    for (int step = 0; going != 0 && step < FORECAST_DEPTH; step++)
+        for (uint32_t rest = going; rest != 0;) {
+            ptrdiff_t i = pop_bit(&rest);
+            const block *node = nodes[i];
+            entry_keys entries = measure_entries((shape){.norm = NORM_L2, .dims = dims}, NULL, node,
+                                                 forecast->keys + i * dims, &holding);
+            int entry = take_nearest(&entries);
+            entry = MIN(entry, node->count - 1); /* The key may be no number. */
+            forecast->entries[i][step] = (uint8_t)entry;
+            nodes[i] = links_of(node, dims)->child[entry];
+            if (node->leaves >> entry & 1)
+                going ^= 1U << i, prefetch_bytes(nodes[i], MIN(format->leaf_bytes, 1024));
+            else if (node->lane <= 4)
+                prefetch_bytes(nodes[i], node_bytes(dims, 0));
+        }
+}
+
+static void foresee(const list_format *format, const block *root, forecast *forecast) {
+    if (format->dims == 3)
+        foresee_dims(3, format, root, forecast);
+    else
+        foresee_dims(format->dims, format, root, forecast);
 }
 
 /* A norm, summed up axis by axis. */
@@ -187,4 +207,4 @@ static znear_status nearest(const nearest_job *job, size_t *unanswered) {
 }
 
 const morton_kernels PER_ISA(morton_kernel_table) = {
-    .descend = descend, .guess_node = guess_node, .gaps = gaps, .nearest = nearest};
+    .descend = descend, .foresee = foresee, .gaps = gaps, .nearest = nearest};

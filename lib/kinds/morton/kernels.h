@@ -2,7 +2,7 @@
 #pragma once
 
 #include "kernels/kernels.h"
-#include "kinds/kind.h"
+#include "kinds/morton/forecast.h"
 #include "kinds/morton/path.h"
 
 /* A batch of searches for at most SHORT_K neighbours. */
@@ -26,8 +26,8 @@ typedef struct morton_kernels {
     /* Finds the leaf where a position belongs. With `resume`, the path is a current one, whose end is tried first. */
     void (*descend)(int dims, const block *root, const position *at, bool resume, path *path);
 
-    /* The lowest node that a key most likely belongs to, found without reading it. */
-    const block *(*guess_node)(int dims, const block *root, const double *key);
+    /* Fills in a forecast's entries. */
+    void (*foresee)(const list_format *format, const block *root, forecast *forecast);
 
     /* Bounds on the gap from `key` to the points of each entry, in double precision and at any scale. `far` may be
      * NULL. */

@@ -86,14 +86,6 @@ void list_revert(list *list, const block *root) {
     list->way.depth = 0;
 }
 
-void list_prefetch(const list *list, const double *point) {
-    if (list->root->lane <= 3) return;
-    double key[MAX_DIMS];
-    space_keys(list->format.space, point, 0, 1, key);
-    prefetch_bytes(list->format.kernels->guess_node(list->format.dims, list->root, key),
-                   node_bytes(list->format.dims, 0));
-}
-
 void list_aim(list *list, const double *point, uint64_t tie) {
     const list_format *format = &list->format;
     position_of(format, point, tie, &list->aim);
@@ -166,11 +158,15 @@ static void overwrite(list *list, point_ref old, const record *record) {
     const double *key = list->aim.key;
     path *path = &list->way;
     target target;
-    read_target(format, old, &target);
+    page_read(format->schema, old, &target.was);
+    bool shrinks = leaf_may_rest_on(format, path->leaf, ref_slot(old));
+    if (shrinks) {
+        position_of(format, target.was.point, 0, &target.at);
+        shrinks = memcmp(key, target.at.key, format->dims * sizeof *key) != 0 &&
+                  box_rests_on(path->leaf, format->dims, target.at.key);
+    }
     list_own_path(list, path, 0);
-    bool moves = memcmp(key, target.at.key, format->dims * sizeof *key) != 0;
-    bool shrinks = moves && box_rests_on(path->leaf, format->dims, target.at.key);
-    if (leaf_write(format, path->leaf, target.slot, record, key)) grow_boxes(format, path, key);
+    if (leaf_write(format, path->leaf, ref_slot(old), record, key)) grow_boxes(format, path, key);
     if (shrinks) shrink_boxes(format, path, target.at.key);
     for (int column = 0; column < format->schema->column_count; column++) {
         bool same = record->present[column] == target.was.present[column] &&

@@ -58,9 +58,6 @@ size_t list_change_cost(const list *list);
 /* Goes back to an earlier version. */
 void list_revert(list *list, const block *root);
 
-/* Starts fetching the lowest node on the way to a point, which a large list seldom has in the cache. */
-void list_prefetch(const list *list, const double *point);
-
 /* Finds where a record is to go, and starts fetching the memory there. It must precede each insert and replace. */
 void list_aim(list *list, const double *point, uint64_t tie);
 

@@ -49,21 +49,20 @@ static znear_status morton_reserve(structure *structure, size_t extra) {
     return heap_reserve(self->list.heap, extra + list_change_cost(&self->list) + postings_change_cost(&self->postings));
 }
 
-static void morton_prefetch(const structure *structure, uint64_t id_hash, const double *destination, int stage) {
-    const morton *self = as_morton(structure);
-    if (stage == 1 && destination != NULL) list_prefetch(&self->list, destination);
-    if (stage == 0) {
-        id_table_prefetch(&self->directory.ids, id_hash);
-        return;
+/* Each step waits for memory that was asked for two steps before. */
+static void morton_prefetch(structure *structure, const coming_rows *rows) {
+    morton *self = as_morton(structure);
+    const id_table *ids = &self->directory.ids;
+    const leaf_slot *slots[MOST_COMING];
+    size_t stored = 0;
+    for (size_t i = 0; i < rows->count; i++) id_table_prefetch(ids, rows->id_hashes[i]);
+    forecast_note(&self->forecast, &self->list, rows);
+    for (size_t i = 0; i < rows->count; i++) {
+        uint32_t likeliest = id_table_next(ids, rows->id_hashes[i], &(size_t){id_table_home(ids, rows->id_hashes[i])});
+        if (likeliest != 0) __builtin_prefetch(slots[stored++] = &directory_leaves(&self->directory)[likeliest]);
     }
-    size_t at = id_table_home(&self->directory.ids, id_hash);
-    uint32_t likeliest = id_table_next(&self->directory.ids, id_hash, &at);
-    if (likeliest == 0) return;
-    const leaf_slot *slot = &directory_leaves(&self->directory)[likeliest];
-    if (stage == 1)
-        __builtin_prefetch(slot);
-    else
-        prefetch_bytes(slot->leaf, MIN(self->list.format.leaf_bytes, 2048));
+    forecast_descend(&self->forecast, &self->list);
+    for (size_t i = 0; i < stored; i++) prefetch_bytes(slots[i]->leaf, MIN(self->list.format.leaf_bytes, 2048));
 }
 
 static point_ref morton_find(structure *structure, const sought_text *id, const double *destination) {
@@ -71,7 +70,8 @@ static point_ref morton_find(structure *structure, const sought_text *id, const 
     self->aimed = destination != NULL;
     if (self->aimed) {
         id_table_prefetch(&self->directory.ids, id->hash);
-        list_aim(&self->list, destination, self->list.format.schema->text_ids ? id->hash : (uint64_t)id->mark);
+        forecast_aim(&self->forecast, &self->list, destination,
+                     self->list.format.schema->text_ids ? id->hash : (uint64_t)id->mark);
     }
     return directory_find(&self->directory, self->list.format.schema, self->list.format.dims, id);
 }

@@ -55,8 +55,8 @@ static znear_status shifted_reserve(structure *structure, size_t extra) {
     return morton_writer.reserve(whole_of(structure), extra);
 }
 
-static void shifted_prefetch(const structure *structure, uint64_t id_hash, const double *destination, int stage) {
-    morton_writer.prefetch(whole_of(structure), id_hash, destination, stage);
+static void shifted_prefetch(structure *structure, const coming_rows *rows) {
+    morton_writer.prefetch(whole_of(structure), rows);
 }
 
 static point_ref shifted_find(structure *structure, const sought_text *id, const double *destination) {

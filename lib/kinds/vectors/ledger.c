@@ -82,9 +82,8 @@ static znear_status ledger_reserve(structure *structure, size_t extra) {
     return heap_reserve(&self->ground->heap, extra + 2 * shelf_cost(item_bytes(self)));
 }
 
-static void ledger_prefetch(const structure *structure, uint64_t id_hash, const double *destination, int stage) {
-    (void)destination;
-    if (stage == 0) id_table_prefetch(&as_ledger(structure)->ids, id_hash);
+static void ledger_prefetch(structure *structure, const coming_rows *rows) {
+    for (size_t i = 0; i < rows->count; i++) id_table_prefetch(&as_ledger(structure)->ids, rows->id_hashes[i]);
 }
 
 static point_ref ledger_find(structure *structure, const sought_text *id, const double *destination) {

@@ -10,6 +10,7 @@
 
 #include <deque>
 #include <random>
+#include <utility>
 
 #include "door.hpp"
 
@@ -33,7 +34,7 @@ struct Lane {
 class Load {
     Points points, queries;
     std::vector<double> radii;
-    size_t depth, next_query = 0, answered = 0;
+    size_t depth, next_query = 0, answered = 0, next_moved = 0;
     double most_moves, jump_share;
     std::mt19937_64 random{1};
     std::vector<Lane> lanes;
@@ -45,7 +46,8 @@ class Load {
     void send(Lane &lane, double due) {
         size_t number = lane.operation == Operation::move ? SIZE_MAX : next_query++;
         if (lane.operation == Operation::move) {
-            uint64_t id = random() % points.size();
+            uint64_t id = std::exchange(next_moved, random() % points.size());
+            __builtin_prefetch(points[next_moved]);
             const double *place =
                 points[static_cast<double>(random()) < jump_share * 0x1p64 ? random() % points.size() : id];
             auto step = [&] { return static_cast<double>(random() % 1000) * 4e-7; };
