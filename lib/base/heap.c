@@ -38,6 +38,20 @@ static size_t size_of(size_t class) {
     return (9 + step % 8) << (MEDIUM_LOG - 3 + step / 8);
 }
 
+static void braid_add(braid *braid, object *added) {
+    object **strand = &braid->strands[braid->count++ % STRANDS];
+    added->next = *strand;
+    *strand = added;
+}
+
+/* NULL if it is empty. */
+static object *braid_take(braid *braid) {
+    if (braid->count == 0) return NULL;
+    object **strand = &braid->strands[--braid->count % STRANDS], *taken = *strand;
+    __builtin_prefetch(*strand = taken->next);
+    return taken;
+}
+
 void heap_destroy(heap *heap) {
     for (pin *older; heap->newest != NULL; heap->newest = older) {
         older = heap->newest->older;
@@ -85,8 +99,8 @@ void *heap_allocate(heap *heap, size_t size) {
         born = (object *)heap->fresh;
         heap->fresh += size;
     }
-    *born = (object){.next = heap->journal, .birth = heap->version, .size_class = class};
-    if (heap->guard != NULL) heap->journal = born;
+    *born = (object){.birth = heap->version, .size_class = class};
+    if (heap->guard != NULL) braid_add(&heap->journal, born);
     heap->used += size;
     return born;
 }
@@ -99,14 +113,9 @@ static void release(heap *heap, object *dead) {
     ASAN_POISON_MEMORY_REGION(dead + 1, size - sizeof *dead);
 }
 
-static void hold(pin *holder, object *retiree) {
-    retiree->next = holder->retired;
-    holder->retired = retiree;
-}
-
 void heap_retire(heap *heap, object *retiree) {
     if (heap_is_shared(heap, retiree)) {
-        hold(heap->newest, retiree);
+        braid_add(&heap->newest->retired, retiree);
         heap->retired_now += size_of(retiree->size_class);
         heap->retired_ever += size_of(retiree->size_class);
     } else if (heap->guard != NULL) {
@@ -131,10 +140,9 @@ void heap_unpin(heap *heap, pin *pin) {
 
 static void remove_pin(heap *heap, pin *gone) {
     pin *older = gone->older;
-    for (object *retiree = gone->retired, *next; retiree != NULL; retiree = next) {
-        next = retiree->next;
+    for (object *retiree; (retiree = braid_take(&gone->retired)) != NULL;) {
         if (older != NULL && retiree->birth <= older->version) {
-            hold(older, retiree);
+            braid_add(&older->retired, retiree);
         } else {
             heap->retired_now -= size_of(retiree->size_class);
             release(heap, retiree);
@@ -169,10 +177,9 @@ znear_status heap_begin(heap *heap) {
 }
 
 static void end_transaction(heap *heap, bool keep) {
-    for (object *next; heap->journal != NULL; heap->journal = next) {
-        next = heap->journal->next;
-        heap->scraps[heap->journal->size_class] = NULL;
-        if (!keep || heap->journal->dropped) release(heap, heap->journal);
+    for (object *born; (born = braid_take(&heap->journal)) != NULL;) {
+        heap->scraps[born->size_class] = NULL;
+        if (!keep || born->dropped) release(heap, born);
     }
     remove_pin(heap, heap->guard);
     heap->guard = NULL;
@@ -183,8 +190,7 @@ void heap_commit(heap *heap) {
 }
 
 void heap_abort(heap *heap) {
-    for (object *revived = heap->guard->retired; revived != NULL; revived = revived->next)
+    for (object *revived; (revived = braid_take(&heap->guard->retired)) != NULL;)
         heap->retired_now -= size_of(revived->size_class);
-    heap->guard->retired = NULL;
     end_transaction(heap, false);
 }

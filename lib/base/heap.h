@@ -15,17 +15,25 @@
 
 /* The first member of whatever the heap holds. Readers never look at it. */
 typedef struct object {
-    struct object *next; /* on a free list, a pin's list or the journal */
+    struct object *next; /* on a free list or in a braid */
     uint64_t birth : 55;
     uint64_t size_class : 8;
     uint64_t dropped : 1; /* retired while on the journal */
 } object;
 
+/* A set of objects, as several lists, so that going through it overlaps their cache misses. Starts as {0}. */
+enum { STRANDS = 8 };
+
+typedef struct braid {
+    object *strands[STRANDS];
+    size_t count;
+} braid;
+
 typedef struct pin {
     uint64_t version;
     struct pin *older, *newer;
     struct pin *next_unpinned;
-    object *retired;
+    braid retired;
     size_t retired_before; /* the heap's retired_ever when this was pinned */
 } pin;
 
@@ -36,7 +44,7 @@ typedef struct heap {
     pin *newest;
     _Atomic(pin *) unpinned; /* let go by readers, and not yet collected */
     pin *guard;              /* the state to go back to, while a transaction is open */
-    object *journal;         /* everything born in that transaction */
+    braid journal;           /* everything born in that transaction */
 
     char *fresh, *fresh_end; /* the untouched rest of the newest chunk */
     struct chunk *chunks;

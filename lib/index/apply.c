@@ -161,7 +161,7 @@ static znear_status apply_rows(const applier *self, const uint32_t *order, bool 
     const znear_change *change = self->change;
     size_t count = change->count, dimension = (size_t)self->schema->dimension;
     for (size_t first = 0; first < count; first += MOST_COMING) {
-        coming_rows coming = {MIN(count - first, MOST_COMING)};
+        coming_rows coming = {MIN(count - first, MOST_COMING), .stay = change->points == NULL};
         size_t rows[MOST_COMING];
         sought_text ids[MOST_COMING];
         for (size_t i = 0; i < coming.count; i++) {

@@ -187,6 +187,7 @@ typedef struct coming_rows {
     size_t count;
     uint64_t id_hashes[MOST_COMING];
     const double *destinations[MOST_COMING]; /* any may be NULL, or wrong */
+    bool stay; /* there are no destinations, as the rows are deleted or keep their places */
 } coming_rows;
 
 typedef struct writer {

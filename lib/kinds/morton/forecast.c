@@ -2,16 +2,25 @@
 
 #include "kinds/morton/kernels.h"
 
+static bool gains(const list *list) {
+    return list->root->lane >= 3 && list->format.dims <= FORECAST_DIMS;
+}
+
 void forecast_note(forecast *forecast, const list *list, const coming_rows *rows) {
     const space *space = list->format.space;
     forecast->count = forecast->next = 0;
-    if (list->root->lane < 3 || space->dims > FORECAST_DIMS) return;
+    if (!gains(list)) return;
     for (size_t i = 0; i < rows->count; i++) {
         if (rows->destinations[i] == NULL) continue;
         double *point = forecast->points + (ptrdiff_t)forecast->count++ * space->width;
         for (int axis = 0; axis < space->width; axis++) point[axis] = rows->destinations[i][axis];
     }
     space_keys(space, forecast->points, (size_t)space->width, forecast->count, forecast->keys);
+}
+
+void forecast_note_leaf(forecast *forecast, const list *list, const block *leaf) {
+    ptrdiff_t dims = list->format.dims;
+    if (gains(list)) memcpy(forecast->keys + forecast->count++ * dims, block_origin(leaf), dims * sizeof(double));
 }
 
 void forecast_descend(forecast *forecast, const list *list) {

@@ -17,6 +17,9 @@ typedef struct forecast {
 /* Takes the rows' destinations, if the list is large enough to gain. */
 void forecast_note(forecast *forecast, const list *list, const coming_rows *rows);
 
+/* Adds a place in a leaf, which is good only for forecast_descend(). */
+void forecast_note_leaf(forecast *forecast, const list *list, const block *leaf);
+
 /* Finds their ways, and starts fetching the blocks on them. */
 void forecast_descend(forecast *forecast, const list *list);
 

@@ -29,7 +29,7 @@ void leaf_erase(const list_format *format, block *leaf, int slot);
 /* From its codes alone: false if the leaf's box surely does not rest on the point. */
 INLINE bool leaf_may_rest_on(const list_format *format, const block *leaf, int slot) {
     int dims = format->dims;
-    bool inside = true;
+    bool inside = leaf->step > 0;
     for (int axis = 0; axis < dims; axis++) {
         double offset = (double)leaf->step * leaf_codes(leaf, dims, axis)[slot], origin = block_origin(leaf)[axis];
         inside &= (offset - leaf->error > block_low(leaf, dims)[axis] - origin) &

@@ -63,6 +63,10 @@ static void morton_prefetch(structure *structure, const coming_rows *rows) {
     }
     forecast_descend(&self->forecast, &self->list);
     for (size_t i = 0; i < stored; i++) prefetch_bytes(slots[i]->leaf, MIN(self->list.format.leaf_bytes, 2048));
+    if (!rows->stay) return;
+    for (size_t i = 0; i < stored; i++) forecast_note_leaf(&self->forecast, &self->list, slots[i]->leaf);
+    forecast_descend(&self->forecast, &self->list);
+    self->forecast.count = 0;
 }
 
 static point_ref morton_find(structure *structure, const sought_text *id, const double *destination) {

@@ -147,6 +147,9 @@ class Survey {
                }));
         report("move",
                per_call([&](size_t turn) { must(znear_put(index.get(), scattered_id(turn), query_at(turn))); }));
+    }
+
+    void mass_delete() {
         size_t doomed = points.size() / 10 * 9;
         std::vector<uint64_t> ids(doomed);
         for (size_t turn = 0; turn < doomed; turn++) ids[turn] = scattered_id(turn);
@@ -162,6 +165,9 @@ class Survey {
         report("delete 90%", time * 1e9 / static_cast<double>(doomed));
         report("k=10, after that", time_nearest(work.queries, query_for(10)));
         report_memory("memory, after that", points.size() - doomed);
+    }
+
+    void fill_singly() {
         index = new_index(config);
         report("put",
                per_call([&](size_t turn) { must(znear_put(index.get(), turn, points[turn])); }, points.size(), 0.3));
@@ -181,6 +187,8 @@ class Survey {
         searches();
         listings();
         writes();
+        if (points.size() <= 1000000 || (with_peer && points.width == 3)) mass_delete();
+        fill_singly();
     }
 };
 
