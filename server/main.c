@@ -16,6 +16,9 @@
 #include "http/http.h"
 #include "options.h"
 
+/* Read by jemalloc. Without a thread for it, an idle server would never give freed memory back. */
+__attribute__((visibility("default"))) const char *malloc_conf = "background_thread:true,dirty_decay_ms:5000";
+
 typedef struct server {
     const options *options;
     tokens tokens;

@@ -77,6 +77,16 @@ znear_status heap_add_chunk(heap *heap, size_t bytes) {
     return ZNEAR_OK;
 }
 
+/* A little waste within an object is better than leaving free ones unused as sizes drift. */
+static size_t class_in_stock(const heap *heap, size_t class) {
+    enum { MOST_STEPS = 3 };
+
+    if (heap->free_lists[class] != NULL || class < SMALL_CLASSES || class + MOST_STEPS >= MEDIUM_CLASSES) return class;
+    for (size_t larger = class + 1; larger <= class + MOST_STEPS; larger++)
+        if (heap->free_lists[larger] != NULL) return larger;
+    return class;
+}
+
 void *heap_allocate(heap *heap, size_t size) {
     size_t class = class_of(size);
     size = size_of(class);
@@ -88,6 +98,7 @@ void *heap_allocate(heap *heap, size_t size) {
         reused->object.dropped = false;
         return reused;
     }
+    class = class_in_stock(heap, class), size = size_of(class);
     object *born = heap->free_lists[class];
     if (born != NULL) {
         heap->free_lists[class] = born->next;

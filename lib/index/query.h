@@ -43,7 +43,7 @@ INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *vi
     reach->eps = query->eps, reach->recall = query->recall, reach->checks = query->checks;
     reach->exact = query->recall == 1 || (!view_space(view)->single && (query->recall > 0 || query->checks > 0));
     reach->within = query->capped ? query->within : INFINITY;
-    reach->resumes = false;
+    reach->most = 0, reach->resumes = false;
 
     if (!query->paged && query->after.size == 0) return ZNEAR_OK;
     if (count != 1 || query->eps > 0 || query->recall > 0 || query->checks > 0)

@@ -88,6 +88,7 @@ typedef struct reach {
     size_t checks;        /* likewise */
     bool exact;           /* whatever the kind would do by default */
     double within;        /* infinite for no cap */
+    size_t most;          /* a cursor will be asked for no more in all; 0 if that is not known */
     bool resumes;         /* only those that come after ... */
     double last_distance; /* ... this distance ... */
     sought_text last_id;  /* ... and id */

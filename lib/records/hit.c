@@ -17,34 +17,48 @@ static void insertion_sort(const schema *schema, hit *hits, size_t count) {
     }
 }
 
-void hits_sort(const schema *schema, hit *hits, size_t count) {
-    if (count <= INSERTION_SORT_MAX)
-        insertion_sort(schema, hits, count);
-    else
-        qsort_r(hits, count, sizeof *hits, compare_hits, (void *)schema);
+static void sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *tallies, int tries);
+
+/* Hits at one distance are sorted as if their ids were their distances. */
+static void sort_ties_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *tallies, int tries) {
+    double distance = from->distance;
+    for (size_t i = 0; i < count; i++) from[i].distance = (double)(uint64_t)*ref_id(from[i].ref, schema->width);
+    sort_into(schema, from, count, to, tallies, tries);
+    for (size_t i = 0; i < count; i++) to[i].distance = distance;
 }
 
-void hits_sort_into(const schema *schema, const hit *from, size_t count, hit *to, uint32_t *tallies) {
+/* One bucket per hit. Crowded buckets are sorted alone, and one pass of insertion puts the rest right. */
+static void sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *tallies, int tries) {
     double low = INFINITY, high = 0;
     for (size_t i = 0; i < count; i++) low = MIN(low, from[i].distance), high = MAX(high, from[i].distance);
     double scale = (double)(count - 1) / (high - low);
-    if (count <= INSERTION_SORT_MAX / 4 || !isfinite(scale)) {
+    if (count > INSERTION_SORT_MAX && low == high && !schema->text_ids && tries > 0)
+        return sort_ties_into(schema, from, count, to, tallies, tries - 1);
+    if (count <= INSERTION_SORT_MAX / 4 || !isfinite(scale) || tries == 0) {
         memcpy(to, from, count * sizeof *to);
-        hits_sort(schema, to, count);
-        return;
+        if (count > INSERTION_SORT_MAX) return qsort_r(to, count, sizeof *to, compare_hits, (void *)schema);
+        return insertion_sort(schema, to, count);
     }
 
-    /* One bucket per hit. Crowded buckets are sorted alone, and one pass of insertion puts the rest right. */
+#define BUCKET(hit) ((uint32_t)(((hit).distance - low) * scale))
     memset(tallies, 0, (count + 1) * sizeof *tallies);
-    for (size_t i = 0; i < count; i++) tallies[(uint32_t)((from[i].distance - low) * scale) + 1]++;
+    for (size_t i = 0; i < count; i++) tallies[BUCKET(from[i]) + 1]++;
     uint32_t fullest = 0;
     for (uint32_t bucket = 1, total = 0; bucket <= count; bucket++) {
         fullest = MAX(fullest, tallies[bucket]);
         tallies[bucket] = total += tallies[bucket];
     }
-    for (size_t i = 0; i < count; i++) to[tallies[(uint32_t)((from[i].distance - low) * scale)]++] = from[i];
-    if (fullest > INSERTION_SORT_MAX)
-        for (size_t bucket = 0, start = 0; bucket < count; start = tallies[bucket++])
-            if (tallies[bucket] - start > INSERTION_SORT_MAX) hits_sort(schema, to + start, tallies[bucket] - start);
-    insertion_sort(schema, to, count);
+    for (size_t i = 0; i < count; i++) to[tallies[BUCKET(from[i])]++] = from[i];
+    if (fullest <= INSERTION_SORT_MAX) return insertion_sort(schema, to, count);
+    for (size_t start = 0, end = 0; start < count; start = end) {
+        while (end < count && BUCKET(to[end]) == BUCKET(to[start])) end++;
+        if (end - start > 1)
+            sort_into(schema, memcpy(from, to + start, (end - start) * sizeof *to), end - start, to + start, tallies,
+                      tries - 1);
+    }
+#undef BUCKET
+}
+
+void hits_sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *tallies) {
+    sort_into(schema, from, count, to, tallies, 4);
 }

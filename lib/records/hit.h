@@ -35,7 +35,6 @@ INLINE bool hit_before(const schema *schema, hit a, hit b) {
     return a.distance < b.distance || (UNLIKELY(a.distance == b.distance) && hit_compare_ids(schema, a, b) < 0);
 }
 
-void hits_sort(const schema *schema, hit *hits, size_t count);
-
-/* Sorts `from` into `to` in linear time when distances are spread out. `tallies` has room for count + 1. */
-void hits_sort_into(const schema *schema, const hit *from, size_t count, hit *to, uint32_t *tallies);
+/* Sorts `from`, which it spoils, into `to`: in linear time if the distances, or the integer ids of tied hits, are
+ * spread out. `tallies` has room for count + 1. */
+void hits_sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *tallies);

@@ -9,15 +9,30 @@ typedef struct block_enumerator {
     const list_format *format;
 } block_enumerator;
 
+/* A Minkowski distance is known from a gap only within a factor, which from afar takes in whole regions. So there the
+ * distance to a box is measured, and turned into the gap that promises as much. */
+static double sharpen_gap(const enumerator *self, const block *child, double gap) {
+    const space *space = &self->search->ground->space;
+    const double *low = block_low(child, space->dims), *high = block_high(child, space->dims);
+    double nearest[MAX_DIMS];
+    for (int axis = 0; axis < space->dims; axis++)
+        nearest[axis] = MAX(low[axis], MIN(self->from.key[axis], high[axis]));
+    double sharp = space_distance(space, &self->from, nearest) * (1 - 0x1p-40) / space->below;
+    return child->count > 0 && sharp > gap ? sharp : gap;
+}
+
 static void open_node(enumerator *self, const list_format *format, const block *node) {
     const node_links *links = links_of(node, format->dims);
     double near[NODE_SIZE], far[NODE_SIZE];
     format->kernels->gaps(format->space, node, self->from.key, near, self->reach.resumes ? far : NULL);
     uint32_t entries = low_bits(node->count);
+    bool loose = format->space->below < format->space->above;
     if (self->search->filter.count > 0)
         entries &= filter_groups(&self->search->filter, node_summaries(node, format->dims), links->size).some;
     while (entries != 0) {
         int entry = pop_bit(&entries);
+        if (loose && near[entry] > 4 * (block_high(node, format->dims)[0] - block_low(node, format->dims)[0]))
+            near[entry] = sharpen_gap(self, links->child[entry], near[entry]);
         enumerator_push(self, near[entry], self->reach.resumes ? far[entry] : INFINITY,
                         (part){.address = links->child[entry]});
     }
@@ -52,7 +67,7 @@ znear_status source_open_nearest(search *search, const source *source, const rea
 /* Answers by enumeration, and exactly, the queries of a job that are UNANSWERED. */
 static znear_status enumerate_rest(const nearest_job *job, const source *source) {
     reach exact = *job->reach;
-    exact.eps = 0;
+    exact.eps = 0, exact.most = (size_t)job->k;
     cursor *nearest = NULL;
     znear_status status = ZNEAR_OK;
     for (size_t query = 0; query < job->count && status == ZNEAR_OK; query++) {

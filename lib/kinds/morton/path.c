@@ -5,9 +5,9 @@
 
 /* Rows lie at the end of a leaf that has no columns, so those it does not need can be left off. */
 static int room_for(const list_format *format, int count) {
-    enum { STEP = 8 };
-
-    return format->schema->column_count > 0 ? LEAF_SIZE : MIN((MAX(count, 1) + STEP - 1) / STEP * STEP, LEAF_SIZE);
+    int least = MAX(count, 1), row_bytes = (int)page_rows_bytes(format->schema->width) / LEAF_SIZE;
+    int filling = (int)round_up((size_t)least * row_bytes, CACHE_LINE) / row_bytes;
+    return format->schema->column_count > 0 ? LEAF_SIZE : MIN(filling, LEAF_SIZE);
 }
 
 static block *allocate_leaf(list *list, int room) {
@@ -41,12 +41,13 @@ static void copy_bytes(block *copy, const block *original, size_t from, size_t t
 }
 
 block *list_own_leaf(list *list, block **link, int count) {
+    enum { GROWTH = 6 }; /* so that a leaf that is being filled is not copied each time */
+
     const list_format *format = &list->format;
     block *original = *link;
-    int room = room_for(format, count);
-    /* Some slack, so that a leaf at the edge of a size is not copied to and fro. */
-    bool fits = original->room >= room && original->room <= room_for(format, count + 4);
-    if (fits && !heap_is_shared(list->heap, &original->object)) return original;
+    bool shared = heap_is_shared(list->heap, &original->object), cramped = original->room < MIN(count, LEAF_SIZE);
+    if (!shared && !cramped && original->room <= room_for(format, count + 2 * GROWTH)) return original;
+    int room = room_for(format, cramped && !shared ? count + GROWTH : count);
     block *copy = allocate_leaf(list, room);
     size_t rows = leaf_page_offset(format->dims), all_rows = page_rows_bytes(format->schema->width);
     copy_bytes(copy, original, sizeof(object), rows + all_rows / LEAF_SIZE * original->count);

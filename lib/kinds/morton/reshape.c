@@ -40,7 +40,7 @@ static block *split_leaf(list *list, block *left, boundary *cut) {
     for (int slot = 0; slot < LEAF_SIZE; slot++) ties[slot] = id_tie(format->schema, leaf_id(format, left, slot));
     slot_set past = order_cut(dims, block_low(left, dims), block_high(left, dims), keys, ties, LEAF_SIZE, cut);
 
-    block *right = list_new_leaf(list, __builtin_popcount(past) + 1);
+    block *right = list_new_leaf(list, __builtin_popcount(past) + 4);
 
     /* The larger half keeps the number, so fewer ids change leaves. */
     uint32_t number = left->number;

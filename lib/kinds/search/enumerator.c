@@ -18,7 +18,9 @@ static waiting_part heap_pop(enumerator *self) {
 
 INLINE void pool_add(enumerator *self, size_t *count, hit found) {
     ((hit *)self->pool.data)[*count] = found;
-    *count += !reach_excludes(&self->reach, &self->search->ground->schema, found);
+    const schema *schema = &self->search->ground->schema;
+    *count += !reach_excludes(&self->reach, schema, found) &&
+              (self->last_wanted.ref == NULL || hit_before(schema, found, self->last_wanted));
 }
 
 static void leave_trail(trail *trail, int width, const page *page, int count) {
@@ -69,6 +71,7 @@ static znear_status open_parts(enumerator *self, size_t wanted) {
         TRY(buffer_reserve(&self->heap, self->heap_count + 64, sizeof(waiting_part)));
         TRY(buffer_reserve(&self->pool, self->pool_count + 2 * (size_t)PAGE_SLOTS, sizeof(hit)));
         waiting_part next = heap_pop(self);
+        if (next.gap > self->outer_gap) return self->heap_count = 0, ZNEAR_OK;
         if (self->heap_count > 0)
             prefetch_bytes(((const waiting_part *)self->heap.data)->part.address, self->prefetched_bytes);
         self->search->blocks_examined++;
@@ -76,6 +79,17 @@ static znear_status open_parts(enumerator *self, size_t wanted) {
         if (UNLIKELY(status != ZNEAR_OK)) return enumerator_push(self, next.gap, INFINITY, next.part), status;
     }
     return ZNEAR_OK;
+}
+
+/* A pool that swells without releasing is full of ties. If only so many points are wanted, the rest can go. */
+static void thin_pool(enumerator *self) {
+    size_t count = self->pool_count, most = self->reach.most;
+    if (most == 0 || count < 4 * most + 256) return;
+    hit *sorted = self->scratch.data;
+    hits_sort_into(&self->search->ground->schema, self->pool.data, count, sorted, (uint32_t *)(sorted + count));
+    memcpy(self->pool.data, sorted, most * sizeof *sorted);
+    self->pool_count = most, self->last_wanted = sorted[most - 1];
+    self->outer_gap = space_outer_gap(&self->search->ground->space, self->last_wanted.distance);
 }
 
 /* Moves the points nearer than every unopened part from the pool to the ready list, in order. */
@@ -89,14 +103,16 @@ static znear_status release_points(enumerator *self) {
                    (1 + self->reach.eps);
     hit *pool = self->pool.data, *unsorted = self->scratch.data;
     for (size_t i = 0; i < count; i++) {
-        hit found = unsorted[released] = pool[kept] = pool[i];
-        released += found.distance < frontier;
-        kept += found.distance >= frontier;
+        double distance = pool[i].distance; /* Read back from a copy, it would wait for the store. */
+        unsorted[released] = pool[kept] = pool[i];
+        released += distance < frontier;
+        kept += distance >= frontier;
     }
     hits_sort_into(&self->search->ground->schema, unsorted, released, self->ready.data, (uint32_t *)(unsorted + count));
     self->pool_count = kept;
     self->ready_count = released;
     self->ready_given = 0;
+    if (released == 0) thin_pool(self);
     return ZNEAR_OK;
 }
 
@@ -136,6 +152,7 @@ static void enumerator_free(cursor *base) {
 
 znear_status enumerator_start(enumerator *self, const double *point) {
     self->heap_count = self->pool_count = self->ready_count = self->ready_given = 0;
+    self->last_wanted.ref = NULL, self->outer_gap = space_outer_gap(&self->search->ground->space, self->reach.within);
     space_probe(&self->search->ground->space, point, &self->from);
     return buffer_reserve(&self->heap, 128, sizeof(waiting_part));
 }
@@ -147,7 +164,6 @@ void *enumerator_new(size_t size, search *search, const reach *reach, part_opene
     memset(self, 0, offsetof(enumerator, from));
     self->cursor = (cursor){.next = enumerator_next, .bytes = enumerator_bytes, .free = enumerator_free};
     self->search = search, self->open = open, self->size = size, self->reach = *reach;
-    self->outer_gap = space_outer_gap(space, reach->within);
     self->inner_gap = reach->resumes ? space_inner_gap(space, reach->last_distance) : 0;
     return self;
 }

@@ -37,6 +37,8 @@ struct enumerator {
     double outer_gap; /* parts beyond this are past the cap */
     double inner_gap; /* parts wholly within this were listed by earlier pages */
 
+    hit last_wanted; /* reach.most points are known to come no later; its ref is NULL until then */
+
     buffer heap, pool, ready, scratch;
     size_t heap_count, pool_count, ready_count, ready_given;
     probe from;

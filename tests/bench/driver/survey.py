@@ -35,7 +35,7 @@ class Setting:
 
 def settings() -> list[Setting]:
     """Those that others are measured against come first."""
-    listed = [Setting(size, kind) for kind in KINDS for size in SIZES]
+    listed = [Setting(size, kind) for kind in KINDS for size in SIZES if kind != "voronoi" or size < SIZES[-1]]
     listed += [Setting(size, metric=metric) for metric in METRICS for size in SIZES]
     listed += [Setting(100_000, kind, metric) for kind in KINDS for metric in METRICS]
     listed += [Setting(size, dimension=dimension) for dimension in (2, 4, 8, 16) for size in SIZES]
