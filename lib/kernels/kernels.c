@@ -24,6 +24,7 @@ static void make_probe(const space *space, const double *point, probe *probe) {
 INLINE void measure_rows_shaped(shape shape, double p, const probe *from, const double *rows, int count,
                                 double *distances) {
     const double *points[PAGE_SLOTS];
+#pragma GCC unroll 32
     for (ptrdiff_t slot = 0; slot < PAGE_SLOTS; slot++) points[slot] = rows + slot * (shape.width + 1);
     measure(shape.metric, shape.width, p, from, points, count, distances);
 }

@@ -25,6 +25,19 @@ INLINE doubles small_arcsine(doubles x, doubles x2) {
     return x + x * x2 * ((1.0 / 6 + x2 * (3.0 / 40)) + x4 * (15.0 / 336 + x2 * (105.0 / 3456)));
 }
 
+/* The same, where x2 is at most 0.1. The odd and the even terms are summed side by side. */
+INLINE doubles middling_arcsine(doubles x, doubles x2) {
+    enum { TERMS = 16 };
+
+    double terms[TERMS], ratio = 1;
+    doubles x4 = x2 * x2, odd = doubles_all(0), even = odd;
+#pragma GCC unroll 16
+    for (int n = 1; n <= TERMS; n++) ratio *= (2.0 * n - 1) / (2 * n), terms[n - 1] = ratio / (2 * n + 1);
+#pragma GCC unroll 8
+    for (int n = TERMS - 2; n >= 0; n -= 2) odd = odd * x4 + terms[n], even = even * x4 + terms[n + 1];
+    return x + x * x2 * (odd + x2 * even);
+}
+
 /* The angle in [0, 90°] with this sine and cosine, in radians. Four halvings bring its tangent below 0.1. */
 INLINE doubles angle_of(doubles sin, doubles cos) {
     doubles t = sin / (1 + cos);
@@ -42,10 +55,12 @@ INLINE doubles great_circle(double from_lat, double from_lon, double from_cos, d
     doubles north = sine((lat - from_lat) * 0.5), east = sine(half_lon), shrink = cosine(lat) * from_cos;
     doubles haversine = north * north + shrink * (east * east), root = doubles_sqrt(haversine);
     doubles half_angle = small_arcsine(root, haversine);
-    if (doubles_below(doubles_all(0.001), haversine) != 0) { /* beyond about 400 km */
+    if (doubles_below(doubles_all(0.001), haversine) == 0) return half_angle * (2 * ZNEAR_EARTH_RADIUS); /* 400 km */
+    half_angle = doubles_select(haversine > 0.001, middling_arcsine(root, haversine), half_angle);
+    if (doubles_below(doubles_all(0.1), haversine) != 0) { /* beyond about 4,100 km */
         doubles south = sine((lat + from_lat) * 0.5), west = cosine(half_lon);
         doubles rest = south * south + shrink * (west * west);
-        half_angle = doubles_select(haversine > 0.001, angle_of(root, doubles_sqrt(rest)), half_angle);
+        half_angle = doubles_select(haversine > 0.1, angle_of(root, doubles_sqrt(rest)), half_angle);
     }
     return half_angle * (2 * ZNEAR_EARTH_RADIUS);
 }

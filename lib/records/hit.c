@@ -17,6 +17,20 @@ static void insertion_sort(const schema *schema, hit *hits, size_t count) {
     }
 }
 
+/* One pass of swaps, with no branch to guess wrong. Two of them leave little for insertion to do. */
+static void bubble(hit *hits, size_t count) {
+    uint64_t distance = bits_of(hits->distance); /* None is negative, so they compare as their bits do. */
+    uintptr_t ref = (uintptr_t)hits->ref;
+    for (size_t at = 1; at < count; at++) {
+        uint64_t next_distance = bits_of(hits[at].distance), swaps = -(uint64_t)(next_distance < distance);
+        uintptr_t next_ref = (uintptr_t)hits[at].ref;
+        uint64_t distance_change = (distance ^ next_distance) & swaps, ref_change = (ref ^ next_ref) & swaps;
+        hits[at - 1] = (hit){double_of(distance ^ distance_change), (point_ref)(ref ^ ref_change)};
+        distance = next_distance ^ distance_change, ref = next_ref ^ ref_change;
+    }
+    hits[count - 1] = (hit){double_of(distance), (point_ref)ref};
+}
+
 static void sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *tallies, int tries);
 
 /* Hits at one distance are sorted as if their ids were their distances. */
@@ -49,7 +63,7 @@ static void sort_into(const schema *schema, hit *from, size_t count, hit *to, ui
         tallies[bucket] = total += tallies[bucket];
     }
     for (size_t i = 0; i < count; i++) to[tallies[BUCKET(from[i])]++] = from[i];
-    if (fullest <= INSERTION_SORT_MAX) return insertion_sort(schema, to, count);
+    if (fullest <= INSERTION_SORT_MAX) return bubble(to, count), bubble(to, count), insertion_sort(schema, to, count);
     for (size_t start = 0, end = 0; start < count; start = end) {
         while (end < count && BUCKET(to[end]) == BUCKET(to[start])) end++;
         if (end - start > 1)

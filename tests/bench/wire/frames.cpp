@@ -18,7 +18,7 @@ std::string field(int number, const std::string &bytes) {
 
 class Frames : public SocketDoor {
     std::string request, unsent, input;
-    size_t taken = 0, k;
+    size_t taken = 0, k, lat_at;
 
     // A reply ends with its last distance.
     bool take_reply(Answer &answer) {
@@ -38,13 +38,14 @@ class Frames : public SocketDoor {
   public:
     explicit Frames(const Settings &settings) : SocketDoor(settings), k(static_cast<size_t>(settings.number("k"))) {
         const std::string place = field(3, std::string(8, 0)) + field(4, std::string(8, 0));
-        request = "\x08\x01" + field(2, settings.text("index")) + field(4, '\x10' + varint(k) + field(1, place));
+        request = "\x08\x01" + field(2, settings.text("index")) + field(4, field(1, place) + '\x10' + varint(k));
         request = varint(request.size()) + request;
+        lat_at = request.size() - varint(k).size() - 19;
     }
 
     void send(const Request &query) override {
-        std::memcpy(&request[request.size() - 18], &query.lat, 8);
-        std::memcpy(&request[request.size() - 8], &query.lon, 8);
+        std::memcpy(&request[lat_at], &query.lat, 8);
+        std::memcpy(&request[lat_at + 10], &query.lon, 8);
         unsent += request;
     }
 

@@ -7,13 +7,12 @@
 namespace {
 
 std::string digits_of(double number) {
-    char digits[32];
-    return {digits, std::to_chars(digits, digits + sizeof digits, number, std::chars_format::general).ptr};
+    char digits[400];
+    return {digits, std::to_chars(digits, digits + sizeof digits, number, std::chars_format::fixed).ptr};
 }
 
 class Http : public SocketDoor {
     std::string index, k, response;
-    std::string_view ending;
 
     Answer read_results() const {
         const std::string_view key = "\"distance\":";
@@ -50,13 +49,13 @@ class Http : public SocketDoor {
         } else {
             write_all("GET" + text + "\r\n");
         }
-        bool chunked = request.operation == Operation::stream || request.operation == Operation::report;
-        ending = chunked ? "\r\n0\r\n\r\n" : "}\n";
     }
 
     bool poll(Answer &answer) override {
         if (!read_more(response) || response.size() < 16) return false;
         require(response.rfind("HTTP/1.1 200", 0) == 0, response.c_str());
+        bool chunked = std::string_view(response).substr(0, 1000).find("chunked") != std::string::npos;
+        const std::string_view ending = chunked ? "\r\n0\r\n\r\n" : "}\n";
         if (response.compare(response.size() - ending.size(), ending.size(), ending) != 0) return false;
         answer = read_results();
         response.clear();

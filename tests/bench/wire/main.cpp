@@ -110,7 +110,7 @@ class Load {
         double start = clock_seconds(), elapsed = 0;
         for (bool busy = true; busy;) {
             elapsed = clock_seconds() - start;
-            require(elapsed < duration + 120, "the server stopped answering");
+            require(elapsed < duration + 30, "the server stopped answering");
             bool sending = busy = elapsed < duration && (most_moves == 0 || static_cast<double>(answered) < most_moves);
             bool starved = false;
             for (size_t i = 0; i < lanes.size(); i++) {
