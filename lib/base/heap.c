@@ -15,7 +15,7 @@ typedef struct scrap {
 
 /* Size classes step by 16 bytes up to SMALL, by a cache line up to MEDIUM, and by eighths of a doubling beyond. */
 enum {
-    SMALL = 256,
+    SMALL = HEAP_ALIGNED_SIZE,
     MEDIUM_LOG = 12,
     MEDIUM = 1 << MEDIUM_LOG,
     SMALL_CLASSES = SMALL / 16,

@@ -37,7 +37,7 @@ typedef struct pin {
     size_t retired_before; /* the heap's retired_ever when this was pinned */
 } pin;
 
-enum { HEAP_SIZE_CLASSES = 140 };
+enum { HEAP_SIZE_CLASSES = 140, HEAP_ALIGNED_SIZE = 256 };
 
 typedef struct heap {
     uint64_t version;
@@ -73,7 +73,7 @@ INLINE size_t heap_cost(size_t size) {
     return size + size / 8 + 2 * (size_t)CACHE_LINE;
 }
 
-/* Draws on the reservation. Sizes from 256 bytes on are aligned to a cache line. The rest of the object is unset. */
+/* Draws on the reservation. From HEAP_ALIGNED_SIZE on, it is aligned to a cache line. The rest of it is unset. */
 void *heap_allocate(heap *heap, size_t size);
 
 INLINE size_t heap_spare(const heap *heap) {

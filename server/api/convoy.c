@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-enum { SMALL_K = 64, SMALL_FRAME_BYTES = 1024 };
+enum { SMALL_K = 64 };
 
 static bool same_bytes(ProtobufCBinaryData a, ProtobufCBinaryData b) {
     return a.len == b.len && (a.len == 0 || memcmp(a.data, b.data, a.len) == 0);
@@ -135,11 +135,11 @@ static void make_request(convoy *convoy, const Znear__Request *leader) {
 
 bool convoy_form(convoy *convoy, const Znear__Request *leader, const uint8_t *input, size_t size, arena *arena) {
     if (size == 0 || !is_plain(leader)) return false;
-    convoy->count = convoy->bytes_behind = 0;
+    convoy->count = convoy->bytes_behind = 0, convoy->outs = NULL;
     add(convoy, leader);
     size_t budget = arena->budget;
     for (frame next; convoy->count < CONVOY_SIZE; convoy->bytes_behind += next.size) {
-        if (frame_find(input + convoy->bytes_behind, size - convoy->bytes_behind, SMALL_FRAME_BYTES, &next) !=
+        if (frame_find(input + convoy->bytes_behind, size - convoy->bytes_behind, CONVOY_FRAME_BYTES, &next) !=
             FRAME_WHOLE)
             break;
         const ProtobufCMessageDescriptor *unknown;
@@ -152,14 +152,19 @@ bool convoy_form(convoy *convoy, const Znear__Request *leader, const uint8_t *in
     return convoy->count > 1;
 }
 
+static bytes *out_for(const call *call, size_t query) {
+    return call->convoy->outs != NULL ? call->convoy->outs[query] : call->out;
+}
+
 #define ADVANCE(array, rows) ((array) = (array) != NULL ? (array) + (rows) : NULL)
 
 bool convoy_reply(call *call, const znear_results *results, row_shape shape) {
-    size_t start = call->out->size;
+    const convoy *convoy = call->convoy;
+    size_t starts[CONVOY_SIZE];
     znear_column columns[ZNEAR_MAX_FIELDS];
     znear_results share = *results;
     share.query_count = 1, share.columns = columns;
-    for (size_t query = 0, first = 0; query < call->convoy->count; first += share.count, query++) {
+    for (size_t query = 0, first = 0; query < convoy->count; first += share.count, query++) {
         share.counts = results->counts + query, share.count = *share.counts;
         for (size_t i = 0; i < share.column_count; i++) {
             znear_column *column = &columns[i];
@@ -168,9 +173,10 @@ bool convoy_reply(call *call, const znear_results *results, row_shape shape) {
                 ADVANCE(column->absent, first);
             if (column->absent != NULL && memchr(column->absent, 1, share.count) == NULL) column->absent = NULL;
         }
-        if (!reply_rows((envelope){call->out, call->convoy->ids[query]}, &share, shape, &call->workspace->arena,
-                        &call->problem)) {
-            call->out->size = start;
+        envelope to = {out_for(call, query), convoy->ids[query]};
+        starts[query] = to.out->size;
+        if (!reply_rows(to, &share, shape, &call->workspace->arena, &call->problem)) {
+            while (query-- > 0) out_for(call, query)->size = starts[query];
             return false;
         }
         ADVANCE(share.ids, share.count), ADVANCE(share.text_ids, share.count), ADVANCE(share.distances, share.count);

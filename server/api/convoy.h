@@ -1,10 +1,11 @@
-/* Convoys: pipelined requests that differ only in their point, and their row's id, handled as one batch. Their cache
- * misses then overlap, a filter is compiled and looked up once, and writes share one record. Clients cannot tell. */
+/* Convoys: requests, pipelined or from several sessions, that differ only in their point, and their row's id, handled
+ * as one batch. Their cache misses then overlap, a filter is compiled and looked up once, and writes share one record.
+ * Clients cannot tell. */
 #pragma once
 
 #include "api/reply.h"
 
-enum { CONVOY_SIZE = 64, CONVOY_DIMENSION = 16 };
+enum { CONVOY_SIZE = 64, CONVOY_DIMENSION = 16, CONVOY_FRAME_BYTES = 1024 };
 
 typedef struct convoy {
     Znear__Request request; /* the leader's, with all the rows */
@@ -15,6 +16,7 @@ typedef struct convoy {
     size_t count;
     size_t bytes_behind;       /* of the frames after the leader's */
     uint64_t ids[CONVOY_SIZE]; /* of the requests */
+    bytes *const *outs;        /* for their replies, if they come from different sessions; else NULL */
     uint64_t row_ids[CONVOY_SIZE];
     ProtobufCBinaryData row_text_ids[CONVOY_SIZE];
     double values[CONVOY_SIZE * CONVOY_DIMENSION];

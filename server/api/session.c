@@ -1,6 +1,7 @@
 #include "api/session.h"
 
 #include "api/convoy.h"
+#include "api/feeds.h"
 #include "api/timing.h"
 
 enum {
@@ -46,77 +47,12 @@ void session_init(session *session, const service *service, int64_t now) {
     session->rights = service->tokens->required ? RIGHTS_NONE : RIGHTS_WRITE;
 }
 
-/* ---- Feeds ---- */
-
-/* The link to the feed with this id, or the NULL one at the end. */
-static feed **find_feed(session *session, uint64_t id) {
-    feed **link = &session->feeds;
-    while (*link != NULL && (*link)->id != id) link = &(*link)->next;
-    return link;
-}
-
-static feed *unlink_feed(session *session, feed **link) {
-    feed *taken = *link;
-    *link = taken->next;
-    session->feed_count--;
-    session->feed_bytes -= feed_footprint(taken).own;
-    return taken;
-}
-
-static void link_feed(session *session, feed **link, feed *added) {
-    added->next = *link;
-    *link = added;
-    session->feed_count++;
-    session->feed_bytes += feed_footprint(added).own;
-}
-
-static void fail_feed(session *session, feed **link, const problem *problem) {
-    feed *failed = unlink_feed(session, link);
-    feed_fail(failed, problem, &session->output);
-    feed_free(failed);
-}
-
-static void allow(session *session, int64_t since, int64_t timeout_us, bool patient) {
-    int64_t limit = session->service->limits.request_us;
-    session->allowance = (allowance){.patient = patient,
-                                     .abandoned = &session->abandoned,
-                                     .deadline = since + (timeout_us != 0 ? MIN(timeout_us, limit) : limit)};
-}
-
-/* Sends one reply of an unlinked feed. It then goes to the back, or to the front if it is stuck. */
-static void run_feed(session *session, feed *running, workspace *workspace, int64_t now, bool patient) {
-    allow(session, now, running->timeout_us, patient);
-    running->last_active = now;
-    feed_send(running, workspace, &session->allowance, &session->output);
-    session->stuck_on_feed = session->allowance.overran;
-    if (running->ended)
-        feed_free(running);
-    else
-        link_feed(session, session->stuck_on_feed ? &session->feeds : find_feed(session, running->id), running);
-}
-
-static feed **feed_with_credit(session *session) {
-    feed **link = &session->feeds;
-    while (*link != NULL && (*link)->credit == 0) link = &(*link)->next;
-    return *link != NULL ? link : NULL;
-}
-
-static void steer_feed(session *session, const Znear__Request *request) {
-    static const problem cancelled = {CODE(CANCELLED), "the stream was cancelled"};
-    feed **link = find_feed(session, request->id);
-    if (*link == NULL) return;
-    if (request->op_case == OP(CANCEL))
-        fail_feed(session, link, &cancelled);
-    else if (__builtin_add_overflow((*link)->credit, request->credit->rows, &(*link)->credit))
-        (*link)->credit = UINT64_MAX;
-}
-
 /* ---- Requests ---- */
 
 void session_close(session *session, const problem *problem) {
     if (!session->closing) reply_error((envelope){.out = &session->output}, problem);
     session->closing = true;
-    while (session->feeds != NULL) feed_free(unlink_feed(session, &session->feeds));
+    feeds_close_all(session);
 }
 
 static bool greet(session *session, call *call) {
@@ -139,11 +75,11 @@ static bool dispatch(session *session, call *call, const operation *operation) {
         return REFUSE(problem, UNSUPPORTED, "the request's %s has a field or a value that znear %s does not know",
                       call->unknown->short_name, znear_version());
     if (request->op_case == OP(HELLO)) return greet(session, call);
-    if (request->op_case == OP(CREDIT) || request->op_case == OP(CANCEL)) return steer_feed(session, request), true;
+    if (request->op_case == OP(CREDIT) || request->op_case == OP(CANCEL)) return feeds_steer(session, request), true;
     if (operation->handle == NULL) return REFUSE(problem, INVALID, "the request names no operation");
     if (operation->writes && session->rights != RIGHTS_WRITE)
         return REFUSE(problem, FORBIDDEN, "the token is read-only");
-    if (operation->streams && *find_feed(session, request->id) != NULL)
+    if (operation->streams && feeds_have(session, request->id))
         return REFUSE(problem, INVALID, "an open stream has this request's id");
     if (operation->streams && session->feed_count == MAX_STREAMS)
         return REFUSE(problem, LIMIT, "a connection has at most %d open streams", MAX_STREAMS);
@@ -168,7 +104,7 @@ static void start_feed(session *session, const call *call, int64_t now, bool pat
     Znear__Request kept = {.op_case = call->request->op_case,
                            .index = {MIN(call->request->index.len, sizeof name), name}};
     if (kept.index.len > 0) memcpy(name, call->request->index.data, kept.index.len);
-    run_feed(session, call->feed, call->workspace, now, patient);
+    feeds_start(session, call->feed, call->workspace, now, patient);
     count_answers(session, &kept, 1);
 }
 
@@ -246,7 +182,7 @@ static progress try_frame(session *session, frame *frame, workspace *workspace, 
     bool unordered = (operation->writes && !operation->builds) || op == OP(CREDIT) || op == OP(CANCEL);
     if (!unordered && session->pending_writes > 0) return MUST_WAIT;
     int64_t timeout_us = request != NULL ? (int64_t)request->timeout_ms * 1000 : 0;
-    allow(session, timeout_us != 0 ? session->last_input : now, timeout_us, patient);
+    session_allow(session, timeout_us != 0 ? session->last_input : now, timeout_us, patient);
 
     bool may_convoy =
         op == OP(NEAREST) || (op == OP(WRITE) && call.database->delegate == NULL); /* Shards fail apart. */
@@ -332,15 +268,6 @@ static session_need take_frames(session *session, workspace *workspace, int64_t 
     return NEEDS_NOTHING;
 }
 
-static session_need run_feeds(session *session, workspace *workspace, int64_t start) {
-    for (feed **link; session_has_room(session) && (link = feed_with_credit(session)) != NULL;) {
-        run_feed(session, unlink_feed(session, link), workspace, start, false);
-        if (session->stuck_on_feed) return NEEDS_THREAD;
-        if (steady_us() > start + TURN_US) return NEEDS_TURN;
-    }
-    return NEEDS_NOTHING;
-}
-
 static void drop_input(session *session, size_t size) {
     bytes_drop_front(&session->input, size);
     if (session->input.size == 0 && session->input.capacity > INPUT_MARK) bytes_release(&session->input);
@@ -353,14 +280,57 @@ session_need session_run(session *session, workspace *workspace) {
     session_need need = take_frames(session, workspace, start, &taken);
     drop_input(session, taken);
     lease_end(&workspace->lease);
-    return need == NEEDS_THREAD || session->feeds == NULL ? need : MAX(need, run_feeds(session, workspace, start));
+    return need == NEEDS_THREAD || session->feeds == NULL
+               ? need
+               : MAX(need, feeds_run(session, workspace, start, start + TURN_US));
+}
+
+static bool has_lone_request(const session *session) {
+    frame frame;
+    return session->spoke && session->rights != RIGHTS_NONE && session->pending_writes == 0 && session->began == 0 &&
+           session->go_alone == 0 && session->input.size <= CONVOY_FRAME_BYTES && session_has_room(session) &&
+           next_frame(session, 0, &frame) == FRAME_WHOLE && frame.size == session->input.size;
+}
+
+void sessions_pool_queries(session *const *sessions, size_t count, workspace *workspace) {
+    session *members[CONVOY_SIZE];
+    bytes *outs[CONVOY_SIZE], *frames = &workspace->scratch;
+    size_t joined = frames->size = 0;
+    for (size_t i = 0; i < count && joined < CONVOY_SIZE; i++) {
+        if (!has_lone_request(sessions[i])) continue;
+        bytes_append(frames, sessions[i]->input.data, sessions[i]->input.size);
+        outs[joined] = &sessions[i]->output, members[joined++] = sessions[i];
+    }
+    if (frames->failed) return bytes_release(frames);
+    if (joined < 2 || members[0]->service->database->delegate != NULL) return;
+
+    frame first;
+    convoy convoy;
+    session *leader = members[0];
+    call call = {leader->service->database, workspace, &leader->allowance, NULL, outs[0], .convoy = &convoy};
+    frame_find(frames->data, frames->size, CONVOY_FRAME_BYTES, &first);
+    const Znear__Request *request = unpack(leader, &first, &call);
+    if (request == NULL || request->op_case != OP(NEAREST) || request->timeout_ms != 0 ||
+        !convoy_form(&convoy, request, frames->data + first.size, frames->size - first.size, &workspace->arena))
+        return;
+    call.request = &convoy.request, convoy.outs = outs;
+    session_allow(leader, leader->began = steady_us(), 0, false);
+    bool answered = dispatch(leader, &call, &operations[OP(NEAREST)]);
+    if (answered) count_answers(leader, request, convoy.count);
+    for (size_t i = 0; i < convoy.count; i++)
+        if (answered)
+            members[i]->input.size = 0;
+        else
+            members[i]->go_alone = CONVOY_SIZE;
+    leader->began = 0;
+    lease_end(&workspace->lease);
 }
 
 void session_run_patiently(session *session) {
     workspace workspace = {0};
     frame frame;
     if (session->stuck_on_feed) {
-        run_feed(session, unlink_feed(session, &session->feeds), &workspace, steady_us(), true);
+        feeds_run_stuck(session, &workspace);
     } else if (next_frame(session, 0, &frame) == FRAME_WHOLE) {
         session->waiting = take_frame(session, &frame, &workspace, steady_us(), true) == MUST_WAIT;
         if (!session->waiting) drop_input(session, frame.size);
@@ -394,7 +364,7 @@ bool session_wants_input(const session *session) {
 
 bool session_is_idle(const session *session) {
     return session->pending_writes == 0 &&
-           (session->closing || (awaits_rest_of_frame(session) && feed_with_credit((struct session *)session) == NULL));
+           (session->closing || (awaits_rest_of_frame(session) && !feeds_have_credit(session)));
 }
 
 static bool session_is_within_limits(session *session, int64_t now, problem *problem) {
@@ -411,12 +381,7 @@ static bool session_is_within_limits(session *session, int64_t now, problem *pro
 void session_review(session *session, int64_t now) {
     problem problem;
     if (!session_is_within_limits(session, now, &problem)) session_close(session, &problem);
-    for (feed **link = &session->feeds; *link != NULL;) {
-        if (feed_is_within_limits(*link, &session->service->limits, now, &problem))
-            link = &(*link)->next;
-        else
-            fail_feed(session, link, &problem);
-    }
+    feeds_review(session, now);
     if (session->input.size == 0 && !session->input.failed) bytes_release(&session->input);
     if (session->output.size == 0 && !session->output.failed) bytes_release(&session->output);
 }
@@ -426,7 +391,7 @@ size_t session_footprint(const session *session) {
 }
 
 void session_destroy(session *session) {
-    while (session->feeds != NULL) feed_free(unlink_feed(session, &session->feeds));
+    feeds_close_all(session);
     bytes_release(&session->input);
     bytes_release(&session->output);
 }

@@ -44,6 +44,14 @@ typedef enum session_need {
     NEEDS_THREAD,  /* for session_run_patiently() */
 } session_need;
 
+/* Sets the allowance for one piece of work. A `timeout_us` of 0 leaves just the server's limit. */
+static inline void session_allow(session *session, int64_t since, int64_t timeout_us, bool patient) {
+    int64_t limit = session->service->limits.request_us;
+    session->allowance = (allowance){.patient = patient,
+                                     .abandoned = &session->abandoned,
+                                     .deadline = since + (timeout_us != 0 ? MIN(timeout_us, limit) : limit)};
+}
+
 /* NULL unless the operation is one that changes nothing. */
 handler *session_reader_for(size_t op);
 
@@ -54,6 +62,10 @@ void session_destroy(session *session);
 
 /* Works for about a millisecond at most. */
 session_need session_run(session *session, workspace *workspace);
+
+/* Of sessions that each wait for one small query, answers as many as are alike in one batch. Run them all afterwards.
+ */
+void sessions_pool_queries(session *const *sessions, size_t count, workspace *workspace);
 
 /* Does the one thing that needed a thread. Nothing else may touch the session meanwhile, except `abandoned`. */
 void session_run_patiently(session *session);

@@ -11,7 +11,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { STORE_WAIT_MS = 5000, STORE_ATTEMPTS = 4 };
+enum { STORE_WAIT_MS = 5000, STORE_PATIENCE_US = 20000000 }; /* The latter outlasts an election. */
 
 /* The snapshot is the ledger's state and then a dump. */
 typedef struct manifest {
@@ -71,8 +71,9 @@ static bool store_pieces(archive *archive, manifest *made, const bytes *body, pr
         size = bus_cut_piece(archive->bus, &message, &head, sizeof head, body, at);
         uint64_t sequence = 0;
         natsStatus status = message.failed ? NATS_NO_MEMORY : NATS_TIMEOUT;
-        for (int i = 0; i < STORE_ATTEMPTS && status == NATS_TIMEOUT && !*archive->closing; i++)
-            status = store(archive->bus, "piece", &message, (jsPubOptions){0}, &sequence);
+        for (int64_t until = steady_us() + STORE_PATIENCE_US;
+             !message.failed && !*archive->closing && steady_us() < until; pause_briefly())
+            if ((status = store(archive->bus, "piece", &message, (jsPubOptions){0}, &sequence)) == NATS_OK) break;
         good = bus_did(status, "store a piece", problem);
         if (made->first_piece == 0) made->first_piece = sequence;
     }

@@ -118,6 +118,20 @@ static void stamp_index(const lease *lease, answer_head *head) {
     }
 }
 
+/* A backup that joined shards with different fields could not be restored. */
+static bool stamp_all_indexes(inquiry *self, call *call) {
+    size_t count;
+    lease *leases = catalog_lease_all(&call->database->catalog, &count);
+    if (leases == NULL) return REFUSE_MEMORY(&call->problem);
+    for (size_t i = 0; i < count; i++) {
+        answer_head one = {0};
+        if (leases[i].view != NULL) stamp_index(&leases[i], &one);
+        self->head.stamp += one.stamp;
+    }
+    leases_free(leases, count);
+    return true;
+}
+
 static bool run_handler(inquiry *self, call *call) {
     ledger *ledger = &self->desk->replica->ledger;
     Znear__Request__OpCase op = call->request->op_case;
@@ -130,7 +144,7 @@ static bool run_handler(inquiry *self, call *call) {
     }
     pthread_mutex_lock(&ledger->defining);
     self->head.stamp = ledger->mark.version;
-    bool done = handle(call);
+    bool done = (op != ZNEAR__REQUEST__OP_BACKUP || stamp_all_indexes(self, call)) && handle(call);
     pthread_mutex_unlock(&ledger->defining);
     return done;
 }

@@ -8,7 +8,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { POLL_MS = 100, COST_OF_MESSAGE = 128 }; /* the latter in bytes, beside its data */
+enum { POLL_MS = 100, CLOCK_SLACK_MS = 5000, COST_OF_MESSAGE = 128 }; /* the last in bytes, beside its data */
 
 static const int64_t SILENCE = MILLISECONDS(1500); /* three of the node's own heartbeats */
 
@@ -78,15 +78,18 @@ static void finish_batch(follower *self, const piece_head *head) {
     if (self->results.failed) bytes_release(&self->results);
     if (!head->claims_snapshot) return;
     if (own && replica_wants_snapshot(replica)) archive_start_saving(&replica->archive, self->ledger);
+    if (!own) replica->archive.latest_bytes = replica->log_bytes; /* Its maker waited for so much; so must we. */
     replica->log_bytes = 0;
 }
 
-static bool apply_message(follower *self, const natsMsg *message, uint64_t checksum, problem *problem) {
+static bool apply_message(follower *self, const natsMsg *message, uint64_t checksum, int64_t stored_ms,
+                          problem *problem) {
     piece_head head;
     bytes piece;
     bool finished;
     if (!message_open(message, &head, sizeof head, &piece))
         return REFUSE(problem, UNSUPPORTED, "the log has a message that is not znear's");
+    head.time = MIN(head.time, stored_ms + CLOCK_SLACK_MS); /* Or one fast clock would expire points for good. */
     if (!ledger_take(self->ledger, &head, &piece, &finished, &self->results, problem)) return false;
     self->ledger->mark.checksum = checksum;
     self->ledger->mark.position++;
@@ -103,6 +106,7 @@ static void take_message(follower *self, natsMsg *message) {
     problem problem;
     if (natsMsg_GetMetaData(&about, message) != NATS_OK) return; /* If it was one of the log's, a gap will show. */
     uint64_t sequence = about->Sequence.Stream;
+    int64_t stored_ms = about->Timestamp / 1000000;
     uint64_t checksum = XXH3_64bits(natsMsg_GetData(message), (size_t)natsMsg_GetDataLength(message));
     jsMsgMetaData_Destroy(about);
     if (sequence > mark->position + 1) {
@@ -115,7 +119,7 @@ static void take_message(follower *self, natsMsg *message) {
     } else if (sequence == mark->position && checksum != mark->checksum) {
         describe_problem(&problem, CODE(UNAVAILABLE), "message %" PRIu64 " of the log has changed", sequence);
         replica_halt(self->replica, &problem);
-    } else if (sequence > mark->position && !apply_message(self, message, checksum, &problem)) {
+    } else if (sequence > mark->position && !apply_message(self, message, checksum, stored_ms, &problem)) {
         replica_halt(self->replica, &problem);
     }
 }

@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { KEEPALIVE_SECONDS = 120, LINGER_US = 1000000, KEPT_BUFFER_BYTES = 512 << 10 };
+enum { KEEPALIVE_SECONDS = 120, LINGER_US = 1000000, SHORT_READ_BYTES = 256, KEPT_BUFFER_BYTES = 512 << 10 };
 
 static uv_stream_t *stream_of(connection *self) {
     return (uv_stream_t *)&self->socket;
@@ -132,7 +132,12 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
         }
         session->last_input = steady_us();
     }
-    if (!self->scheduled || self->input_ended || !session_wants_input(session)) connection_advance(self);
+    if (self->input_ended || !session_wants_input(session))
+        connection_advance(self);
+    else if (size > 0 && size < SHORT_READ_BYTES) /* Others may have come with a query like it. */
+        worker_schedule(self->worker, self);
+    else if (!self->scheduled)
+        connection_advance(self);
 }
 
 void connection_relay(connection *self, const bytes *frames) {

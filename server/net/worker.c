@@ -2,12 +2,23 @@
 
 #include <unistd.h>
 
+#include "api/convoy.h"
 #include "net/connection.h"
 
 enum { REVIEW_MS = 250, STOP_GRACE_US = 2000000 };
 
+static void pool_queries(worker *worker) {
+    session *sessions[CONVOY_SIZE];
+    size_t count = 0;
+    for (connection *each = TAILQ_FIRST(&worker->ready); each != NULL && count < CONVOY_SIZE;
+         each = TAILQ_NEXT(each, in_ready))
+        if (!each->away && !each->closing) sessions[count++] = &each->session;
+    if (count > 1 && worker->stop_by == 0) sessions_pool_queries(sessions, count, &worker->workspace);
+}
+
 static void take_turns(uv_idle_t *turns) {
     worker *worker = turns->loop->data;
+    pool_queries(worker);
     /* Each gets one turn; those that ask again wait until the sockets have been polled. */
     connection *last = TAILQ_LAST(&worker->ready, connection_list);
     for (connection *next = NULL; next != last;) {

@@ -13,7 +13,7 @@ import znear
 from conftest import BIN, BUILD, ROOT, SANITIZED
 
 sys.path.insert(0, str(ROOT / "deploy" / "cluster"))
-from local_cluster import Cluster, Nats  # noqa: E402
+from local_cluster import Cluster, Nats, free_ports  # noqa: E402,F401
 
 ROUNDS = int(os.environ.get("ZNEAR_CLUSTER_ROUNDS", 0))
 

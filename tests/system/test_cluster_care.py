@@ -159,6 +159,21 @@ def test_a_node_stops_following_a_log_that_went_back(tmp_path):
         wait_for(lambda: "has gone back" in why_not_ready(node))
 
 
+def test_a_node_whose_clock_runs_ahead_expires_nothing_early_for_the_others(nats, tmp_path):
+    era = int(time.time() * 1000) >> 32  # the high half of a time in milliseconds; the next is 50 days on
+    now, later = struct.pack("<I", era), struct.pack("<I", era + 1)
+    with running_cluster(tmp_path, nats, 1, next(NAMES)) as cluster:
+        [node] = cluster.fill(1).nodes
+        with Cable(nats.servers[0].port, lambda data: data.replace(now, later)) as cable:
+            with znear.connect(node.address) as client:
+                index = client.index("a").create(1)
+                index.put([1], [[0]], ttl=3600)
+                hasty = cluster.add(0, through=[cable.port])
+                await_ready(hasty)
+                assert index.count() == 1
+            hasty.stop()
+
+
 def test_a_node_refuses_what_is_not_its_own(nats, pair, tmp_path):
     first, _ = pair.fill(1).nodes
     with znear.connect(first.address) as client:

@@ -12,17 +12,13 @@ from urllib.parse import urlencode
 
 import pytest
 
+from cluster_support import free_ports
 from conftest import BIN, ROOT, Daemon, run_program, wait_for
 from web import Web, fill
 
 MONITORING = ROOT / "deploy" / "monitoring"
 HTTP = ["--http", "127.0.0.1:0"]
 TOKEN = "t" * 32
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def fetch_once_listening(port, target):
@@ -43,7 +39,7 @@ def watched(tmp_path_factory):
     """Prometheus waits five seconds before it takes up a target, so it starts first and is asked last."""
     folder = tmp_path_factory.mktemp("watched")
     (folder / "token").write_text(TOKEN)
-    daemon, port = Daemon(folder, [*HTTP, "--token-file", "token"]), free_port()
+    daemon, port = Daemon(folder, [*HTTP, "--token-file", "token"]), free_ports(1)[0]
     config = (MONITORING / "prometheus.yml").read_text()
     for sample, ours in [
         ('"127.0.0.1:7412"', f'"127.0.0.1:{daemon.http_port}"'),
@@ -71,7 +67,7 @@ def test_it_is_healthy_but_not_ready_while_it_recovers(start, visit, tmp_path):
     # The pipe has room for the first message alone, so recovery stands still where it reports the torn tail.
     messages, sink = os.pipe()
     os.write(sink, b" " * (fcntl.fcntl(sink, fcntl.F_SETPIPE_SZ, 4096) - 128))
-    port = free_port()
+    port = free_ports(1)[0]
     command = [BIN / "zneard", "--listen", "127.0.0.1:0", "--http", f"127.0.0.1:{port}"]
     with subprocess.Popen(command, cwd=tmp_path, stderr=sink) as daemon, closing(Web(port)) as web:
         try:

@@ -74,6 +74,59 @@ def test_pipelined_queries_are_answered_as_if_alone(wire):
         assert [wire.receive() for _ in alone[first : first + 200]] == alone[first : first + 200]
 
 
+@pytest.mark.parametrize("config", [{"dimension": 2}, {"dimension": 2, "metric": "COSINE", "kind": "kmeans"}])
+@pytest.mark.parametrize("text_ids", [False, True])
+def test_pipelined_puts_fare_as_if_alone_and_survive_a_restart(start, connect, config, text_ids):
+    """The server logs neighbouring puts together, yet a bad one must fail by itself."""
+    server, random, changes = start(), Random(2), []
+    wire = connect(server)
+    for name in "ab":
+        wire.ask(index=name, create={**config, "text_ids": text_ids})
+    for _ in range(40):
+        shared = random.choice(
+            [{}, {}, {"ttl_ms": 10**7}, {"ttl_ms": 2**60}, {"if_absent": True}, {"action": "UPDATE"}]
+        )
+        for _ in range(random.choice([1, 2, 80])):
+            number = random.randrange(200)
+            name = random.choices([str(number), "", "é", "x" * 300], [100, 1, 1, 1])[0]
+            id = {"text_ids": [name]} if text_ids != (random.random() < 0.02) else {"ids": [number]}
+            point = random.choices(
+                [[1, random.random()], [0, 0], [1e60, 1], [float("nan"), 1], [1]], [100, 1, 1, 1, 1]
+            )[0]
+            changes.append(put(*point, dimension=0, **id, **shared))
+    alone = [wire.ask(id=number, index="a", write=change) for number, change in enumerate(changes, 1)]
+    wire.socket.sendall(b"".join(wire.frame(id=n, index="b", write=change) for n, change in enumerate(changes, 1)))
+    assert [wire.receive() for _ in alone] == alone
+    server.kill()
+    server = start()
+    points = [sorted((row["id"], row["x0"], row["x1"]) for row in server.rows("export", name)) for name in "ab"]
+    assert points[0] == points[1] and len(points[0]) > 100
+
+
+def test_queries_that_arrive_together_are_answered_as_if_alone(start, connect, tmp_path):
+    """The server also batches the queries of different connections, but only of those that have shown a token."""
+    (tmp_path / "token").write_text("t" * 32)
+    server, random = start("--memory-only", "--threads", 1, "--token-file", "token"), Random(3)
+    wires = [connect(server) for _ in range(20)]
+    for wire in wires:
+        wire.ask(hello={"token": "t" * 32})
+    wires[0].ask(index="a", create={"dimension": 1})
+    wires[0].ask(index="a", write=put(*range(100)))
+    for turn in range(40):
+        points = [[random.randrange(100) if random.random() < 0.98 else float("inf")] for _ in wires]
+        requests = [
+            {"id": 1 + n, "index": "a", "nearest": {"points": {"coordinates": point}, "k": 2 + (n == turn)}}
+            for n, point in enumerate(points)
+        ]
+        alone, stranger = [wires[0].ask(**request) for request in requests], connect(server)
+        server.process.send_signal(signal.SIGSTOP)
+        for wire, request in zip([*wires, stranger], [*requests, requests[0]]):
+            wire.send(**request)
+        server.process.send_signal(signal.SIGCONT)
+        assert [wire.receive() for wire in wires] == alone
+        assert stranger.code(stranger.receive()) == "UNAUTHENTICATED"
+
+
 def test_a_stream_sends_just_its_credit_and_can_be_cancelled(wire):
     first = wire.ask(id=9, index="a", stream={"points": {"coordinates": [0]}, "credit": 2})
     assert first.more and list(first.rows.ids) == [0, 1]

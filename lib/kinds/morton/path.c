@@ -12,8 +12,8 @@ static int room_for(const list_format *format, int count) {
 
 static block *allocate_leaf(list *list, int room) {
     const list_format *format = &list->format;
-    return heap_allocate(list->heap,
-                         format->leaf_bytes - page_rows_bytes(format->schema->width) / LEAF_SIZE * (LEAF_SIZE - room));
+    size_t size = format->leaf_bytes - page_rows_bytes(format->schema->width) / LEAF_SIZE * (LEAF_SIZE - room);
+    return heap_allocate(list->heap, MAX(size, HEAP_ALIGNED_SIZE));
 }
 
 block *list_new_leaf(list *list, int count) {
