@@ -95,7 +95,7 @@ static znear_client_points sample_places(const target *target) {
     const znear_client_reply *reply;
     must(
         znear_client_stream_range(target->client, target->name, &(znear_client_range){.select.points = true}, &stream));
-    for (znear_client_status status; (status = znear_client_next(stream, &reply)) != ZNEAR_CLIENT_END;) {
+    for (znear_client_status status; (status = znear_client_stream_next(stream, &reply)) != ZNEAR_CLIENT_END;) {
         must(status);
         for (size_t row = 0; row < reply->points.count && reply->points.dimension == dimension; row++, seen++) {
             size_t slot = seen < SAMPLE ? seen : (size_t)lrand48() % (seen + 1);

@@ -115,7 +115,7 @@ static const char *receive_backup(znear_client *client, FILE *file, size_t *size
     znear_client_stream *stream;
     const znear_client_reply *reply;
     znear_client_status status = znear_client_stream_backup(client, &stream);
-    while (status == ZNEAR_CLIENT_OK && (status = znear_client_next(stream, &reply)) == ZNEAR_CLIENT_OK) {
+    while (status == ZNEAR_CLIENT_OK && (status = znear_client_stream_next(stream, &reply)) == ZNEAR_CLIENT_OK) {
         if (fwrite(reply->data.bytes, 1, reply->data.size, file) != reply->data.size) return strerror(errno);
         *size += reply->data.size;
     }

@@ -40,7 +40,7 @@ static void ask_until(znear_client *client, uint64_t willing) {
     must(znear_client_stream_nearest(client, INDEX, &(znear_client_query){.from = FROM_RIDER}, &stream));
     for (bool accepted = false; !accepted;) {
         const znear_client_reply *rows;
-        znear_client_status status = znear_client_next(stream, &rows);
+        znear_client_status status = znear_client_stream_next(stream, &rows);
         if (status == ZNEAR_CLIENT_END) break;
         must(status);
         for (size_t i = 0; i < rows->count && !accepted; i++) {

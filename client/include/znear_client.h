@@ -396,7 +396,7 @@ ZNEAR_CLIENT_API znear_client_status znear_client_shoot(znear_client *client, co
 /* ---- Streams ---- */
 
 /* A listing of one snapshot, fetched a little ahead of the reader. Many can be open on one client, beside other calls.
- * An error in the request itself comes from the first znear_client_next(). */
+ * An error in the request itself comes from the first znear_client_stream_next(). */
 typedef struct znear_client_stream znear_client_stream;
 
 /* Every match, nearest first. */
@@ -414,7 +414,8 @@ ZNEAR_CLIENT_API znear_client_status znear_client_stream_backup(znear_client *cl
 
 /* The next rows, or ZNEAR_CLIENT_END after the last. A stream that loses its connection fails, since its snapshot is
  * gone. */
-ZNEAR_CLIENT_API znear_client_status znear_client_next(znear_client_stream *stream, const znear_client_reply **reply);
+ZNEAR_CLIENT_API znear_client_status znear_client_stream_next(znear_client_stream *stream,
+                                                              const znear_client_reply **reply);
 
 /* Cancels the stream if it has not ended. Accepts NULL. */
 ZNEAR_CLIENT_API void znear_client_stream_close(znear_client_stream *stream);
@@ -428,9 +429,9 @@ ZNEAR_CLIENT_API uint64_t znear_client_last_request(const znear_client *client);
  * result, in order, and none is repeated. After an error *reply still has its `request`. */
 ZNEAR_CLIENT_API znear_client_status znear_client_receive(znear_client *client, const znear_client_reply **reply);
 
-/* As znear_client_receive() and znear_client_next(), but ZNEAR_CLIENT_AGAIN where those would wait. Poll the client and
- * each stream until all say so; then wait for znear_client_events() on znear_client_socket(). Time-outs are then
- * yours to keep. Only connecting blocks, in the first request after a connection was lost. */
+/* As znear_client_receive() and znear_client_stream_next(), but ZNEAR_CLIENT_AGAIN where those would wait. Poll the
+ * client and each stream until all say so; then wait for znear_client_events() on znear_client_socket(). Time-outs are
+ * then yours to keep. Only connecting blocks, in the first request after a connection was lost. */
 ZNEAR_CLIENT_API znear_client_status znear_client_poll(znear_client *client, const znear_client_reply **reply);
 ZNEAR_CLIENT_API znear_client_status znear_client_stream_poll(znear_client_stream *stream,
                                                               const znear_client_reply **reply);

@@ -83,7 +83,7 @@ static status next_rows(znear_client_stream *stream, bool waits, const znear_cli
     return stream->failure != ZNEAR_CLIENT_OK ? stream->failure : ZNEAR_CLIENT_END;
 }
 
-status znear_client_next(znear_client_stream *stream, const znear_client_reply **reply) {
+status znear_client_stream_next(znear_client_stream *stream, const znear_client_reply **reply) {
     return next_rows(stream, true, reply);
 }
 

@@ -240,7 +240,7 @@ ZNEAR_API znear_status znear_settle(znear_index *index);
 
 /* Gives an index the znear_info.training of an earlier one with the same config, so that it need not learn that again.
  * Training that is older than the index's own, or that this release cannot use, is ignored. It counts as a write. */
-ZNEAR_API znear_status znear_train(znear_index *index, znear_text training);
+ZNEAR_API znear_status znear_restore_training(znear_index *index, znear_text training);
 
 /* ---- Views ---- */
 
@@ -409,8 +409,8 @@ ZNEAR_API void znear_stream_free(znear_stream *stream);
 
 /* Makes the checks of znear_write() that do not depend on the stored points, and writes nothing. Lists the fields that
  * the batch would add or widen; their names are borrowed from it. */
-ZNEAR_API znear_status znear_vet(const znear_view *view, const znear_batch *batch, znear_field needed[ZNEAR_MAX_FIELDS],
-                                 size_t *count);
+ZNEAR_API znear_status znear_precheck(const znear_view *view, const znear_batch *batch,
+                                      znear_field needed[ZNEAR_MAX_FIELDS], size_t *count);
 
 /* Adds or widens config->fields as writing them at `now` would, and raises the next id to config->next_id. The rest of
  * the config is ignored. It counts as a write. */
@@ -419,8 +419,8 @@ ZNEAR_API znear_status znear_widen(znear_index *index, const znear_config *confi
 enum { ZNEAR_MAX_TOKEN_BYTES = 545 };
 
 /* Makes the results.after of a page of this query that ends with this distance and id. Returns its size. */
-ZNEAR_API size_t znear_token(const znear_view *view, const znear_query *query, const double *point, double distance,
-                             znear_ids id, char token[ZNEAR_MAX_TOKEN_BYTES]);
+ZNEAR_API size_t znear_page_token(const znear_view *view, const znear_query *query, const double *point,
+                                  double distance, znear_ids id, char token[ZNEAR_MAX_TOKEN_BYTES]);
 
 /* Verifies every invariant of the index, in time linear in its size. ZNEAR_EINVAL names the first one broken. */
 ZNEAR_API znear_status znear_check(znear_index *index);

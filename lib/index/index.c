@@ -7,6 +7,7 @@ static znear_status first_store(const znear_config *given, store **out) {
     TRY(kind_choose(config, &model.ground.kind));
     bool single = model.ground.kind->single;
     TRY(space_init(&model.ground.space, config, single));
+    TRY(kernels_select(&model.ground.space.kernels));
     model.ground.tuning = config->tuning;
     schema schema = {.dimension = config->dimension,
                      .width = single ? (config->dimension + 1) / 2 : config->dimension,

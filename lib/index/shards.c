@@ -12,8 +12,8 @@ static znear_text name_in_batch(const znear_batch *batch, znear_text name) {
     return (znear_text){0};
 }
 
-znear_status znear_vet(const znear_view *view, const znear_batch *batch, znear_field needed[ZNEAR_MAX_FIELDS],
-                       size_t *count) {
+znear_status znear_precheck(const znear_view *view, const znear_batch *batch, znear_field needed[ZNEAR_MAX_FIELDS],
+                            size_t *count) {
     const schema *current = view_schema(view);
     schema wider;
     bool widens = false;
@@ -59,8 +59,8 @@ znear_status znear_widen(znear_index *index, const znear_config *config, int64_t
     return status;
 }
 
-size_t znear_token(const znear_view *view, const znear_query *query, const double *point, double distance, znear_ids id,
-                   char token[ZNEAR_MAX_TOKEN_BYTES]) {
+size_t znear_page_token(const znear_view *view, const znear_query *query, const double *point, double distance,
+                        znear_ids id, char token[ZNEAR_MAX_TOKEN_BYTES]) {
     znear_text id_bytes = id.texts != NULL ? *id.texts : (znear_text){(const char *)id.numbers, sizeof *id.numbers};
     return id_bytes.size <= ZNEAR_MAX_ID_BYTES ? token_spell(view, query, point, distance, id_bytes, token) : 0;
 }

@@ -54,7 +54,7 @@ static znear_status train_locked(znear_index *index, znear_text given) {
     return status;
 }
 
-znear_status znear_train(znear_index *index, znear_text training) {
+znear_status znear_restore_training(znear_index *index, znear_text training) {
     pthread_mutex_lock(&index->lock);
     znear_status status = train_locked(index, training);
     pthread_mutex_unlock(&index->lock);

@@ -29,3 +29,20 @@ znear_status kernels_select(const kernels **out) {
     return FAIL(ZNEAR_EINVAL, "ZNEAR_KERNEL is '%.32s', but must be baseline, avx2 or avx512, and at most %s here",
                 forced, isa_name(best_isa()));
 }
+
+void space_keys(const space *space, const double *points, size_t stride, int count, double *keys) {
+    space->kernels->keys(space, points, stride, count, keys);
+    if (UNLIKELY(space->shift != 0))
+        for (int i = 0; i < count * space->dims; i++) keys[i] += space->shift;
+}
+
+void space_probe(const space *space, const double *point, probe *probe) {
+    probe->vector = point;
+    if (!space->single) space->kernels->probe(space, point, probe);
+}
+
+double space_distance(const space *space, const probe *from, const double *point) {
+    double distances[PAGE_SLOTS];
+    space->kernels->measure_points(space, from, &point, 1, distances);
+    return distances[0];
+}

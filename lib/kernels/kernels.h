@@ -48,3 +48,13 @@ typedef struct kernels {
 znear_status kernels_select(const kernels **out);
 
 const char *isa_name(isa isa);
+
+/* ---- A space's uses of them ---- */
+
+/* Keys of `count` points that lie `stride` doubles apart. Keys never hold -0.0. */
+void space_keys(const space *space, const double *points, size_t stride, int count, double *keys);
+
+void space_probe(const space *space, const double *point, probe *probe);
+
+/* The reported distance to a point as it lies in a page. */
+double space_distance(const space *space, const probe *from, const double *point);

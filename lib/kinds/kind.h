@@ -8,8 +8,8 @@
 #include <stdio.h>
 
 #include "filter/filter.h"
+#include "geometry/region.h"
 #include "records/hit.h"
-#include "space/region.h"
 
 /* What a kind has learnt about its points. It never changes, and passes from store to store. */
 typedef struct training {

@@ -2,8 +2,6 @@
 
 #include <float.h>
 
-#include "kernels/kernels.h"
-
 /* Far more than the relative error of any distance or gap, and far less than matters to pruning. */
 static const double SLACK = 0x1p-44;
 
@@ -39,7 +37,7 @@ znear_status space_init(space *space, const znear_config *config, bool single) {
     case ZNEAR_COSINE: space->fuzz = single ? 1e-6 : 2e-14; break; /* Singles take a cosine from a dot product. */
     default: return FAIL(ZNEAR_EINVAL, "there is no metric %d", (int)config->metric);
     }
-    return kernels_select(&space->kernels);
+    return ZNEAR_OK;
 }
 
 static double largest_coordinate(const space *space) {
@@ -76,23 +74,6 @@ znear_status space_check_points(const space *space, const double *points, size_t
         return ZNEAR_EINVAL;
     }
     return ZNEAR_OK;
-}
-
-void space_keys(const space *space, const double *points, size_t stride, int count, double *keys) {
-    space->kernels->keys(space, points, stride, count, keys);
-    if (UNLIKELY(space->shift != 0))
-        for (int i = 0; i < count * space->dims; i++) keys[i] += space->shift;
-}
-
-void space_probe(const space *space, const double *point, probe *probe) {
-    probe->vector = point;
-    if (!space->single) space->kernels->probe(space, point, probe);
-}
-
-double space_distance(const space *space, const probe *from, const double *point) {
-    double distances[PAGE_SLOTS];
-    space->kernels->measure_points(space, from, &point, 1, distances);
-    return distances[0];
 }
 
 double space_least_distance(const space *space, double gap) {

@@ -39,6 +39,7 @@ typedef struct probe {
     const double *vector; /* in a space of singles, just this is set: the point, borrowed and not yet rounded */
 } probe;
 
+/* Leaves `kernels` for the caller to set. */
 znear_status space_init(space *space, const znear_config *config, bool single);
 
 /* Refuses a point that the metric cannot take. */
@@ -54,14 +55,6 @@ INLINE bool space_plainly_takes(const space *space, const double *point) {
 
 /* The same for many; the message names the culprit by `noun` and by its number, counting from `first`. */
 znear_status space_check_points(const space *space, const double *points, size_t count, const char *noun, size_t first);
-
-/* Keys of `count` points that lie `stride` doubles apart. Keys never hold -0.0. */
-void space_keys(const space *space, const double *points, size_t stride, int count, double *keys);
-
-void space_probe(const space *space, const double *point, probe *probe);
-
-/* The reported distance to a point as it lies in a page. */
-double space_distance(const space *space, const probe *from, const double *point);
 
 /* No point at least `gap` away is reported nearer than this. */
 double space_least_distance(const space *space, double gap);

@@ -1,6 +1,7 @@
 /* Convoys: requests, pipelined or from several sessions, that differ only in their point, and their row's id, handled
  * as one batch. Their cache misses then overlap, a filter is compiled and looked up once, and writes share one record.
- * Clients cannot tell. */
+ * Clients cannot tell,
+ * except that near --max-memory such writes are admitted or refused together. */
 #pragma once
 
 #include "api/reply.h"

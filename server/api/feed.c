@@ -1,7 +1,7 @@
 #include "api/feed.h"
 
 #include "base/metrics.h"
-#include "db/dump.h"
+#include "disk/dump.h"
 
 bool feed_new(call *call, uint64_t credit, uint64_t limit) {
     call->feed = malloc(sizeof *call->feed);

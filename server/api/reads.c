@@ -2,7 +2,7 @@
 #include "api/convoy.h"
 #include "api/decode.h"
 #include "api/feed.h"
-#include "db/dump.h"
+#include "disk/dump.h"
 
 /* A read of one index. */
 typedef struct reading {
@@ -140,7 +140,7 @@ bool make_page_token(call *call, double distance, znear_ids id, char token[ZNEAR
     reading reading;
     question question;
     if (!begin(call, &reading) || !decode_question(&reading, call->request->nearest, &question)) return false;
-    *size = znear_token(reading.lease->view, &question.query, question.points, distance, id, token);
+    *size = znear_page_token(reading.lease->view, &question.query, question.points, distance, id, token);
     return true;
 }
 

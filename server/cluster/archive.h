@@ -6,7 +6,7 @@
 
 #include "cluster/bus.h"
 #include "cluster/ledger.h"
-#include "db/dump.h"
+#include "disk/dump.h"
 
 /* Starts as {.bus, .closing}. */
 typedef struct archive {

@@ -89,7 +89,12 @@ static bool apply_message(follower *self, const natsMsg *message, uint64_t check
     bool finished;
     if (!message_open(message, &head, sizeof head, &piece))
         return REFUSE(problem, UNSUPPORTED, "the log has a message that is not znear's");
-    head.time = MIN(head.time, stored_ms + CLOCK_SLACK_MS); /* Or one fast clock would expire points for good. */
+    int64_t lead_ms = head.time - stored_ms;
+    if (lead_ms > CLOCK_SLACK_MS && head.sender == self->replica->bus->node)
+        return REFUSE(problem, UNAVAILABLE,
+                      "this node's clock is %" PRId64 " s ahead of NATS's; set both right and restart it",
+                      lead_ms / 1000);
+    head.time = MIN(head.time, stored_ms + CLOCK_SLACK_MS); /* Or one fast clock would expire points for all. */
     if (!ledger_take(self->ledger, &head, &piece, &finished, &self->results, problem)) return false;
     self->ledger->mark.checksum = checksum;
     self->ledger->mark.position++;

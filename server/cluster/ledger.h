@@ -6,9 +6,9 @@
  * refusal would be this replica's alone. */
 #pragma once
 
+#include "catalog/catalog.h"
 #include "cluster/orders.h"
 #include "cluster/sync.h"
-#include "db/catalog.h"
 
 enum { LOG_FORMAT = 1, MAX_SENDERS = 256 };
 

@@ -2,7 +2,7 @@
  * Each is a head and then a payload, padded to 8 bytes, and each is kept in a run of its like. */
 #pragma once
 
-#include "db/record.h"
+#include "catalog/record.h"
 
 typedef enum order_type {
     ORDER_RECORD = 1, /* a record, applied as a single server would */

@@ -31,7 +31,7 @@ static bool vet(route *self, const lease *lease, const record *write, problem *p
     znear_describe(lease->view, &info);
     znear_batch batch = {write->changes, write->change_count};
     return points_suit_index(&info.config, write->dimension, write->geo, problem) &&
-           engine_did(znear_vet(lease->view, &batch, self->needed, &self->needed_count), problem);
+           engine_did(znear_precheck(lease->view, &batch, self->needed, &self->needed_count), problem);
 }
 
 static bool check(route *self, plan *plan, problem *problem) {

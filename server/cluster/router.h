@@ -5,8 +5,8 @@
  * check goes alone, once the definitions are known to be current. */
 #pragma once
 
+#include "catalog/job.h"
 #include "cluster/sync.h"
-#include "db/job.h"
 
 struct node;
 

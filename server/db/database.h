@@ -8,8 +8,8 @@
  */
 #pragma once
 
-#include "db/dump.h"
-#include "db/job.h"
+#include "catalog/job.h"
+#include "disk/dump.h"
 
 typedef struct database_options {
     struct folder *folder; /* borrowed; NULL keeps nothing on disk */

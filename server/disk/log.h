@@ -6,7 +6,7 @@
 
 #include <pthread.h>
 
-#include "db/job.h"
+#include "catalog/job.h"
 #include "disk/format.h"
 
 /* Where recovery found the log to end. */

@@ -1,7 +1,7 @@
 /* Reading a data folder or a backup into a catalog. Nothing here writes to a file. */
 #pragma once
 
-#include "db/catalog.h"
+#include "catalog/catalog.h"
 #include "disk/log.h"
 
 typedef struct recovered {

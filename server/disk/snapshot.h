@@ -3,7 +3,7 @@
 
 #include <stdatomic.h>
 
-#include "db/dump.h"
+#include "disk/dump.h"
 #include "disk/format.h"
 
 /* Writes snapshot-N durably, and sets *size. Gives up, leaving nothing, once *cancelled is set. */

@@ -166,19 +166,19 @@ CASE(streams_share_a_connection_and_can_be_cancelled) {
     ok(znear_client_stream_nearest(client, "line", &(znear_client_query){ZNEAR_POINT(COUNT), .k = 20000}, &down));
     ok(znear_client_drop(client, "line", NULL));
     size_t ups = 0, downs = 0;
-    while (znear_client_next(up, &reply) == ZNEAR_CLIENT_OK) {
+    while (znear_client_stream_next(up, &reply) == ZNEAR_CLIENT_OK) {
         for (size_t row = 0; row < reply->count; row++) assert_int_equal(reply->ids[row], ups++);
-        if (znear_client_next(down, &reply) != ZNEAR_CLIENT_OK) continue;
+        if (znear_client_stream_next(down, &reply) != ZNEAR_CLIENT_OK) continue;
         for (size_t row = 0; row < reply->count; row++) assert_int_equal(reply->ids[row], COUNT - ++downs);
     }
-    assert_true(ups == COUNT && downs == 20000 && znear_client_next(down, &reply) == ZNEAR_CLIENT_END);
+    assert_true(ups == COUNT && downs == 20000 && znear_client_stream_next(down, &reply) == ZNEAR_CLIENT_END);
     znear_client_stream_close(up), znear_client_stream_close(down);
 
     ok(znear_client_create(client, "line", &(znear_client_config){.dimension = 1}, NULL));
     free(fill_line(1000));
     for (int i = 0; i < 1000; i++) { /* More than may be open at once. */
         ok(znear_client_stream_nearest(client, "line", &(znear_client_query){ZNEAR_POINT(0)}, &up));
-        ok(znear_client_next(up, &reply));
+        ok(znear_client_stream_next(up, &reply));
         znear_client_stream_close(up);
     }
 }
@@ -204,7 +204,7 @@ CASE(it_reconnects_and_says_what_is_unknown) {
     free(fill_line(1000));
     znear_client_stream *stream;
     ok(znear_client_stream_nearest(client, "line", &(znear_client_query){ZNEAR_POINT(0)}, &stream));
-    ok(znear_client_next(stream, &reply));
+    ok(znear_client_stream_next(stream, &reply));
     kill(server.process, SIGSTOP);
     ok(znear_client_put(client, "line", ZNEAR_ID(1), ZNEAR_POINT(-1), ZNEAR_LATER));
     ok(znear_client_ping(client, ZNEAR_LATER));
@@ -212,7 +212,7 @@ CASE(it_reconnects_and_says_what_is_unknown) {
     daemon_kill(&server);
     assert_int_equal(znear_client_receive(client, &reply), ZNEAR_CLIENT_OUTCOME_UNKNOWN);
     assert_int_equal(znear_client_receive(client, &reply), ZNEAR_CLIENT_UNAVAILABLE);
-    assert_int_equal(znear_client_next(stream, &reply), ZNEAR_CLIENT_UNAVAILABLE);
+    assert_int_equal(znear_client_stream_next(stream, &reply), ZNEAR_CLIENT_UNAVAILABLE);
     znear_client_stream_close(stream);
 
     daemon_spawn(&server, OPTIONS("--threads", "1"));

@@ -72,7 +72,7 @@ CASE(a_slow_stream_reads_the_moment_it_opened) {
     ok(znear_client_stream_nearest(
         client, "a", &(znear_client_query){ZNEAR_POINT(1, 2, 3), .select = {.points = true, .all_fields = true}},
         &stream));
-    ok(znear_client_next(stream, &reply));
+    ok(znear_client_stream_next(stream, &reply));
     crowd writers;
     crowd_start(&writers, &server, 3, churn);
     size_t seen = 0;
@@ -82,7 +82,7 @@ CASE(a_slow_stream_reads_the_moment_it_opened) {
             assert_memory_equal(reply->points.values + 3 * row, points[order[seen]], sizeof *points);
         }
         for (long goal = writers.steps + 100; writers.steps < goal && faults == 0;) usleep(1000);
-    } while (znear_client_next(stream, &reply) == ZNEAR_CLIENT_OK);
+    } while (znear_client_stream_next(stream, &reply) == ZNEAR_CLIENT_OK);
     crowd_stop(&writers);
     assert_int_equal(seen, POINTS);
     znear_client_stream_close(stream);

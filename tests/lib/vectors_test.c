@@ -232,10 +232,10 @@ CASE(training_passes_to_a_new_index_and_is_renewed_as_it_grows) {
     char *damaged = memcpy(malloc(training.size), training.bytes, training.size);
     damaged[training.size / 2] ^= 1;
     put_cloud(second, &cloud, cloud.count);
-    assert_ok(znear_train(second, (znear_text){damaged, training.size}));
-    assert_ok(znear_train(second, (znear_text){training.bytes, training.size - 1}));
+    assert_ok(znear_restore_training(second, (znear_text){damaged, training.size}));
+    assert_ok(znear_restore_training(second, (znear_text){training.bytes, training.size - 1}));
     assert_int_equal(info_of(second).trainings, 0);
-    assert_ok(znear_train(second, training));
+    assert_ok(znear_restore_training(second, training));
     check_recalls(&first, 1, &cloud, 100);
     assert_ok(znear_settle(second));
     assert_int_equal(info_of(second).trainings, 2);

@@ -169,9 +169,9 @@ def test_a_node_whose_clock_runs_ahead_expires_nothing_early_for_the_others(nats
                 index = client.index("a").create(1)
                 index.put([1], [[0]], ttl=3600)
                 hasty = cluster.add(0, through=[cable.port])
-                await_ready(hasty)
-                assert index.count() == 1
-            hasty.stop()
+                hasty.wait_until(lambda: "s ahead of NATS's" in hasty.messages())
+                assert why_not_ready(hasty) and index.count() == 1
+            hasty.kill()
 
 
 def test_a_node_refuses_what_is_not_its_own(nats, pair, tmp_path):

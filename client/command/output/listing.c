@@ -183,7 +183,7 @@ void listing_add(listing *listing, const znear_client_reply *reply) {
 }
 
 bool next_reply(znear_client_stream *stream, const znear_client_reply **reply) {
-    znear_client_status status = znear_client_next(stream, reply);
+    znear_client_status status = znear_client_stream_next(stream, reply);
     if (status == ZNEAR_CLIENT_END) return znear_client_stream_close(stream), false;
     must(status);
     return true;

@@ -4,10 +4,10 @@
  * cells, and their boxes do not overlap. */
 #pragma once
 
+#include "kernels/kernels.h"
 #include "kinds/morton/block.h"
 #include "kinds/morton/directory.h"
 #include "space/order.h"
-#include "space/space.h"
 
 /* What a reader may use: it never changes. */
 typedef struct list_format {

@@ -18,6 +18,7 @@ static void set_boundary(const list_format *format, block *node, int entry) {
 
 znear_status siblings_adopt(const mason *mason, siblings *children) {
     const list_format *format = mason->format;
+    if (children->lane + 1 >= MAX_LANES) return FAIL(ZNEAR_ELIMIT, "the points make too deep a tree");
     TRY(heap_reserve(mason->heap, heap_cost(format->node_bytes)));
     block *node = heap_allocate(mason->heap, format->node_bytes);
     node_init(format, node, ++children->lane);

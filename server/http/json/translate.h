@@ -1,7 +1,7 @@
 /* From a method, a URL and a body to the frame of a request. Nothing here knows of sockets or of libmicrohttpd. */
 #pragma once
 
-#include "db/catalog.h"
+#include "catalog/catalog.h"
 #include "http/json/render.h"
 
 /* Bits, so that a route can have several. None has HEAD, to which libmicrohttpd 0.9.75 sends a stream's last chunk. */

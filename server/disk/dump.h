@@ -1,7 +1,7 @@
 /* A dump: the bytes of a snapshot file, made piece by piece from published views. Backups are the same thing. */
 #pragma once
 
-#include "db/catalog.h"
+#include "catalog/catalog.h"
 
 typedef struct dump dump;
 

@@ -8,7 +8,7 @@
 #include <stdatomic.h>
 
 #include "base/limits.h"
-#include "db/record.h"
+#include "catalog/record.h"
 
 /* An index or, if `index` is NULL, a polytope. That never changes, and needs neither views nor turns. */
 typedef struct entry {

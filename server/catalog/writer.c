@@ -1,171 +1,7 @@
-#include "db/catalog.h"
-
+/* The writer's side of the catalog, which it reads without the lock. */
 #include <unistd.h>
 
-bool catalog_init(catalog *catalog) {
-    *catalog = (struct catalog){.lock = PTHREAD_MUTEX_INITIALIZER, .entries = calloc(MAX_INDEXES, sizeof(entry *))};
-    return catalog->entries != NULL;
-}
-
-static void entry_release(entry *entry) {
-    if (entry == NULL || atomic_fetch_sub(&entry->holders, 1) != 1) return;
-    znear_snapshot_release(entry->published);
-    znear_index_free(entry->index);
-    znear_polytope_free(entry->polytope);
-    free((void *)entry->unbuilt.halfspaces);
-    free(entry);
-}
-
-void catalog_destroy(catalog *catalog) {
-    catalog_publish(catalog);
-    for (size_t i = 0; i < catalog->count; i++) entry_release(catalog->entries[i]);
-    free(catalog->entries);
-}
-
-bool index_name_check(znear_text name, problem *problem) {
-    bool good = name.size >= 1 && name.size <= MAX_INDEX_NAME_BYTES;
-    for (size_t i = 0; good && i < name.size; i++) {
-        char c = name.bytes[i];
-        good = ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c >= '0' && c <= ':') || c == '_' || c == '-' || c == '.';
-    }
-    return good ||
-           REFUSE(problem, INVALID, "an index's name is 1 to %d letters, digits and _ - . : characters, not '%.*s'",
-                  MAX_INDEX_NAME_BYTES, TEXT_ARGS(name));
-}
-
-bool points_suit_index(const znear_config *config, size_t dimension, bool geo, problem *problem) {
-    if (dimension == 0) return true;
-    if (geo != (config->metric == ZNEAR_GEO))
-        return REFUSE(problem, INVALID, "this index takes %s",
-                      geo ? "coordinates, not lat and lon" : "lat and lon, not plain coordinates");
-    return dimension == (size_t)config->dimension ||
-           REFUSE(problem, INVALID, "row 0: the point has %zu coordinates, but the index has %d", dimension,
-                  config->dimension);
-}
-
-/* Returns the entry or NULL, and sets *position to where it is or would go. */
-static entry *find(const catalog *catalog, znear_text name, size_t *position) {
-    size_t low = 0, high = catalog->count;
-    while (low < high) {
-        *position = (low + high) / 2;
-        int order = compare_names(catalog->entries[*position]->name, name);
-        if (order == 0) return catalog->entries[*position];
-        if (order < 0)
-            low = *position + 1;
-        else
-            high = *position;
-    }
-    *position = low;
-    return NULL;
-}
-
-static bool refuse_unknown(znear_text name, problem *problem) {
-    return index_name_check(name, problem) && REFUSE(problem, NOT_FOUND, "there is no index '%.*s'", TEXT_ARGS(name));
-}
-
-/* Sets *position to where the name would go. */
-static bool find_place(const catalog *catalog, znear_text name, size_t *position, problem *problem) {
-    const entry *taken = find(catalog, name, position);
-    if (taken != NULL)
-        return REFUSE(problem, EXISTS, "there already is %s '%s'", taken->index != NULL ? "an index" : "a polytope",
-                      taken->name.bytes);
-    return index_name_check(name, problem) &&
-           (catalog->count < MAX_INDEXES || REFUSE(problem, LIMIT, "a server holds at most %d indexes", MAX_INDEXES));
-}
-
-/* ---- Readers ---- */
-
-bool entry_check_type(const entry *entry, entry_type wanted, problem *problem) {
-    if ((entry->index != NULL) == (wanted == ENTRY_INDEX)) return true;
-    return REFUSE(problem, INVALID, "'%s' is %s", entry->name.bytes,
-                  wanted == ENTRY_INDEX ? "a polytope, not an index of points" : "an index of points, not a polytope");
-}
-
-bool catalog_has_place_for(catalog *catalog, znear_text name, problem *problem) {
-    size_t position;
-    pthread_mutex_lock(&catalog->lock);
-    bool has_place = find_place(catalog, name, &position, problem);
-    pthread_mutex_unlock(&catalog->lock);
-    return has_place;
-}
-
-static lease lease_of(entry *entry) {
-    entry->holders++;
-    return (lease){entry, entry->index != NULL ? znear_snapshot_retain(entry->published) : NULL};
-}
-
-void lease_end(lease *lease) {
-    znear_snapshot_release(lease->view);
-    entry_release(lease->entry);
-    *lease = (struct lease){0};
-}
-
-bool catalog_lease(catalog *catalog, znear_text name, lease *lease, problem *problem) {
-    if (lease->entry != NULL && compare_names(lease->entry->name, name) == 0) return true;
-    lease_end(lease);
-    size_t position;
-    pthread_mutex_lock(&catalog->lock);
-    entry *found = find(catalog, name, &position);
-    if (found != NULL) *lease = lease_of(found);
-    pthread_mutex_unlock(&catalog->lock);
-    return found != NULL || refuse_unknown(name, problem);
-}
-
-size_t catalog_count(catalog *catalog) {
-    pthread_mutex_lock(&catalog->lock);
-    size_t count = catalog->count;
-    pthread_mutex_unlock(&catalog->lock);
-    return count;
-}
-
-lease *catalog_lease_all(catalog *catalog, size_t *count) {
-    pthread_mutex_lock(&catalog->lock);
-    lease *leases = calloc(catalog->count + 1, sizeof *leases);
-    *count = leases != NULL ? catalog->count : 0;
-    for (size_t i = 0; i < *count; i++) leases[i] = lease_of(catalog->entries[i]);
-    pthread_mutex_unlock(&catalog->lock);
-    return leases;
-}
-
-void leases_free(lease *leases, size_t count) {
-    for (size_t i = 0; i < count; i++) lease_end(&leases[i]);
-    free(leases);
-}
-
-static void wait_for_turn(entry *entry) {
-    pthread_mutex_lock(&entry->gate);
-    pthread_mutex_lock(&entry->turn);
-    pthread_mutex_unlock(&entry->gate);
-}
-
-bool lease_take_turn(catalog *catalog, lease *lease, bool wait) {
-    if (wait)
-        wait_for_turn(lease->entry);
-    else if (pthread_mutex_trylock(&lease->entry->turn) != 0)
-        return false;
-    znear_view *stale = lease->view;
-    pthread_mutex_lock(&catalog->lock);
-    lease->view = znear_snapshot_retain(lease->entry->published);
-    pthread_mutex_unlock(&catalog->lock);
-    znear_snapshot_release(stale);
-    return true;
-}
-
-void lease_end_turn(lease *lease) {
-    pthread_mutex_unlock(&lease->entry->turn);
-}
-
-memory_use catalog_memory(catalog *catalog, znear_text name) {
-    size_t position;
-    pthread_mutex_lock(&catalog->lock);
-    const entry *found = find(catalog, name, &position);
-    memory_use use = {.total = catalog->bytes};
-    if (found != NULL) use.used = found->bytes - found->spare_bytes, use.spare = found->spare_bytes;
-    pthread_mutex_unlock(&catalog->lock);
-    return use;
-}
-
-/* ---- The writer, which reads the catalog without its lock ---- */
+#include "catalog/entries.h"
 
 static znear_view *snapshot_of(const entry *entry) {
     znear_view *view;
@@ -219,7 +55,7 @@ static void begin_change(catalog *catalog, entry *entry) {
 
 /* An entry with nothing in it yet, and the place where it is to go. */
 static bool entry_new(catalog *catalog, znear_text name, entry **out, size_t *position, problem *problem) {
-    if (!find_place(catalog, name, position, problem)) return false;
+    if (!catalog_find_place(catalog, name, position, problem)) return false;
     entry *made = *out = calloc(1, sizeof *made + name.size + 1);
     if (made == NULL) return REFUSE_MEMORY(problem);
     *made = (entry){.holders = 1,
@@ -325,7 +161,7 @@ bool catalog_build_polytopes(catalog *catalog, problem *problem) {
 
 static bool train(catalog *catalog, entry *entry, znear_text training, problem *problem) {
     begin_change(catalog, entry);
-    if (!engine_did(znear_train(entry->index, training), problem)) return false;
+    if (!engine_did(znear_restore_training(entry->index, training), problem)) return false;
     znear_info info;
     znear_describe(znear_live(entry->index), &info);
     if (info.training.size == training.size && training.size > 0 &&
@@ -348,8 +184,8 @@ bool catalog_take_training(catalog *catalog, size_t position, record *record) {
 bool catalog_apply(catalog *catalog, const record *record, int64_t now, znear_outcome *outcome, problem *problem) {
     if (record->type == RECORD_CREATE || record->type == RECORD_POLYTOPE) return create(catalog, record, problem);
     size_t position;
-    entry *target = find(catalog, record->index, &position);
-    if (target == NULL) return refuse_unknown(record->index, problem);
+    entry *target = catalog_search(catalog, record->index, &position);
+    if (target == NULL) return refuse_unknown_index(record->index, problem);
     if (record->type == RECORD_DROP) return drop(catalog, position), true;
     if (!entry_check_type(target, ENTRY_INDEX, problem)) return false;
     if (record->type == RECORD_TRAINING) return train(catalog, target, record->training, problem);
@@ -363,12 +199,12 @@ bool catalog_apply(catalog *catalog, const record *record, int64_t now, znear_ou
 }
 
 const entry *catalog_find(const catalog *catalog, znear_text name) {
-    return find(catalog, name, &(size_t){0});
+    return catalog_search(catalog, name, &(size_t){0});
 }
 
 bool catalog_widen(catalog *catalog, znear_text name, const znear_config *config, int64_t now, problem *problem) {
-    entry *target = find(catalog, name, &(size_t){0});
-    if (target == NULL) return refuse_unknown(name, problem);
+    entry *target = catalog_search(catalog, name, &(size_t){0});
+    if (target == NULL) return refuse_unknown_index(name, problem);
     if (!entry_check_type(target, ENTRY_INDEX, problem)) return false;
     begin_change(catalog, target);
     bool widened = engine_did(znear_widen(target->index, config, now), problem);
@@ -388,7 +224,7 @@ void catalog_exchange(catalog *catalog, struct catalog *other) {
 
 void catalog_prefetch(catalog *catalog, const record *records, size_t count) {
     size_t position, changes = 0;
-    const entry *target = count > 1 ? find(catalog, records[0].index, &position) : NULL;
+    const entry *target = count > 1 ? catalog_search(catalog, records[0].index, &position) : NULL;
     if (target == NULL || target->index == NULL) return;
     znear_info info;
     znear_describe(target->published, &info);

@@ -1,7 +1,7 @@
 /* A record on its way through the write path, and then its result on the way back. */
 #pragma once
 
-#include "db/record.h"
+#include "catalog/record.h"
 
 /* Fates beside the engine's. */
 enum { ROW_UNAPPLIED = ZNEAR_MISSING + 1, ROW_UNKNOWN };

@@ -1,5 +1,5 @@
 /* One set of functions walks a record for both directions, so that the encoder and the decoder cannot disagree. */
-#include "db/record.h"
+#include "catalog/record.h"
 
 typedef struct codec {
     bytes *out; /* NULL when decoding */

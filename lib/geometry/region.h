@@ -1,7 +1,7 @@
 /* One ball or box, as a test on points and on boxes of keys. */
 #pragma once
 
-#include "space/space.h"
+#include "kernels/kernels.h"
 
 typedef enum overlap { OVERLAP_NONE, OVERLAP_PART, OVERLAP_ALL } overlap;
 

@@ -1,4 +1,4 @@
-#include "db/job.h"
+#include "catalog/job.h"
 
 /* A point takes about twice its bytes, for blocks are rarely full, and a share of the nodes and the directory. */
 size_t job_growth(const record *record, size_t encoded_size) {

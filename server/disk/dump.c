@@ -1,4 +1,4 @@
-#include "db/dump.h"
+#include "disk/dump.h"
 
 #include "disk/format.h"
 

@@ -1,4 +1,4 @@
-#include "space/region.h"
+#include "geometry/region.h"
 
 static znear_status check_box(const space *space, const double *low, const double *high) {
     if (space->metric == ZNEAR_GEO) {
