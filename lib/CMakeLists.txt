@@ -5,8 +5,8 @@ include_directories(. include ${XXHASH_INCLUDE_DIRS})
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math)
 
 if(CMAKE_C_COMPILER_ID STREQUAL "GNU" AND CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
-  # GCC would clear small structs with `rep stos`, which costs a tenth of a whole query.
-  add_compile_options(-mmemset-strategy=unrolled_loop:256:noalign,libcall:-1:noalign)
+  # GCC would clear small structs with `rep stos` or a loop, which costs a tenth of a whole query.
+  add_compile_options(-mtune=skylake -mmemset-strategy=unrolled_loop:256:noalign,libcall:-1:noalign)
 endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)

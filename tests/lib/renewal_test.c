@@ -40,11 +40,11 @@ static void rebuilds_race_with_writes_and_reads(void **state) {
         size_t renewals = 0;
         for (uint64_t id = 1; id < 3000 || renewals < 2; id++) {
             size_t pending = info_of(the_index).pending;
-            assert_true(id < 3000000);
+            assert_true(id < 500000);
             assert_ok(znear_put(the_index, id, POINT((double)id, (double)(id % 7), 0)));
             if (id > 500) assert_ok(znear_delete(the_index, id - 500, NULL));
             renewals += info_of(the_index).pending + 2 < pending;
-            if (id % 64 == 0) usleep(500);
+            if (id % 64 == 0) usleep(500 + id / 4); /* Ever more slowly, so that a build keeps up on any machine. */
         }
         writing = false;
         for (int i = 0; i < 2; i++) pthread_join(readers[i], NULL);

@@ -172,7 +172,7 @@ static void gaps(const space *space, const block *node, const double *key, doubl
 #undef CALL
 }
 
-static znear_status shortlist_all(const nearest_job *job, size_t *unanswered) {
+__attribute__((noinline)) static znear_status shortlist_all(const nearest_job *job, size_t *unanswered) {
 #define CALL(name) return shortlist_##name(job, unanswered)
     WITH_SHAPE(job->format->space, CALL);
 #undef CALL
@@ -192,18 +192,27 @@ static bool suits_sprint(const nearest_job *job) {
            filter_is_empty(&job->search->filter);
 }
 
-static znear_status nearest(const nearest_job *job, size_t *unanswered) {
-    if (!suits_sprint(job)) return shortlist_all(job, unanswered);
+INLINE uint32_t sprint_some(const nearest_job *job, size_t first, int count) {
     const space *space = job->format->space;
+    if (space->metric == ZNEAR_GEO) return sprint_geo(job, first, count);
+    return space->width == 2 ? sprint_plane(job, first, count) : sprint_solid(job, first, count);
+}
+
+__attribute__((noinline)) static znear_status sprint_all(const nearest_job *job, size_t *unanswered) {
     for (size_t first = 0; first < job->count; first += HEAT) {
         int count = (int)MIN(job->count - first, HEAT);
-        uint32_t failed = space->metric == ZNEAR_GEO ? sprint_geo(job, first, count)
-                          : space->width == 2        ? sprint_plane(job, first, count)
-                                                     : sprint_solid(job, first, count);
-        while (UNLIKELY(failed != 0)) TRY(shortlist_one(job, first + pop_bit(&failed), unanswered));
+        for (uint32_t failed = sprint_some(job, first, count); UNLIKELY(failed != 0);)
+            TRY(shortlist_one(job, first + pop_bit(&failed), unanswered));
         if (search_should_stop(job->search, 8 * count)) return FAIL_STOPPED();
     }
     return ZNEAR_OK;
+}
+
+static znear_status nearest(const nearest_job *job, size_t *unanswered) {
+    if (!suits_sprint(job)) return shortlist_all(job, unanswered);
+    if (job->count != 1) return sprint_all(job, unanswered);
+    if (UNLIKELY(search_should_stop(job->search, 8))) return FAIL_STOPPED();
+    return sprint_some(job, 0, 1) == 0 ? ZNEAR_OK : shortlist_all(job, unanswered);
 }
 
 const morton_kernels PER_ISA(morton_kernel_table) = {

@@ -65,7 +65,7 @@ znear_status source_open_nearest(search *search, const source *source, const rea
 }
 
 /* Answers by enumeration, and exactly, the queries of a job that are UNANSWERED. */
-static znear_status enumerate_rest(const nearest_job *job, const source *source) {
+__attribute__((noinline)) static znear_status enumerate_rest(const nearest_job *job, const source *source) {
     reach exact = *job->reach;
     exact.eps = 0, exact.most = (size_t)job->k;
     cursor *nearest = NULL;

@@ -197,6 +197,13 @@ INLINE void fetch_listed_leaves(course course, sprint *restrict self) {
     }
 }
 
+INLINE bool any_beside_the_way(const sprint *self) {
+    uint32_t near = 0;
+    for (int which = 0; which < self->node_count; which++)
+        near |= entries_within(&self->lists->entries[which], self->reach);
+    return near != 0;
+}
+
 INLINE void list_beside_the_way(course course, sprint *restrict self) {
     self->listed_node_count = self->listed_leaf_count = 0;
     for (int which = self->node_count - 1; which >= 0 && !self->failed; which--)
@@ -293,10 +300,13 @@ INLINE uint32_t run_alone(course course, const nearest_job *job, size_t turn) {
     read_first_leaves(course, &self);
     if (UNLIKELY(self.failed)) return 1;
     if (course.cold && !course.single) prefetch_finalists(course.shape, finalists_of(&self, self.mark_count), 0);
-    list_beside_the_way(course, &self);
-    read_listed_nodes(course, &self);
-    if (UNLIKELY(self.failed)) return 1;
-    read_listed_leaves(course, &self);
+    self.listed_leaf_count = 0;
+    if (!course.single || any_beside_the_way(&self)) {
+        list_beside_the_way(course, &self);
+        read_listed_nodes(course, &self);
+        if (UNLIKELY(self.failed)) return 1;
+        read_listed_leaves(course, &self);
+    }
     choose_finalists(course, &self);
     if (UNLIKELY(self.failed)) return 1;
     finish(course, job, &self);

@@ -10,6 +10,7 @@ from typing import Callable, Iterator
 
 import cluster_cases
 import command_cases
+import headline
 import http_cases
 import kind_cases
 import library_cases
@@ -106,17 +107,19 @@ def main() -> None:
 
     if not options.json:
         print(LINE.format("case", "data", "work", "peer", "ours", "theirs", "unit", "ratio"))
+    results: dict[str, list[Row]] = {}
     # /var/tmp, since /tmp is often memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(prefix="znear-bench-", dir="/var/tmp") as folder:
         for case in options.only or possible:
-            ratios = []
+            results[case] = []
             for row in CASES[case](Context(Path(folder), given, options.plots)):
                 show(case, row, options.json)
-                ratios.append(row.ratio)
+                results[case].append(row)
             if case.startswith("knn") and not options.json:
-                print(
-                    LINE.format(case, "", "geometric mean", "", "", "", "", f"{statistics.geometric_mean(ratios):.2f}")
-                )
+                mean = statistics.geometric_mean(row.ratio for row in results[case])
+                print(LINE.format(case, "", "geometric mean", "", "", "", "", f"{mean:.2f}"))
+    if given is None:
+        headline.draw_if_complete(options.plots, results)
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 Point = tuple[float, float]
 
@@ -17,13 +18,35 @@ class Panel:
     y_scale: str = "linear"
 
 
-def draw(path: Path, panels: list[Panel]) -> None:
+def new_figure(width: float, height: float) -> Any:
     import matplotlib  # type: ignore[import]
     from matplotlib.figure import Figure  # type: ignore[import]
-    from matplotlib.ticker import LogLocator, NullFormatter  # type: ignore[import]
 
     matplotlib.rcParams.update({"svg.fonttype": "none", "svg.hashsalt": "znear", "font.size": 9})
-    figure = Figure(figsize=(4 * len(panels) + 1.5, 3.4), layout="constrained")
+    return Figure(figsize=(width, height), layout="constrained")
+
+
+def save(figure: Any, path: Path) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    figure.savefig(path, metadata={"Date": None, "Creator": None})
+
+
+def draw_bars(path: Path, label: str, ratios: dict[str, float]) -> None:
+    figure = new_figure(7.5, 0.7 + 0.28 * len(ratios))
+    axes = figure.add_subplot(xscale="log", xlabel=label)
+    bars = axes.barh(list(ratios), [ratio - 1 for ratio in ratios.values()], left=1, height=0.65)
+    axes.bar_label(bars, [f"{ratio:.1f}" if ratio < 10 else f"{ratio:.0f}" for ratio in ratios.values()], padding=3)
+    axes.set_xticks([1, 2, 5, 10, 20, 50, 100], ["1", "2", "5", "10", "20", "50", "100"])
+    axes.minorticks_off()
+    axes.invert_yaxis()
+    axes.spines[["top", "right"]].set_visible(False)
+    save(figure, path)
+
+
+def draw(path: Path, panels: list[Panel]) -> None:
+    from matplotlib.ticker import LogLocator, NullFormatter  # type: ignore[import]
+
+    figure = new_figure(4 * len(panels) + 1.5, 3.4)
     for number, panel in enumerate(panels, 1):
         axes = figure.add_subplot(1, len(panels), number, xscale=panel.x_scale, yscale=panel.y_scale)
         axes.set(title=panel.title, xlabel=panel.x_label, ylabel=panel.y_label)
@@ -44,5 +67,4 @@ def draw(path: Path, panels: list[Panel]) -> None:
             axis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
-    path.parent.mkdir(parents=True, exist_ok=True)
-    figure.savefig(path, metadata={"Date": None, "Creator": None})
+    save(figure, path)

@@ -35,12 +35,13 @@ class Setting:
 
 def settings() -> list[Setting]:
     """Those that others are measured against come first."""
-    listed = [Setting(size, kind) for kind in KINDS for size in SIZES if kind != "voronoi" or size < SIZES[-1]]
+    listed = [Setting(1_000_000), Setting(1_000_000, "kdtree"), Setting(1_000_000, "voronoi")]
+    listed += [Setting(size, kind) for kind in KINDS for size in SIZES if kind != "voronoi" or size < SIZES[-1]]
     listed += [Setting(size, metric=metric) for metric in METRICS for size in SIZES]
     listed += [Setting(100_000, kind, metric) for kind in KINDS for metric in METRICS]
-    listed += [Setting(size, dimension=dimension) for dimension in (2, 4, 8, 16) for size in SIZES]
-    listed += [Setting(size, "kdtree", dimension=16) for size in VECTOR_SIZES]
-    listed += [Setting(1_000_000, kind, arrival=how) for kind in KINDS for how in ("shuffled", "sorted", "equal")]
+    listed += [Setting(size, dimension=dimension) for dimension in (2, 4, 8) for size in SIZES]
+    listed += [Setting(size, kind, dimension=16) for kind in ("morton", "kdtree") for size in VECTOR_SIZES]
+    listed += [Setting(1_000_000, kind, arrival=how) for how in ("sorted", "equal") for kind in ("morton", "kdtree")]
     listed += [Setting(size, kind, dimension=48) for kind in VECTOR_KINDS for size in VECTOR_SIZES]
     listed += [Setting(100_000, kind, "cosine", 48) for kind in VECTOR_KINDS]
     return list(dict.fromkeys(listed))
@@ -59,7 +60,7 @@ def survey_library(context: Context, setting: Setting, seen: dict[Setting, Figur
         ours = seen[setting][work] = float(figure)
         if float(peer) > 0:
             yield Row(str(setting), work, "nanoflann", ours, float(peer), unit)
-        elif plain != setting and work in seen[plain]:
+        elif plain != setting and work in seen.get(plain, {}):
             yield Row(str(setting), work, str(plain), ours, seen[plain][work], unit)
         if work in seen.get(smaller, {}) and (smaller.size > 10_000 or not work.endswith("0000")):
             yield Row(str(setting), work, "a hundredth", ours, seen[smaller][work], unit)
