@@ -132,11 +132,10 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
         }
         session->last_input = steady_us();
     }
-    if (self->input_ended || !session_wants_input(session))
-        connection_advance(self);
-    else if (size > 0 && size < SHORT_READ_BYTES) /* Others may have come with a query like it. */
+    bool may_wait = self->scheduled || (size > 0 && size < SHORT_READ_BYTES); /* for queries like it, from others */
+    if (may_wait && !self->input_ended && session_wants_input(session))
         worker_schedule(self->worker, self);
-    else if (!self->scheduled)
+    else
         connection_advance(self);
 }
 

@@ -10,9 +10,11 @@ import numpy as np
 
 from datasets import Dataset
 from http_cases import http_port
-from python_cases import on_load_core, znear
+from python_cases import on_load_core
 from report import Context, Row
 from servers import Echo, Znear
+
+import znear  # python_cases has put it on the path.
 
 # By the library survey's name for the work: the load generator's operation, and its k.
 WORKS = {
@@ -64,8 +66,8 @@ def time_python(index: znear.Index, data: Dataset, radii: list[float]) -> Timing
 
 def time_command(server: Znear, radii: list[float]) -> Timings:
     place = ",".join(map(str, server.data.queries[0]))
-    ball = ["range", "places", "--ball", place, "--radius", radii[0]]
-    commands = {
+    ball: list[object] = ["range", "places", "--ball", place, "--radius", radii[0]]
+    commands: dict[str, list[object]] = {
         "start": ["version"],
         **{f"k={k}": ["nearest", "places", place, "-k", k] for k in (10, 100, 10_000)},
         "stream 100000": ["stream", "places", place, "--limit", 100_000],
