@@ -18,7 +18,9 @@ function(znear_test path)
     target_link_options(test-${name} PRIVATE -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=posix_memalign,--wrap=free)
   endif()
   add_test(NAME ${path} COMMAND test-${name})
-  if(NOT CMAKE_CROSSCOMPILING) # An emulator takes far longer.
+  if(CMAKE_CROSSCOMPILING) # An emulator takes far longer.
+    target_compile_definitions(test-${name} PRIVATE EMULATED)
+  else()
     set_tests_properties(${path} PROPERTIES TIMEOUT 600)
   endif()
   if(ARG_THREADED)

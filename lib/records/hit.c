@@ -17,21 +17,22 @@ static void insertion_sort(const schema *schema, hit *hits, size_t count) {
     }
 }
 
+// NOLINTBEGIN(performance-no-int-to-ptr): masks on integers are what keeps the compiler from branching.
 /* One pass of swaps, with no branch to guess wrong. Two of them leave little for insertion to do. */
 static void bubble(hit *hits, size_t count) {
-    uint64_t held[2], next[2]; /* No distance is negative, so they compare as their bits do. */
-    memcpy(held, hits, sizeof held);
+    uint64_t distance = bits_of(hits->distance); /* None is negative, so they compare as their bits do. */
+    uintptr_t ref = (uintptr_t)hits->ref;
     for (size_t at = 1; at < count; at++) {
-        memcpy(next, hits + at, sizeof next);
-        uint64_t swaps = -(uint64_t)(next[0] < held[0]);
-        for (int word = 0; word < 2; word++) {
-            uint64_t change = (held[word] ^ next[word]) & swaps, lesser = held[word] ^ change;
-            memcpy((char *)(hits + at - 1) + word * sizeof lesser, &lesser, sizeof lesser);
-            held[word] = next[word] ^ change;
-        }
+        uint64_t next_distance = bits_of(hits[at].distance), swaps = -(uint64_t)(next_distance < distance);
+        uintptr_t next_ref = (uintptr_t)hits[at].ref;
+        uint64_t distance_change = (distance ^ next_distance) & swaps, ref_change = (ref ^ next_ref) & swaps;
+        hits[at - 1] = (hit){double_of(distance ^ distance_change), (point_ref)(ref ^ ref_change)};
+        distance = next_distance ^ distance_change, ref = next_ref ^ ref_change;
     }
-    memcpy(hits + count - 1, held, sizeof held);
+    hits[count - 1] = (hit){double_of(distance), (point_ref)ref};
 }
+
+// NOLINTEND(performance-no-int-to-ptr)
 
 static void sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *tallies, int tries);
 

@@ -298,7 +298,7 @@ int main(void) {
         cmocka_unit_test(a_tree_of_several_tiers_keeps_its_recall),
         cmocka_unit_test(points_and_queries_are_rounded_alike_and_every_kernel_agrees),
     };
-#ifdef ZNEAR_SANITIZED
+#if defined(ZNEAR_SANITIZED) || defined(EMULATED)
     cmocka_set_skip_filter("recall_holds_*"); /* They take minutes, on code that the others run too. */
 #endif
     return cmocka_run_group_tests(tests, NULL, release_results);
