@@ -16,7 +16,7 @@ void id_table_add(id_table *table, uint64_t hash, uint32_t place) {
 
 znear_status id_table_grow(id_table *table, size_t count) {
     if (count > MAX_POINTS) return FAIL(ZNEAR_ELIMIT, "an index holds at most %zu points", MAX_POINTS);
-    id_table old = *table, grown = {.capacity = MAX(count + count / 2, old.capacity + old.capacity / 2) + 16};
+    id_table old = *table, grown = {.capacity = MAX(count + count * 2 / 5, old.capacity + old.capacity / 2) + 16};
     grown.entries = allocate_large(id_table_bytes(&grown));
     if (grown.entries == NULL) return FAIL_MEMORY();
     id_table_clear(&grown);
