@@ -40,7 +40,8 @@ static size_t make_value(maker *self, const ProtobufCFieldDescriptor *field, voi
 static ProtobufCMessage *make_message(maker *self, const ProtobufCMessageDescriptor *type) {
     char *message = arena_allocate(&self->arena, type->sizeof_message);
     protobuf_c_message_init(type, message);
-    for (const ProtobufCFieldDescriptor *field = type->fields; field < type->fields + type->n_fields; field++) {
+    for (unsigned which = 0; which < type->n_fields; which++) {
+        const ProtobufCFieldDescriptor *field = &type->fields[which];
         void *member = message + field->offset, *quantifier = message + field->quantifier_offset;
         if (choose(self, 3) != 0) continue;
         if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) *(uint32_t *)quantifier = field->id;
