@@ -162,13 +162,21 @@ def text_ids(context: Context) -> Iterator[Row]:
             yield rate_row(data, work, "znear, int ids", ours, theirs, unit)
 
 
-def moves(context: Context) -> Iterator[Row]:
+def race_moves(context: Context, peer: str, our_options: list[str], their_options: list[str]) -> Iterator[Row]:
     data = places(context)
-    with Znear(context.folder, data, "--memory-only") as znear, Redis(context.folder, data) as redis:
+    with Znear(context.folder, data, *our_options) as znear, Redis(context.folder, data, *their_options) as redis:
         znear.load()
         redis.load()
         ours, theirs = race(lambda: znear.measure("move"), lambda: redis.measure("move"))
-        yield rate_row(data, "moves, 4 x 64", "Redis", ours, theirs, "moves/s")
+        yield rate_row(data, "moves, 4 x 64", peer, ours, theirs, "moves/s")
+
+
+def moves(context: Context) -> Iterator[Row]:
+    return race_moves(context, "Redis", ["--memory-only"], [])
+
+
+def moves_durable(context: Context) -> Iterator[Row]:
+    return race_moves(context, "Redis, fsync always", [], ["--appendonly", "yes", "--appendfsync", "always"])
 
 
 def memory(context: Context) -> Iterator[Row]:
@@ -183,17 +191,6 @@ def memory(context: Context) -> Iterator[Row]:
             yield Row(data.name, work, "Redis", ours, theirs, "B/point")
             for server in (znear, redis) if work == "fresh" else ():
                 server.measure("move", moves=3 * len(data.points), jump_share=0.2, seconds=60)
-
-
-def moves_durable(context: Context) -> Iterator[Row]:
-    data = places(context)
-    with Znear(context.folder, data) as znear, Redis(
-        context.folder, data, "--appendonly", "yes", "--appendfsync", "always"
-    ) as redis:
-        znear.load()
-        redis.load()
-        ours, theirs = race(lambda: znear.measure("move"), lambda: redis.measure("move"))
-        yield rate_row(data, "moves, 4 x 64", "Redis, fsync always", ours, theirs, "moves/s")
 
 
 def time_restart(server: Server) -> float:
