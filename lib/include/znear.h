@@ -29,9 +29,10 @@ enum {
     ZNEAR_MAX_TEXT_BYTES = 65535,
     ZNEAR_MAX_FIELDS = 128,
     ZNEAR_MAX_INDEXED_FIELDS = 8,
-    ZNEAR_MAX_FILTER_BYTES = 65536, /* the expression and its text parameters together */
-    ZNEAR_MAX_FILTER_TESTS = 1024,  /* each member of an `in` list is one */
+    ZNEAR_MAX_FILTER_BYTES = 65536, /* the expression and its text parameters together, but not its lists */
+    ZNEAR_MAX_FILTER_TESTS = 1024,  /* each value in `in (...)` is one, and so is a whole list parameter */
     ZNEAR_MAX_FILTER_DEPTH = 32,
+    ZNEAR_MAX_LIST_VALUES = 1048576, /* in all the list parameters of one filter */
 };
 
 /* ---- Errors ---- */
@@ -62,7 +63,19 @@ static inline znear_text znear_text_of(const char *string) {
     return text;
 }
 
-typedef enum znear_type { ZNEAR_NULL, ZNEAR_INT, ZNEAR_DOUBLE, ZNEAR_TEXT } znear_type;
+/* ZNEAR_UINT and ZNEAR_LIST are for a filter's parameters only, and never the type of a field or a column. */
+typedef enum znear_type { ZNEAR_NULL, ZNEAR_INT, ZNEAR_DOUBLE, ZNEAR_TEXT, ZNEAR_UINT, ZNEAR_LIST } znear_type;
+
+/* The values for `field in $1`: `count` of them in the array that `type` names, in any order, repeats allowed.
+ * An empty list needs no type, and suits every field. */
+typedef struct znear_list {
+    znear_type type;
+    size_t count;
+    const int64_t *ints;
+    const uint64_t *uints;
+    const double *doubles;
+    const znear_text *texts;
+} znear_list;
 
 /* One value: the member that `type` names. */
 typedef struct znear_value {
@@ -70,6 +83,8 @@ typedef struct znear_value {
     int64_t integer;
     double real;
     znear_text text;
+    uint64_t unsigned_integer;
+    const znear_list *list;
 } znear_value;
 
 /* One field of many rows: the array that `type` names has an entry for every row, absent ones included. */
@@ -88,7 +103,7 @@ typedef struct znear_ids {
     const znear_text *texts;
 } znear_ids;
 
-/* A condition on a point's id and fields, such as `state = $1 and seats >= 4`. Empty matches every point. */
+/* A condition on a point's id and fields, such as `state = $1 and id in $2`. Empty matches every point. */
 typedef struct znear_filter {
     znear_text expression;
     const znear_value *parameters; /* $1, $2, ... */

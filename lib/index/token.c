@@ -15,6 +15,23 @@ static void mix_word(uint64_t *hash, uint64_t word) {
     mix(hash, &word, sizeof word);
 }
 
+/* 0 if the list lacks its array, as one that the expression does not use may. */
+static uint64_t member_hash(const znear_list *list, size_t i) {
+    if (list->type == ZNEAR_INT && list->ints != NULL) return XXH3_64bits(&list->ints[i], WORD);
+    if (list->type == ZNEAR_UINT && list->uints != NULL) return XXH3_64bits(&list->uints[i], WORD);
+    if (list->type == ZNEAR_DOUBLE && list->doubles != NULL) return XXH3_64bits(&list->doubles[i], WORD);
+    if (list->type == ZNEAR_TEXT && list->texts != NULL) return XXH3_64bits(list->texts[i].bytes, list->texts[i].size);
+    return 0;
+}
+
+/* A sum ignores the members' order, which differs from process to process when they come from a hash set. */
+static void mix_list(uint64_t *hash, const znear_list *list) {
+    uint64_t sum = 0;
+    for (size_t i = 0; i < list->count; i++) sum += member_hash(list, i);
+    mix_word(hash, list->count > 0 ? list->type : ZNEAR_NULL);
+    mix_word(hash, sum);
+}
+
 static void mix_filter(uint64_t *hash, const znear_filter *where) {
     mix(hash, where->expression.bytes, where->expression.size);
     for (size_t i = 0; i < where->parameter_count; i++) {
@@ -23,6 +40,8 @@ static void mix_filter(uint64_t *hash, const znear_filter *where) {
         if (value->type == ZNEAR_INT) mix_word(hash, (uint64_t)value->integer);
         if (value->type == ZNEAR_DOUBLE) mix_word(hash, bits_of(value->real));
         if (value->type == ZNEAR_TEXT) mix(hash, value->text.bytes, value->text.size);
+        if (value->type == ZNEAR_UINT) mix_word(hash, value->unsigned_integer);
+        if (value->type == ZNEAR_LIST && value->list != NULL) mix_list(hash, value->list);
     }
 }
 
