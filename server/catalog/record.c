@@ -78,17 +78,40 @@ static void code_column(codec *codec, znear_column *column, size_t rows) {
     if (head.type == ZNEAR_TEXT) column->texts = code_texts(codec, column->texts, rows);
 }
 
+static const znear_list *code_list(codec *codec, const znear_list *given) {
+    znear_list list = codec->out != NULL ? *given : (znear_list){0};
+
+    struct {
+        uint32_t type, count;
+    } head = {list.count > 0 ? list.type : ZNEAR_NULL, (uint32_t)list.count};
+
+    code_plain(codec, &head, sizeof head);
+    codec->broken |= head.type > ZNEAR_UINT || (head.type == ZNEAR_NULL && head.count > 0);
+    list.type = (znear_type)head.type;
+    list.count = head.count;
+    if (head.type == ZNEAR_INT) list.ints = code_array(codec, list.ints, head.count, 8);
+    if (head.type == ZNEAR_UINT) list.uints = code_array(codec, list.uints, head.count, 8);
+    if (head.type == ZNEAR_DOUBLE) list.doubles = code_array(codec, list.doubles, head.count, 8);
+    if (head.type == ZNEAR_TEXT) list.texts = code_texts(codec, list.texts, head.count);
+    if (codec->out != NULL) return given;
+    const znear_list *decoded = arena_copy(codec->arena, &list, sizeof list);
+    codec->broken |= decoded == NULL;
+    return decoded;
+}
+
 static void code_value(codec *codec, znear_value *value) {
     struct {
         uint32_t type, text_size;
     } head = {value->type, (uint32_t)value->text.size};
 
     code_plain(codec, &head, sizeof head);
-    codec->broken |= head.type > ZNEAR_TEXT;
+    codec->broken |= head.type > ZNEAR_LIST;
     value->type = (znear_type)head.type;
     if (head.type == ZNEAR_INT) code_plain(codec, &value->integer, 8);
     if (head.type == ZNEAR_DOUBLE) code_plain(codec, &value->real, 8);
     if (head.type == ZNEAR_TEXT) value->text = code_text(codec, value->text, head.text_size);
+    if (head.type == ZNEAR_UINT) code_plain(codec, &value->unsigned_integer, 8);
+    if (head.type == ZNEAR_LIST) value->list = code_list(codec, value->list);
 }
 
 static void code_filter(codec *codec, znear_filter *filter) {
@@ -178,15 +201,29 @@ static void code_change(codec *codec, znear_change *change) {
     change->columns = columns, change->column_count = head.columns;
 }
 
+/* The flags of a write. */
+enum {
+    WRITE_GEO = 1 << 0,
+    WRITE_SEPARATE_ROWS = 1 << 1,
+    KNOWN_WRITE_FLAGS = (1 << 2) - 1,
+};
+
+static uint16_t write_flags_of(const record *record) {
+    return record->geo * WRITE_GEO | record->separate_rows * WRITE_SEPARATE_ROWS;
+}
+
 static void code_write(codec *codec, record *record) {
     struct {
         uint32_t changes;
-        uint16_t dimension, geo;
-    } head = {(uint32_t)record->change_count, (uint16_t)record->dimension, record->geo};
+        uint16_t dimension, flags;
+    } head = {(uint32_t)record->change_count, (uint16_t)record->dimension, write_flags_of(record)};
 
     code_plain(codec, &head, sizeof head);
     codec->dimension = record->dimension = head.dimension;
-    record->geo = head.geo, record->change_count = head.changes;
+    codec->broken |= head.flags > KNOWN_WRITE_FLAGS;
+    record->geo = head.flags & WRITE_GEO;
+    record->separate_rows = head.flags & WRITE_SEPARATE_ROWS;
+    record->change_count = head.changes;
     record->changes = code_room(codec, record->changes, head.changes, sizeof *record->changes, 8);
     for (size_t i = 0; !codec->broken && i < head.changes; i++) code_change(codec, &record->changes[i]);
 }

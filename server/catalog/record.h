@@ -21,8 +21,9 @@ typedef struct record {
 
     znear_change *changes; /* RECORD_WRITE */
     size_t change_count;
-    size_t dimension; /* of every point in the changes; 0 if there is none */
-    bool geo;         /* they were given as latitude and longitude */
+    size_t dimension;   /* of every point in the changes; 0 if there is none */
+    bool geo;           /* they were given as latitude and longitude */
+    bool separate_rows; /* each row is a request of its own, and is refused alone */
 
     znear_text training; /* RECORD_TRAINING */
 

@@ -42,7 +42,7 @@ static bool read_manifest(const bus *bus, manifest *found, uint64_t *sequence, p
     natsStatus status =
         js_GetLastMsg(&message, bus->jetstream, archive_name(bus).text, subject_of(bus, "manifest").text, NULL, &code);
     if (status != NATS_OK) return code == JSNoMessageFoundErr || bus_did(status, "look for a snapshot", problem);
-    bool known = message_open(message, found, sizeof *found, &rest) && found->format == LOG_FORMAT;
+    bool known = message_open(message, found, sizeof *found, &rest) && log_format_is_known(found->format);
     *sequence = natsMsg_GetSequence(message);
     natsMsg_Destroy(message);
     return known ||

@@ -46,9 +46,9 @@ static bool keep_piece(ledger *ledger, bytes *batch, const bytes *piece, problem
 bool ledger_take(ledger *ledger, const piece_head *head, const bytes *piece, bool *finished, bytes *results,
                  problem *problem) {
     *finished = false;
-    if (head->format != LOG_FORMAT)
-        return REFUSE(problem, UNSUPPORTED, "the log has format %u, and znear %s reads only format %d", head->format,
-                      znear_version(), LOG_FORMAT);
+    if (!log_format_is_known(head->format))
+        return REFUSE(problem, UNSUPPORTED, "the log has format %u, and znear %s reads only formats %d to %d",
+                      head->format, znear_version(), OLDEST_LOG_FORMAT, LOG_FORMAT);
     ledger->mark.time = MAX(ledger->mark.time, head->time);
     wall_reached(ledger->mark.time);
     size_t slot = find_sender(ledger, head->sender);

@@ -10,7 +10,12 @@
 #include "cluster/orders.h"
 #include "cluster/sync.h"
 
-enum { LOG_FORMAT = 1, MAX_SENDERS = 256 };
+enum { LOG_FORMAT = 2, OLDEST_LOG_FORMAT = 1, MAX_SENDERS = 256 };
+
+/* Each message and each manifest names its format, so a stream may hold several. */
+static inline bool log_format_is_known(uint64_t format) {
+    return format >= OLDEST_LOG_FORMAT && format <= LOG_FORMAT;
+}
 
 typedef struct piece_head {
     uint32_t format;

@@ -94,9 +94,10 @@ reading reader_open(file_reader *reader, folder *folder, const char *name, file_
     memcpy(header, stored, sizeof *header);
     if (header->checksum != header_checksum(header) || memcmp(header->magic, magics[type], sizeof header->magic) != 0)
         return READ_DAMAGE;
-    if (header->version != FORMAT_VERSION) {
-        describe_problem(problem, CODE(UNSUPPORTED), "%s/%s has format %" PRIu64 ", and znear %s reads only format %d",
-                         folder->path, name, header->version, znear_version(), FORMAT_VERSION);
+    if (header->version < OLDEST_FORMAT || header->version > FORMAT_VERSION) {
+        describe_problem(problem, CODE(UNSUPPORTED),
+                         "%s/%s has format %" PRIu64 ", and znear %s reads only formats %d to %d", folder->path, name,
+                         header->version, znear_version(), OLDEST_FORMAT, FORMAT_VERSION);
         return READ_FAILED;
     }
     reader->offset = sizeof *header;

@@ -8,7 +8,11 @@
 /* Marks the folder of a node in a cluster, which has no other files. */
 #define CLUSTER_FILE "cluster"
 
-enum { FORMAT_VERSION = 1, FILE_NAME_BYTES = 48 };
+enum {
+    FORMAT_VERSION = 2, /* what is written */
+    OLDEST_FORMAT = 1,  /* each format holds all that the one before it could, so one reader serves them all */
+    FILE_NAME_BYTES = 48,
+};
 
 typedef enum file_type { FILE_LOG, FILE_SNAPSHOT } file_type;
 

@@ -43,6 +43,7 @@ static bool start_file(write_log *log, problem *problem) {
     if (log->file >= 0) folder->close(folder, log->file);
     log->file = file;
     log->end.file = sequence;
+    log->end.format = FORMAT_VERSION;
     log->zeroed = log->end.offset = sizeof header;
     return true;
 }
@@ -54,8 +55,12 @@ bool log_open(write_log *log, folder *folder, log_end end, problem *problem) {
     int error = folder->open(folder, file_name_of(FILE_LOG, end.file, false).text, O_RDWR, &log->file);
     if (error == 0) error = trim(log);
     if (error == 0) error = folder->sync_names(folder);
-    if (error != 0 && log->file >= 0) folder->close(folder, log->file);
-    return error == 0 || refuse_log(log, "open", error, problem);
+    bool opened = error == 0 || refuse_log(log, "open", error, problem);
+    /* An older release must find new records only under a header that it refuses. If the old file has no sections,
+     * the new one has the same name and replaces it. */
+    if (opened && end.format != FORMAT_VERSION) opened = start_file(log, problem);
+    if (!opened && log->file >= 0) folder->close(folder, log->file);
+    return opened;
 }
 
 /* A sync over blocks that are already written touches no metadata, and takes less than half the time. */

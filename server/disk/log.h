@@ -14,6 +14,7 @@ typedef struct log_end {
     uint64_t file; /* its sequence; 0 if there is no log yet */
     uint64_t offset;
     uint64_t sequence; /* of the next section */
+    uint64_t format;   /* of the file */
 } log_end;
 
 typedef struct write_log {
@@ -27,7 +28,8 @@ typedef struct write_log {
     bytes section;
 } write_log;
 
-/* Cuts off what lies past `end`, and makes the rest durable. Call log_close() afterwards only on success. */
+/* Cuts off what lies past `end`, and makes the rest durable. A log of an older format goes on in a new file.
+ * Call log_close() afterwards only on success. */
 bool log_open(write_log *log, folder *folder, log_end end, problem *problem);
 
 /* Marks a clean stop, after which even the last records cannot be mistaken for a tear. */

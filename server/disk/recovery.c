@@ -98,8 +98,9 @@ typedef struct pass {
     uint64_t sequence; /* that the next section must have */
     bool applies;      /* else it only checks, and collects voids */
     bool may_be_torn;
-    uint64_t end; /* the offset after the last sound section */
-    bool closed;  /* that was a SECTION_END */
+    uint64_t end;    /* the offset after the last sound section */
+    bool closed;     /* that was a SECTION_END */
+    uint64_t format; /* in the file's header */
 } pass;
 
 static bool take_section(recovery *self, pass *pass, const file_reader *reader) {
@@ -138,6 +139,7 @@ static bool read_file(recovery *self, pass *pass) {
     file_reader reader;
     reading state = reader_open(&reader, self->folder, pass->name, pass->type, self->problem);
     pass->end = reader.offset;
+    pass->format = reader.header.version;
     for (;;) {
         if (state == READ_DAMAGE) state = pass_damage(self, pass, &reader);
         if (state != READ_GOOD) break;
@@ -171,7 +173,7 @@ static bool read_logs(recovery *self, bool applies) {
         file_name name = file_name_of(FILE_LOG, logs[i], false);
         pass pass = {FILE_LOG, name.text, logs[i], applies, .may_be_torn = i + 1 == count};
         if (!read_file(self, &pass)) return false;
-        end = (log_end){logs[i], pass.end, pass.sequence};
+        end = (log_end){logs[i], pass.end, pass.sequence, pass.format};
         self->found.log_bytes += pass.end;
     }
     self->found.end = end;
