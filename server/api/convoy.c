@@ -13,7 +13,7 @@ static bool same_filter(const Znear__Filter *a, const Znear__Filter *b) {
     bool same = same_bytes(a->expression, b->expression) && a->n_parameters == b->n_parameters;
     for (size_t i = 0; same && i < a->n_parameters; i++) {
         const Znear__Value *x = a->parameters[i], *y = b->parameters[i]; /* A real shares its bits with `integer`. */
-        same = x->value_case == y->value_case &&
+        same = x->value_case == y->value_case && x->value_case != ZNEAR__VALUE__VALUE_LIST &&
                (x->value_case == ZNEAR__VALUE__VALUE_TEXT ? same_bytes(x->text, y->text) : x->integer == y->integer);
     }
     return same;

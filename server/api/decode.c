@@ -48,13 +48,34 @@ bool decode_ids(decoder *decoder, const uint64_t *numbers, size_t number_count, 
     return within_rows(decoder, *count) && decode_texts(decoder, texts, text_count, &ids->texts);
 }
 
-static znear_value decode_value(const Znear__Value *given) {
+static bool decode_list(decoder *decoder, const Znear__ValueList *given, const znear_list **out) {
+    if ((given->n_ints > 0) + (given->n_uints > 0) + (given->n_doubles > 0) + (given->n_texts > 0) > 1)
+        return REFUSE(decoder->problem, INVALID, "a list has just one of ints, uints, doubles and texts");
+    znear_list *list = ARENA_ARRAY(decoder->arena, znear_list, 1);
+    if (list == NULL) return out_of_room(decoder);
+    *list = (znear_list){ZNEAR_NULL};
+    if (given->n_ints > 0) *list = (znear_list){ZNEAR_INT, given->n_ints, .ints = given->ints};
+    if (given->n_uints > 0) *list = (znear_list){ZNEAR_UINT, given->n_uints, .uints = given->uints};
+    if (given->n_doubles > 0) *list = (znear_list){ZNEAR_DOUBLE, given->n_doubles, .doubles = given->doubles};
+    if (given->n_texts > 0) *list = (znear_list){ZNEAR_TEXT, given->n_texts};
+    *out = list;
+    return decode_texts(decoder, given->texts, given->n_texts, &list->texts);
+}
+
+static bool decode_value(decoder *decoder, const Znear__Value *given, znear_value *value) {
     switch (given->value_case) {
-    case ZNEAR__VALUE__VALUE_INTEGER: return (znear_value){.type = ZNEAR_INT, .integer = given->integer};
-    case ZNEAR__VALUE__VALUE_REAL: return (znear_value){.type = ZNEAR_DOUBLE, .real = given->real};
-    case ZNEAR__VALUE__VALUE_TEXT: return (znear_value){.type = ZNEAR_TEXT, .text = text_of_binary(given->text)};
-    default: return (znear_value){.type = ZNEAR_NULL};
+    case ZNEAR__VALUE__VALUE_INTEGER: *value = (znear_value){ZNEAR_INT, .integer = given->integer}; break;
+    case ZNEAR__VALUE__VALUE_REAL: *value = (znear_value){ZNEAR_DOUBLE, .real = given->real}; break;
+    case ZNEAR__VALUE__VALUE_TEXT: *value = (znear_value){ZNEAR_TEXT, .text = text_of_binary(given->text)}; break;
+    case ZNEAR__VALUE__VALUE_UNSIGNED_INTEGER:
+        *value = (znear_value){ZNEAR_UINT, .unsigned_integer = given->unsigned_integer};
+        break;
+    case ZNEAR__VALUE__VALUE_LIST:
+        *value = (znear_value){ZNEAR_LIST};
+        return decode_list(decoder, given->list, &value->list);
+    default: *value = (znear_value){ZNEAR_NULL};
     }
+    return true;
 }
 
 bool decode_filter(decoder *decoder, const Znear__Filter *given, znear_filter *filter) {
@@ -63,7 +84,13 @@ bool decode_filter(decoder *decoder, const Znear__Filter *given, znear_filter *f
         return REFUSE(decoder->problem, LIMIT, "a filter has at most %d parameters", ZNEAR_MAX_FILTER_TESTS);
     znear_value *values = ARENA_ARRAY(decoder->arena, znear_value, given->n_parameters);
     if (values == NULL) return out_of_room(decoder);
-    for (size_t i = 0; i < given->n_parameters; i++) values[i] = decode_value(given->parameters[i]);
+    size_t listed = 0;
+    for (size_t i = 0; i < given->n_parameters; i++) {
+        if (!decode_value(decoder, given->parameters[i], &values[i])) return false;
+        if (values[i].type == ZNEAR_LIST) listed += values[i].list->count;
+    }
+    if (listed > ZNEAR_MAX_LIST_VALUES) /* The engine checks this too, but only after a write is logged. */
+        return REFUSE(decoder->problem, LIMIT, "a filter's lists have at most %d values", ZNEAR_MAX_LIST_VALUES);
     *filter = (znear_filter){text_of_binary(given->expression), values, given->n_parameters};
     return true;
 }
