@@ -7,6 +7,7 @@
 #include <strings.h>
 
 #include "digits.h"
+#include "http/json/large_integers.h"
 
 /* ---- Memory ---- */
 
@@ -56,10 +57,12 @@ void *reader_message(reader *reader, const ProtobufCMessageDescriptor *type) {
 
 static json_t *parse(reader *reader, znear_text text, const char *what) {
     json_error_t error;
+    json_t *large = large_integers_remove(reader, &text);
     json_t *value =
         json_loadb(text.size > 0 ? text.bytes : "", text.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
     if (value == NULL)
         REJECT(reader, INVALID, "%s cannot be read as JSON: %s, at byte %d", what, error.text, error.position);
+    if (large != NULL) large_integers_restore(value, large);
     return value;
 }
 
@@ -146,6 +149,7 @@ bool as_bool(argument argument) {
 }
 
 double as_double(argument argument) {
+    if (is_large_integer(argument.value)) refuse_type(argument, "a number from 2^63 only with an exponent");
     double value = json_number_value(argument.value);
     znear_text text = text_in(argument);
     if (is_url_text(argument) ? !digits_to_double(text.bytes, text.size, &value)
@@ -177,6 +181,7 @@ uint32_t as_small_count(argument argument) {
 }
 
 uint64_t as_id(argument argument) {
+    if (is_large_integer(argument.value)) return large_integer_value(argument.value);
     return whole_number(argument, true, UINT64_MAX);
 }
 

@@ -54,7 +54,7 @@ uint32_t as_small_count(argument argument);
 ProtobufCBinaryData as_text(argument argument);
 json_t *as_object(argument argument);
 
-/* A count, or a string of its digits. */
+/* A whole number of up to 64 bits, or a string of its digits. */
 uint64_t as_id(argument argument);
 
 /* By the name of its value, in either case. */

@@ -1,4 +1,5 @@
 /* The translators of writes. JSON has rows, and the protocol has columns. */
+#include "http/json/large_integers.h"
 #include "http/json/parts.h"
 
 #define ACTION(name) ZNEAR__CHANGE__ACTION__##name
@@ -40,6 +41,8 @@ static znear_type type_of_column(reader *reader, const char *name, const row *ro
     bool ints = false, large_ints = false, doubles = false, texts = false;
     for (size_t i = 0; i < count; i++) {
         json_t *value = json_object_get(rows[i].fields, name);
+        if (is_large_integer(value))
+            REJECT(reader, INVALID, "field '%.64s' takes a number from 2^63 only with an exponent", name);
         if (value != NULL && !json_is_null(value) && !json_is_number(value) && !json_is_string(value))
             REJECT(reader, INVALID, "field '%.64s' takes a number, a text or null", name);
         ints |= json_is_integer(value), doubles |= json_is_real(value), texts |= json_is_string(value);
@@ -158,6 +161,10 @@ void translate_update(translation *self) {
         while (end < count && set_the_same(&rows[end], &rows[first])) end++;
         write->changes[write->n_changes++] = read_change(self, &model, rows + first, end - first);
     }
+    /* Every change repeats the filter, and merely measuring so many copies of a long list would take minutes. */
+    if (model.where != NULL &&
+        protobuf_c_message_get_packed_size(&model.where->base) * write->n_changes > MAX_FRAME_BYTES)
+        REJECT(&self->reader, LIMIT, "the request would make a frame of more than %d bytes", MAX_FRAME_BYTES);
 }
 
 void translate_delete(translation *self) {

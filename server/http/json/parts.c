@@ -50,7 +50,7 @@ Znear__Points *read_points(translation *self, argument list) {
     return points;
 }
 
-static ProtobufCBinaryData *read_texts(argument list) {
+ProtobufCBinaryData *read_texts(argument list) {
     ProtobufCBinaryData *texts = NEW_ARRAY(list.reader, ProtobufCBinaryData, size_of(list));
     for (size_t i = 0; i < size_of(list); i++) texts[i] = as_text(item_of(list, i));
     return texts;
@@ -62,30 +62,6 @@ id_lists read_ids(translation *self, argument list) {
     uint64_t *numbers = NEW_ARRAY(&self->reader, uint64_t, size_of(list));
     for (size_t i = 0; i < size_of(list); i++) numbers[i] = as_id(item_of(list, i));
     return (id_lists){.number_count = size_of(list), .numbers = numbers};
-}
-
-static Znear__Value *read_value(translation *self, argument given) {
-    Znear__Value *value = NEW_MESSAGE(self, value);
-    switch (json_typeof(given.value)) {
-    case JSON_NULL: break;
-    case JSON_INTEGER:
-        value->value_case = ZNEAR__VALUE__VALUE_INTEGER, value->integer = json_integer_value(given.value);
-        break;
-    case JSON_REAL: value->value_case = ZNEAR__VALUE__VALUE_REAL, value->real = as_double(given); break;
-    case JSON_STRING: value->value_case = ZNEAR__VALUE__VALUE_TEXT, value->text = as_text(given); break;
-    default: REJECT(&self->reader, INVALID, "`%s` takes numbers, texts and null", given.name);
-    }
-    return value;
-}
-
-Znear__Filter *read_filter(translation *self) {
-    argument where = given(self, "where"), parameters = as_typed_list(given(self, "parameters"));
-    if (where.value == NULL && parameters.value == NULL) return NULL;
-    Znear__Filter *filter = NEW_MESSAGE(self, filter);
-    filter->expression = as_text(where);
-    filter->parameters = NEW_ARRAY(&self->reader, Znear__Value *, filter->n_parameters = size_of(parameters));
-    for (size_t i = 0; i < filter->n_parameters; i++) filter->parameters[i] = read_value(self, item_of(parameters, i));
-    return filter;
 }
 
 Znear__Select *read_select(translation *self) {

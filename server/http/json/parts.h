@@ -28,6 +28,7 @@ argument list_of_one(argument value);
 argument one_or_many(translation *self, const char *one, const char *many);
 
 double *read_numbers(argument list, size_t *count);
+ProtobufCBinaryData *read_texts(argument list);
 
 /* Lists of equally many numbers, one after another. */
 double *read_table(argument rows, size_t *width);
