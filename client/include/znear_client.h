@@ -107,6 +107,8 @@ typedef enum znear_client_type {
     ZNEAR_CLIENT_INT,
     ZNEAR_CLIENT_DOUBLE,
     ZNEAR_CLIENT_TEXT,
+    ZNEAR_CLIENT_UINT, /* these two are for a filter's parameters only */
+    ZNEAR_CLIENT_LIST,
 } znear_client_type;
 
 /* One field of many rows. At most one array is set, with an entry for every row; with none, all are absent. */
@@ -118,12 +120,24 @@ typedef struct znear_client_column {
     const uint8_t *absent; /* non-zero where a row has no value; NULL if all have one */
 } znear_client_column;
 
+/* The values for "field in $1": `count` of them in the array that `type` names. An empty list needs no type. */
+typedef struct znear_client_value_list {
+    znear_client_type type;
+    size_t count;
+    const int64_t *ints;
+    const uint64_t *uints;
+    const double *doubles;
+    const znear_client_text *texts;
+} znear_client_value_list;
+
 /* One value: the member that `type` names. */
 typedef struct znear_client_value {
     znear_client_type type;
     int64_t integer;
     double real;
     znear_client_text text;
+    uint64_t unsigned_integer;
+    const znear_client_value_list *list;
 } znear_client_value;
 
 /* Such as "state = $1 and seats >= 4". */

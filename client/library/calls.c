@@ -59,7 +59,7 @@ status znear_client_delete(znear_client *client, const char *index, znear_client
 status znear_client_total(znear_client *client, const char *index, const znear_client_range *range,
                           znear_client_aggregate aggregate, const char *field, znear_client_out reply) {
     if (aggregate < ZNEAR_CLIENT_COUNT) return FAIL(INVALID, "a total needs an aggregate, such as ZNEAR_CLIENT_COUNT");
-    TRY(check_regions(&range->regions));
+    TRY(check_range(range));
     Znear__Range *encoded = encode_range(range, client_begin(client));
     if (encoded != NULL)
         encoded->aggregate = (Znear__Range__Aggregate)aggregate, encoded->field = binary_of_string(field);

@@ -7,16 +7,41 @@ status check_points(znear_client_points points) {
     return whole ? ZNEAR_CLIENT_OK : FAIL(INVALID, "points need their values, and either a dimension or `geo`");
 }
 
+static bool list_is_whole(const znear_client_value_list *list) {
+    if (list == NULL) return false;
+    if (list->count == 0) return true;
+    switch (list->type) {
+    case ZNEAR_CLIENT_INT: return list->ints != NULL;
+    case ZNEAR_CLIENT_UINT: return list->uints != NULL;
+    case ZNEAR_CLIENT_DOUBLE: return list->doubles != NULL;
+    case ZNEAR_CLIENT_TEXT: return list->texts != NULL;
+    default: return false;
+    }
+}
+
+static status check_filter(const znear_client_filter *filter) {
+    for (size_t i = 0; filter->expression != NULL && i < filter->parameter_count; i++)
+        if (filter->parameters[i].type == ZNEAR_CLIENT_LIST && !list_is_whole(filter->parameters[i].list))
+            return FAIL(INVALID, "the list $%zu needs a type, and the array that its type names", i + 1);
+    return ZNEAR_CLIENT_OK;
+}
+
 status check_query(const znear_client_query *query) {
     bool has_id = query->from_id.numbers != NULL || query->from_id.texts != NULL;
     if (query->from_id.count != has_id) return FAIL(INVALID, "a search starts from one id, with a count of 1");
+    TRY(check_filter(&query->where));
     return check_points(query->from);
 }
 
-status check_regions(const znear_client_regions *regions) {
+static status check_regions(const znear_client_regions *regions) {
     TRY(check_points(regions->centres));
     TRY(check_points(regions->lows));
     return check_points(regions->highs);
+}
+
+status check_range(const znear_client_range *range) {
+    TRY(check_filter(&range->where));
+    return check_regions(&range->regions);
 }
 
 status check_change(const znear_client_change *change) {
@@ -26,6 +51,7 @@ status check_change(const znear_client_change *change) {
     if (change->ids.count > 0 && change->points.count > 0 && change->ids.count != change->points.count)
         return FAIL(INVALID, "a change has %zu ids, but %zu points", change->ids.count, change->points.count);
     TRY(check_points(change->points));
+    TRY(check_filter(&change->where));
     return check_regions(&change->regions);
 }
 
@@ -54,6 +80,25 @@ static ProtobufCBinaryData *encode_texts(const znear_client_text *texts, size_t 
             (message)->text_ids = encode_texts((given).texts, (given).count, arena);                                   \
     } while (0)
 
+static Znear__ValueList *encode_list(const znear_client_value_list *list, arena *arena) {
+    Znear__ValueList *encoded = NEW_MESSAGE(arena, ValueList, VALUE_LIST);
+    if (encoded == NULL || list->count == 0) return encoded;
+    if (list->type == ZNEAR_CLIENT_INT) {
+        encoded->n_ints = list->count;
+        encoded->ints = (int64_t *)list->ints;
+    } else if (list->type == ZNEAR_CLIENT_UINT) {
+        encoded->n_uints = list->count;
+        encoded->uints = (uint64_t *)list->uints;
+    } else if (list->type == ZNEAR_CLIENT_DOUBLE) {
+        encoded->n_doubles = list->count;
+        encoded->doubles = (double *)list->doubles;
+    } else {
+        encoded->n_texts = list->count;
+        encoded->texts = encode_texts(list->texts, list->count, arena);
+    }
+    return encoded;
+}
+
 static Znear__Value *encode_value(const znear_client_value *value, arena *arena) {
     Znear__Value *encoded = NEW_MESSAGE(arena, Value, VALUE);
     if (encoded == NULL) return NULL;
@@ -62,6 +107,14 @@ static Znear__Value *encode_value(const znear_client_value *value, arena *arena)
     if (value->type == ZNEAR_CLIENT_DOUBLE) encoded->value_case = ZNEAR__VALUE__VALUE_REAL, encoded->real = value->real;
     if (value->type == ZNEAR_CLIENT_TEXT)
         encoded->value_case = ZNEAR__VALUE__VALUE_TEXT, encoded->text = binary_of_text(value->text);
+    if (value->type == ZNEAR_CLIENT_UINT) {
+        encoded->value_case = ZNEAR__VALUE__VALUE_UNSIGNED_INTEGER;
+        encoded->unsigned_integer = value->unsigned_integer;
+    }
+    if (value->type == ZNEAR_CLIENT_LIST) {
+        encoded->value_case = ZNEAR__VALUE__VALUE_LIST;
+        encoded->list = encode_list(value->list, arena);
+    }
     return encoded;
 }
 

@@ -29,5 +29,5 @@ Znear__Range *encode_range(const znear_client_range *range, arena *arena);
 /* Refuses what the wire could not tell from a different request. */
 status check_points(znear_client_points points);
 status check_query(const znear_client_query *query);
-status check_regions(const znear_client_regions *regions);
+status check_range(const znear_client_range *range);
 status check_change(const znear_client_change *change);

@@ -37,7 +37,7 @@ status znear_client_stream_nearest(znear_client *client, const char *index, cons
 status znear_client_stream_range(znear_client *client, const char *index, const znear_client_range *range,
                                  znear_client_stream **out) {
     *out = NULL;
-    TRY(check_regions(&range->regions));
+    TRY(check_range(range));
     Znear__Range *encoded = encode_range(range, client_begin(client));
     if (encoded != NULL) encoded->credit = FIRST_RANGE_WINDOW;
     return open_stream(client, index, &REQUEST(RANGE, range, encoded), FIRST_RANGE_WINDOW, out);

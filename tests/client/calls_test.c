@@ -266,12 +266,59 @@ CASE(polytope_batches_are_split_and_joined) {
     free(values);
 }
 
+static znear_client_status count_where(const char *expression, znear_client_value parameter) {
+    znear_client_range range = {.where = {expression, &parameter, 1}};
+    return znear_client_total(client, "line", &range, ZNEAR_CLIENT_COUNT, NULL, &reply);
+}
+
+CASE(parameters_may_be_lists_or_unsigned) {
+    const uint64_t ids[] = {1, 2, UINT64_MAX};
+    const znear_client_text labels[] = {TEXT("a"), TEXT(""), TEXT("c")};
+    znear_client_column column = {"label", .texts = labels};
+    znear_client_change put = {
+        .ids = {ids, NULL, 3}, .points = {(double[]){1, 2, 3}, 3, 1}, .columns = &column, .column_count = 1};
+    ok(znear_client_write(client, "line", &put, 1, NULL));
+    ok(count_where("id = $1", (znear_client_value){ZNEAR_CLIENT_UINT, .unsigned_integer = UINT64_MAX}));
+    assert_int_equal(reply->counts[0], 1);
+
+    const struct {
+        const char *expression;
+        znear_client_value_list list;
+        uint32_t matches;
+    } cases[] = {
+        {"id in $1", {ZNEAR_CLIENT_INT, 2, .ints = (int64_t[]){-1, 2}}, 1},
+        {"id in $1", {ZNEAR_CLIENT_UINT, 2, .uints = ids + 1}, 2},
+        {"id in $1", {ZNEAR_CLIENT_DOUBLE, 2, .doubles = (double[]){1, 2.5}}, 1},
+        {"label in $1", {ZNEAR_CLIENT_TEXT, 2, .texts = labels}, 2},
+        {"label not in $1", {0}, 3},
+    };
+
+    for (size_t i = 0; i < COUNT_OF(cases); i++) {
+        ok(count_where(cases[i].expression, (znear_client_value){ZNEAR_CLIENT_LIST, .list = &cases[i].list}));
+        assert_int_equal(reply->counts[0], cases[i].matches);
+    }
+
+    const znear_client_value_list *wrong[] = {NULL, &(znear_client_value_list){.count = 1, .uints = ids},
+                                              &(znear_client_value_list){ZNEAR_CLIENT_INT, 1, .uints = ids}};
+    for (size_t i = 0; i < COUNT_OF(wrong); i++) {
+        znear_client_value list = {ZNEAR_CLIENT_LIST, .list = wrong[i]};
+        znear_client_filter where = {"id not in $1", &list, 1};
+        znear_client_query query = {.from = ZNEAR_POINT(0), .where = where};
+        znear_client_change change = {ZNEAR_CLIENT_DELETE_WHERE, .where = where};
+        assert_int_equal(count_where(where.expression, list), ZNEAR_CLIENT_INVALID);
+        assert_int_equal(znear_client_nearest(client, "line", &query, &reply), ZNEAR_CLIENT_INVALID);
+        assert_int_equal(znear_client_write(client, "line", &change, 1, NULL), ZNEAR_CLIENT_INVALID);
+        assert_contains(znear_client_error(), "the list $1");
+    }
+}
+
 #define FRESH(name) cmocka_unit_test_setup_teardown(name, start, finish)
 
 int main(void) {
     const struct CMUnitTest tests[] = {
         FRESH(records_go_there_and_back),
         FRESH(errors_have_a_code_and_a_sentence_and_the_connection_lives),
+        FRESH(parameters_may_be_lists_or_unsigned),
         FRESH(pipelined_requests_take_effect_and_come_back_in_order),
         FRESH(batches_past_the_limits_are_split_and_joined),
         FRESH(polytope_batches_are_split_and_joined),
