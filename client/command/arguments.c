@@ -13,7 +13,7 @@ static const struct {
 #undef X
 };
 
-static const uint64_t REPEATABLE = WITH(FIELD) | WITH(UNSET) | WITH(PARAM) | WITH(PARAM_TEXT);
+static const uint64_t REPEATABLE = WITH(FIELD) | WITH(UNSET) | BINDING;
 
 const char *option_spelling(option option) {
     return specs[option].spelling;

@@ -42,6 +42,8 @@
     X(WHERE, "--where", "EXPR", "only points that match, such as \"country = 'FR' and population >= 1e5\"")            \
     X(PARAM, "--param", "VALUE", "the next of $1, $2, ... in EXPR: a number if it reads as one")                       \
     X(PARAM_TEXT, "--param-text", "VALUE", "the same, always as text")                                                 \
+    X(PARAM_LIST, "--param-list", "FILE", "the same, a list for `in $1`: a value a line, numbers if all read as such") \
+    X(PARAM_TEXT_LIST, "--param-text-list", "FILE", "the same, always as texts")                                       \
     X(PAGED, "--paged", "", "print a token for the next page on standard error")                                       \
     X(AFTER, "--after", "TOKEN", "the page after the one that printed this")                                           \
     X(FULL, "--full", "", "with --queries, print coordinates and fields too")                                          \
@@ -75,6 +77,9 @@ typedef enum option {
 
 /* A set of options. */
 #define WITH(constant) (UINT64_C(1) << OPTION_##constant)
+
+/* Each of these gives the next parameter of a filter. */
+#define BINDING (WITH(PARAM) | WITH(PARAM_TEXT) | WITH(PARAM_LIST) | WITH(PARAM_TEXT_LIST))
 
 typedef struct given_option {
     option option;

@@ -169,21 +169,3 @@ znear_client_ids parse_ids(const target *target, const char *const *words, size_
     free(texts);
     return (znear_client_ids){.numbers = numbers, .count = count};
 }
-
-znear_client_filter parse_filter(const arguments *arguments, option option) {
-    znear_client_value *values = allocate(arguments->option_count, sizeof *values);
-    znear_client_filter filter = {option_value(arguments, option), values};
-    /* An empty one is most likely an unset shell variable, and would match everything. */
-    if (filter.expression != NULL && *filter.expression == '\0') misuse("%s is empty", option_spelling(option));
-    for (const given_option *given = arguments->options; given != arguments->options + arguments->option_count;
-         given++) {
-        if (given->option != OPTION_PARAM && given->option != OPTION_PARAM_TEXT) continue;
-        text value = znear_client_text_of(given->values[0]);
-        znear_client_value *bound = &values[filter.parameter_count++];
-        *bound = (znear_client_value){.type = ZNEAR_CLIENT_TEXT, .text = value};
-        if (given->option == OPTION_PARAM && value.size > 0) read_value(value, type_of_text(value), bound);
-    }
-    if (filter.expression == NULL && filter.parameter_count > 0)
-        misuse("a parameter needs %s", option_spelling(option));
-    return filter;
-}

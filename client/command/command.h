@@ -51,5 +51,5 @@ const char *describe_space(const znear_client_config *config);
 znear_client_points parse_point(const target *target, const char *word);
 znear_client_ids parse_ids(const target *target, const char *const *words, size_t count);
 
-/* The expression in an option, with the values of --param and --param-text. */
+/* The expression in an option, with the values of the BINDING options. */
 znear_client_filter parse_filter(const arguments *arguments, option option);
