@@ -1,7 +1,7 @@
 """The parts of a question: points, ids, filters, regions and what to return, and their form on the wire."""
 
 from dataclasses import dataclass
-from typing import Any, Sequence
+from typing import Any, Collection, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -13,6 +13,7 @@ from .values import Array
 
 Id = int | str | np.integer[Any]
 Ids = Id | Sequence[Id] | ArrayLike
+Scalar = int | float | str | np.number[Any]
 ALL_ROWS = slice(None)
 
 
@@ -27,14 +28,24 @@ def encode_ids(ids: Array) -> Fields:
 
 
 class Filter:
-    """An expression with the values of its $1, $2, ...: Filter("state = $1 and seats >= $2", "free", 4)."""
+    """An expression with the values of its $1, $2, ...: Filter("state = $1 and seats >= $2", "free", 4).
 
-    def __init__(self, expression: str, *parameters: int | float | str | np.number[Any] | None) -> None:
+    A list, tuple, set or array is one parameter, for `in`: Filter("id in $1", [7, 9]).
+    """
+
+    def __init__(self, expression: str, *parameters: Scalar | Collection[Scalar] | Array | None) -> None:
         self.expression = values.text(expression, "a filter")
         self.parameters = parameters
 
 
 Where = str | Filter | None
+
+
+def _encode_list(members: Array) -> Fields:
+    if members.dtype == object:
+        return {"texts": members.tolist()}
+    name = {values.INT: "ints", values.ID: "uints", values.DOUBLE: "doubles"}[members.dtype]
+    return {name: members.tobytes()}
 
 
 def _encode_parameter(value: Any) -> Fields:
@@ -43,11 +54,15 @@ def _encode_parameter(value: Any) -> Fields:
             return {}
         case "int" if -(1 << 63) <= int(value) < 1 << 63:
             return {"integer": int(value)}
+        case "int" if 0 <= int(value) < 1 << 64:
+            return {"unsigned_integer": int(value)}
         case "float":
             return {"real": float(value)}
         case "str":
             return {"text": value}
-    raise Invalid(f"a filter's parameter must be an int64, a float, a str or None, not {value!r}")
+    if values.is_collection(value):
+        return {"list": _encode_list(values.members(value, "a list parameter"))}
+    raise Invalid(f"a filter's parameter must be an int of 64 bits, a float, a str, a list or None, not {value!r}")
 
 
 def encode_filter(where: Where) -> Fields | None:

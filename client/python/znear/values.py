@@ -1,7 +1,7 @@
 """Turns arguments into arrays of the wire's types, and refuses whatever would change its meaning on the way."""
 
 from datetime import datetime, timedelta, timezone
-from typing import Any, Iterable
+from typing import Any, Collection, Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
@@ -72,6 +72,13 @@ def _doubles(array: Array, what: str) -> Array:
         raise Invalid(f"{what} must fit in a double") from None
 
 
+def _exact_doubles(array: Array, kinds: set[str], what: str) -> Array:
+    doubles = _doubles(array, what)
+    if "int" in kinds and any(int(v) != float(v) for v in array if isinstance(v, (int, np.integer))):
+        raise Invalid(f"{what} mixes floats with an int that no double holds exactly")
+    return doubles
+
+
 def reals(values: object, what: str) -> Array:
     array = _whole_array(values, what)
     if wrong := _kinds(array) - {"int", "float"}:
@@ -103,6 +110,29 @@ def ids(values: object, what: str = "ids") -> tuple[Array, bool]:
     return _integers(array.reshape(-1), ID, what), array.ndim == 0
 
 
+def is_collection(value: object) -> bool:
+    """Bytes would pass for a list of ints, and a dict for a list of its keys."""
+    return isinstance(value, Collection) and not isinstance(value, (str, bytes, bytearray, memoryview, Mapping))
+
+
+def members(values: Collection[Any], what: str) -> Array:
+    """An (n,) array of int64, uint64, float64 or str objects. Ints are uint64 only if one of them is from 2^63."""
+    array = _whole_array(values if hasattr(values, "__array__") else list(values), what)
+    if array.ndim != 1:
+        raise Invalid(f"{what} must be flat, not of shape {array.shape}")
+    kinds = _kinds(array)
+    if not kinds:
+        return np.empty(0, INT)
+    if kinds == {"str"}:
+        return array.astype(object)
+    if kinds == {"int"}:
+        largest = max(map(int, array)) if array.dtype == object else int(array.max())
+        return _integers(array, ID if largest >= 1 << 63 else INT, what)
+    if kinds <= {"int", "float"}:
+        return _exact_doubles(array, kinds, what)
+    raise _wrong_kinds(what, "all numbers or all str", kinds)
+
+
 def per_row(array: Array, count: int, what: str) -> Array:
     """A single value stands for every row."""
     if array.shape not in ((), (count,)):
@@ -126,10 +156,7 @@ def column(values: object, count: int, what: str) -> tuple[Array | None, Array]:
     elif kinds == {"int"}:
         filled, present = np.zeros(count, INT), _integers(present, INT, what)
     elif kinds <= {"int", "float"}:
-        filled, doubles = np.zeros(count, DOUBLE), _doubles(present, what)
-        if "int" in kinds and any(int(v) != float(v) for v in present if isinstance(v, (int, np.integer))):
-            raise Invalid(f"{what} mixes floats with an int that no double holds exactly")
-        present = doubles
+        filled, present = np.zeros(count, DOUBLE), _exact_doubles(present, kinds, what)
     else:
         raise _wrong_kinds(what, "all numbers or all str", kinds)
     filled[~absent] = present
