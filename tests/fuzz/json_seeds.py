@@ -19,6 +19,10 @@ GET /v1/indexes/a/get?ids=1,2,3""",
 PUT /v1/indexes/a/points/3 {"point":[0,0],"fields":{"d":1e300},"ttl_ms":99999,"if_absent":true}
 DELETE /v1/indexes/a/points/1?where=n=1
 POST /v1/indexes/a/delete {"centre":[1,2],"radius":3}""",
+    """POST /v1/indexes/a/total {"where":"id in $1 or n not in $2","parameters":[["1","2"],[0.5,1]]}
+POST /v1/indexes/a/delete {"where":"n in $1 and t in $2 or n = $3","parameters":[[1],["a\\""],9223372036854775808]}
+POST /v1/indexes/a/get {"ids":[18446744073709551615,1]}
+GET /v1/indexes/a/range?where=n+not+in+$1+or+id+in+$2&parameters=[[10000000000000000000,2],[]]""",
     """PUT /v1/polytopes/p {"halfspaces":[[1,1],[-1,1]],"eps":0.1}
 GET /v1/polytopes/p/contains?point=0
 GET /v1/polytopes/p/shoot?origin=0&direction=1

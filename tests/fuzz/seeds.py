@@ -10,7 +10,7 @@ from json_seeds import JSON_SEEDS
 folder = Path(sys.argv[1])
 sys.path.insert(0, str(folder))
 pb = importlib.import_module("znear_pb2")
-stored = Path(__file__).resolve().parents[1] / "formats" / "1" / "data"
+formats = Path(__file__).resolve().parents[1] / "formats"
 
 
 def frames(kind, messages):
@@ -24,6 +24,11 @@ def frames(kind, messages):
 def conversation(config, points, one, ids):
     columns = [{"name": "n", "ints": [1, 2], "absent": b"\0\1"}, {"name": "t", "texts": ["a", "a longer text"]}]
     where = {"expression": "n >= $1 or t in ('a', $2)", "parameters": [{"real": 0.5}, {"text": "b"}]}
+    lists = [{"ints": [1, -1]}, {"uints": [2**63]}, {"doubles": [0.5]}, {"texts": ["a", "a longer text"]}, {}]
+    listed = {
+        "expression": "n in $1 or n in $2 or n not in $3 and t in $4 or id in $5 or n = $6",
+        "parameters": [*({"list": members} for members in lists), {"unsigned_integer": 2**64 - 1}],
+    }
     select = {"points": True, "all_fields": True, "expiry": True}
     balls, boxes = {"centres": points, "radii": [5]}, {"lows": one, "highs": one, "outside": True}
     begin = [
@@ -46,6 +51,10 @@ def conversation(config, points, one, ids):
         [
             {"range": {"regions": balls, "aggregate": "SUM", "field": "n"}},
             {"range": {"regions": boxes, "select": select}},
+        ],
+        [
+            {"nearest": {"points": one, "k": 1, "where": listed, "paged": True}},
+            {"write": {"changes": [{"action": "DELETE_WHERE", "where": listed}]}},
         ],
         [{"nearest": {"near_id": 1, "k": 1, "paged": True}}, {"backup": {}}, {"drop": {}}],
         [
@@ -119,10 +128,12 @@ seeds = {
         b"n = 7 and not (d < $2 or t in ('free', $3, $4))",
         b"\"id\" >= 'point-1' or n not in (1, 2.5e1) and t is not null",
         b"n > 3 and n <= $1",
+        b"n < $5 and (n in $6 or d not in $7) and not n in $8",
+        b"t in $9 or id not in $9 and d not in $10",
     ],
     "token": [b"\0", b"# staff\r\n0123456789abcdef read-only\nfedcba9876543210 read-write\n"],
-    "log": [path.read_bytes() for path in stored.glob("log-*")],
-    "snapshot": [path.read_bytes() for path in stored.glob("snapshot-*")],
+    "log": [path.read_bytes() for path in formats.glob("*/data/log-*")],
+    "snapshot": [path.read_bytes() for path in formats.glob("*/data/snapshot-*")],
 }
 for target, inputs in seeds.items():
     (folder / target).mkdir(exist_ok=True)

@@ -11,6 +11,7 @@ import pytest
 import znear
 from cluster_support import ROUNDS, needs_nats, not_sanitized, running_cluster, running_nats
 from test_kinds import KINDS, Model
+from test_lists import check_a_million, check_cases, fill
 
 pytestmark = needs_nats
 
@@ -291,3 +292,18 @@ def test_racing_nodes_agree_on_creation_fields_and_ids(sharded):
     assert len(schemas[0]) == 16 and schemas == schemas[:1] * len(schemas)
     with znear.connect(sharded.addresses) as client:
         client.index("raced").drop()
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+def test_lists_reach_every_shard_and_a_new_node_replays_them(nats, tmp_path, shards):
+    with running_cluster(tmp_path, nats, shards, f"lists-{shards}") as cluster:
+        with znear.connect(cluster.fill(1, "--snapshot-after", "1G").addresses) as client:
+            index = fill(client)
+            check_cases(index)
+            where = znear.Filter("id in $1", [0, 1, 2**63])
+            after = index.nearest([0], 2, where=where, paged=True).after
+            assert index.nearest([0], 2, where=where, after=after).ids.tolist() == [2**63]
+            left = check_a_million(client, text_ids=False)
+        (new := cluster.add(0)).wait_until_ready()
+        with znear.connect(new.address) as client:
+            assert sorted(client.index("many").range().ids.tolist()) == left
