@@ -52,6 +52,7 @@ endif()
 set(storage SOURCES server/jobs.c server/memory_folder.c LINK znear-server)
 znear_test(server/faults THREADED SCARCITY ${storage})
 znear_test(server/recovery THREADED ${storage})
+znear_test(server/format THREADED ${storage})
 
 foreach(name calls concurrency crash)
   znear_test(client/${name} THREADED SOURCES client/daemon.c client/crowd.c LINK znear-client)

@@ -320,3 +320,20 @@ def test_http_is_served_by_any_node_and_says_when_one_is_not_ready(nats, pair):
         assert call(far, "GET", "/v1/indexes/a/nearest?point=0")[0] == 503
         assert (call(far, "GET", "/readyz")[0], call(far, "GET", "/healthz")[0]) == (503, 200)
         node.kill()
+
+
+def test_a_log_may_hold_format_1_but_no_format_from_a_later_release(nats, tmp_path):
+    def log_a_create(format, sender):
+        """Of the 1-D index `a`, laid out as docs/storage.md says."""
+        record = struct.pack("<IHH8sIIIHHdQ", 48, 1, 1, b"a", 1, 0, 0, 0, 0, 0, 0)
+        order = struct.pack("<IIQQQQ", len(record), 1, 0, 0, 0, 0) + record
+        head = struct.pack("<IIQQqQQ", format, 0, sender, 1, 0, 0, len(order))
+        [subjects] = nats.ask(f"$JS.API.STREAM.INFO.{cluster.name}-log-0")["config"]["subjects"]
+        assert "seq" in nats.ask(subjects.replace("*", "batch"), head + order)
+
+    with running_cluster(tmp_path, nats, 1, next(NAMES)) as cluster:
+        [node] = cluster.fill(1).nodes
+        log_a_create(format=1, sender=1)
+        assert export(node) == ["id,x0"]
+        log_a_create(format=3, sender=2)
+        wait_for(lambda: "the log has format 3" in why_not_ready(node))

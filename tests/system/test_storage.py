@@ -9,6 +9,7 @@ import pytest
 from conftest import ROOT, run_program
 
 CITIES = ROOT / "client" / "examples" / "cities.csv"
+FORMATS = ROOT / "tests" / "formats"
 
 
 def everything(server):
@@ -100,6 +101,51 @@ def test_format_1_opens_whole(start, tmp_path):
     (tmp_path / "one.csv").write_text("1,2,3\n")
     server.run("load", "scan", tmp_path / "one.csv", "--append")
     assert max(map(int, server.ids("export", "scan"))) == 1001
+
+
+def format_of(path):
+    return int.from_bytes(path.read_bytes()[8:16], "little")
+
+
+def test_a_log_of_format_1_goes_on_in_a_new_file(start, tmp_path):
+    folder = shutil.copytree(FORMATS / "1" / "data", tmp_path / "znear-data")
+    [old] = folder.glob("log-*")
+    (tmp_path / "list").write_text("0\n1\n")
+    server = start()
+    assert (
+        server.run(
+            "range",
+            "scan",
+            "--box",
+            "0,-1e101,0",
+            "9,0,9",
+            "--delete",
+            "--where",
+            "id in $1",
+            "--param-list",
+            tmp_path / "list",
+        ).stdout
+        == "2\n"
+    )
+    before = everything(server)
+    server.kill()
+    assert (FORMATS / "1" / "data" / old.name).read_bytes().startswith(old.read_bytes())
+    assert [format_of(log) for log in sorted(folder.glob("log-*"))] == [1, 2]
+    again = start()
+    assert everything(again) == before and len(list(folder.glob("log-*"))) == 2
+    again.run("backup", tmp_path / "copy")
+    assert format_of(tmp_path / "copy") == 2
+
+
+@pytest.mark.parametrize("source", ["folder", "backup"])
+def test_format_2_opens_whole(start, tmp_path, source):
+    """tests/formats/2 was written by release 2.0.0. It must never be made again."""
+    if source == "folder":
+        shutil.copytree(FORMATS / "2" / "data", tmp_path / "znear-data")
+    server = start() if source == "folder" else start("--restore", FORMATS / "2" / "all.backup")
+    assert {
+        name: "\n".join([space, fields, *rows]) + "\n" for name, (space, fields, rows) in everything(server).items()
+    } == {path.name: path.read_text() for path in (FORMATS / "2" / "expected").iterdir()}
 
 
 def test_a_configuration_file_is_read_and_the_command_line_wins(start, tmp_path):
