@@ -1,5 +1,5 @@
 cmake_minimum_required(VERSION 3.22)
-project(znear VERSION 1.0.0 DESCRIPTION "Exact proximity search over points that move" LANGUAGES C)
+project(znear VERSION 2.0.0 DESCRIPTION "Exact proximity search over points that move" LANGUAGES C)
 
 option(ZNEAR_CLIENT "Build libznear-client" ON)
 option(ZNEAR_PROGRAMS "Build zneard and znear" ${PROJECT_IS_TOP_LEVEL})

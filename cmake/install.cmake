@@ -27,7 +27,8 @@ if(ZNEAR_CLIENT)
                                             "$<INSTALL_INTERFACE:${PROTO_LDFLAGS}>")
 endif()
 
-write_basic_package_version_file(${generated}/znear-config-version.cmake COMPATIBILITY SameMajorVersion)
+# A new major version changes the soname, but source written for an earlier one still compiles.
+write_basic_package_version_file(${generated}/znear-config-version.cmake COMPATIBILITY AnyNewerVersion)
 install(EXPORT znear NAMESPACE znear:: FILE znear-targets.cmake DESTINATION ${package_folder})
 install(FILES cmake/znear-config.cmake ${generated}/znear-config-version.cmake DESTINATION ${package_folder})
 

@@ -10,7 +10,7 @@ import pytest
 from conftest import CITIES, ROOT, run
 
 pytestmark = pytest.mark.usefixtures("service")
-SONAMES = {"libznear.so.1", "libznear-client.so.1"}
+SONAMES = {"libznear.so.2", "libznear-client.so.2"}
 
 
 @pytest.fixture

@@ -7,7 +7,8 @@ if(SOURCE)
   FetchContent_Declare(znear GIT_REPOSITORY ${SOURCE} GIT_TAG main)
   FetchContent_MakeAvailable(znear)
 else()
-  find_package(znear 1.0 REQUIRED)
+  find_package(znear 1.0 REQUIRED) # As a project written for the first release asks.
+  find_package(znear 2.0 REQUIRED)
 endif()
 
 add_executable(static nearest.c)
