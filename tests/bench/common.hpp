@@ -46,6 +46,12 @@ template <class Work> double seconds(Work work) {
     return clock_seconds() - start;
 }
 
+// Takes each side's seconds for all the operations, and prints its nanoseconds for one.
+inline void print_times(const std::string &work, size_t operations, double ours, double theirs) {
+    double scale = 1e9 / static_cast<double>(operations);
+    std::printf("%s\t%.1f\t%.1f\n", work.c_str(), ours * scale, theirs * scale);
+}
+
 // The two sides take turns, so that a noisy moment cannot favour one, and each keeps its best time.
 template <class Ours, class Theirs>
 void race(const std::string &work, size_t operations, int rounds, Ours ours, Theirs theirs) {
@@ -54,6 +60,5 @@ void race(const std::string &work, size_t operations, int rounds, Ours ours, The
         best_ours = std::min(best_ours, ours());
         best_theirs = std::min(best_theirs, theirs());
     }
-    double scale = 1e9 / static_cast<double>(operations);
-    std::printf("%s\t%.1f\t%.1f\n", work.c_str(), best_ours * scale, best_theirs * scale);
+    print_times(work, operations, best_ours, best_theirs);
 }

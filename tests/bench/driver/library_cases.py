@@ -52,6 +52,12 @@ def insert(context: Context) -> Iterator[Row]:
     return run(context, "insert", "Boost R-tree", [UNIFORM_1M, CLUSTERED_1M], "ns/point")
 
 
+def batches(context: Context) -> Iterator[Row]:
+    sets = [UNIFORM_1M, CLUSTERED_1M, GEO_1M, *lidar()]
+    yield from run(context, "bulk-build", "nanoflann", sets, "ns/point")
+    yield from run(context, "batches", "Boost R-tree", sets, "ns/point")
+
+
 def enumerate_nearest(context: Context) -> Iterator[Row]:
     return run(context, "enumerate", "Boost R-tree", [UNIFORM_1M], "ns/point")
 

@@ -31,6 +31,7 @@ ANY_SPACE_CASES: dict[str, Case] = {
     "knn-batch": library_cases.knn_batch,
     "threads": library_cases.threads,
     "insert": library_cases.insert,
+    "batches": library_cases.batches,
     "enumerate": library_cases.enumerate_nearest,
     "churn": library_cases.churn,
     "cli-queries": command_cases.cli_queries,

@@ -17,6 +17,10 @@ int main(int argc, char **argv) {
         bench_threads(work);
     else if (name == "insert")
         bench_insert(work);
+    else if (name == "bulk-build")
+        bench_bulk_build(work);
+    else if (name == "batches")
+        bench_batches(work);
     else if (name == "enumerate")
         bench_enumerate(work);
     else if (name == "churn")

@@ -1,26 +1,13 @@
 // Insertion and nearest-first enumeration, beside Boost's R-tree.
-#include <boost/geometry.hpp>
-#include <boost/geometry/index/rtree.hpp>
-
-#include "workload.hpp"
+#include "boost_tree.hpp"
 
 namespace {
 
-namespace geometry = boost::geometry;
-
 template <int Width> struct Peer {
-    using Point = geometry::model::point<double, Width, geometry::cs::cartesian>;
-    using Entry = std::pair<Point, uint64_t>;
-    using Tree = geometry::index::rtree<Entry, geometry::index::quadratic<16>>;
-
-    static Point point(const Workload &work, const double *given) {
-        double room[3];
-        const double *x = work.for_peer(given, room);
-        if constexpr (Width == 2)
-            return {x[0], x[1]};
-        else
-            return {x[0], x[1], x[2]};
-    }
+    using Point = typename Boost<Width>::Point;
+    using Entry = typename Boost<Width>::Entry;
+    using Tree = typename Boost<Width>::Tree;
+    static constexpr auto point = Boost<Width>::point;
 
     static void insert(const Workload &work) {
         size_t count = work.points.size();

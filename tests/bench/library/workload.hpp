@@ -77,6 +77,8 @@ void bench_knn(const Workload &work, Contest contest, const char *kind = nullptr
 void bench_threads(const Workload &work);
 void bench_survey(const Workload &work, const char *kind, const std::string &metric);
 void bench_insert(const Workload &work);
+void bench_bulk_build(const Workload &work);
+void bench_batches(const Workload &work);
 void bench_enumerate(const Workload &work);
 void bench_churn(const Workload &work);
 void bench_beside_ann(const Workload &work, const std::string &kind);
