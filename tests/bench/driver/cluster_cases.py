@@ -14,7 +14,7 @@ import numpy as np
 
 from datasets import GEO_1M, ROOT, Array, Dataset
 from report import Context, Row
-from servers import BIN
+from servers import PROGRAMS
 
 sys.path += [str(ROOT / "client" / "python"), str(ROOT / "deploy" / "cluster")]
 import znear  # noqa: E402
@@ -122,9 +122,11 @@ def compare(data: Dataset, ours: Contender, theirs: Contender) -> Iterator[Row]:
 
 def cluster(context: Context) -> Iterator[Row]:
     data, folder = context.given or GEO_1M, context.folder / f"cluster-{time.monotonic_ns()}"
-    with closing(Nats(folder)) as nats, closing(Cluster(folder, BIN / "zneard", nats, shards=2)) as nodes:
+    with closing(Nats(folder)) as nats, closing(Cluster(folder, PROGRAMS / "zneard", nats, shards=2)) as nodes:
         [port] = free_ports(1)
-        alone = Program(folder / "alone", [BIN / "zneard", "--listen", f"127.0.0.1:{port}"], port, "is listening on")
+        alone = Program(
+            folder / "alone", [PROGRAMS / "zneard", "--listen", f"127.0.0.1:{port}"], port, "is listening on"
+        )
         try:
             alone.wait_until_ready()
             if not nats.syncs:

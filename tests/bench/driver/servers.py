@@ -14,6 +14,7 @@ import numpy as np
 from datasets import ROOT, Dataset
 
 BIN = ROOT / "build" / "bin"
+PROGRAMS = Path(os.environ.get("ZNEAR_BIN", BIN)).resolve()  # has the zneard and znear under test
 CORES = sorted(os.sched_getaffinity(0))
 LOAD_CORE, SERVER_CORE = CORES[0], CORES[-1]
 
@@ -112,7 +113,7 @@ class Znear(Server):
         self.options = options
 
     def command(self) -> list[object]:
-        return [BIN / "zneard", "--listen", f"127.0.0.1:{self.port}", *self.options]
+        return [PROGRAMS / "zneard", "--listen", f"127.0.0.1:{self.port}", *self.options]
 
     def __enter__(self) -> "Znear":
         self.start()
@@ -120,7 +121,7 @@ class Znear(Server):
         return self
 
     def client(self, *words: object) -> list[str]:
-        return [str(word) for word in (BIN / "znear", "--server", f"127.0.0.1:{self.port}", *words)]
+        return [str(word) for word in (PROGRAMS / "znear", "--server", f"127.0.0.1:{self.port}", *words)]
 
     def load(self, index: str = "places", id_prefix: str = "", with_ranks: bool = False) -> None:
         rank = [f",{value}" for value in ranks(len(self.data.points))] if with_ranks else [""] * len(self.data.points)
