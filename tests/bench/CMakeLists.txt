@@ -15,7 +15,7 @@ target_compile_options(bench-vectors PRIVATE -O3 -march=native -ffast-math -g0)
 target_link_libraries(bench-vectors znear lz4)
 
 pkg_check_modules(PEERS REQUIRED IMPORTED_TARGET hiredis libpq)
-file(GLOB sources CONFIGURE_DEPENDS wire/*.cpp)
+file(GLOB sources CONFIGURE_DEPENDS wire/*.cpp wire/fleet/*.cpp)
 add_executable(bench-wire ${sources})
 target_include_directories(bench-wire PRIVATE .)
 target_link_libraries(bench-wire znear-client PkgConfig::PEERS PkgConfig::JEMALLOC)

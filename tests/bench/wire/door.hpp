@@ -17,10 +17,20 @@ struct Settings : std::map<std::string, std::string> {
         return count(key) != 0 ? at(key) : "";
     }
 
-    double number(const std::string &key) const {
-        return count(key) != 0 ? std::stod(at(key)) : 0;
+    double number(const std::string &key, double otherwise = 0) const {
+        return count(key) != 0 ? std::stod(at(key)) : otherwise;
     }
 };
+
+// Connects to `port` on loopback.
+inline int open_socket(const Settings &settings) {
+    const int descriptor = socket(AF_INET, SOCK_STREAM, 0);
+    sockaddr_in server{AF_INET, htons(static_cast<uint16_t>(settings.number("port"))), {htonl(INADDR_LOOPBACK)}};
+    const int on = 1;
+    require(connect(descriptor, reinterpret_cast<sockaddr *>(&server), sizeof server) == 0, "cannot connect");
+    setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
+    return descriptor;
+}
 
 enum class Operation { nearest, stream, move, get, report, count };
 
@@ -48,7 +58,7 @@ class Door {
 
 // For the protocols that are written out here, with no client library.
 class SocketDoor : public Door {
-    int descriptor = ::socket(AF_INET, SOCK_STREAM, 0);
+    int descriptor;
 
   protected:
     void write_all(const std::string &bytes) const {
@@ -66,12 +76,7 @@ class SocketDoor : public Door {
     }
 
   public:
-    explicit SocketDoor(const Settings &settings) {
-        sockaddr_in server{AF_INET, htons(static_cast<uint16_t>(settings.number("port"))), {htonl(INADDR_LOOPBACK)}};
-        const int on = 1;
-        require(connect(descriptor, reinterpret_cast<sockaddr *>(&server), sizeof server) == 0, "cannot connect");
-        setsockopt(descriptor, IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-    }
+    explicit SocketDoor(const Settings &settings) : descriptor(open_socket(settings)) {}
 
     ~SocketDoor() override {
         close(descriptor);
@@ -88,6 +93,9 @@ std::unique_ptr<Door> open_frames(const Settings &settings);
 std::unique_ptr<Door> open_http(const Settings &settings);
 std::unique_ptr<Door> open_redis(const Settings &settings);
 std::unique_ptr<Door> open_postgis(const Settings &settings);
+
+// The fleet has a load generator of its own, which writes raw bytes.
+void run_fleet(const Settings &settings);
 
 inline std::string text_id(uint64_t id) {
     return "vehicle-" + std::to_string(id);

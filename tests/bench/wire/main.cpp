@@ -6,6 +6,8 @@
 //   connections, depth, seconds                 a closed loop, with `depth` requests in flight on each connection
 //   rate, move_rate                             or else an open loop of queries and moves per second
 //   moves, jump_share                           ends a run of moves early; the share that go to anywhere in the data
+//
+// With workload=fleet it takes the keys in fleet/load.cpp instead.
 #include <poll.h>
 
 #include <deque>
@@ -139,5 +141,8 @@ int main(int argc, char **argv) {
     Settings settings;
     for (const std::string &argument : std::vector<std::string>(argv + 1, argv + argc))
         settings[argument.substr(0, argument.find('='))] = argument.substr(argument.find('=') + 1);
-    Load(settings).run(settings.number("seconds"));
+    if (settings.text("workload") == "fleet")
+        run_fleet(settings);
+    else
+        Load(settings).run(settings.number("seconds"));
 }

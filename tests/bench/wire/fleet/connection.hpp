@@ -1,0 +1,62 @@
+// A socket with buffers that requests are written into, and replies read from, with no further copy.
+#pragma once
+
+#include "protocol.hpp"
+
+class Connection {
+    enum { INPUT_BYTES = 1 << 17 };
+
+    int descriptor;
+    std::vector<char> output;
+    std::vector<char> input = std::vector<char>(INPUT_BYTES);
+    size_t unsent = 0;
+    size_t unread = 0;
+
+  public:
+    explicit Connection(const Settings &settings) : descriptor(open_socket(settings)) {}
+
+    Connection(const Connection &) = delete;
+
+    ~Connection() {
+        close(descriptor);
+    }
+
+    int socket() const {
+        return descriptor;
+    }
+
+    bool has_unsent() const {
+        return unsent > 0;
+    }
+
+    // `write` is given room for one request, and returns where it ended.
+    template <class Write> void queue(Write write) {
+        if (output.size() < unsent + MAX_REQUEST_BYTES) output.resize(2 * (unsent + MAX_REQUEST_BYTES));
+        unsent = static_cast<size_t>(write(&output[unsent]) - output.data());
+    }
+
+    // Sends as much as the socket takes without waiting.
+    void flush() {
+        const ssize_t size = send(descriptor, output.data(), unsent, MSG_DONTWAIT | MSG_NOSIGNAL);
+        if (size < 0 && errno == EAGAIN) return;
+        require(size > 0, "cannot send");
+        unsent -= static_cast<size_t>(size);
+        std::memmove(output.data(), output.data() + size, unsent);
+    }
+
+    // Reads once. `take` is given what is unread until it returns 0, and otherwise returns how many bytes it used.
+    template <class Take> void receive(Take take) {
+        require(unread < input.size(), "a reply is too long");
+        const ssize_t size = recv(descriptor, &input[unread], input.size() - unread, MSG_DONTWAIT);
+        if (size < 0 && errno == EAGAIN) return;
+        require(size > 0, "the server closed the connection");
+        std::string_view rest(input.data(), unread + static_cast<size_t>(size));
+        while (!rest.empty()) {
+            const size_t used = take(rest);
+            if (used == 0) break;
+            rest.remove_prefix(used);
+        }
+        unread = rest.size();
+        std::memmove(input.data(), rest.data(), unread);
+    }
+};
