@@ -89,10 +89,10 @@ def scatter(places: Array, count: int, seed: int) -> Array:
     return np.column_stack([lat, lon])
 
 
-def scattered_cities() -> tuple[Array, Array]:
+def scattered_cities(count: int = 1_000_000) -> tuple[Array, Array]:
     real = REAL_DATA / "geo" / "cities.csv"
     places = read_places(real if real.exists() else ROOT / "client" / "examples" / "cities.csv")
-    return scatter(places, 1_000_000, 4), scatter(places, QUERIES, 5)
+    return scatter(places, count, 4), scatter(places, QUERIES, 5)
 
 
 def from_file(path: Path) -> Dataset:
@@ -168,3 +168,4 @@ UNIFORM_1M = Dataset("uniform-1m", False, lambda: uniform(1_000_000))
 UNIFORM_10M = Dataset("uniform-10m", False, lambda: uniform(10_000_000))
 CLUSTERED_1M = Dataset("clustered-1m", False, clustered)
 GEO_1M = Dataset("geo-1m", True, scattered_cities)
+GEO_4M = Dataset("geo-4m", True, lambda: scattered_cities(4_000_000))

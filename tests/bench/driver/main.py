@@ -10,6 +10,7 @@ from typing import Callable, Iterator
 
 import cluster_cases
 import command_cases
+import fleet_cases
 import headline
 import http_cases
 import kind_cases
@@ -65,10 +66,19 @@ GEO_CASES: dict[str, Case] = {
     "crowd": wire_cases.crowd,
     "load": command_cases.load,
     "http": http_cases.json_api,
+    "fleet-moves": fleet_cases.moves,
+    "fleet-synced": fleet_cases.synced_moves,
+    "fleet-queries": fleet_cases.queries,
+    "fleet-mixed": fleet_cases.mixed,
+    "fleet-dense": fleet_cases.dense,
+    "fleet-memory": fleet_cases.memory,
 }
 
 CASES = ANY_SPACE_CASES | GEO_CASES | {"survey": survey.survey}
+GROUPS = {"fleet": [case for case in CASES if case.startswith("fleet-")]}
 LINE = "{:<13} {:<14} {:<20} {:<20} {:>11} {:>11} {:<10} {:>8}"
+ENVIRONMENT = """ZNEAR_BIN names a folder with another zneard and znear to measure. ZNEAR_PEER holds the fleet to one
+peer, redis or valkey, or with none leaves the peers out."""
 
 
 def show(case: str, row: Row, as_json: bool) -> None:
@@ -91,8 +101,9 @@ def show(case: str, row: Row, as_json: bool) -> None:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__)
-    parser.add_argument("--only", choices=CASES, action="append", metavar="CASE", help=f"one of: {', '.join(CASES)}")
+    parser = argparse.ArgumentParser(prog="./run bench", description=__doc__, epilog=ENVIRONMENT)
+    names = [*CASES, *GROUPS]
+    parser.add_argument("--only", choices=names, action="append", metavar="CASE", help=f"one of: {', '.join(names)}")
     parser.add_argument(
         "--data", type=Path, metavar="FILE", help="a CSV with lat,lon columns, or a .npy, in place of the usual sets"
     )
@@ -103,7 +114,8 @@ def main() -> None:
     options = parser.parse_args()
     given = from_file(options.data) if options.data else None
     possible = CASES if given is None else ANY_SPACE_CASES | (GEO_CASES if given.geo else {})
-    if any(case not in possible for case in options.only or []):
+    chosen = [case for name in options.only or [] for case in GROUPS.get(name, [name])]
+    if any(case not in possible for case in chosen):
         parser.error("that case cannot take this data; those over TCP need a CSV with lat,lon columns")
 
     if not options.json:
@@ -111,7 +123,7 @@ def main() -> None:
     results: dict[str, list[Row]] = {}
     # /var/tmp, since /tmp is often memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(prefix="znear-bench-", dir="/var/tmp") as folder:
-        for case in options.only or possible:
+        for case in chosen or possible:
             results[case] = []
             for row in CASES[case](Context(Path(folder), given, options.plots)):
                 show(case, row, options.json)

@@ -7,7 +7,7 @@ import socket
 import subprocess
 import time
 from pathlib import Path
-from typing import Any, Callable, Optional
+from typing import Any, Callable, Optional, Sequence
 
 import numpy as np
 
@@ -154,6 +154,7 @@ class Redis(Server):
     name = "redis"
     probe = b"GEOPOS places 0\r\n"
     answer = b"*2"
+    launcher: Sequence[object] = ("redis-server",)
 
     def __init__(self, folder: Path, data: Dataset, *options: str) -> None:
         super().__init__(folder, data)
@@ -161,7 +162,7 @@ class Redis(Server):
 
     def command(self) -> list[object]:
         return [
-            "redis-server",
+            *self.launcher,
             "--bind",
             "127.0.0.1",
             "--port",
