@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/mman.h>
 
-enum { ERROR_BYTES = 512, HUGE_PAGE = 2 << 20 };
+enum { ERROR_BYTES = 512 };
 
 static _Thread_local char error_sentence[ERROR_BYTES];
 

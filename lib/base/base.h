@@ -32,7 +32,7 @@
 /* The arguments of "%.*s" for a znear_text. */
 #define TEXT_ARGS(text) (int)MIN((text).size, (size_t)ZNEAR_MAX_NAME_BYTES), (text).bytes
 
-enum { CACHE_LINE = 64, MAX_DIMS = 64 /* of a point that is stored as doubles */ };
+enum { CACHE_LINE = 64, HUGE_PAGE = 2 << 20, MAX_DIMS = 64 /* of a point that is stored as doubles */ };
 
 __attribute__((cold, format(printf, 1, 2))) void set_error(const char *format, ...);
 
@@ -94,5 +94,25 @@ INLINE double double_of(uint64_t bits) {
 }
 
 INLINE void prefetch_bytes(const void *start, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += CACHE_LINE) __builtin_prefetch((const char *)start + at);
+    for (size_t at = 0; at < bytes; at += CACHE_LINE) /* `start` may be NULL, so this is no pointer arithmetic. */
+        __builtin_prefetch((const void *)((uintptr_t)start + at)); // NOLINT(performance-no-int-to-ptr)
+}
+
+/* As memcpy() of 8-byte words, but with no call for the few that most points have. */
+INLINE void copy_words(void *to, const void *from, int count) {
+    if (count == 2)
+        memcpy(to, from, 2 * sizeof(double));
+    else if (count == 3)
+        memcpy(to, from, 3 * sizeof(double));
+    else if (count == 4)
+        memcpy(to, from, 4 * sizeof(double));
+    else
+        memcpy(to, from, count * sizeof(double));
+}
+
+/* Whether two runs of doubles have the same bits. */
+INLINE bool same_words(const double *a, const double *b, int count) {
+    uint64_t differing = 0;
+    for (int i = 0; i < count; i++) differing |= bits_of(a[i]) ^ bits_of(b[i]);
+    return differing == 0;
 }

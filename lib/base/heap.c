@@ -1,147 +1,95 @@
 #include "base/heap.h"
 
 #include <assert.h>
-#include <sanitizer/asan_interface.h>
-
-typedef struct chunk {
-    struct chunk *next;
-} chunk;
-
-/* It stays on the journal, so it needs a second link. Every object has room for one. */
-typedef struct scrap {
-    object object;
-    struct scrap *next;
-} scrap;
-
-/* Size classes step by 16 bytes up to SMALL, by a cache line up to MEDIUM, and by eighths of a doubling beyond. */
-enum {
-    SMALL = HEAP_ALIGNED_SIZE,
-    MEDIUM_LOG = 12,
-    MEDIUM = 1 << MEDIUM_LOG,
-    SMALL_CLASSES = SMALL / 16,
-    MEDIUM_CLASSES = SMALL_CLASSES + (MEDIUM - SMALL) / CACHE_LINE,
-    LARGEST_CHUNK = 8 << 20,
-};
-
-static size_t class_of(size_t size) {
-    size_t last = size - 1;
-    if (size <= SMALL) return last / 16;
-    if (size <= MEDIUM) return SMALL_CLASSES + (last - SMALL) / CACHE_LINE;
-    size_t log = 63 - (size_t)__builtin_clzll(last);
-    return MEDIUM_CLASSES + (log - MEDIUM_LOG) * 8 + (last >> (log - 3)) % 8;
-}
-
-static size_t size_of(size_t class) {
-    if (class < SMALL_CLASSES) return (class + 1) * 16;
-    if (class < MEDIUM_CLASSES) return SMALL + (class - SMALL_CLASSES + 1) * CACHE_LINE;
-    size_t step = class - MEDIUM_CLASSES;
-    return (9 + step % 8) << (MEDIUM_LOG - 3 + step / 8);
-}
-
-static void braid_add(braid *braid, object *added) {
-    object **strand = &braid->strands[braid->count++ % STRANDS];
-    added->next = *strand;
-    *strand = added;
-}
-
-/* NULL if it is empty. */
-static object *braid_take(braid *braid) {
-    if (braid->count == 0) return NULL;
-    object **strand = &braid->strands[--braid->count % STRANDS], *taken = *strand;
-    __builtin_prefetch(*strand = taken->next);
-    return taken;
-}
 
 void heap_destroy(heap *heap) {
     for (pin *older; heap->newest != NULL; heap->newest = older) {
         older = heap->newest->older;
         free(heap->newest);
     }
-    for (chunk *next; heap->chunks != NULL; heap->chunks = next) {
-        next = heap->chunks->next;
-        free(heap->chunks);
-    }
+    pool_destroy(&heap->blocks);
+    pool_destroy(&heap->fixed);
+    free(heap->retired.data);
+    free(heap->undo.data);
 }
 
-znear_status heap_add_chunk(heap *heap, size_t bytes) {
-    /* Each chunk doubles the heap, so a small index stays small and a large one lies on huge pages. */
-    size_t size = MEDIUM;
-    while (size < MIN(heap->reserved, (size_t)LARGEST_CHUNK) || size < bytes + bytes / 2 + CACHE_LINE) size *= 2;
-    chunk *added = allocate_large(size);
-    if (added == NULL) return FAIL_MEMORY();
-    added->next = heap->chunks;
-    heap->chunks = added;
-    heap->fresh = (char *)added + CACHE_LINE;
-    heap->fresh_end = (char *)added + size;
-    heap->reserved += size;
-    return ZNEAR_OK;
+/* ---- Allocating ---- */
+
+int heap_add_owner(heap *heap, block_owner *owner) {
+    assert(heap->owner_count < HEAP_OWNERS);
+    heap->owners[++heap->owner_count] = owner;
+    return heap->owner_count;
 }
 
-/* A little waste within an object is better than leaving free ones unused as sizes drift. */
-static size_t class_in_stock(const heap *heap, size_t class) {
-    enum { MOST_STEPS = 3 };
-
-    if (heap->free_lists[class] != NULL || class < SMALL_CLASSES || class + MOST_STEPS >= MEDIUM_CLASSES) return class;
-    for (size_t larger = class + 1; larger <= class + MOST_STEPS; larger++)
-        if (heap->free_lists[larger] != NULL) return larger;
-    return class;
-}
-
-void *heap_allocate(heap *heap, size_t size) {
-    size_t class = class_of(size);
-    size = size_of(class);
-    assert(size <= heap->promised);
-    heap->promised -= size;
-    scrap *reused = heap->scraps[class];
-    if (reused != NULL) {
-        heap->scraps[class] = reused->next;
-        reused->object.dropped = false;
-        return reused;
-    }
-    class = class_in_stock(heap, class), size = size_of(class);
-    object *born = heap->free_lists[class];
-    if (born != NULL) {
-        heap->free_lists[class] = born->next;
-        __builtin_prefetch(born->next);
-        ASAN_UNPOISON_MEMORY_REGION(born, size);
-    } else if (size < SMALL) { /* Small objects come off the far end, which keeps the near end aligned. */
-        born = (object *)(heap->fresh_end -= size);
-    } else {
-        born = (object *)heap->fresh;
-        heap->fresh += size;
-    }
-    *born = (object){.birth = heap->version, .size_class = class};
-    if (heap->guard != NULL) braid_add(&heap->journal, born);
-    heap->used += size;
+void *heap_allocate(heap *heap, size_t size, int owner) {
+    object *born = pool_allocate(owner != 0 ? &heap->blocks : &heap->fixed, size);
+    born->birth = heap->version;
+    born->owner = (unsigned)owner;
+    if (heap->old_below != 0) heap_log(heap, born, 0);
     return born;
 }
 
 static void release(heap *heap, object *dead) {
-    size_t size = size_of(dead->size_class);
-    dead->next = heap->free_lists[dead->size_class];
-    heap->free_lists[dead->size_class] = dead;
-    heap->used -= size;
-    ASAN_POISON_MEMORY_REGION(dead + 1, size - sizeof *dead);
+    pool_release(dead->owner != 0 ? &heap->blocks : &heap->fixed, dead);
+}
+
+static object **retired_objects(const heap *heap) {
+    return heap->retired.data;
+}
+
+static void count_retired(heap *heap, const object *retiree) {
+    heap->retired_now += object_size(retiree);
+    heap->retired_ever += object_size(retiree);
 }
 
 void heap_retire(heap *heap, object *retiree) {
-    if (heap_is_shared(heap, retiree)) {
-        braid_add(&heap->newest->retired, retiree);
-        heap->retired_now += size_of(retiree->size_class);
-        heap->retired_ever += size_of(retiree->size_class);
-    } else if (heap->guard != NULL) {
-        retiree->dropped = true;
-        ((scrap *)retiree)->next = heap->scraps[retiree->size_class];
-        heap->scraps[retiree->size_class] = (scrap *)retiree;
-    } else {
-        release(heap, retiree);
-    }
+    if (!heap_is_shared(heap, retiree)) return release(heap, retiree);
+    assert((heap->retired_count + 1) * sizeof(object *) <= heap->retired.capacity);
+    retired_objects(heap)[heap->retired_count++] = retiree;
+    if (heap->old_below == 0) count_retired(heap, retiree); /* Else that waits for the commit. */
 }
 
+static void tell_owner(void *context, object *copy) {
+    block_owner *owner = ((heap *)context)->owners[copy->owner];
+    owner->moved(owner, copy);
+}
+
+/* It starts when a 24th of the blocks' memory is holes, and goes on until half of those are gone. */
+znear_status heap_compact(heap *heap, size_t *done) {
+    enum { HOLE_SHARE = 24, FEW_HOLES = 1 << 20 };
+
+    object_pool *blocks = &heap->blocks;
+    size_t tolerated = (blocks->used / HOLE_SHARE + FEW_HOLES) / (heap->compacting ? 2 : 1);
+    *done = 0;
+    heap->compacting = pool_holes(blocks) > tolerated && blocks->chunk_count > 1;
+    if (!heap->compacting || heap->newest != NULL) return ZNEAR_OK;
+
+    if (heap->next_to_compact >= blocks->chunk_count - 1) {
+        heap->next_to_compact = 0; /* The holes may all lie in the newest chunk, so each round ends with a rest. */
+        return ZNEAR_OK;
+    }
+    size_t size = ((const chunk *)blocks->chunks.data)[heap->next_to_compact].size;
+    size_t used = pool_chunk_used(blocks, heap->next_to_compact);
+    *done = size;
+    if (size - used < size / HOLE_SHARE / 2) {
+        heap->next_to_compact++;
+        return ZNEAR_OK;
+    }
+    TRY(pool_reserve(blocks, used));
+    pool_evacuate(blocks, heap->next_to_compact, tell_owner, heap);
+    return ZNEAR_OK;
+}
+
+/* ---- Snapshots ---- */
+
 void heap_pin(heap *heap, pin *pin) {
-    *pin = (struct pin){.version = heap->version++, .older = heap->newest, .retired_before = heap->retired_ever};
+    *pin = (struct pin){.version = heap->version++,
+                        .older = heap->newest,
+                        .first_retired = heap->retired_count,
+                        .retired_before = heap->retired_ever};
     if (heap->newest != NULL) heap->newest->newer = pin;
     heap->newest = pin;
+    heap->visible_below = heap->version;
 }
 
 void heap_unpin(heap *heap, pin *pin) {
@@ -149,19 +97,52 @@ void heap_unpin(heap *heap, pin *pin) {
     while (!atomic_compare_exchange_weak(&heap->unpinned, &pin->next_unpinned, pin)) continue;
 }
 
-static void remove_pin(heap *heap, pin *gone) {
-    pin *older = gone->older;
-    for (object *retiree; (retiree = braid_take(&gone->retired)) != NULL;) {
-        if (older != NULL && retiree->birth <= older->version) {
-            braid_add(&older->retired, retiree);
+/* Frees those of a run of retired objects that were born from `unseen_from` on, and closes the gap. Returns the bytes
+ * that it kept, and adds those that it freed to *freed. */
+static size_t free_unseen(heap *heap, size_t first, size_t end, uint64_t unseen_from, size_t *freed) {
+    enum { AHEAD = 8 };
+
+    object **retired = retired_objects(heap);
+    size_t kept = first, kept_bytes = 0;
+    for (size_t at = first; at < end; at++) {
+        if (at + AHEAD < end) __builtin_prefetch(retired[at + AHEAD]);
+        if (retired[at]->birth < unseen_from) {
+            kept_bytes += object_size(retired[at]);
+            retired[kept++] = retired[at];
         } else {
-            heap->retired_now -= size_of(retiree->size_class);
-            release(heap, retiree);
+            *freed += object_size(retired[at]);
+            release(heap, retired[at]);
         }
     }
-    if (older != NULL) older->newer = gone->newer;
-    *(gone->newer != NULL ? &gone->newer->older : &heap->newest) = older;
+    if (kept < end) memmove(retired + kept, retired + end, (heap->retired_count - end) * sizeof(object *));
+    heap->retired_count -= end - kept;
+    return kept_bytes;
+}
+
+static void remove_pin(heap *heap, pin *gone) {
+    pin *older = gone->older, *newer = gone->newer;
+    uint64_t unseen_from = older != NULL ? older->version + 1 : 0;
+    size_t before = heap->retired_count, freed = 0;
+    free_unseen(heap, gone->first_retired, newer != NULL ? newer->first_retired : before, unseen_from, &freed);
+    heap->retired_now -= freed;
+    for (pin *later = newer; later != NULL && freed > 0; later = later->newer)
+        later->first_retired -= before - heap->retired_count;
+    if (older != NULL) older->newer = newer;
+    if (newer != NULL) {
+        newer->older = older;
+    } else {
+        heap->newest = older;
+        heap->visible_below = unseen_from;
+    }
     free(gone);
+}
+
+static void release_if_large(buffer *unused) {
+    enum { KEPT_BYTES = 256 << 10 };
+
+    if (unused->capacity <= KEPT_BYTES) return;
+    free(unused->data);
+    *unused = (buffer){0};
 }
 
 void heap_collect(heap *heap) {
@@ -180,28 +161,37 @@ size_t heap_pinned(const heap *heap, const pin *pin) {
     return ever > pin->retired_before ? MIN(now, ever - pin->retired_before) : 0;
 }
 
-znear_status heap_begin(heap *heap) {
-    heap->guard = malloc(sizeof *heap->guard);
-    if (heap->guard == NULL) return FAIL_MEMORY();
-    heap_pin(heap, heap->guard);
-    return ZNEAR_OK;
+void heap_trim(heap *heap) {
+    release_if_large(&heap->undo);
+    if (heap->retired_count == 0) release_if_large(&heap->retired);
 }
 
-static void end_transaction(heap *heap, bool keep) {
-    for (object *born; (born = braid_take(&heap->journal)) != NULL;) {
-        heap->scraps[born->size_class] = NULL;
-        if (!keep || born->dropped) release(heap, born);
-    }
-    remove_pin(heap, heap->guard);
-    heap->guard = NULL;
+/* ---- Transactions ---- */
+
+void heap_begin(heap *heap) {
+    heap->old_below = ++heap->version;
+    heap->retired_at_begin = heap->retired_count;
 }
 
 void heap_commit(heap *heap) {
-    end_transaction(heap, true);
+    size_t kept = free_unseen(heap, heap->retired_at_begin, heap->retired_count, heap->visible_below, &(size_t){0});
+    heap->retired_now += kept;
+    heap->retired_ever += kept;
+    heap->old_below = 0;
+    heap->undo_size = 0;
 }
 
 void heap_abort(heap *heap) {
-    for (object *revived; (revived = braid_take(&heap->guard->retired)) != NULL;)
-        heap->retired_now -= size_of(revived->size_class);
-    end_transaction(heap, false);
+    while (heap->undo_size > 0) {
+        char *end = (char *)heap->undo.data + heap->undo_size - sizeof(undo_entry);
+        undo_entry entry = *(undo_entry *)end;
+        size_t padded = round_up(entry.size, sizeof(size_t));
+        heap->undo_size -= padded + sizeof entry;
+        if (entry.size > 0)
+            memcpy(entry.address, end - padded, entry.size);
+        else if (!((object *)entry.address)->free) /* The transaction may have freed it, and even used it again. */
+            release(heap, entry.address);
+    }
+    heap->retired_count = heap->retired_at_begin;
+    heap->old_below = 0;
 }

@@ -1,90 +1,111 @@
-/* The memory of one index, and the rule that makes snapshots free to take.
+/* The memory of one index, with its snapshots and its transactions.
  *
  * Every object records the version it was born in, and taking a snapshot pins the current version and starts the
- * next. So an object is shared exactly when it is no younger than the newest pin. The writer changes the others in
- * place. A shared one it copies, and the original joins the newest pin's list of retired objects. When a pin goes,
- * each object on its list passes to the next older pin if that can see it, and is freed if not.
+ * next. So a snapshot can see an object exactly when the object is no younger than the newest pin. The writer changes
+ * the others in place. A visible one it copies, and the original waits among the retired objects until no pin is old
+ * enough to see it. Hence a snapshot holds at most one copy of the index, and no object has a reference count.
  *
- * Hence a snapshot holds on to just what it can see, at most one copy of the index, and no object has a reference
- * count for readers to fight over. Only the writer calls these functions, except heap_unpin() and heap_pinned(). */
+ * A transaction changes objects in place too, after saving the old bytes in an undo log.
+ *
+ * Only the writer calls these functions, except heap_unpin() and heap_pinned(). */
 #pragma once
 
 #include <stdatomic.h>
 
-#include "base/base.h"
-
-/* The first member of whatever the heap holds. Readers never look at it. */
-typedef struct object {
-    struct object *next; /* on a free list or in a braid */
-    uint64_t birth : 55;
-    uint64_t size_class : 8;
-    uint64_t dropped : 1; /* retired while on the journal */
-} object;
-
-/* A set of objects, as several lists, so that going through it overlaps their cache misses. Starts as {0}. */
-enum { STRANDS = 8 };
-
-typedef struct braid {
-    object *strands[STRANDS];
-    size_t count;
-} braid;
+#include "base/pool.h"
 
 typedef struct pin {
     uint64_t version;
     struct pin *older, *newer;
     struct pin *next_unpinned;
-    braid retired;
+    size_t first_retired;  /* the objects retired while this was the newest pin start here in the heap's list */
     size_t retired_before; /* the heap's retired_ever when this was pinned */
 } pin;
 
-enum { HEAP_SIZE_CLASSES = 140, HEAP_ALIGNED_SIZE = 256 };
+/* Keeps the only pointers to some blocks, which compaction may therefore move. */
+typedef struct block_owner {
+    void (*moved)(struct block_owner *owner, object *copy);
+} block_owner;
 
+enum { HEAP_OWNERS = 31 };
+
+/* Starts as {0}. */
 typedef struct heap {
     uint64_t version;
+    uint64_t visible_below; /* a snapshot can see the objects born before this */
+    uint64_t old_below;     /* the open transaction found the objects born before this; 0 if there is none */
     pin *newest;
     _Atomic(pin *) unpinned; /* let go by readers, and not yet collected */
-    pin *guard;              /* the state to go back to, while a transaction is open */
-    braid journal;           /* everything born in that transaction */
 
-    char *fresh, *fresh_end; /* the untouched rest of the newest chunk */
-    struct chunk *chunks;
-    object *free_lists[HEAP_SIZE_CLASSES];
-    struct scrap *scraps[HEAP_SIZE_CLASSES]; /* dropped objects, which the same transaction may use again */
+    buffer retired; /* object pointers, in the order of their retirement */
+    size_t retired_count;
+    size_t retired_at_begin; /* the count when the transaction began */
+    buffer undo;
+    size_t undo_size;
 
-    size_t promised;       /* what is left of the latest reservation; only assertions read it */
-    size_t reserved, used; /* in chunks; in objects, retired ones included */
-    size_t retired_now, retired_ever;
+    size_t retired_now, retired_ever;                    /* bytes kept for snapshots */
     atomic_size_t shown_retired_now, shown_retired_ever; /* copies for other threads, as of heap_collect() */
+
+    block_owner *owners[1 + HEAP_OWNERS]; /* from 1 on */
+    int owner_count;
+    size_t next_to_compact; /* a chunk of `blocks` */
+    bool compacting;
+    object_pool blocks; /* objects with an owner */
+    object_pool fixed;  /* the others, which never move */
 } heap;
 
-/* A heap starts as {0}. */
 void heap_destroy(heap *heap);
 
-znear_status heap_add_chunk(heap *heap, size_t bytes);
-
-/* Guarantees allocations whose heap_cost() adds up to `bytes`, so that a change never fails half done. */
-INLINE znear_status heap_reserve(heap *heap, size_t bytes) {
-    heap->promised = bytes;
-    return UNLIKELY((uintptr_t)heap->fresh_end - (uintptr_t)heap->fresh < bytes) ? heap_add_chunk(heap, bytes)
-                                                                                 : ZNEAR_OK;
+INLINE size_t heap_reserved(const heap *heap) {
+    return heap->blocks.reserved + heap->fixed.reserved;
 }
 
-INLINE size_t heap_cost(size_t size) {
-    return size + size / 8 + 2 * (size_t)CACHE_LINE;
+INLINE size_t heap_used(const heap *heap) {
+    return heap->blocks.used + heap->fixed.used;
 }
 
-/* Draws on the reservation. From HEAP_ALIGNED_SIZE on, it is aligned to a cache line. The rest of it is unset. */
-void *heap_allocate(heap *heap, size_t size);
+/* ---- Allocating ---- */
 
-INLINE size_t heap_spare(const heap *heap) {
-    return heap->reserved - heap->used;
+/* Sums of pool_cost(), for each pool. */
+typedef struct heap_cost {
+    size_t blocks, fixed;
+} heap_cost;
+
+/* A change retires fewer objects than this, and its undo log is shorter than a cache line for each. */
+INLINE size_t heap_most_objects(heap_cost cost) {
+    return 256 + cost.blocks / 128;
 }
+
+/* Guarantees the allocations of one change, and room to retire and to undo, so that it never fails half done. */
+INLINE znear_status heap_reserve(heap *heap, heap_cost cost) {
+    TRY(pool_reserve(&heap->blocks, cost.blocks));
+    TRY(pool_reserve(&heap->fixed, cost.fixed));
+    if ((heap->visible_below | heap->old_below) == 0) return ZNEAR_OK;
+    TRY(buffer_reserve(&heap->retired, heap->retired_count + heap_most_objects(cost), sizeof(object *)));
+    return buffer_reserve(&heap->undo, heap->undo_size + heap_most_objects(cost) * CACHE_LINE, 1);
+}
+
+/* Returns the owner's number. */
+int heap_add_owner(heap *heap, block_owner *owner);
+
+/* Draws on the reservation. `owner` is 0 for a fixed object; a block's size is a multiple of a cache line. From 256
+ * bytes on, the object is aligned to a cache line. All but its header is unset. */
+void *heap_allocate(heap *heap, size_t size, int owner);
 
 /* Takes an object out of the live index. */
 void heap_retire(heap *heap, object *retiree);
 
-INLINE bool heap_is_shared(const heap *heap, const object *object) {
-    return heap->newest != NULL && object->birth <= heap->newest->version;
+/* Moves the blocks out of one sparse chunk, if much memory lies in holes and no snapshot is open. Sets *done to the
+ * bytes that it went through. */
+znear_status heap_compact(heap *heap, size_t *done);
+
+/* Frees the buffers that a large change has left behind. */
+void heap_trim(heap *heap);
+
+/* ---- Snapshots ---- */
+
+INLINE bool heap_is_visible(const heap *heap, const object *object) {
+    return object->birth < heap->visible_below;
 }
 
 /* `pin` starts a block from malloc(), which the heap frees once it is unpinned. */
@@ -97,7 +118,33 @@ void heap_collect(heap *heap);
 /* An upper bound on the retired bytes kept for `pin` and for newer pins. */
 size_t heap_pinned(const heap *heap, const pin *pin);
 
-/* A transaction. After heap_abort() every object is as it was at heap_begin(), and later ones are gone. */
-znear_status heap_begin(heap *heap);
+/* ---- Transactions ---- */
+
+/* After heap_abort() the objects born since heap_begin() are gone, those retired are back, and so are saved bytes. */
+void heap_begin(heap *heap);
 void heap_commit(heap *heap);
 void heap_abort(heap *heap);
+
+/* Whether changing the object needs a copy or heap_save(). */
+INLINE bool heap_is_shared(const heap *heap, const object *object) {
+    return object->birth < MAX(heap->visible_below, heap->old_below);
+}
+
+/* It follows the saved bytes in the log, which is read backward. A size of 0 notes the birth of an object. */
+typedef struct undo_entry {
+    void *address;
+    size_t size;
+} undo_entry;
+
+INLINE void heap_log(heap *heap, void *address, size_t size) {
+    char *end = (char *)heap->undo.data + heap->undo_size;
+    size_t padded = round_up(size, sizeof(size_t));
+    memcpy(end, address, size);
+    *(undo_entry *)(end + padded) = (undo_entry){address, size};
+    heap->undo_size += padded + sizeof(undo_entry);
+}
+
+/* Call this before changing bytes of `holder` in place. */
+INLINE void heap_save(heap *heap, const object *holder, void *address, size_t size) {
+    if (holder->birth < heap->old_below) heap_log(heap, address, size);
+}

@@ -2,7 +2,7 @@
 
 static void *own(heap *heap, object *original, size_t size) {
     if (original != NULL && !heap_is_shared(heap, original)) return original;
-    object *owned = heap_allocate(heap, size);
+    object *owned = heap_allocate(heap, size, 0);
     if (original == NULL) {
         memset(owned + 1, 0, size - sizeof *owned);
     } else {

@@ -25,7 +25,7 @@ void *shelf_own(heap *heap, shelf **root, size_t place, size_t item_size);
 /* Retires an item that the writer owns. */
 void shelf_remove(heap *heap, shelf *root, size_t place);
 
-/* The heap reservation for one shelf_own(). */
+/* The reservation of fixed objects for one shelf_own(). */
 INLINE size_t shelf_cost(size_t item_size) {
-    return heap_cost(item_size) + 10 * heap_cost(sizeof(shelf));
+    return pool_cost(item_size) + 10 * pool_cost(sizeof(shelf));
 }

@@ -2,59 +2,102 @@
 #include "filter/filter.h"
 #include "kernels/kernels.h"
 
-static bool tests_equality(const term *test) {
-    return test->accepted == COMPARES_EQUAL || test->accepted == (COMPARES_LESS | COMPARES_GREATER);
+typedef struct interval {
+    cell low, high;
+} interval;
+
+/* The least int that is not below a double's cell, or with `below` the greatest that is not above it. */
+static __int128 int_beside(cell bound, bool below) {
+    double real = cell_double(MAX(MIN(bound, cell_of_double(0x1p64)), cell_of_double(-0x1p64)));
+    return (__int128)(below ? floor(real) : ceil(real));
 }
 
-static slot_set match_text(const term *test, const cell *cells, slot_set slots) {
+/* The test's interval, for cells of this type. Those stored before their field widened are still ints. */
+INLINE interval interval_for(const term *test, znear_type stored) {
+    if (!UNLIKELY(stored == ZNEAR_INT && test->type == ZNEAR_DOUBLE)) return (interval){test->low, test->high};
+    __int128 low = MAX(int_beside(test->low, false), INT64_MIN), high = MIN(int_beside(test->high, true), INT64_MAX);
+    return test->low <= test->high && low <= high ? (interval){(cell)low, (cell)high}
+                                                  : (interval){INT64_MAX, INT64_MIN};
+}
+
+/* ---- Points ---- */
+
+static bool text_passes(const term *test, cell value) {
+    bool tests_equality = test->accepted == COMPARES_EQUAL || test->accepted == (COMPARES_LESS | COMPARES_GREATER);
+    bool surely_unequal = tests_equality && !cell_is_coded(value) && cell_text_mark(value) != test->low;
+    int order = surely_unequal ? 1 : text_compare(dictionary_text(test->dictionary, &value), test->text);
+    return (test->accepted & (order < 0 ? COMPARES_LESS : order == 0 ? COMPARES_EQUAL : COMPARES_GREATER)) != 0;
+}
+
+/* `value` is present, and of the test's type. */
+static bool cell_passes(const term *test, cell value) {
+    if (test->kind == TERM_TEXT) return text_passes(test, value);
+    bool inside = value >= test->low && value <= test->high;
+    if (test->kind == TERM_BETWEEN) return inside != test->negated;
+    bool member = test->type == ZNEAR_TEXT ? value_set_has_text(test->set, dictionary_text(test->dictionary, &value))
+                                           : inside && value_set_has_number(test->set, value);
+    return member != test->negated;
+}
+
+static slot_set match_ids(const filter *filter, const term *test, const page *page, slot_set slots) {
+    if (test->kind == TERM_ABSENT) return test->negated ? slots : 0;
+    cell to_signed = filter->schema->text_ids ? 0 : INT64_MIN;
     slot_set matches = 0;
     while (slots != 0) {
         int slot = pop_bit(&slots);
-        bool surely_unequal = tests_equality(test) && cell_text_mark(cells[slot]) != test->low;
-        int order = surely_unequal ? 1 : text_compare(cell_text(&cells[slot]), test->text);
-        int way = order < 0 ? COMPARES_LESS : order == 0 ? COMPARES_EQUAL : COMPARES_GREATER;
-        matches |= (slot_set)((test->accepted & way) != 0) << slot;
+        matches |= (slot_set)cell_passes(test, *page_id(page, filter->schema->width, slot) ^ to_signed) << slot;
     }
     return matches;
 }
 
-static slot_set match_cells(const filter *filter, const term *test, const cell *cells, slot_set present,
-                            slot_set slots) {
+static slot_set match_one_by_one(const term *test, const page *page, const column *found, slot_set slots) {
+    slot_set matches = 0;
+    while (slots != 0) {
+        int slot = pop_bit(&slots);
+        matches |= (slot_set)cell_passes(test, cell_as(test->type, found->type, column_get(page, found, slot))) << slot;
+    }
+    return matches;
+}
+
+/* Bits outside `slots` mean nothing. */
+INLINE slot_set match(const filter *filter, const term *test, const page *page, slot_set slots) {
+    if (test->column == ID_COLUMN) return match_ids(filter, test, page, slots);
+    const column *found = page_column(page, test->column);
+    slot_set present = found != NULL ? found->present : 0;
     if (test->kind == TERM_ABSENT) return test->negated ? present : ~present;
-    if (test->kind == TERM_TEXT) return match_text(test, cells, present & slots);
-    slot_set inside = filter->kernels->between(cells, PAGE_SLOTS, test->low, test->high);
+    if ((present & slots) == 0) return test->kind == TERM_LIVE ? slots : 0;
+    if (test->kind == TERM_TEXT || test->kind == TERM_IN) return match_one_by_one(test, page, found, present & slots);
+
+    interval wanted = test->kind == TERM_LIVE ? (interval){INT64_MIN, test->low} : interval_for(test, found->type);
+    slot_set inside = filter->kernels->between(column_cells(page, found), found->size_log, (int)header_of(page)->room,
+                                               wanted.low, wanted.high);
+    if (test->kind == TERM_LIVE) return ~(present & inside);
     return present & (test->negated ? ~inside : inside);
 }
 
-static slot_set match_ids(const filter *filter, const term *test, const page *page, slot_set slots) {
-    cell ids[PAGE_SLOTS] = {0}, to_signed = filter->schema->text_ids ? 0 : INT64_MIN;
-    for (slot_set rest = slots; rest != 0;) {
-        int slot = pop_bit(&rest);
-        ids[slot] = *page_id(page, filter->schema->width, slot) ^ to_signed;
-    }
-    return match_cells(filter, test, ids, slots, slots);
-}
-
 slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {
-    const schema *schema = filter->schema;
     if (filter->deleted != NULL) slots &= ~marks_in_page(filter->deleted, page); /* First, as their text is gone. */
+    const term *terms = filter_terms(filter);
+    if (!filter->has_or) {
+        for (int i = 0; i < filter->count; i++)
+            if (terms[i].kind != TERM_AND) slots &= match(filter, &terms[i], page, slots);
+        return slots;
+    }
     slot_set waiting[FILTER_STACK], top = slots;
-    int depth = 0;
-    for (int i = 0; i < filter->count; i++) {
-        const term *step = filter_terms(filter) + i;
-        if (step->kind == TERM_AND || step->kind == TERM_OR) {
+    for (int i = 0, depth = 0; i < filter->count; i++) {
+        if (term_is_join(&terms[i])) {
             ASSUME(depth > 1);
             depth--;
-            top = step->kind == TERM_AND ? waiting[depth] & top : waiting[depth] | top;
+            top = terms[i].kind == TERM_AND ? waiting[depth] & top : waiting[depth] | top;
         } else {
             waiting[depth++] = top;
-            top = step->column == ID_COLUMN ? match_ids(filter, step, page, slots)
-                                            : match_cells(filter, step, page_cells(schema, page, step->column),
-                                                          page_presence(schema, page)[step->column], slots);
+            top = match(filter, &terms[i], page, slots);
         }
     }
     return top & slots;
 }
+
+/* ---- Summaries ---- */
 
 static uint32_t equal_counts(const uint32_t *a, const uint32_t *b) {
     uint32_t equal = 0;
@@ -62,46 +105,82 @@ static uint32_t equal_counts(const uint32_t *a, const uint32_t *b) {
     return equal;
 }
 
+static verdict negation(verdict of) {
+    return (verdict){~of.all, ~of.some};
+}
+
+static uint32_t group_between(const filter *filter, const cell *cells, cell low, cell high) {
+    return filter->kernels->between(cells, 3, GROUP_SIZE, low, high);
+}
+
 /* As if every point had a value. */
-static verdict judge_interval(const filter *filter, const term *test, const summary_group *group) {
-    const kernels *kernels = filter->kernels;
+static verdict judge_interval(const filter *filter, const term *test, const summary_group *group, znear_type stored) {
+    interval wanted = interval_for(test, stored);
+    if (wanted.low > wanted.high) return (verdict){0};
     verdict inside = {
-        .some = kernels->between(group->min, GROUP_SIZE, INT64_MIN, test->high) &
-                kernels->between(group->max, GROUP_SIZE, test->low, INT64_MAX),
-        .all = kernels->between(group->min, GROUP_SIZE, test->low, INT64_MAX) &
-               kernels->between(group->max, GROUP_SIZE, INT64_MIN, test->high),
+        .some = group_between(filter, group->min, INT64_MIN, wanted.high) &
+                group_between(filter, group->max, wanted.low, INT64_MAX),
+        .all = group_between(filter, group->min, wanted.low, INT64_MAX) &
+               group_between(filter, group->max, INT64_MIN, wanted.high),
     };
-    if (test->low == test->high) inside.some &= kernels->covering(group->bloom, bloom_bits(test->low));
+    if (test->low == test->high)
+        inside.some &= filter->kernels->covering(group->bloom, bloom_bits(test->type, test->low));
     return inside;
 }
 
-static verdict judge(const filter *filter, const term *test, const summary_group *groups, const uint32_t *sizes) {
+/* Several ids share a rank, so only ranks strictly inside the interval's are sure to be in it. */
+static verdict judge_ids(const term *test, const id_group *ids) {
+    if (test->type != ZNEAR_INT || test->kind == TERM_ABSENT) return (verdict){.some = UINT32_MAX};
+    float low = id_rank((uint64_t)test->low ^ (uint64_t)INT64_MIN),
+          high = id_rank((uint64_t)test->high ^ (uint64_t)INT64_MIN);
+    verdict inside = {0};
+    for (int member = 0; member < GROUP_SIZE && test->low <= test->high; member++) {
+        bool all =
+            (ids->low[member] > low || test->low == INT64_MIN) && (ids->high[member] < high || test->high == INT64_MAX);
+        inside.some |= (uint32_t)(ids->low[member] <= high && ids->high[member] >= low) << member;
+        inside.all |= (uint32_t)(all && test->kind == TERM_BETWEEN) << member;
+    }
+    return test->negated ? negation(inside) : inside;
+}
+
+static verdict judge_expiry(const filter *filter, const term *test, const expiry_group *group) {
+    if (group == NULL) return (verdict){UINT32_MAX, UINT32_MAX};
+    return (verdict){~group_between(filter, group->latest, INT64_MIN, test->low),
+                     ~group_between(filter, group->soonest, INT64_MIN, test->low)};
+}
+
+static verdict judge(const filter *filter, const term *test, const summaries *all) {
     static const uint32_t zeros[GROUP_SIZE];
-    if (test->column == ID_COLUMN) return (verdict){.some = UINT32_MAX};
-    const summary_group *group = &groups[test->column];
-    verdict present = {.some = ~equal_counts(group->count, zeros), .all = equal_counts(group->count, sizes)};
-    if (test->kind == TERM_ABSENT) return test->negated ? present : (verdict){~present.all, ~present.some};
-    if (test->kind == TERM_TEXT) /* Marks tell unequal texts apart, and no more. */
-        return (verdict){.some = test->accepted == COMPARES_EQUAL ? judge_interval(filter, test, group).some
-                                                                  : present.some};
-    verdict inside = judge_interval(filter, test, group);
-    if (test->negated) inside = (verdict){~inside.all, ~inside.some};
+    if (test->column == ID_COLUMN) return judge_ids(test, all->ids);
+    if (test->kind == TERM_LIVE) return judge_expiry(filter, test, all->expiry);
+    int place = summaries_find(all, test->column);
+    const summary_group *group = place >= 0 ? &all->groups[place] : NULL;
+    verdict present = {0};
+    if (group != NULL) present = (verdict){~equal_counts(group->count, zeros), equal_counts(group->count, all->sizes)};
+    if (test->kind == TERM_ABSENT) return test->negated ? present : negation(present);
+    bool ordered = test->kind == TERM_TEXT ? test->accepted == COMPARES_EQUAL /* Marks tell unequal texts apart. */
+                                           : test->kind == TERM_BETWEEN || test->type != ZNEAR_TEXT;
+    if (group == NULL || !ordered) return (verdict){.some = present.some};
+
+    verdict inside = judge_interval(filter, test, group, all->labels[place].type);
+    if (test->kind != TERM_BETWEEN) inside.all = 0;
+    if (test->negated) inside = negation(inside);
     return (verdict){inside.some & present.some, inside.all & present.all};
 }
 
-verdict filter_groups(const filter *filter, const summary_group *groups, const uint32_t *sizes) {
+verdict filter_groups(const filter *filter, const summaries *groups) {
     verdict waiting[FILTER_STACK], top = {UINT32_MAX, UINT32_MAX};
     int depth = 0;
     for (int i = 0; i < filter->count; i++) {
         const term *step = filter_terms(filter) + i;
-        if (step->kind == TERM_AND || step->kind == TERM_OR) {
+        if (term_is_join(step)) {
             ASSUME(depth > 1);
             verdict left = waiting[--depth];
             top = step->kind == TERM_AND ? (verdict){left.some & top.some, left.all & top.all}
                                          : (verdict){left.some | top.some, left.all | top.all};
         } else {
             waiting[depth++] = top;
-            top = judge(filter, step, groups, sizes);
+            top = judge(filter, step, groups);
         }
     }
     return (verdict){top.some, filter->deleted == NULL ? top.all : 0};

@@ -3,18 +3,18 @@
  *     any   = all {"or" all}
  *     all   = unary {"and" unary}
  *     unary = {"not"} ("(" any ")" | test)
- *     test  = name (comparison value | "is" ["not"] "null" | ["not"] "in" "(" value {"," value} ")")
+ *     test  = name (comparison value | "is" ["not"] "null" | ["not"] "in" list)
+ *     list  = "(" value {"," value} ")" | parameter
  *
  * Each rule is told whether it stands under an odd number of `not`s, and applies De Morgan's laws as it goes. */
+#include "filter/expression.h"
 #include "filter/lexer.h"
-#include "filter/terms.h"
 
 typedef struct parser {
     lexer lexer;
-    filter *filter;
-    const znear_filter *source;
+    expression *parsed;
+    const filter_scope *scope;
     int depth, tests;
-    size_t bytes; /* of the expression and of every text parameter used */
 } parser;
 
 static znear_status advance(parser *parser) {
@@ -46,75 +46,63 @@ static znear_status skip_nots(parser *parser, bool *negated) {
     return ZNEAR_OK;
 }
 
-static znear_status push_join(parser *parser, bool conjunction) {
-    return conjunction ? terms_push_and(parser->filter) : terms_push(parser->filter, (term){.kind = TERM_OR});
-}
-
-static znear_status count_test(parser *parser) {
-    if (++parser->tests <= ZNEAR_MAX_FILTER_TESTS) return ZNEAR_OK;
-    return FAIL(ZNEAR_ELIMIT, "a filter has at most %d tests", ZNEAR_MAX_FILTER_TESTS);
-}
-
-static znear_status count_bytes(parser *parser, size_t bytes) {
-    if (bytes > ZNEAR_MAX_FILTER_BYTES - parser->bytes)
-        return FAIL(ZNEAR_ELIMIT, "a filter has at most %d bytes, text parameters included", ZNEAR_MAX_FILTER_BYTES);
-    parser->bytes += bytes;
+static znear_status push(parser *parser, step added) {
+    expression *parsed = parser->parsed;
+    TRY(buffer_reserve(&parsed->steps, MAX(parsed->count + 1, 6), sizeof added));
+    ((step *)parsed->steps.data)[parsed->count++] = added;
     return ZNEAR_OK;
 }
 
-static znear_status read_parameter(parser *parser, operand *value) {
-    long double number = parser->lexer.token.number;
-    size_t given = parser->source->parameter_count;
-    if (number < 1 || number > given)
-        return blame(parser, FAIL(ZNEAR_EINVAL, "no such parameter: they count from $1, and %zu were given", given));
-    const znear_value *bound = &parser->source->parameters[(size_t)number - 1];
-    switch (bound->type) {
-    case ZNEAR_INT: *value = (operand){.kind = OPERAND_NUMBER, .number = bound->integer}; return ZNEAR_OK;
-    case ZNEAR_DOUBLE:
-        *value = (operand){.kind = OPERAND_NUMBER, .number = bound->real};
-        return isnan(bound->real) ? blame(parser, FAIL(ZNEAR_EINVAL, "this parameter is NaN")) : ZNEAR_OK;
-    case ZNEAR_TEXT:
-        *value = (operand){.kind = OPERAND_TEXT, .text = bound->text};
-        return count_bytes(parser, bound->text.size);
-    default: *value = (operand){.kind = OPERAND_NULL}; return ZNEAR_OK;
+static znear_status push_join(parser *parser, bool conjunction) {
+    return push(parser, (step){.kind = conjunction ? STEP_AND : STEP_OR});
+}
+
+/* The test ends with the current token. */
+static znear_status push_test(parser *parser, step test) {
+    if (++parser->tests > ZNEAR_MAX_FILTER_TESTS)
+        return FAIL(ZNEAR_ELIMIT, "a filter has at most %d tests", ZNEAR_MAX_FILTER_TESTS);
+    const token *token = &parser->lexer.token;
+    test.start = token->start;
+    if (token->kind == TOKEN_PARAMETER)
+        test.parameter = token->number >= 1 && token->number <= UINT32_MAX ? (size_t)token->number : SIZE_MAX;
+    TRY(push(parser, test));
+    if (token->kind == TOKEN_TEXT) { /* The token's own text does not last. */
+        char *copy = malloc(token->text.size + 1);
+        if (copy == NULL) return FAIL_MEMORY();
+        if (token->text.size > 0) memcpy(copy, token->text.bytes, token->text.size);
+        ((step *)parser->parsed->steps.data)[parser->parsed->count - 1].literal.text =
+            (znear_text){copy, token->text.size};
     }
+    return advance(parser);
 }
 
 static znear_status parse_value(parser *parser, int column, int accepted) {
     const token *token = &parser->lexer.token;
-    const schema *schema = parser->filter->schema;
-    operand value = {OPERAND_NULL};
-    switch (token->kind) {
-    case TOKEN_NUMBER: value = (operand){.kind = OPERAND_NUMBER, .number = token->number}; break;
-    case TOKEN_TEXT: value = (operand){.kind = OPERAND_TEXT, .text = token->text}; break;
-    case TOKEN_PARAMETER: TRY(read_parameter(parser, &value)); break;
-    default:
+    step test = {STEP_COMPARISON, column, accepted};
+    if (token->kind == TOKEN_NUMBER || token->kind == TOKEN_TEXT) {
+        if (check_comparable(parser->scope, column, token->kind == TOKEN_TEXT) != ZNEAR_OK)
+            return blame(parser, ZNEAR_EINVAL);
+        test.literal = token->kind == TOKEN_TEXT ? (operand){OPERAND_TEXT} : (operand){OPERAND_NUMBER, token->number};
+    } else if (token->kind != TOKEN_PARAMETER) {
         return expected(parser, at_keyword(parser, "null") ? "a value; write `is null` to test for absence"
                                                            : "a number, 'text' in single quotes, or a parameter");
     }
-    bool text = column_is_text(schema, column);
-    if (value.kind != OPERAND_NULL && text != (value.kind == OPERAND_TEXT))
-        return blame(parser, FAIL(ZNEAR_EINVAL, "'%s' is %s, and cannot be compared with %s",
-                                  column == ID_COLUMN ? "id" : schema->fields[column].name.bytes,
-                                  text ? "text" : "a number", text ? "a number" : "text"));
-    TRY(count_test(parser));
-    TRY(terms_push_comparison(parser->filter, column, accepted, &value));
-    return advance(parser);
+    return push_test(parser, test);
 }
 
 static znear_status parse_is_null(parser *parser, int column, bool negated) {
     TRY(advance(parser));
     TRY(skip_nots(parser, &negated));
     if (!at_keyword(parser, "null")) return expected(parser, "`null`");
-    TRY(count_test(parser));
-    TRY(terms_push(parser->filter, (term){.kind = TERM_ABSENT, .column = column, .negated = negated}));
-    return advance(parser);
+    return push_test(parser, (step){STEP_ABSENT, column, .negated = negated});
 }
 
 static znear_status parse_list(parser *parser, int column, bool negated) {
     int accepted = negated ? COMPARES_LESS | COMPARES_GREATER : COMPARES_EQUAL;
     TRY(advance(parser));
-    TRY(expect(parser, TOKEN_OPEN, "`(` and a list of values"));
+    if (parser->lexer.token.kind == TOKEN_PARAMETER)
+        return push_test(parser, (step){STEP_IN_LIST, column, .negated = negated});
+    TRY(expect(parser, TOKEN_OPEN, "`(` and a list of values, or a parameter"));
     TRY(parse_value(parser, column, accepted));
     while (parser->lexer.token.kind == TOKEN_COMMA) {
         TRY(advance(parser));
@@ -129,7 +117,7 @@ static znear_status parse_test(parser *parser, bool negated) {
     if (token->kind != TOKEN_WORD && token->kind != TOKEN_QUOTED_NAME) return expected(parser, "a field's name");
     int column = ID_COLUMN;
     if (!text_equal(token->text, znear_text_of("id")) &&
-        schema_require(parser->filter->schema, token->text, &column) != ZNEAR_OK)
+        field_require(parser->scope->fields, token->text, &column) != ZNEAR_OK)
         return blame(parser, ZNEAR_EINVAL);
     TRY(advance(parser));
 
@@ -178,19 +166,22 @@ static znear_status parse_any(parser *parser, bool negated) {
 }
 
 static znear_status parse_whole(parser *parser) {
-    TRY(count_bytes(parser, parser->source->expression.size));
-    if (!text_is_utf8(parser->source->expression)) return FAIL(ZNEAR_EINVAL, "the filter is not UTF-8");
+    if (parser->lexer.source.size > ZNEAR_MAX_FILTER_BYTES) return FAIL_FILTER_BYTES();
+    if (!text_is_utf8(parser->lexer.source)) return FAIL(ZNEAR_EINVAL, "the filter is not UTF-8");
     TRY(advance(parser));
     TRY(parse_any(parser, false));
     return parser->lexer.token.kind == TOKEN_END ? ZNEAR_OK : expected(parser, "`and`, `or` or the end");
 }
 
-znear_status filter_compile(filter *filter, const schema *schema, const struct kernels *kernels,
-                            const znear_filter *source) {
-    *filter = (struct filter){.schema = schema, .kernels = kernels};
-    if (source->expression.size == 0) return ZNEAR_OK;
-    parser parser = {.lexer.source = source->expression, .filter = filter, .source = source};
+znear_status expression_parse(expression *parsed, const filter_scope *scope, znear_text source) {
+    *parsed = (expression){.source = source};
+    parser parser = {.lexer.source = source, .parsed = parsed, .scope = scope};
     znear_status status = parse_whole(&parser);
     free(parser.lexer.scratch.data);
     return status;
+}
+
+void expression_destroy(expression *parsed) {
+    for (int i = 0; i < parsed->count; i++) free((char *)((step *)parsed->steps.data)[i].literal.text.bytes);
+    free(parsed->steps.data);
 }

@@ -11,13 +11,25 @@ typedef struct operand {
     znear_text text;
 } operand;
 
-znear_status terms_push(filter *filter, term term);
+#define FAIL_FILTER_BYTES()                                                                                            \
+    FAIL(ZNEAR_ELIMIT, "a filter has at most %d bytes, text parameters included", ZNEAR_MAX_FILTER_BYTES)
 
+/* A short list becomes a test for each value, as long as the filter has no more terms than this. */
+enum { MOST_EXPANDED_TERMS = ZNEAR_MAX_FILTER_TESTS };
+
+znear_status terms_push(filter *filter, const term *added);
 znear_status terms_push_and(filter *filter);
+znear_status terms_push_or(filter *filter);
 
 /* Pushes "the column compares with `value` in one of the `accepted` ways". The types must agree. */
-znear_status terms_push_comparison(filter *filter, int column, int accepted, const operand *value);
+znear_status terms_push_comparison(filter *filter, const filter_scope *scope, int column, int accepted,
+                                   const operand *value);
 
-INLINE bool column_is_text(const schema *schema, int column) {
-    return column == ID_COLUMN ? schema->text_ids : schema_type(schema, column) == ZNEAR_TEXT;
+/* Pushes "the column is in the list". The types must agree, and the list has no NaN. */
+znear_status terms_push_list(filter *filter, const filter_scope *scope, int column, bool negated,
+                             const znear_list *list);
+
+INLINE znear_type column_type(const filter_scope *scope, int column) {
+    if (column == ID_COLUMN) return scope->schema->text_ids ? ZNEAR_TEXT : ZNEAR_INT;
+    return field_type(scope->fields, column);
 }

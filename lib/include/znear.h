@@ -149,7 +149,7 @@ typedef struct znear_config {
      * "forest", "kmeans" and, above 16 dimensions, "auto" round every point, queries too, to float. */
     const char *kind;
     bool text_ids;
-    /* Fields may also be declared by writing them, which rebuilds the index once. */
+    /* Fields may also be declared by writing them, but only these can be indexed. */
     const znear_field *fields;
     size_t field_count;
     uint64_t next_id; /* the first id given to a row that has none */
@@ -239,13 +239,17 @@ ZNEAR_API znear_status znear_write(znear_index *index, const znear_batch *batch,
 ZNEAR_API znear_status znear_put(znear_index *index, uint64_t id, const double *point);
 ZNEAR_API znear_status znear_delete(znear_index *index, uint64_t id, bool *found);
 
-/* A hint that these changes of one row, up to 16, will be written next, each in a batch of its own. Their cache misses
+/* Whether the write, or znear_tidy() if `batch` is NULL, may take more than about a millisecond. A program whose
+ * readers wait for writes on the live view can give them a snapshot meanwhile. */
+ZNEAR_API bool znear_takes_long(znear_index *index, const znear_batch *batch);
+
+/* A hint that these changes of one row, up to 64, will be written next, each in a batch of its own. Their cache misses
  * then overlap, as those of one batch's rows do. */
 ZNEAR_API void znear_prefetch(znear_index *index, const znear_change *const *changes, size_t count);
 
-/* Does up to `most` points' worth of upkeep: reclaims what expired by `now` (0 asks the clock), shrinks an index that
- * is mostly holes, and starts or finishes a rebuild. Answers are right without it, and each write does a little. Unless
- * `done` is NULL it is set to the work done; call again while that is not 0. */
+/* Does up to `most` points' worth of upkeep: reclaims what expired by `now` (0 asks the clock), tightens blocks, gives
+ * back unused memory, and starts or finishes a rebuild. Answers are right without it, and each write does a little.
+ * Unless `done` is NULL it is set to the work done; call again while that is not 0. */
 ZNEAR_API znear_status znear_tidy(znear_index *index, int64_t now, size_t most, size_t *done);
 
 /* Every kind but "morton" is built in one go, on a thread of its own, and again as the points change. Until a write or
@@ -366,6 +370,8 @@ typedef struct znear_query {
     /* In place of eps, for the kinds that store floats; the others stay exact. A stream then comes nearly sorted. */
     double recall; /* the share of the true answers to aim for (1 is exact in every kind), or ... */
     size_t checks; /* ... about how many points to compare */
+    /* For znear_nearest(): where.parameters holds where.parameter_count values for each query point in turn. */
+    bool parameters_per_point;
 } znear_query;
 
 /* The k nearest to each of `count` points, by distance and then id. Fewer come back only when fewer match.

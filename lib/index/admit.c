@@ -2,6 +2,9 @@
 
 #include <inttypes.h>
 
+#include "index/conditions.h"
+#include "index/search.h"
+
 static const int64_t LONGEST_TTL = INT64_C(1) << 52;
 
 static znear_status admit_value(const znear_column *column, size_t row) {
@@ -103,49 +106,63 @@ static bool has_any_expiry(const znear_change *change) {
     return change->ttl_ms != 0;
 }
 
-/* A schema that is copied when first changed. */
-typedef struct draft {
-    const schema *now;
-    schema *wider;
-} draft;
-
-static znear_status open_draft(draft *draft) {
-    const schema *current = draft->now;
-    draft->now = draft->wider;
-    return current == draft->wider ? ZNEAR_OK : schema_copy(draft->wider, current);
-}
-
-static znear_status draft_column(draft *draft, const znear_column *column, size_t count) {
-    int found = schema_find(draft->now, column->name);
-    znear_type type = found == NO_COLUMN ? ZNEAR_NULL : schema_type(draft->now, found);
-    if (type == column->type || (type == ZNEAR_DOUBLE && column->type == ZNEAR_INT) || !has_any_value(column, count))
-        return ZNEAR_OK;
-    if (type != ZNEAR_NULL && !(type == ZNEAR_INT && column->type == ZNEAR_DOUBLE))
-        return FAIL(ZNEAR_EINVAL, "field '%.*s' is %s, and cannot take %s values", TEXT_ARGS(column->name),
-                    type_name(type), type_name(column->type));
-    TRY(open_draft(draft));
-    if (type == ZNEAR_NULL) return schema_add_field(draft->wider, (znear_field){column->name, column->type, false});
-    ASSUME(draft->wider->fields != NULL);
-    draft->wider->fields[found].type = ZNEAR_DOUBLE;
-    return ZNEAR_OK;
-}
-
-znear_status admit_schema(const schema *current, const znear_batch *batch, schema *wider, bool *widens) {
-    draft draft = {current, wider};
-    wider->fields = NULL, wider->field_count = 0;
+znear_status admit_fields(const znear_view *view, const znear_batch *batch, field_draft *draft) {
+    field_draft_init(draft, view->fields);
     for (const znear_change *change = batch->changes; change != batch->changes + batch->count; change++) {
-        for (size_t i = 0; i < change->column_count; i++) TRY(draft_column(&draft, &change->columns[i], change->count));
-        if (draft.now->expiring || !has_any_expiry(change)) continue;
-        TRY(open_draft(&draft));
-        schema_add_expiry(wider);
+        for (size_t i = 0; i < change->column_count; i++) {
+            const znear_column *column = &change->columns[i];
+            if (has_any_value(column, change->count))
+                TRY(field_draft_admit(draft, (znear_field){column->name, column->type}));
+        }
+        if (draft->expiring || !has_any_expiry(change)) continue;
+        draft->expiring = draft->changed = true;
     }
-    *widens = draft.now == wider;
     return ZNEAR_OK;
 }
 
-static znear_status admit_ints(const schema *schema, const znear_column *column, size_t count, size_t first) {
-    int found = column->type == ZNEAR_INT ? schema_find(schema, column->name) : NO_COLUMN;
-    if (found == NO_COLUMN || schema_type(schema, found) != ZNEAR_DOUBLE) return ZNEAR_OK;
+static znear_status refuse_wide_ints(cursor *large, const znear_field *field, int column) {
+    enum { STEP = 32 };
+
+    for (size_t count = STEP; count == STEP;) {
+        cell ids[STEP];
+        point_ref refs[STEP];
+        count = 0;
+        TRY(large->next(large, STEP, &(hit_columns){.ids = ids, .refs = refs}, &count));
+        for (size_t i = 0; i < count; i++) {
+            cell held = ref_value(refs[i], column).cell;
+            if (!fits_double(held))
+                return FAIL(ZNEAR_EINVAL, "field '%s' cannot widen from int to double: it holds %" PRId64,
+                            field->name.bytes, held);
+        }
+    }
+    return ZNEAR_OK;
+}
+
+static znear_status admit_wider_field(const znear_view *view, int column, int64_t now) {
+    const int64_t exact = INT64_C(1) << 53;
+    term beyond = {TERM_BETWEEN, column, ZNEAR_INT, .negated = true, .low = -exact, .high = exact};
+    search search;
+    cursor *large = NULL;
+    search_begin_raw(&search, view);
+    znear_status status = terms_push(&search.filter, &beyond);
+    if (status == ZNEAR_OK && view->fields->expiring) status = filter_require_unexpired(&search.filter, now);
+    if (status == ZNEAR_OK) status = search.reader->open_range(&search, &(region){0}, &large);
+    if (status == ZNEAR_OK) status = refuse_wide_ints(large, &view->fields->fields[column], column);
+    if (large != NULL) large->free(large);
+    search_end(&search);
+    return status;
+}
+
+znear_status admit_widening(const znear_view *view, const field_draft *draft, int64_t now) {
+    for (int column = 0; column < view->fields->count; column++)
+        if (view->store->had_wide_int[column] && draft->fields[column].type != field_type(view->fields, column))
+            TRY(admit_wider_field(view, column, now));
+    return ZNEAR_OK;
+}
+
+static znear_status admit_ints(const field_list *fields, const znear_column *column, size_t count, size_t first) {
+    int found = column->type == ZNEAR_INT ? field_find(fields, column->name) : NO_COLUMN;
+    if (found == NO_COLUMN || field_type(fields, found) != ZNEAR_DOUBLE) return ZNEAR_OK;
     for (size_t row = 0; row < count; row++)
         if (column_has(column, row) && !fits_double(column->ints[row]))
             return FAIL(ZNEAR_EINVAL, "row %zu: field '%.*s' is double, which cannot hold %" PRId64 " exactly",
@@ -153,10 +170,13 @@ static znear_status admit_ints(const schema *schema, const znear_column *column,
     return ZNEAR_OK;
 }
 
-static znear_status admit_filter(const znear_view *view, const schema *schema, const znear_filter *where) {
-    filter filter;
-    znear_status status = filter_compile(&filter, schema, view_space(view)->kernels, where);
-    filter_destroy(&filter);
+static znear_status admit_conditions(const znear_view *view, const field_list *fields, const znear_batch *batch) {
+    conditions conditions = {view_scope(view)};
+    conditions.scope.fields = fields;
+    znear_status status = ZNEAR_OK;
+    for (size_t i = 0; i < batch->count && status == ZNEAR_OK; i++)
+        status = conditions_bind(&conditions, &batch->changes[i].where);
+    conditions_end(&conditions);
     return status;
 }
 
@@ -174,15 +194,15 @@ static znear_status admit_new_ids(const znear_view *view, const znear_batch *bat
     return ZNEAR_OK;
 }
 
-znear_status admit_under(const znear_view *view, const schema *schema, const znear_batch *batch) {
+znear_status admit_under(const znear_view *view, const field_list *fields, const znear_batch *batch) {
     size_t first = 0;
     bool needs_ids = false;
     for (const znear_change *change = batch->changes; change != batch->changes + batch->count; change++) {
         for (size_t i = 0; i < change->column_count; i++)
-            TRY(admit_ints(schema, &change->columns[i], change->count, first));
-        if (change->where.expression.size > 0) TRY(admit_filter(view, schema, &change->where));
+            TRY(admit_ints(fields, &change->columns[i], change->count, first));
         needs_ids |= change_lacks_ids(change) && change->count > 0;
         first += change_rows(change);
     }
+    TRY(admit_conditions(view, fields, batch));
     return needs_ids ? admit_new_ids(view, batch) : ZNEAR_OK;
 }

@@ -6,13 +6,15 @@
 /* Checks ids, points, values and options, none of which depends on the fields or on what is stored. */
 znear_status admit_rows(const znear_view *view, const znear_batch *batch);
 
-/* Finds the schema that the batch needs. If that is not the current one, sets *widens and makes it in *wider, which
- * the caller destroys whatever this returns. */
-znear_status admit_schema(const schema *current, const znear_batch *batch, schema *wider, bool *widens);
+/* Starts a draft from the view's fields, with all that the batch adds or widens. */
+znear_status admit_fields(const znear_view *view, const znear_batch *batch, field_draft *draft);
 
-/* Checks the batch's values and conditions against the schema it will be applied under, and that there are ids left
+/* Refuses to widen an int field that holds, at `now`, a value that no double does. */
+znear_status admit_widening(const znear_view *view, const field_draft *draft, int64_t now);
+
+/* Checks the batch's values and conditions against the fields it will be applied under, and that there are ids left
  * for the rows that need one. */
-znear_status admit_under(const znear_view *view, const schema *schema, const znear_batch *batch);
+znear_status admit_under(const znear_view *view, const field_list *fields, const znear_batch *batch);
 
 INLINE size_t change_rows(const znear_change *change) {
     return change->action == ZNEAR_DELETE_WHERE ? 0 : change->count;

@@ -1,200 +1,131 @@
 #include "index/apply.h"
 
-#include "index/admit.h"
+#include "index/conditions.h"
 #include "index/renewal.h"
+#include "index/row.h"
 #include "index/search.h"
 #include "space/locality.h"
 
-/* One change, resolved against the schema. */
+/* One batch being applied. */
 typedef struct applier {
-    znear_view *view;
-    const schema *schema;
-    const znear_change *change;
-    int64_t now;
-    uint64_t first_id;                 /* for rows without ids */
-    int16_t targets[ZNEAR_MAX_FIELDS]; /* the schema's column for each of the change's; may be NO_COLUMN */
-    int newer;                         /* the change's column that must have grown, or NO_COLUMN */
-    filter where;
+    resolved_change current;
+    znear_outcome *outcome;
+    uint8_t *fates; /* of the current change; may be NULL */
+    conditions conditions;
+    int pending_count, pending_taken;
+    pending_row pending[MOST_PENDING];
 } applier;
 
-static sought_text row_id(const applier *self, size_t row) {
-    if (!change_lacks_ids(self->change)) return id_seek(self->schema, self->change->ids, row);
-    uint64_t id = self->first_id + row;
-    return id_seek(self->schema, (znear_ids){.numbers = &id}, 0);
-}
+/* ---- Rows ---- */
 
-static cell row_number(const applier *self, size_t given, size_t row) {
-    const znear_column *column = &self->change->columns[given];
-    if (column->type == ZNEAR_DOUBLE) return cell_of_double(column->doubles[row]);
-    bool real = schema_type(self->schema, self->targets[given]) == ZNEAR_DOUBLE;
-    return real ? cell_of_double((double)column->ints[row]) : column->ints[row];
-}
-
-static bool row_is_newer(const applier *self, size_t row, point_ref stored) {
-    const znear_column *column = &self->change->columns[self->newer];
-    if (!column_has(column, row)) return false;
-    int target = self->targets[self->newer];
-    const cell *old = stored != NULL ? ref_cell(self->schema, stored, target) : NULL;
-    if (old == NULL) return true;
-    if (column->type == ZNEAR_TEXT) return text_compare(column->texts[row], cell_text(old)) > 0;
-    cell new = row_number(self, self->newer, row);
-    return schema_type(self->schema, target) == ZNEAR_DOUBLE ? cell_double(new) > cell_double(*old) : new > *old;
-}
-
-/* `stored` is NULL if no live point has the row's id. */
-static znear_fate judge_row(const applier *self, size_t row, point_ref stored) {
-    if (stored == NULL && self->change->action != ZNEAR_PUT) return ZNEAR_MISSING;
-    if (stored != NULL && self->change->if_absent) return ZNEAR_SKIPPED;
-    if (self->where.count > 0 && (stored == NULL || !filter_passes(&self->where, stored))) return ZNEAR_SKIPPED;
-    return self->newer == NO_COLUMN || row_is_newer(self, row, stored) ? ZNEAR_APPLIED : ZNEAR_SKIPPED;
-}
-
-/* Retires the text fields of `was` that `is`, which may be NULL, does not keep. */
-static void retire_texts(store *store, const record *was, const record *is) {
-    const schema *schema = &store->ground.schema;
-    for (int column = 0; column < schema->field_count; column++) {
-        if (schema_type(schema, column) != ZNEAR_TEXT || !was->present[column]) continue;
-        if (is == NULL || !is->present[column] || is->cells[column] != was->cells[column])
-            cell_retire_text(&store->ground.heap, was->cells[column]);
-    }
+static void retire_texts(znear_view *view, const spent_texts *spent) {
+    for (int i = 0; i < spent->count; i++) cell_retire_text(&view->store->ground.heap, spent->cells[i]);
 }
 
 znear_status remove_point(znear_view *view, point_ref point) {
     store *store = view->store;
-    TRY(store->writer->reserve(store->structure, 0));
-    record was;
-    page_read(&store->ground.schema, point, &was);
-    if (UNLIKELY(view->renewal != NULL)) renewal_note(view->renewal, &was.id, store->ground.schema.text_ids);
+    const schema *schema = view_schema(view);
+    TRY(store->writer->reserve(store->structure, (heap_cost){0}));
+    cell id = *ref_id(point, schema->width);
+    value values[MAX_COLUMNS];
+    spent_texts spent;
+    spent.count = 0;
+    for (int i = 0, count = ref_read_values(point, values); i < count; i++) note_spent(&spent, values[i]);
+    if (UNLIKELY(view->renewal != NULL)) renewal_note(view->renewal, &id, schema->text_ids);
     store->writer->remove(store->structure, point);
-    retire_texts(store, &was, NULL);
-    if (store->ground.schema.text_ids) cell_retire_text(&store->ground.heap, was.id);
+    retire_texts(view, &spent);
+    if (schema->text_ids) cell_retire_text(&store->ground.heap, id);
     view->count--;
     return ZNEAR_OK;
 }
 
-static size_t row_text_cost(const applier *self, size_t row, const sought_text *id) {
-    size_t cost = text_cost(id->text);
-    for (size_t given = 0; given < self->change->column_count; given++) {
-        const znear_column *column = &self->change->columns[given];
-        if (column->type == ZNEAR_TEXT && column_has(column, row)) cost += text_cost(column->texts[row]);
-    }
-    return cost;
-}
-
-/* `was` is NULL for a new point. */
-static void set_fields(const applier *self, size_t row, const record *was, record *is) {
-    for (size_t given = 0; given < self->change->column_count; given++) {
-        const znear_column *column = &self->change->columns[given];
-        int target = self->targets[given];
-        if (target == NO_COLUMN) continue;
-        is->present[target] = column_has(column, row);
-        if (!is->present[target]) continue;
-        if (column->type == ZNEAR_TEXT) {
-            sought_text text = text_seek(column->texts[row]);
-            bool unchanged = was != NULL && was->present[target] && cell_holds_text(was->cells[target], &text);
-            is->cells[target] = unchanged ? was->cells[target] : view_store_text(self->view, target, &text);
-        } else {
-            is->cells[target] = row_number(self, given, row);
-        }
-    }
-}
-
-static void set_expiry(const applier *self, size_t row, record *is) {
-    const znear_change *change = self->change;
-    if (!self->schema->expiring || !change_sets_expiry(change)) return;
-    int column = schema_expiry_column(self->schema);
-    is->cells[column] = change->expires_at != NULL ? change->expires_at[row] : self->now + change->ttl_ms;
-    is->present[column] = is->cells[column] != 0;
-}
-
-/* Starts from the record that a put replaces, if any, or that an update changes. Draws on row_text_cost(). */
-INLINE void make_record(const applier *self, size_t row, const sought_text *id, const record *was, record *is) {
-    const schema *schema = self->schema;
-    const znear_change *change = self->change;
-    znear_view *view = self->view;
-    if (change->action == ZNEAR_PUT) {
-        for (int column = 0; column < schema->column_count; column++) is->present[column] = false;
-        is->id = was != NULL ? was->id : schema->text_ids ? view_store_text(view, ID_COLUMN, id) : id->mark;
-    }
-    if (change->points != NULL) point_pack(schema, change->points + row * schema->dimension, is->point);
-    set_fields(self, row, was, is);
-    set_expiry(self, row, is);
-    view->count += was == NULL;
-    if (!schema->text_ids) view->next_id = id_after(view->next_id, (uint64_t)is->id);
-}
-
-/* `stored` is the point with this id, live or expired, or NULL. */
-static znear_status write_point(const applier *self, size_t row, const sought_text *id, point_ref stored) {
-    const schema *schema = self->schema;
+/* `stored` is the point with the row's id, live or expired, or NULL. */
+INLINE znear_status write_point(const resolved_change *self, size_t row, const pending_row *pending, point_ref stored) {
     znear_view *view = self->view;
     store *store = view->store;
-    TRY(store->writer->reserve(store->structure, row_text_cost(self, row, id)));
-    record was, is;
-    if (stored != NULL) page_read(schema, stored, &was);
-    if (self->change->action == ZNEAR_UPDATE) page_read(schema, stored, &is);
-    make_record(self, row, id, stored != NULL ? &was : NULL, &is);
-    if (UNLIKELY(view->renewal != NULL)) renewal_note(view->renewal, &is.id, schema->text_ids);
-    store->writer->put(store->structure, stored, &is);
-    if (stored != NULL) retire_texts(store, &was, &is);
+    TRY(store->writer->reserve(store->structure, row_text_cost(self, row, &pending->id)));
+    record made;
+    spent_texts spent;
+    row_make_record(self, row, &pending->id, stored, &made, &spent);
+    made.pending = pending;
+    if (UNLIKELY(view->renewal != NULL)) renewal_note(view->renewal, &made.id, self->schema->text_ids);
+    store->writer->put(store->structure, stored, &made);
+    retire_texts(view, &spent);
     return ZNEAR_OK;
 }
 
-static znear_status apply_row(const applier *self, size_t row, const sought_text *id, znear_outcome *outcome,
-                              uint8_t *fates) {
-    bool expired;
-    const double *points = self->change->points;
-    point_ref stored =
-        view_find(self->view, id, points != NULL ? points + row * self->schema->dimension : NULL, self->now, &expired);
-    znear_fate fate = judge_row(self, row, expired ? NULL : stored);
+static znear_status apply_row(applier *self, size_t row, const pending_row *pending) {
+    const resolved_change *current = &self->current;
+    znear_outcome *outcome = self->outcome;
+    point_ref stored = view_find(current->view, &pending->id);
+    bool expired = stored != NULL && current->view->fields->expiring && point_has_expired(stored, current->now);
+    znear_fate fate = row_judge(current, row, expired ? NULL : stored);
     if (fate == ZNEAR_APPLIED)
-        TRY(self->change->action == ZNEAR_DELETE ? remove_point(self->view, stored)
-                                                 : write_point(self, row, id, stored));
+        TRY(pending->removes ? remove_point(current->view, stored) : write_point(current, row, pending, stored));
     ++*(fate == ZNEAR_APPLIED ? &outcome->applied : fate == ZNEAR_SKIPPED ? &outcome->skipped : &outcome->missing);
-    if (fates != NULL) fates[row] = (uint8_t)fate;
+    if (self->fates != NULL) self->fates[row] = (uint8_t)fate;
     return ZNEAR_OK;
 }
 
-/* Rows in Morton order find their blocks warm, but lie far apart themselves. */
-static znear_status apply_rows(const applier *self, const uint32_t *order, bool warm, znear_outcome *outcome,
-                               uint8_t *fates) {
-    const store *store = self->view->store;
-    const znear_change *change = self->change;
-    size_t count = change->count, dimension = (size_t)self->schema->dimension;
-    for (size_t first = 0; first < count; first += MOST_COMING) {
-        coming_rows coming = {MIN(count - first, MOST_COMING), .stay = change->points == NULL};
-        size_t rows[MOST_COMING];
-        sought_text ids[MOST_COMING];
-        for (size_t i = 0; i < coming.count; i++) {
+/* ---- Changes of many rows ---- */
+
+static void prefetch_row(const znear_change *change, size_t dimension, size_t row) {
+    __builtin_prefetch(change->points + row * dimension);
+    if (change->ids.numbers != NULL) __builtin_prefetch(change->ids.numbers + row);
+    if (change->ids.texts != NULL) __builtin_prefetch(change->ids.texts + row);
+    for (size_t i = 0; i < MIN(change->column_count, 8); i++) {
+        const znear_column *column = &change->columns[i];
+        if (column->type == ZNEAR_INT) __builtin_prefetch(column->ints + row);
+        if (column->type == ZNEAR_DOUBLE) __builtin_prefetch(column->doubles + row);
+        if (column->type == ZNEAR_TEXT) __builtin_prefetch(column->texts + row);
+    }
+}
+
+/* `order` is NULL for the order given. */
+static znear_status apply_rows(applier *self, const uint32_t *order) {
+    const resolved_change *current = &self->current;
+    const znear_change *change = current->change;
+    const store *store = current->view->store;
+    for (size_t first = 0; first < change->count; first += MOST_PENDING) {
+        int count = (int)MIN(change->count - first, MOST_PENDING);
+        size_t rows[MOST_PENDING];
+        for (int i = 0; i < count; i++) {
             rows[i] = order != NULL ? order[first + i] : first + i;
-            ids[i] = row_id(self, rows[i]), coming.id_hashes[i] = ids[i].hash;
-            if (!warm && change->points != NULL) coming.destinations[i] = change->points + rows[i] * dimension;
-            if (order == NULL) continue;
-            size_t later = order[MIN(first + i + MOST_COMING, count - 1)];
-            __builtin_prefetch(change->points + later * dimension);
-            if (change->ids.numbers != NULL) __builtin_prefetch(change->ids.numbers + later);
+            pending_row_init(&self->pending[i], current->schema, change, rows[i], row_id(current, rows[i]));
+            if (change->action == ZNEAR_UPDATE) self->pending[i].columns = &current->columns;
+            if (order != NULL && first + i + MOST_PENDING < change->count)
+                prefetch_row(change, (size_t)current->schema->dimension, order[first + i + MOST_PENDING]);
         }
-        store->writer->prefetch(store->structure, &coming);
-        for (size_t i = 0; i < coming.count; i++) TRY(apply_row(self, rows[i], &ids[i], outcome, fates));
+        store->writer->prefetch(store->structure, self->pending, count);
+        for (int i = 0; i < count; i++) TRY(apply_row(self, rows[i], &self->pending[i]));
     }
     return ZNEAR_OK;
 }
 
 /* May wrongly say no, which costs only speed. */
-static bool ids_are_distinct(const applier *self) {
+static bool ids_are_distinct(const resolved_change *self) {
+    enum { AHEAD = 16 };
+
     const znear_change *change = self->change;
     size_t rising = 1, size = 2 * change->count;
     while (change->ids.numbers != NULL && rising < change->count &&
            change->ids.numbers[rising - 1] < change->ids.numbers[rising])
         rising++;
     if (rising == change->count || change_lacks_ids(change)) return true;
-    uint64_t *seen = calloc(size, sizeof *seen);
+    uint64_t *seen = allocate_large(size * sizeof *seen), hashes[AHEAD];
     bool distinct = seen != NULL;
-    for (size_t row = 0; distinct && row < change->count; row++) {
-        uint64_t hash = row_id(self, row).hash | 1;
-        size_t at = (hash >> 32) * size >> 32;
-        while (seen[at] != 0 && seen[at] != hash) at = at + 1 == size ? 0 : at + 1;
-        distinct = seen[at] == 0;
-        seen[at] = hash;
+    if (distinct) memset(seen, 0, size * sizeof *seen);
+    for (size_t row = 0; distinct && row < change->count + AHEAD; row++) {
+        uint64_t *hash = &hashes[row % AHEAD];
+        if (row >= AHEAD) {
+            size_t at = (*hash >> 32) * size >> 32;
+            while (seen[at] != 0 && seen[at] != *hash) at = at + 1 == size ? 0 : at + 1;
+            distinct = seen[at] == 0;
+            seen[at] = *hash;
+        }
+        if (row >= change->count) continue;
+        *hash = row_id(self, row).hash | 1;
+        __builtin_prefetch(&seen[(*hash >> 32) * size >> 32]);
     }
     free(seen);
     return distinct;
@@ -202,116 +133,172 @@ static bool ids_are_distinct(const applier *self) {
 
 typedef struct shipped_change {
     shipment shipment;
-    const applier *applier;
+    const resolved_change *rows;
 } shipped_change;
 
-static znear_status read_shipped(shipment *shipment, size_t row, record *record) {
-    const applier *self = ((shipped_change *)shipment)->applier;
+static void prefetch_shipped(const shipment *shipment, size_t row) {
+    const resolved_change *self = ((const shipped_change *)shipment)->rows;
+    prefetch_row(self->change, (size_t)self->schema->dimension, row);
+}
+
+static znear_status read_shipped(shipment *shipment, size_t row, record *whole) {
+    const resolved_change *self = ((shipped_change *)shipment)->rows;
     sought_text id = row_id(self, row);
-    TRY(heap_reserve(&self->view->store->ground.heap, row_text_cost(self, row, &id)));
-    make_record(self, row, &id, NULL, record);
+    spent_texts none;
+    if (self->has_text || self->schema->text_ids)
+        TRY(heap_reserve(&self->view->store->ground.heap, row_text_cost(self, row, &id)));
+    row_make_record(self, row, &id, NULL, whole, &none);
+    whole->pending = NULL;
     return ZNEAR_OK;
 }
 
 /* A large put into an empty index may be built whole. */
-static znear_status try_to_fill(const applier *self, znear_outcome *outcome, uint8_t *fates, bool *taken) {
-    const znear_change *change = self->change;
-    const store *store = self->view->store;
-    *taken = store->writer->fill != NULL && self->view->count == 0 && change->action == ZNEAR_PUT &&
-             change->count >= LOCALITY_MIN_POINTS && change->count <= INT32_MAX && self->where.count == 0 &&
-             self->newer == NO_COLUMN && ids_are_distinct(self);
-    shipped_change rows = {{change->points, change->ids.numbers, change->count, read_shipped}, self};
+static znear_status try_to_fill(applier *self, bool *taken) {
+    const resolved_change *current = &self->current;
+    const znear_change *change = current->change;
+    const store *store = current->view->store;
+    *taken = store->writer->fill != NULL && current->view->count == 0 && change->action == ZNEAR_PUT &&
+             change->count >= LOCALITY_MIN_POINTS && change->count <= INT32_MAX && current->where->count == 0 &&
+             current->newer == NO_COLUMN && ids_are_distinct(current);
+    shipped_change rows = {{change->points, change->count, prefetch_shipped, read_shipped}, current};
     if (*taken) TRY(store->writer->fill(store->structure, &rows.shipment, taken));
-    if (*taken) outcome->applied += change->count;
-    if (*taken && fates != NULL) memset(fates, ZNEAR_APPLIED, change->count);
+    if (*taken) self->outcome->applied += change->count;
+    if (*taken && self->fates != NULL) memset(self->fates, ZNEAR_APPLIED, change->count);
     return ZNEAR_OK;
 }
 
-/* Rows with distinct ids commute, so a large change is applied in Morton order, where each row finds its blocks warm.
- */
-static znear_status apply_many(const applier *self, znear_outcome *outcome, uint8_t *fates) {
-    const znear_change *change = self->change;
-    const store *store = self->view->store;
-    uint32_t *order = NULL;
-    if (change->action == ZNEAR_PUT && change->count > self->view->count)
-        TRY(store->writer->expect(store->structure, change->count - self->view->count));
+/* Rows with distinct ids commute. So a change with several rows to a leaf is applied in Morton order, where they find
+ * it warm. */
+static znear_status apply_many(applier *self) {
+    const resolved_change *current = &self->current;
+    const znear_change *change = current->change;
+    const store *store = current->view->store;
+    size_t stored = current->view->count;
+    int dimension = current->schema->dimension;
+    if (change->action == ZNEAR_PUT && change->count > stored)
+        TRY(store->writer->expect(store->structure, change->count - stored));
     bool filled;
-    TRY(try_to_fill(self, outcome, fates, &filled));
+    TRY(try_to_fill(self, &filled));
     if (filled) return ZNEAR_OK;
-    bool sortable =
-        change->points != NULL && locality_pays(self->schema->dimension, change->count) && change->count <= INT32_MAX;
-    bool in_order = sortable && locality_is_good(change->points, self->schema->dimension, change->count);
-    if (sortable && !in_order && ids_are_distinct(self))
-        TRY(locality_order(change->points, self->schema->dimension, change->count, &order));
-    bool dense = change->count > self->view->count / 32;
-    znear_status status = apply_rows(self, order, dense && (in_order || order != NULL), outcome, fates);
+    uint32_t *order = NULL;
+    if (change->points != NULL && locality_pays(dimension, change->count) && change->count <= INT32_MAX &&
+        change->count > stored / 32 && !locality_is_good(change->points, dimension, change->count) &&
+        ids_are_distinct(current))
+        TRY(locality_order(change->points, dimension, change->count, &order));
+    znear_status status = apply_rows(self, order);
     free(order);
     return status;
 }
 
+/* ---- Deletes by region and filter ---- */
+
 /* Removes the points whose ids a search listed. An id's text lives as long as its point, so each is good when used. */
-static znear_status remove_listed(znear_view *view, const cell *ids, size_t count, size_t *removed) {
-    for (size_t i = 0; i < count; i++) {
-        sought_text id = id_seek_stored(view_schema(view), &ids[i]);
-        TRY(remove_point(view, view->store->writer->find(view->store->structure, &id, NULL)));
-        ++*removed;
+static znear_status remove_listed(applier *self, const cell *ids, size_t count) {
+    znear_view *view = self->current.view;
+    for (size_t first = 0; first < count; first += MOST_PENDING) {
+        int some = (int)MIN(count - first, MOST_PENDING);
+        for (int i = 0; i < some; i++) {
+            pending_row_of_id(&self->pending[i], id_seek_stored(view_schema(view), &ids[first + i]));
+            self->pending[i].removes = true;
+        }
+        view_writer(view)->prefetch(view->store->structure, self->pending, some);
+        for (int i = 0; i < some; i++) TRY(remove_point(view, view_find(view, &self->pending[i].id)));
+        self->outcome->applied += some;
     }
     return ZNEAR_OK;
 }
 
-static znear_status remove_matches(znear_view *view, search *search, const znear_regions *regions, size_t most,
-                                   size_t *removed) {
+static znear_status delete_where(applier *self, const znear_change *change) {
+    znear_view *view = self->current.view;
+    search search;
     buffer ids = {0};
-    znear_status status = ZNEAR_OK;
-    for (size_t which = 0; which < regions_count(regions) && status == ZNEAR_OK; which++) {
+    view_refresh(view);
+    znear_status status = search_begin(&search, view, &change->where, self->current.now);
+    for (size_t which = 0; which < regions_count(&change->regions) && status == ZNEAR_OK; which++) {
         region region;
         size_t count = 0;
-        region_init(&region, view_space(view), regions, which);
-        status = search_list_ids(search, &region, most, &ids, &count);
-        if (status == ZNEAR_OK) status = remove_listed(view, ids.data, count, removed);
+        region_init(&region, view_space(view), &change->regions, which);
+        status = search_try_ids(&search, view, 1);
+        if (status == ZNEAR_OK) status = search_list_ids(&search, &region, &ids, &count);
+        search_unlist(&search);
+        if (status == ZNEAR_OK) status = remove_listed(self, ids.data, count);
         view_refresh(view);
     }
     free(ids.data);
-    return status;
-}
-
-static znear_status delete_where(znear_view *view, const znear_change *change, int64_t now, size_t *removed) {
-    search search;
-    view_refresh(view);
-    znear_status status = search_begin(&search, view, &change->where, now);
-    if (status == ZNEAR_OK) status = remove_matches(view, &search, &change->regions, SIZE_MAX, removed);
     search_end(&search);
     return status;
 }
 
-znear_status reclaim_expired(znear_view *view, int64_t now, size_t most, size_t *reclaimed) {
-    bool layered = view->store->ground.kind->base != NULL; /* Its next base leaves them out. */
-    if (layered || !view_schema(view)->expiring || !view_has_expired(view, now)) return ZNEAR_OK;
-    search search;
-    search_begin_raw(&search, view);
-    znear_status status = filter_require_expired(&search.filter, now);
-    if (status == ZNEAR_OK) status = remove_matches(view, &search, &(znear_regions){0}, most, reclaimed);
-    search_end(&search);
-    return status;
-}
+/* ---- Batches ---- */
 
-znear_status apply_change(znear_view *view, const znear_change *change, int64_t now, znear_outcome *outcome,
-                          uint8_t *fates) {
-    if (change->action == ZNEAR_DELETE_WHERE) return delete_where(view, change, now, &outcome->applied);
-    applier self;
-    self.view = view, self.schema = view_schema(view), self.change = change, self.now = now;
-    self.first_id = view->next_id, self.newer = NO_COLUMN;
+static znear_status resolve(applier *self, const znear_change *change) {
+    resolved_change *current = &self->current;
+    znear_view *view = current->view;
+    current->change = change;
+    current->first_id = view->next_id;
+    current->newer = NO_COLUMN;
+    current->has_text = false;
+    current->columns.count = 0;
     for (size_t given = 0; given < change->column_count; given++) {
-        self.targets[given] = (int16_t)schema_find(self.schema, change->columns[given].name);
-        if (text_equal(change->columns[given].name, change->if_newer)) self.newer = (int)given;
+        int target = field_find(view->fields, change->columns[given].name);
+        current->targets[given] = (int16_t)target;
+        if (text_equal(change->columns[given].name, change->if_newer)) current->newer = (int)given;
+        if (target == NO_COLUMN) continue;
+        current->columns.numbers[current->columns.count++] = (uint8_t)target;
+        if (field_type(view->fields, target) != ZNEAR_TEXT) continue;
+        current->has_text = true;
+        TRY(view_prepare_text(view, target));
     }
-    znear_status status = filter_compile(&self.where, self.schema, view_space(view)->kernels, &change->where);
-    if (status == ZNEAR_OK && change->count == 1) {
-        sought_text id = row_id(&self, 0);
-        status = apply_row(&self, 0, &id, outcome, fates);
-    } else if (status == ZNEAR_OK) {
-        status = apply_many(&self, outcome, fates);
+    return conditions_bind(&self->conditions, &change->where);
+}
+
+/* Such changes are fetched ahead together with their neighbours in the batch. */
+static bool is_small(const znear_change *change) {
+    return change->count <= MOST_PENDING / 8 && change->action != ZNEAR_DELETE_WHERE && !change_lacks_ids(change);
+}
+
+static void prefetch_small_changes(applier *self, const znear_change *change, const znear_change *end) {
+    const schema *schema = self->current.schema;
+    const store *store = self->current.view->store;
+    self->pending_count = self->pending_taken = 0;
+    for (; change != end && is_small(change) && self->pending_count + change->count <= MOST_PENDING; change++)
+        for (size_t row = 0; row < change->count; row++)
+            pending_row_init(&self->pending[self->pending_count++], schema, change, row,
+                             id_seek(schema, change->ids, row));
+    if (self->pending_count > 1) store->writer->prefetch(store->structure, self->pending, self->pending_count);
+}
+
+static znear_status apply_change(applier *self, const znear_change *change, const znear_change *end) {
+    if (change->action == ZNEAR_DELETE_WHERE) return delete_where(self, change);
+    TRY(resolve(self, change));
+    if (!is_small(change)) return apply_many(self);
+    if (self->pending_taken == self->pending_count) prefetch_small_changes(self, change, end);
+    for (size_t row = 0; row < change->count; row++) TRY(apply_row(self, row, &self->pending[self->pending_taken++]));
+    return ZNEAR_OK;
+}
+
+znear_status apply_batch(znear_view *view, const znear_batch *batch, int64_t now, znear_outcome *outcome) {
+    applier self; /* It is large, so only what is read first is set. */
+    self.current.view = view;
+    self.current.schema = view_schema(view);
+    self.current.where = &self.conditions.filter;
+    self.current.now = now;
+    self.outcome = outcome;
+    self.fates = outcome->fates;
+    self.conditions = (conditions){view_scope(view)};
+    self.conditions.scope.texts_may_come = true;
+    self.pending_count = self.pending_taken = 0;
+
+    znear_status status = ZNEAR_OK;
+    bool gave_ids = false;
+    const znear_change *end = batch->changes + batch->count;
+    for (const znear_change *change = batch->changes; change != end && status == ZNEAR_OK; change++) {
+        if (change_lacks_ids(change) && !gave_ids) outcome->first_id = view->next_id;
+        gave_ids |= change_lacks_ids(change);
+        status = apply_change(&self, change, end);
+        if (self.fates != NULL) self.fates += change_rows(change);
     }
-    if (self.where.terms.data != NULL) filter_destroy(&self.where);
+    conditions_end(&self.conditions);
+    view_refresh(view);
     return status;
 }

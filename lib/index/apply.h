@@ -3,11 +3,14 @@
 
 #include "index/store.h"
 
-/* Adds to the outcome's counts. `fates` is NULL, or has room for the change's rows. */
-znear_status apply_change(znear_view *view, const znear_change *change, int64_t now, znear_outcome *outcome,
-                          uint8_t *fates);
-
-/* Removes up to `most` points that expired by `now`, and adds their number to *reclaimed. */
-znear_status reclaim_expired(znear_view *view, int64_t now, size_t most, size_t *reclaimed);
+/* Adds to the outcome's counts. */
+znear_status apply_batch(znear_view *view, const znear_batch *batch, int64_t now, znear_outcome *outcome);
 
 znear_status remove_point(znear_view *view, point_ref point);
+
+INLINE void pending_row_init(pending_row *pending, const schema *schema, const znear_change *change, size_t row,
+                             sought_text id) {
+    pending_row_of_id(pending, id);
+    pending->removes = change->action == ZNEAR_DELETE;
+    if (change->points != NULL) pending->point = change->points + row * schema->dimension;
+}

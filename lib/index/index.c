@@ -1,7 +1,17 @@
 /* Making and freeing an index. */
 #include "index/renewal.h"
 
-static znear_status first_store(const znear_config *given, store **out) {
+static znear_status first_fields(const znear_config *config, indexed_fields *indexed, field_list **out) {
+    field_draft draft;
+    field_draft_init(&draft, NULL);
+    for (size_t i = 0; i < config->field_count; i++) {
+        TRY(field_draft_add(&draft, config->fields[i]));
+        if (config->fields[i].indexed) indexed->columns[indexed->count++] = (uint8_t)i;
+    }
+    return field_list_new(&draft, out);
+}
+
+static znear_status first_view(const znear_config *given, znear_view *view) {
     znear_config complete = *given, *config = &complete;
     store model = {.clock = config->clock, .clock_context = config->clock_context};
     TRY(kind_choose(config, &model.ground.kind));
@@ -9,34 +19,40 @@ static znear_status first_store(const znear_config *given, store **out) {
     TRY(space_init(&model.ground.space, config, single));
     TRY(kernels_select(&model.ground.space.kernels));
     model.ground.tuning = config->tuning;
-    schema schema = {.dimension = config->dimension,
-                     .width = single ? (config->dimension + 1) / 2 : config->dimension,
-                     .single = single,
-                     .text_ids = config->text_ids};
-    znear_status status = ZNEAR_OK;
-    for (size_t i = 0; i < config->field_count && status == ZNEAR_OK; i++)
-        status = schema_add_field(&schema, config->fields[i]);
-    if (status == ZNEAR_OK) status = store_new(&model, &schema, NULL, out);
-    schema_destroy(&schema);
-    return status;
+    model.ground.schema = (schema){.dimension = config->dimension,
+                                   .width = single ? (config->dimension + 1) / 2 : config->dimension,
+                                   .single = single,
+                                   .text_ids = config->text_ids};
+    field_list *fields;
+    TRY(first_fields(config, &model.ground.indexed, &fields));
+    *view = (znear_view){.next_id = config->next_id};
+    znear_status status = store_new(&model, NULL, &view->store);
+    if (status != ZNEAR_OK) {
+        field_list_release(fields);
+        return status;
+    }
+    view_swap_fields(view, fields);
+    view_refresh(view);
+    return ZNEAR_OK;
 }
 
 znear_status znear_index_new(const znear_config *config, znear_index **out) {
     hash_start();
     *out = NULL;
-    store *store;
-    TRY(first_store(config, &store));
+    znear_view live;
+    TRY(first_view(config, &live));
     znear_index *index = malloc(sizeof *index);
     if (index == NULL) {
-        store_release(store);
+        view_release(&live);
         return FAIL_MEMORY();
     }
-    *index = (znear_index){.lock = PTHREAD_MUTEX_INITIALIZER,
+    *index = (znear_index){.lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                           .heap_lock = PTHREAD_MUTEX_INITIALIZER,
+                           .live = live,
                            .rebuilds_in_tidy = config->rebuilds_in_tidy,
                            .room = config->room,
                            .room_context = config->room_context};
-    index->live = (znear_view){.store = store, .next_id = config->next_id, .index = index};
-    view_refresh(&index->live);
+    index->live.index = index;
     *out = index;
     return ZNEAR_OK;
 }
@@ -44,8 +60,9 @@ znear_status znear_index_new(const znear_config *config, znear_index **out) {
 void znear_index_free(znear_index *index) {
     if (index == NULL) return;
     renewal_cancel(index);
-    store_abandon(index->live.store);
-    pthread_mutex_destroy(&index->lock);
+    view_release(&index->live);
+    pthread_rwlock_destroy(&index->lock);
+    pthread_mutex_destroy(&index->heap_lock);
     free(index);
 }
 
@@ -54,9 +71,9 @@ const znear_view *znear_live(znear_index *index) {
 }
 
 znear_status znear_check(znear_index *index) {
-    pthread_mutex_lock(&index->lock);
+    pthread_rwlock_wrlock(&index->lock);
     const store *store = index->live.store;
     znear_status status = store->writer->check(store->structure);
-    pthread_mutex_unlock(&index->lock);
+    pthread_rwlock_unlock(&index->lock);
     return status;
 }

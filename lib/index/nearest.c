@@ -1,4 +1,5 @@
 /* The k nearest, for any number of query points. */
+#include "index/parameters.h"
 #include "index/query.h"
 
 /* Closes the gaps that queries with fewer than k answers left. Returns the number of rows. */
@@ -14,19 +15,20 @@ static size_t pack_rows(const hit_columns *columns, const uint32_t *counts, size
     return rows;
 }
 
-INLINE znear_status find_few(prepared_query *query, size_t k, const double *points, size_t count,
+INLINE znear_status find_few(prepared_query *query, point_filters *each, size_t k, const double *points, size_t count,
                              znear_results *results, size_t *rows) {
     hit_columns columns;
     uint32_t *counts = results->memory->counts.data;
     TRY(results_reserve(results, &query->selection, count * k, &columns));
-    TRY(query->search.reader->nearest(&query->search,
-                                      &(asking){&query->reach, (int)k, points, count, &columns, counts}));
+    asking asked = {&query->reach, (int)k, points, count, &columns, counts};
+    TRY(UNLIKELY(each != NULL) ? point_filters_nearest(each, &query->search, &asked)
+                               : query->search.reader->nearest(&query->search, &asked));
     *rows = count == 1 ? counts[0] : pack_rows(&columns, counts, count, k);
     return ZNEAR_OK;
 }
 
 /* Exact, whatever is allowed: an enumerator that is not gives up sorted order. */
-static znear_status find_many(prepared_query *query, size_t k, const double *points, size_t count,
+static znear_status find_many(prepared_query *query, point_filters *each, size_t k, const double *points, size_t count,
                               znear_results *results, size_t *rows) {
     search *search = &query->search;
     const schema *schema = &search->ground->schema;
@@ -38,6 +40,7 @@ static znear_status find_many(prepared_query *query, size_t k, const double *poi
         hit_columns columns;
         cursor *nearest;
         TRY(results_reserve(results, &query->selection, end, &columns));
+        if (each != NULL) TRY(point_filters_turn_to(each, search, i));
         TRY(search->reader->open_nearest(search, &query->reach, points + i * schema->dimension, &nearest));
         znear_status status = nearest->next(nearest, end, &columns, rows);
         nearest->free(nearest);
@@ -49,7 +52,7 @@ static znear_status find_many(prepared_query *query, size_t k, const double *poi
 }
 
 INLINE znear_status answer(const znear_view *view, const znear_query *query, prepared_query *prepared,
-                           const double *points, size_t count, znear_results *results) {
+                           point_filters *each, const double *points, size_t count, znear_results *results) {
     if (query->k == 0) return FAIL(ZNEAR_EINVAL, "k must be at least 1");
     if (count > INT32_MAX) return FAIL(ZNEAR_ELIMIT, "a call takes at most %d queries", INT32_MAX);
     /* A page looks one answer ahead, to know whether it is the last. */
@@ -58,8 +61,8 @@ INLINE znear_status answer(const znear_view *view, const znear_query *query, pre
         count * k * selection_row_bytes(&prepared->selection, view_schema(view)) <= prepared->selection.max_bytes;
     TRY(results_lay_trail(results, &prepared->trail, view_schema(view), &prepared->selection));
     TRY((k <= SHORT_K || view_space(view)->single) && fits && !prepared->selection.blocks
-            ? find_few(prepared, k, points, count, results, &rows)
-            : find_many(prepared, k, points, count, results, &rows));
+            ? find_few(prepared, each, k, points, count, results, &rows)
+            : find_many(prepared, each, k, points, count, results, &rows));
 
     results_memory *memory = results->memory;
     if (query->paged && rows == k) {
@@ -67,7 +70,7 @@ INLINE znear_status answer(const znear_view *view, const znear_query *query, pre
         TRY(token_write(view, query, points, ((double *)memory->distances.data)[rows - 1],
                         ((cell *)memory->ids.data)[rows - 1], &memory->token, &results->after));
     }
-    TRY(results_finish(results, view_schema(view), &prepared->selection, rows, count));
+    TRY(results_finish(results, view, &prepared->selection, rows, count));
     results->distances = memory->distances.data;
     results_report(results, &prepared->search, promise_for(prepared->search.ground, &prepared->reach, k));
     return ZNEAR_OK;
@@ -78,7 +81,13 @@ znear_status znear_nearest(const znear_view *view, const znear_query *query, con
     TRY(results_begin(results, count));
     prepared_query prepared;
     znear_status status = query_prepare(&prepared, view, query, points, count);
-    if (status == ZNEAR_OK) status = answer(view, query, &prepared, points, count, results);
+    point_filters filters, *each = NULL;
+    if (status == ZNEAR_OK && UNLIKELY(query->parameters_per_point) && count > 1 && query->where.expression.size > 0)
+        status = point_filters_begin(each = &filters, view, query);
+    else if (status == ZNEAR_OK)
+        status = search_try_ids(&prepared.search, view, count);
+    if (status == ZNEAR_OK) status = answer(view, query, &prepared, each, points, count, results);
+    if (each != NULL) point_filters_end(each);
     search_end(&prepared.search);
     return status;
 }

@@ -22,7 +22,7 @@ INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *vi
         TRY(filter_exclude_id(&prepared->search.filter, query->except));
     if (count != 1 || !space_plainly_takes(view_space(view), points))
         TRY(space_check_points(view_space(view), points, count, "query", 0));
-    TRY(selection_init(&prepared->selection, view_schema(view), &query->select));
+    TRY(selection_init(&prepared->selection, view, &query->select));
     if (UNLIKELY(prepared->selection.blocks)) prepared->trail = (trail){0}, prepared->search.trail = &prepared->trail;
 
     if (!(query->eps >= 0 && query->eps < INFINITY))

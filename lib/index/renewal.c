@@ -89,7 +89,7 @@ void renewal_cancel(znear_index *index) {
     if (self == NULL) return;
     self->cancelled = true;
     join(self);
-    if (self->status == ZNEAR_OK && self->to.store != NULL) store_release(self->to.store);
+    if (self->status == ZNEAR_OK && self->to.store != NULL) view_release(&self->to);
     index->renewed_at = steady_seconds();
     index->renewal_seconds = self->seconds;
     index->live.renewal = NULL;
@@ -99,7 +99,7 @@ void renewal_cancel(znear_index *index) {
 
 void replace_store(znear_index *index, const znear_view *rebuilt) {
     renewal_cancel(index);
-    store_abandon(index->live.store);
+    view_release(&index->live);
     index->live = *rebuilt;
 }
 
@@ -129,10 +129,10 @@ static znear_status carry_next(renewal *self, const znear_view *live) {
     znear_text text = {at + sizeof number, schema->text_ids ? number : 0};
     self->carried += sizeof number + text.size;
     sought_text id = id_seek(schema, (znear_ids){&number, &text}, 0);
-    point_ref was = view_writer(&self->to)->find(self->to.store->structure, &id, NULL);
-    point_ref is = view_writer(live)->find(live->store->structure, &id, NULL);
+    point_ref was = view_find(&self->to, &id);
+    point_ref is = view_find(live, &id);
     if (was != NULL) TRY(remove_point(&self->to, was));
-    return is != NULL ? view_copy_point(schema, is, &self->to) : ZNEAR_OK;
+    return is != NULL ? view_copy_point(live, is, &self->to) : ZNEAR_OK;
 }
 
 static znear_status carry_over(znear_index *index, size_t most, size_t *done) {
@@ -140,6 +140,7 @@ static znear_status carry_over(znear_index *index, size_t most, size_t *done) {
     renewal *self = live->renewal;
     join(self);
     if (self->status != ZNEAR_OK) return FAIL(self->status, "%s", self->error);
+    field_list_release(view_swap_fields(&self->to, field_list_retain(live->fields)));
     for (; most > 0 && self->carried < self->size; most--, ++*done) TRY(carry_next(self, live));
     if (self->carried < self->size) return ZNEAR_OK;
 
@@ -153,8 +154,7 @@ static znear_status carry_over(znear_index *index, size_t most, size_t *done) {
 }
 
 static size_t changes_to_take_in(const znear_view *live, int64_t now) {
-    bool any_expired =
-        live->store->ground.kind->base != NULL && view_schema(live)->expiring && view_has_expired(live, now);
+    bool any_expired = live->store->ground.kind->base != NULL && live->fields->expiring && view_has_expired(live, now);
     return live->roots.changes + (any_expired ? live->count / 128 + 1 : 0); /* How many is not known. */
 }
 

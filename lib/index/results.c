@@ -4,21 +4,21 @@ void znear_results_release(znear_results *results) {
     if (results == NULL) return;
     results_memory *memory = results->memory;
     if (memory != NULL) {
-        buffer *buffers[] = {&memory->distances, &memory->ids,   &memory->refs, &memory->counts,
-                             &memory->details,   &memory->token, &memory->trail};
+        buffer *buffers[] = {&memory->distances, &memory->ids,   &memory->refs,  &memory->counts,
+                             &memory->details,   &memory->token, &memory->trail, &memory->cells};
         for (size_t i = 0; i < COUNT_OF(buffers); i++) free(buffers[i]->data);
     }
     free(memory);
     *results = (znear_results){0};
 }
 
-znear_status selection_add_fields(selection *selection, const schema *schema, const znear_select *select) {
+znear_status selection_add_fields(selection *selection, const field_list *fields, const znear_select *select) {
     if (select->field_count > ZNEAR_MAX_FIELDS)
         return FAIL(ZNEAR_ELIMIT, "at most %d fields can be selected", ZNEAR_MAX_FIELDS);
-    selection->field_count = select->all_fields ? schema->field_count : (int)select->field_count;
+    selection->field_count = select->all_fields ? fields->count : (int)select->field_count;
     for (int i = 0; i < selection->field_count; i++) {
         int column = i;
-        if (!select->all_fields) TRY(schema_require(schema, select->fields[i], &column));
+        if (!select->all_fields) TRY(field_require(fields, select->fields[i], &column));
         selection->fields[i] = (uint8_t)column;
     }
     return ZNEAR_OK;
@@ -69,37 +69,51 @@ znear_status results_add_totals(znear_results *results, const znear_field *field
     return ZNEAR_OK;
 }
 
-static size_t text_bytes(const results_memory *memory, const schema *schema, const selection *selection, size_t rows) {
-    const cell *ids = memory->ids.data;
-    const point_ref *refs = memory->refs.data;
-    size_t bytes = 0;
-    for (size_t row = 0; schema->text_ids && row < rows; row++) bytes += cell_text(&ids[row]).size;
-    for (int i = 0; i < selection->field_count; i++) {
-        if (schema_type(schema, selection->fields[i]) != ZNEAR_TEXT) continue;
-        for (size_t row = 0; row < rows; row++) {
-            const cell *value = ref_cell(schema, refs[row], selection->fields[i]);
-            bytes += value != NULL ? cell_text(value).size : 0;
-        }
+/* The selected values of all rows, field after field, as the pages have them. */
+typedef struct gathered {
+    cell *cells;
+    uint8_t *absent;
+    size_t text_bytes;
+} gathered;
+
+/* Long texts lie apart from their pages, so each is asked for here, well before it is read. */
+static void gather_field(const znear_view *view, int field, const point_ref *refs, size_t rows, cell *cells,
+                         uint8_t *absent) {
+    znear_type type = field_type(view->fields, field);
+    for (size_t row = 0; row < rows; row++) {
+        value found = ref_value(refs[row], field);
+        absent[row] = found.type == ZNEAR_NULL;
+        cells[row] = absent[row] ? (type == ZNEAR_TEXT) : cell_as(type, found.type, found.cell); /* 1 is empty text. */
+        if (type == ZNEAR_TEXT && cell_is_long(found.cell)) __builtin_prefetch(cell_long_text(found.cell));
     }
-    return bytes;
 }
 
-static void copy_field(carver *carver, const schema *schema, int field, const point_ref *refs, size_t rows,
-                       znear_column *column) {
-    carve_column(carver, &schema->fields[field], rows, column);
-    bool any_absent = false;
-    for (size_t row = 0; row < rows; row++) {
-        const cell *value = ref_cell(schema, refs[row], field);
-        any_absent |= ((uint8_t *)column->absent)[row] = value == NULL;
-        if (column->type == ZNEAR_INT)
-            ((int64_t *)column->ints)[row] = value != NULL ? *value : 0;
-        else if (column->type == ZNEAR_DOUBLE)
-            ((double *)column->doubles)[row] = value != NULL ? cell_double(*value) : 0;
-        else if (column->type == ZNEAR_TEXT)
-            ((znear_text *)column->texts)[row] =
-                value != NULL ? carve_text(carver, cell_text(value)) : znear_text_of("");
-    }
-    if (!any_absent) column->absent = NULL;
+static znear_status gather(results_memory *memory, const znear_view *view, const selection *selection, size_t rows,
+                           gathered *all) {
+    const cell *ids = memory->ids.data;
+    bool text_ids = view_schema(view)->text_ids;
+    size_t count = rows * selection->field_count;
+    TRY(buffer_reserve(&memory->cells, count + 1, sizeof(cell) + 1));
+    *all = (gathered){memory->cells.data, (uint8_t *)((cell *)memory->cells.data + count)};
+    for (int i = 0; i < selection->field_count; i++)
+        gather_field(view, selection->fields[i], memory->refs.data, rows, all->cells + i * rows,
+                     all->absent + i * rows);
+    for (size_t row = 0; text_ids && row < rows; row++) all->text_bytes += cell_text(&ids[row]).size;
+    for (int i = 0; i < selection->field_count; i++)
+        for (size_t row = 0; field_type(view->fields, selection->fields[i]) == ZNEAR_TEXT && row < rows; row++)
+            all->text_bytes += view_text(view, selection->fields[i], &all->cells[i * rows + row]).size;
+    return ZNEAR_OK;
+}
+
+static void copy_field(carver *carver, const znear_view *view, int field, const cell *cells, const uint8_t *absent,
+                       size_t rows, znear_column *column) {
+    carve_column(carver, &view->fields->fields[field], rows, column);
+    column->absent = memchr(absent, 1, rows) != NULL ? memcpy((uint8_t *)column->absent, absent, rows) : NULL;
+    if (column->type == ZNEAR_INT) memcpy((int64_t *)column->ints, cells, rows * sizeof *cells);
+    for (size_t row = 0; column->type == ZNEAR_DOUBLE && row < rows; row++)
+        ((double *)column->doubles)[row] = cell_double(cells[row]);
+    for (size_t row = 0; column->type == ZNEAR_TEXT && row < rows; row++)
+        ((znear_text *)column->texts)[row] = carve_text(carver, view_text(view, field, &cells[row]));
 }
 
 static const double *copy_points(carver *carver, const schema *schema, const point_ref *refs, size_t rows) {
@@ -109,12 +123,9 @@ static const double *copy_points(carver *carver, const schema *schema, const poi
     return points;
 }
 
-static const int64_t *copy_expiry(carver *carver, const schema *schema, const point_ref *refs, size_t rows) {
+static const int64_t *copy_expiry(carver *carver, const point_ref *refs, size_t rows) {
     int64_t *times = carve(carver, rows * sizeof *times);
-    for (size_t row = 0; row < rows; row++) {
-        const cell *expiry = schema->expiring ? ref_cell(schema, refs[row], schema_expiry_column(schema)) : NULL;
-        times[row] = expiry != NULL ? *expiry : 0;
-    }
+    for (size_t row = 0; row < rows; row++) times[row] = ref_value(refs[row], EXPIRY_COLUMN).cell;
     return times;
 }
 
@@ -124,11 +135,14 @@ static const znear_text *copy_text_ids(carver *carver, const cell *ids, size_t r
     return texts;
 }
 
-znear_status results_copy_details(znear_results *results, const schema *schema, const selection *selection,
+znear_status results_copy_details(znear_results *results, const znear_view *view, const selection *selection,
                                   size_t rows) {
     results_memory *memory = results->memory;
     const point_ref *refs = memory->refs.data;
-    size_t text = text_bytes(memory, schema, selection, rows);
+    const schema *schema = view_schema(view);
+    gathered values;
+    TRY(gather(memory, view, selection, rows, &values));
+    size_t text = values.text_bytes;
     if (rows > 1 && text + rows * selection_row_bytes(selection, schema) > selection->max_bytes)
         return FAIL_TOO_LARGE(selection);
 
@@ -138,11 +152,12 @@ znear_status results_copy_details(znear_results *results, const schema *schema, 
     TRY(carver_open(&carver, memory, text + rows * row_bytes + selection->field_count * column_bytes(rows)));
     if (schema->text_ids) results->text_ids = copy_text_ids(&carver, memory->ids.data, rows);
     if (selection->points) results->points = copy_points(&carver, schema, refs, rows);
-    if (selection->expiry) results->expires_at = copy_expiry(&carver, schema, refs, rows);
+    if (selection->expiry) results->expires_at = copy_expiry(&carver, refs, rows);
     if (selection->field_count == 0) return ZNEAR_OK;
     znear_column *columns = carve(&carver, selection->field_count * sizeof *columns);
     for (int i = 0; i < selection->field_count; i++)
-        copy_field(&carver, schema, selection->fields[i], refs, rows, &columns[i]);
+        copy_field(&carver, view, selection->fields[i], values.cells + i * rows, values.absent + i * rows, rows,
+                   &columns[i]);
     results->columns = columns;
     results->column_count = (size_t)selection->field_count;
     return ZNEAR_OK;

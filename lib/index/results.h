@@ -6,6 +6,7 @@
 typedef struct znear_results_memory {
     buffer distances, ids, refs, counts;
     buffer details; /* all that is copied out of pages */
+    buffer cells;   /* of the selected fields, on their way there */
     buffer token, trail;
 } results_memory;
 
@@ -18,16 +19,16 @@ typedef struct selection {
     uint8_t fields[ZNEAR_MAX_FIELDS];
 } selection;
 
-znear_status selection_add_fields(selection *selection, const schema *schema, const znear_select *select);
+znear_status selection_add_fields(selection *selection, const field_list *fields, const znear_select *select);
 
-INLINE znear_status selection_init(selection *selection, const schema *schema, const znear_select *select) {
+INLINE znear_status selection_init(selection *selection, const znear_view *view, const znear_select *select) {
     selection->points = select->points;
     selection->expiry = select->expiry;
-    selection->blocks = select->blocks && !schema->single;
+    selection->blocks = select->blocks && !view_schema(view)->single;
     selection->field_count = 0;
     selection->max_bytes = select->max_bytes != 0 ? select->max_bytes : SIZE_MAX;
     selection->reads_pages = select->points || select->expiry || select->all_fields || select->field_count > 0;
-    return selection->reads_pages ? selection_add_fields(selection, schema, select) : ZNEAR_OK;
+    return selection->reads_pages ? selection_add_fields(selection, view->fields, select) : ZNEAR_OK;
 }
 
 /* The most that a row takes beside its text: an id, a distance, and what is selected. */
@@ -59,13 +60,14 @@ INLINE znear_status results_reserve(znear_results *results, const selection *sel
     return ZNEAR_OK;
 }
 
-znear_status results_copy_details(znear_results *results, const schema *schema, const selection *selection,
+znear_status results_copy_details(znear_results *results, const znear_view *view, const selection *selection,
                                   size_t rows);
 
 /* Publishes the first `rows` hits, less their distances, and the counts of `queries`. */
-INLINE znear_status results_finish(znear_results *results, const schema *schema, const selection *selection,
+INLINE znear_status results_finish(znear_results *results, const znear_view *view, const selection *selection,
                                    size_t rows, size_t queries) {
-    if (selection->reads_pages || schema->text_ids) TRY(results_copy_details(results, schema, selection, rows));
+    const schema *schema = view_schema(view);
+    if (selection->reads_pages || schema->text_ids) TRY(results_copy_details(results, view, selection, rows));
     if (!schema->text_ids) results->ids = results->memory->ids.data;
     results->count = rows;
     results->counts = results->memory->counts.data;

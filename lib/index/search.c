@@ -1,11 +1,85 @@
 #include "index/search.h"
 
+#include "filter/cover.h"
+#include "kinds/search/listed.h"
+
 znear_status search_narrow(search *search, const znear_view *view, const znear_filter *where, int64_t now) {
-    TRY(filter_compile(&search->filter, view_schema(view), view_space(view)->kernels, where));
-    if (!view_schema(view)->expiring) return ZNEAR_OK;
+    filter_scope scope = view_scope(view);
+    TRY(filter_compile(&search->filter, &scope, where));
+    if (!view->fields->expiring) return ZNEAR_OK;
     now = store_time(view->store, now);
     return view_has_expired(view, now) ? filter_require_unexpired(&search->filter, now) : ZNEAR_OK;
 }
+
+/* ---- Filters on the id ---- */
+
+/* A search by place meets one of m matches every n / m points, so more lookups than this cost more than it does. */
+static size_t few_ids(const znear_view *live) {
+    return 16 + (size_t)sqrt((double)live->count) / 2;
+}
+
+static uint64_t id_of_cell(cell tested) {
+    return (uint64_t)tested ^ (uint64_t)INT64_MIN;
+}
+
+/* Of the ids in an interval, those that the index may have held. */
+static uint64_t ids_between(const znear_view *live, const term *test) {
+    uint64_t low = id_of_cell(test->low), high = MIN(id_of_cell(test->high), live->next_id);
+    return low > high ? 0 : high - low + (high - low < UINT64_MAX);
+}
+
+static znear_status count_ids(void *context, const term *test, size_t *points) {
+    const znear_view *live = context;
+    *points = SIZE_MAX;
+    if (test->column != ID_COLUMN || test->negated) return ZNEAR_OK;
+    if (test->kind == TERM_IN) *points = test->set->count;
+    if (test->kind == TERM_TEXT && test->accepted == COMPARES_EQUAL) *points = 1;
+    if (test->kind == TERM_BETWEEN && test->type == ZNEAR_TEXT) *points = test->low == test->high;
+    if (test->kind == TERM_BETWEEN && test->type == ZNEAR_INT && ids_between(live, test) <= few_ids(live))
+        *points = ids_between(live, test);
+    return ZNEAR_OK;
+}
+
+static sought_text id_named(const schema *schema, const term *test, size_t which) {
+    if (test->type == ZNEAR_TEXT)
+        return text_seek(test->kind == TERM_IN     ? test->set->texts[which]
+                         : test->kind == TERM_TEXT ? test->text
+                                                   : cell_text(&test->low));
+    uint64_t id = test->kind == TERM_IN ? id_of_cell(test->set->numbers[which]) : id_of_cell(test->low) + which;
+    return id_seek(schema, (znear_ids){.numbers = &id}, 0);
+}
+
+znear_status search_list_by_id(search *search, const znear_view *live, size_t queries) {
+    /* A long list has been read once already, so looking it up costs only a few times as much again. */
+    size_t most = MAX(few_ids(live), live->count / 64 / MAX(queries, 1));
+    cover cover;
+    TRY(filter_cover(&search->filter, count_ids, (void *)live, &cover));
+    if (cover.points > most) return ZNEAR_OK;
+    listed *found = search->listed = listed_new(cover.points);
+    if (found == NULL) return FAIL_MEMORY();
+    for (int i = 0; i < cover.count; i++) {
+        const term *test = filter_terms(&search->filter) + cover.tests[i];
+        size_t count;
+        TRY(count_ids((void *)live, test, &count));
+        for (size_t which = 0; which < count; which++) {
+            sought_text id = id_named(view_schema(live), test, which);
+            point_ref point = view_find(live, &id);
+            if (point != NULL) found->refs[found->count++] = point;
+        }
+    }
+    search->blocks_examined += cover.points;
+    listed_sift(found, &search->filter, cover.count > 1);
+    search->reader = &listed_reader;
+    return ZNEAR_OK;
+}
+
+void search_unlist(search *search) {
+    free(search->listed);
+    search->listed = NULL;
+    search->reader = search->ground->kind->reader;
+}
+
+/* ---- Whole regions ---- */
 
 znear_status search_tally(search *search, const region *region, tally *tally) {
     cursor *matches;
@@ -15,12 +89,12 @@ znear_status search_tally(search *search, const region *region, tally *tally) {
     return status;
 }
 
-znear_status search_list_ids(search *search, const region *region, size_t most, buffer *ids, size_t *count) {
+znear_status search_list_ids(search *search, const region *region, buffer *ids, size_t *count) {
     cursor *matches;
     TRY(search->reader->open_range(search, region, &matches));
     znear_status status = ZNEAR_OK;
-    for (size_t goal = *count; status == ZNEAR_OK && *count == goal && goal < most;) {
-        goal = MIN(2 * goal + 64, most);
+    for (size_t goal = *count; status == ZNEAR_OK && *count == goal;) {
+        goal = 2 * goal + 64;
         status = buffer_reserve(ids, goal, sizeof(cell));
         if (status == ZNEAR_OK) status = matches->next(matches, goal, &(hit_columns){.ids = ids->data}, count);
     }

@@ -21,31 +21,41 @@ znear_status search_narrow(search *search, const znear_view *view, const znear_f
  * whatever this returns. */
 INLINE znear_status search_begin(search *search, const znear_view *view, const znear_filter *where, int64_t now) {
     search_begin_raw(search, view);
-    return where->expression.size > 0 || view_schema(view)->expiring ? search_narrow(search, view, where, now)
-                                                                     : ZNEAR_OK;
+    return where->expression.size > 0 || view->fields->expiring ? search_narrow(search, view, where, now) : ZNEAR_OK;
 }
 
 INLINE void search_end(search *search) {
     if (search->filter.terms.data != NULL) filter_destroy(&search->filter);
+    if (UNLIKELY(search->listed != NULL)) free(search->listed);
 }
+
+/* If the filter names few enough ids, looks them up, and makes the search one of just those points. `live` is the
+ * writer's view, and has the same points as the search's. So many queries will share the lookups. */
+znear_status search_list_by_id(search *search, const znear_view *live, size_t queries);
+
+/* The same, if the view is a live one. */
+INLINE znear_status search_try_ids(search *search, const znear_view *view, size_t queries) {
+    return search->filter.count > 0 && view->index != NULL ? search_list_by_id(search, view, queries) : ZNEAR_OK;
+}
+
+/* Undoes that. */
+void search_unlist(search *search);
 
 znear_status search_tally(search *search, const region *region, tally *tally);
 
-/* Appends to `ids`, which holds *count cells, the ids of the matches in a region, until there are `most`. */
-znear_status search_list_ids(search *search, const region *region, size_t most, buffer *ids, size_t *count);
+/* Appends to `ids`, which holds *count cells, the ids of the matches in a region. */
+znear_status search_list_ids(search *search, const region *region, buffer *ids, size_t *count);
 
 INLINE bool view_has_expired(const znear_view *view, int64_t now) {
     const store *store = view->store;
     return store->writer->soonest(store->structure, &view->roots) <= now;
 }
 
-/* The point with this id in a writer's view, or NULL. Sets *expired if it is there but expired by `now`. */
-INLINE point_ref view_find(const znear_view *view, const sought_text *id, const double *destination, int64_t now,
-                           bool *expired) {
-    const schema *schema = view_schema(view);
-    point_ref found = view->store->writer->find(view->store->structure, id, destination);
-    const cell *expiry =
-        found != NULL && schema->expiring ? ref_cell(schema, found, schema_expiry_column(schema)) : NULL;
-    *expired = expiry != NULL && *expiry <= now;
-    return found;
+/* The point with this id in a writer's view, expired or not, or NULL. */
+INLINE point_ref view_find(const znear_view *view, const sought_text *id) {
+    return view->store->writer->find(view->store->structure, id);
+}
+
+INLINE bool point_has_expired(point_ref point, int64_t now) {
+    return expiry_of(ref_value(point, EXPIRY_COLUMN)) <= now;
 }

@@ -1,8 +1,6 @@
 /* What a program needs to keep one logical index in several: checking a batch before it is split, agreeing on fields
  * and ids, and paging through merged answers. */
 #include "index/admit.h"
-#include "index/rebuild.h"
-#include "index/renewal.h"
 #include "index/token.h"
 
 static znear_text name_in_batch(const znear_batch *batch, znear_text name) {
@@ -14,48 +12,39 @@ static znear_text name_in_batch(const znear_batch *batch, znear_text name) {
 
 znear_status znear_precheck(const znear_view *view, const znear_batch *batch, znear_field needed[ZNEAR_MAX_FIELDS],
                             size_t *count) {
-    const schema *current = view_schema(view);
-    schema wider;
-    bool widens = false;
+    field_draft draft;
+    field_list *fields;
     *count = 0;
     TRY(admit_rows(view, batch));
-    znear_status status = admit_schema(current, batch, &wider, &widens);
-    if (status == ZNEAR_OK) status = admit_under(view, widens ? &wider : current, batch);
-    for (int i = 0; status == ZNEAR_OK && widens && i < wider.field_count; i++)
-        if (i >= current->field_count || wider.fields[i].type != current->fields[i].type)
-            needed[(*count)++] = (znear_field){name_in_batch(batch, wider.fields[i].name), wider.fields[i].type};
-    schema_destroy(&wider);
+    TRY(admit_fields(view, batch, &draft));
+    if (!draft.changed) return admit_under(view, view->fields, batch);
+    TRY(field_list_new(&draft, &fields));
+    znear_status status = admit_under(view, fields, batch);
+    field_list_release(fields);
+    for (int i = 0; status == ZNEAR_OK && i < draft.count; i++)
+        if (i >= view->fields->count || draft.fields[i].type != field_type(view->fields, i))
+            needed[(*count)++] = (znear_field){name_in_batch(batch, draft.fields[i].name), draft.fields[i].type};
     return status;
 }
 
-static znear_status take_field(schema *wider, znear_field field, bool *changed) {
-    int found = schema_find(wider, field.name);
-    znear_type type = found == NO_COLUMN ? ZNEAR_NULL : schema_type(wider, found);
-    if (found != NO_COLUMN && (type == field.type || (type == ZNEAR_DOUBLE && field.type == ZNEAR_INT)))
-        return ZNEAR_OK;
-    *changed = true;
-    if (found == NO_COLUMN) return schema_add_field(wider, field);
-    if (type != ZNEAR_INT || field.type != ZNEAR_DOUBLE)
-        return FAIL(ZNEAR_EINVAL, "field '%.*s' is %s, and cannot take %s values", TEXT_ARGS(field.name),
-                    type_name(type), type_name(field.type));
-    wider->fields[found].type = ZNEAR_DOUBLE;
+static znear_status widen_locked(znear_view *live, const znear_config *config, int64_t now) {
+    field_draft draft;
+    field_draft_init(&draft, live->fields);
+    for (size_t i = 0; i < config->field_count; i++) TRY(field_draft_admit(&draft, config->fields[i]));
+    if (draft.changed) {
+        field_list *fields;
+        TRY(admit_widening(live, &draft, store_time(live->store, now)));
+        TRY(field_list_new(&draft, &fields));
+        field_list_release(view_swap_fields(live, fields));
+    }
+    live->next_id = MAX(live->next_id, config->next_id);
     return ZNEAR_OK;
 }
 
 znear_status znear_widen(znear_index *index, const znear_config *config, int64_t now) {
-    znear_view *live = &index->live, rebuilt;
-    schema wider;
-    bool changed = false;
-    pthread_mutex_lock(&index->lock);
-    znear_status status = schema_copy(&wider, view_schema(live));
-    for (size_t i = 0; status == ZNEAR_OK && i < config->field_count; i++)
-        status = take_field(&wider, config->fields[i], &changed);
-    if (status == ZNEAR_OK && changed)
-        status = view_rebuild(live, &wider, live->store->ground.training, store_time(live->store, now), &rebuilt);
-    if (status == ZNEAR_OK && changed) replace_store(index, &rebuilt);
-    if (status == ZNEAR_OK) live->next_id = MAX(live->next_id, config->next_id);
-    pthread_mutex_unlock(&index->lock);
-    schema_destroy(&wider);
+    pthread_rwlock_wrlock(&index->lock);
+    znear_status status = widen_locked(&index->live, config, now);
+    pthread_rwlock_unlock(&index->lock);
     return status;
 }
 

@@ -7,16 +7,18 @@
 static void store_free(store *store) {
     if (store->structure != NULL) store->writer->destroy(store->structure);
     heap_destroy(&store->ground.heap);
-    schema_destroy(&store->ground.schema);
+    for (int column = 0; column < ZNEAR_MAX_FIELDS; column++) free(store->ground.dictionaries[column]);
     training_release(store->ground.training);
     free(store);
 }
 
-znear_status store_new(const store *model, const schema *schema, training *training, store **out) {
+znear_status store_new(const store *model, training *training, store **out) {
     store *made = allocate_large(sizeof *made);
     if (made == NULL) return FAIL_MEMORY();
     *made = (store){
         .ground = {.space = model->ground.space,
+                   .schema = model->ground.schema,
+                   .indexed = model->ground.indexed,
                    .kind = model->ground.kind,
                    .tuning = model->ground.tuning,
                    .training = training},
@@ -27,8 +29,7 @@ znear_status store_new(const store *model, const schema *schema, training *train
         .latest_time = atomic_load(&model->latest_time),
     };
     if (training != NULL) training->holders++;
-    znear_status status = schema_copy(&made->ground.schema, schema);
-    if (status == ZNEAR_OK) status = made->writer->create(&made->ground, &made->structure);
+    znear_status status = made->writer->create(&made->ground, &made->structure);
     if (status == ZNEAR_OK)
         *out = made;
     else
@@ -36,17 +37,29 @@ znear_status store_new(const store *model, const schema *schema, training *train
     return status;
 }
 
-void store_release(store *store) {
+static void store_release(store *store) {
     if (atomic_fetch_sub(&store->holders, 1) == 1) store_free(store);
 }
 
 static size_t store_bytes(const store *store) {
-    return sizeof *store + store->ground.heap.reserved + store->writer->bytes(store->structure);
+    return sizeof *store + heap_reserved(&store->ground.heap) + store->writer->bytes(store->structure);
 }
 
-void store_abandon(store *store) {
-    store->abandoned_bytes = store_bytes(store);
-    store_release(store);
+static size_t store_spare_bytes(const store *store) {
+    return heap_reserved(&store->ground.heap) - heap_used(&store->ground.heap);
+}
+
+void view_release(znear_view *view) {
+    view->store->abandoned_bytes = store_bytes(view->store);
+    field_list_release(view->fields);
+    store_release(view->store);
+}
+
+field_list *view_swap_fields(znear_view *view, field_list *fields) {
+    field_list *old = view->fields;
+    view->fields = fields;
+    view->store->ground.field_count = MAX(view->store->ground.field_count, fields->count);
+    return old;
 }
 
 static int64_t system_clock(void) {
@@ -66,13 +79,32 @@ void view_refresh(znear_view *view) {
     view->store->writer->freeze(view->store->structure, &view->roots);
 }
 
-cell view_store_text(znear_view *view, int column, const sought_text *text) {
-    uint16_t *longest = &view->store->longest_text[column == ID_COLUMN ? 0 : 1 + column];
-    if (text->text.size > *longest) {
-        view->row_text_bytes += text->text.size - *longest;
-        *longest = (uint16_t)text->text.size;
-    }
-    return cell_store_text(&view->store->ground.heap, text);
+/* ---- Storing values ---- */
+
+znear_status view_prepare_text(znear_view *view, int column) {
+    dictionary *_Atomic *slot = &view->store->ground.dictionaries[column];
+    if (*slot == NULL) *slot = calloc(1, sizeof(dictionary));
+    return *slot != NULL ? ZNEAR_OK : FAIL_MEMORY();
+}
+
+static void note_text_size(znear_view *view, uint16_t *longest, size_t size) {
+    if (size <= *longest) return;
+    view->row_text_bytes += size - *longest;
+    *longest = (uint16_t)size;
+}
+
+cell view_store_id(znear_view *view, const sought_text *id) {
+    if (!view_schema(view)->text_ids) return id->mark;
+    note_text_size(view, &view->store->longest_text[0], id->text.size);
+    return cell_store_text(&view->store->ground.heap, id);
+}
+
+cell view_store_text(znear_view *view, int column, znear_text text) {
+    ground *ground = &view->store->ground;
+    note_text_size(view, &view->store->longest_text[1 + column], text.size);
+    sought_text sought =
+        dictionary_add(atomic_load_explicit(&ground->dictionaries[column], memory_order_relaxed), text);
+    return cell_store_text(&ground->heap, &sought);
 }
 
 /* ---- Snapshots ---- */
@@ -92,22 +124,25 @@ znear_status snapshot_take_locked(znear_index *index, znear_view **out) {
     *out = NULL;
     if (taken == NULL) return FAIL_MEMORY();
     store *store = index->live.store;
-    heap_collect(&store->ground.heap);
-    heap_pin(&store->ground.heap, &taken->pin);
     store->holders++;
     atomic_init(&taken->holders, 1);
     taken->view = index->live;
     taken->view.index = NULL;
+    field_list_retain(taken->view.fields);
+    pthread_mutex_lock(&index->heap_lock);
+    heap_collect(&store->ground.heap);
+    heap_pin(&store->ground.heap, &taken->pin);
     taken->view.bytes = store_bytes(store);
-    taken->view.spare_bytes = heap_spare(&store->ground.heap);
+    taken->view.spare_bytes = store_spare_bytes(store);
+    pthread_mutex_unlock(&index->heap_lock);
     *out = &taken->view;
     return ZNEAR_OK;
 }
 
 znear_status znear_snapshot_take(znear_index *index, znear_view **out) {
-    pthread_mutex_lock(&index->lock);
+    pthread_rwlock_rdlock(&index->lock);
     znear_status status = snapshot_take_locked(index, out);
-    pthread_mutex_unlock(&index->lock);
+    pthread_rwlock_unlock(&index->lock);
     return status;
 }
 
@@ -119,14 +154,9 @@ znear_view *znear_snapshot_retain(znear_view *view) {
 void znear_snapshot_release(znear_view *view) {
     if (view == NULL || atomic_fetch_sub(&snapshot_of(view)->holders, 1) != 1) return;
     store *store = view->store;
+    field_list_release(view->fields);
     heap_unpin(&store->ground.heap, &snapshot_of(view)->pin);
     store_release(store);
-}
-
-znear_status view_hold(const znear_view *view, znear_view **snapshot) {
-    if (view->index != NULL) return znear_snapshot_take(view->index, snapshot);
-    *snapshot = znear_snapshot_retain((znear_view *)view);
-    return ZNEAR_OK;
 }
 
 size_t snapshot_pinned(const znear_view *snapshot) {
@@ -135,7 +165,10 @@ size_t snapshot_pinned(const znear_view *snapshot) {
 }
 
 void znear_describe(const znear_view *view, znear_info *info) {
-    if (view->index != NULL) pthread_mutex_lock(&view->index->lock); /* Taking a snapshot frees blocks too. */
+    if (view->index != NULL) {
+        pthread_rwlock_rdlock(&view->index->lock);
+        pthread_mutex_lock(&view->index->heap_lock); /* Taking a snapshot frees blocks too. */
+    }
     const store *store = view->store;
     const schema *schema = view_schema(view);
     const space *space = view_space(view);
@@ -145,16 +178,16 @@ void znear_describe(const znear_view *view, znear_info *info) {
                    .p = space->p,
                    .kind = store->ground.kind->name,
                    .text_ids = schema->text_ids,
-                   .fields = schema->fields,
-                   .field_count = (size_t)schema->field_count,
+                   .fields = view->fields->fields,
+                   .field_count = (size_t)view->fields->count,
                    .next_id = view->next_id,
                    .clock = store->clock,
                    .clock_context = store->clock_context,
                    .tuning = store->ground.tuning},
         .stored = view->count,
         .bytes = view->index != NULL ? store_bytes(store) : view->bytes,
-        .spare_bytes = view->index != NULL ? heap_spare(&store->ground.heap) : view->spare_bytes,
-        .expiring = schema->expiring,
+        .spare_bytes = view->index != NULL ? store_spare_bytes(store) : view->spare_bytes,
+        .expiring = view->fields->expiring,
         .kernel = isa_name(space->kernels->isa),
         .pending = view->roots.changes,
         .rebuilding = view->renewal != NULL,
@@ -163,7 +196,10 @@ void znear_describe(const znear_view *view, znear_info *info) {
     const training *training = store->ground.training;
     if (training != NULL)
         info->training = (znear_text){training->bytes, training->size}, info->trainings = training->generation;
-    if (view->index != NULL) pthread_mutex_unlock(&view->index->lock);
+    if (view->index != NULL) {
+        pthread_mutex_unlock(&view->index->heap_lock);
+        pthread_rwlock_unlock(&view->index->lock);
+    }
 }
 
 void znear_explain(const znear_view *view, znear_method *method) {

@@ -1,7 +1,6 @@
 /* An index, its store, and its views.
  *
- * A store holds the points under one schema. A write that widens the schema builds a new store, and the old one lives
- * on until its last snapshot goes. So nothing below this layer ever meets two schemas at once. */
+ * A store holds the points. A rebuild makes a new one, and the old one lives on until its last snapshot goes. */
 #pragma once
 
 #include <pthread.h>
@@ -14,7 +13,8 @@ typedef struct store {
     structure *structure;
     int64_t (*clock)(void *context);
     void *clock_context;
-    uint16_t longest_text[1 + MAX_COLUMNS]; /* ever stored: as an id, then in each column */
+    uint16_t longest_text[1 + ZNEAR_MAX_FIELDS]; /* ever stored: as an id, then in each field */
+    bool had_wide_int[ZNEAR_MAX_FIELDS];         /* one that no double holds exactly */
 
     ALIGNED atomic_size_t holders; /* the index, and each snapshot */
     _Atomic int64_t latest_time;
@@ -23,6 +23,7 @@ typedef struct store {
 
 struct znear_view {
     store *store;
+    field_list *fields; /* the view is one of its holders */
     roots roots;
     size_t count;
     size_t bytes, spare_bytes; /* set only in a snapshot */
@@ -33,7 +34,8 @@ struct znear_view {
 };
 
 struct znear_index {
-    pthread_mutex_t lock;
+    pthread_rwlock_t lock;     /* exclusive for writes; shared for reads that must not overlap one */
+    pthread_mutex_t heap_lock; /* under a shared lock, for pinning the heap or reading its sizes */
     znear_view live;
     bool rebuilds_in_tidy;
     size_t (*room)(void *context);
@@ -56,13 +58,15 @@ INLINE const writer *view_writer(const znear_view *view) {
     return view->store->writer;
 }
 
-/* An empty store like `model`, of which only the space, kind, tuning and clock count. Copies the schema, and shares the
- * training, which may be NULL. */
-znear_status store_new(const store *model, const schema *schema, training *training, store **out);
-void store_release(store *store);
+/* An empty store like `model`, of which only the space, schema, indexed fields, kind, tuning and clock count. Shares
+ * the training, which may be NULL. */
+znear_status store_new(const store *model, training *training, store **out);
 
-/* The index's own release, after which only snapshots hold the store. */
-void store_abandon(store *store);
+/* Lets go of a writer's view. Snapshots may hold its store longer. */
+void view_release(znear_view *view);
+
+/* Gives a writer's view another list of fields. Returns the one it had, which is then the caller's. */
+field_list *view_swap_fields(znear_view *view, field_list *fields);
 
 /* The time: `given` unless that is 0, else the clock's, but never earlier than it has said before. */
 int64_t store_time(store *store, int64_t given);
@@ -70,16 +74,30 @@ int64_t store_time(store *store, int64_t given);
 /* Brings a writer's view up to date with its structure. */
 void view_refresh(znear_view *view);
 
+/* Under either lock. */
 znear_status snapshot_take_locked(znear_index *index, znear_view **out);
-
-/* A reference to a snapshot equal to `view`. */
-znear_status view_hold(const znear_view *view, znear_view **snapshot);
 size_t snapshot_pinned(const znear_view *snapshot);
 
-/* Stores text in the view's heap, from the reservation. `column` is ID_COLUMN for an id. */
-cell view_store_text(znear_view *view, int column, const sought_text *text);
+/* ---- Storing values, in a writer's view ---- */
 
-/* Whether a double holds this integer exactly. */
-INLINE bool fits_double(int64_t value) {
-    return (double)value < 0x1p63 && (int64_t)(double)value == value;
+/* Precedes the storing of a field's texts. */
+znear_status view_prepare_text(znear_view *view, int column);
+
+/* These draw on the heap's reservation. */
+cell view_store_id(znear_view *view, const sought_text *id);
+cell view_store_text(znear_view *view, int column, znear_text text);
+
+INLINE void view_note_int(znear_view *view, int column, int64_t value) {
+    if (UNLIKELY((uint64_t)value + (UINT64_C(1) << 53) > UINT64_C(1) << 54) && !fits_double(value))
+        view->store->had_wide_int[column] = true;
+}
+
+/* The text in a field's cell. Points into *text when that is short. */
+INLINE znear_text view_text(const znear_view *view, int column, const cell *text) {
+    return dictionary_text(atomic_load_explicit(&view->store->ground.dictionaries[column], memory_order_acquire), text);
+}
+
+INLINE filter_scope view_scope(const znear_view *view) {
+    const ground *ground = &view->store->ground;
+    return (filter_scope){&ground->schema, view->fields, ground->dictionaries, ground->space.kernels};
 }

@@ -1,5 +1,6 @@
 /* Streams: a cursor, and the snapshot that keeps what it points at alive. */
 #include "index/query.h"
+#include "kinds/search/listed.h"
 
 struct znear_stream {
     znear_view *snapshot;
@@ -21,15 +22,21 @@ void znear_stream_free(znear_stream *stream) {
     free(stream);
 }
 
-static znear_status stream_new(const znear_view *view, size_t number_count, znear_stream **out) {
+/* A live view stays locked until hand_over(), so that its ids still lead to the snapshot's points. */
+static znear_status stream_new(const znear_view *view, size_t coordinate_sets, znear_stream **out) {
+    if (view->index != NULL) pthread_rwlock_rdlock(&view->index->lock);
+    size_t number_count = coordinate_sets * view_space(view)->width;
     znear_stream *stream = malloc(sizeof *stream + number_count * sizeof(double));
     if (stream == NULL) return FAIL_MEMORY();
     *stream = (znear_stream){.count = 1, .number_count = number_count};
     *out = stream;
-    return view_hold(view, &stream->snapshot);
+    if (view->index != NULL) return snapshot_take_locked(view->index, &stream->snapshot);
+    stream->snapshot = znear_snapshot_retain((znear_view *)view);
+    return ZNEAR_OK;
 }
 
-static znear_status hand_over(znear_stream *stream, znear_status status, znear_stream **out) {
+static znear_status hand_over(const znear_view *view, znear_stream *stream, znear_status status, znear_stream **out) {
+    if (view->index != NULL) pthread_rwlock_unlock(&view->index->lock);
     if (status != ZNEAR_OK) znear_stream_free(stream);
     *out = status == ZNEAR_OK ? stream : NULL;
     return status;
@@ -40,18 +47,22 @@ static const double *keep_numbers(double **room, const double *numbers, size_t c
     return (*room += count) - count;
 }
 
+static znear_status prepare_nearest(znear_stream *stream, const znear_view *given, const znear_query *query,
+                                    const double *point) {
+    prepared_query *prepared = &stream->query;
+    stream->nearest = true;
+    TRY(query_prepare(prepared, stream->snapshot, query, point, 1));
+    TRY(search_try_ids(&prepared->search, given, 1));
+    point = keep_numbers(&(double *){stream->numbers}, point, stream->number_count);
+    return prepared->search.reader->open_nearest(&prepared->search, &prepared->reach, point, &stream->cursor);
+}
+
 znear_status znear_stream_nearest(const znear_view *view, const znear_query *query, const double *point,
                                   znear_stream **out) {
     znear_stream *stream = NULL;
-    znear_status status = stream_new(view, view_space(view)->width, &stream);
-    if (status != ZNEAR_OK) return hand_over(stream, status, out);
-    stream->nearest = true;
-    prepared_query *prepared = &stream->query;
-    status = query_prepare(prepared, stream->snapshot, query, point, 1);
-    if (status != ZNEAR_OK) return hand_over(stream, status, out);
-    point = keep_numbers(&(double *){stream->numbers}, point, stream->number_count);
-    status = prepared->search.reader->open_nearest(&prepared->search, &prepared->reach, point, &stream->cursor);
-    return hand_over(stream, status, out);
+    znear_status status = stream_new(view, 1, &stream);
+    if (status == ZNEAR_OK) status = prepare_nearest(stream, view, query, point);
+    return hand_over(view, stream, status, out);
 }
 
 static znear_status prepare_range(znear_stream *stream, const znear_range *range) {
@@ -59,7 +70,7 @@ static znear_status prepare_range(znear_stream *stream, const znear_range *range
     TRY(search_begin(&stream->query.search, view, &range->where, range->now));
     stream->query.search.watch = range->watch;
     TRY(regions_check(view_space(view), &range->regions));
-    TRY(selection_init(&stream->query.selection, view_schema(view), &range->select));
+    TRY(selection_init(&stream->query.selection, view, &range->select));
 
     znear_regions *regions = &stream->regions;
     *regions = range->regions;
@@ -79,9 +90,10 @@ static znear_status prepare_range(znear_stream *stream, const znear_range *range
 
 znear_status znear_stream_range(const znear_view *view, const znear_range *range, znear_stream **out) {
     znear_stream *stream = NULL;
-    znear_status status = stream_new(view, 2 * regions_count(&range->regions) * view_space(view)->width, &stream);
+    znear_status status = stream_new(view, 2 * regions_count(&range->regions), &stream);
     if (status == ZNEAR_OK) status = prepare_range(stream, range);
-    return hand_over(stream, status, out);
+    if (status == ZNEAR_OK) status = search_try_ids(&stream->query.search, view, stream->count);
+    return hand_over(view, stream, status, out);
 }
 
 /* Each of a layered kind's two layers may round up. */
@@ -133,7 +145,7 @@ znear_status znear_stream_next(znear_stream *stream, size_t most, znear_results 
     }
     if (status != ZNEAR_OK && (status != ZNEAR_ESTOPPED || rows == 0)) return status;
 
-    TRY(results_finish(results, view_schema(view), selection, rows, queries));
+    TRY(results_finish(results, view, selection, rows, queries));
     if (stream->nearest) results->distances = columns.distances;
     results->first_query = first;
     results->end = stream->current == stream->count;
@@ -145,7 +157,9 @@ znear_status znear_stream_next(znear_stream *stream, size_t most, znear_results 
 }
 
 znear_footprint znear_stream_footprint(const znear_stream *stream) {
-    size_t own = sizeof *stream + stream->number_count * sizeof(double) + stream->query.search.filter.terms.capacity;
+    const search *search = &stream->query.search;
+    size_t own = sizeof *stream + stream->number_count * sizeof(double) + filter_bytes(&search->filter);
+    if (search->listed != NULL) own += search->listed->count * sizeof(point_ref);
     return (znear_footprint){
         .own = own + (stream->cursor != NULL ? stream->cursor->bytes(stream->cursor) : 0),
         .pinned = snapshot_pinned(stream->snapshot),

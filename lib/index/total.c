@@ -2,13 +2,13 @@
 #include "index/results.h"
 #include "index/search.h"
 
-static znear_status find_column(const schema *schema, znear_aggregate aggregate, znear_text field, int *column) {
+static znear_status find_column(const field_list *fields, znear_aggregate aggregate, znear_text field, int *column) {
     *column = NO_COLUMN;
     if (aggregate > ZNEAR_MAX) return FAIL(ZNEAR_EINVAL, "there is no aggregate %d", (int)aggregate);
     if (aggregate == ZNEAR_COUNT || aggregate == ZNEAR_ANY)
         return field.size == 0 ? ZNEAR_OK : FAIL(ZNEAR_EINVAL, "a count takes no field");
-    TRY(schema_require(schema, field, column));
-    return schema_type(schema, *column) != ZNEAR_TEXT
+    TRY(field_require(fields, field, column));
+    return field_type(fields, *column) != ZNEAR_TEXT
                ? ZNEAR_OK
                : FAIL(ZNEAR_EINVAL, "field '%.*s' is text, and has no sum, minimum or maximum", TEXT_ARGS(field));
 }
@@ -30,12 +30,12 @@ static znear_status store_total(const znear_column *totals, size_t row, znear_ag
                        type_name(totals->type));
 }
 
-static znear_status total_regions(search *search, const znear_regions *regions, znear_aggregate aggregate, int column,
-                                  znear_results *results) {
+static znear_status total_regions(search *search, const field_list *fields, const znear_regions *regions,
+                                  znear_aggregate aggregate, int column, znear_results *results) {
     size_t count = regions_count(regions);
     uint32_t *counts = results->memory->counts.data;
     znear_column *totals = NULL;
-    if (column != NO_COLUMN) TRY(results_add_totals(results, &search->ground->schema.fields[column], count, &totals));
+    if (column != NO_COLUMN) TRY(results_add_totals(results, &fields->fields[column], count, &totals));
     for (size_t which = 0; which < count; which++) {
         region region;
         tally tally = {.column = column, .any = aggregate == ZNEAR_ANY, .values = SUMMARY_EMPTY};
@@ -43,7 +43,9 @@ static znear_status total_regions(search *search, const znear_regions *regions, 
         TRY(search_tally(search, &region, &tally));
         if (search_should_stop(search, 1)) return FAIL_STOPPED();
         counts[which] = tally.any ? tally.count > 0 : (uint32_t)tally.count;
-        if (totals != NULL) TRY(store_total(totals, which, aggregate, &tally.values));
+        if (totals == NULL) continue;
+        summary_widen(&tally.values, totals->type);
+        TRY(store_total(totals, which, aggregate, &tally.values));
     }
     results->counts = counts;
     results->query_count = count;
@@ -56,11 +58,12 @@ znear_status znear_total(const znear_view *view, const znear_range *range, znear
     int column;
     TRY(results_begin(results, regions_count(&range->regions)));
     TRY(regions_check(view_space(view), &range->regions));
-    TRY(find_column(view_schema(view), aggregate, field, &column));
+    TRY(find_column(view->fields, aggregate, field, &column));
     search search;
     znear_status status = search_begin(&search, view, &range->where, range->now);
     search.watch = range->watch;
-    if (status == ZNEAR_OK) status = total_regions(&search, &range->regions, aggregate, column, results);
+    if (status == ZNEAR_OK) status = search_try_ids(&search, view, regions_count(&range->regions));
+    if (status == ZNEAR_OK) status = total_regions(&search, view->fields, &range->regions, aggregate, column, results);
     search_end(&search);
     return status;
 }

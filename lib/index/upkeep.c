@@ -1,44 +1,79 @@
-/* Work that no answer depends on: reclaiming, shrinking, rebuilding, and passing on what was learnt. */
+#include "index/upkeep.h"
+
 #include "index/apply.h"
 #include "index/rebuild.h"
 #include "index/renewal.h"
+#include "index/search.h"
+
+znear_status reclaim_expired(znear_view *live, int64_t now, size_t most, size_t *done) {
+    const store *store = live->store;
+    if (store->writer->find_expired == NULL) return ZNEAR_OK; /* Its next base leaves them out. */
+    for (; most > 0 && view_has_expired(live, now); most--) {
+        TRY(store->writer->reserve(store->structure, (heap_cost){0}));
+        point_ref expired = store->writer->find_expired(store->structure, now);
+        znear_status status = expired != NULL ? remove_point(live, expired) : ZNEAR_OK;
+        view_refresh(live);
+        TRY(status);
+        ++*done;
+    }
+    return ZNEAR_OK;
+}
 
 static znear_status copy_store(znear_index *index, training *training, int64_t now) {
     znear_view rebuilt;
-    TRY(view_rebuild(&index->live, view_schema(&index->live), training, now, &rebuilt));
+    TRY(view_rebuild(&index->live, training, now, &rebuilt));
     replace_store(index, &rebuilt);
     return ZNEAR_OK;
 }
 
 /* The deletes that made the holes pay for the copy. A layered kind's next renewal makes one anyway. */
-static znear_status shrink_if_hollow(znear_index *index, int64_t now) {
-    enum { WORTH_SHRINKING = 16 << 20 };
+bool is_hollow(const znear_view *live) {
+    enum { WORTH_SHRINKING = 4 << 20, BYTES_PER_ID = 6 };
 
-    const ground *ground = &index->live.store->ground;
-    if (ground->kind->base != NULL || ground->heap.reserved < 4 * ground->heap.used + WORTH_SHRINKING) return ZNEAR_OK;
-    return copy_store(index, ground->training, now);
+    const store *store = live->store;
+    const heap *heap = &store->ground.heap;
+    size_t unused = pool_holes(&heap->blocks) + pool_holes(&heap->fixed) +
+                    BYTES_PER_ID * store->writer->spare_ids(store->structure);
+    return store->ground.kind->base == NULL && unused >= 3 * heap_used(heap) + WORTH_SHRINKING;
+}
+
+/* Each step waits until those before it have nothing to do. */
+static znear_status tidy_store(znear_index *index, int64_t now, size_t most, size_t *done) {
+    enum { BYTES_PER_POINT = 64 };
+
+    znear_view *live = &index->live;
+    store *store = live->store;
+    if (live->fields->expiring) TRY(reclaim_expired(live, now, most, done));
+    if (*done > 0) return ZNEAR_OK;
+    if (is_hollow(live)) return copy_store(index, store->ground.training, now);
+    size_t compacted = 0;
+    znear_status status = store->writer->tidy != NULL ? store->writer->tidy(store->structure, most, done) : ZNEAR_OK;
+    if (status == ZNEAR_OK && *done == 0) status = heap_compact(&store->ground.heap, &compacted);
+    *done += compacted / BYTES_PER_POINT;
+    heap_trim(&store->ground.heap);
+    view_refresh(live);
+    return status;
 }
 
 znear_status znear_tidy(znear_index *index, int64_t now, size_t most, size_t *done) {
     znear_view *live = &index->live;
     size_t count = 0;
-    pthread_mutex_lock(&index->lock);
+    pthread_rwlock_wrlock(&index->lock);
     heap_collect(&live->store->ground.heap);
     now = store_time(live->store, now);
-    znear_status status = reclaim_expired(live, now, most, &count);
-    if (status == ZNEAR_OK && count == 0) status = shrink_if_hollow(index, now);
-    if (view_writer(live)->load != NULL) renewal_tend(index, now, true, most - count, &count);
-    pthread_mutex_unlock(&index->lock);
+    znear_status status = tidy_store(index, now, most, &count);
+    if (view_writer(live)->load != NULL) renewal_tend(index, now, true, most - MIN(count, most / 2), &count);
+    pthread_rwlock_unlock(&index->lock);
     if (done != NULL) *done = count;
     return status;
 }
 
 znear_status znear_settle(znear_index *index) {
     const znear_view *live = &index->live;
-    pthread_mutex_lock(&index->lock);
-    int64_t now = view_schema(live)->expiring ? store_time(live->store, 0) : 0;
+    pthread_rwlock_wrlock(&index->lock);
+    int64_t now = live->fields->expiring ? store_time(live->store, 0) : 0;
     znear_status status = view_writer(live)->load != NULL ? renewal_settle(index, now) : ZNEAR_OK;
-    pthread_mutex_unlock(&index->lock);
+    pthread_rwlock_unlock(&index->lock);
     return status;
 }
 
@@ -55,8 +90,8 @@ static znear_status train_locked(znear_index *index, znear_text given) {
 }
 
 znear_status znear_restore_training(znear_index *index, znear_text training) {
-    pthread_mutex_lock(&index->lock);
+    pthread_rwlock_wrlock(&index->lock);
     znear_status status = train_locked(index, training);
-    pthread_mutex_unlock(&index->lock);
+    pthread_rwlock_unlock(&index->lock);
     return status;
 }

@@ -1,5 +1,6 @@
 #include "kernels/kernels.h"
 
+#include "kernels/between.h"
 #include "kernels/measure.h"
 #include "kernels/singles.h"
 #include "records/summary.h"
@@ -49,13 +50,8 @@ static void measure_rows(const space *space, const probe *from, const double *ro
 #undef CALL
 }
 
-static uint32_t between(const cell *cells, int count, cell low, cell high) {
-    uint32_t inside = 0;
-    for (int at = 0; at < count; at += DOUBLES) {
-        longs values = *(const longs *)(cells + at);
-        inside |= (longs_at_most(longs_all(low), values) & longs_at_most(values, longs_all(high))) << at;
-    }
-    return inside;
+static uint32_t between(const void *cells, int size_log, int count, cell low, cell high) {
+    return cells_between(cells, size_log, count, low, high);
 }
 
 static uint32_t covering(const uint64_t *words, uint64_t bits) {

@@ -37,8 +37,8 @@ typedef struct kernels {
     void (*measure_points)(const space *space, const probe *from, const double *const *points, int count,
                            double *distances);
 
-    /* A bit for each of 16 or 32 cells that is in [low, high]. */
-    uint32_t (*between)(const cell *cells, int count, cell low, cell high);
+    /* A bit for each of `count` cells of 2^size_log bytes that is in [low, high]. Higher bits mean nothing. */
+    uint32_t (*between)(const void *cells, int size_log, int count, cell low, cell high);
 
     /* A bit for each of 16 words that has all of `bits`. */
     uint32_t (*covering)(const uint64_t *words, uint64_t bits);

@@ -25,7 +25,7 @@ typedef int64_t longs __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_
  *
  *   floats_min, floats_max, ints_min, doubles_min, doubles_max, doubles_sqrt
  *   floats_muladd(a, b, c)       a * b + c, fused or not: only for bounds, never for a reported distance
- *   floats_of_codes(codes)       converts int16s; likewise doubles_of_floats
+ *   ints_of_shorts(values)       converts int16s; likewise ints_of_bytes and doubles_of_floats
  *   floats_at_most(a, b)         a bit for each lane where a <= b; likewise doubles_below, ints_at_most and
  * longs_at_most floats_keep(v, bits, other)  v where the bit is set, else `other` floats_shift_in(before, v)   v moved
  * up a lane, with the last lane of `before` entering ints_least(v)                the least lane, in every lane
@@ -43,6 +43,14 @@ typedef int64_t longs __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_
 
 INLINE floats floats_all(float value) {
     return value - (floats){0};
+}
+
+INLINE ints ints_all(int32_t value) {
+    return value - (ints){0};
+}
+
+INLINE floats floats_of_codes(const int16_t *codes) {
+    return __builtin_convertvector(ints_of_shorts(codes), floats);
 }
 
 INLINE doubles doubles_all(double value) {

@@ -31,8 +31,12 @@ INLINE floats floats_muladd(floats a, floats b, floats c) {
     return _mm512_fmadd_ps(a, b, c);
 }
 
-INLINE floats floats_of_codes(const int16_t *codes) {
-    return _mm512_cvtepi32_ps(_mm512_cvtepi16_epi32(_mm256_loadu_si256((const __m256i *)codes)));
+INLINE ints ints_of_shorts(const void *values) {
+    return (ints)_mm512_cvtepi16_epi32(_mm256_loadu_si256(values));
+}
+
+INLINE ints ints_of_bytes(const void *values) {
+    return (ints)_mm512_cvtepi8_epi32(_mm_loadu_si128(values));
 }
 
 INLINE doubles doubles_of_floats(const float *values) {

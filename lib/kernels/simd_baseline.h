@@ -29,10 +29,15 @@ INLINE floats floats_muladd(floats a, floats b, floats c) {
     return a * b + c;
 }
 
-INLINE floats floats_of_codes(const int16_t *codes) {
-    typedef int16_t four __attribute__((vector_size(8), aligned(2), may_alias));
-    four narrow = *(const four *)codes;
-    return __builtin_convertvector((ints)__builtin_shufflevector(narrow, narrow, 0, 0, 1, 1, 2, 2, 3, 3) >> 16, floats);
+INLINE ints ints_of_shorts(const void *values) {
+    typedef int16_t four __attribute__((vector_size(8), aligned(1), may_alias));
+    four narrow = *(const four *)values;
+    return (ints)__builtin_shufflevector(narrow, narrow, 0, 0, 1, 1, 2, 2, 3, 3) >> 16;
+}
+
+INLINE ints ints_of_bytes(const void *values) {
+    const int8_t *bytes = values;
+    return (ints){bytes[0], bytes[1], bytes[2], bytes[3]};
 }
 
 INLINE doubles doubles_of_floats(const float *values) {

@@ -1,7 +1,7 @@
 /* The interface of a search structure.
  *
- * A kind keeps records in pages, takes its memory from the store's heap, and never changes an object that the heap
- * calls shared. Everything else is done once for all kinds, above this line: checking input, schemas, conditions,
+ * A kind keeps records in pages, takes its memory from the store's heap, and never changes an object that a snapshot
+ * can see. Everything else is done once for all kinds, above this line: checking input, schemas, conditions,
  * expiry, atomic batches, snapshots, paging and shaping results. */
 #pragma once
 
@@ -10,6 +10,8 @@
 #include "filter/filter.h"
 #include "geometry/region.h"
 #include "records/hit.h"
+#include "records/record.h"
+#include "space/order.h"
 
 /* What a kind has learnt about its points. It never changes, and passes from store to store. */
 typedef struct training {
@@ -23,14 +25,24 @@ typedef struct training {
 training *training_new(uint64_t generation, size_t size);
 void training_release(training *training);
 
+/* The fields that keep postings. They are declared with the index, and never change between text and numbers. */
+typedef struct indexed_fields {
+    int count;
+    uint8_t columns[ZNEAR_MAX_INDEXED_FIELDS];
+} indexed_fields;
+
 /* What a kind is built on. It outlives the structure and its snapshots. */
 typedef struct ground {
     space space;
     schema schema;
-    heap heap;
+    indexed_fields indexed;
     const struct kind *kind;
     znear_tuning tuning;
     training *training; /* may be NULL; only load() replaces it */
+    dictionary *_Atomic dictionaries[ZNEAR_MAX_FIELDS];
+
+    ALIGNED heap heap;
+    int field_count; /* the writer's: no record has more */
 } ground;
 
 /* The writer's side of a structure. */
@@ -62,6 +74,8 @@ typedef struct search {
     const structure *structure; /* readers use only what never changes */
     const roots *roots;
     filter filter;
+    const filter *filters; /* in place of that, one for each query of a batch, if the reader takes them; or NULL */
+    struct listed *listed; /* the only points that can match, if they are known */
     znear_watch watch;
     uint32_t work_since_asking;
     size_t thinning;     /* a range passes over this many matches after each that it gives */
@@ -145,6 +159,8 @@ typedef struct reader {
     znear_status (*nearest)(search *search, const asking *asked);
     znear_status (*open_nearest)(search *search, const reach *reach, const double *point, cursor **out);
     znear_status (*open_range)(search *search, const region *region, cursor **out); /* distances are left unset */
+    bool (*takes_filters)(
+        const search *search); /* whether nearest() should be given filters like search->filter; may be NULL */
 } reader;
 
 /* The points that a structure is built from, which lie in another store with the same schema. */
@@ -167,29 +183,45 @@ INLINE bool cargo_is_cancelled(const cargo *cargo) {
 /* The rows of a large put into an empty structure. Their ids are distinct. */
 typedef struct shipment {
     const double *points;
-    const uint64_t *ids; /* may be NULL; only for fetching ahead */
     size_t count;
+    /* Starts fetching a row. */
+    void (*prefetch)(const struct shipment *shipment, size_t row);
     /* Makes a row's record, storing its text. */
     znear_status (*read)(struct shipment *shipment, size_t row, record *record);
 } shipment;
 
-INLINE void shipment_prefetch(const shipment *shipment, const schema *schema, size_t row) {
-    __builtin_prefetch(shipment->points + row * schema->dimension);
-    if (shipment->ids != NULL) __builtin_prefetch(shipment->ids + row);
-}
-
 /* Kinds that store doubles are asked for at most this many neighbours by nearest(), and for more by a cursor. */
 enum { SHORT_K = 64 };
 
-/* Rows that are about to be written, in this order. */
-enum { MOST_COMING = 16 };
+/* Some columns, by number. */
+typedef struct column_list {
+    int count;
+    uint8_t numbers[ZNEAR_MAX_FIELDS];
+} column_list;
 
-typedef struct coming_rows {
-    size_t count;
-    uint64_t id_hashes[MOST_COMING];
-    const double *destinations[MOST_COMING]; /* any may be NULL, or wrong */
-    bool stay; /* there are no destinations, as the rows are deleted or keep their places */
-} coming_rows;
+enum { MOST_PENDING = 64 };
+
+/* A row that is about to be written. */
+typedef struct pending_row {
+    sought_text id;
+    const double *point;        /* as given; NULL if it has none */
+    const column_list *columns; /* that it sets; NULL if they are not known, or it may touch all */
+    bool removes;
+
+    /* For prefetch() to note, and put() to use. They start as zero. */
+    bool has_position;
+    uint32_t leaf; /* the number of the one that the point will likely enter */
+    position position;
+} pending_row;
+
+/* A row with an id and no more. The position is large, and is left unset. */
+INLINE void pending_row_of_id(pending_row *row, sought_text id) {
+    row->id = id;
+    row->point = NULL;
+    row->columns = NULL;
+    row->removes = row->has_position = false;
+    row->leaf = 0;
+}
 
 typedef struct writer {
     znear_status (*create)(ground *ground, structure **out);
@@ -200,19 +232,27 @@ typedef struct writer {
     /* Fills a structure just made, off the writer's thread. NULL in a kind that is never rebuilt. */
     znear_status (*load)(structure *structure, cargo *cargo);
 
-    /* Puts a whole shipment, within a transaction and after expect(), or does nothing and clears *taken. May be NULL.
-     */
+    /* Puts a whole shipment, within a transaction and after expect(), or else clears *taken. May be NULL. */
     znear_status (*fill)(structure *structure, shipment *shipment, bool *taken);
 
-    /* After reserve(), one put() or remove() and `extra` bytes of heap cannot fail. Text is the caller's. */
+    /* Makes room for this many more ids, which takes time in proportion to the points if spare_ids() is less. */
     znear_status (*expect)(structure *structure, size_t more_points);
-    znear_status (*reserve)(structure *structure, size_t extra);
+    size_t (*spare_ids)(const structure *structure);
+
+    /* After reserve(), one put(), remove() or find_expired(), and `extra` heap, cannot fail. Text is the caller's. */
+    znear_status (*reserve)(structure *structure, heap_cost extra);
     /* Overlaps the cache misses that the rows will cause. */
-    void (*prefetch)(structure *structure, const coming_rows *rows);
-    /* `destination`, unless NULL, is the point that a put() of this id would bring, so both can be sought at once. */
-    point_ref (*find)(structure *structure, const sought_text *id, const double *destination);
+    void (*prefetch)(structure *structure, pending_row *rows, int count);
+    /* It changes nothing, and so may overlap other reads of the live structure. */
+    point_ref (*find)(const structure *structure, const sought_text *id);
+    /* The record is whole if `replaced` is NULL, and otherwise a change to that point. */
     void (*put)(structure *structure, point_ref replaced, const record *record);
     void (*remove)(structure *structure, point_ref point);
+
+    /* A point that expired by `now`, or else NULL after a step towards a later soonest(). NULL in a layered kind. */
+    point_ref (*find_expired)(structure *structure, int64_t now);
+    /* Tightens what writes have left loose, among about `most` points, and adds their number to *done. May be NULL. */
+    znear_status (*tidy)(structure *structure, size_t most, size_t *done);
 
     /* Versions. revert() follows heap_abort(), and cannot fail. */
     void (*freeze)(const structure *structure, roots *out);

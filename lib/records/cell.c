@@ -4,7 +4,7 @@ sought_text text_seek(znear_text text) {
     sought_text sought = {.text = text};
     if (text.size > SHORT_TEXT_BYTES) {
         sought.hash = hash_text(text);
-        sought.mark = (cell)(sought.hash >> ADDRESS_BITS << ADDRESS_BITS);
+        sought.mark = (cell)(sought.hash >> (ADDRESS_BITS + 2) << ADDRESS_BITS) | LONG_TEXT_BIT;
     } else {
         uint64_t packed = text.size << 1 | 1;
         for (size_t i = 0; i < text.size; i++) packed |= (uint64_t)(uint8_t)text.bytes[i] << (8 * i + 8);
@@ -40,8 +40,7 @@ bool text_is_utf8(znear_text text) {
 
 cell cell_store_text(heap *heap, const sought_text *sought) {
     if (!cell_is_long(sought->mark)) return sought->mark;
-    long_text *stored = heap_allocate(heap, offsetof(long_text, bytes) + sought->text.size);
-    stored->hash = sought->hash;
+    long_text *stored = heap_allocate(heap, offsetof(long_text, bytes) + sought->text.size, 0);
     stored->size = (uint16_t)sought->text.size;
     memcpy(stored->bytes, sought->text.bytes, sought->text.size);
     return sought->mark | (cell)(uintptr_t)stored;

@@ -1,8 +1,11 @@
-/* Cells: every id and field value in 64 bits.
+/* Cells: every id and field value as a 64-bit integer.
  *
  * Numbers are stored so that cells compare as signed integers in the order of their values; one interval test then
- * serves every numeric filter. Text of up to 7 bytes lies in the cell itself, behind an odd length byte. Longer text
- * is a heap object, and the cell holds its address under 16 bits of its hash, so most comparisons never follow it. */
+ * serves every numeric filter. Text has three forms:
+ *
+ *   short   up to 7 bytes lie in the cell itself, behind an odd length byte
+ *   long    the cell has the address of a heap object, under some bits of its hash, so most comparisons never follow it
+ *   coded   in a field only: a small even number names an entry of the field's dictionary */
 #pragma once
 
 #include "base/hash.h"
@@ -14,9 +17,11 @@ _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "short text relies on 
 
 enum { SHORT_TEXT_BYTES = 7, ADDRESS_BITS = 48 };
 
+/* The highest bit of a long text's cell. */
+static const cell LONG_TEXT_BIT = INT64_C(1) << 62;
+
 typedef struct long_text {
     object object;
-    uint64_t hash;
     uint16_t size;
     char bytes[];
 } long_text;
@@ -34,15 +39,25 @@ INLINE double cell_double(cell value) {
     return double_of(flip_if_negative((uint64_t)value));
 }
 
+/* The value as one of type `wanted`. Only an int ever changes its type, to a double, when its field has widened. */
+INLINE cell cell_as(znear_type wanted, znear_type stored, cell value) {
+    return UNLIKELY(wanted != stored) ? cell_of_double((double)value) : value;
+}
+
+/* Whether a double holds this integer exactly. */
+INLINE bool fits_double(int64_t value) {
+    return (double)value < 0x1p63 && (int64_t)(double)value == value;
+}
+
 INLINE bool cell_is_long(cell text) {
-    return (text & 1) == 0;
+    return (text & (INT64_MIN | LONG_TEXT_BIT | 1)) == LONG_TEXT_BIT;
 }
 
 INLINE long_text *cell_long_text(cell text) {
     return (long_text *)(uintptr_t)(text & ((INT64_C(1) << ADDRESS_BITS) - 1)); // NOLINT(performance-no-int-to-ptr)
 }
 
-/* Points into *text when that is short. */
+/* Of text that is not coded. Points into *text when that is short. */
 INLINE znear_text cell_text(const cell *text) {
     if (cell_is_long(*text)) return (znear_text){cell_long_text(*text)->bytes, cell_long_text(*text)->size};
     return (znear_text){(const char *)text + 1, (size_t)(*text & 0xff) >> 1};
@@ -53,8 +68,9 @@ INLINE cell cell_text_mark(cell text) {
     return cell_is_long(text) ? text & ~((INT64_C(1) << ADDRESS_BITS) - 1) : text;
 }
 
+/* Of text that is not coded. */
 INLINE uint64_t cell_text_hash(cell text) {
-    return cell_is_long(text) ? cell_long_text(text)->hash : hash_number((uint64_t)text);
+    return cell_is_long(text) ? hash_text(cell_text(&text)) : hash_number((uint64_t)text);
 }
 
 /* Text from outside, with the mark and hash that a cell holding it would have. */
@@ -80,9 +96,9 @@ int text_compare(znear_text a, znear_text b);
 
 bool text_is_utf8(znear_text text);
 
-/* The heap reservation that cell_store_text() draws on. */
+/* The reservation of fixed objects that cell_store_text() draws on. */
 INLINE size_t text_cost(znear_text text) {
-    return text.size > SHORT_TEXT_BYTES ? heap_cost(sizeof(long_text) + text.size) : 0;
+    return text.size > SHORT_TEXT_BYTES ? pool_cost(sizeof(long_text) + text.size) : 0;
 }
 
 cell cell_store_text(heap *heap, const sought_text *sought);

@@ -21,12 +21,6 @@ INLINE void hit_store(const hit_columns *columns, size_t at, hit found, int widt
     if (columns->refs != NULL) columns->refs[at] = found.ref;
 }
 
-/* Negative, zero or positive. */
-INLINE int id_compare(const schema *schema, const cell *a, const cell *b) {
-    if (schema->text_ids) return text_compare(cell_text(a), cell_text(b));
-    return ((uint64_t)*a > (uint64_t)*b) - ((uint64_t)*a < (uint64_t)*b);
-}
-
 INLINE int hit_compare_ids(const schema *schema, hit a, hit b) {
     return id_compare(schema, ref_id(a.ref, schema->width), ref_id(b.ref, schema->width));
 }

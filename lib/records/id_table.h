@@ -1,55 +1,110 @@
 /* A map from ids to the places that hold them.
  *
- * An entry has only 32 bits of the id's hash and a place's number; the place has the id itself. Entries lie in the
- * order of their hashes, give or take linear probing, so growing the table is one sequential pass. */
+ * An entry has only a byte of the id's hash and a 32-bit place; the place has the id itself. A bucket of 12 entries is
+ * one cache line, and a full one spills into the next. With so little of the hash, the table cannot grow by itself: its
+ * owner fills a new one. */
 #pragma once
 
 #include "base/base.h"
 
-typedef struct id_entry {
-    uint32_t hash;
-    uint32_t place; /* 0 in an empty entry */
-} id_entry;
+enum { BUCKET_SIZE = 12, BUCKET_LOAD = 10 };
 
-/* Starts as {0}, and needs id_table_reserve() before any other use. Release it with free(table.entries). */
+typedef struct id_bucket {
+    uint8_t tags[BUCKET_SIZE]; /* 0 in an empty entry */
+    uint32_t spilled;          /* entries that found this bucket full, and lie further on */
+    uint32_t places[BUCKET_SIZE];
+} id_bucket;
+
+/* Starts as {0}, and needs id_table_replace() before any other use. Release it with free(table.buckets). */
 typedef struct id_table {
-    id_entry *entries;
-    size_t capacity, count;
+    id_bucket *buckets;
+    size_t bucket_count, count;
 } id_table;
 
-znear_status id_table_grow(id_table *table, size_t count);
-
-INLINE znear_status id_table_reserve(id_table *table, size_t more_ids) {
-    size_t count = table->count + more_ids;
-    return UNLIKELY(count >= table->capacity / 4 * 3) ? id_table_grow(table, count) : ZNEAR_OK;
+/* How many more ids fit. */
+INLINE size_t id_table_spare(const id_table *table) {
+    return table->bucket_count * BUCKET_LOAD - table->count;
 }
+
+/* Makes the table an empty one, with room for the ids it had and `more_ids`. On failure it is unchanged. */
+znear_status id_table_replace(id_table *table, size_t more_ids);
 
 void id_table_clear(id_table *table);
-void id_table_add(id_table *table, uint64_t hash, uint32_t place);
-void id_table_move(id_table *table, uint64_t hash, uint32_t from, uint32_t to);
-void id_table_remove(id_table *table, uint64_t hash, uint32_t place);
 
 INLINE size_t id_table_bytes(const id_table *table) {
-    return table->capacity * sizeof(id_entry);
+    return table->bucket_count * sizeof(id_bucket);
 }
 
-INLINE size_t id_table_home(const id_table *table, uint64_t hash) {
-    return (uint32_t)hash * (uint64_t)table->capacity >> 32;
+INLINE id_bucket *id_table_home(const id_table *table, uint64_t hash) {
+    return table->buckets + ((uint32_t)hash * (uint64_t)table->bucket_count >> 32);
 }
 
-INLINE size_t id_table_after(const id_table *table, size_t at) {
-    return at + 1 == table->capacity ? 0 : at + 1;
+INLINE id_bucket *id_table_after(const id_table *table, id_bucket *bucket) {
+    return bucket + 1 == table->buckets + table->bucket_count ? table->buckets : bucket + 1;
 }
 
 INLINE void id_table_prefetch(const id_table *table, uint64_t hash) {
-    __builtin_prefetch(&table->entries[id_table_home(table, hash)]);
+    prefetch_bytes(id_table_home(table, hash), 2 * sizeof(id_bucket));
 }
 
-/* The next place that may hold an id with this hash, or 0. Start with *at = id_table_home(). */
-INLINE uint32_t id_table_next(const id_table *table, uint64_t hash, size_t *at) {
-    for (;;) {
-        id_entry entry = table->entries[*at];
-        *at = id_table_after(table, *at);
-        if (entry.place == 0 || entry.hash == (uint32_t)hash) return entry.place;
+INLINE uint8_t id_tag(uint64_t hash) {
+    uint8_t tag = (uint8_t)(hash >> 32);
+    return tag + (tag == 0);
+}
+
+/* A bit for each entry with this tag. */
+INLINE uint32_t bucket_matches(const id_bucket *bucket, uint8_t tag) {
+    typedef uint8_t tag_vector __attribute__((vector_size(16), may_alias));
+    typedef uint64_t word_vector __attribute__((vector_size(16)));
+    const uint64_t low_bits_of_bytes = UINT64_C(0x0101010101010101), gather = UINT64_C(0x0102040810204080);
+    word_vector equal = (word_vector)(*(const tag_vector *)bucket == tag) & low_bits_of_bytes;
+    return (uint32_t)(equal[0] * gather >> 56 | (equal[1] * gather >> 56 & 15) << 8);
+}
+
+/* Goes through the entries that may be those of an id. */
+typedef struct id_probe {
+    id_bucket *bucket;
+    uint32_t matches;
+    uint32_t buckets_left;
+    uint8_t tag;
+} id_probe;
+
+INLINE id_probe id_table_probe(const id_table *table, uint64_t hash) {
+    id_bucket *home = id_table_home(table, hash);
+    return (id_probe){home, bucket_matches(home, id_tag(hash)), (uint32_t)table->bucket_count - 1, id_tag(hash)};
+}
+
+/* The next entry's place, which may be changed, or NULL. */
+INLINE uint32_t *id_probe_next(const id_table *table, id_probe *probe) {
+    while (probe->matches == 0) {
+        if (probe->bucket->spilled == 0 || probe->buckets_left-- == 0) return NULL;
+        probe->bucket = id_table_after(table, probe->bucket);
+        probe->matches = bucket_matches(probe->bucket, probe->tag);
+    }
+    return &probe->bucket->places[pop_bit(&probe->matches)];
+}
+
+INLINE void id_table_add(id_table *table, uint64_t hash, uint32_t place) {
+    id_bucket *bucket = id_table_home(table, hash);
+    uint32_t empty;
+    while ((empty = bucket_matches(bucket, 0)) == 0) {
+        bucket->spilled++;
+        bucket = id_table_after(table, bucket);
+    }
+    bucket->tags[__builtin_ctz(empty)] = id_tag(hash);
+    bucket->places[__builtin_ctz(empty)] = place;
+    table->count++;
+}
+
+/* The entry, which exists, whose place agrees with `place` above its `ignored_bits`. Two ids that agree in that and in
+ * their tag may use each other's entries. */
+INLINE uint32_t *id_table_entry(const id_table *table, uint64_t hash, uint32_t place, int ignored_bits) {
+    for (id_probe probe = id_table_probe(table, hash);;) {
+        uint32_t *entry = id_probe_next(table, &probe);
+        ASSUME(entry != NULL);
+        if ((*entry ^ place) >> ignored_bits == 0) return entry;
     }
 }
+
+/* `entry` is from id_table_entry(). */
+void id_table_remove(id_table *table, uint64_t hash, const uint32_t *entry);

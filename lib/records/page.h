@@ -1,8 +1,10 @@
 /* Pages: the records of up to 32 points, in a form that every index kind and every query shares.
  *
- *     rows      32 x (coordinates, id)     together, since an answer needs both and should cost one cache miss
- *     presence  a 32-bit mask per column   only with columns
- *     cells     32 per column              apart, so that a filter reads just the columns it names */
+ *     header    where the columns are; a page's address is that of the first row, just behind it
+ *     rows      coordinates and id         together, since an answer needs both and should cost one cache miss
+ *     columns   a list, then their cells   apart, so that a filter reads just the columns it names
+ *
+ * A page has only the columns that its own points use, each as narrow as their values allow. */
 #pragma once
 
 #include "records/cell.h"
@@ -11,36 +13,77 @@
 
 enum { PAGE_SLOTS = 32, MAX_WIDTH = ZNEAR_MAX_DIMENSION / 2 };
 
-typedef struct page page; /* aligned to a cache line */
+typedef struct page page;
 
 /* A bit for each slot of a page. */
 typedef uint32_t slot_set;
 
-/* A stored point: its page's address plus its slot. */
-typedef const struct point_in_page *point_ref;
+typedef struct column {
+    slot_set present;
+    uint16_t offset; /* of its cells, from the start of the list */
+    uint8_t number;
+    uint8_t type : 4;
+    uint8_t size_log : 4; /* each cell is a signed integer of 2^size_log bytes */
+} column;
 
-INLINE point_ref ref_of(const page *page, int slot) {
-    return (point_ref)((const char *)page + slot);
+/* Vector loads may read this far past a column's last cell. */
+enum { COLUMN_OVERREAD = 64 };
+
+typedef struct page_header {
+    uint64_t address : ADDRESS_BITS; /* of the list of columns, which is in the order of their numbers */
+    uint64_t column_count : 8;
+    uint64_t room : 8; /* cells in each column */
+} page_header;
+
+INLINE page_header *header_of(const page *page) {
+    return (page_header *)page - 1;
 }
 
-INLINE int ref_slot(point_ref ref) {
-    return (int)((uintptr_t)ref % PAGE_SLOTS);
+INLINE column *page_columns(const page *page) {
+    return (column *)(uintptr_t)header_of(page)->address; // NOLINT(performance-no-int-to-ptr)
 }
 
-INLINE const page *ref_page(point_ref ref) {
-    return (const page *)((const char *)ref - ref_slot(ref));
+INLINE int page_column_count(const page *page) {
+    return (int)header_of(page)->column_count;
 }
 
-INLINE size_t page_rows_bytes(int width) {
-    return sizeof(double) * PAGE_SLOTS * (width + 1);
+/* NULL if no point of the page has had a value in it. No column lies further down the list than its number. */
+INLINE column *page_column(const page *page, int number) {
+    column *columns = page_columns(page);
+    int at = MIN(number, page_column_count(page) - 1);
+    while (at >= 0 && columns[at].number > number) at--;
+    return at >= 0 && columns[at].number == number ? &columns[at] : NULL;
 }
 
-INLINE size_t page_cells_offset(const schema *schema) {
-    return page_rows_bytes(schema->width) + round_up(schema->column_count * sizeof(slot_set), CACHE_LINE);
+INLINE char *column_cells(const page *page, const column *column) {
+    return (char *)page_columns(page) + column->offset;
 }
 
-INLINE size_t page_bytes(const schema *schema) {
-    return page_cells_offset(schema) + sizeof(cell) * PAGE_SLOTS * schema->column_count;
+/* Reads a whole word, which is quicker than choosing by the size. */
+INLINE cell column_get(const page *page, const column *column, int slot) {
+    int unused_bits = 64 - (8 << column->size_log);
+    uint64_t word;
+    memcpy(&word, column_cells(page, column) + (slot << column->size_log), sizeof word);
+    return (cell)(word << unused_bits) >> unused_bits;
+}
+
+/* Leaves `present` as it is. */
+INLINE void column_set(const page *page, const column *column, int slot, cell value) {
+    char *target = column_cells(page, column) + (slot << column->size_log);
+    switch (column->size_log) {
+    case 0: memcpy(target, &value, 1); break;
+    case 1: memcpy(target, &value, 2); break;
+    case 2: memcpy(target, &value, 4); break;
+    default: memcpy(target, &value, 8);
+    }
+}
+
+INLINE bool column_has_slot(const column *column, int slot) {
+    return column != NULL && (column->present >> slot & 1);
+}
+
+INLINE size_t row_bytes(int width) {
+    return sizeof(double) * (width + 1);
 }
 
 INLINE double *page_point(const page *page, int width, int slot) {
@@ -51,12 +94,24 @@ INLINE cell *page_id(const page *page, int width, int slot) {
     return (cell *)(page_point(page, width, slot) + width);
 }
 
-INLINE slot_set *page_presence(const schema *schema, const page *page) {
-    return (slot_set *)((char *)page + page_rows_bytes(schema->width));
+/* ---- Stored points ---- */
+
+/* A page's address, with a slot in its unused high bits. */
+typedef const struct point_in_page *point_ref;
+
+// NOLINTBEGIN(performance-no-int-to-ptr)
+INLINE point_ref ref_of(const page *page, int slot) {
+    return (point_ref)((uintptr_t)page | (uintptr_t)slot << 56);
 }
 
-INLINE cell *page_cells(const schema *schema, const page *page, int column) {
-    return (cell *)((char *)page + page_cells_offset(schema)) + (ptrdiff_t)column * PAGE_SLOTS;
+INLINE const page *ref_page(point_ref ref) {
+    return (const page *)((uintptr_t)ref << 8 >> 8);
+}
+
+// NOLINTEND(performance-no-int-to-ptr)
+
+INLINE int ref_slot(point_ref ref) {
+    return (int)((uintptr_t)ref >> 56);
 }
 
 INLINE const double *ref_point(point_ref ref, int width) {
@@ -67,47 +122,29 @@ INLINE const cell *ref_id(point_ref ref, int width) {
     return page_id(ref_page(ref), width, ref_slot(ref));
 }
 
-/* NULL if the point has no value in the column. */
-INLINE const cell *ref_cell(const schema *schema, point_ref ref, int column) {
-    bool present = page_presence(schema, ref_page(ref))[column] >> ref_slot(ref) & 1;
-    return present ? page_cells(schema, ref_page(ref), column) + ref_slot(ref) : NULL;
+/* One value of a point. ZNEAR_NULL is an absent one. */
+typedef struct value {
+    cell cell;
+    uint8_t column, type;
+} value;
+
+INLINE value column_value(const page *page, const column *column, int slot) {
+    return (value){column_get(page, column, slot), column->number, column->type};
 }
 
-/* One point, outside any page. Only the schema's share of each array is set. */
-typedef struct record {
-    cell id;
-    double point[MAX_WIDTH]; /* as in a page */
-    bool present[MAX_COLUMNS];
-    cell cells[MAX_COLUMNS];
-} record;
-
-/* From a point as callers give it to a row's words, and back. */
-INLINE void point_pack(const schema *schema, const double *point, double *row) {
-    if (UNLIKELY(schema->single)) {
-        row[schema->width - 1] = 0;
-        for (int axis = 0; axis < schema->dimension; axis++) ((single *)row)[axis] = (float)point[axis];
-    } else {
-        for (int axis = 0; axis < schema->width; axis++) row[axis] = point[axis];
-    }
+INLINE value ref_value(point_ref ref, int number) {
+    const column *found = page_column(ref_page(ref), number);
+    if (!column_has_slot(found, ref_slot(ref))) return (value){.column = (uint8_t)number};
+    return column_value(ref_page(ref), found, ref_slot(ref));
 }
 
-INLINE void point_unpack(const schema *schema, const double *row, double *point) {
-    if (UNLIKELY(schema->single))
-        for (int axis = 0; axis < schema->dimension; axis++) point[axis] = ((const single *)row)[axis];
-    else
-        for (int axis = 0; axis < schema->width; axis++) point[axis] = row[axis];
+static const cell NO_EXPIRY = INT64_MAX;
+
+INLINE cell expiry_of(value stored) {
+    return stored.type != ZNEAR_NULL ? stored.cell : NO_EXPIRY;
 }
 
-/* INT64_MAX for never. */
-INLINE cell record_expiry(const schema *schema, const record *record) {
-    int column = schema_expiry_column(schema);
-    return schema->expiring && record->present[column] ? record->cells[column] : INT64_MAX;
-}
-
-void page_clear(const schema *schema, page *page);
-void page_write(const schema *schema, page *page, int slot, const record *record);
-void page_read(const schema *schema, point_ref ref, record *record);
-void page_copy_slot(const schema *schema, page *page, int slot, point_ref from);
+/* ---- Ids ---- */
 
 /* The id's hash, and the number that orders points at one position. */
 INLINE uint64_t id_hash(const schema *schema, cell id) {
@@ -116,6 +153,12 @@ INLINE uint64_t id_hash(const schema *schema, cell id) {
 
 INLINE uint64_t id_tie(const schema *schema, cell id) {
     return schema->text_ids ? cell_text_hash(id) : (uint64_t)id;
+}
+
+/* Negative, zero or positive. */
+INLINE int id_compare(const schema *schema, const cell *a, const cell *b) {
+    if (schema->text_ids) return text_compare(cell_text(a), cell_text(b));
+    return ((uint64_t)*a > (uint64_t)*b) - ((uint64_t)*a < (uint64_t)*b);
 }
 
 /* An id from outside. A number is its own mark, and has no text. */

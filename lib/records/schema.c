@@ -9,31 +9,10 @@ const char *type_name(znear_type type) {
     return names[type];
 }
 
-void schema_destroy(schema *schema) {
-    for (int i = 0; i < schema->field_count; i++) free((char *)schema->fields[i].name.bytes);
-    free(schema->fields);
-}
-
-static znear_status append_field(schema *schema, znear_field field) {
-    znear_field *fields = realloc(schema->fields, (schema->field_count + 1) * sizeof *fields);
-    if (fields == NULL) return FAIL_MEMORY();
-    schema->fields = fields;
-    char *name = calloc(field.name.size + 1, 1);
-    if (name == NULL) return FAIL_MEMORY();
-    field.name.bytes = memcpy(name, field.name.bytes, field.name.size);
-    fields[schema->field_count++] = field;
-    schema->column_count++;
-    return ZNEAR_OK;
-}
-
-znear_status schema_copy(schema *copy, const schema *original) {
-    *copy = (schema){.dimension = original->dimension,
-                     .width = original->width,
-                     .single = original->single,
-                     .text_ids = original->text_ids};
-    if (original->expiring) schema_add_expiry(copy);
-    for (int i = 0; i < original->field_count; i++) TRY(append_field(copy, original->fields[i]));
-    return ZNEAR_OK;
+static int find_among(const znear_field *fields, int count, znear_text name) {
+    for (int i = 0; i < count; i++)
+        if (text_equal(fields[i].name, name)) return i;
+    return NO_COLUMN;
 }
 
 znear_status field_name_check(znear_text name) {
@@ -46,42 +25,87 @@ znear_status field_name_check(znear_text name) {
     return ZNEAR_OK;
 }
 
-znear_status schema_add_field(schema *schema, znear_field field) {
+/* ---- Drafts ---- */
+
+void field_draft_init(field_draft *draft, const field_list *from) {
+    draft->changed = false;
+    draft->expiring = from != NULL && from->expiring;
+    draft->count = from != NULL ? from->count : 0;
+    for (int i = 0; i < draft->count; i++) draft->fields[i] = from->fields[i];
+}
+
+znear_status field_draft_add(field_draft *draft, znear_field field) {
     TRY(field_name_check(field.name));
     if (field.type < ZNEAR_INT || field.type > ZNEAR_TEXT)
         return FAIL(ZNEAR_EINVAL, "field '%.*s' must be int, double or text", TEXT_ARGS(field.name));
-    if (schema_find(schema, field.name) != NO_COLUMN)
+    if (find_among(draft->fields, draft->count, field.name) != NO_COLUMN)
         return FAIL(ZNEAR_EINVAL, "field '%.*s' is declared twice", TEXT_ARGS(field.name));
-    if (schema->field_count == ZNEAR_MAX_FIELDS)
-        return FAIL(ZNEAR_ELIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
+    if (draft->count == ZNEAR_MAX_FIELDS) return FAIL(ZNEAR_ELIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
     int indexed = field.indexed;
-    for (int i = 0; i < schema->field_count; i++) indexed += schema->fields[i].indexed;
+    for (int i = 0; i < draft->count; i++) indexed += draft->fields[i].indexed;
     if (indexed > ZNEAR_MAX_INDEXED_FIELDS)
         return FAIL(ZNEAR_ELIMIT, "an index has at most %d indexed fields", ZNEAR_MAX_INDEXED_FIELDS);
-    return append_field(schema, field);
+    draft->fields[draft->count++] = field;
+    draft->changed = true;
+    return ZNEAR_OK;
 }
 
-void schema_add_expiry(schema *schema) {
-    schema->column_count += !schema->expiring;
-    schema->expiring = true;
+znear_status field_draft_admit(field_draft *draft, znear_field field) {
+    int found = find_among(draft->fields, draft->count, field.name);
+    if (found == NO_COLUMN) return field_draft_add(draft, field);
+    znear_type *type = &draft->fields[found].type;
+    if (type_takes(*type, field.type)) return ZNEAR_OK;
+    if (!type_takes(field.type, *type))
+        return FAIL(ZNEAR_EINVAL, "field '%.*s' is %s, and cannot take %s values", TEXT_ARGS(field.name),
+                    type_name(*type), type_name(field.type));
+    *type = field.type;
+    draft->changed = true;
+    return ZNEAR_OK;
 }
 
-int schema_find(const schema *schema, znear_text name) {
-    for (int i = 0; i < schema->field_count; i++)
-        if (text_equal(schema->fields[i].name, name)) return i;
-    return NO_COLUMN;
+/* ---- Lists ---- */
+
+znear_status field_list_new(const field_draft *draft, field_list **out) {
+    size_t size = sizeof(field_list);
+    for (int i = 0; i < draft->count; i++) size += sizeof(znear_field) + draft->fields[i].name.size + 1;
+    field_list *list = *out = calloc(1, size);
+    if (list == NULL) return FAIL_MEMORY();
+    atomic_init(&list->holders, 1);
+    list->expiring = draft->expiring;
+    list->count = draft->count;
+    char *names = (char *)(list->fields + list->count);
+    for (int i = 0; i < list->count; i++) {
+        znear_field *field = &list->fields[i];
+        *field = draft->fields[i];
+        field->name.bytes = memcpy(names, field->name.bytes, field->name.size);
+        names += field->name.size + 1;
+    }
+    return ZNEAR_OK;
 }
 
-znear_status schema_require(const schema *schema, znear_text name, int *column) {
-    *column = schema_find(schema, name);
+field_list *field_list_retain(field_list *list) {
+    list->holders++;
+    return list;
+}
+
+void field_list_release(field_list *list) {
+    if (list != NULL && atomic_fetch_sub(&list->holders, 1) == 1) free(list);
+}
+
+int field_find(const field_list *list, znear_text name) {
+    return find_among(list->fields, list->count, name);
+}
+
+znear_status field_require(const field_list *list, znear_text name, int *column) {
+    *column = field_find(list, name);
     if (*column != NO_COLUMN) return ZNEAR_OK;
 
-    enum { LIST_BYTES = 160 };
+    enum { NAMES_BYTES = 160 };
 
-    char list[LIST_BYTES + ZNEAR_MAX_NAME_BYTES + 8] = "none";
+    char names[NAMES_BYTES + ZNEAR_MAX_NAME_BYTES + 8] = "none";
     int size = 0, listed = 0;
-    for (; listed < schema->field_count && size < LIST_BYTES; listed++)
-        size += sprintf(list + size, "%s%s", listed > 0 ? ", " : "", schema->fields[listed].name.bytes);
-    return FAIL(ZNEAR_EINVAL, "there is no field '%.*s' (the index has %s%s)", TEXT_ARGS(name), list,
-                listed < schema->field_count ? ", ..." : "");
+    for (; listed < list->count && size < NAMES_BYTES; listed++)
+        size += sprintf(names + size, "%s%s", listed > 0 ? ", " : "", list->fields[listed].name.bytes);
+    return FAIL(ZNEAR_EINVAL, "there is no field '%.*s' (the index has %s%s)", TEXT_ARGS(name), names,
+                listed < list->count ? ", ..." : "");
 }

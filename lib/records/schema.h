@@ -1,42 +1,67 @@
-/* What an index stores for each point. Fields are columns 0 to field_count - 1, and expiry, once any point has had
- * one, is an int column after them. A store's schema never changes: a wider one gets a new store. */
+/* What an index stores for each point: a schema that never changes, and a list of fields that grows.
+ *
+ * Stored values carry their own column and type, so the search structures need no list of fields, and a new or wider
+ * field changes nothing that is stored. */
 #pragma once
+
+#include <stdatomic.h>
 
 #include "base/base.h"
 
-enum { MAX_COLUMNS = ZNEAR_MAX_FIELDS + 1, NO_COLUMN = -1 };
+/* Field i is column i. Expiry is an int column after them all. */
+enum { EXPIRY_COLUMN = ZNEAR_MAX_FIELDS, MAX_COLUMNS = ZNEAR_MAX_FIELDS + 1, NO_COLUMN = -1, ID_COLUMN = -2 };
 
 typedef struct schema {
     int dimension; /* coordinates in a point */
     int width;     /* the 8-byte words that they take */
     bool single;   /* they are floats */
-    bool text_ids, expiring;
-    int field_count, column_count;
-    znear_field *fields; /* owned, with their names */
+    bool text_ids;
 } schema;
 
-/* A deep copy; release it with schema_destroy(), also after a failure. */
-znear_status schema_copy(schema *copy, const schema *original);
-void schema_destroy(schema *schema);
+/* One version of an index's fields. Once a view holds it, it never changes. */
+typedef struct field_list {
+    atomic_size_t holders;
+    bool expiring; /* some point has had an expiry */
+    int count;
+    znear_field fields[]; /* their names follow, each terminated */
+} field_list;
+
+/* A list being changed. It borrows the names. */
+typedef struct field_draft {
+    bool expiring, changed;
+    int count;
+    znear_field fields[ZNEAR_MAX_FIELDS];
+} field_draft;
+
+/* `from` is NULL for no fields. */
+void field_draft_init(field_draft *draft, const field_list *from);
+
+/* Refuses a bad name or type, a name in use, and one field too many. */
+znear_status field_draft_add(field_draft *draft, znear_field field);
+
+/* Adds or widens a field so that it takes values of this type, or refuses a conflict. */
+znear_status field_draft_admit(field_draft *draft, znear_field field);
+
+/* On ZNEAR_OK *out has one holder. */
+znear_status field_list_new(const field_draft *draft, field_list **out);
+field_list *field_list_retain(field_list *list);
+void field_list_release(field_list *list);
 
 znear_status field_name_check(znear_text name);
 
-/* Refuses a bad name or type, a name in use, and one field too many. */
-znear_status schema_add_field(schema *schema, znear_field field);
-void schema_add_expiry(schema *schema);
-
 /* NO_COLUMN if there is none. */
-int schema_find(const schema *schema, znear_text name);
+int field_find(const field_list *list, znear_text name);
 
 /* The same, with an error that lists the fields there are. */
-znear_status schema_require(const schema *schema, znear_text name, int *column);
+znear_status field_require(const field_list *list, znear_text name, int *column);
 
-INLINE int schema_expiry_column(const schema *schema) {
-    return schema->field_count;
+INLINE znear_type field_type(const field_list *list, int column) {
+    return column == EXPIRY_COLUMN ? ZNEAR_INT : list->fields[column].type;
 }
 
-INLINE znear_type schema_type(const schema *schema, int column) {
-    return column < schema->field_count ? schema->fields[column].type : ZNEAR_INT;
+/* Whether a field of one type takes values of another as it is. */
+INLINE bool type_takes(znear_type field, znear_type value) {
+    return field == value || (field == ZNEAR_DOUBLE && value == ZNEAR_INT);
 }
 
 const char *type_name(znear_type type);

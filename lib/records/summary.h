@@ -1,5 +1,6 @@
-/* Summaries: what a set of points holds in one column. They let a filter rule a whole block in or out, and a total
- * take it whole. They are only ever added together; after a removal they are made afresh, so they stay exact. */
+/* Summaries: what a set of points holds. They let a filter rule a whole block in or out, and a total take it whole.
+ *
+ * Counts, sums and the extremes of numbers are exact. All else may be loose: it still covers points that have gone. */
 #pragma once
 
 #include "records/page.h"
@@ -9,18 +10,39 @@ typedef union sum {
     double real;
 } sum;
 
+/* Of one field. */
 typedef struct summary {
-    uint32_t count; /* of values present */
-    cell min, max;  /* of marks, for text */
-    uint64_t bloom; /* the union of the values' bloom_bits() */
+    uint32_t count;  /* of values present */
+    znear_type type; /* of the numbers below; ZNEAR_NULL until a value is added */
+    cell min, max;   /* of marks, for text */
+    uint64_t bloom;  /* the union of the values' bloom_bits() */
     sum sum;
 } summary;
 
 #define SUMMARY_EMPTY ((summary){.min = INT64_MAX, .max = INT64_MIN})
 
+/* An int and the equal double have the same bits, so they outlast the widening of a field. */
+INLINE uint64_t bloom_bits(znear_type type, cell mark) {
+    uint64_t bits = type == ZNEAR_INT ? (uint64_t)cell_of_double((double)mark) : (uint64_t)mark;
+    uint64_t mixed = (bits ^ bits >> 32) * UINT64_C(0x9e3779b97f4a7c15);
+    return UINT64_C(1) << (mixed >> 58) | UINT64_C(1) << (mixed >> 52 & 63) | UINT64_C(1) << (mixed >> 46 & 63);
+}
+
+INLINE cell mark_of(znear_type type, cell value) {
+    return type == ZNEAR_TEXT ? cell_text_mark(value) : value;
+}
+
+/* Converts a summary of ints to one of doubles, if `type` asks for that. */
+void summary_widen(summary *summary, znear_type type);
+
+void summary_add(summary *total, summary part);
+
+summary summary_of_slots(const page *page, int column, slot_set slots);
+
+/* ---- Groups: the summaries of 16 sets, member by member ---- */
+
 enum { GROUP_SIZE = 16 };
 
-/* The summaries of 16 sets, member by member. */
 typedef struct summary_group {
     uint32_t count[GROUP_SIZE];
     cell min[GROUP_SIZE], max[GROUP_SIZE];
@@ -28,42 +50,52 @@ typedef struct summary_group {
     sum sum[GROUP_SIZE];
 } summary_group;
 
-INLINE uint64_t bloom_bits(cell mark) {
-    uint64_t mixed = ((uint64_t)mark ^ (uint64_t)mark >> 32) * UINT64_C(0x9e3779b97f4a7c15);
-    return UINT64_C(1) << (mixed >> 58) | UINT64_C(1) << (mixed >> 52 & 63) | UINT64_C(1) << (mixed >> 46 & 63);
+/* Says which field a group is for, and the type of all its members. */
+typedef struct group_label {
+    uint8_t column, type;
+} group_label;
+
+/* The earliest and the latest expiry in each set, where NO_EXPIRY counts too. */
+typedef struct expiry_group {
+    cell soonest[GROUP_SIZE], latest[GROUP_SIZE];
+} expiry_group;
+
+/* Bounds on the integer ids in each set. */
+typedef struct id_group {
+    float low[GROUP_SIZE], high[GROUP_SIZE];
+} id_group;
+
+/* Never decreases as the id grows, so bounds need no outward rounding. */
+INLINE float id_rank(uint64_t id) {
+    return (float)(int64_t)(id >> 1);
 }
 
-INLINE summary summary_of_cell(znear_type type, cell value) {
-    cell mark = type == ZNEAR_TEXT ? cell_text_mark(value) : value;
-    summary one = {.count = 1, .min = mark, .max = mark, .bloom = bloom_bits(mark)};
-    if (type == ZNEAR_INT) one.sum.integer = value;
-    if (type == ZNEAR_DOUBLE) one.sum.real = cell_double(value);
-    return one;
+/* All that is known of 16 sets. */
+typedef struct summaries {
+    const uint32_t *sizes; /* the points in each */
+    const id_group *ids;
+    expiry_group *expiry; /* NULL if none of the points expires */
+    int count;
+    group_label *labels; /* in the order of their columns */
+    summary_group *groups;
+} summaries;
+
+/* The place of a field's group, or -1 if none of the points has the field. */
+INLINE int summaries_find(const summaries *all, int column) {
+    int at = MIN(column, all->count - 1);
+    while (at >= 0 && all->labels[at].column > column) at--;
+    return at >= 0 && all->labels[at].column == column ? at : -1;
 }
 
-INLINE void summary_add(summary *total, znear_type type, const summary *part) {
-    total->count += part->count;
-    total->min = MIN(total->min, part->min);
-    total->max = MAX(total->max, part->max);
-    total->bloom |= part->bloom;
-    if (type == ZNEAR_INT) total->sum.integer += part->sum.integer;
-    if (type == ZNEAR_DOUBLE) total->sum.real += part->sum.real;
+INLINE summary summaries_get(const summaries *all, int place, int member) {
+    if (place < 0) return SUMMARY_EMPTY;
+    const summary_group *group = &all->groups[place];
+    return (summary){group->count[member], all->labels[place].type, group->min[member],
+                     group->max[member],   group->bloom[member],    group->sum[member]};
 }
 
-INLINE summary summary_get(const summary_group *group, int member) {
-    return (summary){group->count[member], group->min[member], group->max[member], group->bloom[member],
-                     group->sum[member]};
-}
+/* Widens the value, or else the whole group, if their types differ. */
+void summaries_set(const summaries *all, int place, int member, summary value);
 
-INLINE void summary_set(summary_group *group, int member, const summary *value) {
-    group->count[member] = value->count;
-    group->min[member] = value->min;
-    group->max[member] = value->max;
-    group->bloom[member] = value->bloom;
-    group->sum[member] = value->sum;
-}
-
-summary summary_of_slots(const schema *schema, const page *page, int column, slot_set slots);
-
-/* Of the first `count` members together. */
-summary summary_of_group(znear_type type, const summary_group *group, int count);
+/* Of the first `members` sets together. */
+summary summaries_total(const summaries *all, int column, int members);

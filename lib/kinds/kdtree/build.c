@@ -1,8 +1,8 @@
 /* Builds a kd-tree in two passes: the first makes the cuts and counts the leaves, and the second makes the blocks. */
 #include "base/rank.h"
 #include "kinds/kdtree/kdtree.h"
-#include "kinds/morton/leaf.h"
-#include "kinds/morton/siblings.h"
+#include "kinds/morton/list/child_run.h"
+#include "kinds/morton/list/leaf.h"
 
 /* A cut slides until each side has LEAST_LEAF points, or from FAIR_DEPTH on a quarter of them. That bounds the memory,
  * and keeps the nodes within MAX_LANES. */
@@ -10,7 +10,7 @@ enum { LEAST_LEAF = LEAF_SIZE / 4, FAIR_DEPTH = 96 };
 
 typedef struct builder {
     kdtree *tree;
-    mason mason;
+    node_builder nodes;
     cargo *cargo;
     const double *keys;
     ranked *items;
@@ -51,36 +51,38 @@ static znear_status cut(builder *self, ranked *items, size_t count, int depth) {
     return cut(self, items + below, count - below, depth + 1);
 }
 
-static znear_status make_leaf(builder *self, const ranked *items, size_t count, siblings *made) {
+static znear_status make_leaf(builder *self, const ranked *items, size_t count, child_run *made) {
     const list_format *format = &self->tree->format;
     base *base = &self->tree->base;
-    size_t first = self->leaves_made++ * LEAF_SIZE;
-    block *leaf = ref_leaf(folio_ref(&base->folio, first), format->dims);
-    leaf_init(format, leaf);
-    for (size_t i = 0; i < count; i++, leaf->count++)
-        TRY(base_place(base, self->cargo, self->cargo->refs[items[i].row], first + i));
+    size_t number = self->leaves_made++;
+    block *leaf = kdtree_leaf(folio_page(&base->folio, number), format->dims);
+    point_ref points[LEAF_SIZE];
+    for (size_t i = 0; i < count; i++) points[i] = self->cargo->refs[items[i].row];
+    TRY(base_fill_page(base, self->cargo, number, points, (int)count));
+    leaf_init(format, leaf, LEAF_SIZE, kdtree_lead_bytes(format->dims) + sizeof(page_header));
+    leaf->count = (uint8_t)count;
     leaf_fit(format, leaf);
-    siblings_of_leaf(made, leaf);
+    child_run_of_leaf(made, leaf);
     return ZNEAR_OK;
 }
 
-static znear_status gather(builder *self, const ranked *items, size_t count, siblings *made) {
+static znear_status gather(builder *self, const ranked *items, size_t count, child_run *made) {
     if (count <= LEAF_SIZE) return make_leaf(self, items, count, made);
     size_t below = self->cuts[self->cuts_used++];
-    siblings more;
+    child_run more;
     TRY(gather(self, items, below, made));
     TRY(gather(self, items + below, count - below, &more));
-    return siblings_join(&self->mason, made, &more);
+    return child_run_join(&self->nodes, made, &more);
 }
 
 static znear_status build(builder *self, size_t count) {
     kdtree *tree = self->tree;
     for (uint32_t row = 0; row < count; row++) self->items[row].row = row;
     TRY(cut(self, self->items, count, 0));
-    TRY(base_allocate(&tree->base, (self->cut_count + 1) * LEAF_SIZE, count, leaf_page_offset(tree->format.dims)));
-    siblings top;
+    TRY(base_allocate(&tree->base, (self->cut_count + 1) * LEAF_SIZE, count, kdtree_lead_bytes(tree->format.dims)));
+    child_run top;
     TRY(gather(self, self->items, count, &top));
-    TRY(siblings_adopt(&self->mason, &top));
+    TRY(child_run_adopt(&self->nodes, &top));
     tree->root = top.blocks[0];
     return ZNEAR_OK;
 }
@@ -89,9 +91,12 @@ znear_status kdtree_build(base *base, ground *ground, cargo *cargo) {
     kdtree *tree = (kdtree *)base;
     tree->format = list_format_for(&ground->space, &ground->schema);
     double *keys = cargo_keys(cargo, &ground->space);
-    builder self = {
-        tree, {&tree->format, &ground->heap},        cargo,
-        keys, malloc(cargo->count * sizeof(ranked)), malloc((cargo->count / LEAST_LEAF + 1) * sizeof(uint32_t))};
+    builder self = {tree,
+                    {&tree->format, &ground->heap, 0, ground->field_count},
+                    cargo,
+                    keys,
+                    malloc(cargo->count * sizeof(ranked)),
+                    malloc((cargo->count / LEAST_LEAF + 1) * sizeof(uint32_t))};
     znear_status status =
         keys != NULL && self.items != NULL && self.cuts != NULL ? build(&self, cargo->count) : FAIL_MEMORY();
     free(keys), free(self.items), free(self.cuts);

@@ -11,6 +11,15 @@ typedef struct kdtree {
     const block *root;
 } kdtree;
 
+/* Every leaf has room for 32 points, and its columns lie apart. */
+INLINE size_t kdtree_lead_bytes(int dims) {
+    return leaf_columns_offset(dims, LEAF_SIZE);
+}
+
+INLINE block *kdtree_leaf(const page *page, int dims) {
+    return (block *)((char *)header_of(page) - kdtree_lead_bytes(dims));
+}
+
 /* As for a base_kind. The nodes lie in the ground's heap. */
 znear_status kdtree_build(base *base, ground *ground, cargo *cargo);
 

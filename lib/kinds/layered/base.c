@@ -2,6 +2,7 @@
 
 #include "base/random.h"
 #include "base/rank.h"
+#include "records/column_draft.h"
 
 void *base_take(base *base, size_t bytes) {
     base->bytes += bytes;
@@ -11,51 +12,63 @@ void *base_take(base *base, size_t bytes) {
 znear_status base_allocate(base *base, size_t rows, size_t count, size_t lead_bytes) {
     const schema *schema = &base->ground->schema;
     if (rows >= UINT32_MAX) return FAIL(ZNEAR_ELIMIT, "there are too many points for this kind");
-    base->folio = (folio){.rows = rows, .stride = lead_bytes + page_bytes(schema)};
+    size_t page_offset = lead_bytes + sizeof(page_header);
+    base->folio =
+        (folio){.rows = rows, .stride = round_up(page_offset + PAGE_SLOTS * row_bytes(schema->width), CACHE_LINE)};
     base->memory = base_take(base, folio_pages(&base->folio) * base->folio.stride);
     if (base->memory == NULL) return FAIL_MEMORY();
-    base->folio.first = (const page *)((char *)base->memory + lead_bytes);
-    for (size_t number = 0; number < folio_pages(&base->folio); number++)
-        page_clear(schema, folio_page(&base->folio, number));
-    base->soonest = INT64_MAX;
-    TRY(id_table_reserve(&base->ids, count));
+    base->folio.first = (const page *)((char *)base->memory + page_offset);
+    base->soonest = NO_EXPIRY;
+    TRY(id_table_replace(&base->ids, count));
     base->bytes += id_table_bytes(&base->ids);
     return ZNEAR_OK;
 }
 
-znear_status base_place(base *base, cargo *cargo, point_ref point, size_t row) {
-    const schema *schema = &base->ground->schema;
-    record record;
+znear_status base_fill_page(base *base, cargo *cargo, size_t number, const point_ref *points, int count) {
+    ground *ground = base->ground;
+    const schema *schema = &ground->schema;
+    page *page = folio_page(&base->folio, number);
+    column_draft columns;
+    column_draft_init(&columns);
     CHECK_CANCELLED(cargo);
-    TRY(cargo->read(cargo, point, &record));
-    page_write(schema, folio_page(&base->folio, row / PAGE_SLOTS), (int)(row % PAGE_SLOTS), &record);
-    id_table_add(&base->ids, id_hash(schema, record.id), (uint32_t)row + 1);
-    base->soonest = MIN(base->soonest, record_expiry(schema, &record));
-    base->count++;
+    for (int slot = 0; slot < count; slot++) __builtin_prefetch(ref_point(points[slot], schema->width));
+    for (int slot = 0; slot < count; slot++) {
+        record record;
+        TRY(cargo->read(cargo, points[slot], &record));
+        page_write_row(page, schema->width, slot, &record);
+        column_draft_add_record(&columns, slot, &record);
+        id_table_prefetch(&base->ids, id_hash(schema, record.id));
+        base->soonest = MIN(base->soonest, record_expiry(&record));
+    }
+    for (int slot = 0; slot < count; slot++)
+        id_table_add(&base->ids, id_hash(schema, *page_id(page, schema->width, slot)),
+                     (uint32_t)(number * PAGE_SLOTS + slot));
+    TRY(heap_reserve(&ground->heap, (heap_cost){.fixed = page_columns_cost(columns.count)}));
+    column_draft_store_apart(&columns, page, &ground->heap);
+    base->count += count;
     return ZNEAR_OK;
 }
 
 znear_status base_fill(base *base, cargo *cargo, const uint32_t *order) {
-    enum { AHEAD = 8 };
-
-    int width = base->ground->schema.width;
     TRY(base_allocate(base, cargo->count, cargo->count, 0));
-    for (size_t row = 0; row < cargo->count; row++) {
-        if (row + AHEAD < cargo->count) __builtin_prefetch(ref_point(cargo->refs[order[row + AHEAD]], width));
-        TRY(base_place(base, cargo, cargo->refs[order[row]], row));
+    for (size_t number = 0; number < folio_pages(&base->folio); number++) {
+        point_ref points[PAGE_SLOTS];
+        int count = folio_rows_in(&base->folio, number);
+        for (int slot = 0; slot < count; slot++) points[slot] = cargo->refs[order[number * PAGE_SLOTS + slot]];
+        TRY(base_fill_page(base, cargo, number, points, count));
     }
     return ZNEAR_OK;
 }
 
 point_ref base_find(const base *base, const marks *deleted, const sought_text *id) {
     const schema *schema = &base->ground->schema;
-    for (size_t at = id_table_home(&base->ids, id->hash);;) {
-        uint32_t place = id_table_next(&base->ids, id->hash, &at);
-        if (place == 0) return NULL;
-        point_ref ref = folio_ref(&base->folio, place - 1);
+    id_probe probe = id_table_probe(&base->ids, id->hash);
+    for (const uint32_t *row; (row = id_probe_next(&base->ids, &probe)) != NULL;) {
+        point_ref ref = folio_ref(&base->folio, *row);
         bool marked = marks_in_page(deleted, ref_page(ref)) >> ref_slot(ref) & 1;
         if (!marked && id_matches(schema, *ref_id(ref, schema->width), id)) return ref;
     }
+    return NULL;
 }
 
 double *cargo_keys(const cargo *cargo, const space *space) {

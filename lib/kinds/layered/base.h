@@ -9,11 +9,11 @@
 
 /* The first member of each sort of base, which starts as zeros. */
 typedef struct base {
-    const ground *ground;
+    ground *ground;
     folio folio; /* in a base whose pages are not full, `rows` counts the gaps too */
     size_t count;
     size_t bytes; /* all that it holds; whoever allocates adds to it */
-    id_table ids; /* a place is a row, plus 1 */
+    id_table ids; /* a place is a row */
     cell soonest;
     void *memory;
 } base;
@@ -31,8 +31,8 @@ typedef struct base_kind {
 /* Makes room for rows, with `lead_bytes` before each page for the base's own use. */
 znear_status base_allocate(base *base, size_t rows, size_t count, size_t lead_bytes);
 
-/* Copies a point of the cargo into a row. */
-znear_status base_place(base *base, cargo *cargo, point_ref point, size_t row);
+/* Copies up to 32 points of the cargo into a page. */
+znear_status base_fill_page(base *base, cargo *cargo, size_t number, const point_ref *points, int count);
 
 /* Both of those, for full pages that hold the cargo in the given order. */
 znear_status base_fill(base *base, cargo *cargo, const uint32_t *order);
@@ -44,7 +44,7 @@ void *base_take(base *base, size_t bytes);
 point_ref base_find(const base *base, const marks *deleted, const sought_text *id);
 
 INLINE bool base_holds(const base *base, point_ref point) {
-    return (uintptr_t)point - (uintptr_t)base->folio.first < folio_pages(&base->folio) * base->folio.stride;
+    return (uintptr_t)ref_page(point) - (uintptr_t)base->memory < folio_pages(&base->folio) * base->folio.stride;
 }
 
 /* The keys of the cargo's points, one after another; free them. NULL if memory ran out. */

@@ -13,7 +13,7 @@ static void layered_destroy(structure *structure) {
     layered *self = as_layered(structure);
     if (self->base != NULL) {
         if (self->sort->release != NULL) self->sort->release(self->base);
-        free(self->base->ids.entries);
+        free(self->base->ids.buckets);
         free(self->base->memory);
         free(self->base);
     }
@@ -51,16 +51,17 @@ static znear_status layered_check(const structure *structure) {
     const base *base = self->base;
     const schema *schema = &self->ground->schema;
     size_t marked = 0;
-    for (size_t at = 0; base != NULL && at < base->ids.capacity; at++) {
-        if (base->ids.entries[at].place == 0) continue;
-        point_ref ref = folio_ref(&base->folio, base->ids.entries[at].place - 1);
+    for (size_t at = 0; base != NULL && at < base->ids.bucket_count * BUCKET_SIZE; at++) {
+        const id_bucket *bucket = &base->ids.buckets[at / BUCKET_SIZE];
+        if (bucket->tags[at % BUCKET_SIZE] == 0) continue;
+        point_ref ref = folio_ref(&base->folio, bucket->places[at % BUCKET_SIZE]);
         if (marks_in_page(&self->deleted, ref_page(ref)) >> ref_slot(ref) & 1) {
             marked++;
             continue;
         }
         sought_text id = id_seek_stored(schema, ref_id(ref, schema->width));
         REQUIRE(base_find(base, &self->deleted, &id) == ref, "its id leads to each point of the base");
-        REQUIRE(recent_writer(self)->find(self->recent, &id, NULL) == NULL, "no point is in both layers");
+        REQUIRE(recent_writer(self)->find(self->recent, &id) == NULL, "no point is in both layers");
     }
     REQUIRE(marked == self->deleted_count, "the marks are counted");
     return recent_writer(self)->check(self->recent);
@@ -71,21 +72,26 @@ static znear_status layered_expect(structure *structure, size_t more_points) {
     return recent_writer(self)->expect(self->recent, more_points);
 }
 
-static znear_status layered_reserve(structure *structure, size_t extra) {
+static size_t layered_spare_ids(const structure *structure) {
     const layered *self = as_layered(structure);
-    return recent_writer(self)->reserve(self->recent, extra + shelf_cost(sizeof(mark_block)));
+    return recent_writer(self)->spare_ids(self->recent);
 }
 
-static void layered_prefetch(structure *structure, const coming_rows *rows) {
+static znear_status layered_reserve(structure *structure, heap_cost extra) {
     const layered *self = as_layered(structure);
-    for (size_t i = 0; self->base != NULL && i < rows->count; i++)
-        id_table_prefetch(&self->base->ids, rows->id_hashes[i]);
-    recent_writer(self)->prefetch(self->recent, rows);
+    extra.fixed += shelf_cost(sizeof(mark_block));
+    return recent_writer(self)->reserve(self->recent, extra);
 }
 
-static point_ref layered_find(structure *structure, const sought_text *id, const double *destination) {
+static void layered_prefetch(structure *structure, pending_row *rows, int count) {
     const layered *self = as_layered(structure);
-    point_ref found = recent_writer(self)->find(self->recent, id, destination);
+    for (int i = 0; self->base != NULL && i < count; i++) id_table_prefetch(&self->base->ids, rows[i].id.hash);
+    recent_writer(self)->prefetch(self->recent, rows, count);
+}
+
+static point_ref layered_find(const structure *structure, const sought_text *id) {
+    const layered *self = as_layered(structure);
+    point_ref found = recent_writer(self)->find(self->recent, id);
     return found != NULL || self->base == NULL ? found : base_find(self->base, &self->deleted, id);
 }
 
@@ -96,12 +102,17 @@ static bool mark_if_in_base(layered *self, point_ref point) {
     return true;
 }
 
-static void layered_put(structure *structure, point_ref replaced, const record *record) {
+static void layered_put(structure *structure, point_ref replaced, const record *given) {
     layered *self = as_layered(structure);
-    if (replaced != NULL && mark_if_in_base(self, replaced)) replaced = NULL;
-    recent_writer(self)->put(self->recent, replaced, record);
+    record whole;
+    if (replaced != NULL && mark_if_in_base(self, replaced)) {
+        record_apply(&self->ground->schema, replaced, given, &whole);
+        given = &whole;
+        replaced = NULL;
+    }
+    recent_writer(self)->put(self->recent, replaced, given);
     self->recent_count += replaced == NULL;
-    self->soonest = MIN(self->soonest, record_expiry(&self->ground->schema, record));
+    self->soonest = MIN(self->soonest, record_expiry(given));
 }
 
 static void layered_remove(structure *structure, point_ref point) {
@@ -137,6 +148,7 @@ const writer layered_writer = {
     .check = layered_check,
     .load = layered_load,
     .expect = layered_expect,
+    .spare_ids = layered_spare_ids,
     .reserve = layered_reserve,
     .prefetch = layered_prefetch,
     .find = layered_find,

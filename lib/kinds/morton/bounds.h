@@ -48,7 +48,7 @@ INLINE entry_keys measure_from(shape shape, bool from_zero, const filter *filter
     int dims = shape.dims;
     prefetch_bytes(links_of(node, dims), sizeof links_of(node, dims)->child);
     uint32_t wanted = low_bits(node->count), inside = 0;
-    if (filter != NULL) wanted &= filter_groups(filter, node_summaries(node, dims), links_of(node, dims)->size).some;
+    if (filter != NULL) wanted &= node_verdict(filter, node, dims).some;
     floats sums[NODE_VECTORS] = {0}, outside[NODE_VECTORS] = {0};
     for (int axis = 0; axis < dims; axis++) {
         floats x = floats_all((float)(from_zero ? key[axis] : key[axis] - block_origin(node)[axis]));
@@ -140,10 +140,18 @@ INLINE floats upper_bounds(const leaf_gaps *leaf, int vector) {
 
 /* ---- Fetching ahead ---- */
 
-/* What a search reads of a leaf. */
+/* The header and the codes, of all but the fullest leaves. */
+INLINE size_t leaf_front_bytes(shape shape) {
+    return round_up(leaf_columns_offset(shape.dims, LEAF_SIZE * 3 / 4), CACHE_LINE);
+}
+
 INLINE void prefetch_leaf(shape shape, const block *wanted) {
-    __builtin_prefetch(wanted);
-    prefetch_bytes(leaf_codes(wanted, shape.dims, 0), sizeof(int16_t) * LEAF_SIZE * shape.dims);
+    prefetch_bytes(wanted, leaf_front_bytes(shape));
+}
+
+/* Where the rows probably are, without waiting for the header to say. */
+INLINE void prefetch_rows(shape shape, const block *leaf) {
+    prefetch_bytes((const char *)leaf + leaf_front_bytes(shape), row_bytes(shape.width) * LEAF_SIZE * 5 / 8);
 }
 
 INLINE void prefetch_node(shape shape, const block *node) {

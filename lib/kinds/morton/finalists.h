@@ -14,13 +14,13 @@ typedef struct finalists {
     int count;
 } finalists;
 
-INLINE point_ref finalist(shape shape, finalists all, int which) {
+INLINE point_ref finalist(finalists all, int which) {
     uint32_t place = (uint32_t)all.places[which] & all.mask;
-    return ref_of(leaf_page(all.leaves[place / LEAF_SIZE], shape.dims), (int)(place % LEAF_SIZE));
+    return leaf_ref(all.leaves[place / LEAF_SIZE], (int)(place % LEAF_SIZE));
 }
 
 INLINE void prefetch_finalists(shape shape, finalists all, int first) {
-    for (int i = first; i < all.count; i++) __builtin_prefetch(ref_id(finalist(shape, all, i), shape.width));
+    for (int i = first; i < all.count; i++) __builtin_prefetch(ref_id(finalist(all, i), shape.width));
 }
 
 /* Sorts by counting, for each distance, those below it. Returns false if two are equal, or there are too many. */
@@ -52,7 +52,7 @@ INLINE void settle(shape shape, const nearest_job *job, size_t query, const prob
     double distances[MOST_FINALISTS];
     hit hits[MOST_FINALISTS];
     int count = all.count;
-    for (int i = 0; i < count; i++) points[i] = ref_point(hits[i].ref = finalist(shape, all, i), shape.width);
+    for (int i = 0; i < count; i++) points[i] = ref_point(hits[i].ref = finalist(all, i), shape.width);
     measure(shape.metric, shape.width, job->format->space->p, from, points, count, distances);
     bool ordered = true;
     double last = -1;

@@ -1,9 +1,9 @@
-/* The skip list's hot loops, compiled once per instruction set. */
+/* The hot loops of searches among blocks, compiled once per instruction set. */
 #pragma once
 
 #include "kernels/kernels.h"
-#include "kinds/morton/forecast.h"
-#include "kinds/morton/path.h"
+#include "kinds/kind.h"
+#include "kinds/morton/list/block.h"
 
 /* A batch of searches for at most SHORT_K neighbours. */
 typedef struct nearest_job {
@@ -19,16 +19,15 @@ typedef struct nearest_job {
     uint32_t *counts;
 } nearest_job;
 
+INLINE verdict node_verdict(const filter *filter, const block *node, int dims) {
+    summaries all = node_summaries(node, dims);
+    return filter_groups(filter, &all);
+}
+
 /* The count of a query that single precision cannot decide. */
 #define UNANSWERED UINT32_MAX
 
 typedef struct morton_kernels {
-    /* Finds the leaf where a position belongs. With `resume`, the path is a current one, whose end is tried first. */
-    void (*descend)(int dims, const block *root, const position *at, bool resume, path *path);
-
-    /* Fills in a forecast's entries. */
-    void (*foresee)(const list_format *format, const block *root, forecast *forecast);
-
     /* Bounds on the gap from `key` to the points of each entry, in double precision and at any scale. `far` may be
      * NULL. */
     void (*gaps)(const space *space, const block *node, const double *key, double *near, double *far);

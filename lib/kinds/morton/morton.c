@@ -1,23 +1,30 @@
-/* The `morton` kind: a skip list of the points, a directory of their ids, and postings for indexed fields. */
+/* The `morton` kind: a skip list of the points, a table of their ids, and postings for indexed fields. */
 #include "kinds/morton/morton.h"
 
-#include "kinds/morton/bulk.h"
+#include "kinds/morton/list/bulk_load.h"
+#include "kinds/morton/list/id_map.h"
+#include "kinds/morton/list/node.h"
+#include "kinds/morton/list/prefetch.h"
+#include "kinds/search/listed.h"
 
 static morton *as_morton(const structure *structure) {
     return (morton *)structure;
 }
 
 static void morton_destroy(structure *structure) {
-    directory_destroy(&as_morton(structure)->directory);
-    free(structure);
+    morton *self = as_morton(structure);
+    list_destroy(&self->list);
+    for (int i = 0; i < self->postings.count; i++) list_destroy(&self->postings.lists[i]);
+    free(self->ids.buckets);
+    free(self);
 }
 
 static znear_status morton_create(ground *ground, structure **out) {
     morton *self = calloc(1, sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
-    znear_status status = directory_reserve(&self->directory, 0);
-    if (status == ZNEAR_OK)
-        status = list_init(&self->list, &ground->space, &ground->schema, &ground->heap, &self->directory);
+    self->ground = ground;
+    znear_status status = id_table_replace(&self->ids, 0);
+    if (status == ZNEAR_OK) status = list_init(&self->list, &ground->space, &ground->schema, &ground->heap, &self->ids);
     if (status == ZNEAR_OK) status = postings_init(&self->postings, ground);
     if (status == ZNEAR_OK)
         *out = (structure *)self;
@@ -27,7 +34,10 @@ static znear_status morton_create(ground *ground, structure **out) {
 }
 
 static size_t morton_bytes(const structure *structure) {
-    return sizeof(morton) + directory_bytes(&as_morton(structure)->directory);
+    const morton *self = as_morton(structure);
+    size_t bytes = sizeof *self + id_table_bytes(&self->ids) + list_bytes(&self->list);
+    for (int i = 0; i < self->postings.count; i++) bytes += list_bytes(&self->postings.lists[i]);
+    return bytes;
 }
 
 static znear_status morton_check(const structure *structure) {
@@ -40,69 +50,54 @@ static znear_status morton_check(const structure *structure) {
 /* ---- Writes ---- */
 
 static znear_status morton_expect(structure *structure, size_t more_points) {
-    return directory_reserve(&as_morton(structure)->directory, more_points);
+    return id_map_reserve(&as_morton(structure)->list, more_points);
 }
 
-static znear_status morton_reserve(structure *structure, size_t extra) {
+static size_t morton_spare_ids(const structure *structure) {
+    return id_table_spare(&as_morton(structure)->ids);
+}
+
+static znear_status morton_reserve(structure *structure, heap_cost cost) {
     morton *self = as_morton(structure);
-    TRY(directory_reserve(&self->directory, 1));
-    return heap_reserve(self->list.heap, extra + list_change_cost(&self->list) + postings_change_cost(&self->postings));
+    if (UNLIKELY(id_table_spare(&self->ids) == 0)) TRY(id_map_reserve(&self->list, 1));
+    TRY(list_reserve(&self->list, self->ground->field_count, &cost));
+    for (int i = 0; i < self->postings.count; i++) TRY(list_reserve(&self->postings.lists[i], 0, &cost));
+    return heap_reserve(self->list.heap, cost);
 }
 
-/* Each step waits for memory that was asked for two steps before. */
-static void morton_prefetch(structure *structure, const coming_rows *rows) {
-    morton *self = as_morton(structure);
-    const id_table *ids = &self->directory.ids;
-    const leaf_slot *slots[MOST_COMING];
-    size_t stored = 0;
-    for (size_t i = 0; i < rows->count; i++) id_table_prefetch(ids, rows->id_hashes[i]);
-    forecast_note(&self->forecast, &self->list, rows);
-    for (size_t i = 0; i < rows->count; i++) {
-        uint32_t likeliest = id_table_next(ids, rows->id_hashes[i], &(size_t){id_table_home(ids, rows->id_hashes[i])});
-        if (likeliest != 0) __builtin_prefetch(slots[stored++] = &directory_leaves(&self->directory)[likeliest]);
-    }
-    forecast_descend(&self->forecast, &self->list);
-    for (size_t i = 0; i < stored; i++) prefetch_bytes(slots[i]->leaf, MIN(self->list.format.leaf_bytes, 2048));
-    if (!rows->stay) return;
-    for (size_t i = 0; i < stored; i++) forecast_note_leaf(&self->forecast, &self->list, slots[i]->leaf);
-    forecast_descend(&self->forecast, &self->list);
-    self->forecast.count = 0;
+static void morton_prefetch(structure *structure, pending_row *rows, int count) {
+    list_prefetch(&as_morton(structure)->list, rows, count);
 }
 
-static point_ref morton_find(structure *structure, const sought_text *id, const double *destination) {
-    morton *self = as_morton(structure);
-    self->aimed = destination != NULL;
-    if (self->aimed) {
-        id_table_prefetch(&self->directory.ids, id->hash);
-        forecast_aim(&self->forecast, &self->list, destination,
-                     self->list.format.schema->text_ids ? id->hash : (uint64_t)id->mark);
-    }
-    return directory_find(&self->directory, self->list.format.schema, self->list.format.dims, id);
-}
-
-static void update_postings(morton *self, point_ref old, const record *new) {
-    if (self->postings.count == 0) return;
-    record was;
-    if (old != NULL) page_read(self->list.format.schema, old, &was);
-    postings_update(&self->postings, old != NULL ? &was : NULL, new);
+static point_ref morton_find(const structure *structure, const sought_text *id) {
+    return id_map_find(&as_morton(structure)->list, id);
 }
 
 static void morton_put(structure *structure, point_ref replaced, const record *record) {
     morton *self = as_morton(structure);
-    update_postings(self, replaced, record);
-    if (!self->aimed) list_aim(&self->list, record->point, id_tie(self->list.format.schema, record->id));
-    self->aimed = false;
+    const list_format *format = &self->list.format;
+    const pending_row *pending = record->pending;
+    int width = format->schema->width;
+    if (UNLIKELY(self->postings.count > 0)) postings_update(&self->postings, replaced, record);
+    if (replaced != NULL && same_words(ref_point(replaced, width), record->point, width))
+        return list_change(&self->list, replaced, record, NULL, 0);
+
+    position own;
+    bool foreseen = pending != NULL && pending->has_position;
+    if (!foreseen) position_of(format, record->point, id_tie(format->schema, record->id), &own);
+    const position *at = foreseen ? &pending->position : &own;
+    uint32_t likely_leaf = foreseen ? pending->leaf : 0;
     if (replaced != NULL)
-        list_replace(&self->list, replaced, record);
+        list_change(&self->list, replaced, record, at, likely_leaf);
     else
-        list_insert(&self->list, record);
+        list_insert(&self->list, record, at, likely_leaf);
 }
 
 static znear_status put_left_over(structure *structure, shipment *shipment, const uint32_t *rows, size_t count) {
     for (size_t i = 0; i < count; i++) {
         record record;
         TRY(shipment->read(shipment, rows[i], &record));
-        TRY(morton_reserve(structure, 0));
+        TRY(morton_reserve(structure, (heap_cost){0}));
         morton_put(structure, NULL, &record);
     }
     return ZNEAR_OK;
@@ -114,8 +109,7 @@ static znear_status morton_fill(structure *structure, shipment *shipment, bool *
     if (!*taken) return ZNEAR_OK;
     buffer rows = {0};
     size_t count;
-    self->aimed = false;
-    znear_status status = list_fill(&self->list, shipment, &rows, &count);
+    znear_status status = list_fill(&self->list, self->ground->field_count, shipment, &rows, &count);
     if (status == ZNEAR_OK) status = put_left_over(structure, shipment, rows.data, count);
     free(rows.data);
     return status;
@@ -123,8 +117,19 @@ static znear_status morton_fill(structure *structure, shipment *shipment, bool *
 
 static void morton_remove(structure *structure, point_ref point) {
     morton *self = as_morton(structure);
-    update_postings(self, point, NULL);
+    if (UNLIKELY(self->postings.count > 0)) postings_update(&self->postings, point, NULL);
     list_remove(&self->list, point);
+}
+
+static point_ref morton_find_expired(structure *structure, int64_t now) {
+    return list_find_expired(&as_morton(structure)->list, now);
+}
+
+static znear_status morton_tidy(structure *structure, size_t most, size_t *done) {
+    morton *self = as_morton(structure);
+    TRY(list_tidy(&self->list, self->ground->field_count, most, done));
+    for (int i = 0; i < self->postings.count; i++) TRY(list_tidy(&self->postings.lists[i], 0, most, done));
+    return ZNEAR_OK;
 }
 
 static void morton_freeze(const structure *structure, roots *out) {
@@ -137,53 +142,55 @@ static void morton_revert(structure *structure, const roots *roots) {
     morton *self = as_morton(structure);
     list_revert(&self->list, roots->root[0]);
     for (int i = 0; i < self->postings.count; i++) list_revert(&self->postings.lists[i], roots->root[1 + i]);
-    directory_rebuild(&self->directory, self->list.format.schema, self->list.format.dims, self->list.root);
 }
 
 static cell morton_soonest(const structure *structure, const roots *roots) {
-    const list_format *format = &as_morton(structure)->list.format;
-    const block *root = roots->root[0];
-    const summary_group *group = node_summaries(root, format->dims) + schema_expiry_column(format->schema);
-    cell least = INT64_MAX;
-    for (int entry = 0; entry < root->count; entry++) least = MIN(least, group->min[entry]);
-    return least;
+    return block_expiry(&as_morton(structure)->list.format, roots->root[0]).low;
 }
 
 /* ---- Reads ---- */
 
-/* The source may borrow `memory`, whose data the caller frees. */
-INLINE znear_status choose_source(search *search, source *source, buffer *memory) {
+INLINE source source_of(const search *search) {
+    return (source){&as_morton(search->structure)->list.format, search->roots->root[0]};
+}
+
+/* If postings name the few points that can match, sets search->listed, for finish_listed() to free. */
+INLINE znear_status try_postings(search *search) {
     const morton *self = as_morton(search->structure);
-    *source = (struct source){.format = &self->list.format, .root = search->roots->root[0]};
     if (search->filter.count == 0 || self->postings.count == 0) return ZNEAR_OK;
-    return postings_narrow(&self->postings, search->roots->root + 1, search, source, memory);
+    source main = source_of(search);
+    return postings_list_matches(&self->postings, search->roots->root + 1, &main, search);
+}
+
+static znear_status finish_listed(search *search, znear_status status) {
+    free(search->listed);
+    search->listed = NULL;
+    return status;
 }
 
 static znear_status morton_nearest(search *search, const asking *asked) {
-    source source;
-    buffer memory = {0};
-    znear_status status = choose_source(search, &source, &memory);
-    if (status == ZNEAR_OK) status = source_nearest(search, &source, asked);
-    if (memory.data != NULL) free(memory.data);
-    return status;
+    TRY(try_postings(search));
+    if (UNLIKELY(search->listed != NULL)) return finish_listed(search, listed_reader.nearest(search, asked));
+    source source = source_of(search);
+    return source_nearest(search, &source, asked);
 }
 
 static znear_status morton_open_nearest(search *search, const reach *reach, const double *point, cursor **out) {
-    source source;
-    buffer memory = {0};
-    znear_status status = choose_source(search, &source, &memory);
-    if (status == ZNEAR_OK) status = source_open_nearest(search, &source, reach, point, out);
-    free(memory.data);
-    return status;
+    TRY(try_postings(search));
+    if (search->listed != NULL) return finish_listed(search, listed_reader.open_nearest(search, reach, point, out));
+    source source = source_of(search);
+    return source_open_nearest(search, &source, reach, point, out);
 }
 
 static znear_status morton_open_range(search *search, const region *region, cursor **out) {
-    source source;
-    buffer memory = {0};
-    znear_status status = choose_source(search, &source, &memory);
-    if (status == ZNEAR_OK) status = source_open_range(search, &source, region, out);
-    free(memory.data);
-    return status;
+    TRY(try_postings(search));
+    if (search->listed != NULL) return finish_listed(search, listed_reader.open_range(search, region, out));
+    source source = source_of(search);
+    return source_open_range(search, &source, region, out);
+}
+
+static bool morton_takes_filters(const search *search) {
+    return !postings_could_serve(&as_morton(search->structure)->postings, &search->filter);
 }
 
 static void morton_explain(const structure *structure, znear_method *method) {
@@ -198,17 +205,20 @@ const writer morton_writer = {
     .check = morton_check,
     .fill = morton_fill,
     .expect = morton_expect,
+    .spare_ids = morton_spare_ids,
     .reserve = morton_reserve,
     .prefetch = morton_prefetch,
     .find = morton_find,
     .put = morton_put,
     .remove = morton_remove,
+    .find_expired = morton_find_expired,
+    .tidy = morton_tidy,
     .freeze = morton_freeze,
     .revert = morton_revert,
     .soonest = morton_soonest,
 };
 
-const reader morton_reader = {morton_nearest, morton_open_nearest, morton_open_range};
+const reader morton_reader = {morton_nearest, morton_open_nearest, morton_open_range, morton_takes_filters};
 
 const kind morton_kind = {.name = "morton",
                           .max_dimension = 16,

@@ -1,15 +1,13 @@
 /* What other kinds that build on `morton` may use of it. */
 #pragma once
 
-#include "kinds/morton/forecast.h"
 #include "kinds/morton/postings.h"
 
 typedef struct morton {
     list list; /* its root is the first of a version's roots, and those of the postings follow */
-    directory directory;
-    forecast forecast;
+    id_table ids;
+    const ground *ground;
     postings postings;
-    bool aimed; /* by the find() before this put() */
 } morton;
 
 extern const writer morton_writer;

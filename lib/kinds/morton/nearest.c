@@ -21,14 +21,28 @@ static double sharpen_gap(const enumerator *self, const block *child, double gap
     return child->count > 0 && sharp > gap ? sharp : gap;
 }
 
+/* The ids of a base's deleted points may have lost their text. */
+static bool is_coincident(const enumerator *self, const block *block) {
+    const search *search = self->search;
+    return block->least != NOT_COINCIDENT && !(search->ground->schema.text_ids && search->filter.deleted != NULL);
+}
+
 static void open_node(enumerator *self, const list_format *format, const block *node) {
     const node_links *links = links_of(node, format->dims);
+    uint32_t entries = low_bits(node->count);
+    if (self->search->filter.count > 0) entries &= node_verdict(&self->search->filter, node, format->dims).some;
+    if (UNLIKELY(is_coincident(self, node))) {
+        point_ref any = block_least(node, format->dims);
+        double distance = space_distance(format->space, &self->from, ref_point(any, format->schema->width));
+        while (entries != 0) {
+            const block *child = links->child[pop_bit(&entries)];
+            enumerator_push_run(self, (hit){distance, block_least(child, format->dims)}, (part){.address = child});
+        }
+        return;
+    }
     double near[NODE_SIZE], far[NODE_SIZE];
     format->kernels->gaps(format->space, node, self->from.key, near, self->reach.resumes ? far : NULL);
-    uint32_t entries = low_bits(node->count);
     bool loose = format->space->below < format->space->above;
-    if (self->search->filter.count > 0)
-        entries &= filter_groups(&self->search->filter, node_summaries(node, format->dims), links->size).some;
     while (entries != 0) {
         int entry = pop_bit(&entries);
         if (loose && near[entry] > 4 * (block_high(node, format->dims)[0] - block_low(node, format->dims)[0]))
@@ -41,17 +55,19 @@ static void open_node(enumerator *self, const list_format *format, const block *
 static znear_status open_block(enumerator *self, part opened) {
     const list_format *format = ((block_enumerator *)self)->format;
     const block *block = opened.address;
-    if (block->lane > 0)
-        open_node(self, format, block);
-    else
-        enumerator_pool_page(self, leaf_page(block, format->dims), block->count, low_bits(block->count));
+    if (block->lane == 0) {
+        enumerator_pool_page(self, leaf_page(block), block->count, low_bits(block->count));
+        return ZNEAR_OK;
+    }
+    if (UNLIKELY(block->least != NOT_COINCIDENT)) TRY(enumerator_reserve_runs(self));
+    open_node(self, format, block);
     return ZNEAR_OK;
 }
 
 static znear_status start(enumerator *self, const source *source, const double *point) {
     TRY(enumerator_start(self, point));
-    if (source->root != NULL) enumerator_push(self, 0, INFINITY, (part){.address = source->root});
-    return enumerator_pool_points(self, source->points, source->point_count);
+    enumerator_push(self, 0, INFINITY, (part){.address = source->root});
+    return ZNEAR_OK;
 }
 
 znear_status source_open_nearest(search *search, const source *source, const reach *reach, const double *point,
@@ -60,7 +76,7 @@ znear_status source_open_nearest(search *search, const source *source, const rea
     block_enumerator *self = enumerator_new(sizeof *self, search, reach, open_block);
     if (self == NULL) return FAIL_MEMORY();
     self->format = format;
-    self->enumerator.prefetched_bytes = leaf_page_offset(format->dims) + page_rows_bytes(format->schema->width);
+    self->enumerator.prefetched_bytes = leaf_bytes_about(format, LEAF_SIZE);
     return enumerator_hand_over(&self->enumerator, start(&self->enumerator, source, point), out);
 }
 
@@ -69,17 +85,20 @@ __attribute__((noinline)) static znear_status enumerate_rest(const nearest_job *
     reach exact = *job->reach;
     exact.eps = 0, exact.most = (size_t)job->k;
     cursor *nearest = NULL;
+    filter shared = job->search->filter;
     znear_status status = ZNEAR_OK;
     for (size_t query = 0; query < job->count && status == ZNEAR_OK; query++) {
         if (job->counts[query] != UNANSWERED) continue;
         const double *point = job->points + query * source->format->space->width;
         size_t first = query * job->k, end = first;
+        if (job->search->filters != NULL) job->search->filter = job->search->filters[query];
         status = nearest == NULL ? source_open_nearest(job->search, source, &exact, point, &nearest)
                                  : start((enumerator *)nearest, source, point);
         if (status == ZNEAR_OK) status = nearest->next(nearest, first + job->k, job->columns, &end);
-        if (status == ZNEAR_OK && search_should_stop(job->search, 1 + source->point_count / 8)) status = FAIL_STOPPED();
+        if (status == ZNEAR_OK && search_should_stop(job->search, 1)) status = FAIL_STOPPED();
         job->counts[query] = (uint32_t)(end - first);
     }
+    job->search->filter = shared;
     if (nearest != NULL) nearest->free(nearest);
     return status;
 }
@@ -93,7 +112,7 @@ znear_status source_nearest(search *search, const source *source, const asking *
     nearest_job job = {search,        format, source->root, asked->reach,   asked->k,
                        asked->points, order,  asked->count, asked->columns, asked->counts};
     znear_status status = ZNEAR_OK;
-    if (source->root != NULL && !asked->reach->resumes)
+    if (!asked->reach->resumes)
         status = format->kernels->nearest(&job, &unanswered);
     else
         while (unanswered < asked->count) asked->counts[unanswered++] = UNANSWERED;

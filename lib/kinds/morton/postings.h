@@ -5,6 +5,7 @@
  * main list of the same version. Keys may collide, so a search checks what it finds against the whole filter. */
 #pragma once
 
+#include "kinds/morton/list/list.h"
 #include "kinds/morton/source.h"
 
 typedef struct postings {
@@ -18,15 +19,15 @@ typedef struct postings {
 
 znear_status postings_init(postings *postings, ground *ground);
 
-/* The heap reservation for one postings_update(). */
-size_t postings_change_cost(const postings *postings);
+/* Precedes a writer's put() with these arguments, or its remove() if `is` is NULL. */
+void postings_update(postings *postings, point_ref was, const record *is);
 
-/* Follows a change to a point. `was` is NULL for a new one, and `is` for a deleted one. */
-void postings_update(postings *postings, const record *was, const record *is);
+/* Whether the filter tests a field that has postings. */
+bool postings_could_serve(const postings *postings, const filter *filter);
 
-/* If the postings show that few points can pass the search's filter, makes `source` list those that do, in `memory`.
+/* If the postings show that few points of `main` can pass the search's filter, sets search->listed to those that do.
  * `roots` are those of the postings' lists. */
-znear_status postings_narrow(const postings *postings, const void *const *roots, search *search, source *source,
-                             buffer *memory);
+znear_status postings_list_matches(const postings *postings, const void *const *roots, const source *main,
+                                   search *search);
 
 znear_status postings_check(const postings *postings, const list *main);

@@ -26,6 +26,7 @@ typedef struct visit {
 typedef struct shortlist {
     probe from;
     size_t query;
+    const filter *filter;        /* NULL for none */
     int count;                   /* negative: unanswered */
     int depth;                   /* of the visits that dive() left open */
     const block *first, *second; /* the nearest leaves there, or NULL */
@@ -37,13 +38,12 @@ typedef struct shortlist {
 
 /* What holds for every query of a job. */
 typedef struct plan {
-    const filter *filter; /* NULL for none */
-    float cap;            /* as a bound */
-    float widen;          /* from the k-th upper bound to the reach: above 1 for Minkowski metrics */
-    float widen_blocks;   /* the same less eps, for deciding which blocks to open */
-    float secure;         /* below this a k-th bound proves k answers, cap and all, so that eps may apply */
-    bool plain;           /* no cap, no eps and no widening */
-    bool large;           /* too large for the nearer caches, and so worth prefetching */
+    float cap;          /* as a bound */
+    float widen;        /* from the k-th upper bound to the reach: above 1 for Minkowski metrics */
+    float widen_blocks; /* the same less eps, for deciding which blocks to open */
+    float secure;       /* below this a k-th bound proves k answers, cap and all, so that eps may apply */
+    bool plain;         /* no cap, no eps and no widening */
+    bool large;         /* too large for the nearer caches, and so worth prefetching */
 } plan;
 
 /* The state of one gather(). */
@@ -125,9 +125,9 @@ INLINE bool scan_leaf(shape shape, int vectors, int k, const plan *plan, const b
         lower[v] = lower_bounds(&gaps, v);
         near |= floats_at_most(lower[v], hunt->reach) << v * FLOATS;
     }
-    if (plan->filter != NULL || shape.dims > 3) { /* In few dimensions this test is too hard to predict. */
+    if (list->filter != NULL || shape.dims > 3) { /* In few dimensions this test is too hard to predict. */
         slots &= near;
-        if (plan->filter != NULL && slots != 0) slots = filter_slots(plan->filter, leaf_page(leaf, shape.dims), slots);
+        if (list->filter != NULL && slots != 0) slots = filter_slots(list->filter, leaf_page(leaf), slots);
         if (slots == 0) return true;
     }
 
@@ -167,12 +167,12 @@ INLINE void choose_leaves(shape shape, const nearest_job *job, const plan *plan,
     block *const *children = links_of(node, shape.dims)->child;
     list->first = children[nearest];
     if (plan->large) prefetch_leaf(shape, list->first);
-    if (node->leaves == low_bits(node->count) && node->count > 1 && plan->filter == NULL) {
+    if (node->leaves == low_bits(node->count) && node->count > 1 && list->filter == NULL) {
         list->second = children[take_nearest(entries)];
         if (plan->large) prefetch_leaf(shape, list->second);
     }
     if (plan->large && job->count == 1 && shape.dims <= 3) { /* With no query to wait behind, the rows come too. */
-        prefetch_bytes(leaf_page(list->first, shape.dims), page_rows_bytes(shape.width) * 3 / 4);
+        prefetch_rows(shape, list->first);
     }
 }
 
@@ -185,11 +185,11 @@ INLINE void dive(shape shape, int vectors, const nearest_job *job, const plan *p
     const block *node = job->root;
     for (int depth = 0; node->ordinary; depth++) {
         uint32_t holding;
-        entry_keys entries = measure_entries(shape, plan->filter, node, key, &holding);
+        entry_keys entries = measure_entries(shape, list->filter, node, key, &holding);
         int entry = -1;
         if (node->lane > 1 && holding != 0) /* Known long before the least key is. */
             mark_done(&entries, entry = __builtin_ctz(holding));
-        else if ((plan->plain && plan->filter == NULL) ||
+        else if ((plan->plain && list->filter == NULL) ||
                  entries_within(&entries, (floats)((ints)floats_all(plan->cap) | (NODE_SIZE - 1))) != 0)
             entry = take_nearest(&entries);
         bool ends = entry < 0 || (node->leaves >> entry & 1);
@@ -247,7 +247,7 @@ INLINE bool gather(shape shape, int vectors, const nearest_job *job, const plan 
             if (UNLIKELY(++hunt.blocks > 256) && search_should_stop(job->search, NODE_SIZE)) return false;
             list->visits[depth].node = node, list->visits[depth++].entries = entries;
             node = child;
-            entries = measure_entries(shape, plan->filter, node, list->from.key, &holding);
+            entries = measure_entries(shape, list->filter, node, list->from.key, &holding);
             if (plan->large && vectors > 0)
                 prefetch_children(shape, node, entries_within(&entries, hunt.block_reach) & node->leaves);
         }
@@ -264,7 +264,6 @@ INLINE bool gather(shape shape, int vectors, const nearest_job *job, const plan 
 INLINE plan make_plan(shape shape, const nearest_job *job) {
     const space *space = job->format->space;
     plan plan = {
-        .filter = !filter_is_empty(&job->search->filter) ? &job->search->filter : NULL,
         .cap = cap_of(shape.norm, space, job->reach->within),
         .secure = NO_REACH,
         .widen = space->metric == ZNEAR_MINKOWSKI ? as_bound(shape.norm, space->above / space->below * 1.0001) : 1,
@@ -289,12 +288,14 @@ INLINE znear_status answer_all(shape shape, int vectors, const nearest_job *job,
     enum { IN_FLIGHT = 4 };
 
     plan plan = make_plan(shape, job);
+    const filter *shared = !filter_is_empty(&job->search->filter) ? &job->search->filter : NULL;
     shortlist lists[IN_FLIGHT];
     size_t count = job->count, gathers = count > 1 ? 2 : 0, settles = count > 1 ? 3 : 0; /* so many turns later */
     for (size_t turn = 0; turn < count + settles; turn++) { /* Differences wrap past the count when negative. */
         if (turn < count) {
             shortlist *list = &lists[turn % IN_FLIGHT];
             list->query = take_turn(shape, job, turn, &list->from);
+            list->filter = job->search->filters != NULL ? &job->search->filters[list->query] : shared;
             dive(shape, vectors, job, &plan, list);
         }
         if (turn - gathers < count && !gather(shape, vectors, job, &plan, &lists[(turn - gathers) % IN_FLIGHT]))

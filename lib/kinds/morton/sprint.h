@@ -72,8 +72,7 @@ INLINE void choose_first_leaves(course course, sprint *restrict self, const bloc
     prefetch_leaf(course.shape, self->lists->leaves[0]), prefetch_leaf(course.shape, self->lists->leaves[1]);
     if (course.alone) self->reach = guess_reach(course, node, nearest, 0.015F);
     if (course.alone && course.single) /* The answer is most likely among its rows. */
-        prefetch_bytes(leaf_page(self->lists->leaves[0], course.shape.dims),
-                       page_rows_bytes(course.shape.width) * 3 / 4);
+        prefetch_rows(course.shape, self->lists->leaves[0]);
 }
 
 /* Reads `node`, and returns the next on the way; NULL at the end. */

@@ -16,8 +16,6 @@ typedef struct block_sweep {
     const list_format *format;
     stop stops[MAX_LANES];
     int depth;
-    size_t point_count; /* matches not yet given, of a source that lists its points */
-    point_ref points[];
 } block_sweep;
 
 static overlap entry_box_overlap(const block_sweep *self, const block *node, int entry) {
@@ -50,42 +48,25 @@ static void enter_node(block_sweep *self, const block *node, bool inside, bool m
     int dims = self->format->dims;
     const node_links *links = links_of(node, dims);
     const verdict certain = {UINT32_MAX, UINT32_MAX};
-    verdict passes =
-        matching ? certain : filter_groups(&self->sweep.search->filter, node_summaries(node, dims), links->size);
+    verdict passes = matching ? certain : node_verdict(&self->sweep.search->filter, node, dims);
     passes.some &= low_bits(node->count);
     verdict lies = inside ? certain : judge_region(self, node, passes.some);
     stop entered = {node, passes.some & lies.some, lies.all, passes.all};
     self->stops[self->depth++] = entered;
     for (uint32_t doubtful = entered.pending & ~entered.inside; doubtful != 0;)
-        prefetch_bytes(links->child[pop_bit(&doubtful)],
-                       leaf_page_offset(dims) + page_rows_bytes(self->format->schema->width) / 2);
-}
-
-static bool region_takes(const region *region, const space *space, const double *point) {
-    if (region->shape == ZNEAR_EVERYWHERE) return true;
-    bool holds = region->shape == ZNEAR_BALL ? space_distance(space, &region->centre, point) <= region->radius
-                                             : region_box_holds(region, space, point);
-    return holds != region->outside;
+        prefetch_bytes(links->child[pop_bit(&doubtful)], leaf_bytes_about(self->format, LEAF_SIZE / 2));
 }
 
 static void tally_entry(const list_format *format, const block *node, int entry, tally *tally) {
     tally->count += links_of(node, format->dims)->size[entry];
     if (tally->column == NO_COLUMN) return;
-    summary below = summary_get(node_summaries(node, format->dims) + tally->column, entry);
-    summary_add(&tally->values, schema_type(format->schema, tally->column), &below);
+    summaries all = node_summaries(node, format->dims);
+    summary_add(&tally->values, summaries_get(&all, summaries_find(&all, tally->column), entry));
 }
 
 static znear_status advance(sweep *sweep, tally *tally) {
     block_sweep *self = (block_sweep *)sweep;
     for (sweep->slots = 0; sweep->slots == 0;) {
-        if (self->point_count > 0) {
-            point_ref ref = self->points[--self->point_count];
-            if (sweep_skips(sweep, 1)) continue;
-            sweep->skipping = sweep->search->thinning;
-            sweep->page = ref_page(ref);
-            sweep->slots = 1U << ref_slot(ref);
-            break;
-        }
         while (self->depth > 0 && self->stops[self->depth - 1].pending == 0) self->depth--;
         if (self->depth == 0 || (tally != NULL && tally->any && tally->count > 0)) break;
         if (search_should_stop(sweep->search, 1)) return FAIL_STOPPED();
@@ -104,9 +85,8 @@ static znear_status advance(sweep *sweep, tally *tally) {
             enter_node(self, children[entry], inside, matching);
         } else {
             if (at->pending != 0)
-                prefetch_bytes(children[__builtin_ctz(at->pending)],
-                               leaf_page_offset(self->format->dims) + page_rows_bytes(self->format->schema->width));
-            sweep_take(sweep, leaf_page(children[entry], self->format->dims), children[entry]->count, inside, matching);
+                prefetch_bytes(children[__builtin_ctz(at->pending)], leaf_bytes_about(self->format, LEAF_SIZE));
+            sweep_take(sweep, leaf_page(children[entry]), children[entry]->count, inside, matching);
         }
     }
     return ZNEAR_OK;
@@ -114,18 +94,11 @@ static znear_status advance(sweep *sweep, tally *tally) {
 
 znear_status source_open_range(search *search, const source *source, const region *region, cursor **out) {
     const space *space = source->format->space;
-    block_sweep *self = sweep_new(sizeof *self + source->point_count * sizeof(point_ref), search, space,
-                                  source->format->schema, region, advance);
+    block_sweep *self = sweep_new(sizeof *self, search, space, source->format->schema, region, advance);
     if (self == NULL) return FAIL_MEMORY();
     self->format = source->format;
     self->depth = 0;
-    self->point_count = 0;
-    for (size_t i = 0; i < source->point_count; i++)
-        if (region_takes(region, space, ref_point(source->points[i], space->width)))
-            self->points[self->point_count++] = source->points[i];
-    search->points_examined += source->point_count;
-    if (source->root != NULL)
-        enter_node(self, source->root, region->shape == ZNEAR_EVERYWHERE, filter_is_empty(&search->filter));
+    enter_node(self, source->root, region->shape == ZNEAR_EVERYWHERE, filter_is_empty(&search->filter));
     *out = &self->sweep.cursor;
     return ZNEAR_OK;
 }

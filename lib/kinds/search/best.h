@@ -41,11 +41,11 @@ INLINE void prefetch_refs(const schema *schema, const point_ref *refs, int count
 /* Measures and offers points that pass the filter. */
 void best_measure(best *best, search *search, const probe *from, const point_ref *refs, size_t count);
 
-/* Asks another reader one query of a batch. */
-INLINE znear_status ask_one(const reader *reader, search *search, const asking *asked, size_t query) {
+/* Asks a reader some queries of a batch. */
+INLINE znear_status ask_some(const reader *reader, search *search, const asking *asked, size_t query, size_t count) {
     const hit_columns *all = asked->columns;
     size_t first = query * asked->k;
     hit_columns own = {all->distances + first, all->ids + first, all->refs != NULL ? all->refs + first : NULL};
-    const double *point = asked->points + query * search->ground->space.width;
-    return reader->nearest(search, &(asking){asked->reach, asked->k, point, 1, &own, asked->counts + query});
+    const double *points = asked->points + query * search->ground->space.width;
+    return reader->nearest(search, &(asking){asked->reach, asked->k, points, count, &own, asked->counts + query});
 }

@@ -16,6 +16,59 @@ static waiting_part heap_pop(enumerator *self) {
     return top;
 }
 
+/* ---- Runs ---- */
+
+static const schema *schema_of(const enumerator *self) {
+    return &self->search->ground->schema;
+}
+
+znear_status enumerator_reserve_runs(enumerator *self) {
+    return buffer_reserve(&self->runs, self->run_count + 17, sizeof(waiting_run));
+}
+
+void enumerator_push_run(enumerator *self, hit first, part added) {
+    if (first.distance > self->reach.within || (self->reach.resumes && first.distance < self->reach.last_distance))
+        return;
+    waiting_run *runs = self->runs.data;
+    size_t at = self->run_count++;
+    for (; at > 0 && hit_before(schema_of(self), first, runs[(at - 1) / 2].first); at = (at - 1) / 2)
+        runs[at] = runs[(at - 1) / 2];
+    runs[at] = (waiting_run){first, added};
+}
+
+static waiting_run pop_run(enumerator *self) {
+    waiting_run *runs = self->runs.data, top = runs[0], last = runs[--self->run_count];
+    size_t at = 0;
+    for (size_t child; (child = 2 * at + 1) < self->run_count; at = child) {
+        child += child + 1 < self->run_count && hit_before(schema_of(self), runs[child + 1].first, runs[child].first);
+        if (!hit_before(schema_of(self), runs[child].first, last.first)) break;
+        runs[at] = runs[child];
+    }
+    runs[at] = last;
+    return top;
+}
+
+/* No point of the parts that wait by their gaps is nearer. */
+static double least_unopened(const enumerator *self) {
+    if (self->heap_count == 0) return INFINITY;
+    return space_least_distance(&self->search->ground->space, ((const waiting_part *)self->heap.data)->gap);
+}
+
+static bool run_is_next(const enumerator *self) {
+    return UNLIKELY(self->run_count > 0) &&
+           ((const waiting_run *)self->runs.data)->first.distance < least_unopened(self);
+}
+
+static znear_status open_run(enumerator *self) {
+    waiting_run next = pop_run(self);
+    self->search->blocks_examined++;
+    znear_status status = self->open(self, next.part);
+    if (status != ZNEAR_OK) enumerator_push_run(self, next.first, next.part);
+    return status;
+}
+
+/* ---- The pool ---- */
+
 INLINE void pool_add(enumerator *self, size_t *count, hit found) {
     ((hit *)self->pool.data)[*count] = found;
     const schema *schema = &self->search->ground->schema;
@@ -66,12 +119,19 @@ znear_status enumerator_pool_points(enumerator *self, const point_ref *refs, siz
 /* Opens parts until the pool has gained `wanted` points. */
 static znear_status open_parts(enumerator *self, size_t wanted) {
     uint32_t work = 1 + self->search->ground->schema.width / 8;
-    for (size_t goal = self->pool_count + wanted; self->heap_count > 0 && self->pool_count < goal;) {
+    for (size_t goal = self->pool_count + wanted; self->heap_count + self->run_count > 0 && self->pool_count < goal;) {
         if (search_should_stop(self->search, work)) return FAIL_STOPPED();
         TRY(buffer_reserve(&self->heap, self->heap_count + 64, sizeof(waiting_part)));
         TRY(buffer_reserve(&self->pool, self->pool_count + 2 * (size_t)PAGE_SLOTS, sizeof(hit)));
+        if (run_is_next(self)) {
+            TRY(open_run(self));
+            continue;
+        }
         waiting_part next = heap_pop(self);
-        if (next.gap > self->outer_gap) return self->heap_count = 0, ZNEAR_OK;
+        if (next.gap > self->outer_gap) {
+            self->heap_count = 0;
+            continue;
+        }
         if (self->heap_count > 0)
             prefetch_bytes(((const waiting_part *)self->heap.data)->part.address, self->prefetched_bytes);
         self->search->blocks_examined++;
@@ -97,16 +157,16 @@ static znear_status release_points(enumerator *self) {
     size_t count = self->pool_count, released = 0, kept = 0;
     TRY(buffer_reserve(&self->scratch, count + 1, sizeof(hit) + sizeof(uint32_t)));
     TRY(buffer_reserve(&self->ready, count + 1, sizeof(hit)));
-    double frontier = INFINITY;
-    if (self->heap_count > 0)
-        frontier = space_least_distance(&self->search->ground->space, ((waiting_part *)self->heap.data)->gap) *
-                   (1 + self->reach.eps);
+    double frontier = least_unopened(self) * (1 + self->reach.eps);
     hit *pool = self->pool.data, *unsorted = self->scratch.data;
+    const waiting_run *run = self->run_count > 0 ? self->runs.data : NULL;
     for (size_t i = 0; i < count; i++) {
-        double distance = pool[i].distance; /* Read back from a copy, it would wait for the store. */
-        unsorted[released] = pool[kept] = pool[i];
-        released += distance < frontier;
-        kept += distance >= frontier;
+        hit found = pool[i];
+        bool ready = found.distance < frontier;
+        if (UNLIKELY(run != NULL)) ready = ready && hit_before(schema_of(self), found, run->first);
+        unsorted[released] = pool[kept] = found;
+        released += ready;
+        kept += !ready;
     }
     hits_sort_into(&self->search->ground->schema, unsorted, released, self->ready.data, (uint32_t *)(unsorted + count));
     self->pool_count = kept;
@@ -129,7 +189,7 @@ static znear_status enumerator_next(cursor *base, size_t most, const hit_columns
             hit_store(&to, at + i, ready[from + i], width);
         self->ready_given += giving;
         *count += giving;
-        if (*count == most || self->heap_count + self->pool_count == 0) return ZNEAR_OK;
+        if (*count == most || self->heap_count + self->run_count + self->pool_count == 0) return ZNEAR_OK;
         /* A round reads the whole pool, so it must add a fair share of that. */
         TRY(open_parts(self, MAX(MIN(most - *count, LARGEST_ROUND), self->pool_count / 4)));
         TRY(release_points(self));
@@ -138,12 +198,14 @@ static znear_status enumerator_next(cursor *base, size_t most, const hit_columns
 
 static size_t enumerator_bytes(const cursor *base) {
     const enumerator *self = (const enumerator *)base;
-    return self->size + self->heap.capacity + self->pool.capacity + self->ready.capacity + self->scratch.capacity;
+    return self->size + self->heap.capacity + self->runs.capacity + self->pool.capacity + self->ready.capacity +
+           self->scratch.capacity;
 }
 
 static void enumerator_free(cursor *base) {
     enumerator *self = (enumerator *)base;
     free(self->heap.data);
+    free(self->runs.data);
     free(self->pool.data);
     free(self->ready.data);
     free(self->scratch.data);
@@ -151,7 +213,7 @@ static void enumerator_free(cursor *base) {
 }
 
 znear_status enumerator_start(enumerator *self, const double *point) {
-    self->heap_count = self->pool_count = self->ready_count = self->ready_given = 0;
+    self->heap_count = self->run_count = self->pool_count = self->ready_count = self->ready_given = 0;
     self->last_wanted.ref = NULL, self->outer_gap = space_outer_gap(&self->search->ground->space, self->reach.within);
     space_probe(&self->search->ground->space, point, &self->from);
     return buffer_reserve(&self->heap, 128, sizeof(waiting_part));

@@ -3,7 +3,10 @@
  * Unopened parts wait in a heap by their gap; the points of opened pages wait unsorted in a pool. No unopened point is
  * nearer than the heap's top, so every pooled point strictly nearer than that is ready, ties and all. With eps, so is
  * every point within 1+eps of it. Each round opens about as many points as are still wanted, then sorts the ready ones
- * in one go. */
+ * in one go.
+ *
+ * Gaps cannot order the points at one position. So a part whose points are coincident waits in a second heap, as a run,
+ * by the first hit that it could give. */
 #pragma once
 
 #include "kinds/kind.h"
@@ -22,6 +25,11 @@ typedef struct waiting_part {
     part part;
 } waiting_part;
 
+typedef struct waiting_run {
+    hit first;
+    part part;
+} waiting_run;
+
 typedef struct enumerator enumerator;
 
 /* Pushes up to 16 parts, or pools points. If it fails, it has done neither. */
@@ -39,8 +47,8 @@ struct enumerator {
 
     hit last_wanted; /* reach.most points are known to come no later; its ref is NULL until then */
 
-    buffer heap, pool, ready, scratch;
-    size_t heap_count, pool_count, ready_count, ready_given;
+    buffer heap, runs, pool, ready, scratch;
+    size_t heap_count, run_count, pool_count, ready_count, ready_given;
     probe from;
 };
 
@@ -61,6 +69,12 @@ INLINE void enumerator_push(enumerator *self, double near, double far, part adde
     for (; at > 0 && heap[(at - 1) / 2].gap > near; at = (at - 1) / 2) heap[at] = heap[(at - 1) / 2];
     heap[at] = (waiting_part){near, added};
 }
+
+/* Makes room for 16 runs. */
+znear_status enumerator_reserve_runs(enumerator *self);
+
+/* All points of the part are as far as `first`, and none has a lower id. */
+void enumerator_push_run(enumerator *self, hit first, part added);
 
 /* Pools those of `slots` that pass the filter, in a page of `count` rows. */
 void enumerator_pool_page(enumerator *self, const page *page, int count, slot_set slots);

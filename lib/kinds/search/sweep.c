@@ -58,8 +58,7 @@ static znear_status sweep_tally(cursor *base, tally *tally) {
         if (self->slots == 0) break;
         tally->count += __builtin_popcount(self->slots);
         if (tally->column == NO_COLUMN) continue;
-        summary values = summary_of_slots(self->schema, self->page, tally->column, self->slots);
-        summary_add(&tally->values, schema_type(self->schema, tally->column), &values);
+        summary_add(&tally->values, summary_of_slots(self->page, tally->column, self->slots));
     }
     return ZNEAR_OK;
 }

@@ -1,6 +1,4 @@
 /* Answers from the neighbours in each order, where the proof covers them, and otherwise from the whole list. */
-#include "kinds/morton/kernels.h"
-#include "kinds/morton/leaf.h"
 #include "kinds/search/best.h"
 #include "kinds/shifted/shifted.h"
 
@@ -55,26 +53,12 @@ static void offer_leaf(hunt *hunt, const list_format *format, const block *leaf,
     hunt->search->blocks_examined++;
     if (gap > space_outer_gap(space, hunt->best.limit) + hunt->rounding * format->dims) return;
     double distances[PAGE_SLOTS];
-    space->kernels->measure_rows(space, &hunt->from, page_point(leaf_page(leaf, format->dims), 0, 0), leaf->count,
-                                 distances);
+    space->kernels->measure_rows(space, &hunt->from, page_point(leaf_page(leaf), 0, 0), leaf->count, distances);
     for (int slot = 0; slot < leaf->count; slot++) {
-        hit found = {distances[slot], leaf_ref(format, leaf, slot)};
+        hit found = {distances[slot], leaf_ref(leaf, slot)};
         if (found.distance <= hunt->best.limit && !is_held(&hunt->best, found)) best_insert(&hunt->best, found);
     }
     hunt->search->points_examined += leaf->count;
-}
-
-/* Moves a path to the next leaf, or with a `step` of -1 the previous one. False if there is none. */
-static bool step_aside(int dims, path *path, int step) {
-    int at = path->depth - 1;
-    while (at >= 0 && path->entries[at] == (step > 0 ? path->nodes[at]->count - 1 : 0)) at--;
-    if (at < 0) return false;
-    for (path->entries[at] += step;; at++) {
-        block *child = links_of(path->nodes[at], dims)->child[path->entries[at]];
-        if (child->lane == 0) return path->leaf = child, path->depth = at + 1, true;
-        path->nodes[at + 1] = child;
-        path->entries[at + 1] = step > 0 ? 0 : child->count - 1;
-    }
 }
 
 /* The query's own leaf, and leaves with k more points on each side, hold its k predecessors and successors. */
@@ -85,8 +69,7 @@ static void offer_neighbours(hunt *hunt, const double *point) {
     for (int order = 0; order < self->orders; order++) {
         const list_format *format = format_of(self, order);
         position_of(format, point, 0, &at[order]);
-        format->kernels->descend(format->dims, hunt->search->roots->root[root_of_order(order)], &at[order], false,
-                                 &paths[order]);
+        list_seek(format, hunt->search->roots->root[root_of_order(order)], &at[order], &paths[order], &(difference){0});
     }
     for (int order = 0; order < self->orders; order++)
         offer_leaf(hunt, format_of(self, order), paths[order].leaf, &at[order]);
@@ -94,8 +77,7 @@ static void offer_neighbours(hunt *hunt, const double *point) {
         const list_format *format = format_of(self, order);
         for (int step = -1; step <= 1; step += 2) {
             path walk = paths[order];
-            for (size_t seen = 0; seen < hunt->best.k && step_aside(format->dims, &walk, step);
-                 seen += walk.leaf->count)
+            for (size_t seen = 0; seen < hunt->best.k && path_step(format->dims, &walk, step); seen += walk.leaf->count)
                 offer_leaf(hunt, format, walk.leaf, &at[order]);
         }
     }
@@ -146,7 +128,7 @@ static znear_status answer(hunt *hunt, const asking *asked, size_t query) {
     search->exact_path += !full || rough;
     asking refined = *asked;
     refined.reach = &seeded;
-    return ask_one(&morton_reader, search, &refined, query);
+    return ask_some(&morton_reader, search, &refined, query, 1);
 }
 
 /* From here on the search is one of the whole list. */

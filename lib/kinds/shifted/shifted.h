@@ -18,7 +18,6 @@ typedef struct shifted {
     double span;
     double centre[MAX_SHIFTS];
     size_t loaded;
-    schema bare;
     space spaces[MAX_SHIFTS];
     list lists[MAX_SHIFTS]; /* from 1 on */
 

@@ -1,6 +1,5 @@
 /* Keeps the shifted orders in step. */
 #include "kinds/layered/base.h"
-#include "kinds/morton/node.h"
 #include "kinds/shifted/shifted.h"
 
 static shifted *as_shifted(const structure *structure) {
@@ -13,6 +12,7 @@ static structure *whole_of(const structure *self) {
 
 static void shifted_destroy(structure *structure) {
     if (whole_of(structure) != NULL) morton_writer.destroy(whole_of(structure));
+    for (int order = 1; order < MAX_SHIFTS; order++) list_destroy(&as_shifted(structure)->lists[order]);
     free(structure);
 }
 
@@ -28,11 +28,13 @@ static znear_status shifted_create(ground *ground, structure **out) {
 }
 
 static size_t shifted_bytes(const structure *structure) {
-    return sizeof(shifted) + morton_writer.bytes(whole_of(structure));
+    size_t bytes = sizeof(shifted) + morton_writer.bytes(whole_of(structure));
+    for (int order = 1; order < MAX_SHIFTS; order++) bytes += list_bytes(&as_shifted(structure)->lists[order]);
+    return bytes;
 }
 
 static size_t point_count(const shifted *self) {
-    return self->whole->directory.ids.count;
+    return self->whole->ids.count;
 }
 
 static znear_status shifted_check(const structure *structure) {
@@ -49,37 +51,53 @@ static znear_status shifted_expect(structure *structure, size_t more_points) {
     return morton_writer.expect(whole_of(structure), more_points);
 }
 
-static znear_status shifted_reserve(structure *structure, size_t extra) {
-    const shifted *self = as_shifted(structure);
-    for (int order = 1; order < self->orders; order++) extra += list_change_cost(&self->lists[order]);
+static size_t shifted_spare_ids(const structure *structure) {
+    return morton_writer.spare_ids(whole_of(structure));
+}
+
+static znear_status shifted_reserve(structure *structure, heap_cost extra) {
+    shifted *self = as_shifted(structure);
+    for (int order = 1; order < self->orders; order++) TRY(list_reserve(&self->lists[order], 0, &extra));
     return morton_writer.reserve(whole_of(structure), extra);
 }
 
-static void shifted_prefetch(structure *structure, const coming_rows *rows) {
-    morton_writer.prefetch(whole_of(structure), rows);
+static void shifted_prefetch(structure *structure, pending_row *rows, int count) {
+    morton_writer.prefetch(whole_of(structure), rows, count);
 }
 
-static point_ref shifted_find(structure *structure, const sought_text *id, const double *destination) {
-    return morton_writer.find(whole_of(structure), id, destination);
+static point_ref shifted_find(const structure *structure, const sought_text *id) {
+    return morton_writer.find(whole_of(structure), id);
 }
 
 /* `was` is in the whole list, or NULL for a new point; `is` is NULL for a deleted one. */
 static void update_orders(shifted *self, point_ref was, const record *is) {
     int width = self->ground->schema.width;
-    if (was != NULL && is != NULL && memcmp(ref_point(was, width), is->point, width * sizeof(double)) == 0) return;
-    uint64_t tie = id_tie(&self->ground->schema, is != NULL ? is->id : *ref_id(was, width));
+    if (was != NULL && is != NULL && same_words(ref_point(was, width), is->point, width)) return;
+    cell id = is != NULL ? is->id : *ref_id(was, width);
     for (int order = 1; order < self->orders; order++)
-        list_update(&self->lists[order], was != NULL ? ref_point(was, width) : NULL, is, tie);
+        list_update(&self->lists[order], was != NULL ? ref_point(was, width) : NULL, is != NULL ? is->point : NULL, id);
 }
 
 static void shifted_put(structure *structure, point_ref replaced, const record *record) {
     shifted *self = as_shifted(structure);
     update_orders(self, replaced, record);
     morton_writer.put(whole_of(structure), replaced, record);
+    double key[MAX_DIMS];
+    space_keys(&self->ground->space, record->point, 0, 1, key);
     bool strays = false;
     for (int axis = 0; axis < self->ground->space.dims; axis++)
-        strays |= fabs(self->whole->list.aim.key[axis] - self->centre[axis]) > self->span;
+        strays |= fabs(key[axis] - self->centre[axis]) > self->span;
     self->strays += strays;
+}
+
+static point_ref shifted_find_expired(structure *structure, int64_t now) {
+    return morton_writer.find_expired(whole_of(structure), now);
+}
+
+static znear_status shifted_tidy(structure *structure, size_t most, size_t *done) {
+    shifted *self = as_shifted(structure);
+    for (int order = 1; order < self->orders; order++) TRY(list_tidy(&self->lists[order], 0, most, done));
+    return morton_writer.tidy(whole_of(structure), most, done);
 }
 
 static void shifted_remove(structure *structure, point_ref point) {
@@ -124,12 +142,11 @@ static znear_status shifted_load(structure *structure, cargo *cargo) {
     if (cargo->count == 0) return ZNEAR_OK;
     TRY(choose_span(self, cargo));
     self->loaded = cargo->count;
-    self->bare = (schema){ground->schema.dimension, ground->schema.width, .text_ids = ground->schema.text_ids};
     for (int orders = orders_for(ground->space.dims); self->orders < orders; self->orders++) {
         space *space = &self->spaces[self->orders];
         *space = ground->space;
         space->shift = self->span * self->orders / orders;
-        TRY(list_init(&self->lists[self->orders], space, &self->bare, &ground->heap, NULL));
+        TRY(list_init(&self->lists[self->orders], space, &ground->schema, &ground->heap, NULL));
     }
     TRY(shifted_expect(structure, cargo->count));
     for (size_t i = 0; i < cargo->count; i++) {
@@ -149,11 +166,14 @@ const writer shifted_writer = {
     .check = shifted_check,
     .load = shifted_load,
     .expect = shifted_expect,
+    .spare_ids = shifted_spare_ids,
     .reserve = shifted_reserve,
     .prefetch = shifted_prefetch,
     .find = shifted_find,
     .put = shifted_put,
     .remove = shifted_remove,
+    .find_expired = shifted_find_expired,
+    .tidy = shifted_tidy,
     .freeze = shifted_freeze,
     .revert = shifted_revert,
     .soonest = shifted_soonest,

@@ -88,10 +88,6 @@ typedef struct block_ints {
     ints lanes[BLOCK_VECTORS];
 } block_ints;
 
-INLINE ints ints_all(int32_t value) {
-    return value - (ints){0};
-}
-
 /* Each of a block's `numbers`, less twice its code's dot product with `from`. */
 INLINE block_ints score_block(const char *block, int size, const code *from, const int32_t *numbers) {
     enum { CHAINS = 4 / BLOCK_VECTORS }; /* independent sums, to hide the latency */

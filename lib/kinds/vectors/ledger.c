@@ -2,6 +2,7 @@
  * codebook. It is only ever searched exactly. */
 #include "kinds/vectors/scan.h"
 #include "kinds/vectors/vectors.h"
+#include "records/column_draft.h"
 
 typedef struct ledger {
     ground *ground;
@@ -9,10 +10,10 @@ typedef struct ledger {
     codebook book;
     size_t page_offset; /* in an item */
     shelf *items;
-    id_table ids; /* a place is a row, plus 1 */
+    id_table ids; /* a place is a row */
 } ledger;
 
-/* Then the codes, and the page. */
+/* Then the codes, and the page, whose columns lie apart. */
 typedef struct item {
     object object;
     size_t first_row;
@@ -36,7 +37,7 @@ static item *item_of(const ledger *self, point_ref point) {
 }
 
 static size_t item_bytes(const ledger *self) {
-    return self->page_offset + page_bytes(&self->ground->schema);
+    return self->page_offset + PAGE_SLOTS * row_bytes(self->ground->schema.width);
 }
 
 static uint64_t hash_at(const ledger *self, point_ref point) {
@@ -48,7 +49,8 @@ static void follow_training(ledger *self) {
     finder trained;
     self->training = self->ground->training;
     if (training_read(self->ground, &trained)) self->book = trained.book;
-    self->page_offset = sizeof(item) + (self->book.size > 0 ? 2 * code_block_bytes(self->book.size) : 0);
+    self->page_offset =
+        sizeof(item) + (self->book.size > 0 ? 2 * code_block_bytes(self->book.size) : 0) + sizeof(page_header);
 }
 
 /* ---- Writes ---- */
@@ -59,11 +61,11 @@ static znear_status ledger_create(ground *ground, structure **out) {
     *out = (structure *)self;
     self->ground = ground;
     follow_training(self);
-    return id_table_reserve(&self->ids, 0);
+    return id_table_replace(&self->ids, 0);
 }
 
 static void ledger_destroy(structure *structure) {
-    free(as_ledger(structure)->ids.entries);
+    free(as_ledger(structure)->ids.buckets);
     free(structure);
 }
 
@@ -71,72 +73,108 @@ static size_t ledger_bytes(const structure *structure) {
     return sizeof(ledger) + id_table_bytes(&as_ledger(structure)->ids);
 }
 
-static znear_status ledger_expect(structure *structure, size_t more_points) {
-    return id_table_reserve(&as_ledger(structure)->ids, more_points);
+/* Enters the first rows in an empty table. */
+static void enter_ids(ledger *self, size_t rows) {
+    for (uint32_t row = 0; row < rows; row++) id_table_add(&self->ids, hash_at(self, ref_at(self, row)), row);
 }
 
-static znear_status ledger_reserve(structure *structure, size_t extra) {
+static size_t ledger_spare_ids(const structure *structure) {
+    return id_table_spare(&as_ledger(structure)->ids);
+}
+
+static znear_status ledger_expect(structure *structure, size_t more_points) {
+    ledger *self = as_ledger(structure);
+    size_t rows = self->ids.count;
+    if (ledger_spare_ids(structure) >= more_points) return ZNEAR_OK;
+    TRY(id_table_replace(&self->ids, more_points));
+    enter_ids(self, rows);
+    return ZNEAR_OK;
+}
+
+static znear_status ledger_reserve(structure *structure, heap_cost extra) {
     ledger *self = as_ledger(structure);
     if (UNLIKELY(self->training != self->ground->training)) follow_training(self);
-    TRY(id_table_reserve(&self->ids, 1));
-    return heap_reserve(&self->ground->heap, extra + 2 * shelf_cost(item_bytes(self)));
+    TRY(ledger_expect(structure, 1));
+    extra.fixed += 2 * shelf_cost(item_bytes(self)) + page_columns_cost(self->ground->field_count + 1);
+    return heap_reserve(&self->ground->heap, extra);
 }
 
-static void ledger_prefetch(structure *structure, const coming_rows *rows) {
-    for (size_t i = 0; i < rows->count; i++) id_table_prefetch(&as_ledger(structure)->ids, rows->id_hashes[i]);
+static void ledger_prefetch(structure *structure, pending_row *rows, int count) {
+    for (int i = 0; i < count; i++) id_table_prefetch(&as_ledger(structure)->ids, rows[i].id.hash);
 }
 
-static point_ref ledger_find(structure *structure, const sought_text *id, const double *destination) {
-    (void)destination;
+static point_ref ledger_find(const structure *structure, const sought_text *id) {
     const ledger *self = as_ledger(structure);
     const schema *schema = &self->ground->schema;
-    for (size_t at = id_table_home(&self->ids, id->hash);;) {
-        uint32_t place = id_table_next(&self->ids, id->hash, &at);
-        point_ref ref = place != 0 ? ref_at(self, place - 1) : NULL;
-        if (ref == NULL || id_matches(schema, *ref_id(ref, schema->width), id)) return ref;
-    }
+    id_probe probe = id_table_probe(&self->ids, id->hash);
+    for (const uint32_t *row; (row = id_probe_next(&self->ids, &probe)) != NULL;)
+        if (id_matches(schema, *ref_id(ref_at(self, *row), schema->width), id)) return ref_at(self, *row);
+    return NULL;
 }
 
-static item *own_item(ledger *self, size_t row) {
+static page *own_page(ledger *self, size_t row) {
     item *owned = shelf_own(&self->ground->heap, &self->items, row / PAGE_SLOTS, item_bytes(self));
     owned->first_row = row / PAGE_SLOTS * PAGE_SLOTS;
-    return owned;
+    return (page *)((char *)owned + self->page_offset);
 }
 
-static void write_row(ledger *self, size_t row, const record *record) {
-    item *owned = own_item(self, row);
-    page_write(&self->ground->schema, (page *)((char *)owned + self->page_offset), (int)(row % PAGE_SLOTS), record);
+/* The columns are made afresh, as copies of the page may share them. The first `rows` slots are in use. */
+static void write_values(ledger *self, page *page, int rows, int slot, const record *whole) {
+    object *old = page_columns_object(page);
+    column_draft columns;
+    column_draft_init(&columns);
+    if (old == NULL) column_draft_store_apart(&columns, page, &self->ground->heap); /* A new page is all zeros. */
+    if (old == NULL && whole->count == 0) return;
+    column_draft_add_slots(&columns, 0, page, low_bits(slot));
+    column_draft_add_record(&columns, slot, whole);
+    column_draft_add_slots(&columns, slot + 1, page, low_bits(rows) & ~low_bits(slot + 1));
+    column_draft_store_apart(&columns, page, &self->ground->heap);
+    if (old != NULL) heap_retire(&self->ground->heap, old);
+}
+
+static void write_row(ledger *self, size_t row, const record *whole) {
+    page *page = own_page(self, row);
+    int slot = (int)(row % PAGE_SLOTS), rows = (int)MIN(self->ids.count - (row - slot), PAGE_SLOTS);
+    page_write_row(page, self->ground->schema.width, slot, whole);
+    write_values(self, page, rows, slot, whole);
     if (self->book.size == 0) return;
     code code;
-    codebook_encode(&self->book, (const single *)record->point, &code);
-    code_store((char *)(owned + 1), self->book.size, row % PAGE_SLOTS, &code);
+    codebook_encode(&self->book, (const single *)whole->point, &code);
+    code_store((char *)(item_of(self, ref_of(page, 0)) + 1), self->book.size, slot, &code);
 }
 
-static size_t row_of(const ledger *self, point_ref point) {
-    return item_of(self, point)->first_row + (size_t)ref_slot(point);
+static uint32_t row_of(const ledger *self, point_ref point) {
+    return (uint32_t)item_of(self, point)->first_row + (uint32_t)ref_slot(point);
 }
 
-static void ledger_put(structure *structure, point_ref replaced, const record *record) {
+static void ledger_put(structure *structure, point_ref replaced, const record *given) {
     ledger *self = as_ledger(structure);
-    size_t row = replaced != NULL ? row_of(self, replaced) : self->ids.count;
-    write_row(self, row, record);
-    if (replaced == NULL) id_table_add(&self->ids, id_hash(&self->ground->schema, record->id), (uint32_t)row + 1);
+    const schema *schema = &self->ground->schema;
+    if (replaced == NULL) {
+        uint32_t row = (uint32_t)self->ids.count;
+        id_table_add(&self->ids, id_hash(schema, given->id), row);
+        return write_row(self, row, given);
+    }
+    record whole;
+    record_apply(schema, replaced, given, &whole);
+    write_row(self, row_of(self, replaced), &whole);
 }
 
 /* The last row fills the hole. */
 static void ledger_remove(structure *structure, point_ref point) {
     ledger *self = as_ledger(structure);
-    size_t row = row_of(self, point), last = self->ids.count - 1;
+    uint32_t row = row_of(self, point), last = (uint32_t)self->ids.count - 1;
     point_ref moving = ref_at(self, last);
-    id_table_remove(&self->ids, hash_at(self, point), (uint32_t)row + 1);
+    id_table_remove(&self->ids, hash_at(self, point), id_table_entry(&self->ids, hash_at(self, point), row, 0));
     if (row != last) {
-        record record;
-        page_read(&self->ground->schema, moving, &record);
-        id_table_move(&self->ids, hash_at(self, moving), (uint32_t)last + 1, (uint32_t)row + 1);
-        write_row(self, row, &record);
+        record whole;
+        record_read(&self->ground->schema, moving, &whole);
+        *id_table_entry(&self->ids, hash_at(self, moving), last, 0) = row;
+        write_row(self, row, &whole);
     }
     if (last % PAGE_SLOTS != 0) return;
-    own_item(self, last);
+    object *columns = page_columns_object(own_page(self, last));
+    if (columns != NULL) heap_retire(&self->ground->heap, columns);
     shelf_remove(&self->ground->heap, self->items, last / PAGE_SLOTS);
 }
 
@@ -148,8 +186,7 @@ static void ledger_revert(structure *structure, const roots *roots) {
     ledger *self = as_ledger(structure);
     self->items = (shelf *)roots->root[0];
     id_table_clear(&self->ids);
-    for (uint32_t row = 0; row < roots->recent; row++)
-        id_table_add(&self->ids, hash_at(self, ref_at(self, row)), row + 1);
+    enter_ids(self, roots->recent);
 }
 
 static znear_status ledger_check(const structure *structure) {
@@ -158,7 +195,7 @@ static znear_status ledger_check(const structure *structure) {
     for (size_t row = 0; row < self->ids.count; row++) {
         point_ref ref = ref_at(self, row);
         sought_text id = id_seek_stored(schema, ref_id(ref, schema->width));
-        REQUIRE(ledger_find((struct structure *)self, &id, NULL) == ref, "its id leads to each recent point");
+        REQUIRE(ledger_find(structure, &id) == ref, "its id leads to each recent point");
         if (self->book.size == 0) continue;
         code kept, fresh;
         code_load((const char *)(item_of(self, ref) + 1), self->book.size, row % PAGE_SLOTS, &kept);
@@ -207,6 +244,7 @@ static const writer ledger_writer = {
     .bytes = ledger_bytes,
     .check = ledger_check,
     .expect = ledger_expect,
+    .spare_ids = ledger_spare_ids,
     .reserve = ledger_reserve,
     .prefetch = ledger_prefetch,
     .find = ledger_find,

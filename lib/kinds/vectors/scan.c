@@ -2,7 +2,7 @@
 
 static const char *codes_of(const folio *folio, const char *blocks, int size, size_t page_number) {
     return blocks != NULL ? code_block(blocks, size, page_number * PAGE_SLOTS)
-                          : (const char *)folio_page(folio, page_number) - 2 * code_block_bytes(size);
+                          : (const char *)header_of(folio_page(folio, page_number)) - 2 * code_block_bytes(size);
 }
 
 void sight_init(sight *sight, const space *space, const codebook *book, const double *point) {

@@ -131,7 +131,7 @@ static znear_status list_sites(builder *self, size_t *count) {
     *count = 0;
     for (size_t row = 0; row < folio->rows; row++) {
         point_ref ref = folio_ref(folio, row);
-        if (ref_slot(ref) >= ref_leaf(ref, dims)->count) continue;
+        if (ref_slot(ref) >= kdtree_leaf(ref_page(ref), dims)->count) continue;
         site *made = (site *)self->sites.data + *count;
         *made = (site){.row = (uint32_t)row};
         bool near = true;

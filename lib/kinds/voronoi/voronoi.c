@@ -48,7 +48,7 @@ static znear_status voronoi_nearest(search *search, const asking *asked) {
     for (size_t query = 0; query < asked->count; query++) {
         if (asked->counts[query] > 0) continue;
         search->exact_path++;
-        TRY(ask_one(&kdtree_reader, search, asked, query));
+        TRY(ask_some(&kdtree_reader, search, asked, query, 1));
     }
     return ZNEAR_OK;
 }

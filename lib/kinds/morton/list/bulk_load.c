@@ -2,11 +2,11 @@
  *
  * Each pass sorts by the next few levels of its own points' box, so no bits are spent on where the data lies. The few
  * points that the passes cannot part, such as equal ones, are left over for the caller to insert. */
-#include "kinds/morton/bulk.h"
+#include "kinds/morton/list/bulk_load.h"
 
-#include "kinds/morton/leaf.h"
-#include "kinds/morton/path.h"
-#include "kinds/morton/siblings.h"
+#include "kinds/morton/list/child_run.h"
+#include "kinds/morton/list/id_map.h"
+#include "kinds/morton/list/leaf.h"
 
 enum { DIGIT_BITS = 12, MOST_PASSES = 8 };
 
@@ -19,7 +19,7 @@ typedef struct item {
 typedef struct filler {
     list *list;
     shipment *shipment;
-    mason mason;
+    node_builder builder;
     int dims;
     buffer *left_over;
     size_t left_over_count;
@@ -29,29 +29,41 @@ INLINE item *item_at(const item *items, int dims, size_t at) {
     return (item *)((double *)items + at * (dims + 1));
 }
 
-static znear_status make_leaf(filler *self, const item *items, size_t count, siblings *made) {
-    const list_format *format = &self->list->format;
+/* Reads the rows into `rows`, as they are to lie in a page, and their values into `columns`. */
+static znear_status read_rows(filler *self, const item *items, int count, double *rows, column_draft *columns) {
+    shipment *shipment = self->shipment;
+    int width = self->list->format.schema->width;
+    for (int i = 0; i < count; i++) shipment->prefetch(shipment, item_at(items, self->dims, i)->row);
+    for (int i = 0; i < count; i++) {
+        record record;
+        TRY(shipment->read(shipment, item_at(items, self->dims, i)->row, &record));
+        page_write_row((page *)rows, width, i, &record);
+        if (record.count > 0) column_draft_add_record(columns, i, &record);
+    }
+    return ZNEAR_OK;
+}
+
+static znear_status make_leaf(filler *self, const item *items, size_t count, child_run *made) {
+    list *list = self->list;
+    const list_format *format = &list->format;
     int dims = self->dims, size = (int)MIN(count, LEAF_SIZE);
     TRY(buffer_reserve(self->left_over, self->left_over_count + count - size, sizeof(uint32_t)));
     for (size_t i = size; i < count; i++)
         ((uint32_t *)self->left_over->data)[self->left_over_count++] = item_at(items, dims, i)->row;
-    TRY(directory_reserve(self->list->directory, 0));
-    TRY(heap_reserve(self->mason.heap, heap_cost(format->leaf_bytes)));
-    block *leaf = list_new_leaf(self->list, size);
-    double keys[LEAF_SIZE * BULK_DIMS];
-    for (int i = 0; i < size; i++) shipment_prefetch(self->shipment, format->schema, item_at(items, dims, i)->row);
-    for (; leaf->count < size; leaf->count++) {
-        const item *next = item_at(items, dims, leaf->count);
-        record record;
-        TRY(self->shipment->read(self->shipment, next->row, &record));
-        page_write(format->schema, leaf_page(leaf, dims), leaf->count, &record);
-        for (int axis = 0; axis < dims; axis++) keys[leaf->count * dims + axis] = next->key[axis];
-        id_table_prefetch(&self->list->directory->ids, id_hash(format->schema, record.id));
-    }
+
+    double rows[LEAF_SIZE * (BULK_DIMS + 1)], keys[LEAF_SIZE * BULK_DIMS];
+    column_draft columns;
+    column_draft_init(&columns);
+    TRY(read_rows(self, items, size, rows, &columns));
+    TRY(lanes_reserve(&list->lanes, 1));
+    TRY(heap_reserve(list->heap, (heap_cost){pool_cost(leaf_bytes(format, column_draft_sizes(&columns), size))}));
+    block *leaf = leaf_new(format, list->heap, list->owner_number, &columns, size);
+    leaf->count = (uint8_t)size;
+    memcpy(leaf_page(leaf), rows, size * row_bytes(format->schema->width));
+    for (ptrdiff_t i = 0; i < size; i++) copy_words(keys + i * dims, item_at(items, dims, i)->key, dims);
     leaf_fit_keys(format, leaf, keys);
-    for (int slot = 0; slot < size; slot++)
-        id_table_add(&self->list->directory->ids, id_hash(format->schema, leaf_id(format, leaf, slot)), leaf->number);
-    siblings_of_leaf(made, leaf);
+    lanes_number(&list->lanes, leaf);
+    child_run_of_leaf(made, leaf);
     return ZNEAR_OK;
 }
 
@@ -104,25 +116,25 @@ INLINE bool sort_once(int dims, item *items, item *spare, size_t count, int leve
     return true;
 }
 
-static znear_status fill_cell(filler *self, item *items, item *spare, size_t count, int passes, siblings *made);
+static znear_status fill_cell(filler *self, item *items, item *spare, size_t count, int passes, child_run *made);
 
 /* The items of `digits` digits, which are some, are sorted, and start at `first`. */
 static znear_status fill_digits(filler *self, item *items, item *spare, const uint32_t *ends, uint32_t digits,
-                                uint32_t first, int passes, siblings *made) {
+                                uint32_t first, int passes, child_run *made) {
     for (; digits > 1 && ends[digits - 1] - first > LEAF_SIZE; digits /= 2) {
         uint32_t half = digits / 2, middle = ends[half - 1];
         if (middle == first) ends += half;
         if (middle == first || middle == ends[digits - 1]) continue;
-        siblings more;
+        child_run more;
         TRY(fill_digits(self, items, spare, ends, half, first, passes, made));
         TRY(fill_digits(self, items, spare, ends + half, half, middle, passes, &more));
-        return siblings_join(&self->mason, made, &more);
+        return child_run_join(&self->builder, made, &more);
     }
     return fill_cell(self, item_at(items, self->dims, first), item_at(spare, self->dims, first),
                      ends[digits - 1] - first, passes, made);
 }
 
-static znear_status fill_cell(filler *self, item *items, item *spare, size_t count, int passes, siblings *made) {
+static znear_status fill_cell(filler *self, item *items, item *spare, size_t count, int passes, child_run *made) {
 
     int dims = self->dims, levels = 1;
     if (count <= LEAF_SIZE || passes == MOST_PASSES) return make_leaf(self, items, count, made);
@@ -135,6 +147,18 @@ static znear_status fill_cell(filler *self, item *items, item *spare, size_t cou
                              : sort_once(dims, items, spare, count, levels, ends);
     if (!parts) return make_leaf(self, items, count, made);
     return fill_digits(self, spare, items, ends, 1U << levels * dims, 0, passes + 1, made);
+}
+
+/* `before` and `after` are the heights of the boundaries around the block. */
+static void set_leaf_heights(block *top, int dims, int before, int after) {
+    if (top->lane == 0) {
+        top->height = MIN(before, after);
+        return;
+    }
+    const node_links *links = links_of(top, dims);
+    for (int entry = 0; entry < top->count; entry++)
+        set_leaf_heights(links->child[entry], dims, entry > 0 ? links->boundaries[entry].height : before,
+                         entry + 1 < top->count ? links->boundaries[entry + 1].height : after);
 }
 
 static znear_status fill(filler *self, item *items) {
@@ -151,17 +175,21 @@ static znear_status fill(filler *self, item *items) {
             for (int axis = 0; axis < self->dims; axis++) item->key[axis] = keys[i * self->dims + axis];
         }
     }
-    siblings top;
+    child_run top;
     TRY(fill_cell(self, items, item_at(items, self->dims, count), count, 0, &top));
-    TRY(siblings_adopt(&self->mason, &top));
-    list_retire_block(list, links_of(list->root, self->dims)->child[0]);
-    list_retire_block(list, list->root);
-    list_revert(list, top.blocks[0]);
+    TRY(child_run_adopt(&self->builder, &top));
+    heap_retire(list->heap, &links_of(list->root, self->dims)->child[0]->object);
+    heap_retire(list->heap, &list->root->object);
+    list->root = top.blocks[0];
+    lanes_rebuild(&list->lanes, self->dims, list->root);
+    set_leaf_heights(list->root, self->dims, ABOVE_ALL_HEIGHTS, ABOVE_ALL_HEIGHTS);
+    id_map_fill(list);
     return ZNEAR_OK;
 }
 
-znear_status list_fill(list *list, shipment *shipment, buffer *left_over, size_t *left_over_count) {
-    filler self = {list, shipment, {&list->format, list->heap, true}, list->format.dims, left_over};
+znear_status list_fill(list *list, int field_count, shipment *shipment, buffer *left_over, size_t *left_over_count) {
+    node_builder builder = {&list->format, list->heap, list->owner_number, field_count, &list->lanes};
+    filler self = {list, shipment, builder, list->format.dims, left_over};
     item *items = allocate_large(2 * shipment->count * (self.dims + 1) * sizeof(double));
     znear_status status = items != NULL ? fill(&self, items) : FAIL_MEMORY();
     free(items);

@@ -1,0 +1,69 @@
+#include "index/parameters.h"
+
+#include "kinds/search/best.h"
+
+znear_status point_filters_begin(point_filters *self, const znear_view *view, const znear_query *query) {
+    *self = (point_filters){view, query, view_scope(view)};
+    int64_t now = view->fields->expiring ? store_time(view->store, 0) : 0;
+    if (now != 0 && view_has_expired(view, now)) self->now = now;
+    return expression_parse(&self->parsed, &self->scope, query->where.expression);
+}
+
+void point_filters_end(point_filters *self) {
+    expression_destroy(&self->parsed);
+}
+
+/* Call filter_destroy() afterwards, whatever this returns. */
+static znear_status bind_query(const point_filters *self, size_t which, filter *bound) {
+    const znear_filter *where = &self->query->where;
+    const znear_value *own = where->parameter_count > 0 ? where->parameters + which * where->parameter_count : NULL;
+    znear_status status = expression_bind(&self->parsed, &self->scope, own, where->parameter_count, bound);
+    if (status != ZNEAR_OK) {
+        locate_error("query", which);
+        return status;
+    }
+    if (self->now != 0) TRY(filter_require_unexpired(bound, self->now));
+    znear_ids except = self->query->except;
+    return except.numbers != NULL || except.texts != NULL ? filter_exclude_id(bound, except) : ZNEAR_OK;
+}
+
+znear_status point_filters_turn_to(point_filters *self, search *search, size_t which) {
+    search_unlist(search);
+    filter_destroy(&search->filter);
+    TRY(bind_query(self, which, &search->filter));
+    return search_try_ids(search, self->view, 1);
+}
+
+static bool tests_ids(const expression *parsed) {
+    for (const step *each = parsed->steps.data; each != (const step *)parsed->steps.data + parsed->count; each++)
+        if (each->column == ID_COLUMN) return true;
+    return false;
+}
+
+/* The queries then overlap their cache misses. */
+static znear_status ask_together(const point_filters *self, search *search, const asking *asked) {
+    enum { AT_ONCE = 64 };
+
+    znear_status status = ZNEAR_OK;
+    for (size_t first = 0; first < asked->count && status == ZNEAR_OK; first += AT_ONCE) {
+        filter filters[AT_ONCE];
+        size_t count = MIN(asked->count - first, AT_ONCE), bound = 0;
+        for (; bound < count && status == ZNEAR_OK; bound++) status = bind_query(self, first + bound, &filters[bound]);
+        search->filters = filters;
+        if (status == ZNEAR_OK) status = ask_some(search->reader, search, asked, first, count);
+        search->filters = NULL;
+        for (size_t i = 0; i < bound; i++) filter_destroy(&filters[i]);
+    }
+    return status;
+}
+
+znear_status point_filters_nearest(point_filters *self, search *search, const asking *asked) {
+    const reader *reader = search->reader;
+    if (reader->takes_filters != NULL && reader->takes_filters(search) && !tests_ids(&self->parsed))
+        return ask_together(self, search, asked);
+    for (size_t which = 0; which < asked->count; which++) {
+        TRY(point_filters_turn_to(self, search, which));
+        TRY(ask_some(search->reader, search, asked, which, 1));
+    }
+    return ZNEAR_OK;
+}

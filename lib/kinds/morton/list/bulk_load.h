@@ -1,0 +1,11 @@
+/* Filling an empty list in one go. */
+#pragma once
+
+#include "kinds/kind.h"
+#include "kinds/morton/list/list.h"
+
+enum { BULK_DIMS = 12 }; /* at most */
+
+/* The list has an id table, with room for every id. Rows that are not placed go in `left_over`, as uint32_t. After a
+ * failure, only heap_abort() makes the list whole. */
+znear_status list_fill(list *list, int field_count, shipment *shipment, buffer *left_over, size_t *left_over_count);

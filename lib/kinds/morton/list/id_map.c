@@ -1,0 +1,65 @@
+#include "kinds/morton/list/id_map.h"
+
+point_ref id_map_find(const list *list, const sought_text *id) {
+    const list_format *format = &list->format;
+    id_probe probe = id_table_probe(list->ids, id->hash);
+    for (const uint32_t *place; (place = id_probe_next(list->ids, &probe)) != NULL;) {
+        const block *leaf = place_leaf(list, *place);
+        int likely = place_slot(*place);
+        if (likely < leaf->count && id_matches(format->schema, leaf_id(format, leaf, likely), id))
+            return leaf_ref(leaf, likely);
+        for (int slot = 0; slot < leaf->count; slot++)
+            if (id_matches(format->schema, leaf_id(format, leaf, slot), id)) return leaf_ref(leaf, slot);
+    }
+    return NULL;
+}
+
+znear_status id_map_reserve(list *list, size_t more_ids) {
+    if (list->ids->buckets != NULL && id_table_spare(list->ids) >= more_ids) return ZNEAR_OK;
+    TRY(id_table_replace(list->ids, more_ids));
+    id_map_fill(list);
+    return ZNEAR_OK;
+}
+
+static void prefetch_text_ids(const list_format *format, const block *leaf, int first) {
+    for (int slot = first; format->schema->text_ids && slot < leaf->count; slot++)
+        __builtin_prefetch(cell_long_text(leaf_id(format, leaf, slot)));
+}
+
+/* Also starts fetching their buckets. */
+INLINE void hash_ids(const list *list, const block *leaf, int first, uint64_t *hashes) {
+    for (int slot = first; slot < leaf->count; slot++) {
+        hashes[slot] = id_hash(list->format.schema, leaf_id(&list->format, leaf, slot));
+        __builtin_prefetch(id_table_home(list->ids, hashes[slot]));
+    }
+}
+
+/* Leaves go through four steps, staggered, so that each finds the memory that the one before asked for. */
+void id_map_fill(list *list) {
+    enum { FETCH, FETCH_TEXT, HASH, ADD = HASH + 2, IN_FLIGHT = 8 };
+
+    const block *leaves[IN_FLIGHT] = {0};
+    uint64_t hashes[IN_FLIGHT][LEAF_SIZE];
+    uint32_t next = list->lanes.first[0];
+    for (size_t turn = IN_FLIGHT; turn < IN_FLIGHT + list->lanes.leaf_count + ADD; turn++) {
+        const block *leaf = leaves[(turn - FETCH) % IN_FLIGHT] = lanes_at(&list->lanes, next)->block;
+        next = lanes_at(&list->lanes, next)->next;
+        __builtin_prefetch(lanes_at(&list->lanes, next));
+        if (leaf != NULL) prefetch_bytes(leaf, 16 * (size_t)CACHE_LINE);
+        if ((leaf = leaves[(turn - FETCH_TEXT) % IN_FLIGHT]) != NULL) prefetch_text_ids(&list->format, leaf, 0);
+        if ((leaf = leaves[(turn - HASH) % IN_FLIGHT]) != NULL)
+            hash_ids(list, leaf, 0, hashes[(turn - HASH) % IN_FLIGHT]);
+        leaf = leaves[(turn - ADD) % IN_FLIGHT];
+        for (int slot = 0; leaf != NULL && slot < leaf->count; slot++)
+            id_table_add(list->ids, hashes[(turn - ADD) % IN_FLIGHT][slot], place_of(leaf, slot));
+    }
+}
+
+void id_map_redirect(list *list, const block *leaf, int first, uint32_t from) {
+    if (list->ids == NULL) return;
+    uint64_t hashes[LEAF_SIZE];
+    prefetch_text_ids(&list->format, leaf, first);
+    hash_ids(list, leaf, first, hashes);
+    for (int slot = first; slot < leaf->count; slot++)
+        *id_table_entry(list->ids, hashes[slot], from << SLOT_BITS, SLOT_BITS) = place_of(leaf, slot);
+}

@@ -1,0 +1,300 @@
+#include "kinds/morton/list/node.h"
+
+#include "space/order.h"
+
+/* ---- What lies below a block ---- */
+
+uint32_t block_size(const list_format *format, const block *block) {
+    if (block->lane == 0) return block->count;
+    uint32_t size = 0;
+    for (int entry = 0; entry < block->count; entry++) size += links_of(block, format->dims)->size[entry];
+    return size;
+}
+
+summary block_summary(const list_format *format, const block *block, int column) {
+    if (block->lane == 0) return summary_of_slots(leaf_page(block), column, low_bits(block->count));
+    summaries all = node_summaries(block, format->dims);
+    return summaries_total(&all, column, block->count);
+}
+
+cell_range block_expiry(const list_format *format, const block *block) {
+    const column *times = block->lane == 0 ? page_column(leaf_page(block), EXPIRY_COLUMN) : NULL;
+    const expiry_group *group = block->lane > 0 ? node_summaries(block, format->dims).expiry : NULL;
+    if (times == NULL && group == NULL) return (cell_range){NO_EXPIRY, block->count > 0 ? NO_EXPIRY : INT64_MIN};
+    cell_range range = {NO_EXPIRY, INT64_MIN};
+    for (int i = 0; i < block->count; i++) {
+        cell own = column_has_slot(times, i) ? column_get(leaf_page(block), times, i) : NO_EXPIRY;
+        range.low = MIN(range.low, group != NULL ? group->soonest[i] : own);
+        range.high = MAX(range.high, group != NULL ? group->latest[i] : own);
+    }
+    return range;
+}
+
+/* ---- Entries ---- */
+
+void node_set_child(const list_format *format, block *node, int entry, block *child) {
+    node_links *links = links_of(node, format->dims);
+    links->child[entry] = child;
+    links->number[entry] = child->number;
+    node->leaves = (uint16_t)((node->leaves & ~(1U << entry)) | (unsigned)(child->lane == 0) << entry);
+}
+
+/* The margin covers this rounding, and that of a query's offset from the origin. */
+INLINE float float_below(double x) {
+    x -= fabs(x) * 0x1p-22 + 0x1p-120;
+    return x > 0x1p100 ? 0x1p100F : (float)x;
+}
+
+INLINE void note_box(int dims, block *node, int entry) {
+    const block *child = links_of(node, dims)->child[entry];
+    double scale = double_of((uint64_t)(1023 - node->exponent) << 52);
+    for (int axis = 0; axis < dims; axis++) {
+        double origin = block_origin(node)[axis];
+        double low = (block_low(child, dims)[axis] - origin) * scale;
+        double high = (block_high(child, dims)[axis] - origin) * scale;
+        node_lows(node, dims, axis)[entry] = float_below(MIN(low, 0x1p200));
+        node_highs(node, dims, axis)[entry] = -float_below(MIN(-high, 0x1p200));
+    }
+}
+
+void node_note_box(const list_format *format, block *node, int entry) {
+    WITH_DIMS(format->dims, note_box, node, entry);
+}
+
+void node_note_expiry(const list_format *format, block *node, int entry) {
+    expiry_group *group = node_summaries(node, format->dims).expiry;
+    if (group == NULL) return;
+    cell_range range = block_expiry(format, links_of(node, format->dims)->child[entry]);
+    group->soonest[entry] = range.low;
+    group->latest[entry] = range.high;
+}
+
+static void note_ids(const list_format *format, block *node, int entry) {
+    node_links *links = links_of(node, format->dims);
+    const block *child = links->child[entry];
+    float low = INFINITY, high = -INFINITY;
+    if (child->lane > 0) {
+        const id_group *below = &links_of(child, format->dims)->ids;
+        for (int i = 0; i < child->count; i++) {
+            low = MIN(low, below->low[i]);
+            high = MAX(high, below->high[i]);
+        }
+    } else if (child->count > 0) {
+        uint64_t least = UINT64_MAX, most = 0;
+        for (int slot = 0; slot < child->count; slot++) {
+            least = MIN(least, (uint64_t)leaf_id(format, child, slot));
+            most = MAX(most, (uint64_t)leaf_id(format, child, slot));
+        }
+        low = id_rank(least);
+        high = id_rank(most);
+    }
+    links->ids.low[entry] = low;
+    links->ids.high[entry] = high;
+}
+
+void node_note_contents(const list_format *format, block *node, int entry) {
+    node_links *links = links_of(node, format->dims);
+    summaries all = node_summaries(node, format->dims);
+    links->size[entry] = block_size(format, links->child[entry]);
+    if (!format->schema->text_ids) note_ids(format, node, entry);
+    node_note_expiry(format, node, entry);
+    for (int place = 0; place < all.count; place++)
+        summaries_set(&all, place, entry, block_summary(format, links->child[entry], all.labels[place].column));
+}
+
+#define SHIFT(array) memmove(&(array)[first + by], &(array)[first], (node->count - first) * sizeof *(array))
+
+void node_shift_entries(const list_format *format, block *node, int first, int by) {
+    int dims = format->dims;
+    node_links *links = links_of(node, dims);
+    summaries all = node_summaries(node, dims);
+    SHIFT(links->child); // NOLINT(bugprone-sizeof-expression)
+    SHIFT(links->number);
+    SHIFT(links->boundaries);
+    SHIFT(links->size);
+    SHIFT(links->ids.low);
+    SHIFT(links->ids.high);
+    for (int axis = 0; axis < dims; axis++) {
+        SHIFT(node_lows(node, dims, axis));
+        SHIFT(node_highs(node, dims, axis));
+    }
+    for (summary_group *group = all.groups; group != all.groups + all.count; group++) {
+        SHIFT(group->count);
+        SHIFT(group->min);
+        SHIFT(group->max);
+        SHIFT(group->bloom);
+        SHIFT(group->sum);
+    }
+    if (all.expiry != NULL) {
+        SHIFT(all.expiry->soonest);
+        SHIFT(all.expiry->latest);
+    }
+    uint32_t staying = node->leaves & low_bits(MIN(first, first + by));
+    node->leaves = (uint16_t)(staying | (uint32_t)node->leaves >> first << (first + by));
+    node->count = (uint8_t)(node->count + by);
+}
+
+/* The boundaries form a binary tree with the highest at its root. An entry lies to the right of its own boundary, and
+ * of those that the entry before it lies to the right of, if they are higher. */
+void node_index_heights(const list_format *format, block *node) {
+    node_links *links = links_of(node, format->dims);
+    uint32_t passed = 0;
+    links->boundaries[0].right_of = 0;
+    for (int entry = 1; entry < node->count; entry++) {
+        while (passed != 0 && links->boundaries[31 - __builtin_clz(passed)].height <= links->boundaries[entry].height)
+            passed ^= 1U << (31 - __builtin_clz(passed));
+        passed |= 1U << entry;
+        links->boundaries[entry].right_of = passed >> 1;
+    }
+}
+
+/* ---- Fitting ---- */
+
+INLINE double median_of_three(double a, double b, double c) {
+    return MAX(MIN(a, b), MIN(MAX(a, b), c));
+}
+
+/* Outliers sort to the ends of the order, and stretch a box at one end only. So the frame comes from the middle
+ * entry's corners and its neighbours', by medians: it stays with the bulk of the points, and outliers saturate. */
+INLINE void choose_frame(int dims, block *node) {
+    int middle = node->count / 2;
+    block *const *children = links_of(node, dims)->child;
+    const block *before = children[MAX(middle - 1, 0)], *at = children[middle];
+    const block *after = children[MIN(middle + 1, node->count - 1)];
+    double extent = 0, magnitude = 0;
+    for (int axis = 0; axis < dims; axis++) {
+        double low =
+            median_of_three(block_low(before, dims)[axis], block_low(at, dims)[axis], block_high(after, dims)[axis]);
+        double high =
+            median_of_three(block_high(before, dims)[axis], block_high(at, dims)[axis], block_low(after, dims)[axis]);
+        double origin = fabs(low) < fabs(high) ? low : high;
+        block_origin(node)[axis] = origin = isfinite(origin) ? origin : 0;
+        magnitude = MAX(magnitude, fabs(origin));
+        double spread = median_of_three(fabs(block_low(before, dims)[axis] - origin),
+                                        block_high(at, dims)[axis] - block_low(at, dims)[axis],
+                                        fabs(block_high(after, dims)[axis] - origin));
+        extent = MAX(extent, spread);
+    }
+    bool usual = extent == 0 || !isfinite(extent) || (extent > 1 / ORDINARY_LIMIT && extent < ORDINARY_LIMIT);
+    node->exponent = (int16_t)(usual ? 0 : MAX(ilogb(extent), -890));
+    node->from_zero = magnitude < extent * 0x1p10 && isfinite(extent); /* Floats then have bits to spare. */
+    if (node->from_zero) memset(block_origin(node), 0, dims * sizeof(double));
+    node->ordinary = usual && magnitude <= ORDINARY_LIMIT;
+}
+
+INLINE void fit(int dims, block *node) {
+    block *const *children = links_of(node, dims)->child;
+    for (int entry = 0; entry < node->count; entry++) prefetch_bytes(children[entry], block_header_bytes(dims));
+    box_clear(node, dims);
+    for (int entry = 0; entry < node->count; entry++)
+        box_include(node, dims, block_low(children[entry], dims), block_high(children[entry], dims));
+    choose_frame(dims, node);
+    for (int entry = 0; entry < node->count; entry++) note_box(dims, node, entry);
+}
+
+void node_fit(const list_format *format, block *node) {
+    WITH_DIMS(format->dims, fit, node);
+}
+
+void node_find_least(const list_format *format, block *node) {
+    const node_links *links = links_of(node, format->dims);
+    int width = format->schema->width, least = 0;
+    node->least = NOT_COINCIDENT;
+    for (int entry = 1; entry < node->count; entry++)
+        if (links->boundaries[entry].height >= LOWEST_KEY_HEIGHT) return;
+    point_ref best = NULL;
+    for (int entry = 0; entry < node->count; entry++) {
+        if (links->child[entry]->least == NOT_COINCIDENT) return;
+        point_ref own = block_least(links->child[entry], format->dims);
+        if (best != NULL && !same_words(ref_point(own, width), ref_point(best, width), width)) return;
+        if (best != NULL && id_compare(format->schema, ref_id(own, width), ref_id(best, width)) > 0) continue;
+        best = own;
+        least = entry;
+    }
+    node->least = (uint8_t)least;
+}
+
+/* ---- Making ---- */
+
+/* The types of the columns that some blocks use, by column; ZNEAR_NULL for the others. */
+typedef struct columns_in_use {
+    int end; /* of the fields among them */
+    uint8_t types[MAX_COLUMNS];
+} columns_in_use;
+
+static void use_column(columns_in_use *used, int column, znear_type type) {
+    if (used->types[column] != ZNEAR_DOUBLE) used->types[column] = (uint8_t)type;
+    if (column != EXPIRY_COLUMN) used->end = MAX(used->end, column + 1);
+}
+
+static void use_columns_of(columns_in_use *used, int dims, const block *block) {
+    if (block->lane == 0) {
+        const page *page = leaf_page(block);
+        for (const column *each = page_columns(page), *end = each + page_column_count(page); each != end; each++)
+            use_column(used, each->number, each->type);
+        return;
+    }
+    summaries all = node_summaries(block, dims);
+    for (int place = 0; place < all.count; place++) use_column(used, all.labels[place].column, all.labels[place].type);
+    if (block->expiring) use_column(used, EXPIRY_COLUMN, ZNEAR_INT);
+}
+
+/* All but the labels is zero. */
+static block *allocate_node(int dims, heap *heap, int owner, const columns_in_use *used) {
+    int group_count = 0;
+    for (int column = 0; column < used->end; column++) group_count += used->types[column] != ZNEAR_NULL;
+    bool expiring = used->types[EXPIRY_COLUMN] != ZNEAR_NULL;
+    size_t size = node_bytes(dims, group_count, expiring);
+    block *node = heap_allocate(heap, size, owner);
+    memset(&node->object + 1, 0, size - sizeof node->object);
+    node->group_count = (uint8_t)group_count;
+    node->expiring = expiring;
+    group_label *labels = node_summaries(node, dims).labels;
+    for (int column = 0; column < used->end; column++)
+        if (used->types[column] != ZNEAR_NULL) *labels++ = (group_label){(uint8_t)column, used->types[column]};
+    return node;
+}
+
+block *node_new(const list_format *format, heap *heap, int owner, int lane, const child_run *children) {
+    columns_in_use used = {0};
+    for (int i = 0; i < children->count; i++) use_columns_of(&used, format->dims, children->blocks[i]);
+    block *node = allocate_node(format->dims, heap, owner, &used);
+    node->lane = (uint8_t)lane;
+    node->count = (uint8_t)children->count;
+    for (int entry = 0; entry < node->count; entry++) {
+        node_set_child(format, node, entry, children->blocks[entry]);
+        links_of(node, format->dims)->boundaries[entry].height = children->heights[entry];
+        node_note_contents(format, node, entry);
+    }
+    node_index_heights(format, node);
+    node_fit(format, node);
+    node_find_least(format, node);
+    return node;
+}
+
+block *node_copy_with(const list_format *format, heap *heap, const block *node, const block *child) {
+    int dims = format->dims;
+    columns_in_use used = {0};
+    use_columns_of(&used, dims, child);
+    summaries from = node_summaries(node, dims);
+    for (int place = 0; place < from.count; place++) used.types[from.labels[place].column] = ZNEAR_NULL;
+    use_columns_of(&used, dims, node); /* Its own groups keep their types. */
+    block *copy = allocate_node(dims, heap, node->object.owner, &used);
+    block made = *copy;
+    memcpy(copy, node, node_bytes(dims, 0, false));
+    copy->object = made.object;
+    copy->group_count = made.group_count;
+    copy->expiring = made.expiring;
+
+    summaries to = node_summaries(copy, dims);
+    for (int place = 0; place < to.count; place++) {
+        int old_place = summaries_find(&from, to.labels[place].column);
+        for (int entry = 0; entry < node->count; entry++)
+            summaries_set(&to, place, entry, summaries_get(&from, old_place, entry));
+    }
+    for (int entry = 0; to.expiry != NULL && entry < node->count; entry++) {
+        to.expiry->soonest[entry] = from.expiry != NULL ? from.expiry->soonest[entry] : NO_EXPIRY;
+        to.expiry->latest[entry] = from.expiry != NULL ? from.expiry->latest[entry] : NO_EXPIRY;
+    }
+    return copy;
+}

@@ -1,0 +1,181 @@
+#include "kinds/morton/list/propagate.h"
+
+#include "kinds/morton/list/leaf.h"
+#include "kinds/morton/list/node.h"
+#include "kinds/morton/list/ownership.h"
+
+INLINE void propagate_box_dims(int dims, list *list, const block *child) {
+    for (block *node; (node = lanes_parent(&list->lanes, child)) != NULL; child = node) {
+        node_note_box(&list->format, node, lanes_of(&list->lanes, child)->entry);
+        if (box_holds(node, dims, block_low(child, dims), block_high(child, dims))) return;
+        box_include(node, dims, block_low(child, dims), block_high(child, dims));
+    }
+}
+
+void propagate_box(list *list, const block *changed) {
+    WITH_DIMS(list->format.dims, propagate_box_dims, list, changed);
+}
+
+/* Runs the body for each link from a block up to the root, with `up` the links of the node that it leads to. */
+#define FOR_EACH_LINK_UP(list, start, link, up)                                                                        \
+    for (const block_links *(link) = lanes_of(&(list)->lanes, start), *(up);                                           \
+         ((up) = lanes_at(&(list)->lanes, (link)->parent))->block != NULL; (link) = (up))
+
+void propagate_insertion(list *list, const block *leaf, cell id) {
+    int dims = list->format.dims;
+    float rank = id_rank((uint64_t)id);
+    bool ranked = !list->format.schema->text_ids;
+    FOR_EACH_LINK_UP(list, leaf, link, up) {
+        node_links *links = links_of(up->block, dims);
+        links->size[link->entry]++;
+        if (!ranked) continue;
+        links->ids.low[link->entry] = MIN(links->ids.low[link->entry], rank);
+        links->ids.high[link->entry] = MAX(links->ids.high[link->entry], rank);
+    }
+}
+
+void propagate_removal(list *list, const block *leaf) {
+    int dims = list->format.dims;
+    FOR_EACH_LINK_UP(list, leaf, link, up) {
+        links_of(up->block, dims)->size[link->entry]--;
+    }
+}
+
+void propagate_least(list *list, const block *changed) {
+    FOR_EACH_LINK_UP(list, changed, link, up) {
+        if (link->block->least != NOT_COINCIDENT || up->block->least != NOT_COINCIDENT)
+            node_find_least(&list->format, up->block);
+    }
+}
+
+/* ---- Values ---- */
+
+static void propagate_expiry(list *list, const block *leaf, value is) {
+    cell time = expiry_of(is);
+    FOR_EACH_LINK_UP(list, leaf, link, up) {
+        block *node = up->block;
+        if (UNLIKELY(!node->expiring)) {
+            if (time == NO_EXPIRY) continue;
+            node = list_replace_block(list, node, node_copy_with(&list->format, list->heap, node, link->block));
+        }
+        expiry_group *group = node_summaries(node, list->format.dims).expiry;
+        cell *soonest = &group->soonest[link->entry], *latest = &group->latest[link->entry];
+        if (*soonest <= time && time <= *latest) return;
+        *soonest = MIN(*soonest, time);
+        *latest = MAX(*latest, time);
+    }
+}
+
+static bool leaf_has_value(const list_format *format, const block *leaf, value wanted) {
+    const page *page = leaf_page(leaf);
+    const column *found = page_column(page, wanted.column);
+    if (found == NULL || found->type != wanted.type) return false;
+    return (found->present & format->space->kernels->between(column_cells(page, found), found->size_log, leaf->count,
+                                                             wanted.cell, wanted.cell)) != 0;
+}
+
+/* Subtracting doubles would drift, so their sums are made afresh. */
+static double sum_of_doubles(const list_format *format, const block *below, int number) {
+    double total = 0;
+    if (below->lane == 0) {
+        const page *page = leaf_page(below);
+        const column *found = page_column(page, number);
+        for (slot_set rest = found != NULL ? found->present : 0; rest != 0;)
+            total += cell_double(cell_as(ZNEAR_DOUBLE, found->type, column_get(page, found, pop_bit(&rest))));
+        return total;
+    }
+    summaries all = node_summaries(below, format->dims);
+    int place = summaries_find(&all, number);
+    if (place < 0 || all.labels[place].type != ZNEAR_DOUBLE) {
+        summary ints = block_summary(format, below, number);
+        return (double)ints.sum.integer;
+    }
+    for (int entry = 0; entry < below->count; entry++) total += all.groups[place].sum[entry].real;
+    return total;
+}
+
+/* Whether the summary would be worth less for still covering `was`. A crowded Bloom filter rules out little anyway. */
+INLINE bool rests_on(const summary_group *group, int entry, value was) {
+    enum { SPARSE_BITS = 24 };
+
+    uint64_t bloom = group->bloom[entry];
+    bloom -= bloom >> 1 & UINT64_C(0x5555555555555555);
+    bloom = (bloom & UINT64_C(0x3333333333333333)) + (bloom >> 2 & UINT64_C(0x3333333333333333));
+    bloom = ((bloom + (bloom >> 4)) & UINT64_C(0x0f0f0f0f0f0f0f0f)) * UINT64_C(0x0101010101010101) >> 56;
+    return (bloom <= SPARSE_BITS) | (was.cell == group->min[entry]) | (was.cell == group->max[entry]);
+}
+
+/* Makes an entry's summary afresh. Returns whether its bounds changed. */
+static bool rescan(const list_format *format, const summaries *all, int place, const block_links *link) {
+    summary before = summaries_get(all, place, link->entry);
+    summaries_set(all, place, link->entry, block_summary(format, link->block, all->labels[place].column));
+    summary after = summaries_get(all, place, link->entry);
+    return before.min != after.min || before.max != after.max || before.bloom != after.bloom;
+}
+
+INLINE void propagate_field(list *list, const block *leaf, znear_type type, value_change change) {
+    const list_format *format = &list->format;
+    bool had = change.was.type != ZNEAR_NULL, has = change.is.type != ZNEAR_NULL;
+    bool mixed = had && change.was.type != type; /* The field has widened since the old value was stored. */
+    cell mark = mark_of(type, change.is.cell);
+    uint64_t bloom = has ? bloom_bits(type, mark) : 0;
+    cell low = has ? mark : INT64_MAX, high = has ? mark : INT64_MIN;
+    __int128 added = (__int128)(has ? change.is.cell : 0) - (had ? change.was.cell : 0);
+    bool may_shrink = had;
+    FOR_EACH_LINK_UP(list, leaf, link, up) {
+        summaries all = node_summaries(up->block, format->dims);
+        int place = summaries_find(&all, change.is.column), entry = link->entry;
+        if (UNLIKELY(place < 0)) {
+            block *wider = node_copy_with(format, list->heap, up->block, link->block);
+            all = node_summaries(list_replace_block(list, up->block, wider), format->dims);
+            place = summaries_find(&all, change.is.column);
+        }
+        summary_group *group = &all.groups[place];
+        if (UNLIKELY(mixed || all.labels[place].type != type)) {
+            rescan(format, &all, place, link);
+            continue;
+        }
+        may_shrink = may_shrink && rests_on(group, entry, change.was) &&
+                     (link->block != leaf || !leaf_has_value(format, leaf, change.was));
+        if (may_shrink) {
+            may_shrink = rescan(format, &all, place, link);
+            continue;
+        }
+        if (had != has) group->count[entry] += has - had;
+        group->min[entry] = MIN(group->min[entry], low);
+        group->max[entry] = MAX(group->max[entry], high);
+        group->bloom[entry] |= bloom;
+        if (type == ZNEAR_INT) group->sum[entry].integer += added;
+        if (type == ZNEAR_DOUBLE) group->sum[entry].real = sum_of_doubles(format, link->block, change.is.column);
+    }
+}
+
+void propagate_value(list *list, const block *leaf, value_change change) {
+    if (change.is.column == EXPIRY_COLUMN) return propagate_expiry(list, leaf, change.is);
+    switch (change.is.type != ZNEAR_NULL ? change.is.type : change.was.type) { /* A loop for each type. */
+    case ZNEAR_INT: return propagate_field(list, leaf, ZNEAR_INT, change);
+    case ZNEAR_DOUBLE: return propagate_field(list, leaf, ZNEAR_DOUBLE, change);
+    default: return propagate_field(list, leaf, ZNEAR_TEXT, change);
+    }
+}
+
+/* ---- Tightening ---- */
+
+void list_tighten(list *list, block *worn) {
+    const list_format *format = &list->format;
+    block_links *links = lanes_of(&list->lanes, worn);
+    block *parent = lanes_parent(&list->lanes, worn);
+    links->wear = 0;
+    if (worn->lane == 0) {
+        int least = worn->least;
+        prefetch_bytes(worn, object_size(&worn->object));
+        leaf_fit(format, worn);
+        if (worn->least != least) propagate_least(list, worn);
+    } else {
+        node_fit(format, worn);
+    }
+    if (parent == NULL) return;
+    node_note_box(format, parent, links->entry);
+    node_note_contents(format, parent, links->entry);
+    list_add_wear(list, parent, WEAR_OF_CHILD);
+}
