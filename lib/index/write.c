@@ -150,7 +150,8 @@ static bool write_takes_long(const znear_view *live, const znear_batch *batch) {
 bool znear_takes_long(znear_index *index, const znear_batch *batch) {
     pthread_rwlock_rdlock(&index->lock);
     pthread_mutex_lock(&index->heap_lock);
-    bool takes_long = batch != NULL ? write_takes_long(&index->live, batch) : is_hollow(&index->live);
+    bool takes_long =
+        batch != NULL ? write_takes_long(&index->live, batch) : is_hollow(&index->live) || index->live.renewal != NULL;
     pthread_mutex_unlock(&index->heap_lock);
     pthread_rwlock_unlock(&index->lock);
     return takes_long;

@@ -9,7 +9,7 @@ typedef struct workspace {
     znear_results results;
     size_t unpacked; /* its share of the memory for large frames, which the session gives back */
     bytes scratch;
-    lease lease; /* kept for a run of requests that had all arrived before it was taken */
+    lease lease; /* its entry is kept for a run of requests that had all arrived before it was taken */
 } workspace;
 
 /* Leaves it ready for use again. */
@@ -34,7 +34,7 @@ typedef struct call {
     bytes *out; /* takes the reply's frame */
 
     const ProtobufCMessageDescriptor *unknown; /* a part of the request that is from a later protocol, or NULL */
-    const struct convoy *convoy;               /* the requests that this one stands for; NULL if it is alone */
+    const struct request_batch *batch;         /* the requests that this one stands for; NULL if it is alone */
     int64_t arrived;                           /* by steady_us(), and no earlier than the request did */
     bool relayed; /* from another shard, which has looked up the stored point that a search starts from */
 
@@ -52,7 +52,8 @@ static inline bool may_run_here(const call *call, bool quick) {
 
 /* Puts the index or polytope that the request names in the workspace's lease. */
 static inline bool lease_named(call *call) {
-    return catalog_lease(&call->database->catalog, text_of_binary(call->request->index), &call->workspace->lease,
+    lease_term term = call->allowance->patient ? LEASE_LONG : LEASE_SHORT;
+    return catalog_lease(&call->database->catalog, text_of_binary(call->request->index), term, &call->workspace->lease,
                          &call->problem);
 }
 

@@ -32,19 +32,19 @@ void feed_fail(feed *feed, const problem *problem, bytes *out) {
     feed->ended = true;
 }
 
-bool feed_send_results(feed *feed, const znear_results *results, arena *arena, bytes *out, problem *problem) {
+bool feed_send_results(feed *feed, const znear_results *results, bytes *out, problem *problem) {
     count_up(&thread_tally()->streamed_rows, results->count);
     feed->credit -= results->count;
     feed->remaining -= results->count;
     feed->ended = results->end || feed->remaining == 0;
-    return reply_rows((envelope){out, feed->id, !feed->ended}, results, feed->shape, arena, problem);
+    return reply_rows((envelope){out, feed->id, !feed->ended}, results, feed->shape, problem);
 }
 
 static bool send_rows(feed *feed, workspace *workspace, bytes *out, problem *problem) {
     size_t most = MIN(MIN(feed->credit, feed->remaining), FEED_ROWS);
     arena_reset(&workspace->arena, SIZE_MAX);
     return engine_did(znear_stream_next(feed->rows, most, &workspace->results), problem) &&
-           feed_send_results(feed, &workspace->results, &workspace->arena, out, problem);
+           feed_send_results(feed, &workspace->results, out, problem);
 }
 
 static bool send_backup(feed *feed, workspace *workspace, bytes *out, problem *problem) {

@@ -43,7 +43,7 @@ void feed_free(feed *feed);
 void feed_send(feed *feed, workspace *workspace, allowance *allowance, bytes *out);
 
 /* For a source: sends rows within the credit, and ends the feed with the last. */
-bool feed_send_results(feed *feed, const znear_results *results, arena *arena, bytes *out, problem *problem);
+bool feed_send_results(feed *feed, const znear_results *results, bytes *out, problem *problem);
 
 bool feed_is_within_limits(const feed *feed, const limits *limits, int64_t now, problem *problem);
 

@@ -1,7 +1,7 @@
 /* The handlers of requests that change nothing. */
-#include "api/convoy.h"
 #include "api/decode.h"
 #include "api/feed.h"
+#include "api/request_batch.h"
 #include "disk/dump.h"
 
 /* A read of one index. */
@@ -19,7 +19,7 @@ static bool begin(call *call, reading *reading) {
     reading->decoder = decoder_for(call);
     reading->results = &call->workspace->results;
     if (!lease_named(call) || !entry_check_type(reading->lease->entry, ENTRY_INDEX, &call->problem)) return false;
-    znear_describe(reading->lease->view, &reading->info);
+    lease_describe(reading->lease, &reading->info);
     return true;
 }
 
@@ -36,8 +36,7 @@ static row_shape shape_of(const reading *reading, const Znear__Select *select) {
 static bool finish(const reading *reading, znear_status status, const Znear__Select *select) {
     call *call = reading->call;
     return engine_did(status, &call->problem) &&
-           reply_rows(envelope_for(call), reading->results, shape_of(reading, select), &call->workspace->arena,
-                      &call->problem);
+           reply_rows(envelope_for(call), reading->results, shape_of(reading, select), &call->problem);
 }
 
 static bool finish_stream(const reading *reading, znear_status status, const Znear__Select *select) {
@@ -49,11 +48,14 @@ enum { QUICK_ROWS = 8192 };
 
 static bool get(reading *reading, znear_ids ids, size_t count, const znear_select *select) {
     call *call = reading->call;
-    if (!lease_take_turn(&call->database->catalog, reading->lease, call->allowance->patient))
-        return may_run_here(call, false);
-    znear_status status = znear_get(reading->lease->entry->index, ids, count, select, reading->results);
-    lease_end_turn(reading->lease);
-    znear_describe(reading->lease->view, &reading->info);
+    lease *lease = reading->lease;
+    if (lease->live)
+        return engine_did(znear_get(lease->entry->index, ids, count, select, reading->results), &call->problem);
+    if (!may_run_here(call, false)) return false;
+    lease_take_turn(lease);
+    znear_status status = znear_get(lease->entry->index, ids, count, select, reading->results);
+    lease_end_turn(lease);
+    lease_describe(lease, &reading->info);
     return engine_did(status, &call->problem);
 }
 
@@ -122,17 +124,22 @@ bool handle_nearest(call *call) {
     question question;
     if (!begin(call, &reading) || !decode_question(&reading, given, &question)) return false;
     if (question.count == 0) return REFUSE(&call->problem, INVALID, "there is no point to search from");
+    if (call->batch != NULL) {
+        question.count = call->batch->count;
+        question.query.select.max_bytes = FEED_BYTES; /* Or it could outrun back-pressure. */
+        if (!batch_widen_query(call->batch, &reading.decoder, &question.query, &question.points)) return false;
+    }
     if (question.query.k > MAX_ROWS)
         return REFUSE(&call->problem, LIMIT, "k is at most %d; a stream has no limit", MAX_ROWS);
     size_t rows = question.count * MIN(question.query.k, reading.info.stored);
     if (rows > MAX_ROWS)
         return REFUSE(&call->problem, LIMIT, "the queries times k are %zu rows; the limit is %d", rows, MAX_ROWS);
-    if (call->convoy != NULL) question.query.select.max_bytes = FEED_BYTES; /* Or it could outrun back-pressure. */
     if (!may_run_here(call, rows <= QUICK_ROWS)) return false;
     znear_status status =
         znear_nearest(reading.lease->view, &question.query, question.points, question.count, reading.results);
-    if (status == ZNEAR_OK && call->convoy != NULL)
-        return convoy_reply(call, reading.results, shape_of(&reading, given->select));
+    if (reading.lease->live) lease_end_view(reading.lease); /* The results are copies, so writes may go on. */
+    if (status == ZNEAR_OK && call->batch != NULL)
+        return batch_reply(call, reading.results, shape_of(&reading, given->select));
     return finish(&reading, status, given->select);
 }
 

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "varint.h"
+
 #define RESULT(name) ZNEAR__REPLY__RESULT_##name
 
 static bool send_reply(envelope to, Znear__Reply *reply) {
@@ -77,22 +79,55 @@ static uint32_t *rows_with_fate(const job *job, uint8_t fate, size_t count, aren
 
 static const problem no_memory = {CODE(NO_MEMORY), "the server is out of memory"};
 
-static void reply_convoy(bytes *out, const job *job) {
-    Znear__Written written = ZNEAR__WRITTEN__INIT;
-    written.applied = 1;
+/* The usual reply to one row, which is the same but for the id. */
+static void reply_applied(bytes *out, uint64_t id) {
+    static const uint8_t written[] = {5 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, 2, 1 << 3, 1};
+    uint8_t *start = bytes_room(out, 2 + MAX_VARINT_BYTES + sizeof written);
+    if (start == NULL) return;
+    uint8_t *end = start + 1;
+    if (id != 0) {
+        *end++ = 1 << 3;
+        end = varint_write(end, id);
+    }
+    memcpy(end, written, sizeof written);
+    *start = (uint8_t)(end - start - 1 + sizeof written);
+    out->size += 1 + *start;
+}
+
+const problem *job_row_problem(const job *job, size_t row) {
+    if (job->row_problems != NULL && job->row_problems[row].code != CODE(UNSPECIFIED)) return &job->row_problems[row];
+    return !job->refused ? NULL : job->problem != NULL ? job->problem : &no_memory;
+}
+
+static void reply_separate_rows(bytes *out, const job *job) {
+    uint64_t next_id = job->outcome.first_id;
     for (size_t row = 0; row < job->rows; row++) {
-        envelope to = {.out = out, .id = job->convoy_ids[row]};
-        if (job->refused)
-            reply_error(to, job->problem != NULL ? job->problem : &no_memory);
-        else
-            send_reply(to, &(Znear__Reply){.result_case = RESULT(WRITTEN), .written = &written});
+        envelope to = {.out = out, .id = job->request_ids[row]};
+        const problem *refusal = job_row_problem(job, row);
+        if (refusal != NULL) {
+            reply_error(to, refusal);
+            continue;
+        }
+        uint8_t fate = job->outcome.fates[row];
+        uint64_t own_id = job->gives_ids ? next_id++ : 0;
+        if (fate == ZNEAR_APPLIED && own_id == 0) {
+            reply_applied(out, to.id);
+            continue;
+        }
+        Znear__Written written = ZNEAR__WRITTEN__INIT;
+        written.applied = fate == ZNEAR_APPLIED;
+        written.first_id = own_id;
+        written.n_skipped_rows = fate == ZNEAR_SKIPPED;
+        written.n_missing_rows = fate == ZNEAR_MISSING;
+        written.skipped_rows = written.missing_rows = &(uint32_t){0};
+        send_reply(to, &(Znear__Reply){.result_case = RESULT(WRITTEN), .written = &written});
     }
 }
 
 void reply_job(bytes *out, const job *job, arena *arena) {
     envelope to = {.out = out, .id = job->request_id};
-    if (job->convoy_ids != NULL) {
-        reply_convoy(out, job);
+    if (job->request_ids != NULL) {
+        reply_separate_rows(out, job);
     } else if (job->refused) {
         static const problem partial = {CODE(OUTCOME_UNKNOWN), "the write took effect in part"};
         arena_reset(arena, SIZE_MAX);
@@ -113,55 +148,6 @@ void reply_job(bytes *out, const job *job, arena *arena) {
         out->failed |= arena->failed; /* The write stands, so an error would be a lie. */
         if (!arena->failed) send_reply(to, &(Znear__Reply){.result_case = RESULT(WRITTEN), .written = &written});
     }
-}
-
-static ProtobufCBinaryData *encode_texts(const znear_text *texts, size_t count, arena *arena) {
-    ProtobufCBinaryData *encoded = ARENA_ARRAY(arena, ProtobufCBinaryData, count);
-    for (size_t i = 0; encoded != NULL && i < count; i++) encoded[i] = binary_of_text(texts[i]);
-    return encoded;
-}
-
-static Znear__Column *encode_column(const znear_column *column, size_t rows, arena *arena) {
-    Znear__Column *encoded = ARENA_ARRAY(arena, Znear__Column, 1);
-    if (encoded == NULL) return NULL;
-    *encoded = (Znear__Column)ZNEAR__COLUMN__INIT;
-    encoded->name = binary_of_text(column->name);
-    if (column->absent != NULL) encoded->absent = binary_of(column->absent, rows);
-    if (column->type == ZNEAR_INT) encoded->n_ints = rows, encoded->ints = (int64_t *)column->ints;
-    if (column->type == ZNEAR_DOUBLE) encoded->n_doubles = rows, encoded->doubles = (double *)column->doubles;
-    if (column->type == ZNEAR_TEXT) encoded->n_texts = rows, encoded->texts = encode_texts(column->texts, rows, arena);
-    return encoded;
-}
-
-bool reply_rows(envelope to, const znear_results *results, row_shape shape, arena *arena, problem *problem) {
-    size_t count = results->count;
-    arena->budget = SIZE_MAX; /* The engine has already bounded the answer. */
-    Znear__Rows rows = ZNEAR__ROWS__INIT;
-    rows.n_counts = results->query_count, rows.counts = (uint32_t *)results->counts;
-    rows.first_query = (uint32_t)results->first_query;
-    rows.after = binary_of_text(results->after);
-    if (results->ids != NULL) rows.n_ids = count, rows.ids = (uint64_t *)results->ids;
-    if (results->text_ids != NULL)
-        rows.n_text_ids = count, rows.text_ids = encode_texts(results->text_ids, count, arena);
-    if (results->distances != NULL) rows.n_distances = count, rows.distances = (double *)results->distances;
-    if (results->points != NULL) rows.points = points_pack(arena, results->points, count, shape.dimension, shape.geo);
-    if (results->expires_at != NULL) rows.n_expires_at = count, rows.expires_at = (int64_t *)results->expires_at;
-    if (shape.stats)
-        rows.blocks_examined = results->blocks_examined, rows.points_examined = results->points_examined,
-        rows.exact_path = results->exact_path;
-    rows.guarantee = (Znear__Rows__Guarantee)results->guarantee, rows.bound = results->bound;
-
-    if (results->block_count > 0) {
-        rows.block_lows = points_pack(arena, results->block_lows, results->block_count, shape.dimension, shape.geo);
-        rows.block_highs = points_pack(arena, results->block_highs, results->block_count, shape.dimension, shape.geo);
-    }
-
-    bool totals = results->ids == NULL && results->text_ids == NULL;
-    Znear__Column *columns[ZNEAR_MAX_FIELDS];
-    rows.n_columns = results->column_count, rows.columns = columns;
-    for (size_t i = 0; i < results->column_count; i++)
-        columns[i] = encode_column(&results->columns[i], totals ? results->query_count : count, arena);
-    return send_built(to, &(Znear__Reply){.result_case = RESULT(ROWS), .rows = &rows}, arena, problem);
 }
 
 static void encode_config(const znear_config *config, Znear__Config *encoded, arena *arena) {

@@ -30,6 +30,16 @@ void reply_welcome(envelope to, bool durable, bool read_only);
 /* The result of a finished job, good or bad. Resets the arena. */
 void reply_job(bytes *out, const job *job, arena *arena);
 
-/* These draw on the arena, and return false having sent nothing. */
-bool reply_rows(envelope to, const znear_results *results, row_shape shape, arena *arena, problem *problem);
+/* Why one of a job's separate rows was refused, or NULL. */
+const problem *job_row_problem(const job *job, size_t row);
+
+/* The answers to some of the queries in a znear_results. */
+typedef struct row_span {
+    size_t first_query, query_count;
+    size_t first_row, row_count;
+} row_span;
+
+/* These return false having sent nothing. */
+bool reply_rows(envelope to, const znear_results *results, row_shape shape, problem *problem);
+bool reply_row_span(envelope to, const znear_results *results, row_span span, row_shape shape, problem *problem);
 bool reply_indexes(envelope to, const lease *leases, size_t count, workspace *workspace, problem *problem);

@@ -1,7 +1,7 @@
 #include "api/session.h"
 
-#include "api/convoy.h"
 #include "api/feeds.h"
+#include "api/request_batch.h"
 #include "api/timing.h"
 
 enum {
@@ -66,7 +66,7 @@ static bool greet(session *session, call *call) {
     return true;
 }
 
-static bool dispatch(session *session, call *call, const operation *operation) {
+static bool check_and_handle(session *session, call *call, const operation *operation) {
     const Znear__Request *request = call->request;
     problem *problem = &call->problem;
     if (session->rights == RIGHTS_NONE && request->op_case != OP(HELLO))
@@ -89,6 +89,13 @@ static bool dispatch(session *session, call *call, const operation *operation) {
     if (cluster == NULL || (operation->writes && !operation->builds)) return operation->handle(call);
     call->arrived = session->last_input != 0 ? session->last_input : session->began;
     return cluster->read(cluster, call, operation->handle);
+}
+
+/* Writes wait for a short lease, so none outlasts its request. */
+static bool dispatch(session *session, call *call, const operation *operation) {
+    bool handled = check_and_handle(session, call, operation);
+    lease_end_view(&call->workspace->lease);
+    return handled;
 }
 
 /* `request` is NULL if it could not be unpacked. */
@@ -124,24 +131,26 @@ static bool refuse_frame(const workspace *workspace, problem *problem) {
 
 /* Handles a request together with those like it that follow, and extends the frame over them. If anything goes wrong
  * they are taken one by one, so that each gets its own error or its own thread. */
-static bool answer_in_convoy(session *session, call *call, frame *frame) {
-    const uint8_t *rest = frame->body + frame->body_size;
+static bool answer_in_batch(session *session, call *call, frame *frame) {
     const Znear__Request *leader = call->request;
-    convoy convoy;
-    if (session->go_alone > 0) return session->go_alone--, false;
-    if (!convoy_form(&convoy, leader, rest, (size_t)(session->input.data + session->input.size - rest),
-                     &call->workspace->arena))
+    size_t behind = (size_t)(session->input.data + session->input.size - (frame->body + frame->body_size));
+    request_batch batch;
+    if (session->batch_backoff > 0) {
+        session->batch_backoff--;
         return false;
-    call->request = &convoy.request, call->convoy = &convoy;
+    }
+    if (call->unknown != NULL || !batch_form(&batch, leader, frame, behind, &call->workspace->arena)) return false;
+    call->batch = &batch;
     bool answered = dispatch(session, call, &operations[leader->op_case]);
-    call->request = leader, call->convoy = NULL;
-    session->allowance.overran = false, session->allowance.slice_end = 0;
+    call->batch = NULL;
+    session->allowance.overran = false;
+    session->allowance.slice_end = 0;
     if (answered && call->job != NULL) keep_job(session, leader, call->job);
-    if (answered && call->job == NULL) count_answers(session, leader, convoy.count);
+    if (answered && call->job == NULL) count_answers(session, leader, batch.count);
     if (answered)
-        frame->size += convoy.bytes_behind;
+        frame->size += batch.bytes_behind;
     else
-        session->go_alone = 8 * (size_t)CONVOY_SIZE;
+        session->batch_backoff = 8 * batch.count;
     return answered;
 }
 
@@ -174,7 +183,7 @@ static progress try_frame(session *session, frame *frame, workspace *workspace, 
     if (frame->size > QUICK_FRAME_BYTES && !patient) return MUST_MOVE;
     call call;
     call.database = session->service->database, call.workspace = workspace, call.allowance = &session->allowance;
-    call.out = &session->output, call.job = NULL, call.feed = NULL, call.convoy = NULL, call.relayed = false;
+    call.out = &session->output, call.job = NULL, call.feed = NULL, call.batch = NULL, call.relayed = false;
     const Znear__Request *request = unpack(session, frame, &call);
 
     size_t op = request != NULL ? request->op_case : 0;
@@ -184,9 +193,8 @@ static progress try_frame(session *session, frame *frame, workspace *workspace, 
     int64_t timeout_us = request != NULL ? (int64_t)request->timeout_ms * 1000 : 0;
     session_allow(session, timeout_us != 0 ? session->last_input : now, timeout_us, patient);
 
-    bool may_convoy =
-        op == OP(NEAREST) || (op == OP(WRITE) && call.database->delegate == NULL); /* Shards fail apart. */
-    if (may_convoy && !patient && answer_in_convoy(session, &call, frame)) return ANSWERED;
+    bool may_batch = op == OP(NEAREST) || (op == OP(WRITE) && call.database->delegate == NULL); /* Shards fail apart. */
+    if (may_batch && !patient && answer_in_batch(session, &call, frame)) return ANSWERED;
     if (request != NULL ? dispatch(session, &call, operation) : refuse_frame(workspace, &call.problem)) {
         if (call.job != NULL) keep_job(session, request, call.job);
         if (call.feed != NULL) start_feed(session, &call, now, patient);
@@ -288,15 +296,15 @@ session_need session_run(session *session, workspace *workspace) {
 static bool has_lone_request(const session *session) {
     frame frame;
     return session->spoke && session->rights != RIGHTS_NONE && session->pending_writes == 0 && session->began == 0 &&
-           session->go_alone == 0 && session->input.size <= CONVOY_FRAME_BYTES && session_has_room(session) &&
+           session->batch_backoff == 0 && session->input.size <= TEMPLATE_BYTES && session_has_room(session) &&
            next_frame(session, 0, &frame) == FRAME_WHOLE && frame.size == session->input.size;
 }
 
 void sessions_pool_queries(session *const *sessions, size_t count, workspace *workspace) {
-    session *members[CONVOY_SIZE];
-    bytes *outs[CONVOY_SIZE], *frames = &workspace->scratch;
+    session *members[BATCH_QUERIES];
+    bytes *outs[BATCH_QUERIES], *frames = &workspace->scratch;
     size_t joined = frames->size = 0;
-    for (size_t i = 0; i < count && joined < CONVOY_SIZE; i++) {
+    for (size_t i = 0; i < count && joined < BATCH_QUERIES; i++) {
         if (!has_lone_request(sessions[i])) continue;
         bytes_append(frames, sessions[i]->input.data, sessions[i]->input.size);
         outs[joined] = &sessions[i]->output, members[joined++] = sessions[i];
@@ -305,23 +313,23 @@ void sessions_pool_queries(session *const *sessions, size_t count, workspace *wo
     if (joined < 2 || members[0]->service->database->delegate != NULL) return;
 
     frame first;
-    convoy convoy;
+    request_batch batch;
     session *leader = members[0];
-    call call = {leader->service->database, workspace, &leader->allowance, NULL, outs[0], .convoy = &convoy};
-    frame_find(frames->data, frames->size, CONVOY_FRAME_BYTES, &first);
+    call call = {leader->service->database, workspace, &leader->allowance, NULL, outs[0], .batch = &batch};
+    frame_find(frames->data, frames->size, TEMPLATE_BYTES, &first);
     const Znear__Request *request = unpack(leader, &first, &call);
     if (request == NULL || request->op_case != OP(NEAREST) || request->timeout_ms != 0 ||
-        !convoy_form(&convoy, request, frames->data + first.size, frames->size - first.size, &workspace->arena))
+        !batch_form(&batch, request, &first, frames->size - first.size, &workspace->arena))
         return;
-    call.request = &convoy.request, convoy.outs = outs;
+    batch.outs = outs;
     session_allow(leader, leader->began = steady_us(), 0, false);
     bool answered = dispatch(leader, &call, &operations[OP(NEAREST)]);
-    if (answered) count_answers(leader, request, convoy.count);
-    for (size_t i = 0; i < convoy.count; i++)
+    if (answered) count_answers(leader, request, batch.count);
+    for (size_t i = 0; i < batch.count; i++)
         if (answered)
             members[i]->input.size = 0;
         else
-            members[i]->go_alone = CONVOY_SIZE;
+            members[i]->batch_backoff = BATCH_QUERIES;
     leader->began = 0;
     lease_end(&workspace->lease);
 }
@@ -341,11 +349,11 @@ void session_run_patiently(session *session) {
 
 void session_finish_write(session *session, job *job, workspace *workspace) {
     if (session->finished == 0) session->finished = steady_us();
-    size_t requests = job->convoy_ids != NULL ? job->rows : 1;
+    size_t requests = job->request_ids != NULL ? job->rows : 1;
     count_request(&session->service->limits,
                   (timing){job->operation, job->index, requests, session->finished - job->began});
-    for (size_t i = 0; job->refused && i < requests; i++)
-        count_error(job->operation, job->problem != NULL ? job->problem->code : CODE(NO_MEMORY));
+    for (size_t i = 0; (job->refused || job->row_problems != NULL) && i < requests; i++)
+        if (job_row_problem(job, i) != NULL) count_error(job->operation, job_row_problem(job, i)->code);
     reply_job(&session->output, job, &workspace->arena);
     session->pending_bytes -= sizeof *job + job->size;
     if (--session->pending_writes == 0) session->waiting = false;

@@ -24,9 +24,9 @@ typedef struct session {
     feed *feeds;
     size_t feed_count, feed_bytes;
     allowance allowance;
-    int64_t began;    /* when the next request was first tried, by steady_us(); 0 if it has not been */
-    int64_t finished; /* one reading of the clock for a run of finished writes; 0 between runs */
-    size_t go_alone;  /* queries to take singly before a convoy is tried again */
+    int64_t began;        /* when the next request was first tried, by steady_us(); 0 if it has not been */
+    int64_t finished;     /* one reading of the clock for a run of finished writes; 0 between runs */
+    size_t batch_backoff; /* requests to take singly before a batch is tried again */
 
     credential credential;
     rights rights;

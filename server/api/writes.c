@@ -1,6 +1,5 @@
 /* The handlers of requests that change something: each makes a job for the write path. */
-#include "api/convoy.h"
-#include "api/decode.h"
+#include "api/request_batch.h"
 
 bool handle_create(call *call) {
     decoder decoder = decoder_for(call);
@@ -19,12 +18,18 @@ static size_t count_delete_regions(const record *record) {
     return regions;
 }
 
-static bool note_convoy(call *call) {
-    size_t size = call->convoy->count * sizeof(uint64_t);
-    call->job->convoy_ids = malloc(size);
-    if (call->job->convoy_ids != NULL) return memcpy(call->job->convoy_ids, call->convoy->ids, size), true;
-    job_free(call->job), call->job = NULL;
-    return REFUSE_MEMORY(&call->problem);
+static bool make_batch_job(call *call, decoder *decoder, record *write) {
+    const request_batch *batch = call->batch;
+    uint64_t *ids = malloc(batch->count * sizeof *ids);
+    if (ids == NULL) return REFUSE_MEMORY(&call->problem);
+    if (!batch_widen_write(batch, decoder, write) || !make_job(call, write)) {
+        free(ids);
+        return false;
+    }
+    for (size_t i = 0; i < batch->count; i++) ids[i] = batch_request_id(batch, i);
+    call->job->request_ids = ids;
+    call->job->gives_ids = write->changes->ids.numbers == NULL && write->changes->ids.texts == NULL;
+    return true;
 }
 
 bool handle_write(call *call) {
@@ -41,5 +46,5 @@ bool handle_write(call *call) {
     if (count_delete_regions(&record) > MAX_DELETE_REGIONS)
         return REFUSE(&call->problem, LIMIT, "a write deletes by at most %d regions or filters", MAX_DELETE_REGIONS);
     record.dimension = decoder.dimension, record.geo = decoder.geo;
-    return make_job(call, &record) && (call->convoy == NULL || note_convoy(call));
+    return call->batch != NULL ? make_batch_job(call, &decoder, &record) : make_job(call, &record);
 }

@@ -1,13 +1,14 @@
 #include "catalog/entries.h"
 
 bool catalog_init(catalog *catalog) {
-    *catalog = (struct catalog){.lock = PTHREAD_MUTEX_INITIALIZER, .entries = calloc(MAX_INDEXES, sizeof(entry *))};
+    *catalog = (struct catalog){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                .cut = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                                .entries = calloc(MAX_INDEXES, sizeof(entry *))};
     return catalog->entries != NULL;
 }
 
 void entry_release(entry *entry) {
     if (entry == NULL || atomic_fetch_sub(&entry->holders, 1) != 1) return;
-    znear_snapshot_release(entry->published);
     znear_index_free(entry->index);
     znear_polytope_free(entry->polytope);
     free((void *)entry->unbuilt.halfspaces);
@@ -15,7 +16,6 @@ void entry_release(entry *entry) {
 }
 
 void catalog_destroy(catalog *catalog) {
-    catalog_publish(catalog);
     for (size_t i = 0; i < catalog->count; i++) entry_release(catalog->entries[i]);
     free(catalog->entries);
 }
@@ -85,70 +85,11 @@ bool catalog_has_place_for(catalog *catalog, znear_text name, problem *problem) 
     return has_place;
 }
 
-static lease lease_of(entry *entry) {
-    entry->holders++;
-    return (lease){entry, entry->index != NULL ? znear_snapshot_retain(entry->published) : NULL};
-}
-
-void lease_end(lease *lease) {
-    znear_snapshot_release(lease->view);
-    entry_release(lease->entry);
-    *lease = (struct lease){0};
-}
-
-bool catalog_lease(catalog *catalog, znear_text name, lease *lease, problem *problem) {
-    if (lease->entry != NULL && compare_names(lease->entry->name, name) == 0) return true;
-    lease_end(lease);
-    size_t position;
-    pthread_mutex_lock(&catalog->lock);
-    entry *found = catalog_search(catalog, name, &position);
-    if (found != NULL) *lease = lease_of(found);
-    pthread_mutex_unlock(&catalog->lock);
-    return found != NULL || refuse_unknown_index(name, problem);
-}
-
 size_t catalog_count(catalog *catalog) {
     pthread_mutex_lock(&catalog->lock);
     size_t count = catalog->count;
     pthread_mutex_unlock(&catalog->lock);
     return count;
-}
-
-lease *catalog_lease_all(catalog *catalog, size_t *count) {
-    pthread_mutex_lock(&catalog->lock);
-    lease *leases = calloc(catalog->count + 1, sizeof *leases);
-    *count = leases != NULL ? catalog->count : 0;
-    for (size_t i = 0; i < *count; i++) leases[i] = lease_of(catalog->entries[i]);
-    pthread_mutex_unlock(&catalog->lock);
-    return leases;
-}
-
-void leases_free(lease *leases, size_t count) {
-    for (size_t i = 0; i < count; i++) lease_end(&leases[i]);
-    free(leases);
-}
-
-void wait_for_turn(entry *entry) {
-    pthread_mutex_lock(&entry->gate);
-    pthread_mutex_lock(&entry->turn);
-    pthread_mutex_unlock(&entry->gate);
-}
-
-bool lease_take_turn(catalog *catalog, lease *lease, bool wait) {
-    if (wait)
-        wait_for_turn(lease->entry);
-    else if (pthread_mutex_trylock(&lease->entry->turn) != 0)
-        return false;
-    znear_view *stale = lease->view;
-    pthread_mutex_lock(&catalog->lock);
-    lease->view = znear_snapshot_retain(lease->entry->published);
-    pthread_mutex_unlock(&catalog->lock);
-    znear_snapshot_release(stale);
-    return true;
-}
-
-void lease_end_turn(lease *lease) {
-    pthread_mutex_unlock(&lease->entry->turn);
 }
 
 memory_use catalog_memory(catalog *catalog, znear_text name) {

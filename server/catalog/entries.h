@@ -4,7 +4,6 @@
 #include "catalog/catalog.h"
 
 void entry_release(entry *entry);
-void wait_for_turn(entry *entry);
 
 /* Returns the entry or NULL, and sets *position to where it is or would go. */
 entry *catalog_search(const catalog *catalog, znear_text name, size_t *position);

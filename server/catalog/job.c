@@ -1,6 +1,6 @@
 #include "catalog/job.h"
 
-/* A point takes about twice its bytes, for blocks are rarely full, and a share of the nodes and the directory. */
+/* A point takes about twice its bytes, for blocks are rarely full, and a share of the nodes and the id table. */
 size_t job_growth(const record *record, size_t encoded_size) {
     enum { EMPTY_INDEX = 80 << 10, PER_POINT = 48 };
 
@@ -31,7 +31,8 @@ job *job_new(const record *record, bytes *scratch) {
 void job_free(job *job) {
     znear_polytope_free(job->built);
     free(job->problem);
-    free(job->convoy_ids);
+    free(job->request_ids);
+    free(job->row_problems);
     free(job);
 }
 

@@ -14,16 +14,18 @@ typedef struct job {
     void (*deliver)(void *mailbox, struct job *first, struct job *last);
     void *mailbox, *sender;
     uint64_t request_id;
-    uint64_t *convoy_ids; /* or, if each row is the put of a request of its own, their ids; the job owns them */
-    size_t operation;     /* of the request */
-    int64_t began;        /* by steady_us() */
-    int64_t deadline;     /* by steady_us(); 0 for none */
+    uint64_t *request_ids; /* or, if each row is a request of its own, their ids; the job owns them */
+    bool gives_ids;        /* those rows have none of their own */
+    size_t operation;      /* of the request */
+    int64_t began;         /* by steady_us() */
+    int64_t deadline;      /* by steady_us(); 0 for none */
 
     size_t growth;         /* an estimate of the memory it adds */
     znear_polytope *built; /* from a RECORD_POLYTOPE; the job's until the catalog takes it */
 
     bool refused;
-    problem *problem; /* why; NULL if even that found no memory */
+    problem *problem;      /* why; NULL if even that found no memory */
+    problem *row_problems; /* of separate rows, as write_apply() sets it */
     znear_outcome outcome;
     size_t rows;
     size_t unapplied_rows, unknown_rows; /* of a refused write that other shards took; the fates say which */

@@ -355,3 +355,25 @@ size_t record_rows(const record *record) {
     for (size_t i = 0; i < record->change_count; i++) rows += record->changes[i].count;
     return rows;
 }
+
+#define ADVANCE(array, rows) ((array) = (array) != NULL ? (array) + (rows) : NULL)
+
+void change_slice(const znear_change *whole, size_t dimension, size_t first, size_t count, arena *arena,
+                  znear_change *slice) {
+    *slice = *whole;
+    slice->count = count;
+    if (first == 0) return;
+    ADVANCE(slice->ids.numbers, first);
+    ADVANCE(slice->ids.texts, first);
+    ADVANCE(slice->points, first * dimension);
+    ADVANCE(slice->expires_at, first);
+    if (whole->column_count == 0) return;
+    znear_column *columns = arena_copy(arena, whole->columns, whole->column_count * sizeof *columns);
+    slice->columns = columns;
+    for (size_t i = 0; columns != NULL && i < whole->column_count; i++) {
+        ADVANCE(columns[i].ints, first);
+        ADVANCE(columns[i].doubles, first);
+        ADVANCE(columns[i].texts, first);
+        ADVANCE(columns[i].absent, first);
+    }
+}

@@ -43,5 +43,9 @@ bool record_decode(const uint8_t *data, size_t size, arena *arena, record *recor
 /* The name in an encoded record. */
 znear_text record_name(const uint8_t *data, size_t size);
 
+/* Makes *slice the change of some of another's rows, whose arrays it borrows. Check arena->failed. */
+void change_slice(const znear_change *whole, size_t dimension, size_t first, size_t count, arena *arena,
+                  znear_change *slice);
+
 /* The number of rows in a write. */
 size_t record_rows(const record *record);

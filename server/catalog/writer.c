@@ -1,56 +1,11 @@
 /* The writer's side of the catalog, which it reads without the lock. */
-#include <unistd.h>
-
+#include "catalog/access.h"
 #include "catalog/entries.h"
-
-static znear_view *snapshot_of(const entry *entry) {
-    znear_view *view;
-    /* The changes are logged and applied, so there is no way back; a few bytes will come free. */
-    while (znear_snapshot_take(entry->index, &view) != ZNEAR_OK) usleep(10000);
-    return view;
-}
-
-/* Under the lock. Returns the view that was published. */
-static znear_view *publish(catalog *catalog, entry *entry, znear_view *fresh) {
-    znear_view *stale = entry->published;
-    znear_info info;
-    znear_describe(fresh, &info);
-    entry->published = fresh;
-    info.bytes += info.rebuild_bytes; /* Room for the next rebuild is set aside. */
-    catalog->bytes += info.bytes - entry->bytes;
-    entry->bytes = info.bytes;
-    entry->spare_bytes = info.spare_bytes;
-    return stale;
-}
-
-/* All at one moment, so that a backup never has a later write without an earlier one. */
-void catalog_publish(catalog *catalog) {
-    if (catalog->changed == NULL) return;
-    for (entry *entry = catalog->changed; entry != NULL; entry = entry->next_changed)
-        entry->in_hand = snapshot_of(entry);
-    pthread_mutex_lock(&catalog->lock);
-    for (entry *entry = catalog->changed; entry != NULL; entry = entry->next_changed)
-        entry->in_hand = publish(catalog, entry, entry->in_hand);
-    pthread_mutex_unlock(&catalog->lock);
-    for (entry *entry; (entry = catalog->changed) != NULL;) {
-        catalog->changed = entry->next_changed;
-        znear_snapshot_release(entry->in_hand);
-        entry->changed = false;
-        pthread_mutex_unlock(&entry->turn);
-    }
-}
+#include "catalog/write.h"
 
 static int64_t read_clock(void *unused) {
     (void)unused;
     return wall_ms();
-}
-
-static void begin_change(catalog *catalog, entry *entry) {
-    if (entry->changed) return;
-    wait_for_turn(entry);
-    entry->changed = true;
-    entry->next_changed = catalog->changed;
-    catalog->changed = entry;
 }
 
 /* An entry with nothing in it yet, and the place where it is to go. */
@@ -62,7 +17,8 @@ static bool entry_new(catalog *catalog, znear_text name, entry **out, size_t *po
                     .home = catalog,
                     .born = catalog->next_born,
                     .turn = PTHREAD_MUTEX_INITIALIZER,
-                    .gate = PTHREAD_MUTEX_INITIALIZER};
+                    .turnstile = PTHREAD_MUTEX_INITIALIZER,
+                    .live_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP};
     made->name = (znear_text){memcpy(made + 1, name.bytes, name.size), name.size};
     return true;
 }
@@ -74,10 +30,9 @@ static void count_polytope(catalog *catalog, entry *entry) {
 }
 
 static void insert(catalog *catalog, size_t position, entry *made) {
-    catalog_publish(catalog); /* Nothing may show before what preceded it. */
-    znear_view *first = made->index != NULL ? snapshot_of(made) : NULL;
+    if (made->index != NULL) entry_describe(made);
     pthread_mutex_lock(&catalog->lock);
-    if (first != NULL) publish(catalog, made, first);
+    if (made->index != NULL) entry_count_bytes(catalog, made);
     if (made->polytope != NULL) count_polytope(catalog, made);
     memmove(catalog->entries + position + 1, catalog->entries + position,
             (catalog->count++ - position) * sizeof(entry *));
@@ -131,7 +86,6 @@ bool catalog_add_polytope(catalog *catalog, znear_text name, znear_polytope **bu
 }
 
 static void drop(catalog *catalog, size_t position) {
-    catalog_publish(catalog); /* As in insert(). */
     entry *dropped = catalog->entries[position];
     pthread_mutex_lock(&catalog->lock);
     memmove(catalog->entries + position, catalog->entries + position + 1,
@@ -160,42 +114,59 @@ bool catalog_build_polytopes(catalog *catalog, problem *problem) {
 }
 
 static bool train(catalog *catalog, entry *entry, znear_text training, problem *problem) {
-    begin_change(catalog, entry);
-    if (!engine_did(znear_restore_training(entry->index, training), problem)) return false;
-    znear_info info;
-    znear_describe(znear_live(entry->index), &info);
-    if (info.training.size == training.size && training.size > 0 &&
-        memcmp(info.training.bytes, training.bytes, training.size) == 0)
-        entry->trainings_logged = info.trainings;
-    return true;
+    write_begin(catalog, entry, true, true);
+    bool trained = engine_did(znear_restore_training(entry->index, training), problem);
+    write_end(catalog, entry);
+    if (trained && training.size > 0 && compare_names(entry->info.training, training) == 0)
+        entry->trainings_logged = entry->info.trainings;
+    return trained;
 }
 
 bool catalog_take_training(catalog *catalog, size_t position, record *record) {
     entry *entry = catalog->entries[position];
     if (entry->index == NULL) return false;
-    znear_info info;
-    znear_describe(entry->published, &info);
-    *record = (struct record){RECORD_TRAINING, entry->name, .training = info.training};
-    bool is_new = info.trainings > entry->trainings_logged;
-    entry->trainings_logged = info.trainings;
+    *record = (struct record){RECORD_TRAINING, entry->name, .training = entry->info.training};
+    bool is_new = entry->info.trainings > entry->trainings_logged;
+    entry->trainings_logged = entry->info.trainings;
     return is_new;
+}
+
+/* NULL, with the problem, unless the name is that of an index of points. */
+static entry *find_index(const catalog *catalog, znear_text name, problem *problem) {
+    entry *found = catalog_search(catalog, name, &(size_t){0});
+    bool good = found != NULL ? entry_check_type(found, ENTRY_INDEX, problem) : refuse_unknown_index(name, problem);
+    return good ? found : NULL;
+}
+
+bool catalog_write(catalog *catalog, const record *write, int64_t now, write_attempt *attempt, znear_outcome *outcome,
+                   problem *problem) {
+    entry *target = find_index(catalog, write->index, problem);
+    if (target == NULL || !points_suit_index(&target->info.config, write->dimension, write->geo, problem)) return false;
+    bool takes_long = znear_takes_long(target->index, &(znear_batch){write->changes, write->change_count});
+    attempt->put_off =
+        (takes_long && attempt->only_if_short) || !write_begin(catalog, target, takes_long, !attempt->only_if_short);
+    if (attempt->put_off) return true;
+    bool done = write_apply(target->index, write, now, outcome, &attempt->row_problems, problem);
+    write_end(catalog, target);
+    return done;
 }
 
 bool catalog_apply(catalog *catalog, const record *record, int64_t now, znear_outcome *outcome, problem *problem) {
     if (record->type == RECORD_CREATE || record->type == RECORD_POLYTOPE) return create(catalog, record, problem);
+    if (record->type == RECORD_WRITE) {
+        write_attempt attempt = {0};
+        bool done = catalog_write(catalog, record, now, &attempt, outcome, problem);
+        free(attempt.row_problems);
+        return done;
+    }
+    if (record->type == RECORD_TRAINING) {
+        entry *target = find_index(catalog, record->index, problem);
+        return target != NULL && train(catalog, target, record->training, problem);
+    }
     size_t position;
-    entry *target = catalog_search(catalog, record->index, &position);
-    if (target == NULL) return refuse_unknown_index(record->index, problem);
-    if (record->type == RECORD_DROP) return drop(catalog, position), true;
-    if (!entry_check_type(target, ENTRY_INDEX, problem)) return false;
-    if (record->type == RECORD_TRAINING) return train(catalog, target, record->training, problem);
-
-    znear_info info;
-    znear_describe(target->published, &info);
-    if (!points_suit_index(&info.config, record->dimension, record->geo, problem)) return false;
-    begin_change(catalog, target);
-    znear_batch batch = {.changes = record->changes, .count = record->change_count, .now = now};
-    return engine_did(znear_write(target->index, &batch, outcome), problem);
+    if (catalog_search(catalog, record->index, &position) == NULL) return refuse_unknown_index(record->index, problem);
+    drop(catalog, position);
+    return true;
 }
 
 const entry *catalog_find(const catalog *catalog, znear_text name) {
@@ -203,12 +174,11 @@ const entry *catalog_find(const catalog *catalog, znear_text name) {
 }
 
 bool catalog_widen(catalog *catalog, znear_text name, const znear_config *config, int64_t now, problem *problem) {
-    entry *target = catalog_search(catalog, name, &(size_t){0});
-    if (target == NULL) return refuse_unknown_index(name, problem);
-    if (!entry_check_type(target, ENTRY_INDEX, problem)) return false;
-    begin_change(catalog, target);
+    entry *target = find_index(catalog, name, problem);
+    if (target == NULL) return false;
+    write_begin(catalog, target, config->field_count > 0, true);
     bool widened = engine_did(znear_widen(target->index, config, now), problem);
-    catalog_publish(catalog);
+    write_end(catalog, target);
     return widened;
 }
 
@@ -223,18 +193,18 @@ void catalog_exchange(catalog *catalog, struct catalog *other) {
 }
 
 void catalog_prefetch(catalog *catalog, const record *records, size_t count) {
-    size_t position, changes = 0;
-    const entry *target = count > 1 ? catalog_search(catalog, records[0].index, &position) : NULL;
+    entry *target = count > 1 ? catalog_search(catalog, records[0].index, &(size_t){0}) : NULL;
     if (target == NULL || target->index == NULL) return;
-    znear_info info;
-    znear_describe(target->published, &info);
     const znear_change *coming[CATALOG_LOOKAHEAD];
+    size_t changes = 0;
     for (size_t i = 0; i < count; i++)
-        if (records[i].change_count > 0 &&
-            (records[i].dimension == 0 || records[i].dimension == (size_t)info.config.dimension) &&
+        if (records[i].change_count == 1 && records[i].changes->count == 1 &&
+            (records[i].dimension == 0 || records[i].dimension == (size_t)target->info.config.dimension) &&
             compare_names(records[i].index, target->name) == 0)
             coming[changes++] = records[i].changes;
+    if (changes < 2 || !write_begin(catalog, target, false, false)) return;
     znear_prefetch(target->index, coming, changes);
+    write_end(catalog, target);
 }
 
 bool catalog_tidy(catalog *catalog, size_t position, int64_t now) {
@@ -243,8 +213,8 @@ bool catalog_tidy(catalog *catalog, size_t position, int64_t now) {
     entry *entry = catalog->entries[position];
     if (entry->index == NULL) return false;
     size_t done;
-    begin_change(catalog, entry);
+    write_begin(catalog, entry, znear_takes_long(entry->index, NULL), true);
     znear_status status = znear_tidy(entry->index, now, STEP, &done);
-    catalog_publish(catalog);
+    write_end(catalog, entry);
     return status == ZNEAR_OK && done > 0;
 }

@@ -35,7 +35,7 @@ static bool send_merged(feed *feed, workspace *workspace, const allowance *allow
     if (!merge_in_order(&merger, SIZE_MAX, most, self->query, 1)) return false;
     self->query += merger.results.query_count - 1;
     merger.results.end = has_ended(self);
-    return feed_send_results(feed, &merger.results, &workspace->arena, out, problem);
+    return feed_send_results(feed, &merger.results, out, problem);
 }
 
 bool confluence_open(node *node, call *call, errand *errands, row_shape shape, uint64_t credit, uint64_t limit) {

@@ -89,7 +89,7 @@ static merger *begin_merging(gathering *self, const Znear__Select *select) {
 
 static bool send_merged(gathering *self) {
     merger *merger = &self->merger;
-    return reply_rows(envelope_for(self->call), &merger->results, merger->shape, merger->arena, merger->problem);
+    return reply_rows(envelope_for(self->call), &merger->results, merger->shape, merger->problem);
 }
 
 static bool send_as_it_came(gathering *self) {

@@ -12,7 +12,6 @@ typedef struct duty {
 } duty;
 
 bool await_memory(ledger *ledger, problem *problem) {
-    catalog_publish(ledger->catalog);
     say_at(LEVEL_ERROR, "this node cannot apply the log until there is more memory");
     for (int i = 0; i < 20 && !*ledger->closing; i++) pause_briefly();
     return !*ledger->closing || REFUSE(problem, UNAVAILABLE, "the server is stopping");
@@ -43,7 +42,6 @@ static bool change_definition(duty *duty) {
     if (duty->record.type == RECORD_POLYTOPE &&
         !engine_did(znear_polytope_new(&duty->record.polytope, &built), &duty->problem))
         return false;
-    catalog_publish(ledger->catalog);
     pthread_mutex_lock(&ledger->defining);
     ledger->catalog->next_born = ledger->mark.version + 1;
     bool done = built != NULL ? catalog_add_polytope(ledger->catalog, duty->record.index, &built, &duty->problem)
@@ -71,11 +69,8 @@ static bool declare(duty *duty) {
     ledger *ledger = duty->ledger;
     const entry *target = find_target(duty);
     if (target == NULL) return false;
-    catalog_publish(ledger->catalog);
-    znear_info info;
-    znear_describe(target->published, &info);
     znear_config wider = duty->record.config;
-    duty->outcome.first_id = MAX(wider.next_id, info.config.next_id);
+    duty->outcome.first_id = MAX(wider.next_id, target->info.config.next_id);
     if (__builtin_add_overflow(duty->outcome.first_id, duty->head.rows, &wider.next_id))
         return REFUSE(&duty->problem, LIMIT,
                       "no ids are left above those this index has held; give the rows their own");
@@ -121,7 +116,6 @@ static bool adopt_locked(duty *duty) {
 
 static bool adopt(duty *duty) {
     ledger *ledger = duty->ledger;
-    catalog_publish(ledger->catalog);
     pthread_mutex_lock(&ledger->defining);
     bool done = duty->head.version < ledger->mark.version || adopt_locked(duty);
     pthread_mutex_unlock(&ledger->defining);
@@ -166,11 +160,10 @@ bool obey_orders(ledger *ledger, bytes orders, bytes *results, problem *problem)
             while (!(done = obey(&duty)) && duty.problem.code == CODE(NO_MEMORY))
                 if (!await_memory(ledger, problem)) return false;
         if (!done && duty.problem.code == CODE(UNSUPPORTED)) {
-            catalog_publish(ledger->catalog);
-            return *problem = duty.problem, false;
+            *problem = duty.problem;
+            return false;
         }
         add_result(&duty, done, results);
     }
-    catalog_publish(ledger->catalog);
     return true;
 }

@@ -39,7 +39,7 @@ static bool check(route *self, plan *plan, problem *problem) {
     lease lease = {0};
     pthread_mutex_lock(&ledger->defining);
     plan->version = ledger->mark.version;
-    bool good = catalog_lease(ledger->catalog, plan->write.index, &lease, problem);
+    bool good = catalog_lease(ledger->catalog, plan->write.index, LEASE_LONG, &lease, problem);
     pthread_mutex_unlock(&ledger->defining);
     if (good) plan->born = lease.entry->born;
     good = good && vet(self, &lease, &plan->write, problem);

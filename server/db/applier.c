@@ -14,24 +14,29 @@ static void void_record(applier *applier, const group *group, uint64_t position,
     *refusal = unknown;
 }
 
-static bool apply_record(catalog *catalog, job *job, const record *record, int64_t time, problem *refusal) {
+static bool apply_record(catalog *catalog, job *job, const record *record, int64_t time, write_attempt *attempt,
+                         problem *refusal) {
     if (record == NULL) return REFUSE_MEMORY(refusal);
-    return job->built != NULL ? catalog_add_polytope(catalog, record->index, &job->built, refusal)
-                              : catalog_apply(catalog, record, time, &job->outcome, refusal);
+    if (job->built != NULL) return catalog_add_polytope(catalog, record->index, &job->built, refusal);
+    if (record->type != RECORD_WRITE) return catalog_apply(catalog, record, time, &job->outcome, refusal);
+    return catalog_write(catalog, record, time, attempt, &job->outcome, refusal);
 }
 
-/* `record` is NULL if there was no memory to decode it. */
-static void apply_job(applier *applier, const group *group, job *job, const record *record, uint64_t position) {
+/* `record` is NULL if there was no memory to decode it. Returns false if the job was put off. */
+static bool apply_job(applier *applier, const group *group, job *job, const record *record, uint64_t position) {
     problem refusal;
+    write_attempt attempt = {.only_if_short = group->only_short};
     if (applier->diverged) {
         job_refuse(job, &unknown);
-    } else if (!apply_record(&applier->database->catalog, job, record, group->time, &refusal)) {
+    } else if (!apply_record(&applier->database->catalog, job, record, group->time, &attempt, &refusal)) {
         if (refusal.code == CODE(NO_MEMORY)) void_record(applier, group, position, &refusal);
         job_refuse(job, &refusal);
     }
+    job->row_problems = attempt.row_problems;
+    return !attempt.put_off;
 }
 
-void applier_apply(applier *applier, const group *group) {
+job *applier_apply(applier *applier, const group *group) {
     database *database = applier->database;
     uint64_t position = 0;
     for (job *next = group->jobs.first; next != NULL;) {
@@ -47,11 +52,12 @@ void applier_apply(applier *applier, const group *group) {
         }
         catalog_prefetch(&database->catalog, records, count - !decoded);
         for (size_t i = 0; i < count; i++)
-            apply_job(applier, group, jobs[i], decoded || i + 1 < count ? &records[i] : NULL, position++);
+            if (!apply_job(applier, group, jobs[i], decoded || i + 1 < count ? &records[i] : NULL, position++))
+                return jobs[i];
     }
-    catalog_publish(&database->catalog);
     if (group->snapshot != 0)
         storage_start_snapshot(database->storage, &database->catalog, group->snapshot, group->time);
+    return NULL;
 }
 
 void applier_deliver(job_list jobs) {

@@ -10,6 +10,7 @@ typedef struct group {
     uint64_t sequence;
     uint64_t snapshot; /* the sequence of one to take once these are applied, or 0 */
     size_t growth;     /* admitted for these */
+    bool only_short;   /* a write that would take long is put off */
 } group;
 
 typedef struct applier {
@@ -20,8 +21,8 @@ typedef struct applier {
     bool diverged;      /* the log holds a record that memory does not, so no later one may be applied */
 } applier;
 
-/* Applies and publishes. */
-void applier_apply(applier *applier, const group *group);
+/* Returns the first job that it put off, with all those after it, or NULL. */
+job *applier_apply(applier *applier, const group *group);
 
 void applier_deliver(job_list jobs);
 

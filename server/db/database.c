@@ -14,10 +14,12 @@ typedef struct write_path {
     pthread_t log_thread, apply_thread;
 
     pthread_mutex_t lock; /* for the rest */
-    pthread_cond_t submitted, handed, taken;
+    pthread_cond_t submitted, handed, taken, returned;
     job_list inbox;
     bool untidy; /* the applier wants another group soon, even an empty one */
     bool closing;
+    bool working;   /* the log thread has a group, or waits to begin one */
+    bool lent;      /* another thread is applying its own jobs */
     group handover; /* the one group between the threads */
     bool handing, log_done;
 } write_path;
@@ -84,6 +86,7 @@ static void hand_over(write_path *path, const group *group) {
 /* Waits for jobs, or a while. Returns false when there will be no more. */
 static bool take_jobs(write_path *path, job_list *jobs) {
     pthread_mutex_lock(&path->lock);
+    path->working = false;
     if (path->inbox.first == NULL && !path->closing && !path->untidy) {
         struct timespec until;
         clock_gettime(CLOCK_MONOTONIC, &until);
@@ -92,6 +95,8 @@ static bool take_jobs(write_path *path, job_list *jobs) {
         pthread_cond_clockwait(&path->submitted, &path->lock, CLOCK_MONOTONIC, &until);
     }
     path->untidy = false;
+    path->working = true;
+    while (path->lent) pthread_cond_wait(&path->returned, &path->lock);
     for (size_t size = 0; size < GROUP_BYTES && path->inbox.first != NULL;) {
         job *next = job_list_pop(&path->inbox);
         job_list_join(jobs, next, next);
@@ -128,7 +133,7 @@ static void log_group(write_path *path, group *group) {
     problem problem;
     bool any = false;
     for (job *job = group->jobs.first; job != NULL; job = job->next) {
-        if (!admit(path, job, &group->growth, &problem)) job_refuse(job, &problem);
+        if (!job->refused && !admit(path, job, &group->growth, &problem)) job_refuse(job, &problem);
         any |= !job->refused;
     }
     path->database->growing += group->growth;
@@ -151,6 +156,51 @@ static void *run_log_thread(void *context) {
     }
     hand_over(path, NULL);
     return NULL;
+}
+
+/* ---- Applying on the sender's thread ---- */
+
+/* So few that the sender's other work does not wait long. */
+static bool are_few_writes(job_list jobs) {
+    enum { FEW_ROWS = 2048, ROWS_PER_JOB = 4 };
+
+    size_t rows = 0;
+    for (const job *job = jobs.first; job != NULL; job = job->next) {
+        if (job->type != RECORD_WRITE) return false;
+        rows += job->rows + ROWS_PER_JOB;
+    }
+    return rows <= FEW_ROWS;
+}
+
+static bool borrow_path(write_path *path) {
+    pthread_mutex_lock(&path->lock);
+    bool idle = !path->working && !path->lent && path->inbox.first == NULL;
+    path->lent |= idle;
+    pthread_mutex_unlock(&path->lock);
+    return idle;
+}
+
+static void return_path(write_path *path) {
+    pthread_mutex_lock(&path->lock);
+    path->lent = false;
+    if (path->working) pthread_cond_signal(&path->returned);
+    pthread_mutex_unlock(&path->lock);
+}
+
+job_list database_try_apply(database *database, job_list *jobs) {
+    write_path *path = database->path;
+    job_list applied = {0};
+    if (database_is_durable(database) || !are_few_writes(*jobs) || !borrow_path(path)) return applied;
+    group group = {*jobs, .only_short = true};
+    log_group(path, &group);
+    const job *put_off = applier_apply(&path->applier, &group);
+    database->growing -= group.growth;
+    return_path(path);
+    while (jobs->first != put_off) {
+        job *next = job_list_pop(jobs);
+        job_list_join(&applied, next, next);
+    }
+    return applied;
 }
 
 /* ---- Opening and closing ---- */
@@ -186,7 +236,8 @@ bool database_open(database *database, const database_options *options, problem 
                                        .lock = PTHREAD_MUTEX_INITIALIZER,
                                        .submitted = PTHREAD_COND_INITIALIZER,
                                        .handed = PTHREAD_COND_INITIALIZER,
-                                       .taken = PTHREAD_COND_INITIALIZER};
+                                       .taken = PTHREAD_COND_INITIALIZER,
+                                       .returned = PTHREAD_COND_INITIALIZER};
         database->catalog.max_bytes = options->max_memory;
         good = start_threads(database->path, problem);
         if (!good && durable) storage_close(database->storage, &database->catalog);

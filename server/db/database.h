@@ -1,11 +1,11 @@
 /* The indexes, and the one path that every write takes:
  *
  *     log thread     admit against memory -> stamp the time -> log, in groups -> sync
- *     apply thread   apply -> publish -> deliver
+ *     apply thread   apply -> deliver
  *
  * So a reader never sees a write that a crash could undo. Applying depends only on the record, its time and the state,
  * which is why replaying the log gives that state again. Without a folder the log is empty, and one thread does both.
- */
+ * Then a short write may also be applied by the thread that brings it. */
 #pragma once
 
 #include "catalog/job.h"
@@ -49,6 +49,10 @@ void database_close(database *database);
 
 /* From any thread. Jobs are applied in the order submitted. */
 void database_submit(database *database, job_list jobs);
+
+/* If there is no log and no other write, applies short jobs on this thread. Takes those off the front of the list and
+ * returns them, undelivered. No earlier job of the caller's may be on its way. */
+job_list database_try_apply(database *database, job_list *jobs);
 
 /* Whether clients should be sent here; if not, the problem says why. From any thread, also before database_open(). */
 bool database_is_ready(database *database, problem *problem);

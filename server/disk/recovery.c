@@ -194,7 +194,6 @@ bool recover_folder(folder *folder, catalog *catalog, bool salvage, recovered *f
                 (self.found.snapshot == 0 ||
                  read_snapshot(&self, file_name_of(FILE_SNAPSHOT, self.found.snapshot, false).text)) &&
                 read_logs(&self, true) && build_polytopes(&self);
-    catalog_publish(catalog);
     *found = self.found;
     recovery_end(&self);
     return good;
@@ -203,7 +202,6 @@ bool recover_folder(folder *folder, catalog *catalog, bool salvage, recovered *f
 bool recover_backup(folder *folder, const char *name, catalog *catalog, problem *problem) {
     recovery self = {.folder = folder, .catalog = catalog, .problem = problem};
     bool good = read_snapshot(&self, name) && build_polytopes(&self);
-    catalog_publish(catalog);
     recovery_end(&self);
     return good;
 }

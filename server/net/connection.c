@@ -4,7 +4,13 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-enum { KEEPALIVE_SECONDS = 120, LINGER_US = 1000000, SHORT_READ_BYTES = 256, KEPT_BUFFER_BYTES = 512 << 10 };
+enum {
+    KEEPALIVE_SECONDS = 120,
+    LINGER_US = 1000000,
+    SHORT_READ_BYTES = 256,
+    MANY_ROWS = 16,
+    KEPT_BUFFER_BYTES = 512 << 10
+};
 
 static uv_stream_t *stream_of(connection *self) {
     return (uv_stream_t *)&self->socket;
@@ -160,6 +166,8 @@ static void submit_writes(connection *self) {
     for (job *job = jobs.first; job != NULL; job = job->next)
         job->deliver = worker_deliver, job->mailbox = self->worker, job->sender = self;
     job_list_join(&self->worker->outbox, jobs.first, jobs.last);
+    /* Many rows gain little from waiting for others, and their client can go on while the next connection is served. */
+    if (jobs.first->rows >= MANY_ROWS) worker_apply_writes(self->worker);
 }
 
 static void work_away(uv_work_t *work) {
@@ -171,9 +179,9 @@ static void come_back(uv_work_t *work, int status) {
     (void)status;
     connection *self = work->data;
     self->away = false;
-    submit_writes(self);
     for (job *job; (job = job_list_pop(&self->finished)) != NULL;)
         session_finish_write(&self->session, job, &self->worker->workspace);
+    submit_writes(self);
     if (self->review_due) session_review(&self->session, steady_us());
     self->review_due = false;
     connection_advance(self);

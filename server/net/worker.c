@@ -2,15 +2,15 @@
 
 #include <unistd.h>
 
-#include "api/convoy.h"
+#include "api/request_batch.h"
 #include "net/connection.h"
 
 enum { REVIEW_MS = 250, STOP_GRACE_US = 2000000 };
 
 static void pool_queries(worker *worker) {
-    session *sessions[CONVOY_SIZE];
+    session *sessions[BATCH_QUERIES];
     size_t count = 0;
-    for (connection *each = TAILQ_FIRST(&worker->ready); each != NULL && count < CONVOY_SIZE;
+    for (connection *each = TAILQ_FIRST(&worker->ready); each != NULL && count < BATCH_QUERIES;
          each = TAILQ_NEXT(each, in_ready))
         if (!each->away && !each->closing) sessions[count++] = &each->session;
     if (count > 1 && worker->stop_by == 0) sessions_pool_queries(sessions, count, &worker->workspace);
@@ -30,10 +30,18 @@ static void take_turns(uv_idle_t *turns) {
     if (TAILQ_EMPTY(&worker->ready)) uv_idle_stop(turns);
 }
 
+void worker_apply_writes(worker *worker) {
+    if (worker->outbox.first == NULL || worker->jobs_away > 0) return;
+    job_list applied = database_try_apply(worker->network->service.database, &worker->outbox);
+    for (job *job; (job = job_list_pop(&applied)) != NULL;) connection_finish_write(job->sender, job);
+}
+
 static void submit_writes(uv_prepare_t *handle) {
     worker *worker = handle->loop->data;
-    if (worker->outbox.first != NULL)
-        database_submit(worker->network->service.database, job_list_take(&worker->outbox));
+    worker_apply_writes(worker);
+    if (worker->outbox.first == NULL) return;
+    for (const job *job = worker->outbox.first; job != NULL; job = job->next) worker->jobs_away++;
+    database_submit(worker->network->service.database, job_list_take(&worker->outbox));
 }
 
 void worker_schedule(worker *worker, connection *connection) {
@@ -78,7 +86,10 @@ static void open_mail(uv_async_t *bell) {
     bool stop = worker->told_to_stop;
     pthread_mutex_unlock(&worker->lock);
 
-    for (job *job; (job = job_list_pop(&finished)) != NULL;) connection_finish_write(job->sender, job);
+    for (job *job; (job = job_list_pop(&finished)) != NULL;) {
+        worker->jobs_away--;
+        connection_finish_write(job->sender, job);
+    }
     for (size_t i = 0; i < sockets.size / sizeof(int); i++) open_socket(worker, ((int *)sockets.data)[i]);
     bytes_release(&sockets);
     if (stop && worker->stop_by == 0) {

@@ -45,7 +45,8 @@ typedef struct worker {
     uv_idle_t turns;
     uv_timer_t review;
     uv_prepare_t before_waiting;
-    job_list outbox; /* the writes of this turn of the loop, which are logged better together */
+    job_list outbox;  /* the writes of this turn of the loop, which are logged better together */
+    size_t jobs_away; /* submitted, and not yet back */
     connection_list connections;
     connection_list ready; /* those with work left */
     workspace workspace;
@@ -72,6 +73,9 @@ void worker_join(worker *worker);
 
 /* For connections: asks for connection_advance() on the loop's next turn. */
 void worker_schedule(worker *worker, struct connection *connection);
+
+/* For connections: applies the outbox's writes at once, if that needs no waiting. */
+void worker_apply_writes(worker *worker);
 
 /* For connections: one is gone, which may be what a stopping worker was waiting for. */
 void worker_note_departure(worker *worker);

@@ -33,7 +33,7 @@ Znear__Error__Code run_record(database *database, const record *record) {
 bool read_index(catalog *catalog, const char *name, uint64_t id_bound, znear_results *results) {
     lease lease = {0};
     problem problem;
-    if (!catalog_lease(catalog, TEXT(name), &lease, &problem)) return false;
+    if (!catalog_lease(catalog, TEXT(name), LEASE_LONG, &lease, &problem)) return false;
     uint64_t *ids = calloc(id_bound, sizeof *ids);
     for (uint64_t id = 0; id < id_bound; id++) ids[id] = id;
     assert_ok(znear_check(lease.entry->index));

@@ -86,11 +86,12 @@ void translate_token(znear_text token, uint64_t id, bytes *frames) {
 /* If the index is replaced by another sort before the request reaches it, the handler refuses the request. */
 static bool learn_columns(translation *self, catalog *catalog) {
     lease lease = {0};
-    bool found = catalog_lease(catalog, text_of_binary(self->request.index), &lease, self->reader.problem) &&
-                 entry_check_type(lease.entry, ENTRY_INDEX, self->reader.problem);
+    bool found =
+        catalog_lease(catalog, text_of_binary(self->request.index), LEASE_SHORT, &lease, self->reader.problem) &&
+        entry_check_type(lease.entry, ENTRY_INDEX, self->reader.problem);
     if (found) {
         znear_info info;
-        znear_describe(lease.view, &info);
+        lease_describe(&lease, &info);
         self->geo = info.config.metric == ZNEAR_GEO, self->text_ids = info.config.text_ids;
     }
     lease_end(&lease);

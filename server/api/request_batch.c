@@ -1,0 +1,224 @@
+#include "api/request_batch.h"
+
+/* ---- Forming ---- */
+
+static bool is_one_point(const Znear__Points *points) {
+    enum { LOW_DIMENSION = 16 };
+
+    size_t size = points->n_coordinates;
+    return size == 0 ? points->n_lat == 1 && points->n_lon == 1
+                     : size <= LOW_DIMENSION && points->n_lat + points->n_lon == 0 &&
+                           (points->dimension == 0 || points->dimension == size);
+}
+
+/* Nothing in it would come out differently in a batch. */
+static bool is_plain_query(const Znear__Nearest *query) {
+    enum { SMALL_K = 64 };
+
+    return query->points != NULL && is_one_point(query->points) && query->k <= SMALL_K && !query->paged &&
+           query->after.len == 0 && query->origin_case == ZNEAR__NEAREST__ORIGIN__NOT_SET &&
+           (query->select == NULL || !(query->select->stats || query->select->blocks));
+}
+
+/* A row with no id takes the next one only if it is applied, which a batch cannot know beforehand. */
+static bool is_one_row(const Znear__Write *write) {
+    const Znear__Change *change = write->n_changes == 1 ? write->changes[0] : NULL;
+    if (change == NULL || change->action == ZNEAR__CHANGE__ACTION__DELETE_WHERE || change->regions != NULL)
+        return false;
+    if (change->points != NULL && !is_one_point(change->points)) return false;
+    size_t ids = change->n_ids + change->n_text_ids;
+    return ids == 1 || (ids == 0 && change->points != NULL && change->where == NULL && change->if_newer.len == 0);
+}
+
+bool batch_form(request_batch *batch, const Znear__Request *leader, const frame *first, size_t size, arena *arena) {
+    bool queries = leader->op_case == ZNEAR__REQUEST__OP_NEAREST;
+    const uint8_t *input = first->body + first->body_size;
+    if (size == 0 || !(queries ? is_plain_query(leader->nearest) : is_one_row(leader->write)) ||
+        !template_make(&batch->pattern, first))
+        return false;
+    size_t holes = (size_t)batch->pattern.hole_count, most = queries ? BATCH_QUERIES : BATCH_WRITES;
+    most = MIN(most, 2 + 2 * size / first->size);
+    batch->fillings = ARENA_ARRAY(arena, filling, most * holes);
+    if (batch->fillings == NULL || !template_match(&batch->pattern, first, batch->fillings)) return false;
+    batch->outs = NULL;
+    batch->bytes_behind = 0;
+    for (batch->count = 1; batch->count < most; batch->count++) {
+        frame next;
+        size_t at = batch->bytes_behind;
+        if (frame_find(input + at, size - at, TEMPLATE_BYTES, &next) != FRAME_WHOLE ||
+            !template_match(&batch->pattern, &next, batch->fillings + batch->count * holes))
+            break;
+        batch->bytes_behind += next.size;
+    }
+    return batch->count > 1;
+}
+
+/* ---- Gathering the values ---- */
+
+/* One hole's fillings, request after request. */
+typedef struct series {
+    const filling *first; /* NULL if there is no such hole */
+    size_t stride;
+} series;
+
+static series series_of(const request_batch *batch, hole_role role, size_t index) {
+    int place = template_find(&batch->pattern, role, (int)index);
+    return (series){place >= 0 ? batch->fillings + place : NULL, (size_t)batch->pattern.hole_count};
+}
+
+static const filling *series_at(series values, size_t which) {
+    return values.first + which * values.stride;
+}
+
+uint64_t batch_request_id(const request_batch *batch, size_t which) {
+    series ids = series_of(batch, HOLE_REQUEST_ID, 0);
+    return ids.first != NULL ? series_at(ids, which)->size : 0;
+}
+
+/* These return NULL if there is no such hole, or with arena->failed. */
+
+static void *gather_words(const request_batch *batch, arena *arena, series values) {
+    uint64_t *words = values.first != NULL ? ARENA_ARRAY(arena, uint64_t, batch->count) : NULL;
+    for (size_t i = 0; words != NULL && i < batch->count; i++)
+        memcpy(&words[i], series_at(values, i)->bytes, sizeof *words);
+    return words;
+}
+
+static znear_text text_of_filling(const filling *text) {
+    return (znear_text){(const char *)text->bytes, text->size};
+}
+
+static const znear_text *gather_texts(const request_batch *batch, arena *arena, series values) {
+    znear_text *texts = values.first != NULL ? ARENA_ARRAY(arena, znear_text, batch->count) : NULL;
+    for (size_t i = 0; texts != NULL && i < batch->count; i++) texts[i] = text_of_filling(series_at(values, i));
+    return texts;
+}
+
+static const double *gather_points(const request_batch *batch, const decoder *decoder) {
+    size_t dimension = decoder->dimension;
+    double *points = dimension > 0 ? ARENA_ARRAY(decoder->arena, double, batch->count *dimension) : NULL;
+    series lat = series_of(batch, HOLE_LAT, 0), lon = series_of(batch, HOLE_LON, 0);
+    series coordinates = series_of(batch, HOLE_COORDINATES, 0);
+    for (size_t i = 0; points != NULL && i < batch->count; i++) {
+        if (decoder->geo) {
+            memcpy(&points[2 * i], series_at(lat, i)->bytes, sizeof *points);
+            memcpy(&points[2 * i + 1], series_at(lon, i)->bytes, sizeof *points);
+        } else {
+            memcpy(&points[i * dimension], series_at(coordinates, i)->bytes, dimension * sizeof *points);
+        }
+    }
+    return points;
+}
+
+static void fill_parameter(znear_value *value, const filling *given) {
+    if (value->type == ZNEAR_INT) memcpy(&value->integer, given->bytes, sizeof value->integer);
+    if (value->type == ZNEAR_UINT) memcpy(&value->unsigned_integer, given->bytes, sizeof value->unsigned_integer);
+    if (value->type == ZNEAR_DOUBLE) memcpy(&value->real, given->bytes, sizeof value->real);
+    if (value->type == ZNEAR_TEXT) value->text = text_of_filling(given);
+}
+
+/* Each request's parameters in turn. Lists and nulls are the same in all. */
+static const znear_value *gather_parameters(const request_batch *batch, arena *arena, const znear_filter *first) {
+    size_t each = first->parameter_count;
+    znear_value *values = ARENA_ARRAY(arena, znear_value, batch->count * each);
+    for (size_t index = 0; values != NULL && index < each; index++) {
+        series given = series_of(batch, HOLE_PARAMETER, index);
+        for (size_t i = 0; i < batch->count; i++) {
+            values[i * each + index] = first->parameters[index];
+            if (given.first != NULL) fill_parameter(&values[i * each + index], series_at(given, i));
+        }
+    }
+    return values;
+}
+
+/* The end of the run of requests, from `first` on, that have the same parameters and the same time to live. */
+static size_t end_of_run(const request_batch *batch, size_t first) {
+    size_t end = batch->count;
+    for (int place = 0; place < batch->pattern.hole_count; place++) {
+        hole_role role = batch->pattern.holes[place].role;
+        series values = {batch->fillings + place, (size_t)batch->pattern.hole_count};
+        const filling *own = series_at(values, first);
+        for (size_t i = first + 1; (role == HOLE_TTL || role == HOLE_PARAMETER) && i < end; i++) {
+            const filling *other = series_at(values, i);
+            if (other->size != own->size ||
+                (role == HOLE_PARAMETER && memcmp(other->bytes, own->bytes, own->size) != 0))
+                end = i;
+        }
+    }
+    return end;
+}
+
+static bool had_room(const decoder *decoder) {
+    return !decoder->arena->failed || REFUSE_MEMORY(decoder->problem);
+}
+
+bool batch_widen_query(const request_batch *batch, decoder *decoder, znear_query *query, const double **points) {
+    *points = gather_points(batch, decoder);
+    query->parameters_per_point = end_of_run(batch, 0) < batch->count;
+    if (query->parameters_per_point) query->where.parameters = gather_parameters(batch, decoder->arena, &query->where);
+    return had_room(decoder);
+}
+
+static const znear_column *gather_columns(const request_batch *batch, arena *arena, const znear_change *first) {
+    znear_column *columns = ARENA_ARRAY(arena, znear_column, first->column_count);
+    for (size_t i = 0; columns != NULL && i < first->column_count; i++) {
+        znear_column *column = &columns[i];
+        series values = series_of(batch, HOLE_COLUMN, i);
+        *column = first->columns[i];
+        if (column->type == ZNEAR_INT) column->ints = gather_words(batch, arena, values);
+        if (column->type == ZNEAR_DOUBLE) column->doubles = gather_words(batch, arena, values);
+        if (column->type == ZNEAR_TEXT) column->texts = gather_texts(batch, arena, values);
+        uint8_t *absent = column->absent != NULL ? ARENA_ARRAY(arena, uint8_t, batch->count) : NULL;
+        if (absent != NULL) column->absent = memset(absent, *column->absent, batch->count);
+    }
+    return columns;
+}
+
+/* A change has one time to live and one set of parameters, so each run of requests that agree in those gets its own. */
+bool batch_widen_write(const request_batch *batch, decoder *decoder, record *write) {
+    arena *arena = decoder->arena;
+    znear_change all = write->changes[0];
+    if (all.ids.numbers != NULL) all.ids.numbers = gather_words(batch, arena, series_of(batch, HOLE_ID, 0));
+    if (all.expires_at != NULL) all.expires_at = gather_words(batch, arena, series_of(batch, HOLE_EXPIRY, 0));
+    all.ids.texts = gather_texts(batch, arena, series_of(batch, HOLE_TEXT_ID, 0));
+    all.points = gather_points(batch, decoder);
+    all.columns = gather_columns(batch, arena, &all);
+    const znear_value *parameters = gather_parameters(batch, arena, &all.where);
+    series ttls = series_of(batch, HOLE_TTL, 0);
+
+    write->changes = ARENA_ARRAY(arena, znear_change, end_of_run(batch, 0) < batch->count ? batch->count : 1);
+    write->change_count = 0;
+    write->separate_rows = true;
+    for (size_t first = 0, end; first < batch->count && !arena->failed; first = end) {
+        znear_change *run = &write->changes[write->change_count++];
+        end = end_of_run(batch, first);
+        change_slice(&all, decoder->dimension, first, end - first, arena, run);
+        run->where.parameters = parameters + first * all.where.parameter_count;
+        if (ttls.first != NULL) run->ttl_ms = (int64_t)MIN(series_at(ttls, first)->size, (uint64_t)INT64_MAX);
+    }
+    return had_room(decoder);
+}
+
+/* ---- Replying ---- */
+
+static bytes *out_for(const call *call, size_t query) {
+    return call->batch->outs != NULL ? call->batch->outs[query] : call->out;
+}
+
+bool batch_reply(call *call, const znear_results *results, row_shape shape) {
+    const request_batch *batch = call->batch;
+    series ids = series_of(batch, HOLE_REQUEST_ID, 0);
+    size_t starts[BATCH_QUERIES];
+    row_span span = {.query_count = 1};
+    for (; span.first_query < batch->count; span.first_query++) {
+        size_t query = span.first_query;
+        envelope to = {out_for(call, query), ids.first != NULL ? series_at(ids, query)->size : 0};
+        starts[query] = to.out->size;
+        span.first_row += span.row_count;
+        span.row_count = results->counts[query];
+        if (reply_row_span(to, results, span, shape, &call->problem)) continue;
+        while (query-- > 0) out_for(call, query)->size = starts[query];
+        return false;
+    }
+    return true;
+}

@@ -1,0 +1,32 @@
+/* Requests of one shape, pipelined or from several sessions, handled as one batch.
+ *
+ * They may differ in their point, id, field values, expiry and parameters. Their cache misses then overlap, a filter is
+ * parsed once, and writes share one record. Clients cannot tell, except that near --max-memory such writes are admitted
+ * or refused together. */
+#pragma once
+
+#include "api/decode.h"
+#include "api/reply.h"
+#include "api/request_template.h"
+
+enum { BATCH_QUERIES = 64, BATCH_WRITES = 256 };
+
+typedef struct request_batch {
+    size_t count;
+    size_t bytes_behind; /* of the frames after the first */
+    bytes *const *outs;  /* for their replies, if they come from different sessions; else NULL */
+    filling *fillings;   /* request after request */
+    request_template pattern;
+} request_batch;
+
+/* Looks at the `size` bytes of input behind a request's frame. False if no request there can join it. */
+bool batch_form(request_batch *batch, const Znear__Request *leader, const frame *frame, size_t size, arena *arena);
+
+/* These widen what was decoded from the first request to the whole batch. */
+bool batch_widen_query(const request_batch *batch, decoder *decoder, znear_query *query, const double **points);
+bool batch_widen_write(const request_batch *batch, decoder *decoder, record *write);
+
+uint64_t batch_request_id(const request_batch *batch, size_t which);
+
+/* Sends each query of call->batch its share of the results; on failure, none. */
+bool batch_reply(call *call, const znear_results *results, row_shape shape);
