@@ -6,7 +6,6 @@ typedef struct binder {
     const expression *parsed;
     const filter_scope *scope;
     const znear_value *parameters;
-    size_t parameter_count;
     filter *filter;
     size_t bytes;   /* of the expression and of every text parameter used */
     size_t members; /* of the lists used */
@@ -78,16 +77,14 @@ static znear_status bind_step(binder *self, const step *next) {
         return terms_push(filter, &(term){.kind = TERM_ABSENT, .column = next->column, .negated = next->negated});
     if (next->parameter == 0)
         return terms_push_comparison(filter, self->scope, next->column, next->accepted, &next->literal);
-    if (next->parameter > self->parameter_count)
-        return FAIL(ZNEAR_EINVAL, "no such parameter: they count from $1, and %zu were given", self->parameter_count);
     return (next->kind == STEP_IN_LIST ? bind_list : bind_comparison)(self, next,
                                                                       &self->parameters[next->parameter - 1]);
 }
 
 znear_status expression_bind(const expression *parsed, const filter_scope *scope, const znear_value *parameters,
-                             size_t parameter_count, filter *filter) {
+                             filter *filter) {
     *filter = (struct filter){.schema = scope->schema, .kernels = scope->kernels};
-    binder self = {parsed, scope, parameters, parameter_count, filter, parsed->source.size};
+    binder self = {parsed, scope, parameters, filter, parsed->source.size};
     for (const step *next = parsed->steps.data; next != (const step *)parsed->steps.data + parsed->count; next++)
         TRY(blame(&self, next, bind_step(&self, next)));
     return ZNEAR_OK;
@@ -97,9 +94,8 @@ znear_status filter_compile(filter *filter, const filter_scope *scope, const zne
     *filter = (struct filter){.schema = scope->schema, .kernels = scope->kernels};
     if (source->expression.size == 0) return ZNEAR_OK;
     expression parsed;
-    znear_status status = expression_parse(&parsed, scope, source->expression);
-    if (status == ZNEAR_OK)
-        status = expression_bind(&parsed, scope, source->parameters, source->parameter_count, filter);
+    znear_status status = expression_parse(&parsed, scope, source);
+    if (status == ZNEAR_OK) status = expression_bind(&parsed, scope, source->parameters, filter);
     expression_destroy(&parsed);
     return status;
 }

@@ -12,23 +12,24 @@ typedef struct step {
     int accepted;     /* by a comparison */
     bool negated;     /* of the other tests */
     size_t start;     /* of its value in the source, for errors */
-    size_t parameter; /* counted from 1; 0 for a literal, and SIZE_MAX for one that cannot be given */
+    size_t parameter; /* counted from 1; 0 for a literal */
     operand literal;  /* its text is owned */
 } step;
 
 typedef struct expression {
     znear_text source; /* borrowed */
+    size_t parameter_count;
     buffer steps;
     int count;
 } expression;
 
-/* Call expression_destroy() afterwards, whatever this returns. */
-znear_status expression_parse(expression *parsed, const filter_scope *scope, znear_text source);
+/* Of the parameters, only their number counts. Call expression_destroy() afterwards, whatever this returns. */
+znear_status expression_parse(expression *parsed, const filter_scope *scope, const znear_filter *source);
 void expression_destroy(expression *parsed);
 
-/* Call filter_destroy() afterwards, whatever this returns. */
+/* To as many parameters as it was parsed with. Call filter_destroy() afterwards, whatever this returns. */
 znear_status expression_bind(const expression *parsed, const filter_scope *scope, const znear_value *parameters,
-                             size_t parameter_count, filter *filter);
+                             filter *filter);
 
 /* Refuses to compare a column with values of the other sort. The error does not yet say where. */
 znear_status check_comparable(const filter_scope *scope, int column, bool with_text);

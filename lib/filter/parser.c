@@ -63,8 +63,13 @@ static znear_status push_test(parser *parser, step test) {
         return FAIL(ZNEAR_ELIMIT, "a filter has at most %d tests", ZNEAR_MAX_FILTER_TESTS);
     const token *token = &parser->lexer.token;
     test.start = token->start;
-    if (token->kind == TOKEN_PARAMETER)
-        test.parameter = token->number >= 1 && token->number <= UINT32_MAX ? (size_t)token->number : SIZE_MAX;
+    if (token->kind == TOKEN_PARAMETER) {
+        size_t given = parser->parsed->parameter_count;
+        if (token->number < 1 || token->number > given)
+            return blame(parser,
+                         FAIL(ZNEAR_EINVAL, "no such parameter: they count from $1, and %zu were given", given));
+        test.parameter = (size_t)token->number;
+    }
     TRY(push(parser, test));
     if (token->kind == TOKEN_TEXT) { /* The token's own text does not last. */
         char *copy = malloc(token->text.size + 1);
@@ -173,9 +178,9 @@ static znear_status parse_whole(parser *parser) {
     return parser->lexer.token.kind == TOKEN_END ? ZNEAR_OK : expected(parser, "`and`, `or` or the end");
 }
 
-znear_status expression_parse(expression *parsed, const filter_scope *scope, znear_text source) {
-    *parsed = (expression){.source = source};
-    parser parser = {.lexer.source = source, .parsed = parsed, .scope = scope};
+znear_status expression_parse(expression *parsed, const filter_scope *scope, const znear_filter *source) {
+    *parsed = (expression){source->expression, source->parameter_count};
+    parser parser = {.lexer.source = source->expression, .parsed = parsed, .scope = scope};
     znear_status status = parse_whole(&parser);
     free(parser.lexer.scratch.data);
     return status;

@@ -20,9 +20,9 @@ INLINE znear_status conditions_bind(conditions *self, const znear_filter *where)
     if (self->filter.terms.data != NULL) filter_destroy(&self->filter);
     self->filter = (filter){0};
     if (where->expression.size == 0) return ZNEAR_OK;
-    if (!text_equal(self->parsed.source, where->expression)) {
+    if (!text_equal(self->parsed.source, where->expression) || self->parsed.parameter_count != where->parameter_count) {
         expression_destroy(&self->parsed);
-        TRY(expression_parse(&self->parsed, &self->scope, where->expression));
+        TRY(expression_parse(&self->parsed, &self->scope, where));
     }
-    return expression_bind(&self->parsed, &self->scope, where->parameters, where->parameter_count, &self->filter);
+    return expression_bind(&self->parsed, &self->scope, where->parameters, &self->filter);
 }

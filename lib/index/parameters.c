@@ -6,7 +6,7 @@ znear_status point_filters_begin(point_filters *self, const znear_view *view, co
     *self = (point_filters){view, query, view_scope(view)};
     int64_t now = view->fields->expiring ? store_time(view->store, 0) : 0;
     if (now != 0 && view_has_expired(view, now)) self->now = now;
-    return expression_parse(&self->parsed, &self->scope, query->where.expression);
+    return expression_parse(&self->parsed, &self->scope, &query->where);
 }
 
 void point_filters_end(point_filters *self) {
@@ -17,7 +17,7 @@ void point_filters_end(point_filters *self) {
 static znear_status bind_query(const point_filters *self, size_t which, filter *bound) {
     const znear_filter *where = &self->query->where;
     const znear_value *own = where->parameter_count > 0 ? where->parameters + which * where->parameter_count : NULL;
-    znear_status status = expression_bind(&self->parsed, &self->scope, own, where->parameter_count, bound);
+    znear_status status = expression_bind(&self->parsed, &self->scope, own, bound);
     if (status != ZNEAR_OK) {
         locate_error("query", which);
         return status;

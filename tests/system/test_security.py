@@ -98,8 +98,13 @@ def test_sighup_reloads_tokens_and_keeps_them_if_the_file_is_faulty(guarded, con
 def test_a_withdrawn_token_ends_even_a_connection_that_is_always_busy(guarded, connect, tokens):
     wire = signed_in(connect, guarded, WRITER)
     wire.ask(index="a", create={"dimension": 1})
-    wire.ask(index="a", write={"changes": [{"points": {"coordinates": range(200000), "dimension": 1}}]})
-    slow = {"points": {"coordinates": [0]}, "k": 9000, "where": {"expression": "id in (1000000" + ",1000000" * 9 + ")"}}
+    rows = {
+        "points": {"coordinates": range(200000), "dimension": 1},
+        "columns": [{"name": "n", "ints": [0, 3] * 100000}],
+    }
+    wire.ask(index="a", write={"changes": [rows]})
+    scan = " or ".join(["(n > 0 and n < 3)"] * 20)  # Nothing matches, and no summary shows that.
+    slow = {"points": {"coordinates": [0]}, "k": 9000, "where": {"expression": scan}}
     wire.socket.sendall(wire.frame(index="a", nearest=slow) * 1500)
     tokens.write_text(f"{NEWCOMER}\n")
     guarded.process.send_signal(signal.SIGHUP)
