@@ -93,9 +93,20 @@ INLINE double double_of(uint64_t bits) {
     return value;
 }
 
+/* GCC deletes a function or loop that only prefetches, unless it also has some effect. */
+INLINE void prefetch(const void *address) {
+    __builtin_prefetch(address);
+    __asm__ volatile("");
+}
+
+/* For addresses that may point at nothing, and so allow no pointer arithmetic. */
+INLINE void prefetch_address(uintptr_t address) {
+    prefetch((const void *)address); // NOLINT(performance-no-int-to-ptr)
+}
+
+/* From the start of a cache line. */
 INLINE void prefetch_bytes(const void *start, size_t bytes) {
-    for (size_t at = 0; at < bytes; at += CACHE_LINE) /* `start` may be NULL, so this is no pointer arithmetic. */
-        __builtin_prefetch((const void *)((uintptr_t)start + at)); // NOLINT(performance-no-int-to-ptr)
+    for (size_t at = 0; at < bytes; at += CACHE_LINE) prefetch_address((uintptr_t)start + at);
 }
 
 /* As memcpy() of 8-byte words, but with no call for the few that most points have. */

@@ -37,6 +37,14 @@ static object **retired_objects(const heap *heap) {
     return heap->retired.data;
 }
 
+/* Only the bytes in use are resident. Room that is merely reserved is worth keeping. */
+static void note_buffer_use(heap *heap) {
+    enum { KEPT_BYTES = 256 << 10 };
+
+    heap->undo_swollen |= heap->undo_size > KEPT_BYTES;
+    heap->retired_swollen |= heap->retired_count * sizeof(object *) > KEPT_BYTES;
+}
+
 static void count_retired(heap *heap, const object *retiree) {
     heap->retired_now += object_size(retiree);
     heap->retired_ever += object_size(retiree);
@@ -105,7 +113,7 @@ static size_t free_unseen(heap *heap, size_t first, size_t end, uint64_t unseen_
     object **retired = retired_objects(heap);
     size_t kept = first, kept_bytes = 0;
     for (size_t at = first; at < end; at++) {
-        if (at + AHEAD < end) __builtin_prefetch(retired[at + AHEAD]);
+        if (at + AHEAD < end) prefetch(retired[at + AHEAD]);
         if (retired[at]->birth < unseen_from) {
             kept_bytes += object_size(retired[at]);
             retired[kept++] = retired[at];
@@ -123,6 +131,7 @@ static void remove_pin(heap *heap, pin *gone) {
     pin *older = gone->older, *newer = gone->newer;
     uint64_t unseen_from = older != NULL ? older->version + 1 : 0;
     size_t before = heap->retired_count, freed = 0;
+    note_buffer_use(heap);
     free_unseen(heap, gone->first_retired, newer != NULL ? newer->first_retired : before, unseen_from, &freed);
     heap->retired_now -= freed;
     for (pin *later = newer; later != NULL && freed > 0; later = later->newer)
@@ -135,14 +144,6 @@ static void remove_pin(heap *heap, pin *gone) {
         heap->visible_below = unseen_from;
     }
     free(gone);
-}
-
-static void release_if_large(buffer *unused) {
-    enum { KEPT_BYTES = 256 << 10 };
-
-    if (unused->capacity <= KEPT_BYTES) return;
-    free(unused->data);
-    *unused = (buffer){0};
 }
 
 void heap_collect(heap *heap) {
@@ -161,9 +162,16 @@ size_t heap_pinned(const heap *heap, const pin *pin) {
     return ever > pin->retired_before ? MIN(now, ever - pin->retired_before) : 0;
 }
 
+static void release_if(bool *swollen, buffer *unused) {
+    if (!*swollen) return;
+    free(unused->data);
+    *unused = (buffer){0};
+    *swollen = false;
+}
+
 void heap_trim(heap *heap) {
-    release_if_large(&heap->undo);
-    if (heap->retired_count == 0) release_if_large(&heap->retired);
+    release_if(&heap->undo_swollen, &heap->undo);
+    if (heap->retired_count == 0) release_if(&heap->retired_swollen, &heap->retired);
 }
 
 /* ---- Transactions ---- */
@@ -174,6 +182,7 @@ void heap_begin(heap *heap) {
 }
 
 void heap_commit(heap *heap) {
+    note_buffer_use(heap);
     size_t kept = free_unseen(heap, heap->retired_at_begin, heap->retired_count, heap->visible_below, &(size_t){0});
     heap->retired_now += kept;
     heap->retired_ever += kept;
@@ -182,6 +191,7 @@ void heap_commit(heap *heap) {
 }
 
 void heap_abort(heap *heap) {
+    note_buffer_use(heap);
     while (heap->undo_size > 0) {
         char *end = (char *)heap->undo.data + heap->undo_size - sizeof(undo_entry);
         undo_entry entry = *(undo_entry *)end;

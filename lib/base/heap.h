@@ -42,6 +42,7 @@ typedef struct heap {
     size_t retired_at_begin; /* the count when the transaction began */
     buffer undo;
     size_t undo_size;
+    bool retired_swollen, undo_swollen; /* a large part of the buffer has been used */
 
     size_t retired_now, retired_ever;                    /* bytes kept for snapshots */
     atomic_size_t shown_retired_now, shown_retired_ever; /* copies for other threads, as of heap_collect() */

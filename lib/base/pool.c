@@ -97,7 +97,7 @@ object *pool_allocate(object_pool *pool, size_t size) {
     free_object *reused = pool->free_lists[class];
     if (reused != NULL) {
         pool->free_lists[class] = reused->next;
-        __builtin_prefetch(reused->next);
+        prefetch(reused->next);
         ASAN_UNPOISON_MEMORY_REGION(reused, size);
     }
     object *born = reused != NULL ? &reused->object : cut_fresh(pool, size);

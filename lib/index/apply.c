@@ -70,14 +70,14 @@ static znear_status apply_row(applier *self, size_t row, const pending_row *pend
 /* ---- Changes of many rows ---- */
 
 static void prefetch_row(const znear_change *change, size_t dimension, size_t row) {
-    __builtin_prefetch(change->points + row * dimension);
-    if (change->ids.numbers != NULL) __builtin_prefetch(change->ids.numbers + row);
-    if (change->ids.texts != NULL) __builtin_prefetch(change->ids.texts + row);
+    prefetch(change->points + row * dimension);
+    if (change->ids.numbers != NULL) prefetch(change->ids.numbers + row);
+    if (change->ids.texts != NULL) prefetch(change->ids.texts + row);
     for (size_t i = 0; i < MIN(change->column_count, 8); i++) {
         const znear_column *column = &change->columns[i];
-        if (column->type == ZNEAR_INT) __builtin_prefetch(column->ints + row);
-        if (column->type == ZNEAR_DOUBLE) __builtin_prefetch(column->doubles + row);
-        if (column->type == ZNEAR_TEXT) __builtin_prefetch(column->texts + row);
+        if (column->type == ZNEAR_INT) prefetch(column->ints + row);
+        if (column->type == ZNEAR_DOUBLE) prefetch(column->doubles + row);
+        if (column->type == ZNEAR_TEXT) prefetch(column->texts + row);
     }
 }
 
@@ -125,7 +125,7 @@ static bool ids_are_distinct(const resolved_change *self) {
         }
         if (row >= change->count) continue;
         *hash = row_id(self, row).hash | 1;
-        __builtin_prefetch(&seen[(*hash >> 32) * size >> 32]);
+        prefetch(&seen[(*hash >> 32) * size >> 32]);
     }
     free(seen);
     return distinct;

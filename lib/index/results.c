@@ -84,7 +84,7 @@ static void gather_field(const znear_view *view, int field, const point_ref *ref
         value found = ref_value(refs[row], field);
         absent[row] = found.type == ZNEAR_NULL;
         cells[row] = absent[row] ? (type == ZNEAR_TEXT) : cell_as(type, found.type, found.cell); /* 1 is empty text. */
-        if (type == ZNEAR_TEXT && cell_is_long(found.cell)) __builtin_prefetch(cell_long_text(found.cell));
+        if (type == ZNEAR_TEXT && cell_is_long(found.cell)) prefetch(cell_long_text(found.cell));
     }
 }
 

@@ -63,6 +63,13 @@ INLINE znear_text cell_text(const cell *text) {
     return (znear_text){(const char *)text + 1, (size_t)(*text & 0xff) >> 1};
 }
 
+/* Harmless if the text is not long. */
+INLINE void prefetch_text(cell text, size_t likely_size) {
+    uintptr_t start = (uintptr_t)cell_long_text(text) + sizeof(object);
+    prefetch_address(start);
+    prefetch_address(start + sizeof(uint16_t) + likely_size - 1);
+}
+
 /* What equal texts have in common: the cell less any address. */
 INLINE cell cell_text_mark(cell text) {
     return cell_is_long(text) ? text & ~((INT64_C(1) << ADDRESS_BITS) - 1) : text;
@@ -82,8 +89,12 @@ typedef struct sought_text {
 
 sought_text text_seek(znear_text text);
 
+/* Most ids take two words. memcmp() would read on into a cache line that nobody has fetched. */
 INLINE bool text_equal(znear_text a, znear_text b) {
-    return a.size == b.size && (a.size == 0 || memcmp(a.bytes, b.bytes, a.size) == 0);
+    size_t word = sizeof(uint64_t);
+    if (a.size != b.size) return false;
+    if (a.size < word || a.size > 2 * word) return a.size == 0 || memcmp(a.bytes, b.bytes, a.size) == 0;
+    return memcmp(a.bytes, b.bytes, word) == 0 && memcmp(a.bytes + a.size - word, b.bytes + a.size - word, word) == 0;
 }
 
 INLINE bool cell_holds_text(cell stored, const sought_text *sought) {

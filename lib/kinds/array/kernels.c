@@ -49,7 +49,7 @@ INLINE void search_run(shape shape, searcher *recurse, hunt *hunt, size_t first,
         return;
     if (count <= FEW) return offer(shape, hunt, first, (int)count);
     for (size_t eighth = 1; eighth < 8; eighth++) /* the middles of the next three levels */
-        __builtin_prefetch(ref_point(array_ref(hunt->array, first + count * eighth / 8), shape.width));
+        prefetch(ref_point(array_ref(hunt->array, first + count * eighth / 8), shape.width));
     uint64_t pivot[ARRAY_DIMS];
     cell_of_row(shape, hunt->array, middle, pivot);
     hunt->search->blocks_examined++;

@@ -31,7 +31,7 @@ znear_status base_fill_page(base *base, cargo *cargo, size_t number, const point
     column_draft columns;
     column_draft_init(&columns);
     CHECK_CANCELLED(cargo);
-    for (int slot = 0; slot < count; slot++) __builtin_prefetch(ref_point(points[slot], schema->width));
+    for (int slot = 0; slot < count; slot++) prefetch(ref_point(points[slot], schema->width));
     for (int slot = 0; slot < count; slot++) {
         record record;
         TRY(cargo->read(cargo, points[slot], &record));

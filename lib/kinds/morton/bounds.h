@@ -155,7 +155,7 @@ INLINE void prefetch_rows(shape shape, const block *leaf) {
 }
 
 INLINE void prefetch_node(shape shape, const block *node) {
-    __builtin_prefetch(node);
+    prefetch(node);
     prefetch_bytes(node_lows(node, shape.dims, 0),
                    sizeof(float) * 2 * NODE_SIZE * shape.dims + sizeof(block *) * NODE_SIZE);
 }

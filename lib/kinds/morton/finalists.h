@@ -20,7 +20,7 @@ INLINE point_ref finalist(finalists all, int which) {
 }
 
 INLINE void prefetch_finalists(shape shape, finalists all, int first) {
-    for (int i = first; i < all.count; i++) __builtin_prefetch(ref_id(finalist(all, i), shape.width));
+    for (int i = first; i < all.count; i++) prefetch(ref_id(finalist(all, i), shape.width));
 }
 
 /* Sorts by counting, for each distance, those below it. Returns false if two are equal, or there are too many. */
@@ -73,8 +73,8 @@ INLINE size_t take_turn(shape shape, const nearest_job *job, size_t turn, probe 
 
     size_t query = job->order != NULL ? job->order[turn] : turn, k = job->k;
     if (job->order != NULL) {
-        __builtin_prefetch(job->points + (size_t)job->order[MIN(turn + LOOKAHEAD, job->count - 1)] * shape.width);
-        __builtin_prefetch(job->counts + query);
+        prefetch(job->points + (size_t)job->order[MIN(turn + LOOKAHEAD, job->count - 1)] * shape.width);
+        prefetch(job->counts + query);
         prefetch_bytes(job->columns->ids + query * k, (k - 1) * sizeof(cell) + CACHE_LINE);
         prefetch_bytes(job->columns->distances + query * k, (k - 1) * sizeof(double) + CACHE_LINE);
     }

@@ -99,7 +99,7 @@ static znear_status descend(ramble *self, branch from) {
     while (nodes[at].axis != LEAF) {
         float offset = self->mapped[from.tree][nodes[at].axis] - nodes[at].cut;
         uint32_t near = offset < 0 ? at + 1 : nodes[at].next, far = at + 1 + nodes[at].next - near;
-        __builtin_prefetch(&nodes[near]);
+        prefetch(&nodes[near]);
         TRY(push(self, (branch){from.key + offset * offset, from.tree, far}));
         at = near;
     }

@@ -198,7 +198,7 @@ static void sift_single_rows(const sifting *rows, const code *from, pool *pool) 
     size_t stride = code_row_bytes(rows->size);
     for (size_t i = 0; i < rows->run_count; i++) {
         uint32_t row = rows->runs[i].first, later = rows->runs[MIN(i + AHEAD, rows->run_count - 1)].first;
-        prefetch_bytes(rows->by_row + later * stride, stride), __builtin_prefetch(rows->ranks + later);
+        prefetch_bytes(rows->by_row + later * stride, stride), prefetch(rows->ranks + later);
         if (rows->left_out != NULL && (rows->left_out[row / PAGE_SLOTS] >> row % PAGE_SLOTS & 1)) continue;
         ints sums = {0};
         for (size_t at = 0; at < stride; at += VECTOR_BYTES)

@@ -23,14 +23,14 @@ znear_status id_map_reserve(list *list, size_t more_ids) {
 
 static void prefetch_text_ids(const list_format *format, const block *leaf, int first) {
     for (int slot = first; format->schema->text_ids && slot < leaf->count; slot++)
-        __builtin_prefetch(cell_long_text(leaf_id(format, leaf, slot)));
+        prefetch(cell_long_text(leaf_id(format, leaf, slot)));
 }
 
 /* Also starts fetching their buckets. */
 INLINE void hash_ids(const list *list, const block *leaf, int first, uint64_t *hashes) {
     for (int slot = first; slot < leaf->count; slot++) {
         hashes[slot] = id_hash(list->format.schema, leaf_id(&list->format, leaf, slot));
-        __builtin_prefetch(id_table_home(list->ids, hashes[slot]));
+        prefetch(id_table_home(list->ids, hashes[slot]));
     }
 }
 
@@ -44,7 +44,7 @@ void id_map_fill(list *list) {
     for (size_t turn = IN_FLIGHT; turn < IN_FLIGHT + list->lanes.leaf_count + ADD; turn++) {
         const block *leaf = leaves[(turn - FETCH) % IN_FLIGHT] = lanes_at(&list->lanes, next)->block;
         next = lanes_at(&list->lanes, next)->next;
-        __builtin_prefetch(lanes_at(&list->lanes, next));
+        prefetch(lanes_at(&list->lanes, next));
         if (leaf != NULL) prefetch_bytes(leaf, 16 * (size_t)CACHE_LINE);
         if ((leaf = leaves[(turn - FETCH_TEXT) % IN_FLIGHT]) != NULL) prefetch_text_ids(&list->format, leaf, 0);
         if ((leaf = leaves[(turn - HASH) % IN_FLIGHT]) != NULL)

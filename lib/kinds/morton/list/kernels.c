@@ -63,7 +63,7 @@ INLINE int entry_for(int dims, const block *node, const position_bits *bits) {
 /* What a descent reads of a block, which may be of either sort. */
 INLINE void prefetch_child(int dims, const block *child, bool leaf) {
     if (leaf) return prefetch_bytes(child, block_header_bytes(dims));
-    __builtin_prefetch(child);
+    prefetch(child);
     prefetch_bytes(links_of(child, dims), offsetof(node_links, size));
 }
 

@@ -83,7 +83,7 @@ static void link_below(lanes *lanes, int dims, block *top, uint32_t *last) {
     last[top->lane] = top->number;
     if (top->lane == 0) return;
     node_links *links = links_of(top, dims);
-    for (int entry = 0; entry < top->count; entry++) __builtin_prefetch(links->child[entry]);
+    for (int entry = 0; entry < top->count; entry++) prefetch(links->child[entry]);
     for (int entry = 0; entry < top->count; entry++) link_below(lanes, dims, links->child[entry], last);
     lanes_adopt(lanes, dims, top, 0);
 }

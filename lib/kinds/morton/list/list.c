@@ -117,12 +117,10 @@ INLINE void append(int dims, list *list, block *leaf, const record *whole, const
     for (const value *each = whole->values; each != whole->values + whole->count; each++) {
         column *target = page_column(leaf_page(leaf), each->column);
         write_value(list, leaf, target, slot, *each);
-        propagate_value(list, leaf,
-                        (value_change){{.column = each->column}, column_value(leaf_page(leaf), target, slot)});
+        propagate_value(list, leaf, (value){0}, column_value(leaf_page(leaf), target, slot));
         expires |= each->column == EXPIRY_COLUMN;
     }
-    if (!expires && list->root->expiring)
-        propagate_value(list, leaf, (value_change){.was.column = EXPIRY_COLUMN, .is.column = EXPIRY_COLUMN});
+    if (!expires && list->root->expiring) propagate_expiry(list, leaf, NO_EXPIRY);
     list->wear += WEAR_IN_PLACE;
     if (list->ids == NULL) return;
     uint64_t hash = whole->pending != NULL ? whole->pending->id.hash : id_hash(format->schema, whole->id);
@@ -186,7 +184,7 @@ INLINE void remove_dims(int dims, list *list, point_ref old) {
     if (UNLIKELY(before.holds)) note_coincidence(list, leaf, before, false);
     propagate_removal(list, leaf);
     for (const value *each = values; each != values + value_count; each++)
-        if (each->column != EXPIRY_COLUMN) propagate_value(list, leaf, (value_change){*each, {.column = each->column}});
+        if (each->column != EXPIRY_COLUMN) propagate_field(list, leaf, *each, (value){.column = each->column});
     if (list_merge(list, leaf)) return;
 
     if (UNLIKELY(leaf->room > leaf->count + LEAF_SLACK))
@@ -207,7 +205,7 @@ INLINE void change_values(list *list, block *leaf, int slot, const record *chang
         value was = column_has_slot(target, slot) ? column_value(page, target, slot) : (value){.column = each->column};
         if (was.type == each->type && (was.type == ZNEAR_NULL || was.cell == each->cell)) continue;
         write_value(list, leaf, target, slot, *each);
-        propagate_value(list, leaf, (value_change){was, *each});
+        propagate_value(list, leaf, was, *each);
     }
 }
 

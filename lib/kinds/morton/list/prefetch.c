@@ -43,8 +43,8 @@ INLINE void prefetch_front(int dims, const block *leaf) {
 
 INLINE void prefetch_row(const list *list, const block *leaf, int slot) {
     const page *page = leaf_page(leaf);
-    __builtin_prefetch(page_point(page, list->format.schema->width, slot));
-    __builtin_prefetch(page_id(page, list->format.schema->width, slot));
+    prefetch(page_point(page, list->format.schema->width, slot));
+    prefetch(page_id(page, list->format.schema->width, slot));
 }
 
 /* All that lies between the codes and the first row. */
@@ -61,18 +61,18 @@ INLINE void prefetch_boxes(int dims, const block *node) {
 INLINE void prefetch_summaries(int dims, const block *node, int entry, const column_list *columns) {
     summaries all = node_summaries(node, dims);
     if (all.expiry != NULL) {
-        __builtin_prefetch(&all.expiry->soonest[entry]);
-        __builtin_prefetch(&all.expiry->latest[entry]);
+        prefetch(&all.expiry->soonest[entry]);
+        prefetch(&all.expiry->latest[entry]);
     }
     for (int i = 0; i < MIN(columns != NULL ? columns->count : all.count, 4); i++) {
         int place = columns != NULL ? summaries_find(&all, columns->numbers[i]) : i;
         if (place < 0) continue;
         const summary_group *group = &all.groups[place];
-        __builtin_prefetch(&group->min[entry]);
-        __builtin_prefetch(&group->max[entry]);
-        __builtin_prefetch(&group->bloom[entry]);
-        __builtin_prefetch(&group->sum[entry]);
-        if (columns == NULL) __builtin_prefetch(&group->count[entry]);
+        prefetch(&group->min[entry]);
+        prefetch(&group->max[entry]);
+        prefetch(&group->bloom[entry]);
+        prefetch(&group->sum[entry]);
+        if (columns == NULL) prefetch(&group->count[entry]);
     }
 }
 
@@ -100,13 +100,13 @@ INLINE void prefetch_for_stored(int dims, const list *list, const lookup *found)
     const pending_row *row = found->row;
     const block *parent = lanes_parent(&list->lanes, found->leaf);
     if (list->format.schema->text_ids)
-        prefetch_bytes(cell_long_text(leaf_id(&list->format, found->leaf, place_slot(*found->place))), 1);
+        prefetch_text(leaf_id(&list->format, found->leaf, place_slot(*found->place)), row->id.text.size);
     if (list->root->group_count > 0 || list->root->expiring) {
-        __builtin_prefetch(parent);
-        __builtin_prefetch(links_of(parent, dims) + 1);
+        prefetch(parent);
+        prefetch(links_of(parent, dims) + 1);
     }
     if (!row->removes) return;
-    __builtin_prefetch(parent);
+    prefetch(parent);
     prefetch_bytes(links_of(parent, dims), offsetof(node_links, ids));
     prefetch_row(list, found->leaf, found->leaf->count - 1);
 }
@@ -121,14 +121,14 @@ INLINE int look_up(int dims, list *list, pending_row *rows, int count, lookup *s
             add_arrival(arriving, row);
             continue;
         }
-        __builtin_prefetch(lanes_at(&list->lanes, *place >> SLOT_BITS));
+        prefetch(lanes_at(&list->lanes, *place >> SLOT_BITS));
         stored[found++] = (lookup){row, place};
     }
     for (lookup *each = stored; each != stored + found; each++) {
         const block_links *links = lanes_at(&list->lanes, *each->place >> SLOT_BITS);
         each->leaf = links->block;
         prefetch_front(dims, each->leaf);
-        __builtin_prefetch(lanes_at(&list->lanes, links->parent));
+        prefetch(lanes_at(&list->lanes, links->parent));
     }
     for (lookup *each = stored; each != stored + found; each++) {
         prefetch_row(list, each->leaf, place_slot(*each->place));
@@ -196,7 +196,7 @@ INLINE void descend_together(const list *list, const arrivals *arriving, arrival
     list->format.list_kernels->descend_many(list->format.dims, list->root, positions, arriving->count, leaves);
     for (int i = 0; i < arriving->count; i++) {
         arriving->rows[i]->leaf = leaves[i]->number;
-        __builtin_prefetch(lanes_of(&list->lanes, leaves[i]));
+        prefetch(lanes_of(&list->lanes, leaves[i]));
         add_arrival(placed, arriving->rows[i]);
     }
 }

@@ -50,8 +50,7 @@ void propagate_least(list *list, const block *changed) {
 
 /* ---- Values ---- */
 
-static void propagate_expiry(list *list, const block *leaf, value is) {
-    cell time = expiry_of(is);
+void propagate_expiry(list *list, const block *leaf, cell time) {
     FOR_EACH_LINK_UP(list, leaf, link, up) {
         block *node = up->block;
         if (UNLIKELY(!node->expiring)) {
@@ -113,30 +112,30 @@ static bool rescan(const list_format *format, const summaries *all, int place, c
     return before.min != after.min || before.max != after.max || before.bloom != after.bloom;
 }
 
-INLINE void propagate_field(list *list, const block *leaf, znear_type type, value_change change) {
+INLINE void propagate_typed(list *list, const block *leaf, znear_type type, value was, value is) {
     const list_format *format = &list->format;
-    bool had = change.was.type != ZNEAR_NULL, has = change.is.type != ZNEAR_NULL;
-    bool mixed = had && change.was.type != type; /* The field has widened since the old value was stored. */
-    cell mark = mark_of(type, change.is.cell);
+    bool had = was.type != ZNEAR_NULL, has = is.type != ZNEAR_NULL;
+    bool mixed = had && was.type != type; /* The field has widened since the old value was stored. */
+    cell mark = mark_of(type, is.cell);
     uint64_t bloom = has ? bloom_bits(type, mark) : 0;
     cell low = has ? mark : INT64_MAX, high = has ? mark : INT64_MIN;
-    __int128 added = (__int128)(has ? change.is.cell : 0) - (had ? change.was.cell : 0);
+    __int128 added = (__int128)(has ? is.cell : 0) - (had ? was.cell : 0);
     bool may_shrink = had;
     FOR_EACH_LINK_UP(list, leaf, link, up) {
         summaries all = node_summaries(up->block, format->dims);
-        int place = summaries_find(&all, change.is.column), entry = link->entry;
+        int place = summaries_find(&all, is.column), entry = link->entry;
         if (UNLIKELY(place < 0)) {
             block *wider = node_copy_with(format, list->heap, up->block, link->block);
             all = node_summaries(list_replace_block(list, up->block, wider), format->dims);
-            place = summaries_find(&all, change.is.column);
+            place = summaries_find(&all, is.column);
         }
         summary_group *group = &all.groups[place];
         if (UNLIKELY(mixed || all.labels[place].type != type)) {
             rescan(format, &all, place, link);
             continue;
         }
-        may_shrink = may_shrink && rests_on(group, entry, change.was) &&
-                     (link->block != leaf || !leaf_has_value(format, leaf, change.was));
+        may_shrink =
+            may_shrink && rests_on(group, entry, was) && (link->block != leaf || !leaf_has_value(format, leaf, was));
         if (may_shrink) {
             may_shrink = rescan(format, &all, place, link);
             continue;
@@ -146,16 +145,15 @@ INLINE void propagate_field(list *list, const block *leaf, znear_type type, valu
         group->max[entry] = MAX(group->max[entry], high);
         group->bloom[entry] |= bloom;
         if (type == ZNEAR_INT) group->sum[entry].integer += added;
-        if (type == ZNEAR_DOUBLE) group->sum[entry].real = sum_of_doubles(format, link->block, change.is.column);
+        if (type == ZNEAR_DOUBLE) group->sum[entry].real = sum_of_doubles(format, link->block, is.column);
     }
 }
 
-void propagate_value(list *list, const block *leaf, value_change change) {
-    if (change.is.column == EXPIRY_COLUMN) return propagate_expiry(list, leaf, change.is);
-    switch (change.is.type != ZNEAR_NULL ? change.is.type : change.was.type) { /* A loop for each type. */
-    case ZNEAR_INT: return propagate_field(list, leaf, ZNEAR_INT, change);
-    case ZNEAR_DOUBLE: return propagate_field(list, leaf, ZNEAR_DOUBLE, change);
-    default: return propagate_field(list, leaf, ZNEAR_TEXT, change);
+void propagate_field(list *list, const block *leaf, value was, value is) {
+    switch (is.type != ZNEAR_NULL ? is.type : was.type) { /* A loop for each type. */
+    case ZNEAR_INT: return propagate_typed(list, leaf, ZNEAR_INT, was, is);
+    case ZNEAR_DOUBLE: return propagate_typed(list, leaf, ZNEAR_DOUBLE, was, is);
+    default: return propagate_typed(list, leaf, ZNEAR_TEXT, was, is);
     }
 }
 

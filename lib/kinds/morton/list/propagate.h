@@ -6,13 +6,19 @@
 /* After the block's box has changed. Stops at the first node whose box held it already. */
 void propagate_box(list *list, const block *changed);
 
-/* One value of a point, before and after. Both name the column, even if they are absent. */
-typedef struct value_change {
-    value was, is;
-} value_change;
+/* After a point's value in a field has changed. Nodes may be replaced by ones with more summaries. */
+void propagate_field(list *list, const block *leaf, value was, value is);
 
-/* After a leaf has changed so. Nodes may be replaced by ones with more summaries. */
-void propagate_value(list *list, const block *leaf, value_change change);
+/* After a point has got this expiry, which may be NO_EXPIRY. */
+void propagate_expiry(list *list, const block *leaf, cell time);
+
+/* `is` names the column, even if it is absent. */
+INLINE void propagate_value(list *list, const block *leaf, value was, value is) {
+    if (is.column == EXPIRY_COLUMN)
+        propagate_expiry(list, leaf, expiry_of(is));
+    else
+        propagate_field(list, leaf, was, is);
+}
 
 /* After a leaf has gained a point with this id, or lost one: the sizes, and the bounds on ids. */
 void propagate_insertion(list *list, const block *leaf, cell id);

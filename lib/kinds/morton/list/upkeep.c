@@ -75,7 +75,7 @@ znear_status list_tidy(list *list, int field_count, size_t most, size_t *done) {
         TRY(heap_reserve(list->heap, cost));
         const block_links *links = lanes_at(lanes, list->sweep_next);
         block *each = links->block;
-        __builtin_prefetch(lanes_at(lanes, links->next)->block);
+        prefetch(lanes_at(lanes, links->next)->block);
         *done += 1 + each->count;
         if (!heap_is_visible(list->heap, &each->object)) { /* A copy would cost more than it saves. */
             if (each->lane == 0) each = trim_leaf(list, each);
