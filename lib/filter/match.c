@@ -1,10 +1,6 @@
 /* Runs a compiled filter. */
-#include "filter/filter.h"
+#include "filter/intervals.h"
 #include "kernels/kernels.h"
-
-typedef struct interval {
-    cell low, high;
-} interval;
 
 /* The least int that is not below a double's cell, or with `below` the greatest that is not above it. */
 static __int128 int_beside(cell bound, bool below) {
@@ -12,9 +8,7 @@ static __int128 int_beside(cell bound, bool below) {
     return (__int128)(below ? floor(real) : ceil(real));
 }
 
-/* The test's interval, for cells of this type. Those stored before their field widened are still ints. */
-INLINE interval interval_for(const term *test, znear_type stored) {
-    if (!UNLIKELY(stored == ZNEAR_INT && test->type == ZNEAR_DOUBLE)) return (interval){test->low, test->high};
+interval interval_of_ints(const term *test) {
     __int128 low = MAX(int_beside(test->low, false), INT64_MIN), high = MIN(int_beside(test->high, true), INT64_MAX);
     return test->low <= test->high && low <= high ? (interval){(cell)low, (cell)high}
                                                   : (interval){INT64_MAX, INT64_MIN};
@@ -61,18 +55,12 @@ static slot_set match_one_by_one(const term *test, const page *page, const colum
 
 /* Bits outside `slots` mean nothing. */
 INLINE slot_set match(const filter *filter, const term *test, const page *page, slot_set slots) {
+    if (term_is_interval(test)) return match_interval(test, page_table(page), filter->kernels->between);
     if (test->column == ID_COLUMN) return match_ids(filter, test, page, slots);
     const column *found = page_column(page, test->column);
     slot_set present = found != NULL ? found->present : 0;
     if (test->kind == TERM_ABSENT) return test->negated ? present : ~present;
-    if ((present & slots) == 0) return test->kind == TERM_LIVE ? slots : 0;
-    if (test->kind == TERM_TEXT || test->kind == TERM_IN) return match_one_by_one(test, page, found, present & slots);
-
-    interval wanted = test->kind == TERM_LIVE ? (interval){INT64_MIN, test->low} : interval_for(test, found->type);
-    slot_set inside = filter->kernels->between(column_cells(page, found), found->size_log, (int)header_of(page)->room,
-                                               wanted.low, wanted.high);
-    if (test->kind == TERM_LIVE) return ~(present & inside);
-    return present & (test->negated ? ~inside : inside);
+    return match_one_by_one(test, page, found, present & slots);
 }
 
 slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {

@@ -105,6 +105,23 @@ static znear_status gather(results_memory *memory, const znear_view *view, const
     return ZNEAR_OK;
 }
 
+/* Rows with the same coded text share one copy. */
+static void copy_texts(carver *carver, const znear_view *view, int field, const cell *cells, size_t rows,
+                       znear_text *texts) {
+    enum { RECENT = 8 };
+
+    size_t recent[RECENT] = {0}; /* rows, by their cells */
+    for (size_t row = 0; row < rows; row++) {
+        size_t *earlier = &recent[(uint64_t)cells[row] / 2 % RECENT];
+        if (*earlier < row && cells[*earlier] == cells[row]) {
+            texts[row] = texts[*earlier];
+        } else {
+            texts[row] = carve_text(carver, view_text(view, field, &cells[row]));
+            *earlier = row;
+        }
+    }
+}
+
 static void copy_field(carver *carver, const znear_view *view, int field, const cell *cells, const uint8_t *absent,
                        size_t rows, znear_column *column) {
     carve_column(carver, &view->fields->fields[field], rows, column);
@@ -112,8 +129,7 @@ static void copy_field(carver *carver, const znear_view *view, int field, const 
     if (column->type == ZNEAR_INT) memcpy((int64_t *)column->ints, cells, rows * sizeof *cells);
     for (size_t row = 0; column->type == ZNEAR_DOUBLE && row < rows; row++)
         ((double *)column->doubles)[row] = cell_double(cells[row]);
-    for (size_t row = 0; column->type == ZNEAR_TEXT && row < rows; row++)
-        ((znear_text *)column->texts)[row] = carve_text(carver, view_text(view, field, &cells[row]));
+    if (column->type == ZNEAR_TEXT) copy_texts(carver, view, field, cells, rows, (znear_text *)column->texts);
 }
 
 static const double *copy_points(carver *carver, const schema *schema, const point_ref *refs, size_t rows) {

@@ -47,12 +47,24 @@ INLINE int page_column_count(const page *page) {
     return (int)header_of(page)->column_count;
 }
 
+typedef struct column_table {
+    column *list;
+    int count, room;
+} column_table;
+
+INLINE column_table page_table(const page *page) {
+    return (column_table){page_columns(page), page_column_count(page), (int)header_of(page)->room};
+}
+
 /* NULL if no point of the page has had a value in it. No column lies further down the list than its number. */
+INLINE column *column_find(column_table columns, int number) {
+    int at = MIN(number, columns.count - 1);
+    while (at >= 0 && columns.list[at].number > number) at--;
+    return at >= 0 && columns.list[at].number == number ? &columns.list[at] : NULL;
+}
+
 INLINE column *page_column(const page *page, int number) {
-    column *columns = page_columns(page);
-    int at = MIN(number, page_column_count(page) - 1);
-    while (at >= 0 && columns[at].number > number) at--;
-    return at >= 0 && columns[at].number == number ? &columns[at] : NULL;
+    return column_find(page_table(page), number);
 }
 
 INLINE char *column_cells(const page *page, const column *column) {

@@ -42,6 +42,13 @@ INLINE bool key_is_ordinary(int dims, const double *key) {
 
 /* ---- Nodes ---- */
 
+/* Marks all entries done but the wanted ones. */
+INLINE void keep_entries(entry_keys *entries, uint32_t wanted) {
+    for (int v = 0; v < NODE_VECTORS; v++)
+        entries->keys[v] =
+            (ints)floats_keep((floats)entries->keys[v], wanted >> v * FLOATS, (floats)(INT32_MAX - (ints){0}));
+}
+
 /* Also sets *holding to the entries whose boxes hold the key. */
 INLINE entry_keys measure_from(shape shape, bool from_zero, const filter *filter, const block *node, const double *key,
                                uint32_t *holding) {
@@ -64,10 +71,8 @@ INLINE entry_keys measure_from(shape shape, bool from_zero, const filter *filter
     for (int v = 0; v < NODE_VECTORS; v++) inside |= floats_at_most(outside[v], floats_all(0)) << v * FLOATS;
     *holding = inside & wanted;
     entry_keys entries;
-    for (int v = 0; v < NODE_VECTORS; v++) {
-        ints keys = ((ints)sums[v] & -NODE_SIZE) | (ints_iota() + v * FLOATS);
-        entries.keys[v] = (ints)floats_keep((floats)keys, wanted >> v * FLOATS, (floats)(INT32_MAX - (ints){0}));
-    }
+    for (int v = 0; v < NODE_VECTORS; v++) entries.keys[v] = ((ints)sums[v] & -NODE_SIZE) | (ints_iota() + v * FLOATS);
+    keep_entries(&entries, wanted);
     return entries;
 }
 
@@ -98,10 +103,8 @@ INLINE int take_nearest(entry_keys *entries) {
 }
 
 INLINE int take_nearest_among(entry_keys *entries, uint32_t wanted) {
-    entry_keys some;
-    for (int v = 0; v < NODE_VECTORS; v++)
-        some.keys[v] =
-            (ints)floats_keep((floats)entries->keys[v], wanted >> v * FLOATS, (floats)(INT32_MAX - (ints){0}));
+    entry_keys some = *entries;
+    keep_entries(&some, wanted);
     int entry = take_nearest(&some);
     mark_done(entries, entry);
     return entry;

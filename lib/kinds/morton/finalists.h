@@ -20,7 +20,29 @@ INLINE point_ref finalist(finalists all, int which) {
 }
 
 INLINE void prefetch_finalists(shape shape, finalists all, int first) {
-    for (int i = first; i < all.count; i++) prefetch(ref_id(finalist(all, i), shape.width));
+    for (int i = first; i < all.count; i++) {
+        point_ref ref = finalist(all, i);
+        prefetch(ref_id(ref, shape.width));
+        prefetch(ref_point(ref, shape.width));
+    }
+}
+
+/* For finalists whose fields will be read. */
+INLINE void prefetch_page_headers(finalists all) {
+    for (int i = 0; i < all.count; i++) prefetch(header_of(ref_page(finalist(all, i))));
+}
+
+/* What the caller will read of the first hits, beside their rows. */
+INLINE void prefetch_details(const nearest_job *job, int width, const hit *hits, int count) {
+    for (int i = 0; job->format->schema->text_ids && i < count; i++) prefetch_text(*ref_id(hits[i].ref, width), 16);
+    for (int i = 0; job->columns->refs != NULL && i < count; i++) {
+        const page *page = ref_page(hits[i].ref);
+        for (int at = 0; at < MIN(page_column_count(page), 4); at++) {
+            const column *each = page_columns(page) + at;
+            if (each->number != EXPIRY_COLUMN)
+                prefetch(column_cells(page, each) + (ref_slot(hits[i].ref) << each->size_log));
+        }
+    }
 }
 
 /* Sorts by counting, for each distance, those below it. Returns false if two are equal, or there are too many. */
@@ -64,6 +86,7 @@ INLINE void settle(shape shape, const nearest_job *job, size_t query, const prob
     for (size_t i = 0, first = query * job->k; i < (size_t)count; i++)
         hit_store(&columns, first + i, hits[i], shape.width);
     job->counts[query] = count;
+    if (job->count > 1) prefetch_details(job, shape.width, hits, count);
 }
 
 /* The query whose turn it is. In a sorted batch, its answer's place and the coming points are far from the last ones.

@@ -4,10 +4,15 @@
  * first. The k least upper bounds, kept in registers, say how far the answer can reach, and every point whose lower
  * bound is within that reach goes on a shortlist. Usually that is exactly k points.
  *
+ * The queries of a batch take turns. In a large index each pauses when it has asked for memory, so that their cache
+ * misses overlap.
+ *
  * A query with extreme magnitudes, or with more near ties than the shortlist holds, is left UNANSWERED for the
  * enumerator. */
 #pragma once
 
+#include "filter/intervals.h"
+#include "kernels/between.h"
 #include "kinds/morton/finalists.h"
 
 enum {
@@ -15,21 +20,38 @@ enum {
     SHORTLIST_SIZE = MOST_FINALISTS,
     SHORTLIST_ROOM = SHORTLIST_SIZE + LEAF_SIZE + FLOATS,
     SHORTLIST_LEAVES = 256,
+    CACHED_LANE = 3, /* From here up, nodes are few enough to stay in the cache. */
 };
 
 typedef struct visit {
     entry_keys entries;
     const block *node;
+    uint32_t fetched; /* the entries that can be opened without a pause */
 } ALIGNED visit;
+
+/* The state of one gather(). */
+typedef struct hunt {
+    floats best[SHORT_K / FLOATS];  /* the k least upper bounds so far, in order, at the end of the vectors in use */
+    floats kth, reach, block_reach; /* each the same in every lane; the last is an entry key */
+    int count, leaf_count;
+    uint32_t blocks, points; /* examined */
+    int barren;              /* leaves in which the filter passed nothing */
+} hunt;
+
+typedef enum stage { STAGE_IDLE, STAGE_DIVED, STAGE_PAUSED, STAGE_GATHERED } stage;
 
 /* One query on its way through the three steps. */
 typedef struct shortlist {
     probe from;
     size_t query;
+    stage stage;
     const filter *filter;        /* NULL for none */
+    const filter *pruning;       /* the same, once it has proved worth testing against summaries */
+    bool only_intervals;         /* in the filter */
     int count;                   /* negative: unanswered */
-    int depth;                   /* of the visits that dive() left open */
+    int depth;                   /* of the visits that are open */
     const block *first, *second; /* the nearest leaves there, or NULL */
+    hunt paused;
     visit visits[MAX_LANES];
     float lower[SHORTLIST_ROOM];
     int32_t place[SHORTLIST_ROOM]; /* as in `finalists` */
@@ -44,15 +66,9 @@ typedef struct plan {
     float secure;       /* below this a k-th bound proves k answers, cap and all, so that eps may apply */
     bool plain;         /* no cap, no eps and no widening */
     bool large;         /* too large for the nearer caches, and so worth prefetching */
+    bool pauses;        /* large, and there are other queries to turn to */
+    size_t leaf_bytes;  /* that a scan is likely to read */
 } plan;
-
-/* The state of one gather(). */
-typedef struct hunt {
-    floats best[SHORT_K / FLOATS];  /* the k least upper bounds so far, in order, at the end of the vectors in use */
-    floats kth, reach, block_reach; /* each the same in every lane; the last is an entry key */
-    int count, leaf_count;
-    uint32_t blocks, points; /* examined */
-} hunt;
 
 INLINE void set_reach(hunt *hunt, const plan *plan, floats kth) {
     hunt->kth = hunt->reach = hunt->block_reach = kth;
@@ -114,6 +130,15 @@ INLINE int trim(shortlist *list, int count, floats reach) {
     return kept;
 }
 
+INLINE slot_set filter_leaf(int dims, const shortlist *list, const block *leaf, slot_set slots) {
+    if (!list->only_intervals) return filter_slots(list->filter, leaf_page(leaf), slots);
+    column_table columns = leaf_columns(leaf, dims);
+    const term *terms = filter_terms(list->filter);
+    for (const term *test = terms; test != terms + list->filter->count; test++)
+        if (test->kind != TERM_AND) slots &= match_interval(test, columns, cells_between);
+    return slots;
+}
+
 /* Returns false when the shortlist is full. */
 INLINE bool scan_leaf(shape shape, int vectors, int k, const plan *plan, const block *leaf, hunt *hunt,
                       shortlist *list) {
@@ -127,7 +152,10 @@ INLINE bool scan_leaf(shape shape, int vectors, int k, const plan *plan, const b
     }
     if (list->filter != NULL || shape.dims > 3) { /* In few dimensions this test is too hard to predict. */
         slots &= near;
-        if (list->filter != NULL && slots != 0) slots = filter_slots(list->filter, leaf_page(leaf), slots);
+        if (list->filter != NULL && slots != 0) {
+            slots = filter_leaf(shape.dims, list, leaf, slots);
+            hunt->barren += slots == 0 && hunt->kth[0] == NO_REACH;
+        }
         if (slots == 0) return true;
     }
 
@@ -151,10 +179,29 @@ INLINE finalists shortlisted(const shortlist *list, int count) {
     return (finalists){list->leaves, list->place, UINT32_MAX, count};
 }
 
-INLINE void prefetch_children(shape shape, const block *node, uint32_t entries) {
+INLINE void prefetch_children(shape shape, const plan *plan, const block *node, uint32_t entries) {
     block *const *children = links_of(node, shape.dims)->child;
-    for (uint32_t leaves = entries & node->leaves; leaves != 0;) prefetch_leaf(shape, children[pop_bit(&leaves)]);
+    for (uint32_t leaves = entries & node->leaves; leaves != 0;)
+        prefetch_bytes(children[pop_bit(&leaves)], plan->leaf_bytes);
     for (uint32_t nodes = entries & ~node->leaves; nodes != 0;) prefetch_node(shape, children[pop_bit(&nodes)]);
+}
+
+INLINE uint32_t fetched_at_first(const plan *plan, const block *node) {
+    return !plan->pauses ? UINT32_MAX : node->lane > CACHED_LANE ? ~(uint32_t)node->leaves : 0;
+}
+
+/* Starts fetching the entries that are within reach or, while that is unknown, the nearest few. */
+INLINE void fetch_ahead(shape shape, const plan *plan, const hunt *hunt, visit *open) {
+    uint32_t wanted = entries_within(&open->entries, hunt->block_reach) & ~open->fetched;
+    if (hunt->kth[0] == NO_REACH) {
+        entry_keys rest = open->entries;
+        uint32_t nearest = 0;
+        keep_entries(&rest, wanted);
+        for (int i = 0; i < (open->node->lane == 1 ? 4 : 1); i++) nearest |= 1U << take_nearest(&rest);
+        wanted &= nearest;
+    }
+    prefetch_children(shape, plan, open->node, wanted);
+    open->fetched |= wanted;
 }
 
 static bool is_ordinary_throughout(const block *root, int dims) {
@@ -166,7 +213,7 @@ INLINE void choose_leaves(shape shape, const nearest_job *job, const plan *plan,
                           int nearest, shortlist *list) {
     block *const *children = links_of(node, shape.dims)->child;
     list->first = children[nearest];
-    if (plan->large) prefetch_leaf(shape, list->first);
+    if (plan->large) prefetch_bytes(list->first, plan->leaf_bytes);
     if (node->leaves == low_bits(node->count) && node->count > 1 && list->filter == NULL) {
         list->second = children[take_nearest(entries)];
         if (plan->large) prefetch_leaf(shape, list->second);
@@ -176,7 +223,19 @@ INLINE void choose_leaves(shape shape, const nearest_job *job, const plan *plan,
     }
 }
 
-/* Follows the nearest entries down to a leaf, and starts fetching it and its likeliest neighbours. */
+/* The most promising entry, or -1 if none is within the cap. One that holds the key is known long before the nearest.
+ */
+INLINE int take_first(const plan *plan, const block *node, uint32_t holding, entry_keys *entries) {
+    if (node->lane > 1 && holding != 0) {
+        mark_done(entries, __builtin_ctz(holding));
+        return __builtin_ctz(holding);
+    }
+    floats cap = (floats)((ints)floats_all(plan->cap) | (NODE_SIZE - 1));
+    return plan->plain || entries_within(entries, cap) != 0 ? take_nearest(entries) : -1;
+}
+
+/* Follows the nearest entries down to a leaf, and starts fetching it and its likeliest neighbours. A query that can
+ * pause stops where the cache does. */
 INLINE void dive(shape shape, int vectors, const nearest_job *job, const plan *plan, shortlist *list) {
     const double *key = list->from.key;
     list->count = -1;
@@ -185,16 +244,11 @@ INLINE void dive(shape shape, int vectors, const nearest_job *job, const plan *p
     const block *node = job->root;
     for (int depth = 0; node->ordinary; depth++) {
         uint32_t holding;
-        entry_keys entries = measure_entries(shape, list->filter, node, key, &holding);
-        int entry = -1;
-        if (node->lane > 1 && holding != 0) /* Known long before the least key is. */
-            mark_done(&entries, entry = __builtin_ctz(holding));
-        else if ((plan->plain && list->filter == NULL) ||
-                 entries_within(&entries, (floats)((ints)floats_all(plan->cap) | (NODE_SIZE - 1))) != 0)
-            entry = take_nearest(&entries);
+        entry_keys entries = measure_entries(shape, NULL, node, key, &holding);
+        int entry = plan->pauses && node->lane <= CACHED_LANE ? -1 : take_first(plan, node, holding, &entries);
         bool ends = entry < 0 || (node->leaves >> entry & 1);
         if (ends && entry >= 0) choose_leaves(shape, job, plan, node, &entries, entry, list);
-        list->visits[depth].entries = entries, list->visits[depth].node = node;
+        list->visits[depth] = (visit){entries, node, fetched_at_first(plan, node)};
         if (ends) {
             list->count = 0, list->depth = depth;
             if (plan->large && list->second != NULL)
@@ -206,59 +260,121 @@ INLINE void dive(shape shape, int vectors, const nearest_job *job, const plan *p
     }
 }
 
-/* Carries on from dive() until no block is within reach, and fills the shortlist. Returns false when stopped. */
-INLINE bool gather(shape shape, int vectors, const nearest_job *job, const plan *plan, shortlist *list) {
-    if (UNLIKELY(list->count < 0)) return true;
-    list->count = -1;
-    hunt hunt;
-    hunt.count = hunt.leaf_count = 0;
+/* Scans the leaves that dive() chose. */
+INLINE void start_hunt(shape shape, int vectors, const nearest_job *job, const plan *plan, shortlist *list,
+                       hunt *hunt) {
+    hunt->count = hunt->leaf_count = hunt->barren = 0;
+    hunt->blocks = list->depth + 1;
+    hunt->points = 0;
     for (int v = 0; v < vectors; v++)
-        hunt.best[v] = (floats)((ints)floats_all(NO_REACH) & (ints_iota() + v * FLOATS >= vectors * FLOATS - job->k));
-    set_reach(&hunt, plan, floats_all(NO_REACH));
+        hunt->best[v] = (floats)((ints)floats_all(NO_REACH) & (ints_iota() + v * FLOATS >= vectors * FLOATS - job->k));
+    set_reach(hunt, plan, floats_all(NO_REACH));
+    if (list->first != NULL) scan_leaf(shape, vectors, job->k, plan, list->first, hunt, list);
+    if (list->second != NULL) scan_leaf(shape, vectors, job->k, plan, list->second, hunt, list);
+    if (!plan->large || plan->pauses) return;
+    prefetch_finalists(shape, shortlisted(list, hunt->count), 0); /* A lone query cannot wait to see which it needs. */
+    for (int at = list->depth; hunt->kth[0] < NO_REACH && at >= MAX(list->depth - 1, 0); at--)
+        prefetch_children(shape, plan, list->visits[at].node,
+                          entries_within(&list->visits[at].entries, hunt->block_reach));
+}
 
-    int depth = list->depth;
-    uint32_t holding;
-    hunt.blocks = depth + 1, hunt.points = 0;
-    if (list->first != NULL) scan_leaf(shape, vectors, job->k, plan, list->first, &hunt, list);
-    if (list->second != NULL) scan_leaf(shape, vectors, job->k, plan, list->second, &hunt, list);
-    bool hurries = plan->large && job->count == 1; /* A lone query cannot wait to see which rows it needs. */
-    if (hurries) prefetch_finalists(shape, shortlisted(list, hunt.count), 0);
-    if (plan->large && hunt.kth[0] < NO_REACH)
-        for (int at = depth; at >= MAX(depth - 1, 0); at--)
-            prefetch_children(shape, list->visits[at].node,
-                              entries_within(&list->visits[at].entries, hunt.block_reach));
+/* Summaries take more memory than the few leaves that most filters need, so they wait until a search drags on. */
+INLINE bool should_prune(const shortlist *list, const hunt *hunt) {
+    enum { BARREN_LEAVES = 2, MANY_BLOCKS = 40 };
 
-    const block *node = list->visits[depth].node;
-    entry_keys entries = list->visits[depth].entries;
+    return list->pruning != list->filter && (hunt->barren >= BARREN_LEAVES || hunt->blocks >= MANY_BLOCKS);
+}
+
+static void start_pruning(int dims, shortlist *list, int depth) {
+    list->pruning = list->filter;
+    for (visit *open = list->visits; open <= list->visits + depth; open++)
+        keep_entries(&open->entries, node_verdict(list->filter, open->node, dims).some);
+}
+
+INLINE void end_hunt(shape shape, const nearest_job *job, const plan *plan, shortlist *list, const hunt *hunt) {
+    job->search->blocks_examined += hunt->blocks;
+    job->search->points_examined += hunt->points;
+    if (UNLIKELY(hunt->reach[0] >= NO_REACH / 2) && !is_ordinary_throughout(job->root, shape.dims)) return;
+    list->count = trim(list, hunt->count, hunt->reach);
+    if (!plan->pauses) return;
+    prefetch_finalists(shape, shortlisted(list, list->count), 0);
+    if (job->columns->refs != NULL) prefetch_page_headers(shortlisted(list, list->count));
+}
+
+/* Carries on until no block is within reach, and fills the shortlist, or until a pause. Returns false when stopped. */
+INLINE bool gather(shape shape, int vectors, const nearest_job *job, const plan *plan, shortlist *list) {
+    hunt hunt;
+    if (list->stage == STAGE_PAUSED)
+        hunt = list->paused;
+    else
+        start_hunt(shape, vectors, job, plan, list, &hunt);
+    list->count = -1;
+    list->stage = STAGE_GATHERED;
+    visit *open = list->visits + list->depth;
+    entry_keys entries = open->entries;
     for (;;) {
         if (entries_within(&entries, hunt.block_reach) == 0) {
-            if (depth-- == 0) break;
-            node = list->visits[depth].node, entries = list->visits[depth].entries;
+            if (open == list->visits) break;
+            entries = (--open)->entries;
+            continue;
+        }
+        open->entries = entries;
+        if (UNLIKELY(should_prune(list, &hunt))) {
+            start_pruning(shape.dims, list, (int)(open - list->visits));
+            entries = open->entries;
             continue;
         }
         int entry = take_nearest(&entries);
-        const block *child = links_of(node, shape.dims)->child[entry];
-        if (node->leaves >> entry & 1) {
+        if (!(open->fetched >> entry & 1)) {
+            fetch_ahead(shape, plan, &hunt, open);
+            if (open != list->visits && hunt.kth[0] < NO_REACH) fetch_ahead(shape, plan, &hunt, open - 1);
+            list->paused = hunt;
+            list->depth = (int)(open - list->visits);
+            list->stage = STAGE_PAUSED;
+            return true;
+        }
+        const block *child = links_of(open->node, shape.dims)->child[entry];
+        if (open->node->leaves >> entry & 1) {
             int before = hunt.count;
             if (UNLIKELY(!scan_leaf(shape, vectors, job->k, plan, child, &hunt, list))) return true;
-            if (hurries) prefetch_finalists(shape, shortlisted(list, hunt.count), before);
-        } else {
-            if (UNLIKELY(!child->ordinary)) return true;
-            if (UNLIKELY(++hunt.blocks > 256) && search_should_stop(job->search, NODE_SIZE)) return false;
-            list->visits[depth].node = node, list->visits[depth++].entries = entries;
-            node = child;
-            entries = measure_entries(shape, list->filter, node, list->from.key, &holding);
-            if (plan->large && vectors > 0)
-                prefetch_children(shape, node, entries_within(&entries, hunt.block_reach) & node->leaves);
+            if (plan->large && !plan->pauses) prefetch_finalists(shape, shortlisted(list, hunt.count), before);
+            continue;
         }
+        if (UNLIKELY(!child->ordinary)) return true;
+        if (UNLIKELY(++hunt.blocks > 256) && search_should_stop(job->search, NODE_SIZE)) return false;
+        uint32_t holding;
+        open++->entries = entries;
+        open->node = child;
+        open->fetched = fetched_at_first(plan, child);
+        entries = measure_entries(shape, list->pruning, child, list->from.key, &holding);
+        if (plan->large && !plan->pauses && vectors > 0)
+            prefetch_children(shape, plan, child, entries_within(&entries, hunt.block_reach) & child->leaves);
     }
-    job->search->blocks_examined += hunt.blocks;
-    job->search->points_examined += hunt.points;
-    if (UNLIKELY(hunt.reach[0] >= NO_REACH / 2) && !is_ordinary_throughout(job->root, shape.dims)) return true;
-
-    list->count = trim(list, hunt.count, hunt.reach);
-    if (plan->large && !hurries) prefetch_finalists(shape, shortlisted(list, list->count), 0);
+    end_hunt(shape, job, plan, list, &hunt);
     return !search_should_stop(job->search, hunt.blocks);
+}
+
+/* The front of a leaf and, judging by the first leaf, as far as the last column that the filter tests. */
+static size_t likely_leaf_bytes(shape shape, const block *root, const filter *filter) {
+    enum { USUAL_ROOM = LEAF_SIZE * 3 / 4, MOST_BYTES = 12 * CACHE_LINE };
+
+    if (filter == NULL) return leaf_front_bytes(shape);
+    const block *leaf = root;
+    while (leaf->lane > 0) leaf = links_of(leaf, shape.dims)->child[0];
+    column_table columns = leaf_columns(leaf, shape.dims);
+    size_t list_bytes = columns.count * sizeof(column), cells = 0;
+    for (int i = 0; i < filter->count && !leaf->columns_apart; i++) {
+        const term *test = filter_terms(filter) + i;
+        const column *found = !term_is_join(test) ? column_find(columns, test->column) : NULL;
+        if (found != NULL) cells = MAX(cells, found->offset - list_bytes + ((size_t)columns.room << found->size_log));
+    }
+    size_t bytes = leaf_columns_offset(shape.dims, USUAL_ROOM) + list_bytes + cells * USUAL_ROOM / columns.room;
+    return MAX(leaf_front_bytes(shape), MIN(bytes + CACHE_LINE / 2, MOST_BYTES));
+}
+
+INLINE const filter *filter_of(const nearest_job *job, size_t query) {
+    if (job->search->filters != NULL) return &job->search->filters[query];
+    return !filter_is_empty(&job->search->filter) ? &job->search->filter : NULL;
 }
 
 INLINE plan make_plan(shape shape, const nearest_job *job) {
@@ -273,7 +389,9 @@ INLINE plan make_plan(shape shape, const nearest_job *job) {
     if (job->reach->within < INFINITY)
         plan.secure = as_bound(shape.norm, fmax(space_inner_gap(space, job->reach->within), 0));
     plan.plain = plan.cap == NO_REACH && plan.widen == 1 && plan.widen_blocks == 1;
-    plan.large = job->root->lane > 3;
+    plan.large = job->root->lane > CACHED_LANE;
+    plan.pauses = plan.large && job->count > 1;
+    plan.leaf_bytes = plan.large ? likely_leaf_bytes(shape, job->root, filter_of(job, 0)) : 0;
     return plan;
 }
 
@@ -283,24 +401,32 @@ INLINE void end_query(shape shape, const nearest_job *job, const shortlist *list
     ++*unanswered;
 }
 
-/* Queries go through the steps staggered, so each step finds the memory that the one before asked for. */
+INLINE void begin_query(shape shape, int vectors, const nearest_job *job, const plan *plan, size_t turn,
+                        shortlist *list) {
+    list->query = take_turn(shape, job, turn, &list->from);
+    list->filter = filter_of(job, list->query);
+    list->pruning = NULL;
+    list->only_intervals = list->filter != NULL && filter_is_intervals(list->filter);
+    dive(shape, vectors, job, plan, list);
+    list->stage = list->count >= 0 ? STAGE_DIVED : STAGE_GATHERED;
+}
+
 INLINE znear_status answer_all(shape shape, int vectors, const nearest_job *job, size_t *unanswered) {
-    enum { IN_FLIGHT = 4 };
+    enum { IN_FLIGHT = 6 };
 
     plan plan = make_plan(shape, job);
-    const filter *shared = !filter_is_empty(&job->search->filter) ? &job->search->filter : NULL;
-    shortlist lists[IN_FLIGHT];
-    size_t count = job->count, gathers = count > 1 ? 2 : 0, settles = count > 1 ? 3 : 0; /* so many turns later */
-    for (size_t turn = 0; turn < count + settles; turn++) { /* Differences wrap past the count when negative. */
-        if (turn < count) {
-            shortlist *list = &lists[turn % IN_FLIGHT];
-            list->query = take_turn(shape, job, turn, &list->from);
-            list->filter = job->search->filters != NULL ? &job->search->filters[list->query] : shared;
-            dive(shape, vectors, job, &plan, list);
+    shortlist lists[IN_FLIGHT], *end = lists + (plan.pauses ? MIN(job->count, IN_FLIGHT) : 1);
+    for (shortlist *list = lists; list != end; list++) list->stage = STAGE_IDLE;
+    size_t begun = 0, ended = 0;
+    for (shortlist *list = lists; ended < job->count; list = list + 1 != end ? list + 1 : lists) {
+        if (list->stage == STAGE_GATHERED) {
+            end_query(shape, job, list, unanswered);
+            list->stage = STAGE_IDLE;
+            ended++;
         }
-        if (turn - gathers < count && !gather(shape, vectors, job, &plan, &lists[(turn - gathers) % IN_FLIGHT]))
-            return FAIL_STOPPED();
-        if (turn - settles < count) end_query(shape, job, &lists[(turn - settles) % IN_FLIGHT], unanswered);
+        if (list->stage == STAGE_IDLE && begun < job->count) begin_query(shape, vectors, job, &plan, begun++, list);
+        bool searching = list->stage == STAGE_DIVED || list->stage == STAGE_PAUSED;
+        if (searching && !gather(shape, vectors, job, &plan, list)) return FAIL_STOPPED();
     }
     return ZNEAR_OK;
 }

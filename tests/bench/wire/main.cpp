@@ -49,7 +49,7 @@ class Load {
         size_t number = lane.operation == Operation::move ? SIZE_MAX : next_query++;
         if (lane.operation == Operation::move) {
             uint64_t id = std::exchange(next_moved, random() % points.size());
-            prefetch(points[next_moved]);
+            __builtin_prefetch(points[next_moved]);
             const double *place =
                 points[static_cast<double>(random()) < jump_share * 0x1p64 ? random() % points.size() : id];
             auto step = [&] { return static_cast<double>(random() % 1000) * 4e-7; };

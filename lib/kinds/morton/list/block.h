@@ -45,7 +45,9 @@ typedef struct block {
             float step;  /* leaf: a key is about origin + step * code ... */
             float error; /* ... and off by at most this on each axis; huge if codes cannot express the leaf */
             uint16_t page_offset;
-            int32_t height; /* of its cell: the lower of the boundaries on its two sides */
+            uint8_t column_count; /* as in the page, whose header a filter then need not fetch */
+            bool columns_apart;   /* from the leaf, as a k-d tree has them */
+            int32_t height;       /* of its cell: the lower of the boundaries on its two sides */
         };
 
         struct {
@@ -105,6 +107,12 @@ INLINE size_t leaf_bytes_about(const list_format *format, int count) {
 
 INLINE page *leaf_page(const block *leaf) {
     return (page *)((char *)leaf + leaf->page_offset);
+}
+
+INLINE column_table leaf_columns(const block *leaf, int dims) {
+    if (leaf->columns_apart) return page_table(leaf_page(leaf));
+    return (column_table){(column *)((char *)leaf + leaf_columns_offset(dims, leaf->room)), leaf->column_count,
+                          leaf->room};
 }
 
 INLINE point_ref leaf_ref(const block *leaf, int slot) {

@@ -51,6 +51,7 @@ static znear_status check_columns(const list_format *format, const block *leaf) 
     const page *page = leaf_page(leaf);
     REQUIRE(leaf->count <= leaf->room && leaf->room <= LEAF_SIZE, "a leaf has room for its points");
     REQUIRE(ref_leaf(leaf_ref(leaf, 0), format->dims) == leaf, "a leaf holds its page's columns");
+    REQUIRE(leaf->column_count == page_column_count(page), "a leaf counts its page's columns");
     for (int i = 0; i < page_column_count(page); i++) {
         const column *each = page_columns(page) + i;
         REQUIRE(i == 0 || each[-1].number < each->number, "columns are in order");

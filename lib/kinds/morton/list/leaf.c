@@ -25,6 +25,8 @@ size_t leaf_bytes(const list_format *format, column_sizes columns, int room) {
 void leaf_init(const list_format *format, block *leaf, int room, size_t page_offset) {
     *leaf = (block){
         .object = leaf->object, .least = NOT_COINCIDENT, .room = (uint8_t)room, .page_offset = (uint16_t)page_offset};
+    leaf->column_count = (uint8_t)page_column_count(leaf_page(leaf));
+    leaf->columns_apart = leaf_columns(leaf, format->dims).list != page_columns(leaf_page(leaf));
     for (int axis = 0; axis < format->dims; axis++) block_origin(leaf)[axis] = 0;
     box_clear(leaf, format->dims);
 }
@@ -53,6 +55,7 @@ INLINE void copy_contents(int dims, int width, block *copy, const block *leaf) {
     copy->object = made.object;
     copy->room = made.room;
     copy->page_offset = made.page_offset;
+    copy->column_count = (uint8_t)page_column_count(leaf_page(copy));
     for (int axis = 0; axis < dims; axis++)
         memcpy(leaf_codes(copy, dims, axis), leaf_codes(leaf, dims, axis), leaf->count * sizeof(int16_t));
     memcpy(leaf_page(copy), leaf_page(leaf), leaf->count * row_bytes(width));

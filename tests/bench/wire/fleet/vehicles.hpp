@@ -88,8 +88,8 @@ class Vehicles {
     }
 
     void prefetch(uint32_t id) const {
-        prefetch(&all[id].lat);
-        prefetch(&all[id].seats);
+        __builtin_prefetch(&all[id].lat);
+        __builtin_prefetch(&all[id].seats);
     }
 
     // Grows with every move, so a run that takes it as its seed does not repeat the run before.
