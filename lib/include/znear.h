@@ -244,12 +244,12 @@ ZNEAR_API znear_status znear_delete(znear_index *index, uint64_t id, bool *found
 ZNEAR_API bool znear_takes_long(znear_index *index, const znear_batch *batch);
 
 /* A hint that these changes of one row, up to 64, will be written next, each in a batch of its own. Their cache misses
- * then overlap, as those of one batch's rows do. */
+ * then overlap, as those of one batch's rows do. It counts as a write. */
 ZNEAR_API void znear_prefetch(znear_index *index, const znear_change *const *changes, size_t count);
 
 /* Does up to `most` points' worth of upkeep: reclaims what expired by `now` (0 asks the clock), tightens blocks, gives
  * back unused memory, and starts or finishes a rebuild. Answers are right without it, and each write does a little.
- * Unless `done` is NULL it is set to the work done; call again while that is not 0. */
+ * Unless `done` is NULL it is set to the work done; call again while that is not 0. It counts as a write. */
 ZNEAR_API znear_status znear_tidy(znear_index *index, int64_t now, size_t most, size_t *done);
 
 /* Every kind but "morton" is built in one go, on a thread of its own, and again as the points change. Until a write or

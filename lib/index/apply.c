@@ -69,8 +69,9 @@ static znear_status apply_row(applier *self, size_t row, const pending_row *pend
 
 /* ---- Changes of many rows ---- */
 
-static void prefetch_row(const znear_change *change, size_t dimension, size_t row) {
+INLINE void prefetch_row(const znear_change *change, size_t dimension, size_t row) {
     prefetch(change->points + row * dimension);
+    prefetch(change->points + (row + 1) * dimension - 1);
     if (change->ids.numbers != NULL) prefetch(change->ids.numbers + row);
     if (change->ids.texts != NULL) prefetch(change->ids.texts + row);
     for (size_t i = 0; i < MIN(change->column_count, 8); i++) {
@@ -136,9 +137,9 @@ typedef struct shipped_change {
     const resolved_change *rows;
 } shipped_change;
 
-static void prefetch_shipped(const shipment *shipment, size_t row) {
+static void prefetch_shipped(const shipment *shipment, const uint32_t *rows, size_t count) {
     const resolved_change *self = ((const shipped_change *)shipment)->rows;
-    prefetch_row(self->change, (size_t)self->schema->dimension, row);
+    for (size_t i = 0; i < count; i++) prefetch_row(self->change, (size_t)self->schema->dimension, rows[i]);
 }
 
 static znear_status read_shipped(shipment *shipment, size_t row, record *whole) {

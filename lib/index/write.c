@@ -22,7 +22,19 @@ static znear_status apply_in_transaction(znear_view *live, const znear_batch *ba
     return status;
 }
 
+enum { LONG_WEIGHT = 4096 };
+
+/* The rows that may bring a new id. */
+static size_t rows_put(const znear_batch *batch) {
+    size_t rows = 0;
+    for (size_t i = 0; i < batch->count; i++) rows += batch->changes[i].action == ZNEAR_PUT ? batch->changes[i].count : 0;
+    return rows;
+}
+
 static znear_status write_admitted(znear_view *live, const znear_batch *batch, int64_t now, znear_outcome *outcome) {
+    size_t puts = rows_put(batch);
+    if (puts > 1) /* Even if they only move points, so that such batches are not taken for long ones again and again. */
+        TRY(view_writer(live)->expect(live->store->structure, MIN(puts, LONG_WEIGHT)));
     if (batch->count == 1 && change_rows(batch->changes) == 1) /* One row fails before it changes anything. */
         TRY(apply_batch(live, batch, now, outcome));
     else
@@ -136,14 +148,9 @@ static size_t change_weight(const znear_view *live, const znear_change *change) 
 }
 
 static bool write_takes_long(const znear_view *live, const znear_batch *batch) {
-    enum { LONG_WEIGHT = 4096 };
-
-    size_t weight = 0, rows = 0;
-    for (size_t i = 0; i < batch->count; i++) {
-        weight += 1 + change_weight(live, &batch->changes[i]);
-        rows += change_rows(&batch->changes[i]);
-    }
-    if (rows > view_writer(live)->spare_ids(live->store->structure)) weight += live->count / 32;
+    size_t weight = 0;
+    for (size_t i = 0; i < batch->count; i++) weight += 1 + change_weight(live, &batch->changes[i]);
+    if (rows_put(batch) > view_writer(live)->spare_ids(live->store->structure)) weight += live->count / 32;
     return weight > LONG_WEIGHT;
 }
 

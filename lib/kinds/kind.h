@@ -184,8 +184,8 @@ INLINE bool cargo_is_cancelled(const cargo *cargo) {
 typedef struct shipment {
     const double *points;
     size_t count;
-    /* Starts fetching a row. */
-    void (*prefetch)(const struct shipment *shipment, size_t row);
+    /* Starts fetching some rows. */
+    void (*prefetch)(const struct shipment *shipment, const uint32_t *rows, size_t count);
     /* Makes a row's record, storing its text. */
     znear_status (*read)(struct shipment *shipment, size_t row, record *record);
 } shipment;

@@ -45,6 +45,11 @@ znear_status space_init(space *space, const znear_config *config, bool single);
 /* Refuses a point that the metric cannot take. */
 znear_status space_check_point(const space *space, const double *point);
 
+/* Whether a stored key is just its point, with no negative zero. */
+INLINE bool space_keys_are_points(const space *space) {
+    return space->metric != ZNEAR_GEO && space->metric != ZNEAR_COSINE && space->shift == 0;
+}
+
 /* A quick yes for the commonest points. */
 INLINE bool space_plainly_takes(const space *space, const double *point) {
     if (point == NULL) return false;

@@ -52,7 +52,7 @@ typedef struct ledger {
 void ledger_init(ledger *ledger, catalog *catalog, const atomic_bool *closing);
 void ledger_destroy(ledger *ledger);
 
-/* Takes in the next message. Sets *finished if it ended a batch, which is then applied and published, with a result
+/* Takes in the next message. Sets *finished if it ended a batch, which is then applied, with a result
  * for each order in `results`. False if the log is beyond this release, or if the node closed while it waited. */
 bool ledger_take(ledger *ledger, const piece_head *head, const bytes *piece, bool *finished, bytes *results,
                  problem *problem);

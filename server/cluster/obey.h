@@ -3,7 +3,7 @@
 
 #include "cluster/ledger.h"
 
-/* Applies and publishes a run of orders, and fills `results`. Fails as ledger_take() does. */
+/* Applies a run of orders, and fills `results`. Fails as ledger_take() does. */
 bool obey_orders(ledger *ledger, bytes orders, bytes *results, problem *problem);
 
 /* Pauses after an allocation failed. False if the node is closing. */

@@ -1,11 +1,11 @@
-/* A dump: the bytes of a snapshot file, made piece by piece from published views. Backups are the same thing. */
+/* A dump: the bytes of a snapshot file, made piece by piece from snapshots. Backups are the same thing. */
 #pragma once
 
 #include "catalog/catalog.h"
 
 typedef struct dump dump;
 
-/* Of the catalog as now published, less what expired by `time`. NULL if memory ran out. */
+/* Of the catalog as it is now, less what expired by `time`. NULL if memory ran out. */
 dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time);
 void dump_free(dump *dump);
 

@@ -28,7 +28,7 @@ void storage_close(storage *storage, catalog *catalog);
 /* Between two sections: if a snapshot is due, rotates the log and returns the snapshot's sequence; else 0. */
 uint64_t storage_plan_snapshot(storage *storage);
 
-/* Once the catalog has published just what preceded that sequence, writes it in the background. */
+/* Once the catalog has applied just what preceded that sequence, writes it in the background. */
 void storage_start_snapshot(storage *storage, catalog *catalog, uint64_t sequence, int64_t time);
 
 /* Fill an unused folder: from a backup file, or with what can be saved from a damaged folder. */

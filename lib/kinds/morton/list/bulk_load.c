@@ -1,39 +1,70 @@
 /* Fills an empty list in one go: a radix sort into Morton order, which makes each leaf as soon as its cell is small.
  *
- * Each pass sorts by the next few levels of its own points' box, so no bits are spent on where the data lies. The few
- * points that the passes cannot part, such as equal ones, are left over for the caller to insert. */
+ * Large cells are sorted as bare row numbers, since fresh memory costs more than reading the points again. A cell that
+ * fits in the cache is sorted with its keys. The few points that the passes cannot part, such as equal ones, are left
+ * over for the caller to insert. */
 #include "kinds/morton/list/bulk_load.h"
 
 #include "kinds/morton/list/child_run.h"
+#include "kinds/morton/list/digits.h"
 #include "kinds/morton/list/id_map.h"
 #include "kinds/morton/list/leaf.h"
 
-enum { DIGIT_BITS = 12, MOST_PASSES = 8 };
+enum { MOST_PASSES = 8, CACHED_ROWS = 2048, MOST_ITEMS = 8 * CACHED_ROWS };
 
-/* Then the key. */
-typedef struct item {
-    uint32_t row, digit;
-    double key[];
-} item;
+/* In each leaf, so that the first inserts copy few. */
+enum { SPARE_ROOM = 2 };
 
 typedef struct filler {
     list *list;
     shipment *shipment;
     node_builder builder;
     int dims;
+    item *items, *spare_items; /* room for MOST_ITEMS */
+    uint16_t *digits;          /* room for every row */
     buffer *left_over;
     size_t left_over_count;
 } filler;
 
-INLINE item *item_at(const item *items, int dims, size_t at) {
-    return (item *)((double *)items + at * (dims + 1));
+/* The rows of one cell, as items or else as numbers, and as much room to sort them into. */
+typedef struct cell_rows {
+    item *items, *spare_items;
+    uint32_t *numbers, *spare_numbers;
+    size_t count;
+    int passes; /* that have sorted them */
+} cell_rows;
+
+/* ---- Leaves ---- */
+
+/* Puts the rows' keys in self->items. With `whole` it also starts fetching their ids and values. */
+INLINE void make_items(int dims, const filler *self, const uint32_t *numbers, size_t count, bool whole) {
+    enum { AT_ONCE = 32 };
+
+    const space *space = self->list->format.space;
+    const shipment *shipment = self->shipment;
+    size_t width = (size_t)space->width;
+    bool plain = space_keys_are_points(space);
+    for (size_t first = 0; first < count; first += AT_ONCE) {
+        double points[AT_ONCE * BULK_DIMS], keys[AT_ONCE * BULK_DIMS];
+        size_t some = MIN(count - first, AT_ONCE), ahead = first + some;
+        if (whole) shipment->prefetch(shipment, numbers + ahead, MIN(count - ahead, AT_ONCE));
+        item *made = item_at(self->items, dims, first);
+        for (size_t i = 0; i < some; i++) {
+            item_at(made, dims, i)->row = numbers[first + i];
+            const double *point = shipment->points + numbers[first + i] * width;
+            for (int axis = 0; plain && axis < dims; axis++) item_at(made, dims, i)->key[axis] = point[axis] + 0.0;
+            if (!plain) copy_words(points + i * width, point, (int)width);
+        }
+        if (plain) continue;
+        space_keys(space, points, width, (int)some, keys);
+        for (size_t i = 0; i < some; i++) copy_words(item_at(made, dims, i)->key, keys + i * dims, dims);
+    }
 }
 
 /* Reads the rows into `rows`, as they are to lie in a page, and their values into `columns`. */
 static znear_status read_rows(filler *self, const item *items, int count, double *rows, column_draft *columns) {
     shipment *shipment = self->shipment;
     int width = self->list->format.schema->width;
-    for (int i = 0; i < count; i++) shipment->prefetch(shipment, item_at(items, self->dims, i)->row);
     for (int i = 0; i < count; i++) {
         record record;
         TRY(shipment->read(shipment, item_at(items, self->dims, i)->row, &record));
@@ -43,21 +74,17 @@ static znear_status read_rows(filler *self, const item *items, int count, double
     return ZNEAR_OK;
 }
 
-static znear_status make_leaf(filler *self, const item *items, size_t count, child_run *made) {
+static znear_status make_leaf(filler *self, const item *items, int size, child_run *made) {
     list *list = self->list;
     const list_format *format = &list->format;
-    int dims = self->dims, size = (int)MIN(count, LEAF_SIZE);
-    TRY(buffer_reserve(self->left_over, self->left_over_count + count - size, sizeof(uint32_t)));
-    for (size_t i = size; i < count; i++)
-        ((uint32_t *)self->left_over->data)[self->left_over_count++] = item_at(items, dims, i)->row;
-
+    int dims = self->dims, room = MIN(size + SPARE_ROOM, LEAF_SIZE);
     double rows[LEAF_SIZE * (BULK_DIMS + 1)], keys[LEAF_SIZE * BULK_DIMS];
     column_draft columns;
     column_draft_init(&columns);
     TRY(read_rows(self, items, size, rows, &columns));
     TRY(lanes_reserve(&list->lanes, 1));
-    TRY(heap_reserve(list->heap, (heap_cost){pool_cost(leaf_bytes(format, column_draft_sizes(&columns), size))}));
-    block *leaf = leaf_new(format, list->heap, list->owner_number, &columns, size);
+    TRY(heap_reserve(list->heap, (heap_cost){pool_cost(leaf_bytes(format, column_draft_sizes(&columns), room))}));
+    block *leaf = leaf_new(format, list->heap, list->owner_number, &columns, room);
     leaf->count = (uint8_t)size;
     memcpy(leaf_page(leaf), rows, size * row_bytes(format->schema->width));
     for (ptrdiff_t i = 0; i < size; i++) copy_words(keys + i * dims, item_at(items, dims, i)->key, dims);
@@ -67,87 +94,111 @@ static znear_status make_leaf(filler *self, const item *items, size_t count, chi
     return ZNEAR_OK;
 }
 
-/* A coordinate as an integer with the same cells: a magnitude, mirrored on the negative side. */
-INLINE uint64_t cell_number(double x, double scale) {
-    int64_t magnitude = (int64_t)(fabs(x) * scale);
-    return (uint64_t)(x < 0 ? ~magnitude : magnitude) ^ UINT64_C(1) << 63;
+/* Makes a leaf of as many rows as it takes. */
+static znear_status fill_leaf(filler *self, cell_rows rows, child_run *made) {
+    size_t size = MIN(rows.count, LEAF_SIZE);
+    TRY(buffer_reserve(self->left_over, self->left_over_count + rows.count - size, sizeof(uint32_t)));
+    for (size_t i = size; i < rows.count; i++)
+        ((uint32_t *)self->left_over->data)[self->left_over_count++] =
+            rows.items != NULL ? item_at(rows.items, self->dims, i)->row : rows.numbers[i];
+    if (rows.items == NULL) WITH_DIMS(self->dims, make_items, self, rows.numbers, size, false);
+    return make_leaf(self, rows.items != NULL ? rows.items : self->items, (int)size, made);
 }
 
-/* Gives each item the next `levels` levels of the order, and counts them. False if those cannot part the items. */
-INLINE bool take_digits(int dims, item *items, size_t count, int levels, uint32_t *counts) {
-    double low[BULK_DIMS], high[BULK_DIMS], largest = 0x1p-900;
-    for (int axis = 0; axis < dims; axis++) low[axis] = INFINITY, high[axis] = -INFINITY;
-    for (size_t i = 0; i < count; i++)
-        for (int axis = 0; axis < dims; axis++) {
-            double x = item_at(items, dims, i)->key[axis];
-            low[axis] = MIN(low[axis], x), high[axis] = MAX(high[axis], x);
-        }
-    for (int axis = 0; axis < dims; axis++) largest = MAX(largest, MAX(-low[axis], high[axis]));
-    double scale = ldexp(1, 62 - ilogb(largest));
-    uint64_t differing = 0;
-    for (int axis = 0; axis < dims; axis++) differing |= cell_number(low[axis], scale) ^ cell_number(high[axis], scale);
-    if (differing == 0) return false;
+/* ---- Sorting ---- */
 
-    uint16_t spread[1 << DIGIT_BITS / 2]; /* a number with its bits set `dims` apart */
-    spread[0] = 0;
-    for (int number = 1; number < 1 << levels; number++)
-        spread[number] = (uint16_t)(spread[number >> 1] << dims | (number & 1));
-    int unused = __builtin_clzll(differing);
-    for (size_t i = 0; i < count; i++) {
-        item *item = item_at(items, dims, i);
-        uint32_t digit = 0;
-        for (int axis = 0; axis < dims; axis++)
-            digit = digit << 1 | spread[cell_number(item->key[axis], scale) << unused >> (64 - levels)];
-        counts[item->digit = digit]++;
+/* These sort by one digit into the spare room, and leave in `ends` where each digit's rows end. They return the number
+ * of digits, or 0 if none can part the rows. */
+
+INLINE uint32_t sort_items(int dims, const cell_rows *rows, uint32_t *ends) {
+    key_bounds bounds;
+    digit_rule rule;
+    bounds_clear(dims, &bounds);
+    bounds_include(dims, &bounds, rows->items, rows->count);
+    if (!digit_rule_init(dims, &rule, &bounds, 2 * rows->count)) return 0;
+    memset(ends, 0, rule.digits * sizeof *ends);
+    assign_digits(dims, &rule, rows->items, rows->count, ends);
+    counts_to_starts(ends, rule.digits);
+    for (size_t i = 0; i < rows->count; i++) {
+        const item *each = item_at(rows->items, dims, i);
+        memcpy(item_at(rows->spare_items, dims, ends[each->digit]++), each, item_bytes(dims));
     }
-    return true;
+    return rule.digits;
 }
 
-/* Sorts into `spare` by one digit, and leaves in `ends` where each digit's items end. */
-INLINE bool sort_once(int dims, item *items, item *spare, size_t count, int levels, uint32_t *ends) {
-    memset(ends, 0, sizeof *ends << levels * dims);
-    if (!take_digits(dims, items, count, levels, ends)) return false;
-    for (uint32_t digit = 0, total = 0; digit < 1U << levels * dims; digit++)
-        total += ends[digit], ends[digit] = total - ends[digit];
-    for (size_t i = 0; i < count; i++) {
-        const item *item = item_at(items, dims, i);
-        memcpy(item_at(spare, dims, ends[item->digit]++), item, (dims + 1) * sizeof(double));
+INLINE uint32_t sort_numbers(int dims, const filler *self, const cell_rows *rows, uint32_t *ends) {
+    enum { AT_ONCE = 512 };
+
+    key_bounds bounds;
+    digit_rule rule;
+    bounds_clear(dims, &bounds);
+    for (size_t first = 0; first < rows->count; first += AT_ONCE) {
+        size_t some = MIN(rows->count - first, AT_ONCE);
+        make_items(dims, self, rows->numbers + first, some, false);
+        bounds_include(dims, &bounds, self->items, some);
     }
-    return true;
+    if (!digit_rule_init(dims, &rule, &bounds, rows->count)) return 0;
+    memset(ends, 0, rule.digits * sizeof *ends);
+    for (size_t first = 0; first < rows->count; first += AT_ONCE) {
+        size_t some = MIN(rows->count - first, AT_ONCE);
+        make_items(dims, self, rows->numbers + first, some, false);
+        assign_digits(dims, &rule, self->items, some, ends);
+        for (size_t i = 0; i < some; i++) self->digits[first + i] = (uint16_t)item_at(self->items, dims, i)->digit;
+    }
+    counts_to_starts(ends, rule.digits);
+    for (size_t i = 0; i < rows->count; i++) rows->spare_numbers[ends[self->digits[i]]++] = rows->numbers[i];
+    return rule.digits;
 }
 
-static znear_status fill_cell(filler *self, item *items, item *spare, size_t count, int passes, child_run *made);
+/* Some of the rows that a pass has sorted. */
+static cell_rows sorted_part(const filler *self, const cell_rows *all, uint32_t first, uint32_t end) {
+    cell_rows part = {.count = end - first, .passes = all->passes + 1};
+    if (all->items != NULL) {
+        part.items = item_at(all->spare_items, self->dims, first);
+        part.spare_items = item_at(all->items, self->dims, first);
+    } else {
+        part.numbers = all->spare_numbers + first;
+        part.spare_numbers = all->numbers + first;
+    }
+    return part;
+}
 
-/* The items of `digits` digits, which are some, are sorted, and start at `first`. */
-static znear_status fill_digits(filler *self, item *items, item *spare, const uint32_t *ends, uint32_t digits,
-                                uint32_t first, int passes, child_run *made) {
-    for (; digits > 1 && ends[digits - 1] - first > LEAF_SIZE; digits /= 2) {
+static znear_status fill_cell(filler *self, cell_rows rows, child_run *made);
+
+/* The rows of `digits` digits, which are some, start at `first`. */
+static znear_status fill_digits(filler *self, const cell_rows *all, const uint32_t *ends, uint32_t digits,
+                                uint32_t first, child_run *made) {
+    for (size_t few = all->items != NULL ? LEAF_SIZE : CACHED_ROWS; digits > 1 && ends[digits - 1] - first > few;
+         digits /= 2) {
         uint32_t half = digits / 2, middle = ends[half - 1];
         if (middle == first) ends += half;
         if (middle == first || middle == ends[digits - 1]) continue;
         child_run more;
-        TRY(fill_digits(self, items, spare, ends, half, first, passes, made));
-        TRY(fill_digits(self, items, spare, ends + half, half, middle, passes, &more));
+        TRY(fill_digits(self, all, ends, half, first, made));
+        TRY(fill_digits(self, all, ends + half, half, middle, &more));
         return child_run_join(&self->builder, made, &more);
     }
-    return fill_cell(self, item_at(items, self->dims, first), item_at(spare, self->dims, first),
-                     ends[digits - 1] - first, passes, made);
+    return fill_cell(self, sorted_part(self, all, first, ends[digits - 1]), made);
 }
 
-static znear_status fill_cell(filler *self, item *items, item *spare, size_t count, int passes, child_run *made) {
-
-    int dims = self->dims, levels = 1;
-    if (count <= LEAF_SIZE || passes == MOST_PASSES) return make_leaf(self, items, count, made);
-    while ((levels + 1) * dims <= DIGIT_BITS && levels < DIGIT_BITS / 2 &&
-           (size_t)1 << (levels + 1) * dims <= 2 * count)
-        levels++;
+static znear_status sort_and_fill(filler *self, const cell_rows *rows, child_run *made) {
     uint32_t ends[1 << DIGIT_BITS];
-    bool parts = dims == 3   ? sort_once(3, items, spare, count, levels, ends)
-                 : dims == 2 ? sort_once(2, items, spare, count, levels, ends)
-                             : sort_once(dims, items, spare, count, levels, ends);
-    if (!parts) return make_leaf(self, items, count, made);
-    return fill_digits(self, spare, items, ends, 1U << levels * dims, 0, passes + 1, made);
+    uint32_t digits = rows->items != NULL ? WITH_DIMS(self->dims, sort_items, rows, ends)
+                                          : WITH_DIMS(self->dims, sort_numbers, self, rows, ends);
+    return digits > 0 ? fill_digits(self, rows, ends, digits, 0, made) : fill_leaf(self, *rows, made);
 }
+
+static znear_status fill_cell(filler *self, cell_rows rows, child_run *made) {
+    if (rows.items == NULL && rows.count <= MOST_ITEMS) {
+        WITH_DIMS(self->dims, make_items, self, rows.numbers, rows.count, true);
+        rows.items = self->items;
+        rows.spare_items = self->spare_items;
+    }
+    if (rows.count <= LEAF_SIZE || rows.passes == MOST_PASSES) return fill_leaf(self, rows, made);
+    return sort_and_fill(self, &rows, made);
+}
+
+/* ---- The whole ---- */
 
 /* `before` and `after` are the heights of the boundaries around the block. */
 static void set_leaf_heights(block *top, int dims, int before, int after) {
@@ -161,22 +212,12 @@ static void set_leaf_heights(block *top, int dims, int before, int after) {
                          entry + 1 < top->count ? links->boundaries[entry + 1].height : after);
 }
 
-static znear_status fill(filler *self, item *items) {
+static znear_status fill(filler *self, uint32_t *numbers) {
     list *list = self->list;
-    const space *space = list->format.space;
     size_t count = self->shipment->count;
-    for (size_t first = 0; first < count; first += LEAF_SIZE) {
-        double keys[LEAF_SIZE * BULK_DIMS];
-        int some = (int)MIN(count - first, LEAF_SIZE);
-        space_keys(space, self->shipment->points + first * space->width, (size_t)space->width, some, keys);
-        for (int i = 0; i < some; i++) {
-            item *item = item_at(items, self->dims, first + i);
-            item->row = (uint32_t)(first + i);
-            for (int axis = 0; axis < self->dims; axis++) item->key[axis] = keys[i * self->dims + axis];
-        }
-    }
+    for (size_t row = 0; row < count; row++) numbers[row] = (uint32_t)row;
     child_run top;
-    TRY(fill_cell(self, items, item_at(items, self->dims, count), count, 0, &top));
+    TRY(fill_cell(self, (cell_rows){.numbers = numbers, .spare_numbers = numbers + count, .count = count}, &top));
     TRY(child_run_adopt(&self->builder, &top));
     heap_retire(list->heap, &links_of(list->root, self->dims)->child[0]->object);
     heap_retire(list->heap, &list->root->object);
@@ -189,10 +230,15 @@ static znear_status fill(filler *self, item *items) {
 
 znear_status list_fill(list *list, int field_count, shipment *shipment, buffer *left_over, size_t *left_over_count) {
     node_builder builder = {&list->format, list->heap, list->owner_number, field_count, &list->lanes};
-    filler self = {list, shipment, builder, list->format.dims, left_over};
-    item *items = allocate_large(2 * shipment->count * (self.dims + 1) * sizeof(double));
-    znear_status status = items != NULL ? fill(&self, items) : FAIL_MEMORY();
-    free(items);
+    filler self = {list, shipment, builder, list->format.dims, .left_over = left_over};
+    size_t count = shipment->count, items = MIN(count, MOST_ITEMS);
+    self.items = allocate_large(2 * items * item_bytes(self.dims) + count * (2 * sizeof(uint32_t) + sizeof(uint16_t)));
+    if (self.items == NULL) return FAIL_MEMORY();
+    self.spare_items = item_at(self.items, self.dims, items);
+    uint32_t *numbers = (uint32_t *)item_at(self.spare_items, self.dims, items);
+    self.digits = (uint16_t *)(numbers + 2 * count);
+    znear_status status = fill(&self, numbers);
+    free(self.items);
     *left_over_count = self.left_over_count;
     return status;
 }

@@ -55,6 +55,13 @@ void id_map_fill(list *list) {
     }
 }
 
+void id_map_prefetch(const list *list, const block *leaf) {
+    uint64_t hashes[LEAF_SIZE];
+    if (list->ids == NULL) return;
+    prefetch_text_ids(&list->format, leaf, 0);
+    hash_ids(list, leaf, 0, hashes);
+}
+
 void id_map_redirect(list *list, const block *leaf, int first, uint32_t from) {
     if (list->ids == NULL) return;
     uint64_t hashes[LEAF_SIZE];

@@ -25,5 +25,8 @@ znear_status id_map_reserve(list *list, size_t more_ids);
 /* Enters every point in an empty table, leaf by leaf. */
 void id_map_fill(list *list);
 
+/* Starts fetching what id_map_redirect() will change. */
+void id_map_prefetch(const list *list, const block *leaf);
+
 /* Tells the table that a leaf's points, from `first` on, have come from the leaf numbered `from`. */
 void id_map_redirect(list *list, const block *leaf, int first, uint32_t from);

@@ -211,7 +211,7 @@ INLINE void prefetch_for_arrival(int dims, const list *list, const pending_row *
         prefetch_row(list, leaf, leaf->count);
     }
     prefetch_bytes(links_of(parent, dims)->size, sizeof(node_links) - offsetof(node_links, size) + 1);
-    if (!box_holds(leaf, dims, row->position.key, row->position.key)) prefetch_boxes(dims, parent);
+    if (leaf->count == LEAF_SIZE || !box_holds(leaf, dims, row->position.key, row->position.key)) prefetch_boxes(dims, parent);
 }
 
 INLINE void prefetch_dims(int dims, list *list, pending_row *rows, int count) {

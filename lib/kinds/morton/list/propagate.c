@@ -24,13 +24,15 @@ void propagate_box(list *list, const block *changed) {
 void propagate_insertion(list *list, const block *leaf, cell id) {
     int dims = list->format.dims;
     float rank = id_rank((uint64_t)id);
-    bool ranked = !list->format.schema->text_ids;
+    bool covered = list->format.schema->text_ids;
     FOR_EACH_LINK_UP(list, leaf, link, up) {
         node_links *links = links_of(up->block, dims);
         links->size[link->entry]++;
-        if (!ranked) continue;
-        links->ids.low[link->entry] = MIN(links->ids.low[link->entry], rank);
-        links->ids.high[link->entry] = MAX(links->ids.high[link->entry], rank);
+        if (covered) continue;
+        float *low = &links->ids.low[link->entry], *high = &links->ids.high[link->entry];
+        covered = *low <= rank && rank <= *high;
+        *low = MIN(*low, rank);
+        *high = MAX(*high, rank);
     }
 }
 

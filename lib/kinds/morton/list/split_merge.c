@@ -207,14 +207,14 @@ block *list_split_leaf(list *list, block *leaf, const position *at) {
 
     /* The larger half keeps the number, so fewer ids change leaves. */
     bool after = __builtin_popcount(past) <= LEAF_SIZE / 2;
-    block_pair pair = {.placed = leaf_of_slots(list, leaf, after ? ~past : past, keys, height),
-                       .added = leaf_of_slots(list, leaf, after ? past : ~past, keys, height),
-                       .between = {height, after}};
+    block_pair pair = {.added = leaf_of_slots(list, leaf, after ? past : ~past, keys, height), .between = {height, after}};
+    id_map_prefetch(list, pair.added);
+    pair.placed = leaf_of_slots(list, leaf, after ? ~past : past, keys, height);
     list_replace_block(list, leaf, pair.placed);
     lanes_of(&list->lanes, pair.placed)->wear = 0;
     link_beside(list, pair.added, pair.placed, after);
-    id_map_redirect(list, pair.added, 0, pair.placed->number);
     attach(list, pair, parent_adopts(list, pair.placed));
+    id_map_redirect(list, pair.added, 0, pair.placed->number);
     if (leaf_covers(format->dims, format, pair.placed, at)) return pair.placed;
     return leaf_covers(format->dims, format, pair.added, at) ? pair.added : NULL;
 }
