@@ -12,7 +12,7 @@ znear_status id_table_replace(id_table *table, size_t more_ids) {
     if (count > MAX_POINTS) return FAIL(ZNEAR_ELIMIT, "an index holds at most %zu points", MAX_POINTS);
     /* A large table grows by less, since its memory matters more than the refilling. */
     size_t grown = table->count + (table->count < 1 << 19 ? table->count : table->count / 3);
-    id_table made = {.bucket_count = MAX(count + count / 8, grown) / BUCKET_LOAD + 2};
+    id_table made = {.bucket_count = MAX(count + count / 4, grown) / BUCKET_LOAD + 2};
     made.buckets = allocate_large(id_table_bytes(&made));
     if (made.buckets == NULL) return FAIL_MEMORY();
     id_table_clear(&made);
