@@ -8,19 +8,32 @@ typedef struct sound_rows {
     problem *problems; /* one for every row */
 } sound_rows;
 
+static znear_status precheck(znear_index *index, const znear_change *changes, size_t count) {
+    znear_field needed[ZNEAR_MAX_FIELDS];
+    return znear_precheck(znear_live(index), &(znear_batch){changes, count}, needed, &(size_t){0});
+}
+
+/* Then a row with no id may find that the rows before it took the last ones. */
+static bool ids_may_run_out(znear_index *index, size_t rows) {
+    znear_info info;
+    znear_describe(znear_live(index), &info);
+    return info.config.next_id > UINT64_MAX - rows;
+}
+
 static bool find_sound_rows(znear_index *index, const record *write, sound_rows *sound) {
     size_t rows = record_rows(write), row = 0;
     arena_reset(&sound->arena, SIZE_MAX);
     sound->changes = ARENA_ARRAY(&sound->arena, znear_change, rows + 1);
     sound->problems = calloc(rows + 1, sizeof(problem));
     if (sound->changes == NULL || sound->problems == NULL) return false;
+    bool few_ids_left = ids_may_run_out(index, rows);
     for (size_t i = 0; i < write->change_count; i++)
         for (size_t at = 0; at < write->changes[i].count; at++, row++) {
-            znear_field needed[ZNEAR_MAX_FIELDS];
             znear_change *alone = &sound->changes[sound->count];
             change_slice(&write->changes[i], write->dimension, at, 1, &sound->arena, alone);
             if (sound->arena.failed) return false;
-            znear_status status = znear_precheck(znear_live(index), &(znear_batch){alone, 1}, needed, &(size_t){0});
+            znear_status status = precheck(index, alone, 1);
+            if (status == ZNEAR_OK && few_ids_left) status = precheck(index, sound->changes, sound->count + 1);
             if (status == ZNEAR_ENOMEM) return false;
             sound->count += engine_did(status, &sound->problems[row]);
         }
