@@ -194,7 +194,12 @@ static progress try_frame(session *session, frame *frame, workspace *workspace, 
     session_allow(session, timeout_us != 0 ? session->last_input : now, timeout_us, patient);
 
     bool may_batch = op == OP(NEAREST) || (op == OP(WRITE) && call.database->delegate == NULL); /* Shards fail apart. */
+    size_t budget = workspace->arena.budget;
     if (may_batch && !patient && answer_in_batch(session, &call, frame)) return ANSWERED;
+    if (may_batch) { /* What a failed batch took is not this request's to pay for. */
+        workspace->arena.budget = budget;
+        workspace->arena.failed = false;
+    }
     if (request != NULL ? dispatch(session, &call, operation) : refuse_frame(workspace, &call.problem)) {
         if (call.job != NULL) keep_job(session, request, call.job);
         if (call.feed != NULL) start_feed(session, &call, now, patient);

@@ -17,6 +17,14 @@ static void wait_for_turn(entry *entry) {
     pthread_mutex_unlock(&entry->turnstile);
 }
 
+/* False if someone has the turn, or waits for it. */
+static bool try_for_turn(entry *entry) {
+    if (pthread_mutex_trylock(&entry->turnstile) != 0) return false;
+    bool got = pthread_mutex_trylock(&entry->turn) == 0;
+    pthread_mutex_unlock(&entry->turnstile);
+    return got;
+}
+
 /* ---- The writer ---- */
 
 static void exclude_readers(catalog *catalog, entry *entry) {
@@ -32,7 +40,7 @@ static void admit_readers(catalog *catalog, entry *entry) {
 bool write_begin(catalog *catalog, entry *entry, bool takes_long, bool wait) {
     if (wait)
         wait_for_turn(entry);
-    else if (pthread_mutex_trylock(&entry->turn) != 0)
+    else if (!try_for_turn(entry))
         return false;
     znear_view *before = takes_long ? snapshot_of(entry) : NULL;
     exclude_readers(catalog, entry);

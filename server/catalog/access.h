@@ -7,7 +7,7 @@
 
 #include "catalog/catalog.h"
 
-/* Without `wait`, false if a long read by id has the index. `takes_long` is as znear_takes_long(). */
+/* Without `wait`, false if a long read by id has or awaits the index. `takes_long` is as znear_takes_long(). */
 bool write_begin(catalog *catalog, entry *entry, bool takes_long, bool wait);
 
 /* Lets readers see what was written. */

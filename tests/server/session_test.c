@@ -1,0 +1,314 @@
+/* What a client cannot see or time: which requests run together, and what readers get in the middle of a write.
+ * The program is linked so that the server's calls of znear_nearest() and znear_write() come here first. */
+#include "api/session.h"
+
+#include <semaphore.h>
+#include <unistd.h>
+
+#include "api/request_batch.h"
+#include "server/jobs.h"
+
+/* ---- Watching the engine ---- */
+
+static size_t searches;
+static atomic_bool pause_next_write;
+static sem_t paused, resumed, delivered;
+
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
+__typeof__(znear_nearest) __real_znear_nearest, __wrap_znear_nearest;
+__typeof__(znear_write) __real_znear_write, __wrap_znear_write;
+
+/* Without its watch, so that a busy machine cannot make a batch overrun its slice. */
+znear_status __wrap_znear_nearest(const znear_view *view, const znear_query *query, const double *points, size_t count,
+                                  znear_results *results) {
+    znear_query unwatched = *query;
+    unwatched.watch = (znear_watch){0};
+    searches++;
+    return __real_znear_nearest(view, &unwatched, points, count, results);
+}
+
+/* Pauses when the live index has changed, and the server has not yet been told. */
+znear_status __wrap_znear_write(znear_index *index, const znear_batch *batch, znear_outcome *outcome) {
+    znear_status status = __real_znear_write(index, batch, outcome);
+    if (atomic_exchange(&pause_next_write, false)) {
+        sem_post(&paused);
+        while (sem_wait(&resumed) != 0) continue;
+    }
+    return status;
+}
+
+/* NOLINTEND(bugprone-reserved-identifier) */
+
+/* ---- One index, and one session ---- */
+
+enum { LONG_ROWS = 10000 };
+
+typedef struct fixture {
+    database database;
+    tokens tokens;
+    service service;
+    session session;
+    workspace workspace;
+    size_t heard; /* bytes of the session's output */
+    arena reply_arena;
+    size_t jobs; /* that the session has made */
+} fixture;
+
+/* Puts the ids below `count` at `offset` plus their id, on a line. */
+static job *new_put(size_t count, double offset) {
+    static uint64_t ids[LONG_ROWS];
+    static double points[LONG_ROWS];
+    for (size_t i = 0; i < count; i++) {
+        ids[i] = i;
+        points[i] = offset + (double)i;
+    }
+    znear_change put = {ZNEAR_PUT, count, {ids}, points};
+    bytes scratch = {0};
+    job *made =
+        job_new(&(record){RECORD_WRITE, TEXT("a"), .changes = &put, .change_count = 1, .dimension = 1}, &scratch);
+    bytes_release(&scratch);
+    return made;
+}
+
+static int set_up(void **state) {
+    fixture *f = *state = calloc(1, sizeof *f);
+    problem problem;
+    alarm(120); /* A reader that waits for a paused write would wait for ever. */
+    f->tokens = (tokens)TOKENS_NONE;
+    f->service = (service){&f->database, &f->tokens, {.request_us = 100000000, .client_memory = SIZE_MAX}};
+    assert_done(database_open(&f->database, &(database_options){.max_memory = 1 << 30}, &problem), problem);
+    assert_int_equal(run_record(&f->database, &(record){RECORD_CREATE, TEXT("a"), {.dimension = 1}}), 0);
+    assert_int_equal(run_job(&f->database, new_put(100, 0)), 0);
+    session_init(&f->session, &f->service, steady_us());
+    return 0;
+}
+
+static int tear_down(void **state) {
+    fixture *f = *state;
+    session_destroy(&f->session);
+    workspace_release(&f->workspace);
+    arena_release(&f->reply_arena);
+    database_close(&f->database);
+    free(f);
+    return 0;
+}
+
+static void send_request(fixture *f, Znear__Request request) {
+    request.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&znear__request__descriptor);
+    request.index = binary_of_string("a");
+    assert_true(frame_append(&f->session.input, &request.base));
+}
+
+static Znear__Points point_at(double *place) {
+    Znear__Points point = ZNEAR__POINTS__INIT;
+    point.n_coordinates = 1;
+    point.coordinates = place;
+    return point;
+}
+
+/* Asks for the nearest point with an id from `least_id` on. */
+static void send_query(fixture *f, uint64_t id, double place, int64_t least_id) {
+    Znear__Points point = point_at(&place);
+    Znear__Value value = ZNEAR__VALUE__INIT;
+    value.value_case = ZNEAR__VALUE__VALUE_INTEGER;
+    value.integer = least_id;
+    Znear__Filter where = ZNEAR__FILTER__INIT;
+    where.expression = binary_of_string("id >= $1");
+    where.n_parameters = 1;
+    where.parameters = (Znear__Value *[]){&value};
+    Znear__Nearest query = ZNEAR__NEAREST__INIT;
+    query.points = &point;
+    query.k = 1;
+    query.where = &where;
+    send_request(f, (Znear__Request){.id = id, .op_case = ZNEAR__REQUEST__OP_NEAREST, .nearest = &query});
+}
+
+/* The point has the request's id, a time to live that differs from its neighbours', and so many fields. The condition
+ * is empty, but for its null parameters. */
+static void send_put(fixture *f, uint64_t id, double place, size_t fields, size_t parameters) {
+    char names[TEMPLATE_HOLES][4];
+    Znear__Column columns[TEMPLATE_HOLES], *column_list[TEMPLATE_HOLES];
+    Znear__Value null = ZNEAR__VALUE__INIT, *parameter_list[TEMPLATE_HOLES];
+    ProtobufCBinaryData text = binary_of_string("x");
+    for (size_t i = 0; i < TEMPLATE_HOLES; i++) {
+        snprintf(names[i], sizeof names[i], "f%zu", i);
+        columns[i] = (Znear__Column)ZNEAR__COLUMN__INIT;
+        columns[i].name = binary_of_string(names[i]);
+        columns[i].n_texts = 1;
+        columns[i].texts = &text;
+        column_list[i] = &columns[i];
+        parameter_list[i] = &null;
+    }
+    Znear__Filter where = ZNEAR__FILTER__INIT;
+    where.n_parameters = parameters;
+    where.parameters = parameter_list;
+    Znear__Points point = point_at(&place);
+    Znear__Change put = ZNEAR__CHANGE__INIT;
+    put.n_ids = 1;
+    put.ids = &id;
+    put.points = &point;
+    put.ttl_ms = 100000000 + id;
+    put.n_columns = fields;
+    put.columns = column_list;
+    put.where = &where;
+    Znear__Write write = ZNEAR__WRITE__INIT;
+    write.n_changes = 1;
+    write.changes = (Znear__Change *[]){&put};
+    send_request(f, (Znear__Request){.id = id, .op_case = ZNEAR__REQUEST__OP_WRITE, .write = &write});
+}
+
+static void serve(fixture *f) {
+    session *session = &f->session;
+    session->last_input = steady_us();
+    while (!session_is_idle(session)) {
+        if (session_run(session, &f->workspace) == NEEDS_THREAD) session_run_patiently(session);
+        for (job *next; (next = job_list_pop(&session->writes)) != NULL; f->jobs++) {
+            await_job(&f->database, next);
+            session_finish_write(session, next, &f->workspace);
+        }
+    }
+}
+
+/* Valid until the next call. */
+static const Znear__Reply *next_reply(fixture *f, uint64_t id) {
+    const bytes *output = &f->session.output;
+    frame frame;
+    assert_int_equal(frame_find(output->data + f->heard, output->size - f->heard, SIZE_MAX, &frame), FRAME_WHOLE);
+    f->heard += frame.size;
+    const Znear__Reply *reply = frame_unpack(&frame, &znear__reply__descriptor, &f->reply_arena);
+    assert_int_equal(reply->id, id);
+    return reply;
+}
+
+static void expect_nearest(fixture *f, uint64_t id, uint64_t found, double distance) {
+    const Znear__Reply *reply = next_reply(f, id);
+    assert_int_equal(reply->result_case, ZNEAR__REPLY__RESULT_ROWS);
+    assert_int_equal(reply->rows->n_ids, 1);
+    assert_int_equal(reply->rows->ids[0], found);
+    assert_near(reply->rows->distances[0], distance, 0);
+}
+
+/* ---- Batches ---- */
+
+static void queries_that_differ_in_their_values_share_one_search(void **state) {
+    fixture *f = *state;
+    searches = 0;
+    for (int i = 1; i <= BATCH_QUERIES; i++) send_query(f, i, -i, i);
+    serve(f);
+    for (int i = 1; i <= BATCH_QUERIES; i++) expect_nearest(f, i, i, 2 * i);
+    assert_int_equal(searches, 1);
+}
+
+static void writes_that_differ_in_their_values_share_one_job_and_fail_alone(void **state) {
+    fixture *f = *state;
+    for (int i = 1; i <= BATCH_WRITES; i++) send_put(f, i, i % 7 == 0 ? NAN : i, 3, 0);
+    serve(f);
+    for (int i = 1; i <= BATCH_WRITES; i++)
+        assert_int_equal(next_reply(f, i)->result_case,
+                         i % 7 == 0 ? ZNEAR__REPLY__RESULT_ERROR : ZNEAR__REPLY__RESULT_WRITTEN);
+    assert_int_equal(f->jobs, 1);
+}
+
+static void a_batch_that_runs_out_of_room_costs_its_first_request_nothing(void **state) {
+    fixture *f = *state;
+    for (size_t parameters = 10; parameters <= 20; parameters += 5) {
+        set_context("%zu parameters", parameters);
+        f->session.batch_backoff = 0;
+        for (int i = 1; i <= BATCH_WRITES; i++) send_put(f, i, i, 35, parameters);
+        serve(f);
+        for (int i = 1; i <= BATCH_WRITES; i++)
+            expect(next_reply(f, i)->result_case == ZNEAR__REPLY__RESULT_WRITTEN, "put %d was refused", i);
+    }
+    expect(f->jobs > BATCH_WRITES, "every batch had room, so nothing was tested");
+}
+
+/* ---- Turns ---- */
+
+static void note_delivery(void *mailbox, job *first, job *last) {
+    (void)mailbox, (void)first, (void)last;
+    sem_post(&delivered);
+}
+
+static void ask_about_the_line(fixture *f) {
+    Znear__Empty empty = ZNEAR__EMPTY__INIT;
+    send_query(f, 1, 7, 0);
+    send_query(f, 2, 5000, 0);
+    send_request(f, (Znear__Request){.id = 3, .op_case = ZNEAR__REQUEST__OP_LIST, .list = &empty});
+    serve(f);
+}
+
+static void queries_are_answered_from_the_old_state_during_a_long_write(void **state) {
+    fixture *f = *state;
+    job *put = new_put(LONG_ROWS, 0.25);
+    put->deliver = note_delivery;
+    pause_next_write = true;
+    database_submit(&f->database, (job_list){put, put});
+    while (sem_wait(&paused) != 0) continue;
+    ask_about_the_line(f);
+    sem_post(&resumed);
+    while (sem_wait(&delivered) != 0) continue;
+    job_free(put);
+    ask_about_the_line(f);
+
+    expect_nearest(f, 1, 7, 0);
+    expect_nearest(f, 2, 99, 4901);
+    assert_int_equal(next_reply(f, 3)->indexes->indexes[0]->points, 100);
+    expect_nearest(f, 1, 7, 0.25);
+    expect_nearest(f, 2, 5000, 0.25);
+    assert_int_equal(next_reply(f, 3)->indexes->indexes[0]->points, LONG_ROWS);
+}
+
+/* Returns whether the job was applied on this thread. Frees it either way. */
+static bool try_here(fixture *f, job *write) {
+    job_list jobs = {write, write};
+    bool applied = database_try_apply(&f->database, &jobs).first == write;
+    assert_ptr_equal(jobs.first, applied ? NULL : write);
+    assert_false(write->refused);
+    job_free(write);
+    return applied;
+}
+
+/* The write path's own thread has it now and then, for upkeep. */
+static void apply_here_once_idle(fixture *f, size_t count, double offset) {
+    while (!try_here(f, new_put(count, offset))) usleep(1000);
+}
+
+static void a_loop_applies_only_writes_that_are_short_and_need_not_wait(void **state) {
+    fixture *f = *state;
+    lease reader = {0};
+    problem problem;
+    apply_here_once_idle(f, 1, 0.5);
+    assert_false(try_here(f, new_put(LONG_ROWS, 0.25)));
+
+    assert_done(catalog_lease(&f->database.catalog, TEXT("a"), LEASE_LONG, &reader, &problem), problem);
+    lease_take_turn(&reader);
+    bool applied_during_the_turn = try_here(f, new_put(1, 0.25));
+    lease_end_turn(&reader);
+
+    pthread_mutex_lock(&reader.entry->turnstile); /* As a reader does while it waits for the turn. */
+    bool applied_before_the_turn = try_here(f, new_put(1, 0.25));
+    pthread_mutex_unlock(&reader.entry->turnstile);
+    lease_end(&reader);
+
+    assert_false(applied_during_the_turn);
+    assert_false(applied_before_the_turn);
+    send_query(f, 1, 0, 0);
+    serve(f);
+    expect_nearest(f, 1, 0, 0.5);
+}
+
+#define SESSION_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
+
+int main(void) {
+    sem_init(&paused, false, 0);
+    sem_init(&resumed, false, 0);
+    sem_init(&delivered, false, 0);
+    const struct CMUnitTest tests[] = {
+        SESSION_TEST(queries_that_differ_in_their_values_share_one_search),
+        SESSION_TEST(writes_that_differ_in_their_values_share_one_job_and_fail_alone),
+        SESSION_TEST(a_batch_that_runs_out_of_room_costs_its_first_request_nothing),
+        SESSION_TEST(queries_are_answered_from_the_old_state_during_a_long_write),
+        SESSION_TEST(a_loop_applies_only_writes_that_are_short_and_need_not_wait),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
