@@ -1,5 +1,6 @@
 #include "catalog/access.h"
 
+#include <assert.h>
 #include <unistd.h>
 
 #include "catalog/entries.h"
@@ -86,6 +87,7 @@ static znear_view *pin(const entry *entry) {
 }
 
 void lease_end_view(lease *lease) {
+    assert(!lease->live || lease->entry != NULL);
     if (lease->live)
         pthread_rwlock_unlock(&lease->entry->live_lock);
     else
