@@ -27,7 +27,8 @@ enum { LONG_WEIGHT = 4096 };
 /* The rows that may bring a new id. */
 static size_t rows_put(const znear_batch *batch) {
     size_t rows = 0;
-    for (size_t i = 0; i < batch->count; i++) rows += batch->changes[i].action == ZNEAR_PUT ? batch->changes[i].count : 0;
+    for (size_t i = 0; i < batch->count; i++)
+        rows += batch->changes[i].action == ZNEAR_PUT ? batch->changes[i].count : 0;
     return rows;
 }
 
@@ -157,6 +158,7 @@ static bool write_takes_long(const znear_view *live, const znear_batch *batch) {
 bool znear_takes_long(znear_index *index, const znear_batch *batch) {
     pthread_rwlock_rdlock(&index->lock);
     pthread_mutex_lock(&index->heap_lock);
+    heap_collect(&index->live.store->ground.heap); /* As the write would, which may leave the store hollow. */
     bool takes_long =
         batch != NULL ? write_takes_long(&index->live, batch) : is_hollow(&index->live) || index->live.renewal != NULL;
     pthread_mutex_unlock(&index->heap_lock);

@@ -133,19 +133,17 @@ static const znear_value *gather_parameters(const request_batch *batch, arena *a
 
 /* The end of the run of requests, from `first` on, that have the same parameters and the same time to live. */
 static size_t end_of_run(const request_batch *batch, size_t first) {
-    size_t end = batch->count;
-    for (int place = 0; place < batch->pattern.hole_count; place++) {
-        hole_role role = batch->pattern.holes[place].role;
-        series values = {batch->fillings + place, (size_t)batch->pattern.hole_count};
-        const filling *own = series_at(values, first);
-        for (size_t i = first + 1; (role == HOLE_TTL || role == HOLE_PARAMETER) && i < end; i++) {
-            const filling *other = series_at(values, i);
-            if (other->size != own->size ||
-                (role == HOLE_PARAMETER && memcmp(other->bytes, own->bytes, own->size) != 0))
-                end = i;
+    size_t holes = (size_t)batch->pattern.hole_count;
+    const filling *own = batch->fillings + first * holes;
+    for (size_t end = first + 1; end < batch->count; end++)
+        for (size_t place = 0; place < holes; place++) {
+            hole_role role = batch->pattern.holes[place].role;
+            const filling *other = &batch->fillings[end * holes + place];
+            if (role != HOLE_TTL && role != HOLE_PARAMETER) continue;
+            if (other->size != own[place].size) return end;
+            if (role == HOLE_PARAMETER && memcmp(other->bytes, own[place].bytes, other->size) != 0) return end;
         }
-    }
-    return end;
+    return batch->count;
 }
 
 static bool had_room(const decoder *decoder) {
