@@ -24,7 +24,12 @@ typedef struct history {
     open_stream streams[2];
     znear_results results;
     znear_status (*write)(znear_index *index, const znear_batch *batch, znear_outcome *outcome); /* znear_write */
+    const znear_view *snapshot; /* if set, searches go there */
 } history;
+
+static inline const znear_view *history_view(const history *history) {
+    return history->snapshot != NULL ? history->snapshot : znear_live(history->index);
+}
 
 typedef struct history_plan {
     oracle_space space;
@@ -64,6 +69,7 @@ membership region_membership(const model *model, const znear_regions *regions, s
 void history_check_nearest(history *history);
 void history_check_pages(history *history);
 void history_check_ranges(history *history);
+void history_check_listing(history *history); /* of every point */
 void history_check_get(history *history);
 
 /* Opens, reads a little of, or finishes one of the streams. */

@@ -131,7 +131,7 @@ static void check_against_stream(history *history, const question *asked) {
     const znear_results *found = &history->results;
     znear_results streamed = {0};
     znear_stream *stream;
-    assert_ok(znear_stream_nearest(znear_live(history->index), &asked->query, asked->points, &stream));
+    assert_ok(znear_stream_nearest(history_view(history), &asked->query, asked->points, &stream));
     assert_ok(znear_stream_next(stream, asked->query.k, &streamed));
     assert_int_equal(streamed.count, found->counts[0]);
     for (size_t row = 0; row < streamed.count; row++)
@@ -148,10 +148,10 @@ static void check_closed(history *history, question *asked) {
     size_t count = results->counts[0];
     if (count == 0) return;
     asked->query.capped = true, asked->query.within = results->distances[count - 1];
-    assert_ok(znear_nearest(znear_live(history->index), &asked->query, asked->points, 1, results));
+    assert_ok(znear_nearest(history_view(history), &asked->query, asked->points, 1, results));
     assert_int_equal(results->count, count);
     znear_range ball = {{ZNEAR_BALL, 1, asked->points, &asked->query.within}, asked->query.where};
-    assert_ok(znear_total(znear_live(history->index), &ball, ZNEAR_COUNT, (znear_text){0}, results));
+    assert_ok(znear_total(history_view(history), &ball, ZNEAR_COUNT, (znear_text){0}, results));
     assert_true(results->counts[0] >= count);
 }
 
@@ -161,7 +161,7 @@ void history_check_nearest(history *history) {
     size_t count = one_in(&history->random, 4) ? 3 : 1, row = 0;
     question asked;
     draw_question(history, &asked, count);
-    assert_ok(znear_nearest(znear_live(history->index), &asked.query, asked.points, count, results));
+    assert_ok(znear_nearest(history_view(history), &asked.query, asked.points, count, results));
     for (size_t i = 0; i < count; i++) {
         ranking *truth =
             ranking_new(history, model, asked.filter.passes, &asked.query, asked.points + i * model->space.dimension);
@@ -185,7 +185,7 @@ void history_check_pages(history *history) {
     asked.query.eps = asked.query.recall = 0, asked.query.checks = 0, asked.query.paged = true;
     ranking *truth = ranking_new(history, &history->model, asked.filter.passes, &asked.query, asked.points);
     for (int page = 0; page < 6; page++) {
-        assert_ok(znear_nearest(znear_live(history->index), &asked.query, asked.points, 1, results));
+        assert_ok(znear_nearest(history_view(history), &asked.query, asked.points, 1, results));
         assert_true(results->after.size > 0 ? results->count == asked.query.k : results->count > 0 || page == 0);
         for (size_t row = 0; row < results->count; row++) ranking_take(truth, &history->model, results, row);
         if (results->after.size == 0) {
@@ -207,7 +207,7 @@ void history_tend_stream(history *history, open_stream *open, bool finish) {
         asked.query.k = 0;
         open->model = model_copy(&history->model);
         open->ranking = ranking_new(history, &open->model, asked.filter.passes, &asked.query, asked.points);
-        assert_ok(znear_stream_nearest(znear_live(history->index), &asked.query, asked.points, &open->stream));
+        assert_ok(znear_stream_nearest(history_view(history), &asked.query, asked.points, &open->stream));
         free(asked.filter.passes);
     }
     do {

@@ -70,7 +70,7 @@ static void list_range(history *history, const znear_range *range, bool *listed)
     const model *model = &history->model;
     znear_results *results = &history->results;
     znear_stream *stream;
-    assert_ok(znear_stream_range(znear_live(history->index), range, &stream));
+    assert_ok(znear_stream_range(history_view(history), range, &stream));
     do {
         assert_ok(znear_stream_next(stream, 1 + random_below(&history->random, model->size), results));
         for (size_t query = 0, row = 0; query < results->query_count; query++)
@@ -88,7 +88,8 @@ static void check_total(history *history, const znear_range *range, const bool *
                         int field) {
     const model *model = &history->model;
     znear_results *results = &history->results;
-    assert_ok(znear_total(znear_live(history->index), range, aggregate,
+    bool ints = field == FIELD_SEATS && !model->seats_widened;
+    assert_ok(znear_total(history_view(history), range, aggregate,
                           field < 0 ? (znear_text){0} : TEXT(field_names[field]), results));
     for (size_t which = 0; which < results->query_count; which++) {
         size_t count = 0, present = 0;
@@ -97,8 +98,8 @@ static void check_total(history *history, const znear_range *range, const bool *
             count += listed[which * model->size + i];
             if (!listed[which * model->size + i] || field < 0 || model->points[i].fields[field].type == ZNEAR_NULL)
                 continue;
-            long double value = field == FIELD_SEATS ? (long double)model->points[i].fields[field].integer
-                                                     : model->points[i].fields[field].real;
+            long double value =
+                ints ? (long double)model->points[i].fields[field].integer : model->points[i].fields[field].real;
             total = present++ == 0           ? value
                     : aggregate == ZNEAR_SUM ? total + value
                     : aggregate == ZNEAR_MIN ? fminl(total, value)
@@ -109,10 +110,19 @@ static void check_total(history *history, const znear_range *range, const bool *
         if (field < 0) continue;
         const znear_column *column = results->columns;
         assert_int_equal(column->absent[which], present == 0);
-        long double found = field == FIELD_SEATS ? (long double)column->ints[which] : column->doubles[which];
-        expect(fabsl(found - total) <= (field == FIELD_LOAD && aggregate == ZNEAR_SUM ? magnitude * 1e-12L : 0),
+        long double found = ints ? (long double)column->ints[which] : column->doubles[which];
+        expect(fabsl(found - total) <= (!ints && aggregate == ZNEAR_SUM ? magnitude * 1e-12L : 0),
                "the total is %Lg, not %Lg", found, total);
     }
+}
+
+void history_check_listing(history *history) {
+    const model *model = &history->model;
+    bool *listed = calloc(model->size, sizeof *listed);
+    list_range(history, &(znear_range){.select = {.points = true, .expiry = true, .all_fields = true}}, listed);
+    for (size_t i = 0; i < model->size; i++)
+        expect(listed[i] == model_is_live(model, i), "the listing is wrong about point %zu", i);
+    free(listed);
 }
 
 void history_check_ranges(history *history) {

@@ -107,6 +107,8 @@ static void add_comparison(drafting *draft, int field, const char *accepts, uint
     else {
         int like = field != FIELD_TAG && one_in(draft->random, 4) ? 1 - field : field; /* An int against a double. */
         if (!one_in(draft->random, 30)) value = random_field_value(draft->random, like);
+        const znear_value *held = &model->points[other].fields[like];
+        if (other % 2 == 0 && value.type != ZNEAR_NULL && held->type != ZNEAR_NULL) value = *held;
         add_value(draft, &value);
     }
     for (size_t i = 0; i < model->size; i++) {
@@ -193,7 +195,7 @@ void model_check_details(const model *model, const znear_results *results, size_
     expect(memcmp(results->points + row * dimension, point->at, dimension * sizeof(double)) == 0, "point %zu has moved",
            which);
     expect(results->expires_at[row] == point->expires_at, "point %zu has another expiry", which);
-    assert_int_equal(results->column_count, model->has_fields ? FIELD_COUNT : 0);
+    assert_int_equal(results->column_count, model->has_fields ? FIELD_COUNT + model->has_extra_field : 0);
     for (size_t field = 0; model->has_fields && field < FIELD_COUNT; field++)
         expect(column_holds(&results->columns[field], row, &point->fields[field]), "point %zu has another %s", which,
                field_names[field]);

@@ -23,6 +23,8 @@ typedef struct model {
     int64_t now;
     size_t size;
     model_point *points;
+    bool seats_widened;   /* to doubles */
+    bool has_extra_field; /* after the three; its values are not followed */
 } model;
 
 model model_copy(const model *original);
