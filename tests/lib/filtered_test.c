@@ -358,6 +358,28 @@ static void each_of_many_queries_keeps_its_own_parameters(void **state) {
     znear_index_free(the.index);
 }
 
+/* So many ties send each query from the shortlist on to the enumerator. */
+static void queries_into_a_crowd_keep_their_own_parameters(void **state) {
+    (void)state;
+
+    enum { COUNT = 2000, K = 3 };
+
+    static const double origins[2 * COUNT];
+    static int64_t serials[COUNT];
+    znear_value least[QUERIES];
+    for (size_t i = 0; i < COUNT; i++) serials[i] = (int64_t)i;
+    for (size_t i = 0; i < QUERIES; i++) least[i] = int_value(100 * i);
+    znear_index *index = new_index((znear_config){.dimension = 2});
+    znear_column column = {TEXT("serial"), ZNEAR_INT, serials};
+    assert_ok(
+        write_one(index, (znear_change){.count = COUNT, .points = origins, .columns = &column, .column_count = 1}));
+    znear_query query = {K, .where = {TEXT("serial >= $1"), least, 1}, .parameters_per_point = true};
+    assert_ok(znear_nearest(znear_live(index), &query, origins, QUERIES, &results));
+    assert_int_equal(results.count, K * QUERIES);
+    for (size_t row = 0; row < results.count; row++) assert_int_equal(results.ids[row], 100 * (row / K) + row % K);
+    znear_index_free(index);
+}
+
 int main(void) {
     static znear_config plane = {.metric = ZNEAR_L2}, globe = {.metric = ZNEAR_GEO, .text_ids = true};
     const struct CMUnitTest tests[] = {
@@ -365,6 +387,7 @@ int main(void) {
         {"a large globe with text ids", a_large_index_agrees_with_brute_force, .initial_state = &globe},
         cmocka_unit_test(small_indexes_take_parameters_for_each_point),
         cmocka_unit_test(each_of_many_queries_keeps_its_own_parameters),
+        cmocka_unit_test(queries_into_a_crowd_keep_their_own_parameters),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     znear_results_release(&results);

@@ -118,25 +118,37 @@ static void widen_seats(model *model) {
         znear_value *seats = &model->points[i].fields[FIELD_SEATS];
         if (seats->type == ZNEAR_INT) *seats = (znear_value){ZNEAR_DOUBLE, .real = (double)seats->integer};
     }
-    model->seats_widened = true;
+}
+
+/* Round edges follow those of cells, so some leaves go while their neighbours are untouched. */
+static void draw_emptied_box(history *history, fleet_change *drawn) {
+    model *model = &history->model;
+    *drawn = (fleet_change){{ZNEAR_DELETE_WHERE, .regions = {ZNEAR_BOX, 1, .lows = drawn->low, .highs = drawn->high}}};
+    for (int axis = 0; axis < model->space.dimension; axis++) {
+        drawn->low[axis] = 16 * (double)random_below(&history->random, 6) - 80;
+        drawn->high[axis] = drawn->low[axis] + 80;
+    }
+    for (size_t i = 0; i < model->size; i++)
+        if (oracle_in_box(&model->space, model->points[i].at, drawn->low, drawn->high))
+            model->points[i] = (model_point){0};
 }
 
 void fleet_draw(history *history, const fleet_order *order, fleet_change *drawn) {
     model *model = &history->model;
+    if (order->action == ZNEAR_DELETE_WHERE) return draw_emptied_box(history, drawn);
     lay_out(model, order, drawn);
     for (size_t row = 0; row < order->count; row++) {
         size_t which =
             order->shuffled ? random_below(&history->random, model->size) : (order->first + row) % model->size;
         drawn->which[row] = which;
-        if (model->text_ids)
-            ((znear_text *)drawn->change.ids.texts)[row] = model_text_id(which);
-        else
-            ((uint64_t *)drawn->change.ids.numbers)[row] = model_number(which);
+        if (drawn->change.ids.texts != NULL) ((znear_text *)drawn->change.ids.texts)[row] = model_text_id(which);
+        if (drawn->change.ids.numbers != NULL) ((uint64_t *)drawn->change.ids.numbers)[row] = model_number(which);
         model_point point = draw_row(history, order, drawn, row);
+        model->seats_widened |= point.fields[FIELD_SEATS].type == ZNEAR_DOUBLE; /* Even a missing row does so. */
         if (order->action == ZNEAR_PUT || model_is_live(model, which)) model->points[which] = point;
     }
     model->has_extra_field |= order->new_field;
-    if (model->seats_widened || (order->fractional && (order->fields >> FIELD_SEATS & 1))) widen_seats(model);
+    if (model->seats_widened) widen_seats(model);
 }
 
 void fleet_change_release(fleet_change *drawn) {

@@ -15,7 +15,7 @@ typedef enum stride {
 enum { ALL_FIELDS = (1 << FIELD_COUNT) - 1 };
 
 typedef struct fleet_order {
-    znear_action action;
+    znear_action action; /* ZNEAR_DELETE_WHERE empties a random box, and ignores the rest */
     size_t count;
     size_t first;  /* the rows are consecutive points from this one, unless ... */
     bool shuffled; /* ... they are random ones, with repeats */
@@ -32,6 +32,7 @@ typedef struct fleet_change {
     znear_change change;
     znear_column columns[FIELD_COUNT + 1];
     size_t *which; /* the point of each row */
+    double low[MODEL_DIMS], high[MODEL_DIMS];
     void *arrays[24];
     size_t array_count;
 } fleet_change;

@@ -92,6 +92,14 @@ static void write_some_way(history *history, const fleet_change *drawn) {
     free(columns);
 }
 
+/* Each search pins a version for a moment. So some writes come right before a snapshot and right after it. */
+static void take_between_writes(history *history, past *past) {
+    fleet_order some = {ZNEAR_UPDATE, 50, .shuffled = true, .stride = STRIDE_MIXED, .fields = ALL_FIELDS};
+    fleet_write(history, some);
+    past_take(past, history);
+    fleet_write(history, some);
+}
+
 /* For a third of the steps nothing is open, so that blocks that snapshots had seen are changed in place again. */
 static void tend_the_past(history *history, past pasts[2], int step) {
     bool rests = step / 8 % 3 == 2;
@@ -100,7 +108,7 @@ static void tend_the_past(history *history, past pasts[2], int step) {
         bool ends = rests || one_in(&history->random, 4);
         if (pasts[i].snapshot != NULL && (ends || step % 2 == i)) past_check(&pasts[i], history);
         if (ends) past_release(&pasts[i]);
-        if (!rests && pasts[i].snapshot == NULL && one_in(&history->random, 2)) past_take(&pasts[i], history);
+        if (!rests && pasts[i].snapshot == NULL && one_in(&history->random, 2)) take_between_writes(history, &pasts[i]);
         if (rests ? open->stream != NULL : one_in(&history->random, 3)) history_tend_stream(history, open, rests);
     }
 }

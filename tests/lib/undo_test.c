@@ -98,6 +98,7 @@ static const scenario scenarios[] = {
     {"columns widen", {MOVES(.stride = STRIDE_MIXED, .fields = ALL_FIELDS, .wide = true)}},
     {"splits", {{ZNEAR_PUT, SIZE / 3, SIZE * 2 / 3, .stride = STRIDE_DEPOT, .fields = ALL_FIELDS, .wide = true}}, 1},
     {"merges", {{ZNEAR_DELETE, SIZE * 2 / 3}}, -1},
+    {"leaves empty", {{ZNEAR_DELETE_WHERE, 1}, {ZNEAR_DELETE_WHERE, 1}, MOVES(.stride = STRIDE_SHORT)}},
     {"a point changes, goes and comes back",
      {{ZNEAR_UPDATE, ROWS / 2, .stride = STRIDE_MIXED, .fields = ALL_FIELDS, .wide = true},
       {ZNEAR_DELETE, ROWS / 2},
@@ -151,8 +152,8 @@ CASE(a_batch_that_fails_at_any_row_changes_nothing) {
 static fleet_order draw_order(randomness *random, size_t size, bool late) {
     fleet_order order = {.count = 1 + random_below(random, one_in(random, 3) ? size : 50),
                          .first = random_below(random, size)};
-    if (one_in(random, 5)) {
-        order.action = ZNEAR_DELETE;
+    if (one_in(random, 3)) {
+        order.action = one_in(random, 3) ? ZNEAR_DELETE : ZNEAR_DELETE_WHERE;
         return order;
     }
     order.action = one_in(random, 2) ? ZNEAR_PUT : ZNEAR_UPDATE;
