@@ -41,7 +41,8 @@ static void rebuilds_race_with_writes_and_reads(void **state) {
         for (uint64_t id = 1; id < 3000 || renewals < 2; id++) {
             size_t pending = info_of(the_index).pending;
             assert_true(id < 500000);
-            assert_ok(znear_put(the_index, id, POINT((double)id, (double)(id % 7), 0)));
+            /* The points spread ever faster, since `shifted` rebuilds only once they are far beyond its extent. */
+            assert_ok(znear_put(the_index, id, POINT(pow((double)id, 3), (double)(id % 7), 0)));
             if (id > 500) assert_ok(znear_delete(the_index, id - 500, NULL));
             renewals += info_of(the_index).pending + 2 < pending;
             if (id % 64 == 0) usleep(500 + id / 4); /* Ever more slowly, so that a build keeps up on any machine. */
