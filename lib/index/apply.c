@@ -161,10 +161,25 @@ static znear_status try_to_fill(applier *self, bool *taken) {
     *taken = store->writer->fill != NULL && current->view->count == 0 && change->action == ZNEAR_PUT &&
              change->count >= LOCALITY_MIN_POINTS && change->count <= INT32_MAX && current->where->count == 0 &&
              current->newer == NO_COLUMN && ids_are_distinct(current);
-    shipped_change rows = {{change->points, change->count, prefetch_shipped, read_shipped}, current};
-    if (*taken) TRY(store->writer->fill(store->structure, &rows.shipment, taken));
-    if (*taken) self->outcome->applied += change->count;
-    if (*taken && self->fates != NULL) memset(self->fates, ZNEAR_APPLIED, change->count);
+    if (!*taken) return ZNEAR_OK;
+    shipped_change rows = {
+        {.points = change->points,
+         .count = change->count,
+         .bare = change->column_count == 0 && !change_sets_expiry(change) && !current->schema->text_ids,
+         .ids = change->ids.numbers,
+         .first_id = current->first_id,
+         .prefetch = prefetch_shipped,
+         .read = read_shipped},
+        current};
+    TRY(store->writer->fill(store->structure, &rows.shipment, taken));
+    if (!*taken) return ZNEAR_OK;
+    uint64_t next_id = current->view->next_id;
+    for (size_t row = 0; rows.shipment.bare && row < change->count; row++)
+        next_id = id_after(next_id, shipped_id(&rows.shipment, row));
+    current->view->next_id = next_id;
+    current->view->count = change->count;
+    self->outcome->applied += change->count;
+    if (self->fates != NULL) memset(self->fates, ZNEAR_APPLIED, change->count);
     return ZNEAR_OK;
 }
 

@@ -33,7 +33,7 @@ znear_status kernels_select(const kernels **out) {
 void space_keys(const space *space, const double *points, size_t stride, int count, double *keys) {
     space->kernels->keys(space, points, stride, count, keys);
     if (UNLIKELY(space->shift != 0))
-        for (int i = 0; i < count * space->dims; i++) keys[i] += space->shift;
+        for (ptrdiff_t i = 0; i < (ptrdiff_t)count * space->dims; i++) keys[i] += space->shift;
 }
 
 void space_probe(const space *space, const double *point, probe *probe) {

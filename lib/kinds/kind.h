@@ -184,11 +184,19 @@ INLINE bool cargo_is_cancelled(const cargo *cargo) {
 typedef struct shipment {
     const double *points;
     size_t count;
+    bool bare;           /* the rows have only points and integer ids, and so need no read() ... */
+    const uint64_t *ids; /* ... these, or if NULL those from `first_id` on */
+    uint64_t first_id;
     /* Starts fetching some rows. */
     void (*prefetch)(const struct shipment *shipment, const uint32_t *rows, size_t count);
     /* Makes a row's record, storing its text. */
     znear_status (*read)(struct shipment *shipment, size_t row, record *record);
 } shipment;
+
+/* Of a bare row. */
+INLINE uint64_t shipped_id(const shipment *shipment, size_t row) {
+    return shipment->ids != NULL ? shipment->ids[row] : shipment->first_id + row;
+}
 
 /* Kinds that store doubles are asked for at most this many neighbours by nearest(), and for more by a cursor. */
 enum { SHORT_K = 64 };

@@ -20,6 +20,7 @@ typedef struct filler {
     shipment *shipment;
     node_builder builder;
     int dims;
+    const double *keys;
     item *items, *spare_items; /* room for MOST_ITEMS */
     uint16_t *digits;          /* room for every row */
     buffer *left_over;
@@ -40,24 +41,15 @@ typedef struct cell_rows {
 INLINE void make_items(int dims, const filler *self, const uint32_t *numbers, size_t count, bool whole) {
     enum { AT_ONCE = 32 };
 
-    const space *space = self->list->format.space;
-    const shipment *shipment = self->shipment;
-    size_t width = (size_t)space->width;
-    bool plain = space_keys_are_points(space);
     for (size_t first = 0; first < count; first += AT_ONCE) {
-        double points[AT_ONCE * BULK_DIMS], keys[AT_ONCE * BULK_DIMS];
-        size_t some = MIN(count - first, AT_ONCE), ahead = first + some;
-        if (whole) shipment->prefetch(shipment, numbers + ahead, MIN(count - ahead, AT_ONCE));
-        item *made = item_at(self->items, dims, first);
-        for (size_t i = 0; i < some; i++) {
-            item_at(made, dims, i)->row = numbers[first + i];
-            const double *point = shipment->points + numbers[first + i] * width;
-            for (int axis = 0; plain && axis < dims; axis++) item_at(made, dims, i)->key[axis] = point[axis] + 0.0;
-            if (!plain) copy_words(points + i * width, point, (int)width);
+        size_t end = MIN(first + AT_ONCE, count);
+        if (whole) self->shipment->prefetch(self->shipment, numbers + end, MIN(count - end, AT_ONCE));
+        for (size_t i = first; i < end; i++) {
+            item *made = item_at(self->items, dims, i);
+            const double *key = self->keys + (size_t)numbers[i] * dims;
+            made->row = numbers[i];
+            for (int axis = 0; axis < dims; axis++) made->key[axis] = key[axis] + 0.0; /* No key is a negative zero. */
         }
-        if (plain) continue;
-        space_keys(space, points, width, (int)some, keys);
-        for (size_t i = 0; i < some; i++) copy_words(item_at(made, dims, i)->key, keys + i * dims, dims);
     }
 }
 
@@ -65,7 +57,12 @@ INLINE void make_items(int dims, const filler *self, const uint32_t *numbers, si
 static znear_status read_rows(filler *self, const item *items, int count, double *rows, column_draft *columns) {
     shipment *shipment = self->shipment;
     int width = self->list->format.schema->width;
-    for (int i = 0; i < count; i++) {
+    for (int i = 0; shipment->bare && i < count; i++) {
+        size_t row = item_at(items, self->dims, i)->row;
+        copy_words(page_point((page *)rows, width, i), shipment->points + row * width, width);
+        *page_id((page *)rows, width, i) = (cell)shipped_id(shipment, row);
+    }
+    for (int i = 0; !shipment->bare && i < count; i++) {
         record record;
         TRY(shipment->read(shipment, item_at(items, self->dims, i)->row, &record));
         page_write_row((page *)rows, width, i, &record);
@@ -231,12 +228,18 @@ static znear_status fill(filler *self, uint32_t *numbers) {
 znear_status list_fill(list *list, int field_count, shipment *shipment, buffer *left_over, size_t *left_over_count) {
     node_builder builder = {&list->format, list->heap, list->owner_number, field_count, &list->lanes};
     filler self = {list, shipment, builder, list->format.dims, .left_over = left_over};
+    const space *space = list->format.space;
     size_t count = shipment->count, items = MIN(count, MOST_ITEMS);
-    self.items = allocate_large(2 * items * item_bytes(self.dims) + count * (2 * sizeof(uint32_t) + sizeof(uint16_t)));
+    size_t key_words = space_keys_are_points(space) ? 0 : count * self.dims;
+    self.items = allocate_large(2 * items * item_bytes(self.dims) + key_words * sizeof(double) +
+                                count * (2 * sizeof(uint32_t) + sizeof(uint16_t)));
     if (self.items == NULL) return FAIL_MEMORY();
     self.spare_items = item_at(self.items, self.dims, items);
-    uint32_t *numbers = (uint32_t *)item_at(self.spare_items, self.dims, items);
+    double *keys = (double *)item_at(self.spare_items, self.dims, items);
+    uint32_t *numbers = (uint32_t *)(keys + key_words);
     self.digits = (uint16_t *)(numbers + 2 * count);
+    self.keys = key_words > 0 ? keys : shipment->points;
+    if (key_words > 0) space_keys(space, shipment->points, (size_t)space->width, (int)count, keys);
     znear_status status = fill(&self, numbers);
     free(self.items);
     *left_over_count = self.left_over_count;

@@ -106,7 +106,6 @@ INLINE void append(int dims, list *list, block *leaf, const record *whole, const
     leaf = prepare_leaf(list, leaf, slot + 1, whole);
     coincidence before = coincidence_of(list, leaf);
     SAVE(list, leaf, leaf->count);
-    save_row(list, leaf, width, slot);
     leaf->count++;
     page_write_row(leaf_page(leaf), width, slot, whole);
     if (leaf_set_key(dims, format, leaf, slot, at->key)) propagate_box(list, leaf);
@@ -159,9 +158,12 @@ INLINE void fill_hole(int dims, list *list, block *leaf, int slot) {
     page *page = leaf_page(leaf);
     int width = list->format.schema->width, last = leaf->count - 1;
     SAVE(list, leaf, leaf->count);
-    save_row(list, leaf, width, slot);
+    save_row(list, leaf, width, last); /* So an insert need not save the row that it overwrites. */
     leaf->count--;
-    if (slot != last) copy_words(page_point(page, width, slot), page_point(page, width, last), width + 1);
+    if (slot != last) {
+        save_row(list, leaf, width, slot);
+        copy_words(page_point(page, width, slot), page_point(page, width, last), width + 1);
+    }
     for (int axis = 0; axis < dims; axis++) leaf_codes(leaf, dims, axis)[slot] = leaf_codes(leaf, dims, axis)[last];
     for (column *each = page_columns(page), *end = each + page_column_count(page); each != end; each++) {
         write_value(list, leaf, each, slot, column_has_slot(each, last) ? column_value(page, each, last) : (value){0});
