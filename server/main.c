@@ -17,7 +17,7 @@
 #include "options.h"
 
 /* Read by jemalloc. Without a thread for it, an idle server would never give freed memory back. */
-__attribute__((visibility("default"))) const char *malloc_conf = "background_thread:true,dirty_decay_ms:5000";
+__attribute__((visibility("default"))) const char *malloc_conf = "background_thread:true,dirty_decay_ms:2000";
 
 typedef struct server {
     const options *options;

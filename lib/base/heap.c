@@ -25,6 +25,7 @@ void *heap_allocate(heap *heap, size_t size, int owner) {
     object *born = pool_allocate(owner != 0 ? &heap->blocks : &heap->fixed, size);
     born->birth = heap->version;
     born->owner = (unsigned)owner;
+    heap->allocated = true;
     if (heap->old_below != 0) heap_log(heap, born, 0);
     return born;
 }
@@ -62,12 +63,15 @@ static void tell_owner(void *context, object *copy) {
     owner->moved(owner, copy);
 }
 
-/* It starts when a 24th of the blocks' memory is holes, and goes on until half of those are gone. */
+/* It starts when a share of the blocks' memory is holes, and goes on until half of those are gone. A pause in the
+ * writes is a cheap time to be thorough. */
 znear_status heap_compact(heap *heap, size_t *done) {
-    enum { HOLE_SHARE = 24, FEW_HOLES = 1 << 20 };
+    enum { SHARE_WHEN_BUSY = 24, SHARE_IN_A_PAUSE = 96, FEW_HOLES = 1 << 20 };
 
     object_pool *blocks = &heap->blocks;
-    size_t tolerated = (blocks->used / HOLE_SHARE + FEW_HOLES) / (heap->compacting ? 2 : 1);
+    size_t share = heap->allocated ? SHARE_WHEN_BUSY : SHARE_IN_A_PAUSE;
+    size_t tolerated = (blocks->used / share + FEW_HOLES) / (heap->compacting ? 2 : 1);
+    heap->allocated = false;
     *done = 0;
     heap->compacting = pool_holes(blocks) > tolerated && blocks->chunk_count > 1;
     if (!heap->compacting || heap->newest != NULL) return ZNEAR_OK;
@@ -79,7 +83,7 @@ znear_status heap_compact(heap *heap, size_t *done) {
     size_t size = ((const chunk *)blocks->chunks.data)[heap->next_to_compact].size;
     size_t used = pool_chunk_used(blocks, heap->next_to_compact);
     *done = size;
-    if (size - used < size / HOLE_SHARE / 2) {
+    if (size - used < size / share / 2) {
         heap->next_to_compact++;
         return ZNEAR_OK;
     }

@@ -55,6 +55,7 @@ job *applier_apply(applier *applier, const group *group) {
             if (!apply_job(applier, group, jobs[i], decoded || i + 1 < count ? &records[i] : NULL, position++))
                 return jobs[i];
     }
+    arena_reset(&applier->arena, SIZE_MAX); /* An idle server should not keep its last large write. */
     if (group->snapshot != 0)
         storage_start_snapshot(database->storage, &database->catalog, group->snapshot, group->time);
     return NULL;

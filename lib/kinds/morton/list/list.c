@@ -187,7 +187,7 @@ INLINE void remove_dims(int dims, list *list, point_ref old) {
     propagate_removal(list, leaf);
     for (const value *each = values; each != values + value_count; each++)
         if (each->column != EXPIRY_COLUMN) propagate_field(list, leaf, *each, (value){.column = each->column});
-    if (list_merge(list, leaf)) return;
+    if (list_merge(list, leaf, MERGED_BY_REMOVAL)) return;
 
     if (UNLIKELY(leaf->room > leaf->count + LEAF_SLACK))
         leaf = list_replace_block(list, leaf, leaf_copy(format, list->heap, leaf, MAX(leaf->count, 1), NULL));

@@ -10,9 +10,6 @@
 #include "kinds/morton/list/ownership.h"
 #include "kinds/morton/list/propagate.h"
 
-/* Leaves join when they have no more points than this between them. */
-enum { MERGED_LEAF_SIZE = LEAF_SIZE * 3 / 4 };
-
 static block *parent_of(const list *list, const block *child) {
     return lanes_parent(&list->lanes, child);
 }
@@ -386,7 +383,7 @@ static void join_to_previous(list *list, block *right) {
 }
 
 /* The entry whose starting boundary should go now that `entry` has shrunk, or 0 for none. */
-static int boundary_to_drop(const list_format *format, const block *parent, int entry) {
+static int boundary_to_drop(const list_format *format, const block *parent, int entry, int most) {
     const node_links *links = links_of(parent, format->dims);
     const block *child = links->child[entry];
     int last = parent->count - 1;
@@ -397,16 +394,16 @@ static int boundary_to_drop(const list_format *format, const block *parent, int 
     int beyond = leftward ? neighbour : neighbour + 1;
     const block *other = links->child[neighbour];
 
-    /* The pair should make a cell, and leave room to grow, or it would split again at once. */
+    /* The pair should make a cell. */
     if (beyond > 0 && beyond <= last && links->boundaries[beyond].height < links->boundaries[between].height) return 0;
     if (child->lane > 0)
         return other->lane == child->lane && child->count + other->count <= NODE_SIZE * 7 / 8 ? between : 0;
-    if ((parent->leaves >> neighbour & 1) == 0 || child->count + links->size[neighbour] > MERGED_LEAF_SIZE) return 0;
+    if ((parent->leaves >> neighbour & 1) == 0 || child->count + links->size[neighbour] > (uint32_t)most) return 0;
     return child->height == links->boundaries[between].height && other->height == child->height ? between : 0;
 }
 
 /* Returns whether the block's parent changed. */
-static bool merge_block(list *list, block *shrunk) {
+static bool merge_block(list *list, block *shrunk, int most) {
     block *parent = parent_of(list, shrunk);
     if (shrunk->count == 0) {
         if (parent->count == 1) return false; /* An empty list keeps one leaf. */
@@ -414,17 +411,17 @@ static bool merge_block(list *list, block *shrunk) {
     } else if (shrunk->lane > 0 && shrunk->count == 1) {
         bypass_node(list, shrunk);
     } else {
-        int dropped = boundary_to_drop(&list->format, parent, entry_of(list, shrunk));
+        int dropped = boundary_to_drop(&list->format, parent, entry_of(list, shrunk), most);
         if (dropped == 0) return false;
         join_to_previous(list, links_of(parent, list->format.dims)->child[dropped]);
     }
     return true;
 }
 
-bool list_merge(list *list, block *leaf) {
+bool list_merge(list *list, block *leaf, int most) {
     const list_format *format = &list->format;
     block *shrunk = leaf, *parent;
-    while ((parent = parent_of(list, shrunk)) != NULL && merge_block(list, shrunk)) {
+    while ((parent = parent_of(list, shrunk)) != NULL && merge_block(list, shrunk, most)) {
         if (parent->count < NODE_SIZE / 4) node_fit(format, parent);
         node_find_least(format, parent);
         shrunk = parent;

@@ -4,6 +4,7 @@
 #include "kinds/morton/list/node.h"
 #include "kinds/morton/list/ownership.h"
 #include "kinds/morton/list/propagate.h"
+#include "kinds/morton/list/split_merge.h"
 
 /* The undo log has brought back its entries; all that follows from the children is made afresh. */
 static void refit_node(const list_format *format, block *node) {
@@ -60,6 +61,12 @@ static block *trim_leaf(list *list, block *leaf) {
     return list_replace_block(list, leaf, leaf_copy(format, list->heap, leaf, room, NULL));
 }
 
+static void sweep_block(list *list, block *each) {
+    if (each->lane == 0 && list_merge(list, each, MERGED_BY_SWEEP)) return;
+    if (each->lane == 0) each = trim_leaf(list, each);
+    if (lanes_of(&list->lanes, each)->wear > 0) list_tighten(list, each);
+}
+
 znear_status list_tidy(list *list, int field_count, size_t most, size_t *done) {
     lanes *lanes = &list->lanes;
     if (list->sweep_next == 0) {
@@ -77,11 +84,8 @@ znear_status list_tidy(list *list, int field_count, size_t most, size_t *done) {
         block *each = links->block;
         prefetch(lanes_at(lanes, links->next)->block);
         *done += 1 + each->count;
-        if (!heap_is_visible(list->heap, &each->object)) { /* A copy would cost more than it saves. */
-            if (each->lane == 0) each = trim_leaf(list, each);
-            if (links->wear > 0) list_tighten(list, each);
-        }
         list->sweep_next = links->next;
+        if (!heap_is_visible(list->heap, &each->object)) sweep_block(list, each); /* A copy would save nothing. */
         while (list->sweep_next == 0 && list->sweep_lane < list->root->lane)
             list->sweep_next = lanes->first[++list->sweep_lane];
     }
