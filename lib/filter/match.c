@@ -97,22 +97,23 @@ static verdict negation(verdict of) {
     return (verdict){~of.all, ~of.some};
 }
 
-static uint32_t group_between(const filter *filter, const cell *cells, cell low, cell high) {
-    return filter->kernels->between(cells, 3, GROUP_SIZE, low, high);
+static uint32_t group_between(const filter *filter, const summaries *all, const cell *cells, cell low, cell high) {
+    return filter->kernels->between(cells, 3, all->room, low, high);
 }
 
 /* As if every point had a value. */
-static verdict judge_interval(const filter *filter, const term *test, const summary_group *group, znear_type stored) {
-    interval wanted = interval_for(test, stored);
+static verdict judge_interval(const filter *filter, const term *test, const summaries *all, int place) {
+    summary_group group = summaries_group(all, place);
+    interval wanted = interval_for(test, all->labels[place].type);
     if (wanted.low > wanted.high) return (verdict){0};
     verdict inside = {
-        .some = group_between(filter, group->min, INT64_MIN, wanted.high) &
-                group_between(filter, group->max, wanted.low, INT64_MAX),
-        .all = group_between(filter, group->min, wanted.low, INT64_MAX) &
-               group_between(filter, group->max, INT64_MIN, wanted.high),
+        .some = group_between(filter, all, group.min, INT64_MIN, wanted.high) &
+                group_between(filter, all, group.max, wanted.low, INT64_MAX),
+        .all = group_between(filter, all, group.min, wanted.low, INT64_MAX) &
+               group_between(filter, all, group.max, INT64_MIN, wanted.high),
     };
     if (test->low == test->high)
-        inside.some &= filter->kernels->covering(group->bloom, bloom_bits(test->type, test->low));
+        inside.some &= filter->kernels->covering(group.bloom, bloom_bits(test->type, test->low));
     return inside;
 }
 
@@ -131,26 +132,27 @@ static verdict judge_ids(const term *test, const id_group *ids) {
     return test->negated ? negation(inside) : inside;
 }
 
-static verdict judge_expiry(const filter *filter, const term *test, const expiry_group *group) {
-    if (group == NULL) return (verdict){UINT32_MAX, UINT32_MAX};
-    return (verdict){~group_between(filter, group->latest, INT64_MIN, test->low),
-                     ~group_between(filter, group->soonest, INT64_MIN, test->low)};
+static verdict judge_expiry(const filter *filter, const term *test, const summaries *all) {
+    expiry_group group = all->expiry;
+    if (group.soonest == NULL) return (verdict){UINT32_MAX, UINT32_MAX};
+    return (verdict){~group_between(filter, all, group.latest, INT64_MIN, test->low),
+                     ~group_between(filter, all, group.soonest, INT64_MIN, test->low)};
 }
 
 static verdict judge(const filter *filter, const term *test, const summaries *all) {
     static const uint32_t zeros[GROUP_SIZE];
     if (test->column == ID_COLUMN) return judge_ids(test, all->ids);
-    if (test->kind == TERM_LIVE) return judge_expiry(filter, test, all->expiry);
+    if (test->kind == TERM_LIVE) return judge_expiry(filter, test, all);
     int place = summaries_find(all, test->column);
-    const summary_group *group = place >= 0 ? &all->groups[place] : NULL;
+    const uint32_t *counts = place >= 0 ? summaries_group(all, place).count : NULL;
     verdict present = {0};
-    if (group != NULL) present = (verdict){~equal_counts(group->count, zeros), equal_counts(group->count, all->sizes)};
+    if (place >= 0) present = (verdict){~equal_counts(counts, zeros), equal_counts(counts, all->sizes)};
     if (test->kind == TERM_ABSENT) return test->negated ? present : negation(present);
     bool ordered = test->kind == TERM_TEXT ? test->accepted == COMPARES_EQUAL /* Marks tell unequal texts apart. */
                                            : test->kind == TERM_BETWEEN || test->type != ZNEAR_TEXT;
-    if (group == NULL || !ordered) return (verdict){.some = present.some};
+    if (place < 0 || !ordered) return (verdict){.some = present.some};
 
-    verdict inside = judge_interval(filter, test, group, all->labels[place].type);
+    verdict inside = judge_interval(filter, test, all, place);
     if (test->kind != TERM_BETWEEN) inside.all = 0;
     if (test->negated) inside = negation(inside);
     return (verdict){inside.some & present.some, inside.all & present.all};

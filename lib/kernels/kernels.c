@@ -57,7 +57,9 @@ static uint32_t between(const void *cells, int size_log, int count, cell low, ce
 static uint32_t covering(const uint64_t *words, uint64_t bits) {
     uint32_t covers = 0;
     for (int at = 0; at < GROUP_SIZE; at += DOUBLES) {
-        longs complete = (~*(const longs *)(words + at) & (int64_t)bits) == 0;
+        longs some;
+        memcpy(&some, words + at, sizeof some);
+        longs complete = (~some & (int64_t)bits) == 0;
         covers |= longs_at_most(complete, longs_all(-1)) << at;
     }
     return covers;

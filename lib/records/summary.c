@@ -48,26 +48,26 @@ summary summary_of_slots(const page *page, int number, slot_set slots) {
     }
 }
 
-static void store_member(summary_group *group, int member, const summary *value) {
-    group->count[member] = value->count;
-    group->min[member] = value->min;
-    group->max[member] = value->max;
-    group->bloom[member] = value->bloom;
-    group->sum[member] = value->sum;
+static void store_member(summary_group group, int member, const summary *value) {
+    group.count[member] = value->count;
+    group.min[member] = value->min;
+    group.max[member] = value->max;
+    group.bloom[member] = value->bloom;
+    group.sum[member] = value->sum;
 }
 
 void summaries_set(const summaries *all, int place, int member, summary value) {
     group_label *label = &all->labels[place];
     if (UNLIKELY(value.count > 0 && !type_takes(label->type, value.type))) {
-        for (int other = 0; other < GROUP_SIZE; other++) {
+        for (int other = 0; other < all->room; other++) {
             summary widened = summaries_get(all, place, other);
             summary_widen(&widened, value.type);
-            store_member(&all->groups[place], other, &widened);
+            store_member(summaries_group(all, place), other, &widened);
         }
         label->type = (uint8_t)value.type;
     }
     if (UNLIKELY(value.type != label->type)) summary_widen(&value, label->type);
-    store_member(&all->groups[place], member, &value);
+    store_member(summaries_group(all, place), member, &value);
 }
 
 summary summaries_total(const summaries *all, int column, int members) {

@@ -39,16 +39,22 @@ void summary_add(summary *total, summary part);
 
 summary summary_of_slots(const page *page, int column, slot_set slots);
 
-/* ---- Groups: the summaries of 16 sets, member by member ---- */
+/* ---- Groups: the summaries of up to 16 sets, member by member ---- */
 
-enum { GROUP_SIZE = 16 };
+/* A group has room for a multiple of GROUP_STEP members. Its arrays lie in this order, so that a load of 8 cells, or
+ * of all 16 Bloom filters or counts, stays within it. */
+enum { GROUP_SIZE = 16, GROUP_STEP = 4 };
 
 typedef struct summary_group {
-    uint32_t count[GROUP_SIZE];
-    cell min[GROUP_SIZE], max[GROUP_SIZE];
-    uint64_t bloom[GROUP_SIZE];
-    sum sum[GROUP_SIZE];
+    uint64_t *bloom;
+    cell *min, *max;
+    uint32_t *count;
+    sum *sum;
 } summary_group;
+
+INLINE size_t summary_group_bytes(int room) {
+    return room * (3 * sizeof(cell) + sizeof(uint32_t) + sizeof(sum));
+}
 
 /* Says which field a group is for, and the type of all its members. */
 typedef struct group_label {
@@ -57,8 +63,16 @@ typedef struct group_label {
 
 /* The earliest and the latest expiry in each set, where NO_EXPIRY counts too. */
 typedef struct expiry_group {
-    cell soonest[GROUP_SIZE], latest[GROUP_SIZE];
+    cell *soonest, *latest; /* NULL if none of the points expires */
 } expiry_group;
+
+INLINE size_t expiry_group_bytes(int room) {
+    return 2 * round_up(room * sizeof(cell), CACHE_LINE);
+}
+
+INLINE expiry_group expiry_group_at(char *bytes, int room) {
+    return (expiry_group){(cell *)bytes, (cell *)(bytes + expiry_group_bytes(room) / 2)};
+}
 
 /* Bounds on the integer ids in each set. */
 typedef struct id_group {
@@ -70,15 +84,22 @@ INLINE float id_rank(uint64_t id) {
     return (float)(int64_t)(id >> 1);
 }
 
-/* All that is known of 16 sets. */
+/* All that is known of up to 16 sets. */
 typedef struct summaries {
     const uint32_t *sizes; /* the points in each */
     const id_group *ids;
-    expiry_group *expiry; /* NULL if none of the points expires */
-    int count;
+    expiry_group expiry;
+    int count, room;     /* groups; members in each */
     group_label *labels; /* in the order of their columns */
-    summary_group *groups;
+    char *groups;
 } summaries;
+
+INLINE summary_group summaries_group(const summaries *all, int place) {
+    ptrdiff_t room = all->room;
+    cell *start = (cell *)(all->groups + place * summary_group_bytes(all->room));
+    uint32_t *counts = (uint32_t *)(start + 3 * room);
+    return (summary_group){(uint64_t *)start, start + room, start + 2 * room, counts, (sum *)(counts + room)};
+}
 
 /* The place of a field's group, or -1 if none of the points has the field. */
 INLINE int summaries_find(const summaries *all, int column) {
@@ -89,9 +110,9 @@ INLINE int summaries_find(const summaries *all, int column) {
 
 INLINE summary summaries_get(const summaries *all, int place, int member) {
     if (place < 0) return SUMMARY_EMPTY;
-    const summary_group *group = &all->groups[place];
-    return (summary){group->count[member], all->labels[place].type, group->min[member],
-                     group->max[member],   group->bloom[member],    group->sum[member]};
+    summary_group group = summaries_group(all, place);
+    return (summary){group.count[member], all->labels[place].type, group.min[member],
+                     group.max[member],   group.bloom[member],     group.sum[member]};
 }
 
 /* Widens the value, or else the whole group, if their types differ. */

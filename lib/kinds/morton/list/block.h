@@ -51,11 +51,12 @@ typedef struct block {
         };
 
         struct {
-            uint16_t leaves;  /* node: a bit for each entry that leads to a leaf */
-            int16_t exponent; /* its floats count units of 2^exponent */
-            bool from_zero;   /* the origin is zero */
-            bool ordinary;    /* the exponent is 0 and the origin within ORDINARY_LIMIT */
-            bool expiring;    /* it has an expiry_group */
+            uint16_t leaves;    /* node: a bit for each entry that leads to a leaf */
+            int16_t exponent;   /* its floats count units of 2^exponent */
+            bool from_zero;     /* the origin is zero */
+            bool ordinary;      /* the exponent is 0 and the origin within ORDINARY_LIMIT */
+            bool expiring;      /* it has an expiry_group */
+            uint8_t group_room; /* the entries that its summaries have memory for */
         };
     };
 
@@ -155,20 +156,26 @@ INLINE size_t node_labels_bytes(int group_count) {
     return round_up(group_count * sizeof(group_label), CACHE_LINE);
 }
 
-INLINE size_t node_bytes(int dims, int group_count, bool expiring) {
-    return round_up(block_header_bytes(dims), CACHE_LINE) + 2 * sizeof(float) * NODE_SIZE * dims + sizeof(node_links) +
-           node_labels_bytes(group_count) + group_count * sizeof(summary_group) + expiring * sizeof(expiry_group);
+/* With no summaries but those of sizes and ids. */
+INLINE size_t bare_node_bytes(int dims) {
+    return round_up(block_header_bytes(dims), CACHE_LINE) + 2 * sizeof(float) * NODE_SIZE * dims + sizeof(node_links);
+}
+
+INLINE size_t node_bytes(int dims, int group_count, bool expiring, int room) {
+    return bare_node_bytes(dims) + node_labels_bytes(group_count) + expiring * expiry_group_bytes(room) +
+           round_up(group_count * summary_group_bytes(room), CACHE_LINE);
 }
 
 INLINE summaries node_summaries(const block *node, int dims) {
     node_links *links = links_of(node, dims);
-    summary_group *groups = (summary_group *)((char *)(links + 1) + node_labels_bytes(node->group_count));
+    char *expiry = (char *)(links + 1) + node_labels_bytes(node->group_count);
     return (summaries){.sizes = links->size,
                        .ids = &links->ids,
-                       .expiry = node->expiring ? (expiry_group *)(groups + node->group_count) : NULL,
+                       .expiry = node->expiring ? expiry_group_at(expiry, node->group_room) : (expiry_group){0},
                        .count = node->group_count,
+                       .room = node->group_room,
                        .labels = (group_label *)(links + 1),
-                       .groups = groups};
+                       .groups = expiry + node->expiring * expiry_group_bytes(node->group_room)};
 }
 
 /* The point with the least id in a block whose points are coincident. */

@@ -111,8 +111,9 @@ static znear_status check_summaries(const list_format *format, const block *node
         if (column != EXPIRY_COLUMN) TRY(check_summary(format, &all, entry, child, column));
     }
     cell_range times = block_expiry(format, child);
-    REQUIRE(all.expiry != NULL ? all.expiry->soonest[entry] <= times.low && all.expiry->latest[entry] >= times.high
-                               : times.low == NO_EXPIRY,
+    REQUIRE(all.expiry.soonest != NULL
+                ? all.expiry.soonest[entry] <= times.low && all.expiry.latest[entry] >= times.high
+                : times.low == NO_EXPIRY,
             "an entry bounds the expiry of its points");
     for (int i = 0; !format->schema->text_ids && i < child->count; i++) {
         const id_group *ids = child->lane > 0 ? &links_of(child, format->dims)->ids : NULL;

@@ -5,7 +5,7 @@
 znear_status child_run_adopt(const node_builder *builder, child_run *children) {
     const list_format *format = builder->format;
     if (children->lane + 1 >= MAX_LANES) return FAIL(ZNEAR_ELIMIT, "the points make too deep a tree");
-    size_t cost = pool_cost(node_bytes(format->dims, builder->field_count, true));
+    size_t cost = pool_cost(node_bytes(format->dims, builder->field_count, true, NODE_SIZE));
     TRY(heap_reserve(builder->heap, builder->owner != 0 ? (heap_cost){.blocks = cost} : (heap_cost){.fixed = cost}));
     if (builder->lanes != NULL) TRY(lanes_reserve(builder->lanes, 1));
     children->lane++;

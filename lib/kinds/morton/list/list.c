@@ -15,13 +15,13 @@ enum { LEAF_GROWTH = 3, LEAF_SLACK = 8 };
 void list_work_out_cost(list *list, int field_count) {
     /* A move may copy a leaf and both its neighbours where it leaves, and join two. Where it lands it may split a leaf
      * and then open a gap. In each lane it may copy the nodes above those, join two, split one twice, give each half a
-     * parent, and add a summary of each column. */
+     * parent or more room in one, and add a summary of each column. */
     column_sizes columns = {(field_count + 1) * sizeof(column), (field_count + 1) * sizeof(cell)};
     size_t leaf = pool_cost(leaf_bytes(&list->format, columns, LEAF_SIZE));
-    size_t node = pool_cost(node_bytes(list->format.dims, field_count, true));
+    size_t node = pool_cost(node_bytes(list->format.dims, field_count, true, NODE_SIZE));
     list->cost_lane = list->root != NULL ? list->root->lane : 0;
     list->cost_field_count = field_count;
-    list->change_cost = 10 * leaf + 12 * ((size_t)list->cost_lane + 1) * node;
+    list->change_cost = 10 * leaf + 14 * ((size_t)list->cost_lane + 1) * node;
 }
 
 znear_status list_init(list *list, const space *space, const schema *schema, heap *heap, id_table *ids) {
@@ -29,7 +29,7 @@ znear_status list_init(list *list, const space *space, const schema *schema, hea
         (struct list){.owner = {list_note_moved}, .format = list_format_for(space, schema), .heap = heap, .ids = ids};
     list->owner_number = heap_add_owner(heap, &list->owner);
     const list_format *format = &list->format;
-    size_t cost = pool_cost(leaf_bytes(format, (column_sizes){0}, 1)) + pool_cost(node_bytes(format->dims, 0, false));
+    size_t cost = pool_cost(leaf_bytes(format, (column_sizes){0}, 1)) + pool_cost(bare_node_bytes(format->dims));
     TRY(lanes_reserve(&list->lanes, 2));
     TRY(heap_reserve(heap, (heap_cost){.blocks = cost}));
 

@@ -19,13 +19,14 @@ summary block_summary(const list_format *format, const block *block, int column)
 
 cell_range block_expiry(const list_format *format, const block *block) {
     const column *times = block->lane == 0 ? page_column(leaf_page(block), EXPIRY_COLUMN) : NULL;
-    const expiry_group *group = block->lane > 0 ? node_summaries(block, format->dims).expiry : NULL;
-    if (times == NULL && group == NULL) return (cell_range){NO_EXPIRY, block->count > 0 ? NO_EXPIRY : INT64_MIN};
+    expiry_group group = block->lane > 0 ? node_summaries(block, format->dims).expiry : (expiry_group){0};
+    if (times == NULL && group.soonest == NULL)
+        return (cell_range){NO_EXPIRY, block->count > 0 ? NO_EXPIRY : INT64_MIN};
     cell_range range = {NO_EXPIRY, INT64_MIN};
     for (int i = 0; i < block->count; i++) {
         cell own = column_has_slot(times, i) ? column_get(leaf_page(block), times, i) : NO_EXPIRY;
-        range.low = MIN(range.low, group != NULL ? group->soonest[i] : own);
-        range.high = MAX(range.high, group != NULL ? group->latest[i] : own);
+        range.low = MIN(range.low, group.soonest != NULL ? group.soonest[i] : own);
+        range.high = MAX(range.high, group.soonest != NULL ? group.latest[i] : own);
     }
     return range;
 }
@@ -62,11 +63,11 @@ void node_note_box(const list_format *format, block *node, int entry) {
 }
 
 void node_note_expiry(const list_format *format, block *node, int entry) {
-    expiry_group *group = node_summaries(node, format->dims).expiry;
-    if (group == NULL) return;
+    expiry_group group = node_summaries(node, format->dims).expiry;
+    if (group.soonest == NULL) return;
     cell_range range = block_expiry(format, links_of(node, format->dims)->child[entry]);
-    group->soonest[entry] = range.low;
-    group->latest[entry] = range.high;
+    group.soonest[entry] = range.low;
+    group.latest[entry] = range.high;
 }
 
 static void note_ids(const list_format *format, block *node, int entry) {
@@ -118,16 +119,17 @@ void node_shift_entries(const list_format *format, block *node, int first, int b
         SHIFT(node_lows(node, dims, axis));
         SHIFT(node_highs(node, dims, axis));
     }
-    for (summary_group *group = all.groups; group != all.groups + all.count; group++) {
-        SHIFT(group->count);
-        SHIFT(group->min);
-        SHIFT(group->max);
-        SHIFT(group->bloom);
-        SHIFT(group->sum);
+    for (int place = 0; place < all.count; place++) {
+        summary_group group = summaries_group(&all, place);
+        SHIFT(group.count);
+        SHIFT(group.min);
+        SHIFT(group.max);
+        SHIFT(group.bloom);
+        SHIFT(group.sum);
     }
-    if (all.expiry != NULL) {
-        SHIFT(all.expiry->soonest);
-        SHIFT(all.expiry->latest);
+    if (all.expiry.soonest != NULL) {
+        SHIFT(all.expiry.soonest);
+        SHIFT(all.expiry.latest);
     }
     uint32_t staying = node->leaves & low_bits(MIN(first, first + by));
     node->leaves = (uint16_t)(staying | (uint32_t)node->leaves >> first << (first + by));
@@ -240,15 +242,17 @@ static void use_columns_of(columns_in_use *used, int dims, const block *block) {
 }
 
 /* All but the labels is zero. */
-static block *allocate_node(int dims, heap *heap, int owner, const columns_in_use *used) {
+static block *allocate_node(int dims, heap *heap, int owner, const columns_in_use *used, int entries) {
     int group_count = 0;
     for (int column = 0; column < used->end; column++) group_count += used->types[column] != ZNEAR_NULL;
     bool expiring = used->types[EXPIRY_COLUMN] != ZNEAR_NULL;
-    size_t size = node_bytes(dims, group_count, expiring);
+    int room = group_count > 0 || expiring ? (int)round_up(entries, GROUP_STEP) : NODE_SIZE;
+    size_t size = node_bytes(dims, group_count, expiring, room);
     block *node = heap_allocate(heap, size, owner);
     memset(&node->object + 1, 0, size - sizeof node->object);
     node->group_count = (uint8_t)group_count;
     node->expiring = expiring;
+    node->group_room = (uint8_t)room;
     group_label *labels = node_summaries(node, dims).labels;
     for (int column = 0; column < used->end; column++)
         if (used->types[column] != ZNEAR_NULL) *labels++ = (group_label){(uint8_t)column, used->types[column]};
@@ -258,7 +262,7 @@ static block *allocate_node(int dims, heap *heap, int owner, const columns_in_us
 block *node_new(const list_format *format, heap *heap, int owner, int lane, const child_run *children) {
     columns_in_use used = {0};
     for (int i = 0; i < children->count; i++) use_columns_of(&used, format->dims, children->blocks[i]);
-    block *node = allocate_node(format->dims, heap, owner, &used);
+    block *node = allocate_node(format->dims, heap, owner, &used, children->count);
     node->lane = (uint8_t)lane;
     node->count = (uint8_t)children->count;
     for (int entry = 0; entry < node->count; entry++) {
@@ -272,19 +276,20 @@ block *node_new(const list_format *format, heap *heap, int owner, int lane, cons
     return node;
 }
 
-block *node_copy_with(const list_format *format, heap *heap, const block *node, const block *child) {
+block *node_copy_with(const list_format *format, heap *heap, const block *node, const block *child, int entries) {
     int dims = format->dims;
     columns_in_use used = {0};
     use_columns_of(&used, dims, child);
     summaries from = node_summaries(node, dims);
     for (int place = 0; place < from.count; place++) used.types[from.labels[place].column] = ZNEAR_NULL;
     use_columns_of(&used, dims, node); /* Its own groups keep their types. */
-    block *copy = allocate_node(dims, heap, node->object.owner, &used);
+    block *copy = allocate_node(dims, heap, node->object.owner, &used, entries);
     block made = *copy;
-    memcpy(copy, node, node_bytes(dims, 0, false));
+    memcpy(copy, node, bare_node_bytes(dims));
     copy->object = made.object;
     copy->group_count = made.group_count;
     copy->expiring = made.expiring;
+    copy->group_room = made.group_room;
 
     summaries to = node_summaries(copy, dims);
     for (int place = 0; place < to.count; place++) {
@@ -292,9 +297,9 @@ block *node_copy_with(const list_format *format, heap *heap, const block *node, 
         for (int entry = 0; entry < node->count; entry++)
             summaries_set(&to, place, entry, summaries_get(&from, old_place, entry));
     }
-    for (int entry = 0; to.expiry != NULL && entry < node->count; entry++) {
-        to.expiry->soonest[entry] = from.expiry != NULL ? from.expiry->soonest[entry] : NO_EXPIRY;
-        to.expiry->latest[entry] = from.expiry != NULL ? from.expiry->latest[entry] : NO_EXPIRY;
+    for (int entry = 0; to.expiry.soonest != NULL && entry < node->count; entry++) {
+        to.expiry.soonest[entry] = from.expiry.soonest != NULL ? from.expiry.soonest[entry] : NO_EXPIRY;
+        to.expiry.latest[entry] = from.expiry.soonest != NULL ? from.expiry.latest[entry] : NO_EXPIRY;
     }
     return copy;
 }

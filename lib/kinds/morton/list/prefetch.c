@@ -60,19 +60,19 @@ INLINE void prefetch_boxes(int dims, const block *node) {
 /* The node's header and labels have come. */
 INLINE void prefetch_summaries(int dims, const block *node, int entry, const column_list *columns) {
     summaries all = node_summaries(node, dims);
-    if (all.expiry != NULL) {
-        prefetch(&all.expiry->soonest[entry]);
-        prefetch(&all.expiry->latest[entry]);
+    if (all.expiry.soonest != NULL) {
+        prefetch(&all.expiry.soonest[entry]);
+        prefetch(&all.expiry.latest[entry]);
     }
     for (int i = 0; i < MIN(columns != NULL ? columns->count : all.count, 4); i++) {
         int place = columns != NULL ? summaries_find(&all, columns->numbers[i]) : i;
         if (place < 0) continue;
-        const summary_group *group = &all.groups[place];
-        prefetch(&group->min[entry]);
-        prefetch(&group->max[entry]);
-        prefetch(&group->bloom[entry]);
-        prefetch(&group->sum[entry]);
-        if (columns == NULL) prefetch(&group->count[entry]);
+        summary_group group = summaries_group(&all, place);
+        prefetch(&group.min[entry]);
+        prefetch(&group.max[entry]);
+        prefetch(&group.bloom[entry]);
+        prefetch(&group.sum[entry]);
+        if (columns == NULL) prefetch(&group.count[entry]);
     }
 }
 
@@ -211,7 +211,8 @@ INLINE void prefetch_for_arrival(int dims, const list *list, const pending_row *
         prefetch_row(list, leaf, leaf->count);
     }
     prefetch_bytes(links_of(parent, dims)->size, sizeof(node_links) - offsetof(node_links, size) + 1);
-    if (leaf->count == LEAF_SIZE || !box_holds(leaf, dims, row->position.key, row->position.key)) prefetch_boxes(dims, parent);
+    if (leaf->count == LEAF_SIZE || !box_holds(leaf, dims, row->position.key, row->position.key))
+        prefetch_boxes(dims, parent);
 }
 
 INLINE void prefetch_dims(int dims, list *list, pending_row *rows, int count) {

@@ -57,10 +57,11 @@ void propagate_expiry(list *list, const block *leaf, cell time) {
         block *node = up->block;
         if (UNLIKELY(!node->expiring)) {
             if (time == NO_EXPIRY) continue;
-            node = list_replace_block(list, node, node_copy_with(&list->format, list->heap, node, link->block));
+            node = list_replace_block(list, node,
+                                      node_copy_with(&list->format, list->heap, node, link->block, node->count));
         }
-        expiry_group *group = node_summaries(node, list->format.dims).expiry;
-        cell *soonest = &group->soonest[link->entry], *latest = &group->latest[link->entry];
+        expiry_group group = node_summaries(node, list->format.dims).expiry;
+        cell *soonest = &group.soonest[link->entry], *latest = &group.latest[link->entry];
         if (*soonest <= time && time <= *latest) return;
         *soonest = MIN(*soonest, time);
         *latest = MAX(*latest, time);
@@ -91,19 +92,19 @@ static double sum_of_doubles(const list_format *format, const block *below, int 
         summary ints = block_summary(format, below, number);
         return (double)ints.sum.integer;
     }
-    for (int entry = 0; entry < below->count; entry++) total += all.groups[place].sum[entry].real;
+    for (int entry = 0; entry < below->count; entry++) total += summaries_group(&all, place).sum[entry].real;
     return total;
 }
 
 /* Whether the summary would be worth less for still covering `was`. A crowded Bloom filter rules out little anyway. */
-INLINE bool rests_on(const summary_group *group, int entry, value was) {
+INLINE bool rests_on(summary_group group, int entry, value was) {
     enum { SPARSE_BITS = 24 };
 
-    uint64_t bloom = group->bloom[entry];
+    uint64_t bloom = group.bloom[entry];
     bloom -= bloom >> 1 & UINT64_C(0x5555555555555555);
     bloom = (bloom & UINT64_C(0x3333333333333333)) + (bloom >> 2 & UINT64_C(0x3333333333333333));
     bloom = ((bloom + (bloom >> 4)) & UINT64_C(0x0f0f0f0f0f0f0f0f)) * UINT64_C(0x0101010101010101) >> 56;
-    return (bloom <= SPARSE_BITS) | (was.cell == group->min[entry]) | (was.cell == group->max[entry]);
+    return (bloom <= SPARSE_BITS) | (was.cell == group.min[entry]) | (was.cell == group.max[entry]);
 }
 
 /* Makes an entry's summary afresh. Returns whether its bounds changed. */
@@ -127,11 +128,11 @@ INLINE void propagate_typed(list *list, const block *leaf, znear_type type, valu
         summaries all = node_summaries(up->block, format->dims);
         int place = summaries_find(&all, is.column), entry = link->entry;
         if (UNLIKELY(place < 0)) {
-            block *wider = node_copy_with(format, list->heap, up->block, link->block);
+            block *wider = node_copy_with(format, list->heap, up->block, link->block, up->block->count);
             all = node_summaries(list_replace_block(list, up->block, wider), format->dims);
             place = summaries_find(&all, is.column);
         }
-        summary_group *group = &all.groups[place];
+        summary_group group = summaries_group(&all, place);
         if (UNLIKELY(mixed || all.labels[place].type != type)) {
             rescan(format, &all, place, link);
             continue;
@@ -142,12 +143,12 @@ INLINE void propagate_typed(list *list, const block *leaf, znear_type type, valu
             may_shrink = rescan(format, &all, place, link);
             continue;
         }
-        if (had != has) group->count[entry] += has - had;
-        group->min[entry] = MIN(group->min[entry], low);
-        group->max[entry] = MAX(group->max[entry], high);
-        group->bloom[entry] |= bloom;
-        if (type == ZNEAR_INT) group->sum[entry].integer += added;
-        if (type == ZNEAR_DOUBLE) group->sum[entry].real = sum_of_doubles(format, link->block, is.column);
+        if (had != has) group.count[entry] += has - had;
+        group.min[entry] = MIN(group.min[entry], low);
+        group.max[entry] = MAX(group.max[entry], high);
+        group.bloom[entry] |= bloom;
+        if (type == ZNEAR_INT) group.sum[entry].integer += added;
+        if (type == ZNEAR_DOUBLE) group.sum[entry].real = sum_of_doubles(format, link->block, is.column);
     }
 }
 

@@ -83,6 +83,9 @@ static void attach_in_parent(list *list, block_pair pair) {
     child_run run = run_of_pair(pair);
     int entry = entry_of(list, pair.placed);
     block *parent = edit_node(list, parent_of(list, pair.placed));
+    if (parent->count == parent->group_room)
+        parent = list_replace_block(list, parent,
+                                    node_copy_with(format, list->heap, parent, pair.placed, parent->count + 1));
     node_shift_entries(format, parent, entry + 1, 1);
     set_entry(list, parent, entry, run.blocks[0]);
     set_entry(list, parent, entry + 1, run.blocks[1]);
@@ -204,7 +207,8 @@ block *list_split_leaf(list *list, block *leaf, const position *at) {
 
     /* The larger half keeps the number, so fewer ids change leaves. */
     bool after = __builtin_popcount(past) <= LEAF_SIZE / 2;
-    block_pair pair = {.added = leaf_of_slots(list, leaf, after ? past : ~past, keys, height), .between = {height, after}};
+    block_pair pair = {.added = leaf_of_slots(list, leaf, after ? past : ~past, keys, height),
+                       .between = {height, after}};
     id_map_prefetch(list, pair.added);
     pair.placed = leaf_of_slots(list, leaf, after ? ~past : past, keys, height);
     list_replace_block(list, leaf, pair.placed);

@@ -11,7 +11,7 @@ static void refit_node(const list_format *format, block *node) {
     summaries all = node_summaries(node, format->dims);
     for (int place = 0; place < all.count; place++) {
         if (all.labels[place].type == ZNEAR_DOUBLE) all.labels[place].type = ZNEAR_INT; /* until a child says more */
-        memset(all.groups[place].count, 0, sizeof all.groups[place].count);
+        memset(summaries_group(&all, place).count, 0, all.room * sizeof(uint32_t));
     }
     node->leaves = 0;
     for (int entry = 0; entry < node->count; entry++) {
@@ -61,9 +61,16 @@ static block *trim_leaf(list *list, block *leaf) {
     return list_replace_block(list, leaf, leaf_copy(format, list->heap, leaf, room, NULL));
 }
 
+static block *trim_node(list *list, block *node) {
+    bool summarises = node->group_count > 0 || node->expiring;
+    if (!summarises || node->group_room < node->count + GROUP_STEP) return node;
+    const block *child = links_of(node, list->format.dims)->child[0];
+    return list_replace_block(list, node, node_copy_with(&list->format, list->heap, node, child, node->count));
+}
+
 static void sweep_block(list *list, block *each) {
     if (each->lane == 0 && list_merge(list, each, MERGED_BY_SWEEP)) return;
-    if (each->lane == 0) each = trim_leaf(list, each);
+    each = each->lane == 0 ? trim_leaf(list, each) : trim_node(list, each);
     if (lanes_of(&list->lanes, each)->wear > 0) list_tighten(list, each);
 }
 
@@ -97,9 +104,9 @@ znear_status list_tidy(list *list, int field_count, size_t most, size_t *done) {
 
 /* NULL if there is none. */
 static block *first_child_due(int dims, const block *node, int64_t now) {
-    const expiry_group *group = node_summaries(node, dims).expiry;
-    for (int entry = 0; group != NULL && entry < node->count; entry++)
-        if (group->soonest[entry] <= now) return links_of(node, dims)->child[entry];
+    expiry_group group = node_summaries(node, dims).expiry;
+    for (int entry = 0; group.soonest != NULL && entry < node->count; entry++)
+        if (group.soonest[entry] <= now) return links_of(node, dims)->child[entry];
     return NULL;
 }
 
