@@ -45,3 +45,8 @@ void *allocate_large(size_t bytes) {
     if (alignment == HUGE_PAGE) madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE); /* Only advice. */
     return memory;
 }
+
+void free_large(void *memory, size_t bytes) {
+    if (memory != NULL && bytes >= HUGE_PAGE) madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_NOHUGEPAGE);
+    free(memory);
+}

@@ -65,6 +65,9 @@ INLINE znear_status buffer_reserve(buffer *buffer, size_t count, size_t item_siz
 /* Aligned to a cache line and, when large, on huge pages, which cut the cost of a random read. Release with free(). */
 void *allocate_large(size_t bytes);
 
+/* Better than free() for those: a small object that reuses the memory will not take up a whole huge page. */
+void free_large(void *memory, size_t bytes);
+
 INLINE size_t round_up(size_t size, size_t unit) {
     return (size + unit - 1) / unit * unit;
 }

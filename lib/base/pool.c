@@ -47,9 +47,9 @@ static chunk *chunks_of(const object_pool *pool) {
 }
 
 void pool_destroy(object_pool *pool) {
-    for (size_t i = 0; i < pool->chunk_count; i++) free(chunks_of(pool)[i].start);
+    for (size_t i = 0; i < pool->chunk_count; i++) free_large(chunks_of(pool)[i].start, chunks_of(pool)[i].size);
     free(pool->chunks.data);
-    free(pool->spare.start);
+    free_large(pool->spare.start, pool->spare.size);
 }
 
 znear_status pool_add_spare(object_pool *pool, size_t bytes) {
@@ -59,7 +59,7 @@ znear_status pool_add_spare(object_pool *pool, size_t bytes) {
     TRY(buffer_reserve(&pool->chunks, pool->chunk_count + 1, sizeof(chunk)));
     char *start = allocate_large(size);
     if (start == NULL) return FAIL_MEMORY();
-    free(pool->spare.start);
+    free_large(pool->spare.start, pool->spare.size);
     pool->reserved += size - pool->spare.size;
     pool->spare = (chunk){start, size};
     return ZNEAR_OK;
@@ -154,5 +154,5 @@ void pool_evacuate(object_pool *pool, size_t which, void (*moved)(void *context,
     pool->chunk_count--;
     memmove(chunks_of(pool) + which, chunks_of(pool) + which + 1, (pool->chunk_count - which) * sizeof(chunk));
     pool->reserved -= emptied.size;
-    free(emptied.start);
+    free_large(emptied.start, emptied.size);
 }

@@ -128,7 +128,7 @@ static bool ids_are_distinct(const resolved_change *self) {
         *hash = row_id(self, row).hash | 1;
         prefetch(&seen[(*hash >> 32) * size >> 32]);
     }
-    free(seen);
+    free_large(seen, size * sizeof *seen);
     return distinct;
 }
 

@@ -16,7 +16,7 @@ znear_status id_table_replace(id_table *table, size_t more_ids) {
     made.buckets = allocate_large(id_table_bytes(&made));
     if (made.buckets == NULL) return FAIL_MEMORY();
     id_table_clear(&made);
-    free(table->buckets);
+    free_large(table->buckets, id_table_bytes(table));
     *table = made;
     return ZNEAR_OK;
 }

@@ -231,8 +231,9 @@ znear_status list_fill(list *list, int field_count, shipment *shipment, buffer *
     const space *space = list->format.space;
     size_t count = shipment->count, items = MIN(count, MOST_ITEMS);
     size_t key_words = space_keys_are_points(space) ? 0 : count * self.dims;
-    self.items = allocate_large(2 * items * item_bytes(self.dims) + key_words * sizeof(double) +
-                                count * (2 * sizeof(uint32_t) + sizeof(uint16_t)));
+    size_t bytes = 2 * items * item_bytes(self.dims) + key_words * sizeof(double) +
+                   count * (2 * sizeof(uint32_t) + sizeof(uint16_t));
+    self.items = allocate_large(bytes);
     if (self.items == NULL) return FAIL_MEMORY();
     self.spare_items = item_at(self.items, self.dims, items);
     double *keys = (double *)item_at(self.spare_items, self.dims, items);
@@ -241,7 +242,7 @@ znear_status list_fill(list *list, int field_count, shipment *shipment, buffer *
     self.keys = key_words > 0 ? keys : shipment->points;
     if (key_words > 0) space_keys(space, shipment->points, (size_t)space->width, (int)count, keys);
     znear_status status = fill(&self, numbers);
-    free(self.items);
+    free_large(self.items, bytes);
     *left_over_count = self.left_over_count;
     return status;
 }

@@ -7,7 +7,7 @@ znear_status lanes_grow(lanes *lanes, size_t more_blocks) {
     void *table = allocate_large(capacity);
     if (table == NULL) return FAIL_MEMORY();
     if (lanes->table.data != NULL) memcpy(table, lanes->table.data, (lanes->last_number + 1) * sizeof(block_links));
-    free(lanes->table.data);
+    free_large(lanes->table.data, lanes->table.capacity);
     lanes->table = (buffer){table, capacity};
     *lanes_at(lanes, 0) = (block_links){0};
     return ZNEAR_OK;
