@@ -51,7 +51,7 @@ typedef struct heap {
     int owner_count;
     size_t next_to_compact; /* a chunk of `blocks` */
     bool compacting;
-    bool allocated; /* since the last heap_compact() */
+    bool allocated;     /* since the last heap_compact() */
     object_pool blocks; /* objects with an owner */
     object_pool fixed;  /* the others, which never move */
 } heap;
