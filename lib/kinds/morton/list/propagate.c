@@ -61,6 +61,7 @@ void propagate_expiry(list *list, const block *leaf, cell time) {
                                       node_copy_with(&list->format, list->heap, node, link->block, node->count));
         }
         expiry_group group = node_summaries(node, list->format.dims).expiry;
+        ASSUME(group.soonest != NULL);
         cell *soonest = &group.soonest[link->entry], *latest = &group.latest[link->entry];
         if (*soonest <= time && time <= *latest) return;
         *soonest = MIN(*soonest, time);
