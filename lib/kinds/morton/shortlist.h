@@ -134,8 +134,8 @@ INLINE slot_set filter_leaf(int dims, const shortlist *list, const block *leaf, 
     if (!list->only_intervals) return filter_slots(list->filter, leaf_page(leaf), slots);
     column_table columns = leaf_columns(leaf, dims);
     const term *terms = filter_terms(list->filter);
-    for (const term *test = terms; test != terms + list->filter->count; test++)
-        if (test->kind != TERM_AND) slots &= match_interval(test, columns, cells_between);
+    for (int i = 0, count = list->filter->count; i < count; i++)
+        if (terms[i].kind != TERM_AND) slots &= match_interval(&terms[i], columns, cells_between);
     return slots;
 }
 
