@@ -143,9 +143,9 @@ INLINE floats upper_bounds(const leaf_gaps *leaf, int vector) {
 
 /* ---- Fetching ahead ---- */
 
-/* The header and the codes, of all but the fullest leaves. */
+/* The header and the codes, at most. */
 INLINE size_t leaf_front_bytes(shape shape) {
-    return round_up(leaf_columns_offset(shape.dims, LEAF_SIZE * 3 / 4), CACHE_LINE);
+    return round_up(leaf_columns_offset(shape.dims, LEAF_SIZE), CACHE_LINE);
 }
 
 INLINE void prefetch_leaf(shape shape, const block *wanted) {

@@ -22,8 +22,8 @@ INLINE point_ref finalist(finalists all, int which) {
 INLINE void prefetch_finalists(shape shape, finalists all, int first) {
     for (int i = first; i < all.count; i++) {
         point_ref ref = finalist(all, i);
-        prefetch(ref_id(ref, shape.width));
         prefetch(ref_point(ref, shape.width));
+        prefetch(ref_id(ref, shape.width));
     }
 }
 
