@@ -281,7 +281,7 @@ static void prefetch_small_changes(applier *self, const znear_change *change, co
         for (size_t row = 0; row < change->count; row++)
             pending_row_init(&self->pending[self->pending_count++], schema, change, row,
                              id_seek(schema, change->ids, row));
-    if (self->pending_count > 1) store->writer->prefetch(store->structure, self->pending, self->pending_count);
+    if (self->pending_count > 0) store->writer->prefetch(store->structure, self->pending, self->pending_count);
 }
 
 static znear_status apply_change(applier *self, const znear_change *change, const znear_change *end) {

@@ -126,7 +126,7 @@ void znear_prefetch(znear_index *index, const znear_change *const *changes, size
         if (change_rows(change) == 1 && (schema->text_ids ? change->ids.texts != NULL : change->ids.numbers != NULL))
             pending_row_init(&rows[pending++], schema, change, 0, id_seek(schema, change->ids, 0));
     }
-    store->writer->prefetch(store->structure, rows, pending);
+    if (pending > 1) store->writer->prefetch(store->structure, rows, pending);
     pthread_rwlock_unlock(&index->lock);
 }
 

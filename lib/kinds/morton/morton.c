@@ -78,6 +78,7 @@ static void morton_put(structure *structure, point_ref replaced, const record *r
     const list_format *format = &self->list.format;
     const pending_row *pending = record->pending;
     int width = format->schema->width;
+    self->list.inserting = replaced == NULL;
     if (UNLIKELY(self->postings.count > 0)) postings_update(&self->postings, replaced, record);
     if (replaced != NULL && same_words(ref_point(replaced, width), record->point, width))
         return list_change(&self->list, replaced, record, NULL, 0);

@@ -21,6 +21,8 @@ typedef struct list {
     size_t change_cost; /* as last worked out, for ... */
     int cost_lane, cost_field_count;
 
+    bool inserting; /* the latest put brought a new point, so the next probably will */
+
     size_t wear;        /* since the last sweep began */
     size_t wear_before; /* the same, at the previous list_tidy() */
     int sweep_lane;     /* with `sweep_next`, where a sweep goes on; that is 0 between sweeps */

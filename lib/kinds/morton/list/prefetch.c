@@ -238,6 +238,21 @@ INLINE void prefetch_dims(int dims, list *list, pending_row *rows, int count) {
     }
 }
 
+/* A row alone has no others to overlap with. If it is likely to be new, its descent overlaps the search for its id. */
+INLINE void prefetch_lone_insert(int dims, const list *list, pending_row *row) {
+    path path;
+    id_table_prefetch(list->ids, row->id.hash);
+    find_positions(dims, list, row, 1);
+    list->format.list_kernels->descend(dims, list->root, &row->position, &path);
+    row->leaf = links_of(path.nodes[path.depth - 1], dims)->number[path.entries[path.depth - 1]];
+    prefetch(lanes_at(&list->lanes, row->leaf));
+    prefetch_bytes(path.leaf, MIN(leaf_bytes_about(&list->format, LEAF_SIZE), 16 * (size_t)CACHE_LINE));
+}
+
 void list_prefetch(list *list, pending_row *rows, int count) {
+    if (count == 1) {
+        if (list->inserting && rows->point != NULL) WITH_DIMS(list->format.dims, prefetch_lone_insert, list, rows);
+        return;
+    }
     WITH_DIMS(list->format.dims, prefetch_dims, list, rows, count);
 }
