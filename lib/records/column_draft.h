@@ -65,14 +65,3 @@ INLINE bool page_takes(const page *page, const record *record) {
         if (each->type != ZNEAR_NULL && !column_takes(page_column(page, each->column), *each)) return false;
     return true;
 }
-
-/* Sets or unsets a value that the page takes. */
-INLINE void page_set_value(page *page, int slot, value incoming) {
-    column *target = page_column(page, incoming.column);
-    if (incoming.type != ZNEAR_NULL) {
-        column_set(page, target, slot, cell_as(target->type, incoming.type, incoming.cell));
-        target->present |= 1U << slot;
-    } else if (target != NULL) {
-        target->present &= ~(1U << slot);
-    }
-}
