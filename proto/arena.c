@@ -1,6 +1,6 @@
 #include "arena.h"
 
-#include <stdlib.h>
+#include "allocator.h"
 
 #ifdef ZNEAR_SANITIZED
 enum { BLOCK_BYTES = 1 };
@@ -16,9 +16,10 @@ typedef struct arena_block {
 
 void *arena_allocate_block(arena *arena, size_t size) {
     size_t block_size = size > BLOCK_BYTES ? size : BLOCK_BYTES;
-    arena_block *block = block_size <= arena->budget ? malloc(sizeof *block + block_size) : NULL;
+    arena_block *block = block_size <= arena->budget ? proto_allocator.resize(NULL, sizeof *block + block_size) : NULL;
     if (block == NULL) {
         arena->failed = true;
+        arena->lacked_memory = block_size <= arena->budget;
         return NULL;
     }
     block->older = arena->blocks;
@@ -32,7 +33,7 @@ void *arena_allocate_block(arena *arena, size_t size) {
 static void free_newest(arena *arena) {
     arena_block *block = arena->blocks;
     arena->blocks = block->older;
-    free(block);
+    proto_allocator.release(block);
 }
 
 void arena_reset(arena *arena, size_t budget) {
@@ -41,7 +42,7 @@ void arena_reset(arena *arena, size_t budget) {
     arena->next = arena->blocks != NULL ? arena->blocks->bytes : NULL;
     arena->room = arena->blocks != NULL ? BLOCK_BYTES : 0;
     arena->budget = budget;
-    arena->failed = false;
+    arena->failed = arena->lacked_memory = false;
 }
 
 void arena_release(arena *arena) {

@@ -10,9 +10,10 @@
 typedef struct arena {
     struct arena_block *blocks; /* newest first */
     char *next;
-    size_t room;   /* at `next` */
-    size_t budget; /* what further blocks may take */
-    bool failed;   /* an allocation was refused since the reset */
+    size_t room;        /* at `next` */
+    size_t budget;      /* what further blocks may take */
+    bool failed;        /* an allocation was refused since the reset ... */
+    bool lacked_memory; /* ... and not for the budget */
 } arena;
 
 void *arena_allocate_block(arena *arena, size_t size);

@@ -14,6 +14,9 @@ typedef struct bytes {
     bool failed;
 } bytes;
 
+/* To a capacity of at least the size. If that fails, nothing changes, `failed` included. */
+bool bytes_resize(bytes *bytes, size_t capacity);
+
 bool bytes_grow(bytes *bytes, size_t more);
 
 /* Returns room for `more` bytes at the end, or NULL. The size stays. */

@@ -1,4 +1,4 @@
-pkg_check_modules(SERVER REQUIRED IMPORTED_TARGET GLOBAL libuv inih libxxhash)
+pkg_check_modules(SERVER REQUIRED IMPORTED_TARGET GLOBAL libuv libxxhash)
 
 # All but main(), so that tests can drive sessions and storage without a process.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
@@ -14,4 +14,5 @@ target_link_libraries(zneard znear-server)
 if(ZNEAR_JEMALLOC)
   pkg_check_modules(JEMALLOC REQUIRED IMPORTED_TARGET GLOBAL jemalloc)
   target_link_libraries(zneard PkgConfig::JEMALLOC)
+  target_compile_definitions(zneard PRIVATE ZNEAR_JEMALLOC)
 endif()

@@ -10,7 +10,14 @@
 #include <sys/un.h>
 #include <unistd.h>
 
+#ifdef ZNEAR_JEMALLOC
+#include <jemalloc/jemalloc.h>
+#else
+#include <malloc.h>
+#endif
+
 #include "base/machine.h"
+#include "base/memory.h"
 #include "cluster/cluster.h"
 #include "disk/storage.h"
 #include "http/http.h"
@@ -19,8 +26,11 @@
 /* Read by jemalloc. Without a thread for it, an idle server would never give freed memory back. */
 __attribute__((visibility("default"))) const char *malloc_conf = "background_thread:true,dirty_decay_ms:2000";
 
+enum { EXIT_WRONG_SETUP = 2 }; /* Starting again will not help, and the service file tells systemd so. */
+
 typedef struct server {
     const options *options;
+    bool wrongly_set_up;
     tokens tokens;
     tls_identity tls;
     listener listener, http_listener;
@@ -36,24 +46,48 @@ static uint64_t or_default(uint64_t given, uint64_t fallback) {
     return given != 0 ? given : fallback;
 }
 
+static void purge_allocator(void) {
+#ifdef ZNEAR_JEMALLOC
+    char command[32];
+    snprintf(command, sizeof command, "arena.%d.purge", MALLCTL_ARENAS_ALL);
+    mallctl(command, NULL, NULL, NULL, 0);
+#else
+    malloc_trim(0);
+#endif
+}
+
+static size_t excess(size_t given, size_t usual) {
+    return given > usual ? given - usual : 0;
+}
+
+/* Clients and streams that are given more than their usual shares make the process larger. */
+static limits choose_memory_limits(const options *options) {
+    size_t memory = or_default(options->max_memory, memory_for_indexes(machine_memory()));
+    size_t client_share = MAX(memory / 5, 16 << 20), pinned_share = memory / 4;
+    size_t added = 2 * excess(options->client_memory, client_share) + 2 * excess(options->pinned_memory, pinned_share);
+    memory_set_limits(memory, memory_process_size(memory) + added, purge_allocator);
+    return (limits){
+        .memory = memory,
+        .client_memory = or_default(options->client_memory, client_share),
+        .most_client_memory = or_default(options->client_memory, MAX(client_share, 3 * (size_t)MAX_FRAME_BYTES)),
+        .pinned_memory = or_default(options->pinned_memory, pinned_share),
+    };
+}
+
 static limits choose_limits(const options *options, size_t threads) {
-    const size_t memory = or_default(options->max_memory, machine_memory() / 100 * 65),
-                 own_files = 32 + (options->http != NULL ? 16 : 8) * threads;
+    const size_t own_files = 32 + (options->http != NULL ? 16 : 8) * threads;
     size_t connections = or_default(options->max_connections, 10000),
            files = machine_allow_files(connections + own_files);
     if (files < connections + own_files) {
         connections = files > own_files ? files - own_files : 1;
         say_at(LEVEL_WARNING, "the limit on open files allows only %zu connections", connections);
     }
-    return (limits){
-        .memory = memory,
-        .client_memory = or_default(options->client_memory, MAX(memory / 5, 3 * (size_t)MAX_FRAME_BYTES)),
-        .pinned_memory = or_default(options->pinned_memory, memory / 4),
-        .connections = connections,
-        .request_us = (int64_t)or_default(options->request_timeout, 60) * 1000000,
-        .idle_us = (int64_t)or_default(options->idle_timeout, 300) * 1000000,
-        .slow_us = (int64_t)or_default(options->slow_ms, 1000) * 1000,
-    };
+    limits limits = choose_memory_limits(options);
+    limits.connections = connections;
+    limits.request_us = (int64_t)or_default(options->request_timeout, 60) * 1000000;
+    limits.idle_us = (int64_t)or_default(options->idle_timeout, 300) * 1000000;
+    limits.slow_us = (int64_t)or_default(options->slow_ms, 1000) * 1000;
+    return limits;
 }
 
 /* Each is loaded even if the other is faulty, so that a bad certificate cannot keep a withdrawn token alive. */
@@ -67,11 +101,13 @@ static bool load_secrets(server *server, problem *problem) {
     return tokens && tls;
 }
 
-static bool check_exposure(const options *options, const listener *listener, problem *problem) {
+static bool check_exposure(server *server, const listener *listener, problem *problem) {
+    const options *options = server->options;
     if (listener->loopback || (options->token_file != NULL && options->tls_cert != NULL)) return true;
     if (options->insecure)
         say_at(LEVEL_WARNING, "listening beyond loopback without %s, on %s",
                options->token_file == NULL ? "tokens" : "TLS", listener->address);
+    server->wrongly_set_up = !options->insecure;
     return options->insecure || REFUSE(problem, INVALID,
                                        "listening on %s, beyond loopback, needs --token-file, --tls-cert and "
                                        "--tls-key; or --insecure, on a network you trust",
@@ -82,17 +118,17 @@ static bool start_http(server *server, size_t threads, problem *problem) {
     const options *options = server->options;
     return options->http == NULL ||
            (listener_bind(&server->http_listener, options->http, problem) &&
-            check_exposure(options, &server->http_listener, problem) &&
+            check_exposure(server, &server->http_listener, problem) &&
             http_start(&server->http, &server->http_listener, &server->network, threads, problem));
 }
 
-static bool restore(folder *target, const char *path, problem *problem) {
+static bool restore(folder *target, const char *path, size_t max_memory, problem *problem) {
     char *for_folder = strdup(path), *for_name = strdup(path);
     folder *source = NULL;
     bool done = for_folder == NULL || for_name == NULL
                     ? REFUSE_MEMORY(problem)
                     : (source = folder_open(dirname(for_folder), FOLDER_PEEK, problem)) != NULL &&
-                          storage_restore(target, source, basename(for_name), problem);
+                          storage_restore(target, source, basename(for_name), max_memory, problem);
     if (source != NULL) source->free(source);
     free(for_folder);
     free(for_name);
@@ -104,14 +140,15 @@ static bool open_folder(server *server, problem *problem) {
     if (options->memory_only) return true;
     server->folder = folder_open(options->data != NULL ? options->data : "znear-data", FOLDER_OWN, problem);
     return server->folder != NULL &&
-           (options->restore == NULL || options->cluster != NULL || restore(server->folder, options->restore, problem));
+           (options->restore == NULL || options->cluster != NULL ||
+            restore(server->folder, options->restore, server->network.service.limits.memory, problem));
 }
 
 static bool repair(server *server, problem *problem) {
     size_t damages;
     folder *source = folder_open(server->options->repair, FOLDER_STUDY, problem);
-    bool done =
-        source != NULL && open_folder(server, problem) && storage_repair(server->folder, source, &damages, problem);
+    bool done = source != NULL && open_folder(server, problem) &&
+                storage_repair(server->folder, source, choose_memory_limits(server->options).memory, &damages, problem);
     if (done) say("saved %s into the data folder, skipping damage in %zu places", source->path, damages);
     if (source != NULL) source->free(source);
     return done;
@@ -237,10 +274,11 @@ static bool serve(server *server, problem *problem) {
     server->network.tls = options->tls_cert != NULL ? &server->tls : NULL;
     int signals = watch_signals();
     if (signals < 0) return REFUSE(problem, UNAVAILABLE, "cannot watch for signals: %s", strerror(errno));
+    server->wrongly_set_up = !load_secrets(server, problem);
     bool opened =
-        load_secrets(server, problem) &&
+        !server->wrongly_set_up &&
         listener_bind(&server->listener, options->listen != NULL ? options->listen : DEFAULT_ADDRESS, problem) &&
-        check_exposure(options, &server->listener, problem) && start_http(server, threads, problem) &&
+        check_exposure(server, &server->listener, problem) && start_http(server, threads, problem) &&
         open_folder(server, problem) && open_database(server, problem);
     bool served = opened && run_workers(server, threads, signals, problem);
     http_stop(server->http);
@@ -252,6 +290,7 @@ static bool serve(server *server, problem *problem) {
 
 int main(int argc, char **argv) {
     setlocale(LC_CTYPE, "C.UTF-8");
+    memory_set_priority(MEMORY_VITAL); /* Recovery loads all the data, whatever the limit. */
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
     setenv("UV_THREADPOOL_SIZE", "64", false); /* Enough that long queries share the cores and do not queue. */
@@ -261,7 +300,7 @@ int main(int argc, char **argv) {
     int status = 0;
     if (!options_read(&options, argc, argv, &problem)) {
         fprintf(stderr, "zneard: %s; see zneard --help\n", problem.message);
-        status = 2;
+        status = EXIT_WRONG_SETUP;
     } else if (options.help) {
         options_print_help();
     } else if (options.version) {
@@ -269,6 +308,7 @@ int main(int argc, char **argv) {
     } else {
         server server = {.options = &options, .tokens = TOKENS_NONE, .tls = TLS_IDENTITY_NONE};
         status = check_engine(&problem) && (options.repair != NULL ? repair : serve)(&server, &problem) ? 0 : 1;
+        if (server.wrongly_set_up) status = EXIT_WRONG_SETUP;
         if (status != 0) say_at(LEVEL_ERROR, "%s", problem.message);
         if (server.folder != NULL) server.folder->free(server.folder);
         tokens_destroy(&server.tokens);

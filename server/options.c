@@ -1,8 +1,8 @@
 #include "options.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <getopt.h>
-#include <ini.h>
 #include <stdio.h>
 
 #include "cluster/cluster.h"
@@ -31,7 +31,7 @@ static const option_spec specs[] = {
     {"max-connections", "N", AT(max_connections), "clients at once (10000)"},
     {"client-memory", "SIZE", AT(client_memory), "for all connections' buffers and streams (a fifth of --max-memory)"},
     {"pinned-memory", "SIZE", AT(pinned_memory), "of old data that streams may hold in an index (a quarter of it)"},
-    {"request-timeout", "SECONDS", AT(request_timeout), "for the work on one reply (60)"},
+    {"request-timeout", "SECONDS", AT(request_timeout), "for the work on one reply or write (60)"},
     {"idle-timeout", "SECONDS", AT(idle_timeout), "for a stream or replies left unread, or a frame half sent (300)"},
     {"snapshot-after", "SIZE", AT(snapshot_after), "the least log that is worth a snapshot (32M)"},
     {"cluster", "URLS", AT(cluster), "keep the log in these NATS servers: nats://HOST:PORT, with commas between"},
@@ -113,29 +113,46 @@ static bool read_arguments(options *options, int argc, char **argv, problem *pro
     return optind == argc || REFUSE(problem, INVALID, "'%s' is not an option", argv[optind]);
 }
 
-typedef struct config_reader {
-    options *options;
-    problem first; /* its message is empty until there is one */
-} config_reader;
+static char *trim(char *text) {
+    while (isspace((unsigned char)*text)) text++;
+    for (char *end = strchr(text, '\0'); end != text && isspace((unsigned char)end[-1]);) *--end = '\0';
+    return text;
+}
 
-static int read_setting(void *context, const char *section, const char *name, const char *value) {
-    (void)section;
-    config_reader *reader = context;
-    if (reader->first.message[0] != '\0') return true;
+/* An INI file's line: `name = value` or `name: value`, a comment after # or ;, or a section's name, which is ignored.
+ */
+static bool read_setting(options *options, char *line, problem *problem) {
+    for (char *mark = line; (mark = strchr(mark, ';')) != NULL; mark++)
+        if (mark == line || isspace((unsigned char)mark[-1])) {
+            *mark = '\0';
+            break;
+        }
+    char *value = trim(line);
+    if (*value == '\0' || *value == '#' || (*value == '[' && strchr(value, ']') != NULL)) return true;
+    const char *name = trim(strsep(&value, "=:"));
+    if (value == NULL) return REFUSE(problem, INVALID, "expected `name = value`");
     for (const option_spec *spec = specs; spec != specs + COUNT_OF(specs); spec++)
-        if (strcmp(spec->name, name) == 0 && !spec->once)
-            return set_option(reader->options, spec, value, &reader->first);
-    return REFUSE(&reader->first, INVALID, "there is no setting '%s'", name);
+        if (strcmp(spec->name, name) == 0 && !spec->once) return set_option(options, spec, trim(value), problem);
+    return REFUSE(problem, INVALID, "there is no setting '%s'", name);
 }
 
 static bool read_config(options *options, problem *problem) {
-    config_reader reader = {.options = options};
-    ini_allow_multiline = false; /* An indented line is a setting like any other. */
-    ini_max_line = 8192;
-    int line = ini_parse(options->config, read_setting, &reader);
-    if (line < 0) return REFUSE(problem, INVALID, "cannot read %s: %s", options->config, strerror(errno));
-    return line == 0 || REFUSE(problem, INVALID, "%s, line %d: %s", options->config, line,
-                               reader.first.message[0] != '\0' ? reader.first.message : "expected `name = value`");
+    static const char byte_order_mark[] = "\xef\xbb\xbf";
+    FILE *file = fopen(options->config, "re");
+    char *line = NULL;
+    size_t capacity = 0;
+    bool good = true;
+    for (int number = 1; file != NULL && good && getline(&line, &capacity, file) >= 0; number++) {
+        struct problem cause;
+        size_t mark = strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0 ? strlen(byte_order_mark) : 0;
+        good = read_setting(options, line + mark, &cause) ||
+               REFUSE(problem, INVALID, "%s, line %d: %s", options->config, number, cause.message);
+    }
+    if (file == NULL || ferror(file))
+        good = REFUSE(problem, INVALID, "cannot read %s: %s", options->config, strerror(errno));
+    if (file != NULL) fclose(file);
+    free(line);
+    return good;
 }
 
 static bool read_shard(options *options, problem *problem) {

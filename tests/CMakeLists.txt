@@ -71,7 +71,7 @@ znear_test(server/faults THREADED SCARCITY ${storage})
 znear_test(server/recovery THREADED ${storage})
 znear_test(server/format THREADED ${storage})
 znear_test(server/session THREADED SOURCES server/jobs.c LINK znear-server)
-target_link_options(test-server-session PRIVATE -Wl,--wrap=znear_nearest,--wrap=znear_write)
+target_link_options(test-server-session PRIVATE -Wl,--wrap=znear_nearest,--wrap=znear_prepare)
 znear_test(server/template LINK znear-server)
 znear_test(server/rows_frame LINK znear-server)
 

@@ -10,6 +10,9 @@
  * it, so only an empty index is sent the largest. */
 enum { BATCH_ROWS = 1 << 17, BATCH_BYTES = 8 << 20, LARGEST_BATCH_ROWS = 1 << 20, LARGEST_BATCH_BYTES = 24 << 20 };
 
+/* A server with no memory for such a batch is full, and not just small. */
+enum { SMALLEST_BATCH_BYTES = 128 << 10 };
+
 /* Fewer points than this are searched fast enough before their index is built. */
 enum { WORTH_WAITING_ROWS = 2000 };
 
@@ -147,7 +150,8 @@ int run_load(const arguments *arguments) {
     tally done = {survey};
     if (target.index.points == 0)
         send_rows(&target, &done, batch_new(survey, LARGEST_BATCH_ROWS, LARGEST_BATCH_BYTES), true);
-    if (done.rows < survey->rows) send_rows(&target, &done, batch_new(survey, BATCH_ROWS, BATCH_BYTES), false);
+    for (size_t bytes = BATCH_BYTES; done.rows < survey->rows; bytes /= 4)
+        send_rows(&target, &done, batch_new(survey, BATCH_ROWS, bytes), bytes > SMALLEST_BATCH_BYTES);
     note("Loaded %zu point%s in %.2f s.", survey->rows, plural(survey->rows), seconds_now() - start);
     if (survey->expired > 0) note("%zu of them had already expired.", survey->expired);
     if (survey->rows >= WORTH_WAITING_ROWS) await_build(&target, survey->rows);

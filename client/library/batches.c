@@ -52,12 +52,19 @@ static status read_part(znear_client *client, const divisible *read, size_t firs
     return client_call(client, read->index, &request, reply);
 }
 
+/* A server that has no memory for a few rows is full, and one that has none for many may only be small. */
+static bool may_fit_in_halves(status refusal, size_t rows) {
+    enum { FEW_ROWS = 256 };
+
+    return (refusal == ZNEAR_CLIENT_LIMIT && rows > 1) || (refusal == ZNEAR_CLIENT_NO_MEMORY && rows > FEW_ROWS);
+}
+
 /* Text makes the size of an answer unknown until it is asked for, so a part that is refused is halved. */
 static status read_parts(znear_client *client, const divisible *read, size_t step, bytes *parts) {
     for (size_t first = 0; first < read->count;) {
         size_t count = MIN(step, read->count - first);
         status result = read_part(client, read, first, count, NULL);
-        if (result == ZNEAR_CLIENT_LIMIT && count > 1) {
+        if (may_fit_in_halves(result, count)) {
             step = count / 2;
             continue;
         }
@@ -87,7 +94,7 @@ static status read_whole(znear_client *client, const divisible *read, znear_clie
     held_reply earlier = client->held; /* The arguments may point into it, and may be needed more than once. */
     client->held = (held_reply){0};
     status result = read->count <= read->step ? read_part(client, read, 0, read->count, NULL) : ZNEAR_CLIENT_LIMIT;
-    if (result == ZNEAR_CLIENT_LIMIT) result = read_split(client, read, MIN(read->step, read->count / 2));
+    if (may_fit_in_halves(result, read->count)) result = read_split(client, read, MIN(read->step, read->count / 2));
     arena_release(&earlier.arena);
     if (reply != NULL) *reply = result == ZNEAR_CLIENT_OK ? &client->held.reply : NULL;
     return result;
@@ -154,7 +161,10 @@ status znear_client_bulk(znear_client *client, const char *index, const znear_cl
         size_t count = MIN(step, rows - *done);
         result = write_part(client, index, change, *done, count, columns);
         if (result == ZNEAR_CLIENT_OK) *done += count;
-        if (result == ZNEAR_CLIENT_LIMIT && count > 1) step = count / 2, result = ZNEAR_CLIENT_OK;
+        if (may_fit_in_halves(result, count)) {
+            step = count / 2;
+            result = ZNEAR_CLIENT_OK;
+        }
     }
     if (result != ZNEAR_CLIENT_OK && *done > 0) set_error("counting from row %zu, %s", *done, znear_client_error());
     arena_release(&earlier.arena);

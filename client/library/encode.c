@@ -242,6 +242,7 @@ Znear__Nearest *encode_query(const znear_client_query *query, arena *arena) {
         encoded->origin_case = ZNEAR__NEAREST__ORIGIN_NEAR_TEXT_ID,
         encoded->near_text_id = binary_of_text(*query->from_id.texts);
     encoded->k = query->k, encoded->eps = query->eps, encoded->recall = query->recall, encoded->checks = query->checks;
+    if (query->eps != 0) encoded->tolerance_case = ZNEAR__NEAREST__TOLERANCE_EPS;
     if (query->capped || query->within != 0)
         encoded->cap_case = ZNEAR__NEAREST__CAP_WITHIN, encoded->within = query->within;
     encoded->where = encode_filter(&query->where, arena);

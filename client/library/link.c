@@ -16,7 +16,16 @@ int64_t now_ms(void) {
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000 + 1;
 }
 
+/* Says that the end is meant, if that takes no waiting. */
+static void end_tls(server_link *link) {
+    if (link->tls == NULL || !SSL_is_init_finished(link->tls) || link->wire.size > 0) return;
+    SSL_shutdown(link->tls);
+    if (tls_send(link->tls, &(bytes){0}, &link->wire))
+        send(link->socket, link->wire.data, link->wire.size, MSG_NOSIGNAL | MSG_DONTWAIT);
+}
+
 void link_close(server_link *link) {
+    end_tls(link);
     if (link->socket >= 0) close(link->socket);
     SSL_free(link->tls);
     bytes_release(&link->output);

@@ -2,7 +2,6 @@
 
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/mman.h>
 
 enum { ERROR_BYTES = 512 };
 
@@ -31,22 +30,9 @@ void locate_error(const char *noun, size_t number) {
 
 znear_status buffer_grow(buffer *buffer, size_t bytes) {
     size_t capacity = MAX(bytes, 2 * buffer->capacity);
-    void *data = realloc(buffer->data, capacity);
+    void *data = znear_realloc(buffer->data, capacity);
     if (data == NULL) return FAIL_MEMORY();
     buffer->data = data;
     buffer->capacity = capacity;
     return ZNEAR_OK;
-}
-
-void *allocate_large(size_t bytes) {
-    size_t alignment = bytes >= HUGE_PAGE ? HUGE_PAGE : CACHE_LINE;
-    void *memory = NULL;
-    if (posix_memalign(&memory, alignment, bytes) != 0) return NULL;
-    if (alignment == HUGE_PAGE) madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_HUGEPAGE); /* Only advice. */
-    return memory;
-}
-
-void free_large(void *memory, size_t bytes) {
-    if (memory != NULL && bytes >= HUGE_PAGE) madvise(memory, bytes / HUGE_PAGE * HUGE_PAGE, MADV_NOHUGEPAGE);
-    free(memory);
 }

@@ -5,7 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "znear.h"
+#include "znear_host.h"
 
 /* Kernels are specialised by inlining. Sanitizers would take minutes over all those copies. */
 #ifdef ZNEAR_SANITIZED
@@ -47,7 +47,7 @@ __attribute__((cold, format(printf, 1, 2))) void set_error(const char *format, .
 /* Puts "NOUN N: " before the current sentence. */
 __attribute__((cold)) void locate_error(const char *noun, size_t number);
 
-/* A block of memory that only grows. Starts as {0}; release it with free(buffer.data). */
+/* A block of memory that only grows. Starts as {0}; release it with znear_free(buffer.data). */
 typedef struct buffer {
     void *data;
     size_t capacity;
@@ -62,11 +62,18 @@ INLINE znear_status buffer_reserve(buffer *buffer, size_t count, size_t item_siz
     return UNLIKELY(bytes > buffer->capacity) ? buffer_grow(buffer, bytes) : ZNEAR_OK;
 }
 
-/* Aligned to a cache line and, when large, on huge pages, which cut the cost of a random read. Release with free(). */
+/* As znear_malloc(), but aligned to a cache line and, when large, on huge pages, which cut the cost of a random read.
+ */
 void *allocate_large(size_t bytes);
 
-/* Better than free() for those: a small object that reuses the memory will not take up a whole huge page. */
-void free_large(void *memory, size_t bytes);
+/* znear_clock(), which it steps when the system's clock lastingly disagrees. */
+int64_t default_clock(void);
+
+#define FAIL_STOPPED() FAIL(ZNEAR_ESTOPPED, "the watch said to stop")
+
+INLINE znear_status watch_check(znear_watch watch) {
+    return watch.stop != NULL && watch.stop(watch.context) ? FAIL_STOPPED() : ZNEAR_OK;
+}
 
 INLINE size_t round_up(size_t size, size_t unit) {
     return (size + unit - 1) / unit * unit;

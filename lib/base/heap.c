@@ -5,12 +5,12 @@
 void heap_destroy(heap *heap) {
     for (pin *older; heap->newest != NULL; heap->newest = older) {
         older = heap->newest->older;
-        free(heap->newest);
+        znear_free(heap->newest);
     }
     pool_destroy(&heap->blocks);
     pool_destroy(&heap->fixed);
-    free(heap->retired.data);
-    free(heap->undo.data);
+    znear_free(heap->retired.data);
+    znear_free(heap->undo.data);
 }
 
 /* ---- Allocating ---- */
@@ -46,16 +46,22 @@ static void note_buffer_use(heap *heap) {
     heap->retired_swollen |= heap->retired_count * sizeof(object *) > KEPT_BYTES;
 }
 
-static void count_retired(heap *heap, const object *retiree) {
-    heap->retired_now += object_size(retiree);
-    heap->retired_ever += object_size(retiree);
+static void add_to_retired(heap *heap, object *retiree) {
+    assert((heap->retired_count + 1) * sizeof(object *) <= heap->retired.capacity);
+    retired_objects(heap)[heap->retired_count++] = retiree;
+}
+
+void heap_retire_at_end(heap *heap, object *retiree) {
+    add_to_retired(heap, retiree);
+    heap->retiring += object_size(retiree);
 }
 
 void heap_retire(heap *heap, object *retiree) {
     if (!heap_is_shared(heap, retiree)) return release(heap, retiree);
-    assert((heap->retired_count + 1) * sizeof(object *) <= heap->retired.capacity);
-    retired_objects(heap)[heap->retired_count++] = retiree;
-    if (heap->old_below == 0) count_retired(heap, retiree); /* Else that waits for the commit. */
+    if (heap->old_below != 0) return heap_retire_at_end(heap, retiree);
+    add_to_retired(heap, retiree);
+    heap->retired_now += object_size(retiree);
+    heap->retired_ever += object_size(retiree);
 }
 
 static void tell_owner(void *context, object *copy) {
@@ -90,6 +96,17 @@ znear_status heap_compact(heap *heap, size_t *done) {
     TRY(pool_reserve(blocks, used));
     pool_evacuate(blocks, heap->next_to_compact, tell_owner, heap);
     return ZNEAR_OK;
+}
+
+void heap_curb_growth(heap *heap, size_t *reserved) {
+    enum { SHARE_OF_HOLES = 12 };
+
+    const object_pool *blocks = &heap->blocks;
+    for (size_t done = 1; done > 0 && heap_reserved(heap) > *reserved;) {
+        heap->allocated = true;
+        if (pool_holes(blocks) < blocks->used / SHARE_OF_HOLES || heap_compact(heap, &done) != ZNEAR_OK) break;
+    }
+    *reserved = heap_reserved(heap);
 }
 
 /* ---- Snapshots ---- */
@@ -147,7 +164,7 @@ static void remove_pin(heap *heap, pin *gone) {
         heap->newest = older;
         heap->visible_below = unseen_from;
     }
-    free(gone);
+    znear_free(gone);
 }
 
 void heap_collect(heap *heap) {
@@ -168,7 +185,7 @@ size_t heap_pinned(const heap *heap, const pin *pin) {
 
 static void release_if(bool *swollen, buffer *unused) {
     if (!*swollen) return;
-    free(unused->data);
+    znear_free(unused->data);
     *unused = (buffer){0};
     *swollen = false;
 }
@@ -183,6 +200,8 @@ void heap_trim(heap *heap) {
 void heap_begin(heap *heap) {
     heap->old_below = ++heap->version;
     heap->retired_at_begin = heap->retired_count;
+    heap->block_chunks_at_begin = heap->blocks.chunk_count;
+    heap->fixed_chunks_at_begin = heap->fixed.chunk_count;
 }
 
 void heap_commit(heap *heap) {
@@ -191,7 +210,7 @@ void heap_commit(heap *heap) {
     heap->retired_now += kept;
     heap->retired_ever += kept;
     heap->old_below = 0;
-    heap->undo_size = 0;
+    heap->undo_size = heap->retiring = 0;
 }
 
 void heap_abort(heap *heap) {
@@ -208,4 +227,7 @@ void heap_abort(heap *heap) {
     }
     heap->retired_count = heap->retired_at_begin;
     heap->old_below = 0;
+    heap->retiring = 0;
+    pool_keep_chunks(&heap->blocks, heap->block_chunks_at_begin);
+    pool_keep_chunks(&heap->fixed, heap->fixed_chunks_at_begin);
 }

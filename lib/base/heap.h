@@ -39,7 +39,8 @@ typedef struct heap {
 
     buffer retired; /* object pointers, in the order of their retirement */
     size_t retired_count;
-    size_t retired_at_begin; /* the count when the transaction began */
+    size_t retired_at_begin, block_chunks_at_begin, fixed_chunks_at_begin; /* the counts when the transaction began */
+    size_t retiring;                                                       /* the bytes that it has retired */
     buffer undo;
     size_t undo_size;
     bool retired_swollen, undo_swollen; /* a large part of the buffer has been used */
@@ -64,6 +65,11 @@ INLINE size_t heap_reserved(const heap *heap) {
 
 INLINE size_t heap_used(const heap *heap) {
     return heap->blocks.used + heap->fixed.used;
+}
+
+/* The bytes that the live index does not use: holes, and retired objects. */
+INLINE size_t heap_loose(const heap *heap) {
+    return pool_holes(&heap->blocks) + pool_holes(&heap->fixed) + heap->retired_now + heap->retiring;
 }
 
 /* ---- Allocating ---- */
@@ -97,9 +103,16 @@ void *heap_allocate(heap *heap, size_t size, int owner);
 /* Takes an object out of the live index. */
 void heap_retire(heap *heap, object *retiree);
 
+/* The same in a transaction, but the object stays readable until that ends. */
+void heap_retire_at_end(heap *heap, object *retiree);
+
 /* Moves the blocks out of one sparse chunk, if much memory lies in holes and no snapshot is open. Sets *done to the
  * bytes that it went through. */
 znear_status heap_compact(heap *heap, size_t *done);
+
+/* For a long run of changes outside a transaction: once they have taken another chunk, compacts until the holes that
+ * they could not use have paid for it. `*reserved` is the heap's size at the last call. */
+void heap_curb_growth(heap *heap, size_t *reserved);
 
 /* Frees the buffers that a large change has left behind. */
 void heap_trim(heap *heap);
@@ -110,7 +123,7 @@ INLINE bool heap_is_visible(const heap *heap, const object *object) {
     return object->birth < heap->visible_below;
 }
 
-/* `pin` starts a block from malloc(), which the heap frees once it is unpinned. */
+/* `pin` starts a block from znear_malloc(), which the heap frees once it is unpinned. */
 void heap_pin(heap *heap, pin *pin);
 void heap_unpin(heap *heap, pin *pin);
 
@@ -122,7 +135,8 @@ size_t heap_pinned(const heap *heap, const pin *pin);
 
 /* ---- Transactions ---- */
 
-/* After heap_abort() the objects born since heap_begin() are gone, those retired are back, and so are saved bytes. */
+/* After heap_abort() the objects born since heap_begin() are gone, with their chunks. Those retired are back, and
+ * so are saved bytes. */
 void heap_begin(heap *heap);
 void heap_commit(heap *heap);
 void heap_abort(heap *heap);

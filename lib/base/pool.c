@@ -47,9 +47,9 @@ static chunk *chunks_of(const object_pool *pool) {
 }
 
 void pool_destroy(object_pool *pool) {
-    for (size_t i = 0; i < pool->chunk_count; i++) free_large(chunks_of(pool)[i].start, chunks_of(pool)[i].size);
-    free(pool->chunks.data);
-    free_large(pool->spare.start, pool->spare.size);
+    for (size_t i = 0; i < pool->chunk_count; i++) znear_free(chunks_of(pool)[i].start);
+    znear_free(pool->chunks.data);
+    znear_free(pool->spare.start);
 }
 
 znear_status pool_add_spare(object_pool *pool, size_t bytes) {
@@ -59,18 +59,22 @@ znear_status pool_add_spare(object_pool *pool, size_t bytes) {
     TRY(buffer_reserve(&pool->chunks, pool->chunk_count + 1, sizeof(chunk)));
     char *start = allocate_large(size);
     if (start == NULL) return FAIL_MEMORY();
-    free_large(pool->spare.start, pool->spare.size);
+    znear_free(pool->spare.start);
     pool->reserved += size - pool->spare.size;
     pool->spare = (chunk){start, size};
     return ZNEAR_OK;
 }
 
+static void close_newest(object_pool *pool) {
+    if (pool->chunk_count == 0) return;
+    chunk *newest = &chunks_of(pool)[pool->chunk_count - 1];
+    newest->filled = (size_t)(pool->fresh - newest->start);
+    newest->tail = (size_t)(pool->fresh_end - newest->start);
+}
+
 static void open_spare(object_pool *pool) {
     assert(pool->spare.start != NULL);
-    if (pool->chunk_count > 0) {
-        chunk *newest = &chunks_of(pool)[pool->chunk_count - 1];
-        newest->filled = (size_t)(pool->fresh - newest->start);
-    }
+    close_newest(pool);
     chunks_of(pool)[pool->chunk_count++] = pool->spare;
     pool->fresh = pool->spare.start;
     pool->fresh_end = pool->spare.start + pool->spare.size;
@@ -116,7 +120,7 @@ void pool_release(object_pool *pool, object *dead) {
     ASAN_POISON_MEMORY_REGION(freed + 1, object_size(dead) - sizeof *freed);
 }
 
-/* ---- Compaction ---- */
+/* ---- Giving chunks back ---- */
 
 #define FOR_EACH_OBJECT(each, chunk)                                                                                   \
     for (object * (each) = (object *)(chunk).start; (char *)(each) < (chunk).start + (chunk).filled;                   \
@@ -140,11 +144,35 @@ static void unlink_free(object_pool *pool, const free_object *freed) {
     if (freed->next != NULL) freed->next->previous = freed->previous;
 }
 
-void pool_evacuate(object_pool *pool, size_t which, void (*moved)(void *context, object *copy), void *context) {
-    chunk emptied = chunks_of(pool)[which];
-    FOR_EACH_OBJECT(each, emptied) {
+static void unlink_holes(object_pool *pool, chunk going) {
+    chunk tail = {going.start + going.tail, .filled = going.size - going.tail};
+    FOR_EACH_OBJECT(each, going) {
         if (each->free) unlink_free(pool, (free_object *)each);
     }
+    FOR_EACH_OBJECT(each, tail) {
+        if (each->free) unlink_free(pool, (free_object *)each);
+    }
+}
+
+void pool_keep_chunks(object_pool *pool, size_t count) {
+    close_newest(pool);
+    while (pool->chunk_count > count) {
+        chunk going = chunks_of(pool)[--pool->chunk_count];
+        unlink_holes(pool, going);
+        pool->reserved -= going.size;
+        znear_free(going.start);
+    }
+    const chunk *newest = count > 0 ? &chunks_of(pool)[count - 1] : NULL;
+    pool->fresh = newest != NULL ? newest->start + newest->filled : NULL;
+    pool->fresh_end = newest != NULL ? newest->start + newest->tail : NULL;
+    pool->reserved -= pool->spare.size;
+    znear_free(pool->spare.start);
+    pool->spare = (chunk){0};
+}
+
+void pool_evacuate(object_pool *pool, size_t which, void (*moved)(void *context, object *copy), void *context) {
+    chunk emptied = chunks_of(pool)[which];
+    unlink_holes(pool, emptied);
     FOR_EACH_OBJECT(each, emptied) {
         if (each->free) continue;
         size_t size = object_size(each);
@@ -154,5 +182,5 @@ void pool_evacuate(object_pool *pool, size_t which, void (*moved)(void *context,
     pool->chunk_count--;
     memmove(chunks_of(pool) + which, chunks_of(pool) + which + 1, (pool->chunk_count - which) * sizeof(chunk));
     pool->reserved -= emptied.size;
-    free_large(emptied.start, emptied.size);
+    znear_free(emptied.start);
 }

@@ -14,7 +14,8 @@ typedef struct object {
 typedef struct chunk {
     char *start;
     size_t size;
-    size_t filled; /* by objects that lie side by side from the start; set once a newer chunk has taken over */
+    /* Objects lie side by side before `filled` and from `tail` on. Both are set once a newer chunk has taken over. */
+    size_t filled, tail;
 } chunk;
 
 enum { POOL_SIZE_CLASSES = 160 };
@@ -53,6 +54,9 @@ size_t object_size(const object *object);
 /* Draws on the reservation. A size that is a multiple of a cache line is aligned to one. Only the class is set. */
 object *pool_allocate(object_pool *pool, size_t size);
 void pool_release(object_pool *pool, object *dead);
+
+/* Frees the chunks from number `count` on, and the spare. None of their objects is in use. */
+void pool_keep_chunks(object_pool *pool, size_t count);
 
 /* The bytes on the free lists. */
 INLINE size_t pool_holes(const object_pool *pool) {

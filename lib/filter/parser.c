@@ -72,7 +72,7 @@ static znear_status push_test(parser *parser, step test) {
     }
     TRY(push(parser, test));
     if (token->kind == TOKEN_TEXT) { /* The token's own text does not last. */
-        char *copy = malloc(token->text.size + 1);
+        char *copy = znear_malloc(token->text.size + 1);
         if (copy == NULL) return FAIL_MEMORY();
         if (token->text.size > 0) memcpy(copy, token->text.bytes, token->text.size);
         ((step *)parser->parsed->steps.data)[parser->parsed->count - 1].literal.text =
@@ -182,11 +182,11 @@ znear_status expression_parse(expression *parsed, const filter_scope *scope, con
     *parsed = (expression){source->expression, source->parameter_count};
     parser parser = {.lexer.source = source->expression, .parsed = parsed, .scope = scope};
     znear_status status = parse_whole(&parser);
-    free(parser.lexer.scratch.data);
+    znear_free(parser.lexer.scratch.data);
     return status;
 }
 
 void expression_destroy(expression *parsed) {
-    for (int i = 0; i < parsed->count; i++) free((char *)((step *)parsed->steps.data)[i].literal.text.bytes);
-    free(parsed->steps.data);
+    for (int i = 0; i < parsed->count; i++) znear_free((char *)((step *)parsed->steps.data)[i].literal.text.bytes);
+    znear_free(parsed->steps.data);
 }

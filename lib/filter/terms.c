@@ -9,10 +9,10 @@ enum { COMPARES_UNEQUAL = COMPARES_LESS | COMPARES_GREATER };
 void filter_destroy(filter *filter) {
     for (int i = 0; i < filter->count; i++) {
         const term *each = filter_terms(filter) + i;
-        if (each->kind == TERM_TEXT) free((char *)each->text.bytes);
-        if (each->kind == TERM_IN) free(each->set);
+        if (each->kind == TERM_TEXT) znear_free((char *)each->text.bytes);
+        if (each->kind == TERM_IN) znear_free(each->set);
     }
-    free(filter->terms.data);
+    znear_free(filter->terms.data);
 }
 
 size_t filter_bytes(const filter *filter) {
@@ -111,14 +111,14 @@ static znear_status push_text(filter *filter, int column, const dictionary *dict
         test.negated = accepted == COMPARES_UNEQUAL;
         return terms_push(filter, &test);
     }
-    char *copy = malloc(text.size + 1);
+    char *copy = znear_malloc(text.size + 1);
     if (copy == NULL) return FAIL_MEMORY();
     if (text.size > 0) memcpy(copy, text.bytes, text.size);
     test.kind = TERM_TEXT;
     test.accepted = (uint8_t)accepted;
     test.text = (znear_text){copy, text.size};
     znear_status status = terms_push(filter, &test);
-    if (status != ZNEAR_OK) free(copy);
+    if (status != ZNEAR_OK) znear_free(copy);
     return status;
 }
 
@@ -185,7 +185,7 @@ znear_status terms_push_list(filter *filter, const filter_scope *scope, int colu
     test.dictionary = type == ZNEAR_TEXT ? dictionary_of(scope, column) : NULL;
     TRY((type == ZNEAR_TEXT ? make_text_set : make_number_set)(&test, list));
     znear_status status = terms_push(filter, &test);
-    if (status != ZNEAR_OK) free(test.set);
+    if (status != ZNEAR_OK) znear_free(test.set);
     return status;
 }
 

@@ -3,7 +3,7 @@
 
 #include "records/cell.h"
 
-/* One allocation; release it with free(). */
+/* One allocation; release it with znear_free(). */
 typedef struct value_set {
     size_t count, bytes;
     size_t mask;       /* the number of buckets, less 1 */

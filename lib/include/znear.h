@@ -42,13 +42,19 @@ typedef enum znear_status {
     ZNEAR_EINVAL,   /* an argument is wrong */
     ZNEAR_ELIMIT,   /* an argument or an answer is past a limit */
     ZNEAR_ENOMEM,   /* memory ran out; the index is still usable */
-    ZNEAR_ESTOPPED, /* the caller's znear_watch ended the search */
+    ZNEAR_ESTOPPED, /* the caller's znear_watch ended the call */
 } znear_status;
 
 /* Why this thread's latest failed call failed. Valid until its next call. */
 ZNEAR_API const char *znear_error(void);
 
 ZNEAR_API const char *znear_version(void);
+
+/* A long search or write asks `stop` now and then, and ends with ZNEAR_ESTOPPED if it says so. */
+typedef struct znear_watch {
+    bool (*stop)(void *context);
+    void *context;
+} znear_watch;
 
 /* ---- Values ---- */
 
@@ -153,7 +159,8 @@ typedef struct znear_config {
     const znear_field *fields;
     size_t field_count;
     uint64_t next_id; /* the first id given to a row that has none */
-    /* Milliseconds since 1970, for expiry; NULL for the system's clock. Steps back are ignored. */
+    /* Milliseconds since 1970, for expiry; its steps back are ignored. NULL is the system's clock, whose steps are
+     * followed, either way, once they have lasted 10 seconds. */
     int64_t (*clock)(void *context);
     void *clock_context;
     znear_tuning tuning;
@@ -229,10 +236,12 @@ typedef struct znear_batch {
     const znear_change *changes;
     size_t count;
     int64_t now; /* the time of the write; 0 asks the index's clock. Replaying a log with it gives the same state */
+    znear_watch watch;
 } znear_batch;
 
-/* Applies the changes in order: all of them or, on an error, none. A large put is a bulk load. `outcome` may be NULL.
- *   ZNEAR_EINVAL  A row is wrong (the message names it, counting from 0), or a field's type conflicts. */
+/* Applies the changes in order: all of them or, on an error, none. Only rows that apply add or widen fields. A large
+ * put is a bulk load. `outcome` may be NULL. ZNEAR_EINVAL  A row is wrong (the message names it, counting from 0), or a
+ * field's type conflicts. */
 ZNEAR_API znear_status znear_write(znear_index *index, const znear_batch *batch, znear_outcome *outcome);
 
 /* Short forms for an index with integer ids. Putting an id again moves its point. `found` may be NULL. */
@@ -348,12 +357,6 @@ typedef struct znear_results {
 ZNEAR_API void znear_results_release(znear_results *results);
 
 /* ---- Searches ---- */
-
-/* A long search asks `stop` now and then, and ends with ZNEAR_ESTOPPED if it says so. */
-typedef struct znear_watch {
-    bool (*stop)(void *context);
-    void *context;
-} znear_watch;
 
 typedef struct znear_query {
     size_t k;    /* for znear_nearest(), at least 1; streams ignore it */

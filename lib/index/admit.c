@@ -94,61 +94,78 @@ znear_status admit_rows(const znear_view *view, const znear_batch *batch) {
     return ZNEAR_OK;
 }
 
-static bool has_any_value(const znear_column *column, size_t count) {
+znear_status admit_expiry_units(const znear_view *view, const znear_batch *batch) {
+    const int64_t earliest = 100000000000; /* As milliseconds that is 1973, and as seconds the year 5138. */
+    size_t first = 0;
+    for (const znear_change *change = batch->changes; change != batch->changes + batch->count; change++) {
+        for (size_t row = 0; change->expires_at != NULL && row < change->count; row++) {
+            int64_t time = change->expires_at[row];
+            if (time == 0 || time >= earliest) continue;
+            if (store_time(view->store, batch->now) < earliest) return ZNEAR_OK; /* Its clock has another origin. */
+            return FAIL(ZNEAR_EINVAL,
+                        "row %zu: an expiry is in milliseconds since 1970, and %" PRId64
+                        " is before 1973; if it is in seconds, multiply it by 1000",
+                        first + row, time);
+        }
+        first += change_rows(change);
+    }
+    return ZNEAR_OK;
+}
+
+/* `fates` is NULL if every row counts. */
+static bool row_counts(const uint8_t *fates, size_t row) {
+    return fates == NULL || fates[row] == ZNEAR_APPLIED;
+}
+
+static bool has_any_value(const znear_column *column, size_t count, const uint8_t *fates) {
     for (size_t row = 0; row < count; row++)
-        if (column_has(column, row)) return true;
+        if (column_has(column, row) && row_counts(fates, row)) return true;
     return false;
 }
 
-static bool has_any_expiry(const znear_change *change) {
-    for (size_t row = 0; change->expires_at != NULL && row < change->count; row++)
-        if (change->expires_at[row] != 0) return true;
-    return change->ttl_ms != 0;
+static bool has_any_expiry(const znear_change *change, const uint8_t *fates) {
+    for (size_t row = 0; change_sets_expiry(change) && row < change->count; row++)
+        if ((change->ttl_ms != 0 || change->expires_at[row] != 0) && row_counts(fates, row)) return true;
+    return false;
 }
 
-znear_status admit_fields(const znear_view *view, const znear_batch *batch, field_draft *draft) {
-    field_draft_init(draft, view->fields);
+znear_status admit_fields(const field_list *fields, const znear_batch *batch, const uint8_t *fates,
+                          field_draft *draft) {
+    field_draft_init(draft, fields);
     for (const znear_change *change = batch->changes; change != batch->changes + batch->count; change++) {
         for (size_t i = 0; i < change->column_count; i++) {
             const znear_column *column = &change->columns[i];
-            if (has_any_value(column, change->count))
+            if (has_any_value(column, change->count, fates))
                 TRY(field_draft_admit(draft, (znear_field){column->name, column->type}));
         }
-        if (draft->expiring || !has_any_expiry(change)) continue;
-        draft->expiring = draft->changed = true;
+        if (!draft->expiring && has_any_expiry(change, fates)) draft->expiring = draft->changed = true;
+        if (fates != NULL) fates += change_rows(change);
     }
     return ZNEAR_OK;
 }
 
-static znear_status refuse_wide_ints(cursor *large, const znear_field *field, int column) {
-    enum { STEP = 32 };
+typedef struct widened_field {
+    const char *name;
+    int column;
+} widened_field;
 
-    for (size_t count = STEP; count == STEP;) {
-        cell ids[STEP];
-        point_ref refs[STEP];
-        count = 0;
-        TRY(large->next(large, STEP, &(hit_columns){.ids = ids, .refs = refs}, &count));
-        for (size_t i = 0; i < count; i++) {
-            cell held = ref_value(refs[i], column).cell;
-            if (!fits_double(held))
-                return FAIL(ZNEAR_EINVAL, "field '%s' cannot widen from int to double: it holds %" PRId64,
-                            field->name.bytes, held);
-        }
-    }
-    return ZNEAR_OK;
+static znear_status refuse_wide_int(void *context, point_ref point, cell id) {
+    (void)id;
+    const widened_field *field = context;
+    cell held = ref_value(point, field->column).cell;
+    if (fits_double(held)) return ZNEAR_OK;
+    return FAIL(ZNEAR_EINVAL, "field '%s' cannot widen from int to double: it holds %" PRId64, field->name, held);
 }
 
 static znear_status admit_wider_field(const znear_view *view, int column, int64_t now) {
     const int64_t exact = INT64_C(1) << 53;
     term beyond = {TERM_BETWEEN, column, ZNEAR_INT, .negated = true, .low = -exact, .high = exact};
     search search;
-    cursor *large = NULL;
+    widened_field field = {view->fields->fields[column].name.bytes, column};
     search_begin_raw(&search, view);
     znear_status status = terms_push(&search.filter, &beyond);
     if (status == ZNEAR_OK && view->fields->expiring) status = filter_require_unexpired(&search.filter, now);
-    if (status == ZNEAR_OK) status = search.reader->open_range(&search, &(region){0}, &large);
-    if (status == ZNEAR_OK) status = refuse_wide_ints(large, &view->fields->fields[column], column);
-    if (large != NULL) large->free(large);
+    if (status == ZNEAR_OK) status = search_visit(&search, &(region){0}, (match_visitor){refuse_wide_int, &field});
     search_end(&search);
     return status;
 }

@@ -6,8 +6,11 @@
 /* Checks ids, points, values and options, none of which depends on the fields or on what is stored. */
 znear_status admit_rows(const znear_view *view, const znear_batch *batch);
 
-/* Starts a draft from the view's fields, with all that the batch adds or widens. */
-znear_status admit_fields(const znear_view *view, const znear_batch *batch, field_draft *draft);
+/* Refuses expiry times so early that they must be in seconds, and would remove their points at once. */
+znear_status admit_expiry_units(const znear_view *view, const znear_batch *batch);
+
+/* Starts a draft from `fields`, with all that the batch adds or widens. With `fates`, only rows that apply count. */
+znear_status admit_fields(const field_list *fields, const znear_batch *batch, const uint8_t *fates, field_draft *draft);
 
 /* Refuses to widen an int field that holds, at `now`, a value that no double does. */
 znear_status admit_widening(const znear_view *view, const field_draft *draft, int64_t now);
@@ -26,6 +29,31 @@ INLINE bool change_lacks_ids(const znear_change *change) {
 
 INLINE bool change_sets_expiry(const znear_change *change) {
     return change->ttl_ms != 0 || change->expires_at != NULL;
+}
+
+INLINE bool change_always_applies(const znear_change *change) {
+    return change->action == ZNEAR_PUT && !change->if_absent && change->where.expression.size == 0 &&
+           change->if_newer.size == 0;
+}
+
+INLINE size_t batch_rows(const znear_batch *batch) {
+    size_t rows = 0;
+    for (size_t i = 0; i < batch->count; i++) rows += change_rows(&batch->changes[i]);
+    return rows;
+}
+
+/* The rows that may bring a new id. */
+INLINE size_t batch_rows_put(const znear_batch *batch) {
+    size_t rows = 0;
+    for (size_t i = 0; i < batch->count; i++)
+        rows += batch->changes[i].action == ZNEAR_PUT ? batch->changes[i].count : 0;
+    return rows;
+}
+
+INLINE bool batch_deletes_where(const znear_batch *batch) {
+    for (size_t i = 0; i < batch->count; i++)
+        if (batch->changes[i].action == ZNEAR_DELETE_WHERE) return true;
+    return false;
 }
 
 INLINE bool column_has(const znear_column *column, size_t row) {

@@ -10,7 +10,10 @@
 typedef struct applier {
     resolved_change current;
     znear_outcome *outcome;
-    uint8_t *fates; /* of the current change; may be NULL */
+    apply_options options; /* whose `decided` is that of the current change */
+    uint8_t *fates;        /* of the current change; may be NULL */
+    znear_watch watch;
+    size_t reserved; /* for heap_curb_growth() */
     conditions conditions;
     int pending_count, pending_taken;
     pending_row pending[MOST_PENDING];
@@ -22,7 +25,7 @@ static void retire_texts(znear_view *view, const spent_texts *spent) {
     for (int i = 0; i < spent->count; i++) cell_retire_text(&view->store->ground.heap, spent->cells[i]);
 }
 
-znear_status remove_point(znear_view *view, point_ref point) {
+znear_status remove_point(znear_view *view, point_ref point, bool keeps_id) {
     store *store = view->store;
     const schema *schema = view_schema(view);
     TRY(store->writer->reserve(store->structure, (heap_cost){0}));
@@ -34,7 +37,8 @@ znear_status remove_point(znear_view *view, point_ref point) {
     if (UNLIKELY(view->renewal != NULL)) renewal_note(view->renewal, &id, schema->text_ids);
     store->writer->remove(store->structure, point);
     retire_texts(view, &spent);
-    if (schema->text_ids) cell_retire_text(&store->ground.heap, id);
+    if (schema->text_ids && cell_is_long(id))
+        (keeps_id ? heap_retire_at_end : heap_retire)(&store->ground.heap, &cell_long_text(id)->object);
     view->count--;
     return ZNEAR_OK;
 }
@@ -56,15 +60,23 @@ INLINE znear_status write_point(const resolved_change *self, size_t row, const p
 
 static znear_status apply_row(applier *self, size_t row, const pending_row *pending) {
     const resolved_change *current = &self->current;
-    znear_outcome *outcome = self->outcome;
     point_ref stored = view_find(current->view, &pending->id);
     bool expired = stored != NULL && current->view->fields->expiring && point_has_expired(stored, current->now);
-    znear_fate fate = row_judge(current, row, expired ? NULL : stored);
+    const uint8_t *decided = self->options.decided;
+    znear_fate fate = UNLIKELY(decided != NULL) ? decided[row] : row_judge(current, row, expired ? NULL : stored);
     if (fate == ZNEAR_APPLIED)
-        TRY(pending->removes ? remove_point(current->view, stored) : write_point(current, row, pending, stored));
-    ++*(fate == ZNEAR_APPLIED ? &outcome->applied : fate == ZNEAR_SKIPPED ? &outcome->skipped : &outcome->missing);
+        TRY(pending->removes ? remove_point(current->view, stored, false) : write_point(current, row, pending, stored));
+    outcome_count(self->outcome, fate);
     if (self->fates != NULL) self->fates[row] = (uint8_t)fate;
     return ZNEAR_OK;
+}
+
+/* Comes before each run of rows that are fetched together. */
+INLINE znear_status pause_between_rows(applier *self) {
+    heap *heap = &self->current.view->store->ground.heap;
+    if (self->options.compacts && UNLIKELY(heap_reserved(heap) != self->reserved))
+        heap_curb_growth(heap, &self->reserved);
+    return watch_check(self->watch);
 }
 
 /* ---- Changes of many rows ---- */
@@ -90,6 +102,7 @@ static znear_status apply_rows(applier *self, const uint32_t *order) {
     for (size_t first = 0; first < change->count; first += MOST_PENDING) {
         int count = (int)MIN(change->count - first, MOST_PENDING);
         size_t rows[MOST_PENDING];
+        TRY(pause_between_rows(self));
         for (int i = 0; i < count; i++) {
             rows[i] = order != NULL ? order[first + i] : first + i;
             pending_row_init(&self->pending[i], current->schema, change, rows[i], row_id(current, rows[i]));
@@ -128,7 +141,7 @@ static bool ids_are_distinct(const resolved_change *self) {
         *hash = row_id(self, row).hash | 1;
         prefetch(&seen[(*hash >> 32) * size >> 32]);
     }
-    free_large(seen, size * sizeof *seen);
+    znear_free(seen);
     return distinct;
 }
 
@@ -160,7 +173,7 @@ static znear_status try_to_fill(applier *self, bool *taken) {
     const store *store = current->view->store;
     *taken = store->writer->fill != NULL && current->view->count == 0 && change->action == ZNEAR_PUT &&
              change->count >= LOCALITY_MIN_POINTS && change->count <= INT32_MAX && current->where->count == 0 &&
-             current->newer == NO_COLUMN && ids_are_distinct(current);
+             current->newer == NO_COLUMN && self->options.decided == NULL && ids_are_distinct(current);
     if (!*taken) return ZNEAR_OK;
     shipped_change rows = {
         {.points = change->points,
@@ -202,45 +215,51 @@ static znear_status apply_many(applier *self) {
         ids_are_distinct(current))
         TRY(locality_order(change->points, dimension, change->count, &order));
     znear_status status = apply_rows(self, order);
-    free(order);
+    znear_free(order);
     return status;
 }
 
 /* ---- Deletes by region and filter ---- */
 
-/* Removes the points whose ids a search listed. An id's text lives as long as its point, so each is good when used. */
-static znear_status remove_listed(applier *self, const cell *ids, size_t count) {
+/* Removes the points in the list, from `first` on. An id's text lives as long as its point, so each is good when used.
+ */
+static znear_status remove_listed(applier *self, const id_list *ids, size_t first) {
     znear_view *view = self->current.view;
-    for (size_t first = 0; first < count; first += MOST_PENDING) {
-        int some = (int)MIN(count - first, MOST_PENDING);
+    for (; first < ids->count; first += MOST_PENDING) {
+        int some = (int)MIN(ids->count - first, MOST_PENDING);
+        TRY(pause_between_rows(self));
         for (int i = 0; i < some; i++) {
-            pending_row_of_id(&self->pending[i], id_seek_stored(view_schema(view), &ids[first + i]));
+            pending_row_of_id(&self->pending[i], id_seek_stored(view_schema(view), id_list_at(ids, first + i)));
             self->pending[i].removes = true;
         }
         view_writer(view)->prefetch(view->store->structure, self->pending, some);
-        for (int i = 0; i < some; i++) TRY(remove_point(view, view_find(view, &self->pending[i].id)));
+        for (int i = 0; i < some; i++)
+            TRY(remove_point(view, view_find(view, &self->pending[i].id), self->options.deleted != NULL));
         self->outcome->applied += some;
     }
     return ZNEAR_OK;
 }
 
+static znear_status list_match(void *ids, point_ref point, cell id) {
+    (void)point;
+    return id_list_add(ids, id);
+}
+
 static znear_status delete_where(applier *self, const znear_change *change) {
     znear_view *view = self->current.view;
+    id_list own = {0};
+    id_list *ids = self->options.deleted != NULL ? &self->options.deleted->ids : &own;
     search search;
-    buffer ids = {0};
     view_refresh(view);
     znear_status status = search_begin(&search, view, &change->where, self->current.now);
+    search.watch = self->watch;
     for (size_t which = 0; which < regions_count(&change->regions) && status == ZNEAR_OK; which++) {
-        region region;
-        size_t count = 0;
-        region_init(&region, view_space(view), &change->regions, which);
-        status = search_try_ids(&search, view, 1);
-        if (status == ZNEAR_OK) status = search_list_ids(&search, &region, &ids, &count);
-        search_unlist(&search);
-        if (status == ZNEAR_OK) status = remove_listed(self, ids.data, count);
+        size_t first = ids->count;
+        status = search_visit_live(&search, view, &change->regions, which, (match_visitor){list_match, ids});
+        if (status == ZNEAR_OK) status = remove_listed(self, ids, first);
         view_refresh(view);
     }
-    free(ids.data);
+    id_list_release(&own);
     search_end(&search);
     return status;
 }
@@ -250,22 +269,11 @@ static znear_status delete_where(applier *self, const znear_change *change) {
 static znear_status resolve(applier *self, const znear_change *change) {
     resolved_change *current = &self->current;
     znear_view *view = current->view;
-    current->change = change;
-    current->first_id = view->next_id;
-    current->newer = NO_COLUMN;
-    current->has_text = false;
-    current->columns.count = 0;
-    for (size_t given = 0; given < change->column_count; given++) {
-        int target = field_find(view->fields, change->columns[given].name);
-        current->targets[given] = (int16_t)target;
-        if (text_equal(change->columns[given].name, change->if_newer)) current->newer = (int)given;
-        if (target == NO_COLUMN) continue;
-        current->columns.numbers[current->columns.count++] = (uint8_t)target;
-        if (field_type(view->fields, target) != ZNEAR_TEXT) continue;
-        current->has_text = true;
-        TRY(view_prepare_text(view, target));
-    }
-    return conditions_bind(&self->conditions, &change->where);
+    change_resolve(current, change, view->next_id);
+    for (int i = 0; current->has_text && i < current->columns.count; i++)
+        if (field_type(view->fields, current->columns.numbers[i]) == ZNEAR_TEXT)
+            TRY(view_prepare_text(view, current->columns.numbers[i]));
+    return conditions_bind(&self->conditions, self->options.decided == NULL ? &change->where : &(znear_filter){0});
 }
 
 /* Such changes are fetched ahead together with their neighbours in the batch. */
@@ -288,17 +296,24 @@ static znear_status apply_change(applier *self, const znear_change *change, cons
     if (change->action == ZNEAR_DELETE_WHERE) return delete_where(self, change);
     TRY(resolve(self, change));
     if (!is_small(change)) return apply_many(self);
-    if (self->pending_taken == self->pending_count) prefetch_small_changes(self, change, end);
+    if (self->pending_taken == self->pending_count) {
+        TRY(pause_between_rows(self));
+        prefetch_small_changes(self, change, end);
+    }
     for (size_t row = 0; row < change->count; row++) TRY(apply_row(self, row, &self->pending[self->pending_taken++]));
     return ZNEAR_OK;
 }
 
-znear_status apply_batch(znear_view *view, const znear_batch *batch, int64_t now, znear_outcome *outcome) {
+znear_status apply_batch(znear_view *view, const znear_batch *batch, const apply_options *options,
+                         znear_outcome *outcome) {
     applier self; /* It is large, so only what is read first is set. */
     self.current.view = view;
     self.current.schema = view_schema(view);
     self.current.where = &self.conditions.filter;
-    self.current.now = now;
+    self.current.now = options->now;
+    self.options = *options;
+    self.watch = batch->watch;
+    self.reserved = heap_reserved(&view->store->ground.heap);
     self.outcome = outcome;
     self.fates = outcome->fates;
     self.conditions = (conditions){view_scope(view)};
@@ -307,13 +322,18 @@ znear_status apply_batch(znear_view *view, const znear_batch *batch, int64_t now
 
     znear_status status = ZNEAR_OK;
     bool gave_ids = false;
+    bool lists = options->deleted != NULL && batch_deletes_where(batch);
     const znear_change *end = batch->changes + batch->count;
     for (const znear_change *change = batch->changes; change != end && status == ZNEAR_OK; change++) {
         if (change_lacks_ids(change) && !gave_ids) outcome->first_id = view->next_id;
         gave_ids |= change_lacks_ids(change);
         status = apply_change(&self, change, end);
+        if (lists && status == ZNEAR_OK)
+            status = deletions_end_change(options->deleted, (size_t)(change - batch->changes));
         if (self.fates != NULL) self.fates += change_rows(change);
+        if (self.options.decided != NULL) self.options.decided += change_rows(change);
     }
+    if (options->compacts) heap_curb_growth(&view->store->ground.heap, &self.reserved);
     conditions_end(&self.conditions);
     view_refresh(view);
     return status;

@@ -2,6 +2,11 @@
 #include "index/results.h"
 #include "index/search.h"
 
+static void seek_ids(const znear_view *live, znear_ids ids, size_t first, int count, sought_text *sought) {
+    for (int i = 0; i < count; i++) sought[i] = id_seek(view_schema(live), ids, first + i);
+    if (count > 1) view_writer(live)->prefetch_ids(live->store->structure, sought, count);
+}
+
 static znear_status get_locked(const znear_view *live, znear_ids ids, size_t count, const znear_select *select,
                                znear_results *results) {
     const schema *schema = view_schema(live);
@@ -13,9 +18,11 @@ static znear_status get_locked(const znear_view *live, znear_ids ids, size_t cou
     int64_t now = live->fields->expiring ? store_time(live->store, 0) : 0;
     uint32_t *counts = results->memory->counts.data;
     size_t rows = 0;
+    sought_text sought[MOST_PENDING];
     for (size_t i = 0; i < count; i++) {
-        sought_text id = id_seek(schema, ids, i);
-        point_ref found = view_find(live, &id);
+        sought_text *id = &sought[i % MOST_PENDING];
+        if (id == sought) seek_ids(live, ids, i, (int)MIN(count - i, MOST_PENDING), sought);
+        point_ref found = view_find(live, id);
         counts[i] = found != NULL && !point_has_expired(found, now);
         if (counts[i]) hit_store(&columns, rows++, (hit){0, found}, schema->width);
     }

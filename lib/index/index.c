@@ -41,7 +41,7 @@ znear_status znear_index_new(const znear_config *config, znear_index **out) {
     *out = NULL;
     znear_view live;
     TRY(first_view(config, &live));
-    znear_index *index = malloc(sizeof *index);
+    znear_index *index = znear_malloc(sizeof *index);
     if (index == NULL) {
         view_release(&live);
         return FAIL_MEMORY();
@@ -60,10 +60,11 @@ znear_status znear_index_new(const znear_config *config, znear_index **out) {
 void znear_index_free(znear_index *index) {
     if (index == NULL) return;
     renewal_cancel(index);
+    znear_forget(index);
     view_release(&index->live);
     pthread_rwlock_destroy(&index->lock);
     pthread_mutex_destroy(&index->heap_lock);
-    free(index);
+    znear_free(index);
 }
 
 const znear_view *znear_live(znear_index *index) {

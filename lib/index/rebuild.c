@@ -68,13 +68,14 @@ static znear_status read_cargo(cargo *cargo, point_ref point, record *record) {
 
 static znear_status load_points(filling *self, cursor *points) {
     size_t most = self->from->count;
-    hit_columns all = {.ids = malloc((most + 1) * sizeof(cell)), .refs = malloc((most + 1) * sizeof(point_ref))};
+    hit_columns all = {.ids = znear_malloc((most + 1) * sizeof(cell)),
+                       .refs = znear_malloc((most + 1) * sizeof(point_ref))};
     znear_status status =
         all.ids != NULL && all.refs != NULL ? points->next(points, most, &all, &self->cargo.count) : FAIL_MEMORY();
-    free(all.ids);
+    znear_free(all.ids);
     self->cargo.refs = all.refs;
     if (status == ZNEAR_OK) status = view_writer(self->to)->load(self->to->store->structure, &self->cargo);
-    free(all.refs);
+    znear_free(all.refs);
     return status;
 }
 

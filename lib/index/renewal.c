@@ -61,7 +61,7 @@ static bool start_thread(renewal *self) {
 }
 
 static znear_status start(znear_index *index, int64_t now) {
-    renewal *self = malloc(sizeof *self);
+    renewal *self = znear_malloc(sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
     /* After more writes than it has points, the result would be stale on arrival. */
     *self = (renewal){.now = now, .most_notes = index->live.count + 4096};
@@ -75,7 +75,7 @@ static znear_status start(znear_index *index, int64_t now) {
     if (status == ZNEAR_OK)
         index->live.renewal = self;
     else
-        free(self);
+        znear_free(self);
     return status;
 }
 
@@ -93,8 +93,8 @@ void renewal_cancel(znear_index *index) {
     index->renewed_at = steady_seconds();
     index->renewal_seconds = self->seconds;
     index->live.renewal = NULL;
-    free(self->touched.data);
-    free(self);
+    znear_free(self->touched.data);
+    znear_free(self);
 }
 
 void replace_store(znear_index *index, const znear_view *rebuilt) {
@@ -131,7 +131,7 @@ static znear_status carry_next(renewal *self, const znear_view *live) {
     sought_text id = id_seek(schema, (znear_ids){&number, &text}, 0);
     point_ref was = view_find(&self->to, &id);
     point_ref is = view_find(live, &id);
-    if (was != NULL) TRY(remove_point(&self->to, was));
+    if (was != NULL) TRY(remove_point(&self->to, was, false));
     return is != NULL ? view_copy_point(live, is, &self->to) : ZNEAR_OK;
 }
 
@@ -168,6 +168,10 @@ static bool is_due(znear_index *index, int64_t now) {
     if (changes != index->changes_seen) index->changes_seen = changes, index->seen_at = time;
     if (time - index->renewed_at > MAX(index->renewal_seconds, least_seconds) * MIN(patience, 50)) return true;
     return changes >= index->live.count / 100 && time - index->seen_at > pause_seconds;
+}
+
+bool renewal_is_built(const renewal *self) {
+    return self != NULL && self->built;
 }
 
 void renewal_tend(znear_index *index, int64_t now, bool may_start, size_t most, size_t *done) {

@@ -11,6 +11,9 @@
 
 void renewal_note(struct renewal *renewal, const cell *id, bool is_text);
 
+/* `renewal` may be NULL. */
+bool renewal_is_built(const struct renewal *renewal);
+
 /* Carries up to `most` points over if a build is done, adding to *done; else starts one if `may_start` and it is due.
  */
 void renewal_tend(znear_index *index, int64_t now, bool may_start, size_t most, size_t *done);

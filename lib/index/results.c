@@ -6,9 +6,9 @@ void znear_results_release(znear_results *results) {
     if (memory != NULL) {
         buffer *buffers[] = {&memory->distances, &memory->ids,   &memory->refs,  &memory->counts,
                              &memory->details,   &memory->token, &memory->trail, &memory->cells};
-        for (size_t i = 0; i < COUNT_OF(buffers); i++) free(buffers[i]->data);
+        for (size_t i = 0; i < COUNT_OF(buffers); i++) znear_free(buffers[i]->data);
     }
-    free(memory);
+    znear_free(memory);
     *results = (znear_results){0};
 }
 

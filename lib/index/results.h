@@ -42,7 +42,7 @@ INLINE size_t selection_row_bytes(const selection *selection, const schema *sche
 
 /* Empties the results, and makes room for the counts of `queries`. */
 INLINE znear_status results_begin(znear_results *results, size_t queries) {
-    results_memory *memory = results->memory != NULL ? results->memory : calloc(1, sizeof *memory);
+    results_memory *memory = results->memory != NULL ? results->memory : znear_calloc(1, sizeof *memory);
     *results = (znear_results){.memory = memory};
     if (UNLIKELY(memory == NULL)) return FAIL_MEMORY();
     return buffer_reserve(&memory->counts, queries + 1, sizeof(uint32_t));

@@ -17,6 +17,28 @@ typedef struct resolved_change {
     column_list columns;               /* those that are not */
 } resolved_change;
 
+/* Sets all but the view, the schema, the filter and the time. */
+INLINE void change_resolve(resolved_change *self, const znear_change *change, uint64_t first_id) {
+    const field_list *fields = self->view->fields;
+    self->change = change;
+    self->first_id = first_id;
+    self->newer = NO_COLUMN;
+    self->has_text = false;
+    self->columns.count = 0;
+    for (size_t given = 0; given < change->column_count; given++) {
+        int target = field_find(fields, change->columns[given].name);
+        self->targets[given] = (int16_t)target;
+        if (text_equal(change->columns[given].name, change->if_newer)) self->newer = (int)given;
+        if (target == NO_COLUMN) continue;
+        self->columns.numbers[self->columns.count++] = (uint8_t)target;
+        self->has_text |= field_type(fields, target) == ZNEAR_TEXT;
+    }
+}
+
+INLINE void outcome_count(znear_outcome *outcome, znear_fate fate) {
+    ++*(fate == ZNEAR_APPLIED ? &outcome->applied : fate == ZNEAR_SKIPPED ? &outcome->skipped : &outcome->missing);
+}
+
 INLINE sought_text row_id(const resolved_change *self, size_t row) {
     if (!change_lacks_ids(self->change)) return id_seek(self->schema, self->change->ids, row);
     uint64_t id = self->first_id + row;
@@ -29,6 +51,12 @@ INLINE cell row_number(const resolved_change *self, size_t given, size_t row) {
     return cell_as(field_type(self->view->fields, self->targets[given]), ZNEAR_INT, column->ints[row]);
 }
 
+/* `new` has its field's type. `old` may be from before that widened. */
+INLINE bool number_is_greater(value new, value old) {
+    if (new.type == ZNEAR_INT) return new.cell > old.cell;
+    return cell_double(new.cell) > cell_double(cell_as(ZNEAR_DOUBLE, old.type, old.cell));
+}
+
 static inline bool row_is_newer(const resolved_change *self, size_t row, point_ref stored) {
     const znear_column *column = &self->change->columns[self->newer];
     if (!column_has(column, row)) return false;
@@ -36,9 +64,8 @@ static inline bool row_is_newer(const resolved_change *self, size_t row, point_r
     value old = stored != NULL ? ref_value(stored, target) : (value){0};
     if (old.type == ZNEAR_NULL) return true;
     if (old.type == ZNEAR_TEXT) return text_compare(column->texts[row], view_text(self->view, target, &old.cell)) > 0;
-    cell new = row_number(self, self->newer, row);
-    if (field_type(self->view->fields, target) == ZNEAR_INT) return new > old.cell;
-    return cell_double(new) > cell_double(cell_as(ZNEAR_DOUBLE, old.type, old.cell));
+    value new = {row_number(self, self->newer, row), .type = (uint8_t)field_type(self->view->fields, target)};
+    return number_is_greater(new, old);
 }
 
 /* `stored` is NULL if no live point has the row's id. */

@@ -74,7 +74,7 @@ znear_status search_list_by_id(search *search, const znear_view *live, size_t qu
 }
 
 void search_unlist(search *search) {
-    free(search->listed);
+    znear_free(search->listed);
     search->listed = NULL;
     search->reader = search->ground->kind->reader;
 }
@@ -89,15 +89,30 @@ znear_status search_tally(search *search, const region *region, tally *tally) {
     return status;
 }
 
-znear_status search_list_ids(search *search, const region *region, buffer *ids, size_t *count) {
+znear_status search_visit(search *search, const region *region, match_visitor visitor) {
+    enum { STEP = 256 };
+
     cursor *matches;
     TRY(search->reader->open_range(search, region, &matches));
     znear_status status = ZNEAR_OK;
-    for (size_t goal = *count; status == ZNEAR_OK && *count == goal;) {
-        goal = 2 * goal + 64;
-        status = buffer_reserve(ids, goal, sizeof(cell));
-        if (status == ZNEAR_OK) status = matches->next(matches, goal, &(hit_columns){.ids = ids->data}, count);
+    for (size_t count = STEP; status == ZNEAR_OK && count == STEP;) {
+        cell ids[STEP];
+        point_ref refs[STEP];
+        count = 0;
+        status = matches->next(matches, STEP, &(hit_columns){.ids = ids, .refs = refs}, &count);
+        for (size_t i = 0; i < count && status == ZNEAR_OK; i++)
+            status = visitor.visit(visitor.context, refs[i], ids[i]);
     }
     matches->free(matches);
+    return status;
+}
+
+znear_status search_visit_live(search *search, const znear_view *live, const znear_regions *regions, size_t which,
+                               match_visitor visitor) {
+    region region;
+    region_init(&region, view_space(live), regions, which);
+    znear_status status = search_try_ids(search, live, 1);
+    if (status == ZNEAR_OK) status = search_visit(search, &region, visitor);
+    search_unlist(search);
     return status;
 }

@@ -26,7 +26,7 @@ INLINE znear_status search_begin(search *search, const znear_view *view, const z
 
 INLINE void search_end(search *search) {
     if (search->filter.terms.data != NULL) filter_destroy(&search->filter);
-    if (UNLIKELY(search->listed != NULL)) free(search->listed);
+    if (UNLIKELY(search->listed != NULL)) znear_free(search->listed);
 }
 
 /* If the filter names few enough ids, looks them up, and makes the search one of just those points. `live` is the
@@ -43,8 +43,17 @@ void search_unlist(search *search);
 
 znear_status search_tally(search *search, const region *region, tally *tally);
 
-/* Appends to `ids`, which holds *count cells, the ids of the matches in a region. */
-znear_status search_list_ids(search *search, const region *region, buffer *ids, size_t *count);
+typedef struct match_visitor {
+    znear_status (*visit)(void *context, point_ref point, cell id);
+    void *context;
+} match_visitor;
+
+/* Shows the visitor each match in a region. It must not change the view. */
+znear_status search_visit(search *search, const region *region, match_visitor visitor);
+
+/* The same for one of some regions, in a writer's view, whose id table it may use. */
+znear_status search_visit_live(search *search, const znear_view *live, const znear_regions *regions, size_t which,
+                               match_visitor visitor);
 
 INLINE bool view_has_expired(const znear_view *view, int64_t now) {
     const store *store = view->store;

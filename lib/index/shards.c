@@ -16,7 +16,8 @@ znear_status znear_precheck(const znear_view *view, const znear_batch *batch, zn
     field_list *fields;
     *count = 0;
     TRY(admit_rows(view, batch));
-    TRY(admit_fields(view, batch, &draft));
+    TRY(admit_expiry_units(view, batch));
+    TRY(admit_fields(view->fields, batch, NULL, &draft));
     if (!draft.changed) return admit_under(view, view->fields, batch);
     TRY(field_list_new(&draft, &fields));
     znear_status status = admit_under(view, fields, batch);

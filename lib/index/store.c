@@ -1,15 +1,13 @@
 #include "index/store.h"
 
-#include <time.h>
-
 #include "kernels/kernels.h"
 
 static void store_free(store *store) {
     if (store->structure != NULL) store->writer->destroy(store->structure);
     heap_destroy(&store->ground.heap);
-    for (int column = 0; column < ZNEAR_MAX_FIELDS; column++) free(store->ground.dictionaries[column]);
+    for (int column = 0; column < ZNEAR_MAX_FIELDS; column++) znear_free(store->ground.dictionaries[column]);
     training_release(store->ground.training);
-    free(store);
+    znear_free(store);
 }
 
 znear_status store_new(const store *model, training *training, store **out) {
@@ -58,21 +56,18 @@ void view_release(znear_view *view) {
 field_list *view_swap_fields(znear_view *view, field_list *fields) {
     field_list *old = view->fields;
     view->fields = fields;
-    view->store->ground.field_count = MAX(view->store->ground.field_count, fields->count);
+    view->store->ground.field_count = fields->count;
     return old;
 }
 
-static int64_t system_clock(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_REALTIME, &now);
-    return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000;
-}
-
+/* The clock is read after the latest time, and again if that has changed, so that no reading from before a rewind can
+ * undo it. */
 int64_t store_time(store *store, int64_t given) {
-    int64_t now = given != 0 ? given : store->clock != NULL ? store->clock(store->clock_context) : system_clock();
-    int64_t latest = atomic_load(&store->latest_time);
-    while (latest < now && !atomic_compare_exchange_weak(&store->latest_time, &latest, now)) continue;
-    return given != 0 ? given : MAX(now, latest);
+    for (int64_t latest = atomic_load(&store->latest_time);;) {
+        int64_t now = given != 0 ? given : store->clock != NULL ? store->clock(store->clock_context) : default_clock();
+        if (now <= latest) return given != 0 ? given : latest;
+        if (atomic_compare_exchange_weak(&store->latest_time, &latest, now)) return now;
+    }
 }
 
 void view_refresh(znear_view *view) {
@@ -83,7 +78,7 @@ void view_refresh(znear_view *view) {
 
 znear_status view_prepare_text(znear_view *view, int column) {
     dictionary *_Atomic *slot = &view->store->ground.dictionaries[column];
-    if (*slot == NULL) *slot = calloc(1, sizeof(dictionary));
+    if (*slot == NULL) *slot = znear_calloc(1, sizeof(dictionary));
     return *slot != NULL ? ZNEAR_OK : FAIL_MEMORY();
 }
 
@@ -120,7 +115,7 @@ static snapshot *snapshot_of(const znear_view *view) {
 }
 
 znear_status snapshot_take_locked(znear_index *index, znear_view **out) {
-    snapshot *taken = malloc(sizeof *taken);
+    snapshot *taken = znear_malloc(sizeof *taken);
     *out = NULL;
     if (taken == NULL) return FAIL_MEMORY();
     store *store = index->live.store;
@@ -200,6 +195,25 @@ void znear_describe(const znear_view *view, znear_info *info) {
         pthread_mutex_unlock(&view->index->heap_lock);
         pthread_rwlock_unlock(&view->index->lock);
     }
+}
+
+znear_usage znear_measure(znear_index *index) {
+    pthread_rwlock_rdlock(&index->lock);
+    pthread_mutex_lock(&index->heap_lock);
+    const znear_view *live = &index->live;
+    store *store = live->store;
+    heap *heap = &store->ground.heap;
+    if (heap->old_below == 0) heap_collect(heap);
+    size_t copies = store->writer->load != NULL ? 2 : 1;
+    znear_usage usage = {
+        .needed = copies * (store_bytes(store) - heap_loose(heap)),
+        .loose = heap_loose(heap),
+        .has_snapshots = heap->newest != NULL,
+        .next_expiry = live->fields->expiring ? store->writer->soonest(store->structure, &live->roots) : NO_EXPIRY,
+    };
+    pthread_mutex_unlock(&index->heap_lock);
+    pthread_rwlock_unlock(&index->lock);
+    return usage;
 }
 
 void znear_explain(const znear_view *view, znear_method *method) {

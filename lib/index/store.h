@@ -5,6 +5,7 @@
 
 #include <pthread.h>
 
+#include "index/id_list.h"
 #include "kinds/kind.h"
 
 typedef struct store {
@@ -37,6 +38,11 @@ struct znear_index {
     pthread_rwlock_t lock;     /* exclusive for writes; shared for reads that must not overlap one */
     pthread_mutex_t heap_lock; /* under a shared lock, for pinning the heap or reading its sizes */
     znear_view live;
+    znear_view before;       /* during a transaction; else its store is NULL */
+    struct preview *preview; /* NULL if nothing is previewed */
+    deletions deleted;       /* by the batch last previewed or prepared */
+    bool keeps_store;        /* since those ids point into it */
+    bool tidy_stays_short;   /* znear_takes_long() has said that the next will; under `heap_lock` */
     bool rebuilds_in_tidy;
     size_t (*room)(void *context);
     void *room_context;

@@ -19,14 +19,14 @@ void znear_stream_free(znear_stream *stream) {
     if (stream->cursor != NULL) stream->cursor->free(stream->cursor);
     search_end(&stream->query.search);
     znear_snapshot_release(stream->snapshot);
-    free(stream);
+    znear_free(stream);
 }
 
 /* A live view stays locked until hand_over(), so that its ids still lead to the snapshot's points. */
 static znear_status stream_new(const znear_view *view, size_t coordinate_sets, znear_stream **out) {
     if (view->index != NULL) pthread_rwlock_rdlock(&view->index->lock);
     size_t number_count = coordinate_sets * view_space(view)->width;
-    znear_stream *stream = malloc(sizeof *stream + number_count * sizeof(double));
+    znear_stream *stream = znear_malloc(sizeof *stream + number_count * sizeof(double));
     if (stream == NULL) return FAIL_MEMORY();
     *stream = (znear_stream){.count = 1, .number_count = number_count};
     *out = stream;

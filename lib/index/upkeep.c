@@ -3,6 +3,7 @@
 #include "index/apply.h"
 #include "index/rebuild.h"
 #include "index/renewal.h"
+#include "index/rewind.h"
 #include "index/search.h"
 
 znear_status reclaim_expired(znear_view *live, int64_t now, size_t most, size_t *done) {
@@ -11,7 +12,7 @@ znear_status reclaim_expired(znear_view *live, int64_t now, size_t most, size_t 
     for (; most > 0 && view_has_expired(live, now); most--) {
         TRY(store->writer->reserve(store->structure, (heap_cost){0}));
         point_ref expired = store->writer->find_expired(store->structure, now);
-        znear_status status = expired != NULL ? remove_point(live, expired) : ZNEAR_OK;
+        znear_status status = expired != NULL ? remove_point(live, expired, false) : ZNEAR_OK;
         view_refresh(live);
         TRY(status);
         ++*done;
@@ -27,7 +28,7 @@ static znear_status copy_store(znear_index *index, training *training, int64_t n
 }
 
 /* The deletes that made the holes pay for the copy. A layered kind's next renewal makes one anyway. */
-bool is_hollow(const znear_view *live) {
+static bool is_hollow(const znear_view *live) {
     enum { WORTH_SHRINKING = 4 << 20, BYTES_PER_ID = 6 };
 
     const store *store = live->store;
@@ -35,6 +36,16 @@ bool is_hollow(const znear_view *live) {
     size_t unused = pool_holes(&heap->blocks) + pool_holes(&heap->fixed) +
                     BYTES_PER_ID * store->writer->spare_ids(store->structure);
     return store->ground.kind->base == NULL && unused >= 3 * heap_used(heap) + WORTH_SHRINKING;
+}
+
+/* A snapshot that is released after this can leave the store hollow, so the answer also binds the next tidy. */
+bool tidy_takes_long(znear_index *index) {
+    pthread_mutex_lock(&index->heap_lock);
+    heap_collect(&index->live.store->ground.heap);
+    bool takes_long = is_hollow(&index->live) || renewal_is_built(index->live.renewal);
+    index->tidy_stays_short = !takes_long;
+    pthread_mutex_unlock(&index->heap_lock);
+    return takes_long;
 }
 
 /* Each step waits until those before it have nothing to do. */
@@ -45,7 +56,7 @@ static znear_status tidy_store(znear_index *index, int64_t now, size_t most, siz
     store *store = live->store;
     if (live->fields->expiring) TRY(reclaim_expired(live, now, most, done));
     if (*done > 0) return ZNEAR_OK;
-    if (is_hollow(live)) return copy_store(index, store->ground.training, now);
+    if (!index->tidy_stays_short && is_hollow(live)) return copy_store(index, store->ground.training, now);
     size_t compacted = 0;
     znear_status status = store->writer->tidy != NULL ? store->writer->tidy(store->structure, most, done) : ZNEAR_OK;
     if (status == ZNEAR_OK && *done == 0) status = heap_compact(&store->ground.heap, &compacted);
@@ -55,17 +66,58 @@ static znear_status tidy_store(znear_index *index, int64_t now, size_t most, siz
     return status;
 }
 
+static znear_status tidy_in_bounds(znear_index *index, int64_t now, size_t most, size_t *done) {
+    const store *store = index->live.store;
+    heap *heap = &index->live.store->ground.heap;
+    size_t reserved = heap_reserved(heap);
+    znear_status status = tidy_store(index, now, most, done);
+    index->tidy_stays_short = false;
+    if (index->live.store != store) return status;
+    heap_curb_growth(heap, &reserved); /* Trimmed leaves need memory of other sizes than they leave behind. */
+    view_refresh(&index->live);
+    return status;
+}
+
 znear_status znear_tidy(znear_index *index, int64_t now, size_t most, size_t *done) {
     znear_view *live = &index->live;
     size_t count = 0;
     pthread_rwlock_wrlock(&index->lock);
     heap_collect(&live->store->ground.heap);
-    now = store_time(live->store, now);
-    znear_status status = tidy_store(index, now, most, &count);
-    if (view_writer(live)->load != NULL) renewal_tend(index, now, true, most - MIN(count, most / 2), &count);
+    znear_status status = index_time(index, now, &now);
+    if (status == ZNEAR_OK) {
+        status = tidy_in_bounds(index, now, most, &count);
+        if (view_writer(live)->load != NULL) renewal_tend(index, now, true, most - MIN(count, most / 2), &count);
+    }
     pthread_rwlock_unlock(&index->lock);
     if (done != NULL) *done = count;
     return status;
+}
+
+static znear_status shrink_locked(znear_index *index, int64_t now) {
+    enum { STEP = 4096 };
+
+    const znear_view *live = &index->live;
+    TRY(index_time(index, now, &now));
+    bool is_stale = live->roots.changes > live->count / 8 || (live->fields->expiring && view_has_expired(live, now));
+    if (view_writer(live)->load != NULL && is_stale) TRY(renewal_settle(index, now));
+    for (size_t done = 1; done > 0;) {
+        done = 0;
+        TRY(tidy_in_bounds(index, now, STEP, &done));
+    }
+    return ZNEAR_OK;
+}
+
+znear_status znear_shrink(znear_index *index, int64_t now) {
+    pthread_rwlock_wrlock(&index->lock);
+    znear_status status = shrink_locked(index, now);
+    pthread_rwlock_unlock(&index->lock);
+    return status;
+}
+
+void znear_stop_rebuild(znear_index *index) {
+    pthread_rwlock_wrlock(&index->lock);
+    renewal_cancel(index);
+    pthread_rwlock_unlock(&index->lock);
 }
 
 znear_status znear_settle(znear_index *index) {

@@ -1,74 +1,130 @@
-/* Writes as wholes: a batch takes effect entirely or not at all. */
+/* Writes as wholes: a batch takes effect entirely or not at all, and only the rows that apply change the fields. */
 #include "index/admit.h"
 #include "index/apply.h"
+#include "index/preview.h"
 #include "index/renewal.h"
+#include "index/rewind.h"
+#include "index/transaction.h"
 #include "index/upkeep.h"
 
-static znear_status apply_in_transaction(znear_view *live, const znear_batch *batch, int64_t now,
-                                         znear_outcome *outcome) {
-    store *store = live->store;
-    znear_view before = *live;
-    heap_begin(&store->ground.heap);
-    znear_status status = apply_batch(live, batch, now, outcome);
-    if (status == ZNEAR_OK) {
-        heap_commit(&store->ground.heap);
-    } else {
-        heap_abort(&store->ground.heap);
-        store->writer->revert(store->structure, &before.roots);
-        before.row_text_bytes = live->row_text_bytes; /* It follows the store's maxima, which stay. */
-        *live = before;
-    }
-    heap_trim(&store->ground.heap);
+typedef enum write_mode {
+    WRITE_WHOLE,
+    WRITE_PREPARED, /* leaves its transaction open */
+    WRITE_REPLAYED, /* has no transaction */
+} write_mode;
+
+typedef struct write {
+    znear_index *index;
+    const znear_batch *batch;
+    write_mode mode;
+    int64_t now; /* 0 if nothing expires */
+    znear_outcome outcome;
+} write;
+
+static bool in_transaction(const znear_index *index) {
+    return index->before.store != NULL;
+}
+
+/* One row fails before it changes anything. */
+static bool needs_transaction(const write *self) {
+    bool is_one_row = self->batch->count == 1 && change_rows(self->batch->changes) == 1;
+    return self->mode == WRITE_PREPARED || (self->mode == WRITE_WHOLE && !is_one_row);
+}
+
+static void reset_outcome(write *self) {
+    self->outcome = (znear_outcome){.fates = self->outcome.fates};
+}
+
+/* Applies the batch under `fields`, which it takes over, or under the present ones if that is NULL. `decided` is as for
+ * apply_batch(). On ZNEAR_OK a transaction may be open. */
+static znear_status apply_under(write *self, field_list *fields, const uint8_t *decided) {
+    znear_index *index = self->index;
+    znear_view *live = &index->live;
+    if (needs_transaction(self)) transaction_begin(index);
+    field_list *old = fields != NULL ? view_swap_fields(live, fields) : NULL;
+    znear_status status = ZNEAR_OK;
+    size_t puts = batch_rows_put(self->batch);
+    if (puts > 1) /* Even if they only move points, so that such batches are not taken for long ones again and again. */
+        status = view_writer(live)->expect(live->store->structure, MIN(puts, ZNEAR_LONG_WORK));
+    apply_options options = {self->now, decided, self->mode == WRITE_PREPARED ? &index->deleted : NULL,
+                             .compacts = self->mode == WRITE_REPLAYED};
+    if (status == ZNEAR_OK) status = apply_batch(live, self->batch, &options, &self->outcome);
+    if (status != ZNEAR_OK && in_transaction(index))
+        transaction_abort(index);
+    else if (status != ZNEAR_OK && old != NULL && self->mode != WRITE_REPLAYED)
+        old = view_swap_fields(live, old);
+    field_list_release(old);
     return status;
 }
 
-enum { LONG_WEIGHT = 4096 };
-
-/* The rows that may bring a new id. */
-static size_t rows_put(const znear_batch *batch) {
-    size_t rows = 0;
-    for (size_t i = 0; i < batch->count; i++)
-        rows += batch->changes[i].action == ZNEAR_PUT ? batch->changes[i].count : 0;
-    return rows;
-}
-
-static znear_status write_admitted(znear_view *live, const znear_batch *batch, int64_t now, znear_outcome *outcome) {
-    size_t puts = rows_put(batch);
-    if (puts > 1) /* Even if they only move points, so that such batches are not taken for long ones again and again. */
-        TRY(view_writer(live)->expect(live->store->structure, MIN(puts, LONG_WEIGHT)));
-    if (batch->count == 1 && change_rows(batch->changes) == 1) /* One row fails before it changes anything. */
-        TRY(apply_batch(live, batch, now, outcome));
-    else
-        TRY(apply_in_transaction(live, batch, now, outcome));
-
-    size_t done = 0;
-    if (live->fields->expiring) (void)reclaim_expired(live, now, 2 * outcome->applied, &done); /* It can wait. */
-    if (view_writer(live)->load != NULL)
-        renewal_tend(live->index, now, !live->index->rebuilds_in_tidy, 2 * outcome->applied + 16, &done);
-    return ZNEAR_OK;
-}
-
-static int64_t time_of(const znear_view *live, bool expiring, const znear_batch *batch) {
-    return expiring ? store_time(live->store, batch->now) : 0;
-}
-
-/* New and wider fields take effect only if the batch does. */
-static znear_status write_with_fields(znear_view *live, const field_draft *draft, const znear_batch *batch,
-                                      znear_outcome *outcome) {
+static znear_status apply_with_draft(write *self, const field_draft *draft, const uint8_t *decided) {
     field_list *fields;
+    TRY(admit_widening(&self->index->live, draft, self->now));
     TRY(field_list_new(draft, &fields));
-    int64_t now = 0;
-    znear_status status = admit_under(live, fields, batch);
-    if (status == ZNEAR_OK) {
-        now = time_of(live, draft->expiring, batch);
-        status = admit_widening(live, draft, now);
+    return apply_under(self, fields, decided);
+}
+
+/* ---- Batches that would add or widen fields ---- */
+
+static bool may_skip_values(const znear_batch *batch) {
+    for (const znear_change *change = batch->changes; change != batch->changes + batch->count; change++)
+        if ((change->column_count > 0 || change_sets_expiry(change)) && !change_always_applies(change)) return true;
+    return false;
+}
+
+/* Fills the outcome's fates, if a preview can tell them cheaply. */
+static znear_status foresee_fates(write *self, field_list *fields, bool *known) {
+    *known = batch_rows(self->batch) <= ZNEAR_LONG_WORK && !batch_deletes_where(self->batch);
+    if (!*known) return ZNEAR_OK;
+    znear_view widened = self->index->live;
+    preview preview = {0};
+    widened.fields = fields;
+    znear_status status = preview_batch(&preview, &widened, self->batch, self->now, &self->outcome, NULL);
+    *known = !preview.unknown;
+    preview_release(&preview);
+    reset_outcome(self);
+    return status;
+}
+
+/* `wide` has the fields of all the rows. Without a preview the batch is tried under those, and if the rows that applied
+ * need fewer, it is taken back and applied again. */
+static znear_status apply_needed_fields(write *self, const field_draft *wide, field_list *wide_fields) {
+    znear_index *index = self->index;
+    const uint8_t *fates = self->outcome.fates;
+    field_draft needed;
+    bool known;
+    TRY(foresee_fates(self, wide_fields, &known));
+    if (!known) TRY(apply_with_draft(self, wide, NULL));
+    const field_list *before = known ? index->live.fields : index->before.fields;
+    (void)admit_fields(before, self->batch, fates, &needed); /* A part of what was admitted cannot be refused. */
+    if (!known && field_draft_equals(&needed, wide)) return ZNEAR_OK;
+    if (!known) {
+        transaction_abort(index);
+        deletions_release(&index->deleted);
+        reset_outcome(self);
     }
-    fields = view_swap_fields(live, fields);
-    if (status == ZNEAR_OK) status = write_admitted(live, batch, now, outcome);
-    if (status != ZNEAR_OK) fields = view_swap_fields(live, fields);
+    return apply_with_draft(self, &needed, fates);
+}
+
+static znear_status write_with_fields(write *self, const field_draft *draft) {
+    field_list *fields;
+    uint8_t *own_fates = NULL;
+    TRY(field_list_new(draft, &fields));
+    znear_status status = admit_under(&self->index->live, fields, self->batch);
+    bool all_count = self->mode == WRITE_REPLAYED || !may_skip_values(self->batch);
+    if (status == ZNEAR_OK && !all_count && self->outcome.fates == NULL) {
+        self->outcome.fates = own_fates = znear_malloc(batch_rows(self->batch) + 1);
+        if (own_fates == NULL) status = FAIL_MEMORY();
+    }
+    if (status == ZNEAR_OK)
+        status = all_count ? apply_with_draft(self, draft, NULL) : apply_needed_fields(self, draft, fields);
+    if (own_fates != NULL) self->outcome.fates = NULL;
+    znear_free(own_fates);
     field_list_release(fields);
     return status;
 }
+
+/* ---- Writing ---- */
 
 /* Nothing in it could depend on the fields, or change them. */
 static bool is_bare(const znear_batch *batch) {
@@ -77,29 +133,68 @@ static bool is_bare(const znear_batch *batch) {
            change->where.expression.size == 0 && !change_lacks_ids(change);
 }
 
-static znear_status write_locked(znear_view *live, const znear_batch *batch, znear_outcome *outcome) {
+static znear_status admit_and_apply(write *self) {
+    znear_view *live = &self->index->live;
+    const znear_batch *batch = self->batch;
     heap_collect(&live->store->ground.heap);
     TRY(admit_rows(live, batch));
-    if (!is_bare(batch)) {
-        field_draft draft;
-        TRY(admit_fields(live, batch, &draft));
-        if (draft.changed) return write_with_fields(live, &draft, batch, outcome);
-        TRY(admit_under(live, live->fields, batch));
-    }
-    return write_admitted(live, batch, time_of(live, live->fields->expiring, batch), outcome);
+    if (live->fields->expiring) TRY(index_time(self->index, batch->now, &self->now));
+    if (is_bare(batch)) return apply_under(self, NULL, NULL);
+
+    field_draft draft;
+    if (self->mode != WRITE_REPLAYED) TRY(admit_expiry_units(live, batch));
+    TRY(admit_fields(live->fields, batch, NULL, &draft));
+    if (draft.expiring && self->now == 0) TRY(index_time(self->index, batch->now, &self->now));
+    if (draft.changed) return write_with_fields(self, &draft);
+    TRY(admit_under(live, live->fields, batch));
+    return apply_under(self, NULL, NULL);
+}
+
+/* Each write pays for a little upkeep. None of it has to succeed. */
+static void finish(znear_index *index, int64_t now, size_t applied) {
+    znear_view *live = &index->live;
+    size_t done = 0;
+    if (in_transaction(index)) transaction_commit(index);
+    if (live->fields->expiring) (void)reclaim_expired(live, now, 2 * applied, &done);
+    if (view_writer(live)->load != NULL && !index->keeps_store)
+        renewal_tend(index, now, !index->rebuilds_in_tidy, 2 * applied + 16, &done);
+    heap_collect(&live->store->ground.heap);
+}
+
+static znear_status write_in_mode(znear_index *index, const znear_batch *batch, write_mode mode,
+                                  znear_outcome *outcome) {
+    write self = {index, batch, mode, .outcome.fates = outcome != NULL ? outcome->fates : NULL};
+    pthread_rwlock_wrlock(&index->lock);
+    znear_status status = admit_and_apply(&self);
+    if (status == ZNEAR_OK && mode != WRITE_PREPARED) finish(index, self.now, self.outcome.applied);
+    pthread_rwlock_unlock(&index->lock);
+    if (status == ZNEAR_OK && outcome != NULL) *outcome = self.outcome;
+    return status;
 }
 
 znear_status znear_write(znear_index *index, const znear_batch *batch, znear_outcome *outcome) {
-    znear_outcome counted = {.fates = outcome != NULL ? outcome->fates : NULL};
-    if (batch->count > 0) {
-        pthread_rwlock_wrlock(&index->lock);
-        znear_status status = write_locked(&index->live, batch, &counted);
-        heap_collect(&index->live.store->ground.heap);
-        pthread_rwlock_unlock(&index->lock);
-        TRY(status);
-    }
-    if (outcome != NULL) *outcome = counted;
-    return ZNEAR_OK;
+    return write_in_mode(index, batch, WRITE_WHOLE, outcome);
+}
+
+znear_status znear_replay(znear_index *index, const znear_batch *batch, znear_outcome *outcome) {
+    return write_in_mode(index, batch, WRITE_REPLAYED, outcome);
+}
+
+znear_status znear_prepare(znear_index *index, const znear_batch *batch, znear_outcome *outcome) {
+    deletions_release(&index->deleted);
+    return write_in_mode(index, batch, WRITE_PREPARED, outcome);
+}
+
+void znear_commit(znear_index *index) {
+    pthread_rwlock_wrlock(&index->lock);
+    transaction_commit(index);
+    pthread_rwlock_unlock(&index->lock);
+}
+
+void znear_abort(znear_index *index) {
+    pthread_rwlock_wrlock(&index->lock);
+    transaction_abort(index);
+    pthread_rwlock_unlock(&index->lock);
 }
 
 znear_status znear_put(znear_index *index, uint64_t id, const double *point) {
@@ -113,55 +208,4 @@ znear_status znear_delete(znear_index *index, uint64_t id, bool *found) {
     TRY(znear_write(index, &(znear_batch){.changes = &change, .count = 1}, &outcome));
     if (found != NULL) *found = outcome.applied > 0;
     return ZNEAR_OK;
-}
-
-void znear_prefetch(znear_index *index, const znear_change *const *changes, size_t count) {
-    pending_row rows[MOST_PENDING];
-    int pending = 0;
-    pthread_rwlock_wrlock(&index->lock);
-    const store *store = index->live.store;
-    const schema *schema = &store->ground.schema;
-    for (size_t i = 0; i < MIN(count, MOST_PENDING); i++) {
-        const znear_change *change = changes[i];
-        if (change_rows(change) == 1 && (schema->text_ids ? change->ids.texts != NULL : change->ids.numbers != NULL))
-            pending_row_init(&rows[pending++], schema, change, 0, id_seek(schema, change->ids, 0));
-    }
-    if (pending > 1) store->writer->prefetch(store->structure, rows, pending);
-    pthread_rwlock_unlock(&index->lock);
-}
-
-/* In about the time of one small row. */
-static size_t change_weight(const znear_view *live, const znear_change *change) {
-    size_t dimension = (size_t)view_schema(live)->dimension;
-    size_t per_row = 1 + change->column_count / 4 + change->where.expression.size / 64 + dimension / 4;
-    size_t weight = change->action == ZNEAR_DELETE_WHERE ? live->count * per_row : change->count * per_row;
-    for (size_t i = 0; i < change->where.parameter_count; i++) {
-        const znear_value *parameter = &change->where.parameters[i];
-        if (parameter->type == ZNEAR_LIST && parameter->list != NULL) weight += parameter->list->count / 4;
-    }
-    for (size_t i = 0; i < change->column_count; i++) {
-        const znear_column *column = &change->columns[i];
-        int found = column->type == ZNEAR_DOUBLE ? field_find(live->fields, column->name) : NO_COLUMN;
-        if (found != NO_COLUMN && field_type(live->fields, found) == ZNEAR_INT && live->store->had_wide_int[found])
-            weight += live->count / 16;
-    }
-    return weight;
-}
-
-static bool write_takes_long(const znear_view *live, const znear_batch *batch) {
-    size_t weight = 0;
-    for (size_t i = 0; i < batch->count; i++) weight += 1 + change_weight(live, &batch->changes[i]);
-    if (rows_put(batch) > view_writer(live)->spare_ids(live->store->structure)) weight += live->count / 32;
-    return weight > LONG_WEIGHT;
-}
-
-bool znear_takes_long(znear_index *index, const znear_batch *batch) {
-    pthread_rwlock_rdlock(&index->lock);
-    pthread_mutex_lock(&index->heap_lock);
-    heap_collect(&index->live.store->ground.heap); /* As the write would, which may leave the store hollow. */
-    bool takes_long =
-        batch != NULL ? write_takes_long(&index->live, batch) : is_hollow(&index->live) || index->live.renewal != NULL;
-    pthread_mutex_unlock(&index->heap_lock);
-    pthread_rwlock_unlock(&index->lock);
-    return takes_long;
 }

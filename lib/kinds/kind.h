@@ -53,7 +53,8 @@ enum { MAX_SHIFTS = 9 };
 /* One version of a structure: all that a reader needs. */
 typedef struct roots {
     const void *root[1 + ZNEAR_MAX_INDEXED_FIELDS + MAX_SHIFTS];
-    size_t changes; /* that a rebuild would take in */
+    size_t changes;    /* that a rebuild would take in */
+    size_t id_buckets; /* of the writer's id table, for revert() */
 
     /* Of a layered kind. */
     marks deleted;
@@ -92,8 +93,6 @@ INLINE bool search_should_stop(search *search, uint32_t work) {
     search->work_since_asking = 0;
     return search->watch.stop != NULL && search->watch.stop(search->watch.context);
 }
-
-#define FAIL_STOPPED() FAIL(ZNEAR_ESTOPPED, "the search was stopped")
 
 /* Which neighbours are wanted. */
 typedef struct reach {
@@ -247,11 +246,15 @@ typedef struct writer {
     znear_status (*expect)(structure *structure, size_t more_points);
     size_t (*spare_ids)(const structure *structure);
 
+    /* Generous for what one put() or remove() allocates on average, copies included, with up to so many fields. */
+    size_t (*row_bytes)(const structure *structure, int field_count);
+
     /* After reserve(), one put(), remove() or find_expired(), and `extra` heap, cannot fail. Text is the caller's. */
     znear_status (*reserve)(structure *structure, heap_cost extra);
     /* Overlaps the cache misses that the rows will cause. */
     void (*prefetch)(structure *structure, pending_row *rows, int count);
-    /* It changes nothing, and so may overlap other reads of the live structure. */
+    /* These change nothing, and so may overlap other reads of the live structure. */
+    void (*prefetch_ids)(const structure *structure, const sought_text *ids, int count);
     point_ref (*find)(const structure *structure, const sought_text *id);
     /* The record is whole if `replaced` is NULL, and otherwise a change to that point. */
     void (*put)(structure *structure, point_ref replaced, const record *record);

@@ -67,5 +67,5 @@ training *training_new(uint64_t generation, size_t size) {
 }
 
 void training_release(training *training) {
-    if (training != NULL && atomic_fetch_sub(&training->holders, 1) == 1) free(training);
+    if (training != NULL && atomic_fetch_sub(&training->holders, 1) == 1) znear_free(training);
 }

@@ -18,7 +18,3 @@ znear_status effort_keep(effort *effort, size_t bytes);
 
 /* lp_maximise(), paid for. */
 znear_status effort_maximise(effort *effort, const lp_problem *problem, double threshold, lp_solution *solution);
-
-INLINE znear_status watch_check(znear_watch watch) {
-    return watch.stop != NULL && watch.stop(watch.context) ? FAIL(ZNEAR_ESTOPPED, "the watch said to stop") : ZNEAR_OK;
-}

@@ -189,10 +189,10 @@ static znear_status fit(fitting *self) {
 
 znear_status frame_fit(const halfspaces *given, effort *effort, frame *frame, double *gauges) {
     ptrdiff_t width = given->dims + 1;
-    double *rows = malloc(given->count * width * sizeof *rows);
+    double *rows = znear_malloc(given->count * width * sizeof *rows);
     if (rows == NULL) return FAIL_MEMORY();
     for (int i = 0; i < given->count; i++) halfspace_scale(given->dims, halfspace_at(given, i), rows + i * width);
     znear_status status = fit(&(fitting){{given->dims, given->count, rows}, effort, frame, .gauges = gauges});
-    free(rows);
+    znear_free(rows);
     return status;
 }

@@ -59,7 +59,7 @@ znear_status znear_polytope_new(const znear_polytope_config *config, znear_polyt
     size_t row_bytes = config->count * (config->dimension + 1) * sizeof(double);
     effort.bytes = sizeof(znear_polytope) + row_bytes;
     TRY(effort_keep(&effort, GAUGE_OVERRUN * sizeof(double)));
-    znear_polytope *made = malloc(sizeof *made + row_bytes);
+    znear_polytope *made = znear_malloc(sizeof *made + row_bytes);
     if (made == NULL) return FAIL_MEMORY();
     made->kernels = membership_kernels[shared->isa];
     made->given =
@@ -78,7 +78,7 @@ znear_status znear_polytope_new(const znear_polytope_config *config, znear_polyt
 void znear_polytope_free(znear_polytope *polytope) {
     if (polytope == NULL) return;
     tree_destroy(&polytope->tree);
-    free(polytope);
+    znear_free(polytope);
 }
 
 void znear_polytope_describe(const znear_polytope *polytope, znear_polytope_info *info) {

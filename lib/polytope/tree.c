@@ -183,7 +183,7 @@ static znear_status build_grid(builder *self) {
         bits++;
     size_t cells = (size_t)1 << bits * dims;
     TRY(effort_keep(self->effort, cells * sizeof *tree->grid));
-    if ((tree->grid = malloc(cells * sizeof *tree->grid)) == NULL) return FAIL_MEMORY();
+    if ((tree->grid = znear_malloc(cells * sizeof *tree->grid)) == NULL) return FAIL_MEMORY();
     tree->grid_bits = bits;
     /* A shade under, so that the root's upper edge falls in the last cell. */
     for (int k = 0; k < dims; k++) tree->cells_per_unit[k] = ldexp(1 - 0x1p-50, bits) / (tree->high[k] - tree->low[k]);
@@ -211,16 +211,16 @@ static znear_status build_root(builder *self, const halfspaces *given, double ep
 
 /* Gives up the room that was never used. */
 static void *trimmed(buffer buffer, size_t bytes) {
-    void *smaller = bytes > 0 && bytes < buffer.capacity ? realloc(buffer.data, bytes) : NULL;
+    void *smaller = bytes > 0 && bytes < buffer.capacity ? znear_realloc(buffer.data, bytes) : NULL;
     return smaller != NULL ? smaller : buffer.data;
 }
 
 znear_status tree_build(tree *tree, const halfspaces *given, double eps, int facets, effort *effort) {
     *tree = (struct tree){0};
     size_t count = (size_t)given->count, dims = (size_t)given->dims;
-    builder self = {tree, effort, given->dims, facets, .candidates = malloc(count * (dims + 2) * sizeof(double))};
+    builder self = {tree, effort, given->dims, facets, .candidates = znear_malloc(count * (dims + 2) * sizeof(double))};
     znear_status status = self.candidates != NULL ? build_root(&self, given, eps) : FAIL_MEMORY();
-    free(self.candidates);
+    znear_free(self.candidates);
     tree->nodes = trimmed(self.nodes, self.node_count * sizeof(tree_node));
     tree->gauges = trimmed(self.kept_gauges, (self.kept_count * dims + GAUGE_OVERRUN) * sizeof(double));
     tree->numbers = trimmed(self.numbers, self.kept_count * sizeof(uint32_t));
@@ -228,8 +228,8 @@ znear_status tree_build(tree *tree, const halfspaces *given, double eps, int fac
 }
 
 void tree_destroy(tree *tree) {
-    free(tree->nodes);
-    free(tree->grid);
-    free(tree->gauges);
-    free(tree->numbers);
+    znear_free(tree->nodes);
+    znear_free(tree->grid);
+    znear_free(tree->gauges);
+    znear_free(tree->numbers);
 }

@@ -2,23 +2,39 @@
 
 static const size_t MAX_POINTS = 2000000000;
 
-void id_table_clear(id_table *table) {
+static void id_table_clear(id_table *table) {
     memset(table->buckets, 0, id_table_bytes(table));
     table->count = 0;
 }
 
-znear_status id_table_replace(id_table *table, size_t more_ids) {
-    size_t count = table->count + more_ids;
-    if (count > MAX_POINTS) return FAIL(ZNEAR_ELIMIT, "an index holds at most %zu points", MAX_POINTS);
+static size_t buckets_for(size_t held, size_t more_ids) {
+    size_t count = held + more_ids;
     /* A large table grows by less, since its memory matters more than the refilling. */
-    size_t grown = table->count + (table->count < 1 << 19 ? table->count : table->count / 3);
-    id_table made = {.bucket_count = MAX(count + count / 4, grown) / BUCKET_LOAD + 2};
-    made.buckets = allocate_large(id_table_bytes(&made));
-    if (made.buckets == NULL) return FAIL_MEMORY();
+    size_t grown = held + (held < 1 << 19 ? held : held / 3);
+    return MAX(count + count / 4, grown) / BUCKET_LOAD + 2;
+}
+
+size_t id_table_bytes_for(size_t held, size_t more_ids) {
+    return buckets_for(held, more_ids) * sizeof(id_bucket);
+}
+
+static bool resize(id_table *table, size_t bucket_count) {
+    id_table made = {allocate_large(bucket_count * sizeof(id_bucket)), bucket_count};
+    if (made.buckets == NULL) return false;
+    znear_free(table->buckets);
     id_table_clear(&made);
-    free_large(table->buckets, id_table_bytes(table));
     *table = made;
-    return ZNEAR_OK;
+    return true;
+}
+
+znear_status id_table_replace(id_table *table, size_t more_ids) {
+    if (table->count + more_ids > MAX_POINTS)
+        return FAIL(ZNEAR_ELIMIT, "an index holds at most %zu points", MAX_POINTS);
+    return resize(table, buckets_for(table->count, more_ids)) ? ZNEAR_OK : FAIL_MEMORY();
+}
+
+void id_table_reset(id_table *table, size_t bucket_count) {
+    if (bucket_count == table->bucket_count || !resize(table, bucket_count)) id_table_clear(table);
 }
 
 void id_table_remove(id_table *table, uint64_t hash, const uint32_t *entry) {

@@ -15,7 +15,7 @@ typedef struct id_bucket {
     uint32_t places[BUCKET_SIZE];
 } id_bucket;
 
-/* Starts as {0}, and needs id_table_replace() before any other use. Release it with free(table.buckets). */
+/* Starts as {0}, and needs id_table_replace() before any other use. Release it with znear_free(table.buckets). */
 typedef struct id_table {
     id_bucket *buckets;
     size_t bucket_count, count;
@@ -29,7 +29,11 @@ INLINE size_t id_table_spare(const id_table *table) {
 /* Makes the table an empty one, with room for the ids it had and `more_ids`. On failure it is unchanged. */
 znear_status id_table_replace(id_table *table, size_t more_ids);
 
-void id_table_clear(id_table *table);
+/* What that makes of a table that holds so many. */
+size_t id_table_bytes_for(size_t held, size_t more_ids);
+
+/* Empties the table, and gives it back a size that it had before, if there is memory for that. */
+void id_table_reset(id_table *table, size_t bucket_count);
 
 INLINE size_t id_table_bytes(const id_table *table) {
     return table->bucket_count * sizeof(id_bucket);

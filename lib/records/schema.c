@@ -63,12 +63,19 @@ znear_status field_draft_admit(field_draft *draft, znear_field field) {
     return ZNEAR_OK;
 }
 
+bool field_draft_equals(const field_draft *a, const field_draft *b) {
+    if (a->count != b->count || a->expiring != b->expiring) return false;
+    for (int i = 0; i < a->count; i++)
+        if (a->fields[i].type != b->fields[i].type || !text_equal(a->fields[i].name, b->fields[i].name)) return false;
+    return true;
+}
+
 /* ---- Lists ---- */
 
 znear_status field_list_new(const field_draft *draft, field_list **out) {
     size_t size = sizeof(field_list);
     for (int i = 0; i < draft->count; i++) size += sizeof(znear_field) + draft->fields[i].name.size + 1;
-    field_list *list = *out = calloc(1, size);
+    field_list *list = *out = znear_calloc(1, size);
     if (list == NULL) return FAIL_MEMORY();
     atomic_init(&list->holders, 1);
     list->expiring = draft->expiring;
@@ -89,7 +96,7 @@ field_list *field_list_retain(field_list *list) {
 }
 
 void field_list_release(field_list *list) {
-    if (list != NULL && atomic_fetch_sub(&list->holders, 1) == 1) free(list);
+    if (list != NULL && atomic_fetch_sub(&list->holders, 1) == 1) znear_free(list);
 }
 
 int field_find(const field_list *list, znear_text name) {

@@ -42,6 +42,8 @@ znear_status field_draft_add(field_draft *draft, znear_field field);
 /* Adds or widens a field so that it takes values of this type, or refuses a conflict. */
 znear_status field_draft_admit(field_draft *draft, znear_field field);
 
+bool field_draft_equals(const field_draft *a, const field_draft *b);
+
 /* On ZNEAR_OK *out has one holder. */
 znear_status field_list_new(const field_draft *draft, field_list **out);
 field_list *field_list_retain(field_list *list);

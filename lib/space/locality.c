@@ -75,11 +75,11 @@ static void sort_by_digit(const uint64_t *from, uint64_t *to, size_t count, int 
 }
 
 znear_status locality_order(const double *points, int width, size_t count, uint32_t **order) {
-    uint64_t *memory = malloc(2 * count * sizeof *memory);
-    *order = malloc(count * sizeof **order);
+    uint64_t *memory = znear_malloc(2 * count * sizeof *memory);
+    *order = znear_malloc(count * sizeof **order);
     if (memory == NULL || *order == NULL) {
-        free(memory);
-        free(*order);
+        znear_free(memory);
+        znear_free(*order);
         *order = NULL;
         return FAIL_MEMORY();
     }
@@ -96,6 +96,6 @@ znear_status locality_order(const double *points, int width, size_t count, uint3
         entries = sorted;
     }
     for (size_t i = 0; i < count; i++) (*order)[i] = (uint32_t)entries[i];
-    free(memory);
+    znear_free(memory);
     return ZNEAR_OK;
 }

@@ -22,9 +22,22 @@ typedef struct allowance {
     int64_t slice_end;            /* on the loop; 0 until the work first looks at the clock */
     bool overran;                 /* it needs a thread of its own, and should be tried again there */
     const atomic_bool *abandoned; /* no one is waiting for the reply any more */
+    const atomic_bool *evicting;  /* of the index whose snapshot the work holds; may be NULL */
+    bool evicted;                 /* that stopped it */
 } allowance;
 
 znear_watch allowance_watch(allowance *allowance);
+
+/* Adds to a TIMEOUT which limit it was. `timeout_us` is the request's own, or 0. */
+void name_time_limit(problem *problem, int64_t timeout_us, const limits *limits);
+
+/* The same for work that had this allowance, which an eviction may have stopped instead. */
+void explain_stop(const allowance *allowance, int64_t timeout_us, const limits *limits, problem *problem);
+
+/* If there was no memory for a reply, takes `out` back to its `size` before that, so that an error can follow. */
+bool reply_was_kept(bytes *out, size_t size, problem *problem);
+
+#define EVICTED_MESSAGE "the server is nearly full, and a write needed the memory that this request's snapshot keeps"
 
 typedef struct call {
     database *database;
@@ -51,11 +64,7 @@ static inline bool may_run_here(const call *call, bool quick) {
 }
 
 /* Puts the index or polytope that the request names in the workspace's lease. */
-static inline bool lease_named(call *call) {
-    lease_term term = call->allowance->patient ? LEASE_LONG : LEASE_SHORT;
-    return catalog_lease(&call->database->catalog, text_of_binary(call->request->index), term, &call->workspace->lease,
-                         &call->problem);
-}
+bool lease_named(call *call);
 
 /* Leaves the record, under the request's name, for the write path. */
 bool make_job(call *call, record *record);

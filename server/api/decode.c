@@ -7,7 +7,7 @@ _Static_assert((int)ZNEAR__TUNING__VARIANT__RANDOM_AXIS == ZNEAR_RANDOM_AXIS &&
                "the protocol numbers these as the engine does");
 
 static bool out_of_room(decoder *decoder) {
-    return REFUSE(decoder->problem, LIMIT, "the request takes too much memory to decode");
+    return refuse_decoding(decoder->arena, decoder->problem);
 }
 
 static bool within_rows(decoder *decoder, size_t count) {
@@ -89,7 +89,7 @@ bool decode_filter(decoder *decoder, const Znear__Filter *given, znear_filter *f
         if (!decode_value(decoder, given->parameters[i], &values[i])) return false;
         if (values[i].type == ZNEAR_LIST) listed += values[i].list->count;
     }
-    if (listed > ZNEAR_MAX_LIST_VALUES) /* The engine checks this too, but only after a write is logged. */
+    if (listed > ZNEAR_MAX_LIST_VALUES) /* The engine checks this too, but a cluster logs a write first. */
         return REFUSE(decoder->problem, LIMIT, "a filter's lists have at most %d values", ZNEAR_MAX_LIST_VALUES);
     *filter = (znear_filter){text_of_binary(given->expression), values, given->n_parameters};
     return true;

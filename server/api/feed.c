@@ -4,7 +4,7 @@
 #include "disk/dump.h"
 
 bool feed_new(call *call, uint64_t credit, uint64_t limit) {
-    call->feed = malloc(sizeof *call->feed);
+    call->feed = znear_malloc(sizeof *call->feed);
     if (call->feed == NULL) return REFUSE_MEMORY(&call->problem);
     *call->feed = (feed){
         .id = call->request->id,
@@ -23,7 +23,8 @@ void feed_free(feed *feed) {
     znear_stream_free(feed->rows);
     dump_free(feed->backup);
     if (feed->source != NULL) feed->source->free(feed->source);
-    free(feed);
+    entry_release(feed->entry);
+    znear_free(feed);
 }
 
 void feed_fail(feed *feed, const problem *problem, bytes *out) {
@@ -55,15 +56,20 @@ static bool send_backup(feed *feed, workspace *workspace, bytes *out, problem *p
     return true;
 }
 
-void feed_send(feed *feed, workspace *workspace, allowance *allowance, bytes *out) {
+void feed_send(feed *feed, workspace *workspace, allowance *allowance, const limits *limits, bytes *out) {
     problem problem;
-    if (feed->rows == NULL && !allowance->patient)
+    size_t size = out->size;
+    if (feed->rows == NULL && !allowance->patient) {
         allowance->overran = true;
-    else if (feed->source != NULL ? feed->source->send(feed, workspace, allowance, out, &problem)
-                                  : (feed->backup != NULL ? send_backup : send_rows)(feed, workspace, out, &problem))
-        allowance->overran = false;
-    else if (!allowance->overran && !*allowance->abandoned)
-        feed_fail(feed, &problem, out);
+        return;
+    }
+    allowance->evicting = feed->entry != NULL ? &feed->entry->evicting : NULL;
+    bool sent = feed->source != NULL ? feed->source->send(feed, workspace, allowance, out, &problem)
+                                     : (feed->backup != NULL ? send_backup : send_rows)(feed, workspace, out, &problem);
+    if (sent) allowance->overran = false;
+    if (reply_was_kept(out, size, &problem) && (sent || allowance->overran || *allowance->abandoned)) return;
+    explain_stop(allowance, feed->timeout_us, limits, &problem);
+    feed_fail(feed, &problem, out);
 }
 
 znear_footprint feed_footprint(const feed *feed) {
@@ -71,7 +77,16 @@ znear_footprint feed_footprint(const feed *feed) {
     return feed->backup != NULL ? dump_footprint(feed->backup) : znear_stream_footprint(feed->rows);
 }
 
-bool feed_is_within_limits(const feed *feed, const limits *limits, int64_t now, problem *problem) {
+static bool is_evicted(const feed *feed, const catalog *catalog) {
+    enum { LITTLE = 1 << 20 };
+
+    if (catalog->evicting == 0 || feed->source != NULL) return false;
+    return feed->backup != NULL || feed->entry->evicting || feed_footprint(feed).pinned > LITTLE;
+}
+
+bool feed_is_within_limits(const feed *feed, const limits *limits, const catalog *catalog, int64_t now,
+                           problem *problem) {
+    if (is_evicted(feed, catalog)) return REFUSE(problem, NO_MEMORY, EVICTED_MESSAGE);
     if (now - feed->last_active > limits->idle_us)
         return REFUSE(problem, TIMEOUT, "the stream was not read for %g seconds", (double)limits->idle_us / 1e6);
     return feed_footprint(feed).pinned <= limits->pinned_memory ||

@@ -25,6 +25,7 @@ typedef struct feed {
     struct dump *backup;
     feed_source *source;
     row_shape shape;
+    entry *entry; /* held, of `rows` */
 } feed;
 
 /* The most that one reply of a stream holds. */
@@ -40,12 +41,13 @@ void feed_free(feed *feed);
 
 /* Sends the next reply. Sends nothing, and sets allowance->overran, if that needs a thread of its own. The allowance
  * must be the one the feed was opened with. */
-void feed_send(feed *feed, workspace *workspace, allowance *allowance, bytes *out);
+void feed_send(feed *feed, workspace *workspace, allowance *allowance, const limits *limits, bytes *out);
 
 /* For a source: sends rows within the credit, and ends the feed with the last. */
 bool feed_send_results(feed *feed, const znear_results *results, bytes *out, problem *problem);
 
-bool feed_is_within_limits(const feed *feed, const limits *limits, int64_t now, problem *problem);
+bool feed_is_within_limits(const feed *feed, const limits *limits, const catalog *catalog, int64_t now,
+                           problem *problem);
 
 void feed_fail(feed *feed, const problem *problem, bytes *out);
 

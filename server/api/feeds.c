@@ -32,7 +32,7 @@ static void fail_feed(session *session, feed **link, const problem *problem) {
 static void run_feed(session *session, feed *running, workspace *workspace, int64_t now, bool patient) {
     session_allow(session, now, running->timeout_us, patient);
     running->last_active = now;
-    feed_send(running, workspace, &session->allowance, &session->output);
+    feed_send(running, workspace, &session->allowance, &session->service->limits, &session->output);
     session->stuck_on_feed = session->allowance.overran;
     if (running->ended)
         feed_free(running);
@@ -84,7 +84,8 @@ void feeds_run_stuck(session *session, workspace *workspace) {
 void feeds_review(session *session, int64_t now) {
     problem problem;
     for (feed **link = &session->feeds; *link != NULL;) {
-        if (feed_is_within_limits(*link, &session->service->limits, now, &problem))
+        if (feed_is_within_limits(*link, &session->service->limits, &session->service->database->catalog, now,
+                                  &problem))
             link = &(*link)->next;
         else
             fail_feed(session, link, &problem);

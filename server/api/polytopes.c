@@ -3,6 +3,7 @@
 
 #include "api/decode.h"
 #include "api/reply.h"
+#include "base/memory.h"
 
 enum { QUICK_POINTS = 4096, QUICK_RAYS = 256 };
 
@@ -21,7 +22,9 @@ static bool decode_polytope(const Znear__Polytope *given, znear_polytope_config 
 static bool build(call *call, znear_polytope_config config, znear_polytope **built) {
     config.max_bytes = MAX(database_room(call->database), 1);
     config.watch = allowance_watch(call->allowance);
+    memory_priority before = memory_set_priority(MEMORY_BULK);
     znear_status status = znear_polytope_new(&config, built);
+    memory_set_priority(before);
     if (status != ZNEAR_ENOMEM) return engine_did(status, &call->problem);
     return REFUSE(&call->problem, NO_MEMORY, "there is no room within --max-memory: %s", znear_error());
 }

@@ -41,6 +41,7 @@ static bool finish(const reading *reading, znear_status status, const Znear__Sel
 
 static bool finish_stream(const reading *reading, znear_status status, const Znear__Select *select) {
     reading->call->feed->shape = shape_of(reading, select);
+    reading->call->feed->entry = entry_retain(reading->lease->entry);
     return engine_did(status, &reading->call->problem);
 }
 
@@ -51,8 +52,9 @@ static bool get(reading *reading, znear_ids ids, size_t count, const znear_selec
     lease *lease = reading->lease;
     if (lease->live)
         return engine_did(znear_get(lease->entry->index, ids, count, select, reading->results), &call->problem);
-    if (!may_run_here(call, false)) return false;
-    lease_take_turn(lease);
+    call->allowance->evicting = NULL; /* It has no snapshot while it waits. */
+    if (!may_run_here(call, false) || !lease_take_turn(lease, &call->problem)) return false;
+    call->allowance->evicting = &lease->entry->evicting;
     znear_status status = znear_get(lease->entry->index, ids, count, select, reading->results);
     lease_end_turn(lease);
     lease_describe(lease, &reading->info);
@@ -97,12 +99,18 @@ static bool ask_from_stored_point(reading *reading, const Znear__Nearest *given,
     return true;
 }
 
+/* To the engine an eps of 0 means the kind's default, which need not be exact. Pages are exact anyway. */
+static bool asks_for_no_error(const Znear__Nearest *given) {
+    return given->tolerance_case == ZNEAR__NEAREST__TOLERANCE_EPS && given->eps == 0 && given->recall == 0 &&
+           given->checks == 0 && !given->paged && given->after.len == 0;
+}
+
 static bool decode_question(reading *reading, const Znear__Nearest *given, question *question) {
     bool capped = given->cap_case == ZNEAR__NEAREST__CAP_WITHIN;
     question->query = (znear_query){
         .k = given->k != 0 ? given->k : DEFAULT_K,
         .eps = given->eps,
-        .recall = given->recall,
+        .recall = asks_for_no_error(given) ? 1 : given->recall,
         .checks = given->checks,
         .capped = capped,
         .within = capped ? given->within : 0,
@@ -192,8 +200,8 @@ bool handle_info(call *call) {
 
 bool handle_list(call *call) {
     size_t count;
-    lease *leases = catalog_lease_all(&call->database->catalog, &count);
-    bool done = leases == NULL ? REFUSE_MEMORY(&call->problem)
+    lease *leases = catalog_lease_all(&call->database->catalog, call->allowance->patient, &count);
+    bool done = leases == NULL ? may_run_here(call, false) && REFUSE_MEMORY(&call->problem)
                                : may_run_here(call, count <= 100) &&
                                      reply_indexes(envelope_for(call), leases, count, call->workspace, &call->problem);
     leases_free(leases, count);

@@ -77,7 +77,7 @@ static uint32_t *rows_with_fate(const job *job, uint8_t fate, size_t count, aren
     return rows;
 }
 
-static const problem no_memory = {CODE(NO_MEMORY), "the server is out of memory"};
+static const problem no_memory = {CODE(NO_MEMORY), NO_MEMORY_MESSAGE};
 
 /* The usual reply to one row, which is the same but for the id. */
 static void reply_applied(bytes *out, uint64_t id) {

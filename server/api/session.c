@@ -3,6 +3,7 @@
 #include "api/feeds.h"
 #include "api/request_batch.h"
 #include "api/timing.h"
+#include "base/memory.h"
 
 enum {
     TURN_US = 1000,
@@ -55,9 +56,14 @@ void session_close(session *session, const problem *problem) {
     feeds_close_all(session);
 }
 
+static void renew_rights(session *session) {
+    session->tokens_seen = session->service->tokens->generation;
+    session->rights = tokens_rights(session->service->tokens, &session->credential);
+}
+
 static bool greet(session *session, call *call) {
     session->credential = credential_of(text_of_binary(call->request->hello->token));
-    session->rights = tokens_rights(session->service->tokens, &session->credential);
+    renew_rights(session);
     session->greeted = session->rights != RIGHTS_NONE;
     if (!session->greeted) return REFUSE(&call->problem, UNAUTHENTICATED, "the token is missing or not valid");
     delegate *cluster = call->database->delegate; /* A refusal here sends clients on to their next address. */
@@ -83,8 +89,7 @@ static bool check_and_handle(session *session, call *call, const operation *oper
         return REFUSE(problem, INVALID, "an open stream has this request's id");
     if (operation->streams && session->feed_count == MAX_STREAMS)
         return REFUSE(problem, LIMIT, "a connection has at most %d open streams", MAX_STREAMS);
-    if (request->timeout_ms != 0 && steady_us() > session->allowance.deadline)
-        return REFUSE(problem, TIMEOUT, "the request ran out of time");
+    if (request->timeout_ms != 0 && steady_us() > session->allowance.deadline) return REFUSE_LATE(problem);
     delegate *cluster = call->database->delegate;
     if (cluster == NULL || (operation->writes && !operation->builds)) return operation->handle(call);
     call->arrived = session->last_input != 0 ? session->last_input : session->began;
@@ -93,9 +98,10 @@ static bool check_and_handle(session *session, call *call, const operation *oper
 
 /* Writes wait for a short lease, so none outlasts its request. */
 static bool dispatch(session *session, call *call, const operation *operation) {
+    size_t size = call->out->size;
     bool handled = check_and_handle(session, call, operation);
     lease_end_view(&call->workspace->lease);
-    return handled;
+    return reply_was_kept(call->out, size, &call->problem) && handled;
 }
 
 /* `request` is NULL if it could not be unpacked. */
@@ -117,7 +123,10 @@ static void start_feed(session *session, const call *call, int64_t now, bool pat
 
 static void keep_job(session *session, const Znear__Request *request, job *job) {
     job->operation = request->op_case, job->began = session->began;
+    job->queue = &session->queue;
     job->request_id = request->id;
+    job->timeout_ms = request->timeout_ms;
+    job->time_limit_us = session->service->limits.request_us;
     job->deadline = request->timeout_ms != 0 ? session->allowance.deadline : 0;
     job_list_join(&session->writes, job, job);
     session->pending_writes++;
@@ -125,7 +134,7 @@ static void keep_job(session *session, const Znear__Request *request, job *job) 
 }
 
 static bool refuse_frame(const workspace *workspace, problem *problem) {
-    return workspace->arena.failed ? REFUSE(problem, LIMIT, "the request takes too much memory to decode")
+    return workspace->arena.failed ? refuse_decoding(&workspace->arena, problem)
                                    : REFUSE(problem, INVALID, "the frame is not a znear.Request");
 }
 
@@ -164,7 +173,7 @@ static const Znear__Request *unpack(const session *session, const frame *frame, 
     bool large = frame->size > QUICK_FRAME_BYTES;
     if (large) {
         pthread_mutex_lock(&unpacking);
-        budget = MIN(budget, session->service->limits.client_memory - unpacked_bytes);
+        budget = MIN(budget, session->service->limits.most_client_memory - unpacked_bytes);
     }
     arena_reset(&workspace->arena, budget);
     call->request = frame_unpack_beside(frame, &znear__request__descriptor, &workspace->arena, &call->unknown);
@@ -191,14 +200,16 @@ static progress try_frame(session *session, frame *frame, workspace *workspace, 
     bool unordered = (operation->writes && !operation->builds) || op == OP(CREDIT) || op == OP(CANCEL);
     if (!unordered && session->pending_writes > 0) return MUST_WAIT;
     int64_t timeout_us = request != NULL ? (int64_t)request->timeout_ms * 1000 : 0;
-    session_allow(session, timeout_us != 0 ? session->last_input : now, timeout_us, patient);
+    size_t end = (size_t)(frame->body + frame->body_size - session->input.data);
+    int64_t since = timeout_us != 0 ? arrivals_find(&session->arrivals, end, session->last_input) : now;
+    session_allow(session, since, timeout_us, patient);
 
     bool may_batch = op == OP(NEAREST) || (op == OP(WRITE) && call.database->delegate == NULL); /* Shards fail apart. */
     size_t budget = workspace->arena.budget;
     if (may_batch && !patient && answer_in_batch(session, &call, frame)) return ANSWERED;
     if (may_batch) { /* What a failed batch took is not this request's to pay for. */
         workspace->arena.budget = budget;
-        workspace->arena.failed = false;
+        workspace->arena.failed = workspace->arena.lacked_memory = false;
     }
     if (request != NULL ? dispatch(session, &call, operation) : refuse_frame(workspace, &call.problem)) {
         if (call.job != NULL) keep_job(session, request, call.job);
@@ -211,6 +222,7 @@ static progress try_frame(session *session, frame *frame, workspace *workspace, 
     if (session->allowance.overran) return MUST_MOVE;
     if (session->pending_writes > 0) return MUST_WAIT; /* Its error must follow their replies. */
     count_answers(session, request, 1);
+    explain_stop(&session->allowance, timeout_us, &session->service->limits, &call.problem);
     count_error(op, call.problem.code);
     if (request == NULL && !workspace->arena.failed) {
         session_close(session, &call.problem);
@@ -281,17 +293,68 @@ static session_need take_frames(session *session, workspace *workspace, int64_t 
     return NEEDS_NOTHING;
 }
 
+static bool awaits_rest_of_frame(const session *session) {
+    return next_frame(session, 0, &(frame){0}) == FRAME_PARTIAL;
+}
+
 static void drop_input(session *session, size_t size) {
     bytes_drop_front(&session->input, size);
     if (session->input.size == 0 && session->input.capacity > INPUT_MARK) bytes_release(&session->input);
+    if (awaits_rest_of_frame(session)) {
+        session->arrivals.size = 0; /* A request arrives with its last byte. */
+    } else {
+        arrivals_drop(&session->arrivals, size);
+        arrivals_note(&session->arrivals, (arrival){session->input.size, session->last_input});
+    }
+}
+
+static void skip_input(session *session) {
+    size_t size = MIN(session->skipping, session->input.size);
+    session->skipping -= size;
+    drop_input(session, size);
+}
+
+/* A write is held twice: as a frame, and as a job. */
+static bool make_room_for(session *session, const frame *large, problem *problem) {
+    bytes *input = &session->input;
+    size_t most = service_client_memory(session->service) / 2, whole = large->size + 2 * (size_t)INPUT_MARK;
+    if (large->size > most)
+        return REFUSE(
+            problem, NO_MEMORY,
+            "the request has %zu bytes, and --client-memory has room for one of %zu; send it in smaller parts",
+            large->size, most);
+    if (input->capacity >= MIN(whole, input->size + 2 * (size_t)INPUT_MARK)) return true;
+    size_t doubled = 2 * (input->size + INPUT_MARK);
+    return bytes_resize(input, 2 * doubled > whole ? whole : doubled) || REFUSE_MEMORY(problem);
+}
+
+/* A large frame that there is no memory for is refused and skipped, and the connection goes on. */
+static void await_large_frame(session *session) {
+    enum { ID_BYTES = 16 };
+
+    frame large;
+    problem problem;
+    if (session->input.size < ID_BYTES || session->closing || next_frame(session, 0, &large) != FRAME_PARTIAL ||
+        large.size <= INPUT_MARK || make_room_for(session, &large, &problem))
+        return;
+    session->waiting = session->pending_writes > 0; /* Its error must follow their replies. */
+    if (session->waiting) return;
+    large.body_size = session->input.size - (large.size - large.body_size);
+    count_error(0, problem.code);
+    reply_error((envelope){.out = &session->output, .id = frame_id(&large)}, &problem);
+    session->closing = frame_id(&large) == 0; /* An error without an id is about the connection. */
+    session->skipping = large.size;
+    skip_input(session);
 }
 
 session_need session_run(session *session, workspace *workspace) {
     int64_t start = steady_us();
     size_t taken = 0;
     session->finished = 0;
+    if (session->skipping > 0) skip_input(session);
     session_need need = take_frames(session, workspace, start, &taken);
     drop_input(session, taken);
+    await_large_frame(session);
     lease_end(&workspace->lease);
     return need == NEEDS_THREAD || session->feeds == NULL
                ? need
@@ -301,8 +364,9 @@ session_need session_run(session *session, workspace *workspace) {
 static bool has_lone_request(const session *session) {
     frame frame;
     return session->spoke && session->rights != RIGHTS_NONE && session->pending_writes == 0 && session->began == 0 &&
-           session->batch_backoff == 0 && session->input.size <= TEMPLATE_BYTES && session_has_room(session) &&
-           next_frame(session, 0, &frame) == FRAME_WHOLE && frame.size == session->input.size;
+           session->batch_backoff == 0 && session->skipping == 0 && session->input.size <= TEMPLATE_BYTES &&
+           session_has_room(session) && next_frame(session, 0, &frame) == FRAME_WHOLE &&
+           frame.size == session->input.size;
 }
 
 void sessions_pool_queries(session *const *sessions, size_t count, workspace *workspace) {
@@ -332,7 +396,7 @@ void sessions_pool_queries(session *const *sessions, size_t count, workspace *wo
     if (answered) count_answers(leader, request, batch.count);
     for (size_t i = 0; i < batch.count; i++)
         if (answered)
-            members[i]->input.size = 0;
+            drop_input(members[i], members[i]->input.size);
         else
             members[i]->batch_backoff = BATCH_QUERIES;
     leader->began = 0;
@@ -359,7 +423,10 @@ void session_finish_write(session *session, job *job, workspace *workspace) {
                   (timing){job->operation, job->index, requests, session->finished - job->began});
     for (size_t i = 0; (job->refused || job->row_problems != NULL) && i < requests; i++)
         if (job_row_problem(job, i) != NULL) count_error(job->operation, job_row_problem(job, i)->code);
+    if (job->problem != NULL) name_time_limit(job->problem, (int64_t)job->timeout_ms * 1000, &session->service->limits);
+    memory_priority before = memory_set_priority(MEMORY_VITAL); /* The write stands, so its client must be told. */
     reply_job(&session->output, job, &workspace->arena);
+    memory_set_priority(before);
     session->pending_bytes -= sizeof *job + job->size;
     if (--session->pending_writes == 0) session->waiting = false;
     job_free(job);
@@ -367,12 +434,9 @@ void session_finish_write(session *session, job *job, workspace *workspace) {
 
 /* ---- Keeping within bounds ---- */
 
-static bool awaits_rest_of_frame(const session *session) {
-    return next_frame(session, 0, &(frame){0}) == FRAME_PARTIAL;
-}
-
 bool session_wants_input(const session *session) {
-    return !session->closing && (session->input.size < INPUT_MARK || awaits_rest_of_frame(session));
+    return !session->closing &&
+           (session->input.size < INPUT_MARK || (!session->waiting && awaits_rest_of_frame(session)));
 }
 
 bool session_is_idle(const session *session) {
@@ -382,7 +446,7 @@ bool session_is_idle(const session *session) {
 
 static bool session_is_within_limits(session *session, int64_t now, problem *problem) {
     const service *service = session->service;
-    if (session->greeted) session->rights = tokens_rights(service->tokens, &session->credential);
+    if (session->greeted && session->tokens_seen != service->tokens->generation) renew_rights(session);
     if (session->rights == RIGHTS_NONE && (session->greeted || now - session->started > GREETING_US))
         return REFUSE(problem, UNAUTHENTICATED, "%s",
                       session->greeted ? "the token was withdrawn" : "no token came in time");
@@ -396,15 +460,18 @@ void session_review(session *session, int64_t now) {
     if (!session_is_within_limits(session, now, &problem)) session_close(session, &problem);
     feeds_review(session, now);
     if (session->input.size == 0 && !session->input.failed) bytes_release(&session->input);
+    if (session->arrivals.size == 0) bytes_release(&session->arrivals);
     if (session->output.size == 0 && !session->output.failed) bytes_release(&session->output);
 }
 
 size_t session_footprint(const session *session) {
-    return session->input.capacity + session->output.capacity + session->pending_bytes + session->feed_bytes;
+    return session->input.capacity + session->arrivals.capacity + session->output.capacity + session->pending_bytes +
+           session->feed_bytes;
 }
 
 void session_destroy(session *session) {
     feeds_close_all(session);
+    bytes_release(&session->arrivals);
     bytes_release(&session->input);
     bytes_release(&session->output);
 }

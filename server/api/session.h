@@ -4,6 +4,7 @@
  * the writes before it, so it sees them and is answered after them. Streams send between requests. */
 #pragma once
 
+#include "api/arrivals.h"
 #include "api/feed.h"
 #include "api/tokens.h"
 
@@ -14,10 +15,20 @@ typedef struct service {
     limits limits;
 } service;
 
+/* What all connections may hold between them, as of now. */
+static inline size_t service_client_memory(const service *service) {
+    const limits *limits = &service->limits;
+    size_t unused = service->database->open ? database_room(service->database) : 0;
+    return MAX(limits->client_memory, MIN(limits->most_client_memory, limits->client_memory + unused));
+}
+
 typedef struct session {
     const service *service;
     bytes input, output;
-    size_t unsent;   /* bytes taken from `output` that the client has yet to accept; the owner keeps this current */
+    size_t unsent; /* bytes taken from `output` that the client has yet to accept; the owner keeps this current */
+    arrivals arrivals;
+    size_t skipping; /* bytes still to come of a frame that was refused for its size */
+    job_queue queue;
     job_list writes; /* for the owner to submit; each comes back through session_finish_write() */
 
     size_t pending_writes, pending_bytes;
@@ -30,6 +41,7 @@ typedef struct session {
 
     credential credential;
     rights rights;
+    uint64_t tokens_seen; /* the generation that gave it those */
     bool spoke, greeted;
     bool waiting;                /* the next request waits for the pending writes */
     bool stuck_on_feed;          /* what needs a thread is the first feed, not the next request */

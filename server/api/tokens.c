@@ -62,6 +62,7 @@ bool tokens_parse(tokens *tokens, const char *text, size_t size, problem *proble
         pthread_mutex_lock(&tokens->lock);
         bytes old = tokens->grants;
         tokens->grants = grants;
+        tokens->generation++;
         grants = old;
         pthread_mutex_unlock(&tokens->lock);
     }

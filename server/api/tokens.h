@@ -1,7 +1,7 @@
 /* Who may do what. The token file has a line for each token: the token, and after it `read-only` if it is. */
 #pragma once
 
-#include <pthread.h>
+#include <stdatomic.h>
 
 #include "base/base.h"
 
@@ -14,6 +14,7 @@ typedef struct credential {
 
 typedef struct tokens {
     bool required;
+    _Atomic uint64_t generation; /* counts the times they were replaced */
     pthread_mutex_t lock;
     bytes grants;
 } tokens;

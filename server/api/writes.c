@@ -20,15 +20,15 @@ static size_t count_delete_regions(const record *record) {
 
 static bool make_batch_job(call *call, decoder *decoder, record *write) {
     const request_batch *batch = call->batch;
-    uint64_t *ids = malloc(batch->count * sizeof *ids);
+    uint64_t *ids = znear_malloc(batch->count * sizeof *ids);
     if (ids == NULL) return REFUSE_MEMORY(&call->problem);
     if (!batch_widen_write(batch, decoder, write) || !make_job(call, write)) {
-        free(ids);
+        znear_free(ids);
         return false;
     }
     for (size_t i = 0; i < batch->count; i++) ids[i] = batch_request_id(batch, i);
     call->job->request_ids = ids;
-    call->job->gives_ids = write->changes->ids.numbers == NULL && write->changes->ids.texts == NULL;
+    call->job->gives_ids = change_lacks_ids(write->changes);
     return true;
 }
 
@@ -39,7 +39,7 @@ bool handle_write(call *call) {
     decoder decoder = decoder_for(call);
     record record = {.type = RECORD_WRITE, .change_count = given->n_changes};
     record.changes = ARENA_ARRAY(decoder.arena, znear_change, given->n_changes);
-    if (record.changes == NULL) return REFUSE(&call->problem, LIMIT, "the request takes too much memory to decode");
+    if (record.changes == NULL) return refuse_decoding(decoder.arena, &call->problem);
     for (size_t i = 0; i < given->n_changes; i++)
         if (!decode_change(&decoder, given->changes[i], &record.changes[i])) return false;
     if (record_rows(&record) > MAX_ROWS) return REFUSE(&call->problem, LIMIT, "a write has at most %d rows", MAX_ROWS);

@@ -19,28 +19,35 @@ bool engine_did(znear_status status, problem *problem) {
     case ZNEAR_OK: return true;
     case ZNEAR_ELIMIT: return REFUSE(problem, LIMIT, "%s", znear_error());
     case ZNEAR_ENOMEM: return REFUSE_MEMORY(problem);
-    case ZNEAR_ESTOPPED: return REFUSE(problem, TIMEOUT, "the request ran out of time");
+    case ZNEAR_ESTOPPED: return REFUSE_LATE(problem);
     default: return REFUSE(problem, INVALID, "%s", znear_error());
     }
 }
 
-static int64_t microseconds(clockid_t clock) {
-    struct timespec now;
-    clock_gettime(clock, &now);
-    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
+bool refuse_decoding(const arena *arena, problem *problem) {
+    return arena->lacked_memory ? REFUSE_MEMORY(problem)
+                                : REFUSE(problem, LIMIT, "the request takes too much memory to decode");
 }
 
 int64_t steady_us(void) {
-    return microseconds(CLOCK_MONOTONIC);
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (int64_t)now.tv_sec * 1000000 + now.tv_nsec / 1000;
 }
 
-int64_t wall_reached(int64_t time) {
-    static _Atomic int64_t latest;
-    int64_t seen = latest;
-    while (seen < time && !atomic_compare_exchange_weak(&latest, &seen, time)) continue;
-    return MAX(seen, time);
+void cond_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t time) {
+    struct timespec until = {time / 1000000, time % 1000000 * 1000};
+    pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &until);
+}
+
+static _Atomic int64_t time_reached;
+
+void wall_reached(int64_t time) {
+    int64_t seen = time_reached;
+    while (seen < time && !atomic_compare_exchange_weak(&time_reached, &seen, time)) continue;
 }
 
 int64_t wall_ms(void) {
-    return wall_reached(microseconds(CLOCK_REALTIME) / 1000);
+    int64_t now = znear_clock(), reached = time_reached;
+    return MAX(now, reached);
 }

@@ -1,11 +1,12 @@
 /* What every part of the daemon needs: errors that a client can be told, the log on standard error, and clocks. */
 #pragma once
 
+#include <pthread.h>
 #include <sys/param.h>
 
 #include "base/say.h"
 #include "frame.h"
-#include "znear.h"
+#include "znear_host.h"
 
 #define COUNT_OF(array) (sizeof(array) / sizeof *(array))
 
@@ -25,7 +26,13 @@ __attribute__((cold, format(printf, 3, 4))) void describe_problem(problem *probl
 
 /* Fills in the problem, and is false. */
 #define REFUSE(problem, name, ...) (describe_problem(problem, CODE(name), __VA_ARGS__), false)
-#define REFUSE_MEMORY(problem) REFUSE(problem, NO_MEMORY, "the server is out of memory")
+#define NO_MEMORY_MESSAGE "the server is out of memory"
+#define REFUSE_MEMORY(problem) REFUSE(problem, NO_MEMORY, NO_MEMORY_MESSAGE)
+#define LATE_MESSAGE "the request ran out of time"
+#define REFUSE_LATE(problem) REFUSE(problem, TIMEOUT, LATE_MESSAGE)
+
+/* For an arena that has failed: for its budget, or for lack of memory. It is false. */
+bool refuse_decoding(const arena *arena, problem *problem);
 
 /* Whether the engine's call succeeded; if not, its complaint is the problem. A stopped search is a TIMEOUT. */
 bool engine_did(znear_status status, problem *problem);
@@ -33,9 +40,12 @@ bool engine_did(znear_status status, problem *problem);
 /* Microseconds from no particular moment. */
 int64_t steady_us(void);
 
-/* Milliseconds since 1970, never less than it has said before or than has been given to wall_reached(). */
+/* As pthread_cond_wait(), until a time by steady_us() at the latest. */
+void cond_wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t time);
+
+/* znear_clock(), but never less than has been given to wall_reached(), as a cluster does with the time of its log. */
 int64_t wall_ms(void);
-int64_t wall_reached(int64_t time);
+void wall_reached(int64_t time);
 
 /* Bytewise, as indexes and text ids are ordered. */
 static inline int compare_names(znear_text a, znear_text b) {

@@ -1,46 +1,74 @@
 #include "base/machine.h"
 
 #include <limits.h>
+#include <math.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
-/* The least limit of a cgroup and its ancestors. libuv 1.44 knows only the first version of cgroups. */
-static uint64_t cgroup_limit(const char *mount, char *group, const char *file_name) {
-    uint64_t least = UINT64_MAX;
-    for (char *slash = group + strlen(group); slash != NULL; slash = strrchr(group, '/')) {
-        char path[2 * PATH_MAX], value[32];
-        *slash = '\0';
-        snprintf(path, sizeof path, "%s%s/%s", mount, group, file_name);
-        FILE *file = fopen(path, "re");
-        if (file == NULL) continue;
-        uint64_t limit = fgets(value, sizeof value, file) != NULL ? strtoull(value, NULL, 10) : 0; /* 0 for "max" */
-        if (limit > 0) least = MIN(least, limit);
-        fclose(file);
+/* ---- Cgroups, of both versions. libuv 1.44 knows only the memory of the first. ---- */
+
+/* The number at a place in a file's first line; infinite for "max", for -1, or if there is none. */
+static double read_limit(const char *folder, const char *name, int place) {
+    char path[3 * PATH_MAX], line[64];
+    snprintf(path, sizeof path, "%s/%s", folder, name);
+    FILE *file = fopen(path, "re");
+    const char *word = file != NULL ? fgets(line, sizeof line, file) : NULL;
+    if (file != NULL) fclose(file);
+    if (word != NULL && place > 0) word = strchr(word, ' ');
+    double limit = word != NULL ? strtod(word, NULL) : 0;
+    return limit > 0 ? limit : INFINITY;
+}
+
+static void lower(double *least, double limit) {
+    if (limit > 0 && limit < *least) *least = limit;
+}
+
+static void read_group(const char *folder, cgroup_limits *least) {
+    lower(&least->memory, read_limit(folder, "memory.max", 0));
+    lower(&least->memory, read_limit(folder, "memory.high", 0));
+    lower(&least->memory, read_limit(folder, "memory.limit_in_bytes", 0));
+    lower(&least->cores, read_limit(folder, "cpu.max", 0) / read_limit(folder, "cpu.max", 1));
+    lower(&least->cores, read_limit(folder, "cpu.cfs_quota_us", 0) / read_limit(folder, "cpu.cfs_period_us", 0));
+}
+
+/* A line is NUMBER:CONTROLLERS:PATH. The second version names no controllers, and has no folder for them. */
+static void read_group_and_ancestors(const char *mount, char *line, cgroup_limits *least) {
+    line[strcspn(line, "\n")] = '\0';
+    strsep(&line, ":");
+    const char *controllers = strsep(&line, ":");
+    for (char *end = line != NULL ? strchr(line, '\0') : NULL; end != NULL; end = strrchr(line, '/')) {
+        char folder[2 * PATH_MAX];
+        *end = '\0';
+        snprintf(folder, sizeof folder, "%s/%s%s", mount, controllers, line);
+        read_group(folder, least);
     }
+}
+
+cgroup_limits cgroup_limits_of(const char *list, const char *mount) {
+    cgroup_limits least = {INFINITY, INFINITY};
+    FILE *groups = fopen(list, "re");
+    for (char line[PATH_MAX]; groups != NULL && fgets(line, sizeof line, groups) != NULL;)
+        read_group_and_ancestors(mount, line, &least);
+    if (groups != NULL) fclose(groups);
     return least;
 }
 
+static cgroup_limits own_limits(void) {
+    return cgroup_limits_of("/proc/self/cgroup", "/sys/fs/cgroup");
+}
+
+/* ---- The machine ---- */
+
 uint64_t machine_memory(void) {
-    uint64_t memory = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    FILE *groups = fopen("/proc/self/cgroup", "re");
-    for (char line[PATH_MAX]; groups != NULL && fgets(line, sizeof line, groups) != NULL;) {
-        line[strcspn(line, "\n")] = '\0';
-        char *first_version = strstr(line, ":memory:");
-        uint64_t limit = strncmp(line, "0::", 3) == 0 ? cgroup_limit("/sys/fs/cgroup", line + 3, "memory.max")
-                         : first_version != NULL
-                             ? cgroup_limit("/sys/fs/cgroup/memory", first_version + 8, "memory.limit_in_bytes")
-                             : UINT64_MAX;
-        memory = MIN(memory, limit);
-    }
-    if (groups != NULL) fclose(groups);
-    return memory;
+    return (uint64_t)fmin((double)sysconf(_SC_PHYS_PAGES) * (double)sysconf(_SC_PAGESIZE), own_limits().memory);
 }
 
 size_t machine_cores(void) {
     cpu_set_t usable;
-    return sched_getaffinity(0, sizeof usable, &usable) == 0 ? (size_t)CPU_COUNT(&usable) : 1;
+    int cores = sched_getaffinity(0, sizeof usable, &usable) == 0 ? CPU_COUNT(&usable) : 1;
+    return (size_t)fmin(cores, ceil(own_limits().cores));
 }
 
 size_t machine_allow_files(size_t wanted) {

@@ -3,85 +3,75 @@
 #include <assert.h>
 #include <unistd.h>
 
-#include "catalog/entries.h"
+#include "base/memory.h"
 
 /* Readers cannot do without it, and a few bytes will come free. */
 static znear_view *snapshot_of(const entry *entry) {
+    memory_priority before = memory_set_priority(MEMORY_VITAL);
     znear_view *view;
     while (znear_snapshot_take(entry->index, &view) != ZNEAR_OK) usleep(10000);
+    memory_set_priority(before);
     return view;
-}
-
-static void wait_for_turn(entry *entry) {
-    pthread_mutex_lock(&entry->turnstile);
-    pthread_mutex_lock(&entry->turn);
-    pthread_mutex_unlock(&entry->turnstile);
-}
-
-/* False if someone has the turn, or waits for it. */
-static bool try_for_turn(entry *entry) {
-    if (pthread_mutex_trylock(&entry->turnstile) != 0) return false;
-    bool got = pthread_mutex_trylock(&entry->turn) == 0;
-    pthread_mutex_unlock(&entry->turnstile);
-    return got;
 }
 
 /* ---- The writer ---- */
 
-static void exclude_readers(catalog *catalog, entry *entry) {
-    pthread_rwlock_rdlock(&catalog->cut);
+static void exclude_readers(entry *entry) {
+    pthread_rwlock_rdlock(&entry->home->cut);
     pthread_rwlock_wrlock(&entry->live_lock);
 }
 
-static void admit_readers(catalog *catalog, entry *entry) {
+static void admit_readers(entry *entry) {
     pthread_rwlock_unlock(&entry->live_lock);
-    pthread_rwlock_unlock(&catalog->cut);
+    pthread_rwlock_unlock(&entry->home->cut);
 }
 
-bool write_begin(catalog *catalog, entry *entry, bool takes_long, bool wait) {
-    if (wait)
-        wait_for_turn(entry);
-    else if (!try_for_turn(entry))
-        return false;
-    znear_view *before = takes_long ? snapshot_of(entry) : NULL;
-    exclude_readers(catalog, entry);
-    if (before == NULL) return true;
+void write_begin(entry *entry, reader_policy policy) {
+    znear_view *before = policy == READERS_USE_STAND_IN ? snapshot_of(entry) : NULL;
+    exclude_readers(entry);
+    if (policy == READERS_BLOCK) return;
     entry->stand_in = before;
-    admit_readers(catalog, entry);
-    return true;
+    entry->closed = policy == READERS_WAIT;
+    admit_readers(entry);
 }
 
-void entry_describe(entry *entry) {
-    znear_describe(znear_live(entry->index), &entry->info);
-}
-
-void entry_count_bytes(catalog *catalog, entry *entry) {
-    size_t bytes = entry->info.bytes + entry->info.rebuild_bytes; /* Room for the next rebuild is set aside. */
-    catalog->bytes += bytes - entry->bytes;
-    entry->bytes = bytes;
-    entry->spare_bytes = entry->info.spare_bytes;
-}
-
-void write_end(catalog *catalog, entry *entry) {
+void write_end(entry *entry) {
     znear_view *stale = entry->stand_in;
-    if (stale != NULL) {
-        exclude_readers(catalog, entry);
+    if (stale != NULL || entry->closed) {
+        exclude_readers(entry);
         entry->stand_in = NULL;
+        entry->closed = false;
     }
-    entry_describe(entry);
-    admit_readers(catalog, entry);
-    pthread_mutex_unlock(&entry->turn);
+    znear_describe(znear_live(entry->index), &entry->info);
+    admit_readers(entry);
     znear_snapshot_release(stale);
-    if (entry->info.bytes + entry->info.rebuild_bytes == entry->bytes && entry->info.spare_bytes == entry->spare_bytes)
-        return;
-    pthread_mutex_lock(&catalog->lock);
-    entry_count_bytes(catalog, entry);
-    pthread_mutex_unlock(&catalog->lock);
+    entry_measure(entry);
+}
+
+static void update_share(atomic_size_t *share, atomic_size_t *sum, size_t value) {
+    size_t before = atomic_load_explicit(share, memory_order_relaxed);
+    if (value == before) return;
+    atomic_store_explicit(share, value, memory_order_relaxed);
+    *sum += value - before;
+}
+
+bool entry_measure(entry *entry) {
+    znear_usage usage = {.next_expiry = INT64_MAX};
+    if (entry->index != NULL) usage = znear_measure(entry->index);
+    if (entry->polytope != NULL) {
+        znear_polytope_info info;
+        znear_polytope_describe(entry->polytope, &info);
+        usage.needed = info.bytes;
+    }
+    update_share(&entry->needed, &entry->home->needed, usage.needed);
+    update_share(&entry->loose, &entry->home->loose, usage.loose);
+    atomic_store_explicit(&entry->next_expiry, usage.next_expiry, memory_order_relaxed);
+    return usage.has_snapshots;
 }
 
 /* ---- Readers ---- */
 
-/* No short write is under way. */
+/* No short write is under way, and the index is not closed. */
 static znear_view *pin(const entry *entry) {
     return entry->stand_in != NULL ? znear_snapshot_retain(entry->stand_in) : snapshot_of(entry);
 }
@@ -102,25 +92,33 @@ void lease_end(lease *lease) {
     lease->entry = NULL;
 }
 
-static void open_view(lease *lease, lease_term term) {
+static bool pin_after_write(lease *lease, hold_term term, problem *problem) {
+    if (!fair_lock_take_watching(&lease->entry->write_lock, term, lease->watch)) return REFUSE_LATE(problem);
+    lease->view = snapshot_of(lease->entry);
+    return true;
+}
+
+static bool open_view(lease *lease, lease_term term, problem *problem) {
     entry *entry = lease->entry;
     pthread_rwlock_rdlock(&entry->live_lock);
-    lease->live = term == LEASE_SHORT && entry->stand_in == NULL;
-    lease->view = lease->live ? znear_live(entry->index) : pin(entry);
+    lease->live = term == LEASE_SHORT && entry->stand_in == NULL && !entry->closed;
+    if (!entry->closed) lease->view = lease->live ? znear_live(entry->index) : pin(entry);
     if (!lease->live) pthread_rwlock_unlock(&entry->live_lock);
+    if (lease->view != NULL) return true;
+
+    if (term == LEASE_SHORT) return REFUSE(problem, UNAVAILABLE, "the index is being written");
+    if (!pin_after_write(lease, HOLD_SHORT, problem)) return false;
+    lease_end_turn(lease);
+    return true;
 }
 
 bool catalog_lease(catalog *catalog, znear_text name, lease_term term, lease *lease, problem *problem) {
     if (lease->entry == NULL || compare_names(lease->entry->name, name) != 0) {
         lease_end(lease);
-        pthread_mutex_lock(&catalog->lock);
-        lease->entry = catalog_search(catalog, name, &(size_t){0});
-        if (lease->entry != NULL) lease->entry->holders++;
-        pthread_mutex_unlock(&catalog->lock);
+        lease->entry = catalog_hold(catalog, name);
         if (lease->entry == NULL) return refuse_unknown_index(name, problem);
     }
-    if (lease->view == NULL && lease->entry->index != NULL) open_view(lease, term);
-    return true;
+    return lease->view != NULL || lease->entry->index == NULL || open_view(lease, term, problem);
 }
 
 void lease_describe(const lease *lease, znear_info *info) {
@@ -130,34 +128,71 @@ void lease_describe(const lease *lease, znear_info *info) {
         znear_describe(lease->view, info);
 }
 
-/* All at one moment, so that a backup never has a later write without an earlier one. */
-lease *catalog_lease_all(catalog *catalog, size_t *count) {
-    pthread_rwlock_wrlock(&catalog->cut);
+znear_config entry_fixed_config(entry *entry) {
+    pthread_rwlock_rdlock(&entry->live_lock);
+    znear_config config = entry->info.config;
+    pthread_rwlock_unlock(&entry->live_lock);
+    config.fields = NULL;
+    config.field_count = 0;
+    return config;
+}
+
+bool lease_take_turn(lease *lease, problem *problem) {
+    lease_end_view(lease);
+    return pin_after_write(lease, HOLD_LONG, problem);
+}
+
+void lease_end_turn(lease *lease) {
+    fair_lock_release(&lease->entry->write_lock);
+}
+
+/* ---- Leasing all ---- */
+
+static lease *hold_all(catalog *catalog, size_t *count) {
     pthread_mutex_lock(&catalog->lock);
     lease *leases = calloc(catalog->count + 1, sizeof *leases);
     *count = leases != NULL ? catalog->count : 0;
-    for (size_t i = 0; i < *count; i++) {
-        leases[i].entry = catalog->entries[i];
-        leases[i].entry->holders++;
-    }
+    for (size_t i = 0; i < *count; i++) leases[i].entry = entry_retain(catalog->entries[i]);
     pthread_mutex_unlock(&catalog->lock);
-    for (size_t i = 0; i < *count; i++)
-        if (leases[i].entry->index != NULL) leases[i].view = pin(leases[i].entry);
+    return leases;
+}
+
+/* All at one moment, so that a backup never has a later write without an earlier one. If an index is closed, it holds
+ * that in *closed and returns NULL. */
+static lease *try_to_lease_all(catalog *catalog, size_t *count, entry **closed) {
+    pthread_mutex_lock(&catalog->cut_turn);
+    pthread_rwlock_wrlock(&catalog->cut);
+    lease *leases = hold_all(catalog, count);
+    for (size_t i = 0; i < *count && *closed == NULL; i++) {
+        if (leases[i].entry->closed)
+            *closed = entry_retain(leases[i].entry);
+        else if (leases[i].entry->index != NULL)
+            leases[i].view = pin(leases[i].entry);
+    }
     pthread_rwlock_unlock(&catalog->cut);
+    pthread_mutex_unlock(&catalog->cut_turn);
+    if (*closed == NULL) return leases;
+    leases_free(leases, *count);
+    *count = 0;
+    return NULL;
+}
+
+lease *catalog_lease_all(catalog *catalog, bool may_wait, size_t *count) {
+    entry *closed = NULL;
+    lease *leases = try_to_lease_all(catalog, count, &closed);
+    while (closed != NULL && may_wait) {
+        entry *awaited = closed;
+        closed = NULL;
+        fair_lock_take(&awaited->write_lock, HOLD_SHORT); /* Or the next write could close it again first. */
+        leases = try_to_lease_all(catalog, count, &closed);
+        fair_lock_release(&awaited->write_lock);
+        entry_release(awaited);
+    }
+    entry_release(closed);
     return leases;
 }
 
 void leases_free(lease *leases, size_t count) {
     for (size_t i = 0; i < count; i++) lease_end(&leases[i]);
     free(leases);
-}
-
-void lease_take_turn(lease *lease) {
-    lease_end_view(lease);
-    wait_for_turn(lease->entry);
-    lease->view = snapshot_of(lease->entry);
-}
-
-void lease_end_turn(lease *lease) {
-    pthread_mutex_unlock(&lease->entry->turn);
 }

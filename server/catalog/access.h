@@ -2,18 +2,25 @@
  *
  * Short reads and short writes take turns at the live index, under its `live_lock`, so neither copies anything. Before
  * a long write the writer leaves a snapshot for readers to use meanwhile, and a long read takes one of its own. So no
- * one waits for more than a short turn, but for reads by id, which only the live index can serve. */
+ * one waits for more than a short turn. There are two exceptions: reads by id, which only the live index can serve, and
+ * a long write that has no memory for the copies that a snapshot would cost. */
 #pragma once
 
 #include "catalog/catalog.h"
 
-/* Without `wait`, false if a long read by id has or awaits the index. `takes_long` is as znear_takes_long(). */
-bool write_begin(catalog *catalog, entry *entry, bool takes_long, bool wait);
+/* What readers do during a write. */
+typedef enum reader_policy {
+    READERS_BLOCK,        /* on their event loops, so the write must be short */
+    READERS_USE_STAND_IN, /* and the write copies what it changes */
+    READERS_WAIT,         /* off their event loops; the index is closed */
+} reader_policy;
+
+/* The caller holds the write lock. */
+void write_begin(entry *entry, reader_policy policy);
 
 /* Lets readers see what was written. */
-void write_end(catalog *catalog, entry *entry);
+void write_end(entry *entry);
 
-/* Brings the entry's description up to date. Under the catalog's lock, or before the entry is listed, also its sizes.
- */
-void entry_describe(entry *entry);
-void entry_count_bytes(catalog *catalog, entry *entry);
+/* Brings the entry's sizes and next expiry up to date, and the catalog's sums. Returns whether it has snapshots. The
+ * caller holds the write lock, or has not published the entry. */
+bool entry_measure(entry *entry);

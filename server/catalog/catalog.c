@@ -1,18 +1,12 @@
-#include "catalog/entries.h"
+/* The list of entries: finding, adding and removing them. */
+#include "catalog/access.h"
 
 bool catalog_init(catalog *catalog) {
     *catalog = (struct catalog){.lock = PTHREAD_MUTEX_INITIALIZER,
+                                .entries = calloc(MAX_INDEXES, sizeof(entry *)),
                                 .cut = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-                                .entries = calloc(MAX_INDEXES, sizeof(entry *))};
+                                .cut_turn = PTHREAD_MUTEX_INITIALIZER};
     return catalog->entries != NULL;
-}
-
-void entry_release(entry *entry) {
-    if (entry == NULL || atomic_fetch_sub(&entry->holders, 1) != 1) return;
-    znear_index_free(entry->index);
-    znear_polytope_free(entry->polytope);
-    free((void *)entry->unbuilt.halfspaces);
-    free(entry);
 }
 
 void catalog_destroy(catalog *catalog) {
@@ -41,7 +35,10 @@ bool points_suit_index(const znear_config *config, size_t dimension, bool geo, p
                   config->dimension);
 }
 
-entry *catalog_search(const catalog *catalog, znear_text name, size_t *position) {
+/* ---- Finding entries ---- */
+
+/* Returns the entry or NULL, and sets *position to where it is or would go. */
+static entry *search(const catalog *catalog, znear_text name, size_t *position) {
     size_t low = 0, high = catalog->count;
     while (low < high) {
         *position = (low + high) / 2;
@@ -56,20 +53,40 @@ entry *catalog_search(const catalog *catalog, znear_text name, size_t *position)
     return NULL;
 }
 
+const entry *catalog_find(const catalog *catalog, znear_text name) {
+    return search(catalog, name, &(size_t){0});
+}
+
+entry *entry_retain(entry *entry) {
+    if (entry != NULL) entry->holders++;
+    return entry;
+}
+
+void entry_release(entry *entry) {
+    if (entry == NULL || atomic_fetch_sub(&entry->holders, 1) != 1) return;
+    znear_index_free(entry->index);
+    znear_polytope_free(entry->polytope);
+    znear_free((void *)entry->unbuilt.halfspaces);
+    znear_free(entry);
+}
+
+entry *catalog_hold(catalog *catalog, znear_text name) {
+    pthread_mutex_lock(&catalog->lock);
+    entry *found = entry_retain(search(catalog, name, &(size_t){0}));
+    pthread_mutex_unlock(&catalog->lock);
+    return found;
+}
+
+entry *catalog_hold_at(catalog *catalog, size_t position) {
+    pthread_mutex_lock(&catalog->lock);
+    entry *found = entry_retain(position < catalog->count ? catalog->entries[position] : NULL);
+    pthread_mutex_unlock(&catalog->lock);
+    return found;
+}
+
 bool refuse_unknown_index(znear_text name, problem *problem) {
     return index_name_check(name, problem) && REFUSE(problem, NOT_FOUND, "there is no index '%.*s'", TEXT_ARGS(name));
 }
-
-bool catalog_find_place(const catalog *catalog, znear_text name, size_t *position, problem *problem) {
-    const entry *taken = catalog_search(catalog, name, position);
-    if (taken != NULL)
-        return REFUSE(problem, EXISTS, "there already is %s '%s'", taken->index != NULL ? "an index" : "a polytope",
-                      taken->name.bytes);
-    return index_name_check(name, problem) &&
-           (catalog->count < MAX_INDEXES || REFUSE(problem, LIMIT, "a server holds at most %d indexes", MAX_INDEXES));
-}
-
-/* ---- Readers ---- */
 
 bool entry_check_type(const entry *entry, entry_type wanted, problem *problem) {
     if ((entry->index != NULL) == (wanted == ENTRY_INDEX)) return true;
@@ -77,10 +94,20 @@ bool entry_check_type(const entry *entry, entry_type wanted, problem *problem) {
                   wanted == ENTRY_INDEX ? "a polytope, not an index of points" : "an index of points, not a polytope");
 }
 
+/* Under the lock. */
+static bool has_place_for(const catalog *catalog, znear_text name, problem *problem) {
+    const entry *taken = catalog_find(catalog, name);
+    if (taken != NULL)
+        return REFUSE(problem, EXISTS, "there already is %s '%s'", taken->index != NULL ? "an index" : "a polytope",
+                      taken->name.bytes);
+    return index_name_check(name, problem) &&
+           (catalog->count + catalog->unpublished < MAX_INDEXES ||
+            REFUSE(problem, LIMIT, "a server holds at most %d indexes", MAX_INDEXES));
+}
+
 bool catalog_has_place_for(catalog *catalog, znear_text name, problem *problem) {
-    size_t position;
     pthread_mutex_lock(&catalog->lock);
-    bool has_place = catalog_find_place(catalog, name, &position, problem);
+    bool has_place = has_place_for(catalog, name, problem);
     pthread_mutex_unlock(&catalog->lock);
     return has_place;
 }
@@ -92,12 +119,158 @@ size_t catalog_count(catalog *catalog) {
     return count;
 }
 
-memory_use catalog_memory(catalog *catalog, znear_text name) {
+int64_t catalog_next_expiry(catalog *catalog) {
+    int64_t soonest = INT64_MAX;
+    pthread_mutex_lock(&catalog->lock);
+    for (size_t i = 0; i < catalog->count; i++) {
+        int64_t next = catalog->entries[i]->next_expiry;
+        soonest = MIN(soonest, next);
+    }
+    pthread_mutex_unlock(&catalog->lock);
+    return soonest;
+}
+
+size_t catalog_room(const catalog *catalog) {
+    size_t needed = catalog->needed;
+    return catalog->max_bytes != 0 ? catalog->max_bytes - MIN(needed, catalog->max_bytes) : SIZE_MAX / 2;
+}
+
+/* ---- Creating and dropping ---- */
+
+static int64_t read_clock(void *unused) {
+    (void)unused;
+    return wall_ms();
+}
+
+static size_t room_left(void *context) {
+    return catalog_room(((const entry *)context)->home);
+}
+
+static bool make_index(entry *made, znear_config config, problem *problem) {
+    config.clock = read_clock;
+    config.room = room_left;
+    config.room_context = made;
+    config.rebuilds_in_tidy = true; /* So that recovery builds nothing that the log then outdates. */
+    if (!engine_did(znear_index_new(&config, &made->index), problem)) return false;
+    znear_describe(znear_live(made->index), &made->info);
+    return true;
+}
+
+static bool take_polytope(entry *made, const znear_polytope_config *config, znear_polytope **built, problem *problem) {
+    if (built != NULL) {
+        made->polytope = *built;
+        *built = NULL;
+        return true;
+    }
+    size_t size = config->count * (config->dimension + 1) * sizeof(double);
+    double *rows = znear_malloc(MAX(size, 1));
+    if (rows == NULL) return REFUSE_MEMORY(problem);
+    made->unbuilt = *config;
+    made->unbuilt.halfspaces = memcpy(rows, config->halfspaces, size);
+    made->unbuilt.max_steps = UINT64_MAX; /* It was accepted once, whatever the budget is now. */
+    return true;
+}
+
+static bool keep_place(catalog *catalog, znear_text name, problem *problem) {
+    pthread_mutex_lock(&catalog->lock);
+    bool has_place = has_place_for(catalog, name, problem);
+    catalog->unpublished += has_place;
+    pthread_mutex_unlock(&catalog->lock);
+    return has_place;
+}
+
+bool catalog_prepare(catalog *catalog, const record *record, znear_polytope **built, entry **out, problem *problem) {
+    znear_text name = record->index;
+    entry *made = znear_calloc(1, sizeof *made + name.size + 1);
+    if (made == NULL) return REFUSE_MEMORY(problem);
+    *made = (entry){.holders = 1,
+                    .home = catalog,
+                    .next_expiry = INT64_MAX,
+                    .live_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
+                    .born = catalog->next_born};
+    made->name = (znear_text){memcpy(made + 1, name.bytes, name.size), name.size};
+    if (!keep_place(catalog, name, problem)) {
+        entry_release(made);
+        return false;
+    }
+    if (record->type == RECORD_CREATE ? !make_index(made, record->config, problem)
+                                      : !take_polytope(made, &record->polytope, built, problem)) {
+        catalog_discard(made);
+        return false;
+    }
+    entry_measure(made);
+    *out = made;
+    return true;
+}
+
+void catalog_publish(entry *prepared) {
+    catalog *catalog = prepared->home;
     size_t position;
     pthread_mutex_lock(&catalog->lock);
-    const entry *found = catalog_search(catalog, name, &position);
-    memory_use use = {.total = catalog->bytes};
-    if (found != NULL) use.used = found->bytes - found->spare_bytes, use.spare = found->spare_bytes;
+    search(catalog, prepared->name, &position);
+    memmove(catalog->entries + position + 1, catalog->entries + position,
+            (catalog->count - position) * sizeof(entry *));
+    catalog->entries[position] = prepared;
+    catalog->count++;
+    catalog->unpublished--;
     pthread_mutex_unlock(&catalog->lock);
-    return use;
+}
+
+static void forget(entry *gone) {
+    gone->home->needed -= gone->needed;
+    gone->home->loose -= gone->loose;
+    gone->dropped = true;
+    entry_release(gone);
+}
+
+void catalog_discard(entry *prepared) {
+    catalog *catalog = prepared->home;
+    pthread_mutex_lock(&catalog->lock);
+    catalog->unpublished--;
+    pthread_mutex_unlock(&catalog->lock);
+    forget(prepared);
+}
+
+void catalog_drop(entry *dropped) {
+    catalog *catalog = dropped->home;
+    size_t position;
+    pthread_mutex_lock(&catalog->lock);
+    search(catalog, dropped->name, &position);
+    catalog->count--;
+    memmove(catalog->entries + position, catalog->entries + position + 1,
+            (catalog->count - position) * sizeof(entry *));
+    pthread_mutex_unlock(&catalog->lock);
+    forget(dropped);
+}
+
+bool catalog_build_polytopes(catalog *catalog, problem *problem) {
+    for (size_t i = 0; i < catalog->count; i++) {
+        entry *entry = catalog->entries[i];
+        if (entry->unbuilt.halfspaces == NULL) continue;
+        struct problem cause;
+        if (!engine_did(znear_polytope_new(&entry->unbuilt, &entry->polytope), &cause)) {
+            describe_problem(problem, cause.code, "cannot build the polytope '%s' again: %s", entry->name.bytes,
+                             cause.message);
+            catalog_drop(entry);
+            return false;
+        }
+        znear_free((void *)entry->unbuilt.halfspaces);
+        entry->unbuilt.halfspaces = NULL;
+        entry_measure(entry);
+    }
+    return true;
+}
+
+void catalog_exchange(catalog *catalog, struct catalog *other) {
+    entry **entries = other->entries;
+    size_t count = other->count;
+    for (size_t i = 0; i < count; i++) entries[i]->home = catalog;
+    pthread_mutex_lock(&catalog->lock);
+    other->entries = catalog->entries;
+    other->count = catalog->count;
+    catalog->entries = entries;
+    catalog->count = count;
+    catalog->needed = other->needed;
+    catalog->loose = other->loose;
+    pthread_mutex_unlock(&catalog->lock);
 }

@@ -11,18 +11,18 @@ size_t job_growth(const record *record, size_t encoded_size) {
     return written > 0 ? 2 * encoded_size + PER_POINT * written : 0;
 }
 
-job *job_new(const record *record, bytes *scratch) {
-    scratch->size = 0;
-    record_encode(record, scratch);
-    size_t rows = record_rows(record);
-    job *made = scratch->failed ? NULL : malloc(sizeof *made + scratch->size + rows);
-    if (made == NULL) {
-        bytes_release(scratch);
-        return NULL;
-    }
-    *made =
-        (job){.type = record->type, .rows = rows, .size = scratch->size, .growth = job_growth(record, scratch->size)};
-    memcpy(made->record, scratch->data, scratch->size);
+job *job_new(const record *record) {
+    enum { LONG_BYTES = 256 << 10 };
+
+    size_t size = record_encode_at(record, NULL), rows = record_rows(record);
+    job *made = znear_malloc(sizeof *made + size + rows);
+    if (made == NULL) return NULL;
+    *made = (job){.takes_long = size > LONG_BYTES,
+                  .growth = job_growth(record, size),
+                  .rows = rows,
+                  .type = record->type,
+                  .size = size};
+    record_encode_at(record, made->record);
     made->index = record_name(made->record, made->size);
     made->outcome.fates = made->record + made->size;
     return made;
@@ -30,14 +30,23 @@ job *job_new(const record *record, bytes *scratch) {
 
 void job_free(job *job) {
     znear_polytope_free(job->built);
-    free(job->problem);
-    free(job->request_ids);
-    free(job->row_problems);
-    free(job);
+    znear_free(job->problem);
+    znear_free(job->request_ids);
+    znear_free(job->row_problems);
+    znear_free(job);
 }
 
 void job_refuse(job *job, const problem *problem) {
     job->refused = true;
-    if (job->problem == NULL) job->problem = malloc(sizeof *problem);
+    if (job->problem == NULL) job->problem = znear_malloc(sizeof *problem);
     if (job->problem != NULL) *job->problem = *problem;
+}
+
+void jobs_deliver(job_list jobs) {
+    for (job *first = jobs.first, *next; first != NULL; first = next) {
+        job *last = first;
+        while (last->next != NULL && last->next->mailbox == first->mailbox) last = last->next;
+        next = last->next;
+        first->deliver(first->mailbox, first, last);
+    }
 }

@@ -6,11 +6,27 @@
 /* Fates beside the engine's. */
 enum { ROW_UNAPPLIED = ZNEAR_MISSING + 1, ROW_UNKNOWN };
 
+/* Starts as {0}. */
+typedef struct job_list {
+    struct job *first, *last;
+} job_list;
+
+/* Where one sender's jobs wait. The sender makes it as {0} and keeps it until they are back; the rest is the
+ * scheduler's. */
+typedef struct job_queue {
+    struct job_queue *next;
+    job_list jobs;
+    bool active;    /* it is in a list, or in a group */
+    bool deferring; /* that group has deferred one of its jobs */
+    bool advanced;  /* that group has finished one */
+} job_queue;
+
 typedef struct job {
     struct job *next;
 
-    /* The sender's. `deliver` is called on a thread of the write path, with a run of jobs that have the same one and
-     * the same `mailbox`, in the order they were submitted. */
+    /* Set by the sender. `deliver` is called on a thread of the write path, with a run of jobs that have the same one
+     * and the same `mailbox`. Those of one queue come in the order they were submitted. It must not submit. */
+    job_queue *queue;
     void (*deliver)(void *mailbox, struct job *first, struct job *last);
     void *mailbox, *sender;
     uint64_t request_id;
@@ -18,14 +34,18 @@ typedef struct job {
     bool gives_ids;        /* those rows have none of their own */
     size_t operation;      /* of the request */
     int64_t began;         /* by steady_us() */
-    int64_t deadline;      /* by steady_us(); 0 for none */
+    int64_t deadline;      /* the client's own, by steady_us(); 0 for none */
+    uint32_t timeout_ms;   /* from which that comes */
+    int64_t time_limit_us; /* on the work, if there is no deadline; 0 for none */
 
-    size_t growth;         /* an estimate of the memory it adds */
+    bool takes_long, deferred;
+    size_t claim;          /* in its group */
+    size_t growth;         /* in a cluster, an estimate of the memory it adds */
     znear_polytope *built; /* from a RECORD_POLYTOPE; the job's until the catalog takes it */
 
     bool refused;
     problem *problem;      /* why; NULL if even that found no memory */
-    problem *row_problems; /* of separate rows, as write_apply() sets it */
+    problem *row_problems; /* of separate rows, as in a engine_write */
     znear_outcome outcome;
     size_t rows;
     size_t unapplied_rows, unknown_rows; /* of a refused write that other shards took; the fates say which */
@@ -36,8 +56,8 @@ typedef struct job {
     _Alignas(8) uint8_t record[];
 } job;
 
-/* NULL if memory ran out. `scratch` is any buffer, to encode in. */
-job *job_new(const record *record, bytes *scratch);
+/* NULL if memory ran out. */
+job *job_new(const record *record);
 void job_free(job *job);
 
 /* An estimate of the memory that a record adds. */
@@ -45,10 +65,12 @@ size_t job_growth(const record *record, size_t encoded_size);
 
 void job_refuse(job *job, const problem *problem);
 
-/* Starts as {0}. */
-typedef struct job_list {
-    job *first, *last;
-} job_list;
+static inline bool job_is_in_time(const job *job, int64_t now, problem *problem) {
+    return job->deadline == 0 || now <= job->deadline || REFUSE_LATE(problem);
+}
+
+/* Sends finished jobs back. */
+void jobs_deliver(job_list jobs);
 
 static inline void job_list_join(job_list *list, job *first, job *last) {
     if (first == NULL) return;

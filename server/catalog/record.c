@@ -2,22 +2,30 @@
 #include "catalog/record.h"
 
 typedef struct codec {
-    bytes *out; /* NULL when decoding */
+    bool encodes;
+    uint8_t *out; /* NULL to measure the encoding */
+    size_t size;  /* of that so far */
     const uint8_t *at, *end;
     arena *arena;
     bool broken;
     size_t dimension;
 } codec;
 
+static void emit(codec *codec, const void *data, size_t size) {
+    if (codec->out != NULL && size > 0) memcpy(codec->out + codec->size, data, size);
+    codec->size += size;
+}
+
+static void pad(codec *codec) {
+    emit(codec, &(uint64_t){0}, -codec->size % 8);
+}
+
 /* Encodes `count` items from `data` and returns `data`; or returns where the next ones lie. Pads to 8 bytes. */
 static const void *code_array(codec *codec, const void *data, size_t count, size_t item_size) {
     size_t size = count * item_size, padded = (size + 7) & ~(size_t)7;
-    if (codec->out != NULL) {
-        uint8_t *room = size > 0 ? bytes_room(codec->out, padded) : NULL;
-        if (room == NULL) return data;
-        memset(room + padded - 8, 0, 8);
-        memcpy(room, data, size);
-        codec->out->size += padded;
+    if (codec->encodes) {
+        emit(codec, data, size);
+        pad(codec);
         return data;
     }
     if (padded > (size_t)(codec->end - codec->at)) codec->broken = true;
@@ -27,12 +35,12 @@ static const void *code_array(codec *codec, const void *data, size_t count, size
 /* A struct of plain numbers, without padding. */
 static void code_plain(codec *codec, void *value, size_t size) {
     const void *stored = code_array(codec, value, 1, size);
-    if (codec->out == NULL && stored != NULL) memcpy(value, stored, size);
+    if (!codec->encodes && stored != NULL) memcpy(value, stored, size);
 }
 
 /* When decoding, zeroed room for `count` items, each of which takes at least `least` of the bytes still to come. */
 static void *code_room(codec *codec, const void *existing, size_t count, size_t item_size, size_t least) {
-    if (codec->out != NULL) return (void *)existing;
+    if (codec->encodes) return (void *)existing;
     bool fits = !codec->broken && count * least <= (size_t)(codec->end - codec->at);
     void *room = fits ? arena_allocate(codec->arena, count * item_size) : NULL;
     codec->broken = room == NULL;
@@ -46,11 +54,11 @@ static znear_text code_text(codec *codec, znear_text text, size_t size) {
 
 /* The sizes, then all the bytes. */
 static const znear_text *code_texts(codec *codec, const znear_text *given, size_t count) {
-    if (codec->out != NULL) {
-        for (size_t i = 0; i < count; i++) bytes_append(codec->out, &(uint32_t){(uint32_t)given[i].size}, 4);
-        bytes_append(codec->out, &(uint64_t){0}, -codec->out->size % 8);
-        for (size_t i = 0; i < count; i++) bytes_append(codec->out, given[i].bytes, given[i].size);
-        bytes_append(codec->out, &(uint64_t){0}, -codec->out->size % 8);
+    if (codec->encodes) {
+        for (size_t i = 0; i < count; i++) emit(codec, &(uint32_t){(uint32_t)given[i].size}, 4);
+        pad(codec);
+        for (size_t i = 0; i < count; i++) emit(codec, given[i].bytes, given[i].size);
+        pad(codec);
         return given;
     }
     znear_text *texts = code_room(codec, NULL, count, sizeof *texts, 4);
@@ -79,7 +87,7 @@ static void code_column(codec *codec, znear_column *column, size_t rows) {
 }
 
 static const znear_list *code_list(codec *codec, const znear_list *given) {
-    znear_list list = codec->out != NULL ? *given : (znear_list){0};
+    znear_list list = codec->encodes ? *given : (znear_list){0};
 
     struct {
         uint32_t type, count;
@@ -93,7 +101,7 @@ static const znear_list *code_list(codec *codec, const znear_list *given) {
     if (head.type == ZNEAR_UINT) list.uints = code_array(codec, list.uints, head.count, 8);
     if (head.type == ZNEAR_DOUBLE) list.doubles = code_array(codec, list.doubles, head.count, 8);
     if (head.type == ZNEAR_TEXT) list.texts = code_texts(codec, list.texts, head.count);
-    if (codec->out != NULL) return given;
+    if (codec->encodes) return given;
     const znear_list *decoded = arena_copy(codec->arena, &list, sizeof list);
     codec->broken |= decoded == NULL;
     return decoded;
@@ -236,7 +244,7 @@ static void code_field(codec *codec, znear_field *field) {
 
     code_plain(codec, &head, sizeof head);
     znear_field coded = {code_text(codec, field->name, head.name_size), (znear_type)head.type, head.indexed};
-    if (codec->out == NULL) *field = coded; /* When encoding, it is part of a schema that other threads are reading. */
+    if (!codec->encodes) *field = coded; /* When encoding, it is part of a schema that other threads are reading. */
 }
 
 /* The last part of a create, left out if all its numbers are zero. */
@@ -248,7 +256,7 @@ static void code_tuning(codec *codec, znear_tuning *tuning) {
     } all = {tuning->eps, tuning->recall, (uint32_t)tuning->facets, (uint32_t)tuning->trees, tuning->variant};
 
     bool any = all.eps != 0 || all.recall != 0 || all.facets != 0 || all.trees != 0 || all.variant != 0;
-    if (codec->out != NULL ? any : codec->at < codec->end) code_plain(codec, &all, sizeof all);
+    if (codec->encodes ? any : codec->at < codec->end) code_plain(codec, &all, sizeof all);
     *tuning = (znear_tuning){all.eps, (int)all.facets, (int)all.trees, (znear_variant)all.variant, all.recall};
 }
 
@@ -311,7 +319,7 @@ static void code_record(codec *codec, record *record) {
     code_plain(codec, &head, sizeof head);
     record->type = (record_type)head.type;
     record->index = code_text(codec, record->index, head.name_size);
-    if (head.type == RECORD_CREATE)
+    if (head.type == RECORD_CREATE || head.type == RECORD_FIELDS)
         code_config(codec, &record->config);
     else if (head.type == RECORD_WRITE)
         code_write(codec, record);
@@ -323,11 +331,17 @@ static void code_record(codec *codec, record *record) {
         codec->broken |= head.type != RECORD_DROP;
 }
 
-void record_encode(const record *given, bytes *out) {
-    size_t start = out->size;
+size_t record_encode_at(const record *given, uint8_t *out) {
     record copy = *given; /* Encoding writes back just what it read. */
-    code_record(&(codec){.out = out}, &copy);
-    if (!out->failed) memcpy(out->data + start, &(uint32_t){(uint32_t)(out->size - start)}, 4);
+    codec codec = {.encodes = true, .out = out};
+    code_record(&codec, &copy);
+    if (out != NULL) memcpy(out, &(uint32_t){(uint32_t)codec.size}, 4);
+    return codec.size;
+}
+
+void record_encode(const record *record, bytes *out) {
+    uint8_t *room = bytes_room(out, record_encode_at(record, NULL));
+    if (room != NULL) out->size += record_encode_at(record, room);
 }
 
 size_t record_size(const uint8_t *data, size_t size) {
@@ -337,7 +351,6 @@ size_t record_size(const uint8_t *data, size_t size) {
 }
 
 bool record_decode(const uint8_t *data, size_t size, arena *arena, record *record) {
-
     *record = (struct record){0};
     codec codec = {.at = data, .end = data + size, .arena = arena};
     code_record(&codec, record);

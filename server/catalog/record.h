@@ -11,13 +11,14 @@ typedef enum record_type {
     RECORD_WRITE = 3,
     RECORD_TRAINING = 4,
     RECORD_POLYTOPE = 5,
+    RECORD_FIELDS = 6, /* as znear_widen() */
 } record_type;
 
 typedef struct record {
     record_type type;
     znear_text index;
 
-    znear_config config; /* RECORD_CREATE */
+    znear_config config; /* RECORD_CREATE and RECORD_FIELDS */
 
     znear_change *changes; /* RECORD_WRITE */
     size_t change_count;
@@ -33,6 +34,9 @@ typedef struct record {
 /* Appends a multiple of 8 bytes, to `out` that holds such a multiple. Check out->failed. */
 void record_encode(const record *record, bytes *out);
 
+/* The same into room that is large enough, or with NULL nowhere. Returns the size. */
+size_t record_encode_at(const record *record, uint8_t *out);
+
 /* The size of the record that `data` starts with, or 0 if no record fits in `size`. */
 size_t record_size(const uint8_t *data, size_t size);
 
@@ -46,6 +50,14 @@ znear_text record_name(const uint8_t *data, size_t size);
 /* Makes *slice the change of some of another's rows, whose arrays it borrows. Check arena->failed. */
 void change_slice(const znear_change *whole, size_t dimension, size_t first, size_t count, arena *arena,
                   znear_change *slice);
+
+static inline bool change_lacks_ids(const znear_change *change) {
+    return change->count > 0 && change->ids.numbers == NULL && change->ids.texts == NULL;
+}
+
+static inline bool change_has_conditions(const znear_change *change) {
+    return change->if_absent || change->where.expression.size > 0 || change->if_newer.size > 0;
+}
 
 /* The number of rows in a write. */
 size_t record_rows(const record *record);

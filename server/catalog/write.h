@@ -1,9 +1,20 @@
-/* Applying a write record to an index that the writer has to itself. */
+/* Giving the engine a write record, whose rows may be separate requests that are refused one by one. */
 #pragma once
 
 #include "catalog/record.h"
 
-/* If the record has separate rows and some are refused, the others are still applied, and unless `row_problems` is NULL
- * it is set to an array from calloc() with a problem for each row, whose code is 0 for those others. */
-bool write_apply(znear_index *index, const record *write, int64_t now, znear_outcome *outcome, problem **row_problems,
-                 problem *problem);
+/* One of the engine's ways to take a batch, such as znear_write(). */
+typedef znear_status write_step(znear_index *index, const znear_batch *batch, znear_outcome *outcome);
+
+typedef struct engine_write {
+    record record; /* less the separate rows that are refused, once those are known */
+    arena *arena;
+    znear_outcome outcome; /* of the rows in `record` */
+    problem *row_problems; /* NULL, or from znear_calloc(): one for each row given, with code 0 if it is in `record` */
+} engine_write;
+
+/* If the step refuses a record of separate rows, it is taken again with the sound ones. */
+znear_status write_run(engine_write *write, znear_index *index, write_step *step, int64_t now, znear_watch watch);
+
+/* Moves the fates to the places of the `rows` that were given. */
+void write_spread_fates(const engine_write *write, size_t rows);

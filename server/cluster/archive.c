@@ -228,7 +228,8 @@ bool archive_load_newer(archive *archive, ledger *ledger, problem *problem) {
     catalog loaded;
     bytes state = {0};
     bool done = (catalog_init(&loaded) || REFUSE_MEMORY(problem)) && fetch_state(&self, &state, problem) &&
-                recover_backup(&self.folder, "dump", &loaded, problem) && ledger_load(ledger, state, &loaded, problem);
+                recover_backup(&self.folder, "dump", &loaded, &(int64_t){0}, problem) &&
+                ledger_load(ledger, state, &loaded, problem);
     catalog_destroy(&loaded);
     bytes_release(&state);
     bytes_release(&self.window);

@@ -2,14 +2,10 @@
 
 #include "cluster/definitions.h"
 
-static bool lacks_ids(const znear_change *change) {
-    return change->count > 0 && change->ids.numbers == NULL && change->ids.texts == NULL;
-}
-
 static size_t count_rows_without_ids(const record *write) {
     size_t count = 0;
     for (size_t i = 0; i < write->change_count; i++)
-        count += lacks_ids(&write->changes[i]) ? write->changes[i].count : 0;
+        count += change_lacks_ids(&write->changes[i]) ? write->changes[i].count : 0;
     return count;
 }
 
@@ -21,7 +17,7 @@ bool write_lacks_ids(const record *write) {
 static uint64_t floor_within(const record *write) {
     uint64_t floor = 0, next = 0;
     for (const znear_change *change = write->changes; change != write->changes + write->change_count; change++) {
-        if (lacks_ids(change)) floor = next;
+        if (change_lacks_ids(change)) floor = next;
         for (size_t row = 0; change->action == ZNEAR_PUT && change->ids.numbers != NULL && row < change->count; row++)
             next = MAX(next, change->ids.numbers[row] + (change->ids.numbers[row] < UINT64_MAX));
     }
@@ -77,7 +73,7 @@ static bool give_ids(plan *plan, uint64_t next, arena *arena, problem *problem) 
     plan->job->outcome.first_id = next;
     for (size_t i = 0; i < plan->write.change_count; i++) {
         znear_change *change = &plan->write.changes[i];
-        if (!lacks_ids(change)) continue;
+        if (!change_lacks_ids(change)) continue;
         uint64_t *ids = ARENA_ARRAY(arena, uint64_t, change->count);
         if (ids == NULL) return REFUSE_MEMORY(problem);
         for (size_t row = 0; row < change->count; row++) ids[row] = next++;

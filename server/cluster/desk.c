@@ -60,7 +60,8 @@ static void end_cursors(desk *desk, const limits *limits) {
     problem unused;
     pthread_mutex_lock(&desk->lock);
     for (cursor **link = &desk->cursors, *each; (each = *link) != NULL;) {
-        if (limits != NULL && feed_is_within_limits(each->feed, limits, steady_us(), &unused))
+        if (limits != NULL &&
+            feed_is_within_limits(each->feed, limits, &desk->replica->database->catalog, steady_us(), &unused))
             link = &each->next;
         else
             *link = each->next, cursor_free(each);
@@ -84,7 +85,8 @@ static allowance allowance_of(const inquiry *self) {
 static bool send_more(inquiry *self, cursor *cursor) {
     cursor->allowance = allowance_of(self);
     cursor->feed->credit = MAX(self->question.credit, 1);
-    feed_send(cursor->feed, &self->workspace, &cursor->allowance, self->answer);
+    feed_send(cursor->feed, &self->workspace, &cursor->allowance, &self->desk->replica->bus->options->limits,
+              self->answer);
     bool sent = self->answer->size > sizeof self->head;
     if (sent && !cursor->feed->ended)
         self->head.cursor = keep_cursor(self->desk, cursor);
@@ -121,7 +123,7 @@ static void stamp_index(const lease *lease, answer_head *head) {
 /* A backup that joined shards with different fields could not be restored. */
 static bool stamp_all_indexes(inquiry *self, call *call) {
     size_t count;
-    lease *leases = catalog_lease_all(&call->database->catalog, &count);
+    lease *leases = catalog_lease_all(&call->database->catalog, true, &count);
     if (leases == NULL) return REFUSE_MEMORY(&call->problem);
     for (size_t i = 0; i < count; i++) {
         answer_head one = {0};

@@ -112,7 +112,7 @@ static bool come_back(node *node, errand *errand, size_t shard, patience patienc
     exchange_state state = peers_await(&node->peers, &errand->exchange,
                                        type == ASK_SUBMIT ? (struct patience){INT64_MAX, &never} : patience);
     if (state == EXCHANGE_ANSWERED) return read_answer(errand, shard);
-    if (state == EXCHANGE_WAITING) return REFUSE(&errand->problem, TIMEOUT, "the request ran out of time");
+    if (state == EXCHANGE_WAITING) return REFUSE_LATE(&errand->problem);
     peers_forget(&node->peers, shard);
     if (state == EXCHANGE_LOST || type == ASK_MORE) return refuse_silence(errand, shard);
     return REFUSE_FOR_NOW(&errand->problem, "a node of shard %zu has left", shard);

@@ -4,6 +4,7 @@
 
 #include "cluster/replica.h"
 #include "cluster/streams.h"
+#include "db/upkeep.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -15,7 +16,7 @@ static const int64_t SILENCE = MILLISECONDS(1500); /* three of the node's own he
 typedef struct follower {
     replica *replica;
     ledger *ledger;
-    applier upkeep;
+    tidier tidier;
     natsSubscription *subscription;
     int64_t last_heard;
     bool met_gap, untidy;
@@ -137,12 +138,13 @@ static void listen_to_log(follower *self) {
     if (status != NATS_OK && (status != NATS_TIMEOUT || steady_us() - self->last_heard > SILENCE)) unsubscribe(self);
     /* By the log's time and not the clock's, so that nothing is reclaimed that a later write could still revive. */
     int64_t time = self->ledger->mark.time;
-    self->untidy = time != 0 && applier_tidy(&self->upkeep, time);
+    self->untidy = time != 0 && tidier_step(&self->tidier, time);
+    follow_system_clock();
 }
 
 void *replica_follow(void *context) {
     replica *replica = context;
-    follower self = {replica, &replica->ledger, {.database = replica->database}};
+    follower self = {replica, &replica->ledger, {&replica->database->catalog}};
     while (!replica->closing && !replica->halted) {
         problem problem;
         if (self.subscription != NULL) {

@@ -59,7 +59,7 @@ bool ledger_take(ledger *ledger, const piece_head *head, const bytes *piece, boo
     if (head->batch != sender->batch || sender->closed || head->offset != batch->size) return true;
     if (!keep_piece(ledger, batch, piece, problem)) return false;
     if (batch->size < head->total) return true;
-    *finished = obey_orders(ledger, *batch, results, problem);
+    *finished = obey_orders(ledger, head->format, *batch, results, problem);
     close_batch(ledger, slot);
     return *finished;
 }

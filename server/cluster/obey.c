@@ -3,6 +3,7 @@
 
 typedef struct duty {
     ledger *ledger;
+    uint32_t format; /* of its message */
     order_head head;
     bytes payload;
     record record;
@@ -25,8 +26,25 @@ static bool decode(duty *duty, const bytes *encoded) {
                : REFUSE(&duty->problem, UNSUPPORTED, "the log has a record that znear %s cannot read", znear_version());
 }
 
+static znear_status try_write(znear_index *index, const znear_batch *batch, znear_outcome *outcome) {
+    znear_status status = znear_prepare(index, batch, outcome);
+    if (status == ZNEAR_OK) znear_abort(index);
+    znear_forget(index);
+    return status;
+}
+
+/* A write of format 1 is applied by that release's rules, and cannot be tried again if memory runs out halfway. */
 static bool apply(duty *duty, const record *record) {
-    return catalog_apply(duty->ledger->catalog, record, duty->ledger->mark.time, &duty->outcome, &duty->problem);
+    bool is_old_write = duty->format == 1 && record->type == RECORD_WRITE;
+    write_step *step = duty->head.type == ORDER_TRIAL ? try_write : is_old_write ? znear_replay : znear_write;
+    if (catalog_apply(duty->ledger->catalog, record, duty->ledger->mark.time, step, &duty->outcome, &duty->problem))
+        return true;
+    if (is_old_write && duty->problem.code == CODE(NO_MEMORY)) duty->problem.code = CODE(UNSUPPORTED);
+    return false;
+}
+
+static bool widen(duty *duty, znear_text name, znear_config wider) {
+    return apply(duty, &(record){RECORD_FIELDS, name, wider});
 }
 
 static bool apply_write(duty *duty) {
@@ -44,8 +62,10 @@ static bool change_definition(duty *duty) {
         return false;
     pthread_mutex_lock(&ledger->defining);
     ledger->catalog->next_born = ledger->mark.version + 1;
-    bool done = built != NULL ? catalog_add_polytope(ledger->catalog, duty->record.index, &built, &duty->problem)
+    entry *made = NULL;
+    bool done = built != NULL ? catalog_prepare(ledger->catalog, &duty->record, &built, &made, &duty->problem)
                               : apply(duty, &duty->record);
+    if (made != NULL) catalog_publish(made);
     ledger->mark.version += done;
     pthread_mutex_unlock(&ledger->defining);
     znear_polytope_free(built);
@@ -75,7 +95,7 @@ static bool declare(duty *duty) {
         return REFUSE(&duty->problem, LIMIT,
                       "no ids are left above those this index has held; give the rows their own");
     pthread_mutex_lock(&ledger->defining);
-    bool done = catalog_widen(ledger->catalog, target->name, &wider, ledger->mark.time, &duty->problem);
+    bool done = widen(duty, target->name, wider);
     ledger->mark.version += done && wider.field_count > 0;
     pthread_mutex_unlock(&ledger->defining);
     return done;
@@ -92,8 +112,7 @@ static bool adopt_one(duty *duty, uint64_t born) {
     catalog *catalog = duty->ledger->catalog;
     const record *wanted = &duty->record;
     const entry *found = catalog_find(catalog, wanted->index);
-    if (found != NULL && found->born == born)
-        return catalog_widen(catalog, wanted->index, &wanted->config, duty->ledger->mark.time, &duty->problem);
+    if (found != NULL && found->born == born) return widen(duty, wanted->index, wanted->config);
     if (found != NULL) apply(duty, &(record){RECORD_DROP, wanted->index});
     catalog->next_born = born;
     return apply(duty, wanted);
@@ -128,6 +147,7 @@ static bool obey(duty *duty) {
     case ORDER_RECORD:
         return decode(duty, &duty->payload) &&
                (duty->record.type == RECORD_WRITE ? apply_write(duty) : change_definition(duty));
+    case ORDER_TRIAL:
     case ORDER_PART: return decode(duty, &duty->payload) && find_target(duty) != NULL && apply_write(duty);
     case ORDER_DECLARE: return decode(duty, &duty->payload) && declare(duty);
     case ORDER_ADOPT: return adopt(duty);
@@ -148,11 +168,11 @@ static void add_result(const duty *duty, bool done, bytes *results) {
     }
 }
 
-bool obey_orders(ledger *ledger, bytes orders, bytes *results, problem *problem) {
+bool obey_orders(ledger *ledger, uint32_t format, bytes orders, bytes *results, problem *problem) {
     order_head head;
     results->size = 0;
     for (bytes payload; item_take(&orders, &head, sizeof head, &payload);) {
-        duty duty = {.ledger = ledger, .head = head, .payload = payload};
+        duty duty = {.ledger = ledger, .format = format, .head = head, .payload = payload};
         bool done = false;
         if (head.type == ORDER_NO_ROOM)
             describe_problem(&duty.problem, CODE(NO_MEMORY), "%.*s", (int)payload.size, (const char *)payload.data);

@@ -10,6 +10,7 @@ typedef enum order_type {
     ORDER_DECLARE,    /* for shard 0: a create record with fields to add, and a floor for `rows` new ids */
     ORDER_ADOPT,      /* for the others: a listing of shard 0's catalog as of `version` */
     ORDER_NO_ROOM,    /* in place of one that the node did not admit */
+    ORDER_TRIAL,      /* as ORDER_PART, but it is taken back and gives only its result */
 } order_type;
 
 typedef struct order_head {

@@ -50,7 +50,8 @@ static void add_order(campaign *self, const plan *plan, size_t shard, bytes *ord
     if (plan->homes == NULL) {
         item_append(orders, &head, sizeof head, job->record, job->size);
     } else if (split_part(&plan->write, plan->homes, shard, &self->arena, &part)) {
-        head.type = ORDER_PART, head.rows = record_rows(&part);
+        head.type = plan->is_trial ? ORDER_TRIAL : ORDER_PART;
+        head.rows = record_rows(&part);
         head.growth = job_growth(&part, job->size * head.rows / MAX(job->rows, 1));
         item_append_record(orders, &head, sizeof head, &part);
     } else {
@@ -142,7 +143,8 @@ void plans_carry_out(node *node, plan *plans, size_t count, patience patience) {
     if (count == 0) return;
     campaign self = {node, plans, plans + count, errands_new(node)};
     problem problem;
-    for (plan *plan = plans; plan != self.end; plan++) memset(plan->job->outcome.fates, ZNEAR_APPLIED, plan->job->rows);
+    for (plan *plan = plans; plan != self.end; plan++)
+        if (plan->left_out == NULL) memset(plan->job->outcome.fates, ZNEAR_APPLIED, plan->job->rows);
     if (self.errands == NULL && !REFUSE_MEMORY(&problem)) fail_all(&self, &problem);
     refuse_hopeless(&self);
     while (self.errands != NULL && all_pending(&self) != 0) {
@@ -152,7 +154,8 @@ void plans_carry_out(node *node, plan *plans, size_t count, patience patience) {
             fail_all(&self, &problem);
     }
     for (plan *plan = plans; plan != self.end; plan++)
-        if (plan->job->refused && plan->homes != NULL && (plan->applied | plan->unknown) != 0) report_partial(plan);
+        if (plan->job->refused && plan->homes != NULL && !plan->is_trial && (plan->applied | plan->unknown) != 0)
+            report_partial(plan);
     errands_free(node, self.errands);
     arena_release(&self.arena);
 }

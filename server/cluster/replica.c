@@ -74,8 +74,7 @@ static void admit(replica *replica, bytes orders, submission *submission) {
     order_head head;
     for (bytes payload; item_take(&orders, &head, sizeof head, &payload); submission->count++) {
         problem refusal;
-        if (head.growth == 0 || database_admits(replica->database, record_name(payload.data, payload.size), head.rows,
-                                                submission->growth + head.growth, &refusal)) {
+        if (head.growth == 0 || database_admits(replica->database, submission->growth + head.growth, &refusal)) {
             submission->growth += head.growth;
             item_append(&submission->orders, &head, sizeof head, payload.data, payload.size);
         } else {
@@ -212,7 +211,7 @@ static void *send_batches(void *context) {
         if (replica->halted) refuse_waiting(replica), pthread_cond_broadcast(&replica->finished);
         if (replica->halted ||
             (replica->first == NULL && replica->wanted_at < replica->current_at && steady_us() < due)) {
-            wait_until(&replica->wanted, &replica->lock, due);
+            cond_wait_until(&replica->wanted, &replica->lock, due);
             continue;
         }
         batch batch = {.started = steady_us()};

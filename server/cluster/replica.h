@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cluster/archive.h"
-#include "db/applier.h"
+#include "db/database.h"
 
 typedef struct submission submission;
 

@@ -7,7 +7,6 @@
 typedef struct restoration {
     node *node;
     arena arena;
-    bytes scratch;
     sem_t delivered;
 } restoration;
 
@@ -17,7 +16,7 @@ static void note_delivery(void *mailbox, job *first, job *last) {
 }
 
 static bool write_record(restoration *self, const record *record, problem *problem) {
-    job *job = job_new(record, &self->scratch);
+    job *job = job_new(record);
     if (job == NULL) return REFUSE_MEMORY(problem);
     job->deliver = note_delivery, job->mailbox = &self->delivered;
     router_submit(&self->node->router, (job_list){job, job});
@@ -66,7 +65,6 @@ bool cluster_restore(node *node, const char *path, problem *problem) {
     bool done = read_backup(&self, here, path, false, problem) && read_backup(&self, here, path, true, problem);
     sem_destroy(&self.delivered);
     arena_release(&self.arena);
-    bytes_release(&self.scratch);
     here->free(here);
     if (done) say("restored %s", path);
     return done;

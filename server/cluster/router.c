@@ -3,6 +3,7 @@
 #include "cluster/declare.h"
 #include "cluster/definitions.h"
 #include "cluster/split.h"
+#include "cluster/trial.h"
 
 enum { GROUP_BYTES = 4 << 20, GROUP_JOBS = 4096 };
 
@@ -42,7 +43,10 @@ static bool check(route *self, plan *plan, problem *problem) {
     bool good = catalog_lease(ledger->catalog, plan->write.index, LEASE_LONG, &lease, problem);
     pthread_mutex_unlock(&ledger->defining);
     if (good) plan->born = lease.entry->born;
-    good = good && vet(self, &lease, &plan->write, problem);
+    record kept = plan->write;
+    if (good && plan->left_out != NULL)
+        good = split_part(&plan->write, plan->left_out, 0, &self->arena, &kept) || REFUSE_MEMORY(problem);
+    good = good && vet(self, &lease, &kept, problem);
     lease_end(&lease);
     return good;
 }
@@ -52,8 +56,11 @@ static bool needs_declaring(const route *self, const plan *plan) {
 }
 
 static bool aim(route *self, plan *plan, problem *problem) {
-    plan->homes = split_find_homes(&plan->write, self->node->options.shards, &self->arena, &plan->pending);
-    return plan->homes != NULL || REFUSE_MEMORY(problem);
+    uint8_t *homes = split_find_homes(&plan->write, self->node->options.shards, &self->arena, &plan->pending);
+    for (size_t row = 0; homes != NULL && plan->left_out != NULL && row < plan->job->rows; row++)
+        if (plan->left_out[row]) homes[row] = MAX_SHARDS; /* None has that number. */
+    plan->homes = homes;
+    return homes != NULL || REFUSE_MEMORY(problem);
 }
 
 /* ---- Jobs that go alone ---- */
@@ -77,9 +84,13 @@ static bool prepare_write(route *self, plan *plan, patience patience, problem *p
         if (problem->code == CODE(NOT_FOUND)) explain_absence(self->node, plan->write.index, patience, problem);
         return false;
     }
-    if (!needs_declaring(self, plan)) return aim(self, plan, problem);
     uint64_t born = plan->born;
-    if (!declare_for(self->node, plan, self->needed, self->needed_count, &self->arena, patience, problem)) return false;
+    if (self->needed_count > 0 && write_may_skip_values(&plan->write) &&
+        !(plan_try(self->node, plan, &self->arena, patience, problem) && check(self, plan, problem)))
+        return false;
+    if (needs_declaring(self, plan) &&
+        !declare_for(self->node, plan, self->needed, self->needed_count, &self->arena, patience, problem))
+        return false;
     if (self->needed_count > 0 &&
         !(definitions_settle(self->node, false, patience, problem) && check(self, plan, problem)))
         return false;
@@ -139,7 +150,7 @@ static bool join_group(route *self, job *job) {
 }
 
 static void route_jobs(route *self, job_list jobs) {
-    static const problem late = {CODE(TIMEOUT), "the request ran out of time"};
+    static const problem late = {CODE(TIMEOUT), LATE_MESSAGE};
     arena_reset(&self->arena, SIZE_MAX);
     for (job *job = jobs.first; job != NULL; job = job->next) {
         if (job->deadline != 0 && steady_us() > job->deadline) {
@@ -150,7 +161,7 @@ static void route_jobs(route *self, job_list jobs) {
         }
     }
     flush(self);
-    applier_deliver(jobs);
+    jobs_deliver(jobs);
 }
 
 static bool take_jobs(router *router, job_list *jobs) {

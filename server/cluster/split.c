@@ -10,14 +10,15 @@ size_t shard_of(znear_ids ids, size_t row, size_t shards) {
     return (hash >> 32) * shards >> 32;
 }
 
-const uint8_t *split_find_homes(const record *write, size_t shards, arena *arena, shard_set *touched) {
+uint8_t *split_find_homes(const record *write, size_t shards, arena *arena, shard_set *touched) {
     uint8_t *homes = ARENA_ARRAY(arena, uint8_t, record_rows(write) + 1), *home = homes;
     *touched = 0;
     for (const znear_change *change = write->changes; homes != NULL && change != write->changes + write->change_count;
          change++) {
         if (change->action == ZNEAR_DELETE_WHERE) *touched = UINT64_MAX >> (64 - shards);
         for (size_t row = 0; row < change->count; row++)
-            *touched |= only_shard(*home++ = (uint8_t)shard_of(change->ids, row, shards));
+            *touched |=
+                only_shard(*home++ = change_lacks_ids(change) ? 0 : (uint8_t)shard_of(change->ids, row, shards));
     }
     if (*touched == 0) *touched = only_shard(0);
     return homes;

@@ -3,22 +3,16 @@
 
 #include <pthread.h>
 #include <stdatomic.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "base/base.h"
+#include "base/memory.h"
 
 #define MILLISECONDS(count) (INT64_C(1000) * (count))
 #define SECONDS(count) (INT64_C(1000000) * (count))
 
-static inline void wait_until(pthread_cond_t *condition, pthread_mutex_t *lock, int64_t time) {
-    struct timespec until = {time / SECONDS(1), time % SECONDS(1) * 1000};
-    pthread_cond_clockwait(condition, lock, CLOCK_MONOTONIC, &until);
-}
-
 /* For waits that something without a signal may end, such as a flag or the clock. */
 static inline void wait_briefly(pthread_cond_t *condition, pthread_mutex_t *lock) {
-    wait_until(condition, lock, steady_us() + MILLISECONDS(50));
+    cond_wait_until(condition, lock, steady_us() + MILLISECONDS(50));
 }
 
 static inline void pause_briefly(void) {
@@ -29,10 +23,20 @@ static inline void pause_briefly(void) {
 typedef struct thread {
     pthread_t id;
     bool running;
+    void *(*run)(void *context);
+    void *context;
 } thread;
 
+/* Every replica must apply what the log has, so these threads are refused no memory. */
+static inline void *thread_main(void *self) {
+    memory_set_priority(MEMORY_VITAL);
+    return ((thread *)self)->run(((thread *)self)->context);
+}
+
 static inline bool thread_start(thread *thread, void *(*run)(void *), void *context, problem *problem) {
-    int error = pthread_create(&thread->id, NULL, run, context);
+    thread->run = run;
+    thread->context = context;
+    int error = pthread_create(&thread->id, NULL, thread_main, thread);
     thread->running = error == 0;
     return error == 0 || REFUSE(problem, UNAVAILABLE, "cannot start a thread: %s", strerror(error));
 }
@@ -49,8 +53,7 @@ typedef struct patience {
 } patience;
 
 static inline bool patience_lasts(patience patience, problem *problem) {
-    return (steady_us() <= patience.deadline && !*patience.abandoned) ||
-           REFUSE(problem, TIMEOUT, "the request ran out of time");
+    return (steady_us() <= patience.deadline && !*patience.abandoned) || REFUSE_LATE(problem);
 }
 
 /* A refusal after which a client should try again, elsewhere if it can. */

@@ -1,11 +1,10 @@
 /* The indexes, and the one path that every write takes:
  *
- *     log thread     admit against memory -> stamp the time -> log, in groups -> sync
- *     apply thread   apply -> deliver
+ *     find out what it does -> log that -> sync -> let readers see it -> deliver
  *
- * So a reader never sees a write that a crash could undo. Applying depends only on the record, its time and the state,
- * which is why replaying the log gives that state again. Without a folder the log is empty, and one thread does both.
- * Then a short write may also be applied by the thread that brings it. */
+ * So the log has no write that failed, replay judges nothing anew, and no reader sees what a crash could undo.
+ * scheduler.h hands the jobs to threads, which take them as a group of short ones or as one long write. Without a
+ * folder there is no log, and a short write may also be applied by the thread that brings it. */
 #pragma once
 
 #include "catalog/job.h"
@@ -32,8 +31,7 @@ typedef struct database {
     struct storage *storage;
     struct write_path *path; /* one of these two */
     delegate *delegate;
-    size_t max_memory;
-    atomic_size_t growing; /* admitted, and not yet counted by the catalog */
+    atomic_size_t growing; /* admitted by a cluster, and not yet counted by the catalog */
     atomic_bool open;      /* from the end of recovery; until then other threads may look at nothing else */
 } database;
 
@@ -47,11 +45,11 @@ bool database_open_delegated(database *database, delegate *delegate, size_t max_
 /* Finishes the jobs submitted, and waits until they are delivered. */
 void database_close(database *database);
 
-/* From any thread. Jobs are applied in the order submitted. */
+/* From any thread. The jobs of one queue are applied in the order submitted. */
 void database_submit(database *database, job_list jobs);
 
-/* If there is no log and no other write, applies short jobs on this thread. Takes those off the front of the list and
- * returns them, undelivered. No earlier job of the caller's may be on its way. */
+/* If there is no log, applies on this thread some short jobs that need not wait. Takes those out of the list and
+ * returns them, undelivered. No earlier job of their queues may be on its way. */
 job_list database_try_apply(database *database, job_list *jobs);
 
 /* Whether clients should be sent here; if not, the problem says why. From any thread, also before database_open(). */
@@ -60,8 +58,8 @@ bool database_is_ready(database *database, problem *problem);
 /* What --max-memory leaves, as of now. */
 size_t database_room(database *database);
 
-/* Whether --max-memory has room for a write of so many rows, beside `growing`. */
-bool database_admits(database *database, znear_text index, size_t rows, size_t growth, problem *problem);
+/* For a cluster, whose log comes first: whether --max-memory has room for an estimated growth. */
+bool database_admits(database *database, size_t growth, problem *problem);
 
 static inline bool database_is_durable(const database *database) {
     return database->storage != NULL || database->delegate != NULL;

@@ -9,7 +9,7 @@
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__, "files hold numbers as this machine does");
 
-static const char *const prefixes[] = {[FILE_LOG] = "log-", [FILE_SNAPSHOT] = "snapshot-"};
+static const char *const prefixes[] = {[FILE_LOG] = "log-", [FILE_SNAPSHOT] = "snapshot-", [FILE_STOPPED] = "stopped-"};
 static const char magics[][8] = {[FILE_LOG] = "znearlog", [FILE_SNAPSHOT] = "znearsnp"};
 
 file_name file_name_of(file_type type, uint64_t sequence, bool unfinished) {
@@ -22,10 +22,11 @@ bool file_name_parse(const char *name, file_type *type, uint64_t *sequence, bool
     const char *dash = strchr(name, '-');
     if (dash == NULL) return false;
     char *end;
-    *type = *name == 'l' ? FILE_LOG : FILE_SNAPSHOT;
     *sequence = strtoull(dash + 1, &end, 10);
     *unfinished = *end != '\0';
-    return strcmp(name, file_name_of(*type, *sequence, *unfinished).text) == 0;
+    for (*type = FILE_LOG; *type <= FILE_STOPPED; ++*type)
+        if (strcmp(name, file_name_of(*type, *sequence, *unfinished).text) == 0) return true;
+    return false;
 }
 
 static uint64_t header_checksum(const file_header *header) {
@@ -115,7 +116,7 @@ static reading read_head(file_reader *reader, uint64_t offset, problem *problem)
     const uint8_t *stored = view(reader, offset, sizeof *head, problem);
     if (stored == NULL) return READ_FAILED;
     memcpy(head, stored, sizeof *head);
-    bool plausible = head->type >= SECTION_RECORDS && head->type <= SECTION_END && head->size % 8 == 0;
+    bool plausible = head->type >= SECTION_RECORDS && head->type <= SECTION_REWIND && head->size % 8 == 0;
     return plausible && head->checksum == head_checksum(head, offset) ? READ_GOOD : READ_DAMAGE;
 }
 

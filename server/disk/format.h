@@ -1,6 +1,7 @@
 /* The layout that logs, snapshots and backups share: a header, then checksummed sections. See docs/storage.md.
  *
- * log-N holds sections N, N + 1, ... of the one log; snapshot-N is the state before section N. */
+ * log-N holds sections N, N + 1, ... of the one log; snapshot-N is the state before section N. The empty file
+ * stopped-N says that the log had all the sections before N when the server last stopped cleanly. */
 #pragma once
 
 #include "disk/folder.h"
@@ -14,7 +15,7 @@ enum {
     FILE_NAME_BYTES = 48,
 };
 
-typedef enum file_type { FILE_LOG, FILE_SNAPSHOT } file_type;
+typedef enum file_type { FILE_LOG, FILE_SNAPSHOT, FILE_STOPPED } file_type;
 
 typedef struct file_header {
     char magic[8];
@@ -24,10 +25,24 @@ typedef struct file_header {
 } file_header;
 
 typedef enum section_type {
-    SECTION_RECORDS = 1,
-    SECTION_VOID = 2, /* a void_note */
-    SECTION_END = 3,  /* closes a snapshot; in a log, marks a clean stop */
+    SECTION_RECORDS = 1, /* in a snapshot. In a log of format 1 they are requests, which replay may refuse */
+    SECTION_VOID = 2,    /* a void_note; only format 1 has these */
+    SECTION_END = 3,     /* closes a snapshot; in a log, marks a clean stop */
+    SECTION_EFFECTS = 4, /* records that took effect */
+    SECTION_PART = 5,    /* a write_part, and a stretch of the bytes of one large write's effects */
+    SECTION_TICK = 6,    /* a time: no later section is earlier than that, until a rewind */
+    SECTION_REWIND = 7,  /* the time from which the clock was set back to the section's */
 } section_type;
+
+/* While points are expiring, the log has a tick well within this long of any moment. */
+enum { TICK_COVERS_MS = 1000 };
+
+/* Other sections may lie between the parts of a write, but no other write's parts. Without its last it has no effect.
+ */
+typedef struct write_part {
+    uint64_t first; /* the sequence of the write's first part */
+    uint64_t is_last;
+} write_part;
 
 /* Its checksum is seeded with its offset, so that no stray copy of a section passes for one. */
 typedef struct section_head {

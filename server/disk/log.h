@@ -4,9 +4,9 @@
  * section after it is no tear. After a failed sync nothing is known of the file, and the log takes no more. */
 #pragma once
 
-#include <pthread.h>
+#include <stdatomic.h>
 
-#include "catalog/job.h"
+#include "base/fair_lock.h"
 #include "disk/format.h"
 
 /* Where recovery found the log to end. */
@@ -19,7 +19,8 @@ typedef struct log_end {
 
 typedef struct write_log {
     folder *folder;
-    pthread_mutex_t lock;
+    _Atomic uint64_t grown; /* bytes appended, for the owner to reset */
+    fair_lock lock;         /* for the rest */
     int file;
     log_end end;
     uint64_t zeroed; /* the file's size; past the end it holds zeros */
@@ -28,20 +29,26 @@ typedef struct write_log {
     bytes section;
 } write_log;
 
-/* Cuts off what lies past `end`, and makes the rest durable. A log of an older format goes on in a new file.
- * Call log_close() afterwards only on success. */
+/* Cuts off what lies past `end`, into a file of its own unless it is all zeros, and makes the rest durable. A log of an
+ * older format goes on in a new file. Call log_close() afterwards only on success. */
 bool log_open(write_log *log, folder *folder, log_end end, problem *problem);
 
-/* Marks a clean stop, after which even the last records cannot be mistaken for a tear. */
-void log_close(write_log *log);
+/* Marks a clean stop, after which even the last records cannot be mistaken for a tear. Returns whether it could. */
+bool log_close(write_log *log);
 
-/* Appends the records of the jobs that are not refused, and syncs. On failure the problem is UNAVAILABLE if they are
- * certainly not in the log, and otherwise OUTCOME_UNKNOWN. Adds the bytes written to *size. */
-bool log_append_records(write_log *log, const job *jobs, int64_t time, uint64_t *sequence, uint64_t *size,
-                        problem *problem);
+/* These append a section and sync, from any thread. On failure the problem is OUTCOME_UNKNOWN unless the section is
+ * certainly not in the log. */
 
-/* If this fails, the log takes no more. */
-bool log_append_void(write_log *log, void_note note, int64_t time, problem *problem);
+bool log_append_effects(write_log *log, const bytes *records, int64_t time, problem *problem);
+
+/* *first starts as 0, and is passed again with each part of the write. */
+bool log_append_part(write_log *log, uint64_t *first, bool is_last, const bytes *part, int64_t time, problem *problem);
+
+/* A SECTION_TICK or a SECTION_REWIND. */
+bool log_append_time(write_log *log, section_type type, int64_t body, int64_t time, problem *problem);
+
+/* The log takes no more, because memory no longer has what it says. */
+void log_break(write_log *log, const problem *cause);
 
 /* Goes on in a new file, and sets *sequence to its first section's. */
 bool log_rotate(write_log *log, uint64_t *sequence, problem *problem);

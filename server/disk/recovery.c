@@ -2,16 +2,16 @@
 
 #include <inttypes.h>
 
+#include "disk/replay.h"
+
 typedef struct recovery {
     folder *folder;
-    catalog *catalog;
+    replay replay;
     bool salvage;
     recovered found;
     problem *problem;
-    bytes logs;  /* their sequences, rising */
-    bytes voids; /* void_notes, in the order of the records they name */
-    size_t voids_passed;
-    arena arena;
+    bytes logs;          /* their sequences, rising */
+    uint64_t stopped_at; /* the N of stopped-N; 0 if there is none */
 } recovery;
 
 static int compare_sequences(const void *a, const void *b) {
@@ -29,6 +29,7 @@ static bool list_files(recovery *self) {
         clustered |= strcmp((char *)names.data + at, CLUSTER_FILE) == 0;
         if (!file_name_parse((char *)names.data + at, &type, &sequence, &unfinished) || unfinished) continue;
         if (type == FILE_LOG) bytes_append(&self->logs, &sequence, sizeof sequence);
+        if (type == FILE_STOPPED) self->stopped_at = MAX(self->stopped_at, sequence);
         if (type == FILE_SNAPSHOT) self->found.snapshot = MAX(self->found.snapshot, sequence);
     }
     bytes_release(&names);
@@ -43,8 +44,7 @@ static bool list_files(recovery *self) {
 
 static void recovery_end(recovery *self) {
     bytes_release(&self->logs);
-    bytes_release(&self->voids);
-    arena_release(&self->arena);
+    replay_release(&self->replay);
 }
 
 static void skip_damage(recovery *self) {
@@ -60,35 +60,15 @@ static bool meet_damage(recovery *self, const char *name, uint64_t offset, const
     return self->salvage;
 }
 
-static bool is_void(recovery *self, uint64_t sequence, uint64_t position) {
-    const void_note *notes = (const void_note *)self->voids.data;
-    for (; self->voids_passed < self->voids.size / sizeof *notes; self->voids_passed++) {
-        const void_note *note = &notes[self->voids_passed];
-        if (note->sequence > sequence || (note->sequence == sequence && note->position >= position))
-            return note->sequence == sequence && note->position == position;
-    }
-    return false;
-}
+typedef struct section_place {
+    recovery *recovery;
+    const char *name;
+    uint64_t offset;
+} section_place;
 
-/* A logged record may have been refused when it was new, and is then refused again. One in a snapshot never is. */
-static bool apply_section(recovery *self, const file_reader *reader, file_type type) {
-    const section_head *head = &reader->head;
-    uint64_t offset = reader->offset - head->size - sizeof *head;
-    wall_reached(head->time);
-    for (size_t at = 0, position = 0, size; head->type == SECTION_RECORDS && at < head->size; at += size, position++) {
-        record record;
-        problem refusal;
-        arena_reset(&self->arena, SIZE_MAX);
-        size = record_size(reader->body + at, head->size - at);
-        if (size == 0 || !record_decode(reader->body + at, size, &self->arena, &record))
-            return self->arena.failed ? REFUSE_MEMORY(self->problem)
-                                      : meet_damage(self, reader->name, offset, "a record is malformed", true);
-        if (type == FILE_LOG && is_void(self, head->sequence, position)) continue;
-        if (catalog_apply(self->catalog, &record, head->time, NULL, &refusal)) continue;
-        if (refusal.code == CODE(NO_MEMORY)) return REFUSE_MEMORY(self->problem);
-        if (type == FILE_SNAPSHOT && !meet_damage(self, reader->name, offset, refusal.message, true)) return false;
-    }
-    return true;
+static bool meet_bad_record(void *context, const char *what) {
+    const section_place *place = context;
+    return meet_damage(place->recovery, place->name, place->offset, what, true);
 }
 
 /* One reading of one file. */
@@ -96,7 +76,7 @@ typedef struct pass {
     file_type type;
     const char *name;
     uint64_t sequence; /* that the next section must have */
-    bool applies;      /* else it only checks, and collects voids */
+    bool applies;      /* else it only checks, and lets the replay look ahead */
     bool may_be_torn;
     uint64_t end;    /* the offset after the last sound section */
     bool closed;     /* that was a SECTION_END */
@@ -108,20 +88,20 @@ static bool take_section(recovery *self, pass *pass, const file_reader *reader) 
     if (head->sequence != pass->sequence &&
         !meet_damage(self, pass->name, pass->end, "sections are missing or out of order", pass->applies))
         return false;
+    section_place place = {self, pass->name, reader->offset - head->size - sizeof *head};
     pass->sequence = head->sequence + 1;
     pass->end = reader->offset;
     pass->closed = head->type == SECTION_END;
-    if (pass->applies) return apply_section(self, reader, pass->type);
-    if (head->type == SECTION_VOID && head->size == sizeof(void_note))
-        bytes_append(&self->voids, reader->body, head->size);
-    return !self->voids.failed || REFUSE_MEMORY(self->problem);
+    if (!pass->applies) return replay_look_ahead(&self->replay, head, reader->body, self->problem);
+    return replay_section(&self->replay, pass->type, head, reader->body, (damage_handler){meet_bad_record, &place},
+                          self->problem);
 }
 
 /* Returns READ_GOOD to go on reading, READ_END, or READ_FAILED. */
 static reading pass_damage(recovery *self, pass *pass, file_reader *reader) {
     uint64_t offset = reader->offset;
     reading beyond = reader_skip_damage(reader, self->problem);
-    if (beyond == READ_END && pass->may_be_torn && offset > 0) {
+    if (beyond == READ_END && pass->may_be_torn && offset > 0 && pass->sequence >= self->stopped_at) {
         if (pass->applies)
             say_at(LEVEL_WARNING,
                    "%s/%s: dropped %" PRIu64 " bytes of torn or zero-filled tail at offset %" PRIu64
@@ -175,13 +155,18 @@ static bool read_logs(recovery *self, bool applies) {
         if (!read_file(self, &pass)) return false;
         end = (log_end){logs[i], pass.end, pass.sequence, pass.format};
         self->found.log_bytes += pass.end;
+        self->found.stopped_cleanly = pass.closed && pass.sequence <= self->stopped_at;
     }
     self->found.end = end;
-    return end.file != 0 || self->found.snapshot == 0 || meet_gap(self, end.sequence, applies);
+    if (end.file == 0)
+        return (self->found.snapshot == 0 && self->stopped_at == 0) || meet_gap(self, end.sequence, applies);
+    return end.sequence >= self->stopped_at ||
+           meet_damage(self, file_name_of(FILE_LOG, end.file, false).text, end.offset,
+                       "it was longer when the server stopped", applies);
 }
 
 static bool build_polytopes(recovery *self) {
-    while (!catalog_build_polytopes(self->catalog, self->problem)) {
+    while (!catalog_build_polytopes(self->replay.catalog, self->problem)) {
         if (!self->salvage || self->problem->code == CODE(NO_MEMORY)) return false;
         skip_damage(self);
     }
@@ -189,19 +174,21 @@ static bool build_polytopes(recovery *self) {
 }
 
 bool recover_folder(folder *folder, catalog *catalog, bool salvage, recovered *found, problem *problem) {
-    recovery self = {.folder = folder, .catalog = catalog, .salvage = salvage, .problem = problem};
+    recovery self = {.folder = folder, .replay = {catalog}, .salvage = salvage, .problem = problem};
     bool good = list_files(&self) && read_logs(&self, false) &&
                 (self.found.snapshot == 0 ||
                  read_snapshot(&self, file_name_of(FILE_SNAPSHOT, self.found.snapshot, false).text)) &&
                 read_logs(&self, true) && build_polytopes(&self);
     *found = self.found;
+    found->time = self.replay.time;
     recovery_end(&self);
     return good;
 }
 
-bool recover_backup(folder *folder, const char *name, catalog *catalog, problem *problem) {
-    recovery self = {.folder = folder, .catalog = catalog, .problem = problem};
+bool recover_backup(folder *folder, const char *name, catalog *catalog, int64_t *time, problem *problem) {
+    recovery self = {.folder = folder, .replay = {catalog}, .problem = problem};
     bool good = read_snapshot(&self, name) && build_polytopes(&self);
+    *time = self.replay.time;
     recovery_end(&self);
     return good;
 }
@@ -209,7 +196,7 @@ bool recover_backup(folder *folder, const char *name, catalog *catalog, problem 
 bool folder_is_unused(folder *folder, problem *problem) {
     recovery self = {.folder = folder, .problem = problem};
     bool unused = list_files(&self) &&
-                  ((self.logs.size == 0 && self.found.snapshot == 0) ||
+                  ((self.logs.size == 0 && self.found.snapshot == 0 && self.stopped_at == 0) ||
                    REFUSE(problem, EXISTS, "%s already holds data; name an empty folder with --data", folder->path));
     recovery_end(&self);
     return unused;

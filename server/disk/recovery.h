@@ -8,14 +8,17 @@ typedef struct recovered {
     log_end end;
     uint64_t snapshot; /* its sequence; 0 for none */
     uint64_t snapshot_bytes, log_bytes;
+    int64_t time; /* the latest that the files show, since any rewind */
+    bool stopped_cleanly;
     size_t damages; /* places skipped by a salvage */
 } recovered;
 
-/* Loads the newest snapshot and replays the log after it. A torn tail is dropped. Any other damage fails the call, or
- * with `salvage` is reported and skipped. */
+/* Loads the newest snapshot and replays the log after it. A torn tail is dropped. Any other damage fails the call, as
+ * does a record that cannot be applied, or with `salvage` is reported and skipped. */
 bool recover_folder(folder *folder, catalog *catalog, bool salvage, recovered *found, problem *problem);
 
-bool recover_backup(folder *folder, const char *name, catalog *catalog, problem *problem);
+/* Sets *time to that of the backup. */
+bool recover_backup(folder *folder, const char *name, catalog *catalog, int64_t *time, problem *problem);
 
 /* Whether the folder has no log and no snapshot. */
 bool folder_is_unused(folder *folder, problem *problem);

@@ -31,15 +31,31 @@ bool snapshot_write(folder *folder, dump *dump, uint64_t sequence, const atomic_
     return error == 0 || refuse_file(folder, "write", name.text, error, problem);
 }
 
-void snapshot_prune(folder *folder, uint64_t sequence) {
+static void prune(folder *folder, uint64_t sequence, bool stop_marks) {
     bytes names = {0};
     if (folder->list(folder, &names) != 0) names.size = 0;
     for (size_t at = 0; at < names.size; at += strlen((char *)names.data + at) + 1) {
         file_type type;
         uint64_t number;
         bool unfinished;
-        if (file_name_parse((char *)names.data + at, &type, &number, &unfinished) && number < sequence)
+        if (file_name_parse((char *)names.data + at, &type, &number, &unfinished) && number < sequence &&
+            (type == FILE_STOPPED) == stop_marks)
             folder->remove(folder, (char *)names.data + at);
     }
     bytes_release(&names);
+}
+
+void snapshot_prune(folder *folder, uint64_t sequence) {
+    prune(folder, sequence, false);
+}
+
+bool mark_clean_stop(folder *folder, uint64_t sequence, problem *problem) {
+    file_name name = file_name_of(FILE_STOPPED, sequence, false);
+    int file, error = folder->open(folder, name.text, O_RDWR | O_CREAT | O_TRUNC, &file);
+    if (error != 0) return refuse_file(folder, "create", name.text, error, problem);
+    folder->close(folder, file);
+    error = folder->sync_names(folder);
+    if (error != 0) return refuse_file(folder, "create", name.text, error, problem);
+    prune(folder, sequence, true);
+    return true;
 }

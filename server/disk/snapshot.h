@@ -1,4 +1,4 @@
-/* Writing snapshot files, and removing what they make needless. */
+/* Writing snapshots and the mark of a clean stop, and removing the files that those make needless. */
 #pragma once
 
 #include <stdatomic.h>
@@ -12,3 +12,6 @@ bool snapshot_write(folder *folder, dump *dump, uint64_t sequence, const atomic_
 
 /* Removes the logs and snapshots below snapshot-N. A failure just leaves them for the next time. */
 void snapshot_prune(folder *folder, uint64_t sequence);
+
+/* Leaves stopped-N, in place of any earlier one. The log has every section before N, durably. */
+bool mark_clean_stop(folder *folder, uint64_t sequence, problem *problem);

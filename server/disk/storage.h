@@ -6,9 +6,8 @@
 
 typedef struct storage {
     folder *folder;
-    write_log log;
+    write_log log;           /* its `grown` counts from the latest snapshot */
     uint64_t snapshot_after; /* the least log that is worth a snapshot, in bytes */
-    uint64_t log_bytes;      /* since the latest snapshot began; the log thread's */
     _Atomic uint64_t snapshot_bytes;
 
     /* The snapshot being written. */
@@ -19,18 +18,19 @@ typedef struct storage {
     uint64_t sequence;
 } storage;
 
-/* Recovers the folder into an empty catalog, and opens its log. Borrows the folder. */
+/* Recovers the folder into an empty catalog, opens its log, and brings it in line with the clock. Borrows the folder.
+ */
 bool storage_open(storage *storage, folder *folder, catalog *catalog, uint64_t snapshot_after, problem *problem);
 
 /* Leaves a snapshot if that shortens the next start. The catalog has every logged record. */
 void storage_close(storage *storage, catalog *catalog);
 
-/* Between two sections: if a snapshot is due, rotates the log and returns the snapshot's sequence; else 0. */
-uint64_t storage_plan_snapshot(storage *storage);
+bool storage_snapshot_is_due(const storage *storage);
 
-/* Once the catalog has applied just what preceded that sequence, writes it in the background. */
-void storage_start_snapshot(storage *storage, catalog *catalog, uint64_t sequence, int64_t time);
+/* Rotates the log, and writes a snapshot in the background. The catalog shows just what the log has, and no write to
+ * come is earlier than `time`. */
+void storage_start_snapshot(storage *storage, catalog *catalog, int64_t time);
 
 /* Fill an unused folder: from a backup file, or with what can be saved from a damaged folder. */
-bool storage_restore(folder *target, folder *source, const char *name, problem *problem);
-bool storage_repair(folder *target, folder *source, size_t *damages, problem *problem);
+bool storage_restore(folder *target, folder *source, const char *name, size_t max_memory, problem *problem);
+bool storage_repair(folder *target, folder *source, size_t max_memory, size_t *damages, problem *problem);

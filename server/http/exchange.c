@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/memory.h"
 #include "http/exposition.h"
 
 /* Each takes about half a millisecond. */
@@ -67,7 +68,7 @@ static void translate_request(exchange *self) {
     problem problem;
     self->request.body = (znear_text){(const char *)self->body.data, self->body.size};
     size_t budget = frame_unpack_budget(&(frame){.body_size = self->body.size + self->request.query.size});
-    arena_reset(&self->arena, MIN(budget, service->limits.client_memory));
+    arena_reset(&self->arena, MIN(budget, service->limits.most_client_memory));
     self->frames.size = 0;
     if (translate(&self->request, &service->database->catalog, &self->arena, &self->frames, &self->rendering.form,
                   &problem))
@@ -98,6 +99,7 @@ static void run_step_away(uv_work_t *work) {
     bool huge = self->stage == TRANSLATING ? self->body.size > HUGE_BODY_BYTES
                                            : self->stage == RENDERING && self->frames.size > HUGE_REPLY_BYTES;
     setpriority(PRIO_PROCESS, (id_t)gettid(), 5); /* The loops come first. */
+    memory_set_priority(MEMORY_REQUEST);
     if (huge) pthread_mutex_lock(&turn);
     run_step(self);
     if (huge) pthread_mutex_unlock(&turn);
@@ -145,7 +147,7 @@ static void open_link(exchange *self) {
 }
 
 static void send_request(exchange *self) {
-    static const problem no_memory = {CODE(NO_MEMORY), "the server is out of memory"};
+    static const problem no_memory = {CODE(NO_MEMORY), NO_MEMORY_MESSAGE};
     /* Between requests, a connection has nothing to say but farewell. */
     if (self->link != NULL &&
         (self->link->writing || memcmp(&self->link_credential, &self->credential, sizeof(credential)) != 0))

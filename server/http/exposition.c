@@ -138,7 +138,7 @@ static void expose_indexes(bytes *out, catalog *catalog) {
     };
 
     size_t count, values[MEASURES];
-    lease *leases = catalog_lease_all(catalog, &count);
+    lease *leases = catalog_lease_all(catalog, true, &count);
     if (leases == NULL) out->failed = true, count = 0;
     for (size_t which = 0; which < MEASURES; which++) {
         declare(out, gauges[which].name, "gauge", gauges[which].help);
@@ -148,8 +148,8 @@ static void expose_indexes(bytes *out, catalog *catalog) {
         }
     }
     leases_free(leases, count);
-    expose_one(out, "znear_memory_bytes", (double)catalog_memory(catalog, (znear_text){0}).total,
-               "Memory of all indexes, with the room set aside for rebuilds.");
+    expose_one(out, "znear_memory_bytes", (double)catalog->needed,
+               "What counts against --max-memory: all indexes less their holes, and room for rebuilds.");
 }
 
 /* ---- The disk and the process ---- */

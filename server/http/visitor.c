@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdio.h>
 
+#include "base/memory.h"
 #include "base/metrics.h"
 #include "http/exposition.h"
 #include "http/guard.h"
@@ -261,15 +262,24 @@ void visitor_finish(visitor *self) {
     if (!self->trusted) self->silent_since = steady_us();
 }
 
+/* About what libmicrohttpd and GnuTLS allocate for a connection, where the meter cannot see it. */
+static ptrdiff_t library_bytes(const worker *worker) {
+    return worker->network->tls != NULL ? 96 << 10 : 36 << 10;
+}
+
 visitor *visitor_new(worker *worker, struct MHD_Connection *http) {
     visitor *self = malloc(sizeof *self);
-    if (self == NULL) return NULL;
+    if (self == NULL || !memory_charge(library_bytes(worker))) {
+        free(self);
+        return NULL;
+    }
     *self = (visitor){.http = http, .trusted = !worker->network->service.tokens->required, .silent_since = steady_us()};
     exchange_init(&self->exchange, worker, wake);
     return self;
 }
 
 void visitor_free(visitor *self) {
+    memory_charge(-library_bytes(self->exchange.worker));
     exchange_destroy(&self->exchange);
     free(self->target);
     free(self);

@@ -4,6 +4,9 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "base/memory.h"
+#include "net/probe.h"
+
 enum {
     KEEPALIVE_SECONDS = 120,
     LINGER_US = 1000000,
@@ -28,7 +31,7 @@ static void free_if_unused(connection *self) {
     session_destroy(&self->session);
     SSL_free(self->tls);
     bytes_release(&self->wire);
-    free(self);
+    znear_free(self);
     worker_note_departure(worker);
 }
 
@@ -74,9 +77,9 @@ static void on_written(uv_write_t *write, int status) {
     connection_relayed(write->handle->data);
 }
 
-static void flush(connection *self) {
-    bytes *output = &self->session.output, *wire = &self->wire;
-    if (self->writing) return;
+/* Empties `output`. Nothing is being written. */
+static void send_bytes(connection *self, bytes *output) {
+    bytes *wire = &self->wire;
     if (self->tls == NULL) {
         bytes spent = *wire;
         *wire = *output;
@@ -102,7 +105,27 @@ static void flush(connection *self) {
     } else {
         close_now(self);
     }
+}
+
+static void flush(connection *self) {
+    bytes *output = &self->session.output;
+    if (self->writing) return;
+    if (self->probed && output->size > 0) {
+        probe_complete(output);
+        self->probed = false;
+    }
+    if (output->failed) return close_now(self);
+    send_bytes(self, output);
     if (output->size == 0 && output->capacity > KEPT_BUFFER_BYTES) bytes_release(output);
+}
+
+/* TLS has a notice of its own, by which the client knows that nothing was cut off. False until that has been sent. */
+static bool end_tls(connection *self) {
+    if (self->tls == NULL || !SSL_is_init_finished(self->tls) || SSL_get_shutdown(self->tls) & SSL_SENT_SHUTDOWN)
+        return true;
+    SSL_shutdown(self->tls);
+    flush(self);
+    return !self->writing && !self->closing;
 }
 
 /* ---- Receiving ---- */
@@ -172,6 +195,7 @@ static void submit_writes(connection *self) {
 
 static void work_away(uv_work_t *work) {
     setpriority(PRIO_PROCESS, (id_t)gettid(), 5); /* The loops come first. Linux gives each thread its own. */
+    memory_set_priority(MEMORY_REQUEST);
     session_run_patiently(&((connection *)work->data)->session);
 }
 
@@ -235,7 +259,8 @@ void connection_advance(connection *self) {
     if (!count_memory(self) && !session->closing) shed(self), need = NEEDS_TURN;
     if (self->closing) return;
 
-    if (!self->writing && (session->closing || self->input_ended) && need == NEEDS_NOTHING && session_is_idle(session))
+    if (!self->writing && (session->closing || self->input_ended) && need == NEEDS_NOTHING &&
+        session_is_idle(session) && end_tls(self))
         close_gently(self);
     set_reading(self, !self->input_ended && need != NEEDS_THREAD &&
                           (self->linger_until != 0 || (!stops && session_wants_input(session))));
@@ -248,10 +273,17 @@ void connection_advance(connection *self) {
     }
 }
 
-/* For while nothing is being read. A client that has merely stopped sending may still want its answer. */
-static bool was_reset(connection *self) {
-    struct pollfd watched = {0};
-    return uv_fileno((uv_handle_t *)&self->socket, &watched.fd) == 0 && poll(&watched, 1, 0) > 0;
+/* For while nothing is being read. A client that has merely stopped sending still gets its answer. */
+static void close_if_client_left(connection *self) {
+    struct pollfd watched = {.events = POLLRDHUP};
+    if (uv_fileno((uv_handle_t *)&self->socket, &watched.fd) != 0 || poll(&watched, 1, 0) <= 0) return;
+    if (watched.revents != POLLRDHUP) return close_now(self);
+    if (self->probed || self->writing) return;
+    bytes probe = {0};
+    bytes_append(&probe, &(uint8_t){PROBE_BYTE}, 1);
+    self->probed = !probe.failed;
+    if (self->probed) send_bytes(self, &probe);
+    bytes_release(&probe);
 }
 
 void connection_review(connection *self, int64_t now) {
@@ -266,7 +298,7 @@ void connection_review(connection *self, int64_t now) {
     } else if (self->away) {
         self->review_due = true;
         if (worker->stop_by != 0) self->session.abandoned = true;
-        if (was_reset(self)) close_now(self);
+        close_if_client_left(self);
     } else {
         size_t output = self->session.output.size;
         session_review(&self->session, now);
@@ -277,7 +309,7 @@ void connection_review(connection *self, int64_t now) {
 }
 
 connection *connection_open_relayed(worker *worker, relay *relay) {
-    connection *self = calloc(1, sizeof *self);
+    connection *self = znear_calloc(1, sizeof *self);
     if (self == NULL) return NULL;
     self->worker = worker, self->relay = relay;
     session_init(&self->session, &worker->network->service, steady_us());

@@ -31,6 +31,7 @@ typedef struct connection {
     bool away;       /* another thread has the session */
     bool review_due; /* it was away at the last one */
     bool input_ended;
+    bool probed; /* the first byte of the next frame has been sent */
     bool closing, closed;
 } connection;
 

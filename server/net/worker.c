@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "api/request_batch.h"
+#include "base/memory.h"
 #include "net/connection.h"
 
 enum { REVIEW_MS = 250, STOP_GRACE_US = 2000000 };
@@ -127,6 +128,7 @@ void worker_stop(worker *worker) {
 
 static void *run(void *context) {
     worker *worker = context;
+    memory_set_priority(MEMORY_REQUEST);
     uv_run(&worker->loop, UV_RUN_DEFAULT);
     workspace_release(&worker->workspace);
     return NULL;

@@ -18,11 +18,13 @@ typedef struct network {
 /* Changes what one client is counted for to `size`. Returns false if the server is short of memory for clients, and
  * this one is growing past its share. */
 static inline bool network_count_memory(network *network, size_t *counted, size_t size) {
-    size_t before = *counted, budget = network->service.limits.client_memory;
+    size_t before = *counted;
     if (size == before) return true;
     *counted = size;
     size_t total = atomic_fetch_add(&network->client_bytes, size - before) + size - before;
-    return total <= budget || size < before || size <= budget / network->connections;
+    if (total <= network->service.limits.client_memory || size < before) return true;
+    size_t budget = service_client_memory(&network->service);
+    return total <= budget || size <= budget / network->connections;
 }
 
 typedef TAILQ_HEAD(connection_list, connection) connection_list;

@@ -8,10 +8,13 @@
 static inline const service *open_service(void) {
     static tokens tokens = TOKENS_NONE;
     static database database;
-    static const service service = {
-        &database,
-        &tokens,
-        {.request_us = 10000000, .idle_us = 10000000, .pinned_memory = SIZE_MAX, .client_memory = SIZE_MAX}};
+    static const service service = {&database,
+                                    &tokens,
+                                    {.request_us = 10000000,
+                                     .idle_us = 10000000,
+                                     .pinned_memory = SIZE_MAX,
+                                     .client_memory = SIZE_MAX,
+                                     .most_client_memory = SIZE_MAX}};
     problem problem;
     if (database.path == NULL)
         require(database_open(&database, &(database_options){.max_memory = 256 << 20}, &problem));
@@ -42,7 +45,7 @@ static inline void converse(const uint8_t *data, size_t size, void (*hear)(const
 static inline void check_and_drop_indexes(void) {
     database *database = open_service()->database;
     size_t count;
-    lease *leases = catalog_lease_all(&database->catalog, &count);
+    lease *leases = catalog_lease_all(&database->catalog, true, &count);
     for (size_t i = 0; i < count; i++) {
         require(leases[i].view == NULL || znear_check(leases[i].entry->index) == ZNEAR_OK);
         require(run_record(database, &(record){RECORD_DROP, leases[i].entry->name}) == 0);

@@ -48,7 +48,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
     size_t damages;
     problem problem;
-    bool whole = recover_and_check(folder), salvaged = storage_repair(repaired, folder, &damages, &problem);
+    bool whole = recover_and_check(folder), salvaged = storage_repair(repaired, folder, 0, &damages, &problem);
     require(salvaged ? recover_and_check(repaired) && whole == (damages == 0) : !whole);
     folder->free(folder), repaired->free(repaired);
     return 0;

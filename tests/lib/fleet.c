@@ -144,10 +144,11 @@ void fleet_draw(history *history, const fleet_order *order, fleet_change *drawn)
         if (drawn->change.ids.texts != NULL) ((znear_text *)drawn->change.ids.texts)[row] = model_text_id(which);
         if (drawn->change.ids.numbers != NULL) ((uint64_t *)drawn->change.ids.numbers)[row] = model_number(which);
         model_point point = draw_row(history, order, drawn, row);
-        model->seats_widened |= point.fields[FIELD_SEATS].type == ZNEAR_DOUBLE; /* Even a missing row does so. */
-        if (order->action == ZNEAR_PUT || model_is_live(model, which)) model->points[which] = point;
+        if (order->action != ZNEAR_PUT && !model_is_live(model, which)) continue;
+        model->points[which] = point;
+        model->seats_widened |= point.fields[FIELD_SEATS].type == ZNEAR_DOUBLE;
+        model->has_extra_field |= order->new_field;
     }
-    model->has_extra_field |= order->new_field;
     if (model->seats_widened) widen_seats(model);
 }
 

@@ -35,10 +35,7 @@ static job *batch_job(int batch) {
                                .columns = &(znear_column){TEXT("note"), ZNEAR_TEXT, .texts = notes},
                                .column_count = batch >= 3},
                               {.count = 1, .ids = {&last}, .points = POINT(batch, -1)}};
-    bytes scratch = {0};
-    job *made =
-        job_new(&(record){RECORD_WRITE, TEXT("a"), .changes = changes, .change_count = 2, .dimension = 2}, &scratch);
-    bytes_release(&scratch);
+    job *made = job_new(&(record){RECORD_WRITE, TEXT("a"), .changes = changes, .change_count = 2, .dimension = 2});
     return made;
 }
 

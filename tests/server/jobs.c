@@ -10,7 +10,10 @@ static void wake(void *semaphore, job *first, job *last) {
 void await_job(database *database, job *job) {
     sem_t finished;
     sem_init(&finished, false, 0);
-    job->deliver = wake, job->mailbox = &finished;
+    job_queue queue = {0};
+    job->queue = &queue;
+    job->deliver = wake;
+    job->mailbox = &finished;
     database_submit(database, (job_list){job, job});
     while (sem_wait(&finished) != 0) continue;
     sem_destroy(&finished);
@@ -24,9 +27,7 @@ Znear__Error__Code run_job(database *database, job *job) {
 }
 
 Znear__Error__Code run_record(database *database, const record *record) {
-    bytes scratch = {0};
-    job *job = job_new(record, &scratch);
-    bytes_release(&scratch);
+    job *job = job_new(record);
     return run_job(database, job);
 }
 

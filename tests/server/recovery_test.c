@@ -132,9 +132,9 @@ CASE(repair_saves_what_lies_on_both_sides_of_the_damage) {
     folder *damaged = kill_on(log_of_abc(offsets)), *fresh = memory_folder_new();
     memset(memory_folder_file(damaged, "log-")->data + offsets[1] + 3, 0x55, 60);
     size_t damages;
-    assert_done(storage_repair(fresh, damaged, &damages, &trouble), trouble);
+    assert_done(storage_repair(fresh, damaged, 0, &damages, &trouble), trouble);
     assert_int_equal(damages, 1);
-    assert_false(storage_repair(fresh, damaged, &damages, &trouble));
+    assert_false(storage_repair(fresh, damaged, 0, &damages, &trouble));
     assert_contains(trouble.message, "already holds data");
     assert_holds(fresh, "ac");
     database_close(&db);
@@ -179,7 +179,7 @@ CASE(expiry_and_conditions_replay_as_they_happened) {
         uint64_t *ids = (uint64_t[]){'a', 'b', 'c'};
         assert_int_equal(try_change((znear_change){ZNEAR_PUT, 3, {ids}, POINT(1, 0, 2, 0, 3, 0), .ttl_ms = 100000}), 0);
         assert_int_equal(try_change((znear_change){ZNEAR_UPDATE, 1, {ids}, .ttl_ms = 900000}), 0);
-        wall_reached(wall_ms() + 200000);
+        znear_clock_step(200000);
         assert_int_equal(try_change((znear_change){ZNEAR_UPDATE, 1, {ids + 1}, .ttl_ms = 900000}), 0);
         assert_int_equal(try_change((znear_change){ZNEAR_PUT, 1, {ids + 2}, POINT(9, 9), .if_absent = true}), 0);
         assert_string_equal(letters_stored(), "ac");

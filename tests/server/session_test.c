@@ -1,5 +1,5 @@
 /* What a client cannot see or time: which requests run together, and what readers get in the middle of a write.
- * The program is linked so that the server's calls of znear_nearest() and znear_write() come here first. */
+ * The program is linked so that the server's calls of znear_nearest() and znear_prepare() come here first. */
 #include "api/session.h"
 
 #include <semaphore.h>
@@ -16,7 +16,7 @@ static sem_t paused, resumed, delivered;
 
 /* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
 __typeof__(znear_nearest) __real_znear_nearest, __wrap_znear_nearest;
-__typeof__(znear_write) __real_znear_write, __wrap_znear_write;
+__typeof__(znear_prepare) __real_znear_prepare, __wrap_znear_prepare;
 
 /* Without its watch, so that a busy machine cannot make a batch overrun its slice. */
 znear_status __wrap_znear_nearest(const znear_view *view, const znear_query *query, const double *points, size_t count,
@@ -28,8 +28,8 @@ znear_status __wrap_znear_nearest(const znear_view *view, const znear_query *que
 }
 
 /* Pauses when the live index has changed, and the server has not yet been told. */
-znear_status __wrap_znear_write(znear_index *index, const znear_batch *batch, znear_outcome *outcome) {
-    znear_status status = __real_znear_write(index, batch, outcome);
+znear_status __wrap_znear_prepare(znear_index *index, const znear_batch *batch, znear_outcome *outcome) {
+    znear_status status = __real_znear_prepare(index, batch, outcome);
     if (atomic_exchange(&pause_next_write, false)) {
         sem_post(&paused);
         while (sem_wait(&resumed) != 0) continue;
@@ -63,10 +63,7 @@ static job *new_put(size_t count, double offset) {
         points[i] = offset + (double)i;
     }
     znear_change put = {ZNEAR_PUT, count, {ids}, points};
-    bytes scratch = {0};
-    job *made =
-        job_new(&(record){RECORD_WRITE, TEXT("a"), .changes = &put, .change_count = 1, .dimension = 1}, &scratch);
-    bytes_release(&scratch);
+    job *made = job_new(&(record){RECORD_WRITE, TEXT("a"), .changes = &put, .change_count = 1, .dimension = 1});
     return made;
 }
 
@@ -75,7 +72,8 @@ static int set_up(void **state) {
     problem problem;
     alarm(120); /* A reader that waits for a paused write would wait for ever. */
     f->tokens = (tokens)TOKENS_NONE;
-    f->service = (service){&f->database, &f->tokens, {.request_us = 100000000, .client_memory = SIZE_MAX}};
+    f->service = (service){
+        &f->database, &f->tokens, {.request_us = 100000000, .client_memory = SIZE_MAX, .most_client_memory = SIZE_MAX}};
     assert_done(database_open(&f->database, &(database_options){.max_memory = 1 << 30}, &problem), problem);
     assert_int_equal(run_record(&f->database, &(record){RECORD_CREATE, TEXT("a"), {.dimension = 1}}), 0);
     assert_int_equal(run_job(&f->database, new_put(100, 0)), 0);
@@ -240,6 +238,7 @@ static void ask_about_the_line(fixture *f) {
 static void queries_are_answered_from_the_old_state_during_a_long_write(void **state) {
     fixture *f = *state;
     job *put = new_put(LONG_ROWS, 0.25);
+    put->queue = &f->session.queue;
     put->deliver = note_delivery;
     pause_next_write = true;
     database_submit(&f->database, (job_list){put, put});
@@ -261,6 +260,7 @@ static void queries_are_answered_from_the_old_state_during_a_long_write(void **s
 /* Returns whether the job was applied on this thread. Frees it either way. */
 static bool try_here(fixture *f, job *write) {
     job_list jobs = {write, write};
+    write->queue = &f->session.queue;
     bool applied = database_try_apply(&f->database, &jobs).first == write;
     assert_ptr_equal(jobs.first, applied ? NULL : write);
     assert_false(write->refused);
@@ -273,6 +273,18 @@ static void apply_here_once_idle(fixture *f, size_t count, double offset) {
     while (!try_here(f, new_put(count, offset))) usleep(1000);
 }
 
+static void *take_lock(void *lock) {
+    fair_lock_take(lock, HOLD_LONG);
+    return NULL;
+}
+
+static bool has_waiter(fair_lock *lock) {
+    pthread_mutex_lock(&lock->mutex);
+    bool waits = lock->waiters != NULL;
+    pthread_mutex_unlock(&lock->mutex);
+    return waits;
+}
+
 static void a_loop_applies_only_writes_that_are_short_and_need_not_wait(void **state) {
     fixture *f = *state;
     lease reader = {0};
@@ -281,13 +293,16 @@ static void a_loop_applies_only_writes_that_are_short_and_need_not_wait(void **s
     assert_false(try_here(f, new_put(LONG_ROWS, 0.25)));
 
     assert_done(catalog_lease(&f->database.catalog, TEXT("a"), LEASE_LONG, &reader, &problem), problem);
-    lease_take_turn(&reader);
+    assert_done(lease_take_turn(&reader, &problem), problem);
     bool applied_during_the_turn = try_here(f, new_put(1, 0.25));
+    pthread_t waiter;
+    fair_lock *lock = &reader.entry->write_lock;
+    pthread_create(&waiter, NULL, take_lock, lock);
+    while (!has_waiter(lock)) usleep(1000);
     lease_end_turn(&reader);
-
-    pthread_mutex_lock(&reader.entry->turnstile); /* As a reader does while it waits for the turn. */
     bool applied_before_the_turn = try_here(f, new_put(1, 0.25));
-    pthread_mutex_unlock(&reader.entry->turnstile);
+    pthread_join(waiter, NULL);
+    fair_lock_release(lock);
     lease_end(&reader);
 
     assert_false(applied_during_the_turn);

@@ -129,7 +129,7 @@ class Requests:
             return change | self.where()
         if action == 0 and may_lack_ids and self.random.random() < 0.2:
             change = {}
-        expiry = [self.random.choice([0, 1, 1 << 50]) for _ in range(count)]
+        expiry = [self.random.choice([0, 1 << 40, 1 << 50]) for _ in range(count)]
         change |= {"points": self.points(count), "columns": self.columns(count), **self.maybe(0.1, expires_at=expiry)}
         return change | self.random.choice([{}, {}, {}, {"if_absent": True}, {"if_newer": "a"}, self.where()])
 

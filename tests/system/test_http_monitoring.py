@@ -111,7 +111,7 @@ def test_both_ports_are_counted_exactly(start, visit, connect):
         'znear_index_memory_bytes{index="a"}': web.ask("GET", "indexes/a")["bytes"],
         "znear_streams": 0,
         "znear_streamed_rows_total": 7,
-        "znear_log_sync_duration_seconds_count": 3,
+        "znear_log_sync_duration_seconds_count": 2,  # The refused create is not logged.
         "znear_snapshot_duration_seconds_count": 1,
     }
     assert {name: metrics[name] for name in expected} == expected

@@ -115,7 +115,7 @@ def test_it_presents_the_certificate_of_the_binary_port_with_its_chain_and_follo
 
 
 def test_it_does_not_listen_beyond_loopback_unguarded_or_without_a_port():
-    for address, status, words in ("0.0.0.0:0", 1, "beyond loopback"), ("localhost", 2, "HOST:PORT"):
+    for address, status, words in ("0.0.0.0:0", 2, "beyond loopback"), ("localhost", 2, "HOST:PORT"):
         done = run_program("zneard", "--memory-only", "--listen", "127.0.0.1:0", "--http", address)
         assert done.returncode == status and words in done.stderr
 

@@ -69,7 +69,7 @@ def write_records_in(folder):
         while at < len(data) and any(data[at : at + 8]):
             size, section_type = struct.unpack_from("<II", data, at)
             at, end = at + 40, at + 40 + size
-            while section_type == 1 and at < end:
+            while section_type == 4 and at < end:
                 record_size, record_type = struct.unpack_from("<IH", data, at)
                 count += record_type == 3
                 at += record_size
@@ -174,7 +174,7 @@ class Script:
             if has_point:
                 change["points"] = self.point()
             if expiry == "times":
-                change["expires_at"] = [self.either(random.choice([0, 5, FAR_FUTURE + random.randrange(99)]), -1)]
+                change["expires_at"] = [self.either(random.choice([0, 1 << 40, FAR_FUTURE + random.randrange(99)]), -1)]
             elif expiry:
                 change["ttl_ms"] = self.either(
                     TTL_STEP * (random.choice([1, 2, 99]) if expiry == "ttls" else 3), 2**63

@@ -118,7 +118,7 @@ def test_beyond_loopback_needs_both_tokens_and_tls(tmp_path, tokens):
     certificate, key = make_certificate(tmp_path, "a")
     for partial in [], ["--token-file", tokens], ["--tls-cert", certificate, "--tls-key", key]:
         done = run_program("zneard", "--listen", "0.0.0.0:0", *partial, cwd=tmp_path)
-        assert done.returncode == 1 and "--insecure" in done.stderr
+        assert done.returncode == 2 and "--insecure" in done.stderr
     assert not (tmp_path / "znear-data").exists()
 
 

@@ -71,7 +71,7 @@ def test_damage_stops_the_start_and_repair_saves_the_rest(start, tmp_path):
     for name in "first", "second", "third":
         server.run("put", "a", name, "1")
     server.stop()
-    [log] = (tmp_path / "znear-data").iterdir()
+    [log] = (tmp_path / "znear-data").glob("log-*")
     damaged = log.read_bytes().replace(b"second", b"sekond")
     log.write_bytes(damaged)
     done = run_program("zneard", "--listen", "127.0.0.1:0", cwd=tmp_path)

@@ -3,11 +3,12 @@
 from typing import Callable, Generator, Iterator
 
 from .connection import Connection
-from .errors import Error, Limit
+from .errors import Error, Limit, NoMemory
 from .schema import Fields, Message
 
 READ_ROWS = 1 << 18  # enough for the server to order the queries well, and few enough to overlap with decoding
 _WRITE_ROWS = 1 << 17  # enough to load in order, and few enough not to hold up other writers for long
+_FEW_ROWS = 128  # a server with no memory for these is full, and not just small
 
 RequestFor = Callable[[slice], Fields]
 
@@ -24,7 +25,7 @@ def _in_parts(
                 done = part.stop
         except Error as error:
             step = min(step, count - done) // 2
-            if isinstance(error, Limit) and step > 0:
+            if (isinstance(error, Limit) and step > 0) or (isinstance(error, NoMemory) and step >= _FEW_ROWS):
                 continue
             if done > 0:
                 error.args = (f"counting from row {done}, {error}",)

@@ -101,8 +101,6 @@ def _encode_accuracy(*, eps: float | None = None, recall: float | None = None, c
     """The options that trade exactness for speed. Every search takes its keywords from here."""
     if recall is not None and not 0 < values.real(recall, "recall") <= 1:
         raise Invalid(f"recall must be above 0 and at most 1, not {recall!r}")
-    if eps == 0 and recall is None and checks is None:
-        recall = 1  # Exact, whatever the kind's default.
     return {
         "eps": None if eps is None else values.real(eps, "eps"),
         "recall": None if recall is None else float(recall),

@@ -177,7 +177,8 @@ def moments(values: object, count: int, what: str) -> Array:
     if array.dtype.kind != "M":
         array = np.array([_moment(value, what) for value in array.flat], MOMENT).reshape(array.shape)
     array = per_row(array, count, what).astype(MOMENT)
-    return np.where(np.isnat(array), 0, np.maximum(array.view(INT), 1)).astype(INT)
+    long_ago = 10**11  # The server would take anything earlier for seconds.
+    return np.where(np.isnat(array), 0, np.maximum(array.view(INT), long_ago)).astype(INT)
 
 
 def real(value: Any, what: str) -> float:

@@ -89,17 +89,17 @@ static znear_status array_build(base *base, ground *ground, cargo *cargo) {
     array *self = (array *)base;
     int dims = ground->space.dims;
     double *keys = cargo_keys(cargo, &ground->space);
-    uint64_t *cells = malloc(cargo->count * dims * sizeof *cells);
-    uint32_t *order = malloc(cargo->count * sizeof *order);
+    uint64_t *cells = znear_malloc(cargo->count * dims * sizeof *cells);
+    uint32_t *order = znear_malloc(cargo->count * sizeof *order);
     znear_status status =
         keys != NULL && cells != NULL && order != NULL ? fit_grid(self, dims, keys, cargo->count) : FAIL_MEMORY();
     for (uint32_t i = 0; status == ZNEAR_OK && i < cargo->count; i++)
         cell_of_key(dims, self, keys + (size_t)i * dims, 0, cells + (size_t)i * dims), order[i] = i;
-    free(keys);
+    znear_free(keys);
     if (status == ZNEAR_OK) qsort_r(order, cargo->count, sizeof *order, compare_rows, &(sorting){dims, cells, cargo});
-    free(cells);
+    znear_free(cells);
     if (status == ZNEAR_OK) status = base_fill(base, cargo, order);
-    free(order);
+    znear_free(order);
     return status;
 }
 

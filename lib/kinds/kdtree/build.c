@@ -95,10 +95,10 @@ znear_status kdtree_build(base *base, ground *ground, cargo *cargo) {
                     {&tree->format, &ground->heap, 0, ground->field_count},
                     cargo,
                     keys,
-                    malloc(cargo->count * sizeof(ranked)),
-                    malloc((cargo->count / LEAST_LEAF + 1) * sizeof(uint32_t))};
+                    znear_malloc(cargo->count * sizeof(ranked)),
+                    znear_malloc((cargo->count / LEAST_LEAF + 1) * sizeof(uint32_t))};
     znear_status status =
         keys != NULL && self.items != NULL && self.cuts != NULL ? build(&self, cargo->count) : FAIL_MEMORY();
-    free(keys), free(self.items), free(self.cuts);
+    znear_free(keys), znear_free(self.items), znear_free(self.cuts);
     return status;
 }

@@ -83,7 +83,7 @@ znear_status keys_bulk(const double *keys, size_t count, int dims, double *low, 
     static const double left_out[] = {0.25, 0.1, 0.03, 0.01, 0.001};
     const double leap = 0x1p14;
     size_t samples = MIN(count, 16384);
-    ranked *sample = malloc(samples * dims * sizeof *sample);
+    ranked *sample = znear_malloc(samples * dims * sizeof *sample);
     if (sample == NULL) return FAIL_MEMORY();
     dice dice = {0};
     for (size_t i = 0; i < samples; i++) {
@@ -102,6 +102,6 @@ znear_status keys_bulk(const double *keys, size_t count, int dims, double *low, 
         if (core == 0) core = extent;
         memcpy(low, wider[0], dims * sizeof *low), memcpy(high, wider[1], dims * sizeof *high);
     }
-    free(sample);
+    znear_free(sample);
     return ZNEAR_OK;
 }

@@ -63,12 +63,12 @@ static znear_status nearest_in_both(search *search, const layered *self, const a
     TRY(reader_of(self, BASE)->nearest(search, asked));
     if (!has_layer(self, search->roots, RECENT)) return ZNEAR_OK;
     size_t k = (size_t)asked->k;
-    double *memory = malloc(k * (sizeof(double) + sizeof(cell) + sizeof(point_ref)));
+    double *memory = znear_malloc(k * (sizeof(double) + sizeof(cell) + sizeof(point_ref)));
     if (memory == NULL) return FAIL_MEMORY();
     hit_columns room = {memory, (cell *)(memory + k), (point_ref *)(memory + 2 * k)};
     turn_to(search, self, RECENT);
     znear_status status = add_recent(search, self, asked, &room);
-    free(memory);
+    znear_free(memory);
     return status;
 }
 
@@ -180,14 +180,14 @@ static void pair_free(cursor *cursor) {
     pair *self = (pair *)cursor;
     for (side *side = self->sides; side != self->sides + LAYERS; side++)
         if (side->cursor != NULL) side->cursor->free(side->cursor);
-    free(self);
+    znear_free(self);
 }
 
 /* Opens a range, or if `region` is NULL the nearest to `point`. */
 static znear_status open_pair(search *search, const region *region, const reach *reach, const double *point,
                               cursor **out) {
     const layered *layers = (const layered *)search->structure;
-    pair *self = malloc(sizeof *self);
+    pair *self = znear_malloc(sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
     self->cursor = (cursor){region != NULL ? next_in_turn : next_merged, pair_tally, pair_bytes, pair_free};
     self->search = search;

@@ -13,16 +13,16 @@ static void layered_destroy(structure *structure) {
     layered *self = as_layered(structure);
     if (self->base != NULL) {
         if (self->sort->release != NULL) self->sort->release(self->base);
-        free(self->base->ids.buckets);
-        free(self->base->memory);
-        free(self->base);
+        znear_free(self->base->ids.buckets);
+        znear_free(self->base->memory);
+        znear_free(self->base);
     }
     if (self->recent != NULL) recent_writer(self)->destroy(self->recent);
-    free(self);
+    znear_free(self);
 }
 
 static znear_status layered_create(ground *ground, structure **out) {
-    layered *self = malloc(sizeof *self);
+    layered *self = znear_malloc(sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
     *self = (layered){.ground = ground, .sort = ground->kind->base, .soonest = INT64_MAX};
     *out = (structure *)self;
@@ -32,7 +32,7 @@ static znear_status layered_create(ground *ground, structure **out) {
 static znear_status layered_load(structure *structure, cargo *cargo) {
     layered *self = as_layered(structure);
     if (cargo->count == 0) return ZNEAR_OK;
-    self->base = calloc(1, self->sort->size);
+    self->base = znear_calloc(1, self->sort->size);
     if (self->base == NULL) return FAIL_MEMORY();
     self->base->ground = self->ground;
     TRY(self->sort->build(self->base, self->ground, cargo));
@@ -77,6 +77,11 @@ static size_t layered_spare_ids(const structure *structure) {
     return recent_writer(self)->spare_ids(self->recent);
 }
 
+static size_t layered_row_bytes(const structure *structure, int field_count) {
+    const layered *self = as_layered(structure);
+    return sizeof(mark_block) + sizeof(shelf) + recent_writer(self)->row_bytes(self->recent, field_count);
+}
+
 static znear_status layered_reserve(structure *structure, heap_cost extra) {
     const layered *self = as_layered(structure);
     extra.fixed += shelf_cost(sizeof(mark_block));
@@ -87,6 +92,12 @@ static void layered_prefetch(structure *structure, pending_row *rows, int count)
     const layered *self = as_layered(structure);
     for (int i = 0; self->base != NULL && i < count; i++) id_table_prefetch(&self->base->ids, rows[i].id.hash);
     recent_writer(self)->prefetch(self->recent, rows, count);
+}
+
+static void layered_prefetch_ids(const structure *structure, const sought_text *ids, int count) {
+    const layered *self = as_layered(structure);
+    for (int i = 0; self->base != NULL && i < count; i++) id_table_prefetch(&self->base->ids, ids[i].hash);
+    recent_writer(self)->prefetch_ids(self->recent, ids, count);
 }
 
 static point_ref layered_find(const structure *structure, const sought_text *id) {
@@ -149,8 +160,10 @@ const writer layered_writer = {
     .load = layered_load,
     .expect = layered_expect,
     .spare_ids = layered_spare_ids,
+    .row_bytes = layered_row_bytes,
     .reserve = layered_reserve,
     .prefetch = layered_prefetch,
+    .prefetch_ids = layered_prefetch_ids,
     .find = layered_find,
     .put = layered_put,
     .remove = layered_remove,

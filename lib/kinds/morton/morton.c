@@ -15,12 +15,12 @@ static void morton_destroy(structure *structure) {
     morton *self = as_morton(structure);
     list_destroy(&self->list);
     for (int i = 0; i < self->postings.count; i++) list_destroy(&self->postings.lists[i]);
-    free(self->ids.buckets);
-    free(self);
+    znear_free(self->ids.buckets);
+    znear_free(self);
 }
 
 static znear_status morton_create(ground *ground, structure **out) {
-    morton *self = calloc(1, sizeof *self);
+    morton *self = znear_calloc(1, sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
     self->ground = ground;
     znear_status status = id_table_replace(&self->ids, 0);
@@ -57,6 +57,13 @@ static size_t morton_spare_ids(const structure *structure) {
     return id_table_spare(&as_morton(structure)->ids);
 }
 
+static size_t morton_row_bytes(const structure *structure, int field_count) {
+    const morton *self = as_morton(structure);
+    size_t bytes = list_row_bytes(&self->list, field_count);
+    for (int i = 0; i < self->postings.count; i++) bytes += list_row_bytes(&self->postings.lists[i], 0);
+    return bytes;
+}
+
 static znear_status morton_reserve(structure *structure, heap_cost cost) {
     morton *self = as_morton(structure);
     if (UNLIKELY(id_table_spare(&self->ids) == 0)) TRY(id_map_reserve(&self->list, 1));
@@ -67,6 +74,10 @@ static znear_status morton_reserve(structure *structure, heap_cost cost) {
 
 static void morton_prefetch(structure *structure, pending_row *rows, int count) {
     list_prefetch(&as_morton(structure)->list, rows, count);
+}
+
+static void morton_prefetch_ids(const structure *structure, const sought_text *ids, int count) {
+    id_map_prefetch_ids(&as_morton(structure)->list, ids, count);
 }
 
 static point_ref morton_find(const structure *structure, const sought_text *id) {
@@ -112,7 +123,7 @@ static znear_status morton_fill(structure *structure, shipment *shipment, bool *
     size_t count;
     znear_status status = list_fill(&self->list, self->ground->field_count, shipment, &rows, &count);
     if (status == ZNEAR_OK) status = put_left_over(structure, shipment, rows.data, count);
-    free(rows.data);
+    znear_free(rows.data);
     return status;
 }
 
@@ -136,11 +147,13 @@ static znear_status morton_tidy(structure *structure, size_t most, size_t *done)
 static void morton_freeze(const structure *structure, roots *out) {
     const morton *self = as_morton(structure);
     out->root[0] = self->list.root;
+    out->id_buckets = self->ids.bucket_count;
     for (int i = 0; i < self->postings.count; i++) out->root[1 + i] = self->postings.lists[i].root;
 }
 
 static void morton_revert(structure *structure, const roots *roots) {
     morton *self = as_morton(structure);
+    id_table_reset(&self->ids, roots->id_buckets);
     list_revert(&self->list, roots->root[0]);
     for (int i = 0; i < self->postings.count; i++) list_revert(&self->postings.lists[i], roots->root[1 + i]);
 }
@@ -164,7 +177,7 @@ INLINE znear_status try_postings(search *search) {
 }
 
 static znear_status finish_listed(search *search, znear_status status) {
-    free(search->listed);
+    znear_free(search->listed);
     search->listed = NULL;
     return status;
 }
@@ -207,8 +220,10 @@ const writer morton_writer = {
     .fill = morton_fill,
     .expect = morton_expect,
     .spare_ids = morton_spare_ids,
+    .row_bytes = morton_row_bytes,
     .reserve = morton_reserve,
     .prefetch = morton_prefetch,
+    .prefetch_ids = morton_prefetch_ids,
     .find = morton_find,
     .put = morton_put,
     .remove = morton_remove,

@@ -117,6 +117,6 @@ znear_status source_nearest(search *search, const source *source, const asking *
     else
         while (unanswered < asked->count) asked->counts[unanswered++] = UNANSWERED;
     if (status == ZNEAR_OK && unanswered > 0) status = enumerate_rest(&job, source);
-    if (order != NULL) free(order);
+    if (order != NULL) znear_free(order);
     return status;
 }

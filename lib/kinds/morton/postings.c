@@ -160,7 +160,7 @@ znear_status postings_list_matches(const postings *postings, const void *const *
     for (int i = 0; i < cover.count && status == ZNEAR_OK; i++)
         status = follow_postings(&self, filter_terms(&search->filter) + cover.tests[i], main, found);
     if (status != ZNEAR_OK) {
-        free(found);
+        znear_free(found);
         return status;
     }
     search->blocks_examined += self.plain.blocks_examined + found->count;

@@ -204,12 +204,12 @@ static size_t enumerator_bytes(const cursor *base) {
 
 static void enumerator_free(cursor *base) {
     enumerator *self = (enumerator *)base;
-    free(self->heap.data);
-    free(self->runs.data);
-    free(self->pool.data);
-    free(self->ready.data);
-    free(self->scratch.data);
-    free(self);
+    znear_free(self->heap.data);
+    znear_free(self->runs.data);
+    znear_free(self->pool.data);
+    znear_free(self->ready.data);
+    znear_free(self->scratch.data);
+    znear_free(self);
 }
 
 znear_status enumerator_start(enumerator *self, const double *point) {
@@ -221,7 +221,7 @@ znear_status enumerator_start(enumerator *self, const double *point) {
 
 void *enumerator_new(size_t size, search *search, const reach *reach, part_opener *open) {
     const space *space = &search->ground->space;
-    enumerator *self = malloc(size);
+    enumerator *self = znear_malloc(size);
     if (self == NULL) return NULL;
     memset(self, 0, offsetof(enumerator, from));
     self->cursor = (cursor){.next = enumerator_next, .bytes = enumerator_bytes, .free = enumerator_free};

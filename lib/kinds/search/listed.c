@@ -5,7 +5,7 @@
 #include "kinds/search/sweep.h"
 
 listed *listed_new(size_t most) {
-    listed *made = malloc(sizeof *made + most * sizeof(point_ref));
+    listed *made = znear_malloc(sizeof *made + most * sizeof(point_ref));
     if (made != NULL) made->count = 0;
     return made;
 }
@@ -26,7 +26,7 @@ void listed_sift(listed *points, const filter *filter, bool may_repeat) {
 
 static znear_status listed_nearest(search *search, const asking *asked) {
     const ground *ground = search->ground;
-    hit *room = malloc((size_t)asked->k * sizeof *room);
+    hit *room = znear_malloc((size_t)asked->k * sizeof *room);
     znear_status status = room != NULL ? ZNEAR_OK : FAIL_MEMORY();
     for (size_t query = 0; query < asked->count && status == ZNEAR_OK; query++) {
         probe from;
@@ -36,7 +36,7 @@ static znear_status listed_nearest(search *search, const asking *asked) {
         best_answer(&best, asked, query);
         if (search_should_stop(search, 1 + (uint32_t)(search->listed->count / 8))) status = FAIL_STOPPED();
     }
-    free(room);
+    znear_free(room);
     return status;
 }
 

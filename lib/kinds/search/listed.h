@@ -3,7 +3,7 @@
 
 #include "kinds/kind.h"
 
-/* One allocation; release it with free(). */
+/* One allocation; release it with znear_free(). */
 typedef struct listed {
     size_t count;
     point_ref refs[];

@@ -68,12 +68,12 @@ static size_t sweep_bytes(const cursor *base) {
 }
 
 static void sweep_free(cursor *base) {
-    free(base);
+    znear_free(base);
 }
 
 void *sweep_new(size_t size, search *search, const space *space, const schema *schema, const region *region,
                 sweep_advancer *advance) {
-    sweep *self = malloc(size);
+    sweep *self = znear_malloc(size);
     if (self == NULL) return NULL;
     self->cursor = (cursor){sweep_next, sweep_tally, sweep_bytes, sweep_free};
     self->search = search, self->space = space, self->schema = schema;

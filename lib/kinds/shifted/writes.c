@@ -13,11 +13,11 @@ static structure *whole_of(const structure *self) {
 static void shifted_destroy(structure *structure) {
     if (whole_of(structure) != NULL) morton_writer.destroy(whole_of(structure));
     for (int order = 1; order < MAX_SHIFTS; order++) list_destroy(&as_shifted(structure)->lists[order]);
-    free(structure);
+    znear_free(structure);
 }
 
 static znear_status shifted_create(ground *ground, structure **out) {
-    shifted *self = calloc(1, sizeof *self);
+    shifted *self = znear_calloc(1, sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
     *out = (structure *)self;
     self->ground = ground, self->orders = 1;
@@ -55,6 +55,13 @@ static size_t shifted_spare_ids(const structure *structure) {
     return morton_writer.spare_ids(whole_of(structure));
 }
 
+static size_t shifted_row_bytes(const structure *structure, int field_count) {
+    const shifted *self = as_shifted(structure);
+    size_t bytes = morton_writer.row_bytes(whole_of(structure), field_count);
+    for (int order = 1; order < self->orders; order++) bytes += list_row_bytes(&self->lists[order], 0);
+    return bytes;
+}
+
 static znear_status shifted_reserve(structure *structure, heap_cost extra) {
     shifted *self = as_shifted(structure);
     for (int order = 1; order < self->orders; order++) TRY(list_reserve(&self->lists[order], 0, &extra));
@@ -63,6 +70,10 @@ static znear_status shifted_reserve(structure *structure, heap_cost extra) {
 
 static void shifted_prefetch(structure *structure, pending_row *rows, int count) {
     morton_writer.prefetch(whole_of(structure), rows, count);
+}
+
+static void shifted_prefetch_ids(const structure *structure, const sought_text *ids, int count) {
+    morton_writer.prefetch_ids(whole_of(structure), ids, count);
 }
 
 static point_ref shifted_find(const structure *structure, const sought_text *id) {
@@ -129,7 +140,7 @@ static znear_status choose_span(shifted *self, const cargo *cargo) {
     const space *space = &self->ground->space;
     double *keys = cargo_keys(cargo, space), high[MAX_SHIFTS], extent = 0;
     znear_status status = keys != NULL ? keys_bulk(keys, cargo->count, space->dims, self->centre, high) : FAIL_MEMORY();
-    free(keys);
+    znear_free(keys);
     TRY(status);
     for (int axis = 0; axis < space->dims; axis++) extent = MAX(extent, high[axis] - self->centre[axis]);
     self->span = ldexp(1, (extent > 0 ? MAX(ilogb(extent), -900) : 0) + 8);
@@ -167,8 +178,10 @@ const writer shifted_writer = {
     .load = shifted_load,
     .expect = shifted_expect,
     .spare_ids = shifted_spare_ids,
+    .row_bytes = shifted_row_bytes,
     .reserve = shifted_reserve,
     .prefetch = shifted_prefetch,
+    .prefetch_ids = shifted_prefetch_ids,
     .find = shifted_find,
     .put = shifted_put,
     .remove = shifted_remove,

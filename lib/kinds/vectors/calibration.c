@@ -211,14 +211,15 @@ znear_status finder_calibrate(finder *finder, const ground *ground, const cargo 
                    order,
                    .queries = queries,
                    .whole = {NEAR, 1, NULL, 4 * (size_t)NEAR},
-                   .thinned = {FAR, thinning, malloc(round_up(finder->count, PAGE_SLOTS) / 8), 8 * (size_t)FAR},
-                   .neighbours = malloc(queries * NOTED * sizeof(neighbour)),
-                   .sought = malloc(finder->count)};
+                   .thinned = {FAR, thinning, znear_malloc(round_up(finder->count, PAGE_SLOTS) / 8), 8 * (size_t)FAR},
+                   .neighbours = znear_malloc(queries * NOTED * sizeof(neighbour)),
+                   .sought = znear_malloc(finder->count)};
     znear_status status = self.neighbours != NULL && self.sought != NULL && self.thinned.left_out != NULL
                               ? survey_all(&self)
                               : FAIL_MEMORY();
     workspace_release(&self.workspace);
-    free(self.neighbours), free(self.sought), free(self.thinned.left_out), free(self.ranks.data);
+    znear_free(self.neighbours), znear_free(self.sought), znear_free(self.thinned.left_out),
+        znear_free(self.ranks.data);
     return status;
 }
 

@@ -47,7 +47,7 @@ znear_status codebook_encode_all(const codebook *book, const cargo *cargo, char 
     enum { GROUP = 32 }; /* vectors that share each read of the basis */
 
     size_t dimension = (size_t)book->dimension, size = (size_t)book->size, first = 0;
-    float *centred = malloc(GROUP * (dimension + size) * sizeof *centred), squares[GROUP];
+    float *centred = znear_malloc(GROUP * (dimension + size) * sizeof *centred), squares[GROUP];
     if (centred == NULL) return FAIL_MEMORY();
     float *projected = centred + GROUP * dimension;
     for (; first < cargo->count && !cargo_is_cancelled(cargo); first += GROUP) {
@@ -62,6 +62,6 @@ znear_status codebook_encode_all(const codebook *book, const cargo *cargo, char 
             code_store(blocks, book->size, first + i, &code);
         }
     }
-    free(centred);
+    znear_free(centred);
     return first < cargo->count ? FAIL_STOPPED() : ZNEAR_OK;
 }

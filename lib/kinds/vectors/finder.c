@@ -3,8 +3,8 @@
 #include "base/rank.h"
 
 void workspace_release(workspace *workspace) {
-    free(workspace->pool.memory.data), free(workspace->runs.data), free(workspace->queue.data),
-        free(workspace->seen.data);
+    znear_free(workspace->pool.memory.data), znear_free(workspace->runs.data), znear_free(workspace->queue.data),
+        znear_free(workspace->seen.data);
 }
 
 char *code_blocks_new(int size, size_t count) {
@@ -28,7 +28,7 @@ znear_status finder_build(finder *finder, const ground *ground, const cargo *car
 
 void finder_release(finder *finder) {
     if (finder->routes != NULL) finder->router->release(finder);
-    free(finder->blocks), free(finder->by_row), free(finder->ranks);
+    znear_free(finder->blocks), znear_free(finder->by_row), znear_free(finder->ranks);
     *finder = (struct finder){0};
 }
 

@@ -191,7 +191,7 @@ static znear_status grow_trees(finder *finder, znear_variant variant, grower *gr
     forest *self = finder->routes;
     for (int number = 0; number < self->count; number++) {
         tree *tree = grower->tree = &self->trees[number];
-        if ((tree->rows = malloc(finder->count * sizeof *tree->rows)) == NULL) return FAIL_MEMORY();
+        if ((tree->rows = znear_malloc(finder->count * sizeof *tree->rows)) == NULL) return FAIL_MEMORY();
         draw_map(variant, grower->axes, &grower->dice, (float *)map_of(self, number));
         for (uint32_t row = 0; row < finder->count; row++) {
             code code;
@@ -225,23 +225,24 @@ static znear_status copy_codes(finder *finder) {
 static znear_status forest_build(finder *finder, const znear_tuning *tuning, const cargo *cargo, uint32_t *order) {
     (void)order;
     int axes = MIN(finder->book.size, AXES), count = tuning->trees != 0 ? tuning->trees : DEFAULT_TREES;
-    forest *self = finder->routes = calloc(1, sizeof *self + sizeof(float) * count * axes * axes);
+    forest *self = finder->routes = znear_calloc(1, sizeof *self + sizeof(float) * count * axes * axes);
     if (self == NULL) return FAIL_MEMORY();
     self->axes = axes, self->count = count;
     TRY(copy_codes(finder));
     grower grower = {cargo, .axes = (size_t)axes, .choices = tuning->variant == ZNEAR_RANDOM_AXIS ? WIDEST : 1,
-                     .mapped = calloc(finder->count, AXES * sizeof(float)),
-                     .items = malloc(finder->count * sizeof(ranked))};
+                     .mapped = znear_calloc(finder->count, AXES * sizeof(float)),
+                     .items = znear_malloc(finder->count * sizeof(ranked))};
     znear_status status =
         grower.mapped != NULL && grower.items != NULL ? grow_trees(finder, tuning->variant, &grower) : FAIL_MEMORY();
-    free(grower.mapped), free(grower.items);
+    znear_free(grower.mapped), znear_free(grower.items);
     return status;
 }
 
 static void forest_release(finder *finder) {
     forest *self = finder->routes;
-    for (int tree = 0; tree < self->count; tree++) free(self->trees[tree].nodes.data), free(self->trees[tree].rows);
-    free(self);
+    for (int tree = 0; tree < self->count; tree++)
+        znear_free(self->trees[tree].nodes.data), znear_free(self->trees[tree].rows);
+    znear_free(self);
 }
 
 const router forest_router = {"forest", 16, forest_build, forest_release, forest_route};

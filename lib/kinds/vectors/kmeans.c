@@ -30,7 +30,7 @@ size_t kmeans_centre_count(size_t points) {
 static void tier_free(tier *self) {
     if (self == NULL) return;
     tier_free(self->above);
-    free(self->blocks), free(self->names), free(self->starts), free(self);
+    znear_free(self->blocks), znear_free(self->names), znear_free(self->starts), znear_free(self);
 }
 
 static uint32_t name_of(const tier *self, uint32_t member) {
@@ -116,20 +116,20 @@ static znear_status tier_new(const codebook *book, const char *members, size_t c
 /* On failure too, *out is to be freed. With no centres, it is the top. */
 static znear_status tier_around(const codebook *book, const char *members, size_t count, const char *centres, size_t k,
                                 const cargo *cargo, tier **out) {
-    tier *self = *out = calloc(1, sizeof *self);
+    tier *self = *out = znear_calloc(1, sizeof *self);
     if (self == NULL || (self->blocks = code_blocks_new(book->size, count)) == NULL) return FAIL_MEMORY();
     self->count = count, self->bytes = code_blocks_bytes(book->size, count);
     if (k == 0) return memcpy(self->blocks, members, self->bytes), ZNEAR_OK;
 
     TRY(tier_new(book, centres, k, cargo, &self->above));
     self->bytes += self->above->bytes + k * sizeof *self->starts;
-    self->names = malloc(count * sizeof *self->names), self->starts = calloc(k + 2, sizeof *self->starts);
-    uint32_t *cells = malloc(count * sizeof *cells);
+    self->names = znear_malloc(count * sizeof *self->names), self->starts = znear_calloc(k + 2, sizeof *self->starts);
+    uint32_t *cells = znear_malloc(count * sizeof *cells);
     znear_status status = cells != NULL && self->names != NULL && self->starts != NULL
                               ? assign(book, self->above, members, NULL, count, cargo, cells)
                               : FAIL_MEMORY();
     if (status == ZNEAR_OK) group(book, self, members, cells);
-    free(cells);
+    znear_free(cells);
     return status;
 }
 
@@ -139,7 +139,7 @@ static znear_status tier_new(const codebook *book, const char *members, size_t c
     char *centres = code_blocks_new(book->size, k);
     znear_status status = centres != NULL ? kmeans_cluster(book, members, count, cargo, centres, k) : FAIL_MEMORY();
     if (status == ZNEAR_OK) status = tier_around(book, members, count, centres, k, cargo, out);
-    free(centres);
+    znear_free(centres);
     return status;
 }
 
@@ -200,13 +200,13 @@ znear_status kmeans_cluster(const codebook *book, const char *blocks, size_t cou
                        k,
                        samples,
                        centres,
-                       malloc(samples * sizeof(uint32_t)),
-                       malloc(samples * sizeof(uint32_t)),
-                       calloc(k * (book->size + 1), sizeof(int64_t))};
+                       znear_malloc(samples * sizeof(uint32_t)),
+                       znear_malloc(samples * sizeof(uint32_t)),
+                       znear_calloc(k * (book->size + 1), sizeof(int64_t))};
     znear_status status = self.rows != NULL && self.cells != NULL && self.sums != NULL ? ZNEAR_OK : FAIL_MEMORY();
     if (status == ZNEAR_OK) move_centres(&self);
     for (int turn = 0; turn < ITERATIONS && status == ZNEAR_OK; turn++) status = improve(&self, cargo);
-    free(self.rows), free(self.cells), free(self.sums);
+    znear_free(self.rows), znear_free(self.cells), znear_free(self.sums);
     return status;
 }
 
@@ -220,7 +220,7 @@ static znear_status kmeans_build(finder *finder, const znear_tuning *tuning, con
     TRY(status);
     ASSUME(rows->names != NULL);
     memcpy(order, rows->names, finder->count * sizeof *order);
-    free(finder->blocks), free(rows->names);
+    znear_free(finder->blocks), znear_free(rows->names);
     finder->blocks = rows->blocks, finder->bytes = rows->bytes;
     rows->blocks = NULL, rows->names = NULL;
     return ZNEAR_OK;

@@ -56,7 +56,7 @@ static void follow_training(ledger *self) {
 /* ---- Writes ---- */
 
 static znear_status ledger_create(ground *ground, structure **out) {
-    ledger *self = calloc(1, sizeof *self);
+    ledger *self = znear_calloc(1, sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
     *out = (structure *)self;
     self->ground = ground;
@@ -65,8 +65,8 @@ static znear_status ledger_create(ground *ground, structure **out) {
 }
 
 static void ledger_destroy(structure *structure) {
-    free(as_ledger(structure)->ids.buckets);
-    free(structure);
+    znear_free(as_ledger(structure)->ids.buckets);
+    znear_free(structure);
 }
 
 static size_t ledger_bytes(const structure *structure) {
@@ -91,6 +91,10 @@ static znear_status ledger_expect(structure *structure, size_t more_points) {
     return ZNEAR_OK;
 }
 
+static size_t ledger_row_bytes(const structure *structure, int field_count) {
+    return item_bytes(as_ledger(structure)) + sizeof(shelf) + page_columns_cost(field_count + 1);
+}
+
 static znear_status ledger_reserve(structure *structure, heap_cost extra) {
     ledger *self = as_ledger(structure);
     if (UNLIKELY(self->training != self->ground->training)) follow_training(self);
@@ -101,6 +105,10 @@ static znear_status ledger_reserve(structure *structure, heap_cost extra) {
 
 static void ledger_prefetch(structure *structure, pending_row *rows, int count) {
     for (int i = 0; i < count; i++) id_table_prefetch(&as_ledger(structure)->ids, rows[i].id.hash);
+}
+
+static void ledger_prefetch_ids(const structure *structure, const sought_text *ids, int count) {
+    for (int i = 0; i < count; i++) id_table_prefetch(&as_ledger(structure)->ids, ids[i].hash);
 }
 
 static point_ref ledger_find(const structure *structure, const sought_text *id) {
@@ -179,13 +187,16 @@ static void ledger_remove(structure *structure, point_ref point) {
 }
 
 static void ledger_freeze(const structure *structure, roots *out) {
-    out->root[0] = as_ledger(structure)->items, out->recent = as_ledger(structure)->ids.count;
+    const ledger *self = as_ledger(structure);
+    out->root[0] = self->items;
+    out->recent = self->ids.count;
+    out->id_buckets = self->ids.bucket_count;
 }
 
 static void ledger_revert(structure *structure, const roots *roots) {
     ledger *self = as_ledger(structure);
     self->items = (shelf *)roots->root[0];
-    id_table_clear(&self->ids);
+    id_table_reset(&self->ids, roots->id_buckets);
     enter_ids(self, roots->recent);
 }
 
@@ -215,7 +226,7 @@ static scroll scroll_of(const search *search) {
 static znear_status ledger_nearest(search *search, const asking *asked) {
     const ground *ground = search->ground;
     scroll scroll = scroll_of(search);
-    hit *room = malloc((size_t)asked->k * sizeof *room);
+    hit *room = znear_malloc((size_t)asked->k * sizeof *room);
     znear_status status = room != NULL ? ZNEAR_OK : FAIL_MEMORY();
     for (size_t query = 0; query < asked->count && status == ZNEAR_OK; query++) {
         sight from;
@@ -224,7 +235,7 @@ static znear_status ledger_nearest(search *search, const asking *asked) {
         status = scroll_scan(&scroll, search, &from, &best);
         best_answer(&best, asked, query);
     }
-    free(room);
+    znear_free(room);
     return status;
 }
 
@@ -245,8 +256,10 @@ static const writer ledger_writer = {
     .check = ledger_check,
     .expect = ledger_expect,
     .spare_ids = ledger_spare_ids,
+    .row_bytes = ledger_row_bytes,
     .reserve = ledger_reserve,
     .prefetch = ledger_prefetch,
+    .prefetch_ids = ledger_prefetch_ids,
     .find = ledger_find,
     .put = ledger_put,
     .remove = ledger_remove,

@@ -130,11 +130,11 @@ znear_status codebook_learn(codebook *book, const cargo *cargo, double *mean, fl
                     samples,
                     dimension,
                     stride,
-                    .sample = calloc(samples * stride, sizeof(float)),
-                    .covariance = malloc(dimension * stride * sizeof(float)),
-                    .product = malloc(MAX(samples, dimension) * size * sizeof(float)),
-                    .columns = malloc(dimension * size * sizeof(double)),
-                    .ranks = malloc(samples * sizeof(ranked))};
+                    .sample = znear_calloc(samples * stride, sizeof(float)),
+                    .covariance = znear_malloc(dimension * stride * sizeof(float)),
+                    .product = znear_malloc(MAX(samples, dimension) * size * sizeof(float)),
+                    .columns = znear_malloc(dimension * size * sizeof(double)),
+                    .ranks = znear_malloc(samples * sizeof(ranked))};
     book->mean = mean, book->basis = basis;
     znear_status status = ZNEAR_OK;
     if (self.sample == NULL || self.covariance == NULL || self.product == NULL || self.columns == NULL ||
@@ -146,6 +146,7 @@ znear_status codebook_learn(codebook *book, const cargo *cargo, double *mean, fl
         status = iterate(&self, basis);
         if (status == ZNEAR_OK) fit_scale(&self, basis);
     }
-    free(self.sample), free(self.covariance), free(self.product), free(self.columns), free(self.ranks);
+    znear_free(self.sample), znear_free(self.covariance), znear_free(self.product), znear_free(self.columns),
+        znear_free(self.ranks);
     return status;
 }

@@ -67,11 +67,11 @@ static znear_status vector_nearest(search *search, const asking *asked) {
     size_t k = (size_t)asked->k;
     bool rough = is_rough(base, asked->reach);
     quest self = {base, search, rough, demand_for(rough ? asked->reach : &(reach){.recall = 0.8}, k),
-                  .room = malloc(k * sizeof(hit))};
+                  .room = znear_malloc(k * sizeof(hit))};
     znear_status status = self.room != NULL ? ZNEAR_OK : FAIL_MEMORY();
     for (size_t query = 0; query < asked->count && status == ZNEAR_OK; query++) status = answer(&self, asked, query);
     workspace_release(&self.workspace);
-    free(self.room);
+    znear_free(self.room);
     return status;
 }
 

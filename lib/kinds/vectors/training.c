@@ -129,7 +129,7 @@ static znear_status choose(const ground *ground, const codebook *book, const car
                            choice *best) {
     cargo sample = *all;
     sample.count = MIN(all->count, TRIAL_POINTS);
-    point_ref *refs = malloc(sample.count * sizeof(point_ref));
+    point_ref *refs = znear_malloc(sample.count * sizeof(point_ref));
     if (refs == NULL) return FAIL_MEMORY();
     dice dice = {4};
     for (size_t i = 0; i < sample.count; i++) refs[i] = all->refs[dice_sample(&dice, i, sample.count, all->count)];
@@ -140,7 +140,7 @@ static znear_status choose(const ground *ground, const codebook *book, const car
          last = size, size = MIN(2 * size, book->size))
         status = try_out(ground, book, &sample, all->count, (choice){size, 0}, order, best);
     if (status == ZNEAR_OK) status = try_out(ground, book, &sample, all->count, (choice){best->size, 1}, order, best);
-    free(refs);
+    znear_free(refs);
     return status;
 }
 
@@ -149,12 +149,12 @@ static znear_status learn(ground *ground, const cargo *cargo, finder *finder, ui
     bool chooses = ground->kind == &auto_vectors_kind;
     choice chosen = {MIN(longest, dimension <= 256 ? 64 : 128), !may_use(ground, routers[0])};
     codebook book = blank_codebook(ground, chooses ? longest : chosen.size);
-    double *mean = malloc(dimension * (sizeof(double) + book.size * sizeof(float)));
+    double *mean = znear_malloc(dimension * (sizeof(double) + book.size * sizeof(float)));
     if (mean == NULL) return FAIL_MEMORY();
     znear_status status = codebook_learn(&book, cargo, mean, (float *)(mean + dimension));
     if (status == ZNEAR_OK && chooses) status = choose(ground, &book, cargo, order, &chosen);
     training *learnt = status == ZNEAR_OK ? draft(ground, &book, chosen.size, chosen.router, cargo->count) : NULL;
-    free(mean);
+    znear_free(mean);
     TRY(status);
     if (learnt == NULL) return FAIL_MEMORY();
 

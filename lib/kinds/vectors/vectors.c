@@ -2,14 +2,14 @@
 
 static znear_status vector_build(base *base, ground *ground, cargo *cargo) {
     vector_base *self = (vector_base *)base;
-    uint32_t *order = malloc(cargo->count * sizeof *order);
+    uint32_t *order = znear_malloc(cargo->count * sizeof *order);
     if (order == NULL) return FAIL_MEMORY();
     for (uint32_t row = 0; row < cargo->count; row++) order[row] = row;
     znear_status status =
         cargo->count >= LEAST_TO_LEARN ? training_apply(ground, cargo, &self->finder, order) : ZNEAR_OK;
     if (status == ZNEAR_OK) status = base_fill(base, cargo, order);
     base->bytes += self->finder.bytes + (ground->training != NULL ? ground->training->size : 0);
-    free(order);
+    znear_free(order);
     return status;
 }
 

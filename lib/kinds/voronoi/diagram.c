@@ -103,7 +103,7 @@ static znear_status fit_cube(voronoi *self, const cargo *cargo) {
     const space *space = &self->tree.base.ground->space;
     double *keys = cargo_keys(cargo, space), high[VORONOI_DIMS], side = 0x1p-900;
     znear_status status = keys != NULL ? keys_bulk(keys, cargo->count, space->dims, self->low, high) : FAIL_MEMORY();
-    free(keys);
+    znear_free(keys);
     TRY(status);
     for (int axis = 0; axis < space->dims; axis++) side = MAX(side, 1.06 * (high[axis] - self->low[axis]));
     for (int axis = 0; axis < space->dims; axis++) self->low[axis] -= (side - (high[axis] - self->low[axis])) / 2;
@@ -182,6 +182,7 @@ znear_status diagram_build(voronoi *diagram, const znear_tuning *tuning, cargo *
         .most_lines = most_bytes(diagram, cargo) / CACHE_LINE,
     };
     znear_status status = build(&self);
-    free(self.sites.data), free(self.scratch.data), free(self.halvings.data), free(self.lines.data);
+    znear_free(self.sites.data), znear_free(self.scratch.data), znear_free(self.halvings.data),
+        znear_free(self.lines.data);
     return status;
 }

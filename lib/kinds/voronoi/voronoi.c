@@ -26,7 +26,7 @@ static znear_status voronoi_build(base *base, ground *ground, cargo *cargo) {
 }
 
 static void voronoi_release(base *base) {
-    free(((voronoi *)base)->lines);
+    znear_free(((voronoi *)base)->lines);
 }
 
 static bool diagram_serves(const ground *ground, const reach *reach, size_t k) {

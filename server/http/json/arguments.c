@@ -15,6 +15,7 @@ static _Thread_local reader *current;
 
 static void *allocate(reader *reader, size_t size) {
     void *memory = arena_allocate(reader->arena, MAX(size, 1));
+    if (memory == NULL && reader->arena->lacked_memory) REJECT(reader, NO_MEMORY, NO_MEMORY_MESSAGE);
     if (memory == NULL) REJECT(reader, LIMIT, "the request takes too much memory to decode");
     return memory;
 }

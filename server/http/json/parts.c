@@ -46,6 +46,7 @@ Znear__Points *read_points(translation *self, argument list) {
     if (self->geo && dimension != 2)
         REJECT(&self->reader, INVALID, "`%s` has %zu numbers, but this index takes lat and lon", list.name, dimension);
     Znear__Points *points = points_pack(self->reader.arena, numbers, size_of(list), dimension, self->geo);
+    if (points == NULL && self->reader.arena->lacked_memory) REJECT(&self->reader, NO_MEMORY, NO_MEMORY_MESSAGE);
     if (points == NULL) REJECT(&self->reader, LIMIT, "the request takes too much memory to decode");
     return points;
 }

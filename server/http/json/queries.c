@@ -22,7 +22,9 @@ static Znear__Nearest *read_search(translation *self, argument points) {
     Znear__Nearest *search = NEW_MESSAGE(self, nearest);
     search->points = read_points(self, points);
     search->k = as_count(given(self, "k"));
-    search->eps = as_double(given(self, "eps"));
+    argument eps = given(self, "eps");
+    if (eps.value != NULL) search->tolerance_case = ZNEAR__NEAREST__TOLERANCE_EPS;
+    search->eps = as_double(eps);
     search->recall = as_double(given(self, "recall"));
     search->checks = as_count(given(self, "checks"));
     search->where = read_filter(self), search->select = read_select(self);

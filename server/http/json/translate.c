@@ -85,16 +85,16 @@ void translate_token(znear_text token, uint64_t id, bytes *frames) {
 
 /* If the index is replaced by another sort before the request reaches it, the handler refuses the request. */
 static bool learn_columns(translation *self, catalog *catalog) {
-    lease lease = {0};
-    bool found =
-        catalog_lease(catalog, text_of_binary(self->request.index), LEASE_SHORT, &lease, self->reader.problem) &&
-        entry_check_type(lease.entry, ENTRY_INDEX, self->reader.problem);
+    znear_text name = text_of_binary(self->request.index);
+    entry *entry = catalog_hold(catalog, name);
+    bool found = entry != NULL ? entry_check_type(entry, ENTRY_INDEX, self->reader.problem)
+                               : refuse_unknown_index(name, self->reader.problem);
     if (found) {
-        znear_info info;
-        lease_describe(&lease, &info);
-        self->geo = info.config.metric == ZNEAR_GEO, self->text_ids = info.config.text_ids;
+        znear_config config = entry_fixed_config(entry);
+        self->geo = config.metric == ZNEAR_GEO;
+        self->text_ids = config.text_ids;
     }
-    lease_end(&lease);
+    entry_release(entry);
     return found;
 }
 

@@ -242,7 +242,7 @@ znear_status list_fill(list *list, int field_count, shipment *shipment, buffer *
     self.keys = key_words > 0 ? keys : shipment->points;
     if (key_words > 0) space_keys(space, shipment->points, (size_t)space->width, (int)count, keys);
     znear_status status = fill(&self, numbers);
-    free_large(self.items, bytes);
+    znear_free(self.items);
     *left_over_count = self.left_over_count;
     return status;
 }

@@ -14,6 +14,32 @@ point_ref id_map_find(const list *list, const sought_text *id) {
     return NULL;
 }
 
+void id_map_prefetch_ids(const list *list, const sought_text *ids, int count) {
+    const list_format *format = &list->format;
+    uint32_t places[MOST_PENDING];
+    int found = 0;
+    for (int i = 0; i < count; i++) id_table_prefetch(list->ids, ids[i].hash);
+    for (int i = 0; i < count; i++) {
+        id_probe probe = id_table_probe(list->ids, ids[i].hash);
+        const uint32_t *place = id_probe_next(list->ids, &probe);
+        if (place == NULL) continue;
+        places[found++] = *place;
+        prefetch(lanes_at(&list->lanes, *place >> SLOT_BITS));
+    }
+    for (int i = 0; i < found; i++) prefetch_bytes(place_leaf(list, places[i]), block_header_bytes(format->dims));
+    for (int i = 0; i < found; i++) {
+        const block *leaf = place_leaf(list, places[i]);
+        size_t columns = (leaf_columns_offset(format->dims, leaf->room) - 1) / CACHE_LINE * CACHE_LINE;
+        prefetch(page_id(leaf_page(leaf), format->schema->width, place_slot(places[i])));
+        prefetch_bytes((const char *)leaf + columns, MIN(leaf->page_offset - columns, 8 * (size_t)CACHE_LINE));
+    }
+    for (int i = 0; format->schema->text_ids && i < found; i++) {
+        const block *leaf = place_leaf(list, places[i]);
+        if (place_slot(places[i]) < leaf->count)
+            prefetch_text(leaf_id(format, leaf, place_slot(places[i])), ids->text.size);
+    }
+}
+
 znear_status id_map_reserve(list *list, size_t more_ids) {
     if (list->ids->buckets != NULL && id_table_spare(list->ids) >= more_ids) return ZNEAR_OK;
     TRY(id_table_replace(list->ids, more_ids));

@@ -7,7 +7,7 @@ znear_status lanes_grow(lanes *lanes, size_t more_blocks) {
     void *table = allocate_large(capacity);
     if (table == NULL) return FAIL_MEMORY();
     if (lanes->table.data != NULL) memcpy(table, lanes->table.data, (lanes->last_number + 1) * sizeof(block_links));
-    free_large(lanes->table.data, lanes->table.capacity);
+    znear_free(lanes->table.data);
     lanes->table = (buffer){table, capacity};
     *lanes_at(lanes, 0) = (block_links){0};
     return ZNEAR_OK;
@@ -94,6 +94,9 @@ void lanes_rebuild(lanes *lanes, int dims, block *root) {
     memset(lanes->first, 0, sizeof lanes->first);
     lanes->free_number = lanes->leaf_count = 0;
     link_below(lanes, dims, root, last);
+    while (lanes_at(lanes, lanes->last_number)->block == NULL) lanes->last_number--;
     for (uint32_t number = lanes->last_number; number > 0; number--)
         if (lanes_at(lanes, number)->block == NULL) free_number(lanes, number);
+    if (lanes->table.capacity / sizeof(block_links) > 2 * (size_t)lanes->last_number + 1024)
+        (void)lanes_grow(lanes, 0); /* It makes the table smaller. If it fails, the large one will do. */
 }

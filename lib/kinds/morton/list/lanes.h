@@ -17,7 +17,7 @@ typedef struct block_links {
 /* The id table keeps a slot beside a number in 32 bits. */
 enum { SLOT_BITS = 5, MOST_BLOCKS = 1 << (32 - SLOT_BITS) };
 
-/* Starts as {0}. Release it with free(lanes.table.data). */
+/* Starts as {0}. Release it with znear_free(lanes.table.data). */
 typedef struct lanes {
     buffer table;
     uint32_t last_number;

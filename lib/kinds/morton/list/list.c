@@ -12,16 +12,28 @@
  */
 enum { LEAF_GROWTH = 3, LEAF_SLACK = 8 };
 
+static size_t largest_leaf(const list *list, int field_count) {
+    column_sizes columns = {(field_count + 1) * sizeof(column), (field_count + 1) * sizeof(cell)};
+    return leaf_bytes(&list->format, columns, LEAF_SIZE);
+}
+
+static size_t largest_node(const list *list, int field_count) {
+    return node_bytes(list->format.dims, field_count, true, NODE_SIZE);
+}
+
 void list_work_out_cost(list *list, int field_count) {
     /* A move may copy a leaf and both its neighbours where it leaves, and join two. Where it lands it may split a leaf
      * and then open a gap. In each lane it may copy the nodes above those, join two, split one twice, give each half a
      * parent or more room in one, and add a summary of each column. */
-    column_sizes columns = {(field_count + 1) * sizeof(column), (field_count + 1) * sizeof(cell)};
-    size_t leaf = pool_cost(leaf_bytes(&list->format, columns, LEAF_SIZE));
-    size_t node = pool_cost(node_bytes(list->format.dims, field_count, true, NODE_SIZE));
     list->cost_lane = list->root != NULL ? list->root->lane : 0;
     list->cost_field_count = field_count;
-    list->change_cost = 10 * leaf + 14 * ((size_t)list->cost_lane + 1) * node;
+    list->change_cost = 10 * pool_cost(largest_leaf(list, field_count)) +
+                        14 * ((size_t)list->cost_lane + 1) * pool_cost(largest_node(list, field_count));
+}
+
+/* A move touches two leaves and the nodes above them, of which the upper ones are shared by all rows. */
+size_t list_row_bytes(const list *list, int field_count) {
+    return 2 * largest_leaf(list, field_count) + 4 * largest_node(list, field_count);
 }
 
 znear_status list_init(list *list, const space *space, const schema *schema, heap *heap, id_table *ids) {
@@ -45,7 +57,7 @@ znear_status list_init(list *list, const space *space, const schema *schema, hea
 }
 
 void list_destroy(list *list) {
-    free(list->lanes.table.data);
+    znear_free(list->lanes.table.data);
 }
 
 /* ---- Within a leaf ---- */

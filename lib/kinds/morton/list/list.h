@@ -40,6 +40,9 @@ INLINE size_t list_bytes(const list *list) {
 
 void list_work_out_cost(list *list, int field_count);
 
+/* As the writer's row_bytes(). */
+size_t list_row_bytes(const list *list, int field_count);
+
 /* Prepares for one change to records that have up to so many fields, and adds what the heap must reserve to *cost. */
 INLINE znear_status list_reserve(list *list, int field_count, heap_cost *cost) {
     if (UNLIKELY(list->cost_lane != list->root->lane || list->cost_field_count != field_count))
@@ -62,7 +65,7 @@ void list_update(list *list, const double *was, const double *is, cell id);
 
 /* ---- Upkeep ---- */
 
-/* Goes back to an earlier version, after heap_abort(). */
+/* Goes back to an earlier version, after heap_abort(). Any id table is empty, and is filled again. */
 void list_revert(list *list, const block *root);
 
 /* Goes on with a sweep of the lanes that tightens worn blocks and trims leaves, if one is due. Looks at about `most`

@@ -33,9 +33,7 @@ void list_revert(list *list, const block *root) {
             block *each = lanes_at(lanes, number)->block;
             if (!heap_is_visible(list->heap, &each->object)) (lane == 0 ? leaf_fit : refit_node)(&list->format, each);
         }
-    if (list->ids == NULL) return;
-    id_table_clear(list->ids);
-    id_map_fill(list);
+    if (list->ids != NULL) id_map_fill(list);
 }
 
 /* ---- Sweeps ---- */

@@ -1,0 +1,12 @@
+/* Where runs of bytes and arenas get their memory: from the C library, unless the program says otherwise at its start.
+ */
+#pragma once
+
+#include <stddef.h>
+
+typedef struct allocator {
+    void *(*resize)(void *memory, size_t size); /* as realloc() */
+    void (*release)(void *memory);
+} allocator;
+
+extern allocator proto_allocator;

@@ -1,0 +1,55 @@
+/* What short groups, long writes and upkeep share: admitting a write, logging it, and making it visible. */
+#pragma once
+
+#include "catalog/access.h"
+#include "db/database.h"
+#include "db/effects.h"
+#include "db/scheduler.h"
+#include "db/upkeep.h"
+
+typedef struct write_path {
+    database *database;
+    scheduler scheduler;
+    upkeep upkeep;
+
+    /* A snapshot must have just what the log has, and every index open, so it starts only with both of these. */
+    pthread_rwlock_t commit_gate; /* shared from the logging of a write until readers see it */
+    fair_lock large_write;        /* in place of that, for one that is logged in parts or closes its index */
+} write_path;
+
+void run_short_group(write_path *path, group *group);
+void run_long_write(write_path *path, job *job, int64_t time);
+
+/* ---- Admitting ---- */
+
+/* Decodes a write for an index, which is NULL if it does not exist. */
+bool write_open(engine_write *write, job *job, entry *entry, arena *arena, problem *problem);
+
+/* Hands the outcome to the job, or `refusal` unless that is NULL. */
+void write_close(engine_write *write, job *job, const problem *refusal);
+
+bool write_only_deletes(const engine_write *write);
+znear_cost write_estimate(const engine_write *write, const entry *entry);
+
+/* Refuses a write that could add to the indexes, if they are full. */
+bool write_has_room(const engine_write *write, const entry *entry, znear_cost cost, problem *problem);
+
+bool refuse_growth(const catalog *catalog, problem *problem);
+
+/* As a write_step. It is ZNEAR_ESTOPPED if only applying the batch can tell its outcome. */
+write_step preview_step;
+
+/* ---- Creating and dropping ---- */
+
+/* Checks a job that is not a write, on its entry, which may be NULL. Sets *made to the entry that it creates, or NULL.
+ */
+bool definition_prepare(catalog *catalog, job *job, const entry *existing, entry **made, problem *problem);
+
+/* ---- Applying ---- */
+
+/* Replays logged records on their index, between write_begin() and write_end(). It waits out a lack of memory. If it
+ * fails even so, the log takes no more. */
+bool apply_logged(write_path *path, entry *entry, const uint8_t *records, size_t size, int64_t time, problem *problem);
+
+/* Starts a snapshot if one is due. The caller has no share of the gate, and says whether it has `large_write`. */
+void start_snapshot_if_due(write_path *path, bool has_large_write);
