@@ -7,7 +7,7 @@ znear_status search_narrow(search *search, const znear_view *view, const znear_f
     filter_scope scope = view_scope(view);
     TRY(filter_compile(&search->filter, &scope, where));
     if (!view->fields->expiring) return ZNEAR_OK;
-    now = store_time(view->store, now);
+    if (now == 0) now = store_time(view->store, 0);
     return view_has_expired(view, now) ? filter_require_unexpired(&search->filter, now) : ZNEAR_OK;
 }
 

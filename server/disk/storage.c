@@ -17,12 +17,32 @@ static void say_rewound(const char *path, int64_t from, int64_t to) {
         path, (double)(from - to) / 1000);
 }
 
+/* SIZE_MAX if they cannot be counted. */
+static size_t count_unexpired(znear_index *index, int64_t time) {
+    znear_results results = {0};
+    znear_status status =
+        znear_total(znear_live(index), &(znear_range){.now = time}, ZNEAR_COUNT, (znear_text){0}, &results);
+    size_t count = status == ZNEAR_OK ? results.counts[0] : SIZE_MAX;
+    znear_results_release(&results);
+    return count;
+}
+
+static bool any_expires_between(const catalog *catalog, int64_t first, int64_t last) {
+    for (size_t i = 0; i < catalog->count; i++) {
+        const entry *entry = catalog->entries[i];
+        if (entry->next_expiry > last) continue;
+        size_t before = count_unexpired(entry->index, first);
+        if (before == SIZE_MAX || before != count_unexpired(entry->index, last)) return true;
+    }
+    return false;
+}
+
 /* No point that had expired before the stop may be seen again. After a crash it is not known just when that was. */
 static bool catch_up_with_log(storage *storage, catalog *catalog, const recovered *found, problem *problem) {
     int64_t now = wall_ms();
     int64_t stopped_by = found->time + (found->stopped_cleanly ? 0 : TICK_COVERS_MS);
     if (found->time - now <= TICK_COVERS_MS) {
-        int64_t until = catalog_next_expiry(catalog) <= stopped_by ? stopped_by : found->time;
+        int64_t until = stopped_by > now && any_expires_between(catalog, now, stopped_by) ? stopped_by : found->time;
         if (until > now) usleep((useconds_t)(until - now) * 1000);
         return true;
     }

@@ -269,3 +269,20 @@ def test_a_long_search_ends_at_its_deadline_or_when_its_client_leaves(web, web_s
         assert ids(web.ask("GET", "indexes/a/nearest", near_id=0, k=1)["results"])
     wait_for(lambda: web.metrics()["znear_connections"] == 1)
     assert web.metrics()['znear_requests_total{operation="nearest"}'] == 2
+
+
+def test_rules_on_values_are_the_same_behind_every_interface(web_server, web, connect):
+    wire = connect(web_server)
+    wire.ask(index="s", create={"dimension": 2, "kind": "shifted"})
+    points = {"coordinates": [i * 7919 % 1009 for i in range(6000)], "dimension": 2}
+    wire.ask(index="s", write={"changes": [{"points": points}]})
+    wait_for(lambda: wire.ask(index="s", nearest={"points": {"coordinates": [1, 2]}}).rows.bound > 1)
+    assert web.ask("GET", "indexes/s/nearest", point="1,2")["guarantee"]["kind"] == "factor"
+    assert web.ask("GET", "indexes/s/nearest", point="1,2", eps=0)["guarantee"]["kind"] == "exact"
+    assert wire.ask(index="s", nearest={"points": {"coordinates": [1, 2]}, "eps": 0}).rows.guarantee == 0
+
+    in_seconds = 4102444800
+    assert "seconds" in web.refusal("PUT", "indexes/s/points/1", {"point": [1, 2], "expires_at": in_seconds})[1]
+    change = {"action": "UPDATE", "ids": [1], "expires_at": [in_seconds]}
+    assert "seconds" in wire.ask(index="s", write={"changes": [change]}).error.message
+    assert wire.ask(index="s", get={"ids": [1]}).rows.counts == [1]

@@ -158,3 +158,22 @@ def test_sighup_reloads_the_certificate(start, connect, tmp_path):
     server.process.send_signal(signal.SIGHUP)
     wait_for(lambda: "reloaded" in server.messages())
     assert secured().try_to(ping={}) == before.try_to(ping={}) == "OK"
+
+
+@pytest.mark.parametrize("cause", ["a wrong token", "a stop", "the client's own notice"])
+def test_tls_ends_with_its_notice(start, connect, tmp_path, tokens, cause):
+    certificate, key = make_certificate(tmp_path, "a")
+    server = start("--memory-only", "--token-file", tokens, "--tls-cert", certificate, "--tls-key", key)
+    context = ssl.create_default_context(cafile=certificate)
+    context.options &= ~ssl.OP_IGNORE_UNEXPECTED_EOF
+    wire = connect(
+        server, wrap=lambda plain: context.wrap_socket(plain, server_hostname="127.0.0.1", suppress_ragged_eofs=False)
+    )
+    wire.ask(hello={"token": NEWCOMER if cause == "a wrong token" else WRITER})
+    if cause == "the client's own notice":
+        assert wire.socket.unwrap().recv(1) == b""
+        return
+    if cause == "a stop":
+        server.stop()
+        assert wire.code(wire.receive()) == "UNAVAILABLE"
+    assert wire.receive() is None

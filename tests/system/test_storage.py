@@ -165,7 +165,47 @@ def test_a_configuration_file_is_read_and_the_command_line_wins(start, tmp_path)
         ["--memory-only", "--data", "x"],
         ["--tls-cert", "x"],
         ["--config", "missing"],
+        ["--token-file", "missing"],
+        ["--tls-cert", "missing", "--tls-key", "missing"],
     ],
 )
 def test_wrong_options_are_wrong_usage(options, tmp_path):
     assert run_program("zneard", *options, cwd=tmp_path).returncode == 2
+
+
+@pytest.mark.parametrize("harm", ["cut", "cut between sections", "zeroed", "removed"])
+def test_a_log_that_loses_its_end_after_a_clean_stop_is_damaged(start, tmp_path, harm):
+    server = start()
+    server.run("create", "a", "--dim", "1")
+    [log] = (tmp_path / "znear-data").glob("log-*")
+    server.run("put", "a", "1", "1")
+    server.stop()
+    whole = log.read_bytes()
+    between = whole.index(b"\4\0\0\0\2\0\0\0\0\0\0\0") - 4  # The put's section: of type 4, and the second.
+    harmed = {"cut": whole[:-50], "cut between sections": whole[:between], "zeroed": whole[:-50] + bytes(50)}
+    log.write_bytes(harmed[harm]) if harm in harmed else log.unlink()
+    done = run_program("zneard", "--listen", "127.0.0.1:0", cwd=tmp_path)
+    assert done.returncode == 1 and f"{log.name} is damaged" in done.stderr
+    assert harm == "removed" or log.read_bytes() == harmed[harm]
+
+
+def test_a_tail_that_is_trimmed_after_a_crash_is_kept(start, tmp_path):
+    server = start()
+    server.run("create", "a", "--dim", "1", "--ids", "text")
+    server.run("put", "a", "first", "1")
+    server.run("put", "a", "second", "1")
+    server.kill()
+    [log] = (tmp_path / "znear-data").glob("log-*")
+    log.write_bytes(log.read_bytes().replace(b"second", b"sekond"))
+    again = start()
+    [trimmed] = (tmp_path / "znear-data").glob("trimmed-*")
+    assert again.ids("export", "a") == ["first"] and b"sekond" in trimmed.read_bytes() and trimmed.name in again.messages()
+
+
+def test_a_configuration_file_takes_long_lines_and_comments(start, tmp_path):
+    folder = "./" * 600 + "far"
+    (tmp_path / "znear.conf").write_text(f"[znear]\n; a comment\n\tdata: {folder} ; another\nthreads=1")
+    start("--config", "znear.conf")
+    assert (tmp_path / "far").is_dir()
+    (tmp_path / "znear.conf").write_text("threads = 1\n\nthreads\n")
+    assert "line 3: expected `name = value`" in run_program("zneard", "--config", "znear.conf", cwd=tmp_path).stderr
