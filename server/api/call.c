@@ -15,7 +15,11 @@ static bool should_stop(void *context) {
     allowance *allowance = context;
     int64_t now = steady_us();
     if (now > allowance->deadline || *allowance->abandoned) return true;
-    if (allowance->patient) return allowance->evicted = allowance->evicting != NULL && *allowance->evicting;
+    if (allowance->patient) {
+        if (allowance->make_way != NULL) allowance->make_way(allowance->context);
+        allowance->evicted = allowance->evicting != NULL && *allowance->evicting;
+        return allowance->evicted;
+    }
     if (allowance->slice_end == 0) allowance->slice_end = now + SLICE_US;
     return allowance->overran = now > allowance->slice_end;
 }

@@ -17,13 +17,15 @@ void workspace_release(workspace *workspace);
 
 /* How long the work on one reply may go on. */
 typedef struct allowance {
-    bool patient;                 /* off the event loop, so it may wait for locks and run to the deadline */
-    int64_t deadline;             /* by steady_us() */
-    int64_t slice_end;            /* on the loop; 0 until the work first looks at the clock */
-    bool overran;                 /* it needs a thread of its own, and should be tried again there */
-    const atomic_bool *abandoned; /* no one is waiting for the reply any more */
-    const atomic_bool *evicting;  /* of the index whose snapshot the work holds; may be NULL */
-    bool evicted;                 /* that stopped it */
+    bool patient;                    /* off the event loop, so it may wait for locks and run to the deadline */
+    int64_t deadline;                /* by steady_us() */
+    int64_t slice_end;               /* on the loop; 0 until the work first looks at the clock */
+    bool overran;                    /* it needs a thread of its own, and should be tried again there */
+    const atomic_bool *abandoned;    /* no one is waiting for the reply any more */
+    const atomic_bool *evicting;     /* of the index whose snapshot the work holds; may be NULL */
+    bool evicted;                    /* that stopped it */
+    void (*make_way)(void *context); /* is called now and then off the loop; may be NULL */
+    void *context;
 } allowance;
 
 znear_watch allowance_watch(allowance *allowance);

@@ -198,10 +198,25 @@ bool handle_info(call *call) {
            reply_indexes(envelope_for(call), &call->workspace->lease, 1, call->workspace, &call->problem);
 }
 
+static bool stop_at_once(void *unused) {
+    (void)unused;
+    return true;
+}
+
+static znear_watch watch_for_waiting(call *call) {
+    return call->allowance->patient ? allowance_watch(call->allowance) : (znear_watch){stop_at_once};
+}
+
+/* For a call that could not lease all. */
+static bool refuse_leasing(call *call) {
+    if (!may_run_here(call, false)) return false;
+    return steady_us() > call->allowance->deadline ? REFUSE_LATE(&call->problem) : REFUSE_MEMORY(&call->problem);
+}
+
 bool handle_list(call *call) {
     size_t count;
-    lease *leases = catalog_lease_all(&call->database->catalog, call->allowance->patient, &count);
-    bool done = leases == NULL ? may_run_here(call, false) && REFUSE_MEMORY(&call->problem)
+    lease *leases = catalog_lease_all(&call->database->catalog, watch_for_waiting(call), &count);
+    bool done = leases == NULL ? refuse_leasing(call)
                                : may_run_here(call, count <= 100) &&
                                      reply_indexes(envelope_for(call), leases, count, call->workspace, &call->problem);
     leases_free(leases, count);
@@ -214,6 +229,7 @@ bool handle_ping(call *call) {
 }
 
 bool handle_backup(call *call) {
-    return may_run_here(call, false) && feed_new(call, call->request->backup->credit, 0) &&
-           database_dump(call->database, &call->feed->backup, &call->problem);
+    if (!may_run_here(call, false) || !feed_new(call, call->request->backup->credit, 0)) return false;
+    call->feed->backup = dump_new(&call->database->catalog, 0, wall_ms(), watch_for_waiting(call));
+    return call->feed->backup != NULL || refuse_leasing(call);
 }

@@ -48,6 +48,22 @@ void session_init(session *session, const service *service, int64_t now) {
     session->rights = service->tokens->required ? RIGHTS_NONE : RIGHTS_WRITE;
 }
 
+/* The loop cannot review a session that is off it, yet its request may be waiting for the very write that needs its
+ * streams' memory. */
+static void make_way(void *context) {
+    session *session = context;
+    if (session->service->database->catalog.evicting > 0) feeds_review(session, steady_us());
+}
+
+void session_allow(session *session, int64_t since, int64_t timeout_us, bool patient) {
+    int64_t limit = session->service->limits.request_us;
+    session->allowance = (allowance){.patient = patient,
+                                     .deadline = since + (timeout_us != 0 ? MIN(timeout_us, limit) : limit),
+                                     .abandoned = &session->abandoned,
+                                     .make_way = make_way,
+                                     .context = session};
+}
+
 /* ---- Requests ---- */
 
 void session_close(session *session, const problem *problem) {
@@ -101,6 +117,8 @@ static bool dispatch(session *session, call *call, const operation *operation) {
     size_t size = call->out->size;
     bool handled = check_and_handle(session, call, operation);
     lease_end_view(&call->workspace->lease);
+    size_t added = call->out->size - size;
+    call->out->failed |= added > OUTPUT_MARK && added > service_client_memory(session->service) / 4 * 3;
     return reply_was_kept(call->out, size, &call->problem) && handled;
 }
 
@@ -328,23 +346,25 @@ static bool make_room_for(session *session, const frame *large, problem *problem
     return bytes_resize(input, 2 * doubled > whole ? whole : doubled) || REFUSE_MEMORY(problem);
 }
 
-/* A large frame that there is no memory for is refused and skipped, and the connection goes on. */
-static void await_large_frame(session *session) {
+static bool awaits_large_frame(const session *session, frame *large) {
     enum { ID_BYTES = 16 };
 
+    return session->input.size >= ID_BYTES && !session->closing && next_frame(session, 0, large) == FRAME_PARTIAL &&
+           large->size > INPUT_MARK;
+}
+
+bool session_refuse_large_frame(session *session, const problem *problem) {
     frame large;
-    problem problem;
-    if (session->input.size < ID_BYTES || session->closing || next_frame(session, 0, &large) != FRAME_PARTIAL ||
-        large.size <= INPUT_MARK || make_room_for(session, &large, &problem))
-        return;
+    if (!awaits_large_frame(session, &large)) return false;
     session->waiting = session->pending_writes > 0; /* Its error must follow their replies. */
-    if (session->waiting) return;
+    if (session->waiting) return true;
     large.body_size = session->input.size - (large.size - large.body_size);
-    count_error(0, problem.code);
-    reply_error((envelope){.out = &session->output, .id = frame_id(&large)}, &problem);
+    count_error(0, problem->code);
+    reply_error((envelope){.out = &session->output, .id = frame_id(&large)}, problem);
     session->closing = frame_id(&large) == 0; /* An error without an id is about the connection. */
     session->skipping = large.size;
     skip_input(session);
+    return true;
 }
 
 session_need session_run(session *session, workspace *workspace) {
@@ -354,7 +374,10 @@ session_need session_run(session *session, workspace *workspace) {
     if (session->skipping > 0) skip_input(session);
     session_need need = take_frames(session, workspace, start, &taken);
     drop_input(session, taken);
-    await_large_frame(session);
+    frame large;
+    problem problem;
+    if (awaits_large_frame(session, &large) && !make_room_for(session, &large, &problem))
+        session_refuse_large_frame(session, &problem);
     lease_end(&workspace->lease);
     return need == NEEDS_THREAD || session->feeds == NULL
                ? need

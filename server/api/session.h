@@ -57,12 +57,7 @@ typedef enum session_need {
 } session_need;
 
 /* Sets the allowance for one piece of work. A `timeout_us` of 0 leaves just the server's limit. */
-static inline void session_allow(session *session, int64_t since, int64_t timeout_us, bool patient) {
-    int64_t limit = session->service->limits.request_us;
-    session->allowance = (allowance){.patient = patient,
-                                     .abandoned = &session->abandoned,
-                                     .deadline = since + (timeout_us != 0 ? MIN(timeout_us, limit) : limit)};
-}
+void session_allow(session *session, int64_t since, int64_t timeout_us, bool patient);
 
 /* NULL unless the operation is one that changes nothing. */
 handler *session_reader_for(size_t op);
@@ -95,6 +90,10 @@ bool session_is_idle(const session *session);
 
 /* Enforces the limits on time and pinned memory, and the current tokens. Call it about once a second. */
 void session_review(session *session, int64_t now);
+
+/* Refuses and skips the large frame that is coming in, or stops reading it until the pending writes are back. The
+ * connection goes on. False if there is no such frame. */
+bool session_refuse_large_frame(session *session, const problem *problem);
 
 /* Sends a last error, about the connection itself. */
 void session_close(session *session, const problem *problem);

@@ -23,8 +23,8 @@ static bool await_turn(fair_lock *lock, hold_term term, znear_watch watch) {
         if (watch.stop == NULL) {
             pthread_cond_wait(&lock->changed, &lock->mutex);
         } else {
-            cond_wait_until(&lock->changed, &lock->mutex, steady_us() + LOOK_US);
             stopped = watch.stop(watch.context);
+            if (!stopped) cond_wait_until(&lock->changed, &lock->mutex, steady_us() + LOOK_US);
         }
     }
     *link_to(lock, &self) = self.next;

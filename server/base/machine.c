@@ -9,8 +9,8 @@
 
 /* ---- Cgroups, of both versions. libuv 1.44 knows only the memory of the first. ---- */
 
-/* The number at a place in a file's first line; infinite for "max", for -1, or if there is none. */
-static double read_limit(const char *folder, const char *name, int place) {
+/* The first (0) or second (1) number in a file; infinite for "max", for -1, or if there is none. */
+static double read_number(const char *folder, const char *name, int place) {
     char path[3 * PATH_MAX], line[64];
     snprintf(path, sizeof path, "%s/%s", folder, name);
     FILE *file = fopen(path, "re");
@@ -26,11 +26,11 @@ static void lower(double *least, double limit) {
 }
 
 static void read_group(const char *folder, cgroup_limits *least) {
-    lower(&least->memory, read_limit(folder, "memory.max", 0));
-    lower(&least->memory, read_limit(folder, "memory.high", 0));
-    lower(&least->memory, read_limit(folder, "memory.limit_in_bytes", 0));
-    lower(&least->cores, read_limit(folder, "cpu.max", 0) / read_limit(folder, "cpu.max", 1));
-    lower(&least->cores, read_limit(folder, "cpu.cfs_quota_us", 0) / read_limit(folder, "cpu.cfs_period_us", 0));
+    lower(&least->memory, read_number(folder, "memory.max", 0));
+    lower(&least->memory, read_number(folder, "memory.high", 0));
+    lower(&least->memory, read_number(folder, "memory.limit_in_bytes", 0));
+    lower(&least->cores, read_number(folder, "cpu.max", 0) / read_number(folder, "cpu.max", 1));
+    lower(&least->cores, read_number(folder, "cpu.cfs_quota_us", 0) / read_number(folder, "cpu.cfs_period_us", 0));
 }
 
 /* A line is NUMBER:CONTROLLERS:PATH. The second version names no controllers, and has no folder for them. */
@@ -69,6 +69,11 @@ size_t machine_cores(void) {
     cpu_set_t usable;
     int cores = sched_getaffinity(0, sizeof usable, &usable) == 0 ? CPU_COUNT(&usable) : 1;
     return (size_t)fmin(cores, ceil(own_limits().cores));
+}
+
+size_t resident_bytes(void) {
+    double pages = read_number("/proc/self", "statm", 1);
+    return isinf(pages) ? 0 : (size_t)pages * (size_t)sysconf(_SC_PAGESIZE);
 }
 
 size_t machine_allow_files(size_t wanted) {

@@ -15,5 +15,8 @@ typedef struct cgroup_limits {
 /* The least limits of the cgroups in a file like /proc/self/cgroup, and of their ancestors. */
 cgroup_limits cgroup_limits_of(const char *list, const char *mount);
 
+/* Of this process; 0 if that cannot be read. */
+size_t resident_bytes(void);
+
 /* Raises the limit on open files toward `wanted`, and returns what it then is. */
 size_t machine_allow_files(size_t wanted);

@@ -5,10 +5,11 @@
 #include <stdatomic.h>
 
 #include "allocator.h"
+#include "base/machine.h"
 
 enum {
-    LEAST_HEADROOM = 48 << 20, /* between --max-memory and the size of the process */
-    UNMETERED = 16 << 20,      /* and a share of --max-memory */
+    LEAST_HEADROOM = 64 << 20, /* between --max-memory and the size of the process */
+    UNMETERED = 24 << 20,      /* and a share of --max-memory */
     SHARDS = 16,
     STEP = 32 << 10,
 };
@@ -19,7 +20,7 @@ static struct { _Alignas(64) atomic_ptrdiff_t bytes; } shards[SHARDS];
 static atomic_ptrdiff_t total;
 static atomic_size_t unpurged; /* freed, and perhaps still resident */
 static size_t ceilings[] = {[MEMORY_BULK] = PTRDIFF_MAX, [MEMORY_REQUEST] = PTRDIFF_MAX, [MEMORY_VITAL] = PTRDIFF_MAX};
-static size_t reserve = PTRDIFF_MAX;
+static size_t reserve = PTRDIFF_MAX, unmetered_allowance;
 static void (*purge_allocator)(void);
 
 static _Thread_local memory_priority own_priority;
@@ -40,9 +41,10 @@ size_t memory_for_indexes(size_t process_size) {
 }
 
 void memory_set_limits(size_t max_memory, size_t process_size, void (*purge)(void)) {
-    size_t headroom = process_size - max_memory - UNMETERED - max_memory / 64;
-    ceilings[MEMORY_BULK] = max_memory + headroom / 100 * 60;
-    ceilings[MEMORY_REQUEST] = max_memory + headroom / 100 * 85;
+    unmetered_allowance = UNMETERED + max_memory / 64;
+    size_t headroom = process_size - max_memory - unmetered_allowance;
+    ceilings[MEMORY_BULK] = max_memory + headroom / 100 * 55;
+    ceilings[MEMORY_REQUEST] = max_memory + headroom / 100 * 80;
     ceilings[MEMORY_VITAL] = max_memory + headroom;
     reserve = ceilings[MEMORY_VITAL] - ceilings[MEMORY_BULK];
     purge_allocator = purge;
@@ -69,15 +71,26 @@ static atomic_ptrdiff_t *own_shard(void) {
     return shard;
 }
 
+/* Many threads, or much fragmentation, can take more than was allowed for. Nothing freed is resident now. */
+static void count_unmetered_excess(void) {
+#ifndef ZNEAR_SANITIZED                /* A sanitizer's own memory is none of the server's. */
+    static ptrdiff_t unmetered_excess; /* as last measured, and counted in the total */
+    ptrdiff_t excess = (ptrdiff_t)(resident_bytes() - unmetered_allowance - unpurged) - (total - unmetered_excess);
+    total += MAX(excess, 0) - unmetered_excess;
+    unmetered_excess = MAX(excess, 0);
+#endif
+}
+
 /* The allocator keeps freed pages for a while, and other threads and sizes cannot use them. */
 static void purge_if_crowded(size_t used) {
     static pthread_mutex_t purging = PTHREAD_MUTEX_INITIALIZER;
-    if (used + unpurged <= ceilings[MEMORY_VITAL]) return;
+    if (used + unpurged <= ceilings[MEMORY_REQUEST]) return;
     pthread_mutex_lock(&purging);
     size_t freed = unpurged;
-    if (used + freed > ceilings[MEMORY_VITAL] && freed >= 1 << 20 && purge_allocator != NULL) {
+    if (used + freed > ceilings[MEMORY_REQUEST] && freed >= 1 << 20) {
         purge_allocator();
         unpurged -= freed;
+        count_unmetered_excess();
     }
     pthread_mutex_unlock(&purging);
 }

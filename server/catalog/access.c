@@ -177,13 +177,13 @@ static lease *try_to_lease_all(catalog *catalog, size_t *count, entry **closed) 
     return NULL;
 }
 
-lease *catalog_lease_all(catalog *catalog, bool may_wait, size_t *count) {
+lease *catalog_lease_all(catalog *catalog, znear_watch watch, size_t *count) {
     entry *closed = NULL;
     lease *leases = try_to_lease_all(catalog, count, &closed);
-    while (closed != NULL && may_wait) {
+    /* It keeps the lock while it tries again, or the next write could close the index first. */
+    while (closed != NULL && fair_lock_take_watching(&closed->write_lock, HOLD_SHORT, watch)) {
         entry *awaited = closed;
         closed = NULL;
-        fair_lock_take(&awaited->write_lock, HOLD_SHORT); /* Or the next write could close it again first. */
         leases = try_to_lease_all(catalog, count, &closed);
         fair_lock_release(&awaited->write_lock);
         entry_release(awaited);

@@ -104,9 +104,9 @@ void lease_describe(const lease *lease, znear_info *info);
 /* The parts of an index's config that never change; the fields are left out. It needs no lease. */
 znear_config entry_fixed_config(entry *entry);
 
-/* Snapshots of every index at one moment, by name. NULL if memory ran out or, without `may_wait`, an index is closed.
+/* Snapshots of every index at one moment, by name. NULL if memory ran out, or the watch ended a wait for a closed one.
  */
-lease *catalog_lease_all(catalog *catalog, bool may_wait, size_t *count);
+lease *catalog_lease_all(catalog *catalog, znear_watch watch, size_t *count);
 
 void lease_end(lease *lease);
 void lease_end_view(lease *lease); /* keeps the entry, for the next catalog_lease() */

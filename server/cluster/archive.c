@@ -141,7 +141,7 @@ void archive_start_saving(archive *archive, const ledger *ledger) {
     archive->saving = true;
     archive->position = ledger->mark.position;
     ledger_save(ledger, &archive->state);
-    archive->dump = dump_new(ledger->catalog, 0, ledger->mark.time);
+    archive->dump = dump_new(ledger->catalog, 0, ledger->mark.time, (znear_watch){0});
     if (!thread_start(&archive->thread, save_in_background, archive, &problem)) end_saving(archive);
 }
 

@@ -31,7 +31,7 @@ bool definitions_list(ledger *ledger, znear_text name, bytes *out, uint64_t *ver
     size_t count = 0;
     pthread_mutex_lock(&ledger->defining);
     *version = ledger->mark.version;
-    lease *leases = name.size > 0 ? catalog_lease_all(ledger->catalog, true, &count) : NULL;
+    lease *leases = name.size > 0 ? catalog_lease_all(ledger->catalog, (znear_watch){0}, &count) : NULL;
     pthread_mutex_unlock(&ledger->defining);
     bool good = leases != NULL || name.size == 0 || REFUSE_MEMORY(problem);
     bool every = compare_names(name, znear_text_of(EVERY_INDEX)) == 0;

@@ -123,7 +123,7 @@ static void stamp_index(const lease *lease, answer_head *head) {
 /* A backup that joined shards with different fields could not be restored. */
 static bool stamp_all_indexes(inquiry *self, call *call) {
     size_t count;
-    lease *leases = catalog_lease_all(&call->database->catalog, true, &count);
+    lease *leases = catalog_lease_all(&call->database->catalog, (znear_watch){0}, &count);
     if (leases == NULL) return REFUSE_MEMORY(&call->problem);
     for (size_t i = 0; i < count; i++) {
         answer_head one = {0};

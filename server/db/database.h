@@ -7,8 +7,8 @@
  * folder there is no log, and a short write may also be applied by the thread that brings it. */
 #pragma once
 
+#include "catalog/catalog.h"
 #include "catalog/job.h"
-#include "disk/dump.h"
 
 typedef struct database_options {
     struct folder *folder; /* borrowed; NULL keeps nothing on disk */
@@ -63,9 +63,4 @@ bool database_admits(database *database, size_t growth, problem *problem);
 
 static inline bool database_is_durable(const database *database) {
     return database->storage != NULL || database->delegate != NULL;
-}
-
-static inline bool database_dump(database *database, dump **out, problem *problem) {
-    *out = dump_new(&database->catalog, 0, wall_ms());
-    return *out != NULL || REFUSE_MEMORY(problem);
 }

@@ -13,7 +13,7 @@
 #include "db/writer.h"
 #include "disk/storage.h"
 
-enum { PART_BYTES = 1 << 20, POLL_US = 5000, SETTLE_US = 600000 };
+enum { PART_BYTES = 1 << 20, LITTLE_BYTES = 1 << 20, POLL_US = 5000, SETTLE_US = 600000 };
 
 typedef struct long_write {
     write_path *path;
@@ -243,22 +243,30 @@ static bool log_then_delete(long_write *self) {
 
 /* ---- Choosing the way ---- */
 
-/* Waits until snapshots have let go and upkeep has given their memory back. False if that gained nothing. */
-static bool reclaim_memory(long_write *self) {
-    bool had_snapshots = entry_measure(self->entry);
-    if (!had_snapshots && self->catalog->loose - self->entry->loose < PART_BYTES) return false;
+/* Ends snapshots, and waits while upkeep gives back what they kept. */
+static bool await_evictions(long_write *self) {
     write_begin(self->entry, READERS_WAIT);
     begin_evicting(self);
     write_end(self->entry);
-    size_t before = memory_room(MEMORY_BULK), best = before;
+    size_t best = memory_room(MEMORY_BULK);
     for (int64_t gained_at = steady_us(); steady_us() - gained_at < SETTLE_US;) {
         if (!pause_briefly(self)) return false;
-        entry_measure(self->entry);
-        if (memory_room(MEMORY_BULK) < best + PART_BYTES) continue;
+        if (memory_room(MEMORY_BULK) < best + LITTLE_BYTES) continue;
         best = memory_room(MEMORY_BULK);
         gained_at = steady_us();
     }
-    return had_snapshots || best > before;
+    return true;
+}
+
+/* False if that gained nothing. */
+static bool reclaim_memory(long_write *self) {
+    size_t before = memory_room(MEMORY_BULK);
+    bool had_snapshots = entry_measure(self->entry);
+    bool others_hold = self->catalog->loose - self->entry->loose > self->catalog->max_bytes / 32 + LITTLE_BYTES;
+    if ((had_snapshots || others_hold) && !await_evictions(self)) return false;
+    entry_measure(self->entry);
+    give_back_holes(self->entry, 0);
+    return had_snapshots || memory_room(MEMORY_BULK) > before + LITTLE_BYTES;
 }
 
 static bool has_room_for_copies(const long_write *self) {
@@ -295,7 +303,7 @@ static bool run_write(long_write *self) {
         self->cost = write_estimate(&self->write, self->entry);
         done = write_has_room(&self->write, self->entry, self->cost, &self->problem) && try_each_way(self);
         end_evicting(self);
-        give_back_holes(self->entry);
+        give_back_holes(self->entry, self->catalog->max_bytes + self->catalog->max_bytes / 4);
     }
     write_close(&self->write, self->job, done ? NULL : &self->problem);
     arena_release(&arena);

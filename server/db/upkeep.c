@@ -29,13 +29,14 @@ static bool tidy_once(entry *entry, bool is_long, int64_t time) {
 }
 
 /* It reclaims no expired points, since the log may not say yet that their time has come. */
-void give_back_holes(entry *entry) {
+void give_back_holes(entry *entry, size_t tolerated) {
     enum { FEW_HOLES = 4 << 20 };
 
     const catalog *catalog = entry->home;
-    while (catalog->needed + catalog->loose > catalog->max_bytes + catalog->max_bytes / 4 && entry->loose > FEW_HOLES &&
-           !entry_measure(entry) && !znear_takes_long(entry->index, NULL) && tidy_once(entry, false, 1))
-        continue;
+    for (int rests = 0; rests < 2 && catalog->needed + catalog->loose > tolerated && entry->loose > FEW_HOLES;) {
+        if (entry_measure(entry) || znear_takes_long(entry->index, NULL)) return;
+        rests += !tidy_once(entry, false, 1); /* It rests at the end of a round, wherever that began. */
+    }
 }
 
 /* Writers wait behind a short hold and make way for a long one, so the lock is taken again as that. */

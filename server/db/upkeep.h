@@ -15,9 +15,8 @@ typedef struct tidier {
 /* Does about a millisecond of the upkeep that is due by `time`. Returns whether there is more. */
 bool tidier_step(tidier *self, int64_t time);
 
-/* After a long write, under its write lock: compacts the index at once if its holes put the catalog well past its
- * limit. */
-void give_back_holes(entry *entry);
+/* For a long write, under its write lock: compacts the index at once, while the catalog holds more than `tolerated`. */
+void give_back_holes(entry *entry, size_t tolerated);
 
 /* For a server whose time is its log's: steps the clock if the system's has lastingly moved. */
 void follow_system_clock(void);

@@ -24,11 +24,11 @@ void dump_free(dump *dump) {
     free(dump);
 }
 
-dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time) {
+dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time, znear_watch watch) {
     dump *made = calloc(1, sizeof *made);
     if (made == NULL) return NULL;
     made->sequence = sequence, made->time = time;
-    made->leases = catalog_lease_all(catalog, true, &made->count);
+    made->leases = catalog_lease_all(catalog, watch, &made->count);
     made->streams = calloc(made->count + 1, sizeof(znear_stream *));
     bool good = made->leases != NULL && made->streams != NULL;
     for (size_t i = 0; good && i < made->count; i++) {
@@ -53,6 +53,14 @@ static void add_section(dump *dump, const record *record, bytes *out) {
                  dump->offset + start);
 }
 
+/* The index's creation has declared the others. Returns how many there are. */
+static size_t copy_used_columns(const znear_results *rows, znear_column *used) {
+    size_t count = 0;
+    for (const znear_column *column = rows->columns; column != rows->columns + rows->column_count; column++)
+        if (column->absent == NULL || memchr(column->absent, 0, rows->count) != NULL) used[count++] = *column;
+    return count;
+}
+
 static bool add_from_index(dump *dump, bytes *out, problem *problem) {
     lease *lease = &dump->leases[dump->current];
     znear_info info;
@@ -63,11 +71,12 @@ static bool add_from_index(dump *dump, bytes *out, problem *problem) {
 
     const znear_results *rows = &dump->results;
     if (!engine_did(znear_stream_next(dump->streams[dump->current], MAX_ROWS, &dump->results), problem)) return false;
+    znear_column columns[ZNEAR_MAX_FIELDS];
     znear_change put = {.count = rows->count,
                         .ids = {rows->ids, rows->text_ids},
                         .points = rows->points,
-                        .columns = rows->columns,
-                        .column_count = rows->column_count,
+                        .columns = columns,
+                        .column_count = copy_used_columns(rows, columns),
                         .expires_at = rows->expires_at};
     record write = {RECORD_WRITE,
                     lease->entry->name,

@@ -121,7 +121,7 @@ void storage_start_snapshot(storage *storage, catalog *catalog, int64_t time) {
     storage->sequence = begin_snapshot(storage);
     if (storage->sequence == 0) return;
     memory_priority before = memory_set_priority(MEMORY_VITAL);
-    storage->dump = dump_new(catalog, storage->sequence, time);
+    storage->dump = dump_new(catalog, storage->sequence, time, (znear_watch){0});
     memory_set_priority(before);
     storage->has_thread = pthread_create(&storage->thread, NULL, save_in_background, storage) == 0;
     if (!storage->has_thread) save(storage);
@@ -133,7 +133,7 @@ void storage_close(storage *storage, catalog *catalog) {
     await_snapshot(storage);
     storage->cancelled = false;
     if (worthwhile && (storage->sequence = begin_snapshot(storage)) != 0) {
-        storage->dump = dump_new(catalog, storage->sequence, wall_ms());
+        storage->dump = dump_new(catalog, storage->sequence, wall_ms(), (znear_watch){0});
         save(storage);
     }
     problem problem;
@@ -157,7 +157,7 @@ static bool seed(folder *target, catalog *catalog, const char *source, int64_t t
     }
     if (!log_open(&log, target, (log_end){.sequence = FIRST}, problem)) return false;
     log_close(&log);
-    dump *dump = dump_new(catalog, FIRST, wall_ms());
+    dump *dump = dump_new(catalog, FIRST, wall_ms(), (znear_watch){0});
     bool written = snapshot_write(target, dump, FIRST, &never, &size, problem);
     dump_free(dump);
     if (!written) target->remove(target, file_name_of(FILE_LOG, FIRST, false).text);

@@ -9,6 +9,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "base/machine.h"
 #include "base/metrics.h"
 #include "digits.h"
 
@@ -138,7 +139,7 @@ static void expose_indexes(bytes *out, catalog *catalog) {
     };
 
     size_t count, values[MEASURES];
-    lease *leases = catalog_lease_all(catalog, true, &count);
+    lease *leases = catalog_lease_all(catalog, (znear_watch){0}, &count);
     if (leases == NULL) out->failed = true, count = 0;
     for (size_t which = 0; which < MEASURES; which++) {
         declare(out, gauges[which].name, "gauge", gauges[which].help);
@@ -175,13 +176,7 @@ static void expose_process(bytes *out) {
     timeradd(&usage.ru_utime, &usage.ru_stime, &usage.ru_utime);
     expose_one(out, "process_cpu_seconds_total", (double)usage.ru_utime.tv_sec + (double)usage.ru_utime.tv_usec / 1e6,
                "User and system time.");
-    char pages[128];
-    FILE *file = fopen("/proc/self/statm", "re");
-    const char *resident = file != NULL && fgets(pages, sizeof pages, file) != NULL ? strchr(pages, ' ') : NULL;
-    if (resident != NULL)
-        expose_one(out, "process_resident_memory_bytes", strtod(resident, NULL) * (double)sysconf(_SC_PAGESIZE),
-                   "Resident memory.");
-    if (file != NULL) fclose(file);
+    expose_one(out, "process_resident_memory_bytes", (double)resident_bytes(), "Resident memory.");
 }
 
 void expose_metrics(network *network, bytes *out) {

@@ -4,6 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
+#include "api/feeds.h"
 #include "base/memory.h"
 #include "net/probe.h"
 
@@ -23,6 +24,7 @@ static uv_stream_t *stream_of(connection *self) {
 
 /* The connection outlives its socket while the write path or another thread still points at it. */
 static void free_if_unused(connection *self) {
+    if (!self->away) feeds_close_all(&self->session); /* A pending write may be waiting for their memory. */
     if (!self->closed || self->away || self->scheduled || self->session.pending_writes > 0) return;
     worker *worker = self->worker;
     TAILQ_REMOVE(&worker->connections, self, in_all);
@@ -148,6 +150,7 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
     if (size > 0 && !session->closing) {
         enum { TLS_HANDSHAKE = 22 };
 
+        memory_priority before = memory_set_priority(MEMORY_VITAL); /* The session bounds its input itself. */
         if (self->tls != NULL && session->last_input == 0 && buffer->base[0] != TLS_HANDSHAKE) {
             SSL_free(self->tls);
             self->tls = NULL;
@@ -159,6 +162,7 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
         } else {
             bytes_append(&session->input, buffer->base, (size_t)size);
         }
+        memory_set_priority(before);
         session->last_input = steady_us();
     }
     bool may_wait = self->scheduled || (size > 0 && size < SHORT_READ_BYTES); /* for queries like it, from others */
@@ -229,6 +233,7 @@ static void shed(connection *self) {
     static const problem too_much = {
         CODE(NO_MEMORY), "the server has too little memory for this connection's requests, replies and streams"};
     session *session = &self->session;
+    if (session_refuse_large_frame(session, &too_much)) return;
     bytes_release(&session->input);
     if (self->writing || session->output.size > KEPT_BUFFER_BYTES) close_now(self);
     session_close(session, &too_much);

@@ -45,7 +45,7 @@ static inline void converse(const uint8_t *data, size_t size, void (*hear)(const
 static inline void check_and_drop_indexes(void) {
     database *database = open_service()->database;
     size_t count;
-    lease *leases = catalog_lease_all(&database->catalog, true, &count);
+    lease *leases = catalog_lease_all(&database->catalog, (znear_watch){0}, &count);
     for (size_t i = 0; i < count; i++) {
         require(leases[i].view == NULL || znear_check(leases[i].entry->index) == ZNEAR_OK);
         require(run_record(database, &(record){RECORD_DROP, leases[i].entry->name}) == 0);

@@ -69,7 +69,7 @@ static void the_first_version_has_a_folder_for_each_controller(void **state) {
 
 static void the_default_limit_makes_a_process_that_fits(void **state) {
     (void)state;
-    for (size_t size = 56 << 20; size < (size_t)1 << 42; size += size / 7) {
+    for (size_t size = 80 << 20; size < (size_t)1 << 42; size += size / 7) {
         assert_in_range(memory_process_size(memory_for_indexes(size)), size - size / 100, size);
         assert_in_range(memory_for_indexes(size), 1, size / 100 * 65);
     }

@@ -20,7 +20,7 @@ class Bounded:
     """A durable server, which must stay within the size that docs/limits.md gives."""
 
     def __init__(self, start, megabytes, *options):
-        self.size = max(megabytes / 0.65, megabytes + 48) * MEGABYTE
+        self.size = max(megabytes / 0.65, megabytes + 64) * MEGABYTE
         self.start = lambda: start("--max-memory", f"{megabytes}M", *options)
         self.open()
 
