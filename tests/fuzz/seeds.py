@@ -132,7 +132,7 @@ seeds = {
         b"t in $9 or id not in $9 and d not in $10",
     ],
     "token": [b"\0", b"# staff\r\n0123456789abcdef read-only\nfedcba9876543210 read-write\n"],
-    "log": [path.read_bytes() for path in formats.glob("*/data/log-*")],
+    "log": [path.read_bytes()[:4096] for path in formats.glob("**/data/log-*")],
     "snapshot": [path.read_bytes() for path in formats.glob("*/data/snapshot-*")],
 }
 for target, inputs in seeds.items():

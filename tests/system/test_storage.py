@@ -137,15 +137,15 @@ def test_a_log_of_format_1_goes_on_in_a_new_file(start, tmp_path):
     assert format_of(tmp_path / "copy") == 2
 
 
-@pytest.mark.parametrize("source", ["folder", "backup"])
-def test_format_2_opens_whole(start, tmp_path, source):
+@pytest.mark.parametrize("folder, source", [("2", "data"), ("2", "all.backup"), ("2/effects", "data")])
+def test_format_2_opens_whole(start, tmp_path, folder, source):
     """tests/formats/2 was written by release 2.0.0. It must never be made again."""
-    if source == "folder":
-        shutil.copytree(FORMATS / "2" / "data", tmp_path / "znear-data")
-    server = start() if source == "folder" else start("--restore", FORMATS / "2" / "all.backup")
+    if source == "data":
+        shutil.copytree(FORMATS / folder / source, tmp_path / "znear-data")
+    server = start() if source == "data" else start("--restore", FORMATS / folder / source)
     assert {
         name: "\n".join([space, fields, *rows]) + "\n" for name, (space, fields, rows) in everything(server).items()
-    } == {path.name: path.read_text() for path in (FORMATS / "2" / "expected").iterdir()}
+    } == {path.name: path.read_text() for path in (FORMATS / folder / "expected").iterdir()}
 
 
 def test_a_configuration_file_is_read_and_the_command_line_wins(start, tmp_path):

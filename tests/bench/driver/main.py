@@ -13,6 +13,7 @@ import command_cases
 import fleet_cases
 import headline
 import http_cases
+import isolation_cases
 import kind_cases
 import library_cases
 import polytope_cases
@@ -64,6 +65,7 @@ GEO_CASES: dict[str, Case] = {
     "restart": wire_cases.restart,
     "tail": wire_cases.tail,
     "crowd": wire_cases.crowd,
+    "bystander": isolation_cases.bystander,
     "load": command_cases.load,
     "http": http_cases.json_api,
     "fleet-moves": fleet_cases.moves,
