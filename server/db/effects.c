@@ -22,8 +22,8 @@ typedef struct builder {
 
 static size_t row_bytes(const znear_change *change, size_t dimension, size_t row) {
     size_t bytes = 16 + 8 * dimension + (change->ids.texts != NULL ? change->ids.texts[row].size : 0);
-    for (const znear_column *column = change->columns; column != change->columns + change->column_count; column++)
-        bytes += 9 + (column->type == ZNEAR_TEXT ? column->texts[row].size : 0);
+    for (size_t i = 0; i < change->column_count; i++)
+        bytes += 9 + (change->columns[i].type == ZNEAR_TEXT ? change->columns[i].texts[row].size : 0);
     return bytes;
 }
 

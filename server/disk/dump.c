@@ -56,8 +56,10 @@ static void add_section(dump *dump, const record *record, bytes *out) {
 /* The index's creation has declared the others. Returns how many there are. */
 static size_t copy_used_columns(const znear_results *rows, znear_column *used) {
     size_t count = 0;
-    for (const znear_column *column = rows->columns; column != rows->columns + rows->column_count; column++)
+    for (size_t i = 0; i < rows->column_count; i++) {
+        const znear_column *column = &rows->columns[i];
         if (column->absent == NULL || memchr(column->absent, 0, rows->count) != NULL) used[count++] = *column;
+    }
     return count;
 }
 
