@@ -27,6 +27,7 @@ ZNEAR_API void znear_free(void *memory);
 typedef struct znear_usage {
     size_t needed;       /* for the points as they are now, with room for a rebuild if the kind has those */
     size_t loose;        /* held beside that: holes, and replaced data that snapshots or znear_abort() may need */
+    size_t lacked;       /* about what the latest znear_prepare() would have added, if it ran out of memory; else 0 */
     bool has_snapshots;  /* so writes copy what they touch */
     int64_t next_expiry; /* no stored point expires earlier; INT64_MAX if none will */
 } znear_usage;

@@ -197,6 +197,17 @@ void znear_describe(const znear_view *view, znear_info *info) {
     }
 }
 
+size_t view_bytes_needed(const znear_view *live) {
+    /* A delete lists its points, at about 11 bytes each. So that one fits beside a full index, none counts as smaller.
+     */
+    enum { LEAST_PER_POINT = 48 };
+
+    const store *store = live->store;
+    size_t copies = store->writer->load != NULL ? 2 : 1;
+    size_t bytes = copies * (store_bytes(store) - heap_loose(&store->ground.heap));
+    return MAX(bytes, live->count * LEAST_PER_POINT);
+}
+
 znear_usage znear_measure(znear_index *index) {
     pthread_rwlock_rdlock(&index->lock);
     pthread_mutex_lock(&index->heap_lock);
@@ -204,10 +215,10 @@ znear_usage znear_measure(znear_index *index) {
     store *store = live->store;
     heap *heap = &store->ground.heap;
     if (heap->old_below == 0) heap_collect(heap);
-    size_t copies = store->writer->load != NULL ? 2 : 1;
     znear_usage usage = {
-        .needed = copies * (store_bytes(store) - heap_loose(heap)),
+        .needed = view_bytes_needed(live),
         .loose = heap_loose(heap),
+        .lacked = index->lacked,
         .has_snapshots = heap->newest != NULL,
         .next_expiry = live->fields->expiring ? store->writer->soonest(store->structure, &live->roots) : NO_EXPIRY,
     };

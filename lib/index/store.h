@@ -41,6 +41,7 @@ struct znear_index {
     znear_view before;       /* during a transaction; else its store is NULL */
     struct preview *preview; /* NULL if nothing is previewed */
     deletions deleted;       /* by the batch last previewed or prepared */
+    size_t lacked;           /* as in znear_usage */
     bool keeps_store;        /* since those ids point into it */
     bool tidy_stays_short;   /* znear_takes_long() has said that the next will; under `heap_lock` */
     bool rebuilds_in_tidy;
@@ -76,6 +77,9 @@ field_list *view_swap_fields(znear_view *view, field_list *fields);
 
 /* The time: `given` unless that is 0, else the clock's, but never earlier than it has said before. */
 int64_t store_time(store *store, int64_t given);
+
+/* As znear_usage.needed, of a writer's view. */
+size_t view_bytes_needed(const znear_view *live);
 
 /* Brings a writer's view up to date with its structure. */
 void view_refresh(znear_view *view);

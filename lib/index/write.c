@@ -35,11 +35,24 @@ static void reset_outcome(write *self) {
     self->outcome = (znear_outcome){.fates = self->outcome.fates};
 }
 
+/* Supposes that the rows still to come are like those so far, and that a row without an id is like a stored point. */
+static size_t extrapolate_growth(const write *self, size_t needed_before) {
+    const znear_batch *batch = self->batch;
+    size_t needed = view_bytes_needed(&self->index->live), growth = needed - MIN(needed_before, needed);
+    size_t done = self->outcome.applied + self->outcome.skipped + self->outcome.missing, rows = batch_rows(batch);
+    size_t new_rows = 0, stored = self->index->before.count;
+    for (size_t i = 0; i < batch->count; i++)
+        new_rows += change_lacks_ids(&batch->changes[i]) ? batch->changes[i].count : 0;
+    if (done > 0 && done < rows) growth = growth / done * rows;
+    return MAX(growth, stored > new_rows ? needed_before / stored * new_rows : 0);
+}
+
 /* Applies the batch under `fields`, which it takes over, or under the present ones if that is NULL. `decided` is as for
  * apply_batch(). On ZNEAR_OK a transaction may be open. */
 static znear_status apply_under(write *self, field_list *fields, const uint8_t *decided) {
     znear_index *index = self->index;
     znear_view *live = &index->live;
+    size_t needed_before = self->mode == WRITE_PREPARED ? view_bytes_needed(live) : 0;
     if (needs_transaction(self)) transaction_begin(index);
     field_list *old = fields != NULL ? view_swap_fields(live, fields) : NULL;
     znear_status status = ZNEAR_OK;
@@ -49,6 +62,7 @@ static znear_status apply_under(write *self, field_list *fields, const uint8_t *
     apply_options options = {self->now, decided, self->mode == WRITE_PREPARED ? &index->deleted : NULL,
                              .compacts = self->mode == WRITE_REPLAYED};
     if (status == ZNEAR_OK) status = apply_batch(live, self->batch, &options, &self->outcome);
+    if (status == ZNEAR_ENOMEM && self->mode == WRITE_PREPARED) index->lacked = extrapolate_growth(self, needed_before);
     if (status != ZNEAR_OK && in_transaction(index))
         transaction_abort(index);
     else if (status != ZNEAR_OK && old != NULL && self->mode != WRITE_REPLAYED)
@@ -182,6 +196,7 @@ znear_status znear_replay(znear_index *index, const znear_batch *batch, znear_ou
 
 znear_status znear_prepare(znear_index *index, const znear_batch *batch, znear_outcome *outcome) {
     deletions_release(&index->deleted);
+    index->lacked = 0;
     return write_in_mode(index, batch, WRITE_PREPARED, outcome);
 }
 

@@ -26,6 +26,7 @@ typedef struct allowance {
     bool evicted;                    /* that stopped it */
     void (*make_way)(void *context); /* is called now and then off the loop; may be NULL */
     void *context;
+    size_t kept_output; /* the output up to here has what that added */
 } allowance;
 
 znear_watch allowance_watch(allowance *allowance);

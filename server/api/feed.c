@@ -67,7 +67,9 @@ void feed_send(feed *feed, workspace *workspace, allowance *allowance, const lim
     bool sent = feed->source != NULL ? feed->source->send(feed, workspace, allowance, out, &problem)
                                      : (feed->backup != NULL ? send_backup : send_rows)(feed, workspace, out, &problem);
     if (sent) allowance->overran = false;
-    if (reply_was_kept(out, size, &problem) && (sent || allowance->overran || *allowance->abandoned)) return;
+    if (reply_was_kept(out, MAX(size, allowance->kept_output), &problem) &&
+        (sent || allowance->overran || *allowance->abandoned))
+        return;
     explain_stop(allowance, feed->timeout_us, limits, &problem);
     feed_fail(feed, &problem, out);
 }
@@ -81,7 +83,8 @@ static bool is_evicted(const feed *feed, const catalog *catalog) {
     enum { LITTLE = 1 << 20 };
 
     if (catalog->evicting == 0 || feed->source != NULL) return false;
-    return feed->backup != NULL || feed->entry->evicting || feed_footprint(feed).pinned > LITTLE;
+    return (feed->backup != NULL ? dump_holds_evicting_index(feed->backup) : feed->entry->evicting) ||
+           feed_footprint(feed).pinned > LITTLE;
 }
 
 bool feed_is_within_limits(const feed *feed, const limits *limits, const catalog *catalog, int64_t now,

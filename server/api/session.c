@@ -52,7 +52,9 @@ void session_init(session *session, const service *service, int64_t now) {
  * streams' memory. */
 static void make_way(void *context) {
     session *session = context;
-    if (session->service->database->catalog.evicting > 0) feeds_review(session, steady_us());
+    if (session->service->database->catalog.evicting == 0) return;
+    feeds_review(session, steady_us());
+    session->allowance.kept_output = session->output.size;
 }
 
 void session_allow(session *session, int64_t since, int64_t timeout_us, bool patient) {
@@ -119,7 +121,7 @@ static bool dispatch(session *session, call *call, const operation *operation) {
     lease_end_view(&call->workspace->lease);
     size_t added = call->out->size - size;
     call->out->failed |= added > OUTPUT_MARK && added > service_client_memory(session->service) / 4 * 3;
-    return reply_was_kept(call->out, size, &call->problem) && handled;
+    return reply_was_kept(call->out, MAX(size, session->allowance.kept_output), &call->problem) && handled;
 }
 
 /* `request` is NULL if it could not be unpacked. */

@@ -30,4 +30,7 @@ static inline void fair_lock_take(fair_lock *lock, hold_term term) {
     fair_lock_take_watching(lock, term, (znear_watch){0});
 }
 
+/* Makes the caller's hold a long one. */
+void fair_lock_lengthen(fair_lock *lock);
+
 void fair_lock_release(fair_lock *lock);

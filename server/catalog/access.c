@@ -69,6 +69,17 @@ bool entry_measure(entry *entry) {
     return usage.has_snapshots;
 }
 
+bool entry_count_growth(entry *entry, size_t limit) {
+    atomic_size_t *sum = &entry->home->needed;
+    size_t needed = znear_measure(entry->index).needed, before = *sum;
+    if (needed <= entry->needed) return true;
+    do {
+        if (before + needed - entry->needed > limit) return false;
+    } while (!atomic_compare_exchange_weak(sum, &before, before + needed - entry->needed));
+    entry->needed = needed;
+    return true;
+}
+
 /* ---- Readers ---- */
 
 /* No short write is under way, and the index is not closed. */

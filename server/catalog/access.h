@@ -24,3 +24,6 @@ void write_end(entry *entry);
 /* Brings the entry's sizes and next expiry up to date, and the catalog's sums. Returns whether it has snapshots. The
  * caller holds the write lock, or has not published the entry. */
 bool entry_measure(entry *entry);
+
+/* Counts what a prepared write has added, unless that would take the catalog past `limit`. */
+bool entry_count_growth(entry *entry, size_t limit);

@@ -4,7 +4,8 @@
 
 #include "cluster/replica.h"
 #include "cluster/streams.h"
-#include "db/upkeep.h"
+#include "db/tidier.h"
+#include "db/timekeeper.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -137,8 +138,8 @@ static void listen_to_log(follower *self) {
     natsMsg_Destroy(message);
     if (status != NATS_OK && (status != NATS_TIMEOUT || steady_us() - self->last_heard > SILENCE)) unsubscribe(self);
     /* By the log's time and not the clock's, so that nothing is reclaimed that a later write could still revive. */
-    int64_t time = self->ledger->mark.time;
-    self->untidy = time != 0 && tidier_step(&self->tidier, time);
+    self->tidier.reclaim_until = self->ledger->mark.time;
+    self->untidy = self->tidier.reclaim_until != 0 && tidier_step(&self->tidier);
     follow_system_clock();
 }
 

@@ -39,6 +39,13 @@ static void run_group(void *path, group *group) {
         run_short_group(path, group);
 }
 
+static void stop_threads(write_path *path) {
+    periodic_stop(&path->timekeeping);
+    periodic_stop(&path->tidying);
+    scheduler_resume(&path->scheduler);
+    scheduler_stop(&path->scheduler);
+}
+
 static bool start_threads(database *database, problem *problem) {
     write_path *path = database->path;
     path->database = database;
@@ -47,9 +54,13 @@ static bool start_threads(database *database, problem *problem) {
     path->scheduler.context = path;
     path->scheduler.cores = machine_cores();
     path->scheduler.logs = database->storage != NULL;
-    if (!scheduler_start(&path->scheduler, problem)) return false;
-    if (upkeep_start(path, problem)) return true;
-    scheduler_stop(&path->scheduler);
+    path->tidier = (tidier){&database->catalog, database->storage, wall_ms()};
+    path->tidying = (periodic){tidier_step, &path->tidier};
+    path->timekeeping = (periodic){keep_time, path};
+    if (scheduler_start(&path->scheduler, problem) && periodic_start(&path->tidying, problem) &&
+        periodic_start(&path->timekeeping, problem))
+        return true;
+    stop_threads(path);
     return false;
 }
 
@@ -104,8 +115,7 @@ void database_close(database *database) {
     if (database->path == NULL) {
         database->delegate->close(database->delegate);
     } else {
-        upkeep_stop(database->path);
-        scheduler_stop(&database->path->scheduler);
+        stop_threads(database->path);
         if (database->storage != NULL) storage_close(database->storage, &database->catalog);
     }
     release(database);

@@ -134,7 +134,7 @@ static bool take_group(scheduler *self, group *group) {
         claim *holder = *link_to_claim(self, next->index);
         if (holder != NULL && (holder->group != group || next->takes_long))
             push_back(&holder->waiting, pop_front(&self->ready));
-        else if (next->takes_long && self->long_groups == MOST_LONG_WRITES)
+        else if (next->takes_long && (self->long_groups == MOST_LONG_WRITES || self->pausing))
             push_back(&self->awaiting_thread, pop_front(&self->ready));
         else if (next->takes_long && group->jobs.first != NULL)
             break;
@@ -226,7 +226,7 @@ static void wait_for_work(scheduler *self) {
 }
 
 static bool is_drained(const scheduler *self) {
-    return self->ready.first == NULL && TAILQ_EMPTY(&self->running);
+    return self->ready.first == NULL && self->awaiting_thread.first == NULL && TAILQ_EMPTY(&self->running);
 }
 
 /* Jobs are delivered under the lock, so that no later job of their queue can overtake them. */
@@ -321,6 +321,7 @@ int64_t scheduler_earliest_time(scheduler *self) {
 
 bool scheduler_pause(scheduler *self) {
     pthread_mutex_lock(&self->lock);
+    self->pausing = true;
     self->paused = self->long_groups == 0;
     while (self->paused && !TAILQ_EMPTY(&self->running)) pthread_cond_wait(&self->idle, &self->lock);
     bool paused = self->paused;
@@ -330,7 +331,8 @@ bool scheduler_pause(scheduler *self) {
 
 void scheduler_resume(scheduler *self) {
     pthread_mutex_lock(&self->lock);
-    self->paused = false;
+    self->paused = self->pausing = false;
+    move_to_front(&self->ready, &self->awaiting_thread);
     call_thread_if_needed(self);
     pthread_mutex_unlock(&self->lock);
 }

@@ -50,7 +50,7 @@ typedef struct scheduler {
     claim *buckets[1024];
     TAILQ_HEAD(, group) running; /* oldest first */
     size_t short_groups, long_groups;
-    bool log_turn_taken, paused, closing;
+    bool log_turn_taken, pausing, paused, closing;
     int64_t next_expiry_check;
     size_t thread_count, idle_threads;
     pthread_t threads[MOST_SHORT_GROUPS + MOST_LONG_WRITES];
@@ -79,6 +79,7 @@ void scheduler_pass_log_turn(scheduler *self, group *group);
 /* No write that is under way or still to come has an earlier time. */
 int64_t scheduler_earliest_time(scheduler *self);
 
-/* Waits until no group runs, and starts none until it is resumed. False, at once, if a long one runs. */
+/* Waits until no group runs, and starts none until it is resumed. False, at once, if a long one runs; then
+ * no other long one starts until it is resumed, so that a later try succeeds. */
 bool scheduler_pause(scheduler *self);
 void scheduler_resume(scheduler *self);

@@ -5,7 +5,7 @@
 #include "db/writer.h"
 #include "disk/storage.h"
 
-enum { GROUP_WORK = 3 * ZNEAR_LONG_WORK, LOOKAHEAD = 64, SEARCH_US = 1000, SMALL_INDEX_BYTES = 1 << 20 };
+enum { GROUP_WORK = 3 * ZNEAR_LONG_WORK, LOOKAHEAD = 64, SEARCH_US = 1000 };
 
 /* An index that the group has claimed. */
 typedef struct target {
@@ -76,10 +76,9 @@ static bool accept(runner *self, job *job, size_t start, entry *made) {
 
 /* ---- Writes ---- */
 
-/* Once it is logged a write must be applied, so it is short only if there is surely memory for it. A small index may
- * use the requests' share too, since writes to a large one can fill the other while a snapshot is open. */
+/* Once it is logged a write must be applied, so it is short only if there is surely memory for it. */
 static bool surely_fits(const runner *self, const entry *entry, size_t bytes) {
-    size_t room = memory_room(entry->needed <= SMALL_INDEX_BYTES ? MEMORY_REQUEST : MEMORY_BULK);
+    size_t room = memory_room(write_priority(entry));
     return bytes <= memory_reserve() && self->bytes + bytes <= room;
 }
 
@@ -116,12 +115,13 @@ static znear_status preview(runner *self, job *job, engine_write *write, znear_c
     bool sifts_later = write->record.separate_rows && self->targets[job->claim].changed;
     write->record.separate_rows &= !sifts_later;
     znear_status status = write_run(write, entry->index, preview_step, self->group->time, watch);
+    if (searches) self->work += (size_t)(steady_us() - deadline + SEARCH_US) * ZNEAR_LONG_WORK / SEARCH_US;
     if (sifts_later && status != ZNEAR_OK) return ZNEAR_ESTOPPED;
     if (status != ZNEAR_OK) return status;
     size_t applied = write->outcome.applied;
     size_t bytes = bytes_at_most(job, cost, applied);
     if (applied > ZNEAR_LONG_WORK || !surely_fits(self, entry, bytes)) return ZNEAR_ESTOPPED;
-    self->work += searches ? applied + ZNEAR_LONG_WORK / 16 : cost.work;
+    self->work += searches ? applied : cost.work;
     self->bytes += bytes;
     return applied == 0 || append_effects(self, job, write, entry) ? ZNEAR_OK : ZNEAR_ENOMEM;
 }

@@ -94,13 +94,13 @@ bool apply_logged(write_path *path, entry *entry, const uint8_t *records, size_t
     return false;
 }
 
-void start_snapshot_if_due(write_path *path, bool has_large_write) {
+void start_snapshot_if_due(write_path *path, bool has_parts_lock) {
     database *database = path->database;
-    if (database->storage == NULL || !storage_snapshot_is_due(database->storage)) return;
-    if (!has_large_write && !fair_lock_try(&path->large_write)) return; /* Its holder will. */
+    if (database->storage == NULL || path->closers > 0 || !storage_snapshot_is_due(database->storage)) return;
+    if (!has_parts_lock && !fair_lock_try(&path->parts_lock)) return; /* Its holder will. */
     pthread_rwlock_wrlock(&path->commit_gate);
-    if (storage_snapshot_is_due(database->storage))
+    if (path->closers == 0 && storage_snapshot_is_due(database->storage))
         storage_start_snapshot(database->storage, &database->catalog, scheduler_earliest_time(&path->scheduler));
     pthread_rwlock_unlock(&path->commit_gate);
-    if (!has_large_write) fair_lock_release(&path->large_write);
+    if (!has_parts_lock) fair_lock_release(&path->parts_lock);
 }

@@ -1,20 +1,25 @@
 /* What short groups, long writes and upkeep share: admitting a write, logging it, and making it visible. */
 #pragma once
 
+#include "base/memory.h"
+#include "base/periodic.h"
 #include "catalog/access.h"
 #include "db/database.h"
 #include "db/effects.h"
 #include "db/scheduler.h"
-#include "db/upkeep.h"
+#include "db/tidier.h"
+#include "db/timekeeper.h"
 
 typedef struct write_path {
     database *database;
     scheduler scheduler;
-    upkeep upkeep;
+    tidier tidier;
+    periodic tidying, timekeeping;
 
-    /* A snapshot must have just what the log has, and every index open, so it starts only with both of these. */
+    /* A snapshot must have just what the log has, and every index open. It starts with both locks, and no closer. */
     pthread_rwlock_t commit_gate; /* shared from the logging of a write until readers see it */
-    fair_lock large_write;        /* in place of that, for one that is logged in parts or closes its index */
+    fair_lock parts_lock;         /* in place of that, for a write that is logged in parts */
+    atomic_size_t closers;        /* writes that may close their index; it rises only under the gate */
 } write_path;
 
 void run_short_group(write_path *path, group *group);
@@ -34,6 +39,13 @@ znear_cost write_estimate(const engine_write *write, const entry *entry);
 /* Refuses a write that could add to the indexes, if they are full. */
 bool write_has_room(const engine_write *write, const entry *entry, znear_cost cost, problem *problem);
 
+enum { SMALL_INDEX_BYTES = 4 << 20 };
+
+/* A small index may use the requests' share too, since writes to a large one can fill the other. */
+static inline memory_priority write_priority(const entry *entry) {
+    return entry->needed <= SMALL_INDEX_BYTES ? MEMORY_REQUEST : MEMORY_BULK;
+}
+
 bool refuse_growth(const catalog *catalog, problem *problem);
 
 /* As a write_step. It is ZNEAR_ESTOPPED if only applying the batch can tell its outcome. */
@@ -51,5 +63,5 @@ bool definition_prepare(catalog *catalog, job *job, const entry *existing, entry
  * fails even so, the log takes no more. */
 bool apply_logged(write_path *path, entry *entry, const uint8_t *records, size_t size, int64_t time, problem *problem);
 
-/* Starts a snapshot if one is due. The caller has no share of the gate, and says whether it has `large_write`. */
-void start_snapshot_if_due(write_path *path, bool has_large_write);
+/* Starts a snapshot if one is due. The caller has no share of the gate, and says whether it has `parts_lock`. */
+void start_snapshot_if_due(write_path *path, bool has_parts_lock);

@@ -129,3 +129,9 @@ znear_footprint dump_footprint(const dump *dump) {
     }
     return total;
 }
+
+bool dump_holds_evicting_index(const dump *dump) {
+    for (size_t i = dump->current; i < dump->count; i++)
+        if (dump->leases[i].entry->evicting) return true;
+    return false;
+}

@@ -13,3 +13,5 @@ void dump_free(dump *dump);
 bool dump_next(dump *dump, bytes *out, bool *ended, problem *problem);
 
 znear_footprint dump_footprint(const dump *dump);
+
+bool dump_holds_evicting_index(const dump *dump);

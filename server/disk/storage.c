@@ -116,6 +116,10 @@ bool storage_snapshot_is_due(const storage *storage) {
     return storage->log.grown >= MAX(storage->snapshot_after, storage->snapshot_bytes) && !storage->saving;
 }
 
+bool storage_snapshot_is_overdue(const storage *storage) {
+    return storage->log.grown / 2 >= MAX(storage->snapshot_after, storage->snapshot_bytes);
+}
+
 void storage_start_snapshot(storage *storage, catalog *catalog, int64_t time) {
     await_snapshot(storage);
     storage->sequence = begin_snapshot(storage);

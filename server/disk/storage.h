@@ -26,6 +26,7 @@ bool storage_open(storage *storage, folder *folder, catalog *catalog, uint64_t s
 void storage_close(storage *storage, catalog *catalog);
 
 bool storage_snapshot_is_due(const storage *storage);
+bool storage_snapshot_is_overdue(const storage *storage);
 
 /* Rotates the log, and writes a snapshot in the background. The catalog shows just what the log has, and no write to
  * come is earlier than `time`. */

@@ -234,6 +234,7 @@ static void shed(connection *self) {
         CODE(NO_MEMORY), "the server has too little memory for this connection's requests, replies and streams"};
     session *session = &self->session;
     if (session_refuse_large_frame(session, &too_much)) return;
+    if (session->pending_writes > 0) return; /* Closing would not free them, and would leave their client in doubt. */
     bytes_release(&session->input);
     if (self->writing || session->output.size > KEPT_BUFFER_BYTES) close_now(self);
     session_close(session, &too_much);

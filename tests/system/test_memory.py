@@ -88,6 +88,54 @@ def test_a_write_that_does_not_fit_leaves_no_mark(start):
 
 
 @not_sanitized
+def test_a_write_that_cannot_fit_harms_no_one_else(start, connect):
+    server = Bounded(start, 200, "--memory-only")
+    other = server.client.index("other").create(2)
+    fill(server.index.create(2))
+    server.index.delete_where(znear.Box([0, 0], [1, 0.05]))
+    reader = connect(server.daemon)
+    assert reader.ask(index="a", range={"credit": 1}).more
+    oversized = znear.Put(None, points(500000) / 100, {"n": np.arange(500000) * 0.1})
+    refusals = []
+
+    def write_too_much():
+        with znear.connect(server.daemon.address) as client:
+            for _ in range(3):
+                with pytest.raises(znear.NoMemory):
+                    client.index("a").write(oversized)
+                refusals.append(True)
+
+    writer = threading.Thread(target=write_too_much)
+    writer.start()
+    while writer.is_alive():
+        other.put(1, [0, 0])
+    assert len(refusals) == 3 and reader.ask(credit={"rows": 1}).more
+
+
+@not_sanitized
+def test_the_smallest_points_can_all_be_deleted_from_a_full_server(start):
+    server = Bounded(start, 119, "--memory-only")
+    server.index.create(1)
+    with pytest.raises(znear.NoMemory):
+        for seed in range(1000):
+            server.index.put(None, points(100000, 1, seed))
+    assert server.index.count() == server.index.delete_where(znear.Box([0], [1])).applied
+    server.check_peak()
+
+
+@not_sanitized
+def test_a_reader_that_waits_for_a_delete_gives_up_its_streams(start, connect):
+    server = Bounded(start, 100, "--request-timeout", "10")
+    count = fill(server.index.create(2))
+    reader, deleter = connect(server.daemon), connect(server.daemon)
+    assert reader.ask(id=1, index="a", range={"credit": 1}).more
+    deleter.send(index="a", write={"changes": [{"action": "DELETE_WHERE", "where": {"expression": "id > 0"}}]})
+    while (reply := reader.ask(id=2, index="a", get={"ids": [0]})).id == 2:
+        pass
+    assert reader.code(reply) == "NO_MEMORY" and deleter.receive().written.applied == count - 1
+
+
+@not_sanitized
 @pytest.mark.parametrize("text_ids", [False, True])
 def test_deletes_work_on_a_full_server_whoever_is_reading(start, connect, text_ids):
     server = Bounded(start, 100)

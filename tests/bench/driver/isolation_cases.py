@@ -64,4 +64,4 @@ def bystander(context: Context) -> Iterator[Row]:
         }
         alone = longest_put_during(partial(time.sleep, 2))
         for name, work in works.items():
-            yield Row(data.name, f"longest put, {name}", "znear, idle", longest_put_during(*work), alone, "ms")
+            yield Row(data.name, name, "znear, idle", longest_put_during(*work), alone, "ms")

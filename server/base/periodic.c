@@ -1,0 +1,34 @@
+#include "base/periodic.h"
+
+enum { PERIOD_US = 200000 };
+
+static void *run(void *context) {
+    periodic *self = context;
+    pthread_mutex_lock(&self->lock);
+    for (bool at_once = false; self->running;) {
+        if (!at_once) cond_wait_until(&self->told, &self->lock, steady_us() + PERIOD_US);
+        if (!self->running) break;
+        pthread_mutex_unlock(&self->lock);
+        at_once = self->task(self->context);
+        pthread_mutex_lock(&self->lock);
+    }
+    pthread_mutex_unlock(&self->lock);
+    return NULL;
+}
+
+bool periodic_start(periodic *self, problem *problem) {
+    self->running = true;
+    int error = pthread_create(&self->thread, NULL, run, self);
+    if (error == 0) return true;
+    self->running = false;
+    return REFUSE(problem, UNAVAILABLE, "cannot start a thread: %s", strerror(error));
+}
+
+void periodic_stop(periodic *self) {
+    pthread_mutex_lock(&self->lock);
+    bool was_running = self->running;
+    self->running = false;
+    pthread_cond_signal(&self->told);
+    pthread_mutex_unlock(&self->lock);
+    if (was_running) pthread_join(self->thread, NULL);
+}
