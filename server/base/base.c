@@ -24,11 +24,6 @@ bool engine_did(znear_status status, problem *problem) {
     }
 }
 
-bool refuse_decoding(const arena *arena, problem *problem) {
-    return arena->lacked_memory ? REFUSE_MEMORY(problem)
-                                : REFUSE(problem, LIMIT, "the request takes too much memory to decode");
-}
-
 int64_t steady_us(void) {
     struct timespec now;
     clock_gettime(CLOCK_MONOTONIC, &now);

@@ -32,7 +32,10 @@ __attribute__((cold, format(printf, 3, 4))) void describe_problem(problem *probl
 #define REFUSE_LATE(problem) REFUSE(problem, TIMEOUT, LATE_MESSAGE)
 
 /* For an arena that has failed: for its budget, or for lack of memory. It is false. */
-bool refuse_decoding(const arena *arena, problem *problem);
+static inline bool refuse_decoding(const arena *arena, problem *problem) {
+    return arena->lacked_memory ? REFUSE_MEMORY(problem)
+                                : REFUSE(problem, LIMIT, "the request takes too much memory to decode");
+}
 
 /* Whether the engine's call succeeded; if not, its complaint is the problem. A stopped search is a TIMEOUT. */
 bool engine_did(znear_status status, problem *problem);

@@ -37,7 +37,7 @@ static void move_to_front(queue_list *list, queue_list *moved) {
 /* ---- Claims. All of this is under the lock. ---- */
 
 static claim **link_to_claim(scheduler *self, znear_text name) {
-    claim **link = &self->buckets[XXH3_64bits(name.bytes, name.size) % COUNT_OF(self->buckets)];
+    claim **link = &self->buckets[XXH3_64bits(name.bytes, name.size) % CLAIM_BUCKETS];
     while (*link != NULL && compare_names((*link)->name, name) != 0) link = &(*link)->next;
     return link;
 }

@@ -10,7 +10,7 @@
 
 #include "catalog/job.h"
 
-enum { GROUP_INDEXES = 256, MOST_LONG_WRITES = 64, MOST_SHORT_GROUPS = 64 };
+enum { GROUP_INDEXES = 256, CLAIM_BUCKETS = 1024, MOST_LONG_WRITES = 64, MOST_SHORT_GROUPS = 64 };
 
 typedef struct queue_list {
     job_queue *first, *last;
@@ -47,7 +47,7 @@ typedef struct scheduler {
     pthread_cond_t work, idle;
     queue_list ready;
     queue_list awaiting_thread; /* of long jobs */
-    claim *buckets[1024];
+    claim *buckets[CLAIM_BUCKETS];
     TAILQ_HEAD(, group) running; /* oldest first */
     size_t short_groups, long_groups;
     bool log_turn_taken, pausing, paused, closing;

@@ -199,7 +199,9 @@ def test_a_tail_that_is_trimmed_after_a_crash_is_kept(start, tmp_path):
     log.write_bytes(log.read_bytes().replace(b"second", b"sekond"))
     again = start()
     [trimmed] = (tmp_path / "znear-data").glob("trimmed-*")
-    assert again.ids("export", "a") == ["first"] and b"sekond" in trimmed.read_bytes() and trimmed.name in again.messages()
+    assert (
+        again.ids("export", "a") == ["first"] and b"sekond" in trimmed.read_bytes() and trimmed.name in again.messages()
+    )
 
 
 def test_a_configuration_file_takes_long_lines_and_comments(start, tmp_path):

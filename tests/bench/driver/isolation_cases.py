@@ -56,7 +56,7 @@ def bystander(context: Context) -> Iterator[Row]:
         index = indexes[0].create(metric="geo")
         index.load(data.points, fields={"a": values, "b": values})
         znear.connect(address).index("other").create(2)
-        works = {
+        works: dict[str, list[Any]] = {
             "a move of all": [partial(index.update, ids, data.points[::-1])],
             "a get of all": [partial(index.get, ids, select=znear.Select(points=True))],
             "4 slow filters": [partial(each.delete_where, where=SLOW_FILTER) for each in indexes],
