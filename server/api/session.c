@@ -231,7 +231,9 @@ static progress try_frame(session *session, frame *frame, workspace *workspace, 
         workspace->arena.budget = budget;
         workspace->arena.failed = workspace->arena.lacked_memory = false;
     }
-    if (request != NULL ? dispatch(session, &call, operation) : refuse_frame(workspace, &call.problem)) {
+    if (request == NULL) {
+        refuse_frame(workspace, &call.problem);
+    } else if (dispatch(session, &call, operation)) {
         if (call.job != NULL) keep_job(session, request, call.job);
         if (call.feed != NULL) start_feed(session, &call, now, patient);
         if (call.job == NULL && call.feed == NULL) count_answers(session, request, 1);
