@@ -312,6 +312,32 @@ static void a_loop_applies_only_writes_that_are_short_and_need_not_wait(void **s
     expect_nearest(f, 1, 0, 0.5);
 }
 
+/* ---- Tokens ---- */
+
+static void load_token(fixture *f, const char *token) {
+    problem problem;
+    assert_done(tokens_parse(&f->tokens, token, strlen(token), &problem), problem);
+}
+
+static void a_review_looks_at_the_tokens_only_after_a_reload(void **state) {
+    fixture *f = *state;
+    Znear__Hello hello = ZNEAR__HELLO__INIT;
+    hello.token = binary_of_string("0123456789abcdef");
+    f->tokens.required = true;
+    load_token(f, "0123456789abcdef");
+    send_request(f, (Znear__Request){.id = 1, .op_case = ZNEAR__REQUEST__OP_HELLO, .hello = &hello});
+    serve(f);
+
+    pthread_mutex_lock(&f->tokens.lock); /* So a look would wait for ever. */
+    session_review(&f->session, steady_us());
+    pthread_mutex_unlock(&f->tokens.lock);
+    assert_false(f->session.closing);
+    load_token(f, "another-long-token");
+    session_review(&f->session, steady_us());
+    assert_true(f->session.closing);
+    tokens_destroy(&f->tokens);
+}
+
 #define SESSION_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
@@ -324,6 +350,7 @@ int main(void) {
         SESSION_TEST(a_batch_that_runs_out_of_room_costs_its_first_request_nothing),
         SESSION_TEST(queries_are_answered_from_the_old_state_during_a_long_write),
         SESSION_TEST(a_loop_applies_only_writes_that_are_short_and_need_not_wait),
+        SESSION_TEST(a_review_looks_at_the_tokens_only_after_a_reload),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
