@@ -26,7 +26,10 @@ void *arena_allocate_block(arena *arena, size_t size) {
     block->size = block_size;
     arena->blocks = block;
     arena->budget -= block_size;
-    if (block_size - size >= arena->room) arena->next = block->bytes + size, arena->room = block_size - size;
+    if (block_size - size >= arena->room) {
+        arena->next = block->bytes + size;
+        arena->room = block_size - size;
+    }
     return block->bytes;
 }
 

@@ -152,9 +152,15 @@ static int count_digits(uint64_t value) {
 static inline void write_digits(uint64_t value, int count, char *digits) {
     uint64_t groups[] = {value, 0, 0};
     int later = (count - 1) / 8, leading = count - 8 * later;
-    if (later == 1) groups[0] = value / 100000000, groups[1] = value % 100000000;
-    if (later == 2)
-        groups[0] = value / 10000000000000000, groups[1] = value / 100000000 % 100000000, groups[2] = value % 100000000;
+    if (later == 1) {
+        groups[0] = value / 100000000;
+        groups[1] = value % 100000000;
+    }
+    if (later == 2) {
+        groups[0] = value / 10000000000000000;
+        groups[1] = value / 100000000 % 100000000;
+        groups[2] = value % 100000000;
+    }
     write_eight_digits(groups[0] * power_of_ten(8 - leading), digits);
     if (later >= 1) write_eight_digits(groups[1], digits + leading);
     if (later == 2) write_eight_digits(groups[2], digits + leading + 8);
@@ -198,8 +204,14 @@ static bool find_shortest(double value, scaled *found) {
     uint64_t nearest = (uint64_t)((middle + ((uint128)1 << (shift - 1)) - 1 + odd) >> shift);
     bool has_round_one = highest / 10 * 10 > below;
     *found = (scaled){has_round_one ? highest / 10 : nearest, decimals - has_round_one};
-    while (found->number % 10000 == 0) found->number /= 10000, found->decimals -= 4;
-    while (found->number % 10 == 0) found->number /= 10, found->decimals--;
+    while (found->number % 10000 == 0) {
+        found->number /= 10000;
+        found->decimals -= 4;
+    }
+    while (found->number % 10 == 0) {
+        found->number /= 10;
+        found->decimals--;
+    }
     return has_round_one || nearest > below;
 }
 
@@ -208,14 +220,20 @@ static char *write_scaled(scaled value, char *at) {
     int count = count_digits(value.number), whole = count - value.decimals;
     if (whole < -3 || whole > MAX(count, 15)) {
         write_digits(value.number, count, at + 1);
-        at[0] = at[1], at[1] = '.';
+        at[0] = at[1];
+        at[1] = '.';
         at += count + (count > 1);
         int exponent = abs(whole - 1);
-        *at++ = 'e', *at++ = whole > 0 ? '+' : '-', *at++ = (char)('0' + exponent / 10);
+        *at++ = 'e';
+        *at++ = whole > 0 ? '+' : '-';
+        *at++ = (char)('0' + exponent / 10);
         *at++ = (char)('0' + exponent % 10);
         return at;
     }
-    if (whole >= count) return write_digits(value.number * power_of_ten(whole - count), whole, at), at + whole;
+    if (whole >= count) {
+        write_digits(value.number * power_of_ten(whole - count), whole, at);
+        return at + whole;
+    }
     if (whole <= 0) {
         memset(at, '0', 8);
         at[1] = '.';
@@ -232,7 +250,10 @@ size_t digits_of_double(double value, char digits[DIGITS_ROOM]) {
     scaled shortest;
     char *start = digits + (signbit(value) != 0);
     digits[0] = '-';
-    if (value == 0) return *start = '0', (size_t)(start + 1 - digits);
+    if (value == 0) {
+        *start = '0';
+        return (size_t)(start + 1 - digits);
+    }
     if (find_shortest(value, &shortest)) return (size_t)(write_scaled(shortest, start) - digits);
     for (int precision = 15;; precision++) {
         int size = snprintf(digits, DIGITS_ROOM, "%.*g", precision, value);

@@ -61,7 +61,8 @@ static void *allocate(void *arena, size_t size) {
 }
 
 static void forget(void *arena, void *pointer) {
-    (void)arena, (void)pointer;
+    (void)arena;
+    (void)pointer;
 }
 
 static const ProtobufCMessageDescriptor *message_with_unknown_part(const ProtobufCMessage *message) {
@@ -121,9 +122,13 @@ Znear__Points *points_pack(arena *arena, const double *values, size_t count, siz
     if (points == NULL || (geo && columns == NULL)) return NULL;
     *points = (Znear__Points)ZNEAR__POINTS__INIT;
     if (geo) {
-        for (size_t i = 0; i < count; i++) columns[i] = values[2 * i], columns[count + i] = values[2 * i + 1];
+        for (size_t i = 0; i < count; i++) {
+            columns[i] = values[2 * i];
+            columns[count + i] = values[2 * i + 1];
+        }
         points->n_lat = points->n_lon = count;
-        points->lat = columns, points->lon = columns + count;
+        points->lat = columns;
+        points->lon = columns + count;
     } else {
         points->dimension = (uint32_t)dimension;
         points->n_coordinates = count * dimension;
@@ -145,7 +150,10 @@ bool points_unpack(arena *arena, const Znear__Points *points, point_list *list) 
     if (points->n_lat != points->n_lon || points->n_coordinates > 0) return false;
     double *values = ARENA_ARRAY(arena, double, 2 * points->n_lat);
     if (values == NULL) return false;
-    for (size_t i = 0; i < points->n_lat; i++) values[2 * i] = points->lat[i], values[2 * i + 1] = points->lon[i];
+    for (size_t i = 0; i < points->n_lat; i++) {
+        values[2 * i] = points->lat[i];
+        values[2 * i + 1] = points->lon[i];
+    }
     *list = (point_list){.values = values, .count = points->n_lat, .dimension = 2, .geo = true};
     return true;
 }

@@ -122,7 +122,8 @@ static bool cut_fields(stencil *self, const ProtobufCMessageDescriptor *type, sp
 
 void stencil_cut(stencil *stencil, const ProtobufCMessage *message, const uint8_t *rest, size_t size) {
     const ProtobufCMessageDescriptor *type = message->descriptor;
-    stencil->piece_count = stencil->image_size = 0, stencil->rest_size = size;
+    stencil->piece_count = stencil->image_size = 0;
+    stencil->rest_size = size;
     memcpy(stencil->rest, rest, size);
     bool cut = append_piece(stencil, (slot){0}, message, type->sizeof_message, 0) &&
                cut_fields(stencil, type, (span){0, size}, 1);

@@ -2,7 +2,7 @@ pkg_check_modules(SERVER REQUIRED IMPORTED_TARGET GLOBAL libuv libxxhash)
 
 # All but main(), so that tests can drive sessions and storage without a process.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
-list(FILTER sources EXCLUDE REGEX "/(main|cluster/[^/]*)\\.c$")
+list(FILTER sources EXCLUDE REGEX "/server/(main|cluster/.*)\\.c$")
 add_library(znear-server STATIC ${sources})
 target_include_directories(znear-server PUBLIC .)
 target_link_libraries(znear-server PUBLIC znear znear-proto PkgConfig::SERVER Threads::Threads)

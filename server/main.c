@@ -32,10 +32,10 @@ typedef struct server {
     const options *options;
     bool wrongly_set_up;
     tokens tokens;
-    tls_identity tls;
+    tls_context tls;
     listener listener, http_listener;
     http_port *http;
-    folder *folder;
+    vfs *vfs;
     database database;
     network network;
     worker *workers;
@@ -80,7 +80,7 @@ static limits choose_limits(const options *options, size_t threads) {
            files = machine_allow_files(connections + own_files);
     if (files < connections + own_files) {
         connections = files > own_files ? files - own_files : 1;
-        say_at(LEVEL_WARNING, "the limit on open files allows only %zu connections", connections);
+        log_at(LEVEL_WARNING, "the limit on open files allows only %zu connections", connections);
     }
     limits limits = choose_memory_limits(options);
     limits.connections = connections;
@@ -91,70 +91,69 @@ static limits choose_limits(const options *options, size_t threads) {
 }
 
 /* Each is loaded even if the other is faulty, so that a bad certificate cannot keep a withdrawn token alive. */
-static bool load_secrets(server *server, problem *problem) {
+static bool load_secrets(server *server, error *error) {
     const options *options = server->options;
-    struct problem cause;
+    struct error cause;
     bool tokens = options->token_file == NULL || tokens_load(&server->tokens, options->token_file, &cause) ||
-                  REFUSE(problem, INVALID, "cannot use the token file %s: %s", options->token_file, cause.message);
-    bool tls =
-        options->tls_cert == NULL || tls_identity_load(&server->tls, options->tls_cert, options->tls_key, problem);
+                  FAIL(error, INVALID, "cannot use the token file %s: %s", options->token_file, cause.message);
+    bool tls = options->tls_cert == NULL || tls_context_load(&server->tls, options->tls_cert, options->tls_key, error);
     return tokens && tls;
 }
 
-static bool check_exposure(server *server, const listener *listener, problem *problem) {
+static bool check_exposure(server *server, const listener *listener, error *error) {
     const options *options = server->options;
     if (listener->loopback || (options->token_file != NULL && options->tls_cert != NULL)) return true;
     if (options->insecure)
-        say_at(LEVEL_WARNING, "listening beyond loopback without %s, on %s",
+        log_at(LEVEL_WARNING, "listening beyond loopback without %s, on %s",
                options->token_file == NULL ? "tokens" : "TLS", listener->address);
     server->wrongly_set_up = !options->insecure;
-    return options->insecure || REFUSE(problem, INVALID,
-                                       "listening on %s, beyond loopback, needs --token-file, --tls-cert and "
-                                       "--tls-key; or --insecure, on a network you trust",
-                                       listener->address);
+    return options->insecure || FAIL(error, INVALID,
+                                     "listening on %s, beyond loopback, needs --token-file, --tls-cert and "
+                                     "--tls-key; or --insecure, on a network you trust",
+                                     listener->address);
 }
 
-static bool start_http(server *server, size_t threads, problem *problem) {
+static bool start_http(server *server, size_t threads, error *error) {
     const options *options = server->options;
     return options->http == NULL ||
-           (listener_bind(&server->http_listener, options->http, problem) &&
-            check_exposure(server, &server->http_listener, problem) &&
-            http_start(&server->http, &server->http_listener, &server->network, threads, problem));
+           (listener_bind(&server->http_listener, options->http, error) &&
+            check_exposure(server, &server->http_listener, error) &&
+            http_start(&server->http, &server->http_listener, &server->network, threads, error));
 }
 
-static bool restore(folder *target, const char *path, size_t max_memory, problem *problem) {
-    char *for_folder = strdup(path), *for_name = strdup(path);
-    folder *source = NULL;
-    bool done = for_folder == NULL || for_name == NULL
-                    ? REFUSE_MEMORY(problem)
-                    : (source = folder_open(dirname(for_folder), FOLDER_PEEK, problem)) != NULL &&
-                          storage_restore(target, source, basename(for_name), max_memory, problem);
+static bool restore(vfs *target, const char *path, size_t max_memory, error *error) {
+    char *for_vfs = strdup(path), *for_name = strdup(path);
+    vfs *source = NULL;
+    bool done = for_vfs == NULL || for_name == NULL
+                    ? FAIL_MEMORY(error)
+                    : (source = vfs_open(dirname(for_vfs), VFS_PEEK, error)) != NULL &&
+                          storage_restore(target, source, basename(for_name), max_memory, error);
     if (source != NULL) source->free(source);
-    free(for_folder);
+    free(for_vfs);
     free(for_name);
     return done;
 }
 
-static bool open_folder(server *server, problem *problem) {
+static bool open_vfs(server *server, error *error) {
     const options *options = server->options;
     if (options->memory_only) return true;
-    server->folder = folder_open(options->data != NULL ? options->data : "znear-data", FOLDER_OWN, problem);
-    return server->folder != NULL &&
+    server->vfs = vfs_open(options->data != NULL ? options->data : "znear-data", VFS_OWN, error);
+    return server->vfs != NULL &&
            (options->restore == NULL || options->cluster != NULL ||
-            restore(server->folder, options->restore, server->network.service.limits.memory, problem));
+            restore(server->vfs, options->restore, server->network.service.limits.memory, error));
 }
 
-static bool repair(server *server, problem *problem) {
+static bool repair(server *server, error *error) {
     size_t damages;
-    folder *source = folder_open(server->options->repair, FOLDER_STUDY, problem);
-    bool done = source != NULL && open_folder(server, problem) &&
-                storage_repair(server->folder, source, choose_memory_limits(server->options).memory, &damages, problem);
-    if (done) say("saved %s into the data folder, skipping damage in %zu places", source->path, damages);
+    vfs *source = vfs_open(server->options->repair, VFS_STUDY, error);
+    bool done = source != NULL && open_vfs(server, error) &&
+                storage_repair(server->vfs, source, choose_memory_limits(server->options).memory, &damages, error);
+    if (done) log_info("saved %s into the data folder, skipping damage in %zu places", source->path, damages);
     if (source != NULL) source->free(source);
     return done;
 }
 
-static bool join_cluster(server *server, uint64_t snapshot_after, problem *problem) {
+static bool join_cluster(server *server, uint64_t snapshot_after, error *error) {
 #ifdef ZNEAR_CLUSTER
     const options *given = server->options;
     cluster_options options = {.urls = given->cluster,
@@ -167,29 +166,33 @@ static bool join_cluster(server *server, uint64_t snapshot_after, problem *probl
                                .log_copies = or_default(given->log_copies, 3),
                                .insecure = given->insecure,
                                .allow_unsynced_log = given->allow_unsynced_log,
-                               .folder = server->folder,
+                               .vfs = server->vfs,
                                .snapshot_after = snapshot_after,
                                .limits = server->network.service.limits};
-    if (!cluster_open(&server->database, &options, problem)) return false;
-    say("serving shard %zu of %zu in the cluster '%s'", options.shard, options.shards, options.name);
+    if (!cluster_open(&server->database, &options, error)) return false;
+    log_info("serving shard %zu of %zu in the cluster '%s'", options.shard, options.shards, options.name);
     return true;
 #else
-    (void)server, (void)snapshot_after;
-    return REFUSE(problem, UNSUPPORTED, "this zneard was built without NATS, and cannot join a cluster");
+    (void)server;
+    (void)snapshot_after;
+    return FAIL(error, UNSUPPORTED, "this zneard was built without NATS, and cannot join a cluster");
 #endif
 }
 
-static bool open_database(server *server, problem *problem) {
-    database_options options = {server->folder, server->network.service.limits.memory,
+static bool open_database(server *server, error *error) {
+    database_options options = {server->vfs, server->network.service.limits.memory,
                                 or_default(server->options->snapshot_after, 32 << 20)};
-    if (server->options->cluster != NULL) return join_cluster(server, options.snapshot_after, problem);
-    struct problem cause;
+    if (server->options->cluster != NULL) return join_cluster(server, options.snapshot_after, error);
+    struct error cause;
     if (database_open(&server->database, &options, &cause)) return true;
-    if (cause.code != CODE(INVALID)) return *problem = cause, false;
-    return REFUSE(
-        problem, INVALID,
+    if (cause.code != CODE(INVALID)) {
+        *error = cause;
+        return false;
+    }
+    return FAIL(
+        error, INVALID,
         "%s. Nothing was changed. Restore a backup, or save the rest with: zneard --repair %s --data NEW-FOLDER",
-        cause.message, server->folder->path);
+        cause.message, server->vfs->path);
 }
 
 /* Tells systemd that recovery is over, so that services ordered after this one find it answering. */
@@ -204,7 +207,7 @@ static void announce_readiness(void) {
     int sender = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
     socklen_t size = (socklen_t)(offsetof(struct sockaddr_un, sun_path) + length);
     if (sender < 0 || sendto(sender, ready, strlen(ready), 0, (struct sockaddr *)&manager, size) < 0)
-        say_at(LEVEL_WARNING, "cannot tell the service manager at %s: %s", path, strerror(errno));
+        log_at(LEVEL_WARNING, "cannot tell the service manager at %s: %s", path, strerror(errno));
     if (sender >= 0) close(sender);
 }
 
@@ -217,29 +220,29 @@ static void attend(server *server, int signals) {
         poll(watched, 1 + server->listener.count, -1);
         listener_accept(&server->listener, &server->network, server->workers, server->worker_count);
         struct signalfd_siginfo signal;
-        problem problem;
+        error error;
         if (read(signals, &signal, sizeof signal) != sizeof signal) continue;
         if (signal.ssi_signo != SIGHUP) return;
-        if (load_secrets(server, &problem))
-            say("reloaded the tokens and the certificate");
+        if (load_secrets(server, &error))
+            log_info("reloaded the tokens and the certificate");
         else
-            say_at(LEVEL_ERROR, "kept what was loaded before: %s", problem.message);
+            log_at(LEVEL_ERROR, "kept what was loaded before: %s", error.message);
     }
 }
 
-static bool run_workers(server *server, size_t count, int signals, problem *problem) {
+static bool run_workers(server *server, size_t count, int signals, error *error) {
     server->workers = calloc(count, sizeof *server->workers);
-    bool good = server->workers != NULL || REFUSE_MEMORY(problem);
+    bool good = server->workers != NULL || FAIL_MEMORY(error);
     while (good && server->worker_count < count)
-        server->worker_count += good = worker_start(&server->workers[server->worker_count], &server->network, problem);
-    good = good && listener_start(&server->listener, problem);
+        server->worker_count += good = worker_start(&server->workers[server->worker_count], &server->network, error);
+    good = good && listener_start(&server->listener, error);
     if (good) {
         const char *place = server->options->cluster != NULL ? "a cluster"
-                            : server->folder != NULL         ? server->folder->path
+                            : server->vfs != NULL            ? server->vfs->path
                                                              : "memory only";
-        say("znear %s is listening on %s (%zu indexes in %s%s%s)", znear_version(), server->listener.address,
-            catalog_count(&server->database.catalog), place, server->network.tls != NULL ? ", TLS" : "",
-            server->tokens.required ? ", tokens" : "");
+        log_info("znear %s is listening on %s (%zu indexes in %s%s%s)", znear_version(), server->listener.address,
+                 catalog_count(&server->database.catalog), place, server->network.tls != NULL ? ", TLS" : "",
+                 server->tokens.required ? ", tokens" : "");
         announce_readiness();
         attend(server, signals);
     }
@@ -253,38 +256,40 @@ static bool run_workers(server *server, size_t count, int signals, problem *prob
 static int watch_signals(void) {
     sigset_t set;
     sigemptyset(&set);
-    sigaddset(&set, SIGTERM), sigaddset(&set, SIGINT), sigaddset(&set, SIGHUP);
+    sigaddset(&set, SIGTERM);
+    sigaddset(&set, SIGINT);
+    sigaddset(&set, SIGHUP);
     pthread_sigmask(SIG_BLOCK, &set, NULL);
     return signalfd(-1, &set, SFD_NONBLOCK | SFD_CLOEXEC);
 }
 
 /* A bad ZNEAR_KERNEL would otherwise show as every logged index being refused. */
-static bool check_engine(problem *problem) {
+static bool check_engine(error *error) {
     znear_index *index;
-    bool works = engine_did(znear_index_new(&(znear_config){.dimension = 1}, &index), problem);
+    bool works = check_status(znear_index_new(&(znear_config){.dimension = 1}, &index), error);
     znear_index_free(index);
     return works;
 }
 
-static bool serve(server *server, problem *problem) {
+static bool serve(server *server, error *error) {
     const options *options = server->options;
     size_t threads = or_default(options->threads, machine_cores());
     server->tokens.required = options->token_file != NULL;
     server->network.service = (service){&server->database, &server->tokens, choose_limits(options, threads)};
     server->network.tls = options->tls_cert != NULL ? &server->tls : NULL;
     int signals = watch_signals();
-    if (signals < 0) return REFUSE(problem, UNAVAILABLE, "cannot watch for signals: %s", strerror(errno));
-    server->wrongly_set_up = !load_secrets(server, problem);
+    if (signals < 0) return FAIL(error, UNAVAILABLE, "cannot watch for signals: %s", strerror(errno));
+    server->wrongly_set_up = !load_secrets(server, error);
     bool opened =
         !server->wrongly_set_up &&
-        listener_bind(&server->listener, options->listen != NULL ? options->listen : DEFAULT_ADDRESS, problem) &&
-        check_exposure(server, &server->listener, problem) && start_http(server, threads, problem) &&
-        open_folder(server, problem) && open_database(server, problem);
-    bool served = opened && run_workers(server, threads, signals, problem);
+        listener_bind(&server->listener, options->listen != NULL ? options->listen : DEFAULT_ADDRESS, error) &&
+        check_exposure(server, &server->listener, error) && start_http(server, threads, error) &&
+        open_vfs(server, error) && open_database(server, error);
+    bool served = opened && run_workers(server, threads, signals, error);
     http_stop(server->http);
     if (opened) database_close(&server->database);
     free(server->workers);
-    if (served) say("stopped");
+    if (served) log_info("stopped");
     return served;
 }
 
@@ -296,23 +301,23 @@ int main(int argc, char **argv) {
     setenv("UV_THREADPOOL_SIZE", "64", false); /* Enough that long queries share the cores and do not queue. */
 
     options options;
-    problem problem;
+    error error;
     int status = 0;
-    if (!options_read(&options, argc, argv, &problem)) {
-        fprintf(stderr, "zneard: %s; see zneard --help\n", problem.message);
+    if (!options_read(&options, argc, argv, &error)) {
+        fprintf(stderr, "zneard: %s; see zneard --help\n", error.message);
         status = EXIT_WRONG_SETUP;
     } else if (options.help) {
         options_print_help();
     } else if (options.version) {
         printf("zneard %s\n", znear_version());
     } else {
-        server server = {.options = &options, .tokens = TOKENS_NONE, .tls = TLS_IDENTITY_NONE};
-        status = check_engine(&problem) && (options.repair != NULL ? repair : serve)(&server, &problem) ? 0 : 1;
+        server server = {.options = &options, .tokens = TOKENS_NONE, .tls = TLS_CONTEXT_NONE};
+        status = check_engine(&error) && (options.repair != NULL ? repair : serve)(&server, &error) ? 0 : 1;
         if (server.wrongly_set_up) status = EXIT_WRONG_SETUP;
-        if (status != 0) say_at(LEVEL_ERROR, "%s", problem.message);
-        if (server.folder != NULL) server.folder->free(server.folder);
+        if (status != 0) log_at(LEVEL_ERROR, "%s", error.message);
+        if (server.vfs != NULL) server.vfs->free(server.vfs);
         tokens_destroy(&server.tokens);
-        tls_identity_destroy(&server.tls);
+        tls_context_destroy(&server.tls);
     }
     options_release(&options);
     return status;

@@ -67,7 +67,7 @@ static bool takes_text(const option_spec *spec) {
     return spec->argument != NULL && !takes(spec, "N") && !takes(spec, "SIZE") && !takes(spec, "SECONDS");
 }
 
-static bool parse_number(const option_spec *spec, const char *value, uint64_t *number, problem *problem) {
+static bool parse_number(const option_spec *spec, const char *value, uint64_t *number, error *error) {
     static const char units[] = "KMGT";
     char *end;
     bool size = takes(spec, "SIZE");
@@ -76,41 +76,41 @@ static bool parse_number(const option_spec *spec, const char *value, uint64_t *n
     int shift = unit != NULL && *unit != '\0' ? 10 * (int)(unit - units + 1) : 0;
     uint64_t most = size ? UINT64_C(1) << 60 >> shift : 1000000;
     if (*value < '0' || *value > '9' || end[shift > 0] != '\0' || *number == 0 || *number > most)
-        return REFUSE(problem, INVALID, "%s takes %s, not '%s'", spec->name,
-                      size ? "a size like 200M or 4G" : "a whole number from 1 to 1000000", value);
+        return FAIL(error, INVALID, "%s takes %s, not '%s'", spec->name,
+                    size ? "a size like 200M or 4G" : "a whole number from 1 to 1000000", value);
     *number <<= shift;
     return true;
 }
 
 /* `value` is NULL for a switch on the command line. */
-static bool set_option(options *options, const option_spec *spec, const char *value, problem *problem) {
+static bool set_option(options *options, const option_spec *spec, const char *value, error *error) {
     if (value == NULL) value = "true";
     void *member = (char *)options + spec->offset;
     if (spec->argument == NULL) {
         *(bool *)member = strcmp(value, "true") == 0;
         return *(bool *)member || strcmp(value, "false") == 0 ||
-               REFUSE(problem, INVALID, "%s takes true or false", spec->name);
+               FAIL(error, INVALID, "%s takes true or false", spec->name);
     }
-    if (!takes_text(spec)) return parse_number(spec, value, member, problem);
-    if (*value == '\0') return REFUSE(problem, INVALID, "%s takes a %s, not nothing", spec->name, spec->argument);
+    if (!takes_text(spec)) return parse_number(spec, value, member, error);
+    if (*value == '\0') return FAIL(error, INVALID, "%s takes a %s, not nothing", spec->name, spec->argument);
     free(*(char **)member);
     *(char **)member = strdup(value);
-    return *(char **)member != NULL || REFUSE_MEMORY(problem);
+    return *(char **)member != NULL || FAIL_MEMORY(error);
 }
 
-static bool read_arguments(options *options, int argc, char **argv, problem *problem) {
+static bool read_arguments(options *options, int argc, char **argv, error *error) {
     struct option table[COUNT_OF(specs) + 1] = {0};
     for (size_t i = 0; i < COUNT_OF(specs); i++)
         table[i] = (struct option){specs[i].name, specs[i].argument != NULL, NULL, 256 + (int)i};
     optind = opterr = 0;
     for (int found; (found = getopt_long(argc, argv, "+:h", table, NULL)) != -1;) {
         if (found == '?' || found == ':')
-            return REFUSE(problem, INVALID, found == '?' ? "there is no option %s" : "%s needs a value",
-                          argv[MAX(optind - 1, 1)]);
+            return FAIL(error, INVALID, found == '?' ? "there is no option %s" : "%s needs a value",
+                        argv[MAX(optind - 1, 1)]);
         if (found == 'h') options->help = true;
-        if (found != 'h' && !set_option(options, &specs[found - 256], optarg, problem)) return false;
+        if (found != 'h' && !set_option(options, &specs[found - 256], optarg, error)) return false;
     }
-    return optind == argc || REFUSE(problem, INVALID, "'%s' is not an option", argv[optind]);
+    return optind == argc || FAIL(error, INVALID, "'%s' is not an option", argv[optind]);
 }
 
 static char *trim(char *text) {
@@ -121,7 +121,7 @@ static char *trim(char *text) {
 
 /* An INI file's line: `name = value` or `name: value`, a comment after # or ;, or a section's name, which is ignored.
  */
-static bool read_setting(options *options, char *line, problem *problem) {
+static bool read_setting(options *options, char *line, error *error) {
     for (char *mark = line; (mark = strchr(mark, ';')) != NULL; mark++)
         if (mark == line || isspace((unsigned char)mark[-1])) {
             *mark = '\0';
@@ -130,75 +130,74 @@ static bool read_setting(options *options, char *line, problem *problem) {
     char *value = trim(line);
     if (*value == '\0' || *value == '#' || (*value == '[' && strchr(value, ']') != NULL)) return true;
     const char *name = trim(strsep(&value, "=:"));
-    if (value == NULL) return REFUSE(problem, INVALID, "expected `name = value`");
+    if (value == NULL) return FAIL(error, INVALID, "expected `name = value`");
     for (const option_spec *spec = specs; spec != specs + COUNT_OF(specs); spec++)
-        if (strcmp(spec->name, name) == 0 && !spec->once) return set_option(options, spec, trim(value), problem);
-    return REFUSE(problem, INVALID, "there is no setting '%s'", name);
+        if (strcmp(spec->name, name) == 0 && !spec->once) return set_option(options, spec, trim(value), error);
+    return FAIL(error, INVALID, "there is no setting '%s'", name);
 }
 
-static bool read_config(options *options, problem *problem) {
+static bool read_config(options *options, error *error) {
     static const char byte_order_mark[] = "\xef\xbb\xbf";
     FILE *file = fopen(options->config, "re");
     char *line = NULL;
     size_t capacity = 0;
     bool good = true;
     for (int number = 1; file != NULL && good && getline(&line, &capacity, file) >= 0; number++) {
-        struct problem cause;
+        struct error cause;
         size_t mark = strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0 ? strlen(byte_order_mark) : 0;
         good = read_setting(options, line + mark, &cause) ||
-               REFUSE(problem, INVALID, "%s, line %d: %s", options->config, number, cause.message);
+               FAIL(error, INVALID, "%s, line %d: %s", options->config, number, cause.message);
     }
     if (file == NULL || ferror(file))
-        good = REFUSE(problem, INVALID, "cannot read %s: %s", options->config, strerror(errno));
+        good = FAIL(error, INVALID, "cannot read %s: %s", options->config, strerror(errno));
     if (file != NULL) fclose(file);
     free(line);
     return good;
 }
 
-static bool read_shard(options *options, problem *problem) {
+static bool read_shard(options *options, error *error) {
     const char *text = options->shard != NULL ? options->shard : "0/1";
     char *slash, *end = NULL;
     options->shard_number = strtoull(text, &slash, 10);
     if (slash != text && *slash == '/') options->shard_count = strtoull(slash + 1, &end, 10);
     return (end != NULL && *end == '\0' && options->shard_number < options->shard_count &&
             options->shard_count <= MAX_SHARDS) ||
-           REFUSE(problem, INVALID, "shard takes I/N, with N from 1 to %d and I from 0 to N-1, not '%s'", MAX_SHARDS,
-                  text);
+           FAIL(error, INVALID, "shard takes I/N, with N from 1 to %d and I from 0 to N-1, not '%s'", MAX_SHARDS, text);
 }
 
-static bool check_cluster(options *options, problem *problem) {
+static bool check_cluster(options *options, error *error) {
     static const char allowed[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-";
     const char *name = options->cluster_name;
     if (options->cluster == NULL)
         return (options->shard == NULL && name == NULL && options->cluster_credentials == NULL &&
                 options->cluster_ca == NULL && options->log_copies == 0 && !options->allow_unsynced_log) ||
-               REFUSE(problem, INVALID, "--shard and the other options of a cluster need --cluster");
-    if (options->repair != NULL) return REFUSE(problem, INVALID, "--repair is for the folder of a single server");
+               FAIL(error, INVALID, "--shard and the other options of a cluster need --cluster");
+    if (options->repair != NULL) return FAIL(error, INVALID, "--repair is for the folder of a single server");
     if (name != NULL && (strlen(name) > 48 || name[strspn(name, allowed)] != '\0'))
-        return REFUSE(problem, INVALID, "cluster-name takes up to 48 letters, digits and _ - characters");
-    if (options->log_copies > 5) return REFUSE(problem, INVALID, "log-copies takes at most 5");
-    return read_shard(options, problem);
+        return FAIL(error, INVALID, "cluster-name takes up to 48 letters, digits and _ - characters");
+    if (options->log_copies > 5) return FAIL(error, INVALID, "log-copies takes at most 5");
+    return read_shard(options, error);
 }
 
-bool options_read(options *options, int argc, char **argv, problem *problem) {
+bool options_read(options *options, int argc, char **argv, error *error) {
     *options = (struct options){0};
-    if (!read_arguments(options, argc, argv, problem)) return false;
-    if (options->config != NULL && !(read_config(options, problem) && read_arguments(options, argc, argv, problem)))
+    if (!read_arguments(options, argc, argv, error)) return false;
+    if (options->config != NULL && !(read_config(options, error) && read_arguments(options, argc, argv, error)))
         return false;
     if (options->memory_only && (options->data != NULL || options->restore != NULL || options->repair != NULL))
-        return REFUSE(problem, INVALID, "--memory-only has no data folder to name, restore or repair");
+        return FAIL(error, INVALID, "--memory-only has no data folder to name, restore or repair");
     if (options->restore != NULL && options->repair != NULL)
-        return REFUSE(problem, INVALID, "give --restore or --repair, not both");
-    if (!say_choose_level(options->log_level))
-        return REFUSE(problem, INVALID, "log-level takes debug, info, warning or error, not '%s'", options->log_level);
-    if (!say_choose_format(options->log_format))
-        return REFUSE(problem, INVALID, "log-format takes text or json, not '%s'", options->log_format);
+        return FAIL(error, INVALID, "give --restore or --repair, not both");
+    if (!log_set_level(options->log_level))
+        return FAIL(error, INVALID, "log-level takes debug, info, warning or error, not '%s'", options->log_level);
+    if (!log_set_format(options->log_format))
+        return FAIL(error, INVALID, "log-format takes text or json, not '%s'", options->log_format);
     if (options->http != NULL && (strchr(options->http, ':') == NULL || strrchr(options->http, '\0')[-1] == ']'))
-        return REFUSE(problem, INVALID, "http takes HOST:PORT, not '%s'", options->http);
-    if (!check_cluster(options, problem)) return false;
-    if (options->threads > 1024) return REFUSE(problem, INVALID, "threads takes at most 1024");
+        return FAIL(error, INVALID, "http takes HOST:PORT, not '%s'", options->http);
+    if (!check_cluster(options, error)) return false;
+    if (options->threads > 1024) return FAIL(error, INVALID, "threads takes at most 1024");
     return (options->tls_cert == NULL) == (options->tls_key == NULL) ||
-           REFUSE(problem, INVALID, "--tls-cert and --tls-key go together");
+           FAIL(error, INVALID, "--tls-cert and --tls-key go together");
 }
 
 void options_release(options *options) {

@@ -19,7 +19,7 @@ typedef struct options {
 } options;
 
 /* Also sets the level and format of messages. Call options_release() afterwards, whatever this returns. */
-bool options_read(options *options, int argc, char **argv, problem *problem);
+bool options_read(options *options, int argc, char **argv, error *error);
 void options_release(options *options);
 
 void options_print_help(void);

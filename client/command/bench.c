@@ -29,7 +29,8 @@ typedef struct bench {
 static void send_request(bench *self, lane *lane) {
     uint64_t which = (uint64_t)lrand48() % self->places.count;
     znear_client_points point = self->places;
-    point.values += which * point.dimension, point.count = 1;
+    point.values += which * point.dimension;
+    point.count = 1;
     lane->sent_at[lane->sent++ % self->depth] = seconds_now();
     if (self->moving) {
         double moved[] = {point.values[0] + drand48() / 1000, point.values[1] + drand48() / 1000};
@@ -112,7 +113,10 @@ static void make_scratch_index(bench *self, const arguments *arguments) {
     static char name[64];
     size_t count = option_count(arguments, OPTION_POINTS, 1000000), done;
     double *values = allocate(count, 2 * sizeof *values);
-    for (size_t i = 0; i < count; i++) values[2 * i] = drand48() * 120 - 60, values[2 * i + 1] = drand48() * 358 - 179;
+    for (size_t i = 0; i < count; i++) {
+        values[2 * i] = drand48() * 120 - 60;
+        values[2 * i + 1] = drand48() * 358 - 179;
+    }
     snprintf(name, sizeof name, "znear-bench-%d", getpid());
     self->target = (target){.client = connect_to_server(arguments), .name = name};
     self->places = (znear_client_points){values, count, 2, true};
@@ -139,8 +143,10 @@ int run_bench(const arguments *arguments) {
         self.lanes[i] = (lane){connect_to_server(arguments), allocate(self.depth, sizeof(double))};
     if (scratch)
         make_scratch_index(&self, arguments);
-    else
-        self.target = open_target(arguments), self.places = sample_places(&self.target);
+    else {
+        self.target = open_target(arguments);
+        self.places = sample_places(&self.target);
+    }
 
     for (size_t i = 0; i < COUNT_OF(columns); i++) printer_add_column(printer, columns[i]);
     measure(&self, printer);

@@ -100,9 +100,15 @@ const char *describe_space(const znear_client_config *config) {
 static znear_client_field parse_field(const char *given) {
     char *name = copy_text(znear_client_text_of(given)), *colon = strrchr(name, ':');
     bool indexed = colon != NULL && strcmp(colon, ":indexed") == 0;
-    if (indexed) *colon = '\0', colon = strrchr(name, ':');
+    if (indexed) {
+        *colon = '\0';
+        colon = strrchr(name, ':');
+    }
     for (znear_client_type type = ZNEAR_CLIENT_INT; colon != NULL && type <= ZNEAR_CLIENT_TEXT; type++)
-        if (strcmp(colon + 1, type_name(type)) == 0) return *colon = '\0', (znear_client_field){name, type, indexed};
+        if (strcmp(colon + 1, type_name(type)) == 0) {
+            *colon = '\0';
+            return (znear_client_field){name, type, indexed};
+        }
     misuse("--field takes NAME:int, NAME:double or NAME:text, and then :indexed if you wish, not '%s'", given);
 }
 

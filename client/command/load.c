@@ -20,7 +20,8 @@ enum { WORTH_WAITING_ROWS = 2000 };
 static void create_index(const target *target, const survey *survey, znear_client_config config) {
     znear_client_field *fields = allocate(survey->field_count + config.field_count, sizeof *fields);
     znear_client_config made = config;
-    made.fields = fields, made.field_count = 0;
+    made.fields = fields;
+    made.field_count = 0;
     for (const field_plan *plan = survey->fields; plan != survey->fields + survey->field_count; plan++) {
         if (plan->is_padding) continue;
         fields[made.field_count] = plan->field;
@@ -30,7 +31,8 @@ static void create_index(const target *target, const survey *survey, znear_clien
     }
     for (size_t i = 0; i < config.field_count; i++)
         if (config_field(&made, config.fields[i].name) == NULL) fields[made.field_count++] = config.fields[i];
-    made.dimension = survey->points.dimension, made.text_ids = survey->text_ids;
+    made.dimension = survey->points.dimension;
+    made.text_ids = survey->text_ids;
     if (survey->points.geo) made.metric = ZNEAR_CLIENT_GEO;
     must(znear_client_create(target->client, target->name, &made, NULL));
 
@@ -104,7 +106,8 @@ static void send_rows(const target *target, tally *done, batch batch, bool may_r
         if (status != ZNEAR_CLIENT_OK)
             fail("%s: %s", describe_stop(done, "stopped", status == ZNEAR_CLIENT_OUTCOME_UNKNOWN ? count : 0),
                  znear_client_error());
-        done->rows += count, done->last_place = batch.last_place;
+        done->rows += count;
+        done->last_place = batch.last_place;
     }
     batch_release(&batch);
 }

@@ -105,7 +105,10 @@ static int run_version(const arguments *arguments) {
 }
 
 static int run_help(const arguments *arguments) {
-    if (arguments->word_count > 0) return print_usage(find_commands(arguments)), 0;
+    if (arguments->word_count > 0) {
+        print_usage(find_commands(arguments));
+        return 0;
+    }
     puts("Usage: znear COMMAND ...\nAsks a znear server what is nearest. A POINT is x,y,... or lat,lon.\n");
     for (const command *command = commands; command != commands + COUNT_OF(commands); command++) {
         enum { COLUMN = 47 };
@@ -120,11 +123,15 @@ static int run_help(const arguments *arguments) {
 
 static int run(arguments *arguments) {
     if (arguments->present & WITH(HELP)) return run_help(arguments);
-    if (arguments->word_count == 0) return run_help(arguments), EXIT_USAGE;
+    if (arguments->word_count == 0) {
+        run_help(arguments);
+        return EXIT_USAGE;
+    }
     family found = find_commands(arguments);
     if (found.end - found.first > 1) misuse("%1$s needs a second word; see `znear help %1$s`", arguments->words[0]);
     const command *command = found.first;
-    arguments->words += found.words_taken, arguments->word_count -= found.words_taken;
+    arguments->words += found.words_taken;
+    arguments->word_count -= found.words_taken;
     uint64_t foreign = arguments->present & ~(command->options | CONNECTING);
     if (foreign != 0)
         misuse("%s has no option %s; see `znear help %s`", command->name, option_spelling(__builtin_ctzll(foreign)),

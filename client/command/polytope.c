@@ -17,7 +17,8 @@ int run_polytope_create(const arguments *arguments) {
     batch all = batch_new(file, SIZE_MAX, SIZE_MAX);
     batch_fill(&all, &(size_t){0});
     polytope.dimension = file->points.dimension - 1;
-    polytope.halfspaces = all.rows.points.values, polytope.count = all.rows.points.count;
+    polytope.halfspaces = all.rows.points.values;
+    polytope.count = all.rows.points.count;
     must(znear_client_create_polytope(client, arguments->words[0], &polytope, NULL));
     batch_release(&all);
     return 0;
@@ -62,8 +63,10 @@ static int ask(const arguments *arguments, bool shoots) {
     questions asked = {open_target(arguments), .printer = printer_new(arguments)};
     if (!is_polytope(&asked.target.index)) fail("'%s' is an index of points, not a polytope", asked.target.name);
     printer_add_column(asked.printer, "query");
-    if (shoots)
-        asked.origin = parse_point(&asked.target, arguments->words[1]), printer_add_column(asked.printer, "distance");
+    if (shoots) {
+        asked.origin = parse_point(&asked.target, arguments->words[1]);
+        printer_add_column(asked.printer, "distance");
+    }
     printer_add_column(asked.printer, shoots ? "halfspace" : "inside");
     if (from_file)
         answer_file(&asked, arguments);

@@ -90,7 +90,8 @@ static void list_nearest_of_each(listing *listing, znear_client_query query, con
     }
     listing_finish(listing);
     listing->queries = NULL;
-    batch_release(&batches[0]), batch_release(&batches[1]);
+    batch_release(&batches[0]);
+    batch_release(&batches[1]);
 }
 
 int run_nearest(const arguments *arguments) {
@@ -103,8 +104,10 @@ int run_nearest(const arguments *arguments) {
     znear_client_query query = parse_query(arguments, &listing);
     query.k = k;
     query.paged = arguments->present & (WITH(PAGED) | WITH(AFTER));
-    if (arguments->present & WITH(QUERIES))
-        return list_nearest_of_each(&listing, query, read_queries(arguments, &listing)), 0;
+    if (arguments->present & WITH(QUERIES)) {
+        list_nearest_of_each(&listing, query, read_queries(arguments, &listing));
+        return 0;
+    }
     const znear_client_reply *reply;
     must(znear_client_nearest(target.client, target.name, &query, &reply));
     listing_add(&listing, reply);
@@ -131,8 +134,10 @@ static znear_client_regions parse_regions(const arguments *arguments, const targ
     znear_client_regions regions = {.outside = arguments->present & WITH(OUTSIDE),
                                     .eps = option_number(arguments, OPTION_EPS, 0)};
     const given_option *box = option_given(arguments, OPTION_BOX);
-    if (box != NULL)
-        regions.lows = parse_point(target, box->values[0]), regions.highs = parse_point(target, box->values[1]);
+    if (box != NULL) {
+        regions.lows = parse_point(target, box->values[0]);
+        regions.highs = parse_point(target, box->values[1]);
+    }
     if (arguments->present & WITH(BALL)) regions.centres = parse_point(target, option_value(arguments, OPTION_BALL));
     if (arguments->present & WITH(RADIUS)) regions.radius = option_distance(arguments, OPTION_RADIUS, target->geo);
     return regions;
@@ -204,15 +209,17 @@ int run_range(const arguments *arguments) {
         /* A delete is one write. */
         queries = batch_new(read_queries(arguments, &listing), SIZE_MAX, deletes ? SIZE_MAX : BATCH_BYTES);
         more = batch_fill(&queries, &offset);
-        listing.queries = &queries, range.regions.centres = queries.rows.points;
+        listing.queries = &queries;
+        range.regions.centres = queries.rows.points;
     }
     if (deletes) return delete_range(&target, &range);
 
     const given_option *total = NULL;
     for (option each = OPTION_COUNT; each <= OPTION_MAX && total == NULL; each++) total = option_given(arguments, each);
-    if (total != NULL)
-        printer_add_column(listing.printer, "query"),
-            printer_add_column(listing.printer, option_spelling(total->option) + 2);
+    if (total != NULL) {
+        printer_add_column(listing.printer, "query");
+        printer_add_column(listing.printer, option_spelling(total->option) + 2);
+    }
     while (more) {
         total != NULL ? total_range(&listing, &range, total) : list_range(&listing, range);
         if (listing.queries == NULL) break;

@@ -40,9 +40,14 @@ bool spool_finish(spool *spool) {
     if (spool->file != NULL) spill(spool);
     if (spool->file == NULL || spool->error != 0) return spool->error == 0;
     void *all = mmap(NULL, spool->filed, PROT_READ, MAP_SHARED, fileno(spool->file), 0);
-    if (all == MAP_FAILED) return spool->error = errno, false;
+    if (all == MAP_FAILED) {
+        spool->error = errno;
+        return false;
+    }
     free(spool->bytes);
-    spool->bytes = all, spool->size = spool->filed, spool->mapped = true;
+    spool->bytes = all;
+    spool->size = spool->filed;
+    spool->mapped = true;
     return true;
 }
 

@@ -7,7 +7,10 @@ bool is_utf8(text text);
 
 /* Without the spaces and tabs at its ends. */
 static inline text trimmed(text value) {
-    while (value.size > 0 && (value.bytes[0] == ' ' || value.bytes[0] == '\t')) value.bytes++, value.size--;
+    while (value.size > 0 && (value.bytes[0] == ' ' || value.bytes[0] == '\t')) {
+        value.bytes++;
+        value.size--;
+    }
     while (value.size > 0 && (value.bytes[value.size - 1] == ' ' || value.bytes[value.size - 1] == '\t')) value.size--;
     return value;
 }

@@ -6,13 +6,22 @@
 #include "join.h"
 
 static znear_client_points slice_points(znear_client_points all, size_t first, size_t count) {
-    if (all.count > 0) all.values += first * points_dimension(all), all.count = count;
+    if (all.count > 0) {
+        all.values += first * points_dimension(all);
+        all.count = count;
+    }
     return all;
 }
 
 static znear_client_ids slice_ids(znear_client_ids all, size_t first, size_t count) {
-    if (all.numbers != NULL) all.numbers += first, all.count = count;
-    if (all.texts != NULL) all.texts += first, all.count = count;
+    if (all.numbers != NULL) {
+        all.numbers += first;
+        all.count = count;
+    }
+    if (all.texts != NULL) {
+        all.texts += first;
+        all.count = count;
+    }
     return all;
 }
 

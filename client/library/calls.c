@@ -61,7 +61,9 @@ status znear_client_total(znear_client *client, const char *index, const znear_c
     if (aggregate < ZNEAR_CLIENT_COUNT) return FAIL(INVALID, "a total needs an aggregate, such as ZNEAR_CLIENT_COUNT");
     TRY(check_range(range));
     Znear__Range *encoded = encode_range(range, client_begin(client));
-    if (encoded != NULL)
-        encoded->aggregate = (Znear__Range__Aggregate)aggregate, encoded->field = binary_of_string(field);
+    if (encoded != NULL) {
+        encoded->aggregate = (Znear__Range__Aggregate)aggregate;
+        encoded->field = binary_of_string(field);
+    }
     return client_call(client, index, &REQUEST(RANGE, range, encoded), reply);
 }

@@ -21,7 +21,10 @@ static size_t queue_size(const queue *queue) {
 
 static void queue_take(queue *queue, size_t size) {
     queue->taken += size;
-    if (queue->taken >= queue->bytes.size / 2) bytes_drop_front(&queue->bytes, queue->taken), queue->taken = 0;
+    if (queue->taken >= queue->bytes.size / 2) {
+        bytes_drop_front(&queue->bytes, queue->taken);
+        queue->taken = 0;
+    }
 }
 
 /* A little after the server's own deadline, whose error says more than silence does. */
@@ -85,7 +88,10 @@ static status find_frame(znear_client *client, uint64_t id, int64_t deadline, fr
         if (result == ZNEAR_CLIENT_AGAIN && deadline == NO_WAIT) return result;
         if (result == ZNEAR_CLIENT_AGAIN)
             result = FAIL(TIMEOUT, "the server did not answer within %u ms", client->timeout_ms);
-        if (result != ZNEAR_CLIENT_OK) return disconnect(client, false), result;
+        if (result != ZNEAR_CLIENT_OK) {
+            disconnect(client, false);
+            return result;
+        }
     }
 }
 
@@ -173,7 +179,8 @@ static status number_and_queue(znear_client *client, Znear__Request *request, re
 
 static status greet(znear_client *client, int64_t deadline) {
     Znear__Hello hello = ZNEAR__HELLO__INIT;
-    hello.protocol = PROTOCOL_VERSION, hello.token = binary_of_string(client->token);
+    hello.protocol = PROTOCOL_VERSION;
+    hello.token = binary_of_string(client->token);
     TRY(number_and_queue(client, &REQUEST(HELLO, hello, &hello), CLASS_BLOCKING));
     client->last_connection_id = client->last_id;
     held_reply welcome = {0};
@@ -273,7 +280,9 @@ void znear_client_close(znear_client *client) {
     link_close(&client->link);
     SSL_CTX_free(client->security.context);
     if (client->token != NULL) explicit_bzero(client->token, strlen(client->token));
-    free(client->servers), free(client->token), free(client->security.tls_ca);
+    free(client->servers);
+    free(client->token);
+    free(client->security.tls_ca);
     bytes_release(&client->later.bytes);
     bytes_release(&client->parked.bytes);
     arena_release(&client->request);
@@ -292,7 +301,8 @@ status znear_client_connect(const char *servers, const znear_client_options *opt
     *out = NULL;
     if (client == NULL) return FAIL_MEMORY();
     client->link.socket = -1;
-    client->security.insecure = options->insecure, client->stale = options->stale;
+    client->security.insecure = options->insecure;
+    client->stale = options->stale;
     client->timeout_ms = options->timeout_ms != 0 ? options->timeout_ms : DEFAULT_TIMEOUT_MS;
     bool copied = copy_string(&client->servers, servers != NULL ? servers : DEFAULT_ADDRESS) &&
                   copy_string(&client->token, options->token) && copy_string(&client->security.tls_ca, options->tls_ca);

@@ -41,15 +41,22 @@ static bool decode_rows(const Znear__Rows *rows, arena *arena, znear_client_repl
     for (size_t i = 0; columns != NULL && i < rows->n_columns; i++)
         sound &= decode_column(rows->columns[i], totals ? rows->n_counts : count, arena, &columns[i]);
     reply->count = count;
-    reply->ids = rows->ids, reply->text_ids = decode_texts(rows->text_ids, rows->n_text_ids, arena);
-    reply->distances = rows->distances, reply->expires_at = rows->expires_at;
+    reply->ids = rows->ids;
+    reply->text_ids = decode_texts(rows->text_ids, rows->n_text_ids, arena);
+    reply->distances = rows->distances;
+    reply->expires_at = rows->expires_at;
     reply->points = (znear_client_points){points.values, points.count, points.dimension, points.geo};
-    reply->columns = columns, reply->column_count = rows->n_columns;
-    reply->counts = rows->counts, reply->first_query = rows->first_query, reply->query_count = rows->n_counts;
+    reply->columns = columns;
+    reply->column_count = rows->n_columns;
+    reply->counts = rows->counts;
+    reply->first_query = rows->first_query;
+    reply->query_count = rows->n_counts;
     reply->after = rows->after.len > 0 ? string_of(rows->after) : NULL;
-    reply->blocks_examined = rows->blocks_examined, reply->points_examined = rows->points_examined;
+    reply->blocks_examined = rows->blocks_examined;
+    reply->points_examined = rows->points_examined;
     reply->exact_path = rows->exact_path;
-    reply->guarantee = (znear_client_guarantee)rows->guarantee, reply->bound = rows->bound;
+    reply->guarantee = (znear_client_guarantee)rows->guarantee;
+    reply->bound = rows->bound;
     return sound;
 }
 
@@ -88,7 +95,8 @@ static bool decode_indexes(const Znear__Indexes *given, arena *arena, znear_clie
     znear_client_index *indexes = ARENA_ARRAY(arena, znear_client_index, given->n_indexes);
     for (size_t i = 0; indexes != NULL && i < given->n_indexes; i++)
         if (!decode_index(given->indexes[i], arena, &indexes[i])) return false;
-    reply->indexes = indexes, reply->index_count = given->n_indexes;
+    reply->indexes = indexes;
+    reply->index_count = given->n_indexes;
     return true;
 }
 
@@ -101,16 +109,21 @@ static bool decode_result(const Znear__Reply *given, arena *arena, znear_client_
         reply->data = (znear_client_text){string_of(given->data), given->data.len};
         return true;
     case ZNEAR__REPLY__RESULT_MEMBERSHIP:
-        reply->count = given->membership->inside.len, reply->inside = given->membership->inside.data;
+        reply->count = given->membership->inside.len;
+        reply->inside = given->membership->inside.data;
         return true;
     case ZNEAR__REPLY__RESULT_EXITS:
         reply->count = given->exits->n_distances;
-        reply->distances = given->exits->distances, reply->halfspaces = given->exits->halfspaces;
+        reply->distances = given->exits->distances;
+        reply->halfspaces = given->exits->halfspaces;
         return given->exits->n_halfspaces == reply->count;
     case ZNEAR__REPLY__RESULT_WRITTEN:
-        reply->applied = written->applied, reply->first_id = written->first_id;
-        reply->skipped_rows = written->skipped_rows, reply->skipped = written->n_skipped_rows;
-        reply->missing_rows = written->missing_rows, reply->missing = written->n_missing_rows;
+        reply->applied = written->applied;
+        reply->first_id = written->first_id;
+        reply->skipped_rows = written->skipped_rows;
+        reply->skipped = written->n_skipped_rows;
+        reply->missing_rows = written->missing_rows;
+        reply->missing = written->n_missing_rows;
         return true;
     default: return given->result_case != ZNEAR__REPLY__RESULT__NOT_SET;
     }

@@ -102,11 +102,18 @@ static Znear__ValueList *encode_list(const znear_client_value_list *list, arena 
 static Znear__Value *encode_value(const znear_client_value *value, arena *arena) {
     Znear__Value *encoded = NEW_MESSAGE(arena, Value, VALUE);
     if (encoded == NULL) return NULL;
-    if (value->type == ZNEAR_CLIENT_INT)
-        encoded->value_case = ZNEAR__VALUE__VALUE_INTEGER, encoded->integer = value->integer;
-    if (value->type == ZNEAR_CLIENT_DOUBLE) encoded->value_case = ZNEAR__VALUE__VALUE_REAL, encoded->real = value->real;
-    if (value->type == ZNEAR_CLIENT_TEXT)
-        encoded->value_case = ZNEAR__VALUE__VALUE_TEXT, encoded->text = binary_of_text(value->text);
+    if (value->type == ZNEAR_CLIENT_INT) {
+        encoded->value_case = ZNEAR__VALUE__VALUE_INTEGER;
+        encoded->integer = value->integer;
+    }
+    if (value->type == ZNEAR_CLIENT_DOUBLE) {
+        encoded->value_case = ZNEAR__VALUE__VALUE_REAL;
+        encoded->real = value->real;
+    }
+    if (value->type == ZNEAR_CLIENT_TEXT) {
+        encoded->value_case = ZNEAR__VALUE__VALUE_TEXT;
+        encoded->text = binary_of_text(value->text);
+    }
     if (value->type == ZNEAR_CLIENT_UINT) {
         encoded->value_case = ZNEAR__VALUE__VALUE_UNSIGNED_INTEGER;
         encoded->unsigned_integer = value->unsigned_integer;
@@ -132,8 +139,10 @@ static Znear__Filter *encode_filter(const znear_client_filter *filter, arena *ar
 static Znear__Select *encode_select(const znear_client_select *select, arena *arena) {
     Znear__Select *encoded = NEW_MESSAGE(arena, Select, SELECT);
     if (encoded == NULL) return NULL;
-    encoded->points = select->points, encoded->all_fields = select->all_fields;
-    encoded->expiry = select->expiry, encoded->stats = select->stats;
+    encoded->points = select->points;
+    encoded->all_fields = select->all_fields;
+    encoded->expiry = select->expiry;
+    encoded->stats = select->stats;
     encoded->n_fields = select->field_count;
     encoded->fields = ARENA_ARRAY(arena, ProtobufCBinaryData, select->field_count);
     for (size_t i = 0; !arena->failed && i < select->field_count; i++)
@@ -149,12 +158,17 @@ static Znear__Select *encode_select_if_any(const znear_client_select *select, ar
 static Znear__Regions *encode_regions(const znear_client_regions *regions, arena *arena) {
     Znear__Regions made = ZNEAR__REGIONS__INIT;
     made.centres = encode_points(regions->centres, arena);
-    made.lows = encode_points(regions->lows, arena), made.highs = encode_points(regions->highs, arena);
-    made.outside = regions->outside, made.eps = regions->eps;
-    if (regions->radii != NULL)
-        made.n_radii = made.centres != NULL ? regions->centres.count : 1, made.radii = (double *)regions->radii;
-    else if (made.centres != NULL || regions->radius != 0)
-        made.n_radii = 1, made.radii = (double *)&regions->radius;
+    made.lows = encode_points(regions->lows, arena);
+    made.highs = encode_points(regions->highs, arena);
+    made.outside = regions->outside;
+    made.eps = regions->eps;
+    if (regions->radii != NULL) {
+        made.n_radii = made.centres != NULL ? regions->centres.count : 1;
+        made.radii = (double *)regions->radii;
+    } else if (made.centres != NULL || regions->radius != 0) {
+        made.n_radii = 1;
+        made.radii = (double *)&regions->radius;
+    }
     bool any = made.centres != NULL || made.n_radii > 0 || made.lows != NULL || made.highs != NULL || made.outside ||
                made.eps != 0;
     return any ? arena_copy(arena, &made, sizeof made) : NULL;
@@ -162,8 +176,11 @@ static Znear__Regions *encode_regions(const znear_client_regions *regions, arena
 
 static Znear__Tuning *encode_tuning(const znear_client_tuning *tuning, arena *arena) {
     Znear__Tuning made = ZNEAR__TUNING__INIT;
-    made.eps = tuning->eps, made.facets = tuning->facets, made.trees = tuning->trees;
-    made.variant = (Znear__Tuning__Variant)tuning->variant, made.recall = tuning->recall;
+    made.eps = tuning->eps;
+    made.facets = tuning->facets;
+    made.trees = tuning->trees;
+    made.variant = (Znear__Tuning__Variant)tuning->variant;
+    made.recall = tuning->recall;
     return arena_copy(arena, &made, sizeof made);
 }
 
@@ -171,15 +188,18 @@ Znear__Config *encode_config(const znear_client_config *config, arena *arena) {
     Znear__Config *encoded = NEW_MESSAGE(arena, Config, CONFIG);
     if (encoded == NULL) return NULL;
     encoded->dimension = config->dimension < UINT32_MAX ? (uint32_t)config->dimension : UINT32_MAX;
-    encoded->metric = (Znear__Config__Metric)config->metric, encoded->p = config->p;
-    encoded->kind = binary_of_string(config->kind), encoded->text_ids = config->text_ids;
+    encoded->metric = (Znear__Config__Metric)config->metric;
+    encoded->p = config->p;
+    encoded->kind = binary_of_string(config->kind);
+    encoded->text_ids = config->text_ids;
     encoded->tuning = encode_tuning(&config->tuning, arena);
     encoded->n_fields = config->field_count;
     encoded->fields = ARENA_ARRAY(arena, Znear__Field *, config->field_count);
     for (size_t i = 0; !arena->failed && i < config->field_count; i++) {
         Znear__Field field = ZNEAR__FIELD__INIT;
         field.name = binary_of_string(config->fields[i].name);
-        field.type = (Znear__Type)config->fields[i].type, field.indexed = config->fields[i].indexed;
+        field.type = (Znear__Type)config->fields[i].type;
+        field.indexed = config->fields[i].indexed;
         encoded->fields[i] = arena_copy(arena, &field, sizeof field);
     }
     return encoded;
@@ -189,9 +209,18 @@ static Znear__Column *encode_column(const znear_client_column *column, size_t ro
     Znear__Column *encoded = NEW_MESSAGE(arena, Column, COLUMN);
     if (encoded == NULL) return NULL;
     encoded->name = binary_of_string(column->name);
-    if (column->ints != NULL) encoded->n_ints = rows, encoded->ints = (int64_t *)column->ints;
-    if (column->doubles != NULL) encoded->n_doubles = rows, encoded->doubles = (double *)column->doubles;
-    if (column->texts != NULL) encoded->n_texts = rows, encoded->texts = encode_texts(column->texts, rows, arena);
+    if (column->ints != NULL) {
+        encoded->n_ints = rows;
+        encoded->ints = (int64_t *)column->ints;
+    }
+    if (column->doubles != NULL) {
+        encoded->n_doubles = rows;
+        encoded->doubles = (double *)column->doubles;
+    }
+    if (column->texts != NULL) {
+        encoded->n_texts = rows;
+        encoded->texts = encode_texts(column->texts, rows, arena);
+    }
     if (column->absent != NULL) encoded->absent = binary_of(column->absent, rows);
     return encoded;
 }
@@ -208,8 +237,12 @@ static Znear__Change *encode_change(const znear_client_change *change, arena *ar
     for (size_t i = 0; !arena->failed && i < change->column_count; i++)
         encoded->columns[i] = encode_column(&change->columns[i], rows, arena);
     encoded->ttl_ms = change->ttl_ms;
-    if (change->expires_at != NULL) encoded->n_expires_at = rows, encoded->expires_at = (int64_t *)change->expires_at;
-    encoded->if_absent = change->if_absent, encoded->if_newer = binary_of_string(change->if_newer);
+    if (change->expires_at != NULL) {
+        encoded->n_expires_at = rows;
+        encoded->expires_at = (int64_t *)change->expires_at;
+    }
+    encoded->if_absent = change->if_absent;
+    encoded->if_newer = binary_of_string(change->if_newer);
     encoded->where = encode_filter(&change->where, arena);
     encoded->regions = encode_regions(&change->regions, arena);
     return encoded;
@@ -236,18 +269,27 @@ Znear__Nearest *encode_query(const znear_client_query *query, arena *arena) {
     Znear__Nearest *encoded = NEW_MESSAGE(arena, Nearest, NEAREST);
     if (encoded == NULL) return NULL;
     encoded->points = encode_points(query->from, arena);
-    if (query->from_id.numbers != NULL)
-        encoded->origin_case = ZNEAR__NEAREST__ORIGIN_NEAR_ID, encoded->near_id = *query->from_id.numbers;
-    if (query->from_id.texts != NULL)
-        encoded->origin_case = ZNEAR__NEAREST__ORIGIN_NEAR_TEXT_ID,
+    if (query->from_id.numbers != NULL) {
+        encoded->origin_case = ZNEAR__NEAREST__ORIGIN_NEAR_ID;
+        encoded->near_id = *query->from_id.numbers;
+    }
+    if (query->from_id.texts != NULL) {
+        encoded->origin_case = ZNEAR__NEAREST__ORIGIN_NEAR_TEXT_ID;
         encoded->near_text_id = binary_of_text(*query->from_id.texts);
-    encoded->k = query->k, encoded->eps = query->eps, encoded->recall = query->recall, encoded->checks = query->checks;
+    }
+    encoded->k = query->k;
+    encoded->eps = query->eps;
+    encoded->recall = query->recall;
+    encoded->checks = query->checks;
     if (query->eps != 0) encoded->tolerance_case = ZNEAR__NEAREST__TOLERANCE_EPS;
-    if (query->capped || query->within != 0)
-        encoded->cap_case = ZNEAR__NEAREST__CAP_WITHIN, encoded->within = query->within;
+    if (query->capped || query->within != 0) {
+        encoded->cap_case = ZNEAR__NEAREST__CAP_WITHIN;
+        encoded->within = query->within;
+    }
     encoded->where = encode_filter(&query->where, arena);
     encoded->select = encode_select_if_any(&query->select, arena);
-    encoded->paged = query->paged, encoded->after = binary_of_string(query->after);
+    encoded->paged = query->paged;
+    encoded->after = binary_of_string(query->after);
     return encoded;
 }
 
@@ -263,7 +305,8 @@ Znear__Range *encode_range(const znear_client_range *range, arena *arena) {
 Znear__Polytope *encode_polytope(const znear_client_polytope *polytope, arena *arena) {
     Znear__Polytope *encoded = NEW_MESSAGE(arena, Polytope, POLYTOPE);
     if (encoded == NULL) return NULL;
-    encoded->dimension = (uint32_t)polytope->dimension, encoded->eps = polytope->eps,
+    encoded->dimension = (uint32_t)polytope->dimension;
+    encoded->eps = polytope->eps;
     encoded->facets = polytope->facets;
     encoded->n_halfspaces = polytope->count * (polytope->dimension + 1);
     encoded->halfspaces = (double *)polytope->halfspaces;
@@ -273,7 +316,8 @@ Znear__Polytope *encode_polytope(const znear_client_polytope *polytope, arena *a
 Znear__Rays *encode_rays(znear_client_points origin, znear_client_points directions, arena *arena) {
     Znear__Rays *encoded = NEW_MESSAGE(arena, Rays, RAYS);
     if (encoded == NULL) return NULL;
-    encoded->n_origin = origin.dimension, encoded->origin = (double *)origin.values;
+    encoded->n_origin = origin.dimension;
+    encoded->origin = (double *)origin.values;
     encoded->directions = encode_points(directions, arena);
     return encoded;
 }

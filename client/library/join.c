@@ -51,8 +51,10 @@ status replies_join(const held_reply *parts, size_t count, held_reply *joined) {
     arena_reset(arena, SIZE_MAX);
     *all = (znear_client_reply){.request = parts[count - 1].reply.request,
                                 .column_count = parts[count - 1].reply.column_count};
-    for (size_t i = 0; i < count; i++)
-        all->count += parts[i].reply.count, all->query_count += parts[i].reply.query_count;
+    for (size_t i = 0; i < count; i++) {
+        all->count += parts[i].reply.count;
+        all->query_count += parts[i].reply.query_count;
+    }
 
     for (size_t i = 0, row = 0, query = 0; i < count; i++) {
         const znear_client_reply *part = &parts[i].reply;
@@ -69,10 +71,15 @@ status replies_join(const held_reply *parts, size_t count, held_reply *joined) {
         JOIN(all, part, halfspaces, all->count, row, part->count);
         JOIN(all, part, expires_at, all->count, row, part->count);
         JOIN(all, part, points.values, all->count * dimension, row * dimension, part->count * dimension);
-        all->blocks_examined += part->blocks_examined, all->points_examined += part->points_examined;
+        all->blocks_examined += part->blocks_examined;
+        all->points_examined += part->points_examined;
         all->exact_path += part->exact_path;
-        if (part->bound >= all->bound) all->guarantee = part->guarantee, all->bound = part->bound;
-        row += part->count, query += part->query_count;
+        if (part->bound >= all->bound) {
+            all->guarantee = part->guarantee;
+            all->bound = part->bound;
+        }
+        row += part->count;
+        query += part->query_count;
     }
     own_texts(arena, all->text_ids, all->count);
     znear_client_column *columns =

@@ -73,7 +73,10 @@ status link_flush(server_link *link) {
 /* ZNEAR_CLIENT_OK if the socket had anything, though TLS may keep it. */
 static status receive(server_link *link) {
     bytes *input = &link->input;
-    if (link->taken >= input->size / 2) bytes_drop_front(input, link->taken), link->taken = 0;
+    if (link->taken >= input->size / 2) {
+        bytes_drop_front(input, link->taken);
+        link->taken = 0;
+    }
     if (input->size == 0 && input->capacity > KEPT_BYTES) bytes_release(input);
     uint8_t *room = bytes_room(input, READ_BYTES);
     if (room == NULL) return FAIL_MEMORY();

@@ -59,7 +59,8 @@ static status grant_credit(znear_client_stream *stream) {
     uint64_t wider = stream->counts_replies ? stream->window : MIN(4 * stream->window, WIDEST_WINDOW);
     Znear__Credit credit = ZNEAR__CREDIT__INIT;
     credit.rows = stream->owed + wider - stream->window;
-    stream->owed = 0, stream->window = wider;
+    stream->owed = 0;
+    stream->window = wider;
     TRY(client_steer(stream->client, stream->id, &REQUEST(CREDIT, credit, &credit)));
     link_flush(&stream->client->link); /* A failure shows when the reply is awaited. */
     return ZNEAR_CLIENT_OK;

@@ -40,9 +40,11 @@ void rank_select(ranked *items, size_t count, size_t nth) {
         split(items, count, &first, &end);
         if (nth < first)
             count = first;
-        else if (nth >= end)
-            items += end, count -= end, nth -= end;
-        else
+        else if (nth >= end) {
+            items += end;
+            count -= end;
+            nth -= end;
+        } else
             return;
     }
     insertion_sort(items, count);
@@ -53,7 +55,8 @@ void rank_sort(ranked *items, size_t count) {
         size_t first, end;
         split(items, count, &first, &end);
         rank_sort(items, first);
-        items += end, count -= end;
+        items += end;
+        count -= end;
     }
     insertion_sort(items, count);
 }

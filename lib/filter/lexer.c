@@ -108,9 +108,10 @@ static znear_status read_comparison(lexer *lexer) {
         accepted = COMPARES_LESS | (skip(lexer, '=') ? COMPARES_EQUAL : skip(lexer, '>') ? COMPARES_GREATER : 0);
     else if (skip(lexer, '>'))
         accepted = COMPARES_GREATER | (skip(lexer, '=') ? COMPARES_EQUAL : 0);
-    else if (skip(lexer, '='))
-        skip(lexer, '='), accepted = COMPARES_EQUAL;
-    else if (skip(lexer, '!') && skip(lexer, '='))
+    else if (skip(lexer, '=')) {
+        skip(lexer, '=');
+        accepted = COMPARES_EQUAL;
+    } else if (skip(lexer, '!') && skip(lexer, '='))
         accepted = COMPARES_LESS | COMPARES_GREATER;
     else
         return refuse(lexer, "unexpected character; the operators are =, !=, <, <=, >, >=, and, or, not, in and is");

@@ -106,7 +106,8 @@ INLINE int worst_breach(int n, const lp_problem *problem, const vertex *at) {
     }
     if (row != NONE && most <= at->tolerance * row_size(n, row_at(n, problem, row), at)) {
         /* That was noise, but a row with smaller terms may hide a true breach behind it. */
-        most = 0, row = NONE;
+        most = 0;
+        row = NONE;
         for (int i = 0; i < problem->row_count; i++) {
             const double *candidate = row_at(n, problem, i);
             double excess = dot(n, candidate, at->point) - candidate[n];
@@ -179,7 +180,10 @@ __attribute__((cold)) static void refine(int n, const lp_problem *problem, verte
     for (int j = 0; j < n; j++) {
         const double *row = constraint_at(n, problem, at->rows[j], room);
         double excess = dot(n, row, at->point) - row[n];
-        for (int k = 0; k < n; k++) shift[k] += excess * at->edges[j][k], slope[k] -= at->weights[j] * row[k];
+        for (int k = 0; k < n; k++) {
+            shift[k] += excess * at->edges[j][k];
+            slope[k] -= at->weights[j] * row[k];
+        }
     }
     for (int j = 0; j < n; j++) {
         at->point[j] += shift[j];

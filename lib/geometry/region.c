@@ -55,8 +55,10 @@ static void init_geo_box(region *box) {
     double west = box->low[1], east = box->high[1];
     box->z_low = sin(box->low[0] * radian);
     box->z_high = sin(box->high[0] * radian);
-    box->west_normal[0] = -sin(west * radian), box->west_normal[1] = cos(west * radian);
-    box->east_normal[0] = sin(east * radian), box->east_normal[1] = -cos(east * radian);
+    box->west_normal[0] = -sin(west * radian);
+    box->west_normal[1] = cos(west * radian);
+    box->east_normal[0] = sin(east * radian);
+    box->east_normal[1] = -cos(east * radian);
     box->wide = (west <= east ? east - west : east - west + 360) > 180;
 }
 
@@ -75,7 +77,8 @@ void region_init(region *region, const space *space, const znear_regions *region
     if (regions->shape == ZNEAR_BALL) {
         init_ball(region, space, regions->centres + at, regions->radii[which], regions->eps);
     } else if (regions->shape == ZNEAR_BOX) {
-        region->low = regions->lows + at, region->high = regions->highs + at;
+        region->low = regions->lows + at;
+        region->high = regions->highs + at;
         region->margin = box_margin(region, space->width, regions->eps);
         if (space->metric == ZNEAR_GEO) init_geo_box(region);
     }
@@ -85,7 +88,8 @@ static overlap half_space_overlap(const double *normal, const double *low, const
     double least = 0, most = 0;
     for (int axis = 0; axis < 2; axis++) {
         double a = normal[axis] * low[axis], b = normal[axis] * high[axis];
-        least += MIN(a, b), most += MAX(a, b);
+        least += MIN(a, b);
+        most += MAX(a, b);
     }
     return most < -fuzz ? OVERLAP_NONE : least > fuzz ? OVERLAP_ALL : OVERLAP_PART;
 }

@@ -28,7 +28,10 @@ static znear_status admit_column(const znear_column *column, size_t count, size_
         return FAIL(ZNEAR_EINVAL, "field '%.*s' lacks the values that its type names", TEXT_ARGS(column->name));
     for (size_t row = 0; row < count; row++) {
         znear_status status = column_has(column, row) ? admit_value(column, row) : ZNEAR_OK;
-        if (status != ZNEAR_OK) return locate_error("row", first + row), status;
+        if (status != ZNEAR_OK) {
+            locate_error("row", first + row);
+            return status;
+        }
     }
     return ZNEAR_OK;
 }

@@ -33,7 +33,9 @@ static znear_status find_many(prepared_query *query, point_filters *each, size_t
     search *search = &query->search;
     const schema *schema = &search->ground->schema;
     size_t most_rows = query->selection.max_bytes / selection_row_bytes(&query->selection, schema);
-    query->reach.eps = query->reach.recall = 0, query->reach.checks = 0, query->reach.exact = true;
+    query->reach.eps = query->reach.recall = 0;
+    query->reach.checks = 0;
+    query->reach.exact = true;
     query->reach.most = k;
     for (size_t i = 0; i < count; i++) {
         size_t first = *rows, end = MIN(first + k, most_rows + 1);

@@ -23,7 +23,10 @@ INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *vi
     if (count != 1 || !space_plainly_takes(view_space(view), points))
         TRY(space_check_points(view_space(view), points, count, "query", 0));
     TRY(selection_init(&prepared->selection, view, &query->select));
-    if (UNLIKELY(prepared->selection.blocks)) prepared->trail = (trail){0}, prepared->search.trail = &prepared->trail;
+    if (UNLIKELY(prepared->selection.blocks)) {
+        prepared->trail = (trail){0};
+        prepared->search.trail = &prepared->trail;
+    }
 
     if (!(query->eps >= 0 && query->eps < INFINITY))
         return FAIL(ZNEAR_EINVAL, "eps must be a finite number from 0 up, not %g", query->eps);
@@ -40,10 +43,13 @@ INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *vi
                     query->within);
     reach *reach =
         &prepared->reach; /* Member by member, since clearing it whole would stall the search's first loads. */
-    reach->eps = query->eps, reach->recall = query->recall, reach->checks = query->checks;
+    reach->eps = query->eps;
+    reach->recall = query->recall;
+    reach->checks = query->checks;
     reach->exact = query->recall == 1 || (!view_space(view)->single && (query->recall > 0 || query->checks > 0));
     reach->within = query->capped ? query->within : INFINITY;
-    reach->most = 0, reach->resumes = false;
+    reach->most = 0;
+    reach->resumes = false;
 
     if (!query->paged && query->after.size == 0) return ZNEAR_OK;
     if (count != 1 || query->eps > 0 || query->recall > 0 || query->checks > 0)

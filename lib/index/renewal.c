@@ -146,7 +146,8 @@ static znear_status carry_over(znear_index *index, size_t most, size_t *done) {
 
     znear_view renewed = self->to;
     self->to.store = NULL;
-    renewed.index = index, renewed.next_id = live->next_id;
+    renewed.index = index;
+    renewed.next_id = live->next_id;
     store_time(renewed.store, atomic_load(&live->store->latest_time));
     view_refresh(&renewed);
     replace_store(index, &renewed);
@@ -165,7 +166,10 @@ static bool is_due(znear_index *index, int64_t now) {
     size_t changes = changes_to_take_in(&index->live, now);
     if (changes == 0 || steady_seconds() < index->retry_at || builders >= MOST_BUILDERS) return false;
     double time = steady_seconds(), patience = (double)index->live.count / (8 * (double)changes);
-    if (changes != index->changes_seen) index->changes_seen = changes, index->seen_at = time;
+    if (changes != index->changes_seen) {
+        index->changes_seen = changes;
+        index->seen_at = time;
+    }
     if (time - index->renewed_at > MAX(index->renewal_seconds, least_seconds) * MIN(patience, 50)) return true;
     return changes >= index->live.count / 100 && time - index->seen_at > pause_seconds;
 }

@@ -93,9 +93,13 @@ INLINE znear_status results_lay_trail(znear_results *results, trail *trail, cons
 
 INLINE void results_report(znear_results *results, const search *search, promise promise) {
     const trail *trail = search->trail;
-    if (UNLIKELY(trail != NULL))
-        results->block_lows = trail->lows, results->block_highs = trail->highs, results->block_count = trail->count;
-    results->guarantee = promise.guarantee, results->bound = promise.bound;
+    if (UNLIKELY(trail != NULL)) {
+        results->block_lows = trail->lows;
+        results->block_highs = trail->highs;
+        results->block_count = trail->count;
+    }
+    results->guarantee = promise.guarantee;
+    results->bound = promise.bound;
     results->blocks_examined = search->blocks_examined;
     results->points_examined = search->points_examined;
     results->exact_path = search->exact_path;

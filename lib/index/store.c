@@ -189,8 +189,10 @@ void znear_describe(const znear_view *view, znear_info *info) {
     };
     if (store->writer->load != NULL) info->rebuild_bytes = info->bytes;
     const training *training = store->ground.training;
-    if (training != NULL)
-        info->training = (znear_text){training->bytes, training->size}, info->trainings = training->generation;
+    if (training != NULL) {
+        info->training = (znear_text){training->bytes, training->size};
+        info->trainings = training->generation;
+    }
     if (view->index != NULL) {
         pthread_mutex_unlock(&view->index->heap_lock);
         pthread_rwlock_unlock(&view->index->lock);

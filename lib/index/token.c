@@ -73,8 +73,10 @@ size_t token_spell(const znear_view *view, const znear_query *query, const doubl
     size += WORD;
 
     text[0] = VERSION;
-    for (size_t i = 0; i < size; i++)
-        text[1 + 2 * i] = DIGITS[payload[i] >> 4], text[2 + 2 * i] = DIGITS[payload[i] & 15];
+    for (size_t i = 0; i < size; i++) {
+        text[1 + 2 * i] = DIGITS[payload[i] >> 4];
+        text[2 + 2 * i] = DIGITS[payload[i] & 15];
+    }
     return 1 + 2 * size;
 }
 

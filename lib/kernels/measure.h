@@ -84,7 +84,8 @@ INLINE void measure_geo(const probe *from, const double *const *points, int coun
 #pragma GCC unroll 8
         for (int lane = 0; lane < DOUBLES; lane++) {
             const double *point = points[MIN(first + lane, count - 1)];
-            lat[lane] = point[0], lon[lane] = point[1];
+            lat[lane] = point[0];
+            lon[lane] = point[1];
         }
         *(doubles *)(distances + first) = great_circle(from->point[0], from->point[1], from->cos_latitude, lat, lon);
     }

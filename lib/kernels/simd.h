@@ -114,12 +114,16 @@ INLINE void run_merge(floats *run, int size) {
 
 INLINE void run_sort(floats *run) {
 #pragma GCC unroll 4
-    for (int size = 2; size <= RUN_SIZE; size *= 2) run_exchange(run, size - 1), run_merge(run, size / 2);
+    for (int size = 2; size <= RUN_SIZE; size *= 2) {
+        run_exchange(run, size - 1);
+        run_merge(run, size / 2);
+    }
 }
 
 /* Leaves the lesser half of two runs in the first, in order, and returns that. */
 INLINE floats *floats_sort_lesser_half(floats *runs) {
-    run_sort(runs), run_sort(runs + RUN_VECTORS);
+    run_sort(runs);
+    run_sort(runs + RUN_VECTORS);
     for (int v = 0; v < RUN_VECTORS; v++)
         runs[v] = floats_min(runs[v], floats_swap(runs[2 * RUN_VECTORS - 1 - v], FLOATS - 1));
     run_merge(runs, RUN_SIZE);

@@ -32,9 +32,15 @@ INLINE doubles middling_arcsine(doubles x, doubles x2) {
     double terms[TERMS], ratio = 1;
     doubles x4 = x2 * x2, odd = doubles_all(0), even = odd;
 #pragma GCC unroll 16
-    for (int n = 1; n <= TERMS; n++) ratio *= (2.0 * n - 1) / (2 * n), terms[n - 1] = ratio / (2 * n + 1);
+    for (int n = 1; n <= TERMS; n++) {
+        ratio *= (2.0 * n - 1) / (2 * n);
+        terms[n - 1] = ratio / (2 * n + 1);
+    }
 #pragma GCC unroll 8
-    for (int n = TERMS - 2; n >= 0; n -= 2) odd = odd * x4 + terms[n], even = even * x4 + terms[n + 1];
+    for (int n = TERMS - 2; n >= 0; n -= 2) {
+        odd = odd * x4 + terms[n];
+        even = even * x4 + terms[n + 1];
+    }
     return x + x * x2 * (odd + x2 * even);
 }
 
@@ -88,11 +94,17 @@ INLINE double unit_vector(const double *place, double *vector) {
 INLINE void unit_vectors(const double *places, size_t stride, double *vectors) {
     doubles lat, lon;
 #pragma GCC unroll 8
-    for (int lane = 0; lane < DOUBLES; lane++) lat[lane] = places[lane * stride], lon[lane] = places[lane * stride + 1];
+    for (int lane = 0; lane < DOUBLES; lane++) {
+        lat[lane] = places[lane * stride];
+        lon[lane] = places[lane * stride + 1];
+    }
     doubles folded = doubles_min(doubles_abs(lon), 180 - doubles_abs(lon)), cos_lat = cosine(lat);
     doubles x = cos_lat * cosine(lon) + 0.0, z = sine(lat) + 0.0;
     doubles y = cos_lat * sine((doubles)((longs)folded | ((longs)lon & INT64_MIN))) + 0.0;
 #pragma GCC unroll 8
-    for (ptrdiff_t lane = 0; lane < DOUBLES; lane++)
-        vectors[3 * lane] = x[lane], vectors[3 * lane + 1] = y[lane], vectors[3 * lane + 2] = z[lane];
+    for (ptrdiff_t lane = 0; lane < DOUBLES; lane++) {
+        vectors[3 * lane] = x[lane];
+        vectors[3 * lane + 1] = y[lane];
+        vectors[3 * lane + 2] = z[lane];
+    }
 }

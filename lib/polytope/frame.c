@@ -40,7 +40,11 @@ static znear_status find_extreme(const fitting *self, const double *direction, d
                                  lp_solution *extreme) {
     int dims = self->scaled.dims;
     double low[MAX_AXES], high[MAX_AXES], objective[MAX_AXES];
-    for (int k = 0; k < dims; k++) low[k] = -reach, high[k] = reach, objective[k] = sign * direction[k];
+    for (int k = 0; k < dims; k++) {
+        low[k] = -reach;
+        high[k] = reach;
+        objective[k] = sign * direction[k];
+    }
     lp_problem problem = {dims, low, high, objective, self->gauges, self->scaled.count};
     return effort_maximise(self->effort, &problem, -INFINITY, extreme);
 }
@@ -61,14 +65,20 @@ static znear_status find_chord(fitting *self, int k, double *chord, double *midd
         lp_solution top, bottom;
         TRY(find_extreme(self, self->directions[k], 1, SIGHT, &top));
         TRY(find_extreme(self, self->directions[k], -1, SIGHT, &bottom));
-        pull_inside(self, top.point), pull_inside(self, bottom.point);
-        for (int c = 0; c < dims; c++)
-            chord[c] = top.point[c] - bottom.point[c], middle[c] = (top.point[c] + bottom.point[c]) / 2;
+        pull_inside(self, top.point);
+        pull_inside(self, bottom.point);
+        for (int c = 0; c < dims; c++) {
+            chord[c] = top.point[c] - bottom.point[c];
+            middle[c] = (top.point[c] + bottom.point[c]) / 2;
+        }
         int wider = k;
         double widest = MOST_SHEAR * inner_product(dims, self->directions[k], chord);
         for (int later = k + 1; later < dims; later++) {
             double width = fabs(inner_product(dims, self->directions[later], chord));
-            if (width > widest) widest = width, wider = later;
+            if (width > widest) {
+                widest = width;
+                wider = later;
+            }
         }
         if (wider == k || tries == dims) return ZNEAR_OK;
         swap_numbers(dims, self->directions[k], self->directions[wider]);
@@ -90,7 +100,10 @@ static void align_with_chord(fitting *self, int k, const double *chord) {
             self->frame->axes[k][c] += shear * self->frame->axes[later][c];
         }
     }
-    for (int c = 0; c < dims; c++) to_frame[k][c] /= width / 2, self->frame->axes[k][c] *= width / 2;
+    for (int c = 0; c < dims; c++) {
+        to_frame[k][c] /= width / 2;
+        self->frame->axes[k][c] *= width / 2;
+    }
 }
 
 /* One pass. The origin moves almost to the mean of the chords' middles, which is deep inside. */
@@ -120,7 +133,8 @@ static znear_status find_box(const fitting *self, bool *fits) {
         lp_solution top, bottom;
         TRY(find_extreme(self, axis, 1, ROUND_REACH, &top));
         TRY(find_extreme(self, axis, -1, ROUND_REACH, &bottom));
-        self->frame->high[k] = top.bound, self->frame->low[k] = -bottom.bound;
+        self->frame->high[k] = top.bound;
+        self->frame->low[k] = -bottom.bound;
         *fits = top.bound < ROUND_REACH && bottom.bound < ROUND_REACH;
     }
     return ZNEAR_OK;
@@ -132,7 +146,8 @@ double frame_reach(const frame *frame, const double *low, const double *high) {
         double least = 0, most = 0;
         for (int k = 0; k < frame->dims; k++) {
             double at_low = low[k] * frame->axes[k][c], at_high = high[k] * frame->axes[k][c];
-            least += MIN(at_low, at_high), most += MAX(at_low, at_high);
+            least += MIN(at_low, at_high);
+            most += MAX(at_low, at_high);
         }
         farthest[c] = MAX(-least, most);
     }
@@ -170,7 +185,8 @@ static znear_status fit(fitting *self) {
     *frame = (struct frame){.dims = dims};
     for (int k = 0; k < dims; k++) {
         frame->origin[k] = inside.centre[k];
-        frame->axes[k][k] = inside.radius, frame->to_frame[k][k] = 1 / inside.radius;
+        frame->axes[k][k] = inside.radius;
+        frame->to_frame[k][k] = 1 / inside.radius;
     }
     TRY(write_gauges(self));
     bool fits = false;

@@ -39,7 +39,8 @@ INLINE double sum_of_sizes(int dims, const double *vector) {
 INLINE void swap_numbers(int count, double *a, double *b) {
     for (int k = 0; k < count; k++) {
         double held = a[k];
-        a[k] = b[k], b[k] = held;
+        a[k] = b[k];
+        b[k] = held;
     }
 }
 

@@ -41,7 +41,11 @@ static znear_status go_deeper(const halfspaces *scaled, double *program, effort 
                               interior *to, bool *nothing_inside) {
     int dims = scaled->dims;
     double box = choose_box(scaled, from, program), low[MAX_AXES + 1], high[MAX_AXES + 1], objective[MAX_AXES + 1];
-    for (int k = 0; k <= dims; k++) low[k] = -1, high[k] = 1, objective[k] = k == dims;
+    for (int k = 0; k <= dims; k++) {
+        low[k] = -1;
+        high[k] = 1;
+        objective[k] = k == dims;
+    }
     for (ptrdiff_t i = 0; i < scaled->count; i++) {
         double *gap = &program[i * (dims + 2) + dims + 1];
         *gap = MIN(*gap / box, 4); /* Anything above 2 is out of reach. */
@@ -65,7 +69,10 @@ static znear_status require_bounded(const halfspaces *scaled, double *scratch, e
         through_origin[dims] = 0;
     }
     double low[MAX_AXES], high[MAX_AXES];
-    for (int k = 0; k < dims; k++) low[k] = -1, high[k] = 1;
+    for (int k = 0; k < dims; k++) {
+        low[k] = -1;
+        high[k] = 1;
+    }
     for (int side = 0; side < 2 * dims; side++) {
         double objective[MAX_AXES] = {0};
         objective[side / 2] = side % 2 == 0 ? 1 : -1;

@@ -19,7 +19,8 @@ INLINE bool leaf_admits(const tree *tree, int dims, tree_leaf leaf, const double
         }
         refusals &= low_bits(MIN(left, STRIDE));
         if (left <= STRIDE || refusals != 0) return refusals == 0;
-        gauges += STRIDE, left -= STRIDE;
+        gauges += STRIDE;
+        left -= STRIDE;
     } while (true);
 }
 

@@ -13,7 +13,10 @@ static const uint32_t *find_blame(const tree *tree, double *placed) {
     for (size_t i = 0; i < leaf.count; i++) {
         double value = 0;
         for (int k = 0; k < dims; k++) value += gauges[(size_t)k * leaf.count + i] * placed[k];
-        if (value > most) most = value, blamed = &tree->numbers[leaf.first + i];
+        if (value > most) {
+            most = value;
+            blamed = &tree->numbers[leaf.first + i];
+        }
     }
     return blamed;
 }

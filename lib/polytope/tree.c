@@ -49,9 +49,13 @@ static int drop_settled(builder *self, int count) {
         double least = 0, most = 0;
         for (int k = 0; k < self->dims; k++) {
             double at_low = gauge[k] * self->low[k], at_high = gauge[k] * self->high[k];
-            least += MIN(at_low, at_high), most += MAX(at_low, at_high);
+            least += MIN(at_low, at_high);
+            most += MAX(at_low, at_high);
         }
-        if (least > self->surely_refused) return choose(self, gauge), 0;
+        if (least > self->surely_refused) {
+            choose(self, gauge);
+            return 0;
+        }
         if (most > self->settled) swap_numbers(self->dims + 1, gauge, candidate_at(self, kept++));
     }
     return kept;
@@ -63,7 +67,10 @@ static const double *firmest_against(const builder *self, int first, int count, 
     const double *firmest = NULL;
     for (int i = first; i < count; i++) {
         double value = inner_product(self->dims, candidate_at(self, i), point);
-        if (value > most) most = value, firmest = candidate_at(self, i);
+        if (value > most) {
+            most = value;
+            firmest = candidate_at(self, i);
+        }
     }
     return firmest;
 }
@@ -143,7 +150,8 @@ static znear_status build_cell(builder *self, uint32_t node, int count, int dept
     ((tree_node *)self->nodes.data)[node] = (tree_node){halves, .split = middle};
     self->high[axis] = middle;
     TRY(build_cell(self, halves, count, depth + 1));
-    self->low[axis] = middle, self->high[axis] = high;
+    self->low[axis] = middle;
+    self->high[axis] = high;
     TRY(build_cell(self, halves + 1, count, depth + 1));
     self->low[axis] = low;
     return ZNEAR_OK;
@@ -164,7 +172,8 @@ static znear_status set_tolerances(builder *self, double eps) {
                     5 * blur * frame->radius);
     tree->limit = 1 + blur + growth / 64;
     self->surely_refused = tree->limit + blur;
-    self->eps = eps, self->blur = blur;
+    self->eps = eps;
+    self->blur = blur;
     for (int k = 0; k < self->dims; k++) {
         self->low[k] = tree->low[k] = frame->low[k] * root;
         self->high[k] = tree->high[k] = frame->high[k] * root;

@@ -27,7 +27,8 @@ static void bubble(hit *hits, size_t count) {
         uintptr_t next_ref = (uintptr_t)hits[at].ref;
         uint64_t distance_change = (distance ^ next_distance) & swaps, ref_change = (ref ^ next_ref) & swaps;
         hits[at - 1] = (hit){double_of(distance ^ distance_change), (point_ref)(ref ^ ref_change)};
-        distance = next_distance ^ distance_change, ref = next_ref ^ ref_change;
+        distance = next_distance ^ distance_change;
+        ref = next_ref ^ ref_change;
     }
     hits[count - 1] = (hit){double_of(distance), (point_ref)ref};
 }
@@ -47,7 +48,10 @@ static void sort_ties_into(const schema *schema, hit *from, size_t count, hit *t
 /* One bucket per hit. Crowded buckets are sorted alone, and one pass of insertion puts the rest right. */
 static void sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *tallies, int tries) {
     double low = INFINITY, high = 0;
-    for (size_t i = 0; i < count; i++) low = MIN(low, from[i].distance), high = MAX(high, from[i].distance);
+    for (size_t i = 0; i < count; i++) {
+        low = MIN(low, from[i].distance);
+        high = MAX(high, from[i].distance);
+    }
     double scale = (double)(count - 1) / (high - low);
     if (count > INSERTION_SORT_MAX && low == high && !schema->text_ids && tries > 0)
         return sort_ties_into(schema, from, count, to, tallies, tries - 1);
@@ -66,7 +70,11 @@ static void sort_into(const schema *schema, hit *from, size_t count, hit *to, ui
         tallies[bucket] = total += tallies[bucket];
     }
     for (size_t i = 0; i < count; i++) to[tallies[BUCKET(from[i])]++] = from[i];
-    if (fullest <= INSERTION_SORT_MAX) return bubble(to, count), bubble(to, count), insertion_sort(schema, to, count);
+    if (fullest <= INSERTION_SORT_MAX) {
+        bubble(to, count);
+        bubble(to, count);
+        return insertion_sort(schema, to, count);
+    }
     for (size_t start = 0, end = 0; start < count; start = end) {
         while (end < count && BUCKET(to[end]) == BUCKET(to[start])) end++;
         if (end - start > 1)

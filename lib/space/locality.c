@@ -56,8 +56,10 @@ bool locality_is_good(const double *points, int width, size_t count) {
         const double *point = points + at * width, *next = point + width,
                      *far = points + (at + count / 2) % count * width;
         double step = 0, leap = 0;
-        for (int axis = 0; axis < width; axis++)
-            step += fabs(next[axis] - point[axis]), leap += fabs(far[axis] - point[axis]);
+        for (int axis = 0; axis < width; axis++) {
+            step += fabs(next[axis] - point[axis]);
+            leap += fabs(far[axis] - point[axis]);
+        }
         near += step < leap / 32;
     }
     return near > SAMPLE * 7 / 8;

@@ -12,62 +12,61 @@ void workspace_release(workspace *workspace) {
 static bool should_stop(void *context) {
     enum { SLICE_US = 500 };
 
-    allowance *allowance = context;
+    time_budget *time_budget = context;
     int64_t now = steady_us();
-    if (now > allowance->deadline || *allowance->abandoned) return true;
-    if (allowance->patient) {
-        if (allowance->make_way != NULL) allowance->make_way(allowance->context);
-        allowance->evicted = allowance->evicting != NULL && *allowance->evicting;
-        return allowance->evicted;
+    if (now > time_budget->deadline || *time_budget->abandoned) return true;
+    if (time_budget->off_loop) {
+        if (time_budget->make_way != NULL) time_budget->make_way(time_budget->context);
+        time_budget->evicted = time_budget->evicting != NULL && *time_budget->evicting;
+        return time_budget->evicted;
     }
-    if (allowance->slice_end == 0) allowance->slice_end = now + SLICE_US;
-    return allowance->overran = now > allowance->slice_end;
+    if (time_budget->slice_end == 0) time_budget->slice_end = now + SLICE_US;
+    return time_budget->overran = now > time_budget->slice_end;
 }
 
-znear_watch allowance_watch(allowance *allowance) {
-    return (znear_watch){should_stop, allowance};
+znear_watch time_budget_watch(time_budget *time_budget) {
+    return (znear_watch){should_stop, time_budget};
 }
 
-void name_time_limit(problem *problem, int64_t timeout_us, const limits *limits) {
-    if (problem->code != CODE(TIMEOUT) || strcmp(problem->message, LATE_MESSAGE) != 0) return;
+void name_time_limit(error *error, int64_t timeout_us, const limits *limits) {
+    if (error->code != CODE(TIMEOUT) || strcmp(error->message, LATE_MESSAGE) != 0) return;
     if (timeout_us != 0 && timeout_us <= limits->request_us)
-        describe_problem(problem, CODE(TIMEOUT), LATE_MESSAGE ": its timeout_ms is %" PRId64, timeout_us / 1000);
+        set_error(error, CODE(TIMEOUT), LATE_MESSAGE ": its timeout_ms is %" PRId64, timeout_us / 1000);
     else
-        describe_problem(problem, CODE(TIMEOUT), LATE_MESSAGE ": the server's --request-timeout is %g s",
-                         (double)limits->request_us / 1e6);
+        set_error(error, CODE(TIMEOUT), LATE_MESSAGE ": the server's --request-timeout is %g s",
+                  (double)limits->request_us / 1e6);
 }
 
-void explain_stop(const allowance *allowance, int64_t timeout_us, const limits *limits, problem *problem) {
-    if (allowance->evicted && problem->code == CODE(TIMEOUT))
-        describe_problem(problem, CODE(NO_MEMORY), EVICTED_MESSAGE);
-    name_time_limit(problem, timeout_us, limits);
+void explain_stop(const time_budget *time_budget, int64_t timeout_us, const limits *limits, error *error) {
+    if (time_budget->evicted && error->code == CODE(TIMEOUT)) set_error(error, CODE(NO_MEMORY), EVICTED_MESSAGE);
+    name_time_limit(error, timeout_us, limits);
 }
 
-bool reply_was_kept(bytes *out, size_t size, problem *problem) {
+bool reply_was_kept(bytes *out, size_t size, error *error) {
     if (!out->failed) return true;
     out->failed = false;
     out->size = size;
-    return REFUSE_MEMORY(problem);
+    return FAIL_MEMORY(error);
 }
 
 /* A closed index refuses a short lease, and the request then waits for it off the loop. */
 bool lease_named(call *call) {
-    allowance *allowance = call->allowance;
+    time_budget *time_budget = call->time_budget;
     lease *lease = &call->workspace->lease;
-    allowance->evicting = NULL;
-    lease->watch = allowance_watch(allowance);
+    time_budget->evicting = NULL;
+    lease->watch = time_budget_watch(time_budget);
     if (!catalog_lease(&call->database->catalog, text_of_binary(call->request->index),
-                       allowance->patient ? LEASE_LONG : LEASE_SHORT, lease, &call->problem)) {
-        allowance->overran = call->problem.code == CODE(UNAVAILABLE);
+                       time_budget->off_loop ? LEASE_LONG : LEASE_SHORT, lease, &call->error)) {
+        time_budget->overran = call->error.code == CODE(UNAVAILABLE);
         return false;
     }
-    allowance->evicting = &lease->entry->evicting;
+    time_budget->evicting = &lease->entry->evicting;
     return true;
 }
 
-bool make_job(call *call, record *record) {
-    record->index = text_of_binary(call->request->index);
-    if (!index_name_check(record->index, &call->problem)) return false;
-    call->job = job_new(record);
-    return call->job != NULL || REFUSE_MEMORY(&call->problem);
+bool make_job(call *call, mutation *mutation) {
+    mutation->index = text_of_binary(call->request->index);
+    if (!index_name_check(mutation->index, &call->error)) return false;
+    call->job = job_new(mutation);
+    return call->job != NULL || FAIL_MEMORY(&call->error);
 }

@@ -1,7 +1,7 @@
-/* One request being answered. Handlers map a request to a reply, a job or a feed, and know nothing of sockets. */
+/* One request being answered. Handlers map a request to a reply, a job or a stream, and know nothing of sockets. */
 #pragma once
 
-#include "db/database.h"
+#include "write/database.h"
 
 /* Memory that one thread reuses from request to request. Starts as {0}. */
 typedef struct workspace {
@@ -16,8 +16,8 @@ typedef struct workspace {
 void workspace_release(workspace *workspace);
 
 /* How long the work on one reply may go on. */
-typedef struct allowance {
-    bool patient;                    /* off the event loop, so it may wait for locks and run to the deadline */
+typedef struct time_budget {
+    bool off_loop;                   /* off the event loop, so it may wait for locks and run to the deadline */
     int64_t deadline;                /* by steady_us() */
     int64_t slice_end;               /* on the loop; 0 until the work first looks at the clock */
     bool overran;                    /* it needs a thread of its own, and should be tried again there */
@@ -27,25 +27,25 @@ typedef struct allowance {
     void (*make_way)(void *context); /* is called now and then off the loop; may be NULL */
     void *context;
     size_t kept_output; /* the output up to here has what that added */
-} allowance;
+} time_budget;
 
-znear_watch allowance_watch(allowance *allowance);
+znear_watch time_budget_watch(time_budget *time_budget);
 
 /* Adds to a TIMEOUT which limit it was. `timeout_us` is the request's own, or 0. */
-void name_time_limit(problem *problem, int64_t timeout_us, const limits *limits);
+void name_time_limit(error *error, int64_t timeout_us, const limits *limits);
 
-/* The same for work that had this allowance, which an eviction may have stopped instead. */
-void explain_stop(const allowance *allowance, int64_t timeout_us, const limits *limits, problem *problem);
+/* The same for work that had this time budget, which an eviction may have stopped instead. */
+void explain_stop(const time_budget *time_budget, int64_t timeout_us, const limits *limits, error *error);
 
 /* If there was no memory for a reply, takes `out` back to its `size` before that, so that an error can follow. */
-bool reply_was_kept(bytes *out, size_t size, problem *problem);
+bool reply_was_kept(bytes *out, size_t size, error *error);
 
 #define EVICTED_MESSAGE "the server is nearly full, and a write needed the memory that this request's snapshot keeps"
 
 typedef struct call {
     database *database;
     workspace *workspace;
-    allowance *allowance;
+    time_budget *time_budget;
     const Znear__Request *request;
     bytes *out; /* takes the reply's frame */
 
@@ -54,23 +54,23 @@ typedef struct call {
     int64_t arrived;                           /* by steady_us(), and no earlier than the request did */
     bool relayed; /* from another shard, which has looked up the stored point that a search starts from */
 
-    problem problem;   /* why a handler returned false */
-    job *job;          /* what a write leaves for the write path */
-    struct feed *feed; /* what a stream leaves for the session */
+    error error;           /* why a handler returned false */
+    job *job;              /* what a write leaves for the write path */
+    struct stream *stream; /* what a stream leaves for the session */
 } call;
 
 /* Sends work that is plainly long, or would wait, off the loop before any of it is done. */
 static inline bool may_run_here(const call *call, bool quick) {
-    if (quick || call->allowance->patient) return true;
-    call->allowance->overran = true;
+    if (quick || call->time_budget->off_loop) return true;
+    call->time_budget->overran = true;
     return false;
 }
 
 /* Puts the index or polytope that the request names in the workspace's lease. */
 bool lease_named(call *call);
 
-/* Leaves the record, under the request's name, for the write path. */
-bool make_job(call *call, record *record);
+/* Leaves the mutation, under the request's name, for the write path. */
+bool make_job(call *call, mutation *mutation);
 
 #define NO_ORIGIN "no point has the id to search from"
 

@@ -7,28 +7,29 @@ _Static_assert((int)ZNEAR__TUNING__VARIANT__RANDOM_AXIS == ZNEAR_RANDOM_AXIS &&
                "the protocol numbers these as the engine does");
 
 static bool out_of_room(decoder *decoder) {
-    return refuse_decoding(decoder->arena, decoder->problem);
+    return refuse_decoding(decoder->arena, decoder->error);
 }
 
 static bool within_rows(decoder *decoder, size_t count) {
-    return count <= MAX_ROWS || REFUSE(decoder->problem, LIMIT, "%zu rows are given; the limit is %d", count, MAX_ROWS);
+    return count <= MAX_ROWS || FAIL(decoder->error, LIMIT, "%zu rows are given; the limit is %d", count, MAX_ROWS);
 }
 
 bool decode_points(decoder *decoder, const Znear__Points *points, const double **values, size_t *count) {
     point_list list;
     if (!points_unpack(decoder->arena, points, &list)) {
         if (decoder->arena->failed) return out_of_room(decoder);
-        return REFUSE(decoder->problem, INVALID,
-                      "give as many lon as lat, or else coordinates in a multiple of the dimension");
+        return FAIL(decoder->error, INVALID,
+                    "give as many lon as lat, or else coordinates in a multiple of the dimension");
     }
-    *values = list.values, *count = list.count;
+    *values = list.values;
+    *count = list.count;
     if (list.count == 0) return true;
     if (list.dimension > UINT16_MAX)
-        return REFUSE(decoder->problem, INVALID, "a point has %zu coordinates; is `dimension` missing?",
-                      list.dimension);
+        return FAIL(decoder->error, INVALID, "a point has %zu coordinates; is `dimension` missing?", list.dimension);
     if (decoder->dimension != 0 && (decoder->dimension != list.dimension || decoder->geo != list.geo))
-        return REFUSE(decoder->problem, INVALID, "the request's points differ in dimension");
-    decoder->dimension = list.dimension, decoder->geo = list.geo;
+        return FAIL(decoder->error, INVALID, "the request's points differ in dimension");
+    decoder->dimension = list.dimension;
+    decoder->geo = list.geo;
     return within_rows(decoder, list.count);
 }
 
@@ -42,7 +43,7 @@ static bool decode_texts(decoder *decoder, const ProtobufCBinaryData *given, siz
 
 bool decode_ids(decoder *decoder, const uint64_t *numbers, size_t number_count, const ProtobufCBinaryData *texts,
                 size_t text_count, znear_ids *ids, size_t *count) {
-    if (number_count > 0 && text_count > 0) return REFUSE(decoder->problem, INVALID, "give ids or text_ids, not both");
+    if (number_count > 0 && text_count > 0) return FAIL(decoder->error, INVALID, "give ids or text_ids, not both");
     *count = number_count + text_count;
     ids->numbers = number_count > 0 ? numbers : NULL;
     return within_rows(decoder, *count) && decode_texts(decoder, texts, text_count, &ids->texts);
@@ -50,7 +51,7 @@ bool decode_ids(decoder *decoder, const uint64_t *numbers, size_t number_count, 
 
 static bool decode_list(decoder *decoder, const Znear__ValueList *given, const znear_list **out) {
     if ((given->n_ints > 0) + (given->n_uints > 0) + (given->n_doubles > 0) + (given->n_texts > 0) > 1)
-        return REFUSE(decoder->problem, INVALID, "a list has just one of ints, uints, doubles and texts");
+        return FAIL(decoder->error, INVALID, "a list has just one of ints, uints, doubles and texts");
     znear_list *list = ARENA_ARRAY(decoder->arena, znear_list, 1);
     if (list == NULL) return out_of_room(decoder);
     *list = (znear_list){ZNEAR_NULL};
@@ -81,7 +82,7 @@ static bool decode_value(decoder *decoder, const Znear__Value *given, znear_valu
 bool decode_filter(decoder *decoder, const Znear__Filter *given, znear_filter *filter) {
     if (given == NULL) return true;
     if (given->n_parameters > ZNEAR_MAX_FILTER_TESTS)
-        return REFUSE(decoder->problem, LIMIT, "a filter has at most %d parameters", ZNEAR_MAX_FILTER_TESTS);
+        return FAIL(decoder->error, LIMIT, "a filter has at most %d parameters", ZNEAR_MAX_FILTER_TESTS);
     znear_value *values = ARENA_ARRAY(decoder->arena, znear_value, given->n_parameters);
     if (values == NULL) return out_of_room(decoder);
     size_t listed = 0;
@@ -90,7 +91,7 @@ bool decode_filter(decoder *decoder, const Znear__Filter *given, znear_filter *f
         if (values[i].type == ZNEAR_LIST) listed += values[i].list->count;
     }
     if (listed > ZNEAR_MAX_LIST_VALUES) /* The engine checks this too, but a cluster logs a write first. */
-        return REFUSE(decoder->problem, LIMIT, "a filter's lists have at most %d values", ZNEAR_MAX_LIST_VALUES);
+        return FAIL(decoder->error, LIMIT, "a filter's lists have at most %d values", ZNEAR_MAX_LIST_VALUES);
     *filter = (znear_filter){text_of_binary(given->expression), values, given->n_parameters};
     return true;
 }
@@ -98,19 +99,21 @@ bool decode_filter(decoder *decoder, const Znear__Filter *given, znear_filter *f
 bool decode_select(decoder *decoder, const Znear__Select *given, znear_select *select) {
     select->max_bytes = MAX_FRAME_BYTES - MAX_FRAME_BYTES / 8; /* The rest is for counts, tags and lengths. */
     if (given == NULL) return true;
-    select->points = given->points, select->expiry = given->expiry, select->all_fields = given->all_fields;
+    select->points = given->points;
+    select->expiry = given->expiry;
+    select->all_fields = given->all_fields;
     select->blocks = given->blocks;
     select->field_count = given->n_fields;
     return decode_texts(decoder, given->fields, given->n_fields, &select->fields);
 }
 
 static bool decode_balls(decoder *decoder, const Znear__Regions *given, znear_regions *regions) {
-    if (given->centres == NULL) return REFUSE(decoder->problem, INVALID, "a radius needs its centre");
+    if (given->centres == NULL) return FAIL(decoder->error, INVALID, "a radius needs its centre");
     regions->shape = ZNEAR_BALL;
     regions->radii = given->radii;
     if (!decode_points(decoder, given->centres, &regions->centres, &regions->count)) return false;
     if (given->n_radii == regions->count) return true;
-    if (given->n_radii != 1) return REFUSE(decoder->problem, INVALID, "give one radius, or one for each centre");
+    if (given->n_radii != 1) return FAIL(decoder->error, INVALID, "give one radius, or one for each centre");
     double *radii = ARENA_ARRAY(decoder->arena, double, regions->count);
     if (radii == NULL) return out_of_room(decoder);
     for (size_t i = 0; i < regions->count; i++) radii[i] = given->radii[0];
@@ -121,15 +124,16 @@ static bool decode_balls(decoder *decoder, const Znear__Regions *given, znear_re
 bool decode_regions(decoder *decoder, const Znear__Regions *given, znear_regions *regions) {
     if (given == NULL) return true;
     bool balls = given->centres != NULL || given->n_radii > 0, boxes = given->lows != NULL || given->highs != NULL;
-    regions->outside = given->outside, regions->eps = given->eps;
-    if (balls && boxes) return REFUSE(decoder->problem, INVALID, "give balls or boxes, not both");
+    regions->outside = given->outside;
+    regions->eps = given->eps;
+    if (balls && boxes) return FAIL(decoder->error, INVALID, "give balls or boxes, not both");
     if (balls) return decode_balls(decoder, given, regions);
     if (!boxes) return true;
     size_t highs;
     regions->shape = ZNEAR_BOX;
     return decode_points(decoder, given->lows, &regions->lows, &regions->count) &&
            decode_points(decoder, given->highs, &regions->highs, &highs) &&
-           (highs == regions->count || REFUSE(decoder->problem, INVALID, "give as many highs as lows"));
+           (highs == regions->count || FAIL(decoder->error, INVALID, "give as many highs as lows"));
 }
 
 static bool decode_column(decoder *decoder, const Znear__Column *given, size_t rows, znear_column *column) {
@@ -138,10 +142,11 @@ static bool decode_column(decoder *decoder, const Znear__Column *given, size_t r
     if (values == 0) return true;
     if (values != rows || MAX(given->n_ints, MAX(given->n_doubles, given->n_texts)) != rows ||
         (given->absent.len != 0 && given->absent.len != rows))
-        return REFUSE(decoder->problem, INVALID, "field '%.*s' needs one list, with a value for each of the %zu rows",
-                      TEXT_ARGS(column->name), rows);
+        return FAIL(decoder->error, INVALID, "field '%.*s' needs one list, with a value for each of the %zu rows",
+                    TEXT_ARGS(column->name), rows);
     column->type = given->n_ints > 0 ? ZNEAR_INT : given->n_doubles > 0 ? ZNEAR_DOUBLE : ZNEAR_TEXT;
-    column->ints = given->ints, column->doubles = given->doubles;
+    column->ints = given->ints;
+    column->doubles = given->doubles;
     column->absent = given->absent.len > 0 ? given->absent.data : NULL;
     return decode_texts(decoder, given->texts, given->n_texts, &column->texts);
 }
@@ -149,12 +154,13 @@ static bool decode_column(decoder *decoder, const Znear__Column *given, size_t r
 static bool decode_columns(decoder *decoder, const Znear__Change *given, znear_change *change) {
     if (given->n_columns == 0) return true;
     if (given->n_columns > ZNEAR_MAX_FIELDS)
-        return REFUSE(decoder->problem, LIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
+        return FAIL(decoder->error, LIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
     znear_column *columns = ARENA_ARRAY(decoder->arena, znear_column, given->n_columns);
     if (columns == NULL) return out_of_room(decoder);
     for (size_t i = 0; i < given->n_columns; i++)
         if (!decode_column(decoder, given->columns[i], change->count, &columns[i])) return false;
-    change->columns = columns, change->column_count = given->n_columns;
+    change->columns = columns;
+    change->column_count = given->n_columns;
     return true;
 }
 
@@ -172,10 +178,10 @@ bool decode_change(decoder *decoder, const Znear__Change *given, znear_change *c
         return false;
     change->count = MAX(ids, points);
     if (ids != 0 && points != 0 && ids != points)
-        return REFUSE(decoder->problem, INVALID, "a change has %zu ids, but %zu points", ids, points);
+        return FAIL(decoder->error, INVALID, "a change has %zu ids, but %zu points", ids, points);
     if (given->n_expires_at != 0 && given->n_expires_at != change->count)
-        return REFUSE(decoder->problem, INVALID, "a change has %zu rows, but %zu expiry times", change->count,
-                      given->n_expires_at);
+        return FAIL(decoder->error, INVALID, "a change has %zu rows, but %zu expiry times", change->count,
+                    given->n_expires_at);
     return decode_columns(decoder, given, change) && decode_filter(decoder, given->where, &change->where) &&
            decode_regions(decoder, given->regions, &change->regions);
 }
@@ -186,7 +192,7 @@ static int as_int(uint32_t number) {
 
 bool decode_config(decoder *decoder, const Znear__Config *given, znear_config *config) {
     if (given->n_fields > ZNEAR_MAX_FIELDS)
-        return REFUSE(decoder->problem, LIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
+        return FAIL(decoder->error, LIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
     znear_field *fields = ARENA_ARRAY(decoder->arena, znear_field, given->n_fields);
     char *kind = ARENA_ARRAY(decoder->arena, char, given->kind.len + 1);
     if (fields == NULL || kind == NULL) return out_of_room(decoder);

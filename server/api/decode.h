@@ -6,13 +6,13 @@
 
 typedef struct decoder {
     arena *arena;
-    problem *problem;
+    error *error;
     size_t dimension; /* of the points met so far, which must all agree; 0 before the first */
     bool geo;
 } decoder;
 
 static inline decoder decoder_for(call *call) {
-    return (decoder){.arena = &call->workspace->arena, .problem = &call->problem};
+    return (decoder){.arena = &call->workspace->arena, .error = &call->error};
 }
 
 bool decode_points(decoder *decoder, const Znear__Points *points, const double **values, size_t *count);

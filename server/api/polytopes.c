@@ -7,13 +7,13 @@
 
 enum { QUICK_POINTS = 4096, QUICK_RAYS = 256 };
 
-static bool decode_polytope(const Znear__Polytope *given, znear_polytope_config *config, problem *problem) {
+static bool decode_polytope(const Znear__Polytope *given, znear_polytope_config *config, error *error) {
     size_t width = (size_t)given->dimension + 1;
     if (given->n_halfspaces % width != 0)
-        return REFUSE(problem, INVALID, "a halfspace in %u dimensions has %zu numbers, but %zu are given in all",
-                      given->dimension, width, given->n_halfspaces);
+        return FAIL(error, INVALID, "a halfspace in %u dimensions has %zu numbers, but %zu are given in all",
+                    given->dimension, width, given->n_halfspaces);
     if (given->n_halfspaces * sizeof(double) > MAX_HALFSPACE_BYTES)
-        return REFUSE(problem, LIMIT, "a polytope's halfspaces take at most %d bytes", MAX_HALFSPACE_BYTES);
+        return FAIL(error, LIMIT, "a polytope's halfspaces take at most %d bytes", MAX_HALFSPACE_BYTES);
     *config = (znear_polytope_config){(int)MIN(given->dimension, INT_MAX), given->halfspaces,
                                       given->n_halfspaces / width, given->eps, (int)MIN(given->facets, INT_MAX)};
     return true;
@@ -21,29 +21,30 @@ static bool decode_polytope(const Znear__Polytope *given, znear_polytope_config 
 
 static bool build(call *call, znear_polytope_config config, znear_polytope **built) {
     config.max_bytes = MAX(database_room(call->database), 1);
-    config.watch = allowance_watch(call->allowance);
+    config.watch = time_budget_watch(call->time_budget);
     memory_priority before = memory_set_priority(MEMORY_BULK);
     znear_status status = znear_polytope_new(&config, built);
     memory_set_priority(before);
-    if (status != ZNEAR_ENOMEM) return engine_did(status, &call->problem);
-    return REFUSE(&call->problem, NO_MEMORY, "there is no room within --max-memory: %s", znear_error());
+    if (status != ZNEAR_ENOMEM) return check_status(status, &call->error);
+    return FAIL(&call->error, NO_MEMORY, "there is no room within --max-memory: %s", znear_error());
 }
 
 /* Only a polytope that has been built is logged, so neither the write path nor recovery meets a costly refusal. */
 bool handle_create_polytope(call *call) {
     znear_polytope_config config;
     znear_polytope *built;
-    if (!catalog_has_place_for(&call->database->catalog, text_of_binary(call->request->index), &call->problem) ||
-        !decode_polytope(call->request->create_polytope, &config, &call->problem) || !may_run_here(call, false) ||
+    if (!catalog_has_place_for(&call->database->catalog, text_of_binary(call->request->index), &call->error) ||
+        !decode_polytope(call->request->create_polytope, &config, &call->error) || !may_run_here(call, false) ||
         !build(call, config, &built))
         return false;
     znear_polytope_info info;
     znear_polytope_describe(built, &info);
-    if (!make_job(call, &(record){.type = RECORD_POLYTOPE, .polytope = info.config})) {
+    if (!make_job(call, &(mutation){.type = MUTATION_POLYTOPE, .polytope = info.config})) {
         znear_polytope_free(built);
         return false;
     }
-    call->job->built = built, call->job->growth = info.bytes;
+    call->job->built = built;
+    call->job->growth = info.bytes;
     return true;
 }
 
@@ -55,23 +56,22 @@ typedef struct asking {
     size_t count;
 } asking;
 
-static bool suits(const asking *asking, const char *what, size_t dimension, problem *problem) {
+static bool suits(const asking *asking, const char *what, size_t dimension, error *error) {
     return dimension == asking->dimension ||
-           REFUSE(problem, INVALID, "%s has %zu coordinates, but the polytope has %zu", what, dimension,
-                  asking->dimension);
+           FAIL(error, INVALID, "%s has %zu coordinates, but the polytope has %zu", what, dimension, asking->dimension);
 }
 
 static bool begin(call *call, const Znear__Points *given, const char *what, asking *asking) {
     const lease *lease = &call->workspace->lease;
     decoder decoder = decoder_for(call);
-    if (!lease_named(call) || !entry_check_type(lease->entry, ENTRY_POLYTOPE, &call->problem) ||
+    if (!lease_named(call) || !entry_check_type(lease->entry, ENTRY_POLYTOPE, &call->error) ||
         !decode_points(&decoder, given, &asking->vectors, &asking->count))
         return false;
     znear_polytope_info info;
     znear_polytope_describe(asking->polytope = lease->entry->polytope, &info);
     asking->dimension = (size_t)info.config.dimension;
-    if (decoder.geo) return REFUSE(&call->problem, INVALID, "a polytope takes coordinates, not lat and lon");
-    return asking->count == 0 || suits(asking, what, decoder.dimension, &call->problem);
+    if (decoder.geo) return FAIL(&call->error, INVALID, "a polytope takes coordinates, not lat and lon");
+    return asking->count == 0 || suits(asking, what, decoder.dimension, &call->error);
 }
 
 /* An answer is smaller than its question, or not much larger, so it is within the arena's budget. */
@@ -84,8 +84,8 @@ bool handle_contains(call *call) {
     if (!begin(call, call->request->contains, "a point", &asking) || !may_run_here(call, asking.count <= QUICK_POINTS))
         return false;
     uint8_t *inside = answer_room(call, asking.count, sizeof *inside);
-    if (inside == NULL) return REFUSE_MEMORY(&call->problem);
-    if (!engine_did(znear_polytope_contains(asking.polytope, asking.vectors, asking.count, inside), &call->problem))
+    if (inside == NULL) return FAIL_MEMORY(&call->error);
+    if (!check_status(znear_polytope_contains(asking.polytope, asking.vectors, asking.count, inside), &call->error))
         return false;
     reply_membership(envelope_for(call), inside, asking.count);
     return true;
@@ -95,14 +95,13 @@ bool handle_shoot(call *call) {
     const Znear__Rays *given = call->request->shoot;
     asking asking;
     if (!begin(call, given->directions, "a direction", &asking) ||
-        !suits(&asking, "the origin", given->n_origin, &call->problem) ||
-        !may_run_here(call, asking.count <= QUICK_RAYS))
+        !suits(&asking, "the origin", given->n_origin, &call->error) || !may_run_here(call, asking.count <= QUICK_RAYS))
         return false;
     double *distances = answer_room(call, asking.count, sizeof *distances);
     uint32_t *halfspaces = answer_room(call, asking.count, sizeof *halfspaces);
-    if (distances == NULL || halfspaces == NULL) return REFUSE_MEMORY(&call->problem);
-    znear_rays rays = {given->origin, asking.vectors, asking.count, allowance_watch(call->allowance)};
-    if (!engine_did(znear_polytope_shoot(asking.polytope, &rays, distances, halfspaces), &call->problem)) return false;
+    if (distances == NULL || halfspaces == NULL) return FAIL_MEMORY(&call->error);
+    znear_rays rays = {given->origin, asking.vectors, asking.count, time_budget_watch(call->time_budget)};
+    if (!check_status(znear_polytope_shoot(asking.polytope, &rays, distances, halfspaces), &call->error)) return false;
     reply_exits(envelope_for(call), distances, halfspaces, asking.count);
     return true;
 }

@@ -1,7 +1,7 @@
 /* The handlers of requests that change nothing. */
 #include "api/decode.h"
-#include "api/feed.h"
 #include "api/request_batch.h"
+#include "api/stream.h"
 #include "disk/dump.h"
 
 /* A read of one index. */
@@ -18,14 +18,14 @@ static bool begin(call *call, reading *reading) {
     reading->lease = &call->workspace->lease;
     reading->decoder = decoder_for(call);
     reading->results = &call->workspace->results;
-    if (!lease_named(call) || !entry_check_type(reading->lease->entry, ENTRY_INDEX, &call->problem)) return false;
+    if (!lease_named(call) || !entry_check_type(reading->lease->entry, ENTRY_INDEX, &call->error)) return false;
     lease_describe(reading->lease, &reading->info);
     return true;
 }
 
 static bool points_suit(const reading *reading) {
     const decoder *decoder = &reading->decoder;
-    return points_suit_index(&reading->info.config, decoder->dimension, decoder->geo, decoder->problem);
+    return points_suit_index(&reading->info.config, decoder->dimension, decoder->geo, decoder->error);
 }
 
 static row_shape shape_of(const reading *reading, const Znear__Select *select) {
@@ -35,14 +35,14 @@ static row_shape shape_of(const reading *reading, const Znear__Select *select) {
 
 static bool finish(const reading *reading, znear_status status, const Znear__Select *select) {
     call *call = reading->call;
-    return engine_did(status, &call->problem) &&
-           reply_rows(envelope_for(call), reading->results, shape_of(reading, select), &call->problem);
+    return check_status(status, &call->error) &&
+           reply_rows(envelope_for(call), reading->results, shape_of(reading, select), &call->error);
 }
 
 static bool finish_stream(const reading *reading, znear_status status, const Znear__Select *select) {
-    reading->call->feed->shape = shape_of(reading, select);
-    reading->call->feed->entry = entry_retain(reading->lease->entry);
-    return engine_did(status, &reading->call->problem);
+    reading->call->stream->shape = shape_of(reading, select);
+    reading->call->stream->entry = entry_retain(reading->lease->entry);
+    return check_status(status, &reading->call->error);
 }
 
 enum { QUICK_ROWS = 8192 };
@@ -51,14 +51,14 @@ static bool get(reading *reading, znear_ids ids, size_t count, const znear_selec
     call *call = reading->call;
     lease *lease = reading->lease;
     if (lease->live)
-        return engine_did(znear_get(lease->entry->index, ids, count, select, reading->results), &call->problem);
-    call->allowance->evicting = NULL; /* It has no snapshot while it waits. */
-    if (!may_run_here(call, false) || !lease_take_turn(lease, &call->problem)) return false;
-    call->allowance->evicting = &lease->entry->evicting;
+        return check_status(znear_get(lease->entry->index, ids, count, select, reading->results), &call->error);
+    call->time_budget->evicting = NULL; /* It has no snapshot while it waits. */
+    if (!may_run_here(call, false) || !lease_block_writes(lease, &call->error)) return false;
+    call->time_budget->evicting = &lease->entry->evicting;
     znear_status status = znear_get(lease->entry->index, ids, count, select, reading->results);
-    lease_end_turn(lease);
+    lease_unblock_writes(lease);
     lease_describe(lease, &reading->info);
-    return engine_did(status, &call->problem);
+    return check_status(status, &call->error);
 }
 
 bool handle_get(call *call) {
@@ -82,17 +82,19 @@ typedef struct question {
 } question;
 
 static bool ask_from_stored_point(reading *reading, const Znear__Nearest *given, question *question) {
-    problem *problem = &reading->call->problem;
+    error *error = &reading->call->error;
     if (question->count > 0 && !reading->call->relayed)
-        return REFUSE(problem, INVALID, "give points or the id of a stored one, not both");
+        return FAIL(error, INVALID, "give points or the id of a stored one, not both");
     znear_ids *id = &question->query.except;
     if (given->origin_case == ZNEAR__NEAREST__ORIGIN_NEAR_ID)
         id->numbers = &given->near_id;
-    else
-        question->origin_text = text_of_binary(given->near_text_id), id->texts = &question->origin_text;
+    else {
+        question->origin_text = text_of_binary(given->near_text_id);
+        id->texts = &question->origin_text;
+    }
     if (question->count > 0) return true;
     if (!get(reading, *id, 1, &(znear_select){.points = true})) return false;
-    if (reading->results->count == 0) return REFUSE(problem, NOT_FOUND, NO_ORIGIN);
+    if (reading->results->count == 0) return FAIL(error, NOT_FOUND, NO_ORIGIN);
     question->points =
         memcpy(question->origin, reading->results->points, reading->info.config.dimension * sizeof(double));
     question->count = 1;
@@ -117,7 +119,7 @@ static bool decode_question(reading *reading, const Znear__Nearest *given, quest
         .paged = given->paged,
         .after = text_of_binary(given->after),
         .scope = reading->lease->entry->name,
-        .watch = allowance_watch(reading->call->allowance),
+        .watch = time_budget_watch(reading->call->time_budget),
     };
     decoder *decoder = &reading->decoder;
     return decode_points(decoder, given->points, &question->points, &question->count) && points_suit(reading) &&
@@ -131,17 +133,17 @@ bool handle_nearest(call *call) {
     reading reading;
     question question;
     if (!begin(call, &reading) || !decode_question(&reading, given, &question)) return false;
-    if (question.count == 0) return REFUSE(&call->problem, INVALID, "there is no point to search from");
+    if (question.count == 0) return FAIL(&call->error, INVALID, "there is no point to search from");
     if (call->batch != NULL) {
         question.count = call->batch->count;
-        question.query.select.max_bytes = FEED_BYTES; /* Or it could outrun back-pressure. */
+        question.query.select.max_bytes = STREAM_BYTES; /* Or it could outrun back-pressure. */
         if (!batch_widen_query(call->batch, &reading.decoder, &question.query, &question.points)) return false;
     }
     if (question.query.k > MAX_ROWS)
-        return REFUSE(&call->problem, LIMIT, "k is at most %d; a stream has no limit", MAX_ROWS);
+        return FAIL(&call->error, LIMIT, "k is at most %d; a stream has no limit", MAX_ROWS);
     size_t rows = question.count * MIN(question.query.k, reading.info.stored);
     if (rows > MAX_ROWS)
-        return REFUSE(&call->problem, LIMIT, "the queries times k are %zu rows; the limit is %d", rows, MAX_ROWS);
+        return FAIL(&call->error, LIMIT, "the queries times k are %zu rows; the limit is %d", rows, MAX_ROWS);
     if (!may_run_here(call, rows <= QUICK_ROWS)) return false;
     znear_status status =
         znear_nearest(reading.lease->view, &question.query, question.points, question.count, reading.results);
@@ -165,18 +167,19 @@ bool handle_stream(call *call) {
     question question;
     if (!begin(call, &reading) || !decode_question(&reading, given, &question)) return false;
     if (question.count != 1 || given->paged)
-        return REFUSE(&call->problem, INVALID, "a stream starts from one point, and has no pages");
-    question.query.select.max_bytes = FEED_BYTES;
-    return feed_new(call, given->credit, given->k) &&
-           finish_stream(&reading,
-                         znear_stream_nearest(reading.lease->view, &question.query, question.points, &call->feed->rows),
-                         given->select);
+        return FAIL(&call->error, INVALID, "a stream starts from one point, and has no pages");
+    question.query.select.max_bytes = STREAM_BYTES;
+    return stream_new(call, given->credit, given->k) &&
+           finish_stream(
+               &reading,
+               znear_stream_nearest(reading.lease->view, &question.query, question.points, &call->stream->rows),
+               given->select);
 }
 
 bool handle_range(call *call) {
     const Znear__Range *given = call->request->range;
     reading reading;
-    znear_range range = {.watch = allowance_watch(call->allowance), .sample = given->sample};
+    znear_range range = {.watch = time_budget_watch(call->time_budget), .sample = given->sample};
     if (!begin(call, &reading) || !decode_regions(&reading.decoder, given->regions, &range.regions) ||
         !points_suit(&reading) || !decode_filter(&reading.decoder, given->where, &range.where) ||
         !decode_select(&reading.decoder, given->select, &range.select))
@@ -187,15 +190,15 @@ bool handle_range(call *call) {
         return finish(&reading, znear_total(view, &range, aggregate, text_of_binary(given->field), reading.results),
                       given->select);
     }
-    if (given->field.len > 0) return REFUSE(&call->problem, INVALID, "`field` is for SUM, MIN and MAX");
-    range.select.max_bytes = FEED_BYTES;
-    return feed_new(call, given->credit, 0) &&
-           finish_stream(&reading, znear_stream_range(view, &range, &call->feed->rows), given->select);
+    if (given->field.len > 0) return FAIL(&call->error, INVALID, "`field` is for SUM, MIN and MAX");
+    range.select.max_bytes = STREAM_BYTES;
+    return stream_new(call, given->credit, 0) &&
+           finish_stream(&reading, znear_stream_range(view, &range, &call->stream->rows), given->select);
 }
 
 bool handle_info(call *call) {
     return lease_named(call) &&
-           reply_indexes(envelope_for(call), &call->workspace->lease, 1, call->workspace, &call->problem);
+           reply_indexes(envelope_for(call), &call->workspace->lease, 1, call->workspace, &call->error);
 }
 
 static bool stop_at_once(void *unused) {
@@ -204,13 +207,13 @@ static bool stop_at_once(void *unused) {
 }
 
 static znear_watch watch_for_waiting(call *call) {
-    return call->allowance->patient ? allowance_watch(call->allowance) : (znear_watch){stop_at_once};
+    return call->time_budget->off_loop ? time_budget_watch(call->time_budget) : (znear_watch){stop_at_once};
 }
 
 /* For a call that could not lease all. */
 static bool refuse_leasing(call *call) {
     if (!may_run_here(call, false)) return false;
-    return steady_us() > call->allowance->deadline ? REFUSE_LATE(&call->problem) : REFUSE_MEMORY(&call->problem);
+    return steady_us() > call->time_budget->deadline ? FAIL_TIMEOUT(&call->error) : FAIL_MEMORY(&call->error);
 }
 
 bool handle_list(call *call) {
@@ -218,7 +221,7 @@ bool handle_list(call *call) {
     lease *leases = catalog_lease_all(&call->database->catalog, watch_for_waiting(call), &count);
     bool done = leases == NULL ? refuse_leasing(call)
                                : may_run_here(call, count <= 100) &&
-                                     reply_indexes(envelope_for(call), leases, count, call->workspace, &call->problem);
+                                     reply_indexes(envelope_for(call), leases, count, call->workspace, &call->error);
     leases_free(leases, count);
     return done;
 }
@@ -229,7 +232,7 @@ bool handle_ping(call *call) {
 }
 
 bool handle_backup(call *call) {
-    if (!may_run_here(call, false) || !feed_new(call, call->request->backup->credit, 0)) return false;
-    call->feed->backup = dump_new(&call->database->catalog, 0, wall_ms(), watch_for_waiting(call));
-    return call->feed->backup != NULL || refuse_leasing(call);
+    if (!may_run_here(call, false) || !stream_new(call, call->request->backup->credit, 0)) return false;
+    call->stream->backup = dump_new(&call->database->catalog, 0, wall_ms(), watch_for_waiting(call));
+    return call->stream->backup != NULL || refuse_leasing(call);
 }

@@ -13,20 +13,21 @@ static bool send_reply(envelope to, Znear__Reply *reply) {
     return frame_append(to.out, &reply->base);
 }
 
-static bool send_built(envelope to, Znear__Reply *reply, const arena *arena, problem *problem) {
-    if (arena->failed) return REFUSE_MEMORY(problem);
+static bool send_built(envelope to, Znear__Reply *reply, const arena *arena, error *error) {
+    if (arena->failed) return FAIL_MEMORY(error);
     return send_reply(to, reply) ||
-           REFUSE(problem, LIMIT, "the answer would pass %d bytes; ask for less at a time", MAX_FRAME_BYTES);
+           FAIL(error, LIMIT, "the answer would pass %d bytes; ask for less at a time", MAX_FRAME_BYTES);
 }
 
-static void send_error(envelope to, const problem *problem, Znear__Error error) {
-    error.code = problem->code, error.not_ready = problem->not_ready;
-    error.message = binary_of_string(problem->message);
-    send_reply(to, &(Znear__Reply){.result_case = RESULT(ERROR), .error = &error});
+static void send_error(envelope to, const error *error, Znear__Error wire) {
+    wire.code = error->code;
+    wire.not_ready = error->not_ready;
+    wire.message = binary_of_string(error->message);
+    send_reply(to, &(Znear__Reply){.result_case = RESULT(ERROR), .error = &wire});
 }
 
-void reply_error(envelope to, const problem *problem) {
-    send_error(to, problem, (Znear__Error)ZNEAR__ERROR__INIT);
+void reply_error(envelope to, const error *error) {
+    send_error(to, error, (Znear__Error)ZNEAR__ERROR__INIT);
 }
 
 void reply_done(envelope to) {
@@ -46,7 +47,8 @@ void reply_membership(envelope to, const uint8_t *inside, size_t count) {
 void reply_exits(envelope to, const double *distances, const uint32_t *halfspaces, size_t count) {
     Znear__Exits exits = ZNEAR__EXITS__INIT;
     exits.n_distances = exits.n_halfspaces = count;
-    exits.distances = (double *)distances, exits.halfspaces = (uint32_t *)halfspaces;
+    exits.distances = (double *)distances;
+    exits.halfspaces = (uint32_t *)halfspaces;
     send_reply(to, &(Znear__Reply){.result_case = RESULT(EXITS), .exits = &exits});
 }
 
@@ -65,19 +67,21 @@ void reply_welcome(envelope to, bool durable, bool read_only) {
     Znear__Welcome welcome = ZNEAR__WELCOME__INIT;
     welcome.protocol = PROTOCOL_VERSION;
     welcome.version = binary_of_string(znear_version());
-    welcome.features = features, welcome.n_features = count;
-    welcome.max_frame_bytes = MAX_FRAME_BYTES, welcome.max_rows = MAX_ROWS;
+    welcome.features = features;
+    welcome.n_features = count;
+    welcome.max_frame_bytes = MAX_FRAME_BYTES;
+    welcome.max_rows = MAX_ROWS;
     send_reply(to, &(Znear__Reply){.result_case = RESULT(WELCOME), .welcome = &welcome});
 }
 
-static uint32_t *rows_with_fate(const job *job, uint8_t fate, size_t count, arena *arena) {
+static uint32_t *rows_with_status(const job *job, uint8_t fate, size_t count, arena *arena) {
     uint32_t *rows = count > 0 ? ARENA_ARRAY(arena, uint32_t, count) : NULL;
     for (uint32_t row = 0, found = 0; rows != NULL && found < count; row++)
         if (job->outcome.fates[row] == fate) rows[found++] = row;
     return rows;
 }
 
-static const problem no_memory = {CODE(NO_MEMORY), NO_MEMORY_MESSAGE};
+static const error no_memory = {CODE(NO_MEMORY), NO_MEMORY_MESSAGE};
 
 /* The usual reply to one row, which is the same but for the id. */
 static void reply_applied(bytes *out, uint64_t id) {
@@ -94,16 +98,16 @@ static void reply_applied(bytes *out, uint64_t id) {
     out->size += 1 + *start;
 }
 
-const problem *job_row_problem(const job *job, size_t row) {
-    if (job->row_problems != NULL && job->row_problems[row].code != CODE(UNSPECIFIED)) return &job->row_problems[row];
-    return !job->refused ? NULL : job->problem != NULL ? job->problem : &no_memory;
+const error *job_row_error(const job *job, size_t row) {
+    if (job->row_errors != NULL && job->row_errors[row].code != CODE(UNSPECIFIED)) return &job->row_errors[row];
+    return !job->refused ? NULL : job->error != NULL ? job->error : &no_memory;
 }
 
 static void reply_separate_rows(bytes *out, const job *job) {
     uint64_t next_id = job->outcome.first_id;
     for (size_t row = 0; row < job->rows; row++) {
         envelope to = {.out = out, .id = job->request_ids[row]};
-        const problem *refusal = job_row_problem(job, row);
+        const error *refusal = job_row_error(job, row);
         if (refusal != NULL) {
             reply_error(to, refusal);
             continue;
@@ -129,22 +133,25 @@ void reply_job(bytes *out, const job *job, arena *arena) {
     if (job->request_ids != NULL) {
         reply_separate_rows(out, job);
     } else if (job->refused) {
-        static const problem partial = {CODE(OUTCOME_UNKNOWN), "the write took effect in part"};
+        static const error partial = {CODE(OUTCOME_UNKNOWN), "the write took effect in part"};
         arena_reset(arena, SIZE_MAX);
-        Znear__Error error = ZNEAR__ERROR__INIT;
-        error.unapplied_rows = rows_with_fate(job, ROW_UNAPPLIED, error.n_unapplied_rows = job->unapplied_rows, arena);
-        error.unknown_rows = rows_with_fate(job, ROW_UNKNOWN, error.n_unknown_rows = job->unknown_rows, arena);
-        const problem *unstated = job->unapplied_rows + job->unknown_rows > 0 ? &partial : &no_memory;
+        Znear__Error wire = ZNEAR__ERROR__INIT;
+        wire.unapplied_rows = rows_with_status(job, ROW_UNAPPLIED, wire.n_unapplied_rows = job->unapplied_rows, arena);
+        wire.unknown_rows = rows_with_status(job, ROW_UNKNOWN, wire.n_unknown_rows = job->unknown_rows, arena);
+        const error *unstated = job->unapplied_rows + job->unknown_rows > 0 ? &partial : &no_memory;
         out->failed |= arena->failed;
-        if (!arena->failed) send_error(to, job->problem != NULL ? job->problem : unstated, error);
-    } else if (job->type != RECORD_WRITE) {
+        if (!arena->failed) send_error(to, job->error != NULL ? job->error : unstated, wire);
+    } else if (job->type != MUTATION_WRITE) {
         reply_done(to);
     } else {
         arena_reset(arena, SIZE_MAX);
         Znear__Written written = ZNEAR__WRITTEN__INIT;
-        written.applied = job->outcome.applied, written.first_id = job->outcome.first_id;
-        written.skipped_rows = rows_with_fate(job, ZNEAR_SKIPPED, written.n_skipped_rows = job->outcome.skipped, arena);
-        written.missing_rows = rows_with_fate(job, ZNEAR_MISSING, written.n_missing_rows = job->outcome.missing, arena);
+        written.applied = job->outcome.applied;
+        written.first_id = job->outcome.first_id;
+        written.skipped_rows =
+            rows_with_status(job, ZNEAR_SKIPPED, written.n_skipped_rows = job->outcome.skipped, arena);
+        written.missing_rows =
+            rows_with_status(job, ZNEAR_MISSING, written.n_missing_rows = job->outcome.missing, arena);
         out->failed |= arena->failed; /* The write stands, so an error would be a lie. */
         if (!arena->failed) send_reply(to, &(Znear__Reply){.result_case = RESULT(WRITTEN), .written = &written});
     }
@@ -152,8 +159,11 @@ void reply_job(bytes *out, const job *job, arena *arena) {
 
 static void encode_config(const znear_config *config, Znear__Config *encoded, arena *arena) {
     *encoded = (Znear__Config)ZNEAR__CONFIG__INIT;
-    encoded->dimension = (uint32_t)config->dimension, encoded->metric = (Znear__Config__Metric)config->metric;
-    encoded->p = config->p, encoded->kind = binary_of_string(config->kind), encoded->text_ids = config->text_ids;
+    encoded->dimension = (uint32_t)config->dimension;
+    encoded->metric = (Znear__Config__Metric)config->metric;
+    encoded->p = config->p;
+    encoded->kind = binary_of_string(config->kind);
+    encoded->text_ids = config->text_ids;
     encoded->n_fields = config->field_count;
     encoded->fields = ARENA_ARRAY(arena, Znear__Field *, config->field_count);
     Znear__Field *fields = ARENA_ARRAY(arena, Znear__Field, config->field_count);
@@ -161,30 +171,40 @@ static void encode_config(const znear_config *config, Znear__Config *encoded, ar
         Znear__Field *field = encoded->fields[i] = &fields[i];
         *field = (Znear__Field)ZNEAR__FIELD__INIT;
         field->name = binary_of_text(config->fields[i].name);
-        field->type = (Znear__Type)config->fields[i].type, field->indexed = config->fields[i].indexed;
+        field->type = (Znear__Type)config->fields[i].type;
+        field->indexed = config->fields[i].indexed;
     }
 }
 
 static Znear__Tuning *encode_tuning(const znear_tuning *tuning, arena *arena) {
     Znear__Tuning encoded = ZNEAR__TUNING__INIT;
-    encoded.eps = tuning->eps, encoded.facets = (uint32_t)tuning->facets, encoded.trees = (uint32_t)tuning->trees;
-    encoded.variant = (Znear__Tuning__Variant)tuning->variant, encoded.recall = tuning->recall;
+    encoded.eps = tuning->eps;
+    encoded.facets = (uint32_t)tuning->facets;
+    encoded.trees = (uint32_t)tuning->trees;
+    encoded.variant = (Znear__Tuning__Variant)tuning->variant;
+    encoded.recall = tuning->recall;
     return arena_copy(arena, &encoded, sizeof encoded);
 }
 
-static bool encode_index(const znear_view *view, Znear__Index *index, workspace *workspace, problem *problem) {
+static bool encode_index(const znear_view *view, Znear__Index *index, workspace *workspace, error *error) {
     znear_info info;
     znear_describe(view, &info);
-    if (!engine_did(znear_total(view, &(znear_range){0}, ZNEAR_COUNT, (znear_text){0}, &workspace->results), problem))
+    if (!check_status(znear_total(view, &(znear_range){0}, ZNEAR_COUNT, (znear_text){0}, &workspace->results), error))
         return false;
-    index->points = workspace->results.counts[0], index->bytes = info.bytes, index->expiring = info.expiring;
-    index->pending = info.pending, index->rebuilding = info.rebuilding, index->trainings = info.trainings;
+    index->points = workspace->results.counts[0];
+    index->bytes = info.bytes;
+    index->expiring = info.expiring;
+    index->pending = info.pending;
+    index->rebuilding = info.rebuilding;
+    index->trainings = info.trainings;
     encode_config(&info.config, index->config, &workspace->arena);
     index->config->tuning = encode_tuning(&info.config.tuning, &workspace->arena);
     znear_method *method = ARENA_ARRAY(&workspace->arena, znear_method, 1);
-    if (method == NULL) return REFUSE_MEMORY(problem);
+    if (method == NULL) return FAIL_MEMORY(error);
     znear_explain(view, method);
-    index->method = binary_of_string(method->text), index->factor = method->factor, index->recall = method->recall;
+    index->method = binary_of_string(method->text);
+    index->factor = method->factor;
+    index->recall = method->recall;
     return true;
 }
 
@@ -196,26 +216,30 @@ static void encode_polytope(const znear_polytope *polytope, Znear__Index *index,
     Znear__PolytopeInfo *encoded = index->polytope = ARENA_ARRAY(arena, Znear__PolytopeInfo, 1);
     if (encoded == NULL) return;
     *encoded = (Znear__PolytopeInfo)ZNEAR__POLYTOPE_INFO__INIT;
-    encoded->halfspaces = info.config.count, encoded->eps = info.config.eps;
-    encoded->facets = (uint32_t)info.config.facets, encoded->leaves = info.leaves,
+    encoded->halfspaces = info.config.count;
+    encoded->eps = info.config.eps;
+    encoded->facets = (uint32_t)info.config.facets;
+    encoded->leaves = info.leaves;
     encoded->depth = (uint32_t)info.depth;
 }
 
-bool reply_indexes(envelope to, const lease *leases, size_t count, workspace *workspace, problem *problem) {
+bool reply_indexes(envelope to, const lease *leases, size_t count, workspace *workspace, error *error) {
     arena *arena = &workspace->arena;
     arena->budget = SIZE_MAX;
     Znear__Indexes list = ZNEAR__INDEXES__INIT;
-    list.n_indexes = count, list.indexes = ARENA_ARRAY(arena, Znear__Index *, count);
+    list.n_indexes = count;
+    list.indexes = ARENA_ARRAY(arena, Znear__Index *, count);
     Znear__Index *indexes = ARENA_ARRAY(arena, Znear__Index, count);
     Znear__Config *configs = ARENA_ARRAY(arena, Znear__Config, count);
     for (size_t i = 0; !arena->failed && i < count; i++) {
         Znear__Index *index = list.indexes[i] = &indexes[i];
         *index = (Znear__Index)ZNEAR__INDEX__INIT;
-        index->name = binary_of_text(leases[i].entry->name), index->config = &configs[i];
+        index->name = binary_of_text(leases[i].entry->name);
+        index->config = &configs[i];
         if (leases[i].view == NULL)
             encode_polytope(leases[i].entry->polytope, index, arena);
-        else if (!encode_index(leases[i].view, index, workspace, problem))
+        else if (!encode_index(leases[i].view, index, workspace, error))
             return false;
     }
-    return send_built(to, &(Znear__Reply){.result_case = RESULT(INDEXES), .indexes = &list}, arena, problem);
+    return send_built(to, &(Znear__Reply){.result_case = RESULT(INDEXES), .indexes = &list}, arena, error);
 }

@@ -20,7 +20,7 @@ typedef struct row_shape {
     bool geo, stats;
 } row_shape;
 
-void reply_error(envelope to, const problem *problem);
+void reply_error(envelope to, const error *error);
 void reply_done(envelope to);
 void reply_data(envelope to, const bytes *data);
 void reply_membership(envelope to, const uint8_t *inside, size_t count);
@@ -31,7 +31,7 @@ void reply_welcome(envelope to, bool durable, bool read_only);
 void reply_job(bytes *out, const job *job, arena *arena);
 
 /* Why one of a job's separate rows was refused, or NULL. */
-const problem *job_row_problem(const job *job, size_t row);
+const error *job_row_error(const job *job, size_t row);
 
 /* The answers to some of the queries in a znear_results. */
 typedef struct row_span {
@@ -40,6 +40,6 @@ typedef struct row_span {
 } row_span;
 
 /* These return false having sent nothing. */
-bool reply_rows(envelope to, const znear_results *results, row_shape shape, problem *problem);
-bool reply_row_span(envelope to, const znear_results *results, row_span span, row_shape shape, problem *problem);
-bool reply_indexes(envelope to, const lease *leases, size_t count, workspace *workspace, problem *problem);
+bool reply_rows(envelope to, const znear_results *results, row_shape shape, error *error);
+bool reply_row_span(envelope to, const znear_results *results, row_span span, row_shape shape, error *error);
+bool reply_indexes(envelope to, const lease *leases, size_t count, workspace *workspace, error *error);

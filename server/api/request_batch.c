@@ -147,7 +147,7 @@ static size_t end_of_run(const request_batch *batch, size_t first) {
 }
 
 static bool had_room(const decoder *decoder) {
-    return !decoder->arena->failed || REFUSE_MEMORY(decoder->problem);
+    return !decoder->arena->failed || FAIL_MEMORY(decoder->error);
 }
 
 bool batch_widen_query(const request_batch *batch, decoder *decoder, znear_query *query, const double **points) {
@@ -173,7 +173,7 @@ static const znear_column *gather_columns(const request_batch *batch, arena *are
 }
 
 /* A change has one time to live and one set of parameters, so each run of requests that agree in those gets its own. */
-bool batch_widen_write(const request_batch *batch, decoder *decoder, record *write) {
+bool batch_widen_write(const request_batch *batch, decoder *decoder, mutation *write) {
     arena *arena = decoder->arena;
     znear_change all = write->changes[0];
     if (all.ids.numbers != NULL) all.ids.numbers = gather_words(batch, arena, series_of(batch, HOLE_ID, 0));
@@ -214,7 +214,7 @@ bool batch_reply(call *call, const znear_results *results, row_shape shape) {
         starts[query] = to.out->size;
         span.first_row += span.row_count;
         span.row_count = results->counts[query];
-        if (reply_row_span(to, results, span, shape, &call->problem)) continue;
+        if (reply_row_span(to, results, span, shape, &call->error)) continue;
         while (query-- > 0) out_for(call, query)->size = starts[query];
         return false;
     }

@@ -1,8 +1,8 @@
 /* Requests of one shape, pipelined or from several sessions, handled as one batch.
  *
  * They may differ in their point, id, field values, expiry and parameters. Their cache misses then overlap, a filter is
- * parsed once, and writes share one record. Clients cannot tell, except that near --max-memory such writes are admitted
- * or refused together. */
+ * parsed once, and writes share one mutation. Clients cannot tell, except that near --max-memory such writes are
+ * admitted or refused together. */
 #pragma once
 
 #include "api/decode.h"
@@ -24,7 +24,7 @@ bool batch_form(request_batch *batch, const Znear__Request *leader, const frame 
 
 /* These widen what was decoded from the first request to the whole batch. */
 bool batch_widen_query(const request_batch *batch, decoder *decoder, znear_query *query, const double **points);
-bool batch_widen_write(const request_batch *batch, decoder *decoder, record *write);
+bool batch_widen_write(const request_batch *batch, decoder *decoder, mutation *write);
 
 uint64_t batch_request_id(const request_batch *batch, size_t which);
 

@@ -155,13 +155,13 @@ ALWAYS_INLINE void put_head(encoder *out, envelope to, size_t rows_size) {
     put_length(out, REPLY_ROWS, rows_size);
 }
 
-bool reply_row_span(envelope to, const znear_results *results, row_span span, row_shape shape, problem *problem) {
+bool reply_row_span(envelope to, const znear_results *results, row_span span, row_shape shape, error *error) {
     encoder measured = {0};
     put_rows(&measured, results, span, shape);
     size_t rows_size = measured.size;
     put_head(&measured, to, rows_size);
     if (measured.size > MAX_FRAME_BYTES)
-        return REFUSE(problem, LIMIT, "the answer would pass %d bytes; ask for less at a time", MAX_FRAME_BYTES);
+        return FAIL(error, LIMIT, "the answer would pass %d bytes; ask for less at a time", MAX_FRAME_BYTES);
     encoder out = {true, bytes_room(to.out, MAX_VARINT_BYTES + measured.size)};
     if (out.start == NULL) return true;
     put_varint(&out, measured.size);
@@ -171,6 +171,6 @@ bool reply_row_span(envelope to, const znear_results *results, row_span span, ro
     return true;
 }
 
-bool reply_rows(envelope to, const znear_results *results, row_shape shape, problem *problem) {
-    return reply_row_span(to, results, (row_span){0, results->query_count, 0, results->count}, shape, problem);
+bool reply_rows(envelope to, const znear_results *results, row_shape shape, error *error) {
+    return reply_row_span(to, results, (row_span){0, results->query_count, 0, results->count}, shape, error);
 }

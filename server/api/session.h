@@ -5,7 +5,7 @@
 #pragma once
 
 #include "api/arrivals.h"
-#include "api/feed.h"
+#include "api/stream.h"
 #include "api/tokens.h"
 
 /* What all sessions share. */
@@ -32,9 +32,9 @@ typedef struct session {
     job_list writes; /* for the owner to submit; each comes back through session_finish_write() */
 
     size_t pending_writes, pending_bytes;
-    feed *feeds;
-    size_t feed_count, feed_bytes;
-    allowance allowance;
+    stream *streams;
+    size_t stream_count, stream_bytes;
+    time_budget time_budget;
     int64_t began;        /* when the next request was first tried, by steady_us(); 0 if it has not been */
     int64_t finished;     /* one reading of the clock for a run of finished writes; 0 between runs */
     size_t batch_backoff; /* requests to take singly before a batch is tried again */
@@ -42,9 +42,9 @@ typedef struct session {
     credential credential;
     rights rights;
     uint64_t tokens_seen; /* the generation that gave it those */
-    bool spoke, greeted;
+    bool spoke, authenticated;
     bool waiting;                /* the next request waits for the pending writes */
-    bool stuck_on_feed;          /* what needs a thread is the first feed, not the next request */
+    bool stuck_on_stream;        /* what needs a thread is the first stream, not the next request */
     bool closing;                /* a last error is in the output */
     int64_t started, last_input; /* by steady_us(); the owner keeps the latter current */
     atomic_bool abandoned;
@@ -53,11 +53,11 @@ typedef struct session {
 typedef enum session_need {
     NEEDS_NOTHING, /* until there is input, room for output, or a finished write */
     NEEDS_TURN,    /* it gave way to others with work left */
-    NEEDS_THREAD,  /* for session_run_patiently() */
+    NEEDS_THREAD,  /* for session_run_off_loop() */
 } session_need;
 
-/* Sets the allowance for one piece of work. A `timeout_us` of 0 leaves just the server's limit. */
-void session_allow(session *session, int64_t since, int64_t timeout_us, bool patient);
+/* Sets the time budget for one piece of work. A `timeout_us` of 0 leaves just the server's limit. */
+void session_set_budget(session *session, int64_t since, int64_t timeout_us, bool off_loop);
 
 /* NULL unless the operation is one that changes nothing. */
 handler *session_reader_for(size_t op);
@@ -75,7 +75,7 @@ session_need session_run(session *session, workspace *workspace);
 void sessions_pool_queries(session *const *sessions, size_t count, workspace *workspace);
 
 /* Does the one thing that needed a thread. Nothing else may touch the session meanwhile, except `abandoned`. */
-void session_run_patiently(session *session);
+void session_run_off_loop(session *session);
 
 /* Replies to a finished job, and frees it. */
 void session_finish_write(session *session, job *job, workspace *workspace);
@@ -89,13 +89,13 @@ bool session_wants_input(const session *session);
 bool session_is_idle(const session *session);
 
 /* Enforces the limits on time and pinned memory, and the current tokens. Call it about once a second. */
-void session_review(session *session, int64_t now);
+void session_tick(session *session, int64_t now);
 
 /* Refuses and skips the large frame that is coming in, or stops reading it until the pending writes are back. The
  * connection goes on. False if there is no such frame. */
-bool session_refuse_large_frame(session *session, const problem *problem);
+bool session_refuse_large_frame(session *session, const error *error);
 
 /* Sends a last error, about the connection itself. */
-void session_close(session *session, const problem *problem);
+void session_close(session *session, const error *error);
 
 size_t session_footprint(const session *session);

@@ -14,11 +14,11 @@ static bool may_report(void) {
 
 /* Points and filters are left out: they are the users' data. */
 void report_slow(const timing *timing) {
-    count_up(&thread_tally()->slow_requests, timing->requests);
+    count_up(&own_counters()->slow_requests, timing->requests);
     if (!may_report()) return;
     char index[MAX_INDEX_NAME_BYTES + 1] = "";
     if (timing->index.size > 0) snprintf(index, sizeof index, "%.*s", TEXT_ARGS(timing->index));
     detail details[] = {
         {"operation", operation_name(timing->operation)}, {"index", index}, {"microseconds", NULL, timing->us}};
-    say_with(LEVEL_WARNING, "slow request", details, COUNT_OF(details));
+    log_with(LEVEL_WARNING, "slow request", details, COUNT_OF(details));
 }

@@ -15,6 +15,6 @@ __attribute__((cold)) void report_slow(const timing *timing);
 
 static inline void count_request(const limits *limits, timing timing) {
     if (timing.operation < OPERATION_SLOTS)
-        histogram_add(&thread_tally()->requests[timing.operation], timing.us, timing.requests);
+        histogram_add(&own_counters()->requests[timing.operation], timing.us, timing.requests);
     if (timing.us >= limits->slow_us && limits->slow_us != 0) report_slow(&timing);
 }

@@ -34,30 +34,30 @@ static bool is_word(znear_text text, const char *word) {
 }
 
 /* No message quotes the line, since any word of it may be a secret. */
-static bool parse_line(const char *at, const char *end, size_t number, bytes *grants, problem *problem) {
+static bool parse_line(const char *at, const char *end, size_t number, bytes *grants, error *error) {
     znear_text token = next_word(&at, end), mode = next_word(&at, end);
     if (token.size == 0 || token.bytes[0] == '#') return true;
     if (token.size < MIN_TOKEN_BYTES || token.size > MAX_TOKEN_BYTES)
-        return REFUSE(problem, INVALID, "line %zu: a token has %d to %d characters; `openssl rand -hex 16` makes one",
-                      number, MIN_TOKEN_BYTES, MAX_TOKEN_BYTES);
+        return FAIL(error, INVALID, "line %zu: a token has %d to %d characters; `openssl rand -hex 16` makes one",
+                    number, MIN_TOKEN_BYTES, MAX_TOKEN_BYTES);
     bool read_only = is_word(mode, "read-only");
     if ((mode.size > 0 && !read_only && !is_word(mode, "read-write")) || next_word(&at, end).size > 0)
-        return REFUSE(problem, INVALID, "line %zu: only `read-only` or `read-write` may follow a token", number);
+        return FAIL(error, INVALID, "line %zu: only `read-only` or `read-write` may follow a token", number);
     bytes_append(grants, &(grant){credential_of(token), read_only ? RIGHTS_READ : RIGHTS_WRITE}, sizeof(grant));
-    return !grants->failed || REFUSE_MEMORY(problem);
+    return !grants->failed || FAIL_MEMORY(error);
 }
 
-bool tokens_parse(tokens *tokens, const char *text, size_t size, problem *problem) {
+bool tokens_parse(tokens *tokens, const char *text, size_t size, error *error) {
     const char *end = text + size;
     if (size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0) text += 3;
     bytes grants = {0};
     bool good = true;
     for (size_t number = 1; good && text < end; number++) {
         const char *line_end = memchr(text, '\n', (size_t)(end - text));
-        good = parse_line(text, line_end != NULL ? line_end : end, number, &grants, problem);
+        good = parse_line(text, line_end != NULL ? line_end : end, number, &grants, error);
         text = line_end != NULL ? line_end + 1 : end;
     }
-    good = good && (grants.size > 0 || REFUSE(problem, INVALID, "it holds no token"));
+    good = good && (grants.size > 0 || FAIL(error, INVALID, "it holds no token"));
     if (good) {
         pthread_mutex_lock(&tokens->lock);
         bytes old = tokens->grants;
@@ -70,15 +70,15 @@ bool tokens_parse(tokens *tokens, const char *text, size_t size, problem *proble
     return good;
 }
 
-bool tokens_load(tokens *tokens, const char *path, problem *problem) {
+bool tokens_load(tokens *tokens, const char *path, error *error) {
     FILE *file = fopen(path, "re");
-    if (file == NULL) return REFUSE(problem, INVALID, "%s", strerror(errno));
+    if (file == NULL) return FAIL(error, INVALID, "%s", strerror(errno));
     char *text = malloc(MAX_FILE_BYTES);
     size_t size = text != NULL ? fread(text, 1, MAX_FILE_BYTES, file) : 0;
-    bool good = text == NULL             ? REFUSE_MEMORY(problem)
-                : ferror(file)           ? REFUSE(problem, INVALID, "%s", strerror(errno))
-                : size == MAX_FILE_BYTES ? REFUSE(problem, INVALID, "it is a megabyte or more")
-                                         : tokens_parse(tokens, text, size, problem);
+    bool good = text == NULL             ? FAIL_MEMORY(error)
+                : ferror(file)           ? FAIL(error, INVALID, "%s", strerror(errno))
+                : size == MAX_FILE_BYTES ? FAIL(error, INVALID, "it is a megabyte or more")
+                                         : tokens_parse(tokens, text, size, error);
     if (text != NULL) explicit_bzero(text, size);
     free(text);
     fclose(file);

@@ -23,8 +23,8 @@ typedef struct tokens {
     { .lock = PTHREAD_MUTEX_INITIALIZER }
 
 /* Replaces the tokens by those in the text of a token file or, if that is faulty, keeps them. */
-bool tokens_parse(tokens *tokens, const char *text, size_t size, problem *problem);
-bool tokens_load(tokens *tokens, const char *path, problem *problem);
+bool tokens_parse(tokens *tokens, const char *text, size_t size, error *error);
+bool tokens_load(tokens *tokens, const char *path, error *error);
 void tokens_destroy(tokens *tokens);
 
 credential credential_of(znear_text token);

@@ -3,25 +3,25 @@
 
 bool handle_create(call *call) {
     decoder decoder = decoder_for(call);
-    record record = {.type = RECORD_CREATE};
-    return decode_config(&decoder, call->request->create, &record.config) && make_job(call, &record);
+    mutation mutation = {.type = MUTATION_CREATE};
+    return decode_config(&decoder, call->request->create, &mutation.config) && make_job(call, &mutation);
 }
 
 bool handle_drop(call *call) {
-    return make_job(call, &(record){.type = RECORD_DROP});
+    return make_job(call, &(mutation){.type = MUTATION_DROP});
 }
 
-static size_t count_delete_regions(const record *record) {
+static size_t count_delete_regions(const mutation *mutation) {
     size_t regions = 0;
-    for (size_t i = 0; i < record->change_count; i++)
-        if (record->changes[i].action == ZNEAR_DELETE_WHERE) regions += MAX(record->changes[i].regions.count, 1);
+    for (size_t i = 0; i < mutation->change_count; i++)
+        if (mutation->changes[i].action == ZNEAR_DELETE_WHERE) regions += MAX(mutation->changes[i].regions.count, 1);
     return regions;
 }
 
-static bool make_batch_job(call *call, decoder *decoder, record *write) {
+static bool make_batch_job(call *call, decoder *decoder, mutation *write) {
     const request_batch *batch = call->batch;
     uint64_t *ids = znear_malloc(batch->count * sizeof *ids);
-    if (ids == NULL) return REFUSE_MEMORY(&call->problem);
+    if (ids == NULL) return FAIL_MEMORY(&call->error);
     if (!batch_widen_write(batch, decoder, write) || !make_job(call, write)) {
         znear_free(ids);
         return false;
@@ -34,17 +34,17 @@ static bool make_batch_job(call *call, decoder *decoder, record *write) {
 
 bool handle_write(call *call) {
     const Znear__Write *given = call->request->write;
-    if (given->n_changes > MAX_CHANGES)
-        return REFUSE(&call->problem, LIMIT, "a write has at most %d changes", MAX_CHANGES);
+    if (given->n_changes > MAX_CHANGES) return FAIL(&call->error, LIMIT, "a write has at most %d changes", MAX_CHANGES);
     decoder decoder = decoder_for(call);
-    record record = {.type = RECORD_WRITE, .change_count = given->n_changes};
-    record.changes = ARENA_ARRAY(decoder.arena, znear_change, given->n_changes);
-    if (record.changes == NULL) return refuse_decoding(decoder.arena, &call->problem);
+    mutation mutation = {.type = MUTATION_WRITE, .change_count = given->n_changes};
+    mutation.changes = ARENA_ARRAY(decoder.arena, znear_change, given->n_changes);
+    if (mutation.changes == NULL) return refuse_decoding(decoder.arena, &call->error);
     for (size_t i = 0; i < given->n_changes; i++)
-        if (!decode_change(&decoder, given->changes[i], &record.changes[i])) return false;
-    if (record_rows(&record) > MAX_ROWS) return REFUSE(&call->problem, LIMIT, "a write has at most %d rows", MAX_ROWS);
-    if (count_delete_regions(&record) > MAX_DELETE_REGIONS)
-        return REFUSE(&call->problem, LIMIT, "a write deletes by at most %d regions or filters", MAX_DELETE_REGIONS);
-    record.dimension = decoder.dimension, record.geo = decoder.geo;
-    return call->batch != NULL ? make_batch_job(call, &decoder, &record) : make_job(call, &record);
+        if (!decode_change(&decoder, given->changes[i], &mutation.changes[i])) return false;
+    if (mutation_rows(&mutation) > MAX_ROWS) return FAIL(&call->error, LIMIT, "a write has at most %d rows", MAX_ROWS);
+    if (count_delete_regions(&mutation) > MAX_DELETE_REGIONS)
+        return FAIL(&call->error, LIMIT, "a write deletes by at most %d regions or filters", MAX_DELETE_REGIONS);
+    mutation.dimension = decoder.dimension;
+    mutation.geo = decoder.geo;
+    return call->batch != NULL ? make_batch_job(call, &decoder, &mutation) : make_job(call, &mutation);
 }

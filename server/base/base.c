@@ -5,22 +5,23 @@
 #include <stdio.h>
 #include <time.h>
 
-void describe_problem(problem *problem, Znear__Error__Code code, const char *format, ...) {
+void set_error(error *error, Znear__Error__Code code, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    problem->code = code, problem->not_ready = false;
-    vsnprintf(problem->message, sizeof problem->message, format, arguments);
+    error->code = code;
+    error->not_ready = false;
+    vsnprintf(error->message, sizeof error->message, format, arguments);
     va_end(arguments);
-    make_printable(problem->message);
+    make_printable(error->message);
 }
 
-bool engine_did(znear_status status, problem *problem) {
+bool check_status(znear_status status, error *error) {
     switch (status) {
     case ZNEAR_OK: return true;
-    case ZNEAR_ELIMIT: return REFUSE(problem, LIMIT, "%s", znear_error());
-    case ZNEAR_ENOMEM: return REFUSE_MEMORY(problem);
-    case ZNEAR_ESTOPPED: return REFUSE_LATE(problem);
-    default: return REFUSE(problem, INVALID, "%s", znear_error());
+    case ZNEAR_ELIMIT: return FAIL(error, LIMIT, "%s", znear_error());
+    case ZNEAR_ENOMEM: return FAIL_MEMORY(error);
+    case ZNEAR_ESTOPPED: return FAIL_TIMEOUT(error);
+    default: return FAIL(error, INVALID, "%s", znear_error());
     }
 }
 

@@ -4,7 +4,7 @@
 #include <pthread.h>
 #include <sys/param.h>
 
-#include "base/say.h"
+#include "base/log.h"
 #include "frame.h"
 #include "znear_host.h"
 
@@ -15,30 +15,30 @@
 
 #define CODE(name) ZNEAR__ERROR__CODE__##name
 
-typedef struct problem {
+typedef struct error {
     Znear__Error__Code code;
     char message[600];
     bool not_ready; /* another node of the cluster, or a later try, may do better */
-} problem;
+} error;
 
-__attribute__((cold, format(printf, 3, 4))) void describe_problem(problem *problem, Znear__Error__Code code,
-                                                                  const char *format, ...);
+__attribute__((cold, format(printf, 3, 4))) void set_error(error *error, Znear__Error__Code code, const char *format,
+                                                           ...);
 
-/* Fills in the problem, and is false. */
-#define REFUSE(problem, name, ...) (describe_problem(problem, CODE(name), __VA_ARGS__), false)
+/* Fills in the error, and is false. */
+#define FAIL(error, name, ...) (set_error(error, CODE(name), __VA_ARGS__), false)
 #define NO_MEMORY_MESSAGE "the server is out of memory"
-#define REFUSE_MEMORY(problem) REFUSE(problem, NO_MEMORY, NO_MEMORY_MESSAGE)
+#define FAIL_MEMORY(error) FAIL(error, NO_MEMORY, NO_MEMORY_MESSAGE)
 #define LATE_MESSAGE "the request ran out of time"
-#define REFUSE_LATE(problem) REFUSE(problem, TIMEOUT, LATE_MESSAGE)
+#define FAIL_TIMEOUT(error) FAIL(error, TIMEOUT, LATE_MESSAGE)
 
 /* For an arena that has failed: for its budget, or for lack of memory. It is false. */
-static inline bool refuse_decoding(const arena *arena, problem *problem) {
-    return arena->lacked_memory ? REFUSE_MEMORY(problem)
-                                : REFUSE(problem, LIMIT, "the request takes too much memory to decode");
+static inline bool refuse_decoding(const arena *arena, error *error) {
+    return arena->lacked_memory ? FAIL_MEMORY(error)
+                                : FAIL(error, LIMIT, "the request takes too much memory to decode");
 }
 
-/* Whether the engine's call succeeded; if not, its complaint is the problem. A stopped search is a TIMEOUT. */
-bool engine_did(znear_status status, problem *problem);
+/* Whether the engine's call succeeded; if not, its complaint is the error. A stopped search is a TIMEOUT. */
+bool check_status(znear_status status, error *error);
 
 /* Microseconds from no particular moment. */
 int64_t steady_us(void);

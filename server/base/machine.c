@@ -10,9 +10,9 @@
 /* ---- Cgroups, of both versions. libuv 1.44 knows only the memory of the first. ---- */
 
 /* The first (0) or second (1) number in a file; infinite for "max", for -1, or if there is none. */
-static double read_number(const char *folder, const char *name, int place) {
+static double read_number(const char *vfs, const char *name, int place) {
     char path[3 * PATH_MAX], line[64];
-    snprintf(path, sizeof path, "%s/%s", folder, name);
+    snprintf(path, sizeof path, "%s/%s", vfs, name);
     FILE *file = fopen(path, "re");
     const char *word = file != NULL ? fgets(line, sizeof line, file) : NULL;
     if (file != NULL) fclose(file);
@@ -25,12 +25,12 @@ static void lower(double *least, double limit) {
     if (limit > 0 && limit < *least) *least = limit;
 }
 
-static void read_group(const char *folder, cgroup_limits *least) {
-    lower(&least->memory, read_number(folder, "memory.max", 0));
-    lower(&least->memory, read_number(folder, "memory.high", 0));
-    lower(&least->memory, read_number(folder, "memory.limit_in_bytes", 0));
-    lower(&least->cores, read_number(folder, "cpu.max", 0) / read_number(folder, "cpu.max", 1));
-    lower(&least->cores, read_number(folder, "cpu.cfs_quota_us", 0) / read_number(folder, "cpu.cfs_period_us", 0));
+static void read_group(const char *vfs, cgroup_limits *least) {
+    lower(&least->memory, read_number(vfs, "memory.max", 0));
+    lower(&least->memory, read_number(vfs, "memory.high", 0));
+    lower(&least->memory, read_number(vfs, "memory.limit_in_bytes", 0));
+    lower(&least->cores, read_number(vfs, "cpu.max", 0) / read_number(vfs, "cpu.max", 1));
+    lower(&least->cores, read_number(vfs, "cpu.cfs_quota_us", 0) / read_number(vfs, "cpu.cfs_period_us", 0));
 }
 
 /* A line is NUMBER:CONTROLLERS:PATH. The second version names no controllers, and has no folder for them. */
@@ -39,10 +39,10 @@ static void read_group_and_ancestors(const char *mount, char *line, cgroup_limit
     strsep(&line, ":");
     const char *controllers = strsep(&line, ":");
     for (char *end = line != NULL ? strchr(line, '\0') : NULL; end != NULL; end = strrchr(line, '/')) {
-        char folder[2 * PATH_MAX];
+        char vfs[2 * PATH_MAX];
         *end = '\0';
-        snprintf(folder, sizeof folder, "%s/%s%s", mount, controllers, line);
-        read_group(folder, least);
+        snprintf(vfs, sizeof vfs, "%s/%s%s", mount, controllers, line);
+        read_group(vfs, least);
     }
 }
 

@@ -29,26 +29,26 @@ static inline void histogram_add(histogram *histogram, int64_t us, uint64_t time
 /* Operations go by their field's number in Request, and errors by their code. Both have room to grow. */
 enum { OPERATION_SLOTS = 48, CODE_SLOTS = 24, STATUS_SLOTS = 600 };
 
-typedef struct tally {
+typedef struct thread_counters {
     histogram requests[OPERATION_SLOTS];
     counter errors[OPERATION_SLOTS][CODE_SLOTS];
     counter slow_requests, streams_opened, streams_closed, streamed_rows;
     counter http_responses[STATUS_SLOTS];
-} tally;
+} thread_counters;
 
-extern _Thread_local tally *own_tally __attribute__((tls_model("initial-exec")));
-tally *tally_enrol(void);
+extern _Thread_local thread_counters *own_thread_counters __attribute__((tls_model("initial-exec")));
+thread_counters *thread_counters_enrol(void);
 
 /* A tally is never freed, so only threads that last may ask for one. */
-static inline tally *thread_tally(void) {
-    return own_tally != NULL ? own_tally : tally_enrol();
+static inline thread_counters *own_counters(void) {
+    return own_thread_counters != NULL ? own_thread_counters : thread_counters_enrol();
 }
 
 /* Adds every thread's to `total`. */
-void tally_sum(tally *total);
+void thread_counters_sum(thread_counters *total);
 
 static inline void count_error(size_t operation, Znear__Error__Code code) {
-    if (operation < OPERATION_SLOTS && (size_t)code < CODE_SLOTS) count_up(&thread_tally()->errors[operation][code], 1);
+    if (operation < OPERATION_SLOTS && (size_t)code < CODE_SLOTS) count_up(&own_counters()->errors[operation][code], 1);
 }
 
 /* "unknown" for a request that names none. */
@@ -61,4 +61,4 @@ typedef struct disk_metrics {
     counter snapshot_bytes, snapshot_time_ms, snapshot_failures;
 } disk_metrics;
 
-extern disk_metrics disk_tally;
+extern disk_metrics disk_counters;

@@ -16,12 +16,12 @@ static void *run(void *context) {
     return NULL;
 }
 
-bool periodic_start(periodic *self, problem *problem) {
+bool periodic_start(periodic *self, error *error) {
     self->running = true;
-    int error = pthread_create(&self->thread, NULL, run, self);
-    if (error == 0) return true;
+    int errnum = pthread_create(&self->thread, NULL, run, self);
+    if (errnum == 0) return true;
     self->running = false;
-    return REFUSE(problem, UNAVAILABLE, "cannot start a thread: %s", strerror(error));
+    return FAIL(error, UNAVAILABLE, "cannot start a thread: %s", strerror(errnum));
 }
 
 void periodic_stop(periodic *self) {

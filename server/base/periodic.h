@@ -13,7 +13,7 @@ typedef struct periodic {
     bool running;
 } periodic;
 
-bool periodic_start(periodic *self, problem *problem);
+bool periodic_start(periodic *self, error *error);
 
 /* Also if it was never started. */
 void periodic_stop(periodic *self);

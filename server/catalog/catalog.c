@@ -1,11 +1,11 @@
 /* The list of entries: finding, adding and removing them. */
-#include "catalog/access.h"
+#include "catalog/lease.h"
 
 bool catalog_init(catalog *catalog) {
     *catalog = (struct catalog){.lock = PTHREAD_MUTEX_INITIALIZER,
                                 .entries = calloc(MAX_INDEXES, sizeof(entry *)),
                                 .cut = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-                                .cut_turn = PTHREAD_MUTEX_INITIALIZER};
+                                .cut_queue = PTHREAD_MUTEX_INITIALIZER};
     return catalog->entries != NULL;
 }
 
@@ -14,25 +14,24 @@ void catalog_destroy(catalog *catalog) {
     free(catalog->entries);
 }
 
-bool index_name_check(znear_text name, problem *problem) {
+bool index_name_check(znear_text name, error *error) {
     bool good = name.size >= 1 && name.size <= MAX_INDEX_NAME_BYTES;
     for (size_t i = 0; good && i < name.size; i++) {
         char c = name.bytes[i];
         good = ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c >= '0' && c <= ':') || c == '_' || c == '-' || c == '.';
     }
-    return good ||
-           REFUSE(problem, INVALID, "an index's name is 1 to %d letters, digits and _ - . : characters, not '%.*s'",
-                  MAX_INDEX_NAME_BYTES, TEXT_ARGS(name));
+    return good || FAIL(error, INVALID, "an index's name is 1 to %d letters, digits and _ - . : characters, not '%.*s'",
+                        MAX_INDEX_NAME_BYTES, TEXT_ARGS(name));
 }
 
-bool points_suit_index(const znear_config *config, size_t dimension, bool geo, problem *problem) {
+bool points_suit_index(const znear_config *config, size_t dimension, bool geo, error *error) {
     if (dimension == 0) return true;
     if (geo != (config->metric == ZNEAR_GEO))
-        return REFUSE(problem, INVALID, "this index takes %s",
-                      geo ? "coordinates, not lat and lon" : "lat and lon, not plain coordinates");
+        return FAIL(error, INVALID, "this index takes %s",
+                    geo ? "coordinates, not lat and lon" : "lat and lon, not plain coordinates");
     return dimension == (size_t)config->dimension ||
-           REFUSE(problem, INVALID, "row 0: the point has %zu coordinates, but the index has %d", dimension,
-                  config->dimension);
+           FAIL(error, INVALID, "row 0: the point has %zu coordinates, but the index has %d", dimension,
+                config->dimension);
 }
 
 /* ---- Finding entries ---- */
@@ -84,30 +83,29 @@ entry *catalog_hold_at(catalog *catalog, size_t position) {
     return found;
 }
 
-bool refuse_unknown_index(znear_text name, problem *problem) {
-    return index_name_check(name, problem) && REFUSE(problem, NOT_FOUND, "there is no index '%.*s'", TEXT_ARGS(name));
+bool refuse_unknown_index(znear_text name, error *error) {
+    return index_name_check(name, error) && FAIL(error, NOT_FOUND, "there is no index '%.*s'", TEXT_ARGS(name));
 }
 
-bool entry_check_type(const entry *entry, entry_type wanted, problem *problem) {
+bool entry_check_type(const entry *entry, entry_type wanted, error *error) {
     if ((entry->index != NULL) == (wanted == ENTRY_INDEX)) return true;
-    return REFUSE(problem, INVALID, "'%s' is %s", entry->name.bytes,
-                  wanted == ENTRY_INDEX ? "a polytope, not an index of points" : "an index of points, not a polytope");
+    return FAIL(error, INVALID, "'%s' is %s", entry->name.bytes,
+                wanted == ENTRY_INDEX ? "a polytope, not an index of points" : "an index of points, not a polytope");
 }
 
 /* Under the lock. */
-static bool has_place_for(const catalog *catalog, znear_text name, problem *problem) {
+static bool has_place_for(const catalog *catalog, znear_text name, error *error) {
     const entry *taken = catalog_find(catalog, name);
     if (taken != NULL)
-        return REFUSE(problem, EXISTS, "there already is %s '%s'", taken->index != NULL ? "an index" : "a polytope",
-                      taken->name.bytes);
-    return index_name_check(name, problem) &&
-           (catalog->count + catalog->unpublished < MAX_INDEXES ||
-            REFUSE(problem, LIMIT, "a server holds at most %d indexes", MAX_INDEXES));
+        return FAIL(error, EXISTS, "there already is %s '%s'", taken->index != NULL ? "an index" : "a polytope",
+                    taken->name.bytes);
+    return index_name_check(name, error) && (catalog->count + catalog->unpublished < MAX_INDEXES ||
+                                             FAIL(error, LIMIT, "a server holds at most %d indexes", MAX_INDEXES));
 }
 
-bool catalog_has_place_for(catalog *catalog, znear_text name, problem *problem) {
+bool catalog_has_place_for(catalog *catalog, znear_text name, error *error) {
     pthread_mutex_lock(&catalog->lock);
-    bool has_place = has_place_for(catalog, name, problem);
+    bool has_place = has_place_for(catalog, name, error);
     pthread_mutex_unlock(&catalog->lock);
     return has_place;
 }
@@ -146,17 +144,17 @@ static size_t room_left(void *context) {
     return catalog_room(((const entry *)context)->home);
 }
 
-static bool make_index(entry *made, znear_config config, problem *problem) {
+static bool make_index(entry *made, znear_config config, error *error) {
     config.clock = read_clock;
     config.room = room_left;
     config.room_context = made;
     config.rebuilds_in_tidy = true; /* So that recovery builds nothing that the log then outdates. */
-    if (!engine_did(znear_index_new(&config, &made->index), problem)) return false;
+    if (!check_status(znear_index_new(&config, &made->index), error)) return false;
     znear_describe(znear_live(made->index), &made->info);
     return true;
 }
 
-static bool take_polytope(entry *made, const znear_polytope_config *config, znear_polytope **built, problem *problem) {
+static bool take_polytope(entry *made, const znear_polytope_config *config, znear_polytope **built, error *error) {
     if (built != NULL) {
         made->polytope = *built;
         *built = NULL;
@@ -164,37 +162,37 @@ static bool take_polytope(entry *made, const znear_polytope_config *config, znea
     }
     size_t size = config->count * (config->dimension + 1) * sizeof(double);
     double *rows = znear_malloc(MAX(size, 1));
-    if (rows == NULL) return REFUSE_MEMORY(problem);
+    if (rows == NULL) return FAIL_MEMORY(error);
     made->unbuilt = *config;
     made->unbuilt.halfspaces = memcpy(rows, config->halfspaces, size);
     made->unbuilt.max_steps = UINT64_MAX; /* It was accepted once, whatever the budget is now. */
     return true;
 }
 
-static bool keep_place(catalog *catalog, znear_text name, problem *problem) {
+static bool keep_place(catalog *catalog, znear_text name, error *error) {
     pthread_mutex_lock(&catalog->lock);
-    bool has_place = has_place_for(catalog, name, problem);
+    bool has_place = has_place_for(catalog, name, error);
     catalog->unpublished += has_place;
     pthread_mutex_unlock(&catalog->lock);
     return has_place;
 }
 
-bool catalog_prepare(catalog *catalog, const record *record, znear_polytope **built, entry **out, problem *problem) {
-    znear_text name = record->index;
+bool catalog_prepare(catalog *catalog, const mutation *mutation, znear_polytope **built, entry **out, error *error) {
+    znear_text name = mutation->index;
     entry *made = znear_calloc(1, sizeof *made + name.size + 1);
-    if (made == NULL) return REFUSE_MEMORY(problem);
+    if (made == NULL) return FAIL_MEMORY(error);
     *made = (entry){.holders = 1,
                     .home = catalog,
                     .next_expiry = INT64_MAX,
                     .live_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
                     .born = catalog->next_born};
     made->name = (znear_text){memcpy(made + 1, name.bytes, name.size), name.size};
-    if (!keep_place(catalog, name, problem)) {
+    if (!keep_place(catalog, name, error)) {
         entry_release(made);
         return false;
     }
-    if (record->type == RECORD_CREATE ? !make_index(made, record->config, problem)
-                                      : !take_polytope(made, &record->polytope, built, problem)) {
+    if (mutation->type == MUTATION_CREATE ? !make_index(made, mutation->config, error)
+                                          : !take_polytope(made, &mutation->polytope, built, error)) {
         catalog_discard(made);
         return false;
     }
@@ -243,14 +241,13 @@ void catalog_drop(entry *dropped) {
     forget(dropped);
 }
 
-bool catalog_build_polytopes(catalog *catalog, problem *problem) {
+bool catalog_build_polytopes(catalog *catalog, error *error) {
     for (size_t i = 0; i < catalog->count; i++) {
         entry *entry = catalog->entries[i];
         if (entry->unbuilt.halfspaces == NULL) continue;
-        struct problem cause;
-        if (!engine_did(znear_polytope_new(&entry->unbuilt, &entry->polytope), &cause)) {
-            describe_problem(problem, cause.code, "cannot build the polytope '%s' again: %s", entry->name.bytes,
-                             cause.message);
+        struct error cause;
+        if (!check_status(znear_polytope_new(&entry->unbuilt, &entry->polytope), &cause)) {
+            set_error(error, cause.code, "cannot build the polytope '%s' again: %s", entry->name.bytes, cause.message);
             catalog_drop(entry);
             return false;
         }

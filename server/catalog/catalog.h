@@ -8,7 +8,7 @@
 
 #include "base/fair_lock.h"
 #include "base/limits.h"
-#include "catalog/write.h"
+#include "catalog/engine_write.h"
 
 /* An index or, if `index` is NULL, a polytope. That never changes, and needs neither views nor locks. */
 typedef struct entry {
@@ -41,7 +41,7 @@ typedef struct catalog {
     size_t unpublished; /* entries that are prepared, and have a place kept */
 
     pthread_rwlock_t cut;        /* shared while readers are kept out of an index; exclusive to lease all at once */
-    pthread_mutex_t cut_turn;    /* held around that, so that writers get in between two cuts */
+    pthread_mutex_t cut_queue;   /* held around that, so that writers get in between two cuts */
     atomic_size_t needed, loose; /* sums over the entries */
     atomic_size_t evicting;      /* how many entries are */
     size_t max_bytes;            /* 0 for no limit */
@@ -52,10 +52,10 @@ typedef struct catalog {
 bool catalog_init(catalog *catalog);
 void catalog_destroy(catalog *catalog);
 
-bool index_name_check(znear_text name, problem *problem);
+bool index_name_check(znear_text name, error *error);
 
 /* Refuses points of the wrong dimension or in the wrong columns. */
-bool points_suit_index(const znear_config *config, size_t dimension, bool geo, problem *problem);
+bool points_suit_index(const znear_config *config, size_t dimension, bool geo, error *error);
 
 /* ---- Finding entries ---- */
 
@@ -65,15 +65,15 @@ entry *catalog_hold_at(catalog *catalog, size_t position);
 entry *entry_retain(entry *entry);
 void entry_release(entry *entry);
 
-bool refuse_unknown_index(znear_text name, problem *problem);
+bool refuse_unknown_index(znear_text name, error *error);
 
 typedef enum entry_type { ENTRY_INDEX, ENTRY_POLYTOPE } entry_type;
 
 /* Refuses a request that is meant for the other type. */
-bool entry_check_type(const entry *entry, entry_type wanted, problem *problem);
+bool entry_check_type(const entry *entry, entry_type wanted, error *error);
 
 /* Refuses a name that is wrong or taken, or one more than the catalog holds. A yes may be out of date at once. */
-bool catalog_has_place_for(catalog *catalog, znear_text name, problem *problem);
+bool catalog_has_place_for(catalog *catalog, znear_text name, error *error);
 
 size_t catalog_count(catalog *catalog);
 
@@ -97,7 +97,7 @@ typedef struct lease {
 typedef enum lease_term { LEASE_SHORT, LEASE_LONG } lease_term;
 
 /* Keeps what the lease holds if that is the index named. A short lease of a closed index is UNAVAILABLE. */
-bool catalog_lease(catalog *catalog, znear_text name, lease_term term, lease *lease, problem *problem);
+bool catalog_lease(catalog *catalog, znear_text name, lease_term term, lease *lease, error *error);
 
 void lease_describe(const lease *lease, znear_info *info);
 
@@ -113,14 +113,14 @@ void lease_end_view(lease *lease); /* keeps the entry, for the next catalog_leas
 void leases_free(lease *leases, size_t count);
 
 /* Waits until no write is under way, keeps further ones waiting, and renews the lease to match the live index. */
-bool lease_take_turn(lease *lease, problem *problem);
-void lease_end_turn(lease *lease);
+bool lease_block_writes(lease *lease, error *error);
+void lease_unblock_writes(lease *lease);
 
 /* ---- Creating and dropping ---- */
 
-/* Makes the entry of a RECORD_CREATE, or of a RECORD_POLYTOPE. No one sees it until it is published. If `built` is
+/* Makes the entry of a MUTATION_CREATE, or of a MUTATION_POLYTOPE. No one sees it until it is published. If `built` is
  * NULL the polytope is only noted; otherwise on success it is the entry's, and *built is NULL. */
-bool catalog_prepare(catalog *catalog, const record *record, znear_polytope **built, entry **out, problem *problem);
+bool catalog_prepare(catalog *catalog, const mutation *mutation, znear_polytope **built, entry **out, error *error);
 
 /* One of these follows, and takes the entry over. */
 void catalog_publish(entry *prepared);
@@ -129,15 +129,15 @@ void catalog_discard(entry *prepared);
 /* The caller holds the entry and its write lock. */
 void catalog_drop(entry *entry);
 
-/* Builds the polytopes that were only noted, so that recovery builds none that a later record drops. It drops the first
- * that cannot be built and fails; call it again to go on. There are no readers yet. */
-bool catalog_build_polytopes(catalog *catalog, problem *problem);
+/* Builds the polytopes that were only noted, so that recovery builds none that a later mutation drops. It drops the
+ * first that cannot be built and fails; call it again to go on. There are no readers yet. */
+bool catalog_build_polytopes(catalog *catalog, error *error);
 
 /* ---- For the only writer of a catalog: recovery, or a cluster's log ---- */
 
 /* Writes are applied by `step`. `outcome` may be NULL. */
-bool catalog_apply(catalog *catalog, const record *record, int64_t now, write_step *step, znear_outcome *outcome,
-                   problem *problem);
+bool catalog_apply(catalog *catalog, const mutation *mutation, int64_t now, write_step *step, znear_outcome *outcome,
+                   error *error);
 
 /* NULL if there is none. */
 const entry *catalog_find(const catalog *catalog, znear_text name);
@@ -146,7 +146,7 @@ const entry *catalog_find(const catalog *catalog, znear_text name);
 void catalog_exchange(catalog *catalog, struct catalog *other);
 
 /* As znear_rewind(), for every index. No write is under way. */
-bool catalog_rewind(catalog *catalog, int64_t from, int64_t to, problem *problem);
+bool catalog_rewind(catalog *catalog, int64_t from, int64_t to, error *error);
 
 /* As znear_shrink(), for every index, as far as there is memory for it. There are no readers yet. */
 void catalog_shrink(catalog *catalog, int64_t now);

@@ -26,4 +26,4 @@ void archive_start_saving(archive *archive, const ledger *ledger);
 void archive_finish(archive *archive);
 
 /* Replaces the ledger's state with the latest snapshot's, if there is one that is newer. */
-bool archive_load_newer(archive *archive, ledger *ledger, problem *problem);
+bool archive_load_newer(archive *archive, ledger *ledger, error *error);

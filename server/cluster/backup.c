@@ -12,17 +12,17 @@ typedef struct backup {
     uint64_t offset, sections;
 } backup;
 
-static void backup_free(feed_source *source) {
+static void backup_free(stream_source *source) {
     backup *self = (backup *)source;
     errands_free(self->tributaries.node, self->listings);
     tributaries_free(source);
 }
 
 /* Indexes come in order of name, in the backup and in the listings. */
-static void raise_counter(backup *self, record *created, arena *arena) {
+static void raise_counter(backup *self, mutation *created, arena *arena) {
     FOR_EACH_SHARD (shard, all_shards(self->tributaries.node)) {
         definition_head head;
-        record listed;
+        mutation listed;
         for (bytes *listing = &self->listings[shard].body, rest = *listing;
              definition_take(&rest, &head, arena, &listed) && compare_names(listed.index, created->index) <= 0;
              *listing = rest)
@@ -32,19 +32,19 @@ static void raise_counter(backup *self, record *created, arena *arena) {
 }
 
 static bool pass_section(backup *self, const section_head *head, const uint8_t *body, arena *arena, bytes *out) {
-    record record;
+    mutation mutation;
     bool ends = head->type == SECTION_END;
     if (ends && self->shard + 1 < self->tributaries.node->options.shards) return true;
-    if (!ends && !record_decode(body, head->size, arena, &record)) return false;
-    if (!ends && self->shard > 0 && record.type != RECORD_WRITE) return true;
-    if (!ends && record.type == RECORD_CREATE) raise_counter(self, &record, arena);
+    if (!ends && !mutation_decode(body, head->size, arena, &mutation)) return false;
+    if (!ends && self->shard > 0 && mutation.type != MUTATION_WRITE) return true;
+    if (!ends && mutation.type == MUTATION_CREATE) raise_counter(self, &mutation, arena);
     size_t start = section_begin(out);
-    if (!ends) record_encode(&record, out);
+    if (!ends) mutation_encode(&mutation, out);
     section_seal(out, start, head->type, self->sections++, head->time, self->offset + start);
     return !arena->failed && !out->failed;
 }
 
-/* A piece holds whole sections, each with one record; the first piece has the file's header before them. */
+/* A piece holds whole sections, each with one mutation; the first piece has the file's header before them. */
 static bool pass_piece(backup *self, ProtobufCBinaryData piece, bool first, arena *arena, bytes *out) {
     arena_reset(arena, SIZE_MAX);
     const uint8_t *data = arena_copy(arena, piece.data, piece.len); /* for its alignment */
@@ -59,21 +59,21 @@ static bool pass_piece(backup *self, ProtobufCBinaryData piece, bool first, aren
     return true;
 }
 
-static bool send_piece(feed *feed, workspace *workspace, const allowance *allowance, bytes *out, problem *problem) {
-    backup *self = (backup *)feed->source;
+static bool send_piece(stream *stream, workspace *workspace, const time_budget *time_budget, bytes *out, error *error) {
+    backup *self = (backup *)stream->source;
     bytes *piece = &workspace->scratch;
     for (piece->size = 0; piece->size == 0;) {
-        if (!tributaries_pull(&self->tributaries, self->spent ? only_shard(self->shard) : 0, 1, allowance, problem))
+        if (!tributaries_pull(&self->tributaries, self->spent ? only_shard(self->shard) : 0, 1, time_budget, error))
             return false;
         const Znear__Reply *reply = self->tributaries.errands[self->shard].reply;
-        if (!pass_piece(self, reply->data, !self->spent, &workspace->arena, piece)) return REFUSE_MEMORY(problem);
+        if (!pass_piece(self, reply->data, !self->spent, &workspace->arena, piece)) return FAIL_MEMORY(error);
         self->spent = reply->more;
         self->shard += !reply->more;
     }
     self->offset += piece->size;
-    feed->credit--;
-    feed->ended = self->shard == self->tributaries.node->options.shards;
-    reply_data((envelope){out, feed->id, !feed->ended}, piece);
+    stream->credit--;
+    stream->ended = self->shard == self->tributaries.node->options.shards;
+    reply_data((envelope){out, stream->id, !stream->ended}, piece);
     return true;
 }
 
@@ -81,12 +81,15 @@ static bool send_piece(feed *feed, workspace *workspace, const allowance *allowa
 bool backup_open(node *node, call *call, errand *errands) {
     errand *listings = errands_new(node);
     backup *self = NULL;
-    if (listings == NULL) return REFUSE_MEMORY(&call->problem);
+    if (listings == NULL) return FAIL_MEMORY(&call->error);
     if (definitions_fetch(node, listings, all_shards(node), znear_text_of(EVERY_INDEX), call->request->stale,
-                          patience_of(call->allowance), &call->problem))
-        self = tributaries_open(node, call, errands, sizeof *self, (feed_source){send_piece, backup_free},
+                          patience_of(call->time_budget), &call->error))
+        self = tributaries_open(node, call, errands, sizeof *self, (stream_source){send_piece, backup_free},
                                 call->request->backup->credit, 0);
-    if (self == NULL) return errands_free(node, listings), false;
+    if (self == NULL) {
+        errands_free(node, listings);
+        return false;
+    }
     self->listings = listings;
     return true;
 }

@@ -14,36 +14,36 @@ static size_t spell(const cluster_options *options, uint64_t cluster, char text[
                             options->shards);
 }
 
-bool badge_read(const cluster_options *options, uint64_t *cluster, problem *problem) {
-    folder *folder = options->folder;
+bool badge_read(const cluster_options *options, uint64_t *cluster, error *error) {
+    vfs *vfs = options->vfs;
     char stored[BADGE_BYTES] = "", wanted[BADGE_BYTES];
     uint64_t size = 0;
     int file = -1;
     *cluster = 0;
-    if (folder == NULL) return true;
-    int error = folder->open(folder, CLUSTER_FILE, O_RDONLY, &file);
-    if (error == ENOENT) return folder_is_unused(folder, problem);
-    if (error == 0) error = folder->size(folder, file, &size);
-    if (error == 0) error = folder->read(folder, file, stored, MIN(size, sizeof stored - 1), 0);
-    if (file >= 0) folder->close(folder, file);
-    if (error != 0) return refuse_file(folder, "read", CLUSTER_FILE, error, problem);
+    if (vfs == NULL) return true;
+    int errnum = vfs->open(vfs, CLUSTER_FILE, O_RDONLY, &file);
+    if (errnum == ENOENT) return vfs_is_unused(vfs, error);
+    if (errnum == 0) errnum = vfs->size(vfs, file, &size);
+    if (errnum == 0) errnum = vfs->read(vfs, file, stored, MIN(size, sizeof stored - 1), 0);
+    if (file >= 0) vfs->close(vfs, file);
+    if (errnum != 0) return file_error(vfs, "read", CLUSTER_FILE, errnum, error);
     *cluster = strtoull(stored, NULL, 16);
     spell(options, *cluster, wanted);
     return strcmp(stored, wanted) == 0 ||
-           REFUSE(problem, INVALID, "%s belongs to the cluster and shard '%.*s', not to %s %zu/%zu", folder->path,
-                  (int)strcspn(stored, "\n"), stored, options->name, options->shard, options->shards);
+           FAIL(error, INVALID, "%s belongs to the cluster and shard '%.*s', not to %s %zu/%zu", vfs->path,
+                (int)strcspn(stored, "\n"), stored, options->name, options->shard, options->shards);
 }
 
-bool badge_write(const cluster_options *options, uint64_t cluster, problem *problem) {
+bool badge_write(const cluster_options *options, uint64_t cluster, error *error) {
     static const char unfinished[] = CLUSTER_FILE ".tmp";
-    folder *folder = options->folder;
-    if (folder == NULL) return true;
+    vfs *vfs = options->vfs;
+    if (vfs == NULL) return true;
     char text[BADGE_BYTES];
-    int file = -1, error = folder->open(folder, unfinished, O_RDWR | O_CREAT | O_TRUNC, &file);
-    if (error == 0) error = folder->write(folder, file, text, spell(options, cluster, text), 0);
-    if (error == 0) error = folder->sync(folder, file);
-    if (error == 0) error = folder->rename(folder, unfinished, CLUSTER_FILE);
-    if (error == 0) error = folder->sync_names(folder);
-    if (file >= 0) folder->close(folder, file);
-    return error == 0 || refuse_file(folder, "write", CLUSTER_FILE, error, problem);
+    int file = -1, errnum = vfs->open(vfs, unfinished, O_RDWR | O_CREAT | O_TRUNC, &file);
+    if (errnum == 0) errnum = vfs->write(vfs, file, text, spell(options, cluster, text), 0);
+    if (errnum == 0) errnum = vfs->sync(vfs, file);
+    if (errnum == 0) errnum = vfs->rename(vfs, unfinished, CLUSTER_FILE);
+    if (errnum == 0) errnum = vfs->sync_names(vfs);
+    if (file >= 0) vfs->close(vfs, file);
+    return errnum == 0 || file_error(vfs, "write", CLUSTER_FILE, errnum, error);
 }

@@ -4,6 +4,6 @@
 #include "cluster/cluster.h"
 
 /* Sets *cluster, to 0 if there is no folder or it is new. Refuses one of another shard, or of a single server. */
-bool badge_read(const cluster_options *options, uint64_t *cluster, problem *problem);
+bool badge_read(const cluster_options *options, uint64_t *cluster, error *error);
 
-bool badge_write(const cluster_options *options, uint64_t cluster, problem *problem);
+bool badge_write(const cluster_options *options, uint64_t cluster, error *error);

@@ -19,14 +19,14 @@ uint64_t random_id(void) {
     return id;
 }
 
-bool bus_did(natsStatus status, const char *action, problem *problem) {
+bool bus_did(natsStatus status, const char *action, error *error) {
     if (status == NATS_OK) return true;
     natsStatus latest;
     const char *detail = nats_GetLastError(&latest);
     if (detail == NULL || latest != status) detail = natsStatus_GetText(status);
     const char *after_source = strstr(detail, "): "); /* The library starts with its own file and line. */
     if (after_source != NULL) detail = after_source + 3;
-    return REFUSE_FOR_NOW(problem, "cannot %s: %s", action, *detail != '\0' ? detail : natsStatus_GetText(status));
+    return FAIL_FOR_NOW(error, "cannot %s: %s", action, *detail != '\0' ? detail : natsStatus_GetText(status));
 }
 
 label bus_subject(const bus *bus, const char *format, ...) {
@@ -85,23 +85,25 @@ typedef struct survey {
     long oldest; /* version; 0 if no server answered */
 } survey;
 
-static bool check_exposure(const cluster_options *options, const address *server, problem *problem) {
+static bool check_exposure(const cluster_options *options, const address *server, error *error) {
     return options->insecure || (options->credentials_file != NULL && options->ca_file != NULL) ||
-           REFUSE(problem, INVALID,
-                  "NATS at %s, beyond loopback, needs --cluster-credentials and --cluster-ca; or --insecure, on a "
-                  "network you trust",
-                  server->host);
+           FAIL(error, INVALID,
+                "NATS at %s, beyond loopback, needs --cluster-credentials and --cluster-ca; or --insecure, on a "
+                "network you trust",
+                server->host);
 }
 
-static bool survey_server(const cluster_options *options, const char *url, size_t size, survey *survey,
-                          problem *problem) {
+static bool survey_server(const cluster_options *options, const char *url, size_t size, survey *survey, error *error) {
     static const char scheme[] = "nats://";
     if (memchr(url, '@', size) != NULL)
-        return REFUSE(problem, INVALID, "give NATS credentials with --cluster-credentials, not in a URL");
-    if (strncmp(url, scheme, strlen(scheme)) == 0) url += strlen(scheme), size -= strlen(scheme);
+        return FAIL(error, INVALID, "give NATS credentials with --cluster-credentials, not in a URL");
+    if (strncmp(url, scheme, strlen(scheme)) == 0) {
+        url += strlen(scheme);
+        size -= strlen(scheme);
+    }
     address server;
     if (survey->count == MAX_URLS || memchr(url, '/', size) != NULL || !address_parse(url, size, &server))
-        return REFUSE(problem, INVALID, "--cluster takes up to %d of nats://HOST:PORT, with commas between", MAX_URLS);
+        return FAIL(error, INVALID, "--cluster takes up to %d of nats://HOST:PORT, with commas between", MAX_URLS);
     bool has_port = url[size - 1] != ']' && memchr(url, ':', size) != NULL;
     if (!has_port) snprintf(server.port, sizeof server.port, "4222");
     snprintf(survey->urls[survey->count++], sizeof *survey->urls, "%s%.*s%s", scheme, (int)size, url,
@@ -111,7 +113,7 @@ static bool survey_server(const cluster_options *options, const char *url, size_
     bool loopback = address_resolve(&server, &found) == 0;
     for (const struct addrinfo *each = found; each != NULL; each = each->ai_next)
         loopback &= address_is_loopback(each->ai_addr);
-    bool allowed = loopback || check_exposure(options, &server, problem);
+    bool allowed = loopback || check_exposure(options, &server, error);
     long version = 0;
     for (const struct addrinfo *each = found; allowed && version == 0 && each != NULL; each = each->ai_next)
         version = ask_version(each);
@@ -120,63 +122,66 @@ static bool survey_server(const cluster_options *options, const char *url, size_
     return allowed;
 }
 
-static bool survey_servers(const cluster_options *options, survey *survey, problem *problem) {
+static bool survey_servers(const cluster_options *options, survey *survey, error *error) {
     for (const char *at = options->urls;; at++) {
         size_t size = strcspn(at, ",");
-        if (!survey_server(options, at, size, survey, problem)) return false;
+        if (!survey_server(options, at, size, survey, error)) return false;
         if (*(at += size) == '\0') break;
     }
     long oldest = survey->oldest;
-    if (oldest == 0) return REFUSE_FOR_NOW(problem, "no NATS server answers at %s", options->urls);
+    if (oldest == 0) return FAIL_FOR_NOW(error, "no NATS server answers at %s", options->urls);
     return oldest >= VERSION(2, 10, 23) || options->allow_unsynced_log ||
-           REFUSE(problem, INVALID,
-                  "nats-server %ld.%ld.%ld cannot sync its log, so a power cut could lose acknowledged writes; use "
-                  "2.10.23 or later with `sync_interval: always`, or give --allow-unsynced-log",
-                  oldest / 1000000, oldest / 1000 % 1000, oldest % 1000);
+           FAIL(error, INVALID,
+                "nats-server %ld.%ld.%ld cannot sync its log, so a power cut could lose acknowledged writes; use "
+                "2.10.23 or later with `sync_interval: always`, or give --allow-unsynced-log",
+                oldest / 1000000, oldest / 1000 % 1000, oldest % 1000);
 }
 
 /* ---- Connecting ---- */
 
 /* The file is a .creds file of NATS, or else one line: USER:PASSWORD, or a token. */
-static bool set_credentials(natsOptions *settings, const char *path, problem *problem) {
+static bool set_credentials(natsOptions *settings, const char *path, error *error) {
     char line[SECRET_BYTES] = "";
     FILE *file = fopen(path, "re");
-    if (file == NULL) return REFUSE(problem, INVALID, "cannot read %s: %s", path, strerror(errno));
+    if (file == NULL) return FAIL(error, INVALID, "cannot read %s: %s", path, strerror(errno));
     if (fgets(line, sizeof line, file) == NULL) line[0] = '\0';
     fclose(file);
     line[strcspn(line, "\r\n")] = '\0';
-    if (line[0] == '\0') return REFUSE(problem, INVALID, "%s holds no credentials", path);
+    if (line[0] == '\0') return FAIL(error, INVALID, "%s holds no credentials", path);
     char *colon = strchr(line, ':');
     if (colon != NULL) *colon = '\0';
     natsStatus status = strncmp(line, "-----", 5) == 0 ? natsOptions_SetUserCredentialsFromFiles(settings, path, NULL)
                         : colon != NULL                ? natsOptions_SetUserInfo(settings, line, colon + 1)
                                                        : natsOptions_SetToken(settings, line);
     explicit_bzero(line, sizeof line);
-    return bus_did(status, "use the NATS credentials", problem);
+    return bus_did(status, "use the NATS credentials", error);
 }
 
-static bool set_security(natsOptions *settings, const cluster_options *options, problem *problem) {
-    if (options->credentials_file != NULL && !set_credentials(settings, options->credentials_file, problem))
-        return false;
+static bool set_security(natsOptions *settings, const cluster_options *options, error *error) {
+    if (options->credentials_file != NULL && !set_credentials(settings, options->credentials_file, error)) return false;
     return options->ca_file == NULL ||
            (natsOptions_SetSecure(settings, true) == NATS_OK &&
             natsOptions_LoadCATrustedCertificates(settings, options->ca_file) == NATS_OK) ||
-           REFUSE(problem, INVALID, "cannot read the certificates in %s", options->ca_file);
+           FAIL(error, INVALID, "cannot read the certificates in %s", options->ca_file);
 }
 
 static void note_loss(natsConnection *connection, void *unused) {
     (void)unused;
-    if (!natsConnection_IsClosed(connection)) say_at(LEVEL_WARNING, "lost the connection to NATS");
+    if (!natsConnection_IsClosed(connection)) log_at(LEVEL_WARNING, "lost the connection to NATS");
 }
 
 static void note_return(natsConnection *connection, void *unused) {
-    (void)connection, (void)unused;
-    say("connected to NATS again");
+    (void)connection;
+    (void)unused;
+    log_info("connected to NATS again");
 }
 
 /* Every loss shows as silence or as a gap, and is dealt with there. Without this the library would print it. */
 static void ignore_error(natsConnection *connection, natsSubscription *subscription, natsStatus status, void *unused) {
-    (void)connection, (void)subscription, (void)status, (void)unused;
+    (void)connection;
+    (void)subscription;
+    (void)status;
+    (void)unused;
 }
 
 static natsStatus set_behaviour(natsOptions *settings, const survey *survey) {
@@ -199,27 +204,28 @@ static natsStatus set_behaviour(natsOptions *settings, const survey *survey) {
     return natsOptions_SetServers(settings, urls, survey->count);
 }
 
-static bool connect_with(bus *bus, natsOptions *settings, problem *problem) {
+static bool connect_with(bus *bus, natsOptions *settings, error *error) {
     natsStatus status = natsConnection_Connect(&bus->connection, settings);
-    if (bus_did(status, "connect to NATS", problem)) return true;
-    problem->not_ready = status == NATS_NO_SERVER || status == NATS_TIMEOUT || status == NATS_IO_ERROR;
+    if (bus_did(status, "connect to NATS", error)) return true;
+    error->not_ready = status == NATS_NO_SERVER || status == NATS_TIMEOUT || status == NATS_IO_ERROR;
     return false;
 }
 
-bool bus_connect(bus *bus, const cluster_options *options, problem *problem) {
+bool bus_connect(bus *bus, const cluster_options *options, error *error) {
     survey survey = {0};
     natsOptions *settings = NULL;
     jsOptions waiting = {.Wait = WAIT_MS};
-    bus->options = options, bus->node = random_id();
-    bool connected = survey_servers(options, &survey, problem) &&
-                     bus_did(natsOptions_Create(&settings), "prepare for NATS", problem) &&
-                     bus_did(set_behaviour(settings, &survey), "prepare for NATS", problem) &&
-                     set_security(settings, options, problem) && connect_with(bus, settings, problem);
+    bus->options = options;
+    bus->node = random_id();
+    bool connected = survey_servers(options, &survey, error) &&
+                     bus_did(natsOptions_Create(&settings), "prepare for NATS", error) &&
+                     bus_did(set_behaviour(settings, &survey), "prepare for NATS", error) &&
+                     set_security(settings, options, error) && connect_with(bus, settings, error);
     natsOptions_Destroy(settings);
     if (!connected) return false;
     /* Half, so that a piece still fits when JetStream hands it back in base 64. */
     bus->piece_bytes = MIN((size_t)natsConnection_GetMaxPayload(bus->connection) / 2, MAX_PIECE_BYTES) & ~(size_t)7;
-    return natsConnection_JetStream(&bus->jetstream, bus->connection, &waiting) == NATS_OK || REFUSE_MEMORY(problem);
+    return natsConnection_JetStream(&bus->jetstream, bus->connection, &waiting) == NATS_OK || FAIL_MEMORY(error);
 }
 
 void bus_close(bus *bus) {

@@ -1,7 +1,7 @@
 option(ZNEAR_CLUSTER "Let zneard join a cluster, which needs the C client of NATS" ON)
 if(ZNEAR_CLUSTER)
   pkg_check_modules(NATS REQUIRED IMPORTED_TARGET GLOBAL libnats>=3.4)
-  file(GLOB cluster_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c)
+  file(GLOB_RECURSE cluster_sources CONFIGURE_DEPENDS ${CMAKE_CURRENT_LIST_DIR}/*.c)
   target_sources(znear-server PRIVATE ${cluster_sources})
   target_link_libraries(znear-server PUBLIC PkgConfig::NATS)
   target_compile_definitions(znear-server PUBLIC ZNEAR_CLUSTER)

@@ -9,7 +9,7 @@
  *     gather, merge     clients' reads; confluence and backup are their streams */
 #pragma once
 
-#include "db/database.h"
+#include "write/database.h"
 
 enum { MAX_SHARDS = 64 };
 
@@ -21,10 +21,10 @@ typedef struct cluster_options {
     size_t shard, shards;
     size_t log_copies;
     bool insecure, allow_unsynced_log;
-    struct folder *folder; /* remembers which cluster this node belongs to; may be NULL */
+    struct vfs *vfs; /* remembers which cluster this node belongs to; may be NULL */
     uint64_t snapshot_after;
     limits limits;
 } cluster_options;
 
 /* In place of database_open(). The node may still be catching up when this returns. */
-bool cluster_open(database *database, const cluster_options *options, problem *problem);
+bool cluster_open(database *database, const cluster_options *options, error *error);

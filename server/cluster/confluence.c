@@ -21,28 +21,29 @@ static bool has_ended(const confluence *self) {
     return true;
 }
 
-static bool send_merged(feed *feed, workspace *workspace, const allowance *allowance, bytes *out, problem *problem) {
-    confluence *self = (confluence *)feed->source;
-    size_t most = MIN(MIN(feed->credit, feed->remaining), FEED_ROWS);
+static bool send_merged(stream *stream, workspace *workspace, const time_budget *time_budget, bytes *out,
+                        error *error) {
+    confluence *self = (confluence *)stream->source;
+    size_t most = MIN(MIN(stream->credit, stream->remaining), STREAM_ROWS);
     shard_set dry = find_dry(self);
     do {
-        if (!tributaries_pull(&self->tributaries, dry, most, allowance, problem)) return false;
+        if (!tributaries_pull(&self->tributaries, dry, most, time_budget, error)) return false;
         FOR_EACH_SHARD (shard, dry) self->pages[shard] = page_of(self->tributaries.errands[shard].reply);
     } while ((dry = find_dry(self)) != 0);
 
     arena_reset(&workspace->arena, SIZE_MAX);
-    merger merger = {self->pages, self->tributaries.node->options.shards, feed->shape, &workspace->arena, problem};
+    merger merger = {self->pages, self->tributaries.node->options.shards, stream->shape, &workspace->arena, error};
     if (!merge_in_order(&merger, SIZE_MAX, most, self->query, 1)) return false;
     self->query += merger.results.query_count - 1;
     merger.results.end = has_ended(self);
-    return feed_send_results(feed, &merger.results, out, problem);
+    return stream_send_results(stream, &merger.results, out, error);
 }
 
 bool confluence_open(node *node, call *call, errand *errands, row_shape shape, uint64_t credit, uint64_t limit) {
-    confluence *self = tributaries_open(node, call, errands, sizeof *self, (feed_source){send_merged, tributaries_free},
-                                        credit, limit);
+    confluence *self = tributaries_open(node, call, errands, sizeof *self,
+                                        (stream_source){send_merged, tributaries_free}, credit, limit);
     if (self == NULL) return false;
-    call->feed->shape = shape;
+    call->stream->shape = shape;
     FOR_EACH_SHARD (shard, all_shards(node)) self->pages[shard] = page_of(errands[shard].reply);
     return true;
 }

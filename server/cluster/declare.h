@@ -3,8 +3,8 @@
 
 #include "cluster/plan.h"
 
-bool write_lacks_ids(const record *write);
+bool write_lacks_ids(const mutation *write);
 
 /* Declares the fields, and gives ids, from the arena, to the plan's rows that have none. */
 bool declare_for(node *node, plan *plan, const znear_field *fields, size_t count, arena *arena, patience patience,
-                 problem *problem);
+                 error *error);

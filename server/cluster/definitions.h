@@ -9,14 +9,14 @@
 #include "cluster/errands.h"
 
 /* Appends a listing of this shard's indexes that `name` picks, as for ASK_DEFINITIONS. */
-bool definitions_list(ledger *ledger, znear_text name, bytes *out, uint64_t *version, problem *problem);
+bool definitions_list(ledger *ledger, znear_text name, bytes *out, uint64_t *version, error *error);
 
 /* Leaves each shard's listing in the body of its errand. */
 bool definitions_fetch(node *node, errand *errands, shard_set shards, znear_text name, bool stale, patience patience,
-                       problem *problem);
+                       error *error);
 
 /* Brings every shard, and this node, up to shard 0's catalog. With `insist`, also those that claim to be there. */
-bool definitions_settle(node *node, bool insist, patience patience, problem *problem);
+bool definitions_settle(node *node, bool insist, patience patience, error *error);
 
-/* Takes the next definition off a listing. The record borrows from that and from the arena. */
-bool definition_take(bytes *listing, definition_head *head, arena *arena, record *record);
+/* Takes the next definition off a listing. The mutation borrows from that and from the arena. */
+bool definition_take(bytes *listing, definition_head *head, arena *arena, mutation *mutation);

@@ -6,12 +6,12 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-/* A stream's watch points at the allowance, so the two live together. */
+/* A stream's watch points at the time budget, so the two live together. */
 typedef struct cursor {
     struct cursor *next;
     uint64_t id;
-    feed *feed;
-    allowance allowance;
+    stream *stream;
+    time_budget time_budget;
 } cursor;
 
 typedef struct inquiry {
@@ -22,11 +22,11 @@ typedef struct inquiry {
     workspace workspace;
     answer_head head;
     bytes *answer;
-    problem problem;
+    error error;
 } inquiry;
 
 static void cursor_free(cursor *cursor) {
-    if (cursor != NULL) feed_free(cursor->feed);
+    if (cursor != NULL) stream_free(cursor->stream);
     free(cursor);
 }
 
@@ -41,10 +41,11 @@ static cursor *take_cursor(desk *desk, uint64_t id) {
 }
 
 static uint64_t keep_cursor(desk *desk, cursor *kept) {
-    kept->feed->last_active = steady_us();
+    kept->stream->last_active = steady_us();
     pthread_mutex_lock(&desk->lock);
     uint64_t id = kept->id = kept->id != 0 ? kept->id : ++desk->last_cursor;
-    kept->next = desk->cursors, desk->cursors = kept;
+    kept->next = desk->cursors;
+    desk->cursors = kept;
     pthread_mutex_unlock(&desk->lock);
     return id;
 }
@@ -52,19 +53,21 @@ static uint64_t keep_cursor(desk *desk, cursor *kept) {
 static void prolong_cursor(desk *desk, uint64_t id) {
     pthread_mutex_lock(&desk->lock);
     for (cursor *each = desk->cursors; each != NULL; each = each->next)
-        if (each->id == id) each->feed->last_active = steady_us();
+        if (each->id == id) each->stream->last_active = steady_us();
     pthread_mutex_unlock(&desk->lock);
 }
 
 static void end_cursors(desk *desk, const limits *limits) {
-    problem unused;
+    error unused;
     pthread_mutex_lock(&desk->lock);
     for (cursor **link = &desk->cursors, *each; (each = *link) != NULL;) {
         if (limits != NULL &&
-            feed_is_within_limits(each->feed, limits, &desk->replica->database->catalog, steady_us(), &unused))
+            stream_is_within_limits(each->stream, limits, &desk->replica->database->catalog, steady_us(), &unused))
             link = &each->next;
-        else
-            *link = each->next, cursor_free(each);
+        else {
+            *link = each->next;
+            cursor_free(each);
+        }
     }
     pthread_mutex_unlock(&desk->lock);
 }
@@ -77,35 +80,35 @@ void desk_destroy(desk *desk) {
     end_cursors(desk, NULL);
 }
 
-static allowance allowance_of(const inquiry *self) {
-    return (allowance){.patient = true, .deadline = self->patience.deadline, .abandoned = self->patience.abandoned};
+static time_budget time_budget_of(const inquiry *self) {
+    return (time_budget){.off_loop = true, .deadline = self->patience.deadline, .abandoned = self->patience.abandoned};
 }
 
 /* Takes the cursor. */
 static bool send_more(inquiry *self, cursor *cursor) {
-    cursor->allowance = allowance_of(self);
-    cursor->feed->credit = MAX(self->question.credit, 1);
-    feed_send(cursor->feed, &self->workspace, &cursor->allowance, &self->desk->replica->bus->options->limits,
-              self->answer);
+    cursor->time_budget = time_budget_of(self);
+    cursor->stream->credit = MAX(self->question.credit, 1);
+    stream_send(cursor->stream, &self->workspace, &cursor->time_budget, &self->desk->replica->bus->options->limits,
+                self->answer);
     bool sent = self->answer->size > sizeof self->head;
-    if (sent && !cursor->feed->ended)
+    if (sent && !cursor->stream->ended)
         self->head.cursor = keep_cursor(self->desk, cursor);
     else
         cursor_free(cursor);
-    return sent || REFUSE(&self->problem, UNAVAILABLE, "the stream was given up");
+    return sent || FAIL(&self->error, UNAVAILABLE, "the stream was given up");
 }
 
 static bool answer_more(inquiry *self) {
     cursor *found = take_cursor(self->desk, self->question.cursor);
     return found != NULL ? send_more(self, found)
-                         : REFUSE(&self->problem, LIMIT,
-                                  "the stream was left unread, or its snapshot fell too far behind the writes");
+                         : FAIL(&self->error, LIMIT,
+                                "the stream was left unread, or its snapshot fell too far behind the writes");
 }
 
 static bool catch_up(inquiry *self) {
     replica *replica = self->desk->replica;
-    return self->question.stale ? replica_is_ready(replica, true, &self->problem)
-                                : replica_catch_up(replica, steady_us(), self->patience, &self->problem);
+    return self->question.stale ? replica_is_ready(replica, true, &self->error)
+                                : replica_catch_up(replica, steady_us(), self->patience, &self->error);
 }
 
 static void stamp_index(const lease *lease, answer_head *head) {
@@ -113,7 +116,8 @@ static void stamp_index(const lease *lease, answer_head *head) {
     if (lease->view == NULL) return;
     znear_info info;
     znear_describe(lease->view, &info);
-    head->dimension = (uint32_t)info.config.dimension, head->geo = info.config.metric == ZNEAR_GEO;
+    head->dimension = (uint32_t)info.config.dimension;
+    head->geo = info.config.metric == ZNEAR_GEO;
     for (size_t i = 0; i < info.config.field_count; i++) {
         const znear_field *field = &info.config.fields[i];
         head->stamp = XXH3_64bits_withSeed(field->name.bytes, field->name.size, head->stamp + field->type);
@@ -124,7 +128,7 @@ static void stamp_index(const lease *lease, answer_head *head) {
 static bool stamp_all_indexes(inquiry *self, call *call) {
     size_t count;
     lease *leases = catalog_lease_all(&call->database->catalog, (znear_watch){0}, &count);
-    if (leases == NULL) return REFUSE_MEMORY(&call->problem);
+    if (leases == NULL) return FAIL_MEMORY(&call->error);
     for (size_t i = 0; i < count; i++) {
         answer_head one = {0};
         if (leases[i].view != NULL) stamp_index(&leases[i], &one);
@@ -138,7 +142,7 @@ static bool run_handler(inquiry *self, call *call) {
     ledger *ledger = &self->desk->replica->ledger;
     Znear__Request__OpCase op = call->request->op_case;
     handler *handle = session_reader_for(op);
-    if (handle == NULL) return REFUSE(&call->problem, UNSUPPORTED, "a node was asked for something that is no read");
+    if (handle == NULL) return FAIL(&call->error, UNSUPPORTED, "a node was asked for something that is no read");
     if (op != ZNEAR__REQUEST__OP_LIST && op != ZNEAR__REQUEST__OP_BACKUP) {
         if (!handle(call)) return false;
         if (call->workspace->lease.entry != NULL) stamp_index(&call->workspace->lease, &self->head);
@@ -158,18 +162,18 @@ static bool answer_request(inquiry *self) {
     const Znear__Request *request =
         frame_unpack_beside(&packed, &znear__request__descriptor, &self->workspace.arena, &unknown);
     if (request == NULL || unknown != NULL)
-        return REFUSE(&self->problem, UNSUPPORTED, "a node with znear %s cannot read the request", znear_version());
+        return FAIL(&self->error, UNSUPPORTED, "a node with znear %s cannot read the request", znear_version());
     if (!catch_up(self)) return false;
     cursor *opened = calloc(1, sizeof *opened);
-    if (opened == NULL) return REFUSE_MEMORY(&self->problem);
-    opened->allowance = allowance_of(self);
+    if (opened == NULL) return FAIL_MEMORY(&self->error);
+    opened->time_budget = time_budget_of(self);
     call call = {
-        self->desk->replica->database, &self->workspace, &opened->allowance, request, self->answer, .relayed = true};
+        self->desk->replica->database, &self->workspace, &opened->time_budget, request, self->answer, .relayed = true};
     bool done = run_handler(self, &call);
-    opened->feed = call.feed;
-    if (done && call.feed != NULL) return send_more(self, opened);
+    opened->stream = call.stream;
+    if (done && call.stream != NULL) return send_more(self, opened);
     cursor_free(opened);
-    if (!done) self->problem = call.problem;
+    if (!done) self->error = call.error;
     return done;
 }
 
@@ -178,14 +182,14 @@ static bool answer_question(inquiry *self) {
     switch (self->question.type) {
     case ASK_REQUEST: return answer_request(self);
     case ASK_MORE: return answer_more(self);
-    case ASK_KEEP: return prolong_cursor(self->desk, self->question.cursor), true;
-    case ASK_CLOSE: return cursor_free(take_cursor(self->desk, self->question.cursor)), true;
-    case ASK_SUBMIT: return replica_submit(replica, self->body, self->answer, &self->problem);
+    case ASK_KEEP: prolong_cursor(self->desk, self->question.cursor); return true;
+    case ASK_CLOSE: cursor_free(take_cursor(self->desk, self->question.cursor)); return true;
+    case ASK_SUBMIT: return replica_submit(replica, self->body, self->answer, &self->error);
     case ASK_DEFINITIONS:
         return catch_up(self) &&
                definitions_list(&replica->ledger, (znear_text){(const char *)self->body.data, self->body.size},
-                                self->answer, &self->head.stamp, &self->problem);
-    default: return REFUSE(&self->problem, UNSUPPORTED, "a node with znear %s cannot read the call", znear_version());
+                                self->answer, &self->head.stamp, &self->error);
+    default: return FAIL(&self->error, UNSUPPORTED, "a node with znear %s cannot read the call", znear_version());
     }
 }
 
@@ -199,10 +203,10 @@ void desk_answer(desk *desk, bytes question, const atomic_bool *abandoned, bytes
     bytes_append(answer, &self.head, sizeof self.head);
     if (!answer->failed && !answer_question(&self)) {
         if (desk->closing && self.question.type != ASK_SUBMIT && self.question.type != ASK_MORE)
-            (void)REFUSE_FOR_NOW(&self.problem, "a node of shard %zu is stopping", desk->replica->bus->options->shard);
-        self.head = (answer_head){self.problem.code, self.problem.not_ready};
+            (void)FAIL_FOR_NOW(&self.error, "a node of shard %zu is stopping", desk->replica->bus->options->shard);
+        self.head = (answer_head){self.error.code, self.error.not_ready};
         answer->size = sizeof self.head;
-        bytes_append(answer, self.problem.message, strlen(self.problem.message));
+        bytes_append(answer, self.error.message, strlen(self.error.message));
     }
     if (!answer->failed) memcpy(answer->data, &self.head, sizeof self.head);
     workspace_release(&self.workspace);

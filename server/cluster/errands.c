@@ -48,9 +48,9 @@ void errands_tell(node *node, errand *errands, question_type type) {
     }
 }
 
-bool shard_is_ready(node *node, size_t shard, problem *problem) {
-    return shard == node->options.shard ? replica_is_ready(&node->replica, false, problem)
-                                        : peers_choose(&node->peers, shard, false, &(uint64_t){0}, problem);
+bool shard_is_ready(node *node, size_t shard, error *error) {
+    return shard == node->options.shard ? replica_is_ready(&node->replica, false, error)
+                                        : peers_choose(&node->peers, shard, false, &(uint64_t){0}, error);
 }
 
 static question_head *head_of(const errand *errand) {
@@ -63,20 +63,19 @@ static bool read_reply(errand *errand) {
                             frame_find(errand->body.data, errand->body.size, MAX_FRAME_BYTES, &frame) == FRAME_WHOLE
                         ? frame_unpack(&frame, &znear__reply__descriptor, &errand->arena)
                         : NULL;
-    if (errand->reply == NULL) return REFUSE(&errand->problem, UNAVAILABLE, "a shard's answer cannot be read");
+    if (errand->reply == NULL) return FAIL(&errand->error, UNAVAILABLE, "a shard's answer cannot be read");
     if (errand->reply->result_case != ZNEAR__REPLY__RESULT_ERROR) return true;
-    const Znear__Error *error = errand->reply->error;
-    describe_problem(&errand->problem, error->code, "%.*s", (int)error->message.len, (const char *)error->message.data);
+    const Znear__Error *wire = errand->reply->error;
+    set_error(&errand->error, wire->code, "%.*s", (int)wire->message.len, (const char *)wire->message.data);
     return false;
 }
 
 static bool refuse_silence(errand *errand, size_t shard) {
     if (head_of(errand)->type == ASK_SUBMIT)
-        return REFUSE(&errand->problem, OUTCOME_UNKNOWN, "the node of shard %zu that took the write fell silent",
-                      shard);
+        return FAIL(&errand->error, OUTCOME_UNKNOWN, "the node of shard %zu that took the write fell silent", shard);
     if (head_of(errand)->type == ASK_MORE)
-        return REFUSE(&errand->problem, UNAVAILABLE, "the node of shard %zu that held the stream is gone", shard);
-    return REFUSE_FOR_NOW(&errand->problem, "the node of shard %zu that took the request fell silent", shard);
+        return FAIL(&errand->error, UNAVAILABLE, "the node of shard %zu that held the stream is gone", shard);
+    return FAIL_FOR_NOW(&errand->error, "the node of shard %zu that took the request fell silent", shard);
 }
 
 static bool read_answer(errand *errand, size_t shard) {
@@ -87,20 +86,20 @@ static bool read_answer(errand *errand, size_t shard) {
     errand->cursor = errand->head.cursor;
     if (errand->head.code == 0)
         return (head_of(errand)->type != ASK_REQUEST && head_of(errand)->type != ASK_MORE) || read_reply(errand);
-    describe_problem(&errand->problem, (Znear__Error__Code)errand->head.code, "%.*s", (int)errand->body.size,
-                     (const char *)errand->body.data);
-    errand->problem.not_ready = errand->head.not_ready;
+    set_error(&errand->error, (Znear__Error__Code)errand->head.code, "%.*s", (int)errand->body.size,
+              (const char *)errand->body.data);
+    errand->error.not_ready = errand->head.not_ready;
     return false;
 }
 
 static bool set_out(node *node, errand *errand, size_t shard, patience patience) {
-    if (errand->question.failed) return REFUSE_MEMORY(&errand->problem);
+    if (errand->question.failed) return FAIL_MEMORY(&errand->error);
     if (errand->answer.failed) bytes_release(&errand->answer);
     errand->answer.size = 0;
     question_head *head = head_of(errand);
     head->timeout_us = MIN(patience.deadline - steady_us(), node->options.limits.request_us);
     if (shard == node->options.shard) return true;
-    if (head->type != ASK_MORE && !peers_choose(&node->peers, shard, head->stale, &errand->node, &errand->problem))
+    if (head->type != ASK_MORE && !peers_choose(&node->peers, shard, head->stale, &errand->node, &errand->error))
         return false;
     peers_send(&node->peers, errand->node, &errand->question, &errand->exchange, &errand->answer);
     return true;
@@ -112,10 +111,10 @@ static bool come_back(node *node, errand *errand, size_t shard, patience patienc
     exchange_state state = peers_await(&node->peers, &errand->exchange,
                                        type == ASK_SUBMIT ? (struct patience){INT64_MAX, &never} : patience);
     if (state == EXCHANGE_ANSWERED) return read_answer(errand, shard);
-    if (state == EXCHANGE_WAITING) return REFUSE_LATE(&errand->problem);
+    if (state == EXCHANGE_WAITING) return FAIL_TIMEOUT(&errand->error);
     peers_forget(&node->peers, shard);
     if (state == EXCHANGE_LOST || type == ASK_MORE) return refuse_silence(errand, shard);
-    return REFUSE_FOR_NOW(&errand->problem, "a node of shard %zu has left", shard);
+    return FAIL_FOR_NOW(&errand->error, "a node of shard %zu has left", shard);
 }
 
 /* Returns the shards that are worth asking again. */
@@ -134,7 +133,7 @@ static shard_set run_once(node *node, errand *errands, shard_set shards, patienc
         errands[shard].failed = !come_back(node, &errands[shard], shard, patience);
     FOR_EACH_SHARD (shard, shards) {
         const errand *errand = &errands[shard];
-        if (!errand->failed || !errand->problem.not_ready) continue;
+        if (!errand->failed || !errand->error.not_ready) continue;
         peers_forget(&node->peers, shard);
         /* A client can take a read elsewhere, but a write that other shards have taken should be seen through. */
         if (head_of(errand)->type == ASK_SUBMIT || (shard != own && (away & only_shard(shard))))
@@ -143,16 +142,19 @@ static shard_set run_once(node *node, errand *errands, shard_set shards, patienc
     return again;
 }
 
-bool errands_run(node *node, errand *errands, shard_set shards, patience patience, problem *problem) {
+bool errands_run(node *node, errand *errands, shard_set shards, patience patience, error *error) {
     int64_t start = steady_us();
     shard_set again = run_once(node, errands, shards, patience);
-    for (int attempt = 1; again != 0 && patience_lasts(patience, problem); attempt++) {
+    for (int attempt = 1; again != 0 && patience_lasts(patience, error); attempt++) {
         bool submits = head_of(&errands[__builtin_ctzll(again)])->type == ASK_SUBMIT;
         if (submits ? steady_us() - start > SUBMIT_FOR : attempt == READ_ATTEMPTS) break;
         if (attempt > 1) pause_briefly();
         again = run_once(node, errands, again, patience);
     }
     FOR_EACH_SHARD (shard, shards)
-        if (errands[shard].failed) return *problem = errands[shard].problem, false;
+        if (errands[shard].failed) {
+            *error = errands[shard].error;
+            return false;
+        }
     return true;
 }

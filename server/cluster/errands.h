@@ -8,7 +8,7 @@ typedef struct errand {
     uint64_t node, cursor; /* who answered, and the stream that is open there */
 
     bool failed;
-    problem problem;
+    error error;
     answer_head head;
     bytes body;                /* borrowed from `answer` */
     const Znear__Reply *reply; /* the body, if the question asks for one; never an error */
@@ -31,11 +31,11 @@ bytes *errand_begin(errand *errand, question_head head);
 void errand_request(errand *errand, const Znear__Request *request, uint64_t credit);
 
 /* A read is tried on other nodes of its shard, and orders are if they certainly did not reach the log. Returns false,
- * with the lowest shard's problem, if any failed. */
-bool errands_run(node *node, errand *errands, shard_set shards, patience patience, problem *problem);
+ * with the lowest shard's error, if any failed. */
+bool errands_run(node *node, errand *errands, shard_set shards, patience patience, error *error);
 
 /* Sends ASK_KEEP or ASK_CLOSE about every open stream, and waits for nothing. */
 void errands_tell(node *node, errand *errands, question_type type);
 
 /* Whether the shard has a node that was ready a moment ago. */
-bool shard_is_ready(node *node, size_t shard, problem *problem);
+bool shard_is_ready(node *node, size_t shard, error *error);

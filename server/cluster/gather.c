@@ -21,13 +21,13 @@ typedef struct gathering {
 static bool answer_here(node *node, call *call, handler *handle) {
     replica *replica = &node->replica;
     if (call->request->stale) {
-        bool done = replica_is_ready(replica, true, &call->problem) && handle(call);
+        bool done = replica_is_ready(replica, true, &call->error) && handle(call);
         lease_end(&call->workspace->lease); /* It may be too old for the requests that follow. */
         return done;
     }
     if (replica->current_at <= call->arrived &&
-        !(replica_is_ready(replica, false, &call->problem) && may_run_here(call, false) &&
-          replica_catch_up(replica, call->arrived, patience_of(call->allowance), &call->problem)))
+        !(replica_is_ready(replica, false, &call->error) && may_run_here(call, false) &&
+          replica_catch_up(replica, call->arrived, patience_of(call->time_budget), &call->error)))
         return false;
     return handle(call);
 }
@@ -38,7 +38,7 @@ static bool ask_once(gathering *self, const Znear__Request *request, shard_set s
     errands_tell(self->node, self->errands, ASK_CLOSE);
     FOR_EACH_SHARD (shard, shards) errand_request(&self->errands[shard], request, credit);
     self->shards = shards;
-    return errands_run(self->node, self->errands, shards, patience_of(self->call->allowance), &self->call->problem);
+    return errands_run(self->node, self->errands, shards, patience_of(self->call->time_budget), &self->call->error);
 }
 
 static bool stamps_agree(const gathering *self) {
@@ -59,20 +59,22 @@ static bool is_polytope(const errand *errand) {
 static bool ask(gathering *self, const Znear__Request *request, shard_set shards, uint64_t credit) {
     enum { INSIST_AT = 8, ATTEMPTS = 100 };
 
-    problem *problem = &self->call->problem;
-    patience patience = patience_of(self->call->allowance);
+    error *error = &self->call->error;
+    patience patience = patience_of(self->call->time_budget);
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         bool answered = ask_once(self, request, shards, credit);
         if (answered && stamps_agree(self)) return true;
-        if (request->op_case == OP(INFO) && is_polytope(&self->errands[0])) return self->shards = only_shard(0), true;
-        if (!answered && problem->code != CODE(NOT_FOUND)) return false;
+        if (request->op_case == OP(INFO) && is_polytope(&self->errands[0])) {
+            self->shards = only_shard(0);
+            return true;
+        }
+        if (!answered && error->code != CODE(NOT_FOUND)) return false;
         if ((shards & only_shard(0)) && self->errands[0].failed && (attempt > 0 || request->stale)) return false;
-        if (!patience_lasts(patience, problem) ||
-            !definitions_settle(self->node, attempt == INSIST_AT, patience, problem))
+        if (!patience_lasts(patience, error) || !definitions_settle(self->node, attempt == INSIST_AT, patience, error))
             return false;
         shards |= only_shard(0);
     }
-    return REFUSE(problem, UNAVAILABLE, "the shards disagree on the definition of the index");
+    return FAIL(error, UNAVAILABLE, "the shards disagree on the definition of the index");
 }
 
 static row_shape shape_of(const gathering *self, const Znear__Select *select) {
@@ -81,20 +83,19 @@ static row_shape shape_of(const gathering *self, const Znear__Select *select) {
 }
 
 static merger *begin_merging(gathering *self, const Znear__Select *select) {
-    self->merger =
-        (merger){self->pages, 0, shape_of(self, select), &self->call->workspace->arena, &self->call->problem};
+    self->merger = (merger){self->pages, 0, shape_of(self, select), &self->call->workspace->arena, &self->call->error};
     FOR_EACH_SHARD (shard, self->shards) self->pages[self->merger.count++] = page_of(self->errands[shard].reply);
     return &self->merger;
 }
 
 static bool send_merged(gathering *self) {
     merger *merger = &self->merger;
-    return reply_rows(envelope_for(self->call), &merger->results, merger->shape, merger->problem);
+    return reply_rows(envelope_for(self->call), &merger->results, merger->shape, merger->error);
 }
 
 static bool send_as_it_came(gathering *self) {
     return frame_append(self->call->out, &self->errands[0].reply->base) ||
-           REFUSE(&self->call->problem, LIMIT, "the answer would pass %d bytes", MAX_FRAME_BYTES);
+           FAIL(&self->call->error, LIMIT, "the answer would pass %d bytes", MAX_FRAME_BYTES);
 }
 
 static bool hand_over(gathering *self, bool opened) {
@@ -121,17 +122,22 @@ static bool locate_origin(gathering *self, Znear__Nearest *query) {
     Znear__Select select = ZNEAR__SELECT__INIT;
     Znear__Get get = ZNEAR__GET__INIT;
     Znear__Request request = *self->call->request;
-    select.points = true, get.select = &select;
-    if (query->origin_case == ZNEAR__NEAREST__ORIGIN_NEAR_ID)
-        get.n_ids = 1, get.ids = &query->near_id;
-    else
-        get.n_text_ids = 1, get.text_ids = &query->near_text_id;
-    request.op_case = OP(GET), request.get = &get;
+    select.points = true;
+    get.select = &select;
+    if (query->origin_case == ZNEAR__NEAREST__ORIGIN_NEAR_ID) {
+        get.n_ids = 1;
+        get.ids = &query->near_id;
+    } else {
+        get.n_text_ids = 1;
+        get.text_ids = &query->near_text_id;
+    }
+    request.op_case = OP(GET);
+    request.get = &get;
     if (!ask_for_ids(self, &request)) return false;
     const merger *found = &self->merger;
-    if (found->results.count == 0) return REFUSE(&self->call->problem, NOT_FOUND, NO_ORIGIN);
+    if (found->results.count == 0) return FAIL(&self->call->error, NOT_FOUND, NO_ORIGIN);
     query->points = points_pack(arena, found->results.points, 1, found->shape.dimension, found->shape.geo);
-    return query->points != NULL || REFUSE_MEMORY(&self->call->problem);
+    return query->points != NULL || FAIL_MEMORY(&self->call->error);
 }
 
 static bool add_token(gathering *self, const Znear__Request *request, char token[ZNEAR_MAX_TOKEN_BYTES]) {
@@ -143,10 +149,12 @@ static bool add_token(gathering *self, const Znear__Request *request, char token
     znear_ids id = {results->ids != NULL ? results->ids + last : NULL,
                     results->text_ids != NULL ? results->text_ids + last : NULL};
     call relayed = *self->call;
-    relayed.request = request, relayed.relayed = true;
+    relayed.request = request;
+    relayed.relayed = true;
     results->after.bytes = token;
     if (make_page_token(&relayed, results->distances[last], id, token, &results->after.size)) return true;
-    return self->call->problem = relayed.problem, false;
+    self->call->error = relayed.error;
+    return false;
 }
 
 static bool gather_nearest(gathering *self, handler *handle) {
@@ -156,7 +164,8 @@ static bool gather_nearest(gathering *self, handler *handle) {
     request.nearest = &query;
     Znear__Select select;
     if (query.select != NULL) { /* Several shards have no one set of blocks to show. */
-        select = *query.select, select.blocks = false;
+        select = *query.select;
+        select.blocks = false;
         query.select = &select;
     }
     if (query.origin_case != ZNEAR__NEAREST__ORIGIN__NOT_SET) {
@@ -166,7 +175,7 @@ static bool gather_nearest(gathering *self, handler *handle) {
         if (!locate_origin(self, &query)) return false;
     }
     query.checks = query.checks / self->node->options.shards + (query.checks % self->node->options.shards != 0);
-    if (!ask(self, &request, all_shards(self->node), feed_first_credit(query.credit))) return false;
+    if (!ask(self, &request, all_shards(self->node), stream_first_credit(query.credit))) return false;
     if (request.op_case == OP(STREAM))
         return hand_over(self, confluence_open(self->node, call, self->errands, shape_of(self, query.select),
                                                query.credit, query.k));
@@ -176,7 +185,7 @@ static bool gather_nearest(gathering *self, handler *handle) {
                         self->errands[0].reply->rows->n_counts))
         return false;
     if (merger->results.count > MAX_ROWS)
-        return REFUSE(&call->problem, LIMIT, "the queries times k are more rows than the limit, %d", MAX_ROWS);
+        return FAIL(&call->error, LIMIT, "the queries times k are more rows than the limit, %d", MAX_ROWS);
     return (!query.paged || add_token(self, &request, token)) && send_merged(self);
 }
 
@@ -185,7 +194,7 @@ static bool gather_range(gathering *self) {
     Znear__Range range = *request.range;
     request.range = &range;
     if (range.sample > 0) range.sample = MAX(range.sample / self->node->options.shards, 1);
-    if (!ask(self, &request, all_shards(self->node), feed_first_credit(range.credit))) return false;
+    if (!ask(self, &request, all_shards(self->node), stream_first_credit(range.credit))) return false;
     if (range.aggregate != ZNEAR__RANGE__AGGREGATE__LIST)
         return merge_totals(begin_merging(self, range.select), range.aggregate) && send_merged(self);
     return hand_over(
@@ -213,18 +222,18 @@ static bool gather(gathering *self, handler *handle) {
                hand_over(self, backup_open(self->node, self->call, self->errands));
     case OP(CONTAINS):
     case OP(SHOOT): return ask(self, request, only_shard(0), 0) && send_as_it_came(self);
-    default: return REFUSE(&self->call->problem, UNSUPPORTED, "a cluster of several shards cannot serve this request");
+    default: return FAIL(&self->call->error, UNSUPPORTED, "a cluster of several shards cannot serve this request");
     }
 }
 
 bool gather_read(node *node, call *call, handler *handle) {
     const Znear__Request *request = call->request;
     if (request->op_case == OP(PING))
-        return replica_is_ready(&node->replica, request->stale, &call->problem) && handle(call);
+        return replica_is_ready(&node->replica, request->stale, &call->error) && handle(call);
     if (node->options.shards == 1 || request->op_case == OP(CREATE_POLYTOPE)) return answer_here(node, call, handle);
-    if (!replica_is_ready(&node->replica, request->stale, &call->problem) || !may_run_here(call, false)) return false;
+    if (!replica_is_ready(&node->replica, request->stale, &call->error) || !may_run_here(call, false)) return false;
     gathering self = {node, call, errands_new(node)};
-    bool done = self.errands != NULL ? gather(&self, handle) : REFUSE_MEMORY(&call->problem);
+    bool done = self.errands != NULL ? gather(&self, handle) : FAIL_MEMORY(&call->error);
     errands_free(node, self.errands);
     return done;
 }

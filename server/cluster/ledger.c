@@ -34,32 +34,36 @@ static size_t find_sender(ledger *ledger, uint64_t id) {
     return found;
 }
 
-static bool keep_piece(ledger *ledger, bytes *batch, const bytes *piece, problem *problem) {
+static bool keep_piece(ledger *ledger, bytes *batch, const bytes *piece, error *error) {
     for (;;) {
         bytes_append(batch, piece->data, piece->size);
         if (!batch->failed) return true;
         batch->failed = false;
-        if (!await_memory(ledger, problem)) return false;
+        if (!await_memory(ledger, error)) return false;
     }
 }
 
 bool ledger_take(ledger *ledger, const piece_head *head, const bytes *piece, bool *finished, bytes *results,
-                 problem *problem) {
+                 error *error) {
     *finished = false;
     if (!log_format_is_known(head->format))
-        return REFUSE(problem, UNSUPPORTED, "the log has format %u, and znear %s reads only formats %d to %d",
-                      head->format, znear_version(), OLDEST_LOG_FORMAT, LOG_FORMAT);
+        return FAIL(error, UNSUPPORTED, "the log has format %u, and znear %s reads only formats %d to %d", head->format,
+                    znear_version(), OLDEST_LOG_FORMAT, LOG_FORMAT);
     ledger->mark.time = MAX(ledger->mark.time, head->time);
     wall_reached(ledger->mark.time);
     size_t slot = find_sender(ledger, head->sender);
     sender_mark *sender = &ledger->senders[slot];
     bytes *batch = &ledger->unfinished[slot];
     sender->last_heard = ledger->mark.time;
-    if (head->batch > sender->batch) sender->batch = head->batch, sender->closed = false, batch->size = 0;
+    if (head->batch > sender->batch) {
+        sender->batch = head->batch;
+        sender->closed = false;
+        batch->size = 0;
+    }
     if (head->batch != sender->batch || sender->closed || head->offset != batch->size) return true;
-    if (!keep_piece(ledger, batch, piece, problem)) return false;
+    if (!keep_piece(ledger, batch, piece, error)) return false;
     if (batch->size < head->total) return true;
-    *finished = obey_orders(ledger, head->format, *batch, results, problem);
+    *finished = obey_orders(ledger, head->format, *batch, results, error);
     close_batch(ledger, slot);
     return *finished;
 }
@@ -80,12 +84,16 @@ void ledger_save(const ledger *ledger, bytes *out) {
         bytes_append(out, &ledger->catalog->entries[i]->born, sizeof(uint64_t));
 }
 
-bool ledger_load(ledger *ledger, bytes saved, catalog *loaded, problem *problem) {
+bool ledger_load(ledger *ledger, bytes saved, catalog *loaded, error *error) {
     ledger_mark mark;
     saved_sender senders[MAX_SENDERS];
     bytes unfinished[MAX_SENDERS] = {0}, batch;
     bool sound = saved.size >= sizeof mark, roomy = true;
-    if (sound) memcpy(&mark, saved.data, sizeof mark), saved.data += sizeof mark, saved.size -= sizeof mark;
+    if (sound) {
+        memcpy(&mark, saved.data, sizeof mark);
+        saved.data += sizeof mark;
+        saved.size -= sizeof mark;
+    }
     sound = sound && mark.sender_count <= MAX_SENDERS;
     for (size_t slot = 0; sound && slot < mark.sender_count; slot++) {
         sound = item_take(&saved, &senders[slot], sizeof *senders, &batch);
@@ -94,7 +102,7 @@ bool ledger_load(ledger *ledger, bytes saved, catalog *loaded, problem *problem)
     }
     if (!sound || !roomy || saved.size != loaded->count * sizeof(uint64_t)) {
         for (size_t slot = 0; slot < MAX_SENDERS; slot++) bytes_release(&unfinished[slot]);
-        return roomy ? REFUSE(problem, UNAVAILABLE, "the snapshot is malformed") : REFUSE_MEMORY(problem);
+        return roomy ? FAIL(error, UNAVAILABLE, "the snapshot is malformed") : FAIL_MEMORY(error);
     }
     for (size_t i = 0; i < loaded->count; i++) memcpy(&loaded->entries[i]->born, saved.data + 8 * i, 8);
     for (size_t slot = 0; slot < MAX_SENDERS; slot++) {

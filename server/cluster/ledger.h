@@ -55,10 +55,10 @@ void ledger_destroy(ledger *ledger);
 /* Takes in the next message. Sets *finished if it ended a batch, which is then applied, with a result
  * for each order in `results`. False if the log is beyond this release, or if the node closed while it waited. */
 bool ledger_take(ledger *ledger, const piece_head *head, const bytes *piece, bool *finished, bytes *results,
-                 problem *problem);
+                 error *error);
 
 /* Appends what a dump of the catalog lacks. */
 void ledger_save(const ledger *ledger, bytes *out);
 
 /* Takes on a saved state, and exchanges its catalog's entries for those loaded from the dump that went with it. */
-bool ledger_load(ledger *ledger, bytes saved, catalog *loaded, problem *problem);
+bool ledger_load(ledger *ledger, bytes saved, catalog *loaded, error *error);

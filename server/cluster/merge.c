@@ -17,7 +17,8 @@ page page_of(const Znear__Reply *reply) {
 }
 
 static void advance(page *page, size_t rows) {
-    page->row += rows, page->left -= rows;
+    page->row += rows;
+    page->left -= rows;
     skip_empty_slots(page);
 }
 
@@ -41,11 +42,13 @@ static void merge_reports(merger *self) {
     for (size_t i = 0; i < self->count; i++) {
         const Znear__Rows *rows = self->pages[i].rows;
         znear_guarantee guarantee = (znear_guarantee)rows->guarantee;
-        results->blocks_examined += rows->blocks_examined, results->points_examined += rows->points_examined;
+        results->blocks_examined += rows->blocks_examined;
+        results->points_examined += rows->points_examined;
         results->exact_path = MAX(results->exact_path, rows->exact_path);
-        if (i == 0 || guarantee > results->guarantee)
-            results->guarantee = guarantee, results->bound = rows->bound;
-        else if (guarantee == results->guarantee)
+        if (i == 0 || guarantee > results->guarantee) {
+            results->guarantee = guarantee;
+            results->bound = rows->bound;
+        } else if (guarantee == results->guarantee)
             results->bound = guarantee == ZNEAR_BUDGET   ? results->bound + rows->bound
                              : guarantee == ZNEAR_RECALL ? MIN(results->bound, rows->bound)
                                                          : MAX(results->bound, rows->bound);
@@ -82,9 +85,10 @@ static const double *collect_points(const picking *picking) {
     for (size_t i = 0; points != NULL && i < picking->count; i++) {
         const Znear__Points *from = source(picking, i)->points;
         size_t row = picking->picks[i].row;
-        if (shape.geo)
-            points[2 * i] = from->lat[row], points[2 * i + 1] = from->lon[row];
-        else
+        if (shape.geo) {
+            points[2 * i] = from->lat[row];
+            points[2 * i + 1] = from->lon[row];
+        } else
             memcpy(points + i * shape.dimension, from->coordinates + row * shape.dimension,
                    shape.dimension * sizeof(double));
     }
@@ -117,7 +121,8 @@ static znear_column *name_columns(merger *self) {
     znear_column *columns = ARENA_ARRAY(self->arena, znear_column, model->n_columns + 1);
     for (size_t i = 0; columns != NULL && i < model->n_columns; i++)
         columns[i] = (znear_column){.name = text_of_binary(model->columns[i]->name)};
-    self->results.columns = columns, self->results.column_count = model->n_columns;
+    self->results.columns = columns;
+    self->results.column_count = model->n_columns;
     return columns;
 }
 
@@ -139,7 +144,7 @@ static bool collect_rows(merger *self, const pick *picks, size_t count) {
     } else if (self->pages[0].rows->points != NULL) {
         results->points = &results->bound; /* Any address says that they were asked for. */
     }
-    return !self->arena->failed || REFUSE_MEMORY(self->problem);
+    return !self->arena->failed || FAIL_MEMORY(self->error);
 }
 
 /* ---- Picking ---- */
@@ -151,7 +156,7 @@ static bool make_room(merger *self, size_t queries, pick **picks, uint32_t **cou
     self->arena->budget = SIZE_MAX; /* The shards have already bounded their answers. */
     *picks = ARENA_ARRAY(self->arena, pick, rows);
     *counts = ARENA_ARRAY(self->arena, uint32_t, queries + 1);
-    if (*picks == NULL || *counts == NULL) return REFUSE_MEMORY(self->problem);
+    if (*picks == NULL || *counts == NULL) return FAIL_MEMORY(self->error);
     self->results = (znear_results){.counts = memset(*counts, 0, queries * sizeof **counts), .query_count = queries};
     return true;
 }
@@ -178,12 +183,16 @@ bool merge_in_order(merger *self, size_t per_query, size_t most, size_t first_qu
     for (page *next; count < most && (next = next_page(self)) != NULL;) {
         size_t slot = query_of(next) - first_query;
         bool wanted = counts[slot] < per_query;
-        if (wanted) picks[count++] = (pick){(uint32_t)(next - self->pages), (uint32_t)next->row}, counts[slot]++;
+        if (wanted) {
+            picks[count++] = (pick){(uint32_t)(next - self->pages), (uint32_t)next->row};
+            counts[slot]++;
+        }
         self->left_out |= !wanted;
         queries = MAX(queries, slot + 1);
         advance(next, wanted ? 1 : next->left);
     }
-    self->results.first_query = first_query, self->results.query_count = queries;
+    self->results.first_query = first_query;
+    self->results.query_count = queries;
     return collect_rows(self, picks, count);
 }
 
@@ -194,8 +203,10 @@ bool merge_by_id(merger *self) {
     if (!make_room(self, ids, &picks, &counts)) return false;
     for (size_t id = 0; id < ids; id++)
         for (uint32_t i = 0; i < self->count; i++)
-            if (self->pages[i].rows->counts[id] > 0)
-                picks[count++] = (pick){i, (uint32_t)self->pages[i].row++}, counts[id] = 1;
+            if (self->pages[i].rows->counts[id] > 0) {
+                picks[count++] = (pick){i, (uint32_t)self->pages[i].row++};
+                counts[id] = 1;
+            }
     return collect_rows(self, picks, count);
 }
 
@@ -210,17 +221,22 @@ static bool total_region(const merger *self, Znear__Range__Aggregate aggregate, 
         if (is_absent(column, region)) continue;
         int64_t its_integer = totals->type == ZNEAR_INT ? column->ints[region] : 0;
         double its_real = totals->type == ZNEAR_DOUBLE ? column->doubles[region] : 0;
-        if (aggregate == ZNEAR__RANGE__AGGREGATE__SUM)
-            integer += its_integer, real += its_real;
-        else if (none || (least ? its_integer < integer || its_real < real : its_integer > integer || its_real > real))
-            integer = its_integer, real = its_real;
+        if (aggregate == ZNEAR__RANGE__AGGREGATE__SUM) {
+            integer += its_integer;
+            real += its_real;
+        } else if (none ||
+                   (least ? its_integer < integer || its_real < real : its_integer > integer || its_real > real)) {
+            integer = its_integer;
+            real = its_real;
+        }
         none = false;
     }
     ((uint8_t *)totals->absent)[region] = none;
-    ((int64_t *)totals->ints)[region] = (int64_t)integer, ((double *)totals->doubles)[region] = real;
+    ((int64_t *)totals->ints)[region] = (int64_t)integer;
+    ((double *)totals->doubles)[region] = real;
     return (integer == (int64_t)integer && isfinite(real)) ||
-           REFUSE(self->problem, LIMIT, "the sum of '%.*s' is too large for its type, %s", TEXT_ARGS(totals->name),
-                  totals->type == ZNEAR_INT ? "int" : "double");
+           FAIL(self->error, LIMIT, "the sum of '%.*s' is too large for its type, %s", TEXT_ARGS(totals->name),
+                totals->type == ZNEAR_INT ? "int" : "double");
 }
 
 bool merge_totals(merger *self, Znear__Range__Aggregate aggregate) {
@@ -233,7 +249,7 @@ bool merge_totals(merger *self, Znear__Range__Aggregate aggregate) {
     for (size_t region = 0; region < regions; region++) {
         uint64_t count = 0;
         for (size_t i = 0; i < self->count; i++) count += self->pages[i].rows->counts[region];
-        if (count > UINT32_MAX) return REFUSE(self->problem, LIMIT, "a count is at most %u", UINT32_MAX);
+        if (count > UINT32_MAX) return FAIL(self->error, LIMIT, "a count is at most %u", UINT32_MAX);
         counts[region] = aggregate == ZNEAR__RANGE__AGGREGATE__ANY ? count > 0 : (uint32_t)count;
     }
     znear_column *totals = name_columns(self);
@@ -243,7 +259,7 @@ bool merge_totals(merger *self, Znear__Range__Aggregate aggregate) {
         totals->doubles = ARENA_ARRAY(self->arena, double, regions + 1);
         totals->absent = ARENA_ARRAY(self->arena, uint8_t, regions + 1);
     }
-    if (totals == NULL || self->arena->failed) return REFUSE_MEMORY(self->problem);
+    if (totals == NULL || self->arena->failed) return FAIL_MEMORY(self->error);
     for (size_t region = 0; model->n_columns > 0 && region < regions; region++)
         if (!total_region(self, aggregate, region, totals)) return false;
     return true;
@@ -257,9 +273,13 @@ void merge_indexes(Znear__Indexes *whole, const Znear__Indexes *part) {
         const Znear__Index *added = part->indexes[taken];
         if (compare_names(text_of_binary(sum->name), text_of_binary(added->name)) != 0) continue;
         taken++;
-        sum->points += added->points, sum->bytes += added->bytes, sum->pending += added->pending;
-        sum->expiring |= added->expiring, sum->rebuilding |= added->rebuilding;
-        sum->factor = MAX(sum->factor, added->factor), sum->recall = MIN(sum->recall, added->recall);
+        sum->points += added->points;
+        sum->bytes += added->bytes;
+        sum->pending += added->pending;
+        sum->expiring |= added->expiring;
+        sum->rebuilding |= added->rebuilding;
+        sum->factor = MAX(sum->factor, added->factor);
+        sum->recall = MIN(sum->recall, added->recall);
         sum->trainings = MAX(sum->trainings, added->trainings);
     }
 }

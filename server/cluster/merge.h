@@ -24,7 +24,7 @@ typedef struct merger {
     size_t count;
     row_shape shape;
     arena *arena;
-    problem *problem;
+    error *error;
     znear_results results;
     bool left_out; /* rows beyond `per_query` were passed over */
 } merger;

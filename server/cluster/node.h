@@ -9,7 +9,7 @@
 typedef uint64_t shard_set;
 
 typedef struct node {
-    delegate delegate; /* first, so that the database's pointer to it is one to the node */
+    backend backend; /* first, so that the database's pointer to it is one to the node */
     cluster_options options;
     database *database;
     bus bus;

@@ -6,24 +6,24 @@ typedef struct duty {
     uint32_t format; /* of its message */
     order_head head;
     bytes payload;
-    record record;
+    mutation mutation;
     znear_outcome outcome;
-    uint32_t verdict; /* RESULT_OUTDATED or RESULT_DROPPED in place of the problem's code, or 0 */
-    problem problem;
+    uint32_t verdict; /* RESULT_OUTDATED or RESULT_DROPPED in place of the error's code, or 0 */
+    error error;
 } duty;
 
-bool await_memory(ledger *ledger, problem *problem) {
-    say_at(LEVEL_ERROR, "this node cannot apply the log until there is more memory");
+bool await_memory(ledger *ledger, error *error) {
+    log_at(LEVEL_ERROR, "this node cannot apply the log until there is more memory");
     for (int i = 0; i < 20 && !*ledger->closing; i++) pause_briefly();
-    return !*ledger->closing || REFUSE(problem, UNAVAILABLE, "the server is stopping");
+    return !*ledger->closing || FAIL(error, UNAVAILABLE, "the server is stopping");
 }
 
 static bool decode(duty *duty, const bytes *encoded) {
     arena *arena = &duty->ledger->arena;
-    if (record_decode(encoded->data, encoded->size, arena, &duty->record)) return true;
+    if (mutation_decode(encoded->data, encoded->size, arena, &duty->mutation)) return true;
     return arena->failed
-               ? REFUSE_MEMORY(&duty->problem)
-               : REFUSE(&duty->problem, UNSUPPORTED, "the log has a record that znear %s cannot read", znear_version());
+               ? FAIL_MEMORY(&duty->error)
+               : FAIL(&duty->error, UNSUPPORTED, "the log has a record that znear %s cannot read", znear_version());
 }
 
 static znear_status try_write(znear_index *index, const znear_batch *batch, znear_outcome *outcome) {
@@ -34,37 +34,37 @@ static znear_status try_write(znear_index *index, const znear_batch *batch, znea
 }
 
 /* A write of format 1 is applied by that release's rules, and cannot be tried again if memory runs out halfway. */
-static bool apply(duty *duty, const record *record) {
-    bool is_old_write = duty->format == 1 && record->type == RECORD_WRITE;
+static bool apply(duty *duty, const mutation *mutation) {
+    bool is_old_write = duty->format == 1 && mutation->type == MUTATION_WRITE;
     write_step *step = duty->head.type == ORDER_TRIAL ? try_write : is_old_write ? znear_replay : znear_write;
-    if (catalog_apply(duty->ledger->catalog, record, duty->ledger->mark.time, step, &duty->outcome, &duty->problem))
+    if (catalog_apply(duty->ledger->catalog, mutation, duty->ledger->mark.time, step, &duty->outcome, &duty->error))
         return true;
-    if (is_old_write && duty->problem.code == CODE(NO_MEMORY)) duty->problem.code = CODE(UNSUPPORTED);
+    if (is_old_write && duty->error.code == CODE(NO_MEMORY)) duty->error.code = CODE(UNSUPPORTED);
     return false;
 }
 
 static bool widen(duty *duty, znear_text name, znear_config wider) {
-    return apply(duty, &(record){RECORD_FIELDS, name, wider});
+    return apply(duty, &(mutation){MUTATION_FIELDS, name, wider});
 }
 
 static bool apply_write(duty *duty) {
-    size_t rows = record_rows(&duty->record);
+    size_t rows = mutation_rows(&duty->mutation);
     duty->outcome.fates = arena_allocate(&duty->ledger->arena, rows + 1);
-    return duty->outcome.fates != NULL ? apply(duty, &duty->record) : REFUSE_MEMORY(&duty->problem);
+    return duty->outcome.fates != NULL ? apply(duty, &duty->mutation) : FAIL_MEMORY(&duty->error);
 }
 
 static bool change_definition(duty *duty) {
     ledger *ledger = duty->ledger;
     znear_polytope *built = NULL;
-    duty->record.polytope.max_steps = UINT64_MAX; /* The node that took the request has held it to its budget. */
-    if (duty->record.type == RECORD_POLYTOPE &&
-        !engine_did(znear_polytope_new(&duty->record.polytope, &built), &duty->problem))
+    duty->mutation.polytope.max_steps = UINT64_MAX; /* The node that took the request has held it to its budget. */
+    if (duty->mutation.type == MUTATION_POLYTOPE &&
+        !check_status(znear_polytope_new(&duty->mutation.polytope, &built), &duty->error))
         return false;
     pthread_mutex_lock(&ledger->defining);
     ledger->catalog->next_born = ledger->mark.version + 1;
     entry *made = NULL;
-    bool done = built != NULL ? catalog_prepare(ledger->catalog, &duty->record, &built, &made, &duty->problem)
-                              : apply(duty, &duty->record);
+    bool done = built != NULL ? catalog_prepare(ledger->catalog, &duty->mutation, &built, &made, &duty->error)
+                              : apply(duty, &duty->mutation);
     if (made != NULL) catalog_publish(made);
     ledger->mark.version += done;
     pthread_mutex_unlock(&ledger->defining);
@@ -74,14 +74,14 @@ static bool change_definition(duty *duty) {
 
 /* The entry that the order was made for, or NULL. */
 static const entry *find_target(duty *duty) {
-    const entry *found = catalog_find(duty->ledger->catalog, duty->record.index);
+    const entry *found = catalog_find(duty->ledger->catalog, duty->mutation.index);
     if (duty->ledger->mark.version < duty->head.version)
         duty->verdict = RESULT_OUTDATED;
     else if (found == NULL || found->born != duty->head.born)
         duty->verdict = RESULT_DROPPED;
     else
         return found;
-    describe_problem(&duty->problem, CODE(NOT_FOUND), "there is no index '%.*s'", TEXT_ARGS(duty->record.index));
+    set_error(&duty->error, CODE(NOT_FOUND), "there is no index '%.*s'", TEXT_ARGS(duty->mutation.index));
     return NULL;
 }
 
@@ -89,11 +89,10 @@ static bool declare(duty *duty) {
     ledger *ledger = duty->ledger;
     const entry *target = find_target(duty);
     if (target == NULL) return false;
-    znear_config wider = duty->record.config;
+    znear_config wider = duty->mutation.config;
     duty->outcome.first_id = MAX(wider.next_id, target->info.config.next_id);
     if (__builtin_add_overflow(duty->outcome.first_id, duty->head.rows, &wider.next_id))
-        return REFUSE(&duty->problem, LIMIT,
-                      "no ids are left above those this index has held; give the rows their own");
+        return FAIL(&duty->error, LIMIT, "no ids are left above those this index has held; give the rows their own");
     pthread_mutex_lock(&ledger->defining);
     bool done = widen(duty, target->name, wider);
     ledger->mark.version += done && wider.field_count > 0;
@@ -105,15 +104,15 @@ static bool declare(duty *duty) {
 static void drop_unlisted(duty *duty, size_t position, znear_text name) {
     catalog *catalog = duty->ledger->catalog;
     while (position < catalog->count && (name.size == 0 || compare_names(catalog->entries[position]->name, name) < 0))
-        apply(duty, &(record){RECORD_DROP, catalog->entries[position]->name});
+        apply(duty, &(mutation){MUTATION_DROP, catalog->entries[position]->name});
 }
 
 static bool adopt_one(duty *duty, uint64_t born) {
     catalog *catalog = duty->ledger->catalog;
-    const record *wanted = &duty->record;
+    const mutation *wanted = &duty->mutation;
     const entry *found = catalog_find(catalog, wanted->index);
     if (found != NULL && found->born == born) return widen(duty, wanted->index, wanted->config);
-    if (found != NULL) apply(duty, &(record){RECORD_DROP, wanted->index});
+    if (found != NULL) apply(duty, &(mutation){MUTATION_DROP, wanted->index});
     catalog->next_born = born;
     return apply(duty, wanted);
 }
@@ -124,9 +123,9 @@ static bool adopt_locked(duty *duty) {
     size_t position = 0;
     for (bytes listing = duty->payload, encoded; item_take(&listing, &head, sizeof head, &encoded);) {
         if (!decode(duty, &encoded)) return false;
-        drop_unlisted(duty, position, duty->record.index);
-        if (!adopt_one(duty, head.born) && duty->problem.code == CODE(NO_MEMORY)) return false;
-        position += catalog_find(duty->ledger->catalog, duty->record.index) != NULL;
+        drop_unlisted(duty, position, duty->mutation.index);
+        if (!adopt_one(duty, head.born) && duty->error.code == CODE(NO_MEMORY)) return false;
+        position += catalog_find(duty->ledger->catalog, duty->mutation.index) != NULL;
     }
     drop_unlisted(duty, position, (znear_text){0});
     duty->ledger->mark.version = duty->head.version;
@@ -144,15 +143,15 @@ static bool adopt(duty *duty) {
 static bool obey(duty *duty) {
     arena_reset(&duty->ledger->arena, SIZE_MAX);
     switch (duty->head.type) {
-    case ORDER_RECORD:
+    case ORDER_MUTATION:
         return decode(duty, &duty->payload) &&
-               (duty->record.type == RECORD_WRITE ? apply_write(duty) : change_definition(duty));
+               (duty->mutation.type == MUTATION_WRITE ? apply_write(duty) : change_definition(duty));
     case ORDER_TRIAL:
     case ORDER_PART: return decode(duty, &duty->payload) && find_target(duty) != NULL && apply_write(duty);
     case ORDER_DECLARE: return decode(duty, &duty->payload) && declare(duty);
     case ORDER_ADOPT: return adopt(duty);
     default:
-        return REFUSE(&duty->problem, UNSUPPORTED, "the log has an order that znear %s does not know", znear_version());
+        return FAIL(&duty->error, UNSUPPORTED, "the log has an order that znear %s does not know", znear_version());
     }
 }
 
@@ -161,26 +160,26 @@ static void add_result(const duty *duty, bool done, bytes *results) {
     if (done) {
         result_head head = {0, RESULT_DONE, outcome->applied, outcome->skipped, outcome->missing, outcome->first_id};
         item_append(results, &head, sizeof head, outcome->fates,
-                    outcome->skipped + outcome->missing > 0 ? record_rows(&duty->record) : 0);
+                    outcome->skipped + outcome->missing > 0 ? mutation_rows(&duty->mutation) : 0);
     } else {
-        result_head head = {.code = duty->verdict != 0 ? duty->verdict : duty->problem.code};
-        item_append(results, &head, sizeof head, duty->problem.message, strlen(duty->problem.message));
+        result_head head = {.code = duty->verdict != 0 ? duty->verdict : duty->error.code};
+        item_append(results, &head, sizeof head, duty->error.message, strlen(duty->error.message));
     }
 }
 
-bool obey_orders(ledger *ledger, uint32_t format, bytes orders, bytes *results, problem *problem) {
+bool obey_orders(ledger *ledger, uint32_t format, bytes orders, bytes *results, error *error) {
     order_head head;
     results->size = 0;
     for (bytes payload; item_take(&orders, &head, sizeof head, &payload);) {
         duty duty = {.ledger = ledger, .format = format, .head = head, .payload = payload};
         bool done = false;
         if (head.type == ORDER_NO_ROOM)
-            describe_problem(&duty.problem, CODE(NO_MEMORY), "%.*s", (int)payload.size, (const char *)payload.data);
+            set_error(&duty.error, CODE(NO_MEMORY), "%.*s", (int)payload.size, (const char *)payload.data);
         else
-            while (!(done = obey(&duty)) && duty.problem.code == CODE(NO_MEMORY))
-                if (!await_memory(ledger, problem)) return false;
-        if (!done && duty.problem.code == CODE(UNSUPPORTED)) {
-            *problem = duty.problem;
+            while (!(done = obey(&duty)) && duty.error.code == CODE(NO_MEMORY))
+                if (!await_memory(ledger, error)) return false;
+        if (!done && duty.error.code == CODE(UNSUPPORTED)) {
+            *error = duty.error;
             return false;
         }
         add_result(&duty, done, results);

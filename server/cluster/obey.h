@@ -4,7 +4,7 @@
 #include "cluster/ledger.h"
 
 /* Applies a run of orders, and fills `results`. Fails as ledger_take() does. */
-bool obey_orders(ledger *ledger, uint32_t format, bytes orders, bytes *results, problem *problem);
+bool obey_orders(ledger *ledger, uint32_t format, bytes orders, bytes *results, error *error);
 
 /* Pauses after an allocation failed. False if the node is closing. */
-bool await_memory(ledger *ledger, problem *problem);
+bool await_memory(ledger *ledger, error *error);

@@ -7,10 +7,10 @@ void item_append(bytes *run, void *head, size_t head_size, const void *payload, 
     bytes_append(run, &(uint64_t){0}, -size % 8);
 }
 
-void item_append_record(bytes *run, void *head, size_t head_size, const record *record) {
+void item_append_mutation(bytes *run, void *head, size_t head_size, const mutation *mutation) {
     size_t start = run->size;
     bytes_append(run, head, head_size);
-    record_encode(record, run);
+    mutation_encode(mutation, run);
     if (!run->failed) memcpy(run->data + start, &(uint32_t){(uint32_t)(run->size - start - head_size)}, 4);
 }
 
@@ -22,6 +22,7 @@ bool item_take(bytes *run, void *head, size_t head_size, bytes *payload) {
     if (whole > run->size) return false;
     memcpy(head, run->data, head_size);
     *payload = (bytes){run->data + head_size, size};
-    run->data += whole, run->size -= whole;
+    run->data += whole;
+    run->size -= whole;
     return true;
 }

@@ -2,15 +2,15 @@
  * Each is a head and then a payload, padded to 8 bytes, and each is kept in a run of its like. */
 #pragma once
 
-#include "catalog/record.h"
+#include "catalog/mutation.h"
 
 typedef enum order_type {
-    ORDER_RECORD = 1, /* a record, applied as a single server would */
-    ORDER_PART,       /* this shard's rows of a write, checked against the catalog as of `version` */
-    ORDER_DECLARE,    /* for shard 0: a create record with fields to add, and a floor for `rows` new ids */
-    ORDER_ADOPT,      /* for the others: a listing of shard 0's catalog as of `version` */
-    ORDER_NO_ROOM,    /* in place of one that the node did not admit */
-    ORDER_TRIAL,      /* as ORDER_PART, but it is taken back and gives only its result */
+    ORDER_MUTATION = 1, /* a mutation, applied as a single server would */
+    ORDER_PART,         /* this shard's rows of a write, checked against the catalog as of `version` */
+    ORDER_DECLARE,      /* for shard 0: a create mutation with fields to add, and a floor for `rows` new ids */
+    ORDER_ADOPT,        /* for the others: a listing of shard 0's catalog as of `version` */
+    ORDER_NO_ROOM,      /* in place of one that the node did not admit */
+    ORDER_TRIAL,        /* as ORDER_PART, but it is taken back and gives only its result */
 } order_type;
 
 typedef struct order_head {
@@ -33,7 +33,7 @@ typedef struct result_head {
     uint64_t applied, skipped, missing, first_id;
 } result_head;
 
-/* The payload is a create record. */
+/* The payload is a create mutation. */
 typedef struct definition_head {
     uint32_t size, unused;
     uint64_t born;
@@ -46,5 +46,5 @@ void item_append(bytes *run, void *head, size_t head_size, const void *payload, 
 /* Takes the next item off the front of a borrowed run that is aligned to 8. False if there is no whole one. */
 bool item_take(bytes *run, void *head, size_t head_size, bytes *payload);
 
-/* The same as item_append(), with a record for the payload. */
-void item_append_record(bytes *run, void *head, size_t head_size, const record *record);
+/* The same as item_append(), with a mutation for the payload. */
+void item_append_mutation(bytes *run, void *head, size_t head_size, const mutation *mutation);

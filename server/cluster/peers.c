@@ -74,7 +74,7 @@ static natsStatus call_roll(const bus *bus, const char *whom, size_t shard, bool
     return status;
 }
 
-bool peers_choose(peers *peers, size_t shard, bool stale, uint64_t *node, problem *problem) {
+bool peers_choose(peers *peers, size_t shard, bool stale, uint64_t *node, error *error) {
     peer_choice *shared = &peers->choices[stale][shard];
     pthread_mutex_lock(&peers->lock);
     peer_choice choice = *shared;
@@ -93,8 +93,8 @@ bool peers_choose(peers *peers, size_t shard, bool stale, uint64_t *node, proble
     pthread_mutex_lock(&peers->lock);
     *shared = choice;
     pthread_mutex_unlock(&peers->lock);
-    if (status == NATS_NO_RESPONDERS) return REFUSE(problem, UNAVAILABLE, "shard %zu has no live node", shard);
-    return *node != 0 || REFUSE_FOR_NOW(problem, "no node of shard %zu is ready and within reach", shard);
+    if (status == NATS_NO_RESPONDERS) return FAIL(error, UNAVAILABLE, "shard %zu has no live node", shard);
+    return *node != 0 || FAIL_FOR_NOW(error, "no node of shard %zu is ready and within reach", shard);
 }
 
 void peers_forget(peers *peers, size_t shard) {
@@ -117,7 +117,8 @@ static exchange_state take_answer(exchange *exchange, natsMsg *message) {
 }
 
 static void on_answer(natsConnection *connection, natsSubscription *unused, natsMsg *message, void *context) {
-    (void)connection, (void)unused;
+    (void)connection;
+    (void)unused;
     peers *peers = context;
     uint64_t id = strtoull(strrchr(natsMsg_GetSubject(message), '.') + 1, NULL, 10);
     pthread_mutex_lock(&peers->lock);
@@ -151,7 +152,7 @@ void peers_send(peers *peers, uint64_t node, const bytes *question, exchange *ex
 }
 
 exchange_state peers_await(peers *peers, exchange *exchange, patience patience) {
-    problem unused;
+    error unused;
     pthread_mutex_lock(&peers->lock);
     while (exchange->state == EXCHANGE_WAITING && patience_lasts(patience, &unused)) {
         if (steady_us() - exchange->last_heard > SILENCE)
@@ -182,7 +183,9 @@ static void take_slice(peers *peers, const slice_head *head, const bytes *slice)
         link = &(*link)->next;
     if (*link == NULL && (*link = calloc(1, sizeof **link)) == NULL) return;
     visit *visit = *link;
-    visit->caller = head->caller, visit->call = head->call, visit->last_heard = steady_us();
+    visit->caller = head->caller;
+    visit->call = head->call;
+    visit->last_heard = steady_us();
     if (!add_slice(&visit->question, head, slice)) {
         remove_visit(link);
     } else if (visit->question.size == head->total) {
@@ -192,7 +195,8 @@ static void take_slice(peers *peers, const slice_head *head, const bytes *slice)
 }
 
 static void on_question(natsConnection *connection, natsSubscription *unused, natsMsg *message, void *context) {
-    (void)connection, (void)unused;
+    (void)connection;
+    (void)unused;
     peers *peers = context;
     slice_head head;
     bytes slice;
@@ -269,13 +273,14 @@ static void *reassure_callers(void *context) {
 
 /* ---- Life ---- */
 
-bool peers_start(peers *peers, const bus *bus, peer_service service, problem *problem) {
-    peers->bus = bus, peers->service = service;
+bool peers_start(peers *peers, const bus *bus, peer_service service, error *error) {
+    peers->bus = bus;
+    peers->service = service;
     size_t shard = bus->options->shard;
     natsSubscription **made = peers->subscriptions;
-    bool good = thread_start(&peers->herald, reassure_callers, peers, problem);
+    bool good = thread_start(&peers->herald, reassure_callers, peers, error);
     for (size_t i = 0; good && i < PEER_THREADS; i++)
-        good = thread_start(&peers->threads[i], answer_visits, peers, problem);
+        good = thread_start(&peers->threads[i], answer_visits, peers, error);
     if (!good) return false;
     natsConnection *connection = bus->connection;
     natsStatus status = natsConnection_Subscribe(
@@ -290,7 +295,7 @@ bool peers_start(peers *peers, const bus *bus, peer_service service, problem *pr
         status = natsConnection_QueueSubscribe(&made[3], connection, bus_subject(bus, "any.%zu", shard).text, "nodes",
                                                on_roll_call, peers);
     for (size_t i = 0; status == NATS_OK && i < 2; i++) status = natsSubscription_SetPendingLimits(made[i], -1, -1);
-    return bus_did(status, "subscribe", problem);
+    return bus_did(status, "subscribe", error);
 }
 
 void peers_stop(peers *peers) {

@@ -55,12 +55,12 @@ typedef struct peers {
 } peers;
 
 /* Call peers_stop() whatever this returns, and peers_destroy() after bus_close(). */
-bool peers_start(peers *peers, const bus *bus, peer_service service, problem *problem);
+bool peers_start(peers *peers, const bus *bus, peer_service service, error *error);
 void peers_stop(peers *peers);
 void peers_destroy(peers *peers);
 
 /* A node of the shard that was ready within the last second. */
-bool peers_choose(peers *peers, size_t shard, bool stale, uint64_t *node, problem *problem);
+bool peers_choose(peers *peers, size_t shard, bool stale, uint64_t *node, error *error);
 
 /* Makes the next choice afresh. */
 void peers_forget(peers *peers, size_t shard);

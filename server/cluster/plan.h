@@ -5,8 +5,8 @@
 
 typedef struct plan {
     job *job;
-    record write;            /* decoded, if it is split */
-    const uint8_t *homes;    /* NULL if the job's record goes whole to shard 0 */
+    mutation write;          /* decoded, if it is split */
+    const uint8_t *homes;    /* NULL if the job's mutation goes whole to shard 0 */
     const uint8_t *left_out; /* unless NULL, 1 for each row whose fate a trial has settled */
     bool is_trial;
     uint64_t born, version; /* of the index and the catalog that it was checked against */

@@ -11,22 +11,22 @@ struct submission {
     bytes orders;
     size_t count, growth;
     bytes *results;
-    problem *problem;
+    error *error;
     bool finished, applied;
 };
 
 /* ---- Readiness ---- */
 
-void replica_note_trouble(replica *replica, const problem *trouble) {
+void replica_note_trouble(replica *replica, const error *trouble) {
     pthread_mutex_lock(&replica->lock);
     if (!replica->halted) replica->trouble = *trouble;
     pthread_mutex_unlock(&replica->lock);
 }
 
-void replica_halt(replica *replica, const problem *cause) {
+void replica_halt(replica *replica, const error *cause) {
     replica_note_trouble(replica, cause);
     if (!atomic_exchange(&replica->halted, true) && !replica->closing)
-        say_at(LEVEL_ERROR, "this node has stopped following its shard: %s", cause->message);
+        log_at(LEVEL_ERROR, "this node has stopped following its shard: %s", cause->message);
 }
 
 static bool is_ready(const replica *replica, bool stale) {
@@ -35,27 +35,27 @@ static bool is_ready(const replica *replica, bool stale) {
 }
 
 /* Under the lock. */
-static bool refuse_unready(const replica *replica, problem *problem) {
+static bool refuse_unready(const replica *replica, error *error) {
     const char *trouble = replica->trouble.message;
-    return REFUSE_FOR_NOW(problem, "this node of shard %zu is not ready: %s", replica->bus->options->shard,
-                          *trouble != '\0' ? trouble : "it is behind the log, or cut off from it");
+    return FAIL_FOR_NOW(error, "this node of shard %zu is not ready: %s", replica->bus->options->shard,
+                        *trouble != '\0' ? trouble : "it is behind the log, or cut off from it");
 }
 
-bool replica_is_ready(replica *replica, bool stale, problem *problem) {
+bool replica_is_ready(replica *replica, bool stale, error *error) {
     if (is_ready(replica, stale)) return true;
     pthread_mutex_lock(&replica->lock);
-    refuse_unready(replica, problem);
+    refuse_unready(replica, error);
     pthread_mutex_unlock(&replica->lock);
     return false;
 }
 
-bool replica_catch_up(replica *replica, int64_t moment, patience patience, problem *problem) {
+bool replica_catch_up(replica *replica, int64_t moment, patience patience, error *error) {
     bool good = true;
     pthread_mutex_lock(&replica->lock);
     replica->wanted_at = MAX(replica->wanted_at, moment);
     pthread_cond_signal(&replica->wanted);
     while (replica->current_at <= moment &&
-           (good = patience_lasts(patience, problem) && (is_ready(replica, false) || refuse_unready(replica, problem))))
+           (good = patience_lasts(patience, error) && (is_ready(replica, false) || refuse_unready(replica, error))))
         wait_briefly(&replica->finished, &replica->lock);
     pthread_mutex_unlock(&replica->lock);
     return good;
@@ -73,7 +73,7 @@ bool replica_wants_snapshot(const replica *replica) {
 static void admit(replica *replica, bytes orders, submission *submission) {
     order_head head;
     for (bytes payload; item_take(&orders, &head, sizeof head, &payload); submission->count++) {
-        problem refusal;
+        error refusal;
         if (head.growth == 0 || database_admits(replica->database, submission->growth + head.growth, &refusal)) {
             submission->growth += head.growth;
             item_append(&submission->orders, &head, sizeof head, payload.data, payload.size);
@@ -84,14 +84,18 @@ static void admit(replica *replica, bytes orders, submission *submission) {
     }
 }
 
-bool replica_submit(replica *replica, bytes orders, bytes *results, problem *problem) {
-    if (!replica_is_ready(replica, false, problem)) return false;
-    submission submission = {.results = results, .problem = problem};
+bool replica_submit(replica *replica, bytes orders, bytes *results, error *error) {
+    if (!replica_is_ready(replica, false, error)) return false;
+    submission submission = {.results = results, .error = error};
     admit(replica, orders, &submission);
-    if (submission.orders.failed) return bytes_release(&submission.orders), REFUSE_MEMORY(problem);
+    if (submission.orders.failed) {
+        bytes_release(&submission.orders);
+        return FAIL_MEMORY(error);
+    }
     replica->database->growing += submission.growth;
     pthread_mutex_lock(&replica->lock);
-    *replica->last = &submission, replica->last = &submission.next;
+    *replica->last = &submission;
+    replica->last = &submission.next;
     pthread_cond_signal(&replica->wanted);
     while (!submission.finished) pthread_cond_wait(&replica->finished, &replica->lock);
     pthread_mutex_unlock(&replica->lock);
@@ -126,16 +130,19 @@ static bool publish(replica *replica, batch *batch) {
     const bytes *message = &batch->message;
     const bus *bus = replica->bus;
     jsPubAck *receipt = NULL;
-    problem problem;
+    error error;
     uint64_t position = replica->position;
     natsStatus status =
         js_Publish(&receipt, bus->jetstream, bus_subject(bus, "log.%zu.batch", bus->options->shard).text, message->data,
                    (int)message->size, &(jsPubOptions){.MaxWait = RECEIPT_WAIT_MS}, NULL);
-    if (!bus_did(status, "add to the log", &problem)) return replica_note_trouble(replica, &problem), false;
+    if (!bus_did(status, "add to the log", &error)) {
+        replica_note_trouble(replica, &error);
+        return false;
+    }
     if (receipt->Sequence <= position) {
-        describe_problem(&problem, CODE(UNAVAILABLE), "the log has gone back from message %" PRIu64 " to %" PRIu64,
-                         position, receipt->Sequence - 1);
-        replica_halt(replica, &problem);
+        set_error(&error, CODE(UNAVAILABLE), "the log has gone back from message %" PRIu64 " to %" PRIu64, position,
+                  receipt->Sequence - 1);
+        replica_halt(replica, &error);
     }
     batch->logged_at = receipt->Sequence;
     jsPubAck_Destroy(receipt);
@@ -162,7 +169,10 @@ static void await_return(replica *replica, const batch *batch) {
     while (replica->returned_batch != batch->head.batch && replica->position < batch->logged_at &&
            may_go_on(replica, since)) {
         wait_briefly(&replica->returned, &replica->lock);
-        if (replica->position != position && batch->first == NULL) position = replica->position, since = steady_us();
+        if (replica->position != position && batch->first == NULL) {
+            position = replica->position;
+            since = steady_us();
+        }
     }
 }
 
@@ -172,31 +182,36 @@ static void take_batch(replica *replica, batch *batch) {
         bytes_append(&batch->orders, (*link)->orders.data, (*link)->orders.size);
     if (link == &replica->first) return;
     batch->first = replica->first;
-    replica->first = *link, *link = NULL;
+    replica->first = *link;
+    *link = NULL;
     if (replica->first == NULL) replica->last = &replica->first;
 }
 
 static void hand_out_results(replica *replica, const batch *batch) {
     bool returned = replica->returned_batch == batch->head.batch && !replica->halted;
     bytes results = replica->results, payload;
-    if (returned) replica->trouble.message[0] = '\0', replica->current_at = batch->started;
+    if (returned) {
+        replica->trouble.message[0] = '\0';
+        replica->current_at = batch->started;
+    }
     for (submission *each = batch->first; each != NULL; each = each->next) {
         const uint8_t *start = results.data;
-        each->finished = true, each->applied = returned && !results.failed;
+        each->finished = true;
+        each->applied = returned && !results.failed;
         for (size_t i = 0; each->applied && i < each->count; i++)
             each->applied = item_take(&results, &(result_head){0}, sizeof(result_head), &payload);
         if (each->applied) bytes_append(each->results, start, (size_t)(results.data - start));
         each->applied &= !each->results->failed;
         if (!each->applied)
-            describe_problem(each->problem, CODE(OUTCOME_UNKNOWN),
-                             "the log of shard %zu did not confirm this write, which may yet show",
-                             replica->bus->options->shard);
+            set_error(each->error, CODE(OUTCOME_UNKNOWN),
+                      "the log of shard %zu did not confirm this write, which may yet show",
+                      replica->bus->options->shard);
     }
 }
 
 static void refuse_waiting(replica *replica) {
     for (; replica->first != NULL; replica->first = replica->first->next) {
-        refuse_unready(replica, replica->first->problem);
+        refuse_unready(replica, replica->first->error);
         replica->first->finished = true;
     }
     replica->last = &replica->first;
@@ -208,7 +223,10 @@ static void *send_batches(void *context) {
     pthread_mutex_lock(&replica->lock);
     while (!replica->closing) {
         int64_t due = replica->halted ? steady_us() + HEARTBEAT : replica->current_at + HEARTBEAT;
-        if (replica->halted) refuse_waiting(replica), pthread_cond_broadcast(&replica->finished);
+        if (replica->halted) {
+            refuse_waiting(replica);
+            pthread_cond_broadcast(&replica->finished);
+        }
         if (replica->halted ||
             (replica->first == NULL && replica->wanted_at < replica->current_at && steady_us() < due)) {
             cond_wait_until(&replica->wanted, &replica->lock, due);
@@ -221,7 +239,8 @@ static void *send_batches(void *context) {
                                   wall_ms(),          .total = batch.orders.size};
         pthread_mutex_unlock(&replica->lock);
         bool sent = !batch.orders.failed && send_pieces(replica, &batch);
-        bytes_release(&batch.orders), bytes_release(&batch.message);
+        bytes_release(&batch.orders);
+        bytes_release(&batch.message);
         pthread_mutex_lock(&replica->lock);
         if (sent) await_return(replica, &batch);
         hand_out_results(replica, &batch);
@@ -234,12 +253,15 @@ static void *send_batches(void *context) {
 
 /* ---- Life ---- */
 
-bool replica_start(replica *replica, const bus *bus, database *database, problem *problem) {
-    replica->bus = bus, replica->database = database, replica->last = &replica->first;
-    replica->archive.bus = bus, replica->archive.closing = &replica->closing;
+bool replica_start(replica *replica, const bus *bus, database *database, error *error) {
+    replica->bus = bus;
+    replica->database = database;
+    replica->last = &replica->first;
+    replica->archive.bus = bus;
+    replica->archive.closing = &replica->closing;
     ledger_init(&replica->ledger, &database->catalog, &replica->closing);
-    return thread_start(&replica->follower, replica_follow, replica, problem) &&
-           thread_start(&replica->sender, send_batches, replica, problem);
+    return thread_start(&replica->follower, replica_follow, replica, error) &&
+           thread_start(&replica->sender, send_batches, replica, error);
 }
 
 void replica_stop(replica *replica) {

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "cluster/archive.h"
-#include "db/database.h"
+#include "write/database.h"
 
 typedef struct submission submission;
 
@@ -25,7 +25,7 @@ typedef struct replica {
 
     pthread_mutex_t lock; /* for the rest */
     pthread_cond_t wanted, returned, finished;
-    problem trouble; /* the latest reason not to be ready */
+    error trouble; /* the latest reason not to be ready */
     submission *first, **last;
     int64_t wanted_at;       /* the latest moment that a reader waits to be current at */
     uint64_t returned_batch; /* the latest of its own that was applied, and ... */
@@ -33,22 +33,22 @@ typedef struct replica {
 } replica;
 
 /* Call replica_stop() whatever this returns. */
-bool replica_start(replica *replica, const bus *bus, database *database, problem *problem);
+bool replica_start(replica *replica, const bus *bus, database *database, error *error);
 void replica_stop(replica *replica);
 
 /* Whether it was up to date a moment ago. With `stale`, whether it ever was. */
-bool replica_is_ready(replica *replica, bool stale, problem *problem);
+bool replica_is_ready(replica *replica, bool stale, error *error);
 
 /* Waits until it has every write acknowledged before `moment`. */
-bool replica_catch_up(replica *replica, int64_t moment, patience patience, problem *problem);
+bool replica_catch_up(replica *replica, int64_t moment, patience patience, error *error);
 
-/* Logs a run of orders together, waits until they are applied here, and appends their results. The problem is
+/* Logs a run of orders together, waits until they are applied here, and appends their results. The error is
  * OUTCOME_UNKNOWN unless they are certainly not in the log. */
-bool replica_submit(replica *replica, bytes orders, bytes *results, problem *problem);
+bool replica_submit(replica *replica, bytes orders, bytes *results, error *error);
 
 /* ---- Between its two threads ---- */
 
 void *replica_follow(void *replica);
-void replica_note_trouble(replica *replica, const problem *trouble);
-void replica_halt(replica *replica, const problem *cause);
+void replica_note_trouble(replica *replica, const error *trouble);
+void replica_halt(replica *replica, const error *cause);
 bool replica_wants_snapshot(const replica *replica);

@@ -5,8 +5,8 @@
  * check goes alone, once the definitions are known to be current. */
 #pragma once
 
-#include "catalog/job.h"
 #include "cluster/sync.h"
+#include "write/job.h"
 
 struct node;
 
@@ -18,7 +18,7 @@ typedef struct router {
     bool closing;
 } router;
 
-bool router_start(router *router, struct node *node, problem *problem);
+bool router_start(router *router, struct node *node, error *error);
 
 /* Finishes the jobs submitted. */
 void router_stop(router *router);

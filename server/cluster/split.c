@@ -10,8 +10,8 @@ size_t shard_of(znear_ids ids, size_t row, size_t shards) {
     return (hash >> 32) * shards >> 32;
 }
 
-uint8_t *split_find_homes(const record *write, size_t shards, arena *arena, shard_set *touched) {
-    uint8_t *homes = ARENA_ARRAY(arena, uint8_t, record_rows(write) + 1), *home = homes;
+uint8_t *split_find_homes(const mutation *write, size_t shards, arena *arena, shard_set *touched) {
+    uint8_t *homes = ARENA_ARRAY(arena, uint8_t, mutation_rows(write) + 1), *home = homes;
     *touched = 0;
     for (const znear_change *change = write->changes; homes != NULL && change != write->changes + write->change_count;
          change++) {
@@ -41,26 +41,34 @@ static inline const void *pick(const picker *picker, const void *items, size_t s
 
 static void pick_change(const picker *picker, size_t dimension, znear_change *change) {
     change->count = picker->count;
-    PICK(picker, change->ids.numbers), PICK(picker, change->ids.texts), PICK(picker, change->expires_at);
+    PICK(picker, change->ids.numbers);
+    PICK(picker, change->ids.texts);
+    PICK(picker, change->expires_at);
     change->points = pick(picker, change->points, dimension * sizeof(double));
     if (change->column_count == 0) return;
     znear_column *columns = arena_copy(picker->arena, change->columns, change->column_count * sizeof *columns);
     for (size_t i = 0; columns != NULL && i < change->column_count; i++) {
         znear_column *column = &columns[i];
-        PICK(picker, column->ints), PICK(picker, column->doubles), PICK(picker, column->texts);
+        PICK(picker, column->ints);
+        PICK(picker, column->doubles);
+        PICK(picker, column->texts);
         PICK(picker, column->absent);
     }
     change->columns = columns;
 }
 
-bool split_part(const record *write, const uint8_t *homes, size_t shard, arena *arena, record *part) {
+bool split_part(const mutation *write, const uint8_t *homes, size_t shard, arena *arena, mutation *part) {
     *part = *write;
-    part->changes = ARENA_ARRAY(arena, znear_change, write->change_count + 1), part->change_count = 0;
-    uint32_t *rows = ARENA_ARRAY(arena, uint32_t, record_rows(write) + 1);
+    part->changes = ARENA_ARRAY(arena, znear_change, write->change_count + 1);
+    part->change_count = 0;
+    uint32_t *rows = ARENA_ARRAY(arena, uint32_t, mutation_rows(write) + 1);
     for (const znear_change *change = write->changes; !arena->failed && change != write->changes + write->change_count;
          homes += change++->count) {
         size_t count = 0;
-        for (uint32_t row = 0; row < change->count; row++) rows[count] = row, count += homes[row] == shard;
+        for (uint32_t row = 0; row < change->count; row++) {
+            rows[count] = row;
+            count += homes[row] == shard;
+        }
         if (count == 0 && change->action != ZNEAR_DELETE_WHERE) continue;
         znear_change *kept = &part->changes[part->change_count++];
         *kept = *change;

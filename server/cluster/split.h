@@ -7,7 +7,7 @@ size_t shard_of(znear_ids ids, size_t row, size_t shards);
 
 /* The shard of each row of a sound write whose rows all have ids; NULL with arena->failed. Sets *touched to the shards
  * that have a part in it, at least one. */
-uint8_t *split_find_homes(const record *write, size_t shards, arena *arena, shard_set *touched);
+uint8_t *split_find_homes(const mutation *write, size_t shards, arena *arena, shard_set *touched);
 
 /* Makes the shard's part, which borrows from the write and the arena. False with arena->failed. */
-bool split_part(const record *write, const uint8_t *homes, size_t shard, arena *arena, record *part);
+bool split_part(const mutation *write, const uint8_t *homes, size_t shard, arena *arena, mutation *part);

@@ -33,12 +33,12 @@ static inline void *thread_main(void *self) {
     return ((thread *)self)->run(((thread *)self)->context);
 }
 
-static inline bool thread_start(thread *thread, void *(*run)(void *), void *context, problem *problem) {
+static inline bool thread_start(thread *thread, void *(*run)(void *), void *context, error *error) {
     thread->run = run;
     thread->context = context;
-    int error = pthread_create(&thread->id, NULL, thread_main, thread);
-    thread->running = error == 0;
-    return error == 0 || REFUSE(problem, UNAVAILABLE, "cannot start a thread: %s", strerror(error));
+    int errnum = pthread_create(&thread->id, NULL, thread_main, thread);
+    thread->running = errnum == 0;
+    return errnum == 0 || FAIL(error, UNAVAILABLE, "cannot start a thread: %s", strerror(errnum));
 }
 
 static inline void thread_join(thread *thread) {
@@ -52,15 +52,14 @@ typedef struct patience {
     const atomic_bool *abandoned;
 } patience;
 
-static inline bool patience_lasts(patience patience, problem *problem) {
-    return (steady_us() <= patience.deadline && !*patience.abandoned) || REFUSE_LATE(problem);
+static inline bool patience_lasts(patience patience, error *error) {
+    return (steady_us() <= patience.deadline && !*patience.abandoned) || FAIL_TIMEOUT(error);
 }
 
 /* A refusal after which a client should try again, elsewhere if it can. */
-static inline bool mark_not_ready(problem *problem) {
-    problem->not_ready = true;
+static inline bool mark_not_ready(error *error) {
+    error->not_ready = true;
     return false;
 }
 
-#define REFUSE_FOR_NOW(problem, ...)                                                                                   \
-    (describe_problem(problem, CODE(UNAVAILABLE), __VA_ARGS__), mark_not_ready(problem))
+#define FAIL_FOR_NOW(error, ...) (set_error(error, CODE(UNAVAILABLE), __VA_ARGS__), mark_not_ready(error))

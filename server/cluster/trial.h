@@ -4,7 +4,7 @@
 
 #include "cluster/plan.h"
 
-bool write_may_skip_values(const record *write);
+bool write_may_skip_values(const mutation *write);
 
 /* Gives the job the fates of the rows that did not apply, and sets plan->left_out to them. */
-bool plan_try(node *node, plan *plan, arena *arena, patience patience, problem *problem);
+bool plan_try(node *node, plan *plan, arena *arena, patience patience, error *error);

@@ -27,7 +27,8 @@ void dump_free(dump *dump) {
 dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time, znear_watch watch) {
     dump *made = calloc(1, sizeof *made);
     if (made == NULL) return NULL;
-    made->sequence = sequence, made->time = time;
+    made->sequence = sequence;
+    made->time = time;
     made->leases = catalog_lease_all(catalog, watch, &made->count);
     made->streams = calloc(made->count + 1, sizeof(znear_stream *));
     bool good = made->leases != NULL && made->streams != NULL;
@@ -45,11 +46,11 @@ dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time, znear_watch wa
     return good ? made : NULL;
 }
 
-/* `record` is NULL for the last section. */
-static void add_section(dump *dump, const record *record, bytes *out) {
+/* `mutation` is NULL for the last section. */
+static void add_section(dump *dump, const mutation *mutation, bytes *out) {
     size_t start = section_begin(out);
-    if (record != NULL) record_encode(record, out);
-    section_seal(out, start, record != NULL ? SECTION_RECORDS : SECTION_END, dump->sections++, dump->time,
+    if (mutation != NULL) mutation_encode(mutation, out);
+    section_seal(out, start, mutation != NULL ? SECTION_MUTATIONS : SECTION_END, dump->sections++, dump->time,
                  dump->offset + start);
 }
 
@@ -63,16 +64,16 @@ static size_t copy_used_columns(const znear_results *rows, znear_column *used) {
     return count;
 }
 
-static bool add_from_index(dump *dump, bytes *out, problem *problem) {
+static bool add_from_index(dump *dump, bytes *out, error *error) {
     lease *lease = &dump->leases[dump->current];
     znear_info info;
     znear_describe(lease->view, &info);
-    if (!dump->described) add_section(dump, &(record){RECORD_CREATE, lease->entry->name, info.config}, out);
+    if (!dump->described) add_section(dump, &(mutation){MUTATION_CREATE, lease->entry->name, info.config}, out);
     if (!dump->described && info.trainings > 0)
-        add_section(dump, &(record){RECORD_TRAINING, lease->entry->name, .training = info.training}, out);
+        add_section(dump, &(mutation){MUTATION_TRAINING, lease->entry->name, .training = info.training}, out);
 
     const znear_results *rows = &dump->results;
-    if (!engine_did(znear_stream_next(dump->streams[dump->current], MAX_ROWS, &dump->results), problem)) return false;
+    if (!check_status(znear_stream_next(dump->streams[dump->current], MAX_ROWS, &dump->results), error)) return false;
     znear_column columns[ZNEAR_MAX_FIELDS];
     znear_change put = {.count = rows->count,
                         .ids = {rows->ids, rows->text_ids},
@@ -80,12 +81,12 @@ static bool add_from_index(dump *dump, bytes *out, problem *problem) {
                         .columns = columns,
                         .column_count = copy_used_columns(rows, columns),
                         .expires_at = rows->expires_at};
-    record write = {RECORD_WRITE,
-                    lease->entry->name,
-                    .changes = &put,
-                    .change_count = 1,
-                    .dimension = (size_t)info.config.dimension,
-                    .geo = info.config.metric == ZNEAR_GEO};
+    mutation write = {MUTATION_WRITE,
+                      lease->entry->name,
+                      .changes = &put,
+                      .change_count = 1,
+                      .dimension = (size_t)info.config.dimension,
+                      .geo = info.config.metric == ZNEAR_GEO};
     if (rows->count > 0) add_section(dump, &write, out);
     dump->described = !rows->end;
     if (rows->end) {
@@ -100,23 +101,23 @@ static void add_polytope(dump *dump, bytes *out) {
     lease *lease = &dump->leases[dump->current++];
     znear_polytope_info info;
     znear_polytope_describe(lease->entry->polytope, &info);
-    add_section(dump, &(record){RECORD_POLYTOPE, lease->entry->name, .polytope = info.config}, out);
+    add_section(dump, &(mutation){MUTATION_POLYTOPE, lease->entry->name, .polytope = info.config}, out);
     lease_end(lease);
 }
 
-bool dump_next(dump *dump, bytes *out, bool *ended, problem *problem) {
+bool dump_next(dump *dump, bytes *out, bool *ended, error *error) {
     file_header header = file_header_of(FILE_SNAPSHOT, dump->sequence);
     if (dump->offset == 0) bytes_append(out, &header, sizeof header);
     while (dump->current < dump->count && out->size < PIECE_BYTES / 4) {
         if (dump->streams[dump->current] == NULL)
             add_polytope(dump, out);
-        else if (!add_from_index(dump, out, problem))
+        else if (!add_from_index(dump, out, error))
             return false;
     }
     *ended = dump->current == dump->count;
     if (*ended) add_section(dump, NULL, out);
     dump->offset += out->size;
-    return !out->failed || REFUSE_MEMORY(problem);
+    return !out->failed || FAIL_MEMORY(error);
 }
 
 znear_footprint dump_footprint(const dump *dump) {

@@ -10,7 +10,7 @@ dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time, znear_watch wa
 void dump_free(dump *dump);
 
 /* Fills the empty `out` with the next megabyte or so, or more to end with a whole polytope. */
-bool dump_next(dump *dump, bytes *out, bool *ended, problem *problem);
+bool dump_next(dump *dump, bytes *out, bool *ended, error *error);
 
 znear_footprint dump_footprint(const dump *dump);
 

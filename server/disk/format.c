@@ -58,47 +58,54 @@ void section_seal(bytes *out, size_t start, section_type type, uint64_t sequence
     memcpy(out->data + start, &head, sizeof head);
 }
 
-int file_finish(folder *folder, int file, file_type type, uint64_t sequence) {
-    int error = folder->sync(folder, file);
-    if (error == 0)
-        error =
-            folder->rename(folder, file_name_of(type, sequence, true).text, file_name_of(type, sequence, false).text);
-    return error == 0 ? folder->sync_names(folder) : error;
+int file_finish(vfs *vfs, int file, file_type type, uint64_t sequence) {
+    int errnum = vfs->sync(vfs, file);
+    if (errnum == 0)
+        errnum = vfs->rename(vfs, file_name_of(type, sequence, true).text, file_name_of(type, sequence, false).text);
+    return errnum == 0 ? vfs->sync_names(vfs) : errnum;
 }
 
 /* The bytes at an offset that is a multiple of 8; they lie within the file. NULL on failure. */
-static const uint8_t *view(file_reader *reader, uint64_t offset, size_t size, problem *problem) {
+static const uint8_t *view(file_reader *reader, uint64_t offset, size_t size, error *error) {
     enum { READ_AHEAD = 1 << 20 };
 
     bytes *window = &reader->window;
     if (offset < reader->window_offset || offset + size > reader->window_offset + window->size) {
         size_t wanted = MIN(MAX(size, READ_AHEAD), reader->size - offset);
         window->size = 0;
-        if (bytes_room(window, wanted) == NULL) return (void)REFUSE_MEMORY(problem), NULL;
-        int error = reader->folder->read(reader->folder, reader->file, window->data, wanted, offset);
-        if (error != 0) return refuse_file(reader->folder, "read", reader->name, error, problem), NULL;
+        if (bytes_room(window, wanted) == NULL) {
+            (void)FAIL_MEMORY(error);
+            return NULL;
+        }
+        int errnum = reader->vfs->read(reader->vfs, reader->file, window->data, wanted, offset);
+        if (errnum != 0) {
+            file_error(reader->vfs, "read", reader->name, errnum, error);
+            return NULL;
+        }
         window->size = wanted;
         reader->window_offset = offset;
     }
     return window->data + (offset - reader->window_offset);
 }
 
-reading reader_open(file_reader *reader, folder *folder, const char *name, file_type type, problem *problem) {
-    *reader = (file_reader){.folder = folder, .name = name, .file = -1};
-    int error = folder->open(folder, name, O_RDONLY, &reader->file);
-    if (error == 0) error = folder->size(folder, reader->file, &reader->size);
-    if (error != 0) return refuse_file(folder, "open", name, error, problem), READ_FAILED;
+reading reader_open(file_reader *reader, vfs *vfs, const char *name, file_type type, error *error) {
+    *reader = (file_reader){.vfs = vfs, .name = name, .file = -1};
+    int errnum = vfs->open(vfs, name, O_RDONLY, &reader->file);
+    if (errnum == 0) errnum = vfs->size(vfs, reader->file, &reader->size);
+    if (errnum != 0) {
+        file_error(vfs, "open", name, errnum, error);
+        return READ_FAILED;
+    }
     file_header *header = &reader->header;
     if (reader->size < sizeof *header) return READ_DAMAGE;
-    const uint8_t *stored = view(reader, 0, sizeof *header, problem);
+    const uint8_t *stored = view(reader, 0, sizeof *header, error);
     if (stored == NULL) return READ_FAILED;
     memcpy(header, stored, sizeof *header);
     if (header->checksum != header_checksum(header) || memcmp(header->magic, magics[type], sizeof header->magic) != 0)
         return READ_DAMAGE;
     if (header->version < OLDEST_FORMAT || header->version > FORMAT_VERSION) {
-        describe_problem(problem, CODE(UNSUPPORTED),
-                         "%s/%s has format %" PRIu64 ", and znear %s reads only formats %d to %d", folder->path, name,
-                         header->version, znear_version(), OLDEST_FORMAT, FORMAT_VERSION);
+        set_error(error, CODE(UNSUPPORTED), "%s/%s has format %" PRIu64 ", and znear %s reads only formats %d to %d",
+                  vfs->path, name, header->version, znear_version(), OLDEST_FORMAT, FORMAT_VERSION);
         return READ_FAILED;
     }
     reader->offset = sizeof *header;
@@ -106,36 +113,36 @@ reading reader_open(file_reader *reader, folder *folder, const char *name, file_
 }
 
 void reader_close(file_reader *reader) {
-    if (reader->file >= 0) reader->folder->close(reader->folder, reader->file);
+    if (reader->file >= 0) reader->vfs->close(reader->vfs, reader->file);
     bytes_release(&reader->window);
 }
 
-static reading read_head(file_reader *reader, uint64_t offset, problem *problem) {
+static reading read_head(file_reader *reader, uint64_t offset, error *error) {
     section_head *head = &reader->head;
     if (offset + sizeof *head > reader->size) return READ_DAMAGE;
-    const uint8_t *stored = view(reader, offset, sizeof *head, problem);
+    const uint8_t *stored = view(reader, offset, sizeof *head, error);
     if (stored == NULL) return READ_FAILED;
     memcpy(head, stored, sizeof *head);
-    bool plausible = head->type >= SECTION_RECORDS && head->type <= SECTION_REWIND && head->size % 8 == 0;
+    bool plausible = head->type >= SECTION_MUTATIONS && head->type <= SECTION_REWIND && head->size % 8 == 0;
     return plausible && head->checksum == head_checksum(head, offset) ? READ_GOOD : READ_DAMAGE;
 }
 
-reading reader_next(file_reader *reader, problem *problem) {
+reading reader_next(file_reader *reader, error *error) {
     if (reader->offset == reader->size) return READ_END;
-    reading found = read_head(reader, reader->offset, problem);
+    reading found = read_head(reader, reader->offset, error);
     if (found != READ_GOOD) return found;
     const section_head *head = &reader->head;
     uint64_t body = reader->offset + sizeof *head;
     if (head->size > reader->size - body) return READ_DAMAGE;
-    if ((reader->body = view(reader, body, head->size, problem)) == NULL) return READ_FAILED;
+    if ((reader->body = view(reader, body, head->size, error)) == NULL) return READ_FAILED;
     if (XXH3_64bits(reader->body, head->size) != head->body_checksum) return READ_DAMAGE;
     reader->offset = body + head->size;
     return READ_GOOD;
 }
 
-reading reader_skip_damage(file_reader *reader, problem *problem) {
+reading reader_skip_damage(file_reader *reader, error *error) {
     for (uint64_t offset = reader->offset + 8; offset < reader->size; offset += 8) {
-        reading found = read_head(reader, offset, problem);
+        reading found = read_head(reader, offset, error);
         if (found == READ_GOOD) reader->offset = offset;
         if (found != READ_DAMAGE) return found;
     }

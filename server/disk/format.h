@@ -4,7 +4,7 @@
  * stopped-N says that the log had all the sections before N when the server last stopped cleanly. */
 #pragma once
 
-#include "disk/folder.h"
+#include "disk/vfs.h"
 
 /* Marks the folder of a node in a cluster, which has no other files. */
 #define CLUSTER_FILE "cluster"
@@ -25,13 +25,13 @@ typedef struct file_header {
 } file_header;
 
 typedef enum section_type {
-    SECTION_RECORDS = 1, /* in a snapshot. In a log of format 1 they are requests, which replay may refuse */
-    SECTION_VOID = 2,    /* a void_note; only format 1 has these */
-    SECTION_END = 3,     /* closes a snapshot; in a log, marks a clean stop */
-    SECTION_EFFECTS = 4, /* records that took effect */
-    SECTION_PART = 5,    /* a write_part, and a stretch of the bytes of one large write's effects */
-    SECTION_TICK = 6,    /* a time: no later section is earlier than that, until a rewind */
-    SECTION_REWIND = 7,  /* the time from which the clock was set back to the section's */
+    SECTION_MUTATIONS = 1, /* in a snapshot. In a log of format 1 they are requests, which replay may refuse */
+    SECTION_ABORT = 2,     /* a abort_record; only format 1 has these */
+    SECTION_END = 3,       /* closes a snapshot; in a log, marks a clean stop */
+    SECTION_EFFECTS = 4,   /* mutations that took effect */
+    SECTION_PART = 5,      /* a write_part, and a stretch of the bytes of one large write's effects */
+    SECTION_TICK = 6,      /* a time: no later section is earlier than that, until a rewind */
+    SECTION_REWIND = 7,    /* the time from which the clock was set back to the section's */
 } section_type;
 
 /* While points are expiring, the log has a tick well within this long of any moment. */
@@ -49,14 +49,14 @@ typedef struct section_head {
     uint32_t size; /* of the body that follows; a multiple of 8 */
     uint32_t type;
     uint64_t sequence; /* in a snapshot these count from 0 */
-    int64_t time;      /* of its records, in milliseconds since 1970 */
+    int64_t time;      /* of its mutations, in milliseconds since 1970 */
     uint64_t body_checksum, checksum;
 } section_head;
 
-/* A logged record that found no memory, and was refused. Replay must skip it, though it might now succeed. */
-typedef struct void_note {
+/* A logged mutation that found no memory, and was refused. Replay must skip it, though it might now succeed. */
+typedef struct abort_record {
     uint64_t sequence, position;
-} void_note;
+} abort_record;
 
 typedef struct file_name {
     char text[FILE_NAME_BYTES];
@@ -74,12 +74,12 @@ size_t section_begin(bytes *out);
 void section_seal(bytes *out, size_t start, section_type type, uint64_t sequence, int64_t time, uint64_t offset);
 
 /* Syncs an unfinished file and gives it its proper name, durably. Returns 0 or an errno. */
-int file_finish(folder *folder, int file, file_type type, uint64_t sequence);
+int file_finish(vfs *vfs, int file, file_type type, uint64_t sequence);
 
 /* ---- Reading ---- */
 
 typedef struct file_reader {
-    folder *folder;
+    vfs *vfs;
     const char *name;
     int file;
     uint64_t size;
@@ -97,14 +97,14 @@ typedef enum reading {
     READ_GOOD,
     READ_END,
     READ_DAMAGE, /* at reader->offset */
-    READ_FAILED, /* see the problem */
+    READ_FAILED, /* see the error */
 } reading;
 
 /* Call reader_close() afterwards, whatever this returns. After READ_DAMAGE the sections can still be read. */
-reading reader_open(file_reader *reader, folder *folder, const char *name, file_type type, problem *problem);
+reading reader_open(file_reader *reader, vfs *vfs, const char *name, file_type type, error *error);
 void reader_close(file_reader *reader);
 
-reading reader_next(file_reader *reader, problem *problem);
+reading reader_next(file_reader *reader, error *error);
 
 /* After READ_DAMAGE, moves to the next sound section head: READ_GOOD, or READ_END if there is none. */
-reading reader_skip_damage(file_reader *reader, problem *problem);
+reading reader_skip_damage(file_reader *reader, error *error);

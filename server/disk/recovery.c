@@ -5,11 +5,11 @@
 #include "disk/replay.h"
 
 typedef struct recovery {
-    folder *folder;
+    vfs *vfs;
     replay replay;
     bool salvage;
     recovered found;
-    problem *problem;
+    error *error;
     bytes logs;          /* their sequences, rising */
     uint64_t stopped_at; /* the N of stopped-N; 0 if there is none */
 } recovery;
@@ -21,8 +21,8 @@ static int compare_sequences(const void *a, const void *b) {
 static bool list_files(recovery *self) {
     bytes names = {0};
     bool clustered = false;
-    int error = self->folder->list(self->folder, &names);
-    for (size_t at = 0; error == 0 && at < names.size; at += strlen((char *)names.data + at) + 1) {
+    int errnum = self->vfs->list(self->vfs, &names);
+    for (size_t at = 0; errnum == 0 && at < names.size; at += strlen((char *)names.data + at) + 1) {
         file_type type;
         uint64_t sequence;
         bool unfinished;
@@ -33,11 +33,10 @@ static bool list_files(recovery *self) {
         if (type == FILE_SNAPSHOT) self->found.snapshot = MAX(self->found.snapshot, sequence);
     }
     bytes_release(&names);
-    if (error != 0) return refuse_file(self->folder, "list", "", error, self->problem);
+    if (errnum != 0) return file_error(self->vfs, "list", "", errnum, self->error);
     if (clustered)
-        return REFUSE(self->problem, EXISTS, "%s belongs to a node of a cluster, and needs --cluster",
-                      self->folder->path);
-    if (self->logs.failed) return REFUSE_MEMORY(self->problem);
+        return FAIL(self->error, EXISTS, "%s belongs to a node of a cluster, and needs --cluster", self->vfs->path);
+    if (self->logs.failed) return FAIL_MEMORY(self->error);
     if (self->logs.size > 0) qsort(self->logs.data, self->logs.size / 8, 8, compare_sequences);
     return true;
 }
@@ -48,14 +47,14 @@ static void recovery_end(recovery *self) {
 }
 
 static void skip_damage(recovery *self) {
-    say_at(LEVEL_WARNING, "%s; skipped", self->problem->message);
+    log_at(LEVEL_WARNING, "%s; skipped", self->error->message);
     self->found.damages++;
 }
 
 /* Returns whether to go on. A log is read twice, and only the second reading is `loud`. */
 static bool meet_damage(recovery *self, const char *name, uint64_t offset, const char *what, bool loud) {
-    describe_problem(self->problem, CODE(INVALID), "%s/%s is damaged at offset %" PRIu64 ": %s", self->folder->path,
-                     name, offset, what);
+    set_error(self->error, CODE(INVALID), "%s/%s is damaged at offset %" PRIu64 ": %s", self->vfs->path, name, offset,
+              what);
     if (self->salvage && loud) skip_damage(self);
     return self->salvage;
 }
@@ -66,7 +65,7 @@ typedef struct section_place {
     uint64_t offset;
 } section_place;
 
-static bool meet_bad_record(void *context, const char *what) {
+static bool meet_bad_mutation(void *context, const char *what) {
     const section_place *place = context;
     return meet_damage(place->recovery, place->name, place->offset, what, true);
 }
@@ -92,21 +91,21 @@ static bool take_section(recovery *self, pass *pass, const file_reader *reader) 
     pass->sequence = head->sequence + 1;
     pass->end = reader->offset;
     pass->closed = head->type == SECTION_END;
-    if (!pass->applies) return replay_look_ahead(&self->replay, head, reader->body, self->problem);
-    return replay_section(&self->replay, pass->type, head, reader->body, (damage_handler){meet_bad_record, &place},
-                          self->problem);
+    if (!pass->applies) return replay_look_ahead(&self->replay, head, reader->body, self->error);
+    return replay_section(&self->replay, pass->type, head, reader->body, (damage_handler){meet_bad_mutation, &place},
+                          self->error);
 }
 
 /* Returns READ_GOOD to go on reading, READ_END, or READ_FAILED. */
 static reading pass_damage(recovery *self, pass *pass, file_reader *reader) {
     uint64_t offset = reader->offset;
-    reading beyond = reader_skip_damage(reader, self->problem);
+    reading beyond = reader_skip_damage(reader, self->error);
     if (beyond == READ_END && pass->may_be_torn && offset > 0 && pass->sequence >= self->stopped_at) {
         if (pass->applies)
-            say_at(LEVEL_WARNING,
+            log_at(LEVEL_WARNING,
                    "%s/%s: dropped %" PRIu64 " bytes of torn or zero-filled tail at offset %" PRIu64
                    ", left by an unclean stop",
-                   self->folder->path, pass->name, reader->size - offset, offset);
+                   self->vfs->path, pass->name, reader->size - offset, offset);
         return READ_END;
     }
     const char *what = offset > 0 ? "a checksum does not match" : "it does not start with a znear header";
@@ -117,13 +116,13 @@ static reading pass_damage(recovery *self, pass *pass, file_reader *reader) {
 
 static bool read_file(recovery *self, pass *pass) {
     file_reader reader;
-    reading state = reader_open(&reader, self->folder, pass->name, pass->type, self->problem);
+    reading state = reader_open(&reader, self->vfs, pass->name, pass->type, self->error);
     pass->end = reader.offset;
     pass->format = reader.header.version;
     for (;;) {
         if (state == READ_DAMAGE) state = pass_damage(self, pass, &reader);
         if (state != READ_GOOD) break;
-        state = reader_next(&reader, self->problem);
+        state = reader_next(&reader, self->error);
         if (state == READ_GOOD && !take_section(self, pass, &reader)) state = READ_FAILED;
     }
     reader_close(&reader);
@@ -145,7 +144,7 @@ static bool meet_gap(recovery *self, uint64_t sequence, bool loud) {
 static bool read_logs(recovery *self, bool applies) {
     const uint64_t *logs = (const uint64_t *)self->logs.data;
     size_t count = self->logs.size / sizeof *logs;
-    log_end end = {.sequence = MAX(self->found.snapshot, 1)};
+    wal_end end = {.sequence = MAX(self->found.snapshot, 1)};
     self->found.log_bytes = 0;
     for (size_t i = 0; i < count; i++) {
         if (logs[i] < self->found.snapshot) continue;
@@ -153,7 +152,7 @@ static bool read_logs(recovery *self, bool applies) {
         file_name name = file_name_of(FILE_LOG, logs[i], false);
         pass pass = {FILE_LOG, name.text, logs[i], applies, .may_be_torn = i + 1 == count};
         if (!read_file(self, &pass)) return false;
-        end = (log_end){logs[i], pass.end, pass.sequence, pass.format};
+        end = (wal_end){logs[i], pass.end, pass.sequence, pass.format};
         self->found.log_bytes += pass.end;
         self->found.stopped_cleanly = pass.closed && pass.sequence <= self->stopped_at;
     }
@@ -166,15 +165,15 @@ static bool read_logs(recovery *self, bool applies) {
 }
 
 static bool build_polytopes(recovery *self) {
-    while (!catalog_build_polytopes(self->replay.catalog, self->problem)) {
-        if (!self->salvage || self->problem->code == CODE(NO_MEMORY)) return false;
+    while (!catalog_build_polytopes(self->replay.catalog, self->error)) {
+        if (!self->salvage || self->error->code == CODE(NO_MEMORY)) return false;
         skip_damage(self);
     }
     return true;
 }
 
-bool recover_folder(folder *folder, catalog *catalog, bool salvage, recovered *found, problem *problem) {
-    recovery self = {.folder = folder, .replay = {catalog}, .salvage = salvage, .problem = problem};
+bool recover_vfs(vfs *vfs, catalog *catalog, bool salvage, recovered *found, error *error) {
+    recovery self = {.vfs = vfs, .replay = {catalog}, .salvage = salvage, .error = error};
     bool good = list_files(&self) && read_logs(&self, false) &&
                 (self.found.snapshot == 0 ||
                  read_snapshot(&self, file_name_of(FILE_SNAPSHOT, self.found.snapshot, false).text)) &&
@@ -185,19 +184,19 @@ bool recover_folder(folder *folder, catalog *catalog, bool salvage, recovered *f
     return good;
 }
 
-bool recover_backup(folder *folder, const char *name, catalog *catalog, int64_t *time, problem *problem) {
-    recovery self = {.folder = folder, .replay = {catalog}, .problem = problem};
+bool recover_backup(vfs *vfs, const char *name, catalog *catalog, int64_t *time, error *error) {
+    recovery self = {.vfs = vfs, .replay = {catalog}, .error = error};
     bool good = read_snapshot(&self, name) && build_polytopes(&self);
     *time = self.replay.time;
     recovery_end(&self);
     return good;
 }
 
-bool folder_is_unused(folder *folder, problem *problem) {
-    recovery self = {.folder = folder, .problem = problem};
+bool vfs_is_unused(vfs *vfs, error *error) {
+    recovery self = {.vfs = vfs, .error = error};
     bool unused = list_files(&self) &&
                   ((self.logs.size == 0 && self.found.snapshot == 0 && self.stopped_at == 0) ||
-                   REFUSE(problem, EXISTS, "%s already holds data; name an empty folder with --data", folder->path));
+                   FAIL(error, EXISTS, "%s already holds data; name an empty folder with --data", vfs->path));
     recovery_end(&self);
     return unused;
 }

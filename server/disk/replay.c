@@ -4,19 +4,20 @@ typedef struct section {
     const section_head *head;
     bool has_requests; /* which may have been refused when they were new, and are then refused again */
     damage_handler damage;
-    problem *problem;
+    error *error;
 } section;
 
 static bool meet_damage(const section *section, const char *what) {
     return section->damage.meet(section->damage.context, what);
 }
 
-bool replay_look_ahead(replay *self, const section_head *head, const uint8_t *body, problem *problem) {
+bool replay_look_ahead(replay *self, const section_head *head, const uint8_t *body, error *error) {
     const write_part *part = (const write_part *)body;
-    if (head->type == SECTION_VOID && head->size == sizeof(void_note)) bytes_append(&self->voids, body, head->size);
+    if (head->type == SECTION_ABORT && head->size == sizeof(abort_record))
+        bytes_append(&self->aborted, body, head->size);
     if (head->type == SECTION_PART && head->size >= sizeof *part && part->is_last)
         bytes_append(&self->finished, &part->first, sizeof part->first);
-    return (!self->voids.failed && !self->finished.failed) || REFUSE_MEMORY(problem);
+    return (!self->aborted.failed && !self->finished.failed) || FAIL_MEMORY(error);
 }
 
 /* ---- Records ---- */
@@ -31,37 +32,39 @@ static void shrink_if_full(replay *self) {
     self->shrunk_to = catalog->needed + catalog->loose;
 }
 
-static bool apply_record(replay *self, const section *section, const uint8_t *encoded, size_t size) {
-    record record;
+static bool apply_mutation(replay *self, const section *section, const uint8_t *encoded, size_t size) {
+    mutation mutation;
     znear_outcome outcome = {0};
-    problem refusal;
+    error refusal;
     arena_reset(&self->arena, SIZE_MAX);
-    if (!record_decode(encoded, size, &self->arena, &record))
-        return self->arena.failed ? REFUSE_MEMORY(section->problem) : meet_damage(section, "a record is malformed");
-    bool applied = catalog_apply(self->catalog, &record, section->head->time, znear_replay, &outcome, &refusal);
+    if (!mutation_decode(encoded, size, &self->arena, &mutation))
+        return self->arena.failed ? FAIL_MEMORY(section->error) : meet_damage(section, "a record is malformed");
+    bool applied = catalog_apply(self->catalog, &mutation, section->head->time, znear_replay, &outcome, &refusal);
     shrink_if_full(self);
-    if (!applied && refusal.code == CODE(NO_MEMORY)) return REFUSE_MEMORY(section->problem);
+    if (!applied && refusal.code == CODE(NO_MEMORY)) return FAIL_MEMORY(section->error);
     if (section->has_requests) return true;
     if (!applied) return meet_damage(section, refusal.message);
-    return outcome.applied == record_rows(&record) || meet_damage(section, "a write names a point that is not there");
+    return outcome.applied == mutation_rows(&mutation) ||
+           meet_damage(section, "a write names a point that is not there");
 }
 
-static bool is_void(replay *self, uint64_t sequence, uint64_t position) {
-    const void_note *notes = (const void_note *)self->voids.data;
-    for (; self->voids_passed < self->voids.size / sizeof *notes; self->voids_passed++) {
-        const void_note *note = &notes[self->voids_passed];
+static bool was_aborted(replay *self, uint64_t sequence, uint64_t position) {
+    const abort_record *notes = (const abort_record *)self->aborted.data;
+    for (; self->aborted_passed < self->aborted.size / sizeof *notes; self->aborted_passed++) {
+        const abort_record *note = &notes[self->aborted_passed];
         if (note->sequence > sequence || (note->sequence == sequence && note->position >= position))
             return note->sequence == sequence && note->position == position;
     }
     return false;
 }
 
-/* Sets *used to the bytes of the whole records. */
-static bool apply_records(replay *self, const section *section, const uint8_t *data, size_t size, size_t *used) {
+/* Sets *used to the bytes of the whole mutations. */
+static bool apply_mutations(replay *self, const section *section, const uint8_t *data, size_t size, size_t *used) {
     *used = 0;
-    for (size_t position = 0, each; *used < size && (each = record_size(data + *used, size - *used)) > 0; position++) {
-        bool skipped = section->has_requests && is_void(self, section->head->sequence, position);
-        if (!skipped && !apply_record(self, section, data + *used, each)) return false;
+    for (size_t position = 0, each; *used < size && (each = mutation_size(data + *used, size - *used)) > 0;
+         position++) {
+        bool skipped = section->has_requests && was_aborted(self, section->head->sequence, position);
+        if (!skipped && !apply_mutation(self, section, data + *used, each)) return false;
         *used += each;
     }
     return true;
@@ -69,7 +72,7 @@ static bool apply_records(replay *self, const section *section, const uint8_t *d
 
 static bool apply_body(replay *self, const section *section, const uint8_t *body) {
     size_t used;
-    return apply_records(self, section, body, section->head->size, &used) &&
+    return apply_mutations(self, section, body, section->head->size, &used) &&
            (used == section->head->size || meet_damage(section, "a record is malformed"));
 }
 
@@ -82,7 +85,7 @@ static bool is_finished(replay *self, uint64_t first) {
     return self->finished_passed < count && finished[self->finished_passed] == first;
 }
 
-/* No other write touches the index until the last part, so each record is applied as soon as it is whole. */
+/* No other write touches the index until the last part, so each mutation is applied as soon as it is whole. */
 static bool apply_part(replay *self, const section *section, const uint8_t *body) {
     const write_part *part = (const write_part *)body;
     bytes *unapplied = &self->unapplied;
@@ -94,9 +97,9 @@ static bool apply_part(replay *self, const section *section, const uint8_t *body
     }
     if (part->first != self->first_part) return meet_damage(section, "the first part of a write is missing");
     bytes_append(unapplied, part + 1, section->head->size - sizeof *part);
-    if (unapplied->failed) return REFUSE_MEMORY(section->problem);
+    if (unapplied->failed) return FAIL_MEMORY(section->error);
     size_t used;
-    if (!apply_records(self, section, unapplied->data, unapplied->size, &used)) return false;
+    if (!apply_mutations(self, section, unapplied->data, unapplied->size, &used)) return false;
     bytes_drop_front(unapplied, used);
     if (!part->is_last) return true;
     bool whole = unapplied->size == 0;
@@ -112,19 +115,19 @@ static bool apply_time(replay *self, const section *section, const uint8_t *body
     int64_t time = *(const int64_t *)body;
     self->reclaim_until = MIN(time, head->time);
     if (head->type == SECTION_TICK) return true;
-    problem refusal;
+    error refusal;
     self->time = head->time;
     if (catalog_rewind(self->catalog, time, head->time, &refusal)) return true;
-    return refusal.code == CODE(NO_MEMORY) ? REFUSE_MEMORY(section->problem) : meet_damage(section, refusal.message);
+    return refusal.code == CODE(NO_MEMORY) ? FAIL_MEMORY(section->error) : meet_damage(section, refusal.message);
 }
 
 bool replay_section(replay *self, file_type file, const section_head *head, const uint8_t *body, damage_handler damage,
-                    problem *problem) {
-    section section = {head, file == FILE_LOG && head->type == SECTION_RECORDS, damage, problem};
+                    error *error) {
+    section section = {head, file == FILE_LOG && head->type == SECTION_MUTATIONS, damage, error};
     self->time = MAX(self->time, head->time);
-    if (head->type == SECTION_RECORDS) self->reclaim_until = head->time;
+    if (head->type == SECTION_MUTATIONS) self->reclaim_until = head->time;
     switch (head->type) {
-    case SECTION_RECORDS:
+    case SECTION_MUTATIONS:
     case SECTION_EFFECTS: return apply_body(self, &section, body);
     case SECTION_PART: return apply_part(self, &section, body);
     case SECTION_TICK:
@@ -134,7 +137,7 @@ bool replay_section(replay *self, file_type file, const section_head *head, cons
 }
 
 void replay_release(replay *self) {
-    bytes_release(&self->voids);
+    bytes_release(&self->aborted);
     bytes_release(&self->finished);
     bytes_release(&self->unapplied);
     arena_release(&self->arena);

@@ -11,25 +11,25 @@ typedef struct replay {
     int64_t reclaim_until; /* no section to come is earlier */
     size_t shrunk_to;      /* the memory that the indexes held after they were last shrunk */
 
-    bytes voids; /* void_notes, in the order of the records they name */
-    size_t voids_passed;
+    bytes aborted; /* abort_records, in the order of the mutations they name */
+    size_t aborted_passed;
     bytes finished; /* the `first` of each write in parts that has its last one, rising */
     size_t finished_passed;
-    uint64_t first_part; /* of the write whose bytes so far, less whole records, are ... */
+    uint64_t first_part; /* of the write whose bytes so far, less whole mutations, are ... */
     bytes unapplied;     /* ... these */
     arena arena;
 } replay;
 
-/* Is told of a record that is malformed or cannot be applied, and returns whether to go on. */
+/* Is told of a mutation that is malformed or cannot be applied, and returns whether to go on. */
 typedef struct damage_handler {
     bool (*meet)(void *context, const char *what);
     void *context;
 } damage_handler;
 
 /* Every section of the log comes here before any is replayed. */
-bool replay_look_ahead(replay *self, const section_head *head, const uint8_t *body, problem *problem);
+bool replay_look_ahead(replay *self, const section_head *head, const uint8_t *body, error *error);
 
 bool replay_section(replay *self, file_type file, const section_head *head, const uint8_t *body, damage_handler damage,
-                    problem *problem);
+                    error *error);
 
 void replay_release(replay *self);

@@ -3,59 +3,59 @@
 #include <errno.h>
 #include <fcntl.h>
 
-static int write_pieces(folder *folder, int file, dump *dump, const atomic_bool *cancelled, uint64_t *size) {
+static int write_pieces(vfs *vfs, int file, dump *dump, const atomic_bool *cancelled, uint64_t *size) {
     enum { SYNC_EVERY = 2 << 20 }; /* The log's syncs queue behind ours, so ours are kept short. */
 
     bytes piece = {0};
-    int error = 0;
+    int errnum = 0;
     *size = 0;
-    for (bool ended = false; !ended && error == 0; *size += piece.size) {
-        problem problem;
+    for (bool ended = false; !ended && errnum == 0; *size += piece.size) {
+        error error;
         piece.size = 0;
-        error = *cancelled ? ECANCELED : dump_next(dump, &piece, &ended, &problem) ? 0 : ENOMEM;
-        if (error == 0) error = folder->write(folder, file, piece.data, piece.size, *size);
-        if (error == 0 && (*size + piece.size) / SYNC_EVERY > *size / SYNC_EVERY) error = folder->sync(folder, file);
+        errnum = *cancelled ? ECANCELED : dump_next(dump, &piece, &ended, &error) ? 0 : ENOMEM;
+        if (errnum == 0) errnum = vfs->write(vfs, file, piece.data, piece.size, *size);
+        if (errnum == 0 && (*size + piece.size) / SYNC_EVERY > *size / SYNC_EVERY) errnum = vfs->sync(vfs, file);
     }
     bytes_release(&piece);
-    return error;
+    return errnum;
 }
 
-bool snapshot_write(folder *folder, dump *dump, uint64_t sequence, const atomic_bool *cancelled, uint64_t *size,
-                    problem *problem) {
+bool snapshot_write(vfs *vfs, dump *dump, uint64_t sequence, const atomic_bool *cancelled, uint64_t *size,
+                    error *error) {
     file_name name = file_name_of(FILE_SNAPSHOT, sequence, true);
-    int file = -1, error = dump == NULL ? ENOMEM : folder->open(folder, name.text, O_RDWR | O_CREAT | O_TRUNC, &file);
-    if (error == 0) error = write_pieces(folder, file, dump, cancelled, size);
-    if (error == 0) error = file_finish(folder, file, FILE_SNAPSHOT, sequence);
-    if (file >= 0) folder->close(folder, file);
-    if (error != 0) folder->remove(folder, name.text);
-    return error == 0 || refuse_file(folder, "write", name.text, error, problem);
+    int file = -1, errnum = dump == NULL ? ENOMEM : vfs->open(vfs, name.text, O_RDWR | O_CREAT | O_TRUNC, &file);
+    if (errnum == 0) errnum = write_pieces(vfs, file, dump, cancelled, size);
+    if (errnum == 0) errnum = file_finish(vfs, file, FILE_SNAPSHOT, sequence);
+    if (file >= 0) vfs->close(vfs, file);
+    if (errnum != 0) vfs->remove(vfs, name.text);
+    return errnum == 0 || file_error(vfs, "write", name.text, errnum, error);
 }
 
-static void prune(folder *folder, uint64_t sequence, bool stop_marks) {
+static void prune(vfs *vfs, uint64_t sequence, bool stop_marks) {
     bytes names = {0};
-    if (folder->list(folder, &names) != 0) names.size = 0;
+    if (vfs->list(vfs, &names) != 0) names.size = 0;
     for (size_t at = 0; at < names.size; at += strlen((char *)names.data + at) + 1) {
         file_type type;
         uint64_t number;
         bool unfinished;
         if (file_name_parse((char *)names.data + at, &type, &number, &unfinished) && number < sequence &&
             (type == FILE_STOPPED) == stop_marks)
-            folder->remove(folder, (char *)names.data + at);
+            vfs->remove(vfs, (char *)names.data + at);
     }
     bytes_release(&names);
 }
 
-void snapshot_prune(folder *folder, uint64_t sequence) {
-    prune(folder, sequence, false);
+void snapshot_prune(vfs *vfs, uint64_t sequence) {
+    prune(vfs, sequence, false);
 }
 
-bool mark_clean_stop(folder *folder, uint64_t sequence, problem *problem) {
+bool mark_clean_stop(vfs *vfs, uint64_t sequence, error *error) {
     file_name name = file_name_of(FILE_STOPPED, sequence, false);
-    int file, error = folder->open(folder, name.text, O_RDWR | O_CREAT | O_TRUNC, &file);
-    if (error != 0) return refuse_file(folder, "create", name.text, error, problem);
-    folder->close(folder, file);
-    error = folder->sync_names(folder);
-    if (error != 0) return refuse_file(folder, "create", name.text, error, problem);
-    prune(folder, sequence, true);
+    int file, errnum = vfs->open(vfs, name.text, O_RDWR | O_CREAT | O_TRUNC, &file);
+    if (errnum != 0) return file_error(vfs, "create", name.text, errnum, error);
+    vfs->close(vfs, file);
+    errnum = vfs->sync_names(vfs);
+    if (errnum != 0) return file_error(vfs, "create", name.text, errnum, error);
+    prune(vfs, sequence, true);
     return true;
 }

@@ -7,11 +7,11 @@
 #include "disk/format.h"
 
 /* Writes snapshot-N durably, and sets *size. Gives up, leaving nothing, once *cancelled is set. */
-bool snapshot_write(folder *folder, dump *dump, uint64_t sequence, const atomic_bool *cancelled, uint64_t *size,
-                    problem *problem);
+bool snapshot_write(vfs *vfs, dump *dump, uint64_t sequence, const atomic_bool *cancelled, uint64_t *size,
+                    error *error);
 
 /* Removes the logs and snapshots below snapshot-N. A failure just leaves them for the next time. */
-void snapshot_prune(folder *folder, uint64_t sequence);
+void snapshot_prune(vfs *vfs, uint64_t sequence);
 
 /* Leaves stopped-N, in place of any earlier one. The log has every section before N, durably. */
-bool mark_clean_stop(folder *folder, uint64_t sequence, problem *problem);
+bool mark_clean_stop(vfs *vfs, uint64_t sequence, error *error);

@@ -9,8 +9,8 @@
 
 /* ---- Opening ---- */
 
-static void say_rewound(const char *path, int64_t from, int64_t to) {
-    say_at(
+static void warn_of_rewind(const char *path, int64_t from, int64_t to) {
+    log_at(
         LEVEL_WARNING,
         "%s was last written at a time %.1f s ahead of the system's clock. Expiry now follows the system's clock, and "
         "what had expired stays gone",
@@ -38,7 +38,7 @@ static bool any_expires_between(const catalog *catalog, int64_t first, int64_t l
 }
 
 /* No point that had expired before the stop may be seen again. After a crash it is not known just when that was. */
-static bool catch_up_with_log(storage *storage, catalog *catalog, const recovered *found, problem *problem) {
+static bool catch_up_with_log(storage *storage, catalog *catalog, const recovered *found, error *error) {
     int64_t now = wall_ms();
     int64_t stopped_by = found->time + (found->stopped_cleanly ? 0 : TICK_COVERS_MS);
     if (found->time - now <= TICK_COVERS_MS) {
@@ -46,43 +46,42 @@ static bool catch_up_with_log(storage *storage, catalog *catalog, const recovere
         if (until > now) usleep((useconds_t)(until - now) * 1000);
         return true;
     }
-    say_rewound(storage->folder->path, found->time, now);
-    return log_append_time(&storage->log, SECTION_REWIND, stopped_by, now, problem) &&
-           catalog_rewind(catalog, stopped_by, now, problem);
+    warn_of_rewind(storage->vfs->path, found->time, now);
+    return wal_append_time(&storage->wal, SECTION_REWIND, stopped_by, now, error) &&
+           catalog_rewind(catalog, stopped_by, now, error);
 }
 
-bool storage_open(storage *storage, folder *folder, catalog *catalog, uint64_t snapshot_after, problem *problem) {
+bool storage_open(storage *storage, vfs *vfs, catalog *catalog, uint64_t snapshot_after, error *error) {
     recovered found;
-    if (!recover_folder(folder, catalog, false, &found, problem)) return false;
-    *storage =
-        (struct storage){.folder = folder, .snapshot_after = snapshot_after, .snapshot_bytes = found.snapshot_bytes};
-    if (!log_open(&storage->log, folder, found.end, problem)) return false;
-    storage->log.grown = found.log_bytes;
-    if (!catch_up_with_log(storage, catalog, &found, problem)) {
-        log_break(&storage->log, problem);
-        log_close(&storage->log);
+    if (!recover_vfs(vfs, catalog, false, &found, error)) return false;
+    *storage = (struct storage){.vfs = vfs, .snapshot_after = snapshot_after, .snapshot_bytes = found.snapshot_bytes};
+    if (!wal_open(&storage->wal, vfs, found.end, error)) return false;
+    storage->wal.grown = found.log_bytes;
+    if (!catch_up_with_log(storage, catalog, &found, error)) {
+        wal_break(&storage->wal, error);
+        wal_close(&storage->wal);
         return false;
     }
-    snapshot_prune(folder, found.snapshot);
+    snapshot_prune(vfs, found.snapshot);
     return true;
 }
 
 /* ---- Snapshots ---- */
 
 static void save(storage *storage) {
-    problem problem;
+    error error;
     uint64_t size;
     int64_t start = steady_us();
-    if (snapshot_write(storage->folder, storage->dump, storage->sequence, &storage->cancelled, &size, &problem)) {
-        snapshot_prune(storage->folder, storage->sequence);
+    if (snapshot_write(storage->vfs, storage->dump, storage->sequence, &storage->cancelled, &size, &error)) {
+        snapshot_prune(storage->vfs, storage->sequence);
         storage->snapshot_bytes = size;
-        histogram_add(&disk_tally.snapshots, steady_us() - start, 1);
-        disk_tally.snapshot_bytes = size;
-        disk_tally.snapshot_time_ms = (uint64_t)wall_ms();
-        say("wrote a snapshot of %" PRIu64 " bytes in %.2f s", size, (double)(steady_us() - start) / 1e6);
+        histogram_add(&disk_counters.snapshots, steady_us() - start, 1);
+        disk_counters.snapshot_bytes = size;
+        disk_counters.snapshot_time_ms = (uint64_t)wall_ms();
+        log_info("wrote a snapshot of %" PRIu64 " bytes in %.2f s", size, (double)(steady_us() - start) / 1e6);
     } else if (!storage->cancelled) {
-        count_up(&disk_tally.snapshot_failures, 1);
-        say_at(LEVEL_ERROR, "a snapshot failed, so the log is kept: %s", problem.message);
+        count_up(&disk_counters.snapshot_failures, 1);
+        log_at(LEVEL_ERROR, "a snapshot failed, so the log is kept: %s", error.message);
     }
     dump_free(storage->dump);
     storage->saving = false;
@@ -101,23 +100,23 @@ static void await_snapshot(storage *storage) {
 }
 
 static uint64_t begin_snapshot(storage *storage) {
-    problem problem;
+    error error;
     uint64_t sequence;
-    storage->log.grown = 0; /* After a failure too, so that attempts are spaced out. */
-    storage->saving = log_rotate(&storage->log, &sequence, &problem);
+    storage->wal.grown = 0; /* After a failure too, so that attempts are spaced out. */
+    storage->saving = wal_rotate(&storage->wal, &sequence, &error);
     if (storage->saving) return sequence;
-    count_up(&disk_tally.snapshot_failures, 1);
-    say_at(LEVEL_ERROR, "no snapshot can be taken: %s", problem.message);
+    count_up(&disk_counters.snapshot_failures, 1);
+    log_at(LEVEL_ERROR, "no snapshot can be taken: %s", error.message);
     return 0;
 }
 
 /* Waiting for the log to match the snapshot at most doubles both the bytes written and the bytes to read back. */
 bool storage_snapshot_is_due(const storage *storage) {
-    return storage->log.grown >= MAX(storage->snapshot_after, storage->snapshot_bytes) && !storage->saving;
+    return storage->wal.grown >= MAX(storage->snapshot_after, storage->snapshot_bytes) && !storage->saving;
 }
 
 bool storage_snapshot_is_overdue(const storage *storage) {
-    return storage->log.grown / 2 >= MAX(storage->snapshot_after, storage->snapshot_bytes);
+    return storage->wal.grown / 2 >= MAX(storage->snapshot_after, storage->snapshot_bytes);
 }
 
 void storage_start_snapshot(storage *storage, catalog *catalog, int64_t time) {
@@ -132,7 +131,7 @@ void storage_start_snapshot(storage *storage, catalog *catalog, int64_t time) {
 }
 
 void storage_close(storage *storage, catalog *catalog) {
-    bool worthwhile = storage->log.grown > MAX(storage->snapshot_after / 32, storage->snapshot_bytes / 8);
+    bool worthwhile = storage->wal.grown > MAX(storage->snapshot_after / 32, storage->snapshot_bytes / 8);
     storage->cancelled = worthwhile;
     await_snapshot(storage);
     storage->cancelled = false;
@@ -140,57 +139,57 @@ void storage_close(storage *storage, catalog *catalog) {
         storage->dump = dump_new(catalog, storage->sequence, wall_ms(), (znear_watch){0});
         save(storage);
     }
-    problem problem;
-    if (log_close(&storage->log) && !mark_clean_stop(storage->folder, storage->log.end.sequence, &problem))
-        say_at(LEVEL_WARNING, "%s", problem.message);
+    error error;
+    if (wal_close(&storage->wal) && !mark_clean_stop(storage->vfs, storage->wal.end.sequence, &error))
+        log_at(LEVEL_WARNING, "%s", error.message);
 }
 
 /* ---- Filling an unused folder ---- */
 
 /* The log comes first and starts at 2, so a folder left half made is refused for its gap and not taken as empty. */
-static bool seed(folder *target, catalog *catalog, const char *source, int64_t time, problem *problem) {
+static bool seed(vfs *target, catalog *catalog, const char *source, int64_t time, error *error) {
     enum { FIRST = 2 };
 
     static const atomic_bool never;
-    write_log log;
+    wal wal;
     uint64_t size;
     int64_t now = wall_ms();
     if (time > now) {
-        say_rewound(source, time, now);
-        if (!catalog_rewind(catalog, time, now, problem)) return false;
+        warn_of_rewind(source, time, now);
+        if (!catalog_rewind(catalog, time, now, error)) return false;
     }
-    if (!log_open(&log, target, (log_end){.sequence = FIRST}, problem)) return false;
-    log_close(&log);
+    if (!wal_open(&wal, target, (wal_end){.sequence = FIRST}, error)) return false;
+    wal_close(&wal);
     dump *dump = dump_new(catalog, FIRST, wall_ms(), (znear_watch){0});
-    bool written = snapshot_write(target, dump, FIRST, &never, &size, problem);
+    bool written = snapshot_write(target, dump, FIRST, &never, &size, error);
     dump_free(dump);
     if (!written) target->remove(target, file_name_of(FILE_LOG, FIRST, false).text);
     return written;
 }
 
-static bool open_catalog(catalog *catalog, size_t max_memory, problem *problem) {
+static bool open_catalog(catalog *catalog, size_t max_memory, error *error) {
     bool made = catalog_init(catalog);
     catalog->max_bytes = max_memory;
-    return made || REFUSE_MEMORY(problem);
+    return made || FAIL_MEMORY(error);
 }
 
-bool storage_restore(folder *target, folder *source, const char *name, size_t max_memory, problem *problem) {
+bool storage_restore(vfs *target, vfs *source, const char *name, size_t max_memory, error *error) {
     catalog catalog;
     int64_t time;
-    bool done = open_catalog(&catalog, max_memory, problem) && folder_is_unused(target, problem) &&
-                recover_backup(source, name, &catalog, &time, problem) && seed(target, &catalog, name, time, problem);
+    bool done = open_catalog(&catalog, max_memory, error) && vfs_is_unused(target, error) &&
+                recover_backup(source, name, &catalog, &time, error) && seed(target, &catalog, name, time, error);
     catalog_destroy(&catalog);
     return done;
 }
 
-bool storage_repair(folder *target, folder *source, size_t max_memory, size_t *damages, problem *problem) {
+bool storage_repair(vfs *target, vfs *source, size_t max_memory, size_t *damages, error *error) {
     catalog catalog;
     recovered found = {0};
-    bool done = open_catalog(&catalog, max_memory, problem) && folder_is_unused(target, problem) &&
-                recover_folder(source, &catalog, true, &found, problem) &&
+    bool done = open_catalog(&catalog, max_memory, error) && vfs_is_unused(target, error) &&
+                recover_vfs(source, &catalog, true, &found, error) &&
                 (found.end.file != 0 || found.snapshot != 0 ||
-                 REFUSE(problem, NOT_FOUND, "%s holds no znear data", source->path)) &&
-                seed(target, &catalog, source->path, found.time, problem);
+                 FAIL(error, NOT_FOUND, "%s holds no znear data", source->path)) &&
+                seed(target, &catalog, source->path, found.time, error);
     *damages = found.damages;
     catalog_destroy(&catalog);
     return done;

@@ -5,8 +5,8 @@
 #include "disk/snapshot.h"
 
 typedef struct storage {
-    folder *folder;
-    write_log log;           /* its `grown` counts from the latest snapshot */
+    vfs *vfs;
+    wal wal;                 /* its `grown` counts from the latest snapshot */
     uint64_t snapshot_after; /* the least log that is worth a snapshot, in bytes */
     _Atomic uint64_t snapshot_bytes;
 
@@ -20,9 +20,9 @@ typedef struct storage {
 
 /* Recovers the folder into an empty catalog, opens its log, and brings it in line with the clock. Borrows the folder.
  */
-bool storage_open(storage *storage, folder *folder, catalog *catalog, uint64_t snapshot_after, problem *problem);
+bool storage_open(storage *storage, vfs *vfs, catalog *catalog, uint64_t snapshot_after, error *error);
 
-/* Leaves a snapshot if that shortens the next start. The catalog has every logged record. */
+/* Leaves a snapshot if that shortens the next start. The catalog has every logged mutation. */
 void storage_close(storage *storage, catalog *catalog);
 
 bool storage_snapshot_is_due(const storage *storage);
@@ -33,5 +33,5 @@ bool storage_snapshot_is_overdue(const storage *storage);
 void storage_start_snapshot(storage *storage, catalog *catalog, int64_t time);
 
 /* Fill an unused folder: from a backup file, or with what can be saved from a damaged folder. */
-bool storage_restore(folder *target, folder *source, const char *name, size_t max_memory, problem *problem);
-bool storage_repair(folder *target, folder *source, size_t max_memory, size_t *damages, problem *problem);
+bool storage_restore(vfs *target, vfs *source, const char *name, size_t max_memory, error *error);
+bool storage_repair(vfs *target, vfs *source, size_t max_memory, size_t *damages, error *error);

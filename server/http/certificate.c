@@ -1,6 +1,6 @@
 #include "http/certificate.h"
 
-static tls_identity *presented;
+static tls_context *presented;
 
 static bool copy_certificate(const X509 *certificate, gnutls_pcert_st *copy) {
     uint8_t *encoded = NULL;
@@ -26,7 +26,9 @@ static bool copy_identity(SSL *source, gnutls_pcert_st **chain, unsigned *length
     STACK_OF(X509) *issuers = NULL;
     SSL_get0_chain_certs(source, &issuers);
     unsigned wanted = 1 + (issuers != NULL ? (unsigned)sk_X509_num(issuers) : 0);
-    *chain = gnutls_calloc(wanted, sizeof **chain), *length = 0, *key = NULL;
+    *chain = gnutls_calloc(wanted, sizeof **chain);
+    *length = 0;
+    *key = NULL;
     bool good = *chain != NULL && gnutls_privkey_init(key) == 0 && copy_key(SSL_get_privatekey(source), *key);
     while (good && *length < wanted) {
         const X509 *next = *length == 0 ? SSL_get_certificate(source) : sk_X509_value(issuers, (int)*length - 1);
@@ -42,16 +44,18 @@ static bool copy_identity(SSL *source, gnutls_pcert_st **chain, unsigned *length
 static int retrieve(gnutls_session_t session, const struct gnutls_cert_retr_st *wish, gnutls_pcert_st **chain,
                     unsigned *length, gnutls_ocsp_data_st **staples, unsigned *staple_count, gnutls_privkey_t *key,
                     unsigned *flags) {
-    (void)session, (void)wish;
+    (void)session;
+    (void)wish;
     SSL *source = tls_accept(presented);
     bool copied = source != NULL && copy_identity(source, chain, length, key);
     SSL_free(source);
-    *staples = NULL, *staple_count = 0;
+    *staples = NULL;
+    *staple_count = 0;
     *flags = GNUTLS_CERT_RETR_DEINIT_ALL;
     return copied ? 0 : -1;
 }
 
-gnutls_certificate_retrieve_function3 *certificate_callback(tls_identity *identity) {
+gnutls_certificate_retrieve_function3 *certificate_callback(tls_context *identity) {
     presented = identity;
     return retrieve;
 }

@@ -4,7 +4,7 @@
 
 #include <gnutls/abstract.h>
 
-#include "net/identity.h"
+#include "net/tls_context.h"
 
 /* GnuTLS gives the callback no context of ours, so there is one identity for the process. */
-gnutls_certificate_retrieve_function3 *certificate_callback(tls_identity *identity);
+gnutls_certificate_retrieve_function3 *certificate_callback(tls_context *identity);

@@ -5,13 +5,13 @@
 #include <sys/eventfd.h>
 #include <unistd.h>
 
-#include "http/reception.h"
+#include "http/mhd_loop.h"
 
 struct http_port {
     listener *listener;
     network *network;
     worker *workers;
-    reception *receptions;
+    mhd_loop *mhd_loops;
     size_t count;
     int stop; /* an eventfd */
     pthread_t acceptor;
@@ -28,24 +28,23 @@ static void *accept_until_stopped(void *context) {
     return NULL;
 }
 
-bool http_start(http_port **out, listener *listener, network *network, size_t threads, problem *problem) {
+bool http_start(http_port **out, listener *listener, network *network, size_t threads, error *error) {
     http_port *port = *out = malloc(sizeof *port);
-    if (port == NULL) return REFUSE_MEMORY(problem);
-    *port = (http_port){listener, network, calloc(threads, sizeof(worker)), calloc(threads, sizeof(reception)),
+    if (port == NULL) return FAIL_MEMORY(error);
+    *port = (http_port){listener, network, calloc(threads, sizeof(worker)), calloc(threads, sizeof(mhd_loop)),
                         .stop = eventfd(0, EFD_CLOEXEC)};
-    if (port->stop < 0) return REFUSE(problem, UNAVAILABLE, "cannot start the HTTP port: %s", strerror(errno));
-    if (port->workers == NULL || port->receptions == NULL) return REFUSE_MEMORY(problem);
+    if (port->stop < 0) return FAIL(error, UNAVAILABLE, "cannot start the HTTP port: %s", strerror(errno));
+    if (port->workers == NULL || port->mhd_loops == NULL) return FAIL_MEMORY(error);
     for (; port->count < threads; port->count++)
-        if (!reception_start(&port->receptions[port->count], &port->workers[port->count], network, problem))
-            return false;
+        if (!mhd_loop_start(&port->mhd_loops[port->count], &port->workers[port->count], network, error)) return false;
     listener->refusal =
         "HTTP/1.1 503 Service Unavailable\r\nContent-Type: application/json\r\nConnection: close\r\n\r\n"
         "{\"error\":{\"code\":\"limit\",\"message\":\"the server has all its connections\"}}\n";
-    if (!listener_start(listener, problem)) return false;
-    int error = pthread_create(&port->acceptor, NULL, accept_until_stopped, port);
-    if (error != 0) return REFUSE(problem, UNAVAILABLE, "cannot start a thread: %s", strerror(error));
-    say("the explorer, the JSON API and the metrics are at %s://%s/", network->tls != NULL ? "https" : "http",
-        listener->address);
+    if (!listener_start(listener, error)) return false;
+    int errnum = pthread_create(&port->acceptor, NULL, accept_until_stopped, port);
+    if (errnum != 0) return FAIL(error, UNAVAILABLE, "cannot start a thread: %s", strerror(errnum));
+    log_info("the explorer, the JSON API and the metrics are at %s://%s/", network->tls != NULL ? "https" : "http",
+             listener->address);
     return port->accepting = true;
 }
 
@@ -60,6 +59,6 @@ void http_stop(http_port *port) {
     for (size_t i = 0; i < port->count; i++) worker_join(&port->workers[i]);
     if (port->stop >= 0) close(port->stop);
     free(port->workers);
-    free(port->receptions);
+    free(port->mhd_loops);
     free(port);
 }

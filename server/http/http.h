@@ -8,7 +8,7 @@ typedef struct http_port http_port;
 
 /* Listens on the bound `listener`, and borrows it and the network. Call http_stop() afterwards, whatever this returns.
  */
-bool http_start(http_port **out, listener *listener, network *network, size_t threads, problem *problem);
+bool http_start(http_port **out, listener *listener, network *network, size_t threads, error *error);
 
 /* Before the database is closed. Accepts NULL. */
 void http_stop(http_port *port);

@@ -4,7 +4,7 @@
 #include <sys/resource.h>
 #include <unistd.h>
 
-#include "api/feeds.h"
+#include "api/stream_table.h"
 #include "base/memory.h"
 #include "net/probe.h"
 
@@ -24,8 +24,8 @@ static uv_stream_t *stream_of(connection *self) {
 
 /* The connection outlives its socket while the write path or another thread still points at it. */
 static void free_if_unused(connection *self) {
-    if (!self->away) feeds_close_all(&self->session); /* A pending write may be waiting for their memory. */
-    if (!self->closed || self->away || self->scheduled || self->session.pending_writes > 0) return;
+    if (!self->offloaded) streams_close_all(&self->session); /* A pending write may be waiting for their memory. */
+    if (!self->closed || self->offloaded || self->scheduled || self->session.pending_writes > 0) return;
     worker *worker = self->worker;
     TAILQ_REMOVE(&worker->connections, self, in_all);
     worker->network->client_bytes -= self->footprint;
@@ -92,7 +92,10 @@ static void send_bytes(connection *self, bytes *output) {
     }
     uv_buf_t rest = uv_buf_init((char *)wire->data, (unsigned)wire->size);
     int sent = rest.len > 0 && self->relay == NULL ? uv_try_write(stream_of(self), &rest, 1) : 0;
-    if (sent > 0) rest.base += sent, rest.len -= (size_t)sent;
+    if (sent > 0) {
+        rest.base += sent;
+        rest.len -= (size_t)sent;
+    }
     if (rest.len == 0) {
         wire->size = 0;
         if (wire->capacity > KEPT_BUFFER_BYTES) bytes_release(wire);
@@ -139,7 +142,7 @@ static void lend_buffer(uv_handle_t *socket, size_t suggested, uv_buf_t *buffer)
 }
 
 static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
-    static const problem not_plain = {CODE(UNAUTHENTICATED), "this server speaks only TLS"};
+    static const error not_plain = {CODE(UNAUTHENTICATED), "this server speaks only TLS"};
     connection *self = socket->data;
     session *session = &self->session;
     if (size < 0 && size != UV_EOF) {
@@ -190,33 +193,36 @@ static void set_reading(connection *self, bool wanted) {
 static void submit_writes(connection *self) {
     job_list jobs = job_list_take(&self->session.writes);
     if (jobs.first == NULL) return;
-    for (job *job = jobs.first; job != NULL; job = job->next)
-        job->deliver = worker_deliver, job->mailbox = self->worker, job->sender = self;
+    for (job *job = jobs.first; job != NULL; job = job->next) {
+        job->deliver = worker_deliver;
+        job->mailbox = self->worker;
+        job->sender = self;
+    }
     job_list_join(&self->worker->outbox, jobs.first, jobs.last);
     /* Many rows gain little from waiting for others, and their client can go on while the next connection is served. */
     if (jobs.first->rows >= MANY_ROWS) worker_apply_writes(self->worker);
 }
 
-static void work_away(uv_work_t *work) {
+static void run_offloaded(uv_work_t *work) {
     setpriority(PRIO_PROCESS, (id_t)gettid(), 5); /* The loops come first. Linux gives each thread its own. */
     memory_set_priority(MEMORY_REQUEST);
-    session_run_patiently(&((connection *)work->data)->session);
+    session_run_off_loop(&((connection *)work->data)->session);
 }
 
-static void come_back(uv_work_t *work, int status) {
+static void on_offload_done(uv_work_t *work, int status) {
     (void)status;
     connection *self = work->data;
-    self->away = false;
+    self->offloaded = false;
     for (job *job; (job = job_list_pop(&self->finished)) != NULL;)
         session_finish_write(&self->session, job, &self->worker->workspace);
     submit_writes(self);
-    if (self->review_due) session_review(&self->session, steady_us());
-    self->review_due = false;
+    if (self->tick_due) session_tick(&self->session, steady_us());
+    self->tick_due = false;
     connection_advance(self);
 }
 
 void connection_finish_write(connection *self, job *job) {
-    if (self->away) {
+    if (self->offloaded) {
         job_list_join(&self->finished, job, job);
     } else {
         session_finish_write(&self->session, job, &self->worker->workspace);
@@ -230,7 +236,7 @@ static bool count_memory(connection *self) {
 }
 
 static void shed(connection *self) {
-    static const problem too_much = {
+    static const error too_much = {
         CODE(NO_MEMORY), "the server has too little memory for this connection's requests, replies and streams"};
     session *session = &self->session;
     if (session_refuse_large_frame(session, &too_much)) return;
@@ -245,14 +251,14 @@ static bool has_run_out(const session *session) {
 }
 
 void connection_advance(connection *self) {
-    static const problem stopping = {CODE(UNAVAILABLE), "the server is stopping"};
+    static const error stopping = {CODE(UNAVAILABLE), "the server is stopping"};
     worker *worker = self->worker;
     session *session = &self->session;
     if (self->closing) {
         free_if_unused(self);
         return;
     }
-    if (self->away) return;
+    if (self->offloaded) return;
 
     session->unsent = self->wire.size;
     bool stops = worker->stop_by != 0;
@@ -262,7 +268,10 @@ void connection_advance(connection *self) {
     bool was_full = !session_has_room(session);
     if (has_run_out(session)) close_now(self);
     if (!self->closing) flush(self);
-    if (!count_memory(self) && !session->closing) shed(self), need = NEEDS_TURN;
+    if (!count_memory(self) && !session->closing) {
+        shed(self);
+        need = NEEDS_TURN;
+    }
     if (self->closing) return;
 
     if (!self->writing && (session->closing || self->input_ended) && need == NEEDS_NOTHING &&
@@ -272,8 +281,8 @@ void connection_advance(connection *self) {
                           (self->linger_until != 0 || (!stops && session_wants_input(session))));
     if (self->closing) return;
     if (need == NEEDS_THREAD) {
-        self->away = true;
-        uv_queue_work(&worker->loop, &self->work, work_away, come_back);
+        self->offloaded = true;
+        uv_queue_work(&worker->loop, &self->work, run_offloaded, on_offload_done);
     } else if (need == NEEDS_TURN || (was_full && !self->writing && !session->closing)) {
         worker_schedule(worker, self);
     }
@@ -292,22 +301,25 @@ static void close_if_client_left(connection *self) {
     bytes_release(&probe);
 }
 
-void connection_review(connection *self, int64_t now) {
+void connection_tick(connection *self, int64_t now) {
     worker *worker = self->worker;
     if (self->closing) return;
     size_t unwritten = uv_stream_get_write_queue_size(stream_of(self));
-    if (unwritten != self->unwritten) self->unwritten = unwritten, self->last_progress = now;
+    if (unwritten != self->unwritten) {
+        self->unwritten = unwritten;
+        self->last_progress = now;
+    }
     bool stalled = self->writing && now - self->last_progress > worker->network->service.limits.idle_us;
     if (stalled || (worker->stop_by != 0 && now > worker->stop_by) ||
         (self->linger_until != 0 && now > self->linger_until)) {
         close_now(self);
-    } else if (self->away) {
-        self->review_due = true;
+    } else if (self->offloaded) {
+        self->tick_due = true;
         if (worker->stop_by != 0) self->session.abandoned = true;
         close_if_client_left(self);
     } else {
         size_t output = self->session.output.size;
-        session_review(&self->session, now);
+        session_tick(&self->session, now);
         if (!self->writing) bytes_release(&self->wire);
         count_memory(self);
         if (self->session.output.size != output || worker->stop_by != 0) worker_schedule(worker, self);
@@ -317,7 +329,8 @@ void connection_review(connection *self, int64_t now) {
 connection *connection_open_relayed(worker *worker, relay *relay) {
     connection *self = znear_calloc(1, sizeof *self);
     if (self == NULL) return NULL;
-    self->worker = worker, self->relay = relay;
+    self->worker = worker;
+    self->relay = relay;
     session_init(&self->session, &worker->network->service, steady_us());
     TAILQ_INSERT_TAIL(&worker->connections, self, in_all);
     uv_tcp_init(&worker->loop, &self->socket);

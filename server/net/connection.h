@@ -1,4 +1,4 @@
-/* A connection: a socket, and the session that it feeds. All of this runs on its worker's thread. */
+/* A connection: a socket, and the session that it streams. All of this runs on its worker's thread. */
 #pragma once
 
 #include "net/worker.h"
@@ -28,8 +28,8 @@ typedef struct connection {
     int64_t linger_until;
 
     bool scheduled, reading, writing;
-    bool away;       /* another thread has the session */
-    bool review_due; /* it was away at the last one */
+    bool offloaded; /* another thread has the session */
+    bool tick_due;  /* it was away at the last one */
     bool input_ended;
     bool probed; /* the first byte of the next frame has been sent */
     bool closing, closed;
@@ -54,4 +54,4 @@ void connection_advance(connection *connection);
 void connection_finish_write(connection *connection, job *job);
 
 /* Enforces the limits on time, and the order to stop. */
-void connection_review(connection *connection, int64_t now);
+void connection_tick(connection *connection, int64_t now);

@@ -19,9 +19,9 @@ static int bind_one(listener *listener, const struct addrinfo *found, in_port_t 
     if (bound < 0) return errno;
     if (setsockopt(bound, SOL_SOCKET, SO_REUSEADDR, &(int){1}, sizeof(int)) != 0 ||
         bind(bound, found->ai_addr, size) != 0 || getsockname(bound, found->ai_addr, &size) != 0) {
-        int error = errno;
+        int errnum = errno;
         close(bound);
-        return error;
+        return errnum;
     }
     *port = *port_of(found->ai_addr);
     listener->sockets[listener->count++] = bound;
@@ -36,33 +36,34 @@ static bool repeats(const struct addrinfo *first, const struct addrinfo *each) {
     return false;
 }
 
-bool listener_bind(listener *listener, const char *text, problem *problem) {
+bool listener_bind(listener *listener, const char *text, error *error) {
     *listener = (struct listener){.loopback = true};
     address address;
     struct addrinfo *found;
-    if (!address_parse(text, strlen(text), &address)) return REFUSE(problem, INVALID, "'%s' is not HOST:PORT", text);
-    int error = address_resolve(&address, &found);
-    if (error != 0) return REFUSE(problem, INVALID, "cannot listen on %s: %s", text, gai_strerror(error));
+    if (!address_parse(text, strlen(text), &address)) return FAIL(error, INVALID, "'%s' is not HOST:PORT", text);
+    int errnum = address_resolve(&address, &found);
+    if (errnum != 0) return FAIL(error, INVALID, "cannot listen on %s: %s", text, gai_strerror(errnum));
     in_port_t port = 0;
     bool fatal = false;
     for (struct addrinfo *each = found; each != NULL && !fatal && listener->count < MAX_LISTEN_SOCKETS;
          each = each->ai_next) {
         if (port != 0) *port_of(each->ai_addr) = port;
-        error = repeats(found, each) ? 0 : bind_one(listener, each, &port);
-        fatal = error != 0 && error != EAFNOSUPPORT && error != EADDRNOTAVAIL; /* localhost may name an IPv6 we lack */
+        errnum = repeats(found, each) ? 0 : bind_one(listener, each, &port);
+        fatal =
+            errnum != 0 && errnum != EAFNOSUPPORT && errnum != EADDRNOTAVAIL; /* localhost may name an IPv6 we lack */
     }
     freeaddrinfo(found);
     bool six = strchr(address.host, ':') != NULL;
     snprintf(listener->address, sizeof listener->address, "%s%s%s:%d", six ? "[" : "", address.host, six ? "]" : "",
              ntohs(port));
     return (!fatal && listener->count > 0) ||
-           REFUSE(problem, UNAVAILABLE, "cannot listen on %s: %s", text, strerror(error));
+           FAIL(error, UNAVAILABLE, "cannot listen on %s: %s", text, strerror(errnum));
 }
 
-bool listener_start(listener *listener, problem *problem) {
+bool listener_start(listener *listener, error *error) {
     for (size_t i = 0; i < listener->count; i++)
         if (listen(listener->sockets[i], SOMAXCONN) != 0)
-            return REFUSE(problem, UNAVAILABLE, "cannot listen on %s: %s", listener->address, strerror(errno));
+            return FAIL(error, UNAVAILABLE, "cannot listen on %s: %s", listener->address, strerror(errno));
     return true;
 }
 
@@ -70,14 +71,14 @@ void listener_close(listener *listener) {
     while (listener->count > 0) close(listener->sockets[--listener->count]);
 }
 
-static void turn_away(const listener *listener, const network *network, int socket) {
-    problem problem;
+static void turn_offloaded(const listener *listener, const network *network, int socket) {
+    error error;
     bytes frame = {0};
-    describe_problem(&problem, CODE(LIMIT), "the server has its %zu connections", network->service.limits.connections);
+    set_error(&error, CODE(LIMIT), "the server has its %zu connections", network->service.limits.connections);
     if (listener->refusal != NULL)
         bytes_append(&frame, listener->refusal, strlen(listener->refusal));
     else
-        reply_error((envelope){.out = &frame}, &problem);
+        reply_error((envelope){.out = &frame}, &error);
     if (network->tls == NULL && frame.size > 0) send(socket, frame.data, frame.size, MSG_NOSIGNAL);
     bytes_release(&frame);
     close(socket);
@@ -94,7 +95,7 @@ void listener_accept(listener *listener, network *network, worker *workers, size
                 break;
             }
             if (network->connections >= network->service.limits.connections) {
-                turn_away(listener, network, socket);
+                turn_offloaded(listener, network, socket);
             } else {
                 network->connections++;
                 worker_adopt(&workers[listener->dealt++ % worker_count], socket);

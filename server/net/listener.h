@@ -16,8 +16,8 @@ typedef struct listener {
 } listener;
 
 /* Binds every address that the host has. No client gets in before listener_start(). */
-bool listener_bind(listener *listener, const char *address, problem *problem);
-bool listener_start(listener *listener, problem *problem);
+bool listener_bind(listener *listener, const char *address, error *error);
+bool listener_start(listener *listener, error *error);
 void listener_close(listener *listener);
 
 /* Accepts what is waiting. */

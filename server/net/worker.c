@@ -6,14 +6,14 @@
 #include "base/memory.h"
 #include "net/connection.h"
 
-enum { REVIEW_MS = 250, STOP_GRACE_US = 2000000 };
+enum { TICK_MS = 250, STOP_GRACE_US = 2000000 };
 
 static void pool_queries(worker *worker) {
     session *sessions[BATCH_QUERIES];
     size_t count = 0;
     for (connection *each = TAILQ_FIRST(&worker->ready); each != NULL && count < BATCH_QUERIES;
          each = TAILQ_NEXT(each, in_ready))
-        if (!each->away && !each->closing) sessions[count++] = &each->session;
+        if (!each->offloaded && !each->closing) sessions[count++] = &each->session;
     if (count > 1 && worker->stop_by == 0) sessions_pool_queries(sessions, count, &worker->workspace);
 }
 
@@ -32,7 +32,7 @@ static void take_turns(uv_idle_t *turns) {
 }
 
 void worker_apply_writes(worker *worker) {
-    if (worker->outbox.first == NULL || worker->jobs_away > 0) return;
+    if (worker->outbox.first == NULL || worker->jobs_in_flight > 0) return;
     job_list applied = database_try_apply(worker->network->service.database, &worker->outbox);
     for (job *job; (job = job_list_pop(&applied)) != NULL;) connection_finish_write(job->sender, job);
 }
@@ -41,7 +41,7 @@ static void submit_writes(uv_prepare_t *handle) {
     worker *worker = handle->loop->data;
     worker_apply_writes(worker);
     if (worker->outbox.first == NULL) return;
-    for (const job *job = worker->outbox.first; job != NULL; job = job->next) worker->jobs_away++;
+    for (const job *job = worker->outbox.first; job != NULL; job = job->next) worker->jobs_in_flight++;
     database_submit(worker->network->service.database, job_list_take(&worker->outbox));
 }
 
@@ -57,17 +57,17 @@ void worker_note_departure(worker *worker) {
     if (worker->gateway != NULL && !worker->gateway->gone) return;
     worker->closed = true;
     uv_close((uv_handle_t *)&worker->turns, NULL);
-    uv_close((uv_handle_t *)&worker->review, NULL);
+    uv_close((uv_handle_t *)&worker->tick, NULL);
     uv_close((uv_handle_t *)&worker->before_waiting, NULL);
-    uv_close((uv_handle_t *)&worker->bell, NULL);
+    uv_close((uv_handle_t *)&worker->wakeup, NULL);
 }
 
-static void review(uv_timer_t *timer) {
+static void tick(uv_timer_t *timer) {
     worker *worker = timer->loop->data;
     int64_t now = steady_us();
     for (connection *each = TAILQ_FIRST(&worker->connections); each != NULL; each = TAILQ_NEXT(each, in_all))
-        connection_review(each, now);
-    if (worker->gateway != NULL) worker->gateway->review(worker->gateway);
+        connection_tick(each, now);
+    if (worker->gateway != NULL) worker->gateway->tick(worker->gateway);
     workspace_release(&worker->workspace);
 }
 
@@ -78,8 +78,8 @@ static void open_socket(worker *worker, int socket) {
         connection_open(worker, socket);
 }
 
-static void open_mail(uv_async_t *bell) {
-    worker *worker = bell->loop->data;
+static void drain_inbox(uv_async_t *wakeup) {
+    worker *worker = wakeup->loop->data;
     pthread_mutex_lock(&worker->lock);
     job_list finished = job_list_take(&worker->finished);
     bytes sockets = worker->sockets;
@@ -88,42 +88,45 @@ static void open_mail(uv_async_t *bell) {
     pthread_mutex_unlock(&worker->lock);
 
     for (job *job; (job = job_list_pop(&finished)) != NULL;) {
-        worker->jobs_away--;
+        worker->jobs_in_flight--;
         connection_finish_write(job->sender, job);
     }
     for (size_t i = 0; i < sockets.size / sizeof(int); i++) open_socket(worker, ((int *)sockets.data)[i]);
     bytes_release(&sockets);
     if (stop && worker->stop_by == 0) {
         worker->stop_by = steady_us() + STOP_GRACE_US;
-        review(&worker->review);
+        tick(&worker->tick);
         worker_note_departure(worker);
     }
 }
 
 /* Rings under the lock, which the worker takes before it can decide to close the bell. */
-static void ring_and_unlock(worker *worker) {
-    uv_async_send(&worker->bell);
+static void wake_and_unlock(worker *worker) {
+    uv_async_send(&worker->wakeup);
     pthread_mutex_unlock(&worker->lock);
 }
 
 void worker_adopt(worker *worker, int socket) {
     pthread_mutex_lock(&worker->lock);
     bytes_append(&worker->sockets, &socket, sizeof socket);
-    if (worker->sockets.failed) close(socket), worker->network->connections--;
-    ring_and_unlock(worker);
+    if (worker->sockets.failed) {
+        close(socket);
+        worker->network->connections--;
+    }
+    wake_and_unlock(worker);
 }
 
 void worker_deliver(void *mailbox, job *first, job *last) {
     worker *worker = mailbox;
     pthread_mutex_lock(&worker->lock);
     job_list_join(&worker->finished, first, last);
-    ring_and_unlock(worker);
+    wake_and_unlock(worker);
 }
 
 void worker_stop(worker *worker) {
     pthread_mutex_lock(&worker->lock);
     worker->told_to_stop = true;
-    ring_and_unlock(worker);
+    wake_and_unlock(worker);
 }
 
 static void *run(void *context) {
@@ -134,21 +137,21 @@ static void *run(void *context) {
     return NULL;
 }
 
-bool worker_start(worker *worker, network *network, problem *problem) {
+bool worker_start(worker *worker, network *network, error *error) {
     worker->network = network;
     pthread_mutex_init(&worker->lock, NULL);
     TAILQ_INIT(&worker->connections);
     TAILQ_INIT(&worker->ready);
-    int error = uv_loop_init(&worker->loop);
+    int errnum = uv_loop_init(&worker->loop);
     worker->loop.data = worker;
-    if (error == 0) error = uv_async_init(&worker->loop, &worker->bell, open_mail);
-    if (error == 0) error = uv_idle_init(&worker->loop, &worker->turns);
-    if (error == 0) error = uv_prepare_init(&worker->loop, &worker->before_waiting);
-    if (error == 0) error = uv_prepare_start(&worker->before_waiting, submit_writes);
-    if (error == 0) error = uv_timer_init(&worker->loop, &worker->review);
-    if (error == 0) error = uv_timer_start(&worker->review, review, REVIEW_MS, REVIEW_MS);
-    if (error == 0) error = -pthread_create(&worker->thread, NULL, run, worker);
-    return error == 0 || REFUSE(problem, UNAVAILABLE, "cannot start an event loop: %s", uv_strerror(error));
+    if (errnum == 0) errnum = uv_async_init(&worker->loop, &worker->wakeup, drain_inbox);
+    if (errnum == 0) errnum = uv_idle_init(&worker->loop, &worker->turns);
+    if (errnum == 0) errnum = uv_prepare_init(&worker->loop, &worker->before_waiting);
+    if (errnum == 0) errnum = uv_prepare_start(&worker->before_waiting, submit_writes);
+    if (errnum == 0) errnum = uv_timer_init(&worker->loop, &worker->tick);
+    if (errnum == 0) errnum = uv_timer_start(&worker->tick, tick, TICK_MS, TICK_MS);
+    if (errnum == 0) errnum = -pthread_create(&worker->thread, NULL, run, worker);
+    return errnum == 0 || FAIL(error, UNAVAILABLE, "cannot start an event loop: %s", uv_strerror(errnum));
 }
 
 void worker_join(worker *worker) {

@@ -5,12 +5,12 @@
 #include <uv.h>
 
 #include "api/session.h"
-#include "net/identity.h"
+#include "net/tls_context.h"
 
 /* What all workers share. */
 typedef struct network {
     service service;
-    tls_identity *tls; /* NULL for plain TCP */
+    tls_context *tls; /* NULL for plain TCP */
     atomic_size_t connections;
     atomic_size_t client_bytes; /* what they hold, between them */
 } network;
@@ -34,7 +34,7 @@ enum { READ_BUFFER_BYTES = 256 << 10 };
 /* Speaks another protocol on a worker's sockets, and passes the requests on through relayed connections. */
 typedef struct gateway {
     void (*adopt)(struct gateway *gateway, int socket); /* as connection_open() */
-    void (*review)(struct gateway *gateway);            /* after the connections' */
+    void (*tick)(struct gateway *gateway);              /* after the connections' */
     bool gone; /* it has seen the order to stop, and closed its handles; it then calls worker_note_departure() */
 } gateway;
 
@@ -43,12 +43,12 @@ typedef struct worker {
     gateway *gateway; /* set before worker_start(); NULL for the binary protocol */
     pthread_t thread;
     uv_loop_t loop;
-    uv_async_t bell;
+    uv_async_t wakeup;
     uv_idle_t turns;
-    uv_timer_t review;
+    uv_timer_t tick;
     uv_prepare_t before_waiting;
-    job_list outbox;  /* the writes of this turn of the loop, which are logged better together */
-    size_t jobs_away; /* submitted, and not yet back */
+    job_list outbox;       /* the writes of this turn of the loop, which are logged better together */
+    size_t jobs_in_flight; /* submitted, and not yet back */
     connection_list connections;
     connection_list ready; /* those with work left */
     workspace workspace;
@@ -63,7 +63,7 @@ typedef struct worker {
     char read_buffer[READ_BUFFER_BYTES];
 } worker;
 
-bool worker_start(worker *worker, network *network, problem *problem);
+bool worker_start(worker *worker, network *network, error *error);
 
 /* These three are for other threads. */
 void worker_adopt(worker *worker, int socket);

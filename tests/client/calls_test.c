@@ -138,7 +138,10 @@ CASE(batches_past_the_limits_are_split_and_joined) {
     char *letters = memset(malloc(SIZE), 'x', SIZE);
     znear_client_text texts[WORDY];
     uint64_t ids[WORDY];
-    for (size_t i = 0; i < WORDY; i++) texts[i] = (znear_client_text){letters, SIZE - i}, ids[i] = i;
+    for (size_t i = 0; i < WORDY; i++) {
+        texts[i] = (znear_client_text){letters, SIZE - i};
+        ids[i] = i;
+    }
     znear_client_change update = {
         ZNEAR_CLIENT_UPDATE, {ids, NULL, WORDY}, .columns = &(znear_client_column){"essay", .texts = texts}, 1};
     assert_int_equal(znear_client_write(client, "line", &update, 1, NULL), ZNEAR_CLIENT_LIMIT);
@@ -154,7 +157,8 @@ CASE(batches_past_the_limits_are_split_and_joined) {
                      ZNEAR_CLIENT_INVALID);
     ok(znear_client_info(client, "line", &reply));
     assert_true(done > 0 && done <= 200000 && reply->indexes[0].points == COUNT + done);
-    free(values), free(letters);
+    free(values);
+    free(letters);
 }
 
 CASE(streams_share_a_connection_and_can_be_cancelled) {
@@ -172,7 +176,8 @@ CASE(streams_share_a_connection_and_can_be_cancelled) {
         for (size_t row = 0; row < reply->count; row++) assert_int_equal(reply->ids[row], COUNT - ++downs);
     }
     assert_true(ups == COUNT && downs == 20000 && znear_client_stream_next(down, &reply) == ZNEAR_CLIENT_END);
-    znear_client_stream_close(up), znear_client_stream_close(down);
+    znear_client_stream_close(up);
+    znear_client_stream_close(down);
 
     ok(znear_client_create(client, "line", &(znear_client_config){.dimension = 1}, NULL));
     free(fill_line(1000));

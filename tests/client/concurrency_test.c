@@ -60,7 +60,9 @@ CASE(a_slow_stream_reads_the_moment_it_opened) {
     randomness random = {1};
     for (size_t i = 0; i < POINTS; i++) {
         scatter_point(SCATTER_UNIFORM, &space, &random, i, points[i]);
-        order[i] = i, labels[i] = (int64_t)i, distances[i] = oracle_distance(&space, POINT(1, 2, 3), points[i]);
+        order[i] = i;
+        labels[i] = (int64_t)i;
+        distances[i] = oracle_distance(&space, POINT(1, 2, 3), points[i]);
     }
     qsort(order, POINTS, sizeof *order, by_distance);
     ok(znear_client_write(client, "a",

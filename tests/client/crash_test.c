@@ -14,8 +14,11 @@ static bool send_batch(member *self) {
     int64_t batch = ++sent[self->number], writer = self->number;
     uint64_t ids[ROWS];
     double points[ROWS][2];
-    for (int row = 0; row < ROWS; row++)
-        ids[row] = BALLAST + self->number * ROWS + row, points[row][0] = (double)batch, points[row][1] = row;
+    for (int row = 0; row < ROWS; row++) {
+        ids[row] = BALLAST + self->number * ROWS + row;
+        points[row][0] = (double)batch;
+        points[row][1] = row;
+    }
     znear_client_change changes[] = {
         {.ids = {ids, NULL, ROWS}, .points = {points[0], ROWS, 2}},
         {.points = ZNEAR_POINT((double)batch, -1),
@@ -70,7 +73,10 @@ static void no_acknowledged_write_is_lost(void **state) {
         set_context("round %zu", round);
         crowd writers;
         crowd_start(&writers, &server, WRITERS, write_on);
-        for (int waited = 0; writers.steps == 0; waited++) usleep(200), assert_true(waited < 100000);
+        for (int waited = 0; writers.steps == 0; waited++) {
+            usleep(200);
+            assert_true(waited < 100000);
+        }
         usleep(random_below(&random, 100000));
         daemon_kill(&server);
         crowd_join(&writers);

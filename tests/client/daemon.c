@@ -60,7 +60,9 @@ void daemon_kill(test_daemon *daemon) {
 }
 
 static int remove_entry(const char *path, const struct stat *status, int type, struct FTW *walk) {
-    (void)status, (void)type, (void)walk;
+    (void)status;
+    (void)type;
+    (void)walk;
     return remove(path);
 }
 

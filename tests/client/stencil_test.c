@@ -26,14 +26,14 @@ static ProtobufCMessage *make_message(maker *self, const ProtobufCMessageDescrip
 static size_t make_value(maker *self, const ProtobufCFieldDescriptor *field, void *member) {
     size_t small = choose(self, 3);
     switch (field->type) {
-    case PROTOBUF_C_TYPE_MESSAGE: return *(void **)member = make_message(self, field->descriptor), 8;
-    case PROTOBUF_C_TYPE_BYTES: return *(ProtobufCBinaryData *)member = binary_of(random_bytes(self, small), small), 16;
-    case PROTOBUF_C_TYPE_BOOL: return *(protobuf_c_boolean *)member = small > 0, 4;
+    case PROTOBUF_C_TYPE_MESSAGE: *(void **)member = make_message(self, field->descriptor); return 8;
+    case PROTOBUF_C_TYPE_BYTES: *(ProtobufCBinaryData *)member = binary_of(random_bytes(self, small), small); return 16;
+    case PROTOBUF_C_TYPE_BOOL: *(protobuf_c_boolean *)member = small > 0; return 4;
     case PROTOBUF_C_TYPE_ENUM:
-    case PROTOBUF_C_TYPE_UINT32: return *(uint32_t *)member = (uint32_t)small, 4;
+    case PROTOBUF_C_TYPE_UINT32: *(uint32_t *)member = (uint32_t)small; return 4;
     default:
-        return *(uint64_t *)member = field->label == PROTOBUF_C_LABEL_REPEATED ? random_bits(&self->contents) : small,
-                          8;
+        *(uint64_t *)member = field->label == PROTOBUF_C_LABEL_REPEATED ? random_bits(&self->contents) : small;
+        return 8;
     }
 }
 
@@ -91,7 +91,8 @@ static void runs_of_like_messages_are_converted_as_lone_ones_are(void **state) {
         uint8_t damage = (uint8_t)(1 << random_below(&random, 8));
         for (int turn = 0; turn < 12; turn++) {
             set_context("run %d, turn %d", run, turn);
-            maker.shape = shape, maker.slip = turn > 3 && turn % 2 == 0 ? random_below(&random, 100) : SIZE_MAX;
+            maker.shape = shape;
+            maker.slip = turn > 3 && turn % 2 == 0 ? random_below(&random, 100) : SIZE_MAX;
             arena_reset(&maker.arena, SIZE_MAX);
             ProtobufCMessage *message = make_message(&maker, type);
             ((Znear__Request *)message)->id = random_bits(&random) >> random_below(&random, 64);
@@ -107,7 +108,9 @@ static void runs_of_like_messages_are_converted_as_lone_ones_are(void **state) {
             expect_read_alike(&frame, type, &unpacked);
         }
     }
-    arena_release(&maker.arena), arena_release(&unpacked), bytes_release(&out);
+    arena_release(&maker.arena);
+    arena_release(&unpacked);
+    bytes_release(&out);
 }
 
 static void a_later_protocol_is_noticed_however_often_it_comes(void **state) {

@@ -15,9 +15,8 @@ static inline const service *open_service(void) {
                                      .pinned_memory = SIZE_MAX,
                                      .client_memory = SIZE_MAX,
                                      .most_client_memory = SIZE_MAX}};
-    problem problem;
-    if (database.path == NULL)
-        require(database_open(&database, &(database_options){.max_memory = 256 << 20}, &problem));
+    error error;
+    if (database.path == NULL) require(database_open(&database, &(database_options){.max_memory = 256 << 20}, &error));
     return &service;
 }
 
@@ -30,7 +29,7 @@ static inline void converse(const uint8_t *data, size_t size, void (*hear)(const
     session.last_input = session.started;
     bytes_append(&session.input, data, size);
     while (!session_is_idle(&session)) {
-        if (session_run(&session, &workspace) == NEEDS_THREAD) session_run_patiently(&session);
+        if (session_run(&session, &workspace) == NEEDS_THREAD) session_run_off_loop(&session);
         for (job *next; (next = job_list_pop(&session.writes)) != NULL;) {
             await_job(session.service->database, next);
             session_finish_write(&session, next, &workspace);
@@ -38,7 +37,7 @@ static inline void converse(const uint8_t *data, size_t size, void (*hear)(const
         hear(&session.output, context);
         session.output.size = 0;
     }
-    session_review(&session, steady_us());
+    session_tick(&session, steady_us());
     session_destroy(&session);
 }
 
@@ -48,7 +47,7 @@ static inline void check_and_drop_indexes(void) {
     lease *leases = catalog_lease_all(&database->catalog, (znear_watch){0}, &count);
     for (size_t i = 0; i < count; i++) {
         require(leases[i].view == NULL || znear_check(leases[i].entry->index) == ZNEAR_OK);
-        require(run_record(database, &(record){RECORD_DROP, leases[i].entry->name}) == 0);
+        require(run_mutation(database, &(mutation){MUTATION_DROP, leases[i].entry->name}) == 0);
     }
     leases_free(leases, count);
 }

@@ -57,7 +57,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     char path[64];
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
     survey_request request = choose_request(data[size - 1]);
-    request.file.path = path, request.file.name = "input" FUZZED_EXTENSION;
+    request.file.path = path;
+    request.file.name = "input" FUZZED_EXTENSION;
 
     static survey found;
     if (survey_file(&found, &request)) {

@@ -38,14 +38,14 @@ static void ask(znear_text line, arena *arena) {
     api_request request = {.method = method_named(method), .query = url, .body = line, .looked_up = true};
     if (!route_find(&request, path, allowed)) return;
 
-    problem problem;
-    answer answer = {.reader = {arena, &problem}};
+    error error;
+    answer answer = {.reader = {arena, &error}};
     bytes frames = {0};
     arena_reset(arena, 2000 + 64 * line.size); /* Small enough that it sometimes runs out. */
-    if (translate(&request, &open_service()->database->catalog, arena, &frames, &answer.rendering.form, &problem))
+    if (translate(&request, &open_service()->database->catalog, arena, &frames, &answer.rendering.form, &error))
         converse(frames.data, frames.size, render, &answer);
     else
-        render_problem(&answer.rendering, &problem, &answer.text);
+        render_error(&answer.rendering, &error, &answer.text);
     arena_reset(arena, SIZE_MAX);
     require(answer.rendering.ended && answer.text.size > 0 && reader_run(&answer.reader, parse_lines, &answer));
     bytes_release(&frames);

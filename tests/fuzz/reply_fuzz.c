@@ -15,16 +15,24 @@ static void read_texts(const znear_client_text *texts, size_t count) {
 
 static void read_reply(const znear_client_reply *reply) {
     size_t count = reply->count;
-    read_all(reply->ids, count, 8), read_all(reply->distances, count, 8), read_all(reply->expires_at, count, 8);
+    read_all(reply->ids, count, 8);
+    read_all(reply->distances, count, 8);
+    read_all(reply->expires_at, count, 8);
     read_all(reply->points.values, reply->points.count * reply->points.dimension, 8);
-    read_all(reply->counts, reply->query_count, 4), read_all(reply->data.bytes, reply->data.size, 1);
-    read_all(reply->skipped_rows, reply->skipped, 4), read_all(reply->missing_rows, reply->missing, 4);
-    read_all(reply->inside, count, 1), read_all(reply->halfspaces, count, 4);
+    read_all(reply->counts, reply->query_count, 4);
+    read_all(reply->data.bytes, reply->data.size, 1);
+    read_all(reply->skipped_rows, reply->skipped, 4);
+    read_all(reply->missing_rows, reply->missing, 4);
+    read_all(reply->inside, count, 1);
+    read_all(reply->halfspaces, count, 4);
     read_texts(reply->text_ids, count);
     for (size_t i = 0; i < reply->column_count; i++) {
         const znear_client_column *column = &reply->columns[i];
-        read_all(column->name, strlen(column->name), 1), read_all(column->absent, count, 1);
-        read_all(column->ints, count, 8), read_all(column->doubles, count, 8), read_texts(column->texts, count);
+        read_all(column->name, strlen(column->name), 1);
+        read_all(column->absent, count, 1);
+        read_all(column->ints, count, 8);
+        read_all(column->doubles, count, 8);
+        read_texts(column->texts, count);
     }
     for (size_t i = 0; i < reply->index_count; i++)
         for (size_t field = 0; field < reply->indexes[i].config.field_count; field++)

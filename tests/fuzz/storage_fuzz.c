@@ -1,5 +1,5 @@
 /* Any bytes as a log, or as a snapshot, by FUZZED_FILE. Unless the size is odd the checksums are first put right, so
- * that changes reach the records. Whatever is recovered or salvaged must be valid, and must dump and load again. */
+ * that changes reach the mutations. Whatever is recovered or salvaged must be valid, and must dump and load again. */
 #include <fcntl.h>
 
 #include "disk/storage.h"
@@ -21,18 +21,18 @@ static void seal_again(bytes *file) {
     }
 }
 
-static void add_file(folder *folder, file_type type, const void *data, size_t size) {
+static void add_file(vfs *vfs, file_type type, const void *data, size_t size) {
     int file;
-    require(folder->open(folder, file_name_of(type, 1, false).text, O_RDWR | O_CREAT, &file) == 0 &&
-            folder->write(folder, file, data, size, 0) == 0);
+    require(vfs->open(vfs, file_name_of(type, 1, false).text, O_RDWR | O_CREAT, &file) == 0 &&
+            vfs->write(vfs, file, data, size, 0) == 0);
 }
 
-static bool recover_and_check(folder *folder) {
+static bool recover_and_check(vfs *vfs) {
     catalog catalog;
     recovered found;
-    problem problem;
+    error error;
     require(catalog_init(&catalog));
-    bool recovered = recover_folder(folder, &catalog, false, &found, &problem);
+    bool recovered = recover_vfs(vfs, &catalog, false, &found, &error);
     for (size_t i = 0; i < catalog.count; i++)
         require(catalog.entries[i]->index == NULL || znear_check(catalog.entries[i]->index) == ZNEAR_OK);
     catalog_destroy(&catalog);
@@ -40,16 +40,17 @@ static bool recover_and_check(folder *folder) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    folder *folder = memory_folder_new(), *repaired = memory_folder_new();
-    add_file(folder, fuzzed, data, size);
-    if (size % 2 == 0) seal_again(memory_folder_file(folder, ""));
+    vfs *vfs = memory_vfs_new(), *repaired = memory_vfs_new();
+    add_file(vfs, fuzzed, data, size);
+    if (size % 2 == 0) seal_again(memory_vfs_file(vfs, ""));
     file_header empty_log = file_header_of(FILE_LOG, 1);
-    if (fuzzed == FILE_SNAPSHOT) add_file(folder, FILE_LOG, &empty_log, sizeof empty_log);
+    if (fuzzed == FILE_SNAPSHOT) add_file(vfs, FILE_LOG, &empty_log, sizeof empty_log);
 
     size_t damages;
-    problem problem;
-    bool whole = recover_and_check(folder), salvaged = storage_repair(repaired, folder, 0, &damages, &problem);
+    error error;
+    bool whole = recover_and_check(vfs), salvaged = storage_repair(repaired, vfs, 0, &damages, &error);
     require(salvaged ? recover_and_check(repaired) && whole == (damages == 0) : !whole);
-    folder->free(folder), repaired->free(repaired);
+    vfs->free(vfs);
+    repaired->free(repaired);
     return 0;
 }

@@ -24,9 +24,9 @@ static void page_after(const uint8_t *data, size_t size) {
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     page_after(data, size);
     tokens tokens = TOKENS_NONE;
-    problem problem;
+    error error;
     tokens.required = true;
-    tokens_parse(&tokens, (const char *)data, size, &problem);
+    tokens_parse(&tokens, (const char *)data, size, &error);
     credential empty = credential_of(TEXT("")), first = credential_of((znear_text){(const char *)data, MIN(size, 15)});
     require(tokens_rights(&tokens, &empty) == RIGHTS_NONE && tokens_rights(&tokens, &first) == RIGHTS_NONE);
     tokens_destroy(&tokens);

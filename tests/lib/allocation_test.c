@@ -26,7 +26,8 @@ static void a_write_that_finds_no_memory_changes_nothing(void **state) {
             history_begin(&history,
                           &(history_plan){{ZNEAR_L2, 0, 3}, SCATTER_CLUSTERS, 1200, 5, traits, traits, traits, true});
             history.write = write_in_scarcity;
-            successes_left = failing, struck = false;
+            successes_left = failing;
+            struck = false;
             for (int step = 0; step < 12 && !struck; step++) {
                 if (step % 4 == 1) history_tend_stream(&history, &history.streams[0], false);
                 refusals += history_write(&history, step % 3 == 2 ? 1 : 700) != ZNEAR_OK;
@@ -106,7 +107,10 @@ static void an_index_that_cannot_be_made_leaves_nothing(void **state) {
         znear_status status =
             znear_index_new(&(znear_config){.dimension = 16, .fields = fields, .field_count = 2}, &index);
         assert_int_equal(status, scarcity_end(&left) ? ZNEAR_ENOMEM : ZNEAR_OK);
-        if (index != NULL) assert_true(failing > 5), znear_index_free(index);
+        if (index != NULL) {
+            assert_true(failing > 5);
+            znear_index_free(index);
+        }
         assert_int_equal(live_allocations(), before);
     }
 }

@@ -37,8 +37,10 @@ static const char *kernel_for(size_t turn) {
     for (size_t choice = turn % COUNT_OF(kernels);; choice++) {
         znear_index *index;
         setenv("ZNEAR_KERNEL", kernels[choice], true);
-        if (znear_index_new(&(znear_config){.dimension = 1}, &index) == ZNEAR_OK)
-            return znear_index_free(index), kernels[choice];
+        if (znear_index_new(&(znear_config){.dimension = 1}, &index) == ZNEAR_OK) {
+            znear_index_free(index);
+            return kernels[choice];
+        }
     }
 }
 
@@ -48,7 +50,8 @@ static void a_kind_keeps_its_guarantee(void **state) {
     for (size_t i = 0; i < rounds * SCATTER_COUNT; i++) {
         history_plan plan = plan_for(trial->spaces[(first + i) % COUNT_OF(trial->spaces)], i % SCATTER_COUNT,
                                      trial->size, (uint64_t)(trial - trials) * 1000 + i);
-        plan.kind = trial->kind, plan.tuning = trial->tunings[i % COUNT_OF(trial->tunings)];
+        plan.kind = trial->kind;
+        plan.tuning = trial->tunings[i % COUNT_OF(trial->tunings)];
         plan.rebuilds_in_tidy = i % 2 == 0;
         own_answers += run_history(&plan, rounds > 1 ? 16 : 10, kernel_for(first + i + i / 3));
     }

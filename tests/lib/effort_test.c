@@ -11,9 +11,12 @@ static znear_index *scattered(oracle_space space, scatter scatter, size_t count,
     randomness random = {7};
     for (size_t i = 0; i < count; i++) scatter_point(scatter, &space, &random, i, points + i * space.dimension);
     for (size_t i = 0; i < QUERIES; i++) scatter_point(scatter, &space, &random, i, queries + i * space.dimension);
-    config.dimension = space.dimension, config.metric = space.metric, config.p = space.p;
+    config.dimension = space.dimension;
+    config.metric = space.metric;
+    config.p = space.p;
     znear_index *index = new_index(config);
-    change.count = count, change.points = points;
+    change.count = count;
+    change.points = points;
     assert_ok(write_one(index, change));
     return index;
 }
@@ -84,8 +87,10 @@ CASE(outliers_offsets_and_scale_cost_no_pruning) {
 CASE(a_rare_filter_reads_little) {
     static int64_t serials[POINTS];
     static znear_text states[POINTS];
-    for (int i = 0; i < POINTS; i++)
-        serials[i] = i, states[i] = TEXT(i % 20000 == 7 ? "broken down" : i % 2 == 0 ? "free" : "busy");
+    for (int i = 0; i < POINTS; i++) {
+        serials[i] = i;
+        states[i] = TEXT(i % 20000 == 7 ? "broken down" : i % 2 == 0 ? "free" : "busy");
+    }
     znear_column columns[] = {{TEXT("serial"), ZNEAR_INT, serials},
                               {TEXT("plain"), ZNEAR_INT, serials},
                               {TEXT("state"), ZNEAR_TEXT, .texts = states}};
@@ -142,8 +147,10 @@ CASE(a_watch_stops_a_search_and_a_stream_goes_on) {
     assert_ok(znear_stream_nearest(znear_live(index), &query, queries, &stream));
     size_t rows = 0;
     for (double last = 0; !results.end; rows += results.count) {
-        if (znear_stream_next(stream, POINTS, &results) != ZNEAR_ESTOPPED && results.count > 0)
-            assert_true(results.distances[0] >= last), last = results.distances[results.count - 1];
+        if (znear_stream_next(stream, POINTS, &results) != ZNEAR_ESTOPPED && results.count > 0) {
+            assert_true(results.distances[0] >= last);
+            last = results.distances[results.count - 1];
+        }
     }
     assert_true(rows == POINTS && times > 10);
     znear_stream_free(stream);

@@ -11,7 +11,8 @@ static int64_t now;
 
 static int alone(void **state) {
     (void)state;
-    crowded = false, now = 1000;
+    crowded = false;
+    now = 1000;
     return 0;
 }
 
@@ -84,7 +85,10 @@ static size_t assert_region(znear_regions region, const char *letters) {
     take(stream, SIZE_MAX);
     size_t listed = results.count, lettered = 0;
     for (size_t row = 0; letters != NULL && row < listed; row++)
-        if (results.ids[row] < FILLER) lettered++, assert_non_null(strchr(letters, (int)results.ids[row]));
+        if (results.ids[row] < FILLER) {
+            lettered++;
+            assert_non_null(strchr(letters, (int)results.ids[row]));
+        }
     assert_int_equal(lettered, letters != NULL ? strlen(letters) : 0);
     assert_ok(znear_total(znear_live(the_index), &(znear_range){region}, ZNEAR_COUNT, (znear_text){0}, &results));
     assert_int_equal(results.counts[0], listed);
@@ -97,7 +101,8 @@ static size_t assert_region(znear_regions region, const char *letters) {
 
 CASE(neighbours_are_ranked_by_ground_distance) {
     start(0, POINT(60, 0));
-    put('a', POINT(70, 2)), put('b', POINT(71, 0));
+    put('a', POINT(70, 2));
+    put('b', POINT(71, 0));
     ask((znear_query){.k = 1}, POINT(70, 0));
     assert_answer(0, 'a', 76058.5, 0.05);
     ask((znear_query){.k = 2}, POINT(70, 0));
@@ -106,28 +111,35 @@ CASE(neighbours_are_ranked_by_ground_distance) {
 
 CASE(a_larger_radius_never_finds_less) {
     start(0, POINT(0, 170));
-    put('a', POINT(0, 11)), put('b', POINT(0, -100)), put('c', POINT(0, -170));
+    put('a', POINT(0, 11));
+    put('b', POINT(0, -100));
+    put('c', POINT(0, -170));
     assert_int_equal(assert_region(BALL(POINT(0, 10), 200e3), "a"), 1);
     assert_int_equal(assert_region(BALL(POINT(0, 10), 13000e3), "ab"), 2);
     assert_region(BALL(POINT(0, 10), 21000e3), "abc");
     assert_region(BALL(POINT(0, 10), 45000e3), "abc");
     take_nearest((znear_query){0}, POINT(0, 10), SIZE_MAX);
-    assert_answer(0, 'a', 111195.1, 0.05), assert_answer(1, 'b', 12231458.8, 0.05);
+    assert_answer(0, 'a', 111195.1, 0.05);
+    assert_answer(1, 'b', 12231458.8, 0.05);
     assert_answer(results.count - 1, 'c', 20015114.4, 0.05);
 }
 
 CASE(searches_cross_the_180th_meridian) {
     start(0, POINT(0, 170));
-    put('a', POINT(0, -179.9)), put('b', POINT(0, 179)), put('c', POINT(0, 0));
+    put('a', POINT(0, -179.9));
+    put('b', POINT(0, 179));
+    put('c', POINT(0, 0));
     ask((znear_query){.k = 2}, POINT(0, 179.9));
-    assert_answer(0, 'a', 22239.0, 0.05), assert_answer(1, 'b', 100075.6, 0.05);
+    assert_answer(0, 'a', 22239.0, 0.05);
+    assert_answer(1, 'b', 100075.6, 0.05);
     assert_int_equal(
         assert_region((znear_regions){ZNEAR_BOX, 1, .lows = POINT(-1, 179.5), .highs = POINT(1, -179.5)}, "a"), 1);
 }
 
 CASE(coordinates_at_the_limit_are_kept_and_past_it_refused) {
     start(0, POINT(12, 178));
-    put('a', POINT(10, 180)), put('n', POINT(90, 180));
+    put('a', POINT(10, 180));
+    put('n', POINT(90, 180));
     assert_refused(znear_put(the_index, 'x', POINT(90.5, 0)), ZNEAR_EINVAL, "row 0: latitude 90.5");
     assert_refused(znear_put(the_index, 'x', POINT(0, -180.001)), ZNEAR_EINVAL, "longitude");
     assert_ok(znear_get(the_index, (znear_ids){&(uint64_t){'a'}}, 1, &(znear_select){.points = true}, &results));
@@ -135,7 +147,8 @@ CASE(coordinates_at_the_limit_are_kept_and_past_it_refused) {
     assert_region(BALL(POINT(10, -180), 1), "a");
     assert_region(BALL(POINT(90, 0), 1), "n");
     ask((znear_query){.k = 5, .capped = true, .within = 1}, POINT(90, 0));
-    assert_int_equal(results.count, 1), assert_answer(0, 'n', 0, 0);
+    assert_int_equal(results.count, 1);
+    assert_answer(0, 'n', 0, 0);
 }
 
 CASE(nan_and_infinity_are_refused) {
@@ -156,15 +169,19 @@ CASE(huge_coordinates_are_refused_or_right) {
         assert_refused(znear_put(the_index, i, POINT(1.2e308 + i * 4e305, 0)), ZNEAR_EINVAL, "1e150");
     assert_refused(znear_put(the_index, 'b', POINT(2e200, 0)), ZNEAR_EINVAL, "1e150");
     assert_int_equal(stored(), 0);
-    put('a', POINT(3e149, 0)), put('b', POINT(2e149, 0));
+    put('a', POINT(3e149, 0));
+    put('b', POINT(2e149, 0));
     ask((znear_query){.k = 1}, POINT(0, 0));
     assert_answer(0, 'b', 2e149, 0);
 }
 
 static void assert_first_every_way(const double *from, uint64_t id, double distance) {
-    ask((znear_query){.k = 1}, from), assert_answer(0, id, distance, 1e-7);
-    ask((znear_query){.k = 5}, from), assert_answer(0, id, distance, 1e-7);
-    take_nearest((znear_query){0}, from, 1), assert_answer(0, id, distance, 1e-7);
+    ask((znear_query){.k = 1}, from);
+    assert_answer(0, id, distance, 1e-7);
+    ask((znear_query){.k = 5}, from);
+    assert_answer(0, id, distance, 1e-7);
+    take_nearest((znear_query){0}, from, 1);
+    assert_answer(0, id, distance, 1e-7);
 }
 
 CASE(the_nearest_is_the_same_however_it_is_loaded_or_asked) {
@@ -172,7 +189,10 @@ CASE(the_nearest_is_the_same_however_it_is_loaded_or_asked) {
     uint64_t ids[125];
     for (int i = 0; i < 125; i++) {
         int x = i / 25, y = i / 5 % 5, z = i % 5;
-        ids[i] = i, grid[i][0] = x * 0.1, grid[i][1] = y * 0.1, grid[i][2] = z * 0.1;
+        ids[i] = i;
+        grid[i][0] = x * 0.1;
+        grid[i][1] = y * 0.1;
+        grid[i][2] = z * 0.1;
     }
     for (int bulk = 0; bulk < 2; bulk++) {
         start(3, FAR);
@@ -185,37 +205,48 @@ CASE(the_nearest_is_the_same_however_it_is_loaded_or_asked) {
 
 CASE(a_radius_is_not_squared) {
     start(2, FAR);
-    put('a', POINT(0.4, 0)), put('b', POINT(0.6, 0)), put('c', POINT(3, 0));
+    put('a', POINT(0.4, 0));
+    put('b', POINT(0.6, 0));
+    put('c', POINT(3, 0));
     assert_region(BALL(POINT(0, 0), 0.5), "a");
     assert_region(BALL(POINT(0, 0), 4), "abc");
     ask((znear_query){.k = 9, .capped = true, .within = 4}, POINT(0, 0));
     assert_int_equal(results.count, 3);
-    assert_answer(0, 'a', 0.4, 0), assert_answer(1, 'b', 0.6, 0), assert_answer(2, 'c', 3, 0);
+    assert_answer(0, 'a', 0.4, 0);
+    assert_answer(1, 'b', 0.6, 0);
+    assert_answer(2, 'c', 3, 0);
 }
 
 CASE(a_distance_cap_keeps_what_is_within_it) {
     start(2, FAR);
-    put('a', POINT(2, 2)), put('b', POINT(2, 2.25)), put('c', POINT(9, 9));
+    put('a', POINT(2, 2));
+    put('b', POINT(2, 2.25));
+    put('c', POINT(9, 9));
     ask((znear_query){.k = 3, .capped = true, .within = 0.5}, POINT(2, 2));
     assert_int_equal(results.count, 2);
-    assert_answer(0, 'a', 0, 0), assert_answer(1, 'b', 0.25, 0);
+    assert_answer(0, 'a', 0, 0);
+    assert_answer(1, 'b', 0.25, 0);
 }
 
 CASE(points_on_a_line_split) {
     start(3, FAR);
     for (int i = 0; i < 300; i++) put(i, POINT(-7, i / 2.0, 0));
     ask((znear_query){.k = 2}, POINT(-7, 10.1, 0));
-    assert_answer(0, 20, 0.1, 1e-14), assert_answer(1, 21, 0.4, 1e-14);
+    assert_answer(0, 20, 0.1, 1e-14);
+    assert_answer(1, 21, 0.4, 1e-14);
 }
 
 CASE(points_share_a_place) {
     start(2, FAR);
-    put('a', POINT(4, 4)), put('b', POINT(4, 4)), put('c', POINT(4, 4));
+    put('a', POINT(4, 4));
+    put('b', POINT(4, 4));
+    put('c', POINT(4, 4));
     assert_region(BALL(POINT(4, 4), 0), "abc");
     assert_ok(znear_delete(the_index, 'b', NULL));
     assert_region(BALL(POINT(4, 4), 0), "ac");
     ask((znear_query){.k = 9, .capped = true}, POINT(4, 4));
-    assert_int_equal(results.count, 2), assert_answer(1, 'c', 0, 0);
+    assert_int_equal(results.count, 2);
+    assert_answer(1, 'c', 0, 0);
 }
 
 CASE(no_phantoms_lie_at_the_origin) {
@@ -223,10 +254,12 @@ CASE(no_phantoms_lie_at_the_origin) {
     znear_query five = {.k = 5, .capped = crowded, .within = crowded ? 1e6 : 0};
     ask(five, POINT(0, 0, 0));
     assert_int_equal(results.count, 0);
-    put('a', POINT(1, 0, 0)), put('b', POINT(0, 2, 0));
+    put('a', POINT(1, 0, 0));
+    put('b', POINT(0, 2, 0));
     ask(five, POINT(0, 0, 0));
     assert_int_equal(results.count, 2);
-    assert_answer(0, 'a', 1, 0), assert_answer(1, 'b', 2, 0);
+    assert_answer(0, 'a', 1, 0);
+    assert_answer(1, 'b', 2, 0);
 }
 
 CASE(points_on_boundaries_can_be_deleted) {
@@ -244,8 +277,11 @@ CASE(a_deleted_point_stays_deleted) {
     start(2, FAR);
     put(999, POINT(0, 0));
     assert_ok(znear_delete(the_index, 999, NULL));
-    for (int i = 0; i < 300; i++)
-        put(i, POINT(10 + i, 0)), ask((znear_query){.k = 1}, POINT(0, 0)), assert_answer(0, 0, 10, 0);
+    for (int i = 0; i < 300; i++) {
+        put(i, POINT(10 + i, 0));
+        ask((znear_query){.k = 1}, POINT(0, 0));
+        assert_answer(0, 0, 10, 0);
+    }
 }
 
 CASE(deletes_and_expiry_leave_k_answers) {
@@ -267,7 +303,8 @@ CASE(no_size_is_special) {
     start(3, FAR);
     double reused[3] = {0, 1, 2};
     for (uint32_t i = 1; i <= 16385; i++) {
-        reused[0] = i, put(i, reused);
+        reused[0] = i;
+        put(i, reused);
         if ((i & (i - 1)) != 0 && (i & (i + 1)) != 0 && ((i - 1) & (i - 2)) != 0) continue;
         for (uint32_t id = 1; id <= i; id += i > 1 ? i - 1 : 1) {
             ask((znear_query){.k = 1, .select.points = true}, POINT(id, 1, 2));
@@ -293,7 +330,9 @@ CASE(the_filter_comes_before_the_limit) {
 
 CASE(pages_resume_from_the_token_as_printed) {
     start(0, POINT(0, 5));
-    put('a', POINT(0, 0.01)), put('b', POINT(0, 0.02)), put('c', POINT(0, 0.03));
+    put('a', POINT(0, 0.01));
+    put('b', POINT(0, 0.02));
+    put('c', POINT(0, 0.03));
     char printed[600] = "";
     for (int page = 0; page < 3; page++) {
         ask(

@@ -50,7 +50,9 @@ static ranking *ranking_new(const history *history, const model *model, const bo
 }
 
 static void ranking_free(ranking *ranking) {
-    free(ranking->by_point), free(ranking->sorted), free(ranking);
+    free(ranking->by_point);
+    free(ranking->sorted);
+    free(ranking);
 }
 
 static void ranking_take(ranking *ranking, const model *model, const znear_results *results, size_t row) {
@@ -71,7 +73,8 @@ static void ranking_take(ranking *ranking, const model *model, const znear_resul
                    (reported == ranking->last_distance && model_compare_ids(model, ranking->last, which) < 0),
                "answer %zu is out of order", rank);
     ranking->by_point[which] = -1;
-    ranking->last = which, ranking->last_distance = reported;
+    ranking->last = which;
+    ranking->last_distance = reported;
     if (results->points != NULL) model_check_details(model, results, row);
 }
 
@@ -116,12 +119,14 @@ static void draw_question(history *history, question *drawn, size_t point_count)
     else if (one_in(random, history->single ? 6 : 40))
         query->checks = 1 + random_below(random, model->size / 4);
     if (one_in(random, 2)) query->select = EVERYTHING;
-    if (model->points[other].stored && one_in(random, 4))
-        query->capped = true,
+    if (model->points[other].stored && one_in(random, 4)) {
+        query->capped = true;
         query->within = (double)oracle_distance(&model->space, drawn->points, model->points[other].at);
+    }
     if (!one_in(random, 6)) return;
     drawn->filter.passes[other] = false;
-    drawn->except_number = model_number(other), drawn->except_text = model_text_id(other);
+    drawn->except_number = model_number(other);
+    drawn->except_text = model_text_id(other);
     query->except =
         model->text_ids ? (znear_ids){.texts = &drawn->except_text} : (znear_ids){.numbers = &drawn->except_number};
 }
@@ -147,7 +152,8 @@ static void check_closed(history *history, question *asked) {
     znear_results *results = &history->results;
     size_t count = results->counts[0];
     if (count == 0) return;
-    asked->query.capped = true, asked->query.within = results->distances[count - 1];
+    asked->query.capped = true;
+    asked->query.within = results->distances[count - 1];
     assert_ok(znear_nearest(history_view(history), &asked->query, asked->points, 1, results));
     assert_int_equal(results->count, count);
     znear_range ball = {{ZNEAR_BALL, 1, asked->points, &asked->query.within}, asked->query.where};
@@ -172,8 +178,10 @@ void history_check_nearest(history *history) {
     }
     assert_int_equal(row, results->count);
     history->own_answers += count - results->exact_path;
-    if (allowed_factor(history, &asked.query) == 1)
-        check_against_stream(history, &asked), check_closed(history, &asked);
+    if (allowed_factor(history, &asked.query) == 1) {
+        check_against_stream(history, &asked);
+        check_closed(history, &asked);
+    }
     free(asked.filter.passes);
 }
 
@@ -182,7 +190,9 @@ void history_check_pages(history *history) {
     question asked;
     char token[600];
     draw_question(history, &asked, 1);
-    asked.query.eps = asked.query.recall = 0, asked.query.checks = 0, asked.query.paged = true;
+    asked.query.eps = asked.query.recall = 0;
+    asked.query.checks = 0;
+    asked.query.paged = true;
     ranking *truth = ranking_new(history, &history->model, asked.filter.passes, &asked.query, asked.points);
     for (int page = 0; page < 6; page++) {
         assert_ok(znear_nearest(history_view(history), &asked.query, asked.points, 1, results));
@@ -226,7 +236,10 @@ void history_check_get(history *history) {
     const model *model = &history->model;
     uint64_t *numbers = calloc(model->size, sizeof *numbers);
     znear_text *texts = calloc(model->size, sizeof *texts);
-    for (size_t i = 0; i < model->size; i++) numbers[i] = model_number(i), texts[i] = model_text_id(i);
+    for (size_t i = 0; i < model->size; i++) {
+        numbers[i] = model_number(i);
+        texts[i] = model_text_id(i);
+    }
     assert_ok(znear_get(history->index, (znear_ids){numbers, texts}, model->size, &EVERYTHING, &history->results));
     for (size_t i = 0, row = 0; i < model->size; i++) {
         expect(history->results.counts[i] == model_is_live(model, i), "get is wrong about whether point %zu exists", i);
@@ -234,5 +247,6 @@ void history_check_get(history *history) {
         assert_int_equal(model_row(model, &history->results, row), i);
         model_check_details(model, &history->results, row++);
     }
-    free(numbers), free(texts);
+    free(numbers);
+    free(texts);
 }

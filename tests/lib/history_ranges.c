@@ -21,7 +21,8 @@ void history_draw_regions(history *history, drawn_regions *drawn, bool fuzzy) {
                                fuzzy ? random_between(random, 0, 0.6) : 0};
     for (size_t which = 0; which < regions->count; which++) {
         double *first = drawn->first + which * space->dimension, other[MODEL_DIMS];
-        draw_corner(history, first), draw_corner(history, other);
+        draw_corner(history, first);
+        draw_corner(history, other);
         if (regions->shape == ZNEAR_BALL)
             drawn->second[which] = (double)oracle_distance(space, first, other) * random_between(random, 0, 1.2);
         for (int axis = 0; regions->shape == ZNEAR_BOX && axis < space->dimension; axis++) {
@@ -48,8 +49,10 @@ static membership in_box(const oracle_space *space, const double *low, const dou
     for (int axis = 0; axis < space->dimension; axis++) longest = fmax(longest, high[axis] - low[axis]);
     double margin = space->metric == ZNEAR_GEO || eps == 0 || isinf(longest) ? 0 : eps * longest;
     for (int axis = 0; axis < space->dimension; axis++) {
-        inner[0][axis] = low[axis] + margin, inner[1][axis] = high[axis] - margin;
-        outer[0][axis] = low[axis] - margin, outer[1][axis] = high[axis] + margin;
+        inner[0][axis] = low[axis] + margin;
+        inner[1][axis] = high[axis] - margin;
+        outer[0][axis] = low[axis] - margin;
+        outer[1][axis] = high[axis] + margin;
     }
     return oracle_in_box(space, point, inner[0], inner[1])   ? SURELY_IN
            : oracle_in_box(space, point, outer[0], outer[1]) ? EITHER_WAY
@@ -149,5 +152,6 @@ void history_check_ranges(history *history) {
     check_total(history, &range, listed, ZNEAR_ANY, -1);
     for (znear_aggregate aggregate = ZNEAR_SUM; model->has_fields && aggregate <= ZNEAR_MAX; aggregate++)
         check_total(history, &range, listed, aggregate, (int)random_below(random, 2));
-    free(listed), free(filter.passes);
+    free(listed);
+    free(filter.passes);
 }

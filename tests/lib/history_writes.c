@@ -79,12 +79,17 @@ static void draw_column(history *history, drawn_change *drawn, znear_change *cha
         absent[row] = one_in(&history->random, 6);
         znear_value value = drawn->rows[row].fields[field] =
             absent[row] ? (znear_value){0} : random_field_value(&history->random, field);
-        ints[row] = value.integer, doubles[row] = value.real, texts[row] = value.text;
+        ints[row] = value.integer;
+        doubles[row] = value.real;
+        texts[row] = value.text;
     }
     drawn->has_field[field] = true;
     drawn->columns[change->column_count++] =
         (znear_column){TEXT(field_names[field]), ZNEAR_INT + field, ints, doubles, texts, absent};
-    if (one_in(&history->random, 12)) drawn->newer = field, change->if_newer = TEXT(field_names[field]);
+    if (one_in(&history->random, 12)) {
+        drawn->newer = field;
+        change->if_newer = TEXT(field_names[field]);
+    }
 }
 
 /* Some points land right beside where they were, as vehicles do. */
@@ -114,7 +119,8 @@ static void draw_rows(history *history, drawn_change *drawn, znear_change *chang
     for (size_t row = 0, first = random_below(random, model->size); row < change->count; row++) {
         size_t which = drawn->rows[row].which =
             distinct ? (first + row) % model->size : random_below(random, model->size);
-        numbers[row] = model_number(which), texts[row] = model_text_id(which);
+        numbers[row] = model_number(which);
+        texts[row] = model_text_id(which);
     }
     change->ids = model->text_ids ? (znear_ids){.texts = texts} : (znear_ids){.numbers = numbers};
     if (change->action == ZNEAR_DELETE) return;
@@ -176,8 +182,10 @@ static size_t delete_from_model(model *model, const drawn_change *drawn, znear_c
     for (size_t which = 0; which < regions->count; which++)
         for (size_t i = 0; i < model->size; i++)
             if (model->points[i].stored && drawn->where.passes[i] &&
-                region_membership(model, regions, which, model->points[i].at) == SURELY_IN)
-                model->points[i] = (model_point){0}, deleted++;
+                region_membership(model, regions, which, model->points[i].at) == SURELY_IN) {
+                model->points[i] = (model_point){0};
+                deleted++;
+            }
     return deleted;
 }
 
@@ -189,7 +197,8 @@ static size_t draw_change(history *history, size_t most_rows, drawn_change *draw
     randomness *random = &history->random;
     *change =
         (znear_change){.action = history->drawn == 0 ? ZNEAR_PUT : actions[random_below(random, COUNT_OF(actions))]};
-    drawn->newer = -1, drawn->array_count = 0;
+    drawn->newer = -1;
+    drawn->array_count = 0;
     memset(drawn->has_field, 0, sizeof drawn->has_field);
     bool sweeps = change->action == ZNEAR_DELETE_WHERE;
     model_filter_draw(&drawn->where, &history->model, random, history->drawn == 0 || !one_in(random, sweeps ? 2 : 8));
@@ -228,6 +237,8 @@ znear_status history_write(history *history, size_t rows) {
         while (drawn[i].array_count > 0) free(drawn[i].arrays[--drawn[i].array_count]);
         free(drawn[i].where.passes);
     }
-    free(before.points), free(wanted), free(fates);
+    free(before.points);
+    free(wanted);
+    free(fates);
     return status;
 }

@@ -92,7 +92,8 @@ static void check_diagram(znear_config config, size_t count, const char *shape) 
         for (int axis = 0; axis < space.dimension; axis++) query[axis] = a[axis] + share * (b[axis] - a[axis]);
         double truth = true_nearest(&space, count, query), found = nearest(index, (znear_query){.k = 1}, query);
         expect(found <= truth * (1 + config.tuning.eps), "%s in %d-D: %g for %g", shape, space.dimension, found, truth);
-        exact_path += results.exact_path, inexact += found > truth * (1 + 1e-12);
+        exact_path += results.exact_path;
+        inexact += found > truth * (1 + 1e-12);
     }
     expect(exact_path <= queries / 100 && inexact > 0, "%s in %d-D: %zu took the exact path, and %zu were inexact",
            shape, space.dimension, exact_path, inexact);
@@ -110,7 +111,10 @@ CASE(the_diagram_keeps_its_eps_and_answers_by_itself) {
             points[i] = (double)(i / dimension % 7 * (1 + i % dimension) % 5) + random_between(&random, 0, 1e-3);
         check_diagram((znear_config){dimension, .tuning = {.eps = 0.1}}, count, "tight clusters");
     }
-    for (size_t i = 0; i < 1000; i++) points[2 * i] = cos((double)i), points[2 * i + 1] = sin((double)i);
+    for (size_t i = 0; i < 1000; i++) {
+        points[2 * i] = cos((double)i);
+        points[2 * i + 1] = sin((double)i);
+    }
     check_diagram((znear_config){2, .tuning = {.eps = 0.05}}, 1000, "a circle");
 }
 
@@ -150,8 +154,10 @@ CASE(a_sample_is_even_and_cheap_and_a_trail_holds_the_answers) {
         assert_ok(znear_stream_range(znear_live(index), &half, &stream));
         assert_ok(znear_stream_next(stream, SIZE_MAX, &results));
         size_t low = 0;
-        for (size_t row = 0; row < results.count; row++)
-            assert_true(results.points[2 * row] <= 0.5), low += results.points[2 * row + 1] < 0.5;
+        for (size_t row = 0; row < results.count; row++) {
+            assert_true(results.points[2 * row] <= 0.5);
+            low += results.points[2 * row + 1] < 0.5;
+        }
         expect(results.count > 95 && results.count <= 100 && low > 40 && low < 60 && results.points_examined < MOST / 2,
                "%zu of %zu are low, after %zu points", low, results.count, (size_t)results.points_examined);
         znear_stream_free(stream);

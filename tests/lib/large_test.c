@@ -112,7 +112,10 @@ static void a_bulk_load_is_as_shallow_as_it_can_be(void **state) {
 
 static void a_crowd_at_one_place_comes_by_id(void **state) {
     (void)state;
-    for (size_t i = 0; i < POINTS; i++) points[2 * i] = i % 1000 == 0 ? 1 + (double)i : 1, points[2 * i + 1] = 2;
+    for (size_t i = 0; i < POINTS; i++) {
+        points[2 * i] = i % 1000 == 0 ? 1 + (double)i : 1;
+        points[2 * i + 1] = 2;
+    }
     for (int turn = 0; turn < 3; turn++) {
         znear_index *index =
             loaded((oracle_space){ZNEAR_L2, 0, 2}, (const char *[]){"morton", "kdtree", "array"}[turn]);
@@ -149,6 +152,7 @@ int main(void) {
         cmocka_unit_test(a_far_query_reads_little_under_any_metric),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
-    znear_results_release(&results), znear_results_release(&batch);
+    znear_results_release(&results);
+    znear_results_release(&batch);
     return failed;
 }

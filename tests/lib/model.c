@@ -143,8 +143,10 @@ static void add_test(drafting *draft, uint8_t *truths) {
             truths[i] = draft->model->points[i].fields[field].type == ZNEAR_NULL ? IS_TRUE : IS_FALSE;
     } else {
         ADD(draft, negated ? "not in (" : "in (");
-        for (size_t left = 1 + random_below(draft->random, 3); left > 0; left--)
-            add_comparison(draft, field, "-y-", truths), ADD(draft, left > 1 ? ", " : ")");
+        for (size_t left = 1 + random_below(draft->random, 3); left > 0; left--) {
+            add_comparison(draft, field, "-y-", truths);
+            ADD(draft, left > 1 ? ", " : ")");
+        }
     }
     if (negated) negate(draft, truths);
 }

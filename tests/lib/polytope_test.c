@@ -97,7 +97,10 @@ static bool is_near_a_face(const real *foot, real eps_squared, real (*normals)[A
         for (int k = 0; k < body.dims; k++) squared += normal[k] * normal[k];
         if (squared < 1e-30) continue;
         real step = excess(i, foot) / sqrtl(squared);
-        for (int k = 0; k < body.dims; k++) normal[k] /= sqrtl(squared), next[k] = foot[k] - step * normal[k];
+        for (int k = 0; k < body.dims; k++) {
+            normal[k] /= sqrtl(squared);
+            next[k] = foot[k] - step * normal[k];
+        }
         if (is_near_a_face(next, eps_squared - step * step, normals, taken + 1, i + 1)) return true;
     }
     return false;
@@ -124,7 +127,9 @@ static double *add_row(double b) {
 }
 
 static void begin_shape(int dims) {
-    body.dims = dims, body.count = 0, body.size = dims;
+    body.dims = dims;
+    body.count = 0;
+    body.size = dims;
     for (int k = 0; k < dims; k++) {
         body.centre[k] = 0;
         for (int c = 0; c < dims; c++) body.axes[k][c] = k == c;
@@ -354,7 +359,9 @@ static void more_facets_make_fewer_leaves_and_thinness_costs_few(void **state) {
     add_tangents(&random, 2000);
     size_t round = leaves_at(1e-2, 16);
     expect(leaves_at(1e-2, 4) > 3 * round && round > 3 * leaves_at(1e-2, 64), "t buys too little");
-    stretch(1, 1e-6), stretch(2, 1e-6), reflect(&random);
+    stretch(1, 1e-6);
+    stretch(2, 1e-6);
+    reflect(&random);
     expect(leaves_at(1e-2, 16) < 2 * round, "a needle takes too many leaves");
 }
 
@@ -369,7 +376,10 @@ static void every_kernel_gives_the_same_answers(void **state) {
     randomness random = {2};
     begin_shape(3);
     add_tangents(&random, 1000);
-    for (ptrdiff_t i = 0; i < POINTS; i++) draw_unit(&random, points + 3 * i), points[3 * i] *= 1.03;
+    for (ptrdiff_t i = 0; i < POINTS; i++) {
+        draw_unit(&random, points + 3 * i);
+        points[3 * i] *= 1.03;
+    }
     for (size_t i = 0; i < COUNT_OF(kernels); i++) {
         setenv("ZNEAR_KERNEL", kernels[i], 1);
         znear_polytope_config config = config_of(0.02, 21);
@@ -446,9 +456,11 @@ static void wrong_numbers_and_limits_are_named(void **state) {
     znear_polytope_config costly = config_of(1e-9, 1);
     costly.max_steps = 10000000;
     expect_refusal(costly, ZNEAR_ELIMIT, "budget");
-    costly.max_steps = 0, costly.max_bytes = 100000;
+    costly.max_steps = 0;
+    costly.max_bytes = 100000;
     expect_refusal(costly, ZNEAR_ENOMEM, "100000 bytes");
-    costly.max_bytes = 0, costly.watch = (znear_watch){stop_at_zero, &(int){3}};
+    costly.max_bytes = 0;
+    costly.watch = (znear_watch){stop_at_zero, &(int){3}};
     expect_refusal(costly, ZNEAR_ESTOPPED, "watch");
 
     add_row(-1);

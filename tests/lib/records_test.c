@@ -190,8 +190,11 @@ CASE(a_token_is_good_only_whole_and_for_its_own_query) {
     next.after = (znear_text){memcpy(token, results.after.bytes, results.after.size), results.after.size};
 
     znear_query others[] = {next, next, next, next, next, next};
-    others[0].scope = TEXT("b"), others[1].capped = true, others[2].where = WHERE("id < 9");
-    others[3].where.parameters = &(znear_value){ZNEAR_INT, 8}, others[4].except.numbers = &(uint64_t){3},
+    others[0].scope = TEXT("b");
+    others[1].capped = true;
+    others[2].where = WHERE("id < 9");
+    others[3].where.parameters = &(znear_value){ZNEAR_INT, 8};
+    others[4].except.numbers = &(uint64_t){3};
     others[5].after.size -= 2;
     for (size_t i = 0; i < COUNT_OF(others); i++)
         assert_refused(znear_nearest(view, &others[i], POINT(0), 1, &results), ZNEAR_EINVAL, "token");
@@ -207,9 +210,12 @@ CASE(a_token_is_good_only_whole_and_for_its_own_query) {
 
 CASE(an_expired_point_stays_expired_when_the_clock_steps_back) {
     assert_ok(write_one(the_index, (znear_change){.count = 1, .points = POINT(1), .ttl_ms = 10}));
-    now += 9, assert_int_equal(matches(""), 1);
-    now += 1, assert_int_equal(matches(""), 0);
-    now -= 500, assert_int_equal(matches(""), 0);
+    now += 9;
+    assert_int_equal(matches(""), 1);
+    now += 1;
+    assert_int_equal(matches(""), 0);
+    now -= 500;
+    assert_int_equal(matches(""), 0);
 }
 
 CASE(a_sum_too_large_is_an_error) {

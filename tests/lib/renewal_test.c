@@ -76,7 +76,10 @@ static void writes_during_a_build_are_carried_over(void **state) {
         }
         assert_ok(znear_check(history.index));
         history_check_get(&history);
-        for (int turn = 0; turn < 5; turn++) history_check_nearest(&history), history_check_ranges(&history);
+        for (int turn = 0; turn < 5; turn++) {
+            history_check_nearest(&history);
+            history_check_ranges(&history);
+        }
         history_end(&history);
     }
 }

@@ -45,9 +45,14 @@ static void write_round(int round) {
     double points[FLEET][2];
     znear_text labels[FLEET];
     char label[64], name[16];
-    sprintf(label, "written in round %d", round), sprintf(name, "f%d", round / 50);
-    for (int i = 0; i < FLEET; i++)
-        ids[i] = i, points[i][0] = round, points[i][1] = i * round % 97, labels[i] = TEXT(label);
+    sprintf(label, "written in round %d", round);
+    sprintf(name, "f%d", round / 50);
+    for (int i = 0; i < FLEET; i++) {
+        ids[i] = i;
+        points[i][0] = round;
+        points[i][1] = i * round % 97;
+        labels[i] = TEXT(label);
+    }
     /* The second field is new now and then, which moves the index to a new store. */
     znear_column columns[] = {{TEXT("label"), ZNEAR_TEXT, .texts = labels},
                               {TEXT(name), ZNEAR_INT, (const int64_t *)ids}};

@@ -36,14 +36,18 @@ static cloud cloud_new(znear_metric metric, int dimension, size_t count) {
                   calloc((size_t)QUERIES * dimension, sizeof(double)),
                   calloc(count, sizeof(int64_t)),
                   {1}};
-    for (size_t i = 0; i < count; i++)
-        draw_vector(&made, 0, made.points + i * dimension), made.lots[i] = (int64_t)random_below(&made.random, 100);
+    for (size_t i = 0; i < count; i++) {
+        draw_vector(&made, 0, made.points + i * dimension);
+        made.lots[i] = (int64_t)random_below(&made.random, 100);
+    }
     for (size_t i = 0; i < QUERIES; i++) draw_vector(&made, 0, made.queries + i * dimension);
     return made;
 }
 
 static void cloud_free(cloud *self) {
-    free(self->points), free(self->queries), free(self->lots);
+    free(self->points);
+    free(self->queries);
+    free(self->lots);
 }
 
 /* Puts the first `count` points, under their own numbers. */
@@ -67,7 +71,10 @@ static znear_index *settled(const cloud *cloud, const char *kind) {
 static double plain_distance(const oracle_space *space, const double *a, const double *b) {
     double dots[2] = {0}, squares[2] = {0};
     for (int axis = 0; axis < space->dimension; axis += 2)
-        for (int i = 0; i < 2; i++) dots[i] += a[axis + i] * b[axis + i], squares[i] += b[axis + i] * b[axis + i];
+        for (int i = 0; i < 2; i++) {
+            dots[i] += a[axis + i] * b[axis + i];
+            squares[i] += b[axis + i] * b[axis + i];
+        }
     double dot = dots[0] + dots[1], square = squares[0] + squares[1];
     return space->metric == ZNEAR_COSINE ? -dot / sqrt(square) : square - 2 * dot;
 }
@@ -158,7 +165,8 @@ CASE(recall_holds_in_48_dimensions) {
 static void check_and_free(cloud *cloud, int lots) {
     znear_index *indexes[] = {settled(cloud, "auto"), settled(cloud, "forest")};
     check_recalls(indexes, COUNT_OF(indexes), cloud, lots);
-    znear_index_free(indexes[0]), znear_index_free(indexes[1]);
+    znear_index_free(indexes[0]);
+    znear_index_free(indexes[1]);
     cloud_free(cloud);
 }
 
@@ -204,7 +212,8 @@ CASE(a_rough_stream_is_lazy_nearly_sorted_and_whole) {
         assert_ok(znear_stream_nearest(znear_live(index), &(znear_query){.recall = 0.9}, cloud.queries + query * 32,
                                        &stream));
         assert_ok(znear_stream_next(stream, K, &results));
-        hits += count_hits(&cloud, query, 0, kth[query]), examined += results.points_examined;
+        hits += count_hits(&cloud, query, 0, kth[query]);
+        examined += results.points_examined;
         if (query == 0) {
             size_t steps_back = 0;
             assert_ok(znear_stream_next(stream, SIZE_MAX, &results));
@@ -241,7 +250,9 @@ CASE(training_passes_to_a_new_index_and_is_renewed_as_it_grows) {
     assert_int_equal(info_of(second).trainings, 2);
     assert_memory_equal(info_of(second).training.bytes, training.bytes, training.size);
     check_recalls(&second, 1, &cloud, 100);
-    znear_index_free(first), znear_index_free(second), free(damaged);
+    znear_index_free(first);
+    znear_index_free(second);
+    free(damaged);
     cloud_free(&cloud);
 }
 

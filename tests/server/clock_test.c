@@ -30,39 +30,40 @@ static int64_t true_time(void) {
     return now.tv_sec * 1000 + now.tv_nsec / 1000000 + skipped_ms;
 }
 
-static folder *the_folder;
+static vfs *the_vfs;
 static database db;
-static problem trouble;
+static error trouble;
 static znear_results results;
 
 static void start(void) {
-    assert_done(database_open(&db, &(database_options){the_folder, SIZE_MAX, 1 << 20}, &trouble), trouble);
+    assert_done(database_open(&db, &(database_options){the_vfs, SIZE_MAX, 1 << 20}, &trouble), trouble);
 }
 
 static void crash(void) {
-    folder *remains = memory_folder_remains(the_folder, &(randomness){1});
+    vfs *remains = memory_vfs_remains(the_vfs, &(randomness){1});
     database_close(&db);
-    the_folder->free(the_folder);
-    the_folder = remains;
+    the_vfs->free(the_vfs);
+    the_vfs = remains;
 }
 
 static void start_empty(const char *kind) {
-    the_folder = memory_folder_new();
+    the_vfs = memory_vfs_new();
     start();
-    assert_int_equal(run_record(&db, &(record){RECORD_CREATE, TEXT("a"), {.dimension = 1, .kind = kind}}), 0);
+    assert_int_equal(run_mutation(&db, &(mutation){MUTATION_CREATE, TEXT("a"), {.dimension = 1, .kind = kind}}), 0);
 }
 
 static void finish(void) {
     database_close(&db);
-    the_folder->free(the_folder);
+    the_vfs->free(the_vfs);
     step_ms = 0;
 }
 
 static void put(uint64_t letter, int64_t ttl_ms, int64_t expires_at) {
     znear_change change = {ZNEAR_PUT, 1, {&letter}, POINT(1), .ttl_ms = ttl_ms};
     if (expires_at != 0) change.expires_at = &expires_at;
-    assert_int_equal(
-        run_record(&db, &(record){RECORD_WRITE, TEXT("a"), .changes = &change, .change_count = 1, .dimension = 1}), 0);
+    assert_int_equal(run_mutation(&db, &(mutation){MUTATION_WRITE, TEXT("a"), .changes = &change, .change_count = 1,
+                                                   .dimension = 1}),
+                     0);
 }
 
 static const char *letters_seen(void) {
@@ -134,15 +135,15 @@ CASE(a_lasting_step_is_followed_either_way) {
     }
 }
 
-static void repair_into_new_folder(void) {
-    folder *fresh = memory_folder_new();
+static void repair_into_new_vfs(void) {
+    vfs *fresh = memory_vfs_new();
     size_t damages;
-    assert_done(storage_repair(fresh, the_folder, 0, &damages, &trouble), trouble);
-    the_folder->free(the_folder);
-    the_folder = fresh;
+    assert_done(storage_repair(fresh, the_vfs, 0, &damages, &trouble), trouble);
+    the_vfs->free(the_vfs);
+    the_vfs = fresh;
 }
 
-CASE(a_folder_that_is_stamped_in_the_future_recovers) {
+CASE(a_vfs_that_is_stamped_in_the_future_recovers) {
     for (int repaired = 0; repaired < 2; repaired++) {
         step_ms = YEAR;
         start_empty("morton");
@@ -152,7 +153,7 @@ CASE(a_folder_that_is_stamped_in_the_future_recovers) {
         crash();
         step_ms = 0;
         znear_clock_step(znear_clock_error()); /* As a new process finds it. */
-        if (repaired) repair_into_new_folder();
+        if (repaired) repair_into_new_vfs();
         start();
         put('d', 30 * SECOND, 0);
         put('e', 0, true_time() + 30 * DAY);
@@ -217,7 +218,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_brief_step_expires_nothing_early_and_freezes_nothing),
         cmocka_unit_test(a_lasting_step_is_followed_either_way),
-        cmocka_unit_test(a_folder_that_is_stamped_in_the_future_recovers),
+        cmocka_unit_test(a_vfs_that_is_stamped_in_the_future_recovers),
         cmocka_unit_test(an_expired_point_never_comes_back_after_a_crash),
         cmocka_unit_test(the_library_keeps_time_in_the_same_way),
     };

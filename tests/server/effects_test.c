@@ -11,17 +11,17 @@
 enum { IDS = 40, MOST_ROWS = 6, MOST_CHANGES = 3, JOBS = 12, QUEUES = 3, ID_BOUND = 4000 };
 
 static database db;
-static problem trouble;
+static error trouble;
 
-static bool open_on(folder *folder, uint64_t snapshot_after) {
-    return database_open(&db, &(database_options){folder, SIZE_MAX, snapshot_after}, &trouble);
+static bool open_on(vfs *vfs, uint64_t snapshot_after) {
+    return database_open(&db, &(database_options){vfs, SIZE_MAX, snapshot_after}, &trouble);
 }
 
 /* Frees the folder. */
-static folder *kill_on(folder *folder) {
-    struct folder *remains = memory_folder_remains(folder, &(randomness){1});
+static vfs *kill_on(vfs *vfs) {
+    struct vfs *remains = memory_vfs_remains(vfs, &(randomness){1});
     database_close(&db);
-    folder->free(folder);
+    vfs->free(vfs);
     return remains;
 }
 
@@ -96,8 +96,8 @@ static void draw_job(randomness *random, size_t which, znear_index *twin, expect
     for (size_t i = 0; i < count; i++) changes[i] = draw_change(random, which > 0, &drawn[i]);
     expected->outcome = (znear_outcome){expected->fates};
     expected->status = znear_write(twin, &(znear_batch){changes, count}, &expected->outcome);
-    expected->job =
-        job_new(&(record){RECORD_WRITE, TEXT(names[which]), .changes = changes, .change_count = count, .dimension = 1});
+    expected->job = job_new(
+        &(mutation){MUTATION_WRITE, TEXT(names[which]), .changes = changes, .change_count = count, .dimension = 1});
 }
 
 static void note_delivery(void *semaphore, job *first, job *last) {
@@ -150,8 +150,8 @@ static bytes describe(znear_index *index) {
                         config.text_ids ? IDS : ID_BOUND, &(znear_select){true, true, .all_fields = true}, &rows));
     znear_change put = {ZNEAR_PUT,    rows.count,        {rows.ids, rows.text_ids},    rows.points,
                         rows.columns, rows.column_count, .expires_at = rows.expires_at};
-    record_encode(&(record){RECORD_CREATE, .config = config}, &encoded);
-    record_encode(&(record){RECORD_WRITE, .changes = &put, .change_count = 1, .dimension = 1}, &encoded);
+    mutation_encode(&(mutation){MUTATION_CREATE, .config = config}, &encoded);
+    mutation_encode(&(mutation){MUTATION_WRITE, .changes = &put, .change_count = 1, .dimension = 1}, &encoded);
     znear_results_release(&rows);
     return encoded;
 }
@@ -160,9 +160,9 @@ static void assert_same_as(znear_index *const *twins) {
     for (size_t which = 0; which < QUEUES; which++) {
         lease lease = {0};
         assert_done(catalog_lease(&db.catalog, TEXT(names[which]), LEASE_LONG, &lease, &trouble), trouble);
-        assert_done(lease_take_turn(&lease, &trouble), trouble);
+        assert_done(lease_block_writes(&lease, &trouble), trouble);
         bytes held = describe(lease.entry->index), wanted = describe(twins[which]);
-        lease_end_turn(&lease);
+        lease_unblock_writes(&lease);
         lease_end(&lease);
         expect(held.size == wanted.size && memcmp(held.data, wanted.data, held.size) == 0, "'%s' differs",
                names[which]);
@@ -175,26 +175,26 @@ CASE(jobs_that_share_a_group_fare_as_if_alone_and_replay_alike) {
     for (size_t id = 0; id < IDS; id++) snprintf(text_ids[id], sizeof *text_ids, id % 2 ? "a long id, %zu" : "%zu", id);
     for (uint64_t seed = 0; seed < 60; seed++) {
         randomness random = {seed + 1000 * setting("ZNEAR_SEED", 0)};
-        folder *folder = memory_folder_new();
+        vfs *vfs = memory_vfs_new();
         znear_index *twins[QUEUES];
         uint64_t snapshot_after = seed % 3 == 0 ? 4000 : 1 << 30;
-        assert_done(open_on(folder, snapshot_after), trouble);
+        assert_done(open_on(vfs, snapshot_after), trouble);
         for (size_t which = 0; which < QUEUES; which++) {
             znear_config config = {1, .kind = which == 2 ? "kdtree" : "morton", .text_ids = which > 0,
                                    .fields = &(znear_field){TEXT("n"), ZNEAR_INT}, .field_count = 1};
             twins[which] = new_index(config);
-            assert_int_equal(run_record(&db, &(record){RECORD_CREATE, TEXT(names[which]), config}), 0);
+            assert_int_equal(run_mutation(&db, &(mutation){MUTATION_CREATE, TEXT(names[which]), config}), 0);
         }
         for (int step = 1; step <= 40; step++) {
             set_context("seed %zu, step %d", (size_t)seed, step);
             run_random_group(&random, twins);
             if (step % 10 != 0) continue;
             assert_same_as(twins);
-            assert_done(open_on(folder = kill_on(folder), snapshot_after), trouble);
+            assert_done(open_on(vfs = kill_on(vfs), snapshot_after), trouble);
             assert_same_as(twins);
         }
         database_close(&db);
-        folder->free(folder);
+        vfs->free(vfs);
         for (size_t which = 0; which < QUEUES; which++) znear_index_free(twins[which]);
     }
 }
@@ -212,7 +212,8 @@ static Znear__Error__Code put_many(double offset) {
     }
     znear_column column = {TEXT(offset == 0 ? "first" : "second"), ZNEAR_DOUBLE, .doubles = points};
     znear_change put = {ZNEAR_PUT, LARGE, {ids}, points, &column, 1};
-    return run_record(&db, &(record){RECORD_WRITE, TEXT("a"), .changes = &put, .change_count = 1, .dimension = 1});
+    return run_mutation(&db,
+                        &(mutation){MUTATION_WRITE, TEXT("a"), .changes = &put, .change_count = 1, .dimension = 1});
 }
 
 /* Requires that every point has the same offset, and that the fields agree with it. */
@@ -228,27 +229,27 @@ static double offset_held(void) {
 }
 
 CASE(a_write_in_parts_is_whole_or_absent_wherever_the_disk_fails) {
-    folder *original = memory_folder_new();
+    vfs *original = memory_vfs_new();
     assert_done(open_on(original, 1 << 30), trouble);
-    assert_int_equal(run_record(&db, &(record){RECORD_CREATE, TEXT("a"), {.dimension = 1}}), 0);
+    assert_int_equal(run_mutation(&db, &(mutation){MUTATION_CREATE, TEXT("a"), {.dimension = 1}}), 0);
     assert_int_equal(put_many(0), 0);
     original = kill_on(original);
     for (mishap mishap = MISHAP_ONCE; mishap <= MISHAP_DEAD; mishap++) {
         size_t calls = 0;
         for (bool struck = true; struck; calls++) {
             set_context("mishap %d at call %zu", mishap, calls);
-            folder *folder = memory_folder_remains(original, NULL);
-            assert_done(open_on(folder, 1 << 30), trouble);
-            memory_folder_plan(folder, mishap, calls);
+            vfs *vfs = memory_vfs_remains(original, NULL);
+            assert_done(open_on(vfs, 1 << 30), trouble);
+            memory_vfs_plan(vfs, mishap, calls);
             Znear__Error__Code code = put_many(1);
-            struck = memory_folder_was_struck(folder);
+            struck = memory_vfs_was_struck(vfs);
             assert_true(offset_held() == (code == 0));
             bool later_written = mishap == MISHAP_ONCE && put_many(2) == 0;
-            assert_done(open_on(folder = kill_on(folder), 1 << 30), trouble);
+            assert_done(open_on(vfs = kill_on(vfs), 1 << 30), trouble);
             double offset = offset_held();
             assert_true(later_written ? offset == 2 : code == CODE(OUTCOME_UNKNOWN) || offset == (code == 0));
             database_close(&db);
-            folder->free(folder);
+            vfs->free(vfs);
         }
         assert_true(calls > 6);
     }
@@ -257,23 +258,23 @@ CASE(a_write_in_parts_is_whole_or_absent_wherever_the_disk_fails) {
 
 /* ---- Logs that are made by hand ---- */
 
-static folder *folder_with_log(section_type type, znear_change *changes, size_t count) {
+static vfs *vfs_with_log(section_type type, znear_change *changes, size_t count) {
     file_header header = file_header_of(FILE_LOG, 1);
     bytes log = {0};
     bytes_append(&log, &header, sizeof header);
     size_t start = section_begin(&log);
-    record_encode(&(record){RECORD_CREATE, TEXT("a"), {.dimension = 1}}, &log);
+    mutation_encode(&(mutation){MUTATION_CREATE, TEXT("a"), {.dimension = 1}}, &log);
     for (size_t i = 0; i < count; i++)
-        record_encode(&(record){RECORD_WRITE, TEXT("a"), .changes = &changes[i], .change_count = 1, .dimension = 1},
-                      &log);
+        mutation_encode(
+            &(mutation){MUTATION_WRITE, TEXT("a"), .changes = &changes[i], .change_count = 1, .dimension = 1}, &log);
     section_seal(&log, start, type, 1, wall_ms(), start);
-    folder *folder = memory_folder_new();
+    vfs *vfs = memory_vfs_new();
     int file;
-    assert_int_equal(folder->open(folder, file_name_of(FILE_LOG, 1, false).text, O_RDWR | O_CREAT | O_TRUNC, &file), 0);
-    assert_int_equal(folder->write(folder, file, log.data, log.size, 0), 0);
-    folder->close(folder, file);
+    assert_int_equal(vfs->open(vfs, file_name_of(FILE_LOG, 1, false).text, O_RDWR | O_CREAT | O_TRUNC, &file), 0);
+    assert_int_equal(vfs->write(vfs, file, log.data, log.size, 0), 0);
+    vfs->close(vfs, file);
     bytes_release(&log);
-    return folder;
+    return vfs;
 }
 
 #define ID(number) ((znear_ids){(const uint64_t[]){number}})
@@ -287,10 +288,10 @@ CASE(an_effect_that_cannot_be_applied_stops_the_start) {
         {ZNEAR_PUT, 1, ID(2), POINT(1), &(znear_column){TEXT("n"), ZNEAR_TEXT, .texts = &(znear_text){"x", 1}}, 1},
     };
     for (size_t i = 0; i < COUNT_OF(impossible); i++) {
-        folder *folder = folder_with_log(SECTION_EFFECTS, (znear_change[]){put, impossible[i]}, 2);
-        assert_false(open_on(folder, 1 << 30));
+        vfs *vfs = vfs_with_log(SECTION_EFFECTS, (znear_change[]){put, impossible[i]}, 2);
+        assert_false(open_on(vfs, 1 << 30));
         assert_contains(trouble.message, "is damaged at offset 32");
-        folder->free(folder);
+        vfs->free(vfs);
     }
 }
 
@@ -305,15 +306,15 @@ CASE(a_log_of_requests_gives_the_state_that_it_gave) {
         {ZNEAR_PUT, 1, ID(3), POINT(3)},
         {ZNEAR_UPDATE, 1, ID(3), .expires_at = (const int64_t[]){1800000000}}, /* in seconds, and so long past */
     };
-    folder *folder = folder_with_log(SECTION_RECORDS, requests, COUNT_OF(requests));
+    vfs *vfs = vfs_with_log(SECTION_MUTATIONS, requests, COUNT_OF(requests));
     znear_results rows = {0};
-    assert_done(open_on(folder, 1 << 30), trouble);
+    assert_done(open_on(vfs, 1 << 30), trouble);
     assert_true(read_index(&db.catalog, "a", 10, &rows));
     assert_true(rows.count == 1 && rows.ids[0] == 1 && rows.column_count == 2);
     assert_true(rows.columns[0].type == ZNEAR_DOUBLE && rows.columns[0].doubles[0] == 5);
     znear_results_release(&rows);
     database_close(&db);
-    folder->free(folder);
+    vfs->free(vfs);
 }
 
 int main(void) {

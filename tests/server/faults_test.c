@@ -18,7 +18,7 @@ static fate fate_of(Znear__Error__Code code) {
 }
 
 static void create(database *database) {
-    fates[BATCHES] = fate_of(run_record(database, &(record){RECORD_CREATE, TEXT("a"), {.dimension = 2}}));
+    fates[BATCHES] = fate_of(run_mutation(database, &(mutation){MUTATION_CREATE, TEXT("a"), {.dimension = 2}}));
 }
 
 /* A batch puts its own rows, and moves one shared point to its number. */
@@ -26,16 +26,19 @@ static job *batch_job(int batch) {
     uint64_t ids[ROWS], last = LAST;
     double points[ROWS][2];
     znear_text notes[ROWS];
-    for (int row = 0; row < ROWS; row++)
-        ids[row] = batch * ROWS + row, points[row][0] = batch, points[row][1] = row,
+    for (int row = 0; row < ROWS; row++) {
+        ids[row] = batch * ROWS + row;
+        points[row][0] = batch;
+        points[row][1] = row;
         notes[row] = TEXT("a note too long for a cell");
+    }
     znear_change changes[] = {{.count = ROWS,
                                .ids = {ids},
                                .points = points[0],
                                .columns = &(znear_column){TEXT("note"), ZNEAR_TEXT, .texts = notes},
                                .column_count = batch >= 3},
                               {.count = 1, .ids = {&last}, .points = POINT(batch, -1)}};
-    job *made = job_new(&(record){RECORD_WRITE, TEXT("a"), .changes = changes, .change_count = 2, .dimension = 2});
+    job *made = job_new(&(mutation){MUTATION_WRITE, TEXT("a"), .changes = changes, .change_count = 2, .dimension = 2});
     return made;
 }
 
@@ -59,43 +62,43 @@ static void assert_consistent(database *database, bool doubts_may_show, bool set
     if (latest >= 0) assert_true(results.counts[LAST] == 1 && results.points[2 * (results.count - 1)] == latest);
 }
 
-static bool open_on(folder *folder, database *database, problem *problem) {
-    return database_open(database, &(database_options){folder, SIZE_MAX, 3000}, problem);
+static bool open_on(vfs *vfs, database *database, error *error) {
+    return database_open(database, &(database_options){vfs, SIZE_MAX, 3000}, error);
 }
 
 /* Returns what is left of the folder when the work is over, and frees the folder. */
-static folder *work_on(folder *folder, int first, int end, randomness *power_loss, bool *struck) {
+static vfs *work_on(vfs *vfs, int first, int end, randomness *power_loss, bool *struck) {
     database database;
-    problem problem;
-    if (open_on(folder, &database, &problem)) {
+    error error;
+    if (open_on(vfs, &database, &error)) {
         assert_consistent(&database, true, false);
         if (first == 0) create(&database);
         for (int batch = first; batch < end; batch++) fates[batch] = fate_of(run_job(&database, batch_job(batch)));
         assert_consistent(&database, first > 0, false); /* Reads go on, and show only what is safe. */
         database_close(&database);
     } else {
-        expect(memory_folder_was_struck(folder), "%s", problem.message);
+        expect(memory_vfs_was_struck(vfs), "%s", error.message);
     }
-    *struck = memory_folder_was_struck(folder);
-    struct folder *remains = memory_folder_remains(folder, power_loss);
-    folder->free(folder);
+    *struck = memory_vfs_was_struck(vfs);
+    struct vfs *remains = memory_vfs_remains(vfs, power_loss);
+    vfs->free(vfs);
     return remains;
 }
 
-static void assert_recovers(folder *folder) {
+static void assert_recovers(vfs *vfs) {
     database database;
-    problem problem;
-    assert_done(open_on(folder, &database, &problem), problem);
+    error error;
+    assert_done(open_on(vfs, &database, &error), error);
     assert_consistent(&database, true, true);
 
     /* What readers have now seen must survive a power cut at once. */
-    struct folder *cut = memory_folder_remains(folder, &(randomness){1});
+    struct vfs *cut = memory_vfs_remains(vfs, &(randomness){1});
     database_close(&database);
-    assert_done(open_on(cut, &database, &problem), problem);
+    assert_done(open_on(cut, &database, &error), error);
     assert_consistent(&database, false, false);
     database_close(&database);
     cut->free(cut);
-    folder->free(folder);
+    vfs->free(vfs);
 }
 
 /* The second life starts on what the first left, so that recovery's own calls fail too. */
@@ -106,10 +109,10 @@ static void try_every_call(mishap mishap, int seeds) {
             set_context("mishap %d at call %zu, seed %d", mishap, calls, seed);
             randomness random = {calls * 100 + seed};
             memset(fates, 0, sizeof fates);
-            folder *folder = memory_folder_new();
-            memory_folder_plan(folder, mishap, calls);
-            struct folder *remains = work_on(folder, 0, BATCHES * 3 / 4, seed > 0 ? &random : NULL, &struck);
-            memory_folder_plan(remains, mishap, random_below(&random, 20));
+            vfs *vfs = memory_vfs_new();
+            memory_vfs_plan(vfs, mishap, calls);
+            struct vfs *remains = work_on(vfs, 0, BATCHES * 3 / 4, seed > 0 ? &random : NULL, &struck);
+            memory_vfs_plan(remains, mishap, random_below(&random, 20));
             assert_recovers(work_on(remains, BATCHES * 3 / 4, BATCHES, seed > 0 ? &random : NULL, &(bool){0}));
         }
     assert_true(calls > 60);
@@ -133,17 +136,17 @@ static void the_power_may_go_at_any_call(void **state) {
 static void writes_resume_when_the_disk_has_room_again(void **state) {
     (void)state;
     memset(fates, 0, sizeof fates);
-    folder *folder = memory_folder_new();
+    vfs *vfs = memory_vfs_new();
     database database;
-    problem problem;
-    assert_done(database_open(&database, &(database_options){folder, SIZE_MAX, 1 << 20}, &problem), problem);
+    error error;
+    assert_done(database_open(&database, &(database_options){vfs, SIZE_MAX, 1 << 20}, &error), error);
     create(&database);
-    memory_folder_plan(folder, MISHAP_FULL_DISK, 0);
+    memory_vfs_plan(vfs, MISHAP_FULL_DISK, 0);
     assert_int_equal(fates[0] = fate_of(run_job(&database, batch_job(0))), REFUSED);
-    memory_folder_plan(folder, MISHAP_NONE, 0);
+    memory_vfs_plan(vfs, MISHAP_NONE, 0);
     assert_int_equal(fates[1] = fate_of(run_job(&database, batch_job(1))), ACKNOWLEDGED);
     database_close(&database);
-    assert_recovers(folder);
+    assert_recovers(vfs);
 }
 
 /* Replay would have the memory, and so would apply it. */
@@ -153,10 +156,10 @@ static void a_logged_write_that_found_no_memory_stays_refused(void **state) {
     for (size_t failing = 0;; failing++) {
         set_context("allocation %zu", failing);
         memset(fates, 0, sizeof fates);
-        folder *folder = memory_folder_new();
+        vfs *vfs = memory_vfs_new();
         database database;
-        problem problem;
-        assert_done(database_open(&database, &(database_options){folder, SIZE_MAX, 1 << 30}, &problem), problem);
+        error error;
+        assert_done(database_open(&database, &(database_options){vfs, SIZE_MAX, 1 << 30}, &error), error);
         create(&database);
         fates[0] = fate_of(run_job(&database, batch_job(0)));
         job *job = batch_job(3);
@@ -166,7 +169,7 @@ static void a_logged_write_that_found_no_memory_stays_refused(void **state) {
         refusals += (fates[3] = fate_of(code)) == REFUSED;
         assert_int_equal(fates[4] = fate_of(run_job(&database, batch_job(4))), ACKNOWLEDGED);
         database_close(&database);
-        assert_recovers(folder);
+        assert_recovers(vfs);
         if (!struck) break;
     }
     assert_true(refusals > 5);

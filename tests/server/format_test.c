@@ -1,4 +1,4 @@
-/* What format 2 adds to records, and how a folder of another format is met. */
+/* What format 2 adds to mutations, and how a folder of another format is met. */
 #include <fcntl.h>
 
 #define XXH_INLINE_ALL
@@ -17,24 +17,24 @@ enum { FLAGS_AT = 22, PARAMETER_AT = 48, LIST_AT = 56 };
 
 static bytes encode(znear_value parameter, bool geo, bool separate_rows) {
     znear_change change = {ZNEAR_DELETE_WHERE, .where = {TEXT("id in $1"), &parameter, 1}};
-    record write = {RECORD_WRITE, TEXT("a"), .changes = &change, .change_count = 1};
+    mutation write = {MUTATION_WRITE, TEXT("a"), .changes = &change, .change_count = 1};
     write.geo = geo;
     write.separate_rows = separate_rows;
     bytes encoded = {0};
-    record_encode(&write, &encoded);
+    mutation_encode(&write, &encoded);
     assert_false(encoded.failed);
     return encoded;
 }
 
-static bool decode(const bytes *encoded, size_t size, record *decoded) {
+static bool decode(const bytes *encoded, size_t size, mutation *decoded) {
     static arena memory;
     arena_reset(&memory, SIZE_MAX);
-    return record_decode(encoded->data, size, &memory, decoded);
+    return mutation_decode(encoded->data, size, &memory, decoded);
 }
 
 CASE(the_flags_of_a_write_are_two_bits) {
     for (uint8_t flags = 0; flags < 4; flags++) {
-        record decoded;
+        mutation decoded;
         bytes encoded = encode((znear_value){ZNEAR_NULL}, flags & 1, flags & 2);
         assert_int_equal(encoded.data[FLAGS_AT], flags);
         assert_true(decode(&encoded, encoded.size, &decoded));
@@ -53,7 +53,7 @@ CASE(a_list_decodes_only_whole_and_with_known_types) {
                                 {ZNEAR_TEXT, 3, .texts = (znear_text[]){TEXT("a"), TEXT(""), TEXT("a longer text")}}};
     for (size_t i = 0; i < COUNT_OF(lists); i++) {
         set_context("list %zu", i);
-        record decoded;
+        mutation decoded;
         bytes encoded = encode((znear_value){ZNEAR_LIST, .list = &lists[i]}, false, false);
         assert_true(decode(&encoded, encoded.size, &decoded));
         const znear_value *parameter = decoded.changes[0].where.parameters;
@@ -78,10 +78,10 @@ CASE(a_list_decodes_only_whole_and_with_known_types) {
 /* ---- Folders ---- */
 
 static database db;
-static problem trouble;
+static error trouble;
 
-static bool open_on(folder *folder) {
-    return database_open(&db, &(database_options){folder, SIZE_MAX, 1 << 30}, &trouble);
+static bool open_on(vfs *vfs) {
+    return database_open(&db, &(database_options){vfs, SIZE_MAX, 1 << 30}, &trouble);
 }
 
 static file_header header_of(const bytes *file) {
@@ -91,63 +91,64 @@ static file_header header_of(const bytes *file) {
 }
 
 /* A durable folder with a log that creates the index "a", or with one that has no sections. */
-static folder *folder_of_format(uint64_t format, bool empty) {
+static vfs *vfs_of_format(uint64_t format, bool empty) {
     file_header header = file_header_of(FILE_LOG, 1);
     header.version = format;
     header.checksum = XXH3_64bits(&header, offsetof(file_header, checksum));
     bytes log = {0};
     bytes_append(&log, &header, sizeof header);
     size_t start = section_begin(&log);
-    record_encode(&(record){RECORD_CREATE, TEXT("a"), {.dimension = 1}}, &log);
-    section_seal(&log, start, SECTION_RECORDS, 1, 1, start);
-    folder *folder = memory_folder_new();
+    mutation_encode(&(mutation){MUTATION_CREATE, TEXT("a"), {.dimension = 1}}, &log);
+    section_seal(&log, start, SECTION_MUTATIONS, 1, 1, start);
+    vfs *vfs = memory_vfs_new();
     int file;
-    assert_int_equal(folder->open(folder, file_name_of(FILE_LOG, 1, true).text, O_RDWR | O_CREAT | O_TRUNC, &file), 0);
-    assert_int_equal(folder->write(folder, file, log.data, empty ? start : log.size, 0), 0);
-    assert_int_equal(file_finish(folder, file, FILE_LOG, 1), 0);
-    folder->close(folder, file);
+    assert_int_equal(vfs->open(vfs, file_name_of(FILE_LOG, 1, true).text, O_RDWR | O_CREAT | O_TRUNC, &file), 0);
+    assert_int_equal(vfs->write(vfs, file, log.data, empty ? start : log.size, 0), 0);
+    assert_int_equal(file_finish(vfs, file, FILE_LOG, 1), 0);
+    vfs->close(vfs, file);
     bytes_release(&log);
-    return folder;
+    return vfs;
 }
 
 CASE(an_unknown_format_is_refused_by_name) {
     for (uint64_t format = 0; format <= FORMAT_VERSION + 1; format += FORMAT_VERSION + 1) {
-        folder *folder = folder_of_format(format, false);
-        assert_false(open_on(folder));
+        vfs *vfs = vfs_of_format(format, false);
+        assert_false(open_on(vfs));
         assert_int_equal(trouble.code, CODE(UNSUPPORTED));
         assert_contains(trouble.message, "reads only formats 1 to 2");
-        folder->free(folder);
+        vfs->free(vfs);
     }
 }
 
 /* Opens a folder that began as format 1, and requires that what is logged next goes under a header of format 2. */
-static void assert_goes_on_in_format_2(folder *folder, bool empty, size_t old_size) {
-    assert_done(open_on(folder), trouble);
-    assert_int_equal(run_record(&db, &(record){RECORD_CREATE, TEXT("a"), {.dimension = 1}}), empty ? 0 : CODE(EXISTS));
+static void assert_goes_on_in_format_2(vfs *vfs, bool empty, size_t old_size) {
+    assert_done(open_on(vfs), trouble);
+    assert_int_equal(run_mutation(&db, &(mutation){MUTATION_CREATE, TEXT("a"), {.dimension = 1}}),
+                     empty ? 0 : CODE(EXISTS));
     database_close(&db);
-    const bytes *first = memory_folder_file(folder, file_name_of(FILE_LOG, 1, false).text);
+    const bytes *first = memory_vfs_file(vfs, file_name_of(FILE_LOG, 1, false).text);
     assert_int_equal(header_of(first).version, empty ? 2 : 1);
     if (empty) return;
     assert_int_equal(first->size, old_size);
-    assert_int_equal(header_of(memory_folder_file(folder, file_name_of(FILE_LOG, 2, false).text)).version, 2);
+    assert_int_equal(header_of(memory_vfs_file(vfs, file_name_of(FILE_LOG, 2, false).text)).version, 2);
 }
 
 CASE(an_old_log_goes_on_in_a_new_file_wherever_the_power_fails) {
     for (int empty = 0; empty < 2; empty++) {
         bool struck = true;
         for (size_t calls = 0; struck; calls++) {
-            folder *folder = folder_of_format(1, empty);
-            size_t old_size = memory_folder_file(folder, "log-")->size;
-            memory_folder_plan(folder, MISHAP_DEAD, calls);
-            if (open_on(folder)) database_close(&db);
-            struck = memory_folder_was_struck(folder);
+            vfs *vfs = vfs_of_format(1, empty);
+            size_t old_size = memory_vfs_file(vfs, "log-")->size;
+            memory_vfs_plan(vfs, MISHAP_DEAD, calls);
+            if (open_on(vfs)) database_close(&db);
+            struck = memory_vfs_was_struck(vfs);
             for (uint64_t seed = 0; seed < 8; seed++) {
                 set_context("%s log, power lost at call %zu", empty ? "an empty" : "a used", calls);
-                struct folder *remains = memory_folder_remains(folder, &(randomness){seed});
+                struct vfs *remains = memory_vfs_remains(vfs, &(randomness){seed});
                 assert_goes_on_in_format_2(remains, empty, old_size);
                 remains->free(remains);
             }
-            folder->free(folder);
+            vfs->free(vfs);
         }
     }
 }

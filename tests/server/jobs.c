@@ -3,7 +3,8 @@
 #include <semaphore.h>
 
 static void wake(void *semaphore, job *first, job *last) {
-    (void)first, (void)last;
+    (void)first;
+    (void)last;
     sem_post(semaphore);
 }
 
@@ -21,20 +22,20 @@ void await_job(database *database, job *job) {
 
 Znear__Error__Code run_job(database *database, job *job) {
     await_job(database, job);
-    Znear__Error__Code code = !job->refused ? 0 : job->problem != NULL ? job->problem->code : CODE(NO_MEMORY);
+    Znear__Error__Code code = !job->refused ? 0 : job->error != NULL ? job->error->code : CODE(NO_MEMORY);
     job_free(job);
     return code;
 }
 
-Znear__Error__Code run_record(database *database, const record *record) {
-    job *job = job_new(record);
+Znear__Error__Code run_mutation(database *database, const mutation *mutation) {
+    job *job = job_new(mutation);
     return run_job(database, job);
 }
 
 bool read_index(catalog *catalog, const char *name, uint64_t id_bound, znear_results *results) {
     lease lease = {0};
-    problem problem;
-    if (!catalog_lease(catalog, TEXT(name), LEASE_LONG, &lease, &problem)) return false;
+    error error;
+    if (!catalog_lease(catalog, TEXT(name), LEASE_LONG, &lease, &error)) return false;
     uint64_t *ids = calloc(id_bound, sizeof *ids);
     for (uint64_t id = 0; id < id_bound; id++) ids[id] = id;
     assert_ok(znear_check(lease.entry->index));

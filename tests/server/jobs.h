@@ -1,15 +1,15 @@
 /* Drives a database as a session would, with no socket. */
 #pragma once
 
-#include "db/database.h"
 #include "support/engine.h"
+#include "write/database.h"
 
-#define assert_done(call, problem) expect(call, "%s failed: %s", #call, (problem).message)
+#define assert_done(call, error) expect(call, "%s failed: %s", #call, (error).message)
 
 void await_job(database *database, job *job);
 
-/* Submits a record, and returns its error's code or 0. */
-Znear__Error__Code run_record(database *database, const record *record);
+/* Submits a mutation, and returns its error's code or 0. */
+Znear__Error__Code run_mutation(database *database, const mutation *mutation);
 
 /* The same for a job made beforehand, which this frees. */
 Znear__Error__Code run_job(database *database, job *job);

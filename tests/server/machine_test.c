@@ -10,9 +10,9 @@
 #include "base/memory.h"
 #include "support/testing.h"
 
-static int enter_scratch_folder(void **state) {
-    char *folder = *state = strdup("/tmp/znear-cgroups-XXXXXX");
-    return mkdtemp(folder) == NULL || chdir(folder) != 0;
+static int enter_scratch_vfs(void **state) {
+    char *vfs = *state = strdup("/tmp/znear-cgroups-XXXXXX");
+    return mkdtemp(vfs) == NULL || chdir(vfs) != 0;
 }
 
 static int remove_one(const char *path, const struct stat *status, int type, struct FTW *place) {
@@ -22,17 +22,17 @@ static int remove_one(const char *path, const struct stat *status, int type, str
     return remove(path);
 }
 
-static int remove_scratch_folder(void **state) {
-    int error = nftw(*state, remove_one, 8, FTW_DEPTH | FTW_PHYS);
+static int remove_scratch_vfs(void **state) {
+    int errnum = nftw(*state, remove_one, 8, FTW_DEPTH | FTW_PHYS);
     free(*state);
-    return error;
+    return errnum;
 }
 
 static void put_file(const char *path, const char *text) {
-    char folder[128];
+    char vfs[128];
     for (const char *slash = path; (slash = strchr(slash + 1, '/')) != NULL;) {
-        snprintf(folder, sizeof folder, "%.*s", (int)(slash - path), path);
-        mkdir(folder, 0700);
+        snprintf(vfs, sizeof vfs, "%.*s", (int)(slash - path), path);
+        mkdir(vfs, 0700);
     }
     FILE *file = fopen(path, "we");
     assert_true(file != NULL && fputs(text, file) >= 0 && fclose(file) == 0);
@@ -55,7 +55,7 @@ static void the_second_version_has_two_limits_on_memory_and_a_quota(void **state
 }
 
 /* A container sees its own group as the root, whatever path the list gives. */
-static void the_first_version_has_a_folder_for_each_controller(void **state) {
+static void the_first_version_has_a_vfs_for_each_controller(void **state) {
     (void)state;
     put_file("list", "4:memory:/docker/1\n2:cpu,cpuacct:/docker/1\n1:name=systemd:/\n");
     put_file("mount/memory/memory.limit_in_bytes", "5000\n");
@@ -77,10 +77,10 @@ static void the_default_limit_makes_a_process_that_fits(void **state) {
 
 int main(void) {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test_setup_teardown(the_second_version_has_two_limits_on_memory_and_a_quota, enter_scratch_folder,
-                                        remove_scratch_folder),
-        cmocka_unit_test_setup_teardown(the_first_version_has_a_folder_for_each_controller, enter_scratch_folder,
-                                        remove_scratch_folder),
+        cmocka_unit_test_setup_teardown(the_second_version_has_two_limits_on_memory_and_a_quota, enter_scratch_vfs,
+                                        remove_scratch_vfs),
+        cmocka_unit_test_setup_teardown(the_first_version_has_a_vfs_for_each_controller, enter_scratch_vfs,
+                                        remove_scratch_vfs),
         cmocka_unit_test(the_default_limit_makes_a_process_that_fits),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -11,36 +11,36 @@ typedef struct memory_file {
     bytes contents, synced;
 } memory_file;
 
-typedef struct memory_folder {
-    folder folder;
+typedef struct memory_vfs {
+    vfs vfs;
     pthread_mutex_t lock;
     mishap mishap;
     size_t calls_left;
     bool struck;
     int count;
     memory_file files[MAX_FILES];
-} memory_folder;
+} memory_vfs;
 
-static memory_folder *enter(folder *folder) {
-    memory_folder *self = (memory_folder *)folder;
+static memory_vfs *enter(vfs *vfs) {
+    memory_vfs *self = (memory_vfs *)vfs;
     pthread_mutex_lock(&self->lock);
     return self;
 }
 
-static int leave(memory_folder *self, int error) {
+static int leave(memory_vfs *self, int errnum) {
     pthread_mutex_unlock(&self->lock);
-    return error;
+    return errnum;
 }
 
 /* The error that a changing call meets, or 0. */
-static int meet(memory_folder *self, bool grows) {
+static int meet(memory_vfs *self, bool grows) {
     bool strikes = self->mishap != MISHAP_NONE && !self->struck && self->calls_left-- == 0;
     self->struck |= strikes;
     if (self->mishap == MISHAP_FULL_DISK) return self->struck && grows ? ENOSPC : 0;
     return (self->mishap == MISHAP_ONCE ? strikes : self->struck) ? EIO : 0;
 }
 
-static int find(const memory_folder *self, const char *name) {
+static int find(const memory_vfs *self, const char *name) {
     for (int file = 0; file < self->count; file++)
         if (strcmp(self->files[file].name, name) == 0) return file;
     return -1;
@@ -62,114 +62,119 @@ static void set_name(char *to, const char *name) {
     snprintf(to, NAME_BYTES, "%.63s", name);
 }
 
-static int memory_list(folder *folder, bytes *names) {
-    memory_folder *self = enter(folder);
+static int memory_list(vfs *vfs, bytes *names) {
+    memory_vfs *self = enter(vfs);
     for (int file = self->count - 1; file >= 0; file--)
         bytes_append(names, self->files[file].name, strlen(self->files[file].name) + 1);
     return leave(self, 0);
 }
 
-static int memory_open(folder *folder, const char *name, int flags, int *file) {
-    memory_folder *self = enter(folder);
-    int error = flags & O_CREAT ? meet(self, true) : 0;
-    *file = error == 0 ? find(self, name) : -1;
-    if (error != 0 || !(flags & O_CREAT)) return leave(self, error != 0 ? error : *file < 0 ? ENOENT : 0);
+static int memory_open(vfs *vfs, const char *name, int flags, int *file) {
+    memory_vfs *self = enter(vfs);
+    int errnum = flags & O_CREAT ? meet(self, true) : 0;
+    *file = errnum == 0 ? find(self, name) : -1;
+    if (errnum != 0 || !(flags & O_CREAT)) return leave(self, errnum != 0 ? errnum : *file < 0 ? ENOENT : 0);
     if (self->count == MAX_FILES) abort();
     if (*file < 0) set_name(self->files[ *file = self->count++].name, name);
     self->files[*file].contents.size = 0;
     return leave(self, 0);
 }
 
-static int memory_size(folder *folder, int file, uint64_t *size) {
-    memory_folder *self = enter(folder);
+static int memory_size(vfs *vfs, int file, uint64_t *size) {
+    memory_vfs *self = enter(vfs);
     *size = self->files[file].contents.size;
     return leave(self, 0);
 }
 
-static int memory_read(folder *folder, int file, void *data, size_t size, uint64_t offset) {
-    memory_folder *self = enter(folder);
+static int memory_read(vfs *vfs, int file, void *data, size_t size, uint64_t offset) {
+    memory_vfs *self = enter(vfs);
     const bytes *contents = &self->files[file].contents;
     if (offset + size > contents->size) return leave(self, EIO);
     if (size > 0) memcpy(data, contents->data + offset, size);
     return leave(self, 0);
 }
 
-static int memory_write(folder *folder, int file, const void *data, size_t size, uint64_t offset) {
-    memory_folder *self = enter(folder);
+static int memory_write(vfs *vfs, int file, const void *data, size_t size, uint64_t offset) {
+    memory_vfs *self = enter(vfs);
     bytes *contents = &self->files[file].contents;
     bool was_dead = self->mishap == MISHAP_DEAD && self->struck;
-    int error = meet(self, offset + size > contents->size);
-    if (error != 0) size = was_dead ? 0 : size / 2;
-    if (size == 0) return leave(self, error);
+    int errnum = meet(self, offset + size > contents->size);
+    if (errnum != 0) size = was_dead ? 0 : size / 2;
+    if (size == 0) return leave(self, errnum);
     resize(contents, MAX(contents->size, offset + size));
     memcpy(contents->data + offset, data, size);
-    return leave(self, error);
+    return leave(self, errnum);
 }
 
-static int memory_truncate(folder *folder, int file, uint64_t size) {
-    memory_folder *self = enter(folder);
-    int error = meet(self, false);
-    if (error == 0) resize(&self->files[file].contents, size);
-    return leave(self, error);
+static int memory_truncate(vfs *vfs, int file, uint64_t size) {
+    memory_vfs *self = enter(vfs);
+    int errnum = meet(self, false);
+    if (errnum == 0) resize(&self->files[file].contents, size);
+    return leave(self, errnum);
 }
 
-static int memory_sync(folder *folder, int file) {
-    memory_folder *self = enter(folder);
-    int error = meet(self, false);
-    if (error == 0) assign(&self->files[file].synced, &self->files[file].contents);
-    return leave(self, error);
+static int memory_sync(vfs *vfs, int file) {
+    memory_vfs *self = enter(vfs);
+    int errnum = meet(self, false);
+    if (errnum == 0) assign(&self->files[file].synced, &self->files[file].contents);
+    return leave(self, errnum);
 }
 
-static void memory_close(folder *folder, int file) {
-    (void)folder, (void)file;
+static void memory_close(vfs *vfs, int file) {
+    (void)vfs;
+    (void)file;
 }
 
 /* `to` is empty for a removal. */
-static int memory_rename(folder *folder, const char *from, const char *to) {
-    memory_folder *self = enter(folder);
-    int error = meet(self, false), file = find(self, from), replaced = *to != '\0' ? find(self, to) : -1;
-    if (error != 0 || file < 0) return leave(self, error != 0 ? error : ENOENT);
+static int memory_rename(vfs *vfs, const char *from, const char *to) {
+    memory_vfs *self = enter(vfs);
+    int errnum = meet(self, false), file = find(self, from), replaced = *to != '\0' ? find(self, to) : -1;
+    if (errnum != 0 || file < 0) return leave(self, errnum != 0 ? errnum : ENOENT);
     if (replaced >= 0) set_name(self->files[replaced].name, "");
     set_name(self->files[file].name, to);
     return leave(self, 0);
 }
 
-static int memory_remove(folder *folder, const char *name) {
-    return memory_rename(folder, name, "");
+static int memory_remove(vfs *vfs, const char *name) {
+    return memory_rename(vfs, name, "");
 }
 
-static int memory_sync_names(folder *folder) {
-    memory_folder *self = enter(folder);
-    int error = meet(self, false);
-    for (int file = 0; error == 0 && file < self->count; file++)
+static int memory_sync_names(vfs *vfs) {
+    memory_vfs *self = enter(vfs);
+    int errnum = meet(self, false);
+    for (int file = 0; errnum == 0 && file < self->count; file++)
         memcpy(self->files[file].synced_name, self->files[file].name, NAME_BYTES);
-    return leave(self, error);
+    return leave(self, errnum);
 }
 
-static void memory_free(folder *folder) {
-    memory_folder *self = (memory_folder *)folder;
-    for (int file = 0; file < self->count; file++)
-        bytes_release(&self->files[file].contents), bytes_release(&self->files[file].synced);
+static void memory_free(vfs *vfs) {
+    memory_vfs *self = (memory_vfs *)vfs;
+    for (int file = 0; file < self->count; file++) {
+        bytes_release(&self->files[file].contents);
+        bytes_release(&self->files[file].synced);
+    }
     free(self);
 }
 
-folder *memory_folder_new(void) {
-    memory_folder *self = calloc(1, sizeof *self);
-    self->folder = (folder){"memory",      memory_list,       memory_open, memory_size,  memory_read,
-                            memory_write,  memory_truncate,   memory_sync, memory_close, memory_rename,
-                            memory_remove, memory_sync_names, memory_free};
+vfs *memory_vfs_new(void) {
+    memory_vfs *self = calloc(1, sizeof *self);
+    self->vfs =
+        (vfs){"memory",    memory_list,  memory_open,   memory_size,   memory_read,       memory_write, memory_truncate,
+              memory_sync, memory_close, memory_rename, memory_remove, memory_sync_names, memory_free};
     pthread_mutex_init(&self->lock, NULL);
-    return &self->folder;
+    return &self->vfs;
 }
 
-void memory_folder_plan(folder *folder, mishap mishap, size_t calls) {
-    memory_folder *self = enter(folder);
-    self->mishap = mishap, self->calls_left = calls, self->struck = false;
+void memory_vfs_plan(vfs *vfs, mishap mishap, size_t calls) {
+    memory_vfs *self = enter(vfs);
+    self->mishap = mishap;
+    self->calls_left = calls;
+    self->struck = false;
     leave(self, 0);
 }
 
-bool memory_folder_was_struck(folder *folder) {
-    memory_folder *self = enter(folder);
+bool memory_vfs_was_struck(vfs *vfs) {
+    memory_vfs *self = enter(vfs);
     return leave(self, self->struck);
 }
 
@@ -182,22 +187,23 @@ static void tear(bytes *found, const memory_file *file, randomness *random) {
         if (one_in(random, odds)) memcpy(found->data + at, file->contents.data + at, MIN(SECTOR, end - at));
 }
 
-folder *memory_folder_remains(folder *folder, randomness *power_loss) {
-    memory_folder *self = enter(folder), *copy = (memory_folder *)memory_folder_new();
+vfs *memory_vfs_remains(vfs *vfs, randomness *power_loss) {
+    memory_vfs *self = enter(vfs), *copy = (memory_vfs *)memory_vfs_new();
     for (const memory_file *file = self->files; file != self->files + self->count; file++) {
         const char *name = power_loss != NULL && one_in(power_loss, 2) ? file->synced_name : file->name;
         if (*name == '\0' || find(copy, name) >= 0) continue;
         memory_file *found = &copy->files[copy->count++];
-        set_name(found->name, name), set_name(found->synced_name, power_loss != NULL ? name : file->synced_name);
+        set_name(found->name, name);
+        set_name(found->synced_name, power_loss != NULL ? name : file->synced_name);
         power_loss != NULL ? tear(&found->contents, file, power_loss) : assign(&found->contents, &file->contents);
         assign(&found->synced, power_loss != NULL ? &found->contents : &file->synced);
     }
     leave(self, 0);
-    return &copy->folder;
+    return &copy->vfs;
 }
 
-bytes *memory_folder_file(folder *folder, const char *prefix) {
-    memory_folder *self = (memory_folder *)folder;
+bytes *memory_vfs_file(vfs *vfs, const char *prefix) {
+    memory_vfs *self = (memory_vfs *)vfs;
     for (int file = 0; file < self->count; file++)
         if (strncmp(self->files[file].name, prefix, strlen(prefix)) == 0) return &self->files[file].contents;
     return NULL;

@@ -205,20 +205,20 @@ static void whole_results_and_spans_of_them_have_the_bytes_of_protobuf_c(void **
     size_t seed = setting("ZNEAR_SEED", 1);
     sample self = {{seed}};
     const znear_results *results = &self.results;
-    problem problem;
+    error error;
     for (int trial = 0; trial < 5000; trial++) {
         set_context("seed %zu, trial %d", seed, trial);
         make_sample(&self);
         bytes out = {0};
         envelope to = {&out, any_number(&self)};
         to.more = one_in(&self.random, 2);
-        assert_true(reply_rows(to, results, self.shape, &problem));
+        assert_true(reply_rows(to, results, self.shape, &error));
         check_reply(&self, to, 0, (row_span){0, results->query_count, 0, results->count});
 
         for (size_t query = 0, row = 0; !are_totals(results) && query < results->query_count; query++) {
             row_span span = {query, 1, row, results->counts[query]};
             size_t start = out.size;
-            assert_true(reply_row_span(to, results, span, self.shape, &problem));
+            assert_true(reply_row_span(to, results, span, self.shape, &error));
             check_reply(&self, to, start, span);
             row += span.row_count;
         }
@@ -236,9 +236,9 @@ static void a_reply_too_large_for_a_frame_is_refused_with_nothing_sent(void **st
     for (size_t row = 0; row < ROWS; row++) texts[row] = (znear_text){filler, TEXT_BYTES};
     znear_results results = {.count = ROWS, .text_ids = texts, .counts = &(uint32_t){ROWS}, .query_count = 1};
     bytes out = {0};
-    problem problem;
-    assert_false(reply_rows((envelope){&out, 1}, &results, (row_shape){2}, &problem));
-    assert_int_equal(problem.code, CODE(LIMIT));
+    error error;
+    assert_false(reply_rows((envelope){&out, 1}, &results, (row_shape){2}, &error));
+    assert_int_equal(error.code, CODE(LIMIT));
     assert_int_equal(out.size, 0);
 }
 

@@ -63,19 +63,19 @@ static job *new_put(size_t count, double offset) {
         points[i] = offset + (double)i;
     }
     znear_change put = {ZNEAR_PUT, count, {ids}, points};
-    job *made = job_new(&(record){RECORD_WRITE, TEXT("a"), .changes = &put, .change_count = 1, .dimension = 1});
+    job *made = job_new(&(mutation){MUTATION_WRITE, TEXT("a"), .changes = &put, .change_count = 1, .dimension = 1});
     return made;
 }
 
 static int set_up(void **state) {
     fixture *f = *state = calloc(1, sizeof *f);
-    problem problem;
+    error error;
     alarm(120); /* A reader that waits for a paused write would wait for ever. */
     f->tokens = (tokens)TOKENS_NONE;
     f->service = (service){
         &f->database, &f->tokens, {.request_us = 100000000, .client_memory = SIZE_MAX, .most_client_memory = SIZE_MAX}};
-    assert_done(database_open(&f->database, &(database_options){.max_memory = 1 << 30}, &problem), problem);
-    assert_int_equal(run_record(&f->database, &(record){RECORD_CREATE, TEXT("a"), {.dimension = 1}}), 0);
+    assert_done(database_open(&f->database, &(database_options){.max_memory = 1 << 30}, &error), error);
+    assert_int_equal(run_mutation(&f->database, &(mutation){MUTATION_CREATE, TEXT("a"), {.dimension = 1}}), 0);
     assert_int_equal(run_job(&f->database, new_put(100, 0)), 0);
     session_init(&f->session, &f->service, steady_us());
     return 0;
@@ -159,7 +159,7 @@ static void serve(fixture *f) {
     session *session = &f->session;
     session->last_input = steady_us();
     while (!session_is_idle(session)) {
-        if (session_run(session, &f->workspace) == NEEDS_THREAD) session_run_patiently(session);
+        if (session_run(session, &f->workspace) == NEEDS_THREAD) session_run_off_loop(session);
         for (job *next; (next = job_list_pop(&session->writes)) != NULL; f->jobs++) {
             await_job(&f->database, next);
             session_finish_write(session, next, &f->workspace);
@@ -223,7 +223,9 @@ static void a_batch_that_runs_out_of_room_costs_its_first_request_nothing(void *
 /* ---- Turns ---- */
 
 static void note_delivery(void *mailbox, job *first, job *last) {
-    (void)mailbox, (void)first, (void)last;
+    (void)mailbox;
+    (void)first;
+    (void)last;
     sem_post(&delivered);
 }
 
@@ -288,18 +290,18 @@ static bool has_waiter(fair_lock *lock) {
 static void a_loop_applies_only_writes_that_are_short_and_need_not_wait(void **state) {
     fixture *f = *state;
     lease reader = {0};
-    problem problem;
+    error error;
     apply_here_once_idle(f, 1, 0.5);
     assert_false(try_here(f, new_put(LONG_ROWS, 0.25)));
 
-    assert_done(catalog_lease(&f->database.catalog, TEXT("a"), LEASE_LONG, &reader, &problem), problem);
-    assert_done(lease_take_turn(&reader, &problem), problem);
+    assert_done(catalog_lease(&f->database.catalog, TEXT("a"), LEASE_LONG, &reader, &error), error);
+    assert_done(lease_block_writes(&reader, &error), error);
     bool applied_during_the_turn = try_here(f, new_put(1, 0.25));
     pthread_t waiter;
     fair_lock *lock = &reader.entry->write_lock;
     pthread_create(&waiter, NULL, take_lock, lock);
     while (!has_waiter(lock)) usleep(1000);
-    lease_end_turn(&reader);
+    lease_unblock_writes(&reader);
     bool applied_before_the_turn = try_here(f, new_put(1, 0.25));
     pthread_join(waiter, NULL);
     fair_lock_release(lock);
@@ -315,11 +317,11 @@ static void a_loop_applies_only_writes_that_are_short_and_need_not_wait(void **s
 /* ---- Tokens ---- */
 
 static void load_token(fixture *f, const char *token) {
-    problem problem;
-    assert_done(tokens_parse(&f->tokens, token, strlen(token), &problem), problem);
+    error error;
+    assert_done(tokens_parse(&f->tokens, token, strlen(token), &error), error);
 }
 
-static void a_review_looks_at_the_tokens_only_after_a_reload(void **state) {
+static void a_tick_looks_at_the_tokens_only_after_a_reload(void **state) {
     fixture *f = *state;
     Znear__Hello hello = ZNEAR__HELLO__INIT;
     hello.token = binary_of_string("0123456789abcdef");
@@ -329,11 +331,11 @@ static void a_review_looks_at_the_tokens_only_after_a_reload(void **state) {
     serve(f);
 
     pthread_mutex_lock(&f->tokens.lock); /* So a look would wait for ever. */
-    session_review(&f->session, steady_us());
+    session_tick(&f->session, steady_us());
     pthread_mutex_unlock(&f->tokens.lock);
     assert_false(f->session.closing);
     load_token(f, "another-long-token");
-    session_review(&f->session, steady_us());
+    session_tick(&f->session, steady_us());
     assert_true(f->session.closing);
     tokens_destroy(&f->tokens);
 }
@@ -350,7 +352,7 @@ int main(void) {
         SESSION_TEST(a_batch_that_runs_out_of_room_costs_its_first_request_nothing),
         SESSION_TEST(queries_are_answered_from_the_old_state_during_a_long_write),
         SESSION_TEST(a_loop_applies_only_writes_that_are_short_and_need_not_wait),
-        SESSION_TEST(a_review_looks_at_the_tokens_only_after_a_reload),
+        SESSION_TEST(a_tick_looks_at_the_tokens_only_after_a_reload),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

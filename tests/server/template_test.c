@@ -226,7 +226,8 @@ static void *allocate(void *arena, size_t size) {
 }
 
 static void forget(void *arena, void *pointer) {
-    (void)arena, (void)pointer;
+    (void)arena;
+    (void)pointer;
 }
 
 static Znear__Request *unpack(const frame *frame, arena *arena) {

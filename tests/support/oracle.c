@@ -2,15 +2,19 @@
 
 static void to_sphere(const double *place, long double *v) {
     long double lat = place[0] * M_PIl / 180, lon = place[1] * M_PIl / 180;
-    v[0] = cosl(lat) * cosl(lon), v[1] = cosl(lat) * sinl(lon), v[2] = sinl(lat);
+    v[0] = cosl(lat) * cosl(lon);
+    v[1] = cosl(lat) * sinl(lon);
+    v[2] = sinl(lat);
 }
 
 static long double over_the_globe(const double *from, const double *to) {
     long double a[3], b[3], cross = 0, dot = 0;
-    to_sphere(from, a), to_sphere(to, b);
+    to_sphere(from, a);
+    to_sphere(to, b);
     for (int i = 0; i < 3; i++) {
         long double part = a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3];
-        cross += part * part, dot += a[i] * b[i];
+        cross += part * part;
+        dot += a[i] * b[i];
     }
     return 6371008.8L * atan2l(sqrtl(cross), dot);
 }
@@ -20,7 +24,11 @@ long double oracle_distance(const oracle_space *space, const double *a, const do
     long double total = 0, dot = 0, aa = 0, bb = 0;
     for (int axis = 0; axis < space->dimension; axis++) {
         long double x = a[axis], y = b[axis], gap = fabsl(x - y);
-        if (space->metric == ZNEAR_COSINE) dot += x * y, aa += x * x, bb += y * y;
+        if (space->metric == ZNEAR_COSINE) {
+            dot += x * y;
+            aa += x * x;
+            bb += y * y;
+        }
         if (space->metric == ZNEAR_LINF && gap > total) total = gap;
         if (space->metric == ZNEAR_L1) total += gap;
         if (space->metric == ZNEAR_L2) total += gap * gap;
@@ -74,8 +82,12 @@ static double coordinate(scatter scatter, randomness *random, size_t turn, int a
 
 /* Wraps numbers onto the globe, with some crowding at the poles and the 180th meridian. */
 static void to_place(scatter scatter, randomness *random, double *point) {
-    point[0] = fmod(point[0], 90), point[1] = fmod(scatter == SCATTER_UNIFORM ? point[1] * 2.25 : point[1], 180);
-    if (scatter == SCATTER_GRID) point[0] *= 90, point[1] *= 180;
+    point[0] = fmod(point[0], 90);
+    point[1] = fmod(scatter == SCATTER_UNIFORM ? point[1] * 2.25 : point[1], 180);
+    if (scatter == SCATTER_GRID) {
+        point[0] *= 90;
+        point[1] *= 180;
+    }
     if (scatter == SCATTER_OUTLIERS && one_in(random, 2)) point[0] = copysign(90, point[0]) - point[0];
     if (scatter == SCATTER_OUTLIERS || scatter == SCATTER_TINY) point[1] = copysign(180, point[1]) - point[1];
 }

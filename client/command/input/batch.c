@@ -38,13 +38,20 @@ batch batch_new(const survey *survey, size_t most_rows, size_t most_bytes) {
 
 void batch_release(batch *batch) {
     const znear_client_change *rows = &batch->rows;
-    for (const znear_client_column *column = rows->columns; column != rows->columns + rows->column_count; column++)
-        free((void *)column->absent), free((void *)column->ints), free((void *)column->doubles),
-            free((void *)column->texts);
+    for (const znear_client_column *column = rows->columns; column != rows->columns + rows->column_count; column++) {
+        free((void *)column->absent);
+        free((void *)column->ints);
+        free((void *)column->doubles);
+        free((void *)column->texts);
+    }
     for (size_t i = 0; i <= batch->survey->field_count; i++) free(batch->digits[i]);
-    free((void *)rows->columns), free((void *)rows->points.values), free((void *)rows->expires_at);
-    free((void *)rows->ids.texts), free((void *)rows->ids.numbers);
-    free(batch->numbers), free(batch->digits);
+    free((void *)rows->columns);
+    free((void *)rows->points.values);
+    free((void *)rows->expires_at);
+    free((void *)rows->ids.texts);
+    free((void *)rows->ids.numbers);
+    free(batch->numbers);
+    free(batch->digits);
 }
 
 static znear_client_value read_cell(batch *batch, size_t which, size_t row, const cell *cell, znear_client_type type) {
@@ -71,7 +78,10 @@ static size_t take_fields(batch *batch, size_t row, size_t staged_count, const c
         ((uint8_t *)column->absent)[row] = value.type == ZNEAR_CLIENT_NULL;
         if (column->ints != NULL) ((int64_t *)column->ints)[row] = value.integer;
         if (column->doubles != NULL) ((double *)column->doubles)[row] = value.real;
-        if (column->texts != NULL) ((text *)column->texts)[row] = value.text, bytes += value.text.size;
+        if (column->texts != NULL) {
+            ((text *)column->texts)[row] = value.text;
+            bytes += value.text.size;
+        }
         column++;
     }
     return bytes;
@@ -101,7 +111,8 @@ bool batch_fill(batch *batch, size_t *offset) {
     for (size_t bytes = 0; *offset < staged->size && row < batch->capacity && bytes <= batch->most_bytes; row++) {
         const char *at = staged->bytes + *offset;
         staged_head head = unstage_point(&at, (double *)rows->points.values + row * dimension, dimension);
-        batch->numbers[row] = head.number, batch->last_place = head.place;
+        batch->numbers[row] = head.number;
+        batch->last_place = head.place;
         if (head.has_id) bytes += take_id(batch, row, &at);
         if (rows->expires_at != NULL)
             ((int64_t *)rows->expires_at)[row] = head.has_expiry ? unstage_cell(&at).integer : 0;

@@ -40,17 +40,22 @@ static read_result read_row(table *table) {
     while (self->counted && self->rows_due == 0 && result == READ_ROW && is_count(row, &self->rows_due))
         result = read_past_comments(row);
     table->place = row->line;
-    if (self->counted && (result == READ_END) != (self->rows_due == 0))
-        return row_fault(table, NO_COLUMN, "the file has %s rows than the count above them says",
-                         result == READ_END ? "fewer" : "more"),
-               READ_FAULT;
+    if (self->counted && (result == READ_END) != (self->rows_due == 0)) {
+        row_fault(table, NO_COLUMN, "the file has %s rows than the count above them says",
+                  result == READ_END ? "fewer" : "more");
+        return READ_FAULT;
+    }
     if (result == READ_END) return result;
     self->rows_due -= self->counted;
-    if (result != READ_ROW) return report_problem(table, row), result;
-    if (row->count < self->least_cells || row->used > table->column_count)
-        return row_fault(table, NO_COLUMN, "this row has %zu cell%s, but the %s has %zu", row->count,
-                         plural(row->count), table->headless ? "first" : "header", self->least_cells),
-               READ_BAD_ROW;
+    if (result != READ_ROW) {
+        report_problem(table, row);
+        return result;
+    }
+    if (row->count < self->least_cells || row->used > table->column_count) {
+        row_fault(table, NO_COLUMN, "this row has %zu cell%s, but the %s has %zu", row->count, plural(row->count),
+                  table->headless ? "first" : "header", self->least_cells);
+        return READ_BAD_ROW;
+    }
     for (size_t i = 0; i < row->count; i++) unguard(&row->cells[i]);
     for (size_t i = row->count; i < table->column_count; i++) row->cells[i] = (cell){CELL_ABSENT};
     return READ_ROW;
@@ -93,7 +98,11 @@ static read_result read_to_first_row(table *table, delimited_reader *self) {
     read_result result = read_past_comments(row);
     if (result == READ_ROW && row->separator != ',' && is_count(row, &self->rows_due)) {
         self->counted = read_past_comments(row) == READ_ROW && row->used > 1;
-        if (!self->counted) source->at = start, source->lines = lines, result = read_past_comments(row);
+        if (!self->counted) {
+            source->at = start;
+            source->lines = lines;
+            result = read_past_comments(row);
+        }
     }
     source->keeps_all = false;
     return result;
@@ -107,7 +116,9 @@ bool delimited_open(table *table) {
     layout layout = find_layout(table);
     delimited_reader *self = table->reader = allocate(1, sizeof *self);
     splitter *row = &self->splitter;
-    table->read = read_row, table->release = release, table->separator = layout.separator;
+    table->read = read_row;
+    table->release = release;
+    table->separator = layout.separator;
     splitter_start(row, &table->source, table->cells, layout.separator);
     read_result result =
         layout.header_line != 0 ? read_to_header(table, row, layout.header_line) : read_to_first_row(table, self);

@@ -17,8 +17,14 @@ bool value_of_cell(const cell *cell, znear_client_type type, char decimal, char 
                    znear_client_value *value) {
     *value = (znear_client_value){.type = is_absent(cell) ? ZNEAR_CLIENT_NULL : type};
     if (value->type == ZNEAR_CLIENT_NULL) return true;
-    if (cell->kind == CELL_INT && type == ZNEAR_CLIENT_INT) return value->integer = cell->integer, true;
-    if (cell->kind == CELL_REAL && type == ZNEAR_CLIENT_DOUBLE) return value->real = cell->real, true;
+    if (cell->kind == CELL_INT && type == ZNEAR_CLIENT_INT) {
+        value->integer = cell->integer;
+        return true;
+    }
+    if (cell->kind == CELL_REAL && type == ZNEAR_CLIENT_DOUBLE) {
+        value->real = cell->real;
+        return true;
+    }
     value->text = cell_has_text(cell) ? cell->text : text_of_number(cell, room);
     if (type == ZNEAR_CLIENT_TEXT) return true;
     char plain[NUMERAL_ROOM];

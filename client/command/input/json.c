@@ -49,7 +49,10 @@ static bool is_shadowed(const table *table, const char *key) {
 static bool find_column(table *table, const char *key, size_t *column) {
     json_reader *self = table->reader;
     const json_t *known = json_object_get(self->columns, key);
-    if (known != NULL) return *column = (size_t)json_integer_value(known), true;
+    if (known != NULL) {
+        *column = (size_t)json_integer_value(known);
+        return true;
+    }
     char *name = format_text("%s%s", is_shadowed(table, key) ? SHADOWED_PREFIX : "", key);
     bool added = add_column(table, name, column);
     free(name);
@@ -75,7 +78,8 @@ static void start_geojson(table *table) {
     table->is_geojson = true;
     const json_t *id = json_object_get(self->record, "id");
     const json_t *property = json_object_get(json_object_get(self->record, "properties"), "id");
-    add_column(table, "lat", &column), add_column(table, "lon", &column);
+    add_column(table, "lat", &column);
+    add_column(table, "lon", &column);
     if (id != NULL && !json_is_null(id))
         add_column(table, "id", &self->feature_id_column);
     else
@@ -92,12 +96,15 @@ static const json_t *find_position(const json_t *geometry) {
 static read_result take_position(table *table, const json_t *geometry) {
     json_reader *self = table->reader;
     const json_t *position = find_position(geometry), *type = json_object_get(geometry, "type");
-    if (position == NULL)
-        return row_fault(table, NO_COLUMN, "the geometry is %.30s, not a Point with coordinates",
-                         json_is_string(type) ? json_string_value(type) : "missing"),
-               READ_BAD_ROW;
-    if (json_array_size(position) < 2 || json_array_size(position) > 3)
-        return row_fault(table, NO_COLUMN, "a Point has a longitude, a latitude and perhaps an altitude"), READ_BAD_ROW;
+    if (position == NULL) {
+        row_fault(table, NO_COLUMN, "the geometry is %.30s, not a Point with coordinates",
+                  json_is_string(type) ? json_string_value(type) : "missing");
+        return READ_BAD_ROW;
+    }
+    if (json_array_size(position) < 2 || json_array_size(position) > 3) {
+        row_fault(table, NO_COLUMN, "a Point has a longitude, a latitude and perhaps an altitude");
+        return READ_BAD_ROW;
+    }
     table->cells[LONGITUDE_COLUMN] = cell_of(self, json_array_get(position, 0));
     table->cells[LATITUDE_COLUMN] = cell_of(self, json_array_get(position, 1));
     if (json_array_size(position) == 2) return READ_ROW;
@@ -111,18 +118,21 @@ static read_result take_feature(table *table, const json_t *type) {
     json_reader *self = table->reader;
     const json_t *id = json_object_get(self->record, "id");
     json_t *properties = json_object_get(self->record, "properties");
-    if (is_string(type, "FeatureCollection"))
-        return row_fault(table, NO_COLUMN, "this collection has no list of features, or is among single ones"),
-               READ_FAULT;
+    if (is_string(type, "FeatureCollection")) {
+        row_fault(table, NO_COLUMN, "this collection has no list of features, or is among single ones");
+        return READ_FAULT;
+    }
     if (properties != NULL && !json_is_object(properties) && !json_is_null(properties) &&
-        !(json_is_array(properties) && json_array_size(properties) == 0))
-        return row_fault(table, NO_COLUMN, "a feature's properties must be an object"), READ_BAD_ROW;
+        !(json_is_array(properties) && json_array_size(properties) == 0)) {
+        row_fault(table, NO_COLUMN, "a feature's properties must be an object");
+        return READ_BAD_ROW;
+    }
     if (self->feature_id_column != NO_COLUMN)
         table->cells[self->feature_id_column] = cell_of(self, id);
-    else if (id != NULL && !json_is_null(id) && table->options.id == NULL)
-        return row_fault(table, NO_COLUMN,
-                         "this feature has an id, but the first has none; --id none numbers them all"),
-               READ_FAULT;
+    else if (id != NULL && !json_is_null(id) && table->options.id == NULL) {
+        row_fault(table, NO_COLUMN, "this feature has an id, but the first has none; --id none numbers them all");
+        return READ_FAULT;
+    }
     if (!take_members(table, properties)) return READ_FAULT;
     const json_t *geometry = json_object_get(self->record, "geometry");
     return take_position(table, geometry != NULL || is_string(type, "Feature") ? geometry : self->record);
@@ -144,7 +154,8 @@ static read_result read_row(table *table) {
         if (result != READ_ROW) return result;
         json_decref(self->record);
         self->record = record;
-        type = json_object_get(record, "type"), features = json_object_get(record, "features");
+        type = json_object_get(record, "type");
+        features = json_object_get(record, "features");
         if (!self->decided && is_geojson(self, type)) start_geojson(table);
         self->decided = true;
     } while (table->is_geojson && json_is_array(features) && json_array_size(features) == 0);
@@ -163,13 +174,16 @@ static read_result read_row(table *table) {
 
 static void release(void *reader) {
     json_reader *self = reader;
-    json_decref(self->record), json_decref(self->nested), json_decref(self->columns);
+    json_decref(self->record);
+    json_decref(self->nested);
+    json_decref(self->columns);
 }
 
 bool json_open(table *table) {
     json_reader *self = table->reader = allocate(1, sizeof *self);
     *self = (json_reader){
         .nested = json_array(), .columns = json_object(), .feature_id_column = NO_COLUMN, .altitude_column = NO_COLUMN};
-    table->read = read_row, table->release = release;
+    table->read = read_row;
+    table->release = release;
     return true;
 }

@@ -30,7 +30,9 @@ static char *quote_integer(text json, size_t end) {
     start -= start > 0 && json.bytes[start - 1] == '-';
     if (start == end || start == 0 || strchr(".eE+", json.bytes[start - 1]) != NULL) return NULL;
     char *quoted = allocate(json.size + 2, 1), *out = mempcpy(quoted, json.bytes, start);
-    *out++ = '"', out = mempcpy(out, json.bytes + start, end - start), *out++ = '"';
+    *out++ = '"';
+    out = mempcpy(out, json.bytes + start, end - start);
+    *out++ = '"';
     memcpy(out, json.bytes + end, json.size - end);
     return quoted;
 }
@@ -61,7 +63,8 @@ static read_result parse_record(table *table, text json, json_t **record) {
     if ((*record = parse(table, json)) == NULL) return READ_BAD_ROW;
     if (json_is_object(*record)) return READ_ROW;
     json_decref(*record);
-    return row_fault(table, NO_COLUMN, "a row must be a JSON object"), READ_BAD_ROW;
+    row_fault(table, NO_COLUMN, "a row must be a JSON object");
+    return READ_BAD_ROW;
 }
 
 /* Checks a part of a collection, made whole by what is put around it. */
@@ -135,10 +138,13 @@ static read_result broken(table *table, text json) {
 
 static read_result unexpected(table *table, int found, const char *wanted) {
     text rest = source_peek(&table->source, 20);
-    if (found == EOF) return row_fault(table, NO_COLUMN, "the file is cut short"), READ_FAULT;
-    return row_fault(table, NO_COLUMN, "JSON rows need %s here, not '%.*s'", wanted,
-                     (int)MIN(strcspn(rest.bytes, "\r\n"), 20), rest.bytes),
-           READ_FAULT;
+    if (found == EOF) {
+        row_fault(table, NO_COLUMN, "the file is cut short");
+        return READ_FAULT;
+    }
+    row_fault(table, NO_COLUMN, "JSON rows need %s here, not '%.*s'", wanted, (int)MIN(strcspn(rest.bytes, "\r\n"), 20),
+              rest.bytes);
+    return READ_FAULT;
 }
 
 static int next_byte(table *table) {
@@ -161,7 +167,10 @@ static read_result read_element(table *table, json_records *self, json_t **recor
         return parses_within(table, "{\"features\":[]", json, "") ? READ_END : READ_FAULT;
     }
     if (self->after_element && next != ',') return unexpected(table, next, "a comma or ]");
-    if (self->after_element) source->at++, next = next_byte(table);
+    if (self->after_element) {
+        source->at++;
+        next = next_byte(table);
+    }
     if (next != '{') return unexpected(table, next, "an object");
     self->after_element = true;
     return take_extent(source, 0, false, &json) == EXTENT_WHOLE ? parse_record(table, json, record)
@@ -180,7 +189,11 @@ static read_result read_outermost(table *table, json_records *self, int next, js
     self->begun = true;
     text json;
     if (self->by_lines) return source_line(source, &json) ? parse_record(table, json, record) : READ_FAULT;
-    if (next == '[') return source->at++, self->in_array = true, READ_END;
+    if (next == '[') {
+        source->at++;
+        self->in_array = true;
+        return READ_END;
+    }
     if (next != '{') return unexpected(table, next, "an object");
     extent extent = take_extent(source, 0, first || table->is_geojson, &json);
     if (extent == EXTENT_BROKEN) return broken(table, json);

@@ -30,7 +30,8 @@ static bool names_coordinates(const table *table, const splitter *row) {
     bool latitude = false, longitude = false, axis = false;
     for (size_t i = 0; i < row->used; i++) {
         text name = trimmed(row->cells[i].text);
-        latitude |= is_latitude_name(name), longitude |= is_longitude_name(name);
+        latitude |= is_latitude_name(name);
+        longitude |= is_longitude_name(name);
         axis |= name_is(name, "x") || numbered_axis(name) == 0 ||
                 (given != NULL && numbered_column(given) == NO_COLUMN && name_is(name, first_given));
     }
@@ -57,7 +58,8 @@ static void weigh_row(const table *table, const splitter *row, trial *trial) {
     bool unproven = trial->width_to_match != 0;
     if (unproven && !row->is_comment) {
         if (row->used != trial->width_to_match) trial->layout.header_line = 0;
-        trial->width_to_match = 0, unproven = false;
+        trial->width_to_match = 0;
+        unproven = false;
     }
     size_t numbers = count_numbers(table, row);
     if ((trial->layout.header_line == 0 || unproven) && !trial->seen_numbers && names_coordinates(table, row) &&
@@ -85,7 +87,8 @@ static trial try_separator(table *table, char separator) {
         if (result == READ_ROW || strcmp(row.problem, NOT_UTF8) == 0) weigh_row(table, &row, &trial);
     }
     splitter_release(&row);
-    source->at = start, source->lines = lines;
+    source->at = start;
+    source->lines = lines;
     trial.score += trial.layout.header_line != 0 ? HEADER_SCORE : 0;
     return trial;
 }
@@ -97,7 +100,8 @@ layout find_layout(table *table) {
     text start = source_peek(source, 6), line;
     if (start.size >= 6 && name_is((text){start.bytes, 4}, "sep=") && strchr(separators, start.bytes[4]) != NULL &&
         start.bytes[4] != '\0' && (start.bytes[5] == '\r' || start.bytes[5] == '\n')) {
-        separators[0] = start.bytes[4], separators[1] = '\0';
+        separators[0] = start.bytes[4];
+        separators[1] = '\0';
         source_line(source, &line);
     }
     source->keeps_all = true;

@@ -42,8 +42,10 @@ static read_result read_record(table *table, npy_reader *self, const char *recor
             *cell = scalar_read(item->type, record + item->offset);
         } else {
             if (self->texts == NULL) self->texts = allocate(header->row_size + MB_LEN_MAX, 1);
-            if (!read_text(item, record + item->offset, self->texts + item->offset, cell))
-                return row_fault(table, item->column, "this is not Unicode text"), READ_BAD_ROW;
+            if (!read_text(item, record + item->offset, self->texts + item->offset, cell)) {
+                row_fault(table, item->column, "this is not Unicode text");
+                return READ_BAD_ROW;
+            }
         }
     }
     return READ_ROW;
@@ -89,6 +91,8 @@ static void release(void *reader) {
 
 bool npy_open(table *table) {
     npy_reader *self = table->reader = allocate(1, sizeof *self);
-    table->read = read_row, table->release = release, table->place_name = "row";
+    table->read = read_row;
+    table->release = release;
+    table->place_name = "row";
     return npy_read_header(table, &self->header) && (!self->header.by_columns || spool_columns(table, self));
 }

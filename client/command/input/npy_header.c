@@ -34,10 +34,14 @@ static bool read_string(parser *self, char string[STRING_ROOM]) {
         if (*self->at == '\\' && strchr("\\'\"", self->at[1]) != NULL) self->at++;
         uint8_t byte = (uint8_t)*self->at;
         if (byte == '\0' || out - string > STRING_ROOM - 3) return false;
-        if (byte >= 0x80 && self->latin1) *out++ = (char)(0xc0 | byte >> 6), byte &= 0xbf;
+        if (byte >= 0x80 && self->latin1) {
+            *out++ = (char)(0xc0 | byte >> 6);
+            byte &= 0xbf;
+        }
         *out++ = (char)byte;
     }
-    self->at++, *out = '\0';
+    self->at++;
+    *out = '\0';
     return is_utf8(znear_client_text_of(string));
 }
 
@@ -48,7 +52,8 @@ static bool read_shape(parser *self, shape *shape) {
         text digits = {self->at, strspn(self->at, "0123456789")};
         if (!read_id(digits, &shape->sizes[MIN(shape->axes, MAX_AXES - 1)])) return false;
         self->at += digits.size;
-        accept(self, "L"), accept(self, ",");
+        accept(self, "L");
+        accept(self, ",");
     }
     return true;
 }

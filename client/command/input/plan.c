@@ -15,7 +15,8 @@ static bool find_named(table *table, text name, size_t *found) {
         if (!name_is(name, table->columns[i].name)) continue;
         bool exact = memcmp(name.bytes, table->columns[i].name, name.size) == 0;
         if (exact || matches == 0) *found = i;
-        matches++, exact_matches += exact;
+        matches++;
+        exact_matches += exact;
     }
     return matches <= 1 || exact_matches == 1 || file_fault(table, "it has two columns named %.*s", TEXT_ARGS(name));
 }
@@ -32,7 +33,10 @@ static bool find_given(table *table, text name, size_t *found) {
 bool plan_id(table *table, size_t *column) {
     const char *given = table->options.id;
     if (given == NULL) return find_named(table, znear_client_text_of("id"), column);
-    if (strcmp(given, "none") == 0) return *column = NO_COLUMN, true;
+    if (strcmp(given, "none") == 0) {
+        *column = NO_COLUMN;
+        return true;
+    }
     return find_given(table, znear_client_text_of(given), column);
 }
 
@@ -118,7 +122,8 @@ static bool choose_by_name(table *table, bool may_be_geo, point_plan *plan) {
 }
 
 bool plan_points(table *table, const destination *destination, size_t id_column, point_plan *plan) {
-    plan->dimension = 0, plan->misused = false;
+    plan->dimension = 0;
+    plan->misused = false;
     plan->geo = destination->config.metric == ZNEAR_CLIENT_GEO;
     bool may_be_geo = plan->geo || destination->space_is_open;
     bool by_place = table->headless || destination->every_column;

@@ -48,13 +48,17 @@ static bool read_type(const ply_reader *self, text name, scalar_type *type) {
                  {"double", "float64", {'f', 8}}};
 
     for (size_t i = 0; i < COUNT_OF(types); i++)
-        if (name_is(name, types[i].old_name) || name_is(name, types[i].name))
-            return *type = types[i].type, type->big_endian = self->big_endian, true;
+        if (name_is(name, types[i].old_name) || name_is(name, types[i].name)) {
+            *type = types[i].type;
+            type->big_endian = self->big_endian;
+            return true;
+        }
     return false;
 }
 
 static bool take_format(ply_reader *self, text name) {
-    self->ascii = name_is(name, "ascii"), self->big_endian = name_is(name, "binary_big_endian");
+    self->ascii = name_is(name, "ascii");
+    self->big_endian = name_is(name, "binary_big_endian");
     return self->has_format = self->ascii || self->big_endian || name_is(name, "binary_little_endian");
 }
 
@@ -66,7 +70,10 @@ static bool take_element(ply_reader *self, text name, text count) {
     element *added = &self->elements[self->element_count++];
     *added = (element){.first_property = self->property_count};
     /* A writer that fills the count in afterwards pads it with zeros. */
-    while (count.size > 1 && count.bytes[0] == '0') count.bytes++, count.size--;
+    while (count.size > 1 && count.bytes[0] == '0') {
+        count.bytes++;
+        count.size--;
+    }
     return self->has_format && read_id(count, &added->count);
 }
 
@@ -110,7 +117,8 @@ static bool read_header(table *table) {
 /* ---- Elements. Each reader fills `cells` with the properties that are no lists, unless it is NULL. ---- */
 
 static read_result cut_short(table *table) {
-    return row_fault(table, NO_COLUMN, "the file is cut short"), READ_FAULT;
+    row_fault(table, NO_COLUMN, "the file is cut short");
+    return READ_FAULT;
 }
 
 static read_result read_binary(table *table, const element *element, cell *cells) {
@@ -129,8 +137,14 @@ static read_result read_binary(table *table, const element *element, cell *cells
 }
 
 static bool read_ascii_value(scalar_type type, text word, cell *value) {
-    if (type.kind != 'f' && read_int(word, &value->integer)) return value->kind = CELL_INT, true;
-    if (type.kind != 'f' && read_id(word, &value->huge)) return value->kind = CELL_HUGE, true;
+    if (type.kind != 'f' && read_int(word, &value->integer)) {
+        value->kind = CELL_INT;
+        return true;
+    }
+    if (type.kind != 'f' && read_id(word, &value->huge)) {
+        value->kind = CELL_HUGE;
+        return true;
+    }
     *value = (cell){CELL_REAL, .real = NAN};
     return name_is(word, "nan") || name_is(word, "-nan") || read_double(word, &value->real);
 }
@@ -150,13 +164,15 @@ static read_result read_ascii(table *table, const element *element, cell *cells)
         complete = each->length_type.size > 0 ? read_id(word, &length) : word.size > 0;
         for (; complete && length > 0; length--) complete = take_word(&line).size > 0;
         if (!complete || each->length_type.size > 0) continue;
-        if (!read_ascii_value(each->type, word, &cells[column]))
-            return row_fault(table, column, "'%.*s' is not a number", TEXT_ARGS(word)), READ_BAD_ROW;
+        if (!read_ascii_value(each->type, word, &cells[column])) {
+            row_fault(table, column, "'%.*s' is not a number", TEXT_ARGS(word));
+            return READ_BAD_ROW;
+        }
         column++;
     }
     if (complete && trimmed(line).size == 0) return READ_ROW;
-    return row_fault(table, NO_COLUMN, "this vertex has %s values than the header lists", complete ? "more" : "fewer"),
-           READ_BAD_ROW;
+    row_fault(table, NO_COLUMN, "this vertex has %s values than the header lists", complete ? "more" : "fewer");
+    return READ_BAD_ROW;
 }
 
 static read_result read_element(table *table, const element *element, cell *cells) {
@@ -166,8 +182,10 @@ static read_result read_element(table *table, const element *element, cell *cell
 /* With no element after the vertices, more data means that their count is wrong. */
 static read_result read_end(table *table) {
     for (const char *byte; !((ply_reader *)table->reader)->past_vertices && (byte = source_take(&table->source, 1));)
-        if (strchr(" \t\r\n", *byte) == NULL)
-            return file_fault(table, "it has more vertices than its header says"), READ_FAULT;
+        if (strchr(" \t\r\n", *byte) == NULL) {
+            file_fault(table, "it has more vertices than its header says");
+            return READ_FAULT;
+        }
     return READ_END;
 }
 
@@ -188,9 +206,13 @@ static void release(void *reader) {
 
 bool ply_open(table *table) {
     ply_reader *self = table->reader = allocate(1, sizeof *self);
-    table->read = read_row, table->release = release;
+    table->read = read_row;
+    table->release = release;
     if (!read_header(table)) return false;
-    if (!self->ascii) table->place_name = "row", table->place = 0;
+    if (!self->ascii) {
+        table->place_name = "row";
+        table->place = 0;
+    }
     for (size_t i = 0; i + 1 < self->element_count; i++)
         for (uint64_t left = self->elements[i].count; left > 0 && self->elements[i].property_count > 0; left--)
             if (read_element(table, &self->elements[i], NULL) != READ_ROW) return false;

@@ -34,13 +34,17 @@ bool repeats_add(repeats *self, const cell *id, size_t place, size_t *first_plac
     sighting added = {id->huge, 0, (uint32_t)place};
     if (id->kind == CELL_TEXT) {
         XXH128_hash_t hash = XXH3_128bits(id->text.bytes, id->text.size);
-        added.key = hash.low64, added.more_key = (uint32_t)hash.high64 | 1;
+        added.key = hash.low64;
+        added.more_key = (uint32_t)hash.high64 | 1;
     }
     self->sightings = reserve(self->sightings, &self->capacity, self->count + 1, sizeof added);
     if (self->slots != NULL || (self->count > 0 && added.key <= self->sightings[self->count - 1].key)) {
         if (2 * self->count >= self->slot_count) rebuild_slots(self);
         uint32_t *slot = find_slot(self, &added);
-        if (*slot != 0) return *first_place = self->sightings[*slot - 1].place, false;
+        if (*slot != 0) {
+            *first_place = self->sightings[*slot - 1].place;
+            return false;
+        }
         *slot = (uint32_t)self->count + 1;
     }
     self->sightings[self->count++] = added;

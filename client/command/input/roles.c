@@ -45,7 +45,10 @@ static void add_field(survey *survey, const survey_request *request, size_t colu
         request->purpose == FOR_LOADING ? find_declared(table, &request->destination.config, name) : NULL;
     field_plan *plan = &survey->fields[survey->field_count++];
     *plan = (field_plan){column, {.type = table->columns[column].type}, declared != NULL};
-    if (declared != NULL) plan->field = *declared, memcpy(name, declared->name, strlen(name));
+    if (declared != NULL) {
+        plan->field = *declared;
+        memcpy(name, declared->name, strlen(name));
+    }
     plan->field.name = name;
 }
 
@@ -60,8 +63,10 @@ bool assign_roles(survey *survey, const survey_request *request, size_t first) {
     bool loading = request->purpose == FOR_LOADING;
     if (request->purpose == FOR_POINTS) return true;
     size_t others = table->column_count - survey->points.dimension;
-    if (table->headless && others > MAX_FIELDS)
-        return survey->unused_columns = others - (survey->id_column != NO_COLUMN), true;
+    if (table->headless && others > MAX_FIELDS) {
+        survey->unused_columns = others - (survey->id_column != NO_COLUMN);
+        return true;
+    }
     size_t capacity = survey->field_count;
     survey->fields =
         reserve(survey->fields, &capacity, survey->field_count + table->column_count - first, sizeof(field_plan));

@@ -14,15 +14,20 @@ enum { CHUNK_BYTES = 1 << 17, MOST_GROWTH = 16 /* from one byte to UTF-8 */ };
 bool source_open(source *source, const char *path, const char *encoding) {
     *source = (struct source){.buffer = allocate(0, 1)};
     int descriptor = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
-    if (descriptor < 0) return SET_FAULT(source, "%s", strerror(errno)), false;
+    if (descriptor < 0) {
+        SET_FAULT(source, "%s", strerror(errno));
+        return false;
+    }
     struct stat status;
     if (fstat(descriptor, &status) == 0 && S_ISREG(status.st_mode)) source->file_size = (uint64_t)status.st_size;
     if ((source->file = gzdopen(descriptor, "r")) == NULL) fail("out of memory");
     gzbuffer(source->file, CHUNK_BYTES / 4);
     if (encoding == NULL) return true;
     source->decoder = iconv_open("UTF-8", encoding);
-    if ((intptr_t)source->decoder == -1)
-        return SET_FAULT(source, "there is no encoding '%s'; `iconv -l` lists them", encoding), false;
+    if ((intptr_t)source->decoder == -1) {
+        SET_FAULT(source, "there is no encoding '%s'; `iconv -l` lists them", encoding);
+        return false;
+    }
     source->encoding = encoding;
     source->undecoded = allocate(CHUNK_BYTES, 1);
     return true;
@@ -85,7 +90,10 @@ bool source_line(source *source, text *line) {
     size_t size = 0;
     while (size < unread.size) {
         size += strcspn(unread.bytes + size, "\r\n");
-        if (size > MAX_ROW_BYTES) return SET_FAULT(source, "line %zu is over 64 MiB long", source->lines + 1), false;
+        if (size > MAX_ROW_BYTES) {
+            SET_FAULT(source, "line %zu is over 64 MiB long", source->lines + 1);
+            return false;
+        }
         unread = source_peek(source, size + 2);
         if (unread.bytes[size] == '\r' || unread.bytes[size] == '\n') break;
         size += size < unread.size && unread.bytes[size] == '\0';

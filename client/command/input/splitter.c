@@ -71,7 +71,8 @@ static bool feed_line(splitter *self, text line) {
         stop = find_separator(self->separator, at, end);
         text piece = {at, (size_t)(stop - at)}, content = trimmed(piece);
         if (!self->in_cell) {
-            self->in_cell = true, self->in_quotes = content.size > 0 && content.bytes[0] == '"';
+            self->in_cell = true;
+            self->in_quotes = content.size > 0 && content.bytes[0] == '"';
             csv_set_opts(&self->parser, CSV_REPALL_NL | (self->in_quotes ? CSV_STRICT : 0));
         }
         if (!feed(self, piece.bytes, piece.size) || (stop < end && !feed(self, &self->separator, 1))) return false;
@@ -109,7 +110,10 @@ static read_result split_quoted(splitter *self, text line) {
 
 static void check_encoding(splitter *self) {
     for (size_t i = 0; i < self->count && self->problem == NULL; i++)
-        if (!is_utf8(self->cells[i].text)) self->problem = NOT_UTF8, self->problem_column = i;
+        if (!is_utf8(self->cells[i].text)) {
+            self->problem = NOT_UTF8;
+            self->problem_column = i;
+        }
 }
 
 static size_t comment_mark_size(text line) {
@@ -121,7 +125,8 @@ read_result splitter_read(splitter *self) {
     for (text line; source_line(self->source, &line);) {
         self->count = self->used = 0;
         self->line = self->source->lines;
-        self->problem = NULL, self->problem_column = NO_COLUMN;
+        self->problem = NULL;
+        self->problem_column = NO_COLUMN;
         size_t mark = self->knows_comments ? comment_mark_size(line) : 0;
         self->is_comment = mark > 0;
         line = (text){line.bytes + mark, line.size - mark};

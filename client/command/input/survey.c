@@ -84,8 +84,10 @@ static bool check_id(surveyor *self, char room[DIGITS_ROOM]) {
     self->written_id = NULL;
     if (read_id(value.text, &self->id.huge)) return true;
     if (given->kind == CELL_WRITTEN && !self->request->destination.config.text_ids &&
-        read_id_with_point(value.text, &self->id.huge))
-        return self->written_id = given, true;
+        read_id_with_point(value.text, &self->id.huge)) {
+        self->written_id = given;
+        return true;
+    }
     self->id = (cell){CELL_TEXT, .text = value.text};
     if (value.text.size == 0) return row_fault(self->table, column, "the id is missing");
     if (value.text.size > MAX_ID_BYTES)
@@ -174,7 +176,8 @@ static bool plan_first_columns(surveyor *self, bool has_rows) {
         return file_fault(self->table, "it has no column named id; name one with --id");
     self->floats = stores_floats(&destination->config, found->points.dimension);
     double bound = self->floats ? FLT_MAX : MAX_COORDINATE;
-    self->bounds[0] = found->points.geo ? 90 : bound, self->bounds[1] = found->points.geo ? 180 : bound;
+    self->bounds[0] = found->points.geo ? 90 : bound;
+    self->bounds[1] = found->points.geo ? 180 : bound;
     self->axis_marks = allocate(found->points.dimension, sizeof(marks));
     return true;
 }
@@ -198,8 +201,10 @@ static bool read_rows(surveyor *self) {
             keep_row(self);
         else if (self->request->skip != NULL)
             self->request->skip(self->table->fault, ++found->skipped);
-        else
-            return found->skipping_would_do = true, false;
+        else {
+            found->skipping_would_do = true;
+            return false;
+        }
     }
     if (!spool_finish(&found->staged)) return file_fault(self->table, "%s", spool_error(&found->staged));
     if (found->rows == 0 && found->skipped > 0) return file_fault(self->table, "every row is bad");
@@ -244,7 +249,9 @@ bool survey_file(survey *survey, const survey_request *request) {
                               .fields = allocate(0, 1),
                               .text_ids = request->destination.config.text_ids};
     surveyor *self = allocate(1, sizeof *self);
-    self->found = survey, self->table = &survey->table, self->request = request;
+    self->found = survey;
+    self->table = &survey->table;
+    self->request = request;
     self->now = (int64_t)time(NULL) * 1000;
     bool good = table_open(&survey->table, &request->file) && read_rows(self) && settle_types(self) &&
                 check_field_names(survey, request);

@@ -38,7 +38,10 @@ static bool is_ply(text start) {
 }
 
 static bool open_text(table *table, text start) {
-    if (begins(start, BYTE_ORDER_MARK)) source_take(&table->source, 3), start = source_peek(&table->source, 0);
+    if (begins(start, BYTE_ORDER_MARK)) {
+        source_take(&table->source, 3);
+        start = source_peek(&table->source, 0);
+    }
     if (begins(start, "\xff\xfe") || begins(start, "\xfe\xff"))
         return file_fault(table, "this is not UTF-8; try --encoding UTF-16");
     if (begins(start, "PK\3\4") || begins(start, "\xd0\xcf\x11\xe0"))
@@ -88,8 +91,10 @@ void table_close(table *table) {
 read_result table_read(table *table) {
     read_result result = table->read(table);
     /* A reader may stop before the end, where gzip keeps its checksum. */
-    while (result == READ_END && !table->source.ended)
-        table->source.at = table->source.end, source_peek(&table->source, 1);
+    while (result == READ_END && !table->source.ended) {
+        table->source.at = table->source.end;
+        source_peek(&table->source, 1);
+    }
     return source_is_sound(table) ? result : READ_FAULT;
 }
 

@@ -38,11 +38,15 @@ static read_result read_row(table *table) {
     if (source_peek(&table->source, 1).size == 0) return READ_END;
     table->place = self->rows++;
     const char *row = source_take(&table->source, LENGTH_BYTES + table->column_count * self->item.size);
-    if (row == NULL) return row_fault(table, NO_COLUMN, "the file is cut short"), READ_FAULT;
-    if (read_int32(row) != (int64_t)table->column_count)
-        return row_fault(table, NO_COLUMN, "its length is %d, but the first row's is %zu", (int)read_int32(row),
-                         table->column_count),
-               READ_FAULT;
+    if (row == NULL) {
+        row_fault(table, NO_COLUMN, "the file is cut short");
+        return READ_FAULT;
+    }
+    if (read_int32(row) != (int64_t)table->column_count) {
+        row_fault(table, NO_COLUMN, "its length is %d, but the first row's is %zu", (int)read_int32(row),
+                  table->column_count);
+        return READ_FAULT;
+    }
     for (size_t i = 0; i < table->column_count; i++)
         table->cells[i] = scalar_read(self->item, row + LENGTH_BYTES + i * self->item.size);
     return READ_ROW;
@@ -51,7 +55,9 @@ static read_result read_row(table *table) {
 bool vecs_open(table *table, char item) {
     vecs_reader *self = table->reader = allocate(1, sizeof *self);
     self->item = item == 'b' ? (scalar_type){'u', 1} : (scalar_type){item, 4};
-    table->read = read_row, table->place_name = "row", table->headless = true;
+    table->read = read_row;
+    table->place_name = "row";
+    table->headless = true;
     text start = source_peek(&table->source, LENGTH_BYTES);
     int64_t length = start.size >= LENGTH_BYTES ? read_int32(start.bytes) : 0;
     if (length < 1 || length > MAX_COLUMNS)

@@ -63,7 +63,8 @@ static void plan_join(listing *listing) {
         joined_column joined = {true, axis};
         if (axis == file->points.dimension) {
             if (field == file->field_count || file->fields[field++].is_padding) continue;
-            name = file->fields[field - 1].field.name, joined = (joined_column){false, kept++};
+            name = file->fields[field - 1].field.name;
+            joined = (joined_column){false, kept++};
         }
         listing->join[listing->join_count++] = joined;
         char *prefixed = format_text("query.%s", name);
@@ -149,9 +150,12 @@ void require_details(const target *target, const znear_client_reply *reply, size
 }
 
 static void add_stats(search_stats *stats, const znear_client_reply *reply) {
-    stats->guarantee = reply->guarantee, stats->bound = reply->bound;
-    stats->queries += reply->query_count, stats->exact_path += reply->exact_path;
-    stats->blocks += reply->blocks_examined, stats->points += reply->points_examined;
+    stats->guarantee = reply->guarantee;
+    stats->bound = reply->bound;
+    stats->queries += reply->query_count;
+    stats->exact_path += reply->exact_path;
+    stats->blocks += reply->blocks_examined;
+    stats->points += reply->points_examined;
 }
 
 static void note_stats(const search_stats *stats) {
@@ -184,7 +188,10 @@ void listing_add(listing *listing, const znear_client_reply *reply) {
 
 bool next_reply(znear_client_stream *stream, const znear_client_reply **reply) {
     znear_client_status status = znear_client_stream_next(stream, reply);
-    if (status == ZNEAR_CLIENT_END) return znear_client_stream_close(stream), false;
+    if (status == ZNEAR_CLIENT_END) {
+        znear_client_stream_close(stream);
+        return false;
+    }
     must(status);
     return true;
 }
@@ -200,6 +207,8 @@ void listing_finish(listing *listing) {
     if (!listing->started) start(listing, NULL);
     printer_finish(listing->printer);
     if (listing->stats.wanted) note_stats(&listing->stats);
-    free(listing->needs_point), free(listing->join);
-    listing->needs_point = NULL, listing->join = NULL;
+    free(listing->needs_point);
+    free(listing->join);
+    listing->needs_point = NULL;
+    listing->join = NULL;
 }

@@ -41,7 +41,8 @@ format format_from_options(const arguments *arguments, format last) {
 
 printer *printer_of_format(format format) {
     printer *made = allocate(1, sizeof *made);
-    made->format = format, made->terminal = isatty(STDOUT_FILENO);
+    made->format = format;
+    made->terminal = isatty(STDOUT_FILENO);
     return made;
 }
 
@@ -111,10 +112,14 @@ static void put_csv_text(printer *printer, text value, bool quoted) {
     while (value.size > 0) {
         const char *quote = memchr(value.bytes, '"', value.size);
         text run = {value.bytes, quote != NULL ? (size_t)(quote - value.bytes) + 1 : value.size};
-        if (printer->terminal) printer_flush(printer), write_printable(stdout, run);
+        if (printer->terminal) {
+            printer_flush(printer);
+            write_printable(stdout, run);
+        }
         for (size_t i = 0; i < run.size && !printer->terminal; i++) put_byte(printer, run.bytes[i]);
         if (quote != NULL) put_byte(printer, '"');
-        value.bytes += run.size, value.size -= run.size;
+        value.bytes += run.size;
+        value.size -= run.size;
     }
     if (quoted) put_byte(printer, '"');
 }
@@ -153,8 +158,10 @@ static void start(printer *printer) {
     for (size_t at = 0; at < printer->column_count; at++) {
         text name = znear_client_text_of(printer->columns[at].name);
         if (printer->format == FORMAT_TABLE) write_table_cell(printer, at, name);
-        if (printer->format == FORMAT_CSV)
-            put_csv_text(printer, name, false), put_byte(printer, at + 1 < printer->column_count ? ',' : '\n');
+        if (printer->format == FORMAT_CSV) {
+            put_csv_text(printer, name, false);
+            put_byte(printer, at + 1 < printer->column_count ? ',' : '\n');
+        }
     }
     for (size_t i = 0, at = 0; i < printer->held_count; i++, at = at + 1 < printer->column_count ? at + 1 : 0)
         write_table_cell(printer, at, printer->held[i]);
@@ -286,8 +293,10 @@ void print_id(printer *printer, uint64_t value) {
 void print_double_with_point(printer *printer, double value) {
     char *digits = open_number(printer);
     size_t size = format_double(value, digits).size;
-    if (memchr(digits, '.', size) == NULL && memchr(digits, 'e', size) == NULL)
-        digits[size++] = '.', digits[size++] = '0';
+    if (memchr(digits, '.', size) == NULL && memchr(digits, 'e', size) == NULL) {
+        digits[size++] = '.';
+        digits[size++] = '0';
+    }
     close_number(printer, (text){digits, size});
 }
 

@@ -93,8 +93,10 @@ static znear_status array_build(base *base, ground *ground, cargo *cargo) {
     uint32_t *order = znear_malloc(cargo->count * sizeof *order);
     znear_status status =
         keys != NULL && cells != NULL && order != NULL ? fit_grid(self, dims, keys, cargo->count) : FAIL_MEMORY();
-    for (uint32_t i = 0; status == ZNEAR_OK && i < cargo->count; i++)
-        cell_of_key(dims, self, keys + (size_t)i * dims, 0, cells + (size_t)i * dims), order[i] = i;
+    for (uint32_t i = 0; status == ZNEAR_OK && i < cargo->count; i++) {
+        cell_of_key(dims, self, keys + (size_t)i * dims, 0, cells + (size_t)i * dims);
+        order[i] = i;
+    }
     znear_free(keys);
     if (status == ZNEAR_OK) qsort_r(order, cargo->count, sizeof *order, compare_rows, &(sorting){dims, cells, cargo});
     znear_free(cells);

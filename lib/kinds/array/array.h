@@ -36,8 +36,10 @@ INLINE point_ref array_ref(const array *self, size_t row) {
 INLINE void cell_of_row(shape shape, const array *self, size_t row, uint64_t *cell) {
     const double *key = ref_point(array_ref(self, row), shape.width);
     double unit_vector[ARRAY_DIMS];
-    if (shape.metric == ZNEAR_GEO || shape.metric == ZNEAR_COSINE)
-        space_keys(&self->base.ground->space, key, 0, 1, unit_vector), key = unit_vector;
+    if (shape.metric == ZNEAR_GEO || shape.metric == ZNEAR_COSINE) {
+        space_keys(&self->base.ground->space, key, 0, 1, unit_vector);
+        key = unit_vector;
+    }
     cell_of_key(shape.dims, self, key, 0, cell);
 }
 
@@ -83,11 +85,13 @@ INLINE double gap_to_cube(shape shape, const array *self, const double *key, con
 INLINE double gap_to_run(shape shape, const array *self, const double *key, size_t first, size_t last) {
     uint64_t a[ARRAY_DIMS], b[ARRAY_DIMS], a_end[ARRAY_DIMS], b_start[ARRAY_DIMS];
     int dims = shape.dims;
-    cell_of_row(shape, self, first, a), cell_of_row(shape, self, last, b);
+    cell_of_row(shape, self, first, a);
+    cell_of_row(shape, self, last, b);
 
     uint64_t top = top_difference(dims, a, b), free = top - 1;
     EACH_AXIS {
-        a_end[axis] = a[axis] | free, b_start[axis] = b[axis] & ~free;
+        a_end[axis] = a[axis] | free;
+        b_start[axis] = b[axis] & ~free;
         free |= (a[axis] ^ b[axis]) & top;
     }
     double before = gap_to_cube(shape, self, key, a, a_end), after = gap_to_cube(shape, self, key, b_start, b);

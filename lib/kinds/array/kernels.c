@@ -79,7 +79,9 @@ static znear_status nearest(search *search, const asking *asked) {
                                                      : search_any;
     hit room[SHORT_K];
     hunt hunt;
-    hunt.array = (const array *)search->structure, hunt.search = search, hunt.stopped = false;
+    hunt.array = (const array *)search->structure;
+    hunt.search = search;
+    hunt.stopped = false;
     for (size_t query = 0; query < asked->count; query++) {
         space_probe(space, asked->points + query * space->width, &hunt.from);
         cell_of_key(space->dims, hunt.array, hunt.from.key, 0, hunt.query);

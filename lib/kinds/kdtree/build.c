@@ -22,11 +22,16 @@ typedef struct builder {
 static double find_midpoint(const builder *self, const ranked *items, size_t count, int *longest) {
     int dims = self->tree->format.dims;
     double low[MAX_DIMS], high[MAX_DIMS];
-    for (int axis = 0; axis < dims; axis++) low[axis] = INFINITY, high[axis] = -INFINITY;
+    for (int axis = 0; axis < dims; axis++) {
+        low[axis] = INFINITY;
+        high[axis] = -INFINITY;
+    }
     for (size_t i = 0; i < count; i++) {
         const double *key = self->keys + (size_t)items[i].row * dims;
-        for (int axis = 0; axis < dims; axis++)
-            low[axis] = MIN(low[axis], key[axis]), high[axis] = MAX(high[axis], key[axis]);
+        for (int axis = 0; axis < dims; axis++) {
+            low[axis] = MIN(low[axis], key[axis]);
+            high[axis] = MAX(high[axis], key[axis]);
+        }
     }
     ASSUME(dims > 0);
     *longest = 0;
@@ -99,6 +104,8 @@ znear_status kdtree_build(base *base, ground *ground, cargo *cargo) {
                     znear_malloc((cargo->count / LEAST_LEAF + 1) * sizeof(uint32_t))};
     znear_status status =
         keys != NULL && self.items != NULL && self.cuts != NULL ? build(&self, cargo->count) : FAIL_MEMORY();
-    znear_free(keys), znear_free(self.items), znear_free(self.cuts);
+    znear_free(keys);
+    znear_free(self.items);
+    znear_free(self.cuts);
     return status;
 }

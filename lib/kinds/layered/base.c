@@ -100,7 +100,8 @@ znear_status keys_bulk(const double *keys, size_t count, int dims, double *low, 
         }
         if (core > 0 && extent > leap * core) break;
         if (core == 0) core = extent;
-        memcpy(low, wider[0], dims * sizeof *low), memcpy(high, wider[1], dims * sizeof *high);
+        memcpy(low, wider[0], dims * sizeof *low);
+        memcpy(high, wider[1], dims * sizeof *high);
     }
     znear_free(sample);
     return ZNEAR_OK;

@@ -120,7 +120,10 @@ static znear_status draw(pair *self, side *side, size_t most, const hit_columns 
     if (side->cursor == NULL) return ZNEAR_OK;
     znear_status status = side->cursor->next(side->cursor, most, columns, count);
     pass_on_counts(self, side);
-    if (status == ZNEAR_OK && *count < most) side->cursor->free(side->cursor), side->cursor = NULL;
+    if (status == ZNEAR_OK && *count < most) {
+        side->cursor->free(side->cursor);
+        side->cursor = NULL;
+    }
     return status;
 }
 

@@ -136,14 +136,18 @@ static void layered_remove(structure *structure, point_ref point) {
 static void layered_freeze(const structure *structure, roots *out) {
     const layered *self = as_layered(structure);
     recent_writer(self)->freeze(self->recent, out);
-    out->deleted = self->deleted, out->recent = self->recent_count, out->soonest = self->soonest;
+    out->deleted = self->deleted;
+    out->recent = self->recent_count;
+    out->soonest = self->soonest;
     out->changes = self->deleted_count + self->recent_count;
 }
 
 static void layered_revert(structure *structure, const roots *roots) {
     layered *self = as_layered(structure);
     recent_writer(self)->revert(self->recent, roots);
-    self->deleted = roots->deleted, self->recent_count = roots->recent, self->soonest = roots->soonest;
+    self->deleted = roots->deleted;
+    self->recent_count = roots->recent;
+    self->soonest = roots->soonest;
     self->deleted_count = roots->changes - roots->recent;
 }
 

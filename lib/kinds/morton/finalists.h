@@ -78,7 +78,10 @@ INLINE void settle(shape shape, const nearest_job *job, size_t query, const prob
     measure(shape.metric, shape.width, job->format->space->p, from, points, count, distances);
     bool ordered = true;
     double last = -1;
-    for (int i = 0; i < count; i++) ordered &= last < distances[i], last = hits[i].distance = distances[i];
+    for (int i = 0; i < count; i++) {
+        ordered &= last < distances[i];
+        last = hits[i].distance = distances[i];
+    }
     if (!ordered) sort_hits(job->format->schema, hits, distances, count);
     count = MIN(count, job->k);
     while (count > 0 && hits[count - 1].distance > job->reach->within) count--;

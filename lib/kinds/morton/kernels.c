@@ -52,7 +52,8 @@ __attribute__((noinline)) static znear_status shortlist_all(const nearest_job *j
 static znear_status shortlist_one(const nearest_job *job, size_t turn, size_t *unanswered) {
     uint32_t query = job->order != NULL ? job->order[turn] : (uint32_t)turn;
     nearest_job one = *job;
-    one.order = &query, one.count = 1;
+    one.order = &query;
+    one.count = 1;
     return shortlist_all(&one, unanswered);
 }
 

@@ -83,7 +83,8 @@ znear_status source_open_nearest(search *search, const source *source, const rea
 /* Answers by enumeration, and exactly, the queries of a job that are UNANSWERED. */
 __attribute__((noinline)) static znear_status enumerate_rest(const nearest_job *job, const source *source) {
     reach exact = *job->reach;
-    exact.eps = 0, exact.most = (size_t)job->k;
+    exact.eps = 0;
+    exact.most = (size_t)job->k;
     cursor *nearest = NULL;
     filter shared = job->search->filter;
     znear_status status = ZNEAR_OK;

@@ -142,7 +142,8 @@ INLINE slot_set filter_leaf(int dims, const shortlist *list, const block *leaf, 
 /* Returns false when the shortlist is full. */
 INLINE bool scan_leaf(shape shape, int vectors, int k, const plan *plan, const block *leaf, hunt *hunt,
                       shortlist *list) {
-    hunt->blocks++, hunt->points += leaf->count;
+    hunt->blocks++;
+    hunt->points += leaf->count;
     leaf_gaps gaps = measure_codes(shape, leaf, list->from.key);
     floats lower[LEAF_VECTORS], upper[LEAF_VECTORS + 1];
     slot_set slots = low_bits(leaf->count), near = 0;
@@ -250,7 +251,8 @@ INLINE void dive(shape shape, int vectors, const nearest_job *job, const plan *p
         if (ends && entry >= 0) choose_leaves(shape, job, plan, node, &entries, entry, list);
         list->visits[depth] = (visit){entries, node, fetched_at_first(plan, node)};
         if (ends) {
-            list->count = 0, list->depth = depth;
+            list->count = 0;
+            list->depth = depth;
             if (plan->large && list->second != NULL)
                 for (int i = 0; i < (vectors == 0 ? 1 : 3) && i + 2 < node->count; i++)
                     prefetch_leaf(shape, links_of(node, shape.dims)->child[take_nearest(&entries)]);

@@ -69,7 +69,8 @@ INLINE void choose_first_leaves(course course, sprint *restrict self, const bloc
     self->leaf_count = 1 + (others != 0);
     if (others != 0) self->lists->leaves[1] = child_of(course, node, take_nearest_among(entries, others));
     if (!course.cold) return;
-    prefetch_leaf(course.shape, self->lists->leaves[0]), prefetch_leaf(course.shape, self->lists->leaves[1]);
+    prefetch_leaf(course.shape, self->lists->leaves[0]);
+    prefetch_leaf(course.shape, self->lists->leaves[1]);
     if (course.alone) self->reach = guess_reach(course, node, nearest, 0.015F);
     if (course.alone && course.single) /* The answer is most likely among its rows. */
         prefetch_rows(course.shape, self->lists->leaves[0]);
@@ -77,7 +78,10 @@ INLINE void choose_first_leaves(course course, sprint *restrict self, const bloc
 
 /* Reads `node`, and returns the next on the way; NULL at the end. */
 INLINE const block *step_down(course course, sprint *restrict self, const block *node) {
-    if (UNLIKELY(!node->ordinary || self->node_count == SPRINT_NODES / 2)) return self->failed = true, NULL;
+    if (UNLIKELY(!node->ordinary || self->node_count == SPRINT_NODES / 2)) {
+        self->failed = true;
+        return NULL;
+    }
     uint32_t holding;
     entry_keys entries = measure_entries(course.shape, NULL, node, self->lists->from.key, &holding);
     int entry;
@@ -87,7 +91,8 @@ INLINE const block *step_down(course course, sprint *restrict self, const block 
         entry = take_nearest(&entries);
     bool ends = node->leaves >> entry & 1;
     if (ends) choose_first_leaves(course, self, node, &entries, entry);
-    self->lists->entries[self->node_count] = entries, self->lists->nodes[self->node_count++] = node;
+    self->lists->entries[self->node_count] = entries;
+    self->lists->nodes[self->node_count++] = node;
     if (ends) return NULL;
     const block *child = child_of(course, node, entry);
     if (course.cold && !course.alone) prefetch_node(course.shape, child);
@@ -102,7 +107,8 @@ INLINE const block *step_down(course course, sprint *restrict self, const block 
 /* Infinite where there is no point. */
 INLINE void mark_leaf(course course, sprint *restrict self, int which, int count, floats *marks) {
     leaf_gaps gaps = measure_codes(course.shape, self->lists->leaves[which], self->lists->from.key);
-    self->error = MAX(self->error, gaps.error), self->points_read += count;
+    self->error = MAX(self->error, gaps.error);
+    self->points_read += count;
     for (int v = 0; v < LEAF_VECTORS; v++) {
         ints lower = (ints)floats_max(lower_bounds(&gaps, v), floats_all(0x1p-124F)); /* Subnormals are slow. */
         ints marked = (lower & ~PLACE_BITS) | (ints_iota() + (which * LEAF_SIZE + v * FLOATS));
@@ -154,7 +160,9 @@ INLINE void halve_marks(course course, sprint *restrict self) {
 
 INLINE void read_first_leaves(course course, sprint *restrict self) {
     floats first[LEAF_VECTORS], second[LEAF_VECTORS], folded[LEAF_VECTORS];
-    self->error = 0, self->points_read = 0, self->mark_count = 0;
+    self->error = 0;
+    self->points_read = 0;
+    self->mark_count = 0;
     mark_leaf(course, self, 0, self->lists->leaves[0]->count, first);
     mark_leaf(course, self, 1, self->leaf_count > 1 ? self->lists->leaves[1]->count : 0, second);
     self->leaf_count = 2;
@@ -165,7 +173,8 @@ INLINE void read_first_leaves(course course, sprint *restrict self) {
             folded[v] = floats_min(first[v], floats_swap(second[LEAF_VECTORS - 1 - v], FLOATS - 1));
         narrow_reach(course, self, kth_of_run(course, floats_sort_lesser_half(folded)));
     }
-    keep_marks(course, self, first), keep_marks(course, self, second);
+    keep_marks(course, self, first);
+    keep_marks(course, self, second);
     if (course.single) narrow_reach(course, self, (floats)ints_least((ints)self->least));
     self->failed = self->reach[0] >= NO_REACH;
 }
@@ -278,7 +287,8 @@ INLINE void finish(course course, const nearest_job *job, const sprint *self) {
 }
 
 INLINE void start(course course, const nearest_job *job, size_t turn, sprint_lists *lists, sprint *self) {
-    self->lists = lists, self->node_count = 0;
+    self->lists = lists;
+    self->node_count = 0;
     self->query = take_turn(course.shape, job, turn, &lists->from);
     self->failed = !key_is_ordinary(course.shape.dims, lists->from.key);
 }
@@ -324,7 +334,8 @@ INLINE uint32_t run_heat(course course, const nearest_job *job, size_t first, in
     uint32_t diving = 0, failed = 0;
     for (int i = 0; i < count; i++) {
         start(course, job, first + i, &lists[i], &heat[i]);
-        ahead[i] = job->root, diving |= (uint32_t)!heat[i].failed << i;
+        ahead[i] = job->root;
+        diving |= (uint32_t)!heat[i].failed << i;
     }
     while (diving != 0)
         for (uint32_t rest = diving; rest != 0;) {
@@ -334,7 +345,10 @@ INLINE uint32_t run_heat(course course, const nearest_job *job, size_t first, in
     FOR_THOSE_RUNNING(self) read_first_leaves(course, self);
     FOR_THOSE_RUNNING(self) list_beside_the_way(course, self);
     FOR_THOSE_RUNNING(self) read_listed_nodes(course, self);
-    FOR_THOSE_RUNNING(self) read_listed_leaves(course, self), choose_finalists(course, self);
+    FOR_THOSE_RUNNING(self) {
+        read_listed_leaves(course, self);
+        choose_finalists(course, self);
+    }
     FOR_THOSE_RUNNING(self) finish(course, job, self);
     for (int i = 0; i < count; i++) failed |= (uint32_t)heat[i].failed << i;
     return failed;

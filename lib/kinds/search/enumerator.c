@@ -79,11 +79,15 @@ INLINE void pool_add(enumerator *self, size_t *count, hit found) {
 static void leave_trail(trail *trail, int width, const page *page, int count) {
     if (trail->count == trail->room || count == 0) return;
     double *low = trail->lows + trail->count * width, *high = trail->highs + trail->count * width;
-    for (int axis = 0; axis < width; axis++) low[axis] = INFINITY, high[axis] = -INFINITY;
+    for (int axis = 0; axis < width; axis++) {
+        low[axis] = INFINITY;
+        high[axis] = -INFINITY;
+    }
     for (int slot = 0; slot < count; slot++)
         for (int axis = 0; axis < width; axis++) {
             double x = page_point(page, width, slot)[axis];
-            low[axis] = MIN(low[axis], x), high[axis] = MAX(high[axis], x);
+            low[axis] = MIN(low[axis], x);
+            high[axis] = MAX(high[axis], x);
         }
     trail->count++;
 }
@@ -136,7 +140,10 @@ static znear_status open_parts(enumerator *self, size_t wanted) {
             prefetch_bytes(((const waiting_part *)self->heap.data)->part.address, self->prefetched_bytes);
         self->search->blocks_examined++;
         znear_status status = self->open(self, next.part);
-        if (UNLIKELY(status != ZNEAR_OK)) return enumerator_push(self, next.gap, INFINITY, next.part), status;
+        if (UNLIKELY(status != ZNEAR_OK)) {
+            enumerator_push(self, next.gap, INFINITY, next.part);
+            return status;
+        }
     }
     return ZNEAR_OK;
 }
@@ -148,7 +155,8 @@ static void thin_pool(enumerator *self) {
     hit *sorted = self->scratch.data;
     hits_sort_into(&self->search->ground->schema, self->pool.data, count, sorted, (uint32_t *)(sorted + count));
     memcpy(self->pool.data, sorted, most * sizeof *sorted);
-    self->pool_count = most, self->last_wanted = sorted[most - 1];
+    self->pool_count = most;
+    self->last_wanted = sorted[most - 1];
     self->outer_gap = space_outer_gap(&self->search->ground->space, self->last_wanted.distance);
 }
 
@@ -214,7 +222,8 @@ static void enumerator_free(cursor *base) {
 
 znear_status enumerator_start(enumerator *self, const double *point) {
     self->heap_count = self->run_count = self->pool_count = self->ready_count = self->ready_given = 0;
-    self->last_wanted.ref = NULL, self->outer_gap = space_outer_gap(&self->search->ground->space, self->reach.within);
+    self->last_wanted.ref = NULL;
+    self->outer_gap = space_outer_gap(&self->search->ground->space, self->reach.within);
     space_probe(&self->search->ground->space, point, &self->from);
     return buffer_reserve(&self->heap, 128, sizeof(waiting_part));
 }
@@ -225,7 +234,10 @@ void *enumerator_new(size_t size, search *search, const reach *reach, part_opene
     if (self == NULL) return NULL;
     memset(self, 0, offsetof(enumerator, from));
     self->cursor = (cursor){.next = enumerator_next, .bytes = enumerator_bytes, .free = enumerator_free};
-    self->search = search, self->open = open, self->size = size, self->reach = *reach;
+    self->search = search;
+    self->open = open;
+    self->size = size;
+    self->reach = *reach;
     self->inner_gap = reach->resumes ? space_inner_gap(space, reach->last_distance) : 0;
     return self;
 }

@@ -76,8 +76,13 @@ void *sweep_new(size_t size, search *search, const space *space, const schema *s
     sweep *self = znear_malloc(size);
     if (self == NULL) return NULL;
     self->cursor = (cursor){sweep_next, sweep_tally, sweep_bytes, sweep_free};
-    self->search = search, self->space = space, self->schema = schema;
-    self->advance = advance, self->size = size, self->slots = 0, self->skipping = 0;
+    self->search = search;
+    self->space = space;
+    self->schema = schema;
+    self->advance = advance;
+    self->size = size;
+    self->slots = 0;
+    self->skipping = 0;
     self->region = *region;
     return self;
 }

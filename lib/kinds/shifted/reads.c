@@ -121,7 +121,10 @@ static znear_status answer(hunt *hunt, const asking *asked, size_t query) {
     offer_neighbours(hunt, point);
 
     bool rough = asked->reach->eps == 0, full = resolve_hits(hunt, rough && asked->columns->refs != NULL);
-    if (full && rough && is_proven(hunt)) return best_answer(&hunt->best, asked, query), ZNEAR_OK;
+    if (full && rough && is_proven(hunt)) {
+        best_answer(&hunt->best, asked, query);
+        return ZNEAR_OK;
+    }
     /* The refinement is a search of order 0 that starts with the reach of these hits. */
     reach seeded = *asked->reach;
     if (full) seeded.within = hunt->best.limit;
@@ -145,7 +148,8 @@ static znear_status answer_all(search *search, const shifted *self, const asking
     }
     hit room[SHORT_K];
     hunt hunt;
-    hunt.search = search, hunt.index = self;
+    hunt.search = search;
+    hunt.index = self;
     for (size_t query = 0; query < asked->count; query++) {
         hunt.best = best_begin(&search->ground->schema, asked->reach, room, (size_t)asked->k);
         TRY(answer(&hunt, asked, query));

@@ -20,7 +20,8 @@ static znear_status shifted_create(ground *ground, structure **out) {
     shifted *self = znear_calloc(1, sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
     *out = (structure *)self;
-    self->ground = ground, self->orders = 1;
+    self->ground = ground;
+    self->orders = 1;
     structure *whole;
     TRY(morton_writer.create(ground, &whole));
     self->whole = (morton *)whole;

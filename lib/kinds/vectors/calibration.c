@@ -49,7 +49,8 @@ static size_t drop_copies(const space *space, ranked *by_distance, ranked *by_co
     for (size_t i = 0; i < count; i++) farthest = MAX(farthest, by_distance[i].key);
     double too_near = farthest / (space->metric == ZNEAR_COSINE ? 32 * 32 : 32);
     for (size_t i = 0; i < count; i++) {
-        by_code[kept] = by_code[i], by_distance[kept] = (ranked){by_distance[i].key, (uint32_t)kept};
+        by_code[kept] = by_code[i];
+        by_distance[kept] = (ranked){by_distance[i].key, (uint32_t)kept};
         kept += by_distance[kept].key > too_near;
     }
     return kept;
@@ -105,8 +106,10 @@ static znear_status find_arrivals(survey *self, const code *from, neighbour *tru
         for (size_t i = 0; i < self->workspace.run_count; i++)
             memset(self->sought + runs[i].first, false, runs[i].count);
         for (size_t i = 0; i < NOTED; i++)
-            if (truth[i].needed.checks == NEVER && !self->sought[truth[i].row])
-                truth[i].needed.checks = (uint32_t)checks, missing--;
+            if (truth[i].needed.checks == NEVER && !self->sought[truth[i].row]) {
+                truth[i].needed.checks = (uint32_t)checks;
+                missing--;
+            }
     }
     return ZNEAR_OK;
 }
@@ -218,8 +221,10 @@ znear_status finder_calibrate(finder *finder, const ground *ground, const cargo 
                               ? survey_all(&self)
                               : FAIL_MEMORY();
     workspace_release(&self.workspace);
-    znear_free(self.neighbours), znear_free(self.sought), znear_free(self.thinned.left_out),
-        znear_free(self.ranks.data);
+    znear_free(self.neighbours);
+    znear_free(self.sought);
+    znear_free(self.thinned.left_out);
+    znear_free(self.ranks.data);
     return status;
 }
 

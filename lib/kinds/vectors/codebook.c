@@ -23,8 +23,10 @@ static void finish(const codebook *book, const float *projected, float square, c
     float kept = 0, error = INFINITY;
     if (square < 0x1p100F)
         book->kernels->quantize(projected, book->size, code->bytes, &kept, &error);
-    else
-        memset(code->bytes, 0, (size_t)book->size), square = 0x1p100F;
+    else {
+        memset(code->bytes, 0, (size_t)book->size);
+        square = 0x1p100F;
+    }
     code_complete(code, book->size, (double)square - kept + 2.0 * error);
     code->slack = sqrtf(error) + ROUNDING * (sqrtf(square) + (book->cosine ? (float)book->scale / 16 : 0) + 1);
 }

@@ -22,8 +22,9 @@ void code_store(char *blocks, int size, size_t row, const code *code) {
         memcpy(block + at * CODES + row % CODES * 4, &(uint32_t){four ^ BIASES}, 4);
     }
     code_tail *tail = code_tail_of(block, size);
-    tail->rank[row % CODES] = code->rank, tail->square[row % CODES] = code->square,
-                     tail->slack[row % CODES] = code->slack;
+    tail->rank[row % CODES] = code->rank;
+    tail->square[row % CODES] = code->square;
+    tail->slack[row % CODES] = code->slack;
 }
 
 void code_load(const char *blocks, int size, size_t row, code *code) {
@@ -43,16 +44,24 @@ void code_complete(code *code, int size, double lost_square) {
     const double lost_share = 0.4;
     int32_t square = 0, sum = 0;
     for (int at = 0; at < size; at += CODES)
-        for (int i = 0; i < CODES; i++) square += code->bytes[at + i] * code->bytes[at + i], sum += code->bytes[at + i];
+        for (int i = 0; i < CODES; i++) {
+            square += code->bytes[at + i] * code->bytes[at + i];
+            sum += code->bytes[at + i];
+        }
     memset(code->bytes + size, 0, code_row_bytes(size) - (size_t)size);
-    code->square = square, code->sum = sum;
+    code->square = square;
+    code->sum = sum;
     code->rank = square + (int32_t)MIN(lost_share * MAX(lost_square, 0), 0x1p29);
 }
 
 znear_status pool_begin(pool *pool, size_t wanted) {
     size_t room = 3 * wanted + 256, stride = room + 2 * (size_t)CODES;
     TRY(buffer_reserve(&pool->memory, 2 * stride, sizeof(int32_t)));
-    pool->scores = pool->memory.data, pool->rows = (uint32_t *)pool->memory.data + stride;
-    pool->count = pool->scored = 0, pool->wanted = wanted, pool->room = room, pool->threshold = INT32_MAX - 1;
+    pool->scores = pool->memory.data;
+    pool->rows = (uint32_t *)pool->memory.data + stride;
+    pool->count = pool->scored = 0;
+    pool->wanted = wanted;
+    pool->room = room;
+    pool->threshold = INT32_MAX - 1;
     return ZNEAR_OK;
 }

@@ -3,8 +3,10 @@
 #include "base/rank.h"
 
 void workspace_release(workspace *workspace) {
-    znear_free(workspace->pool.memory.data), znear_free(workspace->runs.data), znear_free(workspace->queue.data),
-        znear_free(workspace->seen.data);
+    znear_free(workspace->pool.memory.data);
+    znear_free(workspace->runs.data);
+    znear_free(workspace->queue.data);
+    znear_free(workspace->seen.data);
 }
 
 char *code_blocks_new(int size, size_t count) {
@@ -28,7 +30,9 @@ znear_status finder_build(finder *finder, const ground *ground, const cargo *car
 
 void finder_release(finder *finder) {
     if (finder->routes != NULL) finder->router->release(finder);
-    znear_free(finder->blocks), znear_free(finder->by_row), znear_free(finder->ranks);
+    znear_free(finder->blocks);
+    znear_free(finder->by_row);
+    znear_free(finder->ranks);
     *finder = (struct finder){0};
 }
 

@@ -109,7 +109,9 @@ static znear_status descend(ramble *self, branch from) {
 
 static znear_status forest_route(const finder *finder, const code *from, size_t checks, workspace *workspace) {
     ramble self;
-    self.forest = finder->routes, self.workspace = workspace, self.waiting = workspace->run_count = 0;
+    self.forest = finder->routes;
+    self.workspace = workspace;
+    self.waiting = workspace->run_count = 0;
     self.seen_mask = UINT32_MAX >> __builtin_clz((uint32_t)(3 * (checks + LEAF_ROWS)));
     TRY(buffer_reserve(&workspace->runs, checks + LEAF_ROWS + 1, sizeof(run)));
     TRY(buffer_reserve(&workspace->seen, (size_t)self.seen_mask + 1, sizeof(uint32_t)));
@@ -152,7 +154,10 @@ static float choose_cut(grower *self, const ranked *items, size_t count, uint32_
     float sums[AXES] = {0}, squares[AXES] = {0};
     for (size_t i = 0; i < samples; i++) {
         const float *point = self->mapped + (size_t)items[i * count / samples].row * AXES;
-        for (size_t at = 0; at < AXES; at++) sums[at] += point[at], squares[at] += point[at] * point[at];
+        for (size_t at = 0; at < AXES; at++) {
+            sums[at] += point[at];
+            squares[at] += point[at] * point[at];
+        }
     }
     float spreads[AXES];
     for (size_t at = 0; at < AXES; at++) spreads[at] = squares[at] - sums[at] * sums[at] / (float)samples;
@@ -227,21 +232,25 @@ static znear_status forest_build(finder *finder, const znear_tuning *tuning, con
     int axes = MIN(finder->book.size, AXES), count = tuning->trees != 0 ? tuning->trees : DEFAULT_TREES;
     forest *self = finder->routes = znear_calloc(1, sizeof *self + sizeof(float) * count * axes * axes);
     if (self == NULL) return FAIL_MEMORY();
-    self->axes = axes, self->count = count;
+    self->axes = axes;
+    self->count = count;
     TRY(copy_codes(finder));
     grower grower = {cargo, .axes = (size_t)axes, .choices = tuning->variant == ZNEAR_RANDOM_AXIS ? WIDEST : 1,
                      .mapped = znear_calloc(finder->count, AXES * sizeof(float)),
                      .items = znear_malloc(finder->count * sizeof(ranked))};
     znear_status status =
         grower.mapped != NULL && grower.items != NULL ? grow_trees(finder, tuning->variant, &grower) : FAIL_MEMORY();
-    znear_free(grower.mapped), znear_free(grower.items);
+    znear_free(grower.mapped);
+    znear_free(grower.items);
     return status;
 }
 
 static void forest_release(finder *finder) {
     forest *self = finder->routes;
-    for (int tree = 0; tree < self->count; tree++)
-        znear_free(self->trees[tree].nodes.data), znear_free(self->trees[tree].rows);
+    for (int tree = 0; tree < self->count; tree++) {
+        znear_free(self->trees[tree].nodes.data);
+        znear_free(self->trees[tree].rows);
+    }
     znear_free(self);
 }
 

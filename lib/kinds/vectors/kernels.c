@@ -77,9 +77,11 @@ static void quantize(const float *projected, int size, int8_t *bytes, float *squ
         floats rounded = floats_min(floats_max(x, floats_all(-INT8_MAX)), floats_all(INT8_MAX));
         rounded = (rounded + 0x1.8p23F) - 0x1.8p23F;
         *(narrow_ints *)(bytes + at) = __builtin_convertvector(__builtin_convertvector(rounded, ints), narrow_ints);
-        squares = floats_muladd(x, x, squares), errors = floats_muladd(x - rounded, x - rounded, errors);
+        squares = floats_muladd(x, x, squares);
+        errors = floats_muladd(x - rounded, x - rounded, errors);
     }
-    *square = floats_total(squares), *error = floats_total(errors);
+    *square = floats_total(squares);
+    *error = floats_total(errors);
 }
 
 /* ---- Scoring ---- */
@@ -134,7 +136,7 @@ static void tighten(pool *pool, size_t spare) {
     ints least = ints_all(INT32_MAX), negated_most = least;
     for (size_t at = 0; at < count; at += FLOATS) {
         ints scores = *(const ints *)(pool->scores + at), padding = scores == INT32_MAX;
-        least = ints_min(least, scores),
+        least = ints_min(least, scores);
         negated_most = ints_min(negated_most, (-scores & ~padding) | (scores & padding));
     }
     int64_t low = (int64_t)ints_least(least)[0] - 1, high = -(int64_t)ints_least(negated_most)[0];
@@ -142,10 +144,13 @@ static void tighten(pool *pool, size_t spare) {
     while (count > pool->wanted + spare && high - low > 1) {
         int64_t middle = (low + high) / 2;
         size_t found = count_at_most(pool, (int32_t)middle);
-        if (found >= pool->wanted)
-            high = middle, count = found;
-        else
-            low = middle, below = found;
+        if (found >= pool->wanted) {
+            high = middle;
+            count = found;
+        } else {
+            low = middle;
+            below = found;
+        }
     }
     if (count > pool->wanted + spare) ties = pool->wanted + spare - below;
     for (size_t at = 0; at < pool->count; at += FLOATS) {
@@ -156,7 +161,8 @@ static void tighten(pool *pool, size_t spare) {
                 lanes &= ~((uint32_t)(ties == 0) << pop_bit(&equal));
         kept = keep_lanes(pool, kept, scores, *(const ints *)(pool->rows + at), lanes);
     }
-    pool->count = kept, pool->threshold = (int32_t)high - (count > pool->wanted + spare);
+    pool->count = kept;
+    pool->threshold = (int32_t)high - (count > pool->wanted + spare);
 }
 
 INLINE void sift_run(bool picky, int size, const sifting *rows, run run, const code *from, pool *pool) {
@@ -177,7 +183,8 @@ INLINE void sift_run(bool picky, int size, const sifting *rows, run run, const c
         if (UNLIKELY(count > pool->room)) {
             pool->count = count;
             tighten(pool, pool->wanted / 2);
-            count = pool->count, threshold = ints_all(pool->threshold);
+            count = pool->count;
+            threshold = ints_all(pool->threshold);
         }
     }
     pool->count = count;
@@ -198,15 +205,18 @@ static void sift_single_rows(const sifting *rows, const code *from, pool *pool) 
     size_t stride = code_row_bytes(rows->size);
     for (size_t i = 0; i < rows->run_count; i++) {
         uint32_t row = rows->runs[i].first, later = rows->runs[MIN(i + AHEAD, rows->run_count - 1)].first;
-        prefetch_bytes(rows->by_row + later * stride, stride), prefetch(rows->ranks + later);
+        prefetch_bytes(rows->by_row + later * stride, stride);
+        prefetch(rows->ranks + later);
         if (rows->left_out != NULL && (rows->left_out[row / PAGE_SLOTS] >> row % PAGE_SLOTS & 1)) continue;
         ints sums = {0};
         for (size_t at = 0; at < stride; at += VECTOR_BYTES)
             sums =
                 ints_dot4(sums, *(const ints *)(rows->by_row + row * stride + at), *(const ints *)(from->bytes + at));
         int32_t score = rows->ranks[row] - 2 * (ints_total(sums) - DOT4_BIAS * from->sum);
-        pool->scores[pool->count] = score, pool->rows[pool->count] = row;
-        pool->count += score <= pool->threshold, pool->scored++;
+        pool->scores[pool->count] = score;
+        pool->rows[pool->count] = row;
+        pool->count += score <= pool->threshold;
+        pool->scored++;
         if (UNLIKELY(pool->count > pool->room)) tighten(pool, pool->wanted / 2);
     }
 }
@@ -233,9 +243,11 @@ static void order(pool *pool) {
     for (size_t i = 0; i < count; i++) {
         size_t place = count_at_most(pool, scores[i] - 1);
         while (UNLIKELY(sorted_scores[place] != INT32_MAX)) place++;
-        sorted_scores[place] = scores[i], sorted_rows[place] = pool->rows[i];
+        sorted_scores[place] = scores[i];
+        sorted_rows[place] = pool->rows[i];
     }
-    pool->scores = sorted_scores, pool->rows = sorted_rows;
+    pool->scores = sorted_scores;
+    pool->rows = sorted_rows;
 }
 
 static uint32_t least(const char *blocks, int size, size_t count, const code *from) {
@@ -246,7 +258,8 @@ static uint32_t least(const char *blocks, int size, size_t count, const code *fr
         for (int v = 0; v < BLOCK_VECTORS; v++) {
             ints rows = ints_iota() + (int32_t)(first + (size_t)v * FLOATS);
             ints better = (scores.lanes[v] < best) & (rows < (int32_t)count);
-            best ^= (best ^ scores.lanes[v]) & better, best_rows ^= (best_rows ^ rows) & better;
+            best ^= (best ^ scores.lanes[v]) & better;
+            best_rows ^= (best_rows ^ rows) & better;
         }
     }
     return (uint32_t)ints_least(best_rows | ((best != ints_least(best)) & INT32_MAX))[0];

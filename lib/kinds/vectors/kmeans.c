@@ -30,7 +30,10 @@ size_t kmeans_centre_count(size_t points) {
 static void tier_free(tier *self) {
     if (self == NULL) return;
     tier_free(self->above);
-    znear_free(self->blocks), znear_free(self->names), znear_free(self->starts), znear_free(self);
+    znear_free(self->blocks);
+    znear_free(self->names);
+    znear_free(self->starts);
+    znear_free(self);
 }
 
 static uint32_t name_of(const tier *self, uint32_t member) {
@@ -49,7 +52,8 @@ static znear_status route_in(const codebook *book, const tier *self, const code 
     if (self->above != NULL) TRY(select_members(book, self->above, from, cells, workspace));
     TRY(buffer_reserve(&workspace->runs, self->above != NULL ? centres->count + 1 : 1, sizeof(run)));
     run *runs = workspace->runs.data;
-    runs[0] = (run){0, (uint32_t)self->count}, workspace->run_count = self->above != NULL ? centres->count : 1;
+    runs[0] = (run){0, (uint32_t)self->count};
+    workspace->run_count = self->above != NULL ? centres->count : 1;
     for (size_t i = 0; self->above != NULL && i < centres->count; i++) {
         const uint32_t *start = self->starts + name_of(self->above, centres->rows[i]);
         runs[i] = (run){start[0], start[1] - start[0]};
@@ -70,7 +74,10 @@ static znear_status select_members(const codebook *book, const tier *self, const
 
 static znear_status nearest_name(const codebook *book, const tier *self, const code *from, workspace *workspace,
                                  uint32_t *name) {
-    if (self->above == NULL) return *name = book->kernels->least(self->blocks, book->size, self->count, from), ZNEAR_OK;
+    if (self->above == NULL) {
+        *name = book->kernels->least(self->blocks, book->size, self->count, from);
+        return ZNEAR_OK;
+    }
     TRY(select_members(book, self, from, 1, workspace));
     *name = workspace->pool.count > 0 ? self->names[workspace->pool.rows[0]] : 0; /* Its cells may all be empty. */
     return ZNEAR_OK;
@@ -118,12 +125,17 @@ static znear_status tier_around(const codebook *book, const char *members, size_
                                 const cargo *cargo, tier **out) {
     tier *self = *out = znear_calloc(1, sizeof *self);
     if (self == NULL || (self->blocks = code_blocks_new(book->size, count)) == NULL) return FAIL_MEMORY();
-    self->count = count, self->bytes = code_blocks_bytes(book->size, count);
-    if (k == 0) return memcpy(self->blocks, members, self->bytes), ZNEAR_OK;
+    self->count = count;
+    self->bytes = code_blocks_bytes(book->size, count);
+    if (k == 0) {
+        memcpy(self->blocks, members, self->bytes);
+        return ZNEAR_OK;
+    }
 
     TRY(tier_new(book, centres, k, cargo, &self->above));
     self->bytes += self->above->bytes + k * sizeof *self->starts;
-    self->names = znear_malloc(count * sizeof *self->names), self->starts = znear_calloc(k + 2, sizeof *self->starts);
+    self->names = znear_malloc(count * sizeof *self->names);
+    self->starts = znear_calloc(k + 2, sizeof *self->starts);
     uint32_t *cells = znear_malloc(count * sizeof *cells);
     znear_status status = cells != NULL && self->names != NULL && self->starts != NULL
                               ? assign(book, self->above, members, NULL, count, cargo, cells)
@@ -206,7 +218,9 @@ znear_status kmeans_cluster(const codebook *book, const char *blocks, size_t cou
     znear_status status = self.rows != NULL && self.cells != NULL && self.sums != NULL ? ZNEAR_OK : FAIL_MEMORY();
     if (status == ZNEAR_OK) move_centres(&self);
     for (int turn = 0; turn < ITERATIONS && status == ZNEAR_OK; turn++) status = improve(&self, cargo);
-    znear_free(self.rows), znear_free(self.cells), znear_free(self.sums);
+    znear_free(self.rows);
+    znear_free(self.cells);
+    znear_free(self.sums);
     return status;
 }
 
@@ -220,9 +234,12 @@ static znear_status kmeans_build(finder *finder, const znear_tuning *tuning, con
     TRY(status);
     ASSUME(rows->names != NULL);
     memcpy(order, rows->names, finder->count * sizeof *order);
-    znear_free(finder->blocks), znear_free(rows->names);
-    finder->blocks = rows->blocks, finder->bytes = rows->bytes;
-    rows->blocks = NULL, rows->names = NULL;
+    znear_free(finder->blocks);
+    znear_free(rows->names);
+    finder->blocks = rows->blocks;
+    finder->bytes = rows->bytes;
+    rows->blocks = NULL;
+    rows->names = NULL;
     return ZNEAR_OK;
 }
 

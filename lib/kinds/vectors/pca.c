@@ -135,7 +135,8 @@ znear_status codebook_learn(codebook *book, const cargo *cargo, double *mean, fl
                     .product = znear_malloc(MAX(samples, dimension) * size * sizeof(float)),
                     .columns = znear_malloc(dimension * size * sizeof(double)),
                     .ranks = znear_malloc(samples * sizeof(ranked))};
-    book->mean = mean, book->basis = basis;
+    book->mean = mean;
+    book->basis = basis;
     znear_status status = ZNEAR_OK;
     if (self.sample == NULL || self.covariance == NULL || self.product == NULL || self.columns == NULL ||
         self.ranks == NULL) {
@@ -146,7 +147,10 @@ znear_status codebook_learn(codebook *book, const cargo *cargo, double *mean, fl
         status = iterate(&self, basis);
         if (status == ZNEAR_OK) fit_scale(&self, basis);
     }
-    znear_free(self.sample), znear_free(self.covariance), znear_free(self.product), znear_free(self.columns),
-        znear_free(self.ranks);
+    znear_free(self.sample);
+    znear_free(self.covariance);
+    znear_free(self.product);
+    znear_free(self.columns);
+    znear_free(self.ranks);
     return status;
 }

@@ -18,7 +18,8 @@ static demand demand_for(const reach *reach, size_t k) {
 /* Sets *refs to the points in the workspace's pool, which are to be measured, or to NULL if the finder declined. */
 static znear_status shortlist(const vector_base *self, search *search, const code *from, demand demand,
                               const slot_set *pooled, workspace *workspace, point_ref **refs) {
-    demand.records = &self->base.folio, demand.left_out = pooled;
+    demand.records = &self->base.folio;
+    demand.left_out = pooled;
     const pool *pool = &workspace->pool;
     bool declined;
     *refs = NULL;
@@ -135,7 +136,8 @@ static znear_status vector_open_nearest(search *search, const reach *reach, cons
     size_t marks = folio_pages(&scroll.folio) * sizeof(slot_set);
     staged *self = folio_enumerator_new(sizeof *self + marks, search, reach, &scout.scout, open_stage);
     if (self == NULL) return FAIL_MEMORY();
-    self->base = base, self->folio.pooled = memset(self->pooled, 0, marks);
+    self->base = base;
+    self->folio.pooled = memset(self->pooled, 0, marks);
     enumerator *enumerator = &self->folio.enumerator;
     znear_status status = enumerator_start(enumerator, point);
     if (status == ZNEAR_OK) enumerator_push(enumerator, 0, INFINITY, (part){.first = FIRST_STAGE});

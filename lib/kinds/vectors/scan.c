@@ -40,7 +40,8 @@ znear_status scroll_scan(const scroll *scroll, search *search, const sight *from
         best_measure(best, search, &from->probe, waiting, count);
         if (search_should_stop(search, (uint32_t)(count < ENOUGH ? 64 : 1 + count * space->width / 512)))
             return FAIL_STOPPED();
-        reach = reach_of(space, book, best), count = 0;
+        reach = reach_of(space, book, best);
+        count = 0;
     }
     search->blocks_examined += pages;
     return ZNEAR_OK;
@@ -51,7 +52,8 @@ static void page_gaps(const scout *scout, const probe *from, part run, double *n
     (void)from;
     const scroll_scout *self = (const scroll_scout *)scout;
     const codebook *book = self->book;
-    *near = 0, *far = INFINITY;
+    *near = 0;
+    *far = INFINITY;
     if (run.count > 1 || book->size == 0) return;
     const char *blocks = codes_of(&scout->folio, self->blocks, book->size, run.first);
     float squares[PAGE_SLOTS], least = INFINITY;

@@ -59,7 +59,8 @@ static void read_lesson(const ground *ground, const training *training, finder *
     finder->book.mean = (const double *)(head + 1);
     finder->book.basis = (const float *)(training->bytes + basis_offset(head));
     finder->router = routers[head->router];
-    finder->centres = (char *)training->bytes + centres_offset(head), finder->centre_count = head->centres;
+    finder->centres = (char *)training->bytes + centres_offset(head);
+    finder->centre_count = head->centres;
 }
 
 bool training_read(const ground *ground, finder *finder) {

@@ -46,7 +46,8 @@ static const base_kind vector_base_kind = {.size = sizeof(vector_base),
                                            .explain = vector_explain};
 
 static promise vector_promise(const ground *ground, const reach *reach, size_t k) {
-    (void)ground, (void)k;
+    (void)ground;
+    (void)k;
     if (reach->checks > 0) return (promise){ZNEAR_BUDGET, (double)reach->checks};
     return reach->recall > 0 && !reach->exact ? (promise){ZNEAR_RECALL, reach->recall} : promise_of_eps(reach->eps);
 }
@@ -63,8 +64,10 @@ static znear_status kmeans_admit(znear_config *config, znear_tuning *taken) {
 
 static znear_status forest_admit(znear_config *config, znear_tuning *taken) {
     znear_tuning *given = &config->tuning;
-    taken->trees = given->trees != 0 ? given->trees : DEFAULT_TREES, taken->variant = given->variant;
-    given->trees = 0, given->variant = 0;
+    taken->trees = given->trees != 0 ? given->trees : DEFAULT_TREES;
+    taken->variant = given->variant;
+    given->trees = 0;
+    given->variant = 0;
     if (taken->trees < 1 || taken->trees > MOST_TREES)
         return FAIL(ZNEAR_EINVAL, "a forest has 1 to %d trees, not %d", MOST_TREES, taken->trees);
     if ((unsigned)taken->variant > ZNEAR_RANDOM_AXIS)

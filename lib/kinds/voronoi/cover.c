@@ -15,7 +15,10 @@ static const site *nearest_site(const site *sites, size_t count, const double *p
     double least = INFINITY;
     for (size_t i = 0; i < count; i++) {
         double distance = squared_distance(sites[i].at, point);
-        if (distance < least) least = distance, nearest = i;
+        if (distance < least) {
+            least = distance;
+            nearest = i;
+        }
     }
     return sites + nearest;
 }
@@ -68,7 +71,8 @@ static bool cover_together(const cover *cover, const cell_box *box, const site *
             extent += 2 * fabs(row[axis]);
         }
         row[dims + 1] = height;
-        size = MAX(size, extent), least = MIN(least, height);
+        size = MAX(size, extent);
+        least = MIN(least, height);
     }
     if (least > 0) return false; /* z itself is not covered. */
 
@@ -76,9 +80,12 @@ static bool cover_together(const cover *cover, const cell_box *box, const site *
     for (int i = 0; i < cover->count; i++) rows[i * (dims + 2) + dims] = size;
     for (int axis = 0; axis < dims; axis++) {
         double middle = (box->centre[axis] - z[axis]) / box->half[axis];
-        low[axis] = middle - 1, high[axis] = middle + 1;
+        low[axis] = middle - 1;
+        high[axis] = middle + 1;
     }
-    low[dims] = -1, high[dims] = 1, objective[dims] = 1;
+    low[dims] = -1;
+    high[dims] = 1;
+    objective[dims] = 1;
     lp_solution solution;
     lp_maximise(&(lp_problem){dims + 1, low, high, objective, rows, cover->count}, 0, &solution);
     for (int axis = 0; axis < dims; axis++) worst[axis] += box->half[axis] * solution.point[axis];
@@ -100,7 +107,8 @@ static bool is_chosen(const cover *cover, const site *p) {
 /* Outward from the centre. Where a site is not covered, the site that is truly nearest there joins. */
 bool cover_sites(cover *cover, const cell_box *box, const site *sites, size_t count, ranked *scratch) {
     size_t open = 0;
-    cover->count = 1, cover->chosen[0] = sites;
+    cover->count = 1;
+    cover->chosen[0] = sites;
     for (uint32_t i = 1; i < count; i++) {
         scratch[open] = (ranked){squared_distance(sites[i].at, box->centre), i};
         open += !covers_alone(cover->ratio, box, sites, &sites[i]);

@@ -41,7 +41,8 @@ static znear_status add_cell(builder *self, diagram_link *link) {
         for (int word = 0; word <= dims; word++) memcpy(&cell->numbers[word * count + i], &point[word], sizeof *point);
         ((uint32_t *)&cell->numbers[(ptrdiff_t)(dims + 1) * count])[i] = row;
     }
-    self->diagram->cells++, self->diagram->planes += (size_t)count;
+    self->diagram->cells++;
+    self->diagram->planes += (size_t)count;
     return ZNEAR_OK;
 }
 
@@ -182,7 +183,9 @@ znear_status diagram_build(voronoi *diagram, const znear_tuning *tuning, cargo *
         .most_lines = most_bytes(diagram, cargo) / CACHE_LINE,
     };
     znear_status status = build(&self);
-    znear_free(self.sites.data), znear_free(self.scratch.data), znear_free(self.halvings.data),
-        znear_free(self.lines.data);
+    znear_free(self.sites.data);
+    znear_free(self.scratch.data);
+    znear_free(self.halvings.data);
+    znear_free(self.lines.data);
     return status;
 }

@@ -14,8 +14,10 @@ INLINE const diagram_cell *locate(int dims, const voronoi *self, const double *p
     diagram_link link = self->top;
     for (int bits; (bits = link_bits(link)) > 0;) {
         size_t slot = 0;
-        for (int axis = 0; axis < dims; axis++)
-            slot = slot << bits | place[axis] >> (PLACE_BITS - bits), place[axis] <<= bits;
+        for (int axis = 0; axis < dims; axis++) {
+            slot = slot << bits | place[axis] >> (PLACE_BITS - bits);
+            place[axis] <<= bits;
+        }
         link = ((const diagram_link *)link_target(self->lines, link))[slot];
     }
     if (UNLIKELY(link == NO_CELL)) return NULL;
@@ -54,7 +56,8 @@ INLINE bool answer(int dims, const voronoi *self, search *search, const diagram_
     for (int axis = 0; axis < dims; axis++) found[axis] = numbers[axis * count + plane];
     double distance = asked->columns->distances[query] = euclidean(dims, point, found);
     memcpy(&asked->columns->ids[query], &numbers[dims * count + plane], sizeof(double));
-    search->blocks_examined++, search->points_examined += count;
+    search->blocks_examined++;
+    search->points_examined += count;
     if (UNLIKELY((distance < self->least_proven && distance > 0) || distance > asked->reach->within)) return false;
     if (asked->columns->refs == NULL && filter_is_empty(&search->filter)) return true;
     point_ref ref = folio_plain_ref(&self->tree.base.folio, ((const uint32_t *)&numbers[(dims + 1) * count])[plane]);

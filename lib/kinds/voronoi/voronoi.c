@@ -10,7 +10,8 @@ static znear_status voronoi_admit(znear_config *config, znear_tuning *taken) {
         return FAIL(ZNEAR_EINVAL, "an index of kind voronoi takes only the metric l2, and so no geo points");
     taken->eps = given->eps != 0 ? given->eps : 0.1;
     taken->facets = given->facets != 0 ? given->facets : 2 << MAX(config->dimension, 2);
-    given->eps = 0, given->facets = 0;
+    given->eps = 0;
+    given->facets = 0;
     if (!(taken->eps >= 0.001 && taken->eps <= 100))
         return FAIL(ZNEAR_EINVAL, "the eps of a diagram must be 0.001 to 100, not %g", taken->eps);
     if (taken->facets < 2 || taken->facets > MOST_FACETS)

@@ -37,9 +37,13 @@ bool reader_run(reader *reader, void (*read)(void *context), void *context) {
     static pthread_once_t prepared = PTHREAD_ONCE_INIT;
     pthread_once(&prepared, prepare_jansson);
     current = reader;
-    if (setjmp(reader->refusal) != 0) return current = NULL, false;
+    if (setjmp(reader->refusal) != 0) {
+        current = NULL;
+        return false;
+    }
     read(context);
-    return current = NULL, true;
+    current = NULL;
+    return true;
 }
 
 void *reader_allocate(reader *reader, size_t count, size_t size) {
@@ -57,12 +61,12 @@ void *reader_message(reader *reader, const ProtobufCMessageDescriptor *type) {
 /* ---- Bodies and URLs ---- */
 
 static json_t *parse(reader *reader, znear_text text, const char *what) {
-    json_error_t error;
+    json_error_t errnum;
     json_t *large = large_integers_remove(reader, &text);
     json_t *value =
-        json_loadb(text.size > 0 ? text.bytes : "", text.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &error);
+        json_loadb(text.size > 0 ? text.bytes : "", text.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &errnum);
     if (value == NULL)
-        REJECT(reader, INVALID, "%s cannot be read as JSON: %s, at byte %d", what, error.text, error.position);
+        REJECT(reader, INVALID, "%s cannot be read as JSON: %s, at byte %d", what, errnum.text, errnum.position);
     if (large != NULL) large_integers_restore(value, large);
     return value;
 }
@@ -86,8 +90,10 @@ znear_text read_escaped(reader *reader, znear_text escaped, bool plus_is_space) 
         char next = escaped.bytes[at];
         if (next == '+' && plus_is_space)
             next = ' ';
-        else if (next == '%')
-            next = (char)(hex_digit(reader, escaped, at + 1) * 16 + hex_digit(reader, escaped, at + 2)), at += 2;
+        else if (next == '%') {
+            next = (char)(hex_digit(reader, escaped, at + 1) * 16 + hex_digit(reader, escaped, at + 2));
+            at += 2;
+        }
         plain[size++] = next;
     }
     return (znear_text){plain, size};

@@ -11,7 +11,7 @@
 
 typedef struct reader {
     arena *arena;
-    problem *problem;
+    error *error;
     bool from_url; /* every value is a string, and lists are separated by commas */
     jmp_buf refusal;
 } reader;
@@ -19,8 +19,7 @@ typedef struct reader {
 /* Calls read(), and returns false if that was refused. Only within it may the functions below be used. */
 bool reader_run(reader *reader, void (*read)(void *context), void *context);
 
-#define REJECT(reader, code, ...)                                                                                      \
-    (describe_problem((reader)->problem, CODE(code), __VA_ARGS__), longjmp((reader)->refusal, 1))
+#define REJECT(reader, code, ...) (set_error((reader)->error, CODE(code), __VA_ARGS__), longjmp((reader)->refusal, 1))
 
 /* Zeroed. */
 void *reader_allocate(reader *reader, size_t count, size_t size);

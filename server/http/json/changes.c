@@ -45,7 +45,9 @@ static znear_type type_of_column(reader *reader, const char *name, const row *ro
             REJECT(reader, INVALID, "field '%.64s' takes a number from 2^63 only with an exponent", name);
         if (value != NULL && !json_is_null(value) && !json_is_number(value) && !json_is_string(value))
             REJECT(reader, INVALID, "field '%.64s' takes a number, a text or null", name);
-        ints |= json_is_integer(value), doubles |= json_is_real(value), texts |= json_is_string(value);
+        ints |= json_is_integer(value);
+        doubles |= json_is_real(value);
+        texts |= json_is_string(value);
         large_ints |= json_integer_value(value) > exact || json_integer_value(value) < -exact;
     }
     if (texts && (ints || doubles)) REJECT(reader, INVALID, "field '%.64s' has both texts and numbers", name);
@@ -66,9 +68,10 @@ static Znear__Column *read_column(translation *self, const char *name, const row
     column->absent.data = NEW_ARRAY(reader, uint8_t, count);
     for (size_t i = 0; i < count; i++) {
         argument cell = {reader, name, json_object_get(rows[i].fields, name)};
-        if (cell.value == NULL || json_is_null(cell.value))
-            column->absent.data[i] = 1, column->absent.len = count;
-        else if (type == ZNEAR_INT)
+        if (cell.value == NULL || json_is_null(cell.value)) {
+            column->absent.data[i] = 1;
+            column->absent.len = count;
+        } else if (type == ZNEAR_INT)
             column->ints[i] = json_integer_value(cell.value);
         else if (type == ZNEAR_DOUBLE)
             column->doubles[i] = as_double(cell);
@@ -175,7 +178,8 @@ void translate_delete(translation *self) {
     argument list = self->path_id.value != NULL ? list_of_one(self->path_id) : given(self, "ids");
     if (list.value != NULL) {
         id_lists ids = read_ids(self, list);
-        change->action = ACTION(DELETE), SET_IDS(change, ids);
+        change->action = ACTION(DELETE);
+        SET_IDS(change, ids);
         return;
     }
     const Znear__Regions *regions = change->regions = read_regions(self);

@@ -4,16 +4,19 @@
 #define OP(name) ZNEAR__REQUEST__OP_##name
 
 void translate_list(translation *self) {
-    self->request.op_case = OP(LIST), self->request.list = NEW_MESSAGE(self, empty);
+    self->request.op_case = OP(LIST);
+    self->request.list = NEW_MESSAGE(self, empty);
 }
 
 void translate_info(translation *self) {
-    self->request.op_case = OP(INFO), self->request.info = NEW_MESSAGE(self, empty);
+    self->request.op_case = OP(INFO);
+    self->request.info = NEW_MESSAGE(self, empty);
     self->form.layout = AS_ONE;
 }
 
 void translate_drop(translation *self) {
-    self->request.op_case = OP(DROP), self->request.drop = NEW_MESSAGE(self, empty);
+    self->request.op_case = OP(DROP);
+    self->request.drop = NEW_MESSAGE(self, empty);
 }
 
 static Znear__Field *read_field(translation *self, json_t *object) {
@@ -59,7 +62,8 @@ void translate_create_polytope(translation *self) {
     argument rows = as_list(given(self, "halfspaces"));
     polytope->halfspaces = read_table(rows, &width);
     if (width == 0) REJECT(&self->reader, INVALID, "`halfspaces` is missing or empty");
-    polytope->n_halfspaces = size_of(rows) * width, polytope->dimension = (uint32_t)(width - 1);
+    polytope->n_halfspaces = size_of(rows) * width;
+    polytope->dimension = (uint32_t)(width - 1);
     polytope->eps = as_double(given(self, "eps"));
     polytope->facets = as_small_count(given(self, "facets"));
 }

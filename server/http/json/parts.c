@@ -29,7 +29,10 @@ double *read_table(argument rows, size_t *width) {
     *width = 0;
     for (size_t row = 0; row < size_of(rows); row++) {
         argument list = as_list(item_of(rows, row));
-        if (row == 0) *width = size_of(list), numbers = NEW_ARRAY(rows.reader, double, size_of(rows) * *width);
+        if (row == 0) {
+            *width = size_of(list);
+            numbers = NEW_ARRAY(rows.reader, double, size_of(rows) * *width);
+        }
         if (*width == 0) REJECT(rows.reader, INVALID, "row 0: `%s` has no numbers", rows.name);
         if (size_of(list) != *width)
             REJECT(rows.reader, INVALID, "row %zu: `%s` has %zu numbers, but in row 0 it has %zu", row, rows.name,
@@ -74,7 +77,8 @@ Znear__Select *read_select(translation *self) {
                                    &select->blocks};
     for (size_t i = 0; i < size_of(parts); i++) *flags[as_choice(item_of(parts, i), words)] = true;
     if (fields.value != NULL) select->all_fields = false;
-    select->n_fields = size_of(fields), select->fields = read_texts(fields);
+    select->n_fields = size_of(fields);
+    select->fields = read_texts(fields);
     self->form.stats = select->stats;
     return select;
 }
@@ -85,6 +89,7 @@ Znear__Regions *read_regions(translation *self) {
     regions->radii = read_numbers(one_or_many(self, "radius", "radii"), &regions->n_radii);
     regions->lows = read_points(self, one_or_many(self, "low", "lows"));
     regions->highs = read_points(self, one_or_many(self, "high", "highs"));
-    regions->outside = as_bool(given(self, "outside")), regions->eps = as_double(given(self, "eps"));
+    regions->outside = as_bool(given(self, "outside"));
+    regions->eps = as_double(given(self, "eps"));
     return protobuf_c_message_get_packed_size(&regions->base) > 0 ? regions : NULL;
 }

@@ -27,14 +27,22 @@ static Znear__Nearest *read_search(translation *self, argument points) {
     search->eps = as_double(eps);
     search->recall = as_double(given(self, "recall"));
     search->checks = as_count(given(self, "checks"));
-    search->where = read_filter(self), search->select = read_select(self);
+    search->where = read_filter(self);
+    search->select = read_select(self);
     search->after = as_text(given(self, "after"));
     argument within = given(self, "within"), origin = given(self, "near_id");
-    if (within.value != NULL) search->cap_case = ZNEAR__NEAREST__CAP_WITHIN, search->within = as_double(within);
-    if (origin.value != NULL && self->text_ids)
-        search->origin_case = ZNEAR__NEAREST__ORIGIN_NEAR_TEXT_ID, search->near_text_id = as_text(origin);
-    if (origin.value != NULL && !self->text_ids)
-        search->origin_case = ZNEAR__NEAREST__ORIGIN_NEAR_ID, search->near_id = as_id(origin);
+    if (within.value != NULL) {
+        search->cap_case = ZNEAR__NEAREST__CAP_WITHIN;
+        search->within = as_double(within);
+    }
+    if (origin.value != NULL && self->text_ids) {
+        search->origin_case = ZNEAR__NEAREST__ORIGIN_NEAR_TEXT_ID;
+        search->near_text_id = as_text(origin);
+    }
+    if (origin.value != NULL && !self->text_ids) {
+        search->origin_case = ZNEAR__NEAREST__ORIGIN_NEAR_ID;
+        search->near_id = as_id(origin);
+    }
     return search;
 }
 
@@ -54,7 +62,9 @@ void translate_stream(translation *self) {
 static Znear__Range *read_range(translation *self, layout layout) {
     Znear__Range *range = self->request.range = NEW_MESSAGE(self, range);
     self->request.op_case = OP(RANGE);
-    range->regions = read_regions(self), range->where = read_filter(self), range->select = read_select(self);
+    range->regions = read_regions(self);
+    range->where = read_filter(self);
+    range->select = read_select(self);
     self->form.layout = layout;
     return range;
 }

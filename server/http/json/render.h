@@ -14,7 +14,7 @@ typedef struct form {
 } form;
 
 /* The ids of the frames that are sent for one HTTP request. */
-enum { REQUEST_ID = 1, GREETING_ID = 2 };
+enum { REQUEST_ID = 1, HANDSHAKE_ID = 2 };
 
 /* Starts as {0}, but for the form. */
 typedef struct rendering {
@@ -28,4 +28,4 @@ typedef struct rendering {
 void render_replies(rendering *rendering, const bytes *frames, size_t most, arena *arena, bytes *out);
 
 /* Ends the text with an error. */
-void render_problem(rendering *rendering, const problem *problem, bytes *out);
+void render_error(rendering *rendering, const error *error, bytes *out);

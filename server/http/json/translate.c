@@ -60,7 +60,10 @@ bool route_find(api_request *request, znear_text path, char allowed[static ALLOW
     method others = 0;
     for (const route *each = routes; each != routes + COUNT_OF(routes); each++) {
         if (!matches(each->pattern, path, request)) continue;
-        if (each->methods & request->method) return request->route = each, true;
+        if (each->methods & request->method) {
+            request->route = each;
+            return true;
+        }
         others |= each->methods;
     }
     allowed[0] = '\0';
@@ -78,8 +81,11 @@ bool route_writes(const api_request *request) {
 void translate_token(znear_text token, uint64_t id, bytes *frames) {
     Znear__Hello hello = ZNEAR__HELLO__INIT;
     Znear__Request request = ZNEAR__REQUEST__INIT;
-    hello.protocol = PROTOCOL_VERSION, hello.token = binary_of_text(token);
-    request.id = id, request.op_case = ZNEAR__REQUEST__OP_HELLO, request.hello = &hello;
+    hello.protocol = PROTOCOL_VERSION;
+    hello.token = binary_of_text(token);
+    request.id = id;
+    request.op_case = ZNEAR__REQUEST__OP_HELLO;
+    request.hello = &hello;
     frame_append(frames, &request.base);
 }
 
@@ -87,8 +93,8 @@ void translate_token(znear_text token, uint64_t id, bytes *frames) {
 static bool learn_columns(translation *self, catalog *catalog) {
     znear_text name = text_of_binary(self->request.index);
     entry *entry = catalog_hold(catalog, name);
-    bool found = entry != NULL ? entry_check_type(entry, ENTRY_INDEX, self->reader.problem)
-                               : refuse_unknown_index(name, self->reader.problem);
+    bool found = entry != NULL ? entry_check_type(entry, ENTRY_INDEX, self->reader.error)
+                               : refuse_unknown_index(name, self->reader.error);
     if (found) {
         znear_config config = entry_fixed_config(entry);
         self->geo = config.metric == ZNEAR_GEO;
@@ -135,11 +141,10 @@ static void run_task(void *context) {
         REJECT(reader, LIMIT, "the request would make a frame of more than %d bytes", MAX_FRAME_BYTES);
 }
 
-bool translate(const api_request *request, catalog *catalog, arena *arena, bytes *frames, form *form,
-               problem *problem) {
-    task task = {{.reader = {arena, problem}, .request = ZNEAR__REQUEST__INIT}, request, catalog, frames};
+bool translate(const api_request *request, catalog *catalog, arena *arena, bytes *frames, form *form, error *error) {
+    task task = {{.reader = {arena, error}, .request = ZNEAR__REQUEST__INIT}, request, catalog, frames};
     task.translation.request.id = REQUEST_ID;
     if (!reader_run(&task.translation.reader, run_task, &task)) return false;
     *form = task.translation.form;
-    return !frames->failed || REFUSE_MEMORY(problem);
+    return !frames->failed || FAIL_MEMORY(error);
 }

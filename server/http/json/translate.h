@@ -33,7 +33,7 @@ bool route_writes(const api_request *request);
  *
  * A catalog that lacks the index may only be behind, and whether it is, the session knows. So the frame is then a
  * lookup, to be rendered AS_NOTHING; if that succeeds, set `looked_up` and translate again. */
-bool translate(const api_request *request, catalog *catalog, arena *arena, bytes *frames, form *form, problem *problem);
+bool translate(const api_request *request, catalog *catalog, arena *arena, bytes *frames, form *form, error *error);
 
 /* Appends a hello. */
 void translate_token(znear_text token, uint64_t id, bytes *frames);

@@ -1,0 +1,54 @@
+/* The server's side of a stream. One sends a reply at a time, while it has credit. */
+#pragma once
+
+#include "api/reply.h"
+
+struct stream;
+
+/* Where a stream comes from that is not this process's own. It is called off the loop, as stream_send() describes. */
+typedef struct stream_source {
+    bool (*send)(struct stream *stream, workspace *workspace, const time_budget *time_budget, bytes *out, error *error);
+    void (*free)(struct stream_source *source);
+    size_t bytes;
+} stream_source;
+
+typedef struct stream {
+    struct stream *next;
+    uint64_t id;
+    size_t operation;
+    uint64_t credit, remaining; /* rows it may send now, and in all */
+    int64_t timeout_us;         /* the client's bound on each reply; 0 for none */
+    int64_t last_active;        /* by steady_us() */
+    bool ended;
+
+    znear_stream *rows; /* one of these three */
+    struct dump *backup;
+    stream_source *source;
+    row_shape shape;
+    entry *entry; /* held, of `rows` */
+} stream;
+
+/* The most that one reply of a stream holds. */
+enum { STREAM_ROWS = 4096, STREAM_BYTES = 1 << 20 };
+
+static inline uint64_t stream_first_credit(uint64_t asked) {
+    return asked != 0 ? asked : 1000;
+}
+
+/* Makes call->stream, still without a source. */
+bool stream_new(call *call, uint64_t credit, uint64_t limit);
+void stream_free(stream *stream);
+
+/* Sends the next reply. Sends nothing, and sets time budget->overran, if that needs a thread of its own. The time
+ * budget must be the one the stream was opened with. */
+void stream_send(stream *stream, workspace *workspace, time_budget *time_budget, const limits *limits, bytes *out);
+
+/* For a source: sends rows within the credit, and ends the stream with the last. */
+bool stream_send_results(stream *stream, const znear_results *results, bytes *out, error *error);
+
+bool stream_is_within_limits(const stream *stream, const limits *limits, const catalog *catalog, int64_t now,
+                             error *error);
+
+void stream_fail(stream *stream, const error *error, bytes *out);
+
+znear_footprint stream_footprint(const stream *stream);

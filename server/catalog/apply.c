@@ -1,0 +1,89 @@
+/* Applying mutations for the only writer of a catalog. */
+#include "catalog/lease.h"
+
+static bool create(catalog *catalog, const mutation *mutation, error *error) {
+    entry *made;
+    if (!catalog_prepare(catalog, mutation, NULL, &made, error)) return false;
+    catalog_publish(made);
+    return true;
+}
+
+static bool train(entry *entry, znear_text training, error *error) {
+    if (!check_status(znear_restore_training(entry->index, training), error)) return false;
+    znear_info info;
+    znear_describe(znear_live(entry->index), &info);
+    if (training.size > 0 && compare_names(info.training, training) == 0) entry->trainings_logged = info.trainings;
+    return true;
+}
+
+static bool write_rows(entry *entry, const mutation *mutation, int64_t now, write_step *step, znear_outcome *outcome,
+                       error *error) {
+    arena arena = {.budget = SIZE_MAX};
+    engine_write write = {*mutation, .arena = &arena, .outcome.fates = outcome != NULL ? outcome->fates : NULL};
+    bool done = check_status(write_run(&write, entry->index, step, now, (znear_watch){0}), error);
+    if (done && outcome != NULL) *outcome = write.outcome;
+    znear_free(write.row_errors);
+    arena_release(&arena);
+    return done;
+}
+
+static bool takes_long(entry *entry, const mutation *mutation) {
+    if (mutation->type == MUTATION_FIELDS) return mutation->config.field_count > 0;
+    return mutation->type == MUTATION_TRAINING ||
+           znear_takes_long(entry->index, &(znear_batch){mutation->changes, mutation->change_count});
+}
+
+static bool change_index(entry *entry, const mutation *mutation, int64_t now, write_step *step, znear_outcome *outcome,
+                         error *error) {
+    if (!entry_check_type(entry, ENTRY_INDEX, error) ||
+        !points_suit_index(&entry->info.config, mutation->dimension, mutation->geo, error))
+        return false;
+    write_begin(entry, entry->home->has_readers && takes_long(entry, mutation) ? READERS_USE_STAND_IN : READERS_BLOCK);
+    bool done = mutation->type == MUTATION_TRAINING ? train(entry, mutation->training, error)
+                : mutation->type == MUTATION_FIELDS
+                    ? check_status(znear_widen(entry->index, &mutation->config, now), error)
+                    : write_rows(entry, mutation, now, step, outcome, error);
+    write_end(entry);
+    return done;
+}
+
+bool catalog_apply(catalog *catalog, const mutation *mutation, int64_t now, write_step *step, znear_outcome *outcome,
+                   error *error) {
+    if (mutation->type == MUTATION_CREATE || mutation->type == MUTATION_POLYTOPE)
+        return create(catalog, mutation, error);
+    entry *target = catalog_hold(catalog, mutation->index);
+    if (target == NULL) return refuse_unknown_index(mutation->index, error);
+    bool done = true;
+    fair_lock_take(&target->write_lock, HOLD_LONG);
+    if (mutation->type == MUTATION_DROP)
+        catalog_drop(target);
+    else
+        done = change_index(target, mutation, now, step, outcome, error);
+    fair_lock_release(&target->write_lock);
+    entry_release(target);
+    return done;
+}
+
+bool catalog_rewind(catalog *catalog, int64_t from, int64_t to, error *error) {
+    bool done = true;
+    for (size_t i = 0; done && i < catalog->count; i++) {
+        entry *entry = catalog->entries[i];
+        if (entry->index == NULL) continue;
+        fair_lock_take(&entry->write_lock, HOLD_LONG);
+        write_begin(entry, READERS_WAIT);
+        done = check_status(znear_rewind(entry->index, from, to), error);
+        write_end(entry);
+        fair_lock_release(&entry->write_lock);
+    }
+    return done;
+}
+
+void catalog_shrink(catalog *catalog, int64_t now) {
+    for (size_t i = 0; i < catalog->count; i++) {
+        entry *entry = catalog->entries[i];
+        if (entry->index == NULL) continue;
+        write_begin(entry, READERS_BLOCK);
+        (void)znear_shrink(entry->index, now);
+        write_end(entry);
+    }
+}

@@ -1,9 +1,0 @@
-/* The metrics, in Prometheus's text format. docs/monitoring.md lists them. */
-#pragma once
-
-#include "net/worker.h"
-
-#define EXPOSITION_TYPE "text/plain; version=0.0.4; charset=utf-8"
-
-/* From any thread, also during recovery. It holds the catalog's lock only to take its leases. */
-void expose_metrics(network *network, bytes *out);

@@ -1,0 +1,230 @@
+#include "http/http_request.h"
+
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "base/memory.h"
+#include "http/prometheus.h"
+
+/* Each takes about half a millisecond. */
+enum { QUICK_BODY_BYTES = 16 << 10, QUICK_REPLY_BYTES = 96 << 10 };
+
+enum { HUGE_BODY_BYTES = 256 << 10, HUGE_REPLY_BYTES = 2 * STREAM_BYTES };
+
+enum { MAX_TEXT_BYTES = 4 * MAX_FRAME_BYTES, KEPT_BUFFER_BYTES = 64 << 10 };
+
+static const service *service_of(const http_request *self) {
+    return &self->worker->network->service;
+}
+
+/* ---- Memory ---- */
+
+/* As for any connection: false if clients are short of memory, and this one is growing past its share. */
+static bool count_memory(http_request *self) {
+    return network_count_memory(self->worker->network, &self->footprint,
+                                self->body.capacity + self->frames.capacity + self->text.capacity);
+}
+
+static void release_buffers(http_request *self) {
+    bytes_release(&self->body);
+    bytes_release(&self->frames);
+    bytes_release(&self->text);
+    arena_release(&self->arena);
+    count_memory(self);
+}
+
+void http_request_fail(http_request *self, const error *error) {
+    render_error(&self->rendering, error, &self->text);
+    self->stage = ENDED;
+}
+
+static void keep_within_memory(http_request *self) {
+    if (count_memory(self) && !self->body.failed && !self->text.failed) return;
+    error error;
+    bool may_be_written = self->stage >= AWAITING && self->request.route != NULL && route_writes(&self->request);
+    set_error(&error, may_be_written ? CODE(OUTCOME_UNKNOWN) : CODE(NO_MEMORY),
+              "the server has too little memory for this request and its answer");
+    http_request_abandon(self);
+    release_buffers(self);
+    self->rendering.begun = self->sent_any;
+    http_request_fail(self, &error);
+}
+
+void http_request_receive(http_request *self, const char *data, size_t size) {
+    error error;
+    if (self->stage == ENDED) return;
+    if (self->body.size + size > MAX_FRAME_BYTES) {
+        release_buffers(self);
+        set_error(&error, CODE(LIMIT), "a body has at most %d bytes", MAX_FRAME_BYTES);
+        http_request_fail(self, &error);
+    } else {
+        bytes_append(&self->body, data, size);
+        keep_within_memory(self);
+    }
+}
+
+/* ---- The steps that may run on another thread ---- */
+
+static void translate_request(http_request *self) {
+    const service *service = service_of(self);
+    error error;
+    self->request.body = (znear_text){(const char *)self->body.data, self->body.size};
+    size_t budget = frame_unpack_budget(&(frame){.body_size = self->body.size + self->request.query.size});
+    arena_reset(&self->arena, MIN(budget, service->limits.most_client_memory));
+    self->frames.size = 0;
+    if (translate(&self->request, &service->database->catalog, &self->arena, &self->frames, &self->rendering.form,
+                  &error))
+        self->stage = SENDING;
+    else
+        http_request_fail(self, &error);
+}
+
+static void run_step(http_request *self) {
+    if (self->stage == TRANSLATING) {
+        translate_request(self);
+    } else if (self->stage == RENDERING) {
+        render_replies(&self->rendering, &self->frames, MAX_TEXT_BYTES, &self->arena, &self->text);
+        self->stage = self->rendering.ended ? ENDED : AWAITING;
+        if (self->stage == ENDED && self->rendering.form.layout == AS_NOTHING && !self->rendering.failed) {
+            self->stage = TRANSLATING;
+            self->request.looked_up = true;
+            self->rendering = (rendering){0};
+        }
+    } else {
+        expose_metrics(self->worker->network, &self->text);
+        self->stage = ENDED;
+    }
+    arena_reset(&self->arena, 0);
+}
+
+/* The memory that a step takes is counted only afterwards, so huge ones run one at a time. */
+static void run_step_offloaded(uv_work_t *work) {
+    static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
+    http_request *self = work->data;
+    bool huge = self->stage == TRANSLATING ? self->body.size > HUGE_BODY_BYTES
+                                           : self->stage == RENDERING && self->frames.size > HUGE_REPLY_BYTES;
+    setpriority(PRIO_PROCESS, (id_t)gettid(), 5); /* The loops come first. */
+    memory_set_priority(MEMORY_REQUEST);
+    if (huge) pthread_mutex_lock(&turn);
+    run_step(self);
+    if (huge) pthread_mutex_unlock(&turn);
+}
+
+static void on_offload_done(uv_work_t *work, int status) {
+    (void)status;
+    http_request *self = work->data;
+    self->offloaded = false;
+    keep_within_memory(self);
+    self->wake(self);
+}
+
+static void take_step(http_request *self, bool quick) {
+    if (quick) {
+        run_step(self);
+        keep_within_memory(self);
+    } else {
+        self->offloaded = true;
+        uv_queue_work(&self->worker->loop, &self->work, run_step_offloaded, on_offload_done);
+    }
+}
+
+/* ---- The relayed connection ---- */
+
+static void on_replied(relay *relay) {
+    http_request *self = (http_request *)relay;
+    if (!self->offloaded) self->wake(self);
+}
+
+static void on_closed(relay *relay) {
+    ((http_request *)relay)->link = NULL;
+    on_replied(relay);
+}
+
+void http_request_abandon(http_request *self) {
+    if (self->link != NULL) connection_close(self->link);
+}
+
+static void open_link(http_request *self) {
+    self->link = connection_open_relayed(self->worker, &self->relay);
+    self->link_credential = self->credential;
+    if (self->link == NULL || !service_of(self)->tokens->required) return;
+    translate_token(self->request.token, HANDSHAKE_ID, &self->link->session.input);
+}
+
+static void send_request(http_request *self) {
+    static const error no_memory = {CODE(NO_MEMORY), NO_MEMORY_MESSAGE};
+    /* Between requests, a connection has nothing to say but farewell. */
+    if (self->link != NULL &&
+        (self->link->writing || memcmp(&self->link_credential, &self->credential, sizeof(credential)) != 0))
+        http_request_abandon(self);
+    if (self->link == NULL) open_link(self);
+    self->stage = AWAITING;
+    if (self->link != NULL)
+        connection_relay(self->link, &self->frames);
+    else
+        http_request_fail(self, &no_memory);
+    if (self->body.capacity > KEPT_BUFFER_BYTES && self->rendering.form.layout != AS_NOTHING) {
+        bytes_release(&self->body);
+        bytes_release(&self->frames);
+    }
+    count_memory(self);
+}
+
+static bool take_replies(http_request *self) {
+    if (self->link == NULL) {
+        error error;
+        set_error(&error, route_writes(&self->request) ? CODE(OUTCOME_UNKNOWN) : CODE(UNAVAILABLE),
+                  "the request was cut off: its client left or stalled, or the server is stopping or full");
+        http_request_fail(self, &error);
+        return true;
+    }
+    if (!self->link->writing) return false;
+    bytes spent = self->frames;
+    self->frames = self->link->wire;
+    self->link->wire = spent;
+    self->stage = RENDERING;
+    connection_relayed(self->link);
+    return true;
+}
+
+bool http_request_advance(http_request *self) {
+    while (!self->offloaded) {
+        if (self->stage == ENDED || self->text.size > 0) return self->sent_any = true;
+        switch (self->stage) {
+        case TRANSLATING: take_step(self, self->body.size <= QUICK_BODY_BYTES); break;
+        case SENDING: send_request(self); break;
+        case RENDERING: take_step(self, self->frames.size <= QUICK_REPLY_BYTES); break;
+        case SCRAPING: take_step(self, false); break;
+        default:
+            if (!take_replies(self)) return false;
+        }
+    }
+    return false;
+}
+
+/* ---- Between requests ---- */
+
+void http_request_init(http_request *self, worker *worker, void (*wake)(http_request *http_request)) {
+    *self = (http_request){.relay = {on_replied, on_closed}, .worker = worker, .wake = wake, .work.data = self};
+}
+
+void http_request_finish(http_request *self) {
+    if (self->stage != ENDED || self->rendering.failed) http_request_abandon(self); /* It may have more to say. */
+    self->stage = IDLE;
+    self->rendering = (rendering){0};
+    self->request = (api_request){0};
+    self->sent_any = false;
+    self->body.size = self->text.size = 0;
+    if (self->footprint > KEPT_BUFFER_BYTES || self->text.failed || self->frames.failed) release_buffers(self);
+}
+
+void http_request_rest(http_request *self) {
+    if (self->stage != IDLE) return;
+    if (self->link != NULL && self->link->writing) http_request_abandon(self);
+    release_buffers(self);
+}
+
+void http_request_destroy(http_request *self) {
+    http_request_abandon(self);
+    release_buffers(self);
+}

@@ -1,0 +1,52 @@
+#include "write/job.h"
+
+/* A point takes about twice its bytes, for blocks are rarely full, and a share of the nodes and the id table. */
+size_t job_growth(const mutation *mutation, size_t encoded_size) {
+    enum { EMPTY_INDEX = 80 << 10, PER_POINT = 48 };
+
+    if (mutation->type == MUTATION_CREATE) return EMPTY_INDEX;
+    size_t written = 0;
+    for (size_t i = 0; i < mutation->change_count; i++)
+        if (mutation->changes[i].action <= ZNEAR_UPDATE) written += mutation->changes[i].count;
+    return written > 0 ? 2 * encoded_size + PER_POINT * written : 0;
+}
+
+job *job_new(const mutation *mutation) {
+    enum { LONG_BYTES = 256 << 10 };
+
+    size_t size = mutation_encode_at(mutation, NULL), rows = mutation_rows(mutation);
+    job *made = znear_malloc(sizeof *made + size + rows);
+    if (made == NULL) return NULL;
+    *made = (job){.takes_long = size > LONG_BYTES,
+                  .growth = job_growth(mutation, size),
+                  .rows = rows,
+                  .type = mutation->type,
+                  .size = size};
+    mutation_encode_at(mutation, made->mutation);
+    made->index = mutation_name(made->mutation, made->size);
+    made->outcome.fates = made->mutation + made->size;
+    return made;
+}
+
+void job_free(job *job) {
+    znear_polytope_free(job->built);
+    znear_free(job->error);
+    znear_free(job->request_ids);
+    znear_free(job->row_errors);
+    znear_free(job);
+}
+
+void job_refuse(job *job, const error *error) {
+    job->refused = true;
+    if (job->error == NULL) job->error = znear_malloc(sizeof *error);
+    if (job->error != NULL) *job->error = *error;
+}
+
+void jobs_deliver(job_list jobs) {
+    for (job *first = jobs.first, *next; first != NULL; first = next) {
+        job *last = first;
+        while (last->next != NULL && last->next->mailbox == first->mailbox) last = last->next;
+        next = last->next;
+        first->deliver(first->mailbox, first, last);
+    }
+}
