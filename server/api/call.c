@@ -42,13 +42,6 @@ void explain_stop(const time_budget *time_budget, int64_t timeout_us, const limi
     name_time_limit(error, timeout_us, limits);
 }
 
-bool reply_was_kept(bytes *out, size_t size, error *error) {
-    if (!out->failed) return true;
-    out->failed = false;
-    out->size = size;
-    return FAIL_MEMORY(error);
-}
-
 /* A closed index refuses a short lease, and the request then waits for it off the loop. */
 bool lease_named(call *call) {
     time_budget *time_budget = call->time_budget;

@@ -1,6 +1,7 @@
 /* One request being answered. Handlers map a request to a reply, a job or a stream, and know nothing of sockets. */
 #pragma once
 
+#include "api/reply_sink.h"
 #include "write/database.h"
 
 /* Memory that one thread reuses from request to request. Starts as {0}. */
@@ -37,9 +38,6 @@ void name_time_limit(error *error, int64_t timeout_us, const limits *limits);
 /* The same for work that had this time budget, which an eviction may have stopped instead. */
 void explain_stop(const time_budget *time_budget, int64_t timeout_us, const limits *limits, error *error);
 
-/* If there was no memory for a reply, takes `out` back to its `size` before that, so that an error can follow. */
-bool reply_was_kept(bytes *out, size_t size, error *error);
-
 #define EVICTED_MESSAGE "the server is nearly full, and a write needed the memory that this request's snapshot keeps"
 
 typedef struct call {
@@ -47,7 +45,9 @@ typedef struct call {
     workspace *workspace;
     time_budget *time_budget;
     const Znear__Request *request;
-    bytes *out; /* takes the reply's frame */
+    const reply_sink *sink;
+    const struct operation *operation; /* the request's row in the table */
+    struct session *session;           /* NULL for a request from another node */
 
     const ProtobufCMessageDescriptor *unknown; /* a part of the request that is from a later protocol, or NULL */
     const struct request_batch *batch;         /* the requests that this one stands for; NULL if it is alone */
@@ -72,13 +72,5 @@ bool lease_named(call *call);
 /* Leaves the mutation, under the request's name, for the write path. */
 bool make_job(call *call, mutation *mutation);
 
-#define NO_ORIGIN "no point has the id to search from"
-
-/* The token that continues the call's paged search behind a row that any shard may have found. */
-bool make_page_token(call *call, double distance, znear_ids id, char token[ZNEAR_MAX_TOKEN_BYTES], size_t *size);
-
+/* Returns false with call->error set, or with time_budget->overran if it must be called again off the loop. */
 typedef bool handler(call *call);
-
-handler handle_nearest, handle_stream, handle_get, handle_range, handle_info, handle_list, handle_ping, handle_backup;
-handler handle_write, handle_create, handle_drop;
-handler handle_create_polytope, handle_contains, handle_shoot;

@@ -2,49 +2,47 @@
 
 #include <stdio.h>
 
-#include "varint.h"
-
 #define RESULT(name) ZNEAR__REPLY__RESULT_##name
 
-static bool send_reply(envelope to, Znear__Reply *reply) {
+bool reply_message(reply_target to, Znear__Reply *reply, error *error) {
     reply->base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&znear__reply__descriptor);
     reply->id = to.id;
     reply->more = to.more;
-    return frame_append(to.out, &reply->base);
+    return to.sink->format->write_message(to, reply, error);
 }
 
-static bool send_built(envelope to, Znear__Reply *reply, const arena *arena, error *error) {
-    if (arena->failed) return FAIL_MEMORY(error);
-    return send_reply(to, reply) ||
-           FAIL(error, LIMIT, "the answer would pass %d bytes; ask for less at a time", MAX_FRAME_BYTES);
+/* For a reply that the limits on requests keep far below the largest size. */
+static void send_reply(reply_target to, Znear__Reply *reply) {
+    error unused;
+    reply_message(to, reply, &unused);
 }
 
-static void send_error(envelope to, const error *error, Znear__Error wire) {
+static void send_error(reply_target to, const error *error, Znear__Error wire) {
     wire.code = error->code;
     wire.not_ready = error->not_ready;
     wire.message = binary_of_string(error->message);
     send_reply(to, &(Znear__Reply){.result_case = RESULT(ERROR), .error = &wire});
 }
 
-void reply_error(envelope to, const error *error) {
+void reply_error(reply_target to, const error *error) {
     send_error(to, error, (Znear__Error)ZNEAR__ERROR__INIT);
 }
 
-void reply_done(envelope to) {
+void reply_done(reply_target to) {
     send_reply(to, &(Znear__Reply){.result_case = RESULT(DONE), .done = &(Znear__Empty)ZNEAR__EMPTY__INIT});
 }
 
-void reply_data(envelope to, const bytes *data) {
+void reply_data(reply_target to, const bytes *data) {
     send_reply(to, &(Znear__Reply){.result_case = RESULT(DATA), .data = binary_of(data->data, data->size)});
 }
 
-void reply_membership(envelope to, const uint8_t *inside, size_t count) {
+void reply_membership(reply_target to, const uint8_t *inside, size_t count) {
     Znear__Membership membership = ZNEAR__MEMBERSHIP__INIT;
     membership.inside = binary_of(inside, count);
     send_reply(to, &(Znear__Reply){.result_case = RESULT(MEMBERSHIP), .membership = &membership});
 }
 
-void reply_exits(envelope to, const double *distances, const uint32_t *halfspaces, size_t count) {
+void reply_exits(reply_target to, const double *distances, const uint32_t *halfspaces, size_t count) {
     Znear__Exits exits = ZNEAR__EXITS__INIT;
     exits.n_distances = exits.n_halfspaces = count;
     exits.distances = (double *)distances;
@@ -52,7 +50,7 @@ void reply_exits(envelope to, const double *distances, const uint32_t *halfspace
     send_reply(to, &(Znear__Reply){.result_case = RESULT(EXITS), .exits = &exits});
 }
 
-void reply_welcome(envelope to, bool durable, bool read_only) {
+void reply_welcome(reply_target to, bool durable, bool read_only) {
     enum { MOST_KINDS = 16 };
 
     char kinds[MOST_KINDS][32];
@@ -83,30 +81,15 @@ static uint32_t *rows_with_status(const job *job, uint8_t fate, size_t count, ar
 
 static const error no_memory = {CODE(NO_MEMORY), NO_MEMORY_MESSAGE};
 
-/* The usual reply to one row, which is the same but for the id. */
-static void reply_applied(bytes *out, uint64_t id) {
-    static const uint8_t written[] = {5 << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, 2, 1 << 3, 1};
-    uint8_t *start = bytes_room(out, 2 + MAX_VARINT_BYTES + sizeof written);
-    if (start == NULL) return;
-    uint8_t *end = start + 1;
-    if (id != 0) {
-        *end++ = 1 << 3;
-        end = varint_write(end, id);
-    }
-    memcpy(end, written, sizeof written);
-    *start = (uint8_t)(end - start - 1 + sizeof written);
-    out->size += 1 + *start;
-}
-
 const error *job_row_error(const job *job, size_t row) {
     if (job->row_errors != NULL && job->row_errors[row].code != CODE(UNSPECIFIED)) return &job->row_errors[row];
     return !job->refused ? NULL : job->error != NULL ? job->error : &no_memory;
 }
 
-static void reply_separate_rows(bytes *out, const job *job) {
+static void reply_separate_rows(const reply_sink *sink, const job *job) {
     uint64_t next_id = job->outcome.first_id;
     for (size_t row = 0; row < job->rows; row++) {
-        envelope to = {.out = out, .id = job->request_ids[row]};
+        reply_target to = {.sink = sink, .id = job->request_ids[row]};
         const error *refusal = job_row_error(job, row);
         if (refusal != NULL) {
             reply_error(to, refusal);
@@ -114,8 +97,8 @@ static void reply_separate_rows(bytes *out, const job *job) {
         }
         uint8_t fate = job->outcome.fates[row];
         uint64_t own_id = job->gives_ids ? next_id++ : 0;
-        if (fate == ZNEAR_APPLIED && own_id == 0) {
-            reply_applied(out, to.id);
+        if (fate == ZNEAR_APPLIED && own_id == 0 && sink->format->write_applied != NULL) {
+            sink->format->write_applied(to);
             continue;
         }
         Znear__Written written = ZNEAR__WRITTEN__INIT;
@@ -128,10 +111,10 @@ static void reply_separate_rows(bytes *out, const job *job) {
     }
 }
 
-void reply_job(bytes *out, const job *job, arena *arena) {
-    envelope to = {.out = out, .id = job->request_id};
+void reply_job(const reply_sink *sink, const job *job, arena *arena) {
+    reply_target to = {.sink = sink, .id = job->request_id};
     if (job->request_ids != NULL) {
-        reply_separate_rows(out, job);
+        reply_separate_rows(sink, job);
     } else if (job->refused) {
         static const error partial = {CODE(OUTCOME_UNKNOWN), "the write took effect in part"};
         arena_reset(arena, SIZE_MAX);
@@ -139,7 +122,7 @@ void reply_job(bytes *out, const job *job, arena *arena) {
         wire.unapplied_rows = rows_with_status(job, ROW_UNAPPLIED, wire.n_unapplied_rows = job->unapplied_rows, arena);
         wire.unknown_rows = rows_with_status(job, ROW_UNKNOWN, wire.n_unknown_rows = job->unknown_rows, arena);
         const error *unstated = job->unapplied_rows + job->unknown_rows > 0 ? &partial : &no_memory;
-        out->failed |= arena->failed;
+        sink->out->failed |= arena->failed;
         if (!arena->failed) send_error(to, job->error != NULL ? job->error : unstated, wire);
     } else if (job->type != MUTATION_WRITE) {
         reply_done(to);
@@ -152,7 +135,7 @@ void reply_job(bytes *out, const job *job, arena *arena) {
             rows_with_status(job, ZNEAR_SKIPPED, written.n_skipped_rows = job->outcome.skipped, arena);
         written.missing_rows =
             rows_with_status(job, ZNEAR_MISSING, written.n_missing_rows = job->outcome.missing, arena);
-        out->failed |= arena->failed; /* The write stands, so an error would be a lie. */
+        sink->out->failed |= arena->failed; /* The write stands, so an error would be a lie. */
         if (!arena->failed) send_reply(to, &(Znear__Reply){.result_case = RESULT(WRITTEN), .written = &written});
     }
 }
@@ -223,7 +206,7 @@ static void encode_polytope(const znear_polytope *polytope, Znear__Index *index,
     encoded->depth = (uint32_t)info.depth;
 }
 
-bool reply_indexes(envelope to, const lease *leases, size_t count, workspace *workspace, error *error) {
+bool reply_indexes(reply_target to, const lease *leases, size_t count, workspace *workspace, error *error) {
     arena *arena = &workspace->arena;
     arena->budget = SIZE_MAX;
     Znear__Indexes list = ZNEAR__INDEXES__INIT;
@@ -241,5 +224,6 @@ bool reply_indexes(envelope to, const lease *leases, size_t count, workspace *wo
         else if (!encode_index(leases[i].view, index, workspace, error))
             return false;
     }
-    return send_built(to, &(Znear__Reply){.result_case = RESULT(INDEXES), .indexes = &list}, arena, error);
+    if (arena->failed) return FAIL_MEMORY(error);
+    return reply_message(to, &(Znear__Reply){.result_case = RESULT(INDEXES), .indexes = &list}, error);
 }

@@ -1,45 +1,30 @@
-/* From the engine's answers to reply frames. A lack of memory for the frame itself shows in out->failed. */
+/* The replies that handlers send, each made from the engine's answer and given to a sink. */
 #pragma once
 
 #include "api/call.h"
 
-/* Where a reply goes. */
-typedef struct envelope {
-    bytes *out;
-    uint64_t id;
-    bool more;
-} envelope;
-
-static inline envelope envelope_for(const call *call) {
-    return (envelope){.out = call->out, .id = call->request->id};
+static inline reply_target target_of(const call *call) {
+    return (reply_target){.sink = call->sink, .id = call->request->id};
 }
 
-/* What the results do not say about themselves. */
-typedef struct row_shape {
-    size_t dimension;
-    bool geo, stats;
-} row_shape;
-
-void reply_error(envelope to, const error *error);
-void reply_done(envelope to);
-void reply_data(envelope to, const bytes *data);
-void reply_membership(envelope to, const uint8_t *inside, size_t count);
-void reply_exits(envelope to, const double *distances, const uint32_t *halfspaces, size_t count);
-void reply_welcome(envelope to, bool durable, bool read_only);
+void reply_error(reply_target to, const error *error);
+void reply_done(reply_target to);
+void reply_data(reply_target to, const bytes *data);
+void reply_membership(reply_target to, const uint8_t *inside, size_t count);
+void reply_exits(reply_target to, const double *distances, const uint32_t *halfspaces, size_t count);
+void reply_welcome(reply_target to, bool durable, bool read_only);
 
 /* The result of a finished job, good or bad. Resets the arena. */
-void reply_job(bytes *out, const job *job, arena *arena);
+void reply_job(const reply_sink *sink, const job *job, arena *arena);
 
 /* Why one of a job's separate rows was refused, or NULL. */
 const error *job_row_error(const job *job, size_t row);
 
-/* The answers to some of the queries in a znear_results. */
-typedef struct row_span {
-    size_t first_query, query_count;
-    size_t first_row, row_count;
-} row_span;
-
 /* These return false having sent nothing. */
-bool reply_rows(envelope to, const znear_results *results, row_shape shape, error *error);
-bool reply_row_span(envelope to, const znear_results *results, row_span span, row_shape shape, error *error);
-bool reply_indexes(envelope to, const lease *leases, size_t count, workspace *workspace, error *error);
+bool reply_message(reply_target to, Znear__Reply *reply, error *error);
+bool reply_indexes(reply_target to, const lease *leases, size_t count, workspace *workspace, error *error);
+
+static inline bool reply_rows(reply_target to, const znear_results *results, row_shape shape, error *error) {
+    row_span all = {.query_count = results->query_count, .row_count = results->count};
+    return to.sink->format->write_rows(to, results, all, shape, error);
+}

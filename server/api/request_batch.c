@@ -1,5 +1,7 @@
 #include "api/request_batch.h"
 
+#include "api/operations.h"
+
 /* ---- Forming ---- */
 
 static bool is_one_point(const Znear__Points *points) {
@@ -31,16 +33,18 @@ static bool is_one_row(const Znear__Write *write) {
 }
 
 bool batch_form(request_batch *batch, const Znear__Request *leader, const frame *first, size_t size, arena *arena) {
-    bool queries = leader->op_case == ZNEAR__REQUEST__OP_NEAREST;
+    batching batching = operation_of(leader->op_case)->batching;
+    bool queries = batching == BATCHED_QUERIES;
     const uint8_t *input = first->body + first->body_size;
-    if (size == 0 || !(queries ? is_plain_query(leader->nearest) : is_one_row(leader->write)) ||
+    if (size == 0 || batching == NOT_BATCHED ||
+        !(queries ? is_plain_query(leader->nearest) : is_one_row(leader->write)) ||
         !template_make(&batch->pattern, first))
         return false;
     size_t holes = (size_t)batch->pattern.hole_count, most = queries ? BATCH_QUERIES : BATCH_WRITES;
     most = MIN(most, 2 + 2 * size / first->size);
     batch->fillings = ARENA_ARRAY(arena, filling, most * holes);
     if (batch->fillings == NULL || !template_match(&batch->pattern, first, batch->fillings)) return false;
-    batch->outs = NULL;
+    batch->sinks = NULL;
     batch->bytes_behind = 0;
     for (batch->count = 1; batch->count < most; batch->count++) {
         frame next;
@@ -199,8 +203,8 @@ bool batch_widen_write(const request_batch *batch, decoder *decoder, mutation *w
 
 /* ---- Replying ---- */
 
-static bytes *out_for(const call *call, size_t query) {
-    return call->batch->outs != NULL ? call->batch->outs[query] : call->out;
+static const reply_sink *sink_for(const call *call, size_t query) {
+    return call->batch->sinks != NULL ? call->batch->sinks[query] : call->sink;
 }
 
 bool batch_reply(call *call, const znear_results *results, row_shape shape) {
@@ -210,12 +214,12 @@ bool batch_reply(call *call, const znear_results *results, row_shape shape) {
     row_span span = {.query_count = 1};
     for (; span.first_query < batch->count; span.first_query++) {
         size_t query = span.first_query;
-        envelope to = {out_for(call, query), ids.first != NULL ? series_at(ids, query)->size : 0};
-        starts[query] = to.out->size;
+        reply_target to = {sink_for(call, query), ids.first != NULL ? series_at(ids, query)->size : 0};
+        starts[query] = to.sink->out->size;
         span.first_row += span.row_count;
         span.row_count = results->counts[query];
-        if (reply_row_span(to, results, span, shape, &call->error)) continue;
-        while (query-- > 0) out_for(call, query)->size = starts[query];
+        if (to.sink->format->write_rows(to, results, span, shape, &call->error)) continue;
+        while (query-- > 0) sink_for(call, query)->out->size = starts[query];
         return false;
     }
     return true;

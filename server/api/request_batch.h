@@ -13,9 +13,9 @@ enum { BATCH_QUERIES = 64, BATCH_WRITES = 256 };
 
 typedef struct request_batch {
     size_t count;
-    size_t bytes_behind; /* of the frames after the first */
-    bytes *const *outs;  /* for their replies, if they come from different sessions; else NULL */
-    filling *fillings;   /* request after request */
+    size_t bytes_behind;            /* of the frames after the first */
+    const reply_sink *const *sinks; /* for their replies, if they come from different sessions; else NULL */
+    filling *fillings;              /* request after request */
     request_template pattern;
 } request_batch;
 

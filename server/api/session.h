@@ -1,12 +1,14 @@
-/* One client's conversation: bytes in, bytes out, and no socket.
+/* One client's conversation: decoded requests in, replies out to a sink, and no socket.
  *
  * Requests are taken in order. Writes go on to the write path without waiting for each other; anything else waits for
- * the writes before it, so it sees them and is answered after them. Streams send between requests. */
+ * the writes before it, so it sees them and is answered after them. Streams send between requests.
+ *
+ * A front end either gives it one request at a time with session_submit(), or keeps pipelined requests itself and
+ * takes each through the steps at the end of this file. */
 #pragma once
 
-#include "api/arrivals.h"
+#include "api/operations.h"
 #include "api/stream.h"
-#include "api/tokens.h"
 
 /* What all sessions share. */
 typedef struct service {
@@ -22,27 +24,34 @@ static inline size_t service_client_memory(const service *service) {
     return MAX(limits->client_memory, MIN(limits->most_client_memory, limits->client_memory + unused));
 }
 
+enum {
+    TURN_US = 1000,                  /* of work on the loop, before other sessions have their turn */
+    QUICK_REQUEST_BYTES = 128 << 10, /* larger ones are not even decoded on the loop */
+};
+
 typedef struct session {
     const service *service;
-    bytes input, output;
+    reply_sink sink; /* writes to `output` */
+    bytes output;
     size_t unsent; /* bytes taken from `output` that the client has yet to accept; the owner keeps this current */
-    arrivals arrivals;
-    size_t skipping; /* bytes still to come of a frame that was refused for its size */
+
+    const Znear__Request *submitted; /* by session_submit(), and not yet answered; or NULL */
+    arena submitted_memory;
+    size_t submitted_bytes;
+
     job_queue queue;
     job_list writes; /* for the owner to submit; each comes back through session_finish_write() */
-
     size_t pending_writes, pending_bytes;
     stream *streams;
     size_t stream_count, stream_bytes;
     time_budget time_budget;
-    int64_t began;        /* when the next request was first tried, by steady_us(); 0 if it has not been */
-    int64_t finished;     /* one reading of the clock for a run of finished writes; 0 between runs */
-    size_t batch_backoff; /* requests to take singly before a batch is tried again */
+    int64_t began;    /* when the next request was first tried, by steady_us(); 0 if it has not been */
+    int64_t finished; /* one reading of the clock for a run of finished writes; 0 between runs */
 
     credential credential;
     rights rights;
-    uint64_t tokens_seen; /* the generation that gave it those */
-    bool spoke, authenticated;
+    uint64_t tokens_seen; /* the generation of the tokens from which `rights` comes */
+    bool authenticated;
     bool waiting;                /* the next request waits for the pending writes */
     bool stuck_on_stream;        /* what needs a thread is the first stream, not the next request */
     bool closing;                /* a last error is in the output */
@@ -59,20 +68,21 @@ typedef enum session_need {
 /* Sets the time budget for one piece of work. A `timeout_us` of 0 leaves just the server's limit. */
 void session_set_budget(session *session, int64_t since, int64_t timeout_us, bool off_loop);
 
-/* NULL unless the operation is one that changes nothing. */
-handler *session_reader_for(size_t op);
-
-void session_init(session *session, const service *service, int64_t now);
+/* The session must not move afterwards. Its sink's state starts as NULL, and is the owner's to set and free. */
+void session_init(session *session, const service *service, const reply_format *format, int64_t now);
 
 /* No write may be pending. */
 void session_destroy(session *session);
 
-/* Works for about a millisecond at most. */
-session_need session_run(session *session, workspace *workspace);
+/* Takes on the token's rights. False if it has none. */
+bool session_authenticate(session *session, credential credential);
 
-/* Of sessions that each wait for one small query, answers as many as are alike in one batch. Run them all afterwards.
- */
-void sessions_pool_queries(session *const *sessions, size_t count, workspace *workspace);
+/* Leaves a request for session_run(); there must be no other. It lives in `memory`, which the session takes in exchange
+ * for an empty arena. `size` is what it would be as protobuf. */
+void session_submit(session *session, const Znear__Request *request, size_t size, arena *memory);
+
+/* Answers a submitted request, and sends from the streams until TURN_US after `start`. */
+session_need session_run(session *session, workspace *workspace, int64_t start);
 
 /* Does the one thing that needed a thread. Nothing else may touch the session meanwhile, except `abandoned`. */
 void session_run_off_loop(session *session);
@@ -83,19 +93,49 @@ void session_finish_write(session *session, job *job, workspace *workspace);
 /* Whether it may add to its output. */
 bool session_has_room(const session *session);
 
-bool session_wants_input(const session *session);
+/* Whether it may take another request now. */
+bool session_is_ready(const session *session);
 
-/* Nothing is owed to the client, save what needs more input or credit. */
+/* Nothing is owed to the client, save what needs more credit. */
 bool session_is_idle(const session *session);
 
 /* Enforces the limits on time and pinned memory, and the current tokens. Call it about once a second. */
 void session_tick(session *session, int64_t now);
 
-/* Refuses and skips the large frame that is coming in, or stops reading it until the pending writes are back. The
- * connection goes on. False if there is no such frame. */
-bool session_refuse_large_frame(session *session, const error *error);
-
 /* Sends a last error, about the connection itself. */
 void session_close(session *session, const error *error);
 
 size_t session_footprint(const session *session);
+
+/* ---- The steps of one request ---- */
+
+/* Unless it is ANSWERED, nothing has happened, and the request is to be tried again: when the pending writes are back,
+ * or off the loop. */
+typedef enum request_outcome { ANSWERED, MUST_WAIT, MUST_OFFLOAD } request_outcome;
+
+/* Makes a call that lacks only its request. The error is left as it is, since it is large. */
+static inline void session_new_call(session *session, workspace *workspace, int64_t now, call *call) {
+    if (session->began == 0) session->began = now;
+    call->database = session->service->database;
+    call->workspace = workspace;
+    call->time_budget = &session->time_budget;
+    call->sink = &session->sink;
+    call->session = session;
+    call->unknown = NULL;
+    call->batch = NULL;
+    call->relayed = false;
+    call->job = NULL;
+    call->stream = NULL;
+}
+
+/* Finds the call's operation, and sets its time budget from `since`. False if it must wait for the pending writes. */
+bool session_start_call(session *session, call *call, int64_t since, bool off_loop);
+
+/* Checks the request, handles it, and sends its reply or its error. */
+request_outcome session_answer(session *session, call *call, int64_t now);
+
+/* Answers all the requests of call->batch or, returning false, none. */
+bool session_answer_batch(session *session, call *call);
+
+/* Sends the error for a request that could not be decoded. */
+void session_refuse(session *session, uint64_t id, const error *error);

@@ -1,4 +1,4 @@
-/* The server's side of a stream. One sends a reply at a time, while it has credit. */
+/* The server's side of a stream. It sends one reply at a time, while it has credit. */
 #pragma once
 
 #include "api/reply.h"
@@ -7,7 +7,8 @@ struct stream;
 
 /* Where a stream comes from that is not this process's own. It is called off the loop, as stream_send() describes. */
 typedef struct stream_source {
-    bool (*send)(struct stream *stream, workspace *workspace, const time_budget *time_budget, bytes *out, error *error);
+    bool (*send)(struct stream *stream, workspace *workspace, const time_budget *time_budget, const reply_sink *sink,
+                 error *error);
     void (*free)(struct stream_source *source);
     size_t bytes;
 } stream_source;
@@ -26,6 +27,9 @@ typedef struct stream {
     stream_source *source;
     row_shape shape;
     entry *entry; /* held, of `rows` */
+
+    znear_results unsent; /* rows that were read on the loop, and are too slow to write there */
+    bool has_unsent;
 } stream;
 
 /* The most that one reply of a stream holds. */
@@ -39,16 +43,17 @@ static inline uint64_t stream_first_credit(uint64_t asked) {
 bool stream_new(call *call, uint64_t credit, uint64_t limit);
 void stream_free(stream *stream);
 
-/* Sends the next reply. Sends nothing, and sets time budget->overran, if that needs a thread of its own. The time
+/* Sends the next reply. Sends nothing, and sets time_budget->overran, if that needs a thread of its own. The time
  * budget must be the one the stream was opened with. */
-void stream_send(stream *stream, workspace *workspace, time_budget *time_budget, const limits *limits, bytes *out);
+void stream_send(stream *stream, workspace *workspace, time_budget *time_budget, const limits *limits,
+                 const reply_sink *sink);
 
 /* For a source: sends rows within the credit, and ends the stream with the last. */
-bool stream_send_results(stream *stream, const znear_results *results, bytes *out, error *error);
+bool stream_send_results(stream *stream, const znear_results *results, const reply_sink *sink, error *error);
 
 bool stream_is_within_limits(const stream *stream, const limits *limits, const catalog *catalog, int64_t now,
                              error *error);
 
-void stream_fail(stream *stream, const error *error, bytes *out);
+void stream_fail(stream *stream, const error *error, const reply_sink *sink);
 
 znear_footprint stream_footprint(const stream *stream);

@@ -23,8 +23,9 @@ static void link_stream(session *session, stream **link, stream *added) {
 }
 
 static void fail_stream(session *session, stream **link, const error *error) {
+    if (link == &session->streams) session->stuck_on_stream = false;
     stream *failed = unlink_stream(session, link);
-    stream_fail(failed, error, &session->output);
+    stream_fail(failed, error, &session->sink);
     stream_free(failed);
 }
 
@@ -32,7 +33,7 @@ static void fail_stream(session *session, stream **link, const error *error) {
 static void run_stream(session *session, stream *running, workspace *workspace, int64_t now, bool off_loop) {
     session_set_budget(session, now, running->timeout_us, off_loop);
     running->last_active = now;
-    stream_send(running, workspace, &session->time_budget, &session->service->limits, &session->output);
+    stream_send(running, workspace, &session->time_budget, &session->service->limits, &session->sink);
     session->stuck_on_stream = session->time_budget.overran;
     if (running->ended)
         stream_free(running);
@@ -46,14 +47,15 @@ static stream **stream_with_credit(session *session) {
     return *link != NULL ? link : NULL;
 }
 
-void streams_steer(session *session, const Znear__Request *request) {
+void streams_cancel(session *session, uint64_t id) {
     static const error cancelled = {CODE(CANCELLED), "the stream was cancelled"};
-    stream **link = find_stream(session, request->id);
-    if (*link == NULL) return;
-    if (request->op_case == ZNEAR__REQUEST__OP_CANCEL)
-        fail_stream(session, link, &cancelled);
-    else if (__builtin_add_overflow((*link)->credit, request->credit->rows, &(*link)->credit))
-        (*link)->credit = UINT64_MAX;
+    stream **link = find_stream(session, id);
+    if (*link != NULL) fail_stream(session, link, &cancelled);
+}
+
+void streams_add_credit(session *session, uint64_t id, uint64_t rows) {
+    stream *found = *find_stream(session, id);
+    if (found != NULL && __builtin_add_overflow(found->credit, rows, &found->credit)) found->credit = UINT64_MAX;
 }
 
 bool streams_have(session *session, uint64_t id) {
@@ -94,4 +96,5 @@ void streams_tick(session *session, int64_t now) {
 
 void streams_close_all(session *session) {
     while (session->streams != NULL) stream_free(unlink_stream(session, &session->streams));
+    session->stuck_on_stream = false;
 }

@@ -9,8 +9,9 @@ bool streams_have_credit(const session *session);
 /* Takes over a new stream, and sends its first reply. */
 void streams_start(session *session, stream *opened, workspace *workspace, int64_t now, bool off_loop);
 
-/* Obeys a `credit` or a `cancel`. */
-void streams_steer(session *session, const Znear__Request *request);
+/* These do nothing if the stream has ended. */
+void streams_cancel(session *session, uint64_t id);
+void streams_add_credit(session *session, uint64_t id, uint64_t rows);
 
 /* Sends while there is credit, room and time. */
 session_need streams_run(session *session, workspace *workspace, int64_t now, int64_t until);

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "api/operations.h"
+
 /* When the disk stalls every write is slow, and a line for each would slow the server further. */
 static bool may_report(void) {
     enum { LINES_PER_SECOND = 10 };
@@ -19,6 +21,6 @@ void report_slow(const timing *timing) {
     char index[MAX_INDEX_NAME_BYTES + 1] = "";
     if (timing->index.size > 0) snprintf(index, sizeof index, "%.*s", TEXT_ARGS(timing->index));
     detail details[] = {
-        {"operation", operation_name(timing->operation)}, {"index", index}, {"microseconds", NULL, timing->us}};
+        {"operation", operation_of(timing->operation)->name}, {"index", index}, {"microseconds", NULL, timing->us}};
     log_with(LEVEL_WARNING, "slow request", details, COUNT_OF(details));
 }

@@ -8,7 +8,7 @@
 #include "frame.h"
 #include "znear_host.h"
 
-#define COUNT_OF(array) (sizeof(array) / sizeof *(array))
+#define COUNT_OF(array) (sizeof(array) / sizeof(__typeof__(*(array))))
 
 /* The arguments of "%.*s" for a znear_text. */
 #define TEXT_ARGS(text) (int)MIN((text).size, (size_t)128), (text).bytes

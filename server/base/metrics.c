@@ -24,9 +24,3 @@ void thread_counters_sum(thread_counters *total) {
         for (size_t at = 0; at < sizeof(thread_counters); at += sizeof(counter)) /* It holds nothing but counters. */
             count_up((counter *)((char *)total + at), *(counter *)((char *)&each->thread_counters + at));
 }
-
-const char *operation_name(size_t operation) {
-    const ProtobufCFieldDescriptor *field =
-        protobuf_c_message_descriptor_get_field(&znear__request__descriptor, (unsigned)operation);
-    return field != NULL ? field->name : "unknown";
-}

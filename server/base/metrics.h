@@ -1,5 +1,5 @@
 /* What the daemon counts. A counter has one writer at a time, so adding to it is a plain load and store. Requests are
- * counted in a tally of the thread's own, and whoever asks adds the tallies up. */
+ * counted in each thread's own counters, and whoever asks adds those up. */
 #pragma once
 
 #include <stdatomic.h>
@@ -39,7 +39,7 @@ typedef struct thread_counters {
 extern _Thread_local thread_counters *own_thread_counters __attribute__((tls_model("initial-exec")));
 thread_counters *thread_counters_enrol(void);
 
-/* A tally is never freed, so only threads that last may ask for one. */
+/* They are never freed, so only threads that last may ask for them. */
 static inline thread_counters *own_counters(void) {
     return own_thread_counters != NULL ? own_thread_counters : thread_counters_enrol();
 }
@@ -50,9 +50,6 @@ void thread_counters_sum(thread_counters *total);
 static inline void count_error(size_t operation, Znear__Error__Code code) {
     if (operation < OPERATION_SLOTS && (size_t)code < CODE_SLOTS) count_up(&own_counters()->errors[operation][code], 1);
 }
-
-/* "unknown" for a request that names none. */
-const char *operation_name(size_t operation);
 
 /* The log's are written under its lock, and the snapshots' by whoever has the one snapshot under way. */
 typedef struct disk_metrics {

@@ -59,7 +59,8 @@ static bool pass_piece(backup *self, ProtobufCBinaryData piece, bool first, aren
     return true;
 }
 
-static bool send_piece(stream *stream, workspace *workspace, const time_budget *time_budget, bytes *out, error *error) {
+static bool send_piece(stream *stream, workspace *workspace, const time_budget *time_budget, const reply_sink *sink,
+                       error *error) {
     backup *self = (backup *)stream->source;
     bytes *piece = &workspace->scratch;
     for (piece->size = 0; piece->size == 0;) {
@@ -73,7 +74,7 @@ static bool send_piece(stream *stream, workspace *workspace, const time_budget *
     self->offset += piece->size;
     stream->credit--;
     stream->ended = self->shard == self->tributaries.node->options.shards;
-    reply_data((envelope){out, stream->id, !stream->ended}, piece);
+    reply_data((reply_target){sink, stream->id, !stream->ended}, piece);
     return true;
 }
 

@@ -20,8 +20,8 @@ static bool is_ready(backend *backend, bool stale, error *error) {
     return replica_is_ready(&((node *)backend)->replica, stale, error);
 }
 
-static bool read_for(backend *backend, call *call, handler *handle) {
-    return gather_read((node *)backend, call, handle);
+static bool read_for(backend *backend, call *call) {
+    return gather_read((node *)backend, call);
 }
 
 static void close_node(backend *backend) {

@@ -21,7 +21,7 @@ static bool has_ended(const confluence *self) {
     return true;
 }
 
-static bool send_merged(stream *stream, workspace *workspace, const time_budget *time_budget, bytes *out,
+static bool send_merged(stream *stream, workspace *workspace, const time_budget *time_budget, const reply_sink *sink,
                         error *error) {
     confluence *self = (confluence *)stream->source;
     size_t most = MIN(MIN(stream->credit, stream->remaining), STREAM_ROWS);
@@ -36,7 +36,7 @@ static bool send_merged(stream *stream, workspace *workspace, const time_budget 
     if (!merge_in_order(&merger, SIZE_MAX, most, self->query, 1)) return false;
     self->query += merger.results.query_count - 1;
     merger.results.end = has_ended(self);
-    return stream_send_results(stream, &merger.results, out, error);
+    return stream_send_results(stream, &merger.results, sink, error);
 }
 
 bool confluence_open(node *node, call *call, errand *errands, row_shape shape, uint64_t credit, uint64_t limit) {

@@ -1,7 +1,9 @@
 #include "cluster/desk.h"
 
-#include "api/session.h"
+#include "api/operations.h"
+#include "api/stream.h"
 #include "cluster/definitions.h"
+#include "frames/frame_sink.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -88,8 +90,9 @@ static time_budget time_budget_of(const inquiry *self) {
 static bool send_more(inquiry *self, cursor *cursor) {
     cursor->time_budget = time_budget_of(self);
     cursor->stream->credit = MAX(self->question.credit, 1);
+    reply_sink sink = frame_sink(self->answer);
     stream_send(cursor->stream, &self->workspace, &cursor->time_budget, &self->desk->replica->bus->options->limits,
-                self->answer);
+                &sink);
     bool sent = self->answer->size > sizeof self->head;
     if (sent && !cursor->stream->ended)
         self->head.cursor = keep_cursor(self->desk, cursor);
@@ -141,8 +144,9 @@ static bool stamp_all_indexes(inquiry *self, call *call) {
 static bool run_handler(inquiry *self, call *call) {
     ledger *ledger = &self->desk->replica->ledger;
     Znear__Request__OpCase op = call->request->op_case;
-    handler *handle = session_reader_for(op);
-    if (handle == NULL) return FAIL(&call->error, UNSUPPORTED, "a node was asked for something that is no read");
+    handler *handle = call->operation->handle;
+    if (call->operation->writes || call->operation->routing == ROUTE_SESSION)
+        return FAIL(&call->error, UNSUPPORTED, "a node was asked for something that is no read");
     if (op != ZNEAR__REQUEST__OP_LIST && op != ZNEAR__REQUEST__OP_BACKUP) {
         if (!handle(call)) return false;
         if (call->workspace->lease.entry != NULL) stamp_index(&call->workspace->lease, &self->head);
@@ -167,8 +171,9 @@ static bool answer_request(inquiry *self) {
     cursor *opened = calloc(1, sizeof *opened);
     if (opened == NULL) return FAIL_MEMORY(&self->error);
     opened->time_budget = time_budget_of(self);
-    call call = {
-        self->desk->replica->database, &self->workspace, &opened->time_budget, request, self->answer, .relayed = true};
+    reply_sink sink = frame_sink(self->answer);
+    call call = {self->desk->replica->database,  &self->workspace, &opened->time_budget, request, &sink,
+                 operation_of(request->op_case), .relayed = true};
     bool done = run_handler(self, &call);
     opened->stream = call.stream;
     if (done && call.stream != NULL) return send_more(self, opened);

@@ -1,11 +1,11 @@
 #include "cluster/gather.h"
 
 #include "api/decode.h"
+#include "api/operations.h"
+#include "api/ops/handlers.h"
 #include "cluster/definitions.h"
 #include "cluster/merge.h"
 #include "cluster/split.h"
-
-#define OP(name) ZNEAR__REQUEST__OP_##name
 
 typedef struct gathering {
     node *node;
@@ -18,10 +18,10 @@ typedef struct gathering {
 
 /* ---- Answering from this node's shard alone ---- */
 
-static bool answer_here(node *node, call *call, handler *handle) {
+static bool answer_here(node *node, call *call) {
     replica *replica = &node->replica;
     if (call->request->stale) {
-        bool done = replica_is_ready(replica, true, &call->error) && handle(call);
+        bool done = replica_is_ready(replica, true, &call->error) && call->operation->handle(call);
         lease_end(&call->workspace->lease); /* It may be too old for the requests that follow. */
         return done;
     }
@@ -29,7 +29,7 @@ static bool answer_here(node *node, call *call, handler *handle) {
         !(replica_is_ready(replica, false, &call->error) && may_run_here(call, false) &&
           replica_catch_up(replica, call->arrived, patience_of(call->time_budget), &call->error)))
         return false;
-    return handle(call);
+    return call->operation->handle(call);
 }
 
 /* ---- Asking the shards ---- */
@@ -90,12 +90,12 @@ static merger *begin_merging(gathering *self, const Znear__Select *select) {
 
 static bool send_merged(gathering *self) {
     merger *merger = &self->merger;
-    return reply_rows(envelope_for(self->call), &merger->results, merger->shape, merger->error);
+    return reply_rows(target_of(self->call), &merger->results, merger->shape, merger->error);
 }
 
 static bool send_as_it_came(gathering *self) {
-    return frame_append(self->call->out, &self->errands[0].reply->base) ||
-           FAIL(&self->call->error, LIMIT, "the answer would pass %d bytes", MAX_FRAME_BYTES);
+    Znear__Reply reply = *self->errands[0].reply;
+    return reply_message(target_of(self->call), &reply, &self->call->error);
 }
 
 static bool hand_over(gathering *self, bool opened) {
@@ -157,7 +157,7 @@ static bool add_token(gathering *self, const Znear__Request *request, char token
     return false;
 }
 
-static bool gather_nearest(gathering *self, handler *handle) {
+static bool gather_nearest(gathering *self) {
     call *call = self->call;
     Znear__Request request = *call->request;
     Znear__Nearest query = *request.nearest; /* A stream shares the member. */
@@ -171,7 +171,7 @@ static bool gather_nearest(gathering *self, handler *handle) {
     if (query.origin_case != ZNEAR__NEAREST__ORIGIN__NOT_SET) {
         const Znear__Points *given = query.points;
         if (given != NULL && given->n_coordinates + given->n_lat + given->n_lon > 0)
-            return answer_here(self->node, call, handle); /* for the refusal */
+            return answer_here(self->node, call); /* for the refusal */
         if (!locate_origin(self, &query)) return false;
     }
     query.checks = query.checks / self->node->options.shards + (query.checks % self->node->options.shards != 0);
@@ -208,32 +208,29 @@ static bool gather_descriptions(gathering *self) {
     return send_as_it_came(self);
 }
 
-static bool gather(gathering *self, handler *handle) {
+static bool gather(gathering *self) {
     const Znear__Request *request = self->call->request;
-    switch (request->op_case) {
-    case OP(NEAREST):
-    case OP(STREAM): return gather_nearest(self, handle);
-    case OP(GET): return ask_for_ids(self, request) && send_merged(self);
-    case OP(RANGE): return gather_range(self);
-    case OP(INFO):
-    case OP(LIST): return gather_descriptions(self);
-    case OP(BACKUP):
+    switch (self->call->operation->routing) {
+    case ROUTE_BY_DISTANCE: return gather_nearest(self);
+    case ROUTE_BY_ID: return ask_for_ids(self, request) && send_merged(self);
+    case ROUTE_BY_REGION: return gather_range(self);
+    case ROUTE_BY_INDEX: return gather_descriptions(self);
+    case ROUTE_IN_TURN:
         return ask(self, request, all_shards(self->node), 1) &&
                hand_over(self, backup_open(self->node, self->call, self->errands));
-    case OP(CONTAINS):
-    case OP(SHOOT): return ask(self, request, only_shard(0), 0) && send_as_it_came(self);
+    case ROUTE_FIRST_SHARD: return ask(self, request, only_shard(0), 0) && send_as_it_came(self);
     default: return FAIL(&self->call->error, UNSUPPORTED, "a cluster of several shards cannot serve this request");
     }
 }
 
-bool gather_read(node *node, call *call, handler *handle) {
+bool gather_read(node *node, call *call) {
     const Znear__Request *request = call->request;
-    if (request->op_case == OP(PING))
-        return replica_is_ready(&node->replica, request->stale, &call->error) && handle(call);
-    if (node->options.shards == 1 || request->op_case == OP(CREATE_POLYTOPE)) return answer_here(node, call, handle);
+    if (call->operation->routing == ROUTE_READY_NODE)
+        return replica_is_ready(&node->replica, request->stale, &call->error) && call->operation->handle(call);
+    if (node->options.shards == 1 || call->operation->routing == ROUTE_CURRENT_NODE) return answer_here(node, call);
     if (!replica_is_ready(&node->replica, request->stale, &call->error) || !may_run_here(call, false)) return false;
     gathering self = {node, call, errands_new(node)};
-    bool done = self.errands != NULL ? gather(&self, handle) : FAIL_MEMORY(&call->error);
+    bool done = self.errands != NULL ? gather(&self) : FAIL_MEMORY(&call->error);
     errands_free(node, self.errands);
     return done;
 }

@@ -5,7 +5,7 @@
 #include "cluster/errands.h"
 
 /* In place of `handle`, which answers from one shard alone. */
-bool gather_read(node *node, call *call, handler *handle);
+bool gather_read(node *node, call *call);
 
 static inline patience patience_of(const time_budget *time_budget) {
     return (patience){time_budget->deadline, time_budget->abandoned};

@@ -17,7 +17,7 @@
 enum { HANDSHAKE_US = 5000000, LOOK_US = 1000000, CHUNK_BYTES = 16 << 10, DRAINED_BODY_BYTES = 1 << 20 };
 
 static network *network_of(const http_connection *self) {
-    return self->http_request.worker->network;
+    return self->current.worker->network;
 }
 
 static const char *header(const http_connection *self, const char *name) {
@@ -45,7 +45,7 @@ static bool refuse_path(http_connection *self, error *error) {
 
 static bool only_gets(http_connection *self, error *error) {
     memcpy(self->allowed, "GET, HEAD", sizeof "GET, HEAD");
-    return (self->http_request.request.method & (GET | HEAD)) || refuse_path(self, error);
+    return (self->current.request.method & (GET | HEAD)) || refuse_path(self, error);
 }
 
 /* Probes come to any address with no token, and learn no more than that there is a server. */
@@ -53,8 +53,8 @@ static bool answer_probe(http_connection *self, bool of_readiness, error *error)
     if (!only_gets(self, error)) return false;
     bool well = !of_readiness || database_is_ready(network_of(self)->service.database, error);
     const char *verdict = well ? "ok" : error->message;
-    bytes_append(&self->http_request.text, verdict, strlen(verdict));
-    bytes_append(&self->http_request.text, "\n", 1);
+    bytes_append(&self->current.text, verdict, strlen(verdict));
+    bytes_append(&self->current.text, "\n", 1);
     self->status = well ? MHD_HTTP_OK : MHD_HTTP_SERVICE_UNAVAILABLE;
     self->type = "text/plain; charset=utf-8";
     return true;
@@ -63,11 +63,11 @@ static bool answer_probe(http_connection *self, bool of_readiness, error *error)
 /* The session checks the token as well. Here it is done before any of a body is kept. */
 static bool check_token(http_connection *self, bool writes, error *error) {
     tokens *tokens = network_of(self)->service.tokens;
-    http_request *http_request = &self->http_request;
+    http_request *current = &self->current;
     if (!tokens->required) return true;
-    http_request->request.token = bearer_token(header(self, MHD_HTTP_HEADER_AUTHORIZATION));
-    http_request->credential = credential_of(http_request->request.token);
-    rights rights = tokens_rights(tokens, &http_request->credential);
+    current->request.token = bearer_token(header(self, MHD_HTTP_HEADER_AUTHORIZATION));
+    current->credential = credential_of(current->request.token);
+    rights rights = tokens_rights(tokens, &current->credential);
     self->trusted = rights != RIGHTS_NONE;
     if (!self->trusted) return FAIL(error, UNAUTHENTICATED, "send a valid token, as `Authorization: Bearer TOKEN`");
     return !writes || rights == RIGHTS_WRITE || FAIL(error, FORBIDDEN, "the token is read-only");
@@ -80,7 +80,7 @@ static uint64_t declared_size(const http_connection *self) {
 }
 
 static bool check_body(http_connection *self, error *error) {
-    if (!(self->http_request.request.method & WITH_BODY)) return true;
+    if (!(self->current.request.method & WITH_BODY)) return true;
     if (!type_is_json(header(self, MHD_HTTP_HEADER_CONTENT_TYPE))) {
         self->status = MHD_HTTP_UNSUPPORTED_MEDIA_TYPE;
         return FAIL(error, INVALID, "a body needs the header `Content-Type: " JSON_TYPE "`");
@@ -90,7 +90,7 @@ static bool check_body(http_connection *self, error *error) {
 
 static bool admit(http_connection *self, const char *method, error *error) {
     const network *network = network_of(self);
-    api_request *request = &self->http_request.request;
+    api_request *request = &self->current.request;
     if (self->target == NULL) return FAIL_MEMORY(error);
     znear_text path = {self->target, strcspn(self->target, "?")};
     const char *query = path.bytes + path.size + (path.bytes[path.size] == '?');
@@ -139,10 +139,10 @@ static unsigned status_of(Znear__Error__Code code) {
 }
 
 static const char *type_of(const http_connection *self) {
-    const rendering *rendering = &self->http_request.rendering;
+    const json_answer *answer = &self->current.answer;
     if (self->asset != NULL) return self->asset->type;
-    if (rendering->failure != 0) return JSON_TYPE;
-    return self->type != NULL ? self->type : rendering->form.layout == AS_LINES ? "application/x-ndjson" : JSON_TYPE;
+    if (answer->failure != 0) return JSON_TYPE;
+    return self->type != NULL ? self->type : answer->form.layout == AS_LINES ? "application/x-ndjson" : JSON_TYPE;
 }
 
 /* No header holds anything that a client sent. */
@@ -166,25 +166,25 @@ static bool add_headers(const http_connection *self, struct MHD_Response *respon
 
 /* False if it has suspended the connection. */
 static bool await_text(http_connection *self) {
-    if (http_request_advance(&self->http_request)) return true;
+    if (http_request_advance(&self->current)) return true;
     self->suspended = true;
     self->kept_waiting = false;
     MHD_suspend_connection(self->http);
     return false;
 }
 
-static void wake(http_request *http_request) {
-    http_connection *self = (http_connection *)http_request;
+static void wake(http_request *current) {
+    http_connection *self = (http_connection *)current;
     if (!self->suspended) return;
     self->suspended = false;
     MHD_resume_connection(self->http);
-    mhd_loop_prompt((mhd_loop *)http_request->worker->gateway);
+    mhd_loop_prompt((mhd_loop *)current->worker->gateway);
 }
 
 static ssize_t read_lines(void *context, uint64_t position, char *buffer, size_t room) {
     (void)position;
     http_connection *self = context;
-    bytes *text = &self->http_request.text;
+    bytes *text = &self->current.text;
     if (self->suspended || !await_text(self)) return 0;
     if (text->size == 0) return text->failed ? MHD_CONTENT_READER_END_WITH_ERROR : MHD_CONTENT_READER_END_OF_STREAM;
     size_t size = MIN(room, text->size - self->text_sent);
@@ -204,17 +204,16 @@ static void note_response(http_connection *self, const char *method, unsigned st
 }
 
 static enum MHD_Result respond(http_connection *self, const char *method) {
-    const http_request *http_request = &self->http_request;
-    znear_text text = self->asset != NULL
-                          ? (znear_text){self->asset->content, self->asset->size}
-                          : (znear_text){(const char *)http_request->text.data, http_request->text.size};
-    if (http_request->text.failed) return MHD_NO;
+    const http_request *current = &self->current;
+    znear_text text = self->asset != NULL ? (znear_text){self->asset->content, self->asset->size}
+                                          : (znear_text){(const char *)current->text.data, current->text.size};
+    if (current->text.failed) return MHD_NO;
     struct MHD_Response *response =
-        http_request->stage == ENDED
+        current->stage == ENDED
             ? MHD_create_response_from_buffer(text.size, (void *)text.bytes, MHD_RESPMEM_PERSISTENT)
             : MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, CHUNK_BYTES, read_lines, self, NULL);
     if (response == NULL) return MHD_NO;
-    unsigned status = self->status != 0 ? self->status : status_of(http_request->rendering.failure);
+    unsigned status = self->status != 0 ? self->status : status_of(current->answer.failure);
     enum MHD_Result queued =
         add_headers(self, response, status) ? MHD_queue_response(self->http, status, response) : MHD_NO;
     MHD_destroy_response(response);
@@ -225,28 +224,28 @@ static enum MHD_Result respond(http_connection *self, const char *method) {
 /* The first call has the headers, those after it have the body, and the last has nothing. */
 enum MHD_Result http_connection_serve(http_connection *self, const char *method, const char *upload,
                                       size_t *upload_size) {
-    http_request *http_request = &self->http_request;
+    http_request *current = &self->current;
     if (!self->admitted) {
         error error;
         self->admitted = true;
-        http_request->stage = RECEIVING;
+        current->stage = RECEIVING;
         if (!admit(self, method, &error))
-            http_request_fail(http_request, &error);
+            http_request_fail(current, &error);
         else if (self->first_stage == IDLE)
-            http_request->stage = ENDED;
-        if (http_request->stage != ENDED) return MHD_YES;
+            current->stage = ENDED;
+        if (current->stage != ENDED) return MHD_YES;
         /* Answering before the body closes the connection, which is better only than reading a large one in vain. */
         bool large =
             declared_size(self) > DRAINED_BODY_BYTES || header(self, MHD_HTTP_HEADER_TRANSFER_ENCODING) != NULL;
         return large ? respond(self, method) : MHD_YES;
     }
     if (*upload_size > 0) {
-        http_request_receive(http_request, upload, *upload_size);
+        http_request_receive(current, upload, *upload_size);
         *upload_size = 0;
         return MHD_YES;
     }
     if (self->suspended) return MHD_YES;
-    if (http_request->stage == RECEIVING) http_request->stage = self->first_stage;
+    if (current->stage == RECEIVING) current->stage = self->first_stage;
     return await_text(self) ? respond(self, method) : MHD_YES;
 }
 
@@ -258,7 +257,7 @@ void http_connection_begin(http_connection *self, const char *target) {
 }
 
 void http_connection_finish(http_connection *self) {
-    http_request_finish(&self->http_request);
+    http_request_finish(&self->current);
     free(self->target);
     self->target = NULL;
     self->asset = NULL;
@@ -283,13 +282,13 @@ http_connection *http_connection_new(worker *worker, struct MHD_Connection *http
     }
     *self = (http_connection){
         .http = http, .trusted = !worker->network->service.tokens->required, .silent_since = steady_us()};
-    http_request_init(&self->http_request, worker, wake);
+    http_request_init(&self->current, worker, wake);
     return self;
 }
 
 void http_connection_free(http_connection *self) {
-    memory_charge(-library_bytes(self->http_request.worker));
-    http_request_destroy(&self->http_request);
+    memory_charge(-library_bytes(self->current.worker));
+    http_request_destroy(&self->current);
     free(self->target);
     free(self);
 }
@@ -306,7 +305,7 @@ static bool has_hung_up(const http_connection *self) {
  * data, until the socket stirs again. A client that has only stopped sending still gets an answer that is quick. */
 void http_connection_tick(http_connection *self, int64_t now) {
     if (self->suspended) {
-        if (self->kept_waiting && has_hung_up(self)) http_request_abandon(&self->http_request);
+        if (self->kept_waiting && has_hung_up(self)) http_request_abandon(&self->current);
         self->kept_waiting = true;
         return;
     }
@@ -314,5 +313,5 @@ void http_connection_tick(http_connection *self, int64_t now) {
     if (now < self->next_look) return;
     self->next_look = now + LOOK_US;
     if (has_hung_up(self)) shutdown(socket_of(self), SHUT_RD);
-    http_request_rest(&self->http_request);
+    http_request_trim(&self->current);
 }

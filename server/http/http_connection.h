@@ -7,7 +7,7 @@
 #include "http/http_request.h"
 
 typedef struct http_connection {
-    http_request http_request;
+    http_request current;
     TAILQ_ENTRY(http_connection) in_all;
     struct MHD_Connection *http;
     bool suspended;

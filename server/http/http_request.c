@@ -6,12 +6,11 @@
 #include "base/memory.h"
 #include "http/prometheus.h"
 
-/* Each takes about half a millisecond. */
-enum { QUICK_BODY_BYTES = 16 << 10, QUICK_REPLY_BYTES = 96 << 10 };
-
-enum { HUGE_BODY_BYTES = 256 << 10, HUGE_REPLY_BYTES = 2 * STREAM_BYTES };
-
-enum { MAX_TEXT_BYTES = 4 * MAX_FRAME_BYTES, KEPT_BUFFER_BYTES = 64 << 10 };
+enum {
+    QUICK_BODY_BYTES = 16 << 10, /* take about half a millisecond to translate */
+    HUGE_BODY_BYTES = 256 << 10,
+    KEPT_BUFFER_BYTES = 64 << 10,
+};
 
 static const service *service_of(const http_request *self) {
     return &self->worker->network->service;
@@ -22,19 +21,20 @@ static const service *service_of(const http_request *self) {
 /* As for any connection: false if clients are short of memory, and this one is growing past its share. */
 static bool count_memory(http_request *self) {
     return network_count_memory(self->worker->network, &self->footprint,
-                                self->body.capacity + self->frames.capacity + self->text.capacity);
+                                self->body.capacity + self->translated.size + self->text.capacity);
 }
 
 static void release_buffers(http_request *self) {
     bytes_release(&self->body);
-    bytes_release(&self->frames);
+    self->translated.size = 0;
+    arena_release(&self->scratch);
     bytes_release(&self->text);
     arena_release(&self->arena);
     count_memory(self);
 }
 
 void http_request_fail(http_request *self, const error *error) {
-    render_error(&self->rendering, error, &self->text);
+    json_answer_fail(&self->answer, error, &self->text);
     self->stage = ENDED;
 }
 
@@ -46,7 +46,7 @@ static void keep_within_memory(http_request *self) {
               "the server has too little memory for this request and its answer");
     http_request_abandon(self);
     release_buffers(self);
-    self->rendering.begun = self->sent_any;
+    self->answer.begun = self->sent_any;
     http_request_fail(self, &error);
 }
 
@@ -70,39 +70,34 @@ static void translate_request(http_request *self) {
     error error;
     self->request.body = (znear_text){(const char *)self->body.data, self->body.size};
     size_t budget = frame_unpack_budget(&(frame){.body_size = self->body.size + self->request.query.size});
-    arena_reset(&self->arena, MIN(budget, service->limits.most_client_memory));
-    self->frames.size = 0;
-    if (translate(&self->request, &service->database->catalog, &self->arena, &self->frames, &self->rendering.form,
-                  &error))
+    budget = MIN(budget, service->limits.most_client_memory);
+    arena_reset(&self->arena, budget);
+    arena_reset(&self->scratch, budget);
+    if (translate(&self->request, &service->database->catalog, &self->arena, &self->scratch, &self->translated,
+                  &error)) {
+        self->answer.form = self->translated.form;
         self->stage = SENDING;
-    else
+    } else {
+        arena_reset(&self->arena, 0);
         http_request_fail(self, &error);
+    }
+    arena_reset(&self->scratch, 0);
 }
 
 static void run_step(http_request *self) {
     if (self->stage == TRANSLATING) {
         translate_request(self);
-    } else if (self->stage == RENDERING) {
-        render_replies(&self->rendering, &self->frames, MAX_TEXT_BYTES, &self->arena, &self->text);
-        self->stage = self->rendering.ended ? ENDED : AWAITING;
-        if (self->stage == ENDED && self->rendering.form.layout == AS_NOTHING && !self->rendering.failed) {
-            self->stage = TRANSLATING;
-            self->request.looked_up = true;
-            self->rendering = (rendering){0};
-        }
     } else {
         expose_metrics(self->worker->network, &self->text);
         self->stage = ENDED;
     }
-    arena_reset(&self->arena, 0);
 }
 
 /* The memory that a step takes is counted only afterwards, so huge ones run one at a time. */
 static void run_step_offloaded(uv_work_t *work) {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
     http_request *self = work->data;
-    bool huge = self->stage == TRANSLATING ? self->body.size > HUGE_BODY_BYTES
-                                           : self->stage == RENDERING && self->frames.size > HUGE_REPLY_BYTES;
+    bool huge = self->stage == TRANSLATING && self->body.size > HUGE_BODY_BYTES;
     setpriority(PRIO_PROCESS, (id_t)gettid(), 5); /* The loops come first. */
     memory_set_priority(MEMORY_REQUEST);
     if (huge) pthread_mutex_lock(&turn);
@@ -130,14 +125,18 @@ static void take_step(http_request *self, bool quick) {
 
 /* ---- The relayed connection ---- */
 
+/* The session goes on while its text waits, so the sink's state is copied now. */
 static void on_replied(relay *relay) {
     http_request *self = (http_request *)relay;
+    const json_sink_state *state = self->link->session.sink.state;
+    self->link_answer = state->answer;
     if (!self->offloaded) self->wake(self);
 }
 
 static void on_closed(relay *relay) {
-    ((http_request *)relay)->link = NULL;
-    on_replied(relay);
+    http_request *self = (http_request *)relay;
+    self->link = NULL;
+    if (!self->offloaded) self->wake(self);
 }
 
 void http_request_abandon(http_request *self) {
@@ -147,27 +146,26 @@ void http_request_abandon(http_request *self) {
 static void open_link(http_request *self) {
     self->link = connection_open_relayed(self->worker, &self->relay);
     self->link_credential = self->credential;
-    if (self->link == NULL || !service_of(self)->tokens->required) return;
-    translate_token(self->request.token, HANDSHAKE_ID, &self->link->session.input);
+    if (self->link != NULL && service_of(self)->tokens->required)
+        session_authenticate(&self->link->session, self->credential);
 }
 
 static void send_request(http_request *self) {
     static const error no_memory = {CODE(NO_MEMORY), NO_MEMORY_MESSAGE};
-    /* Between requests, a connection has nothing to say but farewell. */
     if (self->link != NULL &&
-        (self->link->writing || memcmp(&self->link_credential, &self->credential, sizeof(credential)) != 0))
+        (self->link->session.closing || memcmp(&self->link_credential, &self->credential, sizeof(credential)) != 0))
         http_request_abandon(self);
     if (self->link == NULL) open_link(self);
+    if (self->link == NULL) return http_request_fail(self, &no_memory);
+    if (self->body.capacity > KEPT_BUFFER_BYTES && self->answer.form.layout != AS_NOTHING) bytes_release(&self->body);
+    session *session = &self->link->session;
+    json_sink_state *state = session->sink.state;
+    state->answer = self->answer;
+    session_submit(session, self->translated.request, self->translated.size, &self->arena);
+    self->translated.size = 0;
     self->stage = AWAITING;
-    if (self->link != NULL)
-        connection_relay(self->link, &self->frames);
-    else
-        http_request_fail(self, &no_memory);
-    if (self->body.capacity > KEPT_BUFFER_BYTES && self->rendering.form.layout != AS_NOTHING) {
-        bytes_release(&self->body);
-        bytes_release(&self->frames);
-    }
     count_memory(self);
+    connection_advance(self->link);
 }
 
 static bool take_replies(http_request *self) {
@@ -179,11 +177,20 @@ static bool take_replies(http_request *self) {
         return true;
     }
     if (!self->link->writing) return false;
-    bytes spent = self->frames;
-    self->frames = self->link->wire;
+    bytes spent = self->text;
+    self->text = self->link->wire;
     self->link->wire = spent;
-    self->stage = RENDERING;
+    self->answer = self->link_answer;
+    if (self->answer.ended && !self->answer.failed && self->answer.form.layout == AS_NOTHING) {
+        self->text.size = 0;
+        self->answer = (json_answer){0};
+        self->request.looked_up = true;
+        self->stage = TRANSLATING;
+    } else if (self->answer.ended) {
+        self->stage = ENDED;
+    }
     connection_relayed(self->link);
+    keep_within_memory(self);
     return true;
 }
 
@@ -193,7 +200,6 @@ bool http_request_advance(http_request *self) {
         switch (self->stage) {
         case TRANSLATING: take_step(self, self->body.size <= QUICK_BODY_BYTES); break;
         case SENDING: send_request(self); break;
-        case RENDERING: take_step(self, self->frames.size <= QUICK_REPLY_BYTES); break;
         case SCRAPING: take_step(self, false); break;
         default:
             if (!take_replies(self)) return false;
@@ -205,22 +211,23 @@ bool http_request_advance(http_request *self) {
 /* ---- Between requests ---- */
 
 void http_request_init(http_request *self, worker *worker, void (*wake)(http_request *http_request)) {
-    *self = (http_request){.relay = {on_replied, on_closed}, .worker = worker, .wake = wake, .work.data = self};
+    relay relay = {&json_format, sizeof(json_sink_state), on_replied, on_closed};
+    *self = (http_request){.relay = relay, .worker = worker, .wake = wake, .work.data = self};
 }
 
 void http_request_finish(http_request *self) {
-    if (self->stage != ENDED || self->rendering.failed) http_request_abandon(self); /* It may have more to say. */
+    if (self->stage != ENDED || self->answer.failed) http_request_abandon(self); /* It may have more to say. */
     self->stage = IDLE;
-    self->rendering = (rendering){0};
+    self->answer = (json_answer){0};
     self->request = (api_request){0};
     self->sent_any = false;
     self->body.size = self->text.size = 0;
-    if (self->footprint > KEPT_BUFFER_BYTES || self->text.failed || self->frames.failed) release_buffers(self);
+    if (self->footprint > KEPT_BUFFER_BYTES || self->text.failed) release_buffers(self);
 }
 
-void http_request_rest(http_request *self) {
+void http_request_trim(http_request *self) {
     if (self->stage != IDLE) return;
-    if (self->link != NULL && self->link->writing) http_request_abandon(self);
+    if (self->link != NULL && self->link->session.closing) http_request_abandon(self);
     release_buffers(self);
 }
 

@@ -9,6 +9,7 @@
 #include <sys/time.h>
 #include <unistd.h>
 
+#include "api/operations.h"
 #include "base/machine.h"
 #include "base/metrics.h"
 #include "digits.h"
@@ -66,22 +67,20 @@ static void put_histogram(bytes *out, const char *name, const char *labels, cons
 
 /* Every operation has its series from the start, since rate() misses the step from absent to present. */
 static bool is_operation(size_t number) {
-    const ProtobufCFieldDescriptor *field =
-        protobuf_c_message_descriptor_get_field(&znear__request__descriptor, (unsigned)number);
-    return number == 0 || (field != NULL && (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF));
+    return number < operation_count && operations[number].name != NULL;
 }
 
 static void expose_requests(bytes *out, const thread_counters *total) {
     declare(out, "znear_requests_total", "counter", "Requests answered, on either port.");
     for (size_t op = 0; op < OPERATION_SLOTS; op++)
         if (is_operation(op))
-            put(out, "znear_requests_total{operation=\"%s\"} %" PRIu64 "\n", operation_name(op),
+            put(out, "znear_requests_total{operation=\"%s\"} %" PRIu64 "\n", operation_of(op)->name,
                 count_of(&total->requests[op]));
 
     declare(out, "znear_request_duration_seconds", "histogram", "From taking up a request to its first reply.");
     for (size_t op = 0; op < OPERATION_SLOTS; op++) {
         char label[64];
-        snprintf(label, sizeof label, "operation=\"%s\"", operation_name(op));
+        snprintf(label, sizeof label, "operation=\"%s\"", operation_of(op)->name);
         if (count_of(&total->requests[op]) > 0)
             put_histogram(out, "znear_request_duration_seconds", label, &total->requests[op]);
     }
@@ -95,7 +94,7 @@ static void expose_errors(bytes *out, const thread_counters *total) {
         for (size_t i = 0; code->name[i] != '\0' && i < sizeof name - 1; i++) name[i] = (char)tolower(code->name[i]);
         for (size_t op = 0; op < OPERATION_SLOTS && code->value < CODE_SLOTS; op++)
             if (count_of(&total->requests[op]) > 0)
-                put(out, "znear_errors_total{operation=\"%s\",code=\"%s\"} %" PRIu64 "\n", operation_name(op), name,
+                put(out, "znear_errors_total{operation=\"%s\",code=\"%s\"} %" PRIu64 "\n", operation_of(op)->name, name,
                     (uint64_t)total->errors[op][code->value]);
     }
 }

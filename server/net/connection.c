@@ -6,7 +6,8 @@
 
 #include "api/stream_table.h"
 #include "base/memory.h"
-#include "net/probe.h"
+#include "frames/frame_sink.h"
+#include "frames/probe.h"
 
 enum {
     KEEPALIVE_SECONDS = 120,
@@ -30,7 +31,9 @@ static void free_if_unused(connection *self) {
     TAILQ_REMOVE(&worker->connections, self, in_all);
     worker->network->client_bytes -= self->footprint;
     if (self->relay == NULL) worker->network->connections--;
+    frame_reader_destroy(&self->reader);
     session_destroy(&self->session);
+    znear_free(self->session.sink.state);
     SSL_free(self->tls);
     bytes_release(&self->wire);
     znear_free(self);
@@ -159,26 +162,20 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
             self->tls = NULL;
             session_close(session, &not_plain);
         } else if (self->tls != NULL) {
-            tls_state state = tls_receive(self->tls, buffer->base, (size_t)size, &session->input);
+            tls_state state = tls_receive(self->tls, buffer->base, (size_t)size, &self->reader.input);
             self->input_ended |= state != TLS_OPEN;
             session->closing |= state == TLS_FAILED;
         } else {
-            bytes_append(&session->input, buffer->base, (size_t)size);
+            bytes_append(&self->reader.input, buffer->base, (size_t)size);
         }
         memory_set_priority(before);
         session->last_input = steady_us();
     }
     bool may_wait = self->scheduled || (size > 0 && size < SHORT_READ_BYTES); /* for queries like it, from others */
-    if (may_wait && !self->input_ended && session_wants_input(session))
+    if (may_wait && !self->input_ended && frame_reader_wants_input(&self->reader))
         worker_schedule(self->worker, self);
     else
         connection_advance(self);
-}
-
-void connection_relay(connection *self, const bytes *frames) {
-    bytes_append(&self->session.input, frames->data, frames->size);
-    self->session.last_input = steady_us();
-    connection_advance(self);
 }
 
 static void set_reading(connection *self, bool wanted) {
@@ -206,7 +203,11 @@ static void submit_writes(connection *self) {
 static void run_offloaded(uv_work_t *work) {
     setpriority(PRIO_PROCESS, (id_t)gettid(), 5); /* The loops come first. Linux gives each thread its own. */
     memory_set_priority(MEMORY_REQUEST);
-    session_run_off_loop(&((connection *)work->data)->session);
+    connection *self = work->data;
+    if (self->relay != NULL)
+        session_run_off_loop(&self->session);
+    else
+        frame_reader_run_off_loop(&self->reader);
 }
 
 static void on_offload_done(uv_work_t *work, int status) {
@@ -216,7 +217,7 @@ static void on_offload_done(uv_work_t *work, int status) {
     for (job *job; (job = job_list_pop(&self->finished)) != NULL;)
         session_finish_write(&self->session, job, &self->worker->workspace);
     submit_writes(self);
-    if (self->tick_due) session_tick(&self->session, steady_us());
+    if (self->tick_due) frame_reader_tick(&self->reader, steady_us());
     self->tick_due = false;
     connection_advance(self);
 }
@@ -232,22 +233,28 @@ void connection_finish_write(connection *self, job *job) {
 
 static bool count_memory(connection *self) {
     return network_count_memory(self->worker->network, &self->footprint,
-                                session_footprint(&self->session) + self->wire.capacity);
+                                frame_reader_footprint(&self->reader) + self->wire.capacity);
 }
 
 static void shed(connection *self) {
     static const error too_much = {
         CODE(NO_MEMORY), "the server has too little memory for this connection's requests, replies and streams"};
     session *session = &self->session;
-    if (session_refuse_large_frame(session, &too_much)) return;
+    if (frame_reader_refuse_large(&self->reader, &too_much)) return;
     if (session->pending_writes > 0) return; /* Closing would not free them, and would leave their client in doubt. */
-    bytes_release(&session->input);
+    bytes_release(&self->reader.input);
     if (self->writing || session->output.size > KEPT_BUFFER_BYTES) close_now(self);
     session_close(session, &too_much);
 }
 
-static bool has_run_out(const session *session) {
-    return session->input.failed || session->output.failed;
+static bool has_run_out(const connection *self) {
+    return self->reader.input.failed || self->session.output.failed;
+}
+
+static session_need run_session(connection *self) {
+    workspace *workspace = &self->worker->workspace;
+    return self->relay != NULL ? session_run(&self->session, workspace, steady_us())
+                               : frame_reader_run(&self->reader, workspace);
 }
 
 void connection_advance(connection *self) {
@@ -263,10 +270,10 @@ void connection_advance(connection *self) {
     session->unsent = self->wire.size;
     bool stops = worker->stop_by != 0;
     if (stops && session->pending_writes == 0) session_close(session, &stopping);
-    session_need need = stops || has_run_out(session) ? NEEDS_NOTHING : session_run(session, &worker->workspace);
+    session_need need = stops || has_run_out(self) ? NEEDS_NOTHING : run_session(self);
     submit_writes(self);
     bool was_full = !session_has_room(session);
-    if (has_run_out(session)) close_now(self);
+    if (has_run_out(self)) close_now(self);
     if (!self->closing) flush(self);
     if (!count_memory(self) && !session->closing) {
         shed(self);
@@ -275,10 +282,10 @@ void connection_advance(connection *self) {
     if (self->closing) return;
 
     if (!self->writing && (session->closing || self->input_ended) && need == NEEDS_NOTHING &&
-        session_is_idle(session) && end_tls(self))
+        frame_reader_is_idle(&self->reader) && end_tls(self))
         close_gently(self);
     set_reading(self, !self->input_ended && need != NEEDS_THREAD &&
-                          (self->linger_until != 0 || (!stops && session_wants_input(session))));
+                          (self->linger_until != 0 || (!stops && frame_reader_wants_input(&self->reader))));
     if (self->closing) return;
     if (need == NEEDS_THREAD) {
         self->offloaded = true;
@@ -319,28 +326,40 @@ void connection_tick(connection *self, int64_t now) {
         close_if_client_left(self);
     } else {
         size_t output = self->session.output.size;
-        session_tick(&self->session, now);
+        frame_reader_tick(&self->reader, now);
         if (!self->writing) bytes_release(&self->wire);
         count_memory(self);
         if (self->session.output.size != output || worker->stop_by != 0) worker_schedule(worker, self);
     }
 }
 
-connection *connection_open_relayed(worker *worker, relay *relay) {
+static connection *connection_new(worker *worker, const reply_format *format) {
     connection *self = znear_calloc(1, sizeof *self);
     if (self == NULL) return NULL;
     self->worker = worker;
-    self->relay = relay;
-    session_init(&self->session, &worker->network->service, steady_us());
+    session_init(&self->session, &worker->network->service, format, steady_us());
+    self->reader.session = &self->session;
     TAILQ_INSERT_TAIL(&worker->connections, self, in_all);
     uv_tcp_init(&worker->loop, &self->socket);
     self->socket.data = self->work.data = self;
     return self;
 }
 
+connection *connection_open_relayed(worker *worker, relay *relay) {
+    void *state = znear_calloc(1, relay->state_size);
+    connection *self = state != NULL ? connection_new(worker, relay->format) : NULL;
+    if (self == NULL) {
+        znear_free(state);
+        return NULL;
+    }
+    self->relay = relay;
+    self->session.sink.state = state;
+    return self;
+}
+
 void connection_open(worker *worker, int socket) {
     network *network = worker->network;
-    connection *self = connection_open_relayed(worker, NULL);
+    connection *self = connection_new(worker, &frame_format);
     if (self == NULL) {
         close(socket);
         network->connections--;

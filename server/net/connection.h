@@ -1,11 +1,15 @@
 /* A connection: a socket, and the session that it streams. All of this runs on its worker's thread. */
 #pragma once
 
+#include "frames/frame_reader.h"
 #include "net/worker.h"
 
-/* Stands in for the socket of a connection whose client is a gateway. Its calls must not call back at once. */
+/* Stands in for the socket of a front end that has its own, as HTTP has. That submits decoded requests to the session,
+ * calls connection_advance(), and takes the replies from `wire`. The callbacks must not call back at once. */
 typedef struct relay {
-    void (*replied)(struct relay *relay); /* `wire` has whole frames, until connection_relayed() */
+    const reply_format *format;
+    size_t state_size; /* of the sink's state, which the connection keeps since it may outlive the front end */
+    void (*replied)(struct relay *relay); /* `wire` has whole replies, until connection_relayed() */
     void (*closed)(struct relay *relay);  /* the connection may no longer be used */
 } relay;
 
@@ -16,20 +20,21 @@ typedef struct connection {
     TAILQ_ENTRY(connection) in_all, in_ready;
     SSL *tls;
     session session;
+    frame_reader reader; /* stays empty if there is a relay */
 
     bytes wire; /* what libuv is writing; fixed until it is done */
     uv_write_t write;
-    size_t unwritten;      /* of that, at the latest review */
+    size_t unwritten;      /* of that, at the latest tick */
     int64_t last_progress; /* of that write */
 
     uv_work_t work;
-    job_list finished; /* writes that came back while the session was away */
+    job_list finished; /* writes that came back while the session was offloaded */
     size_t footprint;  /* as counted in the network's client_bytes */
     int64_t linger_until;
 
     bool scheduled, reading, writing;
     bool offloaded; /* another thread has the session */
-    bool tick_due;  /* it was away at the last one */
+    bool tick_due;  /* it was offloaded at the latest tick */
     bool input_ended;
     bool probed; /* the first byte of the next frame has been sent */
     bool closing, closed;
@@ -38,11 +43,10 @@ typedef struct connection {
 /* Takes over the socket, whatever happens. */
 void connection_open(worker *worker, int socket);
 
-/* NULL if memory ran out. The gateway's socket is what counts among the network's connections. */
+/* NULL if memory ran out. The front end's socket is what counts among the network's connections. */
 connection *connection_open_relayed(worker *worker, relay *relay);
 
-/* Gives a relayed connection that owes no reply some frames. */
-void connection_relay(connection *connection, const bytes *frames);
+/* What was in `wire` has been sent. */
 void connection_relayed(connection *connection);
 
 /* At once, dropping what is unsent. */

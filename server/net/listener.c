@@ -1,5 +1,7 @@
 #include "net/listener.h"
 
+#include "frames/frame_sink.h"
+
 #include <errno.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -74,11 +76,12 @@ void listener_close(listener *listener) {
 static void turn_offloaded(const listener *listener, const network *network, int socket) {
     error error;
     bytes frame = {0};
+    reply_sink sink = frame_sink(&frame);
     set_error(&error, CODE(LIMIT), "the server has its %zu connections", network->service.limits.connections);
     if (listener->refusal != NULL)
         bytes_append(&frame, listener->refusal, strlen(listener->refusal));
     else
-        reply_error((envelope){.out = &frame}, &error);
+        reply_error((reply_target){.sink = &sink}, &error);
     if (network->tls == NULL && frame.size > 0) send(socket, frame.data, frame.size, MSG_NOSIGNAL);
     bytes_release(&frame);
     close(socket);

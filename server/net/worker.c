@@ -9,12 +9,12 @@
 enum { TICK_MS = 250, STOP_GRACE_US = 2000000 };
 
 static void pool_queries(worker *worker) {
-    session *sessions[BATCH_QUERIES];
+    frame_reader *readers[BATCH_QUERIES];
     size_t count = 0;
     for (connection *each = TAILQ_FIRST(&worker->ready); each != NULL && count < BATCH_QUERIES;
          each = TAILQ_NEXT(each, in_ready))
-        if (!each->offloaded && !each->closing) sessions[count++] = &each->session;
-    if (count > 1 && worker->stop_by == 0) sessions_pool_queries(sessions, count, &worker->workspace);
+        if (!each->offloaded && !each->closing) readers[count++] = &each->reader;
+    if (count > 1 && worker->stop_by == 0) frame_readers_pool_queries(readers, count, &worker->workspace);
 }
 
 static void take_turns(uv_idle_t *turns) {

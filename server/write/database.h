@@ -22,7 +22,7 @@ struct call;
 typedef struct backend {
     void (*submit)(struct backend *backend, job_list jobs);
     bool (*is_ready)(struct backend *backend, bool stale, error *error);
-    bool (*read)(struct backend *backend, struct call *call, bool (*handle)(struct call *call));
+    bool (*read)(struct backend *backend, struct call *call);
     void (*close)(struct backend *backend);
 } backend;
 

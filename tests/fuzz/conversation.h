@@ -1,7 +1,7 @@
 /* For the targets that hold a conversation with a session, through handlers and the write path. */
 #pragma once
 
-#include "api/session.h"
+#include "frames/frame_reader.h"
 #include "fuzz/fuzz.h"
 #include "server/jobs.h"
 
@@ -20,25 +20,27 @@ static inline const service *open_service(void) {
     return &service;
 }
 
-/* Gives a new session these bytes, and hear() each run of its replies. */
-static inline void converse(const uint8_t *data, size_t size, void (*hear)(const bytes *replies, void *context),
-                            void *context) {
+/* Runs the session until it has answered what it was given, and has hear() take each run of its replies. */
+static inline void converse(frame_reader *reader, void (*hear)(const bytes *replies, void *context), void *context) {
     static workspace workspace;
-    session session;
-    session_init(&session, open_service(), steady_us());
-    session.last_input = session.started;
-    bytes_append(&session.input, data, size);
-    while (!session_is_idle(&session)) {
-        if (session_run(&session, &workspace) == NEEDS_THREAD) session_run_off_loop(&session);
-        for (job *next; (next = job_list_pop(&session.writes)) != NULL;) {
-            await_job(session.service->database, next);
-            session_finish_write(&session, next, &workspace);
+    session *session = reader->session;
+    while (!frame_reader_is_idle(reader)) {
+        if (frame_reader_run(reader, &workspace) == NEEDS_THREAD) {
+            if (session->submitted != NULL)
+                session_run_off_loop(session);
+            else
+                frame_reader_run_off_loop(reader);
         }
-        hear(&session.output, context);
-        session.output.size = 0;
+        for (job *next; (next = job_list_pop(&session->writes)) != NULL;) {
+            await_job(session->service->database, next);
+            session_finish_write(session, next, &workspace);
+        }
+        hear(&session->output, context);
+        session->output.size = 0;
     }
-    session_tick(&session, steady_us());
-    session_destroy(&session);
+    frame_reader_tick(reader, steady_us());
+    frame_reader_destroy(reader);
+    session_destroy(session);
 }
 
 static inline void check_and_drop_indexes(void) {

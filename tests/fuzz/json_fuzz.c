@@ -1,4 +1,4 @@
-/* Lines of "METHOD URL BODY", each translated, answered and rendered. Every answer must come to an end and be lines
+/* Lines of "METHOD URL BODY", each translated and answered. Every answer must come to an end and be lines
  * of JSON objects, and every index must stay valid. */
 #include <locale.h>
 
@@ -7,7 +7,7 @@
 #include "http/json/translate.h"
 
 typedef struct answer {
-    rendering rendering;
+    json_sink_state state;
     bytes text;
     reader reader;
 } answer;
@@ -20,9 +20,9 @@ static znear_text cut(znear_text *rest, char separator) {
     return piece;
 }
 
-static void render(const bytes *replies, void *context) {
+static void keep_text(const bytes *replies, void *context) {
     answer *answer = context;
-    render_replies(&answer->rendering, replies, 1 << 20, answer->reader.arena, &answer->text);
+    bytes_append(&answer->text, replies->data, replies->size);
 }
 
 static void parse_lines(void *context) {
@@ -31,7 +31,7 @@ static void parse_lines(void *context) {
         read_body(&answer->reader, cut(&rest, '\n'));
 }
 
-static void ask(znear_text line, arena *arena) {
+static void ask(znear_text line, arena *arena, struct arena *scratch) {
     char method[8], allowed[ALLOWED_ROOM];
     znear_text word = cut(&line, ' '), url = cut(&line, ' '), path = cut(&url, '?');
     snprintf(method, sizeof method, "%.*s", TEXT_ARGS(word));
@@ -39,23 +39,32 @@ static void ask(znear_text line, arena *arena) {
     if (!route_find(&request, path, allowed)) return;
 
     error error;
-    answer answer = {.reader = {arena, &error}};
-    bytes frames = {0};
-    arena_reset(arena, 2000 + 64 * line.size); /* Small enough that it sometimes runs out. */
-    if (translate(&request, &open_service()->database->catalog, arena, &frames, &answer.rendering.form, &error))
-        converse(frames.data, frames.size, render, &answer);
-    else
-        render_error(&answer.rendering, &error, &answer.text);
+    answer answer = {.reader = {arena, scratch, &error}};
+    translated translated;
+    size_t budget = 2000 + 64 * line.size; /* Small enough that it sometimes runs out. */
+    arena_reset(arena, budget);
+    arena_reset(scratch, budget);
+    bool good = translate(&request, &open_service()->database->catalog, arena, scratch, &translated, &error);
+    arena_reset(scratch, SIZE_MAX); /* The request must not need it. */
+    if (good) {
+        session session;
+        session_init(&session, open_service(), &json_format, steady_us());
+        session.sink.state = &answer.state;
+        answer.state.answer.form = translated.form;
+        session_submit(&session, translated.request, translated.size, arena);
+        converse(&(frame_reader){&session}, keep_text, &answer);
+    } else {
+        json_answer_fail(&answer.state.answer, &error, &answer.text);
+    }
     arena_reset(arena, SIZE_MAX);
-    require(answer.rendering.ended && answer.text.size > 0 && reader_run(&answer.reader, parse_lines, &answer));
-    bytes_release(&frames);
+    require(answer.state.answer.ended && answer.text.size > 0 && reader_run(&answer.reader, parse_lines, &answer));
     bytes_release(&answer.text);
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    static arena arena;
+    static arena arena, scratch;
     if (arena.budget == 0) setlocale(LC_CTYPE, "C.UTF-8");
-    for (znear_text rest = {(const char *)data, size}; rest.size > 0;) ask(cut(&rest, '\n'), &arena);
+    for (znear_text rest = {(const char *)data, size}; rest.size > 0;) ask(cut(&rest, '\n'), &arena, &scratch);
     check_and_drop_indexes();
     return 0;
 }

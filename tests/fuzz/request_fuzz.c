@@ -1,5 +1,6 @@
 /* Any bytes as a client's side of a conversation, through frames, handlers and the write path. Every reply must be
  * one that parses, and every index must stay valid. */
+#include "frames/frame_sink.h"
 #include "fuzz/conversation.h"
 
 static void check_replies(const bytes *output, void *arena) {
@@ -12,7 +13,12 @@ static void check_replies(const bytes *output, void *arena) {
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     static arena arena;
-    converse(data, size, check_replies, &arena);
+    session session;
+    session_init(&session, open_service(), &frame_format, steady_us());
+    session.last_input = session.started;
+    frame_reader reader = {&session};
+    bytes_append(&reader.input, data, size);
+    converse(&reader, check_replies, &arena);
     check_and_drop_indexes();
     return 0;
 }

@@ -1,5 +1,5 @@
 /* A frame whose first byte was sent before its length was known still reads as it was meant. */
-#include "net/probe.h"
+#include "frames/probe.h"
 
 #include "support/testing.h"
 

@@ -6,6 +6,8 @@
 #include <unistd.h>
 
 #include "api/request_batch.h"
+#include "frames/frame_reader.h"
+#include "frames/frame_sink.h"
 #include "server/jobs.h"
 
 /* ---- Watching the engine ---- */
@@ -48,6 +50,7 @@ typedef struct fixture {
     tokens tokens;
     service service;
     session session;
+    frame_reader reader;
     workspace workspace;
     size_t heard; /* bytes of the session's output */
     arena reply_arena;
@@ -77,12 +80,14 @@ static int set_up(void **state) {
     assert_done(database_open(&f->database, &(database_options){.max_memory = 1 << 30}, &error), error);
     assert_int_equal(run_mutation(&f->database, &(mutation){MUTATION_CREATE, TEXT("a"), {.dimension = 1}}), 0);
     assert_int_equal(run_job(&f->database, new_put(100, 0)), 0);
-    session_init(&f->session, &f->service, steady_us());
+    session_init(&f->session, &f->service, &frame_format, steady_us());
+    f->reader.session = &f->session;
     return 0;
 }
 
 static int tear_down(void **state) {
     fixture *f = *state;
+    frame_reader_destroy(&f->reader);
     session_destroy(&f->session);
     workspace_release(&f->workspace);
     arena_release(&f->reply_arena);
@@ -94,7 +99,7 @@ static int tear_down(void **state) {
 static void send_request(fixture *f, Znear__Request request) {
     request.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&znear__request__descriptor);
     request.index = binary_of_string("a");
-    assert_true(frame_append(&f->session.input, &request.base));
+    assert_true(frame_append(&f->reader.input, &request.base));
 }
 
 static Znear__Points point_at(double *place) {
@@ -158,8 +163,8 @@ static void send_put(fixture *f, uint64_t id, double place, size_t fields, size_
 static void serve(fixture *f) {
     session *session = &f->session;
     session->last_input = steady_us();
-    while (!session_is_idle(session)) {
-        if (session_run(session, &f->workspace) == NEEDS_THREAD) session_run_off_loop(session);
+    while (!frame_reader_is_idle(&f->reader)) {
+        if (frame_reader_run(&f->reader, &f->workspace) == NEEDS_THREAD) frame_reader_run_off_loop(&f->reader);
         for (job *next; (next = job_list_pop(&session->writes)) != NULL; f->jobs++) {
             await_job(&f->database, next);
             session_finish_write(session, next, &f->workspace);
@@ -211,7 +216,7 @@ static void a_batch_that_runs_out_of_room_costs_its_first_request_nothing(void *
     fixture *f = *state;
     for (size_t parameters = 10; parameters <= 20; parameters += 5) {
         set_context("%zu parameters", parameters);
-        f->session.batch_backoff = 0;
+        f->reader.batch_backoff = 0;
         for (int i = 1; i <= BATCH_WRITES; i++) send_put(f, i, i, 35, parameters);
         serve(f);
         for (int i = 1; i <= BATCH_WRITES; i++)

@@ -13,15 +13,15 @@
 
 static _Thread_local reader *current;
 
-static void *allocate(reader *reader, size_t size) {
-    void *memory = arena_allocate(reader->arena, MAX(size, 1));
-    if (memory == NULL && reader->arena->lacked_memory) REJECT(reader, NO_MEMORY, NO_MEMORY_MESSAGE);
+static void *allocate(reader *reader, arena *arena, size_t size) {
+    void *memory = arena_allocate(arena, MAX(size, 1));
+    if (memory == NULL && arena->lacked_memory) REJECT(reader, NO_MEMORY, NO_MEMORY_MESSAGE);
     if (memory == NULL) REJECT(reader, LIMIT, "the request takes too much memory to decode");
     return memory;
 }
 
 static void *allocate_for_jansson(size_t size) {
-    return allocate(current, size);
+    return allocate(current, current->tree, size);
 }
 
 static void forget(void *memory) {
@@ -49,11 +49,16 @@ bool reader_run(reader *reader, void (*read)(void *context), void *context) {
 void *reader_allocate(reader *reader, size_t count, size_t size) {
     size_t total;
     if (__builtin_mul_overflow(count, size, &total)) total = SIZE_MAX / 2;
-    return memset(allocate(reader, total), 0, total);
+    return memset(allocate(reader, reader->arena, total), 0, total);
+}
+
+ProtobufCBinaryData reader_copy(reader *reader, znear_text text) {
+    if (text.size == 0) return binary_of_string("");
+    return binary_of(memcpy(allocate(reader, reader->arena, text.size), text.bytes, text.size), text.size);
 }
 
 void *reader_message(reader *reader, const ProtobufCMessageDescriptor *type) {
-    void *message = allocate(reader, type->sizeof_message);
+    void *message = allocate(reader, reader->arena, type->sizeof_message);
     protobuf_c_message_init(type, message);
     return message;
 }
@@ -61,12 +66,12 @@ void *reader_message(reader *reader, const ProtobufCMessageDescriptor *type) {
 /* ---- Bodies and URLs ---- */
 
 static json_t *parse(reader *reader, znear_text text, const char *what) {
-    json_error_t errnum;
+    json_error_t complaint;
     json_t *large = large_integers_remove(reader, &text);
     json_t *value =
-        json_loadb(text.size > 0 ? text.bytes : "", text.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &errnum);
+        json_loadb(text.size > 0 ? text.bytes : "", text.size, JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &complaint);
     if (value == NULL)
-        REJECT(reader, INVALID, "%s cannot be read as JSON: %s, at byte %d", what, errnum.text, errnum.position);
+        REJECT(reader, INVALID, "%s cannot be read as JSON: %s, at byte %d", what, complaint.text, complaint.position);
     if (large != NULL) large_integers_restore(value, large);
     return value;
 }
@@ -84,7 +89,7 @@ static int hex_digit(reader *reader, znear_text text, size_t at) {
 }
 
 znear_text read_escaped(reader *reader, znear_text escaped, bool plus_is_space) {
-    char *plain = allocate(reader, escaped.size);
+    char *plain = allocate(reader, reader->arena, escaped.size);
     size_t size = 0;
     for (size_t at = 0; at < escaped.size; at++) {
         char next = escaped.bytes[at];
@@ -194,7 +199,7 @@ uint64_t as_id(argument argument) {
 
 ProtobufCBinaryData as_text(argument argument) {
     if (argument.value != NULL && !json_is_string(argument.value)) refuse_type(argument, "text");
-    return binary_of_text(text_in(argument));
+    return reader_copy(argument.reader, text_in(argument));
 }
 
 json_t *as_object(argument argument) {

@@ -1,6 +1,6 @@
 /* The arguments of a request, from its body or its URL, as typed values.
  *
- * All memory comes from one arena, Jansson's too. So a refusal, or the end of the budget, has nothing to clean up and
+ * All memory comes from two arenas, Jansson's too. So a refusal, or the end of the budget, has nothing to clean up and
  * leaves by longjmp(); Jansson, which overlooks a failed allocation while it scans a string, never sees one. */
 #pragma once
 
@@ -10,7 +10,8 @@
 #include "base/base.h"
 
 typedef struct reader {
-    arena *arena;
+    arena *arena; /* for the request, which refers to nothing outside it */
+    arena *tree;  /* for Jansson's values */
     error *error;
     bool from_url; /* every value is a string, and lists are separated by commas */
     jmp_buf refusal;
@@ -24,6 +25,8 @@ bool reader_run(reader *reader, void (*read)(void *context), void *context);
 /* Zeroed. */
 void *reader_allocate(reader *reader, size_t count, size_t size);
 #define NEW_ARRAY(reader, type, count) ((type *)reader_allocate(reader, count, sizeof(type)))
+
+ProtobufCBinaryData reader_copy(reader *reader, znear_text text);
 
 /* A message with nothing set. */
 void *reader_message(reader *reader, const ProtobufCMessageDescriptor *type);

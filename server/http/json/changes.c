@@ -59,7 +59,7 @@ static znear_type type_of_column(reader *reader, const char *name, const row *ro
 static Znear__Column *read_column(translation *self, const char *name, const row *rows, size_t count) {
     reader *reader = &self->reader;
     Znear__Column *column = NEW_MESSAGE(self, column);
-    column->name = binary_of_string(name);
+    column->name = reader_copy(&self->reader, (znear_text){name, strlen(name)});
     znear_type type = type_of_column(reader, name, rows, count);
     if (type == ZNEAR_NULL) return column;
     if (type == ZNEAR_INT) column->ints = NEW_ARRAY(reader, int64_t, column->n_ints = count);
@@ -124,7 +124,6 @@ static Znear__Change read_conditions(translation *self, Znear__Change__Action ac
 
 static Znear__Write *begin_write(translation *self, size_t most_changes) {
     Znear__Write *write = self->request.write = NEW_MESSAGE(self, write);
-    self->request.op_case = ZNEAR__REQUEST__OP_WRITE;
     write->changes = NEW_ARRAY(&self->reader, Znear__Change *, most_changes);
     return write;
 }

@@ -1,21 +1,22 @@
 /* The translators of requests that list, describe, create and drop. */
 #include "http/json/parts.h"
 
-#define OP(name) ZNEAR__REQUEST__OP_##name
+void translate_server(translation *self) {
+    Znear__Hello *hello = self->request.hello = NEW_MESSAGE(self, hello);
+    hello->protocol = PROTOCOL_VERSION;
+    hello->token = reader_copy(&self->reader, self->token);
+}
 
 void translate_list(translation *self) {
-    self->request.op_case = OP(LIST);
     self->request.list = NEW_MESSAGE(self, empty);
 }
 
 void translate_info(translation *self) {
-    self->request.op_case = OP(INFO);
     self->request.info = NEW_MESSAGE(self, empty);
     self->form.layout = AS_ONE;
 }
 
 void translate_drop(translation *self) {
-    self->request.op_case = OP(DROP);
     self->request.drop = NEW_MESSAGE(self, empty);
 }
 
@@ -43,7 +44,6 @@ static Znear__Tuning *read_tuning(translation *self, json_t *object) {
 
 void translate_create(translation *self) {
     Znear__Config *config = self->request.create = NEW_MESSAGE(self, config);
-    self->request.op_case = OP(CREATE);
     config->dimension = as_small_count(given(self, "dimension"));
     config->metric = as_enum(given(self, "metric"), &znear__config__metric__descriptor);
     config->p = as_double(given(self, "p"));
@@ -57,7 +57,6 @@ void translate_create(translation *self) {
 
 void translate_create_polytope(translation *self) {
     Znear__Polytope *polytope = self->request.create_polytope = NEW_MESSAGE(self, polytope);
-    self->request.op_case = OP(CREATE_POLYTOPE);
     size_t width;
     argument rows = as_list(given(self, "halfspaces"));
     polytope->halfspaces = read_table(rows, &width);

@@ -79,7 +79,6 @@ Znear__Select *read_select(translation *self) {
     if (fields.value != NULL) select->all_fields = false;
     select->n_fields = size_of(fields);
     select->fields = read_texts(fields);
-    self->form.stats = select->stats;
     return select;
 }
 

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "http/json/arguments.h"
-#include "http/json/render.h"
+#include "http/json/json_sink.h"
 
 /* One request on its way from JSON to the protocol. */
 typedef struct translation {
     reader reader;
     json_t *arguments;
     argument path_id;
+    znear_text token;
     bool geo, text_ids; /* of the index: the protocol has separate columns for these, and JSON has not */
     Znear__Request request;
     form form;
@@ -49,14 +50,18 @@ id_lists read_ids(translation *self, argument list);
 
 /* For a Get or a Change. */
 #define SET_IDS(message, lists)                                                                                        \
-    ((message)->n_ids = (lists).number_count, (message)->ids = (lists).numbers,                                        \
-     (message)->n_text_ids = (lists).text_count, (message)->text_ids = (lists).texts)
+    do {                                                                                                               \
+        (message)->n_ids = (lists).number_count;                                                                       \
+        (message)->ids = (lists).numbers;                                                                              \
+        (message)->n_text_ids = (lists).text_count;                                                                    \
+        (message)->text_ids = (lists).texts;                                                                           \
+    } while (0)
 
 /* ---- One for each route ---- */
 
 typedef void translator(translation *self);
 
-translator translate_list, translate_info, translate_create, translate_drop;
+translator translate_server, translate_list, translate_info, translate_create, translate_drop;
 translator translate_get, translate_nearest, translate_stream, translate_range, translate_total;
 translator translate_put, translate_update, translate_delete;
 translator translate_create_polytope, translate_contains, translate_shoot;

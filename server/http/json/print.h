@@ -11,6 +11,13 @@ static inline void print_raw(bytes *out, const char *text) {
 
 #define PRINT_KEY(out, name) print_raw(out, "\"" name "\":")
 
+/* Prints a member of a struct under its own name. */
+#define PRINT_MEMBER(out, print, owner, name)                                                                          \
+    do {                                                                                                               \
+        PRINT_KEY(out, #name);                                                                                         \
+        print(out, (owner)->name);                                                                                     \
+    } while (0)
+
 /* `closer` is like "]," or "}\n". */
 static inline void print_close(bytes *out, const char *closer) {
     if (out->size > 0 && out->data[out->size - 1] == ',') out->size--;

@@ -1,14 +1,11 @@
 /* The translators of requests that read points or polytopes. */
 #include "http/json/parts.h"
 
-#define OP(name) ZNEAR__REQUEST__OP_##name
-
 /* HTTP has no credit. What holds a stream back is that its replies are not taken. */
 #define ENDLESS_CREDIT UINT64_MAX
 
 void translate_get(translation *self) {
     Znear__Get *get = self->request.get = NEW_MESSAGE(self, get);
-    self->request.op_case = OP(GET);
     bool single = self->path_id.value != NULL;
     argument list = single ? list_of_one(self->path_id) : given(self, "ids");
     if (list.value == NULL) REJECT(&self->reader, INVALID, "`ids` is missing");
@@ -47,13 +44,11 @@ static Znear__Nearest *read_search(translation *self, argument points) {
 }
 
 void translate_nearest(translation *self) {
-    self->request.op_case = OP(NEAREST);
     self->request.nearest = read_search(self, one_or_many(self, "point", "points"));
     self->request.nearest->paged = as_bool(given(self, "paged"));
 }
 
 void translate_stream(translation *self) {
-    self->request.op_case = OP(STREAM);
     self->request.stream = read_search(self, list_of_one(given(self, "point")));
     self->request.stream->credit = ENDLESS_CREDIT;
     self->form.layout = AS_LINES;
@@ -61,7 +56,6 @@ void translate_stream(translation *self) {
 
 static Znear__Range *read_range(translation *self, layout layout) {
     Znear__Range *range = self->request.range = NEW_MESSAGE(self, range);
-    self->request.op_case = OP(RANGE);
     range->regions = read_regions(self);
     range->where = read_filter(self);
     range->select = read_select(self);
@@ -89,13 +83,11 @@ static Znear__Points *read_vectors(translation *self, const char *one, const cha
 }
 
 void translate_contains(translation *self) {
-    self->request.op_case = OP(CONTAINS);
     self->request.contains = read_vectors(self, "point", "points");
 }
 
 void translate_shoot(translation *self) {
     Znear__Rays *rays = self->request.shoot = NEW_MESSAGE(self, rays);
-    self->request.op_case = OP(SHOOT);
     rays->origin = read_numbers(given(self, "origin"), &rays->n_origin);
     rays->directions = read_vectors(self, "direction", "directions");
 }

@@ -2,37 +2,38 @@
 
 #include <stdio.h>
 
+#include "api/operations.h"
 #include "http/json/parts.h"
 
 typedef struct route {
     const char *pattern; /* the first * is a name, and the second an id */
     method methods;
-    translator *translate; /* NULL for a hello */
-
-    enum { READS = 0, WRITES = 1, HAS_POINTS = 2 } traits;
+    Znear__Request__OpCase op;
+    translator *translate;
+    bool has_points; /* so its translation depends on the index */
 } route;
 
 static const route routes[] = {
-    {"/v1/indexes/*/nearest", GET | POST, translate_nearest, READS | HAS_POINTS},
-    {"/v1/indexes/*/stream", GET | POST, translate_stream, READS | HAS_POINTS},
-    {"/v1/indexes/*/range", GET | POST, translate_range, READS | HAS_POINTS},
-    {"/v1/indexes/*/total", GET | POST, translate_total, READS | HAS_POINTS},
-    {"/v1/indexes/*/get", GET | POST, translate_get, READS | HAS_POINTS},
-    {"/v1/indexes/*/points/*", GET, translate_get, READS | HAS_POINTS},
-    {"/v1/indexes/*/points/*", PUT, translate_put, WRITES | HAS_POINTS},
-    {"/v1/indexes/*/points/*", PATCH, translate_update, WRITES | HAS_POINTS},
-    {"/v1/indexes/*/points/*", DELETE, translate_delete, WRITES | HAS_POINTS},
-    {"/v1/indexes/*/points", POST, translate_put, WRITES | HAS_POINTS},
-    {"/v1/indexes/*/points", PATCH, translate_update, WRITES | HAS_POINTS},
-    {"/v1/indexes/*/delete", POST, translate_delete, WRITES | HAS_POINTS},
-    {"/v1/indexes/*", GET, translate_info, READS},
-    {"/v1/indexes/*", PUT, translate_create, WRITES},
-    {"/v1/indexes/*", DELETE, translate_drop, WRITES},
-    {"/v1/indexes", GET, translate_list, READS},
-    {"/v1/polytopes/*/contains", GET | POST, translate_contains, READS},
-    {"/v1/polytopes/*/shoot", GET | POST, translate_shoot, READS},
-    {"/v1/polytopes/*", PUT, translate_create_polytope, WRITES},
-    {"/v1/server", GET, NULL, READS},
+    {"/v1/indexes/*/nearest", GET | POST, OP(NEAREST), translate_nearest, true},
+    {"/v1/indexes/*/stream", GET | POST, OP(STREAM), translate_stream, true},
+    {"/v1/indexes/*/range", GET | POST, OP(RANGE), translate_range, true},
+    {"/v1/indexes/*/total", GET | POST, OP(RANGE), translate_total, true},
+    {"/v1/indexes/*/get", GET | POST, OP(GET), translate_get, true},
+    {"/v1/indexes/*/points/*", GET, OP(GET), translate_get, true},
+    {"/v1/indexes/*/points/*", PUT, OP(WRITE), translate_put, true},
+    {"/v1/indexes/*/points/*", PATCH, OP(WRITE), translate_update, true},
+    {"/v1/indexes/*/points/*", DELETE, OP(WRITE), translate_delete, true},
+    {"/v1/indexes/*/points", POST, OP(WRITE), translate_put, true},
+    {"/v1/indexes/*/points", PATCH, OP(WRITE), translate_update, true},
+    {"/v1/indexes/*/delete", POST, OP(WRITE), translate_delete, true},
+    {"/v1/indexes/*", GET, OP(INFO), translate_info},
+    {"/v1/indexes/*", PUT, OP(CREATE), translate_create},
+    {"/v1/indexes/*", DELETE, OP(DROP), translate_drop},
+    {"/v1/indexes", GET, OP(LIST), translate_list},
+    {"/v1/polytopes/*/contains", GET | POST, OP(CONTAINS), translate_contains},
+    {"/v1/polytopes/*/shoot", GET | POST, OP(SHOOT), translate_shoot},
+    {"/v1/polytopes/*", PUT, OP(CREATE_POLYTOPE), translate_create_polytope},
+    {"/v1/server", GET, OP(HELLO), translate_server},
 };
 
 static const char *const method_names[] = {"GET", "POST", "PUT", "PATCH", "DELETE", "HEAD"};
@@ -75,18 +76,7 @@ bool route_find(api_request *request, znear_text path, char allowed[static ALLOW
 }
 
 bool route_writes(const api_request *request) {
-    return request->route->traits & WRITES;
-}
-
-void translate_token(znear_text token, uint64_t id, bytes *frames) {
-    Znear__Hello hello = ZNEAR__HELLO__INIT;
-    Znear__Request request = ZNEAR__REQUEST__INIT;
-    hello.protocol = PROTOCOL_VERSION;
-    hello.token = binary_of_text(token);
-    request.id = id;
-    request.op_case = ZNEAR__REQUEST__OP_HELLO;
-    request.hello = &hello;
-    frame_append(frames, &request.base);
+    return operation_of(request->route->op)->writes;
 }
 
 /* If the index is replaced by another sort before the request reaches it, the handler refuses the request. */
@@ -108,11 +98,10 @@ typedef struct task {
     translation translation;
     const api_request *request;
     catalog *catalog;
-    bytes *frames;
+    translated *translated;
 } task;
 
-static void run_task(void *context) {
-    task *task = context;
+static void fill_request(task *task) {
     const api_request *request = task->request;
     translation *self = &task->translation;
     reader *reader = &self->reader;
@@ -120,11 +109,11 @@ static void run_task(void *context) {
     if (in_body ? request->query.size > 0 : request->body.size > 0)
         REJECT(reader, INVALID, "with this method, the arguments go in the %s", in_body ? "body" : "URL");
     self->request.index = binary_of_text(read_escaped(reader, request->name, false));
-    if ((request->route->traits & HAS_POINTS) && !learn_columns(self, task->catalog)) {
+    if (request->route->has_points && !learn_columns(self, task->catalog)) {
         if (request->looked_up) longjmp(reader->refusal, 1);
+        self->request.op_case = OP(INFO);
         translate_info(self);
         self->form.layout = AS_NOTHING;
-        frame_append(task->frames, &self->request.base);
         return;
     }
     if (request->id.bytes != NULL) {
@@ -133,18 +122,28 @@ static void run_task(void *context) {
     }
     self->arguments = in_body ? read_body(reader, request->body) : read_query(reader, request->query);
     self->request.timeout_ms = as_small_count(given(self, "timeout_ms"));
-    if (request->route->translate != NULL) request->route->translate(self);
+    self->request.op_case = request->route->op;
+    request->route->translate(self);
     refuse_leftovers(reader, self->arguments);
-    if (request->route->translate == NULL)
-        translate_token(request->token, REQUEST_ID, task->frames);
-    else if (!frame_append(task->frames, &self->request.base))
-        REJECT(reader, LIMIT, "the request would make a frame of more than %d bytes", MAX_FRAME_BYTES);
 }
 
-bool translate(const api_request *request, catalog *catalog, arena *arena, bytes *frames, form *form, error *error) {
-    task task = {{.reader = {arena, error}, .request = ZNEAR__REQUEST__INIT}, request, catalog, frames};
-    task.translation.request.id = REQUEST_ID;
-    if (!reader_run(&task.translation.reader, run_task, &task)) return false;
-    *form = task.translation.form;
-    return !frames->failed || FAIL_MEMORY(error);
+static void run_task(void *context) {
+    task *task = context;
+    translation *self = &task->translation;
+    fill_request(task);
+    task->translated->size = protobuf_c_message_get_packed_size(&self->request.base);
+    if (task->translated->size > MAX_FRAME_BYTES)
+        REJECT(&self->reader, LIMIT, "the request would make a frame of more than %d bytes", MAX_FRAME_BYTES);
+    Znear__Request *request = NEW_ARRAY(&self->reader, Znear__Request, 1);
+    *request = self->request;
+    task->translated->request = request;
+    task->translated->form = self->form;
+}
+
+bool translate(const api_request *request, catalog *catalog, arena *arena, struct arena *scratch,
+               translated *translated, error *error) {
+    translation translation = {
+        .reader = {arena, scratch, error}, .token = request->token, .request = ZNEAR__REQUEST__INIT};
+    task task = {translation, request, catalog, translated};
+    return reader_run(&task.translation.reader, run_task, &task);
 }

@@ -1,8 +1,8 @@
-/* From a method, a URL and a body to the frame of a request. Nothing here knows of sockets or of libmicrohttpd. */
+/* From a method, a URL and a body to a decoded request. Nothing here knows of sockets or of libmicrohttpd. */
 #pragma once
 
 #include "catalog/catalog.h"
-#include "http/json/render.h"
+#include "http/json/json_sink.h"
 
 /* Bits, so that a route can have several. None has HEAD, to which libmicrohttpd 0.9.75 sends a stream's last chunk. */
 typedef enum method { GET = 1, POST = 2, PUT = 4, PATCH = 8, DELETE = 16, HEAD = 32 } method;
@@ -29,11 +29,15 @@ bool route_find(api_request *request, znear_text path, char allowed[static ALLOW
 
 bool route_writes(const api_request *request);
 
-/* Appends the frame. The arena's budget bounds the memory taken.
- *
- * A catalog that lacks the index may only be behind, and whether it is, the session knows. So the frame is then a
- * lookup, to be rendered AS_NOTHING; if that succeeds, set `looked_up` and translate again. */
-bool translate(const api_request *request, catalog *catalog, arena *arena, bytes *frames, form *form, error *error);
+typedef struct translated {
+    const Znear__Request *request;
+    size_t size; /* as protobuf */
+    form form;
+} translated;
 
-/* Appends a hello. */
-void translate_token(znear_text token, uint64_t id, bytes *frames);
+/* The request lives in `arena` alone. The budgets of that and of `scratch` bound the memory taken.
+ *
+ * A catalog that lacks the index may only be behind, and whether it is, the session knows. So the request is then a
+ * lookup, with the layout AS_NOTHING; if that succeeds, set `looked_up` and translate again. */
+bool translate(const api_request *request, catalog *catalog, arena *arena, struct arena *scratch,
+               translated *translated, error *error);

@@ -1,4 +1,4 @@
-#include "net/probe.h"
+#include "frames/probe.h"
 
 #include "varint.h"
 

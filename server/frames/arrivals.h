@@ -1,4 +1,4 @@
-/* When the requests that wait in a session's input arrived, since each one's timeout counts from then. */
+/* When the requests that wait in a connection's input arrived, since each one's timeout counts from then. */
 #pragma once
 
 #include "base/base.h"

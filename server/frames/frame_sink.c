@@ -1,12 +1,14 @@
-/* Writes a reply with rows straight from the engine's columns. The bytes are those that protobuf-c would write, which
- * would take longer than the search. One set of functions both measures and writes, so the two cannot disagree. */
-#include "api/reply.h"
+/* A reply with rows is written straight from the engine's columns. The bytes are those that protobuf-c would write,
+ * which would take longer than the search. One set of functions both measures and writes, so the two cannot disagree.
+ */
+#include "frames/frame_sink.h"
+
 #include "varint.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 /* Field numbers, as in znear.proto. */
-enum { REPLY_ID = 1, REPLY_MORE = 2, REPLY_ROWS = 4 };
+enum { REPLY_ID = 1, REPLY_MORE = 2, REPLY_ROWS = 4, REPLY_WRITTEN = 5 };
 
 enum { POINTS_COORDINATES = 1, POINTS_DIMENSION, POINTS_LAT, POINTS_LON };
 
@@ -149,28 +151,45 @@ ALWAYS_INLINE void put_rows(encoder *out, const znear_results *results, row_span
     PUT_MESSAGE(out, ROWS_BLOCK_HIGHS, put_points, results->block_highs, results->block_count, shape);
 }
 
-ALWAYS_INLINE void put_head(encoder *out, envelope to, size_t rows_size) {
+ALWAYS_INLINE void put_head(encoder *out, reply_target to, size_t rows_size) {
     put_number(out, REPLY_ID, to.id);
     put_number(out, REPLY_MORE, to.more);
     put_length(out, REPLY_ROWS, rows_size);
 }
 
-bool reply_row_span(envelope to, const znear_results *results, row_span span, row_shape shape, error *error) {
+static bool write_rows(reply_target to, const znear_results *results, row_span span, row_shape shape, error *error) {
     encoder measured = {0};
     put_rows(&measured, results, span, shape);
     size_t rows_size = measured.size;
     put_head(&measured, to, rows_size);
-    if (measured.size > MAX_FRAME_BYTES)
-        return FAIL(error, LIMIT, "the answer would pass %d bytes; ask for less at a time", MAX_FRAME_BYTES);
-    encoder out = {true, bytes_room(to.out, MAX_VARINT_BYTES + measured.size)};
+    if (measured.size > MAX_FRAME_BYTES) return FAIL_TOO_LARGE(error, MAX_FRAME_BYTES);
+    encoder out = {true, bytes_room(to.sink->out, MAX_VARINT_BYTES + measured.size)};
     if (out.start == NULL) return true;
     put_varint(&out, measured.size);
     put_head(&out, to, rows_size);
     put_rows(&out, results, span, shape);
-    to.out->size += out.size;
+    to.sink->out->size += out.size;
     return true;
 }
 
-bool reply_rows(envelope to, const znear_results *results, row_shape shape, error *error) {
-    return reply_row_span(to, results, (row_span){0, results->query_count, 0, results->count}, shape, error);
+static bool write_message(reply_target to, const Znear__Reply *reply, error *error) {
+    return frame_append(to.sink->out, &reply->base) || FAIL_TOO_LARGE(error, MAX_FRAME_BYTES);
 }
+
+/* The usual reply to one row, which is the same but for the id. */
+static void write_applied(reply_target to) {
+    static const uint8_t written[] = {REPLY_WRITTEN << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, 2, 1 << 3, 1};
+    bytes *out = to.sink->out;
+    uint8_t *start = bytes_room(out, 2 + MAX_VARINT_BYTES + sizeof written);
+    if (start == NULL) return;
+    uint8_t *end = start + 1;
+    if (to.id != 0) {
+        *end++ = REPLY_ID << 3;
+        end = varint_write(end, to.id);
+    }
+    memcpy(end, written, sizeof written);
+    *start = (uint8_t)(end - start - 1 + sizeof written);
+    out->size += 1 + *start;
+}
+
+const reply_format frame_format = {write_rows, write_message, write_applied};

@@ -1,15 +1,6 @@
-/* The handlers of requests that change something: each makes a job for the write path. */
+/* Puts, updates and deletes, as a job for the write path. */
+#include "api/ops/handlers.h"
 #include "api/request_batch.h"
-
-bool handle_create(call *call) {
-    decoder decoder = decoder_for(call);
-    mutation mutation = {.type = MUTATION_CREATE};
-    return decode_config(&decoder, call->request->create, &mutation.config) && make_job(call, &mutation);
-}
-
-bool handle_drop(call *call) {
-    return make_job(call, &(mutation){.type = MUTATION_DROP});
-}
 
 static size_t count_delete_regions(const mutation *mutation) {
     size_t regions = 0;

@@ -1,5 +1,6 @@
 /* Replies with rows are written without protobuf-c, which is the oracle for their bytes. */
 #include "api/reply.h"
+#include "frames/frame_sink.h"
 #include "support/testing.h"
 
 typedef struct sample {
@@ -178,11 +179,12 @@ static void assert_packs_to(const Znear__Reply *reply, const frame *frame, arena
     expect(memcmp(packed, frame->body, size) == 0, "the reply's bytes differ from protobuf-c's");
 }
 
-/* The reply is all that follows `start` in its envelope's output. */
-static void check_reply(sample *self, envelope to, size_t start, row_span span) {
+/* The reply is all that follows `start` in its sink's output. */
+static void check_reply(sample *self, reply_target to, size_t start, row_span span) {
     frame frame;
-    assert_int_equal(frame_find(to.out->data + start, to.out->size - start, MAX_FRAME_BYTES, &frame), FRAME_WHOLE);
-    assert_int_equal(start + frame.size, to.out->size);
+    assert_int_equal(frame_find(to.sink->out->data + start, to.sink->out->size - start, MAX_FRAME_BYTES, &frame),
+                     FRAME_WHOLE);
+    assert_int_equal(start + frame.size, to.sink->out->size);
 
     Znear__Rows rows = rows_message(self, span);
     Znear__Reply wanted = ZNEAR__REPLY__INIT;
@@ -210,7 +212,8 @@ static void whole_results_and_spans_of_them_have_the_bytes_of_protobuf_c(void **
         set_context("seed %zu, trial %d", seed, trial);
         make_sample(&self);
         bytes out = {0};
-        envelope to = {&out, any_number(&self)};
+        reply_sink sink = frame_sink(&out);
+        reply_target to = {&sink, any_number(&self)};
         to.more = one_in(&self.random, 2);
         assert_true(reply_rows(to, results, self.shape, &error));
         check_reply(&self, to, 0, (row_span){0, results->query_count, 0, results->count});
@@ -218,7 +221,7 @@ static void whole_results_and_spans_of_them_have_the_bytes_of_protobuf_c(void **
         for (size_t query = 0, row = 0; !are_totals(results) && query < results->query_count; query++) {
             row_span span = {query, 1, row, results->counts[query]};
             size_t start = out.size;
-            assert_true(reply_row_span(to, results, span, self.shape, &error));
+            assert_true(frame_format.write_rows(to, results, span, self.shape, &error));
             check_reply(&self, to, start, span);
             row += span.row_count;
         }
@@ -237,7 +240,8 @@ static void a_reply_too_large_for_a_frame_is_refused_with_nothing_sent(void **st
     znear_results results = {.count = ROWS, .text_ids = texts, .counts = &(uint32_t){ROWS}, .query_count = 1};
     bytes out = {0};
     error error;
-    assert_false(reply_rows((envelope){&out, 1}, &results, (row_shape){2}, &error));
+    reply_sink sink = frame_sink(&out);
+    assert_false(reply_rows((reply_target){&sink, 1}, &results, (row_shape){2}, &error));
     assert_int_equal(error.code, CODE(LIMIT));
     assert_int_equal(out.size, 0);
 }

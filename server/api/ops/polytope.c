@@ -1,7 +1,8 @@
-/* The handlers of requests about polytopes. */
+/* Building a polytope, and asking it about points and rays. */
 #include <limits.h>
 
 #include "api/decode.h"
+#include "api/ops/handlers.h"
 #include "api/reply.h"
 #include "base/memory.h"
 
@@ -49,29 +50,29 @@ bool handle_create_polytope(call *call) {
 }
 
 /* Points or directions, and the polytope that they are for. */
-typedef struct asking {
+typedef struct polytope_query {
     const znear_polytope *polytope;
     size_t dimension;
     const double *vectors;
     size_t count;
-} asking;
+} polytope_query;
 
-static bool suits(const asking *asking, const char *what, size_t dimension, error *error) {
-    return dimension == asking->dimension ||
-           FAIL(error, INVALID, "%s has %zu coordinates, but the polytope has %zu", what, dimension, asking->dimension);
+static bool suits(const polytope_query *query, const char *what, size_t dimension, error *error) {
+    return dimension == query->dimension ||
+           FAIL(error, INVALID, "%s has %zu coordinates, but the polytope has %zu", what, dimension, query->dimension);
 }
 
-static bool begin(call *call, const Znear__Points *given, const char *what, asking *asking) {
+static bool begin(call *call, const Znear__Points *given, const char *what, polytope_query *query) {
     const lease *lease = &call->workspace->lease;
     decoder decoder = decoder_for(call);
     if (!lease_named(call) || !entry_check_type(lease->entry, ENTRY_POLYTOPE, &call->error) ||
-        !decode_points(&decoder, given, &asking->vectors, &asking->count))
+        !decode_points(&decoder, given, &query->vectors, &query->count))
         return false;
     znear_polytope_info info;
-    znear_polytope_describe(asking->polytope = lease->entry->polytope, &info);
-    asking->dimension = (size_t)info.config.dimension;
+    znear_polytope_describe(query->polytope = lease->entry->polytope, &info);
+    query->dimension = (size_t)info.config.dimension;
     if (decoder.geo) return FAIL(&call->error, INVALID, "a polytope takes coordinates, not lat and lon");
-    return asking->count == 0 || suits(asking, what, decoder.dimension, &call->error);
+    return query->count == 0 || suits(query, what, decoder.dimension, &call->error);
 }
 
 /* An answer is smaller than its question, or not much larger, so it is within the arena's budget. */
@@ -80,28 +81,28 @@ static void *answer_room(call *call, size_t count, size_t item_size) {
 }
 
 bool handle_contains(call *call) {
-    asking asking;
-    if (!begin(call, call->request->contains, "a point", &asking) || !may_run_here(call, asking.count <= QUICK_POINTS))
+    polytope_query query;
+    if (!begin(call, call->request->contains, "a point", &query) || !may_run_here(call, query.count <= QUICK_POINTS))
         return false;
-    uint8_t *inside = answer_room(call, asking.count, sizeof *inside);
+    uint8_t *inside = answer_room(call, query.count, sizeof *inside);
     if (inside == NULL) return FAIL_MEMORY(&call->error);
-    if (!check_status(znear_polytope_contains(asking.polytope, asking.vectors, asking.count, inside), &call->error))
+    if (!check_status(znear_polytope_contains(query.polytope, query.vectors, query.count, inside), &call->error))
         return false;
-    reply_membership(envelope_for(call), inside, asking.count);
+    reply_membership(target_of(call), inside, query.count);
     return true;
 }
 
 bool handle_shoot(call *call) {
     const Znear__Rays *given = call->request->shoot;
-    asking asking;
-    if (!begin(call, given->directions, "a direction", &asking) ||
-        !suits(&asking, "the origin", given->n_origin, &call->error) || !may_run_here(call, asking.count <= QUICK_RAYS))
+    polytope_query query;
+    if (!begin(call, given->directions, "a direction", &query) ||
+        !suits(&query, "the origin", given->n_origin, &call->error) || !may_run_here(call, query.count <= QUICK_RAYS))
         return false;
-    double *distances = answer_room(call, asking.count, sizeof *distances);
-    uint32_t *halfspaces = answer_room(call, asking.count, sizeof *halfspaces);
+    double *distances = answer_room(call, query.count, sizeof *distances);
+    uint32_t *halfspaces = answer_room(call, query.count, sizeof *halfspaces);
     if (distances == NULL || halfspaces == NULL) return FAIL_MEMORY(&call->error);
-    znear_rays rays = {given->origin, asking.vectors, asking.count, time_budget_watch(call->time_budget)};
-    if (!check_status(znear_polytope_shoot(asking.polytope, &rays, distances, halfspaces), &call->error)) return false;
-    reply_exits(envelope_for(call), distances, halfspaces, asking.count);
+    znear_rays rays = {given->origin, query.vectors, query.count, time_budget_watch(call->time_budget)};
+    if (!check_status(znear_polytope_shoot(query.polytope, &rays, distances, halfspaces), &call->error)) return false;
+    reply_exits(target_of(call), distances, halfspaces, query.count);
     return true;
 }
