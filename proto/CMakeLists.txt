@@ -11,7 +11,7 @@ add_custom_command(
   COMMAND ${PROTOC_C} --c_out=. znear.proto
   DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/znear.proto)
 
-add_library(znear-proto OBJECT address.c arena.c bytes.c frame.c stencil.c tls.c ${CMAKE_CURRENT_BINARY_DIR}/znear.pb-c.c)
+add_library(znear-proto OBJECT address.c arena.c bytes.c frame.c message_template.c tls.c ${CMAKE_CURRENT_BINARY_DIR}/znear.pb-c.c)
 target_include_directories(znear-proto PUBLIC .)
 target_include_directories(znear-proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(znear-proto PUBLIC PkgConfig::PROTO)

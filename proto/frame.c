@@ -1,11 +1,11 @@
 #include "frame.h"
 
-#include "stencil.h"
+#include "message_template.h"
 #include "varint.h"
 
 enum { MAX_LENGTH_BYTES = 5, ID_TAG = 1 << 3 };
 
-static _Thread_local stencil incoming, outgoing;
+static _Thread_local message_template incoming, outgoing;
 
 frame_state frame_find(const uint8_t *data, size_t size, size_t limit, frame *found) {
     uint64_t length;
@@ -30,27 +30,28 @@ uint64_t frame_id(const frame *frame) {
     return id;
 }
 
-static bool append_by_stencil(bytes *out, const ProtobufCMessage *message) {
+static bool append_by_template(bytes *out, const ProtobufCMessage *message) {
     uint64_t id = *message_id(message);
-    size_t body_size = 1 + varint_size(id) + outgoing.rest_size, size = varint_size(body_size) + body_size;
+    size_t body_size = 1 + varint_size(id) + outgoing.size_after_id, size = varint_size(body_size) + body_size;
     if (id == 0 || out->failed || size > out->capacity - out->size) return false;
     uint8_t *at = varint_write(out->data + out->size, body_size);
     *at++ = ID_TAG;
-    if (!stencil_pack(&outgoing, message, varint_write(at, id))) return false;
+    if (!message_template_pack(&outgoing, message, varint_write(at, id))) return false;
     out->size += size;
     return true;
 }
 
 bool frame_append(bytes *out, const ProtobufCMessage *message) {
-    if (append_by_stencil(out, message)) return true;
+    if (append_by_template(out, message)) return true;
     size_t size = protobuf_c_message_get_packed_size(message);
     if (size > MAX_FRAME_BYTES) return false;
     uint8_t *body = bytes_room(out, MAX_LENGTH_BYTES + size);
     if (body == NULL) return true;
     body = varint_write(body, size);
     out->size = (size_t)(body - out->data) + protobuf_c_message_pack(message, body);
-    size_t head = read_id(body, size, &(uint64_t){0});
-    if (head > 0 && stencil_is_due(&outgoing, size - head)) stencil_cut(&outgoing, message, body + head, size - head);
+    size_t id_size = read_id(body, size, &(uint64_t){0});
+    if (id_size > 0 && message_template_count_miss(&outgoing, size - id_size))
+        message_template_build(&outgoing, message, body + id_size, size - id_size);
     return true;
 }
 
@@ -60,7 +61,7 @@ static void *allocate(void *arena, size_t size) {
     return memory;
 }
 
-static void forget(void *arena, void *pointer) {
+static void free_nothing(void *arena, void *pointer) {
     (void)arena;
     (void)pointer;
 }
@@ -90,18 +91,19 @@ static const ProtobufCMessageDescriptor *message_with_unknown_part(const Protobu
 void *frame_unpack_beside(const frame *frame, const ProtobufCMessageDescriptor *type, arena *arena,
                           const ProtobufCMessageDescriptor **unknown) {
     uint64_t id;
-    size_t head = read_id(frame->body, frame->body_size, &id), rest_size = frame->body_size - head;
-    const uint8_t *rest = frame->body + head;
+    size_t id_size = read_id(frame->body, frame->body_size, &id), size_after_id = frame->body_size - id_size;
+    const uint8_t *body_after_id = frame->body + id_size;
     if (unknown != NULL) *unknown = NULL;
-    if (head > 0 && stencil_fits_rest(&incoming, type, rest, rest_size))
-        return stencil_unpack(&incoming, id, rest, arena);
+    if (id_size > 0 && message_template_matches(&incoming, type, body_after_id, size_after_id))
+        return message_template_unpack(&incoming, id, body_after_id, arena);
 
-    ProtobufCAllocator allocator = {.alloc = allocate, .free = forget, .allocator_data = arena};
+    ProtobufCAllocator allocator = {.alloc = allocate, .free = free_nothing, .allocator_data = arena};
     ProtobufCMessage *message = protobuf_c_message_unpack(type, &allocator, frame->body_size, frame->body);
     if (message == NULL) return NULL;
     if (unknown != NULL) *unknown = message_with_unknown_part(message);
-    if (head > 0 && stencil_is_due(&incoming, rest_size) && message_with_unknown_part(message) == NULL)
-        stencil_cut(&incoming, message, rest, rest_size);
+    if (id_size > 0 && message_template_count_miss(&incoming, size_after_id) &&
+        message_with_unknown_part(message) == NULL)
+        message_template_build(&incoming, message, body_after_id, size_after_id);
     return message;
 }
 

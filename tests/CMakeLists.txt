@@ -85,7 +85,7 @@ foreach(name calls concurrency crash)
   target_compile_definitions(test-client-${name} PRIVATE ZNEARD="$<TARGET_FILE:zneard>")
 endforeach()
 znear_test(client/decimal LINK znear-command-parts)
-znear_test(client/stencil LINK znear-proto)
+znear_test(client/message_template LINK znear-proto)
 
 file(GLOB system_tests CONFIGURE_DEPENDS system/test_*.py)
 foreach(file ${system_tests})

@@ -37,7 +37,7 @@ static option find_option(const char *word, const char **attached) {
     *attached = word[length] == '\0' ? NULL : word + length + (word[length] == '=');
     for (size_t i = 0; i < COUNT_OF(specs); i++)
         if (strlen(specs[i].spelling) == length && strncmp(word, specs[i].spelling, length) == 0) return (option)i;
-    misuse("there is no option %s; see `znear help`, or put -- before a word that starts with a dash", word);
+    usage_error("there is no option %s; see `znear help`, or put -- before a word that starts with a dash", word);
 }
 
 /* Returns the number of further words it took. */
@@ -46,11 +46,11 @@ static int read_option(arguments *arguments, char **words, int available) {
     given.option = find_option(words[0], &given.values[0]);
     const char *names = specs[given.option].values;
     int wanted = *names == '\0' ? 0 : strchr(names, ' ') != NULL ? 2 : 1, attached = given.values[0] != NULL;
-    if (attached > wanted) misuse("%s takes no value", option_spelling(given.option));
-    if (wanted - attached >= available) misuse("%s needs %s", option_spelling(given.option), names);
+    if (attached > wanted) usage_error("%s takes no value", option_spelling(given.option));
+    if (wanted - attached >= available) usage_error("%s needs %s", option_spelling(given.option), names);
     for (int i = attached; i < wanted; i++) given.values[i] = words[1 + i - attached];
     uint64_t bit = UINT64_C(1) << given.option;
-    if (arguments->present & bit & ~REPEATABLE) misuse("%s is given twice", option_spelling(given.option));
+    if (arguments->present & bit & ~REPEATABLE) usage_error("%s is given twice", option_spelling(given.option));
     arguments->present |= bit;
     arguments->options[arguments->option_count++] = given;
     return wanted - attached;
@@ -86,21 +86,21 @@ const char *option_value(const arguments *arguments, option option) {
 void options_exclude(const arguments *arguments, uint64_t set) {
     uint64_t given = arguments->present & set, rest = given & (given - 1);
     if (rest != 0)
-        misuse("%s and %s do not go together", option_spelling(__builtin_ctzll(given)),
-               option_spelling(__builtin_ctzll(rest)));
+        usage_error("%s and %s do not go together", option_spelling(__builtin_ctzll(given)),
+                    option_spelling(__builtin_ctzll(rest)));
 }
 
 void options_require(const arguments *arguments, uint64_t set, option needed) {
     uint64_t given = arguments->present & set;
     if (given != 0 && option_given(arguments, needed) == NULL)
-        misuse("%s goes with %s", option_spelling(__builtin_ctzll(given)), option_spelling(needed));
+        usage_error("%s goes with %s", option_spelling(__builtin_ctzll(given)), option_spelling(needed));
 }
 
 uint64_t option_count(const arguments *arguments, option option, uint64_t fallback) {
     const char *value = option_value(arguments, option);
     uint64_t count = fallback;
     if (value != NULL && (!read_id(znear_client_text_of(value), &count) || count == 0))
-        misuse("%s takes a whole number from 1 up, not '%s'", option_spelling(option), value);
+        usage_error("%s takes a whole number from 1 up, not '%s'", option_spelling(option), value);
     return count;
 }
 
@@ -119,7 +119,7 @@ static double read_quantity(const arguments *arguments, option option, const uni
             number >= 0)
             return number * units->factor;
     }
-    misuse("%s takes %s, not '%s'", option_spelling(option), wanted, value);
+    usage_error("%s takes %s, not '%s'", option_spelling(option), wanted, value);
 }
 
 double option_number(const arguments *arguments, option option, double fallback) {
@@ -131,8 +131,8 @@ double option_number(const arguments *arguments, option option, double fallback)
 double option_share(const arguments *arguments, option option) {
     double share = option_number(arguments, option, 0);
     if (option_given(arguments, option) != NULL && (share == 0 || share > 1))
-        misuse("%s takes a number above 0 and at most 1, not '%s'", option_spelling(option),
-               option_value(arguments, option));
+        usage_error("%s takes a number above 0 and at most 1, not '%s'", option_spelling(option),
+                    option_value(arguments, option));
     return share;
 }
 
@@ -145,6 +145,6 @@ double option_distance(const arguments *arguments, option option, bool geo) {
 uint64_t option_milliseconds(const arguments *arguments, option option) {
     static const unit times[] = {{"ms", 1}, {"s", 1e3}, {"m", 6e4}, {"h", 36e5}, {"d", 864e5}, {NULL}};
     double time = read_quantity(arguments, option, times, "a time like 500ms, 30s, 10m, 2h or 7d");
-    if (time < 1 || time > 1e15) misuse("%s takes a time from 1ms up", option_spelling(option));
+    if (time < 1 || time > 1e15) usage_error("%s takes a time from 1ms up", option_spelling(option));
     return (uint64_t)llround(time);
 }

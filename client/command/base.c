@@ -60,7 +60,7 @@ void *allocate(size_t count, size_t size) {
     return memory;
 }
 
-void *reserve(void *array, size_t *capacity, size_t count, size_t size) {
+void *grow_array(void *array, size_t *capacity, size_t count, size_t size) {
     if (count <= *capacity && array != NULL) return array;
     *capacity = MAX(count, 2 * *capacity) + 1;
     array = reallocarray(array, *capacity, size);

@@ -31,7 +31,7 @@ __attribute__((format(printf, 1, 2))) void note(const char *format, ...);
 __attribute__((noreturn, format(printf, 2, 3))) void quit(int status, const char *format, ...);
 
 #define fail(...) quit(EXIT_FAILURE, __VA_ARGS__)
-#define misuse(...) quit(EXIT_USAGE, __VA_ARGS__)
+#define usage_error(...) quit(EXIT_USAGE, __VA_ARGS__)
 
 /* Fails with the client's error unless the call succeeded. */
 void must(znear_client_status status);
@@ -40,7 +40,7 @@ void must(znear_client_status status);
 void *allocate(size_t count, size_t size);
 
 /* Makes room for `count` items in an array that has room for *capacity. */
-void *reserve(void *array, size_t *capacity, size_t count, size_t size);
+void *grow_array(void *array, size_t *capacity, size_t count, size_t size);
 
 /* Terminated. */
 char *copy_text(text text);

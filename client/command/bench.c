@@ -9,47 +9,47 @@
 /* Latencies are counted in buckets that each span 1% more nanoseconds than the last. */
 enum { BUCKETS_PER_E = 100, BUCKETS = 30 * BUCKETS_PER_E, SAMPLE = 100000 };
 
-typedef struct lane {
+typedef struct bench_connection {
     znear_client *client;
     double *sent_at; /* a ring, since replies come in order */
     size_t sent, received;
-} lane;
+} bench_connection;
 
 typedef struct bench {
-    target target;
+    target_index target;
     znear_client_points places;
     znear_client_query query;
-    size_t depth, lane_count;
-    lane *lanes;
+    size_t depth, connection_count;
+    bench_connection *connections;
     double seconds;
     bool moving; /* the workload; moves go only to a scratch index, whose ids are the numbers of its places */
     uint64_t latencies[BUCKETS], answered;
 } bench;
 
-static void send_request(bench *self, lane *lane) {
+static void send_request(bench *self, bench_connection *connection) {
     uint64_t which = (uint64_t)lrand48() % self->places.count;
     znear_client_points point = self->places;
     point.values += which * point.dimension;
     point.count = 1;
-    lane->sent_at[lane->sent++ % self->depth] = seconds_now();
+    connection->sent_at[connection->sent++ % self->depth] = seconds_now();
     if (self->moving) {
         double moved[] = {point.values[0] + drand48() / 1000, point.values[1] + drand48() / 1000};
         point.values = moved;
-        must(znear_client_put(lane->client, self->target.name, ZNEAR_ID(which), point, ZNEAR_LATER));
+        must(znear_client_put(connection->client, self->target.name, ZNEAR_ID(which), point, ZNEAR_LATER));
     } else {
         self->query.from = point;
-        must(znear_client_nearest(lane->client, self->target.name, &self->query, ZNEAR_LATER));
+        must(znear_client_nearest(connection->client, self->target.name, &self->query, ZNEAR_LATER));
     }
 }
 
-static void tend(bench *self, lane *lane, bool sending) {
+static void send_and_receive(bench *self, bench_connection *connection, bool sending) {
     for (;;) {
-        while (sending && lane->sent - lane->received < self->depth) send_request(self, lane);
+        while (sending && connection->sent - connection->received < self->depth) send_request(self, connection);
         const znear_client_reply *reply;
-        znear_client_status status = znear_client_poll(lane->client, &reply);
+        znear_client_status status = znear_client_poll(connection->client, &reply);
         if (status == ZNEAR_CLIENT_AGAIN) return;
         must(status);
-        double nanoseconds = (seconds_now() - lane->sent_at[lane->received++ % self->depth]) * 1e9;
+        double nanoseconds = (seconds_now() - connection->sent_at[connection->received++ % self->depth]) * 1e9;
         self->latencies[MIN((size_t)(log1p(nanoseconds) * BUCKETS_PER_E), BUCKETS - 1)]++;
         if (++self->answered % self->depth == 0) return; /* The other connections have their turn. */
     }
@@ -66,20 +66,23 @@ static double percentile_us(const bench *self, double share) {
 static void measure(bench *self, printer *printer) {
     memset(self->latencies, 0, sizeof self->latencies);
     self->answered = 0;
-    struct pollfd *watched = allocate(self->lane_count, sizeof *watched);
+    struct pollfd *watched = allocate(self->connection_count, sizeof *watched);
     double start = seconds_now();
     for (bool busy = true; busy;) {
         double elapsed = seconds_now() - start;
         if (elapsed > self->seconds + 60) fail("the server has stopped answering");
         busy = elapsed < self->seconds;
-        for (size_t i = 0; i < self->lane_count; i++) {
-            lane *lane = &self->lanes[i];
-            if (watched[i].events == 0 || watched[i].revents != 0) tend(self, lane, elapsed < self->seconds);
-            watched[i] = (struct pollfd){znear_client_socket(lane->client), znear_client_events(lane->client)};
-            if (lane->sent - lane->received < self->depth && elapsed < self->seconds) watched[i].events |= POLLOUT;
-            busy |= lane->received < lane->sent;
+        for (size_t i = 0; i < self->connection_count; i++) {
+            bench_connection *connection = &self->connections[i];
+            if (watched[i].events == 0 || watched[i].revents != 0)
+                send_and_receive(self, connection, elapsed < self->seconds);
+            watched[i] =
+                (struct pollfd){znear_client_socket(connection->client), znear_client_events(connection->client)};
+            if (connection->sent - connection->received < self->depth && elapsed < self->seconds)
+                watched[i].events |= POLLOUT;
+            busy |= connection->received < connection->sent;
         }
-        if (busy) poll(watched, self->lane_count, 100);
+        if (busy) poll(watched, self->connection_count, 100);
     }
     print_text(printer, znear_client_text_of(self->moving ? "move" : "nearest"));
     print_int(printer, llround((double)self->answered / (seconds_now() - start)));
@@ -89,7 +92,7 @@ static void measure(bench *self, printer *printer) {
 }
 
 /* An even sample of the index's own points. */
-static znear_client_points sample_places(const target *target) {
+static znear_client_points sample_places(const target_index *target) {
     size_t dimension = target->index.config.dimension, seen = 0;
     double *values = allocate(SAMPLE * dimension, sizeof *values);
     znear_client_stream *stream;
@@ -118,7 +121,7 @@ static void make_scratch_index(bench *self, const arguments *arguments) {
         values[2 * i + 1] = drand48() * 358 - 179;
     }
     snprintf(name, sizeof name, "znear-bench-%d", getpid());
-    self->target = (target){.client = connect_to_server(arguments), .name = name};
+    self->target = (target_index){.client = connect_to_server(arguments), .name = name};
     self->places = (znear_client_points){values, count, 2, true};
     note("Loading %zu random places into '%s', which is dropped at the end.", count, name);
     must(znear_client_create(self->target.client, name, &(znear_client_config){.metric = ZNEAR_CLIENT_GEO}, NULL));
@@ -129,18 +132,18 @@ int run_bench(const arguments *arguments) {
     static const char *const columns[] = {"workload", "per_second", "p50_us", "p90_us", "p99_us", "p99.9_us"};
     bool scratch = arguments->word_count == 0;
     if (arguments->present & (scratch ? WITH(WHERE) : WITH(POINTS)))
-        misuse("--where is for a named index, and --points for a scratch one");
+        usage_error("--where is for a named index, and --points for a scratch one");
     printer *printer = printer_new(arguments);
     bench self = {
         .query = {.k = option_count(arguments, OPTION_K, 10), .where = parse_filter(arguments, OPTION_WHERE)},
         .depth = option_count(arguments, OPTION_PIPELINE, 16),
-        .lane_count = option_count(arguments, OPTION_CONNECTIONS, 4),
+        .connection_count = option_count(arguments, OPTION_CONNECTIONS, 4),
         .seconds = option_number(arguments, OPTION_SECONDS, 3),
     };
-    if (self.seconds == 0) misuse("--seconds takes a number above 0");
-    self.lanes = allocate(self.lane_count, sizeof *self.lanes);
-    for (size_t i = 0; i < self.lane_count; i++)
-        self.lanes[i] = (lane){connect_to_server(arguments), allocate(self.depth, sizeof(double))};
+    if (self.seconds == 0) usage_error("--seconds takes a number above 0");
+    self.connections = allocate(self.connection_count, sizeof *self.connections);
+    for (size_t i = 0; i < self.connection_count; i++)
+        self.connections[i] = (bench_connection){connect_to_server(arguments), allocate(self.depth, sizeof(double))};
     if (scratch)
         make_scratch_index(&self, arguments);
     else {

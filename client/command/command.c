@@ -43,8 +43,8 @@ znear_client *connect_to_server(const arguments *arguments) {
     return client;
 }
 
-bool find_target(const arguments *arguments, target *found) {
-    *found = (target){.client = connect_to_server(arguments), .name = arguments->words[0]};
+bool find_target(const arguments *arguments, target_index *found) {
+    *found = (target_index){.client = connect_to_server(arguments), .name = arguments->words[0]};
     const znear_client_reply *reply;
     znear_client_status status = znear_client_info(found->client, found->name, &reply);
     if (status == ZNEAR_CLIENT_NOT_FOUND) return false;
@@ -67,8 +67,8 @@ bool find_target(const arguments *arguments, target *found) {
     return true;
 }
 
-target open_target(const arguments *arguments) {
-    target found;
+target_index open_target(const arguments *arguments) {
+    target_index found;
     if (!find_target(arguments, &found)) fail("%s", znear_client_error());
     return found;
 }
@@ -80,7 +80,7 @@ static void parse_metric(const char *name, znear_client_config *config) {
     if (name[0] == 'p' && read_double(znear_client_text_of(name + 1), &config->p)) return;
     for (config->metric = 0; config->metric < COUNT_OF(metric_names); config->metric++)
         if (config->metric != ZNEAR_CLIENT_MINKOWSKI && strcmp(name, metric_names[config->metric]) == 0) return;
-    misuse("--metric takes l2, l1, linf, pN such as p3, or cosine, not '%s'", name);
+    usage_error("--metric takes l2, l1, linf, pN such as p3, or cosine, not '%s'", name);
 }
 
 const char *describe_metric(const znear_client_config *config) {
@@ -109,7 +109,7 @@ static znear_client_field parse_field(const char *given) {
             *colon = '\0';
             return (znear_client_field){name, type, indexed};
         }
-    misuse("--field takes NAME:int, NAME:double or NAME:text, and then :indexed if you wish, not '%s'", given);
+    usage_error("--field takes NAME:int, NAME:double or NAME:text, and then :indexed if you wish, not '%s'", given);
 }
 
 const char *const variant_names[] = {"rotation", "reflection", "axis"};
@@ -119,11 +119,11 @@ static znear_client_tuning tuning_from_options(const arguments *arguments) {
                                   .facets = (uint32_t)MIN(option_count(arguments, OPTION_FACETS, 0), INT32_MAX),
                                   .trees = (uint32_t)MIN(option_count(arguments, OPTION_TREES, 0), INT32_MAX),
                                   .recall = option_share(arguments, OPTION_RECALL)};
-    if ((arguments->present & WITH(EPS)) && tuning.eps == 0) misuse("an index's --eps must be above 0");
+    if ((arguments->present & WITH(EPS)) && tuning.eps == 0) usage_error("an index's --eps must be above 0");
     const char *variant = option_value(arguments, OPTION_VARIANT);
     while (variant != NULL && strcmp(variant, variant_names[tuning.variant]) != 0)
         if (++tuning.variant == COUNT_OF(variant_names))
-            misuse("--variant takes rotation, reflection or axis, not '%s'", variant);
+            usage_error("--variant takes rotation, reflection or axis, not '%s'", variant);
     return tuning;
 }
 
@@ -139,14 +139,15 @@ znear_client_config config_from_options(const arguments *arguments) {
     if (arguments->present & WITH(GEO)) config.metric = ZNEAR_CLIENT_GEO;
     const char *ids = option_value(arguments, OPTION_IDS);
     config.text_ids = ids != NULL && strcmp(ids, "text") == 0;
-    if (ids != NULL && !config.text_ids && strcmp(ids, "int") != 0) misuse("--ids takes int or text, not '%s'", ids);
+    if (ids != NULL && !config.text_ids && strcmp(ids, "int") != 0)
+        usage_error("--ids takes int or text, not '%s'", ids);
     for (size_t i = 0; i < arguments->option_count; i++)
         if (arguments->options[i].option == OPTION_FIELD)
             fields[config.field_count++] = parse_field(arguments->options[i].values[0]);
     return config;
 }
 
-znear_client_points parse_point(const target *target, const char *word) {
+znear_client_points parse_point(const target_index *target, const char *word) {
     double *values = allocate(strlen(word), sizeof *values);
     size_t count = 0;
     for (const char *at = word;; at++) {
@@ -155,8 +156,8 @@ znear_client_points parse_point(const target *target, const char *word) {
         bool read = read_double((text){at, size}, &values[count++]);
         at += size + strspn(at + size, " ");
         if (!read || (*at != ',' && *at != '\0'))
-            misuse("'%s' is not a point; write %s", word,
-                   target->geo ? "lat,lon, like 48.85,2.35" : "finite numbers with commas between them");
+            usage_error("'%s' is not a point; write %s", word,
+                        target->geo ? "lat,lon, like 48.85,2.35" : "finite numbers with commas between them");
         if (*at == '\0') break;
     }
     if (count != target->index.config.dimension)
@@ -165,7 +166,7 @@ znear_client_points parse_point(const target *target, const char *word) {
     return (znear_client_points){values, 1, count, target->geo};
 }
 
-znear_client_ids parse_ids(const target *target, const char *const *words, size_t count) {
+znear_client_ids parse_ids(const target_index *target, const char *const *words, size_t count) {
     text *texts = allocate(count, sizeof *texts);
     for (size_t i = 0; i < count; i++) texts[i] = znear_client_text_of(words[i]);
     if (target->index.config.text_ids) return (znear_client_ids){.texts = texts, .count = count};

@@ -14,22 +14,22 @@ command_function run_polytope_create, run_polytope_contains, run_polytope_shoot;
 znear_client *connect_to_server(const arguments *arguments);
 
 /* An index on the server. */
-typedef struct target {
+typedef struct target_index {
     znear_client *client;
     const char *name;
     znear_client_index index;
     bool geo;
-} target;
+} target_index;
 
 static inline bool is_polytope(const znear_client_index *index) {
     return index->polytope.halfspaces > 0;
 }
 
 /* The index that the first word names. */
-target open_target(const arguments *arguments);
+target_index open_target(const arguments *arguments);
 
 /* The same, but false if there is no such index; the client and the name are set regardless. */
-bool find_target(const arguments *arguments, target *found);
+bool find_target(const arguments *arguments, target_index *found);
 
 #define TUNING (WITH(EPS) | WITH(FACETS) | WITH(TREES) | WITH(VARIANT) | WITH(RECALL))
 
@@ -48,8 +48,8 @@ const char *describe_metric(const znear_client_config *config);
 /* Such as "geo" or "3-D l2". */
 const char *describe_space(const znear_client_config *config);
 
-znear_client_points parse_point(const target *target, const char *word);
-znear_client_ids parse_ids(const target *target, const char *const *words, size_t count);
+znear_client_points parse_point(const target_index *target, const char *word);
+znear_client_ids parse_ids(const target_index *target, const char *const *words, size_t count);
 
 /* The expression in an option, with the values of the BINDING options. */
 znear_client_filter parse_filter(const arguments *arguments, option option);

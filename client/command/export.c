@@ -12,7 +12,7 @@ typedef struct coverage {
     bool *has_value; /* for each field that the index had at the start */
 } coverage;
 
-static void cover(coverage *coverage, const target *target, const znear_client_reply *reply) {
+static void coverage_add(coverage *coverage, const target_index *target, const znear_client_reply *reply) {
     coverage->rows += reply->count;
     for (size_t i = 0; i < MIN(reply->column_count, target->index.config.field_count); i++)
         coverage->has_value[i] |=
@@ -28,7 +28,7 @@ static void print_field_option(FILE *options, const znear_client_field *field) {
     fprintf(options, "%s:%s%s", plain ? "" : "'", type_name(field->type), field->indexed ? ":indexed" : "");
 }
 
-static void note_what_is_lost(const target *target, format format, const coverage *coverage) {
+static void note_what_is_lost(const target_index *target, format format, const coverage *coverage) {
     const znear_client_config *config = &target->index.config;
     bool is_blank = coverage->rows == 0 && (format == FORMAT_JSON || format == FORMAT_GEOJSON);
     char *all;
@@ -60,8 +60,8 @@ static void note_what_is_lost(const target *target, format format, const coverag
 
 int run_export(const arguments *arguments) {
     format format = format_from_options(arguments, FORMAT_NPY);
-    if (format == FORMAT_NPY && isatty(STDOUT_FILENO)) misuse("a .npy file is not for a terminal; add > FILE.npy");
-    target target = open_target(arguments);
+    if (format == FORMAT_NPY && isatty(STDOUT_FILENO)) usage_error("a .npy file is not for a terminal; add > FILE.npy");
+    target_index target = open_target(arguments);
     if (format == FORMAT_GEOJSON && !target.geo)
         fail("GeoJSON holds only longitudes and latitudes, and '%s' is %s; use --format json, csv or npy", target.name,
              describe_space(&target.index.config));
@@ -75,7 +75,7 @@ int run_export(const arguments *arguments) {
     must(znear_client_stream_range(target.client, target.name, &everything, &stream));
     for (const znear_client_reply *reply; next_reply(stream, &reply);) {
         npy != NULL ? npy_writer_add(npy, reply) : listing_add(&listing, reply);
-        cover(&coverage, &target, reply);
+        coverage_add(&coverage, &target, reply);
         if (!printer_is_terminal(listing.printer)) progress_show("Saving", coverage.rows, target.index.points);
     }
     npy != NULL ? npy_writer_finish(npy) : listing_finish(&listing);

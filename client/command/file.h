@@ -8,4 +8,4 @@
 #define READING (WITH(COORDS) | WITH(ENCODING) | WITH(DECIMAL) | WITH(SKIP_BAD))
 
 /* The result lasts as long as the command. */
-const survey *read_file(const arguments *arguments, const char *path, destination destination, purpose purpose);
+const file_scan *read_file(const arguments *arguments, const char *path, destination destination, purpose purpose);

@@ -19,18 +19,18 @@ static text *read_lines(const char *path, size_t *count) {
     const char *name = strcmp(path, "-") == 0 ? "standard input" : path;
     text *lines = NULL;
     size_t capacity = 0;
-    source file;
+    input_source file;
     *count = 0;
-    if (!source_open(&file, path, NULL)) fail("cannot read %s: %s", name, file.fault);
+    if (!source_open(&file, path, NULL)) fail("cannot read %s: %s", name, file.error);
     if (starts_with(source_peek(&file, strlen(BYTE_ORDER_MARK)).bytes, BYTE_ORDER_MARK))
         source_take(&file, strlen(BYTE_ORDER_MARK));
     for (text line; source_line(&file, &line);) {
         if (line.size == 0) continue;
         if (!is_utf8(line)) fail("line %zu of %s is not UTF-8", file.lines, name);
-        lines = reserve(lines, &capacity, *count + 1, sizeof *lines);
+        lines = grow_array(lines, &capacity, *count + 1, sizeof *lines);
         lines[(*count)++] = (text){copy_text(line), line.size};
     }
-    if (file.fault[0] != '\0') fail("cannot read %s: %s", name, file.fault);
+    if (file.error[0] != '\0') fail("cannot read %s: %s", name, file.error);
     source_close(&file);
     progress_clear();
     return lines;
@@ -82,14 +82,15 @@ static void refuse_shared_input(const arguments *arguments) {
             given->option == OPTION_QUERIES)
             readers += strcmp(given->values[0], "-") == 0;
     }
-    if (readers > 1) misuse("only one option can read standard input");
+    if (readers > 1) usage_error("only one option can read standard input");
 }
 
 znear_client_filter parse_filter(const arguments *arguments, option option) {
     const char *expression = option_value(arguments, option);
     /* An empty one is most likely an unset shell variable, and would match everything. */
-    if (expression != NULL && *expression == '\0') misuse("%s is empty", option_spelling(option));
-    if (expression == NULL && (arguments->present & BINDING)) misuse("a parameter needs %s", option_spelling(option));
+    if (expression != NULL && *expression == '\0') usage_error("%s is empty", option_spelling(option));
+    if (expression == NULL && (arguments->present & BINDING))
+        usage_error("a parameter needs %s", option_spelling(option));
     refuse_shared_input(arguments);
     znear_client_value *values = allocate(arguments->option_count, sizeof *values);
     size_t count = 0;

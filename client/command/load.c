@@ -1,4 +1,4 @@
-/* `znear load`: surveys a file, makes the index if need be, and sends the rows in batches. */
+/* `znear load`: scans a file, makes the index if need be, and sends the rows in batches. */
 #include <unistd.h>
 
 #include "command.h"
@@ -17,12 +17,12 @@ enum { SMALLEST_BATCH_BYTES = 128 << 10 };
 enum { WORTH_WAITING_ROWS = 2000 };
 
 /* The fields come in the file's order, and then those that only --field names. */
-static void create_index(const target *target, const survey *survey, znear_client_config config) {
-    znear_client_field *fields = allocate(survey->field_count + config.field_count, sizeof *fields);
+static void create_index(const target_index *target, const file_scan *scan, znear_client_config config) {
+    znear_client_field *fields = allocate(scan->field_count + config.field_count, sizeof *fields);
     znear_client_config made = config;
     made.fields = fields;
     made.field_count = 0;
-    for (const field_plan *plan = survey->fields; plan != survey->fields + survey->field_count; plan++) {
+    for (const field_plan *plan = scan->fields; plan != scan->fields + scan->field_count; plan++) {
         if (plan->is_padding) continue;
         fields[made.field_count] = plan->field;
         /* Text takes whatever a column with no values is given later. */
@@ -31,9 +31,9 @@ static void create_index(const target *target, const survey *survey, znear_clien
     }
     for (size_t i = 0; i < config.field_count; i++)
         if (config_field(&made, config.fields[i].name) == NULL) fields[made.field_count++] = config.fields[i];
-    made.dimension = survey->points.dimension;
-    made.text_ids = survey->text_ids;
-    if (survey->points.geo) made.metric = ZNEAR_CLIENT_GEO;
+    made.dimension = scan->points.dimension;
+    made.text_ids = scan->text_ids;
+    if (scan->points.geo) made.metric = ZNEAR_CLIENT_GEO;
     must(znear_client_create(target->client, target->name, &made, NULL));
 
     char list[1024] = "";
@@ -41,15 +41,15 @@ static void create_index(const target *target, const survey *survey, znear_clien
         size += (size_t)snprintf(list + size, sizeof list - size, "%s%s:%s", i == 0 ? "; fields " : " ", fields[i].name,
                                  type_name(fields[i].type));
     note("Created '%s': %s; %s%s.", target->name, describe_space(&made),
-         survey->id_column == NO_COLUMN ? "ids count the rows from 0"
-         : made.text_ids                ? "text ids"
-                                        : "int ids",
+         scan->id_column == NO_COLUMN ? "ids count the rows from 0"
+         : made.text_ids              ? "text ids"
+                                      : "int ids",
          list);
     free(fields);
 }
 
 /* Options that describe the index must agree with the one that exists. New fields may be declared. */
-static znear_client_config merge_options(const arguments *arguments, const target *target,
+static znear_client_config merge_options(const arguments *arguments, const target_index *target,
                                          const znear_client_config *given) {
     znear_client_config config = target->index.config;
     uint64_t present = arguments->present;
@@ -76,31 +76,31 @@ static znear_client_config merge_options(const arguments *arguments, const targe
 }
 
 /* How far a load has got. Batches go one at a time, so what is loaded is always the start of the file. */
-typedef struct tally {
-    const survey *survey;
+typedef struct load_progress {
+    const file_scan *scan;
     size_t rows, last_place;
     size_t offset; /* of the next staged row */
-} tally;
+} load_progress;
 
-/* `doubtful` rows were sent, and not answered. Valid until the next call. */
-static const char *describe_stop(const tally *done, const char *how, size_t doubtful) {
+/* `unanswered` rows were sent, and not answered. Valid until the next call. */
+static const char *describe_stop(const load_progress *done, const char *how, size_t unanswered) {
     static char description[256];
     char place[64] = "", more[64] = "";
     if (done->rows > 0)
-        snprintf(place, sizeof place, ", through %s %zu", done->survey->table.place_name, done->last_place);
-    if (doubtful > 0) snprintf(more, sizeof more, ", and perhaps the next %zu", doubtful);
+        snprintf(place, sizeof place, ", through %s %zu", done->scan->table.place_name, done->last_place);
+    if (unanswered > 0) snprintf(more, sizeof more, ", and perhaps the next %zu", unanswered);
     snprintf(description, sizeof description, "%s after loading the first %zu of %zu rows%s%s", how, done->rows,
-             done->survey->rows, place, more);
+             done->scan->rows, place, more);
     return description;
 }
 
 /* With `may_retry`, returns early if a batch is too much for the server. */
-static void send_rows(const target *target, tally *done, batch batch, bool may_retry) {
+static void send_rows(const target_index *target, load_progress *done, row_batch batch, bool may_retry) {
     for (size_t offset = done->offset; batch_fill(&batch, &offset); done->offset = offset) {
         size_t count = batch.rows.points.count;
-        interrupt_says(describe_stop(done, "interrupted", count), true);
+        interrupt_set_message(describe_stop(done, "interrupted", count), true);
         if (interrupt_is_pending()) fail("%s", describe_stop(done, "interrupted", 0));
-        progress_show("Loading", done->rows, done->survey->rows);
+        progress_show("Loading", done->rows, done->scan->rows);
         znear_client_status status = znear_client_write(target->client, target->name, &batch.rows, 1, NULL);
         if (may_retry && (status == ZNEAR_CLIENT_LIMIT || status == ZNEAR_CLIENT_NO_MEMORY)) break;
         if (status != ZNEAR_CLIENT_OK)
@@ -114,10 +114,10 @@ static void send_rows(const target *target, tally *done, batch batch, bool may_r
 
 /* Queries are right at once, but fast only when the server has built the index. It may be busy with others, or fall
  * behind other writers, so the wait also ends when no build runs, or two have ended. */
-static void await_build(const target *target, size_t rows) {
+static void await_build(const target_index *target, size_t rows) {
     enum { POLL_US = 20000, IDLE_POLLS = 50, MOST_BUILDS = 2 };
 
-    interrupt_says("every row is loaded; the server goes on building the index", false);
+    interrupt_set_message("every row is loaded; the server goes on building the index", false);
     double start = seconds_now();
     uint64_t pending = UINT64_MAX;
     for (int idle = 0, builds = 0; idle < IDLE_POLLS && builds < MOST_BUILDS; usleep(POLL_US)) {
@@ -137,28 +137,28 @@ static void await_build(const target *target, size_t rows) {
 
 int run_load(const arguments *arguments) {
     double start = seconds_now();
-    interrupt_says("interrupted; nothing was loaded", false);
+    interrupt_set_message("interrupted; nothing was loaded", false);
     znear_client_config config = config_from_options(arguments);
-    target target;
+    target_index target;
     bool exists = find_target(arguments, &target);
     if (exists) config = merge_options(arguments, &target, &config);
     destination destination = {config, .space_is_open = !exists && !(arguments->present & (WITH(DIM) | WITH(METRIC))),
                                .ids_are_open = !exists && !(arguments->present & WITH(IDS))};
-    const survey *survey = read_file(arguments, arguments->words[1], destination, FOR_LOADING);
-    if (survey->id_column == NO_COLUMN && survey->rows > 0 && target.index.points > 0 &&
+    const file_scan *scan = read_file(arguments, arguments->words[1], destination, FOR_LOADING);
+    if (scan->id_column == NO_COLUMN && scan->rows > 0 && target.index.points > 0 &&
         !(arguments->present & WITH(APPEND)))
-        fail("%s has no ids, and '%s' already has points; --append adds the rows as new ones", survey->table.name,
+        fail("%s has no ids, and '%s' already has points; --append adds the rows as new ones", scan->table.name,
              target.name);
-    if (!exists) create_index(&target, survey, config);
-    tally done = {survey};
+    if (!exists) create_index(&target, scan, config);
+    load_progress done = {scan};
     if (target.index.points == 0)
-        send_rows(&target, &done, batch_new(survey, LARGEST_BATCH_ROWS, LARGEST_BATCH_BYTES), true);
-    for (size_t bytes = BATCH_BYTES; done.rows < survey->rows; bytes /= 4)
-        send_rows(&target, &done, batch_new(survey, BATCH_ROWS, bytes), bytes > SMALLEST_BATCH_BYTES);
-    note("Loaded %zu point%s in %.2f s.", survey->rows, plural(survey->rows), seconds_now() - start);
-    if (survey->expired > 0) note("%zu of them had already expired.", survey->expired);
-    if (survey->rows >= WORTH_WAITING_ROWS) await_build(&target, survey->rows);
-    if (!exists && stores_floats(&config, survey->points.dimension))
+        send_rows(&target, &done, batch_new(scan, LARGEST_BATCH_ROWS, LARGEST_BATCH_BYTES), true);
+    for (size_t bytes = BATCH_BYTES; done.rows < scan->rows; bytes /= 4)
+        send_rows(&target, &done, batch_new(scan, BATCH_ROWS, bytes), bytes > SMALLEST_BATCH_BYTES);
+    note("Loaded %zu point%s in %.2f s.", scan->rows, plural(scan->rows), seconds_now() - start);
+    if (scan->expired > 0) note("%zu of them had already expired.", scan->expired);
+    if (scan->rows >= WORTH_WAITING_ROWS) await_build(&target, scan->rows);
+    if (!exists && stores_floats(&config, scan->points.dimension))
         note("Coordinates are kept as floats. Searches are exact; --recall 0.99 makes them much faster.");
     return 0;
 }

@@ -10,7 +10,7 @@
 #define CONNECTING (WITH(SERVER) | WITH(TOKEN_FILE) | WITH(TLS_CA) | WITH(INSECURE) | WITH(STALE) | WITH(TIMEOUT))
 #define CREATING (WITH(GEO) | WITH(DIM) | WITH(METRIC) | WITH(IDS) | WITH(FIELD) | WITH(KIND) | TUNING)
 #define WRITING (WITH(TTL) | WITH(IF) | WITH(IF_NEWER) | BINDING)
-#define ROUGHLY (WITH(RECALL) | WITH(CHECKS) | WITH(STATS))
+#define APPROXIMATING (WITH(RECALL) | WITH(CHECKS) | WITH(STATS))
 #define SEARCHING (WITH(EPS) | WITH(WHERE) | BINDING | WITH(FORMAT))
 #define TOTALLING (WITH(COUNT) | WITH(ANY) | WITH(SUM) | WITH(MIN) | WITH(MAX) | WITH(DELETE))
 
@@ -34,10 +34,10 @@ static const command commands[] = {
     {"get", "NAME ID...", "print points", run_get, 2, SIZE_MAX, WITH(FORMAT)},
     {"delete", "NAME ID...", "remove points", run_delete, 2, SIZE_MAX, WITH(IF) | BINDING},
     {"nearest", "NAME (POINT | --queries FILE)", "print the k nearest points", run_nearest, 1, 2,
-     SEARCHING | ROUGHLY | WITH(QUERIES) | READING | WITH(JOIN) | WITH(NEAR_ID) | WITH(K) | WITH(WITHIN) | WITH(PAGED) |
-         WITH(AFTER) | WITH(FULL)},
+     SEARCHING | APPROXIMATING | WITH(QUERIES) | READING | WITH(JOIN) | WITH(NEAR_ID) | WITH(K) | WITH(WITHIN) |
+         WITH(PAGED) | WITH(AFTER) | WITH(FULL)},
     {"stream", "NAME POINT", "print every point, nearest first", run_stream, 1, 2,
-     SEARCHING | ROUGHLY | WITH(NEAR_ID) | WITH(LIMIT) | WITH(WITHIN) | WITH(AFTER)},
+     SEARCHING | APPROXIMATING | WITH(NEAR_ID) | WITH(LIMIT) | WITH(WITHIN) | WITH(AFTER)},
     {"range", "NAME (--ball POINT | --box LOW HIGH)", "print, count, total or delete the points in a region", run_range,
      1, 1,
      SEARCHING | TOTALLING | WITH(BALL) | WITH(QUERIES) | READING | WITH(FULL) | WITH(RADIUS) | WITH(BOX) |
@@ -63,35 +63,35 @@ static const command commands[] = {
 };
 
 /* The commands that share a first word lie side by side. A second word may choose one of them. */
-typedef struct family {
+typedef struct command_group {
     const command *first, *end;
     size_t words_taken;
-} family;
+} command_group;
 
-static bool is_in_family(const command *command, const char *word) {
+static bool is_in_group(const command *command, const char *word) {
     size_t size = strcspn(command->name, " ");
     return strlen(word) == size && strncmp(command->name, word, size) == 0;
 }
 
-static family find_commands(const arguments *arguments) {
+static command_group find_commands(const arguments *arguments) {
     const command *first = commands, *all_end = commands + COUNT_OF(commands);
-    while (first != all_end && !is_in_family(first, arguments->words[0])) first++;
-    if (first == all_end) misuse("there is no command '%s'; see `znear help`", arguments->words[0]);
+    while (first != all_end && !is_in_group(first, arguments->words[0])) first++;
+    if (first == all_end) usage_error("there is no command '%s'; see `znear help`", arguments->words[0]);
     const command *end = first;
-    for (; end != all_end && is_in_family(end, arguments->words[0]); end++) {
+    for (; end != all_end && is_in_group(end, arguments->words[0]); end++) {
         const char *space = strchr(end->name, ' ');
         if (space != NULL && arguments->word_count > 1 && strcmp(space + 1, arguments->words[1]) == 0)
-            return (family){end, end + 1, 2};
+            return (command_group){end, end + 1, 2};
     }
-    return (family){first, end, 1};
+    return (command_group){first, end, 1};
 }
 
-static void print_usage(family family) {
+static void print_usage(command_group group) {
     uint64_t options = CONNECTING;
-    for (const command *command = family.first; command != family.end; command++)
-        printf("%s znear %s %s", command == family.first ? "Usage:" : ";", command->name, command->words);
-    for (const command *command = family.first; command != family.end; command++) {
-        printf("%c%c%s.", command == family.first ? '\n' : ' ', command->purpose[0] & ~0x20, command->purpose + 1);
+    for (const command *command = group.first; command != group.end; command++)
+        printf("%s znear %s %s", command == group.first ? "Usage:" : ";", command->name, command->words);
+    for (const command *command = group.first; command != group.end; command++) {
+        printf("%c%c%s.", command == group.first ? '\n' : ' ', command->purpose[0] & ~0x20, command->purpose + 1);
         options |= command->options;
     }
     puts("\n");
@@ -127,17 +127,18 @@ static int run(arguments *arguments) {
         run_help(arguments);
         return EXIT_USAGE;
     }
-    family found = find_commands(arguments);
-    if (found.end - found.first > 1) misuse("%1$s needs a second word; see `znear help %1$s`", arguments->words[0]);
+    command_group found = find_commands(arguments);
+    if (found.end - found.first > 1)
+        usage_error("%1$s needs a second word; see `znear help %1$s`", arguments->words[0]);
     const command *command = found.first;
     arguments->words += found.words_taken;
     arguments->word_count -= found.words_taken;
     uint64_t foreign = arguments->present & ~(command->options | CONNECTING);
     if (foreign != 0)
-        misuse("%s has no option %s; see `znear help %s`", command->name, option_spelling(__builtin_ctzll(foreign)),
-               command->name);
+        usage_error("%s has no option %s; see `znear help %s`", command->name,
+                    option_spelling(__builtin_ctzll(foreign)), command->name);
     if (arguments->word_count < command->least_words || arguments->word_count > command->most_words)
-        misuse("usage: znear %s %s", command->name, command->words);
+        usage_error("usage: znear %s %s", command->name, command->words);
     return command->run(arguments);
 }
 

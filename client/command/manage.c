@@ -11,7 +11,7 @@
 
 int run_create(const arguments *arguments) {
     znear_client_config config = config_from_options(arguments);
-    if (config.dimension == 0 && config.metric != ZNEAR_CLIENT_GEO) misuse("create needs --geo or --dim");
+    if (config.dimension == 0 && config.metric != ZNEAR_CLIENT_GEO) usage_error("create needs --geo or --dim");
     must(znear_client_create(connect_to_server(arguments), arguments->words[0], &config, NULL));
     return 0;
 }
@@ -106,7 +106,7 @@ int run_list(const arguments *arguments) {
 
 int run_info(const arguments *arguments) {
     printer *printer = printer_new(arguments);
-    target target = open_target(arguments);
+    target_index target = open_target(arguments);
     return print_indexes(printer, &target.index, 1, !is_polytope(&target.index));
 }
 
@@ -145,9 +145,9 @@ int run_backup(const arguments *arguments) {
     const char *path = arguments->words[0];
     struct stat status;
     bool piped = strcmp(path, "-") == 0;
-    if (piped && isatty(STDOUT_FILENO)) misuse("a backup is not for a terminal; name a file, or use a pipe");
+    if (piped && isatty(STDOUT_FILENO)) usage_error("a backup is not for a terminal; name a file, or use a pipe");
     if (!piped && stat(path, &status) == 0 && !S_ISREG(status.st_mode))
-        misuse("%s is not a plain file; - writes to standard output", path);
+        usage_error("%s is not a plain file; - writes to standard output", path);
     znear_client *client = connect_to_server(arguments);
     size_t size = 0;
     const char *error = piped ? receive_backup(client, stdout, &size) : save_backup(client, path, &size);

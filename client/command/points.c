@@ -3,9 +3,9 @@
 #include "values.h"
 
 /* A field that the index lacks takes the type of its first value. */
-static znear_client_column parse_assignment(const target *target, const char *word) {
+static znear_client_column parse_assignment(const target_index *target, const char *word) {
     const char *equals = strchr(word, '=');
-    if (equals == NULL) misuse("'%s' is not FIELD=VALUE", word);
+    if (equals == NULL) usage_error("'%s' is not FIELD=VALUE", word);
     znear_client_column column = {.name = copy_text((text){word, (size_t)(equals - word)})};
     const znear_client_field *field = config_field(&target->index.config, column.name);
     text given = znear_client_text_of(equals + 1);
@@ -19,7 +19,7 @@ static znear_client_column parse_assignment(const target *target, const char *wo
     return column;
 }
 
-static void parse_columns(const arguments *arguments, const target *target, size_t first_word,
+static void parse_columns(const arguments *arguments, const target_index *target, size_t first_word,
                           znear_client_change *change) {
     znear_client_column *columns = allocate(arguments->word_count + arguments->option_count, sizeof *columns);
     for (size_t i = first_word; i < arguments->word_count; i++)
@@ -34,7 +34,7 @@ static void parse_columns(const arguments *arguments, const target *target, size
 }
 
 /* Returns the exit status. */
-static int apply(const target *target, const znear_client_change *change, const char *const *ids) {
+static int apply(const target_index *target, const znear_client_change *change, const char *const *ids) {
     const znear_client_reply *reply;
     must(znear_client_write(target->client, target->name, change, 1, &reply));
     for (size_t i = 0; i < reply->skipped; i++)
@@ -60,14 +60,14 @@ static int write_point(const arguments *arguments, znear_client_action action) {
     else if (ttl != NULL)
         change.ttl_ms = option_milliseconds(arguments, OPTION_TTL);
 
-    target target = open_target(arguments);
+    target_index target = open_target(arguments);
     change.ids = parse_ids(&target, arguments->words + 1, 1);
     bool has_point =
         action == ZNEAR_CLIENT_PUT || (arguments->word_count > 2 && strchr(arguments->words[2], '=') == NULL);
     if (has_point) change.points = parse_point(&target, arguments->words[2]);
     parse_columns(arguments, &target, 2 + has_point, &change);
     if (!has_point && change.column_count == 0 && ttl == NULL)
-        misuse("update needs a point, a field, --unset or --ttl");
+        usage_error("update needs a point, a field, --unset or --ttl");
     return apply(&target, &change, arguments->words + 1);
 }
 
@@ -81,14 +81,14 @@ int run_update(const arguments *arguments) {
 
 int run_delete(const arguments *arguments) {
     znear_client_change change = {.action = ZNEAR_CLIENT_DELETE, .where = parse_filter(arguments, OPTION_IF)};
-    target target = open_target(arguments);
+    target_index target = open_target(arguments);
     change.ids = parse_ids(&target, arguments->words + 1, arguments->word_count - 1);
     return apply(&target, &change, arguments->words + 1);
 }
 
 int run_get(const arguments *arguments) {
     listing listing = {.printer = printer_new(arguments), .details = true};
-    target target = open_target(arguments);
+    target_index target = open_target(arguments);
     listing.target = &target;
     znear_client_ids ids = parse_ids(&target, arguments->words + 1, arguments->word_count - 1);
     const znear_client_reply *reply;

@@ -10,7 +10,7 @@
  * that printing one overlaps searching the next. */
 enum { BATCH_ANSWERS = 1 << 17, BATCH_BYTES = 256 << 10 };
 
-static listing listing_for(const arguments *arguments, const target *target, bool distances) {
+static listing listing_for(const arguments *arguments, const target_index *target, bool distances) {
     bool batch = arguments->present & WITH(QUERIES);
     options_require(arguments, READING | WITH(FULL) | WITH(JOIN), OPTION_QUERIES);
     return (listing){target,
@@ -21,24 +21,24 @@ static listing listing_for(const arguments *arguments, const target *target, boo
                      .stats.wanted = arguments->present & WITH(STATS)};
 }
 
-static const survey *read_queries(const arguments *arguments, const listing *listing) {
+static const file_scan *read_queries(const arguments *arguments, const listing *listing) {
     return read_file(arguments, option_value(arguments, OPTION_QUERIES), (destination){listing->target->index.config},
                      listing->joined ? FOR_JOINING : FOR_POINTS);
 }
 
 /* The bar would be mixed into rows that go to the terminal too. */
 static void show_search_progress(const listing *listing, size_t offset) {
-    if (!printer_is_terminal(listing->printer)) progress_show("Asking", offset, listing->queries->survey->staged.size);
+    if (!printer_is_terminal(listing->printer)) progress_show("Asking", offset, listing->queries->scan->staged.size);
 }
 
 static void check_origin(const arguments *arguments) {
     int origins =
         (arguments->word_count == 2) + __builtin_popcountll(arguments->present & (WITH(QUERIES) | WITH(NEAR_ID)));
-    if (origins != 1) misuse("give one place to search from: a POINT, --near-id or, for nearest, --queries");
+    if (origins != 1) usage_error("give one place to search from: a POINT, --near-id or, for nearest, --queries");
 }
 
 static znear_client_query parse_query(const arguments *arguments, const listing *listing) {
-    const target *target = listing->target;
+    const target_index *target = listing->target;
     const given_option *near = option_given(arguments, OPTION_NEAR_ID);
     znear_client_query query = {
         .eps = option_number(arguments, OPTION_EPS, 0),
@@ -57,14 +57,14 @@ static znear_client_query parse_query(const arguments *arguments, const listing 
     return query;
 }
 
-static bool ask_later(const target *target, znear_client_query query, const batch *queries) {
+static bool ask_later(const target_index *target, znear_client_query query, const row_batch *queries) {
     query.from = queries->rows.points;
     return znear_client_nearest(target->client, target->name, &query, ZNEAR_LATER) == ZNEAR_CLIENT_OK;
 }
 
 /* Only a call that waits will reconnect, or split a batch whose answer is too large. So that is the second try. */
-static const znear_client_reply *await_answers(const target *target, znear_client_query query, const batch *queries,
-                                               bool asked) {
+static const znear_client_reply *await_answers(const target_index *target, znear_client_query query,
+                                               const row_batch *queries, bool asked) {
     const znear_client_reply *reply;
     query.from = queries->rows.points;
     znear_client_status status = asked ? znear_client_receive(target->client, &reply) : ZNEAR_CLIENT_UNAVAILABLE;
@@ -74,9 +74,9 @@ static const znear_client_reply *await_answers(const target *target, znear_clien
     return reply;
 }
 
-static void list_nearest_of_each(listing *listing, znear_client_query query, const survey *survey) {
-    batch batches[] = {batch_new(survey, BATCH_ANSWERS / query.k, BATCH_BYTES),
-                       batch_new(survey, BATCH_ANSWERS / query.k, BATCH_BYTES)};
+static void list_nearest_of_each(listing *listing, znear_client_query query, const file_scan *scan) {
+    row_batch batches[] = {batch_new(scan, BATCH_ANSWERS / query.k, BATCH_BYTES),
+                           batch_new(scan, BATCH_ANSWERS / query.k, BATCH_BYTES)};
     size_t offset = 0;
     bool more = batch_fill(&batches[0], &offset), asked = false;
     listing->queries = &batches[0];
@@ -99,7 +99,7 @@ int run_nearest(const arguments *arguments) {
     options_exclude(arguments, WITH(QUERIES) | WITH(AFTER));
     options_exclude(arguments, WITH(QUERIES) | WITH(PAGED));
     uint64_t k = option_count(arguments, OPTION_K, 10);
-    target target = open_target(arguments);
+    target_index target = open_target(arguments);
     listing listing = listing_for(arguments, &target, true);
     znear_client_query query = parse_query(arguments, &listing);
     query.k = k;
@@ -119,7 +119,7 @@ int run_nearest(const arguments *arguments) {
 int run_stream(const arguments *arguments) {
     check_origin(arguments);
     uint64_t limit = option_count(arguments, OPTION_LIMIT, 0);
-    target target = open_target(arguments);
+    target_index target = open_target(arguments);
     listing listing = listing_for(arguments, &target, true);
     znear_client_query query = parse_query(arguments, &listing);
     query.k = limit;
@@ -130,7 +130,7 @@ int run_stream(const arguments *arguments) {
     return 0;
 }
 
-static znear_client_regions parse_regions(const arguments *arguments, const target *target) {
+static znear_client_regions parse_regions(const arguments *arguments, const target_index *target) {
     znear_client_regions regions = {.outside = arguments->present & WITH(OUTSIDE),
                                     .eps = option_number(arguments, OPTION_EPS, 0)};
     const given_option *box = option_given(arguments, OPTION_BOX);
@@ -179,7 +179,7 @@ static void total_range(const listing *listing, const znear_client_range *range,
     }
 }
 
-static int delete_range(const target *target, const znear_client_range *range) {
+static int delete_range(const target_index *target, const znear_client_range *range) {
     const znear_client_reply *reply;
     znear_client_change change = {
         .action = ZNEAR_CLIENT_DELETE_WHERE, .regions = range->regions, .where = range->where};
@@ -193,16 +193,16 @@ static void check_range_options(const arguments *arguments) {
     options_exclude(arguments, balls | WITH(BOX));
     options_exclude(arguments, WITH(COUNT) | WITH(ANY) | WITH(SUM) | WITH(MIN) | WITH(MAX) | WITH(DELETE));
     if (!(given & balls) != !(given & WITH(RADIUS)))
-        misuse("a ball needs both a centre, from --ball or --queries, and --radius");
-    if (!(given & (balls | WITH(BOX) | WITH(WHERE)))) misuse("range needs --ball, --box or --where");
+        usage_error("a ball needs both a centre, from --ball or --queries, and --radius");
+    if (!(given & (balls | WITH(BOX) | WITH(WHERE)))) usage_error("range needs --ball, --box or --where");
 }
 
 int run_range(const arguments *arguments) {
     check_range_options(arguments);
-    target target = open_target(arguments);
+    target_index target = open_target(arguments);
     listing listing = listing_for(arguments, &target, false);
     znear_client_range range = {parse_regions(arguments, &target), parse_filter(arguments, OPTION_WHERE)};
-    batch queries;
+    row_batch queries;
     size_t offset = 0;
     bool more = true, deletes = arguments->present & WITH(DELETE);
     if (arguments->present & WITH(QUERIES)) {

@@ -27,31 +27,31 @@ static void spill(spool *spool) {
     if (spool->file != NULL && spool->error == 0 &&
         (fwrite(spool->bytes, 1, spool->size, spool->file) != spool->size || fflush(spool->file) != 0))
         spool->error = errno;
-    spool->filed += spool->size;
+    spool->file_size += spool->size;
     spool->size = 0;
 }
 
 void spool_make_room(spool *spool, size_t size) {
     if (spool->size >= MEMORY_BYTES) spill(spool);
-    spool->bytes = reserve(spool->bytes, &spool->capacity, spool->size + size + 1, 1);
+    spool->bytes = grow_array(spool->bytes, &spool->capacity, spool->size + size + 1, 1);
 }
 
 bool spool_finish(spool *spool) {
     if (spool->file != NULL) spill(spool);
     if (spool->file == NULL || spool->error != 0) return spool->error == 0;
-    void *all = mmap(NULL, spool->filed, PROT_READ, MAP_SHARED, fileno(spool->file), 0);
+    void *all = mmap(NULL, spool->file_size, PROT_READ, MAP_SHARED, fileno(spool->file), 0);
     if (all == MAP_FAILED) {
         spool->error = errno;
         return false;
     }
     free(spool->bytes);
     spool->bytes = all;
-    spool->size = spool->filed;
+    spool->size = spool->file_size;
     spool->mapped = true;
     return true;
 }
 
-void spool_rest(const spool *spool) {
+void spool_drop_pages(const spool *spool) {
     if (spool->mapped) madvise(spool->bytes, spool->size, MADV_DONTNEED);
 }
 

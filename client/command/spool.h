@@ -8,7 +8,7 @@ typedef struct spool {
     char *bytes;
     size_t size, capacity;
     FILE *file;
-    size_t filed; /* bytes in the file */
+    size_t file_size; /* bytes in the file */
     bool mapped;
     int error; /* an errno */
 } spool;
@@ -30,7 +30,7 @@ static inline void spool_write(spool *spool, const void *bytes, size_t size) {
 bool spool_finish(spool *spool);
 
 /* Lets what has been read so far leave memory. It can still be read again. */
-void spool_rest(const spool *spool);
+void spool_drop_pages(const spool *spool);
 
 /* Why it failed, as a sentence. */
 const char *spool_error(const spool *spool);

@@ -33,11 +33,11 @@ int64_t client_deadline(const znear_client *client) {
 }
 
 /* Ends the connection because of the latest error. */
-static void disconnect(znear_client *client, bool left_undone) {
-    snprintf(client->loss, sizeof client->loss, "%s", znear_client_error());
-    client->left_undone = left_undone;
+static void disconnect(znear_client *client, bool unanswered_not_applied) {
+    snprintf(client->disconnect_reason, sizeof client->disconnect_reason, "%s", znear_client_error());
+    client->unanswered_not_applied = unanswered_not_applied;
     client->first_live_id = (client->last_id / CLASS_COUNT + 1) * CLASS_COUNT;
-    link_close(&client->link);
+    client_socket_close(&client->socket);
 }
 
 /* ---- Receiving ---- */
@@ -46,44 +46,44 @@ static bool is_for_later(uint64_t id) {
     return id % CLASS_COUNT == CLASS_LATER_READ || id % CLASS_COUNT == CLASS_LATER_WRITE;
 }
 
-static queue *parking_for(znear_client *client, uint64_t id) {
-    if (is_for_later(id)) return &client->parked;
+static queue *buffer_for(znear_client *client, uint64_t id) {
+    if (is_for_later(id)) return &client->buffered;
     for (znear_client_stream *stream = client->streams; stream != NULL; stream = stream->next)
-        if (stream->id == id) return &stream->parked;
+        if (stream->id == id) return &stream->buffered;
     return NULL; /* a closed stream's */
 }
 
 /* An error about the connection itself. */
-static status take_farewell(znear_client *client, const frame *frame) {
-    held_reply held = {0};
-    bool garbled;
-    status said = reply_decode(frame, &held, &garbled);
+static status take_close_error(znear_client *client, const frame *frame) {
+    decoded_reply held = {0};
+    bool malformed;
+    status result = reply_decode(frame, &held, &malformed);
     arena_release(&held.arena);
-    if (said == ZNEAR_CLIENT_OK) said = FAIL(UNSUPPORTED, "the server's reply answers no request; is it a zneard?");
-    disconnect(client, said == ZNEAR_CLIENT_UNAVAILABLE);
-    return said;
+    if (result == ZNEAR_CLIENT_OK) result = FAIL(UNSUPPORTED, "the server's reply answers no request; is it a zneard?");
+    disconnect(client, result == ZNEAR_CLIENT_UNAVAILABLE);
+    return result;
 }
 
 /* Reads until the next frame is for `id`, and leaves it in the input. Any error but AGAIN ends the connection. */
 static status find_frame(znear_client *client, uint64_t id, int64_t deadline, frame *found) {
-    server_link *link = &client->link;
+    client_socket *socket = &client->socket;
     for (;;) {
-        size_t unread = link->input.size - link->taken;
+        size_t unread = socket->input.size - socket->taken;
         frame_state state =
-            unread > 0 ? frame_find(link->input.data + link->taken, unread, MAX_FRAME_BYTES, found) : FRAME_PARTIAL;
+            unread > 0 ? frame_find(socket->input.data + socket->taken, unread, MAX_FRAME_BYTES, found) : FRAME_PARTIAL;
         status result = ZNEAR_CLIENT_OK;
         if (state == FRAME_WHOLE) {
             uint64_t owner = frame_id(found);
             if (owner == id) return ZNEAR_CLIENT_OK;
-            if (owner == 0) return take_farewell(client, found);
-            queue *parking = parking_for(client, owner);
-            if (parking != NULL) bytes_append(&parking->bytes, link->input.data + link->taken, found->size);
-            if (parking != NULL && parking->bytes.failed) result = FAIL_MEMORY();
-            link->taken += found->size;
+            if (owner == 0) return take_close_error(client, found);
+            queue *buffer = buffer_for(client, owner);
+            if (buffer != NULL) bytes_append(&buffer->bytes, socket->input.data + socket->taken, found->size);
+            if (buffer != NULL && buffer->bytes.failed) result = FAIL_MEMORY();
+            socket->taken += found->size;
         } else {
-            result = state == FRAME_PARTIAL ? link_exchange(link, deadline)
+            result = state == FRAME_PARTIAL ? client_socket_exchange(socket, deadline)
                                             : FAIL(UNSUPPORTED, "the server's reply is no frame; is it a zneard?");
-            if (result == ZNEAR_CLIENT_OK) client->last_heard = now_ms();
+            if (result == ZNEAR_CLIENT_OK) client->last_received_ms = now_ms();
         }
         if (result == ZNEAR_CLIENT_AGAIN && deadline == NO_WAIT) return result;
         if (result == ZNEAR_CLIENT_AGAIN)
@@ -97,35 +97,35 @@ static status find_frame(znear_client *client, uint64_t id, int64_t deadline, fr
 
 /* Parks whatever has arrived, and notices if the connection has ended. */
 static void drain(znear_client *client) {
-    if (client->link.socket >= 0) find_frame(client, NO_REQUEST, NO_WAIT, &(frame){0});
+    if (client->socket.fd >= 0) find_frame(client, NO_REQUEST, NO_WAIT, &(frame){0});
 }
 
-status client_await(znear_client *client, uint64_t id, queue *parked, int64_t deadline, held_reply *held) {
+status client_await(znear_client *client, uint64_t id, queue *buffered, int64_t deadline, decoded_reply *held) {
     frame frame;
-    bool garbled, was_parked = parked != NULL && queue_size(parked) > 0;
-    if (was_parked) {
-        frame_find(queue_front(parked), queue_size(parked), MAX_FRAME_BYTES, &frame);
-        was_parked = frame_id(&frame) == id; /* Otherwise it came on a later connection, and this one's never will. */
+    bool malformed, was_buffered = buffered != NULL && queue_size(buffered) > 0;
+    if (was_buffered) {
+        frame_find(queue_front(buffered), queue_size(buffered), MAX_FRAME_BYTES, &frame);
+        was_buffered = frame_id(&frame) == id; /* Otherwise it came on a later connection, and this one's never will. */
     }
-    if (!was_parked && id < client->first_live_id)
-        return FAIL(UNAVAILABLE, "the connection was lost: %s", client->loss);
-    if (!was_parked) TRY(find_frame(client, id, deadline, &frame));
-    status result = reply_decode(&frame, held, &garbled);
-    if (was_parked)
-        queue_take(parked, frame.size);
+    if (!was_buffered && id < client->first_live_id)
+        return FAIL(UNAVAILABLE, "the connection was lost: %s", client->disconnect_reason);
+    if (!was_buffered) TRY(find_frame(client, id, deadline, &frame));
+    status result = reply_decode(&frame, held, &malformed);
+    if (was_buffered)
+        queue_take(buffered, frame.size);
     else
-        client->link.taken += frame.size;
-    if (garbled) disconnect(client, false);
-    held->answered = !garbled;
+        client->socket.taken += frame.size;
+    if (malformed) disconnect(client, false);
+    held->answered = !malformed;
     /* So that the next request looks for a node that is ready; but not at the cost of answers still to come. */
-    if (!garbled && held->not_ready && !was_parked && queue_size(&client->later) <= is_for_later(id) * sizeof id)
+    if (!malformed && held->not_ready && !was_buffered && queue_size(&client->later) <= is_for_later(id) * sizeof id)
         disconnect(client, false);
     return result;
 }
 
 /* What to tell the caller of a write that got no answer. */
 static status unanswered_write(const znear_client *client, uint64_t id) {
-    if (client->left_undone && id >= client->last_connection_id) return ZNEAR_CLIENT_UNAVAILABLE;
+    if (client->unanswered_not_applied && id >= client->last_connection_id) return ZNEAR_CLIENT_UNAVAILABLE;
     return FAIL(OUTCOME_UNKNOWN, "the write may or may not have happened: %s", znear_client_error());
 }
 
@@ -134,7 +134,7 @@ static status receive(znear_client *client, int64_t deadline, const znear_client
     uint64_t id;
     memcpy(&id, queue_front(&client->later), sizeof id);
     client->held.answered = false;
-    status result = client_await(client, id, &client->parked, deadline, &client->held);
+    status result = client_await(client, id, &client->buffered, deadline, &client->held);
     if (result == ZNEAR_CLIENT_AGAIN) return result;
     queue_take(&client->later, sizeof id);
     if (!client->held.answered) client->held.reply = (znear_client_reply){.request = id};
@@ -161,32 +161,36 @@ arena *client_begin(znear_client *client) {
     return &client->request;
 }
 
-status client_steer(znear_client *client, uint64_t id, Znear__Request *request) {
+static status queue_frame(znear_client *client, uint64_t id, Znear__Request *request) {
     request->id = id;
-    if (!frame_append(&client->link.output, &request->base))
+    if (!frame_append(&client->socket.output, &request->base))
         return FAIL(LIMIT, "the request is over %d bytes; send less at a time", MAX_FRAME_BYTES);
-    if (!client->link.output.failed) return ZNEAR_CLIENT_OK;
+    if (!client->socket.output.failed) return ZNEAR_CLIENT_OK;
     status result = FAIL_MEMORY();
     disconnect(client, false);
     return result;
 }
 
+status client_send_control(znear_client *client, uint64_t id, Znear__Request *request) {
+    return queue_frame(client, id, request);
+}
+
 static status number_and_queue(znear_client *client, Znear__Request *request, request_class class) {
     client->last_id = (client->last_id / CLASS_COUNT + 1) * CLASS_COUNT + class;
     request->stale = client->stale;
-    return client_steer(client, client->last_id, request);
+    return queue_frame(client, client->last_id, request);
 }
 
-static status greet(znear_client *client, int64_t deadline) {
+static status handshake(znear_client *client, int64_t deadline) {
     Znear__Hello hello = ZNEAR__HELLO__INIT;
     hello.protocol = PROTOCOL_VERSION;
     hello.token = binary_of_string(client->token);
     TRY(number_and_queue(client, &REQUEST(HELLO, hello, &hello), CLASS_BLOCKING));
     client->last_connection_id = client->last_id;
-    held_reply welcome = {0};
+    decoded_reply welcome = {0};
     status result = client_await(client, client->last_id, NULL, deadline, &welcome);
     arena_release(&welcome.arena);
-    if (result != ZNEAR_CLIENT_OK && client->link.socket >= 0) disconnect(client, false);
+    if (result != ZNEAR_CLIENT_OK && client->socket.fd >= 0) disconnect(client, false);
     return result;
 }
 
@@ -198,8 +202,8 @@ static status connect_once(znear_client *client, int64_t deadline) {
         address address;
         if (!address_parse(at, size, &address)) return FAIL(INVALID, "'%.*s' is not HOST:PORT", (int)size, at);
         int64_t share = at[size] == '\0' ? deadline : MIN((now_ms() + deadline) / 2, now_ms() + 5000);
-        result = link_open(&client->link, &address, &client->security, share);
-        if (result == ZNEAR_CLIENT_OK) result = greet(client, share);
+        result = client_socket_open(&client->socket, &address, &client->security, share);
+        if (result == ZNEAR_CLIENT_OK) result = handshake(client, share);
         if (result != ZNEAR_CLIENT_OK) set_error("cannot connect to %.*s: %s", (int)size, at, znear_client_error());
         if (*(at += size) == '\0') break;
     }
@@ -208,12 +212,12 @@ static status connect_once(znear_client *client, int64_t deadline) {
 
 /* A server that went away while we were idle is found out before a write is risked on it. */
 static status ensure_connected(znear_client *client, int64_t deadline) {
-    enum { TRUSTED_MS = 2 };
+    enum { RECENT_MS = 2 };
 
-    if (queue_size(&client->later) == 0 && !link_has_unsent(&client->link) &&
-        now_ms() - client->last_heard > TRUSTED_MS)
+    if (queue_size(&client->later) == 0 && !client_socket_has_unsent(&client->socket) &&
+        now_ms() - client->last_received_ms > RECENT_MS)
         drain(client);
-    return client->link.socket >= 0 ? ZNEAR_CLIENT_OK : connect_once(client, deadline);
+    return client->socket.fd >= 0 ? ZNEAR_CLIENT_OK : connect_once(client, deadline);
 }
 
 static void address_request(const znear_client *client, const char *index, Znear__Request *request) {
@@ -223,7 +227,7 @@ static void address_request(const znear_client *client, const char *index, Znear
 
 status client_queue(znear_client *client, const char *index, Znear__Request *request, request_class class) {
     if (client->request.failed) return FAIL_MEMORY();
-    if (client->link.socket < 0 || queue_size(&client->later) == 0)
+    if (client->socket.fd < 0 || queue_size(&client->later) == 0)
         TRY(ensure_connected(client, client_deadline(client)));
     bool later = class != CLASS_STREAM;
     if (later && bytes_room(&client->later.bytes, sizeof(uint64_t)) == NULL) {
@@ -233,8 +237,8 @@ status client_queue(znear_client *client, const char *index, Znear__Request *req
     address_request(client, index, request);
     TRY(number_and_queue(client, request, class));
     if (later) bytes_append(&client->later.bytes, &client->last_id, sizeof client->last_id);
-    if (client->link.output.size > FLUSH_BYTES)
-        link_flush(&client->link); /* A failure shows when the reply is awaited. */
+    if (client->socket.output.size > FLUSH_BYTES)
+        client_socket_flush(&client->socket); /* A failure shows when the reply is awaited. */
     return ZNEAR_CLIENT_OK;
 }
 
@@ -277,14 +281,14 @@ status client_call(znear_client *client, const char *index, Znear__Request *requ
 
 void znear_client_close(znear_client *client) {
     if (client == NULL) return;
-    link_close(&client->link);
+    client_socket_close(&client->socket);
     SSL_CTX_free(client->security.context);
     if (client->token != NULL) explicit_bzero(client->token, strlen(client->token));
     free(client->servers);
     free(client->token);
     free(client->security.tls_ca);
     bytes_release(&client->later.bytes);
-    bytes_release(&client->parked.bytes);
+    bytes_release(&client->buffered.bytes);
     arena_release(&client->request);
     arena_release(&client->held.arena);
     free(client);
@@ -300,7 +304,7 @@ status znear_client_connect(const char *servers, const znear_client_options *opt
     znear_client *client = calloc(1, sizeof *client);
     *out = NULL;
     if (client == NULL) return FAIL_MEMORY();
-    client->link.socket = -1;
+    client->socket.fd = -1;
     client->security.insecure = options->insecure;
     client->stale = options->stale;
     client->timeout_ms = options->timeout_ms != 0 ? options->timeout_ms : DEFAULT_TIMEOUT_MS;
@@ -319,17 +323,17 @@ uint64_t znear_client_last_request(const znear_client *client) {
 }
 
 int znear_client_socket(const znear_client *client) {
-    return client->link.socket;
+    return client->socket.fd;
 }
 
 /* A socket is nearly always writable, so asking for that also wakes the caller for replies that are already here. */
 short znear_client_events(const znear_client *client) {
-    const server_link *link = &client->link;
-    size_t unread = link->input.size - link->taken;
-    bool ready = link_has_unsent(link) || queue_size(&client->parked) > 0 ||
-                 (unread > 0 &&
-                  frame_find(link->input.data + link->taken, unread, MAX_FRAME_BYTES, &(frame){0}) != FRAME_PARTIAL);
+    const client_socket *socket = &client->socket;
+    size_t unread = socket->input.size - socket->taken;
+    bool ready = client_socket_has_unsent(socket) || queue_size(&client->buffered) > 0 ||
+                 (unread > 0 && frame_find(socket->input.data + socket->taken, unread, MAX_FRAME_BYTES, &(frame){0}) !=
+                                    FRAME_PARTIAL);
     for (const znear_client_stream *stream = client->streams; stream != NULL && !ready; stream = stream->next)
-        ready = queue_size(&stream->parked) > 0;
+        ready = queue_size(&stream->buffered) > 0;
     return ready ? POLLIN | POLLOUT : POLLIN;
 }

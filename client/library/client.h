@@ -2,7 +2,7 @@
 #pragma once
 
 #include "decode.h"
-#include "link.h"
+#include "socket.h"
 
 /* The low bits of a request's id say who takes its replies. */
 typedef enum request_class {
@@ -23,34 +23,34 @@ struct znear_client_stream {
     znear_client *client;
     znear_client_stream *next;
     uint64_t id;
-    queue parked;  /* frames that came while something else was awaited */
-    uint64_t owed; /* credit used since the last grant */
+    queue buffered;       /* frames that came while something else was awaited */
+    uint64_t credit_used; /* credit used since the last grant */
     uint64_t window;
     bool counts_replies; /* credit is in replies and not in rows */
     bool ended;
     status failure; /* what ended it, if not its last row */
-    held_reply held;
+    decoded_reply held;
 };
 
 struct znear_client {
     char *servers, *token;
-    link_security security;
+    tls_settings security;
     uint32_t timeout_ms;
     bool stale;
 
-    server_link link;
-    int64_t last_heard;
+    client_socket socket;
+    int64_t last_received_ms;
     uint64_t last_id;
-    uint64_t last_connection_id; /* of the latest connection's first request */
-    uint64_t first_live_id;      /* earlier requests went to a connection that is gone */
-    char loss[ERROR_BYTES];      /* why it went */
-    bool left_undone;            /* the server said that it did nothing more */
+    uint64_t last_connection_id;         /* of the latest connection's first request */
+    uint64_t first_live_id;              /* earlier requests went to a connection that is gone */
+    char disconnect_reason[ERROR_BYTES]; /* why it went */
+    bool unanswered_not_applied;         /* the server said that it did nothing more */
 
-    queue later;  /* the ids of pipelined requests whose results are yet to be given */
-    queue parked; /* their frames, if they came while something else was awaited */
+    queue later;    /* the ids of pipelined requests whose results are yet to be given */
+    queue buffered; /* their frames, if they came while something else was awaited */
     znear_client_stream *streams;
     arena request;
-    held_reply held;
+    decoded_reply held;
 };
 
 #define REQUEST(op, member, value)                                                                                     \
@@ -67,10 +67,10 @@ status client_call(znear_client *client, const char *index, Znear__Request *requ
 status client_queue(znear_client *client, const char *index, Znear__Request *request, request_class class);
 
 /* Queues a request about an open stream. */
-status client_steer(znear_client *client, uint64_t id, Znear__Request *request);
+status client_send_control(znear_client *client, uint64_t id, Znear__Request *request);
 
 /* Waits for the next reply to one request, parking those for others. The time-out is ZNEAR_CLIENT_AGAIN if `deadline`
  * is NO_WAIT, and otherwise ends the connection. */
-status client_await(znear_client *client, uint64_t id, queue *parked, int64_t deadline, held_reply *held);
+status client_await(znear_client *client, uint64_t id, queue *buffered, int64_t deadline, decoded_reply *held);
 
 int64_t client_deadline(const znear_client *client);

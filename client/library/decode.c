@@ -32,14 +32,14 @@ static bool decode_rows(const Znear__Rows *rows, arena *arena, znear_client_repl
     bool totals = count == 0 &&
                   (counted > 0 || (rows->n_columns == 1 && rows->columns[0]->n_ints + rows->columns[0]->n_doubles > 0));
     point_list points;
-    bool sound = points_unpack(arena, rows->points, &points) && none_or(points.count, count) &&
+    bool valid = points_unpack(arena, rows->points, &points) && none_or(points.count, count) &&
                  none_or(rows->n_ids, count) && none_or(rows->n_distances, count) &&
                  none_or(rows->n_expires_at, count) && (totals || counted == count);
 
     znear_client_column *columns =
         rows->n_columns > 0 ? ARENA_ARRAY(arena, znear_client_column, rows->n_columns) : NULL;
     for (size_t i = 0; columns != NULL && i < rows->n_columns; i++)
-        sound &= decode_column(rows->columns[i], totals ? rows->n_counts : count, arena, &columns[i]);
+        valid &= decode_column(rows->columns[i], totals ? rows->n_counts : count, arena, &columns[i]);
     reply->count = count;
     reply->ids = rows->ids;
     reply->text_ids = decode_texts(rows->text_ids, rows->n_text_ids, arena);
@@ -57,7 +57,7 @@ static bool decode_rows(const Znear__Rows *rows, arena *arena, znear_client_repl
     reply->exact_path = rows->exact_path;
     reply->guarantee = (znear_client_guarantee)rows->guarantee;
     reply->bound = rows->bound;
-    return sound;
+    return valid;
 }
 
 static bool decode_index(const Znear__Index *given, arena *arena, znear_client_index *index) {
@@ -129,13 +129,13 @@ static bool decode_result(const Znear__Reply *given, arena *arena, znear_client_
     }
 }
 
-status reply_decode(const frame *frame, held_reply *held, bool *garbled) {
+status reply_decode(const frame *frame, decoded_reply *held, bool *malformed) {
     const Znear__Reply *given = frame_unpack(frame, &znear__reply__descriptor, &held->arena);
     held->reply = (znear_client_reply){.request = frame_id(frame)};
     held->more = given != NULL && given->more;
     held->arena.budget = SIZE_MAX;
-    *garbled = given == NULL || !decode_result(given, &held->arena, &held->reply) || held->arena.failed;
-    if (*garbled) {
+    *malformed = given == NULL || !decode_result(given, &held->arena, &held->reply) || held->arena.failed;
+    if (*malformed) {
         held->reply = (znear_client_reply){.request = frame_id(frame)};
         return held->arena.failed ? FAIL_MEMORY()
                                   : FAIL(UNSUPPORTED, "the server's reply makes no sense; is it a zneard?");

@@ -5,14 +5,14 @@
 #include "status.h"
 
 /* A reply and its memory. Starts as {0}; release its arena. */
-typedef struct held_reply {
+typedef struct decoded_reply {
     znear_client_reply reply;
     bool more;
     bool answered;  /* by the server, as opposed to lost on the way */
     bool not_ready; /* the error says that another node of the cluster, or a later try, may do better */
     arena arena;
-} held_reply;
+} decoded_reply;
 
 /* Returns the server's error as a status. A frame that makes no sense sets *garbled, so that no array of a reply is
  * ever shorter than its counts say. */
-status reply_decode(const frame *frame, held_reply *held, bool *garbled);
+status reply_decode(const frame *frame, decoded_reply *held, bool *malformed);

@@ -15,14 +15,14 @@ static void *join_array(arena *arena, const void *array, size_t total, size_t at
 #define JOIN(to, from, member, total, at, count)                                                                       \
     ((to)->member = join_array(arena, (to)->member, total, at, (from)->member, count, sizeof *(to)->member))
 
-static void own_texts(arena *arena, const znear_client_text *joined, size_t count) {
+static void copy_texts(arena *arena, const znear_client_text *joined, size_t count) {
     znear_client_text *texts = (znear_client_text *)joined;
     for (size_t i = 0; texts != NULL && i < count; i++)
         texts[i].bytes = texts[i].size > 0 ? arena_copy(arena, texts[i].bytes, texts[i].size + 1) : "";
 }
 
 /* Fields are only ever added, so the last part has them all; rows from before a field existed lack it. */
-static void join_column(arena *arena, const held_reply *parts, size_t count, size_t which, size_t rows,
+static void join_column(arena *arena, const decoded_reply *parts, size_t count, size_t which, size_t rows,
                         znear_client_column *column) {
     const char *name = parts[count - 1].reply.columns[which].name;
     *column = (znear_client_column){.name = arena_copy(arena, name, strlen(name) + 1)};
@@ -38,14 +38,14 @@ static void join_column(arena *arena, const held_reply *parts, size_t count, siz
         if (piece->absent != NULL) memcpy(absent + at, piece->absent, part->count);
     }
     column->absent = absent != NULL && memchr(absent, 1, rows) != NULL ? absent : NULL;
-    own_texts(arena, column->texts, rows);
+    copy_texts(arena, column->texts, rows);
     if (column->ints == NULL || column->doubles == NULL) return;
     for (size_t row = 0; row < rows; row++) /* The field widened between two parts. */
         if (column->ints[row] != 0) ((double *)column->doubles)[row] = (double)column->ints[row];
     column->ints = NULL;
 }
 
-status replies_join(const held_reply *parts, size_t count, held_reply *joined) {
+status replies_join(const decoded_reply *parts, size_t count, decoded_reply *joined) {
     arena *arena = &joined->arena;
     znear_client_reply *all = &joined->reply;
     arena_reset(arena, SIZE_MAX);
@@ -81,7 +81,7 @@ status replies_join(const held_reply *parts, size_t count, held_reply *joined) {
         row += part->count;
         query += part->query_count;
     }
-    own_texts(arena, all->text_ids, all->count);
+    copy_texts(arena, all->text_ids, all->count);
     znear_client_column *columns =
         all->column_count > 0 ? ARENA_ARRAY(arena, znear_client_column, all->column_count) : NULL;
     for (size_t i = 0; columns != NULL && i < all->column_count; i++)

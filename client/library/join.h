@@ -3,4 +3,4 @@
 #include "decode.h"
 
 /* Makes one reply of the rows of several, copying all it needs into joined->arena. */
-status replies_join(const held_reply *parts, size_t count, held_reply *joined);
+status replies_join(const decoded_reply *parts, size_t count, decoded_reply *joined);

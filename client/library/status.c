@@ -4,10 +4,10 @@
 #include <stdio.h>
 #include <string.h>
 
-static _Thread_local char sentence[ERROR_BYTES];
+static _Thread_local char last_error[ERROR_BYTES];
 
 const char *znear_client_error(void) {
-    return sentence;
+    return last_error;
 }
 
 void set_error(const char *format, ...) {
@@ -16,5 +16,5 @@ void set_error(const char *format, ...) {
     va_start(arguments, format);
     vsnprintf(made, sizeof made, format, arguments);
     va_end(arguments);
-    memcpy(sentence, made, sizeof sentence);
+    memcpy(last_error, made, sizeof last_error);
 }

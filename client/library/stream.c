@@ -55,29 +55,29 @@ static bool is_connected(const znear_client_stream *stream) {
 }
 
 static status grant_credit(znear_client_stream *stream) {
-    if (stream->owed < stream->window / 2 + stream->window % 2 || !is_connected(stream)) return ZNEAR_CLIENT_OK;
+    if (stream->credit_used < stream->window / 2 + stream->window % 2 || !is_connected(stream)) return ZNEAR_CLIENT_OK;
     uint64_t wider = stream->counts_replies ? stream->window : MIN(4 * stream->window, WIDEST_WINDOW);
     Znear__Credit credit = ZNEAR__CREDIT__INIT;
-    credit.rows = stream->owed + wider - stream->window;
-    stream->owed = 0;
+    credit.rows = stream->credit_used + wider - stream->window;
+    stream->credit_used = 0;
     stream->window = wider;
-    TRY(client_steer(stream->client, stream->id, &REQUEST(CREDIT, credit, &credit)));
-    link_flush(&stream->client->link); /* A failure shows when the reply is awaited. */
+    TRY(client_send_control(stream->client, stream->id, &REQUEST(CREDIT, credit, &credit)));
+    client_socket_flush(&stream->client->socket); /* A failure shows when the reply is awaited. */
     return ZNEAR_CLIENT_OK;
 }
 
 static status next_rows(znear_client_stream *stream, bool waits, const znear_client_reply **reply) {
-    held_reply *held = &stream->held;
+    decoded_reply *held = &stream->held;
     while (!stream->ended) {
         status result = grant_credit(stream);
         if (result == ZNEAR_CLIENT_OK)
-            result = client_await(stream->client, stream->id, &stream->parked,
+            result = client_await(stream->client, stream->id, &stream->buffered,
                                   waits ? client_deadline(stream->client) : NO_WAIT, held);
         if (result == ZNEAR_CLIENT_AGAIN) return result;
         stream->ended = result != ZNEAR_CLIENT_OK || !held->more;
         stream->failure = result;
         TRY(result);
-        stream->owed += stream->counts_replies ? 1 : held->reply.count;
+        stream->credit_used += stream->counts_replies ? 1 : held->reply.count;
         *reply = &held->reply;
         if (held->reply.count > 0 || held->reply.data.size > 0) return ZNEAR_CLIENT_OK;
     }
@@ -96,13 +96,13 @@ void znear_client_stream_close(znear_client_stream *stream) {
     if (stream == NULL) return;
     znear_client *client = stream->client;
     if (!stream->ended && is_connected(stream) &&
-        client_steer(client, stream->id, &REQUEST(CANCEL, cancel, &(Znear__Empty)ZNEAR__EMPTY__INIT)) ==
+        client_send_control(client, stream->id, &REQUEST(CANCEL, cancel, &(Znear__Empty)ZNEAR__EMPTY__INIT)) ==
             ZNEAR_CLIENT_OK)
-        link_flush(&client->link);
-    znear_client_stream **link = &client->streams;
-    while (*link != stream) link = &(*link)->next;
-    *link = stream->next;
-    bytes_release(&stream->parked.bytes);
+        client_socket_flush(&client->socket);
+    znear_client_stream **entry = &client->streams;
+    while (*entry != stream) entry = &(*entry)->next;
+    *entry = stream->next;
+    bytes_release(&stream->buffered.bytes);
     arena_release(&stream->held.arena);
     free(stream);
 }

@@ -1,4 +1,4 @@
-/* Any bytes as a file with the extension FUZZED_EXTENSION. The last byte chooses the options. Whatever the survey
+/* Any bytes as a file with the extension FUZZED_EXTENSION. The last byte chooses the options. Whatever the scan
  * accepts must come out as rows that a server would take. */
 #include <locale.h>
 #include <math.h>
@@ -11,11 +11,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
 #define require(condition) ((condition) ? (void)0 : (fprintf(stderr, "failed: %s\n", #condition), abort()))
 
-static void ignore(const char *fault, size_t count) {
-    require(*fault != '\0' && count > 0);
+static void ignore(const char *error, size_t count) {
+    require(*error != '\0' && count > 0);
 }
 
-static survey_request choose_request(uint8_t choice) {
+static scan_request choose_request(uint8_t choice) {
     static const znear_client_field fields[] = {
         {"n", ZNEAR_CLIENT_INT}, {"d", ZNEAR_CLIENT_DOUBLE}, {"t", ZNEAR_CLIENT_TEXT}};
     static const table_options options[] = {{0},
@@ -27,7 +27,7 @@ static survey_request choose_request(uint8_t choice) {
                                             {.coords = "d,n", .id = "t"},
                                             {.id = "none"}};
     bool exists = choice & 8;
-    return (survey_request){
+    return (scan_request){
         .file = options[choice % COUNT_OF(options)],
         .destination = {{.fields = fields, .field_count = exists ? COUNT_OF(fields) : 0}, !exists, !exists},
         .purpose = choice & 16 ? FOR_JOINING : FOR_LOADING,
@@ -56,13 +56,13 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     require(ftruncate(file, 0) == 0 && pwrite(file, data, size - 1, 0) == (ssize_t)size - 1);
     char path[64];
     snprintf(path, sizeof path, "/proc/self/fd/%d", file);
-    survey_request request = choose_request(data[size - 1]);
+    scan_request request = choose_request(data[size - 1]);
     request.file.path = path;
     request.file.name = "input" FUZZED_EXTENSION;
 
-    static survey found;
-    if (survey_file(&found, &request)) {
-        batch batch = batch_new(&found, 3, 1000);
+    static file_scan found;
+    if (scan_file(&found, &request)) {
+        row_batch batch = batch_new(&found, 3, 1000);
         size_t rows = 0;
         for (size_t offset = 0; batch_fill(&batch, &offset); rows += batch.rows.points.count) check_rows(&batch.rows);
         require(rows == found.rows);
@@ -70,9 +70,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
             require(is_utf8(znear_client_text_of(batch.rows.columns[i].name)));
         batch_release(&batch);
     } else {
-        require(found.table.fault[0] != '\0');
+        require(found.table.error[0] != '\0');
     }
-    survey_release(&found);
-    found = (survey){0}; /* or a leak would stay in reach */
+    file_scan_release(&found);
+    found = (file_scan){0}; /* or a leak would stay in reach */
     return 0;
 }

@@ -40,14 +40,14 @@ static void read_reply(const znear_client_reply *reply) {
 }
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
-    held_reply parts[4] = {0}, joined = {0};
+    decoded_reply parts[4] = {0}, joined = {0};
     size_t count = 0;
     frame frame;
     for (size_t at = 0;
          count < COUNT_OF(parts) && frame_find(data + at, size - at, MAX_FRAME_BYTES, &frame) == FRAME_WHOLE;
          at += frame.size) {
-        bool garbled;
-        if (reply_decode(&frame, &parts[count], &garbled) == ZNEAR_CLIENT_OK) read_reply(&parts[count++].reply);
+        bool malformed;
+        if (reply_decode(&frame, &parts[count], &malformed) == ZNEAR_CLIENT_OK) read_reply(&parts[count++].reply);
     }
     if (count > 0 && replies_join(parts, count, &joined) == ZNEAR_CLIENT_OK) read_reply(&joined.reply);
     for (size_t i = 0; i < COUNT_OF(parts); i++) arena_release(&parts[i].arena);

@@ -12,31 +12,30 @@ static znear_client_column column_new(const znear_client_field *field, size_t ro
     return column;
 }
 
-static size_t row_bytes(const survey *survey) {
-    return survey->points.dimension * sizeof(double) + survey->field_count * CELL_BYTES;
+static size_t row_bytes(const file_scan *scan) {
+    return scan->points.dimension * sizeof(double) + scan->field_count * CELL_BYTES;
 }
 
-batch batch_new(const survey *survey, size_t most_rows, size_t most_bytes) {
-    size_t rows = MAX(MIN(MIN(survey->rows, most_rows), most_bytes / row_bytes(survey)), 1);
-    znear_client_column *columns = allocate(survey->field_count, sizeof *columns);
-    batch made = {.rows = {.points = {allocate(rows * survey->points.dimension, sizeof(double)), 0,
-                                      survey->points.dimension, survey->points.geo},
-                           .columns = columns},
-                  .numbers = allocate(rows, sizeof(uint32_t)),
-                  .survey = survey,
-                  .capacity = rows,
-                  .most_bytes = most_bytes,
-                  .digits = allocate(survey->field_count + 1, sizeof(char *))};
-    if (survey->id_column != NO_COLUMN && survey->text_ids) made.rows.ids.texts = allocate(rows, sizeof(text));
-    if (survey->id_column != NO_COLUMN && !survey->text_ids) made.rows.ids.numbers = allocate(rows, sizeof(uint64_t));
-    if (survey->expiry_column != NO_COLUMN) made.rows.expires_at = allocate(rows, sizeof(int64_t));
-    for (size_t i = 0; i < survey->field_count; i++)
-        if (!survey->fields[i].is_padding)
-            columns[made.rows.column_count++] = column_new(&survey->fields[i].field, rows);
+row_batch batch_new(const file_scan *scan, size_t most_rows, size_t most_bytes) {
+    size_t rows = MAX(MIN(MIN(scan->rows, most_rows), most_bytes / row_bytes(scan)), 1);
+    znear_client_column *columns = allocate(scan->field_count, sizeof *columns);
+    row_batch made = {.rows = {.points = {allocate(rows * scan->points.dimension, sizeof(double)), 0,
+                                          scan->points.dimension, scan->points.geo},
+                               .columns = columns},
+                      .numbers = allocate(rows, sizeof(uint32_t)),
+                      .scan = scan,
+                      .capacity = rows,
+                      .most_bytes = most_bytes,
+                      .digits = allocate(scan->field_count + 1, sizeof(char *))};
+    if (scan->id_column != NO_COLUMN && scan->text_ids) made.rows.ids.texts = allocate(rows, sizeof(text));
+    if (scan->id_column != NO_COLUMN && !scan->text_ids) made.rows.ids.numbers = allocate(rows, sizeof(uint64_t));
+    if (scan->expiry_column != NO_COLUMN) made.rows.expires_at = allocate(rows, sizeof(int64_t));
+    for (size_t i = 0; i < scan->field_count; i++)
+        if (!scan->fields[i].is_padding) columns[made.rows.column_count++] = column_new(&scan->fields[i].field, rows);
     return made;
 }
 
-void batch_release(batch *batch) {
+void batch_release(row_batch *batch) {
     const znear_client_change *rows = &batch->rows;
     for (const znear_client_column *column = rows->columns; column != rows->columns + rows->column_count; column++) {
         free((void *)column->absent);
@@ -44,7 +43,7 @@ void batch_release(batch *batch) {
         free((void *)column->doubles);
         free((void *)column->texts);
     }
-    for (size_t i = 0; i <= batch->survey->field_count; i++) free(batch->digits[i]);
+    for (size_t i = 0; i <= batch->scan->field_count; i++) free(batch->digits[i]);
     free((void *)rows->columns);
     free((void *)rows->points.values);
     free((void *)rows->expires_at);
@@ -54,27 +53,28 @@ void batch_release(batch *batch) {
     free(batch->digits);
 }
 
-static znear_client_value read_cell(batch *batch, size_t which, size_t row, const cell *cell, znear_client_type type) {
+static znear_client_value read_cell(row_batch *batch, size_t which, size_t row, const cell *cell,
+                                    znear_client_type type) {
     char scratch[DIGITS_ROOM], *room = scratch;
     if (type == ZNEAR_CLIENT_TEXT && cell->kind >= CELL_INT) {
         if (batch->digits[which] == NULL) batch->digits[which] = allocate(batch->capacity, DIGITS_ROOM);
         room = batch->digits[which] + row * DIGITS_ROOM;
     }
     znear_client_value value;
-    value_of_cell(cell, type, batch->survey->table.options.decimal, room, &value);
+    value_of_cell(cell, type, batch->scan->table.options.decimal, room, &value);
     return value;
 }
 
 /* Returns the bytes of text. */
-static size_t take_fields(batch *batch, size_t row, size_t staged_count, const char **at) {
-    const survey *survey = batch->survey;
+static size_t take_fields(row_batch *batch, size_t row, size_t staged_count, const char **at) {
+    const file_scan *scan = batch->scan;
     const znear_client_column *column = batch->rows.columns;
     size_t bytes = 0;
-    for (size_t i = 0; i < survey->field_count; i++) {
+    for (size_t i = 0; i < scan->field_count; i++) {
         cell cell = i < staged_count ? unstage_cell(at) : (struct cell){CELL_ABSENT};
-        if (survey->fields[i].is_padding) continue;
-        if (cell.kind == CELL_QUOTED && cell.text.size == 0 && !survey->quotes_mean_text) cell.kind = CELL_ABSENT;
-        znear_client_value value = read_cell(batch, i, row, &cell, survey->fields[i].field.type);
+        if (scan->fields[i].is_padding) continue;
+        if (cell.kind == CELL_QUOTED && cell.text.size == 0 && !scan->quotes_mean_text) cell.kind = CELL_ABSENT;
+        znear_client_value value = read_cell(batch, i, row, &cell, scan->fields[i].field.type);
         ((uint8_t *)column->absent)[row] = value.type == ZNEAR_CLIENT_NULL;
         if (column->ints != NULL) ((int64_t *)column->ints)[row] = value.integer;
         if (column->doubles != NULL) ((double *)column->doubles)[row] = value.real;
@@ -88,26 +88,26 @@ static size_t take_fields(batch *batch, size_t row, size_t staged_count, const c
 }
 
 /* Returns the bytes of text. */
-static size_t take_id(batch *batch, size_t row, const char **at) {
+static size_t take_id(row_batch *batch, size_t row, const char **at) {
     cell id = unstage_cell(at);
     if (batch->rows.ids.numbers != NULL) {
         uint64_t *number = (uint64_t *)&batch->rows.ids.numbers[row];
-        if (id.kind == CELL_HUGE)
-            *number = id.huge;
+        if (id.kind == CELL_UINT)
+            *number = id.unsigned_integer;
         else
             read_id_with_point(id.text, number);
         return 0;
     }
     text *kept = (text *)&batch->rows.ids.texts[row];
-    *kept = read_cell(batch, batch->survey->field_count, row, &id, ZNEAR_CLIENT_TEXT).text;
+    *kept = read_cell(batch, batch->scan->field_count, row, &id, ZNEAR_CLIENT_TEXT).text;
     return kept->size;
 }
 
-bool batch_fill(batch *batch, size_t *offset) {
-    const spool *staged = &batch->survey->staged;
+bool batch_fill(row_batch *batch, size_t *offset) {
+    const spool *staged = &batch->scan->staged;
     znear_client_change *rows = &batch->rows;
     size_t dimension = rows->points.dimension, row = 0;
-    spool_rest(staged);
+    spool_drop_pages(staged);
     for (size_t bytes = 0; *offset < staged->size && row < batch->capacity && bytes <= batch->most_bytes; row++) {
         const char *at = staged->bytes + *offset;
         staged_head head = unstage_point(&at, (double *)rows->points.values + row * dimension, dimension);
@@ -116,10 +116,10 @@ bool batch_fill(batch *batch, size_t *offset) {
         if (head.has_id) bytes += take_id(batch, row, &at);
         if (rows->expires_at != NULL)
             ((int64_t *)rows->expires_at)[row] = head.has_expiry ? unstage_cell(&at).integer : 0;
-        bytes += take_fields(batch, row, head.field_count, &at) + row_bytes(batch->survey);
+        bytes += take_fields(batch, row, head.field_count, &at) + row_bytes(batch->scan);
         *offset = (size_t)(at - staged->bytes);
     }
     rows->points.count = row;
-    rows->ids.count = batch->survey->id_column != NO_COLUMN ? row : 0;
+    rows->ids.count = batch->scan->id_column != NO_COLUMN ? row : 0;
     return row > 0;
 }

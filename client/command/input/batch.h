@@ -1,21 +1,21 @@
-/* The rows that a survey kept, a run at a time, as the columns that the client sends. */
+/* The rows that a scan kept, a run at a time, as the columns that the client sends. */
 #pragma once
 
 #include "input/survey.h"
 
-typedef struct batch {
+typedef struct row_batch {
     znear_client_change rows; /* the points, and what the file has of ids, fields and expiry */
     uint32_t *numbers;        /* of each row in the file, from 0 */
     size_t last_place;
 
-    const survey *survey;
+    const file_scan *scan;
     size_t capacity, most_bytes;
     char **digits; /* for each field and then the id: room for numbers that became text */
-} batch;
+} row_batch;
 
 /* Holds at least one row, and stops at about `most_bytes`. */
-batch batch_new(const survey *survey, size_t most_rows, size_t most_bytes);
-void batch_release(batch *batch);
+row_batch batch_new(const file_scan *scan, size_t most_rows, size_t most_bytes);
+void batch_release(row_batch *batch);
 
 /* Fills it from *offset, which starts at 0, and moves that on. False if no rows are left. */
-bool batch_fill(batch *batch, size_t *offset);
+bool batch_fill(row_batch *batch, size_t *offset);

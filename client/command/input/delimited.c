@@ -11,7 +11,7 @@ typedef struct delimited_reader {
 } delimited_reader;
 
 /* Takes off the apostrophe that guards a cell against being run as a formula. */
-static void unguard(cell *cell) {
+static void strip_formula_guard(cell *cell) {
     if (cell->text.size > 0 && cell->text.bytes[0] == '\'' && looks_like_formula(cell->text))
         *cell = (struct cell){CELL_TEXT, .text = {cell->text.bytes + 1, cell->text.size - 1}};
 }
@@ -27,12 +27,12 @@ static bool is_count(const splitter *row, uint64_t *count) {
     return row->count == 1 && read_id(row->cells[0].text, count);
 }
 
-static bool report_problem(table *table, const splitter *row) {
+static bool report_problem(input_table *table, const splitter *row) {
     table->place = row->line;
-    return row_fault(table, row->problem_column, "%s", row->problem);
+    return row_error(table, row->problem_column, "%s", row->problem);
 }
 
-static read_result read_row(table *table) {
+static read_result read_row(input_table *table) {
     delimited_reader *self = table->reader;
     splitter *row = &self->splitter;
     read_result result = self->holds_row ? READ_ROW : read_past_comments(row);
@@ -41,9 +41,9 @@ static read_result read_row(table *table) {
         result = read_past_comments(row);
     table->place = row->line;
     if (self->counted && (result == READ_END) != (self->rows_due == 0)) {
-        row_fault(table, NO_COLUMN, "the file has %s rows than the count above them says",
+        row_error(table, NO_COLUMN, "the file has %s rows than the count above them says",
                   result == READ_END ? "fewer" : "more");
-        return READ_FAULT;
+        return READ_ERROR;
     }
     if (result == READ_END) return result;
     self->rows_due -= self->counted;
@@ -52,29 +52,29 @@ static read_result read_row(table *table) {
         return result;
     }
     if (row->count < self->least_cells || row->used > table->column_count) {
-        row_fault(table, NO_COLUMN, "this row has %zu cell%s, but the %s has %zu", row->count, plural(row->count),
+        row_error(table, NO_COLUMN, "this row has %zu cell%s, but the %s has %zu", row->count, plural(row->count),
                   table->headless ? "first" : "header", self->least_cells);
         return READ_BAD_ROW;
     }
-    for (size_t i = 0; i < row->count; i++) unguard(&row->cells[i]);
+    for (size_t i = 0; i < row->count; i++) strip_formula_guard(&row->cells[i]);
     for (size_t i = row->count; i < table->column_count; i++) row->cells[i] = (cell){CELL_ABSENT};
     return READ_ROW;
 }
 
-static void take_header(table *table, splitter *row) {
+static void take_header(input_table *table, splitter *row) {
     table->bare_header = row->cells[0].kind != CELL_QUOTED;
     for (size_t i = 0; i < row->count; i++) {
-        unguard(&row->cells[i]);
+        strip_formula_guard(&row->cells[i]);
         table_add_column(table, table->bare_header ? row->cells[i].text : trimmed(row->cells[i].text),
                          ZNEAR_CLIENT_NULL);
     }
     row->knows_comments = false;
 }
 
-static void take_first_row(table *table, delimited_reader *self) {
+static void take_first_row(input_table *table, delimited_reader *self) {
     splitter *row = &self->splitter;
     table->headless = self->holds_row = true;
-    table->is_scan = table_has_extension(table, ".xyz") || (self->counted && table_has_extension(table, ".pts"));
+    table->is_point_cloud = table_has_extension(table, ".xyz") || (self->counted && table_has_extension(table, ".pts"));
     for (size_t i = 0; i < row->used; i++) table_add_column(table, znear_client_text_of(""), ZNEAR_CLIENT_NULL);
     table->may_have_header = row->used > 1;
     for (uint64_t i = 0, number; i < row->used; i++)
@@ -83,16 +83,16 @@ static void take_first_row(table *table, delimited_reader *self) {
     row->knows_comments = table->options.id == NULL && table->options.coords == NULL;
 }
 
-static read_result read_to_header(table *table, splitter *row, size_t header_line) {
+static read_result read_to_header(input_table *table, splitter *row, size_t header_line) {
     read_result result;
     while ((result = splitter_read(row)) != READ_END && row->line < header_line) table->title_rows++;
     return result;
 }
 
 /* A lone integer is a count only if wider rows follow it. */
-static read_result read_to_first_row(table *table, delimited_reader *self) {
+static read_result read_to_first_row(input_table *table, delimited_reader *self) {
     splitter *row = &self->splitter;
-    source *source = &table->source;
+    input_source *source = &table->source;
     source->keeps_all = true;
     size_t start = source->at, lines = source->lines;
     read_result result = read_past_comments(row);
@@ -112,7 +112,7 @@ static void release(void *reader) {
     splitter_release(&((delimited_reader *)reader)->splitter);
 }
 
-bool delimited_open(table *table) {
+bool delimited_open(input_table *table) {
     layout layout = find_layout(table);
     delimited_reader *self = table->reader = allocate(1, sizeof *self);
     splitter *row = &self->splitter;
@@ -122,7 +122,7 @@ bool delimited_open(table *table) {
     splitter_start(row, &table->source, table->cells, layout.separator);
     read_result result =
         layout.header_line != 0 ? read_to_header(table, row, layout.header_line) : read_to_first_row(table, self);
-    if (result == READ_END) return file_fault(table, "it has no rows");
+    if (result == READ_END) return file_error(table, "it has no rows");
     if (result != READ_ROW) return report_problem(table, row);
     table->place = row->line;
     self->least_cells = row->used;

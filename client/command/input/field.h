@@ -14,24 +14,24 @@ typedef struct field_plan {
 
     size_t values, numbers;
     bool has_large_int, has_quotes, has_empty_text;
-    example first_word; /* what keeps it from being numbers */
-    marks marks;
+    sample_cell first_word; /* what keeps it from being numbers */
+    decimal_marks marks;
 } field_plan;
 
 /* What one cell asks of its field. */
-typedef struct vote {
+typedef struct type_evidence {
     znear_client_type type;
     bool is_large_int; /* which no double holds */
-} vote;
+} type_evidence;
 
-/* Fails, with the table's fault, if the field cannot take the latest row's cell. Changes nothing else. */
-bool field_check(table *table, const field_plan *plan, vote *vote);
+/* Fails, with the table's error, if the field cannot take the latest row's cell. Changes nothing else. */
+bool field_check(input_table *table, const field_plan *plan, type_evidence *evidence);
 
 /* Once the whole row is known to be good. */
-void field_count(const table *table, field_plan *plan, vote vote);
+void field_add_evidence(const input_table *table, field_plan *plan, type_evidence evidence);
 
 /* Decides the type, after the last row. `coordinates` has the marks of all their columns. */
-void field_settle(field_plan *plan, const marks *coordinates, bool quotes_mean_text);
+void field_choose_type(field_plan *plan, const decimal_marks *coordinates, bool quotes_mean_text);
 
 /* Reads a cell as `type`. A number that must become text is written in `room`. An int may come back as a double. */
 bool value_of_cell(const cell *cell, znear_client_type type, char decimal, char room[DIGITS_ROOM],

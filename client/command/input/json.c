@@ -34,19 +34,19 @@ static cell cell_of(json_reader *self, const json_t *value) {
     return cell_of_string(kept);
 }
 
-static bool add_column(table *table, const char *name, size_t *column) {
+static bool add_column(input_table *table, const char *name, size_t *column) {
     *column = table->column_count;
     return table_add_column(table, znear_client_text_of(name), ZNEAR_CLIENT_NULL);
 }
 
 /* A property gives way to what the feature itself has under that name. */
-static bool is_shadowed(const table *table, const char *key) {
+static bool is_shadowed(const input_table *table, const char *key) {
     const json_reader *self = table->reader;
     return (table->is_geojson && !self->id_is_property && name_is(znear_client_text_of(key), "id")) ||
            (self->altitude_column != NO_COLUMN && strcmp(key, "altitude") == 0);
 }
 
-static bool find_column(table *table, const char *key, size_t *column) {
+static bool find_column(input_table *table, const char *key, size_t *column) {
     json_reader *self = table->reader;
     const json_t *known = json_object_get(self->columns, key);
     if (known != NULL) {
@@ -60,7 +60,7 @@ static bool find_column(table *table, const char *key, size_t *column) {
     return added;
 }
 
-static bool take_members(table *table, json_t *object) {
+static bool take_members(input_table *table, json_t *object) {
     const char *key;
     json_t *value;
     json_object_foreach(object, key, value) {
@@ -72,7 +72,7 @@ static bool take_members(table *table, json_t *object) {
     return true;
 }
 
-static void start_geojson(table *table) {
+static void start_geojson(input_table *table) {
     json_reader *self = table->reader;
     size_t column;
     table->is_geojson = true;
@@ -93,47 +93,47 @@ static const json_t *find_position(const json_t *geometry) {
     return is_string(type, "Point") ? position : NULL;
 }
 
-static read_result take_position(table *table, const json_t *geometry) {
+static read_result take_position(input_table *table, const json_t *geometry) {
     json_reader *self = table->reader;
     const json_t *position = find_position(geometry), *type = json_object_get(geometry, "type");
     if (position == NULL) {
-        row_fault(table, NO_COLUMN, "the geometry is %.30s, not a Point with coordinates",
+        row_error(table, NO_COLUMN, "the geometry is %.30s, not a Point with coordinates",
                   json_is_string(type) ? json_string_value(type) : "missing");
         return READ_BAD_ROW;
     }
     if (json_array_size(position) < 2 || json_array_size(position) > 3) {
-        row_fault(table, NO_COLUMN, "a Point has a longitude, a latitude and perhaps an altitude");
+        row_error(table, NO_COLUMN, "a Point has a longitude, a latitude and perhaps an altitude");
         return READ_BAD_ROW;
     }
     table->cells[LONGITUDE_COLUMN] = cell_of(self, json_array_get(position, 0));
     table->cells[LATITUDE_COLUMN] = cell_of(self, json_array_get(position, 1));
     if (json_array_size(position) == 2) return READ_ROW;
     const char *name = json_object_get(self->columns, "altitude") != NULL ? "geometry_altitude" : "altitude";
-    if (self->altitude_column == NO_COLUMN && !add_column(table, name, &self->altitude_column)) return READ_FAULT;
+    if (self->altitude_column == NO_COLUMN && !add_column(table, name, &self->altitude_column)) return READ_ERROR;
     table->cells[self->altitude_column] = cell_of(self, json_array_get(position, 2));
     return READ_ROW;
 }
 
-static read_result take_feature(table *table, const json_t *type) {
+static read_result take_feature(input_table *table, const json_t *type) {
     json_reader *self = table->reader;
     const json_t *id = json_object_get(self->record, "id");
     json_t *properties = json_object_get(self->record, "properties");
     if (is_string(type, "FeatureCollection")) {
-        row_fault(table, NO_COLUMN, "this collection has no list of features, or is among single ones");
-        return READ_FAULT;
+        row_error(table, NO_COLUMN, "this collection has no list of features, or is among single ones");
+        return READ_ERROR;
     }
     if (properties != NULL && !json_is_object(properties) && !json_is_null(properties) &&
         !(json_is_array(properties) && json_array_size(properties) == 0)) {
-        row_fault(table, NO_COLUMN, "a feature's properties must be an object");
+        row_error(table, NO_COLUMN, "a feature's properties must be an object");
         return READ_BAD_ROW;
     }
     if (self->feature_id_column != NO_COLUMN)
         table->cells[self->feature_id_column] = cell_of(self, id);
     else if (id != NULL && !json_is_null(id) && table->options.id == NULL) {
-        row_fault(table, NO_COLUMN, "this feature has an id, but the first has none; --id none numbers them all");
-        return READ_FAULT;
+        row_error(table, NO_COLUMN, "this feature has an id, but the first has none; --id none numbers them all");
+        return READ_ERROR;
     }
-    if (!take_members(table, properties)) return READ_FAULT;
+    if (!take_members(table, properties)) return READ_ERROR;
     const json_t *geometry = json_object_get(self->record, "geometry");
     return take_position(table, geometry != NULL || is_string(type, "Feature") ? geometry : self->record);
 }
@@ -145,7 +145,7 @@ static bool is_geojson(const json_reader *self, const json_t *type) {
            find_position(self->record) != NULL;
 }
 
-static read_result read_row(table *table) {
+static read_result read_row(input_table *table) {
     json_reader *self = table->reader;
     const json_t *type, *features;
     do {
@@ -164,7 +164,7 @@ static read_result read_row(table *table) {
     memset(table->cells, 0, table->column_count * sizeof(cell));
     read_result result = table->is_geojson                   ? take_feature(table, type)
                          : take_members(table, self->record) ? READ_ROW
-                                                             : READ_FAULT;
+                                                             : READ_ERROR;
     if (is_string(json_object_get(self->record, ID_TYPE_NAME), "text")) {
         size_t id = table_find(table, znear_client_text_of("id"));
         if (id != NO_COLUMN) table->columns[id].type = ZNEAR_CLIENT_TEXT;
@@ -179,7 +179,7 @@ static void release(void *reader) {
     json_decref(self->columns);
 }
 
-bool json_open(table *table) {
+bool json_open(input_table *table) {
     json_reader *self = table->reader = allocate(1, sizeof *self);
     *self = (json_reader){
         .nested = json_array(), .columns = json_object(), .feature_id_column = NO_COLUMN, .altitude_column = NO_COLUMN};

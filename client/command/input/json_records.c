@@ -12,7 +12,7 @@ static bool is_blank(char c) {
 }
 
 /* Returns the next byte, unread, or EOF. */
-static int skip_blanks(source *source) {
+static int skip_blanks(input_source *source) {
     for (text unread; (unread = source_peek(source, 2)).size > 0; source->at++) {
         if (!is_blank(unread.bytes[0])) return (uint8_t)unread.bytes[0];
         source->lines += unread.bytes[0] == '\n' || (unread.bytes[0] == '\r' && unread.bytes[1] != '\n');
@@ -38,7 +38,7 @@ static char *quote_integer(text json, size_t end) {
 }
 
 /* `json` starts on the table's latest line. */
-static json_t *parse(table *table, text json) {
+static json_t *parse(input_table *table, text json) {
     json_error_t error;
     json_t *parsed;
     char *patched = NULL, *next;
@@ -53,22 +53,22 @@ static json_t *parse(table *table, text json) {
     if (parsed != NULL) return parsed;
     table->place += (size_t)MAX(error.line - 1, 0);
     if (json_error_code(&error) == json_error_invalid_utf8)
-        row_fault(table, NO_COLUMN, NOT_UTF8);
+        row_error(table, NO_COLUMN, NOT_UTF8);
     else
-        row_fault(table, NO_COLUMN, "this is not valid JSON: %s", error.text);
+        row_error(table, NO_COLUMN, "this is not valid JSON: %s", error.text);
     return NULL;
 }
 
-static read_result parse_record(table *table, text json, json_t **record) {
+static read_result parse_record(input_table *table, text json, json_t **record) {
     if ((*record = parse(table, json)) == NULL) return READ_BAD_ROW;
     if (json_is_object(*record)) return READ_ROW;
     json_decref(*record);
-    row_fault(table, NO_COLUMN, "a row must be a JSON object");
+    row_error(table, NO_COLUMN, "a row must be a JSON object");
     return READ_BAD_ROW;
 }
 
 /* Checks a part of a collection, made whole by what is put around it. */
-static bool parses_within(table *table, const char *before, text part, const char *after) {
+static bool parses_within(input_table *table, const char *before, text part, const char *after) {
     size_t size = strlen(before) + part.size + strlen(after);
     char *whole = allocate(size, 1);
     stpcpy(mempcpy(stpcpy(whole, before), part.bytes, part.size), after);
@@ -100,7 +100,7 @@ static bool opens_features(const char *bytes, size_t size) {
 }
 
 /* Takes text until `depth` brackets are closed, or with `stops_at_features` until the first feature. */
-static extent take_extent(source *source, size_t depth, bool stops_at_features, text *taken) {
+static extent take_extent(input_source *source, size_t depth, bool stops_at_features, text *taken) {
     text unread = source_peek(source, 1);
     extent found = EXTENT_BROKEN;
     bool in_string = false, escaped = false;
@@ -128,34 +128,34 @@ static extent take_extent(source *source, size_t depth, bool stops_at_features, 
     return found;
 }
 
-static read_result broken(table *table, text json) {
+static read_result broken(input_table *table, text json) {
     if (json.size >= MAX_ROW_BYTES)
-        row_fault(table, NO_COLUMN, "this object is over 64 MiB long, or is never closed");
+        row_error(table, NO_COLUMN, "this object is over 64 MiB long, or is never closed");
     else
         json_decref(parse(table, json));
-    return READ_FAULT;
+    return READ_ERROR;
 }
 
-static read_result unexpected(table *table, int found, const char *wanted) {
+static read_result unexpected(input_table *table, int found, const char *wanted) {
     text rest = source_peek(&table->source, 20);
     if (found == EOF) {
-        row_fault(table, NO_COLUMN, "the file is cut short");
-        return READ_FAULT;
+        row_error(table, NO_COLUMN, "the file is cut short");
+        return READ_ERROR;
     }
-    row_fault(table, NO_COLUMN, "JSON rows need %s here, not '%.*s'", wanted, (int)MIN(strcspn(rest.bytes, "\r\n"), 20),
+    row_error(table, NO_COLUMN, "JSON rows need %s here, not '%.*s'", wanted, (int)MIN(strcspn(rest.bytes, "\r\n"), 20),
               rest.bytes);
-    return READ_FAULT;
+    return READ_ERROR;
 }
 
-static int next_byte(table *table) {
+static int next_byte(input_table *table) {
     int next = skip_blanks(&table->source);
     table->place = table->source.lines + 1;
     return next;
 }
 
 /* READ_END is the array's. */
-static read_result read_element(table *table, json_records *self, json_t **record) {
-    source *source = &table->source;
+static read_result read_element(input_table *table, json_records *self, json_t **record) {
+    input_source *source = &table->source;
     text json;
     int next = next_byte(table);
     if (next == ']') {
@@ -164,7 +164,7 @@ static read_result read_element(table *table, json_records *self, json_t **recor
         if (!self->in_collection) return READ_END;
         self->in_collection = false;
         take_extent(source, 1, false, &json);
-        return parses_within(table, "{\"features\":[]", json, "") ? READ_END : READ_FAULT;
+        return parses_within(table, "{\"features\":[]", json, "") ? READ_END : READ_ERROR;
     }
     if (self->after_element && next != ',') return unexpected(table, next, "a comma or ]");
     if (self->after_element) {
@@ -177,18 +177,18 @@ static read_result read_element(table *table, json_records *self, json_t **recor
                                                                 : broken(table, json);
 }
 
-static bool line_is_over(source *source) {
+static bool line_is_over(input_source *source) {
     size_t lines = source->lines;
     return skip_blanks(source) == EOF || source->lines > lines;
 }
 
 /* READ_END if it opens an array. */
-static read_result read_outermost(table *table, json_records *self, int next, json_t **record) {
-    source *source = &table->source;
+static read_result read_outermost(input_table *table, json_records *self, int next, json_t **record) {
+    input_source *source = &table->source;
     bool first = !self->begun;
     self->begun = true;
     text json;
-    if (self->by_lines) return source_line(source, &json) ? parse_record(table, json, record) : READ_FAULT;
+    if (self->by_lines) return source_line(source, &json) ? parse_record(table, json, record) : READ_ERROR;
     if (next == '[') {
         source->at++;
         self->in_array = true;
@@ -199,7 +199,7 @@ static read_result read_outermost(table *table, json_records *self, int next, js
     if (extent == EXTENT_BROKEN) return broken(table, json);
     if (extent == EXTENT_TO_FEATURES) {
         self->in_array = self->in_collection = true;
-        return parses_within(table, "", json, "]}") ? READ_END : READ_FAULT;
+        return parses_within(table, "", json, "]}") ? READ_END : READ_ERROR;
     }
     bool one_line = source->lines + 1 == table->place;
     read_result result = parse_record(table, json, record);
@@ -208,7 +208,7 @@ static read_result read_outermost(table *table, json_records *self, int next, js
     return result;
 }
 
-read_result json_records_read(table *table, json_records *self, json_t **record) {
+read_result json_records_read(input_table *table, json_records *self, json_t **record) {
     read_result result = READ_END;
     while (result == READ_END) {
         int next = next_byte(table);

@@ -15,4 +15,4 @@ typedef struct json_records {
 } json_records;
 
 /* With READ_ROW, *record is an object, and yours. */
-read_result json_records_read(table *table, json_records *records, json_t **record);
+read_result json_records_read(input_table *table, json_records *records, json_t **record);

@@ -9,7 +9,7 @@ typedef struct layout {
 } layout;
 
 /* Leaves the source where it was, or past a line like sep=; that names the separator. */
-layout find_layout(table *table);
+layout find_layout(input_table *table);
 
 /* Whether a first row that names no coordinates is a header all the same. */
-bool looks_like_header(const table *table, const splitter *row);
+bool looks_like_header(const input_table *table, const splitter *row);

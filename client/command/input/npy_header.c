@@ -5,29 +5,29 @@
 
 enum { MAGIC_BYTES = 6, MAX_HEADER_BYTES = 1 << 20, MAX_AXES = 2, STRING_ROOM = 256 };
 
-typedef struct shape {
+typedef struct npy_shape {
     size_t axes;
     uint64_t sizes[MAX_AXES];
-} shape;
+} npy_shape;
 
-typedef struct parser {
-    table *table;
+typedef struct header_parser {
+    input_table *table;
     npy_header *header;
     const char *at;
     bool latin1; /* as headers before version 3 are */
     bool has_type, structured;
     npy_item plain; /* the type, unless it is structured */
-    shape shape;
-} parser;
+    npy_shape shape;
+} header_parser;
 
-static bool accept(parser *self, const char *token) {
+static bool accept(header_parser *self, const char *token) {
     self->at += strspn(self->at, " ");
     if (!starts_with(self->at, token)) return false;
     self->at += strlen(token);
     return true;
 }
 
-static bool read_string(parser *self, char string[STRING_ROOM]) {
+static bool read_string(header_parser *self, char string[STRING_ROOM]) {
     if (!accept(self, "'") && !accept(self, "\"")) return false;
     char quote = self->at[-1], *out = string;
     for (; *self->at != quote; self->at++) {
@@ -45,8 +45,8 @@ static bool read_string(parser *self, char string[STRING_ROOM]) {
     return is_utf8(znear_client_text_of(string));
 }
 
-static bool read_shape(parser *self, shape *shape) {
-    *shape = (struct shape){0};
+static bool read_shape(header_parser *self, npy_shape *shape) {
+    *shape = (struct npy_shape){0};
     if (!accept(self, "(")) return false;
     for (; !accept(self, ")"); shape->axes++) {
         text digits = {self->at, strspn(self->at, "0123456789")};
@@ -59,7 +59,7 @@ static bool read_shape(parser *self, shape *shape) {
 }
 
 /* Such as '<f8' or '|S12'. */
-static bool read_type(parser *self, npy_item *item) {
+static bool read_type(header_parser *self, npy_item *item) {
     char name[STRING_ROOM];
     uint64_t size = 0;
     if (!read_string(self, name)) return false;
@@ -69,7 +69,7 @@ static bool read_type(parser *self, npy_item *item) {
     bool is_number =
         strchr("fiub", kind) != NULL && (size == 8 || size == 4 || size == 2 || (size == 1 && kind != 'f'));
     if (!is_text && !is_number)
-        return file_fault(self->table,
+        return file_error(self->table,
                           "it holds '%.20s', which is no float, integer, bool or string; convert it with astype()",
                           name);
     uint8_t unit = is_number ? (uint8_t)size : kind == 'U' ? 4 : 1;
@@ -77,30 +77,30 @@ static bool read_type(parser *self, npy_item *item) {
     return true;
 }
 
-static bool add_item(parser *self, npy_item item, const char *name) {
+static bool add_item(header_parser *self, npy_item item, const char *name) {
     npy_header *header = self->header;
-    table *table = self->table;
+    input_table *table = self->table;
     item.offset = header->row_size;
     header->row_size += item.size;
     if (header->row_size > MAX_ROW_BYTES || header->item_count == 2 * (size_t)MAX_COLUMNS)
-        return file_fault(table, "its rows are too large");
+        return file_error(table, "its rows are too large");
     if (item.type.kind == 'V' && *name == '\0') return true; /* padding */
-    if (item.type.kind == 'V') return file_fault(table, "its column '%.64s' holds raw bytes", name);
+    if (item.type.kind == 'V') return file_error(table, "its column '%.64s' holds raw bytes", name);
     bool is_text = item.type.kind == 'U' || item.type.kind == 'S';
     item.is_mask = !is_text && table->column_count > 0 && starts_with(name, ABSENT_PREFIX) &&
                    strcmp(name + strlen(ABSENT_PREFIX), table->columns[table->column_count - 1].name) == 0;
     item.column = table->column_count - item.is_mask;
-    header->items = reserve(header->items, &header->item_capacity, header->item_count + 1, sizeof item);
+    header->items = grow_array(header->items, &header->item_capacity, header->item_count + 1, sizeof item);
     header->items[header->item_count++] = item;
     return item.is_mask || table_add_column(table, znear_client_text_of(name),
                                             is_text ? ZNEAR_CLIENT_TEXT : scalar_field_type(item.type));
 }
 
 /* ('x', '<f8') is one column, and ('x', '<f8', (3,)) is x0, x1 and x2. */
-static bool read_member(parser *self) {
+static bool read_member(header_parser *self) {
     char name[STRING_ROOM], numbered[STRING_ROOM + 24];
     npy_item item;
-    shape shape = {0};
+    npy_shape shape = {0};
     if (!accept(self, "(") || !read_string(self, name) || !accept(self, ",") || !read_type(self, &item) ||
         (accept(self, ",") && !read_shape(self, &shape)) || !accept(self, ")") || shape.axes > 1)
         return false;
@@ -112,7 +112,7 @@ static bool read_member(parser *self) {
     return true;
 }
 
-static bool read_description(parser *self) {
+static bool read_description(header_parser *self) {
     if (self->has_type) return false;
     self->has_type = true;
     self->structured = accept(self, "[");
@@ -122,7 +122,7 @@ static bool read_description(parser *self) {
     return true;
 }
 
-static bool read_dict(parser *self) {
+static bool read_dict(header_parser *self) {
     if (!accept(self, "{")) return false;
     for (char key[STRING_ROOM]; !accept(self, "}"); accept(self, ",")) {
         if (!read_string(self, key) || !accept(self, ":")) return false;
@@ -136,10 +136,10 @@ static bool read_dict(parser *self) {
     return self->has_type;
 }
 
-static bool apply_shape(parser *self) {
+static bool apply_shape(header_parser *self) {
     npy_header *header = self->header;
     if (self->shape.axes != (self->structured ? 1 : 2))
-        return file_fault(self->table,
+        return file_error(self->table,
                           "it must be a matrix with a row for each point, or a list of records, but its shape has %zu "
                           "%s; see reshape()",
                           self->shape.axes, self->shape.axes == 1 ? "axis" : "axes");
@@ -147,24 +147,24 @@ static bool apply_shape(parser *self) {
     header->rows = self->shape.sizes[0];
     header->by_columns &= !self->structured;
     if (!self->structured && strchr("fiu", self->plain.type.kind) == NULL)
-        return file_fault(self->table, "it holds text, not numbers");
+        return file_error(self->table, "it holds text, not numbers");
     for (size_t i = 0; !self->structured && i < self->shape.sizes[1]; i++)
         if (!add_item(self, self->plain, "")) return false;
-    return (header->row_size > 0 && header->item_count > 0) || file_fault(self->table, "its rows are empty");
+    return (header->row_size > 0 && header->item_count > 0) || file_error(self->table, "its rows are empty");
 }
 
-bool npy_read_header(table *table, npy_header *header) {
+bool npy_read_header(input_table *table, npy_header *header) {
     const char *start = source_take(&table->source, MAGIC_BYTES + 2);
     int version = start != NULL ? start[MAGIC_BYTES] : 0;
     scalar_type length_type = {'u', version == 1 ? 2 : 4};
     const char *length = version >= 1 && version <= 3 ? source_take(&table->source, length_type.size) : NULL;
-    text dict = {NULL, length != NULL ? scalar_read(length_type, length).huge : SIZE_MAX};
+    text dict = {NULL, length != NULL ? scalar_read(length_type, length).unsigned_integer : SIZE_MAX};
     if (dict.size > MAX_HEADER_BYTES || (dict.bytes = source_take(&table->source, dict.size)) == NULL)
-        return file_fault(table, "its .npy header is damaged");
+        return file_error(table, "its .npy header is damaged");
     char *terminated = copy_text(dict);
-    parser self = {table, header, terminated, .latin1 = version < 3};
+    header_parser self = {table, header, terminated, .latin1 = version < 3};
     bool read = read_dict(&self) && apply_shape(&self);
-    if (!read && table->fault[0] == '\0') file_fault(table, "its .npy header is not understood at '%.30s'", self.at);
+    if (!read && table->error[0] == '\0') file_error(table, "its .npy header is not understood at '%.30s'", self.at);
     free(terminated);
     return read;
 }

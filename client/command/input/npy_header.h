@@ -19,4 +19,4 @@ typedef struct npy_header {
 } npy_header;
 
 /* Adds the table's columns too. Free `items` even if this fails. */
-bool npy_read_header(table *table, npy_header *header);
+bool npy_read_header(input_table *table, npy_header *header);

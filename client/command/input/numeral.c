@@ -50,34 +50,34 @@ text plain_numeral(text written, char decimal, char room[NUMERAL_ROOM]) {
     return (text){room, (size_t)(out - room)};
 }
 
-mark mark_of(text written) {
+decimal_mark mark_of(text written) {
     const char *comma = memchr(written.bytes, ',', written.size), *end = written.bytes + written.size;
     const char *found = comma != NULL ? comma : memchr(written.bytes, '.', written.size);
     if (found == NULL) return MARK_NONE;
-    bool doubtful = end - found == 4 && count_digits(found + 1, end) == 3 && first_group_end(written) == found;
-    if (comma != NULL) return doubtful ? MARK_DOUBTFUL_COMMA : MARK_COMMA;
-    return doubtful ? MARK_DOUBTFUL_POINT : MARK_POINT;
+    bool ambiguous = end - found == 4 && count_digits(found + 1, end) == 3 && first_group_end(written) == found;
+    if (comma != NULL) return ambiguous ? MARK_AMBIGUOUS_COMMA : MARK_COMMA;
+    return ambiguous ? MARK_AMBIGUOUS_POINT : MARK_POINT;
 }
 
-void example_keep(example *example, size_t place, text text) {
-    if (example->seen) return;
-    *example = (struct example){true, place};
-    snprintf(example->text, sizeof example->text, "%.*s", (int)MIN(text.size, sizeof example->text - 1), text.bytes);
+void sample_cell_keep(sample_cell *sample, size_t place, text text) {
+    if (sample->seen) return;
+    *sample = (struct sample_cell){true, place};
+    snprintf(sample->text, sizeof sample->text, "%.*s", (int)MIN(text.size, sizeof sample->text - 1), text.bytes);
 }
 
-void marks_merge(marks *all, const marks *more) {
-    for (mark each = 0; each < MARK_COUNT; each++)
+void marks_merge(decimal_marks *all, const decimal_marks *more) {
+    for (decimal_mark each = 0; each < MARK_COUNT; each++)
         if (!all->first[each].seen) all->first[each] = more->first[each];
 }
 
-const example *marks_find_doubt(const marks *column, const marks *file, bool semicolons) {
-    const example *own = column->first;
+const sample_cell *marks_find_ambiguous(const decimal_marks *column, const decimal_marks *file, bool semicolons) {
+    const sample_cell *own = column->first;
     bool commas_are_decimal = own[MARK_COMMA].seen
                                   ? !marks_have_point(column)
                                   : !marks_have_point(file) && (file->first[MARK_COMMA].seen || semicolons);
     bool points_are_decimal = own[MARK_POINT].seen || !marks_have_comma(file);
-    if (own[MARK_DOUBTFUL_POINT].seen && !points_are_decimal) return &own[MARK_DOUBTFUL_POINT];
-    return own[MARK_DOUBTFUL_COMMA].seen && !commas_are_decimal ? &own[MARK_DOUBTFUL_COMMA] : NULL;
+    if (own[MARK_AMBIGUOUS_POINT].seen && !points_are_decimal) return &own[MARK_AMBIGUOUS_POINT];
+    return own[MARK_AMBIGUOUS_COMMA].seen && !commas_are_decimal ? &own[MARK_AMBIGUOUS_COMMA] : NULL;
 }
 
 const char *decimal_hint(text written, char decimal) {

@@ -16,14 +16,14 @@ typedef struct destination {
 typedef struct point_plan {
     size_t columns[MAX_DIMENSION], dimension;
     bool geo;
-    bool misused; /* the fault is in the options, and not in the file */
+    bool is_usage_error; /* the error is in the options, and not in the file */
 } point_plan;
 
-/* These return false with the table's fault. */
+/* These return false with the table's error. */
 
 /* NO_COLUMN if the rows have no ids. */
-bool plan_id(table *table, size_t *column);
+bool plan_id(input_table *table, size_t *column);
 
-bool plan_points(table *table, const destination *destination, size_t id_column, point_plan *plan);
+bool plan_points(input_table *table, const destination *destination, size_t id_column, point_plan *plan);
 
-bool is_expiry_column(const table *table, const destination *destination, size_t column);
+bool is_expiry_column(const input_table *table, const destination *destination, size_t column);

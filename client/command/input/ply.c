@@ -66,7 +66,7 @@ static bool take_element(ply_reader *self, text name, text count) {
     self->past_vertices = self->has_vertices;
     if (self->past_vertices) return true;
     self->has_vertices = name_is(name, "vertex");
-    self->elements = reserve(self->elements, &self->element_capacity, self->element_count + 1, sizeof(element));
+    self->elements = grow_array(self->elements, &self->element_capacity, self->element_count + 1, sizeof(element));
     element *added = &self->elements[self->element_count++];
     *added = (element){.first_property = self->property_count};
     /* A writer that fills the count in afterwards pads it with zeros. */
@@ -77,7 +77,7 @@ static bool take_element(ply_reader *self, text name, text count) {
     return self->has_format && read_id(count, &added->count);
 }
 
-static bool take_property(table *table, const text *words) {
+static bool take_property(input_table *table, const text *words) {
     ply_reader *self = table->reader;
     if (self->past_vertices) return true;
     property added = {0};
@@ -87,14 +87,14 @@ static bool take_property(table *table, const text *words) {
         !read_type(self, words[is_list ? 3 : 1], &added.type) ||
         (is_list && (!read_type(self, words[2], &added.length_type) || added.length_type.kind == 'f')))
         return false;
-    self->properties = reserve(self->properties, &self->property_capacity, self->property_count + 1, sizeof added);
+    self->properties = grow_array(self->properties, &self->property_capacity, self->property_count + 1, sizeof added);
     self->properties[self->property_count++] = added;
     self->elements[self->element_count - 1].property_count++;
     if (self->has_vertices && is_list) note("%s: the list %.*s is left out.", table->name, TEXT_ARGS(name));
     return !self->has_vertices || is_list || table_add_column(table, name, scalar_field_type(added.type));
 }
 
-static bool read_header(table *table) {
+static bool read_header(input_table *table) {
     ply_reader *self = table->reader;
     text line;
     source_line(&table->source, &line);
@@ -103,25 +103,25 @@ static bool read_header(table *table) {
         text words[MAX_WORDS], rest = line;
         for (size_t i = 0; i < MAX_WORDS; i++) words[i] = take_word(&rest);
         if (name_is(words[0], "end_header"))
-            return table->column_count > 0 || file_fault(table, "its PLY header lists no vertices");
+            return table->column_count > 0 || file_error(table, "its PLY header lists no vertices");
         bool understood = name_is(words[0], "format")    ? !self->has_format && take_format(self, words[1])
                           : name_is(words[0], "element") ? take_element(self, words[1], words[2])
                           : name_is(words[0], "property")
                               ? take_property(table, words)
                               : words[0].size == 0 || name_is(words[0], "comment") || name_is(words[0], "obj_info");
-        if (!understood) return row_fault(table, NO_COLUMN, "'%.*s' does not belong in a PLY header", TEXT_ARGS(line));
+        if (!understood) return row_error(table, NO_COLUMN, "'%.*s' does not belong in a PLY header", TEXT_ARGS(line));
     }
-    return file_fault(table, "its PLY header has no end_header");
+    return file_error(table, "its PLY header has no end_header");
 }
 
 /* ---- Elements. Each reader fills `cells` with the properties that are no lists, unless it is NULL. ---- */
 
-static read_result cut_short(table *table) {
-    row_fault(table, NO_COLUMN, "the file is cut short");
-    return READ_FAULT;
+static read_result cut_short(input_table *table) {
+    row_error(table, NO_COLUMN, "the file is cut short");
+    return READ_ERROR;
 }
 
-static read_result read_binary(table *table, const element *element, cell *cells) {
+static read_result read_binary(input_table *table, const element *element, cell *cells) {
     const property *each = ((ply_reader *)table->reader)->properties + element->first_property;
     for (size_t i = 0; i < element->property_count; i++, each++) {
         bool is_list = each->length_type.size > 0;
@@ -130,7 +130,8 @@ static read_result read_binary(table *table, const element *element, cell *cells
         if (bytes == NULL) return cut_short(table);
         cell value = scalar_read(type, bytes);
         if (!is_list && cells != NULL) *cells++ = value;
-        if (is_list && (value.huge > MAX_ROW_BYTES / 8 || !source_take(&table->source, value.huge * each->type.size)))
+        if (is_list && (value.unsigned_integer > MAX_ROW_BYTES / 8 ||
+                        !source_take(&table->source, value.unsigned_integer * each->type.size)))
             return cut_short(table);
     }
     return READ_ROW;
@@ -141,15 +142,15 @@ static bool read_ascii_value(scalar_type type, text word, cell *value) {
         value->kind = CELL_INT;
         return true;
     }
-    if (type.kind != 'f' && read_id(word, &value->huge)) {
-        value->kind = CELL_HUGE;
+    if (type.kind != 'f' && read_id(word, &value->unsigned_integer)) {
+        value->kind = CELL_UINT;
         return true;
     }
     *value = (cell){CELL_REAL, .real = NAN};
     return name_is(word, "nan") || name_is(word, "-nan") || read_double(word, &value->real);
 }
 
-static read_result read_ascii(table *table, const element *element, cell *cells) {
+static read_result read_ascii(input_table *table, const element *element, cell *cells) {
     text line;
     do
         if (!source_line(&table->source, &line)) return cut_short(table);
@@ -165,31 +166,31 @@ static read_result read_ascii(table *table, const element *element, cell *cells)
         for (; complete && length > 0; length--) complete = take_word(&line).size > 0;
         if (!complete || each->length_type.size > 0) continue;
         if (!read_ascii_value(each->type, word, &cells[column])) {
-            row_fault(table, column, "'%.*s' is not a number", TEXT_ARGS(word));
+            row_error(table, column, "'%.*s' is not a number", TEXT_ARGS(word));
             return READ_BAD_ROW;
         }
         column++;
     }
     if (complete && trimmed(line).size == 0) return READ_ROW;
-    row_fault(table, NO_COLUMN, "this vertex has %s values than the header lists", complete ? "more" : "fewer");
+    row_error(table, NO_COLUMN, "this vertex has %s values than the header lists", complete ? "more" : "fewer");
     return READ_BAD_ROW;
 }
 
-static read_result read_element(table *table, const element *element, cell *cells) {
+static read_result read_element(input_table *table, const element *element, cell *cells) {
     return (((ply_reader *)table->reader)->ascii ? read_ascii : read_binary)(table, element, cells);
 }
 
 /* With no element after the vertices, more data means that their count is wrong. */
-static read_result read_end(table *table) {
+static read_result read_end(input_table *table) {
     for (const char *byte; !((ply_reader *)table->reader)->past_vertices && (byte = source_take(&table->source, 1));)
         if (strchr(" \t\r\n", *byte) == NULL) {
-            file_fault(table, "it has more vertices than its header says");
-            return READ_FAULT;
+            file_error(table, "it has more vertices than its header says");
+            return READ_ERROR;
         }
     return READ_END;
 }
 
-static read_result read_row(table *table) {
+static read_result read_row(input_table *table) {
     ply_reader *self = table->reader;
     const element *vertices = &self->elements[self->element_count - 1];
     if (self->rows == vertices->count) return read_end(table);
@@ -204,7 +205,7 @@ static void release(void *reader) {
     free(self->properties);
 }
 
-bool ply_open(table *table) {
+bool ply_open(input_table *table) {
     ply_reader *self = table->reader = allocate(1, sizeof *self);
     table->read = read_row;
     table->release = release;

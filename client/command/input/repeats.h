@@ -4,15 +4,15 @@
 #include "input/table.h"
 
 /* Starts as {0}. */
-typedef struct repeats {
-    struct sighting *sightings;
+typedef struct seen_ids {
+    struct seen_id *entries;
     size_t count, capacity;
     uint32_t *slots; /* sightings by hash, counted from 1; not made while the ids rise, since none can then repeat */
     size_t slot_count;
     uint64_t seed;
-} repeats;
+} seen_ids;
 
-/* `id` is a CELL_HUGE or a CELL_TEXT. Returns false, with the place of the first, if it was added before. */
-bool repeats_add(repeats *repeats, const cell *id, size_t place, size_t *first_place);
+/* `id` is a CELL_UINT or a CELL_TEXT. Returns false, with the place of the first, if it was added before. */
+bool seen_ids_add(seen_ids *seen_ids, const cell *id, size_t place, size_t *first_place);
 
-void repeats_release(repeats *repeats);
+void seen_ids_release(seen_ids *seen_ids);

@@ -3,8 +3,8 @@
 
 #include "input/survey.h"
 
-/* For the columns from `first` on. Fails with the table's fault. */
-bool assign_roles(survey *survey, const survey_request *request, size_t first);
+/* For the columns from `first` on. Fails with the table's error. */
+bool assign_roles(file_scan *scan, const scan_request *request, size_t first);
 
 /* After the last row: marks the columns that were only padding, and fails if the index cannot take the rest. */
-bool check_field_names(survey *survey, const survey_request *request);
+bool check_field_names(file_scan *scan, const scan_request *request);

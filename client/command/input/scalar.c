@@ -25,10 +25,10 @@ static double half_to_double(uint64_t bits) {
 cell scalar_read(scalar_type type, const char *bytes) {
     uint64_t bits = read_bits(type, bytes);
     int unused = (64 - 8 * type.size) % 64;
-    if (type.kind == 'u') return (cell){bits > INT64_MAX ? CELL_HUGE : CELL_INT, .huge = bits};
+    if (type.kind == 'u') return (cell){bits > INT64_MAX ? CELL_UINT : CELL_INT, .unsigned_integer = bits};
     if (type.kind == 'i') return (cell){CELL_INT, .integer = (int64_t)(bits << unused) >> unused};
     if (type.size == 2) return (cell){CELL_REAL, .real = half_to_double(bits)};
-    if (type.size == 8) return (cell){CELL_REAL, .huge = bits};
+    if (type.size == 8) return (cell){CELL_REAL, .unsigned_integer = bits};
     float single;
     memcpy(&single, &(uint32_t){(uint32_t)bits}, sizeof single);
     return (cell){CELL_REAL, .real = single};

@@ -9,13 +9,13 @@
 
 enum { CHUNK_BYTES = 1 << 17, MOST_GROWTH = 16 /* from one byte to UTF-8 */ };
 
-#define SET_FAULT(source, ...) (snprintf((source)->fault, sizeof(source)->fault, __VA_ARGS__), (source)->ended = true)
+#define SET_ERROR(source, ...) (snprintf((source)->error, sizeof(source)->error, __VA_ARGS__), (source)->ended = true)
 
-bool source_open(source *source, const char *path, const char *encoding) {
-    *source = (struct source){.buffer = allocate(0, 1)};
+bool source_open(input_source *source, const char *path, const char *encoding) {
+    *source = (struct input_source){.buffer = allocate(0, 1)};
     int descriptor = strcmp(path, "-") == 0 ? dup(STDIN_FILENO) : open(path, O_RDONLY | O_CLOEXEC);
     if (descriptor < 0) {
-        SET_FAULT(source, "%s", strerror(errno));
+        SET_ERROR(source, "%s", strerror(errno));
         return false;
     }
     struct stat status;
@@ -25,7 +25,7 @@ bool source_open(source *source, const char *path, const char *encoding) {
     if (encoding == NULL) return true;
     source->decoder = iconv_open("UTF-8", encoding);
     if ((intptr_t)source->decoder == -1) {
-        SET_FAULT(source, "there is no encoding '%s'; `iconv -l` lists them", encoding);
+        SET_ERROR(source, "there is no encoding '%s'; `iconv -l` lists them", encoding);
         return false;
     }
     source->encoding = encoding;
@@ -33,23 +33,23 @@ bool source_open(source *source, const char *path, const char *encoding) {
     return true;
 }
 
-void source_close(source *source) {
+void source_close(input_source *source) {
     if (source->file != NULL) gzclose(source->file);
     if (source->encoding != NULL) iconv_close(source->decoder);
     free(source->undecoded);
     free(source->buffer);
-    *source = (struct source){0};
+    *source = (struct input_source){0};
 }
 
-static size_t read_chunk(source *source, char *chunk, size_t size) {
+static size_t read_chunk(input_source *source, char *chunk, size_t size) {
     int got = gzread(source->file, chunk, (unsigned)size), error;
     if (got <= 0) {
         int cause = errno;
         gzerror(source->file, &error);
         source->ended = true;
-        if (error == Z_ERRNO) SET_FAULT(source, "%s", strerror(cause));
+        if (error == Z_ERRNO) SET_ERROR(source, "%s", strerror(cause));
         if (error != Z_ERRNO && error != Z_OK)
-            SET_FAULT(source, "the gzip data is %s", error == Z_BUF_ERROR ? "cut short" : "damaged");
+            SET_ERROR(source, "the gzip data is %s", error == Z_BUF_ERROR ? "cut short" : "damaged");
         return 0;
     }
     progress_show("Checking", (uint64_t)(source->file_size > 0 ? gzoffset : gztell)(source->file), source->file_size);
@@ -57,20 +57,20 @@ static size_t read_chunk(source *source, char *chunk, size_t size) {
 }
 
 /* A character may straddle two chunks, so the start of one is kept for the next. */
-static size_t decode_chunk(source *source, char *decoded, size_t room) {
+static size_t decode_chunk(input_source *source, char *decoded, size_t room) {
     char *in = source->undecoded, *out = decoded;
     size_t left = source->undecoded_size;
     left += read_chunk(source, in + left, CHUNK_BYTES - left);
     bool stuck = iconv(source->decoder, left > 0 ? &in : NULL, &left, &out, &room) == (size_t)-1 &&
                  (errno == EILSEQ || source->ended);
     for (const char *at = decoded; at < out; at++) source->decoded_lines += *at == '\n';
-    if (stuck && source->fault[0] == '\0')
-        SET_FAULT(source, "line %zu is not %s; see --encoding", source->decoded_lines + 1, source->encoding);
+    if (stuck && source->error[0] == '\0')
+        SET_ERROR(source, "line %zu is not %s; see --encoding", source->decoded_lines + 1, source->encoding);
     memmove(source->undecoded, in, source->undecoded_size = left);
     return (size_t)(out - decoded);
 }
 
-void source_fill(source *source, size_t size) {
+void source_fill(input_source *source, size_t size) {
     if (source->ended) return;
     if (!source->keeps_all && source->at > 0) {
         memmove(source->buffer, source->buffer + source->at, source->end -= source->at);
@@ -78,20 +78,20 @@ void source_fill(source *source, size_t size) {
     }
     size_t room = source->encoding != NULL ? CHUNK_BYTES * MOST_GROWTH : CHUNK_BYTES;
     while (!source->ended && source->end - source->at < size) {
-        source->buffer = reserve(source->buffer, &source->capacity, source->end + room + 1, 1);
+        source->buffer = grow_array(source->buffer, &source->capacity, source->end + room + 1, 1);
         source->end +=
             (source->encoding != NULL ? decode_chunk : read_chunk)(source, source->buffer + source->end, room);
     }
     source->buffer[source->end] = '\0';
 }
 
-bool source_line(source *source, text *line) {
+bool source_line(input_source *source, text *line) {
     text unread = source_peek(source, 1);
     size_t size = 0;
     while (size < unread.size) {
         size += strcspn(unread.bytes + size, "\r\n");
         if (size > MAX_ROW_BYTES) {
-            SET_FAULT(source, "line %zu is over 64 MiB long", source->lines + 1);
+            SET_ERROR(source, "line %zu is over 64 MiB long", source->lines + 1);
             return false;
         }
         unread = source_peek(source, size + 2);

@@ -4,7 +4,7 @@
 
 #include "values.h"
 
-void splitter_start(splitter *self, source *source, cell *cells, char separator) {
+void splitter_start(splitter *self, input_source *source, cell *cells, char separator) {
     *self = (splitter){source, separator, .knows_comments = true, .cells = cells};
 }
 
@@ -14,7 +14,7 @@ void splitter_release(splitter *self) {
 }
 
 static inline void add_cell(splitter *self, cell_kind kind, text value) {
-    if (kind == CELL_WRITTEN && value.size == 0) kind = CELL_ABSENT;
+    if (kind == CELL_UNQUOTED && value.size == 0) kind = CELL_ABSENT;
     if (kind == CELL_ABSENT && self->separator == ' ') return;
     if (self->count == MAX_COLUMNS) {
         if (value.size > 0) self->problem = "this row has over 4096 cells";
@@ -37,17 +37,17 @@ static void split_plain(splitter *self, text line) {
     const char *end = line.bytes + line.size;
     for (const char *at = line.bytes, *stop; at <= end; at = stop + 1) {
         stop = find_separator(self->separator, at, end);
-        add_cell(self, CELL_WRITTEN, trimmed((text){at, (size_t)(stop - at)}));
+        add_cell(self, CELL_UNQUOTED, trimmed((text){at, (size_t)(stop - at)}));
     }
 }
 
 /* The bytes may yet move, so the cell gets its address when the row is whole. */
 static void take_cell(void *bytes, size_t size, void *context) {
     splitter *self = context;
-    self->bytes = reserve(self->bytes, &self->capacity, self->size + size, 1);
+    self->bytes = grow_array(self->bytes, &self->capacity, self->size + size, 1);
     if (size > 0) memcpy(self->bytes + self->size, bytes, size);
     self->size += size;
-    add_cell(self, self->in_quotes ? CELL_QUOTED : CELL_WRITTEN, (text){NULL, size});
+    add_cell(self, self->in_quotes ? CELL_QUOTED : CELL_UNQUOTED, (text){NULL, size});
     self->in_cell = self->in_quotes = false;
 }
 
@@ -101,7 +101,7 @@ static read_result split_quoted(splitter *self, text line) {
         self->problem = "a quote is out of place; put the cell in quotes, and double those inside it";
         self->problem_column = self->count;
         /* Once it has run into other lines, there is no telling how many rows it hides. */
-        return self->source->lines == self->line ? READ_BAD_ROW : READ_FAULT;
+        return self->source->lines == self->line ? READ_BAD_ROW : READ_ERROR;
     }
     for (size_t i = 0, at = 0; i < self->count; at += self->cells[i++].text.size)
         self->cells[i].text.bytes = self->bytes + at;

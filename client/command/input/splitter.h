@@ -6,7 +6,7 @@
 #include "input/table.h"
 
 typedef struct splitter {
-    source *source;
+    input_source *source;
     char separator;      /* a space stands for any run of spaces and tabs */
     bool knows_comments; /* a line that starts with # or // loses that, and is marked as a comment */
 
@@ -15,7 +15,7 @@ typedef struct splitter {
     size_t count, used; /* with and without the empty cells at its end */
     size_t line;
     bool is_comment;
-    const char *problem; /* of a bad row or a fault */
+    const char *problem; /* of a bad row or an error */
     size_t problem_column;
 
     /* For rows with quotes. */
@@ -26,7 +26,7 @@ typedef struct splitter {
 } splitter;
 
 /* `cells` has room for MAX_COLUMNS. */
-void splitter_start(splitter *splitter, source *source, cell *cells, char separator);
+void splitter_start(splitter *splitter, input_source *source, cell *cells, char separator);
 void splitter_release(splitter *splitter);
 
 /* Passes over rows that have nothing in them. */

@@ -47,7 +47,7 @@ static inline void stage_cell(spool *spool, const cell *cell) {
         spool_write(spool, &(uint16_t){(uint16_t)cell->text.size}, sizeof(uint16_t));
         spool_write(spool, cell->text.bytes, cell->text.size);
     } else if (cell->kind != CELL_ABSENT) {
-        spool_write(spool, &cell->huge, sizeof cell->huge);
+        spool_write(spool, &cell->unsigned_integer, sizeof cell->unsigned_integer);
     }
 }
 
@@ -61,8 +61,8 @@ static inline cell unstage_cell(const char **at) {
         cell.text = (text){*at + sizeof size, size};
         *at += sizeof size + size;
     } else if (cell.kind != CELL_ABSENT) {
-        memcpy(&cell.huge, *at, sizeof cell.huge);
-        *at += sizeof cell.huge;
+        memcpy(&cell.unsigned_integer, *at, sizeof cell.unsigned_integer);
+        *at += sizeof cell.unsigned_integer;
     }
     return cell;
 }

@@ -14,40 +14,40 @@ enum { MAX_ID_BYTES = 256 };
 static const double MAX_COORDINATE = 1e150;
 static const int64_t EARLIEST_EXPIRY = 100000000000; /* Seconds taken for milliseconds would expire every point. */
 
-typedef struct surveyor {
-    survey *found;
-    table *table;
-    const survey_request *request;
+typedef struct scanner {
+    file_scan *found;
+    input_table *table;
+    const scan_request *request;
     size_t planned_columns;
     double bounds[2]; /* of the first coordinate, and of the others */
     bool floats;      /* the index rounds coordinates to them */
     int64_t now;
 
-    repeats repeats;
-    marks *axis_marks;
+    seen_ids seen_ids;
+    decimal_marks *axis_marks;
     bool has_quoted_coordinate, has_quoted_id;
 
     /* The latest row. It leaves no trace above until all of it has been checked. */
     double point[MAX_DIMENSION];
     cell id, expiry;
     const cell *written_id; /* if it is like 12.0, which must stay so should the ids turn out to be text */
-    vote votes[MAX_COLUMNS];
-} surveyor;
+    type_evidence evidence[MAX_COLUMNS];
+} scanner;
 
 /* ---- Checking a row ---- */
 
-static bool read_written_coordinate(table *table, size_t column, double *value) {
+static bool read_written_coordinate(input_table *table, size_t column, double *value) {
     const cell *cell = &table->cells[column];
     char room[NUMERAL_ROOM], decimal = cell->kind == CELL_TEXT ? '.' : table->options.decimal;
-    if (cell->kind == CELL_ABSENT || cell->text.size == 0) return row_fault(table, column, "the coordinate is missing");
+    if (cell->kind == CELL_ABSENT || cell->text.size == 0) return row_error(table, column, "the coordinate is missing");
     if (decimal != ',' && read_double(cell->text, value)) return true;
-    if (cell->kind == CELL_TEXT) return row_fault(table, column, "'%.*s' is not a number", TEXT_ARGS(cell->text));
+    if (cell->kind == CELL_TEXT) return row_error(table, column, "'%.*s' is not a number", TEXT_ARGS(cell->text));
     return read_double(plain_numeral(trimmed(cell->text), decimal, room), value) ||
-           row_fault(table, column, "'%.*s' is not a number%s", TEXT_ARGS(cell->text),
+           row_error(table, column, "'%.*s' is not a number%s", TEXT_ARGS(cell->text),
                      decimal_hint(cell->text, decimal));
 }
 
-static bool check_point(surveyor *self) {
+static bool check_point(scanner *self) {
     const point_plan *plan = &self->found->points;
     bool zero = true;
     for (size_t axis = 0; axis < plan->dimension; axis++) {
@@ -57,11 +57,11 @@ static bool check_point(surveyor *self) {
         if (cell->kind >= CELL_INT)
             *value = cell->kind == CELL_REAL  ? cell->real
                      : cell->kind == CELL_INT ? (double)cell->integer
-                                              : (double)cell->huge;
+                                              : (double)cell->unsigned_integer;
         else if (!read_written_coordinate(self->table, column, value))
             return false;
         if (!(fabs(*value) <= bound))
-            return row_fault(self->table, column, "%s %.15g is not within ±%g",
+            return row_error(self->table, column, "%s %.15g is not within ±%g",
                              !plan->geo  ? "coordinate"
                              : axis == 0 ? "latitude"
                                          : "longitude",
@@ -69,35 +69,35 @@ static bool check_point(surveyor *self) {
         zero &= self->floats ? (float)*value == 0 : *value == 0;
     }
     return !zero || self->request->destination.config.metric != ZNEAR_CLIENT_COSINE ||
-           row_fault(self->table, NO_COLUMN, "a zero vector has no cosine distance");
+           row_error(self->table, NO_COLUMN, "a zero vector has no cosine distance");
 }
 
-/* Leaves a CELL_HUGE for whatever an integer id would print as, and else a CELL_TEXT. */
-static bool check_id(surveyor *self, char room[DIGITS_ROOM]) {
+/* Leaves a CELL_UINT for whatever an integer id would print as, and else a CELL_TEXT. */
+static bool check_id(scanner *self, char room[DIGITS_ROOM]) {
     size_t column = self->found->id_column;
     const cell *given = &self->table->cells[column];
     znear_client_value value = {.text = given->text};
     if (!cell_has_text(given)) value_of_cell(given, ZNEAR_CLIENT_TEXT, 0, room, &value);
     if (given->kind == CELL_REAL && fabs(given->real) < 0x1p53 && given->real == floor(given->real))
         value.text = format_int((int64_t)given->real, room);
-    self->id.kind = CELL_HUGE;
+    self->id.kind = CELL_UINT;
     self->written_id = NULL;
-    if (read_id(value.text, &self->id.huge)) return true;
-    if (given->kind == CELL_WRITTEN && !self->request->destination.config.text_ids &&
-        read_id_with_point(value.text, &self->id.huge)) {
+    if (read_id(value.text, &self->id.unsigned_integer)) return true;
+    if (given->kind == CELL_UNQUOTED && !self->request->destination.config.text_ids &&
+        read_id_with_point(value.text, &self->id.unsigned_integer)) {
         self->written_id = given;
         return true;
     }
     self->id = (cell){CELL_TEXT, .text = value.text};
-    if (value.text.size == 0) return row_fault(self->table, column, "the id is missing");
+    if (value.text.size == 0) return row_error(self->table, column, "the id is missing");
     if (value.text.size > MAX_ID_BYTES)
-        return row_fault(self->table, column, "an id has at most %d bytes", MAX_ID_BYTES);
+        return row_error(self->table, column, "an id has at most %d bytes", MAX_ID_BYTES);
     const destination *destination = &self->request->destination;
     return destination->ids_are_open || destination->config.text_ids ||
-           row_fault(self->table, column, "the index has integer ids, and '%.*s' is not one", TEXT_ARGS(value.text));
+           row_error(self->table, column, "the index has integer ids, and '%.*s' is not one", TEXT_ARGS(value.text));
 }
 
-static bool check_expiry(surveyor *self) {
+static bool check_expiry(scanner *self) {
     size_t column = self->found->expiry_column;
     const cell *given = &self->table->cells[column];
     char room[DIGITS_ROOM];
@@ -106,43 +106,43 @@ static bool check_expiry(surveyor *self) {
     self->expiry = (cell){CELL_INT, .integer = time.integer};
     if (read && time.type != ZNEAR_CLIENT_DOUBLE && (time.integer == 0 || time.integer >= EARLIEST_EXPIRY)) return true;
     value_of_cell(given, ZNEAR_CLIENT_TEXT, 0, room, &time);
-    return row_fault(self->table, column,
+    return row_error(self->table, column,
                      "'%.*s' is not a time in milliseconds since 1970; to load it as a field, add --field %s:TYPE",
                      TEXT_ARGS(time.text), self->table->columns[column].name);
 }
 
 /* The id comes last, since it is remembered. */
-static bool check_row(surveyor *self, char id_room[DIGITS_ROOM]) {
-    const survey *found = self->found;
-    table *table = self->table;
+static bool check_row(scanner *self, char id_room[DIGITS_ROOM]) {
+    const file_scan *found = self->found;
+    input_table *table = self->table;
     if (!check_point(self) || (found->expiry_column != NO_COLUMN && !check_expiry(self))) return false;
     for (size_t i = 0; i < found->field_count; i++)
-        if (!field_check(table, &found->fields[i], &self->votes[i])) return false;
+        if (!field_check(table, &found->fields[i], &self->evidence[i])) return false;
     size_t first;
     return found->id_column == NO_COLUMN ||
            (check_id(self, id_room) &&
-            (repeats_add(&self->repeats, &self->id, table->place, &first) ||
-             row_fault(table, found->id_column, "this id is also on %s %zu; --id names another column, or none",
+            (seen_ids_add(&self->seen_ids, &self->id, table->place, &first) ||
+             row_error(table, found->id_column, "this id is also on %s %zu; --id names another column, or none",
                        table->place_name, first)));
 }
 
 /* ---- Keeping it ---- */
 
-static void count_coordinates(surveyor *self) {
+static void count_coordinates(scanner *self) {
     const point_plan *plan = &self->found->points;
     for (size_t axis = 0; axis < plan->dimension; axis++) {
         const cell *cell = &self->table->cells[plan->columns[axis]];
         self->has_quoted_coordinate |= cell->kind == CELL_QUOTED;
-        mark mark = mark_of(trimmed(cell->text));
+        decimal_mark mark = mark_of(trimmed(cell->text));
         /* No degree is in the thousands. */
-        if (plan->geo && mark >= MARK_DOUBTFUL_POINT) mark = mark == MARK_DOUBTFUL_POINT ? MARK_POINT : MARK_COMMA;
-        example_keep(&self->axis_marks[axis].first[mark], self->table->place, cell->text);
+        if (plan->geo && mark >= MARK_AMBIGUOUS_POINT) mark = mark == MARK_AMBIGUOUS_POINT ? MARK_POINT : MARK_COMMA;
+        sample_cell_keep(&self->axis_marks[axis].first[mark], self->table->place, cell->text);
     }
 }
 
-static void keep_row(surveyor *self) {
-    survey *found = self->found;
-    const table *table = self->table;
+static void keep_row(scanner *self) {
+    file_scan *found = self->found;
+    const input_table *table = self->table;
     staged_head head = {(uint32_t)(found->rows + found->skipped), (uint32_t)table->place, (uint16_t)found->field_count,
                         found->id_column != NO_COLUMN, found->expiry_column != NO_COLUMN};
     stage_point(&found->staged, head, self->point, found->points.dimension);
@@ -158,112 +158,112 @@ static void keep_row(surveyor *self) {
     }
     for (size_t i = 0; i < found->field_count; i++) {
         stage_cell(&found->staged, &table->cells[found->fields[i].column]);
-        field_count(table, &found->fields[i], self->votes[i]);
+        field_add_evidence(table, &found->fields[i], self->evidence[i]);
     }
     found->rows++;
 }
 
 /* ---- The whole file ---- */
 
-static bool plan_first_columns(surveyor *self, bool has_rows) {
-    survey *found = self->found;
+static bool plan_first_columns(scanner *self, bool has_rows) {
+    file_scan *found = self->found;
     const destination *destination = &self->request->destination;
     bool loading = self->request->purpose == FOR_LOADING;
     if ((loading && !plan_id(self->table, &found->id_column)) ||
         !plan_points(self->table, destination, found->id_column, &found->points))
         return false;
     if (loading && has_rows && found->id_column == NO_COLUMN && destination->config.text_ids)
-        return file_fault(self->table, "it has no column named id; name one with --id");
+        return file_error(self->table, "it has no column named id; name one with --id");
     self->floats = stores_floats(&destination->config, found->points.dimension);
     double bound = self->floats ? FLT_MAX : MAX_COORDINATE;
     self->bounds[0] = found->points.geo ? 90 : bound;
     self->bounds[1] = found->points.geo ? 180 : bound;
-    self->axis_marks = allocate(found->points.dimension, sizeof(marks));
+    self->axis_marks = allocate(found->points.dimension, sizeof(decimal_marks));
     return true;
 }
 
-static bool plan_columns(surveyor *self, bool has_rows) {
+static bool plan_columns(scanner *self, bool has_rows) {
     size_t first = self->planned_columns;
     if (first > 0 && first == self->table->column_count) return true;
     self->planned_columns = self->table->column_count;
     return (first > 0 || plan_first_columns(self, has_rows)) && assign_roles(self->found, self->request, first);
 }
 
-static bool read_rows(surveyor *self) {
-    survey *found = self->found;
+static bool read_rows(scanner *self) {
+    file_scan *found = self->found;
     for (read_result result; (result = table_read(self->table)) != READ_END;) {
         char id_room[DIGITS_ROOM];
         bool knows_columns = result == READ_ROW || self->table->separator != 0;
-        if (result == READ_FAULT || (knows_columns && !plan_columns(self, true))) return false;
-        if (found->rows + found->skipped == INT32_MAX) return file_fault(self->table, "it has too many rows");
+        if (result == READ_ERROR || (knows_columns && !plan_columns(self, true))) return false;
+        if (found->rows + found->skipped == INT32_MAX) return file_error(self->table, "it has too many rows");
         if (found->staged.error != 0) break;
         if (result == READ_ROW && check_row(self, id_room))
             keep_row(self);
         else if (self->request->skip != NULL)
-            self->request->skip(self->table->fault, ++found->skipped);
+            self->request->skip(self->table->error, ++found->skipped);
         else {
-            found->skipping_would_do = true;
+            found->error_is_in_one_row = true;
             return false;
         }
     }
-    if (!spool_finish(&found->staged)) return file_fault(self->table, "%s", spool_error(&found->staged));
-    if (found->rows == 0 && found->skipped > 0) return file_fault(self->table, "every row is bad");
-    return self->table->column_count > 0 ? plan_columns(self, false) : file_fault(self->table, "it has no rows");
+    if (!spool_finish(&found->staged)) return file_error(self->table, "%s", spool_error(&found->staged));
+    if (found->rows == 0 && found->skipped > 0) return file_error(self->table, "every row is bad");
+    return self->table->column_count > 0 ? plan_columns(self, false) : file_error(self->table, "it has no rows");
 }
 
-static bool refuse_doubt(table *table, size_t column, const marks *own, const marks *all) {
-    const example *doubt = marks_find_doubt(own, all, table->separator == ';');
-    if (doubt == NULL) return true;
-    table->place = doubt->place;
-    return row_fault(table, column,
+static bool refuse_ambiguous(input_table *table, size_t column, const decimal_marks *own, const decimal_marks *all) {
+    const sample_cell *ambiguous = marks_find_ambiguous(own, all, table->separator == ';');
+    if (ambiguous == NULL) return true;
+    table->place = ambiguous->place;
+    return row_error(table, column,
                      "'%s' may be a fraction or thousands; say which with --decimal point or --decimal comma",
-                     doubt->text);
+                     ambiguous->text);
 }
 
-static bool settle_types(surveyor *self) {
-    survey *found = self->found;
-    table *table = self->table;
+static bool choose_types(scanner *self) {
+    file_scan *found = self->found;
+    input_table *table = self->table;
     found->quotes_mean_text = table->bare_header && !self->has_quoted_coordinate && table->options.decimal == 0;
     if (self->request->destination.ids_are_open && found->id_column != NO_COLUMN)
         found->text_ids |= table->columns[found->id_column].type == ZNEAR_CLIENT_TEXT ||
                            (found->quotes_mean_text && self->has_quoted_id);
 
-    marks coordinates = {0};
+    decimal_marks coordinates = {0};
     for (size_t axis = 0; axis < found->points.dimension; axis++) marks_merge(&coordinates, &self->axis_marks[axis]);
-    marks all = coordinates;
+    decimal_marks all = coordinates;
     for (field_plan *plan = found->fields; plan != found->fields + found->field_count; plan++) {
-        field_settle(plan, &coordinates, found->quotes_mean_text);
+        field_choose_type(plan, &coordinates, found->quotes_mean_text);
         if (plan->field.type != ZNEAR_CLIENT_TEXT) marks_merge(&all, &plan->marks);
     }
     for (size_t axis = 0; axis < found->points.dimension; axis++)
-        if (!refuse_doubt(table, found->points.columns[axis], &self->axis_marks[axis], &all)) return false;
+        if (!refuse_ambiguous(table, found->points.columns[axis], &self->axis_marks[axis], &all)) return false;
     for (const field_plan *plan = found->fields; plan != found->fields + found->field_count; plan++)
-        if (plan->field.type != ZNEAR_CLIENT_TEXT && !refuse_doubt(table, plan->column, &plan->marks, &all))
+        if (plan->field.type != ZNEAR_CLIENT_TEXT && !refuse_ambiguous(table, plan->column, &plan->marks, &all))
             return false;
     return true;
 }
 
-bool survey_file(survey *survey, const survey_request *request) {
-    *survey = (struct survey){.id_column = NO_COLUMN,
-                              .expiry_column = NO_COLUMN,
-                              .fields = allocate(0, 1),
-                              .text_ids = request->destination.config.text_ids};
-    surveyor *self = allocate(1, sizeof *self);
-    self->found = survey;
-    self->table = &survey->table;
+bool scan_file(file_scan *scan, const scan_request *request) {
+    *scan = (struct file_scan){.id_column = NO_COLUMN,
+                               .expiry_column = NO_COLUMN,
+                               .fields = allocate(0, 1),
+                               .text_ids = request->destination.config.text_ids};
+    scanner *self = allocate(1, sizeof *self);
+    self->found = scan;
+    self->table = &scan->table;
     self->request = request;
     self->now = (int64_t)time(NULL) * 1000;
-    bool good = table_open(&survey->table, &request->file) && read_rows(self) && settle_types(self) &&
-                check_field_names(survey, request);
-    repeats_release(&self->repeats);
+    bool good = table_open(&scan->table, &request->file) && read_rows(self) && choose_types(self) &&
+                check_field_names(scan, request);
+    seen_ids_release(&self->seen_ids);
     free(self->axis_marks);
     free(self);
     return good;
 }
 
-void survey_release(survey *survey) {
-    for (size_t i = 0; i < survey->field_count; i++) free((char *)survey->fields[i].field.name);
-    free(survey->fields);
-    spool_release(&survey->staged);
-    table_close(&survey->table);
+void file_scan_release(file_scan *scan) {
+    for (size_t i = 0; i < scan->field_count; i++) free((char *)scan->fields[i].field.name);
+    free(scan->fields);
+    spool_release(&scan->staged);
+    table_close(&scan->table);
 }

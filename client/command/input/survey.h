@@ -1,4 +1,4 @@
-/* The one pass over a file. It finds every fault before a row is sent, settles what each column is, and keeps the good
+/* The one pass over a file. It finds every error before a row is sent, settles what each column is, and keeps the good
  * rows, so nothing is read or unzipped twice and the file cannot change under a load. */
 #pragma once
 
@@ -12,15 +12,15 @@ typedef enum purpose {
     FOR_LOADING,
 } purpose;
 
-typedef struct survey_request {
+typedef struct scan_request {
     table_options file;
     destination destination;
     purpose purpose;
-    void (*skip)(const char *fault, size_t count); /* is told of each bad row; without it the first is a failure */
-} survey_request;
+    void (*skip)(const char *error, size_t count); /* is told of each bad row; without it the first is a failure */
+} scan_request;
 
-typedef struct survey {
-    table table;
+typedef struct file_scan {
+    input_table table;
     point_plan points;
     size_t id_column, expiry_column; /* or NO_COLUMN */
     bool text_ids;
@@ -29,12 +29,12 @@ typedef struct survey {
     size_t field_count;
 
     size_t rows, skipped;
-    size_t expired;         /* of the rows, already */
-    size_t unused_columns;  /* without names, and too many to be fields */
-    bool skipping_would_do; /* the fault is in one row */
+    size_t expired;           /* of the rows, already */
+    size_t unused_columns;    /* without names, and too many to be fields */
+    bool error_is_in_one_row; /* the error is in one row */
     spool staged;
-} survey;
+} file_scan;
 
-/* On failure table.fault says why. Release the survey either way. */
-bool survey_file(survey *survey, const survey_request *request);
-void survey_release(survey *survey);
+/* On failure table.error says why. Release the scan either way. */
+bool scan_file(file_scan *scan, const scan_request *request);
+void file_scan_release(file_scan *scan);

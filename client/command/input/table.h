@@ -9,11 +9,11 @@ enum { MAX_COLUMNS = 4096 };
 
 typedef enum cell_kind {
     CELL_ABSENT,
-    CELL_WRITTEN, /* text that may mean a number */
-    CELL_QUOTED,  /* the same, in quotes */
-    CELL_TEXT,    /* UTF-8 that the format says is text */
+    CELL_UNQUOTED, /* text that may mean a number */
+    CELL_QUOTED,   /* the same, in quotes */
+    CELL_TEXT,     /* UTF-8 that the format says is text */
     CELL_INT,
-    CELL_HUGE, /* an integer from 2^63 */
+    CELL_UINT, /* an integer from 2^63 */
     CELL_REAL,
 } cell_kind;
 
@@ -23,13 +23,13 @@ typedef struct cell {
     union {
         text text;
         int64_t integer;
-        uint64_t huge;
+        uint64_t unsigned_integer;
         double real;
     };
 } cell;
 
 static inline bool cell_has_text(const cell *cell) {
-    return cell->kind >= CELL_WRITTEN && cell->kind <= CELL_TEXT;
+    return cell->kind >= CELL_UNQUOTED && cell->kind <= CELL_TEXT;
 }
 
 /* What the user said about the file. All but the path may be left out. */
@@ -49,19 +49,19 @@ typedef enum read_result {
     READ_ROW,
     READ_BAD_ROW, /* the next may be read regardless */
     READ_END,
-    READ_FAULT,
+    READ_ERROR,
 } read_result;
 
-typedef struct table {
+typedef struct input_table {
     table_options options;
     const char *name; /* of the file, for messages */
-    source source;
+    input_source source;
 
     /* JSON adds columns as it meets them; other formats have all from the start. */
     table_column *columns;
     size_t column_count, column_capacity;
     bool headless;        /* the names are made up */
-    bool is_scan;         /* three coordinates come first, and the other columns describe the point */
+    bool is_point_cloud;  /* three coordinates come first, and the other columns describe the point */
     bool is_geojson;      /* the first two columns are the geometry's latitude and longitude */
     bool bare_header;     /* it has no quotes, so a quote elsewhere is there for a reason */
     bool may_have_header; /* its first row is 0, 1, 2, ..., as pandas names columns */
@@ -73,44 +73,44 @@ typedef struct table {
     size_t place;
     const char *place_name; /* "line", or for binary files "row" */
 
-    char fault[1024];
+    char error[1024];
 
     void *reader;
-    read_result (*read)(struct table *table);
+    read_result (*read)(struct input_table *table);
     void (*release)(void *reader); /* frees what the reader points to; may be NULL */
-} table;
+} input_table;
 
 /* The format is told by the first bytes and the file's name. Close the table even if this fails. */
-bool table_open(table *table, const table_options *options);
-void table_close(table *table);
+bool table_open(input_table *table, const table_options *options);
+void table_close(input_table *table);
 
-read_result table_read(table *table);
+read_result table_read(input_table *table);
 
 /* The column with this name, in any letter case, or NO_COLUMN. */
-size_t table_find(const table *table, text name);
+size_t table_find(const input_table *table, text name);
 
 /* ---- For readers, and for what checks their rows ---- */
 
-bool delimited_open(table *table);
-bool json_open(table *table);
-bool npy_open(table *table);
-bool ply_open(table *table);
+bool delimited_open(input_table *table);
+bool json_open(input_table *table);
+bool npy_open(input_table *table);
+bool ply_open(input_table *table);
 
 /* `item` is 'f', 'b' or 'i', as in the file's extension. */
-bool vecs_open(table *table, char item);
+bool vecs_open(input_table *table, char item);
 
 /* The item that a file which starts so must have, or 0 if it is no such file. */
 char vecs_recognise(text start);
 
 /* Whether the file's name ends so, before any .gz. */
-bool table_has_extension(const table *table, const char *extension);
+bool table_has_extension(const input_table *table, const char *extension);
 
 /* Copies the name. Fails past MAX_COLUMNS. */
-bool table_add_column(table *table, text name, znear_client_type type);
+bool table_add_column(input_table *table, text name, znear_client_type type);
 
-/* These set the fault, and return false. The first reads "cities.csv: ...", the second "cities.csv, line 7, column lat:
+/* These set the error, and return false. The first reads "cities.csv: ...", the second "cities.csv, line 7, column lat:
  * ...", with the latest row's place. */
-__attribute__((format(printf, 2, 3))) bool file_fault(table *table, const char *format, ...);
-__attribute__((format(printf, 3, 4))) bool row_fault(table *table, size_t column, const char *format, ...);
+__attribute__((format(printf, 2, 3))) bool file_error(input_table *table, const char *format, ...);
+__attribute__((format(printf, 3, 4))) bool row_error(input_table *table, size_t column, const char *format, ...);
 
 #define NOT_UTF8 "this is not UTF-8; name the file's encoding, as in --encoding windows-1252"

@@ -33,26 +33,26 @@ char vecs_recognise(text start) {
     return bytes ? 'b' : 'f';
 }
 
-static read_result read_row(table *table) {
+static read_result read_row(input_table *table) {
     vecs_reader *self = table->reader;
     if (source_peek(&table->source, 1).size == 0) return READ_END;
     table->place = self->rows++;
     const char *row = source_take(&table->source, LENGTH_BYTES + table->column_count * self->item.size);
     if (row == NULL) {
-        row_fault(table, NO_COLUMN, "the file is cut short");
-        return READ_FAULT;
+        row_error(table, NO_COLUMN, "the file is cut short");
+        return READ_ERROR;
     }
     if (read_int32(row) != (int64_t)table->column_count) {
-        row_fault(table, NO_COLUMN, "its length is %d, but the first row's is %zu", (int)read_int32(row),
+        row_error(table, NO_COLUMN, "its length is %d, but the first row's is %zu", (int)read_int32(row),
                   table->column_count);
-        return READ_FAULT;
+        return READ_ERROR;
     }
     for (size_t i = 0; i < table->column_count; i++)
         table->cells[i] = scalar_read(self->item, row + LENGTH_BYTES + i * self->item.size);
     return READ_ROW;
 }
 
-bool vecs_open(table *table, char item) {
+bool vecs_open(input_table *table, char item) {
     vecs_reader *self = table->reader = allocate(1, sizeof *self);
     self->item = item == 'b' ? (scalar_type){'u', 1} : (scalar_type){item, 4};
     table->read = read_row;
@@ -61,7 +61,7 @@ bool vecs_open(table *table, char item) {
     text start = source_peek(&table->source, LENGTH_BYTES);
     int64_t length = start.size >= LENGTH_BYTES ? read_int32(start.bytes) : 0;
     if (length < 1 || length > MAX_COLUMNS)
-        return file_fault(table, "a .%cvecs file starts with its dimension, but this starts with %d", item,
+        return file_error(table, "a .%cvecs file starts with its dimension, but this starts with %d", item,
                           (int)length);
     for (int64_t i = 0; i < length; i++)
         table_add_column(table, znear_client_text_of(""), scalar_field_type(self->item));

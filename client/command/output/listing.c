@@ -54,7 +54,7 @@ static void add_detail_columns(listing *listing, const znear_client_reply *first
 
 /* The file's columns keep their order, so coordinates and fields are merged by their numbers. */
 static void plan_join(listing *listing) {
-    const survey *file = listing->queries->survey;
+    const file_scan *file = listing->queries->scan;
     listing->join = allocate(file->table.column_count, sizeof *listing->join);
     for (size_t column = 0, field = 0, kept = 0; column < file->table.column_count; column++) {
         size_t axis = 0;
@@ -144,7 +144,7 @@ static void require_same_index(bool same) {
     if (!same) fail("the index was replaced while it was being read");
 }
 
-void require_details(const target *target, const znear_client_reply *reply, size_t field_count, bool expiry) {
+void require_details(const target_index *target, const znear_client_reply *reply, size_t field_count, bool expiry) {
     require_same_index(reply->points.dimension == target->index.config.dimension &&
                        reply->column_count >= field_count && (!expiry || reply->expires_at != NULL));
 }

@@ -20,9 +20,10 @@ typedef struct search_stats {
 } search_stats;
 
 typedef struct listing {
-    const target *target;
+    const target_index *target;
     printer *printer;
-    const batch *queries; /* those of a file that the replies answer; each row then starts with its query's number */
+    const row_batch
+        *queries; /* those of a file that the replies answer; each row then starts with its query's number */
     bool distances;
     bool details;    /* coordinates and fields */
     bool joined;     /* each row ends with its query's columns, and a query with no match has a row too */
@@ -51,7 +52,7 @@ void listing_finish(listing *listing);
 bool next_reply(znear_client_stream *stream, const znear_client_reply **reply);
 
 /* Fails unless the reply has the points, and the columns that earlier ones had. */
-void require_details(const target *target, const znear_client_reply *reply, size_t field_count, bool expiry);
+void require_details(const target_index *target, const znear_client_reply *reply, size_t field_count, bool expiry);
 
 znear_client_type column_type(const znear_client_column *column);
 

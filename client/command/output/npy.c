@@ -6,25 +6,25 @@
 #include "input/staged.h"
 #include "output/listing.h"
 
-enum { HEADER_ALIGNMENT = 64, RESTING_ROWS = 1 << 14 };
+enum { HEADER_ALIGNMENT = 64, DROP_PAGES_ROWS = 1 << 14 };
 
 #define OWN_ORDER (__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ ? '<' : '>')
 
-typedef struct member {
+typedef struct npy_member {
     char *name;
     char kind;    /* u, i, f or U */
     size_t width; /* of text, in characters */
     bool masked;  /* a column of bools follows it; a double that is absent is NaN instead */
-} member;
+} npy_member;
 
 struct npy_writer {
-    const target *target;
-    member *members; /* the id, the fields, and any expiry */
+    const target_index *target;
+    npy_member *members; /* the id, the fields, and any expiry */
     size_t member_count, field_count, rows;
     spool staged;
 };
 
-npy_writer *npy_writer_new(const target *target) {
+npy_writer *npy_writer_new(const target_index *target) {
     npy_writer *made = allocate(1, sizeof *made);
     made->target = target;
     return made;
@@ -34,21 +34,21 @@ npy_writer *npy_writer_new(const target *target) {
 static void start(npy_writer *self, const znear_client_reply *first) {
     const znear_client_index *index = &self->target->index;
     self->field_count = first != NULL ? first->column_count : index->config.field_count;
-    self->members = allocate(self->field_count + 2, sizeof(member));
-    self->members[self->member_count++] = (member){"id", index->config.text_ids ? 'U' : 'u', 1};
+    self->members = allocate(self->field_count + 2, sizeof(npy_member));
+    self->members[self->member_count++] = (npy_member){"id", index->config.text_ids ? 'U' : 'u', 1};
     for (size_t i = 0; i < self->field_count; i++) {
         const char *name = first != NULL ? first->columns[i].name : index->config.fields[i].name;
         znear_client_type type = first != NULL ? column_type(&first->columns[i]) : index->config.fields[i].type;
-        self->members[self->member_count++] = (member){column_of_field(name, self->target->geo),
-                                                       type == ZNEAR_CLIENT_INT      ? 'i'
-                                                       : type == ZNEAR_CLIENT_DOUBLE ? 'f'
-                                                                                     : 'U',
-                                                       1};
+        self->members[self->member_count++] = (npy_member){column_of_field(name, self->target->geo),
+                                                           type == ZNEAR_CLIENT_INT      ? 'i'
+                                                           : type == ZNEAR_CLIENT_DOUBLE ? 'f'
+                                                                                         : 'U',
+                                                           1};
     }
-    if (index->expiring) self->members[self->member_count++] = (member){EXPIRY_NAME, 'i'};
+    if (index->expiring) self->members[self->member_count++] = (npy_member){EXPIRY_NAME, 'i'};
 }
 
-static void stage(npy_writer *self, member *member, cell cell) {
+static void stage(npy_writer *self, npy_member *member, cell cell) {
     member->masked |= cell.kind == CELL_ABSENT && member->kind != 'f';
     if (cell.kind == CELL_TEXT) {
         size_t width = 0;
@@ -73,10 +73,10 @@ void npy_writer_add(npy_writer *self, const znear_client_reply *reply) {
     require_details(self->target, reply, self->field_count, index->expiring);
     size_t dimension = reply->points.dimension;
     for (size_t row = 0; row < reply->count; row++, self->rows++) {
-        member *member = self->members;
+        npy_member *member = self->members;
         stage_point(&self->staged, (staged_head){0}, reply->points.values + row * dimension, dimension);
         stage(self, member++,
-              reply->ids != NULL ? (cell){CELL_HUGE, .huge = reply->ids[row]}
+              reply->ids != NULL ? (cell){CELL_UINT, .unsigned_integer = reply->ids[row]}
                                  : (cell){CELL_TEXT, .text = reply->text_ids[row]});
         for (size_t i = 0; i < self->field_count; i++) stage(self, member++, cell_of_field(&reply->columns[i], row));
         if (index->expiring) stage(self, member, (cell){CELL_INT, .integer = reply->expires_at[row]});
@@ -90,7 +90,7 @@ static void describe_member(FILE *header, const char *prefix, const char *name, 
 }
 
 static void describe_members(const npy_writer *self, FILE *header) {
-    for (const member *member = self->members; member != self->members + self->member_count; member++) {
+    for (const npy_member *member = self->members; member != self->members + self->member_count; member++) {
         describe_member(header, "", member->name, member->kind, member->kind == 'U' ? member->width : 8);
         if (member->masked) describe_member(header, ABSENT_PREFIX, member->name, 'b', 1);
         if (member != self->members) continue;
@@ -130,13 +130,13 @@ static void write_text(text value, size_t width) {
     }
 }
 
-static void write_member(const member *member, cell cell) {
+static void write_member(const npy_member *member, cell cell) {
     bool absent = cell.kind == CELL_ABSENT;
     if (absent && member->kind == 'f') cell.real = NAN;
     if (member->kind == 'U')
         write_text(cell.kind == CELL_TEXT ? cell.text : (text){"", 0}, member->width);
     else
-        fwrite_unlocked(&cell.huge, sizeof cell.huge, 1, stdout);
+        fwrite_unlocked(&cell.unsigned_integer, sizeof cell.unsigned_integer, 1, stdout);
     if (member->masked) putchar_unlocked(absent);
 }
 
@@ -148,7 +148,7 @@ void npy_writer_finish(npy_writer *self) {
     double *point = allocate(dimension, sizeof *point);
     const char *at = self->staged.bytes;
     for (size_t row = 0; row < self->rows && !ferror_unlocked(stdout); row++) {
-        if (row % RESTING_ROWS == 0) spool_rest(&self->staged);
+        if (row % DROP_PAGES_ROWS == 0) spool_drop_pages(&self->staged);
         unstage_point(&at, point, dimension);
         write_member(self->members, unstage_cell(&at));
         fwrite_unlocked(point, sizeof *point, dimension, stdout);

@@ -5,7 +5,7 @@
 
 typedef struct npy_writer npy_writer;
 
-npy_writer *npy_writer_new(const target *target);
+npy_writer *npy_writer_new(const target_index *target);
 void npy_writer_add(npy_writer *writer, const znear_client_reply *reply);
 
 /* Nothing is written before this, since the header holds the number of rows and the width of each text. */

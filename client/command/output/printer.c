@@ -12,16 +12,16 @@ enum { HELD_ROWS = 200, BUFFER_BYTES = 1 << 18 };
 
 enum { FIRST_PROPERTY = 3 /* in GeoJSON, after the id and the point */ };
 
-typedef struct column {
+typedef struct printer_column {
     char *name;
     size_t width;
     bool numeric;
-} column;
+} printer_column;
 
 struct printer {
     format format;
     bool terminal, started, has_rows;
-    column *columns;
+    printer_column *columns;
     size_t column_count, column_capacity, at;
     text *held;
     size_t held_count, held_capacity;
@@ -36,7 +36,8 @@ format format_from_options(const arguments *arguments, format last) {
     if (strcmp(name, "jsonl") == 0) return FORMAT_JSON;
     for (format each = FORMAT_TABLE; each <= last && each < COUNT_OF(names); each++)
         if (strcmp(name, names[each]) == 0) return each;
-    misuse("--format takes table, csv%s, not '%s'", last == FORMAT_JSON ? " or json" : ", json, geojson or npy", name);
+    usage_error("--format takes table, csv%s, not '%s'", last == FORMAT_JSON ? " or json" : ", json, geojson or npy",
+                name);
 }
 
 printer *printer_of_format(format format) {
@@ -72,8 +73,10 @@ void printer_add_column(printer *printer, const char *name) {
         unique = format_text(FIELD_PREFIX "%s", taken);
         free(taken);
     }
-    printer->columns = reserve(printer->columns, &printer->column_capacity, printer->column_count + 1, sizeof(column));
-    printer->columns[printer->column_count++] = (column){unique, write_printable(NULL, znear_client_text_of(unique))};
+    printer->columns =
+        grow_array(printer->columns, &printer->column_capacity, printer->column_count + 1, sizeof(printer_column));
+    printer->columns[printer->column_count++] =
+        (printer_column){unique, write_printable(NULL, znear_client_text_of(unique))};
 }
 
 /* ---- The buffer ---- */
@@ -143,7 +146,7 @@ static void put_json_text(printer *printer, text value) {
 /* ---- Tables ---- */
 
 static void write_table_cell(const printer *printer, size_t at, text value) {
-    const column *column = &printer->columns[at];
+    const printer_column *column = &printer->columns[at];
     bool last = at + 1 == printer->column_count;
     size_t width = write_printable(NULL, value);
     int padding = width < column->width ? (int)(column->width - width) : 0;
@@ -174,10 +177,10 @@ static void print_table_cell(printer *printer, text value, bool numeric) {
         write_table_cell(printer, at, value);
         return;
     }
-    column *column = &printer->columns[at];
+    printer_column *column = &printer->columns[at];
     column->width = MAX(column->width, write_printable(NULL, value));
     column->numeric |= numeric;
-    printer->held = reserve(printer->held, &printer->held_capacity, printer->held_count + 1, sizeof(text));
+    printer->held = grow_array(printer->held, &printer->held_capacity, printer->held_count + 1, sizeof(text));
     printer->held[printer->held_count++] = (text){copy_text(value), value.size};
     if (printer->held_count == HELD_ROWS * printer->column_count) start(printer);
 }

@@ -9,7 +9,7 @@ from typing import Sequence
 from . import values
 from .changes import Duration
 from .connection import DEFAULT_TIMEOUT, Connection
-from .dial import DEFAULT_PORT, Dialler, parse_address
+from .connector import DEFAULT_PORT, Connector, parse_address
 from .errors import Invalid
 from .index import Index
 from .info import Info, decode_info
@@ -95,6 +95,6 @@ def connect(
     if not isinstance(token, str | None):
         raise Invalid(f"the token must be a str, not {type(token).__name__}")
     addresses = [parse_address(text) for text in values.text(servers, "servers").split(",")]
-    dialler = Dialler(tls_ca, values.flag(insecure, "insecure"))
+    connector = Connector(tls_ca, values.flag(insecure, "insecure"))
     seconds = values.milliseconds(timeout, 1 << 31, "timeout") / 1000
-    return Client(Connection(addresses, dialler, token or "", seconds, values.flag(stale, "stale")))
+    return Client(Connection(addresses, connector, token or "", seconds, values.flag(stale, "stale")))

@@ -1,4 +1,4 @@
-"""Calls, pipelines and streams, over a link that is made again when it fails."""
+"""Calls, pipelines and streams, over a socket that is made again when it fails."""
 
 import itertools
 import math
@@ -10,9 +10,9 @@ from dataclasses import dataclass
 from typing import Any, Callable, Generator, Iterable, TypeVar
 
 from . import frames
-from .dial import Address, Dialler
+from .connector import Address, Connector
 from .errors import Error, Invalid, OutcomeUnknown, Timeout, Unavailable, Unsupported, from_message
-from .link import Link
+from .frame_socket import FrameSocket
 from .schema import Fields, Message
 
 T = TypeVar("T")
@@ -30,32 +30,32 @@ class _Call:
     id: int  # never used again, so no call can be handed another's reply
     frame: bytes
     writes: bool
-    link: Link | None = None  # where it was sent
+    socket: FrameSocket | None = None  # where it was sent
 
-    def send_on(self, link: Link) -> None:
-        self.link = link
-        link.expect(self.id)
-        link.send(self.frame)
+    def send_on(self, socket: FrameSocket) -> None:
+        self.socket = socket
+        socket.expect(self.id)
+        socket.send(self.frame)
 
     def forget(self) -> None:
-        if self.link:
-            self.link.forget(self.id)
+        if self.socket:
+            self.socket.forget(self.id)
 
 
 class Connection:
-    def __init__(self, addresses: list[Address], dialler: Dialler, token: str, timeout: float, stale: bool) -> None:
+    def __init__(self, addresses: list[Address], connector: Connector, token: str, timeout: float, stale: bool) -> None:
         self.learned: dict[str, Any] = {}  # about indexes; emptied by any refusal, which may mean that it is stale
-        self._addresses, self._dialler, self._token, self._timeout = addresses, dialler, token, timeout
+        self._addresses, self._connector, self._token, self._timeout = addresses, connector, token, timeout
         self._stale = stale
         self._ids = itertools.count(1)
         self._lock = threading.RLock()
         self._closed = False
-        self._link = self._connect(self._deadline())
+        self._socket = self._connect(self._deadline())
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            self._link.close(Invalid("the client is closed"))
+            self._socket.close(Invalid("the client is closed"))
 
     def call(self, request: Fields, result: str) -> Message:
         """Returns the member of the reply that `result` names."""
@@ -74,8 +74,8 @@ class Connection:
                 for call in itertools.islice(calls, _PIPELINE_DEPTH - len(ahead)):
                     ahead.append(call)
                     with self._lock:
-                        if not self._link.failure:  # Otherwise it is sent when its turn comes.
-                            call.send_on(self._link)
+                        if not self._socket.failure:  # Otherwise it is sent when its turn comes.
+                            call.send_on(self._socket)
                 if not ahead:
                     return
                 reply = self._first_reply(ahead[0])
@@ -99,7 +99,7 @@ class Connection:
         more = True
         try:
             reply = self._first_reply(call)
-            assert call.link
+            assert call.socket
             for turn in itertools.count():
                 more = reply.more
                 piece = self._result(reply, result)
@@ -110,13 +110,13 @@ class Connection:
                     return
                 with self._lock:
                     if rows := credit(piece):
-                        call.link.send(frames.pack({"id": call.id, "credit": {"rows": rows}}))
-                    reply = call.link.receive(call.id, self._deadline())
+                        call.socket.send(frames.pack({"id": call.id, "credit": {"rows": rows}}))
+                    reply = call.socket.receive(call.id, self._deadline())
         finally:
             call.forget()
-            if more and call.link:
+            if more and call.socket:
                 with self._lock:
-                    call.link.send(frames.pack({"id": call.id, "cancel": {}}))
+                    call.socket.send(frames.pack({"id": call.id, "cancel": {}}))
 
     def _deadline(self) -> float:
         """A little after the server's own, whose error says more than silence does."""
@@ -138,58 +138,58 @@ class Connection:
         return getattr(reply, result)
 
     def _first_reply(self, call: _Call) -> Message:
-        """Repeats a read whose link is lost, and a write only if it certainly did not happen."""
+        """Repeats a read whose socket is lost, and a write only if it certainly did not happen."""
         with self._lock:
             deadline, pause = self._deadline(), _FIRST_PAUSE
             while True:
                 try:
-                    if not call.link:
-                        call.send_on(self._live_link(call.writes, deadline))
-                    assert call.link
-                    reply = call.link.receive(call.id, deadline)
+                    if not call.socket:
+                        call.send_on(self._live_socket(call.writes, deadline))
+                    assert call.socket
+                    reply = call.socket.receive(call.id, deadline)
                     if not reply.error.not_ready:
                         return reply
                     refusal = from_message(reply.error)
-                    call.link.close(refusal)  # The next greeting finds a node that is ready.
-                    call.link = None
+                    call.socket.close(refusal)  # The next handshake finds a node that is ready.
+                    call.socket = None
                     raise refusal
                 except Error as error:
-                    if call.writes and call.link and not call.link.left_undone:
+                    if call.writes and call.socket and not call.socket.unanswered_not_applied:
                         raise OutcomeUnknown(f"the write may or may not have happened: {error}") from None
                     sleep = _jitter.uniform(pause / 2, pause)  # so that clients do not return in step
                     if not isinstance(error, Unavailable) or time.monotonic() + sleep >= deadline:
                         raise
                 time.sleep(sleep)
-                call.link, pause = None, min(2 * pause, _LONGEST_PAUSE)
+                call.socket, pause = None, min(2 * pause, _LONGEST_PAUSE)
 
-    def _live_link(self, for_write: bool, deadline: float) -> Link:
+    def _live_socket(self, for_write: bool, deadline: float) -> FrameSocket:
         if self._closed:
             raise Invalid("the client is closed")
         if for_write:  # A server that went away while we were idle is found out before a write is risked on it.
-            self._link.catch_up()
-        if self._link.failure:
-            self._link = self._connect(deadline)
-        return self._link
+            self._socket.read_available()
+        if self._socket.failure:
+            self._socket = self._connect(deadline)
+        return self._socket
 
-    def _connect(self, deadline: float) -> Link:
+    def _connect(self, deadline: float) -> FrameSocket:
         """Tries each server once, giving each its share of the time."""
         *others, last = self._addresses
         for address in others:
             now = time.monotonic()
             try:
-                return self._greet(address, min((now + deadline) / 2, now + 5))
+                return self._handshake(address, min((now + deadline) / 2, now + 5))
             except (Unavailable, Timeout):
                 continue
-        return self._greet(last, deadline)
+        return self._handshake(last, deadline)
 
-    def _greet(self, address: Address, deadline: float) -> Link:
+    def _handshake(self, address: Address, deadline: float) -> FrameSocket:
         hello = self._prepare({"hello": {"protocol": PROTOCOL, "token": self._token}})
         try:
-            link = Link(self._dialler.dial(address, deadline))
-            hello.send_on(link)
-            self._result(link.receive(hello.id, deadline), "welcome")
-            return link
+            socket = FrameSocket(self._connector.connect(address, deadline))
+            hello.send_on(socket)
+            self._result(socket.receive(hello.id, deadline), "welcome")
+            return socket
         except Error as error:
-            if hello.link:
-                hello.link.close(error)
+            if hello.socket:
+                hello.socket.close(error)
             raise type(error)(f"cannot connect to {address.text}: {error}") from None

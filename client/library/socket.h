@@ -10,33 +10,33 @@ enum { NO_WAIT = 0 };
 
 int64_t now_ms(void);
 
-typedef struct link_security {
+typedef struct tls_settings {
     char *tls_ca;
     bool insecure;
     SSL_CTX *context; /* made when first needed */
-} link_security;
+} tls_settings;
 
-typedef struct server_link {
-    int socket; /* -1 when closed */
+typedef struct client_socket {
+    int fd; /* -1 when closed */
     SSL *tls;
     bytes output; /* append to this */
     bytes input;  /* and take from this, from `taken` on */
     size_t taken;
     bytes wire; /* being sent, from `sent` on */
     size_t sent;
-} server_link;
+} client_socket;
 
-status link_open(server_link *link, const address *address, link_security *security, int64_t deadline);
+status client_socket_open(client_socket *self, const address *address, tls_settings *security, int64_t deadline);
 
 /* Drops whatever is buffered. */
-void link_close(server_link *link);
+void client_socket_close(client_socket *self);
 
 /* Sends what it can without waiting. */
-status link_flush(server_link *link);
+status client_socket_flush(client_socket *self);
 
 /* Sends, and returns once input has grown. Otherwise ZNEAR_CLIENT_AGAIN at the deadline, or an error. */
-status link_exchange(server_link *link, int64_t deadline);
+status client_socket_exchange(client_socket *self, int64_t deadline);
 
-static inline bool link_has_unsent(const server_link *link) {
-    return link->output.size > 0 || link->sent < link->wire.size;
+static inline bool client_socket_has_unsent(const client_socket *self) {
+    return self->output.size > 0 || self->sent < self->wire.size;
 }

@@ -26,36 +26,36 @@ static znear_client_ids slice_ids(znear_client_ids all, size_t first, size_t cou
 }
 
 /* A read of `count` queries, ids, points or rays, any run of which can be asked alone. */
-typedef struct divisible {
+typedef struct split_request {
     const char *index;
     size_t count, step;
-    Znear__Request (*encode_part)(const struct divisible *read, size_t first, size_t count, arena *arena);
+    Znear__Request (*encode_part)(const struct split_request *read, size_t first, size_t count, arena *arena);
     const znear_client_query *query;
     znear_client_ids ids;
     const znear_client_select *select;
     znear_client_points vectors, origin;
-} divisible;
+} split_request;
 
-static Znear__Request nearest_part(const divisible *read, size_t first, size_t count, arena *arena) {
+static Znear__Request nearest_part(const split_request *read, size_t first, size_t count, arena *arena) {
     znear_client_query part = *read->query;
     part.from = slice_points(part.from, first, count);
     return REQUEST(NEAREST, nearest, encode_query(&part, arena));
 }
 
-static Znear__Request get_part(const divisible *read, size_t first, size_t count, arena *arena) {
+static Znear__Request get_part(const split_request *read, size_t first, size_t count, arena *arena) {
     return REQUEST(GET, get, encode_get(slice_ids(read->ids, first, count), read->select, arena));
 }
 
-static Znear__Request contains_part(const divisible *read, size_t first, size_t count, arena *arena) {
+static Znear__Request contains_part(const split_request *read, size_t first, size_t count, arena *arena) {
     Znear__Points *points = encode_points(slice_points(read->vectors, first, count), arena);
     return REQUEST(CONTAINS, contains, points != NULL ? points : NEW_MESSAGE(arena, Points, POINTS));
 }
 
-static Znear__Request shoot_part(const divisible *read, size_t first, size_t count, arena *arena) {
+static Znear__Request shoot_part(const split_request *read, size_t first, size_t count, arena *arena) {
     return REQUEST(SHOOT, shoot, encode_rays(read->origin, slice_points(read->vectors, first, count), arena));
 }
 
-static status read_part(znear_client *client, const divisible *read, size_t first, size_t count,
+static status read_part(znear_client *client, const split_request *read, size_t first, size_t count,
                         znear_client_out reply) {
     Znear__Request request = read->encode_part(read, first, count, client_begin(client));
     return client_call(client, read->index, &request, reply);
@@ -69,7 +69,7 @@ static bool may_fit_in_halves(status refusal, size_t rows) {
 }
 
 /* Text makes the size of an answer unknown until it is asked for, so a part that is refused is halved. */
-static status read_parts(znear_client *client, const divisible *read, size_t step, bytes *parts) {
+static status read_parts(znear_client *client, const split_request *read, size_t step, bytes *parts) {
     for (size_t first = 0; first < read->count;) {
         size_t count = MIN(step, read->count - first);
         status result = read_part(client, read, first, count, NULL);
@@ -81,16 +81,16 @@ static status read_parts(znear_client *client, const divisible *read, size_t ste
         TRY(result);
         bytes_append(parts, &client->held, sizeof client->held);
         if (parts->failed) return FAIL_MEMORY();
-        client->held = (held_reply){0};
+        client->held = (decoded_reply){0};
         first += count;
     }
     return ZNEAR_CLIENT_OK;
 }
 
-static status read_split(znear_client *client, const divisible *read, size_t step) {
+static status read_split(znear_client *client, const split_request *read, size_t step) {
     bytes parts = {0};
     status result = read_parts(client, read, step, &parts);
-    held_reply *held = (held_reply *)parts.data;
+    decoded_reply *held = (decoded_reply *)parts.data;
     size_t count = parts.size / sizeof *held;
     if (result == ZNEAR_CLIENT_OK) result = replies_join(held, count, &client->held);
     for (size_t i = 0; i < count; i++) arena_release(&held[i].arena);
@@ -98,10 +98,10 @@ static status read_split(znear_client *client, const divisible *read, size_t ste
     return result;
 }
 
-static status read_whole(znear_client *client, const divisible *read, znear_client_out reply) {
+static status read_whole(znear_client *client, const split_request *read, znear_client_out reply) {
     if (read->count <= 1 || reply == ZNEAR_LATER) return read_part(client, read, 0, read->count, reply);
-    held_reply earlier = client->held; /* The arguments may point into it, and may be needed more than once. */
-    client->held = (held_reply){0};
+    decoded_reply earlier = client->held; /* The arguments may point into it, and may be needed more than once. */
+    client->held = (decoded_reply){0};
     status result = read->count <= read->step ? read_part(client, read, 0, read->count, NULL) : ZNEAR_CLIENT_LIMIT;
     if (may_fit_in_halves(result, read->count)) result = read_split(client, read, MIN(read->step, read->count / 2));
     arena_release(&earlier.arena);
@@ -113,18 +113,19 @@ status znear_client_nearest(znear_client *client, const char *index, const znear
                             znear_client_out reply) {
     TRY(check_query(query));
     size_t step = MAX_ROWS / (query->k != 0 ? query->k : DEFAULT_K);
-    return read_whole(client, &(divisible){index, query->from.count, MAX(step, 1), nearest_part, query}, reply);
+    return read_whole(client, &(split_request){index, query->from.count, MAX(step, 1), nearest_part, query}, reply);
 }
 
 status znear_client_get(znear_client *client, const char *index, znear_client_ids ids,
                         const znear_client_select *select, znear_client_out reply) {
-    return read_whole(client, &(divisible){index, ids.count, MAX_ROWS, get_part, .ids = ids, .select = select}, reply);
+    return read_whole(client, &(split_request){index, ids.count, MAX_ROWS, get_part, .ids = ids, .select = select},
+                      reply);
 }
 
 status znear_client_contains(znear_client *client, const char *name, znear_client_points points,
                              znear_client_out reply) {
     TRY(check_points(points));
-    return read_whole(client, &(divisible){name, points.count, MAX_ROWS, contains_part, .vectors = points}, reply);
+    return read_whole(client, &(split_request){name, points.count, MAX_ROWS, contains_part, .vectors = points}, reply);
 }
 
 status znear_client_shoot(znear_client *client, const char *name, znear_client_points origin,
@@ -132,7 +133,7 @@ status znear_client_shoot(znear_client *client, const char *name, znear_client_p
     TRY(check_points(origin));
     TRY(check_points(directions));
     if (origin.count != 1 || origin.geo) return FAIL(INVALID, "rays start from one point, given as coordinates");
-    divisible read = {name, directions.count, MAX_ROWS, shoot_part, .vectors = directions, .origin = origin};
+    split_request read = {name, directions.count, MAX_ROWS, shoot_part, .vectors = directions, .origin = origin};
     return read_whole(client, &read, reply);
 }
 
@@ -163,8 +164,8 @@ status znear_client_bulk(znear_client *client, const char *index, const znear_cl
     if (rows == 0) return znear_client_write(client, index, change, 1, NULL);
     znear_client_column *columns = calloc(change->column_count + 1, sizeof *columns);
     if (columns == NULL) return FAIL_MEMORY();
-    held_reply earlier = client->held; /* The change may point into it. */
-    client->held = (held_reply){0};
+    decoded_reply earlier = client->held; /* The change may point into it. */
+    client->held = (decoded_reply){0};
     status result = ZNEAR_CLIENT_OK;
     for (size_t step = BULK_ROWS; result == ZNEAR_CLIENT_OK && *done < rows;) {
         size_t count = MIN(step, rows - *done);

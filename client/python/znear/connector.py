@@ -40,11 +40,11 @@ def _seconds_until(deadline: float) -> float:
 
 
 @dataclass
-class Dialler:
+class Connector:
     tls_ca: str | os.PathLike[str] | None
     insecure: bool
 
-    def dial(self, address: Address, deadline: float) -> socket.socket:
+    def connect(self, address: Address, deadline: float) -> socket.socket:
         try:
             *others, last = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
             for family, _, _, _, target in others:

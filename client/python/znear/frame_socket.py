@@ -16,11 +16,11 @@ _READ_BYTES = 256 << 10
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
-class Link:
+class FrameSocket:
     def __init__(self, opened: socket.socket) -> None:
         opened.setblocking(False)
         self.failure: Error | None = None
-        self.left_undone = False  # The server promised that it did nothing that it has not answered.
+        self.unanswered_not_applied = False  # The server promised that it did nothing that it has not answered.
         self._socket = opened
         self._process = os.getpid()
         self._busy = False
@@ -46,7 +46,7 @@ class Link:
         if not self._busy:  # The garbage collector may cancel a stream in the middle of another call.
             self._attempt(self._write)
 
-    def catch_up(self) -> None:
+    def read_available(self) -> None:
         """Takes what has arrived, and so notices if the server has gone."""
         self._attempt(self._read_all)
 
@@ -58,7 +58,7 @@ class Link:
         return inbox.popleft()
 
     def _attempt(self, work: Callable[[], None]) -> None:
-        """Any exception ends the link, since it may have struck between moving bytes and counting them."""
+        """Any exception ends the socket, since it may have struck between moving bytes and counting them."""
         if self._process != os.getpid():
             self.close(Unavailable("the connection belongs to the parent process"))
         if self.failure:
@@ -119,9 +119,9 @@ class Link:
 
     def _deliver(self, reply: Message) -> None:
         if reply.id == 0 and reply.HasField("error"):
-            farewell = from_message(reply.error)
-            self.left_undone = isinstance(farewell, Unavailable)
-            raise farewell
+            close_error = from_message(reply.error)
+            self.unanswered_not_applied = isinstance(close_error, Unavailable)
+            raise close_error
         if reply.id == 0:
             raise Unsupported("the server's reply answers no request; is it a zneard?")
         if (inbox := self._inboxes.get(reply.id)) is not None:
