@@ -3,9 +3,10 @@
 #include <locale.h>
 #include <unistd.h>
 
-#include "command.h"
-#include "file.h"
-#include "progress.h"
+#include "arguments/index_config.h"
+#include "arguments/input_file.h"
+#include "base/progress.h"
+#include "subcommands/subcommands.h"
 
 #define CONNECTING (WITH(SERVER) | WITH(TOKEN_FILE) | WITH(TLS_CA) | WITH(INSECURE) | WITH(STALE) | WITH(TIMEOUT))
 #define CREATING (WITH(GEO) | WITH(DIM) | WITH(METRIC) | WITH(IDS) | WITH(FIELD) | WITH(KIND) | TUNING)

@@ -1,7 +1,7 @@
 /* The command's own reading and writing of numbers, against the C library's. ZNEAR_NUMBERS sets how many. */
 #include <inttypes.h>
 
-#include "decimal.h"
+#include "base/values.h"
 
 #undef fail /* cmocka has its own. */
 #include "support/testing.h"

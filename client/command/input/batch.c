@@ -1,6 +1,6 @@
 #include "input/batch.h"
 
-#include "input/staged.h"
+#include "input/staged_rows.h"
 
 enum { CELL_BYTES = 10 /* the most that a number takes on the wire */ };
 

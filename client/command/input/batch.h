@@ -1,7 +1,7 @@
 /* The rows that a scan kept, a run at a time, as the columns that the client sends. */
 #pragma once
 
-#include "input/survey.h"
+#include "input/scan.h"
 
 typedef struct row_batch {
     znear_client_change rows; /* the points, and what the file has of ids, fields and expiry */

@@ -1,7 +1,7 @@
 /* Numbers as people write them: with a decimal point or a decimal comma, and perhaps with thousands set apart. */
 #pragma once
 
-#include "values.h"
+#include "base/values.h"
 
 enum { NUMERAL_ROOM = 64 };
 

@@ -5,7 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "progress.h"
+#include "base/progress.h"
 
 enum { CHUNK_BYTES = 1 << 17, MOST_GROWTH = 16 /* from one byte to UTF-8 */ };
 

@@ -4,7 +4,7 @@
 #include <iconv.h>
 #include <zlib.h>
 
-#include "base.h"
+#include "base/memory.h"
 
 enum { MAX_ROW_BYTES = 64 << 20 };
 

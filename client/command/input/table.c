@@ -2,7 +2,7 @@
 
 #include <stdarg.h>
 
-#include "names.h"
+#include "base/column_names.h"
 
 enum { SNIFF_BYTES = 1 << 16 };
 

@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "values.h"
+#include "base/column_names.h"
+#include "base/values.h"
 
 static bool shows_expiry(const listing *listing) {
     return listing->details && !listing->distances && listing->target->index.expiring;

@@ -1,9 +1,9 @@
 /* Prints the rows of replies: query, id, distance, coordinates, fields and expiry, as far as each applies. */
 #pragma once
 
-#include "command.h"
 #include "input/batch.h"
 #include "output/printer.h"
+#include "subcommands/target.h"
 
 /* A column of the file of queries. */
 typedef struct joined_column {

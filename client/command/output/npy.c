@@ -3,7 +3,8 @@
 #include <math.h>
 #include <wchar.h>
 
-#include "input/staged.h"
+#include "base/column_names.h"
+#include "input/staged_rows.h"
 #include "output/listing.h"
 
 enum { HEADER_ALIGNMENT = 64, DROP_PAGES_ROWS = 1 << 14 };

@@ -1,7 +1,7 @@
 /* Writes points to standard output as a .npy file of records: id, lat and lon or x, the fields, and the expiry. */
 #pragma once
 
-#include "command.h"
+#include "subcommands/target.h"
 
 typedef struct npy_writer npy_writer;
 

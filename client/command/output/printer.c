@@ -4,8 +4,8 @@
 #include <math.h>
 #include <unistd.h>
 
+#include "base/column_names.h"
 #include "input/numeral.h"
-#include "names.h"
 
 /* A table is held back for this many rows, to learn how wide its columns are. */
 enum { HELD_ROWS = 200, BUFFER_BYTES = 1 << 18 };

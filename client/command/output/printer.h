@@ -1,7 +1,7 @@
 /* Prints rows as an aligned table, as CSV, as one JSON object a line, or as GeoJSON. */
 #pragma once
 
-#include "arguments.h"
+#include "arguments/command_line.h"
 
 /* Rows for GeoJSON are an id, a point and then properties. No printer writes .npy. */
 typedef enum format { FORMAT_TABLE, FORMAT_CSV, FORMAT_JSON, FORMAT_GEOJSON, FORMAT_NPY } format;

@@ -1,0 +1,77 @@
+#include "arguments/index_config.h"
+
+#include "base/values.h"
+
+static const char *const metric_names[] = {"l2", "l1", "linf", "p", "cosine", "geo"};
+
+static void parse_metric(const char *name, znear_client_config *config) {
+    config->metric = ZNEAR_CLIENT_MINKOWSKI;
+    if (name[0] == 'p' && read_double(znear_client_text_of(name + 1), &config->p)) return;
+    for (config->metric = 0; config->metric < COUNT_OF(metric_names); config->metric++)
+        if (config->metric != ZNEAR_CLIENT_MINKOWSKI && strcmp(name, metric_names[config->metric]) == 0) return;
+    usage_error("--metric takes l2, l1, linf, pN such as p3, or cosine, not '%s'", name);
+}
+
+const char *describe_metric(const znear_client_config *config) {
+    static char name[32];
+    snprintf(name, sizeof name, "p%.15g", config->p);
+    if (config->metric == ZNEAR_CLIENT_MINKOWSKI) return name;
+    return config->metric < COUNT_OF(metric_names) ? metric_names[config->metric] : "other";
+}
+
+const char *describe_space(const znear_client_config *config) {
+    static char description[64];
+    if (config->metric == ZNEAR_CLIENT_GEO) return "geo";
+    snprintf(description, sizeof description, "%zu-D %s", config->dimension, describe_metric(config));
+    return description;
+}
+
+static znear_client_field parse_field(const char *given) {
+    char *name = copy_text(znear_client_text_of(given)), *colon = strrchr(name, ':');
+    bool indexed = colon != NULL && strcmp(colon, ":indexed") == 0;
+    if (indexed) {
+        *colon = '\0';
+        colon = strrchr(name, ':');
+    }
+    for (znear_client_type type = ZNEAR_CLIENT_INT; colon != NULL && type <= ZNEAR_CLIENT_TEXT; type++)
+        if (strcmp(colon + 1, type_name(type)) == 0) {
+            *colon = '\0';
+            return (znear_client_field){name, type, indexed};
+        }
+    usage_error("--field takes NAME:int, NAME:double or NAME:text, and then :indexed if you wish, not '%s'", given);
+}
+
+const char *const variant_names[] = {"rotation", "reflection", "axis"};
+
+static znear_client_tuning tuning_from_options(const arguments *arguments) {
+    znear_client_tuning tuning = {.eps = option_number(arguments, OPTION_EPS, 0),
+                                  .facets = (uint32_t)MIN(option_count(arguments, OPTION_FACETS, 0), INT32_MAX),
+                                  .trees = (uint32_t)MIN(option_count(arguments, OPTION_TREES, 0), INT32_MAX),
+                                  .recall = option_share(arguments, OPTION_RECALL)};
+    if ((arguments->present & WITH(EPS)) && tuning.eps == 0) usage_error("an index's --eps must be above 0");
+    const char *variant = option_value(arguments, OPTION_VARIANT);
+    while (variant != NULL && strcmp(variant, variant_names[tuning.variant]) != 0)
+        if (++tuning.variant == COUNT_OF(variant_names))
+            usage_error("--variant takes rotation, reflection or axis, not '%s'", variant);
+    return tuning;
+}
+
+znear_client_config config_from_options(const arguments *arguments) {
+    options_exclude(arguments, WITH(GEO) | WITH(DIM));
+    options_exclude(arguments, WITH(GEO) | WITH(METRIC));
+    znear_client_field *fields = allocate(arguments->option_count, sizeof *fields);
+    znear_client_config config = {.dimension = option_count(arguments, OPTION_DIM, 0),
+                                  .kind = option_value(arguments, OPTION_KIND),
+                                  .fields = fields,
+                                  .tuning = tuning_from_options(arguments)};
+    if (arguments->present & WITH(METRIC)) parse_metric(option_value(arguments, OPTION_METRIC), &config);
+    if (arguments->present & WITH(GEO)) config.metric = ZNEAR_CLIENT_GEO;
+    const char *ids = option_value(arguments, OPTION_IDS);
+    config.text_ids = ids != NULL && strcmp(ids, "text") == 0;
+    if (ids != NULL && !config.text_ids && strcmp(ids, "int") != 0)
+        usage_error("--ids takes int or text, not '%s'", ids);
+    for (size_t i = 0; i < arguments->option_count; i++)
+        if (arguments->options[i].option == OPTION_FIELD)
+            fields[config.field_count++] = parse_field(arguments->options[i].values[0]);
+    return config;
+}

@@ -1,0 +1,17 @@
+/* An index's configuration: read from the options, and described in the words that they take. */
+#pragma once
+
+#include "arguments/command_line.h"
+
+#define TUNING (WITH(EPS) | WITH(FACETS) | WITH(TREES) | WITH(VARIANT) | WITH(RECALL))
+
+extern const char *const variant_names[3];
+
+/* From --geo, --dim, --metric, --ids, --field, --kind and TUNING. */
+znear_client_config config_from_options(const arguments *arguments);
+
+/* As --metric takes it. */
+const char *describe_metric(const znear_client_config *config);
+
+/* Such as "geo" or "3-D l2". */
+const char *describe_space(const znear_client_config *config);

@@ -1,0 +1,31 @@
+/* The column names that mean something to `load`, and how `export` keeps a field's name apart from them. */
+#pragma once
+
+#include "base/memory.h"
+
+#define EXPIRY_NAME "expires_at"
+#define ID_TYPE_NAME "znear.ids"  /* in JSON, "text" here keeps an id of digits from being taken for a number */
+#define ABSENT_PREFIX "absent."   /* in .npy, the column that marks where a field has no value */
+#define SHADOWED_PREFIX "source_" /* for a column whose name no field can have, such as a second id */
+#define FIELD_PREFIX "field."
+
+/* All of these ignore letter case. */
+bool name_is(text name, const char *wanted);
+bool is_latitude_name(text name);
+bool is_longitude_name(text name);
+
+/* n for xn, or else SIZE_MAX. */
+size_t numbered_axis(text name);
+
+/* lat and lon, or x0, x1, ... Valid until the next call. */
+const char *axis_name(size_t axis, bool geo);
+
+/* The column that a field is exported as: its name, behind FIELD_PREFIX if `load` would take it for something else.
+ * The result is yours. */
+char *column_of_field(const char *field, bool geo);
+
+/* Undoes that. The result points into `column`. */
+const char *field_of_column(const char *column);
+
+/* NULL if there is none. */
+const znear_client_field *config_field(const znear_client_config *config, const char *name);

@@ -1,0 +1,19 @@
+/* What the command must know of the kind that the server chooses for an index. */
+#pragma once
+
+#include "base/text.h"
+
+/* Above this dimension, an index is of a vector kind unless another is asked for. */
+enum { MAX_MORTON_DIMENSION = 16 };
+
+static inline const char *default_kind(size_t dimension) {
+    return dimension > MAX_MORTON_DIMENSION ? "auto" : "morton";
+}
+
+/* Whether the index is, or will be, one of vectors, which rounds coordinates to floats. */
+static inline bool stores_floats(const znear_client_config *config, size_t dimension) {
+    if (config->kind != NULL && strcmp(config->kind, "auto") != 0)
+        return strcmp(config->kind, "forest") == 0 || strcmp(config->kind, "kmeans") == 0;
+    return dimension > MAX_MORTON_DIMENSION &&
+           (config->metric == ZNEAR_CLIENT_L2 || config->metric == ZNEAR_CLIENT_COSINE);
+}

@@ -1,0 +1,16 @@
+/* Allocation that never returns NULL: a lack of memory ends the command. */
+#pragma once
+
+#include "base/messages.h"
+
+/* Zeroed. */
+void *allocate(size_t count, size_t size);
+
+/* Makes room for `count` items in an array that has room for *capacity. */
+void *grow_array(void *array, size_t *capacity, size_t count, size_t size);
+
+/* Terminated. */
+char *copy_text(text text);
+
+/* As sprintf(), into memory that is yours. */
+__attribute__((format(printf, 1, 2))) char *format_text(const char *format, ...);

@@ -1,0 +1,108 @@
+#include "input/field_type.h"
+
+#include <math.h>
+
+static text text_of_number(const cell *cell, char room[DIGITS_ROOM]) {
+    return cell->kind == CELL_INT    ? format_int(cell->integer, room)
+           : cell->kind == CELL_UINT ? format_unsigned(cell->unsigned_integer, room)
+                                     : format_double(cell->real, room);
+}
+
+/* Binary files have no other way to leave a number out. */
+static bool is_absent(const cell *cell) {
+    return cell->kind == CELL_ABSENT || (cell->kind == CELL_REAL && isnan(cell->real));
+}
+
+bool value_of_cell(const cell *cell, znear_client_type type, char decimal, char room[DIGITS_ROOM],
+                   znear_client_value *value) {
+    *value = (znear_client_value){.type = is_absent(cell) ? ZNEAR_CLIENT_NULL : type};
+    if (value->type == ZNEAR_CLIENT_NULL) return true;
+    if (cell->kind == CELL_INT && type == ZNEAR_CLIENT_INT) {
+        value->integer = cell->integer;
+        return true;
+    }
+    if (cell->kind == CELL_REAL && type == ZNEAR_CLIENT_DOUBLE) {
+        value->real = cell->real;
+        return true;
+    }
+    value->text = cell_has_text(cell) ? cell->text : text_of_number(cell, room);
+    if (type == ZNEAR_CLIENT_TEXT) return true;
+    char plain[NUMERAL_ROOM];
+    bool is_written = cell->kind == CELL_UNQUOTED || cell->kind == CELL_QUOTED;
+    bool read = read_value(is_written ? plain_numeral(value->text, decimal, plain) : value->text, type, value);
+    value->text = (text){NULL, 0};
+    return read;
+}
+
+static znear_client_type type_of_cell(const cell *cell, char decimal) {
+    char plain[NUMERAL_ROOM];
+    switch (cell->kind) {
+    case CELL_UNQUOTED:
+    case CELL_QUOTED: return type_of_text(plain_numeral(cell->text, decimal, plain));
+    case CELL_INT: return ZNEAR_CLIENT_INT;
+    case CELL_REAL: return ZNEAR_CLIENT_DOUBLE;
+    default: return ZNEAR_CLIENT_TEXT;
+    }
+}
+
+static bool refuse(input_table *table, const field_plan *plan, const cell *cell) {
+    char room[DIGITS_ROOM];
+    text shown = cell_has_text(cell) ? cell->text : text_of_number(cell, room);
+    return row_error(table, plan->column, "the field is %s, and cannot take '%.*s'%s", type_name(plan->field.type),
+                     TEXT_ARGS(shown), decimal_hint(shown, table->options.decimal));
+}
+
+bool field_check(input_table *table, const field_plan *plan, type_evidence *evidence) {
+    const cell *cell = &table->cells[plan->column];
+    char room[DIGITS_ROOM], decimal = table->options.decimal;
+    znear_client_value value;
+    *evidence = (struct type_evidence){ZNEAR_CLIENT_NULL};
+    if (is_absent(cell)) return true;
+    if (cell_has_text(cell) && cell->text.size > MAX_TEXT_BYTES)
+        return row_error(table, plan->column, "a field has at most %d bytes", MAX_TEXT_BYTES);
+    if (cell->kind == CELL_REAL && isinf(cell->real))
+        return row_error(table, plan->column, "a field cannot be infinite");
+    if (plan->declared && !value_of_cell(cell, plan->field.type, decimal, room, &value))
+        return refuse(table, plan, cell);
+    evidence->type = plan->declared ? value.type : type_of_cell(cell, decimal);
+    bool may_be_large =
+        cell_has_text(cell) ? cell->text.size > 15 : cell->unsigned_integer + (UINT64_C(1) << 53) >= UINT64_C(1) << 54;
+    evidence->is_large_int = evidence->type == ZNEAR_CLIENT_INT && may_be_large &&
+                             !value_of_cell(cell, ZNEAR_CLIENT_DOUBLE, decimal, room, &value);
+    return !plan->declared || !plan->has_large_int || evidence->type != ZNEAR_CLIENT_DOUBLE ||
+           row_error(table, plan->column, "the column mixes fractions with integers too large for a double");
+}
+
+void field_add_evidence(const input_table *table, field_plan *plan, type_evidence evidence) {
+    const cell *cell = &table->cells[plan->column];
+    if (evidence.type == ZNEAR_CLIENT_NULL) {
+        plan->has_empty_text |= cell->kind == CELL_QUOTED;
+        return;
+    }
+    plan->values++;
+    plan->field.type = MAX(plan->field.type, evidence.type);
+    plan->has_large_int |= evidence.is_large_int;
+    plan->has_quotes |= cell->kind == CELL_QUOTED;
+    bool is_written = cell->kind == CELL_UNQUOTED || cell->kind == CELL_QUOTED;
+    if (evidence.type == ZNEAR_CLIENT_TEXT) {
+        if (is_written) sample_cell_keep(&plan->first_word, table->place, cell->text);
+        return;
+    }
+    plan->numbers++;
+    if (is_written && table->options.decimal == 0)
+        sample_cell_keep(&plan->marks.first[mark_of(cell->text)], table->place, cell->text);
+}
+
+void field_choose_type(field_plan *plan, const decimal_marks *coordinates, bool quotes_mean_text) {
+    if (plan->declared) return;
+    bool is_numeric = plan->field.type == ZNEAR_CLIENT_INT || plan->field.type == ZNEAR_CLIENT_DOUBLE;
+    /* Beside decimal points, 3,4 may as well be a list. */
+    if (is_numeric && marks_have_comma(&plan->marks) && marks_have_point(coordinates)) {
+        const sample_cell *first = plan->marks.first;
+        plan->first_word = first[first[MARK_COMMA].seen ? MARK_COMMA : MARK_AMBIGUOUS_COMMA];
+        plan->field.type = ZNEAR_CLIENT_TEXT;
+    }
+    if ((plan->field.type == ZNEAR_CLIENT_DOUBLE && plan->has_large_int) ||
+        (quotes_mean_text && (plan->has_quotes || (plan->has_empty_text && plan->values == 0))))
+        plan->field.type = ZNEAR_CLIENT_TEXT;
+}

@@ -1,0 +1,15 @@
+/* Finds how a text table is laid out, from its first rows. */
+#pragma once
+
+#include "input/formats/delimited_splitter.h"
+
+typedef struct layout {
+    char separator;
+    size_t header_line; /* of the row that names the coordinates; 0 if none does */
+} layout;
+
+/* Leaves the source where it was, or past a line like sep=; that names the separator. */
+layout find_layout(input_table *table);
+
+/* Whether a first row that names no coordinates is a header all the same. */
+bool looks_like_header(const input_table *table, const splitter *row);

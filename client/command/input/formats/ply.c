@@ -1,0 +1,221 @@
+/* PLY: a header that lists elements and their properties, then the elements, as text or binary. The vertices are the
+ * rows; faces and other elements are no points, and are passed over. */
+#include <math.h>
+
+#include "base/column_names.h"
+#include "base/values.h"
+#include "input/formats/scalar.h"
+
+enum { MAX_WORDS = 5, MAX_PROPERTIES = 2 * MAX_COLUMNS };
+
+typedef struct property {
+    scalar_type type;
+    scalar_type length_type; /* with a size of 0 unless the property is a list */
+} property;
+
+typedef struct element {
+    uint64_t count;
+    size_t first_property, property_count;
+} element;
+
+typedef struct ply_reader {
+    bool has_format, ascii, big_endian;
+    element *elements; /* up to the vertices, which come last here */
+    size_t element_count, element_capacity;
+    property *properties;
+    size_t property_count, property_capacity;
+    bool has_vertices, past_vertices;
+    uint64_t rows;
+} ply_reader;
+
+static text take_word(text *line) {
+    *line = trimmed(*line);
+    text word = {line->bytes, 0};
+    while (word.size < line->size && word.bytes[word.size] != ' ' && word.bytes[word.size] != '\t') word.size++;
+    *line = (text){line->bytes + word.size, line->size - word.size};
+    return word;
+}
+
+/* ---- The header ---- */
+
+static bool read_type(const ply_reader *self, text name, scalar_type *type) {
+    static const struct {
+        const char *old_name, *name;
+        scalar_type type;
+    } types[] = {{"char", "int8", {'i', 1}},     {"uchar", "uint8", {'u', 1}},   {"short", "int16", {'i', 2}},
+                 {"ushort", "uint16", {'u', 2}}, {"int", "int32", {'i', 4}},     {"uint", "uint32", {'u', 4}},
+                 {"int64", "int64", {'i', 8}},   {"uint64", "uint64", {'u', 8}}, {"float", "float32", {'f', 4}},
+                 {"double", "float64", {'f', 8}}};
+
+    for (size_t i = 0; i < COUNT_OF(types); i++)
+        if (name_is(name, types[i].old_name) || name_is(name, types[i].name)) {
+            *type = types[i].type;
+            type->big_endian = self->big_endian;
+            return true;
+        }
+    return false;
+}
+
+static bool take_format(ply_reader *self, text name) {
+    self->ascii = name_is(name, "ascii");
+    self->big_endian = name_is(name, "binary_big_endian");
+    return self->has_format = self->ascii || self->big_endian || name_is(name, "binary_little_endian");
+}
+
+static bool take_element(ply_reader *self, text name, text count) {
+    self->past_vertices = self->has_vertices;
+    if (self->past_vertices) return true;
+    self->has_vertices = name_is(name, "vertex");
+    self->elements = grow_array(self->elements, &self->element_capacity, self->element_count + 1, sizeof(element));
+    element *added = &self->elements[self->element_count++];
+    *added = (element){.first_property = self->property_count};
+    /* A writer that fills the count in afterwards pads it with zeros. */
+    while (count.size > 1 && count.bytes[0] == '0') {
+        count.bytes++;
+        count.size--;
+    }
+    return self->has_format && read_id(count, &added->count);
+}
+
+static bool take_property(input_table *table, const text *words) {
+    ply_reader *self = table->reader;
+    if (self->past_vertices) return true;
+    property added = {0};
+    bool is_list = name_is(words[1], "list");
+    text name = words[is_list ? 4 : 2];
+    if (self->element_count == 0 || self->property_count == MAX_PROPERTIES || name.size == 0 || !is_utf8(name) ||
+        !read_type(self, words[is_list ? 3 : 1], &added.type) ||
+        (is_list && (!read_type(self, words[2], &added.length_type) || added.length_type.kind == 'f')))
+        return false;
+    self->properties = grow_array(self->properties, &self->property_capacity, self->property_count + 1, sizeof added);
+    self->properties[self->property_count++] = added;
+    self->elements[self->element_count - 1].property_count++;
+    if (self->has_vertices && is_list) note("%s: the list %.*s is left out.", table->name, TEXT_ARGS(name));
+    return !self->has_vertices || is_list || table_add_column(table, name, scalar_field_type(added.type));
+}
+
+static bool read_header(input_table *table) {
+    ply_reader *self = table->reader;
+    text line;
+    source_line(&table->source, &line);
+    while (source_line(&table->source, &line)) {
+        table->place = table->source.lines;
+        text words[MAX_WORDS], rest = line;
+        for (size_t i = 0; i < MAX_WORDS; i++) words[i] = take_word(&rest);
+        if (name_is(words[0], "end_header"))
+            return table->column_count > 0 || file_error(table, "its PLY header lists no vertices");
+        bool understood = name_is(words[0], "format")    ? !self->has_format && take_format(self, words[1])
+                          : name_is(words[0], "element") ? take_element(self, words[1], words[2])
+                          : name_is(words[0], "property")
+                              ? take_property(table, words)
+                              : words[0].size == 0 || name_is(words[0], "comment") || name_is(words[0], "obj_info");
+        if (!understood) return row_error(table, NO_COLUMN, "'%.*s' does not belong in a PLY header", TEXT_ARGS(line));
+    }
+    return file_error(table, "its PLY header has no end_header");
+}
+
+/* ---- Elements. Each reader fills `cells` with the properties that are no lists, unless it is NULL. ---- */
+
+static read_result cut_short(input_table *table) {
+    row_error(table, NO_COLUMN, "the file is cut short");
+    return READ_ERROR;
+}
+
+static read_result read_binary(input_table *table, const element *element, cell *cells) {
+    const property *each = ((ply_reader *)table->reader)->properties + element->first_property;
+    for (size_t i = 0; i < element->property_count; i++, each++) {
+        bool is_list = each->length_type.size > 0;
+        scalar_type type = is_list ? each->length_type : each->type;
+        const char *bytes = source_take(&table->source, type.size);
+        if (bytes == NULL) return cut_short(table);
+        cell value = scalar_read(type, bytes);
+        if (!is_list && cells != NULL) *cells++ = value;
+        if (is_list && (value.unsigned_integer > MAX_ROW_BYTES / 8 ||
+                        !source_take(&table->source, value.unsigned_integer * each->type.size)))
+            return cut_short(table);
+    }
+    return READ_ROW;
+}
+
+static bool read_ascii_value(scalar_type type, text word, cell *value) {
+    if (type.kind != 'f' && read_int(word, &value->integer)) {
+        value->kind = CELL_INT;
+        return true;
+    }
+    if (type.kind != 'f' && read_id(word, &value->unsigned_integer)) {
+        value->kind = CELL_UINT;
+        return true;
+    }
+    *value = (cell){CELL_REAL, .real = NAN};
+    return name_is(word, "nan") || name_is(word, "-nan") || read_double(word, &value->real);
+}
+
+static read_result read_ascii(input_table *table, const element *element, cell *cells) {
+    text line;
+    do
+        if (!source_line(&table->source, &line)) return cut_short(table);
+    while (trimmed(line).size == 0);
+    table->place = table->source.lines;
+    if (cells == NULL) return READ_ROW;
+    const property *each = ((ply_reader *)table->reader)->properties + element->first_property;
+    bool complete = true;
+    for (size_t i = 0, column = 0; i < element->property_count && complete; i++, each++) {
+        text word = take_word(&line);
+        uint64_t length = 0;
+        complete = each->length_type.size > 0 ? read_id(word, &length) : word.size > 0;
+        for (; complete && length > 0; length--) complete = take_word(&line).size > 0;
+        if (!complete || each->length_type.size > 0) continue;
+        if (!read_ascii_value(each->type, word, &cells[column])) {
+            row_error(table, column, "'%.*s' is not a number", TEXT_ARGS(word));
+            return READ_BAD_ROW;
+        }
+        column++;
+    }
+    if (complete && trimmed(line).size == 0) return READ_ROW;
+    row_error(table, NO_COLUMN, "this vertex has %s values than the header lists", complete ? "more" : "fewer");
+    return READ_BAD_ROW;
+}
+
+static read_result read_element(input_table *table, const element *element, cell *cells) {
+    return (((ply_reader *)table->reader)->ascii ? read_ascii : read_binary)(table, element, cells);
+}
+
+/* With no element after the vertices, more data means that their count is wrong. */
+static read_result read_end(input_table *table) {
+    for (const char *byte; !((ply_reader *)table->reader)->past_vertices && (byte = source_take(&table->source, 1));)
+        if (strchr(" \t\r\n", *byte) == NULL) {
+            file_error(table, "it has more vertices than its header says");
+            return READ_ERROR;
+        }
+    return READ_END;
+}
+
+static read_result read_row(input_table *table) {
+    ply_reader *self = table->reader;
+    const element *vertices = &self->elements[self->element_count - 1];
+    if (self->rows == vertices->count) return read_end(table);
+    if (!self->ascii) table->place = self->rows;
+    self->rows++;
+    return read_element(table, vertices, table->cells);
+}
+
+static void release(void *reader) {
+    ply_reader *self = reader;
+    free(self->elements);
+    free(self->properties);
+}
+
+bool ply_open(input_table *table) {
+    ply_reader *self = table->reader = allocate(1, sizeof *self);
+    table->read = read_row;
+    table->release = release;
+    if (!read_header(table)) return false;
+    if (!self->ascii) {
+        table->place_name = "row";
+        table->place = 0;
+    }
+    for (size_t i = 0; i + 1 < self->element_count; i++)
+        for (uint64_t left = self->elements[i].count; left > 0 && self->elements[i].property_count > 0; left--)
+            if (read_element(table, &self->elements[i], NULL) != READ_ROW) return false;
+    return true;
+}

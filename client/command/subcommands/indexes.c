@@ -1,0 +1,108 @@
+/* `znear create`, `drop`, `list`, `info` and `ping`. */
+#include "arguments/index_config.h"
+#include "base/clock.h"
+#include "base/values.h"
+#include "output/printer.h"
+#include "subcommands/subcommands.h"
+#include "subcommands/target.h"
+
+int run_create(const arguments *arguments) {
+    znear_client_config config = config_from_options(arguments);
+    if (config.dimension == 0 && config.metric != ZNEAR_CLIENT_GEO) usage_error("create needs --geo or --dim");
+    must(znear_client_create(connect_to_server(arguments), arguments->words[0], &config, NULL));
+    return 0;
+}
+
+int run_drop(const arguments *arguments) {
+    must(znear_client_drop(connect_to_server(arguments), arguments->words[0], NULL));
+    return 0;
+}
+
+int run_ping(const arguments *arguments) {
+    znear_client *client = connect_to_server(arguments);
+    double start = seconds_now();
+    must(znear_client_ping(client, NULL));
+    printf("pong in %.2f ms\n", (seconds_now() - start) * 1000);
+    return 0;
+}
+
+static void print_fields(printer *printer, const znear_client_config *config) {
+    char *all;
+    size_t size;
+    FILE *joined = open_memstream(&all, &size);
+    if (joined == NULL) fail("out of memory");
+    for (const znear_client_field *field = config->fields; field != config->fields + config->field_count; field++)
+        fprintf(joined, "%s%s:%s%s", field != config->fields ? " " : "", field->name, type_name(field->type),
+                field->indexed ? ":indexed" : "");
+    if (fclose(joined) != 0) fail("out of memory");
+    size > 0 ? print_text(printer, (text){all, size}) : print_absent(printer);
+    free(all);
+}
+
+static const char *const polytope_columns[] = {"halfspaces", "eps", "facets", "leaves", "depth"};
+
+static void print_polytope(printer *printer, const znear_client_index *index) {
+    const znear_client_polytope_info *polytope = &index->polytope;
+    if (!is_polytope(index)) {
+        for (size_t i = 0; i < COUNT_OF(polytope_columns); i++) print_absent(printer);
+        return;
+    }
+    print_int(printer, (int64_t)polytope->halfspaces);
+    print_double(printer, polytope->eps);
+    print_int(printer, polytope->facets);
+    print_int(printer, (int64_t)polytope->leaves);
+    print_int(printer, polytope->depth);
+}
+
+static const char *const method_columns[] = {"factor", "recall", "pending", "method"};
+
+/* A table would be too wide with the sentence in it. */
+static void print_method(printer *printer, const znear_client_index *index) {
+    print_rounded(printer, index->factor, -1);
+    index->recall > 0 ? print_rounded(printer, index->recall, 3) : print_absent(printer);
+    print_int(printer, (int64_t)index->pending);
+    if (!printer_is_table(printer)) print_text(printer, znear_client_text_of(index->method));
+}
+
+static int print_indexes(printer *printer, const znear_client_index *indexes, size_t count, bool with_method) {
+    static const char *const columns[] = {"name", "points", "space", "kind", "ids", "bytes", "fields"};
+    for (size_t i = 0; i < COUNT_OF(columns); i++) printer_add_column(printer, columns[i]);
+    bool any_polytope = false;
+    for (size_t i = 0; i < count; i++) any_polytope |= is_polytope(&indexes[i]);
+    for (size_t i = 0; any_polytope && i < COUNT_OF(polytope_columns); i++)
+        printer_add_column(printer, polytope_columns[i]);
+    for (size_t i = 0; with_method && i < COUNT_OF(method_columns) - printer_is_table(printer); i++)
+        printer_add_column(printer, method_columns[i]);
+    for (const znear_client_index *index = indexes; index != indexes + count; index++) {
+        print_text(printer, znear_client_text_of(index->name));
+        is_polytope(index) ? print_absent(printer) : print_int(printer, (int64_t)index->points);
+        print_text(printer, znear_client_text_of(describe_space(&index->config)));
+        print_text(printer, znear_client_text_of(index->config.kind));
+        is_polytope(index) ? print_absent(printer)
+                           : print_text(printer, znear_client_text_of(index->config.text_ids ? "text" : "int"));
+        print_int(printer, (int64_t)index->bytes);
+        print_fields(printer, &index->config);
+        if (any_polytope) print_polytope(printer, index);
+        if (with_method) print_method(printer, index);
+    }
+    printer_finish(printer);
+    if (with_method && printer_is_table(printer)) {
+        fputs("\nMethod: ", stdout);
+        write_printable(stdout, znear_client_text_of(indexes->method));
+        puts(".");
+    }
+    return 0;
+}
+
+int run_list(const arguments *arguments) {
+    printer *printer = printer_new(arguments);
+    const znear_client_reply *reply;
+    must(znear_client_list(connect_to_server(arguments), &reply));
+    return print_indexes(printer, reply->indexes, reply->index_count, false);
+}
+
+int run_info(const arguments *arguments) {
+    printer *printer = printer_new(arguments);
+    target_index target = open_target(arguments);
+    return print_indexes(printer, &target.index, 1, !is_polytope(&target.index));
+}

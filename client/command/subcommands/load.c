@@ -1,0 +1,169 @@
+/* `znear load`: scans a file, makes the index if need be, and sends the rows in batches. */
+#include <unistd.h>
+
+#include "arguments/index_config.h"
+#include "arguments/input_file.h"
+#include "base/clock.h"
+#include "base/column_names.h"
+#include "base/index_kind.h"
+#include "base/interrupt.h"
+#include "base/progress.h"
+#include "subcommands/subcommands.h"
+#include "subcommands/target.h"
+
+/* The server applies a batch in spatial order, so the larger it is the less each row costs. But other writers wait for
+ * it, so only an empty index is sent the largest. */
+enum { BATCH_ROWS = 1 << 17, BATCH_BYTES = 8 << 20, LARGEST_BATCH_ROWS = 1 << 20, LARGEST_BATCH_BYTES = 24 << 20 };
+
+/* A server with no memory for such a batch is full, and not just small. */
+enum { SMALLEST_BATCH_BYTES = 128 << 10 };
+
+/* Fewer points than this are searched fast enough before their index is built. */
+enum { WORTH_WAITING_ROWS = 2000 };
+
+/* The fields come in the file's order, and then those that only --field names. */
+static void create_index(const target_index *target, const file_scan *scan, znear_client_config config) {
+    znear_client_field *fields = allocate(scan->field_count + config.field_count, sizeof *fields);
+    znear_client_config made = config;
+    made.fields = fields;
+    made.field_count = 0;
+    for (const field_plan *plan = scan->fields; plan != scan->fields + scan->field_count; plan++) {
+        if (plan->is_padding) continue;
+        fields[made.field_count] = plan->field;
+        /* Text takes whatever a column with no values is given later. */
+        if (plan->field.type == ZNEAR_CLIENT_NULL) fields[made.field_count].type = ZNEAR_CLIENT_TEXT;
+        made.field_count++;
+    }
+    for (size_t i = 0; i < config.field_count; i++)
+        if (config_field(&made, config.fields[i].name) == NULL) fields[made.field_count++] = config.fields[i];
+    made.dimension = scan->points.dimension;
+    made.text_ids = scan->text_ids;
+    if (scan->points.geo) made.metric = ZNEAR_CLIENT_GEO;
+    must(znear_client_create(target->client, target->name, &made, NULL));
+
+    char list[1024] = "";
+    for (size_t i = 0, size = 0; i < made.field_count && size < sizeof list; i++)
+        size += (size_t)snprintf(list + size, sizeof list - size, "%s%s:%s", i == 0 ? "; fields " : " ", fields[i].name,
+                                 type_name(fields[i].type));
+    note("Created '%s': %s; %s%s.", target->name, describe_space(&made),
+         scan->id_column == NO_COLUMN ? "ids count the rows from 0"
+         : made.text_ids              ? "text ids"
+                                      : "int ids",
+         list);
+    free(fields);
+}
+
+/* Options that describe the index must agree with the one that exists. New fields may be declared. */
+static znear_client_config merge_options(const arguments *arguments, const target_index *target,
+                                         const znear_client_config *given) {
+    znear_client_config config = target->index.config;
+    uint64_t present = arguments->present;
+    bool differs =
+        ((present & (WITH(GEO) | WITH(METRIC))) && (given->metric != config.metric || given->p != config.p)) ||
+        ((present & WITH(DIM)) && (target->geo || given->dimension != config.dimension)) ||
+        ((present & WITH(IDS)) && given->text_ids != config.text_ids) ||
+        ((present & WITH(KIND)) && strcmp(given->kind, config.kind) != 0) ||
+        ((present & WITH(EPS)) && given->tuning.eps != config.tuning.eps) ||
+        ((present & WITH(FACETS)) && given->tuning.facets != config.tuning.facets) ||
+        ((present & WITH(TREES)) && given->tuning.trees != config.tuning.trees) ||
+        ((present & WITH(VARIANT)) && given->tuning.variant != config.tuning.variant) ||
+        ((present & WITH(RECALL)) && given->tuning.recall != config.tuning.recall);
+    znear_client_field *fields = allocate(config.field_count + given->field_count, sizeof *fields);
+    config.fields = memcpy(fields, config.fields, config.field_count * sizeof *fields);
+    for (const znear_client_field *field = given->fields; field != given->fields + given->field_count; field++) {
+        const znear_client_field *known = config_field(&config, field->name);
+        differs |= known != NULL ? known->type != field->type || field->indexed > known->indexed : field->indexed;
+        if (known == NULL) fields[config.field_count++] = *field;
+    }
+    if (differs)
+        fail("'%s' exists, and is not as the options describe; see `znear info %s`", target->name, target->name);
+    return config;
+}
+
+/* How far a load has got. Batches go one at a time, so what is loaded is always the start of the file. */
+typedef struct load_progress {
+    const file_scan *scan;
+    size_t rows, last_place;
+    size_t offset; /* of the next staged row */
+} load_progress;
+
+/* `unanswered` rows were sent, and not answered. Valid until the next call. */
+static const char *describe_stop(const load_progress *done, const char *how, size_t unanswered) {
+    static char description[256];
+    char place[64] = "", more[64] = "";
+    if (done->rows > 0)
+        snprintf(place, sizeof place, ", through %s %zu", done->scan->table.place_name, done->last_place);
+    if (unanswered > 0) snprintf(more, sizeof more, ", and perhaps the next %zu", unanswered);
+    snprintf(description, sizeof description, "%s after loading the first %zu of %zu rows%s%s", how, done->rows,
+             done->scan->rows, place, more);
+    return description;
+}
+
+/* With `may_retry`, returns early if a batch is too much for the server. */
+static void send_rows(const target_index *target, load_progress *done, row_batch batch, bool may_retry) {
+    for (size_t offset = done->offset; batch_fill(&batch, &offset); done->offset = offset) {
+        size_t count = batch.rows.points.count;
+        interrupt_set_message(describe_stop(done, "interrupted", count), true);
+        if (interrupt_is_pending()) fail("%s", describe_stop(done, "interrupted", 0));
+        progress_show("Loading", done->rows, done->scan->rows);
+        znear_client_status status = znear_client_write(target->client, target->name, &batch.rows, 1, NULL);
+        if (may_retry && (status == ZNEAR_CLIENT_LIMIT || status == ZNEAR_CLIENT_NO_MEMORY)) break;
+        if (status != ZNEAR_CLIENT_OK)
+            fail("%s: %s", describe_stop(done, "stopped", status == ZNEAR_CLIENT_OUTCOME_UNKNOWN ? count : 0),
+                 znear_client_error());
+        done->rows += count;
+        done->last_place = batch.last_place;
+    }
+    batch_release(&batch);
+}
+
+/* Queries are right at once, but fast only when the server has built the index. It may be busy with others, or fall
+ * behind other writers, so the wait also ends when no build runs, or two have ended. */
+static void await_build(const target_index *target, size_t rows) {
+    enum { POLL_US = 20000, IDLE_POLLS = 50, MOST_BUILDS = 2 };
+
+    interrupt_set_message("every row is loaded; the server goes on building the index", false);
+    double start = seconds_now();
+    uint64_t pending = UINT64_MAX;
+    for (int idle = 0, builds = 0; idle < IDLE_POLLS && builds < MOST_BUILDS; usleep(POLL_US)) {
+        const znear_client_reply *reply;
+        if (znear_client_info(target->client, target->name, &reply) != ZNEAR_CLIENT_OK || reply->index_count != 1)
+            return;
+        const znear_client_index *index = reply->indexes;
+        if (index->pending <= MAX(rows, index->points) / 100) {
+            if (pending != UINT64_MAX) note("Built the %s index in %.2f s.", index->config.kind, seconds_now() - start);
+            return;
+        }
+        builds += pending != UINT64_MAX && index->pending < pending;
+        idle = index->rebuilding ? 0 : idle + 1;
+        pending = index->pending;
+    }
+}
+
+int run_load(const arguments *arguments) {
+    double start = seconds_now();
+    interrupt_set_message("interrupted; nothing was loaded", false);
+    znear_client_config config = config_from_options(arguments);
+    target_index target;
+    bool exists = find_target(arguments, &target);
+    if (exists) config = merge_options(arguments, &target, &config);
+    destination destination = {config, .space_is_open = !exists && !(arguments->present & (WITH(DIM) | WITH(METRIC))),
+                               .ids_are_open = !exists && !(arguments->present & WITH(IDS))};
+    const file_scan *scan = read_file(arguments, arguments->words[1], destination, FOR_LOADING);
+    if (scan->id_column == NO_COLUMN && scan->rows > 0 && target.index.points > 0 &&
+        !(arguments->present & WITH(APPEND)))
+        fail("%s has no ids, and '%s' already has points; --append adds the rows as new ones", scan->table.name,
+             target.name);
+    if (!exists) create_index(&target, scan, config);
+    load_progress done = {scan};
+    if (target.index.points == 0)
+        send_rows(&target, &done, batch_new(scan, LARGEST_BATCH_ROWS, LARGEST_BATCH_BYTES), true);
+    for (size_t bytes = BATCH_BYTES; done.rows < scan->rows; bytes /= 4)
+        send_rows(&target, &done, batch_new(scan, BATCH_ROWS, bytes), bytes > SMALLEST_BATCH_BYTES);
+    note("Loaded %zu point%s in %.2f s.", scan->rows, plural(scan->rows), seconds_now() - start);
+    if (scan->expired > 0) note("%zu of them had already expired.", scan->expired);
+    if (scan->rows >= WORTH_WAITING_ROWS) await_build(&target, scan->rows);
+    if (!exists && stores_floats(&config, scan->points.dimension))
+        note("Coordinates are kept as floats. Searches are exact; --recall 0.99 makes them much faster.");
+    return 0;
+}
