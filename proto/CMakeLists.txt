@@ -16,7 +16,8 @@ target_include_directories(znear-proto PUBLIC .)
 target_include_directories(znear-proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(znear-proto PUBLIC PkgConfig::PROTO)
 
-# For the two programs; the client library has no use for it.
-add_library(znear-digits STATIC EXCLUDE_FROM_ALL digits.c)
+# For the two programs; the client library has no use for it. That library hides its own bytes.c, so the command takes
+# the one in this archive.
+add_library(znear-digits STATIC EXCLUDE_FROM_ALL bytes.c digits.c json_string.c)
 target_include_directories(znear-digits PUBLIC .)
 target_link_libraries(znear-digits PUBLIC m)

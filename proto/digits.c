@@ -53,6 +53,17 @@ static uint64_t power_of_ten(int exponent) {
 
 /* ---- Reading ---- */
 
+bool digits_to_unsigned(const char *text, size_t size, uint64_t *value) {
+    uint64_t number = 0;
+    *value = 0;
+    for (size_t i = 0; i < size; i++)
+        if (text[i] < '0' || text[i] > '9' || __builtin_mul_overflow(number, 10, &number) ||
+            __builtin_add_overflow(number, (uint64_t)(text[i] - '0'), &number))
+            return false;
+    *value = number;
+    return size > 0;
+}
+
 /* The value of eight characters, if all are digits. Each step joins neighbouring groups of digits. */
 static bool read_eight_digits(const char *at, uint64_t *value) {
     uint64_t lanes;

@@ -7,7 +7,10 @@
 
 enum { DIGITS_ROOM = 40 };
 
-/* A finite decimal number, rounded as strtod() rounds it. */
+/* Reads one or more decimal digits, with no sign or spaces. False, with *value 0, for other text or from 2^64. */
+bool digits_to_unsigned(const char *text, size_t size, uint64_t *value);
+
+/* Reads a finite decimal number, rounded as strtod() rounds it. False for any other text. */
 bool digits_to_double(const char *text, size_t size, double *value);
 
 /* These write at the start of `digits`, do not terminate it, and return the size. */

@@ -6,6 +6,7 @@
 #include <stdio.h>
 
 #include "cluster/cluster.h"
+#include "digits.h"
 
 typedef struct option_spec {
     const char *name;
@@ -69,13 +70,14 @@ static bool takes_text(const option_spec *spec) {
 
 static bool parse_number(const option_spec *spec, const char *value, uint64_t *number, error *error) {
     static const char units[] = "KMGT";
-    char *end;
+    size_t digits = strspn(value, "0123456789");
+    const char *end = value + digits;
     bool size = takes(spec, "SIZE");
-    *number = strtoull(value, &end, 10);
+    bool is_number = digits_to_unsigned(value, digits, number);
     const char *unit = size && *end != '\0' ? strchr(units, *end & ~0x20) : NULL;
     int shift = unit != NULL && *unit != '\0' ? 10 * (int)(unit - units + 1) : 0;
     uint64_t most = size ? UINT64_C(1) << 60 >> shift : 1000000;
-    if (*value < '0' || *value > '9' || end[shift > 0] != '\0' || *number == 0 || *number > most)
+    if (!is_number || end[shift > 0] != '\0' || *number == 0 || *number > most)
         return FAIL(error, INVALID, "%s takes %s, not '%s'", spec->name,
                     size ? "a size like 200M or 4G" : "a whole number from 1 to 1000000", value);
     *number <<= shift;

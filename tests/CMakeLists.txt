@@ -85,7 +85,10 @@ foreach(name calls concurrency crash)
   target_compile_definitions(test-client-${name} PRIVATE ZNEARD="$<TARGET_FILE:zneard>")
 endforeach()
 znear_test(client/decimal LINK znear-command-parts)
+znear_test(client/rules LINK znear-client-objects znear-proto)
 znear_test(client/message_template LINK znear-proto)
+target_link_options(test-client-message_template PRIVATE
+                    -Wl,--wrap=protobuf_c_message_pack,--wrap=protobuf_c_message_unpack)
 
 file(GLOB system_tests CONFIGURE_DEPENDS system/test_*.py)
 foreach(file ${system_tests})

@@ -262,8 +262,7 @@ static status call_once(znear_client *client, Znear__Request *request, bool writ
 }
 
 status client_call(znear_client *client, const char *index, Znear__Request *request, znear_client_out out) {
-    bool writes = request->op_case == ZNEAR__REQUEST__OP_WRITE || request->op_case == ZNEAR__REQUEST__OP_CREATE ||
-                  request->op_case == ZNEAR__REQUEST__OP_DROP || request->op_case == ZNEAR__REQUEST__OP_CREATE_POLYTOPE;
+    bool writes = op_is_write(request->op_case);
     if (out == ZNEAR_LATER) return client_queue(client, index, request, writes ? CLASS_LATER_WRITE : CLASS_LATER_READ);
     if (client->request.failed) return FAIL_MEMORY();
     address_request(client, index, request);

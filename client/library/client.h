@@ -57,6 +57,12 @@ struct znear_client {
     ((Znear__Request){PROTOBUF_C_MESSAGE_INIT(&znear__request__descriptor), .op_case = ZNEAR__REQUEST__OP_##op,        \
                       .member = (value)})
 
+/* Whether the operation changes anything, and so must not be sent again when its outcome is unknown. */
+static inline bool op_is_write(Znear__Request__OpCase op) {
+    return op == ZNEAR__REQUEST__OP_WRITE || op == ZNEAR__REQUEST__OP_CREATE || op == ZNEAR__REQUEST__OP_DROP ||
+           op == ZNEAR__REQUEST__OP_CREATE_POLYTOPE;
+}
+
 /* Empties and returns the arena to build the next request in. */
 arena *client_begin(znear_client *client);
 

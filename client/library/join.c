@@ -1,6 +1,7 @@
 #include "join.h"
 
 #include "encode.h"
+#include "guarantee.h"
 
 /* Copies `count` items to place `at` of an array of `total`, which it makes, zeroed, when first there is any. */
 static void *join_array(arena *arena, const void *array, size_t total, size_t at, const void *items, size_t count,
@@ -74,10 +75,7 @@ status replies_join(const decoded_reply *parts, size_t count, decoded_reply *joi
         all->blocks_examined += part->blocks_examined;
         all->points_examined += part->points_examined;
         all->exact_path += part->exact_path;
-        if (part->bound >= all->bound) {
-            all->guarantee = part->guarantee;
-            all->bound = part->bound;
-        }
+        guarantee_join(&all->guarantee, &all->bound, part);
         row += part->count;
         query += part->query_count;
     }

@@ -1,4 +1,5 @@
 #include "base/memory.h"
+#include "bytes.h"
 
 #include <stdarg.h>
 
@@ -10,10 +11,11 @@ void *allocate(size_t count, size_t size) {
 
 void *grow_array(void *array, size_t *capacity, size_t count, size_t size) {
     if (count <= *capacity && array != NULL) return array;
-    *capacity = MAX(count, 2 * *capacity) + 1;
-    array = reallocarray(array, *capacity, size);
-    if (array == NULL) fail("out of memory");
-    return array;
+    bytes memory = {.data = array, .capacity = *capacity * size};
+    size_t needed;
+    if (__builtin_mul_overflow(count, size, &needed) || !bytes_grow(&memory, needed)) fail("out of memory");
+    *capacity = memory.capacity / size;
+    return memory.data;
 }
 
 char *copy_text(text text) {

@@ -1,30 +1,20 @@
 #include "base/values.h"
 
 #include <math.h>
-#include <wchar.h>
+#include <unistr.h>
 
+/* Most text is ASCII, which is skipped eight bytes at a time before libunistring checks what is left. */
 bool is_utf8(text text) {
     size_t at = 0;
     for (uint64_t eight; at + sizeof eight <= text.size; at += sizeof eight) {
         memcpy(&eight, text.bytes + at, sizeof eight);
         if (eight & 0x8080808080808080) break;
     }
-    for (size_t length; at < text.size; at += length) {
-        wchar_t character = (unsigned char)text.bytes[at];
-        length = character < 0x80 ? 1 : mbrtowc(&character, text.bytes + at, text.size - at, &(mbstate_t){0});
-        if (length > 4 || character > 0x10ffff) return false;
-    }
-    return true;
+    return at == text.size || u8_check((const uint8_t *)text.bytes + at, text.size - at) == NULL;
 }
 
 bool read_id(text text, uint64_t *value) {
-    uint64_t number = *value = 0;
-    for (size_t i = 0; i < text.size; i++)
-        if (!is_digit(text.bytes[i]) || __builtin_mul_overflow(number, 10, &number) ||
-            __builtin_add_overflow(number, (uint64_t)(text.bytes[i] - '0'), &number))
-            return false;
-    *value = number;
-    return text.size == 1 || (text.size > 1 && text.bytes[0] != '0');
+    return digits_to_unsigned(text.bytes, text.size, value) && (text.size == 1 || text.bytes[0] != '0');
 }
 
 bool read_int(text text, int64_t *value) {

@@ -5,6 +5,7 @@
 
 #include "base/column_names.h"
 #include "base/values.h"
+#include "guarantee.h"
 
 static bool shows_expiry(const listing *listing) {
     return listing->details && !listing->distances && listing->target->index.expiring;
@@ -151,8 +152,7 @@ void require_details(const target_index *target, const znear_client_reply *reply
 }
 
 static void add_stats(search_stats *stats, const znear_client_reply *reply) {
-    stats->guarantee = reply->guarantee;
-    stats->bound = reply->bound;
+    guarantee_join(&stats->guarantee, &stats->bound, reply);
     stats->queries += reply->query_count;
     stats->exact_path += reply->exact_path;
     stats->blocks += reply->blocks_examined;

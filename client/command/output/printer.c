@@ -6,6 +6,7 @@
 
 #include "base/column_names.h"
 #include "input/numeral.h"
+#include "json_string.h"
 
 /* A table is held back for this many rows, to learn how wide its columns are. */
 enum { HELD_ROWS = 200, BUFFER_BYTES = 1 << 18 };
@@ -25,8 +26,7 @@ struct printer {
     size_t column_count, column_capacity, at;
     text *held;
     size_t held_count, held_capacity;
-    size_t size; /* in the buffer, which tables do not use */
-    char buffer[BUFFER_BYTES];
+    bytes buffer; /* Output not yet handed to stdout; its capacity is at least BUFFER_BYTES. Tables bypass it. */
 };
 
 format format_from_options(const arguments *arguments, format last) {
@@ -42,6 +42,7 @@ format format_from_options(const arguments *arguments, format last) {
 
 printer *printer_of_format(format format) {
     printer *made = allocate(1, sizeof *made);
+    if (!bytes_resize(&made->buffer, BUFFER_BYTES)) fail("out of memory");
     made->format = format;
     made->terminal = isatty(STDOUT_FILENO);
     return made;
@@ -82,20 +83,20 @@ void printer_add_column(printer *printer, const char *name) {
 /* ---- The buffer ---- */
 
 void printer_flush(printer *printer) {
-    fwrite_unlocked(printer->buffer, 1, printer->size, stdout);
-    printer->size = 0;
+    fwrite_unlocked(printer->buffer.data, 1, printer->buffer.size, stdout);
+    printer->buffer.size = 0;
     if (ferror_unlocked(stdout)) fail("cannot write the output: %s", strerror(errno));
 }
 
 /* Room for a number. */
 static inline char *room(printer *printer) {
-    if (printer->size > BUFFER_BYTES - 2 * DIGITS_ROOM) printer_flush(printer);
-    return printer->buffer + printer->size;
+    if (printer->buffer.size > BUFFER_BYTES - 2 * DIGITS_ROOM) printer_flush(printer);
+    return (char *)printer->buffer.data + printer->buffer.size;
 }
 
 static inline void put_byte(printer *printer, char byte) {
     *room(printer) = byte;
-    printer->size++;
+    printer->buffer.size++;
 }
 
 static void put_string(printer *printer, const char *string) {
@@ -128,19 +129,8 @@ static void put_csv_text(printer *printer, text value, bool quoted) {
 }
 
 static void put_json_text(printer *printer, text value) {
-    put_byte(printer, '"');
-    for (const uint8_t *at = (const uint8_t *)value.bytes, *end = at + value.size; at < end; at++) {
-        bool high_control = *at == 0xc2 && at + 1 < end && at[1] < 0xa0;
-        if (*at == '"' || *at == '\\') put_byte(printer, '\\');
-        if (*at < ' ' || *at == 0x7f || high_control) {
-            at += high_control;
-            char *escape = room(printer);
-            printer->size += (size_t)sprintf(escape, "\\u%04x", *at);
-        } else {
-            put_byte(printer, (char)*at);
-        }
-    }
-    put_byte(printer, '"');
+    json_string_append(&printer->buffer, (const uint8_t *)value.bytes, value.size, JSON_ESCAPE_ALL_CONTROLS);
+    if (printer->buffer.failed) fail("out of memory");
 }
 
 /* ---- Tables ---- */
@@ -238,7 +228,7 @@ static inline void close_number(printer *printer, text digits) {
         print_table_cell(printer, digits, true);
         return;
     }
-    printer->size += digits.size;
+    printer->buffer.size += digits.size;
     close_cell(printer);
 }
 

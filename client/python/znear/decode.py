@@ -72,6 +72,11 @@ def _points(parts: Sequence[Message], count: int, info: Info) -> Array:
     return numbers((part.points.coordinates for part in parts), DOUBLE).reshape(count, -1 if count else info.dimension)
 
 
+def _weakness(part: Message) -> tuple[int, float]:
+    """Orders guarantees from the strongest: by kind, and then by bound. Only for a recall is a lower bound weaker."""
+    return part.guarantee, -part.bound if enum_name(part, "guarantee") == "RECALL" else part.bound
+
+
 def rows(parts: Sequence[Message], info: Info, select: Select, searched: bool) -> Rows:
     """Flat columns. `info` only types those that are empty."""
     counts = [varints(part.counts) for part in parts]
@@ -86,7 +91,7 @@ def rows(parts: Sequence[Message], info: Info, select: Select, searched: bool) -
     if select.expiry:
         stamps = numbers((part.expires_at or bytes(8 * each.sum()) for part, each in zip(parts, counts)), INT)
         columns["expires_at"] = np.where(stamps == 0, _GAPS["M"], stamps.view(MOMENT))
-    loosest = max(parts, key=lambda part: float(part.bound), default=None)
+    loosest = max(parts, key=_weakness, default=None)
     return Rows(
         ids=ids,
         counts=np.concatenate(counts or [np.empty(0, np.int64)]),

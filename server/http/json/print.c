@@ -2,33 +2,18 @@
 
 #include <ctype.h>
 #include <math.h>
-#include <stdio.h>
 
 #include "digits.h"
-
-static void print_quoted(bytes *out, ProtobufCBinaryData text) {
-    print_raw(out, "\"");
-    size_t printed = 0;
-    for (size_t at = 0; at < text.len; at++) {
-        uint8_t byte = text.data[at];
-        if (byte >= ' ' && byte != '"' && byte != '\\') continue;
-        char escape[8] = {'\\', (char)byte};
-        if (byte < ' ') snprintf(escape, sizeof escape, "\\u%04x", byte);
-        bytes_append(out, text.data + printed, at - printed);
-        print_raw(out, escape);
-        printed = at + 1;
-    }
-    if (printed < text.len) bytes_append(out, text.data + printed, text.len - printed);
-}
+#include "json_string.h"
 
 void print_text(bytes *out, ProtobufCBinaryData text) {
-    print_quoted(out, text);
-    print_raw(out, "\",");
+    json_string_append(out, text.data, text.len, JSON_ESCAPE_REQUIRED);
+    print_raw(out, ",");
 }
 
 void print_key(bytes *out, ProtobufCBinaryData name) {
-    print_quoted(out, name);
-    print_raw(out, "\":");
+    json_string_append(out, name.data, name.len, JSON_ESCAPE_REQUIRED);
+    print_raw(out, ":");
 }
 
 void print_enum(bytes *out, const ProtobufCEnumDescriptor *type, int value) {
