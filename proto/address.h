@@ -11,7 +11,7 @@ typedef struct address {
 
 bool address_parse(const char *text, size_t size, address *parsed);
 
-/* As getaddrinfo(). */
+/* Returns what getaddrinfo() does. Release *found with freeaddrinfo(). */
 int address_resolve(const address *address, struct addrinfo **found);
 
 bool address_is_loopback(const struct sockaddr *resolved);

@@ -1,5 +1,4 @@
-/* Where runs of bytes and arenas get their memory: from the C library, unless the program says otherwise at its start.
- */
+/* Where byte buffers and arenas get their memory: the C library, unless the program sets another at its start. */
 #pragma once
 
 #include <stddef.h>

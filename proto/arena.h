@@ -1,4 +1,4 @@
-/* Memory for one message and all that is made from it, freed at a stroke. */
+/* Memory for one message and all that is made from it, freed all at once. */
 #pragma once
 
 #include <stdbool.h>
@@ -10,17 +10,17 @@
 typedef struct arena {
     struct arena_block *blocks; /* newest first */
     char *next;
-    size_t room;        /* at `next` */
-    size_t budget;      /* what further blocks may take */
-    bool failed;        /* an allocation was refused since the reset ... */
-    bool lacked_memory; /* ... and not for the budget */
+    size_t room;        /* free bytes at `next` */
+    size_t budget;      /* bytes that further blocks may take */
+    bool failed;        /* an allocation was refused since the last reset */
+    bool lacked_memory; /* the latest refusal was for lack of memory, not of budget */
 } arena;
 
 void *arena_allocate_block(arena *arena, size_t size);
 
 /* Aligned for doubles and pointers. NULL once the budget or the memory has run out. */
 static inline void *arena_allocate(arena *arena, size_t size) {
-#ifdef ZNEAR_SANITIZED /* A block each, so that an overrun is seen. */
+#ifdef ZNEAR_SANITIZED /* Each allocation has its own block, so that the sanitizer sees an overrun. */
     return arena_allocate_block(arena, size);
 #endif
     size = (size + 7) & ~(size_t)7;

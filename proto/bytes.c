@@ -1,5 +1,7 @@
 #include "bytes.h"
 
+#include <assert.h>
+
 #include "allocator.h"
 
 allocator proto_allocator = {realloc, free};
@@ -20,6 +22,7 @@ bool bytes_grow(bytes *bytes, size_t more) {
 }
 
 void bytes_drop_front(bytes *bytes, size_t size) {
+    assert(size <= bytes->size);
     bytes->size -= size;
     if (size > 0 && bytes->size > 0) memmove(bytes->data, bytes->data + size, bytes->size);
 }

@@ -1,4 +1,4 @@
-/* A run of bytes that grows at its end. */
+/* A growable buffer of bytes. */
 #pragma once
 
 #include <stdbool.h>
@@ -14,7 +14,7 @@ typedef struct bytes {
     bool failed;
 } bytes;
 
-/* To a capacity of at least the size. If that fails, nothing changes, `failed` included. */
+/* Sets the capacity, which must be at least the size. If that fails, nothing changes, `failed` included. */
 bool bytes_resize(bytes *bytes, size_t capacity);
 
 bool bytes_grow(bytes *bytes, size_t more);
@@ -34,5 +34,5 @@ static inline void bytes_append(bytes *bytes, const void *data, size_t size) {
 
 void bytes_drop_front(bytes *bytes, size_t size);
 
-/* Leaves {0}. */
+/* Frees the memory, and leaves the buffer as {0}. */
 void bytes_release(bytes *bytes);

@@ -226,7 +226,7 @@ static bool find_shortest(double value, scaled *found) {
     return has_round_one || nearest > below;
 }
 
-/* Returns the end. */
+/* Writes the number as %g would lay it out, and returns the address after it. */
 static char *write_scaled(scaled value, char *at) {
     int count = count_digits(value.number), whole = count - value.decimals;
     if (whole < -3 || whole > MAX(count, 15)) {

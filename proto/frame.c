@@ -17,7 +17,7 @@ frame_state frame_find(const uint8_t *data, size_t size, size_t limit, frame *fo
     return found->size <= size ? FRAME_WHOLE : FRAME_PARTIAL;
 }
 
-/* Returns the size of the id, tag and all; 0 if it is not first. */
+/* Returns the size of the id field, including its tag; 0 if the body does not start with it. */
 static size_t read_id(const uint8_t *body, size_t size, uint64_t *id) {
     *id = 0;
     size_t used = size > 0 && body[0] == ID_TAG ? varint_read(body + 1, size - 1, id) : 0;
@@ -108,7 +108,7 @@ void *frame_unpack_beside(const frame *frame, const ProtobufCMessageDescriptor *
 }
 
 size_t frame_unpack_budget(const frame *frame) {
-    /* The costliest honest frames are columns of empty texts, at about 40 times their size. */
+    /* The costliest valid frames are columns of empty texts, which unpack to about 40 times their size. */
     const size_t least = 1 << 20, most = (size_t)1 << 30, budget = least + 64 * frame->body_size;
     return budget < most ? budget : most;
 }

@@ -17,7 +17,7 @@ enum {
 typedef struct frame {
     const uint8_t *body;
     size_t body_size;
-    size_t size; /* with the length before it */
+    size_t size; /* of the whole frame, including its length prefix */
 } frame;
 
 typedef enum frame_state { FRAME_WHOLE, FRAME_PARTIAL, FRAME_TOO_LARGE } frame_state;
@@ -51,8 +51,9 @@ static inline ProtobufCBinaryData binary_of_string(const char *string) {
     return binary_of(string, string != NULL ? strlen(string) : 0);
 }
 
-/* Between a message and `count` points that lie one after another, geo ones as lat, lon. Both borrow their input, and
- * fail only with arena->failed or, for points_unpack(), on lists whose lengths make no whole number of points. */
+/* Convert between a Points message and `count` points that lie one after another, geo ones as lat, lon. Both borrow
+ * their input, and fail only with arena->failed or, for points_unpack(), on lists whose lengths make no whole number of
+ * points. */
 Znear__Points *points_pack(arena *arena, const double *values, size_t count, size_t dimension, bool geo);
 
 typedef struct point_list {

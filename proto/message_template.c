@@ -1,5 +1,7 @@
 #include "message_template.h"
 
+#include <assert.h>
+
 #include "varint.h"
 
 _Static_assert(__BYTE_ORDER__ == __ORDER_LITTLE_ENDIAN__ && sizeof(void *) == 8, "lists lie in memory as on the wire");
@@ -12,19 +14,19 @@ static void *pointer_at(const void *memory, size_t offset) {
     return pointer;
 }
 
-/* ---- Cutting ---- */
+/* ---- Building ---- */
 
 bool message_template_count_miss(message_template *self, size_t size_after_id) {
     size_t misses = ++self->misses;
     return size_after_id <= TEMPLATE_MAX_BYTES && (misses == 2 || misses == 8 || misses % 64 == 0);
 }
 
-/* Where a pointer lies. */
+/* Where a pointer lies: in which part, and at which offset in it. */
 typedef struct pointer_slot {
     size_t part, offset;
 } pointer_slot;
 
-/* Part of the rest. */
+/* A range of offsets in body_after_id. */
 typedef struct wire_span {
     size_t at, end;
 } wire_span;
@@ -56,7 +58,7 @@ static bool add_part(message_template *self, pointer_slot from, size_t size, siz
     return append_part(self, from, target_of(self, from), size, variable_span);
 }
 
-/* Reads a field's tag and moves past its value, which it gives if that has a length. */
+/* Reads a field's tag and moves `left` past the field. *value is its bytes, or empty for a varint. */
 static bool read_field(const message_template *self, wire_span *left, uint64_t *tag, wire_span *value) {
     uint64_t length = 0;
     size_t used = varint_read(self->body_after_id + left->at, left->end - left->at, tag);
@@ -69,13 +71,15 @@ static bool read_field(const message_template *self, wire_span *left, uint64_t *
         return false;
     if (*tag % 8 == PROTOBUF_C_WIRE_TYPE_VARINT) length = 0;
     *value = (wire_span){left->at, left->at + length};
-    return used > 0 && length <= left->end - left->at && (left->at += length, true);
+    if (used == 0 || length > left->end - left->at) return false;
+    left->at += length;
+    return true;
 }
 
 static bool build_fields(message_template *self, const ProtobufCMessageDescriptor *type, wire_span left,
                          uint64_t last_number);
 
-/* A string or a message, at `member`. */
+/* Adds the parts for one string or message, which lies at `member`. */
 static bool build_item(message_template *self, const ProtobufCFieldDescriptor *field, pointer_slot member,
                        wire_span value) {
     const ProtobufCMessageDescriptor *type = field->descriptor;
@@ -85,7 +89,7 @@ static bool build_item(message_template *self, const ProtobufCFieldDescriptor *f
     return add_part(self, member, value.end - value.at, value.at);
 }
 
-/* `value` is the list's first, and `left` has the others. */
+/* Adds the parts for a repeated field. `value` is its first item on the wire, and `left` starts with the others. */
 static bool build_list(message_template *self, const ProtobufCFieldDescriptor *field, pointer_slot member, size_t count,
                        wire_span value, wire_span *left) {
     ProtobufCType type = field->type;
@@ -102,7 +106,8 @@ static bool build_list(message_template *self, const ProtobufCFieldDescriptor *f
     return built;
 }
 
-/* Of the message that is the latest part. Whatever protobuf would merge or overwrite is refused. */
+/* Adds the parts for the fields of the message that was added last. Refuses fields that protobuf would merge or
+ * overwrite. */
 static bool build_fields(message_template *self, const ProtobufCMessageDescriptor *type, wire_span left,
                          uint64_t last_number) {
     size_t owner = self->part_count - 1;
@@ -132,6 +137,7 @@ static bool build_fields(message_template *self, const ProtobufCMessageDescripto
 
 void message_template_build(message_template *self, const ProtobufCMessage *message, const uint8_t *body_after_id,
                             size_t size) {
+    assert(size <= TEMPLATE_MAX_BYTES);
     const ProtobufCMessageDescriptor *type = message->descriptor;
     self->part_count = self->image_size = 0;
     self->size_after_id = size;
@@ -158,9 +164,11 @@ bool message_template_matches(const message_template *self, const ProtobufCMessa
 }
 
 void *message_template_unpack(message_template *self, uint64_t id, const uint8_t *body_after_id, arena *arena) {
+    assert(self->type != NULL);
     char *image = arena_copy(arena, self->image, self->image_size);
     if (image == NULL) return NULL;
     for (const template_part *next = self->parts + 1; next < self->parts + self->part_count; next++) {
+        assert(next->parent < next - self->parts);
         char *memory = image + next->image_offset;
         memcpy(image + self->parts[next->parent].image_offset + next->slot, &memory, sizeof memory);
         if (next->variable_span != 0) memcpy(memory, body_after_id + next->variable_span, next->size);
@@ -170,7 +178,7 @@ void *message_template_unpack(message_template *self, uint64_t id, const uint8_t
     return image;
 }
 
-/* `words` has a bit for each word to pass over. */
+/* Compares memory, ignoring each 8-byte word whose bit is set in `words`. */
 static bool equal_except_words(uint64_t words, const char *a, const char *b, size_t size) {
     uintptr_t differing = 0;
     size_t at = 0;
@@ -179,7 +187,7 @@ static bool equal_except_words(uint64_t words, const char *a, const char *b, siz
     return differing == 0 && (at == size || memcmp(a + at, b + at, 4) == 0);
 }
 
-/* A part is compared before any that it leads to, since it says how large those are. */
+/* A part is compared before those that it points to, since it holds their sizes. */
 bool message_template_pack(message_template *self, const ProtobufCMessage *message, uint8_t *body_after_id) {
     if (self->type != message->descriptor) return false;
     const void *addresses[TEMPLATE_MAX_PARTS];

@@ -16,7 +16,7 @@ static inline size_t varint_read(const uint8_t *data, size_t size, uint64_t *val
     return 0;
 }
 
-/* Returns its end. */
+/* Returns the address after the last byte written. */
 static inline uint8_t *varint_write(uint8_t *at, uint64_t value) {
     for (; value >= 0x80; value >>= 7) *at++ = (uint8_t)(value | 0x80);
     *at++ = (uint8_t)value;

@@ -81,7 +81,7 @@ znear_test(server/template LINK znear-server)
 znear_test(server/rows_frame LINK znear-server)
 
 foreach(name calls concurrency crash)
-  znear_test(client/${name} THREADED SOURCES client/daemon.c client/crowd.c LINK znear-client)
+  znear_test(client/${name} THREADED SOURCES client/daemon.c client/client_group.c LINK znear-client)
   target_compile_definitions(test-client-${name} PRIVATE ZNEARD="$<TARGET_FILE:zneard>")
 endforeach()
 znear_test(client/decimal LINK znear-command-parts)

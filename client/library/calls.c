@@ -4,7 +4,7 @@
 
 static status call_plain(znear_client *client, const char *index, Znear__Request__OpCase op, znear_client_out reply) {
     Znear__Request request = REQUEST(PING, ping, NEW_MESSAGE(client_begin(client), Empty, EMPTY));
-    request.op_case = op; /* All members that are Empty share their place. */
+    request.op_case = op; /* The Empty members of the union overlap, so setting one sets any. */
     return client_call(client, index, &request, reply);
 }
 

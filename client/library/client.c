@@ -1,5 +1,6 @@
 #include "client.h"
 
+#include <assert.h>
 #include <poll.h>
 #include <stdio.h>
 #include <sys/param.h>
@@ -20,6 +21,7 @@ static size_t queue_size(const queue *queue) {
 }
 
 static void queue_take(queue *queue, size_t size) {
+    assert(size <= queue_size(queue));
     queue->taken += size;
     if (queue->taken >= queue->bytes.size / 2) {
         bytes_drop_front(&queue->bytes, queue->taken);
@@ -27,7 +29,7 @@ static void queue_take(queue *queue, size_t size) {
     }
 }
 
-/* A little after the server's own deadline, whose error says more than silence does. */
+/* Slightly later than the server's own deadline, so that the caller gets the server's more specific error. */
 int64_t client_deadline(const znear_client *client) {
     return now_ms() + client->timeout_ms + MIN(client->timeout_ms / 4 + 20, 1000);
 }
@@ -50,10 +52,10 @@ static queue *buffer_for(znear_client *client, uint64_t id) {
     if (is_for_later(id)) return &client->buffered;
     for (znear_client_stream *stream = client->streams; stream != NULL; stream = stream->next)
         if (stream->id == id) return &stream->buffered;
-    return NULL; /* a closed stream's */
+    return NULL; /* The frame is for a stream that has been closed. */
 }
 
-/* An error about the connection itself. */
+/* Takes a reply with id 0: the error with which the server closes the connection. */
 static status take_close_error(znear_client *client, const frame *frame) {
     decoded_reply held = {0};
     bool malformed;
@@ -95,7 +97,7 @@ static status find_frame(znear_client *client, uint64_t id, int64_t deadline, fr
     }
 }
 
-/* Parks whatever has arrived, and notices if the connection has ended. */
+/* Buffers whatever replies have arrived, and notices if the connection has ended. */
 static void drain(znear_client *client) {
     if (client->socket.fd >= 0) find_frame(client, NO_REQUEST, NO_WAIT, &(frame){0});
 }
@@ -117,7 +119,7 @@ status client_await(znear_client *client, uint64_t id, queue *buffered, int64_t 
         client->socket.taken += frame.size;
     if (malformed) disconnect(client, false);
     held->answered = !malformed;
-    /* So that the next request looks for a node that is ready; but not at the cost of answers still to come. */
+    /* Leave a node that is not ready, so that the next request looks for another; but not while replies are due. */
     if (!malformed && held->not_ready && !was_buffered && queue_size(&client->later) <= is_for_later(id) * sizeof id)
         disconnect(client, false);
     return result;
@@ -172,6 +174,7 @@ static status queue_frame(znear_client *client, uint64_t id, Znear__Request *req
 }
 
 status client_send_control(znear_client *client, uint64_t id, Znear__Request *request) {
+    assert(id % CLASS_COUNT == CLASS_STREAM);
     return queue_frame(client, id, request);
 }
 
@@ -231,7 +234,7 @@ status client_queue(znear_client *client, const char *index, Znear__Request *req
         TRY(ensure_connected(client, client_deadline(client)));
     bool later = class != CLASS_STREAM;
     if (later && bytes_room(&client->later.bytes, sizeof(uint64_t)) == NULL) {
-        client->later.bytes.failed = false; /* It still holds what it did. */
+        client->later.bytes.failed = false; /* The failed growth left the queue intact. */
         return FAIL_MEMORY();
     }
     address_request(client, index, request);
@@ -276,7 +279,7 @@ status client_call(znear_client *client, const char *index, Znear__Request *requ
     return result;
 }
 
-/* ---- Life ---- */
+/* ---- Opening, closing and state ---- */
 
 void znear_client_close(znear_client *client) {
     if (client == NULL) return;

@@ -24,11 +24,11 @@ struct znear_client_stream {
     znear_client_stream *next;
     uint64_t id;
     queue buffered;       /* frames that came while something else was awaited */
-    uint64_t credit_used; /* credit used since the last grant */
+    uint64_t credit_used; /* rows or replies read since the last grant of credit */
     uint64_t window;
     bool counts_replies; /* credit is in replies and not in rows */
     bool ended;
-    status failure; /* what ended it, if not its last row */
+    status failure; /* the error that ended the stream, or ZNEAR_CLIENT_OK */
     decoded_reply held;
 };
 
@@ -41,13 +41,13 @@ struct znear_client {
     client_socket socket;
     int64_t last_received_ms;
     uint64_t last_id;
-    uint64_t last_connection_id;         /* of the latest connection's first request */
+    uint64_t last_connection_id;         /* the id of the latest connection's first request */
     uint64_t first_live_id;              /* earlier requests went to a connection that is gone */
-    char disconnect_reason[ERROR_BYTES]; /* why it went */
-    bool unanswered_not_applied;         /* the server said that it did nothing more */
+    char disconnect_reason[ERROR_BYTES]; /* the error that ended the last connection */
+    bool unanswered_not_applied;         /* the server closed saying that it applied no unanswered request */
 
     queue later;    /* the ids of pipelined requests whose results are yet to be given */
-    queue buffered; /* their frames, if they came while something else was awaited */
+    queue buffered; /* frames for those requests that came while something else was awaited */
     znear_client_stream *streams;
     arena request;
     decoded_reply held;
@@ -72,11 +72,11 @@ status client_call(znear_client *client, const char *index, Znear__Request *requ
 /* Connects if need be, then numbers and queues a request. */
 status client_queue(znear_client *client, const char *index, Znear__Request *request, request_class class);
 
-/* Queues a request about an open stream. */
+/* Queues a credit or a cancel for the open stream with this id. */
 status client_send_control(znear_client *client, uint64_t id, Znear__Request *request);
 
-/* Waits for the next reply to one request, parking those for others. The time-out is ZNEAR_CLIENT_AGAIN if `deadline`
- * is NO_WAIT, and otherwise ends the connection. */
+/* Waits for the next reply to one request, and buffers those for others. The time-out is ZNEAR_CLIENT_AGAIN if
+ * `deadline` is NO_WAIT, and otherwise ends the connection. */
 status client_await(znear_client *client, uint64_t id, queue *buffered, int64_t deadline, decoded_reply *held);
 
 int64_t client_deadline(const znear_client *client);

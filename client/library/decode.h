@@ -8,7 +8,7 @@
 typedef struct decoded_reply {
     znear_client_reply reply;
     bool more;
-    bool answered;  /* by the server, as opposed to lost on the way */
+    bool answered;  /* the server replied; false if the connection was lost first */
     bool not_ready; /* the error says that another node of the cluster, or a later try, may do better */
     arena arena;
 } decoded_reply;

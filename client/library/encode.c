@@ -71,13 +71,17 @@ static ProtobufCBinaryData *encode_texts(const znear_client_text *texts, size_t 
     return encoded;
 }
 
-/* For both messages that have ids. */
+/* Sets the ids of a Change or a Get, whose members have the same names. */
 #define ENCODE_IDS(message, given, arena)                                                                              \
     do {                                                                                                               \
-        if ((given).numbers != NULL) (message)->n_ids = (given).count, (message)->ids = (uint64_t *)(given).numbers;   \
-        if ((given).texts != NULL)                                                                                     \
-            (message)->n_text_ids = (given).count,                                                                     \
+        if ((given).numbers != NULL) {                                                                                 \
+            (message)->n_ids = (given).count;                                                                          \
+            (message)->ids = (uint64_t *)(given).numbers;                                                              \
+        }                                                                                                              \
+        if ((given).texts != NULL) {                                                                                   \
+            (message)->n_text_ids = (given).count;                                                                     \
             (message)->text_ids = encode_texts((given).texts, (given).count, arena);                                   \
+        }                                                                                                              \
     } while (0)
 
 static Znear__ValueList *encode_list(const znear_client_value_list *list, arena *arena) {

@@ -26,7 +26,7 @@ Znear__Get *encode_get(znear_client_ids ids, const znear_client_select *select, 
 Znear__Nearest *encode_query(const znear_client_query *query, arena *arena);
 Znear__Range *encode_range(const znear_client_range *range, arena *arena);
 
-/* Refuses what the wire could not tell from a different request. */
+/* These refuse arguments that would be encoded as a different, valid request. */
 status check_points(znear_client_points points);
 status check_query(const znear_client_query *query);
 status check_range(const znear_client_range *range);

@@ -1,5 +1,7 @@
 #include "join.h"
 
+#include <assert.h>
+
 #include "encode.h"
 #include "guarantee.h"
 
@@ -47,6 +49,7 @@ static void join_column(arena *arena, const decoded_reply *parts, size_t count, 
 }
 
 status replies_join(const decoded_reply *parts, size_t count, decoded_reply *joined) {
+    assert(count > 0);
     arena *arena = &joined->arena;
     znear_client_reply *all = &joined->reply;
     arena_reset(arena, SIZE_MAX);

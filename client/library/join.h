@@ -1,3 +1,4 @@
+/* Joins the replies to a request that split.c sent in parts. */
 #pragma once
 
 #include "decode.h"

@@ -1,5 +1,6 @@
 #include "socket.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <netinet/tcp.h>
 #include <openssl/x509v3.h>
@@ -16,7 +17,7 @@ int64_t now_ms(void) {
     return (int64_t)now.tv_sec * 1000 + now.tv_nsec / 1000000 + 1;
 }
 
-/* Says that the end is meant, if that takes no waiting. */
+/* Sends TLS's close_notify, if that takes no waiting. */
 static void end_tls(client_socket *self) {
     if (self->tls == NULL || !SSL_is_init_finished(self->tls) || self->wire.size > 0) return;
     SSL_shutdown(self->tls);
@@ -51,6 +52,7 @@ static status fail_tls(const client_socket *self) {
 
 status client_socket_flush(client_socket *self) {
     bytes *wire = &self->wire;
+    assert(self->sent <= wire->size);
     for (;;) {
         if (self->sent == wire->size) {
             self->sent = wire->size = 0;
@@ -71,9 +73,10 @@ status client_socket_flush(client_socket *self) {
     }
 }
 
-/* ZNEAR_CLIENT_OK if the socket had anything, though TLS may keep it. */
+/* Reads once. ZNEAR_CLIENT_OK if the socket had bytes, even if they only began a TLS record. */
 static status receive(client_socket *self) {
     bytes *input = &self->input;
+    assert(self->taken <= input->size);
     if (self->taken >= input->size / 2) {
         bytes_drop_front(input, self->taken);
         self->taken = 0;

@@ -1,4 +1,4 @@
-/* A link: one socket, with TLS or without, and its buffers. It knows nothing of frames. */
+/* One socket to a server, with TLS or without, and its buffers. It knows nothing of frames. */
 #pragma once
 
 #include "address.h"
@@ -19,16 +19,16 @@ typedef struct tls_settings {
 typedef struct client_socket {
     int fd; /* -1 when closed */
     SSL *tls;
-    bytes output; /* append to this */
-    bytes input;  /* and take from this, from `taken` on */
+    bytes output; /* plain bytes to send; callers append to it */
+    bytes input;  /* plain bytes received; unread from offset `taken` */
     size_t taken;
-    bytes wire; /* being sent, from `sent` on */
+    bytes wire; /* bytes as they go to the socket; unsent from offset `sent` */
     size_t sent;
 } client_socket;
 
 status client_socket_open(client_socket *self, const address *address, tls_settings *security, int64_t deadline);
 
-/* Drops whatever is buffered. */
+/* Closes the socket, and drops whatever is buffered. */
 void client_socket_close(client_socket *self);
 
 /* Sends what it can without waiting. */

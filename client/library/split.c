@@ -61,7 +61,7 @@ static status read_part(znear_client *client, const split_request *read, size_t 
     return client_call(client, read->index, &request, reply);
 }
 
-/* A server that has no memory for a few rows is full, and one that has none for many may only be small. */
+/* Whether to retry a refused request in halves. Lack of memory for only a few rows means that the server is full. */
 static bool may_fit_in_halves(status refusal, size_t rows) {
     enum { FEW_ROWS = 256 };
 

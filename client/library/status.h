@@ -1,4 +1,4 @@
-/* Failing with a sentence. */
+/* Returning an error status together with a message for the caller. */
 #pragma once
 
 #include "znear_client.h"
@@ -7,7 +7,7 @@ typedef znear_client_status status;
 
 __attribute__((cold, format(printf, 1, 2))) void set_error(const char *format, ...);
 
-/* Sets the sentence of znear_client_error(), and is the status with that name. The arguments may quote the last one. */
+/* Sets the message of znear_client_error(), and yields the named status. Arguments may quote the previous message. */
 #define FAIL(name, ...) (set_error(__VA_ARGS__), ZNEAR_CLIENT_##name)
 #define FAIL_MEMORY() FAIL(NO_MEMORY, "out of memory")
 

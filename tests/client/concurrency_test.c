@@ -1,7 +1,7 @@
 /* Promises that show only with several connections at once. */
 #include <unistd.h>
 
-#include "client/crowd.h"
+#include "client/client_group.h"
 #include "support/oracle.h"
 
 static test_daemon server;
@@ -34,7 +34,7 @@ static int finish(void **state) {
 
 enum { POINTS = 20000 };
 
-static bool churn(member *self) {
+static bool churn(client_thread *self) {
     uint64_t ids[50];
     double points[3 * 50];
     for (size_t i = 0; i < COUNT_OF(ids); i++) ids[i] = random_below(&self->random, 2 * (size_t)POINTS);
@@ -75,8 +75,8 @@ CASE(a_slow_stream_reads_the_moment_it_opened) {
         client, "a", &(znear_client_query){ZNEAR_POINT(1, 2, 3), .select = {.points = true, .all_fields = true}},
         &stream));
     ok(znear_client_stream_next(stream, &reply));
-    crowd writers;
-    crowd_start(&writers, &server, 3, churn);
+    client_group writers;
+    client_group_start(&writers, &server, 3, churn);
     size_t seen = 0;
     do {
         for (size_t row = 0; row < reply->count; row++, seen++) {
@@ -85,12 +85,12 @@ CASE(a_slow_stream_reads_the_moment_it_opened) {
         }
         for (long goal = writers.steps + 100; writers.steps < goal && faults == 0;) usleep(1000);
     } while (znear_client_stream_next(stream, &reply) == ZNEAR_CLIENT_OK);
-    crowd_stop(&writers);
+    client_group_stop(&writers);
     assert_int_equal(seen, POINTS);
     znear_client_stream_close(stream);
 }
 
-static bool ask_for_the_fixed_point(member *self) {
+static bool ask_for_the_fixed_point(client_thread *self) {
     const znear_client_reply *found;
     znear_client_query query = {ZNEAR_POINT(-2, 0, 0), .k = 1};
     bool right = self->number == 0 ? znear_client_get(self->client, "a", ZNEAR_ID(0), NULL, &found) == ZNEAR_CLIENT_OK
@@ -102,8 +102,8 @@ static bool ask_for_the_fixed_point(member *self) {
 
 CASE(readers_are_right_while_a_writer_slides_a_window) {
     ok(znear_client_put(client, "a", ZNEAR_ID(0), ZNEAR_POINT(-1, 0, 0), NULL));
-    crowd readers;
-    crowd_start(&readers, &server, 5, ask_for_the_fixed_point);
+    client_group readers;
+    client_group_start(&readers, &server, 5, ask_for_the_fixed_point);
     for (uint64_t i = 1; i <= 20000; i++) {
         ok(znear_client_put(client, "a", ZNEAR_ID(i), ZNEAR_POINT((double)i, 0, 0), ZNEAR_LATER));
         if (i > 500) ok(znear_client_delete(client, "a", ZNEAR_ID(i - 500), ZNEAR_LATER));
@@ -111,7 +111,7 @@ CASE(readers_are_right_while_a_writer_slides_a_window) {
              i % 50 == 0 && (status = znear_client_receive(client, &reply)) != ZNEAR_CLIENT_END;)
             ok(status);
     }
-    crowd_stop(&readers);
+    client_group_stop(&readers);
     assert_true(readers.steps > 10);
     ok(znear_client_info(client, "a", &reply));
     assert_int_equal(reply->indexes[0].points, 501);
@@ -122,7 +122,7 @@ enum { VANS = 300 };
 static atomic_int claims[VANS];
 static int winners[VANS];
 
-static bool claim_every_van(member *self) {
+static bool claim_every_van(client_thread *self) {
     for (uint64_t van = 0; van < VANS; van++) {
         const znear_client_reply *outcome;
         znear_client_change claim = {ZNEAR_CLIENT_UPDATE, ZNEAR_ID(van),
@@ -138,9 +138,9 @@ static bool claim_every_van(member *self) {
 
 CASE(of_many_claims_exactly_one_wins) {
     ok(znear_client_put(client, "a", (znear_client_ids){0}, (znear_client_points){points[0], VANS, 3}, NULL));
-    crowd dispatchers;
-    crowd_start(&dispatchers, &server, 8, claim_every_van);
-    crowd_join(&dispatchers);
+    client_group dispatchers;
+    client_group_start(&dispatchers, &server, 8, claim_every_van);
+    client_group_join(&dispatchers);
     for (uint64_t van = 0; van < VANS; van++) {
         ok(znear_client_get(client, "a", ZNEAR_ID(van), NULL, &reply));
         assert_true(claims[van] == 1 && reply->columns[0].ints[0] == winners[van]);

@@ -1,7 +1,7 @@
 /* SIGKILL during writes, snapshots and recovery. ZNEAR_KILLS sets the number of rounds. */
 #include <unistd.h>
 
-#include "client/crowd.h"
+#include "client/client_group.h"
 
 enum { WRITERS = 4, ROWS = 24, IN_FLIGHT = 4, BALLAST = 30000 };
 
@@ -10,7 +10,7 @@ enum { WRITERS = 4, ROWS = 24, IN_FLIGHT = 4, BALLAST = 30000 };
 /* A writer numbers its batches. Each moves all the writer's own points to that number, and adds one that stays. */
 static int64_t sent[WRITERS], acknowledged[WRITERS];
 
-static bool send_batch(member *self) {
+static bool send_batch(client_thread *self) {
     int64_t batch = ++sent[self->number], writer = self->number;
     uint64_t ids[ROWS];
     double points[ROWS][2];
@@ -28,7 +28,7 @@ static bool send_batch(member *self) {
     return znear_client_write(self->client, "a", changes, 2, ZNEAR_LATER) == ZNEAR_CLIENT_OK;
 }
 
-static bool write_on(member *self) {
+static bool write_on(client_thread *self) {
     while (sent[self->number] - acknowledged[self->number] < IN_FLIGHT)
         if (!send_batch(self)) return false;
     if (znear_client_receive(self->client, NULL) != ZNEAR_CLIENT_OK) return false;
@@ -71,15 +71,15 @@ static void no_acknowledged_write_is_lost(void **state) {
     size_t rounds = setting("ZNEAR_KILLS", 15);
     for (size_t round = 0; round < rounds; round++) {
         set_context("round %zu", round);
-        crowd writers;
-        crowd_start(&writers, &server, WRITERS, write_on);
+        client_group writers;
+        client_group_start(&writers, &server, WRITERS, write_on);
         for (int waited = 0; writers.steps == 0; waited++) {
             usleep(200);
             assert_true(waited < 100000);
         }
         usleep(random_below(&random, 100000));
         daemon_kill(&server);
-        crowd_join(&writers);
+        client_group_join(&writers);
         while (one_in(&random, 2)) { /* and again, while it recovers */
             daemon_spawn(&server, options);
             usleep(random_below(&random, 60000));

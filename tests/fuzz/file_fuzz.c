@@ -9,7 +9,12 @@
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size);
 
-#define require(condition) ((condition) ? (void)0 : (fprintf(stderr, "failed: %s\n", #condition), abort()))
+#define require(condition) ((condition) ? (void)0 : report_failure(#condition))
+
+__attribute__((noreturn)) static void report_failure(const char *condition) {
+    fprintf(stderr, "failed: %s\n", condition);
+    abort();
+}
 
 static void ignore(const char *error, size_t count) {
     require(*error != '\0' && count > 0);

@@ -40,7 +40,7 @@ static option find_option(const char *word, const char **attached) {
     usage_error("there is no option %s; see `znear help`, or put -- before a word that starts with a dash", word);
 }
 
-/* Returns the number of further words it took. */
+/* Reads the option in words[0], and returns how many further words were its values. */
 static int read_option(arguments *arguments, char **words, int available) {
     given_option given = {0};
     given.option = find_option(words[0], &given.values[0]);

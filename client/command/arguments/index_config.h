@@ -7,11 +7,11 @@
 
 extern const char *const variant_names[3];
 
-/* From --geo, --dim, --metric, --ids, --field, --kind and TUNING. */
+/* Reads --geo, --dim, --metric, --ids, --field, --kind and the TUNING options. */
 znear_client_config config_from_options(const arguments *arguments);
 
-/* As --metric takes it. */
+/* The metric's name, as --metric takes it. Valid until the next call. */
 const char *describe_metric(const znear_client_config *config);
 
-/* Such as "geo" or "3-D l2". */
+/* The dimension and metric, such as "geo" or "3-D l2". Valid until the next call. */
 const char *describe_space(const znear_client_config *config);

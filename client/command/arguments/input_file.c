@@ -16,7 +16,7 @@ static char decimal_option(const arguments *arguments) {
     usage_error("--decimal takes point or comma, not '%s'", given);
 }
 
-/* Whatever was chosen in a way that the user may not expect. */
+/* Tells the user of each guess about the file that they may not expect. */
 static void note_choices(const file_scan *found) {
     const input_table *table = &found->table;
     if (table->title_rows > 0)

@@ -7,5 +7,5 @@
 /* The options of every command that reads a file. */
 #define READING (WITH(COORDS) | WITH(ENCODING) | WITH(DECIMAL) | WITH(SKIP_BAD))
 
-/* The result lasts as long as the command. */
+/* Scans the whole file. The result is never freed. */
 const file_scan *read_file(const arguments *arguments, const char *path, destination destination, purpose purpose);

@@ -14,7 +14,7 @@ bool name_is(text name, const char *wanted);
 bool is_latitude_name(text name);
 bool is_longitude_name(text name);
 
-/* n for xn, or else SIZE_MAX. */
+/* The number n of a column named xn, or else SIZE_MAX. */
 size_t numbered_axis(text name);
 
 /* lat and lon, or x0, x1, ... Valid until the next call. */
@@ -24,8 +24,8 @@ const char *axis_name(size_t axis, bool geo);
  * The result is yours. */
 char *column_of_field(const char *field, bool geo);
 
-/* Undoes that. The result points into `column`. */
+/* The inverse of column_of_field(). The result points into `column`. */
 const char *field_of_column(const char *column);
 
-/* NULL if there is none. */
+/* The field with exactly this name, or NULL. */
 const znear_client_field *config_field(const znear_client_config *config, const char *name);

@@ -3,8 +3,8 @@
 
 #include <stdbool.h>
 
-/* From now on SIGINT, SIGTERM or SIGHUP prints this and ends the command with status 1. If `defer_first`, the first of
- * them only sets interrupt_is_pending(). */
+/* From now on SIGINT, SIGTERM or SIGHUP prints the message and ends the command with status 1. With `defer_first`, the
+ * first of them only sets interrupt_is_pending(). */
 void interrupt_set_message(const char *message, bool defer_first);
 
 bool interrupt_is_pending(void);

@@ -6,10 +6,10 @@
 
 enum { EXIT_USAGE = 2 };
 
-/* A line on standard error. */
+/* Prints a line on standard error, with control characters escaped. */
 __attribute__((format(printf, 1, 2))) void note(const char *format, ...);
 
-/* The same, and then exits with the status. */
+/* Prints a line as note() does, and exits with the status. */
 __attribute__((noreturn, format(printf, 2, 3))) void quit(int status, const char *format, ...);
 
 #define fail(...) quit(EXIT_FAILURE, __VA_ARGS__)

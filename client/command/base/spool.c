@@ -1,5 +1,6 @@
 #include "base/spool.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -32,6 +33,7 @@ static void spill(spool *spool) {
 }
 
 void spool_make_room(spool *spool, size_t size) {
+    assert(!spool->mapped); /* Nothing is written after spool_finish(). */
     if (spool->size >= MEMORY_BYTES) spill(spool);
     spool->bytes = grow_array(spool->bytes, &spool->capacity, spool->size + size + 1, 1);
 }

@@ -29,7 +29,7 @@ static inline void spool_write(spool *spool, const void *bytes, size_t size) {
 /* Ends the writing. On success `bytes` and `size` are all that was written. */
 bool spool_finish(spool *spool);
 
-/* Lets what has been read so far leave memory. It can still be read again. */
+/* Lets the kernel drop the pages that have been read. They can still be read again. */
 void spool_drop_pages(const spool *spool);
 
 /* Why it failed, as a sentence. */

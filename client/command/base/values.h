@@ -33,7 +33,7 @@ static inline text trimmed(text value) {
     return value;
 }
 
-/* These two take only what they would print back, so that 007 and +1 stay text. */
+/* These two accept only text that they would print back the same, so that 007 and +1 stay text. */
 bool read_int(text text, int64_t *value);
 bool read_id(text text, uint64_t *value);
 

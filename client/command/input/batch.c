@@ -1,5 +1,7 @@
 #include "input/batch.h"
 
+#include <assert.h>
+
 #include "input/staged_rows.h"
 
 enum { CELL_BYTES = 10 /* the most that a number takes on the wire */ };
@@ -65,7 +67,7 @@ static znear_client_value read_cell(row_batch *batch, size_t which, size_t row, 
     return value;
 }
 
-/* Returns the bytes of text. */
+/* Copies the staged cells at *at into row `row` of the batch, and returns the bytes of text among them. */
 static size_t take_fields(row_batch *batch, size_t row, size_t staged_count, const char **at) {
     const file_scan *scan = batch->scan;
     const znear_client_column *column = batch->rows.columns;
@@ -87,7 +89,7 @@ static size_t take_fields(row_batch *batch, size_t row, size_t staged_count, con
     return bytes;
 }
 
-/* Returns the bytes of text. */
+/* Copies the staged cells at *at into row `row` of the batch, and returns the bytes of text among them. */
 static size_t take_id(row_batch *batch, size_t row, const char **at) {
     cell id = unstage_cell(at);
     if (batch->rows.ids.numbers != NULL) {
@@ -119,6 +121,7 @@ bool batch_fill(row_batch *batch, size_t *offset) {
         bytes += take_fields(batch, row, head.field_count, &at) + row_bytes(batch->scan);
         *offset = (size_t)(at - staged->bytes);
     }
+    assert(*offset <= staged->size);
     rows->points.count = row;
     rows->ids.count = batch->scan->id_column != NO_COLUMN ? row : 0;
     return row > 0;

@@ -5,8 +5,8 @@
 
 typedef struct row_batch {
     znear_client_change rows; /* the points, and what the file has of ids, fields and expiry */
-    uint32_t *numbers;        /* of each row in the file, from 0 */
-    size_t last_place;
+    uint32_t *numbers;        /* each row's number in the file, from 0 */
+    size_t last_place;        /* the line or row number in the file of the batch's last row */
 
     const file_scan *scan;
     size_t capacity, most_bytes;
@@ -17,5 +17,5 @@ typedef struct row_batch {
 row_batch batch_new(const file_scan *scan, size_t most_rows, size_t most_bytes);
 void batch_release(row_batch *batch);
 
-/* Fills it from *offset, which starts at 0, and moves that on. False if no rows are left. */
+/* Fills the batch with the staged rows from *offset, which starts at 0, and advances that. False if none are left. */
 bool batch_fill(row_batch *batch, size_t *offset);

@@ -8,7 +8,7 @@ static text text_of_number(const cell *cell, char room[DIGITS_ROOM]) {
                                      : format_double(cell->real, room);
 }
 
-/* Binary files have no other way to leave a number out. */
+/* NaN counts as absent, since binary files have no other way to leave a number out. */
 static bool is_absent(const cell *cell) {
     return cell->kind == CELL_ABSENT || (cell->kind == CELL_REAL && isnan(cell->real));
 }

@@ -8,26 +8,26 @@ enum { MAX_FIELDS = 128, MAX_TEXT_BYTES = 65535 };
 
 typedef struct field_plan {
     size_t column;
-    znear_client_field field; /* the name is the plan's own */
-    bool declared;            /* so its type is not ours to choose */
+    znear_client_field field; /* the plan owns the name */
+    bool declared;            /* the index or an option fixes its type */
     bool is_padding;          /* it has neither a name nor a value, and is no field after all */
 
     size_t values, numbers;
     bool has_large_int, has_quotes, has_empty_text;
-    sample_cell first_word; /* what keeps it from being numbers */
+    sample_cell first_word; /* the first cell that is no number, for a message */
     decimal_marks marks;
 } field_plan;
 
-/* What one cell asks of its field. */
+/* What one cell shows of its field's type. */
 typedef struct type_evidence {
     znear_client_type type;
-    bool is_large_int; /* which no double holds */
+    bool is_large_int; /* an integer that no double holds exactly */
 } type_evidence;
 
 /* Fails, with the table's error, if the field cannot take the latest row's cell. Changes nothing else. */
 bool field_check(input_table *table, const field_plan *plan, type_evidence *evidence);
 
-/* Once the whole row is known to be good. */
+/* Records the cell's evidence. Call it only once the whole row is known to be good. */
 void field_add_evidence(const input_table *table, field_plan *plan, type_evidence evidence);
 
 /* Decides the type, after the last row. `coordinates` has the marks of all their columns. */

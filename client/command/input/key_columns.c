@@ -7,7 +7,7 @@ static text name_of(const input_table *table, size_t column) {
     return znear_client_text_of(table->columns[column].name);
 }
 
-/* Sets NO_COLUMN if there is none, and fails if there are two. One that is spelled exactly so wins. */
+/* Finds a column by name, preferring an exact match of letter case. Sets NO_COLUMN if there is none; fails on two. */
 static bool find_named(input_table *table, text name, size_t *found) {
     size_t matches = 0, exact_matches = 0;
     *found = NO_COLUMN;
@@ -21,7 +21,7 @@ static bool find_named(input_table *table, text name, size_t *found) {
     return matches <= 1 || exact_matches == 1 || file_error(table, "it has two columns named %.*s", TEXT_ARGS(name));
 }
 
-/* By name, or else by number from 1. */
+/* Finds the column that an option gives by its name, or else by its number from 1. */
 static bool find_given(input_table *table, text name, size_t *found) {
     uint64_t number;
     if (!find_named(table, name, found)) return false;
@@ -141,7 +141,7 @@ bool plan_points(input_table *table, const destination *destination, size_t id_c
                       plan->dimension, wanted);
 }
 
-/* A field of that name takes the column, unless the file has another for it. */
+/* A declared field named like the expiry takes the column, unless the file has another column for that field. */
 bool is_expiry_column(const input_table *table, const destination *destination, size_t column) {
     return name_is(name_of(table, column), EXPIRY_NAME) &&
            (config_field(&destination->config, table->columns[column].name) == NULL ||

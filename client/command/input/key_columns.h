@@ -8,9 +8,9 @@ enum { MAX_DIMENSION = 2048 };
 /* What the rows are for. */
 typedef struct destination {
     znear_client_config config; /* the index's, or what the options say of it; a dimension of 0 is open */
-    bool space_is_open;         /* so latitude and longitude make it geo */
-    bool ids_are_open;
-    bool every_column; /* is a coordinate, whatever its name, unless --coords chooses */
+    bool space_is_open;         /* no option fixes the space, so columns of latitude and longitude make it geo */
+    bool ids_are_open;          /* no option fixes the type of ids, so the file decides it */
+    bool every_column;          /* every column is a coordinate, whatever its name, unless --coords chooses */
 } destination;
 
 typedef struct point_plan {
@@ -21,7 +21,7 @@ typedef struct point_plan {
 
 /* These return false with the table's error. */
 
-/* NO_COLUMN if the rows have no ids. */
+/* Finds the column of ids, or sets NO_COLUMN if the rows have none. */
 bool plan_id(input_table *table, size_t *column);
 
 bool plan_points(input_table *table, const destination *destination, size_t id_column, point_plan *plan);

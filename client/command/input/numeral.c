@@ -45,7 +45,7 @@ text plain_numeral(text written, char decimal, char room[NUMERAL_ROOM]) {
              at += size + 3)
             out = mempcpy(out, at + size, 3);
     }
-    /* Swapping the two spoils a number that has the wrong one. */
+    /* With a decimal comma, points become commas, so that a number with the wrong mark fails to parse. */
     for (; at < end; at++) *out++ = *at == ',' && decimal != '.' ? '.' : *at == '.' && decimal == ',' ? ',' : *at;
     return (text){room, (size_t)(out - room)};
 }

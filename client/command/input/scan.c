@@ -15,7 +15,7 @@
 
 enum { MAX_NAME_BYTES = 64 };
 
-/* As a field's name must be: on one line, and short. */
+/* Returns a valid field name: cut to MAX_NAME_BYTES, with spaces for control characters. */
 static char *tidy_name(const char *name) {
     size_t size = strnlen(name, MAX_NAME_BYTES);
     while (size > 0 && (name[size] & 0xc0) == 0x80) size--;
@@ -39,7 +39,7 @@ static bool has_column(const input_table *table, const char *name) {
     return false;
 }
 
-/* In another letter case too, unless that field has a column of its own. */
+/* The declared field with this name, or one that differs only in letter case and has no column of its own. */
 static const znear_client_field *find_declared(const input_table *table, const znear_client_config *config,
                                                const char *name) {
     const znear_client_field *found = config_field(config, name);
@@ -89,7 +89,7 @@ static bool check_field_names(file_scan *scan, const scan_request *request) {
     return true;
 }
 
-/* For the columns from `first` on. Fails with the table's error. */
+/* Gives roles to the columns from `first` on. Fails with the table's error. */
 static bool assign_roles(file_scan *scan, const scan_request *request, size_t first) {
     input_table *table = &scan->table;
     bool loading = request->purpose == FOR_LOADING;
@@ -128,18 +128,18 @@ typedef struct scanner {
     input_table *table;
     const scan_request *request;
     size_t planned_columns;
-    double bounds[2]; /* of the first coordinate, and of the others */
-    bool floats;      /* the index rounds coordinates to them */
+    double bounds[2]; /* the largest size of the first coordinate, and of the others */
+    bool floats;      /* the index rounds coordinates to floats */
     int64_t now;
 
     seen_ids seen_ids;
     decimal_marks *axis_marks;
     bool has_quoted_coordinate, has_quoted_id;
 
-    /* The latest row. It leaves no trace above until all of it has been checked. */
+    /* The latest row. Nothing above changes until all of it has been checked. */
     double point[MAX_DIMENSION];
     cell id, expiry;
-    const cell *written_id; /* if it is like 12.0, which must stay so should the ids turn out to be text */
+    const cell *written_id; /* the id's cell if it reads like 12.0, kept in case the ids turn out to be text */
     type_evidence evidence[MAX_COLUMNS];
 } scanner;
 
@@ -220,7 +220,7 @@ static bool check_expiry(scanner *self) {
                      TEXT_ARGS(time.text), self->table->columns[column].name);
 }
 
-/* The id comes last, since it is remembered. */
+/* The id is checked last, since that records it as seen. */
 static bool check_row(scanner *self, char id_room[DIGITS_ROOM]) {
     const file_scan *found = self->found;
     input_table *table = self->table;
@@ -235,7 +235,7 @@ static bool check_row(scanner *self, char id_room[DIGITS_ROOM]) {
                        table->place_name, first)));
 }
 
-/* ---- Keeping it ---- */
+/* ---- Keeping a row ---- */
 
 static void count_coordinates(scanner *self) {
     const point_plan *plan = &self->found->points;
@@ -243,7 +243,7 @@ static void count_coordinates(scanner *self) {
         const cell *cell = &self->table->cells[plan->columns[axis]];
         self->has_quoted_coordinate |= cell->kind == CELL_QUOTED;
         decimal_mark mark = mark_of(trimmed(cell->text));
-        /* No degree is in the thousands. */
+        /* Degrees never reach 1000, so the mark must be a decimal one. */
         if (plan->geo && mark >= MARK_AMBIGUOUS_POINT) mark = mark == MARK_AMBIGUOUS_POINT ? MARK_POINT : MARK_COMMA;
         sample_cell_keep(&self->axis_marks[axis].first[mark], self->table->place, cell->text);
     }

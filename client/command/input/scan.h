@@ -7,7 +7,7 @@
 #include "input/key_columns.h"
 
 typedef enum purpose {
-    FOR_POINTS,  /* only the coordinates count */
+    FOR_POINTS,  /* only the coordinates are read */
     FOR_JOINING, /* every other column is a field, under its own name */
     FOR_LOADING,
 } purpose;
@@ -16,7 +16,7 @@ typedef struct scan_request {
     table_options file;
     destination destination;
     purpose purpose;
-    void (*skip)(const char *error, size_t count); /* is told of each bad row; without it the first is a failure */
+    void (*skip)(const char *error, size_t count); /* called for each bad row; if NULL, the first fails the scan */
 } scan_request;
 
 typedef struct file_scan {
@@ -29,9 +29,9 @@ typedef struct file_scan {
     size_t field_count;
 
     size_t rows, skipped;
-    size_t expired;           /* of the rows, already */
-    size_t unused_columns;    /* without names, and too many to be fields */
-    bool error_is_in_one_row; /* the error is in one row */
+    size_t expired;           /* rows whose expiry has already passed */
+    size_t unused_columns;    /* columns left out: unnamed, and too many to be fields */
+    bool error_is_in_one_row; /* so --skip-bad would get past it */
     spool staged;
 } file_scan;
 

@@ -5,7 +5,7 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-/* A number as itself, and a text by a hash wide enough to stand for it. */
+/* An integer id is its own key. A text id is known by a 95-bit hash. */
 typedef struct seen_id {
     uint64_t key;
     uint32_t more_key; /* 0 for numbers only */

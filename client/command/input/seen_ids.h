@@ -7,7 +7,7 @@
 typedef struct seen_ids {
     struct seen_id *entries;
     size_t count, capacity;
-    uint32_t *slots; /* sightings by hash, counted from 1; not made while the ids rise, since none can then repeat */
+    uint32_t *slots; /* a hash table of entry numbers, from 1; not built while the ids rise, as none can repeat */
     size_t slot_count;
     uint64_t seed;
 } seen_ids;

@@ -9,7 +9,11 @@
 
 enum { CHUNK_BYTES = 1 << 17, MOST_GROWTH = 16 /* from one byte to UTF-8 */ };
 
-#define SET_ERROR(source, ...) (snprintf((source)->error, sizeof(source)->error, __VA_ARGS__), (source)->ended = true)
+#define SET_ERROR(source, ...)                                                                                         \
+    do {                                                                                                               \
+        snprintf((source)->error, sizeof(source)->error, __VA_ARGS__);                                                 \
+        (source)->ended = true;                                                                                        \
+    } while (0)
 
 bool source_open(input_source *source, const char *path, const char *encoding) {
     *source = (struct input_source){.buffer = allocate(0, 1)};

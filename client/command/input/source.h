@@ -21,7 +21,7 @@ typedef struct input_source {
     char *buffer; /* a NUL follows its end */
     size_t at, end, capacity;
     bool ended;
-    bool keeps_all; /* so that `at` can be set back */
+    bool keeps_all; /* bytes that were read are kept, so that `at` can be set back */
     size_t lines;   /* line ends passed so far */
     char error[200];
 } input_source;

@@ -1,4 +1,4 @@
-/* Rows that have been checked, as they wait in a spool for the types of their columns to be settled.
+/* Rows that have been checked, as they wait in a spool for the types of their columns to be chosen.
  *
  * A row is its head, its coordinates, and then a cell for the id, the expiry and each field that the file had by then.
  */
@@ -51,7 +51,7 @@ static inline void stage_cell(spool *spool, const cell *cell) {
     }
 }
 
-/* A text stays where it is. */
+/* The cell's text, if any, points into the spool. */
 static inline cell unstage_cell(const char **at) {
     cell cell = {(cell_kind)(uint8_t)(*at)[0]};
     ++*at;

@@ -19,7 +19,7 @@ bool table_has_extension(const input_table *table, const char *extension) {
     return path.size >= size && name_is((text){path.bytes + path.size - size, size}, extension);
 }
 
-/* A header may start with a bracket too, so the name counts first. */
+/* The extension counts first, since the header of a text table may start with a bracket too. */
 static bool is_json(const input_table *table, text start) {
     static const char *const json[] = {".json", ".jsonl", ".ndjson", ".geojson", ".geojsonl", ".geojsons"};
     for (size_t i = 0; i < COUNT_OF(json); i++)
@@ -65,7 +65,7 @@ static bool open_reader(input_table *table) {
     return item != 0 ? vecs_open(table, item) : open_text(table, start);
 }
 
-/* An error of the source is the cause of whatever the reader made of the missing bytes. */
+/* An error of the source replaces the reader's own, which was only caused by the missing bytes. */
 static bool check_source(input_table *table) {
     return table->source.error[0] == '\0' || file_error(table, "%s", table->source.error);
 }

@@ -10,7 +10,7 @@ enum { MAX_COLUMNS = 4096 };
 typedef enum cell_kind {
     CELL_ABSENT,
     CELL_UNQUOTED, /* text that may mean a number */
-    CELL_QUOTED,   /* the same, in quotes */
+    CELL_QUOTED,   /* text in quotes that may mean a number */
     CELL_TEXT,     /* UTF-8 that the format says is text */
     CELL_INT,
     CELL_UINT, /* an integer from 2^63 */
@@ -47,7 +47,7 @@ typedef struct table_column {
 
 typedef enum read_result {
     READ_ROW,
-    READ_BAD_ROW, /* the next may be read regardless */
+    READ_BAD_ROW, /* this row is bad, but the next can still be read */
     READ_END,
     READ_ERROR,
 } read_result;
@@ -60,17 +60,17 @@ typedef struct input_table {
     /* JSON adds columns as it meets them; other formats have all from the start. */
     table_column *columns;
     size_t column_count, column_capacity;
-    bool headless;        /* the names are made up */
+    bool headless;        /* the file has no header row */
     bool is_point_cloud;  /* three coordinates come first, and the other columns describe the point */
     bool is_geojson;      /* the first two columns are the geometry's latitude and longitude */
-    bool bare_header;     /* it has no quotes, so a quote elsewhere is there for a reason */
-    bool may_have_header; /* its first row is 0, 1, 2, ..., as pandas names columns */
-    char separator;       /* of a text table */
-    size_t title_rows;    /* passed over, above the header */
+    bool bare_header;     /* the header has no quotes, so quotes elsewhere may mark text */
+    bool may_have_header; /* the first row is 0, 1, 2, ..., as pandas names columns */
+    char separator;       /* between the cells of a text table; otherwise 0 */
+    size_t title_rows;    /* rows skipped above the header */
 
     /* The latest row. Its cells are valid until the next. */
     cell *cells;
-    size_t place;
+    size_t place;           /* its line or row number, for messages */
     const char *place_name; /* "line", or for binary files "row" */
 
     char error[1024];
@@ -99,7 +99,7 @@ bool ply_open(input_table *table);
 /* `item` is 'f', 'b' or 'i', as in the file's extension. */
 bool vecs_open(input_table *table, char item);
 
-/* The item that a file which starts so must have, or 0 if it is no such file. */
+/* Guesses `item` from the first bytes of a file; 0 if it is not such a file. */
 char vecs_recognise(text start);
 
 /* Whether the file's name ends so, before any .gz. */

@@ -33,7 +33,7 @@ typedef struct listing {
 
     bool started;
     size_t field_count;
-    bool *needs_point; /* for each field: it is double, but may have only whole values to show for it */
+    bool *needs_point; /* for each field: print 3.0 and not 3, so that it loads back as a double */
     joined_column *join;
     size_t join_count;
 } listing;

@@ -1,5 +1,6 @@
 #include "output/printer.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <math.h>
 #include <unistd.h>
@@ -68,6 +69,7 @@ static bool has_column(const printer *printer, const char *name) {
 
 /* A field may be called `distance` or `lat`, and must not shadow the real one. */
 void printer_add_column(printer *printer, const char *name) {
+    assert(!printer->started);
     char *unique = copy_text(znear_client_text_of(name));
     while (has_column(printer, unique)) {
         char *taken = unique;
@@ -88,7 +90,7 @@ void printer_flush(printer *printer) {
     if (ferror_unlocked(stdout)) fail("cannot write the output: %s", strerror(errno));
 }
 
-/* Room for a number. */
+/* Returns the end of the buffer, with room for a number after it. */
 static inline char *room(printer *printer) {
     if (printer->buffer.size > BUFFER_BYTES - 2 * DIGITS_ROOM) printer_flush(printer);
     return (char *)printer->buffer.data + printer->buffer.size;
@@ -200,6 +202,7 @@ static inline void open_cell(printer *printer) {
 }
 
 static inline void close_cell(printer *printer) {
+    assert(printer->at < printer->column_count);
     bool last = ++printer->at == printer->column_count;
     if (last) printer->at = 0;
     if (printer->format == FORMAT_CSV)

@@ -13,7 +13,7 @@ typedef struct printer printer;
 
 printer *printer_of_format(format format);
 
-/* For the formats that suit any rows. */
+/* A printer for --format table, csv or json, which suit any rows. */
 printer *printer_new(const arguments *arguments);
 
 /* All columns come before the first cell. */
@@ -26,7 +26,7 @@ void print_int(printer *printer, int64_t value);
 void print_id(printer *printer, uint64_t value); /* a string in JSON, whose readers round large numbers */
 void print_double(printer *printer, double value);
 
-/* These keep the type plain to `load`: 3.0 is no int, and the text 12 no number. */
+/* These print so that `load` infers the same type: 3.0 is no int, and the text 12 no number. */
 void print_double_with_point(printer *printer, double value);
 void print_text_as_such(printer *printer, text value);
 void print_text_id(printer *printer, text value);

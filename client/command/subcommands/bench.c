@@ -14,7 +14,7 @@ enum { BUCKETS_PER_E = 100, BUCKETS = 30 * BUCKETS_PER_E, SAMPLE = 100000 };
 
 typedef struct bench_connection {
     znear_client *client;
-    double *sent_at; /* a ring, since replies come in order */
+    double *sent_at; /* send times of requests in flight; a ring, since replies come in order */
     size_t sent, received;
 } bench_connection;
 

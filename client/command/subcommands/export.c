@@ -10,7 +10,7 @@
 #include "output/npy.h"
 #include "subcommands/subcommands.h"
 
-/* What the file will show of the index's description. */
+/* What the exported rows reveal of the index's configuration. */
 typedef struct coverage {
     size_t rows;
     bool *has_value; /* for each field that the index had at the start */
@@ -23,7 +23,7 @@ static void coverage_add(coverage *coverage, const target_index *target, const z
             reply->columns[i].absent == NULL || memchr(reply->columns[i].absent, 0, reply->count) != NULL;
 }
 
-/* As one word for a shell. */
+/* Prints the --field option that declares the field, quoted for a shell. */
 static void print_field_option(FILE *options, const znear_client_field *field) {
     bool plain =
         field->name[strspn(field->name, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.")] == '\0';

@@ -56,7 +56,7 @@ static void print_polytope(printer *printer, const znear_client_index *index) {
 
 static const char *const method_columns[] = {"factor", "recall", "pending", "method"};
 
-/* A table would be too wide with the sentence in it. */
+/* The method is a sentence, too wide for a table, so there it is printed below the rows instead. */
 static void print_method(printer *printer, const znear_client_index *index) {
     print_rounded(printer, index->factor, -1);
     index->recall > 0 ? print_rounded(printer, index->recall, 3) : print_absent(printer);

@@ -15,7 +15,7 @@
  * it, so only an empty index is sent the largest. */
 enum { BATCH_ROWS = 1 << 17, BATCH_BYTES = 8 << 20, LARGEST_BATCH_ROWS = 1 << 20, LARGEST_BATCH_BYTES = 24 << 20 };
 
-/* A server with no memory for such a batch is full, and not just small. */
+/* Batches are not made smaller than this: a server with no memory for one is full. */
 enum { SMALLEST_BATCH_BYTES = 128 << 10 };
 
 /* Fewer points than this are searched fast enough before their index is built. */
@@ -87,7 +87,7 @@ typedef struct load_progress {
     size_t offset; /* of the next staged row */
 } load_progress;
 
-/* `unanswered` rows were sent, and not answered. Valid until the next call. */
+/* Says how far the load got. `unanswered` more rows were sent without a reply. Valid until the next call. */
 static const char *describe_stop(const load_progress *done, const char *how, size_t unanswered) {
     static char description[256];
     char place[64] = "", more[64] = "";

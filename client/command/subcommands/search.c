@@ -64,7 +64,8 @@ static bool ask_later(const target_index *target, znear_client_query query, cons
     return znear_client_nearest(target->client, target->name, &query, ZNEAR_LATER) == ZNEAR_CLIENT_OK;
 }
 
-/* Only a call that waits will reconnect, or split a batch whose answer is too large. So that is the second try. */
+/* Receives the pipelined answer. If there is none, or it failed, asks with a blocking call, since only that will
+ * reconnect, or split a batch whose answer is too large. */
 static const znear_client_reply *await_answers(const target_index *target, znear_client_query query,
                                                const row_batch *queries, bool asked) {
     const znear_client_reply *reply;

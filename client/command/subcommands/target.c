@@ -9,7 +9,7 @@ static const char *setting(const arguments *arguments, option option, const char
     return value != NULL && *value != '\0' ? value : NULL;
 }
 
-/* The server's own token file will do. */
+/* Returns the first token in the file, which may be in the format of the server's token file. */
 static char *read_token(const char *path) {
     FILE *file = fopen(path, "re");
     if (file == NULL) fail("cannot read %s: %s", path, strerror(errno));

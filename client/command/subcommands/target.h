@@ -17,10 +17,10 @@ static inline bool is_polytope(const znear_client_index *index) {
     return index->polytope.halfspaces > 0;
 }
 
-/* The index that the first word names. */
+/* Connects, and describes the index that the first word names. Ends the command if there is none. */
 target_index open_target(const arguments *arguments);
 
-/* The same, but false if there is no such index; the client and the name are set regardless. */
+/* As open_target(), but returns false if there is no such index; the client and the name are set regardless. */
 bool find_target(const arguments *arguments, target_index *found);
 
 znear_client_points parse_point(const target_index *target, const char *word);

@@ -44,7 +44,7 @@ class _Call:
 
 class Connection:
     def __init__(self, addresses: list[Address], connector: Connector, token: str, timeout: float, stale: bool) -> None:
-        self.learned: dict[str, Any] = {}  # about indexes; emptied by any refusal, which may mean that it is stale
+        self.info_cache: dict[str, Any] = {}  # Info by index name; any error empties it, as it may be stale
         self._addresses, self._connector, self._token, self._timeout = addresses, connector, token, timeout
         self._stale = stale
         self._ids = itertools.count(1)
@@ -119,7 +119,7 @@ class Connection:
                     call.socket.send(frames.pack({"id": call.id, "cancel": {}}))
 
     def _deadline(self) -> float:
-        """A little after the server's own, whose error says more than silence does."""
+        """Slightly later than the server's own deadline, so that the caller gets the server's more specific error."""
         return time.monotonic() + self._timeout + min(self._timeout / 4 + 0.02, 1)
 
     def _prepare(self, request: Fields) -> _Call:
@@ -131,7 +131,7 @@ class Connection:
     def _result(self, reply: Message, result: str) -> Message:
         given = reply.WhichOneof("result")
         if given == "error":
-            self.learned.clear()
+            self.info_cache.clear()
             raise from_message(reply.error)
         if given != result:
             raise Unsupported(f"the server answered with {given} in place of {result}")

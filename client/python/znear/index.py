@@ -58,16 +58,16 @@ class Index:
         tuning: Tuning = Tuning(),
     ) -> "Index":
         """`metric` is l2, l1, linf, pN, cosine or geo, which needs no dimension. `fields` are int, float or str."""
-        self._connection.learned.pop(self.name, None)
+        self._connection.info_cache.pop(self.name, None)
         self._call("done", create=encode_config(dimension, metric, kind, text_ids, fields, indexed, tuning))
         return self
 
     def drop(self) -> None:
-        self._connection.learned.pop(self.name, None)
+        self._connection.info_cache.pop(self.name, None)
         self._call("done", drop={})
 
     def info(self) -> Info:
-        info = self._connection.learned[self.name] = decode_info(self._call("indexes", info={}).indexes[0])
+        info = self._connection.info_cache[self.name] = decode_info(self._call("indexes", info={}).indexes[0])
         return info
 
     def settle(self, timeout: float = 600) -> Info:
@@ -266,7 +266,7 @@ class Index:
 
     def _known(self) -> Info:
         """Geo points have a form of their own on the wire. The server refuses the wrong one, so stale is safe."""
-        return self._connection.learned.get(self.name) or self.info()
+        return self._connection.info_cache.get(self.name) or self.info()
 
     def _call(self, result: str, **request: Fields) -> Message:
         return self._connection.call({"index": self.name, **request}, result)

@@ -5,7 +5,7 @@
 typedef struct delimited_reader {
     splitter splitter;
     size_t least_cells; /* a row may lack the unnamed columns at the end */
-    bool holds_row;     /* the first, which turned out to be no header */
+    bool holds_row;     /* the first row was read, turned out to be no header, and is yet to be returned */
     bool counted;       /* each run of rows follows a line with their number, as in a scanner's .pts */
     uint64_t rows_due;
 } delimited_reader;
@@ -89,7 +89,7 @@ static read_result read_to_header(input_table *table, splitter *row, size_t head
     return result;
 }
 
-/* A lone integer is a count only if wider rows follow it. */
+/* Reads the first row of data. A lone integer before it is a row count only if wider rows follow. */
 static read_result read_to_first_row(input_table *table, delimited_reader *self) {
     splitter *row = &self->splitter;
     input_source *source = &table->source;

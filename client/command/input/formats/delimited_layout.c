@@ -51,7 +51,7 @@ typedef struct layout_candidate {
     layout layout;
     size_t score, last_width;
     size_t width_to_match; /* a sentence may have an x in it, so such a header counts only if the next row is as wide */
-    bool seen_numbers;     /* a row of nothing else is data, and no title */
+    bool seen_numbers;     /* a row of only numbers was seen, so no header can follow */
 } layout_candidate;
 
 static void score_row(const input_table *table, const splitter *row, layout_candidate *candidate) {

@@ -15,12 +15,12 @@ typedef struct splitter {
     size_t count, used; /* with and without the empty cells at its end */
     size_t line;
     bool is_comment;
-    const char *problem; /* of a bad row or an error */
+    const char *problem; /* what is wrong with a bad row */
     size_t problem_column;
 
     /* For rows with quotes. */
     struct csv_parser parser;
-    char *bytes; /* of the cells, end to end */
+    char *bytes; /* the text of the cells, end to end */
     size_t size, capacity;
     bool in_cell, in_quotes, row_ended;
 } splitter;

@@ -82,7 +82,7 @@ static read_result parse_record(input_table *table, text json, json_t **record) 
     return READ_BAD_ROW;
 }
 
-/* Checks a part of a collection, made whole by what is put around it. */
+/* Whether a part of a collection is valid JSON once `before` and `after` complete it. */
 static bool parses_within(input_table *table, const char *before, text part, const char *after) {
     size_t size = strlen(before) + part.size + strlen(after);
     char *whole = allocate(size, 1);
@@ -168,7 +168,7 @@ static int next_byte(input_table *table) {
     return next;
 }
 
-/* READ_END is the array's. */
+/* Reads the next element of an array. READ_END means the end of the array, not of the file. */
 static read_result read_element(input_table *table, json_records *self, json_t **record) {
     input_source *source = &table->source;
     text json;
@@ -197,7 +197,7 @@ static bool line_is_over(input_source *source) {
     return skip_blanks(source) == EOF || source->lines > lines;
 }
 
-/* READ_END if it opens an array. */
+/* Reads a record that is in no array. Returns READ_END if an array opens instead. */
 static read_result read_outermost(input_table *table, json_records *self, int next, json_t **record) {
     input_source *source = &table->source;
     bool first = !self->begun;
@@ -242,8 +242,8 @@ typedef struct json_reader {
     json_records records;
     json_t *record;
     json_t *nested;  /* the text of the record's arrays and objects */
-    json_t *columns; /* by member */
-    bool decided;    /* between features and plain records */
+    json_t *columns; /* each member's name, with its column's number */
+    bool decided;    /* whether records are GeoJSON features has been decided */
     size_t feature_id_column, altitude_column;
     bool id_is_property;
 } json_reader;

@@ -251,15 +251,17 @@ static read_result read_across_columns(input_table *table, npy_reader *self) {
 
 static read_result read_row(input_table *table) {
     npy_reader *self = table->reader;
-    if (self->rows == self->header.rows)
-        return source_peek(&table->source, 1).size == 0
-                   ? READ_END
-                   : (file_error(table, "more follows its array; save one array to a file"), READ_ERROR);
+    if (self->rows == self->header.rows) {
+        if (source_peek(&table->source, 1).size == 0) return READ_END;
+        file_error(table, "more follows its array; save one array to a file");
+        return READ_ERROR;
+    }
     table->place = self->rows++;
     if (self->header.by_columns) return read_across_columns(table, self);
     const char *record = source_take(&table->source, self->header.row_size);
-    return record != NULL ? read_record(table, self, record)
-                          : (row_error(table, NO_COLUMN, "the file is cut short"), READ_ERROR);
+    if (record != NULL) return read_record(table, self, record);
+    row_error(table, NO_COLUMN, "the file is cut short");
+    return READ_ERROR;
 }
 
 static bool spool_columns(input_table *table, npy_reader *self) {
