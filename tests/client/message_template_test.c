@@ -8,6 +8,7 @@
 /* The linker sends calls of protobuf-c through these wrappers. A conversion that makes none was the template's. */
 static size_t protobuf_calls, template_packs, template_unpacks;
 
+/* NOLINTBEGIN(bugprone-reserved-identifier): the linker chooses these names. */
 __typeof__(protobuf_c_message_pack) __real_protobuf_c_message_pack, __wrap_protobuf_c_message_pack;
 __typeof__(protobuf_c_message_unpack) __real_protobuf_c_message_unpack, __wrap_protobuf_c_message_unpack;
 
@@ -21,6 +22,8 @@ ProtobufCMessage *__wrap_protobuf_c_message_unpack(const ProtobufCMessageDescrip
     protobuf_calls++;
     return __real_protobuf_c_message_unpack(type, allocator, size, data);
 }
+
+/* NOLINTEND(bugprone-reserved-identifier) */
 
 /* Two sources of chance, so that a run of messages can share a shape and differ in its contents. */
 typedef struct generator {
