@@ -82,11 +82,14 @@ znear_test(server/template LINK znear-server)
 znear_test(server/frame_sink LINK znear-server)
 
 foreach(name calls concurrency crash)
-  znear_test(client/${name} THREADED SOURCES client/daemon.c client/crowd.c LINK znear-client)
+  znear_test(client/${name} THREADED SOURCES client/daemon.c client/client_group.c LINK znear-client)
   target_compile_definitions(test-client-${name} PRIVATE ZNEARD="$<TARGET_FILE:zneard>")
 endforeach()
 znear_test(client/decimal LINK znear-command-parts)
-znear_test(client/stencil LINK znear-proto)
+znear_test(client/rules LINK znear-client-objects znear-proto)
+znear_test(client/message_template LINK znear-proto)
+target_link_options(test-client-message_template PRIVATE
+                    -Wl,--wrap=protobuf_c_message_pack,--wrap=protobuf_c_message_unpack)
 
 file(GLOB system_tests CONFIGURE_DEPENDS system/test_*.py)
 foreach(file ${system_tests})

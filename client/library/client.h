@@ -2,7 +2,7 @@
 #pragma once
 
 #include "decode.h"
-#include "link.h"
+#include "socket.h"
 
 /* The low bits of a request's id say who takes its replies. */
 typedef enum request_class {
@@ -23,39 +23,45 @@ struct znear_client_stream {
     znear_client *client;
     znear_client_stream *next;
     uint64_t id;
-    queue parked;  /* frames that came while something else was awaited */
-    uint64_t owed; /* credit used since the last grant */
+    queue buffered;       /* frames that came while something else was awaited */
+    uint64_t credit_used; /* rows or replies read since the last grant of credit */
     uint64_t window;
     bool counts_replies; /* credit is in replies and not in rows */
     bool ended;
-    status failure; /* what ended it, if not its last row */
-    held_reply held;
+    status failure; /* the error that ended the stream, or ZNEAR_CLIENT_OK */
+    decoded_reply held;
 };
 
 struct znear_client {
     char *servers, *token;
-    link_security security;
+    tls_settings security;
     uint32_t timeout_ms;
     bool stale;
 
-    server_link link;
-    int64_t last_heard;
+    client_socket socket;
+    int64_t last_received_ms;
     uint64_t last_id;
-    uint64_t last_connection_id; /* of the latest connection's first request */
-    uint64_t first_live_id;      /* earlier requests went to a connection that is gone */
-    char loss[ERROR_BYTES];      /* why it went */
-    bool left_undone;            /* the server said that it did nothing more */
+    uint64_t last_connection_id;         /* the id of the latest connection's first request */
+    uint64_t first_live_id;              /* earlier requests went to a connection that is gone */
+    char disconnect_reason[ERROR_BYTES]; /* the error that ended the last connection */
+    bool unanswered_not_applied;         /* the server closed saying that it applied no unanswered request */
 
-    queue later;  /* the ids of pipelined requests whose results are yet to be given */
-    queue parked; /* their frames, if they came while something else was awaited */
+    queue later;    /* the ids of pipelined requests whose results are yet to be given */
+    queue buffered; /* frames for those requests that came while something else was awaited */
     znear_client_stream *streams;
     arena request;
-    held_reply held;
+    decoded_reply held;
 };
 
 #define REQUEST(op, member, value)                                                                                     \
     ((Znear__Request){PROTOBUF_C_MESSAGE_INIT(&znear__request__descriptor), .op_case = ZNEAR__REQUEST__OP_##op,        \
                       .member = (value)})
+
+/* Whether the operation changes anything, and so must not be sent again when its outcome is unknown. */
+static inline bool op_is_write(Znear__Request__OpCase op) {
+    return op == ZNEAR__REQUEST__OP_WRITE || op == ZNEAR__REQUEST__OP_CREATE || op == ZNEAR__REQUEST__OP_DROP ||
+           op == ZNEAR__REQUEST__OP_CREATE_POLYTOPE;
+}
 
 /* Empties and returns the arena to build the next request in. */
 arena *client_begin(znear_client *client);
@@ -66,11 +72,11 @@ status client_call(znear_client *client, const char *index, Znear__Request *requ
 /* Connects if need be, then numbers and queues a request. */
 status client_queue(znear_client *client, const char *index, Znear__Request *request, request_class class);
 
-/* Queues a request about an open stream. */
-status client_steer(znear_client *client, uint64_t id, Znear__Request *request);
+/* Queues a credit or a cancel for the open stream with this id. */
+status client_send_control(znear_client *client, uint64_t id, Znear__Request *request);
 
-/* Waits for the next reply to one request, parking those for others. The time-out is ZNEAR_CLIENT_AGAIN if `deadline`
- * is NO_WAIT, and otherwise ends the connection. */
-status client_await(znear_client *client, uint64_t id, queue *parked, int64_t deadline, held_reply *held);
+/* Waits for the next reply to one request, and buffers those for others. The time-out is ZNEAR_CLIENT_AGAIN if
+ * `deadline` is NO_WAIT, and otherwise ends the connection. */
+status client_await(znear_client *client, uint64_t id, queue *buffered, int64_t deadline, decoded_reply *held);
 
 int64_t client_deadline(const znear_client *client);

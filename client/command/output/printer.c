@@ -1,32 +1,33 @@
 #include "output/printer.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <math.h>
 #include <unistd.h>
 
+#include "base/column_names.h"
 #include "input/numeral.h"
-#include "names.h"
+#include "json_string.h"
 
 /* A table is held back for this many rows, to learn how wide its columns are. */
 enum { HELD_ROWS = 200, BUFFER_BYTES = 1 << 18 };
 
 enum { FIRST_PROPERTY = 3 /* in GeoJSON, after the id and the point */ };
 
-typedef struct column {
+typedef struct printer_column {
     char *name;
     size_t width;
     bool numeric;
-} column;
+} printer_column;
 
 struct printer {
     format format;
     bool terminal, started, has_rows;
-    column *columns;
+    printer_column *columns;
     size_t column_count, column_capacity, at;
     text *held;
     size_t held_count, held_capacity;
-    size_t size; /* in the buffer, which tables do not use */
-    char buffer[BUFFER_BYTES];
+    bytes buffer; /* Output not yet handed to stdout; its capacity is at least BUFFER_BYTES. Tables bypass it. */
 };
 
 format format_from_options(const arguments *arguments, format last) {
@@ -36,11 +37,13 @@ format format_from_options(const arguments *arguments, format last) {
     if (strcmp(name, "jsonl") == 0) return FORMAT_JSON;
     for (format each = FORMAT_TABLE; each <= last && each < COUNT_OF(names); each++)
         if (strcmp(name, names[each]) == 0) return each;
-    misuse("--format takes table, csv%s, not '%s'", last == FORMAT_JSON ? " or json" : ", json, geojson or npy", name);
+    usage_error("--format takes table, csv%s, not '%s'", last == FORMAT_JSON ? " or json" : ", json, geojson or npy",
+                name);
 }
 
 printer *printer_of_format(format format) {
     printer *made = allocate(1, sizeof *made);
+    if (!bytes_resize(&made->buffer, BUFFER_BYTES)) fail("out of memory");
     made->format = format;
     made->terminal = isatty(STDOUT_FILENO);
     return made;
@@ -66,33 +69,36 @@ static bool has_column(const printer *printer, const char *name) {
 
 /* A field may be called `distance` or `lat`, and must not shadow the real one. */
 void printer_add_column(printer *printer, const char *name) {
+    assert(!printer->started);
     char *unique = copy_text(znear_client_text_of(name));
     while (has_column(printer, unique)) {
         char *taken = unique;
         unique = format_text(FIELD_PREFIX "%s", taken);
         free(taken);
     }
-    printer->columns = reserve(printer->columns, &printer->column_capacity, printer->column_count + 1, sizeof(column));
-    printer->columns[printer->column_count++] = (column){unique, write_printable(NULL, znear_client_text_of(unique))};
+    printer->columns =
+        grow_array(printer->columns, &printer->column_capacity, printer->column_count + 1, sizeof(printer_column));
+    printer->columns[printer->column_count++] =
+        (printer_column){unique, write_printable(NULL, znear_client_text_of(unique))};
 }
 
 /* ---- The buffer ---- */
 
 void printer_flush(printer *printer) {
-    fwrite_unlocked(printer->buffer, 1, printer->size, stdout);
-    printer->size = 0;
+    fwrite_unlocked(printer->buffer.data, 1, printer->buffer.size, stdout);
+    printer->buffer.size = 0;
     if (ferror_unlocked(stdout)) fail("cannot write the output: %s", strerror(errno));
 }
 
-/* Room for a number. */
+/* Returns the end of the buffer, with room for a number after it. */
 static inline char *room(printer *printer) {
-    if (printer->size > BUFFER_BYTES - 2 * DIGITS_ROOM) printer_flush(printer);
-    return printer->buffer + printer->size;
+    if (printer->buffer.size > BUFFER_BYTES - 2 * DIGITS_ROOM) printer_flush(printer);
+    return (char *)printer->buffer.data + printer->buffer.size;
 }
 
 static inline void put_byte(printer *printer, char byte) {
     *room(printer) = byte;
-    printer->size++;
+    printer->buffer.size++;
 }
 
 static void put_string(printer *printer, const char *string) {
@@ -125,25 +131,14 @@ static void put_csv_text(printer *printer, text value, bool quoted) {
 }
 
 static void put_json_text(printer *printer, text value) {
-    put_byte(printer, '"');
-    for (const uint8_t *at = (const uint8_t *)value.bytes, *end = at + value.size; at < end; at++) {
-        bool high_control = *at == 0xc2 && at + 1 < end && at[1] < 0xa0;
-        if (*at == '"' || *at == '\\') put_byte(printer, '\\');
-        if (*at < ' ' || *at == 0x7f || high_control) {
-            at += high_control;
-            char *escape = room(printer);
-            printer->size += (size_t)sprintf(escape, "\\u%04x", *at);
-        } else {
-            put_byte(printer, (char)*at);
-        }
-    }
-    put_byte(printer, '"');
+    json_string_append(&printer->buffer, (const uint8_t *)value.bytes, value.size, JSON_ESCAPE_ALL_CONTROLS);
+    if (printer->buffer.failed) fail("out of memory");
 }
 
 /* ---- Tables ---- */
 
 static void write_table_cell(const printer *printer, size_t at, text value) {
-    const column *column = &printer->columns[at];
+    const printer_column *column = &printer->columns[at];
     bool last = at + 1 == printer->column_count;
     size_t width = write_printable(NULL, value);
     int padding = width < column->width ? (int)(column->width - width) : 0;
@@ -174,10 +169,10 @@ static void print_table_cell(printer *printer, text value, bool numeric) {
         write_table_cell(printer, at, value);
         return;
     }
-    column *column = &printer->columns[at];
+    printer_column *column = &printer->columns[at];
     column->width = MAX(column->width, write_printable(NULL, value));
     column->numeric |= numeric;
-    printer->held = reserve(printer->held, &printer->held_capacity, printer->held_count + 1, sizeof(text));
+    printer->held = grow_array(printer->held, &printer->held_capacity, printer->held_count + 1, sizeof(text));
     printer->held[printer->held_count++] = (text){copy_text(value), value.size};
     if (printer->held_count == HELD_ROWS * printer->column_count) start(printer);
 }
@@ -207,6 +202,7 @@ static inline void open_cell(printer *printer) {
 }
 
 static inline void close_cell(printer *printer) {
+    assert(printer->at < printer->column_count);
     bool last = ++printer->at == printer->column_count;
     if (last) printer->at = 0;
     if (printer->format == FORMAT_CSV)
@@ -235,7 +231,7 @@ static inline void close_number(printer *printer, text digits) {
         print_table_cell(printer, digits, true);
         return;
     }
-    printer->size += digits.size;
+    printer->buffer.size += digits.size;
     close_cell(printer);
 }
 

@@ -1,0 +1,29 @@
+/* Which columns of a table are the coordinates, the id and the expiry. */
+#pragma once
+
+#include "input/table.h"
+
+enum { MAX_DIMENSION = 2048 };
+
+/* What the rows are for. */
+typedef struct destination {
+    znear_client_config config; /* the index's, or what the options say of it; a dimension of 0 is open */
+    bool space_is_open;         /* no option fixes the space, so columns of latitude and longitude make it geo */
+    bool ids_are_open;          /* no option fixes the type of ids, so the file decides it */
+    bool every_column;          /* every column is a coordinate, whatever its name, unless --coords chooses */
+} destination;
+
+typedef struct point_plan {
+    size_t columns[MAX_DIMENSION], dimension;
+    bool geo;
+    bool is_usage_error; /* the error is in the options, and not in the file */
+} point_plan;
+
+/* These return false with the table's error. */
+
+/* Finds the column of ids, or sets NO_COLUMN if the rows have none. */
+bool plan_id(input_table *table, size_t *column);
+
+bool plan_points(input_table *table, const destination *destination, size_t id_column, point_plan *plan);
+
+bool is_expiry_column(const input_table *table, const destination *destination, size_t column);
