@@ -122,22 +122,22 @@ static bool start_http(server *server, size_t threads, error *error) {
 }
 
 static bool restore(vfs *target, const char *path, size_t max_memory, error *error) {
-    char *for_vfs = strdup(path), *for_name = strdup(path);
+    char *for_folder = strdup(path), *for_name = strdup(path);
     vfs *source = NULL;
-    bool done = for_vfs == NULL || for_name == NULL
+    bool done = for_folder == NULL || for_name == NULL
                     ? FAIL_MEMORY(error)
-                    : (source = vfs_open(dirname(for_vfs), VFS_PEEK, error)) != NULL &&
+                    : (source = vfs_open(dirname(for_folder), VFS_PEEK, error)) != NULL &&
                           storage_restore(target, source, basename(for_name), max_memory, error);
     if (source != NULL) source->free(source);
-    free(for_vfs);
+    free(for_folder);
     free(for_name);
     return done;
 }
 
-static bool open_vfs(server *server, error *error) {
+static bool open_folder(server *server, error *error) {
     const options *options = server->options;
     if (options->memory_only) return true;
-    server->vfs = vfs_open(options->data != NULL ? options->data : "znear-data", VFS_OWN, error);
+    server->vfs = vfs_open(options->data != NULL ? options->data : "znear-data", VFS_CREATE_AND_LOCK, error);
     return server->vfs != NULL &&
            (options->restore == NULL || options->cluster != NULL ||
             restore(server->vfs, options->restore, server->network.service.limits.memory, error));
@@ -145,8 +145,8 @@ static bool open_vfs(server *server, error *error) {
 
 static bool repair(server *server, error *error) {
     size_t damages;
-    vfs *source = vfs_open(server->options->repair, VFS_STUDY, error);
-    bool done = source != NULL && open_vfs(server, error) &&
+    vfs *source = vfs_open(server->options->repair, VFS_LOCK, error);
+    bool done = source != NULL && open_folder(server, error) &&
                 storage_repair(server->vfs, source, choose_memory_limits(server->options).memory, &damages, error);
     if (done) log_info("saved %s into the data folder, skipping damage in %zu places", source->path, damages);
     if (source != NULL) source->free(source);
@@ -284,7 +284,7 @@ static bool serve(server *server, error *error) {
         !server->wrongly_set_up &&
         listener_bind(&server->listener, options->listen != NULL ? options->listen : DEFAULT_ADDRESS, error) &&
         check_exposure(server, &server->listener, error) && start_http(server, threads, error) &&
-        open_vfs(server, error) && open_database(server, error);
+        open_folder(server, error) && open_database(server, error);
     bool served = opened && run_workers(server, threads, signals, error);
     http_stop(server->http);
     if (opened) database_close(&server->database);

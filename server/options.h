@@ -10,7 +10,7 @@ typedef struct options {
     char *cluster, *shard, *cluster_name, *cluster_credentials, *cluster_ca;
     bool allow_unsynced_log;
     uint64_t log_copies;
-    size_t shard_number, shard_count; /* from `shard` */
+    size_t shard_number, shard_count; /* parsed from --shard */
     bool memory_only, insecure, help, version;
     uint64_t threads, max_connections;
     uint64_t max_memory, client_memory, pinned_memory, snapshot_after;

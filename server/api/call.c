@@ -16,7 +16,7 @@ static bool should_stop(void *context) {
     int64_t now = steady_us();
     if (now > time_budget->deadline || *time_budget->abandoned) return true;
     if (time_budget->off_loop) {
-        if (time_budget->make_way != NULL) time_budget->make_way(time_budget->context);
+        if (time_budget->while_running != NULL) time_budget->while_running(time_budget->context);
         time_budget->evicted = time_budget->evicting != NULL && *time_budget->evicting;
         return time_budget->evicted;
     }

@@ -8,7 +8,7 @@
 typedef struct workspace {
     arena arena;
     znear_results results;
-    size_t unpacked; /* its share of the memory for large frames, which the session gives back */
+    size_t unpacked; /* its share of the memory for large frames, which the frame reader gives back */
     bytes scratch;
     lease lease; /* its entry is kept for a run of requests that had all arrived before it was taken */
 } workspace;
@@ -18,16 +18,16 @@ void workspace_release(workspace *workspace);
 
 /* How long the work on one reply may go on. */
 typedef struct time_budget {
-    bool off_loop;                   /* off the event loop, so it may wait for locks and run to the deadline */
-    int64_t deadline;                /* by steady_us() */
-    int64_t slice_end;               /* on the loop; 0 until the work first looks at the clock */
-    bool overran;                    /* it needs a thread of its own, and should be tried again there */
-    const atomic_bool *abandoned;    /* no one is waiting for the reply any more */
-    const atomic_bool *evicting;     /* of the index whose snapshot the work holds; may be NULL */
-    bool evicted;                    /* that stopped it */
-    void (*make_way)(void *context); /* is called now and then off the loop; may be NULL */
+    bool off_loop;                        /* off the event loop, so it may wait for locks and run to the deadline */
+    int64_t deadline;                     /* by steady_us() */
+    int64_t slice_end;                    /* on the loop; 0 until the work first looks at the clock */
+    bool overran;                         /* it needs a thread of its own, and should be tried again there */
+    const atomic_bool *abandoned;         /* no one is waiting for the reply any more */
+    const atomic_bool *evicting;          /* of the index whose snapshot the work holds; may be NULL */
+    bool evicted;                         /* `evicting` stopped the work */
+    void (*while_running)(void *context); /* is called now and then off the loop; may be NULL */
     void *context;
-    size_t kept_output; /* the output up to here has what that added */
+    size_t kept_output; /* the output's size after while_running() last added to it */
 } time_budget;
 
 znear_watch time_budget_watch(time_budget *time_budget);

@@ -18,11 +18,10 @@ typedef enum routing {
     ROUTE_FIRST_SHARD,  /* shard 0, which holds the polytopes */
     ROUTE_BY_ID,        /* the shards that hold the ids */
 
-    /* All shards, whose answers are merged ... */
-    ROUTE_BY_DISTANCE,
-    ROUTE_BY_REGION,
-    ROUTE_BY_INDEX,
-    ROUTE_IN_TURN, /* ... or sent one shard after another */
+    ROUTE_BY_DISTANCE, /* all shards, whose rows are merged nearest first */
+    ROUTE_BY_REGION,   /* all shards, whose rows or totals are merged for each region */
+    ROUTE_BY_INDEX,    /* all shards, whose descriptions are added up for each index */
+    ROUTE_IN_TURN,     /* all shards, whose answers are sent one after another */
 } routing;
 
 typedef struct operation {

@@ -40,17 +40,17 @@ bool batch_form(request_batch *batch, const Znear__Request *leader, const frame 
         !(queries ? is_plain_query(leader->nearest) : is_one_row(leader->write)) ||
         !template_make(&batch->pattern, first))
         return false;
-    size_t holes = (size_t)batch->pattern.hole_count, most = queries ? BATCH_QUERIES : BATCH_WRITES;
+    size_t placeholders = (size_t)batch->pattern.placeholder_count, most = queries ? BATCH_QUERIES : BATCH_WRITES;
     most = MIN(most, 2 + 2 * size / first->size);
-    batch->fillings = ARENA_ARRAY(arena, filling, most * holes);
-    if (batch->fillings == NULL || !template_match(&batch->pattern, first, batch->fillings)) return false;
+    batch->bindings = ARENA_ARRAY(arena, binding, most * placeholders);
+    if (batch->bindings == NULL || !template_match(&batch->pattern, first, batch->bindings)) return false;
     batch->sinks = NULL;
     batch->bytes_behind = 0;
     for (batch->count = 1; batch->count < most; batch->count++) {
         frame next;
         size_t at = batch->bytes_behind;
         if (frame_find(input + at, size - at, TEMPLATE_BYTES, &next) != FRAME_WHOLE ||
-            !template_match(&batch->pattern, &next, batch->fillings + batch->count * holes))
+            !template_match(&batch->pattern, &next, batch->bindings + batch->count * placeholders))
             break;
         batch->bytes_behind += next.size;
     }
@@ -59,50 +59,50 @@ bool batch_form(request_batch *batch, const Znear__Request *leader, const frame 
 
 /* ---- Gathering the values ---- */
 
-/* One hole's fillings, request after request. */
-typedef struct series {
-    const filling *first; /* NULL if there is no such hole */
+/* One placeholder's bindings, request after request. */
+typedef struct binding_series {
+    const binding *first; /* NULL if there is no such placeholder */
     size_t stride;
-} series;
+} binding_series;
 
-static series series_of(const request_batch *batch, hole_role role, size_t index) {
+static binding_series series_of(const request_batch *batch, placeholder_role role, size_t index) {
     int place = template_find(&batch->pattern, role, (int)index);
-    return (series){place >= 0 ? batch->fillings + place : NULL, (size_t)batch->pattern.hole_count};
+    return (binding_series){place >= 0 ? batch->bindings + place : NULL, (size_t)batch->pattern.placeholder_count};
 }
 
-static const filling *series_at(series values, size_t which) {
+static const binding *series_at(binding_series values, size_t which) {
     return values.first + which * values.stride;
 }
 
 uint64_t batch_request_id(const request_batch *batch, size_t which) {
-    series ids = series_of(batch, HOLE_REQUEST_ID, 0);
+    binding_series ids = series_of(batch, PLACEHOLDER_REQUEST_ID, 0);
     return ids.first != NULL ? series_at(ids, which)->size : 0;
 }
 
-/* These return NULL if there is no such hole, or with arena->failed. */
+/* These return NULL if there is no such placeholder, or with arena->failed. */
 
-static void *gather_words(const request_batch *batch, arena *arena, series values) {
+static void *gather_words(const request_batch *batch, arena *arena, binding_series values) {
     uint64_t *words = values.first != NULL ? ARENA_ARRAY(arena, uint64_t, batch->count) : NULL;
     for (size_t i = 0; words != NULL && i < batch->count; i++)
         memcpy(&words[i], series_at(values, i)->bytes, sizeof *words);
     return words;
 }
 
-static znear_text text_of_filling(const filling *text) {
+static znear_text text_of_binding(const binding *text) {
     return (znear_text){(const char *)text->bytes, text->size};
 }
 
-static const znear_text *gather_texts(const request_batch *batch, arena *arena, series values) {
+static const znear_text *gather_texts(const request_batch *batch, arena *arena, binding_series values) {
     znear_text *texts = values.first != NULL ? ARENA_ARRAY(arena, znear_text, batch->count) : NULL;
-    for (size_t i = 0; texts != NULL && i < batch->count; i++) texts[i] = text_of_filling(series_at(values, i));
+    for (size_t i = 0; texts != NULL && i < batch->count; i++) texts[i] = text_of_binding(series_at(values, i));
     return texts;
 }
 
 static const double *gather_points(const request_batch *batch, const decoder *decoder) {
     size_t dimension = decoder->dimension;
     double *points = dimension > 0 ? ARENA_ARRAY(decoder->arena, double, batch->count *dimension) : NULL;
-    series lat = series_of(batch, HOLE_LAT, 0), lon = series_of(batch, HOLE_LON, 0);
-    series coordinates = series_of(batch, HOLE_COORDINATES, 0);
+    binding_series lat = series_of(batch, PLACEHOLDER_LAT, 0), lon = series_of(batch, PLACEHOLDER_LON, 0);
+    binding_series coordinates = series_of(batch, PLACEHOLDER_COORDINATES, 0);
     for (size_t i = 0; points != NULL && i < batch->count; i++) {
         if (decoder->geo) {
             memcpy(&points[2 * i], series_at(lat, i)->bytes, sizeof *points);
@@ -114,11 +114,11 @@ static const double *gather_points(const request_batch *batch, const decoder *de
     return points;
 }
 
-static void fill_parameter(znear_value *value, const filling *given) {
+static void fill_parameter(znear_value *value, const binding *given) {
     if (value->type == ZNEAR_INT) memcpy(&value->integer, given->bytes, sizeof value->integer);
     if (value->type == ZNEAR_UINT) memcpy(&value->unsigned_integer, given->bytes, sizeof value->unsigned_integer);
     if (value->type == ZNEAR_DOUBLE) memcpy(&value->real, given->bytes, sizeof value->real);
-    if (value->type == ZNEAR_TEXT) value->text = text_of_filling(given);
+    if (value->type == ZNEAR_TEXT) value->text = text_of_binding(given);
 }
 
 /* Each request's parameters in turn. Lists and nulls are the same in all. */
@@ -126,7 +126,7 @@ static const znear_value *gather_parameters(const request_batch *batch, arena *a
     size_t each = first->parameter_count;
     znear_value *values = ARENA_ARRAY(arena, znear_value, batch->count * each);
     for (size_t index = 0; values != NULL && index < each; index++) {
-        series given = series_of(batch, HOLE_PARAMETER, index);
+        binding_series given = series_of(batch, PLACEHOLDER_PARAMETER, index);
         for (size_t i = 0; i < batch->count; i++) {
             values[i * each + index] = first->parameters[index];
             if (given.first != NULL) fill_parameter(&values[i * each + index], series_at(given, i));
@@ -137,15 +137,15 @@ static const znear_value *gather_parameters(const request_batch *batch, arena *a
 
 /* The end of the run of requests, from `first` on, that have the same parameters and the same time to live. */
 static size_t end_of_run(const request_batch *batch, size_t first) {
-    size_t holes = (size_t)batch->pattern.hole_count;
-    const filling *own = batch->fillings + first * holes;
+    size_t placeholders = (size_t)batch->pattern.placeholder_count;
+    const binding *own = batch->bindings + first * placeholders;
     for (size_t end = first + 1; end < batch->count; end++)
-        for (size_t place = 0; place < holes; place++) {
-            hole_role role = batch->pattern.holes[place].role;
-            const filling *other = &batch->fillings[end * holes + place];
-            if (role != HOLE_TTL && role != HOLE_PARAMETER) continue;
+        for (size_t place = 0; place < placeholders; place++) {
+            placeholder_role role = batch->pattern.placeholders[place].role;
+            const binding *other = &batch->bindings[end * placeholders + place];
+            if (role != PLACEHOLDER_TTL && role != PLACEHOLDER_PARAMETER) continue;
             if (other->size != own[place].size) return end;
-            if (role == HOLE_PARAMETER && memcmp(other->bytes, own[place].bytes, other->size) != 0) return end;
+            if (role == PLACEHOLDER_PARAMETER && memcmp(other->bytes, own[place].bytes, other->size) != 0) return end;
         }
     return batch->count;
 }
@@ -165,7 +165,7 @@ static const znear_column *gather_columns(const request_batch *batch, arena *are
     znear_column *columns = ARENA_ARRAY(arena, znear_column, first->column_count);
     for (size_t i = 0; columns != NULL && i < first->column_count; i++) {
         znear_column *column = &columns[i];
-        series values = series_of(batch, HOLE_COLUMN, i);
+        binding_series values = series_of(batch, PLACEHOLDER_COLUMN, i);
         *column = first->columns[i];
         if (column->type == ZNEAR_INT) column->ints = gather_words(batch, arena, values);
         if (column->type == ZNEAR_DOUBLE) column->doubles = gather_words(batch, arena, values);
@@ -180,13 +180,13 @@ static const znear_column *gather_columns(const request_batch *batch, arena *are
 bool batch_widen_write(const request_batch *batch, decoder *decoder, mutation *write) {
     arena *arena = decoder->arena;
     znear_change all = write->changes[0];
-    if (all.ids.numbers != NULL) all.ids.numbers = gather_words(batch, arena, series_of(batch, HOLE_ID, 0));
-    if (all.expires_at != NULL) all.expires_at = gather_words(batch, arena, series_of(batch, HOLE_EXPIRY, 0));
-    all.ids.texts = gather_texts(batch, arena, series_of(batch, HOLE_TEXT_ID, 0));
+    if (all.ids.numbers != NULL) all.ids.numbers = gather_words(batch, arena, series_of(batch, PLACEHOLDER_ID, 0));
+    if (all.expires_at != NULL) all.expires_at = gather_words(batch, arena, series_of(batch, PLACEHOLDER_EXPIRY, 0));
+    all.ids.texts = gather_texts(batch, arena, series_of(batch, PLACEHOLDER_TEXT_ID, 0));
     all.points = gather_points(batch, decoder);
     all.columns = gather_columns(batch, arena, &all);
     const znear_value *parameters = gather_parameters(batch, arena, &all.where);
-    series ttls = series_of(batch, HOLE_TTL, 0);
+    binding_series ttls = series_of(batch, PLACEHOLDER_TTL, 0);
 
     write->changes = ARENA_ARRAY(arena, znear_change, end_of_run(batch, 0) < batch->count ? batch->count : 1);
     write->change_count = 0;
@@ -209,7 +209,7 @@ static const reply_sink *sink_for(const call *call, size_t query) {
 
 bool batch_reply(call *call, const znear_results *results, row_shape shape) {
     const request_batch *batch = call->batch;
-    series ids = series_of(batch, HOLE_REQUEST_ID, 0);
+    binding_series ids = series_of(batch, PLACEHOLDER_REQUEST_ID, 0);
     size_t starts[BATCH_QUERIES];
     row_span span = {.query_count = 1};
     for (; span.first_query < batch->count; span.first_query++) {

@@ -15,7 +15,7 @@ typedef struct request_batch {
     size_t count;
     size_t bytes_behind;            /* of the frames after the first */
     const reply_sink *const *sinks; /* for their replies, if they come from different sessions; else NULL */
-    filling *fillings;              /* request after request */
+    binding *bindings;              /* request after request */
     request_template pattern;
 } request_batch;
 

@@ -8,36 +8,36 @@
 typedef struct variable_field {
     const ProtobufCMessageDescriptor *message;
     size_t offset; /* of its member */
-    hole_role role;
+    placeholder_role role;
 } variable_field;
 
 #define VARIABLE(name, Type, member, role)                                                                             \
     { &znear__##name##__descriptor, offsetof(Znear__##Type, member), role }
 
 static const variable_field variable_fields[] = {
-    VARIABLE(request, Request, id, HOLE_REQUEST_ID),
-    VARIABLE(points, Points, coordinates, HOLE_COORDINATES),
-    VARIABLE(points, Points, lat, HOLE_LAT),
-    VARIABLE(points, Points, lon, HOLE_LON),
-    VARIABLE(change, Change, ids, HOLE_ID),
-    VARIABLE(change, Change, text_ids, HOLE_TEXT_ID),
-    VARIABLE(change, Change, ttl_ms, HOLE_TTL),
-    VARIABLE(change, Change, expires_at, HOLE_EXPIRY),
-    VARIABLE(column, Column, ints, HOLE_COLUMN),
-    VARIABLE(column, Column, doubles, HOLE_COLUMN),
-    VARIABLE(column, Column, texts, HOLE_COLUMN),
-    VARIABLE(value, Value, integer, HOLE_PARAMETER), /* and the other scalars of its union */
+    VARIABLE(request, Request, id, PLACEHOLDER_REQUEST_ID),
+    VARIABLE(points, Points, coordinates, PLACEHOLDER_COORDINATES),
+    VARIABLE(points, Points, lat, PLACEHOLDER_LAT),
+    VARIABLE(points, Points, lon, PLACEHOLDER_LON),
+    VARIABLE(change, Change, ids, PLACEHOLDER_ID),
+    VARIABLE(change, Change, text_ids, PLACEHOLDER_TEXT_ID),
+    VARIABLE(change, Change, ttl_ms, PLACEHOLDER_TTL),
+    VARIABLE(change, Change, expires_at, PLACEHOLDER_EXPIRY),
+    VARIABLE(column, Column, ints, PLACEHOLDER_COLUMN),
+    VARIABLE(column, Column, doubles, PLACEHOLDER_COLUMN),
+    VARIABLE(column, Column, texts, PLACEHOLDER_COLUMN),
+    VARIABLE(value, Value, integer, PLACEHOLDER_PARAMETER), /* and the other scalars of its union */
 };
 
-typedef struct maker {
+typedef struct template_builder {
     request_template *made;
     size_t at;      /* in the body */
     size_t same_at; /* where the bytes begin that no step has yet */
     int columns, parameters;
-} maker;
+} template_builder;
 
 /* Ends the run of bytes that must be the same. The step itself covers those up to `end`. */
-static bool add_step(maker *self, int kind, size_t end) {
+static bool add_step(template_builder *self, int kind, size_t end) {
     request_template *made = self->made;
     if (made->step_count == TEMPLATE_STEPS) return false;
     made->steps[made->step_count++] = (template_step){(uint16_t)self->same_at, (uint16_t)(self->at - self->same_at),
@@ -46,17 +46,19 @@ static bool add_step(maker *self, int kind, size_t end) {
     return true;
 }
 
-int template_find(const request_template *pattern, hole_role role, int index) {
-    for (int i = 0; i < pattern->hole_count; i++)
-        if (pattern->holes[i].role == role && pattern->holes[i].index == index) return i;
+int template_find(const request_template *pattern, placeholder_role role, int index) {
+    for (int i = 0; i < pattern->placeholder_count; i++)
+        if (pattern->placeholders[i].role == role && pattern->placeholders[i].index == index) return i;
     return -1;
 }
 
-static bool add_hole(maker *self, hole_role role, int kind, size_t end) {
+static bool add_placeholder(template_builder *self, placeholder_role role, int kind, size_t end) {
     request_template *made = self->made;
-    int index = role == HOLE_COLUMN ? self->columns - 1 : role == HOLE_PARAMETER ? self->parameters - 1 : 0;
-    if (made->hole_count == TEMPLATE_HOLES || template_find(made, role, index) >= 0) return false;
-    made->holes[made->hole_count++] = (hole){role, index};
+    int index = role == PLACEHOLDER_COLUMN      ? self->columns - 1
+                : role == PLACEHOLDER_PARAMETER ? self->parameters - 1
+                                                : 0;
+    if (made->placeholder_count == TEMPLATE_PLACEHOLDERS || template_find(made, role, index) >= 0) return false;
+    made->placeholders[made->placeholder_count++] = (placeholder){role, index};
     return add_step(self, kind, end);
 }
 
@@ -68,11 +70,11 @@ static const variable_field *find_variable(const ProtobufCMessageDescriptor *mes
     return NULL;
 }
 
-static bool add_message(maker *self, const ProtobufCMessageDescriptor *type, size_t end, int depth);
+static bool add_message(template_builder *self, const ProtobufCMessageDescriptor *type, size_t end, int depth);
 
 /* The field's tag has been passed. */
-static bool add_field(maker *self, const ProtobufCMessageDescriptor *type, const ProtobufCFieldDescriptor *field,
-                      unsigned wire_type, size_t end, int depth) {
+static bool add_field(template_builder *self, const ProtobufCMessageDescriptor *type,
+                      const ProtobufCFieldDescriptor *field, unsigned wire_type, size_t end, int depth) {
     uint64_t length = 0;
     bool has_length = wire_type == PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED;
     bool has_varint = has_length || wire_type == PROTOBUF_C_WIRE_TYPE_VARINT;
@@ -91,14 +93,14 @@ static bool add_field(maker *self, const ProtobufCMessageDescriptor *type, const
         self->at = start + size;
         return true;
     }
-    if (field->type == PROTOBUF_C_TYPE_BYTES) return add_hole(self, variable->role, STEP_BYTES, start + size);
-    if (wire_type == PROTOBUF_C_WIRE_TYPE_VARINT) return add_hole(self, variable->role, STEP_VARINT, start);
+    if (field->type == PROTOBUF_C_TYPE_BYTES) return add_placeholder(self, variable->role, STEP_BYTES, start + size);
+    if (wire_type == PROTOBUF_C_WIRE_TYPE_VARINT) return add_placeholder(self, variable->role, STEP_VARINT, start);
     self->at = start; /* A list of numbers keeps its length. */
-    return add_hole(self, variable->role, STEP_FIXED, start + size);
+    return add_placeholder(self, variable->role, STEP_FIXED, start + size);
 }
 
 /* Whatever protobuf would merge or overwrite is refused. */
-static bool add_message(maker *self, const ProtobufCMessageDescriptor *type, size_t end, int depth) {
+static bool add_message(template_builder *self, const ProtobufCMessageDescriptor *type, size_t end, int depth) {
     uint64_t seen = 0;
     unsigned last_oneof = 0;
     while (self->at < end) {
@@ -119,9 +121,9 @@ static bool add_message(maker *self, const ProtobufCMessageDescriptor *type, siz
 
 bool template_make(request_template *made, const frame *frame) {
     made->body = frame->body;
-    made->step_count = made->hole_count = 0;
+    made->step_count = made->placeholder_count = 0;
     return frame->body_size <= TEMPLATE_BYTES &&
-           add_message(&(maker){made}, &znear__request__descriptor, frame->body_size, 0);
+           add_message(&(template_builder){made}, &znear__request__descriptor, frame->body_size, 0);
 }
 
 /* ---- Matching ---- */
@@ -146,7 +148,7 @@ static inline const uint8_t *read_length(const uint8_t *at, const uint8_t *end, 
     return used > 0 && *length <= (size_t)(end - at) - used ? at + used : NULL;
 }
 
-bool template_match(const request_template *pattern, const frame *frame, filling *fillings) {
+bool template_match(const request_template *pattern, const frame *frame, binding *bindings) {
     const uint8_t *at = frame->body, *end = at + frame->body_size, *outer_ends[TEMPLATE_DEPTH + 2] = {end};
     int depth = 1;
     for (const template_step *step = pattern->steps; step != pattern->steps + pattern->step_count; step++) {
@@ -164,7 +166,7 @@ bool template_match(const request_template *pattern, const frame *frame, filling
             end = outer_ends[--depth];
             continue;
         case STEP_VARINT:
-            size = varint_read(at, (size_t)(end - at), &fillings++->size);
+            size = varint_read(at, (size_t)(end - at), &bindings++->size);
             if (size == 0) return false;
             at += size;
             continue;
@@ -174,7 +176,7 @@ bool template_match(const request_template *pattern, const frame *frame, filling
         case STEP_FIXED:
             if (size > (size_t)(end - at)) return false;
         }
-        *fillings++ = (filling){at, size};
+        *bindings++ = (binding){at, size};
         at += size;
     }
     return true;

@@ -1,36 +1,36 @@
 /* A request's frame as a pattern for those that follow it.
  *
- * A frame matches if it has the same bytes everywhere but in the holes, which are the few values listed below. So an
- * option that this file has never heard of still keeps two requests apart. */
+ * A frame matches if it has the same bytes everywhere but in the placeholders, which are the few values listed below.
+ * So an option that this file has never heard of still keeps two requests apart. */
 #pragma once
 
 #include "base/base.h"
 
-typedef enum hole_role {
-    HOLE_REQUEST_ID,
-    HOLE_COORDINATES,
-    HOLE_LAT,
-    HOLE_LON,
-    HOLE_ID,
-    HOLE_TEXT_ID,
-    HOLE_TTL,
-    HOLE_EXPIRY,
-    HOLE_COLUMN,    /* the value of the column with this index */
-    HOLE_PARAMETER, /* likewise */
-} hole_role;
+typedef enum placeholder_role {
+    PLACEHOLDER_REQUEST_ID,
+    PLACEHOLDER_COORDINATES,
+    PLACEHOLDER_LAT,
+    PLACEHOLDER_LON,
+    PLACEHOLDER_ID,
+    PLACEHOLDER_TEXT_ID,
+    PLACEHOLDER_TTL,
+    PLACEHOLDER_EXPIRY,
+    PLACEHOLDER_COLUMN,    /* the value of the column with this index */
+    PLACEHOLDER_PARAMETER, /* likewise */
+} placeholder_role;
 
-typedef struct hole {
-    hole_role role;
+typedef struct placeholder {
+    placeholder_role role;
     int index;
-} hole;
+} placeholder;
 
-/* What a frame has in a hole: bytes, or a varint's value in `size`. */
-typedef struct filling {
+/* What a frame has in a placeholder: bytes, or a varint's value in `size`. */
+typedef struct binding {
     const uint8_t *bytes;
     uint64_t size;
-} filling;
+} binding;
 
-enum { TEMPLATE_BYTES = 1024, TEMPLATE_HOLES = 40, TEMPLATE_STEPS = 160, TEMPLATE_DEPTH = 8 };
+enum { TEMPLATE_BYTES = 1024, TEMPLATE_PLACEHOLDERS = 40, TEMPLATE_STEPS = 160, TEMPLATE_DEPTH = 8 };
 
 /* Some bytes that must be the same, and then something that need not. */
 typedef struct template_step {
@@ -42,17 +42,17 @@ typedef struct template_step {
 
 typedef struct request_template {
     const uint8_t *body; /* borrowed */
-    int step_count, hole_count;
+    int step_count, placeholder_count;
     template_step steps[TEMPLATE_STEPS];
-    hole holes[TEMPLATE_HOLES];
+    placeholder placeholders[TEMPLATE_PLACEHOLDERS];
 } request_template;
 
 /* From the frame of a request that protobuf-c has taken. False if it is too large, or repeats a field that it need not.
  */
 bool template_make(request_template *made, const frame *frame);
 
-/* The place of a hole among the fillings, or -1 if there is none. */
-int template_find(const request_template *pattern, hole_role role, int index);
+/* The place of a placeholder among the bindings, or -1 if there is none. */
+int template_find(const request_template *pattern, placeholder_role role, int index);
 
-/* Sets a filling for each hole, unless the frame does not match. */
-bool template_match(const request_template *pattern, const frame *frame, filling *fillings);
+/* Sets a binding for each placeholder, unless the frame does not match. */
+bool template_match(const request_template *pattern, const frame *frame, binding *bindings);

@@ -32,7 +32,7 @@ void session_set_budget(session *session, int64_t since, int64_t timeout_us, boo
     session->time_budget = (time_budget){.off_loop = off_loop,
                                          .deadline = since + (timeout_us != 0 ? MIN(timeout_us, limit) : limit),
                                          .abandoned = &session->abandoned,
-                                         .make_way = evict_streams,
+                                         .while_running = evict_streams,
                                          .context = session};
 }
 

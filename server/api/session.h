@@ -55,7 +55,7 @@ typedef struct session {
     bool waiting;                /* the next request waits for the pending writes */
     bool stuck_on_stream;        /* what needs a thread is the first stream, not the next request */
     bool closing;                /* a last error is in the output */
-    int64_t started, last_input; /* by steady_us(); the owner keeps the latter current */
+    int64_t started, last_input; /* by steady_us(); the owner keeps last_input current */
     atomic_bool abandoned;
 } session;
 

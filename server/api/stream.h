@@ -22,11 +22,11 @@ typedef struct stream {
     int64_t last_active;        /* by steady_us() */
     bool ended;
 
-    znear_stream *rows; /* one of these three */
+    znear_stream *rows; /* just one of `rows`, `backup` and `source` is set */
     struct dump *backup;
     stream_source *source;
     row_shape shape;
-    entry *entry; /* held, of `rows` */
+    entry *entry; /* the index that `rows` reads, retained */
 
     znear_results unsent; /* rows that were read on the loop, and are too slow to write there */
     bool has_unsent;

@@ -14,7 +14,7 @@ typedef struct fair_lock {
     pthread_cond_t changed;
     struct lock_waiter *waiters;
     bool held;
-    hold_term term; /* of the holder */
+    hold_term term; /* how long the present holder keeps it */
 } fair_lock;
 
 /* For a short hold, if no one has the lock or waits for it. */

@@ -73,7 +73,7 @@ void log_with(level level, const char *message, const detail *details, size_t co
     }
     if (as_json) fputc('}', line);
     fclose(line);
-    fprintf(stderr, "%s\n", buffer); /* In one piece, whatever other threads say. */
+    fprintf(stderr, "%s\n", buffer); /* In one piece, whatever other threads log. */
 }
 
 void log_at(level level, const char *format, ...) {

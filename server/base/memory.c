@@ -9,7 +9,7 @@
 
 enum {
     LEAST_HEADROOM = 64 << 20, /* between --max-memory and the size of the process */
-    UNMETERED = 24 << 20,      /* and a share of --max-memory */
+    UNMETERED = 24 << 20,      /* what the meter cannot see: this, and a share of --max-memory */
     SHARDS = 16,
     STEP = 32 << 10,
 };

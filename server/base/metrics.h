@@ -37,11 +37,11 @@ typedef struct thread_counters {
 } thread_counters;
 
 extern _Thread_local thread_counters *own_thread_counters __attribute__((tls_model("initial-exec")));
-thread_counters *thread_counters_enrol(void);
+thread_counters *thread_counters_register(void);
 
 /* They are never freed, so only threads that last may ask for them. */
 static inline thread_counters *own_counters(void) {
-    return own_thread_counters != NULL ? own_thread_counters : thread_counters_enrol();
+    return own_thread_counters != NULL ? own_thread_counters : thread_counters_register();
 }
 
 /* Adds every thread's to `total`. */

@@ -38,7 +38,8 @@ static bool change_index(entry *entry, const mutation *mutation, int64_t now, wr
     if (!entry_check_type(entry, ENTRY_INDEX, error) ||
         !points_suit_index(&entry->info.config, mutation->dimension, mutation->geo, error))
         return false;
-    write_begin(entry, entry->home->has_readers && takes_long(entry, mutation) ? READERS_USE_STAND_IN : READERS_BLOCK);
+    write_begin(entry,
+                entry->home->has_readers && takes_long(entry, mutation) ? READERS_USE_READER_SNAPSHOT : READERS_BLOCK);
     bool done = mutation->type == MUTATION_TRAINING ? train(entry, mutation->training, error)
                 : mutation->type == MUTATION_FIELDS
                     ? check_status(znear_widen(entry->index, &mutation->config, now), error)

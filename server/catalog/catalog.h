@@ -20,11 +20,11 @@ typedef struct entry {
     atomic_size_t needed, loose; /* as in znear_usage, after the latest write */
     _Atomic int64_t next_expiry;
 
-    pthread_rwlock_t live_lock; /* shared by short reads, and exclusive for a short write; guards the next three */
-    znear_view *stand_in;       /* during a long write, the index as it was before */
-    bool closed;                /* a long write has no stand-in, so readers wait */
-    znear_info info;            /* of the live index, unless one of those two is set */
-    atomic_bool evicting;       /* a write needs the memory that the index's snapshots would keep */
+    pthread_rwlock_t live_lock;  /* shared by short reads, and exclusive for a short write; guards the next three */
+    znear_view *reader_snapshot; /* during a long write, the index as it was before */
+    bool closed;                 /* a long write has no reader snapshot, so readers wait */
+    znear_info info;             /* of the live index, unless there is a reader snapshot or it is closed */
+    atomic_bool evicting;        /* a write needs the memory that the index's snapshots would keep */
 
     fair_lock write_lock; /* also held for a long read by id; guards the next two */
     bool dropped;
@@ -43,7 +43,7 @@ typedef struct catalog {
     pthread_rwlock_t cut;        /* shared while readers are kept out of an index; exclusive to lease all at once */
     pthread_mutex_t cut_queue;   /* held around that, so that writers get in between two cuts */
     atomic_size_t needed, loose; /* sums over the entries */
-    atomic_size_t evicting;      /* how many entries are */
+    atomic_size_t evicting;      /* how many entries have `evicting` set */
     size_t max_bytes;            /* 0 for no limit */
     bool has_readers;            /* false during recovery */
     uint64_t next_born;          /* for the entries that a cluster's one writer makes */

@@ -27,19 +27,19 @@ static void admit_readers(entry *entry) {
 }
 
 void write_begin(entry *entry, reader_policy policy) {
-    znear_view *before = policy == READERS_USE_STAND_IN ? snapshot_of(entry) : NULL;
+    znear_view *before = policy == READERS_USE_READER_SNAPSHOT ? snapshot_of(entry) : NULL;
     exclude_readers(entry);
     if (policy == READERS_BLOCK) return;
-    entry->stand_in = before;
+    entry->reader_snapshot = before;
     entry->closed = policy == READERS_WAIT;
     admit_readers(entry);
 }
 
 void write_end(entry *entry) {
-    znear_view *stale = entry->stand_in;
+    znear_view *stale = entry->reader_snapshot;
     if (stale != NULL || entry->closed) {
         exclude_readers(entry);
-        entry->stand_in = NULL;
+        entry->reader_snapshot = NULL;
         entry->closed = false;
     }
     znear_describe(znear_live(entry->index), &entry->info);
@@ -84,7 +84,7 @@ bool entry_count_growth(entry *entry, size_t limit) {
 
 /* No short write is under way, and the index is not closed. */
 static znear_view *pin(const entry *entry) {
-    return entry->stand_in != NULL ? znear_snapshot_retain(entry->stand_in) : snapshot_of(entry);
+    return entry->reader_snapshot != NULL ? znear_snapshot_retain(entry->reader_snapshot) : snapshot_of(entry);
 }
 
 void lease_end_view(lease *lease) {
@@ -112,7 +112,7 @@ static bool pin_after_write(lease *lease, hold_term term, error *error) {
 static bool open_view(lease *lease, lease_term term, error *error) {
     entry *entry = lease->entry;
     pthread_rwlock_rdlock(&entry->live_lock);
-    lease->live = term == LEASE_SHORT && entry->stand_in == NULL && !entry->closed;
+    lease->live = term == LEASE_SHORT && entry->reader_snapshot == NULL && !entry->closed;
     if (!entry->closed) lease->view = lease->live ? znear_live(entry->index) : pin(entry);
     if (!lease->live) pthread_rwlock_unlock(&entry->live_lock);
     if (lease->view != NULL) return true;

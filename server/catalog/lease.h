@@ -10,9 +10,9 @@
 
 /* What readers do during a write. */
 typedef enum reader_policy {
-    READERS_BLOCK,        /* on their event loops, so the write must be short */
-    READERS_USE_STAND_IN, /* and the write copies what it changes */
-    READERS_WAIT,         /* off their event loops; the index is closed */
+    READERS_BLOCK,               /* on their event loops, so the write must be short */
+    READERS_USE_READER_SNAPSHOT, /* and the write copies what it changes */
+    READERS_WAIT,                /* off their event loops; the index is closed */
 } reader_policy;
 
 /* The caller holds the write lock. */

@@ -4,7 +4,7 @@
 typedef struct codec {
     bool encodes;
     uint8_t *out; /* NULL to measure the encoding */
-    size_t size;  /* of that so far */
+    size_t size;  /* of the encoding so far */
     const uint8_t *at, *end;
     arena *arena;
     bool broken;

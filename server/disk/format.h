@@ -26,7 +26,7 @@ typedef struct file_header {
 
 typedef enum section_type {
     SECTION_MUTATIONS = 1, /* in a snapshot. In a log of format 1 they are requests, which replay may refuse */
-    SECTION_ABORT = 2,     /* a abort_record; only format 1 has these */
+    SECTION_ABORT = 2,     /* an abort_record; only format 1 has these */
     SECTION_END = 3,       /* closes a snapshot; in a log, marks a clean stop */
     SECTION_EFFECTS = 4,   /* mutations that took effect */
     SECTION_PART = 5,      /* a write_part, and a stretch of the bytes of one large write's effects */
@@ -86,8 +86,8 @@ typedef struct file_reader {
     uint64_t offset; /* of the next section */
     file_header header;
 
-    section_head head;   /* of the latest section, and ... */
-    const uint8_t *body; /* ... its body, valid until the next call */
+    section_head head;   /* of the latest section */
+    const uint8_t *body; /* of the latest section, valid until the next call */
 
     bytes window;
     uint64_t window_offset;

@@ -65,7 +65,7 @@ typedef struct section_place {
     uint64_t offset;
 } section_place;
 
-static bool meet_bad_mutation(void *context, const char *what) {
+static bool on_bad_mutation(void *context, const char *what) {
     const section_place *place = context;
     return meet_damage(place->recovery, place->name, place->offset, what, true);
 }
@@ -78,7 +78,7 @@ typedef struct pass {
     bool applies;      /* else it only checks, and lets the replay look ahead */
     bool may_be_torn;
     uint64_t end;    /* the offset after the last sound section */
-    bool closed;     /* that was a SECTION_END */
+    bool closed;     /* the last sound section was a SECTION_END */
     uint64_t format; /* in the file's header */
 } pass;
 
@@ -92,7 +92,7 @@ static bool take_section(recovery *self, pass *pass, const file_reader *reader) 
     pass->end = reader->offset;
     pass->closed = head->type == SECTION_END;
     if (!pass->applies) return replay_look_ahead(&self->replay, head, reader->body, self->error);
-    return replay_section(&self->replay, pass->type, head, reader->body, (damage_handler){meet_bad_mutation, &place},
+    return replay_section(&self->replay, pass->type, head, reader->body, (damage_handler){on_bad_mutation, &place},
                           self->error);
 }
 
@@ -172,7 +172,7 @@ static bool build_polytopes(recovery *self) {
     return true;
 }
 
-bool recover_vfs(vfs *vfs, catalog *catalog, bool salvage, recovered *found, error *error) {
+bool recover_folder(vfs *vfs, catalog *catalog, bool salvage, recovered *found, error *error) {
     recovery self = {.vfs = vfs, .replay = {catalog}, .salvage = salvage, .error = error};
     bool good = list_files(&self) && read_logs(&self, false) &&
                 (self.found.snapshot == 0 ||

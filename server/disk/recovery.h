@@ -15,7 +15,7 @@ typedef struct recovered {
 
 /* Loads the newest snapshot and replays the log after it. A torn tail is dropped. Any other damage fails the call, as
  * does a mutation that cannot be applied, or with `salvage` is reported and skipped. */
-bool recover_vfs(vfs *vfs, catalog *catalog, bool salvage, recovered *found, error *error);
+bool recover_folder(vfs *vfs, catalog *catalog, bool salvage, recovered *found, error *error);
 
 /* Sets *time to that of the backup. */
 bool recover_backup(vfs *vfs, const char *name, catalog *catalog, int64_t *time, error *error);

@@ -15,8 +15,8 @@ typedef struct replay {
     size_t aborted_passed;
     bytes finished; /* the `first` of each write in parts that has its last one, rising */
     size_t finished_passed;
-    uint64_t first_part; /* of the write whose bytes so far, less whole mutations, are ... */
-    bytes unapplied;     /* ... these */
+    uint64_t first_part; /* the `first` of the write in parts that is being replayed */
+    bytes unapplied;     /* that write's bytes that make no whole mutation yet */
     arena arena;
 } replay;
 

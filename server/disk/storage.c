@@ -53,7 +53,7 @@ static bool catch_up_with_log(storage *storage, catalog *catalog, const recovere
 
 bool storage_open(storage *storage, vfs *vfs, catalog *catalog, uint64_t snapshot_after, error *error) {
     recovered found;
-    if (!recover_vfs(vfs, catalog, false, &found, error)) return false;
+    if (!recover_folder(vfs, catalog, false, &found, error)) return false;
     *storage = (struct storage){.vfs = vfs, .snapshot_after = snapshot_after, .snapshot_bytes = found.snapshot_bytes};
     if (!wal_open(&storage->wal, vfs, found.end, error)) return false;
     storage->wal.grown = found.log_bytes;
@@ -186,7 +186,7 @@ bool storage_repair(vfs *target, vfs *source, size_t max_memory, size_t *damages
     catalog catalog;
     recovered found = {0};
     bool done = open_catalog(&catalog, max_memory, error) && vfs_is_unused(target, error) &&
-                recover_vfs(source, &catalog, true, &found, error) &&
+                recover_folder(source, &catalog, true, &found, error) &&
                 (found.end.file != 0 || found.snapshot != 0 ||
                  FAIL(error, NOT_FOUND, "%s holds no znear data", source->path)) &&
                 seed(target, &catalog, source->path, found.time, error);

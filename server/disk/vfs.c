@@ -114,7 +114,7 @@ static bool claim(const char *path, int descriptor, vfs_use use, bool made, erro
     if (use != VFS_PEEK && flock(descriptor, LOCK_EX | LOCK_NB) != 0)
         return errno == EWOULDBLOCK ? FAIL(error, UNAVAILABLE, "another zneard is using %s", path)
                                     : FAIL(error, UNAVAILABLE, "cannot lock %s: %s", path, strerror(errno));
-    if (use != VFS_OWN) return true;
+    if (use != VFS_CREATE_AND_LOCK) return true;
     /* A folder that others own or share, such as a mounted volume, is theirs to set; the files are private anyway. */
     struct stat status;
     int errnum = outcome(fstat(descriptor, &status));
@@ -125,8 +125,9 @@ static bool claim(const char *path, int descriptor, vfs_use use, bool made, erro
 }
 
 vfs *vfs_open(const char *path, vfs_use use, error *error) {
-    bool made = use == VFS_OWN && mkdir(path, 0700) == 0;
-    int descriptor = use != VFS_OWN || made || errno == EEXIST ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
+    bool made = use == VFS_CREATE_AND_LOCK && mkdir(path, 0700) == 0;
+    int descriptor =
+        use != VFS_CREATE_AND_LOCK || made || errno == EEXIST ? open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC) : -1;
     if (descriptor < 0) {
         set_error(error, CODE(UNAVAILABLE), "cannot open the folder %s: %s", path, strerror(errno));
         return NULL;

@@ -24,9 +24,9 @@ struct vfs {
 };
 
 typedef enum vfs_use {
-    VFS_OWN,   /* created if missing, made private, and locked */
-    VFS_STUDY, /* locked, and otherwise left as it is */
-    VFS_PEEK,  /* just opened, to read a file that happens to be there */
+    VFS_CREATE_AND_LOCK, /* created if missing, made private, and locked */
+    VFS_LOCK,            /* locked, and otherwise left as it is */
+    VFS_PEEK,            /* just opened, to read a file that happens to be there */
 } vfs_use;
 
 /* Borrows `path`. NULL on failure. */

@@ -20,12 +20,12 @@ typedef struct wal_end {
 typedef struct wal {
     vfs *vfs;
     _Atomic uint64_t grown; /* bytes appended, for the owner to reset */
-    fair_lock lock;         /* for the rest */
+    fair_lock lock;         /* guards the members below */
     int file;
     wal_end end;
     uint64_t zeroed; /* the file's size; past the end it holds zeros */
     bool broken;
-    error cause; /* of that */
+    error cause; /* why it is broken */
     bytes section;
 } wal;
 

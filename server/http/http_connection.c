@@ -178,7 +178,7 @@ static void wake(http_request *current) {
     if (!self->suspended) return;
     self->suspended = false;
     MHD_resume_connection(self->http);
-    mhd_loop_prompt((mhd_loop *)current->worker->gateway);
+    mhd_loop_schedule((mhd_loop *)current->worker->frontend);
 }
 
 static ssize_t read_lines(void *context, uint64_t position, char *buffer, size_t room) {

@@ -11,17 +11,17 @@ typedef struct http_connection {
     TAILQ_ENTRY(http_connection) in_all;
     struct MHD_Connection *http;
     bool suspended;
-    bool kept_waiting;    /* it has been suspended since before the last review */
+    bool kept_waiting;    /* it has been suspended since before the latest tick */
     bool trusted;         /* it has given a valid token, or needs none */
-    int64_t silent_since; /* of one that is not */
-    int64_t next_look;    /* at its socket and its buffers */
+    int64_t silent_since; /* since when an untrusted one has sent no request */
+    int64_t next_look;    /* when to check its socket and trim its buffers */
 
     /* The request under way. */
     char *target;
     bool admitted; /* its headers have been looked at */
     stage first_stage;
     const asset *asset;
-    unsigned status; /* 0 if it follows from the exchange */
+    unsigned status; /* 0 if the answer decides it */
     const char *type;
     char allowed[ALLOWED_ROOM];
     size_t text_sent;

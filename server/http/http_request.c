@@ -1,9 +1,5 @@
 #include "http/http_request.h"
 
-#include <sys/resource.h>
-#include <unistd.h>
-
-#include "base/memory.h"
 #include "http/prometheus.h"
 
 enum {
@@ -94,20 +90,17 @@ static void run_step(http_request *self) {
 }
 
 /* The memory that a step takes is counted only afterwards, so huge ones run one at a time. */
-static void run_step_offloaded(uv_work_t *work) {
+static void run_step_offloaded(void *context) {
     static pthread_mutex_t turn = PTHREAD_MUTEX_INITIALIZER;
-    http_request *self = work->data;
+    http_request *self = context;
     bool huge = self->stage == TRANSLATING && self->body.size > HUGE_BODY_BYTES;
-    setpriority(PRIO_PROCESS, (id_t)gettid(), 5); /* The loops come first. */
-    memory_set_priority(MEMORY_REQUEST);
     if (huge) pthread_mutex_lock(&turn);
     run_step(self);
     if (huge) pthread_mutex_unlock(&turn);
 }
 
-static void on_offload_done(uv_work_t *work, int status) {
-    (void)status;
-    http_request *self = work->data;
+static void on_offload_done(void *context) {
+    http_request *self = context;
     self->offloaded = false;
     keep_within_memory(self);
     self->wake(self);
@@ -119,7 +112,8 @@ static void take_step(http_request *self, bool quick) {
         keep_within_memory(self);
     } else {
         self->offloaded = true;
-        uv_queue_work(&self->worker->loop, &self->work, run_step_offloaded, on_offload_done);
+        self->offload = (offload){.run = run_step_offloaded, .done = on_offload_done, .context = self};
+        offload_start(&self->offload, &self->worker->loop);
     }
 }
 
@@ -212,7 +206,7 @@ bool http_request_advance(http_request *self) {
 
 void http_request_init(http_request *self, worker *worker, void (*wake)(http_request *http_request)) {
     relay relay = {&json_format, sizeof(json_sink_state), on_replied, on_closed};
-    *self = (http_request){.relay = relay, .worker = worker, .wake = wake, .work.data = self};
+    *self = (http_request){.relay = relay, .worker = worker, .wake = wake};
 }
 
 void http_request_finish(http_request *self) {

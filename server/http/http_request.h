@@ -15,7 +15,7 @@ typedef struct http_request {
     worker *worker;
     void (*wake)(struct http_request *self); /* http_request_advance() may get further; must not call it at once */
 
-    api_request request; /* the owner fills in these three */
+    api_request request; /* the owner fills in this, the credential and the body */
     credential credential;
     bytes body;
 
@@ -30,7 +30,7 @@ typedef struct http_request {
     translated translated;
     arena arena, scratch; /* for translating */
     size_t footprint;     /* as counted in the network's client_bytes */
-    uv_work_t work;
+    offload offload;
     bool offloaded; /* another thread has it, and the owner may touch nothing but http_request_abandon() */
 } http_request;
 

@@ -70,7 +70,7 @@ static void on_pump(uv_idle_t *handle) {
     run(handle->data);
 }
 
-void mhd_loop_prompt(mhd_loop *self) {
+void mhd_loop_schedule(mhd_loop *self) {
     uv_idle_start(&self->pump, on_pump);
 }
 
@@ -81,7 +81,7 @@ static void run(mhd_loop *self) {
     MHD_run(self->daemon);
     if (MHD_get_timeout(self->daemon, &wait_ms) != MHD_YES) return;
     if (wait_ms == 0)
-        mhd_loop_prompt(self);
+        mhd_loop_schedule(self);
     else
         uv_timer_start(&self->timeouts, on_timeout, wait_ms, 0);
 }
@@ -98,14 +98,14 @@ static bool attach(mhd_loop *self) {
     return self->attached = true;
 }
 
-static void adopt(gateway *gateway, int socket) {
-    mhd_loop *self = (mhd_loop *)gateway;
+static void adopt(frontend *frontend, int socket) {
+    mhd_loop *self = (mhd_loop *)frontend;
     struct sockaddr_storage peer;
     socklen_t size = sizeof peer;
     self->adopting = true;
     if ((self->attached || attach(self)) && getpeername(socket, (struct sockaddr *)&peer, &size) == 0) {
         MHD_add_connection(self->daemon, socket, (struct sockaddr *)&peer, size);
-        mhd_loop_prompt(self);
+        mhd_loop_schedule(self);
     } else {
         close(socket);
     }
@@ -120,15 +120,15 @@ static void leave(mhd_loop *self) {
         uv_close((uv_handle_t *)&self->timeouts, NULL);
     }
     MHD_stop_daemon(self->daemon);
-    self->gateway.gone = true;
-    worker_note_departure(self->worker);
+    self->frontend.gone = true;
+    worker_close_if_empty(self->worker);
 }
 
 /* Responses under way get the worker's time of grace. The daemon may not be stopped with a connection suspended. */
-static void tick(gateway *gateway) {
-    mhd_loop *self = (mhd_loop *)gateway;
+static void tick(frontend *frontend) {
+    mhd_loop *self = (mhd_loop *)frontend;
     int64_t now = steady_us(), stop_by = self->worker->stop_by;
-    if (gateway->gone) return;
+    if (frontend->gone) return;
     if (stop_by != 0 && self->attached) run(self); /* for those just resumed */
     bool busy = false;
     for (http_connection *each = TAILQ_FIRST(&self->http_connections); each != NULL; each = TAILQ_NEXT(each, in_all)) {
@@ -164,9 +164,9 @@ bool mhd_loop_start(mhd_loop *self, worker *worker, network *network, error *err
     // clang-format on
     if (self->daemon == NULL) return FAIL(error, UNAVAILABLE, "cannot start libmicrohttpd");
     TAILQ_INIT(&self->http_connections);
-    self->gateway = (gateway){adopt, tick};
+    self->frontend = (frontend){adopt, tick};
     self->worker = worker;
-    worker->gateway = &self->gateway;
+    worker->frontend = &self->frontend;
     if (worker_start(self->worker, network, error)) return true;
     MHD_stop_daemon(self->daemon);
     return false;

@@ -1,7 +1,6 @@
 #include "net/connection.h"
 
 #include <poll.h>
-#include <sys/resource.h>
 #include <unistd.h>
 
 #include "api/stream_table.h"
@@ -37,7 +36,7 @@ static void free_if_unused(connection *self) {
     SSL_free(self->tls);
     bytes_release(&self->wire);
     znear_free(self);
-    worker_note_departure(worker);
+    worker_close_if_empty(worker);
 }
 
 static void on_closed(uv_handle_t *socket) {
@@ -138,7 +137,7 @@ static bool end_tls(connection *self) {
 
 /* ---- Receiving ---- */
 
-static void lend_buffer(uv_handle_t *socket, size_t suggested, uv_buf_t *buffer) {
+static void on_allocate(uv_handle_t *socket, size_t suggested, uv_buf_t *buffer) {
     (void)suggested;
     connection *self = socket->data;
     *buffer = uv_buf_init(self->worker->read_buffer, self->session.rights == RIGHTS_NONE ? 4096 : READ_BUFFER_BYTES);
@@ -181,7 +180,7 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
 static void set_reading(connection *self, bool wanted) {
     if (self->closing || self->relay != NULL || wanted == self->reading) return;
     self->reading = wanted;
-    if ((wanted ? uv_read_start(stream_of(self), lend_buffer, on_read) : uv_read_stop(stream_of(self))) != 0)
+    if ((wanted ? uv_read_start(stream_of(self), on_allocate, on_read) : uv_read_stop(stream_of(self))) != 0)
         close_now(self);
 }
 
@@ -200,19 +199,16 @@ static void submit_writes(connection *self) {
     if (jobs.first->rows >= MANY_ROWS) worker_apply_writes(self->worker);
 }
 
-static void run_offloaded(uv_work_t *work) {
-    setpriority(PRIO_PROCESS, (id_t)gettid(), 5); /* The loops come first. Linux gives each thread its own. */
-    memory_set_priority(MEMORY_REQUEST);
-    connection *self = work->data;
+static void run_offloaded(void *context) {
+    connection *self = context;
     if (self->relay != NULL)
         session_run_off_loop(&self->session);
     else
         frame_reader_run_off_loop(&self->reader);
 }
 
-static void on_offload_done(uv_work_t *work, int status) {
-    (void)status;
-    connection *self = work->data;
+static void on_offload_done(void *context) {
+    connection *self = context;
     self->offloaded = false;
     for (job *job; (job = job_list_pop(&self->finished)) != NULL;)
         session_finish_write(&self->session, job, &self->worker->workspace);
@@ -236,7 +232,7 @@ static bool count_memory(connection *self) {
                                 frame_reader_footprint(&self->reader) + self->wire.capacity);
 }
 
-static void shed(connection *self) {
+static void shed_memory(connection *self) {
     static const error too_much = {
         CODE(NO_MEMORY), "the server has too little memory for this connection's requests, replies and streams"};
     session *session = &self->session;
@@ -276,7 +272,7 @@ void connection_advance(connection *self) {
     if (has_run_out(self)) close_now(self);
     if (!self->closing) flush(self);
     if (!count_memory(self) && !session->closing) {
-        shed(self);
+        shed_memory(self);
         need = NEEDS_TURN;
     }
     if (self->closing) return;
@@ -289,7 +285,8 @@ void connection_advance(connection *self) {
     if (self->closing) return;
     if (need == NEEDS_THREAD) {
         self->offloaded = true;
-        uv_queue_work(&worker->loop, &self->work, run_offloaded, on_offload_done);
+        self->offload = (offload){.run = run_offloaded, .done = on_offload_done, .context = self};
+        offload_start(&self->offload, &worker->loop);
     } else if (need == NEEDS_TURN || (was_full && !self->writing && !session->closing)) {
         worker_schedule(worker, self);
     }
@@ -341,7 +338,7 @@ static connection *connection_new(worker *worker, const reply_format *format) {
     self->reader.session = &self->session;
     TAILQ_INSERT_TAIL(&worker->connections, self, in_all);
     uv_tcp_init(&worker->loop, &self->socket);
-    self->socket.data = self->work.data = self;
+    self->socket.data = self;
     return self;
 }
 

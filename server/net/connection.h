@@ -2,6 +2,7 @@
 #pragma once
 
 #include "frames/frame_reader.h"
+#include "net/offload.h"
 #include "net/worker.h"
 
 /* Stands in for the socket of a front end that has its own, as HTTP has. That submits decoded requests to the session,
@@ -24,10 +25,10 @@ typedef struct connection {
 
     bytes wire; /* what libuv is writing; fixed until it is done */
     uv_write_t write;
-    size_t unwritten;      /* of that, at the latest tick */
-    int64_t last_progress; /* of that write */
+    size_t unwritten;      /* bytes of `wire` still queued at the latest tick */
+    int64_t last_progress; /* when `unwritten` last changed */
 
-    uv_work_t work;
+    offload offload;
     job_list finished; /* writes that came back while the session was offloaded */
     size_t footprint;  /* as counted in the network's client_bytes */
     int64_t linger_until;

@@ -73,7 +73,7 @@ void listener_close(listener *listener) {
     while (listener->count > 0) close(listener->sockets[--listener->count]);
 }
 
-static void turn_offloaded(const listener *listener, const network *network, int socket) {
+static void refuse_client(const listener *listener, const network *network, int socket) {
     error error;
     bytes frame = {0};
     reply_sink sink = frame_sink(&frame);
@@ -98,7 +98,7 @@ void listener_accept(listener *listener, network *network, worker *workers, size
                 break;
             }
             if (network->connections >= network->service.limits.connections) {
-                turn_offloaded(listener, network, socket);
+                refuse_client(listener, network, socket);
             } else {
                 network->connections++;
                 worker_adopt(&workers[listener->dealt++ % worker_count], socket);

@@ -9,7 +9,7 @@ enum { MAX_LISTEN_SOCKETS = 4 };
 typedef struct listener {
     int sockets[MAX_LISTEN_SOCKETS];
     size_t count;
-    bool loopback;     /* all of them */
+    bool loopback;     /* every socket is on loopback */
     char address[300]; /* as bound, with the port that 0 turned into */
     size_t dealt;
     const char *refusal; /* what a client too many is told; NULL for an error frame */

@@ -52,9 +52,9 @@ void worker_schedule(worker *worker, connection *connection) {
     uv_idle_start(&worker->turns, take_turns);
 }
 
-void worker_note_departure(worker *worker) {
+void worker_close_if_empty(worker *worker) {
     if (worker->stop_by == 0 || !TAILQ_EMPTY(&worker->connections) || worker->closed) return;
-    if (worker->gateway != NULL && !worker->gateway->gone) return;
+    if (worker->frontend != NULL && !worker->frontend->gone) return;
     worker->closed = true;
     uv_close((uv_handle_t *)&worker->turns, NULL);
     uv_close((uv_handle_t *)&worker->tick, NULL);
@@ -67,13 +67,13 @@ static void tick(uv_timer_t *timer) {
     int64_t now = steady_us();
     for (connection *each = TAILQ_FIRST(&worker->connections); each != NULL; each = TAILQ_NEXT(each, in_all))
         connection_tick(each, now);
-    if (worker->gateway != NULL) worker->gateway->tick(worker->gateway);
+    if (worker->frontend != NULL) worker->frontend->tick(worker->frontend);
     workspace_release(&worker->workspace);
 }
 
 static void open_socket(worker *worker, int socket) {
-    if (worker->gateway != NULL)
-        worker->gateway->adopt(worker->gateway, socket);
+    if (worker->frontend != NULL)
+        worker->frontend->adopt(worker->frontend, socket);
     else
         connection_open(worker, socket);
 }
@@ -96,11 +96,11 @@ static void drain_inbox(uv_async_t *wakeup) {
     if (stop && worker->stop_by == 0) {
         worker->stop_by = steady_us() + STOP_GRACE_US;
         tick(&worker->tick);
-        worker_note_departure(worker);
+        worker_close_if_empty(worker);
     }
 }
 
-/* Rings under the lock, which the worker takes before it can decide to close the bell. */
+/* Signals while it holds the lock, since the worker takes that before it closes the `wakeup` handle. */
 static void wake_and_unlock(worker *worker) {
     uv_async_send(&worker->wakeup);
     pthread_mutex_unlock(&worker->lock);

@@ -12,7 +12,7 @@ typedef struct network {
     service service;
     tls_context *tls; /* NULL for plain TCP */
     atomic_size_t connections;
-    atomic_size_t client_bytes; /* what they hold, between them */
+    atomic_size_t client_bytes; /* the memory that all connections hold */
 } network;
 
 /* Changes what one client is counted for to `size`. Returns false if the server is short of memory for clients, and
@@ -32,15 +32,15 @@ typedef TAILQ_HEAD(connection_list, connection) connection_list;
 enum { READ_BUFFER_BYTES = 256 << 10 };
 
 /* Speaks another protocol on a worker's sockets, and passes the requests on through relayed connections. */
-typedef struct gateway {
-    void (*adopt)(struct gateway *gateway, int socket); /* as connection_open() */
-    void (*tick)(struct gateway *gateway);              /* after the connections' */
-    bool gone; /* it has seen the order to stop, and closed its handles; it then calls worker_note_departure() */
-} gateway;
+typedef struct frontend {
+    void (*adopt)(struct frontend *frontend, int socket); /* as connection_open() */
+    void (*tick)(struct frontend *frontend);              /* after the connections' ticks */
+    bool gone; /* it has seen the order to stop, and closed its handles; it then calls worker_close_if_empty() */
+} frontend;
 
 typedef struct worker {
     network *network;
-    gateway *gateway; /* set before worker_start(); NULL for the binary protocol */
+    frontend *frontend; /* set before worker_start(); NULL for the binary protocol */
     pthread_t thread;
     uv_loop_t loop;
     uv_async_t wakeup;
@@ -55,7 +55,7 @@ typedef struct worker {
     int64_t stop_by; /* by steady_us(); 0 until it is told to stop */
     bool closed;
 
-    pthread_mutex_t lock; /* for the mailbox, which other threads fill */
+    pthread_mutex_t lock; /* guards the next three members, which other threads set */
     job_list finished;
     bytes sockets;
     bool told_to_stop;
@@ -80,4 +80,4 @@ void worker_schedule(worker *worker, struct connection *connection);
 void worker_apply_writes(worker *worker);
 
 /* For connections: one is gone, which may be what a stopping worker was waiting for. */
-void worker_note_departure(worker *worker);
+void worker_close_if_empty(worker *worker);

@@ -29,7 +29,7 @@ typedef struct backend {
 typedef struct database {
     catalog catalog;
     struct storage *storage;
-    struct write_path *path; /* one of these two */
+    struct write_path *path; /* NULL if there is a backend */
     backend *backend;
     atomic_size_t growing; /* admitted by a cluster, and not yet counted by the catalog */
     atomic_bool open;      /* from the end of recovery; until then other threads may look at nothing else */

@@ -17,8 +17,8 @@ typedef struct job_queue {
     struct job_queue *next;
     job_list jobs;
     bool active;    /* it is in a list, or in a group */
-    bool deferring; /* that group has deferred one of its jobs */
-    bool advanced;  /* that group has finished one */
+    bool deferring; /* its present group has put off one of its jobs */
+    bool advanced;  /* its present group has finished one of its jobs */
 } job_queue;
 
 typedef struct job {
@@ -31,15 +31,15 @@ typedef struct job {
     void *mailbox, *sender;
     uint64_t request_id;
     uint64_t *request_ids; /* or, if each row is a request of its own, their ids; the job owns them */
-    bool gives_ids;        /* those rows have none of their own */
-    size_t operation;      /* of the request */
+    bool gives_ids;        /* those rows have no point ids, and the index gives them some */
+    size_t operation;      /* the request's op_case */
     int64_t began;         /* by steady_us() */
     int64_t deadline;      /* the client's own, by steady_us(); 0 for none */
-    uint32_t timeout_ms;   /* from which that comes */
+    uint32_t timeout_ms;   /* as the request gave it, for messages */
     int64_t time_limit_us; /* on the work, if there is no deadline; 0 for none */
 
     bool takes_long, deferred;
-    size_t claim;          /* in its group */
+    size_t claim;          /* the place of its index among its group's claims */
     size_t growth;         /* in a cluster, an estimate of the memory it adds */
     znear_polytope *built; /* from a MUTATION_POLYTOPE; the job's until the catalog takes it */
 

@@ -43,7 +43,7 @@ typedef struct scheduler {
     size_t cores;
     bool logs; /* short groups take turns until they are logged, so that those who wait share one sync */
 
-    pthread_mutex_t lock; /* for the rest */
+    pthread_mutex_t lock; /* guards the members below */
     pthread_cond_t work, idle;
     queue_list ready;
     queue_list awaiting_thread; /* of long jobs */

@@ -11,7 +11,7 @@ enum { GROUP_WORK = 3 * ZNEAR_LONG_WORK, LOOKAHEAD = 64, SEARCH_US = 1000 };
 typedef struct target {
     entry *entry; /* NULL if there is none */
     bool opened;  /* it has been looked up, and any entry locked */
-    bool busy;    /* a long hold is in the way */
+    bool busy;    /* a long write or read holds the index */
     bool changed; /* by a job of this group */
     bool full;    /* it takes no more jobs in this group */
 } target;
@@ -20,7 +20,7 @@ typedef struct target {
 typedef struct accepted {
     struct accepted *next;
     job *job;
-    entry *made;       /* that it creates */
+    entry *made;       /* the index that the job creates */
     size_t start, end; /* of its effects in the log's section */
 } accepted;
 

@@ -12,7 +12,8 @@ static void log_training(storage *storage, entry *entry) {
     bytes encoded = {0};
     error ignored;
     mutation_encode(&(mutation){MUTATION_TRAINING, entry->name, .training = entry->info.training}, &encoded);
-    if (!encoded.failed) wal_append_effects(&storage->wal, &encoded, 1, &ignored); /* It has no time. */
+    if (!encoded.failed)
+        wal_append_effects(&storage->wal, &encoded, 1, &ignored); /* A training does not depend on the time. */
     bytes_release(&encoded);
     entry->trainings_logged = entry->info.trainings;
 }
@@ -21,7 +22,7 @@ static void log_training(storage *storage, entry *entry) {
 static bool tidy_once(entry *entry, bool is_long, int64_t time) {
     size_t done;
     memory_priority before = memory_set_priority(is_long || entry_measure(entry) ? MEMORY_BULK : MEMORY_VITAL);
-    write_begin(entry, is_long ? READERS_USE_STAND_IN : READERS_BLOCK);
+    write_begin(entry, is_long ? READERS_USE_READER_SNAPSHOT : READERS_BLOCK);
     znear_status status = znear_tidy(entry->index, time, STEP_POINTS, &done);
     write_end(entry);
     memory_set_priority(before);

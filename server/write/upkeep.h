@@ -13,7 +13,7 @@ typedef struct upkeep {
     int64_t next_round; /* by steady_us() */
 } upkeep;
 
-/* Does about a millisecond of the tidier's work, as a periodic task. */
+/* Does about a millisecond of upkeep, as a periodic task. */
 bool upkeep_step(void *upkeep);
 
 /* For a long write, under its write lock: compacts the index at once, while the catalog holds more than `tolerated`. */

@@ -97,7 +97,7 @@ bool apply_logged(write_path *path, entry *entry, const uint8_t *mutations, size
 void start_snapshot_if_due(write_path *path, bool has_parts_lock) {
     database *database = path->database;
     if (database->storage == NULL || path->closers > 0 || !storage_snapshot_is_due(database->storage)) return;
-    if (!has_parts_lock && !fair_lock_try(&path->parts_lock)) return; /* Its holder will. */
+    if (!has_parts_lock && !fair_lock_try(&path->parts_lock)) return; /* The lock's holder does this afterwards. */
     pthread_rwlock_wrlock(&path->commit_gate);
     if (path->closers == 0 && storage_snapshot_is_due(database->storage))
         storage_start_snapshot(database->storage, &database->catalog, scheduler_earliest_time(&path->scheduler));

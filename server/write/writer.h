@@ -18,7 +18,7 @@ typedef struct write_path {
 
     /* A snapshot must have just what the log has, and every index open. It starts with both locks, and no closer. */
     pthread_rwlock_t commit_gate; /* shared from the logging of a write until readers see it */
-    fair_lock parts_lock;         /* in place of that, for a write that is logged in parts */
+    fair_lock parts_lock;         /* held in place of commit_gate by a write that is logged in parts */
     atomic_size_t closers;        /* writes that may close their index; it rises only under the gate */
 } write_path;
 

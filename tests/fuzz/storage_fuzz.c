@@ -4,7 +4,7 @@
 
 #include "disk/storage.h"
 #include "fuzz/fuzz.h"
-#include "server/memory_folder.h"
+#include "server/memory_vfs.h"
 
 static const file_type fuzzed = FUZZED_FILE;
 
@@ -32,7 +32,7 @@ static bool recover_and_check(vfs *vfs) {
     recovered found;
     error error;
     require(catalog_init(&catalog));
-    bool recovered = recover_vfs(vfs, &catalog, false, &found, &error);
+    bool recovered = recover_folder(vfs, &catalog, false, &found, &error);
     for (size_t i = 0; i < catalog.count; i++)
         require(catalog.entries[i]->index == NULL || znear_check(catalog.entries[i]->index) == ZNEAR_OK);
     catalog_destroy(&catalog);

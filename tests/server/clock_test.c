@@ -4,7 +4,7 @@
 
 #include "disk/storage.h"
 #include "server/jobs.h"
-#include "server/memory_folder.h"
+#include "server/memory_vfs.h"
 
 static const int64_t SECOND = 1000, DAY = 86400000, YEAR = 365 * INT64_C(86400000);
 

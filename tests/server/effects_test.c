@@ -4,7 +4,7 @@
 
 #include "disk/storage.h"
 #include "server/jobs.h"
-#include "server/memory_folder.h"
+#include "server/memory_vfs.h"
 
 #define CASE(name) static void name(__attribute__((unused)) void **state)
 

@@ -1,7 +1,7 @@
 /* Whichever call on the disk fails, and whenever the power goes, no acknowledged write is lost, no refused one appears,
  * and no batch shows in part. */
 #include "server/jobs.h"
-#include "server/memory_folder.h"
+#include "server/memory_vfs.h"
 #include "support/scarcity.h"
 
 enum { BATCHES = 24, ROWS = 20, IDS = BATCHES * ROWS + 1, LAST = IDS - 1 };

@@ -2,7 +2,7 @@
 
 #include "disk/storage.h"
 #include "server/jobs.h"
-#include "server/memory_folder.h"
+#include "server/memory_vfs.h"
 
 static znear_results results;
 static database db;

@@ -129,11 +129,11 @@ static void send_query(fixture *f, uint64_t id, double place, int64_t least_id) 
 /* The point has the request's id, a time to live that differs from its neighbours', and so many fields. The condition
  * is empty, but for its null parameters. */
 static void send_put(fixture *f, uint64_t id, double place, size_t fields, size_t parameters) {
-    char names[TEMPLATE_HOLES][4];
-    Znear__Column columns[TEMPLATE_HOLES], *column_list[TEMPLATE_HOLES];
-    Znear__Value null = ZNEAR__VALUE__INIT, *parameter_list[TEMPLATE_HOLES];
+    char names[TEMPLATE_PLACEHOLDERS][4];
+    Znear__Column columns[TEMPLATE_PLACEHOLDERS], *column_list[TEMPLATE_PLACEHOLDERS];
+    Znear__Value null = ZNEAR__VALUE__INIT, *parameter_list[TEMPLATE_PLACEHOLDERS];
     ProtobufCBinaryData text = binary_of_string("x");
-    for (size_t i = 0; i < TEMPLATE_HOLES; i++) {
+    for (size_t i = 0; i < TEMPLATE_PLACEHOLDERS; i++) {
         snprintf(names[i], sizeof names[i], "f%zu", i);
         columns[i] = (Znear__Column)ZNEAR__COLUMN__INIT;
         columns[i].name = binary_of_string(names[i]);

@@ -178,12 +178,12 @@ static void mutate(bytes *body, randomness *random) {
 
 /* ---- The oracle ---- */
 
-static void fill_words(void *words, size_t count, filling given) {
+static void fill_words(void *words, size_t count, binding given) {
     assert_int_equal(given.size, count * sizeof(uint64_t));
     if (count > 0) memcpy(words, given.bytes, given.size);
 }
 
-static void fill_column(Znear__Column *column, filling given) {
+static void fill_column(Znear__Column *column, binding given) {
     if (column->n_texts > 0)
         column->texts[0] = binary_of(given.bytes, given.size);
     else if (column->n_ints > 0)
@@ -192,32 +192,32 @@ static void fill_column(Znear__Column *column, filling given) {
         fill_words(column->doubles, column->n_doubles, given);
 }
 
-static void fill_value(Znear__Value *value, filling given) {
+static void fill_value(Znear__Value *value, binding given) {
     if (value->value_case == ZNEAR__VALUE__VALUE_TEXT)
         value->text = binary_of(given.bytes, given.size);
     else
         fill_words(&value->integer, 1, given);
 }
 
-static void fill_change(Znear__Change *change, hole hole, filling given) {
-    if (hole.role == HOLE_ID) fill_words(change->ids, change->n_ids, given);
-    if (hole.role == HOLE_TEXT_ID) change->text_ids[0] = binary_of(given.bytes, given.size);
-    if (hole.role == HOLE_TTL) change->ttl_ms = given.size;
-    if (hole.role == HOLE_EXPIRY) fill_words(change->expires_at, change->n_expires_at, given);
-    if (hole.role == HOLE_COLUMN) fill_column(change->columns[hole.index], given);
+static void fill_change(Znear__Change *change, placeholder placeholder, binding given) {
+    if (placeholder.role == PLACEHOLDER_ID) fill_words(change->ids, change->n_ids, given);
+    if (placeholder.role == PLACEHOLDER_TEXT_ID) change->text_ids[0] = binary_of(given.bytes, given.size);
+    if (placeholder.role == PLACEHOLDER_TTL) change->ttl_ms = given.size;
+    if (placeholder.role == PLACEHOLDER_EXPIRY) fill_words(change->expires_at, change->n_expires_at, given);
+    if (placeholder.role == PLACEHOLDER_COLUMN) fill_column(change->columns[placeholder.index], given);
 }
 
-static void fill(Znear__Request *request, hole hole, filling given) {
+static void fill(Znear__Request *request, placeholder placeholder, binding given) {
     bool writes = request->op_case == ZNEAR__REQUEST__OP_WRITE;
     Znear__Points *points = writes ? request->write->changes[0]->points : request->nearest->points;
     Znear__Filter *where = writes ? request->write->changes[0]->where : request->nearest->where;
-    switch (hole.role) {
-    case HOLE_REQUEST_ID: request->id = given.size; break;
-    case HOLE_COORDINATES: fill_words(points->coordinates, points->n_coordinates, given); break;
-    case HOLE_LAT: fill_words(points->lat, points->n_lat, given); break;
-    case HOLE_LON: fill_words(points->lon, points->n_lon, given); break;
-    case HOLE_PARAMETER: fill_value(where->parameters[hole.index], given); break;
-    default: assert_true(writes); fill_change(request->write->changes[0], hole, given);
+    switch (placeholder.role) {
+    case PLACEHOLDER_REQUEST_ID: request->id = given.size; break;
+    case PLACEHOLDER_COORDINATES: fill_words(points->coordinates, points->n_coordinates, given); break;
+    case PLACEHOLDER_LAT: fill_words(points->lat, points->n_lat, given); break;
+    case PLACEHOLDER_LON: fill_words(points->lon, points->n_lon, given); break;
+    case PLACEHOLDER_PARAMETER: fill_value(where->parameters[placeholder.index], given); break;
+    default: assert_true(writes); fill_change(request->write->changes[0], placeholder, given);
     }
 }
 
@@ -239,7 +239,8 @@ static znear_text pack(const Znear__Request *request, arena *arena) {
     return (znear_text){(const char *)packed, znear__request__pack(request, packed)};
 }
 
-/* Returns whether the second joins the first in a batch. If so, it must be the first with the holes filled anew. */
+/* Returns whether the second joins the first in a batch. If so, it must be the first with the placeholders filled anew.
+ */
 static bool check_pair(const bytes *first_body, const bytes *second_body, arena *arena) {
     bytes both = {0};
     for (int i = 0; i < 2; i++) {
@@ -264,12 +265,12 @@ static bool check_pair(const bytes *first_body, const bytes *second_body, arena 
     assert_int_equal(batch.count, 2);
     assert_int_equal(batch.bytes_behind, frames[1].size);
 
-    const filling *next = batch.fillings;
+    const binding *next = batch.bindings;
     for (int i = 0; i < 2; i++) {
         const Znear__Request *wanted = unpack(&frames[i], arena);
         expect(wanted != NULL, "protobuf-c refuses a frame that matches");
-        for (int place = 0; place < batch.pattern.hole_count; place++)
-            fill(leader, batch.pattern.holes[place], *next++);
+        for (int place = 0; place < batch.pattern.placeholder_count; place++)
+            fill(leader, batch.pattern.placeholders[place], *next++);
         expect(compare_names(pack(leader, arena), pack(wanted, arena)) == 0, "protobuf-c reads frame %d otherwise", i);
     }
     return true;

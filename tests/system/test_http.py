@@ -59,6 +59,21 @@ def test_searches_agree_with_the_binary_protocol_to_the_bit(web, web_server, con
     assert len(answer["queries"]) == 501 and answer["guarantee"] == {"kind": "exact"}
 
 
+@pytest.mark.parametrize("count", [3, 300])
+def test_answers_that_are_printed_off_the_event_loop_are_whole(web, count):
+    web.ask("PUT", "indexes/wide", {"dimension": 1})
+    rows = [{"id": i, "point": [float(i)], "fields": {"text": f"{i:04}" * 2000}} for i in range(count)]
+    web.ask("POST", "indexes/wide/points", {"rows": rows})
+    wanted = [(str(row["id"]), row["fields"]) for row in rows]
+    search = {"point": [0], "k": count, "select": ["fields"]}
+    for path, arguments in ("nearest", search), ("get", {"ids": list(range(count))}):
+        found = web.ask("POST", f"indexes/wide/{path}", arguments)["results"]
+        assert [(row["id"], row["fields"]) for row in found] == wanted
+    *lines, end = web.ask("POST", "indexes/wide/stream", search)
+    assert [(row["id"], row["fields"]) for row in lines] == wanted
+    assert end["count"] == count
+
+
 def test_a_search_takes_its_arguments_from_the_url(cities):
     def nearest(**query):
         return cities.ask("GET", "indexes/cities/nearest", **query)

@@ -18,7 +18,7 @@ static znear_watch watch_for_waiting(call *call) {
 }
 
 /* For a call that could not lease all. */
-static bool refuse_leasing(call *call) {
+static bool fail_to_lease(call *call) {
     if (!may_run_here(call, false)) return false;
     return steady_us() > call->time_budget->deadline ? FAIL_TIMEOUT(&call->error) : FAIL_MEMORY(&call->error);
 }
@@ -26,7 +26,7 @@ static bool refuse_leasing(call *call) {
 bool handle_list(call *call) {
     size_t count;
     lease *leases = catalog_lease_all(&call->database->catalog, watch_for_waiting(call), &count);
-    bool done = leases == NULL ? refuse_leasing(call)
+    bool done = leases == NULL ? fail_to_lease(call)
                                : may_run_here(call, count <= 100) &&
                                      reply_indexes(target_of(call), leases, count, call->workspace, &call->error);
     leases_free(leases, count);
@@ -36,5 +36,5 @@ bool handle_list(call *call) {
 bool handle_backup(call *call) {
     if (!may_run_here(call, false) || !stream_new(call, call->request->backup->credit, 0)) return false;
     call->stream->backup = dump_new(&call->database->catalog, 0, wall_ms(), watch_for_waiting(call));
-    return call->stream->backup != NULL || refuse_leasing(call);
+    return call->stream->backup != NULL || fail_to_lease(call);
 }

@@ -174,11 +174,8 @@ static uint64_t whole_number(argument argument, bool may_be_text, uint64_t most)
     znear_text text = text_in(argument);
     uint64_t value = (uint64_t)json_integer_value(argument.value);
     bool good = may_be_text && text.bytes != NULL
-                    ? text.size > 0
+                    ? digits_to_unsigned(text.bytes, text.size, &value)
                     : argument.value == NULL || (json_is_integer(argument.value) && value <= INT64_MAX);
-    for (size_t i = 0; good && text.bytes != NULL && i < text.size; i++)
-        good = isdigit((uint8_t)text.bytes[i]) && !__builtin_mul_overflow(value, 10, &value) &&
-               !__builtin_add_overflow(value, text.bytes[i] - '0', &value);
     if (!good || value > most)
         REJECT(argument.reader, INVALID, "`%s` takes a whole number from 0 to %" PRIu64, argument.name, most);
     return value;

@@ -49,7 +49,7 @@ static bool delete_previewed(long_write *self) {
     }
     bool committing = (is_short || make_room_to_delete(self)) && begin_commit(self);
     bool logged = committing && log_effects(self, &entry->info.config);
-    if (committing && !is_short) end_commit(self); /* As a closer it keeps snapshots away. */
+    if (committing && !is_short) end_commit(self); /* It counts among `closers`, which holds off snapshots to disk. */
     if (is_short) write_begin(entry, READERS_BLOCK);
     bool applied = logged && replay_effects(self);
     write_end(entry);

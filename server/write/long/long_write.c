@@ -3,7 +3,7 @@
  *
  * Where memory is short it goes on to the next of three ways:
  *
- *   1. Readers use a stand-in, and the write copies the blocks that it changes.
+ *   1. Readers use a reader snapshot, and the write copies the blocks that it changes.
  *   2. It waits for a snapshot that is being saved, and changes the index in place while readers wait. A delete is
  *      previewed, logged and replayed instead, which needs no memory to go back.
  *   3. The same, after ending the streams and searches whose snapshots keep replaced blocks alive. */
@@ -55,7 +55,7 @@ static bool try_in_place(long_write *self) {
 
 static bool try_each_way(long_write *self) {
     if (has_room_for_copies(self)) {
-        if (apply_then_log(self, READERS_USE_STAND_IN)) return true;
+        if (apply_then_log(self, READERS_USE_READER_SNAPSHOT)) return true;
         if (!self->lacked_memory) return false;
     }
     if (try_in_place(self)) return true;

@@ -1,4 +1,4 @@
-#include "server/memory_folder.h"
+#include "server/memory_vfs.h"
 
 #include <errno.h>
 #include <fcntl.h>
