@@ -42,7 +42,7 @@ set(history lib/model.c lib/history.c lib/history_writes.c lib/history_nearest.c
 znear_test(lib/histories SOURCES ${history})
 znear_test(lib/conformance THREADED SOURCES ${history})
 znear_test(lib/allocation SCARCITY SOURCES ${history})
-znear_test(lib/renewal THREADED SCARCITY SOURCES ${history})
+znear_test(lib/background_rebuild THREADED SCARCITY SOURCES ${history})
 znear_test(lib/moves INTERNALS SOURCES ${history} lib/fleet.c)
 znear_test(lib/undo SCARCITY INTERNALS SOURCES ${history} lib/fleet.c)
 target_link_options(test-lib-undo PRIVATE -Wl,--wrap=buffer_grow)

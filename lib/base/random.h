@@ -3,31 +3,31 @@
 
 #include "base/hash.h"
 
-typedef struct dice {
-    uint64_t seed, throws;
-} dice;
+typedef struct rng {
+    uint64_t seed, draws;
+} rng;
 
-INLINE uint64_t dice_bits(dice *dice) {
-    dice->throws++;
-    return XXH3_64bits_withSeed(&dice->throws, sizeof dice->throws, dice->seed);
+INLINE uint64_t rng_bits(rng *rng) {
+    rng->draws++;
+    return XXH3_64bits_withSeed(&rng->draws, sizeof rng->draws, rng->seed);
 }
 
-INLINE size_t dice_below(dice *dice, size_t end) {
-    return (size_t)((unsigned __int128)dice_bits(dice) * end >> 64);
+INLINE size_t rng_below(rng *rng, size_t end) {
+    return (size_t)((unsigned __int128)rng_bits(rng) * end >> 64);
 }
 
 /* Above 0, and at most 1. */
-INLINE double dice_fraction(dice *dice) {
-    return (double)((dice_bits(dice) >> 11) + 1) * 0x1p-53;
+INLINE double rng_fraction(rng *rng) {
+    return (double)((rng_bits(rng) >> 11) + 1) * 0x1p-53;
 }
 
-INLINE double dice_normal(dice *dice) {
-    double radius = sqrt(-2 * log(dice_fraction(dice)));
-    return radius * cos(2 * M_PI * dice_fraction(dice));
+INLINE double rng_normal(rng *rng) {
+    double radius = sqrt(-2 * log(rng_fraction(rng)));
+    return radius * cos(2 * M_PI * rng_fraction(rng));
 }
 
 /* The i-th of `samples` distinct numbers below `end`, one from each equal share. */
-INLINE size_t dice_sample(dice *dice, size_t i, size_t samples, size_t end) {
+INLINE size_t rng_sample(rng *rng, size_t i, size_t samples, size_t end) {
     size_t first = i * end / samples;
-    return first + dice_below(dice, (i + 1) * end / samples - first);
+    return first + rng_below(rng, (i + 1) * end / samples - first);
 }

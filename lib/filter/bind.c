@@ -11,8 +11,9 @@ typedef struct binder {
     size_t members; /* of the lists used */
 } binder;
 
-static znear_status blame(const binder *self, const step *test, znear_status status) {
-    return status == ZNEAR_EINVAL ? lexer_blame(&(lexer){.source = self->parsed->source}, test->start, status) : status;
+static znear_status locate(const binder *self, const step *test, znear_status status) {
+    return status == ZNEAR_EINVAL ? lexer_locate_error(&(lexer){.source = self->parsed->source}, test->start, status)
+                                  : status;
 }
 
 znear_status check_comparable(const filter_scope *scope, int column, bool with_text) {
@@ -86,7 +87,7 @@ znear_status expression_bind(const expression *parsed, const filter_scope *scope
     *filter = (struct filter){.schema = scope->schema, .kernels = scope->kernels};
     binder self = {parsed, scope, parameters, filter, parsed->source.size};
     for (const step *next = parsed->steps.data; next != (const step *)parsed->steps.data + parsed->count; next++)
-        TRY(blame(&self, next, bind_step(&self, next)));
+        TRY(locate(&self, next, bind_step(&self, next)));
     return ZNEAR_OK;
 }
 

@@ -7,8 +7,8 @@
 
 #include "filter/value_set.h"
 #include "records/dictionary.h"
-#include "records/marks.h"
 #include "records/summary.h"
+#include "records/tombstones.h"
 
 typedef enum term_kind {
     TERM_BETWEEN, /* the cell is in [low, high]; negated: is present and outside it */
@@ -28,7 +28,7 @@ typedef struct term {
     znear_type type; /* of the cells below; an integer id is tested as signed, less 2^63 */
     bool negated;
     uint8_t accepted;
-    cell low, high;               /* for TERM_TEXT, both are the text's mark */
+    cell low, high;               /* for TERM_TEXT, both are the text's fingerprint */
     znear_text text;              /* owned */
     value_set *set;               /* owned */
     const dictionary *dictionary; /* of a text field; may be NULL */
@@ -43,7 +43,7 @@ typedef struct filter {
     buffer terms;
     int count;
     bool has_or;
-    const marks *deleted; /* rows that match nothing; may be NULL */
+    const tombstones *deleted; /* rows that match nothing; may be NULL */
 } filter;
 
 /* What the names and the texts in an expression mean. */
@@ -52,7 +52,7 @@ typedef struct filter_scope {
     const field_list *fields;
     dictionary *_Atomic const *dictionaries; /* by column */
     const struct kernels *kernels;
-    bool texts_may_come; /* the dictionaries may grow while the filter is in use, so it cannot rely on marks */
+    bool texts_may_come; /* the dictionaries may grow while the filter is in use, so it cannot rely on fingerprints */
 } filter_scope;
 
 INLINE bool filter_is_empty(const filter *filter) {

@@ -12,7 +12,7 @@ static bool is_continuation(char c) {
     return ((uint8_t)c & 0xc0) == 0x80;
 }
 
-znear_status lexer_blame(const lexer *lexer, size_t start, znear_status status) {
+znear_status lexer_locate_error(const lexer *lexer, size_t start, znear_status status) {
     const char *bytes = lexer->source.bytes;
     char cause[CAUSE_BYTES];
     snprintf(cause, sizeof cause, "%s", znear_error());
@@ -26,7 +26,7 @@ znear_status lexer_blame(const lexer *lexer, size_t start, znear_status status) 
 }
 
 static znear_status refuse(const lexer *lexer, const char *cause) {
-    return lexer_blame(lexer, lexer->token.start, FAIL(ZNEAR_EINVAL, "%s", cause));
+    return lexer_locate_error(lexer, lexer->token.start, FAIL(ZNEAR_EINVAL, "%s", cause));
 }
 
 /* The byte `ahead` of the current one, or 0 past the end. */

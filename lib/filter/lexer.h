@@ -35,4 +35,4 @@ typedef struct lexer {
 znear_status lexer_next(lexer *lexer);
 
 /* Adds to the current error sentence where in the source it applies, and returns `status`. */
-znear_status lexer_blame(const lexer *lexer, size_t start, znear_status status);
+znear_status lexer_locate_error(const lexer *lexer, size_t start, znear_status status);

@@ -18,7 +18,7 @@ interval interval_of_ints(const term *test) {
 
 static bool text_passes(const term *test, cell value) {
     bool tests_equality = test->accepted == COMPARES_EQUAL || test->accepted == (COMPARES_LESS | COMPARES_GREATER);
-    bool surely_unequal = tests_equality && !cell_is_coded(value) && cell_text_mark(value) != test->low;
+    bool surely_unequal = tests_equality && !cell_is_coded(value) && cell_text_fingerprint(value) != test->low;
     int order = surely_unequal ? 1 : text_compare(dictionary_text(test->dictionary, &value), test->text);
     return (test->accepted & (order < 0 ? COMPARES_LESS : order == 0 ? COMPARES_EQUAL : COMPARES_GREATER)) != 0;
 }
@@ -64,7 +64,8 @@ INLINE slot_set match(const filter *filter, const term *test, const page *page, 
 }
 
 slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {
-    if (filter->deleted != NULL) slots &= ~marks_in_page(filter->deleted, page); /* First, as their text is gone. */
+    if (filter->deleted != NULL)
+        slots &= ~tombstones_in_page(filter->deleted, page); /* First, as their text is gone. */
     const term *terms = filter_terms(filter);
     if (!filter->has_or) {
         for (int i = 0; i < filter->count; i++)
@@ -148,8 +149,9 @@ static verdict judge(const filter *filter, const term *test, const summaries *al
     verdict present = {0};
     if (place >= 0) present = (verdict){~equal_counts(counts, zeros), equal_counts(counts, all->sizes)};
     if (test->kind == TERM_ABSENT) return test->negated ? present : negation(present);
-    bool ordered = test->kind == TERM_TEXT ? test->accepted == COMPARES_EQUAL /* Marks tell unequal texts apart. */
-                                           : test->kind == TERM_BETWEEN || test->type != ZNEAR_TEXT;
+    bool ordered = test->kind == TERM_TEXT
+                       ? test->accepted == COMPARES_EQUAL /* Fingerprints tell unequal texts apart. */
+                       : test->kind == TERM_BETWEEN || test->type != ZNEAR_TEXT;
     if (place < 0 || !ordered) return (verdict){.some = present.some};
 
     verdict inside = judge_interval(filter, test, all, place);

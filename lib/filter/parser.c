@@ -10,30 +10,30 @@
 #include "filter/expression.h"
 #include "filter/lexer.h"
 
-typedef struct parser {
+typedef struct filter_parser {
     lexer lexer;
     expression *parsed;
     const filter_scope *scope;
     int depth, tests;
-} parser;
+} filter_parser;
 
-static znear_status advance(parser *parser) {
+static znear_status advance(filter_parser *parser) {
     return lexer_next(&parser->lexer);
 }
 
-static znear_status blame(const parser *parser, znear_status status) {
-    return lexer_blame(&parser->lexer, parser->lexer.token.start, status);
+static znear_status locate(const filter_parser *parser, znear_status status) {
+    return lexer_locate_error(&parser->lexer, parser->lexer.token.start, status);
 }
 
-static znear_status expected(const parser *parser, const char *what) {
-    return blame(parser, FAIL(ZNEAR_EINVAL, "expected %s", what));
+static znear_status expected(const filter_parser *parser, const char *what) {
+    return locate(parser, FAIL(ZNEAR_EINVAL, "expected %s", what));
 }
 
-static znear_status expect(parser *parser, token_kind kind, const char *what) {
+static znear_status expect(filter_parser *parser, token_kind kind, const char *what) {
     return parser->lexer.token.kind == kind ? advance(parser) : expected(parser, what);
 }
 
-INLINE bool at_keyword(const parser *parser, const char *keyword) {
+INLINE bool at_keyword(const filter_parser *parser, const char *keyword) {
     const token *token = &parser->lexer.token;
     if (token->kind != TOKEN_WORD || token->text.size != strlen(keyword)) return false;
     for (size_t i = 0; i < token->text.size; i++)
@@ -41,24 +41,24 @@ INLINE bool at_keyword(const parser *parser, const char *keyword) {
     return true;
 }
 
-static znear_status skip_nots(parser *parser, bool *negated) {
+static znear_status skip_nots(filter_parser *parser, bool *negated) {
     for (; at_keyword(parser, "not"); *negated = !*negated) TRY(advance(parser));
     return ZNEAR_OK;
 }
 
-static znear_status push(parser *parser, step added) {
+static znear_status push(filter_parser *parser, step added) {
     expression *parsed = parser->parsed;
     TRY(buffer_reserve(&parsed->steps, MAX(parsed->count + 1, 6), sizeof added));
     ((step *)parsed->steps.data)[parsed->count++] = added;
     return ZNEAR_OK;
 }
 
-static znear_status push_join(parser *parser, bool conjunction) {
+static znear_status push_join(filter_parser *parser, bool conjunction) {
     return push(parser, (step){.kind = conjunction ? STEP_AND : STEP_OR});
 }
 
 /* The test ends with the current token. */
-static znear_status push_test(parser *parser, step test) {
+static znear_status push_test(filter_parser *parser, step test) {
     if (++parser->tests > ZNEAR_MAX_FILTER_TESTS)
         return FAIL(ZNEAR_ELIMIT, "a filter has at most %d tests", ZNEAR_MAX_FILTER_TESTS);
     const token *token = &parser->lexer.token;
@@ -66,8 +66,8 @@ static znear_status push_test(parser *parser, step test) {
     if (token->kind == TOKEN_PARAMETER) {
         size_t given = parser->parsed->parameter_count;
         if (token->number < 1 || token->number > given)
-            return blame(parser,
-                         FAIL(ZNEAR_EINVAL, "no such parameter: they count from $1, and %zu were given", given));
+            return locate(parser,
+                          FAIL(ZNEAR_EINVAL, "no such parameter: they count from $1, and %zu were given", given));
         test.parameter = (size_t)token->number;
     }
     TRY(push(parser, test));
@@ -81,12 +81,12 @@ static znear_status push_test(parser *parser, step test) {
     return advance(parser);
 }
 
-static znear_status parse_value(parser *parser, int column, int accepted) {
+static znear_status parse_value(filter_parser *parser, int column, int accepted) {
     const token *token = &parser->lexer.token;
     step test = {STEP_COMPARISON, column, accepted};
     if (token->kind == TOKEN_NUMBER || token->kind == TOKEN_TEXT) {
         if (check_comparable(parser->scope, column, token->kind == TOKEN_TEXT) != ZNEAR_OK)
-            return blame(parser, ZNEAR_EINVAL);
+            return locate(parser, ZNEAR_EINVAL);
         test.literal = token->kind == TOKEN_TEXT ? (operand){OPERAND_TEXT} : (operand){OPERAND_NUMBER, token->number};
     } else if (token->kind != TOKEN_PARAMETER) {
         return expected(parser, at_keyword(parser, "null") ? "a value; write `is null` to test for absence"
@@ -95,14 +95,14 @@ static znear_status parse_value(parser *parser, int column, int accepted) {
     return push_test(parser, test);
 }
 
-static znear_status parse_is_null(parser *parser, int column, bool negated) {
+static znear_status parse_is_null(filter_parser *parser, int column, bool negated) {
     TRY(advance(parser));
     TRY(skip_nots(parser, &negated));
     if (!at_keyword(parser, "null")) return expected(parser, "`null`");
     return push_test(parser, (step){STEP_ABSENT, column, .negated = negated});
 }
 
-static znear_status parse_list(parser *parser, int column, bool negated) {
+static znear_status parse_list(filter_parser *parser, int column, bool negated) {
     int accepted = negated ? COMPARES_LESS | COMPARES_GREATER : COMPARES_EQUAL;
     TRY(advance(parser));
     if (parser->lexer.token.kind == TOKEN_PARAMETER)
@@ -117,13 +117,13 @@ static znear_status parse_list(parser *parser, int column, bool negated) {
     return expect(parser, TOKEN_CLOSE, "`,` or `)`");
 }
 
-static znear_status parse_test(parser *parser, bool negated) {
+static znear_status parse_test(filter_parser *parser, bool negated) {
     const token *token = &parser->lexer.token;
     if (token->kind != TOKEN_WORD && token->kind != TOKEN_QUOTED_NAME) return expected(parser, "a field's name");
     int column = ID_COLUMN;
     if (!text_equal(token->text, znear_text_of("id")) &&
         field_require(parser->scope->fields, token->text, &column) != ZNEAR_OK)
-        return blame(parser, ZNEAR_EINVAL);
+        return locate(parser, ZNEAR_EINVAL);
     TRY(advance(parser));
 
     if (token->kind == TOKEN_COMPARISON) {
@@ -137,9 +137,9 @@ static znear_status parse_test(parser *parser, bool negated) {
                                     : expected(parser, "a comparison, `in` or `is`");
 }
 
-static znear_status parse_any(parser *parser, bool negated);
+static znear_status parse_any(filter_parser *parser, bool negated);
 
-static znear_status parse_unary(parser *parser, bool negated) {
+static znear_status parse_unary(filter_parser *parser, bool negated) {
     TRY(skip_nots(parser, &negated));
     if (parser->lexer.token.kind != TOKEN_OPEN) return parse_test(parser, negated);
     if (++parser->depth > ZNEAR_MAX_FILTER_DEPTH)
@@ -150,7 +150,7 @@ static znear_status parse_unary(parser *parser, bool negated) {
     return expect(parser, TOKEN_CLOSE, "`and`, `or` or `)`");
 }
 
-static znear_status parse_all(parser *parser, bool negated) {
+static znear_status parse_all(filter_parser *parser, bool negated) {
     TRY(parse_unary(parser, negated));
     while (at_keyword(parser, "and")) {
         TRY(advance(parser));
@@ -160,7 +160,7 @@ static znear_status parse_all(parser *parser, bool negated) {
     return ZNEAR_OK;
 }
 
-static znear_status parse_any(parser *parser, bool negated) {
+static znear_status parse_any(filter_parser *parser, bool negated) {
     TRY(parse_all(parser, negated));
     while (at_keyword(parser, "or")) {
         TRY(advance(parser));
@@ -170,7 +170,7 @@ static znear_status parse_any(parser *parser, bool negated) {
     return ZNEAR_OK;
 }
 
-static znear_status parse_whole(parser *parser) {
+static znear_status parse_whole(filter_parser *parser) {
     if (parser->lexer.source.size > ZNEAR_MAX_FILTER_BYTES) return FAIL_FILTER_BYTES();
     if (!text_is_utf8(parser->lexer.source)) return FAIL(ZNEAR_EINVAL, "the filter is not UTF-8");
     TRY(advance(parser));
@@ -180,7 +180,7 @@ static znear_status parse_whole(parser *parser) {
 
 znear_status expression_parse(expression *parsed, const filter_scope *scope, const znear_filter *source) {
     *parsed = (expression){source->expression, source->parameter_count};
-    parser parser = {.lexer.source = source->expression, .parsed = parsed, .scope = scope};
+    filter_parser parser = {.lexer.source = source->expression, .parsed = parsed, .scope = scope};
     znear_status status = parse_whole(&parser);
     znear_free(parser.lexer.scratch.data);
     return status;

@@ -104,10 +104,10 @@ static const dictionary *dictionary_of(const filter_scope *scope, int column) {
 
 static znear_status push_text(filter *filter, int column, const dictionary *dictionary, bool texts_may_come,
                               int accepted, znear_text text) {
-    cell mark = dictionary_seek(dictionary, text).mark;
-    term test = {TERM_BETWEEN, column, ZNEAR_TEXT, .low = mark, .high = mark, .dictionary = dictionary};
-    bool mark_is_all = cell_is_coded(mark) || (!cell_is_long(mark) && !texts_may_come);
-    if (mark_is_all && (accepted == COMPARES_UNEQUAL || accepted == COMPARES_EQUAL)) {
+    cell fingerprint = dictionary_lookup(dictionary, text).fingerprint;
+    term test = {TERM_BETWEEN, column, ZNEAR_TEXT, .low = fingerprint, .high = fingerprint, .dictionary = dictionary};
+    bool fingerprint_is_all = cell_is_coded(fingerprint) || (!cell_is_long(fingerprint) && !texts_may_come);
+    if (fingerprint_is_all && (accepted == COMPARES_UNEQUAL || accepted == COMPARES_EQUAL)) {
         test.negated = accepted == COMPARES_UNEQUAL;
         return terms_push(filter, &test);
     }

@@ -18,7 +18,7 @@ typedef struct vertex {
     int rows[MOST];           /* the constraints that meet here: a row's number, or a negative one from side_number() */
     double edges[MOST][MOST]; /* edges[j] gains one unit of slack in constraint j, and stays on the others */
     double weights[MOST];     /* the value lost along each edge; never negative */
-    double reach;             /* the largest size of a variable in the box */
+    double magnitude;         /* the largest size of a variable in the box */
     double steepest;          /* the largest size of a term of the objective */
     double tolerance;         /* a breach up to this share of a constraint's size is rounding */
 } vertex;
@@ -52,12 +52,12 @@ INLINE const double *constraint_at(int n, const lp_problem *problem, int number,
 /* How large the terms of a row get in the box, which is the scale of its rounding errors. */
 INLINE double row_size(int n, const double *row, const vertex *at) {
     double size = fabs(row[n]);
-    for (int k = 0; k < n; k++) size += fabs(row[k]) * at->reach;
+    for (int k = 0; k < n; k++) size += fabs(row[k]) * at->magnitude;
     return size;
 }
 
 INLINE void start_at_best_corner(int n, const lp_problem *problem, vertex *at) {
-    at->steepest = at->reach = 0;
+    at->steepest = at->magnitude = 0;
     at->tolerance = FIRST_TOLERANCE;
     for (int j = 0; j < n; j++) {
         bool rising = problem->objective[j] >= 0;
@@ -65,7 +65,7 @@ INLINE void start_at_best_corner(int n, const lp_problem *problem, vertex *at) {
         at->rows[j] = side_number(j, rising);
         for (int k = 0; k < n; k++) at->edges[j][k] = 0;
         at->edges[j][j] = rising ? -1 : 1;
-        at->reach = MAX(at->reach, MAX(-problem->low[j], problem->high[j]));
+        at->magnitude = MAX(at->magnitude, MAX(-problem->low[j], problem->high[j]));
         at->steepest = MAX(at->steepest, fabs(problem->objective[j]));
     }
     /* Along a level edge the value does not fall, and the walk could go round in circles. So none is quite level. */
@@ -79,7 +79,7 @@ INLINE double weighted_bound(int n, const lp_problem *problem, const vertex *at,
     double slope[MOST], bound = 0, size = 0;
     for (int k = 0; k < n; k++) {
         slope[k] = objective[k];
-        size += fabs(objective[k]) * at->reach;
+        size += fabs(objective[k]) * at->magnitude;
     }
     for (int j = 0; j <= n; j++) {
         int number = j < n ? at->rows[j] : extra;
@@ -118,7 +118,7 @@ INLINE int worst_breach(int n, const lp_problem *problem, const vertex *at) {
     }
     for (int k = 0; k < n; k++) {
         double excess = MAX(at->point[k] - problem->high[k], problem->low[k] - at->point[k]);
-        if (excess <= most || excess <= at->tolerance * at->reach) continue;
+        if (excess <= most || excess <= at->tolerance * at->magnitude) continue;
         most = excess;
         row = side_number(k, at->point[k] > problem->high[k]);
     }
@@ -201,7 +201,7 @@ INLINE lp_verdict walk(int n, const lp_problem *problem, double threshold, verte
         int broken = worst_breach(n, problem, at);
         if (broken == NONE) {
             if (proves_below(n, problem, at, threshold, solution)) return LP_BELOW;
-            bool tight = fabs(solution->bound - value) <= n * at->tolerance * at->steepest * at->reach;
+            bool tight = fabs(solution->bound - value) <= n * at->tolerance * at->steepest * at->magnitude;
             if (tight || refinements++ == MAX_REFINEMENTS) return LP_OPTIMAL;
             refine(n, problem, at);
             continue;

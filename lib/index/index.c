@@ -1,5 +1,5 @@
 /* Making and freeing an index. */
-#include "index/renewal.h"
+#include "index/upkeep/background_rebuild.h"
 
 static znear_status first_fields(const znear_config *config, indexed_fields *indexed, field_list **out) {
     field_draft draft;
@@ -14,17 +14,17 @@ static znear_status first_fields(const znear_config *config, indexed_fields *ind
 static znear_status first_view(const znear_config *given, znear_view *view) {
     znear_config complete = *given, *config = &complete;
     store model = {.clock = config->clock, .clock_context = config->clock_context};
-    TRY(kind_choose(config, &model.ground.kind));
-    bool single = model.ground.kind->single;
-    TRY(space_init(&model.ground.space, config, single));
-    TRY(kernels_select(&model.ground.space.kernels));
-    model.ground.tuning = config->tuning;
-    model.ground.schema = (schema){.dimension = config->dimension,
-                                   .width = single ? (config->dimension + 1) / 2 : config->dimension,
-                                   .single = single,
-                                   .text_ids = config->text_ids};
+    TRY(kind_choose(config, &model.context.kind));
+    bool single = model.context.kind->single;
+    TRY(space_init(&model.context.space, config, single));
+    TRY(kernels_select(&model.context.space.kernels));
+    model.context.tuning = config->tuning;
+    model.context.schema = (schema){.dimension = config->dimension,
+                                    .width = single ? (config->dimension + 1) / 2 : config->dimension,
+                                    .single = single,
+                                    .text_ids = config->text_ids};
     field_list *fields;
-    TRY(first_fields(config, &model.ground.indexed, &fields));
+    TRY(first_fields(config, &model.context.indexed, &fields));
     *view = (znear_view){.next_id = config->next_id};
     znear_status status = store_new(&model, NULL, &view->store);
     if (status != ZNEAR_OK) {
@@ -47,7 +47,7 @@ znear_status znear_index_new(const znear_config *config, znear_index **out) {
         return FAIL_MEMORY();
     }
     *index = (znear_index){.lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-                           .heap_lock = PTHREAD_MUTEX_INITIALIZER,
+                           .arena_lock = PTHREAD_MUTEX_INITIALIZER,
                            .live = live,
                            .rebuilds_in_tidy = config->rebuilds_in_tidy,
                            .room = config->room,
@@ -59,11 +59,11 @@ znear_status znear_index_new(const znear_config *config, znear_index **out) {
 
 void znear_index_free(znear_index *index) {
     if (index == NULL) return;
-    renewal_cancel(index);
+    rebuild_cancel(index);
     znear_forget(index);
     view_release(&index->live);
     pthread_rwlock_destroy(&index->lock);
-    pthread_mutex_destroy(&index->heap_lock);
+    pthread_mutex_destroy(&index->arena_lock);
     znear_free(index);
 }
 
@@ -74,7 +74,7 @@ const znear_view *znear_live(znear_index *index) {
 znear_status znear_check(znear_index *index) {
     pthread_rwlock_wrlock(&index->lock);
     const store *store = index->live.store;
-    znear_status status = store->writer->check(store->structure);
+    znear_status status = store->writer->check(store->impl);
     pthread_rwlock_unlock(&index->lock);
     return status;
 }

@@ -3,10 +3,10 @@
 #include "kernels/kernels.h"
 
 static void store_free(store *store) {
-    if (store->structure != NULL) store->writer->destroy(store->structure);
-    heap_destroy(&store->ground.heap);
-    for (int column = 0; column < ZNEAR_MAX_FIELDS; column++) znear_free(store->ground.dictionaries[column]);
-    training_release(store->ground.training);
+    if (store->impl != NULL) store->writer->destroy(store->impl);
+    arena_destroy(&store->context.arena);
+    for (int column = 0; column < ZNEAR_MAX_FIELDS; column++) znear_free(store->context.dictionaries[column]);
+    training_release(store->context.training);
     znear_free(store);
 }
 
@@ -14,20 +14,20 @@ znear_status store_new(const store *model, training *training, store **out) {
     store *made = allocate_large(sizeof *made);
     if (made == NULL) return FAIL_MEMORY();
     *made = (store){
-        .ground = {.space = model->ground.space,
-                   .schema = model->ground.schema,
-                   .indexed = model->ground.indexed,
-                   .kind = model->ground.kind,
-                   .tuning = model->ground.tuning,
-                   .training = training},
-        .writer = model->ground.kind->writer,
+        .context = {.space = model->context.space,
+                    .schema = model->context.schema,
+                    .indexed = model->context.indexed,
+                    .kind = model->context.kind,
+                    .tuning = model->context.tuning,
+                    .training = training},
+        .writer = model->context.kind->writer,
         .clock = model->clock,
         .clock_context = model->clock_context,
         .holders = 1,
         .latest_time = atomic_load(&model->latest_time),
     };
     if (training != NULL) training->holders++;
-    znear_status status = made->writer->create(&made->ground, &made->structure);
+    znear_status status = made->writer->create(&made->context, &made->impl);
     if (status == ZNEAR_OK)
         *out = made;
     else
@@ -40,11 +40,11 @@ static void store_release(store *store) {
 }
 
 static size_t store_bytes(const store *store) {
-    return sizeof *store + heap_reserved(&store->ground.heap) + store->writer->bytes(store->structure);
+    return sizeof *store + arena_reserved(&store->context.arena) + store->writer->bytes(store->impl);
 }
 
 static size_t store_spare_bytes(const store *store) {
-    return heap_reserved(&store->ground.heap) - heap_used(&store->ground.heap);
+    return arena_reserved(&store->context.arena) - arena_used(&store->context.arena);
 }
 
 void view_release(znear_view *view) {
@@ -56,7 +56,7 @@ void view_release(znear_view *view) {
 field_list *view_swap_fields(znear_view *view, field_list *fields) {
     field_list *old = view->fields;
     view->fields = fields;
-    view->store->ground.field_count = fields->count;
+    view->store->context.field_count = fields->count;
     return old;
 }
 
@@ -71,13 +71,13 @@ int64_t store_time(store *store, int64_t given) {
 }
 
 void view_refresh(znear_view *view) {
-    view->store->writer->freeze(view->store->structure, &view->roots);
+    view->store->writer->freeze(view->store->impl, &view->roots);
 }
 
 /* ---- Storing values ---- */
 
 znear_status view_prepare_text(znear_view *view, int column) {
-    dictionary *_Atomic *slot = &view->store->ground.dictionaries[column];
+    dictionary *_Atomic *slot = &view->store->context.dictionaries[column];
     if (*slot == NULL) *slot = znear_calloc(1, sizeof(dictionary));
     return *slot != NULL ? ZNEAR_OK : FAIL_MEMORY();
 }
@@ -88,24 +88,23 @@ static void note_text_size(znear_view *view, uint16_t *longest, size_t size) {
     *longest = (uint16_t)size;
 }
 
-cell view_store_id(znear_view *view, const sought_text *id) {
-    if (!view_schema(view)->text_ids) return id->mark;
+cell view_store_id(znear_view *view, const id_key *id) {
+    if (!view_schema(view)->text_ids) return id->fingerprint;
     note_text_size(view, &view->store->longest_text[0], id->text.size);
-    return cell_store_text(&view->store->ground.heap, id);
+    return cell_store_text(&view->store->context.arena, id);
 }
 
 cell view_store_text(znear_view *view, int column, znear_text text) {
-    ground *ground = &view->store->ground;
+    index_context *context = &view->store->context;
     note_text_size(view, &view->store->longest_text[1 + column], text.size);
-    sought_text sought =
-        dictionary_add(atomic_load_explicit(&ground->dictionaries[column], memory_order_relaxed), text);
-    return cell_store_text(&ground->heap, &sought);
+    id_key key = dictionary_add(atomic_load_explicit(&context->dictionaries[column], memory_order_relaxed), text);
+    return cell_store_text(&context->arena, &key);
 }
 
 /* ---- Snapshots ---- */
 
 typedef struct snapshot {
-    pin pin; /* first, since the heap frees the snapshot through it */
+    pin pin; /* first, since the arena frees the snapshot through it */
     atomic_size_t holders;
     znear_view view;
 } snapshot;
@@ -124,12 +123,12 @@ znear_status snapshot_take_locked(znear_index *index, znear_view **out) {
     taken->view = index->live;
     taken->view.index = NULL;
     field_list_retain(taken->view.fields);
-    pthread_mutex_lock(&index->heap_lock);
-    heap_collect(&store->ground.heap);
-    heap_pin(&store->ground.heap, &taken->pin);
+    pthread_mutex_lock(&index->arena_lock);
+    arena_collect(&store->context.arena);
+    arena_pin(&store->context.arena, &taken->pin);
     taken->view.bytes = store_bytes(store);
     taken->view.spare_bytes = store_spare_bytes(store);
-    pthread_mutex_unlock(&index->heap_lock);
+    pthread_mutex_unlock(&index->arena_lock);
     *out = &taken->view;
     return ZNEAR_OK;
 }
@@ -150,19 +149,19 @@ void znear_snapshot_release(znear_view *view) {
     if (view == NULL || atomic_fetch_sub(&snapshot_of(view)->holders, 1) != 1) return;
     store *store = view->store;
     field_list_release(view->fields);
-    heap_unpin(&store->ground.heap, &snapshot_of(view)->pin);
+    arena_unpin(&store->context.arena, &snapshot_of(view)->pin);
     store_release(store);
 }
 
 size_t snapshot_pinned(const znear_view *snapshot) {
     size_t abandoned = snapshot->store->abandoned_bytes;
-    return abandoned > 0 ? abandoned : heap_pinned(&snapshot->store->ground.heap, &snapshot_of(snapshot)->pin);
+    return abandoned > 0 ? abandoned : arena_pinned(&snapshot->store->context.arena, &snapshot_of(snapshot)->pin);
 }
 
 void znear_describe(const znear_view *view, znear_info *info) {
     if (view->index != NULL) {
         pthread_rwlock_rdlock(&view->index->lock);
-        pthread_mutex_lock(&view->index->heap_lock); /* Taking a snapshot frees blocks too. */
+        pthread_mutex_lock(&view->index->arena_lock); /* Taking a snapshot frees blocks too. */
     }
     const store *store = view->store;
     const schema *schema = view_schema(view);
@@ -171,30 +170,30 @@ void znear_describe(const znear_view *view, znear_info *info) {
         .config = {.dimension = space->width,
                    .metric = space->metric,
                    .p = space->p,
-                   .kind = store->ground.kind->name,
+                   .kind = store->context.kind->name,
                    .text_ids = schema->text_ids,
                    .fields = view->fields->fields,
                    .field_count = (size_t)view->fields->count,
                    .next_id = view->next_id,
                    .clock = store->clock,
                    .clock_context = store->clock_context,
-                   .tuning = store->ground.tuning},
+                   .tuning = store->context.tuning},
         .stored = view->count,
         .bytes = view->index != NULL ? store_bytes(store) : view->bytes,
         .spare_bytes = view->index != NULL ? store_spare_bytes(store) : view->spare_bytes,
         .expiring = view->fields->expiring,
         .kernel = isa_name(space->kernels->isa),
         .pending = view->roots.changes,
-        .rebuilding = view->renewal != NULL,
+        .rebuilding = view->rebuild != NULL,
     };
     if (store->writer->load != NULL) info->rebuild_bytes = info->bytes;
-    const training *training = store->ground.training;
+    const training *training = store->context.training;
     if (training != NULL) {
         info->training = (znear_text){training->bytes, training->size};
         info->trainings = training->generation;
     }
     if (view->index != NULL) {
-        pthread_mutex_unlock(&view->index->heap_lock);
+        pthread_mutex_unlock(&view->index->arena_lock);
         pthread_rwlock_unlock(&view->index->lock);
     }
 }
@@ -206,32 +205,32 @@ size_t view_bytes_needed(const znear_view *live) {
 
     const store *store = live->store;
     size_t copies = store->writer->load != NULL ? 2 : 1;
-    size_t bytes = copies * (store_bytes(store) - heap_loose(&store->ground.heap));
+    size_t bytes = copies * (store_bytes(store) - arena_loose(&store->context.arena));
     return MAX(bytes, live->count * LEAST_PER_POINT);
 }
 
 znear_usage znear_measure(znear_index *index) {
     pthread_rwlock_rdlock(&index->lock);
-    pthread_mutex_lock(&index->heap_lock);
+    pthread_mutex_lock(&index->arena_lock);
     const znear_view *live = &index->live;
     store *store = live->store;
-    heap *heap = &store->ground.heap;
-    if (heap->old_below == 0) heap_collect(heap);
+    cow_arena *arena = &store->context.arena;
+    if (arena->old_below == 0) arena_collect(arena);
     znear_usage usage = {
         .needed = view_bytes_needed(live),
-        .loose = heap_loose(heap),
+        .loose = arena_loose(arena),
         .lacked = index->lacked,
-        .has_snapshots = heap->newest != NULL,
-        .next_expiry = live->fields->expiring ? store->writer->soonest(store->structure, &live->roots) : NO_EXPIRY,
+        .has_snapshots = arena->newest != NULL,
+        .next_expiry = live->fields->expiring ? store->writer->soonest(store->impl, &live->roots) : NO_EXPIRY,
     };
-    pthread_mutex_unlock(&index->heap_lock);
+    pthread_mutex_unlock(&index->arena_lock);
     pthread_rwlock_unlock(&index->lock);
     return usage;
 }
 
 void znear_explain(const znear_view *view, znear_method *method) {
-    const ground *ground = &view->store->ground;
-    promise unasked = promise_for(ground, &(reach){.within = INFINITY}, 1);
+    const index_context *context = &view->store->context;
+    guarantee unasked = guarantee_for(context, &(knn_limits){.within = INFINITY}, 1);
     *method = (znear_method){.factor = unasked.guarantee == ZNEAR_FACTOR ? unasked.bound : 1};
-    ground->kind->explain(view->store->structure, method);
+    context->kind->explain(view->store->impl, method);
 }

@@ -9,9 +9,9 @@
 #include "kinds/kind.h"
 
 typedef struct store {
-    ground ground;
-    const writer *writer; /* the kind's */
-    structure *structure;
+    index_context context;
+    const kind_writer *writer; /* the kind's */
+    index_impl *impl;
     int64_t (*clock)(void *context);
     void *clock_context;
     uint16_t longest_text[1 + ZNEAR_MAX_FIELDS]; /* ever stored: as an id, then in each field */
@@ -25,43 +25,43 @@ typedef struct store {
 struct znear_view {
     store *store;
     field_list *fields; /* the view is one of its holders */
-    roots roots;
+    version_roots roots;
     size_t count;
-    size_t bytes, spare_bytes; /* set only in a snapshot */
-    size_t row_text_bytes;     /* no point has more text than this */
-    uint64_t next_id;          /* UINT64_MAX once there is none left */
-    znear_index *index;        /* NULL in a snapshot */
-    struct renewal *renewal;   /* under way; a snapshot may only test it */
+    size_t bytes, spare_bytes;          /* set only in a snapshot */
+    size_t row_text_bytes;              /* no point has more text than this */
+    uint64_t next_id;                   /* UINT64_MAX once there is none left */
+    znear_index *index;                 /* NULL in a snapshot */
+    struct background_rebuild *rebuild; /* under way; a snapshot may only test it */
 };
 
 struct znear_index {
-    pthread_rwlock_t lock;     /* exclusive for writes; shared for reads that must not overlap one */
-    pthread_mutex_t heap_lock; /* under a shared lock, for pinning the heap or reading its sizes */
+    pthread_rwlock_t lock;      /* exclusive for writes; shared for reads that must not overlap one */
+    pthread_mutex_t arena_lock; /* under a shared lock, for pinning the arena or reading its sizes */
     znear_view live;
     znear_view before;       /* during a transaction; else its store is NULL */
     struct preview *preview; /* NULL if nothing is previewed */
     deletions deleted;       /* by the batch last previewed or prepared */
     size_t lacked;           /* as in znear_usage */
     bool keeps_store;        /* since those ids point into it */
-    bool tidy_stays_short;   /* znear_takes_long() has said that the next will; under `heap_lock` */
+    bool tidy_stays_short;   /* znear_takes_long() has said that the next will; under `arena_lock` */
     bool rebuilds_in_tidy;
     size_t (*room)(void *context);
     void *room_context;
-    double renewed_at, renewal_seconds; /* when the last renewal ended, and what it took */
+    double rebuilt_at, rebuild_seconds; /* when the last background rebuild ended, and what it took */
     size_t changes_seen;                /* the number pending, which has not changed since ... */
     double seen_at;
     double retry_at; /* after a failure */
 };
 
 INLINE const schema *view_schema(const znear_view *view) {
-    return &view->store->ground.schema;
+    return &view->store->context.schema;
 }
 
 INLINE const space *view_space(const znear_view *view) {
-    return &view->store->ground.space;
+    return &view->store->context.space;
 }
 
-INLINE const writer *view_writer(const znear_view *view) {
+INLINE const kind_writer *view_writer(const znear_view *view) {
     return view->store->writer;
 }
 
@@ -93,8 +93,8 @@ size_t snapshot_pinned(const znear_view *snapshot);
 /* Precedes the storing of a field's texts. */
 znear_status view_prepare_text(znear_view *view, int column);
 
-/* These draw on the heap's reservation. */
-cell view_store_id(znear_view *view, const sought_text *id);
+/* These draw on the arena's reservation. */
+cell view_store_id(znear_view *view, const id_key *id);
 cell view_store_text(znear_view *view, int column, znear_text text);
 
 INLINE void view_note_int(znear_view *view, int column, int64_t value) {
@@ -104,10 +104,11 @@ INLINE void view_note_int(znear_view *view, int column, int64_t value) {
 
 /* The text in a field's cell. Points into *text when that is short. */
 INLINE znear_text view_text(const znear_view *view, int column, const cell *text) {
-    return dictionary_text(atomic_load_explicit(&view->store->ground.dictionaries[column], memory_order_acquire), text);
+    return dictionary_text(atomic_load_explicit(&view->store->context.dictionaries[column], memory_order_acquire),
+                           text);
 }
 
 INLINE filter_scope view_scope(const znear_view *view) {
-    const ground *ground = &view->store->ground;
-    return (filter_scope){&ground->schema, view->fields, ground->dictionaries, ground->space.kernels};
+    const index_context *context = &view->store->context;
+    return (filter_scope){&context->schema, view->fields, context->dictionaries, context->space.kernels};
 }

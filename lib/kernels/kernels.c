@@ -5,7 +5,7 @@
 #include "kernels/singles.h"
 #include "records/summary.h"
 
-INLINE void keys_shaped(shape shape, const double *points, size_t stride, int count, double *keys) {
+INLINE void keys_shaped(kernel_shape shape, const double *points, size_t stride, int count, double *keys) {
     ptrdiff_t i = 0;
     for (; shape.metric == ZNEAR_GEO && i + DOUBLES <= count; i += DOUBLES)
         unit_vectors(points + i * stride, stride, keys + i * 3);
@@ -22,7 +22,7 @@ static void make_probe(const space *space, const double *point, probe *probe) {
     probe_at(space->metric, space->width, space->dims, point, probe);
 }
 
-INLINE void measure_rows_shaped(shape shape, double p, const probe *from, const double *rows, int count,
+INLINE void measure_rows_shaped(kernel_shape shape, double p, const probe *from, const double *rows, int count,
                                 double *distances) {
     const double *points[PAGE_SLOTS];
 #pragma GCC unroll 32

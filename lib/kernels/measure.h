@@ -110,17 +110,17 @@ INLINE void measure(znear_metric metric, int width, double p, const probe *from,
 }
 
 /* What a kernel is specialised for. Kernels take one by value, so that constant members fold away. */
-typedef struct shape {
+typedef struct kernel_shape {
     znear_metric metric;
     norm norm;
     int width, dims;
-} shape;
+} kernel_shape;
 
-#define SHAPE_geo(space) ((shape){ZNEAR_GEO, NORM_L2, 2, 3})
-#define SHAPE_plane(space) ((shape){ZNEAR_L2, NORM_L2, 2, 2})
-#define SHAPE_solid(space) ((shape){ZNEAR_L2, NORM_L2, 3, 3})
-#define SHAPE_euclidean(space) ((shape){(space)->metric, NORM_L2, (space)->width, (space)->dims})
-#define SHAPE_any(space) ((shape){(space)->metric, (space)->norm, (space)->width, (space)->dims})
+#define SHAPE_geo(space) ((kernel_shape){ZNEAR_GEO, NORM_L2, 2, 3})
+#define SHAPE_plane(space) ((kernel_shape){ZNEAR_L2, NORM_L2, 2, 2})
+#define SHAPE_solid(space) ((kernel_shape){ZNEAR_L2, NORM_L2, 3, 3})
+#define SHAPE_euclidean(space) ((kernel_shape){(space)->metric, NORM_L2, (space)->width, (space)->dims})
+#define SHAPE_any(space) ((kernel_shape){(space)->metric, (space)->norm, (space)->width, (space)->dims})
 
 /* Runs CALL(name) with the name of the narrowest shape that fits the space. */
 #define WITH_SHAPE(space, CALL)                                                                                        \

@@ -23,7 +23,7 @@ static znear_status refuse_rest(const char *name, const znear_tuning *rest) {
     return setting == NULL ? ZNEAR_OK : FAIL(ZNEAR_EINVAL, "an index of kind %s has no setting `%s`", name, setting);
 }
 
-znear_status auto_admit(znear_config *config, znear_tuning *taken) {
+znear_status auto_validate(znear_config *config, znear_tuning *taken) {
     taken->recall = config->tuning.recall != 0 ? config->tuning.recall : DEFAULT_RECALL;
     config->tuning.recall = 0;
     return taken->recall > 0 && taken->recall <= 1
@@ -31,14 +31,14 @@ znear_status auto_admit(znear_config *config, znear_tuning *taken) {
                : FAIL(ZNEAR_EINVAL, "the recall must be above 0 and at most 1, not %g", taken->recall);
 }
 
-static znear_status admit(const kind *kind, znear_config *config) {
+static znear_status validate(const kind *kind, znear_config *config) {
     if (config->dimension < 1 || config->dimension > kind->max_dimension)
         return FAIL(config->dimension < 1 ? ZNEAR_EINVAL : ZNEAR_ELIMIT,
                     "the dimension of an index of kind %s must be 1 to %d, not %d", kind->name, kind->max_dimension,
                     config->dimension);
     znear_config rest = *config;
     znear_tuning taken = {0};
-    if (kind->admit != NULL) TRY(kind->admit(&rest, &taken));
+    if (kind->validate != NULL) TRY(kind->validate(&rest, &taken));
     TRY(refuse_rest(kind->name, &rest.tuning));
     config->tuning = taken;
     return ZNEAR_OK;
@@ -50,10 +50,10 @@ znear_status kind_choose(znear_config *config, const kind **out) {
     if (strcmp(name, auto_kdtree_kind.name) == 0) {
         bool suits_vectors = config->metric == ZNEAR_L2 || config->metric == ZNEAR_COSINE;
         int most = suits_vectors ? morton_kind.max_dimension : auto_kdtree_kind.max_dimension;
-        return admit(*out = config->dimension <= most ? &auto_kdtree_kind : &auto_vectors_kind, config);
+        return validate(*out = config->dimension <= most ? &auto_kdtree_kind : &auto_vectors_kind, config);
     }
     for (size_t i = 0; i < COUNT_OF(kinds); i++)
-        if (strcmp(name, kinds[i]->name) == 0) return admit(*out = kinds[i], config);
+        if (strcmp(name, kinds[i]->name) == 0) return validate(*out = kinds[i], config);
     char list[128] = "";
     for (size_t i = 0, size = 0; znear_kind_name(i) != NULL; i++)
         size += (size_t)snprintf(list + size, sizeof list - size, "%s%s", i > 0 ? ", " : "", znear_kind_name(i));

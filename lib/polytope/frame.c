@@ -13,7 +13,7 @@ static const double SIGHT = 0x1p10, MOST_SHEAR = 2, ROUND_REACH = 4, LEAST_RADIU
 
 typedef struct fitting {
     halfspaces scaled;
-    effort *effort;
+    build_budget *budget;
     frame *frame;
     double directions[MAX_AXES][MAX_AXES]; /* during a pass: the new y, as functions of the old */
     double *gauges;
@@ -32,21 +32,21 @@ static znear_status write_gauges(const fitting *self) {
         gauge[dims] = 1;
         if (!(slack > 0 && isfinite(sum_of_sizes(dims, gauge)))) return FAIL_FLAT();
     }
-    return effort_spend(self->effort, (uint64_t)self->scaled.count * dims * (dims + 16));
+    return budget_spend(self->budget, (uint64_t)self->scaled.count * dims * (dims + 16));
 }
 
-/* The farthest that the polytope goes along `sign * direction`, within `reach` of the origin. */
-static znear_status find_extreme(const fitting *self, const double *direction, double sign, double reach,
+/* The farthest that the polytope goes along `sign * direction`, within `magnitude` of the origin. */
+static znear_status find_extreme(const fitting *self, const double *direction, double sign, double magnitude,
                                  lp_solution *extreme) {
     int dims = self->scaled.dims;
     double low[MAX_AXES], high[MAX_AXES], objective[MAX_AXES];
     for (int k = 0; k < dims; k++) {
-        low[k] = -reach;
-        high[k] = reach;
+        low[k] = -magnitude;
+        high[k] = magnitude;
         objective[k] = sign * direction[k];
     }
     lp_problem problem = {dims, low, high, objective, self->gauges, self->scaled.count};
-    return effort_maximise(self->effort, &problem, -INFINITY, extreme);
+    return budget_maximise(self->budget, &problem, -INFINITY, extreme);
 }
 
 /* An LP that ends in doubt may leave its point outside. The chord is then a poor one, but the origin stays inside. */
@@ -140,7 +140,7 @@ static znear_status find_box(const fitting *self, bool *fits) {
     return ZNEAR_OK;
 }
 
-double frame_reach(const frame *frame, const double *low, const double *high) {
+double frame_max_norm(const frame *frame, const double *low, const double *high) {
     double farthest[MAX_AXES] = {0};
     for (int c = 0; c < frame->dims; c++) {
         double least = 0, most = 0;
@@ -160,10 +160,10 @@ static double bound_blur(const fitting *self) {
     const frame *frame = self->frame;
     double rounding = (dims + 2) * DBL_EPSILON, span[MAX_AXES] = {0}, drift[MAX_AXES] = {0}, blur = 0;
     for (int k = 0; k < dims; k++) {
-        double reach = MAX(frame->high[k], -frame->low[k]);
+        double magnitude = MAX(frame->high[k], -frame->low[k]);
         for (int c = 0; c < dims; c++) {
-            span[c] += reach * fabs(frame->axes[k][c]);
-            drift[c] += reach * fabs(inner_product(dims, frame->to_frame[c], frame->axes[k]) - (c == k));
+            span[c] += magnitude * fabs(frame->axes[k][c]);
+            drift[c] += magnitude * fabs(inner_product(dims, frame->to_frame[c], frame->axes[k]) - (c == k));
         }
     }
     for (int k = 0; k < dims; k++)
@@ -181,7 +181,7 @@ static znear_status fit(fitting *self) {
     int dims = self->scaled.dims;
     frame *frame = self->frame;
     interior inside;
-    TRY(interior_find(&self->scaled, self->gauges, self->effort, &inside));
+    TRY(interior_find(&self->scaled, self->gauges, self->budget, &inside));
     *frame = (struct frame){.dims = dims};
     for (int k = 0; k < dims; k++) {
         frame->origin[k] = inside.centre[k];
@@ -196,19 +196,19 @@ static znear_status fit(fitting *self) {
     }
     if (!fits) return FAIL_FLAT();
     frame->blur = bound_blur(self);
-    frame->radius = frame_reach(frame, frame->low, frame->high);
+    frame->radius = frame_max_norm(frame, frame->low, frame->high);
     if (largest_size(dims, frame->origin) + frame->radius > FAR_AWAY / 64)
         return FAIL(ZNEAR_ELIMIT, "the polytope reaches far beyond %g", ZNEAR_MAX_COORDINATE);
     if (inside.radius < LEAST_RADIUS / 64) return FAIL(ZNEAR_ELIMIT, "the polytope is thinner than %g", LEAST_RADIUS);
     return ZNEAR_OK;
 }
 
-znear_status frame_fit(const halfspaces *given, effort *effort, frame *frame, double *gauges) {
+znear_status frame_fit(const halfspaces *given, build_budget *budget, frame *frame, double *gauges) {
     ptrdiff_t width = given->dims + 1;
     double *rows = znear_malloc(given->count * width * sizeof *rows);
     if (rows == NULL) return FAIL_MEMORY();
     for (int i = 0; i < given->count; i++) halfspace_scale(given->dims, halfspace_at(given, i), rows + i * width);
-    znear_status status = fit(&(fitting){{given->dims, given->count, rows}, effort, frame, .gauges = gauges});
+    znear_status status = fit(&(fitting){{given->dims, given->count, rows}, budget, frame, .gauges = gauges});
     znear_free(rows);
     return status;
 }

@@ -5,7 +5,7 @@
  * 1 + s about the origin, and so within s times its distance from the origin, however sharp the corners are. */
 #pragma once
 
-#include "polytope/effort.h"
+#include "polytope/budget.h"
 #include "polytope/halfspace.h"
 
 typedef struct frame {
@@ -19,10 +19,10 @@ typedef struct frame {
 } frame;
 
 /* `gauges` has room for dims + 2 numbers per halfspace. It is left with rows of dims + 1: a gauge, and then 1. */
-znear_status frame_fit(const halfspaces *given, effort *effort, frame *frame, double *gauges);
+znear_status frame_fit(const halfspaces *given, build_budget *budget, frame *frame, double *gauges);
 
 /* No point of this box is farther from the origin, in x. */
-double frame_reach(const frame *frame, const double *low, const double *high);
+double frame_max_norm(const frame *frame, const double *low, const double *high);
 
 INLINE void frame_turn(const frame *frame, int dims, const double *vector, double *turned) {
     for (int k = 0; k < dims; k++) turned[k] = inner_product(dims, frame->to_frame[k], vector);

@@ -37,7 +37,7 @@ static double choose_box(const halfspaces *scaled, const interior *from, const d
 }
 
 /* `program` is that of `from`, and becomes that of `to`. */
-static znear_status go_deeper(const halfspaces *scaled, double *program, effort *effort, const interior *from,
+static znear_status go_deeper(const halfspaces *scaled, double *program, build_budget *budget, const interior *from,
                               interior *to, bool *nothing_inside) {
     int dims = scaled->dims;
     double box = choose_box(scaled, from, program), low[MAX_AXES + 1], high[MAX_AXES + 1], objective[MAX_AXES + 1];
@@ -51,16 +51,16 @@ static znear_status go_deeper(const halfspaces *scaled, double *program, effort 
         *gap = MIN(*gap / box, 4); /* Anything above 2 is out of reach. */
     }
     lp_solution deepest;
-    TRY(effort_maximise(effort, &(lp_problem){dims + 1, low, high, objective, program, scaled->count}, -INFINITY,
+    TRY(budget_maximise(budget, &(lp_problem){dims + 1, low, high, objective, program, scaled->count}, -INFINITY,
                         &deepest));
     *nothing_inside = deepest.bound < 0;
     for (int k = 0; k < dims; k++) to->centre[k] = from->centre[k] + box * deepest.point[k];
     to->radius = measure_depth(scaled, to->centre, program);
-    return effort_spend(effort, (uint64_t)scaled->count * 16 * dims);
+    return budget_spend(budget, (uint64_t)scaled->count * 16 * dims);
 }
 
 /* A polytope is unbounded if some direction leaves no halfspace, which depends on the normals alone. */
-static znear_status require_bounded(const halfspaces *scaled, double *scratch, effort *effort) {
+static znear_status require_bounded(const halfspaces *scaled, double *scratch, build_budget *budget) {
     int dims = scaled->dims, count = 0;
     for (int i = 0; i < scaled->count; i++) {
         if (halfspace_at(scaled, i)[dims] == FAR_AWAY) continue;
@@ -77,7 +77,7 @@ static znear_status require_bounded(const halfspaces *scaled, double *scratch, e
         double objective[MAX_AXES] = {0};
         objective[side / 2] = side % 2 == 0 ? 1 : -1;
         lp_solution farthest;
-        TRY(effort_maximise(effort, &(lp_problem){dims, low, high, objective, scratch, count}, 0.5, &farthest));
+        TRY(budget_maximise(budget, &(lp_problem){dims, low, high, objective, scratch, count}, 0.5, &farthest));
         if (farthest.bound > 0.5 && objective[side / 2] * farthest.point[side / 2] > 0.5)
             return FAIL(ZNEAR_EINVAL, "the polytope is unbounded: nothing limits x%d from %s", side / 2,
                         side % 2 == 0 ? "above" : "below");
@@ -85,19 +85,19 @@ static znear_status require_bounded(const halfspaces *scaled, double *scratch, e
     return ZNEAR_OK;
 }
 
-znear_status interior_find(const halfspaces *scaled, double *scratch, effort *effort, interior *found) {
+znear_status interior_find(const halfspaces *scaled, double *scratch, build_budget *budget, interior *found) {
     *found = (interior){0};
     found->radius = measure_depth(scaled, found->centre, scratch);
     bool nothing_inside = false;
     for (int round = 0; round < MAX_ROUNDS && fabs(found->radius) < FAR_AWAY / 64; round++) {
         interior next = {0};
-        TRY(go_deeper(scaled, scratch, effort, found, &next, &nothing_inside));
+        TRY(go_deeper(scaled, scratch, budget, found, &next, &nothing_inside));
         bool gained = next.radius > found->radius + LEAST_GAIN * fabs(found->radius);
         if (next.radius > found->radius) *found = next;
         if (!gained) break;
     }
     if (found->radius <= 0 && (nothing_inside || found->radius <= -FAR_AWAY / 64))
         return FAIL(ZNEAR_EINVAL, "the polytope is empty: no point is in all the halfspaces");
-    TRY(require_bounded(scaled, scratch, effort));
+    TRY(require_bounded(scaled, scratch, budget));
     return found->radius > 0 ? ZNEAR_OK : FAIL_FLAT();
 }

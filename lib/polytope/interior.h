@@ -1,7 +1,7 @@
 /* Finding a point well inside a polytope, or else that it is empty, unbounded or flat. */
 #pragma once
 
-#include "polytope/effort.h"
+#include "polytope/budget.h"
 #include "polytope/halfspace.h"
 
 /* A cube that lies inside. */
@@ -11,7 +11,7 @@ typedef struct interior {
 } interior;
 
 /* `scratch` has room for dims + 2 numbers per halfspace. */
-znear_status interior_find(const halfspaces *scaled, double *scratch, effort *effort, interior *found);
+znear_status interior_find(const halfspaces *scaled, double *scratch, build_budget *budget, interior *found);
 
 #define FAIL_FLAT()                                                                                                    \
     FAIL(ZNEAR_EINVAL, "the polytope is flat, or too thin for doubles to tell its inside from its boundary")

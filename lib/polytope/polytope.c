@@ -53,12 +53,12 @@ znear_status znear_polytope_new(const znear_polytope_config *config, znear_polyt
     const kernels *shared;
     TRY(check_config(config));
     TRY(kernels_select(&shared));
-    effort effort = {.max_steps = config->max_steps != 0 ? config->max_steps : ZNEAR_DEFAULT_BUILD_STEPS,
-                     .max_bytes = config->max_bytes != 0 ? config->max_bytes : SIZE_MAX,
-                     .watch = config->watch};
+    build_budget budget = {.max_steps = config->max_steps != 0 ? config->max_steps : ZNEAR_DEFAULT_BUILD_STEPS,
+                           .max_bytes = config->max_bytes != 0 ? config->max_bytes : SIZE_MAX,
+                           .watch = config->watch};
     size_t row_bytes = config->count * (config->dimension + 1) * sizeof(double);
-    effort.bytes = sizeof(znear_polytope) + row_bytes;
-    TRY(effort_keep(&effort, GAUGE_OVERRUN * sizeof(double)));
+    budget.bytes = sizeof(znear_polytope) + row_bytes;
+    TRY(budget_keep(&budget, GAUGE_OVERRUN * sizeof(double)));
     znear_polytope *made = znear_malloc(sizeof *made + row_bytes);
     if (made == NULL) return FAIL_MEMORY();
     made->kernels = membership_kernels[shared->isa];
@@ -66,8 +66,8 @@ znear_status znear_polytope_new(const znear_polytope_config *config, znear_polyt
         (halfspaces){config->dimension, (int)config->count, memcpy(made->rows, config->halfspaces, row_bytes)};
     made->eps = config->eps;
     made->facets = config->facets != 0 ? config->facets : ZNEAR_DEFAULT_FACETS;
-    znear_status status = tree_build(&made->tree, &made->given, made->eps, made->facets, &effort);
-    made->bytes = effort.bytes;
+    znear_status status = tree_build(&made->tree, &made->given, made->eps, made->facets, &budget);
+    made->bytes = budget.bytes;
     if (status == ZNEAR_OK)
         *out = made;
     else

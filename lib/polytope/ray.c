@@ -1,9 +1,9 @@
 /* Start where the ray leaves the root, which is outside. While the tree turns the point away, step back to the plane
  * that it blames. No plane is crossed before the true exit, so neither is the answer; and the last point is one that
- * the tree admits. This is Newton's method on a convex function, and takes few steps. */
+ * the tree validates. This is Newton's method on a convex function, and takes few steps. */
 #include "polytope/ray.h"
 
-/* The halfspace that refuses the point most firmly in its leaf, or NULL if the tree admits it. */
+/* The halfspace that refuses the point most firmly in its leaf, or NULL if the tree validates it. */
 static const uint32_t *find_blame(const tree *tree, double *placed) {
     int dims = tree->frame.dims;
     tree_leaf leaf = tree_locate(tree, dims, placed);

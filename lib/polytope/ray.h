@@ -3,6 +3,6 @@
 
 #include "polytope/tree.h"
 
-/* `given` are the halfspaces of the tree, which admits `origin`. The direction is not zero. */
+/* `given` are the halfspaces of the tree, which validates `origin`. The direction is not zero. */
 void ray_shoot(const tree *tree, const halfspaces *given, const double *origin, const double *direction,
                double *distance, uint32_t *halfspace);

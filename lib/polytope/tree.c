@@ -8,9 +8,9 @@
  */
 static const double MOST_GROWTH = 1, ROOT_MARGIN = 1.0 / 64, EXTRA_BLUR = 1e-13, MOST_BLUR = 1.0 / 256;
 
-typedef struct builder {
+typedef struct tree_builder {
     tree *tree;
-    effort *effort;
+    build_budget *budget;
     int dims, facets;
     double surely_refused; /* a gauge above this is above the tree's limit, however a query rounds it */
     double eps, blur, most_growth;
@@ -27,13 +27,13 @@ typedef struct builder {
 
     buffer nodes, kept_gauges, numbers;
     size_t node_count, kept_count;
-} builder;
+} tree_builder;
 
-static double *candidate_at(const builder *self, int place) {
+static double *candidate_at(const tree_builder *self, int place) {
     return self->candidates + (ptrdiff_t)place * (self->dims + 1);
 }
 
-static void choose(builder *self, const double *candidate) {
+static void choose(tree_builder *self, const double *candidate) {
     double *row = self->chosen_rows + (ptrdiff_t)self->chosen_count * (self->dims + 1);
     memcpy(row, candidate, self->dims * sizeof *row);
     row[self->dims] = self->surely_refused;
@@ -42,7 +42,7 @@ static void choose(builder *self, const double *candidate) {
 
 /* Moves the candidates that the cell leaves unsettled to the front, and returns how many they are. If one of them
  * refuses the whole cell, it is chosen and none is left. */
-static int drop_settled(builder *self, int count) {
+static int drop_settled(tree_builder *self, int count) {
     int kept = 0;
     for (int i = 0; i < count; i++) {
         double *gauge = candidate_at(self, i);
@@ -62,7 +62,7 @@ static int drop_settled(builder *self, int count) {
 }
 
 /* The candidate from `first` on that refuses the point most firmly, or NULL if none does. */
-static const double *firmest_against(const builder *self, int first, int count, const double *point) {
+static const double *firmest_against(const tree_builder *self, int first, int count, const double *point) {
     double most = (self->surely_refused + self->settled) / 2;
     const double *firmest = NULL;
     for (int i = first; i < count; i++) {
@@ -76,13 +76,13 @@ static const double *firmest_against(const builder *self, int first, int count, 
 }
 
 /* Choosing more only shrinks what is left of the cell, so a candidate once settled stays so. */
-static znear_status reduce(builder *self, int count, bool *reduced) {
+static znear_status reduce(tree_builder *self, int count, bool *reduced) {
     *reduced = false;
     for (int i = 0; i < count;) {
         const double *gauge = candidate_at(self, i);
         lp_problem problem = {self->dims, self->low, self->high, gauge, self->chosen_rows, self->chosen_count};
         lp_solution worst;
-        TRY(effort_maximise(self->effort, &problem, self->settled, &worst));
+        TRY(budget_maximise(self->budget, &problem, self->settled, &worst));
         if (worst.bound == -INFINITY) break; /* The chosen ones refuse the whole cell. */
         if (worst.bound <= self->settled) {
             i++;
@@ -90,7 +90,7 @@ static znear_status reduce(builder *self, int count, bool *reduced) {
         }
         if (self->chosen_count == self->facets) return ZNEAR_OK;
         const double *firmest = firmest_against(self, i, count, worst.point);
-        TRY(effort_spend(self->effort, (uint64_t)(count - i) * (self->dims + 1)));
+        TRY(budget_spend(self->budget, (uint64_t)(count - i) * (self->dims + 1)));
         if (firmest == NULL) return ZNEAR_OK; /* The LP was in doubt. */
         choose(self, firmest);
     }
@@ -98,10 +98,10 @@ static znear_status reduce(builder *self, int count, bool *reduced) {
     return ZNEAR_OK;
 }
 
-static znear_status make_leaf(builder *self, uint32_t node, int depth) {
+static znear_status make_leaf(tree_builder *self, uint32_t node, int depth) {
     tree *tree = self->tree;
     size_t dims = (size_t)self->dims, count = (size_t)self->chosen_count, first = self->kept_count;
-    TRY(effort_keep(self->effort, count * (dims * sizeof(double) + sizeof(uint32_t))));
+    TRY(budget_keep(self->budget, count * (dims * sizeof(double) + sizeof(uint32_t))));
     TRY(buffer_reserve(&self->kept_gauges, (first + count) * dims + GAUGE_OVERRUN, sizeof(double)));
     TRY(buffer_reserve(&self->numbers, first + count + 1, sizeof(uint32_t)));
     ASSUME(self->kept_gauges.data != NULL);
@@ -119,23 +119,23 @@ static znear_status make_leaf(builder *self, uint32_t node, int depth) {
     return ZNEAR_OK;
 }
 
-static znear_status add_nodes(builder *self, size_t count, uint32_t *first) {
+static znear_status add_nodes(tree_builder *self, size_t count, uint32_t *first) {
     if (MAX(self->node_count, self->kept_count) > INT32_MAX) return FAIL(ZNEAR_ELIMIT, "the tree is too large");
-    TRY(effort_keep(self->effort, count * sizeof(tree_node)));
+    TRY(budget_keep(self->budget, count * sizeof(tree_node)));
     *first = (uint32_t)self->node_count;
     return buffer_reserve(&self->nodes, self->node_count += count, sizeof(tree_node));
 }
 
 /* Near the origin the polytope may grow by more before it has grown by eps. */
-static double settled_in_cell(const builder *self) {
+static double settled_in_cell(const tree_builder *self) {
     const frame *frame = &self->tree->frame;
-    double reach = frame_reach(frame, self->low, self->high);
-    return 1 + MIN(self->eps / MIN(reach, frame->radius), self->most_growth) - self->blur;
+    double magnitude = frame_max_norm(frame, self->low, self->high);
+    return 1 + MIN(self->eps / MIN(magnitude, frame->radius), self->most_growth) - self->blur;
 }
 
 /* This ends, for once no gauge varies over a cell by `settled - surely_refused`, drop_settled() leaves none. */
-static znear_status build_cell(builder *self, uint32_t node, int count, int depth) {
-    TRY(effort_spend(self->effort, (uint64_t)(count + self->dims) * 4 * self->dims));
+static znear_status build_cell(tree_builder *self, uint32_t node, int count, int depth) {
+    TRY(budget_spend(self->budget, (uint64_t)(count + self->dims) * 4 * self->dims));
     self->chosen_count = 0;
     self->settled = settled_in_cell(self);
     count = drop_settled(self, count);
@@ -159,7 +159,7 @@ static znear_status build_cell(builder *self, uint32_t node, int count, int dept
 
 /* Shares out the growth that eps allows: a blur each for the boundary, for queries and for the guarantee, a little
  * for points that their maker rounded, and the rest for the tree. */
-static znear_status set_tolerances(builder *self, double eps) {
+static znear_status set_tolerances(tree_builder *self, double eps) {
     tree *tree = self->tree;
     const frame *frame = &tree->frame;
     double growth = MIN(eps / frame->radius, MOST_GROWTH);
@@ -182,7 +182,7 @@ static znear_status set_tolerances(builder *self, double eps) {
 }
 
 /* As fine as the deepest leaf, if that takes less memory than the leaves do. */
-static znear_status build_grid(builder *self) {
+static znear_status build_grid(tree_builder *self) {
     enum { CELLS_PER_GAUGE = 4 };
 
     tree *tree = self->tree;
@@ -191,7 +191,7 @@ static znear_status build_grid(builder *self) {
            (size_t)1 << (bits + 1) * dims <= MIN(CELLS_PER_GAUGE * self->kept_count, INT32_MAX))
         bits++;
     size_t cells = (size_t)1 << bits * dims;
-    TRY(effort_keep(self->effort, cells * sizeof *tree->grid));
+    TRY(budget_keep(self->budget, cells * sizeof *tree->grid));
     if ((tree->grid = znear_malloc(cells * sizeof *tree->grid)) == NULL) return FAIL_MEMORY();
     tree->grid_bits = bits;
     /* A shade under, so that the root's upper edge falls in the last cell. */
@@ -208,8 +208,8 @@ static znear_status build_grid(builder *self) {
     return ZNEAR_OK;
 }
 
-static znear_status build_root(builder *self, const halfspaces *given, double eps) {
-    TRY(frame_fit(given, self->effort, &self->tree->frame, self->candidates));
+static znear_status build_root(tree_builder *self, const halfspaces *given, double eps) {
+    TRY(frame_fit(given, self->budget, &self->tree->frame, self->candidates));
     TRY(set_tolerances(self, eps));
     for (int i = 0; i < given->count; i++) candidate_at(self, i)[self->dims] = i;
     uint32_t root;
@@ -224,10 +224,11 @@ static void *trimmed(buffer buffer, size_t bytes) {
     return smaller != NULL ? smaller : buffer.data;
 }
 
-znear_status tree_build(tree *tree, const halfspaces *given, double eps, int facets, effort *effort) {
+znear_status tree_build(tree *tree, const halfspaces *given, double eps, int facets, build_budget *budget) {
     *tree = (struct tree){0};
     size_t count = (size_t)given->count, dims = (size_t)given->dims;
-    builder self = {tree, effort, given->dims, facets, .candidates = znear_malloc(count * (dims + 2) * sizeof(double))};
+    tree_builder self = {tree, budget, given->dims, facets,
+                         .candidates = znear_malloc(count * (dims + 2) * sizeof(double))};
     znear_status status = self.candidates != NULL ? build_root(&self, given, eps) : FAIL_MEMORY();
     znear_free(self.candidates);
     tree->nodes = trimmed(self.nodes, self.node_count * sizeof(tree_node));

@@ -41,7 +41,7 @@ typedef struct tree {
 } tree;
 
 /* Call tree_destroy() afterwards, whatever this returns. */
-znear_status tree_build(tree *tree, const halfspaces *given, double eps, int facets, effort *effort);
+znear_status tree_build(tree *tree, const halfspaces *given, double eps, int facets, build_budget *budget);
 void tree_destroy(tree *tree);
 
 /* First moves a point beyond the root, or a NaN, onto the root's boundary, where every point is refused. */

@@ -1,17 +1,17 @@
 #include "records/cell.h"
 
-sought_text text_seek(znear_text text) {
-    sought_text sought = {.text = text};
+id_key text_key(znear_text text) {
+    id_key key = {.text = text};
     if (text.size > SHORT_TEXT_BYTES) {
-        sought.hash = hash_text(text);
-        sought.mark = (cell)(sought.hash >> (ADDRESS_BITS + 2) << ADDRESS_BITS) | LONG_TEXT_BIT;
+        key.hash = hash_text(text);
+        key.fingerprint = (cell)(key.hash >> (ADDRESS_BITS + 2) << ADDRESS_BITS) | LONG_TEXT_BIT;
     } else {
         uint64_t packed = text.size << 1 | 1;
         for (size_t i = 0; i < text.size; i++) packed |= (uint64_t)(uint8_t)text.bytes[i] << (8 * i + 8);
-        sought.mark = (cell)packed;
-        sought.hash = hash_number(packed);
+        key.fingerprint = (cell)packed;
+        key.hash = hash_number(packed);
     }
-    return sought;
+    return key;
 }
 
 int text_compare(znear_text a, znear_text b) {
@@ -38,10 +38,10 @@ bool text_is_utf8(znear_text text) {
     return true;
 }
 
-cell cell_store_text(heap *heap, const sought_text *sought) {
-    if (!cell_is_long(sought->mark)) return sought->mark;
-    long_text *stored = heap_allocate(heap, offsetof(long_text, bytes) + sought->text.size, 0);
-    stored->size = (uint16_t)sought->text.size;
-    memcpy(stored->bytes, sought->text.bytes, sought->text.size);
-    return sought->mark | (cell)(uintptr_t)stored;
+cell cell_store_text(cow_arena *arena, const id_key *key) {
+    if (!cell_is_long(key->fingerprint)) return key->fingerprint;
+    long_text *stored = arena_allocate(arena, offsetof(long_text, bytes) + key->text.size, 0);
+    stored->size = (uint16_t)key->text.size;
+    memcpy(stored->bytes, key->text.bytes, key->text.size);
+    return key->fingerprint | (cell)(uintptr_t)stored;
 }

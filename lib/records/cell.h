@@ -4,12 +4,12 @@
  * serves every numeric filter. Text has three forms:
  *
  *   short   up to 7 bytes lie in the cell itself, behind an odd length byte
- *   long    the cell has the address of a heap object, under some bits of its hash, so most comparisons never follow it
- *   coded   in a field only: a small even number names an entry of the field's dictionary */
+ *   long    the cell has the address of an arena object, under some bits of its hash, so most comparisons never follow
+ * it coded   in a field only: a small even number names an entry of the field's dictionary */
 #pragma once
 
+#include "base/cow_arena.h"
 #include "base/hash.h"
-#include "base/heap.h"
 
 typedef int64_t cell;
 
@@ -71,7 +71,7 @@ INLINE void prefetch_text(cell text, size_t likely_size) {
 }
 
 /* What equal texts have in common: the cell less any address. */
-INLINE cell cell_text_mark(cell text) {
+INLINE cell cell_text_fingerprint(cell text) {
     return cell_is_long(text) ? text & ~((INT64_C(1) << ADDRESS_BITS) - 1) : text;
 }
 
@@ -80,14 +80,14 @@ INLINE uint64_t cell_text_hash(cell text) {
     return cell_is_long(text) ? hash_text(cell_text(&text)) : hash_number((uint64_t)text);
 }
 
-/* Text from outside, with the mark and hash that a cell holding it would have. */
-typedef struct sought_text {
+/* Text from outside, with the fingerprint and hash that a cell holding it would have. */
+typedef struct id_key {
     znear_text text;
-    cell mark;
+    cell fingerprint;
     uint64_t hash;
-} sought_text;
+} id_key;
 
-sought_text text_seek(znear_text text);
+id_key text_key(znear_text text);
 
 /* Most ids take two words. memcmp() would read on into a cache line that nobody has fetched. */
 INLINE bool text_equal(znear_text a, znear_text b) {
@@ -97,9 +97,9 @@ INLINE bool text_equal(znear_text a, znear_text b) {
     return memcmp(a.bytes, b.bytes, word) == 0 && memcmp(a.bytes + a.size - word, b.bytes + a.size - word, word) == 0;
 }
 
-INLINE bool cell_holds_text(cell stored, const sought_text *sought) {
-    return cell_text_mark(stored) == sought->mark &&
-           (!cell_is_long(stored) || text_equal(cell_text(&stored), sought->text));
+INLINE bool cell_holds_text(cell stored, const id_key *key) {
+    return cell_text_fingerprint(stored) == key->fingerprint &&
+           (!cell_is_long(stored) || text_equal(cell_text(&stored), key->text));
 }
 
 /* Bytewise; negative, zero or positive. */
@@ -112,8 +112,8 @@ INLINE size_t text_cost(znear_text text) {
     return text.size > SHORT_TEXT_BYTES ? pool_cost(sizeof(long_text) + text.size) : 0;
 }
 
-cell cell_store_text(heap *heap, const sought_text *sought);
+cell cell_store_text(cow_arena *arena, const id_key *key);
 
-INLINE void cell_retire_text(heap *heap, cell text) {
-    if (cell_is_long(text)) heap_retire(heap, &cell_long_text(text)->object);
+INLINE void cell_retire_text(cow_arena *arena, cell text) {
+    if (cell_is_long(text)) arena_retire(arena, &cell_long_text(text)->object);
 }

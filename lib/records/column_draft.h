@@ -42,7 +42,7 @@ column_sizes column_draft_sizes(const column_draft *draft);
 void column_draft_store(const column_draft *draft, page *page, void *memory, int room);
 
 /* For a page whose columns are a fixed object of their own: makes that. Draws on page_columns_cost(). */
-void column_draft_store_apart(const column_draft *draft, page *page, heap *heap);
+void column_draft_store_apart(const column_draft *draft, page *page, cow_arena *arena);
 
 /* NULL if the page has no columns. */
 INLINE object *page_columns_object(const page *page) {

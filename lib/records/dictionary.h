@@ -1,7 +1,7 @@
 /* Dictionaries: the first 128 short texts of a field, which its cells then name in one byte.
  *
  * Entries are only ever added, so a text is coded either from its first use on or never, and equal texts have equal
- * marks. Readers may look up while the writer adds. */
+ * fingerprints. Readers may look up while the writer adds. */
 #pragma once
 
 #include "records/cell.h"
@@ -31,8 +31,8 @@ INLINE znear_text dictionary_text(const dictionary *dictionary, const cell *text
     return (znear_text){entry->bytes, entry->size};
 }
 
-/* As text_seek(), but if the text is coded, that is its mark. `dictionary` may be NULL. */
-sought_text dictionary_seek(const dictionary *dictionary, znear_text text);
+/* As text_key(), but if the text is coded, that is its fingerprint. `dictionary` may be NULL. */
+id_key dictionary_lookup(const dictionary *dictionary, znear_text text);
 
 /* The same, after adding the text if it fits. */
-sought_text dictionary_add(dictionary *dictionary, znear_text text);
+id_key dictionary_add(dictionary *dictionary, znear_text text);

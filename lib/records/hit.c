@@ -35,18 +35,18 @@ static void bubble(hit *hits, size_t count) {
 
 // NOLINTEND(performance-no-int-to-ptr)
 
-static void sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *tallies, int tries);
+static void sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *bucket_counts, int tries);
 
 /* Hits at one distance are sorted as if their ids were their distances. */
-static void sort_ties_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *tallies, int tries) {
+static void sort_ties_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *bucket_counts, int tries) {
     double distance = from->distance;
     for (size_t i = 0; i < count; i++) from[i].distance = (double)(uint64_t)*ref_id(from[i].ref, schema->width);
-    sort_into(schema, from, count, to, tallies, tries);
+    sort_into(schema, from, count, to, bucket_counts, tries);
     for (size_t i = 0; i < count; i++) to[i].distance = distance;
 }
 
 /* One bucket per hit. Crowded buckets are sorted alone, and one pass of insertion puts the rest right. */
-static void sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *tallies, int tries) {
+static void sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *bucket_counts, int tries) {
     double low = INFINITY, high = 0;
     for (size_t i = 0; i < count; i++) {
         low = MIN(low, from[i].distance);
@@ -54,7 +54,7 @@ static void sort_into(const schema *schema, hit *from, size_t count, hit *to, ui
     }
     double scale = (double)(count - 1) / (high - low);
     if (count > INSERTION_SORT_MAX && low == high && !schema->text_ids && tries > 0)
-        return sort_ties_into(schema, from, count, to, tallies, tries - 1);
+        return sort_ties_into(schema, from, count, to, bucket_counts, tries - 1);
     if (count <= INSERTION_SORT_MAX / 4 || !isfinite(scale) || tries == 0) {
         memcpy(to, from, count * sizeof *to);
         if (count > INSERTION_SORT_MAX) return qsort_r(to, count, sizeof *to, compare_hits, (void *)schema);
@@ -62,14 +62,14 @@ static void sort_into(const schema *schema, hit *from, size_t count, hit *to, ui
     }
 
 #define BUCKET(hit) ((uint32_t)(((hit).distance - low) * scale))
-    memset(tallies, 0, (count + 1) * sizeof *tallies);
-    for (size_t i = 0; i < count; i++) tallies[BUCKET(from[i]) + 1]++;
+    memset(bucket_counts, 0, (count + 1) * sizeof *bucket_counts);
+    for (size_t i = 0; i < count; i++) bucket_counts[BUCKET(from[i]) + 1]++;
     uint32_t fullest = 0;
     for (uint32_t bucket = 1, total = 0; bucket <= count; bucket++) {
-        fullest = MAX(fullest, tallies[bucket]);
-        tallies[bucket] = total += tallies[bucket];
+        fullest = MAX(fullest, bucket_counts[bucket]);
+        bucket_counts[bucket] = total += bucket_counts[bucket];
     }
-    for (size_t i = 0; i < count; i++) to[tallies[BUCKET(from[i])]++] = from[i];
+    for (size_t i = 0; i < count; i++) to[bucket_counts[BUCKET(from[i])]++] = from[i];
     if (fullest <= INSERTION_SORT_MAX) {
         bubble(to, count);
         bubble(to, count);
@@ -78,12 +78,12 @@ static void sort_into(const schema *schema, hit *from, size_t count, hit *to, ui
     for (size_t start = 0, end = 0; start < count; start = end) {
         while (end < count && BUCKET(to[end]) == BUCKET(to[start])) end++;
         if (end - start > 1)
-            sort_into(schema, memcpy(from, to + start, (end - start) * sizeof *to), end - start, to + start, tallies,
-                      tries - 1);
+            sort_into(schema, memcpy(from, to + start, (end - start) * sizeof *to), end - start, to + start,
+                      bucket_counts, tries - 1);
     }
 #undef BUCKET
 }
 
-void hits_sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *tallies) {
-    sort_into(schema, from, count, to, tallies, 4);
+void hits_sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *bucket_counts) {
+    sort_into(schema, from, count, to, bucket_counts, 4);
 }

@@ -30,5 +30,5 @@ INLINE bool hit_before(const schema *schema, hit a, hit b) {
 }
 
 /* Sorts `from`, which it spoils, into `to`: in linear time if the distances, or the integer ids of tied hits, are
- * spread out. `tallies` has room for count + 1. */
-void hits_sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *tallies);
+ * spread out. `bucket_counts` has room for count + 1. */
+void hits_sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *bucket_counts);

@@ -173,20 +173,20 @@ INLINE int id_compare(const schema *schema, const cell *a, const cell *b) {
     return ((uint64_t)*a > (uint64_t)*b) - ((uint64_t)*a < (uint64_t)*b);
 }
 
-/* An id from outside. A number is its own mark, and has no text. */
-INLINE sought_text id_seek(const schema *schema, znear_ids ids, size_t row) {
+/* An id from outside. A number is its own fingerprint, and has no text. */
+INLINE id_key id_key_of(const schema *schema, znear_ids ids, size_t row) {
     ASSUME(schema->text_ids ? ids.texts != NULL : ids.numbers != NULL);
-    if (schema->text_ids) return text_seek(ids.texts[row]);
-    return (sought_text){.mark = (cell)ids.numbers[row], .hash = hash_number(ids.numbers[row])};
+    if (schema->text_ids) return text_key(ids.texts[row]);
+    return (id_key){.fingerprint = (cell)ids.numbers[row], .hash = hash_number(ids.numbers[row])};
 }
 
 /* The same for an id in a cell, which it may point into. */
-INLINE sought_text id_seek_stored(const schema *schema, const cell *id) {
-    return schema->text_ids ? text_seek(cell_text(id)) : (sought_text){.mark = *id, .hash = id_hash(schema, *id)};
+INLINE id_key id_key_of_stored(const schema *schema, const cell *id) {
+    return schema->text_ids ? text_key(cell_text(id)) : (id_key){.fingerprint = *id, .hash = id_hash(schema, *id)};
 }
 
-INLINE bool id_matches(const schema *schema, cell stored, const sought_text *sought) {
-    return schema->text_ids ? cell_holds_text(stored, sought) : stored == sought->mark;
+INLINE bool id_matches(const schema *schema, cell stored, const id_key *key) {
+    return schema->text_ids ? cell_holds_text(stored, key) : stored == key->fingerprint;
 }
 
 /* Refuses ids of the wrong type, and text that is empty, too long or not UTF-8. Rows count from `first`. */

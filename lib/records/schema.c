@@ -50,7 +50,7 @@ znear_status field_draft_add(field_draft *draft, znear_field field) {
     return ZNEAR_OK;
 }
 
-znear_status field_draft_admit(field_draft *draft, znear_field field) {
+znear_status field_draft_widen(field_draft *draft, znear_field field) {
     int found = find_among(draft->fields, draft->count, field.name);
     if (found == NO_COLUMN) return field_draft_add(draft, field);
     znear_type *type = &draft->fields[found].type;

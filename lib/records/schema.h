@@ -40,7 +40,7 @@ void field_draft_init(field_draft *draft, const field_list *from);
 znear_status field_draft_add(field_draft *draft, znear_field field);
 
 /* Adds or widens a field so that it takes values of this type, or refuses a conflict. */
-znear_status field_draft_admit(field_draft *draft, znear_field field);
+znear_status field_draft_widen(field_draft *draft, znear_field field);
 
 bool field_draft_equals(const field_draft *a, const field_draft *b);
 

@@ -29,10 +29,10 @@ INLINE summary add_cells(znear_type type, const page *page, const column *column
     summary total = SUMMARY_EMPTY;
     total.type = type;
     while (slots != 0) {
-        cell mark = mark_of(type, column_get(page, column, pop_bit(&slots)));
-        summary one = {1, type, mark, mark, bloom_bits(type, mark)};
-        if (type == ZNEAR_INT) one.sum.integer = mark;
-        if (type == ZNEAR_DOUBLE) one.sum.real = cell_double(mark);
+        cell fingerprint = fingerprint_of(type, column_get(page, column, pop_bit(&slots)));
+        summary one = {1, type, fingerprint, fingerprint, bloom_bits(type, fingerprint)};
+        if (type == ZNEAR_INT) one.sum.integer = fingerprint;
+        if (type == ZNEAR_DOUBLE) one.sum.real = cell_double(fingerprint);
         add_alike(&total, type, &one);
     }
     return total;

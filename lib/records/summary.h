@@ -14,7 +14,7 @@ typedef union sum {
 typedef struct summary {
     uint32_t count;  /* of values present */
     znear_type type; /* of the numbers below; ZNEAR_NULL until a value is added */
-    cell min, max;   /* of marks, for text */
+    cell min, max;   /* of fingerprints, for text */
     uint64_t bloom;  /* the union of the values' bloom_bits() */
     sum sum;
 } summary;
@@ -22,14 +22,14 @@ typedef struct summary {
 #define SUMMARY_EMPTY ((summary){.min = INT64_MAX, .max = INT64_MIN})
 
 /* An int and the equal double have the same bits, so they outlast the widening of a field. */
-INLINE uint64_t bloom_bits(znear_type type, cell mark) {
-    uint64_t bits = type == ZNEAR_INT ? (uint64_t)cell_of_double((double)mark) : (uint64_t)mark;
+INLINE uint64_t bloom_bits(znear_type type, cell fingerprint) {
+    uint64_t bits = type == ZNEAR_INT ? (uint64_t)cell_of_double((double)fingerprint) : (uint64_t)fingerprint;
     uint64_t mixed = (bits ^ bits >> 32) * UINT64_C(0x9e3779b97f4a7c15);
     return UINT64_C(1) << (mixed >> 58) | UINT64_C(1) << (mixed >> 52 & 63) | UINT64_C(1) << (mixed >> 46 & 63);
 }
 
-INLINE cell mark_of(znear_type type, cell value) {
-    return type == ZNEAR_TEXT ? cell_text_mark(value) : value;
+INLINE cell fingerprint_of(znear_type type, cell value) {
+    return type == ZNEAR_TEXT ? cell_text_fingerprint(value) : value;
 }
 
 /* Converts a summary of ints to one of doubles, if `type` asks for that. */

@@ -111,7 +111,7 @@ double space_gap_tolerance(const space *space, double eps) {
     }
 }
 
-double space_box_reach(const space *space, const double *key, const double *low, const double *high) {
+double space_box_far_gap(const space *space, const double *key, const double *low, const double *high) {
     double corner[MAX_DIMS];
     for (int axis = 0; axis < space->dims; axis++)
         corner[axis] = key[axis] - low[axis] > high[axis] - key[axis] ? low[axis] : high[axis];

@@ -91,4 +91,4 @@ INLINE double space_box_gap(const space *space, const double *key, const double 
 }
 
 /* At least the gap to every key in it. */
-double space_box_reach(const space *space, const double *key, const double *low, const double *high);
+double space_box_far_gap(const space *space, const double *key, const double *low, const double *high);

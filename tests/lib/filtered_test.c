@@ -358,7 +358,7 @@ static void each_of_many_queries_keeps_its_own_parameters(void **state) {
     znear_index_free(the.index);
 }
 
-/* So many ties send each query from the shortlist on to the enumerator. */
+/* So many ties send each query from the depth-first search on to the enumerator. */
 static void queries_into_a_crowd_keep_their_own_parameters(void **state) {
     (void)state;
 

@@ -7,18 +7,18 @@
 
 static list *list_of(znear_index *index) {
     assert_ptr_equal(index->live.store->writer, &morton_writer);
-    return &((morton *)index->live.store->structure)->list;
+    return &((morton *)index->live.store->impl)->list;
 }
 
 list_census census_of(znear_index *index) {
     const list *list = list_of(index);
-    return (list_census){list->root->lane, list->lanes.leaf_count, pool_holes(&list->heap->blocks)};
+    return (list_census){list->root->lane, list->lanes.leaf_count, pool_holes(&list->arena->blocks)};
 }
 
 uint32_t leaf_holding(znear_index *index, znear_ids id) {
     const list *list = list_of(index);
-    sought_text sought = id_seek(list->format.schema, id, 0);
-    point_ref found = id_map_find(list, &sought);
+    id_key key = id_key_of(list->format.schema, id, 0);
+    point_ref found = id_map_find(list, &key);
     expect(found != NULL, "no point has the id");
     return ref_leaf(found, list->format.dims)->number;
 }
@@ -33,8 +33,8 @@ uint32_t *lane_start(znear_index *index, int lane) {
 }
 
 const buffer *drop_undo_log(znear_index *index) {
-    heap *heap = &index->live.store->ground.heap;
-    free(heap->undo.data);
-    heap->undo = (buffer){0};
-    return &heap->undo;
+    cow_arena *arena = &index->live.store->context.arena;
+    free(arena->undo.data);
+    arena->undo = (buffer){0};
+    return &arena->undo;
 }

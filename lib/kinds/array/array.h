@@ -30,14 +30,14 @@ INLINE void cell_of_key(int dims, const array *self, const double *key, double o
 }
 
 INLINE point_ref array_ref(const array *self, size_t row) {
-    return folio_plain_ref(&self->base.folio, row);
+    return page_array_plain_ref(&self->base.pages, row);
 }
 
-INLINE void cell_of_row(shape shape, const array *self, size_t row, uint64_t *cell) {
+INLINE void cell_of_row(kernel_shape shape, const array *self, size_t row, uint64_t *cell) {
     const double *key = ref_point(array_ref(self, row), shape.width);
     double unit_vector[ARRAY_DIMS];
     if (shape.metric == ZNEAR_GEO || shape.metric == ZNEAR_COSINE) {
-        space_keys(&self->base.ground->space, key, 0, 1, unit_vector);
+        space_keys(&self->base.context->space, key, 0, 1, unit_vector);
         key = unit_vector;
     }
     cell_of_key(shape.dims, self, key, 0, cell);
@@ -75,14 +75,15 @@ INLINE void cube_of(int dims, const array *self, const uint64_t *a, const uint64
     }
 }
 
-INLINE double gap_to_cube(shape shape, const array *self, const double *key, const uint64_t *a, const uint64_t *b) {
+INLINE double gap_to_cube(kernel_shape shape, const array *self, const double *key, const uint64_t *a,
+                          const uint64_t *b) {
     double low[ARRAY_DIMS], high[ARRAY_DIMS];
     cube_of(shape.dims, self, a, b, low, high);
     return box_gap(shape.norm, shape.dims, key, low, high);
 }
 
 /* A short run that crosses a high boundary has a huge cube, so each side of its highest boundary gets its own. */
-INLINE double gap_to_run(shape shape, const array *self, const double *key, size_t first, size_t last) {
+INLINE double gap_to_run(kernel_shape shape, const array *self, const double *key, size_t first, size_t last) {
     uint64_t a[ARRAY_DIMS], b[ARRAY_DIMS], a_end[ARRAY_DIMS], b_start[ARRAY_DIMS];
     int dims = shape.dims;
     cell_of_row(shape, self, first, a);
@@ -99,5 +100,5 @@ INLINE double gap_to_run(shape shape, const array *self, const double *key, size
 }
 
 typedef struct array_kernels {
-    znear_status (*nearest)(search *search, const asking *asked);
+    znear_status (*nearest)(search *search, const knn_batch *batch);
 } array_kernels;

@@ -8,18 +8,18 @@
  * and keeps the nodes within MAX_LANES. */
 enum { LEAST_LEAF = LEAF_SIZE / 4, FAIR_DEPTH = 96 };
 
-typedef struct builder {
+typedef struct kdtree_builder {
     kdtree *tree;
     node_builder nodes;
-    cargo *cargo;
+    rebuild_input *input;
     const double *keys;
     ranked *items;
     uint32_t *cuts; /* the size of each cut's low side, in preorder */
     size_t cut_count, cuts_used, leaves_made;
-} builder;
+} kdtree_builder;
 
 /* The middle of the longest side of the items' box. */
-static double find_midpoint(const builder *self, const ranked *items, size_t count, int *longest) {
+static double find_midpoint(const kdtree_builder *self, const ranked *items, size_t count, int *longest) {
     int dims = self->tree->format.dims;
     double low[MAX_DIMS], high[MAX_DIMS];
     for (int axis = 0; axis < dims; axis++) {
@@ -40,9 +40,9 @@ static double find_midpoint(const builder *self, const ranked *items, size_t cou
     return (low[*longest] + high[*longest]) / 2;
 }
 
-static znear_status cut(builder *self, ranked *items, size_t count, int depth) {
+static znear_status cut(kdtree_builder *self, ranked *items, size_t count, int depth) {
     if (count <= LEAF_SIZE) return ZNEAR_OK;
-    CHECK_CANCELLED(self->cargo);
+    CHECK_CANCELLED(self->input);
     int axis;
     double midpoint = find_midpoint(self, items, count, &axis);
     for (size_t i = 0; i < count; i++) items[i].key = self->keys[(size_t)items[i].row * self->tree->format.dims + axis];
@@ -56,14 +56,14 @@ static znear_status cut(builder *self, ranked *items, size_t count, int depth) {
     return cut(self, items + below, count - below, depth + 1);
 }
 
-static znear_status make_leaf(builder *self, const ranked *items, size_t count, child_run *made) {
+static znear_status make_leaf(kdtree_builder *self, const ranked *items, size_t count, child_run *made) {
     const list_format *format = &self->tree->format;
     base *base = &self->tree->base;
     size_t number = self->leaves_made++;
-    block *leaf = kdtree_leaf(folio_page(&base->folio, number), format->dims);
+    block *leaf = kdtree_leaf(page_array_at(&base->pages, number), format->dims);
     point_ref points[LEAF_SIZE];
-    for (size_t i = 0; i < count; i++) points[i] = self->cargo->refs[items[i].row];
-    TRY(base_fill_page(base, self->cargo, number, points, (int)count));
+    for (size_t i = 0; i < count; i++) points[i] = self->input->refs[items[i].row];
+    TRY(base_fill_page(base, self->input, number, points, (int)count));
     leaf_init(format, leaf, LEAF_SIZE, kdtree_lead_bytes(format->dims) + sizeof(page_header));
     leaf->count = (uint8_t)count;
     leaf_fit(format, leaf);
@@ -71,7 +71,7 @@ static znear_status make_leaf(builder *self, const ranked *items, size_t count, 
     return ZNEAR_OK;
 }
 
-static znear_status gather(builder *self, const ranked *items, size_t count, child_run *made) {
+static znear_status gather(kdtree_builder *self, const ranked *items, size_t count, child_run *made) {
     if (count <= LEAF_SIZE) return make_leaf(self, items, count, made);
     size_t below = self->cuts[self->cuts_used++];
     child_run more;
@@ -80,7 +80,7 @@ static znear_status gather(builder *self, const ranked *items, size_t count, chi
     return child_run_join(&self->nodes, made, &more);
 }
 
-static znear_status build(builder *self, size_t count) {
+static znear_status build(kdtree_builder *self, size_t count) {
     kdtree *tree = self->tree;
     for (uint32_t row = 0; row < count; row++) self->items[row].row = row;
     TRY(cut(self, self->items, count, 0));
@@ -92,18 +92,18 @@ static znear_status build(builder *self, size_t count) {
     return ZNEAR_OK;
 }
 
-znear_status kdtree_build(base *base, ground *ground, cargo *cargo) {
+znear_status kdtree_build(base *base, index_context *context, rebuild_input *input) {
     kdtree *tree = (kdtree *)base;
-    tree->format = list_format_for(&ground->space, &ground->schema);
-    double *keys = cargo_keys(cargo, &ground->space);
-    builder self = {tree,
-                    {&tree->format, &ground->heap, 0, ground->field_count},
-                    cargo,
-                    keys,
-                    znear_malloc(cargo->count * sizeof(ranked)),
-                    znear_malloc((cargo->count / LEAST_LEAF + 1) * sizeof(uint32_t))};
+    tree->format = list_format_for(&context->space, &context->schema);
+    double *keys = rebuild_input_keys(input, &context->space);
+    kdtree_builder self = {tree,
+                           {&tree->format, &context->arena, 0, context->field_count},
+                           input,
+                           keys,
+                           znear_malloc(input->count * sizeof(ranked)),
+                           znear_malloc((input->count / LEAST_LEAF + 1) * sizeof(uint32_t))};
     znear_status status =
-        keys != NULL && self.items != NULL && self.cuts != NULL ? build(&self, cargo->count) : FAIL_MEMORY();
+        keys != NULL && self.items != NULL && self.cuts != NULL ? build(&self, input->count) : FAIL_MEMORY();
     znear_free(keys);
     znear_free(self.items);
     znear_free(self.cuts);

@@ -3,7 +3,7 @@
 #pragma once
 
 #include "kinds/layered/base.h"
-#include "kinds/morton/source.h"
+#include "kinds/morton/search/block_tree.h"
 
 typedef struct kdtree {
     base base; /* each page is in a leaf */
@@ -20,7 +20,7 @@ INLINE block *kdtree_leaf(const page *page, int dims) {
     return (block *)((char *)header_of(page) - kdtree_lead_bytes(dims));
 }
 
-/* As for a base_kind. The nodes lie in the ground's heap. */
-znear_status kdtree_build(base *base, ground *ground, cargo *cargo);
+/* As for a base_kind. The nodes lie in the context's arena. */
+znear_status kdtree_build(base *base, index_context *context, rebuild_input *input);
 
-extern const reader kdtree_reader;
+extern const kind_reader kdtree_reader;

@@ -1,16 +1,17 @@
 /* Bases: structures that are built in one go, and never change.
  *
- * A layered kind is a base, marks on the rows that have since been deleted from it, and a small dynamic structure of
- * recent points. A base sees the marks as part of each search's filter, so all it has to do is build, and read. */
+ * A layered kind is a base, tombstones on the rows that have since been deleted from it, and a small dynamic structure
+ * of recent points. A base sees the tombstones as part of each search's filter, so all it has to do is build, and read.
+ */
 #pragma once
 
-#include "kinds/search/folio.h"
+#include "kinds/search/page_array.h"
 #include "records/id_table.h"
 
 /* The first member of each sort of base, which starts as zeros. */
 typedef struct base {
-    ground *ground;
-    folio folio; /* in a base whose pages are not full, `rows` counts the gaps too */
+    index_context *context;
+    page_array pages; /* in a base whose pages are not full, `rows` counts the gaps too */
     size_t count;
     size_t bytes; /* all that it holds; whoever allocates adds to it */
     id_table ids; /* a place is a row */
@@ -21,9 +22,9 @@ typedef struct base {
 typedef struct base_kind {
     size_t size;
     /* There is at least one point. release() follows, even a failure. */
-    znear_status (*build)(base *base, ground *ground, cargo *cargo);
+    znear_status (*build)(base *base, index_context *context, rebuild_input *input);
     void (*release)(base *base); /* what it added to the base; may be NULL */
-    const reader *reader;        /* whose structure is the base */
+    const kind_reader *reader;   /* whose structure is the base */
     const kind *recent;          /* holds the points that are not in the base */
     void (*explain)(const base *base, znear_method *method);
 } base_kind;
@@ -31,31 +32,31 @@ typedef struct base_kind {
 /* Makes room for rows, with `lead_bytes` before each page for the base's own use. */
 znear_status base_allocate(base *base, size_t rows, size_t count, size_t lead_bytes);
 
-/* Copies up to 32 points of the cargo into a page. */
-znear_status base_fill_page(base *base, cargo *cargo, size_t number, const point_ref *points, int count);
+/* Copies up to 32 points of the input into a page. */
+znear_status base_fill_page(base *base, rebuild_input *input, size_t number, const point_ref *points, int count);
 
-/* Both of those, for full pages that hold the cargo in the given order. */
-znear_status base_fill(base *base, cargo *cargo, const uint32_t *order);
+/* Both of those, for full pages that hold the input in the given order. */
+znear_status base_fill(base *base, rebuild_input *input, const uint32_t *order);
 
 /* Like allocate_large(), and counts the bytes. */
 void *base_take(base *base, size_t bytes);
 
 /* NULL if there is no such row, or it is marked. */
-point_ref base_find(const base *base, const marks *deleted, const sought_text *id);
+point_ref base_find(const base *base, const tombstones *deleted, const id_key *id);
 
 INLINE bool base_holds(const base *base, point_ref point) {
-    return (uintptr_t)ref_page(point) - (uintptr_t)base->memory < folio_pages(&base->folio) * base->folio.stride;
+    return (uintptr_t)ref_page(point) - (uintptr_t)base->memory < page_array_count(&base->pages) * base->pages.stride;
 }
 
-/* The keys of the cargo's points, one after another; free them. NULL if memory ran out. */
-double *cargo_keys(const cargo *cargo, const space *space);
+/* The keys of the input's points, one after another; free them. NULL if memory ran out. */
+double *rebuild_input_keys(const rebuild_input *input, const space *space);
 
 /* The box of the bulk of some keys: all but a thousandth on each side, and any far outliers. */
 znear_status keys_bulk(const double *keys, size_t count, int dims, double *low, double *high);
 
-extern const writer layered_writer;
-extern const reader layered_reader;
-void layered_explain(const structure *structure, znear_method *method);
+extern const kind_writer layered_writer;
+extern const kind_reader layered_reader;
+void layered_explain(const index_impl *impl, znear_method *method);
 
 #define LAYERED(base_kind)                                                                                             \
     .writer = &layered_writer, .reader = &layered_reader, .explain = layered_explain, .base = &(base_kind)

@@ -4,13 +4,13 @@
 #include "kinds/layered/base.h"
 
 typedef struct layered {
-    ground *ground;
-    const base_kind *sort;
+    index_context *context;
+    const base_kind *base_kind;
     base *base; /* NULL until a load() has brought points; it never changes after that */
-    structure *recent;
+    index_impl *recent;
 
     /* The writer's; readers have them in their roots. */
-    marks deleted;
+    tombstones deleted;
     size_t deleted_count, recent_count;
     cell soonest;
 } layered;

@@ -4,17 +4,17 @@
 
 enum { BASE, RECENT, LAYERS };
 
-static const reader *reader_of(const layered *self, int layer) {
-    return layer == BASE ? self->sort->reader : self->sort->recent->reader;
+static const kind_reader *reader_of(const layered *self, int layer) {
+    return layer == BASE ? self->base_kind->reader : self->base_kind->recent->reader;
 }
 
-static bool has_layer(const layered *self, const roots *roots, int layer) {
+static bool has_layer(const layered *self, const version_roots *roots, int layer) {
     return layer == BASE ? self->base != NULL : roots->recent > 0;
 }
 
-INLINE void turn_to(search *search, const layered *self, int layer) {
-    const marks *deleted = &search->roots->deleted;
-    search->structure = layer == BASE ? (const structure *)self->base : self->recent;
+INLINE void select_layer(search *search, const layered *self, int layer) {
+    const tombstones *deleted = &search->roots->deleted;
+    search->impl = layer == BASE ? (const index_impl *)self->base : self->recent;
     search->filter.deleted = layer == BASE && deleted->blocks != NULL ? deleted : NULL;
 }
 
@@ -32,10 +32,11 @@ static void copy_hit(const hit_columns *to, size_t at, const hit_columns *from, 
 /* ---- The k nearest ---- */
 
 /* Merges from the far end, so that the answer can stay where it is. */
-static void merge_into(const schema *schema, const asking *asked, size_t query, const hit_columns *more, size_t count) {
-    const hit_columns *answer = asked->columns;
-    size_t k = (size_t)asked->k, first = query * k, kept = asked->counts[query];
-    asked->counts[query] = (uint32_t)MIN(kept + count, k);
+static void merge_into(const schema *schema, const knn_batch *batch, size_t query, const hit_columns *more,
+                       size_t count) {
+    const hit_columns *answer = batch->columns;
+    size_t k = (size_t)batch->k, first = query * k, kept = batch->counts[query];
+    batch->counts[query] = (uint32_t)MIN(kept + count, k);
     while (count > 0) {
         size_t at = kept + count - 1;
         bool keeps = kept > 0 && comes_before(schema, more, count - 1, answer, first + kept - 1);
@@ -45,44 +46,45 @@ static void merge_into(const schema *schema, const asking *asked, size_t query, 
 }
 
 /* The base's last answer caps the search of the recent points, which is then short. */
-static znear_status add_recent(search *search, const layered *self, const asking *asked, const hit_columns *room) {
-    reach capped = *asked->reach;
-    size_t k = (size_t)asked->k;
-    for (size_t query = 0; query < asked->count; query++) {
+static znear_status add_recent(search *search, const layered *self, const knn_batch *batch, const hit_columns *room) {
+    knn_limits capped = *batch->limits;
+    size_t k = (size_t)batch->k;
+    for (size_t query = 0; query < batch->count; query++) {
         uint32_t count;
-        const double *point = asked->points + query * search->ground->space.width;
-        capped.within = asked->counts[query] == k ? asked->columns->distances[query * k + k - 1] : asked->reach->within;
-        TRY(reader_of(self, RECENT)->nearest(search, &(asking){&capped, asked->k, point, 1, room, &count}));
-        merge_into(&search->ground->schema, asked, query, room, count);
+        const double *point = batch->points + query * search->context->space.width;
+        capped.within =
+            batch->counts[query] == k ? batch->columns->distances[query * k + k - 1] : batch->limits->within;
+        TRY(reader_of(self, RECENT)->nearest(search, &(knn_batch){&capped, batch->k, point, 1, room, &count}));
+        merge_into(&search->context->schema, batch, query, room, count);
     }
     return ZNEAR_OK;
 }
 
-static znear_status nearest_in_both(search *search, const layered *self, const asking *asked) {
-    turn_to(search, self, BASE);
-    TRY(reader_of(self, BASE)->nearest(search, asked));
+static znear_status nearest_in_both(search *search, const layered *self, const knn_batch *batch) {
+    select_layer(search, self, BASE);
+    TRY(reader_of(self, BASE)->nearest(search, batch));
     if (!has_layer(self, search->roots, RECENT)) return ZNEAR_OK;
-    size_t k = (size_t)asked->k;
+    size_t k = (size_t)batch->k;
     double *memory = znear_malloc(k * (sizeof(double) + sizeof(cell) + sizeof(point_ref)));
     if (memory == NULL) return FAIL_MEMORY();
     hit_columns room = {memory, (cell *)(memory + k), (point_ref *)(memory + 2 * k)};
-    turn_to(search, self, RECENT);
-    znear_status status = add_recent(search, self, asked, &room);
+    select_layer(search, self, RECENT);
+    znear_status status = add_recent(search, self, batch, &room);
     znear_free(memory);
     return status;
 }
 
-static znear_status layered_nearest(search *search, const asking *asked) {
-    const layered *self = (const layered *)search->structure;
+static znear_status layered_nearest(search *search, const knn_batch *batch) {
+    const layered *self = (const layered *)search->impl;
     znear_status status;
     if (self->base != NULL) {
-        status = nearest_in_both(search, self, asked);
+        status = nearest_in_both(search, self, batch);
     } else {
-        turn_to(search, self, RECENT);
-        search->exact_path += asked->count;
-        status = reader_of(self, RECENT)->nearest(search, asked);
+        select_layer(search, self, RECENT);
+        search->exact_path += batch->count;
+        status = reader_of(self, RECENT)->nearest(search, batch);
     }
-    search->structure = (const structure *)self;
+    search->impl = (const index_impl *)self;
     search->filter.deleted = NULL;
     return status;
 }
@@ -93,7 +95,7 @@ enum { LOOKAHEAD = 256 };
 
 typedef struct side {
     search search;
-    cursor *cursor; /* NULL once it has ended */
+    hit_cursor *cursor; /* NULL once it has ended */
     size_t count, given;
     double distances[LOOKAHEAD];
     cell ids[LOOKAHEAD];
@@ -101,7 +103,7 @@ typedef struct side {
 } side;
 
 typedef struct pair {
-    cursor cursor;
+    hit_cursor cursor;
     search *search;
     side sides[LAYERS];
 } pair;
@@ -127,7 +129,7 @@ static znear_status draw(pair *self, side *side, size_t most, const hit_columns 
     return status;
 }
 
-static znear_status next_in_turn(cursor *cursor, size_t most, const hit_columns *columns, size_t *count) {
+static znear_status next_in_turn(hit_cursor *cursor, size_t most, const hit_columns *columns, size_t *count) {
     pair *self = (pair *)cursor;
     for (int layer = 0; layer < LAYERS; layer++) TRY(draw(self, &self->sides[layer], most, columns, count));
     return ZNEAR_OK;
@@ -144,7 +146,7 @@ static znear_status refill(pair *self, side *side, size_t wanted) {
     return draw(self, side, MIN(wanted, LOOKAHEAD), &columns, &side->count);
 }
 
-static znear_status next_merged(cursor *cursor, size_t most, const hit_columns *columns, size_t *count) {
+static znear_status next_merged(hit_cursor *cursor, size_t most, const hit_columns *columns, size_t *count) {
     pair *self = (pair *)cursor;
     side *a = &self->sides[BASE], *b = &self->sides[RECENT];
     hit_columns from_a = columns_of(a), from_b = columns_of(b);
@@ -154,7 +156,7 @@ static znear_status next_merged(cursor *cursor, size_t most, const hit_columns *
         TRY(refill(self, a, most - *count));
         TRY(refill(self, b, most - *count));
         if (has_head(a) &&
-            (!has_head(b) || comes_before(&self->search->ground->schema, &from_a, a->given, &from_b, b->given)))
+            (!has_head(b) || comes_before(&self->search->context->schema, &from_a, a->given, &from_b, b->given)))
             copy_hit(columns, (*count)++, &from_a, a->given++);
         else if (has_head(b))
             copy_hit(columns, (*count)++, &from_b, b->given++);
@@ -162,16 +164,16 @@ static znear_status next_merged(cursor *cursor, size_t most, const hit_columns *
     return ZNEAR_OK;
 }
 
-static znear_status pair_tally(cursor *cursor, tally *tally) {
+static znear_status pair_aggregate(hit_cursor *cursor, aggregate *aggregate) {
     pair *self = (pair *)cursor;
     for (side *side = self->sides; side != self->sides + LAYERS; side++) {
-        if (side->cursor != NULL) TRY(side->cursor->tally(side->cursor, tally));
+        if (side->cursor != NULL) TRY(side->cursor->aggregate(side->cursor, aggregate));
         pass_on_counts(self, side);
     }
     return ZNEAR_OK;
 }
 
-static size_t pair_bytes(const cursor *cursor) {
+static size_t pair_bytes(const hit_cursor *cursor) {
     const pair *self = (const pair *)cursor;
     size_t bytes = sizeof *self;
     for (const side *side = self->sides; side != self->sides + LAYERS; side++)
@@ -179,7 +181,7 @@ static size_t pair_bytes(const cursor *cursor) {
     return bytes;
 }
 
-static void pair_free(cursor *cursor) {
+static void pair_free(hit_cursor *cursor) {
     pair *self = (pair *)cursor;
     for (side *side = self->sides; side != self->sides + LAYERS; side++)
         if (side->cursor != NULL) side->cursor->free(side->cursor);
@@ -187,12 +189,12 @@ static void pair_free(cursor *cursor) {
 }
 
 /* Opens a range, or if `region` is NULL the nearest to `point`. */
-static znear_status open_pair(search *search, const region *region, const reach *reach, const double *point,
-                              cursor **out) {
-    const layered *layers = (const layered *)search->structure;
+static znear_status open_pair(search *search, const region *region, const knn_limits *limits, const double *point,
+                              hit_cursor **out) {
+    const layered *layers = (const layered *)search->impl;
     pair *self = znear_malloc(sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
-    self->cursor = (cursor){region != NULL ? next_in_turn : next_merged, pair_tally, pair_bytes, pair_free};
+    self->cursor = (hit_cursor){region != NULL ? next_in_turn : next_merged, pair_aggregate, pair_bytes, pair_free};
     self->search = search;
     znear_status status = ZNEAR_OK;
     for (int layer = 0; layer < LAYERS; layer++) {
@@ -200,11 +202,11 @@ static znear_status open_pair(search *search, const region *region, const reach 
         side->search = *search;
         side->search.blocks_examined = side->search.points_examined = side->count = side->given = 0;
         side->cursor = NULL;
-        turn_to(&side->search, layers, layer);
+        select_layer(&side->search, layers, layer);
         if (status != ZNEAR_OK || !has_layer(layers, search->roots, layer)) continue;
-        const reader *reader = reader_of(layers, layer);
+        const kind_reader *reader = reader_of(layers, layer);
         status = region != NULL ? reader->open_range(&side->search, region, &side->cursor)
-                                : reader->open_nearest(&side->search, reach, point, &side->cursor);
+                                : reader->open_nearest(&side->search, limits, point, &side->cursor);
         search->exact_path = side->search.exact_path;
     }
     if (region == NULL && layers->base == NULL) search->exact_path++;
@@ -215,20 +217,21 @@ static znear_status open_pair(search *search, const region *region, const reach 
     return status;
 }
 
-static znear_status layered_open_nearest(search *search, const reach *reach, const double *point, cursor **out) {
-    return open_pair(search, NULL, reach, point, out);
+static znear_status layered_open_nearest(search *search, const knn_limits *limits, const double *point,
+                                         hit_cursor **out) {
+    return open_pair(search, NULL, limits, point, out);
 }
 
-static znear_status layered_open_range(search *search, const region *region, cursor **out) {
+static znear_status layered_open_range(search *search, const region *region, hit_cursor **out) {
     return open_pair(search, region, NULL, NULL, out);
 }
 
-const reader layered_reader = {layered_nearest, layered_open_nearest, layered_open_range};
+const kind_reader layered_reader = {layered_nearest, layered_open_nearest, layered_open_range};
 
-void layered_explain(const structure *structure, znear_method *method) {
-    const layered *self = (const layered *)structure;
+void layered_explain(const index_impl *impl, znear_method *method) {
+    const layered *self = (const layered *)impl;
     if (self->base != NULL)
-        self->sort->explain(self->base, method);
+        self->base_kind->explain(self->base, method);
     else
         EXPLAIN(method, "nothing is built yet, so the exact path answers every query");
 }

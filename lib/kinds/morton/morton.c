@@ -5,43 +5,44 @@
 #include "kinds/morton/list/id_map.h"
 #include "kinds/morton/list/node.h"
 #include "kinds/morton/list/prefetch.h"
-#include "kinds/search/listed.h"
+#include "kinds/search/match_list.h"
 
-static morton *as_morton(const structure *structure) {
-    return (morton *)structure;
+static morton *as_morton(const index_impl *impl) {
+    return (morton *)impl;
 }
 
-static void morton_destroy(structure *structure) {
-    morton *self = as_morton(structure);
+static void morton_destroy(index_impl *impl) {
+    morton *self = as_morton(impl);
     list_destroy(&self->list);
     for (int i = 0; i < self->postings.count; i++) list_destroy(&self->postings.lists[i]);
     znear_free(self->ids.buckets);
     znear_free(self);
 }
 
-static znear_status morton_create(ground *ground, structure **out) {
+static znear_status morton_create(index_context *context, index_impl **out) {
     morton *self = znear_calloc(1, sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
-    self->ground = ground;
+    self->context = context;
     znear_status status = id_table_replace(&self->ids, 0);
-    if (status == ZNEAR_OK) status = list_init(&self->list, &ground->space, &ground->schema, &ground->heap, &self->ids);
-    if (status == ZNEAR_OK) status = postings_init(&self->postings, ground);
     if (status == ZNEAR_OK)
-        *out = (structure *)self;
+        status = list_init(&self->list, &context->space, &context->schema, &context->arena, &self->ids);
+    if (status == ZNEAR_OK) status = postings_init(&self->postings, context);
+    if (status == ZNEAR_OK)
+        *out = (index_impl *)self;
     else
-        morton_destroy((structure *)self);
+        morton_destroy((index_impl *)self);
     return status;
 }
 
-static size_t morton_bytes(const structure *structure) {
-    const morton *self = as_morton(structure);
+static size_t morton_bytes(const index_impl *impl) {
+    const morton *self = as_morton(impl);
     size_t bytes = sizeof *self + id_table_bytes(&self->ids) + list_bytes(&self->list);
     for (int i = 0; i < self->postings.count; i++) bytes += list_bytes(&self->postings.lists[i]);
     return bytes;
 }
 
-static znear_status morton_check(const structure *structure) {
-    morton *self = as_morton(structure);
+static znear_status morton_check(const index_impl *impl) {
+    morton *self = as_morton(impl);
     size_t count;
     TRY(list_check(&self->list, &count));
     return postings_check(&self->postings, &self->list);
@@ -49,43 +50,43 @@ static znear_status morton_check(const structure *structure) {
 
 /* ---- Writes ---- */
 
-static znear_status morton_expect(structure *structure, size_t more_points) {
-    return id_map_reserve(&as_morton(structure)->list, more_points);
+static znear_status morton_expect(index_impl *impl, size_t more_points) {
+    return id_map_reserve(&as_morton(impl)->list, more_points);
 }
 
-static size_t morton_spare_ids(const structure *structure) {
-    return id_table_spare(&as_morton(structure)->ids);
+static size_t morton_spare_ids(const index_impl *impl) {
+    return id_table_spare(&as_morton(impl)->ids);
 }
 
-static size_t morton_row_bytes(const structure *structure, int field_count) {
-    const morton *self = as_morton(structure);
+static size_t morton_row_bytes(const index_impl *impl, int field_count) {
+    const morton *self = as_morton(impl);
     size_t bytes = list_row_bytes(&self->list, field_count);
     for (int i = 0; i < self->postings.count; i++) bytes += list_row_bytes(&self->postings.lists[i], 0);
     return bytes;
 }
 
-static znear_status morton_reserve(structure *structure, heap_cost cost) {
-    morton *self = as_morton(structure);
+static znear_status morton_reserve(index_impl *impl, arena_cost cost) {
+    morton *self = as_morton(impl);
     if (UNLIKELY(id_table_spare(&self->ids) == 0)) TRY(id_map_reserve(&self->list, 1));
-    TRY(list_reserve(&self->list, self->ground->field_count, &cost));
+    TRY(list_reserve(&self->list, self->context->field_count, &cost));
     for (int i = 0; i < self->postings.count; i++) TRY(list_reserve(&self->postings.lists[i], 0, &cost));
-    return heap_reserve(self->list.heap, cost);
+    return arena_reserve(self->list.arena, cost);
 }
 
-static void morton_prefetch(structure *structure, pending_row *rows, int count) {
-    list_prefetch(&as_morton(structure)->list, rows, count);
+static void morton_prefetch(index_impl *impl, pending_row *rows, int count) {
+    list_prefetch(&as_morton(impl)->list, rows, count);
 }
 
-static void morton_prefetch_ids(const structure *structure, const sought_text *ids, int count) {
-    id_map_prefetch_ids(&as_morton(structure)->list, ids, count);
+static void morton_prefetch_ids(const index_impl *impl, const id_key *ids, int count) {
+    id_map_prefetch_ids(&as_morton(impl)->list, ids, count);
 }
 
-static point_ref morton_find(const structure *structure, const sought_text *id) {
-    return id_map_find(&as_morton(structure)->list, id);
+static point_ref morton_find(const index_impl *impl, const id_key *id) {
+    return id_map_find(&as_morton(impl)->list, id);
 }
 
-static void morton_put(structure *structure, point_ref replaced, const record *record) {
-    morton *self = as_morton(structure);
+static void morton_put(index_impl *impl, point_ref replaced, const record *record) {
+    morton *self = as_morton(impl);
     const list_format *format = &self->list.format;
     const pending_row *pending = record->pending;
     int width = format->schema->width;
@@ -95,84 +96,84 @@ static void morton_put(structure *structure, point_ref replaced, const record *r
         return list_change(&self->list, replaced, record, NULL, 0);
 
     position own;
-    bool foreseen = pending != NULL && pending->has_position;
-    if (!foreseen) position_of(format, record->point, id_tie(format->schema, record->id), &own);
-    const position *at = foreseen ? &pending->position : &own;
-    uint32_t likely_leaf = foreseen ? pending->leaf : 0;
+    bool prefetched = pending != NULL && pending->has_position;
+    if (!prefetched) position_of(format, record->point, id_tie(format->schema, record->id), &own);
+    const position *at = prefetched ? &pending->position : &own;
+    uint32_t likely_leaf = prefetched ? pending->leaf : 0;
     if (replaced != NULL)
         list_change(&self->list, replaced, record, at, likely_leaf);
     else
         list_insert(&self->list, record, at, likely_leaf);
 }
 
-static znear_status put_left_over(structure *structure, shipment *shipment, const uint32_t *rows, size_t count) {
+static znear_status put_left_over(index_impl *impl, bulk_input *input, const uint32_t *rows, size_t count) {
     for (size_t i = 0; i < count; i++) {
         record record;
-        TRY(shipment->read(shipment, rows[i], &record));
-        TRY(morton_reserve(structure, (heap_cost){0}));
-        morton_put(structure, NULL, &record);
+        TRY(input->read(input, rows[i], &record));
+        TRY(morton_reserve(impl, (arena_cost){0}));
+        morton_put(impl, NULL, &record);
     }
     return ZNEAR_OK;
 }
 
-static znear_status morton_fill(structure *structure, shipment *shipment, bool *taken) {
-    morton *self = as_morton(structure);
+static znear_status morton_fill(index_impl *impl, bulk_input *input, bool *taken) {
+    morton *self = as_morton(impl);
     *taken = self->postings.count == 0 && self->list.format.dims <= BULK_DIMS;
     if (!*taken) return ZNEAR_OK;
     buffer rows = {0};
     size_t count;
-    znear_status status = list_fill(&self->list, self->ground->field_count, shipment, &rows, &count);
-    if (status == ZNEAR_OK) status = put_left_over(structure, shipment, rows.data, count);
+    znear_status status = list_fill(&self->list, self->context->field_count, input, &rows, &count);
+    if (status == ZNEAR_OK) status = put_left_over(impl, input, rows.data, count);
     znear_free(rows.data);
     return status;
 }
 
-static void morton_remove(structure *structure, point_ref point) {
-    morton *self = as_morton(structure);
+static void morton_remove(index_impl *impl, point_ref point) {
+    morton *self = as_morton(impl);
     if (UNLIKELY(self->postings.count > 0)) postings_update(&self->postings, point, NULL);
     list_remove(&self->list, point);
 }
 
-static point_ref morton_find_expired(structure *structure, int64_t now) {
-    return list_find_expired(&as_morton(structure)->list, now);
+static point_ref morton_find_expired(index_impl *impl, int64_t now) {
+    return list_find_expired(&as_morton(impl)->list, now);
 }
 
-static znear_status morton_tidy(structure *structure, size_t most, size_t *done) {
-    morton *self = as_morton(structure);
-    TRY(list_tidy(&self->list, self->ground->field_count, most, done));
+static znear_status morton_tidy(index_impl *impl, size_t most, size_t *done) {
+    morton *self = as_morton(impl);
+    TRY(list_tidy(&self->list, self->context->field_count, most, done));
     for (int i = 0; i < self->postings.count; i++) TRY(list_tidy(&self->postings.lists[i], 0, most, done));
     return ZNEAR_OK;
 }
 
-static void morton_freeze(const structure *structure, roots *out) {
-    const morton *self = as_morton(structure);
+static void morton_freeze(const index_impl *impl, version_roots *out) {
+    const morton *self = as_morton(impl);
     out->root[0] = self->list.root;
     out->id_buckets = self->ids.bucket_count;
     for (int i = 0; i < self->postings.count; i++) out->root[1 + i] = self->postings.lists[i].root;
 }
 
-static void morton_revert(structure *structure, const roots *roots) {
-    morton *self = as_morton(structure);
+static void morton_revert(index_impl *impl, const version_roots *roots) {
+    morton *self = as_morton(impl);
     id_table_reset(&self->ids, roots->id_buckets);
     list_revert(&self->list, roots->root[0]);
     for (int i = 0; i < self->postings.count; i++) list_revert(&self->postings.lists[i], roots->root[1 + i]);
 }
 
-static cell morton_soonest(const structure *structure, const roots *roots) {
-    return block_expiry(&as_morton(structure)->list.format, roots->root[0]).low;
+static cell morton_soonest(const index_impl *impl, const version_roots *roots) {
+    return block_expiry(&as_morton(impl)->list.format, roots->root[0]).low;
 }
 
 /* ---- Reads ---- */
 
-INLINE source source_of(const search *search) {
-    return (source){&as_morton(search->structure)->list.format, search->roots->root[0]};
+INLINE block_tree block_tree_of(const search *search) {
+    return (block_tree){&as_morton(search->impl)->list.format, search->roots->root[0]};
 }
 
 /* If postings name the few points that can match, sets search->listed, for finish_listed() to free. */
 INLINE znear_status try_postings(search *search) {
-    const morton *self = as_morton(search->structure);
+    const morton *self = as_morton(search->impl);
     if (search->filter.count == 0 || self->postings.count == 0) return ZNEAR_OK;
-    source main = source_of(search);
+    block_tree main = block_tree_of(search);
     return postings_list_matches(&self->postings, search->roots->root + 1, &main, search);
 }
 
@@ -182,37 +183,39 @@ static znear_status finish_listed(search *search, znear_status status) {
     return status;
 }
 
-static znear_status morton_nearest(search *search, const asking *asked) {
+static znear_status morton_nearest(search *search, const knn_batch *batch) {
     TRY(try_postings(search));
-    if (UNLIKELY(search->listed != NULL)) return finish_listed(search, listed_reader.nearest(search, asked));
-    source source = source_of(search);
-    return source_nearest(search, &source, asked);
+    if (UNLIKELY(search->listed != NULL)) return finish_listed(search, match_list_reader.nearest(search, batch));
+    block_tree blocks = block_tree_of(search);
+    return block_tree_nearest(search, &blocks, batch);
 }
 
-static znear_status morton_open_nearest(search *search, const reach *reach, const double *point, cursor **out) {
+static znear_status morton_open_nearest(search *search, const knn_limits *limits, const double *point,
+                                        hit_cursor **out) {
     TRY(try_postings(search));
-    if (search->listed != NULL) return finish_listed(search, listed_reader.open_nearest(search, reach, point, out));
-    source source = source_of(search);
-    return source_open_nearest(search, &source, reach, point, out);
+    if (search->listed != NULL)
+        return finish_listed(search, match_list_reader.open_nearest(search, limits, point, out));
+    block_tree blocks = block_tree_of(search);
+    return block_tree_open_nearest(search, &blocks, limits, point, out);
 }
 
-static znear_status morton_open_range(search *search, const region *region, cursor **out) {
+static znear_status morton_open_range(search *search, const region *region, hit_cursor **out) {
     TRY(try_postings(search));
-    if (search->listed != NULL) return finish_listed(search, listed_reader.open_range(search, region, out));
-    source source = source_of(search);
-    return source_open_range(search, &source, region, out);
+    if (search->listed != NULL) return finish_listed(search, match_list_reader.open_range(search, region, out));
+    block_tree blocks = block_tree_of(search);
+    return block_tree_open_range(search, &blocks, region, out);
 }
 
 static bool morton_takes_filters(const search *search) {
-    return !postings_could_serve(&as_morton(search->structure)->postings, &search->filter);
+    return !postings_could_serve(&as_morton(search->impl)->postings, &search->filter);
 }
 
-static void morton_explain(const structure *structure, znear_method *method) {
-    (void)structure;
+static void morton_explain(const index_impl *impl, znear_method *method) {
+    (void)impl;
     EXPLAIN(method, "a skip list in Morton order, which answers every query");
 }
 
-const writer morton_writer = {
+const kind_writer morton_writer = {
     .create = morton_create,
     .destroy = morton_destroy,
     .bytes = morton_bytes,
@@ -234,7 +237,7 @@ const writer morton_writer = {
     .soonest = morton_soonest,
 };
 
-const reader morton_reader = {morton_nearest, morton_open_nearest, morton_open_range, morton_takes_filters};
+const kind_reader morton_reader = {morton_nearest, morton_open_nearest, morton_open_range, morton_takes_filters};
 
 const kind morton_kind = {.name = "morton",
                           .max_dimension = 16,

@@ -6,9 +6,9 @@
 typedef struct morton {
     list list; /* its root is the first of a version's roots, and those of the postings follow */
     id_table ids;
-    const ground *ground;
+    const index_context *context;
     postings postings;
 } morton;
 
-extern const writer morton_writer;
-extern const reader morton_reader;
+extern const kind_writer morton_writer;
+extern const kind_reader morton_reader;

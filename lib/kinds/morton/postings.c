@@ -2,27 +2,27 @@
 
 #include "filter/cover.h"
 #include "kinds/morton/list/node.h"
-#include "kinds/search/listed.h"
+#include "kinds/search/match_list.h"
 
-znear_status postings_init(postings *postings, ground *ground) {
-    postings->records = &ground->schema;
-    postings->schema = (schema){.width = 1 + ground->schema.width};
+znear_status postings_init(postings *postings, index_context *context) {
+    postings->records = &context->schema;
+    postings->schema = (schema){.width = 1 + context->schema.width};
     postings->space = (space){.metric = ZNEAR_LINF,
                               .norm = NORM_LINF,
                               .width = postings->schema.width,
                               .dims = 1,
                               .below = 1,
                               .above = 1,
-                              .kernels = ground->space.kernels};
-    for (int i = 0; i < ground->indexed.count; i++) {
-        postings->columns[postings->count++] = ground->indexed.columns[i];
-        TRY(list_init(&postings->lists[i], &postings->space, &postings->schema, &ground->heap, NULL));
+                              .kernels = context->space.kernels};
+    for (int i = 0; i < context->indexed.count; i++) {
+        postings->columns[postings->count++] = context->indexed.columns[i];
+        TRY(list_init(&postings->lists[i], &postings->space, &postings->schema, &context->arena, NULL));
     }
     return ZNEAR_OK;
 }
 
-/* Never decreases as a number grows, and stays as its field widens. For text, `value` is its mark, and only equality
- * carries over. */
+/* Never decreases as a number grows, and stays as its field widens. For text, `value` is its fingerprint, and only
+ * equality carries over. */
 static double key_of_value(znear_type type, cell value) {
     if (type == ZNEAR_TEXT) return (double)(hash_number((uint64_t)value) >> 14);
     if (type == ZNEAR_INT) return (double)value;
@@ -33,7 +33,7 @@ static double key_of_value(znear_type type, cell value) {
 /* Returns `posting`, or NULL if there is no value to post. */
 static const double *make_posting(const schema *records, value posted, const double *point, double *posting) {
     if (posted.type == ZNEAR_NULL) return NULL;
-    posting[0] = key_of_value(posted.type, mark_of(posted.type, posted.cell));
+    posting[0] = key_of_value(posted.type, fingerprint_of(posted.type, posted.cell));
     copy_words(posting + 1, point, records->width);
     return posting;
 }
@@ -63,12 +63,12 @@ bool postings_could_serve(const postings *postings, const filter *filter) {
 }
 
 /* One search's use of the postings. */
-typedef struct lookup {
+typedef struct postings_lookup {
     const postings *postings;
     const void *const *roots;
     size_t most;  /* postings that are worth following */
     search plain; /* of the postings' lists, with no filter */
-} lookup;
+} postings_lookup;
 
 typedef struct key_span {
     region region;
@@ -89,11 +89,11 @@ static size_t span_count(const term *test) {
     return test->kind == TERM_IN ? test->set->count : test->low <= test->high;
 }
 
-static znear_status open_span(lookup *self, const term *test, size_t which, key_span *keys, cursor **out) {
+static znear_status open_span(postings_lookup *self, const term *test, size_t which, key_span *keys, hit_cursor **out) {
     int list = list_for(self->postings, test);
     cell low = test->low, high = test->high;
     if (test->kind == TERM_IN)
-        low = high = test->type == ZNEAR_TEXT ? dictionary_seek(test->dictionary, test->set->texts[which]).mark
+        low = high = test->type == ZNEAR_TEXT ? dictionary_lookup(test->dictionary, test->set->texts[which]).fingerprint
                                               : test->set->numbers[which];
     keys->low = key_of_value(test->type, low);
     keys->high = key_of_value(test->type, high);
@@ -102,34 +102,35 @@ static znear_status open_span(lookup *self, const term *test, size_t which, key_
     keys->region.margin = 0;
     keys->region.low = &keys->low;
     keys->region.high = &keys->high;
-    source source = {&self->postings->lists[list].format, self->roots[list]};
-    return source_open_range(&self->plain, &source, &keys->region, out);
+    block_tree blocks = {&self->postings->lists[list].format, self->roots[list]};
+    return block_tree_open_range(&self->plain, &blocks, &keys->region, out);
 }
 
 static znear_status count_postings(void *context, const term *test, size_t *points) {
-    lookup *self = context;
+    postings_lookup *self = context;
     *points = SIZE_MAX;
     if (list_for(self->postings, test) < 0 || span_count(test) > self->most) return ZNEAR_OK;
-    tally tally = {.column = NO_COLUMN};
-    for (size_t which = 0; which < span_count(test) && tally.count <= self->most; which++) {
+    aggregate aggregate = {.column = NO_COLUMN};
+    for (size_t which = 0; which < span_count(test) && aggregate.count <= self->most; which++) {
         key_span keys;
-        cursor *postings;
+        hit_cursor *postings;
         TRY(open_span(self, test, which, &keys, &postings));
-        znear_status status = postings->tally(postings, &tally);
+        znear_status status = postings->aggregate(postings, &aggregate);
         postings->free(postings);
         TRY(status);
     }
-    if (tally.count <= self->most) *points = tally.count;
+    if (aggregate.count <= self->most) *points = aggregate.count;
     return ZNEAR_OK;
 }
 
 /* Appends the points of `main` that a test's postings name. */
-static znear_status follow_postings(lookup *self, const term *test, const source *main, listed *found) {
+static znear_status follow_postings(postings_lookup *self, const term *test, const block_tree *main,
+                                    match_list *found) {
     enum { STEP = 32 };
 
     for (size_t which = 0; which < span_count(test); which++) {
         key_span keys;
-        cursor *postings;
+        hit_cursor *postings;
         TRY(open_span(self, test, which, &keys, &postings));
         znear_status status = ZNEAR_OK;
         for (size_t count = STEP; status == ZNEAR_OK && count == STEP;) {
@@ -147,15 +148,15 @@ static znear_status follow_postings(lookup *self, const term *test, const source
     return ZNEAR_OK;
 }
 
-znear_status postings_list_matches(const postings *postings, const void *const *roots, const source *main,
+znear_status postings_list_matches(const postings *postings, const void *const *roots, const block_tree *main,
                                    search *search) {
     /* Following m postings costs m descents, and a search by place meets a match every n / m points. */
-    lookup self = {postings, roots, 16 + (size_t)sqrt(block_size(main->format, main->root)) / 2};
+    postings_lookup self = {postings, roots, 16 + (size_t)sqrt(block_size(main->format, main->root)) / 2};
     cover cover;
     TRY(filter_cover(&search->filter, count_postings, &self, &cover));
     if (cover.points > self.most) return ZNEAR_OK;
 
-    listed *found = listed_new(cover.points);
+    match_list *found = match_list_new(cover.points);
     znear_status status = found != NULL ? ZNEAR_OK : FAIL_MEMORY();
     for (int i = 0; i < cover.count && status == ZNEAR_OK; i++)
         status = follow_postings(&self, filter_terms(&search->filter) + cover.tests[i], main, found);
@@ -164,8 +165,8 @@ znear_status postings_list_matches(const postings *postings, const void *const *
         return status;
     }
     search->blocks_examined += self.plain.blocks_examined + found->count;
-    listed_sift(found, &search->filter,
-                cover.count > 1 || filter_terms(&search->filter)[cover.tests[0]].kind == TERM_IN);
+    match_list_filter(found, &search->filter,
+                      cover.count > 1 || filter_terms(&search->filter)[cover.tests[0]].kind == TERM_IN);
     search->listed = found;
     return ZNEAR_OK;
 }

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "kinds/morton/list/list.h"
-#include "kinds/morton/source.h"
+#include "kinds/morton/search/block_tree.h"
 
 typedef struct postings {
     const schema *records; /* of the main list */
@@ -17,7 +17,7 @@ typedef struct postings {
     list lists[ZNEAR_MAX_INDEXED_FIELDS];
 } postings;
 
-znear_status postings_init(postings *postings, ground *ground);
+znear_status postings_init(postings *postings, index_context *context);
 
 /* Precedes a writer's put() with these arguments, or its remove() if `is` is NULL. */
 void postings_update(postings *postings, point_ref was, const record *is);
@@ -27,7 +27,7 @@ bool postings_could_serve(const postings *postings, const filter *filter);
 
 /* If the postings show that few points of `main` can pass the search's filter, sets search->listed to those that do.
  * `roots` are those of the postings' lists. */
-znear_status postings_list_matches(const postings *postings, const void *const *roots, const source *main,
+znear_status postings_list_matches(const postings *postings, const void *const *roots, const block_tree *main,
                                    search *search);
 
 znear_status postings_check(const postings *postings, const list *main);

@@ -1,6 +1,6 @@
 #include "kinds/search/enumerator.h"
 
-#include "kinds/search/best.h"
+#include "kinds/search/top_k.h"
 
 /* The hole sinks to the bottom without a comparison that could mispredict, and the last part rises from there. */
 static waiting_part heap_pop(enumerator *self) {
@@ -19,7 +19,7 @@ static waiting_part heap_pop(enumerator *self) {
 /* ---- Runs ---- */
 
 static const schema *schema_of(const enumerator *self) {
-    return &self->search->ground->schema;
+    return &self->search->context->schema;
 }
 
 znear_status enumerator_reserve_runs(enumerator *self) {
@@ -27,7 +27,7 @@ znear_status enumerator_reserve_runs(enumerator *self) {
 }
 
 void enumerator_push_run(enumerator *self, hit first, part added) {
-    if (first.distance > self->reach.within || (self->reach.resumes && first.distance < self->reach.last_distance))
+    if (first.distance > self->limits.within || (self->limits.resumes && first.distance < self->limits.last_distance))
         return;
     waiting_run *runs = self->runs.data;
     size_t at = self->run_count++;
@@ -51,7 +51,7 @@ static waiting_run pop_run(enumerator *self) {
 /* No point of the parts that wait by their gaps is nearer. */
 static double least_unopened(const enumerator *self) {
     if (self->heap_count == 0) return INFINITY;
-    return space_least_distance(&self->search->ground->space, ((const waiting_part *)self->heap.data)->gap);
+    return space_least_distance(&self->search->context->space, ((const waiting_part *)self->heap.data)->gap);
 }
 
 static bool run_is_next(const enumerator *self) {
@@ -71,14 +71,14 @@ static znear_status open_run(enumerator *self) {
 
 INLINE void pool_add(enumerator *self, size_t *count, hit found) {
     ((hit *)self->pool.data)[*count] = found;
-    const schema *schema = &self->search->ground->schema;
-    *count += !reach_excludes(&self->reach, schema, found) &&
+    const schema *schema = &self->search->context->schema;
+    *count += !knn_limits_exclude(&self->limits, schema, found) &&
               (self->last_wanted.ref == NULL || hit_before(schema, found, self->last_wanted));
 }
 
-static void leave_trail(trail *trail, int width, const page *page, int count) {
-    if (trail->count == trail->room || count == 0) return;
-    double *low = trail->lows + trail->count * width, *high = trail->highs + trail->count * width;
+static void trace_page(block_trace *trace, int width, const page *page, int count) {
+    if (trace->count == trace->room || count == 0) return;
+    double *low = trace->lows + trace->count * width, *high = trace->highs + trace->count * width;
     for (int axis = 0; axis < width; axis++) {
         low[axis] = INFINITY;
         high[axis] = -INFINITY;
@@ -89,13 +89,13 @@ static void leave_trail(trail *trail, int width, const page *page, int count) {
             low[axis] = MIN(low[axis], x);
             high[axis] = MAX(high[axis], x);
         }
-    trail->count++;
+    trace->count++;
 }
 
 void enumerator_pool_page(enumerator *self, const page *page, int count, slot_set slots) {
-    const space *space = &self->search->ground->space;
+    const space *space = &self->search->context->space;
     self->search->points_examined += count;
-    if (UNLIKELY(self->search->trail != NULL)) leave_trail(self->search->trail, space->width, page, count);
+    if (UNLIKELY(self->search->trace != NULL)) trace_page(self->search->trace, space->width, page, count);
     if (!filter_is_empty(&self->search->filter)) slots = filter_slots(&self->search->filter, page, slots);
     if (slots == 0) return;
     double distances[PAGE_SLOTS];
@@ -113,7 +113,7 @@ znear_status enumerator_pool_points(enumerator *self, const point_ref *refs, siz
     for (size_t first = 0; first < count; first += PAGE_SLOTS) {
         double distances[PAGE_SLOTS];
         int some = (int)MIN(count - first, PAGE_SLOTS);
-        measure_refs(self->search->ground, &self->from, refs + first, some, distances);
+        measure_refs(self->search->context, &self->from, refs + first, some, distances);
         for (int i = 0; i < some; i++) pool_add(self, &self->pool_count, (hit){distances[i], refs[first + i]});
     }
     self->search->points_examined += count;
@@ -122,7 +122,7 @@ znear_status enumerator_pool_points(enumerator *self, const point_ref *refs, siz
 
 /* Opens parts until the pool has gained `wanted` points. */
 static znear_status open_parts(enumerator *self, size_t wanted) {
-    uint32_t work = 1 + self->search->ground->schema.width / 8;
+    uint32_t work = 1 + self->search->context->schema.width / 8;
     for (size_t goal = self->pool_count + wanted; self->heap_count + self->run_count > 0 && self->pool_count < goal;) {
         if (search_should_stop(self->search, work)) return FAIL_STOPPED();
         TRY(buffer_reserve(&self->heap, self->heap_count + 64, sizeof(waiting_part)));
@@ -150,14 +150,14 @@ static znear_status open_parts(enumerator *self, size_t wanted) {
 
 /* A pool that swells without releasing is full of ties. If only so many points are wanted, the rest can go. */
 static void thin_pool(enumerator *self) {
-    size_t count = self->pool_count, most = self->reach.most;
+    size_t count = self->pool_count, most = self->limits.most;
     if (most == 0 || count < 4 * most + 256) return;
     hit *sorted = self->scratch.data;
-    hits_sort_into(&self->search->ground->schema, self->pool.data, count, sorted, (uint32_t *)(sorted + count));
+    hits_sort_into(&self->search->context->schema, self->pool.data, count, sorted, (uint32_t *)(sorted + count));
     memcpy(self->pool.data, sorted, most * sizeof *sorted);
     self->pool_count = most;
     self->last_wanted = sorted[most - 1];
-    self->outer_gap = space_outer_gap(&self->search->ground->space, self->last_wanted.distance);
+    self->outer_gap = space_outer_gap(&self->search->context->space, self->last_wanted.distance);
 }
 
 /* Moves the points nearer than every unopened part from the pool to the ready list, in order. */
@@ -165,7 +165,7 @@ static znear_status release_points(enumerator *self) {
     size_t count = self->pool_count, released = 0, kept = 0;
     TRY(buffer_reserve(&self->scratch, count + 1, sizeof(hit) + sizeof(uint32_t)));
     TRY(buffer_reserve(&self->ready, count + 1, sizeof(hit)));
-    double frontier = least_unopened(self) * (1 + self->reach.eps);
+    double frontier = least_unopened(self) * (1 + self->limits.eps);
     hit *pool = self->pool.data, *unsorted = self->scratch.data;
     const waiting_run *run = self->run_count > 0 ? self->runs.data : NULL;
     for (size_t i = 0; i < count; i++) {
@@ -176,7 +176,8 @@ static znear_status release_points(enumerator *self) {
         released += ready;
         kept += !ready;
     }
-    hits_sort_into(&self->search->ground->schema, unsorted, released, self->ready.data, (uint32_t *)(unsorted + count));
+    hits_sort_into(&self->search->context->schema, unsorted, released, self->ready.data,
+                   (uint32_t *)(unsorted + count));
     self->pool_count = kept;
     self->ready_count = released;
     self->ready_given = 0;
@@ -184,11 +185,11 @@ static znear_status release_points(enumerator *self) {
     return ZNEAR_OK;
 }
 
-static znear_status enumerator_next(cursor *base, size_t most, const hit_columns *columns, size_t *count) {
+static znear_status enumerator_next(hit_cursor *base, size_t most, const hit_columns *columns, size_t *count) {
     enum { LARGEST_ROUND = 8192 }; /* stays in the cache */
 
     enumerator *self = (enumerator *)base;
-    int width = self->search->ground->schema.width;
+    int width = self->search->context->schema.width;
     for (;;) {
         const hit *ready = (const hit *)self->ready.data;
         size_t giving = MIN(self->ready_count - self->ready_given, most - *count);
@@ -204,13 +205,13 @@ static znear_status enumerator_next(cursor *base, size_t most, const hit_columns
     }
 }
 
-static size_t enumerator_bytes(const cursor *base) {
+static size_t enumerator_bytes(const hit_cursor *base) {
     const enumerator *self = (const enumerator *)base;
     return self->size + self->heap.capacity + self->runs.capacity + self->pool.capacity + self->ready.capacity +
            self->scratch.capacity;
 }
 
-static void enumerator_free(cursor *base) {
+static void enumerator_free(hit_cursor *base) {
     enumerator *self = (enumerator *)base;
     znear_free(self->heap.data);
     znear_free(self->runs.data);
@@ -223,26 +224,26 @@ static void enumerator_free(cursor *base) {
 znear_status enumerator_start(enumerator *self, const double *point) {
     self->heap_count = self->run_count = self->pool_count = self->ready_count = self->ready_given = 0;
     self->last_wanted.ref = NULL;
-    self->outer_gap = space_outer_gap(&self->search->ground->space, self->reach.within);
-    space_probe(&self->search->ground->space, point, &self->from);
+    self->outer_gap = space_outer_gap(&self->search->context->space, self->limits.within);
+    space_probe(&self->search->context->space, point, &self->from);
     return buffer_reserve(&self->heap, 128, sizeof(waiting_part));
 }
 
-void *enumerator_new(size_t size, search *search, const reach *reach, part_opener *open) {
-    const space *space = &search->ground->space;
+void *enumerator_new(size_t size, search *search, const knn_limits *limits, part_opener *open) {
+    const space *space = &search->context->space;
     enumerator *self = znear_malloc(size);
     if (self == NULL) return NULL;
     memset(self, 0, offsetof(enumerator, from));
-    self->cursor = (cursor){.next = enumerator_next, .bytes = enumerator_bytes, .free = enumerator_free};
+    self->cursor = (hit_cursor){.next = enumerator_next, .bytes = enumerator_bytes, .free = enumerator_free};
     self->search = search;
     self->open = open;
     self->size = size;
-    self->reach = *reach;
-    self->inner_gap = reach->resumes ? space_inner_gap(space, reach->last_distance) : 0;
+    self->limits = *limits;
+    self->inner_gap = limits->resumes ? space_inner_gap(space, limits->last_distance) : 0;
     return self;
 }
 
-znear_status enumerator_hand_over(enumerator *self, znear_status status, cursor **out) {
+znear_status enumerator_finish_open(enumerator *self, znear_status status, hit_cursor **out) {
     if (status == ZNEAR_OK)
         *out = &self->cursor;
     else

@@ -36,12 +36,12 @@ typedef struct enumerator enumerator;
 typedef znear_status part_opener(enumerator *self, part opened);
 
 struct enumerator {
-    cursor cursor;
+    hit_cursor cursor;
     search *search;
     part_opener *open;
     size_t size;
     size_t prefetched_bytes; /* of the next part, if parts are addresses */
-    reach reach;
+    knn_limits limits;
     double outer_gap; /* parts beyond this are past the cap */
     double inner_gap; /* parts wholly within this were listed by earlier pages */
 
@@ -53,13 +53,13 @@ struct enumerator {
 };
 
 /* Makes a struct of `size` bytes that starts with an enumerator; the rest is unset. NULL if memory ran out. */
-void *enumerator_new(size_t size, search *search, const reach *reach, part_opener *open);
+void *enumerator_new(size_t size, search *search, const knn_limits *limits, part_opener *open);
 
 /* Empties it, and makes room for the first parts. */
 znear_status enumerator_start(enumerator *self, const double *point);
 
 /* Gives it out as a cursor if `status` is good, and frees it if not. */
-znear_status enumerator_hand_over(enumerator *self, znear_status status, cursor **out);
+znear_status enumerator_finish_open(enumerator *self, znear_status status, hit_cursor **out);
 
 /* All points of the part lie between the gaps `near` and `far`. */
 INLINE void enumerator_push(enumerator *self, double near, double far, part added) {

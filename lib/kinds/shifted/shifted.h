@@ -10,7 +10,7 @@
 #include "kinds/morton/morton.h"
 
 typedef struct shifted {
-    ground *ground;
+    index_context *context;
     morton *whole;
 
     /* Fixed by load(), as the span must suit the data. */
@@ -21,7 +21,7 @@ typedef struct shifted {
     space spaces[MAX_SHIFTS];
     list lists[MAX_SHIFTS]; /* from 1 on */
 
-    size_t strays; /* puts that lay beyond the span */
+    size_t out_of_span; /* puts that lay beyond the span */
 } shifted;
 
 INLINE int orders_for(int dims) {
@@ -32,4 +32,4 @@ INLINE size_t root_of_order(int order) {
     return order == 0 ? 0 : ZNEAR_MAX_INDEXED_FIELDS + (size_t)order;
 }
 
-extern const writer shifted_writer;
+extern const kind_writer shifted_writer;

@@ -2,35 +2,35 @@
 #include "kinds/layered/base.h"
 #include "kinds/shifted/shifted.h"
 
-static shifted *as_shifted(const structure *structure) {
-    return (shifted *)structure;
+static shifted *as_shifted(const index_impl *impl) {
+    return (shifted *)impl;
 }
 
-static structure *whole_of(const structure *self) {
-    return (structure *)as_shifted(self)->whole;
+static index_impl *whole_of(const index_impl *self) {
+    return (index_impl *)as_shifted(self)->whole;
 }
 
-static void shifted_destroy(structure *structure) {
-    if (whole_of(structure) != NULL) morton_writer.destroy(whole_of(structure));
-    for (int order = 1; order < MAX_SHIFTS; order++) list_destroy(&as_shifted(structure)->lists[order]);
-    znear_free(structure);
+static void shifted_destroy(index_impl *impl) {
+    if (whole_of(impl) != NULL) morton_writer.destroy(whole_of(impl));
+    for (int order = 1; order < MAX_SHIFTS; order++) list_destroy(&as_shifted(impl)->lists[order]);
+    znear_free(impl);
 }
 
-static znear_status shifted_create(ground *ground, structure **out) {
+static znear_status shifted_create(index_context *context, index_impl **out) {
     shifted *self = znear_calloc(1, sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
-    *out = (structure *)self;
-    self->ground = ground;
+    *out = (index_impl *)self;
+    self->context = context;
     self->orders = 1;
-    structure *whole;
-    TRY(morton_writer.create(ground, &whole));
+    index_impl *whole;
+    TRY(morton_writer.create(context, &whole));
     self->whole = (morton *)whole;
     return ZNEAR_OK;
 }
 
-static size_t shifted_bytes(const structure *structure) {
-    size_t bytes = sizeof(shifted) + morton_writer.bytes(whole_of(structure));
-    for (int order = 1; order < MAX_SHIFTS; order++) bytes += list_bytes(&as_shifted(structure)->lists[order]);
+static size_t shifted_bytes(const index_impl *impl) {
+    size_t bytes = sizeof(shifted) + morton_writer.bytes(whole_of(impl));
+    for (int order = 1; order < MAX_SHIFTS; order++) bytes += list_bytes(&as_shifted(impl)->lists[order]);
     return bytes;
 }
 
@@ -38,109 +38,109 @@ static size_t point_count(const shifted *self) {
     return self->whole->ids.count;
 }
 
-static znear_status shifted_check(const structure *structure) {
-    const shifted *self = as_shifted(structure);
+static znear_status shifted_check(const index_impl *impl) {
+    const shifted *self = as_shifted(impl);
     for (int order = 1; order < self->orders; order++) {
         size_t count;
         TRY(list_check(&self->lists[order], &count));
         REQUIRE(count == point_count(self), "every order has every point");
     }
-    return morton_writer.check(whole_of(structure));
+    return morton_writer.check(whole_of(impl));
 }
 
-static znear_status shifted_expect(structure *structure, size_t more_points) {
-    return morton_writer.expect(whole_of(structure), more_points);
+static znear_status shifted_expect(index_impl *impl, size_t more_points) {
+    return morton_writer.expect(whole_of(impl), more_points);
 }
 
-static size_t shifted_spare_ids(const structure *structure) {
-    return morton_writer.spare_ids(whole_of(structure));
+static size_t shifted_spare_ids(const index_impl *impl) {
+    return morton_writer.spare_ids(whole_of(impl));
 }
 
-static size_t shifted_row_bytes(const structure *structure, int field_count) {
-    const shifted *self = as_shifted(structure);
-    size_t bytes = morton_writer.row_bytes(whole_of(structure), field_count);
+static size_t shifted_row_bytes(const index_impl *impl, int field_count) {
+    const shifted *self = as_shifted(impl);
+    size_t bytes = morton_writer.row_bytes(whole_of(impl), field_count);
     for (int order = 1; order < self->orders; order++) bytes += list_row_bytes(&self->lists[order], 0);
     return bytes;
 }
 
-static znear_status shifted_reserve(structure *structure, heap_cost extra) {
-    shifted *self = as_shifted(structure);
+static znear_status shifted_reserve(index_impl *impl, arena_cost extra) {
+    shifted *self = as_shifted(impl);
     for (int order = 1; order < self->orders; order++) TRY(list_reserve(&self->lists[order], 0, &extra));
-    return morton_writer.reserve(whole_of(structure), extra);
+    return morton_writer.reserve(whole_of(impl), extra);
 }
 
-static void shifted_prefetch(structure *structure, pending_row *rows, int count) {
-    morton_writer.prefetch(whole_of(structure), rows, count);
+static void shifted_prefetch(index_impl *impl, pending_row *rows, int count) {
+    morton_writer.prefetch(whole_of(impl), rows, count);
 }
 
-static void shifted_prefetch_ids(const structure *structure, const sought_text *ids, int count) {
-    morton_writer.prefetch_ids(whole_of(structure), ids, count);
+static void shifted_prefetch_ids(const index_impl *impl, const id_key *ids, int count) {
+    morton_writer.prefetch_ids(whole_of(impl), ids, count);
 }
 
-static point_ref shifted_find(const structure *structure, const sought_text *id) {
-    return morton_writer.find(whole_of(structure), id);
+static point_ref shifted_find(const index_impl *impl, const id_key *id) {
+    return morton_writer.find(whole_of(impl), id);
 }
 
 /* `was` is in the whole list, or NULL for a new point; `is` is NULL for a deleted one. */
 static void update_orders(shifted *self, point_ref was, const record *is) {
-    int width = self->ground->schema.width;
+    int width = self->context->schema.width;
     if (was != NULL && is != NULL && same_words(ref_point(was, width), is->point, width)) return;
     cell id = is != NULL ? is->id : *ref_id(was, width);
     for (int order = 1; order < self->orders; order++)
         list_update(&self->lists[order], was != NULL ? ref_point(was, width) : NULL, is != NULL ? is->point : NULL, id);
 }
 
-static void shifted_put(structure *structure, point_ref replaced, const record *record) {
-    shifted *self = as_shifted(structure);
+static void shifted_put(index_impl *impl, point_ref replaced, const record *record) {
+    shifted *self = as_shifted(impl);
     update_orders(self, replaced, record);
-    morton_writer.put(whole_of(structure), replaced, record);
+    morton_writer.put(whole_of(impl), replaced, record);
     double key[MAX_DIMS];
-    space_keys(&self->ground->space, record->point, 0, 1, key);
-    bool strays = false;
-    for (int axis = 0; axis < self->ground->space.dims; axis++)
-        strays |= fabs(key[axis] - self->centre[axis]) > self->span;
-    self->strays += strays;
+    space_keys(&self->context->space, record->point, 0, 1, key);
+    bool out_of_span = false;
+    for (int axis = 0; axis < self->context->space.dims; axis++)
+        out_of_span |= fabs(key[axis] - self->centre[axis]) > self->span;
+    self->out_of_span += out_of_span;
 }
 
-static point_ref shifted_find_expired(structure *structure, int64_t now) {
-    return morton_writer.find_expired(whole_of(structure), now);
+static point_ref shifted_find_expired(index_impl *impl, int64_t now) {
+    return morton_writer.find_expired(whole_of(impl), now);
 }
 
-static znear_status shifted_tidy(structure *structure, size_t most, size_t *done) {
-    shifted *self = as_shifted(structure);
+static znear_status shifted_tidy(index_impl *impl, size_t most, size_t *done) {
+    shifted *self = as_shifted(impl);
     for (int order = 1; order < self->orders; order++) TRY(list_tidy(&self->lists[order], 0, most, done));
-    return morton_writer.tidy(whole_of(structure), most, done);
+    return morton_writer.tidy(whole_of(impl), most, done);
 }
 
-static void shifted_remove(structure *structure, point_ref point) {
-    update_orders(as_shifted(structure), point, NULL);
-    morton_writer.remove(whole_of(structure), point);
+static void shifted_remove(index_impl *impl, point_ref point) {
+    update_orders(as_shifted(impl), point, NULL);
+    morton_writer.remove(whole_of(impl), point);
 }
 
-static void shifted_freeze(const structure *structure, roots *out) {
-    const shifted *self = as_shifted(structure);
-    morton_writer.freeze(whole_of(structure), out);
+static void shifted_freeze(const index_impl *impl, version_roots *out) {
+    const shifted *self = as_shifted(impl);
+    morton_writer.freeze(whole_of(impl), out);
     for (int order = 1; order < self->orders; order++) out->root[root_of_order(order)] = self->lists[order].root;
-    bool outgrown = point_count(self) > 16 * self->loaded || self->strays > point_count(self) / 4;
+    bool outgrown = point_count(self) > 16 * self->loaded || self->out_of_span > point_count(self) / 4;
     out->changes = outgrown ? point_count(self) : 0;
 }
 
-static void shifted_revert(structure *structure, const roots *roots) {
-    shifted *self = as_shifted(structure);
-    morton_writer.revert(whole_of(structure), roots);
+static void shifted_revert(index_impl *impl, const version_roots *roots) {
+    shifted *self = as_shifted(impl);
+    morton_writer.revert(whole_of(impl), roots);
     for (int order = 1; order < self->orders; order++)
         list_revert(&self->lists[order], roots->root[root_of_order(order)]);
 }
 
-static cell shifted_soonest(const structure *structure, const roots *roots) {
-    return morton_writer.soonest(whole_of(structure), roots);
+static cell shifted_soonest(const index_impl *impl, const version_roots *roots) {
+    return morton_writer.soonest(whole_of(impl), roots);
 }
 
 /* The proof needs the span to be 4m times the distances that it covers, and any more costs precision. */
-static znear_status choose_span(shifted *self, const cargo *cargo) {
-    const space *space = &self->ground->space;
-    double *keys = cargo_keys(cargo, space), high[MAX_SHIFTS], extent = 0;
-    znear_status status = keys != NULL ? keys_bulk(keys, cargo->count, space->dims, self->centre, high) : FAIL_MEMORY();
+static znear_status choose_span(shifted *self, const rebuild_input *input) {
+    const space *space = &self->context->space;
+    double *keys = rebuild_input_keys(input, space), high[MAX_SHIFTS], extent = 0;
+    znear_status status = keys != NULL ? keys_bulk(keys, input->count, space->dims, self->centre, high) : FAIL_MEMORY();
     znear_free(keys);
     TRY(status);
     for (int axis = 0; axis < space->dims; axis++) extent = MAX(extent, high[axis] - self->centre[axis]);
@@ -148,30 +148,30 @@ static znear_status choose_span(shifted *self, const cargo *cargo) {
     return ZNEAR_OK;
 }
 
-static znear_status shifted_load(structure *structure, cargo *cargo) {
-    shifted *self = as_shifted(structure);
-    ground *ground = self->ground;
-    if (cargo->count == 0) return ZNEAR_OK;
-    TRY(choose_span(self, cargo));
-    self->loaded = cargo->count;
-    for (int orders = orders_for(ground->space.dims); self->orders < orders; self->orders++) {
+static znear_status shifted_load(index_impl *impl, rebuild_input *input) {
+    shifted *self = as_shifted(impl);
+    index_context *context = self->context;
+    if (input->count == 0) return ZNEAR_OK;
+    TRY(choose_span(self, input));
+    self->loaded = input->count;
+    for (int orders = orders_for(context->space.dims); self->orders < orders; self->orders++) {
         space *space = &self->spaces[self->orders];
-        *space = ground->space;
+        *space = context->space;
         space->shift = self->span * self->orders / orders;
-        TRY(list_init(&self->lists[self->orders], space, &ground->schema, &ground->heap, NULL));
+        TRY(list_init(&self->lists[self->orders], space, &context->schema, &context->arena, NULL));
     }
-    TRY(shifted_expect(structure, cargo->count));
-    for (size_t i = 0; i < cargo->count; i++) {
+    TRY(shifted_expect(impl, input->count));
+    for (size_t i = 0; i < input->count; i++) {
         record record;
-        CHECK_CANCELLED(cargo);
-        TRY(cargo->read(cargo, cargo->refs[i], &record));
-        shifted_put(structure, NULL, &record);
+        CHECK_CANCELLED(input);
+        TRY(input->read(input, input->refs[i], &record));
+        shifted_put(impl, NULL, &record);
     }
-    self->strays = 0;
+    self->out_of_span = 0;
     return ZNEAR_OK;
 }
 
-const writer shifted_writer = {
+const kind_writer shifted_writer = {
     .create = shifted_create,
     .destroy = shifted_destroy,
     .bytes = shifted_bytes,

@@ -45,18 +45,18 @@ void codebook_encode_query(const codebook *book, const double *point, code *code
     codebook_encode(book, rounded, code);
 }
 
-znear_status codebook_encode_all(const codebook *book, const cargo *cargo, char *blocks) {
+znear_status codebook_encode_all(const codebook *book, const rebuild_input *input, char *blocks) {
     enum { GROUP = 32 }; /* vectors that share each read of the basis */
 
     size_t dimension = (size_t)book->dimension, size = (size_t)book->size, first = 0;
     float *centred = znear_malloc(GROUP * (dimension + size) * sizeof *centred), squares[GROUP];
     if (centred == NULL) return FAIL_MEMORY();
     float *projected = centred + GROUP * dimension;
-    for (; first < cargo->count && !cargo_is_cancelled(cargo); first += GROUP) {
-        size_t count = MIN(cargo->count - first, GROUP);
+    for (; first < input->count && !rebuild_input_is_cancelled(input); first += GROUP) {
+        size_t count = MIN(input->count - first, GROUP);
         for (size_t i = 0; i < count; i++)
             squares[i] =
-                codebook_centre(book, ref_vector(cargo->refs[first + i], book->dimension), centred + i * dimension);
+                codebook_centre(book, ref_vector(input->refs[first + i], book->dimension), centred + i * dimension);
         book->kernels->multiply((matrix){centred, dimension, 1}, book->basis, projected, count, dimension, size);
         for (size_t i = 0; i < count; i++) {
             code code;
@@ -65,5 +65,5 @@ znear_status codebook_encode_all(const codebook *book, const cargo *cargo, char 
         }
     }
     znear_free(centred);
-    return first < cargo->count ? FAIL_STOPPED() : ZNEAR_OK;
+    return first < input->count ? FAIL_STOPPED() : ZNEAR_OK;
 }

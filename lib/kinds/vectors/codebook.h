@@ -13,17 +13,17 @@ typedef struct codebook {
     const float *basis; /* `size` numbers for each coordinate; its columns are orthonormal, or zero */
 } codebook;
 
-/* Sets the scale, and fills `mean` and `basis`, from a sample of the cargo. The rest must be set. The axes come in
+/* Sets the scale, and fills `mean` and `basis`, from a sample of the input. The rest must be set. The axes come in
  * order of variance, so any first few make a codebook too. */
-znear_status codebook_learn(codebook *book, const cargo *cargo, double *mean, float *basis);
+znear_status codebook_learn(codebook *book, const rebuild_input *input, double *mean, float *basis);
 
 void codebook_encode(const codebook *book, const single *vector, code *code);
 
 /* The same for a query, as callers give it. */
 void codebook_encode_query(const codebook *book, const double *point, code *code);
 
-/* Stores the cargo's codes in blocks, in its own order. */
-znear_status codebook_encode_all(const codebook *book, const cargo *cargo, char *blocks);
+/* Stores the input's codes in blocks, in its own order. */
+znear_status codebook_encode_all(const codebook *book, const rebuild_input *input, char *blocks);
 
 INLINE const single *ref_vector(point_ref ref, int dimension) {
     return (const single *)ref_point(ref, (dimension + 1) / 2);

@@ -54,7 +54,7 @@ void code_complete(code *code, int size, double lost_square) {
     code->rank = square + (int32_t)MIN(lost_share * MAX(lost_square, 0), 0x1p29);
 }
 
-znear_status pool_begin(pool *pool, size_t wanted) {
+znear_status candidate_pool_begin(candidate_pool *pool, size_t wanted) {
     size_t room = 3 * wanted + 256, stride = room + 2 * (size_t)CODES;
     TRY(buffer_reserve(&pool->memory, 2 * stride, sizeof(int32_t)));
     pool->scores = pool->memory.data;

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "kinds/search/folio.h"
+#include "kinds/search/page_array.h"
 
 enum { CODES = 16, MAX_CODE_BYTES = 256, CODE_BIAS = 128 /* added to stored bytes */ };
 
@@ -49,20 +49,20 @@ typedef struct run {
 } run;
 
 /* The rows with the least scores so far. A score is a squared distance between codes, less a constant. */
-typedef struct pool {
+typedef struct candidate_pool {
     buffer memory; /* starts as {0}; free its data */
     int32_t *scores;
     uint32_t *rows;
     size_t count, wanted, room;
     int32_t threshold; /* no higher score is among the wanted */
     size_t scored;
-} pool;
+} candidate_pool;
 
 /* Empties it. */
-znear_status pool_begin(pool *pool, size_t wanted);
+znear_status candidate_pool_begin(candidate_pool *pool, size_t wanted);
 
 /* Rows to be scored. */
-typedef struct sifting {
+typedef struct code_scan {
     const char *blocks;
     int size;
     const run *runs;
@@ -70,7 +70,7 @@ typedef struct sifting {
     const uint8_t *by_row;    /* the same codes a row at a time, if runs are single rows; else NULL */
     const int32_t *ranks;     /* with those */
     const slot_set *left_out; /* for each page, rows to pass over; may be NULL */
-} sifting;
+} code_scan;
 
 INLINE size_t code_row_bytes(int size) {
     return round_up((size_t)size, CACHE_LINE);
@@ -92,17 +92,17 @@ typedef struct vector_kernels {
     void (*quantize)(const float *projected, int size, int8_t *bytes, float *square, float *error);
 
     /* Leaves in the pool the wanted rows and perhaps a few more, in no order. */
-    void (*sift)(const sifting *rows, const code *from, pool *pool);
+    void (*scan_codes)(const code_scan *rows, const code *from, candidate_pool *pool);
 
     /* Puts a sifted pool in order of score, in quadratic time. */
-    void (*order)(pool *pool);
+    void (*order)(candidate_pool *pool);
 
     /* The row with the least score among the first `count`. */
     uint32_t (*least)(const char *blocks, int size, size_t count, const code *from);
 
-    /* For the two blocks of a page: the rows that may be within `reach`, in units of the code. Unless NULL, `gaps` gets
-     * the squared distance of each code. */
-    slot_set (*within)(const char *blocks, int size, const code *from, float reach, float *gaps);
+    /* For the two blocks of a page: the rows that may be within `radius`, in units of the code. Unless NULL, `gaps`
+     * gets the squared distance of each code. */
+    slot_set (*within)(const char *blocks, int size, const code *from, float radius, float *gaps);
 } vector_kernels;
 
 const vector_kernels *vector_kernels_for(const space *space);

@@ -114,14 +114,14 @@ INLINE block_ints score_block(const char *block, int size, const code *from, con
     return scores;
 }
 
-static size_t count_at_most(const pool *pool, int32_t threshold) {
+static size_t count_at_most(const candidate_pool *pool, int32_t threshold) {
     size_t count = 0;
     for (size_t at = 0; at < pool->count; at += FLOATS)
         count += (size_t)__builtin_popcount(ints_at_most(*(const ints *)(pool->scores + at), ints_all(threshold)));
     return count;
 }
 
-INLINE size_t keep_lanes(pool *pool, size_t count, ints scores, ints rows, uint32_t lanes) {
+INLINE size_t keep_lanes(candidate_pool *pool, size_t count, ints scores, ints rows, uint32_t lanes) {
     ints_compress(pool->scores + count, scores, lanes);
     ints_compress(pool->rows + count, rows, lanes);
     return count + (size_t)__builtin_popcount(lanes);
@@ -129,7 +129,7 @@ INLINE size_t keep_lanes(pool *pool, size_t count, ints scores, ints rows, uint3
 
 /* Finds by bisection a threshold that keeps the wanted number, or up to `spare` more. Of many equal scores the first
  * are kept. */
-static void tighten(pool *pool, size_t spare) {
+static void tighten(candidate_pool *pool, size_t spare) {
     size_t count = pool->count, kept = 0, ties = count;
     if (count <= pool->wanted + spare) return;
     *(ints *)(pool->scores + count) = ints_all(INT32_MAX);
@@ -165,13 +165,13 @@ static void tighten(pool *pool, size_t spare) {
     pool->threshold = (int32_t)high - (count > pool->wanted + spare);
 }
 
-INLINE void sift_run(bool picky, int size, const sifting *rows, run run, const code *from, pool *pool) {
+INLINE void scan_run(bool masked, int size, const code_scan *rows, run run, const code *from, candidate_pool *pool) {
     size_t end = (size_t)run.first + run.count, count = pool->count;
     ints threshold = ints_all(pool->threshold);
     uint32_t lanes = ~low_bits((int)(run.first % CODES));
     for (size_t first = (size_t)run.first / CODES * CODES; first < end; first += CODES, lanes = UINT32_MAX) {
         lanes &= low_bits((int)MIN(end - first, CODES));
-        if (picky) {
+        if (masked) {
             lanes &= ~(rows->left_out[first / PAGE_SLOTS] >> first % PAGE_SLOTS);
             if (lanes == 0) continue;
         }
@@ -191,15 +191,15 @@ INLINE void sift_run(bool picky, int size, const sifting *rows, run run, const c
     pool->scored += run.count;
 }
 
-INLINE void sift_runs(bool picky, int size, const sifting *rows, const code *from, pool *pool) {
+INLINE void scan_runs(bool masked, int size, const code_scan *rows, const code *from, candidate_pool *pool) {
     for (size_t i = 0; i < rows->run_count; i++) {
-        if (i + 1 < rows->run_count && !picky)
+        if (i + 1 < rows->run_count && !masked)
             prefetch_bytes(code_block(rows->blocks, size, rows->runs[i + 1].first), 2 * code_block_bytes(size));
-        sift_run(picky, size, rows, rows->runs[i], from, pool);
+        scan_run(masked, size, rows, rows->runs[i], from, pool);
     }
 }
 
-static void sift_single_rows(const sifting *rows, const code *from, pool *pool) {
+static void scan_single_rows(const code_scan *rows, const code *from, candidate_pool *pool) {
     enum { AHEAD = 12 };
 
     size_t stride = code_row_bytes(rows->size);
@@ -221,20 +221,20 @@ static void sift_single_rows(const sifting *rows, const code *from, pool *pool) 
     }
 }
 
-static void sift(const sifting *rows, const code *from, pool *pool) {
+static void scan_codes(const code_scan *rows, const code *from, candidate_pool *pool) {
     if (rows->by_row != NULL)
-        sift_single_rows(rows, from, pool);
+        scan_single_rows(rows, from, pool);
     else if (rows->left_out != NULL)
-        sift_runs(true, rows->size, rows, from, pool);
+        scan_runs(true, rows->size, rows, from, pool);
     else if (rows->size == 64)
-        sift_runs(false, 64, rows, from, pool);
+        scan_runs(false, 64, rows, from, pool);
     else
-        sift_runs(false, rows->size, rows, from, pool);
+        scan_runs(false, rows->size, rows, from, pool);
     tighten(pool, pool->wanted / 16);
 }
 
 /* Each row's place is the number that come before it. */
-static void order(pool *pool) {
+static void order(candidate_pool *pool) {
     size_t count = pool->count;
     int32_t *scores = pool->scores, *sorted_scores = scores + count + FLOATS;
     uint32_t *sorted_rows = pool->rows + count;
@@ -265,7 +265,7 @@ static uint32_t least(const char *blocks, int size, size_t count, const code *fr
     return (uint32_t)ints_least(best_rows | ((best != ints_least(best)) & INT32_MAX))[0];
 }
 
-static slot_set within(const char *blocks, int size, const code *from, float reach, float *gaps) {
+static slot_set within(const char *blocks, int size, const code *from, float radius, float *gaps) {
     slot_set near = 0;
     for (int first = 0; first < PAGE_SLOTS; first += CODES) {
         const char *block = code_block(blocks, size, (size_t)first);
@@ -273,7 +273,7 @@ static slot_set within(const char *blocks, int size, const code *from, float rea
         block_ints scores = score_block(block, size, from, tail->square);
         for (int v = 0; v < BLOCK_VECTORS; v++) {
             floats square = __builtin_convertvector(scores.lanes[v] + from->square, floats);
-            floats allowed = ((const floats *)tail->slack)[v] + (reach + from->slack);
+            floats allowed = ((const floats *)tail->slack)[v] + (radius + from->slack);
             near |= floats_at_most(square, allowed * allowed) << (first + v * FLOATS);
             if (gaps != NULL) ((floats *)(gaps + first))[v] = square;
         }
@@ -281,4 +281,4 @@ static slot_set within(const char *blocks, int size, const code *from, float rea
     return near;
 }
 
-const vector_kernels PER_ISA(vector_kernel_table) = {multiply, centre, quantize, sift, order, least, within};
+const vector_kernels PER_ISA(vector_kernel_table) = {multiply, centre, quantize, scan_codes, order, least, within};

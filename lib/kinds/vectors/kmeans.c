@@ -3,7 +3,7 @@
  * A tier is a set of codes, grouped by their nearest centre. The centres are a tier themselves, and so on up to one
  * that is small enough to scan. A search comes down through the nearest centres of each tier, in order of distance. */
 #include "base/random.h"
-#include "kinds/vectors/finder.h"
+#include "kinds/vectors/candidate_index.h"
 
 enum {
     POINTS_PER_CELL = 96,
@@ -43,12 +43,12 @@ static uint32_t name_of(const tier *self, uint32_t member) {
 /* ---- Searching ---- */
 
 static znear_status select_members(const codebook *book, const tier *self, const code *from, size_t wanted,
-                                   workspace *workspace);
+                                   search_workspace *workspace);
 
 /* Sets the runs to the members of the cells nearest a code. */
-static znear_status route_in(const codebook *book, const tier *self, const code *from, size_t cells,
-                             workspace *workspace) {
-    const pool *centres = &workspace->pool;
+static znear_status select_cells(const codebook *book, const tier *self, const code *from, size_t cells,
+                                 search_workspace *workspace) {
+    const candidate_pool *centres = &workspace->pool;
     if (self->above != NULL) TRY(select_members(book, self->above, from, cells, workspace));
     TRY(buffer_reserve(&workspace->runs, self->above != NULL ? centres->count + 1 : 1, sizeof(run)));
     run *runs = workspace->runs.data;
@@ -63,16 +63,16 @@ static znear_status route_in(const codebook *book, const tier *self, const code 
 
 /* Leaves the nearest members in the pool. */
 static znear_status select_members(const codebook *book, const tier *self, const code *from, size_t wanted,
-                                   workspace *workspace) {
-    TRY(route_in(book, self, from, 12 + wanted / 2, workspace));
-    TRY(pool_begin(&workspace->pool, wanted));
-    book->kernels->sift(&(sifting){self->blocks, book->size, workspace->runs.data, workspace->run_count}, from,
-                        &workspace->pool);
+                                   search_workspace *workspace) {
+    TRY(select_cells(book, self, from, 12 + wanted / 2, workspace));
+    TRY(candidate_pool_begin(&workspace->pool, wanted));
+    book->kernels->scan_codes(&(code_scan){self->blocks, book->size, workspace->runs.data, workspace->run_count}, from,
+                              &workspace->pool);
     if (workspace->pool.count <= MOST_ORDERED) book->kernels->order(&workspace->pool);
     return ZNEAR_OK;
 }
 
-static znear_status nearest_name(const codebook *book, const tier *self, const code *from, workspace *workspace,
+static znear_status nearest_name(const codebook *book, const tier *self, const code *from, search_workspace *workspace,
                                  uint32_t *name) {
     if (self->above == NULL) {
         *name = book->kernels->least(self->blocks, book->size, self->count, from);
@@ -83,22 +83,24 @@ static znear_status nearest_name(const codebook *book, const tier *self, const c
     return ZNEAR_OK;
 }
 
-static znear_status kmeans_route(const finder *finder, const code *from, size_t checks, workspace *workspace) {
-    size_t cells = (checks * finder->centre_count + finder->count - 1) / finder->count;
-    return route_in(&finder->book, finder->routes, from, MAX(cells, 1), workspace);
+static znear_status kmeans_select_rows(const candidate_index *index, const code *from, size_t checks,
+                                       search_workspace *workspace) {
+    size_t cells = (checks * index->centre_count + index->count - 1) / index->count;
+    return select_cells(&index->book, index->quantizer_data, from, MAX(cells, 1), workspace);
 }
 
 /* ---- Building ---- */
 
 /* Sets cells[i] to the name of the centre nearest code rows[i], or code i if `rows` is NULL. */
 static znear_status assign(const codebook *book, const tier *centres, const char *blocks, const uint32_t *rows,
-                           size_t count, const cargo *cargo, uint32_t *cells) {
-    workspace workspace = {0};
+                           size_t count, const rebuild_input *input, uint32_t *cells) {
+    search_workspace workspace = {0};
     znear_status status = ZNEAR_OK;
     for (size_t i = 0; i < count && status == ZNEAR_OK; i++) {
         code code;
         code_load(blocks, book->size, rows != NULL ? rows[i] : i, &code);
-        status = cargo_is_cancelled(cargo) ? FAIL_STOPPED() : nearest_name(book, centres, &code, &workspace, &cells[i]);
+        status = rebuild_input_is_cancelled(input) ? FAIL_STOPPED()
+                                                   : nearest_name(book, centres, &code, &workspace, &cells[i]);
     }
     workspace_release(&workspace);
     return status;
@@ -118,11 +120,12 @@ static void group(const codebook *book, tier *self, const char *members, const u
     }
 }
 
-static znear_status tier_new(const codebook *book, const char *members, size_t count, const cargo *cargo, tier **out);
+static znear_status tier_new(const codebook *book, const char *members, size_t count, const rebuild_input *input,
+                             tier **out);
 
 /* On failure too, *out is to be freed. With no centres, it is the top. */
 static znear_status tier_around(const codebook *book, const char *members, size_t count, const char *centres, size_t k,
-                                const cargo *cargo, tier **out) {
+                                const rebuild_input *input, tier **out) {
     tier *self = *out = znear_calloc(1, sizeof *self);
     if (self == NULL || (self->blocks = code_blocks_new(book->size, count)) == NULL) return FAIL_MEMORY();
     self->count = count;
@@ -132,25 +135,26 @@ static znear_status tier_around(const codebook *book, const char *members, size_
         return ZNEAR_OK;
     }
 
-    TRY(tier_new(book, centres, k, cargo, &self->above));
+    TRY(tier_new(book, centres, k, input, &self->above));
     self->bytes += self->above->bytes + k * sizeof *self->starts;
     self->names = znear_malloc(count * sizeof *self->names);
     self->starts = znear_calloc(k + 2, sizeof *self->starts);
     uint32_t *cells = znear_malloc(count * sizeof *cells);
     znear_status status = cells != NULL && self->names != NULL && self->starts != NULL
-                              ? assign(book, self->above, members, NULL, count, cargo, cells)
+                              ? assign(book, self->above, members, NULL, count, input, cells)
                               : FAIL_MEMORY();
     if (status == ZNEAR_OK) group(book, self, members, cells);
     znear_free(cells);
     return status;
 }
 
-static znear_status tier_new(const codebook *book, const char *members, size_t count, const cargo *cargo, tier **out) {
-    if (count <= MOST_AT_THE_TOP) return tier_around(book, members, count, NULL, 0, cargo, out);
+static znear_status tier_new(const codebook *book, const char *members, size_t count, const rebuild_input *input,
+                             tier **out) {
+    if (count <= MOST_AT_THE_TOP) return tier_around(book, members, count, NULL, 0, input, out);
     size_t k = count / CENTRES_PER_CELL;
     char *centres = code_blocks_new(book->size, k);
-    znear_status status = centres != NULL ? kmeans_cluster(book, members, count, cargo, centres, k) : FAIL_MEMORY();
-    if (status == ZNEAR_OK) status = tier_around(book, members, count, centres, k, cargo, out);
+    znear_status status = centres != NULL ? kmeans_cluster(book, members, count, input, centres, k) : FAIL_MEMORY();
+    if (status == ZNEAR_OK) status = tier_around(book, members, count, centres, k, input, out);
     znear_free(centres);
     return status;
 }
@@ -162,7 +166,7 @@ typedef struct clustering {
     char *centres;
     uint32_t *rows, *cells; /* of the samples */
     int64_t *sums;          /* for each centre: of each byte, and then of its members */
-    dice dice;
+    rng rng;
 } clustering;
 
 /* A centre with no members starts again at a random code. */
@@ -171,8 +175,7 @@ static void move_centres(clustering *self) {
     code code;
     for (size_t centre = 0; centre < self->k; centre++) {
         int64_t *sums = self->sums + centre * (size + 1);
-        if (sums[size] == 0)
-            code_load(self->blocks, size, dice_sample(&self->dice, centre, self->k, self->count), &code);
+        if (sums[size] == 0) code_load(self->blocks, size, rng_sample(&self->rng, centre, self->k, self->count), &code);
         for (int at = 0; sums[size] > 0 && at < size; at++)
             code.bytes[at] = (int8_t)lrint((double)sums[at] / (double)sums[size]);
         code_complete(&code, size, 0);
@@ -182,14 +185,14 @@ static void move_centres(clustering *self) {
 }
 
 /* One step of Lloyd's method, on a fresh sample. */
-static znear_status improve(clustering *self, const cargo *cargo) {
+static znear_status improve(clustering *self, const rebuild_input *input) {
     int size = self->book->size;
     for (size_t i = 0; i < self->samples; i++)
-        self->rows[i] = (uint32_t)dice_sample(&self->dice, i, self->samples, self->count);
+        self->rows[i] = (uint32_t)rng_sample(&self->rng, i, self->samples, self->count);
     tier *centres = NULL;
-    znear_status status = tier_new(self->book, self->centres, self->k, cargo, &centres);
+    znear_status status = tier_new(self->book, self->centres, self->k, input, &centres);
     if (status == ZNEAR_OK)
-        status = assign(self->book, centres, self->blocks, self->rows, self->samples, cargo, self->cells);
+        status = assign(self->book, centres, self->blocks, self->rows, self->samples, input, self->cells);
     tier_free(centres);
     TRY(status);
     for (size_t i = 0; i < self->samples; i++) {
@@ -203,8 +206,8 @@ static znear_status improve(clustering *self, const cargo *cargo) {
     return ZNEAR_OK;
 }
 
-znear_status kmeans_cluster(const codebook *book, const char *blocks, size_t count, const cargo *cargo, char *centres,
-                            size_t k) {
+znear_status kmeans_cluster(const codebook *book, const char *blocks, size_t count, const rebuild_input *input,
+                            char *centres, size_t k) {
     size_t samples = MIN(count, k * SAMPLES_PER_CENTRE);
     clustering self = {book,
                        blocks,
@@ -217,34 +220,35 @@ znear_status kmeans_cluster(const codebook *book, const char *blocks, size_t cou
                        znear_calloc(k * (book->size + 1), sizeof(int64_t))};
     znear_status status = self.rows != NULL && self.cells != NULL && self.sums != NULL ? ZNEAR_OK : FAIL_MEMORY();
     if (status == ZNEAR_OK) move_centres(&self);
-    for (int turn = 0; turn < ITERATIONS && status == ZNEAR_OK; turn++) status = improve(&self, cargo);
+    for (int turn = 0; turn < ITERATIONS && status == ZNEAR_OK; turn++) status = improve(&self, input);
     znear_free(self.rows);
     znear_free(self.cells);
     znear_free(self.sums);
     return status;
 }
 
-/* The rows are the lowest tier, whose blocks the finder takes over. */
-static znear_status kmeans_build(finder *finder, const znear_tuning *tuning, const cargo *cargo, uint32_t *order) {
+/* The rows are the lowest tier, whose blocks the candidate index takes over. */
+static znear_status kmeans_build(candidate_index *index, const znear_tuning *tuning, const rebuild_input *input,
+                                 uint32_t *order) {
     (void)tuning;
     tier *rows = NULL;
     znear_status status =
-        tier_around(&finder->book, finder->blocks, finder->count, finder->centres, finder->centre_count, cargo, &rows);
-    finder->routes = rows;
+        tier_around(&index->book, index->blocks, index->count, index->centres, index->centre_count, input, &rows);
+    index->quantizer_data = rows;
     TRY(status);
     ASSUME(rows->names != NULL);
-    memcpy(order, rows->names, finder->count * sizeof *order);
-    znear_free(finder->blocks);
+    memcpy(order, rows->names, index->count * sizeof *order);
+    znear_free(index->blocks);
     znear_free(rows->names);
-    finder->blocks = rows->blocks;
-    finder->bytes = rows->bytes;
+    index->blocks = rows->blocks;
+    index->bytes = rows->bytes;
     rows->blocks = NULL;
     rows->names = NULL;
     return ZNEAR_OK;
 }
 
-static void kmeans_release(finder *finder) {
-    tier_free(finder->routes);
+static void kmeans_release(candidate_index *index) {
+    tier_free(index->quantizer_data);
 }
 
-const router kmeans_router = {"kmeans", 1, kmeans_build, kmeans_release, kmeans_route};
+const coarse_quantizer kmeans_quantizer = {"kmeans", 1, kmeans_build, kmeans_release, kmeans_select_rows};

@@ -7,7 +7,7 @@ enum { MOST_SAMPLES = 4096, ITERATIONS = 8 };
 
 typedef struct learner {
     codebook *book;
-    const cargo *cargo;
+    const rebuild_input *input;
     size_t samples, dimension, stride; /* the dimension, rounded up for multiply() */
     float *sample;                     /* a row of `stride` for each */
     float *covariance, *product;
@@ -16,8 +16,8 @@ typedef struct learner {
 } learner;
 
 static const single *sampled(const learner *self, size_t i) {
-    size_t row = dice_sample(&(dice){1, i}, i, self->samples, self->cargo->count);
-    return ref_vector(self->cargo->refs[row], self->book->dimension);
+    size_t row = rng_sample(&(rng){1, i}, i, self->samples, self->input->count);
+    return ref_vector(self->input->refs[row], self->book->dimension);
 }
 
 static void centre_sample(learner *self) {
@@ -49,7 +49,7 @@ static void find_bulk(learner *self, double *mean) {
 }
 
 /* Draws outliers in, and then moves the centre to the mean. */
-static void tame_sample(learner *self, double *mean) {
+static void clamp_outliers(learner *self, double *mean) {
     const float farthest = 4;
     centre_sample(self);
     for (size_t axis = 0; axis < self->dimension; axis++) self->columns[axis] = 0;
@@ -89,17 +89,17 @@ static znear_status iterate(learner *self, float *basis) {
     size_t dimension = self->dimension, size = (size_t)self->book->size;
     float trace = 1;
     for (size_t axis = 0; axis < dimension; axis += CODES) {
-        CHECK_CANCELLED(self->cargo);
+        CHECK_CANCELLED(self->input);
         kernels->multiply((matrix){self->sample + axis, 1, self->stride}, self->sample,
                           self->covariance + axis * self->stride, MIN(dimension - axis, CODES), self->samples,
                           self->stride);
     }
     for (size_t axis = 0; axis < dimension; axis++) trace += self->covariance[axis * (self->stride + 1)];
     for (size_t axis = 0; axis < dimension; axis++) self->covariance[axis * (self->stride + 1)] += trace * 0x1p-20F;
-    dice dice = {2};
-    for (size_t i = 0; i < dimension * size; i++) basis[i] = (float)(dice_fraction(&dice) - 0.5);
+    rng rng = {2};
+    for (size_t i = 0; i < dimension * size; i++) basis[i] = (float)(rng_fraction(&rng) - 0.5);
     for (int turn = 0; turn < ITERATIONS; turn++) {
-        CHECK_CANCELLED(self->cargo);
+        CHECK_CANCELLED(self->input);
         kernels->multiply((matrix){self->covariance, self->stride, 1}, basis, self->product, dimension, dimension,
                           size);
         for (size_t i = 0; i < dimension * size; i++) self->columns[i % size * dimension + i / size] = self->product[i];
@@ -122,11 +122,11 @@ static void fit_scale(learner *self, const float *basis) {
     self->book->scale *= INT8_MAX / MAX(rank_quantile(self->ranks, self->samples, 0.999), 0x1p-10);
 }
 
-znear_status codebook_learn(codebook *book, const cargo *cargo, double *mean, float *basis) {
-    size_t samples = MIN(cargo->count, MOST_SAMPLES), dimension = (size_t)book->dimension;
+znear_status codebook_learn(codebook *book, const rebuild_input *input, double *mean, float *basis) {
+    size_t samples = MIN(input->count, MOST_SAMPLES), dimension = (size_t)book->dimension;
     size_t stride = round_up(dimension, CODES), size = (size_t)book->size;
     learner self = {book,
-                    cargo,
+                    input,
                     samples,
                     dimension,
                     stride,
@@ -143,7 +143,7 @@ znear_status codebook_learn(codebook *book, const cargo *cargo, double *mean, fl
         status = FAIL_MEMORY();
     } else {
         find_bulk(&self, mean);
-        tame_sample(&self, mean);
+        clamp_outliers(&self, mean);
         status = iterate(&self, basis);
         if (status == ZNEAR_OK) fit_scale(&self, basis);
     }

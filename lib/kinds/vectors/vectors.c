@@ -1,40 +1,40 @@
 #include "kinds/vectors/vectors.h"
 
-static znear_status vector_build(base *base, ground *ground, cargo *cargo) {
+static znear_status vector_build(base *base, index_context *context, rebuild_input *input) {
     vector_base *self = (vector_base *)base;
-    uint32_t *order = znear_malloc(cargo->count * sizeof *order);
+    uint32_t *order = znear_malloc(input->count * sizeof *order);
     if (order == NULL) return FAIL_MEMORY();
-    for (uint32_t row = 0; row < cargo->count; row++) order[row] = row;
+    for (uint32_t row = 0; row < input->count; row++) order[row] = row;
     znear_status status =
-        cargo->count >= LEAST_TO_LEARN ? training_apply(ground, cargo, &self->finder, order) : ZNEAR_OK;
-    if (status == ZNEAR_OK) status = base_fill(base, cargo, order);
-    base->bytes += self->finder.bytes + (ground->training != NULL ? ground->training->size : 0);
+        input->count >= LEAST_TO_LEARN ? training_apply(context, input, &self->index, order) : ZNEAR_OK;
+    if (status == ZNEAR_OK) status = base_fill(base, input, order);
+    base->bytes += self->index.bytes + (context->training != NULL ? context->training->size : 0);
     znear_free(order);
     return status;
 }
 
 static void vector_release(base *base) {
-    finder_release(&((vector_base *)base)->finder);
+    candidate_index_release(&((vector_base *)base)->index);
 }
 
 static void vector_explain(const base *base, znear_method *method) {
-    const finder *finder = &((const vector_base *)base)->finder;
-    const znear_tuning *tuning = &base->ground->tuning;
-    if (finder->router == NULL) {
+    const candidate_index *index = &((const vector_base *)base)->index;
+    const znear_tuning *tuning = &base->context->tuning;
+    if (index->quantizer == NULL) {
         EXPLAIN(method, "under %d points, so an exact scan answers every query", LEAST_TO_LEARN);
         return;
     }
     int level = MIN(level_of_recall(target_recall(tuning)), LEVELS - 1);
-    effort effort = effort_at_level(finder, level, 10);
+    search_effort effort = effort_at_level(index, level, 10);
     static const char *const trees[] = {"rotated trees", "reflected trees", "random-axis trees"};
-    bool grows_trees = finder->router == &forest_router;
-    method->recall = finder->calibration.recalls[level];
+    bool is_forest = index->quantizer == &forest_quantizer;
+    method->recall = index->calibration.recalls[level];
     EXPLAIN(method,
             "%s with %zu %s and %d-byte codes; for 10 neighbours at a recall of %g it checks about %u codes and "
             "measures %u points. With no recall or checks, a pruned scan answers exactly",
-            finder->router->name,
-            grows_trees ? (size_t)(tuning->trees != 0 ? tuning->trees : DEFAULT_TREES) : finder->centre_count,
-            grows_trees ? trees[tuning->variant] : "cells", finder->book.size, target_recall(tuning), effort.checks,
+            index->quantizer->name,
+            is_forest ? (size_t)(tuning->trees != 0 ? tuning->trees : DEFAULT_TREES) : index->centre_count,
+            is_forest ? trees[tuning->variant] : "cells", index->book.size, target_recall(tuning), effort.checks,
             effort.rerank);
 }
 
@@ -42,17 +42,18 @@ static const base_kind vector_base_kind = {.size = sizeof(vector_base),
                                            .build = vector_build,
                                            .release = vector_release,
                                            .reader = &vector_reader,
-                                           .recent = &ledger_kind,
+                                           .recent = &delta_store_kind,
                                            .explain = vector_explain};
 
-static promise vector_promise(const ground *ground, const reach *reach, size_t k) {
-    (void)ground;
+static guarantee vector_guarantee(const index_context *context, const knn_limits *limits, size_t k) {
+    (void)context;
     (void)k;
-    if (reach->checks > 0) return (promise){ZNEAR_BUDGET, (double)reach->checks};
-    return reach->recall > 0 && !reach->exact ? (promise){ZNEAR_RECALL, reach->recall} : promise_of_eps(reach->eps);
+    if (limits->checks > 0) return (guarantee){ZNEAR_BUDGET, (double)limits->checks};
+    return limits->recall > 0 && !limits->exact ? (guarantee){ZNEAR_RECALL, limits->recall}
+                                                : guarantee_of_eps(limits->eps);
 }
 
-static znear_status kmeans_admit(znear_config *config, znear_tuning *taken) {
+static znear_status kmeans_validate(znear_config *config, znear_tuning *taken) {
     (void)taken;
     return config->metric == ZNEAR_L2 || config->metric == ZNEAR_COSINE
                ? ZNEAR_OK
@@ -62,7 +63,7 @@ static znear_status kmeans_admit(znear_config *config, znear_tuning *taken) {
                       MAX_DIMS);
 }
 
-static znear_status forest_admit(znear_config *config, znear_tuning *taken) {
+static znear_status forest_validate(znear_config *config, znear_tuning *taken) {
     znear_tuning *given = &config->tuning;
     taken->trees = given->trees != 0 ? given->trees : DEFAULT_TREES;
     taken->variant = given->variant;
@@ -72,18 +73,18 @@ static znear_status forest_admit(znear_config *config, znear_tuning *taken) {
         return FAIL(ZNEAR_EINVAL, "a forest has 1 to %d trees, not %d", MOST_TREES, taken->trees);
     if ((unsigned)taken->variant > ZNEAR_RANDOM_AXIS)
         return FAIL(ZNEAR_EINVAL, "there is no variant %d", (int)taken->variant);
-    return kmeans_admit(config, taken);
+    return kmeans_validate(config, taken);
 }
 
-static znear_status auto_vectors_admit(znear_config *config, znear_tuning *taken) {
-    TRY(auto_admit(config, taken));
-    return kmeans_admit(config, taken);
+static znear_status auto_vectors_validate(znear_config *config, znear_tuning *taken) {
+    TRY(auto_validate(config, taken));
+    return kmeans_validate(config, taken);
 }
 
 #define FOR_VECTORS                                                                                                    \
-    .max_dimension = ZNEAR_MAX_DIMENSION, .single = true, .promise = vector_promise, .judge_training = training_judge, \
-    LAYERED(vector_base_kind)
+    .max_dimension = ZNEAR_MAX_DIMENSION, .single = true, .guarantee = vector_guarantee,                               \
+    .check_training = training_check, LAYERED(vector_base_kind)
 
-const kind kmeans_kind = {.name = "kmeans", .admit = kmeans_admit, FOR_VECTORS};
-const kind forest_kind = {.name = "forest", .admit = forest_admit, FOR_VECTORS};
-const kind auto_vectors_kind = {.name = "auto", .admit = auto_vectors_admit, FOR_VECTORS};
+const kind kmeans_kind = {.name = "kmeans", .validate = kmeans_validate, FOR_VECTORS};
+const kind forest_kind = {.name = "forest", .validate = forest_validate, FOR_VECTORS};
+const kind auto_vectors_kind = {.name = "auto", .validate = auto_vectors_validate, FOR_VECTORS};

@@ -57,7 +57,7 @@ INLINE bool covers_alone(double ratio, const cell_box *box, const site *r, const
 /* That concave function lies below its tangent plane at z, the place in the box nearest p. If the lower envelope of the
  * representatives' tangents is nowhere positive, they cover p together. If not, `worst` is a place that they may not.
  */
-static bool cover_together(const cover *cover, const cell_box *box, const site *p, double *worst) {
+static bool cover_together(const site_cover *cover, const cell_box *box, const site *p, double *worst) {
     int dims = cover->dims;
     double z[VORONOI_DIMS], rows[MOST_FACETS * (VORONOI_DIMS + 2)], size = 0, least = INFINITY;
     EACH_AXIS worst[axis] = z[axis] = clamp_to(box, axis, p->at[axis]);
@@ -92,20 +92,20 @@ static bool cover_together(const cover *cover, const cell_box *box, const site *
     return solution.bound <= 0;
 }
 
-static bool any_covers_alone(const cover *cover, const cell_box *box, const site *p) {
+static bool any_covers_alone(const site_cover *cover, const cell_box *box, const site *p) {
     for (int i = cover->count - 1; i > 0; i--)
         if (covers_alone(cover->ratio, box, cover->chosen[i], p)) return true;
     return false;
 }
 
-static bool is_chosen(const cover *cover, const site *p) {
+static bool is_chosen(const site_cover *cover, const site *p) {
     bool chosen = false;
     for (int i = 0; i < cover->count; i++) chosen |= squared_distance(cover->chosen[i]->at, p->at) == 0;
     return chosen;
 }
 
 /* Outward from the centre. Where a site is not covered, the site that is truly nearest there joins. */
-bool cover_sites(cover *cover, const cell_box *box, const site *sites, size_t count, ranked *scratch) {
+bool cover_sites(site_cover *cover, const cell_box *box, const site *sites, size_t count, ranked *scratch) {
     size_t open = 0;
     cover->count = 1;
     cover->chosen[0] = sites;

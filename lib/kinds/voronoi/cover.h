@@ -17,13 +17,13 @@ typedef struct cell_box {
  * their number, and sets *inside to how many of them lie in the box. */
 size_t sites_that_matter(const cell_box *box, const site *sites, size_t count, site *kept, size_t *inside);
 
-typedef struct cover {
+typedef struct site_cover {
     int dims, most;
     double ratio; /* of squared distances that the invariant allows */
     int count;
     const site *chosen[MOST_FACETS];
-} cover;
+} site_cover;
 
 /* Chooses at most cover->most representatives among sites that matter; false if that is too few. `scratch` has room for
  * them all. */
-bool cover_sites(cover *cover, const cell_box *box, const site *sites, size_t count, ranked *scratch);
+bool cover_sites(site_cover *cover, const cell_box *box, const site *sites, size_t count, ranked *scratch);

@@ -8,18 +8,18 @@ typedef struct halving {
     size_t cells; /* below it */
 } halving;
 
-typedef struct builder {
+typedef struct diagram_builder {
     voronoi *diagram;
-    cargo *cargo;
-    cover cover;
+    rebuild_input *input;
+    site_cover cover;
     buffer sites; /* a stack: those that matter in each cell on the way down */
     buffer scratch, halvings, lines;
     size_t halving_count, line_count;
     size_t work, most_work, most_lines; /* Past these, cells are left to the exact path. */
-} builder;
+} diagram_builder;
 
 /* Zeroed. */
-static znear_status add_lines(builder *self, size_t bytes, int bits, diagram_link *link) {
+static znear_status add_lines(diagram_builder *self, size_t bytes, int bits, diagram_link *link) {
     size_t first = self->line_count, count = round_up(bytes, CACHE_LINE) / CACHE_LINE;
     if (first + count > UINT32_MAX >> LINK_BITS) return FAIL(ZNEAR_ELIMIT, "a diagram takes at most 16 GiB");
     TRY(buffer_reserve(&self->lines, first + count, CACHE_LINE));
@@ -29,15 +29,15 @@ static znear_status add_lines(builder *self, size_t bytes, int bits, diagram_lin
     return ZNEAR_OK;
 }
 
-static znear_status add_cell(builder *self, diagram_link *link) {
-    const cover *cover = &self->cover;
+static znear_status add_cell(diagram_builder *self, diagram_link *link) {
+    const site_cover *cover = &self->cover;
     int dims = cover->dims, count = cover->count;
     TRY(add_lines(self, cell_bytes(dims, (size_t)count), 0, link));
     diagram_cell *cell = link_target(self->lines.data, *link);
     cell->count = count;
     for (int i = 0; i < count; i++) {
         uint32_t row = cover->chosen[i]->row;
-        const double *point = ref_point(folio_plain_ref(&self->diagram->tree.base.folio, row), dims);
+        const double *point = ref_point(page_array_plain_ref(&self->diagram->tree.base.pages, row), dims);
         for (int word = 0; word <= dims; word++) memcpy(&cell->numbers[word * count + i], &point[word], sizeof *point);
         ((uint32_t *)&cell->numbers[(ptrdiff_t)(dims + 1) * count])[i] = row;
     }
@@ -48,9 +48,9 @@ static znear_status add_cell(builder *self, diagram_link *link) {
 
 /* The parent's sites start at `first`. A child inherits all that matter, not just the representatives, or the errors
  * would compound. */
-static znear_status divide(builder *self, const cell_box *box, int depth, size_t first, size_t count,
+static znear_status divide(diagram_builder *self, const cell_box *box, int depth, size_t first, size_t count,
                            diagram_link *link) {
-    CHECK_CANCELLED(self->cargo);
+    CHECK_CANCELLED(self->input);
     self->work += count;
     TRY(buffer_reserve(&self->sites, first + 2 * count + 1, sizeof(site)));
     site *sites = (site *)self->sites.data + first + count;
@@ -81,12 +81,12 @@ static znear_status divide(builder *self, const cell_box *box, int depth, size_t
 }
 
 /* Replaces a link to a halving by one to a table with a few slots for each cell below, the first axis highest. */
-static znear_status tabulate(builder *self, diagram_link *link) {
+static znear_status tabulate(diagram_builder *self, diagram_link *link) {
     int dims = self->cover.dims, bits = 4 / dims; /* at least a cache line's worth */
     diagram_link top = *link;
     size_t most_slots = 4 * ((const halving *)self->halvings.data)[top / 2].cells;
     while (bits + 1 < 1 << LINK_BITS && (size_t)1 << (bits + 1) * dims <= most_slots) bits++;
-    CHECK_CANCELLED(self->cargo);
+    CHECK_CANCELLED(self->input);
     TRY(add_lines(self, sizeof *link << bits * dims, bits, link));
     for (size_t slot = 0; slot < (size_t)1 << bits * dims; slot++) {
         diagram_link below = top;
@@ -100,10 +100,10 @@ static znear_status tabulate(builder *self, diagram_link *link) {
 }
 
 /* The cube leaves out far outliers, whose surroundings then belong to the exact path. */
-static znear_status fit_cube(voronoi *self, const cargo *cargo) {
-    const space *space = &self->tree.base.ground->space;
-    double *keys = cargo_keys(cargo, space), high[VORONOI_DIMS], side = 0x1p-900;
-    znear_status status = keys != NULL ? keys_bulk(keys, cargo->count, space->dims, self->low, high) : FAIL_MEMORY();
+static znear_status fit_cube(voronoi *self, const rebuild_input *input) {
+    const space *space = &self->tree.base.context->space;
+    double *keys = rebuild_input_keys(input, space), high[VORONOI_DIMS], side = 0x1p-900;
+    znear_status status = keys != NULL ? keys_bulk(keys, input->count, space->dims, self->low, high) : FAIL_MEMORY();
     znear_free(keys);
     TRY(status);
     for (int axis = 0; axis < space->dims; axis++) side = MAX(side, 1.06 * (high[axis] - self->low[axis]));
@@ -123,15 +123,15 @@ static bool any_inside(const site *sites, size_t count) {
 }
 
 /* While some point is in or beside the cube, one far from it is nowhere the nearest. */
-static znear_status list_sites(builder *self, size_t *count) {
+static znear_status list_sites(diagram_builder *self, size_t *count) {
     const voronoi *diagram = self->diagram;
-    const folio *folio = &diagram->tree.base.folio;
+    const page_array *pages = &diagram->tree.base.pages;
     int dims = self->cover.dims;
-    TRY(buffer_reserve(&self->sites, MAX(3 * self->cargo->count, 1), sizeof(site)));
+    TRY(buffer_reserve(&self->sites, MAX(3 * self->input->count, 1), sizeof(site)));
     ASSUME(self->sites.data != NULL);
     *count = 0;
-    for (size_t row = 0; row < folio->rows; row++) {
-        point_ref ref = folio_ref(folio, row);
+    for (size_t row = 0; row < pages->rows; row++) {
+        point_ref ref = page_array_ref(pages, row);
         if (ref_slot(ref) >= kdtree_leaf(ref_page(ref), dims)->count) continue;
         site *made = (site *)self->sites.data + *count;
         *made = (site){.row = (uint32_t)row};
@@ -145,14 +145,14 @@ static znear_status list_sites(builder *self, size_t *count) {
     return buffer_reserve(&self->scratch, *count + 1, sizeof(ranked));
 }
 
-static znear_status build(builder *self) {
+static znear_status build(diagram_builder *self) {
     voronoi *diagram = self->diagram;
     int dims = self->cover.dims;
     size_t count;
     cell_box cube = {0};
     for (int axis = 0; axis < dims; axis++) cube.centre[axis] = cube.half[axis] = 0.5;
     diagram_link unused;
-    TRY(fit_cube(diagram, self->cargo));
+    TRY(fit_cube(diagram, self->input));
     TRY(list_sites(self, &count));
     TRY(add_lines(self, 1, 0, &unused)); /* so that nothing lies at NO_CELL */
     if (any_inside(self->sites.data, count)) TRY(divide(self, &cube, 0, 0, count, &diagram->top));
@@ -168,19 +168,19 @@ static znear_status build(builder *self) {
 }
 
 /* While they grow and are then copied, the cells take three times their size, and their tables some more. */
-static size_t most_bytes(const voronoi *diagram, const cargo *cargo) {
-    size_t needed = diagram->tree.base.bytes + cargo->count * (3 * sizeof(site) + sizeof(ranked));
-    return MIN((cargo->room - MIN(needed, cargo->room)) / 4, 8192 * (cargo->count + 100));
+static size_t most_bytes(const voronoi *diagram, const rebuild_input *input) {
+    size_t needed = diagram->tree.base.bytes + input->count * (3 * sizeof(site) + sizeof(ranked));
+    return MIN((input->room - MIN(needed, input->room)) / 4, 8192 * (input->count + 100));
 }
 
-znear_status diagram_build(voronoi *diagram, const znear_tuning *tuning, cargo *cargo) {
+znear_status diagram_build(voronoi *diagram, const znear_tuning *tuning, rebuild_input *input) {
     double factor = (1 + tuning->eps) * (1 - 0x1p-16); /* The rest is for rounding. */
-    builder self = {
+    diagram_builder self = {
         .diagram = diagram,
-        .cargo = cargo,
+        .input = input,
         .cover = {.dims = diagram->tree.format.dims, .most = tuning->facets, .ratio = factor * factor},
-        .most_work = 20000 * (cargo->count + 100),
-        .most_lines = most_bytes(diagram, cargo) / CACHE_LINE,
+        .most_work = 20000 * (input->count + 100),
+        .most_lines = most_bytes(diagram, input) / CACHE_LINE,
     };
     znear_status status = build(&self);
     znear_free(self.sites.data);

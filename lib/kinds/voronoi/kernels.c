@@ -1,6 +1,6 @@
 /* A query of the diagram: find the cell, and shoot a vertical ray at its planes. */
 #include "kernels/measure.h"
-#include "kinds/search/best.h"
+#include "kinds/search/top_k.h"
 #include "kinds/voronoi/voronoi.h"
 
 /* NULL if there is none. */
@@ -48,45 +48,46 @@ INLINE int highest_plane(int dims, const voronoi *self, const diagram_cell *cell
 }
 
 /* If the best representative passes the filter, it is good enough among those that do. */
-INLINE bool answer(int dims, const voronoi *self, search *search, const diagram_cell *cell, const asking *asked,
+INLINE bool answer(int dims, const voronoi *self, search *search, const diagram_cell *cell, const knn_batch *batch,
                    size_t query) {
-    const double *point = asked->points + query * dims, *numbers = cell->numbers;
+    const double *point = batch->points + query * dims, *numbers = cell->numbers;
     int64_t count = cell->count, plane = highest_plane(dims, self, cell, point);
     double found[VORONOI_DIMS];
     for (int axis = 0; axis < dims; axis++) found[axis] = numbers[axis * count + plane];
-    double distance = asked->columns->distances[query] = euclidean(dims, point, found);
-    memcpy(&asked->columns->ids[query], &numbers[dims * count + plane], sizeof(double));
+    double distance = batch->columns->distances[query] = euclidean(dims, point, found);
+    memcpy(&batch->columns->ids[query], &numbers[dims * count + plane], sizeof(double));
     search->blocks_examined++;
     search->points_examined += count;
-    if (UNLIKELY((distance < self->least_proven && distance > 0) || distance > asked->reach->within)) return false;
-    if (asked->columns->refs == NULL && filter_is_empty(&search->filter)) return true;
-    point_ref ref = folio_plain_ref(&self->tree.base.folio, ((const uint32_t *)&numbers[(dims + 1) * count])[plane]);
-    if (asked->columns->refs != NULL) asked->columns->refs[query] = ref;
+    if (UNLIKELY((distance < self->least_proven && distance > 0) || distance > batch->limits->within)) return false;
+    if (batch->columns->refs == NULL && filter_is_empty(&search->filter)) return true;
+    point_ref ref =
+        page_array_plain_ref(&self->tree.base.pages, ((const uint32_t *)&numbers[(dims + 1) * count])[plane]);
+    if (batch->columns->refs != NULL) batch->columns->refs[query] = ref;
     return filter_passes(&search->filter, ref);
 }
 
 /* Several cells are fetched at once, so that their cache misses overlap. */
-INLINE void shoot_dims(int dims, const voronoi *self, search *search, const asking *asked) {
+INLINE void shoot_dims(int dims, const voronoi *self, search *search, const knn_batch *batch) {
     enum { GROUP = 16 };
 
     const diagram_cell *cells[GROUP];
-    for (size_t first = 0; first < asked->count; first += GROUP) {
-        size_t count = MIN(asked->count - first, GROUP);
-        for (size_t i = 0; i < count; i++) cells[i] = locate(dims, self, asked->points + (first + i) * dims);
+    for (size_t first = 0; first < batch->count; first += GROUP) {
+        size_t count = MIN(batch->count - first, GROUP);
+        for (size_t i = 0; i < count; i++) cells[i] = locate(dims, self, batch->points + (first + i) * dims);
         for (size_t i = 0; i < count; i++)
-            asked->counts[first + i] = cells[i] != NULL && answer(dims, self, search, cells[i], asked, first + i);
+            batch->counts[first + i] = cells[i] != NULL && answer(dims, self, search, cells[i], batch, first + i);
     }
 }
 
-static void shoot(const voronoi *self, search *search, const asking *asked) {
+static void shoot(const voronoi *self, search *search, const knn_batch *batch) {
     int dims = self->tree.format.dims;
     ASSUME(dims >= 1 && dims <= VORONOI_DIMS);
     if (dims == 2)
-        shoot_dims(2, self, search, asked);
+        shoot_dims(2, self, search, batch);
     else if (dims == 3)
-        shoot_dims(3, self, search, asked);
+        shoot_dims(3, self, search, batch);
     else
-        shoot_dims(dims, self, search, asked);
+        shoot_dims(dims, self, search, batch);
 }
 
 const voronoi_kernels PER_ISA(voronoi_kernel_table) = {shoot};

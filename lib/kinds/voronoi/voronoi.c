@@ -1,10 +1,10 @@
 #include "kinds/voronoi/voronoi.h"
 
-#include "kinds/search/best.h"
+#include "kinds/search/top_k.h"
 
 ISA_TABLE(voronoi_kernels, voronoi_kernel_table);
 
-static znear_status voronoi_admit(znear_config *config, znear_tuning *taken) {
+static znear_status voronoi_validate(znear_config *config, znear_tuning *taken) {
     znear_tuning *given = &config->tuning;
     if (config->metric != ZNEAR_L2)
         return FAIL(ZNEAR_EINVAL, "an index of kind voronoi takes only the metric l2, and so no geo points");
@@ -19,47 +19,48 @@ static znear_status voronoi_admit(znear_config *config, znear_tuning *taken) {
     return ZNEAR_OK;
 }
 
-static znear_status voronoi_build(base *base, ground *ground, cargo *cargo) {
+static znear_status voronoi_build(base *base, index_context *context, rebuild_input *input) {
     voronoi *self = (voronoi *)base;
-    self->kernels = voronoi_kernel_table[ground->space.kernels->isa];
-    TRY(kdtree_build(base, ground, cargo));
-    return diagram_build(self, &ground->tuning, cargo);
+    self->kernels = voronoi_kernel_table[context->space.kernels->isa];
+    TRY(kdtree_build(base, context, input));
+    return diagram_build(self, &context->tuning, input);
 }
 
 static void voronoi_release(base *base) {
     znear_free(((voronoi *)base)->lines);
 }
 
-static bool diagram_serves(const ground *ground, const reach *reach, size_t k) {
-    return k == 1 && !reach->exact && (reach->eps == 0 || reach->eps >= ground->tuning.eps);
+static bool diagram_serves(const index_context *context, const knn_limits *limits, size_t k) {
+    return k == 1 && !limits->exact && (limits->eps == 0 || limits->eps >= context->tuning.eps);
 }
 
-static promise voronoi_promise(const ground *ground, const reach *reach, size_t k) {
-    return promise_of_eps(diagram_serves(ground, reach, k) ? MAX(reach->eps, ground->tuning.eps) : reach->eps);
+static guarantee voronoi_guarantee(const index_context *context, const knn_limits *limits, size_t k) {
+    return guarantee_of_eps(diagram_serves(context, limits, k) ? MAX(limits->eps, context->tuning.eps) : limits->eps);
 }
 
-static znear_status voronoi_nearest(search *search, const asking *asked) {
-    const voronoi *self = (const voronoi *)search->structure;
-    if (!diagram_serves(search->ground, asked->reach, (size_t)asked->k)) {
-        search->exact_path += asked->count;
-        return kdtree_reader.nearest(search, asked);
+static znear_status voronoi_nearest(search *search, const knn_batch *batch) {
+    const voronoi *self = (const voronoi *)search->impl;
+    if (!diagram_serves(search->context, batch->limits, (size_t)batch->k)) {
+        search->exact_path += batch->count;
+        return kdtree_reader.nearest(search, batch);
     }
-    if (search_should_stop(search, (uint32_t)MIN(asked->count, 512))) return FAIL_STOPPED();
-    self->kernels->shoot(self, search, asked);
-    for (size_t query = 0; query < asked->count; query++) {
-        if (asked->counts[query] > 0) continue;
+    if (search_should_stop(search, (uint32_t)MIN(batch->count, 512))) return FAIL_STOPPED();
+    self->kernels->shoot(self, search, batch);
+    for (size_t query = 0; query < batch->count; query++) {
+        if (batch->counts[query] > 0) continue;
         search->exact_path++;
-        TRY(ask_some(&kdtree_reader, search, asked, query, 1));
+        TRY(nearest_for_part(&kdtree_reader, search, batch, query, 1));
     }
     return ZNEAR_OK;
 }
 
-static znear_status voronoi_open_nearest(search *search, const reach *reach, const double *point, cursor **out) {
+static znear_status voronoi_open_nearest(search *search, const knn_limits *limits, const double *point,
+                                         hit_cursor **out) {
     search->exact_path++;
-    return kdtree_reader.open_nearest(search, reach, point, out);
+    return kdtree_reader.open_nearest(search, limits, point, out);
 }
 
-static znear_status voronoi_open_range(search *search, const region *region, cursor **out) {
+static znear_status voronoi_open_range(search *search, const region *region, hit_cursor **out) {
     return kdtree_reader.open_range(search, region, out);
 }
 
@@ -69,10 +70,10 @@ static void voronoi_explain(const base *base, znear_method *method) {
             "%zu cells of up to %d planes, %zu in all, answer k = 1. The exact path answers k > 1, a smaller eps, "
             "streams, pages, "
             "ranges, and queries far from the data, in %zu cells left unbuilt, or whose answer fails the filter",
-            self->cells, base->ground->tuning.facets, self->planes, self->abandoned_cells);
+            self->cells, base->context->tuning.facets, self->planes, self->abandoned_cells);
 }
 
-static const reader voronoi_reader = {voronoi_nearest, voronoi_open_nearest, voronoi_open_range};
+static const kind_reader voronoi_reader = {voronoi_nearest, voronoi_open_nearest, voronoi_open_range};
 
 static const base_kind voronoi_base = {.size = sizeof(voronoi),
                                        .build = voronoi_build,
@@ -83,6 +84,6 @@ static const base_kind voronoi_base = {.size = sizeof(voronoi),
 
 const kind voronoi_kind = {.name = "voronoi",
                            .max_dimension = VORONOI_DIMS,
-                           .admit = voronoi_admit,
-                           .promise = voronoi_promise,
+                           .validate = voronoi_validate,
+                           .guarantee = voronoi_guarantee,
                            LAYERED(voronoi_base)};

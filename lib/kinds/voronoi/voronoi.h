@@ -52,10 +52,10 @@ INLINE void *link_target(const char *lines, diagram_link link) {
     return (char *)lines + (size_t)(link >> LINK_BITS) * CACHE_LINE;
 }
 
-/* Adds the diagram to a kd-tree of the same cargo. */
-znear_status diagram_build(voronoi *self, const znear_tuning *tuning, cargo *cargo);
+/* Adds the diagram to a kd-tree of the same input. */
+znear_status diagram_build(voronoi *self, const znear_tuning *tuning, rebuild_input *input);
 
 typedef struct voronoi_kernels {
     /* Answers a batch with k = 1. The count is 0 for a query that the diagram does not decide. */
-    void (*shoot)(const voronoi *self, search *search, const asking *asked);
+    void (*shoot)(const voronoi *self, search *search, const knn_batch *batch);
 } voronoi_kernels;

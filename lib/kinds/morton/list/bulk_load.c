@@ -15,21 +15,21 @@ enum { MOST_PASSES = 8, CACHED_ROWS = 2048, MOST_ITEMS = 8 * CACHED_ROWS };
 /* In each leaf, so that the first inserts copy few. */
 enum { SPARE_ROOM = 2 };
 
-typedef struct filler {
+typedef struct bulk_builder {
     list *list;
-    shipment *shipment;
+    bulk_input *input;
     node_builder builder;
     int dims;
     const double *keys;
-    item *items, *spare_items; /* room for MOST_ITEMS */
-    uint16_t *digits;          /* room for every row */
+    sort_item *items, *spare_items; /* room for MOST_ITEMS */
+    uint16_t *digits;               /* room for every row */
     buffer *left_over;
     size_t left_over_count;
-} filler;
+} bulk_builder;
 
 /* The rows of one cell, as items or else as numbers, and as much room to sort them into. */
 typedef struct cell_rows {
-    item *items, *spare_items;
+    sort_item *items, *spare_items;
     uint32_t *numbers, *spare_numbers;
     size_t count;
     int passes; /* that have sorted them */
@@ -38,14 +38,14 @@ typedef struct cell_rows {
 /* ---- Leaves ---- */
 
 /* Puts the rows' keys in self->items. With `whole` it also starts fetching their ids and values. */
-INLINE void make_items(int dims, const filler *self, const uint32_t *numbers, size_t count, bool whole) {
+INLINE void make_items(int dims, const bulk_builder *self, const uint32_t *numbers, size_t count, bool whole) {
     enum { AT_ONCE = 32 };
 
     for (size_t first = 0; first < count; first += AT_ONCE) {
         size_t end = MIN(first + AT_ONCE, count);
-        if (whole) self->shipment->prefetch(self->shipment, numbers + end, MIN(count - end, AT_ONCE));
+        if (whole) self->input->prefetch(self->input, numbers + end, MIN(count - end, AT_ONCE));
         for (size_t i = first; i < end; i++) {
-            item *made = item_at(self->items, dims, i);
+            sort_item *made = item_at(self->items, dims, i);
             const double *key = self->keys + (size_t)numbers[i] * dims;
             made->row = numbers[i];
             for (int axis = 0; axis < dims; axis++) made->key[axis] = key[axis] + 0.0; /* No key is a negative zero. */
@@ -54,24 +54,25 @@ INLINE void make_items(int dims, const filler *self, const uint32_t *numbers, si
 }
 
 /* Reads the rows into `rows`, as they are to lie in a page, and their values into `columns`. */
-static znear_status read_rows(filler *self, const item *items, int count, double *rows, column_draft *columns) {
-    shipment *shipment = self->shipment;
+static znear_status read_rows(bulk_builder *self, const sort_item *items, int count, double *rows,
+                              column_draft *columns) {
+    bulk_input *input = self->input;
     int width = self->list->format.schema->width;
-    for (int i = 0; shipment->bare && i < count; i++) {
+    for (int i = 0; input->bare && i < count; i++) {
         size_t row = item_at(items, self->dims, i)->row;
-        copy_words(page_point((page *)rows, width, i), shipment->points + row * width, width);
-        *page_id((page *)rows, width, i) = (cell)shipped_id(shipment, row);
+        copy_words(page_point((page *)rows, width, i), input->points + row * width, width);
+        *page_id((page *)rows, width, i) = (cell)bulk_input_id(input, row);
     }
-    for (int i = 0; !shipment->bare && i < count; i++) {
+    for (int i = 0; !input->bare && i < count; i++) {
         record record;
-        TRY(shipment->read(shipment, item_at(items, self->dims, i)->row, &record));
+        TRY(input->read(input, item_at(items, self->dims, i)->row, &record));
         page_write_row((page *)rows, width, i, &record);
         if (record.count > 0) column_draft_add_record(columns, i, &record);
     }
     return ZNEAR_OK;
 }
 
-static znear_status make_leaf(filler *self, const item *items, int size, child_run *made) {
+static znear_status make_leaf(bulk_builder *self, const sort_item *items, int size, child_run *made) {
     list *list = self->list;
     const list_format *format = &list->format;
     int dims = self->dims, room = MIN(size + SPARE_ROOM, LEAF_SIZE);
@@ -80,8 +81,8 @@ static znear_status make_leaf(filler *self, const item *items, int size, child_r
     column_draft_init(&columns);
     TRY(read_rows(self, items, size, rows, &columns));
     TRY(lanes_reserve(&list->lanes, 1));
-    TRY(heap_reserve(list->heap, (heap_cost){pool_cost(leaf_bytes(format, column_draft_sizes(&columns), room))}));
-    block *leaf = leaf_new(format, list->heap, list->owner_number, &columns, room);
+    TRY(arena_reserve(list->arena, (arena_cost){pool_cost(leaf_bytes(format, column_draft_sizes(&columns), room))}));
+    block *leaf = leaf_new(format, list->arena, list->owner_number, &columns, room);
     leaf->count = (uint8_t)size;
     memcpy(leaf_page(leaf), rows, size * row_bytes(format->schema->width));
     for (ptrdiff_t i = 0; i < size; i++) copy_words(keys + i * dims, item_at(items, dims, i)->key, dims);
@@ -92,7 +93,7 @@ static znear_status make_leaf(filler *self, const item *items, int size, child_r
 }
 
 /* Makes a leaf of as many rows as it takes. */
-static znear_status fill_leaf(filler *self, cell_rows rows, child_run *made) {
+static znear_status fill_leaf(bulk_builder *self, cell_rows rows, child_run *made) {
     size_t size = MIN(rows.count, LEAF_SIZE);
     TRY(buffer_reserve(self->left_over, self->left_over_count + rows.count - size, sizeof(uint32_t)));
     for (size_t i = size; i < rows.count; i++)
@@ -117,13 +118,13 @@ INLINE uint32_t sort_items(int dims, const cell_rows *rows, uint32_t *ends) {
     assign_digits(dims, &rule, rows->items, rows->count, ends);
     counts_to_starts(ends, rule.digits);
     for (size_t i = 0; i < rows->count; i++) {
-        const item *each = item_at(rows->items, dims, i);
+        const sort_item *each = item_at(rows->items, dims, i);
         memcpy(item_at(rows->spare_items, dims, ends[each->digit]++), each, item_bytes(dims));
     }
     return rule.digits;
 }
 
-INLINE uint32_t sort_numbers(int dims, const filler *self, const cell_rows *rows, uint32_t *ends) {
+INLINE uint32_t sort_numbers(int dims, const bulk_builder *self, const cell_rows *rows, uint32_t *ends) {
     enum { AT_ONCE = 512 };
 
     key_bounds bounds;
@@ -148,7 +149,7 @@ INLINE uint32_t sort_numbers(int dims, const filler *self, const cell_rows *rows
 }
 
 /* Some of the rows that a pass has sorted. */
-static cell_rows sorted_part(const filler *self, const cell_rows *all, uint32_t first, uint32_t end) {
+static cell_rows sorted_part(const bulk_builder *self, const cell_rows *all, uint32_t first, uint32_t end) {
     cell_rows part = {.count = end - first, .passes = all->passes + 1};
     if (all->items != NULL) {
         part.items = item_at(all->spare_items, self->dims, first);
@@ -160,10 +161,10 @@ static cell_rows sorted_part(const filler *self, const cell_rows *all, uint32_t 
     return part;
 }
 
-static znear_status fill_cell(filler *self, cell_rows rows, child_run *made);
+static znear_status fill_cell(bulk_builder *self, cell_rows rows, child_run *made);
 
 /* The rows of `digits` digits, which are some, start at `first`. */
-static znear_status fill_digits(filler *self, const cell_rows *all, const uint32_t *ends, uint32_t digits,
+static znear_status fill_digits(bulk_builder *self, const cell_rows *all, const uint32_t *ends, uint32_t digits,
                                 uint32_t first, child_run *made) {
     for (size_t few = all->items != NULL ? LEAF_SIZE : CACHED_ROWS; digits > 1 && ends[digits - 1] - first > few;
          digits /= 2) {
@@ -178,14 +179,14 @@ static znear_status fill_digits(filler *self, const cell_rows *all, const uint32
     return fill_cell(self, sorted_part(self, all, first, ends[digits - 1]), made);
 }
 
-static znear_status sort_and_fill(filler *self, const cell_rows *rows, child_run *made) {
+static znear_status sort_and_fill(bulk_builder *self, const cell_rows *rows, child_run *made) {
     uint32_t ends[1 << DIGIT_BITS];
     uint32_t digits = rows->items != NULL ? WITH_DIMS(self->dims, sort_items, rows, ends)
                                           : WITH_DIMS(self->dims, sort_numbers, self, rows, ends);
     return digits > 0 ? fill_digits(self, rows, ends, digits, 0, made) : fill_leaf(self, *rows, made);
 }
 
-static znear_status fill_cell(filler *self, cell_rows rows, child_run *made) {
+static znear_status fill_cell(bulk_builder *self, cell_rows rows, child_run *made) {
     if (rows.items == NULL && rows.count <= MOST_ITEMS) {
         WITH_DIMS(self->dims, make_items, self, rows.numbers, rows.count, true);
         rows.items = self->items;
@@ -209,15 +210,15 @@ static void set_leaf_heights(block *top, int dims, int before, int after) {
                          entry + 1 < top->count ? links->boundaries[entry + 1].height : after);
 }
 
-static znear_status fill(filler *self, uint32_t *numbers) {
+static znear_status fill(bulk_builder *self, uint32_t *numbers) {
     list *list = self->list;
-    size_t count = self->shipment->count;
+    size_t count = self->input->count;
     for (size_t row = 0; row < count; row++) numbers[row] = (uint32_t)row;
     child_run top;
     TRY(fill_cell(self, (cell_rows){.numbers = numbers, .spare_numbers = numbers + count, .count = count}, &top));
     TRY(child_run_adopt(&self->builder, &top));
-    heap_retire(list->heap, &links_of(list->root, self->dims)->child[0]->object);
-    heap_retire(list->heap, &list->root->object);
+    arena_retire(list->arena, &links_of(list->root, self->dims)->child[0]->object);
+    arena_retire(list->arena, &list->root->object);
     list->root = top.blocks[0];
     lanes_rebuild(&list->lanes, self->dims, list->root);
     set_leaf_heights(list->root, self->dims, ABOVE_ALL_HEIGHTS, ABOVE_ALL_HEIGHTS);
@@ -225,11 +226,11 @@ static znear_status fill(filler *self, uint32_t *numbers) {
     return ZNEAR_OK;
 }
 
-znear_status list_fill(list *list, int field_count, shipment *shipment, buffer *left_over, size_t *left_over_count) {
-    node_builder builder = {&list->format, list->heap, list->owner_number, field_count, &list->lanes};
-    filler self = {list, shipment, builder, list->format.dims, .left_over = left_over};
+znear_status list_fill(list *list, int field_count, bulk_input *input, buffer *left_over, size_t *left_over_count) {
+    node_builder builder = {&list->format, list->arena, list->owner_number, field_count, &list->lanes};
+    bulk_builder self = {list, input, builder, list->format.dims, .left_over = left_over};
     const space *space = list->format.space;
-    size_t count = shipment->count, items = MIN(count, MOST_ITEMS);
+    size_t count = input->count, items = MIN(count, MOST_ITEMS);
     size_t key_words = space_keys_are_points(space) ? 0 : count * self.dims;
     size_t bytes = 2 * items * item_bytes(self.dims) + key_words * sizeof(double) +
                    count * (2 * sizeof(uint32_t) + sizeof(uint16_t));
@@ -239,8 +240,8 @@ znear_status list_fill(list *list, int field_count, shipment *shipment, buffer *
     double *keys = (double *)item_at(self.spare_items, self.dims, items);
     uint32_t *numbers = (uint32_t *)(keys + key_words);
     self.digits = (uint16_t *)(numbers + 2 * count);
-    self.keys = key_words > 0 ? keys : shipment->points;
-    if (key_words > 0) space_keys(space, shipment->points, (size_t)space->width, (int)count, keys);
+    self.keys = key_words > 0 ? keys : input->points;
+    if (key_words > 0) space_keys(space, input->points, (size_t)space->width, (int)count, keys);
     znear_status status = fill(&self, numbers);
     znear_free(self.items);
     *left_over_count = self.left_over_count;

@@ -7,5 +7,5 @@
 enum { BULK_DIMS = 12 }; /* at most */
 
 /* The list has an id table, with room for every id. Rows that are not placed go in `left_over`, as uint32_t. After a
- * failure, only heap_abort() makes the list whole. */
-znear_status list_fill(list *list, int field_count, shipment *shipment, buffer *left_over, size_t *left_over_count);
+ * failure, only arena_abort() makes the list whole. */
+znear_status list_fill(list *list, int field_count, bulk_input *input, buffer *left_over, size_t *left_over_count);

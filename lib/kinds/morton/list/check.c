@@ -42,8 +42,8 @@ static znear_status check_point(const walk *self, const block *leaf, int slot) {
         REQUIRE(fabs(at.key[axis] - block_origin(leaf)[axis] - coded) <= leaf->error, "a code is near its key");
     }
     if (self->list->ids == NULL) return ZNEAR_OK;
-    sought_text sought = id_seek_stored(format->schema, ref_id(ref, width));
-    REQUIRE(id_map_find(self->list, &sought) == ref, "its id leads to each point");
+    id_key key = id_key_of_stored(format->schema, ref_id(ref, width));
+    REQUIRE(id_map_find(self->list, &key) == ref, "its id leads to each point");
     return ZNEAR_OK;
 }
 
@@ -136,7 +136,7 @@ static znear_status check_entry(const walk *self, const block *node, int entry) 
     REQUIRE((child->lane == 0) == (node->leaves >> entry & 1), "a node knows its leaves");
     REQUIRE(child->lane == 0 || child->count > 1, "no node but the root has a single entry");
     REQUIRE(child->count > 0 || node->count == 1, "only an empty list has an empty block");
-    REQUIRE(!heap_is_visible(self->list->heap, &node->object) || heap_is_visible(self->list->heap, &child->object),
+    REQUIRE(!arena_is_visible(self->list->arena, &node->object) || arena_is_visible(self->list->arena, &child->object),
             "a snapshot that sees a block sees all below it");
     REQUIRE(links_of(node, dims)->size[entry] == block_size(format, child), "an entry counts its points");
     REQUIRE(box_holds(node, dims, block_low(child, dims), block_high(child, dims)),

@@ -6,7 +6,7 @@
 
 typedef struct node_builder {
     const list_format *format;
-    heap *heap;
+    cow_arena *arena;
     int owner;
     int field_count;
     lanes *lanes; /* of a skip list, whose nodes get numbers and boundaries; else NULL */

@@ -7,17 +7,17 @@
 enum { DIGIT_BITS = 12 };
 
 /* A row to sort, and then its key. */
-typedef struct item {
+typedef struct sort_item {
     uint32_t row, digit;
     double key[];
-} item;
+} sort_item;
 
 INLINE size_t item_bytes(int dims) {
-    return sizeof(item) + dims * sizeof(double);
+    return sizeof(sort_item) + dims * sizeof(double);
 }
 
-INLINE item *item_at(const item *items, int dims, size_t at) {
-    return (item *)((char *)items + at * item_bytes(dims));
+INLINE sort_item *item_at(const sort_item *items, int dims, size_t at) {
+    return (sort_item *)((char *)items + at * item_bytes(dims));
 }
 
 typedef struct key_bounds {
@@ -31,7 +31,7 @@ INLINE void bounds_clear(int dims, key_bounds *bounds) {
     }
 }
 
-INLINE void bounds_include(int dims, key_bounds *restrict bounds, const item *items, size_t count) {
+INLINE void bounds_include(int dims, key_bounds *restrict bounds, const sort_item *items, size_t count) {
     for (size_t i = 0; i < count; i++)
         for (int axis = 0; axis < dims; axis++) {
             double x = item_at(items, dims, i)->key[axis];
@@ -77,11 +77,11 @@ static inline bool digit_rule_init(int dims, digit_rule *rule, const key_bounds 
 }
 
 /* Gives each item its digit, and counts it. */
-INLINE void assign_digits(int dims, const digit_rule *rule, item *items, size_t count, uint32_t *counts) {
+INLINE void assign_digits(int dims, const digit_rule *rule, sort_item *items, size_t count, uint32_t *counts) {
     double scale = rule->scale;
     int common = rule->common_levels, unused = 64 - rule->levels;
     for (size_t i = 0; i < count; i++) {
-        item *each = item_at(items, dims, i);
+        sort_item *each = item_at(items, dims, i);
         uint32_t digit = 0;
         for (int axis = 0; axis < dims; axis++)
             digit = digit << 1 | rule->spread[cell_number(each->key[axis], scale) << common >> unused];

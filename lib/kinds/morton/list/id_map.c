@@ -1,6 +1,6 @@
 #include "kinds/morton/list/id_map.h"
 
-point_ref id_map_find(const list *list, const sought_text *id) {
+point_ref id_map_find(const list *list, const id_key *id) {
     const list_format *format = &list->format;
     id_probe probe = id_table_probe(list->ids, id->hash);
     for (const uint32_t *place; (place = id_probe_next(list->ids, &probe)) != NULL;) {
@@ -14,7 +14,7 @@ point_ref id_map_find(const list *list, const sought_text *id) {
     return NULL;
 }
 
-void id_map_prefetch_ids(const list *list, const sought_text *ids, int count) {
+void id_map_prefetch_ids(const list *list, const id_key *ids, int count) {
     const list_format *format = &list->format;
     uint32_t places[MOST_PENDING];
     int found = 0;

@@ -17,10 +17,10 @@ INLINE int place_slot(uint32_t place) {
 }
 
 /* NULL if no point has the id. Changes nothing, so it may overlap other reads. */
-point_ref id_map_find(const list *list, const sought_text *id);
+point_ref id_map_find(const list *list, const id_key *id);
 
 /* Overlaps the cache misses of finding these. It changes nothing either. */
-void id_map_prefetch_ids(const list *list, const sought_text *ids, int count);
+void id_map_prefetch_ids(const list *list, const id_key *ids, int count);
 
 /* Makes room for this many more ids. */
 znear_status id_map_reserve(list *list, size_t more_ids);

@@ -32,19 +32,20 @@ void leaf_init(const list_format *format, block *leaf, int room, size_t page_off
 }
 
 /* Only the room, the page's place and the columns are set. */
-INLINE block *allocate_leaf(const list_format *format, heap *heap, int owner, const column_draft *columns, int room) {
+INLINE block *allocate_leaf(const list_format *format, cow_arena *arena, int owner, const column_draft *columns,
+                            int room) {
     column_sizes sizes = columns->count > 0 ? column_draft_sizes(columns) : (column_sizes){0};
     size_t size = leaf_bytes(format, sizes, room);
     while (room < LEAF_SIZE && exact_bytes(format, sizes, room + 1) <= size) room++;
-    block *leaf = heap_allocate(heap, size, owner);
+    block *leaf = arena_allocate(arena, size, owner);
     leaf->room = (uint8_t)room;
     leaf->page_offset = (uint16_t)page_offset_for(format->dims, sizes, room);
     column_draft_store(columns, leaf_page(leaf), (char *)leaf + leaf_columns_offset(format->dims, room), room);
     return leaf;
 }
 
-block *leaf_new(const list_format *format, heap *heap, int owner, const column_draft *columns, int room) {
-    block *leaf = allocate_leaf(format, heap, owner, columns, room);
+block *leaf_new(const list_format *format, cow_arena *arena, int owner, const column_draft *columns, int room) {
+    block *leaf = allocate_leaf(format, arena, owner, columns, room);
     leaf_init(format, leaf, leaf->room, leaf->page_offset);
     return leaf;
 }
@@ -61,12 +62,12 @@ INLINE void copy_contents(int dims, int width, block *copy, const block *leaf) {
     memcpy(leaf_page(copy), leaf_page(leaf), leaf->count * row_bytes(width));
 }
 
-block *leaf_copy(const list_format *format, heap *heap, const block *leaf, int room, const record *incoming) {
+block *leaf_copy(const list_format *format, cow_arena *arena, const block *leaf, int room, const record *incoming) {
     column_draft columns;
     column_draft_init(&columns);
     column_draft_add_slots(&columns, 0, leaf_page(leaf), low_bits(leaf->count));
     if (incoming != NULL) column_draft_expect(&columns, incoming);
-    block *copy = allocate_leaf(format, heap, leaf->object.owner, &columns, room);
+    block *copy = allocate_leaf(format, arena, leaf->object.owner, &columns, room);
     WITH_DIMS(format->dims, copy_contents, format->schema->width, copy, leaf);
     return copy;
 }

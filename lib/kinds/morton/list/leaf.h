@@ -11,10 +11,10 @@ size_t leaf_bytes(const list_format *format, column_sizes columns, int room);
 void leaf_init(const list_format *format, block *leaf, int room, size_t page_offset);
 
 /* A leaf with no points yet, the drafted columns, and room for at least `room`. */
-block *leaf_new(const list_format *format, heap *heap, int owner, const column_draft *columns, int room);
+block *leaf_new(const list_format *format, cow_arena *arena, int owner, const column_draft *columns, int room);
 
 /* The same leaf, with room for at least `room` points and, unless that is NULL, for the values of `incoming`. */
-block *leaf_copy(const list_format *format, heap *heap, const block *leaf, int room, const record *incoming);
+block *leaf_copy(const list_format *format, cow_arena *arena, const block *leaf, int room, const record *incoming);
 
 /* After its bytes have been copied to another place. */
 INLINE void leaf_note_moved(block *leaf, int dims) {

@@ -36,21 +36,21 @@ size_t list_row_bytes(const list *list, int field_count) {
     return 2 * largest_leaf(list, field_count) + 4 * largest_node(list, field_count);
 }
 
-znear_status list_init(list *list, const space *space, const schema *schema, heap *heap, id_table *ids) {
+znear_status list_init(list *list, const space *space, const schema *schema, cow_arena *arena, id_table *ids) {
     *list =
-        (struct list){.owner = {list_note_moved}, .format = list_format_for(space, schema), .heap = heap, .ids = ids};
-    list->owner_number = heap_add_owner(heap, &list->owner);
+        (struct list){.owner = {list_note_moved}, .format = list_format_for(space, schema), .arena = arena, .ids = ids};
+    list->owner_number = arena_add_owner(arena, &list->owner);
     const list_format *format = &list->format;
     size_t cost = pool_cost(leaf_bytes(format, (column_sizes){0}, 1)) + pool_cost(bare_node_bytes(format->dims));
     TRY(lanes_reserve(&list->lanes, 2));
-    TRY(heap_reserve(heap, (heap_cost){.blocks = cost}));
+    TRY(arena_reserve(arena, (arena_cost){.blocks = cost}));
 
     column_draft none;
     column_draft_init(&none);
-    block *leaf = leaf_new(format, heap, list->owner_number, &none, 1);
+    block *leaf = leaf_new(format, arena, list->owner_number, &none, 1);
     leaf->height = ABOVE_ALL_HEIGHTS;
     lanes_number(&list->lanes, leaf);
-    list->root = node_new(format, heap, list->owner_number, 1, &(child_run){.count = 1, .blocks = {leaf}});
+    list->root = node_new(format, arena, list->owner_number, 1, &(child_run){.count = 1, .blocks = {leaf}});
     lanes_number(&list->lanes, list->root);
     lanes_rebuild(&list->lanes, format->dims, list->root);
     return ZNEAR_OK;
@@ -67,16 +67,16 @@ INLINE block *prepare_leaf(list *list, block *leaf, int count, const record *inc
     bool cramped = count > leaf->room;
     if (!cramped && page_takes(leaf_page(leaf), incoming)) return list_own(list, leaf);
     int room = cramped ? MIN(count + LEAF_GROWTH, LEAF_SIZE) : leaf->room;
-    return list_replace_block(list, leaf, leaf_copy(&list->format, list->heap, leaf, room, incoming));
+    return list_replace_block(list, leaf, leaf_copy(&list->format, list->arena, leaf, room, incoming));
 }
 
 INLINE void save_row(list *list, block *leaf, int width, int slot) {
-    if (leaf->object.birth >= list->heap->old_below) return;
+    if (leaf->object.birth >= list->arena->old_below) return;
     double *row = page_point(leaf_page(leaf), width, slot);
     if (width == 2) /* A constant size needs no call. */
-        heap_log(list->heap, row, row_bytes(2));
+        arena_log(list->arena, row, row_bytes(2));
     else
-        heap_log(list->heap, row, row_bytes(width));
+        arena_log(list->arena, row, row_bytes(width));
 }
 
 /* Sets or unsets a value that the leaf takes, in a column that it has. */
@@ -88,7 +88,7 @@ INLINE void write_value(list *list, block *leaf, column *target, int slot, value
         target->present ^= 1U << slot;
     }
     if (!present) return;
-    heap_save(list->heap, &leaf->object, column_cells(page, target) + (slot << target->size_log), sizeof(cell));
+    arena_save(list->arena, &leaf->object, column_cells(page, target) + (slot << target->size_log), sizeof(cell));
     column_set(page, target, slot, cell_as(target->type, incoming.type, incoming.cell));
 }
 
@@ -202,7 +202,7 @@ INLINE void remove_dims(int dims, list *list, point_ref old) {
     if (list_merge(list, leaf, MERGED_BY_REMOVAL)) return;
 
     if (UNLIKELY(leaf->room > leaf->count + LEAF_SLACK))
-        leaf = list_replace_block(list, leaf, leaf_copy(format, list->heap, leaf, MAX(leaf->count, 1), NULL));
+        leaf = list_replace_block(list, leaf, leaf_copy(format, list->arena, leaf, MAX(leaf->count, 1), NULL));
     list_add_wear(list, leaf, leaf->count > 0 ? WEAR_OF_REMOVAL : WORN_OUT);
 }
 

@@ -10,10 +10,10 @@
 #include "records/id_table.h"
 
 typedef struct list {
-    block_owner owner; /* first, so that the heap's callback finds the list */
+    block_owner owner; /* first, so that the arena's callback finds the list */
     int owner_number;
     list_format format;
-    heap *heap;
+    cow_arena *arena;
     block *root; /* a node */
     lanes lanes;
     id_table *ids; /* told where each point is; may be NULL */
@@ -30,10 +30,10 @@ typedef struct list {
 } list;
 
 /* The list must stay where it is. Call list_destroy() afterwards, whatever this returns. */
-znear_status list_init(list *list, const space *space, const schema *schema, heap *heap, id_table *ids);
+znear_status list_init(list *list, const space *space, const schema *schema, cow_arena *arena, id_table *ids);
 void list_destroy(list *list);
 
-/* Outside the heap. */
+/* Outside the arena. */
 INLINE size_t list_bytes(const list *list) {
     return list->lanes.table.capacity;
 }
@@ -43,8 +43,8 @@ void list_work_out_cost(list *list, int field_count);
 /* As the writer's row_bytes(). */
 size_t list_row_bytes(const list *list, int field_count);
 
-/* Prepares for one change to records that have up to so many fields, and adds what the heap must reserve to *cost. */
-INLINE znear_status list_reserve(list *list, int field_count, heap_cost *cost) {
+/* Prepares for one change to records that have up to so many fields, and adds what the arena must reserve to *cost. */
+INLINE znear_status list_reserve(list *list, int field_count, arena_cost *cost) {
     if (UNLIKELY(list->cost_lane != list->root->lane || list->cost_field_count != field_count))
         list_work_out_cost(list, field_count);
     cost->blocks += list->change_cost;
@@ -65,7 +65,7 @@ void list_update(list *list, const double *was, const double *is, cell id);
 
 /* ---- Upkeep ---- */
 
-/* Goes back to an earlier version, after heap_abort(). Any id table is empty, and is filled again. */
+/* Goes back to an earlier version, after arena_abort(). Any id table is empty, and is filled again. */
 void list_revert(list *list, const block *root);
 
 /* Goes on with a sweep of the lanes that tightens worn blocks and trims leaves, if one is due. Looks at about `most`

@@ -242,13 +242,13 @@ static void use_columns_of(columns_in_use *used, int dims, const block *block) {
 }
 
 /* All but the labels is zero. */
-static block *allocate_node(int dims, heap *heap, int owner, const columns_in_use *used, int entries) {
+static block *allocate_node(int dims, cow_arena *arena, int owner, const columns_in_use *used, int entries) {
     int group_count = 0;
     for (int column = 0; column < used->end; column++) group_count += used->types[column] != ZNEAR_NULL;
     bool expiring = used->types[EXPIRY_COLUMN] != ZNEAR_NULL;
     int room = group_count > 0 || expiring ? (int)round_up(entries, GROUP_STEP) : NODE_SIZE;
     size_t size = node_bytes(dims, group_count, expiring, room);
-    block *node = heap_allocate(heap, size, owner);
+    block *node = arena_allocate(arena, size, owner);
     memset(&node->object + 1, 0, size - sizeof node->object);
     node->group_count = (uint8_t)group_count;
     node->expiring = expiring;
@@ -259,10 +259,10 @@ static block *allocate_node(int dims, heap *heap, int owner, const columns_in_us
     return node;
 }
 
-block *node_new(const list_format *format, heap *heap, int owner, int lane, const child_run *children) {
+block *node_new(const list_format *format, cow_arena *arena, int owner, int lane, const child_run *children) {
     columns_in_use used = {0};
     for (int i = 0; i < children->count; i++) use_columns_of(&used, format->dims, children->blocks[i]);
-    block *node = allocate_node(format->dims, heap, owner, &used, children->count);
+    block *node = allocate_node(format->dims, arena, owner, &used, children->count);
     node->lane = (uint8_t)lane;
     node->count = (uint8_t)children->count;
     for (int entry = 0; entry < node->count; entry++) {
@@ -276,14 +276,14 @@ block *node_new(const list_format *format, heap *heap, int owner, int lane, cons
     return node;
 }
 
-block *node_copy_with(const list_format *format, heap *heap, const block *node, const block *child, int entries) {
+block *node_copy_with(const list_format *format, cow_arena *arena, const block *node, const block *child, int entries) {
     int dims = format->dims;
     columns_in_use used = {0};
     use_columns_of(&used, dims, child);
     summaries from = node_summaries(node, dims);
     for (int place = 0; place < from.count; place++) used.types[from.labels[place].column] = ZNEAR_NULL;
     use_columns_of(&used, dims, node); /* Its own groups keep their types. */
-    block *copy = allocate_node(dims, heap, node->object.owner, &used, entries);
+    block *copy = allocate_node(dims, arena, node->object.owner, &used, entries);
     block made = *copy;
     memcpy(copy, node, bare_node_bytes(dims));
     copy->object = made.object;

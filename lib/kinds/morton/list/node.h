@@ -18,11 +18,11 @@ INLINE void child_run_add(child_run *run, block *child, int height) {
 }
 
 /* The parent of some blocks, with summaries of just the columns that they use. */
-block *node_new(const list_format *format, heap *heap, int owner, int lane, const child_run *children);
+block *node_new(const list_format *format, cow_arena *arena, int owner, int lane, const child_run *children);
 
 /* The same node, with empty summaries added for the columns that one of its children is laid out for, and room
  * in them for so many entries. */
-block *node_copy_with(const list_format *format, heap *heap, const block *node, const block *child, int entries);
+block *node_copy_with(const list_format *format, cow_arena *arena, const block *node, const block *child, int entries);
 
 /* Moves the entries from `first` on up or down by one, and changes the count to match. */
 void node_shift_entries(const list_format *format, block *node, int first, int by);

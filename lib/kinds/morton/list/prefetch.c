@@ -4,11 +4,11 @@
 #include "kinds/morton/list/leaf.h"
 
 /* A row whose id may be stored. */
-typedef struct lookup {
+typedef struct id_lookup {
     pending_row *row;
     uint32_t *place; /* its entry in the id table */
     const block *leaf;
-} lookup;
+} id_lookup;
 
 /* Rows whose destination is not known yet. */
 typedef struct arrivals {
@@ -31,7 +31,7 @@ INLINE void find_positions(int dims, const list *list, pending_row *rows, int co
     given = 0;
     for (pending_row *row = rows; row != rows + count; row++) {
         row->has_position = row->point != NULL;
-        row->position.tie = schema->text_ids ? row->id.hash : (uint64_t)row->id.mark;
+        row->position.tie = schema->text_ids ? row->id.hash : (uint64_t)row->id.fingerprint;
         if (row->has_position) copy_words(row->position.key, keys + given++ * dims, dims);
     }
 }
@@ -77,26 +77,27 @@ INLINE void prefetch_summaries(int dims, const block *node, int entry, const col
 }
 
 /* Puts the entry's slot right. Returns false if the id is not in the leaf after all. */
-INLINE bool confirm(const list *list, const lookup *found) {
+INLINE bool confirm(const list *list, const id_lookup *found) {
     const list_format *format = &list->format;
-    cell mark_bits = format->schema->text_ids && cell_is_long(found->row->id.mark) ? -(INT64_C(1) << ADDRESS_BITS) : -1;
+    cell fingerprint_bits =
+        format->schema->text_ids && cell_is_long(found->row->id.fingerprint) ? -(INT64_C(1) << ADDRESS_BITS) : -1;
     for (int slot = 0; slot < found->leaf->count; slot++) {
-        if ((leaf_id(format, found->leaf, slot) & mark_bits) != found->row->id.mark) continue;
+        if ((leaf_id(format, found->leaf, slot) & fingerprint_bits) != found->row->id.fingerprint) continue;
         *found->place = place_of(found->leaf, slot);
         return true;
     }
     return false;
 }
 
-INLINE bool slot_is_right(const list *list, const lookup *found) {
+INLINE bool slot_is_right(const list *list, const id_lookup *found) {
     int slot = place_slot(*found->place);
     if (slot >= found->leaf->count) return false;
     cell id = leaf_id(&list->format, found->leaf, slot);
-    return (list->format.schema->text_ids ? cell_text_mark(id) : id) == found->row->id.mark;
+    return (list->format.schema->text_ids ? cell_text_fingerprint(id) : id) == found->row->id.fingerprint;
 }
 
 /* What a stored point's write reads beside its leaf. */
-INLINE void prefetch_for_stored(int dims, const list *list, const lookup *found) {
+INLINE void prefetch_for_stored(int dims, const list *list, const id_lookup *found) {
     const pending_row *row = found->row;
     const block *parent = lanes_parent(&list->lanes, found->leaf);
     if (list->format.schema->text_ids)
@@ -112,7 +113,7 @@ INLINE void prefetch_for_stored(int dims, const list *list, const lookup *found)
 }
 
 /* Follows the id table to the stored points. Returns how many there are; the other rows join `arriving`. */
-INLINE int look_up(int dims, list *list, pending_row *rows, int count, lookup *stored, arrivals *arriving) {
+INLINE int look_up(int dims, list *list, pending_row *rows, int count, id_lookup *stored, arrivals *arriving) {
     int found = 0;
     for (pending_row *row = rows; row != rows + count; row++) {
         id_probe probe = id_table_probe(list->ids, row->id.hash);
@@ -122,22 +123,22 @@ INLINE int look_up(int dims, list *list, pending_row *rows, int count, lookup *s
             continue;
         }
         prefetch(lanes_at(&list->lanes, *place >> SLOT_BITS));
-        stored[found++] = (lookup){row, place};
+        stored[found++] = (id_lookup){row, place};
     }
-    for (lookup *each = stored; each != stored + found; each++) {
+    for (id_lookup *each = stored; each != stored + found; each++) {
         const block_links *links = lanes_at(&list->lanes, *each->place >> SLOT_BITS);
         each->leaf = links->block;
         prefetch_front(dims, each->leaf);
         prefetch(lanes_at(&list->lanes, links->parent));
     }
-    for (lookup *each = stored; each != stored + found; each++) {
+    for (id_lookup *each = stored; each != stored + found; each++) {
         prefetch_row(list, each->leaf, place_slot(*each->place));
         prefetch_columns(dims, each->leaf);
     }
 
-    lookup doubtful[MOST_PENDING];
+    id_lookup doubtful[MOST_PENDING];
     int doubts = 0, confirmed = 0;
-    for (lookup *each = stored; each != stored + found; each++) {
+    for (id_lookup *each = stored; each != stored + found; each++) {
         if (slot_is_right(list, each)) {
             prefetch_for_stored(dims, list, each);
             stored[confirmed++] = *each;
@@ -146,7 +147,7 @@ INLINE int look_up(int dims, list *list, pending_row *rows, int count, lookup *s
             doubtful[doubts++] = *each;
         }
     }
-    for (lookup *each = doubtful; each != doubtful + doubts; each++) {
+    for (id_lookup *each = doubtful; each != doubtful + doubts; each++) {
         if (confirm(list, each)) {
             prefetch_for_stored(dims, list, each);
             stored[confirmed++] = *each;
@@ -158,11 +159,11 @@ INLINE int look_up(int dims, list *list, pending_row *rows, int count, lookup *s
 }
 
 /* Sorts out the points that leave their leaves. Those that no neighbour takes join `arriving`. */
-INLINE void follow_moves(int dims, const list *list, const lookup *stored, int count, arrivals *arriving,
+INLINE void follow_moves(int dims, const list *list, const id_lookup *stored, int count, arrivals *arriving,
                          arrivals *placed) {
-    const lookup *leaving[MOST_PENDING];
+    const id_lookup *leaving[MOST_PENDING];
     int leavers = 0;
-    for (const lookup *each = stored; each != stored + count; each++) {
+    for (const id_lookup *each = stored; each != stored + count; each++) {
         const position *to = &each->row->position;
         if (!each->row->has_position || box_holds(each->leaf, dims, to->key, to->key)) continue;
         const block_links *links = lanes_of(&list->lanes, each->leaf);
@@ -216,7 +217,7 @@ INLINE void prefetch_for_arrival(int dims, const list *list, const pending_row *
 }
 
 INLINE void prefetch_dims(int dims, list *list, pending_row *rows, int count) {
-    lookup stored[MOST_PENDING];
+    id_lookup stored[MOST_PENDING];
     arrivals arriving, placed;
     arriving.count = placed.count = 0;
     for (int i = 0; i < count; i++) id_table_prefetch(list->ids, rows[i].id.hash);
@@ -227,7 +228,7 @@ INLINE void prefetch_dims(int dims, list *list, pending_row *rows, int count) {
     for (int i = 0; i < placed.count; i++) prefetch_for_arrival(dims, list, placed.rows[i]);
     if (list->root->group_count == 0 && !list->root->expiring) return;
 
-    for (const lookup *each = stored; each != stored + stored_count; each++) {
+    for (const id_lookup *each = stored; each != stored + stored_count; each++) {
         const column_list *columns = each->row->leaf == 0 ? each->row->columns : NULL;
         prefetch_summaries(dims, lanes_parent(&list->lanes, each->leaf), lanes_of(&list->lanes, each->leaf)->entry,
                            columns);

@@ -58,7 +58,7 @@ void propagate_expiry(list *list, const block *leaf, cell time) {
         if (UNLIKELY(!node->expiring)) {
             if (time == NO_EXPIRY) continue;
             node = list_replace_block(list, node,
-                                      node_copy_with(&list->format, list->heap, node, link->block, node->count));
+                                      node_copy_with(&list->format, list->arena, node, link->block, node->count));
         }
         expiry_group group = node_summaries(node, list->format.dims).expiry;
         ASSUME(group.soonest != NULL);
@@ -98,7 +98,7 @@ static double sum_of_doubles(const list_format *format, const block *below, int 
 }
 
 /* Whether the summary would be worth less for still covering `was`. A crowded Bloom filter rules out little anyway. */
-INLINE bool rests_on(summary_group group, int entry, value was) {
+INLINE bool depends_on(summary_group group, int entry, value was) {
     enum { SPARSE_BITS = 24 };
 
     uint64_t bloom = group.bloom[entry];
@@ -120,16 +120,16 @@ INLINE void propagate_typed(list *list, const block *leaf, znear_type type, valu
     const list_format *format = &list->format;
     bool had = was.type != ZNEAR_NULL, has = is.type != ZNEAR_NULL;
     bool mixed = had && was.type != type; /* The field has widened since the old value was stored. */
-    cell mark = mark_of(type, is.cell);
-    uint64_t bloom = has ? bloom_bits(type, mark) : 0;
-    cell low = has ? mark : INT64_MAX, high = has ? mark : INT64_MIN;
+    cell fingerprint = fingerprint_of(type, is.cell);
+    uint64_t bloom = has ? bloom_bits(type, fingerprint) : 0;
+    cell low = has ? fingerprint : INT64_MAX, high = has ? fingerprint : INT64_MIN;
     __int128 added = (__int128)(has ? is.cell : 0) - (had ? was.cell : 0);
     bool may_shrink = had;
     FOR_EACH_LINK_UP(list, leaf, link, up) {
         summaries all = node_summaries(up->block, format->dims);
         int place = summaries_find(&all, is.column), entry = link->entry;
         if (UNLIKELY(place < 0)) {
-            block *wider = node_copy_with(format, list->heap, up->block, link->block, up->block->count);
+            block *wider = node_copy_with(format, list->arena, up->block, link->block, up->block->count);
             all = node_summaries(list_replace_block(list, up->block, wider), format->dims);
             place = summaries_find(&all, is.column);
         }
@@ -139,7 +139,7 @@ INLINE void propagate_typed(list *list, const block *leaf, znear_type type, valu
             continue;
         }
         may_shrink =
-            may_shrink && rests_on(group, entry, was) && (link->block != leaf || !leaf_has_value(format, leaf, was));
+            may_shrink && depends_on(group, entry, was) && (link->block != leaf || !leaf_has_value(format, leaf, was));
         if (may_shrink) {
             may_shrink = rescan(format, &all, place, link);
             continue;

@@ -2,7 +2,7 @@
 
 #include <assert.h>
 
-#include "kinds/morton/kernels.h"
+#include "kinds/morton/search/kernels.h"
 
 ISA_TABLE(morton_kernels, morton_kernel_table);
 ISA_TABLE(list_kernels, list_kernel_table);

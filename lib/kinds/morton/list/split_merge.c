@@ -22,7 +22,7 @@ static int entry_of(const list *list, const block *child) {
 static block *edit_node(list *list, block *node) {
     node = list_own(list, node);
     SAVE(list, node, node->count);
-    heap_save(list->heap, &node->object, links_of(node, list->format.dims), offsetof(node_links, size));
+    arena_save(list->arena, &node->object, links_of(node, list->format.dims), offsetof(node_links, size));
     return node;
 }
 
@@ -85,7 +85,7 @@ static void attach_in_parent(list *list, block_pair pair) {
     block *parent = edit_node(list, parent_of(list, pair.placed));
     if (parent->count == parent->group_room)
         parent = list_replace_block(list, parent,
-                                    node_copy_with(format, list->heap, parent, pair.placed, parent->count + 1));
+                                    node_copy_with(format, list->arena, parent, pair.placed, parent->count + 1));
     node_shift_entries(format, parent, entry + 1, 1);
     set_entry(list, parent, entry, run.blocks[0]);
     set_entry(list, parent, entry + 1, run.blocks[1]);
@@ -100,7 +100,7 @@ static void attach_under_new_node(list *list, block_pair pair) {
     const list_format *format = &list->format;
     child_run run = run_of_pair(pair);
     block *above = parent_of(list, pair.placed);
-    block *made = node_new(format, list->heap, list->owner_number, run.lane + 1, &run);
+    block *made = node_new(format, list->arena, list->owner_number, run.lane + 1, &run);
     lanes_number(&list->lanes, made);
     if (above == NULL) {
         list->root = made;
@@ -157,11 +157,11 @@ static void split_node(list *list, block *node) {
     add_entries(&parts[1], format->dims, node, cut, NODE_SIZE);
     const child_run *larger = &parts[!pair.between.after], *smaller = &parts[pair.between.after];
     int lane = node->lane;
-    pair.placed = list_replace_block(list, node, node_new(format, list->heap, list->owner_number, lane, larger));
+    pair.placed = list_replace_block(list, node, node_new(format, list->arena, list->owner_number, lane, larger));
     lanes_adopt(&list->lanes, format->dims, pair.placed, 0);
     pair.added = smaller->blocks[0];
     if (smaller->count > 1) {
-        pair.added = node_new(format, list->heap, list->owner_number, lane, smaller);
+        pair.added = node_new(format, list->arena, list->owner_number, lane, smaller);
         link_beside(list, pair.added, pair.placed, pair.between.after);
         lanes_adopt(&list->lanes, format->dims, pair.added, 0);
     }
@@ -175,7 +175,7 @@ static block *leaf_of_slots(list *list, const block *whole, slot_set slots, cons
     column_draft columns;
     column_draft_init(&columns);
     column_draft_add_slots(&columns, 0, leaf_page(whole), slots);
-    block *part = leaf_new(format, list->heap, list->owner_number, &columns, MIN(count + 2, LEAF_SIZE));
+    block *part = leaf_new(format, list->arena, list->owner_number, &columns, MIN(count + 2, LEAF_SIZE));
     double own_keys[LEAF_SIZE * MAX_DIMS];
     for (; slots != 0; part->count++) {
         ptrdiff_t slot = pop_bit(&slots);
@@ -268,7 +268,7 @@ block *list_open_gap(list *list, block *near, difference gap, const position *at
     column_draft columns;
     column_draft_init(&columns);
     column_draft_expect(&columns, incoming);
-    pair.added = leaf_new(format, list->heap, list->owner_number, &columns, 1);
+    pair.added = leaf_new(format, list->arena, list->owner_number, &columns, 1);
     pair.added->height = gap.height;
     box_include(pair.added, dims, at->key, at->key);
     link_beside(list, pair.added, near, gap.after);
@@ -345,7 +345,7 @@ static block *join_leaves(list *list, block *larger, const block *smaller) {
     column_draft_init(&columns);
     column_draft_add_slots(&columns, 0, leaf_page(larger), low_bits(larger->count));
     column_draft_add_slots(&columns, larger->count, leaf_page(smaller), low_bits(smaller->count));
-    block *joined = leaf_new(format, list->heap, list->owner_number, &columns, larger->count + smaller->count);
+    block *joined = leaf_new(format, list->arena, list->owner_number, &columns, larger->count + smaller->count);
     memcpy(leaf_page(joined), leaf_page(larger), larger->count * row);
     memcpy((char *)leaf_page(joined) + larger->count * row, leaf_page(smaller), smaller->count * row);
     joined->count = larger->count + smaller->count;
@@ -362,7 +362,7 @@ static block *join_nodes(list *list, block *left, const block *right, int height
     add_entries(&run, format->dims, left, 0, left->count);
     add_entries(&run, format->dims, right, 0, right->count);
     run.heights[left->count] = height;
-    block *joined = list_replace_block(list, left, node_new(format, list->heap, list->owner_number, left->lane, &run));
+    block *joined = list_replace_block(list, left, node_new(format, list->arena, list->owner_number, left->lane, &run));
     lanes_adopt(&list->lanes, format->dims, joined, 0);
     return joined;
 }

@@ -1,0 +1,95 @@
+/* The k nearest, for any number of query points. */
+#include "index/read/point_filters.h"
+#include "index/read/query.h"
+
+/* Closes the gaps that queries with fewer than k answers left. Returns the number of rows. */
+static size_t pack_rows(const hit_columns *columns, const uint32_t *counts, size_t queries, size_t k) {
+    size_t rows = 0;
+    for (size_t query = 0; query < queries; rows += counts[query++]) {
+        if (rows == query * k) continue;
+        memmove(columns->distances + rows, columns->distances + query * k, counts[query] * sizeof(double));
+        memmove(columns->ids + rows, columns->ids + query * k, counts[query] * sizeof(cell));
+        if (columns->refs != NULL)
+            memmove(columns->refs + rows, columns->refs + query * k, counts[query] * sizeof(point_ref));
+    }
+    return rows;
+}
+
+INLINE znear_status find_few(prepared_query *query, point_filters *each, size_t k, const double *points, size_t count,
+                             znear_results *results, size_t *rows) {
+    hit_columns columns;
+    uint32_t *counts = results->memory->counts.data;
+    TRY(results_reserve(results, &query->selection, count * k, &columns));
+    knn_batch batch = {&query->limits, (int)k, points, count, &columns, counts};
+    TRY(UNLIKELY(each != NULL) ? point_filters_nearest(each, &query->search, &batch)
+                               : query->search.reader->nearest(&query->search, &batch));
+    *rows = count == 1 ? counts[0] : pack_rows(&columns, counts, count, k);
+    return ZNEAR_OK;
+}
+
+/* Exact, whatever is allowed: an enumerator that is not gives up sorted order. */
+static znear_status find_many(prepared_query *query, point_filters *each, size_t k, const double *points, size_t count,
+                              znear_results *results, size_t *rows) {
+    search *search = &query->search;
+    const schema *schema = &search->context->schema;
+    size_t most_rows = query->selection.max_bytes / selection_row_bytes(&query->selection, schema);
+    query->limits.eps = query->limits.recall = 0;
+    query->limits.checks = 0;
+    query->limits.exact = true;
+    query->limits.most = k;
+    for (size_t i = 0; i < count; i++) {
+        size_t first = *rows, end = MIN(first + k, most_rows + 1);
+        hit_columns columns;
+        hit_cursor *nearest;
+        TRY(results_reserve(results, &query->selection, end, &columns));
+        if (each != NULL) TRY(point_filters_select(each, search, i));
+        TRY(search->reader->open_nearest(search, &query->limits, points + i * schema->dimension, &nearest));
+        znear_status status = nearest->next(nearest, end, &columns, rows);
+        nearest->free(nearest);
+        TRY(status);
+        if (*rows > most_rows) return FAIL_TOO_LARGE(&query->selection);
+        ((uint32_t *)results->memory->counts.data)[i] = (uint32_t)(*rows - first);
+    }
+    return ZNEAR_OK;
+}
+
+INLINE znear_status answer(const znear_view *view, const znear_query *query, prepared_query *prepared,
+                           point_filters *each, const double *points, size_t count, znear_results *results) {
+    if (query->k == 0) return FAIL(ZNEAR_EINVAL, "k must be at least 1");
+    if (count > INT32_MAX) return FAIL(ZNEAR_ELIMIT, "a call takes at most %d queries", INT32_MAX);
+    /* A page looks one answer ahead, to know whether it is the last. */
+    size_t k = MIN(query->k, MAX(view->count, 1)) + query->paged, rows = 0;
+    bool fits =
+        count * k * selection_row_bytes(&prepared->selection, view_schema(view)) <= prepared->selection.max_bytes;
+    TRY(results_begin_trace(results, &prepared->trace, view_schema(view), &prepared->selection));
+    TRY((k <= SHORT_K || view_space(view)->single) && fits && !prepared->selection.blocks
+            ? find_few(prepared, each, k, points, count, results, &rows)
+            : find_many(prepared, each, k, points, count, results, &rows));
+
+    results_memory *memory = results->memory;
+    if (query->paged && rows == k) {
+        *(uint32_t *)memory->counts.data = (uint32_t)--rows;
+        TRY(token_write(view, query, points, ((double *)memory->distances.data)[rows - 1],
+                        ((cell *)memory->ids.data)[rows - 1], &memory->token, &results->after));
+    }
+    TRY(results_finish(results, view, &prepared->selection, rows, count));
+    results->distances = memory->distances.data;
+    results_report(results, &prepared->search, guarantee_for(prepared->search.context, &prepared->limits, k));
+    return ZNEAR_OK;
+}
+
+znear_status znear_nearest(const znear_view *view, const znear_query *query, const double *points, size_t count,
+                           znear_results *results) {
+    TRY(results_begin(results, count));
+    prepared_query prepared;
+    znear_status status = query_prepare(&prepared, view, query, points, count);
+    point_filters filters, *each = NULL;
+    if (status == ZNEAR_OK && UNLIKELY(query->parameters_per_point) && count > 1 && query->where.expression.size > 0)
+        status = point_filters_begin(each = &filters, view, query);
+    else if (status == ZNEAR_OK)
+        status = search_try_ids(&prepared.search, view, count);
+    if (status == ZNEAR_OK) status = answer(view, query, &prepared, each, points, count, results);
+    if (each != NULL) point_filters_end(each);
+    search_end(&prepared.search);
+    return status;
+}

@@ -1,0 +1,59 @@
+/* A nearest-neighbour query, checked and ready to run. */
+#pragma once
+
+#include "index/read/results.h"
+#include "index/read/search.h"
+#include "index/read/token.h"
+
+typedef struct prepared_query {
+    search search;
+    knn_limits limits;
+    selection selection;
+    block_trace trace;
+    char last_id[ZNEAR_MAX_ID_BYTES];
+} prepared_query;
+
+/* Call search_end(&prepared->search) afterwards, whatever this returns. */
+INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *view, const znear_query *query,
+                                  const double *points, size_t count) {
+    TRY(search_begin(&prepared->search, view, &query->where, 0));
+    prepared->search.watch = query->watch;
+    if (query->except.numbers != NULL || query->except.texts != NULL)
+        TRY(filter_exclude_id(&prepared->search.filter, query->except));
+    if (count != 1 || !space_plainly_takes(view_space(view), points))
+        TRY(space_check_points(view_space(view), points, count, "query", 0));
+    TRY(selection_init(&prepared->selection, view, &query->select));
+    if (UNLIKELY(prepared->selection.blocks)) {
+        prepared->trace = (block_trace){0};
+        prepared->search.trace = &prepared->trace;
+    }
+
+    if (!(query->eps >= 0 && query->eps < INFINITY))
+        return FAIL(ZNEAR_EINVAL, "eps must be a finite number from 0 up, not %g", query->eps);
+    if (UNLIKELY(query->recall != 0 || query->checks != 0)) {
+        if (!(query->recall >= 0 && query->recall <= 1))
+            return FAIL(ZNEAR_EINVAL, "the recall must be above 0 and at most 1, not %g", query->recall);
+        if ((query->eps > 0) + (query->recall > 0) + (query->checks > 0) > 1)
+            return FAIL(ZNEAR_EINVAL, "give just one of eps, recall and checks");
+    }
+    if (query->capped ? !(query->within >= 0) : query->within != 0)
+        return FAIL(ZNEAR_EINVAL,
+                    query->capped ? "the distance cap must be 0 or more, not %g"
+                                  : "`within` is %g, but `capped` is not set",
+                    query->within);
+    knn_limits *limits =
+        &prepared->limits; /* Member by member, since clearing it whole would stall the search's first loads. */
+    limits->eps = query->eps;
+    limits->recall = query->recall;
+    limits->checks = query->checks;
+    limits->exact = query->recall == 1 || (!view_space(view)->single && (query->recall > 0 || query->checks > 0));
+    limits->within = query->capped ? query->within : INFINITY;
+    limits->most = 0;
+    limits->resumes = false;
+
+    if (!query->paged && query->after.size == 0) return ZNEAR_OK;
+    if (count != 1 || query->eps > 0 || query->recall > 0 || query->checks > 0)
+        return FAIL(ZNEAR_EINVAL, "paging takes one query point, and no eps, recall or checks");
+    prepared->limits.exact = true;
+    return query->after.size > 0 ? token_read(view, query, points, &prepared->limits, prepared->last_id) : ZNEAR_OK;
+}

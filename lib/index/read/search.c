@@ -1,0 +1,118 @@
+#include "index/read/search.h"
+
+#include "filter/cover.h"
+#include "kinds/search/match_list.h"
+
+znear_status search_narrow(search *search, const znear_view *view, const znear_filter *where, int64_t now) {
+    filter_scope scope = view_scope(view);
+    TRY(filter_compile(&search->filter, &scope, where));
+    if (!view->fields->expiring) return ZNEAR_OK;
+    if (now == 0) now = store_time(view->store, 0);
+    return view_has_expired(view, now) ? filter_require_unexpired(&search->filter, now) : ZNEAR_OK;
+}
+
+/* ---- Filters on the id ---- */
+
+/* A search by place meets one of m matches every n / m points, so more lookups than this cost more than it does. */
+static size_t few_ids(const znear_view *live) {
+    return 16 + (size_t)sqrt((double)live->count) / 2;
+}
+
+static uint64_t id_of_cell(cell tested) {
+    return (uint64_t)tested ^ (uint64_t)INT64_MIN;
+}
+
+/* Of the ids in an interval, those that the index may have held. */
+static uint64_t ids_between(const znear_view *live, const term *test) {
+    uint64_t low = id_of_cell(test->low), high = MIN(id_of_cell(test->high), live->next_id);
+    return low > high ? 0 : high - low + (high - low < UINT64_MAX);
+}
+
+static znear_status count_ids(void *context, const term *test, size_t *points) {
+    const znear_view *live = context;
+    *points = SIZE_MAX;
+    if (test->column != ID_COLUMN || test->negated) return ZNEAR_OK;
+    if (test->kind == TERM_IN) *points = test->set->count;
+    if (test->kind == TERM_TEXT && test->accepted == COMPARES_EQUAL) *points = 1;
+    if (test->kind == TERM_BETWEEN && test->type == ZNEAR_TEXT) *points = test->low == test->high;
+    if (test->kind == TERM_BETWEEN && test->type == ZNEAR_INT && ids_between(live, test) <= few_ids(live))
+        *points = ids_between(live, test);
+    return ZNEAR_OK;
+}
+
+static id_key id_named(const schema *schema, const term *test, size_t which) {
+    if (test->type == ZNEAR_TEXT)
+        return text_key(test->kind == TERM_IN     ? test->set->texts[which]
+                        : test->kind == TERM_TEXT ? test->text
+                                                  : cell_text(&test->low));
+    uint64_t id = test->kind == TERM_IN ? id_of_cell(test->set->numbers[which]) : id_of_cell(test->low) + which;
+    return id_key_of(schema, (znear_ids){.numbers = &id}, 0);
+}
+
+znear_status search_list_by_id(search *search, const znear_view *live, size_t queries) {
+    /* A long list has been read once already, so looking it up costs only a few times as much again. */
+    size_t most = MAX(few_ids(live), live->count / 64 / MAX(queries, 1));
+    cover cover;
+    TRY(filter_cover(&search->filter, count_ids, (void *)live, &cover));
+    if (cover.points > most) return ZNEAR_OK;
+    match_list *found = search->listed = match_list_new(cover.points);
+    if (found == NULL) return FAIL_MEMORY();
+    for (int i = 0; i < cover.count; i++) {
+        const term *test = filter_terms(&search->filter) + cover.tests[i];
+        size_t count;
+        TRY(count_ids((void *)live, test, &count));
+        for (size_t which = 0; which < count; which++) {
+            id_key id = id_named(view_schema(live), test, which);
+            point_ref point = view_find(live, &id);
+            if (point != NULL) found->refs[found->count++] = point;
+        }
+    }
+    search->blocks_examined += cover.points;
+    match_list_filter(found, &search->filter, cover.count > 1);
+    search->reader = &match_list_reader;
+    return ZNEAR_OK;
+}
+
+void search_unlist(search *search) {
+    znear_free(search->listed);
+    search->listed = NULL;
+    search->reader = search->context->kind->reader;
+}
+
+/* ---- Whole regions ---- */
+
+znear_status search_aggregate(search *search, const region *region, aggregate *aggregate) {
+    hit_cursor *matches;
+    TRY(search->reader->open_range(search, region, &matches));
+    znear_status status = matches->aggregate(matches, aggregate);
+    matches->free(matches);
+    return status;
+}
+
+znear_status search_visit(search *search, const region *region, match_visitor visitor) {
+    enum { STEP = 256 };
+
+    hit_cursor *matches;
+    TRY(search->reader->open_range(search, region, &matches));
+    znear_status status = ZNEAR_OK;
+    for (size_t count = STEP; status == ZNEAR_OK && count == STEP;) {
+        cell ids[STEP];
+        point_ref refs[STEP];
+        count = 0;
+        status = matches->next(matches, STEP, &(hit_columns){.ids = ids, .refs = refs}, &count);
+        for (size_t i = 0; i < count && status == ZNEAR_OK; i++)
+            status = visitor.visit(visitor.context, refs[i], ids[i]);
+    }
+    matches->free(matches);
+    return status;
+}
+
+znear_status search_visit_live(search *search, const znear_view *live, const znear_regions *regions, size_t which,
+                               match_visitor visitor) {
+    region region;
+    region_init(&region, view_space(live), regions, which);
+    znear_status status = search_try_ids(search, live, 1);
+    if (status == ZNEAR_OK) status = search_visit(search, &region, visitor);
+    search_unlist(search);
+    return status;
+}

@@ -1,0 +1,167 @@
+/* Streams: a cursor, and the snapshot that keeps what it points at alive. */
+#include "index/read/query.h"
+#include "kinds/search/match_list.h"
+
+struct znear_stream {
+    znear_view *snapshot;
+    prepared_query query; /* a range uses its search and selection */
+    hit_cursor *cursor;   /* of the current query or region; NULL before it opens */
+    size_t current, count;
+    bool nearest;
+    size_t sample;
+    znear_regions regions; /* its arrays lie in `numbers`, as does the point of a query */
+    size_t number_count;
+    double numbers[];
+};
+
+void znear_stream_free(znear_stream *stream) {
+    if (stream == NULL) return;
+    if (stream->cursor != NULL) stream->cursor->free(stream->cursor);
+    search_end(&stream->query.search);
+    znear_snapshot_release(stream->snapshot);
+    znear_free(stream);
+}
+
+/* A live view stays locked until finish_open(), so that its ids still lead to the snapshot's points. */
+static znear_status stream_new(const znear_view *view, size_t coordinate_sets, znear_stream **out) {
+    if (view->index != NULL) pthread_rwlock_rdlock(&view->index->lock);
+    size_t number_count = coordinate_sets * view_space(view)->width;
+    znear_stream *stream = znear_malloc(sizeof *stream + number_count * sizeof(double));
+    if (stream == NULL) return FAIL_MEMORY();
+    *stream = (znear_stream){.count = 1, .number_count = number_count};
+    *out = stream;
+    if (view->index != NULL) return snapshot_take_locked(view->index, &stream->snapshot);
+    stream->snapshot = znear_snapshot_retain((znear_view *)view);
+    return ZNEAR_OK;
+}
+
+static znear_status finish_open(const znear_view *view, znear_stream *stream, znear_status status, znear_stream **out) {
+    if (view->index != NULL) pthread_rwlock_unlock(&view->index->lock);
+    if (status != ZNEAR_OK) znear_stream_free(stream);
+    *out = status == ZNEAR_OK ? stream : NULL;
+    return status;
+}
+
+static const double *keep_numbers(double **room, const double *numbers, size_t count) {
+    if (count > 0) memcpy(*room, numbers, count * sizeof *numbers);
+    return (*room += count) - count;
+}
+
+static znear_status prepare_nearest(znear_stream *stream, const znear_view *given, const znear_query *query,
+                                    const double *point) {
+    prepared_query *prepared = &stream->query;
+    stream->nearest = true;
+    TRY(query_prepare(prepared, stream->snapshot, query, point, 1));
+    TRY(search_try_ids(&prepared->search, given, 1));
+    point = keep_numbers(&(double *){stream->numbers}, point, stream->number_count);
+    return prepared->search.reader->open_nearest(&prepared->search, &prepared->limits, point, &stream->cursor);
+}
+
+znear_status znear_stream_nearest(const znear_view *view, const znear_query *query, const double *point,
+                                  znear_stream **out) {
+    znear_stream *stream = NULL;
+    znear_status status = stream_new(view, 1, &stream);
+    if (status == ZNEAR_OK) status = prepare_nearest(stream, view, query, point);
+    return finish_open(view, stream, status, out);
+}
+
+static znear_status prepare_range(znear_stream *stream, const znear_range *range) {
+    const znear_view *view = stream->snapshot;
+    TRY(search_begin(&stream->query.search, view, &range->where, range->now));
+    stream->query.search.watch = range->watch;
+    TRY(regions_check(view_space(view), &range->regions));
+    TRY(selection_init(&stream->query.selection, view, &range->select));
+
+    znear_regions *regions = &stream->regions;
+    *regions = range->regions;
+    stream->sample = range->sample;
+    stream->count = regions_count(regions);
+    size_t coordinates = stream->count * view_space(view)->width;
+    double *room = stream->numbers;
+    if (regions->shape == ZNEAR_BALL) {
+        regions->centres = keep_numbers(&room, regions->centres, coordinates);
+        regions->radii = keep_numbers(&room, regions->radii, stream->count);
+    } else if (regions->shape == ZNEAR_BOX) {
+        regions->lows = keep_numbers(&room, regions->lows, coordinates);
+        regions->highs = keep_numbers(&room, regions->highs, coordinates);
+    }
+    return ZNEAR_OK;
+}
+
+znear_status znear_stream_range(const znear_view *view, const znear_range *range, znear_stream **out) {
+    znear_stream *stream = NULL;
+    znear_status status = stream_new(view, 2 * regions_count(&range->regions), &stream);
+    if (status == ZNEAR_OK) status = prepare_range(stream, range);
+    if (status == ZNEAR_OK) status = search_try_ids(&stream->query.search, view, stream->count);
+    return finish_open(view, stream, status, out);
+}
+
+/* Each of a layered kind's two layers may round up. */
+static znear_status choose_thinning(search *search, const region *region, size_t sample) {
+    aggregate all = {.column = NO_COLUMN};
+    search->thinning = 0;
+    TRY(search_aggregate(search, region, &all));
+    if (all.count > sample) search->thinning = all.count / MAX(sample - 1, 1);
+    return ZNEAR_OK;
+}
+
+/* Takes hits of the current query until there are `most` rows, and moves on if it has no more. */
+static znear_status pull(znear_stream *stream, size_t most, const hit_columns *columns, size_t *rows) {
+    search *search = &stream->query.search;
+    if (stream->cursor == NULL) {
+        if (search_should_stop(search, 1)) return FAIL_STOPPED();
+        region region;
+        region_init(&region, &search->context->space, &stream->regions, stream->current);
+        if (stream->sample > 0) TRY(choose_thinning(search, &region, stream->sample));
+        TRY(search->reader->open_range(search, &region, &stream->cursor));
+    }
+    TRY(stream->cursor->next(stream->cursor, most, columns, rows));
+    if (*rows == most) return ZNEAR_OK;
+    stream->cursor->free(stream->cursor);
+    stream->cursor = NULL;
+    stream->current++;
+    return ZNEAR_OK;
+}
+
+znear_status znear_stream_next(znear_stream *stream, size_t most, znear_results *results) {
+    const znear_view *view = stream->snapshot;
+    const selection *selection = &stream->query.selection;
+    size_t fitting = selection->max_bytes / (selection_row_bytes(selection, view_schema(view)) + view->row_text_bytes);
+    size_t first = stream->current, queries = 0, rows = 0;
+    most = MIN(most, MAX(fitting, 1));
+    TRY(results_begin(results, 1));
+
+    znear_status status = ZNEAR_OK;
+    hit_columns columns;
+    TRY(results_reserve(results, selection, 0, &columns));
+    TRY(results_begin_trace(results, &stream->query.trace, view_schema(view), selection));
+    while (status == ZNEAR_OK && rows < most && stream->current < stream->count) {
+        size_t before = rows, at = stream->current - first, goal = rows + MIN(most - rows, view->count + 1);
+        TRY(results_reserve(results, selection, goal, &columns));
+        TRY(buffer_reserve(&results->memory->counts, at + 1, sizeof(uint32_t)));
+        status = pull(stream, goal, &columns, &rows);
+        ((uint32_t *)results->memory->counts.data)[at] = (uint32_t)(rows - before);
+        queries = at + 1;
+    }
+    if (status != ZNEAR_OK && (status != ZNEAR_ESTOPPED || rows == 0)) return status;
+
+    TRY(results_finish(results, view, selection, rows, queries));
+    if (stream->nearest) results->distances = columns.distances;
+    results->first_query = first;
+    results->end = stream->current == stream->count;
+    const search *search = &stream->query.search;
+    results_report(results, search,
+                   stream->nearest ? guarantee_for(search->context, &stream->query.limits, 0)
+                                   : guarantee_of_regions(&stream->regions));
+    return ZNEAR_OK;
+}
+
+znear_footprint znear_stream_footprint(const znear_stream *stream) {
+    const search *search = &stream->query.search;
+    size_t own = sizeof *stream + stream->number_count * sizeof(double) + filter_bytes(&search->filter);
+    if (search->listed != NULL) own += search->listed->count * sizeof(point_ref);
+    return (znear_footprint){
+        .own = own + (stream->cursor != NULL ? stream->cursor->bytes(stream->cursor) : 0),
+        .pinned = snapshot_pinned(stream->snapshot),
+    };
+}

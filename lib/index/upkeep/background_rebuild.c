@@ -1,0 +1,198 @@
+#include "index/upkeep/background_rebuild.h"
+
+#include <signal.h>
+#include <sys/resource.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "index/read/search.h"
+#include "index/upkeep/copy_store.h"
+#include "index/write/apply.h"
+
+enum { MOST_BUILDERS = 2, BUILDER_NICENESS = 10 };
+
+static atomic_int builders; /* in the whole process */
+
+typedef struct background_rebuild {
+    pthread_t thread;
+    bool joined;
+    znear_view *from; /* the thread's until `built` is set, as are the next five */
+    int64_t now;
+    size_t room;
+    znear_view to;
+    znear_status status;
+    char error[256];
+    atomic_bool cancelled, built;
+    double seconds; /* that the build took */
+
+    buffer touched; /* ids: a number, or a size and then text */
+    size_t size, caught_up, notes, most_notes;
+} background_rebuild;
+
+static double steady_seconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
+}
+
+static void *build(void *context) {
+    background_rebuild *self = context;
+    setpriority(PRIO_PROCESS, (id_t)gettid(), BUILDER_NICENESS); /* Only advice; on Linux it is for this thread. */
+    double start = steady_seconds();
+    self->status = view_load(self->from, self->now, self->room, &self->cancelled, &self->to);
+    self->seconds = steady_seconds() - start;
+    snprintf(self->error, sizeof self->error, "%s", znear_error());
+    znear_snapshot_release(self->from);
+    builders--;
+    self->built = true;
+    return NULL;
+}
+
+/* The program's signals are no business of this thread. */
+static bool start_thread(background_rebuild *self) {
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    builders++;
+    bool started = pthread_create(&self->thread, NULL, build, self) == 0;
+    builders -= !started;
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return started;
+}
+
+static znear_status start(znear_index *index, int64_t now) {
+    background_rebuild *self = znear_malloc(sizeof *self);
+    if (self == NULL) return FAIL_MEMORY();
+    /* After more writes than it has points, the result would be stale on arrival. */
+    *self = (background_rebuild){.now = now, .most_notes = index->live.count + 4096};
+    znear_status status = snapshot_take_locked(index, &self->from);
+    if (status == ZNEAR_OK)
+        self->room = index->room != NULL ? self->from->bytes + index->room(index->room_context) : SIZE_MAX;
+    if (status == ZNEAR_OK && !start_thread(self)) {
+        znear_snapshot_release(self->from);
+        status = FAIL(ZNEAR_ENOMEM, "cannot start a thread");
+    }
+    if (status == ZNEAR_OK)
+        index->live.rebuild = self;
+    else
+        znear_free(self);
+    return status;
+}
+
+static void join(background_rebuild *self) {
+    if (!self->joined) pthread_join(self->thread, NULL);
+    self->joined = true;
+}
+
+void rebuild_cancel(znear_index *index) {
+    background_rebuild *self = index->live.rebuild;
+    if (self == NULL) return;
+    self->cancelled = true;
+    join(self);
+    if (self->status == ZNEAR_OK && self->to.store != NULL) view_release(&self->to);
+    index->rebuilt_at = steady_seconds();
+    index->rebuild_seconds = self->seconds;
+    index->live.rebuild = NULL;
+    znear_free(self->touched.data);
+    znear_free(self);
+}
+
+void replace_store(znear_index *index, const znear_view *rebuilt) {
+    rebuild_cancel(index);
+    view_release(&index->live);
+    index->live = *rebuilt;
+}
+
+static void append(background_rebuild *self, const void *bytes, size_t size) {
+    if (buffer_reserve(&self->touched, self->size + size, 1) != ZNEAR_OK) self->cancelled = true;
+    if (self->cancelled) return;
+    memcpy((char *)self->touched.data + self->size, bytes, size);
+    self->size += size;
+}
+
+void rebuild_note(background_rebuild *self, const cell *id, bool is_text) {
+    if (++self->notes > self->most_notes && !self->built) self->cancelled = true;
+    if (is_text) {
+        znear_text text = cell_text(id);
+        append(self, &(uint64_t){text.size}, sizeof(uint64_t));
+        append(self, text.bytes, text.size);
+    } else {
+        append(self, id, sizeof *id);
+    }
+}
+
+static znear_status catch_up_one(background_rebuild *self, const znear_view *live) {
+    const schema *schema = view_schema(live);
+    const char *at = (const char *)self->touched.data + self->caught_up;
+    uint64_t number;
+    memcpy(&number, at, sizeof number);
+    znear_text text = {at + sizeof number, schema->text_ids ? number : 0};
+    self->caught_up += sizeof number + text.size;
+    id_key id = id_key_of(schema, (znear_ids){&number, &text}, 0);
+    point_ref was = view_find(&self->to, &id);
+    point_ref is = view_find(live, &id);
+    if (was != NULL) TRY(remove_point(&self->to, was, false));
+    return is != NULL ? view_copy_point(live, is, &self->to) : ZNEAR_OK;
+}
+
+static znear_status catch_up(znear_index *index, size_t most, size_t *done) {
+    znear_view *live = &index->live;
+    background_rebuild *self = live->rebuild;
+    join(self);
+    if (self->status != ZNEAR_OK) return FAIL(self->status, "%s", self->error);
+    field_list_release(view_swap_fields(&self->to, field_list_retain(live->fields)));
+    for (; most > 0 && self->caught_up < self->size; most--, ++*done) TRY(catch_up_one(self, live));
+    if (self->caught_up < self->size) return ZNEAR_OK;
+
+    znear_view rebuilt = self->to;
+    self->to.store = NULL;
+    rebuilt.index = index;
+    rebuilt.next_id = live->next_id;
+    store_time(rebuilt.store, atomic_load(&live->store->latest_time));
+    view_refresh(&rebuilt);
+    replace_store(index, &rebuilt);
+    return ZNEAR_OK;
+}
+
+static size_t pending_changes(const znear_view *live, int64_t now) {
+    bool any_expired = live->store->context.kind->base != NULL && live->fields->expiring && view_has_expired(live, now);
+    return live->roots.changes + (any_expired ? live->count / 128 + 1 : 0); /* How many is not known. */
+}
+
+/* The rest between two builds is as long as the last one took when an eighth of the points have changed: shorter when
+ * more have, and up to 50 times longer when fewer. There is none after a burst of writes that changed a hundredth. */
+static bool is_due(znear_index *index, int64_t now) {
+    const double least_seconds = 0.02, pause_seconds = 0.15;
+    size_t changes = pending_changes(&index->live, now);
+    if (changes == 0 || steady_seconds() < index->retry_at || builders >= MOST_BUILDERS) return false;
+    double time = steady_seconds(), pause_factor = (double)index->live.count / (8 * (double)changes);
+    if (changes != index->changes_seen) {
+        index->changes_seen = changes;
+        index->seen_at = time;
+    }
+    if (time - index->rebuilt_at > MAX(index->rebuild_seconds, least_seconds) * MIN(pause_factor, 50)) return true;
+    return changes >= index->live.count / 100 && time - index->seen_at > pause_seconds;
+}
+
+bool rebuild_is_built(const background_rebuild *self) {
+    return self != NULL && self->built;
+}
+
+void rebuild_poll(znear_index *index, int64_t now, bool may_start, size_t most, size_t *done) {
+    background_rebuild *self = index->live.rebuild;
+    if (self == NULL && may_start && is_due(index, now)) (void)start(index, now); /* It will be due again. */
+    if (self == NULL || !self->built) return;
+    bool failed = !self->cancelled && catch_up(index, most, done) != ZNEAR_OK;
+    if (failed || (index->live.rebuild != NULL && self->cancelled)) rebuild_cancel(index);
+    if (failed) index->retry_at = index->rebuilt_at + 1 + 10 * index->rebuild_seconds;
+}
+
+znear_status rebuild_and_wait(znear_index *index, int64_t now) {
+    const background_rebuild *running = index->live.rebuild;
+    if (running != NULL && (running->notes > 0 || running->now != now)) rebuild_cancel(index);
+    if (index->live.rebuild == NULL && pending_changes(&index->live, now) > 0) TRY(start(index, now));
+    size_t done = 0;
+    znear_status status = index->live.rebuild != NULL ? catch_up(index, SIZE_MAX, &done) : ZNEAR_OK;
+    rebuild_cancel(index);
+    return status;
+}

@@ -1,0 +1,110 @@
+#include "index/upkeep/copy_store.h"
+
+#include "index/read/search.h"
+
+/* Reads a point as `to` is to hold it, and reserves for putting it there. */
+static znear_status translate(const znear_view *from, point_ref point, znear_view *to, record *whole) {
+    const schema *schema = view_schema(from);
+    record_read(schema, point, whole);
+    arena_cost texts = {.fixed = schema->text_ids ? text_cost(cell_text(&whole->id)) : 0};
+    for (const value *each = whole->values; each != whole->values + whole->count; each++) {
+        if (each->type != ZNEAR_TEXT) continue;
+        TRY(view_prepare_text(to, each->column));
+        texts.fixed += text_cost(view_text(from, each->column, &each->cell));
+    }
+    TRY(view_writer(to)->reserve(to->store->impl, texts));
+
+    if (schema->text_ids) {
+        id_key id = id_key_of_stored(schema, ref_id(point, schema->width));
+        whole->id = view_store_id(to, &id);
+    }
+    for (value *each = whole->values; each != whole->values + whole->count; each++) {
+        cell stored = each->cell;
+        znear_type type = field_type(from->fields, each->column);
+        if (type == ZNEAR_INT && each->column != EXPIRY_COLUMN) view_note_int(to, each->column, stored);
+        each->cell = type == ZNEAR_TEXT ? view_store_text(to, each->column, view_text(from, each->column, &stored))
+                                        : cell_as(type, each->type, stored);
+        each->type = (uint8_t)type;
+    }
+    to->count++;
+    return ZNEAR_OK;
+}
+
+znear_status view_copy_point(const znear_view *from, point_ref point, znear_view *to) {
+    record whole;
+    TRY(translate(from, point, to, &whole));
+    view_writer(to)->put(to->store->impl, NULL, &whole);
+    return ZNEAR_OK;
+}
+
+/* A view being filled. */
+typedef struct store_copy {
+    rebuild_input input;
+    const znear_view *from;
+    znear_view *to;
+} store_copy;
+
+static znear_status put_points(store_copy *self, hit_cursor *points) {
+    const store *store = self->to->store;
+    cell ids[MOST_PENDING];
+    point_ref refs[MOST_PENDING];
+    TRY(store->writer->expect(store->impl, self->from->count));
+    for (size_t count = MOST_PENDING; count == MOST_PENDING;) {
+        pending_row rows[MOST_PENDING];
+        count = 0;
+        TRY(points->next(points, MOST_PENDING, &(hit_columns){.ids = ids, .refs = refs}, &count));
+        for (size_t i = 0; i < count; i++)
+            pending_row_of_id(&rows[i], id_key_of_stored(view_schema(self->from), &ids[i]));
+        store->writer->prefetch(store->impl, rows, (int)count);
+        for (size_t i = 0; i < count; i++) TRY(view_copy_point(self->from, refs[i], self->to));
+    }
+    return ZNEAR_OK;
+}
+
+static znear_status read_input(rebuild_input *input, point_ref point, record *record) {
+    const store_copy *self = (store_copy *)input;
+    return translate(self->from, point, self->to, record);
+}
+
+static znear_status load_points(store_copy *self, hit_cursor *points) {
+    size_t most = self->from->count;
+    hit_columns all = {.ids = znear_malloc((most + 1) * sizeof(cell)),
+                       .refs = znear_malloc((most + 1) * sizeof(point_ref))};
+    znear_status status =
+        all.ids != NULL && all.refs != NULL ? points->next(points, most, &all, &self->input.count) : FAIL_MEMORY();
+    znear_free(all.ids);
+    self->input.refs = all.refs;
+    if (status == ZNEAR_OK) status = view_writer(self->to)->load(self->to->store->impl, &self->input);
+    znear_free(all.refs);
+    return status;
+}
+
+static znear_status fill(store_copy *self, training *training, int64_t now,
+                         znear_status (*take)(store_copy *self, hit_cursor *points)) {
+    const znear_view *from = self->from;
+    znear_view *to = self->to;
+    *to = (znear_view){.next_id = from->next_id, .index = from->index};
+    TRY(store_new(from->store, training, &to->store));
+    view_swap_fields(to, field_list_retain(from->fields));
+    search search;
+    hit_cursor *points = NULL;
+    znear_status status = search_begin(&search, from, &(znear_filter){0}, now);
+    if (status == ZNEAR_OK) status = search.reader->open_range(&search, &(region){0}, &points);
+    if (status == ZNEAR_OK) status = take(self, points);
+    if (points != NULL) points->free(points);
+    search_end(&search);
+    if (status == ZNEAR_OK)
+        view_refresh(to);
+    else
+        view_release(to);
+    return status;
+}
+
+znear_status view_copy(const znear_view *from, training *training, int64_t now, znear_view *to) {
+    return fill(&(store_copy){.from = from, .to = to}, training, now, put_points);
+}
+
+znear_status view_load(const znear_view *from, int64_t now, size_t room, const atomic_bool *cancelled, znear_view *to) {
+    store_copy self = {{.cancelled = cancelled, .room = room, .read = read_input}, from, to};
+    return fill(&self, from->store->context.training, now, load_points);
+}

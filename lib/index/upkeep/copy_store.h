@@ -1,0 +1,14 @@
+/* Copies an index into a new store: to give back memory, or to build its structure afresh. */
+#pragma once
+
+#include "index/store.h"
+
+/* Makes `to` a copy of `from`, less the points expired by `now`, in a store with this training. The points are put one
+ * by one. */
+znear_status view_copy(const znear_view *from, training *training, int64_t now, znear_view *to);
+
+/* The same by the kind's load(), with nothing else changed. Any thread may do this to a snapshot. */
+znear_status view_load(const znear_view *from, int64_t now, size_t room, const atomic_bool *cancelled, znear_view *to);
+
+/* Puts in `to` a point of another view with the same fields. No point there has its id. */
+znear_status view_copy_point(const znear_view *from, point_ref point, znear_view *to);

@@ -1,0 +1,340 @@
+#include "index/write/apply.h"
+
+#include "index/read/search.h"
+#include "index/upkeep/background_rebuild.h"
+#include "index/write/conditions.h"
+#include "index/write/row.h"
+#include "space/locality.h"
+
+/* One batch being applied. */
+typedef struct applier {
+    resolved_change current;
+    znear_outcome *outcome;
+    apply_options options; /* whose `decided` is that of the current change */
+    uint8_t *row_statuses; /* of the current change; may be NULL */
+    znear_watch watch;
+    size_t reserved; /* for arena_limit_growth() */
+    conditions conditions;
+    int pending_count, pending_taken;
+    pending_row pending[MOST_PENDING];
+} applier;
+
+/* ---- Rows ---- */
+
+static void retire_texts(znear_view *view, const replaced_texts *old_texts) {
+    for (int i = 0; i < old_texts->count; i++) cell_retire_text(&view->store->context.arena, old_texts->cells[i]);
+}
+
+znear_status remove_point(znear_view *view, point_ref point, bool keeps_id) {
+    store *store = view->store;
+    const schema *schema = view_schema(view);
+    TRY(store->writer->reserve(store->impl, (arena_cost){0}));
+    cell id = *ref_id(point, schema->width);
+    value values[MAX_COLUMNS];
+    replaced_texts old_texts;
+    old_texts.count = 0;
+    for (int i = 0, count = ref_read_values(point, values); i < count; i++) note_replaced(&old_texts, values[i]);
+    if (UNLIKELY(view->rebuild != NULL)) rebuild_note(view->rebuild, &id, schema->text_ids);
+    store->writer->remove(store->impl, point);
+    retire_texts(view, &old_texts);
+    if (schema->text_ids && cell_is_long(id))
+        (keeps_id ? arena_retire_at_end : arena_retire)(&store->context.arena, &cell_long_text(id)->object);
+    view->count--;
+    return ZNEAR_OK;
+}
+
+/* `stored` is the point with the row's id, live or expired, or NULL. */
+INLINE znear_status write_point(const resolved_change *self, size_t row, const pending_row *pending, point_ref stored) {
+    znear_view *view = self->view;
+    store *store = view->store;
+    TRY(store->writer->reserve(store->impl, row_text_cost(self, row, &pending->id)));
+    record made;
+    replaced_texts old_texts;
+    row_make_record(self, row, &pending->id, stored, &made, &old_texts);
+    made.pending = pending;
+    if (UNLIKELY(view->rebuild != NULL)) rebuild_note(view->rebuild, &made.id, self->schema->text_ids);
+    store->writer->put(store->impl, stored, &made);
+    retire_texts(view, &old_texts);
+    return ZNEAR_OK;
+}
+
+static znear_status apply_row(applier *self, size_t row, const pending_row *pending) {
+    const resolved_change *current = &self->current;
+    point_ref stored = view_find(current->view, &pending->id);
+    bool expired = stored != NULL && current->view->fields->expiring && point_has_expired(stored, current->now);
+    const uint8_t *decided = self->options.decided;
+    znear_fate row_status =
+        UNLIKELY(decided != NULL) ? decided[row] : row_check_conditions(current, row, expired ? NULL : stored);
+    if (row_status == ZNEAR_APPLIED)
+        TRY(pending->removes ? remove_point(current->view, stored, false) : write_point(current, row, pending, stored));
+    outcome_count(self->outcome, row_status);
+    if (self->row_statuses != NULL) self->row_statuses[row] = (uint8_t)row_status;
+    return ZNEAR_OK;
+}
+
+/* Comes before each run of rows that are fetched together. */
+INLINE znear_status pause_between_rows(applier *self) {
+    cow_arena *arena = &self->current.view->store->context.arena;
+    if (self->options.compacts && UNLIKELY(arena_reserved(arena) != self->reserved))
+        arena_limit_growth(arena, &self->reserved);
+    return watch_check(self->watch);
+}
+
+/* ---- Changes of many rows ---- */
+
+INLINE void prefetch_row(const znear_change *change, size_t dimension, size_t row) {
+    prefetch(change->points + row * dimension);
+    prefetch(change->points + (row + 1) * dimension - 1);
+    if (change->ids.numbers != NULL) prefetch(change->ids.numbers + row);
+    if (change->ids.texts != NULL) prefetch(change->ids.texts + row);
+    for (size_t i = 0; i < MIN(change->column_count, 8); i++) {
+        const znear_column *column = &change->columns[i];
+        if (column->type == ZNEAR_INT) prefetch(column->ints + row);
+        if (column->type == ZNEAR_DOUBLE) prefetch(column->doubles + row);
+        if (column->type == ZNEAR_TEXT) prefetch(column->texts + row);
+    }
+}
+
+/* `order` is NULL for the order given. */
+static znear_status apply_rows(applier *self, const uint32_t *order) {
+    const resolved_change *current = &self->current;
+    const znear_change *change = current->change;
+    const store *store = current->view->store;
+    for (size_t first = 0; first < change->count; first += MOST_PENDING) {
+        int count = (int)MIN(change->count - first, MOST_PENDING);
+        size_t rows[MOST_PENDING];
+        TRY(pause_between_rows(self));
+        for (int i = 0; i < count; i++) {
+            rows[i] = order != NULL ? order[first + i] : first + i;
+            pending_row_init(&self->pending[i], current->schema, change, rows[i], row_id(current, rows[i]));
+            if (change->action == ZNEAR_UPDATE) self->pending[i].columns = &current->columns;
+            if (order != NULL && first + i + MOST_PENDING < change->count)
+                prefetch_row(change, (size_t)current->schema->dimension, order[first + i + MOST_PENDING]);
+        }
+        store->writer->prefetch(store->impl, self->pending, count);
+        for (int i = 0; i < count; i++) TRY(apply_row(self, rows[i], &self->pending[i]));
+    }
+    return ZNEAR_OK;
+}
+
+/* May wrongly say no, which costs only speed. */
+static bool ids_are_distinct(const resolved_change *self) {
+    enum { AHEAD = 16 };
+
+    const znear_change *change = self->change;
+    size_t rising = 1, size = 2 * change->count;
+    while (change->ids.numbers != NULL && rising < change->count &&
+           change->ids.numbers[rising - 1] < change->ids.numbers[rising])
+        rising++;
+    if (rising == change->count || change_lacks_ids(change)) return true;
+    uint64_t *seen = allocate_large(size * sizeof *seen), hashes[AHEAD];
+    bool distinct = seen != NULL;
+    if (distinct) memset(seen, 0, size * sizeof *seen);
+    for (size_t row = 0; distinct && row < change->count + AHEAD; row++) {
+        uint64_t *hash = &hashes[row % AHEAD];
+        if (row >= AHEAD) {
+            size_t at = (*hash >> 32) * size >> 32;
+            while (seen[at] != 0 && seen[at] != *hash) at = at + 1 == size ? 0 : at + 1;
+            distinct = seen[at] == 0;
+            seen[at] = *hash;
+        }
+        if (row >= change->count) continue;
+        *hash = row_id(self, row).hash | 1;
+        prefetch(&seen[(*hash >> 32) * size >> 32]);
+    }
+    znear_free(seen);
+    return distinct;
+}
+
+typedef struct bulk_change {
+    bulk_input input;
+    const resolved_change *rows;
+} bulk_change;
+
+static void prefetch_bulk_rows(const bulk_input *input, const uint32_t *rows, size_t count) {
+    const resolved_change *self = ((const bulk_change *)input)->rows;
+    for (size_t i = 0; i < count; i++) prefetch_row(self->change, (size_t)self->schema->dimension, rows[i]);
+}
+
+static znear_status read_bulk_row(bulk_input *input, size_t row, record *whole) {
+    const resolved_change *self = ((bulk_change *)input)->rows;
+    id_key id = row_id(self, row);
+    replaced_texts none;
+    if (self->has_text || self->schema->text_ids)
+        TRY(arena_reserve(&self->view->store->context.arena, row_text_cost(self, row, &id)));
+    row_make_record(self, row, &id, NULL, whole, &none);
+    whole->pending = NULL;
+    return ZNEAR_OK;
+}
+
+/* A large put into an empty index may be built whole. */
+static znear_status try_to_fill(applier *self, bool *taken) {
+    const resolved_change *current = &self->current;
+    const znear_change *change = current->change;
+    const store *store = current->view->store;
+    *taken = store->writer->fill != NULL && current->view->count == 0 && change->action == ZNEAR_PUT &&
+             change->count >= LOCALITY_MIN_POINTS && change->count <= INT32_MAX && current->where->count == 0 &&
+             current->newer == NO_COLUMN && self->options.decided == NULL && ids_are_distinct(current);
+    if (!*taken) return ZNEAR_OK;
+    bulk_change rows = {{.points = change->points,
+                         .count = change->count,
+                         .bare = change->column_count == 0 && !change_sets_expiry(change) && !current->schema->text_ids,
+                         .ids = change->ids.numbers,
+                         .first_id = current->first_id,
+                         .prefetch = prefetch_bulk_rows,
+                         .read = read_bulk_row},
+                        current};
+    TRY(store->writer->fill(store->impl, &rows.input, taken));
+    if (!*taken) return ZNEAR_OK;
+    uint64_t next_id = current->view->next_id;
+    for (size_t row = 0; rows.input.bare && row < change->count; row++)
+        next_id = id_after(next_id, bulk_input_id(&rows.input, row));
+    current->view->next_id = next_id;
+    current->view->count = change->count;
+    self->outcome->applied += change->count;
+    if (self->row_statuses != NULL) memset(self->row_statuses, ZNEAR_APPLIED, change->count);
+    return ZNEAR_OK;
+}
+
+/* Rows with distinct ids commute. So a change with several rows to a leaf is applied in Morton order, where they find
+ * it warm. */
+static znear_status apply_many(applier *self) {
+    const resolved_change *current = &self->current;
+    const znear_change *change = current->change;
+    const store *store = current->view->store;
+    size_t stored = current->view->count;
+    int dimension = current->schema->dimension;
+    if (change->action == ZNEAR_PUT && change->count > stored)
+        TRY(store->writer->expect(store->impl, change->count - stored));
+    bool filled;
+    TRY(try_to_fill(self, &filled));
+    if (filled) return ZNEAR_OK;
+    uint32_t *order = NULL;
+    if (change->points != NULL && locality_pays(dimension, change->count) && change->count <= INT32_MAX &&
+        change->count > stored / 32 && !locality_is_good(change->points, dimension, change->count) &&
+        ids_are_distinct(current))
+        TRY(locality_order(change->points, dimension, change->count, &order));
+    znear_status status = apply_rows(self, order);
+    znear_free(order);
+    return status;
+}
+
+/* ---- Deletes by region and filter ---- */
+
+/* Removes the points in the list, from `first` on. An id's text lives as long as its point, so each is good when used.
+ */
+static znear_status remove_listed(applier *self, const id_list *ids, size_t first) {
+    znear_view *view = self->current.view;
+    for (; first < ids->count; first += MOST_PENDING) {
+        int some = (int)MIN(ids->count - first, MOST_PENDING);
+        TRY(pause_between_rows(self));
+        for (int i = 0; i < some; i++) {
+            pending_row_of_id(&self->pending[i], id_key_of_stored(view_schema(view), id_list_at(ids, first + i)));
+            self->pending[i].removes = true;
+        }
+        view_writer(view)->prefetch(view->store->impl, self->pending, some);
+        for (int i = 0; i < some; i++)
+            TRY(remove_point(view, view_find(view, &self->pending[i].id), self->options.deleted != NULL));
+        self->outcome->applied += some;
+    }
+    return ZNEAR_OK;
+}
+
+static znear_status list_match(void *ids, point_ref point, cell id) {
+    (void)point;
+    return id_list_add(ids, id);
+}
+
+static znear_status delete_where(applier *self, const znear_change *change) {
+    znear_view *view = self->current.view;
+    id_list own = {0};
+    id_list *ids = self->options.deleted != NULL ? &self->options.deleted->ids : &own;
+    search search;
+    view_refresh(view);
+    znear_status status = search_begin(&search, view, &change->where, self->current.now);
+    search.watch = self->watch;
+    for (size_t which = 0; which < regions_count(&change->regions) && status == ZNEAR_OK; which++) {
+        size_t first = ids->count;
+        status = search_visit_live(&search, view, &change->regions, which, (match_visitor){list_match, ids});
+        if (status == ZNEAR_OK) status = remove_listed(self, ids, first);
+        view_refresh(view);
+    }
+    id_list_release(&own);
+    search_end(&search);
+    return status;
+}
+
+/* ---- Batches ---- */
+
+static znear_status resolve(applier *self, const znear_change *change) {
+    resolved_change *current = &self->current;
+    znear_view *view = current->view;
+    change_resolve(current, change, view->next_id);
+    for (int i = 0; current->has_text && i < current->columns.count; i++)
+        if (field_type(view->fields, current->columns.numbers[i]) == ZNEAR_TEXT)
+            TRY(view_prepare_text(view, current->columns.numbers[i]));
+    return conditions_bind(&self->conditions, self->options.decided == NULL ? &change->where : &(znear_filter){0});
+}
+
+/* Such changes are fetched ahead together with their neighbours in the batch. */
+static bool is_small(const znear_change *change) {
+    return change->count <= MOST_PENDING / 8 && change->action != ZNEAR_DELETE_WHERE && !change_lacks_ids(change);
+}
+
+static void prefetch_small_changes(applier *self, const znear_change *change, const znear_change *end) {
+    const schema *schema = self->current.schema;
+    const store *store = self->current.view->store;
+    self->pending_count = self->pending_taken = 0;
+    for (; change != end && is_small(change) && self->pending_count + change->count <= MOST_PENDING; change++)
+        for (size_t row = 0; row < change->count; row++)
+            pending_row_init(&self->pending[self->pending_count++], schema, change, row,
+                             id_key_of(schema, change->ids, row));
+    if (self->pending_count > 0) store->writer->prefetch(store->impl, self->pending, self->pending_count);
+}
+
+static znear_status apply_change(applier *self, const znear_change *change, const znear_change *end) {
+    if (change->action == ZNEAR_DELETE_WHERE) return delete_where(self, change);
+    TRY(resolve(self, change));
+    if (!is_small(change)) return apply_many(self);
+    if (self->pending_taken == self->pending_count) {
+        TRY(pause_between_rows(self));
+        prefetch_small_changes(self, change, end);
+    }
+    for (size_t row = 0; row < change->count; row++) TRY(apply_row(self, row, &self->pending[self->pending_taken++]));
+    return ZNEAR_OK;
+}
+
+znear_status apply_batch(znear_view *view, const znear_batch *batch, const apply_options *options,
+                         znear_outcome *outcome) {
+    applier self; /* It is large, so only what is read first is set. */
+    self.current.view = view;
+    self.current.schema = view_schema(view);
+    self.current.where = &self.conditions.filter;
+    self.current.now = options->now;
+    self.options = *options;
+    self.watch = batch->watch;
+    self.reserved = arena_reserved(&view->store->context.arena);
+    self.outcome = outcome;
+    self.row_statuses = outcome->fates;
+    self.conditions = (conditions){view_scope(view)};
+    self.conditions.scope.texts_may_come = true;
+    self.pending_count = self.pending_taken = 0;
+
+    znear_status status = ZNEAR_OK;
+    bool gave_ids = false;
+    bool lists = options->deleted != NULL && batch_deletes_where(batch);
+    const znear_change *end = batch->changes + batch->count;
+    for (const znear_change *change = batch->changes; change != end && status == ZNEAR_OK; change++) {
+        if (change_lacks_ids(change) && !gave_ids) outcome->first_id = view->next_id;
+        gave_ids |= change_lacks_ids(change);
+        status = apply_change(&self, change, end);
+        if (lists && status == ZNEAR_OK)
+            status = deletions_end_change(options->deleted, (size_t)(change - batch->changes));
+        if (self.row_statuses != NULL) self.row_statuses += change_rows(change);
+        if (self.options.decided != NULL) self.options.decided += change_rows(change);
+    }
+    if (options->compacts) arena_limit_growth(&view->store->context.arena, &self.reserved);
+    conditions_end(&self.conditions);
+    view_refresh(view);
+    return status;
+}

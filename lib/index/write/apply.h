@@ -1,0 +1,26 @@
+/* Applying validated changes to a writer's view. Only a lack of memory or the watch can stop it, and only between rows.
+ */
+#pragma once
+
+#include "index/store.h"
+
+typedef struct apply_options {
+    int64_t now;
+    const uint8_t *decided; /* the status of each row, in place of its conditions; may be NULL */
+    deletions *deleted;     /* in a transaction, takes what is deleted by region or filter; may be NULL */
+    bool compacts;          /* as it goes, outside a transaction */
+} apply_options;
+
+/* Adds to the outcome's counts. */
+znear_status apply_batch(znear_view *view, const znear_batch *batch, const apply_options *options,
+                         znear_outcome *outcome);
+
+/* With `keeps_id`, in a transaction, a text id stays readable until that ends. */
+znear_status remove_point(znear_view *view, point_ref point, bool keeps_id);
+
+INLINE void pending_row_init(pending_row *pending, const schema *schema, const znear_change *change, size_t row,
+                             id_key id) {
+    pending_row_of_id(pending, id);
+    pending->removes = change->action == ZNEAR_DELETE;
+    if (change->points != NULL) pending->point = change->points + row * schema->dimension;
+}

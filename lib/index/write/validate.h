@@ -1,0 +1,68 @@
+/* Everything that can be wrong with a batch, found before any of it is applied. */
+#pragma once
+
+#include "index/store.h"
+
+/* Checks ids, points, values and options, none of which depends on the fields or on what is stored. */
+znear_status validate_rows(const znear_view *view, const znear_batch *batch);
+
+/* Refuses expiry times so early that they must be in seconds, and would remove their points at once. */
+znear_status validate_expiry_units(const znear_view *view, const znear_batch *batch);
+
+/* Starts a draft from `fields`, with all that the batch adds or widens. With `row_statuses`, only rows that apply
+ * count. */
+znear_status validate_fields(const field_list *fields, const znear_batch *batch, const uint8_t *row_statuses,
+                             field_draft *draft);
+
+/* Refuses to widen an int field that holds, at `now`, a value that no double does. */
+znear_status validate_widening(const znear_view *view, const field_draft *draft, int64_t now);
+
+/* Checks the batch's values and conditions against the fields it will be applied under, and that there are ids left
+ * for the rows that need one. */
+znear_status validate_against_fields(const znear_view *view, const field_list *fields, const znear_batch *batch);
+
+INLINE size_t change_rows(const znear_change *change) {
+    return change->action == ZNEAR_DELETE_WHERE ? 0 : change->count;
+}
+
+INLINE bool change_lacks_ids(const znear_change *change) {
+    return change->action == ZNEAR_PUT && change->ids.numbers == NULL && change->ids.texts == NULL;
+}
+
+INLINE bool change_sets_expiry(const znear_change *change) {
+    return change->ttl_ms != 0 || change->expires_at != NULL;
+}
+
+INLINE bool change_always_applies(const znear_change *change) {
+    return change->action == ZNEAR_PUT && !change->if_absent && change->where.expression.size == 0 &&
+           change->if_newer.size == 0;
+}
+
+INLINE size_t batch_rows(const znear_batch *batch) {
+    size_t rows = 0;
+    for (size_t i = 0; i < batch->count; i++) rows += change_rows(&batch->changes[i]);
+    return rows;
+}
+
+/* The rows that may bring a new id. */
+INLINE size_t batch_rows_put(const znear_batch *batch) {
+    size_t rows = 0;
+    for (size_t i = 0; i < batch->count; i++)
+        rows += batch->changes[i].action == ZNEAR_PUT ? batch->changes[i].count : 0;
+    return rows;
+}
+
+INLINE bool batch_deletes_where(const znear_batch *batch) {
+    for (size_t i = 0; i < batch->count; i++)
+        if (batch->changes[i].action == ZNEAR_DELETE_WHERE) return true;
+    return false;
+}
+
+INLINE bool column_has(const znear_column *column, size_t row) {
+    return column->type != ZNEAR_NULL && (column->absent == NULL || !column->absent[row]);
+}
+
+/* The lowest id above both `next_id` and `id`, or UINT64_MAX. */
+INLINE uint64_t id_after(uint64_t next_id, uint64_t id) {
+    return id < next_id ? next_id : id + (id < UINT64_MAX);
+}

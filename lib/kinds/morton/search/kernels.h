@@ -1,0 +1,37 @@
+/* The hot loops of searches among blocks, compiled once per instruction set. */
+#pragma once
+
+#include "kernels/kernels.h"
+#include "kinds/kind.h"
+#include "kinds/morton/list/block.h"
+
+/* A batch of searches for at most SHORT_K neighbours. */
+typedef struct nearest_job {
+    search *search;
+    const list_format *format;
+    const block *root;
+    const knn_limits *limits;
+    int k;
+    const double *points;
+    const uint32_t *order; /* in which to take the points; NULL for as given */
+    size_t count;
+    const hit_columns *columns;
+    uint32_t *counts;
+} nearest_job;
+
+INLINE verdict node_verdict(const filter *filter, const block *node, int dims) {
+    summaries all = node_summaries(node, dims);
+    return filter_groups(filter, &all);
+}
+
+/* The count of a query that single precision cannot decide. */
+#define UNANSWERED UINT32_MAX
+
+typedef struct morton_kernels {
+    /* Bounds on the gap from `key` to the points of each entry, in double precision and at any scale. `far` may be
+     * NULL. */
+    void (*gaps)(const space *space, const block *node, const double *key, double *near, double *far);
+
+    /* Sets *unanswered to the number of queries left so. Fails only by being stopped. */
+    znear_status (*nearest)(const nearest_job *job, size_t *unanswered);
+} morton_kernels;

@@ -1,0 +1,104 @@
+/* Range search: a depth-first walk that skips the entries outside a region and takes whole those inside it. */
+#include "kinds/morton/search/block_tree.h"
+#include "kinds/morton/search/kernels.h"
+#include "kinds/search/range_scan.h"
+
+/* The entries of one node that are still to be walked. */
+typedef struct scan_frame {
+    const block *node;
+    uint32_t pending;
+    uint32_t inside;   /* wholly in the region */
+    uint32_t matching; /* wholly passing the filter */
+} scan_frame;
+
+typedef struct block_scan {
+    range_scan scan;
+    const list_format *format;
+    scan_frame stack[MAX_LANES];
+    int depth;
+} block_scan;
+
+static overlap entry_box_overlap(const block_scan *self, const block *node, int entry) {
+    int dims = self->format->dims;
+    double low[MAX_DIMS], high[MAX_DIMS], unit = double_of((uint64_t)(1023 + node->exponent) << 52);
+    for (int axis = 0; axis < dims; axis++) { /* Rounding cannot cross the true edge, which is itself a double. */
+        low[axis] = block_origin(node)[axis] + node_lows(node, dims, axis)[entry] * unit;
+        high[axis] = block_origin(node)[axis] + node_highs(node, dims, axis)[entry] * unit;
+    }
+    return region_box_overlap(&self->scan.region, self->format->space, low, high);
+}
+
+static verdict judge_region(const block_scan *self, const block *node, uint32_t entries) {
+    const region *region = &self->scan.region;
+    double near[NODE_SIZE], far[NODE_SIZE];
+    if (region->shape == ZNEAR_BALL)
+        self->format->kernels->gaps(self->format->space, node, region->centre.key, near, far);
+    verdict inside = {0};
+    while (entries != 0) {
+        int entry = pop_bit(&entries);
+        overlap found = region->shape == ZNEAR_BALL ? region_ball_overlap(region, near[entry], far[entry])
+                                                    : entry_box_overlap(self, node, entry);
+        inside.some |= (uint32_t)(found != OVERLAP_NONE) << entry;
+        inside.all |= (uint32_t)(found == OVERLAP_ALL) << entry;
+    }
+    return region->outside ? (verdict){~inside.all, ~inside.some} : inside;
+}
+
+static void enter_node(block_scan *self, const block *node, bool inside, bool matching) {
+    int dims = self->format->dims;
+    const node_links *links = links_of(node, dims);
+    const verdict certain = {UINT32_MAX, UINT32_MAX};
+    verdict passes = matching ? certain : node_verdict(&self->scan.search->filter, node, dims);
+    passes.some &= low_bits(node->count);
+    verdict lies = inside ? certain : judge_region(self, node, passes.some);
+    scan_frame entered = {node, passes.some & lies.some, lies.all, passes.all};
+    self->stack[self->depth++] = entered;
+    for (uint32_t doubtful = entered.pending & ~entered.inside; doubtful != 0;)
+        prefetch_bytes(links->child[pop_bit(&doubtful)], leaf_bytes_about(self->format, LEAF_SIZE / 2));
+}
+
+static void aggregate_entry(const list_format *format, const block *node, int entry, aggregate *aggregate) {
+    aggregate->count += links_of(node, format->dims)->size[entry];
+    if (aggregate->column == NO_COLUMN) return;
+    summaries all = node_summaries(node, format->dims);
+    summary_add(&aggregate->values, summaries_get(&all, summaries_find(&all, aggregate->column), entry));
+}
+
+static znear_status advance(range_scan *scan, aggregate *aggregate) {
+    block_scan *self = (block_scan *)scan;
+    for (scan->slots = 0; scan->slots == 0;) {
+        while (self->depth > 0 && self->stack[self->depth - 1].pending == 0) self->depth--;
+        if (self->depth == 0 || (aggregate != NULL && aggregate->any && aggregate->count > 0)) break;
+        if (search_should_stop(scan->search, 1)) return FAIL_STOPPED();
+
+        scan_frame *at = &self->stack[self->depth - 1];
+        int entry = pop_bit(&at->pending);
+        bool inside = at->inside >> entry & 1, matching = at->matching >> entry & 1;
+        if (aggregate != NULL && inside && matching) {
+            aggregate_entry(self->format, at->node, entry, aggregate);
+            continue;
+        }
+        if (inside && matching && range_scan_skips(scan, links_of(at->node, self->format->dims)->size[entry])) continue;
+        block *const *children = links_of(at->node, self->format->dims)->child;
+        scan->search->blocks_examined++;
+        if ((at->node->leaves >> entry & 1) == 0) {
+            enter_node(self, children[entry], inside, matching);
+        } else {
+            if (at->pending != 0)
+                prefetch_bytes(children[__builtin_ctz(at->pending)], leaf_bytes_about(self->format, LEAF_SIZE));
+            range_scan_take(scan, leaf_page(children[entry]), children[entry]->count, inside, matching);
+        }
+    }
+    return ZNEAR_OK;
+}
+
+znear_status block_tree_open_range(search *search, const block_tree *blocks, const region *region, hit_cursor **out) {
+    const space *space = blocks->format->space;
+    block_scan *self = range_scan_new(sizeof *self, search, space, blocks->format->schema, region, advance);
+    if (self == NULL) return FAIL_MEMORY();
+    self->format = blocks->format;
+    self->depth = 0;
+    enter_node(self, blocks->root, region->shape == ZNEAR_EVERYWHERE, filter_is_empty(&search->filter));
+    *out = &self->scan.cursor;
+    return ZNEAR_OK;
+}

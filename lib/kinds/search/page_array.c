@@ -1,0 +1,124 @@
+#include "kinds/search/page_array.h"
+
+#include "kinds/search/range_scan.h"
+
+/* ---- Nearest first ---- */
+
+void *page_array_enumerator_new(size_t size, search *search, const knn_limits *limits, const page_bounds *bounds,
+                                part_opener *open) {
+    size = round_up(size, _Alignof(max_align_t));
+    page_array_enumerator *self = enumerator_new(size + bounds->size, search, limits, open);
+    if (self == NULL) return NULL;
+    self->bounds = memcpy((char *)self + size, bounds, bounds->size);
+    self->pooled = NULL;
+    return self;
+}
+
+znear_status page_array_open_run(enumerator *enumerator, part run) {
+    enum { BRANCHES = 4 };
+
+    const page_array_enumerator *self = (page_array_enumerator *)enumerator;
+    const page_array *pages = &self->bounds->pages;
+    if (run.count == 1) {
+        int count = page_array_rows_in(pages, run.first);
+        slot_set pooled = self->pooled != NULL ? self->pooled[run.first] : 0;
+        enumerator_pool_page(enumerator, page_array_at(pages, run.first), count, low_bits(count) & ~pooled);
+        return ZNEAR_OK;
+    }
+    uint32_t step = (run.count + BRANCHES - 1) / BRANCHES;
+    for (uint32_t done = 0; done < run.count; done += step) {
+        part branch = {.first = run.first + done, .count = MIN(step, run.count - done)};
+        double near, far;
+        self->bounds->gaps(self->bounds, &enumerator->from, branch, &near, &far);
+        enumerator_push(enumerator, near, far, branch);
+    }
+    return ZNEAR_OK;
+}
+
+znear_status page_array_open_nearest(search *search, const page_bounds *bounds, const knn_limits *limits,
+                                     const double *point, hit_cursor **out) {
+    enumerator *self =
+        page_array_enumerator_new(sizeof(page_array_enumerator), search, limits, bounds, page_array_open_run);
+    if (self == NULL) return FAIL_MEMORY();
+    znear_status status = enumerator_start(self, point);
+    if (status == ZNEAR_OK)
+        enumerator_push(self, 0, INFINITY, (part){.count = (uint32_t)page_array_count(&bounds->pages)});
+    return enumerator_finish_open(self, status, out);
+}
+
+/* ---- Ranges ---- */
+
+typedef struct page_array_scan {
+    range_scan scan;
+    uint32_t next;       /* page */
+    uint32_t inside_end; /* the pages before this are known to be inside */
+    _Alignas(max_align_t) page_bounds bounds;
+} page_array_scan;
+
+static overlap judge_run(const page_array_scan *self, part run) {
+    const region *region = &self->scan.region;
+    overlap found = OVERLAP_PART;
+    if (region->shape == ZNEAR_EVERYWHERE) return OVERLAP_ALL;
+    if (region->shape == ZNEAR_BALL) {
+        double near, far;
+        self->bounds.gaps(&self->bounds, &region->centre, run, &near, &far);
+        found = region_ball_overlap(region, near, far);
+    } else if (self->bounds.box != NULL) {
+        double low[MAX_DIMS], high[MAX_DIMS];
+        self->bounds.box(&self->bounds, run, low, high);
+        found = region_box_overlap(region, self->scan.space, low, high);
+    }
+    return region->outside ? OVERLAP_ALL - found : found;
+}
+
+/* Of the runs that halving the whole would start at the next page, finds the longest that is decided, or else that one
+ * page. So the walk needs no stack. */
+static overlap judge_next(const page_array_scan *self, uint32_t page_count, part *run) {
+    for (uint32_t size = 1U << __builtin_ctz(self->next | 1U << 31);; size /= 2) {
+        if (size / 2 >= page_count - self->next) continue;
+        *run = (part){.first = self->next, .count = MIN(size, page_count - self->next)};
+        overlap found = judge_run(self, *run);
+        if (found != OVERLAP_PART || size == 1) return found;
+    }
+}
+
+static znear_status advance(range_scan *scan, aggregate *aggregate) {
+    page_array_scan *self = (page_array_scan *)scan;
+    const page_array *pages = &self->bounds.pages;
+    uint32_t page_count = (uint32_t)page_array_count(pages), work = 1 + scan->schema->width / 8;
+    bool matching = filter_is_empty(&scan->search->filter);
+    for (scan->slots = 0; scan->slots == 0 && self->next < page_count;) {
+        if (search_should_stop(scan->search, work)) return FAIL_STOPPED();
+        scan->search->blocks_examined++;
+        if (self->next >= self->inside_end) {
+            part run;
+            overlap found = judge_next(self, page_count, &run);
+            uint32_t end = run.first + run.count;
+            bool counted = found == OVERLAP_ALL && matching && aggregate != NULL && aggregate->column == NO_COLUMN;
+            if (counted)
+                aggregate->count += MIN((size_t)end * PAGE_SLOTS, pages->rows) - (size_t)run.first * PAGE_SLOTS;
+            if (found == OVERLAP_ALL) self->inside_end = end;
+            if (found == OVERLAP_NONE || counted) {
+                self->next = end;
+                continue;
+            }
+        }
+        int rows = page_array_rows_in(pages, self->next);
+        bool inside = self->next < self->inside_end;
+        if (!inside || !matching || !range_scan_skips(scan, (size_t)rows))
+            range_scan_take(scan, page_array_at(pages, self->next), rows, inside, matching);
+        self->next++;
+    }
+    return ZNEAR_OK;
+}
+
+znear_status page_array_open_range(search *search, const page_bounds *bounds, const region *region, hit_cursor **out) {
+    const index_context *context = search->context;
+    page_array_scan *self =
+        range_scan_new(sizeof *self + bounds->size, search, &context->space, &context->schema, region, advance);
+    if (self == NULL) return FAIL_MEMORY();
+    self->next = self->inside_end = 0;
+    memcpy((char *)self + offsetof(page_array_scan, bounds), bounds, bounds->size);
+    *out = &self->scan.cursor;
+    return ZNEAR_OK;
+}

@@ -1,0 +1,37 @@
+/* Exact search of vectors: a scan of their codes, which measures only the points that those cannot rule out. */
+#pragma once
+
+#include "kinds/search/top_k.h"
+#include "kinds/vectors/codebook.h"
+
+typedef struct coded_pages {
+    page_array pages;
+    const codebook *book; /* of size 0 if there are no codes */
+    const char *blocks;   /* NULL if each page's two lie just before it */
+} coded_pages;
+
+/* A query, ready for both sorts of comparison. */
+typedef struct encoded_query {
+    code code;
+    probe probe;
+} encoded_query;
+
+void encoded_query_init(encoded_query *query, const space *space, const codebook *book, const double *point);
+
+/* Offers every point that may be good enough. */
+znear_status coded_pages_scan(const coded_pages *coded, search *search, const encoded_query *from, top_k *top);
+
+typedef struct code_bounds {
+    page_bounds bounds;
+    const codebook *book;
+    const char *blocks;
+    code from;
+} code_bounds;
+
+/* `point` may be NULL, if no gaps will be asked for. */
+void code_bounds_init(code_bounds *bounds, const coded_pages *coded, const double *point);
+
+/* The last two reads of a `reader`. */
+znear_status coded_pages_open_nearest(const coded_pages *coded, search *search, const knn_limits *limits,
+                                      const double *point, hit_cursor **out);
+znear_status coded_pages_open_range(const coded_pages *coded, search *search, const region *region, hit_cursor **out);
