@@ -1,7 +1,7 @@
 /* Writes as wholes: a batch takes effect entirely or not at all, and only the rows that apply change the fields. */
 #include "index/upkeep/background_rebuild.h"
 #include "index/upkeep/expiry.h"
-#include "index/upkeep/tidy.h"
+
 #include "index/write/apply.h"
 #include "index/write/preview.h"
 #include "index/write/transaction.h"

@@ -184,7 +184,7 @@ void znear_describe(const znear_view *view, znear_info *info) {
         .expiring = view->fields->expiring,
         .kernel = isa_name(space->kernels->isa),
         .pending = view->roots.changes,
-        .rebuilding = view->rebuild != NULL,
+        .rebuilding = view->dirty != NULL,
     };
     if (store->writer->load != NULL) info->rebuild_bytes = info->bytes;
     const training *training = store->context.training;

@@ -15,7 +15,7 @@ typedef struct store {
     int64_t (*clock)(void *context);
     void *clock_context;
     uint16_t longest_text[1 + ZNEAR_MAX_FIELDS]; /* ever stored: as an id, then in each field */
-    bool had_wide_int[ZNEAR_MAX_FIELDS];         /* one that no double holds exactly */
+    bool had_wide_int[ZNEAR_MAX_FIELDS];         /* the field has held an int that no double holds exactly */
 
     ALIGNED atomic_size_t holders; /* the index, and each snapshot */
     _Atomic int64_t latest_time;
@@ -27,11 +27,11 @@ struct znear_view {
     field_list *fields; /* the view is one of its holders */
     version_roots roots;
     size_t count;
-    size_t bytes, spare_bytes;          /* set only in a snapshot */
-    size_t row_text_bytes;              /* no point has more text than this */
-    uint64_t next_id;                   /* UINT64_MAX once there is none left */
-    znear_index *index;                 /* NULL in a snapshot */
-    struct background_rebuild *rebuild; /* under way; a snapshot may only test it */
+    size_t bytes, spare_bytes; /* set only in a snapshot */
+    size_t row_text_bytes;     /* no point has more text than this */
+    uint64_t next_id;          /* UINT64_MAX once there is none left */
+    znear_index *index;        /* NULL in a snapshot */
+    struct dirty_ids *dirty;   /* NULL unless a background rebuild is under way; a snapshot must not follow it */
 };
 
 struct znear_index {
@@ -42,15 +42,15 @@ struct znear_index {
     struct preview *preview; /* NULL if nothing is previewed */
     deletions deleted;       /* by the batch last previewed or prepared */
     size_t lacked;           /* as in znear_usage */
-    bool keeps_store;        /* since those ids point into it */
-    bool tidy_stays_short;   /* znear_takes_long() has said that the next will; under `arena_lock` */
+    bool keeps_store;        /* No rebuild may replace the store, since `deleted` points into it. */
+    bool tidy_stays_short;   /* znear_takes_long() has said that the next tidy is short; under `arena_lock` */
     bool rebuilds_in_tidy;
     size_t (*room)(void *context);
     void *room_context;
     double rebuilt_at, rebuild_seconds; /* when the last background rebuild ended, and what it took */
-    size_t changes_seen;                /* the number pending, which has not changed since ... */
-    double seen_at;
-    double retry_at; /* after a failure */
+    size_t changes_seen;                /* the number of pending changes when that was last looked at */
+    double seen_at;                     /* when `changes_seen` last changed */
+    double retry_at;                    /* no rebuild starts before this, since the last one failed */
 };
 
 INLINE const schema *view_schema(const znear_view *view) {
@@ -84,7 +84,7 @@ size_t view_bytes_needed(const znear_view *live);
 /* Brings a writer's view up to date with its structure. */
 void view_refresh(znear_view *view);
 
-/* Under either lock. */
+/* The caller holds index->lock, shared or exclusive. */
 znear_status snapshot_take_locked(znear_index *index, znear_view **out);
 size_t snapshot_pinned(const znear_view *snapshot);
 

@@ -8,26 +8,31 @@
 #include "index/read/search.h"
 #include "index/upkeep/copy_store.h"
 #include "index/write/apply.h"
+#include "index/write/dirty_ids.h"
 
 enum { MOST_BUILDERS = 2, BUILDER_NICENESS = 10 };
 
 static atomic_int builders; /* in the whole process */
 
 typedef struct background_rebuild {
+    dirty_ids dirty; /* first, since the live view points at this member */
     pthread_t thread;
     bool joined;
-    znear_view *from; /* the thread's until `built` is set, as are the next five */
+
+    /* The thread owns these until it sets dirty.built. */
+    znear_view *from; /* the snapshot that it copies */
     int64_t now;
     size_t room;
     znear_view to;
     znear_status status;
     char error[256];
-    atomic_bool cancelled, built;
     double seconds; /* that the build took */
-
-    buffer touched; /* ids: a number, or a size and then text */
-    size_t size, caught_up, notes, most_notes;
 } background_rebuild;
+
+/* NULL if none is under way. */
+static background_rebuild *rebuild_of(const znear_index *index) {
+    return (background_rebuild *)index->live.dirty;
+}
 
 static double steady_seconds(void) {
     struct timespec now;
@@ -39,12 +44,12 @@ static void *build(void *context) {
     background_rebuild *self = context;
     setpriority(PRIO_PROCESS, (id_t)gettid(), BUILDER_NICENESS); /* Only advice; on Linux it is for this thread. */
     double start = steady_seconds();
-    self->status = view_load(self->from, self->now, self->room, &self->cancelled, &self->to);
+    self->status = view_load(self->from, self->now, self->room, &self->dirty.cancelled, &self->to);
     self->seconds = steady_seconds() - start;
     snprintf(self->error, sizeof self->error, "%s", znear_error());
     znear_snapshot_release(self->from);
     builders--;
-    self->built = true;
+    self->dirty.built = true;
     return NULL;
 }
 
@@ -64,7 +69,7 @@ static znear_status start(znear_index *index, int64_t now) {
     background_rebuild *self = znear_malloc(sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
     /* After more writes than it has points, the result would be stale on arrival. */
-    *self = (background_rebuild){.now = now, .most_notes = index->live.count + 4096};
+    *self = (background_rebuild){.dirty.most = index->live.count + 4096, .now = now};
     znear_status status = snapshot_take_locked(index, &self->from);
     if (status == ZNEAR_OK)
         self->room = index->room != NULL ? self->from->bytes + index->room(index->room_context) : SIZE_MAX;
@@ -73,7 +78,7 @@ static znear_status start(znear_index *index, int64_t now) {
         status = FAIL(ZNEAR_ENOMEM, "cannot start a thread");
     }
     if (status == ZNEAR_OK)
-        index->live.rebuild = self;
+        index->live.dirty = &self->dirty;
     else
         znear_free(self);
     return status;
@@ -85,15 +90,15 @@ static void join(background_rebuild *self) {
 }
 
 void rebuild_cancel(znear_index *index) {
-    background_rebuild *self = index->live.rebuild;
+    background_rebuild *self = rebuild_of(index);
     if (self == NULL) return;
-    self->cancelled = true;
+    self->dirty.cancelled = true;
     join(self);
     if (self->status == ZNEAR_OK && self->to.store != NULL) view_release(&self->to);
     index->rebuilt_at = steady_seconds();
     index->rebuild_seconds = self->seconds;
-    index->live.rebuild = NULL;
-    znear_free(self->touched.data);
+    index->live.dirty = NULL;
+    znear_free(self->dirty.bytes.data);
     znear_free(self);
 }
 
@@ -103,32 +108,8 @@ void replace_store(znear_index *index, const znear_view *rebuilt) {
     index->live = *rebuilt;
 }
 
-static void append(background_rebuild *self, const void *bytes, size_t size) {
-    if (buffer_reserve(&self->touched, self->size + size, 1) != ZNEAR_OK) self->cancelled = true;
-    if (self->cancelled) return;
-    memcpy((char *)self->touched.data + self->size, bytes, size);
-    self->size += size;
-}
-
-void rebuild_note(background_rebuild *self, const cell *id, bool is_text) {
-    if (++self->notes > self->most_notes && !self->built) self->cancelled = true;
-    if (is_text) {
-        znear_text text = cell_text(id);
-        append(self, &(uint64_t){text.size}, sizeof(uint64_t));
-        append(self, text.bytes, text.size);
-    } else {
-        append(self, id, sizeof *id);
-    }
-}
-
 static znear_status catch_up_one(background_rebuild *self, const znear_view *live) {
-    const schema *schema = view_schema(live);
-    const char *at = (const char *)self->touched.data + self->caught_up;
-    uint64_t number;
-    memcpy(&number, at, sizeof number);
-    znear_text text = {at + sizeof number, schema->text_ids ? number : 0};
-    self->caught_up += sizeof number + text.size;
-    id_key id = id_key_of(schema, (znear_ids){&number, &text}, 0);
+    id_key id = dirty_ids_next(&self->dirty, view_schema(live));
     point_ref was = view_find(&self->to, &id);
     point_ref is = view_find(live, &id);
     if (was != NULL) TRY(remove_point(&self->to, was, false));
@@ -137,12 +118,12 @@ static znear_status catch_up_one(background_rebuild *self, const znear_view *liv
 
 static znear_status catch_up(znear_index *index, size_t most, size_t *done) {
     znear_view *live = &index->live;
-    background_rebuild *self = live->rebuild;
+    background_rebuild *self = rebuild_of(index);
     join(self);
     if (self->status != ZNEAR_OK) return FAIL(self->status, "%s", self->error);
     field_list_release(view_swap_fields(&self->to, field_list_retain(live->fields)));
-    for (; most > 0 && self->caught_up < self->size; most--, ++*done) TRY(catch_up_one(self, live));
-    if (self->caught_up < self->size) return ZNEAR_OK;
+    for (; most > 0 && dirty_ids_remain(&self->dirty); most--, ++*done) TRY(catch_up_one(self, live));
+    if (dirty_ids_remain(&self->dirty)) return ZNEAR_OK;
 
     znear_view rebuilt = self->to;
     self->to.store = NULL;
@@ -156,10 +137,10 @@ static znear_status catch_up(znear_index *index, size_t most, size_t *done) {
 
 static size_t pending_changes(const znear_view *live, int64_t now) {
     bool any_expired = live->store->context.kind->base != NULL && live->fields->expiring && view_has_expired(live, now);
-    return live->roots.changes + (any_expired ? live->count / 128 + 1 : 0); /* How many is not known. */
+    return live->roots.changes + (any_expired ? live->count / 128 + 1 : 0); /* a guess at how many have expired */
 }
 
-/* The rest between two builds is as long as the last one took when an eighth of the points have changed: shorter when
+/* The pause between two builds is as long as the last one took when an eighth of the points have changed: shorter when
  * more have, and up to 50 times longer when fewer. There is none after a burst of writes that changed a hundredth. */
 static bool is_due(znear_index *index, int64_t now) {
     const double least_seconds = 0.02, pause_seconds = 0.15;
@@ -174,25 +155,26 @@ static bool is_due(znear_index *index, int64_t now) {
     return changes >= index->live.count / 100 && time - index->seen_at > pause_seconds;
 }
 
-bool rebuild_is_built(const background_rebuild *self) {
-    return self != NULL && self->built;
+bool rebuild_is_built(const znear_index *index) {
+    const background_rebuild *self = rebuild_of(index);
+    return self != NULL && self->dirty.built;
 }
 
 void rebuild_poll(znear_index *index, int64_t now, bool may_start, size_t most, size_t *done) {
-    background_rebuild *self = index->live.rebuild;
+    background_rebuild *self = rebuild_of(index);
     if (self == NULL && may_start && is_due(index, now)) (void)start(index, now); /* It will be due again. */
-    if (self == NULL || !self->built) return;
-    bool failed = !self->cancelled && catch_up(index, most, done) != ZNEAR_OK;
-    if (failed || (index->live.rebuild != NULL && self->cancelled)) rebuild_cancel(index);
+    if (self == NULL || !self->dirty.built) return;
+    bool failed = !self->dirty.cancelled && catch_up(index, most, done) != ZNEAR_OK;
+    if (failed || (index->live.dirty != NULL && self->dirty.cancelled)) rebuild_cancel(index);
     if (failed) index->retry_at = index->rebuilt_at + 1 + 10 * index->rebuild_seconds;
 }
 
 znear_status rebuild_and_wait(znear_index *index, int64_t now) {
-    const background_rebuild *running = index->live.rebuild;
-    if (running != NULL && (running->notes > 0 || running->now != now)) rebuild_cancel(index);
-    if (index->live.rebuild == NULL && pending_changes(&index->live, now) > 0) TRY(start(index, now));
+    const background_rebuild *running = rebuild_of(index);
+    if (running != NULL && (running->dirty.count > 0 || running->now != now)) rebuild_cancel(index);
+    if (index->live.dirty == NULL && pending_changes(&index->live, now) > 0) TRY(start(index, now));
     size_t done = 0;
-    znear_status status = index->live.rebuild != NULL ? catch_up(index, SIZE_MAX, &done) : ZNEAR_OK;
+    znear_status status = index->live.dirty != NULL ? catch_up(index, SIZE_MAX, &done) : ZNEAR_OK;
     rebuild_cancel(index);
     return status;
 }

@@ -1,4 +1,4 @@
-/* Background rebuilds: building an index afresh in the background, for the kinds that need it.
+/* Background rebuilds: building an index afresh, for the kinds that need it.
  *
  * A thread builds a new store from a snapshot. Meanwhile the writer notes the id of every point it touches. When the
  * thread is done, the writer copies the present state of each such point across, a little at a time, and with the last
@@ -7,22 +7,19 @@
 
 #include "index/store.h"
 
-/* All of these are the writer's. */
+/* Only the index's writer calls these. */
 
-void rebuild_note(struct background_rebuild *rebuild, const cell *id, bool is_text);
+/* Whether a thread has finished its build, so that rebuild_poll() may replace the store. */
+bool rebuild_is_built(const znear_index *index);
 
-/* `rebuild` may be NULL. */
-bool rebuild_is_built(const struct background_rebuild *rebuild);
-
-/* Carries up to `most` points over if a build is done, adding to *done; else starts one if `may_start` and it is due.
- */
+/* If a build is done, copies up to `most` written points into it, and adds their number to *done. If none is under way,
+ * starts one, provided that `may_start` and one is due. */
 void rebuild_poll(znear_index *index, int64_t now, bool may_start, size_t most, size_t *done);
 
 /* Builds anew if anything has changed, and waits for it. */
 znear_status rebuild_and_wait(znear_index *index, int64_t now);
 
-/* Puts a rebuilt view in the place of the live one. Any background rebuild is given up, as it is by rebuild_cancel().
- */
+/* Puts a rebuilt view in the place of the live one. It cancels any background rebuild. */
 void replace_store(znear_index *index, const znear_view *rebuilt);
 
 void rebuild_cancel(znear_index *index);

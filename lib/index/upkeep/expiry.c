@@ -4,6 +4,22 @@
 #include "index/upkeep/background_rebuild.h"
 #include "index/write/apply.h"
 
+znear_status reclaim_expired(znear_view *live, int64_t now, size_t most, size_t *done) {
+    const store *store = live->store;
+    if (store->writer->find_expired == NULL) return ZNEAR_OK; /* Its next base leaves them out. */
+    for (; most > 0 && view_has_expired(live, now); most--) {
+        TRY(store->writer->reserve(store->impl, (arena_cost){0}));
+        point_ref expired = store->writer->find_expired(store->impl, now);
+        znear_status status = expired != NULL ? remove_point(live, expired, false) : ZNEAR_OK;
+        view_refresh(live);
+        TRY(status);
+        ++*done;
+    }
+    return ZNEAR_OK;
+}
+
+/* ---- Rewinding the clock ---- */
+
 typedef struct due_points {
     int64_t by;
     id_list ids;

@@ -4,21 +4,6 @@
 #include "index/upkeep/background_rebuild.h"
 #include "index/upkeep/copy_store.h"
 #include "index/upkeep/expiry.h"
-#include "index/write/apply.h"
-
-znear_status reclaim_expired(znear_view *live, int64_t now, size_t most, size_t *done) {
-    const store *store = live->store;
-    if (store->writer->find_expired == NULL) return ZNEAR_OK; /* Its next base leaves them out. */
-    for (; most > 0 && view_has_expired(live, now); most--) {
-        TRY(store->writer->reserve(store->impl, (arena_cost){0}));
-        point_ref expired = store->writer->find_expired(store->impl, now);
-        znear_status status = expired != NULL ? remove_point(live, expired, false) : ZNEAR_OK;
-        view_refresh(live);
-        TRY(status);
-        ++*done;
-    }
-    return ZNEAR_OK;
-}
 
 static znear_status replace_with_copy(znear_index *index, training *training, int64_t now) {
     znear_view rebuilt;
@@ -42,7 +27,7 @@ static bool is_fragmented(const znear_view *live) {
 bool tidy_takes_long(znear_index *index) {
     pthread_mutex_lock(&index->arena_lock);
     arena_collect(&index->live.store->context.arena);
-    bool takes_long = is_fragmented(&index->live) || rebuild_is_built(index->live.rebuild);
+    bool takes_long = is_fragmented(&index->live) || rebuild_is_built(index);
     index->tidy_stays_short = !takes_long;
     pthread_mutex_unlock(&index->arena_lock);
     return takes_long;

@@ -1,8 +1,8 @@
 #include "index/write/apply.h"
 
 #include "index/read/search.h"
-#include "index/upkeep/background_rebuild.h"
 #include "index/write/conditions.h"
+#include "index/write/dirty_ids.h"
 #include "index/write/row.h"
 #include "space/locality.h"
 
@@ -34,7 +34,7 @@ znear_status remove_point(znear_view *view, point_ref point, bool keeps_id) {
     replaced_texts old_texts;
     old_texts.count = 0;
     for (int i = 0, count = ref_read_values(point, values); i < count; i++) note_replaced(&old_texts, values[i]);
-    if (UNLIKELY(view->rebuild != NULL)) rebuild_note(view->rebuild, &id, schema->text_ids);
+    if (UNLIKELY(view->dirty != NULL)) dirty_ids_add(view->dirty, &id, schema->text_ids);
     store->writer->remove(store->impl, point);
     retire_texts(view, &old_texts);
     if (schema->text_ids && cell_is_long(id))
@@ -52,7 +52,7 @@ INLINE znear_status write_point(const resolved_change *self, size_t row, const p
     replaced_texts old_texts;
     row_make_record(self, row, &pending->id, stored, &made, &old_texts);
     made.pending = pending;
-    if (UNLIKELY(view->rebuild != NULL)) rebuild_note(view->rebuild, &made.id, self->schema->text_ids);
+    if (UNLIKELY(view->dirty != NULL)) dirty_ids_add(view->dirty, &made.id, self->schema->text_ids);
     store->writer->put(store->impl, stored, &made);
     retire_texts(view, &old_texts);
     return ZNEAR_OK;

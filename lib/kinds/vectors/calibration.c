@@ -3,10 +3,11 @@
  * A search finds a true neighbour if the coarse quantizer reaches it within `checks`, and its code ranks within
  * `rerank`. Both numbers are noted for every neighbour of every query, and the cheapest pair that finds enough of them
  * is kept. */
+#include "kinds/vectors/calibration.h"
+
 #include "base/random.h"
 #include "base/rank.h"
 #include "kinds/search/top_k.h"
-#include "kinds/vectors/candidate_index.h"
 
 /* Each query notes its NEAR nearest, and then its FAR nearest in a thinned-out share of the points, which stand for
  * about a thousand of all. */
@@ -231,50 +232,4 @@ znear_status candidate_index_calibrate(candidate_index *index, const index_conte
     znear_free(self.thinned.left_out);
     znear_free(self.ranks.data);
     return status;
-}
-
-/* ---- Using the measurements ---- */
-
-int level_of_recall(double recall) {
-    double level = ceil(-4 * log2(1 - recall) - 1e-9);
-    return (int)MIN(level, LEVELS);
-}
-
-static uint32_t between(uint32_t low, uint32_t high, double share, size_t most) {
-    double value = share == 0 ? low : low * pow((double)MAX(high, low) / low, share);
-    return (uint32_t)ceil(MIN(value, (double)most));
-}
-
-/* The last measured depth that is no deeper, short of the very last. */
-static int depth_below(const calibration *calibration, double depth) {
-    int below = 0;
-    while (below + 2 < DEPTHS && (double)calibration->depths[below + 1] <= depth) below++;
-    return below;
-}
-
-/* From one measured depth to the next, and on beyond the last, the effort grows as a power of the depth. */
-search_effort effort_at_level(const candidate_index *index, int level, double depth) {
-    const calibration *calibration = &index->calibration;
-    int below = depth_below(calibration, depth);
-    double from = (double)calibration->depths[below], to = (double)calibration->depths[below + 1];
-    double share = depth == from ? 0 : log(depth / from) / log(to / from);
-    search_effort low = calibration->efforts[below][level], high = calibration->efforts[below + 1][level];
-    uint32_t rerank = between(low.rerank, high.rerank, share, index->count);
-    return (search_effort){between(low.checks, high.checks, share, index->count), MAX(rerank, (uint32_t)depth)};
-}
-
-int level_of_budget(const candidate_index *index, size_t checks, size_t k) {
-    const search_effort *efforts = index->calibration.efforts[depth_below(&index->calibration, (double)k)];
-    int level = 0;
-    while (level + 1 < LEVELS && efforts[level].checks < checks) level++;
-    return checks < index->count ? level : LEVELS;
-}
-
-/* In bytes of codes scanned. A vector is read from farther away, and costs several times its bytes. */
-double effort_cost(const candidate_index *index, search_effort effort) {
-    const codebook *book = &index->book;
-    double checks =
-        candidate_index_scans_all(index, effort.checks) ? (double)index->count : effort.checks * index->quantizer->cost;
-    return (checks + (double)index->centre_count / 2) * (book->size + 24) + 2.0 * book->dimension * book->size +
-           effort.rerank * (1000 + 16.0 * book->dimension);
 }

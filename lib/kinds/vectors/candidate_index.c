@@ -9,25 +9,6 @@ void workspace_release(search_workspace *workspace) {
     znear_free(workspace->seen.data);
 }
 
-char *code_blocks_new(int size, size_t count) {
-    char *blocks = allocate_large(code_blocks_bytes(size, count));
-    return blocks != NULL ? memset(blocks, 0, code_blocks_bytes(size, count)) : NULL;
-}
-
-znear_status candidate_index_build(candidate_index *index, const index_context *context, const rebuild_input *input,
-                                   bool learns, size_t queries, uint32_t *order) {
-    index->count = input->count;
-    index->bytes = code_blocks_bytes(index->book.size, input->count);
-    index->blocks = code_blocks_new(index->book.size, input->count);
-    if (index->blocks == NULL) return FAIL_MEMORY();
-    TRY(codebook_encode_all(&index->book, input, index->blocks));
-    if (learns && index->centre_count > 0)
-        TRY(kmeans_cluster(&index->book, index->blocks, input->count, input, index->centres, index->centre_count));
-    for (uint32_t row = 0; row < input->count; row++) order[row] = row;
-    TRY(index->quantizer->build(index, &context->tuning, input, order));
-    return candidate_index_calibrate(index, context, input, order, queries);
-}
-
 void candidate_index_release(candidate_index *index) {
     if (index->quantizer_data != NULL) index->quantizer->release(index);
     znear_free(index->blocks);
@@ -35,6 +16,54 @@ void candidate_index_release(candidate_index *index) {
     znear_free(index->ranks);
     *index = (struct candidate_index){0};
 }
+
+/* ---- The effort that a search needs, from the calibration ---- */
+
+int level_of_recall(double recall) {
+    double level = ceil(-4 * log2(1 - recall) - 1e-9);
+    return (int)MIN(level, LEVELS);
+}
+
+static uint32_t between(uint32_t low, uint32_t high, double share, size_t most) {
+    double value = share == 0 ? low : low * pow((double)MAX(high, low) / low, share);
+    return (uint32_t)ceil(MIN(value, (double)most));
+}
+
+/* The last measured depth that is no deeper, short of the very last. */
+static int depth_below(const calibration *calibration, double depth) {
+    int below = 0;
+    while (below + 2 < DEPTHS && (double)calibration->depths[below + 1] <= depth) below++;
+    return below;
+}
+
+/* From one measured depth to the next, and on beyond the last, the effort grows as a power of the depth. */
+search_effort effort_at_level(const candidate_index *index, int level, double depth) {
+    const calibration *calibration = &index->calibration;
+    int below = depth_below(calibration, depth);
+    double from = (double)calibration->depths[below], to = (double)calibration->depths[below + 1];
+    double share = depth == from ? 0 : log(depth / from) / log(to / from);
+    search_effort low = calibration->efforts[below][level], high = calibration->efforts[below + 1][level];
+    uint32_t rerank = between(low.rerank, high.rerank, share, index->count);
+    return (search_effort){between(low.checks, high.checks, share, index->count), MAX(rerank, (uint32_t)depth)};
+}
+
+int level_of_budget(const candidate_index *index, size_t checks, size_t k) {
+    const search_effort *efforts = index->calibration.efforts[depth_below(&index->calibration, (double)k)];
+    int level = 0;
+    while (level + 1 < LEVELS && efforts[level].checks < checks) level++;
+    return checks < index->count ? level : LEVELS;
+}
+
+/* In bytes of codes scanned. A vector is read from farther away, and costs several times its bytes. */
+double effort_cost(const candidate_index *index, search_effort effort) {
+    const codebook *book = &index->book;
+    double checks =
+        candidate_index_scans_all(index, effort.checks) ? (double)index->count : effort.checks * index->quantizer->cost;
+    return (checks + (double)index->centre_count / 2) * (book->size + 24) + 2.0 * book->dimension * book->size +
+           effort.rerank * (1000 + 16.0 * book->dimension);
+}
+
+/* ---- Searching ---- */
 
 znear_status candidate_index_scan_all(const candidate_index *index, search *search, const code *from, size_t wanted,
                                       const slot_set *left_out, candidate_pool *pool) {

@@ -6,8 +6,8 @@
 #include "kinds/vectors/codebook.h"
 
 typedef struct search_effort {
-    uint32_t checks; /* rows to be routed to */
-    uint32_t rerank; /* rows to be measured */
+    uint32_t checks; /* rows whose codes are scanned */
+    uint32_t rerank; /* rows whose exact distance is measured */
 } search_effort;
 
 /* Efforts are measured for k = 1, 10, 100 and about 1,000, and for each level: level i misses a share 2^-(i / 4). */
@@ -42,8 +42,6 @@ typedef struct coarse_quantizer {
                                 search_workspace *workspace);
 } coarse_quantizer;
 
-extern const coarse_quantizer kmeans_quantizer, forest_quantizer;
-
 /* Starts as {0}, but for the first four members. */
 struct candidate_index {
     codebook book;
@@ -52,41 +50,31 @@ struct candidate_index {
     size_t centre_count;
 
     size_t count, bytes;
-    char *blocks;    /* two for every page */
-    uint8_t *by_row; /* as in a sifting */
-    int32_t *ranks;
+    char *blocks;         /* two for every page */
+    uint8_t *by_row;      /* the codes again, a row at a time, for a quantizer that selects single rows; else NULL */
+    int32_t *ranks;       /* the rank of each code in `by_row` */
     void *quantizer_data; /* the coarse quantizer's own */
     calibration calibration;
 };
 
-/* With `learns`, also finds the centres. `queries` is the number to calibrate with. */
-znear_status candidate_index_build(candidate_index *index, const index_context *context, const rebuild_input *input,
-                                   bool learns, size_t queries, uint32_t *order);
 void candidate_index_release(candidate_index *index);
 
-/* Zeroed blocks for `count` rows, in whole pages; NULL if memory ran out. */
-char *code_blocks_new(int size, size_t count);
-
-INLINE size_t code_blocks_bytes(int size, size_t count) {
-    return round_up(count, PAGE_SLOTS) / CODES * code_block_bytes(size);
-}
-
-/* Routing to this many rows would cost more than it saves. */
+/* Selecting this many rows would cost more than it saves. */
 INLINE bool candidate_index_scans_all(const candidate_index *index, size_t checks) {
     return (double)checks * index->quantizer->cost * 1.5 >= (double)index->count;
 }
 
-/* Leaves the best `wanted` of all rows in the pool. `left_out` is as in a sifting. */
+/* Leaves the best `wanted` of all rows in the pool. `left_out` has rows to skip for each page, or is NULL. */
 znear_status candidate_index_scan_all(const candidate_index *index, search *search, const code *from, size_t wanted,
                                       const slot_set *left_out, candidate_pool *pool);
 
 /* What an approximate search is asked for. */
 typedef struct search_target {
     size_t k;
-    int level;     /* of recall, or ... */
-    size_t checks; /* ... unless 0, a budget */
+    int level;     /* of recall; ignored if `checks` is set */
+    size_t checks; /* a budget of rows to check; 0 for none */
     const page_array *records;
-    const slot_set *left_out; /* as in a sifting */
+    const slot_set *left_out; /* for each page, rows to pass over; may be NULL */
 } search_target;
 
 /* Leaves the rows that pass the filter and are to be measured in the workspace's pool, or sets *declined if only an
@@ -94,18 +82,7 @@ typedef struct search_target {
 znear_status candidate_index_search(const candidate_index *index, search *search, const code *from,
                                     search_target target, search_workspace *workspace, bool *declined);
 
-/* ---- k-means ---- */
-
-size_t kmeans_centre_count(size_t points);
-
-/* Fills `centres` with the codes of k centres of `count` codes. */
-znear_status kmeans_cluster(const codebook *book, const char *blocks, size_t count, const rebuild_input *input,
-                            char *centres, size_t k);
-
-/* ---- Calibration ---- */
-
-znear_status candidate_index_calibrate(candidate_index *index, const index_context *context, const rebuild_input *input,
-                                       const uint32_t *order, size_t queries);
+/* ---- The effort that a search needs, from the calibration ---- */
 
 /* The level that reaches a recall, or LEVELS if only an exact search is sure to. */
 int level_of_recall(double recall);

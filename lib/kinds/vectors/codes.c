@@ -65,3 +65,8 @@ znear_status candidate_pool_begin(candidate_pool *pool, size_t wanted) {
     pool->threshold = INT32_MAX - 1;
     return ZNEAR_OK;
 }
+
+char *code_blocks_new(int size, size_t count) {
+    char *blocks = allocate_large(code_blocks_bytes(size, count));
+    return blocks != NULL ? memset(blocks, 0, code_blocks_bytes(size, count)) : NULL;
+}

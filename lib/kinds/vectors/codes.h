@@ -37,6 +37,13 @@ INLINE code_tail *code_tail_of(const char *block, int size) {
     return (code_tail *)(block + (size_t)size * CODES);
 }
 
+/* Zeroed blocks for `count` rows, in whole pages; NULL if memory ran out. */
+char *code_blocks_new(int size, size_t count);
+
+INLINE size_t code_blocks_bytes(int size, size_t count) {
+    return round_up(count, PAGE_SLOTS) / CODES * code_block_bytes(size);
+}
+
 void code_store(char *blocks, int size, size_t row, const code *code);
 void code_load(const char *blocks, int size, size_t row, code *code);
 

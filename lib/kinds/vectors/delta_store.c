@@ -1,8 +1,11 @@
 /* The recent points of a vector kind: full pages on a radix array, in no order, each behind its codes once there is a
  * codebook. It is only ever searched exactly. */
+#include "kinds/vectors/delta_store.h"
+
 #include "kinds/vectors/exact_scan.h"
-#include "kinds/vectors/vectors.h"
+#include "kinds/vectors/training.h"
 #include "records/column_draft.h"
+#include "records/id_table.h"
 
 typedef struct delta_store {
     index_context *context;

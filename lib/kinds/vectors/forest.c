@@ -2,10 +2,10 @@
  *
  * Each tree sees those components through an orthogonal map of its own: a random rotation, a Householder reflection, or
  * none, in which case each cut takes one of the widest axes at random. */
+#include "kinds/vectors/forest.h"
+
 #include "base/random.h"
 #include "base/rank.h"
-#include "kinds/vectors/candidate_index.h"
-#include "kinds/vectors/vectors.h"
 
 enum { AXES = 32, LEAF_ROWS = 32, SAMPLED = 100, WIDEST = 5 };
 

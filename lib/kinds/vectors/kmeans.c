@@ -2,8 +2,9 @@
  *
  * A tier is a set of codes, grouped by their nearest centre. The centres are a tier themselves, and so on up to one
  * that is small enough to scan. A search comes down through the nearest centres of each tier, in order of distance. */
+#include "kinds/vectors/kmeans.h"
+
 #include "base/random.h"
-#include "kinds/vectors/candidate_index.h"
 
 enum {
     POINTS_PER_CELL = 96,

@@ -1,6 +1,10 @@
 /* Learning from the points, choosing among candidate indexs, and the bytes in which all that is kept. */
+#include "kinds/vectors/training.h"
+
 #include "base/random.h"
-#include "kinds/vectors/vectors.h"
+#include "kinds/vectors/calibration.h"
+#include "kinds/vectors/forest.h"
+#include "kinds/vectors/kmeans.h"
 
 enum { TRAINING_FORMAT = 1, QUERIES = 500, TRIAL_POINTS = 16000, TRIAL_QUERIES = 100 };
 
@@ -30,8 +34,13 @@ static uint64_t checksum_of(const char *bytes, size_t size, const index_context 
     return XXH3_64bits_withSeed(bytes + sizeof(uint64_t), size - sizeof(uint64_t), context->space.metric);
 }
 
+/* Whether the kind chooses its own quantizer and code size. */
+static bool is_auto(const index_context *context) {
+    return strcmp(context->kind->name, "auto") == 0;
+}
+
 static bool may_use(const index_context *context, const coarse_quantizer *quantizer) {
-    return context->kind == &auto_vectors_kind || strcmp(context->kind->name, quantizer->name) == 0;
+    return is_auto(context) || strcmp(context->kind->name, quantizer->name) == 0;
 }
 
 uint64_t training_check(const index_context *context, znear_text training) {
@@ -92,6 +101,21 @@ static training *draft(const index_context *context, const codebook *book, int s
     return made;
 }
 
+/* With `learns`, also finds the centres. `queries` is the number to calibrate with. */
+static znear_status build_index(candidate_index *index, const index_context *context, const rebuild_input *input,
+                                bool learns, size_t queries, uint32_t *order) {
+    index->count = input->count;
+    index->bytes = code_blocks_bytes(index->book.size, input->count);
+    index->blocks = code_blocks_new(index->book.size, input->count);
+    if (index->blocks == NULL) return FAIL_MEMORY();
+    TRY(codebook_encode_all(&index->book, input, index->blocks));
+    if (learns && index->centre_count > 0)
+        TRY(kmeans_cluster(&index->book, index->blocks, input->count, input, index->centres, index->centre_count));
+    for (uint32_t row = 0; row < input->count; row++) order[row] = row;
+    TRY(index->quantizer->build(index, &context->tuning, input, order));
+    return candidate_index_calibrate(index, context, input, order, queries);
+}
+
 static search_effort target_effort(const index_context *context, const candidate_index *index) {
     int level = level_of_recall(target_recall(&context->tuning));
     return effort_at_level(index, MIN(level, LEVELS - 1), 10);
@@ -111,7 +135,7 @@ static znear_status evaluate(const index_context *context, const codebook *book,
     if (trial == NULL) return FAIL_MEMORY();
     candidate_index index = {0};
     read_training(context, trial, &index);
-    znear_status status = candidate_index_build(&index, context, sample, true, TRIAL_QUERIES, order);
+    znear_status status = build_index(&index, context, sample, true, TRIAL_QUERIES, order);
     if (status == ZNEAR_OK) {
         search_effort needed = target_effort(context, &index);
         double growth = sqrt((double)points / (double)sample->count);
@@ -148,7 +172,7 @@ static znear_status choose(const index_context *context, const codebook *book, c
 
 static znear_status learn(index_context *context, const rebuild_input *input, candidate_index *index, uint32_t *order) {
     int dimension = context->space.width, longest = MIN((int)round_up((size_t)dimension, CODES), MAX_CODE_BYTES);
-    bool chooses = context->kind == &auto_vectors_kind;
+    bool chooses = is_auto(context);
     choice chosen = {MIN(longest, dimension <= 256 ? 64 : 128), !may_use(context, quantizers[0])};
     codebook book = blank_codebook(context, chooses ? longest : chosen.size);
     double *mean = znear_malloc(dimension * (sizeof(double) + book.size * sizeof(float)));
@@ -163,7 +187,7 @@ static znear_status learn(index_context *context, const rebuild_input *input, ca
     training_release(context->training);
     context->training = learnt;
     training_read(context, index);
-    TRY(candidate_index_build(index, context, input, true, QUERIES, order));
+    TRY(build_index(index, context, input, true, QUERIES, order));
     training_header *head = (training_header *)learnt->bytes;
     head->cost = effort_cost(index, target_effort(context, index));
     head->checksum = checksum_of(learnt->bytes, learnt->size, context);
@@ -177,7 +201,7 @@ znear_status training_apply(index_context *context, const rebuild_input *input, 
     const training_header *head = context->training != NULL ? (const training_header *)context->training->bytes : NULL;
     if (head != NULL && input->count <= 2 * head->points && 2 * input->count >= head->points) {
         training_read(context, index);
-        TRY(candidate_index_build(index, context, input, false, QUERIES, order));
+        TRY(build_index(index, context, input, false, QUERIES, order));
         if (effort_cost(index, target_effort(context, index)) <= 2 * head->cost) return ZNEAR_OK;
         candidate_index_release(index);
     }

@@ -1,5 +1,9 @@
 #include "kinds/vectors/vectors.h"
 
+#include "kinds/vectors/delta_store.h"
+#include "kinds/vectors/forest.h"
+#include "kinds/vectors/training.h"
+
 static znear_status vector_build(base *base, index_context *context, rebuild_input *input) {
     vector_base *self = (vector_base *)base;
     uint32_t *order = znear_malloc(input->count * sizeof *order);

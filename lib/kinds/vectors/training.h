@@ -1,0 +1,22 @@
+/* A training is a codebook, a choice of coarse quantizer, and any centres. Trainings are stored, so a change to their
+ * layout needs a new TRAINING_FORMAT. */
+#pragma once
+
+#include "kinds/vectors/candidate_index.h"
+
+/* The recall at which an index is judged and described. */
+INLINE double target_recall(const znear_tuning *tuning) {
+    return tuning->recall != 0 ? tuning->recall : DEFAULT_RECALL;
+}
+
+/* The generation of a stored training, or 0 if it is damaged or does not suit this index. */
+uint64_t training_check(const index_context *context, znear_text training);
+
+/* Sets the first members of a candidate index, which then borrows from the context's training. False if there is none.
+ */
+bool training_read(const index_context *context, candidate_index *index);
+
+/* Builds a candidate index, with the context's training if that still suits the points, and otherwise with a new one.
+ */
+znear_status training_apply(index_context *context, const rebuild_input *input, candidate_index *index,
+                            uint32_t *order);
