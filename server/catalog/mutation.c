@@ -140,6 +140,10 @@ static const double *code_points(codec *codec, const double *points, size_t coun
     return code_array(codec, points, count * codec->dimension, 8);
 }
 
+static const double *code_region_array(void *codec, const double *array, size_t count, bool are_points) {
+    return are_points ? code_points(codec, array, count) : code_array(codec, array, count, 8);
+}
+
 static void code_regions(codec *codec, znear_regions *regions) {
     struct {
         uint32_t count;
@@ -152,13 +156,7 @@ static void code_regions(codec *codec, znear_regions *regions) {
     regions->shape = (znear_shape)head.shape;
     regions->outside = head.outside;
     regions->eps = head.eps;
-    if (head.shape == ZNEAR_BALL) {
-        regions->centres = code_points(codec, regions->centres, head.count);
-        regions->radii = code_array(codec, regions->radii, head.count, 8);
-    } else if (head.shape == ZNEAR_BOX) {
-        regions->lows = code_points(codec, regions->lows, head.count);
-        regions->highs = code_points(codec, regions->highs, head.count);
-    }
+    znear_regions_map(regions, code_region_array, codec);
 }
 
 /* The parts of a change that follow its head, in this order. */

@@ -22,10 +22,15 @@ void znear_stream_free(znear_stream *stream) {
     znear_free(stream);
 }
 
+/* What a stream keeps of its query or its regions. */
+typedef struct array_sizes {
+    size_t points, numbers;
+} array_sizes;
+
 /* A live view stays locked until finish_open(), so that its ids still lead to the snapshot's points. */
-static znear_status stream_new(const znear_view *view, size_t coordinate_sets, znear_stream **out) {
+static znear_status stream_new(const znear_view *view, array_sizes kept, znear_stream **out) {
     if (view->index != NULL) pthread_rwlock_rdlock(&view->index->lock);
-    size_t number_count = coordinate_sets * view_space(view)->width;
+    size_t number_count = kept.points * view_space(view)->width + kept.numbers;
     znear_stream *stream = znear_malloc(sizeof *stream + number_count * sizeof(double));
     if (stream == NULL) return FAIL_MEMORY();
     *stream = (znear_stream){.count = 1, .number_count = number_count};
@@ -42,9 +47,25 @@ static znear_status finish_open(const znear_view *view, znear_stream *stream, zn
     return status;
 }
 
-static const double *keep_numbers(double **room, const double *numbers, size_t count) {
-    if (count > 0) memcpy(*room, numbers, count * sizeof *numbers);
-    return (*room += count) - count;
+/* Copies arrays into a stream's `numbers`, one after another. */
+typedef struct array_keeper {
+    double *next;
+    int dimension;
+} array_keeper;
+
+static const double *keep_array(void *context, const double *array, size_t count, bool are_points) {
+    array_keeper *self = context;
+    size_t numbers = are_points ? count * self->dimension : count;
+    double *copy = self->next;
+    if (numbers > 0) memcpy(copy, array, numbers * sizeof *array);
+    self->next += numbers;
+    return copy;
+}
+
+static const double *count_array(void *context, const double *array, size_t count, bool are_points) {
+    array_sizes *sizes = context;
+    *(are_points ? &sizes->points : &sizes->numbers) += count;
+    return array;
 }
 
 static znear_status prepare_nearest(znear_stream *stream, const znear_view *given, const znear_query *query,
@@ -53,14 +74,14 @@ static znear_status prepare_nearest(znear_stream *stream, const znear_view *give
     stream->nearest = true;
     TRY(query_prepare(prepared, stream->snapshot, query, point, 1));
     TRY(search_try_ids(&prepared->search, given, 1));
-    point = keep_numbers(&(double *){stream->numbers}, point, stream->number_count);
+    point = keep_array(&(array_keeper){stream->numbers}, point, stream->number_count, false);
     return prepared->search.reader->open_nearest(&prepared->search, &prepared->limits, point, &stream->cursor);
 }
 
 znear_status znear_stream_nearest(const znear_view *view, const znear_query *query, const double *point,
                                   znear_stream **out) {
     znear_stream *stream = NULL;
-    znear_status status = stream_new(view, 1, &stream);
+    znear_status status = stream_new(view, (array_sizes){.points = 1}, &stream);
     if (status == ZNEAR_OK) status = prepare_nearest(stream, view, query, point);
     return finish_open(view, stream, status, out);
 }
@@ -76,21 +97,16 @@ static znear_status prepare_range(znear_stream *stream, const znear_range *range
     *regions = range->regions;
     stream->sample = range->sample;
     stream->count = regions_count(regions);
-    size_t coordinates = stream->count * view_space(view)->width;
-    double *room = stream->numbers;
-    if (regions->shape == ZNEAR_BALL) {
-        regions->centres = keep_numbers(&room, regions->centres, coordinates);
-        regions->radii = keep_numbers(&room, regions->radii, stream->count);
-    } else if (regions->shape == ZNEAR_BOX) {
-        regions->lows = keep_numbers(&room, regions->lows, coordinates);
-        regions->highs = keep_numbers(&room, regions->highs, coordinates);
-    }
+    znear_regions_map(regions, keep_array, &(array_keeper){stream->numbers, view_space(view)->width});
     return ZNEAR_OK;
 }
 
 znear_status znear_stream_range(const znear_view *view, const znear_range *range, znear_stream **out) {
     znear_stream *stream = NULL;
-    znear_status status = stream_new(view, 2 * regions_count(&range->regions), &stream);
+    znear_regions regions = range->regions;
+    array_sizes kept = {0};
+    znear_regions_map(&regions, count_array, &kept);
+    znear_status status = stream_new(view, kept, &stream);
     if (status == ZNEAR_OK) status = prepare_range(stream, range);
     if (status == ZNEAR_OK) status = search_try_ids(&stream->query.search, view, stream->count);
     return finish_open(view, stream, status, out);

@@ -68,13 +68,6 @@ static znear_status advance(range_scan *scan, aggregate *aggregate) {
     return ZNEAR_OK;
 }
 
-static bool region_takes(const region *region, const space *space, const double *point) {
-    if (region->shape == ZNEAR_EVERYWHERE) return true;
-    bool holds = region->shape == ZNEAR_BALL ? space_distance(space, &region->centre, point) <= region->radius
-                                             : region_box_holds(region, space, point);
-    return holds != region->outside;
-}
-
 static znear_status match_list_open_range(search *search, const region *region, hit_cursor **out) {
     const index_context *context = search->context;
     const match_list *points = search->listed;
@@ -83,7 +76,7 @@ static znear_status match_list_open_range(search *search, const region *region, 
     if (self == NULL) return FAIL_MEMORY();
     self->left = 0;
     for (size_t i = 0; i < points->count; i++)
-        if (region_takes(region, &context->space, ref_point(points->refs[i], context->schema.width)))
+        if (region_takes(region, &context->space, ref_point(points->refs[i], context->schema.width), 0, 1) & 1)
             self->refs[self->left++] = points->refs[i];
     search->points_examined += points->count;
     search->work_since_check += (uint32_t)(points->count / 8);

@@ -59,14 +59,15 @@ static overlap judge_run(const page_array_scan *self, part run) {
     const region *region = &self->scan.region;
     overlap found = OVERLAP_PART;
     if (region->shape == ZNEAR_EVERYWHERE) return OVERLAP_ALL;
-    if (region->shape == ZNEAR_BALL) {
+    if (shape_of(region)->judge_gaps != NULL) {
         double near, far;
         self->bounds.gaps(&self->bounds, &region->centre, run, &near, &far);
-        found = region_ball_overlap(region, near, far);
+        overlaps judged = shape_of(region)->judge_gaps(region, &near, &far, 1);
+        found = judged.some == 0 ? OVERLAP_NONE : judged.all != 0 ? OVERLAP_ALL : OVERLAP_PART;
     } else if (self->bounds.box != NULL) {
         double low[MAX_DIMS], high[MAX_DIMS];
         self->bounds.box(&self->bounds, run, low, high);
-        found = region_box_overlap(region, self->scan.space, low, high);
+        found = shape_of(region)->judge_box(region, self->scan.space, low, high);
     }
     return region->outside ? OVERLAP_ALL - found : found;
 }

@@ -1,28 +1,12 @@
 #include "kinds/search/range_scan.h"
 
-#include "kernels/kernels.h"
-
-static slot_set slots_in_region(const range_scan *self, const page *page, int count) {
-    const region *region = &self->region;
-    const space *space = self->space;
-    slot_set inside = 0;
-    if (region->shape == ZNEAR_BALL) {
-        double distances[PAGE_SLOTS];
-        space->kernels->measure_rows(space, &region->centre, page_point(page, 0, 0), count, distances);
-        for (int slot = 0; slot < count; slot++) inside |= (slot_set)(distances[slot] <= region->radius) << slot;
-    } else {
-        for (int slot = 0; slot < count; slot++)
-            inside |= (slot_set)region_box_holds(region, space, page_point(page, self->schema->width, slot)) << slot;
-    }
-    return region->outside ? ~inside : inside;
-}
-
 void range_scan_take(range_scan *self, const page *page, int count, bool inside, bool matching) {
     self->page = page;
     self->slots = low_bits(count);
     self->search->points_examined += count;
     if (!matching) self->slots = filter_slots(&self->search->filter, page, self->slots);
-    if (!inside && self->slots != 0) self->slots &= slots_in_region(self, page, count);
+    if (!inside && self->slots != 0)
+        self->slots &= region_takes(&self->region, self->space, page_point(page, 0, 0), self->schema->width + 1, count);
     for (slot_set rest = self->search->thinning > 0 ? self->slots : 0; rest != 0;) {
         int slot = pop_bit(&rest);
         if (range_scan_skips(self, 1))

@@ -79,6 +79,6 @@ znear_status coded_pages_open_nearest(const coded_pages *coded, search *search, 
 
 znear_status coded_pages_open_range(const coded_pages *coded, search *search, const region *region, hit_cursor **out) {
     code_bounds bounds;
-    code_bounds_init(&bounds, coded, region->shape == ZNEAR_BALL ? region->centre.vector : NULL);
+    code_bounds_init(&bounds, coded, shape_of(region)->judge_gaps != NULL ? region->centre.vector : NULL);
     return page_array_open_range(search, &bounds.bounds, region, out);
 }

@@ -25,23 +25,25 @@ static overlap entry_box_overlap(const block_scan *self, const block *node, int 
         low[axis] = block_origin(node)[axis] + node_lows(node, dims, axis)[entry] * unit;
         high[axis] = block_origin(node)[axis] + node_highs(node, dims, axis)[entry] * unit;
     }
-    return region_box_overlap(&self->scan.region, self->format->space, low, high);
+    return shape_of(&self->scan.region)->judge_box(&self->scan.region, self->format->space, low, high);
 }
 
 static verdict judge_region(const block_scan *self, const block *node, uint32_t entries) {
     const region *region = &self->scan.region;
-    double near[NODE_SIZE], far[NODE_SIZE];
-    if (region->shape == ZNEAR_BALL)
+    overlaps inside = {0};
+    if (shape_of(region)->judge_gaps != NULL) {
+        double near[NODE_SIZE], far[NODE_SIZE];
         self->format->kernels->gaps(self->format->space, node, region->centre.key, near, far);
-    verdict inside = {0};
-    while (entries != 0) {
-        int entry = pop_bit(&entries);
-        overlap found = region->shape == ZNEAR_BALL ? region_ball_overlap(region, near[entry], far[entry])
-                                                    : entry_box_overlap(self, node, entry);
-        inside.some |= (uint32_t)(found != OVERLAP_NONE) << entry;
-        inside.all |= (uint32_t)(found == OVERLAP_ALL) << entry;
+        inside = shape_of(region)->judge_gaps(region, near, far, entries);
+    } else {
+        while (entries != 0) {
+            int entry = pop_bit(&entries);
+            overlap found = entry_box_overlap(self, node, entry);
+            inside.some |= (uint32_t)(found != OVERLAP_NONE) << entry;
+            inside.all |= (uint32_t)(found == OVERLAP_ALL) << entry;
+        }
     }
-    return region->outside ? (verdict){~inside.all, ~inside.some} : inside;
+    return region->outside ? (verdict){~inside.all, ~inside.some} : (verdict){inside.some, inside.all};
 }
 
 static void enter_node(block_scan *self, const block *node, bool inside, bool matching) {
