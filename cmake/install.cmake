@@ -14,7 +14,7 @@ function(install_library name header description)
   install(FILES ${generated}/${name}.pc DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
 endfunction()
 
-install_library(znear lib/include/znear.h "${PROJECT_DESCRIPTION}" -lm -pthread)
+install_library(znear lib/include/znear.h "${PROJECT_DESCRIPTION}" -lunistring -lm -pthread)
 
 install(FILES lib/include/znear_host.h lib/include/znear_polytope.h TYPE INCLUDE)
 

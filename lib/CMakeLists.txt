@@ -1,5 +1,7 @@
 pkg_check_modules(XXHASH REQUIRED libxxhash)
-include_directories(. include ${XXHASH_INCLUDE_DIRS})
+find_path(UNISTRING_INCLUDE_DIR unistr.h REQUIRED) # libunistring has no pkg-config file.
+find_library(UNISTRING_LIBRARY unistring REQUIRED)
+include_directories(. include ${XXHASH_INCLUDE_DIRS} ${UNISTRING_INCLUDE_DIR})
 
 # Without contraction every instruction set rounds alike, and so gives the same answers in the same order.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math)
@@ -32,4 +34,5 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_kernels(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 endif()
 
-znear_add_library(znear OBJECTS ${objects} LINK m Threads::Threads)
+set(unistring $<BUILD_INTERFACE:${UNISTRING_LIBRARY}> $<INSTALL_INTERFACE:unistring>)
+znear_add_library(znear OBJECTS ${objects} LINK ${unistring} m Threads::Threads)

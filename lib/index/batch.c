@@ -73,8 +73,7 @@ static znear_status apply_under(write *self, field_list *fields, const uint8_t *
 
 static znear_status apply_with_draft(write *self, const field_draft *draft, const uint8_t *decided) {
     field_list *fields;
-    TRY(validate_widening(&self->index->live, draft, self->now));
-    TRY(field_list_new(draft, &fields));
+    TRY(widen_fields(&self->index->live, draft, self->now, &fields));
     return apply_under(self, fields, decided);
 }
 

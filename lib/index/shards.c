@@ -34,8 +34,7 @@ static znear_status widen_locked(znear_view *live, const znear_config *config, i
     for (size_t i = 0; i < config->field_count; i++) TRY(field_draft_widen(&draft, config->fields[i]));
     if (draft.changed) {
         field_list *fields;
-        TRY(validate_widening(live, &draft, store_time(live->store, now)));
-        TRY(field_list_new(&draft, &fields));
+        TRY(widen_fields(live, &draft, store_time(live->store, now), &fields));
         field_list_release(view_swap_fields(live, fields));
     }
     live->next_id = MAX(live->next_id, config->next_id);

@@ -107,7 +107,8 @@ typedef struct knn_limits {
     id_key last_id;       /* ... and id */
 } knn_limits;
 
-/* Whether a hit is past the cap, or was on an earlier page. */
+/* Whether a hit is past the cap, or was on an earlier page. The order is that of answer_compare(), but the last id
+ * comes from a token, and so lies in no cell. */
 INLINE bool knn_limits_exclude(const knn_limits *limits, const schema *schema, hit found) {
     if (!UNLIKELY(limits->resumes) || found.distance > limits->last_distance) return found.distance > limits->within;
     if (found.distance < limits->last_distance) return true;

@@ -1,5 +1,7 @@
 #include "records/cell.h"
 
+#include <unistr.h>
+
 id_key text_key(znear_text text) {
     id_key key = {.text = text};
     if (text.size > SHORT_TEXT_BYTES) {
@@ -21,21 +23,7 @@ int text_compare(znear_text a, znear_text b) {
 }
 
 bool text_is_utf8(znear_text text) {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000}; /* by length; anything lower is overlong */
-    const uint8_t *bytes = (const uint8_t *)text.bytes;
-    for (size_t at = 0; at < text.size;) {
-        uint32_t code = bytes[at++];
-        if (code < 0x80) continue;
-        size_t length = (size_t)__builtin_clz(~(code << 24));
-        if (length < 2 || length > 4 || length - 1 > text.size - at) return false;
-        code &= 0x7fU >> length;
-        for (size_t end = at + length - 1; at < end; at++) {
-            if (bytes[at] >> 6 != 2) return false;
-            code = code << 6 | (bytes[at] & 0x3f);
-        }
-        if (code < least[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return false;
-    }
-    return true;
+    return u8_check((const uint8_t *)text.bytes, text.size) == NULL;
 }
 
 cell cell_store_text(cow_arena *arena, const id_key *key) {

@@ -3,9 +3,7 @@
 enum { INSERTION_SORT_MAX = 32 };
 
 static int compare_hits(const void *left, const void *right, void *schema) {
-    const hit *a = left, *b = right;
-    if (a->distance != b->distance) return a->distance < b->distance ? -1 : 1;
-    return hit_compare_ids(schema, *a, *b);
+    return hit_compare(schema, *(const hit *)left, *(const hit *)right);
 }
 
 static void insertion_sort(const schema *schema, hit *hits, size_t count) {

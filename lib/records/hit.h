@@ -21,12 +21,19 @@ INLINE void hit_store(const hit_columns *columns, size_t at, hit found, int widt
     if (columns->refs != NULL) columns->refs[at] = found.ref;
 }
 
-INLINE int hit_compare_ids(const schema *schema, hit a, hit b) {
-    return id_compare(schema, ref_id(a.ref, schema->width), ref_id(b.ref, schema->width));
+/* The order of answers: negative, zero or positive. It reads the ids only if the distances are equal. */
+INLINE int answer_compare(const schema *schema, double a_distance, const cell *a_id, double b_distance,
+                          const cell *b_id) {
+    if (a_distance < b_distance) return -1;
+    return UNLIKELY(a_distance == b_distance) ? id_compare(schema, a_id, b_id) : 1;
+}
+
+INLINE int hit_compare(const schema *schema, hit a, hit b) {
+    return answer_compare(schema, a.distance, ref_id(a.ref, schema->width), b.distance, ref_id(b.ref, schema->width));
 }
 
 INLINE bool hit_before(const schema *schema, hit a, hit b) {
-    return a.distance < b.distance || (UNLIKELY(a.distance == b.distance) && hit_compare_ids(schema, a, b) < 0);
+    return hit_compare(schema, a, b) < 0;
 }
 
 /* Sorts `from`, which it spoils, into `to`: in linear time if the distances, or the integer ids of tied hits, are

@@ -173,11 +173,12 @@ static znear_status validate_wider_field(const znear_view *view, int column, int
     return status;
 }
 
-znear_status validate_widening(const znear_view *view, const field_draft *draft, int64_t now) {
+znear_status widen_fields(const znear_view *view, const field_draft *draft, int64_t now, field_list **out) {
+    assert(draft->count >= view->fields->count); /* Fields are never removed. */
     for (int column = 0; column < view->fields->count; column++)
         if (view->store->had_wide_int[column] && draft->fields[column].type != field_type(view->fields, column))
             TRY(validate_wider_field(view, column, now));
-    return ZNEAR_OK;
+    return field_list_new(draft, out);
 }
 
 static znear_status validate_ints(const field_list *fields, const znear_column *column, size_t count, size_t first) {

@@ -14,8 +14,9 @@ znear_status validate_expiry_units(const znear_view *view, const znear_batch *ba
 znear_status validate_fields(const field_list *fields, const znear_batch *batch, const uint8_t *row_statuses,
                              field_draft *draft);
 
-/* Refuses to widen an int field that holds, at `now`, a value that no double does. */
-znear_status validate_widening(const znear_view *view, const field_draft *draft, int64_t now);
+/* Makes the list that a draft of the view's fields describes, for the caller to release. Refuses to widen an int field
+ * that holds, at `now`, a value that no double does. */
+znear_status widen_fields(const znear_view *view, const field_draft *draft, int64_t now, field_list **out);
 
 /* Checks the batch's values and conditions against the fields it will be applied under, and that there are ids left
  * for the rows that need one. */

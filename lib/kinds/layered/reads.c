@@ -19,8 +19,7 @@ INLINE void select_layer(search *search, const layered *self, int layer) {
 }
 
 static bool comes_before(const schema *schema, const hit_columns *a, size_t i, const hit_columns *b, size_t j) {
-    if (a->distances[i] != b->distances[j]) return a->distances[i] < b->distances[j];
-    return id_compare(schema, &a->ids[i], &b->ids[j]) < 0;
+    return answer_compare(schema, a->distances[i], &a->ids[i], b->distances[j], &b->ids[j]) < 0;
 }
 
 static void copy_hit(const hit_columns *to, size_t at, const hit_columns *from, size_t i) {
