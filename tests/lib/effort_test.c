@@ -157,34 +157,61 @@ CASE(a_watch_stops_a_search_and_a_stream_goes_on) {
     znear_index_free(index);
 }
 
-/* Also: a batch, which is reordered and staggered, equals its queries asked one by one. */
-CASE(every_kernel_gives_the_same_bits) {
+/* Asks the processor, and not the library, so that a library that wrongly refuses a kernel fails the test. */
+static bool processor_runs(const char *kernel) {
+#if defined(__x86_64__)
+    bool avx2 = __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+    if (strcmp(kernel, "avx2") == 0) return avx2;
+    if (strcmp(kernel, "avx512") == 0)
+        return avx2 && __builtin_cpu_supports("avx512f") && __builtin_cpu_supports("avx512dq") &&
+               __builtin_cpu_supports("avx512bw") && __builtin_cpu_supports("avx512vl");
+#endif
+    return strcmp(kernel, "baseline") == 0;
+}
+
+static znear_index *scattered_with(const char *kernel, oracle_space space, scatter scatter) {
+    setenv("ZNEAR_KERNEL", kernel, true);
+    znear_index *index = scattered(space, scatter, 20000, (znear_config){0}, (znear_change){0});
+    unsetenv("ZNEAR_KERNEL");
+    assert_string_equal(info_of(index).kernel, kernel);
+    return index;
+}
+
+/* The baseline answers a batch, which is reordered and staggered. The kernel answers the same queries one by one. */
+static void compare_with_baseline(const char *kernel) {
     static const oracle_space spaces[] = {
         {ZNEAR_GEO, 0, 2}, {ZNEAR_L2, 0, 3}, {ZNEAR_COSINE, 0, 5}, {ZNEAR_MINKOWSKI, 2.5, 4}, {ZNEAR_L1, 0, 9}};
-    static const char *const kernels[] = {"baseline", "avx2", "avx512"};
+    if (!processor_runs(kernel)) skip();
     for (size_t i = 0; i < 2 * COUNT_OF(spaces); i++) {
         const oracle_space *space = &spaces[i / 2];
+        scatter scatter = i % 2 == 0 ? SCATTER_UNIFORM : SCATTER_CLUSTERS;
         znear_results first = {0};
-        for (size_t kernel = 0; kernel < COUNT_OF(kernels); kernel++) {
-            znear_index *index;
-            setenv("ZNEAR_KERNEL", kernels[kernel], true);
-            if (znear_index_new(&(znear_config){.dimension = 1}, &index) != ZNEAR_OK) break;
-            znear_index_free(index);
-            index = scattered(*space, i % 2 == 0 ? SCATTER_UNIFORM : SCATTER_CLUSTERS, 20000, (znear_config){0},
-                              (znear_change){0});
-            if (kernel == 0)
-                assert_ok(znear_nearest(znear_live(index), &(znear_query){.k = 10}, queries, QUERIES, &first));
-            for (size_t query = 0; query < QUERIES; query++) {
-                assert_ok(znear_nearest(znear_live(index), &(znear_query){.k = 10}, queries + query * space->dimension,
-                                        1, &results));
-                assert_memory_equal(results.ids, first.ids + 10 * query, 10 * sizeof(uint64_t));
-                assert_memory_equal(results.distances, first.distances + 10 * query, 10 * sizeof(double));
-            }
-            znear_index_free(index);
+        znear_index *index = scattered_with("baseline", *space, scatter);
+        assert_ok(znear_nearest(znear_live(index), &(znear_query){.k = 10}, queries, QUERIES, &first));
+        znear_index_free(index);
+
+        index = scattered_with(kernel, *space, scatter);
+        for (size_t query = 0; query < QUERIES; query++) {
+            assert_ok(znear_nearest(znear_live(index), &(znear_query){.k = 10}, queries + query * space->dimension, 1,
+                                    &results));
+            assert_memory_equal(results.ids, first.ids + 10 * query, 10 * sizeof(uint64_t));
+            assert_memory_equal(results.distances, first.distances + 10 * query, 10 * sizeof(double));
         }
+        znear_index_free(index);
         znear_results_release(&first);
     }
-    unsetenv("ZNEAR_KERNEL");
+}
+
+CASE(a_batch_gives_the_same_bits_as_its_queries_alone) {
+    compare_with_baseline("baseline");
+}
+
+CASE(avx2_gives_the_same_bits_as_the_baseline) {
+    compare_with_baseline("avx2");
+}
+
+CASE(avx512_gives_the_same_bits_as_the_baseline) {
+    compare_with_baseline("avx512");
 }
 
 int main(void) {
@@ -195,7 +222,9 @@ int main(void) {
 
         cmocka_unit_test(a_snapshot_pins_one_copy_at_most_and_lets_it_go),
         cmocka_unit_test(a_watch_stops_a_search_and_a_stream_goes_on),
-        cmocka_unit_test(every_kernel_gives_the_same_bits),
+        cmocka_unit_test(a_batch_gives_the_same_bits_as_its_queries_alone),
+        cmocka_unit_test(avx2_gives_the_same_bits_as_the_baseline),
+        cmocka_unit_test(avx512_gives_the_same_bits_as_the_baseline),
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     znear_results_release(&results);
