@@ -24,6 +24,8 @@ function(add_kernels isa)
   add_library(znear-kernels-${isa} OBJECT ${kernel_sources})
   target_compile_definitions(znear-kernels-${isa} PRIVATE KERNEL_ISA=${isa} KERNEL_ISA_ID=ISA_${id})
   target_compile_options(znear-kernels-${isa} PRIVATE ${ARGN} $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-vectorize>)
+  # Tracking variables through so much inlining takes 40% of the compiler's time. Backtraces need only the lines.
+  target_compile_options(znear-kernels-${isa} PRIVATE $<$<CONFIG:Release>:-g1>)
   set(objects ${objects} znear-kernels-${isa} PARENT_SCOPE)
 endfunction()
 

@@ -53,6 +53,14 @@ INLINE doubles angle_of(doubles sin, doubles cos) {
     return 16 * (t - t * t2 * series);
 }
 
+/* The long-distance part of great_circle(). It is large and seldom needed, so it is not inlined. */
+__attribute__((noinline, unused)) static doubles far_half_angle(doubles lat_sum, doubles half_lon, doubles shrink,
+                                                                doubles root) {
+    doubles south = sine(lat_sum * 0.5), west = cosine(half_lon);
+    doubles rest = south * south + shrink * (west * west);
+    return angle_of(root, doubles_sqrt(rest));
+}
+
 /* Metres from one place to several, by the haversine. Differences are taken in degrees, so short distances keep their
  * relative precision; long ones also use the haversine of the way round to the antipode, so they keep theirs. */
 INLINE doubles great_circle(double from_lat, double from_lon, double from_cos, doubles lat, doubles lon) {
@@ -64,9 +72,8 @@ INLINE doubles great_circle(double from_lat, double from_lon, double from_cos, d
     if (doubles_below(doubles_all(0.001), haversine) == 0) return half_angle * (2 * ZNEAR_EARTH_RADIUS); /* 400 km */
     half_angle = doubles_select(haversine > 0.001, middling_arcsine(root, haversine), half_angle);
     if (doubles_below(doubles_all(0.1), haversine) != 0) { /* beyond about 4,100 km */
-        doubles south = sine((lat + from_lat) * 0.5), west = cosine(half_lon);
-        doubles rest = south * south + shrink * (west * west);
-        half_angle = doubles_select(haversine > 0.1, angle_of(root, doubles_sqrt(rest)), half_angle);
+        half_angle =
+            doubles_select(haversine > 0.1, far_half_angle(lat + from_lat, half_lon, shrink, root), half_angle);
     }
     return half_angle * (2 * ZNEAR_EARTH_RADIUS);
 }

@@ -32,8 +32,9 @@ INLINE int hit_compare(const schema *schema, hit a, hit b) {
     return answer_compare(schema, a.distance, ref_id(a.ref, schema->width), b.distance, ref_id(b.ref, schema->width));
 }
 
+/* Settles unequal distances first, so that hot loops do not work out where the ids lie. */
 INLINE bool hit_before(const schema *schema, hit a, hit b) {
-    return hit_compare(schema, a, b) < 0;
+    return a.distance < b.distance || (UNLIKELY(a.distance == b.distance) && hit_compare(schema, a, b) < 0);
 }
 
 /* Sorts `from`, which it spoils, into `to`: in linear time if the distances, or the integer ids of tied hits, are

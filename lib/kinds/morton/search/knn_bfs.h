@@ -278,12 +278,16 @@ INLINE void choose_candidates(knn_params params, bfs_state *restrict self) {
 }
 
 INLINE void finish(knn_params params, const nearest_job *job, const bfs_state *self) {
-    if (self->bound_count == 1)
-        rerank(params.shape, job, self->query, &self->lists->from, candidates_of(self, 1));
-    else if (!params.k_is_one && self->bound_count == params.k) /* The usual count is known long before the true one. */
-        rerank(params.shape, job, self->query, &self->lists->from, candidates_of(self, params.k));
-    else
-        rerank(params.shape, job, self->query, &self->lists->from, candidates_of(self, self->bound_count));
+    int usual = params.k_is_one ? 1 : params.k; /* It is known long before the true count. */
+    if (UNLIKELY(self->bound_count != usual)) {
+        candidates all = candidates_of(self, self->bound_count);
+        reranker *shared = params.shape.metric == ZNEAR_GEO ? rerank_geo
+                           : params.shape.dims == 2         ? rerank_plane
+                                                            : rerank_solid;
+        shared(job, self->query, &self->lists->from, &all);
+    } else {
+        rerank(params.shape, job, self->query, &self->lists->from, candidates_of(self, usual));
+    }
     job->search->blocks_examined += self->node_count + 2 + self->listed_leaf_count;
     job->search->points_examined += self->points_read;
 }

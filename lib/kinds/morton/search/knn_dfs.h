@@ -277,7 +277,10 @@ INLINE void begin_backtrack(kernel_shape shape, int vectors, const nearest_job *
             (floats)((ints)floats_all(NO_RADIUS) & (ints_iota() + v * FLOATS >= vectors * FLOATS - job->k));
     set_radius(state, params, floats_all(NO_RADIUS));
     if (query->first != NULL) scan_leaf(shape, vectors, job->k, params, query->first, state, query);
-    if (query->second != NULL) scan_leaf(shape, vectors, job->k, params, query->second, state, query);
+    if (query->second != NULL) {
+        ASSUME(query->filter == NULL); /* See choose_leaves(). This copy of the scan then has no code for filters. */
+        scan_leaf(shape, vectors, job->k, params, query->second, state, query);
+    }
     if (!params->large || params->pauses) return;
     prefetch_candidates(shape, query_candidates(query, state->count),
                         0); /* A lone query cannot wait to see which it needs. */
@@ -408,9 +411,9 @@ INLINE dfs_params make_params(kernel_shape shape, const nearest_job *job) {
     return params;
 }
 
-INLINE void end_query(kernel_shape shape, const nearest_job *job, const dfs_query *query, size_t *unanswered) {
-    if (query->count >= 0)
-        return rerank(shape, job, query->number, &query->from, query_candidates(query, query->count));
+INLINE void end_query(reranker *rerank_shaped, const nearest_job *job, const dfs_query *query, size_t *unanswered) {
+    candidates all = query_candidates(query, query->count);
+    if (query->count >= 0) return rerank_shaped(job, query->number, &query->from, &all);
     job->counts[query->number] = UNANSWERED;
     ++*unanswered;
 }
@@ -425,7 +428,8 @@ INLINE void begin_query(kernel_shape shape, int vectors, const nearest_job *job,
     query->stage = query->count >= 0 ? STAGE_DESCENDED : STAGE_SEARCHED;
 }
 
-INLINE znear_status answer_all(kernel_shape shape, int vectors, const nearest_job *job, size_t *unanswered) {
+INLINE znear_status answer_all(kernel_shape shape, reranker *rerank_shaped, int vectors, const nearest_job *job,
+                               size_t *unanswered) {
     enum { IN_FLIGHT = 6 };
 
     dfs_params params = make_params(shape, job);
@@ -434,7 +438,7 @@ INLINE znear_status answer_all(kernel_shape shape, int vectors, const nearest_jo
     size_t begun = 0, ended = 0;
     for (dfs_query *query = queries; ended < job->count; query = query + 1 != end ? query + 1 : queries) {
         if (query->stage == STAGE_SEARCHED) {
-            end_query(shape, job, query, unanswered);
+            end_query(rerank_shaped, job, query, unanswered);
             query->stage = STAGE_IDLE;
             ended++;
         }
@@ -446,22 +450,23 @@ INLINE znear_status answer_all(kernel_shape shape, int vectors, const nearest_jo
 }
 
 /* Makes a function for each size of k, so that each gets the registers to itself. */
-#define DEFINE_NEAREST(name, shape_of_job)                                                                             \
-    __attribute__((noinline)) static znear_status name##_one(const nearest_job *job, size_t *unanswered) {             \
-        return answer_all(shape_of_job, 0, job, unanswered);                                                           \
-    }                                                                                                                  \
-    __attribute__((noinline)) static znear_status name##_few(const nearest_job *job, size_t *unanswered) {             \
-        return answer_all(shape_of_job, REGISTER_K / FLOATS, job, unanswered);                                         \
-    }                                                                                                                  \
-    __attribute__((noinline)) static znear_status name##_more(const nearest_job *job, size_t *unanswered) {            \
-        return answer_all(shape_of_job, SHORT_K / FLOATS, job, unanswered);                                            \
-    }                                                                                                                  \
-    static znear_status name(const nearest_job *job, size_t *unanswered) {                                             \
-        return (job->k == 1 ? name##_one : job->k <= REGISTER_K ? name##_few : name##_more)(job, unanswered);          \
+#define DEFINE_DFS_CASE(shape, size, vectors)                                                                          \
+    __attribute__((noinline)) static znear_status knn_dfs_##shape##_##size(const nearest_job *job,                     \
+                                                                           size_t *unanswered) {                       \
+        return answer_all(SHAPE_##shape(job->format->space), rerank_##shape, vectors, job, unanswered);                \
     }
 
-DEFINE_NEAREST(knn_dfs_geo, SHAPE_geo(job->format->space))
-DEFINE_NEAREST(knn_dfs_plane, SHAPE_plane(job->format->space))
-DEFINE_NEAREST(knn_dfs_solid, SHAPE_solid(job->format->space))
-DEFINE_NEAREST(knn_dfs_euclidean, SHAPE_euclidean(job->format->space))
-DEFINE_NEAREST(knn_dfs_any, SHAPE_any(job->format->space))
+#define DEFINE_DFS(shape)                                                                                              \
+    DEFINE_DFS_CASE(shape, one, 0)                                                                                     \
+    DEFINE_DFS_CASE(shape, few, REGISTER_K / FLOATS)                                                                   \
+    DEFINE_DFS_CASE(shape, more, SHORT_K / FLOATS)                                                                     \
+    static znear_status knn_dfs_##shape(const nearest_job *job, size_t *unanswered) {                                  \
+        if (job->k == 1) return knn_dfs_##shape##_one(job, unanswered);                                                \
+        return (job->k <= REGISTER_K ? knn_dfs_##shape##_few : knn_dfs_##shape##_more)(job, unanswered);               \
+    }
+
+DEFINE_DFS(geo)
+DEFINE_DFS(plane)
+DEFINE_DFS(solid)
+DEFINE_DFS(euclidean)
+DEFINE_DFS(any)

@@ -33,7 +33,7 @@ INLINE void prefetch_page_headers(candidates all) {
 }
 
 /* What the caller will read of the first hits, beside their rows. */
-INLINE void prefetch_details(const nearest_job *job, int width, const hit *hits, int count) {
+__attribute__((noinline)) static void prefetch_details(const nearest_job *job, int width, const hit *hits, int count) {
     for (int i = 0; job->format->schema->text_ids && i < count; i++) prefetch_text(*ref_id(hits[i].ref, width), 16);
     for (int i = 0; job->columns->refs != NULL && i < count; i++) {
         const page *page = ref_page(hits[i].ref);
@@ -89,8 +89,24 @@ INLINE void rerank(kernel_shape shape, const nearest_job *job, size_t query, con
     for (size_t i = 0, first = query * job->k; i < (size_t)count; i++)
         hit_store(&columns, first + i, hits[i], shape.width);
     job->counts[query] = count;
-    if (job->count > 1) prefetch_details(job, shape.width, hits, count);
+    if (job->count > 1 && (job->format->schema->text_ids || columns.refs != NULL))
+        prefetch_details(job, shape.width, hits, count);
 }
+
+/* One copy of rerank() for each shape, which the searches share wherever a call costs little beside the rest. */
+typedef void reranker(const nearest_job *job, size_t query, const probe *from, const candidates *all);
+
+#define DEFINE_RERANK(name)                                                                                            \
+    __attribute__((noinline)) static void rerank_##name(const nearest_job *job, size_t query, const probe *from,       \
+                                                        const candidates *all) {                                       \
+        rerank(SHAPE_##name(job->format->space), job, query, from, *all);                                              \
+    }
+
+DEFINE_RERANK(geo)
+DEFINE_RERANK(plane)
+DEFINE_RERANK(solid)
+DEFINE_RERANK(euclidean)
+DEFINE_RERANK(any)
 
 /* The query whose turn it is. In a sorted batch, its answer's place and the coming points are far from the last ones.
  */
