@@ -1,6 +1,7 @@
-/* What every file of the engine needs: failing with a sentence, growing an array, and a few spellings. */
+/* What every file of the engine needs: error messages, growable buffers, and small helpers for bits and prefetching. */
 #pragma once
 
+#include <assert.h>
 #include <math.h>
 #include <stdlib.h>
 #include <string.h>
@@ -40,7 +41,7 @@ __attribute__((cold, format(printf, 1, 2))) void set_error(const char *format, .
 #define FAIL(status, ...) (set_error(__VA_ARGS__), (status))
 #define FAIL_MEMORY() FAIL(ZNEAR_ENOMEM, "out of memory")
 
-/* For znear_check(). */
+/* Fails znear_check() unless the invariant holds. */
 #define REQUIRE(condition, what)                                                                                       \
     if (!(condition)) return FAIL(ZNEAR_EINVAL, "broken invariant: %s", what)
 
@@ -114,7 +115,7 @@ INLINE void prefetch_address(uintptr_t address) {
     prefetch((const void *)address); // NOLINT(performance-no-int-to-ptr)
 }
 
-/* From the start of a cache line. */
+/* `start` should be the start of a cache line, or the last line may be missed. */
 INLINE void prefetch_bytes(const void *start, size_t bytes) {
     for (size_t at = 0; at < bytes; at += CACHE_LINE) prefetch_address((uintptr_t)start + at);
 }

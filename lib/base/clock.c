@@ -11,7 +11,7 @@ enum { TOLERANCE_MS = 100, LASTING_MS = 10000, LOOK_EVERY_MS = 50 };
 static pthread_once_t started = PTHREAD_ONCE_INIT;
 static _Atomic int64_t offset_us; /* from the time since boot to ours */
 
-static pthread_mutex_t watching = PTHREAD_MUTEX_INITIALIZER; /* for the next two */
+static pthread_mutex_t watching = PTHREAD_MUTEX_INITIALIZER; /* guards error_seen and error_since */
 static int64_t error_seen, error_since;
 
 static int64_t read_us(clockid_t clock) {

@@ -1,7 +1,5 @@
 #include "base/cow_arena.h"
 
-#include <assert.h>
-
 void arena_destroy(cow_arena *arena) {
     for (pin *older; arena->newest != NULL; arena->newest = older) {
         older = arena->newest->older;
@@ -69,8 +67,8 @@ static void tell_owner(void *context, object *copy) {
     owner->moved(owner, copy);
 }
 
-/* It starts when a share of the blocks' memory is holes, and goes on until half of those are gone. A pause in the
- * writes is a cheap time to be thorough. */
+/* Compaction starts when a share of the blocks' memory is holes, and goes on until half of those are gone. A pause in
+ * the writes is a cheap time to be thorough. */
 znear_status arena_compact(cow_arena *arena, size_t *done) {
     enum { SHARE_WHEN_BUSY = 24, SHARE_IN_A_PAUSE = 96, FEW_HOLES = 1 << 20 };
 
@@ -198,6 +196,7 @@ void arena_trim(cow_arena *arena) {
 /* ---- Transactions ---- */
 
 void arena_begin(cow_arena *arena) {
+    assert(arena->old_below == 0 && arena->undo_size == 0); /* Transactions do not nest. */
     arena->old_below = ++arena->version;
     arena->retired_at_begin = arena->retired_count;
     arena->block_chunks_at_begin = arena->blocks.chunk_count;
@@ -205,6 +204,7 @@ void arena_begin(cow_arena *arena) {
 }
 
 void arena_commit(cow_arena *arena) {
+    assert(arena->old_below != 0);
     note_buffer_use(arena);
     size_t kept = free_unseen(arena, arena->retired_at_begin, arena->retired_count, arena->visible_below, &(size_t){0});
     arena->retired_now += kept;
@@ -214,6 +214,7 @@ void arena_commit(cow_arena *arena) {
 }
 
 void arena_abort(cow_arena *arena) {
+    assert(arena->old_below != 0);
     note_buffer_use(arena);
     while (arena->undo_size > 0) {
         char *end = (char *)arena->undo.data + arena->undo_size - sizeof(undo_entry);

@@ -1,4 +1,4 @@
-/* The memory of one index, with its snapshots and its transactions.
+/* A copy-on-write arena: the memory of one index, with its snapshots and its transactions.
  *
  * Every object records the version it was born in, and taking a snapshot pins the current version and starts the
  * next. So a snapshot can see an object exactly when the object is no younger than the newest pin. The writer changes
@@ -48,11 +48,11 @@ typedef struct cow_arena {
     size_t retired_now, retired_ever;                    /* bytes kept for snapshots */
     atomic_size_t shown_retired_now, shown_retired_ever; /* copies for other threads, as of arena_collect() */
 
-    block_owner *owners[1 + ARENA_OWNERS]; /* from 1 on */
+    block_owner *owners[1 + ARENA_OWNERS]; /* by owner number; 0 means no owner */
     int owner_count;
     size_t next_to_compact; /* a chunk of `blocks` */
     bool compacting;
-    bool allocated;     /* since the last arena_compact() */
+    bool allocated;     /* something was allocated since the last arena_compact() */
     object_pool blocks; /* objects with an owner */
     object_pool fixed;  /* the others, which never move */
 } cow_arena;
@@ -103,7 +103,7 @@ void *arena_allocate(cow_arena *arena, size_t size, int owner);
 /* Takes an object out of the live index. */
 void arena_retire(cow_arena *arena, object *retiree);
 
-/* The same in a transaction, but the object stays readable until that ends. */
+/* As arena_retire() in a transaction, but the object stays readable until that ends. */
 void arena_retire_at_end(cow_arena *arena, object *retiree);
 
 /* Moves the blocks out of one sparse chunk, if much memory lies in holes and no snapshot is open. Sets *done to the
@@ -146,7 +146,7 @@ INLINE bool arena_is_shared(const cow_arena *arena, const object *object) {
     return object->birth < MAX(arena->visible_below, arena->old_below);
 }
 
-/* It follows the saved bytes in the log, which is read backward. A size of 0 notes the birth of an object. */
+/* An entry follows its saved bytes in the log, which is read backward. A size of 0 notes the birth of an object. */
 typedef struct undo_entry {
     void *address;
     size_t size;
@@ -155,6 +155,7 @@ typedef struct undo_entry {
 INLINE void arena_log(cow_arena *arena, void *address, size_t size) {
     char *end = (char *)arena->undo.data + arena->undo_size;
     size_t padded = round_up(size, sizeof(size_t));
+    assert(arena->undo_size + padded + sizeof(undo_entry) <= arena->undo.capacity); /* arena_reserve() made room. */
     memcpy(end, address, size);
     *(undo_entry *)(end + padded) = (undo_entry){address, size};
     arena->undo_size += padded + sizeof(undo_entry);

@@ -1,15 +1,15 @@
-/* Radix arrays: sparse arrays of arena objects, which snapshots share as they do all else in the arena. */
+/* Copy-on-write radix arrays: sparse arrays of arena objects, which snapshots share like any other object. */
 #pragma once
 
 #include "base/cow_arena.h"
 
 enum { RADIX_BITS = 6, RADIX_FANOUT = 1 << RADIX_BITS };
 
-/* NULL is an empty one. */
+/* A node of the radix tree. A NULL root is an empty array. */
 typedef struct cow_radix_array {
     object object;
     int shift;                 /* each slot spans 2^shift places */
-    void *slots[RADIX_FANOUT]; /* items if the shift is 0, else radix arrays */
+    void *slots[RADIX_FANOUT]; /* items if the shift is 0, else nodes */
 } cow_radix_array;
 
 /* NULL if the place is empty. */

@@ -1,6 +1,5 @@
 #include "base/pool.h"
 
-#include <assert.h>
 #include <sanitizer/asan_interface.h>
 
 typedef struct free_object {
@@ -112,6 +111,7 @@ object *pool_allocate(object_pool *pool, size_t size) {
 void pool_release(object_pool *pool, object *dead) {
     free_object *freed = (free_object *)dead;
     free_object **first = &pool->free_lists[dead->size_class];
+    assert(!dead->free);
     dead->free = true;
     freed->next = *first;
     if (*first != NULL) (*first)->previous = freed;

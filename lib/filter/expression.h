@@ -9,8 +9,8 @@ typedef enum step_kind { STEP_COMPARISON, STEP_IN_LIST, STEP_ABSENT, STEP_AND, S
 typedef struct step {
     step_kind kind;
     int column;
-    int accepted;     /* by a comparison */
-    bool negated;     /* of the other tests */
+    int accepted;     /* of a comparison: the COMPARES_ bits that pass */
+    bool negated;     /* of a test that is not a comparison */
     size_t start;     /* of its value in the source, for errors */
     size_t parameter; /* counted from 1; 0 for a literal */
     operand literal;  /* its text is owned */
@@ -23,11 +23,12 @@ typedef struct expression {
     int count;
 } expression;
 
-/* Of the parameters, only their number counts. Call expression_destroy() afterwards, whatever this returns. */
+/* Reads how many parameters there are, but not their values. Call expression_destroy() afterwards, whatever this
+ * returns. */
 znear_status expression_parse(expression *parsed, const filter_scope *scope, const znear_filter *source);
 void expression_destroy(expression *parsed);
 
-/* To as many parameters as it was parsed with. Call filter_destroy() afterwards, whatever this returns. */
+/* Binds to as many parameters as it was parsed with. Call filter_destroy() afterwards, whatever this returns. */
 znear_status expression_bind(const expression *parsed, const filter_scope *scope, const znear_value *parameters,
                              filter *filter);
 

@@ -65,7 +65,7 @@ void filter_destroy(filter *filter);
 
 size_t filter_bytes(const filter *filter);
 
-/* These narrow a compiled filter. */
+/* These add a test that every match of a compiled filter must also pass. */
 znear_status filter_require_unexpired(filter *filter, int64_t now);
 znear_status filter_exclude_id(filter *filter, znear_ids id);
 

@@ -20,8 +20,8 @@ typedef struct token {
     token_kind kind;
     size_t start;       /* in the source */
     znear_text text;    /* without quotes; valid until the next token */
-    long double number; /* also a parameter's */
-    int accepted;       /* by a comparison */
+    long double number; /* the value of a number, or the position of a parameter */
+    int accepted;       /* of a comparison: the COMPARES_ bits that pass */
 } token;
 
 typedef struct lexer {

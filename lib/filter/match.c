@@ -65,7 +65,7 @@ INLINE slot_set match(const filter *filter, const term *test, const page *page, 
 
 slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {
     if (filter->deleted != NULL)
-        slots &= ~tombstones_in_page(filter->deleted, page); /* First, as their text is gone. */
+        slots &= ~tombstones_in_page(filter->deleted, page); /* Before any test, since a deleted row's text is freed. */
     const term *terms = filter_terms(filter);
     if (!filter->has_or) {
         for (int i = 0; i < filter->count; i++)
@@ -102,7 +102,7 @@ static uint32_t group_between(const filter *filter, const summaries *all, const 
     return filter->kernels->between(cells, 3, all->room, low, high);
 }
 
-/* As if every point had a value. */
+/* Judges as if every point had a value; the caller allows for absent ones. */
 static verdict judge_interval(const filter *filter, const term *test, const summaries *all, int place) {
     summary_group group = summaries_group(all, place);
     interval wanted = interval_for(test, all->labels[place].type);

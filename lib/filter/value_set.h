@@ -8,9 +8,9 @@ typedef struct value_set {
     size_t count, bytes;
     size_t mask;       /* the number of buckets, less 1 */
     uint32_t *buckets; /* a member's place plus 1, or 0 */
-    cell *numbers;     /* the members, each once: these, or ... */
-    znear_text *texts;
-    char *next_text;
+    cell *numbers;     /* the members of a set of numbers, each once */
+    znear_text *texts; /* the members of a set of texts, in the same memory */
+    char *next_text;   /* where the next member's bytes go */
 } value_set;
 
 /* With room for `count` members: numbers if `text_bytes` is 0, and otherwise texts of so many bytes in all. */

@@ -1,5 +1,4 @@
-/* Boxes: an interval on each axis. On the globe, that is one of latitudes and one of longitudes, which may cross 180°.
- */
+/* Boxes: an interval on each axis. On the globe, the interval of longitudes may cross 180°. */
 #include "geometry/shape.h"
 
 static znear_status box_check(const space *space, const znear_regions *regions, size_t which) {

@@ -1,4 +1,5 @@
-/* Writes as wholes: a batch takes effect entirely or not at all, and only the rows that apply change the fields. */
+/* The public calls that write. A batch takes effect entirely or not at all, and only the rows that apply change the
+ * fields. */
 #include "index/upkeep/background_rebuild.h"
 #include "index/upkeep/expiry.h"
 
@@ -140,7 +141,7 @@ static znear_status write_with_fields(write *self, const field_draft *draft) {
 
 /* ---- Writing ---- */
 
-/* Nothing in it could depend on the fields, or change them. */
+/* Whether nothing in the batch could depend on the fields, or change them. */
 static bool is_bare(const znear_batch *batch) {
     const znear_change *change = batch->changes;
     return batch->count == 1 && change->column_count == 0 && !change_sets_expiry(change) &&

@@ -1,7 +1,7 @@
 /* The interface of a search structure.
  *
  * A kind keeps records in pages, takes its memory from the store's arena, and never changes an object that a snapshot
- * can see. Everything else is done once for all kinds, above this line: checking input, schemas, conditions,
+ * can see. Everything else is done once for all kinds, in index/: checking input, schemas, conditions,
  * expiry, atomic batches, snapshots, paging and shaping results. */
 #pragma once
 
@@ -31,7 +31,8 @@ typedef struct indexed_fields {
     uint8_t columns[ZNEAR_MAX_INDEXED_FIELDS];
 } indexed_fields;
 
-/* What a kind is built on. It outlives the structure and its snapshots. */
+/* What every kind is given: the space, the schema and the memory of an index. It outlives the structure and its
+ * snapshots. */
 typedef struct index_context {
     space space;
     schema schema;
@@ -42,10 +43,10 @@ typedef struct index_context {
     dictionary *_Atomic dictionaries[ZNEAR_MAX_FIELDS];
 
     ALIGNED cow_arena arena;
-    int field_count; /* the writer's: no record has more */
+    int field_count; /* no record has more fields; only the writer reads it */
 } index_context;
 
-/* The writer's side of a structure. */
+/* A kind's own search structure, which is opaque to all other code. */
 typedef struct index_impl index_impl;
 
 enum { MAX_SHIFTS = 9 };
@@ -53,7 +54,7 @@ enum { MAX_SHIFTS = 9 };
 /* One version of a structure: all that a reader needs. */
 typedef struct version_roots {
     const void *root[1 + ZNEAR_MAX_INDEXED_FIELDS + MAX_SHIFTS];
-    size_t changes;    /* that a rebuild would take in */
+    size_t changes;    /* the number of changes that a rebuild would take in */
     size_t id_buckets; /* of the writer's id table, for revert() */
 
     /* Of a layered kind. */
@@ -75,7 +76,7 @@ typedef struct search {
     const index_impl *impl; /* readers use only what never changes */
     const version_roots *roots;
     filter filter;
-    const filter *filters;     /* in place of that, one for each query of a batch, if the reader takes them; or NULL */
+    const filter *filters; /* in place of `filter`, one for each query of a batch, if the reader takes them; or NULL */
     struct match_list *listed; /* the only points that can match, if they are known */
     znear_watch watch;
     uint32_t work_since_check;
@@ -94,17 +95,17 @@ INLINE bool search_should_stop(search *search, uint32_t work) {
     return search->watch.stop != NULL && search->watch.stop(search->watch.context);
 }
 
-/* Which neighbours are wanted. */
+/* Which neighbours a query wants, and how exactly. */
 typedef struct knn_limits {
     double eps;
     double recall;        /* 0 if none is asked */
-    size_t checks;        /* likewise */
-    bool exact;           /* whatever the kind would do by default */
+    size_t checks;        /* a budget of rows to check; 0 if none is given */
+    bool exact;           /* asks for exact answers even of a kind that approximates by default */
     double within;        /* infinite for no cap */
     size_t most;          /* a cursor will be asked for no more in all; 0 if that is not known */
-    bool resumes;         /* only those that come after ... */
-    double last_distance; /* ... this distance ... */
-    id_key last_id;       /* ... and id */
+    bool resumes;         /* only hits after (last_distance, last_id) are wanted */
+    double last_distance; /* of the previous page's last answer */
+    id_key last_id;       /* of that answer too */
 } knn_limits;
 
 /* Whether a hit is past the cap, or was on an earlier page. The order is that of answer_compare(), but the last id
@@ -184,8 +185,8 @@ INLINE bool rebuild_input_is_cancelled(const rebuild_input *input) {
 typedef struct bulk_input {
     const double *points;
     size_t count;
-    bool bare;           /* the rows have only points and integer ids, and so need no read() ... */
-    const uint64_t *ids; /* ... these, or if NULL those from `first_id` on */
+    bool bare;           /* the rows have only points and integer ids, and so need no read() */
+    const uint64_t *ids; /* of bare rows; if NULL, they count up from `first_id` */
     uint64_t first_id;
     /* Starts fetching some rows. */
     void (*prefetch)(const struct bulk_input *input, const uint32_t *rows, size_t count);
@@ -193,7 +194,7 @@ typedef struct bulk_input {
     znear_status (*read)(struct bulk_input *input, size_t row, record *record);
 } bulk_input;
 
-/* Of a bare row. */
+/* The id of a bare row. */
 INLINE uint64_t bulk_input_id(const bulk_input *input, size_t row) {
     return input->ids != NULL ? input->ids[row] : input->first_id + row;
 }
@@ -213,12 +214,12 @@ enum { MOST_PENDING = 64 };
 typedef struct pending_row {
     id_key id;
     const double *point;        /* as given; NULL if it has none */
-    const column_list *columns; /* that it sets; NULL if they are not known, or it may touch all */
+    const column_list *columns; /* the columns that it sets; NULL if they are not known, or it may touch all */
     bool removes;
 
     /* For prefetch() to note, and put() to use. They start as zero. */
     bool has_position;
-    uint32_t leaf; /* the number of the one that the point will likely enter */
+    uint32_t leaf; /* the number of the leaf that the point will likely enter */
     position position;
 } pending_row;
 
@@ -250,7 +251,8 @@ typedef struct kind_writer {
     /* Generous for what one put() or remove() allocates on average, copies included, with up to so many fields. */
     size_t (*row_bytes)(const index_impl *impl, int field_count);
 
-    /* After reserve(), one put(), remove() or find_expired(), and `extra` arena, cannot fail. Text is the caller's. */
+    /* After reserve(), one put(), remove() or find_expired(), and `extra` arena, cannot fail. The caller stores any
+     * text, within `extra`. */
     znear_status (*reserve)(index_impl *impl, arena_cost extra);
     /* Overlaps the cache misses that the rows will cause. */
     void (*prefetch)(index_impl *impl, pending_row *rows, int count);

@@ -6,7 +6,7 @@
 
 typedef struct build_budget {
     uint64_t steps, max_steps;
-    uint64_t next_watch_check; /* at the watch */
+    uint64_t next_watch_check; /* the value of `steps` at which the watch is next asked */
     size_t bytes, max_bytes;
     znear_watch watch;
 } build_budget;
@@ -16,5 +16,5 @@ znear_status budget_spend(build_budget *budget, uint64_t steps);
 /* Counts memory that the finished polytope will hold. */
 znear_status budget_keep(build_budget *budget, size_t bytes);
 
-/* lp_maximise(), paid for. */
+/* Runs lp_maximise(), and charges its steps to the budget. */
 znear_status budget_maximise(build_budget *budget, const lp_problem *problem, double threshold, lp_solution *solution);

@@ -80,7 +80,7 @@ INLINE uint64_t cell_text_hash(cell text) {
     return cell_is_long(text) ? hash_text(cell_text(&text)) : hash_number((uint64_t)text);
 }
 
-/* Text from outside, with the fingerprint and hash that a cell holding it would have. */
+/* An id or a field's text to look up, with the fingerprint and hash that a cell holding it would have. */
 typedef struct id_key {
     znear_text text;
     cell fingerprint;

@@ -15,7 +15,7 @@ typedef struct dictionary_entry {
 
 /* Starts as zeros. */
 typedef struct dictionary {
-    int count;                                   /* the writer's */
+    int count;                                   /* of entries; only the writer reads it */
     _Atomic uint8_t buckets[DICTIONARY_BUCKETS]; /* an entry's number plus 1, or 0 */
     dictionary_entry entries[DICTIONARY_SIZE];
 } dictionary;

@@ -89,6 +89,7 @@ INLINE uint32_t *id_probe_next(const id_table *table, id_probe *probe) {
 }
 
 INLINE void id_table_add(id_table *table, uint64_t hash, uint32_t place) {
+    assert(table->count < table->bucket_count * BUCKET_SIZE); /* or the search for room would never end */
     id_bucket *bucket = id_table_home(table, hash);
     uint32_t empty;
     while ((empty = bucket_matches(bucket, 0)) == 0) {

@@ -173,7 +173,7 @@ INLINE int id_compare(const schema *schema, const cell *a, const cell *b) {
     return ((uint64_t)*a > (uint64_t)*b) - ((uint64_t)*a < (uint64_t)*b);
 }
 
-/* An id from outside. A number is its own fingerprint, and has no text. */
+/* The key of an id that a caller gave. A number is its own fingerprint, and has no text. */
 INLINE id_key id_key_of(const schema *schema, znear_ids ids, size_t row) {
     ASSUME(schema->text_ids ? ids.texts != NULL : ids.numbers != NULL);
     if (schema->text_ids) return text_key(ids.texts[row]);

@@ -27,7 +27,7 @@ INLINE znear_status find_few(prepared_query *query, point_filters *each, size_t 
     return ZNEAR_OK;
 }
 
-/* Exact, whatever is allowed: an enumerator that is not gives up sorted order. */
+/* Always exact, even if the query allows less, since an approximate enumerator does not give sorted order. */
 static znear_status find_many(prepared_query *query, point_filters *each, size_t k, const double *points, size_t count,
                               znear_results *results, size_t *rows) {
     search *search = &query->search;

@@ -33,12 +33,12 @@ INLINE void search_end(search *search) {
  * writer's view, and has the same points as the search's. So many queries will share the lookups. */
 znear_status search_list_by_id(search *search, const znear_view *live, size_t queries);
 
-/* The same, if the view is a live one. */
+/* Calls search_list_by_id() if the view is a live one. A snapshot has no id table. */
 INLINE znear_status search_try_ids(search *search, const znear_view *view, size_t queries) {
     return search->filter.count > 0 && view->index != NULL ? search_list_by_id(search, view, queries) : ZNEAR_OK;
 }
 
-/* Undoes that. */
+/* Makes the search one of the whole structure again, after search_list_by_id(). */
 void search_unlist(search *search);
 
 znear_status search_aggregate(search *search, const region *region, aggregate *aggregate);

@@ -39,6 +39,7 @@ znear_status remove_point(znear_view *view, point_ref point, bool keeps_id) {
     retire_texts(view, &old_texts);
     if (schema->text_ids && cell_is_long(id))
         (keeps_id ? arena_retire_at_end : arena_retire)(&store->context.arena, &cell_long_text(id)->object);
+    assert(view->count > 0);
     view->count--;
     return ZNEAR_OK;
 }
@@ -196,8 +197,8 @@ static znear_status try_to_fill(applier *self, bool *taken) {
     return ZNEAR_OK;
 }
 
-/* Rows with distinct ids commute. So a change with several rows to a leaf is applied in Morton order, where they find
- * it warm. */
+/* Rows with distinct ids commute. So a change with several rows for each leaf is applied in Morton order, in which they
+ * find their leaf in the cache. */
 static znear_status apply_many(applier *self) {
     const resolved_change *current = &self->current;
     const znear_change *change = current->change;

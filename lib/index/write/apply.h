@@ -1,5 +1,4 @@
-/* Applying validated changes to a writer's view. Only a lack of memory or the watch can stop it, and only between rows.
- */
+/* Applying validated changes to a writer's view. Only a lack of memory or the watch stops it, between rows. */
 #pragma once
 
 #include "index/store.h"

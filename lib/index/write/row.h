@@ -12,9 +12,9 @@ typedef struct resolved_change {
     int64_t now;
     uint64_t first_id;                 /* for rows without ids */
     int newer;                         /* the change's column that must have grown, or NO_COLUMN */
-    bool has_text;                     /* in some column */
+    bool has_text;                     /* some column of the change is text */
     int16_t targets[ZNEAR_MAX_FIELDS]; /* the field for each of the change's columns; may be NO_COLUMN */
-    column_list columns;               /* those that are not */
+    column_list columns;               /* the targets that are fields */
 } resolved_change;
 
 /* Sets all but the view, the schema, the filter and the time. */

@@ -1,7 +1,5 @@
 #include "index/write/transaction.h"
 
-#include <assert.h>
-
 void transaction_begin(znear_index *index) {
     assert(index->before.store == NULL);
     view_refresh(&index->live);
@@ -17,6 +15,7 @@ static void transaction_end(znear_index *index, field_list *unused) {
 }
 
 void transaction_commit(znear_index *index) {
+    assert(index->before.store == index->live.store); /* No rebuild replaces the store during a transaction. */
     arena_commit(&index->live.store->context.arena);
     transaction_end(index, index->before.fields);
 }

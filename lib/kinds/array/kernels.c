@@ -7,8 +7,9 @@ typedef struct array_search {
     search *search;
     top_k top;
     bool stopped;
-    double gap;                                                    /* within which a better hit may lie */
-    uint64_t query[ARRAY_DIMS], low[ARRAY_DIMS], high[ARRAY_DIMS]; /* cells: the query's, and that reach's corners */
+    double gap; /* within which a better hit may lie */
+    uint64_t query[ARRAY_DIMS], low[ARRAY_DIMS],
+        high[ARRAY_DIMS]; /* grid cells: of the query, and of the corners of the cube within `gap` */
     probe from;
 } array_search;
 
@@ -40,7 +41,7 @@ INLINE void offer(kernel_shape shape, array_search *state, size_t first, int cou
 
 typedef void searcher(array_search *state, size_t first, size_t count);
 
-/* Searches the half on the query's side, and the other only if the reach has a corner there. */
+/* Searches the half on the query's side, and the other only if the cube within the search radius has a corner there. */
 INLINE void search_run(kernel_shape shape, searcher *recurse, array_search *state, size_t first, size_t count) {
     size_t half = count / 2, middle = first + half;
 

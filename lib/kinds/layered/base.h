@@ -1,8 +1,7 @@
 /* Bases: structures that are built in one go, and never change.
  *
  * A layered kind is a base, tombstones on the rows that have since been deleted from it, and a small dynamic structure
- * of recent points. A base sees the tombstones as part of each search's filter, so all it has to do is build, and read.
- */
+ * of recent points. A base sees the tombstones as part of each search's filter, so it only builds and reads. */
 #pragma once
 
 #include "kinds/search/page_array.h"
@@ -35,13 +34,13 @@ znear_status base_allocate(base *base, size_t rows, size_t count, size_t lead_by
 /* Copies up to 32 points of the input into a page. */
 znear_status base_fill_page(base *base, rebuild_input *input, size_t number, const point_ref *points, int count);
 
-/* Both of those, for full pages that hold the input in the given order. */
+/* Does base_allocate() and base_fill_page(), for full pages that hold the input in the given order. */
 znear_status base_fill(base *base, rebuild_input *input, const uint32_t *order);
 
 /* Like allocate_large(), and counts the bytes. */
 void *base_take(base *base, size_t bytes);
 
-/* NULL if there is no such row, or it is marked. */
+/* NULL if there is no such row, or it has a tombstone. */
 point_ref base_find(const base *base, const tombstones *deleted, const id_key *id);
 
 INLINE bool base_holds(const base *base, point_ref point) {

@@ -9,7 +9,7 @@ typedef struct layered {
     base *base; /* NULL until a load() has brought points; it never changes after that */
     index_impl *recent;
 
-    /* The writer's; readers have them in their roots. */
+    /* Only the writer uses these. Readers find their version's values in their roots. */
     tombstones deleted;
     size_t deleted_count, recent_count;
     cell soonest;

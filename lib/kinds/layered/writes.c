@@ -1,4 +1,4 @@
-/* Writing to a layered kind: new points go among the recent ones, and old ones are marked. */
+/* Writing to a layered kind: new points go among the recent ones, and the base's points get tombstones. */
 #include "kinds/layered/layered.h"
 
 static layered *as_layered(const index_impl *impl) {
@@ -63,7 +63,7 @@ static znear_status layered_check(const index_impl *impl) {
         REQUIRE(base_find(base, &self->deleted, &id) == ref, "its id leads to each point of the base");
         REQUIRE(recent_writer(self)->find(self->recent, &id) == NULL, "no point is in both layers");
     }
-    REQUIRE(dead == self->deleted_count, "the marks are counted");
+    REQUIRE(dead == self->deleted_count, "the tombstones are counted");
     return recent_writer(self)->check(self->recent);
 }
 

@@ -11,7 +11,7 @@
 
 #include "kinds/kind.h"
 
-/* Its meaning is the structure's own. */
+/* A part of a structure: the address of a block, or a run of pages. Only the structure interprets it. */
 typedef union part {
     const void *address;
 
@@ -45,7 +45,7 @@ struct enumerator {
     double outer_gap; /* parts beyond this are past the cap */
     double inner_gap; /* parts wholly within this were listed by earlier pages */
 
-    hit last_wanted; /* reach.most points are known to come no later; its ref is NULL until then */
+    hit last_wanted; /* limits.most points are known to come no later; its ref is NULL until then */
 
     buffer heap, runs, pool, ready, scratch;
     size_t heap_count, run_count, pool_count, ready_count, ready_given;
@@ -66,6 +66,7 @@ INLINE void enumerator_push(enumerator *self, double near, double far, part adde
     if (near > self->outer_gap || far < self->inner_gap) return;
     waiting_part *heap = self->heap.data;
     size_t at = self->heap_count++;
+    assert(self->heap_count * sizeof *heap <= self->heap.capacity);
     for (; at > 0 && heap[(at - 1) / 2].gap > near; at = (at - 1) / 2) heap[at] = heap[(at - 1) / 2];
     heap[at] = (waiting_part){near, added};
 }

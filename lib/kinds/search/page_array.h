@@ -5,9 +5,9 @@
 
 typedef struct page_array {
     size_t rows;
-    const page *first; /* with `stride`, pages that lie side by side; or ... */
-    size_t stride;
-    const cow_radix_array *radix_array; /* ... each `stride` bytes into its item on a radix array */
+    const page *first;                  /* if the pages lie side by side: the first of them */
+    size_t stride;                      /* bytes from page to page or, in a radix array, from an item to its page */
+    const cow_radix_array *radix_array; /* has an item for each page; NULL if they lie side by side */
 } page_array;
 
 INLINE size_t page_array_count(const page_array *pages) {

@@ -126,7 +126,7 @@ static znear_status answer(shifted_search *state, const knn_batch *batch, size_t
         top_k_answer(&state->top, batch, query);
         return ZNEAR_OK;
     }
-    /* The refinement is a search of order 0 that starts with the reach of these hits. */
+    /* The refinement is a search of order 0 that is capped at the distance of the last of these hits. */
     knn_limits seeded = *batch->limits;
     if (full) seeded.within = state->top.limit;
     search->exact_path += !full || approximate;

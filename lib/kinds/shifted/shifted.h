@@ -14,12 +14,12 @@ typedef struct shifted {
     morton *whole;
 
     /* Fixed by load(), as the span must suit the data. */
-    int orders; /* 1 until then */
+    int orders; /* 1 until load() */
     double span;
     double centre[MAX_SHIFTS];
     size_t loaded;
     space spaces[MAX_SHIFTS];
-    list lists[MAX_SHIFTS]; /* from 1 on */
+    list lists[MAX_SHIFTS]; /* by order; order 0 is in `whole` */
 
     size_t out_of_span; /* puts that lay beyond the span */
 } shifted;

@@ -151,7 +151,7 @@ static double share_needed(int level, size_t queries, size_t k) {
     return 1 - missed + sqrt(missed * (1 - missed) / ((double)queries * sqrt((double)k)));
 }
 
-/* For each length of shortlist, goes through the neighbours in the order that the coarse quantizer reaches them. */
+/* For each number of rows to rerank, goes through the neighbours in the order that the quantizer selects them. */
 static void choose_efforts(calibrator *self, int depth, ranked *by_checks) {
     const candidate_index *index = self->index;
     bool far = depth == DEPTHS - 1;

@@ -65,7 +65,7 @@ typedef struct candidate_pool {
     size_t scored;
 } candidate_pool;
 
-/* Empties it. */
+/* Empties the pool, and makes room for a scan that keeps `wanted` rows. */
 znear_status candidate_pool_begin(candidate_pool *pool, size_t wanted);
 
 /* Rows to be scored. */
@@ -75,7 +75,7 @@ typedef struct code_scan {
     const run *runs;
     size_t run_count;
     const uint8_t *by_row;    /* the same codes a row at a time, if runs are single rows; else NULL */
-    const int32_t *ranks;     /* with those */
+    const int32_t *ranks;     /* the rank of each code in `by_row` */
     const slot_set *left_out; /* for each page, rows to pass over; may be NULL */
 } code_scan;
 
@@ -101,7 +101,7 @@ typedef struct vector_kernels {
     /* Leaves in the pool the wanted rows and perhaps a few more, in no order. */
     void (*scan_codes)(const code_scan *rows, const code *from, candidate_pool *pool);
 
-    /* Puts a sifted pool in order of score, in quadratic time. */
+    /* Puts a pool that scan_codes() has filled in order of score, in quadratic time. */
     void (*order)(candidate_pool *pool);
 
     /* The row with the least score among the first `count`. */

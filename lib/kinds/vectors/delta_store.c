@@ -1,4 +1,4 @@
-/* The recent points of a vector kind: full pages on a radix array, in no order, each behind its codes once there is a
+/* The recent points of a vector kind: full pages in a radix array, in no order, each behind its codes once there is a
  * codebook. It is only ever searched exactly. */
 #include "kinds/vectors/delta_store.h"
 
@@ -16,7 +16,7 @@ typedef struct delta_store {
     id_table ids; /* a place is a row */
 } delta_store;
 
-/* Then the codes, and the page, whose columns lie apart. */
+/* The head of an item. After it come the codes, and then the page, whose columns lie apart. */
 typedef struct delta_page {
     object object;
     size_t first_row;

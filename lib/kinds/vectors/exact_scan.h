@@ -31,7 +31,7 @@ typedef struct code_bounds {
 /* `point` may be NULL, if no gaps will be asked for. */
 void code_bounds_init(code_bounds *bounds, const coded_pages *coded, const double *point);
 
-/* The last two reads of a `reader`. */
+/* As a reader's open_nearest() and open_range(). */
 znear_status coded_pages_open_nearest(const coded_pages *coded, search *search, const knn_limits *limits,
                                       const double *point, hit_cursor **out);
 znear_status coded_pages_open_range(const coded_pages *coded, search *search, const region *region, hit_cursor **out);

@@ -8,7 +8,8 @@
 
 enum { TRAINING_FORMAT = 1, QUERIES = 500, TRIAL_POINTS = 16000, TRIAL_QUERIES = 100 };
 
-/* Then, each from a multiple of 64 bytes: the mean, the basis, and the blocks of the centres. */
+/* The start of a training. After it come, each from a multiple of 64 bytes: the mean, the basis, and the blocks of the
+ * centres. */
 typedef struct training_header {
     uint64_t checksum; /* of all that follows */
     uint32_t format, dimension, code_size, quantizer;

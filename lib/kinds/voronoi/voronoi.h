@@ -22,8 +22,8 @@ typedef uint32_t diagram_link;
 
 enum { NO_CELL = 0, LINK_BITS = 4 };
 
-/* Then `count` coordinates for each axis, as many ids, and as many 32-bit rows. With the ids here, most queries read
- * nothing else. */
+/* A cell holds `count` coordinates for each axis, as many ids, and as many 32-bit rows. With the ids here, most queries
+ * read nothing else. */
 typedef struct diagram_cell {
     int64_t count;
     double numbers[];

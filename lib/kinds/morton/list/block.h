@@ -42,11 +42,11 @@ typedef struct block {
 
     union {
         struct {
-            float step;  /* leaf: a key is about origin + step * code ... */
-            float error; /* ... and off by at most this on each axis; huge if codes cannot express the leaf */
+            float step;  /* leaf: a key is about origin + step * code */
+            float error; /* that estimate is off by at most this on each axis; huge if codes cannot express the leaf */
             uint16_t page_offset;
             uint8_t column_count; /* as in the page, whose header a filter then need not fetch */
-            bool columns_apart;   /* from the leaf, as a k-d tree has them */
+            bool columns_apart;   /* the columns lie outside the leaf, as in a k-d tree */
             int32_t height;       /* of its cell: the lower of the boundaries on its two sides */
         };
 

@@ -12,7 +12,7 @@
 
 enum { MOST_PASSES = 8, CACHED_ROWS = 2048, MOST_ITEMS = 8 * CACHED_ROWS };
 
-/* In each leaf, so that the first inserts copy few. */
+/* Free slots in each leaf, so that the first inserts seldom have to copy one. */
 enum { SPARE_ROOM = 2 };
 
 typedef struct bulk_builder {

@@ -42,7 +42,7 @@ INLINE void bounds_include(int dims, key_bounds *restrict bounds, const sort_ite
 
 /* How the keys of one pass become digits. */
 typedef struct digit_rule {
-    uint32_t digits; /* that there are */
+    uint32_t digits; /* the number of different digits */
     int levels, common_levels;
     double scale;
     uint16_t spread[1 << DIGIT_BITS / 2]; /* a number with its bits set `dims` apart */

@@ -117,6 +117,7 @@ INLINE void append(int dims, list *list, block *leaf, const record *whole, const
     int width = format->schema->width, slot = leaf->count;
     leaf = prepare_leaf(list, leaf, slot + 1, whole);
     coincidence before = coincidence_of(list, leaf);
+    assert(slot < leaf->room && !arena_is_visible(list->arena, &leaf->object));
     SAVE(list, leaf, leaf->count);
     leaf->count++;
     page_write_row(leaf_page(leaf), width, slot, whole);
@@ -169,6 +170,7 @@ void list_insert(list *list, const record *whole, const position *at, uint32_t l
 INLINE void fill_hole(int dims, list *list, block *leaf, int slot) {
     page *page = leaf_page(leaf);
     int width = list->format.schema->width, last = leaf->count - 1;
+    assert(slot <= last && !arena_is_visible(list->arena, &leaf->object));
     SAVE(list, leaf, leaf->count);
     save_row(list, leaf, width, last); /* So an insert need not save the row that it overwrites. */
     leaf->count--;

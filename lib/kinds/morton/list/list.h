@@ -18,12 +18,12 @@ typedef struct list {
     lanes lanes;
     id_table *ids; /* told where each point is; may be NULL */
 
-    size_t change_cost; /* as last worked out, for ... */
-    int cost_lane, cost_field_count;
+    size_t change_cost;              /* the most bytes that one change allocates */
+    int cost_lane, cost_field_count; /* the root lane and the field count that `change_cost` holds for */
 
     bool inserting; /* the latest put brought a new point, so the next probably will */
 
-    size_t wear;        /* since the last sweep began */
+    size_t wear;        /* added to all blocks since the last sweep began */
     size_t wear_before; /* the same, at the previous list_tidy() */
     int sweep_lane;     /* with `sweep_next`, where a sweep goes on; that is 0 between sweeps */
     uint32_t sweep_next;
@@ -33,7 +33,7 @@ typedef struct list {
 znear_status list_init(list *list, const space *space, const schema *schema, cow_arena *arena, id_table *ids);
 void list_destroy(list *list);
 
-/* Outside the arena. */
+/* The bytes that the list holds outside the arena. */
 INLINE size_t list_bytes(const list *list) {
     return list->lanes.table.capacity;
 }
@@ -59,8 +59,8 @@ void list_remove(list *list, point_ref old);
 /* `at` is where the changed point belongs, and may be NULL if its coordinates stay. */
 void list_change(list *list, point_ref old, const record *change, const position *at, uint32_t likely_leaf);
 
-/* One of those three, for a list with no values and no id table. The point with this id was at `was`, or is new if
- * that is NULL, and `is` is NULL if it is to go. */
+/* Inserts, removes or moves a point, in a list with no values and no id table. The point with this id was at `was`, or
+ * is new if that is NULL, and `is` is NULL if it is to go. */
 void list_update(list *list, const double *was, const double *is, cell id);
 
 /* ---- Upkeep ---- */

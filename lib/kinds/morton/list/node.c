@@ -106,6 +106,7 @@ void node_note_contents(const list_format *format, block *node, int entry) {
 #define SHIFT(array) memmove(&(array)[first + by], &(array)[first], (node->count - first) * sizeof *(array))
 
 void node_shift_entries(const list_format *format, block *node, int first, int by) {
+    assert(first <= node->count && first + by >= 0 && node->count + by <= NODE_SIZE);
     int dims = format->dims;
     node_links *links = links_of(node, dims);
     summaries all = node_summaries(node, dims);

@@ -12,6 +12,7 @@ typedef struct child_run {
 } child_run;
 
 INLINE void child_run_add(child_run *run, block *child, int height) {
+    assert(run->count < NODE_SIZE);
     run->lane = MAX(run->lane, child->lane);
     run->heights[run->count] = height;
     run->blocks[run->count++] = child;

@@ -1,7 +1,5 @@
 #include "kinds/morton/list/seek.h"
 
-#include <assert.h>
-
 #include "kinds/morton/search/kernels.h"
 
 ISA_TABLE(morton_kernels, morton_kernel_table);

@@ -1,4 +1,5 @@
-/* The nearest points among some blocks: a few by the shortlist, and any number by the enumerator. */
+/* The nearest points among some blocks: a few by the kernels of knn_bfs.h and knn_dfs.h, and any number by the
+ * enumerator. */
 #include "kinds/morton/search/block_tree.h"
 #include "kinds/morton/search/kernels.h"
 #include "kinds/search/enumerator.h"

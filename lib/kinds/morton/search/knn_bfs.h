@@ -1,5 +1,5 @@
-/* The commonest search, with the fewest guesses for the processor to get wrong: a few neighbours, in up to three
- * dimensions, with no filter.
+/* Breadth-first k-NN. It serves the commonest search, with the fewest branches to mispredict: a few neighbours, in up
+ * to three dimensions, with no filter.
  *
  * Two leaves beside the query give a radius that holds k points. Every block within it is then listed, breadth first,
  * and read, in no order and with no narrowing. That reads a little more than knn_dfs.h would, but no read waits for
@@ -38,9 +38,9 @@ typedef struct bfs_state {
 /* What holds for all queries. Pass constants where you have them. */
 typedef struct knn_params {
     kernel_shape shape;
-    bool k_is_one; /* k is 1 */
-    bool alone;    /* there is no other query to overlap with */
-    bool large;    /* too large for the nearer caches, and so worth prefetching */
+    bool k_is_one;
+    bool alone; /* there is no other query to overlap with */
+    bool large; /* too large for the nearer caches, and so worth prefetching */
     int k;
     float cap;
 } knn_params;

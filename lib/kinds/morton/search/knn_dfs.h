@@ -1,7 +1,7 @@
-/* The k nearest for k up to SHORT_K, under any metric, filter and eps.
+/* Depth-first k-NN, for k up to SHORT_K, under any metric, filter and eps.
  *
  * descend() goes straight down to the most promising leaf. backtrack() walks on from there, depth first and nearest box
- * first. The k least upper bounds, kept in registers, say how far the answer can reach, and every point whose lower
+ * first. The k least upper bounds, kept in registers, give the search radius, and every point whose lower
  * bound is within that radius goes on a candidate list. Usually that is exactly k points.
  *
  * The queries of a batch take turns. In a large index each pauses when it has asked for memory, so that their cache
@@ -35,7 +35,7 @@ typedef struct dfs_state {
         top_bounds[SHORT_K / FLOATS]; /* the k least upper bounds so far, in order, at the end of the vectors in use */
     floats kth, search_radius, block_radius; /* each the same in every lane; the last is an entry key */
     int count, leaf_count;
-    uint32_t blocks, points; /* examined */
+    uint32_t blocks, points; /* examined so far */
     int fruitless_leaves;    /* leaves in which the filter passed nothing */
 } dfs_state;
 
@@ -48,20 +48,20 @@ typedef struct dfs_query {
     dfs_stage stage;
     const filter *filter;        /* NULL for none */
     const filter *pruning;       /* the same, once it has proved worth testing against summaries */
-    bool only_intervals;         /* in the filter */
-    int count;                   /* negative: unanswered */
+    bool only_intervals;         /* the filter has only interval tests, which are inlined */
+    int count;                   /* of candidates; negative if the query is unanswered */
     int depth;                   /* of the frames that are open */
     const block *first, *second; /* the nearest leaves there, or NULL */
     dfs_state paused;
     dfs_frame stack[MAX_LANES];
     float lower[DFS_CANDIDATE_ROOM];
-    int32_t place[DFS_CANDIDATE_ROOM]; /* as in `candidates` */
+    int32_t place[DFS_CANDIDATE_ROOM]; /* of each candidate: LEAF_SIZE times an index into `leaves`, plus a slot */
     const block *leaves[DFS_LEAVES];
 } dfs_query;
 
 /* What holds for every query of a job. */
 typedef struct dfs_params {
-    float cap;          /* as a bound */
+    float cap;          /* the distance cap, in the units of a bound */
     float widen;        /* from the k-th upper bound to the radius: above 1 for Minkowski metrics */
     float widen_blocks; /* the same less eps, for deciding which blocks to open */
     float eps_below;    /* below this a k-th bound proves k answers, cap and all, so that eps may apply */

@@ -54,6 +54,7 @@ static void enter_node(block_scan *self, const block *node, bool inside, bool ma
     passes.some &= low_bits(node->count);
     verdict lies = inside ? certain : judge_region(self, node, passes.some);
     scan_frame entered = {node, passes.some & lies.some, lies.all, passes.all};
+    assert(self->depth < MAX_LANES);
     self->stack[self->depth++] = entered;
     for (uint32_t doubtful = entered.pending & ~entered.inside; doubtful != 0;)
         prefetch_bytes(links->child[pop_bit(&doubtful)], leaf_bytes_about(self->format, LEAF_SIZE / 2));

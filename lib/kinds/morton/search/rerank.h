@@ -74,6 +74,7 @@ INLINE void rerank(kernel_shape shape, const nearest_job *job, size_t query, con
     double distances[MOST_CANDIDATES];
     hit hits[MOST_CANDIDATES];
     int count = all.count;
+    assert(count <= MOST_CANDIDATES);
     for (int i = 0; i < count; i++) points[i] = ref_point(hits[i].ref = candidate_at(all, i), shape.width);
     measure(shape.metric, shape.width, job->format->space->p, from, points, count, distances);
     bool ordered = true;
