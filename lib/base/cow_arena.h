@@ -155,7 +155,6 @@ typedef struct undo_entry {
 INLINE void arena_log(cow_arena *arena, void *address, size_t size) {
     char *end = (char *)arena->undo.data + arena->undo_size;
     size_t padded = round_up(size, sizeof(size_t));
-    assert(arena->undo_size + padded + sizeof(undo_entry) <= arena->undo.capacity); /* arena_reserve() made room. */
     memcpy(end, address, size);
     *(undo_entry *)(end + padded) = (undo_entry){address, size};
     arena->undo_size += padded + sizeof(undo_entry);
