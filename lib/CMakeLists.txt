@@ -36,5 +36,5 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_kernels(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 endif()
 
-set(unistring $<BUILD_INTERFACE:${UNISTRING_LIBRARY}> $<INSTALL_INTERFACE:unistring>)
+set(unistring $<BUILD_INTERFACE:${UNISTRING_LIBRARY}>$<INSTALL_INTERFACE:unistring>)
 znear_add_library(znear OBJECTS ${objects} LINK ${unistring} m Threads::Threads)

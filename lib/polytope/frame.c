@@ -9,7 +9,7 @@
 
 enum { MAX_PASSES = 8 };
 
-static const double SIGHT = 0x1p10, MOST_SHEAR = 2, ROUND_REACH = 4, LEAST_RADIUS = 1 / ZNEAR_MAX_COORDINATE;
+static const double LP_RANGE = 0x1p10, MOST_SHEAR = 2, ROUND_EXTENT = 4, LEAST_RADIUS = 1 / ZNEAR_MAX_COORDINATE;
 
 typedef struct fitting {
     halfspaces scaled;
@@ -63,8 +63,8 @@ static znear_status find_chord(fitting *self, int k, double *chord, double *midd
     int dims = self->scaled.dims;
     for (int tries = 0;; tries++) {
         lp_solution top, bottom;
-        TRY(find_extreme(self, self->directions[k], 1, SIGHT, &top));
-        TRY(find_extreme(self, self->directions[k], -1, SIGHT, &bottom));
+        TRY(find_extreme(self, self->directions[k], 1, LP_RANGE, &top));
+        TRY(find_extreme(self, self->directions[k], -1, LP_RANGE, &bottom));
         pull_inside(self, top.point);
         pull_inside(self, bottom.point);
         for (int c = 0; c < dims; c++) {
@@ -131,11 +131,11 @@ static znear_status find_box(const fitting *self, bool *fits) {
         double axis[MAX_AXES] = {0};
         axis[k] = 1;
         lp_solution top, bottom;
-        TRY(find_extreme(self, axis, 1, ROUND_REACH, &top));
-        TRY(find_extreme(self, axis, -1, ROUND_REACH, &bottom));
+        TRY(find_extreme(self, axis, 1, ROUND_EXTENT, &top));
+        TRY(find_extreme(self, axis, -1, ROUND_EXTENT, &bottom));
         self->frame->high[k] = top.bound;
         self->frame->low[k] = -bottom.bound;
-        *fits = top.bound < ROUND_REACH && bottom.bound < ROUND_REACH;
+        *fits = top.bound < ROUND_EXTENT && bottom.bound < ROUND_EXTENT;
     }
     return ZNEAR_OK;
 }
