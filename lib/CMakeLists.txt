@@ -1,5 +1,7 @@
 pkg_check_modules(XXHASH REQUIRED libxxhash)
-include_directories(. include ${XXHASH_INCLUDE_DIRS})
+find_path(UNISTRING_INCLUDE_DIR unistr.h REQUIRED) # libunistring has no pkg-config file.
+find_library(UNISTRING_LIBRARY unistring REQUIRED)
+include_directories(. include ${XXHASH_INCLUDE_DIRS} ${UNISTRING_INCLUDE_DIR})
 
 # Without contraction every instruction set rounds alike, and so gives the same answers in the same order.
 add_compile_options(-ffp-contract=off -fno-math-errno -fno-trapping-math)
@@ -22,6 +24,8 @@ function(add_kernels isa)
   add_library(znear-kernels-${isa} OBJECT ${kernel_sources})
   target_compile_definitions(znear-kernels-${isa} PRIVATE KERNEL_ISA=${isa} KERNEL_ISA_ID=ISA_${id})
   target_compile_options(znear-kernels-${isa} PRIVATE ${ARGN} $<$<C_COMPILER_ID:GNU>:-fno-tree-loop-vectorize>)
+  # Tracking variables through so much inlining takes 40% of the compiler's time. Backtraces need only the lines.
+  target_compile_options(znear-kernels-${isa} PRIVATE $<$<CONFIG:Release>:-g1>)
   set(objects ${objects} znear-kernels-${isa} PARENT_SCOPE)
 endfunction()
 
@@ -32,4 +36,5 @@ if(CMAKE_SYSTEM_PROCESSOR STREQUAL "x86_64")
   add_kernels(avx512 ${avx2} -mavx512f -mavx512dq -mavx512bw -mavx512vl)
 endif()
 
-znear_add_library(znear OBJECTS ${objects} LINK m Threads::Threads)
+set(unistring $<BUILD_INTERFACE:${UNISTRING_LIBRARY}>$<INSTALL_INTERFACE:unistring>)
+znear_add_library(znear OBJECTS ${objects} LINK ${unistring} m Threads::Threads)

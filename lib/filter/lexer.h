@@ -20,8 +20,8 @@ typedef struct token {
     token_kind kind;
     size_t start;       /* in the source */
     znear_text text;    /* without quotes; valid until the next token */
-    long double number; /* also a parameter's */
-    int accepted;       /* by a comparison */
+    long double number; /* the value of a number, or the position of a parameter */
+    int accepted;       /* of a comparison: the COMPARES_ bits that pass */
 } token;
 
 typedef struct lexer {
@@ -35,4 +35,4 @@ typedef struct lexer {
 znear_status lexer_next(lexer *lexer);
 
 /* Adds to the current error sentence where in the source it applies, and returns `status`. */
-znear_status lexer_blame(const lexer *lexer, size_t start, znear_status status);
+znear_status lexer_locate_error(const lexer *lexer, size_t start, znear_status status);

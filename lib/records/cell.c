@@ -1,17 +1,19 @@
 #include "records/cell.h"
 
-sought_text text_seek(znear_text text) {
-    sought_text sought = {.text = text};
+#include <unistr.h>
+
+id_key text_key(znear_text text) {
+    id_key key = {.text = text};
     if (text.size > SHORT_TEXT_BYTES) {
-        sought.hash = hash_text(text);
-        sought.mark = (cell)(sought.hash >> (ADDRESS_BITS + 2) << ADDRESS_BITS) | LONG_TEXT_BIT;
+        key.hash = hash_text(text);
+        key.fingerprint = (cell)(key.hash >> (ADDRESS_BITS + 2) << ADDRESS_BITS) | LONG_TEXT_BIT;
     } else {
         uint64_t packed = text.size << 1 | 1;
         for (size_t i = 0; i < text.size; i++) packed |= (uint64_t)(uint8_t)text.bytes[i] << (8 * i + 8);
-        sought.mark = (cell)packed;
-        sought.hash = hash_number(packed);
+        key.fingerprint = (cell)packed;
+        key.hash = hash_number(packed);
     }
-    return sought;
+    return key;
 }
 
 int text_compare(znear_text a, znear_text b) {
@@ -21,27 +23,13 @@ int text_compare(znear_text a, znear_text b) {
 }
 
 bool text_is_utf8(znear_text text) {
-    static const uint32_t least[] = {0, 0, 0x80, 0x800, 0x10000}; /* by length; anything lower is overlong */
-    const uint8_t *bytes = (const uint8_t *)text.bytes;
-    for (size_t at = 0; at < text.size;) {
-        uint32_t code = bytes[at++];
-        if (code < 0x80) continue;
-        size_t length = (size_t)__builtin_clz(~(code << 24));
-        if (length < 2 || length > 4 || length - 1 > text.size - at) return false;
-        code &= 0x7fU >> length;
-        for (size_t end = at + length - 1; at < end; at++) {
-            if (bytes[at] >> 6 != 2) return false;
-            code = code << 6 | (bytes[at] & 0x3f);
-        }
-        if (code < least[length] || code > 0x10ffff || (code >= 0xd800 && code <= 0xdfff)) return false;
-    }
-    return true;
+    return u8_check((const uint8_t *)text.bytes, text.size) == NULL;
 }
 
-cell cell_store_text(heap *heap, const sought_text *sought) {
-    if (!cell_is_long(sought->mark)) return sought->mark;
-    long_text *stored = heap_allocate(heap, offsetof(long_text, bytes) + sought->text.size, 0);
-    stored->size = (uint16_t)sought->text.size;
-    memcpy(stored->bytes, sought->text.bytes, sought->text.size);
-    return sought->mark | (cell)(uintptr_t)stored;
+cell cell_store_text(cow_arena *arena, const id_key *key) {
+    if (!cell_is_long(key->fingerprint)) return key->fingerprint;
+    long_text *stored = arena_allocate(arena, offsetof(long_text, bytes) + key->text.size, 0);
+    stored->size = (uint16_t)key->text.size;
+    memcpy(stored->bytes, key->text.bytes, key->text.size);
+    return key->fingerprint | (cell)(uintptr_t)stored;
 }

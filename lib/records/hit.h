@@ -21,14 +21,22 @@ INLINE void hit_store(const hit_columns *columns, size_t at, hit found, int widt
     if (columns->refs != NULL) columns->refs[at] = found.ref;
 }
 
-INLINE int hit_compare_ids(const schema *schema, hit a, hit b) {
-    return id_compare(schema, ref_id(a.ref, schema->width), ref_id(b.ref, schema->width));
+/* The order of answers: negative, zero or positive. It reads the ids only if the distances are equal. */
+INLINE int answer_compare(const schema *schema, double a_distance, const cell *a_id, double b_distance,
+                          const cell *b_id) {
+    if (a_distance < b_distance) return -1;
+    return UNLIKELY(a_distance == b_distance) ? id_compare(schema, a_id, b_id) : 1;
 }
 
+INLINE int hit_compare(const schema *schema, hit a, hit b) {
+    return answer_compare(schema, a.distance, ref_id(a.ref, schema->width), b.distance, ref_id(b.ref, schema->width));
+}
+
+/* Settles unequal distances first, so that hot loops do not work out where the ids lie. */
 INLINE bool hit_before(const schema *schema, hit a, hit b) {
-    return a.distance < b.distance || (UNLIKELY(a.distance == b.distance) && hit_compare_ids(schema, a, b) < 0);
+    return a.distance < b.distance || (UNLIKELY(a.distance == b.distance) && hit_compare(schema, a, b) < 0);
 }
 
 /* Sorts `from`, which it spoils, into `to`: in linear time if the distances, or the integer ids of tied hits, are
- * spread out. `tallies` has room for count + 1. */
-void hits_sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *tallies);
+ * spread out. `bucket_counts` has room for count + 1. */
+void hits_sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *bucket_counts);

@@ -11,7 +11,7 @@
 
 #include "kinds/kind.h"
 
-/* Its meaning is the structure's own. */
+/* A part of a structure: the address of a block, or a run of pages. Only the structure interprets it. */
 typedef union part {
     const void *address;
 
@@ -36,16 +36,16 @@ typedef struct enumerator enumerator;
 typedef znear_status part_opener(enumerator *self, part opened);
 
 struct enumerator {
-    cursor cursor;
+    hit_cursor cursor;
     search *search;
     part_opener *open;
     size_t size;
     size_t prefetched_bytes; /* of the next part, if parts are addresses */
-    reach reach;
+    knn_limits limits;
     double outer_gap; /* parts beyond this are past the cap */
     double inner_gap; /* parts wholly within this were listed by earlier pages */
 
-    hit last_wanted; /* reach.most points are known to come no later; its ref is NULL until then */
+    hit last_wanted; /* limits.most points are known to come no later; its ref is NULL until then */
 
     buffer heap, runs, pool, ready, scratch;
     size_t heap_count, run_count, pool_count, ready_count, ready_given;
@@ -53,19 +53,20 @@ struct enumerator {
 };
 
 /* Makes a struct of `size` bytes that starts with an enumerator; the rest is unset. NULL if memory ran out. */
-void *enumerator_new(size_t size, search *search, const reach *reach, part_opener *open);
+void *enumerator_new(size_t size, search *search, const knn_limits *limits, part_opener *open);
 
 /* Empties it, and makes room for the first parts. */
 znear_status enumerator_start(enumerator *self, const double *point);
 
 /* Gives it out as a cursor if `status` is good, and frees it if not. */
-znear_status enumerator_hand_over(enumerator *self, znear_status status, cursor **out);
+znear_status enumerator_finish_open(enumerator *self, znear_status status, hit_cursor **out);
 
 /* All points of the part lie between the gaps `near` and `far`. */
 INLINE void enumerator_push(enumerator *self, double near, double far, part added) {
     if (near > self->outer_gap || far < self->inner_gap) return;
     waiting_part *heap = self->heap.data;
     size_t at = self->heap_count++;
+    assert(self->heap_count * sizeof *heap <= self->heap.capacity);
     for (; at > 0 && heap[(at - 1) / 2].gap > near; at = (at - 1) / 2) heap[at] = heap[(at - 1) / 2];
     heap[at] = (waiting_part){near, added};
 }

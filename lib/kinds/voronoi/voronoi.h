@@ -22,8 +22,8 @@ typedef uint32_t diagram_link;
 
 enum { NO_CELL = 0, LINK_BITS = 4 };
 
-/* Then `count` coordinates for each axis, as many ids, and as many 32-bit rows. With the ids here, most queries read
- * nothing else. */
+/* A cell holds `count` coordinates for each axis, as many ids, and as many 32-bit rows. With the ids here, most queries
+ * read nothing else. */
 typedef struct diagram_cell {
     int64_t count;
     double numbers[];
@@ -52,10 +52,10 @@ INLINE void *link_target(const char *lines, diagram_link link) {
     return (char *)lines + (size_t)(link >> LINK_BITS) * CACHE_LINE;
 }
 
-/* Adds the diagram to a kd-tree of the same cargo. */
-znear_status diagram_build(voronoi *self, const znear_tuning *tuning, cargo *cargo);
+/* Adds the diagram to a kd-tree of the same input. */
+znear_status diagram_build(voronoi *self, const znear_tuning *tuning, rebuild_input *input);
 
 typedef struct voronoi_kernels {
     /* Answers a batch with k = 1. The count is 0 for a query that the diagram does not decide. */
-    void (*shoot)(const voronoi *self, search *search, const asking *asked);
+    void (*shoot)(const voronoi *self, search *search, const knn_batch *batch);
 } voronoi_kernels;
