@@ -124,13 +124,13 @@ bool wal_open(wal *wal, vfs *vfs, wal_end end, error *error) {
 static void zero_ahead(wal *wal, uint64_t end) {
     enum { STEP = 1 << 20 };
 
-    static const uint8_t zeros[STEP];
+    static uint8_t zeros[STEP]; /* Never written. As a const it would take its megabyte in the executable. */
     if (end <= wal->zeroed || wal->section.size > STEP / 8) return;
     uint64_t size = MIN(STEP, 4 * end);
     if (wal->vfs->write(wal->vfs, wal->file, zeros, size, end) == 0) wal->zeroed = end + size;
 }
 
-/* Writes log->section, which lacks only its head. */
+/* Writes wal->section, which lacks only its head. */
 static bool append(wal *wal, section_type type, int64_t time, error *error) {
     vfs *vfs = wal->vfs;
     bytes *section = &wal->section;
