@@ -2,18 +2,18 @@
 
 #include <signal.h>
 
-#include "cluster/badge.h"
-#include "cluster/definitions.h"
-#include "cluster/gather.h"
-#include "cluster/restore.h"
-#include "cluster/streams.h"
+#include "cluster/backup/restore.h"
+#include "cluster/nats/streams.h"
+#include "cluster/node_identity.h"
+#include "cluster/read/router.h"
+#include "cluster/write/catalog_sync.h"
 
 static const int64_t AWAIT_NATS = SECONDS(60), AWAIT_CATCHING_UP = SECONDS(10);
 
 /* ---- For the database ---- */
 
 static void submit(backend *backend, job_list jobs) {
-    router_submit(&((node *)backend)->router, jobs);
+    write_router_submit(&((node *)backend)->router, jobs);
 }
 
 static bool is_ready(backend *backend, bool stale, error *error) {
@@ -21,34 +21,34 @@ static bool is_ready(backend *backend, bool stale, error *error) {
 }
 
 static bool read_for(backend *backend, call *call) {
-    return gather_read((node *)backend, call);
+    return read_router_serve((node *)backend, call);
 }
 
 static void close_node(backend *backend) {
     node *self = (node *)backend;
-    router_stop(&self->router);
-    self->desk.closing = true;
-    peers_stop(&self->peers);
+    write_router_stop(&self->router);
+    self->service.closing = true;
+    rpc_stop(&self->rpc);
     replica_stop(&self->replica);
-    bus_close(&self->bus);
-    peers_destroy(&self->peers);
-    desk_destroy(&self->desk);
+    nats_client_close(&self->nats);
+    rpc_destroy(&self->rpc);
+    shard_service_destroy(&self->service);
     free(self);
 }
 
 /* ---- For other nodes ---- */
 
-static bool is_ready_for_peer(void *context, bool stale) {
+static bool is_ready_for_calls(void *context, bool stale) {
     return is_ready(context, stale, &(error){0});
 }
 
-static void answer_peer(void *context, bytes question, bytes *answer) {
-    desk *desk = &((node *)context)->desk;
-    desk_answer(desk, question, &desk->closing, answer);
+static void handle_call(void *context, bytes request, bytes *response) {
+    shard_service *service = &((node *)context)->service;
+    shard_service_handle(service, request, &service->closing, response);
 }
 
-static void review_for_peers(void *context) {
-    desk_review(&((node *)context)->desk);
+static void tick_service(void *context) {
+    shard_service_tick(&((node *)context)->service);
 }
 
 /* ---- Starting ---- */
@@ -61,13 +61,13 @@ static bool is_told_to_stop(void) {
 
 /* The parts of a cluster start in any order. */
 static bool keep_trying(node *self, bool (*attempt)(node *, error *), int64_t duration, error *error) {
-    int64_t start = steady_us(), said_at = start;
+    int64_t start = steady_us(), logged_at = start;
     while (!attempt(self, error)) {
         if (!error->not_ready || self->replica.halted || steady_us() - start > duration || is_told_to_stop())
             return false;
-        if (steady_us() - said_at > SECONDS(5)) {
+        if (steady_us() - logged_at > SECONDS(5)) {
             log_info("waiting: %s", error->message);
-            said_at = steady_us();
+            logged_at = steady_us();
         }
         pause_briefly();
     }
@@ -75,8 +75,8 @@ static bool keep_trying(node *self, bool (*attempt)(node *, error *), int64_t du
 }
 
 static bool join_cluster(node *self, error *error) {
-    return (self->bus.connection != NULL || bus_connect(&self->bus, &self->options, error)) &&
-           streams_open(&self->bus, error);
+    return (self->nats.connection != NULL || nats_client_connect(&self->nats, &self->options, error)) &&
+           jetstream_open(&self->nats, error);
 }
 
 static bool has_caught_up(node *self, error *error) {
@@ -84,20 +84,20 @@ static bool has_caught_up(node *self, error *error) {
 }
 
 static bool reach_every_shard(node *self, error *error) {
-    bool reached = definitions_settle(self, false, (patience){steady_us() + AWAIT_NATS, &self->desk.closing}, error);
+    bool reached = catalog_sync(self, false, (deadline){steady_us() + AWAIT_NATS, &self->service.closing}, error);
     error->not_ready = !reached && error->code == CODE(UNAVAILABLE);
     return reached;
 }
 
 static bool start(node *self, error *error) {
     const cluster_options *options = &self->options;
-    if (!badge_read(options, &self->bus.cluster, error)) return false;
-    bool is_new = self->bus.cluster == 0;
-    peer_service service = {self, is_ready_for_peer, answer_peer, review_for_peers};
+    if (!node_identity_read(options, &self->nats.cluster, error)) return false;
+    bool is_new = self->nats.cluster == 0;
+    rpc_handlers handlers = {self, is_ready_for_calls, handle_call, tick_service};
     if (!keep_trying(self, join_cluster, AWAIT_NATS, error) ||
-        (is_new && !badge_write(options, self->bus.cluster, error)) ||
-        !replica_start(&self->replica, &self->bus, self->database, error) ||
-        !peers_start(&self->peers, &self->bus, service, error) || !router_start(&self->router, self, error))
+        (is_new && !node_identity_write(options, self->nats.cluster, error)) ||
+        !replica_start(&self->replica, &self->nats, self->database, error) ||
+        !rpc_start(&self->rpc, &self->nats, handlers, error) || !write_router_start(&self->router, self, error))
         return false;
     if (options->backup != NULL)
         return keep_trying(self, reach_every_shard, AWAIT_NATS, error) && cluster_restore(self, options->backup, error);
@@ -111,7 +111,7 @@ bool cluster_open(database *database, const cluster_options *options, error *err
     self->backend = (backend){submit, is_ready, read_for, close_node};
     self->options = *options;
     self->database = database;
-    self->desk.replica = &self->replica;
+    self->service.replica = &self->replica;
     if (!database_open_with_backend(database, &self->backend, options->limits.memory, error)) return false;
     bool started = start(self, error);
     if (!started) database_close(database);

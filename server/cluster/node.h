@@ -1,9 +1,9 @@
 /* One node of a cluster: all its parts. */
 #pragma once
 
-#include "cluster/desk.h"
-#include "cluster/peers.h"
-#include "cluster/router.h"
+#include "cluster/rpc/shard_service.h"
+#include "cluster/rpc/transport.h"
+#include "cluster/write/router.h"
 
 /* A bit for each shard. */
 typedef uint64_t shard_set;
@@ -12,11 +12,11 @@ typedef struct node {
     backend backend; /* first, so that the database's pointer to it is one to the node */
     cluster_options options;
     database *database;
-    bus bus;
+    nats_client nats;
     replica replica;
-    desk desk;
-    peers peers;
-    router router;
+    shard_service service;
+    rpc_transport rpc;
+    write_router router;
 } node;
 
 static inline shard_set only_shard(size_t shard) {

@@ -1,9 +1,0 @@
-/* The one file in a node's data folder: which cluster and shard it has served. */
-#pragma once
-
-#include "cluster/cluster.h"
-
-/* Sets *cluster, to 0 if there is no folder or it is new. Refuses one of another shard, or of a single server. */
-bool badge_read(const cluster_options *options, uint64_t *cluster, error *error);
-
-bool badge_write(const cluster_options *options, uint64_t cluster, error *error);

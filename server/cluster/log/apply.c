@@ -1,0 +1,191 @@
+/* Whatever fails here for lack of memory is tried again, so each step either changes nothing or can be repeated. */
+#include "cluster/log/apply.h"
+
+typedef struct apply_context {
+    shard_state *shard_state;
+    uint32_t format; /* of its message */
+    log_entry_head head;
+    bytes payload;
+    mutation mutation;
+    znear_outcome outcome;
+    uint32_t result_code; /* RESULT_OUTDATED or RESULT_DROPPED in place of the error's code, or 0 */
+    error error;
+} apply_context;
+
+bool await_memory(shard_state *shard_state, error *error) {
+    log_at(LEVEL_ERROR, "this node cannot apply the log until there is more memory");
+    for (int i = 0; i < 20 && !*shard_state->closing; i++) pause_briefly();
+    return !*shard_state->closing || FAIL(error, UNAVAILABLE, "the server is stopping");
+}
+
+static bool decode(apply_context *context, const bytes *encoded) {
+    arena *arena = &context->shard_state->arena;
+    if (mutation_decode(encoded->data, encoded->size, arena, &context->mutation)) return true;
+    return arena->failed
+               ? FAIL_MEMORY(&context->error)
+               : FAIL(&context->error, UNSUPPORTED, "the log has a record that znear %s cannot read", znear_version());
+}
+
+static znear_status try_write(znear_index *index, const znear_batch *batch, znear_outcome *outcome) {
+    znear_status status = znear_prepare(index, batch, outcome);
+    if (status == ZNEAR_OK) znear_abort(index);
+    znear_forget(index);
+    return status;
+}
+
+/* A write of format 1 is applied by that release's rules, and cannot be tried again if memory runs out halfway. */
+static bool apply(apply_context *context, const mutation *mutation) {
+    bool is_old_write = context->format == 1 && mutation->type == MUTATION_WRITE;
+    write_step *step = context->head.type == LOG_ENTRY_TRIAL ? try_write : is_old_write ? znear_replay : znear_write;
+    if (catalog_apply(context->shard_state->catalog, mutation, context->shard_state->progress.time, step,
+                      &context->outcome, &context->error))
+        return true;
+    if (is_old_write && context->error.code == CODE(NO_MEMORY)) context->error.code = CODE(UNSUPPORTED);
+    return false;
+}
+
+static bool widen(apply_context *context, znear_text name, znear_config wider) {
+    return apply(context, &(mutation){MUTATION_FIELDS, name, wider});
+}
+
+static bool apply_write(apply_context *context) {
+    size_t rows = mutation_rows(&context->mutation);
+    context->outcome.fates = arena_allocate(&context->shard_state->arena, rows + 1);
+    return context->outcome.fates != NULL ? apply(context, &context->mutation) : FAIL_MEMORY(&context->error);
+}
+
+static bool change_definition(apply_context *context) {
+    shard_state *shard_state = context->shard_state;
+    znear_polytope *built = NULL;
+    context->mutation.polytope.max_steps = UINT64_MAX; /* The node that took the request has held it to its budget. */
+    if (context->mutation.type == MUTATION_POLYTOPE &&
+        !check_status(znear_polytope_new(&context->mutation.polytope, &built), &context->error))
+        return false;
+    pthread_mutex_lock(&shard_state->schema_lock);
+    shard_state->catalog->next_born = shard_state->progress.version + 1;
+    entry *made = NULL;
+    bool done = built != NULL
+                    ? catalog_prepare(shard_state->catalog, &context->mutation, &built, &made, &context->error)
+                    : apply(context, &context->mutation);
+    if (made != NULL) catalog_publish(made);
+    shard_state->progress.version += done;
+    pthread_mutex_unlock(&shard_state->schema_lock);
+    znear_polytope_free(built);
+    return done;
+}
+
+/* The entry that the order was made for, or NULL. */
+static const entry *find_target(apply_context *context) {
+    const entry *found = catalog_find(context->shard_state->catalog, context->mutation.index);
+    if (context->shard_state->progress.version < context->head.version)
+        context->result_code = RESULT_OUTDATED;
+    else if (found == NULL || found->born != context->head.creation_version)
+        context->result_code = RESULT_DROPPED;
+    else
+        return found;
+    set_error(&context->error, CODE(NOT_FOUND), "there is no index '%.*s'", TEXT_ARGS(context->mutation.index));
+    return NULL;
+}
+
+static bool declare(apply_context *context) {
+    shard_state *shard_state = context->shard_state;
+    const entry *target = find_target(context);
+    if (target == NULL) return false;
+    znear_config wider = context->mutation.config;
+    context->outcome.first_id = MAX(wider.next_id, target->info.config.next_id);
+    if (__builtin_add_overflow(context->outcome.first_id, context->head.rows, &wider.next_id))
+        return FAIL(&context->error, LIMIT, "no ids are left above those this index has held; give the rows their own");
+    pthread_mutex_lock(&shard_state->schema_lock);
+    bool done = widen(context, target->name, wider);
+    shard_state->progress.version += done && wider.field_count > 0;
+    pthread_mutex_unlock(&shard_state->schema_lock);
+    return done;
+}
+
+/* Drops the entries from *position on that precede `name`, or all of them if it is empty. */
+static void drop_unlisted(apply_context *context, size_t position, znear_text name) {
+    catalog *catalog = context->shard_state->catalog;
+    while (position < catalog->count && (name.size == 0 || compare_names(catalog->entries[position]->name, name) < 0))
+        apply(context, &(mutation){MUTATION_DROP, catalog->entries[position]->name});
+}
+
+static bool adopt_one(apply_context *context, uint64_t creation_version) {
+    catalog *catalog = context->shard_state->catalog;
+    const mutation *wanted = &context->mutation;
+    const entry *found = catalog_find(catalog, wanted->index);
+    if (found != NULL && found->born == creation_version) return widen(context, wanted->index, wanted->config);
+    if (found != NULL) apply(context, &(mutation){MUTATION_DROP, wanted->index});
+    catalog->next_born = creation_version;
+    return apply(context, wanted);
+}
+
+/* The listing and the catalog are both in order of name. An index whose ints will not widen is left as it is. */
+static bool adopt_locked(apply_context *context) {
+    definition_head head;
+    size_t position = 0;
+    for (bytes listing = context->payload, encoded; item_take(&listing, &head, sizeof head, &encoded);) {
+        if (!decode(context, &encoded)) return false;
+        drop_unlisted(context, position, context->mutation.index);
+        if (!adopt_one(context, head.creation_version) && context->error.code == CODE(NO_MEMORY)) return false;
+        position += catalog_find(context->shard_state->catalog, context->mutation.index) != NULL;
+    }
+    drop_unlisted(context, position, (znear_text){0});
+    context->shard_state->progress.version = context->head.version;
+    return true;
+}
+
+static bool adopt(apply_context *context) {
+    shard_state *shard_state = context->shard_state;
+    pthread_mutex_lock(&shard_state->schema_lock);
+    bool done = context->head.version < shard_state->progress.version || adopt_locked(context);
+    pthread_mutex_unlock(&shard_state->schema_lock);
+    return done;
+}
+
+static bool apply_entry(apply_context *context) {
+    arena_reset(&context->shard_state->arena, SIZE_MAX);
+    switch (context->head.type) {
+    case LOG_ENTRY_MUTATION:
+        return decode(context, &context->payload) &&
+               (context->mutation.type == MUTATION_WRITE ? apply_write(context) : change_definition(context));
+    case LOG_ENTRY_TRIAL:
+    case LOG_ENTRY_PART:
+        return decode(context, &context->payload) && find_target(context) != NULL && apply_write(context);
+    case LOG_ENTRY_DECLARE: return decode(context, &context->payload) && declare(context);
+    case LOG_ENTRY_ADOPT: return adopt(context);
+    default:
+        return FAIL(&context->error, UNSUPPORTED, "the log has an order that znear %s does not know", znear_version());
+    }
+}
+
+static void add_result(const apply_context *context, bool done, bytes *results) {
+    const znear_outcome *outcome = &context->outcome;
+    if (done) {
+        result_head head = {0, RESULT_DONE, outcome->applied, outcome->skipped, outcome->missing, outcome->first_id};
+        item_append(results, &head, sizeof head, outcome->fates,
+                    outcome->skipped + outcome->missing > 0 ? mutation_rows(&context->mutation) : 0);
+    } else {
+        result_head head = {.code = context->result_code != 0 ? context->result_code : context->error.code};
+        item_append(results, &head, sizeof head, context->error.message, strlen(context->error.message));
+    }
+}
+
+bool apply_log_entries(shard_state *shard_state, uint32_t format, bytes entries, bytes *results, error *error) {
+    log_entry_head head;
+    results->size = 0;
+    for (bytes payload; item_take(&entries, &head, sizeof head, &payload);) {
+        apply_context context = {.shard_state = shard_state, .format = format, .head = head, .payload = payload};
+        bool done = false;
+        if (head.type == LOG_ENTRY_NO_ROOM)
+            set_error(&context.error, CODE(NO_MEMORY), "%.*s", (int)payload.size, (const char *)payload.data);
+        else
+            while (!(done = apply_entry(&context)) && context.error.code == CODE(NO_MEMORY))
+                if (!await_memory(shard_state, error)) return false;
+        if (!done && context.error.code == CODE(UNSUPPORTED)) {
+            *error = context.error;
+            return false;
+        }
+        add_result(&context, done, results);
+    }
+    return true;
+}

@@ -1,0 +1,172 @@
+/* Reads a shard's log in order into its ledger. NATS may skip or repeat messages as servers fail, and silently starts
+ * later when asked for one that is trimmed, so every sequence is checked here. */
+#include <inttypes.h>
+
+#include "cluster/log/replica.h"
+#include "cluster/nats/streams.h"
+#include "write/clock_sync.h"
+#include "write/upkeep.h"
+
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
+enum { POLL_MS = 100, CLOCK_SLACK_MS = 5000, COST_OF_MESSAGE = 128 }; /* the last in bytes, beside its data */
+
+static const int64_t SILENCE = MILLISECONDS(1500); /* three of the node's own heartbeats */
+
+typedef struct log_consumer {
+    replica *replica;
+    shard_state *shard_state;
+    upkeep upkeep;
+    natsSubscription *subscription;
+    int64_t last_heard;
+    bool met_gap, upkeep_pending;
+    bytes results;
+} log_consumer;
+
+static void unsubscribe(log_consumer *self) {
+    natsSubscription_Destroy(self->subscription);
+    self->subscription = NULL;
+}
+
+static bool load_snapshot_if_behind(log_consumer *self, error *error) {
+    replica *replica = self->replica;
+    uint64_t first;
+    if (!jetstream_first_sequence(replica->nats, &first, error)) {
+        if (error->code == CODE(INVALID)) replica_halt(replica, error);
+        return false;
+    }
+    uint64_t position = self->shard_state->progress.position;
+    if ((position == 0 || first > position + 1 || self->met_gap) &&
+        !snapshot_store_load_newer(&replica->snapshots, self->shard_state, error))
+        return false;
+    if (self->shard_state->progress.position != position) replica->log_bytes = 0;
+    replica->position = position = self->shard_state->progress.position;
+    return first <= position + 1 ||
+           FAIL_FOR_NOW(error, "the log starts at message %" PRIu64 ", and no snapshot reaches that far", first);
+}
+
+/* From the latest message applied, to see that the log still has the same one there. */
+static bool subscribe(log_consumer *self, error *error) {
+    const nats_client *nats = self->replica->nats;
+    if (!load_snapshot_if_behind(self, error)) return false;
+    nats_name stream = jetstream_name(nats, JETSTREAM_LOG, nats->options->shard);
+    jsSubOptions options;
+    jsSubOptions_Init(&options);
+    options.Stream = stream.text;
+    jsConsumerConfig *config = &options.Config;
+    config->DeliverPolicy = js_DeliverByStartSequence;
+    config->OptStartSeq = MAX(self->shard_state->progress.position, 1);
+    config->AckPolicy = js_AckNone;
+    config->MaxDeliver = 1;
+    config->FlowControl = true;
+    config->Heartbeat = SECONDS(5) * 1000;
+    config->InactiveThreshold = SECONDS(5) * 1000;
+    config->Replicas = 1;
+    config->MemoryStorage = true;
+    natsStatus status =
+        js_SubscribeSync(&self->subscription, nats->jetstream,
+                         cluster_subject(nats, "log.%zu.*", nats->options->shard).text, NULL, &options, NULL);
+    self->last_heard = steady_us();
+    if (status != NATS_OK) self->subscription = NULL;
+    return check_nats(status, "read the log", error);
+}
+
+static void finish_batch(log_consumer *self, const piece_head *head) {
+    replica *replica = self->replica;
+    bool own = head->sender == replica->nats->node;
+    if (own) {
+        pthread_mutex_lock(&replica->lock);
+        bytes spent = replica->results;
+        replica->results = self->results;
+        replica->returned_batch = head->batch;
+        pthread_mutex_unlock(&replica->lock);
+        pthread_cond_signal(&replica->returned);
+        self->results = spent;
+    }
+    if (self->results.failed) bytes_release(&self->results);
+    if (!head->claims_snapshot) return;
+    if (own && replica_wants_snapshot(replica)) snapshot_store_start_saving(&replica->snapshots, self->shard_state);
+    if (!own) replica->snapshots.latest_bytes = replica->log_bytes; /* Its maker waited for so much; so must we. */
+    replica->log_bytes = 0;
+}
+
+static bool apply_message(log_consumer *self, const natsMsg *message, uint64_t checksum, int64_t stored_ms,
+                          error *error) {
+    piece_head head;
+    bytes piece;
+    bool finished;
+    if (!message_open(message, &head, sizeof head, &piece))
+        return FAIL(error, UNSUPPORTED, "the log has a message that is not znear's");
+    int64_t lead_ms = head.time - stored_ms;
+    if (lead_ms > CLOCK_SLACK_MS && head.sender == self->replica->nats->node)
+        return FAIL(error, UNAVAILABLE,
+                    "this node's clock is %" PRId64 " s ahead of NATS's; set both right and restart it",
+                    lead_ms / 1000);
+    head.time = MIN(head.time, stored_ms + CLOCK_SLACK_MS); /* Or one fast clock would expire points for all. */
+    if (!shard_state_take(self->shard_state, &head, &piece, &finished, &self->results, error)) return false;
+    self->shard_state->progress.checksum = checksum;
+    self->shard_state->progress.position++;
+    self->replica->log_bytes += piece.size + COST_OF_MESSAGE;
+    self->met_gap = false;
+    if (finished) finish_batch(self, &head);
+    self->replica->position =
+        self->shard_state->progress.position; /* Last, or the sender would think its batch was passed. */
+    return true;
+}
+
+static void take_message(log_consumer *self, natsMsg *message) {
+    const log_progress *progress = &self->shard_state->progress;
+    jsMsgMetaData *about = NULL;
+    error error;
+    if (natsMsg_GetMetaData(&about, message) != NATS_OK) return; /* If it was one of the log's, a gap will show. */
+    uint64_t sequence = about->Sequence.Stream;
+    int64_t stored_ms = about->Timestamp / 1000000;
+    uint64_t checksum = XXH3_64bits(natsMsg_GetData(message), (size_t)natsMsg_GetDataLength(message));
+    jsMsgMetaData_Destroy(about);
+    if (sequence > progress->position + 1) {
+        set_error(&error, CODE(UNAVAILABLE), "the log jumps from message %" PRIu64 " to %" PRIu64, progress->position,
+                  sequence);
+        replica_note_unready(self->replica, &error);
+        unsubscribe(self);
+        if (self->met_gap) pause_briefly();
+        self->met_gap = true;
+    } else if (sequence == progress->position && checksum != progress->checksum) {
+        set_error(&error, CODE(UNAVAILABLE), "message %" PRIu64 " of the log has changed", sequence);
+        replica_halt(self->replica, &error);
+    } else if (sequence > progress->position && !apply_message(self, message, checksum, stored_ms, &error)) {
+        replica_halt(self->replica, &error);
+    }
+}
+
+static void poll_log(log_consumer *self) {
+    natsMsg *message = NULL;
+    natsStatus status = natsSubscription_NextMsg(&message, self->subscription, self->upkeep_pending ? 1 : POLL_MS);
+    if (status == NATS_OK) {
+        take_message(self, message);
+        self->last_heard = steady_us();
+    }
+    natsMsg_Destroy(message);
+    if (status != NATS_OK && (status != NATS_TIMEOUT || steady_us() - self->last_heard > SILENCE)) unsubscribe(self);
+    /* By the log's time and not the clock's, so that nothing is reclaimed that a later write could still revive. */
+    self->upkeep.reclaim_until = self->shard_state->progress.time;
+    self->upkeep_pending = self->upkeep.reclaim_until != 0 && upkeep_step(&self->upkeep);
+    follow_system_clock();
+}
+
+void *replica_consume(void *context) {
+    replica *replica = context;
+    log_consumer self = {replica, &replica->shard_state, {&replica->database->catalog}};
+    while (!replica->closing && !replica->halted) {
+        error error;
+        if (self.subscription != NULL) {
+            poll_log(&self);
+        } else if (!subscribe(&self, &error)) {
+            replica_note_unready(replica, &error);
+            pause_briefly();
+        }
+    }
+    unsubscribe(&self);
+    bytes_release(&self.results);
+    return NULL;
+}

@@ -1,0 +1,28 @@
+#include "cluster/log/entry.h"
+
+void item_append(bytes *run, void *head, size_t head_size, const void *payload, size_t size) {
+    memcpy(head, &(uint32_t){(uint32_t)size}, sizeof(uint32_t));
+    bytes_append(run, head, head_size);
+    bytes_append(run, payload, size);
+    bytes_append(run, &(uint64_t){0}, -size % 8);
+}
+
+void item_append_mutation(bytes *run, void *head, size_t head_size, const mutation *mutation) {
+    size_t start = run->size;
+    bytes_append(run, head, head_size);
+    mutation_encode(mutation, run);
+    if (!run->failed) memcpy(run->data + start, &(uint32_t){(uint32_t)(run->size - start - head_size)}, 4);
+}
+
+bool item_take(bytes *run, void *head, size_t head_size, bytes *payload) {
+    uint32_t size;
+    if (run->size < head_size) return false;
+    memcpy(&size, run->data, sizeof size);
+    size_t whole = head_size + (((size_t)size + 7) & ~(size_t)7);
+    if (whole > run->size) return false;
+    memcpy(head, run->data, head_size);
+    *payload = (bytes){run->data + head_size, size};
+    run->data += whole;
+    run->size -= whole;
+    return true;
+}

@@ -1,0 +1,50 @@
+/* Orders, which a shard's log holds; the results of applying them; and listings of index definitions.
+ * Each is a head and then a payload, padded to 8 bytes, and each is kept in a run of its like. */
+#pragma once
+
+#include "catalog/mutation.h"
+
+typedef enum log_entry_type {
+    LOG_ENTRY_MUTATION = 1, /* a mutation, applied as a single server would */
+    LOG_ENTRY_PART,         /* this shard's rows of a write, checked against the catalog as of `version` */
+    LOG_ENTRY_DECLARE,      /* for shard 0: a create mutation with fields to add, and a floor for `rows` new ids */
+    LOG_ENTRY_ADOPT,        /* for the others: a listing of shard 0's catalog as of `version` */
+    LOG_ENTRY_NO_ROOM,      /* in place of one that the node did not admit */
+    LOG_ENTRY_TRIAL,        /* as LOG_ENTRY_PART, but it is taken back and gives only its result */
+} log_entry_type;
+
+typedef struct log_entry_head {
+    uint32_t size, type;
+    uint64_t version;          /* of the catalog: it counts shard 0's changes to definitions */
+    uint64_t creation_version; /* the version that created the index, which tells it from others that had its name */
+    uint64_t rows, growth;
+} log_entry_head;
+
+/* Beside the protocol's codes. */
+enum {
+    RESULT_DONE = 0,
+    RESULT_OUTDATED = 1000, /* the shard has yet to adopt the order's version */
+    RESULT_DROPPED,         /* the index that the order was made for is gone */
+};
+
+/* The payload is a sentence if there is a code, and otherwise a fate per row unless all were applied. */
+typedef struct result_head {
+    uint32_t size, code;
+    uint64_t applied, skipped, missing, first_id;
+} result_head;
+
+/* The payload is a create mutation. */
+typedef struct definition_head {
+    uint32_t size, unused;
+    uint64_t creation_version;
+    uint64_t wide_ints[ZNEAR_MAX_FIELDS / 64]; /* a bit for each field that holds an int beyond 2^53 */
+} definition_head;
+
+/* `head` starts with the payload's size, which this fills in. Check run->failed. */
+void item_append(bytes *run, void *head, size_t head_size, const void *payload, size_t size);
+
+/* Takes the next item off the front of a borrowed run that is aligned to 8. False if there is no whole one. */
+bool item_take(bytes *run, void *head, size_t head_size, bytes *payload);
+
+/* The same as item_append(), with a mutation for the payload. */
+void item_append_mutation(bytes *run, void *head, size_t head_size, const mutation *mutation);

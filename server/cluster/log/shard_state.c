@@ -1,0 +1,120 @@
+#include "cluster/log/shard_state.h"
+
+#include "cluster/log/apply.h"
+
+enum { UNFINISHED_MS = 120000 };
+
+void shard_state_init(shard_state *shard_state, catalog *catalog, const atomic_bool *closing) {
+    *shard_state =
+        (struct shard_state){.catalog = catalog, .closing = closing, .schema_lock = PTHREAD_MUTEX_INITIALIZER};
+}
+
+void shard_state_destroy(shard_state *shard_state) {
+    for (size_t i = 0; i < MAX_SENDERS; i++) bytes_release(&shard_state->unfinished[i]);
+    arena_release(&shard_state->arena);
+}
+
+static void close_batch(shard_state *shard_state, size_t slot) {
+    shard_state->senders[slot].closed = true;
+    bytes_release(&shard_state->unfinished[slot]);
+}
+
+/* A new sender takes the place of the one that has been silent longest. */
+static size_t find_sender(shard_state *shard_state, uint64_t id) {
+    size_t found = MAX_SENDERS, oldest = 0;
+    for (size_t slot = 0; slot < shard_state->progress.sender_count; slot++) {
+        const sender_progress *sender = &shard_state->senders[slot];
+        if (!sender->closed && shard_state->progress.time - sender->last_heard > UNFINISHED_MS)
+            close_batch(shard_state, slot);
+        if (sender->last_heard < shard_state->senders[oldest].last_heard) oldest = slot;
+        if (sender->id == id) found = slot;
+    }
+    if (found != MAX_SENDERS) return found;
+    found = shard_state->progress.sender_count < MAX_SENDERS ? shard_state->progress.sender_count++ : oldest;
+    shard_state->senders[found] = (sender_progress){.id = id};
+    close_batch(shard_state, found);
+    return found;
+}
+
+static bool keep_piece(shard_state *shard_state, bytes *batch, const bytes *piece, error *error) {
+    for (;;) {
+        bytes_append(batch, piece->data, piece->size);
+        if (!batch->failed) return true;
+        batch->failed = false;
+        if (!await_memory(shard_state, error)) return false;
+    }
+}
+
+bool shard_state_take(shard_state *shard_state, const piece_head *head, const bytes *piece, bool *finished,
+                      bytes *results, error *error) {
+    *finished = false;
+    if (!log_format_is_known(head->format))
+        return FAIL(error, UNSUPPORTED, "the log has format %u, and znear %s reads only formats %d to %d", head->format,
+                    znear_version(), OLDEST_LOG_FORMAT, LOG_FORMAT);
+    shard_state->progress.time = MAX(shard_state->progress.time, head->time);
+    wall_reached(shard_state->progress.time);
+    size_t slot = find_sender(shard_state, head->sender);
+    sender_progress *sender = &shard_state->senders[slot];
+    bytes *batch = &shard_state->unfinished[slot];
+    sender->last_heard = shard_state->progress.time;
+    if (head->batch > sender->batch) {
+        sender->batch = head->batch;
+        sender->closed = false;
+        batch->size = 0;
+    }
+    if (head->batch != sender->batch || sender->closed || head->offset != batch->size) return true;
+    if (!keep_piece(shard_state, batch, piece, error)) return false;
+    if (batch->size < head->total) return true;
+    *finished = apply_log_entries(shard_state, head->format, *batch, results, error);
+    close_batch(shard_state, slot);
+    return *finished;
+}
+
+/* ---- Snapshots: the mark, each sender with its unfinished batch, and each entry's birth ---- */
+
+typedef struct saved_sender {
+    uint32_t size, unused;
+    sender_progress progress;
+} saved_sender;
+
+void shard_state_save(const shard_state *shard_state, bytes *out) {
+    bytes_append(out, &shard_state->progress, sizeof shard_state->progress);
+    for (size_t slot = 0; slot < shard_state->progress.sender_count; slot++)
+        item_append(out, &(saved_sender){.progress = shard_state->senders[slot]}, sizeof(saved_sender),
+                    shard_state->unfinished[slot].data, shard_state->unfinished[slot].size);
+    for (size_t i = 0; i < shard_state->catalog->count; i++)
+        bytes_append(out, &shard_state->catalog->entries[i]->born, sizeof(uint64_t));
+}
+
+bool shard_state_load(shard_state *shard_state, bytes saved, catalog *loaded, error *error) {
+    log_progress progress;
+    saved_sender senders[MAX_SENDERS];
+    bytes unfinished[MAX_SENDERS] = {0}, batch;
+    bool sound = saved.size >= sizeof progress, roomy = true;
+    if (sound) {
+        memcpy(&progress, saved.data, sizeof progress);
+        saved.data += sizeof progress;
+        saved.size -= sizeof progress;
+    }
+    sound = sound && progress.sender_count <= MAX_SENDERS;
+    for (size_t slot = 0; sound && slot < progress.sender_count; slot++) {
+        sound = item_take(&saved, &senders[slot], sizeof *senders, &batch);
+        if (sound) bytes_append(&unfinished[slot], batch.data, batch.size);
+        roomy &= !unfinished[slot].failed;
+    }
+    if (!sound || !roomy || saved.size != loaded->count * sizeof(uint64_t)) {
+        for (size_t slot = 0; slot < MAX_SENDERS; slot++) bytes_release(&unfinished[slot]);
+        return roomy ? FAIL(error, UNAVAILABLE, "the snapshot is malformed") : FAIL_MEMORY(error);
+    }
+    for (size_t i = 0; i < loaded->count; i++) memcpy(&loaded->entries[i]->born, saved.data + 8 * i, 8);
+    for (size_t slot = 0; slot < MAX_SENDERS; slot++) {
+        bytes_release(&shard_state->unfinished[slot]);
+        shard_state->unfinished[slot] = unfinished[slot];
+        if (slot < progress.sender_count) shard_state->senders[slot] = senders[slot].progress;
+    }
+    pthread_mutex_lock(&shard_state->schema_lock);
+    shard_state->progress = progress;
+    catalog_exchange(shard_state->catalog, loaded);
+    pthread_mutex_unlock(&shard_state->schema_lock);
+    return true;
+}

@@ -1,0 +1,65 @@
+/* The state of a shard, as a function of its log and of nothing else.
+ *
+ * A message is a piece of a batch of orders. A sender numbers its batches and sends one at a time, so a piece that is
+ * repeated, or that arrives after its sender has moved on, is known by its number and offset and ignored. A batch is
+ * applied at its last piece, at the latest time that any message has carried. A lack of memory is waited out, since a
+ * refusal would be this replica's alone. */
+#pragma once
+
+#include "catalog/catalog.h"
+#include "cluster/log/entry.h"
+#include "cluster/threads.h"
+
+enum { LOG_FORMAT = 2, OLDEST_LOG_FORMAT = 1, MAX_SENDERS = 256 };
+
+/* Each message and each manifest names its format, so a stream may hold several. */
+static inline bool log_format_is_known(uint64_t format) {
+    return format >= OLDEST_LOG_FORMAT && format <= LOG_FORMAT;
+}
+
+typedef struct piece_head {
+    uint32_t format;
+    uint32_t claims_snapshot; /* its sender will take one after this batch, so no other need */
+    uint64_t sender, batch;
+    int64_t time;
+    uint64_t offset, total;
+} piece_head;
+
+typedef struct sender_progress {
+    uint64_t id, batch;
+    int64_t last_heard;
+    uint64_t closed; /* the batch was applied, or given up */
+} sender_progress;
+
+typedef struct log_progress {
+    uint64_t position; /* the sequence of the latest message, and ... */
+    uint64_t checksum; /* ... its checksum */
+    int64_t time;
+    uint64_t version;
+    uint64_t sender_count;
+} log_progress;
+
+typedef struct shard_state {
+    catalog *catalog;
+    const atomic_bool *closing;
+    pthread_mutex_t
+        schema_lock; /* held while mark.version and the definitions change, and by who needs them to match */
+    log_progress progress;
+    sender_progress senders[MAX_SENDERS];
+    bytes unfinished[MAX_SENDERS];
+    arena arena;
+} shard_state;
+
+void shard_state_init(shard_state *shard_state, catalog *catalog, const atomic_bool *closing);
+void shard_state_destroy(shard_state *shard_state);
+
+/* Takes in the next message. Sets *finished if it ended a batch, which is then applied, with a result
+ * for each order in `results`. False if the log is beyond this release, or if the node closed while it waited. */
+bool shard_state_take(shard_state *shard_state, const piece_head *head, const bytes *piece, bool *finished,
+                      bytes *results, error *error);
+
+/* Appends what a dump of the catalog lacks. */
+void shard_state_save(const shard_state *shard_state, bytes *out);
+
+/* Takes on a saved state, and exchanges its catalog's entries for those loaded from the dump that went with it. */
+bool shard_state_load(shard_state *shard_state, bytes saved, catalog *loaded, error *error);

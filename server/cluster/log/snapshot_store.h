@@ -1,0 +1,29 @@
+/* A shard's snapshots, kept in pieces in a stream of their own, where any node can get them.
+ *
+ * A snapshot counts once its manifest is stored, and that is stored only if no other has been since the snapshot began.
+ * So the latest manifest always names the newest whole snapshot, and only what precedes that is ever removed. */
+#pragma once
+
+#include "cluster/log/shard_state.h"
+#include "cluster/nats/connection.h"
+#include "disk/dump.h"
+
+/* Starts as {.bus, .closing}. */
+typedef struct snapshot_store {
+    const nats_client *nats;
+    const atomic_bool *closing;
+    _Atomic uint64_t latest_bytes; /* of the latest snapshot that this node stored or loaded */
+    atomic_bool saving;
+    thread thread;
+    uint64_t position;
+    bytes state;
+    dump *dump;
+} snapshot_store;
+
+/* Stores the ledger as it stands, in the background, and then trims the log. Does nothing if that is under way. */
+void snapshot_store_start_saving(snapshot_store *snapshots, const shard_state *shard_state);
+
+void snapshot_store_finish(snapshot_store *snapshots);
+
+/* Replaces the ledger's state with the latest snapshot's, if there is one that is newer. */
+bool snapshot_store_load_newer(snapshot_store *snapshots, shard_state *shard_state, error *error);

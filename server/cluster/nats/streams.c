@@ -1,0 +1,128 @@
+#include "cluster/nats/streams.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+static const char *const roles[] = {[JETSTREAM_LOG] = "log", [JETSTREAM_SNAPSHOTS] = "snapshots"};
+
+nats_name jetstream_name(const nats_client *nats, jetstream_role role, size_t shard) {
+    nats_name name;
+    snprintf(name.text, sizeof name.text, "%s-%s-%zu", nats->options->name, roles[role], shard);
+    return name;
+}
+
+static nats_name describe(const nats_client *nats) {
+    nats_name text;
+    snprintf(text.text, sizeof text.text, "znear cluster %016" PRIx64 " with %zu shards", nats->cluster,
+             nats->options->shards);
+    return text;
+}
+
+typedef struct jetstream_info {
+    bool exists;
+    nats_name description;
+    uint64_t first, last;
+} jetstream_info;
+
+static bool look_up(const nats_client *nats, const nats_name *name, jetstream_info *found, error *error) {
+    jsStreamInfo *info = NULL;
+    jsErrCode code = 0;
+    natsStatus status = js_GetStreamInfo(&info, nats->jetstream, name->text, NULL, &code);
+    *found = (jetstream_info){.exists = status == NATS_OK};
+    if (!found->exists) return code == JSStreamNotFoundErr || check_nats(status, "ask JetStream about a stream", error);
+    const char *description = info->Config->Description;
+    snprintf(found->description.text, sizeof found->description.text, "%s", description != NULL ? description : "");
+    found->first = info->State.FirstSeq;
+    found->last = info->State.LastSeq;
+    /* Without a leader, a copy that is behind may be the one to answer. */
+    bool led = info->Cluster == NULL || (info->Cluster->Leader != NULL && *info->Cluster->Leader != '\0');
+    jsStreamInfo_Destroy(info);
+    return led || FAIL_FOR_NOW(error, "the stream %s has no leader", name->text);
+}
+
+static bool check(const nats_client *nats, const nats_name *name, const jetstream_info *found, error *error) {
+    nats_name wanted = describe(nats);
+    if (!found->exists)
+        return FAIL(error, NOT_FOUND, "the stream %s of %s is missing from NATS", name->text, wanted.text);
+    return strcmp(found->description.text, wanted.text) == 0 ||
+           FAIL(error, INVALID, "the stream %s belongs to '%s', but this node to '%s'", name->text,
+                found->description.text, wanted.text);
+}
+
+static bool create(const nats_client *nats, jetstream_role role, size_t shard, error *error) {
+    nats_name name = jetstream_name(nats, role, shard), description = describe(nats);
+    nats_name subject = cluster_subject(nats, "%s.%zu.*", roles[role], shard);
+    jsStreamConfig config;
+    jsStreamConfig_Init(&config);
+    config.Name = name.text;
+    config.Description = description.text;
+    config.Subjects = (const char *[]){subject.text};
+    config.SubjectsLen = 1;
+    config.Storage = js_FileStorage;
+    config.Replicas = (int64_t)nats->options->log_copies;
+    config.Discard = js_DiscardNew; /* A limit that someone adds must refuse writes, not forget them. */
+    jsErrCode code = 0;
+    if (check_nats(js_AddStream(NULL, nats->jetstream, &config, NULL, &code), "create a stream", error)) return true;
+    if (code != JSStreamReplicasNotSupportedErr) return false;
+    return FAIL(error, INVALID, "this NATS server is in no cluster, so it needs --log-copies 1");
+}
+
+/* If two nodes race, one of them fails here and finds the other's stream at its next attempt. */
+static bool open_first(nats_client *nats, jetstream_info *found, error *error) {
+    static const char prefix[] = "znear cluster ";
+    nats_name name = jetstream_name(nats, JETSTREAM_LOG, 0);
+    if (!look_up(nats, &name, found, error)) return false;
+    if (nats->cluster == 0 && !found->exists) {
+        nats_client drawn = *nats;
+        drawn.cluster = random_id();
+        if (!create(&drawn, JETSTREAM_LOG, 0, error) || !look_up(nats, &name, found, error)) return false;
+        if (!found->exists) return FAIL_FOR_NOW(error, "the stream %s does not show yet", name.text);
+    }
+    if (nats->cluster == 0 && strncmp(found->description.text, prefix, strlen(prefix)) == 0)
+        nats->cluster = strtoull(found->description.text + strlen(prefix), NULL, 16);
+    return check(nats, &name, found, error);
+}
+
+bool jetstream_open(nats_client *nats, error *error) {
+    jetstream_info first, found;
+    if (!open_first(nats, &first, error)) return false;
+    for (size_t i = 1; i < 2 * nats->options->shards; i++) {
+        jetstream_role role = i % 2 == 0 ? JETSTREAM_LOG : JETSTREAM_SNAPSHOTS;
+        nats_name name = jetstream_name(nats, role, i / 2);
+        if (!look_up(nats, &name, &found, error)) return false;
+        if (!(!found.exists && first.last == 0 ? create(nats, role, i / 2, error) : check(nats, &name, &found, error)))
+            return false;
+    }
+    return true;
+}
+
+bool jetstream_first_sequence(const nats_client *nats, uint64_t *first, error *error) {
+    nats_name name = jetstream_name(nats, JETSTREAM_LOG, nats->options->shard);
+    jetstream_info found;
+    if (!look_up(nats, &name, &found, error) || !check(nats, &name, &found, error)) return false;
+    *first = found.first;
+    return true;
+}
+
+/* When a server of the 2.9 series restarts, it may repeat a purge as one of all that the stream held at the time. */
+static bool remove_singly(const nats_client *nats, const nats_name *name, uint64_t sequence,
+                          const atomic_bool *cancelled, error *error) {
+    jetstream_info found;
+    if (!look_up(nats, name, &found, error)) return false;
+    for (uint64_t next = MAX(found.first, 1); next < sequence && !*cancelled; next++) {
+        jsErrCode code = 0;
+        natsStatus status = js_DeleteMsg(nats->jetstream, name->text, next, NULL, &code);
+        bool was_gone = code == JSSequenceNotFoundErr || code == JSStreamMsgDeleteFailed;
+        if (!was_gone && !check_nats(status, "trim a stream", error)) return false;
+    }
+    return true;
+}
+
+bool jetstream_trim(const nats_client *nats, jetstream_role role, uint64_t sequence, const atomic_bool *cancelled,
+                    error *error) {
+    nats_name name = jetstream_name(nats, role, nats->options->shard);
+    if (nats->options->allow_unsynced_log) return remove_singly(nats, &name, sequence, cancelled, error);
+    jsOptions options = {.Wait = 10000, .Stream.Purge.Sequence = sequence};
+    return sequence <= 1 || /* A purge that names no sequence takes everything. */
+           check_nats(js_PurgeStream(nats->jetstream, name.text, &options, NULL), "trim a stream", error);
+}

@@ -1,0 +1,49 @@
+/* A stream of rows, merged from one stream per shard. A shard is asked for more only when its rows have run out. */
+#include "cluster/read/merge.h"
+#include "cluster/read/shard_cursors.h"
+
+typedef struct merged_stream {
+    shard_cursors cursors;
+    size_t query; /* of the latest row sent */
+    page pages[MAX_SHARDS];
+} merged_stream;
+
+static shard_set find_drained(const merged_stream *self) {
+    shard_set drained = 0;
+    FOR_EACH_SHARD (shard, all_shards(self->cursors.node))
+        if (page_is_spent(&self->pages[shard]) && self->pages[shard].more) drained |= only_shard(shard);
+    return drained;
+}
+
+static bool has_ended(const merged_stream *self) {
+    FOR_EACH_SHARD (shard, all_shards(self->cursors.node))
+        if (!page_is_spent(&self->pages[shard]) || self->pages[shard].more) return false;
+    return true;
+}
+
+static bool send_merged(stream *stream, workspace *workspace, const time_budget *time_budget, const reply_sink *sink,
+                        error *error) {
+    merged_stream *self = (merged_stream *)stream->source;
+    size_t most = MIN(MIN(stream->credit, stream->remaining), STREAM_ROWS);
+    shard_set drained = find_drained(self);
+    do {
+        if (!shard_cursors_pull(&self->cursors, drained, most, time_budget, error)) return false;
+        FOR_EACH_SHARD (shard, drained) self->pages[shard] = page_of(self->cursors.fanout[shard].reply);
+    } while ((drained = find_drained(self)) != 0);
+
+    arena_reset(&workspace->arena, SIZE_MAX);
+    merger merger = {self->pages, self->cursors.node->options.shards, stream->shape, &workspace->arena, error};
+    if (!merge_in_order(&merger, SIZE_MAX, most, self->query, 1)) return false;
+    self->query += merger.results.query_count - 1;
+    merger.results.end = has_ended(self);
+    return stream_send_results(stream, &merger.results, sink, error);
+}
+
+bool merged_stream_open(node *node, call *call, shard_call *fanout, row_shape shape, uint64_t credit, uint64_t limit) {
+    merged_stream *self = shard_cursors_open(node, call, fanout, sizeof *self,
+                                             (stream_source){send_merged, shard_cursors_free}, credit, limit);
+    if (self == NULL) return false;
+    call->stream->shape = shape;
+    FOR_EACH_SHARD (shard, all_shards(node)) self->pages[shard] = page_of(fanout[shard].reply);
+    return true;
+}

@@ -1,0 +1,16 @@
+/* Clients' reads in a cluster: each is put to the shards that it concerns, and their answers are merged. */
+#pragma once
+
+#include "api/stream.h"
+#include "cluster/rpc/fanout.h"
+
+/* In place of `handle`, which answers from one shard alone. */
+bool read_router_serve(node *node, call *call);
+
+static inline deadline deadline_of(const time_budget *time_budget) {
+    return (deadline){time_budget->deadline, time_budget->abandoned};
+}
+
+/* These make call->stream from every shard's first answer. They take the errands if they succeed. */
+bool merged_stream_open(node *node, call *call, shard_call *fanout, row_shape shape, uint64_t credit, uint64_t limit);
+bool backup_open(node *node, call *call, shard_call *fanout);

@@ -1,0 +1,163 @@
+#include "cluster/rpc/fanout.h"
+
+enum { READ_ATTEMPTS = 4 };
+
+static const int64_t SUBMIT_FOR = SECONDS(15); /* NATS may take several to elect a leader */
+static const atomic_bool never;
+
+shard_call *fanout_new(const node *node) {
+    return calloc(node->options.shards, sizeof(shard_call));
+}
+
+void fanout_free(node *node, shard_call *fanout) {
+    if (fanout == NULL) return;
+    fanout_notify_cursors(node, fanout, RPC_CLOSE_CURSOR);
+    FOR_EACH_SHARD (shard, all_shards(node)) {
+        bytes_release(&fanout[shard].request);
+        bytes_release(&fanout[shard].response);
+        arena_release(&fanout[shard].arena);
+    }
+    free(fanout);
+}
+
+bytes *shard_call_begin(shard_call *shard_call, rpc_request head) {
+    if (shard_call->request.failed) bytes_release(&shard_call->request);
+    shard_call->request.size = 0;
+    bytes_append(&shard_call->request, &head, sizeof head);
+    return &shard_call->request;
+}
+
+void shard_call_begin_read(shard_call *shard_call, const Znear__Request *request, uint64_t credit) {
+    bytes *out = shard_call_begin(shard_call, (rpc_request){RPC_READ, request->stale, 0, credit});
+    uint8_t *room = bytes_room(out, znear__request__get_packed_size(request));
+    if (room != NULL) out->size += znear__request__pack(request, room);
+}
+
+void fanout_notify_cursors(node *node, shard_call *fanout, rpc_method type) {
+    FOR_EACH_SHARD (shard, all_shards(node)) {
+        shard_call *shard_call = &fanout[shard];
+        rpc_request head = {.type = type, .cursor = shard_call->cursor};
+        bytes request = {(uint8_t *)&head, sizeof head}, response = {0};
+        if (shard_call->cursor == 0) continue;
+        if (shard == node->options.shard)
+            shard_service_handle(&node->service, request, &never, &response);
+        else
+            rpc_send(&node->rpc, shard_call->node, &request, NULL, NULL);
+        bytes_release(&response);
+        if (type == RPC_CLOSE_CURSOR) shard_call->cursor = 0;
+    }
+}
+
+bool shard_is_ready(node *node, size_t shard, error *error) {
+    return shard == node->options.shard ? replica_is_ready(&node->replica, false, error)
+                                        : rpc_choose_node(&node->rpc, shard, false, &(uint64_t){0}, error);
+}
+
+static rpc_request *head_of(const shard_call *shard_call) {
+    return (rpc_request *)shard_call->request.data;
+}
+
+static bool read_reply(shard_call *shard_call) {
+    frame frame;
+    shard_call->reply = shard_call->body.size > 0 && frame_find(shard_call->body.data, shard_call->body.size,
+                                                                MAX_FRAME_BYTES, &frame) == FRAME_WHOLE
+                            ? frame_unpack(&frame, &znear__reply__descriptor, &shard_call->arena)
+                            : NULL;
+    if (shard_call->reply == NULL) return FAIL(&shard_call->error, UNAVAILABLE, "a shard's answer cannot be read");
+    if (shard_call->reply->result_case != ZNEAR__REPLY__RESULT_ERROR) return true;
+    const Znear__Error *wire = shard_call->reply->error;
+    set_error(&shard_call->error, wire->code, "%.*s", (int)wire->message.len, (const char *)wire->message.data);
+    return false;
+}
+
+static bool refuse_silence(shard_call *shard_call, size_t shard) {
+    if (head_of(shard_call)->type == RPC_SUBMIT)
+        return FAIL(&shard_call->error, OUTCOME_UNKNOWN, "the node of shard %zu that took the write fell silent",
+                    shard);
+    if (head_of(shard_call)->type == RPC_FETCH)
+        return FAIL(&shard_call->error, UNAVAILABLE, "the node of shard %zu that held the stream is gone", shard);
+    return FAIL_FOR_NOW(&shard_call->error, "the node of shard %zu that took the request fell silent", shard);
+}
+
+static bool read_response(shard_call *shard_call, size_t shard) {
+    const bytes *response = &shard_call->response;
+    if (response->failed || response->size < sizeof shard_call->head) return refuse_silence(shard_call, shard);
+    memcpy(&shard_call->head, response->data, sizeof shard_call->head);
+    shard_call->body = (bytes){response->data + sizeof shard_call->head, response->size - sizeof shard_call->head};
+    shard_call->cursor = shard_call->head.cursor;
+    if (shard_call->head.code == 0)
+        return (head_of(shard_call)->type != RPC_READ && head_of(shard_call)->type != RPC_FETCH) ||
+               read_reply(shard_call);
+    set_error(&shard_call->error, (Znear__Error__Code)shard_call->head.code, "%.*s", (int)shard_call->body.size,
+              (const char *)shard_call->body.data);
+    shard_call->error.not_ready = shard_call->head.not_ready;
+    return false;
+}
+
+static bool send_call(node *node, shard_call *shard_call, size_t shard, deadline deadline) {
+    if (shard_call->request.failed) return FAIL_MEMORY(&shard_call->error);
+    if (shard_call->response.failed) bytes_release(&shard_call->response);
+    shard_call->response.size = 0;
+    rpc_request *head = head_of(shard_call);
+    head->timeout_us = MIN(deadline.at - steady_us(), node->options.limits.request_us);
+    if (shard == node->options.shard) return true;
+    if (head->type != RPC_FETCH &&
+        !rpc_choose_node(&node->rpc, shard, head->stale, &shard_call->node, &shard_call->error))
+        return false;
+    rpc_send(&node->rpc, shard_call->node, &shard_call->request, &shard_call->outbound, &shard_call->response);
+    return true;
+}
+
+static bool await_call(node *node, shard_call *shard_call, size_t shard, deadline deadline) {
+    rpc_method type = head_of(shard_call)->type;
+    /* Orders that are on their way cannot be called back, and their node ends the wait itself. */
+    outbound_state state = rpc_await(&node->rpc, &shard_call->outbound,
+                                     type == RPC_SUBMIT ? (struct deadline){INT64_MAX, &never} : deadline);
+    if (state == OUTBOUND_ANSWERED) return read_response(shard_call, shard);
+    if (state == OUTBOUND_WAITING) return FAIL_TIMEOUT(&shard_call->error);
+    rpc_forget_node(&node->rpc, shard);
+    if (state == OUTBOUND_LOST || type == RPC_FETCH) return refuse_silence(shard_call, shard);
+    return FAIL_FOR_NOW(&shard_call->error, "a node of shard %zu has left", shard);
+}
+
+/* Returns the shards that are worth asking again. */
+static shard_set run_once(node *node, shard_call *fanout, shard_set shards, deadline deadline) {
+    size_t own = node->options.shard;
+    shard_set sent = 0, again = 0;
+    FOR_EACH_SHARD (shard, shards) {
+        fanout[shard].failed = !send_call(node, &fanout[shard], shard, deadline);
+        if (!fanout[shard].failed) sent |= only_shard(shard);
+    }
+    if (sent & only_shard(own)) {
+        shard_service_handle(&node->service, fanout[own].request, deadline.abandoned, &fanout[own].response);
+        fanout[own].failed = !read_response(&fanout[own], own);
+    }
+    FOR_EACH_SHARD (shard, sent & ~only_shard(own))
+        fanout[shard].failed = !await_call(node, &fanout[shard], shard, deadline);
+    FOR_EACH_SHARD (shard, shards) {
+        const shard_call *shard_call = &fanout[shard];
+        if (!shard_call->failed || !shard_call->error.not_ready) continue;
+        rpc_forget_node(&node->rpc, shard);
+        /* A client can take a read elsewhere, but a write that other shards have taken should be seen through. */
+        if (head_of(shard_call)->type == RPC_SUBMIT || (shard != own && (sent & only_shard(shard))))
+            again |= only_shard(shard);
+    }
+    return again;
+}
+
+bool fanout_run(node *node, shard_call *fanout, shard_set shards, deadline deadline, error *error) {
+    int64_t start = steady_us();
+    shard_set again = run_once(node, fanout, shards, deadline);
+    for (int attempt = 1; again != 0 && deadline_check(deadline, error); attempt++) {
+        bool submits = head_of(&fanout[__builtin_ctzll(again)])->type == RPC_SUBMIT;
+        if (submits ? steady_us() - start > SUBMIT_FOR : attempt == READ_ATTEMPTS) break;
+        if (attempt > 1) pause_briefly();
+        again = run_once(node, fanout, again, deadline);
+    }
+    FOR_EACH_SHARD (shard, shards)
+        if (fanout[shard].failed) {
+            *error = fanout[shard].error;
+            return false;
+        }
+    return true;
+}

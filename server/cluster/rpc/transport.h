@@ -1,0 +1,72 @@
+/* Calls between nodes, of any size, over plain NATS messages.
+ *
+ * A caller finds a ready node of a shard through the shard's queue group, and then talks to that node directly, so that
+ * it knows whom it is waiting for. A node that is at work on a call says so four times a second. Nothing here repeats a
+ * call. */
+#pragma once
+
+#include "cluster/nats/connection.h"
+
+enum { RPC_THREADS = 32, RPC_SUBSCRIPTIONS = 4 };
+
+typedef enum outbound_state {
+    OUTBOUND_WAITING,
+    OUTBOUND_ANSWERED,
+    OUTBOUND_UNDELIVERED, /* the node certainly did not get it */
+    OUTBOUND_LOST,
+} outbound_state;
+
+typedef struct outbound_call {
+    struct outbound_call *next;
+    uint64_t id;
+    outbound_state state;
+    int64_t last_heard;
+    pthread_cond_t ended;
+    bytes *response;
+} outbound_call;
+
+/* What a node does for others. The calls come from many threads. */
+typedef struct rpc_handlers {
+    void *context;
+    bool (*is_ready)(void *context, bool stale);
+    void (*response)(void *context, bytes request, bytes *response);
+    void (*tick)(void *context); /* a few times a second */
+} rpc_handlers;
+
+typedef struct node_choice {
+    uint64_t node;
+    int64_t chosen_at, failing_since;
+} node_choice;
+
+/* Starts as {0}. */
+typedef struct rpc_transport {
+    const nats_client *nats;
+    rpc_handlers handlers;
+    natsSubscription *subscriptions[RPC_SUBSCRIPTIONS];
+    thread threads[RPC_THREADS], keepalive_thread;
+
+    pthread_mutex_t lock; /* for the rest */
+    pthread_cond_t queued;
+    bool closing;
+    uint64_t last_id;
+    outbound_call *outbound_calls;
+    struct inbound_call *inbound_calls; /* calls from others, oldest first */
+    node_choice choices[2][MAX_SHARDS]; /* for fresh data, and for stale */
+} rpc_transport;
+
+/* Call rpc_stop() whatever this returns, and rpc_destroy() after nats_client_close(). */
+bool rpc_start(rpc_transport *rpc, const nats_client *nats, rpc_handlers handlers, error *error);
+void rpc_stop(rpc_transport *rpc);
+void rpc_destroy(rpc_transport *rpc);
+
+/* A node of the shard that was ready within the last second. */
+bool rpc_choose_node(rpc_transport *rpc, size_t shard, bool stale, uint64_t *node, error *error);
+
+/* Makes the next choice afresh. */
+void rpc_forget_node(rpc_transport *rpc, size_t shard);
+
+/* Call rpc_await() afterwards. Without an exchange, no answer is sent. */
+void rpc_send(rpc_transport *rpc, uint64_t node, const bytes *request, outbound_call *outbound, bytes *response);
+
+/* OUTBOUND_WAITING if patience ran out. */
+outbound_state rpc_await(rpc_transport *rpc, outbound_call *outbound, deadline deadline);

@@ -1,0 +1,22 @@
+/* Keeping the shards' catalogs alike.
+ *
+ * Shard 0's log decides what exists, with which fields, and which ids are given out; its catalog has a version. The
+ * others adopt that catalog whole, and never an older one. Whoever makes a change passes it on before answering, and so
+ * does any request that finds the shards disagreeing, so a change that a crash left halfway is finished by the first
+ * request that could tell. Polytopes are in shard 0 alone. */
+#pragma once
+
+#include "cluster/rpc/fanout.h"
+
+/* Appends a listing of this shard's indexes that `name` picks, as for RPC_LIST_DEFINITIONS. */
+bool catalog_sync_list(shard_state *shard_state, znear_text name, bytes *out, uint64_t *version, error *error);
+
+/* Leaves each shard's listing in the body of its errand. */
+bool catalog_sync_fetch(node *node, shard_call *fanout, shard_set shards, znear_text name, bool stale,
+                        deadline deadline, error *error);
+
+/* Brings every shard, and this node, up to shard 0's catalog. With `force`, also those that claim to be there. */
+bool catalog_sync(node *node, bool force, deadline deadline, error *error);
+
+/* Takes the next definition off a listing. The mutation borrows from that and from the arena. */
+bool definition_take(bytes *listing, definition_head *head, arena *arena, mutation *mutation);

@@ -1,0 +1,164 @@
+#include "cluster/write/shard_write.h"
+
+#include <stdio.h>
+
+#include "cluster/write/catalog_sync.h"
+#include "cluster/write/partition.h"
+
+typedef struct write_group {
+    node *node;
+    shard_write *writes, *end;
+    shard_call *fanout;
+    arena arena;
+} write_group;
+
+static void fail_in(shard_write *write, shard_set shards, const error *error) {
+    shards &= write->pending;
+    if (shards == 0) return;
+    bool unknown = error->code == CODE(OUTCOME_UNKNOWN);
+    if (!write->job->refused || unknown) job_refuse(write->job, error);
+    write->pending &= ~shards;
+    *(unknown ? &write->unknown : &write->refused) |= shards;
+}
+
+static void fail_all(write_group *self, const error *error) {
+    for (shard_write *write = self->writes; write != self->end; write++) fail_in(write, write->pending, error);
+}
+
+static shard_set all_pending(const write_group *self) {
+    shard_set pending = 0;
+    for (const shard_write *write = self->writes; write != self->end; write++) pending |= write->pending;
+    return pending;
+}
+
+/* A write that one of its shards plainly cannot take goes to none of them. */
+static void refuse_for_unready_shards(write_group *self) {
+    FOR_EACH_SHARD (shard, all_pending(self) | only_shard(self->node->options.shard)) {
+        error error;
+        if (shard_is_ready(self->node, shard, &error)) continue;
+        for (shard_write *write = self->writes; write != self->end; write++)
+            if (shard == self->node->options.shard || (write->pending & only_shard(shard)))
+                fail_in(write, write->pending, &error);
+    }
+}
+
+static void add_log_entry(write_group *self, const shard_write *write, size_t shard, bytes *entries) {
+    const job *job = write->job;
+    log_entry_head head = {0, LOG_ENTRY_MUTATION, write->version, write->creation_version, job->rows, job->growth};
+    mutation part;
+    arena_reset(&self->arena, SIZE_MAX);
+    if (write->row_shards == NULL) {
+        item_append(entries, &head, sizeof head, job->mutation, job->size);
+    } else if (partition_extract(&write->mutation, write->row_shards, shard, &self->arena, &part)) {
+        head.type = write->is_trial ? LOG_ENTRY_TRIAL : LOG_ENTRY_PART;
+        head.rows = mutation_rows(&part);
+        head.growth = job_growth(&part, job->size * head.rows / MAX(job->rows, 1));
+        item_append_mutation(entries, &head, sizeof head, &part);
+    } else {
+        entries->failed = true;
+    }
+}
+
+/* Gives the shard's rows of the job the fates listed, or else `fate`. */
+static void set_row_statuses(const shard_write *write, size_t shard, bytes fates, uint8_t fate) {
+    for (size_t row = 0, taken = 0; row < write->job->rows; row++)
+        if (write->row_shards == NULL || write->row_shards[row] == shard)
+            write->job->outcome.fates[row] = taken < fates.size ? fates.data[taken++] : fate;
+}
+
+static void take_result(shard_write *write, size_t shard, const result_head *head, bytes payload) {
+    znear_outcome *outcome = &write->job->outcome;
+    if (head->code == RESULT_OUTDATED) return;
+    if (head->code == RESULT_DONE) {
+        write->pending &= ~only_shard(shard);
+        write->applied |= only_shard(shard);
+        outcome->applied += head->applied;
+        outcome->skipped += head->skipped;
+        outcome->missing += head->missing;
+        if (write->row_shards == NULL) outcome->first_id = head->first_id;
+        if (payload.size > 0) set_row_statuses(write, shard, payload, ZNEAR_APPLIED);
+        return;
+    }
+    error error;
+    write->met_drop |= head->code == RESULT_DROPPED;
+    set_error(&error, head->code == RESULT_DROPPED ? CODE(NOT_FOUND) : (Znear__Error__Code)head->code, "%.*s",
+              (int)payload.size, (const char *)payload.data);
+    fail_in(write, only_shard(shard), &error);
+}
+
+static void take_results(write_group *self, size_t shard) {
+    static const error garbled = {CODE(OUTCOME_UNKNOWN), "a shard's answer to the write cannot be read"};
+    shard_call *shard_call = &self->fanout[shard];
+    for (shard_write *write = self->writes; write != self->end; write++) {
+        result_head head;
+        bytes payload;
+        if (!(write->pending & only_shard(shard))) continue;
+        if (!shard_call->failed && item_take(&shard_call->body, &head, sizeof head, &payload))
+            take_result(write, shard, &head, payload);
+        else
+            fail_in(write, only_shard(shard), shard_call->failed ? &shard_call->error : &garbled);
+    }
+}
+
+static void send_pending(write_group *self, deadline deadline) {
+    shard_set pending = all_pending(self);
+    FOR_EACH_SHARD (shard, pending) {
+        bytes *entries = shard_call_begin(&self->fanout[shard], (rpc_request){RPC_SUBMIT});
+        for (const shard_write *write = self->writes; write != self->end; write++)
+            if (write->pending & only_shard(shard)) add_log_entry(self, write, shard, entries);
+    }
+    fanout_run(self->node, self->fanout, pending, deadline, &(error){0});
+    FOR_EACH_SHARD (shard, pending) take_results(self, shard);
+}
+
+/* The first few rows with this fate, and how many there are. */
+static size_t format_rows(const job *job, uint8_t fate, char *text, size_t size) {
+    enum { SHOWN = 5 };
+
+    size_t count = 0;
+    int used = 0;
+    for (size_t row = 0; row < job->rows; row++)
+        if (job->outcome.fates[row] == fate && count++ < SHOWN)
+            used += snprintf(text + used, size - (size_t)used, count == 1 ? " (%zu" : ", %zu", row);
+    snprintf(text + used, size - (size_t)used, "%s", count > SHOWN ? ", ...)" : count > 0 ? ")" : "");
+    return count;
+}
+
+static void report_partial(shard_write *write) {
+    job *job = write->job;
+    char unapplied[80], unknown[80];
+    FOR_EACH_SHARD (shard, write->refused) set_row_statuses(write, shard, (bytes){0}, ROW_UNAPPLIED);
+    FOR_EACH_SHARD (shard, write->unknown) set_row_statuses(write, shard, (bytes){0}, ROW_UNKNOWN);
+    job->unapplied_rows = format_rows(job, ROW_UNAPPLIED, unapplied, sizeof unapplied);
+    job->unknown_rows = format_rows(job, ROW_UNKNOWN, unknown, sizeof unknown);
+    error partial;
+    set_error(&partial, CODE(OUTCOME_UNKNOWN),
+              "the write took effect in %d of its %d shards: %zu rows were not applied%s, and %zu may have "
+              "been%s, because %.300s",
+              __builtin_popcountll(write->applied),
+              __builtin_popcountll(write->applied | write->refused | write->unknown), job->unapplied_rows, unapplied,
+              job->unknown_rows, unknown, job->error != NULL ? job->error->message : "memory ran out");
+    job_refuse(job, &partial);
+}
+
+void shard_writes_run(node *node, shard_write *writes, size_t count, deadline deadline) {
+    if (count == 0) return;
+    write_group self = {node, writes, writes + count, fanout_new(node)};
+    error error;
+    for (shard_write *write = writes; write != self.end; write++)
+        if (write->left_out == NULL) memset(write->job->outcome.fates, ZNEAR_APPLIED, write->job->rows);
+    if (self.fanout == NULL && !FAIL_MEMORY(&error)) fail_all(&self, &error);
+    refuse_for_unready_shards(&self);
+    while (self.fanout != NULL && all_pending(&self) != 0) {
+        send_pending(&self, deadline);
+        if (all_pending(&self) != 0 &&
+            !(deadline_check(deadline, &error) && catalog_sync(node, false, deadline, &error)))
+            fail_all(&self, &error);
+    }
+    for (shard_write *write = writes; write != self.end; write++)
+        if (write->job->refused && write->row_shards != NULL && !write->is_trial &&
+            (write->applied | write->unknown) != 0)
+            report_partial(write);
+    fanout_free(node, self.fanout);
+    arena_release(&self.arena);
+}
