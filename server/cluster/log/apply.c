@@ -161,12 +161,16 @@ static bool apply_entry(apply_context *context) {
 static void add_result(const apply_context *context, bool done, bytes *results) {
     const znear_outcome *outcome = &context->outcome;
     if (done) {
-        result_head head = {0, RESULT_DONE, outcome->applied, outcome->skipped, outcome->missing, outcome->first_id};
-        item_append(results, &head, sizeof head, outcome->fates,
-                    outcome->skipped + outcome->missing > 0 ? mutation_rows(&context->mutation) : 0);
+        rpc_result result = {.code = RESULT_DONE,
+                             .applied = outcome->applied,
+                             .skipped = outcome->skipped,
+                             .missing = outcome->missing,
+                             .first_id = outcome->first_id};
+        result_append(results, result, outcome->fates,
+                      outcome->skipped + outcome->missing > 0 ? mutation_rows(&context->mutation) : 0);
     } else {
-        result_head head = {.code = context->result_code != 0 ? context->result_code : context->error.code};
-        item_append(results, &head, sizeof head, context->error.message, strlen(context->error.message));
+        rpc_result result = {.code = context->result_code != 0 ? context->result_code : context->error.code};
+        result_append(results, result, context->error.message, strlen(context->error.message));
     }
 }
 

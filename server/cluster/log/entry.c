@@ -26,3 +26,21 @@ bool item_take(bytes *run, void *head, size_t head_size, bytes *payload) {
     run->size -= whole;
     return true;
 }
+
+typedef struct result_head {
+    uint32_t size, unused;
+    rpc_header header;
+} result_head;
+
+void result_append(bytes *run, rpc_result result, const void *payload, size_t size) {
+    result_head head = {.header = rpc_pack(&znear__rpc__result__descriptor, &result.base)};
+    item_append(run, &head, sizeof head, payload, size);
+}
+
+bool result_take(bytes *run, rpc_result *result, bytes *payload) {
+    result_head head;
+    if (!item_take(run, &head, sizeof head, payload)) return false;
+    return result == NULL ||
+           (head.header.size <= sizeof head.header.packed &&
+            rpc_unpack(&znear__rpc__result__descriptor, head.header.packed, head.header.size, &result->base));
+}

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "catalog/mutation.h"
+#include "cluster/rpc/wire.h"
 
 typedef enum log_entry_type {
     LOG_ENTRY_MUTATION = 1, /* a mutation, applied as a single server would */
@@ -27,12 +28,6 @@ enum {
     RESULT_DROPPED,         /* the index that the order was made for is gone */
 };
 
-/* The payload is a sentence if there is a code, and otherwise a fate per row unless all were applied. */
-typedef struct result_head {
-    uint32_t size, code;
-    uint64_t applied, skipped, missing, first_id;
-} result_head;
-
 /* The payload is a create mutation. */
 typedef struct definition_head {
     uint32_t size, unused;
@@ -48,3 +43,9 @@ bool item_take(bytes *run, void *head, size_t head_size, bytes *payload);
 
 /* The same as item_append(), with a mutation for the payload. */
 void item_append_mutation(bytes *run, void *head, size_t head_size, const mutation *mutation);
+
+/* Results are items too, but are never stored, so their heads are protobuf. Check run->failed. */
+void result_append(bytes *run, rpc_result result, const void *payload, size_t size);
+
+/* False if there is no whole result, or if it cannot be read. With `result` NULL it only skips one. */
+bool result_take(bytes *run, rpc_result *result, bytes *payload);

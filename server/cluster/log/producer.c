@@ -147,8 +147,7 @@ static void hand_out_results(replica *replica, const log_batch *batch) {
         const uint8_t *start = results.data;
         each->finished = true;
         each->applied = returned && !results.failed;
-        for (size_t i = 0; each->applied && i < each->count; i++)
-            each->applied = item_take(&results, &(result_head){0}, sizeof(result_head), &payload);
+        for (size_t i = 0; each->applied && i < each->count; i++) each->applied = result_take(&results, NULL, &payload);
         if (each->applied) bytes_append(each->results, start, (size_t)(results.data - start));
         each->applied &= !each->results->failed;
         if (!each->applied)

@@ -35,7 +35,7 @@ static bool read_locally(node *node, call *call) {
 /* ---- Asking the shards ---- */
 
 static bool query_shards_once(read_context *self, const Znear__Request *request, shard_set shards, uint64_t credit) {
-    fanout_notify_cursors(self->node, self->fanout, RPC_CLOSE_CURSOR);
+    fanout_notify_cursors(self->node, self->fanout, RPC(CLOSE_CURSOR));
     FOR_EACH_SHARD (shard, shards) shard_call_begin_read(&self->fanout[shard], request, credit);
     self->shards = shards;
     return fanout_run(self->node, self->fanout, shards, deadline_of(self->call->time_budget), &self->call->error);

@@ -23,11 +23,12 @@ void *shard_cursors_open(node *node, call *call, shard_call *fanout, size_t size
 bool shard_cursors_pull(shard_cursors *self, shard_set shards, uint64_t credit, const time_budget *time_budget,
                         error *error) {
     if (steady_us() - self->kept_at > self->node->options.limits.idle_us / 16) {
-        fanout_notify_cursors(self->node, self->fanout, RPC_KEEP_CURSOR);
+        fanout_notify_cursors(self->node, self->fanout, RPC(KEEP_CURSOR));
         self->kept_at = steady_us();
     }
     FOR_EACH_SHARD (shard, shards)
-        shard_call_begin(&self->fanout[shard], (rpc_request){RPC_FETCH, false, self->fanout[shard].cursor, credit});
+        shard_call_begin(&self->fanout[shard],
+                         (rpc_request){.method = RPC(FETCH), .cursor = self->fanout[shard].cursor, .credit = credit});
     bool pulled = fanout_run(self->node, self->fanout, shards, deadline_of(time_budget), error);
     count_memory(self);
     return pulled;

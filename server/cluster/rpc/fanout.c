@@ -1,5 +1,7 @@
 #include "cluster/rpc/fanout.h"
 
+#include <assert.h>
+
 enum { READ_ATTEMPTS = 4 };
 
 static const int64_t SUBMIT_FOR = SECONDS(15); /* NATS may take several to elect a leader */
@@ -11,7 +13,7 @@ shard_call *fanout_new(const node *node) {
 
 void fanout_free(node *node, shard_call *fanout) {
     if (fanout == NULL) return;
-    fanout_notify_cursors(node, fanout, RPC_CLOSE_CURSOR);
+    fanout_notify_cursors(node, fanout, RPC(CLOSE_CURSOR));
     FOR_EACH_SHARD (shard, all_shards(node)) {
         bytes_release(&fanout[shard].request);
         bytes_release(&fanout[shard].response);
@@ -23,38 +25,37 @@ void fanout_free(node *node, shard_call *fanout) {
 bytes *shard_call_begin(shard_call *shard_call, rpc_request head) {
     if (shard_call->request.failed) bytes_release(&shard_call->request);
     shard_call->request.size = 0;
-    bytes_append(&shard_call->request, &head, sizeof head);
+    shard_call->request_head = head;
+    bytes_append(&shard_call->request, &(rpc_header){0}, RPC_HEADER_BYTES);
     return &shard_call->request;
 }
 
 void shard_call_begin_read(shard_call *shard_call, const Znear__Request *request, uint64_t credit) {
-    bytes *out = shard_call_begin(shard_call, (rpc_request){RPC_READ, request->stale, 0, credit});
+    bytes *out =
+        shard_call_begin(shard_call, (rpc_request){.method = RPC(READ), .stale = request->stale, .credit = credit});
     uint8_t *room = bytes_room(out, znear__request__get_packed_size(request));
     if (room != NULL) out->size += znear__request__pack(request, room);
 }
 
-void fanout_notify_cursors(node *node, shard_call *fanout, rpc_method type) {
+void fanout_notify_cursors(node *node, shard_call *fanout, rpc_method method) {
     FOR_EACH_SHARD (shard, all_shards(node)) {
         shard_call *shard_call = &fanout[shard];
-        rpc_request head = {.type = type, .cursor = shard_call->cursor};
-        bytes request = {(uint8_t *)&head, sizeof head}, response = {0};
+        rpc_request head = {.method = method, .cursor = shard_call->cursor};
         if (shard_call->cursor == 0) continue;
+        _Alignas(8) rpc_header header = rpc_pack(&znear__rpc__request__descriptor, &head.base);
+        bytes request = {(uint8_t *)&header, sizeof header}, response = {0};
         if (shard == node->options.shard)
             shard_service_handle(&node->service, request, &never, &response);
         else
             rpc_send(&node->rpc, shard_call->node, &request, NULL, NULL);
         bytes_release(&response);
-        if (type == RPC_CLOSE_CURSOR) shard_call->cursor = 0;
+        if (method == RPC(CLOSE_CURSOR)) shard_call->cursor = 0;
     }
 }
 
 bool shard_is_ready(node *node, size_t shard, error *error) {
     return shard == node->options.shard ? replica_is_ready(&node->replica, false, error)
                                         : rpc_choose_node(&node->rpc, shard, false, &(uint64_t){0}, error);
-}
-
-static rpc_request *head_of(const shard_call *shard_call) {
-    return (rpc_request *)shard_call->request.data;
 }
 
 static bool read_reply(shard_call *shard_call) {
@@ -71,22 +72,30 @@ static bool read_reply(shard_call *shard_call) {
 }
 
 static bool refuse_silence(shard_call *shard_call, size_t shard) {
-    if (head_of(shard_call)->type == RPC_SUBMIT)
+    if (shard_call->request_head.method == RPC(SUBMIT))
         return FAIL(&shard_call->error, OUTCOME_UNKNOWN, "the node of shard %zu that took the write fell silent",
                     shard);
-    if (head_of(shard_call)->type == RPC_FETCH)
+    if (shard_call->request_head.method == RPC(FETCH))
         return FAIL(&shard_call->error, UNAVAILABLE, "the node of shard %zu that held the stream is gone", shard);
     return FAIL_FOR_NOW(&shard_call->error, "the node of shard %zu that took the request fell silent", shard);
 }
 
+/* The other node may have acted on the call, so the outcome of a write is unknown. */
+static bool refuse_unreadable(shard_call *shard_call, size_t shard) {
+    set_error(
+        &shard_call->error, shard_call->request_head.method == RPC(SUBMIT) ? CODE(OUTCOME_UNKNOWN) : CODE(UNAVAILABLE),
+        "this node, with znear %s, and a node of shard %zu cannot read each other's messages", znear_version(), shard);
+    return false;
+}
+
 static bool read_response(shard_call *shard_call, size_t shard) {
     const bytes *response = &shard_call->response;
-    if (response->failed || response->size < sizeof shard_call->head) return refuse_silence(shard_call, shard);
-    memcpy(&shard_call->head, response->data, sizeof shard_call->head);
-    shard_call->body = (bytes){response->data + sizeof shard_call->head, response->size - sizeof shard_call->head};
+    if (response->failed) return refuse_silence(shard_call, shard);
+    if (!rpc_open(&znear__rpc__response__descriptor, *response, &shard_call->head.base, &shard_call->body))
+        return refuse_unreadable(shard_call, shard);
     shard_call->cursor = shard_call->head.cursor;
     if (shard_call->head.code == 0)
-        return (head_of(shard_call)->type != RPC_READ && head_of(shard_call)->type != RPC_FETCH) ||
+        return (shard_call->request_head.method != RPC(READ) && shard_call->request_head.method != RPC(FETCH)) ||
                read_reply(shard_call);
     set_error(&shard_call->error, (Znear__Error__Code)shard_call->head.code, "%.*s", (int)shard_call->body.size,
               (const char *)shard_call->body.data);
@@ -98,10 +107,13 @@ static bool send_call(node *node, shard_call *shard_call, size_t shard, deadline
     if (shard_call->request.failed) return FAIL_MEMORY(&shard_call->error);
     if (shard_call->response.failed) bytes_release(&shard_call->response);
     shard_call->response.size = 0;
-    rpc_request *head = head_of(shard_call);
+    rpc_request *head = &shard_call->request_head;
     head->timeout_us = MIN(deadline.at - steady_us(), node->options.limits.request_us);
+    rpc_header header = rpc_pack(&znear__rpc__request__descriptor, &head->base);
+    assert(shard_call->request.size >= sizeof header);
+    memcpy(shard_call->request.data, &header, sizeof header);
     if (shard == node->options.shard) return true;
-    if (head->type != RPC_FETCH &&
+    if (head->method != RPC(FETCH) &&
         !rpc_choose_node(&node->rpc, shard, head->stale, &shard_call->node, &shard_call->error))
         return false;
     rpc_send(&node->rpc, shard_call->node, &shard_call->request, &shard_call->outbound, &shard_call->response);
@@ -109,14 +121,15 @@ static bool send_call(node *node, shard_call *shard_call, size_t shard, deadline
 }
 
 static bool await_call(node *node, shard_call *shard_call, size_t shard, deadline deadline) {
-    rpc_method type = head_of(shard_call)->type;
+    rpc_method method = shard_call->request_head.method;
     /* Orders that are on their way cannot be called back, and their node ends the wait itself. */
     outbound_state state = rpc_await(&node->rpc, &shard_call->outbound,
-                                     type == RPC_SUBMIT ? (struct deadline){INT64_MAX, &never} : deadline);
+                                     method == RPC(SUBMIT) ? (struct deadline){INT64_MAX, &never} : deadline);
     if (state == OUTBOUND_ANSWERED) return read_response(shard_call, shard);
     if (state == OUTBOUND_WAITING) return FAIL_TIMEOUT(&shard_call->error);
     rpc_forget_node(&node->rpc, shard);
-    if (state == OUTBOUND_LOST || type == RPC_FETCH) return refuse_silence(shard_call, shard);
+    if (state == OUTBOUND_UNREADABLE) return refuse_unreadable(shard_call, shard);
+    if (state == OUTBOUND_LOST || method == RPC(FETCH)) return refuse_silence(shard_call, shard);
     return FAIL_FOR_NOW(&shard_call->error, "a node of shard %zu has left", shard);
 }
 
@@ -139,7 +152,7 @@ static shard_set run_once(node *node, shard_call *fanout, shard_set shards, dead
         if (!shard_call->failed || !shard_call->error.not_ready) continue;
         rpc_forget_node(&node->rpc, shard);
         /* A client can take a read elsewhere, but a write that other shards have taken should be seen through. */
-        if (head_of(shard_call)->type == RPC_SUBMIT || (shard != own && (sent & only_shard(shard))))
+        if (shard_call->request_head.method == RPC(SUBMIT) || (shard != own && (sent & only_shard(shard))))
             again |= only_shard(shard);
     }
     return again;
@@ -149,7 +162,7 @@ bool fanout_run(node *node, shard_call *fanout, shard_set shards, deadline deadl
     int64_t start = steady_us();
     shard_set again = run_once(node, fanout, shards, deadline);
     for (int attempt = 1; again != 0 && deadline_check(deadline, error); attempt++) {
-        bool submits = head_of(&fanout[__builtin_ctzll(again)])->type == RPC_SUBMIT;
+        bool submits = fanout[__builtin_ctzll(again)].request_head.method == RPC(SUBMIT);
         if (submits ? steady_us() - start > SUBMIT_FOR : attempt == READ_ATTEMPTS) break;
         if (attempt > 1) pause_briefly();
         again = run_once(node, fanout, again, deadline);

@@ -1,5 +1,7 @@
 #include "cluster/rpc/shard_service.h"
 
+#include <assert.h>
+
 #include "api/operations.h"
 #include "api/stream.h"
 #include "cluster/write/catalog_sync.h"
@@ -93,7 +95,7 @@ static bool send_more(rpc_call *self, shard_cursor *cursor) {
     reply_sink sink = frame_sink(self->response);
     stream_send(cursor->stream, &self->workspace, &cursor->time_budget, &self->service->replica->nats->options->limits,
                 &sink);
-    bool sent = self->response->size > sizeof self->head;
+    bool sent = self->response->size > RPC_HEADER_BYTES;
     if (sent && !cursor->stream->ended)
         self->head.cursor = keep_cursor(self->service, cursor);
     else
@@ -184,35 +186,35 @@ static bool handle_read(rpc_call *self) {
 
 static bool dispatch(rpc_call *self) {
     replica *replica = self->service->replica;
-    switch (self->request.type) {
-    case RPC_READ: return handle_read(self);
-    case RPC_FETCH: return handle_fetch(self);
-    case RPC_KEEP_CURSOR: prolong_cursor(self->service, self->request.cursor); return true;
-    case RPC_CLOSE_CURSOR: cursor_free(take_cursor(self->service, self->request.cursor)); return true;
-    case RPC_SUBMIT: return replica_submit(replica, self->body, self->response, &self->error);
-    case RPC_LIST_DEFINITIONS:
+    switch (self->request.method) {
+    case RPC(READ): return handle_read(self);
+    case RPC(FETCH): return handle_fetch(self);
+    case RPC(KEEP_CURSOR): prolong_cursor(self->service, self->request.cursor); return true;
+    case RPC(CLOSE_CURSOR): cursor_free(take_cursor(self->service, self->request.cursor)); return true;
+    case RPC(SUBMIT): return replica_submit(replica, self->body, self->response, &self->error);
+    case RPC(LIST_DEFINITIONS):
         return catch_up(self) &&
                catalog_sync_list(&replica->shard_state, (znear_text){(const char *)self->body.data, self->body.size},
-                                 self->response, &self->head.schema_hash, &self->error);
+                                 self->response, &self->head.catalog_version, &self->error);
     default: return FAIL(&self->error, UNSUPPORTED, "a node with znear %s cannot read the call", znear_version());
     }
 }
 
 void shard_service_handle(shard_service *service, bytes request, const atomic_bool *abandoned, bytes *response) {
     rpc_call self = {.service = service, .response = response};
-    if (request.size >= sizeof self.request) {
-        memcpy(&self.request, request.data, sizeof self.request);
-        self.body = (bytes){request.data + sizeof self.request, request.size - sizeof self.request};
-    }
+    /* A request that cannot be read keeps the method NONE, which dispatch() refuses. */
+    (void)rpc_open(&znear__rpc__request__descriptor, request, &self.request.base, &self.body);
     self.deadline = (deadline){steady_us() + self.request.timeout_us, abandoned};
-    bytes_append(response, &self.head, sizeof self.head);
+    assert(response->size == 0);
+    bytes_append(response, &(rpc_header){0}, RPC_HEADER_BYTES);
     if (!response->failed && !dispatch(&self)) {
-        if (service->closing && self.request.type != RPC_SUBMIT && self.request.type != RPC_FETCH)
+        if (service->closing && self.request.method != RPC(SUBMIT) && self.request.method != RPC(FETCH))
             (void)FAIL_FOR_NOW(&self.error, "a node of shard %zu is stopping", service->replica->nats->options->shard);
-        self.head = (rpc_response){self.error.code, self.error.not_ready};
-        response->size = sizeof self.head;
+        self.head = (rpc_response){.code = self.error.code, .not_ready = self.error.not_ready};
+        response->size = RPC_HEADER_BYTES;
         bytes_append(response, self.error.message, strlen(self.error.message));
     }
-    if (!response->failed) memcpy(response->data, &self.head, sizeof self.head);
+    rpc_header header = rpc_pack(&znear__rpc__response__descriptor, &self.head.base);
+    if (!response->failed) memcpy(response->data, &header, sizeof header);
     workspace_release(&self.workspace);
 }

@@ -2,32 +2,10 @@
 #pragma once
 
 #include "cluster/log/replica.h"
+#include "cluster/rpc/wire.h"
 
-typedef enum rpc_method {
-    RPC_READ = 1,         /* a packed Request that changes nothing -> the frame of its first Reply */
-    RPC_FETCH,            /* of the cursor -> the frame of its next Reply */
-    RPC_KEEP_CURSOR,      /* the cursor is still wanted */
-    RPC_CLOSE_CURSOR,     /* it is not */
-    RPC_SUBMIT,           /* orders -> results */
-    RPC_LIST_DEFINITIONS, /* an index's name, EVERY_INDEX, or nothing -> a listing, stamped with the catalog's version
-                           */
-} rpc_method;
-
+/* In place of an index's name in LIST_DEFINITIONS. */
 #define EVERY_INDEX "*"
-
-typedef struct rpc_request {
-    uint32_t type, stale;
-    uint64_t cursor, credit;
-    int64_t timeout_us;
-} rpc_request;
-
-/* With a code, what follows is a sentence. */
-typedef struct rpc_response {
-    uint32_t code, not_ready;
-    uint64_t schema_hash; /* equal in shards that agree on what the request is about: an index, or the whole catalog */
-    uint64_t cursor;      /* of a stream that has more */
-    uint32_t dimension, geo;
-} rpc_response;
 
 typedef struct shard_service {
     replica *replica;

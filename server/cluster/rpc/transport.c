@@ -3,15 +3,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "cluster/rpc/wire.h"
+
 enum { QUEUE_WAIT_MS = 100, SHARD_WAIT_MS = 500, MAX_CALL_BYTES = 1 << 30 };
 
 static const int64_t KEEP_CHOICE = SECONDS(1), SEEK_FOR = SECONDS(2), SILENCE = SECONDS(3);
-
-/* With a total of 0 it only says that the call is still being worked on. */
-typedef struct rpc_fragment {
-    uint64_t caller, call; /* the call is 0 if it wants no answer */
-    uint64_t offset, total;
-} rpc_fragment;
 
 typedef enum inbound_state { INBOUND_ARRIVING, INBOUND_QUEUED, INBOUND_TAKEN } inbound_state;
 
@@ -22,6 +18,14 @@ typedef struct inbound_call {
     int64_t last_heard;
     bytes request;
 } inbound_call;
+
+static bytes data_of(const natsMsg *message) {
+    return (bytes){(uint8_t *)natsMsg_GetData(message), (size_t)natsMsg_GetDataLength(message)};
+}
+
+static bool open_fragment(const natsMsg *message, rpc_fragment *head, bytes *fragment) {
+    return rpc_open(&znear__rpc__fragment__descriptor, data_of(message), &head->base, fragment);
+}
 
 static nats_name response_subject(const nats_client *nats, uint64_t caller, uint64_t call) {
     return cluster_subject(nats, "answer.%016" PRIx64 ".%" PRIu64, caller, call);
@@ -34,7 +38,8 @@ static bool send_fragments(const nats_client *nats, const nats_name *subject, co
     natsStatus status = NATS_OK;
     head.total = body->size;
     do {
-        head.offset += message_fill(nats, &message, &head, sizeof head, body, head.offset);
+        rpc_header header = rpc_pack(&znear__rpc__fragment__descriptor, &head.base);
+        head.offset += message_fill(nats, &message, &header, sizeof header, body, head.offset);
         status = message.failed || body->failed ? NATS_NO_MEMORY
                  : bounce_to != NULL
                      ? natsConnection_PublishRequest(nats->connection, subject->text, bounce_to->text, message.data,
@@ -54,23 +59,44 @@ static bool add_fragment(bytes *body, const rpc_fragment *head, const bytes *fra
 
 /* ---- Choosing ---- */
 
+/* A caller with another version is told that this node is not ready, so it never sends a call here. */
 static void on_discovery(natsConnection *connection, natsSubscription *unused, natsMsg *message, void *context) {
     (void)unused;
     const rpc_transport *rpc = context;
-    bool stale = natsMsg_GetDataLength(message) > 0, to_all = strstr(natsMsg_GetSubject(message), ".all.") != NULL;
-    uint64_t node = rpc->handlers.is_ready(rpc->handlers.context, stale) ? rpc->nats->node : 0;
-    if (natsMsg_GetReply(message) != NULL && (node != 0 || !to_all))
-        natsConnection_Publish(connection, natsMsg_GetReply(message), &node, sizeof node);
+    bytes data = data_of(message);
+    rpc_discover request;
+    rpc_discovered response = {.version = RPC_VERSION};
+    if (rpc_unpack(&znear__rpc__discover__descriptor, data.data, data.size, &request.base) &&
+        request.version == RPC_VERSION && rpc->handlers.is_ready(rpc->handlers.context, request.stale))
+        response.node = rpc->nats->node;
+    rpc_header header = rpc_pack(&znear__rpc__discovered__descriptor, &response.base);
+    bool to_all = strstr(natsMsg_GetSubject(message), ".all.") != NULL;
+    if (natsMsg_GetReply(message) != NULL && (response.node != 0 || !to_all))
+        natsConnection_Publish(connection, natsMsg_GetReply(message), header.packed, header.size);
     natsMsg_Destroy(message);
 }
 
+/* Asks "any" one node of the shard, or "all" of them. Sets *node to a ready one or to 0, and sets *met_other_version if
+ * the node that responded has another RPC_VERSION.
+ *
+ * Release 1 responds with the 8 raw bytes of its id. They cannot pass for a ready node's response, which takes 11. */
 static natsStatus discover(const nats_client *nats, const char *whom, size_t shard, bool stale, int wait_ms,
-                           uint64_t *node) {
+                           uint64_t *node, bool *met_other_version) {
     natsMsg *message = NULL;
-    bytes rest;
-    natsStatus status = natsConnection_Request(&message, nats->connection,
-                                               cluster_subject(nats, "%s.%zu", whom, shard).text, "s", stale, wait_ms);
-    if (status != NATS_OK || !message_open(message, node, sizeof *node, &rest)) *node = 0;
+    rpc_discover request = {.version = RPC_VERSION, .stale = stale};
+    rpc_header header = rpc_pack(&znear__rpc__discover__descriptor, &request.base);
+    natsStatus status =
+        natsConnection_Request(&message, nats->connection, cluster_subject(nats, "%s.%zu", whom, shard).text,
+                               header.packed, header.size, wait_ms);
+    *node = 0;
+    if (status != NATS_OK) return status;
+    bytes data = data_of(message);
+    rpc_discovered response;
+    if (rpc_unpack(&znear__rpc__discovered__descriptor, data.data, data.size, &response.base) &&
+        response.version == RPC_VERSION)
+        *node = response.node;
+    else
+        *met_other_version = true;
     natsMsg_Destroy(message);
     return status;
 }
@@ -84,10 +110,11 @@ bool rpc_choose_node(rpc_transport *rpc, size_t shard, bool stale, uint64_t *nod
 
     /* Nodes that are changing servers vanish for a moment, so a shard is sought for a while, but only once. */
     natsStatus status;
+    bool met_other_version = false;
     for (int64_t since = choice.failing_since != 0 ? choice.failing_since : steady_us();; pause_briefly()) {
-        status = discover(rpc->nats, "any", shard, stale, QUEUE_WAIT_MS, node);
+        status = discover(rpc->nats, "any", shard, stale, QUEUE_WAIT_MS, node, &met_other_version);
         /* The group's pick may be unready, or cut off without NATS knowing yet. */
-        if (*node == 0) status = discover(rpc->nats, "all", shard, stale, SHARD_WAIT_MS, node);
+        if (*node == 0) status = discover(rpc->nats, "all", shard, stale, SHARD_WAIT_MS, node, &met_other_version);
         choice = (node_choice){*node, steady_us(), *node != 0 ? 0 : since};
         if (*node != 0 || steady_us() - since > SEEK_FOR) break;
     }
@@ -95,6 +122,9 @@ bool rpc_choose_node(rpc_transport *rpc, size_t shard, bool stale, uint64_t *nod
     *shared = choice;
     pthread_mutex_unlock(&rpc->lock);
     if (status == NATS_NO_RESPONDERS) return FAIL(error, UNAVAILABLE, "shard %zu has no live node", shard);
+    if (*node == 0 && met_other_version)
+        return FAIL_FOR_NOW(error, "a node of shard %zu runs a release that znear %s cannot call", shard,
+                            znear_version());
     return *node != 0 || FAIL_FOR_NOW(error, "no node of shard %zu is ready and within reach", shard);
 }
 
@@ -110,7 +140,7 @@ static outbound_state take_response(outbound_call *outbound, natsMsg *message) {
     rpc_fragment head;
     bytes fragment;
     if (natsMsg_IsNoResponders(message)) return OUTBOUND_UNDELIVERED;
-    if (!message_open(message, &head, sizeof head, &fragment)) return OUTBOUND_LOST;
+    if (!open_fragment(message, &head, &fragment)) return OUTBOUND_UNREADABLE;
     outbound->last_heard = steady_us();
     if (head.total == 0) return OUTBOUND_WAITING;
     if (!add_fragment(outbound->response, &head, &fragment)) return OUTBOUND_LOST;
@@ -136,7 +166,7 @@ void rpc_send(rpc_transport *rpc, uint64_t node, const bytes *request, outbound_
     const nats_client *nats = rpc->nats;
     nats_name subject = cluster_subject(nats, "node.%016" PRIx64, node);
     if (outbound == NULL) {
-        send_fragments(nats, &subject, NULL, (rpc_fragment){nats->node}, request);
+        send_fragments(nats, &subject, NULL, (rpc_fragment){.caller = nats->node}, request);
         return;
     }
     pthread_mutex_lock(&rpc->lock);
@@ -146,7 +176,7 @@ void rpc_send(rpc_transport *rpc, uint64_t node, const bytes *request, outbound_
     rpc->outbound_calls = outbound;
     pthread_mutex_unlock(&rpc->lock);
     nats_name bounce_to = response_subject(nats, nats->node, id);
-    bool sent = send_fragments(nats, &subject, &bounce_to, (rpc_fragment){nats->node, id}, request);
+    bool sent = send_fragments(nats, &subject, &bounce_to, (rpc_fragment){.caller = nats->node, .call = id}, request);
     pthread_mutex_lock(&rpc->lock);
     outbound->last_heard = steady_us();
     if (!sent && outbound->state == OUTBOUND_WAITING) outbound->state = OUTBOUND_LOST;
@@ -197,14 +227,18 @@ static void take_fragment(rpc_transport *rpc, const rpc_fragment *head, const by
 }
 
 static void on_request(natsConnection *connection, natsSubscription *unused, natsMsg *message, void *context) {
-    (void)connection;
     (void)unused;
     rpc_transport *rpc = context;
     rpc_fragment head;
     bytes fragment;
-    pthread_mutex_lock(&rpc->lock);
-    if (message_open(message, &head, sizeof head, &fragment)) take_fragment(rpc, &head, &fragment);
-    pthread_mutex_unlock(&rpc->lock);
+    if (open_fragment(message, &head, &fragment)) {
+        pthread_mutex_lock(&rpc->lock);
+        take_fragment(rpc, &head, &fragment);
+        pthread_mutex_unlock(&rpc->lock);
+    } else if (natsMsg_GetReply(message) != NULL) {
+        /* An empty response ends the call as OUTBOUND_UNREADABLE, so the caller need not wait for silence. */
+        natsConnection_Publish(connection, natsMsg_GetReply(message), NULL, 0);
+    }
     natsMsg_Destroy(message);
 }
 
@@ -248,7 +282,8 @@ static bool list_inbound(rpc_transport *rpc, bytes *heads) {
             remove_inbound(link);
             continue;
         }
-        if (each->call != 0) bytes_append(heads, &(rpc_fragment){each->caller, each->call}, sizeof(rpc_fragment));
+        if (each->call != 0)
+            bytes_append(heads, &(rpc_fragment){.caller = each->caller, .call = each->call}, sizeof(rpc_fragment));
         link = &(*link)->next;
     }
     bool open = !rpc->closing;
@@ -262,9 +297,10 @@ static void *send_keepalives(void *context) {
         bytes heads = {0};
         open = list_inbound(rpc, &heads);
         for (size_t i = 0; i < heads.size / sizeof(rpc_fragment); i++) {
-            const rpc_fragment *head = (const rpc_fragment *)heads.data + i;
+            rpc_fragment *head = (rpc_fragment *)heads.data + i;
+            rpc_header header = rpc_pack(&znear__rpc__fragment__descriptor, &head->base);
             natsConnection_Publish(rpc->nats->connection, response_subject(rpc->nats, head->caller, head->call).text,
-                                   head, sizeof *head);
+                                   &header, sizeof header);
         }
         bytes_release(&heads);
         rpc->handlers.tick(rpc->handlers.context);

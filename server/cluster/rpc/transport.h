@@ -13,7 +13,8 @@ typedef enum outbound_state {
     OUTBOUND_WAITING,
     OUTBOUND_ANSWERED,
     OUTBOUND_UNDELIVERED, /* the node certainly did not get it */
-    OUTBOUND_LOST,
+    OUTBOUND_LOST,        /* a fragment went missing, or the node fell silent */
+    OUTBOUND_UNREADABLE,  /* one end could not read what the other sent */
 } outbound_state;
 
 typedef struct outbound_call {

@@ -51,18 +51,18 @@ bool definition_take(bytes *listing, definition_head *head, arena *arena, mutati
 bool catalog_sync_fetch(node *node, shard_call *fanout, shard_set shards, znear_text name, bool stale,
                         deadline deadline, error *error) {
     FOR_EACH_SHARD (shard, shards)
-        bytes_append(shard_call_begin(&fanout[shard], (rpc_request){RPC_LIST_DEFINITIONS, stale}), name.bytes,
-                     name.size);
+        bytes_append(shard_call_begin(&fanout[shard], (rpc_request){.method = RPC(LIST_DEFINITIONS), .stale = stale}),
+                     name.bytes, name.size);
     return fanout_run(node, fanout, shards, deadline, error);
 }
 
 static bool pass_on(node *node, shard_call *fanout, shard_set behind, deadline deadline, error *error) {
     if (!catalog_sync_fetch(node, fanout, only_shard(0), znear_text_of(EVERY_INDEX), false, deadline, error))
         return false;
-    log_entry_head log_entry = {.type = LOG_ENTRY_ADOPT, .version = fanout[0].head.schema_hash};
+    log_entry_head log_entry = {.type = LOG_ENTRY_ADOPT, .version = fanout[0].head.catalog_version};
     FOR_EACH_SHARD (shard, behind)
-        item_append(shard_call_begin(&fanout[shard], (rpc_request){RPC_SUBMIT}), &log_entry, sizeof log_entry,
-                    fanout[0].body.data, fanout[0].body.size);
+        item_append(shard_call_begin(&fanout[shard], (rpc_request){.method = RPC(SUBMIT)}), &log_entry,
+                    sizeof log_entry, fanout[0].body.data, fanout[0].body.size);
     if (fanout_run(node, fanout, behind, deadline, error)) return true;
     if (error->code != CODE(OUTCOME_UNKNOWN)) return false;
     return FAIL_FOR_NOW(error, "a shard did not confirm a change of definitions"); /* It is safe to repeat. */
@@ -75,7 +75,7 @@ bool catalog_sync(node *node, bool force, deadline deadline, error *error) {
                     : FAIL_MEMORY(error);
     shard_set behind = 0;
     for (size_t shard = 1; good && shard < node->options.shards; shard++)
-        if (force || fanout[shard].head.schema_hash < fanout[0].head.schema_hash) behind |= only_shard(shard);
+        if (force || fanout[shard].head.catalog_version < fanout[0].head.catalog_version) behind |= only_shard(shard);
     good = good && (behind == 0 || pass_on(node, fanout, behind, deadline, error));
     fanout_free(node, fanout);
     return good;

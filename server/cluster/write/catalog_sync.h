@@ -8,7 +8,7 @@
 
 #include "cluster/rpc/fanout.h"
 
-/* Appends a listing of this shard's indexes that `name` picks, as for RPC_LIST_DEFINITIONS. */
+/* Appends a listing of this shard's indexes that `name` picks, as for RPC(LIST_DEFINITIONS). */
 bool catalog_sync_list(shard_state *shard_state, znear_text name, bytes *out, uint64_t *version, error *error);
 
 /* Leaves each shard's listing in the body of its errand. */

@@ -85,12 +85,13 @@ static bool submit(node *node, shard_call *fanout, const shard_write *write, con
                    deadline deadline, error *error) {
     log_entry_head log_entry = {0, LOG_ENTRY_DECLARE, write->version, write->creation_version,
                                 count_rows_without_ids(&write->mutation)};
-    result_head result;
+    rpc_result result;
     bytes message;
-    item_append_mutation(shard_call_begin(fanout, (rpc_request){RPC_SUBMIT}), &log_entry, sizeof log_entry, wanted);
+    item_append_mutation(shard_call_begin(fanout, (rpc_request){.method = RPC(SUBMIT)}), &log_entry, sizeof log_entry,
+                         wanted);
     bool answered = fanout_run(node, fanout, only_shard(0), deadline, error);
     if (!answered && error->code != CODE(OUTCOME_UNKNOWN)) return false;
-    if (!answered || !item_take(&fanout->body, &result, sizeof result, &message))
+    if (!answered || !result_take(&fanout->body, &result, &message))
         return FAIL_FOR_NOW(error, "shard 0 did not confirm the write's fields or ids"); /* No row has gone yet. */
     *first_id = result.first_id;
     if (result.code == RESULT_DONE) return true;

@@ -66,7 +66,7 @@ static void set_row_statuses(const shard_write *write, size_t shard, bytes fates
             write->job->outcome.fates[row] = taken < fates.size ? fates.data[taken++] : fate;
 }
 
-static void take_result(shard_write *write, size_t shard, const result_head *head, bytes payload) {
+static void take_result(shard_write *write, size_t shard, const rpc_result *head, bytes payload) {
     znear_outcome *outcome = &write->job->outcome;
     if (head->code == RESULT_OUTDATED) return;
     if (head->code == RESULT_DONE) {
@@ -90,10 +90,10 @@ static void take_results(write_group *self, size_t shard) {
     static const error garbled = {CODE(OUTCOME_UNKNOWN), "a shard's answer to the write cannot be read"};
     shard_call *shard_call = &self->fanout[shard];
     for (shard_write *write = self->writes; write != self->end; write++) {
-        result_head head;
+        rpc_result head;
         bytes payload;
         if (!(write->pending & only_shard(shard))) continue;
-        if (!shard_call->failed && item_take(&shard_call->body, &head, sizeof head, &payload))
+        if (!shard_call->failed && result_take(&shard_call->body, &head, &payload))
             take_result(write, shard, &head, payload);
         else
             fail_in(write, only_shard(shard), shard_call->failed ? &shard_call->error : &garbled);
@@ -103,7 +103,7 @@ static void take_results(write_group *self, size_t shard) {
 static void send_pending(write_group *self, deadline deadline) {
     shard_set pending = all_pending(self);
     FOR_EACH_SHARD (shard, pending) {
-        bytes *entries = shard_call_begin(&self->fanout[shard], (rpc_request){RPC_SUBMIT});
+        bytes *entries = shard_call_begin(&self->fanout[shard], (rpc_request){.method = RPC(SUBMIT)});
         for (const shard_write *write = self->writes; write != self->end; write++)
             if (write->pending & only_shard(shard)) add_log_entry(self, write, shard, entries);
     }
