@@ -59,7 +59,7 @@ static bool is_told_to_stop(void) {
     return sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT);
 }
 
-/* The parts of a cluster start in any order. */
+/* Retries for up to `duration`, since NATS and the other nodes may start later than this one. */
 static bool keep_trying(node *self, bool (*attempt)(node *, error *), int64_t duration, error *error) {
     int64_t start = steady_us(), logged_at = start;
     while (!attempt(self, error)) {
@@ -101,7 +101,8 @@ static bool start(node *self, error *error) {
         return false;
     if (options->backup != NULL)
         return keep_trying(self, reach_every_shard, AWAIT_NATS, error) && cluster_restore(self, options->backup, error);
-    keep_trying(self, has_caught_up, AWAIT_CATCHING_UP, error); /* After that it listens, and says it is not ready. */
+    keep_trying(self, has_caught_up, AWAIT_CATCHING_UP,
+                error); /* If it has not caught up by then, the node listens anyway and reports that it is not ready. */
     return true;
 }
 

@@ -1,12 +1,11 @@
 /* A database whose log is in NATS JetStream, and whose points are spread over shards. docs/cluster.md has the design.
  *
- *     bus, streams      the connection to NATS, and the streams of the cluster
- *     orders, ledger    what a shard's log holds, and the state that follows from it
- *     follower, sender  reading and writing the log of this node's shard; archive keeps its snapshots
- *     peers, desk       calls between nodes, and this node's answers about its shard
- *     errands           the same call to several shards; definitions keeps their catalogs alike
- *     router, split     clients' writes
- *     gather, merge     clients' reads; confluence and backup are their streams */
+ *     nats/     the connection to NATS, and the cluster's JetStream streams
+ *     log/      this node's replica of its shard: writing, reading and applying the log, and snapshots
+ *     rpc/      calls between nodes, and the service that answers them for this node's shard
+ *     write/    routing clients' writes to their shards, and keeping the shards' catalogs alike
+ *     read/     routing clients' reads, and merging the shards' replies
+ *     backup/   making one backup of all shards, and restoring one */
 #pragma once
 
 #include "write/database.h"

@@ -27,7 +27,7 @@ static inline shard_set all_shards(const node *node) {
     return UINT64_MAX >> (64 - node->options.shards);
 }
 
-/* In rising order. */
+/* Runs the next statement for each shard in the set, in rising order. */
 #define FOR_EACH_SHARD(shard, set)                                                                                     \
     for (size_t rest_of_##shard = (set), shard;                                                                        \
          rest_of_##shard != 0 && ((shard) = (size_t)__builtin_ctzll(rest_of_##shard), true);                           \

@@ -1,4 +1,4 @@
-/* Waiting, as the threads of the cluster do it. Times are by steady_us(). */
+/* Threads, timed waits and deadlines for the cluster. Times are by steady_us(). */
 #pragma once
 
 #include <pthread.h>
@@ -10,7 +10,8 @@
 #define MILLISECONDS(count) (INT64_C(1000) * (count))
 #define SECONDS(count) (INT64_C(1000000) * (count))
 
-/* For waits that something without a signal may end, such as a flag or the clock. */
+/* Waits for a signal or 50 ms. For loops that also watch something that sends no signal, such as a flag or the clock.
+ */
 static inline void wait_briefly(pthread_cond_t *condition, pthread_mutex_t *lock) {
     cond_wait_until(condition, lock, steady_us() + MILLISECONDS(50));
 }
@@ -46,12 +47,13 @@ static inline void thread_join(thread *thread) {
     thread->running = false;
 }
 
-/* How long someone will wait for an answer. */
+/* When to stop waiting: at a time, or earlier if the caller sets *abandoned. */
 typedef struct deadline {
     int64_t at; /* by steady_us() */
     const atomic_bool *abandoned;
 } deadline;
 
+/* False, with a TIMEOUT error, once the deadline has passed. */
 static inline bool deadline_check(deadline deadline, error *error) {
     return (steady_us() <= deadline.at && !*deadline.abandoned) || FAIL_TIMEOUT(error);
 }
@@ -62,4 +64,4 @@ static inline bool mark_not_ready(error *error) {
     return false;
 }
 
-#define FAIL_FOR_NOW(error, ...) (set_error(error, CODE(UNAVAILABLE), __VA_ARGS__), mark_not_ready(error))
+#define FAIL_FOR_NOW(error, ...) (FAIL(error, UNAVAILABLE, __VA_ARGS__) || mark_not_ready(error))

@@ -1,5 +1,5 @@
-/* One backup from the shards' own: all of shard 0's, which has every definition, and then the others' points. It is
- * an ordinary backup, with no trace of the shards. */
+/* Streams one backup made of the shards' own: all of shard 0's, which has every definition, and then the others'
+ * points. It is an ordinary backup, with no trace of the shards. */
 #include "cluster/read/shard_cursors.h"
 #include "cluster/write/catalog_sync.h"
 #include "disk/format.h"
@@ -7,8 +7,8 @@
 typedef struct backup {
     shard_cursors cursors;
     shard_call *listings; /* of each shard's indexes, for their id counters */
-    size_t shard;         /* whose pieces are being passed on */
-    bool spent;           /* its latest piece has been */
+    size_t shard;         /* the shard whose pieces are being forwarded */
+    bool spent;           /* that shard's latest piece has been forwarded, so the next must be fetched */
     uint64_t offset, sections;
 } backup;
 
@@ -18,7 +18,8 @@ static void backup_free(stream_source *source) {
     shard_cursors_free(source);
 }
 
-/* Indexes come in order of name, in the backup and in the listings. */
+/* Raises the index's id counter to the highest in any shard. Indexes come in order of name, in the backup and in the
+ * listings. */
 static void raise_counter(backup *self, mutation *created, arena *arena) {
     FOR_EACH_SHARD (shard, all_shards(self->cursors.node)) {
         definition_head head;
@@ -47,7 +48,7 @@ static bool pass_section(backup *self, const section_head *head, const uint8_t *
 /* A piece holds whole sections, each with one mutation; the first piece has the file's header before them. */
 static bool pass_piece(backup *self, ProtobufCBinaryData piece, bool first, arena *arena, bytes *out) {
     arena_reset(arena, SIZE_MAX);
-    const uint8_t *data = arena_copy(arena, piece.data, piece.len); /* for its alignment */
+    const uint8_t *data = arena_copy(arena, piece.data, piece.len); /* The copy is aligned, as decoding needs. */
     if (data == NULL) return false;
     size_t at = first ? sizeof(file_header) : 0;
     if (first && self->shard == 0) bytes_append(out, data, at);

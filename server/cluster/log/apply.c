@@ -3,7 +3,7 @@
 
 typedef struct apply_context {
     shard_state *shard_state;
-    uint32_t format; /* of its message */
+    uint32_t format; /* of the log message that held the entry */
     log_entry_head head;
     bytes payload;
     mutation mutation;
@@ -74,7 +74,7 @@ static bool change_definition(apply_context *context) {
     return done;
 }
 
-/* The entry that the order was made for, or NULL. */
+/* The index that the log entry was made for. NULL, with a result code, if it is gone or has yet to be adopted. */
 static const entry *find_target(apply_context *context) {
     const entry *found = catalog_find(context->shard_state->catalog, context->mutation.index);
     if (context->shard_state->progress.version < context->head.version)
@@ -102,7 +102,7 @@ static bool declare(apply_context *context) {
     return done;
 }
 
-/* Drops the entries from *position on that precede `name`, or all of them if it is empty. */
+/* Drops the indexes from `position` on whose names precede `name`, or all of them if that is empty. */
 static void drop_unlisted(apply_context *context, size_t position, znear_text name) {
     catalog *catalog = context->shard_state->catalog;
     while (position < catalog->count && (name.size == 0 || compare_names(catalog->entries[position]->name, name) < 0))

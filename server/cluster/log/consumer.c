@@ -1,5 +1,5 @@
-/* Reads a shard's log in order into its ledger. NATS may skip or repeat messages as servers fail, and silently starts
- * later when asked for one that is trimmed, so every sequence is checked here. */
+/* Reads a shard's log in order, and applies it to the shard's state. NATS may skip or repeat messages as servers fail,
+ * and silently starts later when asked for one that is trimmed, so every sequence is checked here. */
 #include <inttypes.h>
 
 #include "cluster/log/replica.h"
@@ -10,7 +10,11 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { POLL_MS = 100, CLOCK_SLACK_MS = 5000, COST_OF_MESSAGE = 128 }; /* the last in bytes, beside its data */
+enum {
+    POLL_MS = 100,
+    CLOCK_SLACK_MS = 5000,
+    COST_OF_MESSAGE = 128
+}; /* COST_OF_MESSAGE is the bytes that a message takes beside its data. */
 
 static const int64_t SILENCE = MILLISECONDS(1500); /* three of the node's own heartbeats */
 
@@ -46,7 +50,7 @@ static bool load_snapshot_if_behind(log_consumer *self, error *error) {
            FAIL_FOR_NOW(error, "the log starts at message %" PRIu64 ", and no snapshot reaches that far", first);
 }
 
-/* From the latest message applied, to see that the log still has the same one there. */
+/* Subscribes from the latest message applied, not the next, to check that the log still has the same one there. */
 static bool subscribe(log_consumer *self, error *error) {
     const nats_client *nats = self->replica->nats;
     if (!load_snapshot_if_behind(self, error)) return false;
@@ -87,7 +91,10 @@ static void finish_batch(log_consumer *self, const piece_head *head) {
     if (self->results.failed) bytes_release(&self->results);
     if (!head->claims_snapshot) return;
     if (own && replica_wants_snapshot(replica)) snapshot_store_start_saving(&replica->snapshots, self->shard_state);
-    if (!own) replica->snapshots.latest_bytes = replica->log_bytes; /* Its maker waited for so much; so must we. */
+    if (!own)
+        replica->snapshots.latest_bytes =
+            replica
+                ->log_bytes; /* Another node takes this snapshot, so use the log's growth as an estimate of its size. */
     replica->log_bytes = 0;
 }
 
@@ -103,7 +110,8 @@ static bool apply_message(log_consumer *self, const natsMsg *message, uint64_t c
         return FAIL(error, UNAVAILABLE,
                     "this node's clock is %" PRId64 " s ahead of NATS's; set both right and restart it",
                     lead_ms / 1000);
-    head.time = MIN(head.time, stored_ms + CLOCK_SLACK_MS); /* Or one fast clock would expire points for all. */
+    head.time = MIN(head.time,
+                    stored_ms + CLOCK_SLACK_MS); /* Otherwise one node with a fast clock would expire points on all. */
     if (!shard_state_take(self->shard_state, &head, &piece, &finished, &self->results, error)) return false;
     self->shard_state->progress.checksum = checksum;
     self->shard_state->progress.position++;
@@ -111,7 +119,7 @@ static bool apply_message(log_consumer *self, const natsMsg *message, uint64_t c
     self->met_gap = false;
     if (finished) finish_batch(self, &head);
     self->replica->position =
-        self->shard_state->progress.position; /* Last, or the sender would think its batch was passed. */
+        self->shard_state->progress.position; /* Set last, or the producer would think that its batch was skipped. */
     return true;
 }
 
@@ -119,7 +127,8 @@ static void take_message(log_consumer *self, natsMsg *message) {
     const log_progress *progress = &self->shard_state->progress;
     jsMsgMetaData *about = NULL;
     error error;
-    if (natsMsg_GetMetaData(&about, message) != NATS_OK) return; /* If it was one of the log's, a gap will show. */
+    if (natsMsg_GetMetaData(&about, message) != NATS_OK)
+        return; /* If that was a message of the log, the next one shows a gap. */
     uint64_t sequence = about->Sequence.Stream;
     int64_t stored_ms = about->Timestamp / 1000000;
     uint64_t checksum = XXH3_64bits(natsMsg_GetData(message), (size_t)natsMsg_GetDataLength(message));

@@ -1,6 +1,9 @@
 #include "cluster/log/entry.h"
 
+#include <assert.h>
+
 void item_append(bytes *run, void *head, size_t head_size, const void *payload, size_t size) {
+    assert(head_size % 8 == 0);
     memcpy(head, &(uint32_t){(uint32_t)size}, sizeof(uint32_t));
     bytes_append(run, head, head_size);
     bytes_append(run, payload, size);

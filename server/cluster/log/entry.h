@@ -1,5 +1,7 @@
-/* Orders, which a shard's log holds; the results of applying them; and listings of index definitions.
- * Each is a head and then a payload, padded to 8 bytes, and each is kept in a run of its like. */
+/* The entries of a shard's log, the results of applying them, and listings of index definitions.
+ *
+ * Each is an item: a head and then a payload, padded to 8 bytes. A run is a buffer of items of one kind. Entries and
+ * listings are stored, so their layout is fixed; see docs/storage.md. */
 #pragma once
 
 #include "catalog/mutation.h"
@@ -10,25 +12,28 @@ typedef enum log_entry_type {
     LOG_ENTRY_PART,         /* this shard's rows of a write, checked against the catalog as of `version` */
     LOG_ENTRY_DECLARE,      /* for shard 0: a create mutation with fields to add, and a floor for `rows` new ids */
     LOG_ENTRY_ADOPT,        /* for the others: a listing of shard 0's catalog as of `version` */
-    LOG_ENTRY_NO_ROOM,      /* in place of one that the node did not admit */
-    LOG_ENTRY_TRIAL,        /* as LOG_ENTRY_PART, but it is taken back and gives only its result */
+    LOG_ENTRY_NO_ROOM,      /* replaces an entry that was refused for lack of memory; its payload is the message */
+    LOG_ENTRY_TRIAL,        /* as LOG_ENTRY_PART, but it is rolled back and gives only its result */
 } log_entry_type;
 
 typedef struct log_entry_head {
     uint32_t size, type;
     uint64_t version;          /* of the catalog: it counts shard 0's changes to definitions */
     uint64_t creation_version; /* the version that created the index, which tells it from others that had its name */
-    uint64_t rows, growth;
+    uint64_t rows;
+    uint64_t growth; /* the bytes of memory that applying it may take */
 } log_entry_head;
 
-/* Beside the protocol's codes. */
+_Static_assert(sizeof(log_entry_head) == 40, "this layout is stored");
+
+/* Codes that a result may have beside the error codes of znear.proto. */
 enum {
     RESULT_DONE = 0,
-    RESULT_OUTDATED = 1000, /* the shard has yet to adopt the order's version */
-    RESULT_DROPPED,         /* the index that the order was made for is gone */
+    RESULT_OUTDATED = 1000, /* the shard has yet to adopt the entry's catalog version */
+    RESULT_DROPPED,         /* the index that the entry was made for is gone */
 };
 
-/* The payload is a create mutation. */
+/* One index in a listing. The payload is a create mutation. */
 typedef struct definition_head {
     uint32_t size, unused;
     uint64_t creation_version;

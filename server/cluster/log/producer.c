@@ -1,4 +1,5 @@
 /* Appends to the shard's log with group commit: submissions queue up, and one thread sends them a batch at a time. */
+#include <assert.h>
 #include <inttypes.h>
 
 #include "cluster/log/replica.h"
@@ -110,8 +111,9 @@ static bool send_pieces(replica *replica, log_batch *batch) {
     return true;
 }
 
-/* Under the lock, as are the next three. The follower may pass the batch without applying it, by loading a snapshot.
- * If no write depends on it, a follower that is making headway is waited for however long it takes. */
+/* Waits until the consumer has applied the batch, or has skipped it by loading a snapshot. If no write depends on the
+ * batch, it waits for as long as the consumer makes progress. The caller holds replica->lock, here and in the next
+ * three functions. */
 static void await_return(replica *replica, const log_batch *batch) {
     uint64_t position = replica->position;
     int64_t since = steady_us();
@@ -126,6 +128,7 @@ static void await_return(replica *replica, const log_batch *batch) {
 }
 
 static void take_batch(replica *replica, log_batch *batch) {
+    assert(*replica->last == NULL);
     submission **link = &replica->first;
     for (; *link != NULL && batch->entries.size < BATCH_BYTES; link = &(*link)->next)
         bytes_append(&batch->entries, (*link)->entries.data, (*link)->entries.size);

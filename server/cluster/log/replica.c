@@ -54,7 +54,7 @@ bool replica_wants_snapshot(const replica *replica) {
            !replica->snapshots.saving;
 }
 
-/* ---- Life ---- */
+/* ---- Starting and stopping ---- */
 
 bool replica_start(replica *replica, const nats_client *nats, database *database, error *error) {
     replica->nats = nats;

@@ -1,4 +1,4 @@
-/* This node's copy of its shard: one thread follows the log, and another sends batches to it.
+/* This node's copy of its shard: the consumer thread applies the log, and the producer thread appends batches to it.
  *
  * A node learns that it is up to date in one way only: a batch that it began to send at some moment comes back through
  * the log. It then has every write acknowledged before that moment. An empty batch serves a read, all the reads that
@@ -15,21 +15,21 @@ typedef struct replica {
     const nats_client *nats;
     database *database;
     atomic_bool closing;
-    shard_state shard_state; /* the follower's */
+    shard_state shard_state; /* only the consumer thread changes it */
     snapshot_store snapshots;
     thread consumer, producer;
     _Atomic uint64_t position;  /* of the latest message applied */
-    _Atomic uint64_t log_bytes; /* since a snapshot was last claimed */
+    _Atomic uint64_t log_bytes; /* logged since a node last claimed a snapshot */
     _Atomic int64_t current_at; /* it has every write acknowledged before this; by steady_us(), and 0 at first */
     atomic_bool halted;         /* the log is not the one its data came from, and it will follow no further */
 
-    pthread_mutex_t lock; /* for the rest */
+    pthread_mutex_t lock; /* guards the members below */
     pthread_cond_t wanted, returned, finished;
-    error unready_reason; /* the latest reason not to be ready */
+    error unready_reason; /* the latest reason why the replica is not ready */
     submission *first, **last;
     int64_t wanted_at;       /* the latest moment that a reader waits to be current at */
-    uint64_t returned_batch; /* the latest of its own that was applied, and ... */
-    bytes results;           /* ... what came of it */
+    uint64_t returned_batch; /* the number of this node's latest batch that was applied */
+    bytes results;           /* of that batch */
 } replica;
 
 /* Call replica_stop() whatever this returns. */
@@ -42,11 +42,11 @@ bool replica_is_ready(replica *replica, bool stale, error *error);
 /* Waits until it has every write acknowledged before `moment`. */
 bool replica_catch_up(replica *replica, int64_t moment, deadline deadline, error *error);
 
-/* Logs a run of orders together, waits until they are applied here, and appends their results. The error is
+/* Logs a run of entries together, waits until they are applied here, and appends their results. The error is
  * OUTCOME_UNKNOWN unless they are certainly not in the log. */
 bool replica_submit(replica *replica, bytes entries, bytes *results, error *error);
 
-/* ---- Between its two threads ---- */
+/* ---- For consumer.c and producer.c ---- */
 
 /* The main functions of the consumer thread and the producer thread. */
 void *replica_consume(void *replica);

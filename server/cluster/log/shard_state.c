@@ -1,5 +1,7 @@
 #include "cluster/log/shard_state.h"
 
+#include <assert.h>
+
 #include "cluster/log/apply.h"
 
 enum { UNFINISHED_MS = 120000 };
@@ -15,11 +17,12 @@ void shard_state_destroy(shard_state *shard_state) {
 }
 
 static void close_batch(shard_state *shard_state, size_t slot) {
+    assert(slot < shard_state->progress.sender_count);
     shard_state->senders[slot].closed = true;
     bytes_release(&shard_state->unfinished[slot]);
 }
 
-/* A new sender takes the place of the one that has been silent longest. */
+/* Returns the sender's slot. If all are taken, a new sender replaces the one that has been silent longest. */
 static size_t find_sender(shard_state *shard_state, uint64_t id) {
     size_t found = MAX_SENDERS, oldest = 0;
     for (size_t slot = 0; slot < shard_state->progress.sender_count; slot++) {
@@ -70,7 +73,7 @@ bool shard_state_take(shard_state *shard_state, const piece_head *head, const by
     return *finished;
 }
 
-/* ---- Snapshots: the mark, each sender with its unfinished batch, and each entry's birth ---- */
+/* ---- Snapshots: the progress, each sender with its unfinished batch, and each index's creation version ---- */
 
 typedef struct saved_sender {
     uint32_t size, unused;

@@ -1,9 +1,9 @@
-/* The state of a shard, as a function of its log and of nothing else.
+/* The replicated state machine: a shard's state, as a function of its log and of nothing else.
  *
- * A message is a piece of a batch of orders. A sender numbers its batches and sends one at a time, so a piece that is
- * repeated, or that arrives after its sender has moved on, is known by its number and offset and ignored. A batch is
- * applied at its last piece, at the latest time that any message has carried. A lack of memory is waited out, since a
- * refusal would be this replica's alone. */
+ * A message of the log is a piece of a batch of entries. A sender numbers its batches and sends one at a time, so a
+ * piece that is repeated, or that arrives after its sender has moved on, is known by its number and offset and ignored.
+ * A batch is applied at its last piece, at the latest time that any message has carried. A replica that runs out of
+ * memory waits for more, since refusing an entry would make it differ from the others. */
 #pragma once
 
 #include "catalog/catalog.h"
@@ -19,7 +19,7 @@ static inline bool log_format_is_known(uint64_t format) {
 
 typedef struct piece_head {
     uint32_t format;
-    uint32_t claims_snapshot; /* its sender will take one after this batch, so no other need */
+    uint32_t claims_snapshot; /* its sender will take a snapshot after this batch, so no other node needs to */
     uint64_t sender, batch;
     int64_t time;
     uint64_t offset, total;
@@ -32,18 +32,21 @@ typedef struct sender_progress {
 } sender_progress;
 
 typedef struct log_progress {
-    uint64_t position; /* the sequence of the latest message, and ... */
-    uint64_t checksum; /* ... its checksum */
+    uint64_t position; /* the sequence of the latest message applied */
+    uint64_t checksum; /* of that message */
     int64_t time;
-    uint64_t version;
+    uint64_t version; /* of the catalog */
     uint64_t sender_count;
 } log_progress;
+
+_Static_assert(sizeof(piece_head) == 48 && sizeof(sender_progress) == 32 && sizeof(log_progress) == 40,
+               "these layouts are stored");
 
 typedef struct shard_state {
     catalog *catalog;
     const atomic_bool *closing;
-    pthread_mutex_t
-        schema_lock; /* held while mark.version and the definitions change, and by who needs them to match */
+    /* Held to change progress.version and the definitions, or to read them as a matching pair. */
+    pthread_mutex_t schema_lock;
     log_progress progress;
     sender_progress senders[MAX_SENDERS];
     bytes unfinished[MAX_SENDERS];
@@ -53,13 +56,14 @@ typedef struct shard_state {
 void shard_state_init(shard_state *shard_state, catalog *catalog, const atomic_bool *closing);
 void shard_state_destroy(shard_state *shard_state);
 
-/* Takes in the next message. Sets *finished if it ended a batch, which is then applied, with a result
- * for each order in `results`. False if the log is beyond this release, or if the node closed while it waited. */
+/* Takes in the next message. Sets *finished if it ended a batch, which is then applied, with a result for each entry in
+ * `results`. False if this release cannot read the log, or if the node closed while it waited for memory. */
 bool shard_state_take(shard_state *shard_state, const piece_head *head, const bytes *piece, bool *finished,
                       bytes *results, error *error);
 
-/* Appends what a dump of the catalog lacks. */
+/* Appends the part of the state that a dump of the catalog lacks. */
 void shard_state_save(const shard_state *shard_state, bytes *out);
 
-/* Takes on a saved state, and exchanges its catalog's entries for those loaded from the dump that went with it. */
+/* Replaces the state with a saved one, and swaps the catalog's entries with `loaded`, which came from the same
+ * snapshot. */
 bool shard_state_load(shard_state *shard_state, bytes saved, catalog *loaded, error *error);

@@ -11,9 +11,9 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { STORE_WAIT_MS = 5000, STORE_RETRY_US = 20000000 }; /* The latter outlasts an election. */
+enum { STORE_WAIT_MS = 5000, STORE_RETRY_US = 20000000 }; /* The retries outlast an election in NATS. */
 
-/* The snapshot is the ledger's state and then a dump. */
+/* Describes a stored snapshot, whose bytes are what shard_state_save() wrote and then a dump of the catalog. */
 typedef struct manifest {
     uint64_t format, id;
     uint64_t position;    /* in the log */
@@ -108,7 +108,7 @@ static bool save(snapshot_store *snapshots, error *error) {
     histogram_add(&disk_counters.snapshots, steady_us() - start, 1);
     disk_counters.snapshot_bytes = made.total_bytes;
     disk_counters.snapshot_time_ms = (uint64_t)wall_ms();
-    /* The log keeps its stretch since the snapshot before, so that a node a little behind need not load this one. */
+    /* Trim the log only up to the previous snapshot, so that a node a little behind need not load this one. */
     if (!jetstream_trim(nats, JETSTREAM_SNAPSHOTS, made.first_piece, snapshots->closing, error) ||
         !jetstream_trim(nats, JETSTREAM_LOG, before.position, snapshots->closing, error))
         return false;
@@ -125,7 +125,7 @@ static void end_saving(snapshot_store *snapshots) {
 static void *save_in_background(void *context) {
     snapshot_store *snapshots = context;
     error error;
-    setpriority(PRIO_PROCESS, (id_t)gettid(), 10); /* Linux gives each thread its own. */
+    setpriority(PRIO_PROCESS, (id_t)gettid(), 10); /* On Linux this lowers the priority of this thread alone. */
     if (!save(snapshots, &error) && !*snapshots->closing) {
         count_up(&disk_counters.snapshot_failures, 1);
         log_at(LEVEL_ERROR, "a snapshot failed, so the log is kept: %s", error.message);
@@ -151,12 +151,12 @@ void snapshot_store_finish(snapshot_store *snapshots) {
 
 /* ---- Loading ---- */
 
-/* The snapshot as a folder with one file, the dump, that can be read only forwards. */
+/* The snapshot as a VFS with one file, the dump, that can be read only forwards. */
 typedef struct snapshot_download {
     vfs vfs;
     snapshot_store *snapshots;
     manifest manifest;
-    uint64_t next_piece, end; /* sequences */
+    uint64_t next_piece, end; /* sequences in the stream of snapshots */
     bytes window;
     uint64_t window_offset;
 } snapshot_download;

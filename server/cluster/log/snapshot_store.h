@@ -8,7 +8,7 @@
 #include "cluster/nats/connection.h"
 #include "disk/dump.h"
 
-/* Starts as {.bus, .closing}. */
+/* Starts as {.nats, .closing}. */
 typedef struct snapshot_store {
     const nats_client *nats;
     const atomic_bool *closing;
@@ -20,10 +20,11 @@ typedef struct snapshot_store {
     dump *dump;
 } snapshot_store;
 
-/* Stores the ledger as it stands, in the background, and then trims the log. Does nothing if that is under way. */
+/* Stores the shard's state as it stands, in the background, and then trims the log. Does nothing if a save is under
+ * way. */
 void snapshot_store_start_saving(snapshot_store *snapshots, const shard_state *shard_state);
 
 void snapshot_store_finish(snapshot_store *snapshots);
 
-/* Replaces the ledger's state with the latest snapshot's, if there is one that is newer. */
+/* Replaces the shard's state with the latest snapshot's, if there is one that is newer. */
 bool snapshot_store_load_newer(snapshot_store *snapshots, shard_state *shard_state, error *error);

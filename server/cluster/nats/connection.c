@@ -1,5 +1,6 @@
 #include "cluster/nats/connection.h"
 
+#include <assert.h>
 #include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
@@ -41,6 +42,7 @@ nats_name cluster_subject(const nats_client *nats, const char *format, ...) {
 
 size_t message_fill(const nats_client *nats, bytes *message, const void *head, size_t head_size, const bytes *body,
                     size_t offset) {
+    assert(offset <= body->size);
     size_t size = MIN(body->size - offset, nats->piece_bytes);
     message->size = 0;
     bytes_append(message, head, head_size);
@@ -58,7 +60,8 @@ bool message_open(const natsMsg *message, void *head, size_t head_size, bytes *r
 
 /* ---- Looking at the servers ---- */
 
-/* A server greets in the clear, even if TLS follows; the library keeps the version to itself. 0 if none is heard. */
+/* Reads the server's version from its INFO line, which is in the clear even if TLS follows. The library does not expose
+ * it. Returns 0 if the server sends none. */
 static long ask_version(const struct addrinfo *server) {
     static const char key[] = "\"version\":\"";
     char info[2048] = "";
@@ -82,7 +85,7 @@ static long ask_version(const struct addrinfo *server) {
 typedef struct server_list {
     char urls[MAX_URLS][320];
     int count;
-    long oldest; /* version; 0 if no server answered */
+    long oldest; /* the oldest version among them; 0 if no server answered */
 } server_list;
 
 static bool check_exposure(const cluster_options *options, const address *server, error *error) {
@@ -177,7 +180,8 @@ static void note_return(natsConnection *connection, void *unused) {
     log_info("connected to NATS again");
 }
 
-/* Every loss shows as silence or as a gap, and is dealt with there. Without this the library would print it. */
+/* Stops the library from printing asynchronous errors. A lost message is handled where it shows, as a timeout or a gap.
+ */
 static void ignore_error(natsConnection *connection, natsSubscription *subscription, natsStatus status, void *unused) {
     (void)connection;
     (void)subscription;
@@ -188,7 +192,8 @@ static void ignore_error(natsConnection *connection, natsSubscription *subscript
 static natsStatus set_behaviour(natsOptions *settings, const server_list *servers) {
     const char *urls[MAX_URLS];
     for (int i = 0; i < servers->count; i++) urls[i] = servers->urls[i];
-    natsOptions_SetIgnoreDiscoveredServers(settings, true); /* Only those given were checked. */
+    natsOptions_SetIgnoreDiscoveredServers(
+        settings, true); /* Only the servers in --cluster were checked for version and exposure. */
     natsOptions_SetSendAsap(settings, true);
     natsOptions_SetTimeout(settings, WAIT_MS);
     natsOptions_SetWriteDeadline(settings, 5 * WAIT_MS);
@@ -197,7 +202,9 @@ static natsStatus set_behaviour(natsOptions *settings, const server_list *server
     natsOptions_SetMaxReconnect(settings, -1);
     natsOptions_SetReconnectWait(settings, 200);
     natsOptions_SetReconnectJitter(settings, 100, 100);
-    natsOptions_SetReconnectBufSize(settings, 1); /* Better an error now than a delivery that no one expects. */
+    natsOptions_SetReconnectBufSize(
+        settings,
+        1); /* Buffer nothing while disconnected: a message must fail now, not arrive after its sender gave up. */
     natsOptions_SetFailRequestsOnDisconnect(settings, true);
     natsOptions_SetDisconnectedCB(settings, note_loss, NULL);
     natsOptions_SetReconnectedCB(settings, note_return, NULL);

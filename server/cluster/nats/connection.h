@@ -6,6 +6,7 @@
 #include "cluster/cluster.h"
 #include "cluster/threads.h"
 
+/* A subject, or the name or description of a stream. */
 typedef struct nats_name {
     char text[160];
 } nats_name;
@@ -16,11 +17,11 @@ typedef struct nats_client {
     natsConnection *connection;
     jsCtx *jetstream;
     size_t piece_bytes; /* what one message carries beside its head; a multiple of 8 */
-    uint64_t node;      /* this process, drawn at random */
-    uint64_t cluster;   /* drawn by the node that made the streams; jetstream_open() sets it */
+    uint64_t node;      /* the id of this process, drawn at random */
+    uint64_t cluster;   /* the cluster's id, drawn by the node that made the streams; jetstream_open() sets it */
 } nats_client;
 
-/* One attempt; the error has `not_ready` if another may do better. Call nats_client_close() whatever this returns. */
+/* Tries once. The error has `not_ready` if a retry may succeed. Call nats_client_close() whatever this returns. */
 bool nats_client_connect(nats_client *nats, const cluster_options *options, error *error);
 
 /* Once this returns, no callback runs. Every subscription must have been destroyed. */

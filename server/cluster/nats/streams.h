@@ -1,7 +1,7 @@
-/* The streams of a cluster: for each shard, its log and its snapshots.
+/* The JetStream streams of a cluster: for each shard, its log and its snapshots.
  *
- * The description of each names the cluster's number and its count of shards. Streams are made only while the first
- * shard's log is empty, so one that goes missing later is never replaced by an empty one. */
+ * The description of each names the cluster's id and its count of shards. Streams are made only while the first shard's
+ * log is empty, so one that goes missing later is never replaced by an empty one. */
 #pragma once
 
 #include "cluster/nats/connection.h"
@@ -10,8 +10,8 @@ typedef enum jetstream_role { JETSTREAM_LOG, JETSTREAM_SNAPSHOTS } jetstream_rol
 
 nats_name jetstream_name(const nats_client *nats, jetstream_role role, size_t shard);
 
-/* Finds or makes every stream, and sets bus->cluster. If that is set already, the streams must be that cluster's.
- * The error has `not_ready` if another attempt may do better. */
+/* Finds or makes every stream, and sets nats->cluster. If that is set already, the streams must be that cluster's. The
+ * error has `not_ready` if a retry may succeed. */
 bool jetstream_open(nats_client *nats, error *error);
 
 /* The first sequence still in the log of this node's shard. The error is INVALID if another stream has its name. */

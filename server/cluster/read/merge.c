@@ -1,5 +1,6 @@
 #include "cluster/read/merge.h"
 
+#include <assert.h>
 #include <math.h>
 
 typedef struct row_ref {
@@ -17,6 +18,7 @@ page page_of(const Znear__Reply *reply) {
 }
 
 static void advance(page *page, size_t rows) {
+    assert(rows <= page->left);
     page->row += rows;
     page->left -= rows;
     skip_empty_slots(page);
@@ -34,7 +36,7 @@ static bool precedes(const page *a, const page *b) {
     return compare_names(text_of_binary(x->text_ids[a->row]), text_of_binary(y->text_ids[b->row])) < 0;
 }
 
-/* ---- What the answers promise ---- */
+/* ---- Guarantees and statistics ---- */
 
 /* The whole is as good as its weakest part, except that budgets add up. */
 static void merge_reports(merger *self) {
@@ -143,7 +145,8 @@ static bool collect_rows(merger *self, const row_ref *picks, size_t count) {
         if (model->points != NULL) results->points = collect_points(row_picks);
         for (size_t i = 0; i < results->column_count; i++) collect_column(row_picks, i, &columns[i]);
     } else if (self->pages[0].rows->points != NULL) {
-        results->points = &results->bound; /* Any address says that they were asked for. */
+        results->points =
+            &results->bound; /* There are no rows, but a pointer that is not NULL says that points were asked for. */
     }
     return !self->arena->failed || FAIL_MEMORY(self->error);
 }
@@ -162,7 +165,8 @@ static bool make_room(merger *self, size_t queries, row_ref **picks, uint32_t **
     return true;
 }
 
-/* NULL if there is none, or if it is not known yet. */
+/* The page with the next row in order. NULL if all are spent, or if a spent page's shard has more rows that may come
+ * first. */
 static page *next_page(const merger *self) {
     page *best = NULL;
     for (page *each = self->pages; each != self->pages + self->count; each++) {

@@ -7,9 +7,9 @@
 typedef struct page {
     const Znear__Rows *rows;
     bool more;   /* the shard has rows beyond these */
-    size_t row;  /* the next to merge, which is ... */
-    size_t slot; /* ... one of counts[slot], of which ... */
-    size_t left; /* ... this many remain */
+    size_t row;  /* the next row to merge */
+    size_t slot; /* the query that the row belongs to, as an index into rows->counts */
+    size_t left; /* the rows of that query that remain */
 } page;
 
 page page_of(const Znear__Reply *reply);
@@ -34,7 +34,7 @@ typedef struct merger {
  * over at least `queries`. */
 bool merge_in_order(merger *merger, size_t per_query, size_t most, size_t first_query, size_t queries);
 
-/* Of a get, in which each id was found by at most one shard. */
+/* Merges the replies to a get, in which each id was found by at most one shard. */
 bool merge_by_id(merger *merger);
 
 bool merge_totals(merger *merger, Znear__Range__Aggregate aggregate);

@@ -22,7 +22,7 @@ static bool read_locally(node *node, call *call) {
     replica *replica = &node->replica;
     if (call->request->stale) {
         bool done = replica_is_ready(replica, true, &call->error) && call->operation->handle(call);
-        lease_end(&call->workspace->lease); /* It may be too old for the requests that follow. */
+        lease_end(&call->workspace->lease); /* A stale lease may be too old for the requests that follow. */
         return done;
     }
     if (replica->current_at <= call->arrived &&
@@ -54,8 +54,8 @@ static bool is_polytope(const shard_call *shard_call) {
            reply->indexes->n_indexes == 1 && reply->indexes->indexes[0]->polytope != NULL;
 }
 
-/* Succeeds with answers that are all about the same index, with the same fields. That an index is missing is believed
- * only from shard 0, and only once the others have been told. */
+/* Sends the request to the shards until all reply about the same index with the same fields, syncing the catalogs
+ * between attempts. NOT_FOUND is believed only from shard 0, and only after one sync. */
 static bool query_shards(read_context *self, const Znear__Request *request, shard_set shards, uint64_t credit) {
     enum { FORCE_AT = 8, ATTEMPTS = 100 };
 
@@ -160,7 +160,7 @@ static bool add_token(read_context *self, const Znear__Request *request, char to
 static bool read_nearest(read_context *self) {
     call *call = self->call;
     Znear__Request request = *call->request;
-    Znear__Nearest query = *request.nearest; /* A stream shares the member. */
+    Znear__Nearest query = *request.nearest; /* `stream` is the same member of the union. */
     request.nearest = &query;
     Znear__Select select;
     if (query.select != NULL) { /* Several shards have no one set of blocks to show. */
@@ -171,7 +171,7 @@ static bool read_nearest(read_context *self) {
     if (query.origin_case != ZNEAR__NEAREST__ORIGIN__NOT_SET) {
         const Znear__Points *given = query.points;
         if (given != NULL && given->n_coordinates + given->n_lat + given->n_lon > 0)
-            return read_locally(self->node, call); /* for the refusal */
+            return read_locally(self->node, call); /* The handler refuses a query with both points and an id. */
         if (!locate_origin(self, &query)) return false;
     }
     query.checks = query.checks / self->node->options.shards + (query.checks % self->node->options.shards != 0);

@@ -1,16 +1,16 @@
-/* Clients' reads in a cluster: each is put to the shards that it concerns, and their answers are merged. */
+/* Clients' reads in a cluster: each is scattered to the shards that it concerns, and their replies are merged. */
 #pragma once
 
 #include "api/stream.h"
 #include "cluster/rpc/fanout.h"
 
-/* In place of `handle`, which answers from one shard alone. */
+/* Serves the call in place of its operation's handler, which reads only the local shard. */
 bool read_router_serve(node *node, call *call);
 
 static inline deadline deadline_of(const time_budget *time_budget) {
     return (deadline){time_budget->deadline, time_budget->abandoned};
 }
 
-/* These make call->stream from every shard's first answer. They take the errands if they succeed. */
+/* These make call->stream from every shard's first reply. They take ownership of the fanout if they succeed. */
 bool merged_stream_open(node *node, call *call, shard_call *fanout, row_shape shape, uint64_t credit, uint64_t limit);
 bool backup_open(node *node, call *call, shard_call *fanout);

@@ -2,7 +2,8 @@
 
 static void count_memory(shard_cursors *self) {
     self->source.bytes = 0;
-    FOR_EACH_SHARD (shard, all_shards(self->node)) /* The reply, unpacked, and the shard's cursor take as much again. */
+    FOR_EACH_SHARD (shard,
+                    all_shards(self->node)) /* Three times: the response, its unpacked form, and the shard's cursor. */
         self->source.bytes += sizeof(shard_call) + 3 * self->fanout[shard].response.capacity;
 }
 

@@ -4,7 +4,7 @@
 
 enum { READ_ATTEMPTS = 4 };
 
-static const int64_t SUBMIT_FOR = SECONDS(15); /* NATS may take several to elect a leader */
+static const int64_t SUBMIT_FOR = SECONDS(15); /* NATS may take several seconds to elect a leader. */
 static const atomic_bool never;
 
 shard_call *fanout_new(const node *node) {
@@ -122,7 +122,7 @@ static bool send_call(node *node, shard_call *shard_call, size_t shard, deadline
 
 static bool await_call(node *node, shard_call *shard_call, size_t shard, deadline deadline) {
     rpc_method method = shard_call->request_head.method;
-    /* Orders that are on their way cannot be called back, and their node ends the wait itself. */
+    /* A submitted write cannot be cancelled, so wait without a deadline: the node that took it gives up by itself. */
     outbound_state state = rpc_await(&node->rpc, &shard_call->outbound,
                                      method == RPC(SUBMIT) ? (struct deadline){INT64_MAX, &never} : deadline);
     if (state == OUTBOUND_ANSWERED) return read_response(shard_call, shard);
@@ -151,7 +151,8 @@ static shard_set run_once(node *node, shard_call *fanout, shard_set shards, dead
         const shard_call *shard_call = &fanout[shard];
         if (!shard_call->failed || !shard_call->error.not_ready) continue;
         rpc_forget_node(&node->rpc, shard);
-        /* A client can take a read elsewhere, but a write that other shards have taken should be seen through. */
+        /* A read that this node cannot serve goes back to the client, which can try another node. A write is always
+         * retried, since other shards may have applied their parts. */
         if (shard_call->request_head.method == RPC(SUBMIT) || (shard != own && (sent & only_shard(shard))))
             again |= only_shard(shard);
     }

@@ -10,7 +10,8 @@
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-/* A stream's watch points at the time budget, so the two live together. */
+/* A stream that this node holds open for a caller. The stream's watch points at the time budget, so the two share an
+ * allocation. */
 typedef struct shard_cursor {
     struct shard_cursor *next;
     uint64_t id;
@@ -45,6 +46,7 @@ static shard_cursor *take_cursor(shard_service *service, uint64_t id) {
 }
 
 static uint64_t keep_cursor(shard_service *service, shard_cursor *kept) {
+    assert(!kept->stream->ended);
     kept->stream->last_active = steady_us();
     pthread_mutex_lock(&service->lock);
     uint64_t id = kept->id = kept->id != 0 ? kept->id : ++service->last_cursor;
@@ -88,7 +90,7 @@ static time_budget time_budget_of(const rpc_call *self) {
     return (time_budget){.off_loop = true, .deadline = self->deadline.at, .abandoned = self->deadline.abandoned};
 }
 
-/* Takes the cursor. */
+/* Sends the stream's next reply. Takes ownership of the cursor, and keeps it open if the stream has more. */
 static bool send_more(rpc_call *self, shard_cursor *cursor) {
     cursor->time_budget = time_budget_of(self);
     cursor->stream->credit = MAX(self->request.credit, 1);
@@ -129,7 +131,7 @@ static void hash_schema(const lease *lease, rpc_response *head) {
     }
 }
 
-/* A backup that joined shards with different fields could not be restored. */
+/* Hashes the schema of every index, since a backup that joined shards with different fields could not be restored. */
 static bool hash_all_schemas(rpc_call *self, call *call) {
     size_t count;
     lease *leases = catalog_lease_all(&call->database->catalog, (znear_watch){0}, &count);
@@ -149,14 +151,15 @@ static bool run_handler(rpc_call *self, call *call) {
     handler *handle = call->operation->handle;
     if (call->operation->writes || call->operation->routing == ROUTE_SESSION)
         return FAIL(&call->error, UNSUPPORTED, "a node was asked for something that is no read");
-    if (op != ZNEAR__REQUEST__OP_LIST && op != ZNEAR__REQUEST__OP_BACKUP) {
+    if (op != OP(LIST) && op != OP(BACKUP)) {
         if (!handle(call)) return false;
         if (call->workspace->lease.entry != NULL) hash_schema(&call->workspace->lease, &self->head);
         return true;
     }
+    /* LIST and BACKUP cover the whole catalog, so their hash starts from its version. */
     pthread_mutex_lock(&shard_state->schema_lock);
     self->head.schema_hash = shard_state->progress.version;
-    bool done = (op != ZNEAR__REQUEST__OP_BACKUP || hash_all_schemas(self, call)) && handle(call);
+    bool done = (op != OP(BACKUP) || hash_all_schemas(self, call)) && handle(call);
     pthread_mutex_unlock(&shard_state->schema_lock);
     return done;
 }

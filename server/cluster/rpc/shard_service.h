@@ -1,4 +1,4 @@
-/* This node's answers about its own shard, the same whether it asks itself or another node does. */
+/* Serves the methods of rpc.proto on this node's shard, whether the caller is this node or another. */
 #pragma once
 
 #include "cluster/log/replica.h"
@@ -11,14 +11,14 @@ typedef struct shard_service {
     replica *replica;
     atomic_bool closing;
     pthread_mutex_t lock;
-    struct shard_cursor *cursors; /* those not in use */
+    struct shard_cursor *cursors; /* the open cursors that no call is using; guarded by `lock` */
     uint64_t last_cursor;
 } shard_service;
 
-/* Fills the empty `response`; check answer->failed. The question is aligned to 8. */
+/* Fills the empty `response`; check response->failed. The request must be aligned to 8. */
 void shard_service_handle(shard_service *service, bytes request, const atomic_bool *abandoned, bytes *response);
 
-/* Ends the streams that are idle or pin too much. */
+/* Closes the cursors that are idle or pin too much memory. */
 void shard_service_tick(shard_service *service);
 
 void shard_service_destroy(shard_service *service);

@@ -31,7 +31,7 @@ static nats_name response_subject(const nats_client *nats, uint64_t caller, uint
     return cluster_subject(nats, "answer.%016" PRIx64 ".%" PRIu64, caller, call);
 }
 
-/* `bounce_to` hears from NATS if no one listens on the subject. Returns whether every slice was handed over. */
+/* NATS notifies `bounce_to` if no one listens on the subject. Returns whether every fragment was published. */
 static bool send_fragments(const nats_client *nats, const nats_name *subject, const nats_name *bounce_to,
                            rpc_fragment head, const bytes *body) {
     bytes message = {0};
@@ -50,14 +50,14 @@ static bool send_fragments(const nats_client *nats, const nats_name *subject, co
     return status == NATS_OK;
 }
 
-/* False if a slice before this one was lost. */
+/* False if an earlier fragment was lost, the call is too large, or memory ran out. */
 static bool add_fragment(bytes *body, const rpc_fragment *head, const bytes *fragment) {
     if (head->offset != body->size || head->total > MAX_CALL_BYTES) return false;
     bytes_append(body, fragment->data, fragment->size);
     return !body->failed;
 }
 
-/* ---- Choosing ---- */
+/* ---- Discovery ---- */
 
 /* A caller with another version is told that this node is not ready, so it never sends a call here. */
 static void on_discovery(natsConnection *connection, natsSubscription *unused, natsMsg *message, void *context) {
@@ -108,12 +108,13 @@ bool rpc_choose_node(rpc_transport *rpc, size_t shard, bool stale, uint64_t *nod
     pthread_mutex_unlock(&rpc->lock);
     if ((*node = choice.node) != 0 && steady_us() - choice.chosen_at < KEEP_CHOICE) return true;
 
-    /* Nodes that are changing servers vanish for a moment, so a shard is sought for a while, but only once. */
+    /* A node vanishes for a moment while it changes NATS servers, so keep trying for SEEK_FOR. That counts from the
+     * first failure, so later calls to a dead shard fail at once. */
     natsStatus status;
     bool met_other_version = false;
     for (int64_t since = choice.failing_since != 0 ? choice.failing_since : steady_us();; pause_briefly()) {
         status = discover(rpc->nats, "any", shard, stale, QUEUE_WAIT_MS, node, &met_other_version);
-        /* The group's pick may be unready, or cut off without NATS knowing yet. */
+        /* The node that the queue group picked may be unready, or cut off without NATS knowing yet. */
         if (*node == 0) status = discover(rpc->nats, "all", shard, stale, SHARD_WAIT_MS, node, &met_other_version);
         choice = (node_choice){*node, steady_us(), *node != 0 ? 0 : since};
         if (*node != 0 || steady_us() - since > SEEK_FOR) break;
@@ -134,7 +135,7 @@ void rpc_forget_node(rpc_transport *rpc, size_t shard) {
     pthread_mutex_unlock(&rpc->lock);
 }
 
-/* ---- Calling ---- */
+/* ---- Outbound calls ---- */
 
 static outbound_state take_response(outbound_call *outbound, natsMsg *message) {
     rpc_fragment head;
@@ -199,7 +200,7 @@ outbound_state rpc_await(rpc_transport *rpc, outbound_call *outbound, deadline d
     return outbound->state;
 }
 
-/* ---- Being called ---- */
+/* ---- Inbound calls ---- */
 
 static void remove_inbound(inbound_call **link) {
     inbound_call *gone = *link;
@@ -245,7 +246,7 @@ static void on_request(natsConnection *connection, natsSubscription *unused, nat
 static void serve_call(rpc_transport *rpc, const inbound_call *inbound) {
     bytes response = {0};
     nats_name subject = response_subject(rpc->nats, inbound->caller, inbound->call);
-    rpc->handlers.response(rpc->handlers.context, inbound->request, &response);
+    rpc->handlers.handle(rpc->handlers.context, inbound->request, &response);
     if (inbound->call != 0) send_fragments(rpc->nats, &subject, NULL, (rpc_fragment){0}, &response);
     bytes_release(&response);
 }
@@ -273,7 +274,8 @@ static void *serve_calls(void *context) {
     return NULL;
 }
 
-/* Lists the calls under way as slice heads, and forgets those whose remaining slices were lost. False when closing. */
+/* Appends a keepalive for each call under way, and drops the calls whose remaining fragments were lost. False when
+ * closing. */
 static bool list_inbound(rpc_transport *rpc, bytes *heads) {
     pthread_mutex_lock(&rpc->lock);
     for (inbound_call **link = &rpc->inbound_calls; *link != NULL;) {
@@ -309,7 +311,7 @@ static void *send_keepalives(void *context) {
     return NULL;
 }
 
-/* ---- Life ---- */
+/* ---- Starting and stopping ---- */
 
 bool rpc_start(rpc_transport *rpc, const nats_client *nats, rpc_handlers handlers, error *error) {
     rpc->nats = nats;

@@ -1,8 +1,8 @@
-/* Calls between nodes, of any size, over plain NATS messages.
+/* Calls between nodes, of any size, cut into fragments that each fit a plain NATS message.
  *
- * A caller finds a ready node of a shard through the shard's queue group, and then talks to that node directly, so that
- * it knows whom it is waiting for. A node that is at work on a call says so four times a second. Nothing here repeats a
- * call. */
+ * A caller discovers a ready node of a shard through the shard's queue group, and then talks to that node directly, so
+ * that it knows whom it is waiting for. A node that is working on a call sends a keepalive four times a second. Retries
+ * are left to fanout.c. */
 #pragma once
 
 #include "cluster/nats/connection.h"
@@ -26,12 +26,12 @@ typedef struct outbound_call {
     bytes *response;
 } outbound_call;
 
-/* What a node does for others. The calls come from many threads. */
+/* How the transport hands inbound calls to the node. These run on many threads at once. */
 typedef struct rpc_handlers {
     void *context;
     bool (*is_ready)(void *context, bool stale);
-    void (*response)(void *context, bytes request, bytes *response);
-    void (*tick)(void *context); /* a few times a second */
+    void (*handle)(void *context, bytes request, bytes *response);
+    void (*tick)(void *context); /* runs a few times a second */
 } rpc_handlers;
 
 typedef struct node_choice {
@@ -46,13 +46,13 @@ typedef struct rpc_transport {
     natsSubscription *subscriptions[RPC_SUBSCRIPTIONS];
     thread threads[RPC_THREADS], keepalive_thread;
 
-    pthread_mutex_t lock; /* for the rest */
+    pthread_mutex_t lock; /* guards the members below */
     pthread_cond_t queued;
     bool closing;
     uint64_t last_id;
     outbound_call *outbound_calls;
     struct inbound_call *inbound_calls; /* calls from others, oldest first */
-    node_choice choices[2][MAX_SHARDS]; /* for fresh data, and for stale */
+    node_choice choices[2][MAX_SHARDS]; /* by whether stale data will do, and then by shard */
 } rpc_transport;
 
 /* Call rpc_stop() whatever this returns, and rpc_destroy() after nats_client_close(). */
@@ -60,14 +60,14 @@ bool rpc_start(rpc_transport *rpc, const nats_client *nats, rpc_handlers handler
 void rpc_stop(rpc_transport *rpc);
 void rpc_destroy(rpc_transport *rpc);
 
-/* A node of the shard that was ready within the last second. */
+/* Sets *node to a node of the shard that was ready within the last second. */
 bool rpc_choose_node(rpc_transport *rpc, size_t shard, bool stale, uint64_t *node, error *error);
 
-/* Makes the next choice afresh. */
+/* Drops the cached choice, so that the next rpc_choose_node() discovers a node again. */
 void rpc_forget_node(rpc_transport *rpc, size_t shard);
 
-/* Call rpc_await() afterwards. Without an exchange, no answer is sent. */
+/* Call rpc_await() afterwards. With `outbound` NULL the call is one-way: the node sends no response. */
 void rpc_send(rpc_transport *rpc, uint64_t node, const bytes *request, outbound_call *outbound, bytes *response);
 
-/* OUTBOUND_WAITING if patience ran out. */
+/* Waits for the call to end. Returns OUTBOUND_WAITING if the deadline passed first. */
 outbound_state rpc_await(rpc_transport *rpc, outbound_call *outbound, deadline deadline);

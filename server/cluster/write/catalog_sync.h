@@ -8,14 +8,16 @@
 
 #include "cluster/rpc/fanout.h"
 
-/* Appends a listing of this shard's indexes that `name` picks, as for RPC(LIST_DEFINITIONS). */
+/* Appends a listing of this shard's indexes, and sets *version to the catalog's. `name` is one index, EVERY_INDEX, or
+ * empty for none. */
 bool catalog_sync_list(shard_state *shard_state, znear_text name, bytes *out, uint64_t *version, error *error);
 
-/* Leaves each shard's listing in the body of its errand. */
+/* Leaves each shard's listing in the body of its call. */
 bool catalog_sync_fetch(node *node, shard_call *fanout, shard_set shards, znear_text name, bool stale,
                         deadline deadline, error *error);
 
-/* Brings every shard, and this node, up to shard 0's catalog. With `force`, also those that claim to be there. */
+/* Brings every shard, and this node, up to shard 0's catalog. With `force`, it is also sent to shards that already have
+ * its version. */
 bool catalog_sync(node *node, bool force, deadline deadline, error *error);
 
 /* Takes the next definition off a listing. The mutation borrows from that and from the arena. */

@@ -1,10 +1,13 @@
 #include "cluster/write/partition.h"
 
+#include <assert.h>
+
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
 /* Stored data depends on this hash, so it can never change. */
 size_t shard_of(znear_ids ids, size_t row, size_t shards) {
+    assert(shards >= 1 && shards <= MAX_SHARDS);
     uint64_t hash = ids.texts != NULL ? XXH3_64bits(ids.texts[row].bytes, ids.texts[row].size)
                                       : XXH3_64bits(&ids.numbers[row], sizeof *ids.numbers);
     return (hash >> 32) * shards >> 32;
@@ -16,9 +19,10 @@ uint8_t *partition_rows(const mutation *write, size_t shards, arena *arena, shar
     for (const znear_change *change = write->changes;
          row_shards != NULL && change != write->changes + write->change_count; change++) {
         if (change->action == ZNEAR_DELETE_WHERE) *touched = UINT64_MAX >> (64 - shards);
-        for (size_t row = 0; row < change->count; row++)
-            *touched |=
-                only_shard(*row_shard++ = change_lacks_ids(change) ? 0 : (uint8_t)shard_of(change->ids, row, shards));
+        for (size_t row = 0; row < change->count; row++) {
+            *row_shard = change_lacks_ids(change) ? 0 : (uint8_t)shard_of(change->ids, row, shards);
+            *touched |= only_shard(*row_shard++);
+        }
     }
     if (*touched == 0) *touched = only_shard(0);
     return row_shards;

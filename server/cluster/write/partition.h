@@ -5,8 +5,8 @@
 
 size_t shard_of(znear_ids ids, size_t row, size_t shards);
 
-/* The shard of each row of a sound write whose rows all have ids; NULL with arena->failed. Sets *touched to the shards
- * that have a part in it, at least one. */
+/* Returns the shard of each row of a valid write, or NULL with arena->failed. Rows without ids count as shard 0's. Sets
+ * *touched to the shards that have a part in the write, at least one. */
 uint8_t *partition_rows(const mutation *write, size_t shards, arena *arena, shard_set *touched);
 
 /* Makes the shard's part, which borrows from the write and the arena. False with arena->failed. */

@@ -1,5 +1,7 @@
 #include "cluster/write/router.h"
 
+#include <assert.h>
+
 #include "cluster/write/catalog_sync.h"
 #include "cluster/write/partition.h"
 #include "cluster/write/schema_alloc.h"
@@ -9,13 +11,14 @@ enum { GROUP_BYTES = 4 << 20, GROUP_JOBS = 4096 };
 typedef struct router_state {
     node *node;
     arena arena;
-    znear_field needed[ZNEAR_MAX_FIELDS]; /* by the write last checked */
+    znear_field needed[ZNEAR_MAX_FIELDS]; /* the new or wider fields that the write last checked needs */
     size_t needed_count;
     shard_write writes[GROUP_JOBS];
     size_t count;
 } router_state;
 
-/* Every wait inside has an end of its own, and a write is not dropped halfway for its client's sake. */
+/* Ignores the client's disconnecting, so that a write is not dropped halfway. Every wait under it has its own time
+ * limit. */
 static deadline router_deadline(const router_state *self) {
     static const atomic_bool never;
     return (deadline){steady_us() + self->node->options.limits.request_us, &never};
@@ -58,14 +61,16 @@ static bool needs_declaring(const router_state *self, const shard_write *write) 
 static bool assign_shards(router_state *self, shard_write *write, error *error) {
     uint8_t *row_shards = partition_rows(&write->mutation, self->node->options.shards, &self->arena, &write->pending);
     for (size_t row = 0; row_shards != NULL && write->left_out != NULL && row < write->job->rows; row++)
-        if (write->left_out[row]) row_shards[row] = MAX_SHARDS; /* None has that number. */
+        if (write->left_out[row])
+            row_shards[row] = MAX_SHARDS; /* No shard has this number, so the row is sent to none. */
     write->row_shards = row_shards;
     return row_shards != NULL || FAIL_MEMORY(error);
 }
 
-/* ---- Jobs that go alone ---- */
+/* ---- Jobs that are sent alone ---- */
 
-/* The name may be a polytope's, which only shard 0 knows. An empty read gets that refusal from it. */
+/* Improves a NOT_FOUND error. The name may be a polytope's, which only shard 0 knows, and an empty read there gets the
+ * right message. */
 static void explain_absence(node *node, znear_text name, deadline deadline, error *error) {
     Znear__Request request = ZNEAR__REQUEST__INIT;
     Znear__Get nothing = ZNEAR__GET__INIT;
@@ -120,17 +125,17 @@ static void define_alone(router_state *self, job *job) {
     if (!catalog_sync(self->node, false, deadline, &cause)) return job_refuse(job, &cause);
     shard_writes_run(self->node, &write, 1, deadline);
     if (write.applied == 0) return;
-    bool settled;
-    while (!(settled = catalog_sync(self->node, false, deadline, &cause)) && cause.not_ready &&
+    bool synced;
+    while (!(synced = catalog_sync(self->node, false, deadline, &cause)) && cause.not_ready &&
            replica_is_ready(&self->node->replica, false, &unfinished) && deadline_check(deadline, &unfinished))
         pause_briefly();
-    if (settled) return;
+    if (synced) return;
     set_error(&unfinished, CODE(OUTCOME_UNKNOWN),
               "the change is logged, and will reach the other shards once they can be reached: %.400s", cause.message);
     job_refuse(job, &unfinished);
 }
 
-/* ---- Jobs that go together ---- */
+/* ---- Jobs that are sent as a group ---- */
 
 static void flush(router_state *self) {
     shard_writes_run(self->node, self->writes, self->count, router_deadline(self));
@@ -147,8 +152,10 @@ static bool join_group(router_state *self, job *job) {
         self->node->options.shards == 1 ||
         (job->type == MUTATION_WRITE && decode(self, &write, &unused) && check_against_catalog(self, &write, &unused) &&
          !needs_declaring(self, &write) && assign_shards(self, &write, &unused));
-    /* Within one version, all the writes to an index meet a drop or none does, so trying again keeps their order. */
+    /* A group has one catalog version. So either all its writes to an index find it dropped or none does, and retrying
+     * keeps their order. */
     if (joins && self->count > 0 && self->writes[0].version != write.version) flush(self);
+    assert(self->count < GROUP_JOBS);
     if (joins) self->writes[self->count++] = write;
     return joins;
 }
@@ -199,7 +206,9 @@ bool write_router_start(write_router *router, node *node, error *error) {
     router_state *state = calloc(1, sizeof *state);
     if (state == NULL) return FAIL_MEMORY(error);
     state->node = node;
-    return thread_start(&router->thread, run_router, state, error) || (free(state), false);
+    if (thread_start(&router->thread, run_router, state, error)) return true;
+    free(state);
+    return false;
 }
 
 void write_router_stop(write_router *router) {

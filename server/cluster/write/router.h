@@ -1,8 +1,8 @@
-/* The write path of a node in a cluster: one thread takes clients' jobs in order, and sees each through the shards.
+/* The write path of a node in a cluster: one thread takes clients' jobs in order, and sends each to its shards.
  *
  * A write is checked whole against this node's copy of the index's definition, so that no shard refuses rows that
- * another takes, and ordinary writes then travel together. A job that changes a definition, needs ids, or fails that
- * check goes alone, once the definitions are known to be current. */
+ * another takes, and ordinary writes are then sent as a group. A job that changes a definition, needs ids, or fails
+ * that check is sent alone, once the definitions are known to be current. */
 #pragma once
 
 #include "cluster/threads.h"
@@ -20,7 +20,7 @@ typedef struct write_router {
 
 bool write_router_start(write_router *router, struct node *node, error *error);
 
-/* Finishes the jobs submitted. */
+/* Finishes the jobs already submitted, and then stops the thread. */
 void write_router_stop(write_router *router);
 
 void write_router_submit(write_router *router, job_list jobs);

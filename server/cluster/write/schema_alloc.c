@@ -43,7 +43,7 @@ bool write_lacks_ids(const mutation *write) {
     return count_rows_without_ids(write) > 0;
 }
 
-/* Above the ids that the write itself puts before its last rows without any. */
+/* The least id that may be generated: above every explicit id that the write puts before its last rows without ids. */
 static uint64_t floor_within(const mutation *write) {
     uint64_t floor = 0, next = 0;
     for (const znear_change *change = write->changes; change != write->changes + write->change_count; change++) {
@@ -92,7 +92,9 @@ static bool submit(node *node, shard_call *fanout, const shard_write *write, con
     bool answered = fanout_run(node, fanout, only_shard(0), deadline, error);
     if (!answered && error->code != CODE(OUTCOME_UNKNOWN)) return false;
     if (!answered || !result_take(&fanout->body, &result, &message))
-        return FAIL_FOR_NOW(error, "shard 0 did not confirm the write's fields or ids"); /* No row has gone yet. */
+        return FAIL_FOR_NOW(
+            error,
+            "shard 0 did not confirm the write's fields or ids"); /* No row has been sent yet, so a retry is safe. */
     *first_id = result.first_id;
     if (result.code == RESULT_DONE) return true;
     set_error(error, result.code >= RESULT_OUTDATED ? CODE(NOT_FOUND) : (Znear__Error__Code)result.code, "%.*s",
@@ -100,7 +102,8 @@ static bool submit(node *node, shard_call *fanout, const shard_write *write, con
     return false;
 }
 
-/* Another client may put one of these ids by name meanwhile. That point then stays, and the row is skipped. */
+/* Numbers the rows that have no ids. If another client puts one of these ids meanwhile, its point stays and the row is
+ * skipped. */
 static bool give_ids(shard_write *write, uint64_t next, arena *arena, error *error) {
     write->job->outcome.first_id = next;
     for (size_t i = 0; i < write->mutation.change_count; i++) {

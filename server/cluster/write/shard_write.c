@@ -1,5 +1,6 @@
 #include "cluster/write/shard_write.h"
 
+#include <assert.h>
 #include <stdio.h>
 
 #include "cluster/write/catalog_sync.h"
@@ -59,7 +60,7 @@ static void add_log_entry(write_group *self, const shard_write *write, size_t sh
     }
 }
 
-/* Gives the shard's rows of the job the fates listed, or else `fate`. */
+/* Sets the status of each of the job's rows in this shard: the next of `fates`, or `fate` once those run out. */
 static void set_row_statuses(const shard_write *write, size_t shard, bytes fates, uint8_t fate) {
     for (size_t row = 0, taken = 0; row < write->job->rows; row++)
         if (write->row_shards == NULL || write->row_shards[row] == shard)
@@ -68,7 +69,8 @@ static void set_row_statuses(const shard_write *write, size_t shard, bytes fates
 
 static void take_result(shard_write *write, size_t shard, const rpc_result *head, bytes payload) {
     znear_outcome *outcome = &write->job->outcome;
-    if (head->code == RESULT_OUTDATED) return;
+    assert(write->pending & only_shard(shard));
+    if (head->code == RESULT_OUTDATED) return; /* It stays pending, and is sent again after catalog_sync(). */
     if (head->code == RESULT_DONE) {
         write->pending &= ~only_shard(shard);
         write->applied |= only_shard(shard);
@@ -111,7 +113,7 @@ static void send_pending(write_group *self, deadline deadline) {
     FOR_EACH_SHARD (shard, pending) take_results(self, shard);
 }
 
-/* The first few rows with this fate, and how many there are. */
+/* Writes the numbers of the first few rows with this status as text, and returns how many rows have it. */
 static size_t format_rows(const job *job, uint8_t fate, char *text, size_t size) {
     enum { SHOWN = 5 };
 
