@@ -230,8 +230,8 @@ def test_a_full_or_missing_shard_gives_errors_and_no_partial_answers(pair, conne
 def test_a_drop_that_reached_only_the_first_shard_is_finished_and_not_repeated(nats, pair):
     first, second = pair.fill(1).nodes
     number = (first.folder / "znear-data" / "cluster").read_text().split()[0]
-    order = struct.pack("<II4Q", 16, 1, 0, 0, 0, 0) + struct.pack("<IHH8s", 16, 2, 1, b"a")
-    message = struct.pack("<IIQQqQQ", 1, 0, 77, 1, int(time.time() * 1000), 0, len(order)) + order
+    entry = struct.pack("<II4Q", 16, 1, 0, 0, 0, 0) + struct.pack("<IHH8s", 16, 2, 1, b"a")
+    message = struct.pack("<IIQQqQQ", 1, 0, 77, 1, int(time.time() * 1000), 0, len(entry)) + entry
     with znear.connect(second.address) as client:
         index = client.index("a").create(1)
         index.put(range(50), np.zeros((50, 1)))
@@ -326,10 +326,10 @@ def test_a_log_may_hold_format_1_but_no_format_from_a_later_release(nats, tmp_pa
     def log_a_create(format, sender):
         """Of the 1-D index `a`, laid out as docs/storage.md says."""
         record = struct.pack("<IHH8sIIIHHdQ", 48, 1, 1, b"a", 1, 0, 0, 0, 0, 0, 0)
-        order = struct.pack("<IIQQQQ", len(record), 1, 0, 0, 0, 0) + record
-        head = struct.pack("<IIQQqQQ", format, 0, sender, 1, 0, 0, len(order))
+        entry = struct.pack("<IIQQQQ", len(record), 1, 0, 0, 0, 0) + record
+        head = struct.pack("<IIQQqQQ", format, 0, sender, 1, 0, 0, len(entry))
         [subjects] = nats.ask(f"$JS.API.STREAM.INFO.{cluster.name}-log-0")["config"]["subjects"]
-        assert "seq" in nats.ask(subjects.replace("*", "batch"), head + order)
+        assert "seq" in nats.ask(subjects.replace("*", "batch"), head + entry)
 
     with running_cluster(tmp_path, nats, 1, next(NAMES)) as cluster:
         [node] = cluster.fill(1).nodes
