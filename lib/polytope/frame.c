@@ -14,7 +14,7 @@ static const double LP_RANGE = 0x1p10, MOST_SHEAR = 2, ROUND_EXTENT = 4, LEAST_R
 typedef struct fitting {
     halfspaces scaled;
     build_budget *budget;
-    frame *frame;
+    affine_frame *frame;
     double directions[MAX_AXES][MAX_AXES]; /* during a pass: the new y, as functions of the old */
     double *gauges;
 } fitting;
@@ -140,7 +140,7 @@ static znear_status find_box(const fitting *self, bool *fits) {
     return ZNEAR_OK;
 }
 
-double frame_max_norm(const frame *frame, const double *low, const double *high) {
+double frame_max_norm(const affine_frame *frame, const double *low, const double *high) {
     double farthest[MAX_AXES] = {0};
     for (int c = 0; c < frame->dims; c++) {
         double least = 0, most = 0;
@@ -157,7 +157,7 @@ double frame_max_norm(const frame *frame, const double *low, const double *high)
 /* Rounding enters where a point is placed, where the axes fail to undo to_frame, and where a gauge is made and used. */
 static double bound_blur(const fitting *self) {
     int dims = self->scaled.dims;
-    const frame *frame = self->frame;
+    const affine_frame *frame = self->frame;
     double rounding = (dims + 2) * DBL_EPSILON, span[MAX_AXES] = {0}, drift[MAX_AXES] = {0}, blur = 0;
     for (int k = 0; k < dims; k++) {
         double magnitude = MAX(frame->high[k], -frame->low[k]);
@@ -179,10 +179,10 @@ static double bound_blur(const fitting *self) {
 
 static znear_status fit(fitting *self) {
     int dims = self->scaled.dims;
-    frame *frame = self->frame;
+    affine_frame *frame = self->frame;
     interior inside;
     TRY(interior_find(&self->scaled, self->gauges, self->budget, &inside));
-    *frame = (struct frame){.dims = dims};
+    *frame = (affine_frame){.dims = dims};
     for (int k = 0; k < dims; k++) {
         frame->origin[k] = inside.centre[k];
         frame->axes[k][k] = inside.radius;
@@ -203,7 +203,7 @@ static znear_status fit(fitting *self) {
     return ZNEAR_OK;
 }
 
-znear_status frame_fit(const halfspaces *given, build_budget *budget, frame *frame, double *gauges) {
+znear_status frame_fit(const halfspaces *given, build_budget *budget, affine_frame *frame, double *gauges) {
     ptrdiff_t width = given->dims + 1;
     double *rows = znear_malloc(given->count * width * sizeof *rows);
     if (rows == NULL) return FAIL_MEMORY();

@@ -8,7 +8,7 @@
 #include "polytope/budget.h"
 #include "polytope/halfspace.h"
 
-typedef struct frame {
+typedef struct affine_frame {
     int dims;
     double origin[MAX_AXES];
     double to_frame[MAX_AXES][MAX_AXES];
@@ -16,19 +16,19 @@ typedef struct frame {
     double low[MAX_AXES], high[MAX_AXES]; /* a box around the polytope */
     double radius;                        /* no point of the polytope is farther from the origin, in x */
     double blur;                          /* the most that rounding moves gauge·y for a point of the box */
-} frame;
+} affine_frame;
 
 /* `gauges` has room for dims + 2 numbers per halfspace. It is left with rows of dims + 1: a gauge, and then 1. */
-znear_status frame_fit(const halfspaces *given, build_budget *budget, frame *frame, double *gauges);
+znear_status frame_fit(const halfspaces *given, build_budget *budget, affine_frame *frame, double *gauges);
 
 /* No point of this box is farther from the origin, in x. */
-double frame_max_norm(const frame *frame, const double *low, const double *high);
+double frame_max_norm(const affine_frame *frame, const double *low, const double *high);
 
-INLINE void frame_turn(const frame *frame, int dims, const double *vector, double *turned) {
+INLINE void frame_turn(const affine_frame *frame, int dims, const double *vector, double *turned) {
     for (int k = 0; k < dims; k++) turned[k] = inner_product(dims, frame->to_frame[k], vector);
 }
 
-INLINE void frame_place(const frame *frame, int dims, const double *point, double *placed) {
+INLINE void frame_place(const affine_frame *frame, int dims, const double *point, double *placed) {
     double offset[MAX_AXES] = {0};
     for (int k = 0; k < dims; k++) offset[k] = point[k] - frame->origin[k];
     frame_turn(frame, dims, offset, placed);

@@ -128,7 +128,7 @@ static znear_status add_nodes(tree_builder *self, size_t count, uint32_t *first)
 
 /* Near the origin the polytope may grow by more before it has grown by eps. */
 static double settled_in_cell(const tree_builder *self) {
-    const frame *frame = &self->tree->frame;
+    const affine_frame *frame = &self->tree->frame;
     double magnitude = frame_max_norm(frame, self->low, self->high);
     return 1 + MIN(self->eps / MIN(magnitude, frame->radius), self->most_growth) - self->blur;
 }
@@ -161,7 +161,7 @@ static znear_status build_cell(tree_builder *self, uint32_t node, int count, int
  * for points that their maker rounded, and the rest for the tree. */
 static znear_status set_tolerances(tree_builder *self, double eps) {
     tree *tree = self->tree;
-    const frame *frame = &tree->frame;
+    const affine_frame *frame = &tree->frame;
     double growth = MIN(eps / frame->radius, MOST_GROWTH);
     self->most_growth = MIN(8 * growth, MOST_GROWTH);
     double root = (1 + self->most_growth) * (1 + ROOT_MARGIN);

@@ -25,7 +25,7 @@ typedef struct tree_node {
 enum { GAUGE_OVERRUN = 16 }; /* Vectors may read this many numbers past the last gauge. */
 
 typedef struct tree {
-    frame frame;
+    affine_frame frame;
     double low[MAX_AXES], high[MAX_AXES]; /* the root's cell */
     double limit;                         /* a little over 1, so that rounding cannot turn away the boundary */
     tree_node *nodes;

@@ -185,7 +185,7 @@ bool catalog_prepare(catalog *catalog, const mutation *mutation, znear_polytope 
                     .home = catalog,
                     .next_expiry = INT64_MAX,
                     .live_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-                    .born = catalog->next_born};
+                    .creation_version = catalog->next_creation_version};
     made->name = (znear_text){memcpy(made + 1, name.bytes, name.size), name.size};
     if (!keep_place(catalog, name, error)) {
         entry_release(made);

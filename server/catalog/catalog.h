@@ -30,8 +30,8 @@ typedef struct entry {
     bool dropped;
     uint64_t trainings_logged;
 
-    uint64_t born;   /* in a cluster, tells it from earlier entries of the same name */
-    znear_text name; /* terminated */
+    uint64_t creation_version; /* in a cluster, tells it from earlier entries of the same name */
+    znear_text name;           /* terminated */
 } entry;
 
 typedef struct catalog {
@@ -40,13 +40,13 @@ typedef struct catalog {
     size_t count;
     size_t unpublished; /* entries that are prepared, and have a place kept */
 
-    pthread_rwlock_t cut;        /* shared while readers are kept out of an index; exclusive to lease all at once */
-    pthread_mutex_t cut_queue;   /* held around that, so that writers get in between two cuts */
-    atomic_size_t needed, loose; /* sums over the entries */
-    atomic_size_t evicting;      /* how many entries have `evicting` set */
-    size_t max_bytes;            /* 0 for no limit */
-    bool has_readers;            /* false during recovery */
-    uint64_t next_born;          /* for the entries that a cluster's one writer makes */
+    pthread_rwlock_t cut;           /* shared while readers are kept out of an index; exclusive to lease all at once */
+    pthread_mutex_t cut_queue;      /* held around that, so that writers get in between two cuts */
+    atomic_size_t needed, loose;    /* sums over the entries */
+    atomic_size_t evicting;         /* how many entries have `evicting` set */
+    size_t max_bytes;               /* 0 for no limit */
+    bool has_readers;               /* false during recovery */
+    uint64_t next_creation_version; /* for the entries that a cluster's one writer makes */
 } catalog;
 
 bool catalog_init(catalog *catalog);

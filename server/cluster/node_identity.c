@@ -22,7 +22,7 @@ bool node_identity_read(const cluster_options *options, uint64_t *cluster, error
     *cluster = 0;
     if (vfs == NULL) return true;
     int errnum = vfs->open(vfs, CLUSTER_FILE, O_RDONLY, &file);
-    if (errnum == ENOENT) return vfs_is_unused(vfs, error);
+    if (errnum == ENOENT) return folder_is_unused(vfs, error);
     if (errnum == 0) errnum = vfs->size(vfs, file, &size);
     if (errnum == 0) errnum = vfs->read(vfs, file, stored, MIN(size, sizeof stored - 1), 0);
     if (file >= 0) vfs->close(vfs, file);

@@ -192,7 +192,7 @@ bool recover_backup(vfs *vfs, const char *name, catalog *catalog, int64_t *time,
     return good;
 }
 
-bool vfs_is_unused(vfs *vfs, error *error) {
+bool folder_is_unused(vfs *vfs, error *error) {
     recovery self = {.vfs = vfs, .error = error};
     bool unused = list_files(&self) &&
                   ((self.logs.size == 0 && self.found.snapshot == 0 && self.stopped_at == 0) ||

@@ -21,4 +21,4 @@ bool recover_folder(vfs *vfs, catalog *catalog, bool salvage, recovered *found, 
 bool recover_backup(vfs *vfs, const char *name, catalog *catalog, int64_t *time, error *error);
 
 /* Whether the folder has no log and no snapshot. */
-bool vfs_is_unused(vfs *vfs, error *error);
+bool folder_is_unused(vfs *vfs, error *error);

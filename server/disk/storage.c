@@ -176,7 +176,7 @@ static bool open_catalog(catalog *catalog, size_t max_memory, error *error) {
 bool storage_restore(vfs *target, vfs *source, const char *name, size_t max_memory, error *error) {
     catalog catalog;
     int64_t time;
-    bool done = open_catalog(&catalog, max_memory, error) && vfs_is_unused(target, error) &&
+    bool done = open_catalog(&catalog, max_memory, error) && folder_is_unused(target, error) &&
                 recover_backup(source, name, &catalog, &time, error) && seed(target, &catalog, name, time, error);
     catalog_destroy(&catalog);
     return done;
@@ -185,7 +185,7 @@ bool storage_restore(vfs *target, vfs *source, const char *name, size_t max_memo
 bool storage_repair(vfs *target, vfs *source, size_t max_memory, size_t *damages, error *error) {
     catalog catalog;
     recovered found = {0};
-    bool done = open_catalog(&catalog, max_memory, error) && vfs_is_unused(target, error) &&
+    bool done = open_catalog(&catalog, max_memory, error) && folder_is_unused(target, error) &&
                 recover_folder(source, &catalog, true, &found, error) &&
                 (found.end.file != 0 || found.snapshot != 0 ||
                  FAIL(error, NOT_FOUND, "%s holds no znear data", source->path)) &&

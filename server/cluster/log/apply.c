@@ -62,7 +62,7 @@ static bool change_definition(apply_context *context) {
         !check_status(znear_polytope_new(&context->mutation.polytope, &built), &context->error))
         return false;
     pthread_mutex_lock(&shard_state->schema_lock);
-    shard_state->catalog->next_born = shard_state->progress.version + 1;
+    shard_state->catalog->next_creation_version = shard_state->progress.version + 1;
     entry *made = NULL;
     bool done = built != NULL
                     ? catalog_prepare(shard_state->catalog, &context->mutation, &built, &made, &context->error)
@@ -79,7 +79,7 @@ static const entry *find_target(apply_context *context) {
     const entry *found = catalog_find(context->shard_state->catalog, context->mutation.index);
     if (context->shard_state->progress.version < context->head.version)
         context->result_code = RESULT_OUTDATED;
-    else if (found == NULL || found->born != context->head.creation_version)
+    else if (found == NULL || found->creation_version != context->head.creation_version)
         context->result_code = RESULT_DROPPED;
     else
         return found;
@@ -113,9 +113,10 @@ static bool adopt_one(apply_context *context, uint64_t creation_version) {
     catalog *catalog = context->shard_state->catalog;
     const mutation *wanted = &context->mutation;
     const entry *found = catalog_find(catalog, wanted->index);
-    if (found != NULL && found->born == creation_version) return widen(context, wanted->index, wanted->config);
+    if (found != NULL && found->creation_version == creation_version)
+        return widen(context, wanted->index, wanted->config);
     if (found != NULL) apply(context, &(mutation){MUTATION_DROP, wanted->index});
-    catalog->next_born = creation_version;
+    catalog->next_creation_version = creation_version;
     return apply(context, wanted);
 }
 

@@ -86,7 +86,7 @@ void shard_state_save(const shard_state *shard_state, bytes *out) {
         item_append(out, &(saved_sender){.progress = shard_state->senders[slot]}, sizeof(saved_sender),
                     shard_state->unfinished[slot].data, shard_state->unfinished[slot].size);
     for (size_t i = 0; i < shard_state->catalog->count; i++)
-        bytes_append(out, &shard_state->catalog->entries[i]->born, sizeof(uint64_t));
+        bytes_append(out, &shard_state->catalog->entries[i]->creation_version, sizeof(uint64_t));
 }
 
 bool shard_state_load(shard_state *shard_state, bytes saved, catalog *loaded, error *error) {
@@ -109,7 +109,7 @@ bool shard_state_load(shard_state *shard_state, bytes saved, catalog *loaded, er
         for (size_t slot = 0; slot < MAX_SENDERS; slot++) bytes_release(&unfinished[slot]);
         return roomy ? FAIL(error, UNAVAILABLE, "the snapshot is malformed") : FAIL_MEMORY(error);
     }
-    for (size_t i = 0; i < loaded->count; i++) memcpy(&loaded->entries[i]->born, saved.data + 8 * i, 8);
+    for (size_t i = 0; i < loaded->count; i++) memcpy(&loaded->entries[i]->creation_version, saved.data + 8 * i, 8);
     for (size_t slot = 0; slot < MAX_SENDERS; slot++) {
         bytes_release(&shard_state->unfinished[slot]);
         shard_state->unfinished[slot] = unfinished[slot];

@@ -119,7 +119,7 @@ static bool catch_up(rpc_call *self) {
 }
 
 static void hash_schema(const lease *lease, rpc_response *head) {
-    head->schema_hash = lease->entry->born;
+    head->schema_hash = lease->entry->creation_version;
     if (lease->view == NULL) return;
     znear_info info;
     znear_describe(lease->view, &info);

@@ -14,7 +14,7 @@ static bool has_wide_ints(const znear_view *view, znear_text field, bool *wide, 
 }
 
 static bool list_one(const lease *lease, bool checks_ints, bytes *out, error *error) {
-    definition_head head = {.creation_version = lease->entry->born};
+    definition_head head = {.creation_version = lease->entry->creation_version};
     znear_info info;
     znear_describe(lease->view, &info);
     for (size_t i = 0; checks_ints && i < info.config.field_count; i++) {

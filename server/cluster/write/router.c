@@ -45,7 +45,7 @@ static bool check_against_catalog(router_state *self, shard_write *write, error 
     write->version = shard_state->progress.version;
     bool good = catalog_lease(shard_state->catalog, write->mutation.index, LEASE_LONG, &lease, error);
     pthread_mutex_unlock(&shard_state->schema_lock);
-    if (good) write->creation_version = lease.entry->born;
+    if (good) write->creation_version = lease.entry->creation_version;
     mutation kept = write->mutation;
     if (good && write->left_out != NULL)
         good = partition_extract(&write->mutation, write->left_out, 0, &self->arena, &kept) || FAIL_MEMORY(error);
