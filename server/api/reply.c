@@ -86,9 +86,21 @@ const error *job_row_error(const job *job, size_t row) {
     return !job->refused ? NULL : job->error != NULL ? job->error : &no_memory;
 }
 
+/* Answers the run of requests from `first` on whose rows were simply applied, if the sink has a fast way. Returns how
+ * many it answered. */
+static size_t reply_applied_run(const reply_sink *sink, const job *job, size_t first) {
+    if (job->gives_ids || sink->format->write_applied == NULL) return 0;
+    size_t end = first;
+    while (end < job->rows && job_row_error(job, end) == NULL && job->outcome.fates[end] == ZNEAR_APPLIED) end++;
+    if (end > first) sink->format->write_applied(sink, job->request_ids + first, end - first);
+    return end - first;
+}
+
 static void reply_separate_rows(const reply_sink *sink, const job *job) {
     uint64_t next_id = job->outcome.first_id;
     for (size_t row = 0; row < job->rows; row++) {
+        row += reply_applied_run(sink, job, row);
+        if (row == job->rows) break;
         reply_target to = {.sink = sink, .id = job->request_ids[row]};
         const error *refusal = job_row_error(job, row);
         if (refusal != NULL) {
@@ -97,10 +109,6 @@ static void reply_separate_rows(const reply_sink *sink, const job *job) {
         }
         uint8_t fate = job->outcome.fates[row];
         uint64_t own_id = job->gives_ids ? next_id++ : 0;
-        if (fate == ZNEAR_APPLIED && own_id == 0 && sink->format->write_applied != NULL) {
-            sink->format->write_applied(to);
-            continue;
-        }
         Znear__Written written = ZNEAR__WRITTEN__INIT;
         written.applied = fate == ZNEAR_APPLIED;
         written.first_id = own_id;

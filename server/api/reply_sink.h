@@ -35,7 +35,7 @@ typedef struct reply_format {
     bool (*write_message)(reply_target to, const Znear__Reply *reply, error *error); /* any reply but rows */
 
     /* The rest may be NULL. */
-    void (*write_applied)(reply_target to);                         /* a faster way to say that one row was written */
+    void (*write_applied)(const reply_sink *sink, const uint64_t *ids, size_t count); /* each wrote its one row */
     bool (*is_slow)(const znear_results *results, row_shape shape); /* too slow to write on an event loop */
     void (*undo)(void *state);                                      /* the latest reply was taken out of the output */
 } reply_format;

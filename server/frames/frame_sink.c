@@ -176,20 +176,18 @@ static bool write_message(reply_target to, const Znear__Reply *reply, error *err
     return frame_append(to.sink->out, &reply->base) || FAIL_TOO_LARGE(error, MAX_FRAME_BYTES);
 }
 
-/* The usual reply to one row, which is the same but for the id. */
-static void write_applied(reply_target to) {
+/* The usual reply to one row is the same but for the id. */
+static void write_applied(const reply_sink *sink, const uint64_t *ids, size_t count) {
     static const uint8_t written[] = {REPLY_WRITTEN << 3 | PROTOBUF_C_WIRE_TYPE_LENGTH_PREFIXED, 2, 1 << 3, 1};
-    bytes *out = to.sink->out;
-    uint8_t *start = bytes_room(out, 2 + MAX_VARINT_BYTES + sizeof written);
-    if (start == NULL) return;
-    uint8_t *end = start + 1;
-    if (to.id != 0) {
-        *end++ = REPLY_ID << 3;
-        end = varint_write(end, to.id);
+    encoder out = {true, bytes_room(sink->out, count * (2 + MAX_VARINT_BYTES + sizeof written))};
+    if (out.start == NULL) return;
+    for (size_t i = 0; i < count; i++) {
+        size_t length_at = out.size++;
+        put_number(&out, REPLY_ID, ids[i]);
+        put_raw(&out, written, sizeof written);
+        out.start[length_at] = (uint8_t)(out.size - length_at - 1);
     }
-    memcpy(end, written, sizeof written);
-    *start = (uint8_t)(end - start - 1 + sizeof written);
-    out->size += 1 + *start;
+    sink->out->size += out.size;
 }
 
 const reply_format frame_format = {write_rows, write_message, write_applied};
