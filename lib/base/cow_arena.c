@@ -1,6 +1,6 @@
 #include "base/cow_arena.h"
 
-void arena_destroy(cow_arena *arena) {
+void cow_destroy(cow_arena *arena) {
     for (pin *older; arena->newest != NULL; arena->newest = older) {
         older = arena->newest->older;
         znear_free(arena->newest);
@@ -13,18 +13,18 @@ void arena_destroy(cow_arena *arena) {
 
 /* ---- Allocating ---- */
 
-int arena_add_owner(cow_arena *arena, block_owner *owner) {
+int cow_add_owner(cow_arena *arena, block_owner *owner) {
     assert(arena->owner_count < ARENA_OWNERS);
     arena->owners[++arena->owner_count] = owner;
     return arena->owner_count;
 }
 
-void *arena_allocate(cow_arena *arena, size_t size, int owner) {
+void *cow_allocate(cow_arena *arena, size_t size, int owner) {
     object *born = pool_allocate(owner != 0 ? &arena->blocks : &arena->fixed, size);
     born->birth = arena->version;
     born->owner = (unsigned)owner;
     arena->allocated = true;
-    if (arena->old_below != 0) arena_log(arena, born, 0);
+    if (arena->old_below != 0) cow_log(arena, born, 0);
     return born;
 }
 
@@ -49,14 +49,14 @@ static void add_to_retired(cow_arena *arena, object *retiree) {
     retired_objects(arena)[arena->retired_count++] = retiree;
 }
 
-void arena_retire_at_end(cow_arena *arena, object *retiree) {
+void cow_retire_at_end(cow_arena *arena, object *retiree) {
     add_to_retired(arena, retiree);
     arena->retiring += object_size(retiree);
 }
 
-void arena_retire(cow_arena *arena, object *retiree) {
-    if (!arena_is_shared(arena, retiree)) return release(arena, retiree);
-    if (arena->old_below != 0) return arena_retire_at_end(arena, retiree);
+void cow_retire(cow_arena *arena, object *retiree) {
+    if (!cow_is_shared(arena, retiree)) return release(arena, retiree);
+    if (arena->old_below != 0) return cow_retire_at_end(arena, retiree);
     add_to_retired(arena, retiree);
     arena->retired_now += object_size(retiree);
     arena->retired_ever += object_size(retiree);
@@ -69,7 +69,7 @@ static void tell_owner(void *context, object *copy) {
 
 /* Compaction starts when a share of the blocks' memory is holes, and goes on until half of those are gone. A pause in
  * the writes is a cheap time to be thorough. */
-znear_status arena_compact(cow_arena *arena, size_t *done) {
+znear_status cow_compact(cow_arena *arena, size_t *done) {
     enum { SHARE_WHEN_BUSY = 24, SHARE_IN_A_PAUSE = 96, FEW_HOLES = 1 << 20 };
 
     object_pool *blocks = &arena->blocks;
@@ -96,20 +96,20 @@ znear_status arena_compact(cow_arena *arena, size_t *done) {
     return ZNEAR_OK;
 }
 
-void arena_limit_growth(cow_arena *arena, size_t *reserved) {
+void cow_limit_growth(cow_arena *arena, size_t *reserved) {
     enum { SHARE_OF_HOLES = 12 };
 
     const object_pool *blocks = &arena->blocks;
-    for (size_t done = 1; done > 0 && arena_reserved(arena) > *reserved;) {
+    for (size_t done = 1; done > 0 && cow_reserved(arena) > *reserved;) {
         arena->allocated = true;
-        if (pool_holes(blocks) < blocks->used / SHARE_OF_HOLES || arena_compact(arena, &done) != ZNEAR_OK) break;
+        if (pool_holes(blocks) < blocks->used / SHARE_OF_HOLES || cow_compact(arena, &done) != ZNEAR_OK) break;
     }
-    *reserved = arena_reserved(arena);
+    *reserved = cow_reserved(arena);
 }
 
 /* ---- Snapshots ---- */
 
-void arena_pin(cow_arena *arena, pin *pin) {
+void cow_pin(cow_arena *arena, pin *pin) {
     *pin = (struct pin){.version = arena->version++,
                         .older = arena->newest,
                         .first_retired = arena->retired_count,
@@ -119,7 +119,7 @@ void arena_pin(cow_arena *arena, pin *pin) {
     arena->visible_below = arena->version;
 }
 
-void arena_unpin(cow_arena *arena, pin *pin) {
+void cow_unpin(cow_arena *arena, pin *pin) {
     pin->next_unpinned = atomic_load(&arena->unpinned);
     while (!atomic_compare_exchange_weak(&arena->unpinned, &pin->next_unpinned, pin)) continue;
 }
@@ -165,7 +165,7 @@ static void remove_pin(cow_arena *arena, pin *gone) {
     znear_free(gone);
 }
 
-void arena_collect(cow_arena *arena) {
+void cow_collect(cow_arena *arena) {
     if (atomic_load_explicit(&arena->unpinned, memory_order_relaxed) != NULL) {
         for (pin *gone = atomic_exchange(&arena->unpinned, NULL), *next; gone != NULL; gone = next) {
             next = gone->next_unpinned;
@@ -176,7 +176,7 @@ void arena_collect(cow_arena *arena) {
     atomic_store_explicit(&arena->shown_retired_ever, arena->retired_ever, memory_order_relaxed);
 }
 
-size_t arena_pinned(const cow_arena *arena, const pin *pin) {
+size_t cow_pinned(const cow_arena *arena, const pin *pin) {
     size_t now = arena->shown_retired_now, ever = arena->shown_retired_ever;
     return ever > pin->retired_before ? MIN(now, ever - pin->retired_before) : 0;
 }
@@ -188,14 +188,14 @@ static void release_if(bool *is_large, buffer *unused) {
     *is_large = false;
 }
 
-void arena_trim(cow_arena *arena) {
+void cow_trim(cow_arena *arena) {
     release_if(&arena->undo_is_large, &arena->undo);
     if (arena->retired_count == 0) release_if(&arena->retired_is_large, &arena->retired);
 }
 
 /* ---- Transactions ---- */
 
-void arena_begin(cow_arena *arena) {
+void cow_begin(cow_arena *arena) {
     assert(arena->old_below == 0 && arena->undo_size == 0); /* Transactions do not nest. */
     arena->old_below = ++arena->version;
     arena->retired_at_begin = arena->retired_count;
@@ -203,7 +203,7 @@ void arena_begin(cow_arena *arena) {
     arena->fixed_chunks_at_begin = arena->fixed.chunk_count;
 }
 
-void arena_commit(cow_arena *arena) {
+void cow_commit(cow_arena *arena) {
     assert(arena->old_below != 0);
     note_buffer_use(arena);
     size_t kept = free_unseen(arena, arena->retired_at_begin, arena->retired_count, arena->visible_below, &(size_t){0});
@@ -213,7 +213,7 @@ void arena_commit(cow_arena *arena) {
     arena->undo_size = arena->retiring = 0;
 }
 
-void arena_abort(cow_arena *arena) {
+void cow_abort(cow_arena *arena) {
     assert(arena->old_below != 0);
     note_buffer_use(arena);
     while (arena->undo_size > 0) {

@@ -7,7 +7,7 @@
  *
  * A transaction changes objects in place too, after saving the old bytes in an undo log.
  *
- * Only the writer calls these functions, except arena_unpin() and arena_pinned(). */
+ * Only the writer calls these functions, except cow_unpin() and cow_pinned(). */
 #pragma once
 
 #include <stdatomic.h>
@@ -46,29 +46,29 @@ typedef struct cow_arena {
     bool retired_is_large, undo_is_large; /* a large part of the buffer has been used */
 
     size_t retired_now, retired_ever;                    /* bytes kept for snapshots */
-    atomic_size_t shown_retired_now, shown_retired_ever; /* copies for other threads, as of arena_collect() */
+    atomic_size_t shown_retired_now, shown_retired_ever; /* copies for other threads, as of cow_collect() */
 
     block_owner *owners[1 + ARENA_OWNERS]; /* by owner number; 0 means no owner */
     int owner_count;
     size_t next_to_compact; /* a chunk of `blocks` */
     bool compacting;
-    bool allocated;     /* something was allocated since the last arena_compact() */
+    bool allocated;     /* something was allocated since the last cow_compact() */
     object_pool blocks; /* objects with an owner */
     object_pool fixed;  /* the others, which never move */
 } cow_arena;
 
-void arena_destroy(cow_arena *arena);
+void cow_destroy(cow_arena *arena);
 
-INLINE size_t arena_reserved(const cow_arena *arena) {
+INLINE size_t cow_reserved(const cow_arena *arena) {
     return arena->blocks.reserved + arena->fixed.reserved;
 }
 
-INLINE size_t arena_used(const cow_arena *arena) {
+INLINE size_t cow_used(const cow_arena *arena) {
     return arena->blocks.used + arena->fixed.used;
 }
 
 /* The bytes that the live index does not use: holes, and retired objects. */
-INLINE size_t arena_loose(const cow_arena *arena) {
+INLINE size_t cow_loose(const cow_arena *arena) {
     return pool_holes(&arena->blocks) + pool_holes(&arena->fixed) + arena->retired_now + arena->retiring;
 }
 
@@ -80,69 +80,69 @@ typedef struct arena_cost {
 } arena_cost;
 
 /* A change retires fewer objects than this, and its undo log is shorter than a cache line for each. */
-INLINE size_t arena_most_objects(arena_cost cost) {
+INLINE size_t cow_most_objects(arena_cost cost) {
     return 256 + cost.blocks / 128;
 }
 
 /* Guarantees the allocations of one change, and room to retire and to undo, so that it never fails half done. */
-INLINE znear_status arena_reserve(cow_arena *arena, arena_cost cost) {
+INLINE znear_status cow_reserve(cow_arena *arena, arena_cost cost) {
     TRY(pool_reserve(&arena->blocks, cost.blocks));
     TRY(pool_reserve(&arena->fixed, cost.fixed));
     if ((arena->visible_below | arena->old_below) == 0) return ZNEAR_OK;
-    TRY(buffer_reserve(&arena->retired, arena->retired_count + arena_most_objects(cost), sizeof(object *)));
-    return buffer_reserve(&arena->undo, arena->undo_size + arena_most_objects(cost) * CACHE_LINE, 1);
+    TRY(buffer_reserve(&arena->retired, arena->retired_count + cow_most_objects(cost), sizeof(object *)));
+    return buffer_reserve(&arena->undo, arena->undo_size + cow_most_objects(cost) * CACHE_LINE, 1);
 }
 
 /* Returns the owner's number. */
-int arena_add_owner(cow_arena *arena, block_owner *owner);
+int cow_add_owner(cow_arena *arena, block_owner *owner);
 
 /* Draws on the reservation. `owner` is 0 for a fixed object; a block's size is a multiple of a cache line. From 256
  * bytes on, the object is aligned to a cache line. All but its header is unset. */
-void *arena_allocate(cow_arena *arena, size_t size, int owner);
+void *cow_allocate(cow_arena *arena, size_t size, int owner);
 
 /* Takes an object out of the live index. */
-void arena_retire(cow_arena *arena, object *retiree);
+void cow_retire(cow_arena *arena, object *retiree);
 
-/* As arena_retire() in a transaction, but the object stays readable until that ends. */
-void arena_retire_at_end(cow_arena *arena, object *retiree);
+/* As cow_retire() in a transaction, but the object stays readable until that ends. */
+void cow_retire_at_end(cow_arena *arena, object *retiree);
 
 /* Moves the blocks out of one sparse chunk, if much memory lies in holes and no snapshot is open. Sets *done to the
  * bytes that it went through. */
-znear_status arena_compact(cow_arena *arena, size_t *done);
+znear_status cow_compact(cow_arena *arena, size_t *done);
 
 /* For a long run of changes outside a transaction: once they have taken another chunk, compacts until the holes that
  * they could not use have paid for it. `*reserved` is the arena's size at the last call. */
-void arena_limit_growth(cow_arena *arena, size_t *reserved);
+void cow_limit_growth(cow_arena *arena, size_t *reserved);
 
 /* Frees the buffers that a large change has left behind. */
-void arena_trim(cow_arena *arena);
+void cow_trim(cow_arena *arena);
 
 /* ---- Snapshots ---- */
 
-INLINE bool arena_is_visible(const cow_arena *arena, const object *object) {
+INLINE bool cow_is_visible(const cow_arena *arena, const object *object) {
     return object->birth < arena->visible_below;
 }
 
 /* `pin` starts a block from znear_malloc(), which the arena frees once it is unpinned. */
-void arena_pin(cow_arena *arena, pin *pin);
-void arena_unpin(cow_arena *arena, pin *pin);
+void cow_pin(cow_arena *arena, pin *pin);
+void cow_unpin(cow_arena *arena, pin *pin);
 
 /* Frees what unpinned snapshots held. */
-void arena_collect(cow_arena *arena);
+void cow_collect(cow_arena *arena);
 
 /* An upper bound on the retired bytes kept for `pin` and for newer pins. */
-size_t arena_pinned(const cow_arena *arena, const pin *pin);
+size_t cow_pinned(const cow_arena *arena, const pin *pin);
 
 /* ---- Transactions ---- */
 
-/* After arena_abort() the objects born since arena_begin() are gone, with their chunks. Those retired are back, and
+/* After cow_abort() the objects born since cow_begin() are gone, with their chunks. Those retired are back, and
  * so are saved bytes. */
-void arena_begin(cow_arena *arena);
-void arena_commit(cow_arena *arena);
-void arena_abort(cow_arena *arena);
+void cow_begin(cow_arena *arena);
+void cow_commit(cow_arena *arena);
+void cow_abort(cow_arena *arena);
 
-/* Whether changing the object needs a copy or arena_save(). */
-INLINE bool arena_is_shared(const cow_arena *arena, const object *object) {
+/* Whether changing the object needs a copy or cow_save(). */
+INLINE bool cow_is_shared(const cow_arena *arena, const object *object) {
     return object->birth < MAX(arena->visible_below, arena->old_below);
 }
 
@@ -152,7 +152,7 @@ typedef struct undo_entry {
     size_t size;
 } undo_entry;
 
-INLINE void arena_log(cow_arena *arena, void *address, size_t size) {
+INLINE void cow_log(cow_arena *arena, void *address, size_t size) {
     char *end = (char *)arena->undo.data + arena->undo_size;
     size_t padded = round_up(size, sizeof(size_t));
     memcpy(end, address, size);
@@ -161,6 +161,6 @@ INLINE void arena_log(cow_arena *arena, void *address, size_t size) {
 }
 
 /* Call this before changing bytes of `holder` in place. */
-INLINE void arena_save(cow_arena *arena, const object *holder, void *address, size_t size) {
-    if (holder->birth < arena->old_below) arena_log(arena, address, size);
+INLINE void cow_save(cow_arena *arena, const object *holder, void *address, size_t size) {
+    if (holder->birth < arena->old_below) cow_log(arena, address, size);
 }

@@ -1,13 +1,13 @@
 #include "base/cow_radix_array.h"
 
 static void *own(cow_arena *arena, object *original, size_t size) {
-    if (original != NULL && !arena_is_shared(arena, original)) return original;
-    object *owned = arena_allocate(arena, size, 0);
+    if (original != NULL && !cow_is_shared(arena, original)) return original;
+    object *owned = cow_allocate(arena, size, 0);
     if (original == NULL) {
         memset(owned + 1, 0, size - sizeof *owned);
     } else {
         memcpy(owned + 1, original + 1, size - sizeof *owned);
-        arena_retire(arena, original);
+        cow_retire(arena, original);
     }
     return owned;
 }
@@ -33,6 +33,6 @@ void *radix_array_own(cow_arena *arena, cow_radix_array **root, size_t place, si
 
 void radix_array_remove(cow_arena *arena, cow_radix_array *root, size_t place) {
     while (root->shift > 0) root = root->slots[(place >> root->shift) % RADIX_FANOUT];
-    arena_retire(arena, root->slots[place % RADIX_FANOUT]);
+    cow_retire(arena, root->slots[place % RADIX_FANOUT]);
     root->slots[place % RADIX_FANOUT] = NULL;
 }

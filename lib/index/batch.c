@@ -151,7 +151,7 @@ static bool is_bare(const znear_batch *batch) {
 static znear_status validate_and_apply(write *self) {
     znear_view *live = &self->index->live;
     const znear_batch *batch = self->batch;
-    arena_collect(&live->store->context.arena);
+    cow_collect(&live->store->context.arena);
     TRY(validate_rows(live, batch));
     if (live->fields->expiring) TRY(index_time(self->index, batch->now, &self->now));
     if (is_bare(batch)) return apply_under(self, NULL, NULL);
@@ -173,7 +173,7 @@ static void finish(znear_index *index, int64_t now, size_t applied) {
     if (live->fields->expiring) (void)reclaim_expired(live, now, 2 * applied, &done);
     if (view_writer(live)->load != NULL && !index->keeps_store)
         rebuild_poll(index, now, !index->rebuilds_in_tidy, 2 * applied + 16, &done);
-    arena_collect(&live->store->context.arena);
+    cow_collect(&live->store->context.arena);
 }
 
 static znear_status write_in_mode(znear_index *index, const znear_batch *batch, write_mode mode,

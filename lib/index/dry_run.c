@@ -37,7 +37,7 @@ znear_cost znear_estimate(znear_index *index, const znear_batch *batch) {
     }
     cost.row_bytes = store->writer->row_bytes(store->impl, (int)MIN(columns, ZNEAR_MAX_FIELDS));
     pthread_mutex_lock(&index->arena_lock);
-    cost.most_copied = arena_used(&store->context.arena) - store->context.arena.retired_now;
+    cost.most_copied = cow_used(&store->context.arena) - store->context.arena.retired_now;
     pthread_mutex_unlock(&index->arena_lock);
     size_t puts = batch_rows_put(batch);
     if (puts > store->writer->spare_ids(store->impl)) {

@@ -4,7 +4,7 @@
 
 static void store_free(store *store) {
     if (store->impl != NULL) store->writer->destroy(store->impl);
-    arena_destroy(&store->context.arena);
+    cow_destroy(&store->context.arena);
     for (int column = 0; column < ZNEAR_MAX_FIELDS; column++) znear_free(store->context.dictionaries[column]);
     training_release(store->context.training);
     znear_free(store);
@@ -40,11 +40,11 @@ static void store_release(store *store) {
 }
 
 static size_t store_bytes(const store *store) {
-    return sizeof *store + arena_reserved(&store->context.arena) + store->writer->bytes(store->impl);
+    return sizeof *store + cow_reserved(&store->context.arena) + store->writer->bytes(store->impl);
 }
 
 static size_t store_spare_bytes(const store *store) {
-    return arena_reserved(&store->context.arena) - arena_used(&store->context.arena);
+    return cow_reserved(&store->context.arena) - cow_used(&store->context.arena);
 }
 
 void view_release(znear_view *view) {
@@ -124,8 +124,8 @@ znear_status snapshot_take_locked(znear_index *index, znear_view **out) {
     taken->view.index = NULL;
     field_list_retain(taken->view.fields);
     pthread_mutex_lock(&index->arena_lock);
-    arena_collect(&store->context.arena);
-    arena_pin(&store->context.arena, &taken->pin);
+    cow_collect(&store->context.arena);
+    cow_pin(&store->context.arena, &taken->pin);
     taken->view.bytes = store_bytes(store);
     taken->view.spare_bytes = store_spare_bytes(store);
     pthread_mutex_unlock(&index->arena_lock);
@@ -149,13 +149,13 @@ void znear_snapshot_release(znear_view *view) {
     if (view == NULL || atomic_fetch_sub(&snapshot_of(view)->holders, 1) != 1) return;
     store *store = view->store;
     field_list_release(view->fields);
-    arena_unpin(&store->context.arena, &snapshot_of(view)->pin);
+    cow_unpin(&store->context.arena, &snapshot_of(view)->pin);
     store_release(store);
 }
 
 size_t snapshot_pinned(const znear_view *snapshot) {
     size_t abandoned = snapshot->store->abandoned_bytes;
-    return abandoned > 0 ? abandoned : arena_pinned(&snapshot->store->context.arena, &snapshot_of(snapshot)->pin);
+    return abandoned > 0 ? abandoned : cow_pinned(&snapshot->store->context.arena, &snapshot_of(snapshot)->pin);
 }
 
 void znear_describe(const znear_view *view, znear_info *info) {
@@ -205,7 +205,7 @@ size_t view_bytes_needed(const znear_view *live) {
 
     const store *store = live->store;
     size_t copies = store->writer->load != NULL ? 2 : 1;
-    size_t bytes = copies * (store_bytes(store) - arena_loose(&store->context.arena));
+    size_t bytes = copies * (store_bytes(store) - cow_loose(&store->context.arena));
     return MAX(bytes, live->count * LEAST_PER_POINT);
 }
 
@@ -215,10 +215,10 @@ znear_usage znear_measure(znear_index *index) {
     const znear_view *live = &index->live;
     store *store = live->store;
     cow_arena *arena = &store->context.arena;
-    if (arena->old_below == 0) arena_collect(arena);
+    if (arena->old_below == 0) cow_collect(arena);
     znear_usage usage = {
         .needed = view_bytes_needed(live),
-        .loose = arena_loose(arena),
+        .loose = cow_loose(arena),
         .lacked = index->lacked,
         .has_snapshots = arena->newest != NULL,
         .next_expiry = live->fields->expiring ? store->writer->soonest(store->impl, &live->roots) : NO_EXPIRY,

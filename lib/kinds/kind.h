@@ -268,7 +268,7 @@ typedef struct kind_writer {
     /* Tightens what writes have left loose, among about `most` points, and adds their number to *done. May be NULL. */
     znear_status (*tidy)(index_impl *impl, size_t most, size_t *done);
 
-    /* Versions. revert() follows arena_abort(), and cannot fail. */
+    /* Versions. revert() follows cow_abort(), and cannot fail. */
     void (*freeze)(const index_impl *impl, version_roots *out);
     void (*revert)(index_impl *impl, const version_roots *roots);
     /* No point of that version expires earlier than this. */

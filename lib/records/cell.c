@@ -28,7 +28,7 @@ bool text_is_utf8(znear_text text) {
 
 cell cell_store_text(cow_arena *arena, const id_key *key) {
     if (!cell_is_long(key->fingerprint)) return key->fingerprint;
-    long_text *stored = arena_allocate(arena, offsetof(long_text, bytes) + key->text.size, 0);
+    long_text *stored = cow_allocate(arena, offsetof(long_text, bytes) + key->text.size, 0);
     stored->size = (uint16_t)key->text.size;
     memcpy(stored->bytes, key->text.bytes, key->text.size);
     return key->fingerprint | (cell)(uintptr_t)stored;

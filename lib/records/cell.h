@@ -115,5 +115,5 @@ INLINE size_t text_cost(znear_text text) {
 cell cell_store_text(cow_arena *arena, const id_key *key);
 
 INLINE void cell_retire_text(cow_arena *arena, cell text) {
-    if (cell_is_long(text)) arena_retire(arena, &cell_long_text(text)->object);
+    if (cell_is_long(text)) cow_retire(arena, &cell_long_text(text)->object);
 }

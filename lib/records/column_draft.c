@@ -86,5 +86,5 @@ void column_draft_store_apart(const column_draft *draft, page *page, cow_arena *
     if (draft->count == 0) return column_draft_store(draft, page, page, PAGE_SLOTS);
     column_sizes sizes = column_draft_sizes(draft);
     size_t size = sizeof(object) + sizes.list_bytes + PAGE_SLOTS * sizes.slot_bytes + COLUMN_OVERREAD;
-    column_draft_store(draft, page, (object *)arena_allocate(arena, size, 0) + 1, PAGE_SLOTS);
+    column_draft_store(draft, page, (object *)cow_allocate(arena, size, 0) + 1, PAGE_SLOTS);
 }

@@ -20,13 +20,13 @@ static bool is_fragmented(const znear_view *live) {
     const cow_arena *arena = &store->context.arena;
     size_t unused =
         pool_holes(&arena->blocks) + pool_holes(&arena->fixed) + BYTES_PER_ID * store->writer->spare_ids(store->impl);
-    return store->context.kind->base == NULL && unused >= 3 * arena_used(arena) + WORTH_SHRINKING;
+    return store->context.kind->base == NULL && unused >= 3 * cow_used(arena) + WORTH_SHRINKING;
 }
 
 /* A snapshot that is released after this can leave the store hollow, so the answer also binds the next tidy. */
 bool tidy_takes_long(znear_index *index) {
     pthread_mutex_lock(&index->arena_lock);
-    arena_collect(&index->live.store->context.arena);
+    cow_collect(&index->live.store->context.arena);
     bool takes_long = is_fragmented(&index->live) || rebuild_is_built(index);
     index->tidy_stays_short = !takes_long;
     pthread_mutex_unlock(&index->arena_lock);
@@ -44,9 +44,9 @@ static znear_status tidy_store(znear_index *index, int64_t now, size_t most, siz
     if (!index->tidy_stays_short && is_fragmented(live)) return replace_with_copy(index, store->context.training, now);
     size_t compacted = 0;
     znear_status status = store->writer->tidy != NULL ? store->writer->tidy(store->impl, most, done) : ZNEAR_OK;
-    if (status == ZNEAR_OK && *done == 0) status = arena_compact(&store->context.arena, &compacted);
+    if (status == ZNEAR_OK && *done == 0) status = cow_compact(&store->context.arena, &compacted);
     *done += compacted / BYTES_PER_POINT;
-    arena_trim(&store->context.arena);
+    cow_trim(&store->context.arena);
     view_refresh(live);
     return status;
 }
@@ -54,11 +54,11 @@ static znear_status tidy_store(znear_index *index, int64_t now, size_t most, siz
 static znear_status tidy_in_bounds(znear_index *index, int64_t now, size_t most, size_t *done) {
     const store *store = index->live.store;
     cow_arena *arena = &index->live.store->context.arena;
-    size_t reserved = arena_reserved(arena);
+    size_t reserved = cow_reserved(arena);
     znear_status status = tidy_store(index, now, most, done);
     index->tidy_stays_short = false;
     if (index->live.store != store) return status;
-    arena_limit_growth(arena, &reserved); /* Trimmed leaves need memory of other sizes than they leave behind. */
+    cow_limit_growth(arena, &reserved); /* Trimmed leaves need memory of other sizes than they leave behind. */
     view_refresh(&index->live);
     return status;
 }
@@ -67,7 +67,7 @@ znear_status znear_tidy(znear_index *index, int64_t now, size_t most, size_t *do
     znear_view *live = &index->live;
     size_t count = 0;
     pthread_rwlock_wrlock(&index->lock);
-    arena_collect(&live->store->context.arena);
+    cow_collect(&live->store->context.arena);
     znear_status status = index_time(index, now, &now);
     if (status == ZNEAR_OK) {
         status = tidy_in_bounds(index, now, most, &count);

@@ -13,7 +13,7 @@ typedef struct applier {
     apply_options options; /* whose `decided` is that of the current change */
     uint8_t *row_statuses; /* of the current change; may be NULL */
     znear_watch watch;
-    size_t reserved; /* for arena_limit_growth() */
+    size_t reserved; /* for cow_limit_growth() */
     conditions conditions;
     int pending_count, pending_taken;
     pending_row pending[MOST_PENDING];
@@ -38,7 +38,7 @@ znear_status remove_point(znear_view *view, point_ref point, bool keeps_id) {
     store->writer->remove(store->impl, point);
     retire_texts(view, &old_texts);
     if (schema->text_ids && cell_is_long(id))
-        (keeps_id ? arena_retire_at_end : arena_retire)(&store->context.arena, &cell_long_text(id)->object);
+        (keeps_id ? cow_retire_at_end : cow_retire)(&store->context.arena, &cell_long_text(id)->object);
     assert(view->count > 0);
     view->count--;
     return ZNEAR_OK;
@@ -76,8 +76,8 @@ static znear_status apply_row(applier *self, size_t row, const pending_row *pend
 /* Comes before each run of rows that are fetched together. */
 INLINE znear_status pause_between_rows(applier *self) {
     cow_arena *arena = &self->current.view->store->context.arena;
-    if (self->options.compacts && UNLIKELY(arena_reserved(arena) != self->reserved))
-        arena_limit_growth(arena, &self->reserved);
+    if (self->options.compacts && UNLIKELY(cow_reserved(arena) != self->reserved))
+        cow_limit_growth(arena, &self->reserved);
     return watch_check(self->watch);
 }
 
@@ -162,7 +162,7 @@ static znear_status read_bulk_row(bulk_input *input, size_t row, record *whole) 
     id_key id = row_id(self, row);
     replaced_texts none;
     if (self->has_text || self->schema->text_ids)
-        TRY(arena_reserve(&self->view->store->context.arena, row_text_cost(self, row, &id)));
+        TRY(cow_reserve(&self->view->store->context.arena, row_text_cost(self, row, &id)));
     row_make_record(self, row, &id, NULL, whole, &none);
     whole->pending = NULL;
     return ZNEAR_OK;
@@ -314,7 +314,7 @@ znear_status apply_batch(znear_view *view, const znear_batch *batch, const apply
     self.current.now = options->now;
     self.options = *options;
     self.watch = batch->watch;
-    self.reserved = arena_reserved(&view->store->context.arena);
+    self.reserved = cow_reserved(&view->store->context.arena);
     self.outcome = outcome;
     self.row_statuses = outcome->fates;
     self.conditions = (conditions){view_scope(view)};
@@ -334,7 +334,7 @@ znear_status apply_batch(znear_view *view, const znear_batch *batch, const apply
         if (self.row_statuses != NULL) self.row_statuses += change_rows(change);
         if (self.options.decided != NULL) self.options.decided += change_rows(change);
     }
-    if (options->compacts) arena_limit_growth(&view->store->context.arena, &self.reserved);
+    if (options->compacts) cow_limit_growth(&view->store->context.arena, &self.reserved);
     conditions_end(&self.conditions);
     view_refresh(view);
     return status;

@@ -5,18 +5,18 @@ void transaction_begin(znear_index *index) {
     view_refresh(&index->live);
     index->before = index->live;
     field_list_retain(index->before.fields);
-    arena_begin(&index->live.store->context.arena);
+    cow_begin(&index->live.store->context.arena);
 }
 
 static void transaction_end(znear_index *index, field_list *unused) {
-    arena_trim(&index->live.store->context.arena);
+    cow_trim(&index->live.store->context.arena);
     field_list_release(unused);
     index->before.store = NULL;
 }
 
 void transaction_commit(znear_index *index) {
     assert(index->before.store == index->live.store); /* No rebuild replaces the store during a transaction. */
-    arena_commit(&index->live.store->context.arena);
+    cow_commit(&index->live.store->context.arena);
     transaction_end(index, index->before.fields);
 }
 
@@ -26,8 +26,8 @@ void transaction_abort(znear_index *index) {
     field_list *abandoned = live->fields;
     view_refresh(live);
     bool changed = store->context.arena.undo_size > 0 || live->roots.id_buckets != index->before.roots.id_buckets;
-    arena_abort(&store->context.arena);
-    arena_trim(&store->context.arena); /* First, so that there is room to make the tables smaller. */
+    cow_abort(&store->context.arena);
+    cow_trim(&store->context.arena); /* First, so that there is room to make the tables smaller. */
     if (changed) store->writer->revert(store->impl, &index->before.roots);
     view_swap_fields(live, index->before.fields);
     index->before.row_text_bytes = live->row_text_bytes; /* It follows the store's maxima, which stay. */

@@ -43,7 +43,7 @@ znear_status base_fill_page(base *base, rebuild_input *input, size_t number, con
     for (int slot = 0; slot < count; slot++)
         id_table_add(&base->ids, id_hash(schema, *page_id(page, schema->width, slot)),
                      (uint32_t)(number * PAGE_SLOTS + slot));
-    TRY(arena_reserve(&context->arena, (arena_cost){.fixed = page_columns_cost(columns.count)}));
+    TRY(cow_reserve(&context->arena, (arena_cost){.fixed = page_columns_cost(columns.count)}));
     column_draft_store_apart(&columns, page, &context->arena);
     base->count += count;
     return ZNEAR_OK;

@@ -70,7 +70,7 @@ static znear_status morton_reserve(index_impl *impl, arena_cost cost) {
     if (UNLIKELY(id_table_spare(&self->ids) == 0)) TRY(id_map_reserve(&self->list, 1));
     TRY(list_reserve(&self->list, self->context->field_count, &cost));
     for (int i = 0; i < self->postings.count; i++) TRY(list_reserve(&self->postings.lists[i], 0, &cost));
-    return arena_reserve(self->list.arena, cost);
+    return cow_reserve(self->list.arena, cost);
 }
 
 static void morton_prefetch(index_impl *impl, pending_row *rows, int count) {

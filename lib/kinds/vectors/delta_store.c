@@ -103,7 +103,7 @@ static znear_status delta_store_reserve(index_impl *impl, arena_cost extra) {
     if (UNLIKELY(self->training != self->context->training)) follow_training(self);
     TRY(delta_store_expect(impl, 1));
     extra.fixed += 2 * radix_array_cost(item_bytes(self)) + page_columns_cost(self->context->field_count + 1);
-    return arena_reserve(&self->context->arena, extra);
+    return cow_reserve(&self->context->arena, extra);
 }
 
 static void delta_store_prefetch(index_impl *impl, pending_row *rows, int count) {
@@ -140,7 +140,7 @@ static void write_values(delta_store *self, page *page, int rows, int slot, cons
     column_draft_add_record(&columns, slot, whole);
     column_draft_add_slots(&columns, slot + 1, page, low_bits(rows) & ~low_bits(slot + 1));
     column_draft_store_apart(&columns, page, &self->context->arena);
-    if (old != NULL) arena_retire(&self->context->arena, old);
+    if (old != NULL) cow_retire(&self->context->arena, old);
 }
 
 static void write_row(delta_store *self, size_t row, const record *whole) {
@@ -185,7 +185,7 @@ static void delta_store_remove(index_impl *impl, point_ref point) {
     }
     if (last % PAGE_SLOTS != 0) return;
     object *columns = page_columns_object(own_page(self, last));
-    if (columns != NULL) arena_retire(&self->context->arena, columns);
+    if (columns != NULL) cow_retire(&self->context->arena, columns);
     radix_array_remove(&self->context->arena, self->items, last / PAGE_SLOTS);
 }
 

@@ -181,7 +181,7 @@ static znear_status make_leaf(bulk_builder *self, const sort_item *items, int si
     column_draft_init(&columns);
     TRY(read_rows(self, items, size, rows, &columns));
     TRY(lanes_reserve(&list->lanes, 1));
-    TRY(arena_reserve(list->arena, (arena_cost){pool_cost(leaf_bytes(format, column_draft_sizes(&columns), room))}));
+    TRY(cow_reserve(list->arena, (arena_cost){pool_cost(leaf_bytes(format, column_draft_sizes(&columns), room))}));
     block *leaf = leaf_new(format, list->arena, list->owner_number, &columns, room);
     leaf->count = (uint8_t)size;
     memcpy(leaf_page(leaf), rows, size * row_bytes(format->schema->width));
@@ -317,8 +317,8 @@ static znear_status fill(bulk_builder *self, uint32_t *numbers) {
     child_run top;
     TRY(fill_cell(self, (cell_rows){.numbers = numbers, .spare_numbers = numbers + count, .count = count}, &top));
     TRY(child_run_adopt(&self->builder, &top));
-    arena_retire(list->arena, &links_of(list->root, self->dims)->child[0]->object);
-    arena_retire(list->arena, &list->root->object);
+    cow_retire(list->arena, &links_of(list->root, self->dims)->child[0]->object);
+    cow_retire(list->arena, &list->root->object);
     list->root = top.blocks[0];
     lanes_rebuild(&list->lanes, self->dims, list->root);
     set_leaf_heights(list->root, self->dims, ABOVE_ALL_HEIGHTS, ABOVE_ALL_HEIGHTS);

@@ -7,5 +7,5 @@
 enum { BULK_DIMS = 12 }; /* the most dimensions that list_fill() takes */
 
 /* The list has an id table, with room for every id. Rows that are not placed go in `left_over`, as uint32_t. After a
- * failure, only arena_abort() makes the list whole. */
+ * failure, only cow_abort() makes the list whole. */
 znear_status list_fill(list *list, int field_count, bulk_input *input, buffer *left_over, size_t *left_over_count);

@@ -136,7 +136,7 @@ static znear_status check_entry(const walk *self, const block *node, int entry) 
     REQUIRE((child->lane == 0) == (node->leaves >> entry & 1), "a node knows its leaves");
     REQUIRE(child->lane == 0 || child->count > 1, "no node but the root has a single entry");
     REQUIRE(child->count > 0 || node->count == 1, "only an empty list has an empty block");
-    REQUIRE(!arena_is_visible(self->list->arena, &node->object) || arena_is_visible(self->list->arena, &child->object),
+    REQUIRE(!cow_is_visible(self->list->arena, &node->object) || cow_is_visible(self->list->arena, &child->object),
             "a snapshot that sees a block sees all below it");
     REQUIRE(links_of(node, dims)->size[entry] == block_size(format, child), "an entry counts its points");
     REQUIRE(box_holds(node, dims, block_low(child, dims), block_high(child, dims)),

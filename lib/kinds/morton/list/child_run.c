@@ -6,8 +6,7 @@ znear_status child_run_adopt(const node_builder *builder, child_run *children) {
     const list_format *format = builder->format;
     if (children->lane + 1 >= MAX_LANES) return FAIL(ZNEAR_ELIMIT, "the points make too deep a tree");
     size_t cost = pool_cost(node_bytes(format->dims, builder->field_count, true, NODE_SIZE));
-    TRY(arena_reserve(builder->arena,
-                      builder->owner != 0 ? (arena_cost){.blocks = cost} : (arena_cost){.fixed = cost}));
+    TRY(cow_reserve(builder->arena, builder->owner != 0 ? (arena_cost){.blocks = cost} : (arena_cost){.fixed = cost}));
     if (builder->lanes != NULL) TRY(lanes_reserve(builder->lanes, 1));
     children->lane++;
     children->blocks[0] = node_new(format, builder->arena, builder->owner, children->lane, children);

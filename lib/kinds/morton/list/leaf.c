@@ -37,7 +37,7 @@ INLINE block *allocate_leaf(const list_format *format, cow_arena *arena, int own
     column_sizes sizes = columns->count > 0 ? column_draft_sizes(columns) : (column_sizes){0};
     size_t size = leaf_bytes(format, sizes, room);
     while (room < LEAF_SIZE && exact_bytes(format, sizes, room + 1) <= size) room++;
-    block *leaf = arena_allocate(arena, size, owner);
+    block *leaf = cow_allocate(arena, size, owner);
     leaf->room = (uint8_t)room;
     leaf->page_offset = (uint16_t)page_offset_for(format->dims, sizes, room);
     column_draft_store(columns, leaf_page(leaf), (char *)leaf + leaf_columns_offset(format->dims, room), room);

@@ -39,11 +39,11 @@ size_t list_row_bytes(const list *list, int field_count) {
 znear_status list_init(list *list, const space *space, const schema *schema, cow_arena *arena, id_table *ids) {
     *list =
         (struct list){.owner = {list_note_moved}, .format = list_format_for(space, schema), .arena = arena, .ids = ids};
-    list->owner_number = arena_add_owner(arena, &list->owner);
+    list->owner_number = cow_add_owner(arena, &list->owner);
     const list_format *format = &list->format;
     size_t cost = pool_cost(leaf_bytes(format, (column_sizes){0}, 1)) + pool_cost(bare_node_bytes(format->dims));
     TRY(lanes_reserve(&list->lanes, 2));
-    TRY(arena_reserve(arena, (arena_cost){.blocks = cost}));
+    TRY(cow_reserve(arena, (arena_cost){.blocks = cost}));
 
     column_draft none;
     column_draft_init(&none);
@@ -74,9 +74,9 @@ INLINE void save_row(list *list, block *leaf, int width, int slot) {
     if (leaf->object.birth >= list->arena->old_below) return;
     double *row = page_point(leaf_page(leaf), width, slot);
     if (width == 2) /* A constant size needs no call. */
-        arena_log(list->arena, row, row_bytes(2));
+        cow_log(list->arena, row, row_bytes(2));
     else
-        arena_log(list->arena, row, row_bytes(width));
+        cow_log(list->arena, row, row_bytes(width));
 }
 
 /* Sets or unsets a value that the leaf takes, in a column that it has. */
@@ -88,7 +88,7 @@ INLINE void write_value(list *list, block *leaf, column *target, int slot, value
         target->present ^= 1U << slot;
     }
     if (!present) return;
-    arena_save(list->arena, &leaf->object, column_cells(page, target) + (slot << target->size_log), sizeof(cell));
+    cow_save(list->arena, &leaf->object, column_cells(page, target) + (slot << target->size_log), sizeof(cell));
     column_set(page, target, slot, cell_as(target->type, incoming.type, incoming.cell));
 }
 
@@ -117,7 +117,7 @@ INLINE void append(int dims, list *list, block *leaf, const record *whole, const
     int width = format->schema->width, slot = leaf->count;
     leaf = prepare_leaf(list, leaf, slot + 1, whole);
     coincidence before = coincidence_of(list, leaf);
-    assert(slot < leaf->room && !arena_is_visible(list->arena, &leaf->object));
+    assert(slot < leaf->room && !cow_is_visible(list->arena, &leaf->object));
     SAVE(list, leaf, leaf->count);
     leaf->count++;
     page_write_row(leaf_page(leaf), width, slot, whole);
@@ -170,7 +170,7 @@ void list_insert(list *list, const record *whole, const position *at, uint32_t l
 INLINE void fill_hole(int dims, list *list, block *leaf, int slot) {
     page *page = leaf_page(leaf);
     int width = list->format.schema->width, last = leaf->count - 1;
-    assert(slot <= last && !arena_is_visible(list->arena, &leaf->object));
+    assert(slot <= last && !cow_is_visible(list->arena, &leaf->object));
     SAVE(list, leaf, leaf->count);
     save_row(list, leaf, width, last); /* So an insert need not save the row that it overwrites. */
     leaf->count--;

@@ -65,7 +65,7 @@ void list_update(list *list, const double *was, const double *is, cell id);
 
 /* ---- Upkeep ---- */
 
-/* Goes back to an earlier version, after arena_abort(). Any id table is empty, and is filled again. */
+/* Goes back to an earlier version, after cow_abort(). Any id table is empty, and is filled again. */
 void list_revert(list *list, const block *root);
 
 /* Goes on with a sweep of the lanes that tightens worn blocks and trims leaves, if one is due. Looks at about `most`

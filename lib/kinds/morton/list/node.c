@@ -249,7 +249,7 @@ static block *allocate_node(int dims, cow_arena *arena, int owner, const columns
     bool expiring = used->types[EXPIRY_COLUMN] != ZNEAR_NULL;
     int room = group_count > 0 || expiring ? (int)round_up(entries, GROUP_STEP) : NODE_SIZE;
     size_t size = node_bytes(dims, group_count, expiring, room);
-    block *node = arena_allocate(arena, size, owner);
+    block *node = cow_allocate(arena, size, owner);
     memset(&node->object + 1, 0, size - sizeof node->object);
     node->group_count = (uint8_t)group_count;
     node->expiring = expiring;

@@ -12,7 +12,7 @@ static void link_to(list *list, block *made) {
         return;
     }
     block **down = &links_of(parent, list->format.dims)->child[links->entry];
-    arena_save(list->arena, &parent->object, down, sizeof(block *));
+    cow_save(list->arena, &parent->object, down, sizeof(block *));
     *down = made;
 }
 
@@ -21,13 +21,13 @@ block *list_replace_block(list *list, block *old, block *made) {
     if (parent != NULL) list_own(list, parent);
     made->number = old->number;
     link_to(list, made);
-    arena_retire(list->arena, &old->object);
+    cow_retire(list->arena, &old->object);
     return made;
 }
 
 block *list_copy_block(list *list, block *visible) {
     size_t size = object_size(&visible->object);
-    block *copy = arena_allocate(list->arena, size, list->owner_number);
+    block *copy = cow_allocate(list->arena, size, list->owner_number);
     memcpy(&copy->object + 1, &visible->object + 1, size - sizeof(object));
     if (copy->lane == 0) leaf_note_moved(copy, list->format.dims);
     return list_replace_block(list, visible, copy);
@@ -36,7 +36,7 @@ block *list_copy_block(list *list, block *visible) {
 void list_drop_block(list *list, block *dropped) {
     if (list->sweep_next == dropped->number) list->sweep_next = lanes_of(&list->lanes, dropped)->next;
     lanes_remove(&list->lanes, dropped);
-    arena_retire(list->arena, &dropped->object);
+    cow_retire(list->arena, &dropped->object);
 }
 
 void list_note_moved(block_owner *owner, object *copy) {

@@ -13,14 +13,14 @@ block *list_copy_block(list *list, block *visible);
 
 /* The block, or a copy in its place if a snapshot can see it. */
 INLINE block *list_own(list *list, block *wanted) {
-    return UNLIKELY(arena_is_visible(list->arena, &wanted->object)) ? list_copy_block(list, wanted) : wanted;
+    return UNLIKELY(cow_is_visible(list->arena, &wanted->object)) ? list_copy_block(list, wanted) : wanted;
 }
 
 /* Frees the number of a block that no link leads down to any more, and retires it. */
 void list_drop_block(list *list, block *dropped);
 
 /* Before a change in place to a member of a block that cannot be worked out again from the others. */
-#define SAVE(list, holder, member) arena_save((list)->arena, &(holder)->object, &(member), sizeof(member))
+#define SAVE(list, holder, member) cow_save((list)->arena, &(holder)->object, &(member), sizeof(member))
 
 /* The arena's callback, after it has moved a block. */
 void list_note_moved(block_owner *owner, object *copy);

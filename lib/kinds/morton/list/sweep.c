@@ -31,7 +31,7 @@ void list_revert(list *list, const block *root) {
     for (int lane = 0; lane <= root->lane; lane++)
         for (uint32_t number = lanes->first[lane]; number != 0; number = lanes_at(lanes, number)->next) {
             block *each = lanes_at(lanes, number)->block;
-            if (!arena_is_visible(list->arena, &each->object)) (lane == 0 ? leaf_fit : refit_node)(&list->format, each);
+            if (!cow_is_visible(list->arena, &each->object)) (lane == 0 ? leaf_fit : refit_node)(&list->format, each);
         }
     if (list->ids != NULL) id_map_fill(list);
 }
@@ -84,13 +84,13 @@ znear_status list_tidy(list *list, int field_count, size_t most, size_t *done) {
     for (size_t end = *done + MIN(most, SIZE_MAX - *done); *done < end && list->sweep_next != 0;) {
         arena_cost cost = {0};
         TRY(list_reserve(list, field_count, &cost));
-        TRY(arena_reserve(list->arena, cost));
+        TRY(cow_reserve(list->arena, cost));
         const block_links *links = lanes_at(lanes, list->sweep_next);
         block *each = links->block;
         prefetch(lanes_at(lanes, links->next)->block);
         *done += 1 + each->count;
         list->sweep_next = links->next;
-        if (!arena_is_visible(list->arena, &each->object)) sweep_block(list, each); /* A copy would save nothing. */
+        if (!cow_is_visible(list->arena, &each->object)) sweep_block(list, each); /* A copy would save nothing. */
         while (list->sweep_next == 0 && list->sweep_lane < list->root->lane)
             list->sweep_next = lanes->first[++list->sweep_lane];
     }
