@@ -53,7 +53,7 @@ def test_given_secrets_are_used_and_none_are_made():
 
 def test_a_missing_secret_stops_the_start():
     done = attempt(*AS_ZNEAR, "znear-start", env={**IMAGE, "ZNEAR_TOKEN_FILE": STATE / "mistyped"})
-    assert done.returncode == 1 and "mistyped" in done.stderr and not (STATE / "mistyped").exists()
+    assert done.returncode == 2 and "mistyped" in done.stderr and not (STATE / "mistyped").exists()
 
 
 def test_going_without_tls_must_be_asked_for_twice():
