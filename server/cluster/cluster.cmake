@@ -8,6 +8,8 @@ if(ZNEAR_CLUSTER)
     OUTPUT ${generated}/rpc.pb-c.c ${generated}/rpc.pb-c.h
     COMMAND ${PROTOC_C} --proto_path=${CMAKE_CURRENT_LIST_DIR}/rpc --c_out=${generated} rpc.proto
     DEPENDS ${CMAKE_CURRENT_LIST_DIR}/rpc/rpc.proto)
+  add_custom_target(znear-rpc-messages DEPENDS ${generated}/rpc.pb-c.h)
+  add_dependencies(znear-server znear-rpc-messages)
   target_sources(znear-server PRIVATE ${cluster_sources} ${generated}/rpc.pb-c.c)
   target_include_directories(znear-server SYSTEM PRIVATE ${generated})
   target_link_libraries(znear-server PUBLIC PkgConfig::NATS)

@@ -36,8 +36,14 @@ static size_t choose(generator *self, size_t bound) {
     return (random_below(&self->shape, bound) + (self->choices_until_change-- == 0)) % bound;
 }
 
+/* A template compares the addresses of empty texts and lists, so those must not depend on the allocator. */
+static void *allocate(generator *self, size_t size) {
+    static uint64_t empty;
+    return size == 0 ? &empty : arena_allocate(&self->arena, size);
+}
+
 static void *random_bytes(generator *self, size_t size) {
-    uint8_t *made = arena_allocate(&self->arena, size + 1);
+    uint8_t *made = allocate(self, size);
     for (size_t i = 0; i < size; i++) made[i] = (uint8_t)random_bits(&self->contents);
     return made;
 }
@@ -71,7 +77,7 @@ static ProtobufCMessage *make_message(generator *self, const ProtobufCMessageDes
             continue;
         }
         size_t count = *(size_t *)quantifier = choose(self, 4);
-        char *item = *(void **)member = arena_allocate(&self->arena, 16 * count + 1);
+        char *item = *(void **)member = allocate(self, 16 * count);
         for (size_t i = 0; i < count; i++) item += make_value(self, field, item);
     }
     return (ProtobufCMessage *)message;
