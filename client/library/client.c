@@ -207,7 +207,8 @@ static status connect_once(znear_client *client, int64_t deadline) {
         int64_t share = at[size] == '\0' ? deadline : MIN((now_ms() + deadline) / 2, now_ms() + 5000);
         result = client_socket_open(&client->socket, &address, &client->security, share);
         if (result == ZNEAR_CLIENT_OK) result = handshake(client, share);
-        if (result != ZNEAR_CLIENT_OK) set_error("cannot connect to %.*s: %s", (int)size, at, znear_client_error());
+        if (result != ZNEAR_CLIENT_OK)
+            set_client_error("cannot connect to %.*s: %s", (int)size, at, znear_client_error());
         if (*(at += size) == '\0') break;
     }
     return result;

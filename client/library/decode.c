@@ -142,7 +142,7 @@ status reply_decode(const frame *frame, decoded_reply *held, bool *malformed) {
     }
     held->not_ready = given->result_case == ZNEAR__REPLY__RESULT_ERROR && given->error->not_ready;
     if (given->result_case != ZNEAR__REPLY__RESULT_ERROR) return ZNEAR_CLIENT_OK;
-    set_error("%s", string_of(given->error->message));
+    set_client_error("%s", string_of(given->error->message));
     int code = given->error->code;
     return code >= ZNEAR_CLIENT_INVALID && code <= ZNEAR_CLIENT_OUTCOME_UNKNOWN ? (status)code
                                                                                 : ZNEAR_CLIENT_UNSUPPORTED;

@@ -77,7 +77,8 @@ static status read_parts(znear_client *client, const split_request *read, size_t
             step = count / 2;
             continue;
         }
-        if (result != ZNEAR_CLIENT_OK && first > 0) set_error("counting from row %zu, %s", first, znear_client_error());
+        if (result != ZNEAR_CLIENT_OK && first > 0)
+            set_client_error("counting from row %zu, %s", first, znear_client_error());
         TRY(result);
         bytes_append(parts, &client->held, sizeof client->held);
         if (parts->failed) return FAIL_MEMORY();
@@ -176,7 +177,8 @@ status znear_client_bulk(znear_client *client, const char *index, const znear_cl
             result = ZNEAR_CLIENT_OK;
         }
     }
-    if (result != ZNEAR_CLIENT_OK && *done > 0) set_error("counting from row %zu, %s", *done, znear_client_error());
+    if (result != ZNEAR_CLIENT_OK && *done > 0)
+        set_client_error("counting from row %zu, %s", *done, znear_client_error());
     arena_release(&earlier.arena);
     free(columns);
     return result;

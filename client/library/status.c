@@ -10,7 +10,7 @@ const char *znear_client_error(void) {
     return last_error;
 }
 
-void set_error(const char *format, ...) {
+void set_client_error(const char *format, ...) {
     char made[ERROR_BYTES];
     va_list arguments;
     va_start(arguments, format);

@@ -5,10 +5,10 @@
 
 typedef znear_client_status status;
 
-__attribute__((cold, format(printf, 1, 2))) void set_error(const char *format, ...);
+__attribute__((cold, format(printf, 1, 2))) void set_client_error(const char *format, ...);
 
 /* Sets the message of znear_client_error(), and yields the named status. Arguments may quote the previous message. */
-#define FAIL(name, ...) (set_error(__VA_ARGS__), ZNEAR_CLIENT_##name)
+#define FAIL(name, ...) (set_client_error(__VA_ARGS__), ZNEAR_CLIENT_##name)
 #define FAIL_MEMORY() FAIL(NO_MEMORY, "out of memory")
 
 /* Returns from the calling function unless `call` succeeds. Only for functions with nothing to clean up. */

@@ -111,8 +111,8 @@ bool table_add_column(input_table *table, text name, znear_client_type type) {
     return true;
 }
 
-__attribute__((format(printf, 3, 0))) static void set_error(input_table *table, const char *where, const char *format,
-                                                            va_list arguments) {
+__attribute__((format(printf, 3, 0))) static void set_client_error(input_table *table, const char *where,
+                                                                   const char *format, va_list arguments) {
     size_t size = (size_t)snprintf(table->error, sizeof table->error, "%.300s%s: ", table->name, where);
     vsnprintf(table->error + size, sizeof table->error - size, format, arguments);
 }
@@ -120,7 +120,7 @@ __attribute__((format(printf, 3, 0))) static void set_error(input_table *table, 
 bool file_error(input_table *table, const char *format, ...) {
     va_list arguments;
     va_start(arguments, format);
-    set_error(table, "", format, arguments);
+    set_client_error(table, "", format, arguments);
     va_end(arguments);
     return false;
 }
@@ -134,7 +134,7 @@ bool row_error(input_table *table, size_t column, const char *format, ...) {
         snprintf(where + size, sizeof where - size, ", column %zu", column + 1);
     va_list arguments;
     va_start(arguments, format);
-    set_error(table, where, format, arguments);
+    set_client_error(table, where, format, arguments);
     va_end(arguments);
     return false;
 }
