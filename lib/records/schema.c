@@ -52,7 +52,8 @@ znear_status field_draft_add(field_draft *draft, znear_field field) {
 
 znear_status field_draft_widen(field_draft *draft, znear_field field) {
     int found = find_among(draft->fields, draft->count, field.name);
-    if (found == NO_COLUMN) return field_draft_add(draft, field);
+    bool is_known_type = (unsigned)field.type <= ZNEAR_TEXT;
+    if (found == NO_COLUMN || !is_known_type) return field_draft_add(draft, field); /* That refuses an unknown type. */
     znear_type *type = &draft->fields[found].type;
     if (type_takes(*type, field.type)) return ZNEAR_OK;
     if (!type_takes(field.type, *type))

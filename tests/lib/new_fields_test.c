@@ -97,6 +97,12 @@ static void a_change_of_fields_copies_and_rebuilds_nothing(void **state) {
         unused[i] = (znear_field){TEXT(names[i]), ZNEAR_INT + i % 3};
     }
     assert_ok(znear_widen(index, &(znear_config){.fields = unused, .field_count = UNUSED_FIELDS}, 0));
+    const int no_field_types[] = {ZNEAR_TEXT + 1, 65283, -1};
+    for (size_t i = 0; i < 2 * COUNT_OF(no_field_types); i++) {
+        znear_field wrong = {i % 2 == 0 ? unused[0].name : znear_text_of("fresh"), (znear_type)no_field_types[i / 2]};
+        assert_int_equal(znear_widen(index, &(znear_config){.fields = &wrong, .field_count = 1}, 0), ZNEAR_EINVAL);
+        assert_contains(znear_error(), "must be int, double or text");
+    }
     assert_ok(znear_tidy(index, 0, count, NULL));
     assert_false(info_of(index).rebuilding);
     assert_int_equal(info_of(index).pending, 0);
