@@ -59,6 +59,11 @@ class Daemon:
         status = Path(f"/proc/{self.process.pid}/status").read_text()
         return int(re.search(rf"{'VmHWM' if peak else 'VmRSS'}:\s*(\d+)", status)[1]) << 10
 
+    def is_idle(self):
+        before = self.cpu_ticks()
+        time.sleep(0.2)
+        return self.cpu_ticks() - before <= 1
+
     def cpu_ticks(self):
         return sum(map(int, Path(f"/proc/{self.process.pid}/stat").read_text().split()[13:15]))
 

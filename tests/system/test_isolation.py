@@ -141,13 +141,7 @@ def test_a_long_query_ends_when_its_client_closes(server, connect):
     start_long_query(server, wire, 80000)
     time.sleep(0.5)
     wire.close()
-
-    def is_idle():
-        before = server.cpu_ticks()
-        time.sleep(0.2)
-        return server.cpu_ticks() - before <= 1
-
-    wait_for(is_idle, 2)
+    wait_for(server.is_idle, 2)
 
 
 def test_a_client_that_only_stops_sending_gets_its_answers(busy, connect):

@@ -98,13 +98,7 @@ def test_a_long_query_ends_with_its_connection(server, connect):
     start_long_query(wire)
     wire.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
     wire.close()
-
-    def is_idle():
-        before = server.cpu_ticks()
-        time.sleep(0.2)
-        return server.cpu_ticks() - before <= 1
-
-    wait_for(is_idle, 3)
+    wait_for(server.is_idle, 3)
 
 
 def test_a_long_query_cut_off_by_a_stop_may_be_tried_elsewhere(server, connect):
