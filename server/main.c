@@ -84,6 +84,7 @@ static limits choose_limits(const options *options, size_t threads) {
     }
     limits limits = choose_memory_limits(options);
     limits.connections = connections;
+    limits.threads = (int)threads;
     limits.request_us = (int64_t)or_default(options->request_timeout, 60) * 1000000;
     limits.idle_us = (int64_t)or_default(options->idle_timeout, 300) * 1000000;
     limits.slow_us = (int64_t)or_default(options->slow_ms, 1000) * 1000;

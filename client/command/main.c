@@ -39,6 +39,10 @@ static const command commands[] = {
          WITH(PAGED) | WITH(AFTER) | WITH(FULL)},
     {"stream", "NAME POINT", "print every point, nearest first", run_stream, 1, 2,
      SEARCHING | APPROXIMATING | WITH(NEAR_ID) | WITH(LIMIT) | WITH(WITHIN) | WITH(AFTER)},
+    {"graph", "NAME", "print the k nearest other points of every point", run_graph, 1, 1,
+     SEARCHING | APPROXIMATING | WITH(K) | WITH(WITHIN) | WITH(FULL)},
+    {"pairs", "NAME --within R", "print every two points that are close, once", run_pairs, 1, 1,
+     WITH(WITHIN) | WITH(WHERE) | BINDING | WITH(FORMAT)},
     {"range", "NAME (--ball POINT | --box LOW HIGH)", "print, count, total or delete the points in a region", run_range,
      1, 1,
      SEARCHING | TOTALLING | WITH(BALL) | WITH(QUERIES) | READING | WITH(FULL) | WITH(RADIUS) | WITH(BOX) |

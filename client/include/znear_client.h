@@ -253,7 +253,8 @@ typedef struct znear_client_reply {
     const int64_t *expires_at; /* milliseconds since 1970; 0 for never */
     const uint32_t *counts;    /* counts[i] of the rows answer query first_query + i */
     size_t first_query, query_count;
-    const char *after; /* continues a paged search; NULL on its last page */
+    znear_client_ids sources; /* in a graph or pairs: the stored point that each of those queries is */
+    const char *after;        /* continues a paged search; NULL on its last page */
     znear_client_guarantee guarantee;
     double bound;
     uint64_t blocks_examined, points_examined; /* these three with select.stats */
@@ -356,7 +357,7 @@ typedef struct znear_client_query {
 } znear_client_query;
 
 /* The k nearest to each point, by distance and then id. A blocking call of this, or of znear_client_get(), splits a
- * batch that is past the server's limits, and joins the replies. */
+ * batch that is past the server's limits or would take long, and joins the replies. */
 ZNEAR_CLIENT_API znear_client_status znear_client_nearest(znear_client *client, const char *index,
                                                           const znear_client_query *query, znear_client_out reply);
 
@@ -417,6 +418,21 @@ typedef struct znear_client_stream znear_client_stream;
 ZNEAR_CLIENT_API znear_client_status znear_client_stream_nearest(znear_client *client, const char *index,
                                                                  const znear_client_query *query,
                                                                  znear_client_stream **out);
+
+/* Every match at most query->within from each point in turn, nearest first. It takes no k, and is always exact. */
+ZNEAR_CLIENT_API znear_client_status znear_client_stream_within(znear_client *client, const char *index,
+                                                                const znear_client_query *query,
+                                                                znear_client_stream **out);
+
+/* The query->k nearest other matches of every match, nearest first. The query has no points. */
+ZNEAR_CLIENT_API znear_client_status znear_client_stream_graph(znear_client *client, const char *index,
+                                                               const znear_client_query *query,
+                                                               znear_client_stream **out);
+
+/* Every two matches at most query->within apart, once: the lesser id is the source, and the other its row. */
+ZNEAR_CLIENT_API znear_client_status znear_client_stream_pairs(znear_client *client, const char *index,
+                                                               const znear_client_query *query,
+                                                               znear_client_stream **out);
 
 /* Every match of each region in turn. An empty range is the whole index. */
 ZNEAR_CLIENT_API znear_client_status znear_client_stream_range(znear_client *client, const char *index,

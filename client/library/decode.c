@@ -32,9 +32,10 @@ static bool decode_rows(const Znear__Rows *rows, arena *arena, znear_client_repl
     bool totals = count == 0 &&
                   (counted > 0 || (rows->n_columns == 1 && rows->columns[0]->n_ints + rows->columns[0]->n_doubles > 0));
     point_list points;
-    bool valid = points_unpack(arena, rows->points, &points) && none_or(points.count, count) &&
-                 none_or(rows->n_ids, count) && none_or(rows->n_distances, count) &&
-                 none_or(rows->n_expires_at, count) && (totals || counted == count);
+    bool valid =
+        points_unpack(arena, rows->points, &points) && none_or(points.count, count) && none_or(rows->n_ids, count) &&
+        none_or(rows->n_distances, count) && none_or(rows->n_expires_at, count) && (totals || counted == count) &&
+        none_or(rows->n_sources + rows->n_text_sources, rows->n_counts) && none_or(rows->n_sources, rows->n_counts);
 
     znear_client_column *columns =
         rows->n_columns > 0 ? ARENA_ARRAY(arena, znear_client_column, rows->n_columns) : NULL;
@@ -51,6 +52,8 @@ static bool decode_rows(const Znear__Rows *rows, arena *arena, znear_client_repl
     reply->counts = rows->counts;
     reply->first_query = rows->first_query;
     reply->query_count = rows->n_counts;
+    reply->sources = (znear_client_ids){rows->sources, decode_texts(rows->text_sources, rows->n_text_sources, arena),
+                                        rows->n_sources + rows->n_text_sources};
     reply->after = rows->after.len > 0 ? string_of(rows->after) : NULL;
     reply->blocks_examined = rows->blocks_examined;
     reply->points_examined = rows->points_examined;

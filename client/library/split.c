@@ -1,4 +1,4 @@
-/* The calls that split work too large for one frame, and join the replies. */
+/* The calls that split work too large for one frame or one time-out, and join the replies. */
 #include <sys/param.h>
 
 #include "client.h"
@@ -61,6 +61,14 @@ static status read_part(znear_client *client, const split_request *read, size_t 
     return client_call(client, read->index, &request, reply);
 }
 
+/* Before any part has been timed, the dimension is the best guide to the cost of a search. */
+static size_t first_step(const split_request *read) {
+    enum { FIRST_WORK = 1 << 21 };
+
+    size_t dimension = read->query != NULL ? MAX(points_dimension(read->query->from), 1) : 1;
+    return MIN(read->step, FIRST_WORK / dimension / dimension + 1);
+}
+
 /* Whether to retry a refused request in halves. Lack of memory for only a few rows means that the server is full. */
 static bool may_fit_in_halves(status refusal, size_t rows) {
     enum { FEW_ROWS = 256 };
@@ -68,15 +76,24 @@ static bool may_fit_in_halves(status refusal, size_t rows) {
     return (refusal == ZNEAR_CLIENT_LIMIT && rows > 1) || (refusal == ZNEAR_CLIENT_NO_MEMORY && rows > FEW_ROWS);
 }
 
+/* How many rows to ask for next, so that a part takes a small share of the time-out. */
+static size_t timely_step(const znear_client *client, size_t last_count, int64_t last_ms) {
+    enum { LONGEST_MS = 1000, SHARE = 8 };
+
+    return last_count * MIN(client->timeout_ms / SHARE, LONGEST_MS) / (size_t)(last_ms + 1) + 1;
+}
+
 /* Text makes the size of an answer unknown until it is asked for, so a part that is refused is halved. */
-static status read_parts(znear_client *client, const split_request *read, size_t step, bytes *parts) {
-    for (size_t first = 0; first < read->count;) {
-        size_t count = MIN(step, read->count - first);
+static status read_parts(znear_client *client, const split_request *read, size_t most, bytes *parts) {
+    for (size_t first = 0, step = first_step(read); first < read->count;) {
+        size_t count = MIN(MIN(step, most), read->count - first);
+        int64_t start = now_ms();
         status result = read_part(client, read, first, count, NULL);
         if (may_fit_in_halves(result, count)) {
-            step = count / 2;
+            most = count / 2;
             continue;
         }
+        step = timely_step(client, count, now_ms() - start);
         if (result != ZNEAR_CLIENT_OK && first > 0)
             set_client_error("counting from row %zu, %s", first, znear_client_error());
         TRY(result);
@@ -103,8 +120,9 @@ static status read_whole(znear_client *client, const split_request *read, znear_
     if (read->count <= 1 || reply == ZNEAR_LATER) return read_part(client, read, 0, read->count, reply);
     decoded_reply earlier = client->held; /* The arguments may point into it, and may be needed more than once. */
     client->held = (decoded_reply){0};
-    status result = read->count <= read->step ? read_part(client, read, 0, read->count, NULL) : ZNEAR_CLIENT_LIMIT;
-    if (may_fit_in_halves(result, read->count)) result = read_split(client, read, MIN(read->step, read->count / 2));
+    bool tries_whole = read->count <= first_step(read);
+    status result = tries_whole ? read_part(client, read, 0, read->count, NULL) : read_split(client, read, read->step);
+    if (tries_whole && may_fit_in_halves(result, read->count)) result = read_split(client, read, read->count / 2);
     arena_release(&earlier.arena);
     if (reply != NULL) *reply = result == ZNEAR_CLIENT_OK ? &client->held.reply : NULL;
     return result;

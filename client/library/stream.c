@@ -5,7 +5,7 @@
 #include "client.h"
 #include "encode.h"
 
-enum { FIRST_WINDOW = 32, FIRST_RANGE_WINDOW = 8192, WIDEST_WINDOW = 32768, BACKUP_WINDOW = 8 };
+enum { FIRST_WINDOW = 32, FIRST_RANGE_WINDOW = 8192, WIDEST_WINDOW = 32768, BULK_WINDOW = 1 << 18, BACKUP_WINDOW = 8 };
 
 static status open_stream(znear_client *client, const char *index, Znear__Request *request, uint64_t window,
                           znear_client_stream **out) {
@@ -24,14 +24,35 @@ static status open_stream(znear_client *client, const char *index, Znear__Reques
     return ZNEAR_CLIENT_OK;
 }
 
-status znear_client_stream_nearest(znear_client *client, const char *index, const znear_client_query *query,
-                                   znear_client_stream **out) {
+static status open_search(znear_client *client, const char *index, Znear__Request__OpCase op,
+                          const znear_client_query *query, uint64_t window, znear_client_stream **out) {
     *out = NULL;
     TRY(check_query(query));
-    Znear__Nearest *encoded = encode_query(query, client_begin(client));
+    Znear__Request request = REQUEST(STREAM, stream, encode_query(query, client_begin(client)));
+    request.op_case = op; /* The Nearest members of the union overlap, so setting one sets any. */
+    if (request.stream != NULL) request.stream->credit = window;
+    return open_stream(client, index, &request, window, out);
+}
+
+status znear_client_stream_nearest(znear_client *client, const char *index, const znear_client_query *query,
+                                   znear_client_stream **out) {
     uint64_t window = query->k != 0 ? MIN(query->k, FIRST_RANGE_WINDOW) : FIRST_WINDOW;
-    if (encoded != NULL) encoded->credit = window;
-    return open_stream(client, index, &REQUEST(STREAM, stream, encoded), window, out);
+    return open_search(client, index, ZNEAR__REQUEST__OP_STREAM, query, window, out);
+}
+
+status znear_client_stream_within(znear_client *client, const char *index, const znear_client_query *query,
+                                  znear_client_stream **out) {
+    return open_search(client, index, ZNEAR__REQUEST__OP_WITHIN, query, BULK_WINDOW, out);
+}
+
+status znear_client_stream_graph(znear_client *client, const char *index, const znear_client_query *query,
+                                 znear_client_stream **out) {
+    return open_search(client, index, ZNEAR__REQUEST__OP_GRAPH, query, BULK_WINDOW, out);
+}
+
+status znear_client_stream_pairs(znear_client *client, const char *index, const znear_client_query *query,
+                                 znear_client_stream **out) {
+    return open_search(client, index, ZNEAR__REQUEST__OP_PAIRS, query, BULK_WINDOW, out);
 }
 
 status znear_client_stream_range(znear_client *client, const char *index, const znear_client_range *range,
@@ -56,7 +77,8 @@ static bool is_connected(const znear_client_stream *stream) {
 
 static status grant_credit(znear_client_stream *stream) {
     if (stream->credit_used < stream->window / 2 + stream->window % 2 || !is_connected(stream)) return ZNEAR_CLIENT_OK;
-    uint64_t wider = stream->counts_replies ? stream->window : MIN(4 * stream->window, WIDEST_WINDOW);
+    bool grows = !stream->counts_replies && stream->window < WIDEST_WINDOW;
+    uint64_t wider = grows ? MIN(4 * stream->window, WIDEST_WINDOW) : stream->window;
     Znear__Credit credit = ZNEAR__CREDIT__INIT;
     credit.rows = stream->credit_used + wider - stream->window;
     stream->credit_used = 0;
@@ -79,7 +101,7 @@ static status next_rows(znear_client_stream *stream, bool waits, const znear_cli
         TRY(result);
         stream->credit_used += stream->counts_replies ? 1 : held->reply.count;
         *reply = &held->reply;
-        if (held->reply.count > 0 || held->reply.data.size > 0) return ZNEAR_CLIENT_OK;
+        if (held->reply.count > 0 || held->reply.sources.count > 0 || held->reply.data.size > 0) return ZNEAR_CLIENT_OK;
     }
     return stream->failure != ZNEAR_CLIENT_OK ? stream->failure : ZNEAR_CLIENT_END;
 }

@@ -70,6 +70,9 @@ void *allocate_large(size_t bytes);
 /* znear_clock(), which it steps when the system's clock lastingly disagrees. */
 int64_t default_clock(void);
 
+/* For timing work. */
+double steady_seconds(void);
+
 #define FAIL_STOPPED() FAIL(ZNEAR_ESTOPPED, "the watch said to stop")
 
 INLINE znear_status watch_check(znear_watch watch) {

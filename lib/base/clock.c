@@ -76,3 +76,7 @@ int64_t default_clock(void) {
     pthread_mutex_unlock(&watching);
     return now;
 }
+
+double steady_seconds(void) {
+    return (double)read_us(CLOCK_MONOTONIC) * 1e-6;
+}

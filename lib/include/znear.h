@@ -341,6 +341,7 @@ typedef struct znear_results {
     /* The rows are grouped by query: counts[i] of them answer query first_query + i. */
     const uint32_t *counts;
     size_t first_query, query_count;
+    znear_ids sources; /* in a graph or pairs: the stored point that each of those queries is */
 
     znear_text after;                       /* continues a paged search; empty on its last page */
     bool end;                               /* a stream has no more */
@@ -359,7 +360,7 @@ ZNEAR_API void znear_results_release(znear_results *results);
 /* ---- Searches ---- */
 
 typedef struct znear_query {
-    size_t k;    /* for znear_nearest(), at least 1; streams ignore it */
+    size_t k;    /* for znear_nearest() and a graph, at least 1; other streams ignore it */
     double eps;  /* the i-th answer may be up to 1+eps times as far as the true i-th */
     bool capped; /* only points at most `within` away */
     double within;
@@ -375,6 +376,7 @@ typedef struct znear_query {
     size_t checks; /* ... about how many points to compare */
     /* For znear_nearest(): where.parameters holds where.parameter_count values for each query point in turn. */
     bool parameters_per_point;
+    int threads; /* a call with many searches to make may use this many, its own included */
 } znear_query;
 
 /* The k nearest to each of `count` points, by distance and then id. Fewer come back only when fewer match.
@@ -415,7 +417,19 @@ ZNEAR_API znear_status znear_stream_nearest(const znear_view *view, const znear_
 /* Every match of each region in turn, in no particular order within it. */
 ZNEAR_API znear_status znear_stream_range(const znear_view *view, const znear_range *range, znear_stream **out);
 
+/* Every match at most query->within from each of `count` points in turn, nearest first. It is always exact. */
+ZNEAR_API znear_status znear_stream_within(const znear_view *view, const znear_query *query, const double *points,
+                                           size_t count, znear_stream **out);
+
+/* The query->k nearest other matches of every match, nearest first. The sources come in the order of the index. */
+ZNEAR_API znear_status znear_stream_graph(const znear_view *view, const znear_query *query, znear_stream **out);
+
+/* Every two matches at most query->within apart, once, in no particular order: the one with the lesser id is the
+ * source, and the other its row. It is always exact. */
+ZNEAR_API znear_status znear_stream_pairs(const znear_view *view, const znear_query *query, znear_stream **out);
+
 /* The next `most` rows; fewer at the end, which sets results->end, or when select.max_bytes or the watch asks for it.
+ * The last three streams above work in rounds, and may give fewer or none at any call.
  * ZNEAR_ESTOPPED means that the watch spoke before any row was found, and the stream goes on where it was. After any
  * other error it can only be freed. A query that no call has a count for had no rows. */
 ZNEAR_API znear_status znear_stream_next(znear_stream *stream, size_t most, znear_results *results);

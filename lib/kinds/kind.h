@@ -155,13 +155,29 @@ typedef struct knn_batch {
     uint32_t *counts;
 } knn_batch;
 
+/* A batch of searches for all that lies within a radius. Each query's hits are appended to `found`, in order, and their
+ * number goes in counts[i]. */
+typedef struct radius_batch {
+    double radius;
+    const double *points;
+    size_t count;
+    const cell *ids; /* unless NULL, a query wants only the points with greater ids than its own, in any order */
+    hit_list *found;
+    uint32_t *counts;
+    size_t most_hits; /* if `found` passes this, the search ends with FAIL_TOO_MANY_HITS() */
+} radius_batch;
+
+#define FAIL_TOO_MANY_HITS() FAIL(ZNEAR_ELIMIT, "there are too many hits to hold at once")
+
 /* The ways to search a structure, which is search->impl. */
 typedef struct kind_reader {
     znear_status (*nearest)(search *search, const knn_batch *batch);
     znear_status (*open_nearest)(search *search, const knn_limits *limits, const double *point, hit_cursor **out);
     znear_status (*open_range)(search *search, const region *region, hit_cursor **out); /* distances are left unset */
-    bool (*takes_filters)(
-        const search *search); /* whether nearest() should be given filters like search->filter; may be NULL */
+
+    /* The rest may be NULL. */
+    znear_status (*within)(search *search, const radius_batch *batch); /* call it through search_within() */
+    bool (*takes_filters)(const search *search); /* whether nearest() should be given filters like search->filter */
 } kind_reader;
 
 /* The points that a structure is built from, which lie in another store with the same schema. */

@@ -85,3 +85,11 @@ static void sort_into(const schema *schema, hit *from, size_t count, hit *to, ui
 void hits_sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *bucket_counts) {
     sort_into(schema, from, count, to, bucket_counts, 4);
 }
+
+znear_status hit_list_sort(hit_list *list, const schema *schema, size_t first) {
+    size_t count = list->count - first;
+    TRY(hit_list_reserve(list, 2 * count));
+    hit *unsorted = memcpy(hit_list_at(list, list->count), hit_list_at(list, first), count * sizeof(hit));
+    hits_sort_into(schema, unsorted, count, hit_list_at(list, first), (uint32_t *)(unsorted + count));
+    return ZNEAR_OK;
+}

@@ -40,3 +40,20 @@ INLINE bool hit_before(const schema *schema, hit a, hit b) {
 /* Sorts `from`, which it spoils, into `to`: in linear time if the distances, or the integer ids of tied hits, are
  * spread out. `bucket_counts` has room for count + 1. */
 void hits_sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *bucket_counts);
+
+/* Any number of hits. Starts as {0}; release it with znear_free(list.memory.data). */
+typedef struct hit_list {
+    buffer memory;
+    size_t count;
+} hit_list;
+
+INLINE hit *hit_list_at(const hit_list *list, size_t at) {
+    return (hit *)list->memory.data + at;
+}
+
+INLINE znear_status hit_list_reserve(hit_list *list, size_t more) {
+    return buffer_reserve(&list->memory, list->count + more + 1, sizeof(hit));
+}
+
+/* Puts the hits from `first` on in order. */
+znear_status hit_list_sort(hit_list *list, const schema *schema, size_t first);

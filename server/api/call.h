@@ -19,6 +19,7 @@ void workspace_release(workspace *workspace);
 /* How long the work on one reply may go on. */
 typedef struct time_budget {
     bool off_loop;                        /* off the event loop, so it may wait for locks and run to the deadline */
+    int threads;                          /* that it may use once it is off the loop */
     int64_t deadline;                     /* by steady_us() */
     int64_t slice_end;                    /* on the loop; 0 until the work first looks at the clock */
     bool overran;                         /* it needs a thread of its own, and should be tried again there */

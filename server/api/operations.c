@@ -16,6 +16,9 @@ const operation operations[] = {
 
     [OP(NEAREST)] = {"nearest", handle_nearest, RIGHTS_READ, ROUTE_BY_DISTANCE, BATCHED_QUERIES},
     [OP(STREAM)] = {"stream", handle_stream, RIGHTS_READ, ROUTE_BY_DISTANCE, .streams = true},
+    [OP(WITHIN)] = {"within", handle_within, RIGHTS_READ, ROUTE_BY_DISTANCE, .streams = true},
+    [OP(GRAPH)] = {"graph", handle_graph, RIGHTS_READ, ROUTE_ONLY_SHARD, .streams = true},
+    [OP(PAIRS)] = {"pairs", handle_pairs, RIGHTS_READ, ROUTE_ONLY_SHARD, .streams = true},
     [OP(RANGE)] = {"range", handle_range, RIGHTS_READ, ROUTE_BY_REGION, .streams = true},
     [OP(GET)] = {"get", handle_get, RIGHTS_READ, ROUTE_BY_ID},
     [OP(INFO)] = {"info", handle_info, RIGHTS_READ, ROUTE_BY_INDEX},

@@ -16,6 +16,7 @@ typedef enum routing {
     ROUTE_READY_NODE,   /* here, if the node is ready */
     ROUTE_CURRENT_NODE, /* here, once the node has caught up with its shard's log */
     ROUTE_FIRST_SHARD,  /* shard 0, which holds the polytopes */
+    ROUTE_ONLY_SHARD,   /* it needs all the points in one place, so a cluster of several shards refuses it */
     ROUTE_BY_ID,        /* the shards that hold the ids */
 
     ROUTE_BY_DISTANCE, /* all shards, whose rows are merged nearest first */

@@ -30,6 +30,7 @@ static void evict_streams(void *context) {
 void session_set_budget(session *session, int64_t since, int64_t timeout_us, bool off_loop) {
     int64_t limit = session->service->limits.request_us;
     session->time_budget = (time_budget){.off_loop = off_loop,
+                                         .threads = session->service->limits.threads,
                                          .deadline = since + (timeout_us != 0 ? MIN(timeout_us, limit) : limit),
                                          .abandoned = &session->abandoned,
                                          .while_running = evict_streams,

@@ -52,7 +52,7 @@ static bool send_unsent_rows(stream *stream, const reply_sink *sink, error *erro
 static bool send_rows(stream *stream, workspace *workspace, time_budget *time_budget, const reply_sink *sink,
                       error *error) {
     if (stream->has_unsent) return send_unsent_rows(stream, sink, error);
-    size_t most = MIN(MIN(stream->credit, stream->remaining), STREAM_ROWS);
+    size_t most = MIN(MIN(stream->credit, stream->remaining), stream->is_bulk ? STREAM_BYTES : STREAM_ROWS);
     arena_reset(&workspace->arena, SIZE_MAX);
     if (!check_status(znear_stream_next(stream->rows, most, &workspace->results), error)) return false;
     if (time_budget->off_loop || !sink_is_slow(sink, &workspace->results, stream->shape))
@@ -76,7 +76,7 @@ void stream_send(stream *stream, workspace *workspace, time_budget *time_budget,
                  const reply_sink *sink) {
     error error;
     size_t size = sink->out->size;
-    if (stream->rows == NULL && !time_budget->off_loop) {
+    if ((stream->rows == NULL || stream->is_bulk) && !time_budget->off_loop) {
         time_budget->overran = true;
         return;
     }

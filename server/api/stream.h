@@ -21,6 +21,7 @@ typedef struct stream {
     int64_t timeout_us;         /* the client's bound on each reply; 0 for none */
     int64_t last_active;        /* by steady_us() */
     bool ended;
+    bool is_bulk; /* its replies are large, and are never made on the loop */
 
     znear_stream *rows; /* just one of `rows`, `backup` and `source` is set */
     struct dump *backup;
@@ -32,7 +33,7 @@ typedef struct stream {
     bool has_unsent;
 } stream;
 
-/* The most that one reply of a stream holds. */
+/* The most that one reply of a stream holds. A bulk stream has just the limit on bytes. */
 enum { STREAM_ROWS = 4096, STREAM_BYTES = 1 << 20 };
 
 static inline uint64_t stream_first_credit(uint64_t asked) {

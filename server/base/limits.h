@@ -21,6 +21,7 @@ typedef struct limits {
     size_t most_client_memory; /* ... or up to this, with what the indexes leave unused */
     size_t pinned_memory;      /* of replaced data that streams may keep alive in one index */
     size_t connections;
+    int threads;        /* that one long request may use */
     int64_t request_us; /* of work on one reply */
     int64_t idle_us;    /* for a stream without credit, a frame half sent, or replies unread */
     int64_t slow_us;    /* from which a request is logged; 0 for never */

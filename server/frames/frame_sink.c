@@ -31,6 +31,8 @@ enum {
     ROWS_BOUND,
     ROWS_BLOCK_LOWS,
     ROWS_BLOCK_HIGHS,
+    ROWS_SOURCES,
+    ROWS_TEXT_SOURCES,
 };
 
 typedef struct encoder {
@@ -146,9 +148,12 @@ ALWAYS_INLINE void put_rows(encoder *out, const znear_results *results, row_span
     }
     put_number(out, ROWS_GUARANTEE, results->guarantee);
     put_double(out, ROWS_BOUND, results->bound);
-    if (results->block_count == 0) return;
-    PUT_MESSAGE(out, ROWS_BLOCK_LOWS, put_points, results->block_lows, results->block_count, shape);
-    PUT_MESSAGE(out, ROWS_BLOCK_HIGHS, put_points, results->block_highs, results->block_count, shape);
+    if (results->block_count > 0) {
+        PUT_MESSAGE(out, ROWS_BLOCK_LOWS, put_points, results->block_lows, results->block_count, shape);
+        PUT_MESSAGE(out, ROWS_BLOCK_HIGHS, put_points, results->block_highs, results->block_count, shape);
+    }
+    put_words(out, ROWS_SOURCES, results->sources.numbers, span.first_query, span.query_count);
+    put_texts(out, ROWS_TEXT_SOURCES, results->sources.texts, span.first_query, span.query_count);
 }
 
 ALWAYS_INLINE void put_head(encoder *out, reply_target to, size_t rows_size) {

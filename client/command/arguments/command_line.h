@@ -26,7 +26,7 @@
     X(UNSET, "--unset", "FIELD", "remove this field's value")                                                          \
     X(QUERIES, "--queries", "FILE", "search from every point in a file of any kind that load reads")                   \
     X(NEAR_ID, "--near-id", "ID", "search from a stored point, and leave it out")                                      \
-    X(K, "-k", "K", "how many neighbours (10)")                                                                        \
+    X(K, "-k", "K", "how many neighbours (10); `all` with --within")                                                   \
     X(LIMIT, "--limit", "N", "stop after N results")                                                                   \
     X(BALL, "--ball", "POINT", "the centre of a ball")                                                                 \
     X(RADIUS, "--radius", "R", "its radius; for geo, metres or with a unit: 5km, 2mi, 100ft")                          \
@@ -46,7 +46,7 @@
     X(PARAM_TEXT_LIST, "--param-text-list", "FILE", "the same, always as texts")                                       \
     X(PAGED, "--paged", "", "print a token for the next page on standard error")                                       \
     X(AFTER, "--after", "TOKEN", "the page after the one that printed this")                                           \
-    X(FULL, "--full", "", "with --queries, print coordinates and fields too")                                          \
+    X(FULL, "--full", "", "with --queries, or in a graph, print coordinates and fields too")                           \
     X(JOIN, "--join", "", "the same, with the file's own columns, and a row for a query with no match")                \
     X(COUNT, "--count", "", "print the number of matches")                                                             \
     X(ANY, "--any", "", "print 1 if there is a match, else 0")                                                         \

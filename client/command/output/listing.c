@@ -78,7 +78,8 @@ static void plan_join(listing *listing) {
 static void start(listing *listing, const znear_client_reply *first) {
     listing->started = true;
     if (listing->queries != NULL) printer_add_column(listing->printer, "query");
-    printer_add_column(listing->printer, "id");
+    if (listing->source_column != NULL) printer_add_column(listing->printer, listing->source_column);
+    printer_add_column(listing->printer, listing->id_column != NULL ? listing->id_column : "id");
     if (listing->distances) printer_add_column(listing->printer, "distance");
     if (listing->details) add_detail_columns(listing, first);
     if (listing->queries != NULL && listing->joined) plan_join(listing);
@@ -123,13 +124,18 @@ static void print_query_columns(const listing *listing, size_t query) {
             print_field(listing->printer, &rows->columns[each->number], query);
 }
 
+static void print_id_at(const listing *listing, znear_client_ids ids, size_t at) {
+    if (ids.numbers != NULL)
+        print_id(listing->printer, ids.numbers[at]);
+    else
+        (listing->reloadable ? print_text_id : print_text)(listing->printer, ids.texts[at]);
+}
+
 static void print_row(const listing *listing, const znear_client_reply *reply, size_t query, size_t row) {
     printer *printer = listing->printer;
     if (listing->queries != NULL) print_int(printer, listing->queries->numbers[query]);
-    if (reply->ids != NULL)
-        print_id(printer, reply->ids[row]);
-    else
-        (listing->reloadable ? print_text_id : print_text)(printer, reply->text_ids[row]);
+    if (listing->source_column != NULL) print_id_at(listing, reply->sources, query - reply->first_query);
+    print_id_at(listing, (znear_client_ids){reply->ids, reply->text_ids}, row);
     if (listing->distances) print_rounded(printer, reply->distances[row], listing->target->geo ? 1 : -1);
     if (listing->details) print_details(listing, reply, row);
     if (listing->queries != NULL && listing->joined) print_query_columns(listing, query);
@@ -140,6 +146,12 @@ static void print_unmatched(const listing *listing, size_t query) {
     size_t blanks = 2 + listing->target->index.config.dimension + listing->field_count;
     while (blanks-- > 0) print_absent(listing->printer);
     print_query_columns(listing, query);
+}
+
+/* No row will come for the queries before `end`. */
+static void pass_queries(listing *listing, size_t end) {
+    for (; listing->joined && listing->next_query < end; listing->next_query++)
+        print_unmatched(listing, listing->next_query);
 }
 
 static void require_same_index(bool same) {
@@ -172,18 +184,28 @@ static void note_stats(const search_stats *stats) {
 
 void listing_add(listing *listing, const znear_client_reply *reply) {
     add_stats(&listing->stats, reply);
-    if (reply->count == 0 && !listing->joined) return;
-    if (!listing->started) start(listing, reply->count > 0 ? reply : NULL);
-    if (reply->count > 0 && listing->details)
-        require_details(listing->target, reply, listing->field_count, shows_expiry(listing));
-    require_same_index(reply->count == 0 || !listing->distances || reply->distances != NULL);
+    if (reply->count == 0) return;
+    if (!listing->started) start(listing, reply);
+    if (listing->details) require_details(listing->target, reply, listing->field_count, shows_expiry(listing));
+    require_same_index(!listing->distances || reply->distances != NULL);
+    require_same_index(listing->source_column == NULL || reply->sources.count > 0);
     if (listing->queries != NULL && reply->first_query + reply->query_count > listing->queries->rows.points.count)
         fail("the server answered more queries than it was asked");
     for (size_t i = 0, row = 0; i < reply->query_count; i++) {
         size_t query = reply->first_query + i;
-        if (reply->counts[i] == 0 && listing->queries != NULL && listing->joined) print_unmatched(listing, query);
+        if (reply->counts[i] == 0) continue;
+        pass_queries(listing, query);
+        listing->next_query = query + 1;
         for (size_t end = row + reply->counts[i]; row < end; row++) print_row(listing, reply, query, row);
     }
+    printer_flush(listing->printer);
+}
+
+void listing_end_batch(listing *listing) {
+    if (!listing->joined) return;
+    if (!listing->started) start(listing, NULL);
+    pass_queries(listing, listing->queries->rows.points.count);
+    listing->next_query = 0;
     printer_flush(listing->printer);
 }
 
@@ -198,8 +220,10 @@ bool next_reply(znear_client_stream *stream, const znear_client_reply **reply) {
 }
 
 void listing_drain(listing *listing, znear_client_stream *stream) {
+    search_stats before = listing->stats;
     for (const znear_client_reply *reply; next_reply(stream, &reply);) {
-        listing->stats = (search_stats){listing->stats.wanted}; /* Each reply of a stream counts from its start. */
+        listing->stats = before; /* Each reply of a stream counts from its start. */
+        listing->stats.queries += reply->first_query;
         listing_add(listing, reply);
     }
 }

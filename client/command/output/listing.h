@@ -24,6 +24,7 @@ typedef struct listing {
     printer *printer;
     const row_batch
         *queries; /* those of a file that the replies answer; each row then starts with its query's number */
+    const char *source_column, *id_column; /* in a graph or pairs, where each row starts with its source; else NULL */
     bool distances;
     bool details;    /* coordinates and fields */
     bool joined;     /* each row ends with its query's columns, and a query with no match has a row too */
@@ -32,6 +33,7 @@ typedef struct listing {
     search_stats stats;
 
     bool started;
+    size_t next_query; /* of the batch: the first that has no row yet */
     size_t field_count;
     bool *needs_point; /* for each field: print 3.0 and not 3, so that it loads back as a double */
     joined_column *join;
@@ -42,6 +44,9 @@ typedef struct listing {
 znear_client_select listing_select(const listing *listing);
 
 void listing_add(listing *listing, const znear_client_reply *reply);
+
+/* Each reply, or stream, to a batch of queries ends with this. */
+void listing_end_batch(listing *listing);
 
 /* Reads a stream to its end. */
 void listing_drain(listing *listing, znear_client_stream *stream);

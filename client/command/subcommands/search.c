@@ -1,4 +1,4 @@
-/* `znear nearest`, `stream` and `range`. */
+/* `znear nearest`, `stream`, `graph`, `pairs` and `range`. */
 #include <inttypes.h>
 
 #include "arguments/filter.h"
@@ -90,6 +90,7 @@ static void list_nearest_of_each(listing *listing, znear_client_query query, con
         more = batch_fill(&batches[!turn], &offset);
         asked = more && ask_later(listing->target, query, &batches[!turn]);
         listing_add(listing, reply);
+        listing_end_batch(listing);
     }
     listing_finish(listing);
     listing->queries = NULL;
@@ -97,8 +98,46 @@ static void list_nearest_of_each(listing *listing, znear_client_query query, con
     batch_release(&batches[1]);
 }
 
+static void list_within(listing *listing, const znear_client_query *query) {
+    znear_client_stream *stream;
+    must(znear_client_stream_within(listing->target->client, listing->target->name, query, &stream));
+    listing_drain(listing, stream);
+}
+
+static void list_within_of_each(listing *listing, znear_client_query query, const file_scan *scan) {
+    row_batch queries = batch_new(scan, SIZE_MAX, BATCH_BYTES);
+    listing->queries = &queries;
+    for (size_t offset = 0; batch_fill(&queries, &offset);) {
+        query.from = queries.rows.points;
+        list_within(listing, &query);
+        listing_end_batch(listing);
+        show_search_progress(listing, offset);
+    }
+    listing_finish(listing);
+    listing->queries = NULL;
+    batch_release(&queries);
+}
+
+/* `nearest -k all`. */
+static int run_within(const arguments *arguments) {
+    if (!(arguments->present & WITH(WITHIN))) usage_error("-k all needs --within; `znear stream` lists every point");
+    if (arguments->present & (WITH(PAGED) | WITH(AFTER))) usage_error("-k all has no pages");
+    target_index target = open_target(arguments);
+    listing listing = listing_for(arguments, &target, true);
+    znear_client_query query = parse_query(arguments, &listing);
+    if (arguments->present & WITH(QUERIES)) {
+        list_within_of_each(&listing, query, read_queries(arguments, &listing));
+        return 0;
+    }
+    list_within(&listing, &query);
+    listing_finish(&listing);
+    return 0;
+}
+
 int run_nearest(const arguments *arguments) {
     check_origin(arguments);
+    const char *k_text = option_value(arguments, OPTION_K);
+    if (k_text != NULL && strcmp(k_text, "all") == 0) return run_within(arguments);
     options_exclude(arguments, WITH(QUERIES) | WITH(AFTER));
     options_exclude(arguments, WITH(QUERIES) | WITH(PAGED));
     uint64_t k = option_count(arguments, OPTION_K, 10);
@@ -131,6 +170,38 @@ int run_stream(const arguments *arguments) {
     listing_drain(&listing, stream);
     listing_finish(&listing);
     return 0;
+}
+
+typedef znear_client_status self_join_opener(znear_client *client, const char *index, const znear_client_query *query,
+                                             znear_client_stream **out);
+
+static int list_self_join(const arguments *arguments, self_join_opener *open, const char *source_column,
+                          const char *id_column) {
+    uint64_t k = option_count(arguments, OPTION_K, 0);
+    target_index target = open_target(arguments);
+    listing listing = {&target,
+                       printer_new(arguments),
+                       .source_column = source_column,
+                       .id_column = id_column,
+                       .distances = true,
+                       .details = arguments->present & WITH(FULL),
+                       .stats.wanted = arguments->present & WITH(STATS)};
+    znear_client_query query = parse_query(arguments, &listing);
+    query.k = k;
+    znear_client_stream *stream;
+    must(open(target.client, target.name, &query, &stream));
+    listing_drain(&listing, stream);
+    listing_finish(&listing);
+    return 0;
+}
+
+int run_graph(const arguments *arguments) {
+    return list_self_join(arguments, znear_client_stream_graph, "source", "id");
+}
+
+int run_pairs(const arguments *arguments) {
+    if (!(arguments->present & WITH(WITHIN))) usage_error("pairs needs --within");
+    return list_self_join(arguments, znear_client_stream_pairs, "a", "b");
 }
 
 static znear_client_regions parse_regions(const arguments *arguments, const target_index *target) {

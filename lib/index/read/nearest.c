@@ -1,6 +1,7 @@
 /* The k nearest, for any number of query points. */
 #include "index/read/point_filters.h"
 #include "index/read/query.h"
+#include "kinds/search/top_k.h"
 
 /* Closes the gaps that queries with fewer than k answers left. Returns the number of rows. */
 static size_t pack_rows(const hit_columns *columns, const uint32_t *counts, size_t queries, size_t k) {
@@ -15,14 +16,41 @@ static size_t pack_rows(const hit_columns *columns, const uint32_t *counts, size
     return rows;
 }
 
+typedef struct shared_batch {
+    const knn_batch *batch;
+    size_t task_size;
+} shared_batch;
+
+static znear_status answer_share(search *own, void *context, size_t task) {
+    const shared_batch *shared = context;
+    size_t first = task * shared->task_size;
+    return nearest_for_part(own->reader, own, shared->batch, first,
+                            MIN(shared->batch->count - first, shared->task_size));
+}
+
+/* Each task orders its own queries by place, which gains the more the larger it is. */
+static znear_status find_in_parallel(search *search, int threads, const knn_batch *batch) {
+    enum { TASKS_PER_THREAD = 2, LEAST_WORK = 4096 };
+
+    size_t least = LEAST_WORK / (batch->k + 4 * search->context->schema.dimension) + 1;
+    size_t even_share = batch->count / ((size_t)threads * TASKS_PER_THREAD) + 1;
+    shared_batch shared = {batch, MAX(even_share, least)};
+    size_t tasks = round_up(batch->count, shared.task_size) / shared.task_size;
+    return search_in_parallel(search, threads, tasks, answer_share, &shared);
+}
+
 INLINE znear_status find_few(prepared_query *query, point_filters *each, size_t k, const double *points, size_t count,
                              znear_results *results, size_t *rows) {
     hit_columns columns;
     uint32_t *counts = results->memory->counts.data;
     TRY(results_reserve(results, &query->selection, count * k, &columns));
     knn_batch batch = {&query->limits, (int)k, points, count, &columns, counts};
-    TRY(UNLIKELY(each != NULL) ? point_filters_nearest(each, &query->search, &batch)
-                               : query->search.reader->nearest(&query->search, &batch));
+    if (UNLIKELY(each != NULL))
+        TRY(point_filters_nearest(each, &query->search, &batch));
+    else if (count > 1 && query->threads > 1)
+        TRY(find_in_parallel(&query->search, query->threads, &batch));
+    else
+        TRY(query->search.reader->nearest(&query->search, &batch));
     *rows = count == 1 ? counts[0] : pack_rows(&columns, counts, count, k);
     return ZNEAR_OK;
 }

@@ -9,6 +9,7 @@ typedef struct prepared_query {
     search search;
     knn_limits limits;
     selection selection;
+    int threads;
     block_trace trace;
     char last_id[ZNEAR_MAX_ID_BYTES];
 } prepared_query;
@@ -18,6 +19,7 @@ INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *vi
                                   const double *points, size_t count) {
     TRY(search_begin(&prepared->search, view, &query->where, 0));
     prepared->search.watch = query->watch;
+    prepared->threads = query->threads;
     if (query->except.numbers != NULL || query->except.texts != NULL)
         TRY(filter_exclude_id(&prepared->search.filter, query->except));
     if (count != 1 || !space_plainly_takes(view_space(view), points))

@@ -4,8 +4,9 @@ void znear_results_release(znear_results *results) {
     if (results == NULL) return;
     results_memory *memory = results->memory;
     if (memory != NULL) {
-        buffer *buffers[] = {&memory->distances, &memory->ids,   &memory->refs,  &memory->counts,
-                             &memory->details,   &memory->token, &memory->trace, &memory->cells};
+        buffer *buffers[] = {&memory->distances,  &memory->ids,         &memory->refs,  &memory->counts,
+                             &memory->details,    &memory->token,       &memory->trace, &memory->cells,
+                             &memory->source_ids, &memory->source_texts};
         for (size_t i = 0; i < COUNT_OF(buffers); i++) znear_free(buffers[i]->data);
     }
     znear_free(memory);
@@ -24,7 +25,7 @@ znear_status selection_add_fields(selection *selection, const field_list *fields
     return ZNEAR_OK;
 }
 
-/* Hands out pieces of the details buffer, whose size was worked out beforehand. */
+/* Hands out pieces of a buffer whose size was worked out beforehand. */
 typedef struct bump_allocator {
     char *aligned; /* from the front, in multiples of 8 */
     char *bytes;   /* from the back */
@@ -42,9 +43,9 @@ static znear_text bump_text(bump_allocator *bump, znear_text text) {
     return (znear_text){memcpy(bump_bytes(bump, text.size), text.bytes, text.size), text.size};
 }
 
-static znear_status bump_open(bump_allocator *bump, results_memory *memory, size_t size) {
-    TRY(buffer_reserve(&memory->details, size + 1, 1));
-    *bump = (struct bump_allocator){memory->details.data, (char *)memory->details.data + size};
+static znear_status bump_open(bump_allocator *bump, buffer *memory, size_t size) {
+    TRY(buffer_reserve(memory, size + 1, 1));
+    *bump = (struct bump_allocator){memory->data, (char *)memory->data + size};
     return ZNEAR_OK;
 }
 
@@ -62,7 +63,7 @@ static void bump_column(bump_allocator *bump, const znear_field *field, size_t r
 
 znear_status results_add_totals(znear_results *results, const znear_field *field, size_t rows, znear_column **column) {
     bump_allocator bump;
-    TRY(bump_open(&bump, results->memory, column_bytes(rows)));
+    TRY(bump_open(&bump, &results->memory->details, column_bytes(rows)));
     results->columns = *column = bump_take(&bump, sizeof **column);
     results->column_count = 1;
     bump_column(&bump, field, rows, *column);
@@ -151,6 +152,20 @@ static const znear_text *copy_text_ids(bump_allocator *bump, const cell *ids, si
     return texts;
 }
 
+znear_status results_add_sources(znear_results *results, const schema *schema) {
+    const cell *ids = results->memory->source_ids.data;
+    if (!schema->text_ids) {
+        results->sources.numbers = (const uint64_t *)ids;
+        return ZNEAR_OK;
+    }
+    size_t bytes = results->query_count * sizeof(znear_text);
+    for (size_t i = 0; i < results->query_count; i++) bytes += cell_text(&ids[i]).size;
+    bump_allocator bump;
+    TRY(bump_open(&bump, &results->memory->source_texts, bytes));
+    results->sources.texts = copy_text_ids(&bump, ids, results->query_count);
+    return ZNEAR_OK;
+}
+
 znear_status results_copy_details(znear_results *results, const znear_view *view, const selection *selection,
                                   size_t rows) {
     results_memory *memory = results->memory;
@@ -165,7 +180,7 @@ znear_status results_copy_details(znear_results *results, const znear_view *view
     bump_allocator bump;
     size_t row_bytes = (schema->text_ids ? sizeof(znear_text) : 0) +
                        sizeof(double) * ((selection->points ? schema->dimension : 0) + selection->expiry);
-    TRY(bump_open(&bump, memory, text + rows * row_bytes + selection->field_count * column_bytes(rows)));
+    TRY(bump_open(&bump, &memory->details, text + rows * row_bytes + selection->field_count * column_bytes(rows)));
     if (schema->text_ids) results->text_ids = copy_text_ids(&bump, memory->ids.data, rows);
     if (selection->points) results->points = copy_points(&bump, schema, refs, rows);
     if (selection->expiry) results->expires_at = copy_expiry(&bump, refs, rows);

@@ -8,6 +8,7 @@ typedef struct znear_results_memory {
     buffer details; /* all that is copied out of pages */
     buffer cells;   /* of the selected fields, on their way there */
     buffer token, trace;
+    buffer source_ids, source_texts;
 } results_memory;
 
 /* A znear_select, resolved against a schema. */
@@ -74,6 +75,9 @@ INLINE znear_status results_finish(znear_results *results, const znear_view *vie
     results->query_count = queries;
     return ZNEAR_OK;
 }
+
+/* Publishes the ids in memory->source_ids, one for each query. */
+znear_status results_add_sources(znear_results *results, const schema *schema);
 
 /* Gives the results one numeric column of `rows` values, for the caller to fill. */
 znear_status results_add_totals(znear_results *results, const znear_field *field, size_t rows, znear_column **column);

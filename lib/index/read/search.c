@@ -1,5 +1,6 @@
 #include "index/read/search.h"
 
+#include "base/parallel.h"
 #include "filter/cover.h"
 #include "kinds/search/match_list.h"
 
@@ -77,6 +78,37 @@ void search_unlist(search *search) {
     znear_free(search->listed);
     search->listed = NULL;
     search->reader = search->context->kind->reader;
+}
+
+/* ---- Several threads ---- */
+
+typedef struct shared_search {
+    const search *model;
+    search_task *run;
+    void *context;
+    _Atomic uint64_t blocks_examined, points_examined, exact_path;
+} shared_search;
+
+static znear_status run_on_copy(void *context, size_t task, znear_watch watch) {
+    shared_search *shared = context;
+    search own = *shared->model;
+    own.watch = watch;
+    own.blocks_examined = own.points_examined = own.exact_path = 0;
+    if (task > 0) TRY(watch_check(watch)); /* A short task never asks by itself. */
+    TRY(shared->run(&own, shared->context, task));
+    shared->blocks_examined += own.blocks_examined;
+    shared->points_examined += own.points_examined;
+    shared->exact_path += own.exact_path;
+    return ZNEAR_OK;
+}
+
+znear_status search_in_parallel(search *search, int threads, size_t count, search_task *run, void *context) {
+    shared_search shared = {search, run, context};
+    znear_status status = parallel_run(threads, count, search->watch, run_on_copy, &shared);
+    search->blocks_examined += shared.blocks_examined;
+    search->points_examined += shared.points_examined;
+    search->exact_path += shared.exact_path;
+    return status;
 }
 
 /* ---- Whole regions ---- */

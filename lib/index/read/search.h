@@ -41,6 +41,11 @@ INLINE znear_status search_try_ids(search *search, const znear_view *view, size_
 /* Makes the search one of the whole structure again, after search_list_by_id(). */
 void search_unlist(search *search);
 
+typedef znear_status search_task(search *own, void *context, size_t task);
+
+/* As parallel_run(), but each task has a copy of the search, whose statistics are then added up. */
+znear_status search_in_parallel(search *search, int threads, size_t count, search_task *run, void *context);
+
 znear_status search_aggregate(search *search, const region *region, aggregate *aggregate);
 
 typedef struct match_visitor {

@@ -1,15 +1,16 @@
 /* Streams: a cursor, and the snapshot that keeps what it points at alive. */
-#include "index/read/query.h"
+#include "index/read/neighbours.h"
 #include "kinds/search/match_list.h"
 
 struct znear_stream {
     znear_view *snapshot;
-    prepared_query query; /* a range uses its search and selection */
-    hit_cursor *cursor;   /* of the current query or region; NULL before it opens */
+    prepared_query query;   /* a range uses its search and selection */
+    hit_cursor *cursor;     /* of the current query or region; NULL before it opens */
+    neighbours *neighbours; /* in place of the cursor, in a radius search, a graph or pairs */
     size_t current, count;
     bool nearest;
     size_t sample;
-    znear_regions regions; /* its arrays lie in `numbers`, as does the point of a query */
+    znear_regions regions; /* its arrays lie in `numbers`, as do the points of a query */
     size_t number_count;
     double numbers[];
 };
@@ -17,6 +18,7 @@ struct znear_stream {
 void znear_stream_free(znear_stream *stream) {
     if (stream == NULL) return;
     if (stream->cursor != NULL) stream->cursor->free(stream->cursor);
+    neighbours_free(stream->neighbours);
     search_end(&stream->query.search);
     znear_snapshot_release(stream->snapshot);
     znear_free(stream);
@@ -86,6 +88,36 @@ znear_status znear_stream_nearest(const znear_view *view, const znear_query *que
     return finish_open(view, stream, status, out);
 }
 
+static znear_status prepare_neighbours(znear_stream *stream, const znear_view *given, const znear_query *query,
+                                       relation relation, const double *points, size_t count) {
+    prepared_query *prepared = &stream->query;
+    TRY(query_prepare(prepared, stream->snapshot, query, points, count));
+    TRY(search_try_ids(&prepared->search, given, relation == RELATION_WITHIN ? count : given->count));
+    points = keep_array(&(array_keeper){stream->numbers}, points, stream->number_count, false);
+    return neighbours_new(stream->snapshot, prepared, query, relation, points, count, &stream->neighbours);
+}
+
+static znear_status open_neighbours(const znear_view *view, const znear_query *query, relation relation,
+                                    const double *points, size_t count, znear_stream **out) {
+    znear_stream *stream = NULL;
+    znear_status status = stream_new(view, (array_sizes){.points = count}, &stream);
+    if (status == ZNEAR_OK) status = prepare_neighbours(stream, view, query, relation, points, count);
+    return finish_open(view, stream, status, out);
+}
+
+znear_status znear_stream_within(const znear_view *view, const znear_query *query, const double *points, size_t count,
+                                 znear_stream **out) {
+    return open_neighbours(view, query, RELATION_WITHIN, points, count, out);
+}
+
+znear_status znear_stream_graph(const znear_view *view, const znear_query *query, znear_stream **out) {
+    return open_neighbours(view, query, RELATION_GRAPH, NULL, 0, out);
+}
+
+znear_status znear_stream_pairs(const znear_view *view, const znear_query *query, znear_stream **out) {
+    return open_neighbours(view, query, RELATION_PAIRS, NULL, 0, out);
+}
+
 static znear_status prepare_range(znear_stream *stream, const znear_range *range) {
     const znear_view *view = stream->snapshot;
     TRY(search_begin(&stream->query.search, view, &range->where, range->now));
@@ -145,6 +177,7 @@ znear_status znear_stream_next(znear_stream *stream, size_t most, znear_results 
     size_t fitting = selection->max_bytes / (selection_row_bytes(selection, view_schema(view)) + view->row_text_bytes);
     size_t first = stream->current, queries = 0, rows = 0;
     most = MIN(most, MAX(fitting, 1));
+    if (stream->neighbours != NULL) return neighbours_next(stream->neighbours, most, results);
     TRY(results_begin(results, 1));
 
     znear_status status = ZNEAR_OK;
@@ -176,6 +209,7 @@ znear_footprint znear_stream_footprint(const znear_stream *stream) {
     const search *search = &stream->query.search;
     size_t own = sizeof *stream + stream->number_count * sizeof(double) + filter_bytes(&search->filter);
     if (search->listed != NULL) own += search->listed->count * sizeof(point_ref);
+    if (stream->neighbours != NULL) own += neighbours_bytes(stream->neighbours);
     return (znear_footprint){
         .own = own + (stream->cursor != NULL ? stream->cursor->bytes(stream->cursor) : 0),
         .pinned = snapshot_pinned(stream->snapshot),

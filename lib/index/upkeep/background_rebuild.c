@@ -2,7 +2,6 @@
 
 #include <signal.h>
 #include <sys/resource.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "index/read/search.h"
@@ -32,12 +31,6 @@ typedef struct background_rebuild {
 /* NULL if none is under way. */
 static background_rebuild *rebuild_of(const znear_index *index) {
     return (background_rebuild *)index->live.dirty;
-}
-
-static double steady_seconds(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (double)now.tv_sec + (double)now.tv_nsec * 1e-9;
 }
 
 static void *build(void *context) {

@@ -136,12 +136,17 @@ static znear_status kdtree_open_range(search *search, const region *region, hit_
     return block_tree_open_range(search, &blocks, region, out);
 }
 
+static znear_status kdtree_within(search *search, const radius_batch *batch) {
+    block_tree blocks = block_tree_of(search);
+    return block_tree_within(search, &blocks, batch);
+}
+
 static void kdtree_explain(const base *base, znear_method *method) {
     EXPLAIN(method, "a sliding-midpoint kd-tree of %zu leaves, which answers every query",
             page_array_count(&base->pages));
 }
 
-const kind_reader kdtree_reader = {kdtree_nearest, kdtree_open_nearest, kdtree_open_range};
+const kind_reader kdtree_reader = {kdtree_nearest, kdtree_open_nearest, kdtree_open_range, kdtree_within};
 
 static const base_kind kdtree_base = {.size = sizeof(kdtree),
                                       .build = kdtree_build,

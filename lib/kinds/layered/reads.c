@@ -1,6 +1,7 @@
 /* Reading a layered kind: each layer is searched, and the answers are merged. A merge keeps the guarantee that both
  * have, since the true first i answers are some first answers of each. */
 #include "kinds/layered/layered.h"
+#include "kinds/search/collect.h"
 
 enum { BASE, RECENT, LAYERS };
 
@@ -83,6 +84,36 @@ static znear_status layered_nearest(search *search, const knn_batch *batch) {
         search->exact_path += batch->count;
         status = reader_of(self, RECENT)->nearest(search, batch);
     }
+    search->impl = (const index_impl *)self;
+    search->filter.deleted = NULL;
+    return status;
+}
+
+/* ---- Radius searches ---- */
+
+static znear_status within_layer(search *search, const layered *self, int layer, const radius_batch *batch) {
+    select_layer(search, self, layer);
+    return search_within(reader_of(self, layer), search, batch);
+}
+
+static znear_status within_both(search *search, const layered *self, const radius_batch *batch) {
+    hit_list *found = batch->found;
+    for (size_t query = 0; query < batch->count; query++) {
+        radius_batch one = radius_batch_part(batch, &search->context->space, query);
+        size_t first = found->count;
+        TRY(within_layer(search, self, BASE, &one));
+        TRY(within_layer(search, self, RECENT, &one));
+        if (*one.counts > 0 && batch->ids == NULL) TRY(hit_list_sort(found, &search->context->schema, first));
+        *one.counts = (uint32_t)(found->count - first);
+    }
+    return ZNEAR_OK;
+}
+
+static znear_status layered_within(search *search, const radius_batch *batch) {
+    const layered *self = (const layered *)search->impl;
+    znear_status status = self->base != NULL && has_layer(self, search->roots, RECENT)
+                              ? within_both(search, self, batch)
+                              : within_layer(search, self, self->base != NULL ? BASE : RECENT, batch);
     search->impl = (const index_impl *)self;
     search->filter.deleted = NULL;
     return status;
@@ -225,7 +256,7 @@ static znear_status layered_open_range(search *search, const region *region, hit
     return open_pair(search, region, NULL, NULL, out);
 }
 
-const kind_reader layered_reader = {layered_nearest, layered_open_nearest, layered_open_range};
+const kind_reader layered_reader = {layered_nearest, layered_open_nearest, layered_open_range, layered_within};
 
 void layered_explain(const index_impl *impl, znear_method *method) {
     const layered *self = (const layered *)impl;

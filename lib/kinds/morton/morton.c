@@ -5,6 +5,7 @@
 #include "kinds/morton/list/id_map.h"
 #include "kinds/morton/list/node.h"
 #include "kinds/morton/list/prefetch.h"
+#include "kinds/search/collect.h"
 #include "kinds/search/match_list.h"
 
 static morton *as_morton(const index_impl *impl) {
@@ -206,6 +207,13 @@ static znear_status morton_open_range(search *search, const region *region, hit_
     return block_tree_open_range(search, &blocks, region, out);
 }
 
+static znear_status morton_within(search *search, const radius_batch *batch) {
+    TRY(try_postings(search));
+    if (search->listed != NULL) return finish_listed(search, search_within(&match_list_reader, search, batch));
+    block_tree blocks = block_tree_of(search);
+    return block_tree_within(search, &blocks, batch);
+}
+
 static bool morton_takes_filters(const search *search) {
     return !postings_could_serve(&as_morton(search->impl)->postings, &search->filter);
 }
@@ -237,7 +245,8 @@ const kind_writer morton_writer = {
     .soonest = morton_soonest,
 };
 
-const kind_reader morton_reader = {morton_nearest, morton_open_nearest, morton_open_range, morton_takes_filters};
+const kind_reader morton_reader = {morton_nearest, morton_open_nearest, morton_open_range, morton_within,
+                                   morton_takes_filters};
 
 const kind morton_kind = {.name = "morton",
                           .max_dimension = 16,

@@ -181,6 +181,11 @@ static znear_status shifted_open_range(search *search, const region *region, hit
     return restore_impl(search, self, morton_reader.open_range(search, region, out));
 }
 
+static znear_status shifted_within(search *search, const radius_batch *batch) {
+    const shifted *self = select_whole(search);
+    return restore_impl(search, self, morton_reader.within(search, batch));
+}
+
 static void shifted_explain(const index_impl *impl, znear_method *method) {
     const shifted *self = (const shifted *)impl;
     EXPLAIN(method,
@@ -189,7 +194,7 @@ static void shifted_explain(const index_impl *impl, znear_method *method) {
             orders_for(self->context->space.dims), SHORT_K);
 }
 
-static const kind_reader shifted_reader = {shifted_nearest, shifted_open_nearest, shifted_open_range};
+static const kind_reader shifted_reader = {shifted_nearest, shifted_open_nearest, shifted_open_range, shifted_within};
 
 const kind shifted_kind = {.name = "shifted",
                            .max_dimension = MAX_SHIFTS - 1,

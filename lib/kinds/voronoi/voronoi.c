@@ -64,6 +64,10 @@ static znear_status voronoi_open_range(search *search, const region *region, hit
     return kdtree_reader.open_range(search, region, out);
 }
 
+static znear_status voronoi_within(search *search, const radius_batch *batch) {
+    return kdtree_reader.within(search, batch);
+}
+
 static void voronoi_explain(const base *base, znear_method *method) {
     const voronoi *self = (const voronoi *)base;
     EXPLAIN(method,
@@ -73,7 +77,7 @@ static void voronoi_explain(const base *base, znear_method *method) {
             self->cells, base->context->tuning.facets, self->planes, self->abandoned_cells);
 }
 
-static const kind_reader voronoi_reader = {voronoi_nearest, voronoi_open_nearest, voronoi_open_range};
+static const kind_reader voronoi_reader = {voronoi_nearest, voronoi_open_nearest, voronoi_open_range, voronoi_within};
 
 static const base_kind voronoi_base = {.size = sizeof(voronoi),
                                        .build = voronoi_build,

@@ -1,4 +1,5 @@
-/* The k nearest points, and streams of points in order of distance. */
+/* Searches by distance: the k nearest, streams in order of distance, radius searches, the graph and pairs. */
+#include "api/operations.h"
 #include "api/ops/handlers.h"
 #include "api/ops/index_read.h"
 #include "api/request_batch.h"
@@ -37,6 +38,7 @@ static bool asks_for_no_error(const Znear__Nearest *given) {
 }
 
 static bool decode_query(index_read *read, const Znear__Nearest *given, knn_request *knn) {
+    time_budget *time_budget = read->call->time_budget;
     bool capped = given->cap_case == ZNEAR__NEAREST__CAP_WITHIN;
     knn->query = (znear_query){
         .k = given->k != 0 ? given->k : DEFAULT_K,
@@ -48,7 +50,8 @@ static bool decode_query(index_read *read, const Znear__Nearest *given, knn_requ
         .paged = given->paged,
         .after = text_of_binary(given->after),
         .scope = read->lease->entry->name,
-        .watch = time_budget_watch(read->call->time_budget),
+        .watch = time_budget_watch(time_budget),
+        .threads = time_budget->off_loop ? time_budget->threads : 1,
     };
     decoder *decoder = &read->decoder;
     return decode_points(decoder, given->points, &knn->points, &knn->count) && read_check_points(read) &&
@@ -99,4 +102,52 @@ bool handle_stream(call *call) {
     return stream_new(call, given->credit, given->k) &&
            read_open_stream(&read, znear_stream_nearest(read.lease->view, &knn.query, knn.points, &call->stream->rows),
                             given->select);
+}
+
+/* ---- The neighbours of many points ---- */
+
+/* A stream of few searches starts on the loop, as a `nearest` would. */
+static bool begin_neighbours(index_read *read, const Znear__Nearest *given, bool is_bulk, knn_request *knn) {
+    call *call = read->call;
+    if (given->k != 0 && call->request->op_case != OP(GRAPH))
+        return FAIL(&call->error, INVALID, "`%s` takes no k", call->operation->name);
+    if (!stream_new(call, given->credit, 0)) return false;
+    call->stream->is_bulk = is_bulk;
+    knn->query.threads = is_bulk ? call->time_budget->threads : 1;
+    knn->query.select.max_bytes = STREAM_BYTES;
+    return true;
+}
+
+bool handle_within(call *call) {
+    enum { FEW_POINTS = 256 };
+
+    const Znear__Nearest *given = call->request->within;
+    index_read read;
+    knn_request knn;
+    if (!read_begin(call, &read) || !decode_query(&read, given, &knn)) return false;
+    if (knn.count == 0) return FAIL(&call->error, INVALID, "there is no point to search from");
+    if (!begin_neighbours(&read, given, knn.count > FEW_POINTS, &knn)) return false;
+    znear_status status = znear_stream_within(read.lease->view, &knn.query, knn.points, knn.count, &call->stream->rows);
+    return read_open_stream(&read, status, given->select);
+}
+
+typedef znear_status self_join_opener(const znear_view *view, const znear_query *query, znear_stream **out);
+
+static bool handle_self_join(call *call, const Znear__Nearest *given, self_join_opener *open) {
+    index_read read;
+    knn_request knn;
+    if (!read_begin(call, &read) || !decode_query(&read, given, &knn)) return false;
+    if (knn.count > 0)
+        return FAIL(&call->error, INVALID, "`%s` searches from every stored point, and takes none",
+                    call->operation->name);
+    return begin_neighbours(&read, given, true, &knn) &&
+           read_open_stream(&read, open(read.lease->view, &knn.query, &call->stream->rows), given->select);
+}
+
+bool handle_graph(call *call) {
+    return handle_self_join(call, call->request->graph, znear_stream_graph);
+}
+
+bool handle_pairs(call *call) {
+    return handle_self_join(call, call->request->pairs, znear_stream_pairs);
 }

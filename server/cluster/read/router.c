@@ -160,7 +160,7 @@ static bool add_token(read_context *self, const Znear__Request *request, char to
 static bool read_nearest(read_context *self) {
     call *call = self->call;
     Znear__Request request = *call->request;
-    Znear__Nearest query = *request.nearest; /* `stream` is the same member of the union. */
+    Znear__Nearest query = *request.nearest; /* `stream` and `within` are the same member of the union. */
     request.nearest = &query;
     Znear__Select select;
     if (query.select != NULL) { /* Several shards have no one set of blocks to show. */
@@ -176,7 +176,7 @@ static bool read_nearest(read_context *self) {
     }
     query.checks = query.checks / self->node->options.shards + (query.checks % self->node->options.shards != 0);
     if (!query_shards(self, &request, all_shards(self->node), stream_first_credit(query.credit))) return false;
-    if (request.op_case == OP(STREAM))
+    if (call->operation->streams)
         return give_fanout_to_stream(self, merged_stream_open(self->node, call, self->fanout,
                                                               shape_of(self, query.select), query.credit, query.k));
     merger *merger = begin_merging(self, query.select);
@@ -219,7 +219,9 @@ static bool route_read(read_context *self) {
         return query_shards(self, request, all_shards(self->node), 1) &&
                give_fanout_to_stream(self, backup_open(self->node, self->call, self->fanout));
     case ROUTE_FIRST_SHARD: return query_shards(self, request, only_shard(0), 0) && forward_first_reply(self);
-    default: return FAIL(&self->call->error, UNSUPPORTED, "a cluster of several shards cannot serve this request");
+    default:
+        return FAIL(&self->call->error, UNSUPPORTED, "a cluster of several shards cannot serve `%s`",
+                    self->call->operation->name);
     }
 }
 

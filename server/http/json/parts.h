@@ -63,5 +63,6 @@ typedef void translator(translation *self);
 
 translator translate_server, translate_list, translate_info, translate_create, translate_drop;
 translator translate_get, translate_nearest, translate_stream, translate_range, translate_total;
+translator translate_within, translate_self_join;
 translator translate_put, translate_update, translate_delete;
 translator translate_create_polytope, translate_contains, translate_shoot;

@@ -24,13 +24,17 @@ static void print_value(bytes *out, const znear_column *column, size_t row) {
         print_text(out, binary_of_text(column->texts[row]));
 }
 
+static void print_id_at(bytes *out, znear_ids ids, size_t at) {
+    if (ids.numbers != NULL)
+        print_id(out, ids.numbers[at]);
+    else
+        print_text(out, binary_of_text(ids.texts[at]));
+}
+
 void print_row(bytes *out, const row_set *rows, size_t row) {
     const znear_results *results = rows->results;
     PRINT_KEY(out, "id");
-    if (results->ids != NULL)
-        print_id(out, results->ids[row]);
-    else
-        print_text(out, binary_of_text(results->text_ids[row]));
+    print_id_at(out, (znear_ids){results->ids, results->text_ids}, row);
     if (results->distances != NULL) {
         PRINT_KEY(out, "distance");
         print_double(out, results->distances[row]);
@@ -142,6 +146,10 @@ void print_lines(bytes *out, const row_set *rows, bool more, json_answer *answer
             if (answer->form.batch) {
                 PRINT_KEY(out, "query");
                 print_unsigned(out, results->first_query + query);
+            }
+            if (results->sources.numbers != NULL || results->sources.texts != NULL) {
+                PRINT_KEY(out, "source");
+                print_id_at(out, results->sources, query);
             }
             print_row(out, rows, row);
             print_close(out, "}\n");

@@ -48,10 +48,24 @@ void translate_nearest(translation *self) {
     self->request.nearest->paged = as_bool(given(self, "paged"));
 }
 
-void translate_stream(translation *self) {
-    self->request.stream = read_search(self, list_of_one(given(self, "point")));
-    self->request.stream->credit = ENDLESS_CREDIT;
+static Znear__Nearest *read_streamed_search(translation *self, argument points) {
+    Znear__Nearest *search = read_search(self, points);
+    search->credit = ENDLESS_CREDIT;
     self->form.layout = AS_LINES;
+    return search;
+}
+
+void translate_stream(translation *self) {
+    self->request.stream = read_streamed_search(self, list_of_one(given(self, "point")));
+}
+
+void translate_within(translation *self) {
+    self->request.within = read_streamed_search(self, one_or_many(self, "point", "points"));
+}
+
+/* `pairs` is the same member of the union. */
+void translate_self_join(translation *self) {
+    self->request.graph = read_streamed_search(self, (argument){&self->reader, "point"});
 }
 
 static Znear__Range *read_range(translation *self, layout layout) {

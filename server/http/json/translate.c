@@ -16,6 +16,9 @@ typedef struct route {
 static const route routes[] = {
     {"/v1/indexes/*/nearest", GET | POST, OP(NEAREST), translate_nearest, true},
     {"/v1/indexes/*/stream", GET | POST, OP(STREAM), translate_stream, true},
+    {"/v1/indexes/*/within", GET | POST, OP(WITHIN), translate_within, true},
+    {"/v1/indexes/*/graph", GET | POST, OP(GRAPH), translate_self_join, true},
+    {"/v1/indexes/*/pairs", GET | POST, OP(PAIRS), translate_self_join, true},
     {"/v1/indexes/*/range", GET | POST, OP(RANGE), translate_range, true},
     {"/v1/indexes/*/total", GET | POST, OP(RANGE), translate_total, true},
     {"/v1/indexes/*/get", GET | POST, OP(GET), translate_get, true},

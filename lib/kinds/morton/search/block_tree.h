@@ -1,4 +1,4 @@
-/* The three reads of a `reader`, on the blocks below a root. */
+/* The reads of a `reader`, on the blocks below a root. */
 #pragma once
 
 #include "kinds/kind.h"
@@ -14,3 +14,4 @@ znear_status block_tree_nearest(search *search, const block_tree *blocks, const 
 znear_status block_tree_open_nearest(search *search, const block_tree *blocks, const knn_limits *limits,
                                      const double *point, hit_cursor **out);
 znear_status block_tree_open_range(search *search, const block_tree *blocks, const region *region, hit_cursor **out);
+znear_status block_tree_within(search *search, const block_tree *blocks, const radius_batch *batch);
