@@ -20,6 +20,7 @@ size_t run_history(const history_plan *plan, int steps, const char *kernel) {
         if (other == 2) history_check_pages(&history);
         if (other == 3) history_check_get(&history);
         if (other >= 4) history_check_ranges(&history);
+        if (step % 8 == 2) history_check_neighbours(&history);
     }
     history_end(&history);
     return history.own_answers;

@@ -67,6 +67,7 @@ void history_draw_regions(history *history, drawn_regions *drawn, bool fuzzy);
 membership region_membership(const model *model, const znear_regions *regions, size_t which, const double *point);
 
 void history_check_nearest(history *history);
+void history_check_neighbours(history *history);
 void history_check_pages(history *history);
 void history_check_ranges(history *history);
 void history_check_listing(history *history); /* of every point */

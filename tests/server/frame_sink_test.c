@@ -66,6 +66,10 @@ static void add_rows(sample *self) {
     results->distances = maybe_words(self, results->count);
     results->points = maybe_words(self, results->count * self->shape.dimension);
     results->expires_at = maybe_words(self, results->count);
+    if (results->ids != NULL)
+        results->sources.numbers = maybe_words(self, results->query_count);
+    else if (one_in(&self->random, 2))
+        results->sources.texts = any_texts(self, results->query_count);
 }
 
 static void make_sample(sample *self) {
@@ -148,6 +152,11 @@ static Znear__Rows rows_message(sample *self, row_span span) {
     if (results->text_ids != NULL) {
         rows.n_text_ids = count;
         rows.text_ids = binaries_of(results->text_ids + first, count, &self->arena);
+    }
+    SET_LIST(rows, sources, results->sources.numbers, span.first_query, span.query_count);
+    if (results->sources.texts != NULL) {
+        rows.n_text_sources = span.query_count;
+        rows.text_sources = binaries_of(results->sources.texts + span.first_query, span.query_count, &self->arena);
     }
     if (results->points != NULL) rows.points = points_message(self, results->points, first, count);
     rows.n_columns = results->column_count;
