@@ -80,11 +80,12 @@ static znear_status join_helper(const helper *awaited, znear_watch watch, znear_
 }
 
 znear_status parallel_run(int threads, size_t count, znear_watch watch, parallel_task *run, void *context) {
-    task_queue queue = {run, context, count};
+    task_queue queue = {run, context, count, .next = 1};
     helper helpers[MOST_HELPERS];
     int started = threads > 1 && count > 1 ? start_helpers(&queue, threads, helpers) : 0;
     size_t last;
-    znear_status status = run_tasks(&queue, watch, &last);
+    znear_status status = count > 0 ? run(context, 0, watch) : ZNEAR_OK;
+    if (status == ZNEAR_OK) status = run_tasks(&queue, watch, &last);
     for (int i = 0; i < started; i++) status = join_helper(&helpers[i], watch, status);
     for (int i = 0; i < started && status == ZNEAR_OK; i++)
         if (helpers[i].failed_task != NO_TASK) status = run(context, (size_t)helpers[i].failed_task, watch);

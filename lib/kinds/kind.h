@@ -204,8 +204,8 @@ typedef struct bulk_input {
     bool bare;           /* the rows have only points and integer ids, and so need no read() */
     const uint64_t *ids; /* of bare rows; if NULL, they count up from `first_id` */
     uint64_t first_id;
-    /* Starts fetching some rows. */
-    void (*prefetch)(const struct bulk_input *input, const uint32_t *rows, size_t count);
+    int threads;
+    void (*prefetch)(const struct bulk_input *input, size_t row);
     /* Makes a row's record, storing its text. */
     znear_status (*read)(struct bulk_input *input, size_t row, record *record);
 } bulk_input;

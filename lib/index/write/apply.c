@@ -13,6 +13,7 @@ typedef struct applier {
     apply_options options; /* whose `decided` is that of the current change */
     uint8_t *row_statuses; /* of the current change; may be NULL */
     znear_watch watch;
+    int threads;
     size_t reserved; /* for cow_limit_growth() */
     conditions conditions;
     int pending_count, pending_taken;
@@ -152,9 +153,9 @@ typedef struct bulk_change {
     const resolved_change *rows;
 } bulk_change;
 
-static void prefetch_bulk_rows(const bulk_input *input, const uint32_t *rows, size_t count) {
+static void prefetch_bulk_row(const bulk_input *input, size_t row) {
     const resolved_change *self = ((const bulk_change *)input)->rows;
-    for (size_t i = 0; i < count; i++) prefetch_row(self->change, (size_t)self->schema->dimension, rows[i]);
+    prefetch_row(self->change, (size_t)self->schema->dimension, row);
 }
 
 static znear_status read_bulk_row(bulk_input *input, size_t row, record *whole) {
@@ -182,13 +183,15 @@ static znear_status try_to_fill(applier *self, bool *taken) {
                          .bare = change->column_count == 0 && !change_sets_expiry(change) && !current->schema->text_ids,
                          .ids = change->ids.numbers,
                          .first_id = current->first_id,
-                         .prefetch = prefetch_bulk_rows,
+                         .threads = self->threads,
+                         .prefetch = prefetch_bulk_row,
                          .read = read_bulk_row},
                         current};
     TRY(store->writer->fill(store->impl, &rows.input, taken));
     if (!*taken) return ZNEAR_OK;
     uint64_t next_id = current->view->next_id;
-    for (size_t row = 0; rows.input.bare && row < change->count; row++)
+    size_t first = change_lacks_ids(change) ? change->count - 1 : 0; /* New ids rise. */
+    for (size_t row = first; rows.input.bare && row < change->count; row++)
         next_id = id_after(next_id, bulk_input_id(&rows.input, row));
     current->view->next_id = next_id;
     current->view->count = change->count;
@@ -314,6 +317,7 @@ znear_status apply_batch(znear_view *view, const znear_batch *batch, const apply
     self.current.now = options->now;
     self.options = *options;
     self.watch = batch->watch;
+    self.threads = batch->threads;
     self.reserved = cow_reserved(&view->store->context.arena);
     self.outcome = outcome;
     self.row_statuses = outcome->fates;

@@ -80,7 +80,7 @@ static znear_status gather(kdtree_builder *self, const ranked *items, size_t cou
     child_run more;
     TRY(gather(self, items, below, made));
     TRY(gather(self, items + below, count - below, &more));
-    return child_run_join(&self->nodes, made, &more);
+    return child_run_join(&self->nodes, made, &more, 0);
 }
 
 static znear_status build(kdtree_builder *self, size_t count) {

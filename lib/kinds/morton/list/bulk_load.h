@@ -2,9 +2,8 @@
 #pragma once
 
 #include "kinds/kind.h"
+#include "kinds/morton/list/bulk_sort.h"
 #include "kinds/morton/list/list.h"
-
-enum { BULK_DIMS = 12 }; /* the most dimensions that list_fill() takes */
 
 /* The list has an id table, with room for every id. Rows that are not placed go in `left_over`, as uint32_t. After a
  * failure, only cow_abort() makes the list whole. */

@@ -1,7 +1,5 @@
 #include "kinds/morton/list/child_run.h"
 
-#include "space/order.h"
-
 znear_status child_run_adopt(const node_builder *builder, child_run *children) {
     const list_format *format = builder->format;
     if (children->lane + 1 >= MAX_LANES) return FAIL(ZNEAR_ELIMIT, "the points make too deep a tree");
@@ -16,17 +14,15 @@ znear_status child_run_adopt(const node_builder *builder, child_run *children) {
 }
 
 /* Entries that are left without a parent take up places in a higher node, and so deepen the tree. */
-znear_status child_run_join(const node_builder *builder, child_run *made, child_run *more) {
+znear_status child_run_join(const node_builder *builder, child_run *made, child_run *more, int height) {
     enum { FEW = 2 }; /* not worth a node */
 
-    int dims = builder->format->dims;
     child_run *lower = made->lane < more->lane ? made : more;
     if (made->lane != more->lane && lower->count > FEW) TRY(child_run_adopt(builder, lower));
     bool crowded = made->count + more->count > NODE_SIZE;
     if (crowded && made->count > FEW) TRY(child_run_adopt(builder, made));
     if (crowded && more->count > FEW) TRY(child_run_adopt(builder, more));
-    if (builder->lanes != NULL) /* A corner of a cell's box lies in the cell. */
-        more->heights[0] = key_height(dims, block_low(made->blocks[0], dims), block_low(more->blocks[0], dims));
+    more->heights[0] = height;
     for (int i = 0; i < more->count; i++) child_run_add(made, more->blocks[i], more->heights[i]);
     return ZNEAR_OK;
 }

@@ -20,5 +20,6 @@ INLINE void child_run_of_leaf(child_run *made, block *leaf) {
 /* Replaces the blocks by their parent. */
 znear_status child_run_adopt(const node_builder *builder, child_run *children);
 
-/* Appends those of the next subtree. A binary tree of depth d over n leaves takes under log3(n) + d / 7 + 2 lanes. */
-znear_status child_run_join(const node_builder *builder, child_run *made, child_run *more);
+/* Appends those of the next subtree, which lies behind a boundary of this height. A binary tree of depth d over n
+ * leaves takes under log3(n) + d / 7 + 2 lanes. */
+znear_status child_run_join(const node_builder *builder, child_run *made, child_run *more, int height);

@@ -61,23 +61,33 @@ INLINE void hash_ids(const list *list, const block *leaf, int first, uint64_t *h
 }
 
 /* Leaves go through four steps, staggered, so that each finds the memory that the one before asked for. */
-void id_map_fill(list *list) {
-    enum { FETCH, FETCH_TEXT, HASH, ADD = HASH + 2, IN_FLIGHT = 8 };
+void id_map_add_leaves(const list *list, block *const *leaves, size_t count) {
+    enum { FETCH, FETCH_TEXT, HASH, ADD = HASH + 2, IN_FLIGHT = 4 };
 
-    const block *leaves[IN_FLIGHT] = {0};
     uint64_t hashes[IN_FLIGHT][LEAF_SIZE];
-    uint32_t next = list->lanes.first[0];
-    for (size_t turn = IN_FLIGHT; turn < IN_FLIGHT + list->lanes.leaf_count + ADD; turn++) {
-        const block *leaf = leaves[(turn - FETCH) % IN_FLIGHT] = lanes_at(&list->lanes, next)->block;
-        next = lanes_at(&list->lanes, next)->next;
-        prefetch(lanes_at(&list->lanes, next));
-        if (leaf != NULL) prefetch_bytes(leaf, 16 * (size_t)CACHE_LINE);
-        if ((leaf = leaves[(turn - FETCH_TEXT) % IN_FLIGHT]) != NULL) prefetch_text_ids(&list->format, leaf, 0);
-        if ((leaf = leaves[(turn - HASH) % IN_FLIGHT]) != NULL)
-            hash_ids(list, leaf, 0, hashes[(turn - HASH) % IN_FLIGHT]);
-        leaf = leaves[(turn - ADD) % IN_FLIGHT];
-        for (int slot = 0; leaf != NULL && slot < leaf->count; slot++)
-            id_table_add(list->ids, hashes[(turn - ADD) % IN_FLIGHT][slot], place_of(leaf, slot));
+    id_table table = *list->ids; /* A copy can stay in registers. */
+    for (size_t turn = 0; turn < count + ADD; turn++) {
+        if (turn - FETCH < count) prefetch_bytes(leaves[turn - FETCH], 16 * (size_t)CACHE_LINE);
+        if (turn - FETCH_TEXT < count) prefetch_text_ids(&list->format, leaves[turn - FETCH_TEXT], 0);
+        if (turn - HASH < count) hash_ids(list, leaves[turn - HASH], 0, hashes[(turn - HASH) % IN_FLIGHT]);
+        if (turn - ADD >= count) continue;
+        const uint64_t *ready = hashes[(turn - ADD) % IN_FLIGHT];
+        uint32_t first_place = place_of(leaves[turn - ADD], 0);
+        for (uint32_t slot = 0, size = leaves[turn - ADD]->count; slot < size; slot++)
+            id_table_add(&table, ready[slot], first_place + slot);
+    }
+    list->ids->count = table.count;
+}
+
+void id_map_fill(list *list) {
+    enum { AT_ONCE = 512 };
+
+    for (uint32_t next = list->lanes.first[0]; next != 0;) {
+        block *leaves[AT_ONCE];
+        size_t count = 0;
+        for (; next != 0 && count < AT_ONCE; next = lanes_at(&list->lanes, next)->next)
+            leaves[count++] = lanes_at(&list->lanes, next)->block;
+        id_map_add_leaves(list, leaves, count);
     }
 }
 

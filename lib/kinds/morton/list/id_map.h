@@ -25,6 +25,9 @@ void id_map_prefetch_ids(const list *list, const id_key *ids, int count);
 /* Makes room for this many more ids. */
 znear_status id_map_reserve(list *list, size_t more_ids);
 
+/* Enters the points of these leaves, which have their numbers. It reads nothing else of the list. */
+void id_map_add_leaves(const list *list, block *const *leaves, size_t count);
+
 /* Enters every point in an empty table, leaf by leaf. */
 void id_map_fill(list *list);
 
