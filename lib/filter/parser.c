@@ -5,6 +5,9 @@
  *     unary = {"not"} ("(" any ")" | test)
  *     test  = name (comparison value | "is" ["not"] "null" | ["not"] "in" list)
  *     list  = "(" value {"," value} ")" | parameter
+ *     value = number | text | "true" | "false" | parameter
+ *
+ * A value is never a name, so a field may be called `true`.
  *
  * Each rule is told whether it stands under an odd number of `not`s, and applies De Morgan's laws as it goes. */
 #include "filter/expression.h"
@@ -84,10 +87,13 @@ static znear_status push_test(filter_parser *parser, step test) {
 static znear_status parse_value(filter_parser *parser, int column, int accepted) {
     const token *token = &parser->lexer.token;
     step test = {STEP_COMPARISON, column, accepted};
-    if (token->kind == TOKEN_NUMBER || token->kind == TOKEN_TEXT) {
+    bool is_true = at_keyword(parser, "true");
+    bool is_boolean = is_true || at_keyword(parser, "false");
+    if (is_boolean || token->kind == TOKEN_NUMBER || token->kind == TOKEN_TEXT) {
         if (check_comparable(parser->scope, column, token->kind == TOKEN_TEXT) != ZNEAR_OK)
             return locate(parser, ZNEAR_EINVAL);
-        test.literal = token->kind == TOKEN_TEXT ? (operand){OPERAND_TEXT} : (operand){OPERAND_NUMBER, token->number};
+        long double number = is_boolean ? is_true : token->number;
+        test.literal = token->kind == TOKEN_TEXT ? (operand){OPERAND_TEXT} : (operand){OPERAND_NUMBER, number};
     } else if (token->kind != TOKEN_PARAMETER) {
         return expected(parser, at_keyword(parser, "null") ? "a value; write `is null` to test for absence"
                                                            : "a number, 'text' in single quotes, or a parameter");

@@ -155,6 +155,21 @@ CASE(a_syntax_error_points_at_its_place) {
     assert_int_equal(results.counts[0], 0);
 }
 
+CASE(true_and_false_are_one_and_zero_and_may_also_name_fields) {
+    assert_ok(put_with(1, INTS("open", 1)));
+    assert_ok(put_with(2, INTS("open", 0)));
+    assert_ok(put_with(3, INTS("true", 0)));
+    assert_ok(put_with(4, TEXTS("false", TEXT("true"))));
+    assert_int_equal(matches("open = true and id = 1"), 1);
+    assert_int_equal(matches("open = FALSE and id = 2"), 1);
+    assert_int_equal(matches("open in (True, false)"), 2);
+    assert_int_equal(matches("true = false and id = 3"), 1);
+    assert_int_equal(matches("true = true"), 0);
+    assert_int_equal(matches("false = 'true'"), 1);
+    assert_refused(count_where(WHERE("false = true")), ZNEAR_EINVAL, "'false' is text");
+    assert_refused(count_where(WHERE("open = \"true\"")), ZNEAR_EINVAL, "expected a number");
+}
+
 static const char *repeated(const char *before, const char *middle, const char *after, size_t times) {
     static char text[200000];
     char *end = text;
@@ -237,6 +252,7 @@ int main(void) {
         FRESH(the_widest_schema_works),
         FRESH(new_ids_lie_above_every_id_ever_used),
         FRESH(a_syntax_error_points_at_its_place),
+        FRESH(true_and_false_are_one_and_zero_and_may_also_name_fields),
         FRESH(filters_have_limits),
         FRESH(a_token_is_good_only_whole_and_for_its_own_query),
         FRESH(an_expired_point_stays_expired_when_the_clock_steps_back),
