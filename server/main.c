@@ -211,13 +211,20 @@ static void announce_readiness(void) {
     if (sender >= 0) close(sender);
 }
 
-/* Accepts connections until a signal says stop. */
+/* A process gets another parent only when every thread of the first has ended, whatever children that has forked. */
+static bool is_orphaned(const options *options) {
+    return options->parent != 0 && options->parent != (uint64_t)getppid();
+}
+
+/* Accepts connections until a signal says stop, or the parent has ended. */
 static void attend(server *server, int signals) {
+    enum { PARENT_CHECK_MS = 100 };
+
     struct pollfd watched[1 + MAX_LISTEN_SOCKETS] = {{.fd = signals, .events = POLLIN}};
     for (size_t i = 0; i < server->listener.count; i++)
         watched[1 + i] = (struct pollfd){server->listener.sockets[i], POLLIN};
-    for (;;) {
-        poll(watched, 1 + server->listener.count, -1);
+    while (!is_orphaned(server->options)) {
+        poll(watched, 1 + server->listener.count, server->options->parent != 0 ? PARENT_CHECK_MS : -1);
         listener_accept(&server->listener, &server->network, server->workers, server->worker_count);
         struct signalfd_siginfo signal;
         error error;
@@ -228,6 +235,7 @@ static void attend(server *server, int signals) {
         else
             log_at(LEVEL_ERROR, "kept what was loaded before: %s", error.message);
     }
+    log_info("process %" PRIu64 " is not the parent any more", server->options->parent);
 }
 
 static bool run_workers(server *server, size_t count, int signals, error *error) {
@@ -286,6 +294,7 @@ static bool serve(server *server, error *error) {
         check_exposure(server, &server->listener, error) && start_http(server, threads, error) &&
         open_folder(server, error) && open_database(server, error);
     bool served = opened && run_workers(server, threads, signals, error);
+    listener_close(&server->listener); /* A start that failed must not leave its socket's file. */
     http_stop(server->http);
     if (opened) database_close(&server->database);
     free(server->workers);

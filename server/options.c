@@ -5,12 +5,13 @@
 #include <getopt.h>
 #include <stdio.h>
 
+#include "address.h"
 #include "cluster/cluster.h"
 #include "digits.h"
 
 typedef struct option_spec {
     const char *name;
-    const char *argument; /* NULL for a switch; N, SIZE and SECONDS are numbers */
+    const char *argument; /* NULL for a switch; N, PID, SIZE and SECONDS are numbers */
     size_t offset;
     const char *help;
     bool once; /* an action, which a configuration file must not repeat at every start */
@@ -19,7 +20,7 @@ typedef struct option_spec {
 #define AT(member) offsetof(options, member)
 
 static const option_spec specs[] = {
-    {"listen", "HOST:PORT", AT(listen), "where to listen (" DEFAULT_ADDRESS "); port 0 picks a free one"},
+    {"listen", "HOST:PORT", AT(listen), "where to listen (" DEFAULT_ADDRESS "), or unix:PATH; port 0 picks a free one"},
     {"http", "HOST:PORT", AT(http), "also serve the explorer, the JSON API, health and metrics there (off)"},
     {"data", "DIR", AT(data), "the data folder (./znear-data)"},
     {"memory-only", NULL, AT(memory_only), "keep nothing on disk: all is lost when the daemon stops"},
@@ -45,6 +46,7 @@ static const option_spec specs[] = {
     {"log-level", "LEVEL", AT(log_level), "the least that is logged: debug, info, warning or error (info)"},
     {"log-format", "FORMAT", AT(log_format), "text or json (text)"},
     {"slow-ms", "N", AT(slow_ms), "log the requests that take this many milliseconds (1000)"},
+    {"parent", "PID", AT(parent), "stop when this process, which starts zneard, has ended", true},
     {"config", "FILE", AT(config), "read options from `name = value` lines; the command line wins", true},
     {"restore", "FILE", AT(restore), "fill the empty data folder or cluster from a backup, then serve", true},
     {"repair", "DIR", AT(repair), "fill the empty data folder with what a damaged one still holds, then exit", true},
@@ -65,7 +67,8 @@ static bool takes(const option_spec *spec, const char *argument) {
 }
 
 static bool takes_text(const option_spec *spec) {
-    return spec->argument != NULL && !takes(spec, "N") && !takes(spec, "SIZE") && !takes(spec, "SECONDS");
+    return spec->argument != NULL && !takes(spec, "N") && !takes(spec, "PID") && !takes(spec, "SIZE") &&
+           !takes(spec, "SECONDS");
 }
 
 static bool parse_number(const option_spec *spec, const char *value, uint64_t *number, error *error) {
@@ -76,10 +79,14 @@ static bool parse_number(const option_spec *spec, const char *value, uint64_t *n
     bool is_number = digits_to_unsigned(value, digits, number);
     const char *unit = size && *end != '\0' ? strchr(units, *end & ~0x20) : NULL;
     int shift = unit != NULL && *unit != '\0' ? 10 * (int)(unit - units + 1) : 0;
-    uint64_t most = size ? UINT64_C(1) << 60 >> shift : 1000000;
+    bool process = takes(spec, "PID");
+    uint64_t most = size ? UINT64_C(1) << 60 >> shift : process ? INT32_MAX : 1000000;
     if (!is_number || end[shift > 0] != '\0' || *number == 0 || *number > most)
         return FAIL(error, INVALID, "%s takes %s, not '%s'", spec->name,
-                    size ? "a size like 200M or 4G" : "a whole number from 1 to 1000000", value);
+                    size      ? "a size like 200M or 4G"
+                    : process ? "a process id"
+                              : "a whole number from 1 to 1000000",
+                    value);
     *number <<= shift;
     return true;
 }
@@ -181,6 +188,12 @@ static bool check_cluster(options *options, error *error) {
     return read_shard(options, error);
 }
 
+static bool is_host_and_port(const char *text) {
+    address parsed;
+    bool is_path = address_parse_any(text, strlen(text), &parsed) && address_is_unix(&parsed);
+    return !is_path && strchr(text, ':') != NULL && strrchr(text, '\0')[-1] != ']';
+}
+
 bool options_read(options *options, int argc, char **argv, error *error) {
     *options = (struct options){0};
     if (!read_arguments(options, argc, argv, error)) return false;
@@ -194,7 +207,7 @@ bool options_read(options *options, int argc, char **argv, error *error) {
         return FAIL(error, INVALID, "log-level takes debug, info, warning or error, not '%s'", options->log_level);
     if (!log_set_format(options->log_format))
         return FAIL(error, INVALID, "log-format takes text or json, not '%s'", options->log_format);
-    if (options->http != NULL && (strchr(options->http, ':') == NULL || strrchr(options->http, '\0')[-1] == ']'))
+    if (options->http != NULL && !is_host_and_port(options->http))
         return FAIL(error, INVALID, "http takes HOST:PORT, not '%s'", options->http);
     if (!check_cluster(options, error)) return false;
     if (options->threads > 1024) return FAIL(error, INVALID, "threads takes at most 1024");

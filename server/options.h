@@ -16,6 +16,7 @@ typedef struct options {
     uint64_t max_memory, client_memory, pinned_memory, snapshot_after;
     uint64_t request_timeout, idle_timeout; /* seconds */
     uint64_t slow_ms;
+    uint64_t parent; /* a process id */
 } options;
 
 /* Also sets the level and format of messages. Call options_release() afterwards, whatever this returns. */

@@ -203,7 +203,7 @@ static status connect_once(znear_client *client, int64_t deadline) {
     for (const char *at = client->servers; result == ZNEAR_CLIENT_UNAVAILABLE || result == ZNEAR_CLIENT_TIMEOUT; at++) {
         size_t size = strcspn(at, ",");
         address address;
-        if (!address_parse(at, size, &address)) return FAIL(INVALID, "'%.*s' is not HOST:PORT", (int)size, at);
+        if (!address_parse_any(at, size, &address)) return FAIL(INVALID, "'%.*s' is not " ADDRESS_FORMS, (int)size, at);
         int64_t share = at[size] == '\0' ? deadline : MIN((now_ms() + deadline) / 2, now_ms() + 5000);
         result = client_socket_open(&client->socket, &address, &client->security, share);
         if (result == ZNEAR_CLIENT_OK) result = handshake(client, share);

@@ -150,18 +150,29 @@ static status start_tls(client_socket *self, const char *host, tls_settings *sec
     return ZNEAR_CLIENT_OK;
 }
 
-status client_socket_open(client_socket *self, const address *address, tls_settings *security, int64_t deadline) {
-    struct addrinfo *found;
-    int error = address_resolve(address, &found);
-    if (error != 0) return FAIL(UNAVAILABLE, "%s", gai_strerror(error));
+static status open_first(client_socket *self, const struct addrinfo *found, const char *host, tls_settings *security,
+                         int64_t deadline) {
     status result = ZNEAR_CLIENT_UNAVAILABLE;
     for (const struct addrinfo *each = found; each != NULL && result == ZNEAR_CLIENT_UNAVAILABLE;
          each = each->ai_next) {
         result = connect_socket(self, each, deadline);
         bool secure = security->tls_ca != NULL || (!security->insecure && !address_is_loopback(each->ai_addr));
-        if (result == ZNEAR_CLIENT_OK && secure) result = start_tls(self, address->host, security);
+        if (result == ZNEAR_CLIENT_OK && secure) result = start_tls(self, host, security);
         if (result != ZNEAR_CLIENT_OK) client_socket_close(self);
     }
+    return result;
+}
+
+status client_socket_open(client_socket *self, const address *address, tls_settings *security, int64_t deadline) {
+    if (address_is_unix(address)) {
+        struct sockaddr_un file = address->file;
+        struct addrinfo only = {.ai_family = AF_UNIX, .ai_addr = (struct sockaddr *)&file, .ai_addrlen = sizeof file};
+        return open_first(self, &only, address->host, security, deadline);
+    }
+    struct addrinfo *found;
+    int error = address_resolve(address, &found);
+    if (error != 0) return FAIL(UNAVAILABLE, "%s", gai_strerror(error));
+    status result = open_first(self, found, address->host, security, deadline);
     freeaddrinfo(found);
     return result;
 }

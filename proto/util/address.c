@@ -23,12 +23,24 @@ bool address_parse(const char *text, size_t size, address *parsed) {
     return strspn(parsed->port, "0123456789") == digits && strtol(parsed->port, NULL, 10) <= 65535;
 }
 
+bool address_parse_any(const char *text, size_t size, address *parsed) {
+    static const char scheme[] = "unix:";
+    const size_t skipped = strlen(scheme);
+    if (address_parse(text, size, parsed)) return true;
+    if (size <= skipped || size - skipped >= sizeof parsed->file.sun_path || memcmp(text, scheme, skipped) != 0)
+        return false;
+    *parsed = (address){.host = "localhost", .file.sun_family = AF_UNIX};
+    memcpy(parsed->file.sun_path, text + skipped, size - skipped);
+    return true;
+}
+
 int address_resolve(const address *address, struct addrinfo **found) {
     struct addrinfo hints = {.ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM};
     return getaddrinfo(address->host, address->port, &hints, found);
 }
 
 bool address_is_loopback(const struct sockaddr *resolved) {
+    if (resolved->sa_family == AF_UNIX) return true;
     if (resolved->sa_family == AF_INET)
         return ntohl(((const struct sockaddr_in *)resolved)->sin_addr.s_addr) >> 24 == 127;
     const struct in6_addr *host = &((const struct sockaddr_in6 *)resolved)->sin6_addr;

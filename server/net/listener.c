@@ -4,6 +4,7 @@
 
 #include <errno.h>
 #include <stdio.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "address.h"
@@ -38,11 +39,38 @@ static bool repeats(const struct addrinfo *first, const struct addrinfo *each) {
     return false;
 }
 
+/* Whether the file is a socket that no process holds. A server that is still recovering refuses a stream just as a dead
+ * one does, so the probe is a datagram socket, to which any live server answers EPROTOTYPE. */
+static bool is_stale(const struct sockaddr_un *file) {
+    struct stat status;
+    if (lstat(file->sun_path, &status) != 0 || !S_ISSOCK(status.st_mode)) return false;
+    int probe = socket(AF_UNIX, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (probe < 0) return false;
+    bool stale = connect(probe, (const struct sockaddr *)file, sizeof *file) != 0 && errno == ECONNREFUSED;
+    close(probe);
+    return stale;
+}
+
+static bool bind_unix(listener *listener, const struct sockaddr_un *file, error *error) {
+    snprintf(listener->address, sizeof listener->address, "unix:%s", file->sun_path);
+    if (is_stale(file)) unlink(file->sun_path);
+    int bound = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+    if (bound >= 0) listener->sockets[listener->count++] = bound;
+    /* The file is made with the socket's mode, so it is never open to others. */
+    if (bound < 0 || fchmod(bound, S_IRUSR | S_IWUSR) != 0 ||
+        bind(bound, (const struct sockaddr *)file, sizeof *file) != 0)
+        return FAIL(error, UNAVAILABLE, "cannot listen on %s: %s", listener->address, strerror(errno));
+    listener->file = *file;
+    return true;
+}
+
 bool listener_bind(listener *listener, const char *text, error *error) {
     *listener = (struct listener){.loopback = true};
     address address;
     struct addrinfo *found;
-    if (!address_parse(text, strlen(text), &address)) return FAIL(error, INVALID, "'%s' is not HOST:PORT", text);
+    if (!address_parse_any(text, strlen(text), &address))
+        return FAIL(error, INVALID, "'%s' is not " ADDRESS_FORMS, text);
+    if (address_is_unix(&address)) return bind_unix(listener, &address.file, error);
     int errnum = address_resolve(&address, &found);
     if (errnum != 0) return FAIL(error, INVALID, "cannot listen on %s: %s", text, gai_strerror(errnum));
     in_port_t port = 0;
@@ -70,6 +98,9 @@ bool listener_start(listener *listener, error *error) {
 }
 
 void listener_close(listener *listener) {
+    /* The file goes first: once the socket is closed, the next server may put its own there. */
+    if (listener->file.sun_family == AF_UNIX) unlink(listener->file.sun_path);
+    listener->file = (struct sockaddr_un){0};
     while (listener->count > 0) close(listener->sockets[--listener->count]);
 }
 

@@ -2,6 +2,8 @@
  * ones unevenly. */
 #pragma once
 
+#include <sys/un.h>
+
 #include "net/worker.h"
 
 enum { MAX_LISTEN_SOCKETS = 4 };
@@ -9,13 +11,15 @@ enum { MAX_LISTEN_SOCKETS = 4 };
 typedef struct listener {
     int sockets[MAX_LISTEN_SOCKETS];
     size_t count;
-    bool loopback;     /* every socket is on loopback */
-    char address[300]; /* as bound, with the port that 0 turned into */
+    bool loopback;           /* every socket is on loopback, or is a Unix socket */
+    char address[300];       /* as bound, with the port that 0 turned into */
+    struct sockaddr_un file; /* the Unix socket that it made, and removes; or all zero */
     size_t dealt;
     const char *refusal; /* what a client too many is told; NULL for an error frame */
 } listener;
 
-/* Binds every address that the host has. No client gets in before listener_start(). */
+/* Binds every address that the host has, or a Unix socket for this user alone. No client gets in before
+ * listener_start(). */
 bool listener_bind(listener *listener, const char *address, error *error);
 bool listener_start(listener *listener, error *error);
 void listener_close(listener *listener);
