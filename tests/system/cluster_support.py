@@ -56,7 +56,7 @@ def refusal_at_start(node):
 def why_not_ready(node):
     """Empty if it is ready."""
     try:
-        znear.connect(node.address).close()
+        znear.connect(node.address, wait=0).close()
         return ""
     except znear.Unavailable as error:
         return str(error)

@@ -287,7 +287,7 @@ def test_the_local_cluster_starts_and_stops():
             script.terminate()
     assert script.returncode == 0
     with pytest.raises(znear.Unavailable):
-        znear.connect(addresses)
+        znear.connect(addresses, wait=0)
 
 
 def test_a_stream_is_lazy_and_fails_when_a_node_that_holds_it_dies(pair, connect):

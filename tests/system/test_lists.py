@@ -129,7 +129,7 @@ def test_python_takes_any_collection(index):
     "parameter, words",
     [
         *((wrong, "a filter's parameter must be") for wrong in (2**64, -(2**63) - 1, b"ab", {1: 2}, iter([1]))),
-        *((wrong, "all numbers or all str") for wrong in ([1, "a"], [1, None], [True], np.ones(1, bool))),
+        *((wrong, "all numbers or all str") for wrong in ([1, "a"], [1, None], [True, "a"], np.ones(1, complex))),
         *((wrong, "must be flat") for wrong in ([[1, 2]], np.ones((2, 2)), np.array(1))),
         *((wrong, "must be from") for wrong in ([2**64], [-1, 2**63])),
         ([0.5, 2**53 + 1], "no double holds"),

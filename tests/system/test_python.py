@@ -1,5 +1,6 @@
 """What the Python client answers, checked against brute force."""
 
+import re
 from datetime import datetime, timedelta, timezone
 
 import numpy as np
@@ -293,6 +294,47 @@ def test_a_backup_restores(cloud, client, start, tmp_path):
     assert [path.stat().st_size > 9 << 20 for path in tmp_path.glob("copy*")] == [True]
 
 
+def test_exist_ok_keeps_only_an_index_that_fits(client):
+    settings = {"dimension": 20, "metric": "p2", "fields": {"n": int, "s": str}, "indexed": ["s"]}
+    index = client.index("a").create(**settings, exist_ok=True)
+    index.put(1, np.ones(20), {"n": 0.5, "later": 1})
+    assert index.create(**settings, exist_ok=True).count() == 1
+    for reason, other in [
+        ("dimension is 20", {"dimension": 3}),
+        ("metric is", {"metric": "cosine"}),
+        ("kind is auto", {"kind": "forest"}),
+        ("ids are int", {"text_ids": True}),
+        ("recall=0.95", {"tuning": znear.Tuning(recall=0.5)}),
+        ("'s' is str", {"fields": {"s": int}}),
+        ("no field 'm'", {"fields": {"s": str, "m": int}}),
+        ("'n' is not indexed", {"indexed": ["n"]}),
+    ]:
+        with pytest.raises(znear.Exists, match=reason):
+            index.create(**{**settings, **other}, exist_ok=True)
+    client.polytope("p").create([[1, 1], [-1, 0]], eps=0.1)
+    with pytest.raises(znear.Exists, match="polytope"):
+        client.index("p").create(1, exist_ok=True)
+
+
+def test_replace_drops_nothing_until_the_settings_are_accepted(cloud, client):
+    for wrong in {"dimension": 5000}, {"dimension": 3, "kind": "none"}, {"dimension": 3, "fields": {"id": int}}, {}:
+        with pytest.raises(znear.Error):
+            cloud.create(**wrong, replace=True)
+    assert [(info.name, info.points) for info in client.list()] == [("cloud", 3000)]
+    assert cloud.create(metric="geo", replace=True).load([[1, 2]]).new_ids.tolist() == [0]
+    client.index("new").create(1, replace=True)
+    assert [(info.name, info.points) for info in client.list()] == [("cloud", 1), ("new", 0)]
+
+
+def test_cheap_queries_go_in_few_parts_and_show_progress(cloud, capsys):
+    told, queries = [], np.random.default_rng(8).random((300_000, 3))
+    cloud.nearest(queries, 1, progress=told.append)
+    assert told == sorted(told) and told[-1] == len(queries) and len(told) < 16
+    cloud.nearest(QUERIES, progress=True)
+    cloud.load(POINTS, progress=True)
+    assert re.fullmatch(r"\r41 of 41 queries in \S+ s\n\r3,000 of 3,000 rows in \S+ s\n", capsys.readouterr().err)
+
+
 def test_an_index_remade_by_someone_else_is_learned_again(cloud, server):
     with pytest.raises(znear.Exists):
         cloud.create(3)
@@ -331,7 +373,7 @@ def test_bad_input_is_refused_and_changes_nothing(cloud, client):
         ("limit must", lambda: cloud.stream(point, limit=0)),
         ("unknown", lambda: cloud.stream(point, where="unknown = 1")),
         ("list of names", lambda: cloud.nearest(point, select="rank")),
-        ("parameter", lambda: cloud.count(where=Filter("rank = $1", True))),
+        ("parameter", lambda: cloud.count(where=Filter("rank = $1", 1j))),
         ("parameter", lambda: cloud.count(where=Filter("rank in ($1)", [1, 2]))),
         ("Ball or a Box", lambda: cloud.count("rank = 1")),
         ("each of the 2", lambda: cloud.count(Ball(two, [1, 2, 3]))),
@@ -342,11 +384,16 @@ def test_bad_input_is_refused_and_changes_nothing(cloud, client):
         ("0 ids, but 2", lambda: cloud.put([], two)),
         ("1 ids, but 0", lambda: cloud.update([1], np.empty((0, 3)))),
         ("each of the 2", lambda: cloud.put([1, 2], two, {"rank": [1]})),
-        ("not bool", lambda: cloud.put(1, point, {"rank": True})),
+        ("not bool and str", lambda: cloud.put([1, 2], two, {"rank": [True, "2"]})),
+        ("not datetime and int", lambda: cloud.put([1, 2], two, {"rank": [datetime(2000, 1, 1), 2]})),
+        ("one shape", lambda: cloud.count(Box(point, two))),
+        ("one shape", lambda: cloud.count(Box(point, [1, 1]))),
+        ("progress must", lambda: cloud.nearest(two, progress="yes")),
+        ("not both", lambda: cloud.create(3, exist_ok=True, replace=True)),
         ("not int and str", lambda: cloud.put([1, 2], two, {"rank": [1, "2"]})),
         ("must be from", lambda: cloud.put(1, point, {"rank": np.uint64(2**63)})),
         ("exactly", lambda: cloud.put([1, 2], two, {"rank": [0.5, 2**53 + 1]})),
-        ("finite", lambda: cloud.put(1, point, {"rank": np.nan})),
+        ("finite", lambda: cloud.put(1, point, {"rank": np.inf})),
         *[("ttl must", lambda ttl=ttl: cloud.put(1, point, ttl=ttl)) for ttl in (0, -1, np.inf, True, "1s")],
         *[("time zone", lambda at=at: cloud.put(1, point, expires_at=at)) for at in (1.7e9, 5, datetime(2200, 1, 1))],
         ("True or False", lambda: cloud.put(1, point, if_absent="no")),
@@ -360,8 +407,9 @@ def test_bad_input_is_refused_and_changes_nothing(cloud, client):
     for reason, call in refusals:
         with pytest.raises(znear.Invalid, match=reason):
             call()
-    with pytest.raises(TypeError, match="esp"):
-        cloud.nearest(point, esp=1)
+    for name in "nearest", "stream", "stream_batches":
+        with pytest.raises(TypeError, match=rf"^Index.{name}\(\) got .* 'esp'"):
+            getattr(cloud, name)(point, esp=1)
     kept = cloud.get(range(3000))
     assert np.array_equal(kept.points, POINTS) and np.array_equal(kept.fields["rank"], RANKS)
     assert [info.points for info in client.list()] == [3000]

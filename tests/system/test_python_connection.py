@@ -1,10 +1,11 @@
 """The Python client when connections are secured, lost or interrupted. 0.0.0.0 names this machine beyond loopback."""
 
 import os
+import re
 import signal
 import socket
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, TimeoutError
 from contextlib import contextmanager
 
 import numpy as np
@@ -74,8 +75,9 @@ def test_a_time_out_leaves_nothing_for_the_next_call(client, server):
 def test_a_refused_part_leaves_nothing_for_the_next_call(client):
     line, queries = make_line(client), np.ones((9000, 1))
     queries[3000] = 1e200
-    with pytest.raises(znear.Invalid, match="counting from row 2621, query 379"):
+    with pytest.raises(znear.Invalid, match="counting from row") as refusal:
         line.nearest(queries, 100)
+    assert sum(map(int, re.search(r"row (\d+), query (\d+)", str(refusal.value)).groups())) == 3000
     assert nearest_id(line, 42) == 42
 
 
@@ -99,9 +101,20 @@ def test_the_first_server_that_answers_is_used(server):
         with znear.connect(f"{absent},{server.address}") as client:
             assert client.list() == []
         with pytest.raises(znear.Unavailable, match=absent):
-            znear.connect(absent)
+            znear.connect(absent, wait=0.1)
         with pytest.raises(znear.Invalid, match="HOST:PORT"):
             znear.connect(f"{server.address},{absent}0000")
+
+
+def test_connect_waits_for_a_server_that_is_starting(start, server):
+    server.stop()
+    with ThreadPoolExecutor(1) as pool:
+        connecting = pool.submit(znear.connect, server.address, wait=30)
+        with pytest.raises(TimeoutError):
+            connecting.result(0.1)
+        start("--memory-only", "--listen", server.address)
+        with connecting.result() as client:
+            assert client.list() == []
 
 
 def test_threads_and_forked_children_get_their_own_answers(client):

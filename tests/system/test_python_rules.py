@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from znear import Select, connection, decode
+from znear import Select, Timeout, batches, connection, decode
 from znear.schema import Reply, Request
 
 READS = set("nearest get stream range credit cancel ping hello info list backup contains shoot".split())
@@ -15,6 +15,33 @@ def test_every_operation_is_classified_as_a_read_or_a_write():
     operations = {field.name for field in Request.DESCRIPTOR.oneofs_by_name["op"].fields}
     assert operations == READS | connection._WRITES
     assert READS.isdisjoint(connection._WRITES)
+
+
+@pytest.mark.parametrize(
+    "count, dimension, seconds_each, most_parts",
+    [(1_000_000, 3, 1e-6, 50), (20_000, 384, 0.005, 120), (300, 2048, 1, 300), (16, 384, 0.005, 1)],
+)
+def test_parts_are_sized_by_their_measured_cost(monkeypatch, count, dimension, seconds_each, most_parts):
+    """The server takes one part at a time, and gives each 60 seconds from its arrival."""
+    now = 0
+
+    def pipeline(requests, _):
+        nonlocal now
+        ahead = []
+        while ahead := ahead + [
+            (now, part) for _, part in zip(range(connection._PIPELINE_DEPTH - len(ahead)), requests)
+        ]:
+            arrived, part = ahead.pop(0)
+            now += (part.stop - part.start) * seconds_each
+            if now - arrived > 60:
+                raise Timeout("too slow")
+            yield part
+
+    monkeypatch.setattr(batches, "time", SimpleNamespace(perf_counter=lambda: now))
+    server = SimpleNamespace(timeout=60, pipeline=pipeline)
+    parts = batches.read(server, count, 10, lambda part: part, first=batches.first_searches(dimension))
+    assert [0] + [part.stop for part in parts] == [part.start for part in parts] + [count]
+    assert len(parts) <= most_parts
 
 
 @pytest.mark.parametrize(

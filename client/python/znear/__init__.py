@@ -1,7 +1,7 @@
-"""The client of znear, a proximity server. Start with connect()."""
+"""The client of znear, a proximity server. Start with connect(), or local() for a server of your own."""
 
 from .changes import Change, Delete, DeleteWhere, Put, Update
-from .client import Client, connect
+from .client import Client, connect, local
 from .errors import (
     Cancelled,
     Error,
@@ -58,4 +58,5 @@ __all__ = [
     "Update",
     "Written",
     "connect",
+    "local",
 ]

@@ -1,22 +1,25 @@
 """What a write is made of. A change is checked whole when it is made, and any run of its rows can be sent."""
 
 from datetime import datetime, timedelta
-from typing import Mapping, Sequence
+from typing import Any, Iterable, Mapping, Sequence
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import values
+from . import series, values
 from .errors import Invalid
-from .queries import ALL_ROWS, Ids, Region, Where, as_region, encode_filter, encode_ids, encode_points
+from .points import ALL_ROWS, Points, Space
+from .queries import Ids, Region, Where, as_region, encode_filter, encode_ids
 from .schema import Fields
 from .values import Array
 
-Columns = Mapping[str, object]  # by field: one value for all rows, or one for each; None or masked where absent
+# By field: one value for all rows, or one for each; None, NaN or masked where absent. A data frame is one too.
+Columns = Mapping[str, object]
 Duration = float | timedelta  # a number is seconds
 Moments = datetime | np.datetime64 | Sequence[datetime | np.datetime64 | None] | Array
 
 _LIST_FOR = {"i": "ints", "f": "doubles"}
+_TYPE_OF: dict[str, type] = {"i": int, "f": float, "O": str}
 
 
 def _encode_column(name: str, cells: Array | None, absent: Array, part: slice) -> Fields:
@@ -26,6 +29,17 @@ def _encode_column(name: str, cells: Array | None, absent: Array, part: slice) -
     if cells.dtype == object:
         return {**column, "texts": cells[part].tolist()}
     return {**column, _LIST_FOR[cells.dtype.kind]: cells[part].tobytes()}
+
+
+def _named_columns(fields: Any) -> Iterable[tuple[object, object]]:
+    """A Series is one column, under its own name."""
+    if series.is_series(fields):
+        return [(fields.name, fields)]
+    if series.is_frame(fields):
+        return [(label, series.column(fields, label)) for label in fields.columns]
+    if not isinstance(fields, Mapping):
+        raise Invalid(f"fields must map names to values, not be a {type(fields).__name__}")
+    return fields.items()
 
 
 class Change:
@@ -44,17 +58,16 @@ class Change:
         if_newer: str | None = None,
     ) -> None:
         self._ids = None if ids is None else values.ids(ids)[0]
-        self._points = None if points is None else values.points(points)[0]
-        lengths = [len(rows) for rows in (self._ids, self._points) if rows is not None]
+        self._points = None if points is None else Points(points)
+        lengths = [] if self._ids is None else [len(self._ids)]
+        lengths += [] if self._points is None else [self._points.count]
         if len(set(lengths)) > 1:
             raise Invalid(f"a change has {lengths[0]} ids, but {lengths[1]} points")
         self.count = max(lengths, default=0)
         self.takes_new_ids = ids is None and self.count > 0
-        if not isinstance(fields, Mapping | None):
-            raise Invalid(f"fields must map names to values, not be a {type(fields).__name__}")
         self._columns = [
             (values.text(name, "a field's name"), *values.column(cells, self.count, f"field {name!r}"))
-            for name, cells in (fields or {}).items()
+            for name, cells in _named_columns({} if fields is None else fields)
         ]
         self._expires_at = None if expires_at is None else values.moments(expires_at, self.count, "expires_at")
         self._settings = {
@@ -65,11 +78,16 @@ class Change:
             "if_newer": None if if_newer is None else values.text(if_newer, "if_newer"),
         }
 
-    def encode(self, geo: bool, part: slice = ALL_ROWS) -> Fields:
+    @property
+    def field_types(self) -> dict[str, type]:
+        """Of the fields that have a value in some row."""
+        return {name: _TYPE_OF[cells.dtype.kind] for name, cells, _ in self._columns if cells is not None}
+
+    def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:
         return {
             **self._settings,
             **({} if self._ids is None else encode_ids(self._ids[part])),
-            "points": None if self._points is None else encode_points(self._points[part], geo),
+            "points": None if self._points is None else self._points.encode(space, part),
             "columns": [_encode_column(*column, part) for column in self._columns],
             "expires_at": None if self._expires_at is None else self._expires_at[part].tobytes(),
         }
@@ -134,5 +152,5 @@ class DeleteWhere(Change):
         super().__init__("DELETE_WHERE", where=where)
         self._region = as_region(region)
 
-    def encode(self, geo: bool, part: slice = ALL_ROWS) -> Fields:
-        return {**self._settings, "regions": self._region.encode(geo)}
+    def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:
+        return {**self._settings, "regions": self._region.encode(space)}

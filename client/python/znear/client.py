@@ -1,5 +1,6 @@
 """A connection, and what can be asked of the server as a whole."""
 
+import math
 import os
 import tempfile
 from contextlib import closing
@@ -13,8 +14,10 @@ from .connector import DEFAULT_PORT, Connector, parse_address
 from .errors import Invalid
 from .index import Index
 from .info import Info, decode_info
+from .local_server import LocalConnector, server_for
 from .polytope import Polytope
 
+_DEFAULT_WAIT = 5.0
 _BACKUP_CREDIT = 8  # replies, each of about a megabyte
 
 
@@ -84,17 +87,38 @@ def connect(
     insecure: bool = False,
     stale: bool = False,
     timeout: Duration = DEFAULT_TIMEOUT,
+    wait: float | None = None,
 ) -> Client:
-    """Connects to HOST:PORT, or to the first that answers of several with commas between them.
+    """Connects to HOST:PORT or unix:PATH, or to the first that answers of several with commas between them.
 
     TLS is used beyond loopback, and the server's name is checked against the system's roots. `tls_ca` names a PEM
     file to trust instead, and turns TLS on for loopback too. Without it, `insecure` means plain TCP everywhere.
     `timeout` is in seconds, for each exchange with the server, reconnecting included. `stale` lets the nodes of a
-    cluster answer reads from what they hold, even if they are behind or cut off.
+    cluster answer reads from what they hold, even if they are behind or cut off. `wait` is how many seconds to
+    keep trying a server that may be starting: 5, or the timeout if that is less.
     """
     if not isinstance(token, str | None):
         raise Invalid(f"the token must be a str, not {type(token).__name__}")
     addresses = [parse_address(text) for text in values.text(servers, "servers").split(",")]
     connector = Connector(tls_ca, values.flag(insecure, "insecure"))
     seconds = values.milliseconds(timeout, 1 << 31, "timeout") / 1000
-    return Client(Connection(addresses, connector, token or "", seconds, values.flag(stale, "stale")))
+    wait = min(_DEFAULT_WAIT, seconds) if wait is None else values.real(wait, "wait")
+    return Client(Connection(addresses, connector, token or "", seconds, values.flag(stale, "stale"), wait))
+
+
+def local(data: str | os.PathLike[str] | None = None) -> Client:
+    """Starts a private server, and connects to it. `data` is a folder to keep its indexes in; None is memory only.
+
+    The server ends when the client is closed, when nothing refers to it or its indexes, or when this process ends.
+    Calls have no time limit.
+    """
+    if data is not None:
+        values.text(os.fspath(data) if isinstance(data, os.PathLike) else data, "the data folder")
+    server = server_for(data)
+    connector = LocalConnector(server)
+    try:
+        server.wait_until_listening()
+        return Client(Connection([server.address], connector, token="", timeout=math.inf, stale=False, wait=0))
+    except BaseException:
+        connector.close()
+        raise

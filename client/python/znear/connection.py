@@ -7,11 +7,11 @@ import threading
 import time
 from collections import deque
 from dataclasses import dataclass
-from typing import Any, Callable, Generator, Iterable, TypeVar
+from typing import Any, Callable, Generator, Iterable, Iterator, Sequence, TypeVar
 
 from . import frames
 from .connector import Address, Connector
-from .errors import Error, Invalid, OutcomeUnknown, Timeout, Unavailable, Unsupported, from_message
+from .errors import Error, Gone, Invalid, OutcomeUnknown, Timeout, Unavailable, Unsupported, from_message
 from .frame_socket import FrameSocket
 from .schema import Fields, Message
 
@@ -23,6 +23,20 @@ _WRITES = frozenset(["write", "create", "create_polytope", "drop"])
 _PIPELINE_DEPTH = 3
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
 _jitter = random.SystemRandom()  # leaves the program's own seeded sequence alone
+
+
+def _pauses() -> Iterator[float]:
+    """Seconds between attempts: longer and longer, and uneven so that clients do not return in step."""
+    pause = _FIRST_PAUSE
+    while True:
+        yield _jitter.uniform(pause / 2, pause)
+        pause = min(2 * pause, _LONGEST_PAUSE)
+
+
+def _pause_or_raise(error: Error, pause: float, deadline: float) -> None:
+    if not isinstance(error, Unavailable) or isinstance(error, Gone) or time.monotonic() + pause >= deadline:
+        raise error
+    time.sleep(pause)
 
 
 @dataclass
@@ -43,19 +57,25 @@ class _Call:
 
 
 class Connection:
-    def __init__(self, addresses: list[Address], connector: Connector, token: str, timeout: float, stale: bool) -> None:
+    def __init__(
+        self, addresses: list[Address], connector: Connector, token: str, timeout: float, stale: bool, wait: float
+    ) -> None:
+        """`timeout` may be infinite. Servers that are unavailable are tried again for `wait` seconds."""
         self.info_cache: dict[str, Any] = {}  # Info by index name; any error empties it, as it may be stale
-        self._addresses, self._connector, self._token, self._timeout = addresses, connector, token, timeout
+        self.loaded_from: dict[str, Sequence[str]] = {}  # by index name: a loaded frame's coordinate columns
+        self.timeout = timeout
+        self._addresses, self._connector, self._token = addresses, connector, token
         self._stale = stale
         self._ids = itertools.count(1)
         self._lock = threading.RLock()
         self._closed = False
-        self._socket = self._connect(self._deadline())
+        self._socket = self._connect_first(time.monotonic() + wait)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
             self._socket.close(Invalid("the client is closed"))
+            self._connector.close()
 
     def call(self, request: Fields, result: str) -> Message:
         """Returns the member of the reply that `result` names."""
@@ -120,11 +140,11 @@ class Connection:
 
     def _deadline(self) -> float:
         """Slightly later than the server's own deadline, so that the caller gets the server's more specific error."""
-        return time.monotonic() + self._timeout + min(self._timeout / 4 + 0.02, 1)
+        return time.monotonic() + self.timeout + min(self.timeout / 4 + 0.02, 1)
 
     def _prepare(self, request: Fields) -> _Call:
         number = next(self._ids)
-        timeout_ms = 0 if self._timeout == DEFAULT_TIMEOUT else math.ceil(self._timeout * 1000)
+        timeout_ms = 0 if self.timeout in (DEFAULT_TIMEOUT, math.inf) else math.ceil(self.timeout * 1000)
         frame = frames.pack({"id": number, "timeout_ms": timeout_ms, "stale": self._stale, **request})
         return _Call(number, frame, not _WRITES.isdisjoint(request))
 
@@ -140,7 +160,7 @@ class Connection:
     def _first_reply(self, call: _Call) -> Message:
         """Repeats a read whose socket is lost, and a write only if it certainly did not happen."""
         with self._lock:
-            deadline, pause = self._deadline(), _FIRST_PAUSE
+            deadline, pauses = self._deadline(), _pauses()
             while True:
                 try:
                     if not call.socket:
@@ -156,11 +176,8 @@ class Connection:
                 except Error as error:
                     if call.writes and call.socket and not call.socket.unanswered_not_applied:
                         raise OutcomeUnknown(f"the write may or may not have happened: {error}") from None
-                    sleep = _jitter.uniform(pause / 2, pause)  # so that clients do not return in step
-                    if not isinstance(error, Unavailable) or time.monotonic() + sleep >= deadline:
-                        raise
-                time.sleep(sleep)
-                call.socket, pause = None, min(2 * pause, _LONGEST_PAUSE)
+                    _pause_or_raise(error, next(pauses), deadline)
+                call.socket = None
 
     def _live_socket(self, for_write: bool, deadline: float) -> FrameSocket:
         if self._closed:
@@ -170,6 +187,14 @@ class Connection:
         if self._socket.failure:
             self._socket = self._connect(deadline)
         return self._socket
+
+    def _connect_first(self, wait_until: float) -> FrameSocket:
+        pauses = _pauses()
+        while True:
+            try:
+                return self._connect(self._deadline())
+            except Error as error:
+                _pause_or_raise(error, next(pauses), wait_until)
 
     def _connect(self, deadline: float) -> FrameSocket:
         """Tries each server once, giving each its share of the time."""

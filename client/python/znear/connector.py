@@ -14,6 +14,7 @@ from typing import Any
 from .errors import Invalid, Unauthenticated, Unavailable
 
 DEFAULT_PORT = 7411
+MAX_PATH_BYTES = 107  # of a Unix socket
 
 
 @dataclass(frozen=True)
@@ -21,13 +22,22 @@ class Address:
     text: str
     host: str
     port: int
+    path: str = ""  # of a Unix socket
+
+
+def unix_address(path: str) -> Address:
+    """The host is the name that TLS checks."""
+    return Address(f"unix:{path}", "localhost", 0, path)
 
 
 def parse_address(text: str) -> Address:
     found = re.fullmatch(r"(?:\[([^]]+)]|([^:[\s]+))(?::([0-9]{1,5}))?", text)
-    if not found or int(found[3] or 0) > 65535:
-        raise Invalid(f"{text!r} is not HOST:PORT")
-    return Address(text, found[1] or found[2], int(found[3] or DEFAULT_PORT))
+    if found and int(found[3] or 0) <= 65535:  # That includes `unix:7411`.
+        return Address(text, found[1] or found[2], int(found[3] or DEFAULT_PORT))
+    scheme, _, path = text.partition(":")
+    if scheme == "unix" and 0 < len(os.fsencode(path)) <= MAX_PATH_BYTES:
+        return unix_address(path)
+    raise Invalid(f"{text!r} is not HOST:PORT, or unix:PATH with a path of 1 to {MAX_PATH_BYTES} bytes")
 
 
 def _is_loopback(host: str) -> bool:
@@ -36,7 +46,7 @@ def _is_loopback(host: str) -> bool:
 
 
 def _seconds_until(deadline: float) -> float:
-    return max(deadline - time.monotonic(), 0.001)
+    return min(max(deadline - time.monotonic(), 0.001), 1 << 30)  # A socket takes no infinity.
 
 
 @dataclass
@@ -44,8 +54,13 @@ class Connector:
     tls_ca: str | os.PathLike[str] | None
     insecure: bool
 
+    def close(self) -> None:
+        """No more sockets will be wanted."""
+
     def connect(self, address: Address, deadline: float) -> socket.socket:
         try:
+            if address.path:
+                return self._open_unix(address, deadline)
             *others, last = socket.getaddrinfo(address.host, address.port, type=socket.SOCK_STREAM)
             for family, _, _, _, target in others:
                 try:
@@ -62,14 +77,19 @@ class Connector:
         except (OSError, UnicodeError) as error:
             raise Unavailable(str(error)) from None
 
+    def _open_unix(self, address: Address, deadline: float) -> socket.socket:
+        return self._open(socket.AF_UNIX, address.path, address.host, deadline)
+
     def _open(self, family: int, target: Any, host: str, deadline: float) -> socket.socket:
-        secure = self.tls_ca is not None or not (self.insecure or _is_loopback(target[0]))
+        tcp = family != socket.AF_UNIX
+        secure = self.tls_ca is not None or (tcp and not self.insecure and not _is_loopback(target[0]))
         with socket.socket(family) as plain:
             plain.settimeout(_seconds_until(deadline))
             plain.connect(target)
-            # Closing then resets the connection, which tells the server to stop any work for it.
-            plain.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-            plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            if tcp:
+                # Closing then resets the connection, which tells the server to stop any work for it.
+                plain.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
             plain.settimeout(_seconds_until(deadline))
             # Either result outlives `plain`.
             return self._context.wrap_socket(plain, server_hostname=host) if secure else plain.dup()

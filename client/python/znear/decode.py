@@ -8,10 +8,12 @@ import numpy as np
 
 from .info import Info
 from .packed import varints
-from .queries import Select
+from .queries import Origin, Region, Select
 from .results import Rows, Written
 from .schema import Message, enum_name
 from .values import DOUBLE, ID, INT, MOMENT, Array, ma
+
+Asked = Origin | Region
 
 # What lies under a mask. As an array index the id fails, where 2**64 - 1 would count from the end.
 _GAPS: dict[str, Any] = {"u": 2**63 - 1, "i": 0, "f": np.nan, "O": None, "M": np.datetime64("NaT", "ms")}
@@ -77,7 +79,13 @@ def _weakness(part: Message) -> tuple[int, float]:
     return part.guarantee, -part.bound if enum_name(part, "guarantee") == "RECALL" else part.bound
 
 
-def rows(parts: Sequence[Message], info: Info, select: Select, searched: bool) -> Rows:
+def _query_labels(asked: Asked) -> Any:
+    if asked.single:
+        return None
+    return range(asked.count) if asked.labels is None else asked.labels
+
+
+def rows(parts: Sequence[Message], info: Info, select: Select, searched: bool, asked: Asked | None = None) -> Rows:
     """Flat columns. `info` only types those that are empty."""
     counts = [varints(part.counts) for part in parts]
     ids = numbers((part.ids for part in parts), ID)
@@ -104,16 +112,18 @@ def rows(parts: Sequence[Message], info: Info, select: Select, searched: bool) -
         exact_path=sum(part.exact_path for part in parts),
         guarantee=enum_name(loosest, "guarantee").lower() if loosest else "exact",
         bound=loosest.bound if loosest else 0,
+        geo=select.points and (any(part.points.lat for part in parts) if len(ids) else info.geo),
+        queries=None if asked is None else _query_labels(asked),
     )
 
 
-def listing(parts: Sequence[Message], info: Info, select: Select, regions: int) -> Rows:
+def listing(parts: Sequence[Message], info: Info, select: Select, regions: Region) -> Rows:
     """A region's rows may span several parts."""
-    counts = np.zeros(regions, np.int64)
+    counts = np.zeros(regions.count, np.int64)
     for part in parts:
         some = varints(part.counts)
         counts[part.first_query : part.first_query + len(some)] += some
-    return replace(rows(parts, info, select, searched=False), counts=counts, first_query=0)
+    return replace(rows(parts, info, select, False, regions), counts=counts, first_query=0)
 
 
 def aligned(flat: Rows, shape: tuple[int, ...]) -> Rows:

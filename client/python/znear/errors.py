@@ -77,6 +77,10 @@ class Unavailable(Error):
     code = "UNAVAILABLE"
 
 
+class Gone(Unavailable):
+    """The server has ended for good, so the call is not tried again."""
+
+
 class OutcomeUnknown(Error):
     """The write happened whole, or not at all; in a cluster, within each shard.
 

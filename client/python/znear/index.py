@@ -1,15 +1,18 @@
 """Everything that can be asked of one index."""
 
+import secrets
 import time
-from typing import Any, Callable, Generator, Iterable, Mapping, Sequence, TypeVar
+from typing import Any, Callable, Generator, Hashable, Iterable, Mapping, Sequence, TypeVar, cast
 
 from numpy.typing import ArrayLike
 
-from . import batches, decode, values
+from . import batches, decode, loading, series, values
 from .changes import Change, Columns, Delete, DeleteWhere, Duration, Moments, Put, Update
 from .connection import Connection
-from .errors import Error, Invalid, Timeout
-from .info import Info, Tuning, decode_info, encode_config
+from .errors import Error, Exists, Invalid, NotFound, Timeout
+from .info import Info, Tuning, decode_info, differences, encode_config
+from .points import Space
+from .progress import Progress, Reporter, reporter
 from .queries import (
     EVERYTHING,
     NOTHING,
@@ -22,6 +25,7 @@ from .queries import (
     Where,
     as_region,
     as_select,
+    encode_accuracy,
     encode_filter,
     encode_ids,
     encode_search,
@@ -56,14 +60,44 @@ class Index:
         fields: Mapping[str, type] | None = None,
         indexed: Sequence[str] = (),
         tuning: Tuning = Tuning(),
+        exist_ok: bool = False,
+        replace: bool = False,
     ) -> "Index":
-        """`metric` is l2, l1, linf, pN, cosine or geo, which needs no dimension. `fields` are int, float or str."""
-        self._connection.info_cache.pop(self.name, None)
-        self._call("done", create=encode_config(dimension, metric, kind, text_ids, fields, indexed, tuning))
+        """`metric` is l2, l1, linf, pN, cosine or geo, which needs no dimension. `fields` are int, float or str.
+
+        If the name is taken, `exist_ok` keeps an index that fits these settings, and `replace` drops whatever has it.
+        """
+        exist_ok, replace = values.flag(exist_ok, "exist_ok"), values.flag(replace, "replace")
+        if exist_ok and replace:
+            raise Invalid("give exist_ok or replace, not both")
+        config = encode_config(dimension, metric, kind, text_ids, fields, indexed, tuning)
+        try:
+            self._create(config)
+        except Exists:
+            if replace:
+                self._replace(config)
+            elif not exist_ok:
+                raise
+            elif found := differences(self.info(), config):
+                raise Exists(f"{self.name!r} exists, but {', and '.join(found)}") from None
         return self
+
+    def _create(self, config: Fields) -> None:
+        self._connection.info_cache.pop(self.name, None)
+        self._call("done", create=config)
+        self._connection.loaded_from.pop(self.name, None)
+
+    def _replace(self, config: Fields) -> None:
+        """Only the server can judge the settings, so they are tried under another name before anything is dropped."""
+        trial = Index(self._connection, f"{self.name[:100]}.trial-{secrets.token_hex(8)}")
+        trial._create(config)
+        trial.drop()
+        self.drop()
+        self._create(config)
 
     def drop(self) -> None:
         self._connection.info_cache.pop(self.name, None)
+        self._connection.loaded_from.pop(self.name, None)
         self._call("done", drop={})
 
     def info(self) -> Info:
@@ -85,8 +119,8 @@ class Index:
         """Applies the changes in order, all or none. More than fits in one frame is a Limit."""
         for change in changes:
             _require_change(change)
-        geo = self._known().geo
-        written = self._call("written", write={"changes": [change.encode(geo) for change in changes]})
+        space = self._space(self._known())
+        written = self._call("written", write={"changes": [change.encode(space) for change in changes]})
         return decode.written([(0, next((change.count for change in changes if change.takes_new_ids), 0), written)])
 
     def put(
@@ -129,24 +163,25 @@ class Index:
         """Removes whatever is in the region and passes the filter. One of them must be given."""
         return self.write(DeleteWhere(region, where=where))
 
-    def bulk(self, change: Change, progress: Callable[[int], object] | None = None) -> Written:
+    def bulk(self, change: Change, progress: Progress = None) -> Written:
         """Writes a change of any size as several batches.
 
-        `progress` is told the rows acknowledged after each, and an Error has that number as `done`.
+        `progress` is told the rows acknowledged after each, or if True shows them. An Error has that number as `done`.
         """
         if _require_change(change).count == 0:
             return self.write(change)
-        geo, parts, done = self._known().geo, [], 0
+        space, parts, done = self._space(self._known()), [], 0
+        report = reporter(progress, change.count, "rows")
 
         def request_for(part: slice) -> Fields:
-            return {"index": self.name, "write": {"changes": [change.encode(geo, part)]}}
+            return {"index": self.name, "write": {"changes": [change.encode(space, part)]}}
 
         try:
             for part, written in batches.write(self._connection, change.count, request_for):
                 done = part.stop
                 parts.append((part.start, done - part.start if change.takes_new_ids else 0, written))
-                if progress:
-                    progress(done)
+                if report:
+                    report(done)
         except Error as error:
             error.done = done
             raise
@@ -157,11 +192,35 @@ class Index:
         points: ArrayLike,
         *,
         ids: Ids | None = None,
-        fields: Columns | None = None,
-        progress: Callable[[int], object] | None = None,
+        fields: Columns | Sequence[str] | None = None,
+        progress: Progress = None,
+        coords: Hashable | Sequence[Hashable] | None = None,
+        id: Hashable | None = None,
     ) -> Written:
-        """A bulk put. In a new index, rows without ids are numbered from 0."""
-        return self.bulk(Put(ids, points, fields), progress)
+        """A bulk put of an array or a data frame. In a new index, an array's rows without ids are numbered from 0.
+
+        A frame makes the index if it is missing. Its columns are chosen by their names, unless `coords`, `id` and
+        `fields` name them. Without a column for ids they are the frame's labels; `id=False` takes new ones.
+        """
+        if not series.is_frame(points):
+            if coords is not None or id is not None:
+                raise Invalid("coords and id name the columns of a data frame")
+            return self.bulk(Put(ids, points, cast(Columns | None, fields)), progress)
+        try:
+            info = self.info()
+        except NotFound:
+            info = None
+        load = loading.plan(points, info, self._space(info) if info else Space(geo=None), coords, id, ids, fields)
+        if info is None:
+            self.create(**load.settings, exist_ok=True)
+        try:
+            written = self.bulk(load.put, progress)
+        except Invalid:
+            if info is None and self.info().points == 0:  # It would bind the next attempt to this one's mistake.
+                self.drop()
+            raise
+        self._connection.loaded_from[self.name] = [label for label in load.coordinates if isinstance(label, str)]
+        return written
 
     # ---- Reads ----
 
@@ -169,7 +228,11 @@ class Index:
         """For a list, a row for each id, masked where there is no such point. For one id, one row or none."""
         (wanted, single), chosen, info = values.ids(ids), as_select(select), self._known()
         options = {"select": chosen.encode()}
-        parts = self._read("get", len(wanted), 1, lambda part: {**options, **encode_ids(wanted[part])})
+
+        def request_for(part: slice) -> Fields:
+            return {"index": self.name, "get": {**options, **encode_ids(wanted[part])}}
+
+        parts = batches.read(self._connection, len(wanted), 1, request_for)
         found = decode.rows(parts, info, chosen, searched=False)
         return found if single else decode.aligned(found, ())
 
@@ -184,21 +247,29 @@ class Index:
         select: Selection = NOTHING,
         paged: bool = False,
         after: str | None = None,
-        **accuracy: float,
+        eps: float | None = None,
+        recall: float | None = None,
+        checks: int | None = None,
+        progress: Progress = None,
     ) -> Rows:
-        """The k nearest, by distance and then id. `accuracy` is one of `eps`, `recall` and `checks`.
+        """The k nearest, by distance and then id. One of `eps`, `recall` and `checks` allows an approximate answer.
 
         For one point, or `near_id`, the columns hold just the matches. For (n, d) points they have the shape (n, k):
         where a query has fewer than k matches, the distance is infinity and the other columns are masked.
+        `progress` is told the queries answered so far, or if True shows them.
         """
         origin, chosen, k = Origin(points, near_id), as_select(select), values.positive(k, "k")
         paged = values.flag(paged, "paged") or after is not None
         if paged and not origin.single:
             raise Invalid("a paged search starts from one point")
+        accuracy = encode_accuracy(eps, recall, checks)
         options = {"k": k, "paged": paged, **encode_search(within, where, chosen, after, accuracy)}
         info = self._known()
-        parts = self._read("nearest", origin.count, k, lambda part: {**options, **origin.encode(info.geo, part)})
-        found = decode.rows(parts, info, chosen, searched=True)
+        space, report = self._space(info), reporter(progress, origin.count, "queries")
+        parts = self._search(
+            "nearest", info, origin.count, k, lambda part: {**options, **origin.encode(space, part)}, report
+        )
+        found = decode.rows(parts, info, chosen, searched=True, asked=origin)
         return found if origin.single else decode.aligned(found, (k,))
 
     def stream(
@@ -210,9 +281,12 @@ class Index:
         within: float | None = None,
         where: Where = None,
         select: Selection = NOTHING,
-        **accuracy: float,
+        eps: float | None = None,
+        recall: float | None = None,
+        checks: int | None = None,
     ) -> Generator[Row, None, None]:
         """Every match, nearest first, from a snapshot taken now. Closing the generator cancels the stream."""
+        accuracy = encode_accuracy(eps, recall, checks)
         return self._stream(Origin(point, near_id), limit, within, where, as_select(select), accuracy, Rows.each)
 
     def stream_batches(
@@ -224,24 +298,27 @@ class Index:
         within: float | None = None,
         where: Where = None,
         select: Selection = NOTHING,
-        **accuracy: float,
+        eps: float | None = None,
+        recall: float | None = None,
+        checks: int | None = None,
     ) -> Generator[Rows, None, None]:
         """As stream(), in columns."""
+        accuracy = encode_accuracy(eps, recall, checks)
         return self._stream(Origin(point, near_id), limit, within, where, as_select(select), accuracy, _unless_empty)
 
     def range(self, region: Region | None = None, *, where: Where = None, select: Selection = NOTHING) -> Rows:
         """The matches of each region in turn, in no order. `counts` says how many each has."""
         region, chosen, info = as_region(region), as_select(select), self._known()
         parts = list(self._list(region, where, chosen, lambda part: [part]))
-        return decode.listing(parts, info, chosen, region.count)
+        return decode.listing(parts, info, chosen, region)
 
     def export(
         self, region: Region | None = None, *, where: Where = None, select: Selection = EVERYTHING
     ) -> Generator[Rows, None, None]:
         """As range(), but batch by batch, from a snapshot taken now. Closing the generator cancels it."""
-        chosen, info = as_select(select), self._known()
+        regions, chosen, info = as_region(region), as_select(select), self._known()
         return self._list(
-            as_region(region), where, chosen, lambda part: _unless_empty(decode.rows([part], info, chosen, False))
+            regions, where, chosen, lambda part: _unless_empty(decode.rows([part], info, chosen, False, regions))
         )
 
     # ---- Totals: a value for one region or none, and an array for many ----
@@ -268,11 +345,28 @@ class Index:
         """Geo points have a form of their own on the wire. The server refuses the wrong one, so stale is safe."""
         return self._connection.info_cache.get(self.name) or self.info()
 
+    def _space(self, info: Info) -> Space:
+        return Space(info.geo, self._connection.loaded_from.get(self.name, ()))
+
     def _call(self, result: str, **request: Fields) -> Message:
         return self._connection.call({"index": self.name, **request}, result)
 
-    def _read(self, op: str, count: int, rows_each: int, encode: Callable[[slice], Fields]) -> list[Message]:
-        return batches.read(self._connection, count, rows_each, lambda part: {"index": self.name, op: encode(part)})
+    def _search(
+        self,
+        op: str,
+        info: Info,
+        count: int,
+        rows_each: int,
+        encode: batches.RequestFor,
+        report: Reporter | None = None,
+    ) -> list[Message]:
+        """A read whose queries may each cost anything up to a scan of the index."""
+
+        def request_for(part: slice) -> Fields:
+            return {"index": self.name, op: encode(part)}
+
+        first = batches.first_searches(info.dimension)
+        return batches.read(self._connection, count, rows_each, request_for, first=first, report=report)
 
     def _open(
         self, op: str, options: Fields, credit: int, unpack: Callable[[Message], Iterable[T]]
@@ -287,13 +381,13 @@ class Index:
         within: float | None,
         where: Where,
         select: Select,
-        accuracy: dict[str, float],
+        accuracy: Fields,
         unpack: Callable[[Rows], Iterable[T]],
     ) -> Generator[T, None, None]:
         if origin.count != 1:
             raise Invalid("a stream starts from one point")
         k, info = 0 if limit is None else values.positive(limit, "limit"), self._known()
-        options = {"k": k, **encode_search(within, where, select, None, accuracy), **origin.encode(info.geo)}
+        options = {"k": k, **encode_search(within, where, select, None, accuracy), **origin.encode(self._space(info))}
         credit = min(k or _FEW_ROWS, _MANY_ROWS)
         return self._open("stream", options, credit, lambda part: unpack(decode.rows([part], info, select, True)))
 
@@ -301,7 +395,7 @@ class Index:
         self, region: Region, where: Where, select: Select, unpack: Callable[[Message], Iterable[T]]
     ) -> Generator[T, None, None]:
         options = {
-            "regions": region.encode(self._known().geo),
+            "regions": region.encode(self._space(self._known())),
             "where": encode_filter(where),
             "select": select.encode(),
         }
@@ -310,8 +404,9 @@ class Index:
     def _total(self, aggregate: str, field: str | None, region: Region | None, where: Where) -> Any:
         regions, info = as_region(region), self._known()
         options = {"aggregate": aggregate, "field": field, "where": encode_filter(where)}
-        parts = self._read(
-            "range", regions.count, 1, lambda part: {**options, "regions": regions.encode(info.geo, part)}
+        space = self._space(info)
+        parts = self._search(
+            "range", info, regions.count, 1, lambda part: {**options, "regions": regions.encode(space, part)}
         )
         totals = decode.totals(parts, info, field)
         return totals.tolist()[0] if regions.single else totals

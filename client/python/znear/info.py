@@ -1,7 +1,7 @@
 """An index's configuration, to and from the wire."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from typing import Mapping, Sequence
 
 from . import values
@@ -103,6 +103,39 @@ def decode_info(index: Message) -> Info:
         trainings=index.trainings,
         polytope=_decode_polytope(index.polytope) if index.HasField("polytope") else None,
     )
+
+
+def _normal_metric(config: Fields) -> tuple[str, float]:
+    p = config.get("p", 0)
+    return ({1: "L1", 2: "L2"}[p], 0) if p in (1, 2) else (config["metric"], p)
+
+
+def differences(info: Info, config: Fields) -> list[str]:
+    """How an index falls short of an encoded configuration. What that leaves to the server may be anything."""
+    if info.polytope:
+        return ["it is a polytope"]
+    found = []
+    if config["dimension"] not in (None, info.dimension):
+        found.append(f"its dimension is {info.dimension}")
+    if _normal_metric(config) != _normal_metric(_encode_metric(info.metric)):
+        found.append(f"its metric is {info.metric}")
+    if config["kind"] not in (None, info.kind):
+        found.append(f"its kind is {info.kind}")
+    if config["text_ids"] != info.text_ids:
+        found.append(f"its ids are {'str' if info.text_ids else 'int'}")
+    unset, tuning = Tuning().encode(), info.tuning.encode()
+    for name, value in asdict(info.tuning).items():
+        if config["tuning"][name] not in (unset[name], tuning[name]):
+            found.append(f"its tuning has {name}={value!r}")
+    for field in config["fields"]:
+        name, wanted = field["name"], _TYPES[field["type"]]
+        if name not in info.fields:
+            found.append(f"it has no field {name!r}")
+        elif info.fields[name] is not wanted and (wanted, info.fields[name]) != (int, float):  # Writes widen an int.
+            found.append(f"its field {name!r} is {info.fields[name].__name__}")
+        elif field["indexed"] and name not in info.indexed:
+            found.append(f"its field {name!r} is not indexed")
+    return found
 
 
 def _encode_metric(metric: str) -> Fields:

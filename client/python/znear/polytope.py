@@ -11,8 +11,10 @@ from .errors import Invalid
 from .index import Index
 from .info import Info
 from .packed import varints
-from .queries import encode_points
+from .points import Points, Space
 from .schema import Fields, Message
+
+_SPACE = Space(geo=False)
 
 
 class Exits(NamedTuple):
@@ -58,27 +60,25 @@ class Polytope:
 
     def contains(self, points: ArrayLike) -> Any:
         """True inside or on the boundary, and False farther than eps away: a bool, or an array for (n, d) points."""
-        table, single = values.points(points)
-        parts = self._read(
-            len(table), lambda part: self._request(contains=encode_points(table[part], geo=False)), "membership"
-        )
+        given = Points(points)
+        parts = self._read(given.count, lambda part: self._request(contains=given.encode(_SPACE, part)), "membership")
         inside = decode.numbers((part.inside for part in parts), np.dtype(bool))
-        return bool(inside[0]) if single else inside
+        return bool(inside[0]) if given.single else inside
 
     def shoot(self, origin: ArrayLike, directions: ArrayLike) -> Exits:
         """Each exit is on the plane of its halfspace, is not before the true one, and is within eps of the polytope."""
-        start, one_origin = values.points(origin, "the origin")
-        if not one_origin:
+        start = Points(origin, "the origin")
+        if not start.single:
             raise Invalid("rays start from one origin")
-        table, single = values.points(directions, "directions")
+        rays, position = Points(directions, "directions"), start.table(_SPACE).tobytes()
 
         def request_for(part: slice) -> Fields:
-            return self._request(shoot={"origin": start.tobytes(), "directions": encode_points(table[part], geo=False)})
+            return self._request(shoot={"origin": position, "directions": rays.encode(_SPACE, part)})
 
-        parts = self._read(len(table), request_for, "exits")
+        parts = self._read(rays.count, request_for, "exits")
         distances = decode.numbers((part.distances for part in parts), values.DOUBLE)
         halfspaces = varints(b"".join(part.halfspaces for part in parts))
-        return Exits(float(distances[0]), int(halfspaces[0])) if single else Exits(distances, halfspaces)
+        return Exits(float(distances[0]), int(halfspaces[0])) if rays.single else Exits(distances, halfspaces)
 
     def _request(self, **operation: Fields) -> Fields:
         return {"index": self.name, **operation}

@@ -1,6 +1,7 @@
 """The parts of a question: points, ids, filters, regions and what to return, and their form on the wire."""
 
 from dataclasses import dataclass
+from datetime import date, timedelta
 from typing import Any, Collection, Sequence
 
 import numpy as np
@@ -8,19 +9,13 @@ from numpy.typing import ArrayLike
 
 from . import values
 from .errors import Invalid
+from .points import ALL_ROWS, Points, Space
 from .schema import Fields
 from .values import Array
 
 Id = int | str | np.integer[Any]
 Ids = Id | Sequence[Id] | ArrayLike
-Scalar = int | float | str | np.number[Any]
-ALL_ROWS = slice(None)
-
-
-def encode_points(points: Array, geo: bool) -> Fields:
-    if geo and points.shape[1] == 2:
-        return {"lat": points[:, 0].tobytes(), "lon": points[:, 1].tobytes()}
-    return {"coordinates": points.tobytes(), "dimension": points.shape[1]}
+Scalar = int | float | str | date | timedelta | np.generic
 
 
 def encode_ids(ids: Array) -> Fields:
@@ -30,7 +25,7 @@ def encode_ids(ids: Array) -> Fields:
 class Filter:
     """An expression with the values of its $1, $2, ...: Filter("state = $1 and seats >= $2", "free", 4).
 
-    A list, tuple, set or array is one parameter, for `in`: Filter("id in $1", [7, 9]).
+    A list, tuple, set, array or Series is one parameter, for `in`: Filter("id in $1", [7, 9]).
     """
 
     def __init__(self, expression: str, *parameters: Scalar | Collection[Scalar] | Array | None) -> None:
@@ -48,7 +43,8 @@ def _encode_list(members: Array) -> Fields:
     return {name: members.tobytes()}
 
 
-def _encode_parameter(value: Any) -> Fields:
+def _encode_parameter(given: Any) -> Fields:
+    value = values.scalar(given)
     match values.kind_of(type(value)):
         case "None":
             return {}
@@ -62,7 +58,9 @@ def _encode_parameter(value: Any) -> Fields:
             return {"text": value}
     if values.is_collection(value):
         return {"list": _encode_list(values.members(value, "a list parameter"))}
-    raise Invalid(f"a filter's parameter must be an int of 64 bits, a float, a str, a list or None, not {value!r}")
+    raise Invalid(
+        f"a filter's parameter must be an int of 64 bits, a float, a str, a time, a list or None, not {value!r}"
+    )
 
 
 def encode_filter(where: Where) -> Fields | None:
@@ -97,8 +95,8 @@ def as_select(select: Selection) -> Select:
     return select if isinstance(select, Select) else Select(fields=select)
 
 
-def _encode_accuracy(*, eps: float | None = None, recall: float | None = None, checks: float | None = None) -> Fields:
-    """The options that trade exactness for speed. Every search takes its keywords from here."""
+def encode_accuracy(eps: float | None, recall: float | None, checks: int | None) -> Fields:
+    """The options that trade exactness for speed."""
     if recall is not None and not 0 < values.real(recall, "recall") <= 1:
         raise Invalid(f"recall must be above 0 and at most 1, not {recall!r}")
     return {
@@ -108,15 +106,13 @@ def _encode_accuracy(*, eps: float | None = None, recall: float | None = None, c
     }
 
 
-def encode_search(
-    within: float | None, where: Where, select: Select, after: str | None, accuracy: dict[str, float]
-) -> Fields:
+def encode_search(within: float | None, where: Where, select: Select, after: str | None, accuracy: Fields) -> Fields:
     return {
         "within": None if within is None else values.real(within, "within"),
         "where": encode_filter(where),
         "select": None if select is NOTHING else select.encode(),
         "after": None if after is None else values.text(after, "after"),
-        **_encode_accuracy(**accuracy),
+        **accuracy,
     }
 
 
@@ -126,24 +122,28 @@ class Origin:
     def __init__(self, points: ArrayLike | None, near_id: Id | None) -> None:
         if (points is None) == (near_id is None):
             raise Invalid("give either points or near_id")
-        self._stored = points is None
-        self._rows, self.single = values.ids(near_id, "near_id") if self._stored else values.points(points)
-        self.count = len(self._rows)
-        if self._stored and not self.single:
+        self._points = None if points is None else Points(points)
+        if self._points is not None:
+            self.count, self.single, self.labels = self._points.count, self._points.single, self._points.labels
+            return
+        self._id, single = values.ids(near_id, "near_id")
+        if not single:
             raise Invalid("near_id must be one id")
+        self.count, self.single, self.labels = 1, True, None
 
-    def encode(self, geo: bool, part: slice = ALL_ROWS) -> Fields:
-        if self._stored:
-            return {"near_text_id" if self._rows.dtype == object else "near_id": self._rows.item()}
-        return {"points": encode_points(self._rows[part], geo)}
+    def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:
+        if self._points is None:
+            return {"near_text_id" if self._id.dtype == object else "near_id": self._id.item()}
+        return {"points": self._points.encode(space, part)}
 
 
 class Region:
     """All of space, or what a subclass describes: one shape, or `count` of them. Edges belong to the inside."""
 
     count, single = 1, True
+    labels: Any = None  # of the shapes, if they come from a frame
 
-    def encode(self, geo: bool, part: slice = ALL_ROWS) -> Fields | None:
+    def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields | None:
         return None
 
 
@@ -161,25 +161,28 @@ class Ball(Region):
     """One centre or (n, d) of them, with one radius or n. Geo radii are metres."""
 
     def __init__(self, centre: ArrayLike, radius: ArrayLike, *, outside: bool = False, eps: float = 0) -> None:
-        self._centres, self.single = values.points(centre, "centres")
-        self.count = len(self._centres)
+        self._centres = Points(centre, "centres")
+        self.count, self.single, self.labels = self._centres.count, self._centres.single, self._centres.labels
         self._radii = values.per_row(values.reals(radius, "radii"), self.count, "radii")
         self._edge = _encode_edge(outside, eps)
 
-    def encode(self, geo: bool, part: slice = ALL_ROWS) -> Fields:
-        return {"centres": encode_points(self._centres[part], geo), "radii": self._radii[part].tobytes(), **self._edge}
+    def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:
+        return {"centres": self._centres.encode(space, part), "radii": self._radii[part].tobytes(), **self._edge}
 
 
 class Box(Region):
     """One pair of corners, or (n, d) of each. Geo corners are south-west and north-east."""
 
     def __init__(self, low: ArrayLike, high: ArrayLike, *, outside: bool = False, eps: float = 0) -> None:
-        (self._lows, single_low), (self._highs, single_high) = values.points(low, "lows"), values.points(high, "highs")
-        if self._lows.shape != self._highs.shape:
-            raise Invalid(f"lows and highs must have one shape, not {self._lows.shape} and {self._highs.shape}")
-        self.count, self.single = len(self._lows), single_low and single_high
+        self._lows, self._highs = Points(low, "lows"), Points(high, "highs")
+        if self._lows.count != self._highs.count:
+            raise Invalid(f"lows and highs must have one shape, not {self._lows.count} and {self._highs.count} rows")
+        self.count, self.labels = self._lows.count, self._lows.labels
+        self.single = self._lows.single and self._highs.single
         self._edge = _encode_edge(outside, eps)
 
-    def encode(self, geo: bool, part: slice = ALL_ROWS) -> Fields:
-        lows, highs = encode_points(self._lows[part], geo), encode_points(self._highs[part], geo)
-        return {"lows": lows, "highs": highs, **self._edge}
+    def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:
+        lows, highs = self._lows.table(space), self._highs.table(space)
+        if lows.shape != highs.shape:
+            raise Invalid(f"lows and highs must have one shape, not {lows.shape} and {highs.shape}")
+        return {"lows": self._lows.encode(space, part), "highs": self._highs.encode(space, part), **self._edge}

@@ -6,6 +6,7 @@ from typing import Any, Iterable, Iterator
 
 import numpy as np
 
+from .column_names import axis_names
 from .values import Array, ma
 
 
@@ -35,6 +36,8 @@ class Rows:
     exact_path: int  # queries that the kind's own structure did not answer
     guarantee: str  # "exact"; or "factor", "recall", "budget" or "edge", whose size is ...
     bound: float  # ... this
+    geo: bool = False
+    queries: Any = None  # a label for each query or region, if the call was given many: a range or a pandas Index
 
     @property
     def distances(self) -> Array:
@@ -71,6 +74,27 @@ class Rows:
             (dict(zip(self.fields, row)) for row in (cells if self.fields else repeat(()))),
             (None if np.isnat(at) else at for at in columns["expires_at"]) if "expires_at" in columns else nothing,
         )
+
+    def to_pandas(self) -> Any:
+        """A data frame with a row for each match: `query`, `id`, `distance`, the point, its expiry and its fields.
+
+        `query` is there if the call was given many. It has their frame's labels, or else their positions.
+        """
+        from . import data_frames
+
+        real = ~ma.getmaskarray(self.ids)
+        columns = {}
+        if self.queries is not None:
+            positions = np.repeat(np.arange(len(self.counts)) + self.first_query, self.counts)
+            columns["query"] = positions if isinstance(self.queries, range) else self.queries.to_flat_index()[positions]
+        columns["id"] = self.ids[real]
+        if "distances" in self.columns:
+            columns["distance"] = self.distances[real]
+        if "points" in self.columns:
+            columns |= zip(axis_names(self.points.shape[-1], self.geo), self.points[real].T)
+        if "expires_at" in self.columns:
+            columns["expires_at"] = self.expires_at[real]
+        return data_frames.build(columns, {name: cells[real] for name, cells in self.fields.items()})
 
     def _column(self, name: str, hint: str) -> Array:
         if name not in self.columns:

@@ -1,22 +1,25 @@
 """Turns arguments into arrays of the wire's types, and refuses whatever would change its meaning on the way."""
 
-from datetime import datetime, timedelta, timezone
+from datetime import date, datetime, timedelta, timezone
 from typing import Any, Collection, Iterable, Mapping
 
 import numpy as np
 from numpy.typing import NDArray
 
+from . import series
 from .errors import Invalid
 
 Array = NDArray[Any]
 ma: Any = np.ma  # Only later NumPy releases give it types.
 
 ID, INT, DOUBLE, MOMENT = np.dtype("<u8"), np.dtype("<i8"), np.dtype("<f8"), np.dtype("<M8[ms]")
+EARLIEST_EXPIRY = 10**11  # milliseconds; the server would take anything earlier for seconds
 
 # The first that fits is the kind. Booleans and durations come first, since they would pass for integers.
 _KINDS: list[tuple[str, tuple[type, ...]]] = [
     ("bool", (bool, np.bool_)),
     ("timedelta", (timedelta, np.timedelta64)),
+    ("datetime", (date, np.datetime64)),
     ("int", (int, np.integer)),
     ("float", (float, np.floating)),
     ("str", (str,)),
@@ -24,7 +27,19 @@ _KINDS: list[tuple[str, tuple[type, ...]]] = [
 ]
 
 
+_NUMBER_OF = {"bool": "?", "datetime": "M8[ms]", "timedelta": "m8[ms]"}  # dtypes whose values pass as ints
+_kind_by_class: dict[type, str] = {}
+
+
 def kind_of(cls: type) -> str:
+    if cls not in _kind_by_class:
+        _kind_by_class[cls] = _find_kind(cls)
+    return _kind_by_class[cls]
+
+
+def _find_kind(cls: type) -> str:
+    if cls.__name__ in ("NAType", "NaTType"):  # pandas' gaps, of which NaT would pass for a datetime
+        return "None"
     for kind, classes in _KINDS:
         if issubclass(cls, classes):
             return kind
@@ -33,13 +48,16 @@ def kind_of(cls: type) -> str:
 
 def _array(values: object) -> Array:
     """Lists stay objects until their types are checked: NumPy's own guess turns big ints to floats, and True to 1."""
+    if series.is_column(values):
+        return series.to_array(values)
     return np.asanyarray(values) if hasattr(values, "__array__") else np.array(values, dtype=object)
 
 
 def _whole_array(values: object, what: str) -> Array:
     array = _array(values)
     if isinstance(array, np.ma.MaskedArray) and np.any(array.mask):
-        raise Invalid(f"{what} must have no masked entries")
+        row = np.argwhere(np.atleast_1d(array.mask))[0][0]
+        raise Invalid(f"{what} must have no masked or missing entries, and row {row} has one")
     return np.asarray(array)
 
 
@@ -86,6 +104,15 @@ def reals(values: object, what: str) -> Array:
     return _doubles(array, what)
 
 
+def vectors(rows: Array, what: str) -> Array:
+    """An (n, d) array, from one of n lists or arrays."""
+    try:
+        stacked = np.stack(list(rows))
+    except ValueError:
+        raise Invalid(f"{what} must have a vector of the same length in each row") from None
+    return points(stacked, what)[0]
+
+
 def points(values: object, what: str = "points") -> tuple[Array, bool]:
     """An (n, d) array, and whether a single point was given."""
     array = reals(values, what)
@@ -99,7 +126,7 @@ def points(values: object, what: str = "points") -> tuple[Array, bool]:
 
 def ids(values: object, what: str = "ids") -> tuple[Array, bool]:
     """An (n,) array of uint64 or of str objects, and whether a single id was given."""
-    array = _whole_array(values, what)
+    array = _whole_array(series.sole_column(values, what), what)
     if array.ndim > 1:
         raise Invalid(f"{what} must be one id or a flat list, not of shape {array.shape}")
     kinds = _kinds(array)
@@ -115,12 +142,46 @@ def is_collection(value: object) -> bool:
     return isinstance(value, Collection) and not isinstance(value, (str, bytes, bytearray, memoryview, Mapping))
 
 
+def is_absent(value: Any) -> bool:
+    """None, pd.NA, and every NaN and NaT."""
+    kind = kind_of(type(value))
+    return kind == "None" or (kind in ("float", "datetime", "timedelta") and bool(value != value))
+
+
+def _in_utc(value: object) -> object:
+    """NumPy takes no time zone, so a datetime without one counts as UTC."""
+    if isinstance(value, datetime) and value.utcoffset() is not None:
+        return value.astimezone(timezone.utc).replace(tzinfo=None)
+    return value
+
+
+def _as_stored(array: Array) -> tuple[Array, set[str]]:
+    """A flat array and its kinds, with bools as 1 and 0, and times as milliseconds. Times mix with nothing else."""
+    kinds = _kinds(array)
+    if len(kinds) == 1 and (dtype := _NUMBER_OF.get(min(kinds))):
+        given = np.array([_in_utc(value) for value in array], dtype) if array.dtype == object else array
+        return given.astype(dtype).astype(INT), {"int"}
+    if "bool" in kinds and kinds <= {"bool", "int", "float"}:
+        numbers = [int(value) if kind_of(type(value)) == "bool" else value for value in array]
+        return np.array(numbers, object), kinds - {"bool"} | {"int"}
+    return array, kinds
+
+
+def scalar(value: Any) -> Any:
+    """One value as a field would hold it."""
+    if kind_of(type(value)) not in _NUMBER_OF:
+        return value
+    return None if is_absent(value) else _as_stored(np.array([value], object))[0].item()
+
+
 def members(values: Collection[Any], what: str) -> Array:
     """An (n,) array of int64, uint64, float64 or str objects. Ints are uint64 only if one of them is from 2^63."""
-    array = _whole_array(values if hasattr(values, "__array__") else list(values), what)
+    array = _whole_array(series.sole_column(values, what) if hasattr(values, "__array__") else list(values), what)
     if array.ndim != 1:
         raise Invalid(f"{what} must be flat, not of shape {array.shape}")
-    kinds = _kinds(array)
+    if array.dtype.kind in "Mm" and np.isnat(array).any():
+        raise Invalid(f"{what} must have no NaT")
+    array, kinds = _as_stored(array)
     if not kinds:
         return np.empty(0, INT)
     if kinds == {"str"}:
@@ -145,10 +206,11 @@ def column(values: object, count: int, what: str) -> tuple[Array | None, Array]:
     given = _array(values)
     absent = per_row(ma.getmaskarray(given), count, what)
     array = per_row(np.asarray(given), count, what)
-    if array.dtype == object:
-        absent = absent | np.fromiter((value is None for value in array), bool, count)
-    present = array[~absent]
-    kinds = _kinds(present)
+    if array.dtype.kind in "fMm":
+        absent = absent | (array != array)
+    elif array.dtype == object:
+        absent = absent | np.fromiter((type(value) is not str and is_absent(value) for value in array), bool, count)
+    present, kinds = _as_stored(array[~absent])
     if not kinds:
         return None, absent
     if kinds == {"str"}:
@@ -164,21 +226,24 @@ def column(values: object, count: int, what: str) -> tuple[Array | None, Array]:
 
 
 def _moment(value: object, what: str) -> np.datetime64:
-    if isinstance(value, datetime) and value.utcoffset() is not None:
-        return np.datetime64(value.astimezone(timezone.utc).replace(tzinfo=None), "ms")
-    if value is None or isinstance(value, np.datetime64):
-        return np.datetime64(value, "ms")
+    if kind_of(type(value)) == "None":
+        return np.datetime64("NaT", "ms")
+    in_utc: Any = _in_utc(value)
+    if in_utc is not value or isinstance(value, np.datetime64):
+        return np.datetime64(in_utc, "ms")
     raise Invalid(f"{what} must be a datetime with a time zone, a datetime64 or None, not {value!r}")
 
 
 def moments(values: object, count: int, what: str) -> Array:
     """Milliseconds since 1970, with 0 for never. Bare numbers are refused, since their unit would be a guess."""
-    array = _whole_array(values, what)
+    given = _array(values)
+    if series.is_column(values) and ma.is_masked(given):
+        given = np.where(ma.getmaskarray(given), np.array(None), np.asarray(given))
+    array = _whole_array(given, what)
     if array.dtype.kind != "M":
         array = np.array([_moment(value, what) for value in array.flat], MOMENT).reshape(array.shape)
     array = per_row(array, count, what).astype(MOMENT)
-    long_ago = 10**11  # The server would take anything earlier for seconds.
-    return np.where(np.isnat(array), 0, np.maximum(array.view(INT), long_ago)).astype(INT)
+    return np.where(np.isnat(array), 0, np.maximum(array.view(INT), EARLIEST_EXPIRY)).astype(INT)
 
 
 def real(value: Any, what: str) -> float:
