@@ -181,8 +181,9 @@ static bool join_cluster(server *server, uint64_t snapshot_after, error *error) 
 }
 
 static bool open_database(server *server, error *error) {
-    database_options options = {server->vfs, server->network.service.limits.memory,
-                                or_default(server->options->snapshot_after, 32 << 20)};
+    const limits *limits = &server->network.service.limits;
+    database_options options = {server->vfs, limits->memory, or_default(server->options->snapshot_after, 32 << 20),
+                                limits->threads};
     if (server->options->cluster != NULL) return join_cluster(server, options.snapshot_after, error);
     struct error cause;
     if (database_open(&server->database, &options, &cause)) return true;

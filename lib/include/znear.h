@@ -169,6 +169,7 @@ typedef struct znear_config {
      * leaves the cells that do not fit to its exact path. */
     size_t (*room)(void *context);
     void *room_context;
+    int threads; /* a bulk load may use this many, the caller's included */
 } znear_config;
 
 /* The kinds, from 0 on; NULL past the last. */
@@ -237,7 +238,6 @@ typedef struct znear_batch {
     size_t count;
     int64_t now; /* the time of the write; 0 asks the index's clock. Replaying a log with it gives the same state */
     znear_watch watch;
-    int threads; /* a bulk load may use this many, the caller's included */
 } znear_batch;
 
 /* Applies the changes in order: all of them or, on an error, none. Only rows that apply add or widen fields. A large

@@ -19,6 +19,7 @@ static znear_status first_view(const znear_config *given, znear_view *view) {
     TRY(space_init(&model.context.space, config, single));
     TRY(kernels_select(&model.context.space.kernels));
     model.context.tuning = config->tuning;
+    model.context.threads = config->threads;
     model.context.schema = (schema){.dimension = config->dimension,
                                     .width = single ? (config->dimension + 1) / 2 : config->dimension,
                                     .single = single,

@@ -65,8 +65,8 @@ INLINE const kind_writer *view_writer(const znear_view *view) {
     return view->store->writer;
 }
 
-/* An empty store like `model`, of which only the space, schema, indexed fields, kind, tuning and clock count. Shares
- * the training, which may be NULL. */
+/* An empty store like `model`, of which only the space, schema, indexed fields, kind, tuning, threads and clock count.
+ * Shares the training, which may be NULL. */
 znear_status store_new(const store *model, training *training, store **out);
 
 /* Lets go of a writer's view. Snapshots may hold its store longer. */

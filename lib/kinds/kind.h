@@ -39,6 +39,7 @@ typedef struct index_context {
     indexed_fields indexed;
     const struct kind *kind;
     znear_tuning tuning;
+    int threads;        /* that building may use */
     training *training; /* may be NULL; only load() replaces it */
     dictionary *_Atomic dictionaries[ZNEAR_MAX_FIELDS];
 
@@ -204,7 +205,6 @@ typedef struct bulk_input {
     bool bare;           /* the rows have only points and integer ids, and so need no read() */
     const uint64_t *ids; /* of bare rows; if NULL, they count up from `first_id` */
     uint64_t first_id;
-    int threads;
     void (*prefetch)(const struct bulk_input *input, size_t row);
     /* Makes a row's record, storing its text. */
     znear_status (*read)(struct bulk_input *input, size_t row, record *record);

@@ -148,6 +148,7 @@ static bool make_index(entry *made, znear_config config, error *error) {
     config.clock = read_clock;
     config.room = room_left;
     config.room_context = made;
+    config.threads = made->home->threads;
     config.rebuilds_in_tidy = true; /* So that recovery builds nothing that the log then outdates. */
     if (!check_status(znear_index_new(&config, &made->index), error)) return false;
     znear_describe(znear_live(made->index), &made->info);

@@ -45,6 +45,7 @@ typedef struct catalog {
     atomic_size_t needed, loose;    /* sums over the entries */
     atomic_size_t evicting;         /* how many entries have `evicting` set */
     size_t max_bytes;               /* 0 for no limit */
+    int threads;                    /* that building an index may use */
     bool has_readers;               /* false during recovery */
     uint64_t next_creation_version; /* for the entries that a cluster's one writer makes */
 } catalog;

@@ -113,7 +113,7 @@ bool cluster_open(database *database, const cluster_options *options, error *err
     self->options = *options;
     self->database = database;
     self->service.replica = &self->replica;
-    if (!database_open_with_backend(database, &self->backend, options->limits.memory, error)) return false;
+    if (!database_open_with_backend(database, &self->backend, &options->limits, error)) return false;
     bool started = start(self, error);
     if (!started) database_close(database);
     database->open = started;

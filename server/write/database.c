@@ -70,13 +70,14 @@ static void release(database *database) {
     free(database->path);
 }
 
-static bool init(database *database, backend *backend, size_t max_memory) {
+static bool init(database *database, backend *backend, size_t max_memory, int threads) {
     database->storage = NULL;
     database->path = NULL;
     database->backend = backend;
     database->growing = 0;
     bool made = catalog_init(&database->catalog);
     database->catalog.max_bytes = max_memory;
+    database->catalog.threads = threads;
     return made;
 }
 
@@ -88,7 +89,7 @@ static bool open_storage(database *database, const database_options *options, er
 
 bool database_open(database *database, const database_options *options, error *error) {
     znear_clock_step(znear_clock_error()); /* At a start there is nothing better to go by than the system's clock. */
-    bool made = init(database, NULL, options->max_memory);
+    bool made = init(database, NULL, options->max_memory, options->threads);
     database->path = calloc(1, sizeof(write_path));
     bool good = ((made && database->path != NULL) || FAIL_MEMORY(error)) &&
                 (options->vfs == NULL || open_storage(database, options, error));
@@ -102,8 +103,8 @@ bool database_open(database *database, const database_options *options, error *e
     return good;
 }
 
-bool database_open_with_backend(database *database, backend *backend, size_t max_memory, error *error) {
-    bool made = init(database, backend, max_memory);
+bool database_open_with_backend(database *database, backend *backend, const limits *limits, error *error) {
+    bool made = init(database, backend, limits->memory, limits->threads);
     database->catalog.has_readers = true;
     if (made) return true;
     backend->close(backend);

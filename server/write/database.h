@@ -14,6 +14,7 @@ typedef struct database_options {
     struct vfs *vfs; /* borrowed; NULL keeps nothing on disk */
     size_t max_memory;
     uint64_t snapshot_after;
+    int threads; /* that building an index may use */
 } database_options;
 
 struct call;
@@ -40,7 +41,7 @@ bool database_open(database *database, const database_options *options, error *e
 
 /* With an empty catalog, whose writer is the backend's. That sets `open`, and is closed with the database, also if
  * this fails. */
-bool database_open_with_backend(database *database, backend *backend, size_t max_memory, error *error);
+bool database_open_with_backend(database *database, backend *backend, const limits *limits, error *error);
 
 /* Finishes the jobs submitted, and waits until they are delivered. */
 void database_close(database *database);

@@ -13,7 +13,6 @@ typedef struct applier {
     apply_options options; /* whose `decided` is that of the current change */
     uint8_t *row_statuses; /* of the current change; may be NULL */
     znear_watch watch;
-    int threads;
     size_t reserved; /* for cow_limit_growth() */
     conditions conditions;
     int pending_count, pending_taken;
@@ -183,7 +182,6 @@ static znear_status try_to_fill(applier *self, bool *taken) {
                          .bare = change->column_count == 0 && !change_sets_expiry(change) && !current->schema->text_ids,
                          .ids = change->ids.numbers,
                          .first_id = current->first_id,
-                         .threads = self->threads,
                          .prefetch = prefetch_bulk_row,
                          .read = read_bulk_row},
                         current};
@@ -317,7 +315,6 @@ znear_status apply_batch(znear_view *view, const znear_batch *batch, const apply
     self.current.now = options->now;
     self.options = *options;
     self.watch = batch->watch;
-    self.threads = batch->threads;
     self.reserved = cow_reserved(&view->store->context.arena);
     self.outcome = outcome;
     self.row_statuses = outcome->fates;

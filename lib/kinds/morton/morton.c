@@ -123,7 +123,7 @@ static znear_status morton_fill(index_impl *impl, bulk_input *input, bool *taken
     if (!*taken) return ZNEAR_OK;
     buffer rows = {0};
     size_t count;
-    znear_status status = list_fill(&self->list, self->context->field_count, input, &rows, &count);
+    znear_status status = list_fill(&self->list, self->context, input, &rows, &count);
     if (status == ZNEAR_OK) status = put_left_over(impl, input, rows.data, count);
     znear_free(rows.data);
     return status;

@@ -164,10 +164,10 @@ static znear_status link_leaves(void *context, size_t task, znear_watch watch) {
     return ZNEAR_OK;
 }
 
-static znear_status fill(bulk_builder *self) {
+static znear_status fill(bulk_builder *self, int most_threads) {
     const znear_watch unwatched = {0};
     const bulk_input *input = self->input;
-    int threads = (int)MIN((size_t)MAX(input->threads, 1), input->count / ROWS_PER_THREAD + 1);
+    int threads = (int)MIN((size_t)MAX(most_threads, 1), input->count / ROWS_PER_THREAD + 1);
     TRY(bulk_sort(self->list->format.space, input->points, input->count, threads, &self->sorted));
     TRY(list_leaves(self));
     for (size_t i = 0; i < self->leaf_count; i++) TRY(make_leaf(self, i));
@@ -175,10 +175,11 @@ static znear_status fill(bulk_builder *self) {
     return parallel_run(threads, 2, unwatched, link_leaves, self);
 }
 
-znear_status list_fill(list *list, int field_count, bulk_input *input, buffer *left_over, size_t *left_over_count) {
-    node_builder nodes = {&list->format, list->arena, list->owner_number, field_count, &list->lanes};
+znear_status list_fill(list *list, const index_context *context, bulk_input *input, buffer *left_over,
+                       size_t *left_over_count) {
+    node_builder nodes = {&list->format, list->arena, list->owner_number, context->field_count, &list->lanes};
     bulk_builder self = {list, input, nodes, .left_over = left_over};
-    znear_status status = fill(&self);
+    znear_status status = fill(&self, context->threads);
     znear_free(self.leaves);
     znear_free(self.sorted.items);
     *left_over_count = self.left_over_count;

@@ -7,4 +7,5 @@
 
 /* The list has an id table, with room for every id. Rows that are not placed go in `left_over`, as uint32_t. After a
  * failure, only cow_abort() makes the list whole. */
-znear_status list_fill(list *list, int field_count, bulk_input *input, buffer *left_over, size_t *left_over_count);
+znear_status list_fill(list *list, const index_context *context, bulk_input *input, buffer *left_over,
+                       size_t *left_over_count);
