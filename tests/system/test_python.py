@@ -262,8 +262,12 @@ def test_a_bulk_write_reports_how_far_it_got(client):
     index, part = client.index("a").create(metric="geo"), 1 << 17
     places, told = np.random.default_rng(6).random((part + 500, 2)), []
     places[part + 7, 0] = 91
-    with pytest.raises(znear.Invalid, match=f"from row {part}, .*row 7") as refusal:
+    with pytest.raises(znear.Invalid, match=f"^row {part + 7}"):  # An empty index takes them in one go.
         index.load(places, progress=told.append)
+    assert told == [] and index.count() == 0
+    index.put(0, (0, 0))
+    with pytest.raises(znear.Invalid, match=f"from row {part}, .*row 7") as refusal:
+        index.load(places, ids=np.arange(len(places)), progress=told.append)
     assert [refusal.value.done] == told == [index.count()] == [part]
     places[part + 7, 0] = 0
     rows = np.arange(len(places))

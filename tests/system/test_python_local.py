@@ -20,8 +20,9 @@ from test_security import make_certificate
 
 
 @pytest.fixture(autouse=True)
-def folder(monkeypatch):
+def folder(monkeypatch, tmp_path_factory):
     """A TMPDIR that is short enough for a socket, and must be left empty."""
+    tmp_path_factory.getbasetemp()  # Or pytest would put its own folder there.
     with tempfile.TemporaryDirectory(dir="/tmp") as made:
         monkeypatch.setenv("PATH", f"{BIN}:{os.environ['PATH']}")
         monkeypatch.setenv("TMPDIR", made)

@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import warnings
 from datetime import date, datetime, timedelta, timezone
 
 import numpy as np
@@ -115,7 +116,7 @@ def test_filters_take_what_fields_take(index):
 def test_answers_index_and_join_the_frame(index, towns, labels):
     towns.index = labels
     index.load(towns)
-    index.load(towns)
+    index.load(towns, ids=towns.index)
     assert (index.count(), index.info().metric, index.info().fields) == (3, "geo", {"name": str})
     found = index.nearest(towns[::-1], 2, within=400_000).to_pandas()
     paris, berlin, london = labels
@@ -198,10 +199,23 @@ def test_an_export_loads_back(client, index):
         pd.testing.assert_frame_equal(client.index(name).get([1, 2]).to_pandas(), frame)
 
 
+def test_row_numbers_never_replace_points_unasked(index, towns):
+    towns = towns.reset_index(drop=True)
+    index.load(towns[:2])
+    index.load(towns[2:])  # as read_csv gives chunks
+    for frame in towns[::-1], towns[:1], towns.set_axis([7, 7, 7]):
+        with pytest.raises(znear.Invalid, match="id=False"), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            index.load(frame.assign(name="other"))
+    assert index.count() == 3 and index.count(where="name = 'other'") == 0
+    index.load(towns, id=False)
+    assert index.count() == 6
+
+
 def test_empty_frames_and_answers(index, towns):
     index.load(towns[:0])
     index.load(towns.assign(name=np.nan))
-    index.load(towns)
+    index.load(towns, ids=towns.index)
     for found in index.nearest(towns[:0], select=Select(points=True)), index.nearest(
         [[0, 0]], within=1, select=Select(points=True)
     ):

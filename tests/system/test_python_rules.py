@@ -4,10 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from znear import Select, Timeout, batches, connection, decode
+from znear import Select, Timeout, batches, connection
+from znear.join import Joiner
 from znear.schema import Reply, Request
 
-READS = set("nearest get stream range credit cancel ping hello info list backup contains shoot".split())
+READS = set("nearest get stream range credit cancel ping hello info list backup contains shoot within graph pairs".split())
 
 
 def test_every_operation_is_classified_as_a_read_or_a_write():
@@ -39,7 +40,8 @@ def test_parts_are_sized_by_their_measured_cost(monkeypatch, count, dimension, s
 
     monkeypatch.setattr(batches, "time", SimpleNamespace(perf_counter=lambda: now))
     server = SimpleNamespace(timeout=60, pipeline=pipeline)
-    parts = batches.read(server, count, 10, lambda part: part, first=batches.first_searches(dimension))
+    answers = batches.read(server, count, 10, lambda part: part, first=batches.first_searches(dimension))
+    parts = [part for _, part in answers]
     assert [0] + [part.stop for part in parts] == [part.start for part in parts] + [count]
     assert len(parts) <= most_parts
 
@@ -57,5 +59,8 @@ def test_parts_are_sized_by_their_measured_cost(monkeypatch, count, dimension, s
 def test_joined_rows_have_the_weakest_guarantee_of_their_parts(stronger, weaker):
     parts = [Reply(rows={"guarantee": kind, "bound": bound}).rows for kind, bound in (stronger, weaker)]
     for ordered in parts, parts[::-1]:
-        joined = decode.rows(ordered, SimpleNamespace(text_ids=False), Select(), searched=True)
+        joiner = Joiner(SimpleNamespace(text_ids=False, geo=False), Select(), searched=True)
+        for part in ordered:
+            joiner.add(part)
+        joined = joiner.finish()
         assert (joined.guarantee.upper(), joined.bound) == weaker

@@ -21,7 +21,7 @@ from .index import Index
 from .info import Info, PolytopeInfo, Tuning
 from .polytope import Exits, Polytope
 from .queries import EVERYTHING, Ball, Box, Filter, Select
-from .results import Row, Rows, Written
+from .results import Pairs, Row, Rows, Written
 
 __all__ = [
     "EVERYTHING",
@@ -44,6 +44,7 @@ __all__ = [
     "NoMemory",
     "NotFound",
     "OutcomeUnknown",
+    "Pairs",
     "Polytope",
     "PolytopeInfo",
     "Put",

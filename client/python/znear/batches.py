@@ -6,20 +6,25 @@ of a batch are small, and their pace sizes the next.
 
 import time
 from collections import deque
-from typing import Callable, Generator, Iterator
+from typing import Callable, Generator, Iterator, TypeVar
 
 from .connection import Connection
 from .errors import Error, Limit, NoMemory
+from .packed import varints
 from .progress import Reporter
 from .schema import Fields, Message
 
 READ_ROWS = 1 << 18  # enough for the server to order the queries well, and few enough to overlap with decoding
 _WRITE_ROWS = 1 << 17  # enough to load in order, and few enough not to hold up other writers for long
+_MAX_ROWS = 1 << 20  # in one write
+_FIRST_WRITE_BYTES = 48 << 20
+_STREAM_BYTES = 4 << 20  # of the points that one stream searches from
 _FEW_ROWS = 128  # a server with no memory for these is full, and not just small
 _PART_SECONDS = 1.0
 _PARTS_IN_TIMEOUT = 12  # A part's time runs while it waits behind others, and the pace may change.
 _MOST_GROWTH = 32  # a part's size over the rows already measured
 
+T = TypeVar("T")
 RequestFor = Callable[[slice], Fields]
 
 
@@ -50,9 +55,7 @@ class _Parts:
         return self.largest
 
 
-def _in_parts(
-    parts: _Parts, ask: Callable[[Iterator[slice]], Iterator[Message]]
-) -> Generator[tuple[slice, Message], None, None]:
+def _in_parts(parts: _Parts, ask: Callable[[Iterator[slice]], Iterator[T]]) -> Generator[tuple[slice, T], None, None]:
     while parts.done < parts.count:
         try:
             for result in ask(parts.rest()):
@@ -79,15 +82,16 @@ def read(
     result: str = "rows",
     first: int = READ_ROWS,
     report: Reporter | None = None,
-) -> list[Message]:
-    """The messages that answer `count` queries of up to `rows_each` rows, starting with a part of at most `first`."""
+) -> Iterator[tuple[int, Message]]:
+    """The messages that answer `count` queries of up to `rows_each` rows, each with the number of its first query.
+
+    The first part has at most `first` queries.
+    """
     parts = _Parts(count, max(READ_ROWS // rows_each, 1))
     parts.size = first
     seconds = min(_PART_SECONDS, connection.timeout / _PARTS_IN_TIMEOUT)
-    answers = []
     started = last = time.perf_counter()
     for part, answer in _in_parts(parts, lambda rest: connection.pipeline(map(request_for, rest), result)):
-        answers.append(answer)
         now = time.perf_counter()
         # Replies may arrive together, so the latest pace counts only if it is slower than the average.
         each = max((now - started) / part.stop, (now - last) / (part.stop - part.start), 1e-9)
@@ -95,13 +99,27 @@ def read(
         last = now
         if report:
             report(part.stop)
-    return answers
+        yield part.start, answer
 
 
-def write(connection: Connection, count: int, request_for: RequestFor) -> Iterator[tuple[slice, Message]]:
+def streams(count: int, dimension: int, open_for: Callable[[slice], T]) -> Iterator[tuple[slice, T]]:
+    """The streams that answer `count` queries. Each is opened once the last has been read."""
+    return _in_parts(_Parts(count, max(_STREAM_BYTES // (8 * dimension), 1)), lambda rest: map(open_for, rest))
+
+
+def first_rows(words_each: int) -> int:
+    """How many rows to start an empty index with. The server builds those in one go, far faster than it adds more."""
+    return min(max(_FIRST_WRITE_BYTES // (8 * words_each), _WRITE_ROWS), _MAX_ROWS)
+
+
+def write(
+    connection: Connection, count: int, request_for: RequestFor, first: int | None = None
+) -> Iterator[tuple[slice, Message]]:
     """Each part and its Written message. No part is sent until the last has succeeded, so what is done is a prefix."""
-    parts = _Parts(count, _WRITE_ROWS)
-    return _in_parts(parts, lambda rest: (connection.call(request_for(part), "written") for part in rest))
+    parts = _Parts(count, first or _WRITE_ROWS)
+    for done in _in_parts(parts, lambda rest: (connection.call(request_for(part), "written") for part in rest)):
+        parts.size = _WRITE_ROWS
+        yield done
 
 
 class Window:
@@ -114,9 +132,9 @@ class Window:
         self._owed = 0
 
     def credit(self, rows: Message) -> int:
-        self._owed += len(rows.ids) // 8 + len(rows.text_ids)
+        self._owed += len(rows.text_ids) or int(varints(rows.counts).sum())
         if 2 * self._owed < self.size:
             return 0
-        wider = min(4 * self.size, self._WIDEST)
+        wider = max(min(4 * self.size, self._WIDEST), self.size)
         grant, self._owed, self.size = self._owed + wider - self.size, 0, wider
         return grant

@@ -8,6 +8,7 @@ from numpy.typing import ArrayLike
 
 from . import series, values
 from .errors import Invalid
+from .frames import packed
 from .points import ALL_ROWS, Points, Space
 from .queries import Ids, Region, Where, as_region, encode_filter, encode_ids
 from .schema import Fields
@@ -28,7 +29,7 @@ def _encode_column(name: str, cells: Array | None, absent: Array, part: slice) -
     column = {"name": name, "absent": absent[part].tobytes() if absent[part].any() else b""}
     if cells.dtype == object:
         return {**column, "texts": cells[part].tolist()}
-    return {**column, _LIST_FOR[cells.dtype.kind]: cells[part].tobytes()}
+    return {**column, _LIST_FOR[cells.dtype.kind]: packed(cells[part])}
 
 
 def _named_columns(fields: Any) -> Iterable[tuple[object, object]]:
@@ -79,6 +80,10 @@ class Change:
         }
 
     @property
+    def column_count(self) -> int:
+        return len(self._columns)
+
+    @property
     def field_types(self) -> dict[str, type]:
         """Of the fields that have a value in some row."""
         return {name: _TYPE_OF[cells.dtype.kind] for name, cells, _ in self._columns if cells is not None}
@@ -89,7 +94,7 @@ class Change:
             **({} if self._ids is None else encode_ids(self._ids[part])),
             "points": None if self._points is None else self._points.encode(space, part),
             "columns": [_encode_column(*column, part) for column in self._columns],
-            "expires_at": None if self._expires_at is None else self._expires_at[part].tobytes(),
+            "expires_at": None if self._expires_at is None else packed(self._expires_at[part]),
         }
 
 

@@ -7,7 +7,7 @@ import threading
 import time
 from collections import deque
 from dataclasses import dataclass
-from typing import Any, Callable, Generator, Iterable, Iterator, Sequence, TypeVar
+from typing import Any, Callable, Generator, Iterable, Iterator, NamedTuple, Sequence, TypeVar
 
 from . import frames
 from .connector import Address, Connector
@@ -21,6 +21,7 @@ PROTOCOL = 1
 DEFAULT_TIMEOUT = 60.0
 _WRITES = frozenset(["write", "create", "create_polytope", "drop"])
 _PIPELINE_DEPTH = 3
+PREPARED_ID = 1  # One read at a time has it, so that its frame can be made ahead.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
 _jitter = random.SystemRandom()  # leaves the program's own seeded sequence alone
 
@@ -39,10 +40,17 @@ def _pause_or_raise(error: Error, pause: float, deadline: float) -> None:
     time.sleep(pause)
 
 
+class Envelope(NamedTuple):
+    """What every request of a connection says."""
+
+    timeout_ms: int
+    stale: bool
+
+
 @dataclass
 class _Call:
-    id: int  # never used again, so no call can be handed another's reply
-    frame: bytes
+    id: int  # but for PREPARED_ID, never used again, so no call can be handed another's reply
+    frame: frames.Pieces
     writes: bool
     socket: FrameSocket | None = None  # where it was sent
 
@@ -65,10 +73,12 @@ class Connection:
         self.loaded_from: dict[str, Sequence[str]] = {}  # by index name: a loaded frame's coordinate columns
         self.timeout = timeout
         self._addresses, self._connector, self._token = addresses, connector, token
-        self._stale = stale
-        self._ids = itertools.count(1)
+        timeout_ms = 0 if timeout in (DEFAULT_TIMEOUT, math.inf) else math.ceil(timeout * 1000)
+        self.envelope = Envelope(timeout_ms, stale)
+        self._patience = timeout + min(timeout / 4 + 0.02, 1)
+        self._ids = itertools.count(PREPARED_ID + 1)
         self._lock = threading.RLock()
-        self._closed = False
+        self._closed = self._awaits_prepared = False
         self._socket = self._connect_first(time.monotonic() + wait)
 
     def close(self) -> None:
@@ -79,9 +89,29 @@ class Connection:
 
     def call(self, request: Fields, result: str) -> Message:
         """Returns the member of the reply that `result` names."""
-        call = self._prepare(request)
+        return self._result(self._only_reply(self._prepare(request)), result)
+
+    def call_prepared(self, frame: bytes) -> Message:
+        """As call(), in fewer steps, for a read of rows whose frame has PREPARED_ID and the envelope."""
+        with self._lock:
+            if self._awaits_prepared:  # The last one was interrupted, and its reply would be taken for this one's.
+                self._socket.close(Unavailable("the connection was closed when a call was interrupted"))
+            self._awaits_prepared = True
+            try:
+                reply = None if self._socket.failure else self._socket.exchange(PREPARED_ID, [frame], self._deadline())
+            except Unavailable:
+                reply = None
+            if reply is not None and reply.HasField("rows"):
+                self._awaits_prepared = False
+                return reply.rows
+            if reply is None or reply.error.not_ready:
+                reply = self._only_reply(_Call(PREPARED_ID, [frame], writes=False))
+            self._awaits_prepared = False
+        return self._result(reply, "rows")
+
+    def _only_reply(self, call: _Call) -> Message:
         try:
-            return self._result(self._first_reply(call), result)
+            return self._first_reply(call)
         finally:
             call.forget()
 
@@ -140,12 +170,12 @@ class Connection:
 
     def _deadline(self) -> float:
         """Slightly later than the server's own deadline, so that the caller gets the server's more specific error."""
-        return time.monotonic() + self.timeout + min(self.timeout / 4 + 0.02, 1)
+        return time.monotonic() + self._patience
 
     def _prepare(self, request: Fields) -> _Call:
         number = next(self._ids)
-        timeout_ms = 0 if self.timeout in (DEFAULT_TIMEOUT, math.inf) else math.ceil(self.timeout * 1000)
-        frame = frames.pack({"id": number, "timeout_ms": timeout_ms, "stale": self._stale, **request})
+        timeout_ms, stale = self.envelope
+        frame = frames.pack({"id": number, "timeout_ms": timeout_ms, "stale": stale, **request})
         return _Call(number, frame, not _WRITES.isdisjoint(request))
 
     def _result(self, reply: Message, result: str) -> Message:

@@ -1,4 +1,4 @@
-"""Joins the parts of an answer into arrays. Numbers never become Python objects."""
+"""Turns replies into arrays. Numbers never become Python objects."""
 
 from dataclasses import replace
 from itertools import chain
@@ -8,8 +8,8 @@ import numpy as np
 
 from .info import Info
 from .packed import varints
-from .queries import Origin, Region, Select
-from .results import Rows, Written
+from .queries import NOTHING, Origin, Region, Select
+from .results import Pairs, Rows, Written
 from .schema import Message, enum_name
 from .values import DOUBLE, ID, INT, MOMENT, Array, ma
 
@@ -17,6 +17,10 @@ Asked = Origin | Region
 
 # What lies under a mask. As an array index the id fails, where 2**64 - 1 would count from the end.
 _GAPS: dict[str, Any] = {"u": 2**63 - 1, "i": 0, "f": np.nan, "O": None, "M": np.datetime64("NaT", "ms")}
+
+
+def _end_to_end(arrays: Sequence[Array], dtype: np.dtype[Any]) -> Array:
+    return arrays[0] if len(arrays) == 1 else np.concatenate(arrays or [np.empty(0, dtype)])
 
 
 def numbers(pieces: Iterable[bytes], dtype: np.dtype[Any]) -> Array:
@@ -38,6 +42,8 @@ def _masked(array: Array, gaps: Array) -> Array:
 def _field(columns: Sequence[Message | None], sizes: Sequence[int], declared: type | None) -> Array:
     """Each part saw its own moment, so one may lack the field, or have it from before it widened to double."""
     given = [column for column in columns if column is not None]
+    if len(columns) == 1 and given and not given[0].absent and len(whole := _cells(given[0])):
+        return whole.copy()
     dtype: np.dtype[Any] = INT if declared is int else np.dtype(object) if declared is str else DOUBLE
     if any(column.ints for column in given):
         dtype = INT
@@ -55,75 +61,75 @@ def _field(columns: Sequence[Message | None], sizes: Sequence[int], declared: ty
 
 
 def _cells(column: Message) -> Array:
-    if column.texts:
-        return _texts([column.texts])
-    ints = column.ints
-    return np.frombuffer(ints, INT) if ints else np.frombuffer(column.doubles, DOUBLE)
+    if ints := column.ints:
+        return np.frombuffer(ints, INT)
+    doubles = column.doubles
+    return np.frombuffer(doubles, DOUBLE) if doubles or not column.texts else _texts([column.texts])
 
 
-def _fields(parts: Sequence[Message], sizes: Sequence[int], info: Info) -> dict[str, Array]:
-    by_name = [{column.name: column for column in part.columns} for part in parts]
+def fields(by_part: Sequence[Iterable[Message]], sizes: Sequence[int], info: Info) -> dict[str, Array]:
+    """From the columns of each part, which has so many rows."""
+    by_name = [{column.name: column for column in columns} for columns in by_part]
     names = dict.fromkeys(chain.from_iterable(by_name))
     return {name: _field([named.get(name) for named in by_name], sizes, info.fields.get(name)) for name in names}
 
 
-def _points(parts: Sequence[Message], count: int, info: Info) -> Array:
-    lat = numbers((part.points.lat for part in parts), DOUBLE)
-    if len(lat):
-        return np.column_stack([lat, numbers((part.points.lon for part in parts), DOUBLE)])
-    return numbers((part.points.coordinates for part in parts), DOUBLE).reshape(count, -1 if count else info.dimension)
+def ids(numbers: bytes, texts: Sequence[str], info: Info) -> Array:
+    """`info` only types a list that is empty."""
+    return np.frombuffer(numbers, ID) if numbers or not (texts or info.text_ids) else _texts([texts])
 
 
-def _weakness(part: Message) -> tuple[int, float]:
-    """Orders guarantees from the strongest: by kind, and then by bound. Only for a recall is a lower bound weaker."""
-    return part.guarantee, -part.bound if enum_name(part, "guarantee") == "RECALL" else part.bound
+def _points(part: Message, count: int, info: Info) -> Array:
+    points = part.points
+    if lat := points.lat:
+        return np.column_stack([np.frombuffer(lat, DOUBLE), np.frombuffer(points.lon, DOUBLE)])
+    return np.frombuffer(points.coordinates, DOUBLE).reshape(count, -1 if count else info.dimension)
 
 
-def _query_labels(asked: Asked) -> Any:
-    if asked.single:
+def columns(part: Message, count: int, info: Info, select: Select, searched: bool) -> dict[str, Array]:
+    """Those of Rows.columns, which may be read-only views."""
+    found = {"distances": np.frombuffer(part.distances, DOUBLE)} if searched else {}
+    if select.points:
+        found["points"] = _points(part, count, info)
+    if select.expiry:
+        stamps = np.frombuffer(part.expires_at or bytes(8 * count), INT)
+        found["expires_at"] = np.where(stamps == 0, _GAPS["M"], stamps.view(MOMENT))
+    return found
+
+
+def guarantee(part: Message) -> tuple[str, float]:
+    return enum_name(part, "guarantee").lower(), part.bound
+
+
+def query_labels(asked: Asked | None) -> Any:
+    if asked is None or asked.single:
         return None
     return range(asked.count) if asked.labels is None else asked.labels
 
 
-def rows(parts: Sequence[Message], info: Info, select: Select, searched: bool, asked: Asked | None = None) -> Rows:
-    """Flat columns. `info` only types those that are empty."""
-    counts = [varints(part.counts) for part in parts]
-    ids = numbers((part.ids for part in parts), ID)
-    if not len(ids) and (info.text_ids or any(part.text_ids for part in parts)):
-        ids = _texts(part.text_ids for part in parts)
-    columns = {}
-    if searched:
-        columns["distances"] = numbers((part.distances for part in parts), DOUBLE)
+def rows(part: Message, info: Info, select: Select, searched: bool, asked: Asked | None = None) -> Rows:
+    """The flat columns of one reply. Single searches spend much of their time here."""
+    numbers = part.ids
+    found = np.frombuffer(numbers, ID) if numbers else ids(numbers, part.text_ids, info)
+    found_columns = columns(part, len(found), info, select, searched)
+    made = Rows(found.copy(), varints(part.counts), {name: cells.copy() for name, cells in found_columns.items()}, {})
+    if select.fields is not False:
+        made.fields = fields([part.columns], [len(found)], info)
     if select.points:
-        columns["points"] = _points(parts, len(ids), info)
-    if select.expiry:
-        stamps = numbers((part.expires_at or bytes(8 * each.sum()) for part, each in zip(parts, counts)), INT)
-        columns["expires_at"] = np.where(stamps == 0, _GAPS["M"], stamps.view(MOMENT))
-    loosest = max(parts, key=_weakness, default=None)
-    return Rows(
-        ids=ids,
-        counts=np.concatenate(counts or [np.empty(0, np.int64)]),
-        columns=columns,
-        fields=_fields(parts, [int(each.sum()) for each in counts], info) if select.fields is not False else {},
-        after=parts[-1].after or None if parts else None,
-        first_query=parts[0].first_query if parts else 0,
-        blocks_examined=sum(part.blocks_examined for part in parts),
-        points_examined=sum(part.points_examined for part in parts),
-        exact_path=sum(part.exact_path for part in parts),
-        guarantee=enum_name(loosest, "guarantee").lower() if loosest else "exact",
-        bound=loosest.bound if loosest else 0,
-        geo=select.points and (any(part.points.lat for part in parts) if len(ids) else info.geo),
-        queries=None if asked is None else _query_labels(asked),
-    )
+        made.geo = bool(part.points.lat) if len(found) else info.geo
+    if select.stats:
+        made.blocks_examined, made.points_examined = part.blocks_examined, part.points_examined
+        made.exact_path = part.exact_path
+    if part.guarantee:
+        made.guarantee, made.bound = guarantee(part)
+    if asked is not None:
+        made.after, made.first_query, made.queries = part.after or None, part.first_query, query_labels(asked)
+    return made
 
 
-def listing(parts: Sequence[Message], info: Info, select: Select, regions: Region) -> Rows:
-    """A region's rows may span several parts."""
-    counts = np.zeros(regions.count, np.int64)
-    for part in parts:
-        some = varints(part.counts)
-        counts[part.first_query : part.first_query + len(some)] += some
-    return replace(rows(parts, info, select, False, regions), counts=counts, first_query=0)
+def pairs(part: Message, info: Info) -> Pairs:
+    found = rows(part, info, NOTHING, searched=True)
+    return Pairs(np.repeat(ids(part.sources, part.text_sources, info), found.counts), found.ids, found.distances)
 
 
 def aligned(flat: Rows, shape: tuple[int, ...]) -> Rows:
@@ -151,16 +157,21 @@ def totals(parts: Sequence[Message], info: Info, field: str | None) -> Array:
     """A value for each region: its count, or else its total of `field`."""
     counts = [varints(part.counts) for part in parts]
     if field is None:
-        return np.concatenate(counts or [np.empty(0, np.int64)])
+        return _end_to_end(counts, INT)
     return _field([part.columns[0] for part in parts], [len(each) for each in counts], info.fields.get(field))
+
+
+def _counting(first: int, count: int) -> Array:
+    counted = np.arange(count, dtype=ID)
+    counted += ID.type(first)
+    return counted
 
 
 def written(parts: Sequence[tuple[int, int, Message]]) -> Written:
     """Each part comes with the number of its first row, and how many new ids it took."""
-    none = [np.empty(0, np.int64)]
     return Written(
         applied=sum(part.applied for _, _, part in parts),
-        skipped=np.concatenate([varints(part.skipped_rows) + first for first, _, part in parts] or none),
-        missing=np.concatenate([varints(part.missing_rows) + first for first, _, part in parts] or none),
-        new_ids=numbers(((np.arange(new, dtype=ID) + ID.type(part.first_id)).tobytes() for _, new, part in parts), ID),
+        skipped=_end_to_end([varints(part.skipped_rows) + first for first, _, part in parts], INT),
+        missing=_end_to_end([varints(part.missing_rows) + first for first, _, part in parts], INT),
+        new_ids=_end_to_end([_counting(part.first_id, new) for _, new, part in parts], ID),
     )

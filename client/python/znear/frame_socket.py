@@ -6,13 +6,14 @@ import socket
 import ssl
 import time
 from collections import deque
-from typing import Callable
+from typing import Callable, NoReturn
 
 from . import frames
 from .errors import Error, Timeout, Unavailable, Unsupported, from_message
 from .schema import Message
 
 _READ_BYTES = 256 << 10
+_KEPT_BYTES = 8 << 20  # of a buffer that large replies have grown
 _WOULD_BLOCK = (BlockingIOError, ssl.SSLWantReadError, ssl.SSLWantWriteError)
 
 
@@ -24,14 +25,19 @@ class FrameSocket:
         self._socket = opened
         self._process = os.getpid()
         self._busy = False
-        self._unsent: deque[memoryview] = deque()
-        self._scratch = memoryview(bytearray(_READ_BYTES))
-        self._received = bytearray()
+        self._unsent: deque[bytes | memoryview] = deque()
+        self._received = memoryview(bytearray(_READ_BYTES))
+        self._start = self._end = 0  # of what is not yet delivered
+        self._watch = select.poll()
+        self._watch.register(opened, select.POLLIN)
+        self._watches_room = False
+        self._is_secure = isinstance(opened, ssl.SSLSocket)
         self._inboxes: dict[int, deque[Message]] = {}
 
     def close(self, failure: Error) -> None:
         self.failure = self.failure or failure
         self._socket.close()
+        self._unsent.clear()  # It may hold views of the caller's arrays.
 
     def expect(self, request_id: int) -> None:
         self._inboxes[request_id] = deque()
@@ -40,9 +46,9 @@ class FrameSocket:
         """Replies to this request are dropped from now on."""
         self._inboxes.pop(request_id, None)
 
-    def send(self, frame: bytes) -> None:
+    def send(self, frame: frames.Pieces) -> None:
         """Never waits. A failure shows when a reply is awaited."""
-        self._unsent.append(memoryview(frame))
+        self._unsent.extend(frame)
         if not self._busy:  # The garbage collector may cancel a stream in the middle of another call.
             self._attempt(self._write)
 
@@ -52,12 +58,22 @@ class FrameSocket:
 
     def receive(self, request_id: int, deadline: float) -> Message:
         inbox = self._inboxes[request_id]
-        self._attempt(lambda: self._fill(inbox, deadline))
-        if self.failure and not inbox:
-            raise type(self.failure)(*self.failure.args)
-        return inbox.popleft()
+        self._attempt(self._fill, inbox, deadline)
+        return inbox.popleft() if inbox else self._raise_failure()
 
-    def _attempt(self, work: Callable[[], None]) -> None:
+    def exchange(self, request_id: int, frame: frames.Pieces, deadline: float) -> Message:
+        """Sends a request and waits for its one reply: expect(), send(), receive() and forget() in fewer steps."""
+        inbox = self._inboxes[request_id] = deque()
+        self._unsent.extend(frame)
+        self._attempt(self._fill, inbox, deadline)
+        del self._inboxes[request_id]
+        return inbox[0] if inbox else self._raise_failure()
+
+    def _raise_failure(self) -> NoReturn:
+        assert self.failure
+        raise type(self.failure)(*self.failure.args)
+
+    def _attempt(self, work: Callable[..., None], *arguments: object) -> None:
         """Any exception ends the socket, since it may have struck between moving bytes and counting them."""
         if self._process != os.getpid():
             self.close(Unavailable("the connection belongs to the parent process"))
@@ -65,7 +81,7 @@ class FrameSocket:
             return
         try:
             self._busy = True
-            work()
+            work(*arguments)
         except Error as error:
             self.close(error)
         except BaseException:
@@ -78,14 +94,19 @@ class FrameSocket:
         """Reads while it writes, or a server with replies to deliver would stop reading too."""
         while not inbox:
             self._write()
-            if self._read():
-                continue
             seconds = deadline - time.monotonic()
+            if self._is_secure and self._read():  # TLS may hold bytes that a poll does not show.
+                continue
+            if self._wait(min(max(seconds, 0), 3600)) and self._read():
+                continue
             if seconds <= 0:
                 raise Timeout("the server did not answer in time")
-            watch = select.poll()
-            watch.register(self._socket, select.POLLIN | (select.POLLOUT if self._unsent else 0))
-            watch.poll(min(seconds, 3600) * 1000)
+
+    def _wait(self, seconds: float) -> object:
+        if self._watches_room != bool(self._unsent):
+            self._watches_room = bool(self._unsent)
+            self._watch.modify(self._socket, select.POLLIN | (select.POLLOUT if self._unsent else 0))
+        return self._watch.poll(seconds * 1000)
 
     def _write(self) -> None:
         while self._unsent:
@@ -96,8 +117,9 @@ class FrameSocket:
             except OSError as error:
                 self._read_all()  # A server that has hung up may have said why.
                 raise Unavailable(f"the connection was lost: {error}") from None
-            if rest := self._unsent.popleft()[sent:]:
-                self._unsent.appendleft(rest)
+            piece = self._unsent.popleft()
+            if sent < len(piece):
+                self._unsent.appendleft(memoryview(piece)[sent:])
 
     def _read_all(self) -> None:
         while self._read():
@@ -105,17 +127,35 @@ class FrameSocket:
 
     def _read(self) -> bool:
         try:
-            size = self._socket.recv_into(self._scratch)
+            size = self._socket.recv_into(self._received[self._end :])
         except _WOULD_BLOCK:
             return False
         except OSError as error:
             raise Unavailable(f"the connection was lost: {error}") from None
         if size == 0:
             raise Unavailable("the server closed the connection")
-        self._received += self._scratch[:size]
-        while (reply := frames.take(self._received)) is not None:
-            self._deliver(reply)
+        self._end += size
+        while self._start < self._end:
+            first, last = frames.body_span(self._received, self._start, self._end)
+            if last > self._end:
+                self._make_room(last - self._start)
+                return True
+            self._start = last
+            self._deliver(frames.parse(self._received[first:last]))
+        self._start = self._end = 0
+        if len(self._received) > _KEPT_BYTES:
+            self._received = memoryview(bytearray(_READ_BYTES))
         return True
+
+    def _make_room(self, frame_bytes: int) -> None:
+        """For the rest of the frame that has begun."""
+        if self._start + frame_bytes <= len(self._received):
+            return
+        begun = self._received[self._start : self._end]
+        if frame_bytes > len(self._received):
+            self._received = memoryview(bytearray(frame_bytes + _READ_BYTES))
+        self._start, self._end = 0, len(begun)
+        self._received[: self._end] = begun
 
     def _deliver(self, reply: Message) -> None:
         if reply.id == 0 and reply.HasField("error"):

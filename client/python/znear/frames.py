@@ -1,45 +1,92 @@
 """A frame is a varint length and then one message."""
 
+from typing import Any
+
+import numpy as np
+
 from .errors import Limit, Unsupported
-from .schema import DecodeError, Fields, Message, Reply, Request
+from .schema import DecodeError, Fields, Message, Reply, Request, message_class
+from .values import Array
 
 MAX_FRAME_BYTES = 64 << 20
 _MAX_HEADER_BYTES = 4
+_LARGE_BYTES = 32 << 10
+_LENGTH_PREFIXED = 2  # a wire type
 _NOT_ZNEARD = "the server's reply is no frame; is it a zneard?"
 
+Pieces = list[bytes | memoryview]  # to be sent one after another
 
-def pack(request: Fields) -> bytes:
-    body: bytes = Request(**request).SerializeToString()
-    size = len(body)
+
+def varint(number: int) -> bytes:
+    octets = bytearray()
+    while number >= 128:
+        octets.append(number & 127 | 128)
+        number >>= 7
+    octets.append(number)
+    return bytes(octets)
+
+
+def field_header(descriptor: Any, name: str, size: int) -> bytes:
+    """What precedes a field of so many bytes."""
+    return varint(descriptor.fields_by_name[name].number << 3 | _LENGTH_PREFIXED) + varint(size)
+
+
+def packed(array: Array) -> bytes | memoryview:
+    """A list of numbers, as the value of a field. A large one is a view, which pack() passes on without a copy."""
+    return array.tobytes() if array.nbytes < _LARGE_BYTES else np.ascontiguousarray(array).data.cast("B")
+
+
+def _has_view(value: Any) -> bool:
+    if type(value) is dict:
+        return any(map(_has_view, value.values()))
+    if type(value) is list and value and type(value[0]) is dict:
+        return any(map(_has_view, value))
+    return type(value) is memoryview
+
+
+def _serialize(descriptor: Any, fields: Fields) -> Pieces:
+    """Fields may come in any order, so those that hold views follow all the rest."""
+    apart = [name for name, value in fields.items() if _has_view(value)]
+    rest = {name: value for name, value in fields.items() if name not in apart} if apart else fields
+    pieces: Pieces = [message_class(descriptor)(**rest).SerializeToString()]
+    for name in apart:
+        inner = descriptor.fields_by_name[name].message_type
+        for value in fields[name] if type(fields[name]) is list else [fields[name]]:
+            body = [value] if inner is None else _serialize(inner, value)
+            pieces += [field_header(descriptor, name, sum(map(len, body))), *body]
+    return pieces
+
+
+def frame_header(size: int) -> bytes:
     if size > MAX_FRAME_BYTES:
         raise Limit(f"the request is over {MAX_FRAME_BYTES} bytes; send less at a time")
-    header = bytearray()
-    while size >= 128:
-        header.append(size & 127 | 128)
-        size >>= 7
-    return bytes([*header, size]) + body
+    return varint(size)
 
 
-def take(received: bytearray) -> Message | None:
-    """Removes the first reply, if all of it is there."""
-    size = 0
-    for at, byte in enumerate(received[:_MAX_HEADER_BYTES]):
-        size |= (byte & 127) << 7 * at
-        if byte < 128:
-            break
-    else:
-        if len(received) < _MAX_HEADER_BYTES:
-            return None
-        raise Unsupported(_NOT_ZNEARD)
-    if size > MAX_FRAME_BYTES:
-        raise Unsupported(_NOT_ZNEARD)
-    start, end = at + 1, at + 1 + size
-    if len(received) < end:
-        return None
-    with memoryview(received)[start:end] as body:
-        try:
-            reply = Reply.FromString(body)
-        except DecodeError:
-            raise Unsupported(_NOT_ZNEARD) from None
-    del received[:end]
-    return reply
+def pack(request: Fields) -> Pieces:
+    pieces = _serialize(Request.DESCRIPTOR, request)
+    pieces[0] = frame_header(sum(map(len, pieces))) + pieces[0]
+    return pieces
+
+
+def body_span(received: memoryview, start: int, end: int) -> tuple[int, int]:
+    """Where the message of the frame at `start` lies. That is beyond `end` while the frame is not all there."""
+    size = received[start]
+    if size < 128:
+        return start + 1, start + 1 + size
+    size &= 127
+    for place in range(1, _MAX_HEADER_BYTES):
+        if start + place == end:
+            return end + 1, end + 1
+        byte = received[start + place]
+        size |= (byte & 127) << 7 * place
+        if byte < 128 and size <= MAX_FRAME_BYTES:
+            return start + place + 1, start + place + 1 + size
+    raise Unsupported(_NOT_ZNEARD)
+
+
+def parse(body: memoryview) -> Message:
+    try:
+        return Reply.FromString(body)
+    except DecodeError:
+        raise Unsupported(_NOT_ZNEARD) from None

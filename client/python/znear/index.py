@@ -2,20 +2,24 @@
 
 import secrets
 import time
-from typing import Any, Callable, Generator, Hashable, Iterable, Mapping, Sequence, TypeVar, cast
+from contextlib import closing
+from typing import Any, Callable, Generator, Hashable, Iterable, Iterator, Mapping, Sequence, TypeVar, cast
 
+import numpy as np
 from numpy.typing import ArrayLike
 
-from . import batches, decode, loading, series, values
+from . import batches, decode, loading, one_point, series, values
 from .changes import Change, Columns, Delete, DeleteWhere, Duration, Moments, Put, Update
 from .connection import Connection
 from .errors import Error, Exists, Invalid, NotFound, Timeout
 from .info import Info, Tuning, decode_info, differences, encode_config
-from .points import Space
-from .progress import Progress, Reporter, reporter
+from .join import Joiner
+from .points import ALL_ROWS, Space
+from .progress import Progress, Reporter, end_report, reporter
 from .queries import (
     EVERYTHING,
     NOTHING,
+    Filter,
     Id,
     Ids,
     Origin,
@@ -30,12 +34,15 @@ from .queries import (
     encode_ids,
     encode_search,
 )
-from .results import Row, Rows, Written
+from .results import Pairs, Row, Rows, Written
 from .schema import Fields, Message
+from .values import Array
 
 T = TypeVar("T")
+Found = TypeVar("Found", Rows, Pairs)
 
-_FEW_ROWS, _MANY_ROWS = 32, 8192  # first grants of credit
+_FEW_ROWS, _MANY_ROWS, _BULK_ROWS = 32, 8192, 1 << 19  # first grants of credit
+_EXPECTED_K = 64  # a greater k may be meant as no limit, so room is made only as the rows come
 
 
 class Index:
@@ -170,14 +177,16 @@ class Index:
         """
         if _require_change(change).count == 0:
             return self.write(change)
-        space, parts, done = self._space(self._known()), [], 0
+        info = self.info()
+        space, parts, done = self._space(info), [], 0
+        first = batches.first_rows(info.dimension + change.column_count + 1) if info.points == 0 else None
         report = reporter(progress, change.count, "rows")
 
         def request_for(part: slice) -> Fields:
             return {"index": self.name, "write": {"changes": [change.encode(space, part)]}}
 
         try:
-            for part, written in batches.write(self._connection, change.count, request_for):
+            for part, written in batches.write(self._connection, change.count, request_for, first):
                 done = part.stop
                 parts.append((part.start, done - part.start if change.takes_new_ids else 0, written))
                 if report:
@@ -213,6 +222,15 @@ class Index:
         load = loading.plan(points, info, self._space(info) if info else Space(geo=None), coords, id, ids, fields)
         if info is None:
             self.create(**load.settings, exist_ok=True)
+        elif (
+            load.row_numbers
+            and not info.text_ids
+            and self.any(where=Filter("id >= $1 and id <= $2", *load.row_numbers))
+        ):
+            raise Invalid(
+                "the frame has no ids of its own, and its row numbers fall among those in the index; "
+                "give id=False to add its rows, or ids=frame.index to replace points, or drop() the index first"
+            )
         try:
             written = self.bulk(load.put, progress)
         except Invalid:
@@ -232,9 +250,12 @@ class Index:
         def request_for(part: slice) -> Fields:
             return {"index": self.name, "get": {**options, **encode_ids(wanted[part])}}
 
-        parts = batches.read(self._connection, len(wanted), 1, request_for)
-        found = decode.rows(parts, info, chosen, searched=False)
-        return found if single else decode.aligned(found, ())
+        if single:
+            return decode.rows(self._connection.call(request_for(ALL_ROWS), "rows"), info, chosen, searched=False)
+        found = Joiner(info, chosen, searched=False)
+        for first, part in batches.read(self._connection, len(wanted), 1, request_for):
+            found.add(part, first)
+        return decode.aligned(found.finish(), ())
 
     def nearest(
         self,
@@ -258,6 +279,9 @@ class Index:
         where a query has fewer than k matches, the distance is infinity and the other columns are masked.
         `progress` is told the queries answered so far, or if True shows them.
         """
+        if near_id is None and paged is False and after is None and progress is None:
+            if (plain := self._nearest_to_one(points, k, within, where, select, eps, recall, checks)) is not None:
+                return plain
         origin, chosen, k = Origin(points, near_id), as_select(select), values.positive(k, "k")
         paged = values.flag(paged, "paged") or after is not None
         if paged and not origin.single:
@@ -269,8 +293,110 @@ class Index:
         parts = self._search(
             "nearest", info, origin.count, k, lambda part: {**options, **origin.encode(space, part)}, report
         )
-        found = decode.rows(parts, info, chosen, searched=True, asked=origin)
-        return found if origin.single else decode.aligned(found, (k,))
+        if origin.single:
+            [(_, only)] = parts
+            return decode.rows(only, info, chosen, True, origin)
+        found = Joiner(info, chosen, searched=True, expected=origin.count * min(k, _EXPECTED_K))
+        for first, part in parts:
+            found.add(part, first)
+        return decode.aligned(found.finish(origin), (k,))
+
+    def _nearest_to_one(
+        self, point: Any, k: int, within: float | None, where: Where, select: Any, *accuracy: Any
+    ) -> Rows | None:
+        """None if the arguments are not plain enough for a template."""
+        numbers = one_point.coordinates_of(point)
+        if numbers is None:
+            return None
+        connection, info = self._connection, self._known()
+        bound, text = (where, None) if isinstance(where, Filter) else (None, where)
+        select = () if select is NOTHING else tuple(select) if type(select) is list else select
+        try:
+            template = one_point.template(
+                connection.envelope, self.name, info.geo, len(numbers), k, within, text, select, *accuracy
+            )
+        except TypeError:  # An argument cannot be a key.
+            return None
+        return decode.rows(connection.call_prepared(template.frame(numbers, bound)), info, template.select, True)
+
+    def within(
+        self,
+        points: ArrayLike | None = None,
+        r: float | None = None,
+        *,
+        near_id: Id | None = None,
+        where: Where = None,
+        select: Selection = NOTHING,
+        progress: Progress = None,
+    ) -> Rows:
+        """All that is at most `r` from each point, nearest first, in flat columns that `offsets` divides."""
+        origin, chosen, info = Origin(points, near_id), as_select(select), self._known()
+        options = encode_search(values.real(r, "r"), where, chosen, None, {})
+        space, report = self._space(info), reporter(progress, origin.count, "queries")
+
+        def open_for(part: slice) -> Generator[Message, None, None]:
+            return self._open("within", {**options, **origin.encode(space, part)}, _BULK_ROWS, _as_it_is)
+
+        found = Joiner(info, chosen, searched=True)
+        for part, stream in batches.streams(origin.count, info.dimension, open_for):
+            with closing(stream):
+                for rows in stream:
+                    found.add(rows, part.start)
+                    if report and found.query_count < part.stop:
+                        report(found.query_count)
+            if report:
+                report(part.stop)
+        return found.finish(origin)
+
+    def graph(
+        self,
+        k: int = 10,
+        *,
+        within: float | None = None,
+        where: Where = None,
+        select: Selection = NOTHING,
+        eps: float | None = None,
+        recall: float | None = None,
+        checks: int | None = None,
+        progress: Progress = None,
+    ) -> Rows:
+        """The k nearest others of every point, as nearest() gives them for the points in `sources`.
+
+        Those come in the order of the index. `where` chooses both the sources and their neighbours.
+        """
+        chosen, k, info = as_select(select), values.positive(k, "k"), self.info()
+        options = {"k": k, **encode_search(within, where, chosen, None, encode_accuracy(eps, recall, checks))}
+        report = reporter(progress, info.points if where is None else None, "points")
+        expected = info.points * min(k, _EXPECTED_K) if where is None else 0
+        found = Joiner(info, chosen, searched=True, expected=expected, has_sources=True)
+        with closing(self._open("graph", options, _BULK_ROWS, _as_it_is)) as stream:
+            for rows in stream:
+                found.add(rows)
+                if report:
+                    report(found.query_count)
+        end_report(report, found.query_count)
+        return decode.aligned(found.finish(), (k,))
+
+    def pairs(self, r: float, *, where: Where = None, progress: Progress = None) -> Pairs:
+        """Every two points that are at most `r` apart, once, in no order. `progress` is told the pairs so far."""
+        report = reporter(progress, None, "pairs")
+        found = Joiner(self._known(), NOTHING, searched=True, has_sources=True)
+        with closing(self._open_pairs(r, where, _as_it_is)) as stream:
+            for rows in stream:
+                found.add(rows)
+                if report:
+                    report(found.row_count)
+        end_report(report, found.row_count)
+        flat = found.finish()
+        return Pairs(np.repeat(cast(Array, flat.sources), flat.counts), flat.ids, flat.distances)
+
+    def pairs_batches(self, r: float, *, where: Where = None) -> Generator[Pairs, None, None]:
+        """As pairs(), but batch by batch, for more than memory holds. Closing the generator cancels it."""
+        info = self._known()
+        return self._open_pairs(r, where, lambda part: _unless_empty(decode.pairs(part, info)))
+
+    def _open_pairs(self, r: float, where: Where, unpack: Callable[[Message], Iterable[T]]) -> Generator[T, None, None]:
+        return self._open("pairs", encode_search(values.real(r, "r"), where, NOTHING, None, {}), _BULK_ROWS, unpack)
 
     def stream(
         self,
@@ -309,8 +435,11 @@ class Index:
     def range(self, region: Region | None = None, *, where: Where = None, select: Selection = NOTHING) -> Rows:
         """The matches of each region in turn, in no order. `counts` says how many each has."""
         region, chosen, info = as_region(region), as_select(select), self._known()
-        parts = list(self._list(region, where, chosen, lambda part: [part]))
-        return decode.listing(parts, info, chosen, region)
+        found = Joiner(info, chosen, searched=False)
+        with closing(self._list(region, where, chosen, _as_it_is)) as stream:
+            for part in stream:
+                found.add(part)
+        return found.finish(region)
 
     def export(
         self, region: Region | None = None, *, where: Where = None, select: Selection = EVERYTHING
@@ -318,7 +447,7 @@ class Index:
         """As range(), but batch by batch, from a snapshot taken now. Closing the generator cancels it."""
         regions, chosen, info = as_region(region), as_select(select), self._known()
         return self._list(
-            regions, where, chosen, lambda part: _unless_empty(decode.rows([part], info, chosen, False, regions))
+            regions, where, chosen, lambda part: _unless_empty(decode.rows(part, info, chosen, False, regions))
         )
 
     # ---- Totals: a value for one region or none, and an array for many ----
@@ -359,7 +488,7 @@ class Index:
         rows_each: int,
         encode: batches.RequestFor,
         report: Reporter | None = None,
-    ) -> list[Message]:
+    ) -> Iterator[tuple[int, Message]]:
         """A read whose queries may each cost anything up to a scan of the index."""
 
         def request_for(part: slice) -> Fields:
@@ -389,7 +518,7 @@ class Index:
         k, info = 0 if limit is None else values.positive(limit, "limit"), self._known()
         options = {"k": k, **encode_search(within, where, select, None, accuracy), **origin.encode(self._space(info))}
         credit = min(k or _FEW_ROWS, _MANY_ROWS)
-        return self._open("stream", options, credit, lambda part: unpack(decode.rows([part], info, select, True)))
+        return self._open("stream", options, credit, lambda part: unpack(decode.rows(part, info, select, True)))
 
     def _list(
         self, region: Region, where: Where, select: Select, unpack: Callable[[Message], Iterable[T]]
@@ -408,7 +537,7 @@ class Index:
         parts = self._search(
             "range", info, regions.count, 1, lambda part: {**options, "regions": regions.encode(space, part)}
         )
-        totals = decode.totals(parts, info, field)
+        totals = decode.totals([part for _, part in parts], info, field)
         return totals.tolist()[0] if regions.single else totals
 
 
@@ -418,5 +547,9 @@ def _require_change(change: Change) -> Change:
     return change
 
 
-def _unless_empty(rows: Rows) -> list[Rows]:
+def _as_it_is(part: Message) -> list[Message]:
+    return [part]
+
+
+def _unless_empty(rows: Found) -> list[Found]:
     return [rows] if len(rows) else []

@@ -22,6 +22,7 @@ class Load:
     put: Put
     coordinates: Labels
     settings: dict[str, Any]  # the arguments of Index.create() that suit it
+    row_numbers: tuple[int, int] | None  # the least and the greatest id, if the ids are no more than those
 
 
 def _with_named_levels(frame: Any) -> Any:
@@ -78,6 +79,10 @@ def _choose_ids(table: Any, labels: Labels, id: Hashable | None) -> tuple[Array 
     return np.arange(len(table), dtype=values.ID), None
 
 
+def _span_of_numbers(ids: Array | None) -> tuple[int, int] | None:
+    return None if ids is None or ids.dtype == object or len(ids) == 0 else (int(ids.min()), int(ids.max()))
+
+
 def _expiry(column: Any) -> Any:
     """Numbers are milliseconds since 1970, as in an export."""
     if column.dtype.kind not in "iuf":
@@ -108,7 +113,9 @@ def plan(frame: Any, info: Info | None, space: Space, coords: Any, id: Hashable 
         raise Invalid(f"ids takes the ids themselves; name their column with id={ids!r}")
     table = _with_named_levels(frame)
     labels = list(table.columns)
+    ids_were_chosen = ids is not None or id is not None
     ids, id_column = _choose_ids(table, labels, id) if ids is None else (values.ids(ids)[0], None)
+    row_numbers = None if ids_were_chosen or id_column is not None else _span_of_numbers(ids)
 
     axes = coordinate_columns(labels, space) if coords is None else _given_coordinates(labels, coords, space.geo)
     axes = axes or [label for label in frame.columns if label != id_column]
@@ -139,4 +146,4 @@ def plan(frame: Any, info: Info | None, space: Space, coords: Any, id: Hashable 
         "text_ids": ids is not None and ids.dtype == object,
         "fields": put.field_types,
     }
-    return Load(put, axes, settings)
+    return Load(put, axes, settings, row_numbers)

@@ -5,12 +5,20 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
+_OCTET, _INT = np.dtype(np.uint8), np.dtype(np.int64)
+
 
 def varints(packed: bytes) -> NDArray[Any]:
-    octets = np.frombuffer(packed, np.uint8).astype(np.int64)
+    octets = np.frombuffer(packed, _OCTET).astype(_INT)
     if packed.isascii():
         return octets
-    ends = np.flatnonzero(octets < 128) + 1
-    starts = np.concatenate([[0], ends[:-1]])
-    places = np.arange(len(octets)) - np.repeat(starts, ends - starts)
-    return np.asarray(np.add.reduceat((octets & 127) << 7 * places, starts))
+    # Most numbers have one byte, so each starts as its last, and the few earlier bytes are worked in from there back.
+    continued = octets >= 128
+    numbers: NDArray[Any] = octets[~continued]
+    places = np.flatnonzero(continued)
+    owners = places - np.arange(len(places))
+    pending = np.flatnonzero(~continued[places + 1])
+    while len(pending):
+        numbers[owners[pending]] = numbers[owners[pending]] << 7 | octets[places[pending]] & 127
+        pending = pending[(pending > 0) & (owners[pending - 1] == owners[pending])] - 1
+    return numbers

@@ -7,6 +7,7 @@ import numpy as np
 from . import column_names, series, values
 from .column_names import Labels
 from .errors import Invalid
+from .frames import packed
 from .schema import Fields
 from .values import Array
 
@@ -22,8 +23,8 @@ class Space(NamedTuple):
 
 def encode_points(points: Array, geo: bool | None) -> Fields:
     if geo and points.shape[1] == 2:
-        return {"lat": points[:, 0].tobytes(), "lon": points[:, 1].tobytes()}
-    return {"coordinates": points.tobytes(), "dimension": points.shape[1]}
+        return {"lat": packed(points[:, 0]), "lon": packed(points[:, 1])}
+    return {"coordinates": packed(points), "dimension": points.shape[1]}
 
 
 def coordinate_columns(labels: Labels, space: Space) -> Labels:

@@ -84,4 +84,4 @@ class Polytope:
         return {"index": self.name, **operation}
 
     def _read(self, count: int, request_for: batches.RequestFor, result: str) -> list[Message]:
-        return batches.read(self._connection, count, 1, request_for, result)
+        return [part for _, part in batches.read(self._connection, count, 1, request_for, result)]

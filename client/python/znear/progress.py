@@ -16,7 +16,7 @@ _SECONDS_BETWEEN_LINES = 0.2
 class _Line:
     """One line that is written over, which terminals and notebooks both show."""
 
-    def __init__(self, total: int, noun: str) -> None:
+    def __init__(self, total: int | None, noun: str) -> None:
         self._total, self._noun = total, noun
         self._started = time.monotonic()
         self._shown = -math.inf
@@ -25,11 +25,23 @@ class _Line:
         now, finished = time.monotonic(), done == self._total
         if finished or now - self._shown >= _SECONDS_BETWEEN_LINES:
             self._shown = now
-            line = f"{done:,} of {self._total:,} {self._noun} in {now - self._started:.1f} s"
+            count = f"{done:,}" if self._total is None else f"{done:,} of {self._total:,}"
+            line = f"{count} {self._noun} in {now - self._started:.1f} s"
             print(f"\r{line}", end="\n" if finished else "", file=sys.stderr, flush=True)
 
+    def end(self, done: int) -> None:
+        if done != self._total:
+            self._total = done
+            self(done)
 
-def reporter(progress: Progress, total: int, noun: str) -> Reporter | None:
+
+def end_report(report: Reporter | None, done: int) -> None:
+    """For work whose total was not known for sure."""
+    if isinstance(report, _Line):
+        report.end(done)
+
+
+def reporter(progress: Progress, total: int | None, noun: str) -> Reporter | None:
     if progress is None or progress is False:
         return None
     if progress is True:

@@ -9,6 +9,7 @@ from numpy.typing import ArrayLike
 
 from . import values
 from .errors import Invalid
+from .frames import packed
 from .points import ALL_ROWS, Points, Space
 from .schema import Fields
 from .values import Array
@@ -19,7 +20,7 @@ Scalar = int | float | str | date | timedelta | np.generic
 
 
 def encode_ids(ids: Array) -> Fields:
-    return {"text_ids": ids.tolist()} if ids.dtype == object else {"ids": ids.tobytes()}
+    return {"text_ids": ids.tolist()} if ids.dtype == object else {"ids": packed(ids)}
 
 
 class Filter:
@@ -79,11 +80,18 @@ class Select:
     expiry: bool = False
     stats: bool = False
 
+    def __post_init__(self) -> None:
+        """Names become a tuple, so that it can be a key."""
+        for name in ("points", "expiry", "stats"):
+            object.__setattr__(self, name, values.flag(getattr(self, name), name))
+        if not isinstance(self.fields, bool):
+            object.__setattr__(self, "fields", tuple(values.names(self.fields, "the fields to select")))
+
     def encode(self) -> Fields:
-        flags = {name: values.flag(getattr(self, name), name) for name in ("points", "expiry", "stats")}
-        if isinstance(self.fields, bool):
-            return {**flags, "all_fields": self.fields}
-        return {**flags, "fields": values.names(self.fields, "the fields to select")}
+        flags = {"points": self.points, "expiry": self.expiry, "stats": self.stats}
+        return (
+            {**flags, "all_fields": self.fields} if isinstance(self.fields, bool) else {**flags, "fields": self.fields}
+        )
 
 
 NOTHING = Select()

@@ -1,6 +1,7 @@
 """What calls return."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import repeat
 from typing import Any, Iterable, Iterator
 
@@ -29,15 +30,21 @@ class Rows:
     counts: Array  # how many rows answer each query, region or id
     columns: dict[str, Array]  # those of the three properties below that the reply has
     fields: dict[str, Array]
-    after: str | None  # continues a paged search; None on its last page
-    first_query: int  # in a batch of a listing, the region that counts[0] is for
-    blocks_examined: int  # these three with Select(stats=True)
-    points_examined: int
-    exact_path: int  # queries that the kind's own structure did not answer
-    guarantee: str  # "exact"; or "factor", "recall", "budget" or "edge", whose size is ...
-    bound: float  # ... this
+    after: str | None = None  # continues a paged search; None on its last page
+    first_query: int = 0  # in a batch of a listing, the region that counts[0] is for
+    blocks_examined: int = 0  # these three with Select(stats=True)
+    points_examined: int = 0
+    exact_path: int = 0  # queries that the kind's own structure did not answer
+    guarantee: str = "exact"  # or "factor", "recall", "budget" or "edge", whose size is ...
+    bound: float = 0  # ... this
     geo: bool = False
     queries: Any = None  # a label for each query or region, if the call was given many: a range or a pandas Index
+    sources: Array | None = None  # in a graph: for each of the counts, the id whose neighbours those are
+
+    @cached_property
+    def offsets(self) -> Array:
+        """In flat columns, query i has the rows from offsets[i] up to offsets[i + 1]."""
+        return np.concatenate([[0], np.cumsum(self.counts)])
 
     @property
     def distances(self) -> Array:
@@ -57,7 +64,8 @@ class Rows:
         return len(self.ids)
 
     def __repr__(self) -> str:
-        shown = [("ids", self.ids), *self.columns.items(), ("fields", self.fields)]
+        shown: list[tuple[str, Any]] = [] if self.sources is None else [("sources", self.sources)]
+        shown += [("ids", self.ids), *self.columns.items(), ("fields", self.fields)]
         return f"Rows({', '.join(f'{name}={value!r}' for name, value in shown)})"
 
     def each(self) -> Iterator[Row]:
@@ -78,7 +86,8 @@ class Rows:
     def to_pandas(self) -> Any:
         """A data frame with a row for each match: `query`, `id`, `distance`, the point, its expiry and its fields.
 
-        `query` is there if the call was given many. It has their frame's labels, or else their positions.
+        `query` is there if the call was given many. It has their frame's labels, or else their positions. A graph
+        has `source` in its place.
         """
         from . import data_frames
 
@@ -87,6 +96,8 @@ class Rows:
         if self.queries is not None:
             positions = np.repeat(np.arange(len(self.counts)) + self.first_query, self.counts)
             columns["query"] = positions if isinstance(self.queries, range) else self.queries.to_flat_index()[positions]
+        if self.sources is not None:
+            columns["source"] = np.repeat(self.sources, self.counts)
         columns["id"] = self.ids[real]
         if "distances" in self.columns:
             columns["distance"] = self.distances[real]
@@ -100,6 +111,24 @@ class Rows:
         if name not in self.columns:
             raise AttributeError(hint)
         return self.columns[name]
+
+
+@dataclass(eq=False, frozen=True)
+class Pairs:
+    """Points that are close: sources[i] and ids[i], of which the first is the lesser, are distances[i] apart."""
+
+    sources: Array
+    ids: Array
+    distances: Array
+
+    def __len__(self) -> int:
+        return len(self.ids)
+
+    def to_pandas(self) -> Any:
+        """A data frame of `a`, `b` and `distance`."""
+        from . import data_frames
+
+        return data_frames.build({"a": self.sources, "b": self.ids, "distance": self.distances}, {})
 
 
 @dataclass(eq=False, frozen=True)

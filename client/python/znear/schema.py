@@ -72,6 +72,10 @@ Reply = _CLASSES["znear.Reply"]
 DecodeError = message.DecodeError
 
 
+def message_class(descriptor: Any) -> Any:
+    return _CLASSES[descriptor.full_name]
+
+
 def enum_name(owner: Message, field: str) -> str:
     """The number, for a value from a later protocol."""
     number = getattr(owner, field)

@@ -6,8 +6,9 @@ import shutil
 import socket
 import subprocess
 import time
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, Callable, Optional, Sequence
+from typing import Any, Callable, Iterator, Optional, Sequence
 
 import numpy as np
 
@@ -21,6 +22,15 @@ LOAD_CORE, SERVER_CORE = CORES[0], CORES[-1]
 
 def pinned(core: int, *command: object) -> list[str]:
     return ["taskset", "-c", str(core), *map(str, command)]
+
+
+@contextmanager
+def on_load_core() -> Iterator[None]:
+    os.sched_setaffinity(0, [LOAD_CORE])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, CORES)
 
 
 def output_of(command: list[str], text: Optional[bytes] = None) -> str:

@@ -10,11 +10,9 @@ import numpy as np
 
 from datasets import Dataset
 from http_cases import http_port
-from python_cases import on_load_core
+from python_cases import znear
 from report import Context, Row
-from servers import Echo, Znear
-
-import znear  # python_cases has put it on the path.
+from servers import Echo, Znear, on_load_core
 
 # By the library survey's name for the work: the load generator's operation, and its k.
 WORKS = {
