@@ -17,8 +17,9 @@ static void *metered(void *memory) {
     return NULL;
 }
 
+/* Faults on small pages would take longer than filling a large buffer does. */
 void *znear_malloc(size_t size) {
-    return metered(malloc(size));
+    return size >= HUGE_PAGE ? allocate_large(size) : metered(malloc(size));
 }
 
 void *znear_calloc(size_t count, size_t size) {

@@ -87,7 +87,8 @@ INLINE void measure_geo(const probe *from, const double *const *points, int coun
             lat[lane] = point[0];
             lon[lane] = point[1];
         }
-        *(doubles *)(distances + first) = great_circle(from->point[0], from->point[1], from->cos_latitude, lat, lon);
+        *(doubles *)(distances + first) = great_circle(doubles_all(from->point[0]), doubles_all(from->point[1]),
+                                                       doubles_all(from->cos_latitude), lat, lon);
     }
 }
 
@@ -107,6 +108,35 @@ INLINE void measure(znear_metric metric, int width, double p, const probe *from,
         default: distances[i] = minkowski(width, p, from->point, points[i]);
         }
     }
+}
+
+enum { MEASURED_AT_ONCE = 64 };
+
+/* The same for up to MEASURED_AT_ONCE points, each from a probe of its own. */
+INLINE void measure_each(znear_metric metric, int width, double p, const probe *const *from,
+                         const double *const *points, int count, double *distances) {
+    if (metric != ZNEAR_GEO) {
+        for (int i = 0; i < count; i++) measure(metric, width, p, from[i], points + i, 1, distances + i);
+        return;
+    }
+
+    struct {
+        double from_lat[MEASURED_AT_ONCE], from_lon[MEASURED_AT_ONCE], from_cos[MEASURED_AT_ONCE];
+        double lat[MEASURED_AT_ONCE], lon[MEASURED_AT_ONCE];
+    } all;
+
+    for (int lane = 0; lane < (int)round_up(count, DOUBLES); lane++) {
+        int i = MIN(lane, count - 1);
+        all.from_lat[lane] = from[i]->point[0];
+        all.from_lon[lane] = from[i]->point[1];
+        all.from_cos[lane] = from[i]->cos_latitude;
+        all.lat[lane] = points[i][0];
+        all.lon[lane] = points[i][1];
+    }
+    for (int at = 0; at < count; at += DOUBLES)
+        *(doubles *)(distances + at) =
+            great_circle(*(doubles *)(all.from_lat + at), *(doubles *)(all.from_lon + at),
+                         *(doubles *)(all.from_cos + at), *(doubles *)(all.lat + at), *(doubles *)(all.lon + at));
 }
 
 /* What a kernel is specialised for. Kernels take one by value, so that constant members fold away. */

@@ -61,9 +61,9 @@ __attribute__((noinline, unused)) static doubles far_half_angle(doubles lat_sum,
     return angle_of(root, doubles_sqrt(rest));
 }
 
-/* Metres from one place to several, by the haversine. Differences are taken in degrees, so short distances keep their
- * relative precision; long ones also use the haversine of the way round to the antipode, so they keep theirs. */
-INLINE doubles great_circle(double from_lat, double from_lon, double from_cos, doubles lat, doubles lon) {
+/* Metres between places, lane by lane, by the haversine. Differences are taken in degrees, so short distances keep
+ * their relative precision; long ones also use the haversine of the way round to the antipode, so they keep theirs. */
+INLINE doubles great_circle(doubles from_lat, doubles from_lon, doubles from_cos, doubles lat, doubles lon) {
     doubles half_lon = doubles_abs(lon - from_lon) * 0.5;
     half_lon = doubles_min(half_lon, 180 - half_lon);
     doubles north = sine((lat - from_lat) * 0.5), east = sine(half_lon), shrink = cosine(lat) * from_cos;

@@ -6,7 +6,7 @@ static int compare_hits(const void *left, const void *right, void *schema) {
     return hit_compare(schema, *(const hit *)left, *(const hit *)right);
 }
 
-static void insertion_sort(const schema *schema, hit *hits, size_t count) {
+void hits_insertion_sort(const schema *schema, hit *hits, size_t count) {
     for (size_t next = 1; next < count; next++) {
         hit moving = hits[next];
         size_t at = next;
@@ -56,7 +56,7 @@ static void sort_into(const schema *schema, hit *from, size_t count, hit *to, ui
     if (count <= INSERTION_SORT_MAX / 4 || !isfinite(scale) || tries == 0) {
         memcpy(to, from, count * sizeof *to);
         if (count > INSERTION_SORT_MAX) return qsort_r(to, count, sizeof *to, compare_hits, (void *)schema);
-        return insertion_sort(schema, to, count);
+        return hits_insertion_sort(schema, to, count);
     }
 
 #define BUCKET(hit) ((uint32_t)(((hit).distance - low) * scale))
@@ -71,7 +71,7 @@ static void sort_into(const schema *schema, hit *from, size_t count, hit *to, ui
     if (fullest <= INSERTION_SORT_MAX) {
         bubble(to, count);
         bubble(to, count);
-        return insertion_sort(schema, to, count);
+        return hits_insertion_sort(schema, to, count);
     }
     for (size_t start = 0, end = 0; start < count; start = end) {
         while (end < count && BUCKET(to[end]) == BUCKET(to[start])) end++;
@@ -86,8 +86,7 @@ void hits_sort_into(const schema *schema, hit *from, size_t count, hit *to, uint
     sort_into(schema, from, count, to, bucket_counts, 4);
 }
 
-znear_status hit_list_sort(hit_list *list, const schema *schema, size_t first) {
-    size_t count = list->count - first;
+znear_status hit_list_sort(hit_list *list, const schema *schema, size_t first, size_t count) {
     TRY(hit_list_reserve(list, 2 * count));
     hit *unsorted = memcpy(hit_list_at(list, list->count), hit_list_at(list, first), count * sizeof(hit));
     hits_sort_into(schema, unsorted, count, hit_list_at(list, first), (uint32_t *)(unsorted + count));

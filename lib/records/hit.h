@@ -37,6 +37,9 @@ INLINE bool hit_before(const schema *schema, hit a, hit b) {
     return a.distance < b.distance || (UNLIKELY(a.distance == b.distance) && hit_compare(schema, a, b) < 0);
 }
 
+/* For hits that are few, or nearly in order. */
+void hits_insertion_sort(const schema *schema, hit *hits, size_t count);
+
 /* Sorts `from`, which it spoils, into `to`: in linear time if the distances, or the integer ids of tied hits, are
  * spread out. `bucket_counts` has room for count + 1. */
 void hits_sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *bucket_counts);
@@ -55,5 +58,5 @@ INLINE znear_status hit_list_reserve(hit_list *list, size_t more) {
     return buffer_reserve(&list->memory, list->count + more + 1, sizeof(hit));
 }
 
-/* Puts the hits from `first` on in order. */
-znear_status hit_list_sort(hit_list *list, const schema *schema, size_t first);
+/* Puts the `count` hits from `first` on in order. */
+znear_status hit_list_sort(hit_list *list, const schema *schema, size_t first, size_t count);

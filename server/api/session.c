@@ -242,8 +242,10 @@ void session_run_off_loop(session *session) {
 
 /* ---- Limits ---- */
 
+/* A bulk stream makes its next reply while the last is being sent. */
 bool session_has_room(const session *session) {
-    return !session->closing && session->output.size + session->unsent < OUTPUT_MARK;
+    bool works_ahead = session->streams != NULL && session->streams->is_bulk && session->unsent <= 2 * STREAM_BYTES;
+    return !session->closing && session->output.size + (works_ahead ? 0 : session->unsent) < OUTPUT_MARK;
 }
 
 bool session_is_ready(const session *session) {

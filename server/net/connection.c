@@ -271,6 +271,7 @@ void connection_advance(connection *self) {
     bool was_full = !session_has_room(session);
     if (has_run_out(self)) close_now(self);
     if (!self->closing) flush(self);
+    session->unsent = self->wire.size;
     if (!count_memory(self) && !session->closing) {
         shed_memory(self);
         need = NEEDS_TURN;
@@ -287,7 +288,7 @@ void connection_advance(connection *self) {
         self->offloaded = true;
         self->offload = (offload){.run = run_offloaded, .done = on_offload_done, .context = self};
         offload_start(&self->offload, &worker->loop);
-    } else if (need == NEEDS_TURN || (was_full && !self->writing && !session->closing)) {
+    } else if (need == NEEDS_TURN || (was_full && session_has_room(session))) {
         worker_schedule(worker, self);
     }
 }

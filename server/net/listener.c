@@ -119,7 +119,7 @@ static void refuse_client(const listener *listener, const network *network, int 
 }
 
 void listener_accept(listener *listener, network *network, worker *workers, size_t worker_count) {
-    enum { BURST = 256, PAUSE_US = 10000 };
+    enum { BURST = 256, PAUSE_US = 10000, UNIX_BUFFER_BYTES = 1 << 20 };
 
     for (size_t i = 0; i < listener->count; i++) {
         for (int taken = 0; taken < BURST; taken++) {
@@ -131,6 +131,8 @@ void listener_accept(listener *listener, network *network, worker *workers, size
             if (network->connections >= network->service.limits.connections) {
                 refuse_client(listener, network, socket);
             } else {
+                if (listener->file.sun_family == AF_UNIX) /* TCP widens its own. */
+                    setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){UNIX_BUFFER_BYTES}, sizeof(int));
                 network->connections++;
                 worker_adopt(&workers[listener->dealt++ % worker_count], socket);
             }

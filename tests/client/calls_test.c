@@ -188,6 +188,55 @@ CASE(streams_share_a_connection_and_can_be_cancelled) {
     }
 }
 
+/* The rows of a stream on the line, in which each id is its position. */
+static size_t count_neighbours(znear_client_stream *stream, const double *queries) {
+    size_t rows = 0;
+    while (znear_client_stream_next(stream, &reply) == ZNEAR_CLIENT_OK) {
+        for (size_t slot = 0, row = 0; slot < reply->query_count; slot++) {
+            double from = queries != NULL ? queries[reply->first_query + slot] : (double)reply->sources.numbers[slot];
+            for (size_t end = row + reply->counts[slot]; row < end; row++)
+                assert_near(reply->distances[row], fabs((double)reply->ids[row] - from), 0);
+        }
+        rows += reply->count;
+    }
+    assert_int_equal(znear_client_stream_next(stream, &reply), ZNEAR_CLIENT_END);
+    znear_client_stream_close(stream);
+    return rows;
+}
+
+CASE(neighbours_come_as_streams) {
+    enum { POINTS = 150000 };
+
+    double *values = fill_line(POINTS);
+    znear_client_stream *within, *graph, *pairs;
+    ok(znear_client_stream_within(client, "line", &(znear_client_query){{values, POINTS, 1}, .within = 1}, &within));
+    ok(znear_client_stream_graph(client, "line", &(znear_client_query){.k = 3}, &graph));
+    ok(znear_client_stream_pairs(client, "line", &(znear_client_query){.within = 2}, &pairs));
+    assert_int_equal(count_neighbours(pairs, NULL), 2 * POINTS - 3);
+    assert_int_equal(count_neighbours(graph, NULL), 3 * POINTS);
+    assert_int_equal(count_neighbours(within, values), 3 * POINTS - 2);
+    free(values);
+}
+
+/* Whole, the batch would be one request, and would have one time-out. */
+CASE(a_batch_of_wide_points_starts_with_a_small_part) {
+    enum { DIMENSION = 512, POINTS = 100 };
+
+    double *values = calloc((size_t)POINTS * DIMENSION, sizeof *values);
+    for (size_t i = 0; i < POINTS; i++) values[i * DIMENSION] = (double)i;
+    znear_client_points points = {values, POINTS, DIMENSION};
+    ok(znear_client_create(client, "wide", &(znear_client_config){.dimension = DIMENSION}, NULL));
+    ok(znear_client_put(client, "wide", (znear_client_ids){0}, points, NULL));
+    ok(znear_client_ping(client, NULL));
+    uint64_t before = znear_client_last_request(client);
+    ok(znear_client_ping(client, NULL));
+    uint64_t one_request = znear_client_last_request(client) - before;
+    ok(znear_client_nearest(client, "wide", &(znear_client_query){points, .k = 1}, &reply));
+    assert_true(znear_client_last_request(client) - before > 2 * one_request);
+    for (size_t i = 0; i < POINTS; i++) assert_int_equal(reply->ids[i], i);
+    free(values);
+}
+
 CASE(an_event_loop_can_drive_it) {
     free(fill_line(30000));
     znear_client_stream *stream;
@@ -328,6 +377,8 @@ int main(void) {
         FRESH(batches_past_the_limits_are_split_and_joined),
         FRESH(polytope_batches_are_split_and_joined),
         FRESH(streams_share_a_connection_and_can_be_cancelled),
+        FRESH(neighbours_come_as_streams),
+        FRESH(a_batch_of_wide_points_starts_with_a_small_part),
         FRESH(an_event_loop_can_drive_it),
         FRESH(it_reconnects_and_says_what_is_unknown),
         FRESH(a_silent_server_times_out_and_a_dead_address_is_passed_over),

@@ -8,6 +8,9 @@ BEGINNING = """PUT /v1/indexes/a CONFIG
 POST /v1/indexes/a/points {"rows":[{"id":"1","point":[1,2],"fields":{"n":1,"t":"a\\n"}},{"id":"2","point":[3,4.5]}]}
 """
 ENDINGS = [
+    """POST /v1/indexes/a/within {"points":[[1,2],[0,0]],"within":9}
+GET /v1/indexes/a/graph?k=2&select=fields
+GET /v1/indexes/a/pairs?within=9""",
     """GET /v1/indexes/a/nearest?point=1,2&k=1&paged=true&select=point,fields,expiry,stats&within=9
 GET /v1/indexes/a/stream?near_id=1&select=blocks&fields=n&where=n+%3E+$1&parameters=[0.5]
 POST /v1/indexes/a/nearest {"points":[[1,2],[0,0]],"eps":0.1,"timeout_ms":999}""",

@@ -49,6 +49,12 @@ def conversation(config, points, one, ids):
             {"list": {}},
         ],
         [
+            {"within": {"points": points, "within": 9, "where": where, "select": select}},
+            {"graph": {"k": 2, "select": select}},
+            {"pairs": {"within": 9, "credit": 1}},
+            {"credit": {"rows": 9}},
+        ],
+        [
             {"range": {"regions": balls, "aggregate": "SUM", "field": "n"}},
             {"range": {"regions": boxes, "select": select}},
         ],

@@ -168,6 +168,8 @@ def compare_histories(twins, name, seed, steps):
         twins.agree(index=name, info={})
         if step % 5 == 0:
             twins.agree_on_stream(list, index=name, stream=make.query(1) | {"credit": 7})
+            reach = {"k": 0, "within": 300_000 if geo else make.random.choice([0, 3]), "credit": 7}
+            twins.agree_on_stream(list, index=name, within=make.query(6) | reach)
             listing = {"regions": make.regions(), "select": make.select(), "credit": 7, **make.where()}
             twins.agree_on_stream(lambda found: sorted(found, key=repr), index=name, range=listing)
     assert rows > steps
@@ -178,6 +180,18 @@ def compare_histories(twins, name, seed, steps):
 
 def twins_of(cluster, server, connect):
     return Twins(connect(server), [connect(node) for node in cluster.nodes])
+
+
+def test_a_graph_and_pairs_need_all_the_points_in_one_shard(sharded, replicated):
+    with znear.connect(replicated.nodes[0].address) as whole, znear.connect(sharded.nodes[0].address) as parted:
+        for client in whole, parted:
+            client.index("line").create(1).load(np.arange(50)[:, None])
+        assert (len(whole.index("line").pairs(1)), len(whole.index("line").graph(1))) == (49, 50)
+        for search in parted.index("line").pairs, parted.index("line").graph:
+            with pytest.raises(znear.Unsupported, match="several shards"):
+                search(1)
+        for client in whole, parted:
+            client.index("line").drop()
 
 
 def test_shards_answer_as_one_server(sharded, server, connect):

@@ -258,6 +258,27 @@ def test_expiry(client):
     assert next(index.get(2).each()).expires_at == np.datetime64("2200-01-01")
 
 
+def test_one_point_gets_the_same_answer_in_every_form(client):
+    """Plain points take a shorter path than the rest."""
+    for metric, dimension in ("geo", 2), ("l2", 1), ("l1", 40):
+        points = np.random.default_rng(dimension).random((300, dimension))
+        index = client.index(metric).create(dimension, metric=metric)
+        index.load(points, fields={"n": np.arange(300), "t": "x" * 200})
+        for options in (
+            {},
+            {"k": 200, "within": 5e4 if metric == "geo" else 13, "select": ["n"]},
+            {"where": "n > 100", "select": znear.Select(points=True, fields=["t", "n"], expiry=True)},
+            {"where": Filter("n in $1 and t = $2", range(50), "x" * 200), "eps": 0},
+        ):
+            wanted = repr(index.nearest(np.ma.MaskedArray(points[0]), **options))
+            for point in points[0], tuple(points[0]), points[0].tolist():
+                assert repr(index.nearest(point, **options)) == wanted
+        for point, k in (points[0], True), (points[0], 1.0), ([True] * dimension, 1), ([np.nan] * dimension, 1):
+            index.nearest(points[0], 1).ids[0] = 5  # Answers are the caller's to change.
+            with pytest.raises(znear.Invalid):
+                index.nearest(point, k)
+
+
 def test_a_bulk_write_reports_how_far_it_got(client):
     index, part = client.index("a").create(metric="geo"), 1 << 17
     places, told = np.random.default_rng(6).random((part + 500, 2)), []

@@ -1,9 +1,11 @@
 """The Python client when connections are secured, lost or interrupted. 0.0.0.0 names this machine beyond loopback."""
 
+import itertools
 import os
 import re
 import signal
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, TimeoutError
 from contextlib import contextmanager
@@ -53,12 +55,37 @@ def interrupted_soon():
 def test_an_interrupted_call_leaves_nothing_for_the_next(client, server):
     line = make_line(client)
     stream = line.stream([0])
-    for queries in [[1]], np.ones((1_000_000, 1)):
+    for queries in [1], [[1]], np.ones((1_000_000, 1)):
         with frozen(server), interrupted_soon():
             line.nearest(queries, 1)
         assert nearest_id(line, 42) == 42
     with pytest.raises(znear.Unavailable, match="interrupted"):
         list(stream)
+
+
+def test_a_search_from_one_point_may_be_interrupted_at_any_line(client):
+    """Such searches share one request id, so a reply that is left behind would pass for the next one's."""
+    line, lines_left = make_line(client), 0
+
+    def count_down(frame, event, _):
+        nonlocal lines_left
+        lines_left -= 1
+        if lines_left == 0:
+            raise KeyboardInterrupt
+        return count_down if "znear" in frame.f_globals["__name__"] else None
+
+    for turn in itertools.count(1):
+        lines_left = turn
+        try:
+            sys.settrace(count_down)
+            nearest_id(line, 7)
+            break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.settrace(None)
+        assert nearest_id(line, 42) == 42
+    assert turn > 50
 
 
 def test_a_time_out_leaves_nothing_for_the_next_call(client, server):

@@ -14,6 +14,7 @@ from typing import Any
 from .errors import Invalid, Unauthenticated, Unavailable
 
 DEFAULT_PORT = 7411
+_UNIX_BUFFER_BYTES = 1 << 20
 MAX_PATH_BYTES = 107  # of a Unix socket
 
 
@@ -90,6 +91,8 @@ class Connector:
                 # Closing then resets the connection, which tells the server to stop any work for it.
                 plain.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
                 plain.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+            else:  # TCP widens its own.
+                plain.setsockopt(socket.SOL_SOCKET, socket.SO_SNDBUF, _UNIX_BUFFER_BYTES)
             plain.settimeout(_seconds_until(deadline))
             # Either result outlives `plain`.
             return self._context.wrap_socket(plain, server_hostname=host) if secure else plain.dup()

@@ -34,7 +34,7 @@ class _Growing:
             raise Unavailable("the index was replaced during the call")
         end = self.size + len(cells)
         if end > len(self._array):
-            factor = 4 if self._array.nbytes < _FAST_GROWTH_BYTES and cells.dtype != object else 1.5
+            factor = 8 if self._array.nbytes < _FAST_GROWTH_BYTES and cells.dtype != object else 1.5
             grown = np.empty((int(end * factor), *cells.shape[1:]), cells.dtype)
             grown[: self.size] = self._array[: self.size]
             self._array = grown

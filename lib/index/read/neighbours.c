@@ -7,6 +7,8 @@
 
 enum { FIRST_ROUND = 64, MOST_ROUND_QUERIES = 1 << 16, ROUND_ROWS = MOST_ROUND_ROWS / 2, CURSOR_ROWS = 4096 };
 
+enum { ANSWERS_AHEAD = 8 };
+
 static const double ROUND_SECONDS = 0.1;
 
 struct neighbours {
@@ -36,10 +38,6 @@ static const schema *schema_of(const neighbours *self) {
 
 static bool has_sources(const neighbours *self) {
     return self->round.relation != RELATION_WITHIN;
-}
-
-static cell source_id(const neighbours *self, size_t query) {
-    return *ref_id(self->round.sources[query], schema_of(self)->width);
 }
 
 static void close_cursor(hit_cursor **cursor) {
@@ -97,7 +95,8 @@ static void leave_out_source(neighbours *self) {
     size_t kept = 0;
     for (size_t i = 0; i < self->hits.count; i++) {
         hit each = *hit_list_at(&self->hits, i);
-        if (*ref_id(each.ref, schema_of(self)->width) != source_id(self, 0)) *hit_list_at(&self->hits, kept++) = each;
+        if (*ref_id(each.ref, schema_of(self)->width) != round_answers(&self->round)->source)
+            *hit_list_at(&self->hits, kept++) = each;
     }
     self->hits.count = kept;
 }
@@ -107,7 +106,8 @@ static znear_status read_cursor(neighbours *self) {
     size_t wanted = MIN(self->rows_left, CURSOR_ROWS);
     TRY(collect_hits(self->cursor, wanted, hits));
     bool ran_out = hits->count < wanted;
-    if (self->round.relation == RELATION_PAIRS) keep_greater_ids(hits, 0, schema_of(self), source_id(self, 0));
+    if (self->round.relation == RELATION_PAIRS)
+        keep_greater_ids(hits, 0, schema_of(self), round_answers(&self->round)->source);
     if (self->round.relation == RELATION_GRAPH) leave_out_source(self);
     TRY(round_hold(&self->round, hits));
     self->rows_left -= hits->count;
@@ -184,10 +184,19 @@ static void copy_run(output *out, row_run run) {
         memcpy(out->columns.refs + at, run.from->refs + run.first, run.count * sizeof(point_ref));
 }
 
+/* The answers to queries that were sorted by place lie all over the round's memory. */
+static void prefetch_answer(const neighbours *self, size_t query) {
+    const round_answer *answer = round_answers(&self->round) + MIN(query, self->round.count - 1);
+    size_t bytes = MIN(answer->count, 24) * sizeof(cell) + CACHE_LINE;
+    prefetch_bytes(answer->columns->distances + answer->first, bytes);
+    prefetch_bytes(answer->columns->ids + answer->first, bytes);
+}
+
 static void give_answers(neighbours *self, output *out) {
     row_run run = {0};
     while (self->read < self->round.count && out->rows < out->most && out->queries < out->most) {
         round_answer *answer = round_answers(&self->round) + self->read;
+        if (!has_sources(self)) prefetch_answer(self, self->read + ANSWERS_AHEAD);
         uint32_t count = (uint32_t)MIN(answer->count, out->most - out->rows);
         if (answer->columns != run.from || answer->first != run.first + run.count) {
             copy_run(out, run);
@@ -200,7 +209,7 @@ static void give_answers(neighbours *self, output *out) {
 
         bool is_listed = count > 0 || self->round.relation != RELATION_PAIRS || self->is_partly_given;
         out->counts[out->queries] = count;
-        if (has_sources(self)) out->sources[out->queries] = source_id(self, self->read);
+        out->sources[out->queries] = answer->source;
         out->queries += is_listed;
         bool is_whole = answer->count == 0 && self->cursor == NULL;
         self->is_partly_given = is_listed && !is_whole;

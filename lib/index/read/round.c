@@ -3,7 +3,7 @@
 #include "kinds/search/collect.h"
 #include "space/locality.h"
 
-enum { TASK_QUERIES = 256, TASKS_PER_THREAD = 4 };
+enum { TASK_QUERIES = 256, TASKS_PER_THREAD = 4, USUAL_HITS = 16 };
 
 /* One task's share of a round. */
 typedef struct task {
@@ -76,7 +76,7 @@ static round_answer *answer_of(const task *self, size_t which) {
 static znear_status answer_from_hits(task *self) {
     TRY(store_hits(self->round, &self->hits, self->part));
     for (uint32_t i = 0, first = 0; i < self->count; first += self->counts[i++])
-        *answer_of(self, i) = (round_answer){self->part, first, self->counts[i]};
+        *answer_of(self, i) = (round_answer){self->part, first, self->counts[i], self->ids[i]};
     return ZNEAR_OK;
 }
 
@@ -91,6 +91,7 @@ static znear_status find_within(task *self) {
         .counts = self->counts,
         .most_hits = MOST_ROUND_ROWS - MIN(round->rows, MOST_ROUND_ROWS),
     };
+    TRY(hit_list_reserve(&self->hits, USUAL_HITS * self->count));
     TRY(search_within(self->search->reader, self->search, &batch));
     return answer_from_hits(self);
 }
@@ -100,7 +101,7 @@ static znear_status find_few_nearest(task *self, size_t k) {
     knn_batch batch = {&self->round->query->limits, (int)k, self->points, self->count, self->part, self->counts};
     TRY(self->search->reader->nearest(self->search, &batch));
     for (size_t i = 0; i < self->count; i++)
-        *answer_of(self, i) = (round_answer){self->part, (uint32_t)(i * k), self->counts[i]};
+        *answer_of(self, i) = (round_answer){self->part, (uint32_t)(i * k), self->counts[i], self->ids[i]};
     return ZNEAR_OK;
 }
 
@@ -117,10 +118,10 @@ static znear_status find_many_nearest(task *self, size_t k) {
 }
 
 /* Takes the source out of its k + 1 nearest. Among duplicates it may come late, or not at all. */
-static void leave_out_source(round_answer *found, cell id, size_t k) {
+static void leave_out_source(round_answer *found, size_t k) {
     const hit_columns *columns = found->columns;
     uint32_t at = found->first, end = found->first + found->count;
-    while (at < end && columns->ids[at] != id) at++;
+    while (at < end && columns->ids[at] != found->source) at++;
     if (at == end) {
         found->count = (uint32_t)MIN(found->count, k);
         return;
@@ -138,7 +139,7 @@ static znear_status find_nearest_others(task *self) {
     size_t k = self->round->k;
     bool few = k < SHORT_K || schema_of(self->round)->single;
     TRY(few ? find_few_nearest(self, k + 1) : find_many_nearest(self, k + 1));
-    for (size_t i = 0; i < self->count; i++) leave_out_source(answer_of(self, i), self->ids[i], k);
+    for (size_t i = 0; i < self->count; i++) leave_out_source(answer_of(self, i), k);
     return ZNEAR_OK;
 }
 
@@ -146,8 +147,13 @@ static void gather_queries(task *self, size_t first) {
     const search_round *round = self->round;
     const schema *schema = schema_of(round);
     for (size_t i = 0; i < self->count; i++) {
-        size_t query = round->order != NULL ? round->order[first + i] : first + i;
-        self->queries[i] = (uint32_t)query;
+        size_t query = self->queries[i] = (uint32_t)(round->order != NULL ? round->order[first + i] : first + i);
+        prefetch(round->sources != NULL ? ref_point(round->sources[query], schema->width)
+                                        : round->points + query * schema->dimension);
+        prefetch(round_answers(round) + query);
+    }
+    for (size_t i = 0; i < self->count; i++) {
+        size_t query = self->queries[i];
         round_point(round, query, self->points + i * schema->dimension);
         if (round->sources != NULL) self->ids[i] = *ref_id(round->sources[query], schema->width);
     }
@@ -185,7 +191,8 @@ znear_status round_search(search_round *self) {
 znear_status round_hold(search_round *self, const hit_list *hits) {
     TRY(reset_parts(self, 1));
     TRY(store_hits(self, hits, self->parts.data));
-    *round_answers(self) = (round_answer){self->parts.data, 0, (uint32_t)hits->count};
+    cell source = self->sources != NULL ? *ref_id(self->sources[0], schema_of(self)->width) : 0;
+    *round_answers(self) = (round_answer){self->parts.data, 0, (uint32_t)hits->count, source};
     return ZNEAR_OK;
 }
 

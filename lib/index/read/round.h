@@ -14,6 +14,7 @@ typedef enum relation {
 typedef struct round_answer {
     const struct hit_columns *columns;
     uint32_t first, count;
+    cell source; /* its id, if the query is a stored point */
 } round_answer;
 
 /* The caller sets the members down to `sources`. The rest start as zero. */

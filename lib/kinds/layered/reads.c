@@ -103,8 +103,9 @@ static znear_status within_both(search *search, const layered *self, const radiu
         size_t first = found->count;
         TRY(within_layer(search, self, BASE, &one));
         TRY(within_layer(search, self, RECENT, &one));
-        if (*one.counts > 0 && batch->ids == NULL) TRY(hit_list_sort(found, &search->context->schema, first));
+        bool needs_sorting = *one.counts > 0 && batch->ids == NULL;
         *one.counts = (uint32_t)(found->count - first);
+        if (needs_sorting) TRY(hit_list_sort(found, &search->context->schema, first, *one.counts));
     }
     return ZNEAR_OK;
 }

@@ -13,6 +13,9 @@ enum { SPARE_ROOM = 2 };
 
 enum { TASK_LEAVES = 256, ROWS_AHEAD = 64, ROWS_PER_THREAD = 16384 };
 
+/* Leaves are cut from fresh memory one after another, so the coming ones lie this far on. */
+enum { FRESH_AHEAD = 4096 };
+
 typedef struct bulk_builder {
     list *list;
     bulk_input *input;
@@ -67,8 +70,10 @@ static znear_status make_leaf(bulk_builder *self, size_t which) {
     column_draft columns;
     column_draft_init(&columns);
     if (!self->input->bare) TRY(read_records(self, self->starts[which], size, rows, &columns));
-    TRY(cow_reserve(list->arena, (arena_cost){pool_cost(leaf_bytes(format, column_draft_sizes(&columns), room))}));
+    size_t bytes = leaf_bytes(format, column_draft_sizes(&columns), room);
+    TRY(cow_reserve(list->arena, (arena_cost){pool_cost(bytes)}));
     block *leaf = self->leaves[which] = leaf_new(format, list->arena, list->owner_number, &columns, room);
+    for (size_t at = 0; at < bytes; at += CACHE_LINE) prefetch_address((uintptr_t)leaf + FRESH_AHEAD + at);
     leaf->count = (uint8_t)size;
     if (!self->input->bare) memcpy(leaf_page(leaf), rows, size * row_bytes(format->schema->width));
     lanes_number(&list->lanes, leaf);

@@ -4,159 +4,16 @@
  * group's box are decoded once, into dense arrays of floats, and each query then scans those without a branch. */
 #include "kinds/morton/radius/kernels.h"
 
-#include "kernels/sort_distinct.h"
-#include "kinds/morton/search/bounds.h"
+#include "kinds/morton/radius/picks.h"
 
-enum { GROUP_QUERIES = 32, GROUP_DIMS = 3, LISTED_LEAVES = 128, MOST_PLACES = LISTED_LEAVES * LEAF_SIZE + FLOATS };
+enum { GROUP_QUERIES = 32, GROUP_DIMS = 3 };
 
 /* A group's box is at most this many radii wide. */
 static const double GROUP_WIDTH = 5;
 
-/* What holds for all queries. */
-typedef struct radius_params {
-    kernel_shape shape;
-    search *search;
-    const list_format *format;
-    const block *root;
-    const radius_batch *batch;
-    const filter *filter; /* NULL for none */
-    double gap;           /* no hit is farther, with room for the rounding of floats */
-    float cap;            /* the same, as a bound */
-} radius_params;
-
-/* ---- Listing the leaves near a box ---- */
-
-typedef struct leaf_walk {
-    const block *nodes[MAX_LANES * NODE_SIZE]; /* still to be read */
-    const block *leaves[LISTED_LEAVES];
-    int node_count, leaf_count;
-    bool failed; /* it met magnitudes that are not ordinary */
-} leaf_walk;
-
-INLINE void walk_start(radius_params params, leaf_walk *walk) {
-    walk->nodes[0] = params.root;
-    walk->node_count = 1;
-    walk->failed = false;
-}
-
-INLINE uint32_t entries_near(radius_params params, const block *node, const double *low, const double *high) {
-    int dims = params.shape.dims;
-    floats sums[NODE_VECTORS] = {0};
-    for (int axis = 0; axis < dims; axis++) {
-        floats from = floats_all((float)(low[axis] - block_origin(node)[axis]));
-        floats to = floats_all((float)(high[axis] - block_origin(node)[axis]));
-        const floats *lows = (const floats *)node_lows(node, dims, axis);
-        const floats *highs = (const floats *)node_highs(node, dims, axis);
-        for (int v = 0; v < NODE_VECTORS; v++) {
-            floats side = floats_max(floats_max(lows[v] - to, from - highs[v]), floats_all(0));
-            sums[v] = add_side(params.shape.norm, sums[v], side);
-        }
-    }
-    uint32_t near = 0;
-    for (int v = 0; v < NODE_VECTORS; v++) near |= floats_at_most(sums[v], floats_all(params.cap)) << v * FLOATS;
-    near &= low_bits(node->count);
-    return params.filter != NULL && near != 0 ? near & node_verdict(params.filter, node, dims).some : near;
-}
-
-/* Lists the next leaves. The walk is over when no nodes are left. */
-INLINE void walk_on(radius_params params, leaf_walk *restrict walk, const double *low, const double *high) {
-    int nodes = walk->node_count, leaves = 0, read = 0;
-    for (; nodes > 0 && leaves <= LISTED_LEAVES - NODE_SIZE; read++) {
-        const block *node = walk->nodes[--nodes];
-        if (UNLIKELY(!node->ordinary)) {
-            walk->failed = true;
-            break;
-        }
-        block *const *children = links_of(node, params.shape.dims)->child;
-        uint32_t near = entries_near(params, node, low, high);
-        for (uint32_t rest = near & ~node->leaves; rest != 0;) walk->nodes[nodes++] = children[pop_bit(&rest)];
-        for (uint32_t rest = near & node->leaves; rest != 0; leaves++) {
-            walk->leaves[leaves] = children[pop_bit(&rest)];
-            prefetch_leaf(params.shape, walk->leaves[leaves]);
-        }
-    }
-    walk->node_count = nodes;
-    walk->leaf_count = leaves;
-    params.search->blocks_examined += read + leaves;
-    params.search->work_since_check += read + leaves;
-}
-
-/* Of the slots that are `near`, those that hold a match. */
-INLINE slot_set matching_slots(radius_params params, const block *leaf, slot_set near) {
-    params.search->points_examined += leaf->count;
-    near &= low_bits(leaf->count);
-    return params.filter != NULL && near != 0 ? filter_slots(params.filter, leaf_page(leaf), near) : near;
-}
-
-/* ---- From candidates to hits ---- */
-
-/* Each place is LEAF_SIZE times an index into the walk's leaves, plus a slot. */
-typedef struct picks {
-    int32_t places[MOST_PLACES];
-    int count;
-} picks;
-
-INLINE ints places_in(int leaf, int vector) {
-    return ints_iota() + (leaf * LEAF_SIZE + vector * FLOATS);
-}
-
-/* Lists the points of up to a page's worth of picks from `first` on, less those that the query's own id rules out. */
-INLINE int resolve_picks(radius_params params, const leaf_walk *walk, const picks *picked, int first, size_t query,
-                         point_ref *refs) {
-    const cell *own_id = params.batch->ids != NULL ? params.batch->ids + query : NULL;
-    int count = 0;
-    for (int i = first, end = MIN(first + PAGE_SLOTS, picked->count); i < end; i++) {
-        uint32_t place = (uint32_t)picked->places[i];
-        point_ref ref = refs[count] = leaf_ref(walk->leaves[place / LEAF_SIZE], (int)(place % LEAF_SIZE));
-        count += own_id == NULL || id_compare(params.format->schema, ref_id(ref, params.shape.width), own_id) > 0;
-    }
-    return count;
-}
-
-INLINE znear_status measure_picks(radius_params params, const leaf_walk *walk, const picks *picked, size_t query,
-                                  const probe *from) {
-    hit_list *found = params.batch->found;
-    TRY(hit_list_reserve(found, (size_t)picked->count));
-    hit *end = hit_list_at(found, found->count);
-    double radius = params.batch->radius;
-    for (int first = 0; first < picked->count; first += PAGE_SLOTS) {
-        point_ref refs[PAGE_SLOTS];
-        const double *points[PAGE_SLOTS];
-        double distances[PAGE_SLOTS];
-        int count = resolve_picks(params, walk, picked, first, query, refs);
-        for (int i = 0; i < count; i++) points[i] = ref_point(refs[i], params.shape.width);
-        measure(params.shape.metric, params.shape.width, params.format->space->p, from, points, count, distances);
-        for (int i = 0; i < count; i++) {
-            *end = (hit){distances[i], refs[i]};
-            end += distances[i] <= radius;
-        }
-    }
-    found->count = (size_t)(end - hit_list_at(found, 0));
-    return found->count <= params.batch->most_hits ? ZNEAR_OK : FAIL_TOO_MANY_HITS();
-}
-
-static znear_status sort_found(hit_list *found, const schema *schema, size_t first) {
-    size_t count = found->count - first;
-    if (count > PAGE_SLOTS) return hit_list_sort(found, schema, first);
-    hit *hits = hit_list_at(found, first), sorted[PAGE_SLOTS];
-    double distances[PAGE_SLOTS] = {0};
-    for (size_t i = 0; i < count; i++) distances[i] = hits[i].distance;
-    if (!sort_distinct(PAGE_SLOTS, hits, distances, (int)count, sorted)) return hit_list_sort(found, schema, first);
-    memcpy(hits, sorted, count * sizeof *hits);
-    return ZNEAR_OK;
-}
-
-/* The query's hits start at `first`. */
-INLINE znear_status finish_query(radius_params params, size_t query, size_t first) {
-    const radius_batch *batch = params.batch;
-    batch->counts[query] = (uint32_t)(batch->found->count - first);
-    bool needs_sorting = batch->ids == NULL && batch->counts[query] > 1;
-    return needs_sorting ? sort_found(batch->found, params.format->schema, first) : ZNEAR_OK;
-}
-
 /* ---- One query ---- */
 
-INLINE void pick_by_codes(radius_params params, const leaf_walk *walk, const double *key, picks *picked) {
+INLINE void pick_by_codes(radius_params params, const leaf_walk *walk, const double *key, pick_list *list) {
     int count = 0;
     for (int which = 0; which < walk->leaf_count; which++) {
         leaf_gaps gaps = measure_codes(params.shape, walk->leaves[which], key);
@@ -166,27 +23,29 @@ INLINE void pick_by_codes(radius_params params, const leaf_walk *walk, const dou
         near = matching_slots(params, walk->leaves[which], near);
         for (int v = 0; v < LEAF_VECTORS; v++) {
             uint32_t lanes = near >> v * FLOATS & low_bits(FLOATS);
-            ints_compress(picked->places + count, places_in(which, v), lanes);
+            ints_compress(list->picks + count, places_in(which, v), lanes);
             count += __builtin_popcount(lanes);
         }
     }
-    picked->count = count;
+    list->count = count;
 }
 
 /* If the walk fails, the query has no hits in the list. */
 INLINE znear_status search_alone(radius_params params, size_t query, const probe *from, leaf_walk *walk) {
-    size_t first = params.batch->found->count;
+    params.batch->counts[query] = 0;
     walk_start(params, walk);
     walk->failed = !key_is_ordinary(params.shape.dims, from->key);
     while (walk->node_count > 0 && !walk->failed) {
-        picks picked;
+        pick_list list;
         walk_on(params, walk, from->key, from->key);
-        pick_by_codes(params, walk, from->key, &picked);
-        TRY(measure_picks(params, walk, &picked, query, from));
+        pick_by_codes(params, walk, from->key, &list);
+        params.batch->counts[query] += (uint32_t)list.count;
+        TRY(measure_picks(params, walk, &list, query, from));
         if (search_should_stop(params.search, 0)) return FAIL_STOPPED();
     }
-    if (walk->failed) params.batch->found->count = first;
-    return finish_query(params, query, first);
+    if (!walk->failed) return sort_last_hits(params, query, 1);
+    params.batch->found->count -= params.batch->counts[query];
+    return ZNEAR_OK;
 }
 
 /* ---- Groups ---- */
@@ -200,8 +59,9 @@ typedef struct query_group {
 
 /* The points near a group, relative to the low corner of its box. */
 typedef struct decoded_points {
-    float axes[GROUP_DIMS][MOST_PLACES];
-    int32_t places[MOST_PLACES];
+    float axes[GROUP_DIMS][MOST_PLACES + FLOATS];
+    int32_t places[MOST_PLACES + FLOATS];
+    int32_t id_ranks[MOST_PLACES + FLOATS]; /* if the batch has ids */
     int count;
     float cap; /* the bound within which a hit must lie, given the errors of their codes */
 } decoded_points;
@@ -284,20 +144,45 @@ INLINE void decode_leaves(radius_params params, const query_group *group, const 
     decoded->cap = cap_with_error(params, error);
 }
 
-INLINE void pick_decoded(radius_params params, const decoded_points *decoded, const query_group *group,
-                         const double *key, picks *restrict picked) {
-    int dims = MIN(params.shape.dims, GROUP_DIMS), count = 0;
+/* A stand-in for an id, which orders the integers within 2^31 of `pivot`. Other ids share the two extreme ranks. */
+INLINE int32_t rank_of_id(const schema *schema, const cell *id, const cell *pivot) {
+    if (schema->text_ids) return INT32_MAX;
+    __int128 apart = (__int128)(uint64_t)*id - (uint64_t)*pivot;
+    return (int32_t)MAX(MIN(apart, INT32_MAX), INT32_MIN);
+}
+
+/* No greater id has a lesser rank than this. */
+INLINE int32_t least_greater_rank(int32_t rank) {
+    return rank + (rank != INT32_MIN && rank != INT32_MAX);
+}
+
+INLINE void rank_ids(radius_params params, const leaf_walk *walk, const cell *pivot, decoded_points *restrict decoded) {
+    for (int i = 0; i < decoded->count; i++) {
+        const cell *id = ref_id(ref_at(walk, decoded->places[i]), params.shape.width);
+        decoded->id_ranks[i] = rank_of_id(params.format->schema, id, pivot);
+    }
+}
+
+/* Appends the picks of one member. */
+INLINE void pick_decoded(radius_params params, const decoded_points *decoded, const query_group *group, int member,
+                         pick_list *restrict list) {
+    const cell *ids = params.batch->ids != NULL ? params.batch->ids + group->first : NULL;
+    int dims = MIN(params.shape.dims, GROUP_DIMS), count = list->count;
+    int32_t least_rank = ids != NULL ? least_greater_rank(rank_of_id(params.format->schema, ids + member, ids)) : 0;
     floats from[GROUP_DIMS];
-    for (int axis = 0; axis < dims; axis++) from[axis] = floats_all((float)(key[axis] - group->low[axis]));
+    for (int axis = 0; axis < dims; axis++)
+        from[axis] = floats_all((float)(group->members[member].key[axis] - group->low[axis]));
     for (int at = 0; at < decoded->count; at += FLOATS) {
         floats sum = floats_all(0);
         for (int axis = 0; axis < dims; axis++)
             sum = add_side(params.shape.norm, sum, *(const floats *)(decoded->axes[axis] + at) - from[axis]);
         uint32_t lanes = floats_at_most(sum, floats_all(decoded->cap)) & low_bits(MIN(decoded->count - at, FLOATS));
-        ints_compress(picked->places + count, *(const ints *)(decoded->places + at), lanes);
+        if (ids != NULL) lanes &= ints_at_most(ints_all(least_rank), *(const ints *)(decoded->id_ranks + at));
+        ints_compress(list->picks + count, *(const ints *)(decoded->places + at) + member * MOST_PLACES, lanes);
         count += __builtin_popcount(lanes);
     }
-    picked->count = count;
+    params.batch->counts[group->first + member] = (uint32_t)(count - list->count);
+    list->count = count;
 }
 
 /* Whether one list holds all the leaves near the group, so that it can be searched together. */
@@ -314,13 +199,14 @@ INLINE bool walk_for_group(radius_params params, const query_group *group, leaf_
 INLINE znear_status search_together(radius_params params, const query_group *group, const leaf_walk *walk) {
     decoded_points decoded;
     decode_leaves(params, group, walk, &decoded);
-    for (int i = 0; i < group->count; i++) {
-        picks picked;
-        size_t first = params.batch->found->count;
-        pick_decoded(params, &decoded, group, group->members[i].key, &picked);
-        TRY(measure_picks(params, walk, &picked, group->first + i, &group->members[i]));
-        TRY(finish_query(params, group->first + i, first));
+    if (params.batch->ids != NULL) rank_ids(params, walk, params.batch->ids + group->first, &decoded);
+    for (int member = 0; member < group->count;) {
+        pick_list list;
+        for (list.count = 0; member < group->count && list.count <= MOST_PLACES; member++)
+            pick_decoded(params, &decoded, group, member, &list);
+        TRY(measure_picks(params, walk, &list, group->first, group->members));
     }
+    TRY(sort_last_hits(params, group->first, group->count));
     return search_should_stop(params.search, (uint32_t)group->count) ? FAIL_STOPPED() : ZNEAR_OK;
 }
 

@@ -2,7 +2,6 @@
  * sorted. So precision is never traded for speed. */
 #pragma once
 
-#include "kernels/sort_distinct.h"
 #include "kinds/morton/search/bounds.h"
 
 enum { MOST_CANDIDATES = 3 * SHORT_K };
@@ -46,10 +45,27 @@ __attribute__((noinline)) static void prefetch_details(const nearest_job *job, i
     }
 }
 
+/* Sorts by counting, for each distance, those below it. Returns false if two are equal, or there are too many. */
+INLINE bool sort_distinct(const hit *hits, const double *distances, int count, hit *sorted) {
+    enum { MOST = 16 };
+
+    if (count > MOST) return false;
+    uint32_t places = 0, lanes = low_bits(count);
+    for (int i = 0; i < count; i++) {
+        uint32_t nearer = 0;
+        for (int at = 0; at < MOST; at += DOUBLES)
+            nearer |= doubles_below(*(const doubles *)(distances + at), doubles_all(distances[i])) << at;
+        int place = __builtin_popcount(nearer & lanes);
+        places |= 1U << place;
+        sorted[place] = hits[i];
+    }
+    return places == lanes;
+}
+
 static void sort_hits(const schema *schema, hit *hits, const double *distances, int count) {
     hit sorted[MOST_CANDIDATES];
     uint32_t bucket_counts[MOST_CANDIDATES + 1];
-    if (!sort_distinct(16, hits, distances, count, sorted)) hits_sort_into(schema, hits, count, sorted, bucket_counts);
+    if (!sort_distinct(hits, distances, count, sorted)) hits_sort_into(schema, hits, count, sorted, bucket_counts);
     memcpy(hits, sorted, count * sizeof *hits);
 }
 
