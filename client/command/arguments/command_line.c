@@ -13,7 +13,7 @@ static const struct {
 #undef X
 };
 
-static const uint64_t REPEATABLE = WITH(FIELD) | WITH(UNSET) | BINDING;
+static const uint64_t REPEATABLE = WITH(FIELD) | WITH(UNSET) | WITH(NULL_TEXT) | BINDING;
 
 const char *option_spelling(option option) {
     return specs[option].spelling;

@@ -14,9 +14,11 @@
     X(TREES, "--trees", "N", "of a forest (8)")                                                                        \
     X(VARIANT, "--variant", "V", "how a forest's trees differ: rotation (the default), reflection or axis")            \
     X(ID, "--id", "COLUMN", "the column of ids; `none` numbers the rows")                                              \
-    X(COORDS, "--coords", "COLUMN,...", "the columns of coordinates")                                                  \
+    X(COORDS, "--coords", "COLUMN,...", "the columns of coordinates, by name or number, or a range such as 2-21")      \
     X(ENCODING, "--encoding", "NAME", "the file's encoding if it is not UTF-8, such as windows-1252 or UTF-16")        \
     X(DECIMAL, "--decimal", "point|comma", "the file's decimal mark; the other then sets thousands apart")             \
+    X(NULL_TEXT, "--null", "TEXT", "a cell that means no value, in any column; may be repeated")                       \
+    X(QUOTE, "--quote", "none", "the table has no quoting, so its quotes are part of the text")                        \
     X(SKIP_BAD, "--skip-bad", "", "leave out the file's bad rows, and name them")                                      \
     X(APPEND, "--append", "", "add rows without ids to an index that has points")                                      \
     X(TTL, "--ttl", "TIME", "expire after this long, such as 500ms, 30s, 10m, 2h or 7d; `never` takes expiry off")     \

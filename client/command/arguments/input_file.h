@@ -5,7 +5,7 @@
 #include "input/batch.h"
 
 /* The options of every command that reads a file. */
-#define READING (WITH(COORDS) | WITH(ENCODING) | WITH(DECIMAL) | WITH(SKIP_BAD))
+#define READING (WITH(COORDS) | WITH(ENCODING) | WITH(DECIMAL) | WITH(NULL_TEXT) | WITH(QUOTE) | WITH(SKIP_BAD))
 
 /* Scans the whole file. The result is never freed. */
 const file_scan *read_file(const arguments *arguments, const char *path, destination destination, purpose purpose);

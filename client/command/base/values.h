@@ -23,6 +23,10 @@ static inline text format_double(double value, char digits[DIGITS_ROOM]) {
 
 bool is_utf8(text text);
 
+static inline bool text_equals(text a, text b) {
+    return a.size == b.size && (a.size == 0 || memcmp(a.bytes, b.bytes, a.size) == 0);
+}
+
 /* Without the spaces and tabs at its ends. */
 static inline text trimmed(text value) {
     while (value.size > 0 && (value.bytes[0] == ' ' || value.bytes[0] == '\t')) {
@@ -32,6 +36,15 @@ static inline text trimmed(text value) {
     while (value.size > 0 && (value.bytes[value.size - 1] == ' ' || value.bytes[value.size - 1] == '\t')) value.size--;
     return value;
 }
+
+/* Takes the first word off a line of words with spaces and tabs between them. It is empty if there is none. */
+text take_word(text *line);
+
+/* nan, inf or infinity, in any letter case and perhaps with a sign. */
+bool read_non_finite(text text, double *value);
+
+/* Whether this reads as a number that would lose how it starts, as 01730 and +4722 would. */
+bool is_numeric_code(text text);
 
 /* These two accept only text that they would print back the same, so that 007 and +1 stay text. */
 bool read_int(text text, int64_t *value);

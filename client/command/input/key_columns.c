@@ -21,13 +21,15 @@ static bool find_named(input_table *table, text name, size_t *found) {
     return matches <= 1 || exact_matches == 1 || file_error(table, "it has two columns named %.*s", TEXT_ARGS(name));
 }
 
-/* Finds the column that an option gives by its name, or else by its number from 1. */
-static bool find_given(input_table *table, text name, size_t *found) {
-    uint64_t number;
-    if (!find_named(table, name, found)) return false;
-    if (*found == NO_COLUMN && read_id(name, &number) && number - 1 < table->column_count) *found = number - 1;
-    return *found != NO_COLUMN || file_error(table, "it has no column '%.*s'%s", TEXT_ARGS(name),
-                                             table->headless ? "; without a header, they are 1, 2, ..." : "");
+/* Finds the columns that an option gives by a name, or else by a number from 1 or a range of them. */
+static bool find_given(input_table *table, text name, size_t *first, size_t *last) {
+    if (!find_named(table, name, first)) return false;
+    *last = *first;
+    if (*first != NO_COLUMN || (read_column_range(name, first, last) && *last < table->column_count)) return true;
+    if (*last != NO_COLUMN)
+        return file_error(table, "it has no column %zu, but only %zu", *last + 1, table->column_count);
+    return file_error(table, "it has no column '%.*s'%s", TEXT_ARGS(name),
+                      table->headless ? "; without a header, they are 1, 2, ..." : "");
 }
 
 bool plan_id(input_table *table, size_t *column) {
@@ -37,7 +39,9 @@ bool plan_id(input_table *table, size_t *column) {
         *column = NO_COLUMN;
         return true;
     }
-    return find_given(table, znear_client_text_of(given), column);
+    size_t last;
+    return find_given(table, znear_client_text_of(given), column, &last) &&
+           (last == *column || file_error(table, "--id takes one column"));
 }
 
 static bool add_axis(input_table *table, point_plan *plan, size_t column) {
@@ -51,16 +55,28 @@ static bool add_axis(input_table *table, point_plan *plan, size_t column) {
 static bool choose_given(input_table *table, point_plan *plan) {
     for (const char *at = table->options.coords;; at++) {
         text name = {at, strcspn(at, ",")};
-        size_t column;
-        if (!find_given(table, trimmed(name), &column)) return false;
-        for (size_t axis = 0; axis < plan->dimension; axis++) plan->is_usage_error |= plan->columns[axis] == column;
+        size_t first, last;
+        if (!find_given(table, trimmed(name), &first, &last)) return false;
+        for (size_t axis = 0; axis < plan->dimension; axis++)
+            plan->is_usage_error |= plan->columns[axis] >= first && plan->columns[axis] <= last;
         if (plan->is_usage_error) return file_error(table, "--coords names %.*s twice", TEXT_ARGS(name));
-        if (!add_axis(table, plan, column)) return false;
-        if (*(at += name.size) == '\0') break;
+        for (size_t column = first; column <= last; column++)
+            if (!add_axis(table, plan, column)) return false;
+        at += name.size;
+        if (*at == '\0') return true;
     }
-    plan->is_usage_error = plan->dimension == 2 && (is_longitude_name(name_of(table, plan->columns[0])) ||
-                                                    is_latitude_name(name_of(table, plan->columns[1])));
-    return !plan->is_usage_error || file_error(table, "--coords takes the latitude first, then the longitude");
+}
+
+/* On the globe x is the longitude. A name with words for both, as long_range_lat, says nothing. */
+static bool check_given_order(input_table *table, point_plan *plan) {
+    if (plan->dimension != 2) return true;
+    text first = name_of(table, plan->columns[0]), second = name_of(table, plan->columns[1]);
+    plan->is_usage_error =
+        (!is_latitude_name(first) && (is_longitude_name(first) || (plan->geo && name_has_word(first, "x")))) ||
+        (!is_longitude_name(second) && (is_latitude_name(second) || (plan->geo && name_has_word(second, "y"))));
+    return !plan->is_usage_error ||
+           file_error(table, "--coords takes the latitude first, then the longitude: --coords %.*s,%.*s",
+                      TEXT_ARGS(second), TEXT_ARGS(first));
 }
 
 static bool choose_unnamed(input_table *table, const destination *destination, size_t id_column, point_plan *plan) {
@@ -68,19 +84,9 @@ static bool choose_unnamed(input_table *table, const destination *destination, s
     bool first_three =
         table->is_point_cloud && !destination->every_column && destination->config.dimension != available;
     size_t most = first_three ? 3 : available;
-    for (size_t column = 0; column < table->column_count && plan->dimension < most; column++)
-        if (column != id_column && !add_axis(table, plan, column)) return false;
-    return true;
-}
-
-static bool find_one(input_table *table, bool (*is_wanted)(text name), size_t *found) {
-    *found = NO_COLUMN;
-    for (size_t i = 0; i < table->column_count; i++) {
-        if (!is_wanted(name_of(table, i))) continue;
-        if (*found != NO_COLUMN)
-            return file_error(table, "it has both %s and %s; choose with --coords", table->columns[*found].name,
-                              table->columns[i].name);
-        *found = i;
+    for (size_t column = 0; column < table->column_count && plan->dimension < most; column++) {
+        bool is_label = table->headless && name_of(table, column).size > 0;
+        if (column != id_column && !is_label && !add_axis(table, plan, column)) return false;
     }
     return true;
 }
@@ -99,46 +105,129 @@ static bool choose_axes(input_table *table, point_plan *plan) {
     return false;
 }
 
-static bool lacks_coordinates(input_table *table, const char *wanted) {
-    char names[200] = "";
-    for (size_t i = 0, size = 0; i < table->column_count && size < sizeof names; i++)
-        size +=
-            (size_t)snprintf(names + size, sizeof names - size, "%s'%s'", i > 0 ? ", " : "", table->columns[i].name);
-    return file_error(table, "it has no columns named %s; name the coordinates with --coords (it has %s)", wanted,
-                      table->column_count > 0 ? names : "none");
+enum { LIST_ROOM = 300, MOST_LISTED = 8 };
+
+static void add_to_list(char list[LIST_ROOM], const char *between, const char *name) {
+    size_t size = strlen(list);
+    snprintf(list + size, LIST_ROOM - size, "%s%s", size > 0 ? between : "", name);
 }
 
-static bool choose_by_name(input_table *table, bool may_be_geo, point_plan *plan) {
-    size_t lat = 0, lon = 1;
-    if (may_be_geo && !table->is_geojson &&
-        (!find_one(table, is_latitude_name, &lat) || !find_one(table, is_longitude_name, &lon)))
-        return false;
-    if (may_be_geo && lat != NO_COLUMN && lon != NO_COLUMN)
-        return add_axis(table, plan, lat) && add_axis(table, plan, lon);
+/* Whether the header looks like a row with a word and then its vector. */
+static bool has_numbers_for_names(const input_table *table) {
+    bool numbers = table->column_count > 2 && table->separator != 0;
+    for (size_t i = 1; i < table->column_count && numbers; i++) numbers = read_double(name_of(table, i), &(double){0});
+    return numbers;
+}
+
+static bool lacks_coordinates(input_table *table, const char *wanted) {
+    if (has_numbers_for_names(table) && table->options.id == NULL)
+        return file_error(table,
+                          "its first row is a word and then numbers; if that is a point, add --id 1, or for "
+                          "queries --coords 2-%zu",
+                          table->column_count);
+    char names[LIST_ROOM] = "";
+    for (size_t i = 0; i < table->column_count; i++) add_to_list(names, "', '", table->columns[i].name);
+    return file_error(table, "it has no columns named %s; name the coordinates with --coords (it has '%s')", wanted,
+                      names);
+}
+
+static bool choose_pair(input_table *table, const name_pair *pairs, size_t count, point_plan *plan) {
+    char list[LIST_ROOM] = "";
+    for (size_t i = 0; i < count; i++) {
+        add_to_list(list, " or --coords ", table->columns[pairs[i].latitude].name);
+        add_to_list(list, ",", table->columns[pairs[i].longitude].name);
+    }
+    if (count > 1) return file_error(table, "it has several latitudes and longitudes; choose with --coords %s", list);
+    plan->is_guess = !pairs->is_bare;
+    return add_axis(table, plan, pairs->latitude) && add_axis(table, plan, pairs->longitude);
+}
+
+static packed_point packed_point_in(const input_table *table, size_t column) {
+    const cell *cell = &table->cells[column];
+    return cell_has_text(cell) ? read_packed_point(cell->text, NULL, 0) : (packed_point){PACKING_NONE};
+}
+
+static bool choose_packed(input_table *table, const destination *destination, point_plan *plan) {
+    char list[LIST_ROOM] = "";
+    size_t count = 0;
+    for (size_t column = 0; column < table->column_count; column++) {
+        packed_point packed = packed_point_in(table, column);
+        size_t wanted = destination->config.dimension;
+        bool is_vector = !plan->geo && (wanted == 0 ? packed.count > 1 : packed.count == wanted);
+        if (packed.packing == PACKING_NONE || (packed.packing == PACKING_LIST && !is_vector)) continue;
+        add_to_list(list, " or --coords ", table->columns[column].name);
+        plan->columns[0] = column;
+        count++;
+    }
+    plan->dimension = count > 0;
+    plan->is_guess = true;
+    return count <= 1 || file_error(table, "several of its columns hold points; choose with --coords %s", list);
+}
+
+static bool choose_by_name(input_table *table, const destination *destination, bool has_row, point_plan *plan) {
+    bool may_be_geo = plan->geo || destination->space_is_open;
+    name_pair pairs[MOST_LISTED];
+    text *names = allocate(table->column_count, sizeof *names);
+    for (size_t i = 0; i < table->column_count; i++) names[i] = name_of(table, i);
+    size_t count = may_be_geo ? find_name_pairs(names, table->column_count, pairs, COUNT_OF(pairs)) : 0;
+    free(names);
+    if (count > 0 && pairs->is_bare) return choose_pair(table, pairs, count, plan);
     /* x and y do not say which is the latitude. */
     if (!plan->geo && !choose_axes(table, plan)) return false;
+    if (plan->dimension > 0) return true;
+    if (count > 0) return choose_pair(table, pairs, count, plan);
+    if (has_row && !choose_packed(table, destination, plan)) return false;
     return plan->dimension > 0 || lacks_coordinates(table, plan->geo    ? "lat and lon"
                                                            : may_be_geo ? "lat and lon, or x, y, z, or x0, x1, ..."
                                                                         : "x, y, z or x0, x1, ...");
 }
 
-bool plan_points(input_table *table, const destination *destination, size_t id_column, point_plan *plan) {
-    plan->dimension = 0;
-    plan->is_usage_error = false;
-    plan->geo = destination->config.metric == ZNEAR_CLIENT_GEO;
-    bool may_be_geo = plan->geo || destination->space_is_open;
-    bool by_place = table->headless || destination->every_column;
-    bool chosen = table->options.coords != NULL ? choose_given(table, plan)
-                  : by_place                    ? choose_unnamed(table, destination, id_column, plan)
-                                                : choose_by_name(table, may_be_geo, plan);
-    if (!chosen) return false;
-    plan->geo |= may_be_geo && plan->dimension == 2 && is_latitude_name(name_of(table, plan->columns[0])) &&
-                 is_longitude_name(name_of(table, plan->columns[1]));
-    size_t wanted = plan->geo ? 2 : destination->config.dimension;
+/* If the one chosen column holds a whole point, makes it the column of every axis. A list of two may be a latitude and
+ * a longitude in either order, so it is not taken for x,y unasked. */
+static bool unpack(input_table *table, const destination *destination, point_plan *plan) {
+    size_t column = plan->columns[0], wanted = destination->config.dimension;
+    packed_point packed = plan->packed = packed_point_in(table, column);
+    if (packed.packing == PACKING_NONE) return true;
+    if (packed.packing == PACKING_LIST && (plan->geo || (destination->space_is_open && packed.count == 2)))
+        return file_error(table,
+                          "the lists in %.64s do not say which number is a latitude; give lat and lon columns of their "
+                          "own, or if the lists are x,y, load them with --dim 2",
+                          table->columns[column].name);
+    plan->geo |= packed.packing == PACKING_WKT && destination->space_is_open;
+    size_t axes = packed.packing == PACKING_WKT && (plan->geo || wanted == 2) ? 2 : packed.axes;
+    while (plan->dimension < axes)
+        if (!add_axis(table, plan, column)) return false;
+    return true;
+}
+
+static bool choose_columns(input_table *table, const destination *destination, size_t id_column, bool has_row,
+                           point_plan *plan) {
+    if (table->options.coords != NULL)
+        return choose_given(table, plan) && (table->options.space == SPACE_FLAT || check_given_order(table, plan));
+    if (table->headless || destination->every_column) return choose_unnamed(table, destination, id_column, plan);
+    for (size_t column = 0; column < table->geometry_axes; column++) add_axis(table, plan, column);
+    return plan->dimension > 0 || choose_by_name(table, destination, has_row, plan);
+}
+
+bool plan_points(input_table *table, const destination *destination, size_t id_column, bool has_row, point_plan *plan) {
+    *plan = (point_plan){.geo = table->options.space == SPACE_GEO};
+    if (!choose_columns(table, destination, id_column, has_row, plan)) return false;
     if (plan->dimension == 0) return file_error(table, "it has no column left for coordinates");
+    plan->geo |= destination->space_is_open && plan->dimension == 2 &&
+                 is_latitude_name(name_of(table, plan->columns[0])) &&
+                 is_longitude_name(name_of(table, plan->columns[1]));
+    if (plan->dimension == 1 && has_row && !unpack(table, destination, plan)) return false;
+    size_t wanted = plan->geo ? 2 : destination->config.dimension;
     return wanted == 0 || wanted == plan->dimension ||
            file_error(table, "its points have %zu coordinates, but the index has %zu; choose columns with --coords",
                       plan->dimension, wanted);
+}
+
+bool is_coordinate_column(const point_plan *plan, size_t column) {
+    if (plan->packed.count > plan->dimension) return false;
+    for (size_t axis = 0; axis < plan->dimension; axis++)
+        if (plan->columns[axis] == column) return true;
+    return false;
 }
 
 /* A declared field named like the expiry takes the column, unless the file has another column for that field. */

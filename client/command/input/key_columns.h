@@ -1,6 +1,7 @@
 /* Which columns of a table are the coordinates, the id and the expiry. */
 #pragma once
 
+#include "input/packed_point.h"
 #include "input/table.h"
 
 enum { MAX_DIMENSION = 2048 };
@@ -11,11 +12,14 @@ typedef struct destination {
     bool space_is_open;         /* no option fixes the space, so columns of latitude and longitude make it geo */
     bool ids_are_open;          /* no option fixes the type of ids, so the file decides it */
     bool every_column;          /* every column is a coordinate, whatever its name, unless --coords chooses */
+    znear_client_config stated; /* only what the options say */
 } destination;
 
 typedef struct point_plan {
     size_t columns[MAX_DIMENSION], dimension;
+    packed_point packed; /* if the first of the columns holds the whole point: how it does in the first row */
     bool geo;
+    bool is_guess;       /* the columns have none of the usual names, so the user should hear of the choice */
     bool is_usage_error; /* the error is in the options, and not in the file */
 } point_plan;
 
@@ -24,6 +28,10 @@ typedef struct point_plan {
 /* Finds the column of ids, or sets NO_COLUMN if the rows have none. */
 bool plan_id(input_table *table, size_t *column);
 
-bool plan_points(input_table *table, const destination *destination, size_t id_column, point_plan *plan);
+/* With `has_row`, the table's cells are the first row, which shows the columns that hold a whole point. */
+bool plan_points(input_table *table, const destination *destination, size_t id_column, bool has_row, point_plan *plan);
+
+/* Whether the coordinates are all that this column holds. */
+bool is_coordinate_column(const point_plan *plan, size_t column);
 
 bool is_expiry_column(const input_table *table, const destination *destination, size_t column);

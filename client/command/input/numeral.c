@@ -90,6 +90,32 @@ const char *decimal_hint(text written, char decimal) {
                                     : "";
 }
 
+bool is_null_mark(text written) {
+    static const char *const marks[] = {"NA", "NaN", "nan", "NAN", "-nan", "NULL", "null", "\\N", "#N/A", "<NA>"};
+    if (written.size < 2 || written.size > 4) return false;
+    for (size_t i = 0; i < COUNT_OF(marks); i++)
+        if (text_equals(written, znear_client_text_of(marks[i]))) return true;
+    return false;
+}
+
+/* Programs write exponents with a sign, and only for numbers that they write in no other way. */
+void numeral_forms_add(numeral_forms *forms, text plain) {
+    const char *end = plain.bytes + plain.size, *fraction = end;
+    while (fraction > plain.bytes && is_digit(fraction[-1])) fraction--;
+    char before = fraction > plain.bytes ? fraction[-1] : '-';
+    forms->differ |= before == 'e' || before == 'E';
+    if (before == '-' || before == '+') {
+        if (fraction > plain.bytes + 1) return;
+        fraction = end;
+    }
+    const char *last = end;
+    while (last > fraction && last[-1] == '0') last--;
+    uint8_t *seen = &forms->zeros[MIN((size_t)(last - fraction), COUNT_OF(forms->zeros) - 1)];
+    uint8_t zeros = (uint8_t)MIN(end - last + 1, UINT8_MAX);
+    forms->differ |= *seen != 0 && *seen != zeros;
+    *seen = zeros;
+}
+
 bool read_id_with_point(text written, uint64_t *id) {
     if (written.size < 3 || written.size > 17) return false;
     const char *mark = written.bytes + written.size - 2;

@@ -53,5 +53,16 @@ const sample_cell *marks_find_ambiguous(const decimal_marks *column, const decim
 /* The end of a message about text that is no number: a word on --decimal if that would make it one, or else "". */
 const char *decimal_hint(text written, char decimal);
 
+/* What R, NumPy, databases and spreadsheets write for a missing number: NA, NaN, NULL, \N and the like. */
+bool is_null_mark(text written);
+
+/* The forms that a column's numbers have. Starts as {0}. */
+typedef struct numeral_forms {
+    uint8_t zeros[32]; /* by the number of decimals that count: how many zeros followed them, plus one */
+    bool differ;       /* two numbers may be equal and yet not be written alike */
+} numeral_forms;
+
+void numeral_forms_add(numeral_forms *forms, text plain);
+
 /* An id like 12.0, as a table that went through floats has them. Past 15 digits it may have been rounded. */
 bool read_id_with_point(text written, uint64_t *id);

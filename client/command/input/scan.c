@@ -6,7 +6,9 @@
 
 #include "base/column_names.h"
 #include "base/index_kind.h"
+#include "input/detect.h"
 #include "input/seen_ids.h"
+#include "input/spellings.h"
 #include "input/staged_rows.h"
 
 /* ---- The roles of columns ----
@@ -55,18 +57,22 @@ static void add_field(file_scan *scan, const scan_request *request, size_t colum
     const znear_client_field *declared =
         request->purpose == FOR_LOADING ? find_declared(table, &request->destination.config, name) : NULL;
     field_plan *plan = &scan->fields[scan->field_count++];
-    *plan = (field_plan){column, {.type = table->columns[column].type}, declared != NULL};
+    *plan = (field_plan){column,
+                         {.type = table->columns[column].type},
+                         declared != NULL,
+                         .is_verbatim = request->purpose == FOR_JOINING};
     if (declared != NULL) {
         plan->field = *declared;
+        plan->is_stated = config_field(&request->destination.stated, declared->name) != NULL;
         memcpy(name, declared->name, strlen(name));
     }
     plan->field.name = name;
 }
 
-static bool has_role(const file_scan *scan, size_t column) {
-    bool taken = column == scan->id_column;
-    for (size_t axis = 0; axis < scan->points.dimension; axis++) taken |= column == scan->points.columns[axis];
-    return taken;
+/* A cell with a whole point is joined as it is written. */
+static bool has_role(const file_scan *scan, size_t column, purpose purpose) {
+    bool is_joined_whole = purpose == FOR_JOINING && scan->points.packed.packing != PACKING_NONE;
+    return column == scan->id_column || (!is_joined_whole && is_coordinate_column(&scan->points, column));
 }
 
 /* After the last row: marks the columns that were only padding, and fails if the index cannot take the rest. */
@@ -75,7 +81,7 @@ static bool check_field_names(file_scan *scan, const scan_request *request) {
     size_t total = config->field_count;
     for (size_t i = 0; i < scan->field_count; i++) {
         field_plan *plan = &scan->fields[i];
-        plan->is_padding = scan->table.columns[plan->column].name[0] == '\0' && plan->values == 0;
+        plan->is_padding = scan->table.columns[plan->column].name[0] == '\0' && plan->values + plan->nulls == 0;
         if (plan->is_padding || request->purpose != FOR_LOADING) continue;
         total += !plan->declared;
         if (total > MAX_FIELDS)
@@ -94,7 +100,7 @@ static bool assign_roles(file_scan *scan, const scan_request *request, size_t fi
     input_table *table = &scan->table;
     bool loading = request->purpose == FOR_LOADING;
     if (request->purpose == FOR_POINTS) return true;
-    size_t others = table->column_count - scan->points.dimension;
+    size_t others = table->column_count - (scan->points.packed.packing != PACKING_NONE ? 1 : scan->points.dimension);
     if (table->headless && others > MAX_FIELDS) {
         scan->unused_columns = others - (scan->id_column != NO_COLUMN);
         return true;
@@ -104,7 +110,7 @@ static bool assign_roles(file_scan *scan, const scan_request *request, size_t fi
         grow_array(scan->fields, &capacity, scan->field_count + table->column_count - first, sizeof(field_plan));
     for (size_t column = first; column < table->column_count; column++) {
         text name = znear_client_text_of(table->columns[column].name);
-        if (has_role(scan, column)) continue;
+        if (has_role(scan, column, request->purpose)) continue;
         if (loading && first > 0 && scan->id_column == NO_COLUMN && table->options.id == NULL && name_is(name, "id"))
             return row_error(table, column, "this row has an id, but the first has none; --id none numbers them all");
         if (loading && scan->expiry_column == NO_COLUMN && is_expiry_column(table, &request->destination, column))
@@ -134,7 +140,7 @@ typedef struct scanner {
 
     seen_ids seen_ids;
     decimal_marks *axis_marks;
-    bool has_quoted_coordinate, has_quoted_id;
+    bool has_quoted_coordinate, has_quoted_id, has_written_id;
 
     /* The latest row. Nothing above changes until all of it has been checked. */
     double point[MAX_DIMENSION];
@@ -156,21 +162,52 @@ static bool read_written_coordinate(input_table *table, size_t column, double *v
                      decimal_hint(cell->text, decimal));
 }
 
+static bool read_packed_coordinates(scanner *self) {
+    const point_plan *plan = &self->found->points;
+    input_table *table = self->table;
+    size_t column = plan->columns[0];
+    const cell *cell = &table->cells[column];
+    if (cell->kind == CELL_ABSENT) return row_error(table, column, "the point is missing");
+    text written = cell_has_text(cell) ? cell->text : znear_client_text_of("a number");
+    packed_point packed = read_packed_point(written, self->point, plan->dimension);
+    if (packed.packing != plan->packed.packing)
+        return row_error(table, column, "'%.*s' is not a %s", TEXT_ARGS(written),
+                         plan->packed.packing == PACKING_WKT ? "POINT with coordinates" : "list of numbers");
+    if (packed.count != plan->packed.count)
+        return row_error(table, column, "this point has %zu numbers, but the first has %zu", packed.count,
+                         plan->packed.count);
+    if (!plan->geo) return true;
+    double longitude = self->point[0];
+    self->point[0] = self->point[1];
+    self->point[1] = longitude;
+    return (!packed.has_own_crs && fabs(self->point[0]) <= 90 && fabs(longitude) <= 180) ||
+           row_error(table, column,
+                     "'%.*s' is not a longitude and a latitude; if the points are projected, --dim 2 "
+                     "loads them as x,y",
+                     TEXT_ARGS(written));
+}
+
+static bool read_coordinates(scanner *self) {
+    const point_plan *plan = &self->found->points;
+    if (plan->packed.packing != PACKING_NONE) return read_packed_coordinates(self);
+    for (size_t axis = 0; axis < plan->dimension; axis++) {
+        const cell *cell = &self->table->cells[plan->columns[axis]];
+        if (cell->kind >= CELL_INT)
+            self->point[axis] = cell_number(cell);
+        else if (!read_written_coordinate(self->table, plan->columns[axis], &self->point[axis]))
+            return false;
+    }
+    return true;
+}
+
 static bool check_point(scanner *self) {
     const point_plan *plan = &self->found->points;
+    if (!read_coordinates(self)) return false;
     bool zero = true;
     for (size_t axis = 0; axis < plan->dimension; axis++) {
-        size_t column = plan->columns[axis];
-        const cell *cell = &self->table->cells[column];
-        double *value = &self->point[axis], bound = self->bounds[axis > 0];
-        if (cell->kind >= CELL_INT)
-            *value = cell->kind == CELL_REAL  ? cell->real
-                     : cell->kind == CELL_INT ? (double)cell->integer
-                                              : (double)cell->unsigned_integer;
-        else if (!read_written_coordinate(self->table, column, value))
-            return false;
+        const double *value = &self->point[axis], bound = self->bounds[axis > 0];
         if (!(fabs(*value) <= bound))
-            return row_error(self->table, column, "%s %.15g is not within ±%g",
+            return row_error(self->table, plan->columns[axis], "%s %.15g is not within ±%g",
                              !plan->geo  ? "coordinate"
                              : axis == 0 ? "latitude"
                                          : "longitude",
@@ -192,7 +229,9 @@ static bool check_id(scanner *self, char room[DIGITS_ROOM]) {
     self->id.kind = CELL_UINT;
     self->written_id = NULL;
     if (read_id(value.text, &self->id.unsigned_integer)) return true;
-    if (given->kind == CELL_UNQUOTED && !self->request->destination.config.text_ids &&
+    /* Among words, 1.0 is not 1; but once one such id was seen as a number, all must be, or a repeat would be missed.
+     */
+    if (given->kind == CELL_UNQUOTED && (!self->found->text_ids || self->has_written_id) &&
         read_id_with_point(value.text, &self->id.unsigned_integer)) {
         self->written_id = given;
         return true;
@@ -255,10 +294,16 @@ static void keep_row(scanner *self) {
     staged_head head = {(uint32_t)(found->rows + found->skipped), (uint32_t)table->place, (uint16_t)found->field_count,
                         found->id_column != NO_COLUMN, found->expiry_column != NO_COLUMN};
     stage_point(&found->staged, head, self->point, found->points.dimension);
-    if (table->separator != 0 && table->options.decimal == 0) count_coordinates(self);
+    if (table->separator != 0 && found->points.packed.packing == PACKING_NONE) {
+        if (table->options.decimal == 0) count_coordinates(self);
+        total_watch_add(&found->total, table, self->point, found->points.dimension);
+    }
     if (head.has_id) {
         stage_cell(&found->staged, self->written_id != NULL ? self->written_id : &self->id);
         found->text_ids |= self->id.kind == CELL_TEXT;
+        found->integer_ids += self->id.kind == CELL_UINT;
+        if (self->id.kind == CELL_TEXT) sample_cell_keep(&found->first_text_id, table->place, self->id.text);
+        self->has_written_id |= self->written_id != NULL;
         self->has_quoted_id |= table->cells[found->id_column].kind == CELL_QUOTED;
     }
     if (head.has_expiry) {
@@ -274,14 +319,15 @@ static void keep_row(scanner *self) {
 
 /* ---- The whole file ---- */
 
-static bool plan_first_columns(scanner *self, bool has_rows) {
+/* `latest` is what the latest read gave. */
+static bool plan_first_columns(scanner *self, read_result latest) {
     file_scan *found = self->found;
     const destination *destination = &self->request->destination;
     bool loading = self->request->purpose == FOR_LOADING;
     if ((loading && !plan_id(self->table, &found->id_column)) ||
-        !plan_points(self->table, destination, found->id_column, &found->points))
+        !plan_points(self->table, destination, found->id_column, latest == READ_ROW, &found->points))
         return false;
-    if (loading && has_rows && found->id_column == NO_COLUMN && destination->config.text_ids)
+    if (loading && latest != READ_END && found->id_column == NO_COLUMN && destination->config.text_ids)
         return file_error(self->table, "it has no column named id; name one with --id");
     self->floats = stores_floats(&destination->config, found->points.dimension);
     double bound = self->floats ? FLT_MAX : MAX_COORDINATE;
@@ -291,11 +337,11 @@ static bool plan_first_columns(scanner *self, bool has_rows) {
     return true;
 }
 
-static bool plan_columns(scanner *self, bool has_rows) {
+static bool plan_columns(scanner *self, read_result latest) {
     size_t first = self->planned_columns;
     if (first > 0 && first == self->table->column_count) return true;
     self->planned_columns = self->table->column_count;
-    return (first > 0 || plan_first_columns(self, has_rows)) && assign_roles(self->found, self->request, first);
+    return (first > 0 || plan_first_columns(self, latest)) && assign_roles(self->found, self->request, first);
 }
 
 static bool read_rows(scanner *self) {
@@ -303,7 +349,7 @@ static bool read_rows(scanner *self) {
     for (read_result result; (result = table_read(self->table)) != READ_END;) {
         char id_room[DIGITS_ROOM];
         bool knows_columns = result == READ_ROW || self->table->separator != 0;
-        if (result == READ_ERROR || (knows_columns && !plan_columns(self, true))) return false;
+        if (result == READ_ERROR || (knows_columns && !plan_columns(self, result))) return false;
         if (found->rows + found->skipped == INT32_MAX) return file_error(self->table, "it has too many rows");
         if (found->staged.error != 0) break;
         if (result == READ_ROW && check_row(self, id_room))
@@ -317,7 +363,13 @@ static bool read_rows(scanner *self) {
     }
     if (!spool_finish(&found->staged)) return file_error(self->table, "%s", spool_error(&found->staged));
     if (found->rows == 0 && found->skipped > 0) return file_error(self->table, "every row is bad");
-    return self->table->column_count > 0 ? plan_columns(self, false) : file_error(self->table, "it has no rows");
+    return self->table->column_count > 0 ? plan_columns(self, READ_END) : file_error(self->table, "it has no rows");
+}
+
+static bool check_not_total(file_scan *found) {
+    if (found->total.sign != TOTAL_LABELLED) return true;
+    found->table.place = found->total.place;
+    return row_error(&found->table, NO_COLUMN, "this row is the total of those above it, and no point; remove it");
 }
 
 static bool refuse_ambiguous(input_table *table, size_t column, const decimal_marks *own, const decimal_marks *all) {
@@ -342,6 +394,8 @@ static bool choose_types(scanner *self) {
     decimal_marks all = coordinates;
     for (field_plan *plan = found->fields; plan != found->fields + found->field_count; plan++) {
         field_choose_type(plan, &coordinates, found->quotes_mean_text);
+        if (plan->field.type == ZNEAR_CLIENT_DOUBLE && plan->forms.differ && find_second_spelling(found, plan))
+            plan->field.type = ZNEAR_CLIENT_TEXT;
         if (plan->field.type != ZNEAR_CLIENT_TEXT) marks_merge(&all, &plan->marks);
     }
     for (size_t axis = 0; axis < found->points.dimension; axis++)
@@ -362,7 +416,13 @@ bool scan_file(file_scan *scan, const scan_request *request) {
     self->table = &scan->table;
     self->request = request;
     self->now = (int64_t)time(NULL) * 1000;
-    bool good = table_open(&scan->table, &request->file) && read_rows(self) && choose_types(self) &&
+    const destination *destination = &request->destination;
+    table_options file = request->file;
+    file.space = destination->config.metric == ZNEAR_CLIENT_GEO ? SPACE_GEO
+                 : destination->space_is_open                   ? SPACE_OPEN
+                                                                : SPACE_FLAT;
+    file.dimension = destination->config.dimension;
+    bool good = open_table(&scan->table, &file) && read_rows(self) && check_not_total(scan) && choose_types(self) &&
                 check_field_names(scan, request);
     seen_ids_release(&self->seen_ids);
     free(self->axis_marks);

@@ -5,6 +5,7 @@
 #include "base/spool.h"
 #include "input/field_type.h"
 #include "input/key_columns.h"
+#include "input/total_row.h"
 
 typedef enum purpose {
     FOR_POINTS,  /* only the coordinates are read */
@@ -29,7 +30,10 @@ typedef struct file_scan {
     size_t field_count;
 
     size_t rows, skipped;
-    size_t expired;           /* rows whose expiry has already passed */
+    size_t expired;     /* rows whose expiry has already passed */
+    size_t integer_ids; /* rows whose id is an integer */
+    sample_cell first_text_id;
+    total_watch total;
     size_t unused_columns;    /* columns left out: unnamed, and too many to be fields */
     bool error_is_in_one_row; /* so --skip-bad would get past it */
     spool staged;

@@ -1,17 +1,24 @@
-/* The bytes of a file or of standard input, read once from start to end, unzipped and decoded on the way. */
+/* The bytes of a file, of standard input or of a program's output, read once from start to end, unzipped and decoded on
+ * the way. */
 #pragma once
 
 #include <iconv.h>
 #include <zlib.h>
 
-#include "base/memory.h"
+#include "input/program.h"
 
 enum { MAX_ROW_BYTES = 64 << 20 };
 
 /* An error looks like the end of the file to a reader, and is then found in `error`. */
 typedef struct input_source {
-    gzFile file;
+    int descriptor;
     uint64_t file_size; /* 0 if unknown */
+    uint64_t bytes_read;
+    program writer; /* if the bytes are a program's output */
+
+    z_stream stored; /* next_in and avail_in are the bytes that were read and not yet used, zipped or not */
+    unsigned char *stored_room;
+    bool is_gzip, in_member;
 
     const char *encoding; /* NULL if the bytes are taken as they are */
     iconv_t decoder;
@@ -23,11 +30,15 @@ typedef struct input_source {
     bool ended;
     bool keeps_all; /* bytes that were read are kept, so that `at` can be set back */
     size_t lines;   /* line ends passed so far */
-    char error[200];
+    char error[400];
 } input_source;
 
 /* `path` may be "-". Close the source even if this fails. */
 bool source_open(input_source *source, const char *path, const char *encoding);
+
+/* The same for the output of a program, whose failure is an error of the source. Leaves errno set if it cannot start.
+ */
+bool source_open_program(input_source *source, const char *const *words);
 void source_close(input_source *source);
 
 void source_fill(input_source *source, size_t size);
@@ -48,3 +59,6 @@ static inline const char *source_take(input_source *source, size_t size) {
 
 /* The next line, or false at the end. Its LF, CRLF or CR lies between its end and the unread bytes. */
 bool source_line(input_source *source, text *line);
+
+/* The next line that has more than spaces and tabs. */
+bool source_filled_line(input_source *source, text *line);

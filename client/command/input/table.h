@@ -32,12 +32,27 @@ static inline bool cell_has_text(const cell *cell) {
     return cell->kind >= CELL_UNQUOTED && cell->kind <= CELL_TEXT;
 }
 
+/* For a CELL_INT, a CELL_UINT or a CELL_REAL. */
+static inline double cell_number(const cell *cell) {
+    return cell->kind == CELL_REAL  ? cell->real
+           : cell->kind == CELL_INT ? (double)cell->integer
+                                    : (double)cell->unsigned_integer;
+}
+
+/* The space of the index that the points are for. */
+typedef enum space { SPACE_OPEN, SPACE_GEO, SPACE_FLAT } space;
+
 /* What the user said about the file. All but the path may be left out. */
 typedef struct table_options {
     const char *path, *encoding;
     const char *name;        /* for messages and for its extension, in place of the path */
     const char *id, *coords; /* as given to --id and --coords */
     char decimal;            /* '.' or ',' */
+    bool ignores_quotes;     /* in a text table, a quote is a character like any other */
+    const text *nulls;       /* cells that are absent */
+    size_t null_count;
+    space space;
+    size_t dimension; /* of a flat space; 0 if open */
 } table_options;
 
 typedef struct table_column {
@@ -60,18 +75,21 @@ typedef struct input_table {
     /* JSON adds columns as it meets them; other formats have all from the start. */
     table_column *columns;
     size_t column_count, column_capacity;
-    bool headless;        /* the file has no header row */
-    bool is_point_cloud;  /* three coordinates come first, and the other columns describe the point */
-    bool is_geojson;      /* the first two columns are the geometry's latitude and longitude */
-    bool bare_header;     /* the header has no quotes, so quotes elsewhere may mark text */
-    bool may_have_header; /* the first row is 0, 1, 2, ..., as pandas names columns */
-    char separator;       /* between the cells of a text table; otherwise 0 */
-    size_t title_rows;    /* rows skipped above the header */
+    bool headless;          /* the coordinates have no names, and are the columns without one */
+    bool is_point_cloud;    /* three coordinates come first, and the other columns describe the point */
+    size_t geometry_axes;   /* this many of the first columns are the point, whatever the others are named */
+    bool bare_header;       /* the header has no quotes, so quotes elsewhere may mark text */
+    bool may_have_header;   /* the first row is 0, 1, 2, ..., as pandas names columns */
+    char separator;         /* between the cells of a text table; otherwise 0 */
+    size_t unnamed_columns; /* columns left without a name, since the header does not line up with the rows */
+    size_t suspect_line;    /* the first where quotes join lines that look like whole rows; or 0 */
+    size_t title_rows;      /* rows skipped above the header */
 
     /* The latest row. Its cells are valid until the next. */
     cell *cells;
     size_t place;           /* its line or row number, for messages */
     const char *place_name; /* "line", or for binary files "row" */
+    bool numbers_rows;      /* the lines are not the user's, so JSON records are numbered instead */
 
     char error[1024];
 
@@ -80,8 +98,6 @@ typedef struct input_table {
     void (*release)(void *reader); /* frees what the reader points to; may be NULL */
 } input_table;
 
-/* The format is told by the first bytes and the file's name. Close the table even if this fails. */
-bool table_open(input_table *table, const table_options *options);
 void table_close(input_table *table);
 
 read_result table_read(input_table *table);
@@ -91,22 +107,20 @@ size_t table_find(const input_table *table, text name);
 
 /* ---- For readers, and for what checks their rows ---- */
 
-bool delimited_open(input_table *table);
-bool json_open(input_table *table);
-bool npy_open(input_table *table);
-bool ply_open(input_table *table);
-
-/* `item` is 'f', 'b' or 'i', as in the file's extension. */
-bool vecs_open(input_table *table, char item);
-
-/* Guesses `item` from the first bytes of a file; 0 if it is not such a file. */
-char vecs_recognise(text start);
-
 /* Whether the file's name ends so, before any .gz. */
 bool table_has_extension(const input_table *table, const char *extension);
 
 /* Copies the name. Fails past MAX_COLUMNS. */
 bool table_add_column(input_table *table, text name, znear_client_type type);
+
+/* An error of the source replaces the reader's own, which was only caused by the missing bytes. */
+bool table_check_source(input_table *table);
+
+/* Sets the error, and returns READ_ERROR. */
+read_result table_cut_short(input_table *table);
+
+/* After as many `rows` as the header says: READ_END if only blanks and zeros follow, and else READ_ERROR. */
+read_result table_expect_end(input_table *table, const char *rows);
 
 /* These set the error, and return false. The first reads "cities.csv: ...", the second "cities.csv, line 7, column lat:
  * ...", with the latest row's place. */

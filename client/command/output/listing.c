@@ -59,7 +59,7 @@ static void plan_join(listing *listing) {
     const file_scan *file = listing->queries->scan;
     listing->join = allocate(file->table.column_count, sizeof *listing->join);
     for (size_t column = 0, field = 0, kept = 0; column < file->table.column_count; column++) {
-        size_t axis = 0;
+        size_t axis = file->points.packed.packing != PACKING_NONE ? file->points.dimension : 0;
         while (axis < file->points.dimension && file->points.columns[axis] != column) axis++;
         const char *name = file->table.headless ? axis_name(axis, file->points.geo) : file->table.columns[column].name;
         joined_column joined = {true, axis};
@@ -119,6 +119,8 @@ static void print_query_columns(const listing *listing, size_t query) {
     for (const joined_column *each = listing->join; each != listing->join + listing->join_count; each++)
         if (each->is_axis)
             print_double(listing->printer, rows->points.values[query * rows->points.dimension + each->number]);
+        else if (rows->columns[each->number].texts != NULL && has_value(&rows->columns[each->number], query))
+            print_as_written(listing->printer, rows->columns[each->number].texts[query]);
         else
             print_field(listing->printer, &rows->columns[each->number], query);
 }

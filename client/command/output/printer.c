@@ -107,14 +107,14 @@ static void put_string(printer *printer, const char *string) {
 
 /* ---- Text ---- */
 
-static void put_csv_text(printer *printer, text value, bool quoted) {
+static void put_csv_text(printer *printer, text value, bool quoted, bool guarded) {
     quoted |= value.size == 0 || value.bytes[0] == ' ' || value.bytes[value.size - 1] == ' ';
     for (size_t i = 0; i < value.size && !quoted; i++) {
         char c = value.bytes[i];
         quoted = c == '"' || c == ',' || c == ';' || c == '\t' || c == '\r' || c == '\n' || c == '\0';
     }
     if (quoted) put_byte(printer, '"');
-    if (looks_like_formula(value)) put_byte(printer, '\'');
+    if (guarded && looks_like_formula(value)) put_byte(printer, '\'');
     while (value.size > 0) {
         const char *quote = memchr(value.bytes, '"', value.size);
         text run = {value.bytes, quote != NULL ? (size_t)(quote - value.bytes) + 1 : value.size};
@@ -154,7 +154,7 @@ static void start(printer *printer) {
         text name = znear_client_text_of(printer->columns[at].name);
         if (printer->format == FORMAT_TABLE) write_table_cell(printer, at, name);
         if (printer->format == FORMAT_CSV) {
-            put_csv_text(printer, name, false);
+            put_csv_text(printer, name, false, true);
             put_byte(printer, at + 1 < printer->column_count ? ',' : '\n');
         }
     }
@@ -241,7 +241,7 @@ static void print_text_cell(printer *printer, text value, bool quoted) {
         return;
     }
     open_cell(printer);
-    printer->format == FORMAT_CSV ? put_csv_text(printer, value, quoted) : put_json_text(printer, value);
+    printer->format == FORMAT_CSV ? put_csv_text(printer, value, quoted, true) : put_json_text(printer, value);
     close_cell(printer);
 }
 
@@ -262,6 +262,20 @@ void print_text(printer *printer, text value) {
 static bool reads_as_text(text value) {
     char room[NUMERAL_ROOM];
     return type_of_text(plain_numeral(value, 0, room)) == ZNEAR_CLIENT_TEXT;
+}
+
+void print_as_written(printer *printer, text value) {
+    char room[NUMERAL_ROOM];
+    bool is_number = read_double(plain_numeral(value, 0, room), &(double){0});
+    if (!is_number || printer->format >= FORMAT_JSON) {
+        print_text(printer, value);
+    } else if (printer->format == FORMAT_TABLE) {
+        print_table_cell(printer, value, true);
+    } else {
+        open_cell(printer);
+        put_csv_text(printer, value, false, false);
+        close_cell(printer);
+    }
 }
 
 void print_text_as_such(printer *printer, text value) {

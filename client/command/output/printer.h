@@ -43,3 +43,6 @@ void printer_finish(printer *printer);
 
 bool printer_is_table(const printer *printer);
 bool printer_is_terminal(const printer *printer);
+
+/* A cell of the user's own file. One such as -1.50 is no formula, and is not guarded as one. */
+void print_as_written(printer *printer, text value);

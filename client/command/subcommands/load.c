@@ -143,12 +143,12 @@ static void await_build(const target_index *target, size_t rows) {
 int run_load(const arguments *arguments) {
     double start = seconds_now();
     interrupt_set_message("interrupted; nothing was loaded", false);
-    znear_client_config config = config_from_options(arguments);
+    znear_client_config stated = config_from_options(arguments);
     target_index target;
     bool exists = find_target(arguments, &target);
-    if (exists) config = merge_options(arguments, &target, &config);
+    znear_client_config config = exists ? merge_options(arguments, &target, &stated) : stated;
     destination destination = {config, .space_is_open = !exists && !(arguments->present & (WITH(DIM) | WITH(METRIC))),
-                               .ids_are_open = !exists && !(arguments->present & WITH(IDS))};
+                               .ids_are_open = !exists && !(arguments->present & WITH(IDS)), .stated = stated};
     const file_scan *scan = read_file(arguments, arguments->words[1], destination, FOR_LOADING);
     if (scan->id_column == NO_COLUMN && scan->rows > 0 && target.index.points > 0 &&
         !(arguments->present & WITH(APPEND)))

@@ -16,6 +16,9 @@ static znear_client_column parse_assignment(const target_index *target, const ch
     znear_client_value *value = allocate(1, sizeof *value);
     if (!read_value(given, type, value))
         fail("field '%s' is %s, and cannot take '%s'", column.name, type_name(type), given.bytes);
+    if (type != ZNEAR_CLIENT_TEXT && is_numeric_code(given))
+        fail("field '%s' is %s, and would lose the start of '%s'; a code needs a text field, as --field %s:text makes",
+             column.name, type_name(type), given.bytes, column.name);
     if (value->type == ZNEAR_CLIENT_INT) column.ints = &value->integer;
     if (value->type == ZNEAR_CLIENT_DOUBLE) column.doubles = &value->real;
     if (value->type == ZNEAR_CLIENT_TEXT) column.texts = &value->text;

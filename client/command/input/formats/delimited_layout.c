@@ -4,12 +4,14 @@
 
 #include "base/column_names.h"
 #include "input/numeral.h"
+#include "input/packed_point.h"
 
 enum { SAMPLE_ROWS = 64, SAMPLE_BYTES = 1 << 20, HEADER_SCORE = 1000 };
 
 static bool is_number(const input_table *table, const cell *cell) {
     char room[NUMERAL_ROOM];
-    return read_double(plain_numeral(trimmed(cell->text), table->options.decimal, room), &(double){0});
+    return read_double(plain_numeral(trimmed(cell->text), table->options.decimal, room), &(double){0}) ||
+           read_packed_point(cell->text, NULL, 0).packing != PACKING_NONE;
 }
 
 static size_t count_numbers(const input_table *table, const splitter *row) {
@@ -18,32 +20,67 @@ static size_t count_numbers(const input_table *table, const splitter *row) {
     return numbers;
 }
 
-/* The column that an option names by its number, from 1. */
+/* The first column that an option names by its number, or NO_COLUMN. */
 static size_t numbered_column(const char *given) {
-    uint64_t number;
-    return given != NULL && read_id((text){given, strcspn(given, ",")}, &number) ? number - 1 : NO_COLUMN;
+    size_t first, last;
+    return given != NULL && read_column_range(trimmed((text){given, strcspn(given, ",")}), &first, &last) ? first
+                                                                                                          : NO_COLUMN;
 }
 
 static bool names_coordinates(const input_table *table, const splitter *row) {
     const char *given = table->options.coords;
     char *first_given = given != NULL ? copy_text(trimmed((text){given, strcspn(given, ",")})) : NULL;
-    bool latitude = false, longitude = false, axis = false;
+    text *names = allocate(row->used, sizeof *names);
+    bool found = false;
     for (size_t i = 0; i < row->used; i++) {
-        text name = trimmed(row->cells[i].text);
-        latitude |= is_latitude_name(name);
-        longitude |= is_longitude_name(name);
-        axis |= name_is(name, "x") || numbered_axis(name) == 0 ||
-                (given != NULL && numbered_column(given) == NO_COLUMN && name_is(name, first_given));
+        names[i] = trimmed(row->cells[i].text);
+        found |= name_is(names[i], "x") || numbered_axis(names[i]) == 0 ||
+                 (given != NULL && numbered_column(given) == NO_COLUMN && name_is(names[i], first_given));
     }
+    found = found || find_name_pairs(names, row->used, &(name_pair){0}, 1) > 0;
+    free(names);
     free(first_given);
-    return axis || (latitude && longitude);
+    return found;
+}
+
+size_t count_leading_axes(const splitter *row) {
+    size_t count = 0;
+    for (; count < row->used; count++) {
+        text name = row->cells[count].text;
+        if (!is_axis_name(name) && !is_latitude_name(name) && !is_longitude_name(name)) break;
+    }
+    return count;
+}
+
+static bool is_name(const input_table *table, const cell *cell) {
+    bool is_null = is_null_mark(cell->text);
+    for (size_t i = 0; i < table->options.null_count; i++) is_null |= text_equals(cell->text, table->options.nulls[i]);
+    return cell->text.size > 0 && !is_null && !is_number(table, cell);
+}
+
+/* Whether each column that --coords numbers has a name of its own here. A row without a point has none, or one word for
+ * all of them. */
+static bool names_numbered_columns(const input_table *table, const splitter *row) {
+    const cell *previous = NULL;
+    for (const char *at = table->options.coords; *at != '\0'; at += *at == ',') {
+        text given = {at, strcspn(at, ",")};
+        size_t first, last;
+        at += given.size;
+        if (!read_column_range(trimmed(given), &first, &last)) continue;
+        for (size_t i = first; i <= last && i < row->count; previous = &row->cells[i++])
+            if (!is_name(table, &row->cells[i]) ||
+                (previous != NULL && previous != &row->cells[i] && text_equals(previous->text, row->cells[i].text)))
+                return false;
+    }
+    return true;
 }
 
 bool looks_like_header(const input_table *table, const splitter *row) {
-    size_t coordinate = numbered_column(table->options.coords), id = numbered_column(table->options.id);
-    if (coordinate < row->used) return !is_number(table, &row->cells[coordinate]);
+    size_t id = numbered_column(table->options.id);
+    if (numbered_column(table->options.coords) < row->count)
+        return names_numbered_columns(table, row) && (id >= row->count || !is_number(table, &row->cells[id]));
     for (size_t i = 0; i < row->used; i++)
-        if (i != id && row->cells[i].text.size > 0 && !is_number(table, &row->cells[i])) return true;
+        if (i != id && is_name(table, &row->cells[i])) return true;
     return false;
 }
 
@@ -51,24 +88,35 @@ typedef struct layout_candidate {
     layout layout;
     size_t score, last_width;
     size_t width_to_match; /* a sentence may have an x in it, so such a header counts only if the next row is as wide */
-    bool seen_numbers;     /* a row of only numbers was seen, so no header can follow */
+    size_t leading_axes;   /* but a comment that starts like X Y Z counts in any case */
+    bool seen_numbers;     /* a row with a point was seen, so no header can follow */
 } layout_candidate;
 
+static void prove_header(const splitter *row, layout_candidate *candidate) {
+    size_t width = candidate->width_to_match;
+    candidate->width_to_match = 0;
+    if (row->used == width || row->count == width) return;
+    if (candidate->leading_axes >= 2 && row->used >= candidate->leading_axes)
+        candidate->layout.row_width = row->used;
+    else
+        candidate->layout.header_line = 0;
+}
+
 static void score_row(const input_table *table, const splitter *row, layout_candidate *candidate) {
-    bool unproven = candidate->width_to_match != 0;
-    if (unproven && !row->is_comment) {
-        if (row->used != candidate->width_to_match) candidate->layout.header_line = 0;
-        candidate->width_to_match = 0;
-        unproven = false;
-    }
-    size_t numbers = count_numbers(table, row);
-    if ((candidate->layout.header_line == 0 || unproven) && !candidate->seen_numbers && names_coordinates(table, row) &&
-        numbers < 2) {
+    bool is_count = candidate->width_to_match > 1 && row->used == 1 && read_id(row->cells[0].text, &(uint64_t){0});
+    if (is_count) return;
+    if (candidate->width_to_match != 0 && !row->is_comment) prove_header(row, candidate);
+    size_t numbers = count_numbers(table, row), coordinate = numbered_column(table->options.coords);
+    if ((candidate->layout.header_line == 0 || candidate->width_to_match != 0) && !candidate->seen_numbers &&
+        numbers < 2 && names_coordinates(table, row)) {
         candidate->layout.header_line = row->line;
+        candidate->layout.is_comment = row->is_comment;
         candidate->width_to_match = row->is_comment || row->separator == ' ' ? row->used : 0;
+        candidate->leading_axes = row->is_comment ? count_leading_axes(row) : 0;
     }
     if (row->is_comment) return;
-    candidate->seen_numbers |= numbers == row->used && numbers > 1;
+    candidate->seen_numbers |=
+        numbers > 1 && (numbers == row->used || (coordinate < row->used && is_number(table, &row->cells[coordinate])));
     if (row->count > 1 && (candidate->last_width <= 1 || row->count == candidate->last_width))
         candidate->score += 1 + (numbers > 0) + (numbers == row->used);
     candidate->last_width = row->count;
@@ -79,12 +127,13 @@ static layout_candidate try_separator(input_table *table, char separator) {
     size_t start = source->at, lines = source->lines;
     layout_candidate candidate = {.layout.separator = separator};
     splitter row;
-    splitter_start(&row, source, table->cells, separator);
+    splitter_start(&row, table, separator);
     for (size_t count = 0; count < SAMPLE_ROWS && source->at - start < SAMPLE_BYTES; count += !row.is_comment) {
         read_result result = splitter_read(&row);
         if (result == READ_END || result == READ_ERROR) break;
         /* Text in another encoding still shows the layout, and is then reported where it is. */
         if (result == READ_ROW || strcmp(row.problem, NOT_UTF8) == 0) score_row(table, &row, &candidate);
+        row.width = candidate.last_width;
     }
     splitter_release(&row);
     source->at = start;
@@ -93,13 +142,17 @@ static layout_candidate try_separator(input_table *table, char separator) {
     return candidate;
 }
 
-layout find_layout(input_table *table) {
+layout find_layout(input_table *table, char known_separator) {
     /* A tie goes to the earlier, since names and numbers hold commas and spaces far more often than the others. */
     char separators[] = "\t;|, ";
     input_source *source = &table->source;
     text start = source_peek(source, 6), line;
-    if (start.size >= 6 && name_is((text){start.bytes, 4}, "sep=") && strchr(separators, start.bytes[4]) != NULL &&
-        start.bytes[4] != '\0' && (start.bytes[5] == '\r' || start.bytes[5] == '\n')) {
+    if (known_separator != 0) {
+        separators[0] = known_separator;
+        separators[1] = '\0';
+    } else if (start.size >= 6 && name_is((text){start.bytes, 4}, "sep=") &&
+               strchr(separators, start.bytes[4]) != NULL && start.bytes[4] != '\0' &&
+               (start.bytes[5] == '\r' || start.bytes[5] == '\n')) {
         separators[0] = start.bytes[4];
         separators[1] = '\0';
         source_line(source, &line);

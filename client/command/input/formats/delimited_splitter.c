@@ -4,8 +4,13 @@
 
 #include "base/values.h"
 
-void splitter_start(splitter *self, input_source *source, cell *cells, char separator) {
-    *self = (splitter){source, separator, .knows_comments = true, .cells = cells};
+enum { LOOK_AHEAD_BYTES = 1 << 16 };
+
+#define STRAY_QUOTE "a quote is out of place; put the cell in quotes, and double those inside it"
+
+void splitter_start(splitter *self, input_table *table, char separator) {
+    *self = (splitter){&table->source, separator, .knows_comments = true,
+                       .ignores_quotes = table->options.ignores_quotes, .cells = table->cells};
 }
 
 void splitter_release(splitter *self) {
@@ -82,6 +87,47 @@ static bool feed_line(splitter *self, text line) {
     return self->row_ended || ending < 2 || feed(self, end + 1, 1);
 }
 
+static size_t count_pieces(char separator, text line) {
+    const char *end = line.bytes + line.size;
+    size_t count = 0;
+    for (const char *at = line.bytes, *stop; at <= end; at = stop + 1) {
+        stop = find_separator(separator, at, end);
+        count += separator != ' ' || stop > at;
+    }
+    return count;
+}
+
+/* Whether the line has the cells of a whole row if its quotes count for nothing. */
+static bool is_whole_row(const splitter *self, text line, size_t width) {
+    return width > 1 && count_pieces(self->separator, line) >= width;
+}
+
+/* The next line that is not empty, which stays unread. `line` is the latest that was read, and moves with the bytes. */
+static text look_ahead(input_source *source, text *line) {
+    size_t taken = (size_t)(source->buffer + source->at - line->bytes);
+    source->at -= taken;
+    line->bytes = source_peek(source, taken + LOOK_AHEAD_BYTES).bytes;
+    source->at += taken;
+    const char *next = line->bytes + taken + strspn(line->bytes + taken, "\r\n");
+    return (text){next, strcspn(next, "\r\n")};
+}
+
+/* Writers of commas and semicolons quote, but many that write tabs, bars or spaces never do. There a quote that its
+ * line does not close as CSV would is just text, provided that the lines are whole rows as they stand. */
+static bool quotes_are_text(splitter *self, text *line, bool is_still_open) {
+    if (self->separator == ',' || self->separator == ';') return false;
+    if (!is_still_open) return is_whole_row(self, *line, self->width);
+    size_t width = self->width > 0 ? self->width : count_pieces(self->separator, *line);
+    if (!is_whole_row(self, *line, width)) return false;
+    text next = look_ahead(self->source, line);
+    return next.size == 0 || is_whole_row(self, next, width);
+}
+
+static void reset_parser(splitter *self) {
+    csv_set_opts(&self->parser, 0);
+    csv_fini(&self->parser, NULL, NULL, NULL);
+}
+
 static read_result split_quoted(splitter *self, text line) {
     if (self->parser.blk_size == 0) {
         csv_init(&self->parser, 0);
@@ -92,19 +138,30 @@ static read_result split_quoted(splitter *self, text line) {
     self->size = 0;
     self->in_cell = self->row_ended = false;
     bool good = feed_line(self, line);
+    if ((!good || !self->row_ended) && quotes_are_text(self, &line, good)) {
+        reset_parser(self);
+        self->count = self->used = 0;
+        self->problem = NULL;
+        split_plain(self, line);
+        return READ_ROW;
+    }
+    bool starts_whole = !self->row_ended && is_whole_row(self, line, self->width);
     while (good && !self->row_ended)
         good = !self->is_comment && csv_get_buffer_size(&self->parser) + self->size <= 2 * (size_t)MAX_ROW_BYTES &&
                source_line(self->source, &line) && feed_line(self, line);
     if (!good) {
-        csv_set_opts(&self->parser, 0);
-        csv_fini(&self->parser, NULL, NULL, NULL);
-        self->problem = "a quote is out of place; put the cell in quotes, and double those inside it";
+        reset_parser(self);
+        self->problem = self->has_quoted_cell ? STRAY_QUOTE : STRAY_QUOTE "; or if no cell is quoted, add --quote none";
         self->problem_column = self->count;
         /* Once it has run into other lines, there is no telling how many rows it hides. */
         return self->source->lines == self->line ? READ_BAD_ROW : READ_ERROR;
     }
-    for (size_t i = 0, at = 0; i < self->count; at += self->cells[i++].text.size)
+    if (starts_whole && self->suspect_line == 0 && is_whole_row(self, line, self->width))
+        self->suspect_line = self->line;
+    for (size_t i = 0, at = 0; i < self->count; at += self->cells[i++].text.size) {
         self->cells[i].text.bytes = self->bytes + at;
+        self->has_quoted_cell |= self->cells[i].kind == CELL_QUOTED;
+    }
     return READ_ROW;
 }
 
@@ -130,7 +187,7 @@ read_result splitter_read(splitter *self) {
         size_t mark = self->knows_comments ? comment_mark_size(line) : 0;
         self->is_comment = mark > 0;
         line = (text){line.bytes + mark, line.size - mark};
-        if (memchr(line.bytes, '"', line.size) == NULL) {
+        if (self->ignores_quotes || memchr(line.bytes, '"', line.size) == NULL) {
             split_plain(self, line);
             if (!is_utf8(line)) check_encoding(self);
         } else {

@@ -9,6 +9,11 @@ typedef struct splitter {
     input_source *source;
     char separator;      /* a space stands for any run of spaces and tabs */
     bool knows_comments; /* a line that starts with # or // loses that, and is marked as a comment */
+    bool ignores_quotes;
+    size_t width; /* the cells that a whole row has at least; 0 if that is not known yet */
+
+    bool has_quoted_cell;
+    size_t suspect_line; /* the first where quotes joined lines that look like whole rows; or 0 */
 
     /* The latest row. */
     cell *cells;
@@ -25,8 +30,8 @@ typedef struct splitter {
     bool in_cell, in_quotes, row_ended;
 } splitter;
 
-/* `cells` has room for MAX_COLUMNS. */
-void splitter_start(splitter *splitter, input_source *source, cell *cells, char separator);
+/* The rows come from the table's source, and go to its cells. */
+void splitter_start(splitter *splitter, input_table *table, char separator);
 void splitter_release(splitter *splitter);
 
 /* Passes over rows that have nothing in them. */

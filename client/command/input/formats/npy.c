@@ -4,6 +4,7 @@
 #include "base/column_names.h"
 #include "base/spool.h"
 #include "base/values.h"
+#include "input/formats/readers.h"
 #include "input/formats/scalar.h"
 
 /* ---- The header ----
@@ -259,9 +260,7 @@ static read_result read_row(input_table *table) {
     table->place = self->rows++;
     if (self->header.by_columns) return read_across_columns(table, self);
     const char *record = source_take(&table->source, self->header.row_size);
-    if (record != NULL) return read_record(table, self, record);
-    row_error(table, NO_COLUMN, "the file is cut short");
-    return READ_ERROR;
+    return record != NULL ? read_record(table, self, record) : table_cut_short(table);
 }
 
 static bool spool_columns(input_table *table, npy_reader *self) {

@@ -1,9 +1,8 @@
 /* PLY: a header that lists elements and their properties, then the elements, as text or binary. The vertices are the
  * rows; faces and other elements are no points, and are passed over. */
-#include <math.h>
-
 #include "base/column_names.h"
 #include "base/values.h"
+#include "input/formats/readers.h"
 #include "input/formats/scalar.h"
 
 enum { MAX_WORDS = 5, MAX_PROPERTIES = 2 * MAX_COLUMNS };
@@ -25,16 +24,9 @@ typedef struct ply_reader {
     property *properties;
     size_t property_count, property_capacity;
     bool has_vertices, past_vertices;
+    bool wraps; /* the first vertex took several lines, as RealSense cameras write them, so the others may */
     uint64_t rows;
 } ply_reader;
-
-static text take_word(text *line) {
-    *line = trimmed(*line);
-    text word = {line->bytes, 0};
-    while (word.size < line->size && word.bytes[word.size] != ' ' && word.bytes[word.size] != '\t') word.size++;
-    *line = (text){line->bytes + word.size, line->size - word.size};
-    return word;
-}
 
 /* ---- The header ---- */
 
@@ -116,84 +108,69 @@ static bool read_header(input_table *table) {
 
 /* ---- Elements. Each reader fills `cells` with the properties that are no lists, unless it is NULL. ---- */
 
-static read_result cut_short(input_table *table) {
-    row_error(table, NO_COLUMN, "the file is cut short");
-    return READ_ERROR;
-}
-
 static read_result read_binary(input_table *table, const element *element, cell *cells) {
     const property *each = ((ply_reader *)table->reader)->properties + element->first_property;
     for (size_t i = 0; i < element->property_count; i++, each++) {
         bool is_list = each->length_type.size > 0;
         scalar_type type = is_list ? each->length_type : each->type;
         const char *bytes = source_take(&table->source, type.size);
-        if (bytes == NULL) return cut_short(table);
+        if (bytes == NULL) return table_cut_short(table);
         cell value = scalar_read(type, bytes);
         if (!is_list && cells != NULL) *cells++ = value;
         if (is_list && (value.unsigned_integer > MAX_ROW_BYTES / 8 ||
                         !source_take(&table->source, value.unsigned_integer * each->type.size)))
-            return cut_short(table);
+            return table_cut_short(table);
     }
     return READ_ROW;
 }
 
-static bool read_ascii_value(scalar_type type, text word, cell *value) {
-    if (type.kind != 'f' && read_int(word, &value->integer)) {
-        value->kind = CELL_INT;
-        return true;
-    }
-    if (type.kind != 'f' && read_id(word, &value->unsigned_integer)) {
-        value->kind = CELL_UINT;
-        return true;
-    }
-    *value = (cell){CELL_REAL, .real = NAN};
-    return name_is(word, "nan") || name_is(word, "-nan") || read_double(word, &value->real);
+static text take_value(input_table *table, text *line) {
+    ply_reader *self = table->reader;
+    text word = take_word(line);
+    if (word.size > 0 || (self->rows > 1 && !self->wraps) || !source_filled_line(&table->source, line)) return word;
+    self->wraps = true;
+    return take_word(line);
+}
+
+/* Where vertices take several lines, a bad one hides where the next starts. */
+static read_result bad_vertex(const ply_reader *self) {
+    return self->wraps ? READ_ERROR : READ_BAD_ROW;
 }
 
 static read_result read_ascii(input_table *table, const element *element, cell *cells) {
+    const ply_reader *self = table->reader;
     text line;
-    do
-        if (!source_line(&table->source, &line)) return cut_short(table);
-    while (trimmed(line).size == 0);
+    if (!source_filled_line(&table->source, &line)) return table_cut_short(table);
     table->place = table->source.lines;
     if (cells == NULL) return READ_ROW;
-    const property *each = ((ply_reader *)table->reader)->properties + element->first_property;
+    const property *each = self->properties + element->first_property;
     bool complete = true;
     for (size_t i = 0, column = 0; i < element->property_count && complete; i++, each++) {
-        text word = take_word(&line);
+        text word = take_value(table, &line);
         uint64_t length = 0;
         complete = each->length_type.size > 0 ? read_id(word, &length) : word.size > 0;
-        for (; complete && length > 0; length--) complete = take_word(&line).size > 0;
+        for (; complete && length > 0; length--) complete = take_value(table, &line).size > 0;
         if (!complete || each->length_type.size > 0) continue;
-        if (!read_ascii_value(each->type, word, &cells[column])) {
+        if (!scalar_parse(each->type, word, &cells[column])) {
             row_error(table, column, "'%.*s' is not a number", TEXT_ARGS(word));
-            return READ_BAD_ROW;
+            return bad_vertex(self);
         }
         column++;
     }
     if (complete && trimmed(line).size == 0) return READ_ROW;
-    row_error(table, NO_COLUMN, "this vertex has %s values than the header lists", complete ? "more" : "fewer");
-    return READ_BAD_ROW;
+    row_error(table, NO_COLUMN, "this vertex has %s values than the header lists",
+              complete && !self->wraps ? "more" : "fewer");
+    return bad_vertex(self);
 }
 
 static read_result read_element(input_table *table, const element *element, cell *cells) {
     return (((ply_reader *)table->reader)->ascii ? read_ascii : read_binary)(table, element, cells);
 }
 
-/* With no element after the vertices, more data means that their count is wrong. */
-static read_result read_end(input_table *table) {
-    for (const char *byte; !((ply_reader *)table->reader)->past_vertices && (byte = source_take(&table->source, 1));)
-        if (strchr(" \t\r\n", *byte) == NULL) {
-            file_error(table, "it has more vertices than its header says");
-            return READ_ERROR;
-        }
-    return READ_END;
-}
-
 static read_result read_row(input_table *table) {
     ply_reader *self = table->reader;
     const element *vertices = &self->elements[self->element_count - 1];
-    if (self->rows == vertices->count) return read_end(table);
+    if (self->rows == vertices->count) return self->past_vertices ? READ_END : table_expect_end(table, "vertices");
     if (!self->ascii) table->place = self->rows;
     self->rows++;
     return read_element(table, vertices, table->cells);

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/values.h"
+
 static uint64_t read_bits(scalar_type type, const char *bytes) {
     uint64_t wide;
     uint32_t narrow;
@@ -20,6 +22,19 @@ static double half_to_double(uint64_t bits) {
                   : exponent == 0 ? ldexp(fraction, -24)
                                   : ldexp(fraction + 1024, exponent - 25);
     return bits >> 15 ? -size : size;
+}
+
+bool scalar_parse(scalar_type type, text word, cell *value) {
+    if (type.kind != 'f' && read_int(word, &value->integer)) {
+        value->kind = CELL_INT;
+        return true;
+    }
+    if (type.kind != 'f' && read_id(word, &value->unsigned_integer)) {
+        value->kind = CELL_UINT;
+        return true;
+    }
+    value->kind = CELL_REAL;
+    return read_double(word, &value->real) || read_non_finite(word, &value->real);
 }
 
 cell scalar_read(scalar_type type, const char *bytes) {

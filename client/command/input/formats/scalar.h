@@ -1,4 +1,4 @@
-/* Numbers as binary files store them. */
+/* Numbers of a type that the file declares. */
 #pragma once
 
 #include "input/table.h"
@@ -10,6 +10,9 @@ typedef struct scalar_type {
 } scalar_type;
 
 cell scalar_read(scalar_type type, const char *bytes);
+
+/* The same number as text files write it, nan and inf included. False if the word is no number. */
+bool scalar_parse(scalar_type type, text word, cell *value);
 
 static inline znear_client_type scalar_field_type(scalar_type type) {
     return type.kind == 'f' ? ZNEAR_CLIENT_DOUBLE : ZNEAR_CLIENT_INT;

@@ -1,4 +1,5 @@
 /* .fvecs, .bvecs and .ivecs: each row is a little-endian int32 length, and then that many items. */
+#include "input/formats/readers.h"
 #include "input/formats/scalar.h"
 
 enum { LENGTH_BYTES = 4 };
@@ -38,10 +39,7 @@ static read_result read_row(input_table *table) {
     if (source_peek(&table->source, 1).size == 0) return READ_END;
     table->place = self->rows++;
     const char *row = source_take(&table->source, LENGTH_BYTES + table->column_count * self->item.size);
-    if (row == NULL) {
-        row_error(table, NO_COLUMN, "the file is cut short");
-        return READ_ERROR;
-    }
+    if (row == NULL) return table_cut_short(table);
     if (read_int32(row) != (int64_t)table->column_count) {
         row_error(table, NO_COLUMN, "its length is %d, but the first row's is %zu", (int)read_int32(row),
                   table->column_count);
