@@ -125,7 +125,7 @@ target_compile_definitions(fuzz-log PRIVATE FUZZED_FILE=FILE_LOG)
 target_compile_definitions(fuzz-snapshot PRIVATE FUZZED_FILE=FILE_SNAPSHOT)
 
 # The command's readers share names with the server, so these are linked apart from it.
-foreach(extension csv xyz jsonl geojson ply npy fvecs bvecs gz)
+foreach(extension csv xyz jsonl geojson ply pcd las npy fvecs bvecs gz)
   if(ZNEAR_SANITIZE MATCHES "fuzzer")
     add_executable(fuzz-${extension} fuzz/file_fuzz.c)
     target_link_options(fuzz-${extension} PRIVATE -fsanitize=fuzzer)

@@ -23,18 +23,23 @@ static void ignore(const char *error, size_t count) {
 static scan_request choose_request(uint8_t choice) {
     static const znear_client_field fields[] = {
         {"n", ZNEAR_CLIENT_INT}, {"d", ZNEAR_CLIENT_DOUBLE}, {"t", ZNEAR_CLIENT_TEXT}};
-    static const table_options options[] = {{0},
-                                            {.decimal = '.'},
-                                            {.decimal = ','},
-                                            {.encoding = "UTF-16"},
-                                            {.encoding = "SHIFT_JIS"},
-                                            {.coords = "2,3", .id = "1"},
-                                            {.coords = "d,n", .id = "t"},
-                                            {.id = "none"}};
+    static const text nulls[] = {{"4", 1}, {"", 0}};
+    static const table_options options[] = {
+        {0},
+        {.decimal = '.'},
+        {.decimal = ','},
+        {.encoding = "UTF-16"},
+        {.encoding = "SHIFT_JIS"},
+        {.coords = "2-3", .id = "1"},
+        {.coords = "d,n", .id = "t"},
+        {.id = "none", .ignores_quotes = true, .nulls = nulls, .null_count = COUNT_OF(nulls)}};
     bool exists = choice & 8;
+    size_t dimension = choice & 64 ? 3 : 0;
     return (scan_request){
         .file = options[choice % COUNT_OF(options)],
-        .destination = {{.fields = fields, .field_count = exists ? COUNT_OF(fields) : 0}, !exists, !exists},
+        .destination = {{.dimension = dimension, .fields = fields, .field_count = exists ? COUNT_OF(fields) : 0},
+                        !exists && dimension == 0,
+                        !exists},
         .purpose = choice & 16 ? FOR_JOINING : FOR_LOADING,
         .skip = choice & 32 ? ignore : NULL,
     };

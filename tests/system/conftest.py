@@ -115,6 +115,17 @@ def server(start):
 
 
 @pytest.fixture
+def load(server, tmp_path):
+    """Loads text or bytes as a file, and returns what the command said."""
+
+    def load_file(content, *options, name="in", index="a", status=0):
+        (tmp_path / name).write_bytes(content if isinstance(content, bytes) else content.encode())
+        return server.run("load", index, tmp_path / name, *options, status=status).stderr
+
+    return load_file
+
+
+@pytest.fixture
 def web_server(start):
     return start("--memory-only", "--http", "127.0.0.1:0")
 

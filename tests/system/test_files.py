@@ -18,6 +18,7 @@ import numpy as np
 import pytest
 
 from conftest import BIN, SANITIZED, wait_for
+from file_support import coordinates, fields, lines, points
 
 CLEAN = "id,name,lat,lon,size\n1,Oslo,59.91,10.75,1.5\n" '2,"Lima, PE",-12.05,-77.04,\n3,Zürich,47.37,8.54,3\n'
 PLACES = [
@@ -33,10 +34,6 @@ def feature(place, **more):
     return {"type": "Feature", "id": int(place["id"]), "geometry": geometry, "properties": properties, **more}
 
 
-def lines(records, before=""):
-    return "".join(f"{before}{json.dumps(record)}\n" for record in records)
-
-
 def npy(array):
     saved = io.BytesIO()
     np.save(saved, array)
@@ -48,28 +45,6 @@ def as_bytes(content):
 
 
 FEATURES = [feature(place) for place in PLACES]
-
-
-@pytest.fixture
-def load(server, tmp_path):
-    def load_file(content, *options, name="in", index="a", status=0):
-        (tmp_path / name).write_bytes(as_bytes(content))
-        return server.run("load", index, tmp_path / name, *options, status=status).stderr
-
-    return load_file
-
-
-def points(server, index="a"):
-    rows = map(json.loads, server.run("export", index, "--format", "json").stdout.splitlines())
-    return sorted(rows, key=lambda row: (len(row["id"]), row["id"]))
-
-
-def coordinates(server, index="a"):
-    return [[value for key, value in row.items() if re.fullmatch(r"x\d+", key)] for row in points(server, index)]
-
-
-def fields(server):
-    return server.rows("info", "a")[0]["fields"]
 
 
 SAVED = {

@@ -11,6 +11,7 @@ from conftest import BIN
 
 FORMATS = ["csv", "json", "geojson", "npy"]
 NAMES = "lat Longitude x x0 X2 distance expires_at ID field.lat field.x field.a absent.n znear.ids".split()
+NAMES += "_lat LON. stop_lat stop_lon type geometry properties features".split()
 TEXTS = [
     "",
     "12",
@@ -20,6 +21,9 @@ TEXTS = [
     "1.5",
     "1,5",
     "007",
+    "NA",
+    "12E3",
+    "100000000000000000000",
     "=1+1",
     "'=1",
     "'a",
@@ -68,6 +72,8 @@ def fill(wire, geo, ids):
         {"name": "text", "texts": TEXTS},
         {"name": "digits", "texts": [str(i) for i in range(count)], "absent": gaps},
         {"name": "typeset", "texts": ["\u22121"] * count},
+        {"name": "namibia", "texts": ["NA"] * (count - 1) + ["1"]},
+        {"name": "wkt", "texts": ["POINT (1 2)"] * count},
         {"name": "blank", "texts": [""] * count, "absent": gaps},
         {"name": "whole", "doubles": [-0.0, 2.0**53, 1e21, *range(count - 3)], "absent": gaps[::-1]},
         {"name": "real", "doubles": [0.1, 2.0**54 + 4, 1.234, *range(count - 3)]},

@@ -100,10 +100,6 @@ static bool is_matrix_header(const splitter *row) {
     return counts_up(row, 1) && (row->cells[0].text.size == 0 || name_is(row->cells[0].text, "id"));
 }
 
-static bool has_text_column(const input_table *table) {
-    return table->options.id != NULL || table->options.coords != NULL;
-}
-
 /* Each row is an id and then a vector. */
 static void take_labelled_matrix(input_table *table, splitter *row) {
     table->headless = true;
@@ -120,7 +116,7 @@ static void take_first_row(input_table *table, delimited_reader *self) {
     add_unnamed_columns(table, table->options.coords != NULL ? row->count : row->used);
     table->may_have_header = counts_up(row, 0) || (counts_up(row, 1) && !read_id(row->cells[0].text, &(uint64_t){0}));
     /* Only a column of text can start with a #. */
-    row->knows_comments = !has_text_column(table);
+    row->knows_comments = !may_have_text_column(table);
 }
 
 static read_result read_to_header(input_table *table, splitter *row, size_t header_line) {
@@ -143,9 +139,11 @@ static void go_back(input_source *source, bookmark mark) {
  * row is a row itself: a header, or else one with the # in its first cell. */
 static read_result read_past_top_comments(input_table *table, splitter *row) {
     bookmark mark = {row->source->at, row->source->lines};
-    read_result result = read_past_comments(row);
+    read_result result;
+    do result = splitter_read(row);
+    while (result != READ_END && row->is_comment && (result != READ_ROW || looks_like_comment(table, row)));
     size_t width = row->count;
-    if (result != READ_ROW || width == 1 || !has_text_column(table)) return result;
+    if (result != READ_ROW || width == 1 || !may_have_text_column(table)) return result;
     go_back(row->source, mark);
     while ((result = splitter_read(row)) != READ_END && row->is_comment && (result != READ_ROW || row->count != width))
         mark = (bookmark){row->source->at, row->source->lines};

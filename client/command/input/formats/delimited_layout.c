@@ -20,6 +20,11 @@ static size_t count_numbers(const input_table *table, const splitter *row) {
     return numbers;
 }
 
+bool looks_like_comment(const input_table *table, const splitter *row) {
+    return row->is_comment && !(row->has_tight_mark && may_have_text_column(table) && row->separator != ' ' &&
+                                count_numbers(table, row) >= 2);
+}
+
 /* The first column that an option names by its number, or NO_COLUMN. */
 static size_t numbered_column(const char *given) {
     size_t first, last;
@@ -114,10 +119,11 @@ static void score_row(const input_table *table, const splitter *row, layout_cand
         candidate->width_to_match = row->is_comment || row->separator == ' ' ? row->used : 0;
         candidate->leading_axes = row->is_comment ? count_leading_axes(row) : 0;
     }
-    if (row->is_comment) return;
+    if (looks_like_comment(table, row)) return;
     candidate->seen_numbers |=
         numbers > 1 && (numbers == row->used || (coordinate < row->used && is_number(table, &row->cells[coordinate])));
-    if (row->count > 1 && (candidate->last_width <= 1 || row->count == candidate->last_width))
+    bool may_hold_point = row->count > 1 || read_packed_point(row->cells[0].text, NULL, 0).packing != PACKING_NONE;
+    if (may_hold_point && (candidate->last_width <= 1 || row->count == candidate->last_width))
         candidate->score += 1 + (numbers > 0) + (numbers == row->used);
     candidate->last_width = row->count;
 }
@@ -128,11 +134,12 @@ static layout_candidate try_separator(input_table *table, char separator) {
     layout_candidate candidate = {.layout.separator = separator};
     splitter row;
     splitter_start(&row, table, separator);
-    for (size_t count = 0; count < SAMPLE_ROWS && source->at - start < SAMPLE_BYTES; count += !row.is_comment) {
+    for (size_t count = 0; count < SAMPLE_ROWS && source->at - start < SAMPLE_BYTES;) {
         read_result result = splitter_read(&row);
         if (result == READ_END || result == READ_ERROR) break;
         /* Text in another encoding still shows the layout, and is then reported where it is. */
         if (result == READ_ROW || strcmp(row.problem, NOT_UTF8) == 0) score_row(table, &row, &candidate);
+        count += !row.is_comment;
         row.width = candidate.last_width;
     }
     splitter_release(&row);

@@ -187,6 +187,7 @@ read_result splitter_read(splitter *self) {
         size_t mark = self->knows_comments ? comment_mark_size(line) : 0;
         self->is_comment = mark > 0;
         line = (text){line.bytes + mark, line.size - mark};
+        self->has_tight_mark = mark > 0 && line.bytes[0] != ' ';
         if (self->ignores_quotes || memchr(line.bytes, '"', line.size) == NULL) {
             split_plain(self, line);
             if (!is_utf8(line)) check_encoding(self);

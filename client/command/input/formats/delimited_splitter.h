@@ -20,6 +20,7 @@ typedef struct splitter {
     size_t count, used; /* with and without the empty cells at its end */
     size_t line;
     bool is_comment;
+    bool has_tight_mark; /* no space follows the # or // */
     const char *problem; /* what is wrong with a bad row */
     size_t problem_column;
 

@@ -18,7 +18,7 @@ typedef struct json_reader {
     bool is_geojson;
     bool is_planar; /* positions are x,y and not longitude and latitude */
     size_t position_columns[MAX_POSITION_SIZE], feature_id_column;
-    bool id_is_property;
+    bool has_planned_id, id_is_property;
 } json_reader;
 
 static bool has_value(const json_t *value) {
@@ -214,6 +214,12 @@ static void start_geojson(input_table *table) {
     add_column(table, self->is_planar ? "y" : "lon", &position[self->is_planar]);
     if (self->is_planar && options->dimension == 3) add_column(table, "z", &position[2]);
     table->geometry_axes = table->column_count;
+}
+
+/* The first feature that is a point shows where the ids are. */
+static void plan_feature_id(input_table *table) {
+    json_reader *self = table->reader;
+    self->has_planned_id = true;
     if (has_value(json_object_get(self->records.record, "id")))
         add_column(table, "id", &self->feature_id_column);
     else
@@ -227,22 +233,20 @@ static const json_t *find_position(const json_t *geometry) {
     return json_is_text(type, "Point") && json_is_array(position) ? position : NULL;
 }
 
-static read_result take_position(input_table *table, const json_t *geometry) {
+static bool check_geometry(input_table *table, const json_t *geometry) {
+    const json_t *position = find_position(geometry), *type = json_object_get(geometry, "type");
+    if (position == NULL)
+        return row_error(table, NO_COLUMN, "the geometry is %.30s, not a Point with coordinates",
+                         json_is_string(type) ? json_string_value(type) : "missing");
+    return (json_array_size(position) >= 2 && json_array_size(position) <= MAX_POSITION_SIZE) ||
+           row_error(table, NO_COLUMN, "a Point has a longitude, a latitude, and perhaps an altitude and a measure");
+}
+
+static read_result take_position(input_table *table, const json_t *position) {
     static const char *const names[MAX_POSITION_SIZE][2] = {
         [2] = {"altitude", "geometry_altitude"}, [3] = {"measure", "geometry_measure"}};
     json_reader *self = table->reader;
-    const json_t *position = find_position(geometry), *type = json_object_get(geometry, "type");
-    if (position == NULL) {
-        row_error(table, NO_COLUMN, "the geometry is %.30s, not a Point with coordinates",
-                  json_is_string(type) ? json_string_value(type) : "missing");
-        return READ_BAD_ROW;
-    }
-    size_t size = json_array_size(position);
-    if (size < 2 || size > MAX_POSITION_SIZE) {
-        row_error(table, NO_COLUMN, "a Point has a longitude, a latitude, and perhaps an altitude and a measure");
-        return READ_BAD_ROW;
-    }
-    for (size_t i = 0; i < size; i++) {
+    for (size_t i = 0; i < json_array_size(position); i++) {
         size_t *column = &self->position_columns[i];
         if (*column == NO_COLUMN &&
             !add_column(table, names[i][json_object_get(self->columns, names[i][0]) != NULL], column))
@@ -266,6 +270,9 @@ static read_result take_feature(input_table *table) {
         row_error(table, NO_COLUMN, "a feature's properties must be an object");
         return READ_BAD_ROW;
     }
+    if (geometry == NULL && !json_is_text(type, "Feature")) geometry = record;
+    if (!check_geometry(table, geometry)) return READ_BAD_ROW;
+    if (!self->has_planned_id) plan_feature_id(table);
     if (self->feature_id_column != NO_COLUMN) {
         table->cells[self->feature_id_column] =
             is_nested(id) ? cell_of_nested(self, written_member(self, "id")) : cell_of_scalar(id);
@@ -274,7 +281,7 @@ static read_result take_feature(input_table *table) {
         return READ_ERROR;
     }
     if (!take_members(table, (json_object_view){properties})) return READ_ERROR;
-    return take_position(table, geometry != NULL || json_is_text(type, "Feature") ? geometry : record);
+    return take_position(table, find_position(geometry));
 }
 
 /* A plain record may have any text in "type" and "geometry", so only arrays and objects tell. A null geometry counts

@@ -175,7 +175,8 @@ static bool open_one_layer(input_table *table, command_words *command, const cha
 
 static bool open_all_layers(input_table *table, command_words *command, family family) {
     if (family == FAMILY_GPX) ADD_WORDS(command, "waypoints", "route_points", "track_points");
-    if (family == FAMILY_KML) ADD_WORDS(command, "-dim", "XYZ"); /* Newer versions drop altitudes otherwise. */
+    /* Newer versions of GDAL drop altitudes unless they are asked for. */
+    if (family == FAMILY_KML) ADD_WORDS(command, "-nlt", "GEOMETRY25D", "-dim", "XYZ");
     ADD_WORDS(command, "-f", "GeoJSONSeq", "-lco", "COORDINATE_PRECISION=17");
     return open_features(table, command);
 }
