@@ -190,6 +190,14 @@ def test_wkt_is_longitude_first(server, load, point):
     assert (values(server), values(server, "b")) == ([[48.85, 2.35, "Paris"]], [[2.35, 48.85, "Paris"]])
 
 
+def test_a_first_row_with_no_point_can_be_skipped(server, load):
+    table = "name,WKT\nNowhere,\nParis,POINT (2 48)\n"
+    assert "line 2, column WKT: the coordinate is missing" in load(table, status=1)
+    load(table, "--skip-bad")
+    load('{"v":null}\n{"v":[1,2,3]}\n', "--coords", "v", "--skip-bad", index="b")
+    assert (values(server), values(server, "b")) == ([[48, 2, "Paris"]], [[1, 2, 3]])
+
+
 def test_wkt_with_more_than_the_point_is_kept(server, load):
     load("geom,n\nPOINT Z (2 48 35),1\n")
     assert values(server) == [[48, 2, "POINT Z (2 48 35)", 1]]

@@ -147,14 +147,23 @@ static packed_point packed_point_in(const input_table *table, size_t column) {
     return cell_has_text(cell) ? read_packed_point(cell->text, NULL, 0) : (packed_point){PACKING_NONE};
 }
 
+static bool is_named_for_points(text name) {
+    static const char *const words[] = {"wkt", "geom", "geometry", "embedding", "vector"};
+    for (size_t i = 0; i < COUNT_OF(words); i++)
+        if (name_has_word(name, words[i])) return true;
+    return false;
+}
+
 static bool choose_packed(input_table *table, const destination *destination, point_plan *plan) {
     char list[LIST_ROOM] = "";
     size_t count = 0;
     for (size_t column = 0; column < table->column_count; column++) {
         packed_point packed = packed_point_in(table, column);
         size_t wanted = destination->config.dimension;
-        bool is_vector = !plan->geo && (wanted == 0 ? packed.count > 1 : packed.count == wanted);
-        if (packed.packing == PACKING_NONE || (packed.packing == PACKING_LIST && !is_vector)) continue;
+        bool is_vector =
+            packed.packing == PACKING_LIST && !plan->geo && (wanted == 0 ? packed.count > 1 : packed.count == wanted);
+        bool may_be_later = table->cells[column].kind == CELL_ABSENT && is_named_for_points(name_of(table, column));
+        if (!may_be_later && packed.packing != PACKING_WKT && !is_vector) continue;
         add_to_list(list, " or --coords ", table->columns[column].name);
         plan->columns[0] = column;
         count++;
@@ -187,6 +196,8 @@ static bool choose_by_name(input_table *table, const destination *destination, b
 static bool unpack(input_table *table, const destination *destination, point_plan *plan) {
     size_t column = plan->columns[0], wanted = destination->config.dimension;
     packed_point packed = plan->packed = packed_point_in(table, column);
+    plan->is_undecided = table->cells[column].kind == CELL_ABSENT;
+    if (plan->is_undecided) return row_error(table, column, "the coordinate is missing");
     if (packed.packing == PACKING_NONE) return true;
     if (packed.packing == PACKING_LIST && (plan->geo || (destination->space_is_open && packed.count == 2)))
         return file_error(table,

@@ -340,8 +340,9 @@ static bool plan_first_columns(scanner *self, read_result latest) {
 static bool plan_columns(scanner *self, read_result latest) {
     size_t first = self->planned_columns;
     if (first > 0 && first == self->table->column_count) return true;
+    if (first == 0 && !plan_first_columns(self, latest)) return false;
     self->planned_columns = self->table->column_count;
-    return (first > 0 || plan_first_columns(self, latest)) && assign_roles(self->found, self->request, first);
+    return assign_roles(self->found, self->request, first);
 }
 
 static bool read_rows(scanner *self) {
@@ -349,7 +350,11 @@ static bool read_rows(scanner *self) {
     for (read_result result; (result = table_read(self->table)) != READ_END;) {
         char id_room[DIGITS_ROOM];
         bool knows_columns = result == READ_ROW || self->table->separator != 0;
-        if (result == READ_ERROR || (knows_columns && !plan_columns(self, result))) return false;
+        if (result == READ_ERROR) return false;
+        if (knows_columns && !plan_columns(self, result)) {
+            if (!found->points.is_undecided) return false;
+            result = READ_BAD_ROW;
+        }
         if (found->rows + found->skipped == INT32_MAX) return file_error(self->table, "it has too many rows");
         if (found->staged.error != 0) break;
         if (result == READ_ROW && check_row(self, id_room))

@@ -291,8 +291,10 @@ static bool looks_like_geojson(const json_reader *self) {
     const json_t *geometry = json_object_get(record, "geometry");
     bool is_feature = json_is_text(type, "Feature") || json_object_get(record, "properties") != NULL;
     bool has_columns = json_object_get(record, "lat") != NULL || json_object_get(record, "x0") != NULL;
+    bool is_nowhere = json_is_null(geometry) || (geometry == NULL && json_is_text(type, "Feature") &&
+                                                 json_object_get(record, "properties") != NULL);
     return self->records.in_collection || find_position(record) != NULL ||
-           (is_feature && (json_is_object(geometry) || (json_is_null(geometry) && !has_columns))) ||
+           (is_feature && (json_is_object(geometry) || (is_nowhere && !has_columns))) ||
            (json_is_text(type, "FeatureCollection") && !has_columns);
 }
 
