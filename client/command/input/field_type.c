@@ -32,7 +32,10 @@ bool value_of_cell(const cell *cell, znear_client_type type, char decimal, char 
     value->text = cell_has_text(cell) ? cell->text : text_of_number(cell, room);
     if (type == ZNEAR_CLIENT_TEXT) return true;
     char plain[NUMERAL_ROOM];
-    bool read = read_value(is_written(cell) ? plain_numeral(value->text, decimal, plain) : value->text, type, value);
+    text written = value->text;
+    /* Most numbers need no rewriting, so each is first tried as it stands. */
+    bool read = (decimal == 0 || !is_written(cell)) && read_value(written, type, value);
+    if (!read && is_written(cell)) read = read_value(plain_numeral(written, decimal, plain), type, value);
     value->text = (text){NULL, 0};
     if (read || !is_written(cell) || !is_null_mark(cell->text)) return read;
     *value = (znear_client_value){ZNEAR_CLIENT_NULL};
@@ -53,13 +56,20 @@ static bool prints_back(const cell *cell, znear_client_type type) {
     return read_double(cell->text, &real) && text_equals(cell->text, format_double(real, room));
 }
 
+static znear_client_type type_of_numeral(text written, char decimal) {
+    char room[NUMERAL_ROOM];
+    znear_client_type type = decimal == 0 ? type_of_text(written) : ZNEAR_CLIENT_TEXT;
+    if (type != ZNEAR_CLIENT_TEXT) return type;
+    text plain = plain_numeral(written, decimal, room);
+    return decimal != 0 || plain.bytes != written.bytes ? type_of_text(plain) : type;
+}
+
 static znear_client_type type_of_cell(const cell *cell, const field_plan *plan, char decimal) {
     if (!is_written(cell))
         return cell->kind == CELL_INT    ? ZNEAR_CLIENT_INT
                : cell->kind == CELL_REAL ? ZNEAR_CLIENT_DOUBLE
                                          : ZNEAR_CLIENT_TEXT;
-    char plain[NUMERAL_ROOM];
-    znear_client_type type = type_of_text(plain_numeral(cell->text, decimal, plain));
+    znear_client_type type = type_of_numeral(cell->text, decimal);
     bool is_text =
         (type == ZNEAR_CLIENT_DOUBLE && is_part_number(cell->text)) ||
         (plan->is_verbatim && type != ZNEAR_CLIENT_NULL && type != ZNEAR_CLIENT_TEXT && !prints_back(cell, type));
@@ -133,7 +143,8 @@ void field_add_evidence(const input_table *table, field_plan *plan, type_evidenc
     plan->numbers++;
     if (!is_written(cell)) return;
     char plain[NUMERAL_ROOM], decimal = table->options.decimal;
-    if (decimal == 0) sample_cell_keep(&plan->marks.first[mark_of(cell->text)], table->place, cell->text);
+    if (decimal == 0 && (evidence.type == ZNEAR_CLIENT_DOUBLE || plan->declared))
+        sample_cell_keep(&plan->marks.first[mark_of(cell->text)], table->place, cell->text);
     if (!plan->declared)
         numeral_forms_add(&plan->forms, decimal == 0 ? cell->text : plain_numeral(cell->text, decimal, plain));
 }

@@ -141,6 +141,7 @@ typedef struct scanner {
     seen_ids seen_ids;
     decimal_marks *axis_marks;
     bool has_quoted_coordinate, has_quoted_id, has_written_id;
+    bool has_rewritten_coordinate; /* until then none has a comma, so an axis that showed a point has no more to show */
 
     /* The latest row. Nothing above changes until all of it has been checked. */
     double point[MAX_DIMENSION];
@@ -151,12 +152,14 @@ typedef struct scanner {
 
 /* ---- Checking a row ---- */
 
-static bool read_written_coordinate(input_table *table, size_t column, double *value) {
+static bool read_written_coordinate(scanner *self, size_t column, double *value) {
+    input_table *table = self->table;
     const cell *cell = &table->cells[column];
     char room[NUMERAL_ROOM], decimal = cell->kind == CELL_TEXT ? '.' : table->options.decimal;
     if (cell->kind == CELL_ABSENT || cell->text.size == 0) return row_error(table, column, "the coordinate is missing");
     if (decimal != ',' && read_double(cell->text, value)) return true;
     if (cell->kind == CELL_TEXT) return row_error(table, column, "'%.*s' is not a number", TEXT_ARGS(cell->text));
+    self->has_rewritten_coordinate = true;
     return read_double(plain_numeral(trimmed(cell->text), decimal, room), value) ||
            row_error(table, column, "'%.*s' is not a number%s", TEXT_ARGS(cell->text),
                      decimal_hint(cell->text, decimal));
@@ -194,7 +197,7 @@ static bool read_coordinates(scanner *self) {
         const cell *cell = &self->table->cells[plan->columns[axis]];
         if (cell->kind >= CELL_INT)
             self->point[axis] = cell_number(cell);
-        else if (!read_written_coordinate(self->table, plan->columns[axis], &self->point[axis]))
+        else if (!read_written_coordinate(self, plan->columns[axis], &self->point[axis]))
             return false;
     }
     return true;
@@ -281,6 +284,7 @@ static void count_coordinates(scanner *self) {
     for (size_t axis = 0; axis < plan->dimension; axis++) {
         const cell *cell = &self->table->cells[plan->columns[axis]];
         self->has_quoted_coordinate |= cell->kind == CELL_QUOTED;
+        if (self->axis_marks[axis].first[MARK_POINT].seen && !self->has_rewritten_coordinate) continue;
         decimal_mark mark = mark_of(trimmed(cell->text));
         /* Degrees never reach 1000, so the mark must be a decimal one. */
         if (plan->geo && mark >= MARK_AMBIGUOUS_POINT) mark = mark == MARK_AMBIGUOUS_POINT ? MARK_POINT : MARK_COMMA;
