@@ -170,6 +170,7 @@ def test_vectors(server, load, tmp_path, content, options):
     [
         ('{"v":[1,2,3]}\n{"v":[1,2]}\n', [], "line 2, column v: this point has 2 numbers, but the first has 3"),
         ('{"v":[1,2,3]}\n{"v":[1,null,3]}\n', [], "is not a list of numbers"),
+        ('{"embedding":[1,null,3]}\n', [], "line 1, column embedding: '[1,null,3]' is neither a list of numbers"),
         ('{"v":[1,2,3],"w":[4,5,6]}\n', [], "--coords v or --coords w"),
         ('{"at":[2.3,48.8]}\n', [], "which number is a latitude"),
         ('{"at":[2.3,48.8]}\n', ["--geo", "--coords", "at"], "which number is a latitude"),
@@ -185,7 +186,7 @@ def test_bad_vectors(load, content, options, words):
 
 @pytest.mark.parametrize("point", ['"POINT (2.35 48.85)"', "Point(2.35 48.85)", "SRID=4326;POINT(2.35 48.85)"])
 def test_wkt_is_longitude_first(server, load, point):
-    load(f"WKT,name\n{point},Paris\n")
+    load(f"Cities\nWKT,name\n{point},Paris\n")
     load(f"WKT,name\n{point},Paris\n", "--dim", "2", index="b")
     assert (values(server), values(server, "b")) == ([[48.85, 2.35, "Paris"]], [[2.35, 48.85, "Paris"]])
 
@@ -196,6 +197,11 @@ def test_a_first_row_with_no_point_can_be_skipped(server, load):
     load(table, "--skip-bad")
     load('{"v":null}\n{"v":[1,2,3]}\n', "--coords", "v", "--skip-bad", index="b")
     assert (values(server), values(server, "b")) == ([[48, 2, "Paris"]], [[1, 2, 3]])
+
+
+def test_a_row_with_a_vector_is_no_header_whatever_its_word(server, load):
+    load('id,v\nw,"[1,2,3]"\nx,"[4,5,6]"\n')
+    assert coordinates(server) == [[1, 2, 3], [4, 5, 6]]
 
 
 def test_wkt_with_more_than_the_point_is_kept(server, load):

@@ -49,7 +49,7 @@ static bool open_reader(input_table *table) {
     if (starts_with(start.bytes, "\x93NUMPY")) return npy_open(table);
     if (is_las(start)) return las_open(table);
     if (is_ply(start)) return ply_open(table);
-    if (pcd_recognise(start)) return pcd_open(table);
+    if (pcd_recognise(start) || table_has_extension(table, ".pcd")) return pcd_open(table);
     if (!refuse_other_formats(table, start)) return false;
     char item = table_has_extension(table, ".fvecs")   ? 'f'
                 : table_has_extension(table, ".bvecs") ? 'b'

@@ -147,11 +147,14 @@ static packed_point packed_point_in(const input_table *table, size_t column) {
     return cell_has_text(cell) ? read_packed_point(cell->text, NULL, 0) : (packed_point){PACKING_NONE};
 }
 
-static bool is_named_for_points(text name) {
-    static const char *const words[] = {"wkt", "geom", "geometry", "embedding", "vector"};
-    for (size_t i = 0; i < COUNT_OF(words); i++)
-        if (name_has_word(name, words[i])) return true;
-    return false;
+/* Whether the column is named for whole points, but this row has none in it. */
+static bool lacks_packed_point(const input_table *table, size_t column) {
+    static const char *const names[] = {"wkt", "geom", "the_geom", "geometry", "embedding", "vector"};
+    const cell *cell = &table->cells[column];
+    bool is_named = false;
+    for (size_t i = 0; i < COUNT_OF(names); i++) is_named |= name_is(name_of(table, column), names[i]);
+    return is_named && packed_point_in(table, column).packing == PACKING_NONE &&
+           (cell->kind == CELL_ABSENT || (cell_has_text(cell) && !read_double(cell->text, &(double){0})));
 }
 
 static bool choose_packed(input_table *table, const destination *destination, point_plan *plan) {
@@ -162,11 +165,14 @@ static bool choose_packed(input_table *table, const destination *destination, po
         size_t wanted = destination->config.dimension;
         bool is_vector =
             packed.packing == PACKING_LIST && !plan->geo && (wanted == 0 ? packed.count > 1 : packed.count == wanted);
-        bool may_be_later = table->cells[column].kind == CELL_ABSENT && is_named_for_points(name_of(table, column));
-        if (!may_be_later && packed.packing != PACKING_WKT && !is_vector) continue;
+        if (packed.packing != PACKING_WKT && !is_vector) continue;
         add_to_list(list, " or --coords ", table->columns[column].name);
         plan->columns[0] = column;
         count++;
+    }
+    for (size_t column = 0; column < table->column_count && count == 0; column++) {
+        plan->columns[0] = column;
+        count = lacks_packed_point(table, column);
     }
     plan->dimension = count > 0;
     plan->is_guess = true;
@@ -196,8 +202,11 @@ static bool choose_by_name(input_table *table, const destination *destination, b
 static bool unpack(input_table *table, const destination *destination, point_plan *plan) {
     size_t column = plan->columns[0], wanted = destination->config.dimension;
     packed_point packed = plan->packed = packed_point_in(table, column);
-    plan->is_undecided = table->cells[column].kind == CELL_ABSENT;
-    if (plan->is_undecided) return row_error(table, column, "the coordinate is missing");
+    const cell *cell = &table->cells[column];
+    plan->is_undecided = cell->kind == CELL_ABSENT || lacks_packed_point(table, column);
+    if (cell->kind == CELL_ABSENT) return row_error(table, column, "the coordinate is missing");
+    if (plan->is_undecided)
+        return row_error(table, column, "'%.*s' is neither a list of numbers nor a POINT", TEXT_ARGS(cell->text));
     if (packed.packing == PACKING_NONE) return true;
     if (packed.packing == PACKING_LIST && (plan->geo || (destination->space_is_open && packed.count == 2)))
         return file_error(table,

@@ -8,10 +8,15 @@
 
 enum { SAMPLE_ROWS = 64, SAMPLE_BYTES = 1 << 20, HEADER_SCORE = 1000 };
 
+static bool is_packed_point(const cell *cell) {
+    return read_packed_point(cell->text, NULL, 0).packing != PACKING_NONE;
+}
+
+/* A whole point in one cell counts as a number. */
 static bool is_number(const input_table *table, const cell *cell) {
     char room[NUMERAL_ROOM];
     return read_double(plain_numeral(trimmed(cell->text), table->options.decimal, room), &(double){0}) ||
-           read_packed_point(cell->text, NULL, 0).packing != PACKING_NONE;
+           is_packed_point(cell);
 }
 
 static size_t count_numbers(const input_table *table, const splitter *row) {
@@ -39,7 +44,7 @@ static bool names_coordinates(const input_table *table, const splitter *row) {
     bool found = false;
     for (size_t i = 0; i < row->used; i++) {
         names[i] = trimmed(row->cells[i].text);
-        found |= name_is(names[i], "x") || numbered_axis(names[i]) == 0 ||
+        found |= name_is(names[i], "x") || name_is(names[i], "wkt") || numbered_axis(names[i]) == 0 ||
                  (given != NULL && numbered_column(given) == NO_COLUMN && name_is(names[i], first_given));
     }
     found = found || find_name_pairs(names, row->used, &(name_pair){0}, 1) > 0;
@@ -122,7 +127,8 @@ static void score_row(const input_table *table, const splitter *row, layout_cand
     if (looks_like_comment(table, row)) return;
     candidate->seen_numbers |=
         numbers > 1 && (numbers == row->used || (coordinate < row->used && is_number(table, &row->cells[coordinate])));
-    bool may_hold_point = row->count > 1 || read_packed_point(row->cells[0].text, NULL, 0).packing != PACKING_NONE;
+    for (size_t i = 0; i < row->used; i++) candidate->seen_numbers |= is_packed_point(&row->cells[i]);
+    bool may_hold_point = row->count > 1 || is_packed_point(&row->cells[0]);
     if (may_hold_point && (candidate->last_width <= 1 || row->count == candidate->last_width))
         candidate->score += 1 + (numbers > 0) + (numbers == row->used);
     candidate->last_width = row->count;
