@@ -81,7 +81,8 @@ def test_a_bad_first_row_is_no_header(server, load, first):
 def test_a_first_row_may_start_with_a_hash(server, load):
     load("# made by hand\n#1,Alba,44.7,8\n#2,Brim,52.1,-1.8\n", *BY_NUMBER)
     load("#key,name,north,east\n7,Alba,44.7,8\n", *BY_NUMBER, index="b")
-    assert [row["id"] for row in points(server)] == ["#1", "#2"]
+    load("# scan of 2020\n1 2 3\n", "--coords", "1-3", index="c")
+    assert [row["id"] for row in points(server)] == ["#1", "#2"] and values(server, "c") == [[1, 2, 3]]
     assert points(server, "b") == [{"id": "7", "lat": 44.7, "lon": 8, "name": "Alba"}]
 
 
@@ -140,6 +141,7 @@ def test_word_vectors(server, load, content, options):
 def test_word_vectors_say_what_is_amiss(load):
     assert "add --id 1" in load(GLOVE, status=1)
     assert "fewer rows than the count" in load(f"9 3\n{GLOVE}", status=1)
+    assert "line 2: this row has 3 cells" in load("1 2\n0.5 1 2\n", status=1)
 
 
 @pytest.mark.parametrize(

@@ -170,6 +170,13 @@ def test_a_map_with_no_coordinate_system_needs_an_option(server, convert):
     assert points(server) == PLACES
 
 
+def test_a_shapefile_that_does_not_name_its_encoding(server, convert):
+    path = convert("a.shp", "-lco", "ENCODING=CP850")
+    path.with_suffix(".cpg").unlink()
+    server.run("load", "a", path, "--encoding", "CP850")
+    assert points(server) == PLACES
+
+
 def test_one_layer_is_chosen_only_if_no_other_has_points(server, convert):
     convert("a.gpkg", "-nln", "notes", "-nlt", "NONE")
     convert("a.gpkg", "-update", "-nln", "blank", "-where", "id = 9")

@@ -86,7 +86,8 @@ static void start(listing *listing, const znear_client_reply *first) {
 
 /* ---- Rows ---- */
 
-void print_field(printer *printer, const znear_client_column *column, size_t row) {
+static void print_value(printer *printer, const znear_client_column *column, size_t row,
+                        void (*print_as)(struct printer *, text)) {
     if (!has_value(column, row))
         print_absent(printer);
     else if (column->ints != NULL)
@@ -94,7 +95,11 @@ void print_field(printer *printer, const znear_client_column *column, size_t row
     else if (column->doubles != NULL)
         print_double(printer, column->doubles[row]);
     else
-        print_text(printer, column->texts[row]);
+        print_as(printer, column->texts[row]);
+}
+
+void print_field(printer *printer, const znear_client_column *column, size_t row) {
+    print_value(printer, column, row, print_text);
 }
 
 static void print_details(const listing *listing, const znear_client_reply *reply, size_t row) {
@@ -119,10 +124,8 @@ static void print_query_columns(const listing *listing, size_t query) {
     for (const joined_column *each = listing->join; each != listing->join + listing->join_count; each++)
         if (each->is_axis)
             print_double(listing->printer, rows->points.values[query * rows->points.dimension + each->number]);
-        else if (rows->columns[each->number].texts != NULL && has_value(&rows->columns[each->number], query))
-            print_as_written(listing->printer, rows->columns[each->number].texts[query]);
         else
-            print_field(listing->printer, &rows->columns[each->number], query);
+            print_value(listing->printer, &rows->columns[each->number], query, print_as_written);
 }
 
 static void print_row(const listing *listing, const znear_client_reply *reply, size_t query, size_t row) {

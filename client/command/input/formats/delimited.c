@@ -136,7 +136,7 @@ static void go_back(input_source *source, bookmark mark) {
 }
 
 /* Reads the first row that is no comment. Where a column may be text, a line that starts with # but is as wide as that
- * row is a row itself: a header, or else one with the # in its first cell. */
+ * row is a row itself: a header, or else one with the # in its first cell. A sentence is no such row. */
 static read_result read_past_top_comments(input_table *table, splitter *row) {
     bookmark mark = {row->source->at, row->source->lines};
     read_result result;
@@ -145,13 +145,19 @@ static read_result read_past_top_comments(input_table *table, splitter *row) {
     size_t width = row->count;
     if (result != READ_ROW || width == 1 || !may_have_text_column(table)) return result;
     go_back(row->source, mark);
-    while ((result = splitter_read(row)) != READ_END && row->is_comment && (result != READ_ROW || row->count != width))
+    while ((result = splitter_read(row)) != READ_END && row->is_comment) {
+        if (result == READ_ROW && row->count == width && (row->separator != ' ' || row->has_tight_mark)) break;
         mark = (bookmark){row->source->at, row->source->lines};
-    if (!row->is_comment || (row->separator != ' ' && looks_like_header(table, row))) return result;
-    if (looks_like_header(table, row)) return read_past_comments(row); /* With spaces, it may be any sentence. */
+    }
+    if (!row->is_comment || looks_like_header(table, row)) return result;
     go_back(row->source, mark);
     row->knows_comments = false;
     return splitter_read(row);
+}
+
+/* A row that starts with a number may as well be all coordinates, so then only --id says that it has a label. */
+static bool is_word_and_vector(const input_table *table, const splitter *row, uint64_t dimension) {
+    return row->used - 1 == dimension && (table->options.id != NULL || !read_double(row->cells[0].text, &(double){0}));
 }
 
 /* Reads the first row of data. Before it may come the number of rows, or as in word2vec's files that and the dimension,
@@ -168,8 +174,8 @@ static read_result read_to_first_row(input_table *table, delimited_reader *self,
     if (result == READ_ROW && row->separator != ',' && (row->count == 1 || is_shape) &&
         read_id(row->cells[0].text, &self->rows_due)) {
         row->knows_comments = !is_shape;
-        self->counted =
-            read_past_comments(row) == READ_ROW && row->used > 1 && (!is_shape || row->used - 1 == dimension);
+        self->counted = read_past_comments(row) == READ_ROW && row->used > 1 &&
+                        (!is_shape || is_word_and_vector(table, row, dimension));
         *is_word2vec = self->counted && is_shape;
         if (!self->counted) {
             go_back(source, start);
