@@ -59,7 +59,7 @@ static void plan_join(listing *listing) {
     const file_scan *file = listing->queries->scan;
     listing->join = allocate(file->table.column_count, sizeof *listing->join);
     for (size_t column = 0, field = 0, kept = 0; column < file->table.column_count; column++) {
-        size_t axis = 0;
+        size_t axis = file->points.packed.packing != PACKING_NONE ? file->points.dimension : 0;
         while (axis < file->points.dimension && file->points.columns[axis] != column) axis++;
         const char *name = file->table.headless ? axis_name(axis, file->points.geo) : file->table.columns[column].name;
         joined_column joined = {true, axis};
@@ -87,7 +87,8 @@ static void start(listing *listing, const znear_client_reply *first) {
 
 /* ---- Rows ---- */
 
-void print_field(printer *printer, const znear_client_column *column, size_t row) {
+static void print_value(printer *printer, const znear_client_column *column, size_t row,
+                        void (*print_as)(struct printer *, text)) {
     if (!has_value(column, row))
         print_absent(printer);
     else if (column->ints != NULL)
@@ -95,7 +96,11 @@ void print_field(printer *printer, const znear_client_column *column, size_t row
     else if (column->doubles != NULL)
         print_double(printer, column->doubles[row]);
     else
-        print_text(printer, column->texts[row]);
+        print_as(printer, column->texts[row]);
+}
+
+void print_field(printer *printer, const znear_client_column *column, size_t row) {
+    print_value(printer, column, row, print_text);
 }
 
 static void print_details(const listing *listing, const znear_client_reply *reply, size_t row) {
@@ -121,7 +126,7 @@ static void print_query_columns(const listing *listing, size_t query) {
         if (each->is_axis)
             print_double(listing->printer, rows->points.values[query * rows->points.dimension + each->number]);
         else
-            print_field(listing->printer, &rows->columns[each->number], query);
+            print_value(listing->printer, &rows->columns[each->number], query, print_as_written);
 }
 
 static void print_id_at(const listing *listing, znear_client_ids ids, size_t at) {
