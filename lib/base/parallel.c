@@ -5,6 +5,7 @@
 #include "base/parallel.h"
 
 #include <pthread.h>
+#include <sched.h>
 #include <stdatomic.h>
 #include <time.h>
 
@@ -18,6 +19,7 @@ typedef struct task_queue {
     size_t count;
     atomic_size_t next;
     atomic_bool cancelled;
+    cpu_set_t cores; /* that the caller may use */
 } task_queue;
 
 typedef struct helper {
@@ -39,24 +41,43 @@ static znear_status run_tasks(task_queue *queue, znear_watch watch, size_t *last
 
 static void *help(void *context) {
     helper *self = context;
+    sched_setaffinity(0, sizeof self->queue->cores, &self->queue->cores);
     size_t last;
     if (run_tasks(self->queue, (znear_watch){is_cancelled, self->queue}, &last) != ZNEAR_OK)
         self->failed_task = (ptrdiff_t)last;
     return NULL;
 }
 
+/* Linux often queues a new thread behind its creator, for milliseconds, while another core is idle. So a helper is born
+ * on the other cores, and then takes back all of them. */
+static void avoid_own_core(task_queue *queue, pthread_attr_t *attributes) {
+    int own = sched_getcpu();
+    if (sched_getaffinity(0, sizeof queue->cores, &queue->cores) != 0 || own < 0) return;
+    cpu_set_t others = queue->cores;
+    CPU_CLR(own, &others);
+    if (CPU_COUNT(&others) > 0) pthread_attr_setaffinity_np(attributes, sizeof others, &others);
+}
+
+static bool start_helper(int threads, const pthread_attr_t *attributes, helper *started) {
+    if (atomic_fetch_add(&helpers_at_work, 1) < threads - 1 &&
+        pthread_create(&started->thread, attributes, help, started) == 0)
+        return true;
+    atomic_fetch_sub(&helpers_at_work, 1);
+    return false;
+}
+
 /* Returns how many it started, which may be none. */
 static int start_helpers(task_queue *queue, int threads, helper *helpers) {
-    int wanted = (int)MIN(MIN((size_t)threads, queue->count) - 1, MOST_HELPERS);
-    for (int i = 0; i < wanted; i++) {
-        helpers[i] = (helper){.queue = queue, .failed_task = NO_TASK};
-        if (atomic_fetch_add(&helpers_at_work, 1) < threads - 1 &&
-            pthread_create(&helpers[i].thread, NULL, help, &helpers[i]) == 0)
-            continue;
-        atomic_fetch_sub(&helpers_at_work, 1);
-        return i;
+    int wanted = (int)MIN(MIN((size_t)threads, queue->count) - 1, MOST_HELPERS), started = 0;
+    pthread_attr_t attributes;
+    pthread_attr_init(&attributes);
+    avoid_own_core(queue, &attributes);
+    for (; started < wanted; started++) {
+        helpers[started] = (helper){.queue = queue, .failed_task = NO_TASK};
+        if (!start_helper(threads, &attributes, &helpers[started])) break;
     }
-    return wanted;
+    pthread_attr_destroy(&attributes);
+    return started;
 }
 
 static bool joins_soon(const helper *awaited) {

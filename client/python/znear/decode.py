@@ -8,8 +8,8 @@ import numpy as np
 
 from .info import Info
 from .packed import varints
-from .queries import NOTHING, Origin, Region, Select
-from .results import Pairs, Rows, Written
+from .queries import Origin, Region, Select
+from .results import Rows, Written
 from .schema import Message, enum_name
 from .values import DOUBLE, ID, INT, MOMENT, Array, ma
 
@@ -125,11 +125,6 @@ def rows(part: Message, info: Info, select: Select, searched: bool, asked: Asked
     if asked is not None:
         made.after, made.first_query, made.queries = part.after or None, part.first_query, query_labels(asked)
     return made
-
-
-def pairs(part: Message, info: Info) -> Pairs:
-    found = rows(part, info, NOTHING, searched=True)
-    return Pairs(np.repeat(ids(part.sources, part.text_sources, info), found.counts), found.ids, found.distances)
 
 
 def aligned(flat: Rows, shape: tuple[int, ...]) -> Rows:

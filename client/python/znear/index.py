@@ -5,7 +5,6 @@ import time
 from contextlib import closing
 from typing import Any, Callable, Generator, Hashable, Iterable, Iterator, Mapping, Sequence, TypeVar, cast
 
-import numpy as np
 from numpy.typing import ArrayLike
 
 from . import batches, decode, loading, one_point, series, values
@@ -13,7 +12,7 @@ from .changes import Change, Columns, Delete, DeleteWhere, Duration, Moments, Pu
 from .connection import Connection
 from .errors import Error, Exists, Invalid, NotFound, Timeout
 from .info import Info, Tuning, decode_info, differences, encode_config
-from .join import Joiner
+from .join import Joiner, PairJoiner
 from .points import ALL_ROWS, Space
 from .progress import Progress, Reporter, end_report, reporter
 from .queries import (
@@ -36,7 +35,6 @@ from .queries import (
 )
 from .results import Pairs, Row, Rows, Written
 from .schema import Fields, Message
-from .values import Array
 
 T = TypeVar("T")
 Found = TypeVar("Found", Rows, Pairs)
@@ -379,21 +377,19 @@ class Index:
 
     def pairs(self, r: float, *, where: Where = None, progress: Progress = None) -> Pairs:
         """Every two points that are at most `r` apart, once, in no order. `progress` is told the pairs so far."""
-        report = reporter(progress, None, "pairs")
-        found = Joiner(self._known(), NOTHING, searched=True, has_sources=True)
+        report, found = reporter(progress, None, "pairs"), PairJoiner(self._known())
         with closing(self._open_pairs(r, where, _as_it_is)) as stream:
             for rows in stream:
                 found.add(rows)
                 if report:
                     report(found.row_count)
         end_report(report, found.row_count)
-        flat = found.finish()
-        return Pairs(np.repeat(cast(Array, flat.sources), flat.counts), flat.ids, flat.distances)
+        return found.finish()
 
     def pairs_batches(self, r: float, *, where: Where = None) -> Generator[Pairs, None, None]:
         """As pairs(), but batch by batch, for more than memory holds. Closing the generator cancels it."""
         info = self._known()
-        return self._open_pairs(r, where, lambda part: _unless_empty(decode.pairs(part, info)))
+        return self._open_pairs(r, where, lambda part: _unless_empty(PairJoiner(info).add(part).finish()))
 
     def _open_pairs(self, r: float, where: Where, unpack: Callable[[Message], Iterable[T]]) -> Generator[T, None, None]:
         return self._open("pairs", encode_search(values.real(r, "r"), where, NOTHING, None, {}), _BULK_ROWS, unpack)

@@ -9,9 +9,9 @@ from .errors import Unavailable
 from .info import Info
 from .packed import varints
 from .queries import Select
-from .results import Rows
+from .results import Pairs, Rows
 from .schema import Message, Reply
-from .values import INT, Array
+from .values import DOUBLE, INT, Array
 
 _GUARANTEES = ["exact", "factor", "recall", "budget", "edge"]  # from the strongest
 _FAST_GROWTH_BYTES = 1 << 30
@@ -20,14 +20,14 @@ _FAST_GROWTH_BYTES = 1 << 30
 class _Growing:
     """An array that is appended to. Its spare room takes no memory until it is written."""
 
-    def __init__(self, expected: int = 0) -> None:
+    def __init__(self) -> None:
         self.size = 0
-        self._expected = expected
         self._array: Any = None
 
-    def append(self, cells: Array) -> None:
+    def append(self, cells: Array, expected: int = 0) -> None:
+        """`expected` is a guess at the final size."""
         if self.size == 0:  # An empty part may be of any type.
-            self._array = np.empty((max(self._expected, len(cells)), *cells.shape[1:]), cells.dtype)
+            self._array = np.empty((max(expected, len(cells)), *cells.shape[1:]), cells.dtype)
         if len(cells) == 0:
             return
         if (cells.dtype, cells.shape[1:]) != (self._array.dtype, self._array.shape[1:]):
@@ -64,16 +64,12 @@ class Joiner:
     ) -> None:
         self._has_sources = has_sources
         self._info, self._select, self._searched, self._expected = info, select, searched, expected
-        self._ids, self._counts, self._sources = _Growing(expected), _Growing(), _Growing()
+        self._ids, self._counts, self._sources = _Growing(), _Growing(), _Growing()
         self._columns: dict[str, _Growing] = {}
         self._fields: list[Iterable[Message]] = []
         self._sizes: list[int] = []
         self._guarantee, self._geo = ("exact", 0.0), info.geo
         self._stats: dict[int, tuple[int, int, int]] = {}  # by request; a stream's count from its start
-
-    @property
-    def row_count(self) -> int:
-        return self._ids.size
 
     @property
     def query_count(self) -> int:
@@ -82,9 +78,9 @@ class Joiner:
     def add(self, part: Message, first_query: int = 0) -> None:
         """`first_query` is the number, in the whole, of the first query of the part's request."""
         ids = decode.ids(part.ids, part.text_ids, self._info)
-        self._ids.append(ids)
+        self._ids.append(ids, self._expected)
         for name, cells in decode.columns(part, len(ids), self._info, self._select, self._searched).items():
-            self._columns.setdefault(name, _Growing(self._expected)).append(cells)
+            self._columns.setdefault(name, _Growing()).append(cells, self._expected)
         if self._select.fields is not False:
             self._fields.append(part.columns)
             self._sizes.append(len(ids))
@@ -120,3 +116,23 @@ class Joiner:
         found.blocks_examined, found.points_examined, found.exact_path = map(sum, zip(*self._stats.values()))
         found.geo, found.queries = self._select.points and self._geo, decode.query_labels(asked)
         return found
+
+
+class PairJoiner:
+    def __init__(self, info: Info) -> None:
+        self._info = info
+        self._sources, self._ids, self._distances = _Growing(), _Growing(), _Growing()
+
+    @property
+    def row_count(self) -> int:
+        return self._ids.size
+
+    def add(self, part: Message) -> "PairJoiner":
+        self._sources.append(np.repeat(decode.ids(part.sources, part.text_sources, self._info), varints(part.counts)))
+        self._ids.append(decode.ids(part.ids, part.text_ids, self._info))
+        self._distances.append(np.frombuffer(part.distances, DOUBLE))
+        return self
+
+    def finish(self) -> Pairs:
+        """After at least one part."""
+        return Pairs(self._sources.finish(), self._ids.finish(), self._distances.finish())

@@ -164,8 +164,8 @@ def compare(client: znear.Client, data: Dataset) -> Iterator[Row]:
     check_answers(index, data, peer, radius)
     chord = peer.chords(radius)
     yield row(f"k={K}", len(queries), "queries/s", race(partial(index.nearest, queries, K), each_tree(peer.nearest)))
-    balls = each_tree(peer.balls, chord) + each_tree(peer.distance_matrices, chord)
-    yield row("within", len(queries), "queries/s", race(partial(index.within, queries, radius), balls))
+    for name, way in ("within, as lists", peer.balls), ("within, by two trees", peer.distance_matrices):
+        yield row(name, len(queries), "queries/s", race(partial(index.within, queries, radius), each_tree(way, chord)))
     yield row("graph", len(points), "points/s", race(partial(index.graph, K), each_tree(peer.graph)))
     yield row("pairs", len(points), "points/s", race(partial(index.pairs, radius), each_tree(peer.pairs, chord)))
     yield single_calls(client, index, data)
