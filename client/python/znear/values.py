@@ -208,7 +208,7 @@ def column(values: object, count: int, what: str) -> tuple[Array | None, Array]:
     array = per_row(np.asarray(given), count, what)
     if array.dtype.kind in "fMm":
         absent = absent | (array != array)
-    elif array.dtype == object:
+    elif array.dtype == object and _kinds(array[~absent]) != {"str"}:
         absent = absent | np.fromiter((type(value) is not str and is_absent(value) for value in array), bool, count)
     present, kinds = _as_stored(array[~absent])
     if not kinds:

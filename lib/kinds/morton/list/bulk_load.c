@@ -112,8 +112,8 @@ static znear_status fill_leaves(void *context, size_t task, znear_watch watch) {
 
 /* Subtrees of the binary tree of cells that wait for their right halves. The boundaries between them fall. */
 typedef struct open_subtrees {
-    child_run runs[MOST_SORTED_BITS + 2];
-    int heights[MOST_SORTED_BITS + 2]; /* of the boundary before each */
+    child_run runs[MOST_CELL_DEPTH + 2];
+    int heights[MOST_CELL_DEPTH + 2]; /* of the boundary before each */
     int count;
 } open_subtrees;
 

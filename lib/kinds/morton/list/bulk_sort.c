@@ -11,7 +11,7 @@
 enum {
     DIGIT_BITS = 12,
     DIGITS = 1 << DIGIT_BITS,
-    MOST_PASSES = MOST_SORTED_BITS / DIGIT_BITS,
+    MOST_PASSES = 20, /* bounds the time and the stack that outliers at many scales can take */
     MOST_LEVELS = 16,
     KEYS_AT_ONCE = 256,
     MOST_RUNS = 32,
@@ -32,6 +32,7 @@ typedef struct code_rule {
 typedef struct cell_items {
     uint32_t first, count;
     uint8_t passes; /* that have sorted them */
+    uint8_t depth;  /* in the binary tree of cells */
     bool in_spare;
 } cell_items;
 
@@ -167,13 +168,14 @@ static void split_cell(sorter *self, cell_items cell, const uint32_t *ends, uint
     uint32_t few = cell.passes == 1 ? TASK_ROWS : LEAF_SIZE;
     while (digits > 1 && cell.count > few) {
         digits /= 2;
-        cell_items lower = cell;
-        lower.count = ends[digits - 1] - cell.first;
-        if (lower.count == cell.count) continue;
-        if (lower.count > 0) split_cell(self, lower, ends, digits);
+        uint32_t lower = ends[digits - 1] - cell.first;
+        if (lower == cell.count) continue;
+        cell.depth += lower > 0;
+        if (lower > 0)
+            split_cell(self, (cell_items){cell.first, lower, cell.passes, cell.depth, cell.in_spare}, ends, digits);
         ends += digits;
-        cell.first += lower.count;
-        cell.count -= lower.count;
+        cell.first += lower;
+        cell.count -= lower;
     }
     if (cell.passes == 1)
         self->tasks[self->task_count++] = cell;
@@ -211,7 +213,8 @@ static void sort_by_digit(sorter *self, cell_items cell, int common) {
 }
 
 static void sort_cell(sorter *self, cell_items cell) {
-    if (cell.count <= LEAF_SIZE || cell.passes == MOST_PASSES) return end_cell(self, cell);
+    if (cell.count <= LEAF_SIZE || cell.passes == MOST_PASSES || cell.depth + DIGIT_BITS > MOST_CELL_DEPTH)
+        return end_cell(self, cell);
     uint64_t *items = items_of(self, cell, cell.in_spare);
     int common = common_bits(self, items, cell.count);
     if (common == 64 - self->row_bits) {

@@ -4,8 +4,8 @@
 #include "space/space.h"
 
 enum {
-    BULK_DIMS = 12,        /* the most dimensions that it takes */
-    MOST_SORTED_BITS = 96, /* no leaf lies deeper in the binary tree of cells */
+    BULK_DIMS = 12,       /* the most dimensions that it takes */
+    MOST_CELL_DEPTH = 96, /* no leaf lies deeper in the binary tree of cells */
 };
 
 /* The rows in Morton order, but for those of one leaf among themselves. Release it with znear_free(sorted.items). */
