@@ -21,7 +21,7 @@ sys.path.insert(0, str(ROOT / "client" / "python"))
 import znear as znear  # noqa: E402
 
 K = 10
-ROUNDS = 7
+ROUNDS = 15
 SINGLE_CALLS = 3000
 PEER = "SciPy cKDTree"
 EARTH_RADIUS = 6_371_008.8
