@@ -1,5 +1,7 @@
 #include "frame.h"
 
+#include "floats.h"
+
 #include "message_template.h"
 #include "varint.h"
 
@@ -139,17 +141,25 @@ Znear__Points *points_pack(arena *arena, const double *values, size_t count, siz
     return points;
 }
 
+const double *floats_widen(arena *arena, const float *floats, size_t count) {
+    double *values = ARENA_ARRAY(arena, double, count);
+    if (values != NULL) doubles_from_floats(values, floats, count);
+    return values;
+}
+
 bool points_unpack(arena *arena, const Znear__Points *points, point_list *list) {
     *list = (point_list){0};
     if (points == NULL) return true;
+    size_t size = coordinate_count(points);
     if (points->n_lat == 0 && points->n_lon == 0) {
-        if (points->n_coordinates == 0) return true;
-        list->dimension = points->dimension != 0 ? points->dimension : points->n_coordinates;
-        list->count = points->n_coordinates / list->dimension;
-        list->values = points->coordinates;
-        return points->n_coordinates % list->dimension == 0;
+        if (size == 0) return true;
+        if (points->n_coordinates > 0 && points->n_floats > 0) return false;
+        list->dimension = points->dimension != 0 ? points->dimension : size;
+        list->count = size / list->dimension;
+        list->values = points->n_floats > 0 ? floats_widen(arena, points->floats, size) : points->coordinates;
+        return list->values != NULL && size % list->dimension == 0;
     }
-    if (points->n_lat != points->n_lon || points->n_coordinates > 0) return false;
+    if (points->n_lat != points->n_lon || size > 0) return false;
     double *values = ARENA_ARRAY(arena, double, 2 * points->n_lat);
     if (values == NULL) return false;
     for (size_t i = 0; i < points->n_lat; i++) {

@@ -56,6 +56,14 @@ static inline ProtobufCBinaryData binary_of_string(const char *string) {
  * points. */
 Znear__Points *points_pack(arena *arena, const double *values, size_t count, size_t dimension, bool geo);
 
+/* As doubles or as floats, but not as lat and lon. */
+static inline size_t coordinate_count(const Znear__Points *points) {
+    return points->n_coordinates + points->n_floats;
+}
+
+/* The same values as doubles; NULL with arena->failed. */
+const double *floats_widen(arena *arena, const float *floats, size_t count);
+
 typedef struct point_list {
     const double *values;
     size_t count, dimension;

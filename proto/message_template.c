@@ -95,6 +95,8 @@ static bool build_list(message_template *self, const ProtobufCFieldDescriptor *f
     ProtobufCType type = field->type;
     if (type == PROTOBUF_C_TYPE_DOUBLE || type == PROTOBUF_C_TYPE_FIXED64 || type == PROTOBUF_C_TYPE_SFIXED64)
         return value.end - value.at == 8 * count && add_part(self, member, 8 * count, value.at);
+    if (type == PROTOBUF_C_TYPE_FLOAT)
+        return value.end - value.at == 4 * count && add_part(self, member, 4 * count, value.at);
     if (type == PROTOBUF_C_TYPE_UINT32) return add_part(self, member, 4 * count, 0);
     if (type != PROTOBUF_C_TYPE_MESSAGE && type != PROTOBUF_C_TYPE_BYTES) return false;
     size_t list = self->part_count, item_size = type == PROTOBUF_C_TYPE_BYTES ? sizeof(ProtobufCBinaryData) : 8;

@@ -9,7 +9,8 @@
 #include "subcommands/subcommands.h"
 
 #define CONNECTING (WITH(SERVER) | WITH(TOKEN_FILE) | WITH(TLS_CA) | WITH(INSECURE) | WITH(STALE) | WITH(TIMEOUT))
-#define CREATING (WITH(GEO) | WITH(DIM) | WITH(METRIC) | WITH(IDS) | WITH(FIELD) | WITH(KIND) | TUNING)
+#define CREATING                                                                                                       \
+    (WITH(GEO) | WITH(DIM) | WITH(METRIC) | WITH(IDS) | WITH(FIELD) | WITH(KIND) | WITH(PRECISION) | TUNING)
 #define WRITING (WITH(TTL) | WITH(IF) | WITH(IF_NEWER) | BINDING)
 #define APPROXIMATING (WITH(RECALL) | WITH(CHECKS) | WITH(STATS))
 #define SEARCHING (WITH(EPS) | WITH(WHERE) | BINDING | WITH(FORMAT))

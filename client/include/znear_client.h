@@ -82,14 +82,16 @@ static inline znear_client_text znear_client_text_of(const char *string) {
 typedef struct znear_client_points {
     const double *values;
     size_t count;
-    size_t dimension; /* may be left out with `geo` */
-    bool geo;         /* each is a latitude and a longitude, in degrees */
+    size_t dimension;    /* may be left out with `geo` */
+    bool geo;            /* each is a latitude and a longitude, in degrees */
+    const float *floats; /* unless NULL, these are sent in place of `values`, in half the bytes; a reply has none */
 } znear_client_points;
 
 /* One point, written out. */
-#define ZNEAR_LAT_LON(lat, lon) ((znear_client_points){(const double[]){lat, lon}, 1, 2, true})
+#define ZNEAR_LAT_LON(lat, lon) ((znear_client_points){(const double[]){lat, lon}, 1, 2, true, NULL})
 #define ZNEAR_POINT(...)                                                                                               \
-    ((znear_client_points){(const double[]){__VA_ARGS__}, 1, sizeof((double[]){__VA_ARGS__}) / sizeof(double), false})
+    ((znear_client_points){(const double[]){__VA_ARGS__}, 1, sizeof((double[]){__VA_ARGS__}) / sizeof(double), false,  \
+                           NULL})
 
 /* Set the member that suits the index. */
 typedef struct znear_client_ids {
@@ -162,6 +164,7 @@ typedef struct znear_client_select {
     bool points, all_fields, expiry, stats;
     const char *const *fields;
     size_t field_count;
+    bool floats; /* points that are all floats travel in half the bytes; the reply has them as doubles all the same */
 } znear_client_select;
 
 typedef enum znear_client_metric {
@@ -194,6 +197,12 @@ typedef struct znear_client_tuning {
     double recall;                /* auto: the recall at which it should be fastest (0.95) */
 } znear_client_tuning;
 
+/* Kinds other than those for vectors always store doubles. */
+typedef enum znear_client_precision {
+    ZNEAR_CLIENT_DOUBLE_PRECISION, /* vectors are stored as floats until a write brings a value that no float holds */
+    ZNEAR_CLIENT_SINGLE_PRECISION, /* vectors, queries too, are rounded to floats */
+} znear_client_precision;
+
 typedef struct znear_client_config {
     size_t dimension; /* may be left out for geo */
     znear_client_metric metric;
@@ -203,6 +212,7 @@ typedef struct znear_client_config {
     const znear_client_field *fields; /* others are added when first written */
     size_t field_count;
     znear_client_tuning tuning;
+    znear_client_precision precision;
 } znear_client_config;
 
 typedef struct znear_client_polytope_info {
@@ -225,6 +235,7 @@ typedef struct znear_client_index {
     bool rebuilding;
     uint64_t trainings;
     znear_client_polytope_info polytope;
+    uint32_t coordinate_bytes; /* as stored now: 4 or 8 */
 } znear_client_index;
 
 /* ---- Replies ---- */

@@ -73,7 +73,8 @@ static bool decode_index(const Znear__Index *given, arena *arena, znear_client_i
     }
     *index = (znear_client_index){.name = string_of(given->name),
                                   .config = {config->dimension, (znear_client_metric)config->metric, config->p,
-                                             string_of(config->kind), config->text_ids, fields, config->n_fields},
+                                             string_of(config->kind), config->text_ids, fields, config->n_fields,
+                                             .precision = (znear_client_precision)config->precision},
                                   .points = given->points,
                                   .bytes = given->bytes,
                                   .expiring = given->expiring,
@@ -82,7 +83,8 @@ static bool decode_index(const Znear__Index *given, arena *arena, znear_client_i
                                   .recall = given->recall,
                                   .pending = given->pending,
                                   .rebuilding = given->rebuilding,
-                                  .trainings = given->trainings};
+                                  .trainings = given->trainings,
+                                  .coordinate_bytes = given->coordinate_bytes};
     const Znear__Tuning *tuning = config->tuning;
     if (tuning != NULL)
         index->config.tuning = (znear_client_tuning){tuning->eps, tuning->facets, tuning->trees,

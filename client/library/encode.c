@@ -1,9 +1,13 @@
 #include "encode.h"
 
+static bool has_values(znear_client_points points) {
+    return points.values != NULL || points.floats != NULL;
+}
+
 status check_points(znear_client_points points) {
-    if (points.values == NULL && points.count == 0) return ZNEAR_CLIENT_OK;
+    if (!has_values(points) && points.count == 0) return ZNEAR_CLIENT_OK;
     bool whole =
-        points.values != NULL && (points.geo ? points.dimension == 0 || points.dimension == 2 : points.dimension > 0);
+        has_values(points) && (points.geo ? points.dimension == 0 || points.dimension == 2 : points.dimension > 0);
     return whole ? ZNEAR_CLIENT_OK : FAIL(INVALID, "points need their values, and either a dimension or `geo`");
 }
 
@@ -55,10 +59,26 @@ status check_change(const znear_client_change *change) {
     return check_regions(&change->regions);
 }
 
+/* For the parts of the protocol that take no floats. NULL with arena->failed. */
+static const double *values_as_doubles(znear_client_points points, arena *arena) {
+    return points.floats != NULL ? floats_widen(arena, points.floats, points.count * points_dimension(points))
+                                 : points.values;
+}
+
+static Znear__Points *encode_floats(znear_client_points points, arena *arena) {
+    Znear__Points made = ZNEAR__POINTS__INIT;
+    made.dimension = (uint32_t)points.dimension;
+    made.n_floats = points.count * points.dimension;
+    made.floats = (float *)points.floats;
+    return arena_copy(arena, &made, sizeof made);
+}
+
 /* An empty batch of points is still sent, since no regions at all would mean everywhere. */
 Znear__Points *encode_points(znear_client_points points, arena *arena) {
-    bool given = points.values != NULL || points.dimension > 0 || points.geo;
-    return given ? points_pack(arena, points.values, points.count, points_dimension(points), points.geo) : NULL;
+    if (!has_values(points) && points.dimension == 0 && !points.geo) return NULL;
+    if (points.floats != NULL && !points.geo) return encode_floats(points, arena);
+    const double *values = values_as_doubles(points, arena);
+    return arena->failed ? NULL : points_pack(arena, values, points.count, points_dimension(points), points.geo);
 }
 
 static ProtobufCBinaryData binary_of_text(znear_client_text text) {
@@ -147,6 +167,7 @@ static Znear__Select *encode_select(const znear_client_select *select, arena *ar
     encoded->all_fields = select->all_fields;
     encoded->expiry = select->expiry;
     encoded->stats = select->stats;
+    encoded->floats = select->floats;
     encoded->n_fields = select->field_count;
     encoded->fields = ARENA_ARRAY(arena, ProtobufCBinaryData, select->field_count);
     for (size_t i = 0; !arena->failed && i < select->field_count; i++)
@@ -196,6 +217,7 @@ Znear__Config *encode_config(const znear_client_config *config, arena *arena) {
     encoded->p = config->p;
     encoded->kind = binary_of_string(config->kind);
     encoded->text_ids = config->text_ids;
+    encoded->precision = (Znear__Config__Precision)config->precision;
     encoded->tuning = encode_tuning(&config->tuning, arena);
     encoded->n_fields = config->field_count;
     encoded->fields = ARENA_ARRAY(arena, Znear__Field *, config->field_count);
@@ -321,7 +343,7 @@ Znear__Rays *encode_rays(znear_client_points origin, znear_client_points directi
     Znear__Rays *encoded = NEW_MESSAGE(arena, Rays, RAYS);
     if (encoded == NULL) return NULL;
     encoded->n_origin = origin.dimension;
-    encoded->origin = (double *)origin.values;
+    encoded->origin = (double *)values_as_doubles(origin, arena);
     encoded->directions = encode_points(directions, arena);
     return encoded;
 }

@@ -7,7 +7,8 @@
 
 static znear_client_points slice_points(znear_client_points all, size_t first, size_t count) {
     if (all.count > 0) {
-        all.values += first * points_dimension(all);
+        if (all.values != NULL) all.values += first * points_dimension(all);
+        if (all.floats != NULL) all.floats += first * points_dimension(all);
         all.count = count;
     }
     return all;

@@ -85,15 +85,17 @@ static bool geo_box_holds(const region *box, double latitude, double longitude) 
     return west <= east ? longitude >= west && longitude <= east : longitude >= west || longitude <= east;
 }
 
-/* The corners are rounded as the points were, so a point that was put on an edge is still on it. */
-static bool single_box_holds(const region *box, int width, const single *point) {
-    for (int axis = 0; axis < width; axis++)
-        if (point[axis] < (float)box->low[axis] || point[axis] > (float)box->high[axis]) return false;
+/* The corners are rounded if the points were, so a point that was put on an edge is still on it. */
+static bool vector_box_holds(const region *box, const space *space, const double *point) {
+    for (int axis = 0; axis < space->width; axis++) {
+        double x = stored_coordinate(space->single, point, axis);
+        if (x < space_round(space, box->low[axis]) || x > space_round(space, box->high[axis])) return false;
+    }
     return true;
 }
 
 INLINE bool holds_point(const region *box, const space *space, const double *point) {
-    if (space->single) return single_box_holds(box, space->width, (const single *)point);
+    if (space->is_vectors) return vector_box_holds(box, space, point);
     if (space->metric == ZNEAR_GEO) return geo_box_holds(box, point[0], point[1]);
     bool holds = true;
     for (int axis = 0; axis < space->dims; axis++)

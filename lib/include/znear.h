@@ -23,7 +23,7 @@ extern "C" {
 #define ZNEAR_EARTH_RADIUS 6371008.8 /* metres */
 
 enum {
-    ZNEAR_MAX_DIMENSION = 2048, /* most kinds take fewer */
+    ZNEAR_MAX_DIMENSION = 4096, /* most kinds take fewer */
     ZNEAR_MAX_ID_BYTES = 256,
     ZNEAR_MAX_NAME_BYTES = 64, /* of a field */
     ZNEAR_MAX_TEXT_BYTES = 65535,
@@ -147,12 +147,17 @@ typedef struct znear_tuning {
     double recall;         /* auto: the recall at which it should be fastest (0.95) */
 } znear_tuning;
 
+/* The kinds for vectors are "forest", "kmeans" and, above 16 dimensions, "auto". All others always store doubles. */
+typedef enum znear_precision {
+    ZNEAR_DOUBLE_PRECISION, /* vectors are stored as floats until a write brings a value that no float holds */
+    ZNEAR_SINGLE_PRECISION, /* vectors, queries too, are rounded to floats */
+} znear_precision;
+
 typedef struct znear_config {
     int dimension; /* may be left out for ZNEAR_GEO */
     znear_metric metric;
     double p; /* at least 1 */
-    /* The search structure, one of znear_kind_name(). NULL is "morton" up to 16 dimensions, and "auto" above.
-     * "forest", "kmeans" and, above 16 dimensions, "auto" round every point, queries too, to float. */
+    /* The search structure, one of znear_kind_name(). NULL is "morton" up to 16 dimensions, and "auto" above. */
     const char *kind;
     bool text_ids;
     /* Fields may also be declared by writing them, but only these can be indexed. */
@@ -170,6 +175,10 @@ typedef struct znear_config {
     size_t (*room)(void *context);
     void *room_context;
     int threads; /* a bulk load may use this many, the caller's included */
+    znear_precision precision;
+    /* Vectors of double precision take eight bytes a coordinate from the start, which saves copying them later.
+     * znear_describe() sets it for every index that stores doubles now. */
+    bool stores_doubles;
 } znear_config;
 
 /* The kinds, from 0 on; NULL past the last. */
@@ -240,9 +249,9 @@ typedef struct znear_batch {
     znear_watch watch;
 } znear_batch;
 
-/* Applies the changes in order: all of them or, on an error, none. Only rows that apply add or widen fields. A large
- * put is a bulk load. `outcome` may be NULL. ZNEAR_EINVAL  A row is wrong (the message names it, counting from 0), or a
- * field's type conflicts. */
+/* Applies the changes in order: all of them or, on an error, none. Only rows that apply add or widen fields, or widen
+ * vectors from floats to doubles, which copies the index. A large put is a bulk load. `outcome` may be NULL.
+ * ZNEAR_EINVAL  A row is wrong (the message names it, counting from 0), or a field's type conflicts. */
 ZNEAR_API znear_status znear_write(znear_index *index, const znear_batch *batch, znear_outcome *outcome);
 
 /* Short forms for an index with integer ids. Putting an id again moves its point. `found` may be NULL. */
@@ -320,7 +329,7 @@ typedef enum znear_guarantee {
 /* What comes back beside ids and distances. */
 typedef struct znear_select {
     bool points, expiry;
-    bool blocks; /* of a nearest-first search of doubles: boxes around up to 1,024 blocks that it opens */
+    bool blocks; /* of a nearest-first search, but not of vectors: boxes around up to 1,024 blocks that it opens */
     bool all_fields;
     const znear_text *fields; /* or just these */
     size_t field_count;
@@ -372,7 +381,7 @@ typedef struct znear_query {
     znear_text after; /* start behind the page that returned this */
     znear_text scope; /* a token is good only under the scope it was made in, such as an index's name */
     znear_watch watch;
-    /* In place of eps, for the kinds that store floats; the others stay exact. A stream then comes nearly sorted. */
+    /* In place of eps, for the kinds for vectors; the others stay exact. A stream then comes nearly sorted. */
     double recall; /* the share of the true answers to aim for (1 is exact in every kind), or ... */
     size_t checks; /* ... about how many points to compare */
     /* For znear_nearest(): where.parameters holds where.parameter_count values for each query point in turn. */

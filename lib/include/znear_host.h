@@ -9,6 +9,9 @@
 extern "C" {
 #endif
 
+/* Whether the config chooses one of the kinds for vectors. */
+ZNEAR_API bool znear_is_for_vectors(const znear_config *config);
+
 /* ---- Memory ---- */
 
 /* Is told of every allocation, from any thread: its bytes before they are touched, and their negative once they are
@@ -35,10 +38,11 @@ typedef struct znear_usage {
 ZNEAR_API znear_usage znear_measure(znear_index *index);
 
 typedef struct znear_cost {
-    size_t work;        /* in about the time of one small row */
-    size_t row_bytes;   /* generous for what one row allocates or copies, beside its own values */
-    size_t most_copied; /* by any write, while a snapshot is open */
-    size_t table_bytes; /* of the larger table of ids that the batch would make; 0 if it needs none */
+    size_t work;           /* in about the time of one small row */
+    size_t row_bytes;      /* generous for what one row allocates or copies, beside its own values */
+    size_t most_copied;    /* by any write, while a snapshot is open */
+    size_t table_bytes;    /* of the larger table of ids that the batch would make; 0 if it needs none */
+    size_t widening_bytes; /* about what znear_usage.needed gains if the batch widens vectors; 0 if it cannot */
 } znear_cost;
 
 enum { ZNEAR_LONG_WORK = 4096 /* about a millisecond */ };
@@ -61,8 +65,8 @@ ZNEAR_API void znear_stop_rebuild(znear_index *index);
 
 /* Finds the outcome that the batch would have after those previewed before it, and changes nothing, so searches may go
  * on. It refuses what znear_write() would. All the batches have the same `now`, and are borrowed until znear_forget().
- * *known is false if only applying the batch can tell: it changes the fields, or a condition depends on an earlier row.
- * After that, ZNEAR_ENOMEM or ZNEAR_ESTOPPED, no later preview is known either. */
+ * *known is false if only applying the batch can tell: it changes the fields, may widen vectors, or a condition depends
+ * on an earlier row. After that, ZNEAR_ENOMEM or ZNEAR_ESTOPPED, no later preview is known either. */
 ZNEAR_API znear_status znear_preview(znear_index *index, const znear_batch *batch, znear_outcome *outcome, bool *known);
 
 /* As znear_write(), but on ZNEAR_OK one of the next two must follow. Until then the live view shows the write, and no
@@ -80,9 +84,9 @@ ZNEAR_API size_t znear_deleted(znear_index *index, size_t change, size_t first, 
 /* Forgets the previews, and the deleted ids. */
 ZNEAR_API void znear_forget(znear_index *index);
 
-/* Applies a batch that was accepted before. It refuses only what cannot be stored, makes a field for every value even
- * if its row is skipped, and takes no memory to be able to go back. So ZNEAR_ENOMEM leaves a part of it applied. A
- * batch with ids in all its rows and no conditions can then be replayed again. */
+/* Applies a batch that was accepted before. It refuses only what cannot be stored, makes a field and widens vectors for
+ * every value even if its row is skipped, and takes no memory to be able to go back. So ZNEAR_ENOMEM leaves a part of
+ * it applied. A batch with ids in all its rows and no conditions can then be replayed again. */
 ZNEAR_API znear_status znear_replay(znear_index *index, const znear_batch *batch, znear_outcome *outcome);
 
 /* Is given an array of `count` points if `are_points`, or else of `count` numbers. Returns the array to use instead. */

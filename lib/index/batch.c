@@ -1,6 +1,7 @@
 /* The public calls that write. A batch takes effect entirely or not at all, and only the rows that apply change the
- * fields. */
+ * fields or widen the vectors. */
 #include "index/upkeep/background_rebuild.h"
+#include "index/upkeep/copy_store.h"
 #include "index/upkeep/expiry.h"
 
 #include "index/write/apply.h"
@@ -48,20 +49,20 @@ static size_t extrapolate_growth(const write *self, size_t needed_before) {
     return MAX(growth, stored > new_rows ? needed_before / stored * new_rows : 0);
 }
 
-/* Applies the batch under `fields`, which it takes over, or under the present ones if that is NULL. `decided` is as for
- * apply_batch(). On ZNEAR_OK a transaction may be open. */
-static znear_status apply_under(write *self, field_list *fields, const uint8_t *decided) {
+/* Applies the batch under `fields`, which it takes over, or under the present ones if that is NULL. `decided` and
+ * `met_doubles` are as for apply_batch(). On ZNEAR_OK a transaction may be open. */
+static znear_status apply_to_store(write *self, field_list *fields, const uint8_t *decided, bool *met_doubles) {
     znear_index *index = self->index;
     znear_view *live = &index->live;
     size_t needed_before = self->mode == WRITE_PREPARED ? view_bytes_needed(live) : 0;
-    if (needs_transaction(self)) transaction_begin(index);
+    if (needs_transaction(self) && !in_transaction(index)) transaction_begin(index);
     field_list *old = fields != NULL ? view_swap_fields(live, fields) : NULL;
     znear_status status = ZNEAR_OK;
     size_t puts = batch_rows_put(self->batch);
     if (puts > 1) /* Even if they only move points, so that such batches are not taken for long ones again and again. */
         status = view_writer(live)->expect(live->store->impl, MIN(puts, ZNEAR_LONG_WORK));
     apply_options options = {self->now, decided, self->mode == WRITE_PREPARED ? &index->deleted : NULL,
-                             .compacts = self->mode == WRITE_REPLAYED};
+                             .compacts = self->mode == WRITE_REPLAYED && !in_transaction(index), met_doubles};
     if (status == ZNEAR_OK) status = apply_batch(live, self->batch, &options, &self->outcome);
     if (status == ZNEAR_ENOMEM && self->mode == WRITE_PREPARED) index->lacked = extrapolate_growth(self, needed_before);
     if (status != ZNEAR_OK && in_transaction(index))
@@ -72,13 +73,49 @@ static znear_status apply_under(write *self, field_list *fields, const uint8_t *
     return status;
 }
 
+/* ---- Batches that may widen vectors ---- */
+
+/* A rebuild under way would make a store of floats, and holds memory that the copy needs. */
+static znear_status begin_widening(write *self) {
+    znear_index *index = self->index;
+    znear_view wide;
+    rebuild_cancel(index);
+    view_refresh(&index->live);
+    znear_status status = view_widen(&index->live, self->batch->watch, &wide);
+    if (status == ZNEAR_OK) transaction_begin_on_copy(index, &wide);
+    if (status == ZNEAR_ENOMEM && self->mode == WRITE_PREPARED) index->lacked = view_bytes_needed(&index->live);
+    return status;
+}
+
+/* The batch is tried on the floats, as the rows that need doubles may all be skipped. A replay could not go back. */
+static znear_status apply_widening(write *self, field_list *fields, const uint8_t *decided) {
+    bool met_doubles = self->mode == WRITE_REPLAYED;
+    znear_status status = ZNEAR_OK;
+    if (!met_doubles)
+        status = apply_to_store(self, fields != NULL ? field_list_retain(fields) : NULL, decided, &met_doubles);
+    if (met_doubles) {
+        if (self->mode == WRITE_PREPARED) deletions_release(&self->index->deleted);
+        reset_outcome(self);
+        status = begin_widening(self);
+        if (status == ZNEAR_OK) return apply_to_store(self, fields, decided, NULL);
+    }
+    field_list_release(fields);
+    return status;
+}
+
+/* As apply_to_store(), in a store that can hold the rows. */
+static znear_status apply_under(write *self, field_list *fields, const uint8_t *decided) {
+    if (batch_may_widen(&self->index->live, self->batch)) return apply_widening(self, fields, decided);
+    return apply_to_store(self, fields, decided, NULL);
+}
+
+/* ---- Batches that would add or widen fields ---- */
+
 static znear_status apply_with_draft(write *self, const field_draft *draft, const uint8_t *decided) {
     field_list *fields;
     TRY(widen_fields(&self->index->live, draft, self->now, &fields));
     return apply_under(self, fields, decided);
 }
-
-/* ---- Batches that would add or widen fields ---- */
 
 static bool may_skip_values(const znear_batch *batch) {
     for (const znear_change *change = batch->changes; change != batch->changes + batch->count; change++)

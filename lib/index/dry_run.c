@@ -36,9 +36,12 @@ znear_cost znear_estimate(znear_index *index, const znear_batch *batch) {
         columns = MAX(columns, change->column_count);
     }
     cost.row_bytes = store->writer->row_bytes(store->impl, (int)MIN(columns, ZNEAR_MAX_FIELDS));
+    bool widens = batch_may_widen(live, batch);
     pthread_mutex_lock(&index->arena_lock);
     cost.most_copied = cow_used(&store->context.arena) - store->context.arena.retired_now;
+    if (widens) cost.widening_bytes = view_bytes_needed(live);
     pthread_mutex_unlock(&index->arena_lock);
+    if (widens) cost.work += ZNEAR_LONG_WORK + live->count * (size_t)view_schema(live)->dimension / 4;
     size_t puts = batch_rows_put(batch);
     if (puts > store->writer->spare_ids(store->impl)) {
         cost.work += live->count / 32;
@@ -66,7 +69,7 @@ static znear_status preview_locked(znear_index *index, const znear_batch *batch,
     TRY(validate_rows(&ahead, batch));
     TRY(validate_expiry_units(&ahead, batch));
     TRY(validate_fields(ahead.fields, batch, NULL, &draft));
-    preview->unknown |= draft.changed;
+    preview->unknown |= draft.changed || batch_may_widen(&ahead, batch);
     if (preview->unknown) return ZNEAR_OK;
     TRY(validate_against_fields(&ahead, ahead.fields, batch));
     index->keeps_store |= batch_deletes_where(batch);

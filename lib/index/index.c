@@ -15,19 +15,20 @@ static znear_status first_view(const znear_config *given, znear_view *view) {
     znear_config complete = *given, *config = &complete;
     store model = {.clock = config->clock, .clock_context = config->clock_context};
     TRY(kind_choose(config, &model.context.kind));
-    bool single = model.context.kind->single;
-    TRY(space_init(&model.context.space, config, single));
+    TRY(space_init(&model.context.space, config, model.context.kind->is_vectors));
+    bool single = model.context.space.single;
     TRY(kernels_select(&model.context.space.kernels));
     model.context.tuning = config->tuning;
+    model.context.precision = config->precision;
     model.context.threads = config->threads;
     model.context.schema = (schema){.dimension = config->dimension,
-                                    .width = single ? (config->dimension + 1) / 2 : config->dimension,
+                                    .width = point_width(config->dimension, single),
                                     .single = single,
                                     .text_ids = config->text_ids};
     field_list *fields;
     TRY(first_fields(config, &model.context.indexed, &fields));
     *view = (znear_view){.next_id = config->next_id};
-    znear_status status = store_new(&model, NULL, &view->store);
+    znear_status status = store_new(&model, NULL, false, &view->store);
     if (status != ZNEAR_OK) {
         field_list_release(fields);
         return status;

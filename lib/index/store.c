@@ -10,7 +10,7 @@ static void store_free(store *store) {
     znear_free(store);
 }
 
-znear_status store_new(const store *model, training *training, store **out) {
+znear_status store_new(const store *model, training *training, bool widens, store **out) {
     store *made = allocate_large(sizeof *made);
     if (made == NULL) return FAIL_MEMORY();
     *made = (store){
@@ -19,6 +19,7 @@ znear_status store_new(const store *model, training *training, store **out) {
                     .indexed = model->context.indexed,
                     .kind = model->context.kind,
                     .tuning = model->context.tuning,
+                    .precision = model->context.precision,
                     .threads = model->context.threads,
                     .training = training},
         .writer = model->context.kind->writer,
@@ -27,6 +28,11 @@ znear_status store_new(const store *model, training *training, store **out) {
         .holders = 1,
         .latest_time = atomic_load(&model->latest_time),
     };
+    if (widens) {
+        made->context.space.single = false;
+        made->context.schema.single = false;
+        made->context.schema.width = made->context.schema.dimension;
+    }
     if (training != NULL) training->holders++;
     znear_status status = made->writer->create(&made->context, &made->impl);
     if (status == ZNEAR_OK)
@@ -179,7 +185,9 @@ void znear_describe(const znear_view *view, znear_info *info) {
                    .clock = store->clock,
                    .clock_context = store->clock_context,
                    .tuning = store->context.tuning,
-                   .threads = store->context.threads},
+                   .threads = store->context.threads,
+                   .precision = store->context.precision,
+                   .stores_doubles = !schema->single},
         .stored = view->count,
         .bytes = view->index != NULL ? store_bytes(store) : view->bytes,
         .spare_bytes = view->index != NULL ? store_spare_bytes(store) : view->spare_bytes,

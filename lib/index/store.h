@@ -38,7 +38,7 @@ struct znear_index {
     pthread_rwlock_t lock;      /* exclusive for writes; shared for reads that must not overlap one */
     pthread_mutex_t arena_lock; /* under a shared lock, for pinning the arena or reading its sizes */
     znear_view live;
-    znear_view before;       /* during a transaction; else its store is NULL */
+    znear_view before;       /* during a transaction, which may have left its store; else that is NULL */
     struct preview *preview; /* NULL if nothing is previewed */
     deletions deleted;       /* by the batch last previewed or prepared */
     size_t lacked;           /* as in znear_usage */
@@ -65,9 +65,9 @@ INLINE const kind_writer *view_writer(const znear_view *view) {
     return view->store->writer;
 }
 
-/* An empty store like `model`, of which only the space, schema, indexed fields, kind, tuning, threads and clock count.
- * Shares the training, which may be NULL. */
-znear_status store_new(const store *model, training *training, store **out);
+/* An empty store like `model`, of which only the space, schema, indexed fields, kind, tuning, precision, threads and
+ * clock count. Shares the training, which may be NULL. With `widens` it stores doubles, whatever the model does. */
+znear_status store_new(const store *model, training *training, bool widens, store **out);
 
 /* Lets go of a writer's view. Snapshots may hold its store longer. */
 void view_release(znear_view *view);

@@ -38,7 +38,7 @@ void space_keys(const space *space, const double *points, size_t stride, int cou
 
 void space_probe(const space *space, const double *point, probe *probe) {
     probe->vector = point;
-    if (!space->single) space->kernels->probe(space, point, probe);
+    if (!space->is_vectors) space->kernels->probe(space, point, probe);
 }
 
 double space_distance(const space *space, const probe *from, const double *point) {

@@ -2,7 +2,7 @@
 
 #include "kernels/between.h"
 #include "kernels/measure.h"
-#include "kernels/singles.h"
+#include "kernels/vectors.h"
 #include "records/summary.h"
 
 INLINE void keys_shaped(kernel_shape shape, const double *points, size_t stride, int count, double *keys) {
@@ -32,16 +32,17 @@ INLINE void measure_rows_shaped(kernel_shape shape, double p, const probe *from,
 
 static void measure_points(const space *space, const probe *from, const double *const *points, int count,
                            double *distances) {
-    if (space->single)
-        measure_singles(space, from->vector, points, count, distances);
+    if (space->is_vectors)
+        measure_vectors(space, from->vector, points, count, distances);
     else
         measure(space->metric, space->width, space->p, from, points, count, distances);
 }
 
 static void measure_rows(const space *space, const probe *from, const double *rows, int count, double *distances) {
-    if (space->single) {
+    if (space->is_vectors) {
         const double *points[PAGE_SLOTS];
-        for (ptrdiff_t slot = 0; slot < count; slot++) points[slot] = rows + slot * ((space->width + 1) / 2 + 1);
+        for (ptrdiff_t slot = 0; slot < count; slot++)
+            points[slot] = rows + slot * (point_width(space->width, space->single) + 1);
         measure_points(space, from, points, count, distances);
         return;
     }

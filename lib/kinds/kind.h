@@ -39,8 +39,9 @@ typedef struct index_context {
     indexed_fields indexed;
     const struct kind *kind;
     znear_tuning tuning;
-    int threads;        /* that building may use */
-    training *training; /* may be NULL; only load() replaces it */
+    znear_precision precision; /* as configured; the space says what follows from it */
+    int threads;               /* that building may use */
+    training *training;        /* may be NULL; only load() replaces it */
     dictionary *_Atomic dictionaries[ZNEAR_MAX_FIELDS];
 
     ALIGNED cow_arena arena;
@@ -215,7 +216,7 @@ INLINE uint64_t bulk_input_id(const bulk_input *input, size_t row) {
     return input->ids != NULL ? input->ids[row] : input->first_id + row;
 }
 
-/* Kinds that store doubles are asked for at most this many neighbours by nearest(), and for more by a cursor. */
+/* Kinds that are not for vectors are asked for at most this many neighbours by nearest(), and for more by a cursor. */
 enum { SHORT_K = 64 };
 
 /* Some columns, by number. */
@@ -294,7 +295,7 @@ typedef struct kind_writer {
 typedef struct kind {
     const char *name;
     int max_dimension;
-    bool single; /* it stores floats */
+    bool is_vectors; /* as in a space */
     const kind_writer *writer;
     const kind_reader *reader;
     const struct base_kind *base; /* of a layered kind */

@@ -60,6 +60,12 @@ znear_status kind_choose(znear_config *config, const kind **out) {
     return FAIL(ZNEAR_EINVAL, "there is no index kind '%.32s'; the kinds are: %s", name, list);
 }
 
+bool znear_is_for_vectors(const znear_config *config) {
+    znear_config completed = *config;
+    const kind *chosen;
+    return kind_choose(&completed, &chosen) == ZNEAR_OK && chosen->is_vectors;
+}
+
 training *training_new(uint64_t generation, size_t size) {
     training *made = allocate_large(sizeof *made + size);
     if (made != NULL) *made = (training){.holders = 1, .generation = generation, .size = size};

@@ -11,7 +11,7 @@
 #include "records/schema.h"
 #include "space/space.h"
 
-enum { PAGE_SLOTS = 32, MAX_WIDTH = ZNEAR_MAX_DIMENSION / 2 };
+enum { PAGE_SLOTS = 32, MAX_WIDTH = ZNEAR_MAX_DIMENSION };
 
 typedef struct page page;
 

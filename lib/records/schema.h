@@ -1,4 +1,4 @@
-/* What an index stores for each point: a schema that never changes, and a list of fields that grows.
+/* What a store holds for each point: a schema that never changes, and a list of fields that grows.
  *
  * Stored values carry their own column and type, so the search structures need no list of fields, and a new or wider
  * field changes nothing that is stored. */
@@ -17,6 +17,11 @@ typedef struct schema {
     bool single;   /* they are floats */
     bool text_ids;
 } schema;
+
+/* The 8-byte words that a point's coordinates take. */
+INLINE int point_width(int dimension, bool single) {
+    return single ? (dimension + 1) / 2 : dimension;
+}
 
 /* One version of an index's fields. Once a view holds it, it never changes. */
 typedef struct field_list {

@@ -15,10 +15,14 @@ static void bound_minkowski(space *space) {
     space->above = MAX(ratio, 1);
 }
 
-znear_status space_init(space *space, const znear_config *config, bool single) {
+znear_status space_init(space *space, const znear_config *config, bool is_vectors) {
     int width = config->dimension;
+    if ((unsigned)config->precision > ZNEAR_SINGLE_PRECISION)
+        return FAIL(ZNEAR_EINVAL, "there is no precision %d", (int)config->precision);
     *space = (struct space){
-        .metric = config->metric, .width = width, .dims = width, .below = 1, .above = 1, .single = single};
+        .metric = config->metric, .width = width, .dims = width, .below = 1, .above = 1, .is_vectors = is_vectors};
+    space->rounds = is_vectors && config->precision == ZNEAR_SINGLE_PRECISION;
+    space->single = space->rounds || (is_vectors && !config->stores_doubles);
     switch (config->metric) {
     case ZNEAR_L2: break;
     case ZNEAR_L1: space->norm = NORM_L1; break;
@@ -34,14 +38,14 @@ znear_status space_init(space *space, const znear_config *config, bool single) {
         space->dims = 3;
         space->fuzz = 1e-14;
         break;
-    case ZNEAR_COSINE: space->fuzz = single ? 1e-6 : 2e-14; break; /* Singles take a cosine from a dot product. */
+    case ZNEAR_COSINE: space->fuzz = is_vectors ? 1e-6 : 2e-14; break; /* Vectors mostly use a dot product. */
     default: return FAIL(ZNEAR_EINVAL, "there is no metric %d", (int)config->metric);
     }
     return ZNEAR_OK;
 }
 
 static double largest_coordinate(const space *space) {
-    return space->single ? FLT_MAX : ZNEAR_MAX_COORDINATE;
+    return space->rounds ? FLT_MAX : ZNEAR_MAX_COORDINATE;
 }
 
 znear_status space_check_point(const space *space, const double *point) {
@@ -54,8 +58,8 @@ znear_status space_check_point(const space *space, const double *point) {
     for (int axis = 0; axis < space->width; axis++) {
         if (!(fabs(point[axis]) <= largest_coordinate(space)))
             return FAIL(ZNEAR_EINVAL, "coordinate %d is %g, not a finite number within ±%s", axis, point[axis],
-                        space->single ? "3.4e38, as this kind stores floats" : "1e150");
-        zero &= (space->single ? (float)point[axis] : point[axis]) == 0;
+                        space->rounds ? "3.4e38, as an index of single precision stores floats" : "1e150");
+        zero &= space_round(space, point[axis]) == 0;
     }
     if (space->metric == ZNEAR_COSINE && zero) return FAIL(ZNEAR_EINVAL, "a zero vector has no cosine distance");
     return ZNEAR_OK;

@@ -5,13 +5,19 @@
  * a difference of keys a gap. Answers are ranked only by the reported distance, which is computed from the points.
  * The conversions between the two round so that pruning by gap never loses an answer.
  *
- * A space of singles stores floats, up to thousands to a point. It has the same gaps, but its keys are never stored. */
+ * A space of vectors has up to thousands of coordinates to a point. It has the same gaps, but its keys are never
+ * stored. */
 #pragma once
 
 #include "base/base.h"
 
-/* A coordinate in a space of singles. Pages hold two in each of their 8-byte words. */
+/* A coordinate that is stored as a float. Pages hold two in each of their 8-byte words. */
 typedef float single __attribute__((may_alias));
+
+/* A coordinate of a point as it lies in a page. */
+INLINE double stored_coordinate(bool is_single, const double *point, ptrdiff_t axis) {
+    return is_single ? ((const single *)point)[axis] : point[axis];
+}
 
 /* Sums of squares below this may have lost bits to underflow. Coordinates are bounded, so none overflows. */
 static const double LEAST_SAFE_SQUARE = 0x1p-960;
@@ -26,7 +32,10 @@ typedef struct space {
     norm norm;
     double below, above; /* Minkowski distances lie between these multiples of the gap; both 1 otherwise */
     double fuzz;         /* the rounding error of a gap between computed keys */
-    bool single;
+    bool is_vectors;
+    bool single; /* its vectors are stored as floats */
+    bool
+        rounds; /* they and the queries are rounded to floats; otherwise `single` lasts only while that loses nothing */
     double shift; /* added to every coordinate of a stored key */
     const struct kernels *kernels;
 } space;
@@ -36,11 +45,21 @@ typedef struct probe {
     double point[MAX_DIMS];
     double key[MAX_DIMS];
     double cos_latitude;
-    const double *vector; /* in a space of singles, just this is set: the point, borrowed and not yet rounded */
+    const double *vector; /* in a space of vectors, just this is set: the point, borrowed and not yet rounded */
 } probe;
 
 /* Leaves `kernels` for the caller to set. */
-znear_status space_init(space *space, const znear_config *config, bool single);
+znear_status space_init(space *space, const znear_config *config, bool is_vectors);
+
+/* Whether a point that is not all floats would make it store doubles. */
+INLINE bool space_can_widen(const space *space) {
+    return space->single && !space->rounds;
+}
+
+/* A coordinate that a caller gave, as the space takes it. */
+INLINE double space_round(const space *space, double coordinate) {
+    return space->rounds ? (float)coordinate : coordinate;
+}
 
 /* Refuses a point that the metric cannot take. */
 znear_status space_check_point(const space *space, const double *point);

@@ -3,6 +3,7 @@
 _Static_assert((int)ZNEAR__TUNING__VARIANT__RANDOM_AXIS == ZNEAR_RANDOM_AXIS &&
                    (int)ZNEAR__ROWS__GUARANTEE__EDGE == ZNEAR_EDGE && (int)ZNEAR__CONFIG__METRIC__GEO == ZNEAR_GEO &&
                    (int)ZNEAR__TYPE__TEXT == ZNEAR_TEXT &&
+                   (int)ZNEAR__CONFIG__PRECISION__SINGLE == ZNEAR_SINGLE_PRECISION &&
                    (int)ZNEAR__CHANGE__ACTION__DELETE_WHERE == ZNEAR_DELETE_WHERE,
                "the protocol numbers these as the engine does");
 
@@ -19,7 +20,7 @@ bool decode_points(decoder *decoder, const Znear__Points *points, const double *
     if (!points_unpack(decoder->arena, points, &list)) {
         if (decoder->arena->failed) return out_of_room(decoder);
         return FAIL(decoder->error, INVALID,
-                    "give as many lon as lat, or else coordinates in a multiple of the dimension");
+                    "give as many lon as lat, or else either coordinates or floats, in a multiple of the dimension");
     }
     *values = list.values;
     *count = list.count;
@@ -214,6 +215,7 @@ bool decode_config(decoder *decoder, const Znear__Config *given, znear_config *c
         .text_ids = given->text_ids,
         .fields = fields,
         .field_count = given->n_fields,
+        .precision = (znear_precision)given->precision,
     };
     const Znear__Tuning *tuning = given->tuning;
     if (tuning != NULL)

@@ -155,6 +155,7 @@ static void encode_config(const znear_config *config, Znear__Config *encoded, ar
     encoded->p = config->p;
     encoded->kind = binary_of_string(config->kind);
     encoded->text_ids = config->text_ids;
+    encoded->precision = (Znear__Config__Precision)config->precision;
     encoded->n_fields = config->field_count;
     encoded->fields = ARENA_ARRAY(arena, Znear__Field *, config->field_count);
     Znear__Field *fields = ARENA_ARRAY(arena, Znear__Field, config->field_count);
@@ -188,6 +189,7 @@ static bool encode_index(const znear_view *view, Znear__Index *index, workspace 
     index->pending = info.pending;
     index->rebuilding = info.rebuilding;
     index->trainings = info.trainings;
+    index->coordinate_bytes = info.config.stores_doubles ? sizeof(double) : sizeof(float);
     encode_config(&info.config, index->config, &workspace->arena);
     index->config->tuning = encode_tuning(&info.config.tuning, &workspace->arena);
     znear_method *method = ARENA_ARRAY(&workspace->arena, znear_method, 1);

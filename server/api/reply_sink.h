@@ -21,7 +21,13 @@ typedef struct reply_target {
 typedef struct row_shape {
     size_t dimension;
     bool geo, stats;
+    bool floats; /* the client takes points as floats, if they are */
 } row_shape;
+
+/* `select` may be NULL. */
+static inline row_shape row_shape_of(size_t dimension, bool geo, const Znear__Select *select) {
+    return (row_shape){dimension, geo, select != NULL && select->stats, select != NULL && select->floats};
+}
 
 /* The answers to some of the queries in a znear_results. */
 typedef struct row_span {

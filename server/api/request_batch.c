@@ -1,13 +1,14 @@
 #include "api/request_batch.h"
 
 #include "api/operations.h"
+#include "floats.h"
 
 /* ---- Forming ---- */
 
 static bool is_one_point(const Znear__Points *points) {
     enum { LOW_DIMENSION = 16 };
 
-    size_t size = points->n_coordinates;
+    size_t size = coordinate_count(points);
     return size == 0 ? points->n_lat == 1 && points->n_lon == 1
                      : size <= LOW_DIMENSION && points->n_lat + points->n_lon == 0 &&
                            (points->dimension == 0 || points->dimension == size);
@@ -103,10 +104,14 @@ static const double *gather_points(const request_batch *batch, const decoder *de
     double *points = dimension > 0 ? ARENA_ARRAY(decoder->arena, double, batch->count *dimension) : NULL;
     binding_series lat = series_of(batch, PLACEHOLDER_LAT, 0), lon = series_of(batch, PLACEHOLDER_LON, 0);
     binding_series coordinates = series_of(batch, PLACEHOLDER_COORDINATES, 0);
+    binding_series floats = series_of(batch, PLACEHOLDER_FLOATS, 0);
+    bool has_floats = floats.first != NULL && floats.first->size > 0;
     for (size_t i = 0; points != NULL && i < batch->count; i++) {
         if (decoder->geo) {
             memcpy(&points[2 * i], series_at(lat, i)->bytes, sizeof *points);
             memcpy(&points[2 * i + 1], series_at(lon, i)->bytes, sizeof *points);
+        } else if (has_floats) {
+            doubles_from_floats(&points[i * dimension], series_at(floats, i)->bytes, dimension);
         } else {
             memcpy(&points[i * dimension], series_at(coordinates, i)->bytes, dimension * sizeof *points);
         }

@@ -17,6 +17,7 @@ typedef struct variable_field {
 static const variable_field variable_fields[] = {
     VARIABLE(request, Request, id, PLACEHOLDER_REQUEST_ID),
     VARIABLE(points, Points, coordinates, PLACEHOLDER_COORDINATES),
+    VARIABLE(points, Points, floats, PLACEHOLDER_FLOATS),
     VARIABLE(points, Points, lat, PLACEHOLDER_LAT),
     VARIABLE(points, Points, lon, PLACEHOLDER_LON),
     VARIABLE(change, Change, ids, PLACEHOLDER_ID),

@@ -1,6 +1,8 @@
 /* One set of functions walks a mutation for both directions, so that the encoder and the decoder cannot disagree. */
 #include "catalog/mutation.h"
 
+#include "floats.h"
+
 typedef struct codec {
     bool encodes;
     uint8_t *out; /* NULL to measure the encoding */
@@ -140,6 +142,22 @@ static const double *code_points(codec *codec, const double *points, size_t coun
     return code_array(codec, points, count * codec->dimension, 8);
 }
 
+/* The same for points that are all floats. Decoding copies them to the arena. */
+static const double *code_float_points(codec *codec, const double *points, size_t count) {
+    size_t values = count * codec->dimension;
+    if (codec->encodes) {
+        if (codec->out != NULL) floats_from_doubles(codec->out + codec->size, points, values);
+        codec->size += values * sizeof(float);
+        pad(codec);
+        return points;
+    }
+    codec->broken |= values == 0;
+    const float *floats = code_array(codec, NULL, values, sizeof(float));
+    points = codec->broken ? NULL : floats_widen(codec->arena, floats, values);
+    codec->broken = points == NULL;
+    return points;
+}
+
 static const double *code_region_array(void *codec, const double *array, size_t count, bool are_points) {
     return are_points ? code_points(codec, array, count) : code_array(codec, array, count, 8);
 }
@@ -170,15 +188,25 @@ enum {
     HAS_IF_NEWER = 1 << 6,
     HAS_REGIONS = 1 << 7,
     IF_ABSENT = 1 << 8,
-    KNOWN_PARTS = (1 << 9) - 1,
+    FLOAT_POINTS = 1 << 9, /* says how HAS_POINTS is stored */
+    KNOWN_PARTS = (1 << 10) - 1,
 };
 
-static uint16_t parts_of(const znear_change *change) {
+/* Short points are left as they are, so that decoding them copies nothing. */
+static bool has_float_points(const znear_change *change, size_t dimension) {
+    enum { MOST_IN_SHORT_POINT = 16 };
+
+    return dimension > MOST_IN_SHORT_POINT && change->points != NULL && change->count > 0 &&
+           are_floats(change->points, change->count * dimension);
+}
+
+static uint16_t parts_of(const znear_change *change, size_t dimension) {
     const znear_regions *regions = &change->regions;
     return (change->ids.numbers != NULL) * HAS_IDS | (change->ids.texts != NULL) * HAS_TEXT_IDS |
            (change->points != NULL) * HAS_POINTS | (change->ttl_ms != 0) * HAS_TTL |
            (change->expires_at != NULL) * HAS_EXPIRY | (change->where.expression.size > 0) * HAS_WHERE |
            (change->if_newer.size > 0) * HAS_IF_NEWER | change->if_absent * IF_ABSENT |
+           has_float_points(change, dimension) * FLOAT_POINTS |
            (regions->shape != ZNEAR_EVERYWHERE || regions->outside || regions->eps != 0) * HAS_REGIONS;
 }
 
@@ -187,7 +215,8 @@ static void code_change(codec *codec, znear_change *change) {
         uint32_t rows;
         uint16_t parts;
         uint8_t action, columns;
-    } head = {(uint32_t)change->count, parts_of(change), change->action, (uint8_t)change->column_count};
+    } head = {(uint32_t)change->count, parts_of(change, codec->dimension), change->action,
+              (uint8_t)change->column_count};
 
     code_plain(codec, &head, sizeof head);
     codec->broken |=
@@ -197,7 +226,9 @@ static void code_change(codec *codec, znear_change *change) {
     change->if_absent = head.parts & IF_ABSENT;
     if (head.parts & HAS_IDS) change->ids.numbers = code_array(codec, change->ids.numbers, head.rows, 8);
     if (head.parts & HAS_TEXT_IDS) change->ids.texts = code_texts(codec, change->ids.texts, head.rows);
-    if (head.parts & HAS_POINTS) change->points = code_points(codec, change->points, head.rows);
+    if (head.parts & HAS_POINTS)
+        change->points =
+            (head.parts & FLOAT_POINTS ? code_float_points : code_points)(codec, change->points, head.rows);
     if (head.parts & HAS_TTL) code_plain(codec, &change->ttl_ms, 8);
     if (head.parts & HAS_EXPIRY) change->expires_at = code_array(codec, change->expires_at, head.rows, 8);
     if (head.parts & HAS_WHERE) code_filter(codec, &change->where);
@@ -251,17 +282,35 @@ static void code_field(codec *codec, znear_field *field) {
     if (!codec->encodes) *field = coded; /* When encoding, it is part of a schema that other threads are reading. */
 }
 
-/* The last part of a create, left out if all its numbers are zero. */
-static void code_tuning(codec *codec, znear_tuning *tuning) {
+/* How a create says that coordinates are kept. */
+enum { STORAGE_UNSTATED, STORAGE_FLOATS_SO_FAR, STORAGE_DOUBLES, STORAGE_SINGLE };
+
+static uint32_t storage_of(const znear_config *config) {
+    if (config->precision == ZNEAR_SINGLE_PRECISION) return STORAGE_SINGLE;
+    return config->stores_doubles ? STORAGE_DOUBLES : STORAGE_FLOATS_SO_FAR;
+}
+
+/* The last part of a create. Format 1 states no storage, as it rounded all vectors, and may leave the part out. */
+static void code_settings(codec *codec, znear_config *config) {
+    const znear_tuning *tuning = &config->tuning;
+
     struct {
         double eps, recall;
-        uint32_t facets, trees;
-        uint64_t variant;
-    } all = {tuning->eps, tuning->recall, (uint32_t)tuning->facets, (uint32_t)tuning->trees, tuning->variant};
+        uint32_t facets, trees, variant, storage;
+    } all = {tuning->eps,
+             tuning->recall,
+             (uint32_t)tuning->facets,
+             (uint32_t)tuning->trees,
+             tuning->variant,
+             codec->encodes ? storage_of(config) : STORAGE_UNSTATED};
 
-    bool any = all.eps != 0 || all.recall != 0 || all.facets != 0 || all.trees != 0 || all.variant != 0;
-    if (codec->encodes ? any : codec->at < codec->end) code_plain(codec, &all, sizeof all);
-    *tuning = (znear_tuning){all.eps, (int)all.facets, (int)all.trees, (znear_variant)all.variant, all.recall};
+    if (codec->encodes || codec->at < codec->end) code_plain(codec, &all, sizeof all);
+    codec->broken |= all.storage > STORAGE_SINGLE;
+    if (codec->encodes || codec->broken) return;
+    config->tuning = (znear_tuning){all.eps, (int)all.facets, (int)all.trees, (znear_variant)all.variant, all.recall};
+    bool is_single = all.storage == STORAGE_SINGLE || (all.storage == STORAGE_UNSTATED && znear_is_for_vectors(config));
+    config->precision = is_single ? ZNEAR_SINGLE_PRECISION : ZNEAR_DOUBLE_PRECISION;
+    config->stores_doubles = all.storage == STORAGE_DOUBLES;
 }
 
 static void code_training(codec *codec, znear_text *training) {
@@ -298,8 +347,10 @@ static void code_config(codec *codec, znear_config *config) {
                              .fields = fields,
                              .field_count = head.fields,
                              .next_id = head.next_id,
-                             .tuning = config->tuning};
-    code_tuning(codec, &config->tuning);
+                             .tuning = config->tuning,
+                             .precision = config->precision,
+                             .stores_doubles = config->stores_doubles};
+    code_settings(codec, config);
 }
 
 static void code_polytope(codec *codec, znear_polytope_config *config) {

@@ -3,6 +3,7 @@
  */
 #include "frames/frame_sink.h"
 
+#include "floats.h"
 #include "varint.h"
 
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
@@ -10,7 +11,7 @@
 /* Field numbers, as in znear.proto. */
 enum { REPLY_ID = 1, REPLY_MORE = 2, REPLY_ROWS = 4, REPLY_WRITTEN = 5 };
 
-enum { POINTS_COORDINATES = 1, POINTS_DIMENSION, POINTS_LAT, POINTS_LON };
+enum { POINTS_COORDINATES = 1, POINTS_DIMENSION, POINTS_LAT, POINTS_LON, POINTS_FLOATS };
 
 enum { COLUMN_NAME = 1, COLUMN_INTS, COLUMN_DOUBLES, COLUMN_TEXTS, COLUMN_ABSENT };
 
@@ -106,10 +107,18 @@ ALWAYS_INLINE void put_counts(encoder *out, const uint32_t *counts, size_t count
     for (size_t i = 0; i < count; i++) put_varint(out, counts[i]);
 }
 
+ALWAYS_INLINE void put_floats(encoder *out, unsigned field, const double *values, size_t count) {
+    put_length(out, field, count * sizeof(float));
+    if (out->writes) floats_from_doubles(out->start + out->size, values, count);
+    out->size += count * sizeof(float);
+}
+
 ALWAYS_INLINE void put_points(encoder *out, const double *points, size_t count, row_shape shape) {
     if (!shape.geo) {
-        put_words(out, POINTS_COORDINATES, points, 0, count * shape.dimension);
+        bool as_floats = shape.floats && count > 0 && are_floats(points, count * shape.dimension);
+        if (!as_floats) put_words(out, POINTS_COORDINATES, points, 0, count * shape.dimension);
         put_number(out, POINTS_DIMENSION, shape.dimension);
+        if (as_floats) put_floats(out, POINTS_FLOATS, points, count * shape.dimension);
     }
     for (size_t axis = 0; shape.geo && count > 0 && axis < 2; axis++) {
         put_length(out, axis == 0 ? POINTS_LAT : POINTS_LON, count * sizeof *points);

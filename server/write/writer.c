@@ -1,5 +1,6 @@
 #include "write/writer.h"
 
+#include <stdio.h>
 #include <unistd.h>
 
 #include "base/memory.h"
@@ -37,6 +38,14 @@ znear_cost write_estimate(const engine_write *write, const entry *entry) {
 bool refuse_growth(const catalog *catalog, error *error) {
     return FAIL(error, NO_MEMORY, "the indexes take %zu bytes, and --max-memory, %zu, has no room for this write",
                 (size_t)catalog->needed, catalog->max_bytes);
+}
+
+void explain_widening(error *error) {
+    if (error->code != CODE(NO_MEMORY)) return;
+    size_t used = strlen(error->message);
+    snprintf(error->message + used, sizeof error->message - used,
+             "; it has coordinates that are not floats, and keeping them would double the index: round them to floats, "
+             "or make the index with single precision");
 }
 
 /* A larger table of ids adds at least a quarter of its size. Finding that out by trying would take a long time. */

@@ -48,6 +48,9 @@ static inline memory_priority write_priority(const entry *entry) {
 
 bool refuse_growth(const catalog *catalog, error *error);
 
+/* Adds to a lack of memory that the write would have widened an index's vectors. */
+void explain_widening(error *error);
+
 /* As a write_step. It is ZNEAR_ESTOPPED if only applying the batch can tell its outcome. */
 write_step preview_step;
 

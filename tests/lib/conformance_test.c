@@ -53,6 +53,7 @@ static void a_kind_keeps_its_guarantee(void **state) {
         plan.kind = trial->kind;
         plan.tuning = trial->tunings[i % COUNT_OF(trial->tunings)];
         plan.rebuilds_in_tidy = i % 2 == 0;
+        plan.precision = (first + i) % 4 == 0 ? ZNEAR_SINGLE_PRECISION : ZNEAR_DOUBLE_PRECISION;
         own_answers += run_history(&plan, rounds > 1 ? 16 : 10, kernel_for(first + i + i / 3));
     }
     expect(own_answers > 3 * rounds * SCATTER_COUNT, "the exact path left just %zu queries to the kind", own_answers);

@@ -8,6 +8,7 @@ size_t run_history(const history_plan *plan, int steps, const char *kernel) {
         set_context("%s on %s, metric %d, p %g, %d-D, scatter %d, seed %zu, step %d", history.kind, kernel,
                     plan->space.metric, plan->space.p, plan->space.dimension, plan->scatter, (size_t)plan->seed, step);
         randomness *random = &history.random;
+        if (plan->precision == ZNEAR_DOUBLE_PRECISION && step == (int)(plan->seed % 4)) history.draws_floats = false;
         assert_ok(history_write(&history, step == 0 ? plan->size * 3 / 4 : one_in(random, 3) ? 1 : plan->size / 3));
         history.model.now += (int64_t)random_below(random, 8);
         if (one_in(random, 8)) assert_ok(znear_tidy(history.index, 0, random_below(random, 100), NULL));

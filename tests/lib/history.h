@@ -18,7 +18,8 @@ typedef struct history {
     size_t drawn; /* points */
     bool expiring;
     const char *kind;
-    bool single;        /* the kind stores floats */
+    bool is_vectors;
+    bool draws_floats;  /* It starts so for vectors. */
     double diagram_eps; /* of a voronoi */
     size_t own_answers; /* queries that the kind's own structure answered */
     open_stream streams[2];
@@ -40,6 +41,7 @@ typedef struct history_plan {
     const char *kind; /* NULL for morton */
     znear_tuning tuning;
     bool rebuilds_in_tidy;
+    znear_precision precision;
 } history_plan;
 
 /* The history must stay where it is, since the index reads its clock. */
@@ -52,7 +54,7 @@ znear_status history_write(history *history, size_t rows);
 
 void history_draw_point(history *history, double *point);
 
-/* Makes a point one that the index stores exactly. */
+/* Makes a point one of floats, if the history draws those. */
 void history_fit_point(const history *history, double *point);
 
 /* Random regions around stored points, and whether the oracle puts a point in one. */

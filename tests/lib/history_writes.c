@@ -17,11 +17,13 @@ void history_begin(history *history, const history_plan *plan) {
                                               .clock_context = &history->model.now,
                                               .kind = plan->kind,
                                               .tuning = plan->tuning,
-                                              .rebuilds_in_tidy = plan->rebuilds_in_tidy});
+                                              .rebuilds_in_tidy = plan->rebuilds_in_tidy,
+                                              .precision = plan->precision});
     const char *kind = history->kind = info_of(history->index).config.kind;
     bool vectors = plan->space.dimension > 16 && (plan->space.metric == ZNEAR_L2 || plan->space.metric == ZNEAR_COSINE);
-    history->single =
+    history->is_vectors =
         strcmp(kind, "kmeans") == 0 || strcmp(kind, "forest") == 0 || (strcmp(kind, "auto") == 0 && vectors);
+    history->draws_floats = history->is_vectors;
     history->diagram_eps = plan->tuning.eps != 0 ? plan->tuning.eps : 0.1;
 }
 
@@ -39,7 +41,7 @@ void history_draw_point(history *history, double *point) {
 }
 
 void history_fit_point(const history *history, double *point) {
-    if (!history->single) return;
+    if (!history->draws_floats) return;
     bool zero = true;
     for (int axis = 0; axis < history->model.space.dimension; axis++) {
         double x = point[axis], size = fabs(x); /* What floats cannot hold moves to their own extremes. */

@@ -210,7 +210,7 @@ CASE(a_kind_refuses_what_it_cannot_serve) {
         {{9, .kind = "shifted"}, "1 to 8"},
         {{65, .kind = "kdtree"}, "1 to 64"},
         {{5, .kind = "voronoi"}, "1 to 4"},
-        {{2049}, "1 to 2048"},
+        {{4097}, "1 to 4096"},
         {{2, ZNEAR_GEO, .kind = "voronoi"}, "only the metric l2"},
         {{65, ZNEAR_L1}, "l2 and cosine"},
         {{2, .kind = "voronoi", .tuning.eps = NAN}, "0.001 to 100"},

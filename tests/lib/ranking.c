@@ -7,7 +7,7 @@ static int compare_distances(const void *a, const void *b) {
 double allowed_factor(const history *history, const znear_query *query) {
     const oracle_space *space = &history->model.space;
     if (query->paged || query->recall == 1) return 1;
-    if (query->recall > 0 || query->checks > 0) return history->single ? INFINITY : 1;
+    if (query->recall > 0 || query->checks > 0) return history->is_vectors ? INFINITY : 1;
     if (query->k == 0) return 1 + query->eps;
     size_t stored = info_of(history->index).stored, k = query->k < stored ? query->k : stored;
     if (strcmp(history->kind, "voronoi") == 0 && k <= 1 && query->eps == 0) return 1 + history->diagram_eps;
@@ -91,9 +91,9 @@ void draw_question(history *history, question *drawn, size_t point_count) {
     *query = (znear_query){.k = ks[random_below(random, COUNT_OF(ks))], .where = model_filter_source(&drawn->filter)};
     if (one_in(random, 5))
         query->eps = one_in(random, 10) ? 1e30 : random_between(random, 0, 2);
-    else if (one_in(random, history->single ? 4 : 20))
+    else if (one_in(random, history->is_vectors ? 4 : 20))
         query->recall = one_in(random, 4) ? 1 : random_between(random, 0.1, 1);
-    else if (one_in(random, history->single ? 6 : 40))
+    else if (one_in(random, history->is_vectors ? 6 : 40))
         query->checks = 1 + random_below(random, model->size / 4);
     if (one_in(random, 2)) query->select = EVERYTHING;
     if (model->points[other].stored && one_in(random, 4)) {

@@ -273,7 +273,8 @@ CASE(points_and_queries_are_rounded_alike_and_every_kernel_agrees) {
     for (int axis = 0; axis <= ZNEAR_MAX_DIMENSION; axis++) point[axis] = 0.1 * sin(axis);
     for (int turn = 0; turn < 4; turn++) {
         double distance = 0;
-        znear_config config = {ZNEAR_MAX_DIMENSION - turn / 2 * 5, turn % 2 == 0 ? ZNEAR_L2 : ZNEAR_COSINE};
+        znear_config config = {ZNEAR_MAX_DIMENSION - turn / 2 * 5, turn % 2 == 0 ? ZNEAR_L2 : ZNEAR_COSINE,
+                               .precision = ZNEAR_SINGLE_PRECISION};
         for (size_t kernel = 0; kernel < COUNT_OF(kernels); kernel++) {
             znear_index *index;
             setenv("ZNEAR_KERNEL", kernels[kernel], true);
@@ -288,7 +289,8 @@ CASE(points_and_queries_are_rounded_alike_and_every_kernel_agrees) {
         }
     }
     unsetenv("ZNEAR_KERNEL");
-    znear_index *index = new_index((znear_config){2, ZNEAR_COSINE, .kind = "kmeans"});
+    znear_index *index =
+        new_index((znear_config){2, ZNEAR_COSINE, .kind = "kmeans", .precision = ZNEAR_SINGLE_PRECISION});
     assert_refused(znear_put(index, 1, POINT(1e39, 0)), ZNEAR_EINVAL, "stores floats");
     assert_refused(znear_put(index, 1, POINT(1e-60, 0)), ZNEAR_EINVAL, "zero vector");
     znear_index_free(index);

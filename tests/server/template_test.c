@@ -86,7 +86,11 @@ static void put_message(author *self, bytes *out, unsigned field, part *put_body
 
 static void put_point(author *self, bytes *out) {
     size_t dimension = random_below(&self->shape, 4);
-    if (dimension > 0) put_any_words(self, out, 1, dimension);
+    bool floats = one_in(&self->shape, 3);
+    if (dimension > 0 && !floats) put_any_words(self, out, 1, dimension);
+    if (dimension > 0 && floats)
+        put_sized(self, out, 5, (uint64_t[]){random_bits(self->values), random_bits(self->values)},
+                  dimension * sizeof(float));
     if (dimension > 0 && one_in(&self->shape, 2)) put_number(self, out, 2, dimension);
     if (dimension == 0) put_any_words(self, out, 3, 1);
     if (dimension == 0) put_any_words(self, out, 4, 1);
@@ -214,6 +218,10 @@ static void fill(Znear__Request *request, placeholder placeholder, binding given
     switch (placeholder.role) {
     case PLACEHOLDER_REQUEST_ID: request->id = given.size; break;
     case PLACEHOLDER_COORDINATES: fill_words(points->coordinates, points->n_coordinates, given); break;
+    case PLACEHOLDER_FLOATS:
+        assert_int_equal(given.size, points->n_floats * sizeof(float));
+        memcpy(points->floats, given.bytes, given.size);
+        break;
     case PLACEHOLDER_LAT: fill_words(points->lat, points->n_lat, given); break;
     case PLACEHOLDER_LON: fill_words(points->lon, points->n_lon, given); break;
     case PLACEHOLDER_PARAMETER: fill_value(where->parameters[placeholder.index], given); break;

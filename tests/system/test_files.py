@@ -142,7 +142,7 @@ FAULTS = [
     (npy(np.ones((2, 2), complex)), "astype"),
     (npy(np.array([[1, np.nan]])), "row 0, column 2: coordinate nan"),
     (npy(np.full((1, 17), 1e39)), "row 0, column 1: coordinate 1e+39 is not within"),
-    (npy(np.ones((1, 2049))), "more than 2048 coordinates"),
+    (npy(np.ones((1, 4097))), "more than 4096 coordinates"),
 ]
 
 

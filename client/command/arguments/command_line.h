@@ -6,11 +6,12 @@
 /* X(constant, spelling, the names of its values, help) */
 #define OPTIONS(X)                                                                                                     \
     X(GEO, "--geo", "", "points are lat,lon, and distances are metres")                                                \
-    X(DIM, "--dim", "D", "points have D coordinates, 1 to 2048")                                                       \
+    X(DIM, "--dim", "D", "points have D coordinates, 1 to 4096")                                                       \
     X(METRIC, "--metric", "M", "l2 (the default), l1, linf, pN such as p3, or cosine")                                 \
     X(IDS, "--ids", "int|text", "the type of ids")                                                                     \
     X(FIELD, "--field", "NAME:TYPE", "a field of type int, double or text; add :indexed to find rare values fast")     \
     X(KIND, "--kind", "KIND", "morton (auto above 16-D), array, shifted, kdtree, voronoi, forest, kmeans or auto")     \
+    X(PRECISION, "--precision", "P", "double (the default), or single, which lets vectors be rounded to floats")       \
     X(TREES, "--trees", "N", "of a forest (8)")                                                                        \
     X(VARIANT, "--variant", "V", "how a forest's trees differ: rotation (the default), reflection or axis")            \
     X(ID, "--id", "COLUMN", "the column of ids; `none` numbers the rows")                                              \

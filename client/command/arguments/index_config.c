@@ -26,6 +26,16 @@ const char *describe_space(const znear_client_config *config) {
     return description;
 }
 
+static znear_client_precision parse_precision(const char *name) {
+    if (name == NULL || strcmp(name, "double") == 0) return ZNEAR_CLIENT_DOUBLE_PRECISION;
+    if (strcmp(name, "single") == 0) return ZNEAR_CLIENT_SINGLE_PRECISION;
+    usage_error("--precision takes single or double, not '%s'", name);
+}
+
+const char *describe_precision(const znear_client_config *config) {
+    return config->precision == ZNEAR_CLIENT_SINGLE_PRECISION ? "single" : "double";
+}
+
 static znear_client_field parse_field(const char *given) {
     char *name = copy_text(znear_client_text_of(given)), *colon = strrchr(name, ':');
     bool indexed = colon != NULL && strcmp(colon, ":indexed") == 0;
@@ -63,7 +73,8 @@ znear_client_config config_from_options(const arguments *arguments) {
     znear_client_config config = {.dimension = option_count(arguments, OPTION_DIM, 0),
                                   .kind = option_value(arguments, OPTION_KIND),
                                   .fields = fields,
-                                  .tuning = tuning_from_options(arguments)};
+                                  .tuning = tuning_from_options(arguments),
+                                  .precision = parse_precision(option_value(arguments, OPTION_PRECISION))};
     if (arguments->present & WITH(METRIC)) parse_metric(option_value(arguments, OPTION_METRIC), &config);
     if (arguments->present & WITH(GEO)) config.metric = ZNEAR_CLIENT_GEO;
     const char *ids = option_value(arguments, OPTION_IDS);

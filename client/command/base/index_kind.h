@@ -10,10 +10,14 @@ static inline const char *default_kind(size_t dimension) {
     return dimension > MAX_MORTON_DIMENSION ? "auto" : "morton";
 }
 
-/* Whether the index is, or will be, one of vectors, which rounds coordinates to floats. */
-static inline bool stores_floats(const znear_client_config *config, size_t dimension) {
+/* Whether the index is, or will be, one of vectors. */
+static inline bool is_for_vectors(const znear_client_config *config, size_t dimension) {
     if (config->kind != NULL && strcmp(config->kind, "auto") != 0)
         return strcmp(config->kind, "forest") == 0 || strcmp(config->kind, "kmeans") == 0;
     return dimension > MAX_MORTON_DIMENSION &&
            (config->metric == ZNEAR_CLIENT_L2 || config->metric == ZNEAR_CLIENT_COSINE);
+}
+
+static inline bool rounds_to_floats(const znear_client_config *config, size_t dimension) {
+    return config->precision == ZNEAR_CLIENT_SINGLE_PRECISION && is_for_vectors(config, dimension);
 }

@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "floats.h"
 #include "input/staged_rows.h"
 
 enum { CELL_BYTES = 10 /* the most that a number takes on the wire */ };
@@ -51,6 +52,7 @@ void batch_release(row_batch *batch) {
     free((void *)rows->expires_at);
     free((void *)rows->ids.texts);
     free((void *)rows->ids.numbers);
+    free(batch->floats);
     free(batch->numbers);
     free(batch->digits);
 }
@@ -105,6 +107,16 @@ static size_t take_id(row_batch *batch, size_t row, const char **at) {
     return kept->size;
 }
 
+static void offer_floats(row_batch *batch) {
+    znear_client_points *points = &batch->rows.points;
+    size_t count = points->count * points->dimension;
+    points->floats = NULL;
+    if (points->geo || !are_floats(points->values, count)) return;
+    if (batch->floats == NULL) batch->floats = allocate(batch->capacity * points->dimension, sizeof(float));
+    floats_from_doubles(batch->floats, points->values, count);
+    points->floats = batch->floats;
+}
+
 bool batch_fill(row_batch *batch, size_t *offset) {
     const spool *staged = &batch->scan->staged;
     znear_client_change *rows = &batch->rows;
@@ -124,5 +136,6 @@ bool batch_fill(row_batch *batch, size_t *offset) {
     assert(*offset <= staged->size);
     rows->points.count = row;
     rows->ids.count = batch->scan->id_column != NO_COLUMN ? row : 0;
+    if (row > 0) offer_floats(batch);
     return row > 0;
 }

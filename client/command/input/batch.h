@@ -9,6 +9,7 @@ typedef struct row_batch {
     size_t last_place;        /* the line or row number in the file of the batch's last row */
 
     const file_scan *scan;
+    float *floats; /* room for the points, which are sent from here if they are all floats */
     size_t capacity, most_bytes;
     char **digits; /* for each field and then the id: room for numbers that became text */
 } row_batch;

@@ -4,7 +4,7 @@
 #include "input/packed_point.h"
 #include "input/table.h"
 
-enum { MAX_DIMENSION = 2048 };
+enum { MAX_DIMENSION = 4096 };
 
 /* What the rows are for. */
 typedef struct destination {

@@ -333,7 +333,7 @@ static bool plan_first_columns(scanner *self, read_result latest) {
         return false;
     if (loading && latest != READ_END && found->id_column == NO_COLUMN && destination->config.text_ids)
         return file_error(self->table, "it has no column named id; name one with --id");
-    self->floats = stores_floats(&destination->config, found->points.dimension);
+    self->floats = rounds_to_floats(&destination->config, found->points.dimension);
     double bound = self->floats ? FLT_MAX : MAX_COORDINATE;
     self->bounds[0] = found->points.geo ? 90 : bound;
     self->bounds[1] = found->points.geo ? 180 : bound;

@@ -3,7 +3,8 @@
 
 #include "input/source.h"
 
-enum { MAX_COLUMNS = 4096 };
+/* Room for the longest point, with its id, its expiry and every field. */
+enum { MAX_COLUMNS = 4352 };
 
 #define NO_COLUMN SIZE_MAX
 

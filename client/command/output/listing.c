@@ -15,7 +15,8 @@ znear_client_select listing_select(const listing *listing) {
     return (znear_client_select){.points = listing->details,
                                  .all_fields = listing->details,
                                  .expiry = shows_expiry(listing),
-                                 .stats = listing->stats.wanted};
+                                 .stats = listing->stats.wanted,
+                                 .floats = listing->target->index.coordinate_bytes == sizeof(float)};
 }
 
 znear_client_type column_type(const znear_client_column *column) {

@@ -33,6 +33,7 @@ static void send_request(bench *self, bench_connection *connection) {
     uint64_t which = (uint64_t)lrand48() % self->places.count;
     znear_client_points point = self->places;
     point.values += which * point.dimension;
+    if (point.floats != NULL) point.floats += which * point.dimension;
     point.count = 1;
     connection->sent_at[connection->sent++ % self->depth] = seconds_now();
     if (self->moving) {

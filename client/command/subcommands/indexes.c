@@ -1,6 +1,7 @@
 /* `znear create`, `drop`, `list`, `info` and `ping`. */
 #include "arguments/index_config.h"
 #include "base/clock.h"
+#include "base/index_kind.h"
 #include "base/values.h"
 #include "output/printer.h"
 #include "subcommands/subcommands.h"
@@ -54,14 +55,28 @@ static void print_polytope(printer *printer, const znear_client_index *index) {
     print_int(printer, polytope->depth);
 }
 
-static const char *const method_columns[] = {"factor", "recall", "pending", "method"};
+static const char *const method_columns[] = {"factor", "recall", "pending", "method", "precision", "coordinate_bytes"};
 
-/* The method is a sentence, too wide for a table, so there it is printed below the rows instead. */
+enum { METHOD_COLUMNS_IN_TABLE = 3 };
+
+/* The method is a sentence, too wide for a table, so there it and what follows are printed below the rows instead. */
 static void print_method(printer *printer, const znear_client_index *index) {
     print_rounded(printer, index->factor, -1);
     index->recall > 0 ? print_rounded(printer, index->recall, 3) : print_absent(printer);
     print_int(printer, (int64_t)index->pending);
-    if (!printer_is_table(printer)) print_text(printer, znear_client_text_of(index->method));
+    if (printer_is_table(printer)) return;
+    print_text(printer, znear_client_text_of(index->method));
+    print_text(printer, znear_client_text_of(describe_precision(&index->config)));
+    print_int(printer, index->coordinate_bytes);
+}
+
+static void print_below_table(const znear_client_index *index) {
+    fputs("\nMethod: ", stdout);
+    write_printable(stdout, znear_client_text_of(index->method));
+    puts(".");
+    if (!is_for_vectors(&index->config, index->config.dimension)) return;
+    printf("Precision: %s; coordinates are stored as %s.\n", describe_precision(&index->config),
+           index->coordinate_bytes == sizeof(double) ? "doubles" : "floats");
 }
 
 static int print_indexes(printer *printer, const znear_client_index *indexes, size_t count, bool with_method) {
@@ -71,8 +86,8 @@ static int print_indexes(printer *printer, const znear_client_index *indexes, si
     for (size_t i = 0; i < count; i++) any_polytope |= is_polytope(&indexes[i]);
     for (size_t i = 0; any_polytope && i < COUNT_OF(polytope_columns); i++)
         printer_add_column(printer, polytope_columns[i]);
-    for (size_t i = 0; with_method && i < COUNT_OF(method_columns) - printer_is_table(printer); i++)
-        printer_add_column(printer, method_columns[i]);
+    size_t method_count = printer_is_table(printer) ? METHOD_COLUMNS_IN_TABLE : COUNT_OF(method_columns);
+    for (size_t i = 0; with_method && i < method_count; i++) printer_add_column(printer, method_columns[i]);
     for (const znear_client_index *index = indexes; index != indexes + count; index++) {
         print_text(printer, znear_client_text_of(index->name));
         is_polytope(index) ? print_absent(printer) : print_int(printer, (int64_t)index->points);
@@ -86,11 +101,7 @@ static int print_indexes(printer *printer, const znear_client_index *indexes, si
         if (with_method) print_method(printer, index);
     }
     printer_finish(printer);
-    if (with_method && printer_is_table(printer)) {
-        fputs("\nMethod: ", stdout);
-        write_printable(stdout, znear_client_text_of(indexes->method));
-        puts(".");
-    }
+    if (with_method && printer_is_table(printer)) print_below_table(indexes);
     return 0;
 }
 

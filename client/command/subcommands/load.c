@@ -63,6 +63,7 @@ static znear_client_config merge_options(const arguments *arguments, const targe
         ((present & WITH(DIM)) && (target->geo || given->dimension != config.dimension)) ||
         ((present & WITH(IDS)) && given->text_ids != config.text_ids) ||
         ((present & WITH(KIND)) && strcmp(given->kind, config.kind) != 0) ||
+        ((present & WITH(PRECISION)) && given->precision != config.precision) ||
         ((present & WITH(EPS)) && given->tuning.eps != config.tuning.eps) ||
         ((present & WITH(FACETS)) && given->tuning.facets != config.tuning.facets) ||
         ((present & WITH(TREES)) && given->tuning.trees != config.tuning.trees) ||
@@ -84,7 +85,8 @@ static znear_client_config merge_options(const arguments *arguments, const targe
 typedef struct load_progress {
     const file_scan *scan;
     size_t rows, last_place;
-    size_t offset; /* of the next staged row */
+    size_t offset;    /* of the next staged row */
+    bool has_doubles; /* some coordinate so far is not a float */
 } load_progress;
 
 /* Says how far the load got. `unanswered` more rows were sent without a reply. Valid until the next call. */
@@ -112,6 +114,7 @@ static void send_rows(const target_index *target, load_progress *done, row_batch
             fail("%s: %s", describe_stop(done, "stopped", status == ZNEAR_CLIENT_OUTCOME_UNKNOWN ? count : 0),
                  znear_client_error());
         done->rows += count;
+        done->has_doubles |= batch.rows.points.floats == NULL;
         done->last_place = batch.last_place;
     }
     batch_release(&batch);
@@ -140,6 +143,21 @@ static void await_build(const target_index *target, size_t rows) {
     }
 }
 
+/* Says so if the load has made an index of vectors, or has changed how one is stored. */
+static void note_storage(const target_index *target, const znear_client_config *config, const load_progress *done,
+                         bool is_new) {
+    size_t dimension = done->scan->points.dimension;
+    if (!is_for_vectors(config, dimension)) return;
+    bool rounds = rounds_to_floats(config, dimension);
+    if (done->has_doubles && !rounds && (is_new || target->index.coordinate_bytes == sizeof(float)))
+        note("Some coordinates are not floats, so all are kept as doubles. If they are floats written as decimals, or "
+             "may "
+             "be rounded, an index made with --precision single takes half the memory.");
+    else if (is_new)
+        note(done->has_doubles ? "Coordinates are rounded to floats." : "Coordinates are kept as floats.");
+    if (is_new) note("Searches are exact; --recall 0.99 makes them much faster.");
+}
+
 int run_load(const arguments *arguments) {
     double start = seconds_now();
     interrupt_set_message("interrupted; nothing was loaded", false);
@@ -163,7 +181,6 @@ int run_load(const arguments *arguments) {
     note("Loaded %zu point%s in %.2f s.", scan->rows, plural(scan->rows), seconds_now() - start);
     if (scan->expired > 0) note("%zu of them had already expired.", scan->expired);
     if (scan->rows >= WORTH_WAITING_ROWS) await_build(&target, scan->rows);
-    if (!exists && stores_floats(&config, scan->points.dimension))
-        note("Coordinates are kept as floats. Searches are exact; --recall 0.99 makes them much faster.");
+    note_storage(&target, &config, &done, !exists);
     return 0;
 }

@@ -65,17 +65,19 @@ class Index:
         fields: Mapping[str, type] | None = None,
         indexed: Sequence[str] = (),
         tuning: Tuning = Tuning(),
+        precision: str | None = None,
         exist_ok: bool = False,
         replace: bool = False,
     ) -> "Index":
         """`metric` is l2, l1, linf, pN, cosine or geo, which needs no dimension. `fields` are int, float or str.
+        `precision` is double, the default, or single, which lets vectors be rounded to float32.
 
         If the name is taken, `exist_ok` keeps an index that fits these settings, and `replace` drops whatever has it.
         """
         exist_ok, replace = values.flag(exist_ok, "exist_ok"), values.flag(replace, "replace")
         if exist_ok and replace:
             raise Invalid("give exist_ok or replace, not both")
-        config = encode_config(dimension, metric, kind, text_ids, fields, indexed, tuning)
+        config = encode_config(dimension, metric, kind, text_ids, fields, indexed, tuning, precision)
         try:
             self._create(config)
         except Exists:
@@ -309,9 +311,10 @@ class Index:
         connection, info = self._connection, self._known()
         bound, text = (where, None) if isinstance(where, Filter) else (None, where)
         select = () if select is NOTHING else tuple(select) if type(select) is list else select
+        floats = type(point) is np.ndarray and values.is_float(point)
         try:
             template = one_point.template(
-                connection.envelope, self.name, info.geo, len(numbers), k, within, text, select, *accuracy
+                connection.envelope, self.name, info.geo, len(numbers), floats, k, within, text, select, *accuracy
             )
         except TypeError:  # An argument cannot be a key.
             return None

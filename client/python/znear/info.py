@@ -9,6 +9,7 @@ from .errors import Invalid
 from .schema import Fields, Message, enum_name
 
 _METRICS = ("l2", "l1", "linf", "cosine", "geo")
+_PRECISIONS = ("double", "single")
 _TYPES: dict[str, type] = {"INT": int, "DOUBLE": float, "TEXT": str}
 _VARIANTS = {"rotation": "ROTATION", "reflection": "REFLECTION", "axis": "RANDOM_AXIS"}
 
@@ -64,6 +65,8 @@ class Info:
     rebuilding: bool
     trainings: int  # how often it has learnt from its points
     polytope: PolytopeInfo | None = None  # if the kind is "polytope"
+    precision: str = "double"  # or "single"
+    coordinate_bytes: int = 0  # as stored now: 4 or 8
 
     @property
     def geo(self) -> bool:
@@ -102,6 +105,8 @@ def decode_info(index: Message) -> Info:
         rebuilding=index.rebuilding,
         trainings=index.trainings,
         polytope=_decode_polytope(index.polytope) if index.HasField("polytope") else None,
+        precision=enum_name(config, "precision").lower(),
+        coordinate_bytes=index.coordinate_bytes,
     )
 
 
@@ -121,6 +126,8 @@ def differences(info: Info, config: Fields) -> list[str]:
         found.append(f"its metric is {info.metric}")
     if config["kind"] not in (None, info.kind):
         found.append(f"its kind is {info.kind}")
+    if config["precision"] not in (None, info.precision.upper()):
+        found.append(f"its precision is {info.precision}")
     if config["text_ids"] != info.text_ids:
         found.append(f"its ids are {'str' if info.text_ids else 'int'}")
     unset, tuning = Tuning().encode(), info.tuning.encode()
@@ -146,6 +153,12 @@ def _encode_metric(metric: str) -> Fields:
     raise Invalid(f"the metric must be {', '.join(_METRICS)} or pN, not {metric!r}")
 
 
+def _encode_precision(precision: str) -> str:
+    if values.text(precision, "the precision") not in _PRECISIONS:
+        raise Invalid(f"the precision must be {' or '.join(_PRECISIONS)}, not {precision!r}")
+    return precision.upper()
+
+
 def _encode_fields(fields: Mapping[str, type], indexed: list[str]) -> list[Fields]:
     type_names = {cls: name for name, cls in _TYPES.items()}
     if not isinstance(fields, Mapping) or not all(cls in _TYPES.values() for cls in fields.values()):
@@ -166,6 +179,7 @@ def encode_config(
     fields: Mapping[str, type] | None,
     indexed: Sequence[str],
     tuning: Tuning,
+    precision: str | None,
 ) -> Fields:
     return {
         "dimension": None if dimension is None else values.positive(dimension, "the dimension", bits=32),
@@ -173,5 +187,6 @@ def encode_config(
         "text_ids": values.flag(text_ids, "text_ids"),
         "fields": _encode_fields(fields or {}, values.names(indexed, "indexed")),
         "tuning": tuning.encode(),
+        "precision": None if precision is None else _encode_precision(precision),
         **_encode_metric(metric),
     }

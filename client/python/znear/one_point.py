@@ -35,7 +35,7 @@ def coordinates_of(given: Any) -> Any:
 class Template:
     """A request but for its point and its filter's parameters."""
 
-    def __init__(self, request: bytes, options: bytes, select: Select, geo: bool, dimension: int) -> None:
+    def __init__(self, request: bytes, options: bytes, select: Select, geo: bool, dimension: int, floats: bool) -> None:
         self.select = select
         self._request, self._options = request, options
         self._geo = geo and dimension == 2
@@ -44,8 +44,8 @@ class Template:
             self._between = frames.field_header(_POINTS, "lon", _COORDINATE_BYTES)
             self._point = struct.Struct(f"<d{len(self._between)}sd")
         else:
-            self._lead = frames.field_header(_POINTS, "coordinates", _COORDINATE_BYTES * dimension)
-            self._point = struct.Struct(f"<{dimension}d")
+            self._point = struct.Struct(f"<{dimension}{'f' if floats else 'd'}")
+            self._lead = frames.field_header(_POINTS, "floats" if floats else "coordinates", self._point.size)
         self._lead = frames.field_header(_NEAREST, "points", len(self._lead) + self._point.size) + self._lead
         self._head = functools.lru_cache(64)(self._make_head)
 
@@ -67,6 +67,7 @@ def template(
     name: str,
     geo: bool,
     dimension: int,
+    floats: bool,
     k: int,
     within: float | None,
     where: str | None,
@@ -79,4 +80,6 @@ def template(
     chosen = NOTHING if select == () else as_select(select)
     options = encode_search(within, where, chosen, None, encode_accuracy(eps, recall, checks))
     request = Request(id=PREPARED_ID, index=name, **envelope._asdict()).SerializeToString()
-    return Template(request, _Nearest(k=values.positive(k, "k"), **options).SerializeToString(), chosen, geo, dimension)
+    return Template(
+        request, _Nearest(k=values.positive(k, "k"), **options).SerializeToString(), chosen, geo, dimension, floats
+    )

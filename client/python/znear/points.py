@@ -23,8 +23,9 @@ class Space(NamedTuple):
 
 def encode_points(points: Array, geo: bool | None) -> Fields:
     if geo and points.shape[1] == 2:
-        return {"lat": packed(points[:, 0]), "lon": packed(points[:, 1])}
-    return {"coordinates": packed(points), "dimension": points.shape[1]}
+        degrees = points.astype(values.DOUBLE, copy=False)
+        return {"lat": packed(degrees[:, 0]), "lon": packed(degrees[:, 1])}
+    return {"floats" if values.is_float(points) else "coordinates": packed(points), "dimension": points.shape[1]}
 
 
 def coordinate_columns(labels: Labels, space: Space) -> Labels:
@@ -53,7 +54,7 @@ def table_of(frame: Any, labels: Labels, what: str) -> Array:
         if _holds_vectors(column):
             columns.append(values.vectors(column.to_numpy(dtype=object), name))
         else:
-            columns.append(values.reals(column, name))
+            columns.append(values.coordinates(column, name))
     return values.points(np.column_stack(columns) if columns else [], what)[0]
 
 

@@ -40,7 +40,7 @@ class Polytope:
 
         `eps` is a distance: points outside, but no farther than that, may get either answer.
         """
-        rows, _ = values.points(halfspaces, "halfspaces")
+        rows = values.points(halfspaces, "halfspaces")[0].astype(values.DOUBLE, copy=False)
         if rows.shape[1] < 2:
             raise Invalid(f"halfspaces must have the shape (n, d + 1), not {rows.shape}")
         definition = {
@@ -70,7 +70,7 @@ class Polytope:
         start = Points(origin, "the origin")
         if not start.single:
             raise Invalid("rays start from one origin")
-        rays, position = Points(directions, "directions"), start.table(_SPACE).tobytes()
+        rays, position = Points(directions, "directions"), start.table(_SPACE).astype(values.DOUBLE).tobytes()
 
         def request_for(part: slice) -> Fields:
             return self._request(shoot={"origin": position, "directions": rays.encode(_SPACE, part)})

@@ -13,6 +13,7 @@ Array = NDArray[Any]
 ma: Any = np.ma  # Only later NumPy releases give it types.
 
 ID, INT, DOUBLE, MOMENT = np.dtype("<u8"), np.dtype("<i8"), np.dtype("<f8"), np.dtype("<M8[ms]")
+FLOAT = np.dtype("<f4")
 EARLIEST_EXPIRY = 10**11  # milliseconds; the server would take anything earlier for seconds
 
 # The first that fits is the kind. Booleans and durations come first, since they would pass for integers.
@@ -97,11 +98,26 @@ def _exact_doubles(array: Array, kinds: set[str], what: str) -> Array:
     return doubles
 
 
-def reals(values: object, what: str) -> Array:
+def _numbers(values: object, what: str) -> Array:
     array = _whole_array(values, what)
     if wrong := _kinds(array) - {"int", "float"}:
         raise _wrong_kinds(what, "numbers, in rows of one length", wrong)
-    return _doubles(array, what)
+    return array
+
+
+def reals(values: object, what: str) -> Array:
+    return _doubles(_numbers(values, what), what)
+
+
+def is_float(array: Array) -> bool:
+    """Whether float32 holds every value of its type."""
+    return array.dtype.kind == "f" and array.itemsize <= FLOAT.itemsize
+
+
+def coordinates(values: object, what: str) -> Array:
+    """As reals(), but floats stay floats."""
+    array = _numbers(values, what)
+    return array.astype(FLOAT, copy=False) if is_float(array) else _doubles(array, what)
 
 
 def vectors(rows: Array, what: str) -> Array:
@@ -114,8 +130,8 @@ def vectors(rows: Array, what: str) -> Array:
 
 
 def points(values: object, what: str = "points") -> tuple[Array, bool]:
-    """An (n, d) array, and whether a single point was given."""
-    array = reals(values, what)
+    """An (n, d) array of float32 or float64, and whether a single point was given."""
+    array = coordinates(values, what)
     if array.ndim not in (1, 2) or array.shape[-1] == 0:
         raise Invalid(f"{what} must have the shape (d,) or (n, d), not {array.shape}")
     table = array.reshape(-1, array.shape[-1])

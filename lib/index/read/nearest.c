@@ -90,7 +90,7 @@ INLINE znear_status answer(const znear_view *view, const znear_query *query, pre
     bool fits =
         count * k * selection_row_bytes(&prepared->selection, view_schema(view)) <= prepared->selection.max_bytes;
     TRY(results_begin_trace(results, &prepared->trace, view_schema(view), &prepared->selection));
-    TRY((k <= SHORT_K || view_space(view)->single) && fits && !prepared->selection.blocks
+    TRY((k <= SHORT_K || view_space(view)->is_vectors) && fits && !prepared->selection.blocks
             ? find_few(prepared, each, k, points, count, results, &rows)
             : find_many(prepared, each, k, points, count, results, &rows));
 

@@ -244,7 +244,8 @@ znear_status neighbours_next(neighbours *self, size_t most, znear_results *resul
     results->first_query = first_query;
     results->end = has_ended(self);
     size_t k = self->round.k + 1;
-    bool may_approximate = self->round.relation == RELATION_GRAPH && (k <= SHORT_K || schema_of(self)->single);
+    bool may_approximate =
+        self->round.relation == RELATION_GRAPH && (k <= SHORT_K || view_space(self->snapshot)->is_vectors);
     results_report(results, &query->search,
                    may_approximate ? guarantee_for(query->search.context, &query->limits, k) : guarantee_of_eps(0));
     return ZNEAR_OK;

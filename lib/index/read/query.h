@@ -48,7 +48,7 @@ INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *vi
     limits->eps = query->eps;
     limits->recall = query->recall;
     limits->checks = query->checks;
-    limits->exact = query->recall == 1 || (!view_space(view)->single && (query->recall > 0 || query->checks > 0));
+    limits->exact = query->recall == 1 || (!view_space(view)->is_vectors && (query->recall > 0 || query->checks > 0));
     limits->within = query->capped ? query->within : INFINITY;
     limits->most = 0;
     limits->resumes = false;

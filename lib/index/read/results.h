@@ -25,7 +25,7 @@ znear_status selection_add_fields(selection *selection, const field_list *fields
 INLINE znear_status selection_init(selection *selection, const znear_view *view, const znear_select *select) {
     selection->points = select->points;
     selection->expiry = select->expiry;
-    selection->blocks = select->blocks && !view_schema(view)->single;
+    selection->blocks = select->blocks && !view_space(view)->is_vectors;
     selection->field_count = 0;
     selection->max_bytes = select->max_bytes != 0 ? select->max_bytes : SIZE_MAX;
     selection->reads_pages = select->points || select->expiry || select->all_fields || select->field_count > 0;

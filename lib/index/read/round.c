@@ -137,7 +137,7 @@ static void leave_out_source(round_answer *found, size_t k) {
 
 static znear_status find_nearest_others(task *self) {
     size_t k = self->round->k;
-    bool few = k < SHORT_K || schema_of(self->round)->single;
+    bool few = k < SHORT_K || self->round->query->search.context->space.is_vectors;
     TRY(few ? find_few_nearest(self, k + 1) : find_many_nearest(self, k + 1));
     for (size_t i = 0; i < self->count; i++) leave_out_source(answer_of(self, i), k);
     return ZNEAR_OK;

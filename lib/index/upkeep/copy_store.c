@@ -6,6 +6,7 @@
 static znear_status translate(const znear_view *from, point_ref point, znear_view *to, record *whole) {
     const schema *schema = view_schema(from);
     record_read(schema, point, whole);
+    if (schema->single != view_schema(to)->single) point_unpack(schema, ref_point(point, schema->width), whole->point);
     arena_cost texts = {.fixed = schema->text_ids ? text_cost(cell_text(&whole->id)) : 0};
     for (const value *each = whole->values; each != whole->values + whole->count; each++) {
         if (each->type != ZNEAR_TEXT) continue;
@@ -42,6 +43,8 @@ typedef struct store_copy {
     rebuild_input input;
     const znear_view *from;
     znear_view *to;
+    bool widens;
+    znear_watch watch;
 } store_copy;
 
 static znear_status put_points(store_copy *self, hit_cursor *points) {
@@ -52,6 +55,7 @@ static znear_status put_points(store_copy *self, hit_cursor *points) {
     for (size_t count = MOST_PENDING; count == MOST_PENDING;) {
         pending_row rows[MOST_PENDING];
         count = 0;
+        TRY(watch_check(self->watch));
         TRY(points->next(points, MOST_PENDING, &(hit_columns){.ids = ids, .refs = refs}, &count));
         for (size_t i = 0; i < count; i++)
             pending_row_of_id(&rows[i], id_key_of_stored(view_schema(self->from), &ids[i]));
@@ -84,7 +88,7 @@ static znear_status fill(store_copy *self, training *training, int64_t now,
     const znear_view *from = self->from;
     znear_view *to = self->to;
     *to = (znear_view){.next_id = from->next_id, .index = from->index};
-    TRY(store_new(from->store, training, &to->store));
+    TRY(store_new(from->store, training, self->widens, &to->store));
     view_swap_fields(to, field_list_retain(from->fields));
     search search;
     hit_cursor *points = NULL;
@@ -102,6 +106,12 @@ static znear_status fill(store_copy *self, training *training, int64_t now,
 
 znear_status view_copy(const znear_view *from, training *training, int64_t now, znear_view *to) {
     return fill(&(store_copy){.from = from, .to = to}, training, now, put_points);
+}
+
+znear_status view_widen(const znear_view *from, znear_watch watch, znear_view *to) {
+    const int64_t before_any_expiry = 1;
+    store_copy self = {.from = from, .to = to, .widens = true, .watch = watch};
+    return fill(&self, from->store->context.training, before_any_expiry, put_points);
 }
 
 znear_status view_load(const znear_view *from, int64_t now, size_t room, const atomic_bool *cancelled, znear_view *to) {

@@ -7,6 +7,9 @@
  * by one. */
 znear_status view_copy(const znear_view *from, training *training, int64_t now, znear_view *to);
 
+/* The same for vectors that are stored as floats, into a store of doubles, with nothing else changed. */
+znear_status view_widen(const znear_view *from, znear_watch watch, znear_view *to);
+
 /* The same by the kind's load(), with nothing else changed. Any thread may do this to a snapshot. */
 znear_status view_load(const znear_view *from, int64_t now, size_t room, const atomic_bool *cancelled, znear_view *to);
 

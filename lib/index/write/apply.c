@@ -66,6 +66,11 @@ static znear_status apply_row(applier *self, size_t row, const pending_row *pend
     const uint8_t *decided = self->options.decided;
     znear_fate row_status =
         UNLIKELY(decided != NULL) ? decided[row] : row_check_conditions(current, row, expired ? NULL : stored);
+    if (UNLIKELY(self->options.met_doubles != NULL) && row_status == ZNEAR_APPLIED &&
+        !rows_are_floats(current->change, current->schema, row, 1)) {
+        *self->options.met_doubles = true;
+        return FAIL_STOPPED();
+    }
     if (row_status == ZNEAR_APPLIED)
         TRY(pending->removes ? remove_point(current->view, stored, false) : write_point(current, row, pending, stored));
     outcome_count(self->outcome, row_status);

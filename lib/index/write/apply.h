@@ -1,4 +1,5 @@
-/* Applying validated changes to a writer's view. Only a lack of memory or the watch stops it, between rows. */
+/* Applying validated changes to a writer's view. Only a lack of memory, the watch or `met_doubles` stops it, between
+ * rows. */
 #pragma once
 
 #include "index/store.h"
@@ -8,6 +9,7 @@ typedef struct apply_options {
     const uint8_t *decided; /* the status of each row, in place of its conditions; may be NULL */
     deletions *deleted;     /* in a transaction, takes what is deleted by region or filter; may be NULL */
     bool compacts;          /* as it goes, outside a transaction */
+    bool *met_doubles; /* unless NULL, a row that would apply and is not all floats sets this, and stops the batch */
 } apply_options;
 
 /* Adds to the outcome's counts. */

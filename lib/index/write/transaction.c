@@ -8,6 +8,27 @@ void transaction_begin(znear_index *index) {
     cow_begin(&index->live.store->context.arena);
 }
 
+void transaction_begin_on_copy(znear_index *index, const znear_view *copy) {
+    assert(index->before.store == NULL && index->live.dirty == NULL);
+    index->before = index->live;
+    index->live = *copy;
+    cow_begin(&index->live.store->context.arena);
+}
+
+static bool is_on_copy(const znear_index *index) {
+    return index->before.store != index->live.store; /* No rebuild replaces the store during a transaction. */
+}
+
+/* Of the original and its copy, one goes on as the live view. */
+static void keep_one(znear_index *index, znear_view kept, znear_view dropped) {
+    int64_t latest = atomic_load(&dropped.store->latest_time);
+    if (latest != 0) store_time(kept.store, latest);
+    view_release(&dropped);
+    index->live = kept;
+    index->before.store = NULL;
+    cow_trim(&kept.store->context.arena);
+}
+
 static void transaction_end(znear_index *index, field_list *unused) {
     cow_trim(&index->live.store->context.arena);
     field_list_release(unused);
@@ -15,12 +36,14 @@ static void transaction_end(znear_index *index, field_list *unused) {
 }
 
 void transaction_commit(znear_index *index) {
-    assert(index->before.store == index->live.store); /* No rebuild replaces the store during a transaction. */
+    assert(index->before.store != NULL);
     cow_commit(&index->live.store->context.arena);
+    if (UNLIKELY(is_on_copy(index))) return keep_one(index, index->live, index->before);
     transaction_end(index, index->before.fields);
 }
 
 void transaction_abort(znear_index *index) {
+    if (is_on_copy(index)) return keep_one(index, index->before, index->live);
     znear_view *live = &index->live;
     store *store = live->store;
     field_list *abandoned = live->fields;

@@ -59,6 +59,23 @@ INLINE bool batch_deletes_where(const znear_batch *batch) {
     return false;
 }
 
+/* Whether the points of these rows, if they have any, are all floats. */
+INLINE bool rows_are_floats(const znear_change *change, const schema *schema, size_t first, size_t count) {
+    size_t dimension = (size_t)schema->dimension;
+    bool are_floats = true;
+    for (size_t at = first * dimension; change->points != NULL && at < (first + count) * dimension; at++)
+        are_floats &= (float)change->points[at] == change->points[at];
+    return are_floats;
+}
+
+/* Whether some row, if it applies, widens the vectors to doubles. */
+INLINE bool batch_may_widen(const znear_view *view, const znear_batch *batch) {
+    if (!UNLIKELY(space_can_widen(view_space(view)))) return false;
+    for (size_t i = 0; i < batch->count; i++)
+        if (!rows_are_floats(&batch->changes[i], view_schema(view), 0, change_rows(&batch->changes[i]))) return true;
+    return false;
+}
+
 INLINE bool column_has(const znear_column *column, size_t row) {
     return column->type != ZNEAR_NULL && (column->absent == NULL || !column->absent[row]);
 }

@@ -1,18 +1,41 @@
 #include "kinds/vectors/codebook.h"
 
-/* One over a vector's length, to single precision, at any scale. */
-static double inverse_length(const codebook *book, const single *vector, float *room) {
+/* A stored vector, or a query. */
+typedef struct any_vector {
+    const double *values; /* as in a page */
+    bool is_single;
+} any_vector;
+
+static any_vector stored_vector(const codebook *book, point_ref point) {
+    return (any_vector){codebook_vector(book, point), book->space->single};
+}
+
+/* Under cosine, one over the length, to single precision; or 0 if a double could not hold that. */
+static double weight_of(const codebook *book, any_vector vector, float *room) {
     static const double origin[ZNEAR_MAX_DIMENSION];
-    for (double weight = 1;;) {
-        float square = book->kernels->centre(vector, book->dimension, weight, origin, 1, room);
+    if (!book->cosine) return 1;
+    for (double weight = 1; weight < 0x1p940;) {
+        float square = book->kernels->centre(vector.values, vector.is_single, book->dimension, weight, origin, 1, room);
         if (square > 0x1p-80F && square < 0x1p80F) return weight / sqrt((double)square);
         weight *= square < 1 ? 0x1p40 : 0x1p-40;
     }
+    return 0;
 }
 
-float codebook_centre(const codebook *book, const single *vector, float *centred) {
-    double weight = book->cosine ? inverse_length(book, vector, centred) : 1;
-    return book->kernels->centre(vector, book->dimension, weight, book->mean, book->scale, centred);
+/* A vector that has no weight gets an infinite square, and so a code with no bound. */
+static float centre_vector(const codebook *book, any_vector vector, float *centred) {
+    double weight = weight_of(book, vector, centred);
+    float square = book->kernels->centre(vector.values, vector.is_single, book->dimension, weight, book->mean,
+                                         book->scale, centred);
+    return weight > 0 ? square : INFINITY;
+}
+
+double codebook_weight(const codebook *book, point_ref point, float *room) {
+    return weight_of(book, stored_vector(book, point), room);
+}
+
+float codebook_centre(const codebook *book, point_ref point, float *centred) {
+    return centre_vector(book, stored_vector(book, point), centred);
 }
 
 /* Single precision may cost a length this share, over thousands of coordinates. */
@@ -31,18 +54,23 @@ static void finish(const codebook *book, const float *projected, float square, c
     code->slack = sqrtf(error) + ROUNDING * (sqrtf(square) + (book->cosine ? (float)book->scale / 16 : 0) + 1);
 }
 
-void codebook_encode(const codebook *book, const single *vector, code *code) {
+static void encode_vector(const codebook *book, any_vector vector, code *code) {
     ALIGNED float centred[ZNEAR_MAX_DIMENSION], projected[MAX_CODE_BYTES];
-    float square = codebook_centre(book, vector, centred);
+    float square = centre_vector(book, vector, centred);
     book->kernels->multiply((matrix){centred, 0, 1}, book->basis, projected, 1, (size_t)book->dimension,
                             (size_t)book->size);
     finish(book, projected, square, code);
 }
 
+void codebook_encode(const codebook *book, point_ref point, code *code) {
+    encode_vector(book, stored_vector(book, point), code);
+}
+
 void codebook_encode_query(const codebook *book, const double *point, code *code) {
+    if (!book->space->rounds) return encode_vector(book, (any_vector){point, false}, code);
     ALIGNED single rounded[ZNEAR_MAX_DIMENSION];
     for (int axis = 0; axis < book->dimension; axis++) rounded[axis] = (float)point[axis];
-    codebook_encode(book, rounded, code);
+    encode_vector(book, (any_vector){(const double *)rounded, true}, code);
 }
 
 znear_status codebook_encode_all(const codebook *book, const rebuild_input *input, char *blocks) {
@@ -55,8 +83,7 @@ znear_status codebook_encode_all(const codebook *book, const rebuild_input *inpu
     for (; first < input->count && !rebuild_input_is_cancelled(input); first += GROUP) {
         size_t count = MIN(input->count - first, GROUP);
         for (size_t i = 0; i < count; i++)
-            squares[i] =
-                codebook_centre(book, ref_vector(input->refs[first + i], book->dimension), centred + i * dimension);
+            squares[i] = codebook_centre(book, input->refs[first + i], centred + i * dimension);
         book->kernels->multiply((matrix){centred, dimension, 1}, book->basis, projected, count, dimension, size);
         for (size_t i = 0; i < count; i++) {
             code code;

@@ -6,8 +6,9 @@
 typedef struct codebook {
     const vector_kernels *kernels;
     int dimension;
-    int size;    /* of a code, a multiple of 16; 0 if there is no codebook */
-    bool cosine; /* so vectors are first made unit length */
+    int size;           /* of a code, a multiple of 16; 0 if there is no codebook */
+    bool cosine;        /* so vectors are first made unit length */
+    const space *space; /* says how vectors are stored, and whether queries are rounded */
     double scale;
     const double *mean;
     const float *basis; /* `size` numbers for each coordinate; its columns are orthonormal, or zero */
@@ -17,7 +18,7 @@ typedef struct codebook {
  * order of variance, so any first few make a codebook too. */
 znear_status codebook_learn(codebook *book, const rebuild_input *input, double *mean, float *basis);
 
-void codebook_encode(const codebook *book, const single *vector, code *code);
+void codebook_encode(const codebook *book, point_ref point, code *code);
 
 /* The same for a query, as callers give it. */
 void codebook_encode_query(const codebook *book, const double *point, code *code);
@@ -25,12 +26,16 @@ void codebook_encode_query(const codebook *book, const double *point, code *code
 /* Stores the input's codes in blocks, in its own order. */
 znear_status codebook_encode_all(const codebook *book, const rebuild_input *input, char *blocks);
 
-INLINE const single *ref_vector(point_ref ref, int dimension) {
-    return (const single *)ref_point(ref, (dimension + 1) / 2);
+/* As it lies in its page. */
+INLINE const double *codebook_vector(const codebook *book, point_ref point) {
+    return ref_point(point, point_width(book->dimension, book->space->single));
 }
 
+/* What a vector is multiplied by before it is centred. `room` takes a float for each coordinate. */
+double codebook_weight(const codebook *book, point_ref point, float *room);
+
 /* Writes the vector that is to be projected, and returns its square. */
-float codebook_centre(const codebook *book, const single *vector, float *centred);
+float codebook_centre(const codebook *book, point_ref point, float *centred);
 
 /* Gram-Schmidt on `count` vectors of `length`, one after another. One that the earlier ones span becomes zero. */
 void orthonormalise(double *columns, size_t count, size_t length);

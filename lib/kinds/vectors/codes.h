@@ -92,8 +92,9 @@ typedef struct vector_kernels {
     /* c = a b, where a has m rows and k columns, and b and c have n columns, a multiple of 16, row by row. */
     void (*multiply)(matrix a, const float *b, float *c, size_t m, size_t k, size_t n);
 
-    /* y = (x * weight - mean) * scale. Returns |y|². */
-    float (*centre)(const single *x, int width, double weight, const double *mean, double scale, float *y);
+    /* y = (x * weight - mean) * scale, where x lies as in a page. Returns |y|². */
+    float (*centre)(const double *x, bool is_single, int width, double weight, const double *mean, double scale,
+                    float *y);
 
     /* Rounds projections to a code's bytes, and returns the squares of the projection and of the rounding. */
     void (*quantize)(const float *projected, int size, int8_t *bytes, float *square, float *error);

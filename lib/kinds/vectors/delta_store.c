@@ -150,7 +150,7 @@ static void write_row(delta_store *self, size_t row, const record *whole) {
     write_values(self, page, rows, slot, whole);
     if (self->book.size == 0) return;
     code code;
-    codebook_encode(&self->book, (const single *)whole->point, &code);
+    codebook_encode(&self->book, ref_of(page, slot), &code);
     code_store((char *)(item_of(self, ref_of(page, 0)) + 1), self->book.size, slot, &code);
 }
 
@@ -213,7 +213,7 @@ static znear_status delta_store_check(const index_impl *impl) {
         if (self->book.size == 0) continue;
         code kept, fresh;
         code_load((const char *)(item_of(self, ref) + 1), self->book.size, row % PAGE_SLOTS, &kept);
-        codebook_encode(&self->book, ref_vector(ref, schema->dimension), &fresh);
+        codebook_encode(&self->book, ref, &fresh);
         REQUIRE(memcmp(kept.bytes, fresh.bytes, (size_t)self->book.size) == 0, "a code is that of its point");
     }
     return ZNEAR_OK;

@@ -53,13 +53,16 @@ INLINE int32_t ints_total(ints v) {
     return v[0];
 }
 
-static float centre(const single *x, int width, double weight, const double *mean, double scale, float *y) {
+static float centre(const double *x, bool is_single, int width, double weight, const double *mean, double scale,
+                    float *y) {
     int axis = 0;
     for (; axis + DOUBLES <= width; axis += DOUBLES) {
-        doubles centred = (doubles_of_floats(x + axis) * weight - *(const doubles *)(mean + axis)) * scale;
+        doubles given = is_single ? doubles_of_floats((const single *)x + axis) : *(const doubles *)(x + axis);
+        doubles centred = (given * weight - *(const doubles *)(mean + axis)) * scale;
         *(half_floats *)(y + axis) = __builtin_convertvector(centred, half_floats);
     }
-    for (; axis < width; axis++) y[axis] = (float)((x[axis] * weight - mean[axis]) * scale);
+    for (; axis < width; axis++)
+        y[axis] = (float)((stored_coordinate(is_single, x, axis) * weight - mean[axis]) * scale);
     floats squares = {0};
     for (axis = 0; axis + FLOATS <= width; axis += FLOATS)
         squares = floats_muladd(*(const floats *)(y + axis), *(const floats *)(y + axis), squares);

@@ -3,7 +3,8 @@
 #include "base/rank.h"
 #include "kinds/vectors/codebook.h"
 
-enum { MOST_SAMPLES = 4096, ITERATIONS = 8 };
+/* The covariance costs the sample's values times the dimension, so the longest vectors get a smaller sample. */
+enum { MOST_SAMPLES = 4096, MOST_SAMPLE_VALUES = 1 << 23, ITERATIONS = 8 };
 
 typedef struct learner {
     codebook *book;
@@ -15,9 +16,9 @@ typedef struct learner {
     ranked *ranks;
 } learner;
 
-static const single *sampled(const learner *self, size_t i) {
+static point_ref sampled(const learner *self, size_t i) {
     size_t row = rng_sample(&(rng){1, i}, i, self->samples, self->input->count);
-    return ref_vector(self->input->refs[row], self->book->dimension);
+    return self->input->refs[row];
 }
 
 static void centre_sample(learner *self) {
@@ -25,27 +26,37 @@ static void centre_sample(learner *self) {
         codebook_centre(self->book, sampled(self, i), self->sample + i * self->stride);
 }
 
-/* Medians give a first centre, and a scale at which a typical vector's largest coordinate is 1. */
+/* Medians give a first centre, and a scale at which a typical vector's largest coordinate is 1. They are found in
+ * doubles, since vectors far from the origin may differ by less than floats can tell. */
 static void find_bulk(learner *self, double *mean) {
     enum { FOR_MEDIANS = 256 };
 
+    const double least_extent = 0x1p-900; /* so that the scale stays finite */
+    codebook *book = self->book;
+    bool is_single = book->space->single;
     size_t some = MIN(self->samples, FOR_MEDIANS);
-    memset(mean, 0, self->dimension * sizeof *mean);
-    self->book->scale = 1;
-    centre_sample(self);
-    for (size_t axis = 0; axis < self->dimension; axis++) {
+    const double *vectors[FOR_MEDIANS];
+    double weights[FOR_MEDIANS];
+    for (size_t i = 0; i < some; i++) {
+        point_ref point = sampled(self, i * self->samples / some);
+        vectors[i] = codebook_vector(book, point);
+        weights[i] = codebook_weight(book, point, self->sample);
+    }
+    for (int axis = 0; axis < book->dimension; axis++) {
         for (size_t i = 0; i < some; i++)
-            self->ranks[i].key = self->sample[i * self->samples / some * self->stride + axis];
+            self->ranks[i].key = stored_coordinate(is_single, vectors[i], axis) * weights[i];
         mean[axis] = rank_quantile(self->ranks, some, 0.5);
     }
     for (size_t i = 0; i < self->samples; i++) {
+        const double *vector = codebook_vector(book, sampled(self, i));
+        double weight = codebook_weight(book, sampled(self, i), self->sample);
         double largest = 0;
-        for (size_t axis = 0; axis < self->dimension; axis++)
-            largest = MAX(largest, fabs(self->sample[i * self->stride + axis] - mean[axis]));
+        for (int axis = 0; axis < book->dimension; axis++)
+            largest = MAX(largest, fabs(stored_coordinate(is_single, vector, axis) * weight - mean[axis]));
         self->ranks[i].key = largest;
     }
     double typical = rank_quantile(self->ranks, self->samples, 0.75);
-    self->book->scale = typical > 0 ? 1 / typical : 1;
+    book->scale = typical > 0 ? 1 / MAX(typical, least_extent) : 1;
 }
 
 /* Draws outliers in, and then moves the centre to the mean. */
@@ -123,7 +134,8 @@ static void fit_scale(learner *self, const float *basis) {
 }
 
 znear_status codebook_learn(codebook *book, const rebuild_input *input, double *mean, float *basis) {
-    size_t samples = MIN(input->count, MOST_SAMPLES), dimension = (size_t)book->dimension;
+    size_t dimension = (size_t)book->dimension;
+    size_t samples = MIN(input->count, MIN(MOST_SAMPLES, MOST_SAMPLE_VALUES / dimension));
     size_t stride = round_up(dimension, CODES), size = (size_t)book->size;
     learner self = {book,
                     input,

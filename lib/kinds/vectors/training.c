@@ -59,7 +59,7 @@ uint64_t training_check(const index_context *context, znear_text training) {
 
 static codebook blank_codebook(const index_context *context, int size) {
     const space *space = &context->space;
-    return (codebook){vector_kernels_for(space), space->width, size, space->metric == ZNEAR_COSINE};
+    return (codebook){vector_kernels_for(space), space->width, size, space->metric == ZNEAR_COSINE, space};
 }
 
 static void read_training(const index_context *context, const training *training, candidate_index *index) {

@@ -86,7 +86,7 @@ static znear_status auto_vectors_validate(znear_config *config, znear_tuning *ta
 }
 
 #define FOR_VECTORS                                                                                                    \
-    .max_dimension = ZNEAR_MAX_DIMENSION, .single = true, .guarantee = vector_guarantee,                               \
+    .max_dimension = ZNEAR_MAX_DIMENSION, .is_vectors = true, .guarantee = vector_guarantee,                           \
     .check_training = training_check, LAYERED(vector_base_kind)
 
 const kind kmeans_kind = {.name = "kmeans", .validate = kmeans_validate, FOR_VECTORS};

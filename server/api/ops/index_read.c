@@ -17,7 +17,7 @@ bool read_check_points(const index_read *read) {
 
 row_shape read_shape(const index_read *read, const Znear__Select *select) {
     const znear_config *config = &read->info.config;
-    return (row_shape){(size_t)config->dimension, config->metric == ZNEAR_GEO, select != NULL && select->stats};
+    return row_shape_of((size_t)config->dimension, config->metric == ZNEAR_GEO, select);
 }
 
 bool read_reply(const index_read *read, znear_status status, const Znear__Select *select) {

@@ -9,7 +9,6 @@ typedef struct knn_request {
     const double *points;
     size_t count;
     znear_text origin_text;
-    double origin[ZNEAR_MAX_DIMENSION];
 } knn_request;
 
 static bool decode_origin(index_read *read, const Znear__Nearest *given, knn_request *knn) {
@@ -26,7 +25,8 @@ static bool decode_origin(index_read *read, const Znear__Nearest *given, knn_req
     if (knn->count > 0) return true;
     if (!read_by_ids(read, *id, 1, &(znear_select){.points = true})) return false;
     if (read->results->count == 0) return FAIL(error, NOT_FOUND, NO_ORIGIN);
-    knn->points = memcpy(knn->origin, read->results->points, read->info.config.dimension * sizeof(double));
+    knn->points = arena_copy(read->decoder.arena, read->results->points, read->info.config.dimension * sizeof(double));
+    if (knn->points == NULL) return refuse_decoding(read->decoder.arena, error);
     knn->count = 1;
     return true;
 }

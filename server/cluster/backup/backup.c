@@ -18,17 +18,19 @@ static void backup_free(stream_source *source) {
     shard_cursors_free(source);
 }
 
-/* Raises the index's id counter to the highest in any shard. Indexes come in order of name, in the backup and in the
- * listings. */
-static void raise_counter(backup *self, mutation *created, arena *arena) {
+/* Raises the index's id counter to the highest in any shard, and has it store doubles if any does. Indexes come in
+ * order of name, in the backup and in the listings. */
+static void cover_all_shards(backup *self, mutation *created, arena *arena) {
     FOR_EACH_SHARD (shard, all_shards(self->cursors.node)) {
         definition_head head;
         mutation listed;
         for (bytes *listing = &self->listings[shard].body, rest = *listing;
              definition_take(&rest, &head, arena, &listed) && compare_names(listed.index, created->index) <= 0;
              *listing = rest)
-            if (compare_names(listed.index, created->index) == 0)
+            if (compare_names(listed.index, created->index) == 0) {
                 created->config.next_id = MAX(created->config.next_id, listed.config.next_id);
+                created->config.stores_doubles |= listed.config.stores_doubles;
+            }
     }
 }
 
@@ -38,7 +40,7 @@ static bool pass_section(backup *self, const section_head *head, const uint8_t *
     if (ends && self->shard + 1 < self->cursors.node->options.shards) return true;
     if (!ends && !mutation_decode(body, head->size, arena, &mutation)) return false;
     if (!ends && self->shard > 0 && mutation.type != MUTATION_WRITE) return true;
-    if (!ends && mutation.type == MUTATION_CREATE) raise_counter(self, &mutation, arena);
+    if (!ends && mutation.type == MUTATION_CREATE) cover_all_shards(self, &mutation, arena);
     size_t start = section_begin(out);
     if (!ends) mutation_encode(&mutation, out);
     section_seal(out, start, head->type, self->sections++, head->time, self->offset + start);

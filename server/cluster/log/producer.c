@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "cluster/log/replica.h"
+#include "write/writer.h"
 
 enum { BATCH_BYTES = 4 << 20, RECEIPT_WAIT_MS = 1000 };
 
@@ -19,15 +20,35 @@ struct submission {
 
 /* ---- Submitting ---- */
 
+/* What a write adds by widening vectors to doubles, which the node that routed it cannot know. */
+static size_t widening_bytes(replica *replica, bytes payload) {
+    entry *target = catalog_hold(&replica->database->catalog, mutation_name(payload.data, payload.size));
+    if (target == NULL) return 0;
+    znear_config config = entry_fixed_config(target);
+    size_t bytes = 0;
+    if (target->index != NULL && config.precision == ZNEAR_DOUBLE_PRECISION && !config.stores_doubles) {
+        arena arena = {.budget = SIZE_MAX};
+        mutation write;
+        if (mutation_decode(payload.data, payload.size, &arena, &write) && write.dimension == (size_t)config.dimension)
+            bytes = znear_estimate(target->index, &(znear_batch){write.changes, write.change_count}).widening_bytes;
+        arena_release(&arena);
+    }
+    entry_release(target);
+    return bytes;
+}
+
 /* Memory is judged here, before the log, so that every replica makes the same refusal. */
 static void reserve_memory(replica *replica, bytes entries, submission *submission) {
     log_entry_head head;
     for (bytes payload; item_take(&entries, &head, sizeof head, &payload); submission->count++) {
         error refusal;
+        size_t widening = head.growth > 0 ? widening_bytes(replica, payload) : 0;
+        head.growth += widening;
         if (head.growth == 0 || database_admits(replica->database, submission->growth + head.growth, &refusal)) {
             submission->growth += head.growth;
             item_append(&submission->entries, &head, sizeof head, payload.data, payload.size);
         } else {
+            if (widening > 0) explain_widening(&refusal);
             item_append(&submission->entries, &(log_entry_head){.type = LOG_ENTRY_NO_ROOM}, sizeof head,
                         refusal.message, strlen(refusal.message));
         }

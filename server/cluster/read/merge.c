@@ -1,5 +1,7 @@
 #include "cluster/read/merge.h"
 
+#include "floats.h"
+
 #include <assert.h>
 #include <math.h>
 
@@ -90,7 +92,9 @@ static const double *collect_points(const row_picks *row_picks) {
         if (shape.geo) {
             points[2 * i] = from->lat[row];
             points[2 * i + 1] = from->lon[row];
-        } else
+        } else if (from->n_floats > 0)
+            doubles_from_floats(points + i * shape.dimension, from->floats + row * shape.dimension, shape.dimension);
+        else
             memcpy(points + i * shape.dimension, from->coordinates + row * shape.dimension,
                    shape.dimension * sizeof(double));
     }
@@ -285,6 +289,7 @@ void merge_indexes(Znear__Indexes *whole, const Znear__Indexes *part) {
         sum->rebuilding |= added->rebuilding;
         sum->factor = MAX(sum->factor, added->factor);
         sum->recall = MIN(sum->recall, added->recall);
+        sum->coordinate_bytes = MAX(sum->coordinate_bytes, added->coordinate_bytes);
         sum->trainings = MAX(sum->trainings, added->trainings);
     }
 }

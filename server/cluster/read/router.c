@@ -79,7 +79,7 @@ static bool query_shards(read_context *self, const Znear__Request *request, shar
 
 static row_shape shape_of(const read_context *self, const Znear__Select *select) {
     const rpc_response *head = &self->fanout[__builtin_ctzll(self->shards)].head;
-    return (row_shape){head->dimension, head->geo, select != NULL && select->stats};
+    return row_shape_of(head->dimension, head->geo, select);
 }
 
 static merger *begin_merging(read_context *self, const Znear__Select *select) {
@@ -170,7 +170,7 @@ static bool read_nearest(read_context *self) {
     }
     if (query.origin_case != ZNEAR__NEAREST__ORIGIN__NOT_SET) {
         const Znear__Points *given = query.points;
-        if (given != NULL && given->n_coordinates + given->n_lat + given->n_lon > 0)
+        if (given != NULL && coordinate_count(given) + given->n_lat + given->n_lon > 0)
             return read_locally(self->node, call); /* The handler refuses a query with both points and an id. */
         if (!locate_origin(self, &query)) return false;
     }

@@ -23,6 +23,8 @@ static void print_config(bytes *out, const Znear__Config *config) {
     PRINT_KEY(out, "metric");
     print_enum(out, &znear__config__metric__descriptor, config->metric);
     if (config->metric == ZNEAR__CONFIG__METRIC__MINKOWSKI) PRINT_MEMBER(out, print_double, config, p);
+    PRINT_KEY(out, "precision");
+    print_enum(out, &znear__config__precision__descriptor, config->precision);
     print_raw(out, config->text_ids ? "\"ids\":\"text\",\"fields\":[" : "\"ids\":\"int\",\"fields\":[");
     for (size_t i = 0; i < config->n_fields; i++) {
         const Znear__Field *field = config->fields[i];
@@ -58,6 +60,7 @@ static void print_index_members(bytes *out, const Znear__Index *index) {
     }
     print_config(out, index->config);
     PRINT_MEMBER(out, print_unsigned, index, points);
+    PRINT_MEMBER(out, print_unsigned, index, coordinate_bytes);
     PRINT_MEMBER(out, print_bool, index, expiring);
     PRINT_MEMBER(out, print_text, index, method);
     PRINT_MEMBER(out, print_double, index, factor);

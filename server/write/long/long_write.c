@@ -75,6 +75,7 @@ static bool run_write(long_write *self) {
         memory_set_priority(priority_of(self));
         self->cost = write_estimate(&self->write, self->entry);
         done = write_has_room(&self->write, self->entry, self->cost, &self->error) && try_each_way(self);
+        if (!done && self->cost.widening_bytes > 0) explain_widening(&self->error);
         end_evicting(self);
         give_back_holes(self->entry, self->catalog->max_bytes + self->catalog->max_bytes / 4);
     }

@@ -22,7 +22,7 @@ static inline void add_cell(splitter *self, cell_kind kind, text value) {
     if (kind == CELL_UNQUOTED && value.size == 0) kind = CELL_ABSENT;
     if (kind == CELL_ABSENT && self->separator == ' ') return;
     if (self->count == MAX_COLUMNS) {
-        if (value.size > 0) self->problem = "this row has over 4096 cells";
+        if (value.size > 0) self->problem = "this row has over 4352 cells";
         return;
     }
     self->cells[self->count++] = (cell){kind, .text = value};
