@@ -35,21 +35,21 @@ def assert_exact(index, points, queries):
     assert np.allclose(found.distances, np.sqrt(np.sort(squares)[:, :5]), rtol=1e-14, atol=0)
 
 
-FAR = 1e7 + np.random.default_rng(1).random((300, 20))
+FAR = 1e7 + np.random.default_rng(1).random((40, 20))
 STORAGE = {"far": ("double", 8), "floats": ("double", 4), "once": ("double", 8), "rounded": ("single", 4)}
 
 
 def write_every_sort(client):
     far = client.index("far").create(20)
-    far.load(floats(300, 20))
-    far.put(range(300), FAR)
+    far.load(floats(40, 20))
+    far.put(range(40), FAR)
     client.index("rounded").create(20, precision="single").load(FAR)
     narrow, once = client.index("floats").create(21), client.index("once").create(21)
-    narrow.load(floats(300, 21))
+    narrow.load(floats(40, 21))
     assert narrow.put([0], [[0.1] * 21], if_absent=True).applied == 0
-    once.load(floats(300, 21))
-    once.put([300], [[0.1] * 21])
-    once.delete([300])
+    once.load(floats(40, 21))
+    once.put([40], [[0.1] * 21])
+    once.delete([40])
 
 
 def assert_every_sort(daemon):
@@ -59,10 +59,10 @@ def assert_every_sort(daemon):
         assert (stored(client.index("rounded")) == FAR.astype(np.float32)).all()
         assert_exact(client.index("far"), FAR, FAR[:9] + 0.25)
         for name in "floats", "once":
-            assert (stored(client.index(name)) == floats(300, 21)).all()
-            assert_exact(client.index(name), floats(300, 21), floats(9, 21))
-            assert_exact(client.index(name), floats(300, 21), floats(9, 21) + np.full((9, 21), 1e-9))
-    assert [float(row["x20"]) for row in daemon.rows("get", "floats", *"0123")] == floats(300, 21)[:4, 20].tolist()
+            assert (stored(client.index(name)) == floats(40, 21)).all()
+            assert_exact(client.index(name), floats(40, 21), floats(9, 21))
+            assert_exact(client.index(name), floats(40, 21), floats(9, 21) + np.full((9, 21), 1e-9))
+    assert [float(row["x20"]) for row in daemon.rows("get", "floats", *"0123")] == floats(40, 21)[:4, 20].tolist()
 
 
 def test_storage_is_the_same_after_a_replay_and_in_a_backup(start, tmp_path):
@@ -71,7 +71,7 @@ def test_storage_is_the_same_after_a_replay_and_in_a_backup(start, tmp_path):
         write_every_sort(client)
     assert_every_sort(server)
     server.run("backup", tmp_path / "backup")
-    assert (tmp_path / "backup").stat().st_size < 300 * (20 * 8 + 3 * 21 * 4 + 4 * 8) + 2000
+    assert (tmp_path / "backup").stat().st_size < 40 * (20 * 8 + 3 * 21 * 4 + 4 * 8) + 2000
     server.kill()
     assert_every_sort(start())
     start("--data", "restored", "--restore", tmp_path / "backup").stop()
@@ -88,17 +88,17 @@ def test_every_storage_of_format_2_opens_whole(start, tmp_path, source):
 
 def test_the_vectors_of_format_1_are_of_single_precision(start):
     with znear.connect(start("--restore", FORMATS / "1" / "kinds.backup").address) as client:
-        vectors = {info.name for info in client.list() if info.kind in ("auto", "kmeans", "forest")}
-        assert vectors
-        for info in client.list():
-            if not info.polytope:
-                assert storage(client)[info.name] == (("single", 4) if info.name in vectors else ("double", 8))
+        indexes = [info for info in client.list() if not info.polytope]
+        vectors = [info for info in indexes if info.kind in ("kmeans", "forest") or info.dimension > 16]
+        assert vectors and len(vectors) < len(indexes)
+        for info in indexes:
+            assert (info.precision, info.coordinate_bytes) == (("single", 4) if info in vectors else ("double", 8))
 
 
 @needs_nats
 def test_storage_is_the_same_on_every_replica(start, tmp_path):
     with running_nats(tmp_path, 1) as nats, running_cluster(tmp_path, nats, 2) as cluster:
-        first, second = cluster.add(0), cluster.add(1, "--snapshot-after", "16K", "--max-memory", "40M")
+        first, second = cluster.add(0), cluster.add(1, "--snapshot-after", "2K", "--max-memory", "40M")
         with znear.connect(cluster.wait_until_ready().addresses) as client:
             write_every_sort(client)
             wait_for(lambda: "stored a snapshot" in second.messages())

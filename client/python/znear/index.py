@@ -311,7 +311,7 @@ class Index:
         connection, info = self._connection, self._known()
         bound, text = (where, None) if isinstance(where, Filter) else (None, where)
         select = () if select is NOTHING else tuple(select) if type(select) is list else select
-        floats = type(point) is np.ndarray and values.is_float(point)
+        floats = one_point.has_floats(point)
         try:
             template = one_point.template(
                 connection.envelope, self.name, info.geo, len(numbers), floats, k, within, text, select, *accuracy

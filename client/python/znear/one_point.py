@@ -32,6 +32,11 @@ def coordinates_of(given: Any) -> Any:
         return None
 
 
+def has_floats(given: Any) -> bool:
+    """Whether a point that coordinates_of() took is sent as float32."""
+    return type(given) is np.ndarray and values.is_float(given)
+
+
 class Template:
     """A request but for its point and its filter's parameters."""
 
