@@ -141,7 +141,7 @@ FAULTS = [
     (npy(np.ones((2, 2, 2))), "3 axes"),
     (npy(np.ones((2, 2), complex)), "astype"),
     (npy(np.array([[1, np.nan]])), "row 0, column 2: coordinate nan"),
-    (npy(np.full((1, 17), 1e39)), "row 0, column 1: coordinate 1e+39 is not within"),
+    (npy(np.full((1, 17), 1e151)), "row 0, column 1: coordinate 1e+151 is not within"),
     (npy(np.ones((1, 4097))), "more than 4096 coordinates"),
 ]
 
@@ -149,6 +149,7 @@ FAULTS = [
 def test_a_bad_file_names_the_cause_and_changes_nothing(server, load):
     for content, words in FAULTS:
         assert words in load(content, status=1)
+    assert "coordinate 1e+39 is not within" in load(npy(np.full((1, 17), 1e39)), "--precision", "single", status=1)
     assert server.rows("list") == []
 
 
