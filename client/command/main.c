@@ -19,7 +19,7 @@ typedef struct command {
     const char *name, *words, *purpose;
     command_function *run;
     size_t least_words, most_words;
-    uint64_t options;
+    option_set options;
 } command;
 
 static command_function run_version, run_help;
@@ -92,7 +92,7 @@ static command_group find_commands(const arguments *arguments) {
 }
 
 static void print_usage(command_group group) {
-    uint64_t options = CONNECTING;
+    option_set options = CONNECTING;
     for (const command *command = group.first; command != group.end; command++)
         printf("%s znear %s %s", command == group.first ? "Usage:" : ";", command->name, command->words);
     for (const command *command = group.first; command != group.end; command++) {
@@ -138,10 +138,10 @@ static int run(arguments *arguments) {
     const command *command = found.first;
     arguments->words += found.words_taken;
     arguments->word_count -= found.words_taken;
-    uint64_t foreign = arguments->present & ~(command->options | CONNECTING);
+    option_set foreign = arguments->present & ~(command->options | CONNECTING);
     if (foreign != 0)
-        usage_error("%s has no option %s; see `znear help %s`", command->name,
-                    option_spelling(__builtin_ctzll(foreign)), command->name);
+        usage_error("%s has no option %s; see `znear help %s`", command->name, option_spelling(first_option(foreign)),
+                    command->name);
     if (arguments->word_count < command->least_words || arguments->word_count > command->most_words)
         usage_error("usage: znear %s %s", command->name, command->words);
     return command->run(arguments);

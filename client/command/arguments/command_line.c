@@ -1,5 +1,6 @@
 #include "arguments/command_line.h"
 
+#include <assert.h>
 #include <math.h>
 
 #include "base/values.h"
@@ -13,13 +14,22 @@ static const struct {
 #undef X
 };
 
-static const uint64_t REPEATABLE = WITH(FIELD) | WITH(UNSET) | WITH(NULL_TEXT) | BINDING;
+_Static_assert(COUNT_OF(specs) <= 8 * sizeof(option_set), "an option_set has a bit for each option");
+
+static const option_set REPEATABLE = WITH(FIELD) | WITH(UNSET) | WITH(NULL_TEXT) | BINDING;
+
+option first_option(option_set set) {
+    assert(set != 0);
+    option first = 0;
+    while (!(set >> first & 1)) first++;
+    return first;
+}
 
 const char *option_spelling(option option) {
     return specs[option].spelling;
 }
 
-void options_print_help(uint64_t set) {
+void options_print_help(option_set set) {
     for (size_t i = 0; i < COUNT_OF(specs); i++)
         if (set >> i & 1)
             printf("  %s %-*s %s\n", specs[i].spelling, 22 - (int)strlen(specs[i].spelling), specs[i].values,
@@ -49,7 +59,7 @@ static int read_option(arguments *arguments, char **words, int available) {
     if (attached > wanted) usage_error("%s takes no value", option_spelling(given.option));
     if (wanted - attached >= available) usage_error("%s needs %s", option_spelling(given.option), names);
     for (int i = attached; i < wanted; i++) given.values[i] = words[1 + i - attached];
-    uint64_t bit = UINT64_C(1) << given.option;
+    option_set bit = (option_set)1 << given.option;
     if (arguments->present & bit & ~REPEATABLE) usage_error("%s is given twice", option_spelling(given.option));
     arguments->present |= bit;
     arguments->options[arguments->option_count++] = given;
@@ -83,17 +93,17 @@ const char *option_value(const arguments *arguments, option option) {
     return given != NULL ? given->values[0] : NULL;
 }
 
-void options_exclude(const arguments *arguments, uint64_t set) {
-    uint64_t given = arguments->present & set, rest = given & (given - 1);
+void options_exclude(const arguments *arguments, option_set set) {
+    option_set given = arguments->present & set, rest = given & (given - 1);
     if (rest != 0)
-        usage_error("%s and %s do not go together", option_spelling(__builtin_ctzll(given)),
-                    option_spelling(__builtin_ctzll(rest)));
+        usage_error("%s and %s do not go together", option_spelling(first_option(given)),
+                    option_spelling(first_option(rest)));
 }
 
-void options_require(const arguments *arguments, uint64_t set, option needed) {
-    uint64_t given = arguments->present & set;
+void options_require(const arguments *arguments, option_set set, option needed) {
+    option_set given = arguments->present & set;
     if (given != 0 && option_given(arguments, needed) == NULL)
-        usage_error("%s goes with %s", option_spelling(__builtin_ctzll(given)), option_spelling(needed));
+        usage_error("%s goes with %s", option_spelling(first_option(given)), option_spelling(needed));
 }
 
 uint64_t option_count(const arguments *arguments, option option, uint64_t fallback) {

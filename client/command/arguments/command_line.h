@@ -77,8 +77,10 @@ typedef enum option {
 #undef X
 } option;
 
-/* A set of options. */
-#define WITH(constant) (UINT64_C(1) << OPTION_##constant)
+/* A bit for each option. */
+typedef unsigned __int128 option_set;
+
+#define WITH(constant) ((option_set)1 << OPTION_##constant)
 
 /* Each of these gives the next parameter of a filter. */
 #define BINDING (WITH(PARAM) | WITH(PARAM_TEXT) | WITH(PARAM_LIST) | WITH(PARAM_TEXT_LIST))
@@ -93,7 +95,7 @@ typedef struct arguments {
     size_t word_count;
     given_option *options; /* in the order given */
     size_t option_count;
-    uint64_t present;
+    option_set present;
 } arguments;
 
 arguments arguments_read(int argc, char **argv);
@@ -110,10 +112,13 @@ double option_distance(const arguments *arguments, option option, bool geo);
 uint64_t option_milliseconds(const arguments *arguments, option option);
 
 /* Exits unless at most one of the set was given. */
-void options_exclude(const arguments *arguments, uint64_t set);
+void options_exclude(const arguments *arguments, option_set set);
 
 /* Exits if any of the set was given without the option. */
-void options_require(const arguments *arguments, uint64_t set, option needed);
+void options_require(const arguments *arguments, option_set set, option needed);
+
+/* The set must not be empty. */
+option first_option(option_set set);
 
 const char *option_spelling(option option);
-void options_print_help(uint64_t set);
+void options_print_help(option_set set);

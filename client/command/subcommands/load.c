@@ -57,7 +57,7 @@ static void create_index(const target_index *target, const file_scan *scan, znea
 static znear_client_config merge_options(const arguments *arguments, const target_index *target,
                                          const znear_client_config *given) {
     znear_client_config config = target->index.config;
-    uint64_t present = arguments->present;
+    option_set present = arguments->present;
     bool differs =
         ((present & (WITH(GEO) | WITH(METRIC))) && (given->metric != config.metric || given->p != config.p)) ||
         ((present & WITH(DIM)) && (target->geo || given->dimension != config.dimension)) ||

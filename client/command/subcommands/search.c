@@ -34,8 +34,8 @@ static void show_search_progress(const listing *listing, size_t offset) {
 }
 
 static void check_origin(const arguments *arguments) {
-    int origins =
-        (arguments->word_count == 2) + __builtin_popcountll(arguments->present & (WITH(QUERIES) | WITH(NEAR_ID)));
+    option_set given = arguments->present;
+    int origins = (arguments->word_count == 2) + ((given & WITH(QUERIES)) != 0) + ((given & WITH(NEAR_ID)) != 0);
     if (origins != 1) usage_error("give one place to search from: a POINT, --near-id or, for nearest, --queries");
 }
 
@@ -263,7 +263,7 @@ static int delete_range(const target_index *target, const znear_client_range *ra
 }
 
 static void check_range_options(const arguments *arguments) {
-    const uint64_t balls = WITH(BALL) | WITH(QUERIES), given = arguments->present;
+    const option_set balls = WITH(BALL) | WITH(QUERIES), given = arguments->present;
     options_exclude(arguments, balls | WITH(BOX));
     options_exclude(arguments, WITH(COUNT) | WITH(ANY) | WITH(SUM) | WITH(MIN) | WITH(MAX) | WITH(DELETE));
     if (!(given & balls) != !(given & WITH(RADIUS)))
