@@ -184,6 +184,7 @@ static bool open_all_layers(input_table *table, command_words *command, family f
 bool ogr_open(input_table *table) {
     family family = find_format(table)->family;
     if (table->source.is_gzip) return file_error(table, "ogr2ogr reads it only once it is unpacked; see gunzip");
+    if (table_has_extension(table, ".xlsx") && !xlsx_check_dates(table)) return false;
     /* GDAL takes what starts with a dash for an option, and what starts like PG: for a database. */
     char *path = format_text("%s%s", table->options.path[0] == '/' ? "" : "./", table->options.path);
     command_words command = start_command(table, "ogr2ogr");

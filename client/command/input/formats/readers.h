@@ -24,5 +24,8 @@ bool vecs_open(input_table *table, char item);
 bool ogr_recognise(const input_table *table);
 bool ogr_open(input_table *table);
 
+/* Reads on in the source, and fails if GDAL would misread the workbook's dates. */
+bool xlsx_check_dates(input_table *table);
+
 /* Fails, saying what to do, if the first bytes are those of a known format that no reader takes from them. */
 bool refuse_other_formats(input_table *table, text start);
