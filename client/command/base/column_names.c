@@ -13,14 +13,22 @@ bool name_is(text name, const char *wanted) {
 static const char *const LATITUDE_WORDS[] = {"lat", "latitude", NULL};
 static const char *const LONGITUDE_WORDS[] = {"lon", "lng", "long", "longitude", NULL};
 
+/* As in decimalLatitude and GPSLatitude. */
+static bool starts_word(ucs4_t previous, ucs4_t character, text rest) {
+    ucs4_t next = 0;
+    if (rest.size > 0) u8_mbtouc(&next, (const uint8_t *)rest.bytes, rest.size);
+    return uc_is_upper(character) && (uc_is_lower(previous) || uc_is_lower(next));
+}
+
 /* Takes the first word off a name. It is empty if there is none. */
 static text take_name_word(text *name) {
     text word = {name->bytes, 0};
     for (ucs4_t character, previous = 0; name->size > 0; previous = character) {
         size_t size = (size_t)u8_mbtouc(&character, (const uint8_t *)name->bytes, name->size);
         bool belongs = uc_is_alnum(character);
-        if (word.size > 0 && (!belongs || (uc_is_lower(previous) && uc_is_upper(character)))) break;
-        *name = (text){name->bytes + size, name->size - size};
+        text rest = {name->bytes + size, name->size - size};
+        if (word.size > 0 && (!belongs || starts_word(previous, character, rest))) break;
+        *name = rest;
         word = belongs ? (text){word.bytes, word.size + size} : (text){name->bytes, 0};
     }
     return word;

@@ -2,6 +2,7 @@
 
 import itertools
 import re
+import string
 from typing import Collection, Hashable, Sequence
 
 from .errors import Invalid
@@ -10,6 +11,7 @@ Labels = Sequence[Hashable]
 
 _LATITUDE = frozenset(["lat", "latitude"])
 _LONGITUDE = frozenset(["lon", "lng", "long", "longitude"])
+_ASCII_LOWER = str.maketrans(string.ascii_uppercase, string.ascii_lowercase)
 _FIELD_PREFIX = "field."
 
 
@@ -34,10 +36,17 @@ def require(labels: Labels, name: Hashable) -> Hashable:
     return found
 
 
+def _starts_word(previous: str, character: str, following: str) -> bool:
+    """As in decimalLatitude and GPSLatitude."""
+    return character.isupper() and (previous.islower() or following.islower())
+
+
 def _other_words(label: Hashable, marks: frozenset[str]) -> list[str] | None:
     """The words of a name but for the first of `marks`, or None if it has none of those."""
-    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", label) if isinstance(label, str) else ""
-    words = re.findall(r"[^\W_]+", spaced.lower())
+    name = label if isinstance(label, str) else ""
+    neighbours = zip(" " + name, name, name[1:] + " ")
+    spaced = "".join(" " * _starts_word(previous, each, following) + each for previous, each, following in neighbours)
+    words = re.findall(r"[^\W_]+", spaced.translate(_ASCII_LOWER))
     for at, word in enumerate(words):
         if word in marks:
             return words[:at] + words[at + 1 :]
