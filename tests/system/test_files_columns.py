@@ -7,6 +7,7 @@ import json
 import pytest
 
 from file_support import coordinates, fields, lines, points, values
+from znear import Invalid, column_names
 
 # ---- Latitude and longitude ----
 
@@ -346,3 +347,92 @@ def test_a_feature_with_no_geometry_can_be_skipped(server, load, write, nowhere,
     assert "the geometry is missing" in load(write(features), status=1)
     load(write(features), "--skip-bad")
     assert points(server) == [{"id": "0", "lat": 48, "lon": 2}]
+
+
+# ---- A first record that lacks what later ones have ----
+
+LOCATED = {"id": 2, "location": {"lat": 1, "lon": 2}}
+
+
+@pytest.mark.parametrize("options", [[], ["--geo"], ["--coords", "location.lat,location.lon"]])
+@pytest.mark.parametrize("lacking", [{"location": value} for value in (None, "", {}, [], {"lat": 1})] + [{}])
+@pytest.mark.parametrize("line", [1, 2])
+def test_a_record_without_a_location_is_a_bad_row_wherever_it_is(server, load, lacking, options, line):
+    records = [LOCATED]
+    records.insert(line - 1, {"id": 1, **lacking})
+    assert f"line {line}" in load(lines(records), *options, status=1)
+    assert "Skipped 1 bad row" in load(lines(records), *options, "--skip-bad")
+    assert points(server) == [{"id": "2", "lat": 1, "lon": 2}]
+
+
+def test_a_first_record_without_the_given_id_is_a_bad_row(server, load):
+    load(lines([{"x": 1}, {"x": 2, "sku": 7}]), "--id", "sku", "--skip-bad")
+    assert points(server) == [{"id": "7", "x0": 2}]
+
+
+def test_an_axis_that_the_first_record_lacks_does_not_become_a_field(server, load):
+    content = lines([{"x": 1, "y": 2}, {"x": 3, "y": 4, "z": 5}])
+    assert "line 2, column z: the first row lacks this axis" in load(content, "--skip-bad", status=1)
+    load(content, "--coords", "x,y,z", "--skip-bad")
+    assert values(server) == [[3, 4, 5]]
+
+
+def test_another_list_does_not_stand_in_for_an_empty_embedding(load):
+    content = lines([{"embedding": None, "tags": [1, 2, 3]}, {"embedding": [1, 2, 3, 4], "tags": [1, 2, 3]}])
+    assert "--coords embedding or --coords tags" in load(content, status=1)
+
+
+# ---- Degrees under other names ----
+
+
+@pytest.mark.parametrize(
+    "lat, lon",
+    [("lat1", "lon1"), ("GPSLatitude", "GPSLongitude"), ("INTPTLAT", "INTPTLONG"), ("Latitud", "Longitud")]
+    + [("YCoord", "XCoord"), ("y1", "x1"), ("northing", "easting")],
+)
+def test_a_longitude_is_not_taken_for_a_latitude(server, load, lat, lon):
+    content = f"{lon},{lat}\n-73.9,40.7\n"
+    assert f"--coords {lat},{lon}" in load(content, "--geo", "--coords", f"{lon},{lat}", status=2)
+    load(content, "--geo", "--coords", f"{lat},{lon}")
+    assert points(server) == [{"id": "0", "lat": 40.7, "lon": -73.9}]
+
+
+@pytest.mark.parametrize(
+    "names", ["lat1,lon1", "INTPTLAT,INTPTLONG", "Longitud,Latitud", "decimallatitude,decimallongitude"]
+)
+def test_likely_degrees_make_no_flat_index_unasked(load, names):
+    content = f"{names}\n40.7,-73.9\n"
+    assert "add --geo for degrees" in load(content, status=1)
+    assert "add --geo, and else --dim 2" in load(content, "--coords", names, status=2)
+    assert "2-D l2" in load(content, "--coords", names, "--dim", "2")
+
+
+def test_numbered_axes_may_be_degrees(load):
+    assert "geo" in load("x0,x1\n40.7,-73.9\n", "--geo", "--coords", "x0,x1")
+
+
+# ---- The Python client has the same rules ----
+
+HEADERS = """
+    lat,lon LNG,Latitude long,lat,x,y x,y,z X,Y x,z y,z x,X,y x0,x1,x3 X1,X0 x,x0,x1 x1,x2 x00,x01 lat,name
+    stop_lon,stop_lat stop_lat,stop_lon,x,y stop_lat,stop_lon,lat,lon a_lat,b_lon a_lat,a_lon,b_lat,b_lon
+    lat,latitude,lon lat,LAT,lon decimalLatitude,decimalLongitude GPSLatitude,GPSLongitude LAT_DD,long_dd lat1,lon1
+    lat1,lon1,lat2,lon2 lat1,lon2 caféLat,caféLon Ölat,Ölon lat(°),lon(°) lat_lon,name lat_lon,lon_lat
+    location.lat,location.lon field.lat,field.lon,x0 platform,along INTPTLAT,INTPTLONG Été_lat,été_lon 緯度_lat,緯度_lon
+""".split()
+
+
+@pytest.mark.parametrize("geo, options", [(None, []), (True, ["--geo"])])
+def test_python_chooses_the_same_coordinates(server, load, geo, options):
+    for number, header in enumerate(HEADERS):
+        names = header.split(",")
+        content = f"{header}\n{','.join(map(str, range(len(names))))}\n"
+        try:
+            chosen = [names.index(name) for name in column_names.coordinates(names, geo)]
+        except Invalid:
+            chosen = []
+        said = load(content, *options, index=f"i{number}", status=0 if chosen else 1)
+        if chosen:
+            row = points(server, f"i{number}")[0]
+            axes = [row["lat"], row["lon"]] if ": geo;" in said else coordinates(server, f"i{number}")[0]
+            assert axes == chosen, header

@@ -1,11 +1,14 @@
 """Point clouds, the formats that GDAL reads, and those that are only named."""
 
 import gzip
+import io
 import json
 import os
 import struct
 import subprocess
+import zipfile
 
+import numpy as np
 import pytest
 
 from file_support import fields, points, values
@@ -27,7 +30,7 @@ def las(minor, format, record, count=2, scale=0.25, trailer=b""):
     struct.pack_into("<HIIBHI", header, 94, size, len(header), 1, format, len(record), count * (minor < 4))
     struct.pack_into("<6d", header, 131, scale, 0.5, 2, 1000, 2000, -10)
     if minor == 4:
-        struct.pack_into("<IQ", header, 243, bool(trailer), count)
+        struct.pack_into("<QIQ", header, 235, len(header) + 2 * len(record), bool(trailer), count)
     return bytes(header) + record * 2 + trailer
 
 
@@ -66,7 +69,14 @@ PCD_LINES = b"1.5 0.1 -3 0 0 16744449 7 nan\n4 5 6 0 0 4.2108e+06 8 9\n"
 PCD_RECORDS = struct.pack("<" + "fdh2xI2f" * 2, 1.5, 0.1, -3, 0xFFFF8001, 7, float("nan"), 4, 5, 6, 0x8080E0, 8, 9)
 
 
-@pytest.mark.parametrize("content", [pcd("ascii", PCD_LINES), pcd("binary", PCD_RECORDS + bytes(99))])
+PCD_PADDING = bytes(4096 - len(pcd("binary", b"")))
+
+
+@pytest.mark.parametrize(
+    "content",
+    [pcd("ascii", PCD_LINES), pcd("binary", PCD_RECORDS), pcd("binary", PCD_RECORDS + PCD_PADDING)],
+    ids=["ascii", "binary", "padded"],
+)
 def test_pcd(server, load, content):
     load(content, "--skip-bad")
     assert fields(server) == "red:int green:int blue:int h0:double h1:double"
@@ -86,6 +96,56 @@ PLY = "ply\nformat ascii 1.0\nelement vertex 2\nproperty float x\nproperty float
 def test_a_vertex_may_take_several_lines_and_have_no_normal(server, load):
     assert "no value in 1 row" in load(PLY + "1 2 \n-inf\n4 5 \n6\n")
     assert values(server) == [[1, 2, None], [4, 5, 6]]
+
+
+# ---- A header that does not fit the data ----
+
+
+def binary_ply(more=""):
+    axes = "".join(f"property float {axis}\n" for axis in "xyz")
+    return f"ply\nformat binary_little_endian 1.0\nelement vertex 2\n{axes}{more}end_header\n".encode()
+
+
+def npy_header():
+    header = io.BytesIO()
+    np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": (2, 3)})
+    return header.getvalue()
+
+
+VERTEX = struct.pack("<3f", 1, 2, 0)
+FACE = struct.pack("<B3i", 3, 0, 1, 0)
+BINARY_PCD = b"FIELDS x y z\nSIZE 4 4 4\nTYPE F F F\nPOINTS 2\nDATA binary\n"
+# What comes before two rows, one row, and what comes after them.
+SIZED = {
+    "ply": (binary_ply(), VERTEX, b""),
+    "ply-newline": (binary_ply(), VERTEX, b"\n"),
+    "ply-camera": (binary_ply("element camera 1\nproperty float k1\n"), VERTEX, bytes(4)),
+    "ply-faces": (binary_ply("element face 2\nproperty list uchar int vertex_indices\n"), VERTEX, FACE * 2),
+    "pcd": (BINARY_PCD, VERTEX, b""),
+    "pcd-padded": (BINARY_PCD, VERTEX, bytes(4096 - len(BINARY_PCD))),
+    "las": (las(2, 0, OLD)[: -2 * len(OLD)], OLD, b""),
+    "npy": (npy_header(), VERTEX, b""),
+}
+
+
+@pytest.mark.parametrize("before, row, after", SIZED.values(), ids=SIZED)
+def test_rows_of_another_size_than_the_header_gives_stop_the_load(server, load, before, row, after):
+    for wrong in row + b"\0", row + b"\xff" * 4, row[:-1]:
+        for options in [], ["--skip-bad"]:
+            said = load(before + wrong * 2 + after, *options, status=1)
+            assert "its header" in said and "--skip-bad" not in said
+    assert "Loaded 2 points" in load(before + row * 2 + after)
+
+
+@pytest.mark.parametrize("count", [1, 3])
+def test_the_points_of_las_end_where_its_trailer_starts(load, count):
+    assert "do not end where" in load(las(4, 6, NEW, count, trailer=bytes(60)), status=1)
+
+
+def test_faces_are_not_taken_for_vertices(load):
+    header = PLY.replace("end_header", "element face 1\nproperty list uchar int vertex_indices\nend_header")
+    assert "cut short" in load(header + "1 2 3\n2 0 0\n", status=1)
+    assert "more vertices" in load(header + "1 2 3\n" * 3 + "2 0 0\n", status=1)
 
 
 # ---- What is refused ----
@@ -108,6 +168,9 @@ def test_a_vertex_may_take_several_lines_and_have_no_normal(server, load):
         (PLY + "1 2\n3 4 5\n6 7 8\n", "fewer values"),
         (b"PAR1\x15\x04\0PAR1", "Parquet, so convert it: duckdb"),
         (b"\x89HDF\r\n\x1a\n" + bytes(100), "HDF5, so convert one dataset of it"),
+        (b"ASTM-E57", "--writers.ply.storage_mode='little endian'"),
+        (b"ARROW1\0\0", "> out.jsonl"),
+        (b"SQLite format 3\0", "sqlite3 -json"),
         (b"\xfd7zXZ\0", "xz -dc"),
         ('<?xml version="1.0"?>\n<gpx/>', "*.gpx"),
     ],
@@ -195,6 +258,18 @@ def test_workbooks(server, convert, tmp_path, name):
     assert values(server) == [[59.91234567890123, 10.75, "01730"]]
     convert(name, "-update", "-nln", "more", source="a.csv")
     assert "the sheets 'a', 'more'" in server.refusal("load", "b", path)
+
+
+@pytest.mark.parametrize("value, status", [('"1"', 1), ('"true"', 1), ("'1'", 1), ('"0"', 0), ('"false"', 0)])
+@pytest.mark.parametrize("method", [zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED])
+def test_a_workbook_that_counts_days_from_1904_is_refused(load, convert, tmp_path, method, value, status):
+    (tmp_path / "a.csv").write_text("lat,lon\n1,2\n")
+    changed = io.BytesIO()
+    with zipfile.ZipFile(convert("a.xlsx", source="a.csv")) as old, zipfile.ZipFile(changed, "w", method) as new:
+        for name in old.namelist():
+            new.writestr(name, old.read(name).decode().replace("<sheets>", f"<workbookPr date1904={value}/><sheets>"))
+    said = load(changed.getvalue(), name="book.XLSX", status=status)
+    assert ("1904 date system" if status else "Loaded 1 point") in said
 
 
 GPX = '<?xml version="1.0"?>\n<gpx version="1.1">{}</gpx>'

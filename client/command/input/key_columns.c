@@ -1,5 +1,7 @@
 #include "input/key_columns.h"
 
+#include <ctype.h>
+
 #include "base/column_names.h"
 #include "base/values.h"
 
@@ -21,6 +23,17 @@ static bool find_named(input_table *table, text name, size_t *found) {
     return matches <= 1 || exact_matches == 1 || file_error(table, "it has two columns named %.*s", TEXT_ARGS(name));
 }
 
+/* Frees the message. */
+static bool report_missing(input_table *table, char *message) {
+    table->is_undecided = table->rows_name_columns;
+    if (table->is_undecided)
+        row_error(table, NO_COLUMN, "%s", message);
+    else
+        file_error(table, "%s", message);
+    free(message);
+    return false;
+}
+
 /* Finds the columns that an option gives by a name, or else by a number from 1 or a range of them. */
 static bool find_given(input_table *table, text name, size_t *first, size_t *last) {
     if (!find_named(table, name, first)) return false;
@@ -28,8 +41,8 @@ static bool find_given(input_table *table, text name, size_t *first, size_t *las
     if (*first != NO_COLUMN || (read_column_range(name, first, last) && *last < table->column_count)) return true;
     if (*last != NO_COLUMN)
         return file_error(table, "it has no column %zu, but only %zu", *last + 1, table->column_count);
-    return file_error(table, "it has no column '%.*s'%s", TEXT_ARGS(name),
-                      table->headless ? "; without a header, they are 1, 2, ..." : "");
+    return report_missing(table, format_text("it has no column '%.*s'%s", TEXT_ARGS(name),
+                                             table->headless ? "; without a header, they are 1, 2, ..." : ""));
 }
 
 bool plan_id(input_table *table, size_t *column) {
@@ -67,16 +80,39 @@ static bool choose_given(input_table *table, point_plan *plan) {
     }
 }
 
-/* On the globe x is the longitude. A name with words for both, as long_range_lat, says nothing. */
-static bool check_given_order(input_table *table, point_plan *plan) {
+/* Whether the names hold "lat" and "lon" anywhere, as INTPTLAT and Longitud do. That is enough to stop, not to choose.
+ */
+static bool suggest_degrees(text latitude, text longitude) {
+    return strcasestr(latitude.bytes, "lat") != NULL &&
+           (strcasestr(longitude.bytes, "lon") != NULL || strcasestr(longitude.bytes, "lng") != NULL);
+}
+
+/* A number may follow, as in x1 and y1. */
+static bool names_axis(text name, const char *letter, const char *word) {
+    while (name.size > 0 && isdigit((unsigned char)name.bytes[name.size - 1])) name.size--;
+    return name_has_word(name, letter) || name_has_word(name, word);
+}
+
+/* On the globe x is the longitude. A name with words for both, as long_range_lat, says nothing, nor do x0 and x1. */
+static bool is_longitude_first(text first, text second, bool geo) {
+    bool first_is_east = geo && names_axis(first, "x", "easting") && !names_axis(second, "x", "easting");
+    bool second_is_north = geo && names_axis(second, "y", "northing") && !names_axis(first, "y", "northing");
+    bool seems_swapped = geo && suggest_degrees(second, first) && !suggest_degrees(first, second);
+    return (!is_latitude_name(first) && (is_longitude_name(first) || first_is_east || seems_swapped)) ||
+           (!is_longitude_name(second) && (is_latitude_name(second) || second_is_north));
+}
+
+static bool check_given_pair(input_table *table, point_plan *plan) {
     if (plan->dimension != 2) return true;
     text first = name_of(table, plan->columns[0]), second = name_of(table, plan->columns[1]);
-    plan->is_usage_error =
-        (!is_latitude_name(first) && (is_longitude_name(first) || (plan->geo && name_has_word(first, "x")))) ||
-        (!is_longitude_name(second) && (is_latitude_name(second) || (plan->geo && name_has_word(second, "y"))));
-    return !plan->is_usage_error ||
-           file_error(table, "--coords takes the latitude first, then the longitude: --coords %.*s,%.*s",
-                      TEXT_ARGS(second), TEXT_ARGS(first));
+    plan->is_usage_error = is_longitude_first(first, second, plan->geo);
+    if (plan->is_usage_error)
+        return file_error(table, "--coords takes the latitude first, then the longitude: --coords %.*s,%.*s",
+                          TEXT_ARGS(second), TEXT_ARGS(first));
+    plan->is_usage_error = !plan->geo && !(is_latitude_name(first) && is_longitude_name(second)) &&
+                           (suggest_degrees(first, second) || suggest_degrees(second, first));
+    return !plan->is_usage_error || file_error(table, "%.*s and %.*s may be degrees; if so add --geo, and else --dim 2",
+                                               TEXT_ARGS(first), TEXT_ARGS(second));
 }
 
 static bool choose_unnamed(input_table *table, const destination *destination, size_t id_column, point_plan *plan) {
@@ -127,8 +163,10 @@ static bool lacks_coordinates(input_table *table, const char *wanted) {
                           table->column_count);
     char names[LIST_ROOM] = "";
     for (size_t i = 0; i < table->column_count; i++) add_to_list(names, "', '", table->columns[i].name);
-    return file_error(table, "it has no columns named %s; name the coordinates with --coords (it has '%s')", wanted,
-                      names);
+    const char *how = table->options.space == SPACE_OPEN ? ", and add --geo for degrees" : "";
+    return report_missing(table,
+                          format_text("it has no columns named %s; name the coordinates with --coords (it has '%s')%s",
+                                      wanted, names, how));
 }
 
 static bool choose_pair(input_table *table, const name_pair *pairs, size_t count, point_plan *plan) {
@@ -165,7 +203,9 @@ static bool choose_packed(input_table *table, const destination *destination, po
         size_t wanted = destination->config.dimension;
         bool is_vector =
             packed.packing == PACKING_LIST && !plan->geo && (wanted == 0 ? packed.count > 1 : packed.count == wanted);
-        if (packed.packing != PACKING_WKT && !is_vector) continue;
+        bool is_left_empty =
+            destination->space_is_open && table->cells[column].kind == CELL_ABSENT && lacks_packed_point(table, column);
+        if (packed.packing != PACKING_WKT && !is_vector && !is_left_empty) continue;
         add_to_list(list, " or --coords ", table->columns[column].name);
         plan->columns[0] = column;
         count++;
@@ -203,9 +243,9 @@ static bool unpack(input_table *table, const destination *destination, point_pla
     size_t column = plan->columns[0], wanted = destination->config.dimension;
     packed_point packed = plan->packed = packed_point_in(table, column);
     const cell *cell = &table->cells[column];
-    plan->is_undecided = cell->kind == CELL_ABSENT || lacks_packed_point(table, column);
+    table->is_undecided = cell->kind == CELL_ABSENT || lacks_packed_point(table, column);
     if (cell->kind == CELL_ABSENT) return row_error(table, column, "the coordinate is missing");
-    if (plan->is_undecided)
+    if (table->is_undecided)
         return row_error(table, column, "'%.*s' is neither a list of numbers nor a POINT", TEXT_ARGS(cell->text));
     if (packed.packing == PACKING_NONE) return true;
     if (packed.packing == PACKING_LIST && (plan->geo || (destination->space_is_open && packed.count == 2)))
@@ -223,7 +263,7 @@ static bool unpack(input_table *table, const destination *destination, point_pla
 static bool choose_columns(input_table *table, const destination *destination, size_t id_column, bool has_row,
                            point_plan *plan) {
     if (table->options.coords != NULL)
-        return choose_given(table, plan) && (table->options.space == SPACE_FLAT || check_given_order(table, plan));
+        return choose_given(table, plan) && (table->options.space == SPACE_FLAT || check_given_pair(table, plan));
     if (table->headless || destination->every_column) return choose_unnamed(table, destination, id_column, plan);
     for (size_t column = 0; column < table->geometry_axes; column++) add_axis(table, plan, column);
     return plan->dimension > 0 || choose_by_name(table, destination, has_row, plan);

@@ -20,7 +20,6 @@ typedef struct point_plan {
     packed_point packed; /* if the first of the columns holds the whole point: how it does in the first row */
     bool geo;
     bool is_guess;       /* the columns have none of the usual names, so the user should hear of the choice */
-    bool is_undecided;   /* the error is the first row's, which has no point to show the way; plan again on the next */
     bool is_usage_error; /* the error is in the options, and not in the file */
 } point_plan;
 

@@ -95,6 +95,13 @@ static bool check_field_names(file_scan *scan, const scan_request *request) {
     return true;
 }
 
+/* Whether the column, had the first row had it, might have been among the coordinates. */
+static bool is_late_axis(const file_scan *scan, text name) {
+    const input_table *table = &scan->table;
+    return table->rows_name_columns && table->options.coords == NULL && table->options.dimension == 0 &&
+           !scan->points.geo && is_axis_name(name);
+}
+
 /* Gives roles to the columns from `first` on. Fails with the table's error. */
 static bool assign_roles(file_scan *scan, const scan_request *request, size_t first) {
     input_table *table = &scan->table;
@@ -113,6 +120,8 @@ static bool assign_roles(file_scan *scan, const scan_request *request, size_t fi
         if (has_role(scan, column, request->purpose)) continue;
         if (loading && first > 0 && scan->id_column == NO_COLUMN && table->options.id == NULL && name_is(name, "id"))
             return row_error(table, column, "this row has an id, but the first has none; --id none numbers them all");
+        if (first > 0 && is_late_axis(scan, name))
+            return row_error(table, column, "the first row lacks this axis; name the coordinates with --coords");
         if (loading && scan->expiry_column == NO_COLUMN && is_expiry_column(table, &request->destination, column))
             scan->expiry_column = column;
         else
@@ -356,7 +365,9 @@ static bool read_rows(scanner *self) {
         bool knows_columns = result == READ_ROW || self->table->separator != 0;
         if (result == READ_ERROR) return false;
         if (knows_columns && !plan_columns(self, result)) {
-            if (!found->points.is_undecided) return false;
+            if (!self->table->is_undecided) return false;
+            self->table->is_undecided = false;
+            if (self->table->rows_name_columns) table_forget_columns(self->table);
             result = READ_BAD_ROW;
         }
         if (found->rows + found->skipped == INT32_MAX) return file_error(self->table, "it has too many rows");
@@ -366,7 +377,7 @@ static bool read_rows(scanner *self) {
         else if (self->request->skip != NULL)
             self->request->skip(self->table->error, ++found->skipped);
         else {
-            found->error_is_in_one_row = true;
+            found->error_is_in_one_row = table_check_size(self->table); /* A wrong header makes good rows look bad. */
             return false;
         }
     }

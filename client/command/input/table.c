@@ -16,10 +16,14 @@ bool table_check_source(input_table *table) {
     return table->source.error[0] == '\0' || file_error(table, "%s", table->source.error);
 }
 
+void table_forget_columns(input_table *table) {
+    while (table->column_count > 0) free(table->columns[--table->column_count].name);
+}
+
 void table_close(input_table *table) {
     if (table->release != NULL) table->release(table->reader);
     free(table->reader);
-    for (size_t i = 0; i < table->column_count; i++) free(table->columns[i].name);
+    table_forget_columns(table);
     free(table->columns);
     free(table->cells);
     source_close(&table->source);
@@ -76,17 +80,33 @@ bool file_error(input_table *table, const char *format, ...) {
 }
 
 read_result table_cut_short(input_table *table) {
-    row_error(table, NO_COLUMN, "the file is cut short");
+    row_error(table, NO_COLUMN, "the file is cut short%s", table->declares_size ? ", or its header is wrong" : "");
     return READ_ERROR;
 }
 
-read_result table_expect_end(input_table *table, const char *rows) {
+read_result table_expect_last_line(input_table *table, const char *rows) {
     for (const char *byte; (byte = source_take(&table->source, 1)) != NULL;)
         if (*byte != '\0' && strchr(" \t\r\n", *byte) == NULL) {
             file_error(table, "it has more %s than its header says", rows);
             return READ_ERROR;
         }
     return READ_END;
+}
+
+read_result table_expect_last_byte(input_table *table, const char *rows) {
+    text rest = source_peek(&table->source, 3);
+    if (rest.size == 0 || name_is(rest, "\n") || name_is(rest, "\r\n")) return READ_END;
+    file_error(table, "it has more %s than its header says, or they have more bytes each", rows);
+    return READ_ERROR;
+}
+
+bool table_check_size(input_table *table) {
+    char error[sizeof table->error];
+    memcpy(error, table->error, sizeof error);
+    for (read_result result; table->declares_size && (result = table_read(table)) != READ_END;)
+        if (result == READ_ERROR) return false;
+    memcpy(table->error, error, sizeof error);
+    return true;
 }
 
 bool row_error(input_table *table, size_t column, const char *format, ...) {

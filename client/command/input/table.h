@@ -75,11 +75,13 @@ typedef struct input_table {
     /* JSON adds columns as it meets them; other formats have all from the start. */
     table_column *columns;
     size_t column_count, column_capacity;
+    bool rows_name_columns; /* each row names its own, so a later one may have what the first lacks */
     bool headless;          /* the coordinates have no names, and are the columns without one */
     bool is_point_cloud;    /* three coordinates come first, and the other columns describe the point */
     size_t geometry_axes;   /* this many of the first columns are the point, whatever the others are named */
     bool bare_header;       /* the header has no quotes, so quotes elsewhere may mark text */
     bool may_have_header;   /* the first row is 0, 1, 2, ..., as pandas names columns */
+    bool declares_size;     /* it is binary, with a header that implies where the rows end */
     char separator;         /* between the cells of a text table; otherwise 0 */
     size_t unnamed_columns; /* columns left without a name, since the header does not line up with the rows */
     size_t suspect_line;    /* the first where quotes join lines that look like whole rows; or 0 */
@@ -92,6 +94,7 @@ typedef struct input_table {
     bool numbers_rows;      /* the lines are not the user's, so JSON records are numbered instead */
 
     char error[1024];
+    bool is_undecided; /* the error is that this row shows no point or id to plan by, though the next may */
 
     void *reader;
     read_result (*read)(struct input_table *table);
@@ -113,14 +116,24 @@ bool table_has_extension(const input_table *table, const char *extension);
 /* Copies the name. Fails past MAX_COLUMNS. */
 bool table_add_column(input_table *table, text name, znear_client_type type);
 
+/* Where rows name the columns, the next row is then read as if it were the first. */
+void table_forget_columns(input_table *table);
+
 /* An error of the source replaces the reader's own, which was only caused by the missing bytes. */
 bool table_check_source(input_table *table);
 
 /* Sets the error, and returns READ_ERROR. */
 read_result table_cut_short(input_table *table);
 
-/* After as many `rows` as the header says: READ_END if only blanks and zeros follow, and else READ_ERROR. */
-read_result table_expect_end(input_table *table, const char *rows);
+/* After as many lines of `rows` as the header says: READ_END if only blanks and zeros follow, and else READ_ERROR. */
+read_result table_expect_last_line(input_table *table, const char *rows);
+
+/* The same after binary rows, where only a line end may follow. Zeros may be the end of rows that are wider than the
+ * header says, all but the first of which were then misread. */
+read_result table_expect_last_byte(input_table *table, const char *rows);
+
+/* Reads to the end. If the file turns out not to have the size that it declares, that replaces the table's error. */
+bool table_check_size(input_table *table);
 
 /* These set the error, and return false. The first reads "cities.csv: ...", the second "cities.csv, line 7, column lat:
  * ...", with the latest row's place. */

@@ -132,28 +132,34 @@ static text written_value(const json_reader *self, json_object_view *view, size_
     return json_member_text(&view->written, number);
 }
 
-static bool take_members(input_table *table, json_object_view view);
+static read_result take_members(input_table *table, json_object_view view);
 
-static bool take_member(input_table *table, json_object_view *view, size_t number, const char *key, json_t *value) {
+static read_result take_member(input_table *table, json_object_view *view, size_t number, const char *key,
+                               json_t *value) {
     json_reader *self = table->reader;
     const json_t *known = json_object_get(self->columns, key);
     bool is_apart = known != NULL ? json_is_true(known) : is_taken_apart(table, key, value, view->depth);
     if (is_apart && known == NULL) remember(self, key, json_true());
-    if (is_apart && json_object_size(self->columns) > 2 * (size_t)MAX_COLUMNS)
-        return file_error(table, "it has over %d columns", MAX_COLUMNS);
+    if (is_apart && json_object_size(self->columns) > 2 * (size_t)MAX_COLUMNS) {
+        file_error(table, "it has over %d columns", MAX_COLUMNS);
+        return READ_ERROR;
+    }
     if (is_apart && json_is_object(value))
         return take_members(table,
                             (json_object_view){value, {written_value(self, view, number)}, key, view->depth + 1});
-    if (is_apart)
-        return json_is_null(value) || row_error(table, NO_COLUMN, "%.64s is an object above, but not here", key);
+    if (is_apart && json_is_null(value)) return READ_ROW;
+    if (is_apart) {
+        row_error(table, NO_COLUMN, "%.64s is an object above, but not here", key);
+        return READ_BAD_ROW;
+    }
     size_t column = (size_t)json_integer_value(known);
-    if (known == NULL && !add_member_column(table, key, &column)) return false;
+    if (known == NULL && !add_member_column(table, key, &column)) return READ_ERROR;
     table->cells[column] =
         is_nested(value) ? cell_of_nested(self, written_value(self, view, number)) : cell_of_scalar(value);
-    return true;
+    return READ_ROW;
 }
 
-static bool take_members(input_table *table, json_object_view view) {
+static read_result take_members(input_table *table, json_object_view view) {
     const json_reader *self = table->reader;
     const char *key;
     json_t *value;
@@ -162,11 +168,11 @@ static bool take_members(input_table *table, json_object_view view) {
         size_t number = count++;
         if (!self->is_geojson && strcmp(key, ID_TYPE_NAME) == 0 && json_is_text(value, "text")) continue;
         char *path = view.path != NULL ? format_text("%s.%s", view.path, key) : NULL;
-        bool taken = take_member(table, &view, number, path != NULL ? path : key, value);
+        read_result result = take_member(table, &view, number, path != NULL ? path : key, value);
         free(path);
-        if (!taken) return false;
+        if (result != READ_ROW) return result;
     }
-    return true;
+    return READ_ROW;
 }
 
 /* ---- GeoJSON ---- */
@@ -209,6 +215,7 @@ static void start_geojson(input_table *table) {
     size_t *position = self->position_columns;
     char crs[DIGITS_ROOM];
     self->is_geojson = true;
+    table->rows_name_columns = false;
     self->is_planar = options->coords == NULL ? options->space == SPACE_FLAT : has_foreign_crs(self, crs);
     add_column(table, self->is_planar ? "x" : "lat", &position[!self->is_planar]);
     add_column(table, self->is_planar ? "y" : "lon", &position[self->is_planar]);
@@ -280,8 +287,8 @@ static read_result take_feature(input_table *table) {
         row_error(table, NO_COLUMN, "this feature has an id, but the first has none; --id none numbers them all");
         return READ_ERROR;
     }
-    if (!take_members(table, (json_object_view){properties})) return READ_ERROR;
-    return take_position(table, find_position(geometry));
+    read_result result = take_members(table, (json_object_view){properties});
+    return result == READ_ROW ? take_position(table, find_position(geometry)) : result;
 }
 
 /* A plain record may have any text in "type" and "geometry", so only arrays and objects tell. A null geometry counts
@@ -323,11 +330,12 @@ static read_result read_row(input_table *table) {
     const json_records *records = &self->records;
     self->nested = grow_array(self->nested, &self->nested_capacity, records->size, 1);
     self->nested_size = 0;
+    if (table->column_count == 0) json_object_clear(self->columns);
     memset(table->cells, 0, table->column_count * sizeof(cell));
     if (self->is_geojson)
         result = take_feature(table);
-    else if (!take_members(table, (json_object_view){records->record, {{records->written, records->size}}}))
-        result = READ_ERROR;
+    else
+        result = take_members(table, (json_object_view){records->record, {{records->written, records->size}}});
     if (json_is_text(json_object_get(records->record, ID_TYPE_NAME), "text")) {
         size_t id = table_find(table, znear_client_text_of("id"));
         if (id != NO_COLUMN) table->columns[id].type = ZNEAR_CLIENT_TEXT;
@@ -347,6 +355,7 @@ bool json_open(input_table *table) {
     self->columns = json_object();
     self->feature_id_column = NO_COLUMN;
     for (size_t i = 0; i < MAX_POSITION_SIZE; i++) self->position_columns[i] = NO_COLUMN;
+    table->rows_name_columns = true;
     table->read = read_row;
     table->release = release;
     return true;

@@ -5,8 +5,9 @@
 #include "input/formats/readers.h"
 #include "input/formats/scalar.h"
 
-/* Offsets in the header. Those from WAVEFORMS_AT came with 1.3, and those from EXTENDED_COUNT_AT with 1.4. */
+/* Offsets in the header. Those from WAVEFORMS_AT came with 1.3, and those from EXTENDED_AT with 1.4. */
 enum {
+    ENCODING_AT = 6,
     MINOR_VERSION_AT = 25,
     POINTS_AT = 96,
     FORMAT_AT = 104,
@@ -16,11 +17,12 @@ enum {
     OFFSETS_AT = 155,
     BOUNDS_AT = 179,
     WAVEFORMS_AT = 227,
+    EXTENDED_AT = 235,
     EXTENDED_COUNT_AT = 243,
     COUNT_AT = 247,
 };
 
-enum { COMPRESSED_BITS = 0xc0, AXES = 3 };
+enum { COMPRESSED_BITS = 0xc0, EXTERNAL_WAVEFORMS_BIT = 4, AXES = 3 };
 
 static const uint8_t HEADER_SIZES[] = {227, 227, 227, 235, 255}; /* by minor version, as far as they are read */
 static const uint8_t RECORD_SIZES[] = {20, 28, 26, 34, 57, 63, 30, 36, 38, 59, 67};
@@ -91,7 +93,7 @@ static cell read_attribute(const attribute *attribute, const char *record) {
 
 static read_result read_row(input_table *table) {
     las_reader *self = table->reader;
-    if (self->rows == self->count) return self->has_trailer ? READ_END : table_expect_end(table, "points");
+    if (self->rows == self->count) return self->has_trailer ? READ_END : table_expect_last_byte(table, "points");
     table->place = self->rows++;
     const char *record = source_take(&table->source, self->record_size);
     if (record == NULL) return table_cut_short(table);
@@ -122,6 +124,19 @@ static bool seems_in_degrees(const las_reader *self, const char *header) {
     return on_globe && self->scales[0] < 1e-6 && self->scales[2] >= 1e-4;
 }
 
+/* The header says where a trailer starts, which must be where the points end. */
+static bool check_trailer(input_table *table, const char *header, size_t minor_version) {
+    las_reader *self = table->reader;
+    bool has_records = minor_version >= 4 && read_unsigned(header + EXTENDED_COUNT_AT, 4) != 0;
+    bool may_have_waveforms = minor_version >= 3 && !(header[ENCODING_AT] & EXTERNAL_WAVEFORMS_BIT);
+    uint64_t start = has_records ? read_unsigned(header + EXTENDED_AT, 8) : UINT64_MAX;
+    uint64_t waveforms = may_have_waveforms ? read_unsigned(header + WAVEFORMS_AT, 8) : 0;
+    if (waveforms != 0) start = MIN(start, waveforms);
+    self->has_trailer = has_records || waveforms != 0;
+    return !self->has_trailer || start == read_unsigned(header + POINTS_AT, 4) + self->count * self->record_size ||
+           file_error(table, "by its header, its points do not end where the records after them start");
+}
+
 static bool read_header(input_table *table, const char *header, size_t minor_version) {
     las_reader *self = table->reader;
     size_t format = read_unsigned(header + FORMAT_AT, 1);
@@ -139,8 +154,7 @@ static bool read_header(input_table *table, const char *header, size_t minor_ver
     }
     if (minor_version >= 4) self->count = read_unsigned(header + COUNT_AT, 8);
     if (self->count == 0) self->count = read_unsigned(header + LEGACY_COUNT_AT, 4);
-    self->has_trailer = (minor_version >= 3 && read_unsigned(header + WAVEFORMS_AT, 8) != 0) ||
-                        (minor_version >= 4 && read_unsigned(header + EXTENDED_COUNT_AT, 4) != 0);
+    if (!check_trailer(table, header, minor_version)) return false;
     if (self->record_size > RECORD_SIZES[format])
         note("%s: the %zu extra bytes of each point are left out.", table->name,
              self->record_size - RECORD_SIZES[format]);
@@ -155,6 +169,7 @@ bool las_open(input_table *table) {
     table->reader = allocate(1, sizeof(las_reader));
     table->read = read_row;
     table->place_name = "row";
+    table->declares_size = true;
     text header = source_peek(&table->source, UINT8_MAX);
     size_t minor_version = header.size > MINOR_VERSION_AT ? (uint8_t)header.bytes[MINOR_VERSION_AT] : 0;
     if (minor_version >= COUNT_OF(HEADER_SIZES))

@@ -254,7 +254,7 @@ static read_result read_row(input_table *table) {
     npy_reader *self = table->reader;
     if (self->rows == self->header.rows) {
         if (source_peek(&table->source, 1).size == 0) return READ_END;
-        file_error(table, "more follows its array; save one array to a file");
+        file_error(table, "more follows its array than its header says; save one array to a file");
         return READ_ERROR;
     }
     table->place = self->rows++;
@@ -284,5 +284,6 @@ bool npy_open(input_table *table) {
     table->read = read_row;
     table->release = release;
     table->place_name = "row";
+    table->declares_size = true;
     return npy_read_header(table, &self->header) && (!self->header.by_columns || spool_columns(table, self));
 }

@@ -20,7 +20,7 @@ typedef struct pcd_item {
 typedef struct pcd_reader {
     char *entries[ENTRY_COUNT]; /* what follows each name, or NULL */
     pcd_item items[MAX_COLUMNS];
-    size_t item_count, record_size;
+    size_t item_count, record_size, header_size;
     uint64_t count, rows;
     bool ascii;
 } pcd_reader;
@@ -56,6 +56,7 @@ bool pcd_recognise(text start) {
 static bool read_entries(input_table *table, pcd_reader *self) {
     for (text line; self->entries[DATA] == NULL;) {
         if (!source_line(&table->source, &line)) return file_error(table, "its PCD header has no DATA line");
+        self->header_size += line.size + 1;
         if (is_comment(line)) continue;
         table->place = table->source.lines;
         text rest = line;
@@ -182,9 +183,20 @@ static read_result read_ascii(input_table *table, const pcd_reader *self) {
     return READ_BAD_ROW;
 }
 
+/* PCL may leave a whole page for the header, and what the header does not take of it follows the points as zeros. */
+static read_result read_to_end(input_table *table, const pcd_reader *self) {
+    enum { SMALLEST_PAGE = 4096, LARGEST_PAGE = 65536 };
+
+    if (self->ascii) return table_expect_last_line(table, "points");
+    text rest = source_peek(&table->source, LARGEST_PAGE);
+    bool is_padding = rest.size < LARGEST_PAGE && (self->header_size + rest.size) % SMALLEST_PAGE == 0;
+    for (size_t i = 0; i < rest.size && is_padding; i++) is_padding = rest.bytes[i] == '\0';
+    return is_padding ? READ_END : table_expect_last_byte(table, "points");
+}
+
 static read_result read_row(input_table *table) {
     pcd_reader *self = table->reader;
-    if (self->rows == self->count) return table_expect_end(table, "points");
+    if (self->rows == self->count) return read_to_end(table, self);
     if (!self->ascii) table->place = self->rows;
     self->rows++;
     return (self->ascii ? read_ascii : read_binary)(table, self);
@@ -202,6 +214,7 @@ bool pcd_open(input_table *table) {
     if (!read_entries(table, self) || !add_fields(table, self) || !count_points(table, self)) return false;
     text data = entry_text(self, DATA);
     self->ascii = name_is(data, "ascii");
+    table->declares_size = !self->ascii;
     if (!self->ascii) table->place_name = "row";
     if (name_is(data, "binary_compressed"))
         return file_error(table, "this is compressed PCD, so convert it: pcl_convert_pcd_ascii_binary FILE out.pcd 1");

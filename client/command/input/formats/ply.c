@@ -1,5 +1,5 @@
 /* PLY: a header that lists elements and their properties, then the elements, as text or binary. The vertices are the
- * rows; faces and other elements are no points, and are passed over. */
+ * rows. Faces and other elements are read too, since only their end shows that the header fits the data. */
 #include "base/column_names.h"
 #include "base/values.h"
 #include "input/formats/readers.h"
@@ -19,12 +19,12 @@ typedef struct element {
 
 typedef struct ply_reader {
     bool has_format, ascii, big_endian;
-    element *elements; /* up to the vertices, which come last here */
+    element *elements;
     size_t element_count, element_capacity;
     property *properties;
     size_t property_count, property_capacity;
-    bool has_vertices, past_vertices;
-    bool wraps; /* the first vertex took several lines, as RealSense cameras write them, so the others may */
+    size_t vertices; /* the number of their element, or SIZE_MAX before it */
+    bool wraps;      /* the first vertex took several lines, as RealSense cameras write them, so the others may */
     uint64_t rows;
 } ply_reader;
 
@@ -55,9 +55,7 @@ static bool take_format(ply_reader *self, text name) {
 }
 
 static bool take_element(ply_reader *self, text name, text count) {
-    self->past_vertices = self->has_vertices;
-    if (self->past_vertices) return true;
-    self->has_vertices = name_is(name, "vertex");
+    if (self->vertices == SIZE_MAX && name_is(name, "vertex")) self->vertices = self->element_count;
     self->elements = grow_array(self->elements, &self->element_capacity, self->element_count + 1, sizeof(element));
     element *added = &self->elements[self->element_count++];
     *added = (element){.first_property = self->property_count};
@@ -71,7 +69,6 @@ static bool take_element(ply_reader *self, text name, text count) {
 
 static bool take_property(input_table *table, const text *words) {
     ply_reader *self = table->reader;
-    if (self->past_vertices) return true;
     property added = {0};
     bool is_list = name_is(words[1], "list");
     text name = words[is_list ? 4 : 2];
@@ -82,8 +79,9 @@ static bool take_property(input_table *table, const text *words) {
     self->properties = grow_array(self->properties, &self->property_capacity, self->property_count + 1, sizeof added);
     self->properties[self->property_count++] = added;
     self->elements[self->element_count - 1].property_count++;
-    if (self->has_vertices && is_list) note("%s: the list %.*s is left out.", table->name, TEXT_ARGS(name));
-    return !self->has_vertices || is_list || table_add_column(table, name, scalar_field_type(added.type));
+    bool is_of_vertex = self->vertices == self->element_count - 1;
+    if (is_of_vertex && is_list) note("%s: the list %.*s is left out.", table->name, TEXT_ARGS(name));
+    return !is_of_vertex || is_list || table_add_column(table, name, scalar_field_type(added.type));
 }
 
 static bool read_header(input_table *table) {
@@ -167,10 +165,25 @@ static read_result read_element(input_table *table, const element *element, cell
     return (((ply_reader *)table->reader)->ascii ? read_ascii : read_binary)(table, element, cells);
 }
 
+static bool skip_elements(input_table *table, size_t first, size_t end) {
+    const ply_reader *self = table->reader;
+    for (const element *each = self->elements + first; each != self->elements + end; each++)
+        for (uint64_t left = each->count; left > 0 && each->property_count > 0; left--)
+            if (read_element(table, each, NULL) != READ_ROW) return false;
+    return true;
+}
+
+static read_result read_to_end(input_table *table) {
+    const ply_reader *self = table->reader;
+    if (!skip_elements(table, self->vertices + 1, self->element_count)) return READ_ERROR;
+    const char *rows = self->element_count == 1 ? "vertices" : "vertices or other elements";
+    return (self->ascii ? table_expect_last_line : table_expect_last_byte)(table, rows);
+}
+
 static read_result read_row(input_table *table) {
     ply_reader *self = table->reader;
-    const element *vertices = &self->elements[self->element_count - 1];
-    if (self->rows == vertices->count) return self->past_vertices ? READ_END : table_expect_end(table, "vertices");
+    const element *vertices = &self->elements[self->vertices];
+    if (self->rows == vertices->count) return read_to_end(table);
     if (!self->ascii) table->place = self->rows;
     self->rows++;
     return read_element(table, vertices, table->cells);
@@ -186,13 +199,12 @@ bool ply_open(input_table *table) {
     ply_reader *self = table->reader = allocate(1, sizeof *self);
     table->read = read_row;
     table->release = release;
+    self->vertices = SIZE_MAX;
     if (!read_header(table)) return false;
+    table->declares_size = !self->ascii;
     if (!self->ascii) {
         table->place_name = "row";
         table->place = 0;
     }
-    for (size_t i = 0; i + 1 < self->element_count; i++)
-        for (uint64_t left = self->elements[i].count; left > 0 && self->elements[i].property_count > 0; left--)
-            if (read_element(table, &self->elements[i], NULL) != READ_ROW) return false;
-    return true;
+    return skip_elements(table, 0, self->vertices);
 }
