@@ -104,7 +104,7 @@ static znear_status apply_widening(write *self, field_list *fields, const uint8_
 }
 
 /* As apply_to_store(), in a store that can hold the rows. */
-static znear_status apply_under(write *self, field_list *fields, const uint8_t *decided) {
+INLINE znear_status apply_under(write *self, field_list *fields, const uint8_t *decided) {
     if (batch_may_widen(&self->index->live, self->batch)) return apply_widening(self, fields, decided);
     return apply_to_store(self, fields, decided, NULL);
 }
