@@ -34,7 +34,9 @@ void round_point(const search_round *self, size_t query, double *point) {
 
 static void free_parts(search_round *self) {
     for (size_t i = 0; i < self->part_count; i++) znear_free(((hit_columns *)self->parts.data)[i].distances);
-    self->part_count = self->rows = self->bytes = 0;
+    self->part_count = 0;
+    self->rows = 0;
+    self->bytes = 0;
 }
 
 static znear_status reset_parts(search_round *self, size_t count) {
