@@ -143,33 +143,47 @@ static void on_allocate(uv_handle_t *socket, size_t suggested, uv_buf_t *buffer)
     *buffer = uv_buf_init(self->worker->read_buffer, self->session.rights == RIGHTS_NONE ? 4096 : READ_BUFFER_BYTES);
 }
 
-static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
+static void take_input(connection *self, const char *received, size_t size) {
+    enum { TLS_HANDSHAKE = 22 };
+
     static const error not_plain = {CODE(UNAUTHENTICATED), "this server speaks only TLS"};
-    connection *self = socket->data;
     session *session = &self->session;
+    memory_priority before = memory_set_priority(MEMORY_VITAL); /* The session bounds its input itself. */
+    if (self->tls != NULL && session->last_input == 0 && received[0] != TLS_HANDSHAKE) {
+        SSL_free(self->tls);
+        self->tls = NULL;
+        session_close(session, &not_plain);
+    } else if (self->tls != NULL) {
+        tls_state state = tls_receive(self->tls, received, size, &self->reader.input);
+        self->input_ended |= state != TLS_OPEN;
+        session->closing |= state == TLS_FAILED;
+    } else {
+        bytes_append(&self->reader.input, received, size);
+    }
+    memory_set_priority(before);
+    session->last_input = steady_us();
+}
+
+/* A stream with credit can go from one thread's turn straight to the next, and the loop then never reads the socket.
+ * This takes the cancels and requests that came meanwhile. The end of the input, or an error, is left for the loop. */
+static void read_between_turns(connection *self) {
+    uv_os_fd_t descriptor;
+    if (self->closing || self->relay != NULL || uv_fileno((uv_handle_t *)&self->socket, &descriptor) != 0) return;
+    for (ssize_t size = READ_BUFFER_BYTES; size == READ_BUFFER_BYTES;) {
+        if (self->input_ended || !frame_reader_wants_input(&self->reader)) return;
+        size = recv(descriptor, self->worker->read_buffer, READ_BUFFER_BYTES, MSG_DONTWAIT);
+        if (size > 0) take_input(self, self->worker->read_buffer, (size_t)size);
+    }
+}
+
+static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
+    connection *self = socket->data;
     if (size < 0 && size != UV_EOF) {
         close_now(self);
         return;
     }
     self->input_ended |= size == UV_EOF;
-    if (size > 0 && !session->closing) {
-        enum { TLS_HANDSHAKE = 22 };
-
-        memory_priority before = memory_set_priority(MEMORY_VITAL); /* The session bounds its input itself. */
-        if (self->tls != NULL && session->last_input == 0 && buffer->base[0] != TLS_HANDSHAKE) {
-            SSL_free(self->tls);
-            self->tls = NULL;
-            session_close(session, &not_plain);
-        } else if (self->tls != NULL) {
-            tls_state state = tls_receive(self->tls, buffer->base, (size_t)size, &self->reader.input);
-            self->input_ended |= state != TLS_OPEN;
-            session->closing |= state == TLS_FAILED;
-        } else {
-            bytes_append(&self->reader.input, buffer->base, (size_t)size);
-        }
-        memory_set_priority(before);
-        session->last_input = steady_us();
-    }
+    if (size > 0 && !self->session.closing) take_input(self, buffer->base, (size_t)size);
     bool may_wait = self->scheduled || (size > 0 && size < SHORT_READ_BYTES); /* for queries like it, from others */
     if (may_wait && !self->input_ended && frame_reader_wants_input(&self->reader))
         worker_schedule(self->worker, self);
@@ -215,6 +229,7 @@ static void on_offload_done(void *context) {
     submit_writes(self);
     if (self->tick_due) frame_reader_tick(&self->reader, steady_us());
     self->tick_due = false;
+    if (streams_have_credit(&self->session)) read_between_turns(self);
     connection_advance(self);
 }
 
