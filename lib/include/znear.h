@@ -378,6 +378,8 @@ typedef struct znear_query {
     /* For znear_nearest(): where.parameters holds where.parameter_count values for each query point in turn. */
     bool parameters_per_point;
     int threads; /* a call with many searches to make may use this many, its own included */
+    /* About the most that a radius search, a graph or pairs holds ahead of its reader. 0 for the limit, 16 MiB. */
+    size_t work_bytes;
 } znear_query;
 
 /* The k nearest to each of `count` points, by distance and then id. Fewer come back only when fewer match.

@@ -102,6 +102,7 @@ static znear_stream *open_drawn(reading *self) {
         query->within = draw_radius(history, self->question.filter.passes, self->question.points);
     }
     query->threads = (int)random_below(random, 4);
+    query->work_bytes = random_below(random, 2);
     if (one_in(random, 4)) query->watch = (znear_watch){stop_at_times, random};
     znear_stream *stream;
     const znear_view *view = history_view(history);

@@ -82,6 +82,29 @@ static void many_rounds_on_many_threads_read_one_snapshot(void **state) {
     znear_index_free(index);
 }
 
+static void a_stream_holds_about_what_its_query_allows(void **state) {
+    enum { POINTS = 100000, WORK_BYTES = 1 << 19 };
+
+    (void)state;
+    znear_index *index = new_line(POINTS);
+    znear_results results = {0};
+    for (size_t turn = 0; turn < 4; turn++) {
+        size_t reach = turn % 2 == 0 ? 1 : 8, rows = 0;
+        znear_query query = {.k = reach, .capped = true, .within = (double)reach, .work_bytes = WORK_BYTES};
+        znear_stream *stream;
+        assert_ok((turn < 2 ? znear_stream_graph : znear_stream_pairs)(znear_live(index), &query, &stream));
+        do {
+            assert_ok(znear_stream_next(stream, 5000, &results));
+            assert_true(znear_stream_footprint(stream).own < WORK_BYTES);
+            rows += results.count;
+        } while (!results.end);
+        assert_int_equal(rows, POINTS * reach - (turn < 2 ? 0 : reach * (reach + 1) / 2));
+        znear_stream_free(stream);
+    }
+    znear_results_release(&results);
+    znear_index_free(index);
+}
+
 static void a_batch_has_the_same_answer_on_any_number_of_threads(void **state) {
     enum { POINTS = 50000, QUERIES = 20001, K = 5 };
 
@@ -152,6 +175,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(huge_answers_take_bounded_memory),
         cmocka_unit_test(many_rounds_on_many_threads_read_one_snapshot),
+        cmocka_unit_test(a_stream_holds_about_what_its_query_allows),
         cmocka_unit_test(a_batch_has_the_same_answer_on_any_number_of_threads),
         cmocka_unit_test(any_allocation_may_fail),
         cmocka_unit_test(wrong_queries_are_refused),

@@ -1,15 +1,19 @@
 /* Queries are answered in rounds, each sized by the last so that it fills its memory and ends soon. A round that is
- * stopped, or finds too many rows, is tried again smaller. A query that fails even alone is read from a cursor, which
- * can be stopped without loss and holds little. So memory is bounded and work goes on, whatever the answers' sizes. */
+ * stopped, runs late or finds too many rows is tried again smaller, in the next call. A query that fails even alone is
+ * read from a cursor, which can be stopped without loss and holds little. So the memory and the time of a call are
+ * bounded and work goes on, whatever the answers' sizes. */
 #include "index/read/neighbours.h"
 
 #include "kinds/search/collect.h"
 
-enum { FIRST_ROUND = 64, MOST_ROUND_QUERIES = 1 << 16, ROUND_ROWS = MOST_ROUND_ROWS / 2, CURSOR_ROWS = 4096 };
+enum { CURSOR_ROWS = 4096, MOST_ROUND_ROWS = 1 << 19 };
+
+/* A round has at most one query for so many of its rows, and a row takes about so many bytes with that share. */
+enum { ROWS_PER_QUERY = 8, ROW_BYTES = 32 };
 
 enum { ANSWERS_AHEAD = 8 };
 
-static const double ROUND_SECONDS = 0.1;
+static const double ROUND_SECONDS = 0.1, LATE_SECONDS = 0.4;
 
 struct neighbours {
     const znear_view *snapshot;
@@ -118,20 +122,48 @@ static znear_status read_cursor(neighbours *self) {
 
 /* ---- Rounds ---- */
 
+/* Before any round has been timed, the dimension is the best guide to the cost of a search. */
+static size_t first_round_size(const schema *schema) {
+    return MIN(MAX(512 / schema->dimension, 1), 64);
+}
+
 static size_t next_round_size(const search_round *last, double seconds) {
     enum { MOST_GROWTH = 32 };
 
-    double growth = MIN((double)ROUND_ROWS / (double)(last->rows + 1), ROUND_SECONDS / (seconds + 1e-6));
-    return (size_t)MIN(MAX((double)last->count * MIN(growth, MOST_GROWTH), 1), MOST_ROUND_QUERIES);
+    double growth = MIN((double)last->most_rows / 2 / (double)(last->rows + 1), ROUND_SECONDS / (seconds + 1e-6));
+    size_t size = (size_t)((double)last->count * MIN(growth, MOST_GROWTH));
+    return MIN(MAX(size, 1), last->most_rows / ROWS_PER_QUERY);
+}
+
+/* The caller's watch, with a time limit on top: cheap queries may be followed by far costlier ones. */
+typedef struct round_timer {
+    znear_watch caller;
+    double deadline;
+    bool is_late;
+} round_timer;
+
+static bool should_stop_round(void *context) {
+    round_timer *timer = context;
+    if (timer->caller.stop != NULL && timer->caller.stop(timer->caller.context)) return true;
+    timer->is_late = steady_seconds() > timer->deadline;
+    return timer->is_late;
 }
 
 static znear_status search_next_round(neighbours *self) {
     search_round *round = &self->round;
+    znear_watch *watch = &round->query->search.watch;
     double start = steady_seconds();
+    round_timer timer = {*watch, round->count > 1 ? start + LATE_SECONDS : INFINITY};
+    *watch = (znear_watch){should_stop_round, &timer};
     znear_status status = round_search(round);
-    self->round_size = status == ZNEAR_OK ? next_round_size(round, steady_seconds() - start) : round->count / 4;
-    if (status != ZNEAR_OK) round->count = 0;
-    return status == ZNEAR_ELIMIT ? ZNEAR_OK : status;
+    *watch = timer.caller;
+    if (status == ZNEAR_OK) {
+        self->round_size = next_round_size(round, steady_seconds() - start);
+        return ZNEAR_OK;
+    }
+    self->round_size = timer.is_late ? MAX(round->count / 16, 1) : round->count / 4;
+    round->count = 0;
+    return status == ZNEAR_ELIMIT || timer.is_late ? ZNEAR_OK : status;
 }
 
 static znear_status start_cursor_round(neighbours *self) {
@@ -153,9 +185,9 @@ static znear_status start_round(neighbours *self) {
     return self->round_size > 0 ? search_next_round(self) : start_cursor_round(self);
 }
 
-/* Works until there is an answer to give, which may have no rows, or until the end. */
+/* Tries one round at most, so there may be no answer to give yet. */
 static znear_status refill(neighbours *self) {
-    while (self->read == self->round.count && !has_ended(self)) TRY(start_round(self));
+    if (self->read == self->round.count && !has_ended(self)) TRY(start_round(self));
     while (self->cursor != NULL && round_answers(&self->round)->count == 0) TRY(read_cursor(self));
     return ZNEAR_OK;
 }
@@ -259,6 +291,11 @@ static znear_status check_query(const znear_query *query, relation relation) {
     return query->capped ? ZNEAR_OK : FAIL(ZNEAR_EINVAL, "give the distance `within` which to search");
 }
 
+static size_t most_round_rows(const znear_query *query) {
+    if (query->work_bytes == 0) return MOST_ROUND_ROWS;
+    return MIN(MAX(query->work_bytes / ROW_BYTES, CURSOR_ROWS), MOST_ROUND_ROWS);
+}
+
 znear_status neighbours_new(const znear_view *snapshot, prepared_query *prepared, const znear_query *query,
                             relation relation, const double *points, size_t count, neighbours **out) {
     TRY(check_query(query, relation));
@@ -266,8 +303,8 @@ znear_status neighbours_new(const znear_view *snapshot, prepared_query *prepared
     if (self == NULL) return FAIL_MEMORY();
     *self = (neighbours){
         .snapshot = snapshot,
-        .round = {relation, prepared, MIN(query->k, MAX(snapshot->count, 1))},
-        .round_size = FIRST_ROUND,
+        .round = {relation, prepared, MIN(query->k, MAX(snapshot->count, 1)), most_round_rows(query)},
+        .round_size = first_round_size(view_schema(snapshot)),
         .waiting = count,
         .points = points,
         .point = (double *)(self + 1),

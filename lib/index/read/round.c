@@ -12,7 +12,7 @@ typedef struct task {
     hit_columns *part;
     size_t count;
     double *points;
-    uint32_t queries[TASK_QUERIES]; /* their numbers in the search_round */
+    uint32_t queries[TASK_QUERIES]; /* their numbers in the round */
     cell ids[TASK_QUERIES];         /* of their sources */
     uint32_t counts[TASK_QUERIES];
     hit_list hits;
@@ -53,7 +53,7 @@ static znear_status allocate_part(search_round *self, size_t rows, hit_columns *
     size_t bytes = (rows + 1) * (sizeof(double) + sizeof(cell) + (keeps_refs ? sizeof(point_ref) : 0));
     znear_free(part->distances); /* A task that failed is run again. */
     *part = (hit_columns){0};
-    if (atomic_fetch_add(&self->rows, rows) + rows > MOST_ROUND_ROWS) return FAIL_TOO_MANY_HITS();
+    if (atomic_fetch_add(&self->rows, rows) + rows > self->most_rows) return FAIL_TOO_MANY_HITS();
     double *memory = znear_malloc(bytes);
     if (memory == NULL) return FAIL_MEMORY();
     self->bytes += bytes;
@@ -84,6 +84,7 @@ static znear_status answer_from_hits(task *self) {
 
 static znear_status find_within(task *self) {
     const search_round *round = self->round;
+    size_t held = round->rows;
     radius_batch batch = {
         .radius = round->query->limits.within,
         .points = self->points,
@@ -91,7 +92,7 @@ static znear_status find_within(task *self) {
         .ids = round->relation == RELATION_PAIRS ? self->ids : NULL,
         .found = &self->hits,
         .counts = self->counts,
-        .most_hits = MOST_ROUND_ROWS - MIN(round->rows, MOST_ROUND_ROWS),
+        .most_hits = round->most_rows - MIN(held, round->most_rows),
     };
     TRY(hit_list_reserve(&self->hits, USUAL_HITS * self->count));
     TRY(search_within(self->search->reader, self->search, &batch));
@@ -109,7 +110,7 @@ static znear_status find_few_nearest(task *self, size_t k) {
 
 static znear_status find_many_nearest(task *self, size_t k) {
     knn_limits limits = {.exact = true, .within = self->round->query->limits.within, .most = k};
-    if (self->count * k > MOST_ROUND_ROWS) return FAIL_TOO_MANY_HITS();
+    if (self->count * k > self->round->most_rows) return FAIL_TOO_MANY_HITS();
     for (size_t i = 0; i < self->count; i++) {
         size_t first = self->hits.count;
         const double *point = self->points + i * schema_of(self->round)->dimension;

@@ -22,6 +22,7 @@ typedef struct search_round {
     relation relation;
     prepared_query *query;
     size_t k;
+    size_t most_rows; /* a round that would hold more fails with ZNEAR_ELIMIT */
     size_t count;
     const double *points;     /* the queries, or else ... */
     const point_ref *sources; /* ... the stored points that they are */
@@ -33,9 +34,6 @@ typedef struct search_round {
     uint32_t *order;           /* in which the queries are searched; NULL for as given */
     size_t task_size;
 } search_round;
-
-/* A round that would hold more rows fails with ZNEAR_ELIMIT. */
-enum { MOST_ROUND_ROWS = 1 << 19 };
 
 /* Replaces the answers. Stopping loses the work done. */
 znear_status round_search(search_round *self);

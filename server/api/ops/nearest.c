@@ -3,6 +3,7 @@
 #include "api/ops/handlers.h"
 #include "api/ops/index_read.h"
 #include "api/request_batch.h"
+#include "api/session.h"
 
 typedef struct knn_request {
     znear_query query;
@@ -106,6 +107,12 @@ bool handle_stream(call *call) {
 
 /* ---- The neighbours of many points ---- */
 
+/* A connection that overruns the clients' memory is closed. A stream holds a round, and two replies in transit. */
+static void leave_memory_for_others(const service *service, znear_query *query) {
+    query->work_bytes = service_client_memory(service) / 8;
+    query->select.max_bytes = MIN(query->select.max_bytes, query->work_bytes / 4);
+}
+
 /* A stream of few searches starts on the loop, as a `nearest` would. */
 static bool begin_neighbours(index_read *read, const Znear__Nearest *given, bool is_bulk, knn_request *knn) {
     call *call = read->call;
@@ -115,6 +122,7 @@ static bool begin_neighbours(index_read *read, const Znear__Nearest *given, bool
     call->stream->is_bulk = is_bulk;
     knn->query.threads = is_bulk ? call->time_budget->threads : 1;
     knn->query.select.max_bytes = STREAM_BYTES;
+    if (call->session != NULL) leave_memory_for_others(call->session->service, &knn->query);
     return true;
 }
 
