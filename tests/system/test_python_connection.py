@@ -88,6 +88,17 @@ def test_a_search_from_one_point_may_be_interrupted_at_any_line(client):
     assert turn > 50
 
 
+def test_a_failed_search_spares_the_streams_of_the_next_connection(client, server):
+    make_line(client)
+    with znear.connect(server.address, timeout=0.5) as hasty:
+        for each, failing in (client, interrupted_soon()), (hasty, pytest.raises(znear.Timeout)):
+            line = each.index("line")
+            assert nearest_id(line, 42) == 42
+            with frozen(server), failing:
+                line.nearest([1])
+            assert [nearest_id(line, row.id) for row in line.stream([0])] == list(range(100))
+
+
 def test_a_time_out_leaves_nothing_for_the_next_call(client, server):
     make_line(client)
     with znear.connect(server.address, timeout=0.5) as hasty:

@@ -78,7 +78,7 @@ class Connection:
         self._patience = timeout + min(timeout / 4 + 0.02, 1)
         self._ids = itertools.count(PREPARED_ID + 1)
         self._lock = threading.RLock()
-        self._closed = self._awaits_prepared = False
+        self._closed = False
         self._socket = self._connect_first(time.monotonic() + wait)
 
     def close(self) -> None:
@@ -89,31 +89,28 @@ class Connection:
 
     def call(self, request: Fields, result: str) -> Message:
         """Returns the member of the reply that `result` names."""
-        return self._result(self._only_reply(self._prepare(request)), result)
+        call = self._prepare(request)
+        try:
+            return self._result(self._first_reply(call), result)
+        finally:
+            call.forget()
 
     def call_prepared(self, frame: bytes) -> Message:
         """As call(), in fewer steps, for a read of rows whose frame has PREPARED_ID and the envelope."""
         with self._lock:
-            if self._awaits_prepared:  # The last one was interrupted, and its reply would be taken for this one's.
+            if self._socket.expects(PREPARED_ID):  # The last was interrupted, and its reply would pass for this one's.
                 self._socket.close(Unavailable("the connection was closed when a call was interrupted"))
-            self._awaits_prepared = True
             try:
                 reply = None if self._socket.failure else self._socket.exchange(PREPARED_ID, [frame], self._deadline())
             except Unavailable:
                 reply = None
             if reply is not None and reply.HasField("rows"):
-                self._awaits_prepared = False
                 return reply.rows
             if reply is None or reply.error.not_ready:
-                reply = self._only_reply(_Call(PREPARED_ID, [frame], writes=False))
-            self._awaits_prepared = False
+                call = _Call(PREPARED_ID, [frame], writes=False)
+                reply = self._first_reply(call)
+                call.forget()  # Not after an interruption, which the next call must notice.
         return self._result(reply, "rows")
-
-    def _only_reply(self, call: _Call) -> Message:
-        try:
-            return self._first_reply(call)
-        finally:
-            call.forget()
 
     def pipeline(self, reads: Iterable[Fields], result: str) -> Generator[Message, None, None]:
         """The results in order, with the next requests already at the server."""

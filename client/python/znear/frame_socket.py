@@ -42,6 +42,9 @@ class FrameSocket:
     def expect(self, request_id: int) -> None:
         self._inboxes[request_id] = deque()
 
+    def expects(self, request_id: int) -> bool:
+        return request_id in self._inboxes
+
     def forget(self, request_id: int) -> None:
         """Replies to this request are dropped from now on."""
         self._inboxes.pop(request_id, None)
