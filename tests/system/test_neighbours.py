@@ -1,11 +1,14 @@
 """Radius searches, graphs and pairs through the Python client, the command and HTTP, judged by brute force."""
 
+import ssl
+
 import numpy as np
 import pandas as pd
 import pytest
 
 import znear
 from conftest import REAL_DATA, SANITIZED, wait_for
+from test_security import make_certificate
 from znear import Filter, Select
 from znear.packed import varints
 
@@ -89,6 +92,25 @@ def test_few_points_and_none(client):
             wrong()
 
 
+def test_no_queries_give_the_same_columns_as_some(grid):
+    index, points, _ = grid
+    for select in ["n"], znear.EVERYTHING:
+        for ask in index.nearest, index.within:
+            none, some = (ask(points[:count], 1, select=select).to_pandas() for count in (0, 2))
+            assert list(none) == list(some) and none["n"].dtype == some["n"].dtype
+        assert list(index.get([], select=select).fields) == ["n"]
+
+
+def test_numbers_beyond_reason_are_refused_at_once(grid):
+    index, _, _ = grid
+    for k in 10**6, 10**9, 2**63:
+        with pytest.raises(znear.Limit, match="k columns"):
+            index.graph(k, within=1)
+    for point in [10**400, 0], [10**400, -(10**400)], [np.inf, -np.inf], [np.float32(1), np.nan]:
+        with pytest.raises(znear.Invalid):
+            index.nearest(point)
+
+
 def test_more_queries_than_one_stream_takes(client):
     index = client.index("a").create(16)
     index.load(np.eye(16))
@@ -117,6 +139,64 @@ def test_endless_pairs_take_little_memory_and_stop_when_closed(client, server):
     assert server.resident_bytes(peak=True) - before < 100 << 20
     pairs.close()
     wait_for(server.is_idle)
+
+
+def load_costly_vectors(client):
+    """Each search among them is a scan, and no two are close."""
+    points = np.random.default_rng(1).random((5_000 if SANITIZED else 50_000, 128))
+    index = client.index("costly").create(128)
+    index.load(points)
+    return index, points
+
+
+@pytest.mark.parametrize("op", ["within", "graph", "pairs"])
+@pytest.mark.parametrize("secure", [False, True], ids=["plain", "TLS"])
+def test_a_stream_with_credit_to_spare_lets_requests_and_its_cancel_in(start, connect, tmp_path, op, secure):
+    certificate, key = make_certificate(tmp_path, "a")
+    server = start("--memory-only", *(["--tls-cert", certificate, "--tls-key", key] if secure else []))
+    with znear.connect(server.address, tls_ca=certificate if secure else None) as client:
+        _, points = load_costly_vectors(client)
+    context = ssl.create_default_context(cafile=certificate)
+    wire = connect(
+        server, wrap=lambda plain: context.wrap_socket(plain, server_hostname="127.0.0.1") if secure else plain
+    )
+    queries = {"points": {"coordinates": points[:5000].ravel(), "dimension": 128}} if op == "within" else {}
+    wire.send(id=1, index="costly", **{op: {"within": 3, "credit": 1 << 40, **queries}})
+    assert wire.receive().more
+    wire.send(id=2, ping={})
+    while (reply := wire.receive()).id == 1:
+        assert reply.more
+    wire.send(id=1, cancel={})
+    while (reply := wire.receive()).more:
+        pass
+    assert wire.code(reply) == "CANCELLED"
+
+
+def test_replies_stay_timely_when_cheap_searches_give_way_to_costly_ones(start):
+    server = start("--memory-only", "--request-timeout", 2)
+    points = np.random.default_rng(1).random((10_000 if SANITIZED else 100_000, 16))
+    queries = np.vstack([np.full((10_000, 16), 9.0), points[:10_000]])
+
+    def stop_among_costly(done):
+        if done > 10_100:
+            raise StopIteration(done)
+
+    with znear.connect(server.address) as client:
+        index = client.index("a").create(16)
+        index.load(points)
+        with pytest.raises(StopIteration):
+            index.within(queries, 0.8, progress=stop_among_costly)
+
+
+def test_streams_fit_in_little_client_memory(start):
+    server = start("--memory-only", "--client-memory", "4M")
+    points = np.arange(200_000.0)[:, None]
+    with znear.connect(server.address) as client:
+        index = client.index("a").create(1)
+        index.load(points)
+        assert index.graph(4).ids.shape == (200_000, 4)
+        assert len(index.pairs(4)) == 4 * 200_000 - 10
+        assert len(index.within(points, 2)) == 5 * 200_000 - 6
 
 
 @pytest.mark.skipif(not REAL_DATA.exists(), reason="there is no real data")

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from . import batches, decode, loading, one_point, series, values
 from .changes import Change, Columns, Delete, DeleteWhere, Duration, Moments, Put, Update
 from .connection import Connection
-from .errors import Error, Exists, Invalid, NotFound, Timeout
+from .errors import Error, Exists, Invalid, Limit, NotFound, Timeout
 from .info import Info, Tuning, decode_info, differences, encode_config
 from .join import Joiner, PairJoiner
 from .points import ALL_ROWS, Space
@@ -41,6 +41,8 @@ Found = TypeVar("Found", Rows, Pairs)
 
 _FEW_ROWS, _MANY_ROWS, _BULK_ROWS = 32, 8192, 1 << 19  # first grants of credit
 _EXPECTED_K = 64  # a greater k may be meant as no limit, so room is made only as the rows come
+_MOST_K = 1 << 20  # as the server allows nearest()
+_MOST_GAPS = 1 << 27  # in a graph, for neighbours that cannot exist
 
 
 class Index:
@@ -242,7 +244,8 @@ class Index:
 
     def get(self, ids: Ids, *, select: Selection = EVERYTHING) -> Rows:
         """For a list, a row for each id, masked where there is no such point. For one id, one row or none."""
-        (wanted, single), chosen, info = values.ids(ids), as_select(select), self._known()
+        (wanted, single), chosen = values.ids(ids), as_select(select)
+        info = self._info_for(len(wanted))
         options = {"select": chosen.encode()}
 
         def request_for(part: slice) -> Fields:
@@ -286,7 +289,7 @@ class Index:
             raise Invalid("a paged search starts from one point")
         accuracy = encode_accuracy(eps, recall, checks)
         options = {"k": k, "paged": paged, **encode_search(within, where, chosen, after, accuracy)}
-        info = self._known()
+        info = self._info_for(origin.count)
         space, report = self._space(info), reporter(progress, origin.count, "queries")
         parts = self._search(
             "nearest", info, origin.count, k, lambda part: {**options, **origin.encode(space, part)}, report
@@ -328,7 +331,8 @@ class Index:
         progress: Progress = None,
     ) -> Rows:
         """All that is at most `r` from each point, nearest first, in flat columns that `offsets` divides."""
-        origin, chosen, info = Origin(points, near_id), as_select(select), self._known()
+        origin, chosen = Origin(points, near_id), as_select(select)
+        info = self._info_for(origin.count)
         options = encode_search(values.real(r, "r"), where, chosen, None, {})
         space, report = self._space(info), reporter(progress, origin.count, "queries")
 
@@ -363,6 +367,8 @@ class Index:
         Those come in the order of the index. `where` chooses both the sources and their neighbours.
         """
         chosen, k, info = as_select(select), values.positive(k, "k"), self.info()
+        if k > _MOST_K or info.points * (k - info.points) > _MOST_GAPS:
+            raise Limit(f"a graph has k columns, and k = {k} is too many for an index of {info.points} points")
         options = {"k": k, **encode_search(within, where, chosen, None, encode_accuracy(eps, recall, checks))}
         report = reporter(progress, info.points if where is None else None, "points")
         expected = info.points * min(k, _EXPECTED_K) if where is None else 0
@@ -469,6 +475,10 @@ class Index:
     def _known(self) -> Info:
         """Geo points have a form of their own on the wire. The server refuses the wrong one, so stale is safe."""
         return self._connection.info_cache.get(self.name) or self.info()
+
+    def _info_for(self, queries: int) -> Info:
+        """Without queries no reply names the fields, so the answer takes them from an Info that is fresh."""
+        return self._known() if queries else self.info()
 
     def _space(self, info: Info) -> Space:
         return Space(info.geo, self._connection.loaded_from.get(self.name, ()))

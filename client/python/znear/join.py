@@ -104,9 +104,15 @@ class Joiner:
         if self.query_count < size:
             self._counts.append(np.zeros(size - self.query_count, INT))
 
+    def _empty_part(self) -> Message:
+        """It gives an answer without parts its columns."""
+        names = self._info.fields if self._select.fields is True else self._select.fields or ()
+        return Reply(rows={"columns": [{"name": name} for name in names]}).rows
+
     def finish(self, asked: decode.Asked | None = None) -> Rows:
         """Flat columns."""
-        self.add(Reply().rows, -1)  # It gives an answer without parts its columns.
+        if not self._stats:
+            self.add(self._empty_part())
         self._pad_counts(asked.count if asked else 0)
         columns = {name: cells.finish() for name, cells in self._columns.items()}
         found = Rows(self._ids.finish(), self._counts.finish(), columns, {})

@@ -27,7 +27,7 @@ def coordinates_of(given: Any) -> Any:
     elif (kind is not tuple and kind is not list) or not given or not _NUMBERS.issuperset(map(type, given)):
         return None
     try:
-        return given if given and math.isfinite(sum(given)) else None
+        return given if given and math.isfinite(math.hypot(*given)) else None
     except OverflowError:
         return None
 
