@@ -2,6 +2,7 @@
 
 import itertools
 import random
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -12,6 +13,7 @@ import znear
 from cluster_support import ROUNDS, needs_nats, not_sanitized, running_cluster, running_nats
 from test_kinds import KINDS, Model
 from test_lists import check_a_million, check_cases, fill
+from test_neighbours import load_costly_vectors
 
 pytestmark = needs_nats
 
@@ -192,6 +194,21 @@ def test_a_graph_and_pairs_need_all_the_points_in_one_shard(sharded, replicated)
                 search(1)
         for client in whole, parted:
             client.index("line").drop()
+
+
+def test_a_radius_search_that_finds_nothing_may_outlast_the_timeout(sharded):
+    queries, address = np.random.default_rng(2).random((4000, 128)), sharded.nodes[0].address
+
+    def stop_after_the_timeout(done):
+        if time.monotonic() > until or done == len(queries):
+            raise StopIteration
+
+    with znear.connect(address) as patient, znear.connect(address, timeout=2) as hasty:
+        index, _ = load_costly_vectors(patient)
+        until = time.monotonic() + 3
+        with pytest.raises(StopIteration):
+            hasty.index(index.name).within(queries, 2.5, progress=stop_after_the_timeout)
+        index.drop()
 
 
 def test_shards_answer_as_one_server(sharded, server, connect):

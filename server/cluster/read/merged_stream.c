@@ -21,15 +21,14 @@ static bool has_ended(const merged_stream *self) {
     return true;
 }
 
+/* While a shard finds nothing the replies are empty, since a radius search may do so for longer than one may take. */
 static bool send_merged(stream *stream, workspace *workspace, const time_budget *time_budget, const reply_sink *sink,
                         error *error) {
     merged_stream *self = (merged_stream *)stream->source;
     size_t most = MIN(MIN(stream->credit, stream->remaining), STREAM_ROWS);
     shard_set drained = find_drained(self);
-    do {
-        if (!shard_cursors_pull(&self->cursors, drained, most, time_budget, error)) return false;
-        FOR_EACH_SHARD (shard, drained) self->pages[shard] = page_of(self->cursors.fanout[shard].reply);
-    } while ((drained = find_drained(self)) != 0);
+    if (!shard_cursors_pull(&self->cursors, drained, most, time_budget, error)) return false;
+    FOR_EACH_SHARD (shard, drained) self->pages[shard] = page_of(self->cursors.fanout[shard].reply);
 
     arena_reset(&workspace->arena, SIZE_MAX);
     merger merger = {self->pages, self->cursors.node->options.shards, stream->shape, &workspace->arena, error};

@@ -87,7 +87,10 @@ void shard_service_destroy(shard_service *service) {
 }
 
 static time_budget time_budget_of(const rpc_call *self) {
-    return (time_budget){.off_loop = true, .deadline = self->deadline.at, .abandoned = self->deadline.abandoned};
+    return (time_budget){.off_loop = true,
+                         .threads = self->service->replica->nats->options->limits.threads,
+                         .deadline = self->deadline.at,
+                         .abandoned = self->deadline.abandoned};
 }
 
 /* Sends the stream's next reply. Takes ownership of the cursor, and keeps it open if the stream has more. */
