@@ -155,8 +155,8 @@ static void print_unmatched(const listing *listing, size_t query) {
 
 /* No row will come for the queries before `end`. */
 static void pass_queries(listing *listing, size_t end) {
-    for (; listing->joined && listing->next_query < end; listing->next_query++)
-        print_unmatched(listing, listing->next_query);
+    if (listing->queries == NULL || !listing->joined) return;
+    for (; listing->next_query < end; listing->next_query++) print_unmatched(listing, listing->next_query);
 }
 
 static void require_same_index(bool same) {
