@@ -366,6 +366,28 @@ CASE(parameters_may_be_lists_or_unsigned) {
     }
 }
 
+CASE(floats_serve_wherever_points_do) {
+    enum { DIMENSION = 512, COUNT = 40 }; /* So many such queries go in parts. */
+
+    static float floats[COUNT][DIMENSION];
+    for (int i = 0; i < COUNT; i++) floats[i][1] = 0.1F * (float)i;
+    znear_client_points points = {.floats = floats[0], .count = COUNT, .dimension = DIMENSION};
+    ok(znear_client_create(client, "vectors", &(znear_client_config){DIMENSION}, NULL));
+    ok(znear_client_write(client, "vectors", &(znear_client_change){.points = points}, 1, NULL));
+    znear_client_query query = {.from = points, .k = 1, .select = {.points = true, .floats = true}};
+    ok(znear_client_nearest(client, "vectors", &query, &reply));
+    for (size_t i = 0; i < COUNT; i++)
+        assert_true(reply->ids[i] == i && reply->points.values[i * DIMENSION + 1] == floats[i][1]);
+    ok(znear_client_info(client, "vectors", &reply));
+    assert_int_equal(reply->indexes->coordinate_bytes, sizeof(float));
+
+    znear_client_points place = {.floats = (float[]){1.5F, -2.5F}, .count = 1, .geo = true};
+    ok(znear_client_create(client, "places", &(znear_client_config){.metric = ZNEAR_CLIENT_GEO}, NULL));
+    ok(znear_client_write(client, "places", &(znear_client_change){.points = place}, 1, NULL));
+    ok(znear_client_get(client, "places", ZNEAR_ID(0), NULL, &reply));
+    assert_true(reply->points.values[0] == 1.5 && reply->points.values[1] == -2.5);
+}
+
 #define FRESH(name) cmocka_unit_test_setup_teardown(name, start, finish)
 
 int main(void) {
@@ -379,6 +401,7 @@ int main(void) {
         FRESH(streams_share_a_connection_and_can_be_cancelled),
         FRESH(neighbours_come_as_streams),
         FRESH(a_batch_of_wide_points_starts_with_a_small_part),
+        FRESH(floats_serve_wherever_points_do),
         FRESH(an_event_loop_can_drive_it),
         FRESH(it_reconnects_and_says_what_is_unknown),
         FRESH(a_silent_server_times_out_and_a_dead_address_is_passed_over),
