@@ -13,7 +13,7 @@ endif()
 
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)
 set(kernel_sources ${sources})
-list(FILTER kernel_sources INCLUDE REGEX "/kernels\\.c$")
+list(FILTER kernel_sources INCLUDE REGEX "kernels\\.c$")
 list(REMOVE_ITEM sources ${kernel_sources})
 add_library(znear-engine OBJECT ${sources})
 set(objects znear-engine)

@@ -174,6 +174,7 @@ typedef enum znear_client_metric {
     ZNEAR_CLIENT_MINKOWSKI,
     ZNEAR_CLIENT_COSINE,
     ZNEAR_CLIENT_GEO,
+    ZNEAR_CLIENT_DOT, /* minus the inner product, so distances, caps and radii may be negative; it takes no eps */
 } znear_client_metric;
 
 typedef struct znear_client_field {
@@ -230,12 +231,14 @@ typedef struct znear_client_index {
     bool expiring;
     const char *method; /* what the kind has built, and which queries take the exact path, in words */
     double factor;      /* by default the nearest may be this many times too far; 1 if it is exact */
-    double recall;      /* of 10 neighbours at tuning.recall, as measured on the points; or 0 */
+    double recall;      /* the mean share of the true answers that the `audited` queries found; or 0 */
     uint64_t pending;   /* changes that no rebuild has taken in yet; they are searched on the side */
     bool rebuilding;
     uint64_t trainings;
     znear_client_polytope_info polytope;
     uint32_t coordinate_bytes; /* as stored now: 4 or 8 */
+    double recall_asked;       /* the mean recall that the `audited` queries asked for; or 0 */
+    uint64_t audited;          /* the recent queries with a recall that were checked against the exact scan */
 } znear_client_index;
 
 /* ---- Replies ---- */
@@ -243,7 +246,7 @@ typedef struct znear_client_index {
 typedef enum znear_client_guarantee {
     ZNEAR_CLIENT_EXACT,
     ZNEAR_CLIENT_FACTOR, /* the i-th answer is at most `bound` times as far as the true i-th */
-    ZNEAR_CLIENT_RECALL, /* a share `bound` of the true answers is expected, for queries like the points */
+    ZNEAR_CLIENT_RECALL, /* a share `bound` of the true answers is expected */
     ZNEAR_CLIENT_BUDGET, /* nothing is promised: about `bound` points were compared */
     ZNEAR_CLIENT_EDGE,   /* points within `bound` times a region's diameter of its edge may have gone either way */
 } znear_client_guarantee;
@@ -362,7 +365,8 @@ typedef struct znear_client_query {
     znear_client_select select;
     bool paged;        /* return `after` */
     const char *after; /* start behind the page that returned this */
-    /* In place of eps, for the kinds that store floats; the others stay exact. A stream then comes nearly sorted. */
+    /* In place of eps, for the kinds that store floats; the others stay exact. A stream then comes nearly sorted. Pages
+     * stay in order and repeat no point, and a point that one misses comes in no later one. */
     double recall;   /* the share of the true answers to aim for (1 is exact in every kind), or ... */
     uint64_t checks; /* ... about how many points to compare */
 } znear_client_query;

@@ -84,7 +84,9 @@ static bool decode_index(const Znear__Index *given, arena *arena, znear_client_i
                                   .pending = given->pending,
                                   .rebuilding = given->rebuilding,
                                   .trainings = given->trainings,
-                                  .coordinate_bytes = given->coordinate_bytes};
+                                  .coordinate_bytes = given->coordinate_bytes,
+                                  .recall_asked = given->recall_asked,
+                                  .audited = given->audited};
     const Znear__Tuning *tuning = config->tuning;
     if (tuning != NULL)
         index->config.tuning = (znear_client_tuning){tuning->eps, tuning->facets, tuning->trees,

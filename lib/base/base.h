@@ -73,6 +73,9 @@ int64_t default_clock(void);
 /* For timing work. */
 double steady_seconds(void);
 
+/* The processor time that the calling thread has used. It costs a system call. */
+double thread_seconds(void);
+
 #define FAIL_STOPPED() FAIL(ZNEAR_ESTOPPED, "the watch said to stop")
 
 INLINE znear_status watch_check(znear_watch watch) {

@@ -80,3 +80,7 @@ int64_t default_clock(void) {
 double steady_seconds(void) {
     return (double)read_us(CLOCK_MONOTONIC) * 1e-6;
 }
+
+double thread_seconds(void) {
+    return (double)read_us(CLOCK_THREAD_CPUTIME_ID) * 1e-6;
+}

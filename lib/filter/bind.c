@@ -84,7 +84,7 @@ static znear_status bind_step(binder *self, const step *next) {
 
 znear_status expression_bind(const expression *parsed, const filter_scope *scope, const znear_value *parameters,
                              filter *filter) {
-    *filter = (struct filter){.schema = scope->schema, .kernels = scope->kernels};
+    *filter = (struct filter){.schema = scope->schema, .kernels = scope->kernels, .overlay = scope->overlay};
     binder self = {parsed, scope, parameters, filter, parsed->source.size};
     for (const step *next = parsed->steps.data; next != (const step *)parsed->steps.data + parsed->count; next++)
         TRY(locate(&self, next, bind_step(&self, next)));
@@ -92,7 +92,7 @@ znear_status expression_bind(const expression *parsed, const filter_scope *scope
 }
 
 znear_status filter_compile(filter *filter, const filter_scope *scope, const znear_filter *source) {
-    *filter = (struct filter){.schema = scope->schema, .kernels = scope->kernels};
+    *filter = (struct filter){.schema = scope->schema, .kernels = scope->kernels, .overlay = scope->overlay};
     if (source->expression.size == 0) return ZNEAR_OK;
     expression parsed;
     znear_status status = expression_parse(&parsed, scope, source);

@@ -7,6 +7,7 @@
 
 #include "filter/value_set.h"
 #include "records/dictionary.h"
+#include "records/overlay.h"
 #include "records/summary.h"
 #include "records/tombstones.h"
 
@@ -44,6 +45,7 @@ typedef struct filter {
     int count;
     bool has_or;
     const tombstones *deleted; /* rows that match nothing; may be NULL */
+    const overlay *overlay;    /* of the view that it is run on; may be NULL */
 } filter;
 
 /* What the names and the texts in an expression mean. */
@@ -52,6 +54,7 @@ typedef struct filter_scope {
     const field_list *fields;
     dictionary *_Atomic const *dictionaries; /* by column */
     const struct kernels *kernels;
+    const overlay *overlay;
     bool texts_may_come; /* the dictionaries may grow while the filter is in use, so it cannot rely on fingerprints */
 } filter_scope;
 

@@ -53,23 +53,25 @@ static slot_set match_one_by_one(const term *test, const page *page, const colum
     return matches;
 }
 
-/* Bits outside `slots` mean nothing. */
-INLINE slot_set match(const filter *filter, const term *test, const page *page, slot_set slots) {
-    if (term_is_interval(test)) return match_interval(test, page_table(page), filter->kernels->between);
-    if (test->column == ID_COLUMN) return match_ids(filter, test, page, slots);
-    const column *found = page_column(page, test->column);
+/* `values` has the columns of the page `rows`. Bits outside `slots` mean nothing. */
+INLINE slot_set match(const filter *filter, const term *test, const page *rows, const page *values, slot_set slots) {
+    if (term_is_interval(test)) return match_interval(test, page_table(values), filter->kernels->between);
+    if (test->column == ID_COLUMN) return match_ids(filter, test, rows, slots);
+    const column *found = page_column(values, test->column);
     slot_set present = found != NULL ? found->present : 0;
     if (test->kind == TERM_ABSENT) return test->negated ? present : ~present;
-    return match_one_by_one(test, page, found, present & slots);
+    return match_one_by_one(test, values, found, present & slots);
 }
 
 slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {
     if (filter->deleted != NULL)
         slots &= ~tombstones_in_page(filter->deleted, page); /* Before any test, since a deleted row's text is freed. */
+    if (filter->count == 0) return slots;
+    const struct page *values = overlay_page(filter->overlay, page);
     const term *terms = filter_terms(filter);
     if (!filter->has_or) {
         for (int i = 0; i < filter->count; i++)
-            if (terms[i].kind != TERM_AND) slots &= match(filter, &terms[i], page, slots);
+            if (terms[i].kind != TERM_AND) slots &= match(filter, &terms[i], page, values, slots);
         return slots;
     }
     slot_set waiting[FILTER_STACK], top = slots;
@@ -80,7 +82,7 @@ slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {
             top = terms[i].kind == TERM_AND ? waiting[depth] & top : waiting[depth] | top;
         } else {
             waiting[depth++] = top;
-            top = match(filter, &terms[i], page, slots);
+            top = match(filter, &terms[i], page, values, slots);
         }
     }
     return top & slots;

@@ -1,11 +1,10 @@
-/* Balls: the points within a distance of a centre, in the space's own metric. */
+/* Balls: the points within a distance of a centre, in the space's own metric. Under dot that is a halfspace. */
 #include "geometry/shape.h"
 
 static znear_status ball_check(const space *space, const znear_regions *regions, size_t which) {
     if (regions->centres == NULL || regions->radii == NULL)
         return FAIL(ZNEAR_EINVAL, "a ball needs a centre and a radius");
-    double radius = regions->radii[which];
-    if (!(radius >= 0)) return FAIL(ZNEAR_EINVAL, "the radius must be 0 or more, not %g", radius);
+    TRY(space_check_distance(space, regions->radii[which], "radius"));
     return space_check_point(space, regions->centres + which * space->width);
 }
 

@@ -31,8 +31,7 @@ static bool is_shape(znear_shape shape) {
 }
 
 znear_status regions_check(const space *space, const znear_regions *regions) {
-    if (!(regions->eps >= 0 && isfinite(regions->eps)))
-        return FAIL(ZNEAR_EINVAL, "eps must be a finite number from 0 up, not %g", regions->eps);
+    TRY(space_check_eps(space, regions->eps));
     if (regions->shape == ZNEAR_EVERYWHERE)
         return regions->outside ? FAIL(ZNEAR_EINVAL, "`outside` needs a ball or a box") : ZNEAR_OK;
     if (!is_shape(regions->shape)) return FAIL(ZNEAR_EINVAL, "there is no shape %d", (int)regions->shape);

@@ -127,6 +127,7 @@ typedef enum znear_metric {
     ZNEAR_MINKOWSKI, /* with the exponent `p` */
     ZNEAR_COSINE,    /* 1 - cos of the angle; a zero vector is refused */
     ZNEAR_GEO,       /* a point is latitude, longitude in degrees; distances are great-circle metres */
+    ZNEAR_DOT, /* minus the inner product, so distances, caps and radii may be negative; for vectors, with no eps */
 } znear_metric;
 
 typedef struct znear_field {
@@ -144,10 +145,11 @@ typedef struct znear_tuning {
     int facets;            /* voronoi: the most planes in a cell (8, 16 or 32 in 2, 3 or 4 dimensions) */
     int trees;             /* forest (8) */
     znear_variant variant; /* forest */
-    double recall;         /* auto: the recall at which it should be fastest (0.95) */
+    double recall;         /* auto: is kept, and has no effect */
 } znear_tuning;
 
-/* The kinds for vectors are "forest", "kmeans" and, above 16 dimensions, "auto". All others always store doubles. */
+/* The kinds for vectors are "forest", "kmeans" and, above 16 dimensions or under ZNEAR_DOT, "auto". All others
+ * always store doubles. */
 typedef enum znear_precision {
     ZNEAR_DOUBLE_PRECISION, /* vectors are stored as floats until a write brings a value that no float holds */
     ZNEAR_SINGLE_PRECISION, /* vectors, queries too, are rounded to floats */
@@ -157,7 +159,8 @@ typedef struct znear_config {
     int dimension; /* may be left out for ZNEAR_GEO */
     znear_metric metric;
     double p; /* at least 1 */
-    /* The search structure, one of znear_kind_name(). NULL is "morton" up to 16 dimensions, and "auto" above. */
+    /* The search structure, one of znear_kind_name(). NULL is "morton" up to 16 dimensions, and "auto" above or
+     * under ZNEAR_DOT. */
     const char *kind;
     bool text_ids;
     /* Fields may also be declared by writing them, but only these can be indexed. */
@@ -169,7 +172,7 @@ typedef struct znear_config {
     int64_t (*clock)(void *context);
     void *clock_context;
     znear_tuning tuning;
-    bool rebuilds_in_tidy; /* writes start no rebuilds; see znear_settle() */
+    bool rebuilds_in_tidy; /* only znear_tidy() starts rebuilds and audits of the recall; see znear_settle() */
     /* The bytes that a rebuild may take beyond znear_info.rebuild_bytes, asked as it starts; NULL for any. A "voronoi"
      * leaves the cells that do not fit to its exact path. */
     size_t (*room)(void *context);
@@ -184,6 +187,7 @@ typedef struct znear_config {
 /* The kinds, from 0 on; NULL past the last. */
 ZNEAR_API const char *znear_kind_name(size_t which);
 
+/* The default under every metric but ZNEAR_DOT, whose default is always "auto". */
 ZNEAR_API const char *znear_default_kind(int dimension);
 
 /* On ZNEAR_OK *out is yours; release it with znear_index_free(). */
@@ -311,7 +315,12 @@ ZNEAR_API void znear_describe(const znear_view *view, znear_info *info);
 typedef struct znear_method {
     char text[320]; /* what the kind has built, and which queries take the exact path, in words */
     double factor;  /* by default the nearest may be this many times too far; 1 if it is exact */
-    double recall;  /* of 10 neighbours at tuning.recall, as measured in training; 0 if that does not apply */
+
+    /* A few of the searches of vectors that ask for a recall are checked against the exact scan, in the background.
+     * These describe the latest 256 of those at most, and are 0 until there is one. */
+    double recall;       /* the mean share of the true answers that they found */
+    double recall_asked; /* the mean recall that they asked for */
+    size_t audited;      /* their number */
 } znear_method;
 
 ZNEAR_API void znear_explain(const znear_view *view, znear_method *method);
@@ -321,7 +330,7 @@ ZNEAR_API void znear_explain(const znear_view *view, znear_method *method);
 typedef enum znear_guarantee {
     ZNEAR_EXACT,
     ZNEAR_FACTOR, /* the i-th answer is at most `bound` times as far as the true i-th */
-    ZNEAR_RECALL, /* a share `bound` of the true answers is expected, for queries like the points */
+    ZNEAR_RECALL, /* a share `bound` of the true answers is expected */
     ZNEAR_BUDGET, /* nothing is promised: about `bound` points were compared */
     ZNEAR_EDGE,   /* points within `bound` times a region's diameter of its edge may have gone either way */
 } znear_guarantee;
@@ -377,11 +386,12 @@ typedef struct znear_query {
     znear_filter where;
     znear_ids except; /* one id to leave out, such as the point that is asking */
     znear_select select;
-    bool paged;       /* return results.after; needs one query point, and is exact */
+    bool paged;       /* return results.after; needs one query point, and is exact but for a recall or checks */
     znear_text after; /* start behind the page that returned this */
     znear_text scope; /* a token is good only under the scope it was made in, such as an index's name */
     znear_watch watch;
-    /* In place of eps, for the kinds for vectors; the others stay exact. A stream then comes nearly sorted. */
+    /* In place of eps, for the kinds for vectors; the others stay exact. A stream then comes nearly sorted. Pages
+     * stay in order and repeat no point, and a point that one misses comes in no later one. */
     double recall; /* the share of the true answers to aim for (1 is exact in every kind), or ... */
     size_t checks; /* ... about how many points to compare */
     /* For znear_nearest(): where.parameters holds where.parameter_count values for each query point in turn. */

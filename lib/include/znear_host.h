@@ -53,8 +53,8 @@ ZNEAR_API znear_cost znear_estimate(znear_index *index, const znear_batch *batch
  * can. It takes as long as that does, and counts as a write. */
 ZNEAR_API znear_status znear_shrink(znear_index *index, int64_t now);
 
-/* Gives up a rebuild that is under way, with its memory and its snapshot. Another will start when it is due. It counts
- * as a write, but leaves previews as they are. */
+/* Gives up a rebuild that is under way, with its memory and its snapshot, and tells an audit of the recall to do the
+ * same. Another will start when it is due. It counts as a write, but leaves previews as they are. */
 ZNEAR_API void znear_stop_rebuild(znear_index *index);
 
 /* ---- Logging what a write does, before anyone sees it ----

@@ -1,4 +1,5 @@
 /* Making and freeing an index. */
+#include "index/audit/auditor.h"
 #include "index/upkeep/background_rebuild.h"
 
 static znear_status first_fields(const znear_config *config, indexed_fields *indexed, field_list **out) {
@@ -28,7 +29,10 @@ static znear_status first_view(const znear_config *given, znear_view *view) {
     field_list *fields;
     TRY(first_fields(config, &model.context.indexed, &fields));
     *view = (znear_view){.next_id = config->next_id};
-    znear_status status = store_new(&model, NULL, false, &view->store);
+    znear_status status =
+        model.context.kind->is_vectors ? auditor_new(config->rebuilds_in_tidy, &model.auditor) : ZNEAR_OK;
+    if (status == ZNEAR_OK) status = store_new(&model, NULL, false, &view->store);
+    auditor_release(model.auditor);
     if (status != ZNEAR_OK) {
         field_list_release(fields);
         return status;
@@ -61,6 +65,7 @@ znear_status znear_index_new(const znear_config *config, znear_index **out) {
 
 void znear_index_free(znear_index *index) {
     if (index == NULL) return;
+    auditor_close(index->live.store->auditor);
     rebuild_cancel(index);
     znear_forget(index);
     view_release(&index->live);

@@ -1,5 +1,6 @@
 #include "index/store.h"
 
+#include "index/audit/auditor.h"
 #include "kernels/kernels.h"
 
 static void store_free(store *store) {
@@ -7,6 +8,7 @@ static void store_free(store *store) {
     cow_destroy(&store->context.arena);
     for (int column = 0; column < ZNEAR_MAX_FIELDS; column++) znear_free(store->context.dictionaries[column]);
     training_release(store->context.training);
+    auditor_release(store->auditor);
     znear_free(store);
 }
 
@@ -23,6 +25,7 @@ znear_status store_new(const store *model, training *training, bool widens, stor
                     .threads = model->context.threads,
                     .training = training},
         .writer = model->context.kind->writer,
+        .auditor = auditor_retain(model->auditor),
         .clock = model->clock,
         .clock_context = model->clock_context,
         .holders = 1,
@@ -243,4 +246,5 @@ void znear_explain(const znear_view *view, znear_method *method) {
     guarantee unasked = guarantee_for(context, &(knn_limits){.within = INFINITY}, 1);
     *method = (znear_method){.factor = unasked.guarantee == ZNEAR_FACTOR ? unasked.bound : 1};
     context->kind->explain(view->store->impl, method);
+    auditor_explain(view->store->auditor, method);
 }

@@ -12,6 +12,7 @@ typedef struct store {
     index_context context;
     const kind_writer *writer; /* the kind's */
     index_impl *impl;
+    struct auditor *auditor; /* of vectors, else NULL; it passes from store to store, and each is one of its holders */
     int64_t (*clock)(void *context);
     void *clock_context;
     uint16_t longest_text[1 + ZNEAR_MAX_FIELDS]; /* ever stored: as an id, then in each field */
@@ -65,8 +66,9 @@ INLINE const kind_writer *view_writer(const znear_view *view) {
     return view->store->writer;
 }
 
-/* An empty store like `model`, of which only the space, schema, indexed fields, kind, tuning, precision, threads and
- * clock count. Shares the training, which may be NULL. With `widens` it stores doubles, whatever the model does. */
+/* An empty store like `model`, of which only the space, schema, indexed fields, kind, tuning, precision, threads, clock
+ * and auditor count. Shares the training, which may be NULL. With `widens` it stores doubles, whatever the model does.
+ */
 znear_status store_new(const store *model, training *training, bool widens, store **out);
 
 /* Lets go of a writer's view. Snapshots may hold its store longer. */
@@ -108,7 +110,24 @@ INLINE znear_text view_text(const znear_view *view, int column, const cell *text
                            text);
 }
 
+/* NULL in a kind that never has one. */
+INLINE const overlay *view_overlay(const znear_view *view) {
+    return view->store->context.kind->base != NULL ? &view->roots.overlay : NULL;
+}
+
+/* Where a point's values are. No value is read from a point of a view but through this. */
+INLINE point_ref view_values(const znear_view *view, point_ref point) {
+    return overlay_values(&view->roots.overlay, point);
+}
+
+/* As the writer's put(). The view's overlay follows at once, since the next row may read what this one wrote. */
+INLINE void view_put(znear_view *view, point_ref replaced, const record *record) {
+    view_writer(view)->put(view->store->impl, replaced, record);
+    if (UNLIKELY(view_overlay(view) != NULL)) view_refresh(view);
+}
+
 INLINE filter_scope view_scope(const znear_view *view) {
     const index_context *context = &view->store->context;
-    return (filter_scope){&context->schema, view->fields, context->dictionaries, context->space.kernels};
+    return (filter_scope){&context->schema, view->fields, context->dictionaries, context->space.kernels,
+                          view_overlay(view)};
 }

@@ -23,16 +23,20 @@ typedef int64_t longs __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_
 
 /* Each of these defines:
  *
- *   floats_min, floats_max, ints_min, doubles_min, doubles_max, doubles_sqrt
+ *   floats_min, floats_max, floats_sqrt, ints_min, doubles_min, doubles_max, doubles_sqrt
  *   floats_muladd(a, b, c)       a * b + c, fused or not: only for bounds, never for a reported distance
  *   ints_of_shorts(values)       converts int16s; likewise ints_of_bytes and doubles_of_floats
- *   floats_at_most(a, b)         a bit for each lane where a <= b; likewise doubles_below, ints_at_most and
- * longs_at_most floats_keep(v, bits, other)  v where the bit is set, else `other` floats_shift_in(before, v)   v moved
- * up a lane, with the last lane of `before` entering ints_least(v)                the least lane, in every lane
+ *   floats_at_most(a, b)         a bit for each lane where a <= b
+ *                                likewise doubles_below, ints_at_most and longs_at_most
+ *   floats_keep(v, bits, other)  v where the bit is set, else `other`
+ *   floats_shift_in(before, v)   v moved up a lane, with the last lane of `before` entering
+ *   ints_least(v)                the least lane, in every lane
  *   floats_permute(v, lanes)     v[lanes[0]], v[lanes[1]], ...; out-of-range numbers wrap
  *   ints_compress(to, v, bits)   stores the chosen lanes side by side, and may scribble on a vector's worth
- *   ints_dot4(sum, a, b)         adds the dot product of each lane's four bytes: those of a are signed plus 128, those
- * of b signed, and none is -128. DOT4_BIAS times the sum of b's is added too */
+ *   ints_dot4(sum, a, b)         adds the dot product of each lane's four bytes, and DOT4_BIAS times the sum of b's.
+ *                                Those of a are signed plus 128, those of b signed, and none is -128
+ *   ints_dot4_nibbles(sum, a, b) the same with no bias, where the bytes of a are 0 to 15
+ */
 #if defined(__AVX512F__)
 #include "kernels/simd_avx512.h"
 #elif defined(__AVX2__)
@@ -87,6 +91,33 @@ INLINE floats floats_swap(floats v, int partner) {
 #else /* Only so does GCC find the quicker instruction for a near partner. */
     return __builtin_shuffle(v, ints_iota() ^ partner);
 #endif
+}
+
+INLINE float floats_total(floats v) {
+#pragma GCC unroll 4
+    for (int step = FLOATS / 2; step > 0; step /= 2) v += floats_swap(v, step);
+    return v[0];
+}
+
+INLINE int32_t ints_total(ints v) {
+#pragma GCC unroll 4
+    for (int step = FLOATS / 2; step > 0; step /= 2) v += (ints)floats_swap((floats)v, step);
+    return v[0];
+}
+
+INLINE floats floats_clamp(floats v, float low, float high) {
+    return floats_min(floats_max(v, floats_all(low)), floats_all(high));
+}
+
+/* To the nearest whole number, for magnitudes below 2^22. */
+INLINE floats floats_round(floats v) {
+    return (v + 0x1.8p23F) - 0x1.8p23F;
+}
+
+/* Stores whole numbers that fit a signed byte, one for each lane. */
+INLINE void floats_store_bytes(void *to, floats v) {
+    typedef int8_t bytes __attribute__((vector_size(FLOATS), aligned(1), may_alias));
+    *(bytes *)to = __builtin_convertvector(__builtin_convertvector(v, ints), bytes);
 }
 
 /* ---- A bitonic sorting network, on runs of 16 floats that span as many vectors as they need ---- */

@@ -11,6 +11,10 @@ INLINE floats floats_max(floats a, floats b) {
     return _mm256_max_ps(a, b);
 }
 
+INLINE floats floats_sqrt(floats v) {
+    return _mm256_sqrt_ps(v);
+}
+
 INLINE ints ints_min(ints a, ints b) {
     return (ints)_mm256_min_epi32((__m256i)a, (__m256i)b);
 }
@@ -91,4 +95,8 @@ INLINE ints ints_dot4(ints sum, ints a, ints b) {
     __m256i signed_a = _mm256_xor_si256((__m256i)a, _mm256_set1_epi8(-128));
     __m256i pairs = _mm256_maddubs_epi16(_mm256_abs_epi8((__m256i)b), _mm256_sign_epi8(signed_a, (__m256i)b));
     return sum + (ints)_mm256_madd_epi16(pairs, _mm256_set1_epi16(1));
+}
+
+INLINE ints ints_dot4_nibbles(ints sum, ints a, ints b) {
+    return sum + (ints)_mm256_madd_epi16(_mm256_maddubs_epi16((__m256i)a, (__m256i)b), _mm256_set1_epi16(1));
 }

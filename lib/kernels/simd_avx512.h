@@ -11,6 +11,10 @@ INLINE floats floats_max(floats a, floats b) {
     return _mm512_max_ps(a, b);
 }
 
+INLINE floats floats_sqrt(floats v) {
+    return _mm512_sqrt_ps(v);
+}
+
 INLINE ints ints_min(ints a, ints b) {
     return (ints)_mm512_min_epi32((__m512i)a, (__m512i)b);
 }
@@ -89,4 +93,8 @@ enum { DOT4_BIAS = 128 };
 INLINE ints ints_dot4(ints sum, ints a, ints b) {
     __asm__("vpdpbusd %2, %1, %0" : "+v"(sum) : "v"(a), "v"(b));
     return sum;
+}
+
+INLINE ints ints_dot4_nibbles(ints sum, ints a, ints b) {
+    return ints_dot4(sum, a, b);
 }

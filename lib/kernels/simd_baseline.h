@@ -9,6 +9,10 @@ INLINE floats floats_max(floats a, floats b) {
     return (floats)((ints)b ^ (((ints)a ^ (ints)b) & (a > b)));
 }
 
+INLINE floats floats_sqrt(floats v) {
+    return (floats){sqrtf(v[0]), sqrtf(v[1]), sqrtf(v[2]), sqrtf(v[3])};
+}
+
 INLINE ints ints_min(ints a, ints b) {
     return b ^ ((a ^ b) & (a < b));
 }
@@ -99,4 +103,8 @@ INLINE ints ints_dot4(ints sum, ints a, ints b) {
     shorts even_b = (((shorts)b & 255) ^ 128) - 128, odd_b = (shorts)b >> 8;
     ints pairs = (ints)(even_a * even_b + odd_a * odd_b);
     return sum + (((pairs & 65535) ^ 32768) - 32768) + (pairs >> 16);
+}
+
+INLINE ints ints_dot4_nibbles(ints sum, ints a, ints b) {
+    return ints_dot4(sum, a | (int32_t)0x80808080, b);
 }

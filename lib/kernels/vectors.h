@@ -9,6 +9,8 @@
 
 enum { PARTS = 16, PART_VECTORS = PARTS / DOUBLES };
 
+static const float PART_NUMBERS[PARTS] = {0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15};
+
 typedef struct partial_sums {
     doubles parts[PART_VECTORS];
 } partial_sums;
@@ -26,11 +28,17 @@ INLINE double total_of(partial_sums sums) {
 }
 
 /* With `cosine`, sums[0] gains dot products and sums[1] the point's squares; else sums[0] gains squared differences. */
-INLINE void add_parts(bool cosine, bool is_single, const double *query, const void *point, partial_sums *sums) {
+INLINE void add_parts(bool cosine, bool is_single, const double *query, const void *point, int skipped,
+                      partial_sums *sums) {
 #pragma GCC unroll 8
     for (ptrdiff_t v = 0; v < PART_VECTORS; v++) {
         doubles x = is_single ? doubles_of_floats((const single *)point + v * DOUBLES) : ((const doubles *)point)[v];
         doubles y = ((const doubles *)query)[v];
+        if (skipped > 0) {
+            longs counts = (longs)(doubles_of_floats(PART_NUMBERS + v * DOUBLES) >= skipped);
+            x = doubles_select(counts, x, (doubles){0});
+            y = doubles_select(counts, y, (doubles){0});
+        }
         sums[0].parts[v] += cosine ? x * y : (x - y) * (x - y);
         if (cosine) sums[1].parts[v] += x * x;
     }
@@ -41,13 +49,16 @@ INLINE void sum_over(bool cosine, bool is_single, int width, const double *query
     size_t size = is_single ? sizeof(single) : sizeof(double);
     int axis = 0;
     for (; axis + PARTS <= width; axis += PARTS)
-        add_parts(cosine, is_single, query + axis, (const char *)point + axis * size, sums);
-    if (axis < width) {
+        add_parts(cosine, is_single, query + axis, (const char *)point + axis * size, 0, sums);
+    if (axis < width && axis > 0) { /* The last 16 overlap those before. */
+        int last = width - PARTS;
+        add_parts(cosine, is_single, query + last, (const char *)point + last * size, axis - last, sums);
+    } else if (axis < width) {
         double query_rest[PARTS] = {0};
         double point_rest[PARTS] = {0};
         memcpy(query_rest, query + axis, (width - axis) * sizeof *query);
         memcpy(point_rest, (const char *)point + axis * size, (width - axis) * size);
-        add_parts(cosine, is_single, query_rest, point_rest, sums);
+        add_parts(cosine, is_single, query_rest, point_rest, 0, sums);
     }
     for (int i = 0; i <= cosine; i++) totals[i] = total_of(sums[i]);
 }
@@ -117,6 +128,15 @@ INLINE void measure_cosine(bool is_single, const space *space, const double *que
     }
 }
 
+INLINE void measure_dot(bool is_single, const space *space, const double *query, const double *const *points, int count,
+                        double *distances) {
+    for (int i = 0; i < count; i++) {
+        double totals[2];
+        sum_over(true, is_single, space->width, query, points[i], totals);
+        distances[i] = 0.0 - totals[0]; /* Unlike a negation, this never gives -0.0. */
+    }
+}
+
 INLINE void round_to_floats(const double *values, int count, double *rounded) {
     ALIGNED single narrow[ZNEAR_MAX_DIMENSION];
     int whole = count - count % DOUBLES;
@@ -138,6 +158,10 @@ static inline void measure_vectors(const space *space, const double *query, cons
         measure_cosine(true, space, query, points, count, distances);
     else if (space->metric == ZNEAR_COSINE)
         measure_cosine(false, space, query, points, count, distances);
+    else if (space->metric == ZNEAR_DOT && space->single)
+        measure_dot(true, space, query, points, count, distances);
+    else if (space->metric == ZNEAR_DOT)
+        measure_dot(false, space, query, points, count, distances);
     else if (space->single)
         measure_l2(true, space, query, points, count, distances);
     else

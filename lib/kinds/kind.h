@@ -61,8 +61,9 @@ typedef struct version_roots {
 
     /* Of a layered kind. */
     tombstones deleted;
-    size_t recent; /* points outside the base */
-    cell soonest;  /* no point expires earlier */
+    overlay overlay; /* has the values that were updated in the base */
+    size_t recent;   /* points outside the base */
+    cell soonest;    /* no point expires earlier */
 } version_roots;
 
 /* The boxes of the pages that an enumerator has opened, as far as there is room. */
@@ -110,6 +111,11 @@ typedef struct knn_limits {
     id_key last_id;       /* of that answer too */
 } knn_limits;
 
+/* Whether a kind for vectors may miss neighbours. */
+INLINE bool knn_limits_approximate(const knn_limits *limits) {
+    return !limits->exact && (limits->recall > 0 || limits->checks > 0);
+}
+
 /* Whether a hit is past the cap, or was on an earlier page. The order is that of answer_compare(), but the last id
  * comes from a token, and so lies in no cell. */
 INLINE bool knn_limits_exclude(const knn_limits *limits, const schema *schema, hit found) {
@@ -155,6 +161,7 @@ typedef struct knn_batch {
     size_t count;
     const hit_columns *columns;
     uint32_t *counts;
+    const double *caps; /* unless NULL, for each query, a distance beyond which a reader may leave hits out */
 } knn_batch;
 
 /* A batch of searches for all that lies within a radius. Each query's hits are appended to `found`, in order, and their
@@ -180,6 +187,8 @@ typedef struct kind_reader {
     /* The rest may be NULL. */
     znear_status (*within)(search *search, const radius_batch *batch); /* call it through search_within() */
     bool (*takes_filters)(const search *search); /* whether nearest() should be given filters like search->filter */
+    /* Of recent points that leave the choice to their layered kind: as postings_list_rows(). */
+    znear_status (*list_matches)(search *search, size_t most);
 } kind_reader;
 
 /* The points that a structure is built from, which lie in another store with the same schema. */
@@ -282,6 +291,9 @@ typedef struct kind_writer {
 
     /* A point that expired by `now`, or else NULL after a step towards a later soonest(). NULL in a layered kind. */
     point_ref (*find_expired)(index_impl *impl, int64_t now);
+    /* Of a layered kind with no changes, whose soonest() is due: looks among about `most` more points for one that has
+     * expired by `now`. Once it has seen that none has, soonest() is later. */
+    bool (*confirm_expiry)(index_impl *impl, int64_t now, size_t most);
     /* Tightens what writes have left loose, among about `most` points, and adds their number to *done. May be NULL. */
     znear_status (*tidy)(index_impl *impl, size_t most, size_t *done);
 

@@ -32,6 +32,9 @@ znear_status auto_validate(znear_config *config, znear_tuning *taken) {
 }
 
 static znear_status validate(const kind *kind, znear_config *config) {
+    if (config->metric == ZNEAR_DOT && !kind->is_vectors)
+        return FAIL(ZNEAR_EINVAL, "an index of kind %s cannot take the metric dot; auto, kmeans and forest do",
+                    kind->name);
     if (config->dimension < 1 || config->dimension > kind->max_dimension)
         return FAIL(config->dimension < 1 ? ZNEAR_EINVAL : ZNEAR_ELIMIT,
                     "the dimension of an index of kind %s must be 1 to %d, not %d", kind->name, kind->max_dimension,
@@ -47,6 +50,8 @@ static znear_status validate(const kind *kind, znear_config *config) {
 znear_status kind_choose(znear_config *config, const kind **out) {
     if (config->metric == ZNEAR_GEO && config->dimension == 0) config->dimension = 2;
     const char *name = config->kind != NULL ? config->kind : znear_default_kind(config->dimension);
+    if (config->metric == ZNEAR_DOT && (config->kind == NULL || strcmp(name, auto_vectors_kind.name) == 0))
+        return validate(*out = &auto_vectors_kind, config);
     if (strcmp(name, auto_kdtree_kind.name) == 0) {
         bool suits_vectors = config->metric == ZNEAR_L2 || config->metric == ZNEAR_COSINE;
         int most = suits_vectors ? morton_kind.max_dimension : auto_kdtree_kind.max_dimension;

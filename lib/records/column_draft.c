@@ -88,3 +88,16 @@ void column_draft_store_apart(const column_draft *draft, page *page, cow_arena *
     size_t size = sizeof(object) + sizes.list_bytes + PAGE_SLOTS * sizes.slot_bytes + COLUMN_OVERREAD;
     column_draft_store(draft, page, (object *)cow_allocate(arena, size, 0) + 1, PAGE_SLOTS);
 }
+
+void page_replace_values(page *page, cow_arena *arena, int rows, int slot, const record *whole) {
+    object *old = page_columns_object(page);
+    column_draft columns;
+    column_draft_init(&columns);
+    if (old != NULL) {
+        column_draft_add_slots(&columns, 0, page, low_bits(slot));
+        column_draft_add_slots(&columns, slot + 1, page, low_bits(rows) & ~low_bits(slot + 1));
+    }
+    column_draft_add_record(&columns, slot, whole);
+    column_draft_store_apart(&columns, page, arena);
+    if (old != NULL) cow_retire(arena, old);
+}

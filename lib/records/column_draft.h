@@ -44,6 +44,10 @@ void column_draft_store(const column_draft *draft, page *page, void *memory, int
 /* For a page whose columns are a fixed object of their own: makes that. Draws on page_columns_cost(). */
 void column_draft_store_apart(const column_draft *draft, page *page, cow_arena *arena);
 
+/* For such a page, whose first `rows` slots are in use: gives one the values of a whole record. The columns are made
+ * afresh, since older versions may share them. Draws on page_columns_cost(). */
+void page_replace_values(page *page, cow_arena *arena, int rows, int slot, const record *whole);
+
 /* NULL if the page has no columns. */
 INLINE object *page_columns_object(const page *page) {
     return page_column_count(page) > 0 ? (object *)page_columns(page) - 1 : NULL;

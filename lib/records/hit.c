@@ -45,7 +45,7 @@ static void sort_ties_into(const schema *schema, hit *from, size_t count, hit *t
 
 /* One bucket per hit. Crowded buckets are sorted alone, and one pass of insertion puts the rest right. */
 static void sort_into(const schema *schema, hit *from, size_t count, hit *to, uint32_t *bucket_counts, int tries) {
-    double low = INFINITY, high = 0;
+    double low = INFINITY, high = -INFINITY;
     for (size_t i = 0; i < count; i++) {
         low = MIN(low, from[i].distance);
         high = MAX(high, from[i].distance);
@@ -69,8 +69,10 @@ static void sort_into(const schema *schema, hit *from, size_t count, hit *to, ui
     }
     for (size_t i = 0; i < count; i++) to[bucket_counts[BUCKET(from[i])]++] = from[i];
     if (fullest <= INSERTION_SORT_MAX) {
-        bubble(to, count);
-        bubble(to, count);
+        if (low >= 0) {
+            bubble(to, count);
+            bubble(to, count);
+        }
         return hits_insertion_sort(schema, to, count);
     }
     for (size_t start = 0, end = 0; start < count; start = end) {

@@ -1,9 +1,9 @@
 #include "records/record.h"
 
-void record_read(const schema *schema, point_ref ref, record *whole) {
+void record_read(const schema *schema, point_ref ref, point_ref values, record *whole) {
     whole->id = *ref_id(ref, schema->width);
     whole->pending = NULL;
-    whole->count = ref_read_values(ref, whole->values);
+    whole->count = ref_read_values(values, whole->values);
     copy_words(whole->point, ref_point(ref, schema->width), schema->width);
 }
 

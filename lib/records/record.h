@@ -56,7 +56,8 @@ INLINE int ref_read_values(point_ref ref, value *values) {
     return count;
 }
 
-void record_read(const schema *schema, point_ref ref, record *whole);
+/* `values` is where the point's values are, which is `ref` unless an overlay has them. */
+void record_read(const schema *schema, point_ref ref, point_ref values, record *whole);
 
-/* The record that a change makes of a stored point. */
+/* The record that a change makes of a stored point, of which it reads only the values. */
 void record_apply(const schema *schema, point_ref ref, const record *change, record *whole);

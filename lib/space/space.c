@@ -39,6 +39,7 @@ znear_status space_init(space *space, const znear_config *config, bool is_vector
         space->fuzz = 1e-14;
         break;
     case ZNEAR_COSINE: space->fuzz = is_vectors ? 1e-6 : 2e-14; break; /* Vectors mostly use a dot product. */
+    case ZNEAR_DOT: break;
     default: return FAIL(ZNEAR_EINVAL, "there is no metric %d", (int)config->metric);
     }
     return ZNEAR_OK;
@@ -48,30 +49,37 @@ static double largest_coordinate(const space *space) {
     return space->rounds ? FLT_MAX : ZNEAR_MAX_COORDINATE;
 }
 
+static bool is_zero(const space *space, const double *point) {
+    for (int axis = 0; axis < space->width; axis++)
+        if (space_round(space, point[axis]) != 0) return false;
+    return true;
+}
+
 znear_status space_check_point(const space *space, const double *point) {
     if (space->metric == ZNEAR_GEO) {
         if (!(fabs(point[0]) <= 90)) return FAIL(ZNEAR_EINVAL, "latitude %.15g is not within ±90", point[0]);
         if (!(fabs(point[1]) <= 180)) return FAIL(ZNEAR_EINVAL, "longitude %.15g is not within ±180", point[1]);
         return ZNEAR_OK;
     }
-    bool zero = true;
     for (int axis = 0; axis < space->width; axis++) {
         if (!(fabs(point[axis]) <= largest_coordinate(space)))
             return FAIL(ZNEAR_EINVAL, "coordinate %d is %g, not a finite number within ±%s", axis, point[axis],
                         space->rounds ? "3.4e38, as an index of single precision stores floats" : "1e150");
-        zero &= space_round(space, point[axis]) == 0;
     }
-    if (space->metric == ZNEAR_COSINE && zero) return FAIL(ZNEAR_EINVAL, "a zero vector has no cosine distance");
+    if (space->metric == ZNEAR_COSINE && is_zero(space, point))
+        return FAIL(ZNEAR_EINVAL, "a zero vector has no cosine distance");
     return ZNEAR_OK;
 }
 
 znear_status space_check_points(const space *space, const double *points, size_t count, const char *noun,
                                 size_t first) {
     if (points == NULL && count > 0) return FAIL(ZNEAR_EINVAL, "%s %zu has no coordinates", noun, first);
-    bool plain = space->metric != ZNEAR_GEO && space->metric != ZNEAR_COSINE; /* Then one pass clears them all. */
-    uint64_t largest = bits_of(largest_coordinate(space)), excess = 0;        /* Magnitudes compare as their bits do. */
+    bool plain = space->metric != ZNEAR_GEO;                           /* Then one pass clears them all. */
+    uint64_t largest = bits_of(largest_coordinate(space)), excess = 0; /* Magnitudes compare as their bits do. */
     for (size_t i = 0; i < count * space->width; i++) excess |= largest - (bits_of(points[i]) & INT64_MAX);
     plain &= excess >> 63 == 0;
+    for (size_t i = 0; plain && space->metric == ZNEAR_COSINE && i < count; i++)
+        plain = !is_zero(space, points + i * space->width);
     for (size_t i = 0; !plain && i < count; i++) {
         if (space_check_point(space, points + i * space->width) == ZNEAR_OK) continue;
         locate_error(noun, first + i);
@@ -80,7 +88,21 @@ znear_status space_check_points(const space *space, const double *points, size_t
     return ZNEAR_OK;
 }
 
+znear_status space_check_distance(const space *space, double distance, const char *noun) {
+    if (distance >= space_least_gap(space)) return ZNEAR_OK;
+    return FAIL(ZNEAR_EINVAL, "the %s must be %s, not %g", noun, space->metric == ZNEAR_DOT ? "a number" : "0 or more",
+                distance);
+}
+
+znear_status space_check_eps(const space *space, double eps) {
+    if (!(eps >= 0 && isfinite(eps))) return FAIL(ZNEAR_EINVAL, "eps must be a finite number from 0 up, not %g", eps);
+    if (eps > 0 && space->metric == ZNEAR_DOT)
+        return FAIL(ZNEAR_EINVAL, "eps has no meaning under the metric dot, whose distances may be negative");
+    return ZNEAR_OK;
+}
+
 double space_least_distance(const space *space, double gap) {
+    if (space->metric == ZNEAR_DOT) return gap;
     gap = gap * (1 - SLACK) - space->fuzz - 0x1p-1070;
     if (gap <= 0) return 0;
     switch (space->metric) {
@@ -99,10 +121,12 @@ static double gap_at(const space *space, double distance, double multiple) {
 }
 
 double space_outer_gap(const space *space, double distance) {
+    if (space->metric == ZNEAR_DOT) return distance;
     return gap_at(space, distance, space->below) * (1 + SLACK) + space->fuzz + 0x1p-1070;
 }
 
 double space_inner_gap(const space *space, double distance) {
+    if (space->metric == ZNEAR_DOT) return distance;
     if (space->metric == ZNEAR_GEO && distance > 3.2 * ZNEAR_EARTH_RADIUS) return INFINITY;
     return gap_at(space, distance, space->above) * (1 - SLACK) - space->fuzz - 0x1p-1070;
 }

@@ -6,7 +6,9 @@
  * The conversions between the two round so that pruning by gap never loses an answer.
  *
  * A space of vectors has up to thousands of coordinates to a point. It has the same gaps, but its keys are never
- * stored. */
+ * stored.
+ *
+ * No norm ranks as dot does. There a gap is the reported distance itself, and so may be negative. */
 #pragma once
 
 #include "base/base.h"
@@ -79,6 +81,17 @@ INLINE bool space_plainly_takes(const space *space, const double *point) {
 
 /* The same for many; the message names the culprit by `noun` and by its number, counting from `first`. */
 znear_status space_check_points(const space *space, const double *points, size_t count, const char *noun, size_t first);
+
+/* No gap or distance is less. */
+INLINE double space_least_gap(const space *space) {
+    return space->metric == ZNEAR_DOT ? -INFINITY : 0;
+}
+
+/* Refuses a cap or a radius that is no distance in this space. The message calls it `noun`. */
+znear_status space_check_distance(const space *space, double distance, const char *noun);
+
+/* Refuses an eps that is out of range, or that has no meaning in this space. */
+znear_status space_check_eps(const space *space, double eps);
 
 /* No point at least `gap` away is reported nearer than this. */
 double space_least_distance(const space *space, double gap);

@@ -2,7 +2,7 @@
 
 _Static_assert((int)ZNEAR__TUNING__VARIANT__RANDOM_AXIS == ZNEAR_RANDOM_AXIS &&
                    (int)ZNEAR__ROWS__GUARANTEE__EDGE == ZNEAR_EDGE && (int)ZNEAR__CONFIG__METRIC__GEO == ZNEAR_GEO &&
-                   (int)ZNEAR__TYPE__TEXT == ZNEAR_TEXT &&
+                   (int)ZNEAR__CONFIG__METRIC__DOT == ZNEAR_DOT && (int)ZNEAR__TYPE__TEXT == ZNEAR_TEXT &&
                    (int)ZNEAR__CONFIG__PRECISION__SINGLE == ZNEAR_SINGLE_PRECISION &&
                    (int)ZNEAR__CHANGE__ACTION__DELETE_WHERE == ZNEAR_DELETE_WHERE,
                "the protocol numbers these as the engine does");
@@ -191,6 +191,11 @@ static int as_int(uint32_t number) {
     return (int)MIN(number, (uint32_t)INT32_MAX);
 }
 
+/* The log says which, so that a later default changes nothing. */
+static const char *default_kind(const Znear__Config *given) {
+    return given->metric == ZNEAR__CONFIG__METRIC__DOT ? "auto" : znear_default_kind(as_int(given->dimension));
+}
+
 bool decode_config(decoder *decoder, const Znear__Config *given, znear_config *config) {
     if (given->n_fields > ZNEAR_MAX_FIELDS)
         return FAIL(decoder->error, LIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
@@ -207,11 +212,7 @@ bool decode_config(decoder *decoder, const Znear__Config *given, znear_config *c
         .dimension = as_int(given->dimension),
         .metric = (znear_metric)given->metric,
         .p = given->p,
-        .kind = *kind != '\0'
-                    ? kind
-                    : znear_default_kind((int)MIN(
-                          given->dimension,
-                          (uint32_t)INT32_MAX)), /* The log says which, so that a later default changes nothing. */
+        .kind = *kind != '\0' ? kind : default_kind(given),
         .text_ids = given->text_ids,
         .fields = fields,
         .field_count = given->n_fields,

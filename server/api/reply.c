@@ -198,6 +198,8 @@ static bool encode_index(const znear_view *view, Znear__Index *index, workspace 
     index->method = binary_of_string(method->text);
     index->factor = method->factor;
     index->recall = method->recall;
+    index->recall_asked = method->recall_asked;
+    index->audited = method->audited;
     return true;
 }
 

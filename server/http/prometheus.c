@@ -134,6 +134,32 @@ static void measure(const lease *lease, size_t values[MEASURES]) {
     }
 }
 
+enum { RECALL, RECALL_ASKED, AUDITED, AUDIT_MEASURES };
+
+/* An index has these series only once a query was audited, since a recall of 0 would look like a failure. */
+static void expose_audits(bytes *out, const lease *leases, size_t count) {
+    static const struct {
+        const char *name, *help;
+    } gauges[AUDIT_MEASURES] = {
+        [RECALL] = {"znear_index_recall", "The mean share of the true answers that the audited queries found."},
+        [RECALL_ASKED] = {"znear_index_recall_asked", "The mean recall that the audited queries asked for."},
+        [AUDITED] = {"znear_index_audited_queries", "Recent queries that were checked against the exact scan."},
+    };
+
+    for (size_t which = 0; which < AUDIT_MEASURES; which++) {
+        declare(out, gauges[which].name, "gauge", gauges[which].help);
+        for (size_t i = 0; i < count; i++) {
+            znear_method method = {0};
+            if (leases[i].view != NULL) znear_explain(leases[i].view, &method);
+            if (method.audited == 0) continue;
+            double values[AUDIT_MEASURES] = {
+                [RECALL] = method.recall, [RECALL_ASKED] = method.recall_asked, [AUDITED] = (double)method.audited};
+            put(out, "%s{index=\"%s\"}", gauges[which].name, leases[i].entry->name.bytes);
+            put_value(out, values[which]);
+        }
+    }
+}
+
 static void expose_indexes(bytes *out, catalog *catalog) {
     static const struct {
         const char *name, *help;
@@ -156,6 +182,7 @@ static void expose_indexes(bytes *out, catalog *catalog) {
             put(out, "%s{index=\"%s\"} %zu\n", gauges[which].name, leases[i].entry->name.bytes, values[which]);
         }
     }
+    expose_audits(out, leases, count);
     leases_free(leases, count);
     expose_one(out, "znear_memory_bytes", (double)catalog->needed,
                "What counts against --max-memory: all indexes less their holes, and room for rebuilds.");

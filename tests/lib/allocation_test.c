@@ -54,7 +54,8 @@ static znear_status drain(znear_status opened, znear_stream *const *stream, znea
     return status;
 }
 
-static znear_status read_every_way(znear_index *index, const double *points, int way, znear_results *results) {
+static znear_status read_every_way(znear_index *index, const double *points, size_t queries, int way,
+                                   znear_results *results) {
     static const char *const filters[] = {"", "seats = 7 or tag = 'a tag well past the short limit'", "load > 2.5e0"};
     const znear_view *view = znear_live(index);
     znear_select all = {.points = true, .all_fields = true};
@@ -63,7 +64,7 @@ static znear_status read_every_way(znear_index *index, const double *points, int
     znear_range range = {{ZNEAR_BALL, 2, points, POINT(30, 60)}, query.where, all};
     znear_stream *stream;
     switch (way / 3) {
-    case 0: return znear_nearest(view, &query, points, 600, results);
+    case 0: return znear_nearest(view, &query, points, queries, results);
     case 1: return znear_nearest(view, &query, points, 1, results);
     case 2: return drain(znear_stream_nearest(view, &query, points, &stream), &stream, results);
     case 3: return drain(znear_stream_range(view, &range, &stream), &stream, results);
@@ -74,20 +75,25 @@ static znear_status read_every_way(znear_index *index, const double *points, int
     }
 }
 
-static void a_read_that_finds_no_memory_says_so(void **state) {
-    (void)state;
+static void fail_every_read(const char *kind, size_t queries) {
     long before = live_allocations();
     history history;
-    history_begin(&history, &(history_plan){{ZNEAR_L2, 0, 2}, SCATTER_UNIFORM, 2000, 3, true, true, true, true});
-    for (int step = 0; step < 4; step++) assert_ok(history_write(&history, 1500));
+    history_begin(
+        &history,
+        &(history_plan){
+            {ZNEAR_L2, 0, 2}, SCATTER_UNIFORM, 2000, 3, true, true, true, true, kind, .rebuilds_in_tidy = true});
+    for (int step = 0; step < 4; step++) {
+        if (step == 3) assert_ok(znear_settle(history.index));
+        assert_ok(history_write(&history, 1500));
+    }
     double points[2 * 600];
-    for (size_t i = 0; i < 600; i++) history_draw_point(&history, points + 2 * i);
+    for (size_t i = 0; i < queries; i++) history_draw_point(&history, points + 2 * i);
     for (int way = 0; way < 16; way++)
         for (size_t failing = 0, left;; failing++) {
             set_context("way %d, allocation %zu", way, failing);
             znear_results results = {0};
             scarcity_begin(failing);
-            znear_status status = read_every_way(history.index, points, way, &results);
+            znear_status status = read_every_way(history.index, points, queries, way, &results);
             bool failed = scarcity_end(&left);
             assert_int_equal(status, failed ? ZNEAR_ENOMEM : ZNEAR_OK);
             znear_results_release(&results);
@@ -95,6 +101,12 @@ static void a_read_that_finds_no_memory_says_so(void **state) {
         }
     history_end(&history);
     assert_int_equal(live_allocations(), before);
+}
+
+static void a_read_that_finds_no_memory_says_so(void **state) {
+    (void)state;
+    fail_every_read(NULL, 600);
+    fail_every_read("kmeans", 3);
 }
 
 static void an_index_that_cannot_be_made_leaves_nothing(void **state) {

@@ -90,7 +90,7 @@ static void a_rebuild_that_finds_no_memory_changes_nothing(void **state) {
     for (size_t kind = 0; kind < COUNT_OF(kinds); kind++) {
         history history;
         size_t size = kind < 4 ? 300 : 2200, failing = 0, left;
-        history_plan plan = {{ZNEAR_L2, 0, 2}, SCATTER_UNIFORM,         size, 1, true, true, false, false,
+        history_plan plan = {{ZNEAR_L2, 0, 2}, SCATTER_UNIFORM,         size, 1, true, true, kind % 2 == 0, false,
                              kinds[kind],      .rebuilds_in_tidy = true};
         plan.tuning.trees = strcmp(kinds[kind], "forest") == 0;
         history_begin(&history, &plan);

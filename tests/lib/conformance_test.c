@@ -59,8 +59,24 @@ static void a_kind_keeps_its_guarantee(void **state) {
     expect(own_answers > 3 * rounds * SCATTER_COUNT, "the exact path left just %zu queries to the kind", own_answers);
 }
 
+static void the_kinds_for_vectors_keep_it_under_dot(void **state) {
+    static const char *const kinds[] = {"kmeans", "auto", "forest"};
+    static const int dimensions[] = {24, 2, 33, 1, 40, 5, 17};
+    size_t first = setting("ZNEAR_SEED", 1);
+    (void)state;
+    for (size_t i = 0; i < SCATTER_COUNT; i++) {
+        oracle_space space = {ZNEAR_DOT, 0, dimensions[(first + i) % COUNT_OF(dimensions)]};
+        history_plan plan = plan_for(space, i, 4000, 100000 + i);
+        plan.kind = kinds[(first + i) % COUNT_OF(kinds)];
+        plan.rebuilds_in_tidy = i % 2 == 0;
+        plan.precision = (first + i) % 4 == 0 ? ZNEAR_SINGLE_PRECISION : ZNEAR_DOUBLE_PRECISION;
+        run_history(&plan, 10, kernel_for(first + i + i / 3));
+    }
+}
+
 int main(void) {
-    struct CMUnitTest tests[COUNT_OF(trials)];
+    struct CMUnitTest tests[COUNT_OF(trials) + 1];
+    tests[COUNT_OF(trials)] = (struct CMUnitTest){"dot", the_kinds_for_vectors_keep_it_under_dot};
     for (size_t i = 0; i < COUNT_OF(trials); i++)
         tests[i] = (struct CMUnitTest){trials[i].kind, a_kind_keeps_its_guarantee, .initial_state = (void *)&trials[i]};
     return cmocka_run_group_tests(tests, NULL, NULL);

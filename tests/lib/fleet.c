@@ -96,6 +96,7 @@ static model_point draw_row(history *history, const fleet_order *order, fleet_ch
     size_t dimension = (size_t)model->space.dimension;
     if (change->points != NULL) {
         draw_position(history, order->stride, old, point.at);
+        history_fit_point(history, point.at);
         memcpy((double *)change->points + row * dimension, point.at, dimension * sizeof(double));
     }
     if (order->expires) {
@@ -193,8 +194,14 @@ void past_take(past *past, const history *history) {
 }
 
 void past_check(const past *past, history *present) {
-    history then = {present->index, past->model,           present->scatter,          {random_bits(&present->random)},
-                    present->drawn, .kind = present->kind, .snapshot = past->snapshot};
+    history then = {present->index,
+                    past->model,
+                    present->scatter,
+                    {random_bits(&present->random)},
+                    present->drawn,
+                    .kind = present->kind,
+                    .draws_floats = present->draws_floats,
+                    .snapshot = past->snapshot};
     then.model.now = present->model.now;
     history_check_listing(&then);
     history_check_nearest(&then);

@@ -18,7 +18,7 @@ void history_draw_regions(history *history, drawn_regions *drawn, bool fuzzy) {
                                drawn->first,
                                drawn->second,
                                one_in(random, 4),
-                               fuzzy ? random_between(random, 0, 0.6) : 0};
+                               fuzzy && space->metric != ZNEAR_DOT ? random_between(random, 0, 0.6) : 0};
     for (size_t which = 0; which < regions->count; which++) {
         double *first = drawn->first + which * space->dimension, other[MODEL_DIMS];
         draw_corner(history, first);
@@ -38,7 +38,7 @@ void history_draw_regions(history *history, drawn_regions *drawn, bool fuzzy) {
 static membership in_ball(const oracle_space *space, const double *centre, double radius, double eps,
                           const double *point) {
     long double distance = oracle_distance(space, centre, point),
-                margin = 2 * eps * radius + oracle_tolerance(space, distance);
+                margin = 2 * eps * radius + oracle_tolerance_between(space, centre, point, distance);
     return distance + margin < radius ? SURELY_IN : distance - margin > radius ? SURELY_OUT : EITHER_WAY;
 }
 

@@ -21,6 +21,7 @@ void history_begin(history *history, const history_plan *plan) {
                                               .precision = plan->precision});
     const char *kind = history->kind = info_of(history->index).config.kind;
     bool vectors = plan->space.dimension > 16 && (plan->space.metric == ZNEAR_L2 || plan->space.metric == ZNEAR_COSINE);
+    vectors |= plan->space.metric == ZNEAR_DOT;
     history->is_vectors =
         strcmp(kind, "kmeans") == 0 || strcmp(kind, "forest") == 0 || (strcmp(kind, "auto") == 0 && vectors);
     history->draws_floats = history->is_vectors;

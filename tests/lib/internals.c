@@ -38,3 +38,7 @@ const buffer *drop_undo_log(znear_index *index) {
     arena->undo = (buffer){0};
     return &arena->undo;
 }
+
+const void *store_of(znear_index *index) {
+    return index->live.store;
+}

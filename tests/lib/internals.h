@@ -23,5 +23,8 @@ typedef struct link_addresses {
 link_addresses links_at(znear_index *index, uint32_t number);
 uint32_t *lane_start(znear_index *index, int lane);
 
+/* In any kind: an address that each rebuild changes. */
+const void *store_of(znear_index *index);
+
 /* Frees the undo log, so that the next batch must allocate one. Returns its buffer. */
 const struct buffer *drop_undo_log(znear_index *index);

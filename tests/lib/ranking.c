@@ -25,10 +25,13 @@ ranking *ranking_new(const history *history, const model *model, const bool *pas
                      const double *from) {
     ranking *made = malloc(sizeof *made);
     *made = (ranking){allowed_factor(history, query), query->capped ? query->within : INFINITY,
-                      calloc(model->size, sizeof(long double)), calloc(model->size, sizeof(long double))};
+                      calloc(model->size, sizeof(long double)), calloc(model->size, sizeof(long double)),
+                      calloc(model->size, sizeof(long double))};
     for (size_t i = 0; i < model->size; i++) {
-        made->by_point[i] = passes[i] ? oracle_distance(&model->space, from, model->points[i].at) : -1;
-        if (passes[i]) made->sorted[made->matches++] = made->by_point[i];
+        made->by_point[i] = passes[i] ? oracle_distance(&model->space, from, model->points[i].at) : NAN;
+        if (!passes[i]) continue;
+        made->slacks[i] = oracle_tolerance_between(&model->space, from, model->points[i].at, made->by_point[i]);
+        made->sorted[made->matches++] = made->by_point[i] + (model->space.metric == ZNEAR_DOT ? made->slacks[i] : 0);
     }
     qsort(made->sorted, made->matches, sizeof(long double), compare_distances);
     made->sorts = made->factor == 1 || query->k > 0;
@@ -37,6 +40,7 @@ ranking *ranking_new(const history *history, const model *model, const bool *pas
 
 void ranking_free(ranking *ranking) {
     free(ranking->by_point);
+    free(ranking->slacks);
     free(ranking->sorted);
     free(ranking);
 }
@@ -44,9 +48,10 @@ void ranking_free(ranking *ranking) {
 void ranking_take(ranking *ranking, const model *model, const znear_results *results, size_t row) {
     size_t which = model_row(model, results, row), rank = ranking->given++;
     double reported = results->distances[row];
-    long double truth = ranking->by_point[which], slack = oracle_tolerance(&model->space, truth);
-    expect(truth >= 0, "point %zu does not match, or came twice", which);
+    long double truth = ranking->by_point[which], slack = ranking->slacks[which];
+    expect(!isnan(truth), "point %zu does not match, or came twice", which);
     expect(fabsl(reported - truth) <= slack, "point %zu is %.20Lg away, not %.17g", which, truth, reported);
+    expect(reported != 0 || !signbit(reported), "point %zu is at a negative zero", which);
     expect(reported <= ranking->within, "point %zu is past the cap", which);
     double claimed = results->guarantee == ZNEAR_EXACT    ? 1
                      : results->guarantee == ZNEAR_FACTOR ? results->bound
@@ -58,7 +63,7 @@ void ranking_take(ranking *ranking, const model *model, const znear_results *res
         expect(reported > ranking->last_distance ||
                    (reported == ranking->last_distance && model_compare_ids(model, ranking->last, which) < 0),
                "answer %zu is out of order", rank);
-    ranking->by_point[which] = -1;
+    ranking->by_point[which] = NAN;
     ranking->last = which;
     ranking->last_distance = reported;
     if (results->points != NULL) model_check_details(model, results, row);
@@ -67,8 +72,8 @@ void ranking_take(ranking *ranking, const model *model, const znear_results *res
 void ranking_exhaust(const ranking *ranking, const model *model) {
     for (size_t i = 0; i < model->size; i++) {
         long double missed = ranking->by_point[i];
-        expect(missed < 0 || missed + oracle_tolerance(&model->space, missed) > ranking->within,
-               "point %zu, at %.20Lg, is missing", i, missed);
+        expect(isnan(missed) || missed + ranking->slacks[i] > ranking->within, "point %zu, at %.20Lg, is missing", i,
+               missed);
     }
 }
 
@@ -89,7 +94,7 @@ void draw_question(history *history, question *drawn, size_t point_count) {
     model_filter_draw(&drawn->filter, model, random, !one_in(random, model->has_fields ? 2 : 8));
     znear_query *query = &drawn->query;
     *query = (znear_query){.k = ks[random_below(random, COUNT_OF(ks))], .where = model_filter_source(&drawn->filter)};
-    if (one_in(random, 5))
+    if (model->space.metric != ZNEAR_DOT && one_in(random, 5))
         query->eps = one_in(random, 10) ? 1e30 : random_between(random, 0, 2);
     else if (one_in(random, history->is_vectors ? 4 : 20))
         query->recall = one_in(random, 4) ? 1 : random_between(random, 0.1, 1);

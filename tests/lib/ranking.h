@@ -24,8 +24,9 @@ double allowed_factor(const history *history, const znear_query *query);
 /* The true answer to one query, and how much of it the engine has given. */
 typedef struct ranking {
     double factor, within; /* by which an answer may be too far; infinite if there is no promise */
-    long double *by_point; /* negative for one that does not match, or has been given */
-    long double *sorted;
+    long double *by_point; /* NaN for one that does not match, or has been given */
+    long double *slacks;   /* how far from that each may be reported */
+    long double *sorted;   /* under dot, with their slacks added, since equal distances may have unequal ones */
     size_t matches, given;
     bool sorts;  /* the answers must come in order, exact or not */
     bool is_set; /* they come in no order at all, so only their membership is judged */

@@ -149,6 +149,51 @@ CASE(a_batch_that_fails_at_any_row_changes_nothing) {
     }
 }
 
+/* Values change in the base, some points move out of it, and some go from each layer. */
+CASE(a_failed_batch_leaves_a_base_its_values_and_postings) {
+    static const fleet_order orders[MOST_CHANGES] = {
+        {ZNEAR_UPDATE, ROWS / 3, .shuffled = true, .fields = ALL_FIELDS, .wide = true, .fractional = true,
+         .expires = true},
+        {ZNEAR_UPDATE, ROWS / 3, .stride = STRIDE_MIXED, .fields = ALL_FIELDS},
+        {ZNEAR_DELETE, ROWS / 3, ROWS / 6}};
+    static const char *const kinds[] = {"array", "kmeans", "kdtree"};
+    long before = live_allocations();
+    for (size_t i = 0; i < 2 * COUNT_OF(kinds); i++) {
+        history history;
+        past past = {0};
+        history_begin(&history, &(history_plan){{ZNEAR_L2, 0, 2},
+                                                SCATTER_UNIFORM,
+                                                SIZE / 2,
+                                                i,
+                                                i % 3 == 1,
+                                                true,
+                                                true,
+                                                false,
+                                                kinds[i / 2],
+                                                .rebuilds_in_tidy = true});
+        fleet_write(&history,
+                    (fleet_order){ZNEAR_PUT, SIZE / 2, .stride = STRIDE_FAR, .fields = ALL_FIELDS, .wide = true});
+        assert_ok(znear_settle(history.index));
+        if (i % 2 == 1) past_take(&past, &history);
+        fleet_write(&history, (fleet_order){ZNEAR_UPDATE, ROWS / 2, .fields = 1});
+        attempt attempt;
+        attempt_draw(&attempt, &history, orders);
+        size_t failing = 0;
+        for (;; failing++) {
+            set_context("%s, snapshot %zu, allocation %zu", kinds[i / 2], i % 2, failing);
+            if (attempt_write(&attempt, &history, failing)) break;
+            if (failing % 16 == 5) fleet_check(&history);
+        }
+        attempt_end(&attempt, &history, true);
+        assert_in_range(attempt.outcome.applied, ROWS / 2, failing);
+        fleet_check(&history);
+        if (past.snapshot != NULL) past_check(&past, &history);
+        past_release(&past);
+        history_end(&history);
+        assert_int_equal(live_allocations(), before);
+    }
+}
+
 static fleet_order draw_order(randomness *random, size_t size, bool late) {
     fleet_order order = {.count = 1 + random_below(random, one_in(random, 3) ? size : 50),
                          .first = random_below(random, size)};
@@ -283,6 +328,7 @@ CASE(upkeep_after_churn_gives_memory_back_and_keeps_every_point) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_batch_that_fails_at_any_row_changes_nothing),
+        cmocka_unit_test(a_failed_batch_leaves_a_base_its_values_and_postings),
         cmocka_unit_test(failed_batches_among_good_ones_leave_no_trace),
         cmocka_unit_test(upkeep_after_churn_gives_memory_back_and_keeps_every_point),
     };

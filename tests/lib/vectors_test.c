@@ -76,6 +76,7 @@ static double plain_distance(const oracle_space *space, const double *a, const d
             squares[i] += b[axis + i] * b[axis + i];
         }
     double dot = dots[0] + dots[1], square = squares[0] + squares[1];
+    if (space->metric == ZNEAR_DOT) return -dot;
     return space->metric == ZNEAR_COSINE ? -dot / sqrt(square) : square - 2 * dot;
 }
 
@@ -201,6 +202,104 @@ CASE(recall_holds_among_copies_and_with_poor_codes_and_far_matches) {
     check_and_free(&split, 50);
 }
 
+/* ---- Groups of queries that are not like the points as a whole ---- */
+
+static void draw_queries(cloud *self, uint64_t family) {
+    for (size_t i = 0; i < QUERIES; i++) draw_vector(self, family, self->queries + i * self->space.dimension);
+}
+
+/* Gives the cloud the tenth of some queries whose neighbours are nearest, or farthest. */
+static void pick_tenth(cloud *self, znear_index *index, const double *queries, bool densest) {
+    enum { DRAWN = 10 * QUERIES };
+
+    size_t dimension = (size_t)self->space.dimension, picked = 0;
+    assert_ok(znear_nearest(znear_live(index), &(znear_query){K}, queries, DRAWN, &results));
+    for (size_t query = 0; query < DRAWN; query++) {
+        size_t nearer = 0;
+        for (size_t other = 0; other < DRAWN; other++)
+            nearer += results.distances[other * K + K - 1] < results.distances[query * K + K - 1];
+        if (densest ? nearer < QUERIES : nearer >= DRAWN - QUERIES)
+            memcpy(self->queries + picked++ * dimension, queries + query * dimension, dimension * sizeof(double));
+    }
+    assert_int_equal(picked, QUERIES);
+}
+
+static void check_groups(znear_metric metric, const char *kind) {
+    enum { OLD = 12000, DIMENSION = 96 };
+
+    cloud cloud = cloud_new(metric, DIMENSION, OLD + 1000);
+    cloud.may_be_exact = true; /* A query that is far from everything may come to the exact path. */
+    for (size_t i = OLD; i < cloud.count; i++) draw_vector(&cloud, i < OLD + 150 ? 1 : 2, cloud.points + i * DIMENSION);
+    cloud.count = OLD;
+    znear_index *index = settled(&cloud, kind);
+
+    static double drawn[10 * QUERIES * DIMENSION];
+    for (size_t at = 0; at < COUNT_OF(drawn); at += DIMENSION) draw_vector(&cloud, 0, drawn + at);
+    for (int densest = 0; densest < 2; densest++) {
+        set_context("metric %d, the %s tenth", metric, densest ? "densest" : "sparsest");
+        pick_tenth(&cloud, index, drawn, densest);
+        check_recalls(&index, 1, &cloud, 100);
+    }
+    set_context("metric %d, a family that was never stored", metric);
+    draw_queries(&cloud, 3);
+    check_recalls(&index, 1, &cloud, 100);
+
+    for (uint64_t family = 1; family <= 2; family++) {
+        cloud.count = family == 1 ? OLD + 150 : OLD + 1000;
+        put_cloud(index, &cloud, cloud.count);
+        assert_ok(znear_settle(index));
+        assert_int_equal(info_of(index).pending, 0);
+        set_context("metric %d, late family %d", metric, (int)family);
+        draw_queries(&cloud, family);
+        check_recalls(&index, 1, &cloud, 100);
+        set_context("metric %d, the points of late family %d", metric, (int)family);
+        memcpy(cloud.queries, cloud.points + (cloud.count - QUERIES) * DIMENSION, sizeof(double[QUERIES][DIMENSION]));
+        check_recalls(&index, 1, &cloud, 100);
+    }
+    znear_index_free(index);
+    cloud_free(&cloud);
+}
+
+CASE(recall_holds_for_each_group_of_queries) {
+    check_groups(ZNEAR_L2, "auto");
+    check_groups(ZNEAR_COSINE, "auto");
+    check_groups(ZNEAR_DOT, "auto");
+    check_groups(ZNEAR_L2, "forest");
+    check_groups(ZNEAR_DOT, "forest");
+}
+
+/* A few long vectors are the answers to most queries, though no cell's centre is near them. */
+CASE(recall_holds_under_dot_with_a_few_long_vectors) {
+    for (size_t every = 50; every <= 5000; every *= 10) {
+        set_context("one in %zu", every);
+        cloud cloud = cloud_new(ZNEAR_DOT, 64, 20000);
+        for (size_t row = 0; row < cloud.count; row += every) {
+            draw_vector(&cloud, 1 + row, cloud.points + row * 64);
+            for (size_t axis = 0; axis < 64; axis++) cloud.points[row * 64 + axis] *= 8;
+        }
+        cloud.may_be_exact = true;
+        check_and_free(&cloud, 100);
+    }
+}
+
+CASE(every_kernel_and_size_of_code_keeps_the_recall) {
+    static const char *const kernels[] = {"baseline", "avx2", "avx512"};
+    static const int dimensions[] = {18, 100, 240, 410};
+    for (size_t i = 0; i < COUNT_OF(dimensions) * COUNT_OF(kernels); i++) {
+        set_context("%d dimensions on %s", dimensions[i / 3], kernels[i % 3]);
+        znear_index *index;
+        setenv("ZNEAR_KERNEL", kernels[i % 3], true);
+        if (znear_index_new(&(znear_config){20}, &index) != ZNEAR_OK) continue;
+        znear_index_free(index);
+        cloud cloud = cloud_new(ZNEAR_L2, dimensions[i / 3], 2100);
+        index = settled(&cloud, "auto");
+        check_recalls(&index, 1, &cloud, 100);
+        znear_index_free(index);
+        cloud_free(&cloud);
+    }
+    unsetenv("ZNEAR_KERNEL");
+}
+
 CASE(a_rough_stream_is_lazy_nearly_sorted_and_whole) {
     cloud cloud = cloud_new(ZNEAR_L2, 32, 20000);
     znear_index *index = settled(&cloud, "kmeans");
@@ -256,9 +355,9 @@ CASE(training_passes_to_a_new_index_and_is_renewed_as_it_grows) {
     cloud_free(&cloud);
 }
 
-/* Over 3,072 centres get a tier of their own. */
+/* Over 2,048 centres get a tier of their own. */
 CASE(a_tree_of_several_tiers_keeps_its_recall) {
-    cloud cloud = cloud_new(ZNEAR_L2, 8, 310000);
+    cloud cloud = cloud_new(ZNEAR_L2, 8, 160000);
     znear_index *index = settled(&cloud, "kmeans");
     check_recalls(&index, 1, &cloud, 100);
     assert_ok(znear_nearest(znear_live(index), &(znear_query){K, .recall = 0.9}, cloud.queries, QUERIES, &results));
@@ -306,6 +405,9 @@ int main(void) {
         cmocka_unit_test(recall_holds_in_768_dimensions_under_cosine),
         cmocka_unit_test(recall_holds_in_48_dimensions),
         cmocka_unit_test(recall_holds_among_copies_and_with_poor_codes_and_far_matches),
+        cmocka_unit_test(recall_holds_for_each_group_of_queries),
+        cmocka_unit_test(recall_holds_under_dot_with_a_few_long_vectors),
+        cmocka_unit_test(every_kernel_and_size_of_code_keeps_the_recall),
         cmocka_unit_test(a_rough_stream_is_lazy_nearly_sorted_and_whole),
         cmocka_unit_test(training_passes_to_a_new_index_and_is_renewed_as_it_grows),
         cmocka_unit_test(a_tree_of_several_tiers_keeps_its_recall),

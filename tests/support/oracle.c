@@ -29,6 +29,7 @@ long double oracle_distance(const oracle_space *space, const double *a, const do
             aa += x * x;
             bb += y * y;
         }
+        if (space->metric == ZNEAR_DOT) total -= x * y;
         if (space->metric == ZNEAR_LINF && gap > total) total = gap;
         if (space->metric == ZNEAR_L1) total += gap;
         if (space->metric == ZNEAR_L2) total += gap * gap;
@@ -42,6 +43,14 @@ long double oracle_distance(const oracle_space *space, const double *a, const do
 
 long double oracle_tolerance(const oracle_space *space, long double distance) {
     return space->metric == ZNEAR_GEO ? 1e-7L : space->metric == ZNEAR_COSINE ? 1e-14L : distance * 1e-14L + 2e-323L;
+}
+
+long double oracle_tolerance_between(const oracle_space *space, const double *a, const double *b,
+                                     long double distance) {
+    if (space->metric != ZNEAR_DOT) return oracle_tolerance(space, distance);
+    long double magnitude = 0;
+    for (int axis = 0; axis < space->dimension; axis++) magnitude += fabsl((long double)a[axis] * b[axis]);
+    return magnitude * 1e-14L + space->dimension * 0x1p-1074L;
 }
 
 bool oracle_in_box(const oracle_space *space, const double *point, const double *low, const double *high) {

@@ -14,6 +14,10 @@ long double oracle_distance(const oracle_space *space, const double *a, const do
 /* How far a reported distance may be from the true one. */
 long double oracle_tolerance(const oracle_space *space, long double distance);
 
+/* The same between two points, in any metric. Under dot it depends on the terms, which may cancel, and not on their
+ * sum. */
+long double oracle_tolerance_between(const oracle_space *space, const double *a, const double *b, long double distance);
+
 bool oracle_in_box(const oracle_space *space, const double *point, const double *low, const double *high);
 
 /* The sorts of data that break indexes. */

@@ -100,8 +100,10 @@ def test_a_restart_does_not_repeat_the_training(start, tmp_path, way):
         index = client.index("a")
         assert index.info().trainings == 2
         info = index.settle()
-        assert info.trainings == 2 and info.method.startswith(method) and 0.95 <= info.recall <= 1
+        assert info.trainings == 2 and info.method.startswith(method) and (info.recall, info.audited) == (0, 0)
         assert index.nearest(points[5], 1, recall=0.9, select=Select(stats=True)).exact_path == 0
+        wait_for(lambda: index.info().audited == 1)
+        assert 0.95 <= index.info().recall <= 1
 
 
 def test_format_1_keeps_kinds_tuning_training_and_polytopes(start):

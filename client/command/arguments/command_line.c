@@ -146,10 +146,16 @@ double option_share(const arguments *arguments, option option) {
     return share;
 }
 
-double option_distance(const arguments *arguments, option option, bool geo) {
+double option_distance(const arguments *arguments, option option, znear_client_metric metric) {
     static const unit lengths[] = {{"", 1}, {"m", 1}, {"km", 1000}, {"mi", 1609.344}, {"ft", 0.3048}, {NULL}};
-    return geo ? read_quantity(arguments, option, lengths, "metres, or a distance like 5km, 2mi or 100ft")
-               : option_number(arguments, option, 0);
+    if (metric == ZNEAR_CLIENT_GEO)
+        return read_quantity(arguments, option, lengths, "metres, or a distance like 5km, 2mi or 100ft");
+    if (metric != ZNEAR_CLIENT_DOT) return option_number(arguments, option, 0);
+    const char *value = option_value(arguments, option);
+    double distance;
+    if (!read_double(znear_client_text_of(value), &distance))
+        usage_error("%s takes a number, not '%s'", option_spelling(option), value);
+    return distance;
 }
 
 uint64_t option_milliseconds(const arguments *arguments, option option) {

@@ -7,7 +7,8 @@
 #define OPTIONS(X)                                                                                                     \
     X(GEO, "--geo", "", "points are lat,lon, and distances are metres")                                                \
     X(DIM, "--dim", "D", "points have D coordinates, 1 to 4096")                                                       \
-    X(METRIC, "--metric", "M", "l2 (the default), l1, linf, pN such as p3, or cosine")                                 \
+    X(METRIC, "--metric", "M",                                                                                         \
+      "l2 (the default), l1, linf, pN such as p3, cosine, or dot for minus the inner product")                         \
     X(IDS, "--ids", "int|text", "the type of ids")                                                                     \
     X(FIELD, "--field", "NAME:TYPE", "a field of type int, double or text; add :indexed to find rare values fast")     \
     X(KIND, "--kind", "KIND", "morton (auto above 16-D), array, shifted, kdtree, voronoi, forest, kmeans or auto")     \
@@ -36,7 +37,7 @@
     X(BOX, "--box", "LOW HIGH", "a box; for geo, south,west and north,east")                                           \
     X(OUTSIDE, "--outside", "", "take what is not in the ball or box")                                                 \
     X(EPS, "--eps", "E", "allow this relative error, in a search or a voronoi; in a polytope, this distance")          \
-    X(RECALL, "--recall", "R", "the share of true neighbours that a search of vectors aims for, or `auto` tunes for")  \
+    X(RECALL, "--recall", "R", "the share of true neighbours that a search of vectors aims for")                       \
     X(CHECKS, "--checks", "N", "for vectors, compare about this many points")                                          \
     X(FACETS, "--facets", "T",                                                                                         \
       "the most planes that a query of a polytope or a voronoi tests; more takes less memory")                         \
@@ -109,7 +110,7 @@ const given_option *option_given(const arguments *arguments, option option);
 uint64_t option_count(const arguments *arguments, option option, uint64_t fallback);
 double option_number(const arguments *arguments, option option, double fallback);
 double option_share(const arguments *arguments, option option); /* above 0 and at most 1; 0 if not given */
-double option_distance(const arguments *arguments, option option, bool geo);
+double option_distance(const arguments *arguments, option option, znear_client_metric metric);
 uint64_t option_milliseconds(const arguments *arguments, option option);
 
 /* Exits unless at most one of the set was given. */

@@ -2,14 +2,14 @@
 
 #include "base/values.h"
 
-static const char *const metric_names[] = {"l2", "l1", "linf", "p", "cosine", "geo"};
+static const char *const metric_names[] = {"l2", "l1", "linf", "p", "cosine", "geo", "dot"};
 
 static void parse_metric(const char *name, znear_client_config *config) {
     config->metric = ZNEAR_CLIENT_MINKOWSKI;
     if (name[0] == 'p' && read_double(znear_client_text_of(name + 1), &config->p)) return;
     for (config->metric = 0; config->metric < COUNT_OF(metric_names); config->metric++)
         if (config->metric != ZNEAR_CLIENT_MINKOWSKI && strcmp(name, metric_names[config->metric]) == 0) return;
-    usage_error("--metric takes l2, l1, linf, pN such as p3, or cosine, not '%s'", name);
+    usage_error("--metric takes l2, l1, linf, pN such as p3, cosine or dot, not '%s'", name);
 }
 
 const char *describe_metric(const znear_client_config *config) {

@@ -42,7 +42,7 @@ static void note_what_is_lost(const target_index *target, format format, const c
     bool needs_create = is_blank && format == FORMAT_JSON;
     if (needs_create) target->geo ? fputs(" --geo", options) : fprintf(options, " --dim %zu", config->dimension);
     if (!target->geo && config->metric != ZNEAR_CLIENT_L2) fprintf(options, " --metric %s", describe_metric(config));
-    if (strcmp(config->kind, default_kind(config->dimension)) != 0) fprintf(options, " --kind %s", config->kind);
+    if (strcmp(config->kind, default_kind(config)) != 0) fprintf(options, " --kind %s", config->kind);
     if (config->precision != ZNEAR_CLIENT_DOUBLE_PRECISION)
         fprintf(options, " --precision %s", describe_precision(config));
     const znear_client_tuning *tuning = &config->tuning;

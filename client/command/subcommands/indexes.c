@@ -55,19 +55,22 @@ static void print_polytope(printer *printer, const znear_client_index *index) {
     print_int(printer, polytope->depth);
 }
 
-static const char *const method_columns[] = {"factor", "recall", "pending", "method", "precision", "coordinate_bytes"};
+static const char *const method_columns[] = {"factor",    "recall",           "pending",      "method",
+                                             "precision", "coordinate_bytes", "recall_asked", "audited"};
 
 enum { METHOD_COLUMNS_IN_TABLE = 3 };
 
 /* The method is a sentence, too wide for a table, so there it and what follows are printed below the rows instead. */
 static void print_method(printer *printer, const znear_client_index *index) {
     print_rounded(printer, index->factor, -1);
-    index->recall > 0 ? print_rounded(printer, index->recall, 3) : print_absent(printer);
+    index->audited > 0 ? print_rounded(printer, index->recall, 3) : print_absent(printer);
     print_int(printer, (int64_t)index->pending);
     if (printer_is_table(printer)) return;
     print_text(printer, znear_client_text_of(index->method));
     print_text(printer, znear_client_text_of(describe_precision(&index->config)));
     print_int(printer, index->coordinate_bytes);
+    index->audited > 0 ? print_rounded(printer, index->recall_asked, 3) : print_absent(printer);
+    print_int(printer, (int64_t)index->audited);
 }
 
 static void print_below_table(const znear_client_index *index) {
@@ -77,6 +80,10 @@ static void print_below_table(const znear_client_index *index) {
     if (!is_for_vectors(&index->config, index->config.dimension)) return;
     printf("Precision: %s; coordinates are stored as %s.\n", describe_precision(&index->config),
            index->coordinate_bytes == sizeof(double) ? "doubles" : "floats");
+    if (index->audited == 0) return;
+    printf("Recall: %.3f found and %.3f asked for, over %llu recent %s checked against the exact scan.\n",
+           index->recall, index->recall_asked, (unsigned long long)index->audited,
+           index->audited == 1 ? "query" : "queries");
 }
 
 static int print_indexes(printer *printer, const znear_client_index *indexes, size_t count, bool with_method) {

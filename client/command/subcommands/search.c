@@ -53,7 +53,7 @@ static znear_client_query parse_query(const arguments *arguments, const listing 
     };
     options_exclude(arguments, WITH(EPS) | WITH(RECALL) | WITH(CHECKS));
     if ((arguments->present & WITH(EPS)) && query.eps == 0) query.recall = 1; /* Exact, whatever the kind's default. */
-    if (query.capped) query.within = option_distance(arguments, OPTION_WITHIN, target->geo);
+    if (query.capped) query.within = option_distance(arguments, OPTION_WITHIN, target->index.config.metric);
     if (near != NULL) query.from_id = parse_ids(target, near->values, 1);
     if (arguments->word_count == 2) query.from = parse_point(target, arguments->words[1]);
     return query;
@@ -213,7 +213,8 @@ static znear_client_regions parse_regions(const arguments *arguments, const targ
         regions.highs = parse_point(target, box->values[1]);
     }
     if (arguments->present & WITH(BALL)) regions.centres = parse_point(target, option_value(arguments, OPTION_BALL));
-    if (arguments->present & WITH(RADIUS)) regions.radius = option_distance(arguments, OPTION_RADIUS, target->geo);
+    if (arguments->present & WITH(RADIUS))
+        regions.radius = option_distance(arguments, OPTION_RADIUS, target->index.config.metric);
     return regions;
 }
 

@@ -71,7 +71,8 @@ class Index:
         exist_ok: bool = False,
         replace: bool = False,
     ) -> "Index":
-        """`metric` is l2, l1, linf, pN, cosine or geo, which needs no dimension. `fields` are int, float or str.
+        """`metric` is l2, l1, linf, pN, cosine, dot or geo, which needs no dimension. `fields` are int, float or str.
+        Under dot a distance is minus the inner product, and so may be negative.
         `precision` is double, the default, or single, which lets vectors be rounded to float32.
 
         If the name is taken, `exist_ok` keeps an index that fits these settings, and `replace` drops whatever has it.
@@ -282,15 +283,16 @@ class Index:
         where a query has fewer than k matches, the distance is infinity and the other columns are masked.
         `progress` is told the queries answered so far, or if True shows them.
         """
+        cap = self._cap(within)
         if near_id is None and paged is False and after is None and progress is None:
-            if (plain := self._nearest_to_one(points, k, within, where, select, eps, recall, checks)) is not None:
+            if (plain := self._nearest_to_one(points, k, cap, where, select, eps, recall, checks)) is not None:
                 return plain
         origin, chosen, k = Origin(points, near_id), as_select(select), values.positive(k, "k")
         paged = values.flag(paged, "paged") or after is not None
         if paged and not origin.single:
             raise Invalid("a paged search starts from one point")
         accuracy = encode_accuracy(eps, recall, checks)
-        options = {"k": k, "paged": paged, **encode_search(within, where, chosen, after, accuracy)}
+        options = {"k": k, "paged": paged, **encode_search(cap, where, chosen, after, accuracy)}
         info = self._info_for(origin.count)
         space, report = self._space(info), reporter(progress, origin.count, "queries")
         parts = self._search(
@@ -336,7 +338,7 @@ class Index:
         """All that is at most `r` from each point, nearest first, in flat columns that `offsets` divides."""
         origin, chosen = Origin(points, near_id), as_select(select)
         info = self._info_for(origin.count)
-        options = encode_search(values.real(r, "r"), where, chosen, None, {})
+        options = encode_search(self._distance(r, "r"), where, chosen, None, {})
         space, report = self._space(info), reporter(progress, origin.count, "queries")
 
         def open_for(part: slice) -> Generator[Message, None, None]:
@@ -372,7 +374,10 @@ class Index:
         chosen, k, info = as_select(select), values.positive(k, "k"), self.info()
         if k > _MOST_K or info.points * (k - info.points) > _MOST_GAPS:
             raise Limit(f"a graph has k columns, and k = {k} is too many for an index of {info.points} points")
-        options = {"k": k, **encode_search(within, where, chosen, None, encode_accuracy(eps, recall, checks))}
+        options = {
+            "k": k,
+            **encode_search(self._cap(within), where, chosen, None, encode_accuracy(eps, recall, checks)),
+        }
         report = reporter(progress, info.points if where is None else None, "points")
         expected = info.points * min(k, _EXPECTED_K) if where is None else 0
         found = Joiner(info, chosen, searched=True, expected=expected, has_sources=True)
@@ -401,7 +406,7 @@ class Index:
         return self._open_pairs(r, where, lambda part: _unless_empty(PairJoiner(info).add(part).finish()))
 
     def _open_pairs(self, r: float, where: Where, unpack: Callable[[Message], Iterable[T]]) -> Generator[T, None, None]:
-        return self._open("pairs", encode_search(values.real(r, "r"), where, NOTHING, None, {}), _BULK_ROWS, unpack)
+        return self._open("pairs", encode_search(self._distance(r, "r"), where, NOTHING, None, {}), _BULK_ROWS, unpack)
 
     def stream(
         self,
@@ -483,6 +488,16 @@ class Index:
         """Without queries no reply names the fields, so the answer takes them from an Info that is fresh."""
         return self._known() if queries else self.info()
 
+    def _distance(self, value: Any, what: str) -> float:
+        """Only dot has negative distances. A refusal asks the server first, as the index may have been replaced."""
+        number = values.signed_real(value, what)
+        if number >= 0 or self._known().metric == "dot" or self.info().metric == "dot":
+            return number
+        return values.real(value, what)
+
+    def _cap(self, within: float | None) -> float | None:
+        return None if within is None else self._distance(within, "within")
+
     def _space(self, info: Info) -> Space:
         return Space(info.geo, self._connection.loaded_from.get(self.name, ()))
 
@@ -525,7 +540,11 @@ class Index:
         if origin.count != 1:
             raise Invalid("a stream starts from one point")
         k, info = 0 if limit is None else values.positive(limit, "limit"), self._known()
-        options = {"k": k, **encode_search(within, where, select, None, accuracy), **origin.encode(self._space(info))}
+        options = {
+            "k": k,
+            **encode_search(self._cap(within), where, select, None, accuracy),
+            **origin.encode(self._space(info)),
+        }
         credit = min(k or _FEW_ROWS, _MANY_ROWS)
         return self._open("stream", options, credit, lambda part: unpack(decode.rows(part, info, select, True)))
 

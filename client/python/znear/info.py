@@ -8,7 +8,7 @@ from . import values
 from .errors import Invalid
 from .schema import Fields, Message, enum_name
 
-_METRICS = ("l2", "l1", "linf", "cosine", "geo")
+_METRICS = ("l2", "l1", "linf", "cosine", "dot", "geo")
 _PRECISIONS = ("double", "single")
 _TYPES: dict[str, type] = {"INT": int, "DOUBLE": float, "TEXT": str}
 _VARIANTS = {"rotation": "ROTATION", "reflection": "REFLECTION", "axis": "RANDOM_AXIS"}
@@ -22,7 +22,7 @@ class Tuning:
     facets: int = 0  # voronoi: the most planes in a cell
     trees: int = 0  # forest
     variant: str = "rotation"  # forest: or "reflection" or "axis"
-    recall: float = 0  # auto: the recall at which it should be fastest
+    recall: float = 0  # auto: is kept, and has no effect
 
     def encode(self) -> Fields:
         if self.variant not in _VARIANTS:
@@ -60,13 +60,15 @@ class Info:
     tuning: Tuning
     method: str  # what the kind has built, and which queries take the exact path, in words
     factor: float  # by default the nearest may be this many times too far; 1 if it is exact
-    recall: float  # of 10 neighbours at tuning.recall, as measured on the points; or 0
+    recall: float  # the mean share of the true answers that the `audited` queries found; or 0
     pending: int  # changes that no rebuild has taken in yet; they are searched on the side
     rebuilding: bool
     trainings: int  # how often it has learnt from its points
     polytope: PolytopeInfo | None = None  # if the kind is "polytope"
     precision: str = "double"  # or "single"
     coordinate_bytes: int = 0  # as stored now: 4 or 8
+    recall_asked: float = 0  # the mean recall that the `audited` queries asked for
+    audited: int = 0  # the recent queries with a recall that were checked against the exact scan
 
     @property
     def geo(self) -> bool:
@@ -107,6 +109,8 @@ def decode_info(index: Message) -> Info:
         polytope=_decode_polytope(index.polytope) if index.HasField("polytope") else None,
         precision=enum_name(config, "precision").lower(),
         coordinate_bytes=index.coordinate_bytes,
+        recall_asked=index.recall_asked,
+        audited=index.audited,
     )
 
 

@@ -116,7 +116,7 @@ def encode_accuracy(eps: float | None, recall: float | None, checks: int | None)
 
 def encode_search(within: float | None, where: Where, select: Select, after: str | None, accuracy: Fields) -> Fields:
     return {
-        "within": None if within is None else values.real(within, "within"),
+        "within": None if within is None else values.signed_real(within, "within"),
         "where": encode_filter(where),
         "select": None if select is NOTHING else select.encode(),
         "after": None if after is None else values.text(after, "after"),

@@ -269,6 +269,13 @@ def real(value: Any, what: str) -> float:
     return float(value)
 
 
+def signed_real(value: Any, what: str) -> float:
+    """A number of either sign."""
+    if kind_of(type(value)) not in ("int", "float") or not (value >= 0 or value < 0):
+        raise Invalid(f"{what} must be a number, not {value!r}")
+    return float(value)
+
+
 def milliseconds(duration: float | timedelta, most: int, what: str) -> int:
     """Never 0, which on the wire means none."""
     seconds = real(duration.total_seconds() if isinstance(duration, timedelta) else duration, what)

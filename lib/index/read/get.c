@@ -23,7 +23,7 @@ static znear_status get_locked(const znear_view *live, znear_ids ids, size_t cou
         id_key *id = &key[i % MOST_PENDING];
         if (id == key) make_id_keys(live, ids, i, (int)MIN(count - i, MOST_PENDING), key);
         point_ref found = view_find(live, id);
-        counts[i] = found != NULL && !point_has_expired(found, now);
+        counts[i] = found != NULL && !point_has_expired(live, found, now);
         if (counts[i]) hit_store(&columns, rows++, (hit){0, found}, schema->width);
     }
     return results_finish(results, live, &selection, rows, count);

@@ -28,12 +28,15 @@ static znear_status answer_share(search *own, void *context, size_t task) {
                             MIN(shared->batch->count - first, shared->task_size));
 }
 
-/* Each task orders its own queries by place, which gains the more the larger it is. */
+/* Each task orders its own queries by place, which gains the more the larger it is. An exact scan of vectors takes
+ * much the same time for any queries, and each task reads all the points, so there a thread has just one. */
 static znear_status find_in_parallel(search *search, int threads, const knn_batch *batch) {
     enum { TASKS_PER_THREAD = 2, LEAST_WORK = 4096 };
 
     size_t least = LEAST_WORK / (batch->k + 4 * search->context->schema.dimension) + 1;
-    size_t even_share = batch->count / ((size_t)threads * TASKS_PER_THREAD) + 1;
+    bool scans = search->context->space.is_vectors && !knn_limits_approximate(batch->limits);
+    size_t even_share = scans ? round_up(batch->count, (size_t)threads) / (size_t)threads
+                              : batch->count / ((size_t)threads * TASKS_PER_THREAD) + 1;
     shared_batch shared = {batch, MAX(even_share, least)};
     size_t tasks = round_up(batch->count, shared.task_size) / shared.task_size;
     return search_in_parallel(search, threads, tasks, answer_share, &shared);
@@ -61,9 +64,7 @@ static znear_status find_many(prepared_query *query, point_filters *each, size_t
     search *search = &query->search;
     const schema *schema = &search->context->schema;
     size_t most_rows = query->selection.max_bytes / selection_row_bytes(&query->selection, schema);
-    query->limits.eps = query->limits.recall = 0;
-    query->limits.checks = 0;
-    query->limits.exact = true;
+    query_make_exact(query);
     query->limits.most = k;
     for (size_t i = 0; i < count; i++) {
         size_t first = *rows, end = MIN(first + k, most_rows + 1);
@@ -81,12 +82,16 @@ static znear_status find_many(prepared_query *query, point_filters *each, size_t
     return ZNEAR_OK;
 }
 
+/* A page looks one answer ahead, to know whether it is the last. */
+INLINE size_t answers_to_find(const znear_view *view, const znear_query *query) {
+    return MIN(query->k, MAX(view->count, 1)) + query->paged;
+}
+
 INLINE znear_status answer(const znear_view *view, const znear_query *query, prepared_query *prepared,
                            point_filters *each, const double *points, size_t count, znear_results *results) {
     if (query->k == 0) return FAIL(ZNEAR_EINVAL, "k must be at least 1");
     if (count > INT32_MAX) return FAIL(ZNEAR_ELIMIT, "a call takes at most %d queries", INT32_MAX);
-    /* A page looks one answer ahead, to know whether it is the last. */
-    size_t k = MIN(query->k, MAX(view->count, 1)) + query->paged, rows = 0;
+    size_t k = answers_to_find(view, query), rows = 0;
     bool fits =
         count * k * selection_row_bytes(&prepared->selection, view_schema(view)) <= prepared->selection.max_bytes;
     TRY(results_begin_trace(results, &prepared->trace, view_schema(view), &prepared->selection));
@@ -102,8 +107,16 @@ INLINE znear_status answer(const znear_view *view, const znear_query *query, pre
     }
     TRY(results_finish(results, view, &prepared->selection, rows, count));
     results->distances = memory->distances.data;
-    results_report(results, &prepared->search, guarantee_for(prepared->search.context, &prepared->limits, k));
+    results_report(results, &prepared->search, query_guarantee(prepared, k));
     return ZNEAR_OK;
+}
+
+/* Points that were looked up by id are measured exactly, which the audit's snapshot could not repeat. */
+static void offer_for_audit(const znear_view *view, const znear_query *query, const prepared_query *prepared,
+                            const double *points, size_t count, audit_ticket ticket) {
+    if (prepared->recall_asked == 0 || prepared->search.listed != NULL) return;
+    knn_limits asked = query_limits_asked(prepared);
+    auditor_offer(&(answered_call){view, query, &asked, answers_to_find(view, query), points, count}, ticket);
 }
 
 znear_status znear_nearest(const znear_view *view, const znear_query *query, const double *points, size_t count,
@@ -111,12 +124,16 @@ znear_status znear_nearest(const znear_view *view, const znear_query *query, con
     TRY(results_begin(results, count));
     prepared_query prepared;
     znear_status status = query_prepare(&prepared, view, query, points, count);
+    audit_ticket ticket = {0};
+    if (status == ZNEAR_OK && UNLIKELY(prepared.recall_asked > 0)) ticket = auditor_draw(view->store->auditor, count);
     point_filters filters, *each = NULL;
     if (status == ZNEAR_OK && UNLIKELY(query->parameters_per_point) && count > 1 && query->where.expression.size > 0)
         status = point_filters_begin(each = &filters, view, query);
     else if (status == ZNEAR_OK)
         status = search_try_ids(&prepared.search, view, count);
     if (status == ZNEAR_OK) status = answer(view, query, &prepared, each, points, count, results);
+    if (UNLIKELY(ticket.weight > 0) && status == ZNEAR_OK)
+        offer_for_audit(view, query, &prepared, points, count, ticket);
     if (each != NULL) point_filters_end(each);
     search_end(&prepared.search);
     return status;

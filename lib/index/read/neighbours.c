@@ -278,8 +278,7 @@ znear_status neighbours_next(neighbours *self, size_t most, znear_results *resul
     size_t k = self->round.k + 1;
     bool may_approximate =
         self->round.relation == RELATION_GRAPH && (k <= SHORT_K || view_space(self->snapshot)->is_vectors);
-    results_report(results, &query->search,
-                   may_approximate ? guarantee_for(query->search.context, &query->limits, k) : guarantee_of_eps(0));
+    results_report(results, &query->search, may_approximate ? query_guarantee(query, k) : guarantee_of_eps(0));
     return ZNEAR_OK;
 }
 

@@ -1,6 +1,7 @@
 /* A nearest-neighbour query, checked and ready to run. */
 #pragma once
 
+#include "index/audit/auditor.h"
 #include "index/read/results.h"
 #include "index/read/search.h"
 #include "index/read/token.h"
@@ -8,11 +9,35 @@
 typedef struct prepared_query {
     search search;
     knn_limits limits;
+    double recall_asked; /* 0 unless it is of vectors and below 1; then `limits` may aim higher */
     selection selection;
     int threads;
     block_trace trace;
     char last_id[ZNEAR_MAX_ID_BYTES];
 } prepared_query;
+
+INLINE void query_make_exact(prepared_query *prepared) {
+    prepared->recall_asked = 0;
+    prepared->limits.eps = 0;
+    prepared->limits.recall = 0;
+    prepared->limits.checks = 0;
+    prepared->limits.exact = true;
+}
+
+/* The limits as they were asked for, before the audit's caution. */
+INLINE knn_limits query_limits_asked(const prepared_query *prepared) {
+    knn_limits asked = prepared->limits;
+    asked.recall = prepared->recall_asked;
+    asked.exact = false;
+    return asked;
+}
+
+/* As guarantee_for(). Caution only makes up for a shortfall, so it promises no more than was asked. */
+INLINE guarantee query_guarantee(const prepared_query *prepared, size_t k) {
+    if (!UNLIKELY(prepared->recall_asked > 0)) return guarantee_for(prepared->search.context, &prepared->limits, k);
+    knn_limits asked = query_limits_asked(prepared);
+    return guarantee_for(prepared->search.context, &asked, k);
+}
 
 /* Call search_end(&prepared->search) afterwards, whatever this returns. */
 INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *view, const znear_query *query,
@@ -30,19 +55,17 @@ INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *vi
         prepared->search.trace = &prepared->trace;
     }
 
-    if (!(query->eps >= 0 && query->eps < INFINITY))
-        return FAIL(ZNEAR_EINVAL, "eps must be a finite number from 0 up, not %g", query->eps);
+    if (query->eps != 0) TRY(space_check_eps(view_space(view), query->eps));
     if (UNLIKELY(query->recall != 0 || query->checks != 0)) {
         if (!(query->recall >= 0 && query->recall <= 1))
             return FAIL(ZNEAR_EINVAL, "the recall must be above 0 and at most 1, not %g", query->recall);
         if ((query->eps > 0) + (query->recall > 0) + (query->checks > 0) > 1)
             return FAIL(ZNEAR_EINVAL, "give just one of eps, recall and checks");
     }
-    if (query->capped ? !(query->within >= 0) : query->within != 0)
-        return FAIL(ZNEAR_EINVAL,
-                    query->capped ? "the distance cap must be 0 or more, not %g"
-                                  : "`within` is %g, but `capped` is not set",
-                    query->within);
+    if (query->capped)
+        TRY(space_check_distance(view_space(view), query->within, "distance cap"));
+    else if (query->within != 0)
+        return FAIL(ZNEAR_EINVAL, "`within` is %g, but `capped` is not set", query->within);
     knn_limits *limits =
         &prepared->limits; /* Member by member, since clearing it whole would stall the search's first loads. */
     limits->eps = query->eps;
@@ -52,10 +75,15 @@ INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *vi
     limits->within = query->capped ? query->within : INFINITY;
     limits->most = 0;
     limits->resumes = false;
+    prepared->recall_asked = 0;
+    if (UNLIKELY(limits->recall > 0) && !limits->exact) {
+        prepared->recall_asked = query->recall;
+        caution_apply(auditor_caution(view->store->auditor), limits);
+    }
 
     if (!query->paged && query->after.size == 0) return ZNEAR_OK;
-    if (count != 1 || query->eps > 0 || query->recall > 0 || query->checks > 0)
-        return FAIL(ZNEAR_EINVAL, "paging takes one query point, and no eps, recall or checks");
-    prepared->limits.exact = true;
+    if (count != 1 || query->eps > 0) return FAIL(ZNEAR_EINVAL, "paging takes one query point, and no eps");
+    if (limits->recall == 0 && limits->checks == 0)
+        limits->exact = true; /* Even in a kind that approximates by default. */
     return query->after.size > 0 ? token_read(view, query, points, &prepared->limits, prepared->last_id) : ZNEAR_OK;
 }

@@ -82,7 +82,7 @@ static void gather_field(const znear_view *view, int field, const point_ref *ref
                          uint8_t *absent) {
     znear_type type = field_type(view->fields, field);
     for (size_t row = 0; row < rows; row++) {
-        value found = ref_value(refs[row], field);
+        value found = ref_value(view_values(view, refs[row]), field);
         absent[row] = found.type == ZNEAR_NULL;
         cells[row] = absent[row] ? (type == ZNEAR_TEXT) : cell_as(type, found.type, found.cell); /* 1 is empty text. */
         if (type == ZNEAR_TEXT && cell_is_long(found.cell)) prefetch(cell_long_text(found.cell));
@@ -140,9 +140,9 @@ static const double *copy_points(bump_allocator *bump, const schema *schema, con
     return points;
 }
 
-static const int64_t *copy_expiry(bump_allocator *bump, const point_ref *refs, size_t rows) {
+static const int64_t *copy_expiry(bump_allocator *bump, const znear_view *view, const point_ref *refs, size_t rows) {
     int64_t *times = bump_take(bump, rows * sizeof *times);
-    for (size_t row = 0; row < rows; row++) times[row] = ref_value(refs[row], EXPIRY_COLUMN).cell;
+    for (size_t row = 0; row < rows; row++) times[row] = ref_value(view_values(view, refs[row]), EXPIRY_COLUMN).cell;
     return times;
 }
 
@@ -183,7 +183,7 @@ znear_status results_copy_details(znear_results *results, const znear_view *view
     TRY(bump_open(&bump, &memory->details, text + rows * row_bytes + selection->field_count * column_bytes(rows)));
     if (schema->text_ids) results->text_ids = copy_text_ids(&bump, memory->ids.data, rows);
     if (selection->points) results->points = copy_points(&bump, schema, refs, rows);
-    if (selection->expiry) results->expires_at = copy_expiry(&bump, refs, rows);
+    if (selection->expiry) results->expires_at = copy_expiry(&bump, view, refs, rows);
     if (selection->field_count == 0) return ZNEAR_OK;
     znear_column *columns = bump_take(&bump, selection->field_count * sizeof *columns);
     for (int i = 0; i < selection->field_count; i++)

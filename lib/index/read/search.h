@@ -11,7 +11,9 @@ INLINE void search_begin_raw(search *search, const znear_view *view) {
         .context = &store->context,
         .impl = store->impl,
         .roots = &view->roots,
-        .filter = {.schema = &store->context.schema, .kernels = store->context.space.kernels},
+        .filter = {.schema = &store->context.schema,
+                   .kernels = store->context.space.kernels,
+                   .overlay = view_overlay(view)},
     };
 }
 
@@ -70,6 +72,6 @@ INLINE point_ref view_find(const znear_view *view, const id_key *id) {
     return view->store->writer->find(view->store->impl, id);
 }
 
-INLINE bool point_has_expired(point_ref point, int64_t now) {
-    return expiry_of(ref_value(point, EXPIRY_COLUMN)) <= now;
+INLINE bool point_has_expired(const znear_view *view, point_ref point, int64_t now) {
+    return expiry_of(ref_value(view_values(view, point), EXPIRY_COLUMN)) <= now;
 }

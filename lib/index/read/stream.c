@@ -75,6 +75,8 @@ static znear_status prepare_nearest(znear_stream *stream, const znear_view *give
     prepared_query *prepared = &stream->query;
     stream->nearest = true;
     TRY(query_prepare(prepared, stream->snapshot, query, point, 1));
+    /* What follows a page must be in order, which an approximate stream is not. */
+    if (query->paged || query->after.size > 0) query_make_exact(prepared);
     TRY(search_try_ids(&prepared->search, given, 1));
     point = keep_array(&(array_keeper){stream->numbers}, point, stream->number_count, false);
     return prepared->search.reader->open_nearest(&prepared->search, &prepared->limits, point, &stream->cursor);
@@ -200,8 +202,7 @@ znear_status znear_stream_next(znear_stream *stream, size_t most, znear_results 
     results->end = stream->current == stream->count;
     const search *search = &stream->query.search;
     results_report(results, search,
-                   stream->nearest ? guarantee_for(search->context, &stream->query.limits, 0)
-                                   : guarantee_of_regions(&stream->regions));
+                   stream->nearest ? query_guarantee(&stream->query, 0) : guarantee_of_regions(&stream->regions));
     return ZNEAR_OK;
 }
 

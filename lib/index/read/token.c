@@ -55,7 +55,8 @@ static uint64_t checksum(const znear_view *view, const znear_query *query, const
     mix_word(&hash, 2 * space->metric + view_schema(view)->text_ids);
     mix_word(&hash, bits_of(space->p));
     for (int axis = 0; axis < space->width; axis++) mix_word(&hash, bits_of(point[axis] + 0.0));
-    mix_word(&hash, bits_of(query->capped ? query->within : -1));
+    double no_cap = space->metric == ZNEAR_DOT ? INFINITY : -1; /* Under dot, -1 is a cap like any other. */
+    mix_word(&hash, bits_of(query->capped ? query->within : no_cap));
     mix_filter(&hash, &query->where);
     if (query->except.numbers != NULL) mix_word(&hash, *query->except.numbers);
     if (query->except.texts != NULL) mix(&hash, query->except.texts->bytes, query->except.texts->size);

@@ -1,15 +1,12 @@
 #include "index/upkeep/background_rebuild.h"
 
-#include <signal.h>
-#include <sys/resource.h>
-#include <unistd.h>
-
+#include "base/background_thread.h"
 #include "index/read/search.h"
 #include "index/upkeep/copy_store.h"
 #include "index/write/apply.h"
 #include "index/write/dirty_ids.h"
 
-enum { MOST_BUILDERS = 2, BUILDER_NICENESS = 10 };
+enum { MOST_BUILDERS = 2 };
 
 static atomic_int builders; /* in the whole process */
 
@@ -35,7 +32,7 @@ static background_rebuild *rebuild_of(const znear_index *index) {
 
 static void *build(void *context) {
     background_rebuild *self = context;
-    setpriority(PRIO_PROCESS, (id_t)gettid(), BUILDER_NICENESS); /* Only advice; on Linux it is for this thread. */
+    background_thread_lower_priority();
     double start = steady_seconds();
     self->status = view_load(self->from, self->now, self->room, &self->dirty.cancelled, &self->to);
     self->seconds = steady_seconds() - start;
@@ -46,15 +43,10 @@ static void *build(void *context) {
     return NULL;
 }
 
-/* The program's signals are no business of this thread. */
 static bool start_thread(background_rebuild *self) {
-    sigset_t all, before;
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &before);
     builders++;
-    bool started = pthread_create(&self->thread, NULL, build, self) == 0;
+    bool started = background_thread_start(&self->thread, build, self);
     builders -= !started;
-    pthread_sigmask(SIG_SETMASK, &before, NULL);
     return started;
 }
 
@@ -105,6 +97,9 @@ static znear_status catch_up_one(background_rebuild *self, const znear_view *liv
     id_key id = dirty_ids_next(&self->dirty, view_schema(live));
     point_ref was = view_find(&self->to, &id);
     point_ref is = view_find(live, &id);
+    int width = view_schema(live)->width;
+    if (was != NULL && is != NULL && same_words(ref_point(was, width), ref_point(is, width), width))
+        return view_copy_values(live, is, &self->to, was);
     if (was != NULL) TRY(remove_point(&self->to, was, false));
     return is != NULL ? view_copy_point(live, is, &self->to) : ZNEAR_OK;
 }
@@ -128,16 +123,29 @@ static znear_status catch_up(znear_index *index, size_t most, size_t *done) {
     return ZNEAR_OK;
 }
 
-static size_t pending_changes(const znear_view *live, int64_t now) {
-    bool any_expired = live->store->context.kind->base != NULL && live->fields->expiring && view_has_expired(live, now);
-    return live->roots.changes + (any_expired ? live->count / 128 + 1 : 0); /* a guess at how many have expired */
+/* Updates that put off an expiry leave the bound on it behind, so that alone is no reason for a rebuild. Looks at about
+ * `most` points. */
+static bool base_has_expired(znear_view *live, int64_t now, size_t most) {
+    const store *store = live->store;
+    if (store->context.kind->base == NULL || !live->fields->expiring || !view_has_expired(live, now)) return false;
+    if (live->roots.changes > 0) return true;
+    bool confirmed = store->writer->confirm_expiry(store->impl, now, most);
+    view_refresh(live);
+    return confirmed;
+}
+
+static size_t pending_changes(znear_view *live, int64_t now, size_t most) {
+    size_t expired = base_has_expired(live, now, most) ? live->count / 128 + 1 : 0; /* a guess */
+    return live->roots.changes + expired;
 }
 
 /* The pause between two builds is as long as the last one took when an eighth of the points have changed: shorter when
  * more have, and up to 50 times longer when fewer. There is none after a burst of writes that changed a hundredth. */
 static bool is_due(znear_index *index, int64_t now) {
+    enum { POINTS_PER_LOOK = 32768 };
+
     const double least_seconds = 0.02, pause_seconds = 0.15;
-    size_t changes = pending_changes(&index->live, now);
+    size_t changes = pending_changes(&index->live, now, POINTS_PER_LOOK);
     if (changes == 0 || steady_seconds() < index->retry_at || builders >= MOST_BUILDERS) return false;
     double time = steady_seconds(), pause_factor = (double)index->live.count / (8 * (double)changes);
     if (changes != index->changes_seen) {
@@ -165,7 +173,7 @@ void rebuild_poll(znear_index *index, int64_t now, bool may_start, size_t most, 
 znear_status rebuild_and_wait(znear_index *index, int64_t now) {
     const background_rebuild *running = rebuild_of(index);
     if (running != NULL && (running->dirty.count > 0 || running->now != now)) rebuild_cancel(index);
-    if (index->live.dirty == NULL && pending_changes(&index->live, now) > 0) TRY(start(index, now));
+    if (index->live.dirty == NULL && pending_changes(&index->live, now, SIZE_MAX) > 0) TRY(start(index, now));
     size_t done = 0;
     znear_status status = index->live.dirty != NULL ? catch_up(index, SIZE_MAX, &done) : ZNEAR_OK;
     rebuild_cancel(index);

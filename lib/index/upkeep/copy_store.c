@@ -1,11 +1,12 @@
 #include "index/upkeep/copy_store.h"
 
 #include "index/read/search.h"
+#include "index/write/row.h"
 
 /* Reads a point as `to` is to hold it, and reserves for putting it there. */
 static znear_status translate(const znear_view *from, point_ref point, znear_view *to, record *whole) {
     const schema *schema = view_schema(from);
-    record_read(schema, point, whole);
+    record_read(schema, point, view_values(from, point), whole);
     if (schema->single != view_schema(to)->single) point_unpack(schema, ref_point(point, schema->width), whole->point);
     arena_cost texts = {.fixed = schema->text_ids ? text_cost(cell_text(&whole->id)) : 0};
     for (const value *each = whole->values; each != whole->values + whole->count; each++) {
@@ -35,6 +36,24 @@ znear_status view_copy_point(const znear_view *from, point_ref point, znear_view
     record whole;
     TRY(translate(from, point, to, &whole));
     view_writer(to)->put(to->store->impl, NULL, &whole);
+    return ZNEAR_OK;
+}
+
+znear_status view_copy_values(const znear_view *from, point_ref point, znear_view *to, point_ref replaced) {
+    const schema *schema = view_schema(to);
+    record change;
+    TRY(translate(from, point, to, &change));
+    /* That made a new point, where this one keeps its id and is counted already. */
+    if (schema->text_ids) cell_retire_text(&to->store->context.arena, change.id);
+    change.id = *ref_id(replaced, schema->width);
+    to->count--;
+
+    point_ref values = view_values(to, replaced);
+    replaced_texts old_texts = {0};
+    for (int i = 0; i < change.count; i++) note_replaced(&old_texts, ref_value(values, change.values[i].column));
+    unset_the_rest(values, &change, &old_texts);
+    view_put(to, replaced, &change);
+    retire_texts(to, &old_texts);
     return ZNEAR_OK;
 }
 

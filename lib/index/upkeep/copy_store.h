@@ -15,3 +15,6 @@ znear_status view_load(const znear_view *from, int64_t now, size_t room, const a
 
 /* Puts in `to` a point of another view with the same fields. No point there has its id. */
 znear_status view_copy_point(const znear_view *from, point_ref point, znear_view *to);
+
+/* The same, in place of `replaced`, which is the point of `to` with the same id and coordinates. */
+znear_status view_copy_values(const znear_view *from, point_ref point, znear_view *to, point_ref replaced);

@@ -21,20 +21,21 @@ znear_status reclaim_expired(znear_view *live, int64_t now, size_t most, size_t 
 /* ---- Rewinding the clock ---- */
 
 typedef struct due_points {
+    const znear_view *view;
     int64_t by;
     id_list ids;
 } due_points;
 
 static znear_status note_if_due(void *context, point_ref point, cell id) {
     due_points *due = context;
-    return point_has_expired(point, due->by) ? id_list_add(&due->ids, id) : ZNEAR_OK;
+    return point_has_expired(due->view, point, due->by) ? id_list_add(&due->ids, id) : ZNEAR_OK;
 }
 
 static znear_status rewind_point(znear_view *live, const cell *id, int64_t from, int64_t to) {
     const schema *schema = view_schema(live);
     id_key key = id_key_of_stored(schema, id);
     point_ref point = view_find(live, &key);
-    int64_t left = expiry_of(ref_value(point, EXPIRY_COLUMN)) - from;
+    int64_t left = expiry_of(ref_value(view_values(live, point), EXPIRY_COLUMN)) - from;
     if (left <= 0) return remove_point(live, point, false);
     znear_change update = {ZNEAR_UPDATE, 1, {(const uint64_t *)id, &key.text}, .expires_at = &(int64_t){to + left}};
     return apply_batch(live, &(znear_batch){&update, 1}, &(apply_options){from}, &(znear_outcome){0});
@@ -50,7 +51,7 @@ static int64_t last_to_shift(int64_t from, int64_t to) {
 
 static znear_status rewind_locked(znear_index *index, int64_t from, int64_t to) {
     znear_view *live = &index->live;
-    due_points due = {last_to_shift(from, to)};
+    due_points due = {live, last_to_shift(from, to)};
     znear_status status = ZNEAR_OK;
     rebuild_cancel(index);
     if (live->fields->expiring && view_has_expired(live, due.by)) {

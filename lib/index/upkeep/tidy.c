@@ -1,5 +1,6 @@
 #include "index/upkeep/tidy.h"
 
+#include "index/audit/auditor.h"
 #include "index/read/search.h"
 #include "index/upkeep/background_rebuild.h"
 #include "index/upkeep/copy_store.h"
@@ -72,6 +73,7 @@ znear_status znear_tidy(znear_index *index, int64_t now, size_t most, size_t *do
     if (status == ZNEAR_OK) {
         status = tidy_in_bounds(index, now, most, &count);
         if (view_writer(live)->load != NULL) rebuild_poll(index, now, true, most - MIN(count, most / 2), &count);
+        auditor_poll(index); /* Last, since its snapshot would put off compaction. */
     }
     pthread_rwlock_unlock(&index->lock);
     if (done != NULL) *done = count;
@@ -101,6 +103,7 @@ znear_status znear_shrink(znear_index *index, int64_t now) {
 
 void znear_stop_rebuild(znear_index *index) {
     pthread_rwlock_wrlock(&index->lock);
+    auditor_interrupt(index->live.store->auditor);
     rebuild_cancel(index);
     pthread_rwlock_unlock(&index->lock);
 }

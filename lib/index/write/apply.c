@@ -21,10 +21,6 @@ typedef struct applier {
 
 /* ---- Rows ---- */
 
-static void retire_texts(znear_view *view, const replaced_texts *old_texts) {
-    for (int i = 0; i < old_texts->count; i++) cell_retire_text(&view->store->context.arena, old_texts->cells[i]);
-}
-
 znear_status remove_point(znear_view *view, point_ref point, bool keeps_id) {
     store *store = view->store;
     const schema *schema = view_schema(view);
@@ -33,7 +29,8 @@ znear_status remove_point(znear_view *view, point_ref point, bool keeps_id) {
     value values[MAX_COLUMNS];
     replaced_texts old_texts;
     old_texts.count = 0;
-    for (int i = 0, count = ref_read_values(point, values); i < count; i++) note_replaced(&old_texts, values[i]);
+    for (int i = 0, count = ref_read_values(view_values(view, point), values); i < count; i++)
+        note_replaced(&old_texts, values[i]);
     if (UNLIKELY(view->dirty != NULL)) dirty_ids_add(view->dirty, &id, schema->text_ids);
     store->writer->remove(store->impl, point);
     retire_texts(view, &old_texts);
@@ -54,7 +51,7 @@ INLINE znear_status write_point(const resolved_change *self, size_t row, const p
     row_make_record(self, row, &pending->id, stored, &made, &old_texts);
     made.pending = pending;
     if (UNLIKELY(view->dirty != NULL)) dirty_ids_add(view->dirty, &made.id, self->schema->text_ids);
-    store->writer->put(store->impl, stored, &made);
+    view_put(view, stored, &made);
     retire_texts(view, &old_texts);
     return ZNEAR_OK;
 }
@@ -62,7 +59,8 @@ INLINE znear_status write_point(const resolved_change *self, size_t row, const p
 static znear_status apply_row(applier *self, size_t row, const pending_row *pending) {
     const resolved_change *current = &self->current;
     point_ref stored = view_find(current->view, &pending->id);
-    bool expired = stored != NULL && current->view->fields->expiring && point_has_expired(stored, current->now);
+    bool expired =
+        stored != NULL && current->view->fields->expiring && point_has_expired(current->view, stored, current->now);
     const uint8_t *decided = self->options.decided;
     znear_fate row_status =
         UNLIKELY(decided != NULL) ? decided[row] : row_check_conditions(current, row, expired ? NULL : stored);

@@ -113,7 +113,7 @@ static point_ref find_unexpired(const previewer *self, const id_key *id) {
     const resolved_change *current = &self->current;
     point_ref stored = view_find(current->view, id);
     if (stored == NULL || is_deleted(self->preview, stored)) return NULL;
-    return current->view->fields->expiring && point_has_expired(stored, current->now) ? NULL : stored;
+    return current->view->fields->expiring && point_has_expired(current->view, stored, current->now) ? NULL : stored;
 }
 
 static void note_write(previewer *self, size_t row, const id_key *id, uint32_t *place) {

@@ -63,7 +63,7 @@ static inline bool row_is_newer(const resolved_change *self, size_t row, point_r
     const znear_column *column = &self->change->columns[self->newer];
     if (!column_has(column, row)) return false;
     int target = self->targets[self->newer];
-    value old = stored != NULL ? ref_value(stored, target) : (value){0};
+    value old = stored != NULL ? ref_value(view_values(self->view, stored), target) : (value){0};
     if (old.type == ZNEAR_NULL) return true;
     if (old.type == ZNEAR_TEXT) return text_compare(column->texts[row], view_text(self->view, target, &old.cell)) > 0;
     value new = {row_number(self, self->newer, row), .type = (uint8_t)field_type(self->view->fields, target)};
@@ -99,6 +99,10 @@ INLINE void note_replaced(replaced_texts *old_texts, value replaced) {
         old_texts->cells[old_texts->count++] = replaced.cell;
 }
 
+INLINE void retire_texts(znear_view *view, const replaced_texts *old_texts) {
+    for (int i = 0; i < old_texts->count; i++) cell_retire_text(&view->store->context.arena, old_texts->cells[i]);
+}
+
 /* A long text that is as it was keeps its object. */
 INLINE cell row_text(const resolved_change *self, int target, znear_text text, value old, replaced_texts *old_texts) {
     if (old.type == ZNEAR_TEXT && cell_is_long(old.cell) && text_equal(cell_text(&old.cell), text)) return old.cell;
@@ -106,14 +110,14 @@ INLINE cell row_text(const resolved_change *self, int target, znear_text text, v
     return view_store_text(self->view, target, text);
 }
 
-INLINE void row_add_fields(const resolved_change *self, size_t row, point_ref stored, record *made,
+INLINE void row_add_fields(const resolved_change *self, size_t row, point_ref values, record *made,
                            replaced_texts *old_texts) {
     for (size_t given = 0; given < self->change->column_count; given++) {
         const znear_column *column = &self->change->columns[given];
         int target = self->targets[given];
         if (target == NO_COLUMN) continue;
         value new = {.column = (uint8_t)target, .type = (uint8_t)field_type(self->view->fields, target)};
-        value old = stored != NULL && new.type == ZNEAR_TEXT ? ref_value(stored, target) : (value){0};
+        value old = values != NULL && new.type == ZNEAR_TEXT ? ref_value(values, target) : (value){0};
         if (!column_has(column, row)) {
             note_replaced(old_texts, old);
             new.type = ZNEAR_NULL;
@@ -123,7 +127,7 @@ INLINE void row_add_fields(const resolved_change *self, size_t row, point_ref st
             new.cell = row_number(self, given, row);
             if (new.type == ZNEAR_INT) view_note_int(self->view, target, new.cell);
         }
-        if (new.type != ZNEAR_NULL || stored != NULL) made->values[made->count++] = new;
+        if (new.type != ZNEAR_NULL || values != NULL) made->values[made->count++] = new;
     }
 }
 
@@ -136,9 +140,9 @@ INLINE void row_add_expiry(const resolved_change *self, size_t row, point_ref st
 }
 
 /* A put replaces a point whole. */
-static inline void unset_the_rest(point_ref stored, record *made, replaced_texts *old_texts) {
+static inline void unset_the_rest(point_ref values, record *made, replaced_texts *old_texts) {
     value old[MAX_COLUMNS];
-    for (int i = 0, count = ref_read_values(stored, old); i < count; i++) {
+    for (int i = 0, count = ref_read_values(values, old); i < count; i++) {
         if (record_value(made, old[i].column) != NULL) continue;
         made->values[made->count++] = (value){.column = old[i].column};
         note_replaced(old_texts, old[i]);
@@ -159,10 +163,11 @@ INLINE void row_make_record(const resolved_change *self, size_t row, const id_ke
         point_pack(schema, change->points + row * schema->dimension, made->point);
     else
         copy_words(made->point, ref_point(stored, schema->width), schema->width);
-    row_add_fields(self, row, stored, made, old_texts);
+    point_ref values = view_values(view, stored);
+    row_add_fields(self, row, values, made, old_texts);
     row_add_expiry(self, row, stored, made);
-    if (stored != NULL && change->action == ZNEAR_PUT && page_column_count(ref_page(stored)) > 0)
-        unset_the_rest(stored, made, old_texts);
+    if (stored != NULL && change->action == ZNEAR_PUT && page_column_count(ref_page(values)) > 0)
+        unset_the_rest(values, made, old_texts);
     view->count += stored == NULL;
     if (!schema->text_ids) view->next_id = id_after(view->next_id, (uint64_t)made->id);
 }

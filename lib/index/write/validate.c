@@ -148,6 +148,7 @@ znear_status validate_fields(const field_list *fields, const znear_batch *batch,
 }
 
 typedef struct widened_field {
+    const znear_view *view;
     const char *name;
     int column;
 } widened_field;
@@ -155,7 +156,7 @@ typedef struct widened_field {
 static znear_status refuse_wide_int(void *context, point_ref point, cell id) {
     (void)id;
     const widened_field *field = context;
-    cell held = ref_value(point, field->column).cell;
+    cell held = ref_value(view_values(field->view, point), field->column).cell;
     if (fits_double(held)) return ZNEAR_OK;
     return FAIL(ZNEAR_EINVAL, "field '%s' cannot widen from int to double: it holds %" PRId64, field->name, held);
 }
@@ -164,7 +165,7 @@ static znear_status validate_wider_field(const znear_view *view, int column, int
     const int64_t exact = INT64_C(1) << 53;
     term beyond = {TERM_BETWEEN, column, ZNEAR_INT, .negated = true, .low = -exact, .high = exact};
     search search;
-    widened_field field = {view->fields->fields[column].name.bytes, column};
+    widened_field field = {view, view->fields->fields[column].name.bytes, column};
     search_begin_raw(&search, view);
     znear_status status = terms_push(&search.filter, &beyond);
     if (status == ZNEAR_OK && view->fields->expiring) status = filter_require_unexpired(&search.filter, now);

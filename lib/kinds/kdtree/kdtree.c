@@ -152,6 +152,7 @@ static const base_kind kdtree_base = {.size = sizeof(kdtree),
                                       .build = kdtree_build,
                                       .reader = &kdtree_reader,
                                       .recent = &morton_kind,
+                                      .has_summaries = true,
                                       .explain = kdtree_explain};
 
 const kind kdtree_kind = {.name = "kdtree", .max_dimension = MAX_DIMS, LAYERED(kdtree_base)};

@@ -1,7 +1,8 @@
 /* Bases: structures that are built in one go, and never change.
  *
- * A layered kind is a base, tombstones on the rows that have since been deleted from it, and a small dynamic structure
- * of recent points. A base sees the tombstones as part of each search's filter, so it only builds and reads. */
+ * A layered kind is a base, tombstones on the rows that have since been deleted from it, an overlay of the values that
+ * have been updated in it, and a small dynamic structure of recent points. A base sees the tombstones and the overlay
+ * as part of each search's filter, so it only builds and reads, and must not read a page's columns by itself. */
 #pragma once
 
 #include "kinds/search/page_array.h"
@@ -18,6 +19,9 @@ typedef struct base {
     void *memory;
 } base;
 
+/* The most points that are quicker to measure one by one than to search for the k nearest of them among `rows`. */
+typedef size_t listing_limit(const schema *schema, size_t rows, const knn_limits *limits, size_t k);
+
 typedef struct base_kind {
     size_t size;
     /* There is at least one point. release() follows, even a failure. */
@@ -26,6 +30,8 @@ typedef struct base_kind {
     const kind_reader *reader;   /* whose structure is the base */
     const kind *recent;          /* holds the points that are not in the base */
     void (*explain)(const base *base, znear_method *method);
+    listing_limit *listing_limit; /* NULL if it searches by place */
+    bool has_summaries; /* of its values, which an overlay would falsify; so any update moves a point out of it */
 } base_kind;
 
 /* Makes room for rows, with `lead_bytes` before each page for the base's own use. */

@@ -2,6 +2,7 @@
  * have, since the true first i answers are some first answers of each. */
 #include "kinds/layered/layered.h"
 #include "kinds/search/collect.h"
+#include "kinds/search/match_list.h"
 
 enum { BASE, RECENT, LAYERS };
 
@@ -18,6 +19,50 @@ INLINE void select_layer(search *search, const layered *self, int layer) {
     search->impl = layer == BASE ? (const index_impl *)self->base : self->recent;
     search->filter.deleted = layer == BASE && deleted->blocks != NULL ? deleted : NULL;
 }
+
+/* ---- Postings ---- */
+
+/* What a layer is asked, as far as that decides the cost of its own search. */
+typedef struct request {
+    const knn_limits *limits; /* NULL for a range or a radius */
+    size_t k;                 /* 1 if it is not known */
+    bool everywhere;          /* a range that reads columns and no coordinates */
+} request;
+
+static size_t most_to_list(const search *search, const layered *self, int layer, request asked) {
+    static const knn_limits exact = {.exact = true};
+    size_t rows = layer == BASE ? self->base->count : search->roots->recent;
+    size_t few = few_postings(rows, asked.k);
+    if (asked.everywhere) return MAX(few, rows / PAGE_SLOTS); /* A posting costs about as much as a page's test. */
+    if (self->base_kind->listing_limit == NULL) return few;
+    const knn_limits *limits = layer == BASE && asked.limits != NULL ? asked.limits : &exact;
+    return MAX(few, self->base_kind->listing_limit(&search->context->schema, rows, limits, asked.k));
+}
+
+static znear_status list_matches(search *search, const layered *self, int layer, request asked) {
+    size_t most = most_to_list(search, self, layer, asked);
+    if (layer == BASE)
+        return postings_list_rows(&self->postings, search->roots->root + BASE_POSTINGS_ROOT, &self->base->pages, most,
+                                  search);
+    const kind_reader *recent = reader_of(self, RECENT);
+    return recent->list_matches != NULL ? recent->list_matches(search, most) : ZNEAR_OK;
+}
+
+/* Makes the search one of a layer, and sets *reader to the layer's own or, if postings name few enough points, to that
+ * of their list. Pass the outcome through leave_layer(). */
+INLINE znear_status enter_layer(search *search, const layered *self, int layer, request asked,
+                                const kind_reader **reader) {
+    select_layer(search, self, layer);
+    if (search->filter.count > 0 && self->postings.count > 0) TRY(list_matches(search, self, layer, asked));
+    *reader = search->listed != NULL ? &match_list_reader : reader_of(self, layer);
+    return ZNEAR_OK;
+}
+
+INLINE znear_status leave_layer(search *search, znear_status status) {
+    return UNLIKELY(search->listed != NULL) ? match_list_finish(search, status) : status;
+}
+
+/* ---- Merging ---- */
 
 static bool comes_before(const schema *schema, const hit_columns *a, size_t i, const hit_columns *b, size_t j) {
     return answer_compare(schema, a->distances[i], &a->ids[i], b->distances[j], &b->ids[j]) < 0;
@@ -45,31 +90,57 @@ static void merge_into(const schema *schema, const knn_batch *batch, size_t quer
     }
 }
 
-/* The base's last answer caps the search of the recent points, which is then short. */
-static znear_status add_recent(search *search, const layered *self, const knn_batch *batch, const hit_columns *room) {
+static znear_status nearest_in_layer(search *search, const layered *self, int layer, const knn_batch *batch) {
+    const kind_reader *reader;
+    TRY(enter_layer(search, self, layer, (request){batch->limits, (size_t)batch->k}, &reader));
+    return leave_layer(search, reader->nearest(search, batch));
+}
+
+enum { MOST_IN_GROUP = 512 };
+
+/* How many queries the recent points are asked at once. Only a scan of vectors gains from more than one. */
+static size_t recent_group(const search *search, const knn_batch *batch) {
+    enum { MOST_HITS = 1 << 16 };
+
+    size_t most = search->context->space.is_vectors ? MIN(MOST_HITS / (size_t)batch->k, MOST_IN_GROUP) : 1;
+    return MAX(MIN(batch->count, most), 1);
+}
+
+/* The base's last answer caps the search of the recent points, which is then short. `room` has k hits for each query of
+ * a group. */
+static znear_status add_recent(search *search, const kind_reader *reader, const knn_batch *batch, size_t group,
+                               const hit_columns *room) {
     knn_limits capped = *batch->limits;
     size_t k = (size_t)batch->k;
-    for (size_t query = 0; query < batch->count; query++) {
-        uint32_t count;
-        const double *point = batch->points + query * search->context->space.width;
-        capped.within =
-            batch->counts[query] == k ? batch->columns->distances[query * k + k - 1] : batch->limits->within;
-        TRY(reader_of(self, RECENT)->nearest(search, &(knn_batch){&capped, batch->k, point, 1, room, &count}));
-        merge_into(&search->context->schema, batch, query, room, count);
+    double caps[MOST_IN_GROUP];
+    uint32_t counts[MOST_IN_GROUP];
+    for (size_t first = 0; first < batch->count; first += group) {
+        size_t count = MIN(batch->count - first, group);
+        capped.within = -INFINITY;
+        for (size_t i = 0, query = first; i < count; i++, query++) {
+            caps[i] = batch->counts[query] == k ? batch->columns->distances[query * k + k - 1] : batch->limits->within;
+            capped.within = MAX(capped.within, caps[i]);
+        }
+        const double *points = batch->points + first * search->context->space.width;
+        TRY(reader->nearest(search, &(knn_batch){&capped, batch->k, points, count, room, counts, caps}));
+        for (size_t i = 0; i < count; i++) {
+            hit_columns more = {room->distances + i * k, room->ids + i * k, room->refs + i * k};
+            merge_into(&search->context->schema, batch, first + i, &more, counts[i]);
+        }
     }
     return ZNEAR_OK;
 }
 
 static znear_status nearest_in_both(search *search, const layered *self, const knn_batch *batch) {
-    select_layer(search, self, BASE);
-    TRY(reader_of(self, BASE)->nearest(search, batch));
+    TRY(nearest_in_layer(search, self, BASE, batch));
     if (!has_layer(self, search->roots, RECENT)) return ZNEAR_OK;
-    size_t k = (size_t)batch->k;
-    double *memory = znear_malloc(k * (sizeof(double) + sizeof(cell) + sizeof(point_ref)));
+    size_t k = (size_t)batch->k, group = recent_group(search, batch), hits = group * k;
+    double *memory = znear_malloc(hits * (sizeof(double) + sizeof(cell) + sizeof(point_ref)));
     if (memory == NULL) return FAIL_MEMORY();
-    hit_columns room = {memory, (cell *)(memory + k), (point_ref *)(memory + 2 * k)};
-    select_layer(search, self, RECENT);
-    znear_status status = add_recent(search, self, batch, &room);
+    hit_columns room = {memory, (cell *)(memory + hits), (point_ref *)(memory + 2 * hits)};
+    const kind_reader *reader;
+    znear_status status = enter_layer(search, self, RECENT, (request){batch->limits, k}, &reader);
+    if (status == ZNEAR_OK) status = leave_layer(search, add_recent(search, reader, batch, group, &room));
     znear_free(memory);
     return status;
 }
@@ -80,9 +151,8 @@ static znear_status layered_nearest(search *search, const knn_batch *batch) {
     if (self->base != NULL) {
         status = nearest_in_both(search, self, batch);
     } else {
-        select_layer(search, self, RECENT);
         search->exact_path += batch->count;
-        status = reader_of(self, RECENT)->nearest(search, batch);
+        status = nearest_in_layer(search, self, RECENT, batch);
     }
     search->impl = (const index_impl *)self;
     search->filter.deleted = NULL;
@@ -92,8 +162,9 @@ static znear_status layered_nearest(search *search, const knn_batch *batch) {
 /* ---- Radius searches ---- */
 
 static znear_status within_layer(search *search, const layered *self, int layer, const radius_batch *batch) {
-    select_layer(search, self, layer);
-    return search_within(reader_of(self, layer), search, batch);
+    const kind_reader *reader;
+    TRY(enter_layer(search, self, layer, (request){.k = 1}, &reader));
+    return leave_layer(search, search_within(reader, search, batch));
 }
 
 static znear_status within_both(search *search, const layered *self, const radius_batch *batch) {
@@ -219,6 +290,17 @@ static void pair_free(hit_cursor *cursor) {
     znear_free(self);
 }
 
+static znear_status open_side(side *side, const layered *layers, int layer, const region *region,
+                              const knn_limits *limits, const double *point) {
+    search *search = &side->search;
+    request asked = {limits, limits != NULL ? MAX(limits->most, 1) : 1,
+                     region != NULL && region->shape == ZNEAR_EVERYWHERE};
+    const kind_reader *reader;
+    TRY(enter_layer(search, layers, layer, asked, &reader));
+    return leave_layer(search, region != NULL ? reader->open_range(search, region, &side->cursor)
+                                              : reader->open_nearest(search, limits, point, &side->cursor));
+}
+
 /* Opens a range, or if `region` is NULL the nearest to `point`. */
 static znear_status open_pair(search *search, const region *region, const knn_limits *limits, const double *point,
                               hit_cursor **out) {
@@ -233,11 +315,8 @@ static znear_status open_pair(search *search, const region *region, const knn_li
         side->search = *search;
         side->search.blocks_examined = side->search.points_examined = side->count = side->given = 0;
         side->cursor = NULL;
-        select_layer(&side->search, layers, layer);
         if (status != ZNEAR_OK || !has_layer(layers, search->roots, layer)) continue;
-        const kind_reader *reader = reader_of(layers, layer);
-        status = region != NULL ? reader->open_range(&side->search, region, &side->cursor)
-                                : reader->open_nearest(&side->search, limits, point, &side->cursor);
+        status = open_side(side, layers, layer, region, limits, point);
         search->exact_path = side->search.exact_path;
     }
     if (region == NULL && layers->base == NULL) search->exact_path++;

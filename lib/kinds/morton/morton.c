@@ -15,7 +15,7 @@ static morton *as_morton(const index_impl *impl) {
 static void morton_destroy(index_impl *impl) {
     morton *self = as_morton(impl);
     list_destroy(&self->list);
-    for (int i = 0; i < self->postings.count; i++) list_destroy(&self->postings.lists[i]);
+    postings_destroy(&self->postings);
     znear_free(self->ids.buckets);
     znear_free(self);
 }
@@ -27,7 +27,7 @@ static znear_status morton_create(index_context *context, index_impl **out) {
     znear_status status = id_table_replace(&self->ids, 0);
     if (status == ZNEAR_OK)
         status = list_init(&self->list, &context->space, &context->schema, &context->arena, &self->ids);
-    if (status == ZNEAR_OK) status = postings_init(&self->postings, context);
+    if (status == ZNEAR_OK) status = postings_init(&self->postings, context, POSTINGS_TO_LIST);
     if (status == ZNEAR_OK)
         *out = (index_impl *)self;
     else
@@ -37,9 +37,7 @@ static znear_status morton_create(index_context *context, index_impl **out) {
 
 static size_t morton_bytes(const index_impl *impl) {
     const morton *self = as_morton(impl);
-    size_t bytes = sizeof *self + id_table_bytes(&self->ids) + list_bytes(&self->list);
-    for (int i = 0; i < self->postings.count; i++) bytes += list_bytes(&self->postings.lists[i]);
-    return bytes;
+    return sizeof *self + id_table_bytes(&self->ids) + list_bytes(&self->list) + postings_bytes(&self->postings);
 }
 
 static znear_status morton_check(const index_impl *impl) {
@@ -61,16 +59,14 @@ static size_t morton_spare_ids(const index_impl *impl) {
 
 static size_t morton_row_bytes(const index_impl *impl, int field_count) {
     const morton *self = as_morton(impl);
-    size_t bytes = list_row_bytes(&self->list, field_count);
-    for (int i = 0; i < self->postings.count; i++) bytes += list_row_bytes(&self->postings.lists[i], 0);
-    return bytes;
+    return list_row_bytes(&self->list, field_count) + postings_row_bytes(&self->postings);
 }
 
 static znear_status morton_reserve(index_impl *impl, arena_cost cost) {
     morton *self = as_morton(impl);
     if (UNLIKELY(id_table_spare(&self->ids) == 0)) TRY(id_map_reserve(&self->list, 1));
     TRY(list_reserve(&self->list, self->context->field_count, &cost));
-    for (int i = 0; i < self->postings.count; i++) TRY(list_reserve(&self->postings.lists[i], 0, &cost));
+    TRY(postings_reserve(&self->postings, &cost));
     return cow_reserve(self->list.arena, cost);
 }
 
@@ -142,22 +138,21 @@ static point_ref morton_find_expired(index_impl *impl, int64_t now) {
 static znear_status morton_tidy(index_impl *impl, size_t most, size_t *done) {
     morton *self = as_morton(impl);
     TRY(list_tidy(&self->list, self->context->field_count, most, done));
-    for (int i = 0; i < self->postings.count; i++) TRY(list_tidy(&self->postings.lists[i], 0, most, done));
-    return ZNEAR_OK;
+    return postings_tidy(&self->postings, most, done);
 }
 
 static void morton_freeze(const index_impl *impl, version_roots *out) {
     const morton *self = as_morton(impl);
     out->root[0] = self->list.root;
     out->id_buckets = self->ids.bucket_count;
-    for (int i = 0; i < self->postings.count; i++) out->root[1 + i] = self->postings.lists[i].root;
+    postings_freeze(&self->postings, out->root + 1);
 }
 
 static void morton_revert(index_impl *impl, const version_roots *roots) {
     morton *self = as_morton(impl);
     id_table_reset(&self->ids, roots->id_buckets);
     list_revert(&self->list, roots->root[0]);
-    for (int i = 0; i < self->postings.count; i++) list_revert(&self->postings.lists[i], roots->root[1 + i]);
+    postings_revert(&self->postings, roots->root + 1);
 }
 
 static cell morton_soonest(const index_impl *impl, const version_roots *roots) {
@@ -170,7 +165,6 @@ INLINE block_tree block_tree_of(const search *search) {
     return (block_tree){&as_morton(search->impl)->list.format, search->roots->root[0]};
 }
 
-/* If postings name the few points that can match, sets search->listed, for finish_listed() to free. */
 INLINE znear_status try_postings(search *search) {
     const morton *self = as_morton(search->impl);
     if (search->filter.count == 0 || self->postings.count == 0) return ZNEAR_OK;
@@ -178,15 +172,13 @@ INLINE znear_status try_postings(search *search) {
     return postings_list_matches(&self->postings, search->roots->root + 1, &main, search);
 }
 
-static znear_status finish_listed(search *search, znear_status status) {
-    znear_free(search->listed);
-    search->listed = NULL;
-    return status;
+znear_status morton_list_matches(search *search) {
+    return try_postings(search);
 }
 
 static znear_status morton_nearest(search *search, const knn_batch *batch) {
     TRY(try_postings(search));
-    if (UNLIKELY(search->listed != NULL)) return finish_listed(search, match_list_reader.nearest(search, batch));
+    if (UNLIKELY(search->listed != NULL)) return match_list_finish(search, match_list_reader.nearest(search, batch));
     block_tree blocks = block_tree_of(search);
     return block_tree_nearest(search, &blocks, batch);
 }
@@ -195,21 +187,21 @@ static znear_status morton_open_nearest(search *search, const knn_limits *limits
                                         hit_cursor **out) {
     TRY(try_postings(search));
     if (search->listed != NULL)
-        return finish_listed(search, match_list_reader.open_nearest(search, limits, point, out));
+        return match_list_finish(search, match_list_reader.open_nearest(search, limits, point, out));
     block_tree blocks = block_tree_of(search);
     return block_tree_open_nearest(search, &blocks, limits, point, out);
 }
 
 static znear_status morton_open_range(search *search, const region *region, hit_cursor **out) {
     TRY(try_postings(search));
-    if (search->listed != NULL) return finish_listed(search, match_list_reader.open_range(search, region, out));
+    if (search->listed != NULL) return match_list_finish(search, match_list_reader.open_range(search, region, out));
     block_tree blocks = block_tree_of(search);
     return block_tree_open_range(search, &blocks, region, out);
 }
 
 static znear_status morton_within(search *search, const radius_batch *batch) {
     TRY(try_postings(search));
-    if (search->listed != NULL) return finish_listed(search, search_within(&match_list_reader, search, batch));
+    if (search->listed != NULL) return match_list_finish(search, search_within(&match_list_reader, search, batch));
     block_tree blocks = block_tree_of(search);
     return block_tree_within(search, &blocks, batch);
 }

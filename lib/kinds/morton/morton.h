@@ -10,5 +10,8 @@ typedef struct morton {
     postings postings;
 } morton;
 
+/* If postings name the few points that can match, sets search->listed, for match_list_finish() to free. */
+znear_status morton_list_matches(search *search);
+
 extern const kind_writer morton_writer;
 extern const kind_reader morton_reader;

@@ -239,7 +239,7 @@ void *enumerator_new(size_t size, search *search, const knn_limits *limits, part
     self->open = open;
     self->size = size;
     self->limits = *limits;
-    self->inner_gap = limits->resumes ? space_inner_gap(space, limits->last_distance) : 0;
+    self->inner_gap = limits->resumes ? space_inner_gap(space, limits->last_distance) : space_least_gap(space);
     return self;
 }
 

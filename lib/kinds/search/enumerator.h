@@ -71,6 +71,11 @@ INLINE void enumerator_push(enumerator *self, double near, double far, part adde
     heap[at] = (waiting_part){near, added};
 }
 
+/* For a part whose points may be at any distance. */
+INLINE void enumerator_push_unbounded(enumerator *self, part added) {
+    enumerator_push(self, space_least_gap(&self->search->context->space), INFINITY, added);
+}
+
 /* Makes room for 16 runs. */
 znear_status enumerator_reserve_runs(enumerator *self);
 

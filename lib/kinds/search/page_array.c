@@ -25,12 +25,13 @@ znear_status page_array_open_run(enumerator *enumerator, part run) {
         enumerator_pool_page(enumerator, page_array_at(pages, run.first), count, low_bits(count) & ~pooled);
         return ZNEAR_OK;
     }
+    double least_gap = space_least_gap(&enumerator->search->context->space);
     uint32_t step = (run.count + BRANCHES - 1) / BRANCHES;
     for (uint32_t done = 0; done < run.count; done += step) {
         part branch = {.first = run.first + done, .count = MIN(step, run.count - done)};
         double near, far;
         self->bounds->gaps(self->bounds, &enumerator->from, branch, &near, &far);
-        enumerator_push(enumerator, near, far, branch);
+        enumerator_push(enumerator, MAX(near, least_gap), far, branch);
     }
     return ZNEAR_OK;
 }
@@ -42,7 +43,7 @@ znear_status page_array_open_nearest(search *search, const page_bounds *bounds, 
     if (self == NULL) return FAIL_MEMORY();
     znear_status status = enumerator_start(self, point);
     if (status == ZNEAR_OK)
-        enumerator_push(self, 0, INFINITY, (part){.count = (uint32_t)page_array_count(&bounds->pages)});
+        enumerator_push_unbounded(self, (part){.count = (uint32_t)page_array_count(&bounds->pages)});
     return enumerator_finish_open(self, status, out);
 }
 

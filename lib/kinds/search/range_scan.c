@@ -42,7 +42,8 @@ static znear_status range_scan_aggregate(hit_cursor *base, aggregate *aggregate)
         if (self->slots == 0) break;
         aggregate->count += __builtin_popcount(self->slots);
         if (aggregate->column == NO_COLUMN) continue;
-        summary_add(&aggregate->values, summary_of_slots(self->page, aggregate->column, self->slots));
+        const page *values = overlay_page(self->search->filter.overlay, self->page);
+        summary_add(&aggregate->values, summary_of_slots(values, aggregate->column, self->slots));
     }
     return ZNEAR_OK;
 }

@@ -36,7 +36,7 @@ INLINE void measure_refs(const index_context *context, const probe *from, const 
 
 INLINE void prefetch_refs(const schema *schema, const point_ref *refs, int count) {
     for (int i = 0; i < count; i++)
-        prefetch_bytes(ref_point(refs[i], schema->width), MIN(schema->width * sizeof(double) + CACHE_LINE, 1024));
+        prefetch_bytes(ref_point(refs[i], schema->width), MIN(schema->width * sizeof(double) + CACHE_LINE, 4096));
 }
 
 /* Measures and offers points that pass the filter. */

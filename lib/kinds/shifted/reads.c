@@ -1,4 +1,5 @@
 /* Answers from the neighbours in each order, where the proof covers them, and otherwise from the whole list. */
+#include "kinds/search/match_list.h"
 #include "kinds/search/top_k.h"
 #include "kinds/shifted/shifted.h"
 
@@ -147,6 +148,8 @@ static znear_status answer_all(search *search, const shifted *self, const knn_ba
         search->exact_path += batch->count;
         return morton_reader.nearest(search, batch);
     }
+    TRY(morton_list_matches(search));
+    if (search->listed != NULL) return match_list_finish(search, match_list_reader.nearest(search, batch));
     hit room[SHORT_K];
     shifted_search state;
     state.search = search;

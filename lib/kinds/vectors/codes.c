@@ -1,27 +1,40 @@
 #include "kinds/vectors/codes.h"
 
-#include "kernels/kernels.h"
+#include "kinds/vectors/residuals.h"
 
 ISA_TABLE(vector_kernels, vector_kernel_table);
+ISA_TABLE(residual_kernels, residual_kernel_table);
 
-const vector_kernels *vector_kernels_for(const space *space) {
+isa code_isa(const space *space) {
     isa isa = space->kernels->isa;
 #if defined(__x86_64__)
     if (isa == ISA_AVX512 && !__builtin_cpu_supports("avx512vnni")) isa = ISA_AVX2;
 #endif
-    return vector_kernel_table[isa];
+    return isa;
+}
+
+const vector_kernels *vector_kernels_for(const space *space) {
+    return vector_kernel_table[code_isa(space)];
+}
+
+const residual_kernels *residual_kernels_for(const space *space) {
+    return residual_kernel_table[code_isa(space)];
 }
 
 static const uint32_t BIASES = CODE_BIAS * 0x01010101U;
 
-void code_store(char *blocks, int size, size_t row, const code *code) {
+code_tail *code_store_bytes(char *blocks, int size, size_t row, const int8_t *bytes) {
     char *block = code_block(blocks, size, row);
     for (size_t at = 0; at < (size_t)size; at += 4) {
         uint32_t four;
-        memcpy(&four, code->bytes + at, 4);
+        memcpy(&four, bytes + at, 4);
         memcpy(block + at * CODES + row % CODES * 4, &(uint32_t){four ^ BIASES}, 4);
     }
-    code_tail *tail = code_tail_of(block, size);
+    return code_tail_of(block, size);
+}
+
+void code_store(char *blocks, int size, size_t row, const code *code) {
+    code_tail *tail = code_store_bytes(blocks, size, row, code->bytes);
     tail->rank[row % CODES] = code->rank;
     tail->square[row % CODES] = code->square;
     tail->slack[row % CODES] = code->slack;
@@ -59,7 +72,7 @@ znear_status candidate_pool_begin(candidate_pool *pool, size_t wanted) {
     TRY(buffer_reserve(&pool->memory, 2 * stride, sizeof(int32_t)));
     pool->scores = pool->memory.data;
     pool->rows = (uint32_t *)pool->memory.data + stride;
-    pool->count = pool->scored = 0;
+    pool->count = 0;
     pool->wanted = wanted;
     pool->room = room;
     pool->threshold = INT32_MAX - 1;

@@ -8,20 +8,37 @@
  */
 #pragma once
 
+#include "kernels/kernels.h"
 #include "kinds/search/page_array.h"
 
 enum { CODES = 16, MAX_CODE_BYTES = 256, CODE_BIAS = 128 /* added to stored bytes */ };
+
+/* On the error of an inner product of codes. This, and 1 more, cover the rounding in the kernels and their callers. */
+static const float DOT_MARGIN = 1 + 0x1p-16F;
 
 /* One vector, encoded. */
 typedef struct code {
     int8_t bytes[MAX_CODE_BYTES]; /* zero beyond the size, up to a cache line */
     int32_t square, sum;          /* of the bytes */
-    int32_t rank;                 /* the square, and a share of what the projection lost */
-    float slack;                  /* the code is no farther than this from the true projection */
+
+    union {
+        int32_t rank; /* the square, and a share of what the projection lost */
+        int32_t lost; /* of a point or a query under dot: at least the length that the projection lost */
+    };
+
+    float slack; /* the code is no farther than this from the true projection */
+
+    /* Of a query under dot. A point whose code gets the bound b from dots_at_least() is reported no nearer than
+     * -(offset + b * unit). A unit of 0 means that the codes bound nothing. */
+    double offset, unit;
 } code;
 
 typedef struct code_tail {
-    int32_t rank[CODES], square[CODES];
+    union {
+        int32_t rank[CODES], lost[CODES];
+    };
+
+    int32_t square[CODES];
     float slack[CODES];
 } code_tail;
 
@@ -44,6 +61,9 @@ INLINE size_t code_blocks_bytes(int size, size_t count) {
     return round_up(count, PAGE_SLOTS) / CODES * code_block_bytes(size);
 }
 
+/* Returns the tail of the row's block, for the caller to fill in. */
+code_tail *code_store_bytes(char *blocks, int size, size_t row, const int8_t *bytes);
+
 void code_store(char *blocks, int size, size_t row, const code *code);
 void code_load(const char *blocks, int size, size_t row, code *code);
 
@@ -55,14 +75,13 @@ typedef struct run {
     uint32_t first, count;
 } run;
 
-/* The rows with the least scores so far. A score is a squared distance between codes, less a constant. */
+/* The rows with the least scores so far. A code's score is a squared distance, less a constant. */
 typedef struct candidate_pool {
     buffer memory; /* starts as {0}; free its data */
     int32_t *scores;
     uint32_t *rows;
     size_t count, wanted, room;
     int32_t threshold; /* no higher score is among the wanted */
-    size_t scored;
 } candidate_pool;
 
 /* Empties the pool, and makes room for a scan that keeps `wanted` rows. */
@@ -74,8 +93,6 @@ typedef struct code_scan {
     int size;
     const run *runs;
     size_t run_count;
-    const uint8_t *by_row;    /* the same codes a row at a time, if runs are single rows; else NULL */
-    const int32_t *ranks;     /* the rank of each code in `by_row` */
     const slot_set *left_out; /* for each page, rows to pass over; may be NULL */
 } code_scan;
 
@@ -102,7 +119,17 @@ typedef struct vector_kernels {
     /* Leaves in the pool the wanted rows and perhaps a few more, in no order. */
     void (*scan_codes)(const code_scan *rows, const code *from, candidate_pool *pool);
 
-    /* Puts a pool that scan_codes() has filled in order of score, in quadratic time. */
+    /* For these two, the scores fill whole blocks. */
+    size_t (*count_within)(const int32_t *scores, size_t count, int32_t threshold);
+
+    /* Adds the scores that are within the pool's threshold, with their places for rows, until the pool is full. Returns
+     * the place that it came to. */
+    size_t (*collect)(const int32_t *scores, size_t first, size_t end, candidate_pool *pool);
+
+    /* Lowers the threshold, so that the pool keeps the wanted number or up to `spare` more. */
+    void (*tighten)(candidate_pool *pool, size_t spare);
+
+    /* Sorts a pool that has hardly more than the wanted number, in quadratic time. Nothing may be added afterwards. */
     void (*order)(candidate_pool *pool);
 
     /* The row with the least score among the first `count`. */
@@ -111,6 +138,13 @@ typedef struct vector_kernels {
     /* For the two blocks of a page: the rows that may be within `radius`, in units of the code. Unless NULL, `gaps`
      * gets the squared distance of each code. */
     slot_set (*within)(const char *blocks, int size, const code *from, float radius, float *gaps);
+
+    /* The same under dot: the rows whose inner product with the query may be `least` or more, in units of the codes.
+     * Unless NULL, `bounds` gets an upper bound on each. */
+    slot_set (*dots_at_least)(const char *blocks, int size, const code *from, float least, float *bounds);
 } vector_kernels;
+
+/* That of the space, unless the processor lacks its products of bytes. */
+isa code_isa(const space *space);
 
 const vector_kernels *vector_kernels_for(const space *space);

@@ -2,7 +2,8 @@
  * codebook. It is only ever searched exactly. */
 #include "kinds/vectors/delta_store.h"
 
-#include "kinds/vectors/exact_scan.h"
+#include "kinds/morton/postings.h"
+#include "kinds/vectors/batch_scan.h"
 #include "kinds/vectors/training.h"
 #include "records/column_draft.h"
 #include "records/id_table.h"
@@ -13,7 +14,8 @@ typedef struct delta_store {
     codebook book;
     size_t page_offset; /* in an item */
     cow_radix_array *items;
-    id_table ids; /* a place is a row */
+    id_table ids;      /* a place is a row */
+    postings postings; /* their roots follow that of the items */
 } delta_store;
 
 /* The head of an item. After it come the codes, and then the page, whose columns lie apart. */
@@ -64,16 +66,19 @@ static znear_status delta_store_create(index_context *context, index_impl **out)
     *out = (index_impl *)self;
     self->context = context;
     follow_training(self);
+    TRY(postings_init(&self->postings, context, POSTINGS_TO_ROWS));
     return id_table_replace(&self->ids, 0);
 }
 
 static void delta_store_destroy(index_impl *impl) {
+    postings_destroy(&as_delta_store(impl)->postings);
     znear_free(as_delta_store(impl)->ids.buckets);
     znear_free(impl);
 }
 
 static size_t delta_store_bytes(const index_impl *impl) {
-    return sizeof(delta_store) + id_table_bytes(&as_delta_store(impl)->ids);
+    const delta_store *self = as_delta_store(impl);
+    return sizeof *self + id_table_bytes(&self->ids) + postings_bytes(&self->postings);
 }
 
 /* Enters the first rows in an empty table. */
@@ -95,7 +100,9 @@ static znear_status delta_store_expect(index_impl *impl, size_t more_points) {
 }
 
 static size_t delta_store_row_bytes(const index_impl *impl, int field_count) {
-    return item_bytes(as_delta_store(impl)) + sizeof(cow_radix_array) + page_columns_cost(field_count + 1);
+    const delta_store *self = as_delta_store(impl);
+    return item_bytes(self) + sizeof(cow_radix_array) + page_columns_cost(field_count + 1) +
+           2 * postings_row_bytes(&self->postings);
 }
 
 static znear_status delta_store_reserve(index_impl *impl, arena_cost extra) {
@@ -103,6 +110,7 @@ static znear_status delta_store_reserve(index_impl *impl, arena_cost extra) {
     if (UNLIKELY(self->training != self->context->training)) follow_training(self);
     TRY(delta_store_expect(impl, 1));
     extra.fixed += 2 * radix_array_cost(item_bytes(self)) + page_columns_cost(self->context->field_count + 1);
+    for (int row = 0; row < 2; row++) TRY(postings_reserve(&self->postings, &extra)); /* A removal changes two rows. */
     return cow_reserve(&self->context->arena, extra);
 }
 
@@ -129,25 +137,11 @@ static page *own_page(delta_store *self, size_t row) {
     return (page *)((char *)owned + self->page_offset);
 }
 
-/* The columns are made afresh, as copies of the page may share them. The first `rows` slots are in use. */
-static void write_values(delta_store *self, page *page, int rows, int slot, const record *whole) {
-    object *old = page_columns_object(page);
-    column_draft columns;
-    column_draft_init(&columns);
-    if (old == NULL) column_draft_store_apart(&columns, page, &self->context->arena); /* A new page is all zeros. */
-    if (old == NULL && whole->count == 0) return;
-    column_draft_add_slots(&columns, 0, page, low_bits(slot));
-    column_draft_add_record(&columns, slot, whole);
-    column_draft_add_slots(&columns, slot + 1, page, low_bits(rows) & ~low_bits(slot + 1));
-    column_draft_store_apart(&columns, page, &self->context->arena);
-    if (old != NULL) cow_retire(&self->context->arena, old);
-}
-
 static void write_row(delta_store *self, size_t row, const record *whole) {
     page *page = own_page(self, row);
     int slot = (int)(row % PAGE_SLOTS), rows = (int)MIN(self->ids.count - (row - slot), PAGE_SLOTS);
     page_write_row(page, self->context->schema.width, slot, whole);
-    write_values(self, page, rows, slot, whole);
+    page_replace_values(page, &self->context->arena, rows, slot, whole);
     if (self->book.size == 0) return;
     code code;
     codebook_encode(&self->book, ref_of(page, slot), &code);
@@ -164,10 +158,12 @@ static void delta_store_put(index_impl *impl, point_ref replaced, const record *
     if (replaced == NULL) {
         uint32_t row = (uint32_t)self->ids.count;
         id_table_add(&self->ids, id_hash(schema, given->id), row);
+        postings_update_row(&self->postings, row, NULL, given);
         return write_row(self, row, given);
     }
     record whole;
     record_apply(schema, replaced, given, &whole);
+    postings_update_row(&self->postings, row_of(self, replaced), replaced, &whole);
     write_row(self, row_of(self, replaced), &whole);
 }
 
@@ -177,9 +173,11 @@ static void delta_store_remove(index_impl *impl, point_ref point) {
     uint32_t row = row_of(self, point), last = (uint32_t)self->ids.count - 1;
     point_ref moving = ref_at(self, last);
     id_table_remove(&self->ids, hash_at(self, point), id_table_entry(&self->ids, hash_at(self, point), row, 0));
+    postings_update_row(&self->postings, last, moving, NULL);
     if (row != last) {
         record whole;
-        record_read(&self->context->schema, moving, &whole);
+        record_read(&self->context->schema, moving, moving, &whole);
+        postings_update_row(&self->postings, row, point, &whole);
         *id_table_entry(&self->ids, hash_at(self, moving), last, 0) = row;
         write_row(self, row, &whole);
     }
@@ -192,6 +190,7 @@ static void delta_store_remove(index_impl *impl, point_ref point) {
 static void delta_store_freeze(const index_impl *impl, version_roots *out) {
     const delta_store *self = as_delta_store(impl);
     out->root[0] = self->items;
+    postings_freeze(&self->postings, out->root + 1);
     out->recent = self->ids.count;
     out->id_buckets = self->ids.bucket_count;
 }
@@ -199,6 +198,7 @@ static void delta_store_freeze(const index_impl *impl, version_roots *out) {
 static void delta_store_revert(index_impl *impl, const version_roots *roots) {
     delta_store *self = as_delta_store(impl);
     self->items = (cow_radix_array *)roots->root[0];
+    postings_revert(&self->postings, roots->root + 1);
     id_table_reset(&self->ids, roots->id_buckets);
     enter_ids(self, roots->recent);
 }
@@ -216,7 +216,8 @@ static znear_status delta_store_check(const index_impl *impl) {
         codebook_encode(&self->book, ref, &fresh);
         REQUIRE(memcmp(kept.bytes, fresh.bytes, (size_t)self->book.size) == 0, "a code is that of its point");
     }
-    return ZNEAR_OK;
+    page_array pages = page_array_of(self, self->items, self->ids.count);
+    return postings_check_rows(&self->postings, &pages, NULL, NULL);
 }
 
 /* ---- Reads ---- */
@@ -227,19 +228,8 @@ static coded_pages coded_pages_of(const search *search) {
 }
 
 static znear_status delta_store_nearest(search *search, const knn_batch *batch) {
-    const index_context *context = search->context;
     coded_pages coded = coded_pages_of(search);
-    hit *room = znear_malloc((size_t)batch->k * sizeof *room);
-    znear_status status = room != NULL ? ZNEAR_OK : FAIL_MEMORY();
-    for (size_t query = 0; query < batch->count && status == ZNEAR_OK; query++) {
-        encoded_query from;
-        encoded_query_init(&from, &context->space, coded.book, batch->points + query * context->space.width);
-        top_k top = top_k_begin(&context->schema, batch->limits, room, (size_t)batch->k);
-        status = coded_pages_scan(&coded, search, &from, &top);
-        top_k_answer(&top, batch, query);
-    }
-    znear_free(room);
-    return status;
+    return coded_pages_nearest(&coded, search, batch, NULL);
 }
 
 static znear_status delta_store_open_nearest(search *search, const knn_limits *limits, const double *point,
@@ -251,6 +241,12 @@ static znear_status delta_store_open_nearest(search *search, const knn_limits *l
 static znear_status delta_store_open_range(search *search, const region *region, hit_cursor **out) {
     coded_pages coded = coded_pages_of(search);
     return coded_pages_open_range(&coded, search, region, out);
+}
+
+static znear_status delta_store_list_matches(search *search, size_t most) {
+    coded_pages coded = coded_pages_of(search);
+    return postings_list_rows(&as_delta_store(search->impl)->postings, search->roots->root + 1, &coded.pages, most,
+                              search);
 }
 
 static const kind_writer delta_store_writer = {
@@ -271,6 +267,7 @@ static const kind_writer delta_store_writer = {
     .revert = delta_store_revert,
 };
 
-static const kind_reader delta_store_reader = {delta_store_nearest, delta_store_open_nearest, delta_store_open_range};
+static const kind_reader delta_store_reader = {delta_store_nearest, delta_store_open_nearest, delta_store_open_range,
+                                               .list_matches = delta_store_list_matches};
 
 const kind delta_store_kind = {.writer = &delta_store_writer, .reader = &delta_store_reader};

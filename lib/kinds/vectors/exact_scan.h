@@ -10,6 +10,9 @@ typedef struct coded_pages {
     const char *blocks;   /* NULL if each page's two lie just before it */
 } coded_pages;
 
+/* The two blocks of a page. */
+const char *coded_pages_codes(const coded_pages *coded, size_t page_number);
+
 /* A query, ready for both sorts of comparison. */
 typedef struct encoded_query {
     code code;
@@ -18,8 +21,16 @@ typedef struct encoded_query {
 
 void encoded_query_init(encoded_query *query, const space *space, const codebook *book, const double *point);
 
+/* What a point must meet to be wanted, in units of the code: a radius, or under dot the least inner product, for which
+ * `offset` and `unit` are as in a code. */
+float code_threshold(const codebook *book, double offset, double unit, const top_k *top, double eps);
+
 /* Offers every point that may be good enough. */
 znear_status coded_pages_scan(const coded_pages *coded, search *search, const encoded_query *from, top_k *top);
+
+/* The same, among some of the pages. */
+znear_status coded_pages_scan_run(const coded_pages *coded, run slab, search *search, const encoded_query *from,
+                                  top_k *top);
 
 typedef struct code_bounds {
     page_bounds bounds;

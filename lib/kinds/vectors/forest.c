@@ -7,17 +7,13 @@
 #include "base/random.h"
 #include "base/rank.h"
 
-enum { AXES = 32, LEAF_ROWS = 32, SAMPLED = 100, WIDEST = 5 };
+enum { AXES = 32, LEAF_ROWS = 128, SAMPLED = 100, WIDEST = 5 };
 
 /* The low child follows its parent. */
 typedef struct forest_node {
-    union {
-        float cut;
-        uint32_t count; /* of a leaf */
-    };
-
+    float cut;
     uint32_t axis; /* LEAF in a leaf */
-    uint32_t next; /* the high child, or a leaf's first entry in `rows` */
+    uint32_t next; /* the high child, or the number of a leaf's cell */
 } forest_node;
 
 enum { LEAF = AXES };
@@ -25,7 +21,6 @@ enum { LEAF = AXES };
 typedef struct forest_tree {
     buffer nodes;
     uint32_t node_count;
-    uint32_t *rows;
 } forest_tree;
 
 typedef struct forest {
@@ -54,27 +49,20 @@ typedef struct branch {
     uint32_t tree, node;
 } branch;
 
-typedef struct forest_search {
-    const forest *forest;
-    search_workspace *workspace;
-    float mapped[MOST_TREES][AXES];
-    size_t waiting;
-    uint32_t seen_mask; /* `seen` is a hash table of rows, plus 1 */
-} forest_search;
-
-static znear_status push(forest_search *self, branch added) {
-    TRY(buffer_reserve(&self->workspace->queue, MAX(self->waiting + 2, 1024), sizeof added));
-    branch *heap = self->workspace->queue.data;
-    size_t at = self->waiting++;
+/* The heap of branches is the ranking's memory. */
+static znear_status push(cell_ranking *ranking, branch added) {
+    TRY(buffer_reserve(&ranking->memory, MAX(ranking->waiting + 2, 1024), sizeof added));
+    branch *heap = ranking->memory.data;
+    size_t at = ranking->waiting++;
     for (; at > 0 && heap[(at - 1) / 2].key > added.key; at = (at - 1) / 2) heap[at] = heap[(at - 1) / 2];
     heap[at] = added;
     return ZNEAR_OK;
 }
 
-static branch pop(forest_search *self) {
-    branch *heap = self->workspace->queue.data, top = heap[0], last = heap[--self->waiting];
+static branch pop(cell_ranking *ranking) {
+    branch *heap = ranking->memory.data, top = heap[0], last = heap[--ranking->waiting];
     size_t at = 0;
-    for (size_t child; (child = 2 * at + 1) < self->waiting; at = child) {
+    for (size_t child; (child = 2 * at + 1) < ranking->waiting; at = child) {
         child += heap[child + 1].key < heap[child].key;
         if (heap[child].key >= last.key) break;
         heap[at] = heap[child];
@@ -83,45 +71,36 @@ static branch pop(forest_search *self) {
     return top;
 }
 
-static void take_row(forest_search *self, uint32_t row) {
-    search_workspace *workspace = self->workspace;
-    uint32_t *seen = workspace->seen.data, at = (uint32_t)(row * UINT64_C(0x9e3779b97f4a7c15) >> 32) & self->seen_mask;
-    while (seen[at] != 0 && seen[at] != row + 1) at = (at + 1) & self->seen_mask;
-    ((run *)workspace->runs.data)[workspace->run_count] = (run){row, 1};
-    workspace->run_count += seen[at] == 0;
-    seen[at] = row + 1;
-}
-
-static znear_status descend(forest_search *self, branch from) {
-    const forest_tree *tree = &self->forest->trees[from.tree];
-    const forest_node *nodes = tree->nodes.data;
+/* `mapped` is the query as the branch's tree sees it. */
+static znear_status descend(const forest *self, const float *mapped, branch from, cell_ranking *ranking) {
+    const forest_node *nodes = self->trees[from.tree].nodes.data;
     uint32_t at = from.node;
     while (nodes[at].axis != LEAF) {
-        float offset = self->mapped[from.tree][nodes[at].axis] - nodes[at].cut;
+        float offset = mapped[nodes[at].axis] - nodes[at].cut;
         uint32_t near = offset < 0 ? at + 1 : nodes[at].next, far = at + 1 + nodes[at].next - near;
         prefetch(&nodes[near]);
-        TRY(push(self, (branch){from.key + offset * offset, from.tree, far}));
+        TRY(push(ranking, (branch){from.key + offset * offset, from.tree, far}));
         at = near;
     }
-    for (uint32_t i = 0; i < nodes[at].count; i++) take_row(self, tree->rows[nodes[at].next + i]);
+    candidate_pool *next = &ranking->next;
+    next->scores[next->count] = 0;
+    next->rows[next->count++] = nodes[at].next;
     return ZNEAR_OK;
 }
 
-static znear_status forest_select_rows(const candidate_index *index, const code *from, size_t checks,
-                                       search_workspace *workspace) {
-    forest_search self;
-    self.forest = index->quantizer_data;
-    self.workspace = workspace;
-    self.waiting = workspace->run_count = 0;
-    self.seen_mask = UINT32_MAX >> __builtin_clz((uint32_t)(3 * (checks + LEAF_ROWS)));
-    TRY(buffer_reserve(&workspace->runs, checks + LEAF_ROWS + 1, sizeof(run)));
-    TRY(buffer_reserve(&workspace->seen, (size_t)self.seen_mask + 1, sizeof(uint32_t)));
-    memset(workspace->seen.data, 0, ((size_t)self.seen_mask + 1) * sizeof(uint32_t));
-    for (int tree = 0; tree < self.forest->count; tree++) {
-        map_code(index, tree, from, self.mapped[tree]);
-        TRY(push(&self, (branch){0, (uint32_t)tree, 0}));
+static znear_status forest_rank_cells(const candidate_index *index, cell_ranking *ranking, size_t wanted) {
+    const forest *self = index->quantizer_data;
+    float mapped[MOST_TREES][AXES];
+    if (ranking->visited_count == 0) ranking->waiting = 0;
+    for (int tree = 0; tree < self->count; tree++) {
+        map_code(index, tree, ranking->from, mapped[tree]);
+        if (ranking->visited_count == 0) TRY(push(ranking, (branch){0, (uint32_t)tree, 0}));
     }
-    while (self.waiting > 0 && workspace->run_count < checks) TRY(descend(&self, pop(&self)));
+    TRY(candidate_pool_begin(&ranking->next, wanted));
+    while (ranking->waiting > 0 && ranking->next.count < MIN(wanted, 16 + ranking->visited_count / 4)) {
+        branch nearest = pop(ranking);
+        TRY(descend(self, mapped[nearest.tree], nearest, ranking));
+    }
     return ZNEAR_OK;
 }
 
@@ -146,6 +125,8 @@ typedef struct forest_builder {
     size_t axes, choices; /* A cut takes one of this many widest axes. */
     float *mapped;        /* of every row */
     ranked *items;
+    cell_lists *lists;
+    buffer starts; /* of the lists */
     rng rng;
 } forest_builder;
 
@@ -169,6 +150,17 @@ static float choose_cut(forest_builder *self, const ranked *items, size_t count,
     }
 }
 
+static znear_status add_cell(forest_builder *self, const ranked *items, size_t count) {
+    cell_lists *lists = self->lists;
+    TRY(buffer_reserve(&self->starts, lists->cells + 2, sizeof *lists->starts));
+    lists->starts = self->starts.data;
+    lists->starts[0] = 0;
+    size_t first = lists->starts[lists->cells];
+    for (size_t i = 0; i < count; i++) lists->rows[first + i] = items[i].row;
+    lists->starts[++lists->cells] = first + count;
+    return ZNEAR_OK;
+}
+
 static znear_status build_subtree(forest_builder *self, size_t first, size_t count) {
     forest_tree *tree = self->tree;
     ranked *items = self->items + first;
@@ -176,10 +168,8 @@ static znear_status build_subtree(forest_builder *self, size_t first, size_t cou
     CHECK_CANCELLED(self->input);
     TRY(buffer_reserve(&tree->nodes, tree->node_count, sizeof(forest_node)));
     if (count <= LEAF_ROWS) {
-        ((forest_node *)tree->nodes.data)[own] =
-            (forest_node){.count = (uint32_t)count, .axis = LEAF, .next = (uint32_t)first};
-        for (size_t i = 0; i < count; i++) tree->rows[first + i] = items[i].row;
-        return ZNEAR_OK;
+        ((forest_node *)tree->nodes.data)[own] = (forest_node){.axis = LEAF, .next = (uint32_t)self->lists->cells};
+        return add_cell(self, items, count);
     }
     float cut = choose_cut(self, items, count, &axis);
     for (size_t i = 0; i < count; i++) items[i].key = self->mapped[(size_t)items[i].row * AXES + axis];
@@ -197,7 +187,6 @@ static znear_status build_trees(candidate_index *index, znear_variant variant, f
     forest *self = index->quantizer_data;
     for (int number = 0; number < self->count; number++) {
         forest_tree *tree = builder->tree = &self->trees[number];
-        if ((tree->rows = znear_malloc(index->count * sizeof *tree->rows)) == NULL) return FAIL_MEMORY();
         draw_map(variant, builder->axes, &builder->rng, (float *)map_of(self, number));
         for (uint32_t row = 0; row < index->count; row++) {
             code code;
@@ -206,53 +195,57 @@ static znear_status build_trees(candidate_index *index, znear_variant variant, f
             builder->items[row].row = row;
         }
         TRY(build_subtree(builder, 0, index->count));
-        index->bytes += tree->nodes.capacity + index->count * sizeof *tree->rows;
+        index->bytes += tree->nodes.capacity;
     }
     return ZNEAR_OK;
 }
 
-/* Leaves hold scattered rows, so their codes are kept a row at a time too. */
-static znear_status copy_codes(candidate_index *index) {
-    size_t stride = code_row_bytes(index->book.size);
-    index->by_row = allocate_large(index->count * stride);
-    index->ranks = allocate_large(index->count * sizeof *index->ranks);
-    if (index->by_row == NULL || index->ranks == NULL) return FAIL_MEMORY();
-    index->bytes += index->count * (stride + sizeof *index->ranks);
-    for (size_t row = 0; row < index->count; row++) {
-        code code;
-        code_load(index->blocks, index->book.size, row, &code);
-        for (size_t at = 0; at < stride; at++) index->by_row[row * stride + at] = (uint8_t)(code.bytes[at] + CODE_BIAS);
-        index->ranks[row] = code.rank;
-    }
-    return ZNEAR_OK;
+/* A listing's partner is the row's leaf in the tree before, or for the first tree in the last. */
+static znear_status find_partners(cell_lists *lists, size_t rows) {
+    size_t listings = lists->starts[lists->cells];
+    uint32_t *leaves = znear_malloc(rows * sizeof *leaves);
+    lists->partners = znear_malloc(listings * sizeof *lists->partners);
+    bool has_memory = leaves != NULL && lists->partners != NULL;
+    for (size_t row = 0; has_memory && row < rows; row++) leaves[row] = no_partner(lists->cells);
+    for (int turn = 0; has_memory && turn < (listings > rows ? 2 : 1); turn++)
+        for (uint32_t cell = 0; cell < lists->cells; cell++)
+            for (size_t listing = lists->starts[cell]; listing < lists->starts[cell + 1]; listing++) {
+                lists->partners[listing] = leaves[lists->rows[listing]];
+                leaves[lists->rows[listing]] = cell;
+            }
+    znear_free(leaves);
+    return has_memory ? ZNEAR_OK : FAIL_MEMORY();
 }
 
 static znear_status forest_build(candidate_index *index, const znear_tuning *tuning, const rebuild_input *input,
-                                 uint32_t *order) {
+                                 uint32_t *order, cell_lists *lists) {
     (void)order;
     int axes = MIN(index->book.size, AXES), count = tuning->trees != 0 ? tuning->trees : DEFAULT_TREES;
     forest *self = index->quantizer_data = znear_calloc(1, sizeof *self + sizeof(float) * count * axes * axes);
     if (self == NULL) return FAIL_MEMORY();
     self->axes = axes;
     self->count = count;
-    TRY(copy_codes(index));
-    forest_builder builder = {input, .axes = (size_t)axes, .choices = tuning->variant == ZNEAR_RANDOM_AXIS ? WIDEST : 1,
+    lists->rows = znear_malloc((size_t)count * index->count * sizeof *lists->rows);
+    if (lists->rows == NULL) return FAIL_MEMORY();
+    forest_builder builder = {input,
+                              .axes = (size_t)axes,
+                              .choices = tuning->variant == ZNEAR_RANDOM_AXIS ? WIDEST : 1,
                               .mapped = znear_calloc(index->count, AXES * sizeof(float)),
-                              .items = znear_malloc(index->count * sizeof(ranked))};
+                              .items = znear_malloc(index->count * sizeof(ranked)),
+                              .lists = lists};
     znear_status status =
         builder.mapped != NULL && builder.items != NULL ? build_trees(index, tuning->variant, &builder) : FAIL_MEMORY();
     znear_free(builder.mapped);
     znear_free(builder.items);
-    return status;
+    return status == ZNEAR_OK ? find_partners(lists, index->count) : status;
 }
 
 static void forest_release(candidate_index *index) {
     forest *self = index->quantizer_data;
     for (int tree = 0; tree < self->count; tree++) {
         znear_free(self->trees[tree].nodes.data);
-        znear_free(self->trees[tree].rows);
     }
     znear_free(self);
 }
 
-const coarse_quantizer forest_quantizer = {"forest", 16, forest_build, forest_release, forest_select_rows};
+const coarse_quantizer forest_quantizer = {"forest", false, forest_build, forest_release, forest_rank_cells};

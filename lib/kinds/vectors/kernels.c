@@ -41,18 +41,6 @@ static void multiply(matrix a, const float *b, float *c, size_t m, size_t k, siz
     for (; column < n; column += CODES) multiply_columns(BLOCK_VECTORS, a, b + column, c + column, m, k, n);
 }
 
-INLINE float floats_total(floats v) {
-#pragma GCC unroll 4
-    for (int step = FLOATS / 2; step > 0; step /= 2) v += floats_permute(v, ints_iota() ^ step);
-    return v[0];
-}
-
-INLINE int32_t ints_total(ints v) {
-#pragma GCC unroll 4
-    for (int step = FLOATS / 2; step > 0; step /= 2) v += (ints)floats_permute((floats)v, ints_iota() ^ step);
-    return v[0];
-}
-
 static float centre(const double *x, bool is_single, int width, double weight, const double *mean, double scale,
                     float *y) {
     int axis = 0;
@@ -71,15 +59,12 @@ static float centre(const double *x, bool is_single, int width, double weight, c
     return square;
 }
 
-typedef int8_t narrow_ints __attribute__((vector_size(FLOATS), aligned(1), may_alias));
-
 static void quantize(const float *projected, int size, int8_t *bytes, float *square, float *error) {
     floats squares = {0}, errors = {0};
     for (int at = 0; at < size; at += FLOATS) {
         floats x = *(const floats *)(projected + at);
-        floats rounded = floats_min(floats_max(x, floats_all(-INT8_MAX)), floats_all(INT8_MAX));
-        rounded = (rounded + 0x1.8p23F) - 0x1.8p23F;
-        *(narrow_ints *)(bytes + at) = __builtin_convertvector(__builtin_convertvector(rounded, ints), narrow_ints);
+        floats rounded = floats_round(floats_clamp(x, -INT8_MAX, INT8_MAX));
+        floats_store_bytes(bytes + at, rounded);
         squares = floats_muladd(x, x, squares);
         errors = floats_muladd(x - rounded, x - rounded, errors);
     }
@@ -117,17 +102,33 @@ INLINE block_ints score_block(const char *block, int size, const code *from, con
     return scores;
 }
 
-static size_t count_at_most(const candidate_pool *pool, int32_t threshold) {
-    size_t count = 0;
-    for (size_t at = 0; at < pool->count; at += FLOATS)
-        count += (size_t)__builtin_popcount(ints_at_most(*(const ints *)(pool->scores + at), ints_all(threshold)));
-    return count;
+INLINE size_t count_at_most(const int32_t *scores, size_t count, int32_t threshold) {
+    size_t found = 0;
+    for (size_t at = 0; at < count; at += FLOATS)
+        found += (size_t)__builtin_popcount(ints_at_most(*(const ints *)(scores + at), ints_all(threshold)));
+    return found;
+}
+
+static size_t count_within(const int32_t *scores, size_t count, int32_t threshold) {
+    return count_at_most(scores, count, threshold);
 }
 
 INLINE size_t keep_lanes(candidate_pool *pool, size_t count, ints scores, ints rows, uint32_t lanes) {
     ints_compress(pool->scores + count, scores, lanes);
     ints_compress(pool->rows + count, rows, lanes);
     return count + (size_t)__builtin_popcount(lanes);
+}
+
+static size_t collect(const int32_t *scores, size_t first, size_t end, candidate_pool *pool) {
+    ints threshold = ints_all(pool->threshold);
+    size_t count = pool->count;
+    for (; first < end && count <= pool->room; first += FLOATS) {
+        ints some = *(const ints *)(scores + first);
+        uint32_t lanes = ints_at_most(some, threshold);
+        if (lanes != 0) count = keep_lanes(pool, count, some, ints_iota() + (int32_t)first, lanes);
+    }
+    pool->count = count;
+    return first;
 }
 
 /* Finds by bisection a threshold that keeps the wanted number, or up to `spare` more. Of many equal scores the first
@@ -146,7 +147,7 @@ static void tighten(candidate_pool *pool, size_t spare) {
     size_t below = 0; /* at most `low`: too few */
     while (count > pool->wanted + spare && high - low > 1) {
         int64_t middle = (low + high) / 2;
-        size_t found = count_at_most(pool, (int32_t)middle);
+        size_t found = count_at_most(pool->scores, pool->count, (int32_t)middle);
         if (found >= pool->wanted) {
             high = middle;
             count = found;
@@ -191,7 +192,6 @@ INLINE void scan_run(bool masked, int size, const code_scan *rows, run run, cons
         }
     }
     pool->count = count;
-    pool->scored += run.count;
 }
 
 INLINE void scan_runs(bool masked, int size, const code_scan *rows, const code *from, candidate_pool *pool) {
@@ -202,32 +202,8 @@ INLINE void scan_runs(bool masked, int size, const code_scan *rows, const code *
     }
 }
 
-static void scan_single_rows(const code_scan *rows, const code *from, candidate_pool *pool) {
-    enum { AHEAD = 12 };
-
-    size_t stride = code_row_bytes(rows->size);
-    for (size_t i = 0; i < rows->run_count; i++) {
-        uint32_t row = rows->runs[i].first, later = rows->runs[MIN(i + AHEAD, rows->run_count - 1)].first;
-        prefetch_bytes(rows->by_row + later * stride, stride);
-        prefetch(rows->ranks + later);
-        if (rows->left_out != NULL && (rows->left_out[row / PAGE_SLOTS] >> row % PAGE_SLOTS & 1)) continue;
-        ints sums = {0};
-        for (size_t at = 0; at < stride; at += VECTOR_BYTES)
-            sums =
-                ints_dot4(sums, *(const ints *)(rows->by_row + row * stride + at), *(const ints *)(from->bytes + at));
-        int32_t score = rows->ranks[row] - 2 * (ints_total(sums) - DOT4_BIAS * from->sum);
-        pool->scores[pool->count] = score;
-        pool->rows[pool->count] = row;
-        pool->count += score <= pool->threshold;
-        pool->scored++;
-        if (UNLIKELY(pool->count > pool->room)) tighten(pool, pool->wanted / 2);
-    }
-}
-
 static void scan_codes(const code_scan *rows, const code *from, candidate_pool *pool) {
-    if (rows->by_row != NULL)
-        scan_single_rows(rows, from, pool);
-    else if (rows->left_out != NULL)
+    if (rows->left_out != NULL)
         scan_runs(true, rows->size, rows, from, pool);
     else if (rows->size == 64)
         scan_runs(false, 64, rows, from, pool);
@@ -244,7 +220,7 @@ static void order(candidate_pool *pool) {
     *(ints *)(scores + count) = ints_all(INT32_MAX);
     for (size_t i = 0; i < count; i++) sorted_scores[i] = INT32_MAX;
     for (size_t i = 0; i < count; i++) {
-        size_t place = count_at_most(pool, scores[i] - 1);
+        size_t place = count_at_most(scores, count, scores[i] - 1);
         while (UNLIKELY(sorted_scores[place] != INT32_MAX)) place++;
         sorted_scores[place] = scores[i];
         sorted_rows[place] = pool->rows[i];
@@ -284,4 +260,31 @@ static slot_set within(const char *blocks, int size, const code *from, float rad
     return near;
 }
 
-const vector_kernels PER_ISA(vector_kernel_table) = {multiply, centre, quantize, scan_codes, order, least, within};
+/* Let a and b be the codes of the query and of a point, and r and p their true projections. By Cauchy-Schwarz,
+ *
+ *     r.p  =  a.b + r.(p - b) + (r - a).b  <=  a.b + (|a| + slack of a) (slack of b) + (slack of a) |b|
+ *
+ * and the parts that the projection lost add at most the product of their lengths. */
+static slot_set dots_at_least(const char *blocks, int size, const code *from, float least, float *bounds) {
+    static const ALIGNED int32_t zeros[CODES];
+    float length = sqrtf((float)from->square) + from->slack;
+    slot_set near = 0;
+    for (int first = 0; first < PAGE_SLOTS; first += CODES) {
+        const char *block = code_block(blocks, size, (size_t)first);
+        const code_tail *tail = code_tail_of(block, size);
+        block_ints scores = score_block(block, size, from, zeros);
+        for (int v = 0; v < BLOCK_VECTORS; v++) {
+            floats dot = __builtin_convertvector(scores.lanes[v], floats) * -0.5F;
+            floats square = __builtin_convertvector(((const ints *)tail->square)[v], floats);
+            floats lost = __builtin_convertvector(((const ints *)tail->lost)[v], floats);
+            floats error = ((const floats *)tail->slack)[v] * length + floats_sqrt(square) * from->slack;
+            floats bound = dot + ((error + lost * (float)from->lost) * DOT_MARGIN + 1);
+            near |= floats_at_most(floats_all(least), bound) << (first + v * FLOATS);
+            if (bounds != NULL) ((floats *)(bounds + first))[v] = bound;
+        }
+    }
+    return near;
+}
+
+const vector_kernels PER_ISA(vector_kernel_table) = {multiply, centre, quantize, scan_codes, count_within, collect,
+                                                     tighten,  order,  least,    within,     dots_at_least};

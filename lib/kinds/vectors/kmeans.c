@@ -7,12 +7,13 @@
 #include "base/random.h"
 
 enum {
-    POINTS_PER_CELL = 96,
+    POINTS_PER_CELL = 72,
     MOST_CELLS = 1 << 17, /* which keeps a training under 40 MB */
     CENTRES_PER_CELL = 32,
-    MOST_AT_THE_TOP = 3072,
+    MOST_AT_THE_TOP = 2048,
     SAMPLES_PER_CENTRE = 48,
     ITERATIONS = 8,
+    CHOICES_OF_SECOND_CELL = 32,
     MOST_ORDERED = 512, /* Among more cells than this, the order of visits gains less than it costs. */
 };
 
@@ -43,51 +44,50 @@ static uint32_t name_of(const tier *self, uint32_t member) {
 
 /* ---- Searching ---- */
 
-static znear_status select_members(const codebook *book, const tier *self, const code *from, size_t wanted,
-                                   search_workspace *workspace);
-
-/* Sets the runs to the members of the cells nearest a code. */
-static znear_status select_cells(const codebook *book, const tier *self, const code *from, size_t cells,
-                                 search_workspace *workspace) {
-    const candidate_pool *centres = &workspace->pool;
-    if (self->above != NULL) TRY(select_members(book, self->above, from, cells, workspace));
-    TRY(buffer_reserve(&workspace->runs, self->above != NULL ? centres->count + 1 : 1, sizeof(run)));
-    run *runs = workspace->runs.data;
-    runs[0] = (run){0, (uint32_t)self->count};
-    workspace->run_count = self->above != NULL ? centres->count : 1;
-    for (size_t i = 0; self->above != NULL && i < centres->count; i++) {
-        const uint32_t *start = self->starts + name_of(self->above, centres->rows[i]);
-        runs[i] = (run){start[0], start[1] - start[0]};
+/* Leaves in ranking->next the `wanted` nearest members that are not `left_out`, of which there are `passed`. */
+static znear_status select_members(const codebook *book, const tier *self, size_t wanted, const slot_set *left_out,
+                                   size_t passed, cell_ranking *ranking) {
+    candidate_pool *pool = &ranking->next;
+    run all = {0, (uint32_t)self->count};
+    code_scan members = {self->blocks, book->size, &all, 1, left_out};
+    if (self->above != NULL) {
+        /* A query that comes back for more is a hard one, whose near centres lie under many of those above. */
+        size_t groups = 8 + wanted / 3 + MIN(2 * passed, 128 + passed / 2);
+        TRY(select_members(book, self->above, groups, NULL, 0, ranking));
+        TRY(buffer_reserve(&ranking->memory, pool->count, sizeof(run)));
+        run *runs = ranking->memory.data;
+        for (size_t i = 0; i < pool->count; i++) {
+            const uint32_t *start = self->starts + name_of(self->above, pool->rows[i]);
+            runs[i] = (run){start[0], start[1] - start[0]};
+        }
+        members.runs = runs;
+        members.run_count = pool->count;
     }
+    TRY(candidate_pool_begin(pool, wanted));
+    book->kernels->scan_codes(&members, ranking->from, pool);
+    if (pool->count == 0) { /* The centres above led to none. */
+        members = (code_scan){self->blocks, book->size, &all, 1, left_out};
+        book->kernels->scan_codes(&members, ranking->from, pool);
+    }
+    if (pool->count <= MOST_ORDERED) book->kernels->order(pool);
     return ZNEAR_OK;
 }
 
-/* Leaves the nearest members in the pool. */
-static znear_status select_members(const codebook *book, const tier *self, const code *from, size_t wanted,
-                                   search_workspace *workspace) {
-    TRY(select_cells(book, self, from, 12 + wanted / 2, workspace));
-    TRY(candidate_pool_begin(&workspace->pool, wanted));
-    book->kernels->scan_codes(&(code_scan){self->blocks, book->size, workspace->runs.data, workspace->run_count}, from,
-                              &workspace->pool);
-    if (workspace->pool.count <= MOST_ORDERED) book->kernels->order(&workspace->pool);
-    return ZNEAR_OK;
-}
-
-static znear_status nearest_name(const codebook *book, const tier *self, const code *from, search_workspace *workspace,
-                                 uint32_t *name) {
+static znear_status nearest_name(const codebook *book, const tier *self, cell_ranking *ranking, uint32_t *name) {
     if (self->above == NULL) {
-        *name = book->kernels->least(self->blocks, book->size, self->count, from);
+        *name = book->kernels->least(self->blocks, book->size, self->count, ranking->from);
         return ZNEAR_OK;
     }
-    TRY(select_members(book, self, from, 1, workspace));
-    *name = workspace->pool.count > 0 ? self->names[workspace->pool.rows[0]] : 0; /* Its cells may all be empty. */
+    TRY(select_members(book, self, 1, NULL, 0, ranking));
+    *name = self->names[ranking->next.rows[0]];
     return ZNEAR_OK;
 }
 
-static znear_status kmeans_select_rows(const candidate_index *index, const code *from, size_t checks,
-                                       search_workspace *workspace) {
-    size_t cells = (checks * index->centre_count + index->count - 1) / index->count;
-    return select_cells(&index->book, index->quantizer_data, from, MAX(cells, 1), workspace);
+/* A cell's number is that of its centre among the members of the lowest tier. */
+static znear_status kmeans_rank_cells(const candidate_index *index, cell_ranking *ranking, size_t wanted) {
+    size_t visited = ranking->visited_count;
+    return select_members(&index->book, index->quantizer_data, wanted, visited > 0 ? ranking->visited.data : NULL,
+                          visited, ranking);
 }
 
 /* ---- Building ---- */
@@ -95,15 +95,14 @@ static znear_status kmeans_select_rows(const candidate_index *index, const code 
 /* Sets cells[i] to the name of the centre nearest code rows[i], or code i if `rows` is NULL. */
 static znear_status assign(const codebook *book, const tier *centres, const char *blocks, const uint32_t *rows,
                            size_t count, const rebuild_input *input, uint32_t *cells) {
-    search_workspace workspace = {0};
+    code code;
+    cell_ranking ranking = {&code};
     znear_status status = ZNEAR_OK;
     for (size_t i = 0; i < count && status == ZNEAR_OK; i++) {
-        code code;
         code_load(blocks, book->size, rows != NULL ? rows[i] : i, &code);
-        status = rebuild_input_is_cancelled(input) ? FAIL_STOPPED()
-                                                   : nearest_name(book, centres, &code, &workspace, &cells[i]);
+        status = rebuild_input_is_cancelled(input) ? FAIL_STOPPED() : nearest_name(book, centres, &ranking, &cells[i]);
     }
-    workspace_release(&workspace);
+    cell_ranking_release(&ranking);
     return status;
 }
 
@@ -228,28 +227,130 @@ znear_status kmeans_cluster(const codebook *book, const char *blocks, size_t cou
     return status;
 }
 
-/* The rows are the lowest tier, whose blocks the candidate index takes over. */
-static znear_status kmeans_build(candidate_index *index, const znear_tuning *tuning, const rebuild_input *input,
-                                 uint32_t *order) {
-    (void)tuning;
-    tier *rows = NULL;
-    znear_status status =
-        tier_around(&index->book, index->blocks, index->count, index->centres, index->centre_count, input, &rows);
-    index->quantizer_data = rows;
-    TRY(status);
-    ASSUME(rows->names != NULL);
-    memcpy(order, rows->names, index->count * sizeof *order);
+/* ---- Listing the rows ---- */
+
+typedef struct cell_pair {
+    uint32_t first, second;
+} cell_pair;
+
+static int32_t square_between(const int8_t *a, const int8_t *b, int size) {
+    int32_t square = 0;
+    for (int at = 0; at < size; at++) square += (a[at] - b[at]) * (a[at] - b[at]);
+    return square;
+}
+
+/* A query misses a point's nearest centre when it lies off to the same side as the point. So the second centre is a
+ * near one from which the point lies in another direction (SOAR: Sun and others, 2023). `centres` has their bytes. */
+static cell_pair choose_cells(const cell_ranking *nearest, const int8_t *centres, size_t size) {
+    const candidate_pool *pool = &nearest->next;
+    const double weight = 3; /* of the part of the second residual that lies along the first */
+    cell_pair chosen = {pool->rows[0], pool->rows[0]};
+    double own = MAX(pool->scores[0] + nearest->from->square, 1);
+    double least = INFINITY;
+    for (size_t i = 1; i < pool->count; i++) {
+        double square = pool->scores[i] + nearest->from->square;
+        if (square >= least) break;
+        double between = square_between(centres + chosen.first * size, centres + pool->rows[i] * size, (int)size);
+        double along = (own + square - between) / 2; /* the dot product of the two residuals */
+        double loss = square + weight * along * along / own;
+        if (loss < least) chosen.second = pool->rows[i];
+        least = MIN(least, loss);
+    }
+    return chosen;
+}
+
+static znear_status assign_pairs(const candidate_index *index, const rebuild_input *input, cell_pair *pairs) {
+    const tier *centres = index->quantizer_data;
+    size_t size = (size_t)index->book.size;
+    int8_t *bytes = znear_malloc(centres->count * size);
+    if (bytes == NULL) return FAIL_MEMORY();
+    code code;
+    for (size_t centre = 0; centre < centres->count; centre++) {
+        code_load(centres->blocks, (int)size, centre, &code);
+        memcpy(bytes + centre * size, code.bytes, size);
+    }
+    cell_ranking ranking = {&code};
+    znear_status status = ZNEAR_OK;
+    for (size_t point = 0; point < index->count && status == ZNEAR_OK; point++) {
+        code_load(index->blocks, (int)size, point, &code);
+        status = rebuild_input_is_cancelled(input) ? FAIL_STOPPED()
+                                                   : kmeans_rank_cells(index, &ranking, CHOICES_OF_SECOND_CELL);
+        if (status == ZNEAR_OK) pairs[point] = choose_cells(&ranking, bytes, size);
+    }
+    cell_ranking_release(&ranking);
+    znear_free(bytes);
+    return status;
+}
+
+/* Puts the points of each first cell in consecutive rows, and their codes with them. */
+static znear_status order_rows(candidate_index *index, const cell_pair *pairs, uint32_t *order) {
+    tier rows = {index->count, .blocks = code_blocks_new(index->book.size, index->count), index->quantizer_data, order,
+                 znear_calloc(index->centre_count + 2, sizeof(uint32_t))};
+    uint32_t *cells = znear_malloc(index->count * sizeof *cells);
+    bool has_memory = rows.blocks != NULL && rows.starts != NULL && cells != NULL;
+    if (has_memory) {
+        for (size_t point = 0; point < index->count; point++) cells[point] = pairs[point].first;
+        group(&index->book, &rows, index->blocks, cells);
+    }
     znear_free(index->blocks);
-    znear_free(rows->names);
-    index->blocks = rows->blocks;
-    index->bytes = rows->bytes;
-    rows->blocks = NULL;
-    rows->names = NULL;
+    znear_free(rows.starts);
+    znear_free(cells);
+    index->blocks = rows.blocks;
+    return has_memory ? ZNEAR_OK : FAIL_MEMORY();
+}
+
+static void add_listing(cell_lists *lists, uint32_t cell, uint32_t row, uint32_t partner) {
+    size_t listing = lists->starts[cell + 1]++;
+    lists->rows[listing] = row;
+    lists->partners[listing] = partner;
+}
+
+static znear_status list_rows(const candidate_index *index, const cell_pair *pairs, const uint32_t *order,
+                              cell_lists *lists) {
+    *lists = (cell_lists){index->centre_count, znear_calloc(index->centre_count + 2, sizeof(size_t)),
+                          znear_malloc(2 * index->count * sizeof(uint32_t)),
+                          znear_malloc(2 * index->count * sizeof(uint32_t))};
+    if (lists->starts == NULL || lists->rows == NULL || lists->partners == NULL) return FAIL_MEMORY();
+    size_t *next = lists->starts + 1; /* Each ends as the start of the cell after it. */
+    for (const cell_pair *pair = pairs; pair != pairs + index->count; pair++) {
+        next[pair->first + 1]++;
+        next[pair->second + 1] += pair->second != pair->first;
+    }
+    for (size_t cell = 1; cell < lists->cells; cell++) next[cell] += next[cell - 1];
+    for (uint32_t row = 0; row < index->count; row++) {
+        cell_pair pair = pairs[order[row]];
+        add_listing(lists, pair.first, row, pair.second);
+        if (pair.second != pair.first) add_listing(lists, pair.second, row, pair.first);
+    }
     return ZNEAR_OK;
+}
+
+/* Without its square, a centre's score is its inner product with the query, times -2. */
+static void rank_by_inner_product(tier *self, int size) {
+    for (; self != NULL; self = self->above)
+        for (size_t member = 0; member < self->count; member++)
+            code_tail_of(code_block(self->blocks, size, member), size)->rank[member % CODES] = 0;
+}
+
+static znear_status kmeans_build(candidate_index *index, const znear_tuning *tuning, const rebuild_input *input,
+                                 uint32_t *order, cell_lists *lists) {
+    (void)tuning;
+    tier *centres = NULL;
+    znear_status status = tier_new(&index->book, index->centres, index->centre_count, input, &centres);
+    index->quantizer_data = centres;
+    TRY(status);
+    index->bytes += centres->bytes;
+    cell_pair *pairs = znear_malloc(index->count * sizeof *pairs);
+    status = pairs != NULL ? assign_pairs(index, input, pairs) : FAIL_MEMORY();
+    if (status == ZNEAR_OK) status = order_rows(index, pairs, order);
+    if (status == ZNEAR_OK) status = list_rows(index, pairs, order, lists);
+    if (is_dot(&index->book)) rank_by_inner_product(centres, index->book.size);
+    znear_free(pairs);
+    return status;
 }
 
 static void kmeans_release(candidate_index *index) {
     tier_free(index->quantizer_data);
 }
 
-const coarse_quantizer kmeans_quantizer = {"kmeans", 1, kmeans_build, kmeans_release, kmeans_select_rows};
+const coarse_quantizer kmeans_quantizer = {"kmeans", true, kmeans_build, kmeans_release, kmeans_rank_cells};

@@ -133,7 +133,25 @@ static void fit_scale(learner *self, const float *basis) {
     self->book->scale *= INT8_MAX / MAX(rank_quantile(self->ranks, self->samples, 0.999), 0x1p-10);
 }
 
-znear_status codebook_learn(codebook *book, const rebuild_input *input, double *mean, float *basis) {
+/* The fewest that hold most of the variance. If even the longest code does not, it would cost more than it gains. The
+ * product holds the sample's projections. */
+static int count_useful_axes(const learner *self) {
+    enum { STEP = 32, USUAL_MOST = 128 };
+
+    const double most_of_it = 0.88;
+    int size = self->book->size;
+    double total = 0;
+    double kept = 0;
+    for (size_t i = 0; i < self->samples * self->stride; i++) total += self->sample[i] * self->sample[i];
+    for (int axes = STEP; axes < size; axes += STEP) {
+        for (const float *row = self->product; row != self->product + self->samples * size; row += size)
+            for (int axis = axes - STEP; axis < axes; axis++) kept += row[axis] * row[axis];
+        if (kept >= most_of_it * total) return MAX(axes, MIN(size, 2 * STEP));
+    }
+    return MIN(size, USUAL_MOST);
+}
+
+znear_status codebook_learn(codebook *book, const rebuild_input *input, double *mean, float *basis, int *enough) {
     size_t dimension = (size_t)book->dimension;
     size_t samples = MIN(input->count, MIN(MOST_SAMPLES, MOST_SAMPLE_VALUES / dimension));
     size_t stride = round_up(dimension, CODES), size = (size_t)book->size;
@@ -158,6 +176,7 @@ znear_status codebook_learn(codebook *book, const rebuild_input *input, double *
         clamp_outliers(&self, mean);
         status = iterate(&self, basis);
         if (status == ZNEAR_OK) fit_scale(&self, basis);
+        if (status == ZNEAR_OK) *enough = count_useful_axes(&self);
     }
     znear_free(self.sample);
     znear_free(self.covariance);

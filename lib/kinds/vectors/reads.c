@@ -1,6 +1,6 @@
 /* Searching a base of vectors, to a recall or exactly. */
-#include "base/rank.h"
-#include "kinds/vectors/exact_scan.h"
+#include "kinds/vectors/approximate.h"
+#include "kinds/vectors/batch_scan.h"
 #include "kinds/vectors/vectors.h"
 
 static coded_pages coded_pages_of(const vector_base *self) {
@@ -8,28 +8,7 @@ static coded_pages coded_pages_of(const vector_base *self) {
 }
 
 static bool is_approximate(const vector_base *self, const knn_limits *limits) {
-    return self->index.quantizer != NULL && !limits->exact && (limits->recall > 0 || limits->checks > 0);
-}
-
-static search_target target_for(const knn_limits *limits, size_t k) {
-    return (search_target){k, level_of_recall(limits->recall), limits->checks};
-}
-
-/* Sets *refs to the points in the workspace's pool, which are to be measured, or to NULL if the candidate index
- * declined. */
-static znear_status find_candidates(const vector_base *self, search *search, const code *from, search_target target,
-                                    const slot_set *pooled, search_workspace *workspace, point_ref **refs) {
-    target.records = &self->base.pages;
-    target.left_out = pooled;
-    const candidate_pool *pool = &workspace->pool;
-    bool declined;
-    *refs = NULL;
-    TRY(candidate_index_search(&self->index, search, from, target, workspace, &declined));
-    if (declined) return ZNEAR_OK;
-    TRY(buffer_reserve(&workspace->runs, pool->count + 1, sizeof(point_ref)));
-    *refs = workspace->runs.data;
-    for (size_t i = 0; i < pool->count; i++) (*refs)[i] = page_array_plain_ref(&self->base.pages, pool->rows[i]);
-    return ZNEAR_OK;
+    return self->index.quantizer != NULL && knn_limits_approximate(limits);
 }
 
 /* ---- The k nearest ---- */
@@ -37,26 +16,37 @@ static znear_status find_candidates(const vector_base *self, search *search, con
 typedef struct knn_state {
     const vector_base *base;
     search *search;
-    bool approximate;
-    search_target target;
     search_workspace workspace;
-    hit *room;
 } knn_state;
 
-/* An exact search starts with an approximate one too, whose last answer lets the scan rule out most points from the
- * start. */
-static znear_status answer(knn_state *self, const knn_batch *batch, size_t query) {
+static znear_status find_head_start(void *state, const double *point, encoded_query *from, top_k *top) {
+    knn_state *self = state;
+    bool declined;
+    return approximate_search(&self->base->index, &self->base->base.pages, self->search,
+                              &(approximate_query){point, from, .recall = 0.8}, &self->workspace, top, &declined);
+}
+
+static znear_status answer_exactly(knn_state *self, const knn_batch *batch) {
+    coded_pages coded = coded_pages_of(self->base);
+    head_start start = {find_head_start, self};
+    self->search->exact_path += batch->count;
+    return coded_pages_nearest(&coded, self->search, batch, self->base->index.quantizer != NULL ? &start : NULL);
+}
+
+static znear_status answer(knn_state *self, const knn_batch *batch, size_t query, hit *room) {
     search *search = self->search;
     const index_context *context = search->context;
+    const knn_limits *limits = batch->limits;
     coded_pages coded = coded_pages_of(self->base);
     encoded_query from;
-    encoded_query_init(&from, &context->space, coded.book, batch->points + query * context->space.width);
-    top_k top = top_k_begin(&context->schema, batch->limits, self->room, (size_t)batch->k);
-    point_ref *refs = NULL;
-    if (self->base->index.quantizer != NULL)
-        TRY(find_candidates(self->base, search, &from.code, self->target, NULL, &self->workspace, &refs));
-    if (refs != NULL) top_k_measure(&top, search, &from.probe, refs, self->workspace.pool.count);
-    if (!self->approximate || top.count < top.k) {
+    const double *point = batch->points + query * context->space.width;
+    top_k top = top_k_begin(&context->schema, limits, room, (size_t)batch->k);
+    bool declined;
+    TRY(approximate_search(&self->base->index, &coded.pages, search,
+                           &(approximate_query){point, &from, limits->recall, limits->checks}, &self->workspace, &top,
+                           &declined));
+    /* A short page says that it is the last, which only an exact search can know. */
+    if (declined || (limits->resumes && top.count < top.k)) {
         top.count = 0;
         search->exact_path++;
         TRY(coded_pages_scan(&coded, search, &from, &top));
@@ -65,17 +55,20 @@ static znear_status answer(knn_state *self, const knn_batch *batch, size_t query
     return ZNEAR_OK;
 }
 
+static znear_status answer_approximately(knn_state *self, const knn_batch *batch) {
+    hit *room = znear_malloc((size_t)batch->k * sizeof *room);
+    znear_status status = room != NULL ? ZNEAR_OK : FAIL_MEMORY();
+    for (size_t query = 0; query < batch->count && status == ZNEAR_OK; query++)
+        status = answer(self, batch, query, room);
+    znear_free(room);
+    return status;
+}
+
 static znear_status vector_nearest(search *search, const knn_batch *batch) {
-    const vector_base *base = (const vector_base *)search->impl;
-    size_t k = (size_t)batch->k;
-    bool approximate = is_approximate(base, batch->limits);
-    knn_state self = {base, search, approximate,
-                      target_for(approximate ? batch->limits : &(knn_limits){.recall = 0.8}, k),
-                      .room = znear_malloc(k * sizeof(hit))};
-    znear_status status = self.room != NULL ? ZNEAR_OK : FAIL_MEMORY();
-    for (size_t query = 0; query < batch->count && status == ZNEAR_OK; query++) status = answer(&self, batch, query);
+    knn_state self = {(const vector_base *)search->impl, search};
+    znear_status status =
+        is_approximate(self.base, batch->limits) ? answer_approximately(&self, batch) : answer_exactly(&self, batch);
     workspace_release(&self.workspace);
-    znear_free(self.room);
     return status;
 }
 
@@ -92,38 +85,44 @@ typedef struct staged {
 
 enum { FIRST_STAGE = 10 };
 
-/* A gap just beyond the nearest `most` pooled points. `distances` has room for them all. */
-static double gap_behind(const enumerator *self, size_t most, ranked *distances) {
-    if (self->pool_count == 0) return 0;
-    for (size_t i = 0; i < self->pool_count; i++) distances[i].key = ((const hit *)self->pool.data)[i].distance;
-    size_t nth = MIN(most, self->pool_count) - 1;
-    rank_select(distances, self->pool_count, nth);
-    return MIN(space_outer_gap(&self->search->context->space, distances[nth].key) * (1 + 0x1p-16), self->outer_gap);
+static uint32_t row_of(const page_array *pages, point_ref point) {
+    size_t page_number = (size_t)((const char *)ref_page(point) - (const char *)pages->first) / pages->stride;
+    return (uint32_t)(page_number * PAGE_SLOTS) + (uint32_t)ref_slot(point);
 }
 
-static znear_status run_stage(staged *self, uint32_t k, search_workspace *workspace) {
+/* `refs` has room for the stage's points. */
+static znear_status run_stage(staged *self, top_k *top, point_ref *refs, search_workspace *workspace) {
     enumerator *enumerator = &self->pages.enumerator;
-    const candidate_pool *pool = &workspace->pool;
-    point_ref *refs;
-    TRY(find_candidates(self->base, enumerator->search, &((const code_bounds *)self->pages.bounds)->from,
-                        target_for(&enumerator->limits, k), self->pooled, workspace, &refs));
-    if (refs == NULL)
-        return page_array_open_run(enumerator, (part){.count = (uint32_t)page_array_count(&self->base->base.pages)});
-    TRY(buffer_reserve(&workspace->queue, enumerator->pool_count + pool->count + 1, sizeof(ranked)));
-    prefetch_refs(&enumerator->search->context->schema, refs, (int)MIN(pool->count, PAGE_SLOTS));
-    TRY(enumerator_pool_points(enumerator, refs, pool->count));
-    for (size_t i = 0; i < pool->count; i++)
-        self->pooled[pool->rows[i] / PAGE_SLOTS] |= 1U << pool->rows[i] % PAGE_SLOTS;
-    double gap = gap_behind(enumerator, k == FIRST_STAGE ? k : k - k / 4, workspace->queue.data);
-    enumerator_push(enumerator, gap, INFINITY, (part){.first = 4 * k});
+    const page_array *pages = &self->base->base.pages;
+    encoded_query from;
+    approximate_query query = {enumerator->from.vector, &from, top->limits->recall, top->limits->checks, self->pooled};
+    bool declined;
+    TRY(approximate_search(&self->base->index, pages, enumerator->search, &query, workspace, top, &declined));
+    if (declined || top->count == 0)
+        return page_array_open_run(enumerator, (part){.count = (uint32_t)page_array_count(pages)});
+
+    for (size_t i = 0; i < top->count; i++) refs[i] = top->hits[i].ref;
+    TRY(enumerator_pool_points(enumerator, refs, top->count));
+    for (size_t i = 0; i < top->count; i++) {
+        uint32_t row = row_of(pages, refs[i]);
+        self->pooled[row / PAGE_SLOTS] |= 1U << row % PAGE_SLOTS;
+    }
+    double gap = space_outer_gap(&enumerator->search->context->space, top->hits[0].distance);
+    enumerator_push(enumerator, MIN(gap + fabs(gap) * 0x1p-16, enumerator->outer_gap), INFINITY,
+                    (part){.first = 4 * (uint32_t)top->k});
     return ZNEAR_OK;
 }
 
 static znear_status open_stage(enumerator *enumerator, part stage) {
     if (stage.count > 0) return page_array_open_run(enumerator, stage);
+    size_t k = stage.first;
+    hit *room = znear_malloc(k * (sizeof(hit) + sizeof(point_ref)));
+    if (room == NULL) return FAIL_MEMORY();
+    top_k top = top_k_begin(&enumerator->search->context->schema, &enumerator->limits, room, k);
     search_workspace workspace = {0};
-    znear_status status = run_stage((staged *)enumerator, stage.first, &workspace);
+    znear_status status = run_stage((staged *)enumerator, &top, (point_ref *)(room + k), &workspace);
     workspace_release(&workspace);
+    znear_free(room);
     return status;
 }
 
@@ -144,7 +143,7 @@ static znear_status vector_open_nearest(search *search, const knn_limits *limits
     self->pages.pooled = memset(self->pooled, 0, bitmap_bytes);
     enumerator *enumerator = &self->pages.enumerator;
     znear_status status = enumerator_start(enumerator, point);
-    if (status == ZNEAR_OK) enumerator_push(enumerator, 0, INFINITY, (part){.first = FIRST_STAGE});
+    if (status == ZNEAR_OK) enumerator_push_unbounded(enumerator, (part){.first = FIRST_STAGE});
     return enumerator_finish_open(enumerator, status, out);
 }
 

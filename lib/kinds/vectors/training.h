@@ -1,13 +1,8 @@
-/* A training is a codebook, a choice of coarse quantizer, and any centres. Trainings are stored, so a change to their
+/* A training is a codebook and any centres. Trainings are stored, so a change to their
  * layout needs a new TRAINING_FORMAT. */
 #pragma once
 
 #include "kinds/vectors/candidate_index.h"
-
-/* The recall at which an index is judged and described. */
-INLINE double target_recall(const znear_tuning *tuning) {
-    return tuning->recall != 0 ? tuning->recall : DEFAULT_RECALL;
-}
 
 /* The generation of a stored training, or 0 if it is damaged or does not suit this index. */
 uint64_t training_check(const index_context *context, znear_text training);

@@ -2,6 +2,7 @@
 
 #include "kinds/vectors/delta_store.h"
 #include "kinds/vectors/forest.h"
+#include "kinds/vectors/listing.h"
 #include "kinds/vectors/training.h"
 
 static znear_status vector_build(base *base, index_context *context, rebuild_input *input) {
@@ -28,18 +29,14 @@ static void vector_explain(const base *base, znear_method *method) {
         EXPLAIN(method, "under %d points, so an exact scan answers every query", LEAST_TO_LEARN);
         return;
     }
-    int level = MIN(level_of_recall(target_recall(tuning)), LEVELS - 1);
-    search_effort effort = effort_at_level(index, level, 10);
     static const char *const trees[] = {"rotated trees", "reflected trees", "random-axis trees"};
     bool is_forest = index->quantizer == &forest_quantizer;
-    method->recall = index->calibration.recalls[level];
     EXPLAIN(method,
-            "%s with %zu %s and %d-byte codes; for 10 neighbours at a recall of %g it checks about %u codes and "
-            "measures %u points. With no recall or checks, a pruned scan answers exactly",
+            "%s with %zu %s and %d-bit codes, in which a search with a recall goes as far as its query needs. With no "
+            "recall or checks, a scan of %d principal components answers exactly",
             index->quantizer->name,
             is_forest ? (size_t)(tuning->trees != 0 ? tuning->trees : DEFAULT_TREES) : index->centre_count,
-            is_forest ? trees[tuning->variant] : "cells", index->book.size, target_recall(tuning), effort.checks,
-            effort.rerank);
+            is_forest ? trees[tuning->variant] : "cells", index->file.format.bits, index->book.size);
 }
 
 static const base_kind vector_base_kind = {.size = sizeof(vector_base),
@@ -47,6 +44,7 @@ static const base_kind vector_base_kind = {.size = sizeof(vector_base),
                                            .release = vector_release,
                                            .reader = &vector_reader,
                                            .recent = &delta_store_kind,
+                                           .listing_limit = vector_listing_limit,
                                            .explain = vector_explain};
 
 static guarantee vector_guarantee(const index_context *context, const knn_limits *limits, size_t k) {
@@ -59,11 +57,11 @@ static guarantee vector_guarantee(const index_context *context, const knn_limits
 
 static znear_status kmeans_validate(znear_config *config, znear_tuning *taken) {
     (void)taken;
-    return config->metric == ZNEAR_L2 || config->metric == ZNEAR_COSINE
+    return config->metric == ZNEAR_L2 || config->metric == ZNEAR_COSINE || config->metric == ZNEAR_DOT
                ? ZNEAR_OK
                : FAIL(ZNEAR_EINVAL,
-                      "the kinds for vectors take only the metrics l2 and cosine; kdtree takes any, in up to %d "
-                      "dimensions",
+                      "the kinds for vectors take only the metrics dot, l2 and cosine; kdtree takes the others, in "
+                      "up to %d dimensions",
                       MAX_DIMS);
 }
 

@@ -1,4 +1,4 @@
-/* The kinds for feature vectors: `kmeans`, `forest`, and `auto`, which picks between them. Each is layered, with a base
+/* The kinds for feature vectors: `kmeans`, `forest`, and `auto`, which is k-means. Each is layered, with a base
  * of full pages under a candidate index, and a delta store of recent points. */
 #pragma once
 

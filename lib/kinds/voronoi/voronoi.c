@@ -84,6 +84,7 @@ static const base_kind voronoi_base = {.size = sizeof(voronoi),
                                        .release = voronoi_release,
                                        .reader = &voronoi_reader,
                                        .recent = &morton_kind,
+                                       .has_summaries = true,
                                        .explain = voronoi_explain};
 
 const kind voronoi_kind = {.name = "voronoi",

@@ -32,7 +32,7 @@ static bool decode_origin(index_read *read, const Znear__Nearest *given, knn_req
     return true;
 }
 
-/* To the engine an eps of 0 means the kind's default, which need not be exact. Pages are exact anyway. */
+/* To the engine an eps of 0 means the kind's default, which need not be exact. For pages that default is exact. */
 static bool asks_for_no_error(const Znear__Nearest *given) {
     return given->tolerance_case == ZNEAR__NEAREST__TOLERANCE_EPS && given->eps == 0 && given->recall == 0 &&
            given->checks == 0 && !given->paged && given->after.len == 0;

@@ -276,6 +276,15 @@ bool merge_totals(merger *self, Znear__Range__Aggregate aggregate) {
 
 /* ---- Descriptions ---- */
 
+/* The means are over the audited queries of all shards, so a shard that has none does not count. */
+static void merge_audits(Znear__Index *sum, const Znear__Index *added) {
+    if (added->audited == 0) return;
+    sum->audited += added->audited;
+    double weight = (double)added->audited / (double)sum->audited;
+    sum->recall += weight * (added->recall - sum->recall);
+    sum->recall_asked += weight * (added->recall_asked - sum->recall_asked);
+}
+
 void merge_indexes(Znear__Indexes *whole, const Znear__Indexes *part) {
     for (size_t i = 0, taken = 0; i < whole->n_indexes && taken < part->n_indexes; i++) {
         Znear__Index *sum = whole->indexes[i];
@@ -288,7 +297,7 @@ void merge_indexes(Znear__Indexes *whole, const Znear__Indexes *part) {
         sum->expiring |= added->expiring;
         sum->rebuilding |= added->rebuilding;
         sum->factor = MAX(sum->factor, added->factor);
-        sum->recall = MIN(sum->recall, added->recall);
+        merge_audits(sum, added);
         sum->coordinate_bytes = MAX(sum->coordinate_bytes, added->coordinate_bytes);
         sum->trainings = MAX(sum->trainings, added->trainings);
     }

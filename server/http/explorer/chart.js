@@ -47,7 +47,8 @@ function show() {
   const distances = Float64Array.from(search?.rows ?? [], (row) => row.distance)
     .filter((distance) => distance > 0)
     .sort();
-  byId("growth").hidden = distances.length < FEWEST_DISTANCES;
+  // Inner products say nothing about a dimension.
+  byId("growth").hidden = distances.length < FEWEST_DISTANCES || index.metric === "dot";
   if (byId("growth").hidden) return;
   const exponent = growthExponent(distances);
   const dimension = index.metric === "cosine" ? 2 * exponent : exponent; // A cosine distance is a squared chord.

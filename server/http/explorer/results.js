@@ -13,7 +13,8 @@ let listed = null; // the search that the list shows
 
 function headline({ rows, streamed, running, exhausted, report }, index) {
   if (rows.length === 0) return running ? "Searching…" : report ? "Nothing found" : "Stopped";
-  const reach = `within ${formatDistance(rows.at(-1).distance, index)}`;
+  const last = formatDistance(rows.at(-1).distance, index);
+  const reach = index.metric === "dot" ? `at distances up to ${last}` : `within ${last}`;
   if (running) return `${formatCount(rows.length)} ${reach}`;
   if (!streamed) return `${formatCount(rows.length)} nearest, ${reach}`;
   if (exhausted) return `All ${formatCount(rows.length)}, ${reach}`;

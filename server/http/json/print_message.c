@@ -65,6 +65,8 @@ static void print_index_members(bytes *out, const Znear__Index *index) {
     PRINT_MEMBER(out, print_text, index, method);
     PRINT_MEMBER(out, print_double, index, factor);
     PRINT_MEMBER(out, print_double, index, recall);
+    PRINT_MEMBER(out, print_double, index, recall_asked);
+    PRINT_MEMBER(out, print_unsigned, index, audited);
     PRINT_MEMBER(out, print_unsigned, index, pending);
     PRINT_MEMBER(out, print_bool, index, rebuilding);
     PRINT_MEMBER(out, print_unsigned, index, trainings);

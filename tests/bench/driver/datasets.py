@@ -125,24 +125,6 @@ def middle_dimensions() -> list[Dataset]:
     return [read(path) for name in ("shuttle", "letter") if (path := REAL_DATA / "mid" / f"{name}.npy").exists()]
 
 
-def sift() -> list[Dataset]:
-    def read(name: str) -> Array:
-        return np.fromfile(REAL_DATA / "sift" / name, np.uint8).reshape(-1, 132)[:, 4:].astype(np.float64)
-
-    present = (REAL_DATA / "sift" / "base.bvecs").exists()
-    return [Dataset("sift", False, lambda: (read("base.bvecs"), read("query.bvecs")))] if present else []
-
-
-def embeddings() -> tuple[Array, Array]:
-    """1,000 overlapping clusters of unequal size in 768 dimensions, whose variances fall off as in embeddings."""
-    random = np.random.default_rng(7)
-    weights = random.pareto(2, 1000) + 1
-    chosen = random.choice(1000, 101_000, p=weights / weights.sum())
-    drawn = random.normal(size=(1000, 768))[chosen] + random.normal(size=(len(chosen), 768))
-    rotation = np.linalg.qr(random.normal(size=(768, 768)))[0]
-    return held_out((drawn / np.arange(1, 769) ** 0.6).astype(np.float32) @ rotation.astype(np.float32), 1000)
-
-
 def tracks(count: int, dimension: int, geo: bool = False, arrival: str = "shuffled") -> Dataset:
     """Random walks of 500 steps, each at a pace of its own. They arrive shuffled, sorted, or all equal to the first."""
 
@@ -161,7 +143,6 @@ def tracks(count: int, dimension: int, geo: bool = False, arrival: str = "shuffl
     return Dataset(f"tracks-{count}-{'geo' if geo else dimension}-{arrival}", geo, make)
 
 
-EMBEDDINGS = Dataset("clusters-768", False, embeddings)
 PLANE_1M = Dataset("plane-1m", False, lambda: uniform(1_000_000, 2))
 UNIFORM_10K = Dataset("uniform-10k", False, lambda: uniform(10_000))
 UNIFORM_1M = Dataset("uniform-1m", False, lambda: uniform(1_000_000))

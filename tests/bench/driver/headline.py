@@ -13,7 +13,7 @@ BARS = {
     "10 nearest over TCP · Redis": ("wire-knn", ""),
     "with a filter that passes 1% · PostGIS": ("filter", " 1% "),
     "a stream of 100,000 · PostGIS": ("wire-stream", ""),
-    "SIFT descriptors · hnswlib": ("vectors", "sift"),
+    "SIFT descriptors · hnswlib": ("vectors", "sift hnswlib"),
     "loading a CSV · PostGIS": ("load", ""),
     "moves in memory · Redis": ("moves", ""),
     "moves on disk · Redis": ("moves-durable", ""),
@@ -22,7 +22,7 @@ BARS = {
 
 def draw_if_complete(folder: Path, results: dict[str, list[Row]]) -> None:
     ratios = {
-        label: [row.ratio for row in results.get(case, []) if words in f"{row.data} {row.work}"]
+        label: [row.ratio for row in results.get(case, []) if words in f"{row.data} {row.peer} {row.work}"]
         for label, (case, words) in BARS.items()
     }
     if all(ratios.values()):

@@ -44,6 +44,8 @@ ANY_SPACE_CASES: dict[str, Case] = {
     "kinds": kind_cases.kinds,
     "curves": kind_cases.curves,
     "vectors": vector_cases.vectors,
+    "vectors-recall": vector_cases.vectors_recall,
+    "vectors-exact": vector_cases.vectors_exact,
     "vectors-build": vector_cases.vectors_build,
     "forest": vector_cases.forest,
     "polytope": polytope_cases.polytope,
@@ -80,7 +82,9 @@ CASES = ANY_SPACE_CASES | GEO_CASES | {"survey": survey.survey}
 GROUPS = {"fleet": [case for case in CASES if case.startswith("fleet-")]}
 LINE = "{:<13} {:<14} {:<20} {:<20} {:>11} {:>11} {:<10} {:>8}"
 ENVIRONMENT = """ZNEAR_BIN names a folder with another zneard and znear to measure. ZNEAR_PEER holds the fleet to one
-peer, redis or valkey, or with none leaves the peers out."""
+peer, redis or valkey, or with none leaves the peers out, there and in vectors. ZNEAR_SETS names some of the sets of
+vectors, as in sift,words. ZNEAR_SWEEP=1 searches again for their peers' best settings. ZNEAR_CACHE names the folder
+that keeps those sets and the peers' indexes (~/.cache/znear-bench)."""
 
 
 def show(case: str, row: Row, as_json: bool) -> None:

@@ -21,8 +21,8 @@ class Row:
     peer: str
     ours: float
     theirs: float
-    unit: str  # more is better if it ends in /s, and otherwise less
+    unit: str  # more is better if it ends in "/s" or "found", and otherwise less
 
     @property
     def ratio(self) -> float:
-        return self.ours / self.theirs if self.unit.endswith("/s") else self.theirs / self.ours
+        return self.ours / self.theirs if self.unit.endswith(("/s", "found")) else self.theirs / self.ours

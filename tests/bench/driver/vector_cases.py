@@ -1,76 +1,115 @@
-"""The vector kinds in the library, beside hnswlib and FLANN: k=10, one query a call, at equal measured recall."""
+"""Feature vectors in the library, beside hnswlib, faiss, FLANN and BLAS: k=10, on one core."""
 
-from dataclasses import dataclass, field
+import os
 from typing import Iterator
 
 import numpy as np
 
-from datasets import EMBEDDINGS, sift
 from plots import Panel, Point, draw
 from report import Context, Row
-from servers import BIN, SERVER_CORE, output_of, pinned
+from vector_curves import Curve, Mix, contenders, race
+from vector_peers import Hnsw, peers_at
+from vector_rig import Rig, rig_for
+from vector_sets import ISOTROPIC, QUERIES, REAL_SETS, VectorSet, made_up_queries
 
-METHODS = ["auto", "kmeans", "forest-rotation", "forest-reflection", "forest-axis", "hnswlib", "FLANN"]
 RECALLS = 0.9, 0.99
+OURS = "znear auto"
+WITH_PEERS = os.environ.get("ZNEAR_PEER") != "none"
 
 
-@dataclass
-class Traces:
-    data: str
-    builds: dict[str, float] = field(default_factory=dict)  # seconds
-    curves: dict[str, list[Point]] = field(default_factory=dict)  # recall and nanoseconds, by rising effort
-
-    def speed(self, method: str, recall: float) -> float:
-        """Between the two settings around the recall. A method that does not reach it is credited with its best."""
-        recalls, times = np.array(self.curves[method]).T
-        return float(1e9 / np.exp(np.interp(recall, np.maximum.accumulate(recalls), np.log(times))))
-
-    def beside(self, ours: str, theirs: str) -> Iterator[Row]:
-        for recall in RECALLS:
-            yield Row(
-                self.data, f"recall {recall}", theirs, self.speed(ours, recall), self.speed(theirs, recall), "queries/s"
-            )
+def chosen_sets(context: Context) -> list[VectorSet]:
+    if given := context.given:
+        parts = {"points": given.points.astype(np.float32), "queries": given.queries[:QUERIES].astype(np.float32)}
+        return [] if given.geo else [VectorSet(given.name, "l2", lambda: parts, cached=False)]
+    known = {data.name: data for data in REAL_SETS}
+    names = os.environ.get("ZNEAR_SETS", ",".join(known)).split(",")
+    if not set(names) <= set(known):
+        raise SystemExit(f"ZNEAR_SETS takes some of {','.join(known)}")
+    return [known[name] for name in names]
 
 
-traced: list[Traces] = []  # The three cases share one run.
+def rigs(context: Context, cached_indexes: bool = True) -> Iterator[Rig]:
+    for data in chosen_sets(context):
+        with rig_for(data, context.folder, cached_indexes) as rig:
+            yield rig
 
 
-def trace(context: Context) -> list[Traces]:
-    usual = [*((data, "l2") for data in sift()), (EMBEDDINGS, "cosine")]
-    for data, metric in [] if traced else [(context.given, "l2")] if context.given else usual:
-        if data.geo:
-            continue
-        traces = Traces(data.name)
-        command = pinned(SERVER_CORE, BIN / "bench-vectors", metric, *data.write(context.folder), *METHODS)
-        for sort, method, *numbers in (line.split("\t") for line in output_of(command).splitlines()):
-            if sort == "build":
-                traces.builds[method] = float(numbers[0])
-            elif sort == "trace":
-                traces.curves.setdefault(method, []).append((float(numbers[1]), float(numbers[2])))
-        traced.append(traces)
-        draw(context.plots / "recall.svg", [panel_of(traces) for traces in traced])
-    return traced
+def our_contenders(rig: Rig, method: str, recall: float) -> list[Mix]:
+    return contenders(rig, [Curve(method, "recall"), Curve(method, "checks")], recall)
 
 
-def panel_of(traces: Traces) -> Panel:
-    lines = {
-        method: [(recall, 1e9 / time) for recall, time in curve if recall >= 0.8]
-        for method, curve in traces.curves.items()
-    }
-    lines = {method: points for method, points in lines.items() if points}
-    return Panel(traces.data, "recall of 10 neighbours", "queries a second", lines, y_scale="log")
+def frontier(rig: Rig, library: str) -> list[Point]:
+    """The recall and speed of each setting tried that no other beats in both."""
+    tried = [(each.recall, 1e9 / each.nanoseconds) for key, each in rig.passes.items() if key[0].startswith(library)]
+    kept: list[Point] = []
+    for recall, speed in sorted(tried, reverse=True):
+        if recall >= 0.8 and (not kept or speed > kept[-1][1]):
+            kept.append((recall, speed))
+    return kept
+
+
+def at_recall(rig: Rig, recall: float) -> Iterator[Row]:
+    asking = f"recall {recall}"
+    asked = f"asking, gets {rig.first_run(OURS, asking).recall:.3f}"
+    sides = peers_at(rig, recall) if WITH_PEERS else {}
+    sides |= {asked: [Mix(OURS, {asking: 1})], OURS: our_contenders(rig, OURS, recall)}
+    fastest = race(rig, sides)
+    ours = fastest.pop(OURS)
+    for name, theirs in fastest.items():
+        yield Row(rig.data.name, asking, name, ours.speed, theirs.speed, "queries/s")
 
 
 def vectors(context: Context) -> Iterator[Row]:
-    for traces in trace(context):
-        yield from traces.beside("auto", "hnswlib")
+    panels = []
+    for rig in rigs(context):
+        for recall in RECALLS:
+            yield from at_recall(rig, recall)
+        lines = {library: line for library in ("znear", "hnswlib", "faiss") if (line := frontier(rig, library))}
+        panels.append(Panel(rig.data.name, "recall of 10 neighbours", "queries a second", lines, y_scale="log"))
+        draw(context.plots / "recall.svg", panels)
+
+
+def vectors_recall(context: Context) -> Iterator[Row]:
+    for rig in rigs(context):
+        rig.data.parts.update(made_up_queries(rig.data))
+        by_reach = np.argsort(rig.truth("queries").reach)
+        tenth = len(by_reach) // 10
+        for recall in 0.9, 0.95, 0.99:
+            runs = {group: rig.run(OURS, f"recall {recall}", group) for group in rig.data.parts if group != "points"}
+            usual = runs.pop("queries").recalls
+            groups = {
+                "all": usual,
+                "densest tenth": usual[by_reach[:tenth]],
+                "sparsest tenth": usual[by_reach[-tenth:]],
+            }
+            groups |= {group: run.recalls for group, run in runs.items()}
+            for group, recalls in groups.items():
+                yield Row(rig.data.name, group, f"asking {recall}", 1000 * recalls.mean(), 1000 * recall, "‰ found")
+
+
+def vectors_exact(context: Context) -> Iterator[Row]:
+    for data in chosen_sets(context) if context.given else [ISOTROPIC]:
+        with rig_for(data, context.folder) as rig:
+            blocks = [Mix("BLAS sgemm", {f"block {block}": 1}) for block in (256, 1024, 4096)]
+            fastest = race(rig, {OURS: [Mix(OURS, {"recall 1 batch 1": 1})], "BLAS": blocks})
+            for mix in fastest.values():
+                assert rig.run(mix.method, *mix.weights).recall > 0.999, f"{mix.method} is not exact"
+            peer = rig.versions["BLAS"]
+            yield Row(data.name, "exact, in a batch", peer, fastest[OURS].speed, fastest["BLAS"].speed, "queries/s")
 
 
 def vectors_build(context: Context) -> Iterator[Row]:
-    for traces in trace(context):
-        yield Row(traces.data, "auto", "hnswlib", 1e3 * traces.builds["auto"], 1e3 * traces.builds["hnswlib"], "ms")
+    for rig in rigs(context, cached_indexes=False):
+        theirs = rig.build(Hnsw().curve(rig).method)
+        yield Row(rig.data.name, "auto", "hnswlib", 1e3 * rig.build(OURS), 1e3 * theirs, "ms")
 
 
 def forest(context: Context) -> Iterator[Row]:
-    for traces in trace(context):
-        yield from traces.beside("forest-rotation", "FLANN")
+    for rig in rigs(context):
+        for recall in RECALLS:
+            theirs = contenders(rig, [Curve("FLANN 8", "checks")], recall)
+            if not theirs:
+                continue
+            fastest = race(rig, {"znear": our_contenders(rig, "znear forest", recall), "FLANN": theirs})
+            speeds = fastest["znear"].speed, fastest["FLANN"].speed
+            yield Row(rig.data.name, f"recall {recall}", "FLANN", *speeds, "queries/s")
