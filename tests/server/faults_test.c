@@ -142,9 +142,11 @@ static void writes_resume_when_the_disk_has_room_again(void **state) {
     assert_done(database_open(&database, &(database_options){vfs, SIZE_MAX, 1 << 20}, &error), error);
     create(&database);
     memory_vfs_plan(vfs, MISHAP_FULL_DISK, 0);
-    assert_int_equal(fates[0] = fate_of(run_job(&database, batch_job(0))), REFUSED);
+    int batch = 0; /* The first may fit in the zeros that the log has written ahead. */
+    while ((fates[batch] = fate_of(run_job(&database, batch_job(batch)))) == ACKNOWLEDGED && batch < 2) batch++;
+    assert_int_equal(fates[batch++], REFUSED);
     memory_vfs_plan(vfs, MISHAP_NONE, 0);
-    assert_int_equal(fates[1] = fate_of(run_job(&database, batch_job(1))), ACKNOWLEDGED);
+    assert_int_equal(fates[batch] = fate_of(run_job(&database, batch_job(batch))), ACKNOWLEDGED);
     database_close(&database);
     assert_recovers(vfs);
 }

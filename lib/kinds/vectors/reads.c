@@ -45,8 +45,8 @@ static znear_status answer(knn_state *self, const knn_batch *batch, size_t query
     TRY(approximate_search(&self->base->index, &coded.pages, search,
                            &(approximate_query){point, &from, limits->recall, limits->checks}, &self->workspace, &top,
                            &declined));
-    /* A short page says that it is the last, which only an exact search can know. */
-    if (declined || (limits->resumes && top.count < top.k)) {
+    /* A short answer says that no more points match, which only an exact search can know. */
+    if (declined || top.count < top.k) {
         top.count = 0;
         search->exact_path++;
         TRY(coded_pages_scan(&coded, search, &from, &top));

@@ -12,7 +12,7 @@ typedef struct training_header {
     uint64_t checksum; /* of all that follows */
     uint32_t format, dimension, code_size, quantizer;
     uint64_t generation, points, centres;
-    double scale, cost; /* of the inverted file of those points */
+    double scale, cost; /* of the inverted file of those points; format 1 has no such figure */
 } training_header;
 
 static const coarse_quantizer *const quantizers[] = {&kmeans_quantizer, &forest_quantizer};
@@ -43,7 +43,7 @@ uint64_t training_check(const index_context *context, znear_text training) {
     if (training.size < sizeof head) return 0;
     memcpy(&head, training.bytes, sizeof head);
     bool sound =
-        head.format == TRAINING_FORMAT && head.dimension == (uint32_t)context->space.width &&
+        head.format - 1 < TRAINING_FORMAT && head.dimension == (uint32_t)context->space.width &&
         head.code_size - 1 < MAX_CODE_BYTES && head.code_size % CODES == 0 && head.quantizer == quantizer_of(context) &&
         head.centres <= UINT32_MAX && (head.centres > 0) == quantizers[head.quantizer]->has_centres &&
         training_bytes(&head) == training.size && head.checksum == checksum_of(training.bytes, training.size, context);
@@ -137,7 +137,7 @@ znear_status training_apply(index_context *context, const rebuild_input *input, 
     if (head != NULL && input->count <= 2 * head->points && 2 * input->count >= head->points) {
         TRY(build_index(index, context, input, false, order));
         double growth = MAX((double)input->count / (double)head->points, 1);
-        if (index->file.cost <= tolerated * growth * head->cost) return ZNEAR_OK;
+        if (head->format == 1 || index->file.cost <= tolerated * growth * head->cost) return ZNEAR_OK;
         candidate_index_release(index);
     }
     return learn(context, input, index, order);

@@ -111,7 +111,7 @@ def require_nearest(peer: Peer, ours: znear.Rows, rows: Array, queries: Array, t
 
 def require_same_pairs(ours: tuple[Any, Any], theirs: tuple[Any, Any], what: str) -> None:
     keys = [np.sort(first.astype(np.int64) << 32 | second.astype(np.int64)) for first, second in (ours, theirs)]
-    require(np.array_equal(*keys), what)
+    require(np.array_equal(keys[0], keys[1]), what)
 
 
 def check_answers(index: znear.Index, data: Dataset, peer: Peer, radius: float) -> None:
@@ -146,7 +146,7 @@ def single_calls(client: znear.Client, index: znear.Index, data: Dataset) -> Row
                 index.nearest(query, K)
 
         times = np.median([(seconds_for(calls), seconds_for(round_trips)) for _ in range(ROUNDS)], axis=0)
-    return Row(data.name, "one a call", "a bare round trip", *(len(queries) / times), "calls/s")
+    return Row(data.name, "one a call", "a bare round trip", len(queries) / times[0], len(queries) / times[1], "calls/s")
 
 
 def compare(client: znear.Client, data: Dataset) -> Iterator[Row]:
