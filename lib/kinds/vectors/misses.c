@@ -13,7 +13,7 @@ typedef struct weights {
 } weights;
 
 static const weights WEIGHTS[] = {
-    [BY_CENTRE_DISTANCE] = {1.67F, .late = 1.15F, .once = 2, .reach = -2.55F, .alike = 9.5F, .number = 0.26F},
+    [BY_CENTRE_DISTANCE] = {1.95F, .late = 1.15F, .once = 2, .reach = -2.55F, .alike = 9.5F, .number = 0.26F},
     [BY_CENTRE_PRODUCT] = {0.1F, .late = 0.87F, .once = 1.6F, .alike = 19.9F, .number = 0.09F},
     [BY_TREES] = {5.65F, .late = 1.05F, .once = 2.35F, .alike = 13.6F, .breadth = -0.53F},
 };
