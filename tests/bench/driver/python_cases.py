@@ -146,7 +146,9 @@ def single_calls(client: znear.Client, index: znear.Index, data: Dataset) -> Row
                 index.nearest(query, K)
 
         times = np.median([(seconds_for(calls), seconds_for(round_trips)) for _ in range(ROUNDS)], axis=0)
-    return Row(data.name, "one a call", "a bare round trip", len(queries) / times[0], len(queries) / times[1], "calls/s")
+    return Row(
+        data.name, "one a call", "a bare round trip", len(queries) / times[0], len(queries) / times[1], "calls/s"
+    )
 
 
 def compare(client: znear.Client, data: Dataset) -> Iterator[Row]:
