@@ -21,10 +21,16 @@ def test_every_operation_is_classified_as_a_read_or_a_write():
 
 
 @pytest.mark.parametrize(
-    "count, dimension, seconds_each, most_parts",
-    [(1_000_000, 3, 1e-6, 50), (20_000, 384, 0.005, 120), (300, 2048, 1, 300), (16, 384, 0.005, 1)],
+    "count, dimension, seconds_each, seconds_a_part, most_parts",
+    [
+        (1_000_000, 3, 1e-6, 0, 50),
+        (20_000, 384, 0.005, 0, 120),
+        (300, 2048, 1, 0, 300),
+        (16, 384, 0.005, 0, 1),
+        (1000, 384, 1e-4, 0.05, 3),
+    ],
 )
-def test_parts_are_sized_by_their_measured_cost(monkeypatch, count, dimension, seconds_each, most_parts):
+def test_parts_are_sized_by_their_cost(monkeypatch, count, dimension, seconds_each, seconds_a_part, most_parts):
     """The server takes one part at a time, and gives each 60 seconds from its arrival."""
     now = 0
 
@@ -35,7 +41,7 @@ def test_parts_are_sized_by_their_measured_cost(monkeypatch, count, dimension, s
             (now, part) for _, part in zip(range(connection._PIPELINE_DEPTH - len(ahead)), requests)
         ]:
             arrived, part = ahead.pop(0)
-            now += (part.stop - part.start) * seconds_each
+            now += seconds_a_part + (part.stop - part.start) * seconds_each
             if now - arrived > 60:
                 raise Timeout("too slow")
             yield part

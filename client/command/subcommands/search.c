@@ -3,6 +3,7 @@
 
 #include "arguments/filter.h"
 #include "arguments/input_file.h"
+#include "base/clock.h"
 #include "base/progress.h"
 #include "base/values.h"
 #include "output/listing.h"
@@ -11,6 +12,10 @@
 /* Queries from a file are asked in batches: large enough for the server to sort them to advantage, and small enough
  * that printing one overlaps searching the next. */
 enum { BATCH_ANSWERS = 1 << 17, BATCH_BYTES = 256 << 10 };
+
+/* An exact scan of vectors reads every point for each batch, and few long vectors fit in those bytes. So batches grow
+ * towards these limits, as far as their pace allows. */
+enum { GROWN_BATCH_ROWS = 2048, GROWN_BATCH_BYTES = 8 << 20 };
 
 static listing listing_for(const arguments *arguments, const target_index *target, bool distances) {
     bool batch = arguments->present & WITH(QUERIES);
@@ -77,17 +82,37 @@ static const znear_client_reply *await_answers(const target_index *target, znear
     return reply;
 }
 
-static void list_nearest_of_each(listing *listing, znear_client_query query, const file_scan *scan) {
-    row_batch batches[] = {batch_new(scan, BATCH_ANSWERS / query.k, BATCH_BYTES),
-                           batch_new(scan, BATCH_ANSWERS / query.k, BATCH_BYTES)};
+/* The pace may change, so a batch aims well within the timeout. */
+static double batch_seconds_for(const arguments *arguments) {
+    if (!(arguments->present & WITH(TIMEOUT))) return 1;
+    return MIN((double)option_milliseconds(arguments, OPTION_TIMEOUT) / 1000 / 4, 1);
+}
+
+/* The bytes of the batch that follows one of `bytes`, which took `seconds`. */
+static size_t paced_bytes(size_t bytes, double seconds, double wanted_seconds, size_t most) {
+    double paced = (double)bytes * wanted_seconds / MAX(seconds, 1e-6);
+    return (size_t)MIN(MAX(paced, BATCH_BYTES), (double)most);
+}
+
+static void list_nearest_of_each(listing *listing, znear_client_query query, const file_scan *scan,
+                                 double batch_seconds) {
+    size_t most_bytes = GROWN_BATCH_ROWS * scan->points.dimension * sizeof(double);
+    most_bytes = MIN(MAX(most_bytes, BATCH_BYTES), GROWN_BATCH_BYTES);
+    row_batch batches[] = {batch_new(scan, BATCH_ANSWERS / query.k, most_bytes),
+                           batch_new(scan, BATCH_ANSWERS / query.k, most_bytes)};
+    batches[0].most_bytes = BATCH_BYTES;
     size_t offset = 0;
+    double asked_at = seconds_now();
     bool more = batch_fill(&batches[0], &offset), asked = false;
     listing->queries = &batches[0];
     for (size_t turn = 0; more; turn = !turn) {
         listing->queries = &batches[turn];
         const znear_client_reply *reply = await_answers(listing->target, query, listing->queries, asked);
         show_search_progress(listing, offset);
+        batches[!turn].most_bytes =
+            paced_bytes(batches[turn].most_bytes, seconds_now() - asked_at, batch_seconds, most_bytes);
         more = batch_fill(&batches[!turn], &offset);
+        asked_at = seconds_now();
         asked = more && ask_later(listing->target, query, &batches[!turn]);
         listing_add(listing, reply);
         listing_end_batch(listing);
@@ -147,7 +172,7 @@ int run_nearest(const arguments *arguments) {
     query.k = k;
     query.paged = arguments->present & (WITH(PAGED) | WITH(AFTER));
     if (arguments->present & WITH(QUERIES)) {
-        list_nearest_of_each(&listing, query, read_queries(arguments, &listing));
+        list_nearest_of_each(&listing, query, read_queries(arguments, &listing), batch_seconds_for(arguments));
         return 0;
     }
     const znear_client_reply *reply;

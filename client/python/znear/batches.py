@@ -23,6 +23,7 @@ _FEW_ROWS = 128  # a server with no memory for these is full, and not just small
 _PART_SECONDS = 1.0
 _PARTS_IN_TIMEOUT = 12  # A part's time runs while it waits behind others, and the pace may change.
 _MOST_GROWTH = 32  # a part's size over the rows already measured
+_FAST_GROWTH = 2  # a part's size over that of the last
 
 T = TypeVar("T")
 RequestFor = Callable[[slice], Fields]
@@ -90,8 +91,20 @@ def read(
     parts = _Parts(count, max(READ_ROWS // rows_each, 1))
     parts.size = first
     seconds = min(_PART_SECONDS, connection.timeout / _PARTS_IN_TIMEOUT)
+
+    def ask(rest: Iterator[slice]) -> Iterator[Message]:
+        # Parts go one at a time while they grow fast. An exact scan of vectors reads every point for each part, so
+        # those sent ahead at the old size would cost nearly as much as large ones.
+        size = 0
+        while _FAST_GROWTH * size <= min(parts.size, parts.largest) and first < parts.largest:
+            if (part := next(rest, None)) is None:
+                return
+            size = part.stop - part.start
+            yield from connection.pipeline(map(request_for, [part]), result)
+        yield from connection.pipeline(map(request_for, rest), result)
+
     started = last = time.perf_counter()
-    for part, answer in _in_parts(parts, lambda rest: connection.pipeline(map(request_for, rest), result)):
+    for part, answer in _in_parts(parts, ask):
         now = time.perf_counter()
         # Replies may arrive together, so the latest pace counts only if it is slower than the average.
         each = max((now - started) / part.stop, (now - last) / (part.stop - part.start), 1e-9)
