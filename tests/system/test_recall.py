@@ -80,3 +80,30 @@ def test_a_cluster_merges_audits_and_pages(tmp_path_factory):
                 check_audit(index, 2)
                 assert check_pages(index, "recall", recall=0.9) >= 0.85 * len(POINTS)
                 check_pages(index, "budget", checks=1000)
+
+
+@pytest.mark.parametrize("kind", ["kmeans", "forest"])
+@pytest.mark.parametrize("scale", [1e4, 1e8])
+def test_queries_among_outliers_get_their_recall(server, kind, scale):
+    random = np.random.default_rng(3)
+    points = random.normal(size=(6000, 10)) @ random.normal(size=(10, 32))
+    points[:20] *= scale
+    queries = points[:20].repeat(5, axis=0) + random.normal(size=(100, 32)) * scale / 10
+    with znear.connect(server.address) as client:
+        index = client.index("v").create(32, kind=kind)
+        index.load(points)
+        index.settle()
+        found = index.nearest(queries, recall=0.95).distances
+    kth = np.array([np.sort(np.linalg.norm(points - query, axis=1))[9] for query in queries])
+    assert np.mean(found <= kth[:, None] * (1 + 1e-13)) >= 0.93
+
+
+def test_the_command_answers_every_query_as_its_batches_grow(server, tmp_path):
+    random = np.random.default_rng(4)
+    points, queries = random.random((50, 384), np.float32), random.random((5000, 384), np.float32)
+    np.save(tmp_path / "queries.npy", queries)
+    with znear.connect(server.address) as client:
+        client.index("v").create(384).load(points, ids=np.arange(50))
+    rows = server.rows("nearest", "v", "--queries", tmp_path / "queries.npy", "-k", "1")
+    nearest = [np.linalg.norm(points - query.astype(float), axis=1).argmin() for query in queries]
+    assert [int(row["id"]) for row in rows] == nearest

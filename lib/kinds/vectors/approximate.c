@@ -12,6 +12,9 @@ enum {
 /* No evidence is good enough to promise fewer misses than this. */
 static const double LEAST_MISSES = 1.0 / 2048;
 
+/* The square of a centred query some 65,000 times as long as the points. From there, floats hardly tell them apart. */
+static const float FARTHEST_QUERY = 0x1p46F;
+
 void workspace_release(search_workspace *workspace) {
     cell_ranking_release(&workspace->ranking);
     znear_free(workspace->scores.data);
@@ -161,6 +164,12 @@ static znear_status take_witnesses(searcher *self) {
     return ZNEAR_OK;
 }
 
+/* A centre's score lacks the query's square. Rounding to bytes blurs the distance by up to one for each. */
+static float centre_square(const searcher *self, int32_t score) {
+    float rest = self->square + (float)self->index->book.size;
+    return MAX((float)score + rest, 1);
+}
+
 static evidence gather_evidence(const searcher *self) {
     const search_workspace *workspace = self->workspace;
     const candidate_pool *pool = &workspace->pool;
@@ -182,10 +191,8 @@ static evidence gather_evidence(const searcher *self) {
     seen.partners = (size_t)__builtin_popcountll(partners);
     seen.lateness /= (float)self->scanned * (float)self->scanned;
 
-    /* A centre's score lacks the query's square. Rounding to bytes blurs the distance by up to one for each. */
-    float rest = self->square + (float)self->index->book.size;
-    seen.first_centre = MAX((float)self->first_centre + rest, 1);
-    seen.next_centre = MAX((float)ranking->next.scores[self->ranked_given] + rest, 1);
+    seen.first_centre = centre_square(self, self->first_centre);
+    seen.next_centre = centre_square(self, ranking->next.scores[self->ranked_given]);
     seen.last_witness = float_of_score(last);
     return seen;
 }
@@ -234,7 +241,8 @@ static znear_status scan_cells(searcher *self, bool *declined) {
         if (*declined || ranking->next.count == 0) break;
     }
     uint32_t strays = (uint32_t)self->index->file.cells;
-    return self->index->file.has_strays ? scan_cell(self, strays, strays) : ZNEAR_OK;
+    bool needs_strays = !*declined && centre_square(self, self->first_centre) >= self->index->file.stray_reach;
+    return needs_strays ? scan_cell(self, strays, strays) : ZNEAR_OK;
 }
 
 /* ---- Measuring rows ---- */
@@ -296,7 +304,7 @@ znear_status approximate_search(const candidate_index *index, const page_array *
     space_probe(index->book.space, query->point, &from->probe);
     float square = codebook_centre_query(&index->book, query->point, vector, &from->code);
     *declined = top->k > index->count / 16 || query->checks >= index->count || query->recall > 1 - LEAST_MISSES ||
-                !(square < FARTHEST_SQUARE);
+                !(square < FARTHEST_QUERY);
     if (*declined) return ZNEAR_OK;
 
     searcher self = {index, pages, search, query, workspace, top, .square = square, .floor = INT32_MIN};

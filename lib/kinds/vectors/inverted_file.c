@@ -24,7 +24,7 @@ typedef struct file_builder {
     const rebuild_input *input;
     const uint32_t *order;
     double log_squares; /* the sum over all listings */
-    ranked *residuals;  /* if strays are sought: the least square of each row's */
+    ranked *residuals;  /* the least square of each row's */
 } file_builder;
 
 /* The listings of one cell. */
@@ -38,21 +38,42 @@ static float read_row(const file_builder *self, uint32_t row, float *vector) {
     return codebook_centre(self->book, self->input->refs[self->order[row]], vector);
 }
 
-/* The mean of the cell's points, in all their dimensions. */
-static znear_status find_centre(const file_builder *self, cell_list list, float *centre) {
+/* The squares of the centred points that went into a mean. */
+typedef struct mean_squares {
+    float usual, greatest;
+} mean_squares;
+
+/* The mean of the cell's points whose square is below `limit`, in all their dimensions. */
+static znear_status find_mean(const file_builder *self, cell_list list, float limit, float *mean,
+                              mean_squares *squares) {
     ALIGNED float vector[ZNEAR_MAX_DIMENSION];
     ALIGNED double sums[ZNEAR_MAX_DIMENSION];
     int dimension = self->book->dimension;
     size_t count = 0;
+    float logs = 0;
     memset(sums, 0, (size_t)dimension * sizeof *sums);
+    squares->greatest = 0;
     for (size_t i = 0; i < list.count; i++) {
         CHECK_CANCELLED(self->input);
-        if (!(read_row(self, list.rows[i], vector) < FARTHEST_SQUARE)) continue;
+        float square = read_row(self, list.rows[i], vector);
+        if (!(square < limit)) continue;
         for (int axis = 0; axis < dimension; axis++) sums[axis] += vector[axis];
+        logs += logf(1 + square);
+        squares->greatest = MAX(squares->greatest, square);
         count++;
     }
-    for (int axis = 0; axis < dimension; axis++) centre[axis] = (float)(sums[axis] / (double)MAX(count, 1));
+    for (int axis = 0; axis < dimension; axis++) mean[axis] = (float)(sums[axis] / (double)MAX(count, 1));
+    squares->usual = expf(logs / (float)MAX(count, 1));
     return ZNEAR_OK;
+}
+
+/* An outlier would draw the centre away from the other points. Their residuals would then be nearly the same, and so
+ * would their codes, so outliers are left out. */
+static znear_status find_centre(const file_builder *self, cell_list list, float *centre) {
+    mean_squares squares;
+    TRY(find_mean(self, list, FARTHEST_SQUARE, centre, &squares));
+    float limit = 256 * squares.usual;
+    return squares.greatest < limit ? ZNEAR_OK : find_mean(self, list, limit, centre, &squares);
 }
 
 /* Returns the square of the residual. */
@@ -94,7 +115,7 @@ static znear_status add_cell(file_builder *self, uint32_t cell, cell_list list) 
             tail->partner[lane] = list.partners != NULL ? list.partners[first + lane] : no_partner(file->cells);
             float square = encode_row(self, row, centre, block, lane);
             self->log_squares += logf(1 + square);
-            if (self->residuals != NULL) self->residuals[row].key = MIN(self->residuals[row].key, square);
+            self->residuals[row].key = MIN(self->residuals[row].key, square);
         }
     }
     inverted_file_rotate(file, self->book, centre);
@@ -117,7 +138,10 @@ static znear_status add_cells(file_builder *self, const cell_lists *lists) {
 /* ---- Strays ----
  *
  * Under dot, a point far from its centres can be the best answer to queries that rank those centres low, and nothing
- * that a search sees would hint at it. So every search scans the farthest such points too. */
+ * that a search sees would hint at it. So every search scans the farthest such points too.
+ *
+ * Under the other metrics, such points matter to queries that are far from every centre themselves. The centres say
+ * little about which of those are near each other, so these queries scan them. */
 
 static size_t most_strays(size_t rows) {
     return MIN(rows / 16, (size_t)(8 * sqrt((double)rows)));
@@ -129,10 +153,12 @@ static znear_status add_strays(file_builder *self) {
     uint32_t *strays = znear_malloc(most * sizeof *strays);
     if (strays == NULL) return FAIL_MEMORY();
     double usual = rank_quantile(self->residuals, rows, 0.5);
+    double least = (is_dot(self->book) ? 2 : 16) * usual;
     rank_select(self->residuals, rows, rows - most);
     cell_list list = {strays};
     for (const ranked *each = self->residuals + rows - most; each != self->residuals + rows; each++)
-        if (each->key > 2 * usual) strays[list.count++] = each->row;
+        if (each->key > least) strays[list.count++] = each->row;
+    self->file->stray_reach = list.count == 0 ? INFINITY : is_dot(self->book) ? 0 : (float)(least / 4);
     znear_status status = add_cell(self, (uint32_t)self->file->cells, list);
     znear_free(strays);
     return status;
@@ -154,8 +180,7 @@ znear_status inverted_file_build(inverted_file *file, const codebook *book, int 
     file->kernels = residual_kernels_for(book->space);
     file->format = (residual_format){(int)round_up((size_t)book->dimension, bits == 1 ? 32 : 16), bits};
     file->cells = lists->cells;
-    file->has_strays = is_dot(book);
-    size_t bytes = file->has_strays ? cell_bytes(file->format, most_strays(input->count)) : 0;
+    size_t bytes = cell_bytes(file->format, most_strays(input->count));
     for (size_t cell = 0; cell < lists->cells; cell++)
         bytes += cell_bytes(file->format, lists->starts[cell + 1] - lists->starts[cell]);
     file->offsets = znear_calloc(lists->cells + 2, sizeof *file->offsets);
@@ -164,5 +189,5 @@ znear_status inverted_file_build(inverted_file *file, const codebook *book, int 
     file->bytes = bytes + lists->cells * sizeof *file->offsets;
 
     file_builder builder = {file, book, input, order};
-    return file->has_strays ? add_cells_and_strays(&builder, lists) : add_cells(&builder, lists);
+    return add_cells_and_strays(&builder, lists);
 }

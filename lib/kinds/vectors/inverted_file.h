@@ -24,10 +24,13 @@ typedef struct inverted_file {
     const residual_kernels *kernels;
     residual_format format;
     size_t cells, bytes;
-    bool has_strays; /* One more cell follows the others, with the rows that lie far from every centre. */
     size_t *offsets; /* of each cell in `memory`, and then their end */
     char *memory;
     double cost; /* grows as cells become crowded, or their points spread out */
+
+    /* One more cell follows the others, with the rows that lie far from every centre. A query scans it if its squared
+     * distance from the first centre is at least this. */
+    float stray_reach;
 } inverted_file;
 
 /* order[row] is the point of the input that lies in that row. Release it even after a failure. */
