@@ -32,7 +32,7 @@ static const command commands[] = {
     {"put", "NAME ID POINT [FIELD=VALUE...]", "insert a point, or replace it whole", run_put, 3, SIZE_MAX,
      WRITING | WITH(IF_ABSENT)},
     {"update", "NAME ID [POINT] [FIELD=VALUE...]", "change what is given, and keep the rest", run_update, 2, SIZE_MAX,
-     WRITING | WITH(UNSET)},
+     WRITING | WITH(UNSET) | WITH(UPSERT)},
     {"get", "NAME ID...", "print points", run_get, 2, SIZE_MAX, WITH(FORMAT)},
     {"delete", "NAME ID...", "remove points", run_delete, 2, SIZE_MAX, WITH(IF) | BINDING},
     {"nearest", "NAME (POINT | --queries FILE)", "print the k nearest points", run_nearest, 1, 2,

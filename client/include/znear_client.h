@@ -313,6 +313,7 @@ typedef enum znear_client_action {
     ZNEAR_CLIENT_UPDATE,       /* sets what is given and keeps the rest; an absent value unsets its field */
     ZNEAR_CLIENT_DELETE,       /* by id */
     ZNEAR_CLIENT_DELETE_WHERE, /* whatever matches `where` in `regions` */
+    ZNEAR_CLIENT_UPSERT,       /* an update that inserts a missing point; needs ids and points */
 } znear_client_action;
 
 /* The same action on some rows. */

@@ -217,6 +217,7 @@ typedef enum znear_action {
     ZNEAR_UPDATE,       /* sets what is given and keeps the rest; an absent value unsets its field */
     ZNEAR_DELETE,       /* by id */
     ZNEAR_DELETE_WHERE, /* whatever matches `where` in `regions`; has no rows */
+    ZNEAR_UPSERT,       /* an update that inserts a point that is missing or expired; needs ids and points */
 } znear_action;
 
 /* The same action on `count` rows. */

@@ -12,6 +12,15 @@ extern "C" {
 /* Whether the config chooses one of the kinds for vectors. */
 ZNEAR_API bool znear_is_for_vectors(const znear_config *config);
 
+/* Whether a row with this action may bring a new id. */
+static inline bool znear_action_inserts(znear_action action) {
+    return action == ZNEAR_PUT || action == ZNEAR_UPSERT;
+}
+
+static inline bool znear_action_deletes(znear_action action) {
+    return action == ZNEAR_DELETE || action == ZNEAR_DELETE_WHERE;
+}
+
 /* ---- Memory ---- */
 
 /* Is told of every allocation, from any thread: its bytes before they are touched, and their negative once they are

@@ -4,7 +4,8 @@ _Static_assert((int)ZNEAR__TUNING__VARIANT__RANDOM_AXIS == ZNEAR_RANDOM_AXIS &&
                    (int)ZNEAR__ROWS__GUARANTEE__EDGE == ZNEAR_EDGE && (int)ZNEAR__CONFIG__METRIC__GEO == ZNEAR_GEO &&
                    (int)ZNEAR__CONFIG__METRIC__DOT == ZNEAR_DOT && (int)ZNEAR__TYPE__TEXT == ZNEAR_TEXT &&
                    (int)ZNEAR__CONFIG__PRECISION__SINGLE == ZNEAR_SINGLE_PRECISION &&
-                   (int)ZNEAR__CHANGE__ACTION__DELETE_WHERE == ZNEAR_DELETE_WHERE,
+                   (int)ZNEAR__CHANGE__ACTION__DELETE_WHERE == ZNEAR_DELETE_WHERE &&
+                   (int)ZNEAR__CHANGE__ACTION__UPSERT == ZNEAR_UPSERT,
                "the protocol numbers these as the engine does");
 
 static bool out_of_room(decoder *decoder) {

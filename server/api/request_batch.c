@@ -30,7 +30,8 @@ static bool is_one_row(const Znear__Write *write) {
         return false;
     if (change->points != NULL && !is_one_point(change->points)) return false;
     size_t ids = change->n_ids + change->n_text_ids;
-    return ids == 1 || (ids == 0 && change->points != NULL && change->where == NULL && change->if_newer.len == 0);
+    return ids == 1 || (ids == 0 && change->action != ZNEAR__CHANGE__ACTION__UPSERT && change->points != NULL &&
+                        change->where == NULL && change->if_newer.len == 0);
 }
 
 bool batch_form(request_batch *batch, const Znear__Request *leader, const frame *first, size_t size, arena *arena) {

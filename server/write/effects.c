@@ -61,7 +61,7 @@ static bool add_rows(builder *self, const znear_change *change) {
     run->where = (znear_filter){0};
     run->if_newer = (znear_text){0};
     self->bytes += change->column_count * ZNEAR_MAX_NAME_BYTES;
-    if (change->action == ZNEAR_PUT) note_ids(effects, run);
+    if (znear_action_inserts(change->action)) note_ids(effects, run);
     return effects->row < change->count;
 }
 

@@ -9,7 +9,7 @@ size_t job_growth(const mutation *mutation, size_t encoded_size) {
     size_t point_bytes = 0; /* Points that are encoded as floats may be stored as doubles. */
     for (size_t i = 0; i < mutation->change_count; i++) {
         const znear_change *change = &mutation->changes[i];
-        if (change->action <= ZNEAR_UPDATE) written += change->count;
+        if (!znear_action_deletes(change->action)) written += change->count;
         if (change->points != NULL) point_bytes += change->count * mutation->dimension * sizeof(double);
     }
     return written > 0 ? 2 * MAX(encoded_size, point_bytes) + PER_POINT * written : 0;

@@ -26,7 +26,7 @@ void write_close(engine_write *write, job *job, const error *refusal) {
 bool write_only_deletes(const engine_write *write) {
     for (size_t i = 0; i < write->mutation.change_count; i++) {
         const znear_change *change = &write->mutation.changes[i];
-        if ((change->action == ZNEAR_PUT || change->action == ZNEAR_UPDATE) && change->count > 0) return false;
+        if (!znear_action_deletes(change->action) && change->count > 0) return false;
     }
     return true;
 }

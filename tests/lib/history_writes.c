@@ -111,6 +111,10 @@ static const double *draw_points(history *history, drawn_change *drawn, size_t c
     return points;
 }
 
+static bool inserts(const znear_change *change) {
+    return change->action == ZNEAR_PUT || change->action == ZNEAR_UPSERT;
+}
+
 static void draw_rows(history *history, drawn_change *drawn, znear_change *change) {
     randomness *random = &history->random;
     const model *model = &history->model;
@@ -128,7 +132,7 @@ static void draw_rows(history *history, drawn_change *drawn, znear_change *chang
     change->ids = model->text_ids ? (znear_ids){.texts = texts} : (znear_ids){.numbers = numbers};
     if (change->action == ZNEAR_DELETE) return;
 
-    if (change->action == ZNEAR_PUT || one_in(random, 2)) change->points = draw_points(history, drawn, change->count);
+    if (inserts(change) || one_in(random, 2)) change->points = draw_points(history, drawn, change->count);
     change->columns = drawn->columns;
     for (int field = 0; model->has_fields && field < FIELD_COUNT; field++)
         if (!one_in(random, 4)) draw_column(history, drawn, change, field);
@@ -148,7 +152,7 @@ static void draw_rows(history *history, drawn_change *drawn, znear_change *chang
 static znear_fate fate_of(const model *model, const drawn_change *drawn, const znear_change *change,
                           const drawn_row *row) {
     bool live = model_is_live(model, row->which);
-    if (!live && change->action != ZNEAR_PUT) return ZNEAR_MISSING;
+    if (!live && !inserts(change)) return ZNEAR_MISSING;
     if ((live && change->if_absent) || (change->where.expression.size > 0 && !drawn->where.passes[row->which]))
         return ZNEAR_SKIPPED;
     if (drawn->newer < 0) return ZNEAR_APPLIED;
@@ -164,7 +168,9 @@ static size_t apply_to_model(model *model, const drawn_change *drawn, const znea
         if ((fates[row] = fate_of(model, drawn, change, &drawn->rows[row])) != ZNEAR_APPLIED) continue;
         model_point *point = &model->points[drawn->rows[row].which];
         applied++;
-        if (change->action != ZNEAR_UPDATE) *point = (model_point){.stored = change->action == ZNEAR_PUT};
+        bool merges = change->action == ZNEAR_UPDATE ||
+                      (change->action == ZNEAR_UPSERT && model_is_live(model, drawn->rows[row].which));
+        if (!merges) *point = (model_point){.stored = inserts(change)};
         if (change->points != NULL) memcpy(point->at, change->points + row * dimension, dimension * sizeof(double));
         for (int field = 0; field < FIELD_COUNT; field++)
             if (drawn->has_field[field]) point->fields[field] = drawn->rows[row].fields[field];
@@ -195,7 +201,7 @@ static size_t delete_from_model(model *model, const drawn_change *drawn, znear_c
 /* Draws a change and applies it to the model. Returns how many rows that applied. */
 static size_t draw_change(history *history, size_t most_rows, drawn_change *drawn, znear_change *change,
                           uint8_t *fates) {
-    static const znear_action actions[] = {ZNEAR_PUT,    ZNEAR_PUT,    ZNEAR_PUT,    ZNEAR_PUT,    ZNEAR_PUT,
+    static const znear_action actions[] = {ZNEAR_PUT,    ZNEAR_PUT,    ZNEAR_PUT,    ZNEAR_UPSERT, ZNEAR_UPSERT,
                                            ZNEAR_UPDATE, ZNEAR_UPDATE, ZNEAR_DELETE, ZNEAR_DELETE, ZNEAR_DELETE_WHERE};
     randomness *random = &history->random;
     *change =

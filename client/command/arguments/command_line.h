@@ -27,6 +27,7 @@
     X(IF, "--if", "EXPR", "only if the stored point matches")                                                          \
     X(IF_ABSENT, "--if-absent", "", "only if no point has the id")                                                     \
     X(IF_NEWER, "--if-newer", "FIELD", "only if this field is greater than the stored one")                            \
+    X(UPSERT, "--upsert", "", "insert the point if it is missing")                                                     \
     X(UNSET, "--unset", "FIELD", "remove this field's value")                                                          \
     X(QUERIES, "--queries", "FILE", "search from every point in a file of any kind that load reads")                   \
     X(NEAR_ID, "--near-id", "ID", "search from a stored point, and leave it out")                                      \

@@ -70,6 +70,7 @@ static int write_point(const arguments *arguments, znear_client_action action) {
     change.ids = parse_ids(&target, arguments->words + 1, 1);
     bool has_point =
         action == ZNEAR_CLIENT_PUT || (arguments->word_count > 2 && strchr(arguments->words[2], '=') == NULL);
+    if (action == ZNEAR_CLIENT_UPSERT && !has_point) usage_error("--upsert needs a point");
     if (has_point) change.points = parse_point(&target, arguments->words[2]);
     parse_columns(arguments, &target, 2 + has_point, &change);
     if (!has_point && change.column_count == 0 && ttl == NULL)
@@ -82,7 +83,7 @@ int run_put(const arguments *arguments) {
 }
 
 int run_update(const arguments *arguments) {
-    return write_point(arguments, ZNEAR_CLIENT_UPDATE);
+    return write_point(arguments, arguments->present & WITH(UPSERT) ? ZNEAR_CLIENT_UPSERT : ZNEAR_CLIENT_UPDATE);
 }
 
 int run_delete(const arguments *arguments) {

@@ -123,7 +123,7 @@ class Put(Change):
 
 
 class Update(Change):
-    """Sets what is given and keeps the rest. An absent value unsets its field."""
+    """Sets what is given and keeps the rest. An absent value unsets its field. `upsert` inserts a missing point."""
 
     def __init__(
         self,
@@ -135,9 +135,13 @@ class Update(Change):
         expires_at: Moments | None = None,
         where: Where = None,
         if_newer: str | None = None,
+        upsert: bool = False,
     ) -> None:
         _require(ids, "the ids of an update")
-        super().__init__("UPDATE", ids, points, fields, ttl, expires_at, where, if_newer=if_newer)
+        action = "UPSERT" if values.flag(upsert, "upsert") else "UPDATE"
+        if upsert:
+            _require(points, "the points of an upsert")
+        super().__init__(action, ids, points, fields, ttl, expires_at, where, if_newer=if_newer)
 
 
 class Delete(Change):

@@ -162,9 +162,12 @@ class Index:
         expires_at: Moments | None = None,
         where: Where = None,
         if_newer: str | None = None,
+        upsert: bool = False,
     ) -> Written:
-        """Sets what is given and keeps the rest. An absent value unsets its field."""
-        return self.write(Update(ids, points, fields, ttl=ttl, expires_at=expires_at, where=where, if_newer=if_newer))
+        """Sets what is given and keeps the rest. An absent value unsets its field. `upsert` inserts a missing point."""
+        return self.write(
+            Update(ids, points, fields, ttl=ttl, expires_at=expires_at, where=where, if_newer=if_newer, upsert=upsert)
+        )
 
     def delete(self, ids: Ids, *, where: Where = None) -> Written:
         return self.write(Delete(ids, where=where))

@@ -42,13 +42,16 @@ znear_status remove_point(znear_view *view, point_ref point, bool keeps_id) {
 }
 
 /* `stored` is the point with the row's id, live or expired, or NULL. */
-INLINE znear_status write_point(const resolved_change *self, size_t row, const pending_row *pending, point_ref stored) {
+INLINE znear_status write_point(const resolved_change *self, size_t row, const pending_row *pending, point_ref stored,
+                                bool expired) {
     znear_view *view = self->view;
     store *store = view->store;
     TRY(store->writer->reserve(store->impl, row_text_cost(self, row, &pending->id)));
     record made;
     replaced_texts old_texts;
     row_make_record(self, row, &pending->id, stored, &made, &old_texts);
+    if (stored != NULL && (expired || self->change->action == ZNEAR_PUT))
+        unset_the_rest(view_values(view, stored), &made, &old_texts);
     made.pending = pending;
     if (UNLIKELY(view->dirty != NULL)) dirty_ids_add(view->dirty, &made.id, self->schema->text_ids);
     view_put(view, stored, &made);
@@ -70,7 +73,8 @@ static znear_status apply_row(applier *self, size_t row, const pending_row *pend
         return FAIL_STOPPED();
     }
     if (row_status == ZNEAR_APPLIED)
-        TRY(pending->removes ? remove_point(current->view, stored, false) : write_point(current, row, pending, stored));
+        TRY(pending->removes ? remove_point(current->view, stored, false)
+                             : write_point(current, row, pending, stored, expired));
     outcome_count(self->outcome, row_status);
     if (self->row_statuses != NULL) self->row_statuses[row] = (uint8_t)row_status;
     return ZNEAR_OK;
@@ -111,7 +115,8 @@ static znear_status apply_rows(applier *self, const uint32_t *order) {
         for (int i = 0; i < count; i++) {
             rows[i] = order != NULL ? order[first + i] : first + i;
             pending_row_init(&self->pending[i], current->schema, change, rows[i], row_id(current, rows[i]));
-            if (change->action == ZNEAR_UPDATE) self->pending[i].columns = &current->columns;
+            if (change->action == ZNEAR_UPDATE || change->action == ZNEAR_UPSERT)
+                self->pending[i].columns = &current->columns;
             if (order != NULL && first + i + MOST_PENDING < change->count)
                 prefetch_row(change, (size_t)current->schema->dimension, order[first + i + MOST_PENDING]);
         }
@@ -176,7 +181,7 @@ static znear_status try_to_fill(applier *self, bool *taken) {
     const resolved_change *current = &self->current;
     const znear_change *change = current->change;
     const store *store = current->view->store;
-    *taken = store->writer->fill != NULL && current->view->count == 0 && change->action == ZNEAR_PUT &&
+    *taken = store->writer->fill != NULL && current->view->count == 0 && znear_action_inserts(change->action) &&
              change->count >= LOCALITY_MIN_POINTS && change->count <= INT32_MAX && current->where->count == 0 &&
              current->newer == NO_COLUMN && self->options.decided == NULL && ids_are_distinct(current);
     if (!*taken) return ZNEAR_OK;
@@ -209,7 +214,7 @@ static znear_status apply_many(applier *self) {
     const store *store = current->view->store;
     size_t stored = current->view->count;
     int dimension = current->schema->dimension;
-    if (change->action == ZNEAR_PUT && change->count > stored)
+    if (znear_action_inserts(change->action) && change->count > stored)
         TRY(store->writer->expect(store->impl, change->count - stored));
     bool filled;
     TRY(try_to_fill(self, &filled));

@@ -72,7 +72,7 @@ static inline bool row_is_newer(const resolved_change *self, size_t row, point_r
 
 /* `stored` is NULL if no live point has the row's id. */
 INLINE znear_fate row_check_conditions(const resolved_change *self, size_t row, point_ref stored) {
-    if (stored == NULL && self->change->action != ZNEAR_PUT) return ZNEAR_MISSING;
+    if (stored == NULL && !znear_action_inserts(self->change->action)) return ZNEAR_MISSING;
     if (stored != NULL && self->change->if_absent) return ZNEAR_SKIPPED;
     if (self->where->count > 0 && (stored == NULL || !filter_passes(self->where, stored))) return ZNEAR_SKIPPED;
     return self->newer == NO_COLUMN || row_is_newer(self, row, stored) ? ZNEAR_APPLIED : ZNEAR_SKIPPED;
@@ -139,8 +139,9 @@ INLINE void row_add_expiry(const resolved_change *self, size_t row, point_ref st
         made->values[made->count++] = (value){time, EXPIRY_COLUMN, time != 0 ? ZNEAR_INT : ZNEAR_NULL};
 }
 
-/* A put replaces a point whole. */
-static inline void unset_the_rest(point_ref values, record *made, replaced_texts *old_texts) {
+/* A put replaces a point whole, and so does an upsert of one that has expired. */
+INLINE void unset_the_rest(point_ref values, record *made, replaced_texts *old_texts) {
+    if (page_column_count(ref_page(values)) == 0) return;
     value old[MAX_COLUMNS];
     for (int i = 0, count = ref_read_values(values, old); i < count; i++) {
         if (record_value(made, old[i].column) != NULL) continue;
@@ -166,8 +167,6 @@ INLINE void row_make_record(const resolved_change *self, size_t row, const id_ke
     point_ref values = view_values(view, stored);
     row_add_fields(self, row, values, made, old_texts);
     row_add_expiry(self, row, stored, made);
-    if (stored != NULL && change->action == ZNEAR_PUT && page_column_count(ref_page(values)) > 0)
-        unset_the_rest(values, made, old_texts);
     view->count += stored == NULL;
     if (!schema->text_ids) view->next_id = id_after(view->next_id, (uint64_t)made->id);
 }

@@ -65,10 +65,12 @@ static znear_status validate_expiry(const znear_change *change, size_t first) {
 
 /* A member that the action would ignore is a mistake, and may be a costly one. */
 static znear_status validate_options(const znear_change *change) {
-    if (change->action > ZNEAR_DELETE_WHERE) return FAIL(ZNEAR_EINVAL, "there is no action %d", (int)change->action);
-    bool deletes = change->action == ZNEAR_DELETE || change->action == ZNEAR_DELETE_WHERE;
+    if (change->action > ZNEAR_UPSERT) return FAIL(ZNEAR_EINVAL, "there is no action %d", (int)change->action);
+    bool deletes = znear_action_deletes(change->action);
     if (deletes && (change->points != NULL || change->column_count > 0 || change_sets_expiry(change)))
         return FAIL(ZNEAR_EINVAL, "a delete takes no points, fields or expiry");
+    if (change->action == ZNEAR_UPSERT && change->count > 0 && change->points == NULL)
+        return FAIL(ZNEAR_EINVAL, "an upsert needs a point for each row, in case it is missing");
     if (change->if_absent && (change->action != ZNEAR_PUT || change->where.expression.size > 0))
         return FAIL(ZNEAR_EINVAL, "only a put with no filter can ask that its point be absent");
     if (change->action == ZNEAR_DELETE_WHERE && (change->count > 0 || change->ids.numbers || change->ids.texts))
@@ -205,7 +207,7 @@ static znear_status validate_conditions(const znear_view *view, const field_list
 static znear_status validate_new_ids(const znear_view *view, const znear_batch *batch) {
     uint64_t next_id = view->next_id;
     for (const znear_change *change = batch->changes; change != batch->changes + batch->count; change++) {
-        if (change->action != ZNEAR_PUT) continue;
+        if (!znear_action_inserts(change->action)) continue;
         if (change_lacks_ids(change)) {
             if (__builtin_add_overflow(next_id, change->count, &next_id))
                 return FAIL(ZNEAR_ELIMIT, "no ids are left above those this index has held; give the rows their own");

@@ -35,7 +35,7 @@ INLINE bool change_sets_expiry(const znear_change *change) {
 }
 
 INLINE bool change_always_applies(const znear_change *change) {
-    return change->action == ZNEAR_PUT && !change->if_absent && change->where.expression.size == 0 &&
+    return znear_action_inserts(change->action) && !change->if_absent && change->where.expression.size == 0 &&
            change->if_newer.size == 0;
 }
 
@@ -49,7 +49,7 @@ INLINE size_t batch_rows(const znear_batch *batch) {
 INLINE size_t batch_rows_put(const znear_batch *batch) {
     size_t rows = 0;
     for (size_t i = 0; i < batch->count; i++)
-        rows += batch->changes[i].action == ZNEAR_PUT ? batch->changes[i].count : 0;
+        rows += znear_action_inserts(batch->changes[i].action) ? batch->changes[i].count : 0;
     return rows;
 }
 

@@ -7,7 +7,8 @@
 
 bool write_may_skip_values(const mutation *write) {
     for (const znear_change *change = write->changes; change != write->changes + write->change_count; change++)
-        if (change->column_count > 0 && (change->action != ZNEAR_PUT || change_has_conditions(change))) return true;
+        if (change->column_count > 0 && (!znear_action_inserts(change->action) || change_has_conditions(change)))
+            return true;
     return false;
 }
 
@@ -48,7 +49,8 @@ static uint64_t floor_within(const mutation *write) {
     uint64_t floor = 0, next = 0;
     for (const znear_change *change = write->changes; change != write->changes + write->change_count; change++) {
         if (change_lacks_ids(change)) floor = next;
-        for (size_t row = 0; change->action == ZNEAR_PUT && change->ids.numbers != NULL && row < change->count; row++)
+        for (size_t row = 0; znear_action_inserts(change->action) && change->ids.numbers != NULL && row < change->count;
+             row++)
             next = MAX(next, change->ids.numbers[row] + (change->ids.numbers[row] < UINT64_MAX));
     }
     return floor;

@@ -157,7 +157,7 @@ void translate_update(translation *self) {
     const row *rows = read_rows(self, &count);
     for (size_t i = 0; i < count; i++)
         if (rows[i].id.value == NULL) REJECT(&self->reader, INVALID, "row %zu: `id` is missing", i);
-    Znear__Change model = read_conditions(self, ACTION(UPDATE));
+    Znear__Change model = read_conditions(self, as_bool(given(self, "upsert")) ? ACTION(UPSERT) : ACTION(UPDATE));
     Znear__Write *write = begin_write(self, count);
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && set_the_same(&rows[end], &rows[first])) end++;
