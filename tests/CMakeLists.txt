@@ -43,6 +43,7 @@ set(history lib/model.c lib/history.c lib/history_writes.c lib/history_nearest.c
 znear_test(lib/histories SOURCES ${history})
 znear_test(lib/conformance THREADED SOURCES ${history})
 znear_test(lib/allocation SCARCITY SOURCES ${history})
+znear_test(lib/claims)
 znear_test(lib/background_rebuild THREADED SCARCITY SOURCES ${history})
 znear_test(lib/moves INTERNALS SOURCES ${history} lib/fleet.c)
 znear_test(lib/precision THREADED SCARCITY SOURCES ${history})

@@ -33,6 +33,8 @@ static const command commands[] = {
      WRITING | WITH(IF_ABSENT)},
     {"update", "NAME ID [POINT] [FIELD=VALUE...]", "change what is given, and keep the rest", run_update, 2, SIZE_MAX,
      WRITING | WITH(UNSET) | WITH(UPSERT)},
+    {"claim", "NAME POINT FIELD=VALUE...", "update the nearest match, or k of them, and print them", run_claim, 2,
+     SIZE_MAX, WITH(WHERE) | BINDING | WITH(K) | WITH(WITHIN) | WITH(TTL) | WITH(UNSET) | WITH(FORMAT)},
     {"get", "NAME ID...", "print points", run_get, 2, SIZE_MAX, WITH(FORMAT)},
     {"delete", "NAME ID...", "remove points", run_delete, 2, SIZE_MAX, WITH(IF) | BINDING},
     {"nearest", "NAME (POINT | --queries FILE)", "print the k nearest points", run_nearest, 1, 2,

@@ -377,6 +377,21 @@ typedef struct znear_client_query {
 ZNEAR_CLIENT_API znear_client_status znear_client_nearest(znear_client *client, const char *index,
                                                           const znear_client_query *query, znear_client_out reply);
 
+/* Which points to claim, and what to set in them. */
+typedef struct znear_client_claim_request {
+    znear_client_query query; /* one point in `from`, and any of k, the cap, `where` and `select`; a k of 0 means 1 */
+    const znear_client_column *columns; /* of one row, which every claimed point gets */
+    size_t column_count;
+    uint64_t ttl_ms;           /* they expire this long after the write, or ... */
+    const int64_t *expires_at; /* ... at this one time; 0 is never */
+} znear_client_claim_request;
+
+/* One write that updates the k nearest matches, and gives them as updated, nearest first. No two claims get the same
+ * point, unless it still matches after the first. */
+ZNEAR_CLIENT_API znear_client_status znear_client_claim(znear_client *client, const char *index,
+                                                        const znear_client_claim_request *claim,
+                                                        znear_client_out reply);
+
 typedef struct znear_client_range {
     znear_client_regions regions;
     znear_client_filter where;

@@ -56,6 +56,12 @@ status znear_client_delete(znear_client *client, const char *index, znear_client
                               reply);
 }
 
+status znear_client_claim(znear_client *client, const char *index, const znear_client_claim_request *claim,
+                          znear_client_out reply) {
+    TRY(check_query(&claim->query));
+    return client_call(client, index, &REQUEST(CLAIM, claim, encode_claim(claim, client_begin(client))), reply);
+}
+
 status znear_client_total(znear_client *client, const char *index, const znear_client_range *range,
                           znear_client_aggregate aggregate, const char *field, znear_client_out reply) {
     if (aggregate < ZNEAR_CLIENT_COUNT) return FAIL(INVALID, "a total needs an aggregate, such as ZNEAR_CLIENT_COUNT");

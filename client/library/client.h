@@ -60,7 +60,7 @@ struct znear_client {
 /* Whether the operation changes anything, and so must not be sent again when its outcome is unknown. */
 static inline bool op_is_write(Znear__Request__OpCase op) {
     return op == ZNEAR__REQUEST__OP_WRITE || op == ZNEAR__REQUEST__OP_CREATE || op == ZNEAR__REQUEST__OP_DROP ||
-           op == ZNEAR__REQUEST__OP_CREATE_POLYTOPE;
+           op == ZNEAR__REQUEST__OP_CREATE_POLYTOPE || op == ZNEAR__REQUEST__OP_CLAIM;
 }
 
 /* Empties and returns the arena to build the next request in. */

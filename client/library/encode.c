@@ -251,6 +251,12 @@ static Znear__Column *encode_column(const znear_client_column *column, size_t ro
     return encoded;
 }
 
+static Znear__Column **encode_columns(const znear_client_column *columns, size_t count, size_t rows, arena *arena) {
+    Znear__Column **encoded = ARENA_ARRAY(arena, Znear__Column *, count);
+    for (size_t i = 0; !arena->failed && i < count; i++) encoded[i] = encode_column(&columns[i], rows, arena);
+    return encoded;
+}
+
 static Znear__Change *encode_change(const znear_client_change *change, arena *arena) {
     Znear__Change *encoded = NEW_MESSAGE(arena, Change, CHANGE);
     if (encoded == NULL) return NULL;
@@ -259,9 +265,7 @@ static Znear__Change *encode_change(const znear_client_change *change, arena *ar
     ENCODE_IDS(encoded, change->ids, arena);
     encoded->points = encode_points(change->points, arena);
     encoded->n_columns = change->column_count;
-    encoded->columns = ARENA_ARRAY(arena, Znear__Column *, change->column_count);
-    for (size_t i = 0; !arena->failed && i < change->column_count; i++)
-        encoded->columns[i] = encode_column(&change->columns[i], rows, arena);
+    encoded->columns = encode_columns(change->columns, change->column_count, rows, arena);
     encoded->ttl_ms = change->ttl_ms;
     if (change->expires_at != NULL) {
         encoded->n_expires_at = rows;
@@ -316,6 +320,18 @@ Znear__Nearest *encode_query(const znear_client_query *query, arena *arena) {
     encoded->select = encode_select_if_any(&query->select, arena);
     encoded->paged = query->paged;
     encoded->after = binary_of_string(query->after);
+    return encoded;
+}
+
+Znear__Claim *encode_claim(const znear_client_claim_request *claim, arena *arena) {
+    Znear__Claim *encoded = NEW_MESSAGE(arena, Claim, CLAIM);
+    if (encoded == NULL) return NULL;
+    encoded->query = encode_query(&claim->query, arena);
+    encoded->n_columns = claim->column_count;
+    encoded->columns = encode_columns(claim->columns, claim->column_count, 1, arena);
+    encoded->ttl_ms = claim->ttl_ms;
+    encoded->n_expires_at = claim->expires_at != NULL;
+    encoded->expires_at = (int64_t *)claim->expires_at;
     return encoded;
 }
 

@@ -24,6 +24,7 @@ Znear__Config *encode_config(const znear_client_config *config, arena *arena);
 Znear__Write *encode_write(const znear_client_change *changes, size_t count, arena *arena);
 Znear__Get *encode_get(znear_client_ids ids, const znear_client_select *select, arena *arena);
 Znear__Nearest *encode_query(const znear_client_query *query, arena *arena);
+Znear__Claim *encode_claim(const znear_client_claim_request *claim, arena *arena);
 Znear__Range *encode_range(const znear_client_range *range, arena *arena);
 
 /* These refuse arguments that would be encoded as a different, valid request. */

@@ -407,6 +407,25 @@ typedef struct znear_query {
 ZNEAR_API znear_status znear_nearest(const znear_view *view, const znear_query *query, const double *points,
                                      size_t count, znear_results *results);
 
+/* Which points to claim, and what to set in them. */
+typedef struct znear_claim_request {
+    const double *point;
+    size_t k;    /* at least 1 */
+    bool capped; /* only points at most `within` away */
+    double within;
+    znear_filter where;
+    znear_select select;
+    const znear_column *columns; /* of one row, which every claimed point gets */
+    size_t column_count;
+    int64_t ttl_ms;            /* they expire this long after the write, or ... */
+    const int64_t *expires_at; /* ... at this one time; 0 is never */
+    znear_watch watch;
+} znear_claim_request;
+
+/* One write that updates the k nearest matches, and gives them as updated, nearest first. The search is exact in every
+ * kind. No two claims get the same point, unless it still matches after the first. */
+ZNEAR_API znear_status znear_claim(znear_index *index, const znear_claim_request *claim, znear_results *results);
+
 /* Looks up `count` ids; results->counts has a 1 or a 0 for each. */
 ZNEAR_API znear_status znear_get(znear_index *index, znear_ids ids, size_t count, const znear_select *select,
                                  znear_results *results);

@@ -79,7 +79,9 @@ ZNEAR_API void znear_stop_rebuild(znear_index *index);
 ZNEAR_API znear_status znear_preview(znear_index *index, const znear_batch *batch, znear_outcome *outcome, bool *known);
 
 /* As znear_write(), but on ZNEAR_OK one of the next two must follow. Until then the live view shows the write, and no
- * snapshot may be taken; earlier ones stay usable. Aborting takes time in proportion to the index. */
+ * snapshot may be taken; earlier ones stay usable. Aborting takes time in proportion to the index.
+ * Further updates that add and widen no field may be prepared, and are committed or aborted with the first. If one of
+ * those fails with ZNEAR_ENOMEM or ZNEAR_ESTOPPED, abort them all. */
 ZNEAR_API znear_status znear_prepare(znear_index *index, const znear_batch *batch, znear_outcome *outcome);
 ZNEAR_API void znear_commit(znear_index *index);
 ZNEAR_API void znear_abort(znear_index *index);
@@ -97,6 +99,16 @@ ZNEAR_API void znear_forget(znear_index *index);
  * every value even if its row is skipped, and takes no memory to be able to go back. So ZNEAR_ENOMEM leaves a part of
  * it applied. A batch with ids in all its rows and no conditions can then be replayed again. */
 ZNEAR_API znear_status znear_replay(znear_index *index, const znear_batch *batch, znear_outcome *outcome);
+
+/* The first half of znear_claim(), for a write at `now`: finds the matches, and changes nothing. Gives them as they
+ * will be, and the update that makes them so, which borrows from the results and from the claim. */
+ZNEAR_API znear_status znear_claim_plan(const znear_view *view, const znear_claim_request *claim, int64_t now,
+                                        znear_results *results, znear_change *update);
+
+/* The same for matches that were found elsewhere, such as in several shards. `matches` may borrow its rows from
+ * anywhere, and needs znear_results_release() afterwards. */
+ZNEAR_API znear_status znear_claim_resolve(const znear_claim_request *claim, int64_t now, znear_results *matches,
+                                           znear_change *update);
 
 /* Is given an array of `count` points if `are_points`, or else of `count` numbers. Returns the array to use instead. */
 typedef const double *znear_array_mapper(void *context, const double *array, size_t count, bool are_points);

@@ -188,7 +188,7 @@ static bool is_bare(const znear_batch *batch) {
 static znear_status validate_and_apply(write *self) {
     znear_view *live = &self->index->live;
     const znear_batch *batch = self->batch;
-    cow_collect(&live->store->context.arena);
+    if (!in_transaction(self->index)) cow_collect(&live->store->context.arena);
     TRY(validate_rows(live, batch));
     if (live->fields->expiring) TRY(index_time(self->index, batch->now, &self->now));
     if (is_bare(batch)) return apply_under(self, NULL, NULL);
@@ -246,8 +246,29 @@ void znear_commit(znear_index *index) {
 
 void znear_abort(znear_index *index) {
     pthread_rwlock_wrlock(&index->lock);
-    transaction_abort(index);
+    if (in_transaction(index)) transaction_abort(index);
     pthread_rwlock_unlock(&index->lock);
+}
+
+/* The write's time is fixed before the search, so no match can have expired by then. */
+static znear_status claim_locked(znear_index *index, const znear_claim_request *claim, znear_results *results) {
+    znear_change update;
+    znear_batch batch = {&update, 1, .watch = claim->watch};
+    TRY(index_time(index, 0, &batch.now));
+    TRY(znear_claim_plan(&index->live, claim, batch.now, results, &update));
+    if (update.count == 0) return ZNEAR_OK;
+    write self = {index, &batch, WRITE_WHOLE};
+    TRY(validate_and_apply(&self));
+    finish(index, self.now, self.outcome.applied);
+    return ZNEAR_OK;
+}
+
+znear_status znear_claim(znear_index *index, const znear_claim_request *claim, znear_results *results) {
+    pthread_rwlock_wrlock(&index->lock);
+    znear_status status = claim_locked(index, claim, results);
+    pthread_rwlock_unlock(&index->lock);
+    if (status != ZNEAR_OK) *results = (znear_results){.memory = results->memory};
+    return status;
 }
 
 znear_status znear_put(znear_index *index, uint64_t id, const double *point) {

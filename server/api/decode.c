@@ -188,6 +188,49 @@ bool decode_change(decoder *decoder, const Znear__Change *given, znear_change *c
            decode_regions(decoder, given->regions, &change->regions);
 }
 
+static bool is_plain_search(const Znear__Nearest *query) {
+    return query->origin_case == ZNEAR__NEAREST__ORIGIN__NOT_SET && query->eps == 0 && query->recall == 0 &&
+           query->checks == 0 && !query->paged && query->after.len == 0 &&
+           (query->select == NULL || !query->select->blocks);
+}
+
+/* The reply must fit its frame, since by then the points are claimed. */
+static bool limit_claim(decoder *decoder, znear_claim_request *claim) {
+    enum { MOST_CLAIMED = 16384, MOST_BYTES = MAX_FRAME_BYTES / 8 };
+
+    size_t row_bytes = 0;
+    for (const znear_column *each = claim->columns; each != claim->columns + claim->column_count; each++)
+        row_bytes += sizeof(znear_text) + (each->type == ZNEAR_TEXT ? each->texts[0].size : 0);
+    claim->select.max_bytes = MOST_BYTES;
+    if (claim->k > MOST_CLAIMED) return FAIL(decoder->error, LIMIT, "a claim takes at most %d points", MOST_CLAIMED);
+    return claim->k * row_bytes <= MOST_BYTES ||
+           FAIL(decoder->error, LIMIT, "a claim sets at most %d bytes in all", MOST_BYTES);
+}
+
+bool decode_claim(decoder *decoder, const Znear__Claim *given, znear_claim_request *claim) {
+    const Znear__Nearest *query = given->query;
+    size_t points = 0;
+    *claim = (znear_claim_request){0};
+    if (query != NULL && !decode_points(decoder, query->points, &claim->point, &points)) return false;
+    if (points != 1 || !is_plain_search(query))
+        return FAIL(decoder->error, INVALID, "a claim searches exactly, from one point, with no pages or blocks");
+    if (given->n_expires_at > 1) return FAIL(decoder->error, INVALID, "a claim has one expiry time");
+    if (given->n_columns == 0 && given->ttl_ms == 0 && given->n_expires_at == 0)
+        return FAIL(decoder->error, INVALID, "a claim must set a field or an expiry");
+    znear_change row = {.count = 1};
+    if (!decode_columns(decoder, &(Znear__Change){.n_columns = given->n_columns, .columns = given->columns}, &row))
+        return false;
+    claim->k = MAX(query->k, 1);
+    claim->capped = query->cap_case == ZNEAR__NEAREST__CAP_WITHIN;
+    claim->within = claim->capped ? query->within : 0;
+    claim->columns = row.columns;
+    claim->column_count = row.column_count;
+    claim->ttl_ms = (int64_t)MIN(given->ttl_ms, (uint64_t)INT64_MAX);
+    claim->expires_at = given->n_expires_at > 0 ? given->expires_at : NULL;
+    return decode_filter(decoder, query->where, &claim->where) &&
+           decode_select(decoder, query->select, &claim->select) && limit_claim(decoder, claim);
+}
+
 static int as_int(uint32_t number) {
     return (int)MIN(number, (uint32_t)INT32_MAX);
 }

@@ -22,4 +22,5 @@ bool decode_filter(decoder *decoder, const Znear__Filter *given, znear_filter *f
 bool decode_select(decoder *decoder, const Znear__Select *given, znear_select *select);
 bool decode_regions(decoder *decoder, const Znear__Regions *given, znear_regions *regions);
 bool decode_change(decoder *decoder, const Znear__Change *given, znear_change *change);
+bool decode_claim(decoder *decoder, const Znear__Claim *given, znear_claim_request *claim);
 bool decode_config(decoder *decoder, const Znear__Config *given, znear_config *config);

@@ -28,6 +28,7 @@ const operation operations[] = {
     [OP(SHOOT)] = {"shoot", handle_shoot, RIGHTS_READ, ROUTE_FIRST_SHARD},
 
     [OP(WRITE)] = {"write", handle_write, RIGHTS_WRITE, ROUTE_LOG, BATCHED_WRITES, .writes = true, .pipelined = true},
+    [OP(CLAIM)] = {"claim", handle_claim, RIGHTS_WRITE, ROUTE_CLAIM, .writes = true},
     [OP(CREATE)] = {"create", handle_create, RIGHTS_WRITE, ROUTE_LOG, .writes = true, .pipelined = true},
     [OP(DROP)] = {"drop", handle_drop, RIGHTS_WRITE, ROUTE_LOG, .writes = true, .pipelined = true},
 

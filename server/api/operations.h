@@ -13,6 +13,7 @@ typedef enum batching { NOT_BATCHED, BATCHED_QUERIES, BATCHED_WRITES } batching;
 typedef enum routing {
     ROUTE_SESSION,      /* it concerns only the client's own session */
     ROUTE_LOG,          /* the handler makes a job here, which goes to the logs of its shards */
+    ROUTE_CLAIM,        /* a search of all shards, and then an update of those that still match */
     ROUTE_READY_NODE,   /* here, if the node is ready */
     ROUTE_CURRENT_NODE, /* here, once the node has caught up with its shard's log */
     ROUTE_FIRST_SHARD,  /* shard 0, which holds the polytopes */

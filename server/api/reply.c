@@ -119,6 +119,12 @@ static void reply_separate_rows(const reply_sink *sink, const job *job) {
     }
 }
 
+void reply_claimed(reply_target to, const znear_results *claimed, row_shape shape) {
+    static const error too_large = {CODE(OUTCOME_UNKNOWN),
+                                    "the points were claimed, but the answer is too large to send"};
+    if (!reply_rows(to, claimed, shape, &(error){0})) reply_error(to, &too_large);
+}
+
 void reply_job(const reply_sink *sink, const job *job, arena *arena) {
     reply_target to = {.sink = sink, .id = job->request_id};
     if (job->request_ids != NULL) {
@@ -132,6 +138,9 @@ void reply_job(const reply_sink *sink, const job *job, arena *arena) {
         const error *unstated = job->unapplied_rows + job->unknown_rows > 0 ? &partial : &no_memory;
         sink->out->failed |= arena->failed;
         if (!arena->failed) send_error(to, job->error != NULL ? job->error : unstated, wire);
+    } else if (job->point_claim != NULL) {
+        const point_claim *claim = job->point_claim;
+        reply_claimed(to, &claim->claimed, (row_shape){claim->dimension, claim->geo, claim->stats, claim->floats});
     } else if (job->type != MUTATION_WRITE) {
         reply_done(to);
     } else {

@@ -12,6 +12,7 @@ void reply_done(reply_target to);
 void reply_data(reply_target to, const bytes *data);
 void reply_membership(reply_target to, const uint8_t *inside, size_t count);
 void reply_exits(reply_target to, const double *distances, const uint32_t *halfspaces, size_t count);
+void reply_claimed(reply_target to, const znear_results *claimed, row_shape shape);
 void reply_welcome(reply_target to, bool durable, bool read_only);
 
 /* The result of a finished job, good or bad. Resets the arena. */

@@ -2,7 +2,9 @@
 
 #include <signal.h>
 
+#include "api/operations.h"
 #include "cluster/backup/restore.h"
+#include "cluster/claim.h"
 #include "cluster/nats/streams.h"
 #include "cluster/node_identity.h"
 #include "cluster/read/router.h"
@@ -21,7 +23,7 @@ static bool is_ready(backend *backend, bool stale, error *error) {
 }
 
 static bool read_for(backend *backend, call *call) {
-    return read_router_serve((node *)backend, call);
+    return (call->operation->routing == ROUTE_CLAIM ? claim_serve : read_router_serve)((node *)backend, call);
 }
 
 static void close_node(backend *backend) {

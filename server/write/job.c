@@ -34,6 +34,7 @@ job *job_new(const mutation *mutation) {
 
 void job_free(job *job) {
     znear_polytope_free(job->built);
+    point_claim_free(job->point_claim);
     znear_free(job->error);
     znear_free(job->request_ids);
     znear_free(job->row_errors);

@@ -1,7 +1,7 @@
 /* A mutation on its way through the write path, and then its result on the way back. */
 #pragma once
 
-#include "catalog/mutation.h"
+#include "write/point_claim.h"
 
 /* Fates beside the engine's. */
 enum { ROW_UNAPPLIED = ZNEAR_MISSING + 1, ROW_UNKNOWN };
@@ -39,9 +39,10 @@ typedef struct job {
     int64_t time_limit_us; /* on the work, if there is no deadline; 0 for none */
 
     bool takes_long, deferred;
-    size_t claim;          /* the place of its index among its group's claims */
-    size_t growth;         /* in a cluster, an estimate of the memory it adds */
-    znear_polytope *built; /* from a MUTATION_POLYTOPE; the job's until the catalog takes it */
+    size_t claim;             /* the place of its index among its group's claims */
+    size_t growth;            /* in a cluster, an estimate of the memory it adds */
+    znear_polytope *built;    /* from a MUTATION_POLYTOPE; the job's until the catalog takes it */
+    point_claim *point_claim; /* NULL unless it is a claim; the job owns it */
 
     bool refused;
     error *error;      /* why; NULL if even that found no memory */

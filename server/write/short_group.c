@@ -1,6 +1,10 @@
 /* A group of short jobs: preview each, log their effects with one sync, and replay those. Nothing is copied, and
  * readers use the live index throughout. Without a log, each is just applied. A job that needs more is left for a long
- * write. */
+ * write.
+ *
+ * A claim's search must see the claims before it, which a preview cannot show. So an index's claims are prepared
+ * instead, in one transaction, while its readers use a snapshot. They share the group's sync, but not its previews: in
+ * one group an index takes either claims or other jobs. */
 #include "base/memory.h"
 #include "disk/storage.h"
 #include "write/writer.h"
@@ -9,11 +13,12 @@ enum { GROUP_WORK = 3 * ZNEAR_LONG_WORK, LOOKAHEAD = 64, SEARCH_US = 1000 };
 
 /* An index that the group has claimed. */
 typedef struct target {
-    entry *entry; /* NULL if there is none */
-    bool opened;  /* it has been looked up, and any entry locked */
-    bool busy;    /* a long write or read holds the index */
-    bool changed; /* by a job of this group */
-    bool full;    /* it takes no more jobs in this group */
+    entry *entry;  /* NULL if there is none */
+    bool opened;   /* it has been looked up, and any entry locked */
+    bool busy;     /* a long write or read holds the index */
+    bool changed;  /* by a job of this group */
+    bool prepared; /* claims have opened a transaction, and readers use a snapshot */
+    bool full;     /* it takes no more jobs in this group */
 } target;
 
 /* A job that is to be logged. */
@@ -33,6 +38,7 @@ typedef struct runner {
     size_t work, bytes; /* estimated, of the jobs so far */
     bytes section;
     accepted *first, **last;
+    bool broken; /* a prepared claim failed, which takes back those before it, so nothing is logged */
 } runner;
 
 static target *open_target(runner *self, const job *job) {
@@ -98,7 +104,7 @@ static bool is_past(void *deadline) {
 static bool append_effects(runner *self, job *job, const engine_write *write, const entry *entry) {
     size_t start = self->section.size;
     effects effects = {write, entry->index, entry->info.config.text_ids};
-    if (effects_equal_request(write))
+    if (job->point_claim == NULL && effects_equal_request(write))
         bytes_append(&self->section, job->mutation, job->size);
     else
         while (effects_append_next(&effects, &self->scratch, &self->section)) continue;
@@ -128,7 +134,8 @@ static znear_status preview(runner *self, job *job, engine_write *write, znear_c
 
 static znear_status apply_at_once(runner *self, job *job, engine_write *write, znear_cost cost) {
     entry *entry = self->targets[job->claim].entry;
-    if (!surely_fits(self, entry, bytes_at_most(job, cost, job->rows > 0 ? job->rows : cost.work)))
+    if (!surely_fits(self, entry,
+                     bytes_at_most(job, cost, job->rows > 0 ? mutation_rows(&write->mutation) : cost.work)))
         return ZNEAR_ESTOPPED;
     self->work += cost.work;
     write_begin(entry, READERS_BLOCK);
@@ -173,6 +180,62 @@ static const job *prefetch_rows(runner *self, const job *first, entry *entry) {
     return next;
 }
 
+/* ---- Claims ---- */
+
+static znear_status plan_briefly(runner *self, job *job, engine_write *write, const entry *entry) {
+    int64_t start = steady_us(), deadline = start + SEARCH_US;
+    znear_status status =
+        point_claim_plan(job->point_claim, write, entry->index, self->group->time, (znear_watch){is_past, &deadline});
+    self->work += (size_t)(steady_us() - start) * ZNEAR_LONG_WORK / SEARCH_US;
+    return status;
+}
+
+/* ZNEAR_ESTOPPED if it is not for this group. */
+static znear_status prepare_claim(runner *self, job *job, engine_write *write, znear_cost cost) {
+    target *target = &self->targets[job->claim];
+    entry *entry = target->entry;
+    znear_field needed[ZNEAR_MAX_FIELDS];
+    size_t needed_count, bytes = bytes_at_most(job, cost, mutation_rows(&write->mutation));
+    znear_status status = znear_precheck(
+        znear_live(entry->index), &(znear_batch){write->mutation.changes, 1, self->group->time}, needed, &needed_count);
+    if (status != ZNEAR_OK) return status;
+    if (needed_count > 0 || !surely_fits(self, entry, bytes)) return ZNEAR_ESTOPPED;
+    self->work += cost.work;
+    self->bytes += bytes;
+    if (!target->prepared) write_begin(entry, READERS_USE_READER_SNAPSHOT);
+    target->prepared = target->changed = true;
+    if (write_run(write, entry->index, znear_prepare, self->group->time, (znear_watch){0}) == ZNEAR_OK &&
+        append_effects(self, job, write, entry))
+        return ZNEAR_OK;
+    self->broken = target->full = true; /* It was checked, so only memory can have been lacking. */
+    return ZNEAR_ENOMEM;
+}
+
+static void take_claim(runner *self, job *job, target *target) {
+    engine_write write;
+    error error;
+    target->full = target->changed && !target->prepared;
+    if (target->full) return job_defer(job);
+    if (!write_open(&write, job, target->entry, &self->arena, &error)) return job_refuse(job, &error);
+    znear_status status = plan_briefly(self, job, &write, target->entry);
+    if (status == ZNEAR_OK && mutation_rows(&write.mutation) > 0) {
+        znear_cost cost = write_estimate(&write, target->entry);
+        if (!write_has_room(&write, target->entry, cost, &error)) return job_refuse(job, &error);
+        if (cost.work > ZNEAR_LONG_WORK) return defer_as_long(job, target);
+        status = (self->storage != NULL ? prepare_claim : apply_at_once)(self, job, &write, cost);
+    }
+    if (status == ZNEAR_ESTOPPED) return defer_as_long(job, target);
+    write_close(&write, job, check_status(status, &error) ? NULL : &error);
+}
+
+static void end_claims(runner *self, bool logged) {
+    for (target *each = self->targets; each != self->targets + self->group->claim_count; each++) {
+        if (!each->prepared) continue;
+        (logged ? znear_commit : znear_abort)(each->entry->index);
+        write_end(each->entry);
+    }
+}
+
 /* ---- Creating and dropping ---- */
 
 /* Freeing much memory takes long, and so may stopping a rebuild. */
@@ -205,9 +268,12 @@ static void take_jobs(runner *self) {
         error error;
         target *target = &self->targets[job->claim];
         if (job->deadline != 0 && now == 0) now = steady_us();
-        bool waits = job->queue->deferring || target->full || self->work > GROUP_WORK;
+        bool waits = job->queue->deferring || target->full || self->work > GROUP_WORK ||
+                     (target->prepared && job->point_claim == NULL);
         if (!waits) open_target(self, job);
-        if (job == unfetched) unfetched = waits || target->busy ? job->next : prefetch_rows(self, job, target->entry);
+        if (job == unfetched)
+            unfetched =
+                waits || target->busy || job->point_claim != NULL ? job->next : prefetch_rows(self, job, target->entry);
         if (waits) {
             job_defer(job);
         } else if (!job_is_in_time(job, now, &error)) {
@@ -215,6 +281,8 @@ static void take_jobs(runner *self) {
         } else if (target->busy) {
             job->takes_long = !self->group->on_loop;
             job_defer(job);
+        } else if (job->point_claim != NULL) {
+            take_claim(self, job, target);
         } else {
             (job->type == MUTATION_WRITE ? take_write : take_definition)(self, job, target);
         }
@@ -223,6 +291,7 @@ static void take_jobs(runner *self) {
 
 static void publish(runner *self, const accepted *logged) {
     entry *entry = self->targets[logged->job->claim].entry;
+    if (logged->job->point_claim != NULL) return; /* It is applied already. */
     if (logged->made != NULL) return catalog_publish(logged->made);
     if (logged->job->type == MUTATION_DROP) return catalog_drop(entry);
     error error;
@@ -245,10 +314,12 @@ static void commit(runner *self) {
     write_path *path = self->path;
     error error;
     pthread_rwlock_rdlock(&path->commit_gate);
-    bool logged =
-        self->storage == NULL || wal_append_effects(&self->storage->wal, &self->section, self->group->time, &error);
+    bool logged = self->broken ? FAIL_MEMORY(&error)
+                               : self->storage == NULL ||
+                                     wal_append_effects(&self->storage->wal, &self->section, self->group->time, &error);
     if (self->storage != NULL) scheduler_pass_log_turn(&path->scheduler, self->group);
     if (!logged) refuse_unlogged(self, &error);
+    end_claims(self, logged);
     for (const accepted *each = self->first; logged && each != NULL; each = each->next) publish(self, each);
     pthread_rwlock_unlock(&path->commit_gate);
 }
@@ -263,11 +334,12 @@ void run_short_group(write_path *path, group *group) {
     self.work = self.bytes = 0;
     self.section = (bytes){0};
     self.first = NULL;
+    self.broken = false;
     self.last = &self.first;
 
     memory_priority before = memory_set_priority(MEMORY_VITAL);
     take_jobs(&self);
-    if (self.first != NULL) commit(&self);
+    if (self.first != NULL || self.broken) commit(&self);
     close_targets(&self);
     arena_release(&self.arena);
     arena_release(&self.scratch);

@@ -19,6 +19,7 @@ bool write_open(engine_write *write, job *job, entry *entry, arena *arena, error
 void write_close(engine_write *write, job *job, const error *refusal) {
     job->row_errors = write->row_errors;
     if (refusal != NULL) return job_refuse(job, refusal);
+    if (job->point_claim != NULL) return; /* Its answer is in the claim. */
     write_spread_statuses(write, job->rows);
     job->outcome = write->outcome;
 }

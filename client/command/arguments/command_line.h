@@ -31,7 +31,7 @@
     X(UNSET, "--unset", "FIELD", "remove this field's value")                                                          \
     X(QUERIES, "--queries", "FILE", "search from every point in a file of any kind that load reads")                   \
     X(NEAR_ID, "--near-id", "ID", "search from a stored point, and leave it out")                                      \
-    X(K, "-k", "K", "how many neighbours (10); `all` with --within")                                                   \
+    X(K, "-k", "K", "how many neighbours (10, but 1 in a claim); `all` with --within")                                 \
     X(LIMIT, "--limit", "N", "stop after N results")                                                                   \
     X(BALL, "--ball", "POINT", "the centre of a ball")                                                                 \
     X(RADIUS, "--radius", "R", "its radius; for geo, metres or with a unit: 5km, 2mi, 100ft")                          \

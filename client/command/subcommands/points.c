@@ -1,4 +1,4 @@
-/* `znear put`, `update`, `delete` and `get`. */
+/* `znear put`, `update`, `claim`, `delete` and `get`. */
 #include "arguments/filter.h"
 #include "base/column_names.h"
 #include "base/values.h"
@@ -39,6 +39,15 @@ static void parse_columns(const arguments *arguments, const target_index *target
     change->columns = columns;
 }
 
+static void parse_expiry(const arguments *arguments, znear_client_change *change) {
+    static const int64_t never = 0;
+    const char *ttl = option_value(arguments, OPTION_TTL);
+    if (ttl != NULL && strcmp(ttl, "never") == 0)
+        change->expires_at = &never;
+    else if (ttl != NULL)
+        change->ttl_ms = option_milliseconds(arguments, OPTION_TTL);
+}
+
 /* Returns the exit status. */
 static int apply(const target_index *target, const znear_client_change *change, const char *const *ids) {
     const znear_client_reply *reply;
@@ -52,7 +61,6 @@ static int apply(const target_index *target, const znear_client_change *change, 
 }
 
 static int write_point(const arguments *arguments, znear_client_action action) {
-    static const int64_t never = 0;
     options_exclude(arguments, WITH(IF) | WITH(IF_ABSENT));
     znear_client_change change = {
         .action = action,
@@ -60,11 +68,7 @@ static int write_point(const arguments *arguments, znear_client_action action) {
         .if_absent = arguments->present & WITH(IF_ABSENT),
         .if_newer = option_value(arguments, OPTION_IF_NEWER),
     };
-    const char *ttl = option_value(arguments, OPTION_TTL);
-    if (ttl != NULL && strcmp(ttl, "never") == 0)
-        change.expires_at = &never;
-    else if (ttl != NULL)
-        change.ttl_ms = option_milliseconds(arguments, OPTION_TTL);
+    parse_expiry(arguments, &change);
 
     target_index target = open_target(arguments);
     change.ids = parse_ids(&target, arguments->words + 1, 1);
@@ -73,7 +77,7 @@ static int write_point(const arguments *arguments, znear_client_action action) {
     if (action == ZNEAR_CLIENT_UPSERT && !has_point) usage_error("--upsert needs a point");
     if (has_point) change.points = parse_point(&target, arguments->words[2]);
     parse_columns(arguments, &target, 2 + has_point, &change);
-    if (!has_point && change.column_count == 0 && ttl == NULL)
+    if (!has_point && change.column_count == 0 && !(arguments->present & WITH(TTL)))
         usage_error("update needs a point, a field, --unset or --ttl");
     return apply(&target, &change, arguments->words + 1);
 }
@@ -84,6 +88,29 @@ int run_put(const arguments *arguments) {
 
 int run_update(const arguments *arguments) {
     return write_point(arguments, arguments->present & WITH(UPSERT) ? ZNEAR_CLIENT_UPSERT : ZNEAR_CLIENT_UPDATE);
+}
+
+int run_claim(const arguments *arguments) {
+    if (arguments->word_count == 2 && !(arguments->present & (WITH(TTL) | WITH(UNSET))))
+        usage_error("claim needs a field, --unset or --ttl");
+    znear_client_query query = {.k = option_count(arguments, OPTION_K, 1),
+                                .capped = arguments->present & WITH(WITHIN),
+                                .where = parse_filter(arguments, OPTION_WHERE)};
+    znear_client_change values = {0};
+    parse_expiry(arguments, &values);
+    target_index target = open_target(arguments);
+    listing listing = {&target, printer_new(arguments), .distances = true, .details = true};
+    query.from = parse_point(&target, arguments->words[1]);
+    query.select = listing_select(&listing);
+    if (query.capped) query.within = option_distance(arguments, OPTION_WITHIN, target.index.config.metric);
+    parse_columns(arguments, &target, 2, &values);
+    znear_client_claim_request claim = {query, values.columns, values.column_count, values.ttl_ms, values.expires_at};
+    const znear_client_reply *reply;
+    must(znear_client_claim(target.client, target.name, &claim, &reply));
+    listing_add(&listing, reply);
+    listing_finish(&listing);
+    if (reply->count == 0) note("znear: there is no point to claim");
+    return reply->count == 0;
 }
 
 int run_delete(const arguments *arguments) {

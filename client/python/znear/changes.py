@@ -163,3 +163,9 @@ class DeleteWhere(Change):
 
     def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:
         return {**self._settings, "regions": self._region.encode(space)}
+
+
+def encode_claimed_values(fields: Columns | None, ttl: Duration | None, expires_at: Moments | None) -> Fields:
+    """What a claim sets, which is checked and encoded as one row of an update is."""
+    row = Update(0, fields=fields, ttl=ttl, expires_at=expires_at).encode(Space(geo=None))
+    return {part: row[part] for part in ("columns", "ttl_ms", "expires_at")}

@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 PROTOCOL = 1
 DEFAULT_TIMEOUT = 60.0
-_WRITES = frozenset(["write", "create", "create_polytope", "drop"])
+_WRITES = frozenset(["write", "claim", "create", "create_polytope", "drop"])
 _PIPELINE_DEPTH = 3
 PREPARED_ID = 1  # One read at a time has it, so that its frame can be made ahead.
 _FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0

@@ -8,7 +8,7 @@ from typing import Any, Callable, Generator, Hashable, Iterable, Iterator, Mappi
 from numpy.typing import ArrayLike
 
 from . import batches, decode, loading, one_point, series, values
-from .changes import Change, Columns, Delete, DeleteWhere, Duration, Moments, Put, Update
+from .changes import Change, Columns, Delete, DeleteWhere, Duration, Moments, Put, Update, encode_claimed_values
 from .connection import Connection
 from .errors import Error, Exists, Invalid, Limit, NotFound, Timeout
 from .info import Info, Tuning, decode_info, differences, encode_config
@@ -168,6 +168,30 @@ class Index:
         return self.write(
             Update(ids, points, fields, ttl=ttl, expires_at=expires_at, where=where, if_newer=if_newer, upsert=upsert)
         )
+
+    def claim(
+        self,
+        point: ArrayLike,
+        fields: Columns | None = None,
+        *,
+        k: int = 1,
+        within: float | None = None,
+        where: Where = None,
+        ttl: Duration | None = None,
+        expires_at: Moments | None = None,
+        select: Selection = NOTHING,
+    ) -> Rows:
+        """Updates the k nearest matches in one write, and gives them as updated, nearest first.
+
+        No two claims get the same point, unless it still matches after the first.
+        """
+        origin, chosen, info = Origin(point, None), as_select(select), self._known()
+        if not origin.single:
+            raise Invalid("a claim starts from one point")
+        search = encode_search(self._cap(within), where, chosen, None, {})
+        query = {"k": values.positive(k, "k"), **search, **origin.encode(self._space(info))}
+        claimed = self._call("rows", claim={"query": query, **encode_claimed_values(fields, ttl, expires_at)})
+        return decode.rows(claimed, info, chosen, True, origin)
 
     def delete(self, ids: Ids, *, where: Where = None) -> Written:
         return self.write(Delete(ids, where=where))

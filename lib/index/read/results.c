@@ -4,9 +4,9 @@ void znear_results_release(znear_results *results) {
     if (results == NULL) return;
     results_memory *memory = results->memory;
     if (memory != NULL) {
-        buffer *buffers[] = {&memory->distances,  &memory->ids,         &memory->refs,  &memory->counts,
-                             &memory->details,    &memory->token,       &memory->trace, &memory->cells,
-                             &memory->source_ids, &memory->source_texts};
+        buffer *buffers[] = {&memory->distances,  &memory->ids,          &memory->refs,   &memory->counts,
+                             &memory->details,    &memory->token,        &memory->trace,  &memory->cells,
+                             &memory->source_ids, &memory->source_texts, &memory->claimed};
         for (size_t i = 0; i < COUNT_OF(buffers); i++) znear_free(buffers[i]->data);
     }
     znear_free(memory);

@@ -8,6 +8,7 @@ typedef struct znear_results_memory {
     buffer details; /* all that is copied out of pages */
     buffer cells;   /* of the selected fields, on their way there */
     buffer token, trace;
+    buffer claimed; /* the values that a claim sets, for each row */
     buffer source_ids, source_texts;
 } results_memory;
 

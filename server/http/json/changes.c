@@ -169,6 +169,19 @@ void translate_update(translation *self) {
         REJECT(&self->reader, LIMIT, "the request would make a frame of more than %d bytes", MAX_FRAME_BYTES);
 }
 
+/* `fields` selects, as in any search, so the values are under `set`. */
+void translate_claim(translation *self) {
+    Znear__Claim *claim = self->request.claim = NEW_MESSAGE(self, claim);
+    row values = {.expiry = given(self, "expires_at"), .fields = as_object(given(self, "set"))};
+    const Znear__Change *change = read_change(self, &(Znear__Change)ZNEAR__CHANGE__INIT, &values, 1);
+    claim->query = read_search(self, list_of_one(given(self, "point")));
+    claim->n_columns = change->n_columns;
+    claim->columns = change->columns;
+    claim->ttl_ms = as_count(given(self, "ttl_ms"));
+    claim->n_expires_at = change->n_expires_at;
+    claim->expires_at = change->expires_at;
+}
+
 void translate_delete(translation *self) {
     Znear__Change *change = NEW_MESSAGE(self, change);
     Znear__Write *write = begin_write(self, 1);

@@ -40,6 +40,9 @@ Znear__Filter *read_filter(translation *self);
 Znear__Select *read_select(translation *self);
 Znear__Regions *read_regions(translation *self);
 
+/* The arguments of a search from these points. */
+Znear__Nearest *read_search(translation *self, argument points);
+
 typedef struct id_lists {
     size_t number_count, text_count;
     uint64_t *numbers;
@@ -64,5 +67,5 @@ typedef void translator(translation *self);
 translator translate_server, translate_list, translate_info, translate_create, translate_drop;
 translator translate_get, translate_nearest, translate_stream, translate_range, translate_total;
 translator translate_within, translate_self_join;
-translator translate_put, translate_update, translate_delete;
+translator translate_put, translate_update, translate_claim, translate_delete;
 translator translate_create_polytope, translate_contains, translate_shoot;

@@ -15,7 +15,7 @@ void translate_get(translation *self) {
     self->form.layout = single ? AS_ONE : AS_RESULTS;
 }
 
-static Znear__Nearest *read_search(translation *self, argument points) {
+Znear__Nearest *read_search(translation *self, argument points) {
     Znear__Nearest *search = NEW_MESSAGE(self, nearest);
     search->points = read_points(self, points);
     search->k = as_count(given(self, "k"));

@@ -28,6 +28,7 @@ static const route routes[] = {
     {"/v1/indexes/*/points/*", DELETE, OP(WRITE), translate_delete, true},
     {"/v1/indexes/*/points", POST, OP(WRITE), translate_put, true},
     {"/v1/indexes/*/points", PATCH, OP(WRITE), translate_update, true},
+    {"/v1/indexes/*/claim", POST, OP(CLAIM), translate_claim, true},
     {"/v1/indexes/*/delete", POST, OP(WRITE), translate_delete, true},
     {"/v1/indexes/*", GET, OP(INFO), translate_info},
     {"/v1/indexes/*", PUT, OP(CREATE), translate_create},

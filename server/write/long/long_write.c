@@ -39,7 +39,7 @@ static memory_priority priority_of(const long_write *self) {
 }
 
 static bool has_room_for_copies(const long_write *self) {
-    size_t rows = self->job->rows;
+    size_t rows = mutation_rows(&self->write.mutation);
     for (size_t i = 0; i < self->write.mutation.change_count; i++)
         if (self->write.mutation.changes[i].action == ZNEAR_DELETE_WHERE) rows = SIZE_MAX;
     size_t growth = write_only_deletes(&self->write) ? 0 : 3 * self->job->size + self->cost.table_bytes;
@@ -67,11 +67,19 @@ static bool try_each_way(long_write *self) {
            FAIL(&self->error, NO_MEMORY, "there is no room within --max-memory to apply this write in one piece");
 }
 
+static bool plan_claim(long_write *self) {
+    return check_status(
+        point_claim_plan(self->job->point_claim, &self->write, self->entry->index, self->time, deadline_watch(self)),
+        &self->error);
+}
+
 static bool run_write(long_write *self) {
     arena arena = {.budget = SIZE_MAX};
     memory_set_priority(MEMORY_REQUEST);
     bool done = write_open(&self->write, self->job, self->entry, &arena, &self->error);
-    if (done) {
+    bool claims = self->job->point_claim != NULL;
+    if (done && claims) done = plan_claim(self);
+    if (done && !(claims && mutation_rows(&self->write.mutation) == 0)) {
         memory_set_priority(priority_of(self));
         self->cost = write_estimate(&self->write, self->entry);
         done = write_has_room(&self->write, self->entry, self->cost, &self->error) && try_each_way(self);
