@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Callable, Iterator
 
+import claim_cases
 import cluster_cases
 import command_cases
 import fleet_cases
@@ -64,6 +65,7 @@ GEO_CASES: dict[str, Case] = {
     "moves": wire_cases.moves,
     "memory": wire_cases.memory,
     "moves-durable": wire_cases.moves_durable,
+    "claim": claim_cases.claim,
     "restart": wire_cases.restart,
     "tail": wire_cases.tail,
     "crowd": wire_cases.crowd,
