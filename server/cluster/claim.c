@@ -24,9 +24,9 @@ typedef struct claimer {
 } claimer;
 
 static void add_row(row_runs *runs, const Znear__Rows *rows, size_t row) {
-    page *last = runs->count > 0 ? &runs->pages[runs->count - 1] : NULL;
-    if (last != NULL && last->rows == rows && last->row + last->left == row)
-        last->left++;
+    page *end = runs->pages + runs->count;
+    if (runs->count > 0 && end[-1].rows == rows && end[-1].row + end[-1].left == row)
+        end[-1].left++;
     else
         runs->pages[runs->count++] = (page){rows, .row = row, .left = 1};
     runs->rows++;
