@@ -1,6 +1,6 @@
 /* znear_claim() against a scan, in every kind. */
 #include "support/testing.h"
-#include "znear.h"
+#include "znear_host.h"
 
 enum { POINTS = 600, MOST_K = 7 };
 
@@ -44,6 +44,31 @@ static void claim_and_compare(znear_index *index, yard *yard, randomness *random
     znear_results_release(&results);
 }
 
+/* As a host does for a group of claims whose log cannot be written. */
+static void prepare_several_and_abort(znear_index *index) {
+    znear_column column = {znear_text_of("owner"), ZNEAR_INT, &(int64_t){-1}};
+    znear_claim_request claim = {
+        (double[]){50, 50}, MOST_K,        .where = {znear_text_of("owner = 0")}, .columns = &column,
+        .column_count = 1,  .ttl_ms = 1000};
+    znear_results results = {0};
+    znear_view *readers;
+    assert_int_equal(znear_snapshot_take(index, &readers), ZNEAR_OK);
+    for (int i = 0; i < 16; i++) {
+        znear_change update;
+        assert_int_equal(znear_claim_plan(znear_live(index), &claim, znear_clock(), &results, &update), ZNEAR_OK);
+        assert_int_equal(znear_prepare(index, &(znear_batch){&update, 1}, NULL), ZNEAR_OK);
+    }
+    znear_range taken = {.where = {znear_text_of("owner = -1")}};
+    assert_int_equal(znear_total(znear_live(index), &taken, ZNEAR_COUNT, (znear_text){0}, &results), ZNEAR_OK);
+    assert_int_equal(results.counts[0], 16 * MOST_K);
+    assert_int_equal(znear_total(readers, &taken, ZNEAR_COUNT, (znear_text){0}, &results), ZNEAR_OK);
+    assert_int_equal(results.counts[0], 0);
+    znear_abort(index);
+    znear_forget(index);
+    znear_snapshot_release(readers);
+    znear_results_release(&results);
+}
+
 static void claims_take_the_nearest_free_points(void **state) {
     (void)state;
     for (size_t kind = 0; znear_kind_name(kind) != NULL; kind++) {
@@ -59,6 +84,7 @@ static void claims_take_the_nearest_free_points(void **state) {
                             .column_count = 1};
         assert_int_equal(znear_write(index, &(znear_batch){&put, 1}, NULL), ZNEAR_OK);
         assert_int_equal(znear_settle(index), ZNEAR_OK);
+        prepare_several_and_abort(index);
         for (int64_t owner = 1; owner <= 250; owner++) claim_and_compare(index, &yard, &random, owner);
         assert_int_equal(znear_check(index), ZNEAR_OK);
         znear_index_free(index);

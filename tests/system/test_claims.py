@@ -31,8 +31,8 @@ def vans(addresses):
         yield create_vans(client)
 
 
-def create_vans(client):
-    return client.index("vans").create(2, fields={"job": int, "seen": int})
+def create_vans(client, kind=None):
+    return client.index("vans").create(2, kind=kind, fields={"job": int, "seen": int})
 
 
 def jobs_in(index, count):
@@ -48,6 +48,21 @@ def test_an_upsert_inserts_or_keeps_the_rest(vans):
     time.sleep(0.05)
     vans.update(0, [2, 2], upsert=True)
     assert jobs_in(vans, 1) == [None] and vans.count() == 2
+
+
+def test_pipelined_upserts_are_judged_in_order(start, connect, tmp_path):
+    server = start("--data", tmp_path / "data")
+    server.run("create", "vans", "--dim", 2, "--field", "seen:int")
+    wire, seen, frames, wanted = connect(server), {}, [], []
+    for number, (van, moment) in enumerate(np.random.default_rng(4).integers(1, 40, (500, 2)).tolist(), 1):
+        row = {"ids": [van], "points": {"coordinates": [van, moment]}, "columns": [{"name": "seen", "ints": [moment]}]}
+        frames.append(
+            wire.frame(number, index="vans", write={"changes": [{"action": "UPSERT", "if_newer": "seen", **row}]})
+        )
+        wanted.append(int(moment > seen.get(van, 0)))
+        seen[van] = max(moment, seen.get(van, 0))
+    wire.socket.sendall(b"".join(frames))
+    assert [wire.receive().written.applied for _ in frames] == wanted
 
 
 def test_claims_agree_with_a_scan(vans):
@@ -110,10 +125,11 @@ def test_a_wrong_claim_changes_nothing(vans):
     assert jobs_in(vans, 1) == [None]
 
 
-def test_claims_and_upserts_outlast_a_crash(start, tmp_path):
+@pytest.mark.parametrize("kind", ["morton", "kdtree", "shifted", "kmeans"])
+def test_claims_and_upserts_outlast_a_crash(start, tmp_path, kind):
     server = start("--data", tmp_path / "data")
     with znear.connect(server.address) as client:
-        vans = create_vans(client)
+        vans = create_vans(client, kind)
         vans.put(range(300), np.random.default_rng(3).random((300, 2)))
         jobs = claim_at_one_spot([server.address], 300)
         vans.put(300, [0, 0], {"job": 9}, ttl=0.01)
