@@ -19,6 +19,7 @@ bool write_open(engine_write *write, job *job, entry *entry, arena *arena, error
 void write_close(engine_write *write, job *job, const error *refusal) {
     job->row_errors = write->row_errors;
     if (refusal != NULL) return job_refuse(job, refusal);
+    if (job->point_claim != NULL) return; /* Its answer is in the claim. */
     write_spread_statuses(write, job->rows);
     job->outcome = write->outcome;
 }
@@ -26,7 +27,7 @@ void write_close(engine_write *write, job *job, const error *refusal) {
 bool write_only_deletes(const engine_write *write) {
     for (size_t i = 0; i < write->mutation.change_count; i++) {
         const znear_change *change = &write->mutation.changes[i];
-        if ((change->action == ZNEAR_PUT || change->action == ZNEAR_UPDATE) && change->count > 0) return false;
+        if (!znear_action_deletes(change->action) && change->count > 0) return false;
     }
     return true;
 }

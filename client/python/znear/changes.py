@@ -123,7 +123,7 @@ class Put(Change):
 
 
 class Update(Change):
-    """Sets what is given and keeps the rest. An absent value unsets its field."""
+    """Sets what is given and keeps the rest. An absent value unsets its field. `upsert` inserts a missing point."""
 
     def __init__(
         self,
@@ -135,9 +135,13 @@ class Update(Change):
         expires_at: Moments | None = None,
         where: Where = None,
         if_newer: str | None = None,
+        upsert: bool = False,
     ) -> None:
         _require(ids, "the ids of an update")
-        super().__init__("UPDATE", ids, points, fields, ttl, expires_at, where, if_newer=if_newer)
+        action = "UPSERT" if values.flag(upsert, "upsert") else "UPDATE"
+        if upsert:
+            _require(points, "the points of an upsert")
+        super().__init__(action, ids, points, fields, ttl, expires_at, where, if_newer=if_newer)
 
 
 class Delete(Change):
@@ -159,3 +163,9 @@ class DeleteWhere(Change):
 
     def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:
         return {**self._settings, "regions": self._region.encode(space)}
+
+
+def encode_claimed_values(fields: Columns | None, ttl: Duration | None, expires_at: Moments | None) -> Fields:
+    """What a claim sets, which is checked and encoded as one row of an update is."""
+    row = Update(0, fields=fields, ttl=ttl, expires_at=expires_at).encode(Space(geo=None))
+    return {part: row[part] for part in ("columns", "ttl_ms", "expires_at")}

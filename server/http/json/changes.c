@@ -157,7 +157,7 @@ void translate_update(translation *self) {
     const row *rows = read_rows(self, &count);
     for (size_t i = 0; i < count; i++)
         if (rows[i].id.value == NULL) REJECT(&self->reader, INVALID, "row %zu: `id` is missing", i);
-    Znear__Change model = read_conditions(self, ACTION(UPDATE));
+    Znear__Change model = read_conditions(self, as_bool(given(self, "upsert")) ? ACTION(UPSERT) : ACTION(UPDATE));
     Znear__Write *write = begin_write(self, count);
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && set_the_same(&rows[end], &rows[first])) end++;
@@ -167,6 +167,19 @@ void translate_update(translation *self) {
     if (model.where != NULL &&
         protobuf_c_message_get_packed_size(&model.where->base) * write->n_changes > MAX_FRAME_BYTES)
         REJECT(&self->reader, LIMIT, "the request would make a frame of more than %d bytes", MAX_FRAME_BYTES);
+}
+
+/* `fields` selects, as in any search, so the values are under `set`. */
+void translate_claim(translation *self) {
+    Znear__Claim *claim = self->request.claim = NEW_MESSAGE(self, claim);
+    row values = {.expiry = given(self, "expires_at"), .fields = as_object(given(self, "set"))};
+    const Znear__Change *change = read_change(self, &(Znear__Change)ZNEAR__CHANGE__INIT, &values, 1);
+    claim->query = read_search(self, list_of_one(given(self, "point")));
+    claim->n_columns = change->n_columns;
+    claim->columns = change->columns;
+    claim->ttl_ms = as_count(given(self, "ttl_ms"));
+    claim->n_expires_at = change->n_expires_at;
+    claim->expires_at = change->expires_at;
 }
 
 void translate_delete(translation *self) {
