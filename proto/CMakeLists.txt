@@ -19,6 +19,6 @@ target_link_libraries(znear-proto PUBLIC PkgConfig::PROTO)
 
 # For the two programs; the client library has no use for it. That library hides its own bytes.c, so the command takes
 # the one in this archive.
-add_library(znear-digits STATIC EXCLUDE_FROM_ALL util/bytes.c util/digits.c util/json_string.c)
+add_library(znear-digits STATIC EXCLUDE_FROM_ALL util/bytes.c util/digits.c util/geojson.c util/json_string.c)
 target_include_directories(znear-digits PUBLIC util)
 target_link_libraries(znear-digits PUBLIC m)

@@ -44,10 +44,10 @@ static const command commands[] = {
      SEARCHING | APPROXIMATING | WITH(K) | WITH(WITHIN) | WITH(FULL)},
     {"pairs", "NAME --within R", "print every two points that are close, once", run_pairs, 1, 1,
      WITH(WITHIN) | WITH(WHERE) | BINDING | WITH(FORMAT)},
-    {"range", "NAME (--ball POINT | --box LOW HIGH)", "print, count, total or delete the points in a region", run_range,
-     1, 1,
+    {"range", "NAME (--ball POINT | --box LOW HIGH | --polygon FILE)",
+     "print, count, total or delete the points in a region", run_range, 1, 1,
      SEARCHING | TOTALLING | WITH(BALL) | WITH(QUERIES) | READING | WITH(FULL) | WITH(RADIUS) | WITH(BOX) |
-         WITH(OUTSIDE)},
+         WITH(POLYGON) | WITH(OUTSIDE)},
     {"export", "NAME", "print every point, in a form that loads back", run_export, 1, 1,
      WITH(WHERE) | BINDING | WITH(FORMAT)},
     {"polytope create", "NAME FILE --eps E", "build a polytope from rows a1 ... ad b, for a.x <= b",

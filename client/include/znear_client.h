@@ -149,7 +149,18 @@ typedef struct znear_client_filter {
     size_t parameter_count;
 } znear_client_filter;
 
-/* Balls, or boxes; with neither, all of space. Edges belong to the inside. */
+/* For geo and 2-D indexes. A region is the union of its parts. A part is a set of rings under the even-odd rule: a
+ * GeoJSON Polygon or MultiPolygon. A ring ends by repeating its first vertex. A list of ends that is left out has one
+ * item, so a simple polygon needs only its vertices. */
+typedef struct znear_client_polygons {
+    znear_client_points vertices; /* geo is latitude first, as everywhere */
+    size_t ring_count, part_count, region_count;
+    const uint64_t *ring_ends;   /* for each ring, the number of vertices up to its end */
+    const uint64_t *part_ends;   /* for each part, the number of rings up to its end */
+    const uint64_t *region_ends; /* for each region, the number of parts up to its end */
+} znear_client_polygons;
+
+/* Balls, boxes or polygons; with none, all of space. Edges belong to the inside. */
 typedef struct znear_client_regions {
     znear_client_points centres;
     double radius;                   /* of every ball, or ... */
@@ -157,6 +168,7 @@ typedef struct znear_client_regions {
     znear_client_points lows, highs; /* geo: south-west and north-east; a box may cross 180° */
     bool outside;
     double eps; /* points within eps times the region's diameter of its edge may go either way */
+    znear_client_polygons polygons;
 } znear_client_regions;
 
 /* What comes back beside ids and distances. */

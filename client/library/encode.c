@@ -38,6 +38,12 @@ status check_query(const znear_client_query *query) {
 }
 
 static status check_regions(const znear_client_regions *regions) {
+    const znear_client_polygons *polygons = &regions->polygons;
+    if ((polygons->ring_count > 0) != (polygons->ring_ends != NULL) ||
+        (polygons->part_count > 0) != (polygons->part_ends != NULL) ||
+        (polygons->region_count > 0) != (polygons->region_ends != NULL))
+        return FAIL(INVALID, "each list of a polygon's ends needs both its array and its count");
+    TRY(check_points(polygons->vertices));
     TRY(check_points(regions->centres));
     TRY(check_points(regions->lows));
     return check_points(regions->highs);
@@ -180,11 +186,25 @@ static Znear__Select *encode_select_if_any(const znear_client_select *select, ar
     return any ? encode_select(select, arena) : NULL;
 }
 
+static Znear__Polygons *encode_polygons(const znear_client_polygons *polygons, arena *arena) {
+    Znear__Polygons made = ZNEAR__POLYGONS__INIT;
+    made.vertices = encode_points(polygons->vertices, arena);
+    made.n_ring_ends = polygons->ring_count;
+    made.ring_ends = (uint64_t *)polygons->ring_ends;
+    made.n_part_ends = polygons->part_count;
+    made.part_ends = (uint64_t *)polygons->part_ends;
+    made.n_region_ends = polygons->region_count;
+    made.region_ends = (uint64_t *)polygons->region_ends;
+    bool any = made.vertices != NULL || made.n_ring_ends > 0 || made.n_part_ends > 0 || made.n_region_ends > 0;
+    return any ? arena_copy(arena, &made, sizeof made) : NULL;
+}
+
 static Znear__Regions *encode_regions(const znear_client_regions *regions, arena *arena) {
     Znear__Regions made = ZNEAR__REGIONS__INIT;
     made.centres = encode_points(regions->centres, arena);
     made.lows = encode_points(regions->lows, arena);
     made.highs = encode_points(regions->highs, arena);
+    made.polygons = encode_polygons(&regions->polygons, arena);
     made.outside = regions->outside;
     made.eps = regions->eps;
     if (regions->radii != NULL) {
@@ -194,8 +214,8 @@ static Znear__Regions *encode_regions(const znear_client_regions *regions, arena
         made.n_radii = 1;
         made.radii = (double *)&regions->radius;
     }
-    bool any = made.centres != NULL || made.n_radii > 0 || made.lows != NULL || made.highs != NULL || made.outside ||
-               made.eps != 0;
+    bool any = made.centres != NULL || made.n_radii > 0 || made.lows != NULL || made.highs != NULL ||
+               made.polygons != NULL || made.outside || made.eps != 0;
     return any ? arena_copy(arena, &made, sizeof made) : NULL;
 }
 

@@ -8,13 +8,14 @@ static znear_status ball_check(const space *space, const znear_regions *regions,
     return space_check_point(space, regions->centres + which * space->width);
 }
 
-static void ball_init(region *ball, const space *space, const znear_regions *regions, size_t which) {
+static znear_status ball_init(region *ball, const space *space, const znear_regions *regions, size_t which) {
     double radius = regions->radii[which];
     space_probe(space, regions->centres + which * space->width, &ball->centre);
     ball->radius = radius;
     double margin = isfinite(radius) ? MIN(2 * regions->eps, 1) * radius : 0;
     ball->skip_beyond = space_outer_gap(space, radius - margin);
     ball->take_within = space_inner_gap(space, radius + margin);
+    return ZNEAR_OK;
 }
 
 static slot_set ball_test_rows(const region *ball, const space *space, const double *rows, size_t stride, int count) {

@@ -37,11 +37,12 @@ static double box_margin(const region *box, int width, double eps) {
     return isfinite(longest) ? eps * longest / width : 0;
 }
 
-static void box_init(region *box, const space *space, const znear_regions *regions, size_t which) {
+static znear_status box_init(region *box, const space *space, const znear_regions *regions, size_t which) {
     box->low = regions->lows + which * space->width;
     box->high = regions->highs + which * space->width;
     box->margin = box_margin(box, space->width, regions->eps);
     if (space->metric == ZNEAR_GEO) init_geo_box(box);
+    return ZNEAR_OK;
 }
 
 static overlap half_space_overlap(const double *normal, const double *low, const double *high, double fuzz) {

@@ -24,6 +24,7 @@ const region_shape *const region_shapes[] = {
     [ZNEAR_EVERYWHERE] = &everywhere_shape,
     [ZNEAR_BALL] = &ball_shape,
     [ZNEAR_BOX] = &box_shape,
+    [ZNEAR_POLYGON] = &polygon_shape,
 };
 
 static bool is_shape(znear_shape shape) {
@@ -33,23 +34,35 @@ static bool is_shape(znear_shape shape) {
 znear_status regions_check(const space *space, const znear_regions *regions) {
     TRY(space_check_eps(space, regions->eps));
     if (regions->shape == ZNEAR_EVERYWHERE)
-        return regions->outside ? FAIL(ZNEAR_EINVAL, "`outside` needs a ball or a box") : ZNEAR_OK;
+        return regions->outside ? FAIL(ZNEAR_EINVAL, "`outside` needs a ball, a box or a polygon") : ZNEAR_OK;
     if (!is_shape(regions->shape)) return FAIL(ZNEAR_EINVAL, "there is no shape %d", (int)regions->shape);
     for (size_t which = 0; which < regions->count; which++) {
-        if (region_shapes[regions->shape]->check(space, regions, which) == ZNEAR_OK) continue;
+        znear_status status = region_shapes[regions->shape]->check(space, regions, which);
+        if (status == ZNEAR_OK) continue;
         if (regions->count > 1) locate_error("region", which);
-        return ZNEAR_EINVAL;
+        return status;
     }
     return ZNEAR_OK;
 }
 
-void region_init(region *region, const space *space, const znear_regions *regions, size_t which) {
+znear_status region_init(region *region, const space *space, const znear_regions *regions, size_t which) {
     assert(is_shape(regions->shape) && which < regions_count(regions));
     region->shape = regions->shape;
     region->outside = regions->outside;
     const region_shape *shape = shape_of(region);
     assert((shape->judge_box != NULL) != (shape->judge_gaps != NULL));
-    if (shape->init != NULL) shape->init(region, space, regions, which);
+    znear_status status = shape->init != NULL ? shape->init(region, space, regions, which) : ZNEAR_OK;
+    if (status != ZNEAR_OK) region->shape = ZNEAR_EVERYWHERE;
+    return status;
+}
+
+void region_release(region *region) {
+    if (shape_of(region)->release != NULL) shape_of(region)->release(region);
+    region->shape = ZNEAR_EVERYWHERE;
+}
+
+size_t region_bytes(const region *region) {
+    return shape_of(region)->bytes != NULL ? shape_of(region)->bytes(region) : 0;
 }
 
 void znear_regions_map(znear_regions *regions, znear_array_mapper *map, void *context) {

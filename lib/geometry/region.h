@@ -18,8 +18,15 @@ INLINE size_t regions_count(const znear_regions *regions) {
 
 znear_status regions_check(const space *space, const znear_regions *regions);
 
-/* Prepares one of the checked `regions`, whose arrays it borrows. */
-void region_init(region *region, const space *space, const znear_regions *regions, size_t which);
+/* Prepares one of the checked `regions`, whose arrays it borrows. A prepared region takes one thread at a time. */
+znear_status region_init(region *region, const space *space, const znear_regions *regions, size_t which);
+
+/* Follows region_init(), once no cursor uses the region. Leaves the region that holds everything, as a failed
+ * region_init() does. */
+void region_release(region *region);
+
+/* What it has allocated. */
+size_t region_bytes(const region *region);
 
 /* Which of `count` points a search takes, with `outside` applied. Higher bits mean nothing. */
 INLINE slot_set region_takes(const region *region, const space *space, const double *rows, size_t stride, int count) {

@@ -25,6 +25,9 @@ typedef struct region {
     double z_low, z_high;
     double west_normal[2], east_normal[2];
     bool wide; /* over 180°, so the union of the half-spaces and not their intersection */
+
+    /* A polygon. It is owned by the region that was prepared, and borrowed by copies of that. */
+    struct edge_tree *edges;
 } region;
 
 /* A bit for each of up to 32 sets of points. */
@@ -39,7 +42,11 @@ typedef struct region_shape {
     znear_status (*check)(const space *space, const znear_regions *regions, size_t which);
 
     /* Sets the members of `prepared` that the shape uses. It may borrow the arrays of `regions`. */
-    void (*init)(region *prepared, const space *space, const znear_regions *regions, size_t which);
+    znear_status (*init)(region *prepared, const space *space, const znear_regions *regions, size_t which);
+
+    /* Only if init() allocates. */
+    void (*release)(region *prepared);
+    size_t (*bytes)(const region *prepared);
 
     /* Which of `count` points lie in the region. They are `stride` doubles apart: the rows of a page, or one point. */
     slot_set (*test_rows)(const region *region, const space *space, const double *rows, size_t stride, int count);
@@ -53,4 +60,4 @@ typedef struct region_shape {
     void (*map_arrays)(znear_regions *regions, znear_array_mapper *map, void *context);
 } region_shape;
 
-extern const region_shape ball_shape, box_shape;
+extern const region_shape ball_shape, box_shape, polygon_shape;

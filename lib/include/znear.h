@@ -32,6 +32,7 @@ enum {
     ZNEAR_MAX_FILTER_BYTES = 65536, /* the expression and its text parameters together, but not its lists */
     ZNEAR_MAX_FILTER_TESTS = 1024,  /* each value in `in (...)` is one, and so is a whole list parameter */
     ZNEAR_MAX_FILTER_DEPTH = 32,
+    ZNEAR_MAX_VERTICES = 1048576,    /* in all the polygons of one znear_regions */
     ZNEAR_MAX_LIST_VALUES = 1048576, /* in all the list parameters of one filter */
 };
 
@@ -198,7 +199,19 @@ ZNEAR_API void znear_index_free(znear_index *index);
 
 /* ---- Regions ---- */
 
-typedef enum znear_shape { ZNEAR_EVERYWHERE, ZNEAR_BALL, ZNEAR_BOX } znear_shape;
+typedef enum znear_shape { ZNEAR_EVERYWHERE, ZNEAR_BALL, ZNEAR_BOX, ZNEAR_POLYGON } znear_shape;
+
+/* For geo and 2-D indexes. A region is the union of its parts. A part is a set of rings, in either winding, and holds
+ * what they enclose an odd number of times: a GeoJSON Polygon or MultiPolygon. A ring ends by repeating its first
+ * vertex. Edges are straight in the coordinates; a geo edge spans at most 180° of longitude, unless it runs along a
+ * pole or from -180 to 180. */
+typedef struct znear_polygons {
+    uint64_t vertex_count, ring_count, part_count;
+    const double *vertices;      /* points, so geo is latitude first */
+    const uint64_t *ring_ends;   /* for each ring, the number of vertices up to its end */
+    const uint64_t *part_ends;   /* for each part, the number of rings up to its end */
+    const uint64_t *region_ends; /* for each region, the number of parts up to its end */
+} znear_polygons;
 
 /* `count` regions of one shape. Edges belong to the inside. ZNEAR_EVERYWHERE is one region and needs no members. */
 typedef struct znear_regions {
@@ -208,6 +221,7 @@ typedef struct znear_regions {
     const double *lows, *highs;    /* boxes: two corners each; geo is south,west and north,east, and may cross 180° */
     bool outside;                  /* take what is not in the region */
     double eps;                    /* points within eps times the region's diameter of its edge may go either way */
+    znear_polygons polygons;
 } znear_regions;
 
 /* ---- Writes ---- */

@@ -89,11 +89,13 @@ ZNEAR_API void znear_forget(znear_index *index);
  * it applied. A batch with ids in all its rows and no conditions can then be replayed again. */
 ZNEAR_API znear_status znear_replay(znear_index *index, const znear_batch *batch, znear_outcome *outcome);
 
-/* Is given an array of `count` points if `are_points`, or else of `count` numbers. Returns the array to use instead. */
+/* Is given an array of `count` points if `are_points`, or else of `count` 8-byte numbers, which may be integers and
+ * so must be copied as bytes. Returns the array to use instead. */
 typedef const double *znear_array_mapper(void *context, const double *array, size_t count, bool are_points);
 
 /* Passes each array that the regions' shape uses through `map`, in an order that never changes. So a program can copy,
- * encode and decode regions without knowing their shapes. It reads no array, and an unknown shape has none. */
+ * encode and decode regions without knowing their shapes. It reads only the counts that `map` returns for
+ * polygons, unless that is NULL. An unknown shape has no arrays. */
 ZNEAR_API void znear_regions_map(znear_regions *regions, znear_array_mapper *map, void *context);
 
 /* ---- Time ---- */

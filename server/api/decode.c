@@ -122,12 +122,41 @@ static bool decode_balls(decoder *decoder, const Znear__Regions *given, znear_re
     return true;
 }
 
+/* A list that is left out has one item, which holds all `total` members. */
+static bool decode_ends(decoder *decoder, const uint64_t *given, size_t count, uint64_t total, const uint64_t **ends) {
+    *ends = count > 0 ? given : arena_copy(decoder->arena, &total, sizeof total);
+    return *ends != NULL || out_of_room(decoder);
+}
+
+static bool decode_polygons(decoder *decoder, const Znear__Polygons *given, znear_regions *regions) {
+    const Znear__Points *vertices = given->vertices;
+    znear_polygons *polygons = &regions->polygons;
+    size_t count = vertices == NULL ? 0 : MAX(vertices->n_lat, MAX(vertices->n_coordinates, vertices->n_floats) / 2);
+    if (count == 0) return FAIL(decoder->error, INVALID, "a polygon needs vertices");
+    if (count > ZNEAR_MAX_VERTICES)
+        return FAIL(decoder->error, LIMIT, "the polygons have %zu vertices; the limit is %d", count,
+                    ZNEAR_MAX_VERTICES);
+    if (!decode_points(decoder, vertices, &polygons->vertices, &count)) return false;
+    regions->shape = ZNEAR_POLYGON;
+    regions->count = MAX(given->n_region_ends, 1);
+    polygons->vertex_count = count;
+    polygons->ring_count = MAX(given->n_ring_ends, 1);
+    polygons->part_count = MAX(given->n_part_ends, 1);
+    return within_rows(decoder, regions->count) &&
+           decode_ends(decoder, given->ring_ends, given->n_ring_ends, count, &polygons->ring_ends) &&
+           decode_ends(decoder, given->part_ends, given->n_part_ends, polygons->ring_count, &polygons->part_ends) &&
+           decode_ends(decoder, given->region_ends, given->n_region_ends, polygons->part_count, &polygons->region_ends);
+}
+
 bool decode_regions(decoder *decoder, const Znear__Regions *given, znear_regions *regions) {
     if (given == NULL) return true;
     bool balls = given->centres != NULL || given->n_radii > 0, boxes = given->lows != NULL || given->highs != NULL;
     regions->outside = given->outside;
     regions->eps = given->eps;
     if (balls && boxes) return FAIL(decoder->error, INVALID, "give balls or boxes, not both");
+    if (given->polygons != NULL && (balls || boxes))
+        return FAIL(decoder->error, INVALID, "give polygons without balls or boxes");
+    if (given->polygons != NULL) return decode_polygons(decoder, given->polygons, regions);
     if (balls) return decode_balls(decoder, given, regions);
     if (!boxes) return true;
     size_t highs;

@@ -35,7 +35,8 @@
     X(BALL, "--ball", "POINT", "the centre of a ball")                                                                 \
     X(RADIUS, "--radius", "R", "its radius; for geo, metres or with a unit: 5km, 2mi, 100ft")                          \
     X(BOX, "--box", "LOW HIGH", "a box; for geo, south,west and north,east")                                           \
-    X(OUTSIDE, "--outside", "", "take what is not in the ball or box")                                                 \
+    X(POLYGON, "--polygon", "FILE", "GeoJSON: a geometry, a feature, or a collection taken as one region")             \
+    X(OUTSIDE, "--outside", "", "take what is not in the region")                                                      \
     X(EPS, "--eps", "E", "allow this relative error, in a search or a voronoi; in a polytope, this distance")          \
     X(RECALL, "--recall", "R", "the share of true neighbours that a search of vectors aims for")                       \
     X(CHECKS, "--checks", "N", "for vectors, compare about this many points")                                          \

@@ -3,6 +3,7 @@
 
 #include "arguments/filter.h"
 #include "arguments/input_file.h"
+#include "arguments/polygon_file.h"
 #include "base/progress.h"
 #include "base/values.h"
 #include "output/listing.h"
@@ -212,6 +213,9 @@ static znear_client_regions parse_regions(const arguments *arguments, const targ
         regions.lows = parse_point(target, box->values[0]);
         regions.highs = parse_point(target, box->values[1]);
     }
+    if (arguments->present & WITH(POLYGON))
+        regions.polygons =
+            read_polygon_file(option_value(arguments, OPTION_POLYGON), target->index.config.metric == ZNEAR_CLIENT_GEO);
     if (arguments->present & WITH(BALL)) regions.centres = parse_point(target, option_value(arguments, OPTION_BALL));
     if (arguments->present & WITH(RADIUS))
         regions.radius = option_distance(arguments, OPTION_RADIUS, target->index.config.metric);
@@ -265,11 +269,12 @@ static int delete_range(const target_index *target, const znear_client_range *ra
 
 static void check_range_options(const arguments *arguments) {
     const option_set balls = WITH(BALL) | WITH(QUERIES), given = arguments->present;
-    options_exclude(arguments, balls | WITH(BOX));
+    options_exclude(arguments, balls | WITH(BOX) | WITH(POLYGON));
     options_exclude(arguments, WITH(COUNT) | WITH(ANY) | WITH(SUM) | WITH(MIN) | WITH(MAX) | WITH(DELETE));
     if (!(given & balls) != !(given & WITH(RADIUS)))
         usage_error("a ball needs both a centre, from --ball or --queries, and --radius");
-    if (!(given & (balls | WITH(BOX) | WITH(WHERE)))) usage_error("range needs --ball, --box or --where");
+    if (!(given & (balls | WITH(BOX) | WITH(POLYGON) | WITH(WHERE))))
+        usage_error("range needs --ball, --box, --polygon or --where");
 }
 
 int run_range(const arguments *arguments) {

@@ -20,7 +20,7 @@ from .errors import (
 from .index import Index
 from .info import Info, PolytopeInfo, Tuning
 from .polytope import Exits, Polytope
-from .queries import EVERYTHING, Ball, Box, Filter, Select
+from .queries import EVERYTHING, Ball, Box, Filter, Polygon, Select
 from .results import Pairs, Row, Rows, Written
 
 __all__ = [
@@ -45,6 +45,7 @@ __all__ = [
     "NotFound",
     "OutcomeUnknown",
     "Pairs",
+    "Polygon",
     "Polytope",
     "PolytopeInfo",
     "Put",

@@ -10,7 +10,7 @@ from . import series, values
 from .errors import Invalid
 from .frames import packed
 from .points import ALL_ROWS, Points, Space
-from .queries import Ids, Region, Where, as_region, encode_filter, encode_ids
+from .queries import Area, Ids, Where, as_region, encode_filter, encode_ids
 from .schema import Fields
 from .values import Array
 
@@ -151,7 +151,7 @@ class Delete(Change):
 class DeleteWhere(Change):
     """Removes whatever is in the region and passes the filter. One of them must be given."""
 
-    def __init__(self, region: Region | None = None, *, where: Where = None) -> None:
+    def __init__(self, region: Area = None, *, where: Where = None) -> None:
         if region is None and where is None:
             raise Invalid("give a region or a filter to delete by")
         super().__init__("DELETE_WHERE", where=where)

@@ -18,6 +18,7 @@ from .progress import Progress, Reporter, end_report, reporter
 from .queries import (
     EVERYTHING,
     NOTHING,
+    Area,
     Filter,
     Id,
     Ids,
@@ -169,7 +170,7 @@ class Index:
     def delete(self, ids: Ids, *, where: Where = None) -> Written:
         return self.write(Delete(ids, where=where))
 
-    def delete_where(self, region: Region | None = None, *, where: Where = None) -> Written:
+    def delete_where(self, region: Area = None, *, where: Where = None) -> Written:
         """Removes whatever is in the region and passes the filter. One of them must be given."""
         return self.write(DeleteWhere(region, where=where))
 
@@ -442,7 +443,7 @@ class Index:
         accuracy = encode_accuracy(eps, recall, checks)
         return self._stream(Origin(point, near_id), limit, within, where, as_select(select), accuracy, _unless_empty)
 
-    def range(self, region: Region | None = None, *, where: Where = None, select: Selection = NOTHING) -> Rows:
+    def range(self, region: Area = None, *, where: Where = None, select: Selection = NOTHING) -> Rows:
         """The matches of each region in turn, in no order. `counts` says how many each has."""
         region, chosen, info = as_region(region), as_select(select), self._known()
         found = Joiner(info, chosen, searched=False)
@@ -452,7 +453,7 @@ class Index:
         return found.finish(region)
 
     def export(
-        self, region: Region | None = None, *, where: Where = None, select: Selection = EVERYTHING
+        self, region: Area = None, *, where: Where = None, select: Selection = EVERYTHING
     ) -> Generator[Rows, None, None]:
         """As range(), but batch by batch, from a snapshot taken now. Closing the generator cancels it."""
         regions, chosen, info = as_region(region), as_select(select), self._known()
@@ -462,20 +463,20 @@ class Index:
 
     # ---- Totals: a value for one region or none, and an array for many ----
 
-    def count(self, region: Region | None = None, *, where: Where = None) -> Any:
+    def count(self, region: Area = None, *, where: Where = None) -> Any:
         return self._total("COUNT", None, region, where)
 
-    def any(self, region: Region | None = None, *, where: Where = None) -> Any:
+    def any(self, region: Area = None, *, where: Where = None) -> Any:
         return self._total("ANY", None, region, where) > 0
 
-    def sum(self, field: str, region: Region | None = None, *, where: Where = None) -> Any:
+    def sum(self, field: str, region: Area = None, *, where: Where = None) -> Any:
         """None, or masked, where no match has a value. So are min() and max()."""
         return self._total("SUM", values.text(field, "the field"), region, where)
 
-    def min(self, field: str, region: Region | None = None, *, where: Where = None) -> Any:
+    def min(self, field: str, region: Area = None, *, where: Where = None) -> Any:
         return self._total("MIN", values.text(field, "the field"), region, where)
 
-    def max(self, field: str, region: Region | None = None, *, where: Where = None) -> Any:
+    def max(self, field: str, region: Area = None, *, where: Where = None) -> Any:
         return self._total("MAX", values.text(field, "the field"), region, where)
 
     # ---- Requests ----
@@ -558,7 +559,7 @@ class Index:
         }
         return self._open("range", options, _MANY_ROWS, unpack)
 
-    def _total(self, aggregate: str, field: str | None, region: Region | None, where: Where) -> Any:
+    def _total(self, aggregate: str, field: str | None, region: Area, where: Where) -> Any:
         regions, info = as_region(region), self._known()
         options = {"aggregate": aggregate, "field": field, "where": encode_filter(where)}
         space = self._space(info)

@@ -7,10 +7,11 @@ from typing import Any, Collection, Sequence
 import numpy as np
 from numpy.typing import ArrayLike
 
-from . import values
+from . import geojson, values
 from .errors import Invalid
 from .frames import packed
-from .points import ALL_ROWS, Points, Space
+from .geojson import GeoJson
+from .points import ALL_ROWS, Points, Space, encode_points
 from .schema import Fields
 from .values import Array
 
@@ -155,10 +156,15 @@ class Region:
         return None
 
 
-def as_region(region: Region | None) -> Region:
-    if not isinstance(region, Region | None):
-        raise Invalid(f"a region must be a Ball or a Box, not {region!r}")
-    return region or Region()
+Area = Region | GeoJson | None
+
+
+def as_region(region: Area) -> Region:
+    if isinstance(region, Region | None):
+        return region or Region()
+    if not geojson.is_geojson(region):
+        raise Invalid(f"a region must be a Polygon, GeoJSON, a Ball or a Box, not {region!r}")
+    return Polygon(region)
 
 
 def _encode_edge(outside: bool, eps: float) -> Fields:
@@ -194,3 +200,35 @@ class Box(Region):
         if lows.shape != highs.shape:
             raise Invalid(f"lows and highs must have one shape, not {lows.shape} and {highs.shape}")
         return {"lows": self._lows.encode(space, part), "highs": self._highs.encode(space, part), **self._edge}
+
+
+def _encode_ends(lists: Sequence[Collection[Any]]) -> bytes:
+    return np.cumsum([len(members) for members in lists]).astype("<u8").tobytes()
+
+
+class Polygon(Region):
+    """GeoJSON, as a dict or as anything with `__geo_interface__`, or a list of such regions.
+
+    A collection is one region: the union of its members. Positions are x and y, so longitude comes first.
+    """
+
+    def __init__(self, shape: GeoJson | Sequence[GeoJson], *, outside: bool = False) -> None:
+        shapes = shape if isinstance(shape, list | tuple) else [shape]
+        if not shapes:
+            raise Invalid("the list of polygons is empty")
+        self._regions = [geojson.parts_of(each) for each in shapes]
+        self.count, self.single = len(shapes), shapes is not shape
+        self._edge = _encode_edge(outside, 0)
+
+    def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:
+        regions = self._regions[part]
+        parts = [rings for region in regions for rings in region]
+        rings = [ring for rings in parts for ring in rings]
+        vertices = np.concatenate(rings)
+        polygons = {
+            "vertices": encode_points(vertices[:, ::-1] if space.geo else vertices, space.geo),
+            "ring_ends": _encode_ends(rings),
+            "part_ends": _encode_ends(parts),
+            "region_ends": _encode_ends(regions),
+        }
+        return {"polygons": polygons, **self._edge}

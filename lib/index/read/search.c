@@ -142,9 +142,10 @@ znear_status search_visit(search *search, const region *region, match_visitor vi
 znear_status search_visit_live(search *search, const znear_view *live, const znear_regions *regions, size_t which,
                                match_visitor visitor) {
     region region;
-    region_init(&region, view_space(live), regions, which);
+    TRY(region_init(&region, view_space(live), regions, which));
     znear_status status = search_try_ids(search, live, 1);
     if (status == ZNEAR_OK) status = search_visit(search, &region, visitor);
+    region_release(&region);
     search_unlist(search);
     return status;
 }

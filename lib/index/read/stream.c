@@ -11,6 +11,7 @@ struct znear_stream {
     bool nearest;
     size_t sample;
     znear_regions regions; /* its arrays lie in `numbers`, as do the points of a query */
+    region region;         /* the current one, prepared */
     size_t number_count;
     double numbers[];
 };
@@ -18,6 +19,7 @@ struct znear_stream {
 void znear_stream_free(znear_stream *stream) {
     if (stream == NULL) return;
     if (stream->cursor != NULL) stream->cursor->free(stream->cursor);
+    region_release(&stream->region);
     neighbours_free(stream->neighbours);
     search_end(&stream->query.search);
     znear_snapshot_release(stream->snapshot);
@@ -160,10 +162,10 @@ static znear_status pull(znear_stream *stream, size_t most, const hit_columns *c
     search *search = &stream->query.search;
     if (stream->cursor == NULL) {
         if (search_should_stop(search, 1)) return FAIL_STOPPED();
-        region region;
-        region_init(&region, &search->context->space, &stream->regions, stream->current);
-        if (stream->sample > 0) TRY(choose_thinning(search, &region, stream->sample));
-        TRY(search->reader->open_range(search, &region, &stream->cursor));
+        region_release(&stream->region);
+        TRY(region_init(&stream->region, &search->context->space, &stream->regions, stream->current));
+        if (stream->sample > 0) TRY(choose_thinning(search, &stream->region, stream->sample));
+        TRY(search->reader->open_range(search, &stream->region, &stream->cursor));
     }
     TRY(stream->cursor->next(stream->cursor, most, columns, rows));
     if (*rows == most) return ZNEAR_OK;
@@ -209,6 +211,7 @@ znear_status znear_stream_next(znear_stream *stream, size_t most, znear_results 
 znear_footprint znear_stream_footprint(const znear_stream *stream) {
     const search *search = &stream->query.search;
     size_t own = sizeof *stream + stream->number_count * sizeof(double) + filter_bytes(&search->filter);
+    own += region_bytes(&stream->region);
     if (search->listed != NULL) own += search->listed->count * sizeof(point_ref);
     if (stream->neighbours != NULL) own += neighbours_bytes(stream->neighbours);
     return (znear_footprint){

@@ -39,8 +39,10 @@ static znear_status total_regions(search *search, const field_list *fields, cons
     for (size_t which = 0; which < count; which++) {
         region region;
         aggregate aggregate = {.column = column, .any = function == ZNEAR_ANY, .values = SUMMARY_EMPTY};
-        region_init(&region, &search->context->space, regions, which);
-        TRY(search_aggregate(search, &region, &aggregate));
+        TRY(region_init(&region, &search->context->space, regions, which));
+        znear_status status = search_aggregate(search, &region, &aggregate);
+        region_release(&region);
+        TRY(status);
         if (search_should_stop(search, 1)) return FAIL_STOPPED();
         counts[which] = aggregate.any ? aggregate.count > 0 : (uint32_t)aggregate.count;
         if (totals == NULL) continue;

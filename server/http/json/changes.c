@@ -184,6 +184,6 @@ void translate_delete(translation *self) {
     const Znear__Regions *regions = change->regions = read_regions(self);
     change->action = ACTION(DELETE_WHERE);
     if ((change->where == NULL || change->where->expression.len == 0) &&
-        (regions == NULL || (regions->centres == NULL && regions->lows == NULL)))
+        (regions == NULL || (regions->centres == NULL && regions->lows == NULL && regions->polygons == NULL)))
         REJECT(&self->reader, INVALID, "say what to delete, with `ids`, a region or `where`");
 }

@@ -1,5 +1,7 @@
 #include "http/json/parts.h"
 
+#include "geojson.h"
+
 argument list_of_one(argument value) {
     if (value.value == NULL) return value;
     json_t *list = json_array();
@@ -42,16 +44,20 @@ double *read_table(argument rows, size_t *width) {
     return numbers;
 }
 
+static Znear__Points *pack_points(translation *self, const double *numbers, size_t count, size_t dimension) {
+    Znear__Points *points = points_pack(self->reader.arena, numbers, count, dimension, self->geo);
+    if (points == NULL && self->reader.arena->lacked_memory) REJECT(&self->reader, NO_MEMORY, NO_MEMORY_MESSAGE);
+    if (points == NULL) REJECT(&self->reader, LIMIT, "the request takes too much memory to decode");
+    return points;
+}
+
 Znear__Points *read_points(translation *self, argument list) {
     size_t dimension;
     const double *numbers = read_table(list, &dimension);
     if (numbers == NULL) return NULL;
     if (self->geo && dimension != 2)
         REJECT(&self->reader, INVALID, "`%s` has %zu numbers, but this index takes lat and lon", list.name, dimension);
-    Znear__Points *points = points_pack(self->reader.arena, numbers, size_of(list), dimension, self->geo);
-    if (points == NULL && self->reader.arena->lacked_memory) REJECT(&self->reader, NO_MEMORY, NO_MEMORY_MESSAGE);
-    if (points == NULL) REJECT(&self->reader, LIMIT, "the request takes too much memory to decode");
-    return points;
+    return pack_points(self, numbers, size_of(list), dimension);
 }
 
 ProtobufCBinaryData *read_texts(argument list) {
@@ -82,12 +88,39 @@ Znear__Select *read_select(translation *self) {
     return select;
 }
 
+static Znear__Polygons *read_polygons(translation *self, argument list) {
+    if (list.value == NULL) return NULL;
+    if (self->reader.from_url) REJECT(&self->reader, INVALID, "`%s` goes in the body of a POST", list.name);
+    geojson_polygons sizes = {0};
+    for (size_t i = 0; i < size_of(list); i++)
+        if (!geojson_add_region(&sizes, item_of(list, i).value))
+            REJECT(&self->reader, INVALID, "`%s`: %s", list.name, sizes.error);
+    geojson_polygons found = {.geo = self->geo};
+    found.vertices = NEW_ARRAY(&self->reader, double, 2 * sizes.vertex_count);
+    found.ring_ends = NEW_ARRAY(&self->reader, uint64_t, sizes.ring_count);
+    found.part_ends = NEW_ARRAY(&self->reader, uint64_t, sizes.part_count);
+    Znear__Polygons *polygons = NEW_MESSAGE(self, polygons);
+    polygons->n_region_ends = size_of(list);
+    polygons->region_ends = NEW_ARRAY(&self->reader, uint64_t, size_of(list));
+    for (size_t i = 0; i < size_of(list); i++) {
+        geojson_add_region(&found, item_of(list, i).value);
+        polygons->region_ends[i] = found.part_count;
+    }
+    polygons->vertices = pack_points(self, found.vertices, found.vertex_count, 2);
+    polygons->n_ring_ends = found.ring_count;
+    polygons->ring_ends = found.ring_ends;
+    polygons->n_part_ends = found.part_count;
+    polygons->part_ends = found.part_ends;
+    return polygons;
+}
+
 Znear__Regions *read_regions(translation *self) {
     Znear__Regions *regions = NEW_MESSAGE(self, regions);
     regions->centres = read_points(self, one_or_many(self, "centre", "centres"));
     regions->radii = read_numbers(one_or_many(self, "radius", "radii"), &regions->n_radii);
     regions->lows = read_points(self, one_or_many(self, "low", "lows"));
     regions->highs = read_points(self, one_or_many(self, "high", "highs"));
+    regions->polygons = read_polygons(self, one_or_many(self, "polygon", "polygons"));
     regions->outside = as_bool(given(self, "outside"));
     regions->eps = as_double(given(self, "eps"));
     return protobuf_c_message_get_packed_size(&regions->base) > 0 ? regions : NULL;
