@@ -13,6 +13,12 @@ static bool is_ambiguous(const double *from, const double *to) {
 static znear_status check_ring(const space *space, const double *vertices, size_t count) {
     if (count < 4)
         return FAIL(ZNEAR_EINVAL, "a ring needs at least 4 vertices, counting the first again, but has %zu", count);
+    for (size_t i = 0; space->metric == ZNEAR_GEO && i < count; i++) {
+        const double *vertex = vertices + 2 * i; /* Maps often overshoot by a last digit, so all are shown. */
+        if (!space_plainly_takes(space, vertex))
+            return FAIL(ZNEAR_EINVAL, "vertex %zu: latitude %.17g and longitude %.17g must be within ±90 and ±180", i,
+                        vertex[0], vertex[1]);
+    }
     struct space plane = *space;
     if (space->metric == ZNEAR_COSINE) plane.metric = ZNEAR_L2; /* A vertex may be zero, though a point may not. */
     TRY(space_check_points(&plane, vertices, count, "vertex", 0));

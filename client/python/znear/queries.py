@@ -160,7 +160,7 @@ Area = Region | GeoJson | None
 
 
 def as_region(region: Area) -> Region:
-    if isinstance(region, Region | None):
+    if region is None or isinstance(region, Region):
         return region or Region()
     if not geojson.is_geojson(region):
         raise Invalid(f"a region must be a Polygon, GeoJSON, a Ball or a Box, not {region!r}")
