@@ -16,6 +16,7 @@ import http_cases
 import isolation_cases
 import kind_cases
 import library_cases
+import polygon_cases
 import polytope_cases
 import python_cases
 import survey
@@ -78,7 +79,7 @@ GEO_CASES: dict[str, Case] = {
     "fleet-memory": fleet_cases.memory,
 }
 
-CASES = ANY_SPACE_CASES | GEO_CASES | {"survey": survey.survey}
+CASES = ANY_SPACE_CASES | GEO_CASES | {"polygon": polygon_cases.polygon, "survey": survey.survey}
 GROUPS = {"fleet": [case for case in CASES if case.startswith("fleet-")]}
 LINE = "{:<13} {:<14} {:<20} {:<20} {:>11} {:>11} {:<10} {:>8}"
 ENVIRONMENT = """ZNEAR_BIN names a folder with another zneard and znear to measure. ZNEAR_PEER holds the fleet to one
