@@ -110,11 +110,13 @@ ZNEAR_API znear_status znear_claim_plan(const znear_view *view, const znear_clai
 ZNEAR_API znear_status znear_claim_resolve(const znear_claim_request *claim, int64_t now, znear_results *matches,
                                            znear_change *update);
 
-/* Is given an array of `count` points if `are_points`, or else of `count` numbers. Returns the array to use instead. */
+/* Is given an array of `count` points if `are_points`, or else of `count` 8-byte numbers, which may be integers and
+ * so must be copied as bytes. Returns the array to use instead. */
 typedef const double *znear_array_mapper(void *context, const double *array, size_t count, bool are_points);
 
 /* Passes each array that the regions' shape uses through `map`, in an order that never changes. So a program can copy,
- * encode and decode regions without knowing their shapes. It reads no array, and an unknown shape has none. */
+ * encode and decode regions without knowing their shapes. It reads only the counts that `map` returns for
+ * polygons, unless that is NULL. An unknown shape has no arrays. */
 ZNEAR_API void znear_regions_map(znear_regions *regions, znear_array_mapper *map, void *context);
 
 /* ---- Time ---- */
