@@ -4,9 +4,12 @@
 
 /* ---- Checks ---- */
 
+/* Maps often pass the edge of the globe by a rounding error. Such a vertex is taken as it is. In degrees. */
+static const double OVERSHOOT = 1e-9;
+
 static bool is_ambiguous(const double *from, const double *to) {
-    bool along_pole = fabs(from[0]) == 90 && from[0] == to[0];
-    bool right_round = fabs(from[1]) == 180 && fabs(to[1]) == 180;
+    bool along_pole = fabs(from[0]) >= 90 && fabs(to[0]) >= 90 && from[0] * to[0] > 0;
+    bool right_round = fabs(from[1]) >= 180 && fabs(to[1]) >= 180;
     return fabs(to[1] - from[1]) > 180 && !along_pole && !right_round;
 }
 
@@ -14,13 +17,13 @@ static znear_status check_ring(const space *space, const double *vertices, size_
     if (count < 4)
         return FAIL(ZNEAR_EINVAL, "a ring needs at least 4 vertices, counting the first again, but has %zu", count);
     for (size_t i = 0; space->metric == ZNEAR_GEO && i < count; i++) {
-        const double *vertex = vertices + 2 * i; /* Maps often overshoot by a last digit, so all are shown. */
-        if (!space_plainly_takes(space, vertex))
+        const double *vertex = vertices + 2 * i;
+        if (!(fabs(vertex[0]) <= 90 + OVERSHOOT && fabs(vertex[1]) <= 180 + OVERSHOOT))
             return FAIL(ZNEAR_EINVAL, "vertex %zu: latitude %.17g and longitude %.17g must be within ±90 and ±180", i,
                         vertex[0], vertex[1]);
     }
     struct space plane = *space;
-    if (space->metric == ZNEAR_COSINE) plane.metric = ZNEAR_L2; /* A vertex may be zero, though a point may not. */
+    plane.metric = ZNEAR_L2; /* A vertex may be zero under cosine, or overshoot the globe, though a point may not. */
     TRY(space_check_points(&plane, vertices, count, "vertex", 0));
     const double *last = vertices + 2 * (count - 1);
     if (vertices[0] != last[0] || vertices[1] != last[1])
@@ -95,8 +98,8 @@ static size_t polygon_bytes(const region *polygon) {
 
 /* A pole has every longitude, and 180 and -180 are one meridian. */
 static bool holds_by_other_name(edge_tree *edges, double longitude, double latitude) {
-    if (latitude == 90) return edge_tree_bounds(edges).high[1] == 90;
-    if (latitude == -90) return edge_tree_bounds(edges).low[1] == -90;
+    if (latitude == 90) return edge_tree_bounds(edges).high[1] >= 90;
+    if (latitude == -90) return edge_tree_bounds(edges).low[1] <= -90;
     return fabs(longitude) == 180 && edge_tree_holds(edges, (const double[][2]){{-longitude, latitude}}, 1) != 0;
 }
 

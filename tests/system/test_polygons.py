@@ -239,3 +239,10 @@ def test_a_cluster_lists_totals_and_deletes(tmp_path):
         cluster.add(1)
         with znear.connect(cluster.wait_until_ready().addresses) as client:
             total_and_delete(client)
+
+
+@pytest.mark.parametrize("beyond", [1e-13, 1e-10])
+def test_a_map_may_pass_the_edge_of_the_globe_by_a_rounding_error(client, beyond):
+    points = np.array([(0, -90), (180, -80), (-180, -80), (0, -80), (0, 0)], float)
+    cap = square(-180 - beyond, -90 - beyond, 180 + beyond, -70)
+    assert_holds(fill(client, points, metric="geo"), polygon(cap), points[:, 1] < -70)

@@ -94,7 +94,7 @@ INLINE void multiply_tile(int height, const page_codes *page, const page_terms *
         for (int row = 0; row < height; row++) dots[row][v] = ints_all(-DOT4_BIAS * queries[row]->sum);
     }
     ASSUME(page->size > 0);
-    for (ptrdiff_t at = 0; at < page->size; at += 4)
+    for (ptrdiff_t at = 0; at < page->size; at += 4) {
 #pragma GCC unroll 8
         for (int row = 0; row < height; row++) {
             int32_t four;
@@ -103,6 +103,7 @@ INLINE void multiply_tile(int height, const page_codes *page, const page_terms *
             for (int v = 0; v < TILE_VECTORS; v++)
                 dots[row][v] = ints_dot4(dots[row][v], *(const ints *)(lines[v] + at * CODES), ints_all(four));
         }
+    }
 #pragma GCC unroll 8
     for (int row = 0; row < height; row++)
 #pragma GCC unroll 2

@@ -14,6 +14,7 @@ INLINE znear_status row_set_begin(row_set *set, size_t room) {
     set->count = 0;
     set->mask = SIZE_MAX >> __builtin_clzl(3 * room + 1);
     TRY(buffer_reserve(&set->memory, set->mask + 1, sizeof(uint32_t)));
+    ASSUME(set->memory.data != NULL);
     memset(set->memory.data, 0, (set->mask + 1) * sizeof(uint32_t));
     return ZNEAR_OK;
 }

@@ -30,7 +30,7 @@ def islands() -> list[Any]:
     features = json.loads(output_of(["ogr2ogr", "-f", "GeoJSON", "-explodecollections", "/vsistdout/", LAND]))
     every = [feature["geometry"]["coordinates"] for feature in features["features"] if feature["geometry"]]
     chosen = [min(every, key=lambda rings: abs(sum(map(len, rings)) - wanted)) for wanted in VERTICES]
-    return [[np.clip(ring, -180, 180).tolist() for ring in rings] for rings in chosen]  # Some overshoot by rounding.
+    return [[np.asarray(ring).tolist() for ring in rings] for rings in chosen]
 
 
 def scattered_over(shore: Array) -> tuple[Array, Array]:
