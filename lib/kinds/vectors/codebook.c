@@ -63,7 +63,7 @@ static void finish(const codebook *book, const float *projected, float square, c
         memset(code->bytes, 0, (size_t)book->size);
         square = FARTHEST_SQUARE;
     }
-    code_complete(code, book->size, (double)square - kept + 2.0 * error);
+    code_complete(code, book->size);
     code->slack = codebook_slack(book, square, error);
     if (is_dot(book)) bound_lost_length(square, kept, code);
 }

@@ -47,14 +47,12 @@ void code_load(const char *blocks, int size, size_t row, code *code) {
         memcpy(&four, block + at * CODES + row % CODES * 4, 4);
         memcpy(code->bytes + at, &(uint32_t){four ^ BIASES}, 4);
     }
-    code_complete(code, size, 0);
+    code_complete(code, size);
     code->rank = code_tail_of(block, size)->rank[row % CODES];
     code->slack = code_tail_of(block, size)->slack[row % CODES];
 }
 
-/* The lost parts of two near vectors are themselves somewhat alike, so they count for less than their squares. */
-void code_complete(code *code, int size, double lost_square) {
-    const double lost_share = 0.4;
+void code_complete(code *code, int size) {
     int32_t square = 0, sum = 0;
     for (int at = 0; at < size; at += CODES)
         for (int i = 0; i < CODES; i++) {
@@ -64,7 +62,7 @@ void code_complete(code *code, int size, double lost_square) {
     memset(code->bytes + size, 0, code_row_bytes(size) - (size_t)size);
     code->square = square;
     code->sum = sum;
-    code->rank = square + (int32_t)MIN(lost_share * MAX(lost_square, 0), 0x1p29);
+    code->rank = square;
 }
 
 znear_status candidate_pool_begin(candidate_pool *pool, size_t wanted) {

@@ -22,7 +22,7 @@ typedef struct code {
     int32_t square, sum;          /* of the bytes */
 
     union {
-        int32_t rank; /* the square, and a share of what the projection lost */
+        int32_t rank; /* what a score starts from: the square, or 0 for a centre under dot */
         int32_t lost; /* of a point or a query under dot: at least the length that the projection lost */
     };
 
@@ -68,7 +68,7 @@ void code_store(char *blocks, int size, size_t row, const code *code);
 void code_load(const char *blocks, int size, size_t row, code *code);
 
 /* Sets all but the slack from the bytes. */
-void code_complete(code *code, int size, double lost_square);
+void code_complete(code *code, int size);
 
 /* Consecutive rows. */
 typedef struct run {

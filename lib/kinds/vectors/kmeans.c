@@ -1,4 +1,4 @@
-/* The hierarchical k-means tree, over codes.
+/* K-means over codes: finding the centres, ranking them for a query, and listing each row under two.
  *
  * A tier is a set of codes, grouped by their nearest centre. The centres are a tier themselves, and so on up to one
  * that is small enough to scan. A search comes down through the nearest centres of each tier, in order of distance. */
@@ -178,7 +178,7 @@ static void move_centres(clustering *self) {
         if (sums[size] == 0) code_load(self->blocks, size, rng_sample(&self->rng, centre, self->k, self->count), &code);
         for (int at = 0; sums[size] > 0 && at < size; at++)
             code.bytes[at] = (int8_t)lrint((double)sums[at] / (double)sums[size]);
-        code_complete(&code, size, 0);
+        code_complete(&code, size);
         code_store(self->centres, size, centre, &code);
         memset(sums, 0, (size + 1) * sizeof *sums);
     }
