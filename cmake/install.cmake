@@ -16,7 +16,7 @@ endfunction()
 
 install_library(znear lib/include/znear.h "${PROJECT_DESCRIPTION}" -lunistring -lm -pthread)
 
-install(FILES lib/include/znear_host.h lib/include/znear_polytope.h TYPE INCLUDE)
+install(FILES lib/include/znear_host.h lib/include/znear_polytope.h lib/include/znear_watcher.h TYPE INCLUDE)
 
 if(ZNEAR_CLIENT)
   install_library(znear-client client/include/znear_client.h "The client of a znear server" ${PROTO_STATIC_LDFLAGS})

@@ -70,6 +70,7 @@ size_t filter_bytes(const filter *filter);
 
 /* These add a test that every match of a compiled filter must also pass. */
 znear_status filter_require_unexpired(filter *filter, int64_t now);
+znear_status filter_require_expiry(filter *filter, int64_t earliest, int64_t latest);
 znear_status filter_exclude_id(filter *filter, znear_ids id);
 
 /* Which of `slots` match. */

@@ -137,7 +137,10 @@ static verdict judge_ids(const term *test, const id_group *ids) {
 
 static verdict judge_expiry(const filter *filter, const term *test, const summaries *all) {
     expiry_group group = all->expiry;
-    if (group.soonest == NULL) return (verdict){UINT32_MAX, UINT32_MAX};
+    if (group.soonest == NULL) return test->kind == TERM_LIVE ? (verdict){UINT32_MAX, UINT32_MAX} : (verdict){0};
+    if (test->kind == TERM_BETWEEN)
+        return (verdict){.some = group_between(filter, all, group.soonest, INT64_MIN, test->high) &
+                                 group_between(filter, all, group.latest, test->low, INT64_MAX)};
     return (verdict){~group_between(filter, all, group.latest, INT64_MIN, test->low),
                      ~group_between(filter, all, group.soonest, INT64_MIN, test->low)};
 }
@@ -145,7 +148,7 @@ static verdict judge_expiry(const filter *filter, const term *test, const summar
 static verdict judge(const filter *filter, const term *test, const summaries *all) {
     static const uint32_t zeros[GROUP_SIZE];
     if (test->column == ID_COLUMN) return judge_ids(test, all->ids);
-    if (test->kind == TERM_LIVE) return judge_expiry(filter, test, all);
+    if (test->column == EXPIRY_COLUMN) return judge_expiry(filter, test, all);
     int place = summaries_find(all, test->column);
     const uint32_t *counts = place >= 0 ? summaries_group(all, place).count : NULL;
     verdict present = {0};

@@ -191,10 +191,18 @@ znear_status terms_push_list(filter *filter, const filter_scope *scope, int colu
 
 /* ---- Narrowing ---- */
 
-znear_status filter_require_unexpired(filter *filter, int64_t now) {
+static znear_status require(filter *filter, const term *test) {
     bool narrows = filter->count > 0;
-    TRY(terms_push(filter, &(term){TERM_LIVE, EXPIRY_COLUMN, ZNEAR_INT, .low = now}));
+    TRY(terms_push(filter, test));
     return narrows ? terms_push_and(filter) : ZNEAR_OK;
+}
+
+znear_status filter_require_unexpired(filter *filter, int64_t now) {
+    return require(filter, &(term){TERM_LIVE, EXPIRY_COLUMN, ZNEAR_INT, .low = now});
+}
+
+znear_status filter_require_expiry(filter *filter, int64_t earliest, int64_t latest) {
+    return require(filter, &(term){TERM_BETWEEN, EXPIRY_COLUMN, ZNEAR_INT, .low = earliest, .high = latest});
 }
 
 znear_status filter_exclude_id(filter *filter, znear_ids id) {

@@ -55,12 +55,12 @@ typedef struct znear_events {
     /* Unless this is ZNEAR_OK there are no events, the watch has ended, and znear_error() says why.
      *   ZNEAR_ELIMIT    Its reader fell too far behind.
      *   ZNEAR_ENOMEM    Memory ran out.
-     *   ZNEAR_ESTOPPED  Its index or zone set was freed. */
+     *   ZNEAR_ESTOPPED  Its index or zone set is gone. */
     znear_status ending;
 } znear_events;
 
 typedef struct znear_watcher_config {
-    size_t max_backlog; /* bytes of unread events, past which the watches that have the most are ended; 0 for 256 MiB */
+    size_t max_backlog; /* bytes of unread events, past which a watch that gets another ends; 0 for 256 MiB */
     /* Is called, by whichever thread made the events, when some come to a watcher that had none. It must not call the
      * library. May be NULL. */
     void (*notify)(void *context);
@@ -104,6 +104,16 @@ ZNEAR_API bool znear_watcher_has(const znear_watcher *watcher, uint64_t id);
 /* Makes the events that need no write to the index: of points that have expired, and of zones that have changed. Every
  * write does this first. Searches of the live view may go on meanwhile. */
 ZNEAR_API void znear_advance(znear_index *index);
+
+/* Whether that has anything to do. It is quick, and says no while a write is under way. */
+ZNEAR_API bool znear_advance_is_due(znear_index *index);
+
+/* To get memory back: ends watches that have unread events until the backlog is at most `max_backlog`, and those whose
+ * unread first answer keeps more than `max_pinned` bytes of replaced data. They end with ZNEAR_ELIMIT. */
+ZNEAR_API void znear_watcher_shed(znear_watcher *watcher, size_t max_backlog, size_t max_pinned);
+
+/* Ends all watches of the index or zone set. `reason` becomes their znear_error(), and is not copied. */
+ZNEAR_API void znear_end_watches(znear_index *index, znear_status ending, const char *reason);
 
 #ifdef __cplusplus
 }

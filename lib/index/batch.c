@@ -3,7 +3,7 @@
 #include "index/upkeep/background_rebuild.h"
 #include "index/upkeep/copy_store.h"
 #include "index/upkeep/expiry.h"
-
+#include "index/watch/hooks.h"
 #include "index/write/apply.h"
 #include "index/write/preview.h"
 #include "index/write/transaction.h"
@@ -19,7 +19,7 @@ typedef struct write {
     znear_index *index;
     const znear_batch *batch;
     write_mode mode;
-    int64_t now; /* 0 if nothing expires */
+    int64_t now; /* 0 if nothing expires or watches */
     znear_outcome outcome;
 } write;
 
@@ -61,8 +61,12 @@ static znear_status apply_to_store(write *self, field_list *fields, const uint8_
     size_t puts = batch_rows_put(self->batch);
     if (puts > 1) /* Even if they only move points, so that such batches are not taken for long ones again and again. */
         status = view_writer(live)->expect(live->store->impl, MIN(puts, ZNEAR_LONG_WORK));
-    apply_options options = {self->now, decided, self->mode == WRITE_PREPARED ? &index->deleted : NULL,
-                             .compacts = self->mode == WRITE_REPLAYED && !in_transaction(index), met_doubles};
+    apply_options options = {self->now,
+                             decided,
+                             self->mode == WRITE_PREPARED ? &index->deleted : NULL,
+                             .compacts = self->mode == WRITE_REPLAYED && !in_transaction(index),
+                             met_doubles,
+                             index->watches};
     if (status == ZNEAR_OK) status = apply_batch(live, self->batch, &options, &self->outcome);
     if (status == ZNEAR_ENOMEM && self->mode == WRITE_PREPARED) index->lacked = extrapolate_growth(self, needed_before);
     if (status != ZNEAR_OK && in_transaction(index))
@@ -190,7 +194,8 @@ static znear_status validate_and_apply(write *self) {
     const znear_batch *batch = self->batch;
     if (!in_transaction(self->index)) cow_collect(&live->store->context.arena);
     TRY(validate_rows(live, batch));
-    if (live->fields->expiring) TRY(index_time(self->index, batch->now, &self->now));
+    if (live->fields->expiring || UNLIKELY(self->index->watches != NULL))
+        TRY(index_time(self->index, batch->now, &self->now));
     if (is_bare(batch)) return apply_under(self, NULL, NULL);
 
     field_draft draft;
@@ -207,6 +212,7 @@ static void finish(znear_index *index, int64_t now, size_t applied) {
     znear_view *live = &index->live;
     size_t done = 0;
     if (in_transaction(index)) transaction_commit(index);
+    if (UNLIKELY(index->watches != NULL)) watches_publish(index->watches);
     if (live->fields->expiring) (void)reclaim_expired(live, now, 2 * applied, &done);
     if (view_writer(live)->load != NULL && !index->keeps_store)
         rebuild_poll(index, now, !index->rebuilds_in_tidy, 2 * applied + 16, &done);
@@ -219,6 +225,8 @@ static znear_status write_in_mode(znear_index *index, const znear_batch *batch, 
     pthread_rwlock_wrlock(&index->lock);
     znear_status status = validate_and_apply(&self);
     if (status == ZNEAR_OK && mode != WRITE_PREPARED) finish(index, self.now, self.outcome.applied);
+    if (status != ZNEAR_OK && !in_transaction(index))
+        watches_publish(index->watches); /* A replay's first rows stand. */
     pthread_rwlock_unlock(&index->lock);
     if (status == ZNEAR_OK && outcome != NULL) *outcome = self.outcome;
     return status;
@@ -241,6 +249,7 @@ znear_status znear_prepare(znear_index *index, const znear_batch *batch, znear_o
 void znear_commit(znear_index *index) {
     pthread_rwlock_wrlock(&index->lock);
     transaction_commit(index);
+    watches_publish(index->watches);
     pthread_rwlock_unlock(&index->lock);
 }
 

@@ -1,5 +1,6 @@
 /* What can be learnt about a batch without applying it: its cost, its outcome, and the memory that it will touch. */
 #include "index/upkeep/tidy.h"
+#include "index/watch/hooks.h"
 #include "index/write/apply.h"
 #include "index/write/preview.h"
 #include "index/write/validate.h"
@@ -42,6 +43,7 @@ znear_cost znear_estimate(znear_index *index, const znear_batch *batch) {
     if (widens) cost.widening_bytes = view_bytes_needed(live);
     pthread_mutex_unlock(&index->arena_lock);
     if (widens) cost.work += ZNEAR_LONG_WORK + live->count * (size_t)view_schema(live)->dimension / 4;
+    if (UNLIKELY(index->watches != NULL)) cost.work += watches_pending_work(index->watches);
     size_t puts = batch_rows_put(batch);
     if (puts > store->writer->spare_ids(store->impl)) {
         cost.work += live->count / 32;
@@ -55,6 +57,7 @@ bool znear_takes_long(znear_index *index, const znear_batch *batch) {
     if (batch != NULL) return znear_estimate(index, batch).work > ZNEAR_LONG_WORK;
     pthread_rwlock_rdlock(&index->lock);
     bool takes_long = tidy_takes_long(index);
+    takes_long |= index->watches != NULL && watches_pending_work(index->watches) > ZNEAR_LONG_WORK;
     pthread_rwlock_unlock(&index->lock);
     return takes_long;
 }

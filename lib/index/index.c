@@ -1,6 +1,7 @@
 /* Making and freeing an index. */
 #include "index/audit/auditor.h"
 #include "index/upkeep/background_rebuild.h"
+#include "index/watch/hooks.h"
 
 static znear_status first_fields(const znear_config *config, indexed_fields *indexed, field_list **out) {
     field_draft draft;
@@ -65,6 +66,7 @@ znear_status znear_index_new(const znear_config *config, znear_index **out) {
 
 void znear_index_free(znear_index *index) {
     if (index == NULL) return;
+    watches_free(index);
     auditor_close(index->live.store->auditor);
     rebuild_cancel(index);
     znear_forget(index);

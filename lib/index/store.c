@@ -63,7 +63,13 @@ void view_release(znear_view *view) {
     store_release(view->store);
 }
 
+static void note_new_layout(store *store) {
+    static _Atomic uint64_t layouts;
+    store->layout = ++layouts;
+}
+
 field_list *view_swap_fields(znear_view *view, field_list *fields) {
+    note_new_layout(view->store);
     field_list *old = view->fields;
     view->fields = fields;
     view->store->context.field_count = fields->count;
@@ -88,7 +94,9 @@ void view_refresh(znear_view *view) {
 
 znear_status view_prepare_text(znear_view *view, int column) {
     dictionary *_Atomic *slot = &view->store->context.dictionaries[column];
-    if (*slot == NULL) *slot = znear_calloc(1, sizeof(dictionary));
+    if (*slot != NULL) return ZNEAR_OK;
+    note_new_layout(view->store);
+    *slot = znear_calloc(1, sizeof(dictionary));
     return *slot != NULL ? ZNEAR_OK : FAIL_MEMORY();
 }
 

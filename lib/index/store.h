@@ -17,6 +17,7 @@ typedef struct store {
     void *clock_context;
     uint16_t longest_text[1 + ZNEAR_MAX_FIELDS]; /* ever stored: as an id, then in each field */
     bool had_wide_int[ZNEAR_MAX_FIELDS];         /* the field has held an int that no double holds exactly */
+    uint64_t layout; /* changes when filters must be compiled again; no two stores share a value */
 
     ALIGNED atomic_size_t holders; /* the index, and each snapshot */
     _Atomic int64_t latest_time;
@@ -46,6 +47,8 @@ struct znear_index {
     bool keeps_store;        /* No rebuild may replace the store, since `deleted` points into it. */
     bool tidy_stays_short;   /* znear_takes_long() has said that the next tidy is short; under `arena_lock` */
     bool rebuilds_in_tidy;
+    struct watch_set *watch_set;       /* from the first watch on */
+    struct watch_set *_Atomic watches; /* the same while it is in use, else NULL */
     size_t (*room)(void *context);
     void *room_context;
     double rebuilt_at, rebuild_seconds; /* when the last background rebuild ended, and what it took */

@@ -34,6 +34,7 @@ typedef struct operation {
     batching batching;
     bool writes;
     bool streams;   /* it may open a stream */
+    bool watches;   /* it opens a watch */
     bool pipelined; /* it does not wait for the session's earlier writes */
 } operation;
 

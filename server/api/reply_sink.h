@@ -3,6 +3,7 @@
 #pragma once
 
 #include "base/base.h"
+#include "znear_watcher.h"
 
 typedef struct reply_sink {
     const struct reply_format *format;
@@ -38,7 +39,8 @@ typedef struct row_span {
 typedef struct reply_format {
     /* These return false, having written nothing, if the reply would be too large. */
     bool (*write_rows)(reply_target to, const znear_results *results, row_span span, row_shape shape, error *error);
-    bool (*write_message)(reply_target to, const Znear__Reply *reply, error *error); /* any reply but rows */
+    bool (*write_message)(reply_target to, const Znear__Reply *reply, error *error); /* any other reply */
+    bool (*write_events)(reply_target to, const znear_events *events, row_shape shape, error *error);
 
     /* The rest may be NULL. */
     void (*write_applied)(const reply_sink *sink, const uint64_t *ids, size_t count); /* each wrote its one row */

@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "api/request_batch.h"
+#include "api/session_watches.h"
 #include "api/stream_table.h"
 #include "api/timing.h"
 #include "base/memory.h"
@@ -75,7 +76,7 @@ static bool check_and_handle(session *session, call *call) {
                     call->unknown->short_name, znear_version());
     if (session->rights < operation->needs) return FAIL(error, FORBIDDEN, "the token is read-only");
     if (operation->routing == ROUTE_SESSION) return operation->handle(call);
-    if (operation->streams && streams_have(session, request->id))
+    if ((operation->streams || operation->watches) && streams_have(session, request->id))
         return FAIL(error, INVALID, "an open stream has this request's id");
     if (operation->streams && session->stream_count == MAX_STREAMS)
         return FAIL(error, LIMIT, "a connection has at most %d open streams", MAX_STREAMS);
@@ -227,8 +228,11 @@ session_need session_run(session *session, workspace *workspace, int64_t start) 
     if (session->submitted != NULL && session_is_ready(session) &&
         answer_submitted(session, workspace, start, false) == MUST_OFFLOAD)
         return NEEDS_THREAD;
-    if (session->streams == NULL) return NEEDS_NOTHING;
-    return session->stuck_on_stream ? NEEDS_THREAD : streams_run(session, workspace, start, start + TURN_US);
+    if (session->stuck_on_stream) return NEEDS_THREAD;
+    session_need need = session->watcher != NULL ? session_watches_run(session, steady_us() + TURN_US) : NEEDS_NOTHING;
+    if (session->streams == NULL) return need;
+    session_need streams_need = streams_run(session, workspace, start, start + TURN_US);
+    return MAX(need, streams_need);
 }
 
 void session_run_off_loop(session *session) {
@@ -273,7 +277,8 @@ void session_tick(session *session, int64_t now) {
 }
 
 size_t session_footprint(const session *session) {
-    return session->submitted_bytes + session->output.capacity + session->pending_bytes + session->stream_bytes;
+    return session->submitted_bytes + session->output.capacity + session->pending_bytes + session->stream_bytes +
+           session_watches_bytes(session);
 }
 
 void session_destroy(session *session) {

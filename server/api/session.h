@@ -44,6 +44,9 @@ typedef struct session {
     size_t pending_writes, pending_bytes;
     stream *streams;
     size_t stream_count, stream_bytes;
+    znear_watcher *watcher;      /* from the first watch on */
+    void (*wake)(void *context); /* the owner's: from any thread, asks for session_run() since events have come */
+    void *wake_context;
     time_budget time_budget;
     int64_t began;    /* when the next request was first tried, by steady_us(); 0 if it has not been */
     int64_t finished; /* one reading of the clock for a run of finished writes; 0 between runs */
@@ -81,7 +84,7 @@ bool session_authenticate(session *session, credential credential);
  * for an empty arena. `size` is what it would be as protobuf. */
 void session_submit(session *session, const Znear__Request *request, size_t size, arena *memory);
 
-/* Answers a submitted request, and sends from the streams until TURN_US after `start`. */
+/* Answers a submitted request, and sends from the streams and watches until TURN_US after `start`. */
 session_need session_run(session *session, workspace *workspace, int64_t start);
 
 /* Does the one thing that needed a thread. Nothing else may touch the session meanwhile, except `abandoned`. */
@@ -96,7 +99,7 @@ bool session_has_room(const session *session);
 /* Whether it may take another request now. */
 bool session_is_ready(const session *session);
 
-/* Nothing is owed to the client, save what needs more credit. */
+/* Nothing is owed to the client, save events and what needs more credit. */
 bool session_is_idle(const session *session);
 
 /* Enforces the limits on time and pinned memory, and the current tokens. Call it about once a second. */

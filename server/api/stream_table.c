@@ -1,5 +1,7 @@
 #include "api/stream_table.h"
 
+#include "api/session_watches.h"
+
 /* The link to the stream with this id, or the NULL one at the end. */
 static stream **find_stream(session *session, uint64_t id) {
     stream **link = &session->streams;
@@ -50,7 +52,10 @@ static stream **stream_with_credit(session *session) {
 void streams_cancel(session *session, uint64_t id) {
     static const error cancelled = {CODE(CANCELLED), "the stream was cancelled"};
     stream **link = find_stream(session, id);
-    if (*link != NULL) fail_stream(session, link, &cancelled);
+    if (*link != NULL)
+        fail_stream(session, link, &cancelled);
+    else
+        session_watches_fail(session, id, &cancelled);
 }
 
 void streams_add_credit(session *session, uint64_t id, uint64_t rows) {
@@ -59,7 +64,7 @@ void streams_add_credit(session *session, uint64_t id, uint64_t rows) {
 }
 
 bool streams_have(session *session, uint64_t id) {
-    return *find_stream(session, id) != NULL;
+    return *find_stream(session, id) != NULL || session_watches_have(session, id);
 }
 
 bool streams_have_credit(const session *session) {
@@ -85,6 +90,7 @@ void streams_run_stuck(session *session, workspace *workspace) {
 
 void streams_tick(session *session, int64_t now) {
     error error;
+    session_watches_shed(session, false);
     for (stream **link = &session->streams; *link != NULL;) {
         if (stream_is_within_limits(*link, &session->service->limits, &session->service->database->catalog, now,
                                     &error))
@@ -97,4 +103,5 @@ void streams_tick(session *session, int64_t now) {
 void streams_close_all(session *session) {
     while (session->streams != NULL) stream_free(unlink_stream(session, &session->streams));
     session->stuck_on_stream = false;
+    session_watches_close_all(session);
 }

@@ -1,4 +1,5 @@
-/* A session's open streams, which take turns to send. */
+/* A session's open streams, which take turns to send. Its watches share their ids, and are cancelled, limited and
+ * closed by the same calls. */
 #pragma once
 
 #include "api/session.h"

@@ -33,6 +33,7 @@ typedef struct thread_counters {
     histogram requests[OPERATION_SLOTS];
     counter errors[OPERATION_SLOTS][CODE_SLOTS];
     counter slow_requests, streams_opened, streams_closed, streamed_rows;
+    counter watches_opened, watches_closed, events;
     counter http_responses[STATUS_SLOTS];
 } thread_counters;
 

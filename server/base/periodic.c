@@ -6,7 +6,9 @@ static void *run(void *context) {
     periodic *self = context;
     pthread_mutex_lock(&self->lock);
     for (bool at_once = false; self->running;) {
-        if (!at_once) cond_wait_until(&self->told, &self->lock, steady_us() + PERIOD_US);
+        int64_t period = self->period_us != 0 ? self->period_us : PERIOD_US;
+        if (!at_once && !self->woken) cond_wait_until(&self->told, &self->lock, steady_us() + period);
+        self->woken = false;
         if (!self->running) break;
         pthread_mutex_unlock(&self->lock);
         at_once = self->task(self->context);
@@ -22,6 +24,13 @@ bool periodic_start(periodic *self, error *error) {
     if (errnum == 0) return true;
     self->running = false;
     return FAIL(error, UNAVAILABLE, "cannot start a thread: %s", strerror(errnum));
+}
+
+void periodic_wake(periodic *self) {
+    pthread_mutex_lock(&self->lock);
+    self->woken = true;
+    pthread_cond_signal(&self->told);
+    pthread_mutex_unlock(&self->lock);
 }
 
 void periodic_stop(periodic *self) {

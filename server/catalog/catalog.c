@@ -1,5 +1,6 @@
 /* The list of entries: finding, adding and removing them. */
 #include "catalog/lease.h"
+#include "znear_watcher.h"
 
 bool catalog_init(catalog *catalog) {
     *catalog = (struct catalog){.lock = PTHREAD_MUTEX_INITIALIZER,
@@ -230,6 +231,11 @@ void catalog_discard(entry *prepared) {
     forget(prepared);
 }
 
+static void end_watches(entry *gone, znear_status ending, const char *reason) {
+    gone->dropped = true;
+    if (gone->index != NULL) znear_end_watches(gone->index, ending, reason);
+}
+
 void catalog_drop(entry *dropped) {
     catalog *catalog = dropped->home;
     size_t position;
@@ -239,6 +245,7 @@ void catalog_drop(entry *dropped) {
     memmove(catalog->entries + position, catalog->entries + position + 1,
             (catalog->count - position) * sizeof(entry *));
     pthread_mutex_unlock(&catalog->lock);
+    end_watches(dropped, ZNEAR_ESTOPPED, "the watched index or zone set was dropped");
     forget(dropped);
 }
 
@@ -271,4 +278,6 @@ void catalog_exchange(catalog *catalog, struct catalog *other) {
     catalog->needed = other->needed;
     catalog->loose = other->loose;
     pthread_mutex_unlock(&catalog->lock);
+    for (size_t i = 0; i < other->count; i++)
+        end_watches(other->entries[i], ZNEAR_ELIMIT, "the node fell behind its log, and has loaded a snapshot");
 }

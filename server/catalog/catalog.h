@@ -26,8 +26,8 @@ typedef struct entry {
     znear_info info;             /* of the live index, unless there is a reader snapshot or it is closed */
     atomic_bool evicting;        /* a write needs the memory that the index's snapshots would keep */
 
-    fair_lock write_lock; /* also held for a long read by id; guards the next two */
-    bool dropped;
+    fair_lock write_lock; /* also held for a long read by id; guards changes to the next two */
+    atomic_bool dropped;
     uint64_t trainings_logged;
 
     uint64_t creation_version; /* in a cluster, tells it from earlier entries of the same name */

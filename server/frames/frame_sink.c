@@ -9,7 +9,9 @@
 #define ALWAYS_INLINE static inline __attribute__((always_inline))
 
 /* Field numbers, as in znear.proto. */
-enum { REPLY_ID = 1, REPLY_MORE = 2, REPLY_ROWS = 4, REPLY_WRITTEN = 5 };
+enum { REPLY_ID = 1, REPLY_MORE = 2, REPLY_ROWS = 4, REPLY_WRITTEN = 5, REPLY_EVENTS = 12 };
+
+enum { EVENTS_KINDS = 1, EVENTS_CAUSES, EVENTS_ROWS, EVENTS_ZONES, EVENTS_TEXT_ZONES, EVENTS_SYNCED, EVENTS_PARTIAL };
 
 enum { POINTS_COORDINATES = 1, POINTS_DIMENSION, POINTS_LAT, POINTS_LON, POINTS_FLOATS };
 
@@ -165,23 +167,53 @@ ALWAYS_INLINE void put_rows(encoder *out, const znear_results *results, row_span
     put_texts(out, ROWS_TEXT_SOURCES, results->sources.texts, span.first_query, span.query_count);
 }
 
-ALWAYS_INLINE void put_head(encoder *out, reply_target to, size_t rows_size) {
+ALWAYS_INLINE void put_head(encoder *out, reply_target to, unsigned field, size_t result_size) {
     put_number(out, REPLY_ID, to.id);
     put_number(out, REPLY_MORE, to.more);
-    put_length(out, REPLY_ROWS, rows_size);
+    put_length(out, field, result_size);
+}
+
+/* Makes room for a reply whose result has this size, and writes all that comes before that. out->start is NULL if
+ * memory ran out. */
+ALWAYS_INLINE bool begin_reply(encoder *out, reply_target to, unsigned field, size_t result_size, error *error) {
+    encoder measured = {.size = result_size};
+    put_head(&measured, to, field, result_size);
+    if (measured.size > MAX_FRAME_BYTES) return FAIL_TOO_LARGE(error, MAX_FRAME_BYTES);
+    *out = (encoder){true, bytes_room(to.sink->out, MAX_VARINT_BYTES + measured.size)};
+    if (out->start == NULL) return true;
+    put_varint(out, measured.size);
+    put_head(out, to, field, result_size);
+    return true;
 }
 
 static bool write_rows(reply_target to, const znear_results *results, row_span span, row_shape shape, error *error) {
-    encoder measured = {0};
+    encoder measured = {0}, out;
     put_rows(&measured, results, span, shape);
-    size_t rows_size = measured.size;
-    put_head(&measured, to, rows_size);
-    if (measured.size > MAX_FRAME_BYTES) return FAIL_TOO_LARGE(error, MAX_FRAME_BYTES);
-    encoder out = {true, bytes_room(to.sink->out, MAX_VARINT_BYTES + measured.size)};
+    if (!begin_reply(&out, to, REPLY_ROWS, measured.size, error)) return false;
     if (out.start == NULL) return true;
-    put_varint(&out, measured.size);
-    put_head(&out, to, rows_size);
     put_rows(&out, results, span, shape);
+    to.sink->out->size += out.size;
+    return true;
+}
+
+/* Each kind and cause is a varint of one byte. */
+static void put_events(encoder *out, const znear_events *events, row_shape shape) {
+    size_t count = events->rows.count;
+    put_bytes(out, EVENTS_KINDS, events->kinds, count);
+    put_bytes(out, EVENTS_CAUSES, events->causes, count);
+    PUT_MESSAGE(out, EVENTS_ROWS, put_rows, &events->rows, (row_span){.row_count = count}, shape);
+    put_words(out, EVENTS_ZONES, events->zones.numbers, 0, count);
+    put_texts(out, EVENTS_TEXT_ZONES, events->zones.texts, 0, count);
+    put_number(out, EVENTS_SYNCED, events->synced);
+    put_number(out, EVENTS_PARTIAL, events->partial);
+}
+
+static bool write_events(reply_target to, const znear_events *events, row_shape shape, error *error) {
+    encoder measured = {0}, out;
+    put_events(&measured, events, shape);
+    if (!begin_reply(&out, to, REPLY_EVENTS, measured.size, error)) return false;
+    if (out.start == NULL) return true;
+    put_events(&out, events, shape);
     to.sink->out->size += out.size;
     return true;
 }
@@ -204,4 +236,4 @@ static void write_applied(const reply_sink *sink, const uint64_t *ids, size_t co
     sink->out->size += out.size;
 }
 
-const reply_format frame_format = {write_rows, write_message, write_applied};
+const reply_format frame_format = {write_rows, write_message, write_events, write_applied};

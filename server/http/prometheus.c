@@ -108,6 +108,9 @@ static void expose_traffic(bytes *out) {
     expose_one(out, "znear_slow_requests_total", (double)total.slow_requests, "Requests that took --slow-ms or more.");
     expose_one(out, "znear_streams", (double)(opened - MIN(closed, opened)), "Open streams, listings and backups.");
     expose_one(out, "znear_streamed_rows_total", (double)total.streamed_rows, "Rows sent by streams and listings.");
+    uint64_t started = total.watches_opened, ended = total.watches_closed;
+    expose_one(out, "znear_watches", (double)(started - MIN(ended, started)), "Open watches.");
+    expose_one(out, "znear_watch_events_total", (double)total.events, "Events sent by watches.");
     declare(out, "znear_http_responses_total", "counter", "Responses on the HTTP port.");
     for (size_t status = 0; status < STATUS_SLOTS; status++)
         if (total.http_responses[status] > 0)

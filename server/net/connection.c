@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <unistd.h>
 
+#include "api/session_watches.h"
 #include "api/stream_table.h"
 #include "base/memory.h"
 #include "frames/frame_sink.h"
@@ -32,6 +33,7 @@ static void free_if_unused(connection *self) {
     if (self->relay == NULL) worker->network->connections--;
     frame_reader_destroy(&self->reader);
     session_destroy(&self->session);
+    worker_forget(worker, self);
     znear_free(self->session.sink.state);
     SSL_free(self->tls);
     bytes_release(&self->wire);
@@ -251,7 +253,9 @@ static void shed_memory(connection *self) {
     static const error too_much = {
         CODE(NO_MEMORY), "the server has too little memory for this connection's requests, replies and streams"};
     session *session = &self->session;
-    if (frame_reader_refuse_large(&self->reader, &too_much)) return;
+    size_t watch_bytes = session_watches_bytes(session);
+    session_watches_shed(session, true);
+    if (session_watches_bytes(session) < watch_bytes || frame_reader_refuse_large(&self->reader, &too_much)) return;
     if (session->pending_writes > 0) return; /* Closing would not free them, and would leave their client in doubt. */
     bytes_release(&self->reader.input);
     if (self->writing || session->output.size > KEPT_BUFFER_BYTES) close_now(self);
@@ -341,7 +345,7 @@ void connection_tick(connection *self, int64_t now) {
         size_t output = self->session.output.size;
         frame_reader_tick(&self->reader, now);
         if (!self->writing) bytes_release(&self->wire);
-        count_memory(self);
+        if (!count_memory(self)) session_watches_shed(&self->session, true);
         if (self->session.output.size != output || worker->stop_by != 0) worker_schedule(worker, self);
     }
 }
@@ -351,6 +355,8 @@ static connection *connection_new(worker *worker, const reply_format *format) {
     if (self == NULL) return NULL;
     self->worker = worker;
     session_init(&self->session, &worker->network->service, format, steady_us());
+    self->session.wake = worker_wake;
+    self->session.wake_context = self;
     self->reader.session = &self->session;
     TAILQ_INSERT_TAIL(&worker->connections, self, in_all);
     uv_tcp_init(&worker->loop, &self->socket);

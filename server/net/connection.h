@@ -18,7 +18,7 @@ typedef struct connection {
     uv_tcp_t socket; /* never opened if there is a relay */
     worker *worker;
     relay *relay; /* not to be followed once the connection is closing */
-    TAILQ_ENTRY(connection) in_all, in_ready;
+    TAILQ_ENTRY(connection) in_all, in_ready, in_woken;
     SSL *tls;
     session session;
     frame_reader reader; /* stays empty if there is a relay */
@@ -39,6 +39,7 @@ typedef struct connection {
     bool input_ended;
     bool probed; /* the first byte of the next frame has been sent */
     bool closing, closed;
+    bool woken; /* it is on the worker's list of those; under the worker's lock */
 } connection;
 
 /* Takes over the socket, whatever happens. */

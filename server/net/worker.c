@@ -78,6 +78,17 @@ static void open_socket(worker *worker, int socket) {
         connection_open(worker, socket);
 }
 
+static void take_off_woken(worker *worker, connection *connection) {
+    if (connection->woken) TAILQ_REMOVE(&worker->woken, connection, in_woken);
+    connection->woken = false;
+}
+
+void worker_forget(worker *worker, connection *connection) {
+    pthread_mutex_lock(&worker->lock);
+    take_off_woken(worker, connection);
+    pthread_mutex_unlock(&worker->lock);
+}
+
 static void drain_inbox(uv_async_t *wakeup) {
     worker *worker = wakeup->loop->data;
     pthread_mutex_lock(&worker->lock);
@@ -85,6 +96,10 @@ static void drain_inbox(uv_async_t *wakeup) {
     bytes sockets = worker->sockets;
     worker->sockets = (bytes){0};
     bool stop = worker->told_to_stop;
+    for (connection *woken; (woken = TAILQ_FIRST(&worker->woken)) != NULL;) {
+        take_off_woken(worker, woken);
+        worker_schedule(worker, woken);
+    }
     pthread_mutex_unlock(&worker->lock);
 
     for (job *job; (job = job_list_pop(&finished)) != NULL;) {
@@ -104,6 +119,15 @@ static void drain_inbox(uv_async_t *wakeup) {
 static void wake_and_unlock(worker *worker) {
     uv_async_send(&worker->wakeup);
     pthread_mutex_unlock(&worker->lock);
+}
+
+void worker_wake(void *woken_connection) {
+    connection *connection = woken_connection;
+    worker *worker = connection->worker;
+    pthread_mutex_lock(&worker->lock);
+    if (!connection->woken) TAILQ_INSERT_TAIL(&worker->woken, connection, in_woken);
+    connection->woken = true;
+    wake_and_unlock(worker);
 }
 
 void worker_adopt(worker *worker, int socket) {
@@ -142,6 +166,7 @@ bool worker_start(worker *worker, network *network, error *error) {
     pthread_mutex_init(&worker->lock, NULL);
     TAILQ_INIT(&worker->connections);
     TAILQ_INIT(&worker->ready);
+    TAILQ_INIT(&worker->woken);
     int errnum = uv_loop_init(&worker->loop);
     worker->loop.data = worker;
     if (errnum == 0) errnum = uv_async_init(&worker->loop, &worker->wakeup, drain_inbox);

@@ -55,8 +55,9 @@ typedef struct worker {
     int64_t stop_by; /* by steady_us(); 0 until it is told to stop */
     bool closed;
 
-    pthread_mutex_t lock; /* guards the next three members, which other threads set */
+    pthread_mutex_t lock; /* guards the next four members, which other threads set */
     job_list finished;
+    connection_list woken;
     bytes sockets;
     bool told_to_stop;
 
@@ -65,7 +66,8 @@ typedef struct worker {
 
 bool worker_start(worker *worker, network *network, error *error);
 
-/* These three are for other threads. */
+/* These are for other threads. The first leads to worker_schedule(). */
+void worker_wake(void *woken_connection);
 void worker_adopt(worker *worker, int socket);
 void worker_deliver(void *mailbox, job *first, job *last);
 
@@ -75,6 +77,9 @@ void worker_join(worker *worker);
 
 /* For connections: asks for connection_advance() on the loop's next turn. */
 void worker_schedule(worker *worker, struct connection *connection);
+
+/* For connections: takes back any worker_wake(), once no more can come. */
+void worker_forget(worker *worker, struct connection *connection);
 
 /* For connections: applies the outbox's writes at once, if that needs no waiting. */
 void worker_apply_writes(worker *worker);

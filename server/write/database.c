@@ -58,7 +58,8 @@ static bool start_threads(database *database, error *error) {
     path->tidying = (periodic){upkeep_step, &path->upkeep};
     path->timekeeping = (periodic){keep_time, path};
     if (scheduler_start(&path->scheduler, error) && periodic_start(&path->tidying, error) &&
-        periodic_start(&path->timekeeping, error))
+        periodic_start(&path->timekeeping, error) &&
+        watch_ticker_start(&database->watch_ticker, &database->catalog, error))
         return true;
     stop_threads(path);
     return false;
@@ -75,6 +76,7 @@ static bool init(database *database, backend *backend, size_t max_memory, int th
     database->path = NULL;
     database->backend = backend;
     database->growing = 0;
+    database->watch_ticker = (watch_ticker){0};
     bool made = catalog_init(&database->catalog);
     database->catalog.max_bytes = max_memory;
     database->catalog.threads = threads;
@@ -106,13 +108,15 @@ bool database_open(database *database, const database_options *options, error *e
 bool database_open_with_backend(database *database, backend *backend, const limits *limits, error *error) {
     bool made = init(database, backend, limits->memory, limits->threads);
     database->catalog.has_readers = true;
-    if (made) return true;
+    if ((made || FAIL_MEMORY(error)) && watch_ticker_start(&database->watch_ticker, &database->catalog, error))
+        return true;
     backend->close(backend);
-    return FAIL_MEMORY(error);
+    return false;
 }
 
 void database_close(database *database) {
     database->open = false;
+    watch_ticker_stop(&database->watch_ticker);
     if (database->path == NULL) {
         database->backend->close(database->backend);
     } else {

@@ -9,6 +9,7 @@
 
 #include "catalog/catalog.h"
 #include "write/job.h"
+#include "write/watch_ticker.h"
 
 typedef struct database_options {
     struct vfs *vfs; /* borrowed; NULL keeps nothing on disk */
@@ -32,6 +33,7 @@ typedef struct database {
     struct storage *storage;
     struct write_path *path; /* NULL if there is a backend */
     backend *backend;
+    watch_ticker watch_ticker;
     atomic_size_t growing; /* admitted by a cluster, and not yet counted by the catalog */
     atomic_bool open;      /* from the end of recovery; until then other threads may look at nothing else */
 } database;

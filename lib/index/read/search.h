@@ -72,6 +72,10 @@ INLINE point_ref view_find(const znear_view *view, const id_key *id) {
     return view->store->writer->find(view->store->impl, id);
 }
 
+INLINE int64_t point_expiry(const znear_view *view, point_ref point) {
+    return expiry_of(ref_value(view_values(view, point), EXPIRY_COLUMN));
+}
+
 INLINE bool point_has_expired(const znear_view *view, point_ref point, int64_t now) {
-    return expiry_of(ref_value(view_values(view, point), EXPIRY_COLUMN)) <= now;
+    return point_expiry(view, point) <= now;
 }

@@ -2,6 +2,7 @@
 
 #include "index/read/search.h"
 #include "index/upkeep/background_rebuild.h"
+#include "index/watch/hooks.h"
 #include "index/write/apply.h"
 
 znear_status reclaim_expired(znear_view *live, int64_t now, size_t most, size_t *done) {
@@ -35,7 +36,7 @@ static znear_status rewind_point(znear_view *live, const cell *id, int64_t from,
     const schema *schema = view_schema(live);
     id_key key = id_key_of_stored(schema, id);
     point_ref point = view_find(live, &key);
-    int64_t left = expiry_of(ref_value(view_values(live, point), EXPIRY_COLUMN)) - from;
+    int64_t left = point_expiry(live, point) - from;
     if (left <= 0) return remove_point(live, point, false);
     znear_change update = {ZNEAR_UPDATE, 1, {(const uint64_t *)id, &key.text}, .expires_at = &(int64_t){to + left}};
     return apply_batch(live, &(znear_batch){&update, 1}, &(apply_options){from}, &(znear_outcome){0});
@@ -53,6 +54,7 @@ static znear_status rewind_locked(znear_index *index, int64_t from, int64_t to) 
     znear_view *live = &index->live;
     due_points due = {live, last_to_shift(from, to)};
     znear_status status = ZNEAR_OK;
+    watches_advance(index, from);
     rebuild_cancel(index);
     if (live->fields->expiring && view_has_expired(live, due.by)) {
         search search;
@@ -65,6 +67,7 @@ static znear_status rewind_locked(znear_index *index, int64_t from, int64_t to) 
     id_list_release(&due.ids);
     view_refresh(live);
     if (status == ZNEAR_OK) live->store->latest_time = to;
+    if (index->watches != NULL) watches_rewind(index->watches, to, status);
     return status;
 }
 
@@ -85,5 +88,6 @@ znear_status index_time(znear_index *index, int64_t given, int64_t *now) {
         if (UNLIKELY(given < latest)) TRY(rewind_locked(index, latest, given));
     }
     *now = store_time(store, given);
+    if (UNLIKELY(index->watches != NULL)) watches_advance(index, *now);
     return ZNEAR_OK;
 }

@@ -5,6 +5,7 @@
 #include "index/upkeep/background_rebuild.h"
 #include "index/upkeep/copy_store.h"
 #include "index/upkeep/expiry.h"
+#include "index/watch/hooks.h"
 
 static znear_status replace_with_copy(znear_index *index, training *training, int64_t now) {
     znear_view rebuilt;
@@ -112,6 +113,7 @@ znear_status znear_settle(znear_index *index) {
     const znear_view *live = &index->live;
     pthread_rwlock_wrlock(&index->lock);
     int64_t now = live->fields->expiring ? store_time(live->store, 0) : 0;
+    watches_advance(index, now);
     znear_status status = view_writer(live)->load != NULL ? rebuild_and_wait(index, now) : ZNEAR_OK;
     pthread_rwlock_unlock(&index->lock);
     return status;

@@ -1,6 +1,7 @@
 #include "index/write/apply.h"
 
 #include "index/read/search.h"
+#include "index/watch/hooks.h"
 #include "index/write/conditions.h"
 #include "index/write/dirty_ids.h"
 #include "index/write/row.h"
@@ -43,10 +44,11 @@ znear_status remove_point(znear_view *view, point_ref point, bool keeps_id) {
 
 /* `stored` is the point with the row's id, live or expired, or NULL. */
 INLINE znear_status write_point(const resolved_change *self, size_t row, const pending_row *pending, point_ref stored,
-                                bool expired) {
+                                bool expired, watch_set *watches) {
     znear_view *view = self->view;
     store *store = view->store;
     TRY(store->writer->reserve(store->impl, row_text_cost(self, row, &pending->id)));
+    if (UNLIKELY(watches != NULL)) watches_before_write(watches, pending, stored);
     record made;
     replaced_texts old_texts;
     row_make_record(self, row, &pending->id, stored, &made, &old_texts);
@@ -56,7 +58,23 @@ INLINE znear_status write_point(const resolved_change *self, size_t row, const p
     if (UNLIKELY(view->dirty != NULL)) dirty_ids_add(view->dirty, &made.id, self->schema->text_ids);
     view_put(view, stored, &made);
     retire_texts(view, &old_texts);
+    if (UNLIKELY(watches != NULL)) watches_after_write(watches, &pending->id, &made);
     return ZNEAR_OK;
+}
+
+INLINE znear_status delete_point(const applier *self, const id_key *id, point_ref point, bool keeps_id) {
+    znear_view *view = self->current.view;
+    if (UNLIKELY(self->options.watches != NULL)) {
+        TRY(view_writer(view)->reserve(view->store->impl, (arena_cost){0}));
+        watches_before_removal(self->options.watches, id, point);
+    }
+    return remove_point(view, point, keeps_id);
+}
+
+INLINE void prefetch_pending(applier *self, int count) {
+    const store *store = self->current.view->store;
+    store->writer->prefetch(store->impl, self->pending, count);
+    if (UNLIKELY(self->options.watches != NULL)) watches_prefetch(self->options.watches, self->pending, count);
 }
 
 static znear_status apply_row(applier *self, size_t row, const pending_row *pending) {
@@ -73,8 +91,8 @@ static znear_status apply_row(applier *self, size_t row, const pending_row *pend
         return FAIL_STOPPED();
     }
     if (row_status == ZNEAR_APPLIED)
-        TRY(pending->removes ? remove_point(current->view, stored, false)
-                             : write_point(current, row, pending, stored, expired));
+        TRY(pending->removes ? delete_point(self, &pending->id, stored, false)
+                             : write_point(current, row, pending, stored, expired, self->options.watches));
     outcome_count(self->outcome, row_status);
     if (self->row_statuses != NULL) self->row_statuses[row] = (uint8_t)row_status;
     return ZNEAR_OK;
@@ -107,7 +125,6 @@ INLINE void prefetch_row(const znear_change *change, size_t dimension, size_t ro
 static znear_status apply_rows(applier *self, const uint32_t *order) {
     const resolved_change *current = &self->current;
     const znear_change *change = current->change;
-    const store *store = current->view->store;
     for (size_t first = 0; first < change->count; first += MOST_PENDING) {
         int count = (int)MIN(change->count - first, MOST_PENDING);
         size_t rows[MOST_PENDING];
@@ -120,7 +137,7 @@ static znear_status apply_rows(applier *self, const uint32_t *order) {
             if (order != NULL && first + i + MOST_PENDING < change->count)
                 prefetch_row(change, (size_t)current->schema->dimension, order[first + i + MOST_PENDING]);
         }
-        store->writer->prefetch(store->impl, self->pending, count);
+        prefetch_pending(self, count);
         for (int i = 0; i < count; i++) TRY(apply_row(self, rows[i], &self->pending[i]));
     }
     return ZNEAR_OK;
@@ -183,7 +200,8 @@ static znear_status try_to_fill(applier *self, bool *taken) {
     const store *store = current->view->store;
     *taken = store->writer->fill != NULL && current->view->count == 0 && znear_action_inserts(change->action) &&
              change->count >= LOCALITY_MIN_POINTS && change->count <= INT32_MAX && current->where->count == 0 &&
-             current->newer == NO_COLUMN && self->options.decided == NULL && ids_are_distinct(current);
+             current->newer == NO_COLUMN && self->options.decided == NULL && self->options.watches == NULL &&
+             ids_are_distinct(current);
     if (!*taken) return ZNEAR_OK;
     bulk_change rows = {{.points = change->points,
                          .count = change->count,
@@ -243,8 +261,8 @@ static znear_status remove_listed(applier *self, const id_list *ids, size_t firs
             self->pending[i].removes = true;
         }
         view_writer(view)->prefetch(view->store->impl, self->pending, some);
-        for (int i = 0; i < some; i++)
-            TRY(remove_point(view, view_find(view, &self->pending[i].id), self->options.deleted != NULL));
+        for (const pending_row *row = self->pending; row != self->pending + some; row++)
+            TRY(delete_point(self, &row->id, view_find(view, &row->id), self->options.deleted != NULL));
         self->outcome->applied += some;
     }
     return ZNEAR_OK;
@@ -293,13 +311,12 @@ static bool is_small(const znear_change *change) {
 
 static void prefetch_small_changes(applier *self, const znear_change *change, const znear_change *end) {
     const schema *schema = self->current.schema;
-    const store *store = self->current.view->store;
     self->pending_count = self->pending_taken = 0;
     for (; change != end && is_small(change) && self->pending_count + change->count <= MOST_PENDING; change++)
         for (size_t row = 0; row < change->count; row++)
             pending_row_init(&self->pending[self->pending_count++], schema, change, row,
                              id_key_of(schema, change->ids, row));
-    if (self->pending_count > 0) store->writer->prefetch(store->impl, self->pending, self->pending_count);
+    if (self->pending_count > 0) prefetch_pending(self, self->pending_count);
 }
 
 static znear_status apply_change(applier *self, const znear_change *change, const znear_change *end) {

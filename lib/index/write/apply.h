@@ -10,6 +10,7 @@ typedef struct apply_options {
     deletions *deleted;     /* in a transaction, takes what is deleted by region or filter; may be NULL */
     bool compacts;          /* as it goes, outside a transaction */
     bool *met_doubles; /* unless NULL, a row that would apply and is not all floats sets this, and stops the batch */
+    struct watch_set *watches; /* are told of each row; may be NULL */
 } apply_options;
 
 /* Adds to the outcome's counts. */

@@ -1,5 +1,7 @@
 #include "index/write/transaction.h"
 
+#include "index/watch/hooks.h"
+
 void transaction_begin(znear_index *index) {
     assert(index->before.store == NULL);
     view_refresh(&index->live);
@@ -43,6 +45,7 @@ void transaction_commit(znear_index *index) {
 }
 
 void transaction_abort(znear_index *index) {
+    watches_take_back(index->watches);
     if (is_on_copy(index)) return keep_one(index, index->before, index->live);
     znear_view *live = &index->live;
     store *store = live->store;
