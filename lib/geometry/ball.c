@@ -44,10 +44,67 @@ static void ball_map_arrays(znear_regions *regions, znear_array_mapper *map, voi
     regions->radii = map(context, regions->radii, regions->count, false);
 }
 
+/* ---- Kept: the radius, the centre, and on the globe a cap ---- */
+
+typedef struct cap {
+    double cos_latitude, sin_latitude; /* of the centre */
+    double haversine;                  /* of the radius */
+} cap;
+
+static const double RADIAN = M_PI / 180;
+
+static size_t kept_size(const space *space, const znear_regions *regions, size_t which) {
+    (void)regions;
+    (void)which;
+    return (1 + space->width) * sizeof(double) + (space->metric == ZNEAR_GEO ? sizeof(cap) : 0);
+}
+
+static znear_status kept_init(void *kept, const space *space, const znear_regions *regions, size_t which,
+                              extent *bounds) {
+    double *radius = kept, *centre = radius + 1;
+    *radius = regions->radii[which];
+    copy_words(centre, regions->centres + which * space->width, space->width);
+    *bounds = extent_of_ball(space, centre, *radius);
+    if (space->metric != ZNEAR_GEO) return ZNEAR_OK;
+    double root = sin(MIN(*radius / (2 * ZNEAR_EARTH_RADIUS), M_PI_2));
+    *(cap *)(centre + 2) = (cap){sin((90 - fabs(centre[0])) * RADIAN), sin(centre[0] * RADIAN), root * root};
+    return ZNEAR_OK;
+}
+
+/* Bounds the haversine with no trigonometry: sin²x lies between x²(1 - x²/3) and x², and the cosine of the place's
+ * latitude is within half the square of the step from its tangent line at the centre. */
+static overlap judge_place(const cap *cap, const double *centre, const double *place) {
+    double half_longitude = fabs(place[1] - centre[1]) * 0.5;
+    double north = (place[0] - centre[0]) * (RADIAN / 2), east = MIN(half_longitude, 180 - half_longitude) * RADIAN;
+    double cosine = cap->cos_latitude - 2 * north * cap->sin_latitude, error = 2 * north * north + 1e-15;
+    double weight = cap->cos_latitude * east * east;
+    double most = north * north + weight * (cosine + error);
+    double least = (north * north + weight * MAX(cosine - error, 0)) * (1 - (north * north + east * east) * (1.0 / 3));
+    bool may_hold = least <= cap->haversine * (1 + 1e-9) + 1e-290;
+    bool must_hold = most < cap->haversine * (1 - 1e-9) - 1e-290;
+    return (overlap)(may_hold + must_hold);
+}
+
+static bool kept_holds(const void *kept, const space *space, const double *row) {
+    const double *radius = kept, *centre = radius + 1;
+    overlap quick = space->metric == ZNEAR_GEO ? judge_place((const cap *)(centre + 2), centre, row) : OVERLAP_PART;
+    if (quick != OVERLAP_PART) return quick == OVERLAP_ALL;
+    probe from;
+    space_probe(space, centre, &from);
+    return space_distance(space, &from, row) <= *radius;
+}
+
+static void kept_source(const void *kept, const space *space, znear_regions *regions) {
+    (void)space;
+    regions->radii = kept;
+    regions->centres = regions->radii + 1;
+}
+
 const region_shape ball_shape = {
     .check = ball_check,
     .init = ball_init,
     .test_rows = ball_test_rows,
     .judge_gaps = ball_judge_gaps,
     .map_arrays = ball_map_arrays,
+    .kept = {.size = kept_size, .init = kept_init, .holds = kept_holds, .source = kept_source},
 };

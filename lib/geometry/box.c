@@ -78,35 +78,35 @@ static overlap box_judge_box(const region *box, const space *space, const double
 }
 
 /* A pole has every longitude, and 180 and -180 are one meridian. */
-static bool geo_box_holds(const region *box, double latitude, double longitude) {
-    double west = box->low[1], east = box->high[1];
-    if (latitude < box->low[0] || latitude > box->high[0]) return false;
+static bool geo_box_holds(const double *low, const double *high, double latitude, double longitude) {
+    double west = low[1], east = high[1];
+    if (latitude < low[0] || latitude > high[0]) return false;
     if (fabs(latitude) == 90) return true;
     if (fabs(longitude) == 180) return west > east || west == -180 || east == 180;
     return west <= east ? longitude >= west && longitude <= east : longitude >= west || longitude <= east;
 }
 
 /* The corners are rounded if the points were, so a point that was put on an edge is still on it. */
-static bool vector_box_holds(const region *box, const space *space, const double *point) {
+static bool vector_box_holds(const double *low, const double *high, const space *space, const double *point) {
     for (int axis = 0; axis < space->width; axis++) {
         double x = stored_coordinate(space->single, point, axis);
-        if (x < space_round(space, box->low[axis]) || x > space_round(space, box->high[axis])) return false;
+        if (x < space_round(space, low[axis]) || x > space_round(space, high[axis])) return false;
     }
     return true;
 }
 
-INLINE bool holds_point(const region *box, const space *space, const double *point) {
-    if (space->is_vectors) return vector_box_holds(box, space, point);
-    if (space->metric == ZNEAR_GEO) return geo_box_holds(box, point[0], point[1]);
+INLINE bool holds_point(const double *low, const double *high, const space *space, const double *point) {
+    if (space->is_vectors) return vector_box_holds(low, high, space, point);
+    if (space->metric == ZNEAR_GEO) return geo_box_holds(low, high, point[0], point[1]);
     bool holds = true;
-    for (int axis = 0; axis < space->dims; axis++)
-        holds &= (point[axis] >= box->low[axis]) & (point[axis] <= box->high[axis]);
+    for (int axis = 0; axis < space->dims; axis++) holds &= (point[axis] >= low[axis]) & (point[axis] <= high[axis]);
     return holds;
 }
 
 static slot_set box_test_rows(const region *box, const space *space, const double *rows, size_t stride, int count) {
     slot_set inside = 0;
-    for (int slot = 0; slot < count; slot++) inside |= (slot_set)holds_point(box, space, rows + slot * stride) << slot;
+    for (int slot = 0; slot < count; slot++)
+        inside |= (slot_set)holds_point(box->low, box->high, space, rows + slot * stride) << slot;
     return inside;
 }
 
@@ -115,10 +115,38 @@ static void box_map_arrays(znear_regions *regions, znear_array_mapper *map, void
     regions->highs = map(context, regions->highs, regions->count, true);
 }
 
+/* ---- Kept: the two corners ---- */
+
+static size_t kept_size(const space *space, const znear_regions *regions, size_t which) {
+    (void)regions;
+    (void)which;
+    return 2 * sizeof(double) * space->width;
+}
+
+static znear_status kept_init(void *kept, const space *space, const znear_regions *regions, size_t which,
+                              extent *bounds) {
+    double *low = kept, *high = low + space->width;
+    copy_words(low, regions->lows + which * space->width, space->width);
+    copy_words(high, regions->highs + which * space->width, space->width);
+    *bounds = extent_of_box(space, low, high);
+    return ZNEAR_OK;
+}
+
+static bool kept_holds(const void *kept, const space *space, const double *row) {
+    const double *low = kept;
+    return holds_point(low, low + space->width, space, row);
+}
+
+static void kept_source(const void *kept, const space *space, znear_regions *regions) {
+    regions->lows = kept;
+    regions->highs = regions->lows + space->width;
+}
+
 const region_shape box_shape = {
     .check = box_check,
     .init = box_init,
     .test_rows = box_test_rows,
     .judge_box = box_judge_box,
     .map_arrays = box_map_arrays,
+    .kept = {.size = kept_size, .init = kept_init, .holds = kept_holds, .source = kept_source},
 };

@@ -32,3 +32,6 @@ INLINE extent extent_of_everything(void) {
 
 /* Holds every point that is reported at most `radius` from `centre`. The radius may be infinite. */
 extent extent_of_ball(const space *space, const double *centre, double radius);
+
+/* Holds every point of a box. A geo box may cross 180°. */
+extent extent_of_box(const space *space, const double *low, const double *high);

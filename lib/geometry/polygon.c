@@ -1,6 +1,8 @@
-/* Polygons as regions: their checks, and the way from a space to the plane of an edge tree. On the globe x is the
- * longitude and y the latitude. They are always exact, which any eps allows. */
+/* Polygons as regions: their checks, and the way from a space to the plane of an outline. On the globe x is the
+ * latitude and y the longitude. They are always exact, which any eps allows. */
+#include "geometry/edge.h"
 #include "geometry/edge_tree.h"
+#include "geometry/strip_tree.h"
 
 /* ---- Checks ---- */
 
@@ -74,16 +76,19 @@ static znear_status polygon_check(const space *space, const znear_regions *regio
 /* ---- Preparing ---- */
 
 /* Vertices are rounded if the points were, so a point that was put on one is still on it. */
-static void project_vertex(const void *context, const double *vertex, double *xy) {
-    const space *space = context;
-    int x = space->metric == ZNEAR_GEO;
-    xy[0] = space_round(space, vertex[x]);
-    xy[1] = space_round(space, vertex[1 - x]);
+static outline outline_of(const znear_polygons *given, size_t which, bool rounds) {
+    return (outline){given->vertices,           given->ring_ends,
+                     given->part_ends,          start_of(given->region_ends, which),
+                     given->region_ends[which], rounds};
 }
 
 static znear_status polygon_init(region *polygon, const space *space, const znear_regions *regions, size_t which) {
-    polygon->edges = edge_tree_new(&regions->polygons, which, project_vertex, space);
-    return polygon->edges != NULL ? ZNEAR_OK : FAIL_MEMORY();
+    polygon->outline = outline_of(&regions->polygons, which, space->rounds);
+    polygon->strips = NULL;
+    polygon->edges = edge_tree_new(&polygon->outline);
+    if (polygon->edges == NULL) return FAIL_MEMORY();
+    polygon->bounds = edge_tree_bounds(polygon->edges);
+    return ZNEAR_OK;
 }
 
 static void polygon_release(region *polygon) {
@@ -94,27 +99,61 @@ static size_t polygon_bytes(const region *polygon) {
     return edge_tree_bytes(polygon->edges);
 }
 
+/* ---- The plane ---- */
+
+static bool plane_holds(const region *polygon, const double *point) {
+    if (polygon->edges != NULL) return edge_tree_holds(polygon->edges, point);
+    if (polygon->strips == NULL) return outline_holds(&polygon->outline, point);
+    return strip_tree_holds(polygon->strips, &polygon->outline, point, SIZE_MAX) == STRIPS_YES;
+}
+
+static overlap judge_within_bounds(const region *polygon, const rectangle *box) {
+    if (polygon->edges != NULL) return edge_tree_judge(polygon->edges, box);
+    bool touches = polygon->strips != NULL
+                       ? strip_tree_touches(polygon->strips, &polygon->outline, box, SIZE_MAX) == STRIPS_YES
+                       : outline_touches(&polygon->outline, box);
+    if (touches) return OVERLAP_PART;
+    return plane_holds(polygon, box->low) ? OVERLAP_ALL : OVERLAP_NONE;
+}
+
+/* The sides may be infinite. */
+static overlap judge_rectangle(const region *polygon, const rectangle *box) {
+    rectangle shared = rectangle_shared(box, &polygon->bounds);
+    if (shared.low[0] > shared.high[0] || shared.low[1] > shared.high[1]) return OVERLAP_NONE;
+    overlap found = judge_within_bounds(polygon, &shared);
+    return found == OVERLAP_ALL && !rectangle_covers(&polygon->bounds, box) ? OVERLAP_PART : found;
+}
+
 /* ---- Points ---- */
 
+INLINE void read_point(const space *space, const double *row, double *point) {
+    point[0] = stored_coordinate(space->single, row, 0);
+    point[1] = stored_coordinate(space->single, row, 1);
+}
+
 /* A pole has every longitude, and 180 and -180 are one meridian. */
-static bool holds_by_other_name(edge_tree *edges, double longitude, double latitude) {
-    if (latitude == 90) return edge_tree_bounds(edges).high[1] >= 90;
-    if (latitude == -90) return edge_tree_bounds(edges).low[1] <= -90;
-    return fabs(longitude) == 180 && edge_tree_holds(edges, (const double[][2]){{-longitude, latitude}}, 1) != 0;
+INLINE bool has_other_names(const space *space, const double *point) {
+    return space->metric == ZNEAR_GEO && UNLIKELY((fabs(point[0]) == 90) | (fabs(point[1]) == 180));
+}
+
+static bool holds_by_other_name(const region *polygon, const double *place) {
+    if (place[0] == 90) return polygon->bounds.high[0] >= 90;
+    if (place[0] == -90) return polygon->bounds.low[0] <= -90;
+    return plane_holds(polygon, (const double[]){place[0], -place[1]});
 }
 
 static slot_set polygon_test_rows(const region *polygon, const space *space, const double *rows, size_t stride,
                                   int count) {
     double points[PAGE_SLOTS][2];
-    bool geo = space->metric == ZNEAR_GEO;
+    slot_set inside = 0;
     if (count <= 0) return 0;
     for (int slot = 0; slot < count; slot++) {
-        points[slot][0] = stored_coordinate(space->single, rows + slot * stride, geo);
-        points[slot][1] = stored_coordinate(space->single, rows + slot * stride, !geo);
+        read_point(space, rows + slot * stride, points[slot]);
+        if (has_other_names(space, points[slot]))
+            inside |= (slot_set)holds_by_other_name(polygon, points[slot]) << slot;
     }
-    slot_set inside = edge_tree_holds(polygon->edges, (const double(*)[2])points, count);
-    for (int slot = 0; geo && slot < count; slot++)
-        inside |= (slot_set)holds_by_other_name(polygon->edges, points[slot][0], points[slot][1]) << slot;
+    if (polygon->edges != NULL) return inside | edge_tree_holds_each(polygon->edges, (const double(*)[2])points, count);
+    for (int slot = 0; slot < count; slot++) inside |= (slot_set)plane_holds(polygon, points[slot]) << slot;
     return inside;
 }
 
@@ -123,33 +162,33 @@ static slot_set polygon_test_rows(const region *polygon, const space *space, con
 static const double DEGREE = 180 / M_PI;
 static const double ANGLE_ERROR = 1e-12; /* in degrees; far more than asin() and atan2() make */
 
-static overlap judge_degrees(edge_tree *edges, double west, double east, double south, double north) {
-    rectangle box = {{MAX(west - ANGLE_ERROR, -180), MAX(south - ANGLE_ERROR, -90)},
-                     {MIN(east + ANGLE_ERROR, 180), MIN(north + ANGLE_ERROR, 90)}};
-    return edge_tree_judge(edges, &box);
+static overlap judge_degrees(const region *polygon, double west, double east, double south, double north) {
+    rectangle box = {{MAX(south - ANGLE_ERROR, -90), MAX(west - ANGLE_ERROR, -180)},
+                     {MIN(north + ANGLE_ERROR, 90), MIN(east + ANGLE_ERROR, 180)}};
+    return judge_rectangle(polygon, &box);
 }
 
 /* A box that reaches a pole or the 180th meridian is judged under all the longitudes that they have. */
-static overlap judge_unit_vectors(edge_tree *edges, double fuzz, const double *low, const double *high) {
+static overlap judge_unit_vectors(const region *polygon, double fuzz, const double *low, const double *high) {
     double x0 = low[0] - fuzz, x1 = high[0] + fuzz, y0 = low[1] - fuzz, y1 = high[1] + fuzz;
     double south = asin(fmin(fmax(low[2] - fuzz, -1), 1)) * DEGREE;
     double north = asin(fmax(fmin(high[2] + fuzz, 1), -1)) * DEGREE;
     if (y0 <= 0 && y1 >= 0 && x0 <= 0) {
-        if (x1 >= 0) return judge_degrees(edges, -180, 180, south, north);
-        overlap eastern = judge_degrees(edges, atan2(y1, x1) * DEGREE, 180, south, north);
-        overlap western = judge_degrees(edges, -180, -atan2(fabs(y0), x1) * DEGREE, south, north);
+        if (x1 >= 0) return judge_degrees(polygon, -180, 180, south, north);
+        overlap eastern = judge_degrees(polygon, atan2(y1, x1) * DEGREE, 180, south, north);
+        overlap western = judge_degrees(polygon, -180, -atan2(fabs(y0), x1) * DEGREE, south, north);
         return eastern == western ? eastern : OVERLAP_PART;
     }
     double west_x = y0 > 0 ? x1 : x0, east_x = y1 < 0 ? x1 : x0;
     double west = atan2(west_x > 0 ? y0 : y1, west_x) * DEGREE;
     double east = atan2(east_x > 0 ? y1 : y0, east_x) * DEGREE;
-    return judge_degrees(edges, west, east, south, north);
+    return judge_degrees(polygon, west, east, south, north);
 }
 
 static overlap polygon_judge_box(const region *polygon, const space *space, const double *low, const double *high) {
-    if (space->metric == ZNEAR_GEO) return judge_unit_vectors(polygon->edges, space->fuzz, low, high);
+    if (space->metric == ZNEAR_GEO) return judge_unit_vectors(polygon, space->fuzz, low, high);
     if (space->metric == ZNEAR_COSINE) return OVERLAP_PART; /* Directions say nothing about lengths. */
-    return edge_tree_judge(polygon->edges, &(rectangle){{low[0], low[1]}, {high[0], high[1]}});
+    return judge_rectangle(polygon, &(rectangle){{low[0], low[1]}, {high[0], high[1]}});
 }
 
 /* ---- Arrays ---- */
@@ -173,6 +212,122 @@ static void polygon_map_arrays(znear_regions *regions, znear_array_mapper *map, 
     polygons->region_ends = map_integers(map, context, polygons->region_ends, regions->count);
 }
 
+/* ---- Kept ---- */
+
+enum { MOST_SCANNED_VERTICES = 16 };
+
+typedef struct kept_polygon {
+    edge_tree *edges;   /* frozen; NULL if there are so few vertices that tests read them all */
+    strip_tree *strips; /* stands in for `edges` in a space that rounds, if that would move a vertex */
+    uint32_t vertex_count, ring_count;
+    uint64_t part_count;
+    double vertices[]; /* followed by the ends of the rings, and those of the parts */
+} kept_polygon;
+
+static znear_polygons arrays_of(const kept_polygon *kept) {
+    const uint64_t *ring_ends = (const uint64_t *)(kept->vertices + 2 * (size_t)kept->vertex_count);
+    return (znear_polygons){kept->vertex_count,           kept->ring_count, kept->part_count, kept->vertices, ring_ends,
+                            ring_ends + kept->ring_count, &kept->part_count};
+}
+
+static kept_polygon counts_of(const outline *given) {
+    size_t rings = given->part_ends[given->end_part - 1] - start_of(given->part_ends, given->first_part);
+    return (kept_polygon){.vertex_count = (uint32_t)outline_vertex_count(given),
+                          .ring_count = (uint32_t)rings,
+                          .part_count = given->end_part - given->first_part};
+}
+
+static size_t kept_size(const space *space, const znear_regions *regions, size_t which) {
+    (void)space;
+    outline given = outline_of(&regions->polygons, which, false);
+    kept_polygon counts = counts_of(&given);
+    return sizeof counts + (2 * (size_t)counts.vertex_count + counts.ring_count + counts.part_count) * sizeof(double);
+}
+
+/* Copies `count` ends from number `first` on, as those of a list that starts there. */
+static void copy_ends(uint64_t *to, const uint64_t *ends, size_t first, size_t count) {
+    for (size_t i = 0; i < count; i++) to[i] = ends[first + i] - start_of(ends, first);
+}
+
+static void copy_outline(kept_polygon *kept, const outline *given) {
+    *kept = counts_of(given);
+    size_t words = 2 * (size_t)kept->vertex_count;
+    memcpy(kept->vertices, given->vertices + 2 * outline_part_start(given, given->first_part), words * sizeof(double));
+    uint64_t *ring_ends = (uint64_t *)(kept->vertices + words);
+    copy_ends(ring_ends, given->ring_ends, start_of(given->part_ends, given->first_part), kept->ring_count);
+    copy_ends(ring_ends + kept->ring_count, given->part_ends, given->first_part, kept->part_count);
+}
+
+static bool are_floats(const double *values, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if ((float)values[i] != values[i]) return false;
+    return true;
+}
+
+static znear_status kept_init(void *memory, const space *space, const znear_regions *regions, size_t which,
+                              extent *bounds) {
+    kept_polygon *kept = memory;
+    outline given = outline_of(&regions->polygons, which, false);
+    copy_outline(kept, &given);
+    znear_polygons arrays = arrays_of(kept);
+    outline own = outline_of(&arrays, 0, false);
+    rectangle box = outline_bounds(&own);
+    *bounds = extent_of_box(space, box.low, box.high);
+    for (int axis = 0; axis < 2; axis++) { /* Rounding takes a vertex beyond the floats to the last of them. */
+        bounds->low[axis] = MIN(bounds->low[axis], FLT_MAX);
+        bounds->high[axis] = MAX(bounds->high[axis], -FLT_MAX);
+    }
+    if (kept->vertex_count <= MOST_SCANNED_VERTICES) return ZNEAR_OK;
+    kept->edges = edge_tree_new_frozen(&own);
+    if (kept->edges == NULL) return FAIL_MEMORY();
+    if (space->metric == ZNEAR_GEO || are_floats(kept->vertices, 2 * (size_t)kept->vertex_count)) return ZNEAR_OK;
+    kept->strips = strip_tree_new(&own);
+    if (kept->strips != NULL) return ZNEAR_OK;
+    edge_tree_free(kept->edges);
+    return FAIL_MEMORY();
+}
+
+static void kept_release(void *memory) {
+    kept_polygon *kept = memory;
+    edge_tree_free(kept->edges);
+    znear_free(kept->strips);
+}
+
+static size_t kept_bytes(const void *memory) {
+    const kept_polygon *kept = memory;
+    return edge_tree_bytes(kept->edges) + strip_tree_bytes(kept->strips);
+}
+
+/* All but the bounds, which only boxes and the poles need. */
+INLINE void lend_edges(const kept_polygon *kept, const space *space, region *polygon) {
+    znear_polygons arrays = arrays_of(kept);
+    polygon->outline = outline_of(&arrays, 0, space->rounds);
+    polygon->strips = space->rounds ? kept->strips : NULL;
+    polygon->edges = polygon->strips == NULL ? kept->edges : NULL;
+}
+
+static void kept_lend(const void *kept, const space *space, region *polygon) {
+    lend_edges(kept, space, polygon);
+    polygon->bounds = polygon->edges != NULL ? edge_tree_bounds(polygon->edges) : outline_bounds(&polygon->outline);
+}
+
+static bool kept_holds(const void *kept, const space *space, const double *row) {
+    region polygon;
+    double point[2];
+    read_point(space, row, point);
+    if (has_other_names(space, point)) {
+        kept_lend(kept, space, &polygon);
+        return polygon_test_rows(&polygon, space, row, 0, 1) != 0;
+    }
+    lend_edges(kept, space, &polygon);
+    return plane_holds(&polygon, point);
+}
+
+static void kept_source(const void *kept, const space *space, znear_regions *regions) {
+    (void)space;
+    regions->polygons = arrays_of(kept);
+}
+
 const region_shape polygon_shape = {
     .check = polygon_check,
     .init = polygon_init,
@@ -181,4 +336,11 @@ const region_shape polygon_shape = {
     .test_rows = polygon_test_rows,
     .judge_box = polygon_judge_box,
     .map_arrays = polygon_map_arrays,
+    .kept = {.size = kept_size,
+             .init = kept_init,
+             .holds = kept_holds,
+             .source = kept_source,
+             .release = kept_release,
+             .bytes = kept_bytes,
+             .lend = kept_lend},
 };

@@ -17,8 +17,36 @@ static overlap judge_everywhere(const region *region, const space *space, const 
     return OVERLAP_ALL;
 }
 
+static size_t kept_size(const space *space, const znear_regions *regions, size_t which) {
+    (void)space;
+    (void)regions;
+    (void)which;
+    return 0;
+}
+
+static znear_status kept_init(void *kept, const space *space, const znear_regions *regions, size_t which,
+                              extent *bounds) {
+    (void)kept;
+    (void)space;
+    (void)regions;
+    (void)which;
+    *bounds = extent_of_everything();
+    return ZNEAR_OK;
+}
+
+static bool kept_holds(const void *kept, const space *space, const double *row) {
+    (void)kept;
+    (void)space;
+    (void)row;
+    return true;
+}
+
 /* It has no numbers, and so nothing to check, prepare or map. */
-static const region_shape everywhere_shape = {.test_rows = test_everywhere, .judge_box = judge_everywhere};
+static const region_shape everywhere_shape = {
+    .test_rows = test_everywhere,
+    .judge_box = judge_everywhere,
+    .kept = {.size = kept_size, .init = kept_init, .holds = kept_holds},
+};
 
 const region_shape *const region_shapes[] = {
     [ZNEAR_EVERYWHERE] = &everywhere_shape,

@@ -1,6 +1,8 @@
 /* What the shapes of regions have in common: the prepared region, and the functions that each shape provides. */
 #pragma once
 
+#include "geometry/extent.h"
+#include "geometry/outline.h"
 #include "kernels/kernels.h"
 
 typedef enum overlap { OVERLAP_NONE, OVERLAP_PART, OVERLAP_ALL } overlap;
@@ -26,8 +28,11 @@ typedef struct region {
     double west_normal[2], east_normal[2];
     bool wide; /* over 180°, so the union of the half-spaces and not their intersection */
 
-    /* A polygon. It is owned by the region that was prepared, and borrowed by copies of that. */
+    /* A polygon, with at most one index of its edges. The region that was prepared owns that, and copies borrow it. */
+    outline outline;
+    rectangle bounds;
     struct edge_tree *edges;
+    const struct strip_tree *strips;
 } region;
 
 /* A bit for each of up to 32 sets of points. */
@@ -35,6 +40,25 @@ typedef struct overlaps {
     uint32_t some; /* the set may have a point in the region */
     uint32_t all;  /* the set lies wholly in the region */
 } overlaps;
+
+/* How a shape keeps a region in a fence. What it keeps never changes or moves, and serves every space with the same
+ * metric and dimension. */
+typedef struct kept_shape {
+    /* The bytes that init() fills: a multiple of 8. */
+    size_t (*size)(const space *space, const znear_regions *regions, size_t which);
+    znear_status (*init)(void *kept, const space *space, const znear_regions *regions, size_t which, extent *bounds);
+
+    /* Agrees with test_rows(). */
+    bool (*holds)(const void *kept, const space *space, const double *row);
+
+    /* Points the shape's arrays at what was kept. */
+    void (*source)(const void *kept, const space *space, znear_regions *regions);
+
+    /* Only if the shape allocates. The last stands in for region_shape's init(), and lends what that would allocate. */
+    void (*release)(void *kept);
+    size_t (*bytes)(const void *kept);
+    void (*lend)(const void *kept, const space *space, region *prepared);
+} kept_shape;
 
 /* What a shape must provide. Its functions ignore `outside`. */
 typedef struct region_shape {
@@ -58,6 +82,8 @@ typedef struct region_shape {
 
     /* As znear_regions_map(). Hosts store the arrays in this order, so it must never change. */
     void (*map_arrays)(znear_regions *regions, znear_array_mapper *map, void *context);
+
+    kept_shape kept;
 } region_shape;
 
 extern const region_shape ball_shape, box_shape, polygon_shape;
