@@ -5,6 +5,7 @@ void cow_destroy(cow_arena *arena) {
         older = arena->newest->older;
         znear_free(arena->newest);
     }
+    for (attachment *each = arena->attachments; each != NULL; each = each->next) arena->let_go(each->thing);
     pool_destroy(&arena->blocks);
     pool_destroy(&arena->fixed);
     znear_free(arena->retired.data);
@@ -22,13 +23,37 @@ int cow_add_owner(cow_arena *arena, block_owner *owner) {
 void *cow_allocate(cow_arena *arena, size_t size, int owner) {
     object *born = pool_allocate(owner != 0 ? &arena->blocks : &arena->fixed, size);
     born->birth = arena->version;
+    born->is_attachment = false;
     born->owner = (unsigned)owner;
     arena->allocated = true;
     if (arena->old_below != 0) cow_log(arena, born, 0);
     return born;
 }
 
+attachment *cow_attach(cow_arena *arena, void *thing, size_t bytes) {
+    attachment *made = cow_allocate(arena, sizeof *made, 0);
+    *made = (attachment){made->object, thing, bytes, NULL, arena->attachments};
+    made->object.is_attachment = true;
+    if (made->next != NULL) made->next->previous = made;
+    arena->attachments = made;
+    arena->attached_bytes += bytes;
+    return made;
+}
+
+static void detach(cow_arena *arena, attachment *dead) {
+    *(dead->previous != NULL ? &dead->previous->next : &arena->attachments) = dead->next;
+    if (dead->next != NULL) dead->next->previous = dead->previous;
+    arena->attached_bytes -= dead->bytes;
+    arena->let_go(dead->thing);
+}
+
+/* What freeing the object gives back. */
+static size_t held_bytes(const object *held) {
+    return object_size(held) + (UNLIKELY(held->is_attachment) ? ((const attachment *)held)->bytes : 0);
+}
+
 static void release(cow_arena *arena, object *dead) {
+    if (UNLIKELY(dead->is_attachment)) detach(arena, (attachment *)dead);
     pool_release(dead->owner != 0 ? &arena->blocks : &arena->fixed, dead);
 }
 
@@ -51,15 +76,15 @@ static void add_to_retired(cow_arena *arena, object *retiree) {
 
 void cow_retire_at_end(cow_arena *arena, object *retiree) {
     add_to_retired(arena, retiree);
-    arena->retiring += object_size(retiree);
+    arena->retiring += held_bytes(retiree);
 }
 
 void cow_retire(cow_arena *arena, object *retiree) {
     if (!cow_is_shared(arena, retiree)) return release(arena, retiree);
     if (arena->old_below != 0) return cow_retire_at_end(arena, retiree);
     add_to_retired(arena, retiree);
-    arena->retired_now += object_size(retiree);
-    arena->retired_ever += object_size(retiree);
+    arena->retired_now += held_bytes(retiree);
+    arena->retired_ever += held_bytes(retiree);
 }
 
 static void tell_owner(void *context, object *copy) {
@@ -134,10 +159,10 @@ static size_t free_unseen(cow_arena *arena, size_t first, size_t end, uint64_t u
     for (size_t at = first; at < end; at++) {
         if (at + AHEAD < end) prefetch(retired[at + AHEAD]);
         if (retired[at]->birth < unseen_from) {
-            kept_bytes += object_size(retired[at]);
+            kept_bytes += held_bytes(retired[at]);
             retired[kept++] = retired[at];
         } else {
-            *freed += object_size(retired[at]);
+            *freed += held_bytes(retired[at]);
             release(arena, retired[at]);
         }
     }

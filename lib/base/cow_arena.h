@@ -27,6 +27,14 @@ typedef struct block_owner {
     void (*moved)(struct block_owner *owner, object *copy);
 } block_owner;
 
+/* An object that stands for something outside the arena, which is let go when the object is freed. */
+typedef struct attachment {
+    object object;
+    void *thing;
+    size_t bytes; /* of the thing */
+    struct attachment *previous, *next;
+} attachment;
+
 enum { ARENA_OWNERS = 31 };
 
 /* Starts as {0}. */
@@ -55,16 +63,20 @@ typedef struct cow_arena {
     bool allocated;     /* something was allocated since the last cow_compact() */
     object_pool blocks; /* objects with an owner */
     object_pool fixed;  /* the others, which never move */
+
+    attachment *attachments; /* all that are not freed yet */
+    size_t attached_bytes;
+    void (*let_go)(void *thing); /* set it before the first cow_attach() */
 } cow_arena;
 
 void cow_destroy(cow_arena *arena);
 
 INLINE size_t cow_reserved(const cow_arena *arena) {
-    return arena->blocks.reserved + arena->fixed.reserved;
+    return arena->blocks.reserved + arena->fixed.reserved + arena->attached_bytes;
 }
 
 INLINE size_t cow_used(const cow_arena *arena) {
-    return arena->blocks.used + arena->fixed.used;
+    return arena->blocks.used + arena->fixed.used + arena->attached_bytes;
 }
 
 /* The bytes that the live index does not use: holes, and retired objects. */
@@ -99,6 +111,9 @@ int cow_add_owner(cow_arena *arena, block_owner *owner);
 /* Draws on the reservation. `owner` is 0 for a fixed object; a block's size is a multiple of a cache line. From 256
  * bytes on, the object is aligned to a cache line. All but its header is unset. */
 void *cow_allocate(cow_arena *arena, size_t size, int owner);
+
+/* Makes a fixed object, which takes over the caller's hold on the thing. Draws on the reservation. */
+attachment *cow_attach(cow_arena *arena, void *thing, size_t bytes);
 
 /* Takes an object out of the live index. */
 void cow_retire(cow_arena *arena, object *retiree);

@@ -5,7 +5,8 @@
 
 /* The first member of whatever a pool holds. Readers never look at it. */
 typedef struct object {
-    uint64_t birth : 50; /* the arena's version when it was made */
+    uint64_t birth : 49; /* the arena's version when it was made */
+    uint64_t is_attachment : 1;
     uint64_t size_class : 8;
     uint64_t owner : 5; /* of a block: its place among the arena's owners */
     uint64_t free : 1;

@@ -183,6 +183,9 @@ typedef struct znear_config {
     /* Vectors of double precision take eight bytes a coordinate from the start, which saves copying them later.
      * znear_describe() sets it for every index that stores doubles now. */
     bool stores_doubles;
+    /* Makes a zone set, whose rows have regions in place of points. It is of kind "morton", takes any metric but
+     * ZNEAR_COSINE and ZNEAR_DOT, and has room for one field fewer. */
+    bool zones;
 } znear_config;
 
 /* The kinds, from 0 on; NULL past the last. */
@@ -250,7 +253,9 @@ typedef struct znear_change {
     znear_filter where;  /* the stored point matches */
     znear_text if_newer; /* this field is greater in the row than in the stored point, if that has it */
 
+    /* Where to delete. In a zone set, in place of `points`: a region for each row, or ... */
     znear_regions regions;
+    const znear_regions *row_regions; /* ... for rows of different shapes, a list of one region for each */
 } znear_change;
 
 typedef enum znear_fate { ZNEAR_APPLIED, ZNEAR_SKIPPED, ZNEAR_MISSING } znear_fate;
@@ -358,6 +363,7 @@ typedef struct znear_select {
     const znear_text *fields; /* or just these */
     size_t field_count;
     size_t max_bytes; /* a larger answer is ZNEAR_ELIMIT, and a stream gives fewer rows at a time; 0 for no limit */
+    bool regions;     /* of a zone set; other indexes have none */
 } znear_select;
 
 /* Rows, as columns. Start from {0}, pass it to any number of calls, then call znear_results_release(). Each call
@@ -371,11 +377,12 @@ typedef struct znear_results {
     const int64_t *expires_at;
     const znear_column *columns;
     size_t column_count;
+    const znear_regions *regions; /* of zones: for each row, a list of its one region, as it was put */
 
     /* The rows are grouped by query: counts[i] of them answer query first_query + i. */
     const uint32_t *counts;
     size_t first_query, query_count;
-    znear_ids sources; /* in a graph or pairs: the stored point that each of those queries is */
+    znear_ids sources; /* in a graph, pairs or a stream by zone: the point or zone that each of those queries is */
 
     znear_text after;                       /* continues a paged search; empty on its last page */
     bool end;                               /* a stream has no more */
@@ -498,6 +505,38 @@ typedef struct znear_footprint {
 ZNEAR_API znear_footprint znear_stream_footprint(const znear_stream *stream);
 
 ZNEAR_API void znear_stream_free(znear_stream *stream);
+
+/* ---- Zone sets ----
+ *
+ * Zones are written, looked up by id, listed and totalled as points are, but with no search by distance or by region.
+ * A zone's point is some point of its region. */
+
+typedef struct znear_locate_query {
+    znear_filter where; /* on the zones */
+    znear_select select;
+    znear_watch watch;
+} znear_locate_query;
+
+/* The zones that hold each of `count` points, in the order of their ids. One call for many points is faster than many
+ * calls. */
+ZNEAR_API znear_status znear_locate(znear_index *zones, const znear_locate_query *query, const double *points,
+                                    size_t count, znear_results *results);
+
+/* The zones of a set that pass a filter. The set has the metric and dimension of the index that they are used on. */
+typedef struct znear_zones {
+    const znear_view *set;
+    znear_filter where;
+} znear_zones;
+
+/* As znear_stream_range(), with the zones, in no particular order, as its regions; `range` has none of its own, and no
+ * sample. results->sources has the zone of each count. A call may give no rows. */
+ZNEAR_API znear_status znear_stream_by_zone(const znear_view *view, const znear_range *range, const znear_zones *zones,
+                                            znear_stream **out);
+
+/* The same for znear_total(). Each znear_stream_next() gives the totals of up to `most` more zones, and no rows. */
+ZNEAR_API znear_status znear_stream_zone_totals(const znear_view *view, const znear_range *range,
+                                                const znear_zones *zones, znear_aggregate aggregate, znear_text field,
+                                                znear_stream **out);
 
 /* ---- One index in several shards ---- */
 

@@ -3,6 +3,7 @@
 #include "index/write/apply.h"
 #include "index/write/preview.h"
 #include "index/write/validate.h"
+#include "index/zones/write.h"
 #include "records/id_table.h"
 
 /* ---- Cost ---- */
@@ -36,6 +37,7 @@ znear_cost znear_estimate(znear_index *index, const znear_batch *batch) {
         columns = MAX(columns, change->column_count);
     }
     cost.row_bytes = store->writer->row_bytes(store->impl, (int)MIN(columns, ZNEAR_MAX_FIELDS));
+    if (UNLIKELY(view_is_zone_set(live))) zones_add_cost(batch, &cost);
     bool widens = batch_may_widen(live, batch);
     pthread_mutex_lock(&index->arena_lock);
     cost.most_copied = cow_used(&store->context.arena) - store->context.arena.retired_now;

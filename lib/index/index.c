@@ -1,13 +1,15 @@
 /* Making and freeing an index. */
 #include "index/audit/auditor.h"
 #include "index/upkeep/background_rebuild.h"
+#include "index/zones/zones.h"
 
 static znear_status first_fields(const znear_config *config, indexed_fields *indexed, field_list **out) {
     field_draft draft;
     field_draft_init(&draft, NULL);
+    if (config->zones) draft.fields[draft.count++] = (znear_field){znear_text_of(""), ZNEAR_INT}; /* ZONE_COLUMN */
     for (size_t i = 0; i < config->field_count; i++) {
         TRY(field_draft_add(&draft, config->fields[i]));
-        if (config->fields[i].indexed) indexed->columns[indexed->count++] = (uint8_t)i;
+        if (config->fields[i].indexed) indexed->columns[indexed->count++] = (uint8_t)(draft.count - 1);
     }
     return field_list_new(&draft, out);
 }
@@ -16,6 +18,7 @@ static znear_status first_view(const znear_config *given, znear_view *view) {
     znear_config complete = *given, *config = &complete;
     store model = {.clock = config->clock, .clock_context = config->clock_context};
     TRY(kind_choose(config, &model.context.kind));
+    if (config->zones) TRY(zones_check_config(config, model.context.kind));
     TRY(space_init(&model.context.space, config, model.context.kind->is_vectors));
     bool single = model.context.space.single;
     TRY(kernels_select(&model.context.space.kernels));
@@ -39,7 +42,9 @@ static znear_status first_view(const znear_config *given, znear_view *view) {
     }
     view_swap_fields(view, fields);
     view_refresh(view);
-    return ZNEAR_OK;
+    if (config->zones) status = store_add_zone_grid(view->store);
+    if (status != ZNEAR_OK) view_release(view);
+    return status;
 }
 
 znear_status znear_index_new(const znear_config *config, znear_index **out) {
@@ -82,6 +87,7 @@ znear_status znear_check(znear_index *index) {
     pthread_rwlock_wrlock(&index->lock);
     const store *store = index->live.store;
     znear_status status = store->writer->check(store->impl);
+    if (status == ZNEAR_OK && view_is_zone_set(&index->live)) status = zones_check(&index->live);
     pthread_rwlock_unlock(&index->lock);
     return status;
 }

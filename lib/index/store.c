@@ -1,10 +1,12 @@
 #include "index/store.h"
 
 #include "index/audit/auditor.h"
+#include "index/zones/zones.h"
 #include "kernels/kernels.h"
 
 static void store_free(store *store) {
     if (store->impl != NULL) store->writer->destroy(store->impl);
+    zone_grid_free(store->zones);
     cow_destroy(&store->context.arena);
     for (int column = 0; column < ZNEAR_MAX_FIELDS; column++) znear_free(store->context.dictionaries[column]);
     training_release(store->context.training);
@@ -38,6 +40,7 @@ znear_status store_new(const store *model, training *training, bool widens, stor
     }
     if (training != NULL) training->holders++;
     znear_status status = made->writer->create(&made->context, &made->impl);
+    if (status == ZNEAR_OK && model->zones != NULL) status = store_add_zone_grid(made);
     if (status == ZNEAR_OK)
         *out = made;
     else
@@ -50,7 +53,8 @@ static void store_release(store *store) {
 }
 
 static size_t store_bytes(const store *store) {
-    return sizeof *store + cow_reserved(&store->context.arena) + store->writer->bytes(store->impl);
+    return sizeof *store + cow_reserved(&store->context.arena) + store->writer->bytes(store->impl) +
+           zone_grid_bytes(store->zones);
 }
 
 static size_t store_spare_bytes(const store *store) {
@@ -182,15 +186,16 @@ void znear_describe(const znear_view *view, znear_info *info) {
                    .p = space->p,
                    .kind = store->context.kind->name,
                    .text_ids = schema->text_ids,
-                   .fields = view->fields->fields,
-                   .field_count = (size_t)view->fields->count,
+                   .fields = view->fields->fields + field_list_hidden(view->fields),
+                   .field_count = (size_t)(view->fields->count - field_list_hidden(view->fields)),
                    .next_id = view->next_id,
                    .clock = store->clock,
                    .clock_context = store->clock_context,
                    .tuning = store->context.tuning,
                    .threads = store->context.threads,
                    .precision = store->context.precision,
-                   .stores_doubles = !schema->single},
+                   .stores_doubles = !schema->single,
+                   .zones = view_is_zone_set(view)},
         .stored = view->count,
         .bytes = view->index != NULL ? store_bytes(store) : view->bytes,
         .spare_bytes = view->index != NULL ? store_spare_bytes(store) : view->spare_bytes,
@@ -245,6 +250,9 @@ void znear_explain(const znear_view *view, znear_method *method) {
     const index_context *context = &view->store->context;
     guarantee unasked = guarantee_for(context, &(knn_limits){.within = INFINITY}, 1);
     *method = (znear_method){.factor = unasked.guarantee == ZNEAR_FACTOR ? unasked.bound : 1};
-    context->kind->explain(view->store->impl, method);
+    if (view_is_zone_set(view))
+        EXPLAIN(method, "a zone set, in a grid with cells of several sizes; every answer is exact");
+    else
+        context->kind->explain(view->store->impl, method);
     auditor_explain(view->store->auditor, method);
 }

@@ -13,6 +13,7 @@ typedef struct store {
     const kind_writer *writer; /* the kind's */
     index_impl *impl;
     struct auditor *auditor; /* of vectors, else NULL; it passes from store to store, and each is one of its holders */
+    struct zone_grid *zones; /* NULL unless it is of a zone set */
     int64_t (*clock)(void *context);
     void *clock_context;
     uint16_t longest_text[1 + ZNEAR_MAX_FIELDS]; /* ever stored: as an id, then in each field */

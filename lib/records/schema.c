@@ -10,6 +10,7 @@ const char *type_name(znear_type type) {
 }
 
 static int find_among(const znear_field *fields, int count, znear_text name) {
+    if (name.size == 0) return NO_COLUMN;
     for (int i = 0; i < count; i++)
         if (text_equal(fields[i].name, name)) return i;
     return NO_COLUMN;
@@ -40,6 +41,8 @@ znear_status field_draft_add(field_draft *draft, znear_field field) {
         return FAIL(ZNEAR_EINVAL, "field '%.*s' must be int, double or text", TEXT_ARGS(field.name));
     if (find_among(draft->fields, draft->count, field.name) != NO_COLUMN)
         return FAIL(ZNEAR_EINVAL, "field '%.*s' is declared twice", TEXT_ARGS(field.name));
+    if (draft->count == ZNEAR_MAX_FIELDS && draft->fields[0].name.size == 0)
+        return FAIL(ZNEAR_ELIMIT, "a zone set has at most %d fields", ZNEAR_MAX_FIELDS - 1);
     if (draft->count == ZNEAR_MAX_FIELDS) return FAIL(ZNEAR_ELIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
     int indexed = field.indexed;
     for (int i = 0; i < draft->count; i++) indexed += draft->fields[i].indexed;
@@ -111,9 +114,9 @@ znear_status field_require(const field_list *list, znear_text name, int *column)
     enum { NAMES_BYTES = 160 };
 
     char names[NAMES_BYTES + ZNEAR_MAX_NAME_BYTES + 8] = "none";
-    int size = 0, listed = 0;
+    int size = 0, listed = field_list_hidden(list);
     for (; listed < list->count && size < NAMES_BYTES; listed++)
-        size += sprintf(names + size, "%s%s", listed > 0 ? ", " : "", list->fields[listed].name.bytes);
+        size += sprintf(names + size, "%s%s", size > 0 ? ", " : "", list->fields[listed].name.bytes);
     return FAIL(ZNEAR_EINVAL, "there is no field '%.*s' (the index has %s%s)", TEXT_ARGS(name), names,
                 listed < list->count ? ", ..." : "");
 }

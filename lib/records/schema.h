@@ -31,6 +31,11 @@ typedef struct field_list {
     znear_field fields[]; /* their names follow, each terminated */
 } field_list;
 
+/* A first field with no name is the engine's own. No name finds it, and callers never see it. */
+INLINE int field_list_hidden(const field_list *list) {
+    return list->count > 0 && list->fields[0].name.size == 0;
+}
+
 /* A list being changed. It borrows the names. */
 typedef struct field_draft {
     bool expiring, changed;

@@ -5,6 +5,7 @@
 #include "index/read/results.h"
 #include "index/read/search.h"
 #include "index/read/token.h"
+#include "index/zones/zones.h"
 
 typedef struct prepared_query {
     search search;
@@ -43,6 +44,7 @@ INLINE guarantee query_guarantee(const prepared_query *prepared, size_t k) {
 INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *view, const znear_query *query,
                                   const double *points, size_t count) {
     TRY(search_begin(&prepared->search, view, &query->where, 0));
+    if (UNLIKELY(view_is_zone_set(view))) return FAIL_ZONE_SET("distance");
     prepared->search.watch = query->watch;
     prepared->threads = query->threads;
     if (query->except.numbers != NULL || query->except.texts != NULL)

@@ -1,12 +1,16 @@
 #include "index/read/results.h"
 
+#include "index/zones/read.h"
+
 void znear_results_release(znear_results *results) {
     if (results == NULL) return;
     results_memory *memory = results->memory;
     if (memory != NULL) {
-        buffer *buffers[] = {&memory->distances,  &memory->ids,          &memory->refs,   &memory->counts,
-                             &memory->details,    &memory->token,        &memory->trace,  &memory->cells,
-                             &memory->source_ids, &memory->source_texts, &memory->claimed};
+        results_release_fences(memory);
+        buffer *buffers[] = {&memory->distances,  &memory->ids,          &memory->refs,    &memory->counts,
+                             &memory->details,    &memory->token,        &memory->trace,   &memory->cells,
+                             &memory->source_ids, &memory->source_texts, &memory->claimed, &memory->regions,
+                             &memory->fences,     &memory->candidates,   &memory->holding};
         for (size_t i = 0; i < COUNT_OF(buffers); i++) znear_free(buffers[i]->data);
     }
     znear_free(memory);
@@ -16,9 +20,10 @@ void znear_results_release(znear_results *results) {
 znear_status selection_add_fields(selection *selection, const field_list *fields, const znear_select *select) {
     if (select->field_count > ZNEAR_MAX_FIELDS)
         return FAIL(ZNEAR_ELIMIT, "at most %d fields can be selected", ZNEAR_MAX_FIELDS);
-    selection->field_count = select->all_fields ? fields->count : (int)select->field_count;
+    int hidden = field_list_hidden(fields);
+    selection->field_count = select->all_fields ? fields->count - hidden : (int)select->field_count;
     for (int i = 0; i < selection->field_count; i++) {
-        int column = i;
+        int column = hidden + i;
         if (!select->all_fields) TRY(field_require(fields, select->fields[i], &column));
         selection->fields[i] = (uint8_t)column;
     }
@@ -176,6 +181,8 @@ znear_status results_copy_details(znear_results *results, const znear_view *view
     size_t text = values.text_bytes;
     if (rows > 1 && text + rows * selection_row_bytes(selection, schema) > selection->max_bytes)
         return FAIL_TOO_LARGE(selection);
+
+    if (UNLIKELY(selection->regions)) TRY(results_add_regions(results, view, selection, rows));
 
     bump_allocator bump;
     size_t row_bytes = (schema->text_ids ? sizeof(znear_text) : 0) +

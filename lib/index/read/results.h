@@ -10,11 +10,14 @@ typedef struct znear_results_memory {
     buffer token, trace;
     buffer claimed; /* the values that a claim sets, for each row */
     buffer source_ids, source_texts;
+    buffer regions, fences;     /* of zones; the regions borrow from the fences */
+    size_t fence_count;         /* that it is a holder of */
+    buffer candidates, holding; /* for znear_locate() to work in */
 } results_memory;
 
 /* A znear_select, resolved against a schema. */
 typedef struct selection {
-    bool points, expiry, blocks;
+    bool points, expiry, blocks, regions;
     bool reads_pages; /* wants more than ids */
     int field_count;
     size_t max_bytes;
@@ -27,9 +30,11 @@ INLINE znear_status selection_init(selection *selection, const znear_view *view,
     selection->points = select->points;
     selection->expiry = select->expiry;
     selection->blocks = select->blocks && !view_space(view)->is_vectors;
+    selection->regions = select->regions && view->store->zones != NULL;
     selection->field_count = 0;
     selection->max_bytes = select->max_bytes != 0 ? select->max_bytes : SIZE_MAX;
-    selection->reads_pages = select->points || select->expiry || select->all_fields || select->field_count > 0;
+    selection->reads_pages =
+        select->points || select->expiry || select->all_fields || select->field_count > 0 || selection->regions;
     return selection->reads_pages ? selection_add_fields(selection, view->fields, select) : ZNEAR_OK;
 }
 

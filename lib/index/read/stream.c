@@ -1,5 +1,7 @@
 /* Streams: a cursor, and the snapshot that keeps what it points at alive. */
 #include "index/read/neighbours.h"
+#include "index/zones/by_zone.h"
+#include "index/zones/read.h"
 #include "kinds/search/match_list.h"
 
 struct znear_stream {
@@ -7,6 +9,7 @@ struct znear_stream {
     prepared_query query;   /* a range uses its search and selection */
     hit_cursor *cursor;     /* of the current query or region; NULL before it opens */
     neighbours *neighbours; /* in place of the cursor, in a radius search, a graph or pairs */
+    by_zone *by_zone;       /* likewise, in a stream over the zones of a set */
     size_t current, count;
     bool nearest;
     size_t sample;
@@ -21,6 +24,7 @@ void znear_stream_free(znear_stream *stream) {
     if (stream->cursor != NULL) stream->cursor->free(stream->cursor);
     region_release(&stream->region);
     neighbours_free(stream->neighbours);
+    by_zone_free(stream->by_zone);
     search_end(&stream->query.search);
     znear_snapshot_release(stream->snapshot);
     znear_free(stream);
@@ -126,6 +130,7 @@ static znear_status prepare_range(znear_stream *stream, const znear_range *range
     const znear_view *view = stream->snapshot;
     TRY(search_begin(&stream->query.search, view, &range->where, range->now));
     stream->query.search.watch = range->watch;
+    TRY(zones_refuse_regions(view, &range->regions));
     TRY(regions_check(view_space(view), &range->regions));
     TRY(selection_init(&stream->query.selection, view, &range->select));
 
@@ -146,6 +151,34 @@ znear_status znear_stream_range(const znear_view *view, const znear_range *range
     if (status == ZNEAR_OK) status = prepare_range(stream, range);
     if (status == ZNEAR_OK) status = search_try_ids(&stream->query.search, view, stream->count);
     return finish_open(view, stream, status, out);
+}
+
+/* The zones are opened first, so that no call holds the locks of two indexes. */
+static znear_status open_by_zone(const znear_view *view, const znear_range *range, const znear_zones *zones,
+                                 const znear_aggregate *function, znear_text field, znear_stream **out) {
+    by_zone *made;
+    *out = NULL;
+    TRY(by_zone_new(zones, range, &made));
+    znear_status status = znear_stream_range(view, range, out);
+    if (status == ZNEAR_OK) status = by_zone_bind(made, (*out)->snapshot, function, field);
+    if (status == ZNEAR_OK) {
+        (*out)->by_zone = made;
+        return ZNEAR_OK;
+    }
+    by_zone_free(made);
+    znear_stream_free(*out);
+    *out = NULL;
+    return status;
+}
+
+znear_status znear_stream_by_zone(const znear_view *view, const znear_range *range, const znear_zones *zones,
+                                  znear_stream **out) {
+    return open_by_zone(view, range, zones, NULL, (znear_text){0}, out);
+}
+
+znear_status znear_stream_zone_totals(const znear_view *view, const znear_range *range, const znear_zones *zones,
+                                      znear_aggregate function, znear_text field, znear_stream **out) {
+    return open_by_zone(view, range, zones, &function, field, out);
 }
 
 /* Each of a layered kind's two layers may round up. */
@@ -182,19 +215,25 @@ znear_status znear_stream_next(znear_stream *stream, size_t most, znear_results 
     size_t first = stream->current, queries = 0, rows = 0;
     most = MIN(most, MAX(fitting, 1));
     if (stream->neighbours != NULL) return neighbours_next(stream->neighbours, most, results);
+    if (stream->by_zone != NULL) return by_zone_next(stream->by_zone, &stream->query.search, selection, most, results);
     TRY(results_begin(results, 1));
 
     znear_status status = ZNEAR_OK;
     hit_columns columns;
     TRY(results_reserve(results, selection, 0, &columns));
     TRY(results_begin_trace(results, &stream->query.trace, view_schema(view), selection));
+    size_t zone_bytes = 0;
     while (status == ZNEAR_OK && rows < most && stream->current < stream->count) {
         size_t before = rows, at = stream->current - first, goal = rows + MIN(most - rows, view->count + 1);
+        if (UNLIKELY(selection->regions)) goal = rows + 1; /* Zones differ too much in size to plan ahead. */
         TRY(results_reserve(results, selection, goal, &columns));
         TRY(buffer_reserve(&results->memory->counts, at + 1, sizeof(uint32_t)));
         status = pull(stream, goal, &columns, &rows);
-        ((uint32_t *)results->memory->counts.data)[at] = (uint32_t)(rows - before);
+        uint32_t *count = (uint32_t *)results->memory->counts.data + at;
+        *count = (at < queries ? *count : 0) + (uint32_t)(rows - before);
         queries = at + 1;
+        if (UNLIKELY(selection->regions) && rows > before) zone_bytes += zone_region_bytes(view, columns.refs[before]);
+        if (zone_bytes > selection->max_bytes) break;
     }
     if (status != ZNEAR_OK && (status != ZNEAR_ESTOPPED || rows == 0)) return status;
 
@@ -213,6 +252,7 @@ znear_footprint znear_stream_footprint(const znear_stream *stream) {
     size_t own = sizeof *stream + stream->number_count * sizeof(double) + filter_bytes(&search->filter);
     own += region_bytes(&stream->region);
     if (search->listed != NULL) own += search->listed->count * sizeof(point_ref);
+    if (stream->by_zone != NULL) return by_zone_footprint(stream->by_zone, own, snapshot_pinned(stream->snapshot));
     if (stream->neighbours != NULL) own += neighbours_bytes(stream->neighbours);
     return (znear_footprint){
         .own = own + (stream->cursor != NULL ? stream->cursor->bytes(stream->cursor) : 0),

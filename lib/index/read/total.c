@@ -1,8 +1,10 @@
 /* Counts, sums and extremes over regions. */
-#include "index/read/results.h"
-#include "index/read/search.h"
+#include "index/read/total.h"
 
-static znear_status find_column(const field_list *fields, znear_aggregate function, znear_text field, int *column) {
+#include "index/read/search.h"
+#include "index/zones/zones.h"
+
+znear_status total_find_column(const field_list *fields, znear_aggregate function, znear_text field, int *column) {
     *column = NO_COLUMN;
     if (function > ZNEAR_MAX) return FAIL(ZNEAR_EINVAL, "there is no aggregate %d", (int)function);
     if (function == ZNEAR_COUNT || function == ZNEAR_ANY)
@@ -13,8 +15,7 @@ static znear_status find_column(const field_list *fields, znear_aggregate functi
                : FAIL(ZNEAR_EINVAL, "field '%.*s' is text, and has no sum, minimum or maximum", TEXT_ARGS(field));
 }
 
-static znear_status store_total(const znear_column *totals, size_t row, znear_aggregate function,
-                                const summary *values) {
+znear_status total_store(const znear_column *totals, size_t row, znear_aggregate function, const summary *values) {
     bool none = values->count == 0;
     ((uint8_t *)totals->absent)[row] = none;
     cell extreme = none ? 0 : function == ZNEAR_MIN ? values->min : values->max;
@@ -47,7 +48,7 @@ static znear_status total_regions(search *search, const field_list *fields, cons
         counts[which] = aggregate.any ? aggregate.count > 0 : (uint32_t)aggregate.count;
         if (totals == NULL) continue;
         summary_widen(&aggregate.values, totals->type);
-        TRY(store_total(totals, which, function, &aggregate.values));
+        TRY(total_store(totals, which, function, &aggregate.values));
     }
     results->counts = counts;
     results->query_count = count;
@@ -59,8 +60,9 @@ znear_status znear_total(const znear_view *view, const znear_range *range, znear
                          znear_results *results) {
     int column;
     TRY(results_begin(results, regions_count(&range->regions)));
+    TRY(zones_refuse_regions(view, &range->regions));
     TRY(regions_check(view_space(view), &range->regions));
-    TRY(find_column(view->fields, function, field, &column));
+    TRY(total_find_column(view->fields, function, field, &column));
     search search;
     znear_status status = search_begin(&search, view, &range->where, range->now);
     search.watch = range->watch;

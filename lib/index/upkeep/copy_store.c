@@ -1,7 +1,7 @@
 #include "index/upkeep/copy_store.h"
 
 #include "index/read/search.h"
-#include "index/write/row.h"
+#include "index/zones/write.h"
 
 /* Reads a point as `to` is to hold it, and reserves for putting it there. */
 static znear_status translate(const znear_view *from, point_ref point, znear_view *to, record *whole) {
@@ -14,6 +14,7 @@ static znear_status translate(const znear_view *from, point_ref point, znear_vie
         TRY(view_prepare_text(to, each->column));
         texts.fixed += text_cost(view_text(from, each->column, &each->cell));
     }
+    if (UNLIKELY(view_is_zone_set(to))) TRY(zone_copy(from, point, to, whole));
     TRY(view_writer(to)->reserve(to->store->impl, texts));
 
     if (schema->text_ids) {

@@ -4,6 +4,7 @@
 #include "index/write/conditions.h"
 #include "index/write/dirty_ids.h"
 #include "index/write/row.h"
+#include "index/zones/write.h"
 #include "space/locality.h"
 
 /* One batch being applied. */
@@ -25,6 +26,7 @@ znear_status remove_point(znear_view *view, point_ref point, bool keeps_id) {
     store *store = view->store;
     const schema *schema = view_schema(view);
     TRY(store->writer->reserve(store->impl, (arena_cost){0}));
+    if (UNLIKELY(view_is_zone_set(view))) TRY(zone_remove(view, point));
     cell id = *ref_id(point, schema->width);
     value values[MAX_COLUMNS];
     replaced_texts old_texts;
@@ -47,9 +49,12 @@ INLINE znear_status write_point(const resolved_change *self, size_t row, const p
     znear_view *view = self->view;
     store *store = view->store;
     TRY(store->writer->reserve(store->impl, row_text_cost(self, row, &pending->id)));
+    fence *zone = NULL;
+    if (UNLIKELY(view_is_zone_set(view))) TRY(zone_prepare(self, row, &pending->id, &zone));
     record made;
     replaced_texts old_texts;
     row_make_record(self, row, &pending->id, stored, &made, &old_texts);
+    if (UNLIKELY(zone != NULL)) zone_put(view, zone, stored, &made);
     if (stored != NULL && (expired || self->change->action == ZNEAR_PUT))
         unset_the_rest(view_values(view, stored), &made, &old_texts);
     made.pending = pending;
@@ -183,7 +188,8 @@ static znear_status try_to_fill(applier *self, bool *taken) {
     const store *store = current->view->store;
     *taken = store->writer->fill != NULL && current->view->count == 0 && znear_action_inserts(change->action) &&
              change->count >= LOCALITY_MIN_POINTS && change->count <= INT32_MAX && current->where->count == 0 &&
-             current->newer == NO_COLUMN && self->options.decided == NULL && ids_are_distinct(current);
+             change->points != NULL && current->newer == NO_COLUMN && self->options.decided == NULL &&
+             ids_are_distinct(current);
     if (!*taken) return ZNEAR_OK;
     bulk_change rows = {{.points = change->points,
                          .count = change->count,

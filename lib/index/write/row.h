@@ -150,7 +150,7 @@ INLINE void unset_the_rest(point_ref values, record *made, replaced_texts *old_t
     }
 }
 
-/* Makes the whole record of a new point, or the change to a stored one. */
+/* Makes the whole record of a new point, or the change to a stored one. A zone's region is left out. */
 INLINE void row_make_record(const resolved_change *self, size_t row, const id_key *id, point_ref stored, record *made,
                             replaced_texts *old_texts) {
     const schema *schema = self->schema;
@@ -160,9 +160,9 @@ INLINE void row_make_record(const resolved_change *self, size_t row, const id_ke
     made->id = stored != NULL     ? *ref_id(stored, schema->width)
                : schema->text_ids ? view_store_id(view, id)
                                   : id->fingerprint;
-    if (stored == NULL || change->points != NULL)
+    if (change->points != NULL)
         point_pack(schema, change->points + row * schema->dimension, made->point);
-    else
+    else if (stored != NULL)
         copy_words(made->point, ref_point(stored, schema->width), schema->width);
     point_ref values = view_values(view, stored);
     row_add_fields(self, row, values, made, old_texts);

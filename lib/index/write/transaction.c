@@ -1,5 +1,7 @@
 #include "index/write/transaction.h"
 
+#include "index/zones/zones.h"
+
 void transaction_begin(znear_index *index) {
     assert(index->before.store == NULL);
     view_refresh(&index->live);
@@ -37,6 +39,7 @@ static void transaction_end(znear_index *index, field_list *unused) {
 
 void transaction_commit(znear_index *index) {
     assert(index->before.store != NULL);
+    zone_grid_commit(index->live.store->zones);
     cow_commit(&index->live.store->context.arena);
     if (UNLIKELY(is_on_copy(index))) return keep_one(index, index->live, index->before);
     transaction_end(index, index->before.fields);
@@ -49,6 +52,7 @@ void transaction_abort(znear_index *index) {
     field_list *abandoned = live->fields;
     view_refresh(live);
     bool changed = store->context.arena.undo_size > 0 || live->roots.id_buckets != index->before.roots.id_buckets;
+    zone_grid_abort(store->zones);
     cow_abort(&store->context.arena);
     cow_trim(&store->context.arena); /* First, so that there is room to make the tables smaller. */
     if (changed) store->writer->revert(store->impl, &index->before.roots);

@@ -4,6 +4,7 @@
 
 #include "index/read/search.h"
 #include "index/write/conditions.h"
+#include "index/zones/write.h"
 
 static const int64_t LONGEST_TTL = INT64_C(1) << 52;
 
@@ -64,19 +65,20 @@ static znear_status validate_expiry(const znear_change *change, size_t first) {
 }
 
 /* A member that the action would ignore is a mistake, and may be a costly one. */
-static znear_status validate_options(const znear_change *change) {
+static znear_status validate_options(const znear_change *change, bool is_zone_set) {
     if (change->action > ZNEAR_UPSERT) return FAIL(ZNEAR_EINVAL, "there is no action %d", (int)change->action);
     bool deletes = znear_action_deletes(change->action);
     if (deletes && (change->points != NULL || change->column_count > 0 || change_sets_expiry(change)))
         return FAIL(ZNEAR_EINVAL, "a delete takes no points, fields or expiry");
-    if (change->action == ZNEAR_UPSERT && change->count > 0 && change->points == NULL)
+    if (change->action == ZNEAR_UPSERT && change->count > 0 && change->points == NULL && !is_zone_set)
         return FAIL(ZNEAR_EINVAL, "an upsert needs a point for each row, in case it is missing");
     if (change->if_absent && (change->action != ZNEAR_PUT || change->where.expression.size > 0))
         return FAIL(ZNEAR_EINVAL, "only a put with no filter can ask that its point be absent");
     if (change->action == ZNEAR_DELETE_WHERE && (change->count > 0 || change->ids.numbers || change->ids.texts))
         return FAIL(ZNEAR_EINVAL, "a delete by region or filter takes no ids");
-    if (change->action != ZNEAR_DELETE_WHERE && (change->regions.shape != ZNEAR_EVERYWHERE || change->regions.outside))
-        return FAIL(ZNEAR_EINVAL, "only a delete by region takes regions");
+    if (is_zone_set) return ZNEAR_OK;
+    if (change->row_regions != NULL || (change->action != ZNEAR_DELETE_WHERE && change_has_regions(change)))
+        return FAIL(ZNEAR_EINVAL, "only a delete by region takes regions; this is an index of points, not a zone set");
     if (change->regions.eps != 0) return FAIL(ZNEAR_EINVAL, "a delete is exact, and takes no eps");
     return ZNEAR_OK;
 }
@@ -84,13 +86,15 @@ static znear_status validate_options(const znear_change *change) {
 znear_status validate_rows(const znear_view *view, const znear_batch *batch) {
     size_t first = 0;
     for (const znear_change *change = batch->changes; change != batch->changes + batch->count; change++) {
-        TRY(validate_options(change));
+        TRY(validate_options(change, view_is_zone_set(view)));
         size_t rows = change_rows(change);
         if (change->action == ZNEAR_DELETE_WHERE) TRY(regions_check(view_space(view), &change->regions));
         if (!change_lacks_ids(change) || view_schema(view)->text_ids)
             TRY(ids_check(view_schema(view), change->ids, rows, first));
-        if ((change->action == ZNEAR_PUT || change->points != NULL) &&
-            (rows != 1 || !space_plainly_takes(view_space(view), change->points)))
+        if (UNLIKELY(view_is_zone_set(view)))
+            TRY(zones_validate(view_space(view), change, first));
+        else if ((change->action == ZNEAR_PUT || change->points != NULL) &&
+                 (rows != 1 || !space_plainly_takes(view_space(view), change->points)))
             TRY(space_check_points(view_space(view), change->points, rows, "row", first));
         TRY(validate_columns(change, first));
         TRY(validate_expiry(change, first));

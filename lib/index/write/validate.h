@@ -30,6 +30,10 @@ INLINE bool change_lacks_ids(const znear_change *change) {
     return change->action == ZNEAR_PUT && change->ids.numbers == NULL && change->ids.texts == NULL;
 }
 
+INLINE bool change_has_regions(const znear_change *change) {
+    return change->regions.shape != ZNEAR_EVERYWHERE || change->regions.outside || change->row_regions != NULL;
+}
+
 INLINE bool change_sets_expiry(const znear_change *change) {
     return change->ttl_ms != 0 || change->expires_at != NULL;
 }
