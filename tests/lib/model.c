@@ -29,7 +29,7 @@ int model_compare_ids(const model *model, size_t a, size_t b) {
     return (model_number(a) > model_number(b)) - (model_number(a) < model_number(b));
 }
 
-size_t model_row(const model *model, const znear_results *results, size_t row) {
+size_t model_row_id(const model *model, const znear_results *results, size_t row) {
     char text[64] = "";
     if (model->text_ids)
         snprintf(text, sizeof text, "%.*s", (int)results->text_ids[row].size, results->text_ids[row].bytes);
@@ -37,6 +37,11 @@ size_t model_row(const model *model, const znear_results *results, size_t row) {
     expect(which < model->size && (model->text_ids ? strcmp(text, model_text_id(which).bytes) == 0
                                                    : results->ids[row] == model_number(which)),
            "row %zu has an id that was never stored", row);
+    return which;
+}
+
+size_t model_row(const model *model, const znear_results *results, size_t row) {
+    size_t which = model_row_id(model, results, row);
     expect(model_is_live(model, which), "point %zu is not live", which);
     return which;
 }
@@ -76,7 +81,7 @@ enum { IS_FALSE, IS_UNKNOWN, IS_TRUE };
 
 typedef struct drafting {
     model_filter *filter;
-    const model *model;
+    const model *model, *source; /* the one that is judged, and the one that values are taken from */
     randomness *random;
 } drafting;
 
@@ -107,7 +112,7 @@ static void add_comparison(drafting *draft, int field, const char *accepts, uint
     else {
         int like = field != FIELD_TAG && one_in(draft->random, 4) ? 1 - field : field; /* An int against a double. */
         if (!one_in(draft->random, 30)) value = random_field_value(draft->random, like);
-        const znear_value *held = &model->points[other].fields[like];
+        const znear_value *held = &draft->source->points[other].fields[like];
         if (other % 2 == 0 && value.type != ZNEAR_NULL && held->type != ZNEAR_NULL) value = *held;
         add_value(draft, &value);
     }
@@ -173,9 +178,10 @@ static uint8_t *add_expression(drafting *draft, int depth) {
     return truths;
 }
 
-void model_filter_draw(model_filter *filter, const model *model, randomness *random, bool empty) {
+void model_filter_redraw(model_filter *filter, const model *source, const model *model, randomness *random,
+                         bool empty) {
     *filter = (model_filter){.passes = calloc(model->size, sizeof(bool))};
-    uint8_t *truths = empty ? NULL : add_expression(&(drafting){filter, model, random}, 3);
+    uint8_t *truths = empty ? NULL : add_expression(&(drafting){filter, model, source, random}, 3);
     for (size_t i = 0; i < model->size; i++)
         filter->passes[i] = model_is_live(model, i) && (truths == NULL || truths[i] == IS_TRUE);
     free(truths);

@@ -206,7 +206,8 @@ static void check_watch(const world *self, const standing *watch) {
         trail wanted = watch->wanted[i / ZONES][i % ZONES];
         spot seen = watch->seen[i / ZONES][i % ZONES];
         spot stored = self->points[i / ZONES];
-        expect(got.inside == wanted.inside, "type %d is wrong about point %d", watch->type, i / ZONES);
+        expect(got.inside == wanted.inside, "type %d, shape %d is wrong about point %d", watch->type,
+               watch->figure.shape, i / ZONES);
         expect(watch->type == NEAREST || got.crossings == wanted.crossings, "type %d has other crossings of point %d",
                watch->type, i / ZONES);
         expect(!watch->moves || !got.inside || (square_distance(seen, stored) == 0 && seen.load == stored.load),

@@ -9,7 +9,8 @@ typedef struct replica {
     bool open, synced;
     znear_watch_query query;
     drawn_regions drawn;
-    uint64_t filter_seed; /* draws the same filter again, for its verdicts on the model as it is then */
+    uint64_t filter_seed; /* these two draw the same filter again, for its verdicts on a later model */
+    model at_start;
     size_t origin;
     uint64_t origin_number;
     znear_text origin_text;
@@ -24,7 +25,8 @@ typedef struct watched_history {
 } watched_history;
 
 static void draw_filter(const model *model, const replica *watch, model_filter *filter) {
-    model_filter_draw(filter, model, &(randomness){watch->filter_seed}, watch->filter_seed % 2 == 0);
+    model_filter_redraw(filter, &watch->at_start, model, &(randomness){watch->filter_seed},
+                        watch->filter_seed % 2 == 0);
 }
 
 static bool follows(const replica *watch) {
@@ -34,7 +36,9 @@ static bool follows(const replica *watch) {
 static void draw_query(history *history, replica *watch, size_t which) {
     randomness *random = &history->random;
     znear_watch_query *query = &watch->query;
-    *watch = (replica){.filter_seed = random_bits(random), .origin = random_below(random, SIZE)};
+    free(watch->at_start.points);
+    *watch = (replica){.filter_seed = random_bits(random), .at_start = model_copy(&history->model)};
+    watch->origin = random_below(random, SIZE);
     do history_draw_regions(history, &watch->drawn, false);
     while (which % 3 > 0 && watch->drawn.regions.shape != ZNEAR_BALL);
     watch->drawn.regions.count = 1;
@@ -109,7 +113,7 @@ static bool read_part(watched_history *self) {
         self->ended++;
     }
     for (size_t row = 0; row < events.rows.count; row++) {
-        size_t which = model_row(&self->history.model, &events.rows, row);
+        size_t which = model_row_id(&self->history.model, &events.rows, row);
         assert_int_equal(watch->inside[which], events.kinds[row] != ZNEAR_ENTER);
         watch->inside[which] = events.kinds[row] != ZNEAR_EXIT;
         if (!watch->synced) model_check_details(&self->history.model, &events.rows, row);
@@ -136,7 +140,8 @@ static void check_replica(const model *model, const replica *watch) {
         membership place = !counts                            ? SURELY_OUT
                            : region.shape == ZNEAR_EVERYWHERE ? SURELY_IN
                                                               : region_membership(model, &region, 0, at);
-        expect(!watch->inside[i] || place != SURELY_OUT, "point %zu is no member", i);
+        expect(!watch->inside[i] || place != SURELY_OUT, "point %zu is no member of %zu nearest, %s", i, query->k,
+               filter.text);
         expect(watch->inside[i] || place != SURELY_IN || query->k > 0, "point %zu is missing", i);
         members += watch->inside[i];
         if (query->k == 0 || place == SURELY_OUT) continue;
@@ -185,6 +190,7 @@ static size_t run_watched(const history_plan *plan, int steps, size_t rows) {
     if (plan->seed % 2) znear_watcher_free(self.watcher);
     history_end(history);
     if (plan->seed % 2 == 0) znear_watcher_free(self.watcher);
+    for (size_t i = 0; i < WATCHES; i++) free(self.replicas[i].at_start.points);
     return self.ended;
 }
 

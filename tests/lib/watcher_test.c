@@ -217,7 +217,7 @@ static void wrong_queries_are_refused(void **state) {
         {{.region = {ZNEAR_BALL, 2, POINT(0, 0, 1, 1), POINT(1, 1)}}, "one region"},
         {{.region = {ZNEAR_BALL, 1, POINT(0, 0), POINT(1), .eps = 0.1}}, "no eps"},
         {{.where = WHERE("colour = 1")}, "colour"},
-        {{.zones = globe}, "metric or dimension"},
+        {{.zones = globe}, "metric and dimension"},
         {{.zones = points}, "not a zone set"},
         {{.zones = self->index}, "not a zone set"},
     };
@@ -245,12 +245,13 @@ typedef struct writer {
 
 static void *write_at_random(void *context) {
     const writer *self = context;
+    const double radius = 0.3;
     randomness random = {self->writes_zones};
     for (int round = 0; round < ROUNDS; round++) {
         double point[2] = {random_between(&random, 0, 1), random_between(&random, 0, 1)};
         znear_change change = {ZNEAR_PUT, 1, {&(uint64_t){self->writes_zones ? 0 : random_below(&random, MOVERS)}}};
         if (self->writes_zones)
-            change.regions = (znear_regions){ZNEAR_BALL, 1, point, POINT(0.3)};
+            change.regions = (znear_regions){ZNEAR_BALL, 1, point, &radius};
         else
             change.points = point;
         if (write_one(self->index, change) != ZNEAR_OK) abort();

@@ -30,16 +30,16 @@ void watch_replace_area(watch *self, fence *area) {
 
 /* ---- The points that are in one area and not in another ---- */
 
-typedef struct difference {
+typedef struct area_difference {
     watch *watch;
     const fence *other;    /* may be NULL */
     const fence *reported; /* as for watch_encode() */
     event event;
-} difference;
+} area_difference;
 
 static znear_status stage_unless_in_other(void *context, point_ref point, cell id) {
     (void)id;
-    difference *self = context;
+    area_difference *self = context;
     const znear_view *live = watched_view(self->watch->set);
     const schema *schema = view_schema(live);
     if (watch_leaves_out(self->watch, schema, point)) return ZNEAR_OK;
@@ -50,7 +50,7 @@ static znear_status stage_unless_in_other(void *context, point_ref point, cell i
     return self->watch->ended ? ZNEAR_ESTOPPED : ZNEAR_OK;
 }
 
-static znear_status stage_difference(search *search, const fence *area, difference *wanted) {
+static znear_status stage_difference(search *search, const fence *area, area_difference *wanted) {
     if (area == NULL) return ZNEAR_OK;
     region region;
     fence_region(area, &search->context->space, &region);
@@ -63,8 +63,9 @@ void watch_stage_area_change(watch *self, const fence *from, const fence *to, zn
     search search;
     znear_status status = search_begin(&search, watched_view(self->set), self->where, self->set->time);
     if (status == ZNEAR_OK)
-        status = stage_difference(&search, from, &(difference){self, to, reported, {ZNEAR_EXIT, cause}});
-    if (status == ZNEAR_OK) status = stage_difference(&search, to, &(difference){self, from, reported, {ZNEAR_ENTER}});
+        status = stage_difference(&search, from, &(area_difference){self, to, reported, {ZNEAR_EXIT, cause}});
+    if (status == ZNEAR_OK)
+        status = stage_difference(&search, to, &(area_difference){self, from, reported, {ZNEAR_ENTER}});
     search_end(&search);
     if (status != ZNEAR_OK) watch_end_for_memory(self);
 }

@@ -39,7 +39,7 @@ typedef struct sides {
 
 INLINE sides sides_of(const fence *area, bool outside, const space *space, const passage *row) {
     sides inside = {row->from != NULL && fence_holds(area, space, row->from) != outside};
-    inside.to = row->to == row->from ? inside.from : row->to != NULL && fence_holds(area, space, row->to) != outside;
+    inside.to = row->to != NULL && fence_holds(area, space, row->to) != outside;
     return inside;
 }
 
@@ -95,24 +95,17 @@ static znear_status copy_row(const znear_view *live, point_ref point, event_list
     whole.selection.expiry = false;
     whole.dimension = view_schema(live)->dimension;
     whole.all_fields = true;
+    whole.first_field = 0; /* A zone's hidden field changes with its region. */
     whole.text_ids = whole.has_distances = whole.has_zones = whole.text_zones = false;
     event_list_clear(copy);
     return event_append(copy, &whole, live, (event){.point = point});
 }
 
-static znear_status before_write(watch_set *set, const pending_row *pending, point_ref stored) {
+static znear_status before_write(watch_set *set, const id_key *id, point_ref stored, const record *written) {
     const znear_view *live = watched_view(set);
-    const schema *schema = view_schema(live);
     set->expiry_before = stored != NULL && live->fields->expiring ? point_expiry(live, stored) : NO_EXPIRY;
-    passage row = {&pending->id, set->expiry_before > set->time ? stored : NULL, .to = pending->point};
-    double packed[MAX_WIDTH];
-    if (row.before != NULL) row.from = ref_point(stored, schema->width);
-    if (pending->point == NULL) {
-        row.to = ref_point(stored, schema->width);
-    } else if (UNLIKELY(schema->single)) {
-        point_pack(schema, pending->point, packed);
-        row.to = packed;
-    }
+    passage row = {id, set->expiry_before > set->time ? stored : NULL, .to = written->point};
+    if (row.before != NULL) row.from = ref_point(stored, view_schema(live)->width);
     watched_zones_before_write(set, row.before);
     TRY(find_concerns(set, &row));
     event_list_clear(&set->row_before);
@@ -121,8 +114,8 @@ static znear_status before_write(watch_set *set, const pending_row *pending, poi
     return ZNEAR_OK;
 }
 
-void watches_before_write(watch_set *set, const pending_row *row, point_ref stored) {
-    if (before_write(set, row, stored) != ZNEAR_OK) watch_set_end_for_memory(set);
+void watches_before_write(watch_set *set, const id_key *id, point_ref stored, const record *written) {
+    if (before_write(set, id, stored, written) != ZNEAR_OK) watch_set_end_for_memory(set);
 }
 
 void watches_prefetch(const watch_set *set, const pending_row *rows, int count) {

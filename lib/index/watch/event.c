@@ -1,11 +1,11 @@
 #include "index/watch/event.h"
 
 static int field_count(const event_format *format, const field_list *fields) {
-    return format->all_fields ? fields->count : format->selection.field_count;
+    return format->all_fields ? fields->count - format->first_field : format->selection.field_count;
 }
 
 static int column_at(const event_format *format, int place) {
-    return format->all_fields ? place : format->selection.fields[place];
+    return format->all_fields ? format->first_field + place : format->selection.fields[place];
 }
 
 /* ---- Encoding ---- */

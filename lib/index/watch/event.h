@@ -10,7 +10,8 @@
 typedef struct event_format {
     selection selection;
     int dimension;
-    bool all_fields; /* as many as the index has at the time */
+    bool all_fields; /* as many as the index has at the time, from `first_field` on */
+    int first_field;
     bool text_ids, has_distances, has_zones, text_zones;
 } event_format;
 

@@ -20,8 +20,8 @@ void watches_take_back(watch_set *set);
 
 void watches_prefetch(const watch_set *set, const pending_row *rows, int count);
 
-/* Around the writing of a row, whose stored point may be NULL. If that fails, the second is left out. */
-void watches_before_write(watch_set *set, const pending_row *row, point_ref stored);
+/* Around the writing of a row, whose stored point may be NULL. */
+void watches_before_write(watch_set *set, const id_key *id, point_ref stored, const record *written);
 void watches_after_write(watch_set *set, const id_key *id, const record *written);
 
 /* Before a removal that cannot fail any more. */

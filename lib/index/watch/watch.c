@@ -4,6 +4,7 @@
 #include "index/watch/first_answer.h"
 #include "index/watch/queue.h"
 #include "index/watch/watch_set.h"
+#include "index/zones/zones.h"
 #include "records/id_copy.h"
 
 /* ---- Making one ---- */
@@ -30,7 +31,10 @@ static znear_status check_query(const znear_view *live, const znear_watch_query 
     if (regions_count(region) != 1)
         return FAIL(ZNEAR_EINVAL, "a watch takes one region, not %zu; put them in a zone set", region->count);
     if (region->eps != 0) return FAIL(ZNEAR_EINVAL, "a watch is exact, and takes no eps");
-    if (query->select.blocks) return FAIL(ZNEAR_EINVAL, "a watch shows no blocks");
+    if (query->select.blocks || query->select.regions) return FAIL(ZNEAR_EINVAL, "events carry no blocks or regions");
+    if (view_is_zone_set(live) && (has_centre || query->zones != NULL || region->shape != ZNEAR_EVERYWHERE))
+        return FAIL(ZNEAR_EINVAL, "this is a zone set, which can only be watched whole; to watch the points in its "
+                                  "zones, watch their index and name it as `zones`");
     if (!query->capped && query->within != 0)
         return FAIL(ZNEAR_EINVAL, "`within` is %g, but `capped` is not set", query->within);
     if (!has_centre && (query->k > 0 || query->capped))
@@ -77,6 +81,7 @@ znear_status watch_new(const znear_view *live, const znear_watch_query *query, w
         .within = query->capped ? query->within : INFINITY,
         .format = {.dimension = view_schema(live)->dimension,
                    .all_fields = query->select.all_fields,
+                   .first_field = field_list_hidden(live->fields),
                    .text_ids = view_schema(live)->text_ids,
                    .has_distances = query->k > 0 || query->capped,
                    .has_zones = query->zones != NULL},

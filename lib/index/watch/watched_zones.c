@@ -135,9 +135,8 @@ size_t watched_zones_pending(const watch_set *set) {
 
 /* ---- Joining and leaving ---- */
 
-#define NO_ZONE_SET "`zones` is an index of points, and not a zone set"
-
-static void release_zone(void *zone) {
+static void release_zone(void *context, void *zone) {
+    (void)context;
     fence_release(zone);
 }
 
@@ -150,7 +149,7 @@ static void watched_zones_free(watched_zones *self) {
     }
     release_changes(self->inbox.data, self->inbox_count);
     znear_free(self->inbox.data);
-    if (self->grid != NULL) extent_grid_visit(self->grid, release_zone);
+    if (self->grid != NULL) extent_grid_visit(self->grid, release_zone, NULL);
     extent_grid_free(self->grid);
     LIST_REMOVE(self, in_set);
     znear_free(self);
@@ -168,13 +167,10 @@ static znear_status copy_zone(void *context, point_ref zone, cell id) {
 }
 
 /* The zone set is locked, so no change falls between the copy and the inbox. */
-static znear_status follow(watched_zones *self, znear_index *zone_set, const space *space) {
+static znear_status follow(watched_zones *self, znear_index *zone_set, const znear_view *points) {
     const znear_view *zones = &zone_set->live;
     watch_set *source;
-    const struct space *theirs = view_space(zones);
-    if (!view_is_zone_set(zones)) return FAIL(ZNEAR_EINVAL, NO_ZONE_SET);
-    if (theirs->metric != space->metric || theirs->p != space->p || theirs->width != space->width)
-        return FAIL(ZNEAR_EINVAL, "the zone set and the index differ in their metric or dimension");
+    TRY(zones_check_suit(zones, points));
     TRY(watch_set_open(zone_set, &source));
     self->text_ids = view_schema(zones)->text_ids;
     self->source = watch_set_retain(source);
@@ -205,7 +201,7 @@ static znear_status find_or_follow(watch_set *set, znear_index *zone_set, watche
     LIST_INSERT_HEAD(&set->zone_sets, made, in_set);
     made->grid = extent_grid_new();
     pthread_rwlock_wrlock(&zone_set->lock);
-    znear_status status = made->grid != NULL ? follow(made, zone_set, view_space(watched_view(set))) : FAIL_MEMORY();
+    znear_status status = made->grid != NULL ? follow(made, zone_set, watched_view(set)) : FAIL_MEMORY();
     pthread_rwlock_unlock(&zone_set->lock);
     if (status == ZNEAR_OK)
         *out = made;
@@ -216,9 +212,6 @@ static znear_status find_or_follow(watch_set *set, znear_index *zone_set, watche
 
 znear_status watched_zones_join(watch *self, znear_index *zone_set) {
     watch_set *set = self->set;
-    if (view_is_zone_set(watched_view(set))) /* So an index is always locked before a zone set. */
-        return FAIL(ZNEAR_EINVAL, "the watched index is itself a zone set");
-    if (zone_set == set->index) return FAIL(ZNEAR_EINVAL, NO_ZONE_SET);
     watched_zones *zones;
     TRY(find_or_follow(set, zone_set, &zones));
     if (LIST_EMPTY(&zones->watches)) self->bytes += extent_grid_bytes(zones->grid);

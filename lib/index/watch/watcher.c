@@ -92,8 +92,17 @@ static znear_status add_locked(znear_watcher *self, uint64_t id, znear_index *in
     return ZNEAR_OK;
 }
 
+/* It is asked before any lock is taken, so that an index of points is only ever locked before a zone set. */
+static bool is_zone_set(znear_index *index) {
+    znear_info info;
+    znear_describe(znear_live(index), &info);
+    return info.config.zones;
+}
+
 znear_status znear_watcher_add(znear_watcher *self, uint64_t id, znear_index *index, const znear_watch_query *query) {
     if (find_watch(self, id) != NULL) return FAIL(ZNEAR_EINVAL, "another watch has this id");
+    if (query->zones != NULL && !is_zone_set(query->zones))
+        return FAIL(ZNEAR_EINVAL, "`zones` is an index of points, and not a zone set");
     TRY(buffer_reserve(&self->sets, self->set_count + 2, sizeof(watch_set *)));
     pthread_rwlock_wrlock(&index->lock);
     znear_status status = add_locked(self, id, index, query);

@@ -1,6 +1,7 @@
 #include "index/write/transaction.h"
 
 #include "index/watch/hooks.h"
+#include "index/zones/zones.h"
 
 void transaction_begin(znear_index *index) {
     assert(index->before.store == NULL);
@@ -39,6 +40,7 @@ static void transaction_end(znear_index *index, field_list *unused) {
 
 void transaction_commit(znear_index *index) {
     assert(index->before.store != NULL);
+    zone_grid_commit(index->live.store->zones);
     cow_commit(&index->live.store->context.arena);
     if (UNLIKELY(is_on_copy(index))) return keep_one(index, index->live, index->before);
     transaction_end(index, index->before.fields);
@@ -51,7 +53,10 @@ void transaction_abort(znear_index *index) {
     store *store = live->store;
     field_list *abandoned = live->fields;
     view_refresh(live);
-    bool changed = store->context.arena.undo_size > 0 || live->roots.id_buckets != index->before.roots.id_buckets;
+    /* Removing a structure's last row may touch no object, and so leave nothing in the log. */
+    bool changed = store->context.arena.undo_size > 0 || live->count != index->before.count ||
+                   live->roots.id_buckets != index->before.roots.id_buckets;
+    zone_grid_abort(store->zones);
     cow_abort(&store->context.arena);
     cow_trim(&store->context.arena); /* First, so that there is room to make the tables smaller. */
     if (changed) store->writer->revert(store->impl, &index->before.roots);
