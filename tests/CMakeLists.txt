@@ -39,7 +39,7 @@ function(znear_test path)
 endfunction()
 
 set(history lib/model.c lib/history.c lib/history_writes.c lib/history_nearest.c lib/history_ranges.c
-            lib/history_neighbours.c lib/ranking.c)
+            lib/history_neighbours.c lib/history_claims.c lib/history_grids.c lib/ranking.c)
 znear_test(lib/histories SOURCES ${history})
 znear_test(lib/conformance THREADED SOURCES ${history})
 znear_test(lib/allocation SCARCITY SOURCES ${history})
@@ -79,6 +79,7 @@ endif()
 
 set(storage SOURCES server/jobs.c server/memory_vfs.c LINK znear-server)
 znear_test(server/faults THREADED SCARCITY ${storage})
+znear_test(server/claim_faults THREADED SCARCITY ${storage})
 znear_test(server/recovery THREADED ${storage})
 znear_test(server/format THREADED ${storage})
 znear_test(server/session THREADED SOURCES server/jobs.c LINK znear-server)

@@ -13,7 +13,7 @@
     (WITH(GEO) | WITH(DIM) | WITH(METRIC) | WITH(IDS) | WITH(FIELD) | WITH(KIND) | WITH(PRECISION) | TUNING)
 #define WRITING (WITH(TTL) | WITH(IF) | WITH(IF_NEWER) | BINDING)
 #define APPROXIMATING (WITH(RECALL) | WITH(CHECKS) | WITH(STATS))
-#define SEARCHING (WITH(EPS) | WITH(WHERE) | BINDING | WITH(FORMAT))
+#define SEARCHING (REGION | WITH(EPS) | WITH(WHERE) | BINDING | WITH(FORMAT))
 #define TOTALLING (WITH(COUNT) | WITH(ANY) | WITH(SUM) | WITH(MIN) | WITH(MAX) | WITH(DELETE))
 
 typedef struct command {
@@ -34,7 +34,7 @@ static const command commands[] = {
     {"update", "NAME ID [POINT] [FIELD=VALUE...]", "change what is given, and keep the rest", run_update, 2, SIZE_MAX,
      WRITING | WITH(UNSET) | WITH(UPSERT)},
     {"claim", "NAME POINT FIELD=VALUE...", "update the nearest match, or k of them, and print them", run_claim, 2,
-     SIZE_MAX, WITH(WHERE) | BINDING | WITH(K) | WITH(WITHIN) | WITH(TTL) | WITH(UNSET) | WITH(FORMAT)},
+     SIZE_MAX, REGION | WITH(WHERE) | BINDING | WITH(K) | WITH(WITHIN) | WITH(TTL) | WITH(UNSET) | WITH(FORMAT)},
     {"get", "NAME ID...", "print points", run_get, 2, SIZE_MAX, WITH(FORMAT)},
     {"delete", "NAME ID...", "remove points", run_delete, 2, SIZE_MAX, WITH(IF) | BINDING},
     {"nearest", "NAME (POINT | --queries FILE)", "print the k nearest points", run_nearest, 1, 2,
@@ -45,11 +45,10 @@ static const command commands[] = {
     {"graph", "NAME", "print the k nearest other points of every point", run_graph, 1, 1,
      SEARCHING | APPROXIMATING | WITH(K) | WITH(WITHIN) | WITH(FULL)},
     {"pairs", "NAME --within R", "print every two points that are close, once", run_pairs, 1, 1,
-     WITH(WITHIN) | WITH(WHERE) | BINDING | WITH(FORMAT)},
+     REGION | WITH(WITHIN) | WITH(WHERE) | BINDING | WITH(FORMAT)},
     {"range", "NAME (--ball POINT | --box LOW HIGH | --polygon FILE)",
      "print, count, total or delete the points in a region", run_range, 1, 1,
-     SEARCHING | TOTALLING | WITH(BALL) | WITH(QUERIES) | READING | WITH(FULL) | WITH(RADIUS) | WITH(BOX) |
-         WITH(POLYGON) | WITH(OUTSIDE)},
+     SEARCHING | TOTALLING | WITH(QUERIES) | READING | WITH(FULL) | WITH(GRID)},
     {"export", "NAME", "print every point, in a form that loads back", run_export, 1, 1,
      WITH(WHERE) | BINDING | WITH(FORMAT)},
     {"polytope create", "NAME FILE --eps E", "build a polytope from rows a1 ... ad b, for a.x <= b",

@@ -380,8 +380,9 @@ typedef struct znear_client_query {
     const char *after; /* start behind the page that returned this */
     /* In place of eps, for the kinds that store floats; the others stay exact. A stream then comes nearly sorted. Pages
      * stay in order and repeat no point, and a point that one misses comes in no later one. */
-    double recall;   /* the share of the true answers to aim for (1 is exact in every kind), or ... */
-    uint64_t checks; /* ... about how many points to compare */
+    double recall;               /* the share of the true answers to aim for (1 is exact in every kind), or ... */
+    uint64_t checks;             /* ... about how many points to compare */
+    znear_client_regions region; /* only points in it; one region, with no eps */
 } znear_client_query;
 
 /* The k nearest to each point, by distance and then id. A blocking call of this, or of znear_client_get(), splits a
@@ -391,7 +392,7 @@ ZNEAR_CLIENT_API znear_client_status znear_client_nearest(znear_client *client, 
 
 /* Which points to claim, and what to set in them. */
 typedef struct znear_client_claim_request {
-    znear_client_query query; /* one point in `from`, and any of k, the cap, `where` and `select`; a k of 0 means 1 */
+    znear_client_query query; /* one point in `from`, and any of k (0 means 1), the cap, region, where and select */
     const znear_client_column *columns; /* of one row, which every claimed point gets */
     size_t column_count;
     uint64_t ttl_ms;           /* they expire this long after the write, or ... */
@@ -408,6 +409,9 @@ typedef struct znear_client_range {
     znear_client_regions regions;
     znear_client_filter where;
     znear_client_select select;
+    /* Unless 0, a total divides one box into cells: rows along the first coordinate, and columns along the second.
+     * Cells are half-open but for the last of each axis. They stand in for the regions, row after row. */
+    uint32_t grid_rows, grid_columns;
 } znear_client_range;
 
 typedef enum znear_client_aggregate {

@@ -30,13 +30,6 @@ static status check_filter(const znear_client_filter *filter) {
     return ZNEAR_CLIENT_OK;
 }
 
-status check_query(const znear_client_query *query) {
-    bool has_id = query->from_id.numbers != NULL || query->from_id.texts != NULL;
-    if (query->from_id.count != has_id) return FAIL(INVALID, "a search starts from one id, with a count of 1");
-    TRY(check_filter(&query->where));
-    return check_points(query->from);
-}
-
 static status check_regions(const znear_client_regions *regions) {
     const znear_client_polygons *polygons = &regions->polygons;
     if ((polygons->ring_count > 0) != (polygons->ring_ends != NULL) ||
@@ -47,6 +40,14 @@ static status check_regions(const znear_client_regions *regions) {
     TRY(check_points(regions->centres));
     TRY(check_points(regions->lows));
     return check_points(regions->highs);
+}
+
+status check_query(const znear_client_query *query) {
+    bool has_id = query->from_id.numbers != NULL || query->from_id.texts != NULL;
+    if (query->from_id.count != has_id) return FAIL(INVALID, "a search starts from one id, with a count of 1");
+    TRY(check_filter(&query->where));
+    TRY(check_regions(&query->region));
+    return check_points(query->from);
 }
 
 status check_range(const znear_client_range *range) {
@@ -338,6 +339,7 @@ Znear__Nearest *encode_query(const znear_client_query *query, arena *arena) {
     }
     encoded->where = encode_filter(&query->where, arena);
     encoded->select = encode_select_if_any(&query->select, arena);
+    encoded->region = encode_regions(&query->region, arena);
     encoded->paged = query->paged;
     encoded->after = binary_of_string(query->after);
     return encoded;
@@ -361,6 +363,8 @@ Znear__Range *encode_range(const znear_client_range *range, arena *arena) {
     encoded->regions = encode_regions(&range->regions, arena);
     encoded->where = encode_filter(&range->where, arena);
     encoded->select = encode_select_if_any(&range->select, arena);
+    encoded->grid_rows = range->grid_rows;
+    encoded->grid_columns = range->grid_columns;
     return encoded;
 }
 

@@ -46,6 +46,7 @@ typedef struct filter {
     bool has_or;
     const tombstones *deleted; /* rows that match nothing; may be NULL */
     const overlay *overlay;    /* of the view that it is run on; may be NULL */
+    struct confine *confine;   /* the region that matches must lie in; may be NULL. filter_groups() ignores it */
 } filter;
 
 /* What the names and the texts in an expression mean. */
@@ -59,7 +60,7 @@ typedef struct filter_scope {
 } filter_scope;
 
 INLINE bool filter_is_empty(const filter *filter) {
-    return filter->count == 0 && filter->deleted == NULL;
+    return ((uintptr_t)filter->count | (uintptr_t)filter->deleted | (uintptr_t)filter->confine) == 0;
 }
 
 /* Parses and binds. Call filter_destroy() afterwards, whatever this returns. */

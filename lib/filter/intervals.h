@@ -22,7 +22,7 @@ INLINE bool term_is_interval(const term *test) {
 
 /* Whether a point matches just when it passes some interval tests. */
 INLINE bool filter_is_intervals(const filter *filter) {
-    bool all = filter->deleted == NULL;
+    bool all = filter->deleted == NULL && filter->confine == NULL;
     const term *terms = filter_terms(filter);
     for (int i = 0; i < filter->count; i++) all &= terms[i].kind == TERM_AND || term_is_interval(&terms[i]);
     return all;

@@ -1,5 +1,6 @@
 /* Runs a compiled filter. */
 #include "filter/intervals.h"
+#include "geometry/confine.h"
 #include "kernels/kernels.h"
 
 /* The least int that is not below a double's cell, or with `below` the greatest that is not above it. */
@@ -63,7 +64,7 @@ INLINE slot_set match(const filter *filter, const term *test, const page *rows, 
     return match_one_by_one(test, values, found, present & slots);
 }
 
-slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {
+INLINE slot_set match_terms(const filter *filter, const page *page, slot_set slots) {
     if (filter->deleted != NULL)
         slots &= ~tombstones_in_page(filter->deleted, page); /* Before any test, since a deleted row's text is freed. */
     if (filter->count == 0) return slots;
@@ -86,6 +87,11 @@ slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {
         }
     }
     return top & slots;
+}
+
+slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {
+    slots = match_terms(filter, page, slots);
+    return UNLIKELY(filter->confine != NULL) ? confine_slots(filter->confine, page, slots) : slots;
 }
 
 /* ---- Summaries ---- */

@@ -33,3 +33,9 @@ INLINE slot_set region_takes(const region *region, const space *space, const dou
     slot_set inside = shape_of(region)->test_rows(region, space, rows, stride, count);
     return region->outside ? ~inside : inside;
 }
+
+/* Of a shape that is judged by gaps: one set of points, without `outside` applied. */
+INLINE overlap region_judge_gaps(const region *region, double near, double far) {
+    overlaps judged = shape_of(region)->judge_gaps(region, &near, &far, 1);
+    return judged.some == 0 ? OVERLAP_NONE : judged.all != 0 ? OVERLAP_ALL : OVERLAP_PART;
+}

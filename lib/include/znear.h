@@ -32,7 +32,8 @@ enum {
     ZNEAR_MAX_FILTER_BYTES = 65536, /* the expression and its text parameters together, but not its lists */
     ZNEAR_MAX_FILTER_TESTS = 1024,  /* each value in `in (...)` is one, and so is a whole list parameter */
     ZNEAR_MAX_FILTER_DEPTH = 32,
-    ZNEAR_MAX_VERTICES = 1048576,    /* in all the polygons of one znear_regions */
+    ZNEAR_MAX_VERTICES = 1048576, /* in all the polygons of one znear_regions */
+    ZNEAR_MAX_GRID_CELLS = 1048576,
     ZNEAR_MAX_LIST_VALUES = 1048576, /* in all the list parameters of one filter */
 };
 
@@ -414,6 +415,7 @@ typedef struct znear_query {
     int threads; /* a call with many searches to make may use this many, its own included */
     /* About the most that a radius search, a graph or pairs holds ahead of its reader. 0 for the limit, 16 MiB. */
     size_t work_bytes;
+    znear_regions region; /* only points in it; one region, with no eps. With a polygon, `threads` is 1 */
 } znear_query;
 
 /* The k nearest to each of `count` points, by distance and then id. Fewer come back only when fewer match.
@@ -434,6 +436,7 @@ typedef struct znear_claim_request {
     int64_t ttl_ms;            /* they expire this long after the write, or ... */
     const int64_t *expires_at; /* ... at this one time; 0 is never */
     znear_watch watch;
+    znear_regions region; /* as in a query */
 } znear_claim_request;
 
 /* One write that updates the k nearest matches, and gives them as updated, nearest first. The search is exact in every
@@ -451,6 +454,9 @@ typedef struct znear_range {
     znear_watch watch;
     int64_t now;   /* the time by which to judge expiry; 0 asks the clock */
     size_t sample; /* unless 0, a listing keeps up to about this many matches of a region, evenly spread */
+    /* Unless 0, a total divides one box into cells: rows along the first coordinate, and columns along the second.
+     * Cells are half-open but for the last of each axis. They stand in for the regions, row after row. */
+    size_t grid_rows, grid_columns;
 } znear_range;
 
 typedef enum znear_aggregate { ZNEAR_COUNT, ZNEAR_ANY, ZNEAR_SUM, ZNEAR_MIN, ZNEAR_MAX } znear_aggregate;

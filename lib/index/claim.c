@@ -123,7 +123,8 @@ znear_status znear_claim_plan(const znear_view *view, const znear_claim_request 
                          .where = claim->where,
                          .select = claim->select,
                          .watch = claim->watch,
-                         .recall = 1};
+                         .recall = 1,
+                         .region = claim->region};
     TRY(check_values(view, claim, now));
     TRY(znear_nearest(view, &query, claim->point, 1, results));
     return znear_claim_resolve(claim, now, results, update);

@@ -8,7 +8,7 @@
 #include <stdio.h>
 
 #include "filter/filter.h"
-#include "geometry/region.h"
+#include "geometry/confine.h"
 #include "records/hit.h"
 #include "records/record.h"
 #include "space/order.h"
@@ -141,6 +141,7 @@ typedef struct aggregate {
     bool any;   /* the first match is enough */
     size_t count;
     summary values;
+    struct grid *grid; /* unless NULL, the matches go to its cells instead */
 } aggregate;
 
 /* A lazy source of hits. It borrows its search, and the point or region it was opened with. */

@@ -257,6 +257,7 @@ bool decode_claim(decoder *decoder, const Znear__Claim *given, znear_claim_reque
     claim->ttl_ms = (int64_t)MIN(given->ttl_ms, (uint64_t)INT64_MAX);
     claim->expires_at = given->n_expires_at > 0 ? given->expires_at : NULL;
     return decode_filter(decoder, query->where, &claim->where) &&
+           decode_regions(decoder, query->region, &claim->region) &&
            decode_select(decoder, query->select, &claim->select) && limit_claim(decoder, claim);
 }
 

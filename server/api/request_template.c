@@ -84,7 +84,8 @@ static bool add_field(template_builder *self, const ProtobufCMessageDescriptor *
     size_t size = has_length ? length : has_varint ? 0 : sizeof(uint64_t);
     if ((has_varint && start == self->at) || size > end - start) return false;
 
-    if (field->type == PROTOBUF_C_TYPE_MESSAGE) {
+    /* A region's points are not the query's, and must be the same in all. */
+    if (field->type == PROTOBUF_C_TYPE_MESSAGE && field->descriptor != &znear__regions__descriptor) {
         self->columns += field->descriptor == &znear__column__descriptor;
         self->parameters += field->descriptor == &znear__value__descriptor;
         return add_step(self, STEP_OPEN, start) && add_message(self, field->descriptor, start + size, depth + 1);

@@ -32,14 +32,26 @@ static void add_row(row_runs *runs, const Znear__Rows *rows, size_t row) {
     runs->rows++;
 }
 
-static bool has_id(const row_runs *runs, const Znear__Rows *rows, size_t row) {
-    for (const page *run = runs->pages; run != runs->pages + runs->count; run++)
-        for (size_t at = run->row; at < run->row + run->left; at++)
-            if (rows->n_ids > 0
-                    ? rows->ids[row] == run->rows->ids[at]
-                    : compare_names(text_of_binary(rows->text_ids[row]), text_of_binary(run->rows->text_ids[at])) == 0)
-                return true;
-    return false;
+static znear_text id_bytes(const Znear__Rows *rows, size_t row) {
+    return rows->n_ids > 0 ? (znear_text){(const char *)&rows->ids[row], sizeof *rows->ids}
+                           : text_of_binary(rows->text_ids[row]);
+}
+
+static int compare_ids(const void *a, const void *b) {
+    return compare_names(*(const znear_text *)a, *(const znear_text *)b);
+}
+
+/* Picks the nearest rows that are still wanted and are not won already. `ids` has room for those of the won. */
+static void pick_candidates(const claimer *self, const Znear__Rows *rows, znear_text *ids, row_runs *candidates) {
+    const row_runs *won = &self->won;
+    size_t count = 0;
+    for (const page *run = won->pages; run != won->pages + won->count; run++)
+        for (size_t row = run->row; row < run->row + run->left; row++) ids[count++] = id_bytes(run->rows, row);
+    qsort(ids, count, sizeof *ids, compare_ids);
+    for (size_t row = 0; row < rows->n_distances && won->rows + candidates->rows < self->request.k; row++) {
+        znear_text id = id_bytes(rows, row);
+        if (bsearch(&id, ids, count, sizeof *ids, compare_ids) == NULL) add_row(candidates, rows, row);
+    }
 }
 
 /* Whether a later reply has all the parts of the first. A field may have widened since, or the index been replaced. */
@@ -90,6 +102,9 @@ static bool search(claimer *self, const Znear__Rows **rows) {
                  .arrived = steady_us()};
     bool found = read_router_serve(self->node, &read);
     if (!found) self->call->error = read.error;
+    size_t most = self->request.select.max_bytes;
+    if (found && encoded.size > most && query.k > 1)
+        found = FAIL(&self->call->error, LIMIT, "the answer would pass %zu bytes; ask for less at a time", most);
     *rows = found ? unpack_rows(self, &encoded) : NULL;
     lease_end(&workspace.lease);
     workspace_release(&workspace);
@@ -145,15 +160,15 @@ static bool update_candidates(claimer *self, const row_runs *candidates) {
 static bool run_rounds(claimer *self, const Znear__Rows **rows) {
     size_t k = self->request.k;
     page *room = ARENA_ARRAY(&self->arena, page, 2 * k);
-    if (room == NULL) return FAIL_MEMORY(&self->call->error);
+    znear_text *ids = ARENA_ARRAY(&self->arena, znear_text, k);
+    if (room == NULL || ids == NULL) return FAIL_MEMORY(&self->call->error);
     self->won.pages = room + k;
     for (;;) {
         row_runs candidates = {room};
         if (!deadline_check(deadline_of(self->call->time_budget), &self->call->error) || !search(self, rows))
             return false;
         if (self->won.rows > 0 && !can_merge(self->won.pages[0].rows, *rows)) return true;
-        for (size_t row = 0; row < (*rows)->n_distances && self->won.rows + candidates.rows < k; row++)
-            if (!has_id(&self->won, *rows, row)) add_row(&candidates, *rows, row);
+        pick_candidates(self, *rows, ids, &candidates);
         size_t hoped = self->won.rows + candidates.rows;
         if (candidates.rows > 0 && !update_candidates(self, &candidates)) return false;
         if (self->won.rows == hoped) return true;

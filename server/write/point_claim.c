@@ -18,7 +18,8 @@ point_claim *point_claim_new(const znear_claim_request *request, znear_change *r
                           request->column_count,
                           request->ttl_ms,
                           request->expires_at,
-                          .where = request->where};
+                          .where = request->where,
+                          .regions = request->region};
     mutation->type = MUTATION_WRITE;
     mutation->changes = row;
     mutation->change_count = 1;
@@ -48,6 +49,7 @@ znear_status point_claim_plan(point_claim *self, engine_write *write, znear_inde
     znear_claim_request request = self->request;
     request.point = change->points;
     request.where = change->where;
+    request.region = change->regions;
     request.columns = change->columns;
     request.column_count = change->column_count;
     request.ttl_ms = change->ttl_ms;

@@ -1,5 +1,5 @@
-/* What a claim's job has beside its mutation. That is an update of one row, whose point and filter are the query's, and
- * whose id means nothing. It is never logged: the writer puts the update of the matches in its place. */
+/* What a claim's job has beside its mutation. That is an update of one row, whose point, filter and region are the
+ * query's, and whose id means nothing. It is never logged: the writer puts the update of the matches in its place. */
 #pragma once
 
 #include "catalog/engine_write.h"

@@ -26,6 +26,11 @@ POST /v1/indexes/a/delete {"centre":[1,2],"radius":3}""",
 POST /v1/indexes/a/delete {"where":"n in $1 and t in $2 or n = $3","parameters":[[1],["a\\""],9223372036854775808]}
 POST /v1/indexes/a/get {"ids":[18446744073709551615,1]}
 GET /v1/indexes/a/range?where=n+not+in+$1+or+id+in+$2&parameters=[[10000000000000000000,2],[]]""",
+    """PATCH /v1/indexes/a/points/3 {"point":[0,0],"fields":{"n":2},"upsert":true}
+POST /v1/indexes/a/claim {"point":[1,2],"k":2,"set":{"n":7},"where":"n < 7","ttl_ms":99999,"centre":[0,0],"radius":1e6}
+POST /v1/indexes/a/stream {"point":[0,0],"polygon":{"type":"Polygon","coordinates":[[[0,0],[9,0],[0,9],[0,0]]]}}
+GET /v1/indexes/a/nearest?point=1,2&k=1&paged=true&low=0,0&high=2,2&outside=true
+GET /v1/indexes/a/total?low=0,0&high=4,5&grid=2,3&aggregate=sum&field=n""",
     """PUT /v1/polytopes/p {"halfspaces":[[1,1],[-1,1]],"eps":0.1}
 GET /v1/polytopes/p/contains?point=0
 GET /v1/polytopes/p/shoot?origin=0&direction=1

@@ -23,6 +23,7 @@ def frames(kind, messages):
 
 def conversation(config, points, one, ids):
     columns = [{"name": "n", "ints": [1, 2], "absent": b"\0\1"}, {"name": "t", "texts": ["a", "a longer text"]}]
+    claimed = [{"name": "n", "doubles": [2.5]}, {"name": "t"}, {"name": "new", "texts": ["a longer text"]}]
     where = {"expression": "n >= $1 or t in ('a', $2)", "parameters": [{"real": 0.5}, {"text": "b"}]}
     lists = [{"ints": [1, -1]}, {"uints": [2**63]}, {"doubles": [0.5]}, {"texts": ["a", "a longer text"]}, {}]
     listed = {
@@ -61,6 +62,27 @@ def conversation(config, points, one, ids):
         [
             {"nearest": {"points": one, "k": 1, "where": listed, "paged": True}},
             {"write": {"changes": [{"action": "DELETE_WHERE", "where": listed}]}},
+        ],
+        [
+            {"nearest": {"points": one, "k": 1, "region": boxes, "paged": True}},
+            {"graph": {"k": 1, "region": {"centres": one, "radii": [1e6]}}},
+            {
+                "range": {
+                    "regions": {"lows": one, "highs": one},
+                    "aggregate": "COUNT",
+                    "grid_rows": 2,
+                    "grid_columns": 3,
+                }
+            },
+        ],
+        [
+            {
+                "write": {
+                    "changes": [{"action": "UPSERT", "points": points, "columns": columns, "if_newer": "n", **ids}]
+                }
+            },
+            {"claim": {"query": {"points": one, "k": 2, "where": where, "select": select}, "columns": claimed}},
+            {"claim": {"query": {"points": one, "within": 1e6, "region": boxes}, "ttl_ms": 99999}},
         ],
         [{"nearest": {"near_id": 1, "k": 1, "paged": True}}, {"backup": {}}, {"drop": {}}],
         [

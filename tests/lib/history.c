@@ -13,6 +13,7 @@ size_t run_history(const history_plan *plan, int steps, const char *kernel) {
         history.model.now += (int64_t)random_below(random, 8);
         if (one_in(random, 8)) assert_ok(znear_tidy(history.index, 0, random_below(random, 100), NULL));
         if (plan->kind != NULL && step % 5 == 1) assert_ok(znear_settle(history.index));
+        if (step % 4 == 3) history_claim(&history);
         assert_ok(znear_check(history.index));
 
         for (int turn = 0; turn < (plan->kind != NULL ? 3 : 1); turn++) history_check_nearest(&history);
@@ -21,6 +22,7 @@ size_t run_history(const history_plan *plan, int steps, const char *kernel) {
         if (other == 2) history_check_pages(&history);
         if (other == 3) history_check_get(&history);
         if (other >= 4) history_check_ranges(&history);
+        if (step % 4 == 1) history_check_grid(&history);
         if (step % 8 == 2) history_check_neighbours(&history);
     }
     history_end(&history);

@@ -74,6 +74,10 @@ void history_check_pages(history *history);
 void history_check_ranges(history *history);
 void history_check_listing(history *history); /* of every point */
 void history_check_get(history *history);
+void history_check_grid(history *history);
+
+/* Makes a random claim, if the model has fields, and judges its answer. */
+void history_claim(history *history);
 
 /* Opens, reads a little of, or finishes one of the streams. */
 void history_tend_stream(history *history, open_stream *open, bool finish);

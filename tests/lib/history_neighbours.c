@@ -98,7 +98,11 @@ static znear_stream *open_drawn(reading *self) {
     znear_query *query = &self->question.query;
     draw_question(history, &self->question, self->point_count);
     if (self->asked_for != GRAPH) {
-        *query = (znear_query){.capped = true, .where = query->where, .except = query->except, .select = query->select};
+        *query = (znear_query){.capped = true,
+                               .where = query->where,
+                               .except = query->except,
+                               .select = query->select,
+                               .region = query->region};
         query->within = draw_radius(history, self->question.filter.passes, self->question.points);
     }
     query->threads = (int)random_below(random, 4);

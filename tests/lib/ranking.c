@@ -77,6 +77,20 @@ void ranking_exhaust(const ranking *ranking, const model *model) {
     }
 }
 
+/* A region with a point on its very edge is dropped, since the model could not say which way that point goes. */
+static void draw_confine(history *history, question *drawn) {
+    const model *model = &history->model;
+    znear_regions *region = &drawn->region.regions;
+    bool *passes = drawn->filter.passes;
+    history_draw_regions(history, &drawn->region, false);
+    region->count = 1;
+    for (size_t i = 0; i < model->size; i++)
+        if (passes[i] && region_membership(model, region, 0, model->points[i].at) == EITHER_WAY) return;
+    for (size_t i = 0; i < model->size; i++)
+        passes[i] = passes[i] && region_membership(model, region, 0, model->points[i].at) == SURELY_IN;
+    drawn->query.region = *region;
+}
+
 void draw_question(history *history, question *drawn, size_t point_count) {
     static const size_t ks[] = {1, 1, 2, 10, 10, 16, 17, 40, 64, 65, 200};
     randomness *random = &history->random;
@@ -105,6 +119,7 @@ void draw_question(history *history, question *drawn, size_t point_count) {
         query->capped = true;
         query->within = (double)oracle_distance(&model->space, drawn->points, model->points[other].at);
     }
+    if (one_in(random, 4)) draw_confine(history, drawn);
     if (!one_in(random, 6)) return;
     drawn->filter.passes[other] = false;
     drawn->except_number = model_number(other);

@@ -11,6 +11,7 @@ typedef struct question {
     znear_query query;
     model_filter filter;
     double points[MOST_QUESTION_POINTS * MODEL_DIMS];
+    drawn_regions region;
     uint64_t except_number;
     znear_text except_text;
 } question;

@@ -38,6 +38,7 @@
     X(BOX, "--box", "LOW HIGH", "a box; for geo, south,west and north,east")                                           \
     X(POLYGON, "--polygon", "FILE", "GeoJSON: a geometry, a feature, or a collection taken as one region")             \
     X(OUTSIDE, "--outside", "", "take what is not in the region")                                                      \
+    X(GRID, "--grid", "ROWS,COLUMNS", "total the cells of the box; rows divide its first coordinate, or latitude")     \
     X(EPS, "--eps", "E", "allow this relative error, in a search or a voronoi; in a polytope, this distance")          \
     X(RECALL, "--recall", "R", "the share of true neighbours that a search of vectors aims for")                       \
     X(CHECKS, "--checks", "N", "for vectors, compare about this many points")                                          \
@@ -88,6 +89,8 @@ typedef unsigned __int128 option_set;
 
 /* Each of these gives the next parameter of a filter. */
 #define BINDING (WITH(PARAM) | WITH(PARAM_TEXT) | WITH(PARAM_LIST) | WITH(PARAM_TEXT_LIST))
+
+#define REGION (WITH(BALL) | WITH(RADIUS) | WITH(BOX) | WITH(POLYGON) | WITH(OUTSIDE))
 
 typedef struct given_option {
     option option;

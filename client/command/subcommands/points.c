@@ -3,6 +3,7 @@
 #include "base/column_names.h"
 #include "base/values.h"
 #include "output/listing.h"
+#include "subcommands/regions.h"
 #include "subcommands/subcommands.h"
 
 /* A field that the index lacks takes the type of its first value. */
@@ -101,6 +102,7 @@ int run_claim(const arguments *arguments) {
     target_index target = open_target(arguments);
     listing listing = {&target, printer_new(arguments), .distances = true, .details = true};
     query.from = parse_point(&target, arguments->words[1]);
+    query.region = parse_confine(arguments, &target);
     query.select = listing_select(&listing);
     if (query.capped) query.within = option_distance(arguments, OPTION_WITHIN, target.index.config.metric);
     parse_columns(arguments, &target, 2, &values);

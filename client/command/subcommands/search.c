@@ -3,11 +3,11 @@
 
 #include "arguments/filter.h"
 #include "arguments/input_file.h"
-#include "arguments/polygon_file.h"
 #include "base/clock.h"
 #include "base/progress.h"
 #include "base/values.h"
 #include "output/listing.h"
+#include "subcommands/regions.h"
 #include "subcommands/subcommands.h"
 
 /* Queries from a file are asked in batches: large enough for the server to sort them to advantage, and small enough
@@ -56,6 +56,7 @@ static znear_client_query parse_query(const arguments *arguments, const listing 
         .after = option_value(arguments, OPTION_AFTER),
         .recall = option_share(arguments, OPTION_RECALL),
         .checks = option_count(arguments, OPTION_CHECKS, 0),
+        .region = parse_confine(arguments, target),
     };
     options_exclude(arguments, WITH(EPS) | WITH(RECALL) | WITH(CHECKS));
     if ((arguments->present & WITH(EPS)) && query.eps == 0) query.recall = 1; /* Exact, whatever the kind's default. */
@@ -230,23 +231,6 @@ int run_pairs(const arguments *arguments) {
     return list_self_join(arguments, znear_client_stream_pairs, "a", "b");
 }
 
-static znear_client_regions parse_regions(const arguments *arguments, const target_index *target) {
-    znear_client_regions regions = {.outside = arguments->present & WITH(OUTSIDE),
-                                    .eps = option_number(arguments, OPTION_EPS, 0)};
-    const given_option *box = option_given(arguments, OPTION_BOX);
-    if (box != NULL) {
-        regions.lows = parse_point(target, box->values[0]);
-        regions.highs = parse_point(target, box->values[1]);
-    }
-    if (arguments->present & WITH(POLYGON))
-        regions.polygons =
-            read_polygon_file(option_value(arguments, OPTION_POLYGON), target->index.config.metric == ZNEAR_CLIENT_GEO);
-    if (arguments->present & WITH(BALL)) regions.centres = parse_point(target, option_value(arguments, OPTION_BALL));
-    if (arguments->present & WITH(RADIUS))
-        regions.radius = option_distance(arguments, OPTION_RADIUS, target->index.config.metric);
-    return regions;
-}
-
 static void list_range(listing *listing, znear_client_range range) {
     znear_client_stream *stream;
     range.select = listing_select(listing);
@@ -267,11 +251,25 @@ static void print_bare_total(const znear_client_reply *reply) {
         printf("%.*s\n", (int)format_double(column->doubles[0], digits).size, digits);
 }
 
-static void total_range(const listing *listing, const znear_client_range *range, const given_option *total) {
+static const znear_client_reply *ask_total(const listing *listing, const znear_client_range *range,
+                                           const given_option *total) {
     const znear_client_reply *reply;
     znear_client_aggregate aggregate = ZNEAR_CLIENT_COUNT + (total->option - OPTION_COUNT);
     must(
         znear_client_total(listing->target->client, listing->target->name, range, aggregate, total->values[0], &reply));
+    return reply;
+}
+
+static int total_grid(const arguments *arguments, const listing *listing, znear_client_range range,
+                      const given_option *total) {
+    parse_grid(arguments, &range);
+    print_grid(listing->printer, ask_total(listing, &range, total), range.grid_columns,
+               option_spelling(total->option) + 2);
+    return 0;
+}
+
+static void total_range(const listing *listing, const znear_client_range *range, const given_option *total) {
+    const znear_client_reply *reply = ask_total(listing, range, total);
     for (size_t i = 0; i < MIN(reply->query_count, MAX(range->regions.centres.count, 1)); i++) {
         if (listing->queries == NULL) {
             print_bare_total(reply);
@@ -296,6 +294,8 @@ static void check_range_options(const arguments *arguments) {
     const option_set balls = WITH(BALL) | WITH(QUERIES), given = arguments->present;
     options_exclude(arguments, balls | WITH(BOX) | WITH(POLYGON));
     options_exclude(arguments, WITH(COUNT) | WITH(ANY) | WITH(SUM) | WITH(MIN) | WITH(MAX) | WITH(DELETE));
+    options_require(arguments, WITH(GRID), OPTION_BOX);
+    options_exclude(arguments, WITH(GRID) | WITH(ANY) | WITH(DELETE));
     if (!(given & balls) != !(given & WITH(RADIUS)))
         usage_error("a ball needs both a centre, from --ball or --queries, and --radius");
     if (!(given & (balls | WITH(BOX) | WITH(POLYGON) | WITH(WHERE))))
@@ -321,6 +321,8 @@ int run_range(const arguments *arguments) {
 
     const given_option *total = NULL;
     for (option each = OPTION_COUNT; each <= OPTION_MAX && total == NULL; each++) total = option_given(arguments, each);
+    if (arguments->present & WITH(GRID))
+        return total_grid(arguments, &listing, range, total != NULL ? total : &(given_option){OPTION_COUNT});
     if (total != NULL) {
         printer_add_column(listing.printer, "query");
         printer_add_column(listing.printer, option_spelling(total->option) + 2);

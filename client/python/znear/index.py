@@ -20,6 +20,7 @@ from .queries import (
     NOTHING,
     Area,
     Filter,
+    Grid,
     Id,
     Ids,
     Origin,
@@ -30,7 +31,9 @@ from .queries import (
     as_region,
     as_select,
     encode_accuracy,
+    encode_confine,
     encode_filter,
+    encode_grid,
     encode_ids,
     encode_search,
 )
@@ -177,6 +180,7 @@ class Index:
         *,
         k: int = 1,
         within: float | None = None,
+        region: Area = None,
         where: Where = None,
         ttl: Duration | None = None,
         expires_at: Moments | None = None,
@@ -189,7 +193,7 @@ class Index:
         origin, chosen, info = Origin(point, None), as_select(select), self._known()
         if not origin.single:
             raise Invalid("a claim starts from one point")
-        search = encode_search(self._cap(within), where, chosen, None, {})
+        search = encode_search(self._cap(within), where, chosen, None, {}) | self._confine(region)
         query = {"k": values.positive(k, "k"), **search, **origin.encode(self._space(info))}
         claimed = self._call("rows", claim={"query": query, **encode_claimed_values(fields, ttl, expires_at)})
         return decode.rows(claimed, info, chosen, True, origin)
@@ -296,6 +300,7 @@ class Index:
         *,
         near_id: Id | None = None,
         within: float | None = None,
+        region: Area = None,
         where: Where = None,
         select: Selection = NOTHING,
         paged: bool = False,
@@ -312,7 +317,7 @@ class Index:
         `progress` is told the queries answered so far, or if True shows them.
         """
         cap = self._cap(within)
-        if near_id is None and paged is False and after is None and progress is None:
+        if near_id is None and region is None and paged is False and after is None and progress is None:
             if (plain := self._nearest_to_one(points, k, cap, where, select, eps, recall, checks)) is not None:
                 return plain
         origin, chosen, k = Origin(points, near_id), as_select(select), values.positive(k, "k")
@@ -320,7 +325,12 @@ class Index:
         if paged and not origin.single:
             raise Invalid("a paged search starts from one point")
         accuracy = encode_accuracy(eps, recall, checks)
-        options = {"k": k, "paged": paged, **encode_search(cap, where, chosen, after, accuracy)}
+        options = {
+            "k": k,
+            "paged": paged,
+            **encode_search(cap, where, chosen, after, accuracy),
+            **self._confine(region),
+        }
         info = self._info_for(origin.count)
         space, report = self._space(info), reporter(progress, origin.count, "queries")
         parts = self._search(
@@ -359,6 +369,7 @@ class Index:
         r: float | None = None,
         *,
         near_id: Id | None = None,
+        region: Area = None,
         where: Where = None,
         select: Selection = NOTHING,
         progress: Progress = None,
@@ -366,7 +377,7 @@ class Index:
         """All that is at most `r` from each point, nearest first, in flat columns that `offsets` divides."""
         origin, chosen = Origin(points, near_id), as_select(select)
         info = self._info_for(origin.count)
-        options = encode_search(self._distance(r, "r"), where, chosen, None, {})
+        options = encode_search(self._distance(r, "r"), where, chosen, None, {}) | self._confine(region)
         space, report = self._space(info), reporter(progress, origin.count, "queries")
 
         def open_for(part: slice) -> Generator[Message, None, None]:
@@ -388,6 +399,7 @@ class Index:
         k: int = 10,
         *,
         within: float | None = None,
+        region: Area = None,
         where: Where = None,
         select: Selection = NOTHING,
         eps: float | None = None,
@@ -405,6 +417,7 @@ class Index:
         options = {
             "k": k,
             **encode_search(self._cap(within), where, chosen, None, encode_accuracy(eps, recall, checks)),
+            **self._confine(region),
         }
         report = reporter(progress, info.points if where is None else None, "points")
         expected = info.points * min(k, _EXPECTED_K) if where is None else 0
@@ -417,10 +430,10 @@ class Index:
         end_report(report, found.query_count)
         return decode.aligned(found.finish(), (k,))
 
-    def pairs(self, r: float, *, where: Where = None, progress: Progress = None) -> Pairs:
+    def pairs(self, r: float, *, region: Area = None, where: Where = None, progress: Progress = None) -> Pairs:
         """Every two points that are at most `r` apart, once, in no order. `progress` is told the pairs so far."""
         report, found = reporter(progress, None, "pairs"), PairJoiner(self._known())
-        with closing(self._open_pairs(r, where, _as_it_is)) as stream:
+        with closing(self._open_pairs(r, region, where, _as_it_is)) as stream:
             for rows in stream:
                 found.add(rows)
                 if report:
@@ -428,13 +441,16 @@ class Index:
         end_report(report, found.row_count)
         return found.finish()
 
-    def pairs_batches(self, r: float, *, where: Where = None) -> Generator[Pairs, None, None]:
+    def pairs_batches(self, r: float, *, region: Area = None, where: Where = None) -> Generator[Pairs, None, None]:
         """As pairs(), but batch by batch, for more than memory holds. Closing the generator cancels it."""
         info = self._known()
-        return self._open_pairs(r, where, lambda part: _unless_empty(PairJoiner(info).add(part).finish()))
+        return self._open_pairs(r, region, where, lambda part: _unless_empty(PairJoiner(info).add(part).finish()))
 
-    def _open_pairs(self, r: float, where: Where, unpack: Callable[[Message], Iterable[T]]) -> Generator[T, None, None]:
-        return self._open("pairs", encode_search(self._distance(r, "r"), where, NOTHING, None, {}), _BULK_ROWS, unpack)
+    def _open_pairs(
+        self, r: float, region: Area, where: Where, unpack: Callable[[Message], Iterable[T]]
+    ) -> Generator[T, None, None]:
+        options = encode_search(self._distance(r, "r"), where, NOTHING, None, {}) | self._confine(region)
+        return self._open("pairs", options, _BULK_ROWS, unpack)
 
     def stream(
         self,
@@ -443,6 +459,7 @@ class Index:
         near_id: Id | None = None,
         limit: int | None = None,
         within: float | None = None,
+        region: Area = None,
         where: Where = None,
         select: Selection = NOTHING,
         eps: float | None = None,
@@ -451,7 +468,9 @@ class Index:
     ) -> Generator[Row, None, None]:
         """Every match, nearest first, from a snapshot taken now. Closing the generator cancels the stream."""
         accuracy = encode_accuracy(eps, recall, checks)
-        return self._stream(Origin(point, near_id), limit, within, where, as_select(select), accuracy, Rows.each)
+        return self._stream(
+            Origin(point, near_id), limit, within, region, where, as_select(select), accuracy, Rows.each
+        )
 
     def stream_batches(
         self,
@@ -460,6 +479,7 @@ class Index:
         near_id: Id | None = None,
         limit: int | None = None,
         within: float | None = None,
+        region: Area = None,
         where: Where = None,
         select: Selection = NOTHING,
         eps: float | None = None,
@@ -468,7 +488,9 @@ class Index:
     ) -> Generator[Rows, None, None]:
         """As stream(), in columns."""
         accuracy = encode_accuracy(eps, recall, checks)
-        return self._stream(Origin(point, near_id), limit, within, where, as_select(select), accuracy, _unless_empty)
+        return self._stream(
+            Origin(point, near_id), limit, within, region, where, as_select(select), accuracy, _unless_empty
+        )
 
     def range(self, region: Area = None, *, where: Where = None, select: Selection = NOTHING) -> Rows:
         """The matches of each region in turn, in no order. `counts` says how many each has."""
@@ -488,23 +510,23 @@ class Index:
             regions, where, chosen, lambda part: _unless_empty(decode.rows(part, info, chosen, False, regions))
         )
 
-    # ---- Totals: a value for one region or none, and an array for many ----
+    # ---- Totals: a value for one region or none, an array for many, and a table for a `grid` over a Box ----
 
-    def count(self, region: Area = None, *, where: Where = None) -> Any:
-        return self._total("COUNT", None, region, where)
+    def count(self, region: Area = None, *, where: Where = None, grid: Grid = None) -> Any:
+        return self._total("COUNT", None, region, where, grid)
 
-    def any(self, region: Area = None, *, where: Where = None) -> Any:
-        return self._total("ANY", None, region, where) > 0
+    def any(self, region: Area = None, *, where: Where = None, grid: Grid = None) -> Any:
+        return self._total("ANY", None, region, where, grid) > 0
 
-    def sum(self, field: str, region: Area = None, *, where: Where = None) -> Any:
+    def sum(self, field: str, region: Area = None, *, where: Where = None, grid: Grid = None) -> Any:
         """None, or masked, where no match has a value. So are min() and max()."""
-        return self._total("SUM", values.text(field, "the field"), region, where)
+        return self._total("SUM", values.text(field, "the field"), region, where, grid)
 
-    def min(self, field: str, region: Area = None, *, where: Where = None) -> Any:
-        return self._total("MIN", values.text(field, "the field"), region, where)
+    def min(self, field: str, region: Area = None, *, where: Where = None, grid: Grid = None) -> Any:
+        return self._total("MIN", values.text(field, "the field"), region, where, grid)
 
-    def max(self, field: str, region: Area = None, *, where: Where = None) -> Any:
-        return self._total("MAX", values.text(field, "the field"), region, where)
+    def max(self, field: str, region: Area = None, *, where: Where = None, grid: Grid = None) -> Any:
+        return self._total("MAX", values.text(field, "the field"), region, where, grid)
 
     # ---- Requests ----
 
@@ -525,6 +547,9 @@ class Index:
 
     def _cap(self, within: float | None) -> float | None:
         return None if within is None else self._distance(within, "within")
+
+    def _confine(self, region: Area) -> Fields:
+        return {} if region is None else encode_confine(region, self._space(self._known()))
 
     def _space(self, info: Info) -> Space:
         return Space(info.geo, self._connection.loaded_from.get(self.name, ()))
@@ -560,6 +585,7 @@ class Index:
         origin: Origin,
         limit: int | None,
         within: float | None,
+        region: Area,
         where: Where,
         select: Select,
         accuracy: Fields,
@@ -571,6 +597,7 @@ class Index:
         options = {
             "k": k,
             **encode_search(self._cap(within), where, select, None, accuracy),
+            **self._confine(region),
             **origin.encode(self._space(info)),
         }
         credit = min(k or _FEW_ROWS, _MANY_ROWS)
@@ -586,10 +613,13 @@ class Index:
         }
         return self._open("range", options, _MANY_ROWS, unpack)
 
-    def _total(self, aggregate: str, field: str | None, region: Area, where: Where) -> Any:
+    def _total(self, aggregate: str, field: str | None, region: Area, where: Where, grid: Grid) -> Any:
         regions, info = as_region(region), self._known()
         options = {"aggregate": aggregate, "field": field, "where": encode_filter(where)}
         space = self._space(info)
+        if grid is not None:
+            cells = self._call("rows", range={**options, **encode_grid(grid), "regions": regions.encode(space)})
+            return decode.totals([cells], info, field).reshape(grid)
         parts = self._search(
             "range", info, regions.count, 1, lambda part: {**options, "regions": regions.encode(space, part)}
         )

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from . import geojson, values
-from .errors import Invalid
+from .errors import Invalid, Limit
 from .frames import packed
 from .geojson import GeoJson
 from .points import ALL_ROWS, Points, Space, encode_points
@@ -165,6 +165,23 @@ def as_region(region: Area) -> Region:
     if not geojson.is_geojson(region):
         raise Invalid(f"a region must be a Polygon, GeoJSON, a Ball or a Box, not {region!r}")
     return Polygon(region)
+
+
+def encode_confine(region: Area, space: Space) -> Fields:
+    """The region of a search by distance."""
+    return {"region": as_region(region).encode(space)}
+
+
+Grid = tuple[int, int] | None
+
+
+def encode_grid(grid: tuple[int, int]) -> Fields:
+    if not isinstance(grid, tuple | list) or len(grid) != 2:
+        raise Invalid(f"a grid is (rows, columns), not {grid!r}")
+    rows, columns = (values.positive(count, "a grid's rows and columns") for count in grid)
+    if max(rows, columns) >= 1 << 32:
+        raise Limit(f"a grid of {rows} by {columns} has too many cells")
+    return {"grid_rows": rows, "grid_columns": columns}
 
 
 def _encode_edge(outside: bool, eps: float) -> Fields:

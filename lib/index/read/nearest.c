@@ -1,4 +1,5 @@
 /* The k nearest, for any number of query points. */
+#include "index/read/confined.h"
 #include "index/read/point_filters.h"
 #include "index/read/query.h"
 #include "kinds/search/top_k.h"
@@ -16,6 +17,10 @@ static size_t pack_rows(const hit_columns *columns, const uint32_t *counts, size
     return rows;
 }
 
+INLINE const kind_reader *reader_for(const search *search) {
+    return UNLIKELY(search->filter.confine != NULL) ? &confined_reader : search->reader;
+}
+
 typedef struct shared_batch {
     const knn_batch *batch;
     size_t task_size;
@@ -24,7 +29,7 @@ typedef struct shared_batch {
 static znear_status answer_share(search *own, void *context, size_t task) {
     const shared_batch *shared = context;
     size_t first = task * shared->task_size;
-    return nearest_for_part(own->reader, own, shared->batch, first,
+    return nearest_for_part(reader_for(own), own, shared->batch, first,
                             MIN(shared->batch->count - first, shared->task_size));
 }
 
@@ -46,6 +51,7 @@ INLINE znear_status find_few(prepared_query *query, point_filters *each, size_t 
                              znear_results *results, size_t *rows) {
     hit_columns columns;
     uint32_t *counts = results->memory->counts.data;
+    if (UNLIKELY(query->search.filter.confine != NULL)) query->selection.reads_pages = true;
     TRY(results_reserve(results, &query->selection, count * k, &columns));
     knn_batch batch = {&query->limits, (int)k, points, count, &columns, counts};
     if (UNLIKELY(each != NULL))
@@ -53,7 +59,7 @@ INLINE znear_status find_few(prepared_query *query, point_filters *each, size_t 
     else if (count > 1 && query->threads > 1)
         TRY(find_in_parallel(&query->search, query->threads, &batch));
     else
-        TRY(query->search.reader->nearest(&query->search, &batch));
+        TRY(reader_for(&query->search)->nearest(&query->search, &batch));
     *rows = count == 1 ? counts[0] : pack_rows(&columns, counts, count, k);
     return ZNEAR_OK;
 }
@@ -111,10 +117,12 @@ INLINE znear_status answer(const znear_view *view, const znear_query *query, pre
     return ZNEAR_OK;
 }
 
-/* Points that were looked up by id are measured exactly, which the audit's snapshot could not repeat. */
+/* Points that were looked up by id are measured exactly, which the audit's snapshot could not repeat. Nor has
+ * it a confine. */
 static void offer_for_audit(const znear_view *view, const znear_query *query, const prepared_query *prepared,
                             const double *points, size_t count, audit_ticket ticket) {
-    if (prepared->recall_asked == 0 || prepared->search.listed != NULL) return;
+    if (prepared->recall_asked == 0 || prepared->search.listed != NULL || prepared->search.filter.confine != NULL)
+        return;
     knn_limits asked = query_limits_asked(prepared);
     auditor_offer(&(answered_call){view, query, &asked, answers_to_find(view, query), points, count}, ticket);
 }
@@ -128,7 +136,7 @@ znear_status znear_nearest(const znear_view *view, const znear_query *query, con
     if (status == ZNEAR_OK && UNLIKELY(prepared.recall_asked > 0)) ticket = auditor_draw(view->store->auditor, count);
     point_filters filters, *each = NULL;
     if (status == ZNEAR_OK && UNLIKELY(query->parameters_per_point) && count > 1 && query->where.expression.size > 0)
-        status = point_filters_begin(each = &filters, view, query);
+        status = point_filters_begin(each = &filters, view, query, prepared.search.filter.confine);
     else if (status == ZNEAR_OK)
         status = search_try_ids(&prepared.search, view, count);
     if (status == ZNEAR_OK) status = answer(view, query, &prepared, each, points, count, results);

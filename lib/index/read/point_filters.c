@@ -2,8 +2,9 @@
 
 #include "kinds/search/top_k.h"
 
-znear_status point_filters_begin(point_filters *self, const znear_view *view, const znear_query *query) {
-    *self = (point_filters){view, query, view_scope(view)};
+znear_status point_filters_begin(point_filters *self, const znear_view *view, const znear_query *query,
+                                 confine *confine) {
+    *self = (point_filters){view, query, view_scope(view), .confine = confine};
     int64_t now = view->fields->expiring ? store_time(view->store, 0) : 0;
     if (now != 0 && view_has_expired(view, now)) self->now = now;
     return expression_parse(&self->parsed, &self->scope, &query->where);
@@ -18,6 +19,7 @@ static znear_status bind_query(const point_filters *self, size_t which, filter *
     const znear_filter *where = &self->query->where;
     const znear_value *own = where->parameter_count > 0 ? where->parameters + which * where->parameter_count : NULL;
     znear_status status = expression_bind(&self->parsed, &self->scope, own, bound);
+    bound->confine = self->confine;
     if (status != ZNEAR_OK) {
         locate_error("query", which);
         return status;

@@ -9,11 +9,13 @@ typedef struct point_filters {
     const znear_query *query;
     filter_scope scope;
     expression parsed;
-    int64_t now; /* 0 if no point has expired */
+    int64_t now;      /* 0 if no point has expired */
+    confine *confine; /* which all the filters share; may be NULL */
 } point_filters;
 
 /* Call point_filters_end() afterwards, whatever this returns. */
-znear_status point_filters_begin(point_filters *self, const znear_view *view, const znear_query *query);
+znear_status point_filters_begin(point_filters *self, const znear_view *view, const znear_query *query,
+                                 confine *confine);
 void point_filters_end(point_filters *self);
 
 /* Gives the search the filter of one query. */

@@ -14,7 +14,11 @@ typedef struct prepared_query {
     int threads;
     block_trace trace;
     char last_id[ZNEAR_MAX_ID_BYTES];
+    confine confine; /* set only if the filter points to it */
 } prepared_query;
+
+/* Borrows the region's arrays. */
+znear_status query_confine(prepared_query *prepared, const znear_regions *region);
 
 INLINE void query_make_exact(prepared_query *prepared) {
     prepared->recall_asked = 0;
@@ -50,6 +54,7 @@ INLINE znear_status query_prepare(prepared_query *prepared, const znear_view *vi
     if (count != 1 || !space_plainly_takes(view_space(view), points))
         TRY(space_check_points(view_space(view), points, count, "query", 0));
     TRY(selection_init(&prepared->selection, view, &query->select));
+    if (UNLIKELY(regions_confine(&query->region))) TRY(query_confine(prepared, &query->region));
     if (UNLIKELY(prepared->selection.blocks)) {
         prepared->trace = (block_trace){0};
         prepared->search.trace = &prepared->trace;

@@ -29,6 +29,7 @@ INLINE znear_status search_begin(search *search, const znear_view *view, const z
 INLINE void search_end(search *search) {
     if (search->filter.terms.data != NULL) filter_destroy(&search->filter);
     if (UNLIKELY(search->listed != NULL)) znear_free(search->listed);
+    if (UNLIKELY(search->filter.confine != NULL)) region_release(&search->filter.confine->region);
 }
 
 /* If the filter names few enough ids, looks them up, and makes the search one of just those points. `live` is the

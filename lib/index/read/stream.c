@@ -1,5 +1,6 @@
 /* Streams: a cursor, and the snapshot that keeps what it points at alive. */
 #include "index/read/neighbours.h"
+#include "kinds/search/grid.h"
 #include "kinds/search/match_list.h"
 
 struct znear_stream {
@@ -72,22 +73,38 @@ static const double *count_array(void *context, const double *array, size_t coun
     return array;
 }
 
+static array_sizes sizes_of(znear_regions regions, size_t more_points) {
+    array_sizes sizes = {.points = more_points};
+    znear_regions_map(&regions, count_array, &sizes);
+    return sizes;
+}
+
+/* Prepares a query that borrows its region, and *points, from the stream. */
+static znear_status keep_query(znear_stream *stream, znear_query query, const double **points, size_t count) {
+    const space *space = view_space(stream->snapshot);
+    array_keeper keeper = {stream->numbers, space->width};
+    if (regions_confine(&query.region)) TRY(confine_check(space, &query.region));
+    znear_regions_map(&query.region, keep_array, &keeper);
+    TRY(query_prepare(&stream->query, stream->snapshot, &query, *points, count));
+    *points = keep_array(&keeper, *points, count, true);
+    return ZNEAR_OK;
+}
+
 static znear_status prepare_nearest(znear_stream *stream, const znear_view *given, const znear_query *query,
                                     const double *point) {
     prepared_query *prepared = &stream->query;
     stream->nearest = true;
-    TRY(query_prepare(prepared, stream->snapshot, query, point, 1));
+    TRY(keep_query(stream, *query, &point, 1));
     /* What follows a page must be in order, which an approximate stream is not. */
     if (query->paged || query->after.size > 0) query_make_exact(prepared);
     TRY(search_try_ids(&prepared->search, given, 1));
-    point = keep_array(&(array_keeper){stream->numbers}, point, stream->number_count, false);
     return prepared->search.reader->open_nearest(&prepared->search, &prepared->limits, point, &stream->cursor);
 }
 
 znear_status znear_stream_nearest(const znear_view *view, const znear_query *query, const double *point,
                                   znear_stream **out) {
     znear_stream *stream = NULL;
-    znear_status status = stream_new(view, (array_sizes){.points = 1}, &stream);
+    znear_status status = stream_new(view, sizes_of(query->region, 1), &stream);
     if (status == ZNEAR_OK) status = prepare_nearest(stream, view, query, point);
     return finish_open(view, stream, status, out);
 }
@@ -95,16 +112,15 @@ znear_status znear_stream_nearest(const znear_view *view, const znear_query *que
 static znear_status prepare_neighbours(znear_stream *stream, const znear_view *given, const znear_query *query,
                                        relation relation, const double *points, size_t count) {
     prepared_query *prepared = &stream->query;
-    TRY(query_prepare(prepared, stream->snapshot, query, points, count));
+    TRY(keep_query(stream, *query, &points, count));
     TRY(search_try_ids(&prepared->search, given, relation == RELATION_WITHIN ? count : given->count));
-    points = keep_array(&(array_keeper){stream->numbers}, points, stream->number_count, false);
     return neighbours_new(stream->snapshot, prepared, query, relation, points, count, &stream->neighbours);
 }
 
 static znear_status open_neighbours(const znear_view *view, const znear_query *query, relation relation,
                                     const double *points, size_t count, znear_stream **out) {
     znear_stream *stream = NULL;
-    znear_status status = stream_new(view, (array_sizes){.points = count}, &stream);
+    znear_status status = stream_new(view, sizes_of(query->region, count), &stream);
     if (status == ZNEAR_OK) status = prepare_neighbours(stream, view, query, relation, points, count);
     return finish_open(view, stream, status, out);
 }
@@ -127,6 +143,7 @@ static znear_status prepare_range(znear_stream *stream, const znear_range *range
     TRY(search_begin(&stream->query.search, view, &range->where, range->now));
     stream->query.search.watch = range->watch;
     TRY(regions_check(view_space(view), &range->regions));
+    if (range_has_grid(range)) return FAIL(ZNEAR_EINVAL, "a grid is for counts and other totals, not for a listing");
     TRY(selection_init(&stream->query.selection, view, &range->select));
 
     znear_regions *regions = &stream->regions;
@@ -139,10 +156,7 @@ static znear_status prepare_range(znear_stream *stream, const znear_range *range
 
 znear_status znear_stream_range(const znear_view *view, const znear_range *range, znear_stream **out) {
     znear_stream *stream = NULL;
-    znear_regions regions = range->regions;
-    array_sizes kept = {0};
-    znear_regions_map(&regions, count_array, &kept);
-    znear_status status = stream_new(view, kept, &stream);
+    znear_status status = stream_new(view, sizes_of(range->regions, 0), &stream);
     if (status == ZNEAR_OK) status = prepare_range(stream, range);
     if (status == ZNEAR_OK) status = search_try_ids(&stream->query.search, view, stream->count);
     return finish_open(view, stream, status, out);
@@ -212,6 +226,7 @@ znear_footprint znear_stream_footprint(const znear_stream *stream) {
     const search *search = &stream->query.search;
     size_t own = sizeof *stream + stream->number_count * sizeof(double) + filter_bytes(&search->filter);
     own += region_bytes(&stream->region);
+    if (search->filter.confine != NULL) own += region_bytes(&search->filter.confine->region);
     if (search->listed != NULL) own += search->listed->count * sizeof(point_ref);
     if (stream->neighbours != NULL) own += neighbours_bytes(stream->neighbours);
     return (znear_footprint){

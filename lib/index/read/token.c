@@ -45,6 +45,22 @@ static void mix_filter(uint64_t *hash, const znear_filter *where) {
     }
 }
 
+typedef struct array_mixer {
+    uint64_t *hash;
+    size_t dimension;
+} array_mixer;
+
+static const double *mix_array(void *context, const double *array, size_t count, bool are_points) {
+    const array_mixer *self = context;
+    if (array != NULL) mix(self->hash, array, count * (are_points ? self->dimension : 1) * sizeof *array);
+    return array;
+}
+
+static void mix_region(uint64_t *hash, const space *space, znear_regions region) {
+    mix_word(hash, 2 * region.shape + region.outside);
+    znear_regions_map(&region, mix_array, &(array_mixer){hash, (size_t)space->width});
+}
+
 /* Covers all that decides the order of answers. The page size and the selection may change between pages. */
 static uint64_t checksum(const znear_view *view, const znear_query *query, const double *point, const uint8_t *payload,
                          size_t size) {
@@ -58,6 +74,7 @@ static uint64_t checksum(const znear_view *view, const znear_query *query, const
     double no_cap = space->metric == ZNEAR_DOT ? INFINITY : -1; /* Under dot, -1 is a cap like any other. */
     mix_word(&hash, bits_of(query->capped ? query->within : no_cap));
     mix_filter(&hash, &query->where);
+    if (regions_confine(&query->region)) mix_region(&hash, space, query->region);
     if (query->except.numbers != NULL) mix_word(&hash, *query->except.numbers);
     if (query->except.texts != NULL) mix(&hash, query->except.texts->bytes, query->except.texts->size);
     return hash;
@@ -108,7 +125,7 @@ znear_status token_read(const znear_view *view, const znear_query *query, const 
     uint64_t sum = size == 0 ? 0 : checksum(view, query, point, payload, size - WORD);
     if (size == 0 || memcmp(payload + size - WORD, &sum, WORD) != 0)
         return FAIL(ZNEAR_EINVAL, "the `after` token is damaged, or comes from a query with another index, point, "
-                                  "filter or distance cap");
+                                  "region, filter or distance cap");
     size_t id_size = size - 2 * (size_t)WORD;
     limits->resumes = true;
     memcpy(&limits->last_distance, payload, WORD);

@@ -5,10 +5,6 @@
 
 ISA_TABLE(array_kernels, array_kernel_table);
 
-static znear_status array_nearest(search *search, const knn_batch *batch) {
-    return array_kernel_table[search->context->space.kernels->isa]->nearest(search, batch);
-}
-
 /* ---- Streams and ranges, by the same cubes ---- */
 
 typedef struct array_bounds {
@@ -52,6 +48,30 @@ static znear_status array_open_nearest(search *search, const knn_limits *limits,
 static znear_status array_open_range(search *search, const region *region, hit_cursor **out) {
     array_bounds bounds = bounds_for(search);
     return page_array_open_range(search, &bounds.bounds, region, out);
+}
+
+/* ---- The k nearest ---- */
+
+/* The kernel's search cannot pass over the runs outside a confine, and a stream can. */
+static znear_status nearest_by_streams(search *search, const knn_batch *batch) {
+    knn_limits exact = *batch->limits;
+    exact.eps = 0;
+    exact.most = (size_t)batch->k;
+    for (size_t query = 0; query < batch->count; query++) {
+        size_t first = query * batch->k, end = first;
+        hit_cursor *nearest;
+        TRY(array_open_nearest(search, &exact, batch->points + query * search->context->space.width, &nearest));
+        znear_status status = nearest->next(nearest, first + batch->k, batch->columns, &end);
+        nearest->free(nearest);
+        TRY(status);
+        batch->counts[query] = (uint32_t)(end - first);
+    }
+    return ZNEAR_OK;
+}
+
+static znear_status array_nearest(search *search, const knn_batch *batch) {
+    if (UNLIKELY(search->filter.confine != NULL)) return nearest_by_streams(search, batch);
+    return array_kernel_table[search->context->space.kernels->isa]->nearest(search, batch);
 }
 
 /* ---- Building ---- */

@@ -1,5 +1,6 @@
 #include "kinds/search/page_array.h"
 
+#include "kinds/search/grid.h"
 #include "kinds/search/range_scan.h"
 
 /* ---- Nearest first ---- */
@@ -12,6 +13,14 @@ void *page_array_enumerator_new(size_t size, search *search, const knn_limits *l
     self->bounds = memcpy((char *)self + size, bounds, bounds->size);
     self->pooled = NULL;
     return self;
+}
+
+static bool is_beyond_confine(const page_array_enumerator *self, part run) {
+    const confine *confine = self->enumerator.search->filter.confine;
+    if (!UNLIKELY(confine != NULL) || self->bounds->box == NULL) return false;
+    double low[MAX_DIMS], high[MAX_DIMS];
+    self->bounds->box(self->bounds, run, low, high);
+    return confine_judge_box(confine, low, high) == OVERLAP_NONE;
 }
 
 znear_status page_array_open_run(enumerator *enumerator, part run) {
@@ -29,6 +38,7 @@ znear_status page_array_open_run(enumerator *enumerator, part run) {
     uint32_t step = (run.count + BRANCHES - 1) / BRANCHES;
     for (uint32_t done = 0; done < run.count; done += step) {
         part branch = {.first = run.first + done, .count = MIN(step, run.count - done)};
+        if (is_beyond_confine(self, branch)) continue;
         double near, far;
         self->bounds->gaps(self->bounds, &enumerator->from, branch, &near, &far);
         enumerator_push(enumerator, MAX(near, least_gap), far, branch);
@@ -63,8 +73,7 @@ static overlap judge_run(const page_array_scan *self, part run) {
     if (shape_of(region)->judge_gaps != NULL) {
         double near, far;
         self->bounds.gaps(&self->bounds, &region->centre, run, &near, &far);
-        overlaps judged = shape_of(region)->judge_gaps(region, &near, &far, 1);
-        found = judged.some == 0 ? OVERLAP_NONE : judged.all != 0 ? OVERLAP_ALL : OVERLAP_PART;
+        found = region_judge_gaps(region, near, far);
     } else if (self->bounds.box != NULL) {
         double low[MAX_DIMS], high[MAX_DIMS];
         self->bounds.box(&self->bounds, run, low, high);
@@ -73,13 +82,37 @@ static overlap judge_run(const page_array_scan *self, part run) {
     return region->outside ? OVERLAP_ALL - found : found;
 }
 
+/* Only a run that has a box can be wholly in the box of a grid. */
+static size_t cell_of_run(const page_array_scan *self, const grid *grid, part run) {
+    double low[MAX_DIMS], high[MAX_DIMS];
+    self->bounds.box(&self->bounds, run, low, high);
+    return grid_cell_of_box(grid, low, high);
+}
+
+/* Takes a run of matches whole, unless it may lie in several cells of a grid. */
+static bool count_run(const page_array_scan *self, part run, aggregate *aggregate) {
+    size_t first = (size_t)run.first * PAGE_SLOTS;
+    size_t rows = MIN((size_t)run.count * PAGE_SLOTS, self->bounds.pages.rows - first);
+    if (aggregate->grid == NULL) {
+        aggregate->count += rows;
+        return true;
+    }
+    size_t cell = cell_of_run(self, aggregate->grid, run);
+    if (cell != SEVERAL_CELLS) aggregate->grid->counts[cell] += (uint32_t)rows;
+    return cell != SEVERAL_CELLS;
+}
+
 /* Of the runs that halving the whole would start at the next page, finds the longest that is decided, or else that one
- * page. So the walk needs no stack. */
-static overlap judge_next(const page_array_scan *self, uint32_t page_count, part *run) {
+ * page. So the walk needs no stack. With a grid, a long run is decided only within one cell. */
+static overlap judge_next(const page_array_scan *self, uint32_t page_count, const grid *grid, part *run) {
+    enum { SHORT_RUN = 4 };
+
     for (uint32_t size = 1U << __builtin_ctz(self->next | 1U << 31);; size /= 2) {
         if (size / 2 >= page_count - self->next) continue;
         *run = (part){.first = self->next, .count = MIN(size, page_count - self->next)};
         overlap found = judge_run(self, *run);
+        if (found == OVERLAP_ALL && grid != NULL && size > SHORT_RUN && cell_of_run(self, grid, *run) == SEVERAL_CELLS)
+            continue;
         if (found != OVERLAP_PART || size == 1) return found;
     }
 }
@@ -89,16 +122,15 @@ static znear_status advance(range_scan *scan, aggregate *aggregate) {
     const page_array *pages = &self->bounds.pages;
     uint32_t page_count = (uint32_t)page_array_count(pages), work = 1 + scan->schema->width / 8;
     bool matching = filter_is_empty(&scan->search->filter);
+    bool only_counts = matching && aggregate != NULL && aggregate->column == NO_COLUMN;
     for (scan->slots = 0; scan->slots == 0 && self->next < page_count;) {
         if (search_should_stop(scan->search, work)) return FAIL_STOPPED();
         scan->search->blocks_examined++;
         if (self->next >= self->inside_end) {
             part run;
-            overlap found = judge_next(self, page_count, &run);
+            overlap found = judge_next(self, page_count, only_counts ? aggregate->grid : NULL, &run);
             uint32_t end = run.first + run.count;
-            bool counted = found == OVERLAP_ALL && matching && aggregate != NULL && aggregate->column == NO_COLUMN;
-            if (counted)
-                aggregate->count += MIN((size_t)end * PAGE_SLOTS, pages->rows) - (size_t)run.first * PAGE_SLOTS;
+            bool counted = found == OVERLAP_ALL && only_counts && count_run(self, run, aggregate);
             if (found == OVERLAP_ALL) self->inside_end = end;
             if (found == OVERLAP_NONE || counted) {
                 self->next = end;

@@ -1,5 +1,7 @@
 #include "kinds/search/range_scan.h"
 
+#include "kinds/search/grid.h"
+
 void range_scan_take(range_scan *self, const page *page, int count, bool inside, bool matching) {
     self->page = page;
     self->slots = low_bits(count);
@@ -40,6 +42,10 @@ static znear_status range_scan_aggregate(hit_cursor *base, aggregate *aggregate)
     while (!aggregate->any || aggregate->count == 0) {
         TRY(self->advance(self, aggregate));
         if (self->slots == 0) break;
+        if (aggregate->grid != NULL) {
+            grid_add_slots(aggregate->grid, self->search, self->page, self->slots, aggregate->column);
+            continue;
+        }
         aggregate->count += __builtin_popcount(self->slots);
         if (aggregate->column == NO_COLUMN) continue;
         const page *values = overlay_page(self->search->filter.overlay, self->page);

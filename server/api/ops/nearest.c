@@ -55,7 +55,8 @@ static bool decode_query(index_read *read, const Znear__Nearest *given, knn_requ
         .threads = time_budget->off_loop ? time_budget->threads : 1,
     };
     decoder *decoder = &read->decoder;
-    return decode_points(decoder, given->points, &knn->points, &knn->count) && read_check_points(read) &&
+    return decode_points(decoder, given->points, &knn->points, &knn->count) &&
+           decode_regions(decoder, given->region, &knn->query.region) && read_check_points(read) &&
            decode_filter(decoder, given->where, &knn->query.where) &&
            decode_select(decoder, given->select, &knn->query.select) &&
            (given->origin_case == ZNEAR__NEAREST__ORIGIN__NOT_SET || decode_origin(read, given, knn));

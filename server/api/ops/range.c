@@ -5,11 +5,15 @@
 bool handle_range(call *call) {
     const Znear__Range *given = call->request->range;
     index_read read;
-    znear_range range = {.watch = time_budget_watch(call->time_budget), .sample = given->sample};
+    znear_range range = {.watch = time_budget_watch(call->time_budget),
+                         .sample = given->sample,
+                         .grid_rows = given->grid_rows,
+                         .grid_columns = given->grid_columns};
     if (!read_begin(call, &read) || !decode_regions(&read.decoder, given->regions, &range.regions) ||
         !read_check_points(&read) || !decode_filter(&read.decoder, given->where, &range.where) ||
         !decode_select(&read.decoder, given->select, &range.select))
         return false;
+    if (!may_run_here(call, range.grid_rows * range.grid_columns <= QUICK_ROWS)) return false;
     const znear_view *view = read.lease->view;
     if (given->aggregate != ZNEAR__RANGE__AGGREGATE__LIST) {
         znear_aggregate aggregate = (znear_aggregate)(given->aggregate - ZNEAR__RANGE__AGGREGATE__COUNT);

@@ -11,6 +11,7 @@ typedef struct form {
     layout layout;
     bool batch; /* several points or regions were given as a list */
     bool new_ids;
+    uint32_t grid_columns; /* 0 unless the totals are those of a grid */
 } form;
 
 /* How far the answer to one request has come. Starts as {0}, but for the form. */

@@ -114,7 +114,7 @@ static Znear__Polygons *read_polygons(translation *self, argument list) {
     return polygons;
 }
 
-Znear__Regions *read_regions(translation *self) {
+static Znear__Regions *read_shapes(translation *self) {
     Znear__Regions *regions = NEW_MESSAGE(self, regions);
     regions->centres = read_points(self, one_or_many(self, "centre", "centres"));
     regions->radii = read_numbers(one_or_many(self, "radius", "radii"), &regions->n_radii);
@@ -122,6 +122,22 @@ Znear__Regions *read_regions(translation *self) {
     regions->highs = read_points(self, one_or_many(self, "high", "highs"));
     regions->polygons = read_polygons(self, one_or_many(self, "polygon", "polygons"));
     regions->outside = as_bool(given(self, "outside"));
-    regions->eps = as_double(given(self, "eps"));
+    return regions;
+}
+
+static Znear__Regions *unless_empty(Znear__Regions *regions) {
     return protobuf_c_message_get_packed_size(&regions->base) > 0 ? regions : NULL;
+}
+
+Znear__Regions *read_regions(translation *self) {
+    Znear__Regions *regions = read_shapes(self);
+    regions->eps = as_double(given(self, "eps"));
+    return unless_empty(regions);
+}
+
+Znear__Regions *read_confine(translation *self) {
+    bool batch = self->form.batch;
+    Znear__Regions *region = read_shapes(self);
+    self->form.batch = batch;
+    return unless_empty(region);
 }

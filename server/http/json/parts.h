@@ -40,6 +40,9 @@ Znear__Filter *read_filter(translation *self);
 Znear__Select *read_select(translation *self);
 Znear__Regions *read_regions(translation *self);
 
+/* The region of a search by distance. `eps` is the search's own. */
+Znear__Regions *read_confine(translation *self);
+
 /* The arguments of a search from these points. */
 Znear__Nearest *read_search(translation *self, argument points);
 

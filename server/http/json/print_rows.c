@@ -115,8 +115,31 @@ void print_search(bytes *out, const row_set *rows, form form) {
     print_guarantee_and_stats(out, rows);
 }
 
+/* A list for each row of a grid: of its counts, or else of its values in `totals`. */
+static void print_cells(bytes *out, const znear_results *results, const znear_column *totals, size_t columns) {
+    print_raw(out, "[");
+    for (size_t first = 0; first < results->query_count; first += columns) {
+        print_raw(out, "[");
+        for (size_t cell = first; cell < first + columns; cell++)
+            totals != NULL ? print_value(out, totals, cell) : print_unsigned(out, results->counts[cell]);
+        print_close(out, "],");
+    }
+    print_close(out, "],");
+}
+
+static void print_grid(bytes *out, const row_set *rows, size_t columns) {
+    PRINT_KEY(out, "counts");
+    print_cells(out, rows->results, NULL, columns);
+    if (rows->results->column_count > 0) {
+        PRINT_KEY(out, "values");
+        print_cells(out, rows->results, rows->results->columns, columns);
+    }
+    print_guarantee_and_stats(out, rows);
+}
+
 void print_totals(bytes *out, const row_set *rows, form form) {
     const znear_results *results = rows->results;
+    if (form.grid_columns > 0) return print_grid(out, rows, form.grid_columns);
     if (form.batch) print_raw(out, "\"totals\":[");
     for (size_t region = 0; region < results->query_count; region++) {
         if (form.batch) print_raw(out, "{");

@@ -24,6 +24,7 @@ Znear__Nearest *read_search(translation *self, argument points) {
     search->eps = as_double(eps);
     search->recall = as_double(given(self, "recall"));
     search->checks = as_count(given(self, "checks"));
+    search->region = read_confine(self);
     search->where = read_filter(self);
     search->select = read_select(self);
     search->after = as_text(given(self, "after"));
@@ -88,6 +89,15 @@ void translate_total(translation *self) {
     Znear__Range *range = read_range(self, AS_TOTALS);
     range->aggregate = ZNEAR__RANGE__AGGREGATE__COUNT + as_choice(given(self, "aggregate"), aggregates);
     range->field = as_text(given(self, "field"));
+    argument grid = as_list(given(self, "grid"));
+    if (grid.value == NULL) return;
+    if (size_of(grid) == 2) {
+        range->grid_rows = as_small_count(item_of(grid, 0));
+        range->grid_columns = as_small_count(item_of(grid, 1));
+    }
+    if (range->grid_rows == 0 || range->grid_columns == 0)
+        REJECT(&self->reader, INVALID, "`grid` takes rows and columns, two whole numbers from 1 up");
+    self->form.grid_columns = range->grid_columns;
 }
 
 static Znear__Points *read_vectors(translation *self, const char *one, const char *many) {

@@ -28,16 +28,29 @@ static bool is_coincident(const enumerator *self, const block *block) {
     return block->least != NOT_COINCIDENT && !(search->context->schema.text_ids && search->filter.deleted != NULL);
 }
 
-static void open_node(enumerator *self, const list_format *format, const block *node) {
+/* A part is the address of a block, plus this if the block is known to lie wholly in the search's confine. */
+enum { INSIDE = 1 };
+
+INLINE part part_of(const node_links *links, int entry, uint32_t inside) {
+    return (part){.address = (const char *)links->child[entry] + (inside >> entry & INSIDE)};
+}
+
+INLINE uint32_t entries_passing(const enumerator *self, const list_format *format, const block *node) {
+    const filter *filter = &self->search->filter;
+    return low_bits(node->count) &
+           (filter->count > 0 ? summaries_verdict(filter, node, format->dims).some : UINT32_MAX);
+}
+
+INLINE void push_entries(enumerator *self, const list_format *format, const block *node, uint32_t entries,
+                         uint32_t inside) {
     const node_links *links = links_of(node, format->dims);
-    uint32_t entries = low_bits(node->count);
-    if (self->search->filter.count > 0) entries &= node_verdict(&self->search->filter, node, format->dims).some;
     if (UNLIKELY(is_coincident(self, node))) {
         point_ref any = block_least(node, format->dims);
         double distance = space_distance(format->space, &self->from, ref_point(any, format->schema->width));
         while (entries != 0) {
-            const block *child = links->child[pop_bit(&entries)];
-            enumerator_push_run(self, (hit){distance, block_least(child, format->dims)}, (part){.address = child});
+            int entry = pop_bit(&entries);
+            enumerator_push_run(self, (hit){distance, block_least(links->child[entry], format->dims)},
+                                part_of(links, entry, inside));
         }
         return;
     }
@@ -48,8 +61,7 @@ static void open_node(enumerator *self, const list_format *format, const block *
         int entry = pop_bit(&entries);
         if (loose && near[entry] > 4 * (block_high(node, format->dims)[0] - block_low(node, format->dims)[0]))
             near[entry] = sharpen_gap(self, links->child[entry], near[entry]);
-        enumerator_push(self, near[entry], self->limits.resumes ? far[entry] : INFINITY,
-                        (part){.address = links->child[entry]});
+        enumerator_push(self, near[entry], self->limits.resumes ? far[entry] : INFINITY, part_of(links, entry, inside));
     }
 }
 
@@ -61,7 +73,26 @@ static znear_status open_block(enumerator *self, part opened) {
         return ZNEAR_OK;
     }
     if (UNLIKELY(block->least != NOT_COINCIDENT)) TRY(enumerator_reserve_runs(self));
-    open_node(self, format, block);
+    push_entries(self, format, block, entries_passing(self, format, block), 0);
+    return ZNEAR_OK;
+}
+
+static znear_status open_confined_block(enumerator *self, part opened) {
+    const list_format *format = ((block_enumerator *)self)->format;
+    filter *filter = &self->search->filter;
+    uintptr_t inside = (uintptr_t)opened.address & INSIDE;
+    const block *block = (const struct block *)((const char *)opened.address - inside);
+    if (block->lane == 0) {
+        confine *confine = filter->confine;
+        if (inside) filter->confine = NULL;
+        enumerator_pool_page(self, leaf_page(block), block->count, low_bits(block->count));
+        filter->confine = confine;
+        return ZNEAR_OK;
+    }
+    if (UNLIKELY(block->least != NOT_COINCIDENT)) TRY(enumerator_reserve_runs(self));
+    uint32_t entries = entries_passing(self, format, block);
+    verdict lies = inside ? (verdict){entries, entries} : confine_verdict(filter, block, entries);
+    push_entries(self, format, block, entries & lies.some, lies.all);
     return ZNEAR_OK;
 }
 
@@ -74,7 +105,8 @@ static znear_status start(enumerator *self, const block_tree *blocks, const doub
 znear_status block_tree_open_nearest(search *search, const block_tree *blocks, const knn_limits *limits,
                                      const double *point, hit_cursor **out) {
     const list_format *format = blocks->format;
-    block_enumerator *self = enumerator_new(sizeof *self, search, limits, open_block);
+    part_opener *open = search->filter.confine != NULL ? open_confined_block : open_block;
+    block_enumerator *self = enumerator_new(sizeof *self, search, limits, open);
     if (self == NULL) return FAIL_MEMORY();
     self->format = format;
     self->enumerator.prefetched_bytes = leaf_bytes_about(format, LEAF_SIZE);

@@ -19,9 +19,20 @@ typedef struct nearest_job {
     uint32_t *counts;
 } nearest_job;
 
-INLINE verdict node_verdict(const filter *filter, const block *node, int dims) {
+/* By the filter's terms alone. */
+INLINE verdict summaries_verdict(const filter *filter, const block *node, int dims) {
     summaries all = node_summaries(node, dims);
     return filter_groups(filter, &all);
+}
+
+/* Which of the `entries` of a node the filter's confine takes. Other bits mean nothing. */
+verdict confine_verdict(const filter *filter, const block *node, uint32_t entries);
+
+INLINE verdict node_verdict(const filter *filter, const block *node, int dims) {
+    verdict passes = summaries_verdict(filter, node, dims);
+    if (!UNLIKELY(filter->confine != NULL)) return passes;
+    verdict lies = confine_verdict(filter, node, passes.some & low_bits(node->count));
+    return (verdict){passes.some & lies.some, passes.all & lies.all};
 }
 
 /* The count of a query that single precision cannot decide. */

@@ -1,6 +1,7 @@
 /* Range search: a depth-first walk that skips the entries outside a region and takes whole those inside it. */
 #include "kinds/morton/search/block_tree.h"
 #include "kinds/morton/search/kernels.h"
+#include "kinds/search/grid.h"
 #include "kinds/search/range_scan.h"
 
 /* The entries of one node that are still to be walked. */
@@ -18,32 +19,41 @@ typedef struct block_scan {
     int depth;
 } block_scan;
 
-static overlap entry_box_overlap(const block_scan *self, const block *node, int entry) {
-    int dims = self->format->dims;
-    double low[MAX_DIMS], high[MAX_DIMS], unit = double_of((uint64_t)(1023 + node->exponent) << 52);
+INLINE void entry_box(const block *node, int dims, int entry, double *low, double *high) {
+    double unit = double_of((uint64_t)(1023 + node->exponent) << 52);
     for (int axis = 0; axis < dims; axis++) { /* Rounding cannot cross the true edge, which is itself a double. */
         low[axis] = block_origin(node)[axis] + node_lows(node, dims, axis)[entry] * unit;
         high[axis] = block_origin(node)[axis] + node_highs(node, dims, axis)[entry] * unit;
     }
-    return shape_of(&self->scan.region)->judge_box(&self->scan.region, self->format->space, low, high);
 }
 
-static verdict judge_region(const block_scan *self, const block *node, uint32_t entries) {
-    const region *region = &self->scan.region;
+static verdict judge_region(const list_format *format, const region *region, const block *node, uint32_t entries) {
     overlaps inside = {0};
     if (shape_of(region)->judge_gaps != NULL) {
         double near[NODE_SIZE], far[NODE_SIZE];
-        self->format->kernels->gaps(self->format->space, node, region->centre.key, near, far);
+        format->kernels->gaps(format->space, node, region->centre.key, near, far);
         inside = shape_of(region)->judge_gaps(region, near, far, entries);
     } else {
         while (entries != 0) {
             int entry = pop_bit(&entries);
-            overlap found = entry_box_overlap(self, node, entry);
+            double low[MAX_DIMS], high[MAX_DIMS];
+            entry_box(node, format->dims, entry, low, high);
+            overlap found = shape_of(region)->judge_box(region, format->space, low, high);
             inside.some |= (uint32_t)(found != OVERLAP_NONE) << entry;
             inside.all |= (uint32_t)(found == OVERLAP_ALL) << entry;
         }
     }
     return region->outside ? (verdict){~inside.all, ~inside.some} : (verdict){inside.some, inside.all};
+}
+
+/* Most nodes lie wholly inside a region or outside it, which their own box shows for a sixteenth of the work. */
+verdict confine_verdict(const filter *filter, const block *node, uint32_t entries) {
+    const confine *confine = filter->confine;
+    if (entries == 0) return (verdict){0};
+    list_format format = list_format_for(confine->space, filter->schema);
+    overlap whole = confine_judge_box(confine, block_low(node, format.dims), block_high(node, format.dims));
+    if (whole == OVERLAP_PART) return judge_region(&format, &confine->region, node, entries);
+    return whole == OVERLAP_ALL ? (verdict){entries, entries} : (verdict){0};
 }
 
 static void enter_node(block_scan *self, const block *node, bool inside, bool matching) {
@@ -52,7 +62,7 @@ static void enter_node(block_scan *self, const block *node, bool inside, bool ma
     const verdict certain = {UINT32_MAX, UINT32_MAX};
     verdict passes = matching ? certain : node_verdict(&self->scan.search->filter, node, dims);
     passes.some &= low_bits(node->count);
-    verdict lies = inside ? certain : judge_region(self, node, passes.some);
+    verdict lies = inside ? certain : judge_region(self->format, &self->scan.region, node, passes.some);
     scan_frame entered = {node, passes.some & lies.some, lies.all, passes.all};
     assert(self->depth < MAX_LANES);
     self->stack[self->depth++] = entered;
@@ -60,11 +70,24 @@ static void enter_node(block_scan *self, const block *node, bool inside, bool ma
         prefetch_bytes(links->child[pop_bit(&doubtful)], leaf_bytes_about(self->format, LEAF_SIZE / 2));
 }
 
-static void aggregate_entry(const list_format *format, const block *node, int entry, aggregate *aggregate) {
-    aggregate->count += links_of(node, format->dims)->size[entry];
-    if (aggregate->column == NO_COLUMN) return;
+/* Takes an entry whole, unless it may lie in several cells of a grid. */
+static bool aggregate_entry(const list_format *format, const block *node, int entry, aggregate *aggregate) {
+    uint32_t size = links_of(node, format->dims)->size[entry];
+    summary *values = &aggregate->values;
+    if (aggregate->grid != NULL) {
+        double low[MAX_DIMS], high[MAX_DIMS];
+        entry_box(node, format->dims, entry, low, high);
+        size_t cell = grid_cell_of_box(aggregate->grid, low, high);
+        if (cell == SEVERAL_CELLS) return false;
+        aggregate->grid->counts[cell] += size;
+        if (aggregate->column != NO_COLUMN) values = &aggregate->grid->values[cell];
+    } else {
+        aggregate->count += size;
+    }
+    if (aggregate->column == NO_COLUMN) return true;
     summaries all = node_summaries(node, format->dims);
-    summary_add(&aggregate->values, summaries_get(&all, summaries_find(&all, aggregate->column), entry));
+    summary_add(values, summaries_get(&all, summaries_find(&all, aggregate->column), entry));
+    return true;
 }
 
 static znear_status advance(range_scan *scan, aggregate *aggregate) {
@@ -77,10 +100,8 @@ static znear_status advance(range_scan *scan, aggregate *aggregate) {
         scan_frame *at = &self->stack[self->depth - 1];
         int entry = pop_bit(&at->pending);
         bool inside = at->inside >> entry & 1, matching = at->matching >> entry & 1;
-        if (aggregate != NULL && inside && matching) {
-            aggregate_entry(self->format, at->node, entry, aggregate);
+        if (aggregate != NULL && inside && matching && aggregate_entry(self->format, at->node, entry, aggregate))
             continue;
-        }
         if (inside && matching && range_scan_skips(scan, links_of(at->node, self->format->dims)->size[entry])) continue;
         block *const *children = links_of(at->node, self->format->dims)->child;
         scan->search->blocks_examined++;
