@@ -109,6 +109,15 @@ def test_whole_blocks_are_judged_at_once(client, kind, metric):
             assert len(found) == min(k, index.count(far)) and found.points_examined < 4000
 
 
+def test_a_large_batch_shares_one_intricate_polygon(client):
+    """The server would spread it over its threads, and the polygon is refined as it is asked."""
+    teeth = [[x, 15 * (-1) ** x] for x in range(-20, 21)]
+    rings = [[*teeth, [20, 20], [-20, 20], teeth[0]]]
+    inside, index = scan(rings, LATTICE), fill(client)
+    wanted = np.array([ranked(point, inside)[:3] for point in LATTICE])
+    assert (index.nearest(np.tile(LATTICE, (20, 1)), 3, region=polygon(*rings)).ids == np.tile(wanted, (20, 1))).all()
+
+
 def test_pipelined_queries_keep_their_own_regions(server, client, connect):
     fill(client)
     wire, frames, wanted = connect(server), [], []
