@@ -213,7 +213,7 @@ static Znear__Regions *encode_regions(const znear_client_regions *regions, arena
         made.radii = (double *)regions->radii;
     } else if (made.centres != NULL || regions->radius != 0) {
         made.n_radii = 1;
-        made.radii = (double *)&regions->radius;
+        made.radii = arena_copy(arena, &regions->radius, sizeof regions->radius); /* `regions` may be a temporary. */
     }
     bool any = made.centres != NULL || made.n_radii > 0 || made.lows != NULL || made.highs != NULL ||
                made.polygons != NULL || made.outside || made.eps != 0;

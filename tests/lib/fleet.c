@@ -200,7 +200,9 @@ void past_check(const past *past, history *present) {
                     {random_bits(&present->random)},
                     present->drawn,
                     .kind = present->kind,
+                    .is_vectors = present->is_vectors,
                     .draws_floats = present->draws_floats,
+                    .diagram_eps = present->diagram_eps,
                     .snapshot = past->snapshot};
     then.model.now = present->model.now;
     history_check_listing(&then);

@@ -50,6 +50,13 @@ def test_an_upsert_inserts_or_keeps_the_rest(vans):
     assert jobs_in(vans, 1) == [None] and vans.count() == 2
 
 
+def test_a_claim_that_selects_too_much_takes_nothing(vans):
+    vans.put(None, np.zeros((150, 2)), {"note": [f"{van:060000}" for van in range(150)]})
+    with pytest.raises(znear.Limit):
+        vans.claim([0, 0], {"job": 1}, k=150, select=["note"])
+    assert vans.count(where=FREE) == 150
+
+
 def test_pipelined_upserts_are_judged_in_order(start, connect, tmp_path):
     server = start("--data", tmp_path / "data")
     server.run("create", "vans", "--dim", 2, "--field", "seen:int")

@@ -179,10 +179,25 @@ def test_wrong_regions_and_grids_are_refused(client):
 def test_the_command_and_json_take_them(web_server, web, tmp_path):
     with znear.connect(web_server.address) as client:
         fill(client)
-    shape, wanted = tmp_path / "shape.json", ranked([0, 0], IN_POLYGON)
+    shape, queries, wanted = tmp_path / "shape.json", tmp_path / "queries.csv", ranked([0, 0], IN_POLYGON)
     shape.write_text(json.dumps(polygon(*RINGS)))
-    for words in ["nearest", "-k", 3], ["stream", "--limit", 3], ["claim", "job=1", "-k", 3]:
-        assert list(map(int, web_server.ids(words[0], "a", "0,0", *words[1:], "--polygon", shape))) == wanted[:3]
+    queries.write_text("x,y\n0,0\n")
+    options = [
+        ["--polygon", shape],
+        ["--polygon", shape, "--outside"],
+        ["--ball", "10,10", "--radius", 5],
+        ["--box", "-20,17", "-18,30"],
+    ]
+    searches = [
+        ["nearest", "a", "0,0", "-k", 3],
+        ["nearest", "a", "--queries", queries, "-k", 3],
+        ["nearest", "a", "0,0", "-k", "all", "--within", 99],
+        ["stream", "a", "0,0", "--limit", 3],
+        ["claim", "a", "0,0", "job=1", "-k", 3],
+    ]
+    for region, (_, inside) in zip(options, REGIONS):
+        for search in searches:
+            assert list(map(int, web_server.ids(*search, *region)))[:3] == ranked([0, 0], inside)[:3]
     assert "--radius" in web_server.refusal("nearest", "a", "0,0", "--ball", "1,1", status=2)
     grid = ["range", "a", "--box", "19,19", "23,20", "--grid"]
     assert web_server.run(*grid, "4,1").stdout == "row,column,count\n0,0,2\n1,0,2\n"
