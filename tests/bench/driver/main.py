@@ -22,6 +22,7 @@ import polytope_cases
 import python_cases
 import survey
 import vector_cases
+import watch_cases
 import wire_cases
 from datasets import ROOT, from_file
 from report import Context, Row
@@ -79,6 +80,9 @@ GEO_CASES: dict[str, Case] = {
     "fleet-mixed": fleet_cases.mixed,
     "fleet-dense": fleet_cases.dense,
     "fleet-memory": fleet_cases.memory,
+    "watch-zones": watch_cases.zones,
+    "watch-nearest": watch_cases.nearest,
+    "watch-delay": watch_cases.delay,
 }
 
 CASES = ANY_SPACE_CASES | GEO_CASES | {"polygon": polygon_cases.polygon, "survey": survey.survey}

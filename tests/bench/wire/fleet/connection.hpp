@@ -4,16 +4,15 @@
 #include "protocol.hpp"
 
 class Connection {
-    enum { INPUT_BYTES = 1 << 17 };
-
     int descriptor;
     std::vector<char> output;
-    std::vector<char> input = std::vector<char>(INPUT_BYTES);
+    std::vector<char> input;
     size_t unsent = 0;
     size_t unread = 0;
 
   public:
-    explicit Connection(const Settings &settings) : descriptor(open_socket(settings)) {}
+    explicit Connection(const Settings &settings, size_t input_bytes = 1 << 17)
+        : descriptor(open_socket(settings)), input(input_bytes) {}
 
     Connection(const Connection &) = delete;
 

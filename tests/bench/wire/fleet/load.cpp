@@ -12,14 +12,18 @@
 //   turn, bounds            a step turns by at most so many degrees (180), and stays in SOUTH,WEST,NORTH,EAST
 //   jump_share              of the moves go to anywhere in the fleet
 //   samples                 1 prints the first queries, and their replies in hex
+//   watch                   all, zones or nearest: another connection watches the records, and reads the events
+//   zones, watches          the zone set; how many watches of the nearest 5 there are, at the queries
+//   watch_moves             1 asks for moves too, and in an open loop times each from its write's reply
 //
 // Each vehicle is written by one connection only, so its last move is known however the server orders connections.
 #include <sys/epoll.h>
 
 #include <deque>
+#include <optional>
 #include <random>
 
-#include "connection.hpp"
+#include "watches.hpp"
 
 namespace {
 
@@ -46,6 +50,7 @@ struct Client {
     uint64_t sent = 0;
     uint64_t answered = 0;
     std::vector<uint32_t> ids_to_put;
+    std::vector<uint32_t> moved_ids; // by request, if events are timed
 
     Client(const Settings &settings, Group &group, uint32_t place) : connection(settings), group(group), place(place) {}
 
@@ -58,6 +63,36 @@ struct Client {
 Group make_group(Action action, double connections, double rate, double most) {
     return {action, static_cast<uint32_t>(connections), rate, static_cast<uint64_t>(most)};
 }
+
+double p99_us(std::vector<double> seconds) {
+    std::sort(seconds.begin(), seconds.end());
+    return seconds.empty() ? 0 : seconds[seconds.size() * 99 / 100] * 1e6;
+}
+
+// Pairs each vehicle's replies with its events, in order. An event that comes first has no delay.
+class EventDelays {
+    struct Unpaired {
+        double replied = 0; // when the latest reply came
+        int replies = 0;    // more than events
+    };
+
+    std::vector<Unpaired> vehicles;
+
+  public:
+    std::vector<double> seconds;
+
+    explicit EventDelays(size_t count) : vehicles(count) {}
+
+    void note_reply(uint32_t id, double now) {
+        Unpaired &vehicle = vehicles[id];
+        if (vehicle.replies < 0) seconds.push_back(0);
+        if (vehicle.replies++ == 0) vehicle.replied = now;
+    }
+
+    void note_event(uint32_t id, double now) {
+        if (vehicles[id].replies-- > 0) seconds.push_back(now - vehicles[id].replied);
+    }
+};
 
 class FleetLoad {
     static constexpr double UNLIMITED = 1e18;
@@ -72,7 +107,9 @@ class FleetLoad {
     int poller = epoll_create1(0);
     uint64_t in_flight = 0;
     double start = 0;
-    std::vector<double> latencies;
+    std::vector<double> latencies, move_latencies;
+    std::optional<Watches> watches;
+    std::optional<EventDelays> delays;
     std::vector<std::string> samples; // the first replies to the first searcher
 
     // A third of the vehicles have each state, and on average three quarters have the seats.
@@ -113,6 +150,7 @@ class FleetLoad {
         for (size_t i = 0; i < count; i++) {
             const Vehicle &vehicle = action == Action::put ? vehicles[ids[i]] : vehicles.move(ids[i], random);
             client.sent++;
+            if (delays) client.moved_ids.push_back(ids[i]);
             client.connection.queue(
                 [&](char *out) { return protocol->write_change(out, client.sent, action, ids[i], vehicle); });
         }
@@ -158,6 +196,21 @@ class FleetLoad {
         if (client.place == 0 && client.answered < SAMPLES) samples.emplace_back(reply);
     }
 
+    void note_timed_move(const Client &client) {
+        const double now = clock_seconds();
+        move_latencies.push_back(now - start - client.due(client.answered));
+        delays->note_reply(client.moved_ids[client.answered], now);
+    }
+
+    void start_watching(const Settings &settings) {
+        epoll_event event{EPOLLIN, {nullptr}};
+        watches.emplace(settings, queries);
+        require(epoll_ctl(poller, EPOLL_CTL_ADD, watches->socket(), &event) == 0, "cannot poll");
+        if (settings.number("watch_moves") == 0 || moves.rate == 0) return;
+        delays.emplace(vehicles.size());
+        watches->on_event = [this](uint32_t id) { delays->note_event(id, clock_seconds()); };
+    }
+
     void receive(Client &client, double now) {
         Group &group = client.group;
         client.connection.receive([&](std::string_view input) {
@@ -165,6 +218,7 @@ class FleetLoad {
             if (size == 0) return size;
             require(client.answered < client.sent, "a reply came for no request");
             if (group.action == Action::query) note_query(client, input.substr(0, size));
+            if (group.action == Action::move && delays) note_timed_move(client);
             client.answered++;
             group.answered++;
             in_flight--;
@@ -198,9 +252,13 @@ class FleetLoad {
             require(now < duration + PATIENCE_SECONDS, "the server stopped answering");
             if (now >= duration) stop_sending();
             for (int i = 0; i < ready; i++) {
-                Client &client = *static_cast<Client *>(events[i].data.ptr);
-                receive(client, now);
-                send(client, now);
+                auto *client = static_cast<Client *>(events[i].data.ptr);
+                if (client == nullptr) {
+                    watches->receive();
+                } else {
+                    receive(*client, now);
+                    send(*client, now);
+                }
             }
             if (ready > 0) busy += clock_seconds() - start - now;
         }
@@ -231,6 +289,7 @@ class FleetLoad {
         add_clients(settings, puts);
         add_clients(settings, moves);
         add_clients(settings, searches);
+        if (settings.count("watch") > 0) start_watching(settings);
     }
 
     FleetLoad(const FleetLoad &) = delete;
@@ -242,10 +301,16 @@ class FleetLoad {
     void run(double duration, bool with_samples) {
         const double busy = run_loop(duration);
         if (moves.answered > 0) vehicles.save();
-        std::sort(latencies.begin(), latencies.end());
-        const double p99 = latencies.empty() ? 0 : latencies[latencies.size() * 99 / 100];
-        std::printf(R"({"puts": %.0f, "moves": %.0f, "queries": %.0f, "p99_us": %.1f, "busy": %.2f, "samples": [)",
-                    puts.per_second(), moves.per_second(), searches.per_second(), p99 * 1e6, busy);
+        std::printf(R"({"puts": %.0f, "moves": %.0f, "queries": %.0f, "p99_us": %.1f, "busy": %.2f, )",
+                    puts.per_second(), moves.per_second(), searches.per_second(), p99_us(latencies), busy);
+        if (watches) {
+            watches->drain();
+            std::printf(R"("events": %zu, "members": %zd, )", watches->events, watches->members);
+        }
+        if (delays)
+            std::printf(R"("move_p99_us": %.1f, "delay_p99_us": %.1f, )", p99_us(move_latencies),
+                        std::max(p99_us(delays->seconds), 0.1));
+        std::printf(R"("samples": [)");
         if (with_samples) print_samples();
         std::puts("]}");
     }

@@ -1,4 +1,4 @@
-// Protobuf's wire format, for field numbers below 16.
+// Protobuf's wire format, for field numbers below 16, and below 32 in a nested message's tag.
 #pragma once
 
 #include "protocol.hpp"
@@ -58,6 +58,7 @@ struct Encoder {
 
     template <class Body> void nested(int field, Body body) {
         *at++ = bytes_tag(field);
+        if (field >= 16) *at++ = 1; // The first byte has its high bit set already.
         delimited(body);
     }
 
