@@ -493,6 +493,97 @@ ZNEAR_CLIENT_API znear_client_status znear_client_stream_next(znear_client_strea
 /* Cancels the stream if it has not ended. Accepts NULL. */
 ZNEAR_CLIENT_API void znear_client_stream_close(znear_client_stream *stream);
 
+/* ---- Watches ---- */
+
+/* Set one of `region`, `zones`, `point` and `near_id`, or none to watch every point. */
+typedef struct znear_client_watch_query {
+    znear_client_regions region; /* one, with no eps */
+    const char *zones;           /* a zone set: the members are the pairs of a zone and a point in it */
+    znear_client_points point;   /* the members are the nearest to this, or ... */
+    znear_client_ids near_id;    /* ... to this stored point, which is left out; there are none while it is absent */
+    uint64_t k;                  /* 0 means all that are `within` reach, or 10 without that */
+    bool capped;                 /* only points at most `within` away; implied by a `within` that is not 0 */
+    double within;
+    znear_client_filter where;
+    znear_client_select select; /* what each event carries */
+    bool moves;                 /* also report a member's new position or fields */
+} znear_client_watch_query;
+
+typedef enum znear_client_event_kind {
+    ZNEAR_CLIENT_ENTER,
+    ZNEAR_CLIENT_EXIT,
+    ZNEAR_CLIENT_MOVE,
+} znear_client_event_kind;
+
+typedef enum znear_client_cause {
+    ZNEAR_CLIENT_NO_CAUSE,  /* the event is no exit, or was found by opening the watch again */
+    ZNEAR_CLIENT_MOVED,     /* the point left */
+    ZNEAR_CLIENT_CHANGED,   /* it no longer passes the filter, or its zone changed or went */
+    ZNEAR_CLIENT_DELETED,   /* the point was */
+    ZNEAR_CLIENT_EXPIRED,   /* the point has */
+    ZNEAR_CLIENT_DISPLACED, /* others are nearer, or the point that the watch follows has moved or gone */
+} znear_client_cause;
+
+typedef struct znear_client_named_value {
+    const char *name;
+    znear_client_value value;
+} znear_client_named_value;
+
+/* The point is as the write left it or, if it is gone, as it last was. What does not apply is zero. */
+typedef struct znear_client_event {
+    znear_client_event_kind kind;
+    znear_client_cause cause;
+    znear_client_value id, zone; /* each is a ZNEAR_CLIENT_UINT or a ZNEAR_CLIENT_TEXT */
+    double distance;
+    const double *point;
+    size_t dimension;
+    const znear_client_named_value *fields; /* those that have a value */
+    size_t field_count;
+    int64_t expires_at;
+} znear_client_event;
+
+/* Events of one watch, after which its members are the query's answer at one moment. */
+typedef struct znear_client_part {
+    uint64_t watch; /* its id */
+    const znear_client_event *events;
+    size_t count;
+    bool synced; /* these are the first answer, or the difference that opening the watch again has found */
+    bool ended;  /* the error that came with this part is the watch's own, and has removed it */
+} znear_client_part;
+
+/* Any number of watches, on a connection of their own, for one thread at a time. A watch that loses its connection, or
+ * whose reader falls too far behind, is opened again for as long as it takes. */
+typedef struct znear_client_watcher znear_client_watcher;
+
+/* Connects as `client` did, and then has no more need of it. On success *out is yours; release it with
+ * znear_client_watcher_free(), which accepts NULL. */
+ZNEAR_CLIENT_API znear_client_status znear_client_watcher_new(const znear_client *client, znear_client_watcher **out);
+ZNEAR_CLIENT_API void znear_client_watcher_free(znear_client_watcher *watcher);
+
+/* Adds a watch under an id of your choice, and waits for nothing. znear_client_watcher_next() opens it. */
+ZNEAR_CLIENT_API znear_client_status znear_client_watcher_add(znear_client_watcher *watcher, uint64_t id,
+                                                              const char *index, const znear_client_watch_query *query);
+
+/* A short form of those two: a new watcher with one watch, whose id is 0. */
+ZNEAR_CLIENT_API znear_client_status znear_client_watch(const znear_client *client, const char *index,
+                                                        const znear_client_watch_query *query,
+                                                        znear_client_watcher **out);
+
+/* No more of its events are given. False if there is no watch with this id. */
+ZNEAR_CLIENT_API bool znear_client_watcher_remove(znear_client_watcher *watcher, uint64_t id);
+
+/* Waits up to `timeout_ms`, or without end if that is negative, for the next part of any watch. Connecting again may
+ * take up to ten seconds more. *part is always set, and is valid until the next such call.
+ *   ZNEAR_CLIENT_AGAIN  The time is up.
+ *   ZNEAR_CLIENT_END    There are no watches.
+ * Any other error has either `ended` one watch, whose query is wrong or whose index is gone, while the others go on; or
+ * is the connection's, such as a token that is no longer valid, and the next call tries again. */
+ZNEAR_CLIENT_API znear_client_status znear_client_watcher_next(znear_client_watcher *watcher, int timeout_ms,
+                                                               const znear_client_part **part);
+
+/* Why there is no connection, or NULL if there is one. */
+ZNEAR_CLIENT_API const char *znear_client_watcher_outage(const znear_client_watcher *watcher);
+
 /* ---- Pipelining, and event loops ---- */
 
 /* The number of the request just made. Each is greater than the last. */

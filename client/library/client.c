@@ -34,8 +34,7 @@ int64_t client_deadline(const znear_client *client) {
     return now_ms() + client->timeout_ms + MIN(client->timeout_ms / 4 + 20, 1000);
 }
 
-/* Ends the connection because of the latest error. */
-static void disconnect(znear_client *client, bool unanswered_not_applied) {
+void client_disconnect(znear_client *client, bool unanswered_not_applied) {
     snprintf(client->disconnect_reason, sizeof client->disconnect_reason, "%s", znear_client_error());
     client->unanswered_not_applied = unanswered_not_applied;
     client->first_live_id = (client->last_id / CLASS_COUNT + 1) * CLASS_COUNT;
@@ -62,7 +61,7 @@ static status take_close_error(znear_client *client, const frame *frame) {
     status result = reply_decode(frame, &held, &malformed);
     arena_release(&held.arena);
     if (result == ZNEAR_CLIENT_OK) result = FAIL(UNSUPPORTED, "the server's reply answers no request; is it a zneard?");
-    disconnect(client, result == ZNEAR_CLIENT_UNAVAILABLE);
+    client_disconnect(client, result == ZNEAR_CLIENT_UNAVAILABLE);
     return result;
 }
 
@@ -76,7 +75,7 @@ static status find_frame(znear_client *client, uint64_t id, int64_t deadline, fr
         status result = ZNEAR_CLIENT_OK;
         if (state == FRAME_WHOLE) {
             uint64_t owner = frame_id(found);
-            if (owner == id) return ZNEAR_CLIENT_OK;
+            if (owner == id || (id == ANY_REQUEST && owner != 0)) return ZNEAR_CLIENT_OK;
             if (owner == 0) return take_close_error(client, found);
             queue *buffer = buffer_for(client, owner);
             if (buffer != NULL) bytes_append(&buffer->bytes, socket->input.data + socket->taken, found->size);
@@ -91,7 +90,7 @@ static status find_frame(znear_client *client, uint64_t id, int64_t deadline, fr
         if (result == ZNEAR_CLIENT_AGAIN)
             result = FAIL(TIMEOUT, "the server did not answer within %u ms", client->timeout_ms);
         if (result != ZNEAR_CLIENT_OK) {
-            disconnect(client, false);
+            client_disconnect(client, false);
             return result;
         }
     }
@@ -117,11 +116,11 @@ status client_await(znear_client *client, uint64_t id, queue *buffered, int64_t 
         queue_take(buffered, frame.size);
     else
         client->socket.taken += frame.size;
-    if (malformed) disconnect(client, false);
+    if (malformed) client_disconnect(client, false);
     held->answered = !malformed;
     /* Leave a node that is not ready, so that the next request looks for another; but not while replies are due. */
     if (!malformed && held->not_ready && !was_buffered && queue_size(&client->later) <= is_for_later(id) * sizeof id)
-        disconnect(client, false);
+        client_disconnect(client, false);
     return result;
 }
 
@@ -169,7 +168,7 @@ static status queue_frame(znear_client *client, uint64_t id, Znear__Request *req
         return FAIL(LIMIT, "the request is over %d bytes; send less at a time", MAX_FRAME_BYTES);
     if (!client->socket.output.failed) return ZNEAR_CLIENT_OK;
     status result = FAIL_MEMORY();
-    disconnect(client, false);
+    client_disconnect(client, false);
     return result;
 }
 
@@ -193,12 +192,11 @@ static status handshake(znear_client *client, int64_t deadline) {
     decoded_reply welcome = {0};
     status result = client_await(client, client->last_id, NULL, deadline, &welcome);
     arena_release(&welcome.arena);
-    if (result != ZNEAR_CLIENT_OK && client->socket.fd >= 0) disconnect(client, false);
+    if (result != ZNEAR_CLIENT_OK && client->socket.fd >= 0) client_disconnect(client, false);
     return result;
 }
 
-/* Tries each server once, giving each its share of the time. */
-static status connect_once(znear_client *client, int64_t deadline) {
+status client_connect_once(znear_client *client, int64_t deadline) {
     status result = ZNEAR_CLIENT_UNAVAILABLE;
     for (const char *at = client->servers; result == ZNEAR_CLIENT_UNAVAILABLE || result == ZNEAR_CLIENT_TIMEOUT; at++) {
         size_t size = strcspn(at, ",");
@@ -221,7 +219,7 @@ static status ensure_connected(znear_client *client, int64_t deadline) {
     if (queue_size(&client->later) == 0 && !client_socket_has_unsent(&client->socket) &&
         now_ms() - client->last_received_ms > RECENT_MS)
         drain(client);
-    return client->socket.fd >= 0 ? ZNEAR_CLIENT_OK : connect_once(client, deadline);
+    return client->socket.fd >= 0 ? ZNEAR_CLIENT_OK : client_connect_once(client, deadline);
 }
 
 static void address_request(const znear_client *client, const char *index, Znear__Request *request) {
@@ -246,12 +244,16 @@ status client_queue(znear_client *client, const char *index, Znear__Request *req
     return ZNEAR_CLIENT_OK;
 }
 
-/* Sleeps for about *pause, a random part of it so that clients do not return in step. False if time has run out. */
-static bool back_off(int *pause, int64_t deadline) {
+int client_pause_ms(int failures) {
     uint16_t random = 0;
     if (getentropy(&random, sizeof random) != 0) random = 0;
-    int sleep = *pause / 2 + random % (*pause / 2 + 1);
-    *pause = MIN(2 * *pause, LONGEST_PAUSE_MS);
+    int pause = MIN(FIRST_PAUSE_MS << MIN(failures, 16), LONGEST_PAUSE_MS);
+    return pause / 2 + random % (pause / 2 + 1);
+}
+
+/* Sleeps before another try. False if time has run out. */
+static bool back_off(int failures, int64_t deadline) {
+    int sleep = client_pause_ms(failures);
     if (now_ms() + sleep >= deadline) return false;
     poll(NULL, 0, sleep);
     return true;
@@ -271,11 +273,11 @@ status client_call(znear_client *client, const char *index, Znear__Request *requ
     if (client->request.failed) return FAIL_MEMORY();
     address_request(client, index, request);
     int64_t deadline = client_deadline(client);
-    int pause = FIRST_PAUSE_MS;
+    int failures = 0;
     status result;
     do result = call_once(client, request, writes, deadline);
     while (result == ZNEAR_CLIENT_UNAVAILABLE && (!client->held.answered || client->held.not_ready) &&
-           back_off(&pause, deadline));
+           back_off(failures++, deadline));
     if (out != NULL) *out = result == ZNEAR_CLIENT_OK ? &client->held.reply : NULL;
     return result;
 }
@@ -313,7 +315,7 @@ status znear_client_connect(const char *servers, const znear_client_options *opt
     client->timeout_ms = options->timeout_ms != 0 ? options->timeout_ms : DEFAULT_TIMEOUT_MS;
     bool copied = copy_string(&client->servers, servers != NULL ? servers : DEFAULT_ADDRESS) &&
                   copy_string(&client->token, options->token) && copy_string(&client->security.tls_ca, options->tls_ca);
-    status result = copied ? connect_once(client, client_deadline(client)) : FAIL_MEMORY();
+    status result = copied ? client_connect_once(client, client_deadline(client)) : FAIL_MEMORY();
     if (result == ZNEAR_CLIENT_OK)
         *out = client;
     else

@@ -13,6 +13,9 @@ typedef enum request_class {
     CLASS_COUNT
 } request_class;
 
+/* In place of an id, awaits the next reply to any request. */
+#define ANY_REQUEST UINT64_MAX
+
 /* Bytes that are appended at one end and taken from the other. Starts as {0}. */
 typedef struct queue {
     bytes bytes;
@@ -80,3 +83,13 @@ status client_send_control(znear_client *client, uint64_t id, Znear__Request *re
 status client_await(znear_client *client, uint64_t id, queue *buffered, int64_t deadline, decoded_reply *held);
 
 int64_t client_deadline(const znear_client *client);
+
+/* Tries each server once, giving each its share of the time. */
+status client_connect_once(znear_client *client, int64_t deadline);
+
+/* Ends the connection because of the latest error. */
+void client_disconnect(znear_client *client, bool unanswered_not_applied);
+
+/* Milliseconds to wait after so many failures in a row: longer and longer, and uneven so that clients do not return in
+ * step. */
+int client_pause_ms(int failures);

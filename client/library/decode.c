@@ -26,15 +26,16 @@ static bool decode_column(const Znear__Column *given, size_t rows, arena *arena,
            given->n_ints + given->n_doubles + given->n_texts == rows && none_or(given->absent.len, rows);
 }
 
-static bool decode_rows(const Znear__Rows *rows, arena *arena, znear_client_reply *reply) {
+/* Rows are `grouped` by query, except those of events. */
+static bool decode_rows(const Znear__Rows *rows, bool grouped, arena *arena, znear_client_reply *reply) {
     size_t count = rows->n_ids + rows->n_text_ids, counted = 0;
     for (size_t i = 0; i < rows->n_counts; i++) counted += rows->counts[i];
-    bool totals = count == 0 &&
+    bool totals = grouped && count == 0 &&
                   (counted > 0 || (rows->n_columns == 1 && rows->columns[0]->n_ints + rows->columns[0]->n_doubles > 0));
     point_list points;
     bool valid =
         points_unpack(arena, rows->points, &points) && none_or(points.count, count) && none_or(rows->n_ids, count) &&
-        none_or(rows->n_distances, count) && none_or(rows->n_expires_at, count) && (totals || counted == count) &&
+        none_or(rows->n_distances, count) && none_or(rows->n_expires_at, count) && (totals || !grouped || counted == count) &&
         none_or(rows->n_sources + rows->n_text_sources, rows->n_counts) && none_or(rows->n_sources, rows->n_counts);
 
     znear_client_column *columns =
@@ -60,6 +61,16 @@ static bool decode_rows(const Znear__Rows *rows, arena *arena, znear_client_repl
     reply->exact_path = rows->exact_path;
     reply->guarantee = (znear_client_guarantee)rows->guarantee;
     reply->bound = rows->bound;
+    return valid;
+}
+
+static bool decode_events(const Znear__Events *events, arena *arena, znear_client_reply *reply) {
+    if (events->rows != NULL && !decode_rows(events->rows, false, arena, reply)) return false;
+    size_t count = reply->count;
+    bool valid = events->n_kinds == count && none_or(events->n_causes, count) && none_or(events->n_zones, count) &&
+                 none_or(events->n_text_zones, count);
+    for (size_t i = 0; i < events->n_kinds; i++) valid &= (unsigned)events->kinds[i] <= ZNEAR_CLIENT_MOVE;
+    for (size_t i = 0; i < events->n_causes; i++) valid &= (unsigned)events->causes[i] <= ZNEAR_CLIENT_DISPLACED;
     return valid;
 }
 
@@ -110,7 +121,8 @@ static bool decode_indexes(const Znear__Indexes *given, arena *arena, znear_clie
 static bool decode_result(const Znear__Reply *given, arena *arena, znear_client_reply *reply) {
     const Znear__Written *written = given->written;
     switch (given->result_case) {
-    case ZNEAR__REPLY__RESULT_ROWS: return decode_rows(given->rows, arena, reply);
+    case ZNEAR__REPLY__RESULT_ROWS: return decode_rows(given->rows, true, arena, reply);
+    case ZNEAR__REPLY__RESULT_EVENTS: return decode_events(given->events, arena, reply);
     case ZNEAR__REPLY__RESULT_INDEXES: return decode_indexes(given->indexes, arena, reply);
     case ZNEAR__REPLY__RESULT_DATA:
         reply->data = (znear_client_text){string_of(given->data), given->data.len};
@@ -140,6 +152,7 @@ status reply_decode(const frame *frame, decoded_reply *held, bool *malformed) {
     const Znear__Reply *given = frame_unpack(frame, &znear__reply__descriptor, &held->arena);
     held->reply = (znear_client_reply){.request = frame_id(frame)};
     held->more = given != NULL && given->more;
+    held->events = given != NULL && given->result_case == ZNEAR__REPLY__RESULT_EVENTS ? given->events : NULL;
     held->arena.budget = SIZE_MAX;
     *malformed = given == NULL || !decode_result(given, &held->arena, &held->reply) || held->arena.failed;
     if (*malformed) {

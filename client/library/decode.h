@@ -7,6 +7,7 @@
 /* A reply and its memory. Starts as {0}; release its arena. */
 typedef struct decoded_reply {
     znear_client_reply reply;
+    const Znear__Events *events; /* of a watch, with their rows in `reply`; else NULL */
     bool more;
     bool answered;  /* the server replied; false if the connection was lost first */
     bool not_ready; /* the error says that another node of the cluster, or a later try, may do better */

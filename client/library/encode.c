@@ -54,6 +54,19 @@ status check_range(const znear_client_range *range) {
     return check_regions(&range->regions);
 }
 
+/* A watch of the nearest, as the search that it stands for. */
+static znear_client_query search_of(const znear_client_watch_query *query) {
+    return (znear_client_query){query->point, query->near_id, query->k, .capped = query->capped,
+                                .within = query->within, .where = query->where, .select = query->select};
+}
+
+status check_watch(const znear_client_watch_query *query) {
+    if (query->zones != NULL && *query->zones == '\0') return FAIL(INVALID, "a zone set's name must not be empty");
+    znear_client_query search = search_of(query);
+    TRY(check_query(&search));
+    return check_regions(&query->region);
+}
+
 status check_change(const znear_client_change *change) {
     if ((change->ids.numbers != NULL || change->ids.texts != NULL) != (change->ids.count > 0) &&
         change_rows(change) > 0)
@@ -361,6 +374,30 @@ Znear__Range *encode_range(const znear_client_range *range, arena *arena) {
     encoded->regions = encode_regions(&range->regions, arena);
     encoded->where = encode_filter(&range->where, arena);
     encoded->select = encode_select_if_any(&range->select, arena);
+    return encoded;
+}
+
+Znear__Watch *encode_watch(const znear_client_watch_query *query, arena *arena) {
+    znear_client_query as_search = search_of(query);
+    const Znear__Nearest *search = encode_query(&as_search, arena);
+    Znear__Watch *encoded = NEW_MESSAGE(arena, Watch, WATCH);
+    if (search == NULL || encoded == NULL) return NULL;
+    encoded->region = encode_regions(&query->region, arena);
+    encoded->zones = binary_of_string(query->zones);
+    encoded->point = search->points;
+    if (search->origin_case == ZNEAR__NEAREST__ORIGIN_NEAR_ID) {
+        encoded->origin_case = ZNEAR__WATCH__ORIGIN_NEAR_ID;
+        encoded->near_id = search->near_id;
+    } else if (search->origin_case == ZNEAR__NEAREST__ORIGIN_NEAR_TEXT_ID) {
+        encoded->origin_case = ZNEAR__WATCH__ORIGIN_NEAR_TEXT_ID;
+        encoded->near_text_id = search->near_text_id;
+    }
+    encoded->k = search->k;
+    if (search->cap_case == ZNEAR__NEAREST__CAP_WITHIN) encoded->cap_case = ZNEAR__WATCH__CAP_WITHIN;
+    encoded->within = search->within;
+    encoded->where = search->where;
+    encoded->select = search->select;
+    encoded->moves = query->moves;
     return encoded;
 }
 

@@ -26,9 +26,11 @@ Znear__Get *encode_get(znear_client_ids ids, const znear_client_select *select, 
 Znear__Nearest *encode_query(const znear_client_query *query, arena *arena);
 Znear__Claim *encode_claim(const znear_client_claim_request *claim, arena *arena);
 Znear__Range *encode_range(const znear_client_range *range, arena *arena);
+Znear__Watch *encode_watch(const znear_client_watch_query *query, arena *arena);
 
 /* These refuse arguments that would be encoded as a different, valid request. */
 status check_points(znear_client_points points);
 status check_query(const znear_client_query *query);
 status check_range(const znear_client_range *range);
+status check_watch(const znear_client_watch_query *query);
 status check_change(const znear_client_change *change);
