@@ -17,11 +17,13 @@ from .errors import (
     Unavailable,
     Unsupported,
 )
+from .events import Event, Part
 from .index import Index
 from .info import Info, PolytopeInfo, Tuning
 from .polytope import Exits, Polytope
 from .queries import EVERYTHING, Ball, Box, Filter, Polygon, Select
 from .results import Pairs, Row, Rows, Written
+from .watcher import Watch, Watcher
 
 __all__ = [
     "EVERYTHING",
@@ -33,6 +35,7 @@ __all__ = [
     "Delete",
     "DeleteWhere",
     "Error",
+    "Event",
     "Exists",
     "Exits",
     "Filter",
@@ -45,6 +48,7 @@ __all__ = [
     "NotFound",
     "OutcomeUnknown",
     "Pairs",
+    "Part",
     "Polygon",
     "Polytope",
     "PolytopeInfo",
@@ -58,6 +62,8 @@ __all__ = [
     "Unavailable",
     "Unsupported",
     "Update",
+    "Watch",
+    "Watcher",
     "Written",
     "connect",
     "local",

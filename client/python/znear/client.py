@@ -16,6 +16,7 @@ from .index import Index
 from .info import Info, decode_info
 from .local_server import LocalConnector, server_for
 from .polytope import Polytope
+from .watcher import Watcher
 
 _DEFAULT_WAIT = 5.0
 _BACKUP_CREDIT = 8  # replies, each of about a megabyte
@@ -43,6 +44,10 @@ class Client:
     def polytope(self, name: str) -> Polytope:
         """Sends nothing: the polytope need not exist yet."""
         return Polytope(self._connection, name)
+
+    def watcher(self) -> Watcher:
+        """Holds any number of watches, on a connection of its own."""
+        return Watcher(self._connection)
 
     def list(self) -> Sequence[Info]:
         """Every index and polytope, by name."""

@@ -2,14 +2,14 @@
 
 import itertools
 import math
-import random
 import threading
 import time
+import weakref
 from collections import deque
 from dataclasses import dataclass
-from typing import Any, Callable, Generator, Iterable, Iterator, NamedTuple, Sequence, TypeVar
+from typing import Any, Callable, Generator, Iterable, NamedTuple, Sequence, TypeVar
 
-from . import frames
+from . import backoff, frames
 from .connector import Address, Connector
 from .errors import Error, Gone, Invalid, OutcomeUnknown, Timeout, Unavailable, Unsupported, from_message
 from .frame_socket import FrameSocket
@@ -22,16 +22,6 @@ DEFAULT_TIMEOUT = 60.0
 _WRITES = frozenset(["write", "claim", "create", "create_polytope", "drop"])
 _PIPELINE_DEPTH = 3
 PREPARED_ID = 1  # One read at a time has it, so that its frame can be made ahead.
-_FIRST_PAUSE, _LONGEST_PAUSE = 0.01, 1.0
-_jitter = random.SystemRandom()  # leaves the program's own seeded sequence alone
-
-
-def _pauses() -> Iterator[float]:
-    """Seconds between attempts: longer and longer, and uneven so that clients do not return in step."""
-    pause = _FIRST_PAUSE
-    while True:
-        yield _jitter.uniform(pause / 2, pause)
-        pause = min(2 * pause, _LONGEST_PAUSE)
 
 
 def _pause_or_raise(error: Error, pause: float, deadline: float) -> None:
@@ -79,13 +69,23 @@ class Connection:
         self._ids = itertools.count(PREPARED_ID + 1)
         self._lock = threading.RLock()
         self._closed = False
+        self._lent: weakref.WeakSet[FrameSocket] = weakref.WeakSet()
         self._socket = self._connect_first(time.monotonic() + wait)
 
     def close(self) -> None:
         with self._lock:
             self._closed = True
-            self._socket.close(Invalid("the client is closed"))
+            for socket in [self._socket, *self._lent]:
+                socket.close(Invalid("the client is closed"))
             self._connector.close()
+
+    def open_socket(self, deadline: float) -> FrameSocket:
+        """Another socket, for the caller alone. It is closed with this connection."""
+        if self._closed:
+            raise Invalid("the client is closed")
+        socket = self._connect(deadline)
+        self._lent.add(socket)
+        return socket
 
     def call(self, request: Fields, result: str) -> Message:
         """Returns the member of the reply that `result` names."""
@@ -187,7 +187,7 @@ class Connection:
     def _first_reply(self, call: _Call) -> Message:
         """Repeats a read whose socket is lost, and a write only if it certainly did not happen."""
         with self._lock:
-            deadline, pauses = self._deadline(), _pauses()
+            deadline, pauses = self._deadline(), backoff.pauses()
             while True:
                 try:
                     if not call.socket:
@@ -216,7 +216,7 @@ class Connection:
         return self._socket
 
     def _connect_first(self, wait_until: float) -> FrameSocket:
-        pauses = _pauses()
+        pauses = backoff.pauses()
         while True:
             try:
                 return self._connect(self._deadline())

@@ -1,5 +1,7 @@
 """An exception for each of the protocol's error codes."""
 
+from typing import Hashable
+
 from .packed import varints
 from .schema import Message, enum_name
 
@@ -9,6 +11,7 @@ class Error(Exception):
 
     code = "UNSPECIFIED"
     done = 0  # the rows that a bulk write got through before this
+    watch: Hashable = None  # the key of the watch that this has ended
 
 
 class Invalid(Error, ValueError):

@@ -33,6 +33,7 @@ class FrameSocket:
         self._watches_room = False
         self._is_secure = isinstance(opened, ssl.SSLSocket)
         self._inboxes: dict[int, deque[Message]] = {}
+        self._shared_inbox: deque[Message] | None = None  # takes every reply, once receive_any() has been called
 
     def close(self, failure: Error) -> None:
         self.failure = self.failure or failure
@@ -72,6 +73,17 @@ class FrameSocket:
         del self._inboxes[request_id]
         return inbox[0] if inbox else self._raise_failure()
 
+    def receive_any(self, deadline: float) -> Message | None:
+        """The next reply to any request, or None at the deadline. From now on no reply is sorted by its id."""
+        if self._shared_inbox is None:
+            self._shared_inbox = deque()
+        inbox = self._shared_inbox
+        if not inbox:
+            self._attempt(self._fill_until, inbox, deadline)
+        if not inbox and self.failure:
+            self._raise_failure()
+        return inbox.popleft() if inbox else None
+
     def _raise_failure(self) -> NoReturn:
         assert self.failure
         raise type(self.failure)(*self.failure.args)
@@ -94,6 +106,11 @@ class FrameSocket:
             self._busy = False
 
     def _fill(self, inbox: deque[Message], deadline: float) -> None:
+        self._fill_until(inbox, deadline)
+        if not inbox:
+            raise Timeout("the server did not answer in time")
+
+    def _fill_until(self, inbox: deque[Message], deadline: float) -> None:
         """Reads while it writes, or a server with replies to deliver would stop reading too."""
         while not inbox:
             self._write()
@@ -103,7 +120,7 @@ class FrameSocket:
             if self._wait(min(max(seconds, 0), 3600)) and self._read():
                 continue
             if seconds <= 0:
-                raise Timeout("the server did not answer in time")
+                return
 
     def _wait(self, seconds: float) -> object:
         if self._watches_room != bool(self._unsent):
@@ -167,5 +184,7 @@ class FrameSocket:
             raise close_error
         if reply.id == 0:
             raise Unsupported("the server's reply answers no request; is it a zneard?")
-        if (inbox := self._inboxes.get(reply.id)) is not None:
+        if self._shared_inbox is not None:
+            self._shared_inbox.append(reply)
+        elif (inbox := self._inboxes.get(reply.id)) is not None:
             inbox.append(reply)

@@ -11,6 +11,7 @@ from . import batches, decode, loading, one_point, series, values
 from .changes import Change, Columns, Delete, DeleteWhere, Duration, Moments, Put, Update, encode_claimed_values
 from .connection import Connection
 from .errors import Error, Exists, Invalid, Limit, NotFound, Timeout
+from .events import Named, WatchQuery
 from .info import Info, Tuning, decode_info, differences, encode_config
 from .join import Joiner, PairJoiner
 from .points import ALL_ROWS, Space
@@ -36,6 +37,7 @@ from .queries import (
 )
 from .results import Pairs, Row, Rows, Written
 from .schema import Fields, Message
+from .watcher import Watch
 
 T = TypeVar("T")
 Found = TypeVar("Found", Rows, Pairs)
@@ -487,6 +489,22 @@ class Index:
         return self._list(
             regions, where, chosen, lambda part: _unless_empty(decode.rows(part, info, chosen, False, regions))
         )
+
+    def watch(
+        self,
+        region: Area = None,
+        *,
+        zones: str | Named | None = None,
+        point: ArrayLike | None = None,
+        near_id: Id | None = None,
+        k: int | None = None,
+        within: float | None = None,
+        where: Where = None,
+        select: Selection = NOTHING,
+        moves: bool = False,
+    ) -> Watch:
+        """The changes in a region, in the zones of a set, or among the nearest to `point` or `near_id`, as events."""
+        return Watch(self._connection, self, WatchQuery(region, zones, point, near_id, k, within, where, select, moves))
 
     # ---- Totals: a value for one region or none, and an array for many ----
 

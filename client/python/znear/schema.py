@@ -1,8 +1,8 @@
 # mypy: disable-error-code="import"
 """The protocol's message classes, made from znear.proto on import, so that no protoc release is built in.
 
-Every list of numbers is declared as `bytes`. A packed list has the same form on the wire, so columns pass between
-protobuf and NumPy whole.
+Every list of numbers or of enums is declared as `bytes`. A packed list has the same form on the wire, so columns pass
+between protobuf and NumPy whole.
 """
 
 import re
@@ -25,7 +25,8 @@ def _statements(text: str) -> Iterator[list[str]]:
 
 
 def _add_field(owner: Message, kind: str, name: str, number: str, repeated: bool = False) -> Message:
-    if repeated and kind in _SCALARS and kind not in ("string", "bytes"):
+    is_enum = any(enum.name == kind for enum in owner.enum_type)
+    if repeated and (is_enum or kind in _SCALARS) and kind not in ("string", "bytes"):
         kind, repeated = "bytes", False
     typed = {"type": _SCALARS[kind]} if kind in _SCALARS else {"type_name": kind}
     label = _Field.LABEL_REPEATED if repeated else _Field.LABEL_OPTIONAL
