@@ -5,16 +5,20 @@
 
 #include "base/memory.h"
 #include "base/metrics.h"
+#include "http/json/print_events.h"
 #include "http/mhd_loop.h"
 #include "http/origin_check.h"
 #include "http/prometheus.h"
 
 #define JSON_TYPE "application/json"
+#define EVENT_STREAM_TYPE "text/event-stream"
 #define CONTENT_SECURITY_POLICY                                                                                        \
     "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; "   \
     "form-action 'none'; frame-ancestors 'none'"
 
 enum { HANDSHAKE_US = 5000000, LOOK_US = 1000000, CHUNK_BYTES = 16 << 10, DRAINED_BODY_BYTES = 1 << 20 };
+
+enum { HEARTBEAT_US = 15000000 }; /* well within the minute after which proxies commonly give up */
 
 static network *network_of(const http_connection *self) {
     return self->current.worker->network;
@@ -60,16 +64,26 @@ static bool answer_probe(http_connection *self, bool of_readiness, error *error)
     return true;
 }
 
+/* NULL unless the request may have a token in its URL, and has. */
+static const char *url_token(const http_connection *self) {
+    if (!route_takes_url_token(&self->current.request)) return NULL;
+    return MHD_lookup_connection_value(self->http, MHD_GET_ARGUMENT_KIND, URL_TOKEN_NAME);
+}
+
 /* The session checks the token as well. Here it is done before any of a body is kept. */
 static bool check_token(http_connection *self, bool writes, error *error) {
     tokens *tokens = network_of(self)->service.tokens;
     http_request *current = &self->current;
     if (!tokens->required) return true;
-    current->request.token = bearer_token(header(self, MHD_HTTP_HEADER_AUTHORIZATION));
+    const char *in_url = url_token(self);
+    current->request.token = in_url != NULL ? (znear_text){in_url, strlen(in_url)}
+                                            : bearer_token(header(self, MHD_HTTP_HEADER_AUTHORIZATION));
     current->credential = credential_of(current->request.token);
     rights rights = tokens_rights(tokens, &current->credential);
     self->trusted = rights != RIGHTS_NONE;
     if (!self->trusted) return FAIL(error, UNAUTHENTICATED, "send a valid token, as `Authorization: Bearer TOKEN`");
+    if (in_url != NULL && rights == RIGHTS_WRITE)
+        return FAIL(error, FORBIDDEN, "a token in a URL must be read-only, since proxies log URLs");
     return !writes || rights == RIGHTS_WRITE || FAIL(error, FORBIDDEN, "the token is read-only");
 }
 
@@ -114,6 +128,8 @@ static bool admit(http_connection *self, const char *method, error *error) {
         return only_gets(self, error) && check_token(self, false, error);
     }
     self->first_stage = TRANSLATING;
+    const char *accepted = header(self, MHD_HTTP_HEADER_ACCEPT);
+    request->wants_event_stream = accepted != NULL && strcasestr(accepted, EVENT_STREAM_TYPE) != NULL;
     database *database = network->service.database;
     return (routed || refuse_path(self, error)) && check_token(self, route_writes(request), error) &&
            check_body(self, error) && (database->open || database_is_ready(database, error));
@@ -142,7 +158,13 @@ static const char *type_of(const http_connection *self) {
     const json_answer *answer = &self->current.answer;
     if (self->asset != NULL) return self->asset->type;
     if (answer->failure != 0) return JSON_TYPE;
-    return self->type != NULL ? self->type : answer->form.layout == AS_LINES ? "application/x-ndjson" : JSON_TYPE;
+    if (self->type != NULL) return self->type;
+    switch (answer->form.layout) {
+    case AS_EVENT_STREAM: return EVENT_STREAM_TYPE;
+    case AS_EVENT_LINES:
+    case AS_LINES: return "application/x-ndjson";
+    default: return JSON_TYPE;
+    }
 }
 
 /* No header holds anything that a client sent. */
@@ -152,6 +174,7 @@ static bool add_headers(const http_connection *self, struct MHD_Response *respon
         {MHD_HTTP_HEADER_CACHE_CONTROL, "no-store"},
         {"X-Content-Type-Options", "nosniff"},
         {"Cross-Origin-Resource-Policy", "same-origin"},
+        {"X-Accel-Buffering", layout_is_of_watch(self->current.answer.form.layout) ? "no" : NULL},
         {"Content-Security-Policy", self->asset != NULL ? CONTENT_SECURITY_POLICY : NULL},
         {"Cross-Origin-Opener-Policy", self->asset != NULL ? "same-origin" : NULL},
         {"Referrer-Policy", self->asset != NULL ? "same-origin" : NULL},
@@ -169,6 +192,7 @@ static bool await_text(http_connection *self) {
     if (http_request_advance(&self->current)) return true;
     self->suspended = true;
     self->kept_waiting = false;
+    self->quiet_since = steady_us();
     MHD_suspend_connection(self->http);
     return false;
 }
@@ -301,12 +325,24 @@ static bool has_hung_up(const http_connection *self) {
     return poll(&(struct pollfd){socket_of(self), POLLRDHUP}, 1, 0) > 0;
 }
 
+/* A suspended connection has no time-out here. A heartbeat keeps a proxy from applying its own, and has TCP find out a
+ * client that has vanished. */
+static void send_heartbeat_if_due(http_connection *self, int64_t now) {
+    http_request *current = &self->current;
+    int64_t interval = MIN(HEARTBEAT_US, network_of(self)->service.limits.idle_us / 2);
+    if (!self->suspended || current->offloaded || now - self->quiet_since < interval) return;
+    if (!current->sent_any || !layout_is_of_watch(current->answer.form.layout)) return;
+    print_heartbeat(&current->text, current->answer.form.layout);
+    wake(current);
+}
+
 /* libmicrohttpd does not watch a suspended connection. Nor does 0.9.75 notice an end of input that came together with
  * data, until the socket stirs again. A client that has only stopped sending still gets an answer that is quick. */
 void http_connection_tick(http_connection *self, int64_t now) {
     if (self->suspended) {
         if (self->kept_waiting && has_hung_up(self)) http_request_abandon(&self->current);
         self->kept_waiting = true;
+        send_heartbeat_if_due(self, now);
         return;
     }
     if (!self->trusted && now - self->silent_since > HANDSHAKE_US) shutdown(socket_of(self), SHUT_RDWR);

@@ -25,6 +25,7 @@ typedef struct http_connection {
     const char *type;
     char allowed[ALLOWED_ROOM];
     size_t text_sent;
+    int64_t quiet_since; /* when it was last suspended */
 } http_connection;
 
 /* libmicrohttpd's callbacks, in the order of their calls. */

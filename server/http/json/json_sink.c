@@ -3,6 +3,7 @@
 #include <assert.h>
 
 #include "http/json/print.h"
+#include "http/json/print_events.h"
 #include "http/json/print_message.h"
 #include "http/json/print_rows.h"
 
@@ -15,9 +16,10 @@ static void add_message(json_answer *answer, const Znear__Reply *reply, bytes *o
     answer->failed = reply->result_case == ZNEAR__REPLY__RESULT_ERROR;
     if (answer->failed && !answer->begun) answer->failure = reply->error->code;
     answer->ended = true;
-    print_raw(out, "{");
+    layout line = answer->begun ? answer->form.layout : AS_LINES;
+    open_line(out, line);
     if (answer->failed || answer->form.layout != AS_NOTHING) print_message(out, reply, answer->form);
-    print_close(out, "}\n");
+    close_line(out, line);
 }
 
 void json_answer_fail(json_answer *answer, const error *error, bytes *out) {
@@ -78,6 +80,21 @@ static bool write_rows(reply_target to, const znear_results *results, row_span s
     return true;
 }
 
+static bool write_events(reply_target to, const znear_events *events, row_shape shape, error *error) {
+    bytes *out = to.sink->out;
+    json_answer *answer = begin_reply(to.sink);
+    if (answer == NULL) return true;
+    size_t start = out->size;
+    row_set rows = {&events->rows, shape, start + MAX_TEXT_BYTES};
+    print_events(out, events, &rows, answer);
+    if (out->size > rows.most_bytes) {
+        out->size = start;
+        return FAIL_TOO_LARGE(error, MAX_TEXT_BYTES);
+    }
+    answer->begun |= out->size > start;
+    return true;
+}
+
 static size_t sum_sizes(const znear_text *texts, size_t count) {
     size_t size = 0;
     for (size_t i = 0; texts != NULL && i < count; i++) size += texts[i].size;
@@ -96,4 +113,4 @@ static bool is_slow(const znear_results *results, row_shape shape) {
     return size > QUICK_RESULT_BYTES;
 }
 
-const reply_format json_format = {write_rows, write_message, .is_slow = is_slow, .undo = undo};
+const reply_format json_format = {write_rows, write_message, .write_events = write_events, .is_slow = is_slow, .undo = undo};

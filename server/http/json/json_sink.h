@@ -3,8 +3,12 @@
 
 #include "api/reply_sink.h"
 
-/* With AS_NOTHING a success is an empty object, whatever the reply held. */
-typedef enum layout { AS_RESULTS, AS_ONE, AS_LINES, AS_TOTALS, AS_NOTHING } layout;
+/* With AS_NOTHING a success is an empty object, whatever the reply held. A watch has one of the last two. */
+typedef enum layout { AS_RESULTS, AS_ONE, AS_LINES, AS_TOTALS, AS_NOTHING, AS_EVENT_LINES, AS_EVENT_STREAM } layout;
+
+static inline bool layout_is_of_watch(layout layout) {
+    return layout == AS_EVENT_LINES || layout == AS_EVENT_STREAM;
+}
 
 /* What a reply does not say about the request that it answers. */
 typedef struct form {
@@ -18,6 +22,7 @@ typedef struct json_answer {
     form form;
     uint64_t rows;
     bool begun, ended, failed;
+    bool synced, partial;       /* of a watch: it has had its first answer; its latest events leave a write unfinished */
     Znear__Error__Code failure; /* set if an error is all that there is to show, and not just its last line */
 } json_answer;
 

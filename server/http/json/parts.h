@@ -11,6 +11,7 @@ typedef struct translation {
     json_t *arguments;
     argument path_id;
     znear_text token;
+    bool wants_event_stream;
     bool geo, text_ids; /* of the index: the protocol has separate columns for these, and JSON has not */
     Znear__Request request;
     form form;
@@ -66,6 +67,6 @@ typedef void translator(translation *self);
 
 translator translate_server, translate_list, translate_info, translate_create, translate_drop;
 translator translate_get, translate_nearest, translate_stream, translate_range, translate_total;
-translator translate_within, translate_self_join;
+translator translate_within, translate_self_join, translate_watch;
 translator translate_put, translate_update, translate_claim, translate_delete;
 translator translate_create_polytope, translate_contains, translate_shoot;

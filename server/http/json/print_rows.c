@@ -24,7 +24,7 @@ static void print_value(bytes *out, const znear_column *column, size_t row) {
         print_text(out, binary_of_text(column->texts[row]));
 }
 
-static void print_id_at(bytes *out, znear_ids ids, size_t at) {
+void print_id_at(bytes *out, znear_ids ids, size_t at) {
     if (ids.numbers != NULL)
         print_id(out, ids.numbers[at]);
     else

@@ -9,6 +9,8 @@ typedef struct row_set {
     size_t most_bytes; /* printing stops once the output is larger; every row repeats the names of its fields */
 } row_set;
 
+void print_id_at(bytes *out, znear_ids ids, size_t at);
+
 /* These print the members of an object. */
 void print_row(bytes *out, const row_set *rows, size_t row);
 void print_search(bytes *out, const row_set *rows, form form);

@@ -21,6 +21,7 @@ static const route routes[] = {
     {"/v1/indexes/*/pairs", GET | POST, OP(PAIRS), translate_self_join, true},
     {"/v1/indexes/*/range", GET | POST, OP(RANGE), translate_range, true},
     {"/v1/indexes/*/total", GET | POST, OP(RANGE), translate_total, true},
+    {"/v1/indexes/*/watch", GET | POST, OP(WATCH), translate_watch, true},
     {"/v1/indexes/*/get", GET | POST, OP(GET), translate_get, true},
     {"/v1/indexes/*/points/*", GET, OP(GET), translate_get, true},
     {"/v1/indexes/*/points/*", PUT, OP(WRITE), translate_put, true},
@@ -83,6 +84,10 @@ bool route_writes(const api_request *request) {
     return operation_of(request->route->op)->writes;
 }
 
+bool route_takes_url_token(const api_request *request) {
+    return request->route != NULL && request->route->op == OP(WATCH) && request->method == GET;
+}
+
 /* If the index is replaced by another sort before the request reaches it, the handler refuses the request. */
 static bool learn_columns(translation *self, catalog *catalog) {
     znear_text name = text_of_binary(self->request.index);
@@ -126,6 +131,8 @@ static void fill_request(task *task) {
     }
     self->arguments = in_body ? read_body(reader, request->body) : read_query(reader, request->query);
     self->request.timeout_ms = as_small_count(given(self, "timeout_ms"));
+    if (route_takes_url_token(request)) given(self, URL_TOKEN_NAME); /* It has been checked. */
+    self->wants_event_stream = request->wants_event_stream;
     self->request.op_case = request->route->op;
     request->route->translate(self);
     refuse_leftovers(reader, self->arguments);

@@ -18,7 +18,8 @@ typedef struct api_request {
     const struct route *route;
     znear_text name, id, query;
     znear_text body, token;
-    bool looked_up; /* the server has said that the name exists */
+    bool wants_event_stream; /* as a browser's EventSource does */
+    bool looked_up;          /* the server has said that the name exists */
 } api_request;
 
 enum { ALLOWED_ROOM = 40 };
@@ -28,6 +29,10 @@ enum { ALLOWED_ROOM = 40 };
 bool route_find(api_request *request, znear_text path, char allowed[static ALLOWED_ROOM]);
 
 bool route_writes(const api_request *request);
+
+/* A browser's EventSource can set no header, so a watch by GET may have its token under this name in the URL. */
+#define URL_TOKEN_NAME "access_token"
+bool route_takes_url_token(const api_request *request);
 
 typedef struct translated {
     const Znear__Request *request;
