@@ -160,7 +160,7 @@ static void pass_queries(listing *listing, size_t end) {
     for (; listing->next_query < end; listing->next_query++) print_unmatched(listing, listing->next_query);
 }
 
-static void require_same_index(bool same) {
+void require_same_index(bool same) {
     if (!same) fail("the index was replaced while it was being read");
 }
 

@@ -56,6 +56,9 @@ void listing_finish(listing *listing);
 /* False at the stream's end, which closes it. */
 bool next_reply(znear_client_stream *stream, const znear_client_reply **reply);
 
+/* Fails unless a reply suits the index as it was described. */
+void require_same_index(bool same);
+
 /* Fails unless the reply has the points, and the columns that earlier ones had. */
 void require_details(const target_index *target, const znear_client_reply *reply, size_t field_count, bool expiry);
 

@@ -67,9 +67,14 @@ static bool has_column(const printer *printer, const char *name) {
     return false;
 }
 
+bool printer_takes_columns(const printer *printer) {
+    return !printer->started || printer->format == FORMAT_JSON || printer->format == FORMAT_TABLE;
+}
+
 /* A field may be called `distance` or `lat`, and must not shadow the real one. */
 void printer_add_column(printer *printer, const char *name) {
-    assert(!printer->started);
+    assert(printer_takes_columns(printer) && printer->at == 0 && printer->held_count == 0);
+    printer->started = false;
     char *unique = copy_text(znear_client_text_of(name));
     while (has_column(printer, unique)) {
         char *taken = unique;
@@ -80,6 +85,12 @@ void printer_add_column(printer *printer, const char *name) {
         grow_array(printer->columns, &printer->column_capacity, printer->column_count + 1, sizeof(printer_column));
     printer->columns[printer->column_count++] =
         (printer_column){unique, write_printable(NULL, znear_client_text_of(unique))};
+}
+
+void printer_widen_column(printer *printer, size_t width, bool numeric) {
+    printer_column *column = &printer->columns[printer->column_count - 1];
+    column->width = MAX(column->width, width);
+    column->numeric = numeric;
 }
 
 /* ---- The buffer ---- */
@@ -158,8 +169,11 @@ static void start(printer *printer) {
             put_byte(printer, at + 1 < printer->column_count ? ',' : '\n');
         }
     }
-    for (size_t i = 0, at = 0; i < printer->held_count; i++, at = at + 1 < printer->column_count ? at + 1 : 0)
+    for (size_t i = 0, at = 0; i < printer->held_count; i++, at = at + 1 < printer->column_count ? at + 1 : 0) {
         write_table_cell(printer, at, printer->held[i]);
+        free((char *)printer->held[i].bytes);
+    }
+    printer->held_count = 0;
 }
 
 static void print_table_cell(printer *printer, text value, bool numeric) {

@@ -16,8 +16,13 @@ printer *printer_of_format(format format);
 /* A printer for --format table, csv or json, which suit any rows. */
 printer *printer_new(const arguments *arguments);
 
-/* All columns come before the first cell. */
+/* Columns come before the first cell. JSON also takes one between two rows, and so does a table once it is finished,
+ * which then has its header again. */
+bool printer_takes_columns(const printer *printer);
 void printer_add_column(printer *printer, const char *name);
+
+/* Gives the latest column of a table this width at least, and says whether it is aligned as numbers are. */
+void printer_widen_column(printer *printer, size_t width, bool numeric);
 
 /* Each of these fills the next cell. */
 void print_absent(printer *printer);
