@@ -51,8 +51,10 @@ static const command commands[] = {
      SEARCHING | TOTALLING | WITH(QUERIES) | READING | WITH(FULL) | WITH(GRID)},
     {"export", "NAME", "print every point, in a form that loads back", run_export, 1, 1,
      WITH(WHERE) | BINDING | WITH(FORMAT)},
-    {"watch", "NAME [REGION | --zones SET | POINT]", "print the points that enter and exit, as they do", run_watch, 1, 2,
-     REGION | WITH(ZONES) | WITH(NEAR_ID) | WITH(K) | WITH(WITHIN) | WITH(WHERE) | BINDING | WITH(MOVES) | WITH(FORMAT)},
+    {"watch", "NAME [REGION | --zones SET | POINT]", "print the points that enter and exit, as they do", run_watch, 1,
+     2,
+     REGION | WITH(ZONES) | WITH(NEAR_ID) | WITH(K) | WITH(WITHIN) | WITH(WHERE) | BINDING | WITH(MOVES) |
+         WITH(FORMAT)},
     {"polytope create", "NAME FILE --eps E", "build a polytope from rows a1 ... ad b, for a.x <= b",
      run_polytope_create, 2, 2, WITH(EPS) | WITH(FACETS) | (READING & ~WITH(SKIP_BAD))},
     {"polytope contains", "NAME (POINT | --queries FILE)", "print whether points are inside", run_polytope_contains, 1,

@@ -33,10 +33,11 @@ static bool decode_rows(const Znear__Rows *rows, bool grouped, arena *arena, zne
     bool totals = grouped && count == 0 &&
                   (counted > 0 || (rows->n_columns == 1 && rows->columns[0]->n_ints + rows->columns[0]->n_doubles > 0));
     point_list points;
-    bool valid =
-        points_unpack(arena, rows->points, &points) && none_or(points.count, count) && none_or(rows->n_ids, count) &&
-        none_or(rows->n_distances, count) && none_or(rows->n_expires_at, count) && (totals || !grouped || counted == count) &&
-        none_or(rows->n_sources + rows->n_text_sources, rows->n_counts) && none_or(rows->n_sources, rows->n_counts);
+    bool valid = points_unpack(arena, rows->points, &points) && none_or(points.count, count) &&
+                 none_or(rows->n_ids, count) && none_or(rows->n_distances, count) &&
+                 none_or(rows->n_expires_at, count) && (totals || !grouped || counted == count) &&
+                 none_or(rows->n_sources + rows->n_text_sources, rows->n_counts) &&
+                 none_or(rows->n_sources, rows->n_counts);
 
     znear_client_column *columns =
         rows->n_columns > 0 ? ARENA_ARRAY(arena, znear_client_column, rows->n_columns) : NULL;

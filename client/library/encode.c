@@ -57,8 +57,9 @@ status check_range(const znear_client_range *range) {
 
 /* A watch of the nearest, as the search that it stands for. */
 static znear_client_query search_of(const znear_client_watch_query *query) {
-    return (znear_client_query){query->point, query->near_id, query->k, .capped = query->capped,
-                                .within = query->within, .where = query->where, .select = query->select};
+    return (znear_client_query){
+        query->point,          query->near_id,         query->k, .capped = query->capped, .within = query->within,
+        .where = query->where, .select = query->select};
 }
 
 status check_watch(const znear_client_watch_query *query) {

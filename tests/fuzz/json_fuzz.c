@@ -53,6 +53,7 @@ static void ask(znear_text line, arena *arena, struct arena *scratch) {
         answer.state.answer.form = translated.form;
         session_submit(&session, translated.request, translated.size, arena);
         converse(&(frame_reader){&session}, keep_text, &answer);
+        answer.state.answer.ended |= layout_is_of_watch(translated.form.layout); /* It lasts until its client leaves. */
     } else {
         json_answer_fail(&answer.state.answer, &error, &answer.text);
     }

@@ -23,7 +23,8 @@ static void add_field(event_listing *listing, const char *name, znear_client_typ
     listing->fields = grow_array(listing->fields, &listing->field_capacity, listing->field_count + 1, sizeof(char *));
     listing->fields[listing->field_count++] = copy_text(znear_client_text_of(name));
     if (!printer_takes_columns(listing->printer)) {
-        note("the index has a new field, %s, for which the header has no column; --format json shows such fields", name);
+        note("the index has a new field, %s, for which the header has no column; --format json shows such fields",
+             name);
         return;
     }
     add_column(listing, name, VALUE_WIDTH, type != ZNEAR_CLIENT_TEXT);
@@ -40,7 +41,8 @@ event_listing event_listing_new(const target_index *target, printer *printer, bo
     add_column(&listing, "distance", 0, true);
     for (size_t axis = 0; axis < config->dimension; axis++)
         add_column(&listing, axis_name(axis, target->geo), VALUE_WIDTH, true);
-    for (size_t i = 0; i < config->field_count; i++) add_field(&listing, config->fields[i].name, config->fields[i].type);
+    for (size_t i = 0; i < config->field_count; i++)
+        add_field(&listing, config->fields[i].name, config->fields[i].type);
     return listing;
 }
 

@@ -113,4 +113,5 @@ static bool is_slow(const znear_results *results, row_shape shape) {
     return size > QUICK_RESULT_BYTES;
 }
 
-const reply_format json_format = {write_rows, write_message, .write_events = write_events, .is_slow = is_slow, .undo = undo};
+const reply_format json_format = {write_rows, write_message, .write_events = write_events, .is_slow = is_slow,
+                                  .undo = undo};

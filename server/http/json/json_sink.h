@@ -23,7 +23,7 @@ typedef struct json_answer {
     form form;
     uint64_t rows;
     bool begun, ended, failed;
-    bool synced, partial;       /* of a watch: it has had its first answer; its latest events leave a write unfinished */
+    bool synced, partial; /* of a watch: it has had its first answer; its latest events leave a write unfinished */
     Znear__Error__Code failure; /* set if an error is all that there is to show, and not just its last line */
 } json_answer;
 

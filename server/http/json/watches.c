@@ -1,7 +1,6 @@
 /* The translator of watches. */
 #include "http/json/parts.h"
 
-
 static Znear__Regions *read_one_region(translation *self) {
     Znear__Regions *region = read_regions(self);
     if (self->form.batch) REJECT(&self->reader, INVALID, "a watch has one region; for many, use a zone set");
