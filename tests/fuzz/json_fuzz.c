@@ -53,12 +53,13 @@ static void ask(znear_text line, arena *arena, struct arena *scratch) {
         answer.state.answer.form = translated.form;
         session_submit(&session, translated.request, translated.size, arena);
         converse(&(frame_reader){&session}, keep_text, &answer);
-        answer.state.answer.ended |= layout_is_of_watch(translated.form.layout); /* It lasts until its client leaves. */
     } else {
         json_answer_fail(&answer.state.answer, &error, &answer.text);
     }
     arena_reset(arena, SIZE_MAX);
-    require(answer.state.answer.ended && answer.text.size > 0 && reader_run(&answer.reader, parse_lines, &answer));
+    bool goes_on = good && layout_is_of_watch(translated.form.layout); /* until its client leaves */
+    require(goes_on || (answer.state.answer.ended && answer.text.size > 0));
+    require(reader_run(&answer.reader, parse_lines, &answer));
     bytes_release(&answer.text);
 }
 

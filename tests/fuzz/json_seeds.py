@@ -31,6 +31,8 @@ POST /v1/indexes/a/claim {"point":[1,2],"k":2,"set":{"n":7},"where":"n < 7","ttl
 POST /v1/indexes/a/stream {"point":[0,0],"polygon":{"type":"Polygon","coordinates":[[[0,0],[9,0],[0,9],[0,0]]]}}
 GET /v1/indexes/a/nearest?point=1,2&k=1&paged=true&low=0,0&high=2,2&outside=true
 GET /v1/indexes/a/total?low=0,0&high=4,5&grid=2,3&aggregate=sum&field=n""",
+    """GET /v1/indexes/a/watch?centre=1,2&radius=9&select=point,fields&moves=true
+POST /v1/indexes/a/watch {"near_id":"1","k":2,"within":9,"where":"n > $1","parameters":[0]}""",
     """PUT /v1/polytopes/p {"halfspaces":[[1,1],[-1,1]],"eps":0.1}
 GET /v1/polytopes/p/contains?point=0
 GET /v1/polytopes/p/shoot?origin=0&direction=1

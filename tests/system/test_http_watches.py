@@ -109,6 +109,8 @@ def test_only_a_watch_takes_a_token_in_its_url_and_only_one_that_cannot_write(st
     assert web.refusal("GET", f"indexes/a/watch?access_token={'x' * 32}")[0] == 401
     assert web.refusal("GET", f"indexes/a/watch?access_token={writer}")[0] == 403
     assert web.refusal("GET", f"indexes/a/range?access_token={reader}")[0] == 401
-    assert "access_token" in [resolve(each)["name"] for each in operation_of("GET", "/v1/indexes/a/watch")["parameters"]]
+    assert "access_token" in [
+        resolve(each)["name"] for each in operation_of("GET", "/v1/indexes/a/watch")["parameters"]
+    ]
     response = web.open("GET", f"/v1/indexes/a/watch?access_token={reader}", headers=EVENT_STREAM)
     assert messages(response, 1) == [{"event": "synced"}] and reader not in server.messages()

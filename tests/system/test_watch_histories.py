@@ -159,7 +159,9 @@ def test_every_crossing_is_reported_once_and_with_its_cause(server, client, text
             if history.random.random() < 0.5:
                 readers.read()
         readers.catch_up(1)
-        readers.read_until(lambda at, replay: replay.query.is_nearest or len(replay.events) >= len(history.crossings[at]))
+        readers.read_until(
+            lambda at, replay: replay.query.is_nearest or len(replay.events) >= len(history.crossings[at])
+        )
     for replays in readers.of_python, readers.of_commands:
         for replay, crossings in zip(replays, history.crossings):
             assert replay.syncs == 1 and len(replay.events) > 10

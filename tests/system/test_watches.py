@@ -156,7 +156,9 @@ def test_a_server_that_hangs_is_left_for_the_next_and_only_the_difference_is_giv
             client.index("a").create(2).put(list(rows), [[x, 0] for x in rows.values()])
     second.run("update", "a", 4, "new=1")  # The others' rows are no different for that.
     servers = f"{first.address},{second.address}"
-    with znear.connect(servers, timeout=0.4) as client, Command(servers, "a", "--moves", "--timeout", "400ms") as command:
+    with znear.connect(servers, timeout=0.4) as client, Command(
+        servers, "a", "--moves", "--timeout", "400ms"
+    ) as command:
         with client.index("a").watch(select=znear.EVERYTHING, moves=True) as events:
             assert brief(events, 4)[-1] == SYNCED[:4] and command.lines(5)[-1] == "synced,,,,,,"
             first.process.send_signal(signal.SIGSTOP)

@@ -33,7 +33,7 @@ def _difference(old: _Table, new: _Table, moves: bool) -> list[Event]:
 
 
 class Members:
-    """Events are held back until they end on a consistent state, so the table is always an answer that the query had."""
+    """Events are held back until they end on a consistent state, so the table is always an answer that there was."""
 
     __slots__ = ("_moves", "_table", "_held", "_opening")
 

@@ -83,7 +83,10 @@ class Watcher:
 
     def remove(self, key: Hashable) -> bool:
         """No more of its events are given. False if there is no such watch."""
-        return self._session.remove(key)
+        removed = self._session.remove(key)
+        if self._socket:
+            self._send_due(self._socket)
+        return removed
 
     def next(self, timeout: float | None = None) -> Part | None:
         """The next part of any watch. None after `timeout` seconds or, without one, if there are no watches.
@@ -135,9 +138,12 @@ class Watcher:
                 raise
             return None
 
-    def _exchange(self, socket: FrameSocket, deadline: float) -> Message | None:
+    def _send_due(self, socket: FrameSocket) -> None:
         if output := self._session.take_output(time.monotonic()):
             socket.send([output])
+
+    def _exchange(self, socket: FrameSocket, deadline: float) -> Message | None:
+        self._send_due(socket)
         reply = socket.receive_any(min(deadline, self._session.wake_at()))
         if reply is None:
             self._session.check_alive(time.monotonic())
@@ -192,8 +198,8 @@ class Watch:
     def _fill(self, timeout: float | None) -> None:
         try:
             part = self._watcher.next(timeout)
-        except Error:
-            self.close()
-            raise
+        finally:
+            if len(self._watcher) == 0:  # An error has ended it.
+                self.close()
         if part is not None:
             self._events += [*part.events, SYNCED] if part.synced else part.events
