@@ -1,16 +1,14 @@
 /* A k-d tree of cells over a polygon's edges.
  *
  * Invariant: a leaf is wholly inside, or wholly outside, or lists every edge that touches it, with whether its low
- * corner is in each edge's part. A point is then tested by counting the edges crossed on a walk from that corner.
- * Walks are made as if every point were moved by (e, e²) for an infinitesimal e, so they never meet a vertex or run
- * along an edge. The boundary is tested apart.
+ * corner is in each edge's part. A point is then tested by a walk from that corner.
  *
  * A leaf is split only after tests have cost about as much as the split will. Long edges lie in many cells, so a leaf
  * has room for only so many entries, which its children share. One that is still crowded when that runs out asks a
  * strip tree first. */
 #include "geometry/edge_tree.h"
 
-#include "geometry/edge.h"
+#include "geometry/raster.h"
 #include "geometry/strip_tree.h"
 
 enum {
@@ -20,14 +18,10 @@ enum {
     SETTLED = UINT8_MAX, /* in place of the visits of a leaf that will never be split */
     MAX_DEPTH = 96,      /* No split separates edges that meet. */
     ROOM_PER_VERTEX = 4,
+    PIXELS_PER_VERTEX = 4,
     SPARE_VERTICES = 1024, /* A tree that is not kept may grow as if it had this many more. */
     LEAF = 2,              /* in place of an axis */
 };
-
-/* A leaf's entries are grouped by part. Each is the number of an edge, and these flags. */
-enum { ENDS_PART = 1 << 30, CORNER_INSIDE = 1 << 29 /* set only with ENDS_PART */, EDGE_MASK = CORNER_INSIDE - 1 };
-
-_Static_assert((int)ZNEAR_MAX_VERTICES <= EDGE_MASK, "an entry has room for any edge");
 
 typedef struct tree_cell {
     union {
@@ -45,21 +39,24 @@ typedef struct tree_cell {
 
 struct edge_tree {
     rectangle box; /* the root's: the bounds, but wider, so that the low corner is in no part */
-    buffer cells;
+    raster raster; /* once frozen: for each pixel, the deepest cell over it, or ALL_INSIDE or ALL_OUTSIDE */
+    buffer cells, boxes;
     uint32_t *entries;
+    const walk_kernels *kernels;
     outline outline;
-    double least_x;    /* of the bounds */
-    uint32_t *scratch; /* room for all the edges twice, which follows the entries until the tree is frozen */
+    double least_x; /* of the bounds */
     strip_tree *strips;
     size_t entry_bytes;
     uint32_t cell_count, cell_limit;
+    bool is_frozen; /* and then one block with its arrays */
+
+    /* Until the tree is frozen, these follow the entries. */
+    uint32_t *scratch; /* room for all the edges twice */
+    uint32_t *path;    /* the cells from the root down to the last enclosing_cell() */
+    int path_end;
 };
 
-/* A cell, with the box that the way down to it gave. */
-typedef struct place {
-    rectangle box;
-    uint32_t number;
-} place;
+static const uint32_t ALL_INSIDE = UINT32_MAX, ALL_OUTSIDE = UINT32_MAX - 1;
 
 INLINE tree_cell *cell_at(const edge_tree *tree, uint32_t number) {
     return (tree_cell *)tree->cells.data + number;
@@ -69,22 +66,8 @@ INLINE const double *edge_of(const edge_tree *tree, uint32_t entry, double *spar
     return outline_edge(&tree->outline, entry & EDGE_MASK, spare);
 }
 
-INLINE void descend(place *at, const tree_cell *branch, bool is_high) {
-    (is_high ? at->box.low : at->box.high)[branch->axis] = branch->middle;
-    at->number = branch->first + is_high;
-}
-
-/* ---- Walks ---- */
-
-INLINE bool left_when_moved(const double *edge, const double *point) {
-    int side = orientation(edge, edge + 2, point);
-    if (side != 0) return side > 0;
-    return edge[1] != edge[3] ? edge[1] > edge[3] : edge[2] > edge[0];
-}
-
-/* Whether a step along `axis` crosses the edge. */
-INLINE bool step_crosses(const double *edge, int axis, const double *from, const double *to) {
-    return edge_straddles(edge, 1 - axis, from[1 - axis]) && left_when_moved(edge, from) != left_when_moved(edge, to);
+INLINE rectangle *box_at(const edge_tree *tree, uint32_t number) {
+    return (rectangle *)tree->boxes.data + number;
 }
 
 /* ---- Refining ---- */
@@ -149,8 +132,10 @@ static void deal_entries(const edge_tree *tree, const tree_cell *leaf, int axis,
     halves[1] = high;
 }
 
-static void add_leaf(edge_tree *tree, const half *half, uint32_t first, uint32_t room, int depth) {
+static void add_leaf(edge_tree *tree, const half *half, const rectangle *box, uint32_t first, uint32_t room,
+                     int depth) {
     memcpy(tree->entries + first, half->entries, half->count * sizeof(uint32_t));
+    *box_at(tree, tree->cell_count) = *box;
     *cell_at(tree, tree->cell_count++) = (tree_cell){.count = half->count,
                                                      .room = room,
                                                      .first = first,
@@ -161,13 +146,14 @@ static void add_leaf(edge_tree *tree, const half *half, uint32_t first, uint32_t
 }
 
 /* There must be room for two more cells. False if the leaf is best left whole. */
-static bool split(edge_tree *tree, const place *at) {
-    tree_cell *leaf = cell_at(tree, at->number);
+static bool split(edge_tree *tree, uint32_t number) {
+    tree_cell *leaf = cell_at(tree, number);
+    const rectangle *box = box_at(tree, number);
     if (leaf->depth == MAX_DEPTH || tree->cell_count >= tree->cell_limit) return false;
-    int axis = choose_axis(tree, leaf, &at->box);
-    double middle = (at->box.low[axis] + at->box.high[axis]) / 2;
-    if (middle == at->box.low[axis] || middle == at->box.high[axis]) return false;
-    rectangle boxes[] = {at->box, at->box};
+    int axis = choose_axis(tree, leaf, box);
+    double middle = (box->low[axis] + box->high[axis]) / 2;
+    if (middle == box->low[axis] || middle == box->high[axis]) return false;
+    rectangle boxes[] = {*box, *box};
     boxes[0].high[axis] = middle;
     boxes[1].low[axis] = middle;
     half halves[2];
@@ -175,17 +161,18 @@ static bool split(edge_tree *tree, const place *at) {
     uint32_t total = halves[0].count + halves[1].count, children = tree->cell_count;
     if (total > leaf->room) return false;
     uint32_t low_room = (uint32_t)((uint64_t)leaf->room * halves[0].count / MAX(total, 1));
-    add_leaf(tree, &halves[0], leaf->first, low_room, leaf->depth + 1);
-    add_leaf(tree, &halves[1], leaf->first + low_room, leaf->room - low_room, leaf->depth + 1);
+    add_leaf(tree, &halves[0], &boxes[0], leaf->first, low_room, leaf->depth + 1);
+    add_leaf(tree, &halves[1], &boxes[1], leaf->first + low_room, leaf->room - low_room, leaf->depth + 1);
     *leaf = (tree_cell){.middle = middle, .first = children, .axis = (uint8_t)axis};
     return true;
 }
 
 /* Splits a leaf or settles it, and may move the cells. False if memory ran out. */
-static bool refine(edge_tree *tree, const place *at) {
-    bool has_memory = buffer_reserve(&tree->cells, tree->cell_count + 2, sizeof(tree_cell)) == ZNEAR_OK;
-    if (has_memory && split(tree, at)) return true;
-    tree_cell *leaf = cell_at(tree, at->number);
+static bool refine(edge_tree *tree, uint32_t number) {
+    bool has_memory = buffer_reserve(&tree->cells, tree->cell_count + 2, sizeof(tree_cell)) == ZNEAR_OK &&
+                      buffer_reserve(&tree->boxes, tree->cell_count + 2, sizeof(rectangle)) == ZNEAR_OK;
+    if (has_memory && split(tree, number)) return true;
+    tree_cell *leaf = cell_at(tree, number);
     leaf->visits = SETTLED;
     if (leaf->count < CROWDED_EDGES || tree->strips != NULL) return has_memory;
     tree->strips = strip_tree_new(&tree->outline);
@@ -193,45 +180,34 @@ static bool refine(edge_tree *tree, const place *at) {
 }
 
 /* Whether a cell has children, once this visit is counted. May move the cells. */
-INLINE bool visit(edge_tree *tree, const place *at) {
-    tree_cell *cell = cell_at(tree, at->number);
+INLINE bool visit(edge_tree *tree, uint32_t number) {
+    tree_cell *cell = cell_at(tree, number);
     if (cell->axis != LEAF) return true;
     if (cell->visits == SETTLED || cell->visits++ < VISITS_BEFORE_SPLIT) return false;
-    refine(tree, at);
-    return cell_at(tree, at->number)->axis != LEAF;
+    refine(tree, number);
+    return cell_at(tree, number)->axis != LEAF;
 }
 
 /* ---- Tests ---- */
 
-static bool walk_ends_inside(const edge_tree *tree, const tree_cell *leaf, const double *corner, const double *point) {
-    const double turn[] = {corner[0], point[1]};
-    bool crossed = false;
-    for (uint32_t i = 0; i < leaf->count; i++) {
-        uint32_t entry = tree->entries[leaf->first + i];
-        double spare[4];
-        const double *edge = edge_of(tree, entry, spare);
-        if (edge_holds(edge, point)) return true;
-        crossed ^= step_crosses(edge, 1, corner, turn);
-        crossed ^= step_crosses(edge, 0, turn, point);
-        if ((entry & ENDS_PART) == 0) continue;
-        if (crossed != ((entry & CORNER_INSIDE) != 0)) return true;
-        crossed = false;
-    }
-    return false;
+INLINE walk walk_in(const edge_tree *tree, uint32_t number) {
+    const tree_cell *leaf = cell_at(tree, number);
+    return (walk){&tree->outline, tree->entries + leaf->first, leaf->count, box_at(tree, number)->low};
 }
 
 INLINE bool asks_strips(const edge_tree *tree, const tree_cell *leaf) {
     return UNLIKELY(leaf->count >= CROWDED_EDGES) && tree->strips != NULL;
 }
 
-INLINE bool leaf_holds(const edge_tree *tree, const place *at, const double *point) {
-    const tree_cell *leaf = cell_at(tree, at->number);
+INLINE bool leaf_holds(const edge_tree *tree, uint32_t number, const double *point) {
+    const tree_cell *leaf = cell_at(tree, number);
     if (leaf->count == 0) return leaf->inside;
     if (asks_strips(tree, leaf)) {
         strip_answer answer = strip_tree_holds(tree->strips, &tree->outline, point, leaf->count / 2);
         if (answer != STRIPS_GAVE_UP) return answer == STRIPS_YES;
     }
-    return walk_ends_inside(tree, leaf, at->box.low, point);
+    walk walk = walk_in(tree, number);
+    return tree->kernels->one(&walk, point);
 }
 
 static bool leaf_touches(const edge_tree *tree, const tree_cell *leaf, const rectangle *box) {
@@ -245,61 +221,86 @@ static bool leaf_touches(const edge_tree *tree, const tree_cell *leaf, const rec
     return false;
 }
 
-INLINE bool holds_under(edge_tree *tree, place at, const double *point) {
-    if (!rectangle_holds(&at.box, point)) return false;
-    while (visit(tree, &at)) {
-        const tree_cell *branch = cell_at(tree, at.number);
-        descend(&at, branch, point[branch->axis] > branch->middle);
-    }
-    return leaf_holds(tree, &at, point);
-}
-
 bool edge_tree_holds(edge_tree *tree, const double *point) {
-    return holds_under(tree, (place){tree->box, 0}, point);
-}
-
-/* The deepest cell that holds all that the root holds of a box. */
-static place enclosing_cell(const edge_tree *tree, const rectangle *box) {
-    for (place at = {tree->box, 0};;) {
-        const tree_cell *cell = cell_at(tree, at.number);
-        if (cell->axis == LEAF) return at;
-        bool is_high = box->low[cell->axis] > cell->middle;
-        if (is_high != (box->high[cell->axis] > cell->middle)) return at;
-        descend(&at, cell, is_high);
+    if (!rectangle_holds(&tree->box, point)) return false;
+    uint32_t number = raster_value(&tree->raster, tree->box.low, point);
+    if (number >= ALL_OUTSIDE) return number == ALL_INSIDE;
+    while (visit(tree, number)) {
+        const tree_cell *branch = cell_at(tree, number);
+        number = branch->first + (point[branch->axis] > branch->middle);
     }
+    return leaf_holds(tree, number, point);
 }
 
-uint32_t edge_tree_holds_each(edge_tree *tree, const double (*points)[2], int count) {
-    rectangle around = rectangle_of_nothing();
-    for (int i = 0; i < count; i++) rectangle_widen(&around, points[i]);
-    place start = enclosing_cell(tree, &around);
-    uint32_t inside = 0;
-    for (int i = 0; i < count; i++) inside |= (uint32_t)holds_under(tree, start, points[i]) << i;
+/* The deepest cell that covers a box within the bounds. Searches move through space in order, so this starts from the
+ * last answer. */
+static uint32_t enclosing_cell(edge_tree *tree, const rectangle *box) {
+    uint32_t own_path[MAX_DEPTH + 1], *path = tree->path != NULL ? tree->path : own_path;
+    int end = tree->path_end;
+    path[0] = 0;
+    while (end > 0 && !rectangle_covers(box_at(tree, path[end]), box)) end--;
+    uint32_t number = path[end];
+    for (const tree_cell *cell; (cell = cell_at(tree, number))->axis != LEAF; path[++end] = number) {
+        bool is_high = box->low[cell->axis] > cell->middle;
+        if (is_high != (box->high[cell->axis] > cell->middle)) break;
+        number = cell->first + is_high;
+    }
+    if (tree->path != NULL) tree->path_end = end;
+    return number;
+}
+
+static slot_set leaf_holds_each(const edge_tree *tree, uint32_t number, const point_columns *points, slot_set chosen) {
+    const tree_cell *leaf = cell_at(tree, number);
+    if (leaf->count == 0) return leaf->inside ? chosen : 0;
+    walk walk = walk_in(tree, number);
+    if (!asks_strips(tree, leaf)) return tree->kernels->many(&walk, points, chosen);
+    slot_set inside = 0;
+    while (chosen != 0) {
+        int slot = pop_bit(&chosen);
+        inside |= (slot_set)leaf_holds(tree, number, (const double[]){points->at[0][slot], points->at[1][slot]})
+                  << slot;
+    }
     return inside;
 }
 
-/* Judges what a cell holds of a box, which must be something. */
-static overlap judge_under(edge_tree *tree, place at, const rectangle *box) {
-    for (;;) {
-        const tree_cell *cell = cell_at(tree, at.number);
-        if (cell->axis == LEAF && cell->count == 0) return cell->inside ? OVERLAP_ALL : OVERLAP_NONE;
-        if (rectangle_covers(box, &at.box)) return OVERLAP_PART;
-        if (!visit(tree, &at)) break;
-        cell = cell_at(tree, at.number);
-        bool is_high = box->low[cell->axis] > cell->middle;
-        if (is_high || box->high[cell->axis] <= cell->middle) {
-            descend(&at, cell, is_high);
-            continue;
-        }
-        place high = at;
-        descend(&high, cell, true);
-        descend(&at, cell, false);
-        overlap first = judge_under(tree, at, box);
-        return first != OVERLAP_PART && first == judge_under(tree, high, box) ? first : OVERLAP_PART;
+static slot_set holds_under(edge_tree *tree, uint32_t number, const point_columns *points, slot_set chosen) {
+    slot_set inside = 0;
+    while (visit(tree, number)) {
+        const tree_cell *branch = cell_at(tree, number);
+        slot_set high = chosen & tree->kernels->above(points->at[branch->axis], branch->middle);
+        number = branch->first + (high == chosen);
+        if (high == 0 || high == chosen) continue;
+        inside |= holds_under(tree, number + 1, points, high);
+        chosen &= ~high;
     }
-    rectangle shared = rectangle_shared(box, &at.box);
-    if (leaf_touches(tree, cell_at(tree, at.number), &shared)) return OVERLAP_PART;
-    return leaf_holds(tree, &at, shared.low) ? OVERLAP_ALL : OVERLAP_NONE;
+    return inside | leaf_holds_each(tree, number, points, chosen);
+}
+
+slot_set edge_tree_holds_each(edge_tree *tree, const point_columns *points, slot_set chosen) {
+    rectangle around = rectangle_of_nothing();
+    for (int slot = 0; slot < PAGE_SLOTS; slot++)
+        rectangle_widen(&around, (const double[]){points->at[0][slot], points->at[1][slot]});
+    around = rectangle_shared(&around, &tree->box);
+    return holds_under(tree, enclosing_cell(tree, &around), points, chosen);
+}
+
+/* Judges what a cell holds of a box, which must be something. */
+static overlap judge_under(edge_tree *tree, uint32_t number, const rectangle *box) {
+    for (;;) {
+        const tree_cell *cell = cell_at(tree, number);
+        if (cell->axis == LEAF && cell->count == 0) return cell->inside ? OVERLAP_ALL : OVERLAP_NONE;
+        if (rectangle_covers(box, box_at(tree, number))) return OVERLAP_PART;
+        if (!visit(tree, number)) break;
+        cell = cell_at(tree, number);
+        bool is_high = box->low[cell->axis] > cell->middle;
+        number = cell->first + is_high;
+        if (is_high || box->high[cell->axis] <= cell->middle) continue;
+        overlap first = judge_under(tree, number, box);
+        return first != OVERLAP_PART && first == judge_under(tree, number + 1, box) ? first : OVERLAP_PART;
+    }
+    rectangle shared = rectangle_shared(box, box_at(tree, number));
+    if (leaf_touches(tree, cell_at(tree, number), &shared)) return OVERLAP_PART;
+    return leaf_holds(tree, number, shared.low) ? OVERLAP_ALL : OVERLAP_NONE;
 }
 
 overlap edge_tree_judge(edge_tree *tree, const rectangle *box) {
@@ -319,84 +320,113 @@ static uint32_t list_edges(const outline *outline, uint32_t *entries) {
     return count;
 }
 
-static edge_tree *plant(const outline *outline, size_t spare_vertices) {
+static edge_tree *plant(const outline *outline, isa isa, size_t spare_vertices) {
     size_t vertices = outline_vertex_count(outline), room = ROOM_PER_VERTEX * (vertices + spare_vertices);
     edge_tree *tree = znear_malloc(sizeof *tree);
     if (tree == NULL) return NULL;
     *tree = (edge_tree){.box = outline_bounds(outline),
+                        .kernels = walk_kernels_for(isa),
                         .outline = *outline,
-                        .entry_bytes = (room + 2 * vertices) * sizeof(uint32_t),
+                        .entry_bytes = (room + 2 * vertices + MAX_DEPTH + 1) * sizeof(uint32_t),
                         .cell_count = 1,
                         .cell_limit = (uint32_t)(room / 2)};
     tree->entries = znear_malloc(tree->entry_bytes);
-    if (tree->entries == NULL || buffer_reserve(&tree->cells, 1, sizeof(tree_cell)) != ZNEAR_OK) {
+    if (tree->entries == NULL || buffer_reserve(&tree->cells, 1, sizeof(tree_cell)) != ZNEAR_OK ||
+        buffer_reserve(&tree->boxes, 1, sizeof(rectangle)) != ZNEAR_OK) {
         edge_tree_free(tree);
         return NULL;
     }
     tree->scratch = tree->entries + room;
+    tree->path = tree->scratch + 2 * vertices;
     tree->least_x = tree->box.low[0];
     tree->box.low[0] -= fabs(tree->least_x) * 0x1p-40 + 0x1p-400;
+    *box_at(tree, 0) = tree->box;
     uint32_t count = list_edges(outline, tree->entries);
     *cell_at(tree, 0) =
         (tree_cell){.count = count, .room = (uint32_t)room, .axis = LEAF, .visits = count <= LEAF_EDGES ? SETTLED : 0};
     return tree;
 }
 
-edge_tree *edge_tree_new(const outline *outline) {
-    return plant(outline, SPARE_VERTICES);
+edge_tree *edge_tree_new(const outline *outline, isa isa) {
+    return plant(outline, isa, SPARE_VERTICES);
 }
 
 /* Moves each leaf's entries down to *packed, which is safe as leaves are met in the order of their entries. False if
  * memory ran out. */
-static bool refine_fully(edge_tree *tree, place at, uint32_t *packed) {
-    if (cell_at(tree, at.number)->visits != SETTLED && !refine(tree, &at)) return false;
-    tree_cell *cell = cell_at(tree, at.number);
-    if (cell->axis == LEAF) {
-        memmove(tree->entries + *packed, tree->entries + cell->first, cell->count * sizeof(uint32_t));
-        cell->first = *packed;
-        *packed += cell->count;
-        return true;
-    }
-    place high = at;
-    descend(&high, cell, true);
-    descend(&at, cell, false);
-    return refine_fully(tree, at, packed) && refine_fully(tree, high, packed);
-}
-
-/* Leaves the cells and the entries in one block with no room to spare. False if memory ran out. */
-static bool shrink(edge_tree *tree, size_t entry_count) {
-    size_t cell_bytes = tree->cell_count * sizeof(tree_cell), bytes = cell_bytes + entry_count * sizeof(uint32_t);
-    tree_cell *cells = znear_malloc(bytes);
-    if (cells == NULL) return false;
-    memcpy(cells, tree->cells.data, cell_bytes);
-    memcpy(cells + tree->cell_count, tree->entries, bytes - cell_bytes);
-    znear_free(tree->cells.data);
-    znear_free(tree->entries);
-    tree->cells = (buffer){cells, bytes};
-    tree->entries = (uint32_t *)(cells + tree->cell_count);
-    tree->entry_bytes = 0;
-    tree->scratch = NULL;
+static bool refine_fully(edge_tree *tree, uint32_t number, uint32_t *packed) {
+    if (cell_at(tree, number)->visits != SETTLED && !refine(tree, number)) return false;
+    tree_cell *cell = cell_at(tree, number);
+    uint32_t first = cell->first;
+    if (cell->axis != LEAF) return refine_fully(tree, first, packed) && refine_fully(tree, first + 1, packed);
+    memmove(tree->entries + *packed, tree->entries + first, cell->count * sizeof(uint32_t));
+    cell->first = *packed;
+    *packed += cell->count;
     return true;
 }
 
-edge_tree *edge_tree_new_frozen(const outline *outline) {
-    edge_tree *tree = plant(outline, 0);
+/* The patch is the cell's box. */
+static void paint(edge_tree *tree, uint32_t number, patch pixels) {
+    const tree_cell *cell = cell_at(tree, number);
+    if (cell->axis != LEAF && pixels.size[cell->axis] > 1) {
+        pixels.size[cell->axis] /= 2;
+        paint(tree, cell->first, pixels);
+        pixels.start[cell->axis] += pixels.size[cell->axis];
+        paint(tree, cell->first + 1, pixels);
+        return;
+    }
+    bool is_plain = cell->axis == LEAF && cell->count == 0;
+    raster_fill(&tree->raster, pixels, !is_plain ? number : cell->inside ? ALL_INSIDE : ALL_OUTSIDE);
+}
+
+static void free_arrays(edge_tree *tree) {
+    znear_free(tree->cells.data);
+    znear_free(tree->boxes.data);
+    znear_free(tree->entries);
+}
+
+/* A copy in one block with no room to spare, and with a raster. It takes over the strips. NULL if memory ran out. */
+static edge_tree *freeze(const edge_tree *tree, size_t entry_count) {
+    raster raster = raster_over(&tree->box, PIXELS_PER_VERTEX * outline_vertex_count(&tree->outline));
+    size_t cell_bytes = tree->cell_count * sizeof(tree_cell), box_bytes = tree->cell_count * sizeof(rectangle);
+    size_t entry_bytes = (entry_count + raster_pixel_count(&raster)) * sizeof(uint32_t);
+    edge_tree *frozen = znear_malloc(sizeof *frozen + cell_bytes + box_bytes + entry_bytes);
+    if (frozen == NULL) return NULL;
+    *frozen = *tree;
+    char *arrays = (char *)(frozen + 1);
+    frozen->cells = (buffer){memcpy(arrays, tree->cells.data, cell_bytes), cell_bytes};
+    frozen->boxes = (buffer){memcpy(arrays + cell_bytes, tree->boxes.data, box_bytes), box_bytes};
+    frozen->entries = memcpy(arrays + cell_bytes + box_bytes, tree->entries, entry_count * sizeof(uint32_t));
+    frozen->entry_bytes = entry_bytes;
+    frozen->is_frozen = true;
+    frozen->scratch = NULL;
+    frozen->path = NULL;
+    if (raster_pixel_count(&raster) == 0) return frozen;
+    frozen->raster = raster;
+    frozen->raster.pixels = frozen->entries + entry_count;
+    paint(frozen, 0, raster_whole(&raster));
+    return frozen;
+}
+
+edge_tree *edge_tree_new_frozen(const outline *outline, isa isa) {
+    edge_tree *tree = plant(outline, isa, 0);
     uint32_t packed = 0;
-    if (tree != NULL && refine_fully(tree, (place){tree->box, 0}, &packed) && shrink(tree, packed)) return tree;
+    edge_tree *frozen = tree != NULL && refine_fully(tree, 0, &packed) ? freeze(tree, packed) : NULL;
+    if (frozen != NULL) tree->strips = NULL;
     edge_tree_free(tree);
-    return NULL;
+    return frozen;
 }
 
 void edge_tree_free(edge_tree *tree) {
     if (tree == NULL) return;
-    if (tree->entry_bytes > 0) znear_free(tree->entries);
-    znear_free(tree->cells.data);
+    if (!tree->is_frozen) free_arrays(tree);
     znear_free(tree->strips);
     znear_free(tree);
 }
 
 size_t edge_tree_bytes(const edge_tree *tree) {
-    return tree == NULL ? 0 : sizeof *tree + tree->cells.capacity + tree->entry_bytes + strip_tree_bytes(tree->strips);
+    if (tree == NULL) return 0;
+    return sizeof *tree + tree->cells.capacity + tree->boxes.capacity + tree->entry_bytes +
+           strip_tree_bytes(tree->strips);
 }
 
 rectangle edge_tree_bounds(const edge_tree *tree) {

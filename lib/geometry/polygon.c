@@ -85,7 +85,7 @@ static outline outline_of(const znear_polygons *given, size_t which, bool rounds
 static znear_status polygon_init(region *polygon, const space *space, const znear_regions *regions, size_t which) {
     polygon->outline = outline_of(&regions->polygons, which, space->rounds);
     polygon->strips = NULL;
-    polygon->edges = edge_tree_new(&polygon->outline);
+    polygon->edges = edge_tree_new(&polygon->outline, space->kernels->isa);
     if (polygon->edges == NULL) return FAIL_MEMORY();
     polygon->bounds = edge_tree_bounds(polygon->edges);
     return ZNEAR_OK;
@@ -144,17 +144,24 @@ static bool holds_by_other_name(const region *polygon, const double *place) {
 
 static slot_set polygon_test_rows(const region *polygon, const space *space, const double *rows, size_t stride,
                                   int count) {
-    double points[PAGE_SLOTS][2];
-    slot_set inside = 0;
-    if (count <= 0) return 0;
+    bool together = count > 1 && polygon->edges != NULL;
+    point_columns points;
+    slot_set inside = 0, within_bounds = 0;
     for (int slot = 0; slot < count; slot++) {
-        read_point(space, rows + slot * stride, points[slot]);
-        if (has_other_names(space, points[slot]))
-            inside |= (slot_set)holds_by_other_name(polygon, points[slot]) << slot;
+        double point[2];
+        read_point(space, rows + slot * stride, point);
+        points.at[0][slot] = point[0];
+        points.at[1][slot] = point[1];
+        within_bounds |= (slot_set)rectangle_holds(&polygon->bounds, point) << slot;
+        if (has_other_names(space, point)) inside |= (slot_set)holds_by_other_name(polygon, point) << slot;
+        if (!together) inside |= (slot_set)plane_holds(polygon, point) << slot;
     }
-    if (polygon->edges != NULL) return inside | edge_tree_holds_each(polygon->edges, (const double(*)[2])points, count);
-    for (int slot = 0; slot < count; slot++) inside |= (slot_set)plane_holds(polygon, points[slot]) << slot;
-    return inside;
+    if (!together || within_bounds == 0) return inside;
+    for (int slot = count; slot < PAGE_SLOTS; slot++) {
+        points.at[0][slot] = points.at[0][0];
+        points.at[1][slot] = points.at[1][0];
+    }
+    return inside | edge_tree_holds_each(polygon->edges, &points, within_bounds);
 }
 
 /* ---- Boxes of keys ---- */
@@ -278,7 +285,7 @@ static znear_status kept_init(void *memory, const space *space, const znear_regi
         bounds->high[axis] = MAX(bounds->high[axis], -FLT_MAX);
     }
     if (kept->vertex_count <= MOST_SCANNED_VERTICES) return ZNEAR_OK;
-    kept->edges = edge_tree_new_frozen(&own);
+    kept->edges = edge_tree_new_frozen(&own, space->kernels->isa);
     if (kept->edges == NULL) return FAIL_MEMORY();
     if (space->metric == ZNEAR_GEO || are_floats(kept->vertices, 2 * (size_t)kept->vertex_count)) return ZNEAR_OK;
     kept->strips = strip_tree_new(&own);

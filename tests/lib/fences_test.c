@@ -253,6 +253,24 @@ static void try_points(randomness *random, const space *space, const forms *made
     }
 }
 
+/* A page of points near each other, as a search tests them. */
+static void try_page(randomness *random, const space *space, const forms *made, int64_t reach) {
+    double rows[PAGE_SLOTS][3];
+    int64_t centre[] = {draw_whole(random, reach), draw_whole(random, reach)},
+            spread = reach >> random_below(random, 6);
+    int count = 1 + (int)random_below(random, PAGE_SLOTS);
+    slot_set wanted = 0;
+    for (int slot = 0; slot < count; slot++) {
+        double point[2];
+        for (int axis = 0; axis < 2; axis++)
+            point[axis] = (double)(centre[axis] + draw_whole(random, spread)) * drawn.unit / 2;
+        store_row(space, point, rows[slot]);
+        wanted |= (slot_set)all_forms_hold(made, space, point) << slot;
+    }
+    assert_int_equal(region_takes(&made->searched, space, *rows, 3, count), wanted);
+    assert_int_equal(region_takes(&made->lent, space, *rows, 3, count), wanted);
+}
+
 static void polygons_agree_with_the_oracle(void **state) {
     (void)state;
     static const setup setups[] = {
@@ -274,6 +292,7 @@ static void polygons_agree_with_the_oracle(void **state) {
         forms made;
         make_forms(&space, &drawn.regions, 1, &made);
         try_points(&random, &space, &made, reach, drawn.unit < 0x1p-1000 ? 20 : 300);
+        for (int page = 0; page < 10; page++) try_page(&random, &space, &made, reach);
         release_forms(&made);
     }
 }
