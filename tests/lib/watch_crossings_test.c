@@ -28,7 +28,10 @@ typedef struct trail {
 } trail;
 
 typedef struct standing {
-    bool open, synced, moves, filtered, outside;
+    bool open, synced, moves, outside;
+
+    enum { UNFILTERED, BY_LOAD, BY_ID_AND_LOAD } filter;
+
     query_type type;
     figure figure; /* its corner and size are also the centre and the cap */
     int origin;    /* or -1 */
@@ -100,8 +103,8 @@ static bool is_placed(const world *self, const standing *watch, int which, int z
 }
 
 static bool is_match(const world *self, const standing *watch, int which, int zone) {
-    return is_live(self, self->points[which]) && (!watch->filtered || self->points[which].load >= 2) &&
-           is_placed(self, watch, which, zone);
+    return is_live(self, self->points[which]) && (watch->filter == UNFILTERED || self->points[which].load >= 2) &&
+           (watch->filter != BY_ID_AND_LOAD || (which >= 1 && which <= 5)) && is_placed(self, watch, which, zone);
 }
 
 static bool is_member(const world *self, const standing *watch, int which, int zone) {
@@ -272,7 +275,7 @@ static void reopen(world *self, standing *watch) {
     if (one_in(&self->random, 6)) return;
     watch->open = true;
     watch->moves = one_in(&self->random, 2);
-    watch->filtered = one_in(&self->random, 2);
+    watch->filter = draw_below(self, 3);
     watch->type = (query_type)draw_below(self, QUERY_TYPES);
     watch->figure = draw_figure(self);
     watch->origin = watch->type >= WITHIN && one_in(&self->random, 2) ? draw_below(self, 4) : -1;
@@ -282,12 +285,17 @@ static void reopen(world *self, standing *watch) {
     if (watch->type == NEAREST && !capped) watch->figure.size = 4 * SIDE;
     if (watch->type == IN_FIGURE && !watch->outside && one_in(&self->random, 4)) watch->figure.shape = ZNEAR_EVERYWHERE;
 
+    const char *filters[] = {
+        "", "load >= 2",
+        self->text_ids
+            ? "load >= 2 and (id in ('01', '02, a longer id', '03', '05') or id = '03' or id = '04, a longer id')"
+            : "load >= 2 and (id in (1, 2, 3, 5) or id = 3 or id = 4)"};
     figure_arrays arrays;
     znear_regions region = regions_of(watch->figure, &arrays);
     znear_watch_query query = {.k = watch->k,
                                .capped = capped,
                                .within = capped ? arrays.radius : 0,
-                               .where = WHERE(watch->filtered ? "load >= 2" : ""),
+                               .where = WHERE(filters[watch->filter]),
                                .select = {.points = true, .all_fields = true},
                                .moves = watch->moves};
     region.outside = watch->outside;

@@ -199,6 +199,19 @@ static void setting_the_clock_back_makes_no_false_event(void **state) {
     expect_event(self, 0, ZNEAR_EXIT, 1, ZNEAR_EXPIRED);
 }
 
+/* The first answer takes no snapshot, and so has not scanned one. */
+static void a_watch_of_named_ids_looks_them_up(void **state) {
+    fixture *self = *state;
+    put_line(self->index, 100, 0, 0);
+    assert_ok(znear_watcher_add(self->watcher, 1, self->index, &(znear_watch_query){.where = WHERE("id in (7, 500)")}));
+    assert_false(znear_measure(self->index).has_snapshots);
+    assert_true(next_part(self)->synced);
+    expect_event(self, 0, ZNEAR_ENTER, 7, ZNEAR_NO_CAUSE);
+    put_line(self->index, 1000, 0, 0);
+    assert_int_equal(next_part(self)->rows.count, 1);
+    expect_event(self, 0, ZNEAR_ENTER, 500, ZNEAR_NO_CAUSE);
+}
+
 static void wrong_queries_are_refused(void **state) {
     fixture *self = *state;
     znear_index *globe = new_index((znear_config){.metric = ZNEAR_GEO, .zones = true});
@@ -304,6 +317,7 @@ int main(void) {
         TEST(shedding_ends_the_watches_that_hold_memory),
         TEST(a_watch_ends_with_its_index_or_zone_set),
         TEST(setting_the_clock_back_makes_no_false_event),
+        TEST(a_watch_of_named_ids_looks_them_up),
         TEST(wrong_queries_are_refused),
         TEST(a_reader_keeps_up_while_points_and_zones_are_written),
     };

@@ -1,7 +1,7 @@
 #include "index/read/search.h"
 
 #include "base/parallel.h"
-#include "filter/cover.h"
+#include "filter/named_ids.h"
 #include "kinds/search/match_list.h"
 
 znear_status search_narrow(search *search, const znear_view *view, const znear_filter *where, int64_t now) {
@@ -19,55 +19,27 @@ static size_t few_ids(const znear_view *live) {
     return 16 + (size_t)sqrt((double)live->count) / 2;
 }
 
-static uint64_t id_of_cell(cell tested) {
-    return (uint64_t)tested ^ (uint64_t)INT64_MIN;
-}
+typedef struct id_lister {
+    const znear_view *live;
+    match_list *found;
+} id_lister;
 
-/* Of the ids in an interval, those that the index may have held. */
-static uint64_t ids_between(const znear_view *live, const term *test) {
-    uint64_t low = id_of_cell(test->low), high = MIN(id_of_cell(test->high), live->next_id);
-    return low > high ? 0 : high - low + (high - low < UINT64_MAX);
-}
-
-static znear_status count_ids(void *context, const term *test, size_t *points) {
-    const znear_view *live = context;
-    *points = SIZE_MAX;
-    if (test->column != ID_COLUMN || test->negated) return ZNEAR_OK;
-    if (test->kind == TERM_IN) *points = test->set->count;
-    if (test->kind == TERM_TEXT && test->accepted == COMPARES_EQUAL) *points = 1;
-    if (test->kind == TERM_BETWEEN && test->type == ZNEAR_TEXT) *points = test->low == test->high;
-    if (test->kind == TERM_BETWEEN && test->type == ZNEAR_INT && ids_between(live, test) <= few_ids(live))
-        *points = ids_between(live, test);
-    return ZNEAR_OK;
-}
-
-static id_key id_named(const schema *schema, const term *test, size_t which) {
-    if (test->type == ZNEAR_TEXT)
-        return text_key(test->kind == TERM_IN     ? test->set->texts[which]
-                        : test->kind == TERM_TEXT ? test->text
-                                                  : cell_text(&test->low));
-    uint64_t id = test->kind == TERM_IN ? id_of_cell(test->set->numbers[which]) : id_of_cell(test->low) + which;
-    return id_key_of(schema, (znear_ids){.numbers = &id}, 0);
+static void list_if_stored(void *context, const id_key *id) {
+    const id_lister *self = context;
+    point_ref point = view_find(self->live, id);
+    if (point != NULL) self->found->refs[self->found->count++] = point;
 }
 
 znear_status search_list_by_id(search *search, const znear_view *live, size_t queries) {
     /* A long list has been read once already, so looking it up costs only a few times as much again. */
     size_t most = MAX(few_ids(live), live->count / 64 / MAX(queries, 1));
     cover cover;
-    TRY(filter_cover(&search->filter, count_ids, (void *)live, &cover));
+    id_ranges ranges = {live->next_id, few_ids(live)};
+    TRY(named_ids_cover(&search->filter, ranges, &cover));
     if (cover.points > most) return ZNEAR_OK;
     match_list *found = search->listed = match_list_new(cover.points);
     if (found == NULL) return FAIL_MEMORY();
-    for (int i = 0; i < cover.count; i++) {
-        const term *test = filter_terms(&search->filter) + cover.tests[i];
-        size_t count;
-        TRY(count_ids((void *)live, test, &count));
-        for (size_t which = 0; which < count; which++) {
-            id_key id = id_named(view_schema(live), test, which);
-            point_ref point = view_find(live, &id);
-            if (point != NULL) found->refs[found->count++] = point;
-        }
-    }
+    named_ids_visit(&search->filter, ranges, &cover, list_if_stored, &(id_lister){live, found});
     search->blocks_examined += cover.points;
     match_list_filter(found, &search->filter, cover.count > 1);
     search->reader = &match_list_reader;

@@ -19,10 +19,11 @@ static extent extent_in_grid(const watch *self, const fence *area) {
 
 void watch_replace_area(watch *self, fence *area) {
     extent_grid *grid = self->set->areas;
-    if (self->area != NULL) extent_grid_remove(grid, extent_in_grid(self, self->area), self);
+    bool is_in_grid = self->id_links == NULL;
+    if (is_in_grid && self->area != NULL) extent_grid_remove(grid, extent_in_grid(self, self->area), self);
     fence_release(self->area);
     self->area = area;
-    if (area == NULL || extent_grid_add(grid, extent_in_grid(self, area), self) == ZNEAR_OK) return;
+    if (!is_in_grid || area == NULL || extent_grid_add(grid, extent_in_grid(self, area), self) == ZNEAR_OK) return;
     fence_release(area);
     self->area = NULL;
     watch_end_for_memory(self);
@@ -62,6 +63,7 @@ void watch_stage_area_change(watch *self, const fence *from, const fence *to, zn
     const fence *reported = to != NULL ? to : from;
     search search;
     znear_status status = search_begin(&search, watched_view(self->set), self->where, self->set->time);
+    if (status == ZNEAR_OK) status = search_try_ids(&search, watched_view(self->set), 2);
     if (status == ZNEAR_OK)
         status = stage_difference(&search, from, &(area_difference){self, to, reported, {ZNEAR_EXIT, cause}});
     if (status == ZNEAR_OK)

@@ -3,6 +3,7 @@
 #include "index/watch/crossings.h"
 
 #include "index/read/search.h"
+#include "index/watch/by_id.h"
 #include "index/watch/hooks.h"
 #include "index/watch/nearest.h"
 #include "index/watch/watched_zones.h"
@@ -52,35 +53,41 @@ static znear_status find_around(watch_set *set, const extent_grid *grid, const p
                             plane_point_of(view_space(live), single, second), &set->found);
 }
 
-static znear_status find_watch_concerns(watch_set *set, const passage *row) {
-    TRY(find_around(set, set->areas, row));
-    for (size_t i = 0; i < set->found.count; i++) {
-        watch *found = item_list_items(&set->found)[i];
-        sides inside = sides_of(found->area, found->outside, view_space(watched_view(set)), row);
-        if (inside.from || inside.to)
-            TRY(add_concern(set, row, (concern){found, found->area, .will_be_inside = inside.to}, inside.from));
-    }
-    return ZNEAR_OK;
+static znear_status consider_area(watch_set *set, watch *watch, const passage *row) {
+    sides inside = sides_of(watch->area, watch->outside, view_space(watched_view(set)), row);
+    if (!inside.from && !inside.to) return ZNEAR_OK;
+    return add_concern(set, row, (concern){watch, watch->area, .will_be_inside = inside.to}, inside.from);
 }
 
-static znear_status find_zone_concerns(watch_set *set, const watched_zones *zones, const passage *row) {
-    TRY(find_around(set, zones->grid, row));
+/* For one watch of a zone set or, if rows find it by place, for all those in its list. */
+static znear_status consider_zones(watch_set *set, watch *first, const passage *row) {
+    TRY(find_around(set, first->zones->grid, row));
     for (size_t i = 0; i < set->found.count; i++) {
         const fence *zone = item_list_items(&set->found)[i];
         sides inside = sides_of(zone, false, view_space(watched_view(set)), row);
         if (!inside.from && !inside.to) continue;
-        watch *each;
-        LIST_FOREACH(each, &zones->watches, in_zones)
-        TRY(add_concern(set, row, (concern){each, zone, .will_be_inside = inside.to}, inside.from));
+        for (watch *each = first; each != NULL; each = first->id_links == NULL ? LIST_NEXT(each, in_zones) : NULL)
+            TRY(add_concern(set, row, (concern){each, zone, .will_be_inside = inside.to}, inside.from));
     }
     return ZNEAR_OK;
 }
 
+static znear_status consider_named(watch_set *set, watch *watch, const passage *row) {
+    if (watch->type == WATCH_ZONES) return consider_zones(set, watch, row);
+    return watch->area != NULL ? consider_area(set, watch, row) : ZNEAR_OK;
+}
+
 static znear_status find_concerns(watch_set *set, const passage *row) {
     set->concern_count = 0;
-    if (extent_grid_count(set->areas) > 0) TRY(find_watch_concerns(set, row));
+    if (extent_grid_count(set->areas) > 0) {
+        TRY(find_around(set, set->areas, row));
+        for (size_t i = 0; i < set->found.count; i++) TRY(consider_area(set, item_list_items(&set->found)[i], row));
+    }
     const watched_zones *zones;
-    LIST_FOREACH(zones, &set->zone_sets, in_set) TRY(find_zone_concerns(set, zones, row));
+    LIST_FOREACH(zones, &set->zone_sets, in_set)
+    if (!LIST_EMPTY(&zones->by_place)) TRY(consider_zones(set, LIST_FIRST(&zones->by_place), row));
+    for (chain_link *link = hash_chains_first(&set->by_id, row->id->hash); link != NULL; link = hash_chains_next(link))
+        TRY(consider_named(set, OWNER_OF(link, id_link, in_set)->watch, row));
     return ZNEAR_OK;
 }
 
@@ -198,6 +205,17 @@ void watches_after_write(watch_set *set, const id_key *id, const record *written
     const value *expiry = record_value(written, EXPIRY_COLUMN);
     if (after_write(set, id, expiry != NULL ? expiry_of(*expiry) : set->expiry_before) != ZNEAR_OK)
         watch_set_end_for_memory(set);
+}
+
+znear_status crossings_of_first_match(watch *watch, point_ref point) {
+    watch_set *set = watch->set;
+    const schema *schema = view_schema(watched_view(set));
+    id_key id = id_key_of_stored(schema, ref_id(point, schema->width));
+    set->concern_count = 0;
+    TRY(consider_named(set, watch, &(passage){&id, .to = ref_point(point, schema->width)}));
+    for (const concern *each = set->concerns.data; each != concerns_end(set); each++)
+        report(each, (event){ZNEAR_ENTER, .point = point});
+    return ZNEAR_OK;
 }
 
 /* ---- Points that go ---- */

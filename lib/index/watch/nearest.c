@@ -239,13 +239,5 @@ znear_status nearest_start(watch *self) {
     self->members = znear_calloc(1, bytes);
     if (self->members == NULL) return FAIL_MEMORY();
     self->bytes += bytes;
-    const znear_view *live = watched_view(self->set);
-    self->touched = true; /* It is published here, and so stays off the set's list. */
-    znear_status status =
-        self->published_area != NULL ? renew(self, area_centre(self->published_area, view_space(live))) : ZNEAR_OK;
-    self->touched = false;
-    fence_release(self->published_area);
-    self->published_area = self->area != NULL ? fence_retain(self->area) : NULL;
-    if (status == ZNEAR_OK) queue_publish(self, live->fields, true);
-    return status;
+    return self->area != NULL ? renew(self, area_centre(self->area, view_space(watched_view(self->set)))) : ZNEAR_OK;
 }

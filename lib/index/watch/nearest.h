@@ -10,7 +10,7 @@
 
 #include "index/watch/watch_set.h"
 
-/* Publishes the first answer around the centre of watch->published_area, which may be NULL. */
+/* Stages the first answer around the centre of watch->area, which may be NULL. */
 znear_status nearest_start(watch *watch);
 
 /* Does nothing for other watches. */

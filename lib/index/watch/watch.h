@@ -41,9 +41,11 @@ typedef struct watch {
 
     /* The writer's, under the index's lock. */
     LIST_ENTRY(watch) in_set, in_zones;
+    struct id_link *id_links; /* NULL if rows find it by their place; see by_id.h */
+    size_t id_link_count;
     chain_link by_origin;
     struct watched_zones *zones;
-    fence *area;           /* in the set's grid; NULL while the point that it follows is absent */
+    fence *area;           /* NULL while the point that it follows is absent */
     fence *published_area; /* as of the latest publication, and held apart */
     filter filter;
     uint64_t filter_layout; /* the store's when the filter was compiled */

@@ -1,6 +1,7 @@
 #include "index/watch/watch_set.h"
 
 #include "index/read/search.h"
+#include "index/watch/by_id.h"
 #include "index/watch/crossings.h"
 #include "index/watch/first_answer.h"
 #include "index/watch/hooks.h"
@@ -52,7 +53,9 @@ static void fall_idle(watch_set *set, znear_index *index) {
                          &set->concerns,         &set->row_before.bytes, &set->row_after.bytes};
     for (size_t i = 0; i < COUNT_OF(scratch); i++) release_buffer(scratch[i]);
     znear_free(set->by_origin.buckets);
+    znear_free(set->by_id.buckets);
     set->by_origin = (hash_chains){0};
+    set->by_id = (hash_chains){0};
     fence_release(set->zone_before);
     set->zone_before = NULL;
     index->watches = NULL;
@@ -67,6 +70,7 @@ static void remove_watch(watch_set *set, watch *self) {
     nearest_release(self);
     if (self->zones != NULL) watched_zones_leave(self);
     if (self->by_origin.in_bucket.le_prev != NULL) hash_chains_remove(&set->by_origin, &self->by_origin);
+    watch_unlink_ids(self);
     LIST_REMOVE(self, in_set);
     watch_release(self);
 }
@@ -80,18 +84,47 @@ static znear_status first_area(const watch *self, const znear_watch_query *query
     return watch_find_origin(self, centre) ? area_of_ball(space, centre, self->within, area) : ZNEAR_OK;
 }
 
-static znear_status start_watch(watch_set *set, watch *self, const znear_watch_query *query) {
+static znear_status place_watch(watch_set *set, watch *self, const znear_watch_query *query) {
     enum { GRID_BYTES = 128 };
 
+    TRY(watch_link_ids(self));
     if (self->type == WATCH_ZONES) return watched_zones_join(self, query->zones);
     if (self->follows)
         TRY(hash_chains_add(&set->by_origin, &self->by_origin, id_hash(view_schema(watched_view(set)), self->origin)));
-    TRY(first_area(self, query, &self->published_area));
-    fence *area = self->published_area;
+    fence *area;
+    TRY(first_area(self, query, &area));
     self->bytes += GRID_BYTES + (area != NULL ? fence_bytes(area) : 0);
-    if (self->type == WATCH_NEAREST) return nearest_start(self);
-    watch_replace_area(self, area != NULL ? fence_retain(area) : NULL);
-    return first_answer_new(set->index, set->time, &area, area != NULL, &self->first_answer);
+    watch_replace_area(self, area);
+    return ZNEAR_OK;
+}
+
+static znear_status list_lazily(watch_set *set, watch *self) {
+    if (self->type != WATCH_ZONES)
+        return first_answer_new(set->index, set->time, &self->area, self->area != NULL, &self->first_answer);
+    item_list zones = {0};
+    znear_status status = extent_grid_list(self->zones->grid, &zones);
+    if (status == ZNEAR_OK)
+        status = first_answer_new(set->index, set->time, zones.memory.data, zones.count, &self->first_answer);
+    znear_free(zones.memory.data);
+    return status;
+}
+
+static void note_published_area(watch *self) {
+    if (self->published_area == self->area) return;
+    fence_release(self->published_area);
+    self->published_area = self->area != NULL ? fence_retain(self->area) : NULL;
+}
+
+/* A first answer that is bounded is found at once. */
+static znear_status start_watch(watch_set *set, watch *self, const znear_watch_query *query) {
+    TRY(place_watch(set, self, query));
+    bool is_bounded = self->type == WATCH_NEAREST || self->id_links != NULL;
+    self->touched = true; /* It is published here, and so stays off the set's list. */
+    TRY(!is_bounded ? list_lazily(set, self) : (self->type == WATCH_NEAREST ? nearest_start : watch_stage_named)(self));
+    self->touched = false;
+    note_published_area(self);
+    if (is_bounded) queue_publish(self, watched_view(set)->fields, true);
+    return ZNEAR_OK;
 }
 
 znear_status watch_set_add(watch_set *set, watch *self, const znear_watch_query *query) {
@@ -163,12 +196,6 @@ static watch *next_touched(watch_set *set) {
     watch *next = set->touched;
     if (next != NULL) set->touched = next->next_touched;
     return next;
-}
-
-static void note_published_area(watch *self) {
-    if (self->published_area == self->area) return;
-    fence_release(self->published_area);
-    self->published_area = self->area != NULL ? fence_retain(self->area) : NULL;
 }
 
 void watches_publish(watch_set *set) {

@@ -24,7 +24,7 @@ typedef struct watch_set {
     expiry_queue expiring;
     LIST_HEAD(, watch) watches;
     extent_grid *areas; /* of watches */
-    hash_chains by_origin;
+    hash_chains by_origin, by_id;
     LIST_HEAD(, watched_zones) zone_sets; /* that its watches name */
 
     /* Of the write under way. */

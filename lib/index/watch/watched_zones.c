@@ -1,7 +1,6 @@
 #include "index/watch/watched_zones.h"
 
 #include "index/read/search.h"
-#include "index/watch/first_answer.h"
 #include "index/watch/queue.h"
 #include "index/zones/zones.h"
 
@@ -78,6 +77,15 @@ void watched_zones_end_followers(watch_set *set, znear_status ending, const char
 
 /* ---- Taking changes in ---- */
 
+static watch *first_watch(const watched_zones *self) {
+    return !LIST_EMPTY(&self->by_place) ? LIST_FIRST(&self->by_place) : LIST_FIRST(&self->by_id);
+}
+
+static watch *next_watch(const watch *last) {
+    watch *next = LIST_NEXT(last, in_zones);
+    return next == NULL && last->id_links == NULL ? LIST_FIRST(&last->zones->by_id) : next;
+}
+
 static znear_status add_zone(watched_zones *self, fence *zone) {
     TRY(extent_grid_add(self->grid, fence_extent(zone), zone));
     fence_retain(zone);
@@ -87,8 +95,8 @@ static znear_status add_zone(watched_zones *self, fence *zone) {
 static znear_status apply_change(watched_zones *self, zone_change change) {
     if (change.to != NULL) TRY(add_zone(self, change.to));
     if (change.from != NULL) extent_grid_remove(self->grid, fence_extent(change.from), change.from);
-    watch *each;
-    LIST_FOREACH(each, &self->watches, in_zones) watch_stage_area_change(each, change.from, change.to, ZNEAR_CHANGED);
+    for (watch *each = first_watch(self); each != NULL; each = next_watch(each))
+        watch_stage_area_change(each, change.from, change.to, ZNEAR_CHANGED);
     fence_release(change.from);
     return ZNEAR_OK;
 }
@@ -111,8 +119,7 @@ static void receive(watched_zones *self) {
     pthread_mutex_lock(&self->source->lock);
     self->ending = status; /* The grid has missed changes, so it takes no more, nor any new watch. */
     pthread_mutex_unlock(&self->source->lock);
-    watch *each;
-    LIST_FOREACH(each, &self->watches, in_zones) {
+    for (watch *each = first_watch(self); each != NULL; each = next_watch(each)) {
         if (reason != NULL)
             watch_end(each, status, reason);
         else
@@ -214,19 +221,15 @@ znear_status watched_zones_join(watch *self, znear_index *zone_set) {
     watch_set *set = self->set;
     watched_zones *zones;
     TRY(find_or_follow(set, zone_set, &zones));
-    if (LIST_EMPTY(&zones->watches)) self->bytes += extent_grid_bytes(zones->grid);
-    LIST_INSERT_HEAD(&zones->watches, self, in_zones);
+    if (first_watch(zones) == NULL) self->bytes += extent_grid_bytes(zones->grid);
+    struct watch_list *list = self->id_links != NULL ? &zones->by_id : &zones->by_place;
+    LIST_INSERT_HEAD(list, self, in_zones);
     self->zones = zones;
     self->format.text_zones = zones->text_ids;
-    item_list all = {0};
-    znear_status status = extent_grid_list(zones->grid, &all);
-    if (status == ZNEAR_OK)
-        status = first_answer_new(set->index, set->time, all.memory.data, all.count, &self->first_answer);
-    znear_free(all.memory.data);
-    return status;
+    return ZNEAR_OK;
 }
 
 void watched_zones_leave(watch *self) {
     LIST_REMOVE(self, in_zones);
-    if (LIST_EMPTY(&self->zones->watches)) watched_zones_free(self->zones);
+    if (first_watch(self->zones) == NULL) watched_zones_free(self->zones);
 }

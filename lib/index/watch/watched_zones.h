@@ -9,8 +9,8 @@
 typedef struct watched_zones {
     /* The watched index's. */
     LIST_ENTRY(watched_zones) in_set;
-    LIST_HEAD(, watch) watches;
-    extent_grid *grid; /* of fences, each held */
+    LIST_HEAD(watch_list, watch) by_place, by_id; /* its watches, by how rows find them */
+    extent_grid *grid;                            /* of fences, each held */
     bool text_ids;
 
     /* Under the lock of `source`, which is the zone set's. */
@@ -25,7 +25,7 @@ typedef struct watched_zones {
 
 /* ---- For the watched index ---- */
 
-/* Gives the watch its first answer too. It locks the zone set for a while. */
+/* It locks the zone set for a while. */
 znear_status watched_zones_join(watch *watch, znear_index *zone_set);
 void watched_zones_leave(watch *watch);
 
