@@ -11,14 +11,15 @@ add_custom_command(
   COMMAND ${PROTOC_C} --c_out=. znear.proto
   DEPENDS ${CMAKE_CURRENT_BINARY_DIR}/znear.proto)
 
-add_library(znear-proto OBJECT frame.c message_template.c tls.c util/address.c util/arena.c util/bytes.c
-  ${CMAKE_CURRENT_BINARY_DIR}/znear.pb-c.c)
+add_library(znear-proto OBJECT frame.c message_template.c region_list.c tls.c util/address.c util/arena.c
+  util/bytes.c ${CMAKE_CURRENT_BINARY_DIR}/znear.pb-c.c)
 target_include_directories(znear-proto PUBLIC . util)
 target_include_directories(znear-proto SYSTEM PUBLIC ${CMAKE_CURRENT_BINARY_DIR})
 target_link_libraries(znear-proto PUBLIC PkgConfig::PROTO)
 
 # For the two programs; the client library has no use for it. That library hides its own bytes.c, so the command takes
 # the one in this archive.
-add_library(znear-digits STATIC EXCLUDE_FROM_ALL util/bytes.c util/digits.c util/geojson.c util/json_string.c)
+add_library(znear-digits STATIC EXCLUDE_FROM_ALL util/bytes.c util/digits.c util/geojson.c util/json_string.c
+  util/region_json.c)
 target_include_directories(znear-digits PUBLIC util)
 target_link_libraries(znear-digits PUBLIC m)

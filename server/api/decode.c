@@ -1,5 +1,7 @@
 #include "api/decode.h"
 
+#include "api/zone_regions.h"
+
 _Static_assert((int)ZNEAR__TUNING__VARIANT__RANDOM_AXIS == ZNEAR_RANDOM_AXIS &&
                    (int)ZNEAR__ROWS__GUARANTEE__EDGE == ZNEAR_EDGE && (int)ZNEAR__CONFIG__METRIC__GEO == ZNEAR_GEO &&
                    (int)ZNEAR__CONFIG__METRIC__DOT == ZNEAR_DOT && (int)ZNEAR__TYPE__TEXT == ZNEAR_TEXT &&
@@ -16,6 +18,16 @@ static bool within_rows(decoder *decoder, size_t count) {
     return count <= MAX_ROWS || FAIL(decoder->error, LIMIT, "%zu rows are given; the limit is %d", count, MAX_ROWS);
 }
 
+static bool note_space(decoder *decoder, size_t dimension, bool geo) {
+    if (dimension > UINT16_MAX)
+        return FAIL(decoder->error, INVALID, "a point has %zu coordinates; is `dimension` missing?", dimension);
+    if (decoder->dimension != 0 && (decoder->dimension != dimension || decoder->geo != geo))
+        return FAIL(decoder->error, INVALID, "the request's points differ in dimension");
+    decoder->dimension = dimension;
+    decoder->geo = geo;
+    return true;
+}
+
 bool decode_points(decoder *decoder, const Znear__Points *points, const double **values, size_t *count) {
     point_list list;
     if (!points_unpack(decoder->arena, points, &list)) {
@@ -25,14 +37,7 @@ bool decode_points(decoder *decoder, const Znear__Points *points, const double *
     }
     *values = list.values;
     *count = list.count;
-    if (list.count == 0) return true;
-    if (list.dimension > UINT16_MAX)
-        return FAIL(decoder->error, INVALID, "a point has %zu coordinates; is `dimension` missing?", list.dimension);
-    if (decoder->dimension != 0 && (decoder->dimension != list.dimension || decoder->geo != list.geo))
-        return FAIL(decoder->error, INVALID, "the request's points differ in dimension");
-    decoder->dimension = list.dimension;
-    decoder->geo = list.geo;
-    return within_rows(decoder, list.count);
+    return list.count == 0 || (note_space(decoder, list.dimension, list.geo) && within_rows(decoder, list.count));
 }
 
 static bool decode_texts(decoder *decoder, const ProtobufCBinaryData *given, size_t count, const znear_text **out) {
@@ -105,6 +110,7 @@ bool decode_select(decoder *decoder, const Znear__Select *given, znear_select *s
     select->expiry = given->expiry;
     select->all_fields = given->all_fields;
     select->blocks = given->blocks;
+    select->regions = given->regions;
     select->field_count = given->n_fields;
     return decode_texts(decoder, given->fields, given->n_fields, &select->fields);
 }
@@ -154,6 +160,7 @@ bool decode_regions(decoder *decoder, const Znear__Regions *given, znear_regions
     bool balls = given->centres != NULL || given->n_radii > 0, boxes = given->lows != NULL || given->highs != NULL;
     regions->outside = given->outside;
     regions->eps = given->eps;
+    if (given->shapes.len > 0) return FAIL(decoder->error, INVALID, "only the regions of zones take `shapes`");
     if (balls && boxes) return FAIL(decoder->error, INVALID, "give balls or boxes, not both");
     if (given->polygons != NULL && (balls || boxes))
         return FAIL(decoder->error, INVALID, "give polygons without balls or boxes");
@@ -165,6 +172,24 @@ bool decode_regions(decoder *decoder, const Znear__Regions *given, znear_regions
     return decode_points(decoder, given->lows, &regions->lows, &regions->count) &&
            decode_points(decoder, given->highs, &regions->highs, &highs) &&
            (highs == regions->count || FAIL(decoder->error, INVALID, "give as many highs as lows"));
+}
+
+/* Sets *count to 0 if there are none. */
+static bool decode_row_regions(decoder *decoder, const Znear__Regions *given, znear_change *change, size_t *count) {
+    region_list list;
+    const char *fault = region_list_unpack(decoder->arena, given, &list);
+    *count = list.count;
+    if (decoder->arena->failed) return out_of_room(decoder);
+    if (fault != NULL) return FAIL(decoder->error, INVALID, "%s", fault);
+    if (given != NULL && (given->outside || given->eps != 0))
+        return FAIL(decoder->error, INVALID, "only a delete by region takes `outside`, and no write takes eps");
+    if (list.count == 0) return true;
+    if (!within_rows(decoder, list.count) || !note_space(decoder, list.dimension, list.geo)) return false;
+    znear_regions *regions = ARENA_ARRAY(decoder->arena, znear_regions, list.count);
+    if (regions == NULL) return out_of_room(decoder);
+    for (size_t row = 0; row < list.count; row++) regions[row] = region_for_engine(&list.regions[row]);
+    change->row_regions = regions;
+    return true;
 }
 
 static bool decode_column(decoder *decoder, const Znear__Column *given, size_t rows, znear_column *column) {
@@ -203,18 +228,23 @@ bool decode_change(decoder *decoder, const Znear__Change *given, znear_change *c
         .if_absent = given->if_absent,
         .if_newer = text_of_binary(given->if_newer),
     };
-    size_t ids, points;
+    bool deletes = znear_action_deletes(change->action);
+    size_t ids, points, zones = 0;
     if (!decode_ids(decoder, given->ids, given->n_ids, given->text_ids, given->n_text_ids, &change->ids, &ids) ||
-        !decode_points(decoder, given->points, &change->points, &points))
+        !decode_points(decoder, given->points, &change->points, &points) ||
+        (!deletes && !decode_row_regions(decoder, given->regions, change, &zones)))
         return false;
-    change->count = MAX(ids, points);
+    change->count = MAX(MAX(ids, points), zones);
+    if (zones != 0 && (points != 0 || (ids != 0 && ids != zones)))
+        return FAIL(decoder->error, INVALID,
+                    "only a delete by region takes regions, or zones, which have one each and no points");
     if (ids != 0 && points != 0 && ids != points)
         return FAIL(decoder->error, INVALID, "a change has %zu ids, but %zu points", ids, points);
     if (given->n_expires_at != 0 && given->n_expires_at != change->count)
         return FAIL(decoder->error, INVALID, "a change has %zu rows, but %zu expiry times", change->count,
                     given->n_expires_at);
     return decode_columns(decoder, given, change) && decode_filter(decoder, given->where, &change->where) &&
-           decode_regions(decoder, given->regions, &change->regions);
+           (!deletes || decode_regions(decoder, given->regions, &change->regions));
 }
 
 static bool is_plain_search(const Znear__Nearest *query) {
@@ -290,6 +320,7 @@ bool decode_config(decoder *decoder, const Znear__Config *given, znear_config *c
         .fields = fields,
         .field_count = given->n_fields,
         .precision = (znear_precision)given->precision,
+        .zones = given->zones,
     };
     const Znear__Tuning *tuning = given->tuning;
     if (tuning != NULL)

@@ -21,6 +21,7 @@ const operation operations[] = {
     [OP(PAIRS)] = {"pairs", handle_pairs, RIGHTS_READ, ROUTE_ONLY_SHARD, .streams = true},
     [OP(RANGE)] = {"range", handle_range, RIGHTS_READ, ROUTE_BY_REGION, .streams = true},
     [OP(GET)] = {"get", handle_get, RIGHTS_READ, ROUTE_BY_ID},
+    [OP(LOCATE)] = {"locate", handle_locate, RIGHTS_READ, ROUTE_BY_POINT},
     [OP(INFO)] = {"info", handle_info, RIGHTS_READ, ROUTE_BY_INDEX},
     [OP(LIST)] = {"list", handle_list, RIGHTS_READ, ROUTE_BY_INDEX},
     [OP(BACKUP)] = {"backup", handle_backup, RIGHTS_READ, ROUTE_IN_TURN, .streams = true},

@@ -54,9 +54,9 @@ void reply_welcome(reply_target to, bool durable, bool read_only) {
     enum { MOST_KINDS = 16 };
 
     char kinds[MOST_KINDS][32];
-    ProtobufCBinaryData features[MOST_KINDS + 3] = {binary_of_string(durable ? "durable" : "memory-only"),
-                                                    binary_of_string("polytopes")};
-    size_t count = 2;
+    ProtobufCBinaryData features[MOST_KINDS + 4] = {binary_of_string(durable ? "durable" : "memory-only"),
+                                                    binary_of_string("polytopes"), binary_of_string("zones")};
+    size_t count = 3;
     for (size_t i = 0; i < MOST_KINDS && znear_kind_name(i) != NULL; i++) {
         snprintf(kinds[i], sizeof kinds[i], "kind:%s", znear_kind_name(i));
         features[count++] = binary_of_string(kinds[i]);
@@ -164,6 +164,7 @@ static void encode_config(const znear_config *config, Znear__Config *encoded, ar
     encoded->p = config->p;
     encoded->kind = binary_of_string(config->kind);
     encoded->text_ids = config->text_ids;
+    encoded->zones = config->zones;
     encoded->precision = (Znear__Config__Precision)config->precision;
     encoded->n_fields = config->field_count;
     encoded->fields = ARENA_ARRAY(arena, Znear__Field *, config->field_count);

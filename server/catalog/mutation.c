@@ -177,6 +177,15 @@ static void code_regions(codec *codec, znear_regions *regions) {
     znear_regions_map(regions, code_region_array, codec);
 }
 
+static const znear_regions *code_row_regions(codec *codec, const znear_regions *given, size_t rows) {
+    znear_regions *regions = code_room(codec, given, rows, sizeof *regions, 16);
+    for (size_t row = 0; !codec->broken && row < rows; row++) {
+        znear_regions copy = regions[row];
+        code_regions(codec, codec->encodes ? &copy : &regions[row]);
+    }
+    return regions;
+}
+
 /* The parts of a change that follow its head, in this order. */
 enum {
     HAS_IDS = 1 << 0,
@@ -189,7 +198,8 @@ enum {
     HAS_REGIONS = 1 << 7,
     IF_ABSENT = 1 << 8,
     FLOAT_POINTS = 1 << 9, /* says how HAS_POINTS is stored */
-    KNOWN_PARTS = (1 << 10) - 1,
+    HAS_ROW_REGIONS = 1 << 10,
+    KNOWN_PARTS = (1 << 11) - 1,
 };
 
 /* Short points are left as they are, so that decoding them copies nothing. */
@@ -206,7 +216,7 @@ static uint16_t parts_of(const znear_change *change, size_t dimension) {
            (change->points != NULL) * HAS_POINTS | (change->ttl_ms != 0) * HAS_TTL |
            (change->expires_at != NULL) * HAS_EXPIRY | (change->where.expression.size > 0) * HAS_WHERE |
            (change->if_newer.size > 0) * HAS_IF_NEWER | change->if_absent * IF_ABSENT |
-           has_float_points(change, dimension) * FLOAT_POINTS |
+           has_float_points(change, dimension) * FLOAT_POINTS | (change->row_regions != NULL) * HAS_ROW_REGIONS |
            (regions->shape != ZNEAR_EVERYWHERE || regions->outside || regions->eps != 0) * HAS_REGIONS;
 }
 
@@ -219,8 +229,8 @@ static void code_change(codec *codec, znear_change *change) {
               (uint8_t)change->column_count};
 
     code_plain(codec, &head, sizeof head);
-    codec->broken |=
-        head.parts > KNOWN_PARTS || (head.rows > 0 && !(head.parts & (HAS_IDS | HAS_TEXT_IDS | HAS_POINTS)));
+    codec->broken |= head.parts > KNOWN_PARTS ||
+                     (head.rows > 0 && !(head.parts & (HAS_IDS | HAS_TEXT_IDS | HAS_POINTS | HAS_ROW_REGIONS)));
     change->count = head.rows;
     change->action = (znear_action)head.action;
     change->if_absent = head.parts & IF_ABSENT;
@@ -237,6 +247,7 @@ static void code_change(codec *codec, znear_change *change) {
         if (!codec->broken) change->if_newer = *name;
     }
     if (head.parts & HAS_REGIONS) code_regions(codec, &change->regions);
+    if (head.parts & HAS_ROW_REGIONS) change->row_regions = code_row_regions(codec, change->row_regions, head.rows);
     if (head.columns == 0) return;
     znear_column *columns = code_room(codec, change->columns, head.columns, sizeof *columns, 8);
     for (size_t i = 0; !codec->broken && i < head.columns; i++) code_column(codec, &columns[i], head.rows);
@@ -320,21 +331,29 @@ static void code_training(codec *codec, znear_text *training) {
     if (!codec->broken) *training = code_text(codec, *training, size);
 }
 
+/* The flags of a create. */
+enum {
+    CONFIG_TEXT_IDS = 1 << 0,
+    CONFIG_ZONES = 1 << 1,
+    KNOWN_CONFIG_FLAGS = (1 << 2) - 1,
+};
+
 static void code_config(codec *codec, znear_config *config) {
     struct {
         uint32_t dimension, fields, kind_size;
-        uint16_t metric, text_ids;
+        uint16_t metric, flags;
         double p;
         uint64_t next_id;
     } head = {(uint32_t)config->dimension,
               (uint32_t)config->field_count,
               config->kind != NULL ? (uint32_t)strlen(config->kind) + 1 : 0,
               config->metric,
-              config->text_ids,
+              config->text_ids * CONFIG_TEXT_IDS | config->zones * CONFIG_ZONES,
               config->p,
               config->next_id};
 
     code_plain(codec, &head, sizeof head);
+    codec->broken |= head.flags > KNOWN_CONFIG_FLAGS;
     const char *kind = head.kind_size > 0 ? code_array(codec, config->kind, head.kind_size, 1) : NULL;
     codec->broken |= kind != NULL && kind[head.kind_size - 1] != '\0';
     znear_field *fields = code_room(codec, config->fields, head.fields, sizeof *fields, 8);
@@ -343,13 +362,14 @@ static void code_config(codec *codec, znear_config *config) {
                              .metric = (znear_metric)head.metric,
                              .p = head.p,
                              .kind = kind,
-                             .text_ids = head.text_ids,
+                             .text_ids = head.flags & CONFIG_TEXT_IDS,
                              .fields = fields,
                              .field_count = head.fields,
                              .next_id = head.next_id,
                              .tuning = config->tuning,
                              .precision = config->precision,
-                             .stores_doubles = config->stores_doubles};
+                             .stores_doubles = config->stores_doubles,
+                             .zones = head.flags & CONFIG_ZONES};
     code_settings(codec, config);
 }
 
@@ -435,6 +455,7 @@ void change_slice(const znear_change *whole, size_t dimension, size_t first, siz
     ADVANCE(slice->ids.texts, first);
     ADVANCE(slice->points, first * dimension);
     ADVANCE(slice->expires_at, first);
+    ADVANCE(slice->row_regions, first);
     if (whole->column_count == 0) return;
     znear_column *columns = arena_copy(arena, whole->columns, whole->column_count * sizeof *columns);
     slice->columns = columns;

@@ -37,9 +37,12 @@ dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time, znear_watch wa
         znear_info info;
         znear_describe(made->leases[i].view, &info);
         /* Expiry is judged at the dump's own time: a write logged after it may still revive a point. */
-        znear_range all = {
-            .select = {.points = true, .all_fields = true, .expiry = info.expiring, .max_bytes = PIECE_BYTES},
-            .now = time};
+        znear_range all = {.select = {.points = !info.config.zones,
+                                      .regions = true,
+                                      .all_fields = true,
+                                      .expiry = info.expiring,
+                                      .max_bytes = PIECE_BYTES},
+                           .now = time};
         good = znear_stream_range(made->leases[i].view, &all, &made->streams[i]) == ZNEAR_OK;
     }
     if (!good) dump_free(made);
@@ -80,7 +83,8 @@ static bool add_from_index(dump *dump, bytes *out, error *error) {
                         .points = rows->points,
                         .columns = columns,
                         .column_count = copy_used_columns(rows, columns),
-                        .expires_at = rows->expires_at};
+                        .expires_at = rows->expires_at,
+                        .row_regions = rows->regions};
     mutation write = {MUTATION_WRITE,
                       lease->entry->name,
                       .changes = &put,

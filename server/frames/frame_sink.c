@@ -3,6 +3,7 @@
  */
 #include "frames/frame_sink.h"
 
+#include "api/zone_regions.h"
 #include "floats.h"
 #include "varint.h"
 
@@ -34,6 +35,7 @@ enum {
     ROWS_BLOCK_HIGHS,
     ROWS_SOURCES,
     ROWS_TEXT_SOURCES,
+    ROWS_REGIONS,
 };
 
 typedef struct encoder {
@@ -171,9 +173,20 @@ ALWAYS_INLINE void put_head(encoder *out, reply_target to, size_t rows_size) {
     put_length(out, REPLY_ROWS, rows_size);
 }
 
-static bool write_rows(reply_target to, const znear_results *results, row_span span, row_shape shape, error *error) {
+/* The regions of zones are rare and many-sided, so protobuf-c writes those. `regions` may be NULL. */
+ALWAYS_INLINE void put_regions(encoder *out, const Znear__Regions *regions) {
+    if (regions == NULL) return;
+    size_t size = znear__regions__get_packed_size(regions);
+    put_length(out, ROWS_REGIONS, size);
+    if (out->writes) znear__regions__pack(regions, out->start + out->size);
+    out->size += size;
+}
+
+static bool write_frame(reply_target to, const znear_results *results, row_span span, row_shape shape,
+                        const Znear__Regions *regions, error *error) {
     encoder measured = {0};
     put_rows(&measured, results, span, shape);
+    put_regions(&measured, regions);
     size_t rows_size = measured.size;
     put_head(&measured, to, rows_size);
     if (measured.size > MAX_FRAME_BYTES) return FAIL_TOO_LARGE(error, MAX_FRAME_BYTES);
@@ -182,8 +195,20 @@ static bool write_rows(reply_target to, const znear_results *results, row_span s
     put_varint(&out, measured.size);
     put_head(&out, to, rows_size);
     put_rows(&out, results, span, shape);
+    put_regions(&out, regions);
     to.sink->out->size += out.size;
     return true;
+}
+
+static bool write_rows(reply_target to, const znear_results *results, row_span span, row_shape shape, error *error) {
+    if (results->regions == NULL) return write_frame(to, results, span, shape, NULL, error);
+    arena memory = {.budget = SIZE_MAX};
+    const Znear__Regions *regions =
+        zone_regions_pack(&memory, results->regions + span.first_row, span.row_count, shape.dimension, shape.geo);
+    to.sink->out->failed |= regions == NULL;
+    bool fits = regions == NULL || write_frame(to, results, span, shape, regions, error);
+    arena_release(&memory);
+    return fits;
 }
 
 static bool write_message(reply_target to, const Znear__Reply *reply, error *error) {

@@ -22,6 +22,7 @@ typedef struct builder {
 
 static size_t row_bytes(const znear_change *change, size_t dimension, size_t row) {
     size_t bytes = 16 + 8 * dimension + (change->ids.texts != NULL ? change->ids.texts[row].size : 0);
+    if (change->row_regions != NULL) bytes += 64 + 8 * dimension + 20 * change->row_regions[row].polygons.vertex_count;
     for (size_t i = 0; i < change->column_count; i++)
         bytes += 9 + (change->columns[i].type == ZNEAR_TEXT ? change->columns[i].texts[row].size : 0);
     return bytes;

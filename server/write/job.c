@@ -2,16 +2,18 @@
 
 /* A point takes about twice its bytes, for blocks are rarely full, and a share of the nodes and the id table. */
 size_t job_growth(const mutation *mutation, size_t encoded_size) {
-    enum { EMPTY_INDEX = 80 << 10, PER_POINT = 48 };
+    enum { EMPTY_INDEX = 80 << 10, PER_POINT = 48, PER_ZONE = 192 };
 
     if (mutation->type == MUTATION_CREATE) return EMPTY_INDEX;
-    size_t written = 0;
+    size_t written = 0, zones = 0;
     size_t point_bytes = 0; /* Points that are encoded as floats may be stored as doubles. */
     for (size_t i = 0; i < mutation->change_count; i++) {
         const znear_change *change = &mutation->changes[i];
         if (!znear_action_deletes(change->action)) written += change->count;
+        if (change->row_regions != NULL) zones += change->count;
         if (change->points != NULL) point_bytes += change->count * mutation->dimension * sizeof(double);
     }
+    if (zones > 0) return 4 * encoded_size + (PER_POINT + PER_ZONE) * written; /* Polygons are kept prepared too. */
     return written > 0 ? 2 * MAX(encoded_size, point_bytes) + PER_POINT * written : 0;
 }
 

@@ -33,16 +33,25 @@ bool read_open_stream(const index_read *read, znear_status status, const Znear__
     return check_status(status, &read->call->error);
 }
 
-bool read_by_ids(index_read *read, znear_ids ids, size_t count, const znear_select *select) {
+bool read_live_begin(index_read *read) {
     call *call = read->call;
     lease *lease = read->lease;
-    if (lease->live)
-        return check_status(znear_get(lease->entry->index, ids, count, select, read->results), &call->error);
+    if (lease->live) return true;
     call->time_budget->evicting = NULL; /* It has no snapshot while it waits. */
     if (!may_run_here(call, false) || !lease_block_writes(lease, &call->error)) return false;
     call->time_budget->evicting = &lease->entry->evicting;
-    znear_status status = znear_get(lease->entry->index, ids, count, select, read->results);
-    lease_unblock_writes(lease);
-    lease_describe(lease, &read->info);
-    return check_status(status, &call->error);
+    return true;
+}
+
+void read_live_end(index_read *read) {
+    if (read->lease->live) return;
+    lease_unblock_writes(read->lease);
+    lease_describe(read->lease, &read->info);
+}
+
+bool read_by_ids(index_read *read, znear_ids ids, size_t count, const znear_select *select) {
+    if (!read_live_begin(read)) return false;
+    znear_status status = znear_get(read->lease->entry->index, ids, count, select, read->results);
+    read_live_end(read);
+    return check_status(status, &read->call->error);
 }

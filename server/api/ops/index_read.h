@@ -23,8 +23,15 @@ bool read_check_points(const index_read *read);
 
 row_shape read_shape(const index_read *read, const Znear__Select *select);
 
+/* Between these the live index stands still, for a call that a snapshot cannot serve. */
+bool read_live_begin(index_read *read);
+void read_live_end(index_read *read);
+
 /* Looks the points up into read->results. */
 bool read_by_ids(index_read *read, znear_ids ids, size_t count, const znear_select *select);
+
+/* Ends a Range that names zones, given the rest of it. */
+bool range_over_zones(index_read *read, znear_range *range);
 
 /* These end a read whose search gave `status`: with read->results as the reply, or with call->stream. */
 bool read_reply(const index_read *read, znear_status status, const Znear__Select *select);

@@ -10,6 +10,7 @@ bool handle_range(call *call) {
         !read_check_points(&read) || !decode_filter(&read.decoder, given->where, &range.where) ||
         !decode_select(&read.decoder, given->select, &range.select))
         return false;
+    if (given->zones.len > 0 || given->zones_where != NULL) return range_over_zones(&read, &range);
     const znear_view *view = read.lease->view;
     if (given->aggregate != ZNEAR__RANGE__AGGREGATE__LIST) {
         znear_aggregate aggregate = (znear_aggregate)(given->aggregate - ZNEAR__RANGE__AGGREGATE__COUNT);

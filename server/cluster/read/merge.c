@@ -1,5 +1,6 @@
 #include "cluster/read/merge.h"
 
+#include "api/zone_regions.h"
 #include "floats.h"
 
 #include <assert.h>
@@ -19,6 +20,18 @@ page page_of(const Znear__Reply *reply) {
     return made;
 }
 
+uint64_t pages_drained(const page *pages, size_t count) {
+    uint64_t drained = 0;
+    for (size_t i = 0; i < count; i++) drained |= (uint64_t)(page_is_spent(&pages[i]) && pages[i].more) << i;
+    return drained;
+}
+
+bool pages_have_ended(const page *pages, size_t count) {
+    for (size_t i = 0; i < count; i++)
+        if (!page_is_spent(&pages[i]) || pages[i].more) return false;
+    return true;
+}
+
 static void advance(page *page, size_t rows) {
     assert(rows <= page->left);
     page->row += rows;
@@ -30,10 +43,10 @@ static size_t query_of(const page *page) {
     return page->rows->first_query + page->slot;
 }
 
-static bool precedes(const page *a, const page *b) {
+static bool precedes(const page *a, const page *b, bool by_id) {
     const Znear__Rows *x = a->rows, *y = b->rows;
-    if (query_of(a) != query_of(b) || x->n_distances == 0) return query_of(a) < query_of(b);
-    if (x->distances[a->row] != y->distances[b->row]) return x->distances[a->row] < y->distances[b->row];
+    if (query_of(a) != query_of(b) || (x->n_distances == 0 && !by_id)) return query_of(a) < query_of(b);
+    if (!by_id && x->distances[a->row] != y->distances[b->row]) return x->distances[a->row] < y->distances[b->row];
     if (x->n_ids > 0) return x->ids[a->row] < y->ids[b->row];
     return compare_names(text_of_binary(x->text_ids[a->row]), text_of_binary(y->text_ids[b->row])) < 0;
 }
@@ -101,6 +114,23 @@ static const double *collect_points(const row_picks *row_picks) {
     return points;
 }
 
+static bool collect_regions(const row_picks *row_picks) {
+    merger *self = row_picks->merger;
+    region_list *lists = ARENA_ARRAY(self->arena, region_list, self->count);
+    znear_regions *regions = ARENA_ARRAY(self->arena, znear_regions, row_picks->count);
+    for (size_t i = 0; !self->arena->failed && i < self->count; i++) {
+        const Znear__Rows *rows = self->pages[i].rows;
+        bool whole = region_list_unpack(self->arena, rows->regions, &lists[i]) == NULL &&
+                     lists[i].count == rows->n_ids + rows->n_text_ids;
+        if (!whole && !self->arena->failed) return FAIL(self->error, UNAVAILABLE, "a shard's answer cannot be read");
+    }
+    if (self->arena->failed) return FAIL_MEMORY(self->error);
+    for (size_t i = 0; i < row_picks->count; i++)
+        regions[i] = region_for_engine(&lists[row_picks->picks[i].page].regions[row_picks->picks[i].row]);
+    self->results.regions = regions;
+    return true;
+}
+
 static znear_type type_of(const Znear__Column *column) {
     return column->n_ints > 0      ? ZNEAR_INT
            : column->n_doubles > 0 ? ZNEAR_DOUBLE
@@ -147,6 +177,7 @@ static bool collect_rows(merger *self, const row_ref *picks, size_t count) {
         if (model->n_distances > 0) COLLECT(row_picks, results->distances, double, from->distances[row]);
         if (model->n_expires_at > 0) COLLECT(row_picks, results->expires_at, int64_t, from->expires_at[row]);
         if (model->points != NULL) results->points = collect_points(row_picks);
+        if (model->regions != NULL && !collect_regions(row_picks)) return false;
         for (size_t i = 0; i < results->column_count; i++) collect_column(row_picks, i, &columns[i]);
     } else if (self->pages[0].rows->points != NULL) {
         results->points =
@@ -175,7 +206,7 @@ static page *next_page(const merger *self) {
     page *best = NULL;
     for (page *each = self->pages; each != self->pages + self->count; each++) {
         if (page_is_spent(each) && each->more) return NULL;
-        if (!page_is_spent(each) && (best == NULL || precedes(each, best))) best = each;
+        if (!page_is_spent(each) && (best == NULL || precedes(each, best, self->by_id))) best = each;
     }
     return best;
 }

@@ -18,6 +18,11 @@ static inline bool page_is_spent(const page *page) {
     return page->left == 0;
 }
 
+/* Of one page for each shard: those that are spent, and whose shards have more. */
+uint64_t pages_drained(const page *pages, size_t count);
+
+bool pages_have_ended(const page *pages, size_t count);
+
 /* The results borrow from the pages and from the arena. */
 typedef struct merger {
     page *pages;
@@ -26,6 +31,7 @@ typedef struct merger {
     arena *arena;
     error *error;
     znear_results results;
+    bool by_id;    /* a query's rows have no distances, but are in the order of their ids */
     bool left_out; /* rows beyond `per_query` were passed over */
 } merger;
 

@@ -8,25 +8,12 @@ typedef struct merged_stream {
     page pages[MAX_SHARDS];
 } merged_stream;
 
-static shard_set find_drained(const merged_stream *self) {
-    shard_set drained = 0;
-    FOR_EACH_SHARD (shard, all_shards(self->cursors.node))
-        if (page_is_spent(&self->pages[shard]) && self->pages[shard].more) drained |= only_shard(shard);
-    return drained;
-}
-
-static bool has_ended(const merged_stream *self) {
-    FOR_EACH_SHARD (shard, all_shards(self->cursors.node))
-        if (!page_is_spent(&self->pages[shard]) || self->pages[shard].more) return false;
-    return true;
-}
-
 /* While a shard finds nothing the replies are empty, since a radius search may do so for longer than one may take. */
 static bool send_merged(stream *stream, workspace *workspace, const time_budget *time_budget, const reply_sink *sink,
                         error *error) {
     merged_stream *self = (merged_stream *)stream->source;
     size_t most = MIN(MIN(stream->credit, stream->remaining), STREAM_ROWS);
-    shard_set drained = find_drained(self);
+    shard_set drained = pages_drained(self->pages, self->cursors.node->options.shards);
     if (!shard_cursors_pull(&self->cursors, drained, most, time_budget, error)) return false;
     FOR_EACH_SHARD (shard, drained) self->pages[shard] = page_of(self->cursors.fanout[shard].reply);
 
@@ -34,7 +21,7 @@ static bool send_merged(stream *stream, workspace *workspace, const time_budget 
     merger merger = {self->pages, self->cursors.node->options.shards, stream->shape, &workspace->arena, error};
     if (!merge_in_order(&merger, SIZE_MAX, most, self->query, 1)) return false;
     self->query += merger.results.query_count - 1;
-    merger.results.end = has_ended(self);
+    merger.results.end = pages_have_ended(self->pages, merger.count);
     return stream_send_results(stream, &merger.results, sink, error);
 }
 

@@ -77,6 +77,15 @@ static bool query_shards(read_context *self, const Znear__Request *request, shar
     return FAIL(error, UNAVAILABLE, "the shards disagree on the definition of the index");
 }
 
+bool ask_all_shards(node *node, shard_call *fanout, const Znear__Request *request, uint64_t credit,
+                    const time_budget *time_budget, error *error) {
+    struct time_budget same_budget = *time_budget;
+    call call = {.time_budget = &same_budget};
+    bool answered = query_shards(&(read_context){node, &call, fanout}, request, all_shards(node), credit);
+    if (!answered) *error = call.error;
+    return answered;
+}
+
 static row_shape shape_of(const read_context *self, const Znear__Select *select) {
     const rpc_response *head = &self->fanout[__builtin_ctzll(self->shards)].head;
     return row_shape_of(head->dimension, head->geo, select);
@@ -193,12 +202,23 @@ static bool read_range(read_context *self) {
     Znear__Request request = *self->call->request;
     Znear__Range range = *request.range;
     request.range = &range;
+    if (range.zones.len > 0) /* A shard has only some of the zones, so its answer serves only to check the request. */
+        return query_shards(self, &request, all_shards(self->node), 1) &&
+               zone_range_open(self->node, self->call, shape_of(self, range.select));
     if (range.sample > 0) range.sample = MAX(range.sample / self->node->options.shards, 1);
     if (!query_shards(self, &request, all_shards(self->node), stream_first_credit(range.credit))) return false;
     if (range.aggregate != ZNEAR__RANGE__AGGREGATE__LIST)
         return merge_totals(begin_merging(self, range.select), range.aggregate) && send_merged(self);
     return give_fanout_to_stream(
         self, merged_stream_open(self->node, self->call, self->fanout, shape_of(self, range.select), range.credit, 0));
+}
+
+static bool read_locate(read_context *self) {
+    const Znear__Request *request = self->call->request;
+    if (!query_shards(self, request, all_shards(self->node), 0)) return false;
+    merger *merger = begin_merging(self, request->locate->select);
+    merger->by_id = true;
+    return merge_in_order(merger, SIZE_MAX, SIZE_MAX, 0, self->fanout[0].reply->rows->n_counts) && send_merged(self);
 }
 
 static bool read_descriptions(read_context *self) {
@@ -214,6 +234,7 @@ static bool route_read(read_context *self) {
     case ROUTE_BY_DISTANCE: return read_nearest(self);
     case ROUTE_BY_ID: return read_by_id(self, request) && send_merged(self);
     case ROUTE_BY_REGION: return read_range(self);
+    case ROUTE_BY_POINT: return read_locate(self);
     case ROUTE_BY_INDEX: return read_descriptions(self);
     case ROUTE_IN_TURN:
         return query_shards(self, request, all_shards(self->node), 1) &&

@@ -11,6 +11,13 @@ static inline deadline deadline_of(const time_budget *time_budget) {
     return (deadline){time_budget->deadline, time_budget->abandoned};
 }
 
+/* Sends a read to every shard, until all reply about the same index. `credit` is for the first reply of a stream. */
+bool ask_all_shards(node *node, shard_call *fanout, const Znear__Request *request, uint64_t credit,
+                    const time_budget *time_budget, error *error);
+
+/* Makes call->stream for a Range with zones, which every shard has accepted. */
+bool zone_range_open(node *node, call *call, row_shape shape);
+
 /* These make call->stream from every shard's first reply. They take ownership of the fanout if they succeed. */
 bool merged_stream_open(node *node, call *call, shard_call *fanout, row_shape shape, uint64_t credit, uint64_t limit);
 bool backup_open(node *node, call *call, shard_call *fanout);

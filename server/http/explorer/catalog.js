@@ -27,7 +27,7 @@ function open(index) {
 
 function wantedIndex(indexes) {
   const named = indexes.find(({ name }) => `#${name}` === location.hash);
-  return named ?? indexes.find(({ polytope }) => !polytope) ?? indexes[0] ?? null;
+  return named ?? indexes.find(({ polytope, zones }) => !polytope && !zones) ?? indexes[0] ?? null;
 }
 
 /** Reads the list again, and the points too if they have changed or `anyway`. */
@@ -61,6 +61,7 @@ async function submitToken() {
 }
 
 function describe(index) {
+  if (index.zones) return `zone set · ${index.points.toLocaleString("en")} · ${formatBytes(index.bytes)}`;
   if (index.polytope) return `polytope · ${index.dimension}-D · ${formatBytes(index.bytes)}`;
   const space = index.geo
     ? "geo"

@@ -50,6 +50,12 @@ function noticeFor({ connection, indexes, index, overview, filter, readOnly, dra
       `It is ${counted(index.polytope.halfspaces, "halfspace")} in ${counted(index.dimension, "dimension")}.`,
       `znear polytope contains ${index.name} POINT`,
     ];
+  if (index.zones)
+    return [
+      "A zone set has no points to draw",
+      `It has ${counted(index.points, "zone")}.`,
+      `znear zones locate ${index.name} POINT`,
+    ];
   if (!overview) return ["Sampling…"];
   if (overview.total > 0 || draft) return [];
   if (filter) return ["No point passes this filter", "Change it, or clear it to see every point."];
@@ -67,7 +73,7 @@ function showNotice() {
   say("token-error", state.connection === "refused" ? "The server does not know that token." : null);
   byId("token-form").hidden = !asksForToken;
   if (appears) byId("token").focus();
-  const usable = state.connection === "ready" && state.index !== null && !state.index.polytope;
+  const usable = state.connection === "ready" && state.index !== null && !state.index.polytope && !state.index.zones;
   for (const part of document.querySelectorAll(".needs-index")) part.inert = !usable;
 }
 

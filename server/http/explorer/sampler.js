@@ -37,7 +37,7 @@ async function takeDetail() {
 }
 
 export async function resample() {
-  if (!state.index || state.index.polytope) return;
+  if (!state.index || state.index.polytope || state.index.zones) return;
   update({ overview: await take(null, overviews.start()) });
   await takeDetail();
 }

@@ -5,13 +5,13 @@
 #define ACTION(name) ZNEAR__CHANGE__ACTION__##name
 
 typedef struct row {
-    argument id, point, expiry;
+    argument id, point, expiry, region;
     json_t *fields;
 } row;
 
 static row read_row(translation *self, json_t *object, argument id) {
     reader *reader = &self->reader;
-    row row = {id, take(reader, object, "point"), take(reader, object, "expires_at")};
+    row row = {id, take(reader, object, "point"), take(reader, object, "expires_at"), take(reader, object, "region")};
     row.fields = as_object(take(reader, object, "fields"));
     return row;
 }
@@ -92,22 +92,26 @@ static void read_columns(translation *self, const row *rows, size_t count, Znear
         change->columns[change->n_columns++] = read_column(self, json_object_iter_key(each), rows, count);
 }
 
-/* A change like the model, with these rows. Either all of them have an id or none has, and so for points. */
+/* A change like the model, with these rows. Either all of them have an id or none has, and so for points and regions.
+ */
 static Znear__Change *read_change(translation *self, const Znear__Change *model, const row *rows, size_t count) {
     reader *reader = &self->reader;
     Znear__Change *change = NEW_MESSAGE(self, change);
     *change = *model;
     argument ids = {reader, "id", json_array()}, points = {reader, "point", json_array()};
+    argument regions = {reader, "region", json_array()};
     change->expires_at = NEW_ARRAY(reader, int64_t, count);
     for (size_t i = 0; i < count; i++) {
         if (rows[i].id.value != NULL) json_array_append(ids.value, rows[i].id.value);
         if (rows[i].point.value != NULL) json_array_append(points.value, rows[i].point.value);
+        if (rows[i].region.value != NULL) json_array_append(regions.value, rows[i].region.value);
         if (rows[i].expiry.value != NULL) change->n_expires_at = count;
         change->expires_at[i] = (int64_t)as_count(rows[i].expiry);
     }
     id_lists lists = read_ids(self, ids);
     SET_IDS(change, lists);
     change->points = read_points(self, points);
+    change->regions = read_zone_regions(self, regions);
     read_columns(self, rows, count, change);
     return change;
 }
@@ -133,7 +137,8 @@ void translate_put(translation *self) {
     const row *rows = read_rows(self, &count);
     self->form.new_ids = count > 0 && rows[0].id.value == NULL;
     for (size_t i = 0; i < count; i++) {
-        if (rows[i].point.value == NULL) REJECT(&self->reader, INVALID, "row %zu: `point` is missing", i);
+        if ((self->zones ? rows[i].region : rows[i].point).value == NULL)
+            REJECT(&self->reader, INVALID, "row %zu: `%s` is missing", i, self->zones ? "region" : "point");
         if ((rows[i].id.value == NULL) != self->form.new_ids)
             REJECT(&self->reader, INVALID, "row %zu: either every row has an id, or none has", i);
     }
@@ -144,6 +149,7 @@ void translate_put(translation *self) {
 
 static bool set_the_same(const row *a, const row *b) {
     bool same = (a->point.value == NULL) == (b->point.value == NULL) &&
+                (a->region.value == NULL) == (b->region.value == NULL) &&
                 (a->expiry.value == NULL) == (b->expiry.value == NULL) &&
                 json_object_size(a->fields) == json_object_size(b->fields);
     for (void *each = json_object_iter(a->fields); same && each != NULL; each = json_object_iter_next(a->fields, each))

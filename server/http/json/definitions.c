@@ -49,6 +49,7 @@ void translate_create(translation *self) {
     config->p = as_double(given(self, "p"));
     config->kind = as_text(given(self, "kind"));
     config->text_ids = as_choice(given(self, "ids"), (const char *[]){"int", "text", NULL}) == 1;
+    config->zones = as_bool(given(self, "zones"));
     config->precision = as_enum(given(self, "precision"), &znear__config__precision__descriptor);
     config->tuning = read_tuning(self, as_object(given(self, "tuning")));
     argument fields = as_list(given(self, "fields"));

@@ -88,6 +88,8 @@ static bool is_slow(const znear_results *results, row_shape shape) {
     size_t row_values = 2 + results->column_count + (results->points != NULL ? shape.dimension : 0);
     size_t values = results->count * row_values + results->query_count + 2 * results->block_count * shape.dimension;
     size_t size = values * sizeof(double);
+    for (size_t row = 0; results->regions != NULL && row < results->count; row++)
+        size += 2 * sizeof(double) * (shape.dimension + results->regions[row].polygons.vertex_count);
     if (size > QUICK_RESULT_BYTES) return true;
     size += sum_sizes(results->text_ids, results->count);
     size_t column_rows = results->ids == NULL && results->text_ids == NULL ? results->query_count : results->count;

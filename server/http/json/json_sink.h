@@ -11,6 +11,8 @@ typedef struct form {
     layout layout;
     bool batch; /* several points or regions were given as a list */
     bool new_ids;
+    bool by_zone;     /* each line names its zone ... */
+    bool zone_totals; /* ... and has its total, in place of a row */
 } form;
 
 /* How far the answer to one request has come. Starts as {0}, but for the form. */

@@ -1,6 +1,7 @@
 #include "http/json/parts.h"
 
 #include "geojson.h"
+#include "region_list.h"
 
 argument list_of_one(argument value) {
     if (value.value == NULL) return value;
@@ -44,10 +45,16 @@ double *read_table(argument rows, size_t *width) {
     return numbers;
 }
 
+/* For what allocates from the arena without the reader. */
+static void require_memory(translation *self) {
+    const arena *arena = self->reader.arena;
+    if (arena->failed && arena->lacked_memory) REJECT(&self->reader, NO_MEMORY, NO_MEMORY_MESSAGE);
+    if (arena->failed) REJECT(&self->reader, LIMIT, "the request takes too much memory to decode");
+}
+
 static Znear__Points *pack_points(translation *self, const double *numbers, size_t count, size_t dimension) {
     Znear__Points *points = points_pack(self->reader.arena, numbers, count, dimension, self->geo);
-    if (points == NULL && self->reader.arena->lacked_memory) REJECT(&self->reader, NO_MEMORY, NO_MEMORY_MESSAGE);
-    if (points == NULL) REJECT(&self->reader, LIMIT, "the request takes too much memory to decode");
+    require_memory(self);
     return points;
 }
 
@@ -75,12 +82,12 @@ id_lists read_ids(translation *self, argument list) {
 }
 
 Znear__Select *read_select(translation *self) {
-    static const char *const words[] = {"point", "fields", "expiry", "stats", "blocks", NULL};
+    static const char *const words[] = {"point", "fields", "expiry", "stats", "blocks", "region", NULL};
     argument parts = as_list(given(self, "select")), fields = as_list(given(self, "fields"));
     if (parts.value == NULL && fields.value == NULL) return NULL;
     Znear__Select *select = NEW_MESSAGE(self, select);
-    protobuf_c_boolean *flags[] = {&select->points, &select->all_fields, &select->expiry, &select->stats,
-                                   &select->blocks};
+    protobuf_c_boolean *flags[] = {&select->points, &select->all_fields, &select->expiry,
+                                   &select->stats,  &select->blocks,     &select->regions};
     for (size_t i = 0; i < size_of(parts); i++) *flags[as_choice(item_of(parts, i), words)] = true;
     if (fields.value != NULL) select->all_fields = false;
     select->n_fields = size_of(fields);
@@ -124,4 +131,34 @@ Znear__Regions *read_regions(translation *self) {
     regions->outside = as_bool(given(self, "outside"));
     regions->eps = as_double(given(self, "eps"));
     return protobuf_c_message_get_packed_size(&regions->base) > 0 ? regions : NULL;
+}
+
+static region_list read_zone_region(translation *self, json_t *object, size_t row) {
+    json_t *outer = self->arguments;
+    self->arguments = object;
+    const Znear__Regions *message = read_regions(self);
+    self->arguments = outer;
+    refuse_leftovers(&self->reader, object);
+    region_list only;
+    const char *fault = region_list_unpack(self->reader.arena, message, &only);
+    require_memory(self);
+    if (fault == NULL && (only.count != 1 || message->outside || message->eps != 0))
+        fault = "it has a `centre` and a `radius`, a `low` and a `high`, or a `polygon`";
+    if (fault != NULL) REJECT(&self->reader, INVALID, "row %zu: `region`: %s", row, fault);
+    return only;
+}
+
+Znear__Regions *read_zone_regions(translation *self, argument list) {
+    if (size_of(list) == 0) return NULL;
+    region_list all = {NEW_ARRAY(&self->reader, one_region, size_of(list)), size_of(list), .geo = self->geo};
+    for (size_t row = 0; row < all.count; row++) {
+        region_list only = read_zone_region(self, as_object(item_of(list, row)), row);
+        if (row > 0 && only.dimension != all.dimension)
+            REJECT(&self->reader, INVALID, "row %zu: the regions differ in dimension", row);
+        all.regions[row] = *only.regions;
+        all.dimension = only.dimension;
+    }
+    Znear__Regions *packed = region_list_pack(self->reader.arena, all);
+    require_memory(self);
+    return packed;
 }

@@ -12,6 +12,7 @@ typedef struct translation {
     argument path_id;
     znear_text token;
     bool geo, text_ids; /* of the index: the protocol has separate columns for these, and JSON has not */
+    bool zones;         /* the index is a zone set */
     Znear__Request request;
     form form;
 } translation;
@@ -40,6 +41,9 @@ Znear__Filter *read_filter(translation *self);
 Znear__Select *read_select(translation *self);
 Znear__Regions *read_regions(translation *self);
 
+/* The regions of zones, from objects that each have the arguments of one. */
+Znear__Regions *read_zone_regions(translation *self, argument list);
+
 /* The arguments of a search from these points. */
 Znear__Nearest *read_search(translation *self, argument points);
 
@@ -66,6 +70,6 @@ typedef void translator(translation *self);
 
 translator translate_server, translate_list, translate_info, translate_create, translate_drop;
 translator translate_get, translate_nearest, translate_stream, translate_range, translate_total;
-translator translate_within, translate_self_join;
+translator translate_within, translate_self_join, translate_locate;
 translator translate_put, translate_update, translate_claim, translate_delete;
 translator translate_create_polytope, translate_contains, translate_shoot;

@@ -23,6 +23,7 @@ static void print_config(bytes *out, const Znear__Config *config) {
     PRINT_KEY(out, "metric");
     print_enum(out, &znear__config__metric__descriptor, config->metric);
     if (config->metric == ZNEAR__CONFIG__METRIC__MINKOWSKI) PRINT_MEMBER(out, print_double, config, p);
+    if (config->zones) PRINT_MEMBER(out, print_bool, config, zones);
     PRINT_KEY(out, "precision");
     print_enum(out, &znear__config__precision__descriptor, config->precision);
     print_raw(out, config->text_ids ? "\"ids\":\"text\",\"fields\":[" : "\"ids\":\"int\",\"fields\":[");

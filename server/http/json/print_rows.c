@@ -1,6 +1,8 @@
 #include "http/json/print_rows.h"
 
+#include "api/zone_regions.h"
 #include "http/json/print.h"
+#include "region_json.h"
 
 static void print_point(bytes *out, const row_set *rows, const double *points, size_t row) {
     size_t dimension = rows->shape.dimension;
@@ -42,6 +44,12 @@ void print_row(bytes *out, const row_set *rows, size_t row) {
     if (results->points != NULL) {
         PRINT_KEY(out, "point");
         print_point(out, rows, results->points, row);
+    }
+    if (results->regions != NULL) {
+        one_region region = region_for_wire(&results->regions[row]);
+        PRINT_KEY(out, "region");
+        region_json_write(out, &region, rows->shape.dimension, rows->shape.geo);
+        print_raw(out, ",");
     }
     if (results->expires_at != NULL) {
         PRINT_KEY(out, "expires_at");
@@ -115,17 +123,20 @@ void print_search(bytes *out, const row_set *rows, form form) {
     print_guarantee_and_stats(out, rows);
 }
 
+static void print_total(bytes *out, const znear_results *results, size_t region) {
+    PRINT_KEY(out, "count");
+    print_unsigned(out, results->counts[region]);
+    if (results->column_count == 0) return;
+    PRINT_KEY(out, "value");
+    print_value(out, &results->columns[0], region);
+}
+
 void print_totals(bytes *out, const row_set *rows, form form) {
     const znear_results *results = rows->results;
     if (form.batch) print_raw(out, "\"totals\":[");
     for (size_t region = 0; region < results->query_count; region++) {
         if (form.batch) print_raw(out, "{");
-        PRINT_KEY(out, "count");
-        print_unsigned(out, results->counts[region]);
-        if (results->column_count > 0) {
-            PRINT_KEY(out, "value");
-            print_value(out, &results->columns[0], region);
-        }
+        print_total(out, results, region);
         if (form.batch) print_close(out, "},");
     }
     if (form.batch) print_close(out, "],");
@@ -140,7 +151,13 @@ void print_lines(bytes *out, const row_set *rows, bool more, json_answer *answer
         print_close(out, "}\n");
     }
     size_t row = 0;
-    for (size_t query = 0; query < results->query_count; query++) {
+    for (; answer->form.zone_totals && row < results->query_count; row++) {
+        print_raw(out, "{\"zone\":");
+        print_id_at(out, results->sources, row);
+        print_total(out, results, row);
+        print_close(out, "}\n");
+    }
+    for (size_t query = 0; !answer->form.zone_totals && query < results->query_count; query++) {
         for (size_t end = row + results->counts[query]; row < end; row++) {
             print_raw(out, "{");
             if (answer->form.batch) {
@@ -148,7 +165,7 @@ void print_lines(bytes *out, const row_set *rows, bool more, json_answer *answer
                 print_unsigned(out, results->first_query + query);
             }
             if (results->sources.numbers != NULL || results->sources.texts != NULL) {
-                PRINT_KEY(out, "source");
+                print_raw(out, answer->form.by_zone ? "\"zone\":" : "\"source\":");
                 print_id_at(out, results->sources, query);
             }
             print_row(out, rows, row);

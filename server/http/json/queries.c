@@ -68,12 +68,36 @@ void translate_self_join(translation *self) {
     self->request.graph = read_streamed_search(self, (argument){&self->reader, "point"});
 }
 
+void translate_locate(translation *self) {
+    Znear__Locate *locate = self->request.locate = NEW_MESSAGE(self, locate);
+    locate->points = read_points(self, one_or_many(self, "point", "points"));
+    if (locate->points == NULL) REJECT(&self->reader, INVALID, "`point` is missing");
+    locate->where = read_filter(self);
+    locate->select = read_select(self);
+}
+
+static void read_zones(translation *self, Znear__Range *range) {
+    argument zones = given(self, "zones"), where = given(self, "zones_where");
+    range->zones = as_text(zones);
+    if (zones.value != NULL && range->zones.len == 0) REJECT(&self->reader, INVALID, "`zones` is empty");
+    if (where.value != NULL) {
+        range->zones_where = NEW_MESSAGE(self, filter);
+        range->zones_where->expression = as_text(where);
+    }
+    if (zones.value == NULL) return;
+    range->credit = ENDLESS_CREDIT;
+    self->form.by_zone = true;
+    self->form.zone_totals = self->form.layout == AS_TOTALS;
+    self->form.layout = AS_LINES;
+}
+
 static Znear__Range *read_range(translation *self, layout layout) {
     Znear__Range *range = self->request.range = NEW_MESSAGE(self, range);
     range->regions = read_regions(self);
     range->where = read_filter(self);
     range->select = read_select(self);
     self->form.layout = layout;
+    read_zones(self, range);
     return range;
 }
 

@@ -21,6 +21,7 @@ static const route routes[] = {
     {"/v1/indexes/*/pairs", GET | POST, OP(PAIRS), translate_self_join, true},
     {"/v1/indexes/*/range", GET | POST, OP(RANGE), translate_range, true},
     {"/v1/indexes/*/total", GET | POST, OP(RANGE), translate_total, true},
+    {"/v1/indexes/*/locate", GET | POST, OP(LOCATE), translate_locate, true},
     {"/v1/indexes/*/get", GET | POST, OP(GET), translate_get, true},
     {"/v1/indexes/*/points/*", GET, OP(GET), translate_get, true},
     {"/v1/indexes/*/points/*", PUT, OP(WRITE), translate_put, true},
@@ -93,6 +94,7 @@ static bool learn_columns(translation *self, catalog *catalog) {
         znear_config config = entry_fixed_config(entry);
         self->geo = config.metric == ZNEAR_GEO;
         self->text_ids = config.text_ids;
+        self->zones = config.zones;
     }
     entry_release(entry);
     return found;
