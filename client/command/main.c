@@ -11,6 +11,7 @@
 #define CONNECTING (WITH(SERVER) | WITH(TOKEN_FILE) | WITH(TLS_CA) | WITH(INSECURE) | WITH(STALE) | WITH(TIMEOUT))
 #define CREATING                                                                                                       \
     (WITH(GEO) | WITH(DIM) | WITH(METRIC) | WITH(IDS) | WITH(FIELD) | WITH(KIND) | WITH(PRECISION) | TUNING)
+#define CREATING_ZONES (WITH(GEO) | WITH(DIM) | WITH(METRIC) | WITH(IDS) | WITH(FIELD))
 #define WRITING (WITH(TTL) | WITH(IF) | WITH(IF_NEWER) | BINDING)
 #define APPROXIMATING (WITH(RECALL) | WITH(CHECKS) | WITH(STATS))
 #define SEARCHING (WITH(EPS) | WITH(WHERE) | BINDING | WITH(FORMAT))
@@ -46,19 +47,28 @@ static const command commands[] = {
      SEARCHING | APPROXIMATING | WITH(K) | WITH(WITHIN) | WITH(FULL)},
     {"pairs", "NAME --within R", "print every two points that are close, once", run_pairs, 1, 1,
      WITH(WITHIN) | WITH(WHERE) | BINDING | WITH(FORMAT)},
-    {"range", "NAME (--ball POINT | --box LOW HIGH | --polygon FILE)",
+    {"range", "NAME (--ball POINT | --box LOW HIGH | --polygon FILE | --zones SET)",
      "print, count, total or delete the points in a region", run_range, 1, 1,
      SEARCHING | TOTALLING | WITH(BALL) | WITH(QUERIES) | READING | WITH(FULL) | WITH(RADIUS) | WITH(BOX) |
-         WITH(POLYGON) | WITH(OUTSIDE)},
+         WITH(POLYGON) | WITH(OUTSIDE) | WITH(ZONES) | WITH(ZONES_WHERE)},
     {"export", "NAME", "print every point, in a form that loads back", run_export, 1, 1,
      WITH(WHERE) | BINDING | WITH(FORMAT)},
+    {"zones create", "SET (--geo | --dim D)", "make an empty zone set", run_zones_create, 1, 1, CREATING_ZONES},
+    {"zones load", "SET FILE [--radius R]", "add GeoJSON polygons, or points as balls, making the set if need be",
+     run_zones_load, 2, 2, CREATING_ZONES | READING | WITH(ID) | WITH(APPEND) | WITH(RADIUS)},
+    {"zones put", "SET ID (--ball POINT | --box LOW HIGH | --polygon FILE) [FIELD=VALUE...]",
+     "insert a zone, or replace it whole", run_zones_put, 2, SIZE_MAX,
+     CREATING_ZONES | WRITING | WITH(IF_ABSENT) | WITH(BALL) | WITH(RADIUS) | WITH(BOX) | WITH(POLYGON)},
+    {"zones delete", "SET ID...", "remove zones", run_zones_delete, 2, SIZE_MAX, WITH(IF) | BINDING},
+    {"zones locate", "SET (POINT | --queries FILE)", "print the zones that hold points", run_zones_locate, 1, 2,
+     WITH(QUERIES) | READING | WITH(JOIN) | WITH(FULL) | WITH(WHERE) | BINDING | WITH(FORMAT)},
     {"polytope create", "NAME FILE --eps E", "build a polytope from rows a1 ... ad b, for a.x <= b",
      run_polytope_create, 2, 2, WITH(EPS) | WITH(FACETS) | (READING & ~WITH(SKIP_BAD))},
     {"polytope contains", "NAME (POINT | --queries FILE)", "print whether points are inside", run_polytope_contains, 1,
      2, WITH(QUERIES) | READING | WITH(FORMAT)},
     {"polytope shoot", "NAME ORIGIN (DIRECTION | --queries FILE)", "print where rays leave", run_polytope_shoot, 2, 3,
      WITH(QUERIES) | READING | WITH(FORMAT)},
-    {"list", "", "print the indexes and polytopes", run_list, 0, 0, WITH(FORMAT)},
+    {"list", "", "print the indexes, zone sets and polytopes", run_list, 0, 0, WITH(FORMAT)},
     {"info", "NAME", "describe an index or a polytope", run_info, 1, 1, WITH(FORMAT)},
     {"drop", "NAME", "remove an index and its points, or a polytope", run_drop, 1, 1, 0},
     {"ping", "", "check that the server answers", run_ping, 0, 0, 0},

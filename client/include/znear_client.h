@@ -176,7 +176,8 @@ typedef struct znear_client_select {
     bool points, all_fields, expiry, stats;
     const char *const *fields;
     size_t field_count;
-    bool floats; /* points that are all floats travel in half the bytes; the reply has them as doubles all the same */
+    bool floats;  /* points that are all floats travel in half the bytes; the reply has them as doubles all the same */
+    bool regions; /* of the zones of a zone set */
 } znear_client_select;
 
 typedef enum znear_client_metric {
@@ -226,6 +227,7 @@ typedef struct znear_client_config {
     size_t field_count;
     znear_client_tuning tuning;
     znear_client_precision precision;
+    bool zones; /* a zone set, whose rows have regions in place of points */
 } znear_client_config;
 
 typedef struct znear_client_polytope_info {
@@ -279,7 +281,7 @@ typedef struct znear_client_reply {
     const int64_t *expires_at; /* milliseconds since 1970; 0 for never */
     const uint32_t *counts;    /* counts[i] of the rows answer query first_query + i */
     size_t first_query, query_count;
-    znear_client_ids sources; /* in a graph or pairs: the stored point that each of those queries is */
+    znear_client_ids sources; /* in a graph, pairs or a range over zones: the point or zone that each query is */
     const char *after;        /* continues a paged search; NULL on its last page */
     znear_client_guarantee guarantee;
     double bound;
@@ -300,6 +302,8 @@ typedef struct znear_client_reply {
     /* Polytopes: `count` answers, one for each point or ray. Rays have `distances` too. */
     const uint8_t *inside;
     const uint32_t *halfspaces;
+
+    const znear_client_regions *regions; /* of zones: for each row, a list of its one region */
 } znear_client_reply;
 
 /* Where a call puts its reply: the address of your pointer, NULL to wait and keep only the status, or ZNEAR_LATER to
@@ -343,7 +347,9 @@ typedef struct znear_client_change {
     znear_client_filter where; /* the stored point matches */
     const char *if_newer;      /* this field is greater in the row than in the stored point, if that has it */
 
+    /* Where to delete. In a zone set, in place of `points`: a region for each row, or ... */
     znear_client_regions regions;
+    const znear_client_regions *row_regions; /* ... for rows of different shapes, a list of one region for each id */
 } znear_client_change;
 
 /* Applies the changes in order, all or none. A batch too large for one frame is ZNEAR_CLIENT_LIMIT. */
@@ -408,6 +414,8 @@ typedef struct znear_client_range {
     znear_client_regions regions;
     znear_client_filter where;
     znear_client_select select;
+    const char *zones; /* for a stream, in place of regions: the zones of this set, in no particular order */
+    znear_client_filter zones_where;
 } znear_client_range;
 
 typedef enum znear_client_aggregate {
@@ -423,6 +431,21 @@ ZNEAR_CLIENT_API znear_client_status znear_client_total(znear_client *client, co
                                                         const znear_client_range *range,
                                                         znear_client_aggregate aggregate, const char *field,
                                                         znear_client_out reply);
+
+/* ---- Zone sets ----
+ *
+ * They are made, written, read by id and listed by the calls for indexes. */
+
+typedef struct znear_client_locate_query {
+    znear_client_points points;
+    znear_client_filter where; /* on the zones */
+    znear_client_select select;
+} znear_client_locate_query;
+
+/* The zones that hold each point, by id. A blocking call splits a large batch, as znear_client_nearest() does. */
+ZNEAR_CLIENT_API znear_client_status znear_client_locate(znear_client *client, const char *zones,
+                                                         const znear_client_locate_query *query,
+                                                         znear_client_out reply);
 
 /* ---- Polytopes ---- */
 
@@ -481,6 +504,12 @@ ZNEAR_CLIENT_API znear_client_status znear_client_stream_pairs(znear_client *cli
 ZNEAR_CLIENT_API znear_client_status znear_client_stream_range(znear_client *client, const char *index,
                                                                const znear_client_range *range,
                                                                znear_client_stream **out);
+
+/* As znear_client_total(), for a range with `zones`. Each reply has the totals of some more, which `sources` names. */
+ZNEAR_CLIENT_API znear_client_status znear_client_stream_zone_totals(znear_client *client, const char *index,
+                                                                     const znear_client_range *range,
+                                                                     znear_client_aggregate aggregate,
+                                                                     const char *field, znear_client_stream **out);
 
 /* The pieces of a file that `zneard --restore` takes. */
 ZNEAR_CLIENT_API znear_client_status znear_client_stream_backup(znear_client *client, znear_client_stream **out);

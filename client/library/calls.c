@@ -64,12 +64,9 @@ status znear_client_claim(znear_client *client, const char *index, const znear_c
 
 status znear_client_total(znear_client *client, const char *index, const znear_client_range *range,
                           znear_client_aggregate aggregate, const char *field, znear_client_out reply) {
-    if (aggregate < ZNEAR_CLIENT_COUNT) return FAIL(INVALID, "a total needs an aggregate, such as ZNEAR_CLIENT_COUNT");
-    TRY(check_range(range));
-    Znear__Range *encoded = encode_range(range, client_begin(client));
-    if (encoded != NULL) {
-        encoded->aggregate = (Znear__Range__Aggregate)aggregate;
-        encoded->field = binary_of_string(field);
-    }
-    return client_call(client, index, &REQUEST(RANGE, range, encoded), reply);
+    TRY(check_total(range, aggregate));
+    if (range->zones != NULL)
+        return FAIL(INVALID, "totals by zone are a stream; see znear_client_stream_zone_totals()");
+    return client_call(client, index,
+                       &REQUEST(RANGE, range, encode_total(range, aggregate, field, client_begin(client))), reply);
 }

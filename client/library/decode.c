@@ -1,5 +1,7 @@
 #include "decode.h"
 
+#include "zones.h"
+
 _Static_assert((int)ZNEAR__ERROR__CODE__OUTCOME_UNKNOWN == ZNEAR_CLIENT_OUTCOME_UNKNOWN,
                "statuses are the wire's codes");
 
@@ -41,6 +43,7 @@ static bool decode_rows(const Znear__Rows *rows, arena *arena, znear_client_repl
         rows->n_columns > 0 ? ARENA_ARRAY(arena, znear_client_column, rows->n_columns) : NULL;
     for (size_t i = 0; columns != NULL && i < rows->n_columns; i++)
         valid &= decode_column(rows->columns[i], totals ? rows->n_counts : count, arena, &columns[i]);
+    valid &= decode_row_regions(rows->regions, count, arena, &reply->regions);
     reply->count = count;
     reply->ids = rows->ids;
     reply->text_ids = decode_texts(rows->text_ids, rows->n_text_ids, arena);
@@ -71,22 +74,23 @@ static bool decode_index(const Znear__Index *given, arena *arena, znear_client_i
         const Znear__Field *field = config->fields[i];
         fields[i] = (znear_client_field){string_of(field->name), (znear_client_type)field->type, field->indexed};
     }
-    *index = (znear_client_index){.name = string_of(given->name),
-                                  .config = {config->dimension, (znear_client_metric)config->metric, config->p,
-                                             string_of(config->kind), config->text_ids, fields, config->n_fields,
-                                             .precision = (znear_client_precision)config->precision},
-                                  .points = given->points,
-                                  .bytes = given->bytes,
-                                  .expiring = given->expiring,
-                                  .method = string_of(given->method),
-                                  .factor = given->factor,
-                                  .recall = given->recall,
-                                  .pending = given->pending,
-                                  .rebuilding = given->rebuilding,
-                                  .trainings = given->trainings,
-                                  .coordinate_bytes = given->coordinate_bytes,
-                                  .recall_asked = given->recall_asked,
-                                  .audited = given->audited};
+    *index =
+        (znear_client_index){.name = string_of(given->name),
+                             .config = {config->dimension, (znear_client_metric)config->metric, config->p,
+                                        string_of(config->kind), config->text_ids, fields, config->n_fields,
+                                        .precision = (znear_client_precision)config->precision, .zones = config->zones},
+                             .points = given->points,
+                             .bytes = given->bytes,
+                             .expiring = given->expiring,
+                             .method = string_of(given->method),
+                             .factor = given->factor,
+                             .recall = given->recall,
+                             .pending = given->pending,
+                             .rebuilding = given->rebuilding,
+                             .trainings = given->trainings,
+                             .coordinate_bytes = given->coordinate_bytes,
+                             .recall_asked = given->recall_asked,
+                             .audited = given->audited};
     const Znear__Tuning *tuning = config->tuning;
     if (tuning != NULL)
         index->config.tuning = (znear_client_tuning){tuning->eps, tuning->facets, tuning->trees,

@@ -23,7 +23,7 @@ static bool list_is_whole(const znear_client_value_list *list) {
     }
 }
 
-static status check_filter(const znear_client_filter *filter) {
+status check_filter(const znear_client_filter *filter) {
     for (size_t i = 0; filter->expression != NULL && i < filter->parameter_count; i++)
         if (filter->parameters[i].type == ZNEAR_CLIENT_LIST && !list_is_whole(filter->parameters[i].list))
             return FAIL(INVALID, "the list $%zu needs a type, and the array that its type names", i + 1);
@@ -37,7 +37,7 @@ status check_query(const znear_client_query *query) {
     return check_points(query->from);
 }
 
-static status check_regions(const znear_client_regions *regions) {
+status check_regions(const znear_client_regions *regions) {
     const znear_client_polygons *polygons = &regions->polygons;
     if ((polygons->ring_count > 0) != (polygons->ring_ends != NULL) ||
         (polygons->part_count > 0) != (polygons->part_ends != NULL) ||
@@ -50,8 +50,15 @@ static status check_regions(const znear_client_regions *regions) {
 }
 
 status check_range(const znear_client_range *range) {
+    if (range->zones != NULL && *range->zones == '\0') return FAIL(INVALID, "the name of the zone set is empty");
     TRY(check_filter(&range->where));
+    TRY(check_filter(&range->zones_where));
     return check_regions(&range->regions);
+}
+
+status check_total(const znear_client_range *range, znear_client_aggregate aggregate) {
+    if (aggregate < ZNEAR_CLIENT_COUNT) return FAIL(INVALID, "a total needs an aggregate, such as ZNEAR_CLIENT_COUNT");
+    return check_range(range);
 }
 
 status check_change(const znear_client_change *change) {
@@ -61,6 +68,10 @@ status check_change(const znear_client_change *change) {
     if (change->ids.count > 0 && change->points.count > 0 && change->ids.count != change->points.count)
         return FAIL(INVALID, "a change has %zu ids, but %zu points", change->ids.count, change->points.count);
     TRY(check_points(change->points));
+    if (change->row_regions != NULL &&
+        (change->ids.count == 0 || regions_count(&change->regions) > 0 || change->action == ZNEAR_CLIENT_DELETE_WHERE))
+        return FAIL(INVALID, "row_regions needs ids, and takes the place of regions");
+    if (change->row_regions != NULL) TRY(check_row_regions(change->row_regions, change->ids.count));
     TRY(check_filter(&change->where));
     return check_regions(&change->regions);
 }
@@ -174,6 +185,7 @@ static Znear__Select *encode_select(const znear_client_select *select, arena *ar
     encoded->expiry = select->expiry;
     encoded->stats = select->stats;
     encoded->floats = select->floats;
+    encoded->regions = select->regions;
     encoded->n_fields = select->field_count;
     encoded->fields = ARENA_ARRAY(arena, ProtobufCBinaryData, select->field_count);
     for (size_t i = 0; !arena->failed && i < select->field_count; i++)
@@ -182,7 +194,8 @@ static Znear__Select *encode_select(const znear_client_select *select, arena *ar
 }
 
 static Znear__Select *encode_select_if_any(const znear_client_select *select, arena *arena) {
-    bool any = select->points || select->all_fields || select->expiry || select->stats || select->field_count > 0;
+    bool any = select->points || select->all_fields || select->expiry || select->stats || select->regions ||
+               select->field_count > 0;
     return any ? encode_select(select, arena) : NULL;
 }
 
@@ -199,7 +212,7 @@ static Znear__Polygons *encode_polygons(const znear_client_polygons *polygons, a
     return any ? arena_copy(arena, &made, sizeof made) : NULL;
 }
 
-static Znear__Regions *encode_regions(const znear_client_regions *regions, arena *arena) {
+Znear__Regions *encode_regions(const znear_client_regions *regions, arena *arena) {
     Znear__Regions made = ZNEAR__REGIONS__INIT;
     made.centres = encode_points(regions->centres, arena);
     made.lows = encode_points(regions->lows, arena);
@@ -237,6 +250,7 @@ Znear__Config *encode_config(const znear_client_config *config, arena *arena) {
     encoded->p = config->p;
     encoded->kind = binary_of_string(config->kind);
     encoded->text_ids = config->text_ids;
+    encoded->zones = config->zones;
     encoded->precision = (Znear__Config__Precision)config->precision;
     encoded->tuning = encode_tuning(&config->tuning, arena);
     encoded->n_fields = config->field_count;
@@ -294,7 +308,8 @@ static Znear__Change *encode_change(const znear_client_change *change, arena *ar
     encoded->if_absent = change->if_absent;
     encoded->if_newer = binary_of_string(change->if_newer);
     encoded->where = encode_filter(&change->where, arena);
-    encoded->regions = encode_regions(&change->regions, arena);
+    encoded->regions = change->row_regions != NULL ? encode_row_regions(change->row_regions, rows, arena)
+                                                   : encode_regions(&change->regions, arena);
     return encoded;
 }
 
@@ -361,6 +376,26 @@ Znear__Range *encode_range(const znear_client_range *range, arena *arena) {
     encoded->regions = encode_regions(&range->regions, arena);
     encoded->where = encode_filter(&range->where, arena);
     encoded->select = encode_select_if_any(&range->select, arena);
+    encoded->zones = binary_of_string(range->zones);
+    encoded->zones_where = encode_filter(&range->zones_where, arena);
+    return encoded;
+}
+
+Znear__Range *encode_total(const znear_client_range *range, znear_client_aggregate aggregate, const char *field,
+                           arena *arena) {
+    Znear__Range *encoded = encode_range(range, arena);
+    if (encoded == NULL) return NULL;
+    encoded->aggregate = (Znear__Range__Aggregate)aggregate;
+    encoded->field = binary_of_string(field);
+    return encoded;
+}
+
+Znear__Locate *encode_locate(const znear_client_locate_query *query, arena *arena) {
+    Znear__Locate *encoded = NEW_MESSAGE(arena, Locate, LOCATE);
+    if (encoded == NULL) return NULL;
+    encoded->points = encode_points(query->points, arena);
+    encoded->where = encode_filter(&query->where, arena);
+    encoded->select = encode_select_if_any(&query->select, arena);
     return encoded;
 }
 

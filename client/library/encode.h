@@ -4,6 +4,7 @@
 
 #include "frame.h"
 #include "status.h"
+#include "zones.h"
 
 /* A new, empty message in the arena, or NULL. */
 #define NEW_MESSAGE(arena, Type, TYPE)                                                                                 \
@@ -14,7 +15,9 @@ static inline size_t points_dimension(znear_client_points points) {
 }
 
 static inline size_t change_rows(const znear_client_change *change) {
-    return change->ids.count > change->points.count ? change->ids.count : change->points.count;
+    bool deletes = change->action == ZNEAR_CLIENT_DELETE || change->action == ZNEAR_CLIENT_DELETE_WHERE;
+    size_t rows = change->ids.count > change->points.count ? change->ids.count : change->points.count;
+    return rows > 0 || deletes ? rows : regions_count(&change->regions);
 }
 
 Znear__Points *encode_points(znear_client_points points, arena *arena);
@@ -26,9 +29,16 @@ Znear__Get *encode_get(znear_client_ids ids, const znear_client_select *select, 
 Znear__Nearest *encode_query(const znear_client_query *query, arena *arena);
 Znear__Claim *encode_claim(const znear_client_claim_request *claim, arena *arena);
 Znear__Range *encode_range(const znear_client_range *range, arena *arena);
+Znear__Range *encode_total(const znear_client_range *range, znear_client_aggregate aggregate, const char *field,
+                           arena *arena);
+Znear__Regions *encode_regions(const znear_client_regions *regions, arena *arena);
+Znear__Locate *encode_locate(const znear_client_locate_query *query, arena *arena);
 
 /* These refuse arguments that would be encoded as a different, valid request. */
 status check_points(znear_client_points points);
 status check_query(const znear_client_query *query);
+status check_filter(const znear_client_filter *filter);
+status check_regions(const znear_client_regions *regions);
 status check_range(const znear_client_range *range);
+status check_total(const znear_client_range *range, znear_client_aggregate aggregate);
 status check_change(const znear_client_change *change);

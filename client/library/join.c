@@ -48,6 +48,16 @@ static void join_column(arena *arena, const decoded_reply *parts, size_t count, 
     column->ints = NULL;
 }
 
+/* The joined rows still point into their parts, so they go through a message, which copies them. */
+static status copy_regions(arena *arena, znear_client_reply *all) {
+    if (all->regions == NULL || arena->failed) return ZNEAR_CLIENT_OK;
+    if (check_row_regions(all->regions, all->count) == ZNEAR_CLIENT_INVALID)
+        return FAIL(UNAVAILABLE, "the zone set was replaced during the batch");
+    const Znear__Regions *message = encode_row_regions(all->regions, all->count, arena);
+    if (message != NULL) decode_row_regions(message, all->count, arena, &all->regions);
+    return ZNEAR_CLIENT_OK;
+}
+
 status replies_join(const decoded_reply *parts, size_t count, decoded_reply *joined) {
     assert(count > 0);
     arena *arena = &joined->arena;
@@ -74,6 +84,7 @@ status replies_join(const decoded_reply *parts, size_t count, decoded_reply *joi
         JOIN(all, part, inside, all->count, row, part->count);
         JOIN(all, part, halfspaces, all->count, row, part->count);
         JOIN(all, part, expires_at, all->count, row, part->count);
+        JOIN(all, part, regions, all->count, row, part->count);
         JOIN(all, part, points.values, all->count * dimension, row * dimension, part->count * dimension);
         all->blocks_examined += part->blocks_examined;
         all->points_examined += part->points_examined;
@@ -83,6 +94,7 @@ status replies_join(const decoded_reply *parts, size_t count, decoded_reply *joi
         query += part->query_count;
     }
     copy_texts(arena, all->text_ids, all->count);
+    TRY(copy_regions(arena, all));
     znear_client_column *columns =
         all->column_count > 0 ? ARENA_ARRAY(arena, znear_client_column, all->column_count) : NULL;
     for (size_t i = 0; columns != NULL && i < all->column_count; i++)

@@ -35,6 +35,7 @@ typedef struct split_request {
     znear_client_ids ids;
     const znear_client_select *select;
     znear_client_points vectors, origin;
+    const znear_client_locate_query *locate;
 } split_request;
 
 static Znear__Request nearest_part(const split_request *read, size_t first, size_t count, arena *arena) {
@@ -45,6 +46,12 @@ static Znear__Request nearest_part(const split_request *read, size_t first, size
 
 static Znear__Request get_part(const split_request *read, size_t first, size_t count, arena *arena) {
     return REQUEST(GET, get, encode_get(slice_ids(read->ids, first, count), read->select, arena));
+}
+
+static Znear__Request locate_part(const split_request *read, size_t first, size_t count, arena *arena) {
+    znear_client_locate_query part = *read->locate;
+    part.points = slice_points(part.points, first, count);
+    return REQUEST(LOCATE, locate, encode_locate(&part, arena));
 }
 
 static Znear__Request contains_part(const split_request *read, size_t first, size_t count, arena *arena) {
@@ -142,6 +149,14 @@ status znear_client_get(znear_client *client, const char *index, znear_client_id
                       reply);
 }
 
+status znear_client_locate(znear_client *client, const char *zones, const znear_client_locate_query *query,
+                           znear_client_out reply) {
+    TRY(check_points(query->points));
+    TRY(check_filter(&query->where));
+    return read_whole(client, &(split_request){zones, query->points.count, MAX_ROWS, locate_part, .locate = query},
+                      reply);
+}
+
 status znear_client_contains(znear_client *client, const char *name, znear_client_points points,
                              znear_client_out reply) {
     TRY(check_points(points));
@@ -162,6 +177,11 @@ static status write_part(znear_client *client, const char *index, const znear_cl
     znear_client_change part = *change;
     part.ids = slice_ids(part.ids, first, count);
     part.points = slice_points(part.points, first, count);
+    part.regions.centres = slice_points(part.regions.centres, first, count);
+    part.regions.lows = slice_points(part.regions.lows, first, count);
+    part.regions.highs = slice_points(part.regions.highs, first, count);
+    if (part.regions.radii != NULL) part.regions.radii += first;
+    if (part.row_regions != NULL) part.row_regions += first;
     if (part.expires_at != NULL) part.expires_at += first;
     part.columns = columns;
     for (size_t i = 0; i < part.column_count; i++) {
@@ -175,13 +195,10 @@ static status write_part(znear_client *client, const char *index, const znear_cl
     return znear_client_write(client, index, &part, 1, NULL);
 }
 
-status znear_client_bulk(znear_client *client, const char *index, const znear_client_change *change, size_t *done) {
+static status write_parts(znear_client *client, const char *index, const znear_client_change *change, size_t rows,
+                          size_t *done) {
     enum { BULK_ROWS = 1 << 17 }; /* enough to load in order, and few enough not to hold up other writers for long */
 
-    *done = 0;
-    TRY(check_change(change));
-    size_t rows = change_rows(change);
-    if (rows == 0) return znear_client_write(client, index, change, 1, NULL);
     znear_client_column *columns = calloc(change->column_count + 1, sizeof *columns);
     if (columns == NULL) return FAIL_MEMORY();
     decoded_reply earlier = client->held; /* The change may point into it. */
@@ -201,4 +218,31 @@ status znear_client_bulk(znear_client *client, const char *index, const znear_cl
     arena_release(&earlier.arena);
     free(columns);
     return result;
+}
+
+/* Polygons share their arrays, so they are given a list each, which can be sliced. */
+static status write_polygons(znear_client *client, const char *index, const znear_client_change *change, size_t *done) {
+    arena memory = {.budget = SIZE_MAX};
+    znear_client_change by_row = *change;
+    by_row.regions = (znear_client_regions){0};
+    const Znear__Regions *message = encode_regions(&change->regions, &memory);
+    bool is_split = !memory.failed && decode_row_regions(message, change->ids.count, &memory, &by_row.row_regions);
+    status result = memory.failed ? FAIL_MEMORY()
+                    : is_split    ? write_parts(client, index, &by_row, change->ids.count, done)
+                                  : FAIL(INVALID, "a bulk write of polygons needs an id for each, and ends that rise");
+    arena_release(&memory);
+    return result;
+}
+
+status znear_client_bulk(znear_client *client, const char *index, const znear_client_change *change, size_t *done) {
+    const znear_client_regions *regions = &change->regions;
+    *done = 0;
+    TRY(check_change(change));
+    size_t rows = change_rows(change), zones = regions_count(regions);
+    if (rows == 0) return znear_client_write(client, index, change, 1, NULL);
+    if (zones > 0 &&
+        (zones != rows || regions->highs.count != regions->lows.count || regions->outside || regions->eps != 0))
+        return FAIL(INVALID, "each zone needs one region, with no `outside` or eps");
+    if (regions->polygons.vertices.count > 0) return write_polygons(client, index, change, done);
+    return write_parts(client, index, change, rows, done);
 }

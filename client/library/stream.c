@@ -64,6 +64,16 @@ status znear_client_stream_range(znear_client *client, const char *index, const 
     return open_stream(client, index, &REQUEST(RANGE, range, encoded), FIRST_RANGE_WINDOW, out);
 }
 
+status znear_client_stream_zone_totals(znear_client *client, const char *index, const znear_client_range *range,
+                                       znear_client_aggregate aggregate, const char *field, znear_client_stream **out) {
+    *out = NULL;
+    TRY(check_total(range, aggregate));
+    if (range->zones == NULL) return FAIL(INVALID, "totals by zone need the name of a zone set");
+    Znear__Range *encoded = encode_total(range, aggregate, field, client_begin(client));
+    if (encoded != NULL) encoded->credit = FIRST_RANGE_WINDOW;
+    return open_stream(client, index, &REQUEST(RANGE, range, encoded), FIRST_RANGE_WINDOW, out);
+}
+
 status znear_client_stream_backup(znear_client *client, znear_client_stream **out) {
     *out = NULL;
     Znear__Backup *encoded = NEW_MESSAGE(client_begin(client), Backup, BACKUP);

@@ -37,6 +37,8 @@
     X(RADIUS, "--radius", "R", "its radius; for geo, metres or with a unit: 5km, 2mi, 100ft")                          \
     X(BOX, "--box", "LOW HIGH", "a box; for geo, south,west and north,east")                                           \
     X(POLYGON, "--polygon", "FILE", "GeoJSON: a geometry, a feature, or a collection taken as one region")             \
+    X(ZONES, "--zones", "SET", "the zones of this set, each as a region")                                              \
+    X(ZONES_WHERE, "--zones-where", "EXPR", "only the zones that match")                                               \
     X(OUTSIDE, "--outside", "", "take what is not in the region")                                                      \
     X(EPS, "--eps", "E", "allow this relative error, in a search or a voronoi; in a polytope, this distance")          \
     X(RECALL, "--recall", "R", "the share of true neighbours that a search of vectors aims for")                       \

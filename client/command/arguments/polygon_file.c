@@ -1,6 +1,6 @@
 #include "arguments/polygon_file.h"
 
-#include "geojson.h"
+#include "input/polygon_list.h"
 #include "input/source.h"
 
 static size_t read_bytes(void *room, size_t size, void *source) {
@@ -24,21 +24,9 @@ static json_t *read_json(const char *path) {
 
 znear_client_polygons read_polygon_file(const char *path, bool geo) {
     json_t *json = read_json(path);
-    geojson_polygons sizes = {0};
-    if (!geojson_add_region(&sizes, json)) fail("%s: %s", path, sizes.error);
-    geojson_polygons found = {
-        .geo = geo,
-        .vertices = allocate(2 * sizes.vertex_count, sizeof(double)),
-        .ring_ends = allocate(sizes.ring_count, sizeof(uint64_t)),
-        .part_ends = allocate(sizes.part_count, sizeof(uint64_t)),
-    };
-    geojson_add_region(&found, json);
+    znear_client_polygons polygons;
+    char error[POLYGON_ERROR_ROOM];
+    if (!polygons_of_geojson(json, geo, &polygons, error)) fail("%s: %s", path, error);
     json_decref(json);
-    return (znear_client_polygons){
-        .vertices = {.values = found.vertices, .count = found.vertex_count, .dimension = 2, .geo = geo},
-        .ring_count = found.ring_count,
-        .part_count = found.part_count,
-        .ring_ends = found.ring_ends,
-        .part_ends = found.part_ends,
-    };
+    return polygons;
 }

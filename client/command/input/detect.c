@@ -46,6 +46,7 @@ static bool open_reader(input_table *table) {
         source_take(&table->source, strlen(BYTE_ORDER_MARK));
         start = source_peek(&table->source, 0);
     }
+    if (table->options.polygons != NULL && !is_json(table, start)) return file_error(table, NOT_POLYGONS);
     if (starts_with(start.bytes, "\x93NUMPY")) return npy_open(table);
     if (is_las(start)) return las_open(table);
     if (is_ply(start)) return ply_open(table);

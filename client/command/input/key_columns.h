@@ -8,11 +8,12 @@ enum { MAX_DIMENSION = 4096 };
 
 /* What the rows are for. */
 typedef struct destination {
-    znear_client_config config; /* the index's, or what the options say of it; a dimension of 0 is open */
-    bool space_is_open;         /* no option fixes the space, so columns of latitude and longitude make it geo */
-    bool ids_are_open;          /* no option fixes the type of ids, so the file decides it */
-    bool every_column;          /* every column is a coordinate, whatever its name, unless --coords chooses */
-    znear_client_config stated; /* only what the options say */
+    znear_client_config config;    /* the index's, or what the options say of it; a dimension of 0 is open */
+    bool space_is_open;            /* no option fixes the space, so columns of latitude and longitude make it geo */
+    bool ids_are_open;             /* no option fixes the type of ids, so the file decides it */
+    bool every_column;             /* every column is a coordinate, whatever its name, unless --coords chooses */
+    znear_client_config stated;    /* only what the options say */
+    struct polygon_list *polygons; /* as in table_options; the config is then of two plain coordinates */
 } destination;
 
 typedef struct point_plan {

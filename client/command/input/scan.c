@@ -442,6 +442,7 @@ bool scan_file(file_scan *scan, const scan_request *request) {
                  : destination->space_is_open                   ? SPACE_OPEN
                                                                 : SPACE_FLAT;
     file.dimension = destination->config.dimension;
+    file.polygons = destination->polygons;
     bool good = open_table(&scan->table, &file) && read_rows(self) && check_not_total(scan) && choose_types(self) &&
                 check_field_names(scan, request);
     seen_ids_release(&self->seen_ids);

@@ -53,7 +53,8 @@ typedef struct table_options {
     const text *nulls;       /* cells that are absent */
     size_t null_count;
     space space;
-    size_t dimension; /* of a flat space; 0 if open */
+    size_t dimension;              /* of a flat space; 0 if open */
+    struct polygon_list *polygons; /* unless NULL, the rows are GeoJSON polygons, which go here */
 } table_options;
 
 typedef struct table_column {
@@ -141,4 +142,5 @@ bool table_check_size(input_table *table);
 __attribute__((format(printf, 2, 3))) bool file_error(input_table *table, const char *format, ...);
 __attribute__((format(printf, 3, 4))) bool row_error(input_table *table, size_t column, const char *format, ...);
 
+#define NOT_POLYGONS "this is not GeoJSON; for a file of points, give --radius"
 #define NOT_UTF8 "this is not UTF-8; name the file's encoding, as in --encoding windows-1252"

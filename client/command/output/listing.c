@@ -6,13 +6,29 @@
 #include "base/column_names.h"
 #include "base/values.h"
 #include "guarantee.h"
+#include "region_json.h"
+#include "zone_region.h"
 
 static bool shows_expiry(const listing *listing) {
     return listing->details && !listing->distances && listing->target->index.expiring;
 }
 
+static bool shows_points(const listing *listing) {
+    return listing->details && !listing->target->index.config.zones;
+}
+
+/* The zones that hold points would repeat their regions for every point. */
+static bool shows_regions(const listing *listing) {
+    return listing->details && listing->target->index.config.zones && listing->queries == NULL;
+}
+
+static size_t axis_count(const listing *listing) {
+    return shows_points(listing) ? listing->target->index.config.dimension : 0;
+}
+
 znear_client_select listing_select(const listing *listing) {
-    return (znear_client_select){.points = listing->details,
+    return (znear_client_select){.points = shows_points(listing),
+                                 .regions = shows_regions(listing),
                                  .all_fields = listing->details,
                                  .expiry = shows_expiry(listing),
                                  .stats = listing->stats.wanted,
@@ -40,7 +56,9 @@ static bool lacks_fractions(const znear_client_column *column, size_t rows) {
 static void add_detail_columns(listing *listing, const znear_client_reply *first) {
     const znear_client_config *config = &listing->target->index.config;
     bool geo = listing->target->geo;
-    for (size_t axis = 0; axis < config->dimension; axis++) printer_add_column(listing->printer, axis_name(axis, geo));
+    for (size_t axis = 0; axis < axis_count(listing); axis++)
+        printer_add_column(listing->printer, axis_name(axis, geo));
+    if (shows_regions(listing)) printer_add_column(listing->printer, "region");
     listing->field_count = first != NULL ? first->column_count : config->field_count;
     listing->needs_point = allocate(listing->field_count, sizeof(bool));
     for (size_t i = 0; i < listing->field_count; i++) {
@@ -104,10 +122,21 @@ void print_field(printer *printer, const znear_client_column *column, size_t row
     print_value(printer, column, row, print_text);
 }
 
+static void print_region(printer *printer, const znear_client_regions *only) {
+    one_region region = region_of_reply(only);
+    znear_client_points points = region_points(only);
+    bytes json = {0};
+    region_json_write(&json, &region, points.dimension, points.geo);
+    if (json.failed) fail("out of memory");
+    print_text(printer, (text){(const char *)json.data, json.size});
+    bytes_release(&json);
+}
+
 static void print_details(const listing *listing, const znear_client_reply *reply, size_t row) {
     printer *printer = listing->printer;
     size_t dimension = reply->points.dimension;
-    print_point(printer, reply->points.values + row * dimension, dimension);
+    if (shows_points(listing)) print_point(printer, reply->points.values + row * dimension, dimension);
+    if (shows_regions(listing)) print_region(printer, &reply->regions[row]);
     for (size_t i = 0; i < listing->field_count; i++) {
         const znear_client_column *column = &reply->columns[i];
         if (listing->needs_point[i] && column->doubles != NULL && has_value(column, row))
@@ -149,7 +178,7 @@ static void print_row(const listing *listing, const znear_client_reply *reply, s
 
 static void print_unmatched(const listing *listing, size_t query) {
     print_int(listing->printer, listing->queries->numbers[query]);
-    size_t blanks = 2 + listing->target->index.config.dimension + listing->field_count;
+    size_t blanks = 1 + listing->distances + axis_count(listing) + listing->field_count + shows_expiry(listing);
     while (blanks-- > 0) print_absent(listing->printer);
     print_query_columns(listing, query);
 }
@@ -165,7 +194,8 @@ static void require_same_index(bool same) {
 }
 
 void require_details(const target_index *target, const znear_client_reply *reply, size_t field_count, bool expiry) {
-    require_same_index(reply->points.dimension == target->index.config.dimension &&
+    const znear_client_config *config = &target->index.config;
+    require_same_index(reply->points.dimension == (config->zones ? 0 : config->dimension) &&
                        reply->column_count >= field_count && (!expiry || reply->expires_at != NULL));
 }
 
@@ -193,6 +223,7 @@ void listing_add(listing *listing, const znear_client_reply *reply) {
     if (reply->count == 0) return;
     if (!listing->started) start(listing, reply);
     if (listing->details) require_details(listing->target, reply, listing->field_count, shows_expiry(listing));
+    require_same_index(!shows_regions(listing) || reply->regions != NULL);
     require_same_index(!listing->distances || reply->distances != NULL);
     require_same_index(listing->source_column == NULL || reply->sources.count > 0);
     if (listing->queries != NULL && reply->first_query + reply->query_count > listing->queries->rows.points.count)

@@ -68,6 +68,8 @@ int run_export(const arguments *arguments) {
     format format = format_from_options(arguments, FORMAT_NPY);
     if (format == FORMAT_NPY && isatty(STDOUT_FILENO)) usage_error("a .npy file is not for a terminal; add > FILE.npy");
     target_index target = open_target(arguments);
+    bool of_zones = target.index.config.zones;
+    if (of_zones && format >= FORMAT_GEOJSON) fail("'%s' is a zone set; use --format json or csv", target.name);
     if (format == FORMAT_GEOJSON && !target.geo)
         fail("GeoJSON holds only longitudes and latitudes, and '%s' is %s; use --format json, csv or npy", target.name,
              describe_space(&target.index.config));
@@ -85,7 +87,7 @@ int run_export(const arguments *arguments) {
         if (!printer_is_terminal(listing.printer)) progress_show("Saving", coverage.rows, target.index.points);
     }
     npy != NULL ? npy_writer_finish(npy) : listing_finish(&listing);
-    if (format != FORMAT_TABLE) note_what_is_lost(&target, format, &coverage);
+    if (format != FORMAT_TABLE && !of_zones) note_what_is_lost(&target, format, &coverage);
     free(coverage.has_value);
     return 0;
 }

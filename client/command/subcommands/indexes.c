@@ -99,7 +99,7 @@ static int print_indexes(printer *printer, const znear_client_index *indexes, si
         print_text(printer, znear_client_text_of(index->name));
         is_polytope(index) ? print_absent(printer) : print_int(printer, (int64_t)index->points);
         print_text(printer, znear_client_text_of(describe_space(&index->config)));
-        print_text(printer, znear_client_text_of(index->config.kind));
+        print_text(printer, znear_client_text_of(index->config.zones ? "zones" : index->config.kind));
         is_polytope(index) ? print_absent(printer)
                            : print_text(printer, znear_client_text_of(index->config.text_ids ? "text" : "int"));
         print_int(printer, (int64_t)index->bytes);

@@ -1,4 +1,4 @@
-/* `znear load`: scans a file, makes the index if need be, and sends the rows in batches. */
+/* `znear load` and `znear zones load`: scans a file, makes the index if need be, and sends the rows in batches. */
 #include <unistd.h>
 
 #include "arguments/index_config.h"
@@ -8,8 +8,8 @@
 #include "base/index_kind.h"
 #include "base/interrupt.h"
 #include "base/progress.h"
-#include "subcommands/subcommands.h"
-#include "subcommands/target.h"
+#include "input/polygon_list.h"
+#include "subcommands/zones.h"
 
 /* The server applies a batch in spatial order, so the larger it is the less each row costs. But other writers wait for
  * it, so only an empty index is sent the largest. */
@@ -45,7 +45,7 @@ static void create_index(const target_index *target, const file_scan *scan, znea
     for (size_t i = 0, size = 0; i < made.field_count && size < sizeof list; i++)
         size += (size_t)snprintf(list + size, sizeof list - size, "%s%s:%s", i == 0 ? "; fields " : " ", fields[i].name,
                                  type_name(fields[i].type));
-    note("Created '%s': %s; %s%s.", target->name, describe_space(&made),
+    note("Created %s'%s': %s; %s%s.", made.zones ? "the zone set " : "", target->name, describe_space(&made),
          scan->id_column == NO_COLUMN ? "ids count the rows from 0"
          : made.text_ids              ? "text ids"
                                       : "int ids",
@@ -54,8 +54,8 @@ static void create_index(const target_index *target, const file_scan *scan, znea
 }
 
 /* Options that describe the index must agree with the one that exists. New fields may be declared. */
-static znear_client_config merge_options(const arguments *arguments, const target_index *target,
-                                         const znear_client_config *given) {
+znear_client_config merge_options(const arguments *arguments, const target_index *target,
+                                  const znear_client_config *given) {
     znear_client_config config = target->index.config;
     option_set present = arguments->present;
     bool differs =
@@ -87,6 +87,11 @@ typedef struct load_progress {
     size_t rows, last_place;
     size_t offset;    /* of the next staged row */
     bool has_doubles; /* some coordinate so far is not a float */
+
+    /* Of zones: each row is a polygon of this list, or if that is NULL the centre of a ball. */
+    bool of_zones;
+    const polygon_list *polygons;
+    double radius;
 } load_progress;
 
 /* Says how far the load got. `unanswered` more rows were sent without a reply. Valid until the next call. */
@@ -101,6 +106,24 @@ static const char *describe_stop(const load_progress *done, const char *how, siz
     return description;
 }
 
+/* The polygons that the points of some rows stand for, as one list. */
+static znear_client_status write_polygons(const target_index *target, const polygon_list *list,
+                                          znear_client_change rows, znear_client_points numbers) {
+    polygon_run run = polygon_list_gather(list, numbers);
+    rows.regions.polygons = run.polygons;
+    znear_client_status status = znear_client_write(target->client, target->name, &rows, 1, NULL);
+    polygon_run_release(&run);
+    return status;
+}
+
+static znear_client_status write_rows(const target_index *target, const load_progress *done, znear_client_change rows) {
+    znear_client_points points = rows.points;
+    if (done->of_zones) rows.points = (znear_client_points){0};
+    if (done->polygons != NULL) return write_polygons(target, done->polygons, rows, points);
+    if (done->of_zones) rows.regions = (znear_client_regions){.centres = points, .radius = done->radius};
+    return znear_client_write(target->client, target->name, &rows, 1, NULL);
+}
+
 /* With `may_retry`, returns early if a batch is too much for the server. */
 static void send_rows(const target_index *target, load_progress *done, row_batch batch, bool may_retry) {
     for (size_t offset = done->offset; batch_fill(&batch, &offset); done->offset = offset) {
@@ -108,7 +131,7 @@ static void send_rows(const target_index *target, load_progress *done, row_batch
         interrupt_set_message(describe_stop(done, "interrupted", count), true);
         if (interrupt_is_pending()) fail("%s", describe_stop(done, "interrupted", 0));
         progress_show("Loading", done->rows, done->scan->rows);
-        znear_client_status status = znear_client_write(target->client, target->name, &batch.rows, 1, NULL);
+        znear_client_status status = write_rows(target, done, batch.rows);
         if (may_retry && (status == ZNEAR_CLIENT_LIMIT || status == ZNEAR_CLIENT_NO_MEMORY)) break;
         if (status != ZNEAR_CLIENT_OK)
             fail("%s: %s", describe_stop(done, "stopped", status == ZNEAR_CLIENT_OUTCOME_UNKNOWN ? count : 0),
@@ -158,29 +181,80 @@ static void note_storage(const target_index *target, const znear_client_config *
     if (is_new) note("Searches are exact; --recall 0.99 makes them much faster.");
 }
 
+static void refuse_to_renumber(const arguments *arguments, const target_index *target, const file_scan *scan) {
+    if (scan->id_column == NO_COLUMN && scan->rows > 0 && target->index.points > 0 &&
+        !(arguments->present & WITH(APPEND)))
+        fail("%s has no ids, and '%s' already has %ss; --append adds the rows as new ones", scan->table.name,
+             target->name, row_noun(target));
+}
+
+static void note_loaded(const file_scan *scan, const char *noun, double start) {
+    note("Loaded %zu %s%s in %.2f s.", scan->rows, noun, plural(scan->rows), seconds_now() - start);
+    if (scan->expired > 0) note("%zu of them had already expired.", scan->expired);
+}
+
 int run_load(const arguments *arguments) {
     double start = seconds_now();
     interrupt_set_message("interrupted; nothing was loaded", false);
     znear_client_config stated = config_from_options(arguments);
     target_index target;
     bool exists = find_target(arguments, &target);
+    if (target.index.config.zones) fail("'%s' is a zone set; see `znear help zones load`", target.name);
     znear_client_config config = exists ? merge_options(arguments, &target, &stated) : stated;
     destination destination = {config, .space_is_open = !exists && !(arguments->present & (WITH(DIM) | WITH(METRIC))),
                                .ids_are_open = !exists && !(arguments->present & WITH(IDS)), .stated = stated};
     const file_scan *scan = read_file(arguments, arguments->words[1], destination, FOR_LOADING);
-    if (scan->id_column == NO_COLUMN && scan->rows > 0 && target.index.points > 0 &&
-        !(arguments->present & WITH(APPEND)))
-        fail("%s has no ids, and '%s' already has points; --append adds the rows as new ones", scan->table.name,
-             target.name);
+    refuse_to_renumber(arguments, &target, scan);
     if (!exists) create_index(&target, scan, config);
     load_progress done = {scan};
     if (target.index.points == 0)
         send_rows(&target, &done, batch_new(scan, LARGEST_BATCH_ROWS, LARGEST_BATCH_BYTES), true);
     for (size_t bytes = BATCH_BYTES; done.rows < scan->rows; bytes /= 4)
         send_rows(&target, &done, batch_new(scan, BATCH_ROWS, bytes), bytes > SMALLEST_BATCH_BYTES);
-    note("Loaded %zu point%s in %.2f s.", scan->rows, plural(scan->rows), seconds_now() - start);
-    if (scan->expired > 0) note("%zu of them had already expired.", scan->expired);
+    note_loaded(scan, "point", start);
     if (scan->rows >= WORTH_WAITING_ROWS) await_build(&target, scan->rows);
     note_storage(&target, &config, &done, !exists);
+    return 0;
+}
+
+/* Polygons differ in size, so a batch has as many rows as fit on average, and fewer if that proves too many. */
+static void send_zones(const target_index *target, load_progress *done) {
+    enum { BATCH_VERTICES = 1 << 19 };
+
+    const file_scan *scan = done->scan;
+    size_t vertices = done->polygons != NULL ? done->polygons->vertex_count : 0;
+    size_t rows = MIN(BATCH_ROWS, scan->rows / (vertices / BATCH_VERTICES + 1) + 1);
+    for (; done->rows < scan->rows; rows = (rows + 3) / 4)
+        send_rows(target, done, batch_new(scan, rows, BATCH_BYTES), rows > 1);
+}
+
+int run_zones_load(const arguments *arguments) {
+    double start = seconds_now();
+    interrupt_set_message("interrupted; nothing was loaded", false);
+    bool of_balls = arguments->present & WITH(RADIUS);
+    if (!of_balls) options_require(arguments, WITH(COORDS), OPTION_RADIUS);
+    znear_client_config stated = of_balls ? config_from_options(arguments) : zone_config_from_options(arguments);
+    stated.zones = true;
+    target_index target;
+    bool exists = find_target(arguments, &target);
+    if (exists) require_zone_set(&target);
+    znear_client_config config = exists ? merge_options(arguments, &target, &stated) : stated;
+    polygon_list polygons = {.geo = config.metric == ZNEAR_CLIENT_GEO};
+    destination destination = {
+        config, .space_is_open = of_balls && !exists && !(arguments->present & (WITH(DIM) | WITH(METRIC))),
+        .ids_are_open = !exists && !(arguments->present & WITH(IDS)), .stated = stated};
+    if (!of_balls) {
+        if (config.dimension != 2) fail("polygons need a geo or 2-D zone set; for a file of points, give --radius");
+        destination.config.metric = ZNEAR_CLIENT_L2;
+        destination.polygons = &polygons;
+    }
+    const file_scan *scan = read_file(arguments, arguments->words[1], destination, FOR_LOADING);
+    refuse_to_renumber(arguments, &target, scan);
+    load_progress done = {scan, .of_zones = true, .polygons = destination.polygons};
+    if (of_balls)
+        done.radius = option_distance(arguments, OPTION_RADIUS, scan->points.geo ? ZNEAR_CLIENT_GEO : config.metric);
+    if (!exists) create_index(&target, scan, config);
+    send_zones(&target, &done);
+    note_loaded(scan, "zone", start);
     return 0;
 }

@@ -3,7 +3,7 @@
 #include "base/column_names.h"
 #include "base/values.h"
 #include "output/listing.h"
-#include "subcommands/subcommands.h"
+#include "subcommands/zones.h"
 
 /* A field that the index lacks takes the type of its first value. */
 static znear_client_column parse_assignment(const target_index *target, const char *word) {
@@ -25,8 +25,8 @@ static znear_client_column parse_assignment(const target_index *target, const ch
     return column;
 }
 
-static void parse_columns(const arguments *arguments, const target_index *target, size_t first_word,
-                          znear_client_change *change) {
+void parse_columns(const arguments *arguments, const target_index *target, size_t first_word,
+                   znear_client_change *change) {
     znear_client_column *columns = allocate(arguments->word_count + arguments->option_count, sizeof *columns);
     for (size_t i = first_word; i < arguments->word_count; i++)
         columns[change->column_count++] = parse_assignment(target, arguments->words[i]);
@@ -48,19 +48,18 @@ static void parse_expiry(const arguments *arguments, znear_client_change *change
         change->ttl_ms = option_milliseconds(arguments, OPTION_TTL);
 }
 
-/* Returns the exit status. */
-static int apply(const target_index *target, const znear_client_change *change, const char *const *ids) {
+int apply_change(const target_index *target, const znear_client_change *change, const char *const *ids) {
     const znear_client_reply *reply;
     must(znear_client_write(target->client, target->name, change, 1, &reply));
     for (size_t i = 0; i < reply->skipped; i++)
         note("znear: the condition does not hold for %s", ids[reply->skipped_rows[i] % change->ids.count]);
     for (size_t i = 0; i < reply->missing; i++)
-        note("znear: there is no point %s", ids[reply->missing_rows[i] % change->ids.count]);
+        note("znear: there is no %s %s", row_noun(target), ids[reply->missing_rows[i] % change->ids.count]);
     return reply->skipped > 0 ||
            (reply->missing > 0 && (change->action != ZNEAR_CLIENT_DELETE || change->where.expression != NULL));
 }
 
-static int write_point(const arguments *arguments, znear_client_action action) {
+znear_client_change parse_conditions(const arguments *arguments, znear_client_action action) {
     options_exclude(arguments, WITH(IF) | WITH(IF_ABSENT));
     znear_client_change change = {
         .action = action,
@@ -69,7 +68,11 @@ static int write_point(const arguments *arguments, znear_client_action action) {
         .if_newer = option_value(arguments, OPTION_IF_NEWER),
     };
     parse_expiry(arguments, &change);
+    return change;
+}
 
+static int write_point(const arguments *arguments, znear_client_action action) {
+    znear_client_change change = parse_conditions(arguments, action);
     target_index target = open_target(arguments);
     change.ids = parse_ids(&target, arguments->words + 1, 1);
     bool has_point =
@@ -79,7 +82,7 @@ static int write_point(const arguments *arguments, znear_client_action action) {
     parse_columns(arguments, &target, 2 + has_point, &change);
     if (!has_point && change.column_count == 0 && !(arguments->present & WITH(TTL)))
         usage_error("update needs a point, a field, --unset or --ttl");
-    return apply(&target, &change, arguments->words + 1);
+    return apply_change(&target, &change, arguments->words + 1);
 }
 
 int run_put(const arguments *arguments) {
@@ -113,11 +116,15 @@ int run_claim(const arguments *arguments) {
     return reply->count == 0;
 }
 
-int run_delete(const arguments *arguments) {
+int delete_ids(const arguments *arguments, const target_index *target) {
     znear_client_change change = {.action = ZNEAR_CLIENT_DELETE, .where = parse_filter(arguments, OPTION_IF)};
+    change.ids = parse_ids(target, arguments->words + 1, arguments->word_count - 1);
+    return apply_change(target, &change, arguments->words + 1);
+}
+
+int run_delete(const arguments *arguments) {
     target_index target = open_target(arguments);
-    change.ids = parse_ids(&target, arguments->words + 1, arguments->word_count - 1);
-    return apply(&target, &change, arguments->words + 1);
+    return delete_ids(arguments, &target);
 }
 
 int run_get(const arguments *arguments) {
@@ -130,6 +137,6 @@ int run_get(const arguments *arguments) {
     listing_add(&listing, reply);
     listing_finish(&listing);
     for (size_t i = 0; i < MIN(reply->query_count, ids.count); i++)
-        if (reply->counts[i] == 0) note("znear: there is no point %s", arguments->words[1 + i]);
+        if (reply->counts[i] == 0) note("znear: there is no %s %s", row_noun(&target), arguments->words[1 + i]);
     return 0;
 }

@@ -8,7 +8,7 @@
 #include "base/progress.h"
 #include "base/values.h"
 #include "output/listing.h"
-#include "subcommands/subcommands.h"
+#include "subcommands/zones.h"
 
 /* Queries from a file are asked in batches: large enough for the server to sort them to advantage, and small enough
  * that printing one overlaps searching the next. */
@@ -230,7 +230,7 @@ int run_pairs(const arguments *arguments) {
     return list_self_join(arguments, znear_client_stream_pairs, "a", "b");
 }
 
-static znear_client_regions parse_regions(const arguments *arguments, const target_index *target) {
+znear_client_regions parse_regions(const arguments *arguments, const target_index *target) {
     znear_client_regions regions = {.outside = arguments->present & WITH(OUTSIDE),
                                     .eps = option_number(arguments, OPTION_EPS, 0)};
     const given_option *box = option_given(arguments, OPTION_BOX);
@@ -299,10 +299,12 @@ static void check_range_options(const arguments *arguments) {
     if (!(given & balls) != !(given & WITH(RADIUS)))
         usage_error("a ball needs both a centre, from --ball or --queries, and --radius");
     if (!(given & (balls | WITH(BOX) | WITH(POLYGON) | WITH(WHERE))))
-        usage_error("range needs --ball, --box, --polygon or --where");
+        usage_error("range needs --ball, --box, --polygon, --zones or --where");
 }
 
 int run_range(const arguments *arguments) {
+    options_require(arguments, WITH(ZONES_WHERE), OPTION_ZONES);
+    if (arguments->present & WITH(ZONES)) return run_range_by_zone(arguments);
     check_range_options(arguments);
     target_index target = open_target(arguments);
     listing listing = listing_for(arguments, &target, false);

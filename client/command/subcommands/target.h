@@ -17,6 +17,10 @@ static inline bool is_polytope(const znear_client_index *index) {
     return index->polytope.halfspaces > 0;
 }
 
+static inline const char *row_noun(const target_index *target) {
+    return target->index.config.zones ? "zone" : "point";
+}
+
 /* Connects, and describes the index that the first word names. Ends the command if there is none. */
 target_index open_target(const arguments *arguments);
 

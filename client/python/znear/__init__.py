@@ -21,7 +21,8 @@ from .index import Index
 from .info import Info, PolytopeInfo, Tuning
 from .polytope import Exits, Polytope
 from .queries import EVERYTHING, Ball, Box, Filter, Polygon, Select
-from .results import Pairs, Row, Rows, Written
+from .results import Pairs, Row, Rows, Written, ZoneTotals
+from .zones import ZoneSet
 
 __all__ = [
     "EVERYTHING",
@@ -59,6 +60,8 @@ __all__ = [
     "Unsupported",
     "Update",
     "Written",
+    "ZoneSet",
+    "ZoneTotals",
     "connect",
     "local",
 ]

@@ -16,6 +16,7 @@ from .index import Index
 from .info import Info, decode_info
 from .local_server import LocalConnector, server_for
 from .polytope import Polytope
+from .zones import ZoneSet
 
 _DEFAULT_WAIT = 5.0
 _BACKUP_CREDIT = 8  # replies, each of about a megabyte
@@ -40,12 +41,16 @@ class Client:
         """Sends nothing: the index need not exist yet."""
         return Index(self._connection, name)
 
+    def zones(self, name: str) -> ZoneSet:
+        """Sends nothing: the zone set need not exist yet."""
+        return ZoneSet(self._connection, name)
+
     def polytope(self, name: str) -> Polytope:
         """Sends nothing: the polytope need not exist yet."""
         return Polytope(self._connection, name)
 
     def list(self) -> Sequence[Info]:
-        """Every index and polytope, by name."""
+        """Every index, zone set and polytope, by name."""
         return [decode_info(index) for index in self._connection.call({"list": {}}, "indexes").indexes]
 
     def ping(self) -> None:

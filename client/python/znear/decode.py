@@ -8,10 +8,11 @@ import numpy as np
 
 from .info import Info
 from .packed import varints
-from .queries import Origin, Region, Select
-from .results import Rows, Written
+from .queries import Origin, Region, Select, Zones
+from .results import Rows, Written, ZoneTotals
 from .schema import Message, enum_name
 from .values import DOUBLE, ID, INT, MOMENT, Array, ma
+from .zone_regions import decode_zone_regions
 
 Asked = Origin | Region
 
@@ -91,6 +92,8 @@ def columns(part: Message, count: int, info: Info, select: Select, searched: boo
     found = {"distances": np.frombuffer(part.distances, DOUBLE)} if searched else {}
     if select.points:
         found["points"] = _points(part, count, info)
+    if select.regions:
+        found["regions"] = decode_zone_regions(part.regions, count)
     if select.expiry:
         stamps = np.frombuffer(part.expires_at or bytes(8 * count), INT)
         found["expires_at"] = np.where(stamps == 0, _GAPS["M"], stamps.view(MOMENT))
@@ -120,6 +123,8 @@ def rows(part: Message, info: Info, select: Select, searched: bool, asked: Asked
     if select.stats:
         made.blocks_examined, made.points_examined = part.blocks_examined, part.points_examined
         made.exact_path = part.exact_path
+    if isinstance(asked, Zones):
+        made.sources = ids(part.sources, part.text_sources, info).copy()
     if part.guarantee:
         made.guarantee, made.bound = guarantee(part)
     if asked is not None:
@@ -154,6 +159,14 @@ def totals(parts: Sequence[Message], info: Info, field: str | None) -> Array:
     if field is None:
         return _end_to_end(counts, INT)
     return _field([part.columns[0] for part in parts], [len(each) for each in counts], info.fields.get(field))
+
+
+def zone_totals(parts: Sequence[Message], info: Info, field: str | None, zones: Info) -> ZoneTotals:
+    """The server gives the zones in no order."""
+    parts = [part for part in parts if part.counts]
+    found = _end_to_end([ids(part.sources, part.text_sources, zones) for part in parts], ids(b"", [], zones).dtype)
+    order = np.argsort(found, kind="stable")
+    return ZoneTotals(found[order], totals(parts, info, field)[order])
 
 
 def _counting(first: int, count: int) -> Array:

@@ -68,3 +68,32 @@ def parts_of(given: Any) -> list[Part]:
     if not parts:
         raise Invalid("the GeoJSON has no polygon")
     return parts
+
+
+def _encloses(ring: Array, point: Array) -> bool:
+    starts, ends = ring[:-1], ring[1:]
+    spans = (starts[:, 1] > point[1]) != (ends[:, 1] > point[1])
+    starts, steps = starts[spans], ends[spans] - starts[spans]
+    return bool(np.count_nonzero(point[0] < starts[:, 0] + (point[1] - starts[:, 1]) / steps[:, 1] * steps[:, 0]) % 2)
+
+
+def _group_rings(part: Part) -> list[list[Any]]:
+    """A ring is a hole of the polygon before it if that holds the middle of its first edge."""
+    polygons: list[Part] = []
+    for ring in part:
+        middle = (ring[0] + ring[1]) / 2
+        if polygons and sum(_encloses(each, middle) for each in polygons[-1]) % 2:
+            polygons[-1].append(ring)
+        else:
+            polygons.append([ring])
+    return [[ring.tolist() for ring in polygon] for polygon in polygons]
+
+
+def geometry_of(parts: list[Part]) -> dict[str, Any]:
+    """The reverse of parts_of()."""
+    if len(parts) > 1:
+        return {"type": "GeometryCollection", "geometries": [geometry_of([part]) for part in parts]}
+    polygons = _group_rings(parts[0])
+    if len(polygons) > 1:
+        return {"type": "MultiPolygon", "coordinates": polygons}
+    return {"type": "Polygon", "coordinates": polygons[0]}

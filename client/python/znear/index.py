@@ -27,6 +27,7 @@ from .queries import (
     Select,
     Selection,
     Where,
+    Zones,
     as_region,
     as_select,
     encode_accuracy,
@@ -34,7 +35,7 @@ from .queries import (
     encode_ids,
     encode_search,
 )
-from .results import Pairs, Row, Rows, Written
+from .results import Pairs, Row, Rows, Written, ZoneTotals
 from .schema import Fields, Message
 
 T = TypeVar("T")
@@ -78,10 +79,14 @@ class Index:
 
         If the name is taken, `exist_ok` keeps an index that fits these settings, and `replace` drops whatever has it.
         """
+        config = encode_config(dimension, metric, kind, text_ids, fields, indexed, tuning, precision)
+        return self.create_as(config, exist_ok, replace)
+
+    def create_as(self, config: Fields, exist_ok: bool, replace: bool) -> "Index":
+        """As create(), from the protocol's Config."""
         exist_ok, replace = values.flag(exist_ok, "exist_ok"), values.flag(replace, "replace")
         if exist_ok and replace:
             raise Invalid("give exist_ok or replace, not both")
-        config = encode_config(dimension, metric, kind, text_ids, fields, indexed, tuning, precision)
         try:
             self._create(config)
         except Exists:
@@ -471,13 +476,16 @@ class Index:
         return self._stream(Origin(point, near_id), limit, within, where, as_select(select), accuracy, _unless_empty)
 
     def range(self, region: Area = None, *, where: Where = None, select: Selection = NOTHING) -> Rows:
-        """The matches of each region in turn, in no order. `counts` says how many each has."""
+        """The matches of each region in turn, in no order. `counts` says how many each has.
+
+        The zones of a set come in no order either, and `sources` has their ids.
+        """
         region, chosen, info = as_region(region), as_select(select), self._known()
-        found = Joiner(info, chosen, searched=False)
+        found = Joiner(info, chosen, searched=False, has_sources=isinstance(region, Zones))
         with closing(self._list(region, where, chosen, _as_it_is)) as stream:
             for part in stream:
                 found.add(part)
-        return found.finish(region)
+        return found.finish(None if isinstance(region, Zones) else region)
 
     def export(
         self, region: Area = None, *, where: Where = None, select: Selection = EVERYTHING
@@ -488,13 +496,14 @@ class Index:
             regions, where, chosen, lambda part: _unless_empty(decode.rows(part, info, chosen, False, regions))
         )
 
-    # ---- Totals: a value for one region or none, and an array for many ----
+    # ---- Totals: a value for one region or none, an array for many, and ZoneTotals for a zone set ----
 
     def count(self, region: Area = None, *, where: Where = None) -> Any:
         return self._total("COUNT", None, region, where)
 
     def any(self, region: Area = None, *, where: Where = None) -> Any:
-        return self._total("ANY", None, region, where) > 0
+        found = self._total("ANY", None, region, where)
+        return ZoneTotals(found.zones, found.values > 0) if isinstance(found, ZoneTotals) else found > 0
 
     def sum(self, field: str, region: Area = None, *, where: Where = None) -> Any:
         """None, or masked, where no match has a value. So are min() and max()."""
@@ -580,7 +589,9 @@ class Index:
         self, region: Region, where: Where, select: Select, unpack: Callable[[Message], Iterable[T]]
     ) -> Generator[T, None, None]:
         options = {
-            "regions": region.encode(self._space(self._known())),
+            **(
+                region.in_range if isinstance(region, Zones) else {"regions": region.encode(self._space(self._known()))}
+            ),
             "where": encode_filter(where),
             "select": select.encode(),
         }
@@ -589,6 +600,9 @@ class Index:
     def _total(self, aggregate: str, field: str | None, region: Area, where: Where) -> Any:
         regions, info = as_region(region), self._known()
         options = {"aggregate": aggregate, "field": field, "where": encode_filter(where)}
+        if isinstance(regions, Zones):
+            with closing(self._open("range", {**options, **regions.in_range}, _MANY_ROWS, _as_it_is)) as stream:
+                return decode.zone_totals(list(stream), info, field, Index(self._connection, regions.name)._known())
         space = self._space(info)
         parts = self._search(
             "range", info, regions.count, 1, lambda part: {**options, "regions": regions.encode(space, part)}

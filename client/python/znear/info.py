@@ -69,6 +69,7 @@ class Info:
     coordinate_bytes: int = 0  # as stored now: 4 or 8
     recall_asked: float = 0  # the mean recall that the `audited` queries asked for
     audited: int = 0  # the recent queries with a recall that were checked against the exact scan
+    zones: bool = False  # it is a zone set
 
     @property
     def geo(self) -> bool:
@@ -111,6 +112,7 @@ def decode_info(index: Message) -> Info:
         coordinate_bytes=index.coordinate_bytes,
         recall_asked=index.recall_asked,
         audited=index.audited,
+        zones=config.zones,
     )
 
 
@@ -123,6 +125,8 @@ def differences(info: Info, config: Fields) -> list[str]:
     """How an index falls short of an encoded configuration. What that leaves to the server may be anything."""
     if info.polytope:
         return ["it is a polytope"]
+    if info.zones != config.get("zones", False):
+        return [f"it is {'a' if info.zones else 'no'} zone set"]
     found = []
     if config["dimension"] not in (None, info.dimension):
         found.append(f"its dimension is {info.dimension}")

@@ -80,16 +80,17 @@ class Select:
     fields: bool | Sequence[str] = False  # all, none, or those named
     expiry: bool = False
     stats: bool = False
+    regions: bool = False  # of zones
 
     def __post_init__(self) -> None:
         """Names become a tuple, so that it can be a key."""
-        for name in ("points", "expiry", "stats"):
+        for name in ("points", "expiry", "stats", "regions"):
             object.__setattr__(self, name, values.flag(getattr(self, name), name))
         if not isinstance(self.fields, bool):
             object.__setattr__(self, "fields", tuple(values.names(self.fields, "the fields to select")))
 
     def encode(self) -> Fields:
-        flags = {"points": self.points, "expiry": self.expiry, "stats": self.stats}
+        flags = {"points": self.points, "expiry": self.expiry, "stats": self.stats, "regions": self.regions}
         return (
             {**flags, "all_fields": self.fields} if isinstance(self.fields, bool) else {**flags, "fields": self.fields}
         )
@@ -151,9 +152,28 @@ class Region:
 
     count, single = 1, True
     labels: Any = None  # of the shapes, if they come from a frame
+    _edge: Fields = {}
+
+    @property
+    def is_plain(self) -> bool:
+        """It has no `outside` and no eps."""
+        return not any(self._edge.values())
 
     def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields | None:
         return None
+
+
+class Zones(Region):
+    """The zones of a set that pass a filter. Only ranges and totals take it."""
+
+    def __init__(self, name: str, where: Where = None) -> None:
+        if not name:
+            raise Invalid("the name of the zone set is empty")
+        self.name = name
+        self.in_range = {"zones": name, "zones_where": encode_filter(where)}
+
+    def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:
+        raise Invalid("a zone set is no region for this call")
 
 
 Area = Region | GeoJson | None
@@ -171,6 +191,12 @@ def _encode_edge(outside: bool, eps: float) -> Fields:
     return {"outside": values.flag(outside, "outside"), "eps": values.real(eps, "eps")}
 
 
+def _as_given(points: Points) -> Array:
+    table = points.table(Space(geo=None))
+    first: Array = table[0] if points.single else table
+    return first
+
+
 class Ball(Region):
     """One centre or (n, d) of them, with one radius or n. Geo radii are metres."""
 
@@ -179,6 +205,17 @@ class Ball(Region):
         self.count, self.single, self.labels = self._centres.count, self._centres.single, self._centres.labels
         self._radii = values.per_row(values.reals(radius, "radii"), self.count, "radii")
         self._edge = _encode_edge(outside, eps)
+
+    @property
+    def centre(self) -> Array:
+        return _as_given(self._centres)
+
+    @property
+    def radius(self) -> Any:
+        return float(self._radii[0]) if self.single else self._radii
+
+    def __repr__(self) -> str:
+        return f"Ball({self.centre.tolist()}, {self.radius})" if self.single else f"<{self.count} balls>"
 
     def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:
         return {"centres": self._centres.encode(space, part), "radii": self._radii[part].tobytes(), **self._edge}
@@ -194,6 +231,17 @@ class Box(Region):
         self.count, self.labels = self._lows.count, self._lows.labels
         self.single = self._lows.single and self._highs.single
         self._edge = _encode_edge(outside, eps)
+
+    @property
+    def low(self) -> Array:
+        return _as_given(self._lows)
+
+    @property
+    def high(self) -> Array:
+        return _as_given(self._highs)
+
+    def __repr__(self) -> str:
+        return f"Box({self.low.tolist()}, {self.high.tolist()})" if self.single else f"<{self.count} boxes>"
 
     def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:
         lows, highs = self._lows.table(space), self._highs.table(space)
@@ -216,12 +264,27 @@ class Polygon(Region):
         shapes = shape if isinstance(shape, list | tuple) else [shape]
         if not shapes:
             raise Invalid("the list of polygons is empty")
-        self._regions = [geojson.parts_of(each) for each in shapes]
+        self.regions = [geojson.parts_of(each) for each in shapes]
         self.count, self.single = len(shapes), shapes is not shape
         self._edge = _encode_edge(outside, 0)
 
+    @classmethod
+    def of_parts(cls, regions: list[list[geojson.Part]], single: bool = False) -> "Polygon":
+        made = cls.__new__(cls)
+        made.regions, made.count, made.single = regions, len(regions), single
+        return made
+
+    @property
+    def __geo_interface__(self) -> dict[str, Any]:
+        """As GeoJSON, which shapely.geometry.shape() takes. Several regions are one collection."""
+        return geojson.geometry_of([part for region in self.regions for part in region])
+
+    def __repr__(self) -> str:
+        vertices = sum(len(ring) for region in self.regions for part in region for ring in part)
+        return f"<{'a polygon' if self.single else f'{self.count} polygons'} of {vertices} vertices>"
+
     def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:
-        regions = self._regions[part]
+        regions = self.regions[part]
         parts = [rings for region in regions for rings in region]
         rings = [ring for rings in parts for ring in rings]
         vertices = np.concatenate(rings)

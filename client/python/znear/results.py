@@ -20,6 +20,7 @@ class Row:
     point: Array | None
     fields: dict[str, Any]
     expires_at: np.datetime64 | None
+    region: Any = None  # of a zone: a Ball, a Box or a Polygon
 
 
 @dataclass(eq=False)
@@ -28,7 +29,7 @@ class Rows:
 
     ids: Array  # uint64, or str objects
     counts: Array  # how many rows answer each query, region or id
-    columns: dict[str, Array]  # those of the three properties below that the reply has
+    columns: dict[str, Array]  # those of the four properties below that the reply has
     fields: dict[str, Array]
     after: str | None = None  # continues a paged search; None on its last page
     first_query: int = 0  # in a batch of a listing, the region that counts[0] is for
@@ -39,7 +40,7 @@ class Rows:
     bound: float = 0  # ... this
     geo: bool = False
     queries: Any = None  # a label for each query or region, if the call was given many: a range or a pandas Index
-    sources: Array | None = None  # in a graph: for each of the counts, the id whose neighbours those are
+    sources: Array | None = None  # in a graph, or a range over zones: for each of the counts, the point or zone
 
     @cached_property
     def offsets(self) -> Array:
@@ -59,6 +60,11 @@ class Rows:
     def expires_at(self) -> Array:
         """datetime64 in UTC; NaT for never."""
         return self._column("expires_at", "ask for expiry with select=Select(expiry=True)")
+
+    @property
+    def regions(self) -> Array:
+        """Of zones: a Ball, a Box or a Polygon each."""
+        return self._column("regions", "ask for regions with select=Select(regions=True)")
 
     def __len__(self) -> int:
         return len(self.ids)
@@ -81,13 +87,14 @@ class Rows:
             columns.get("points", nothing),
             (dict(zip(self.fields, row)) for row in (cells if self.fields else repeat(()))),
             (None if np.isnat(at) else at for at in columns["expires_at"]) if "expires_at" in columns else nothing,
+            columns.get("regions", nothing),
         )
 
     def to_pandas(self) -> Any:
         """A data frame with a row for each match: `query`, `id`, `distance`, the point, its expiry and its fields.
 
         `query` is there if the call was given many. It has their frame's labels, or else their positions. A graph
-        has `source` in its place.
+        has `source` in its place, and so has a range over zones.
         """
         from . import data_frames
 
@@ -103,6 +110,8 @@ class Rows:
             columns["distance"] = self.distances[real]
         if "points" in self.columns:
             columns |= zip(axis_names(self.points.shape[-1], self.geo), self.points[real].T)
+        if "regions" in self.columns:
+            columns["region"] = self.regions[real]
         if "expires_at" in self.columns:
             columns["expires_at"] = self.expires_at[real]
         return data_frames.build(columns, {name: cells[real] for name, cells in self.fields.items()})
@@ -129,6 +138,26 @@ class Pairs:
         from . import data_frames
 
         return data_frames.build({"a": self.sources, "b": self.ids, "distance": self.distances}, {})
+
+
+@dataclass(eq=False, frozen=True)
+class ZoneTotals:
+    """A total for every zone, in the order of their ids."""
+
+    zones: Array
+    values: Array  # masked where no match has the field
+
+    def __len__(self) -> int:
+        return len(self.zones)
+
+    def to_dict(self) -> dict[Any, Any]:
+        return dict(zip(self.zones.tolist(), self.values.tolist()))
+
+    def to_pandas(self) -> Any:
+        """A data frame of `zone` and `value`."""
+        from . import data_frames
+
+        return data_frames.build({"zone": self.zones}, {"value": self.values})
 
 
 @dataclass(eq=False, frozen=True)

@@ -5,6 +5,7 @@
 #include "input/formats/json_text.h"
 #include "input/formats/readers.h"
 #include "input/packed_point.h"
+#include "input/polygon_list.h"
 
 enum { MAX_POSITION_SIZE = 4, MAX_NESTING = 4 };
 
@@ -216,6 +217,13 @@ static void start_geojson(input_table *table) {
     char crs[DIGITS_ROOM];
     self->is_geojson = true;
     table->rows_name_columns = false;
+    if (options->polygons != NULL) {
+        self->is_planar = !options->polygons->geo;
+        add_column(table, "the polygon's number", &position[0]);
+        add_column(table, "the polygon's weight", &position[1]);
+        table->geometry_axes = table->column_count;
+        return;
+    }
     self->is_planar = options->coords == NULL ? options->space == SPACE_FLAT : has_foreign_crs(self, crs);
     add_column(table, self->is_planar ? "x" : "lat", &position[!self->is_planar]);
     add_column(table, self->is_planar ? "y" : "lon", &position[self->is_planar]);
@@ -240,7 +248,24 @@ static const json_t *find_position(const json_t *geometry) {
     return json_is_text(type, "Point") && json_is_array(position) ? position : NULL;
 }
 
+static bool keep_polygon(input_table *table, const json_t *geometry) {
+    char error[POLYGON_ERROR_ROOM];
+    if (find_position(geometry) != NULL)
+        return row_error(table, NO_COLUMN, "the geometry is a Point; for balls, give --radius");
+    if (!has_value(geometry)) return row_error(table, NO_COLUMN, "the geometry is missing");
+    return polygon_list_add(table->options.polygons, geometry, error) || row_error(table, NO_COLUMN, "%s", error);
+}
+
+/* The second coordinate is never the sum of those above it, so no row is taken for a total. */
+static read_result take_polygon_number(input_table *table) {
+    const json_reader *self = table->reader;
+    table->cells[self->position_columns[0]] = (cell){CELL_INT, .integer = (int64_t)table->options.polygons->count - 1};
+    table->cells[self->position_columns[1]] = (cell){CELL_INT, .integer = 1};
+    return READ_ROW;
+}
+
 static bool check_geometry(input_table *table, const json_t *geometry) {
+    if (table->options.polygons != NULL) return keep_polygon(table, geometry);
     const json_t *position = find_position(geometry), *type = json_object_get(geometry, "type");
     if (position == NULL)
         return row_error(table, NO_COLUMN, "the geometry is %.30s, not a Point with coordinates",
@@ -288,7 +313,8 @@ static read_result take_feature(input_table *table) {
         return READ_ERROR;
     }
     read_result result = take_members(table, (json_object_view){properties});
-    return result == READ_ROW ? take_position(table, find_position(geometry)) : result;
+    if (result != READ_ROW) return result;
+    return table->options.polygons != NULL ? take_polygon_number(table) : take_position(table, find_position(geometry));
 }
 
 /* A plain record may have any text in "type" and "geometry", so only arrays and objects tell. A null geometry counts
@@ -317,7 +343,9 @@ static read_result read_record(input_table *table) {
     read_result result;
     do {
         result = json_records_read(table, &self->records, self->is_geojson);
-        if (result == READ_ROW && self->record_count++ == 0 && looks_like_geojson(self)) start_geojson(table);
+        if (result == READ_ROW && self->record_count++ == 0 &&
+            (table->options.polygons != NULL || looks_like_geojson(self)))
+            start_geojson(table);
     } while (result == READ_ROW && self->is_geojson && is_empty_collection(self->records.record));
     if (table->numbers_rows) table->place = self->record_count;
     return result == READ_ERROR || check_crs(table) ? result : READ_ERROR;
