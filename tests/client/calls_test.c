@@ -388,6 +388,46 @@ CASE(floats_serve_wherever_points_do) {
     assert_true(reply->points.values[0] == 1.5 && reply->points.values[1] == -2.5);
 }
 
+/* Zone i is a triangle that holds only the point (i, 0). There are more than one write or one locate takes. */
+CASE(zones_are_split_and_joined) {
+    enum { COUNT = 140000, ASKED = 600000 };
+
+    static double vertices[COUNT][4][2], points[ASKED][2];
+    static uint64_t ids[COUNT], ring_ends[COUNT], part_ends[COUNT];
+    for (size_t i = 0; i < COUNT; i++) {
+        double x = (double)i;
+        memcpy(vertices[i], (double[]){x, 0, x + 0.5, 0, x, 1, x, 0}, sizeof vertices[i]);
+        ids[i] = i;
+        part_ends[i] = i + 1;
+        ring_ends[i] = 4 * (i + 1);
+    }
+    for (size_t i = 0; i < ASKED; i++) points[i][0] = (double)(ASKED - 1 - i) * 4;
+    ok(znear_client_create(client, "zones", &(znear_client_config){2, .zones = true}, NULL));
+    znear_client_polygons triangles = {
+        {**vertices, (size_t)4 * COUNT, 2}, COUNT, COUNT, COUNT, ring_ends, part_ends, part_ends};
+    size_t done;
+    ok(znear_client_bulk(client, "zones",
+                         &(znear_client_change){.ids = {ids, NULL, COUNT}, .regions.polygons = triangles}, &done));
+    assert_int_equal(done, COUNT);
+    znear_client_regions mixed[] = {{.centres = ZNEAR_POINT(4 * (ASKED - 1), 0), .radius = 1},
+                                    {.lows = ZNEAR_POINT(-1, -1), .highs = ZNEAR_POINT(0, 0)}};
+    znear_client_change put = {.ids = {(uint64_t[]){COUNT, 0}, NULL, 2}, .row_regions = mixed};
+    ok(znear_client_write(client, "zones", &put, 1, NULL));
+
+    ok(znear_client_locate(client, "zones", &(znear_client_locate_query){{*points, ASKED, 2}, .select.regions = true},
+                           &reply));
+    assert_int_equal(reply->count, 1 + COUNT / 4);
+    assert_true(reply->ids[0] == COUNT && reply->regions[0].radius == 1);
+    assert_true(reply->regions[COUNT / 4].lows.values[1] == -1);
+    for (size_t row = 1; row < COUNT / 4; row++) {
+        assert_int_equal(reply->ids[row], COUNT - 4 * row);
+        assert_memory_equal(reply->regions[row].polygons.vertices.values, vertices[reply->ids[row]], sizeof *vertices);
+    }
+    mixed[1].centres = ZNEAR_POINT(0, 0);
+    assert_int_equal(znear_client_write(client, "zones", &put, 1, NULL), ZNEAR_CLIENT_INVALID);
+    assert_contains(znear_client_error(), "row 1");
+}
+
 #define FRESH(name) cmocka_unit_test_setup_teardown(name, start, finish)
 
 int main(void) {
@@ -398,6 +438,7 @@ int main(void) {
         FRESH(pipelined_requests_take_effect_and_come_back_in_order),
         FRESH(batches_past_the_limits_are_split_and_joined),
         FRESH(polytope_batches_are_split_and_joined),
+        FRESH(zones_are_split_and_joined),
         FRESH(streams_share_a_connection_and_can_be_cancelled),
         FRESH(neighbours_come_as_streams),
         FRESH(a_batch_of_wide_points_starts_with_a_small_part),
