@@ -3,8 +3,8 @@
  * Invariant: a leaf is wholly inside, or wholly outside, or lists every edge that touches it, with whether its low
  * corner is in each edge's part. A point is then tested by a walk from that corner.
  *
- * A leaf is split only after tests have cost about as much as the split will. Long edges lie in many cells, so a leaf
- * has room for only so many entries, which its children share. One that is still crowded when that runs out asks a
+ * A leaf is split when a test first reaches it, which costs less than a walk in it. Long edges lie in many cells, so a
+ * leaf has room for only so many entries, which its children share. One that is still crowded when that runs out asks a
  * strip tree first. */
 #include "geometry/edge_tree.h"
 
@@ -14,11 +14,9 @@
 enum {
     LEAF_EDGES = 6,
     CROWDED_EDGES = 96,
-    VISITS_BEFORE_SPLIT = 2,
-    SETTLED = UINT8_MAX, /* in place of the visits of a leaf that will never be split */
-    MAX_DEPTH = 96,      /* No split separates edges that meet. */
+    MAX_DEPTH = 96, /* No split separates edges that meet. */
     ROOM_PER_VERTEX = 4,
-    PIXELS_PER_VERTEX = 4,
+    PIXELS_PER_VERTEX = 8,
     SPARE_VERTICES = 1024, /* A tree that is not kept may grow as if it had this many more. */
     LEAF = 2,              /* in place of an axis */
 };
@@ -33,13 +31,14 @@ typedef struct tree_cell {
     };
 
     uint32_t first; /* a leaf's first entry, or a branch's low child, which the high one follows */
-    uint8_t axis, depth, visits;
-    bool inside; /* of a leaf with no entries */
+    uint8_t axis, depth;
+    bool settled; /* It is a leaf that will never be split. */
+    bool inside;  /* of a leaf with no entries */
 } tree_cell;
 
 struct edge_tree {
     rectangle box; /* the root's: the bounds, but wider, so that the low corner is in no part */
-    raster raster; /* once frozen: for each pixel, the deepest cell over it, or ALL_INSIDE or ALL_OUTSIDE */
+    raster raster; /* once frozen */
     buffer cells, boxes;
     uint32_t *entries;
     const walk_kernels *kernels;
@@ -55,8 +54,6 @@ struct edge_tree {
     uint32_t *path;    /* the cells from the root down to the last enclosing_cell() */
     int path_end;
 };
-
-static const uint32_t ALL_INSIDE = UINT32_MAX, ALL_OUTSIDE = UINT32_MAX - 1;
 
 INLINE tree_cell *cell_at(const edge_tree *tree, uint32_t number) {
     return (tree_cell *)tree->cells.data + number;
@@ -141,7 +138,7 @@ static void add_leaf(edge_tree *tree, const half *half, const rectangle *box, ui
                                                      .first = first,
                                                      .axis = LEAF,
                                                      .depth = (uint8_t)depth,
-                                                     .visits = half->count <= LEAF_EDGES ? SETTLED : 0,
+                                                     .settled = half->count <= LEAF_EDGES,
                                                      .inside = half->covered};
 }
 
@@ -173,17 +170,17 @@ static bool refine(edge_tree *tree, uint32_t number) {
                       buffer_reserve(&tree->boxes, tree->cell_count + 2, sizeof(rectangle)) == ZNEAR_OK;
     if (has_memory && split(tree, number)) return true;
     tree_cell *leaf = cell_at(tree, number);
-    leaf->visits = SETTLED;
+    leaf->settled = true;
     if (leaf->count < CROWDED_EDGES || tree->strips != NULL) return has_memory;
     tree->strips = strip_tree_new(&tree->outline);
     return has_memory && tree->strips != NULL;
 }
 
-/* Whether a cell has children, once this visit is counted. May move the cells. */
+/* Whether a cell has children, once it is refined. May move the cells. */
 INLINE bool visit(edge_tree *tree, uint32_t number) {
     tree_cell *cell = cell_at(tree, number);
     if (cell->axis != LEAF) return true;
-    if (cell->visits == SETTLED || cell->visits++ < VISITS_BEFORE_SPLIT) return false;
+    if (cell->settled) return false;
     refine(tree, number);
     return cell_at(tree, number)->axis != LEAF;
 }
@@ -223,8 +220,9 @@ static bool leaf_touches(const edge_tree *tree, const tree_cell *leaf, const rec
 
 bool edge_tree_holds(edge_tree *tree, const double *point) {
     if (!rectangle_holds(&tree->box, point)) return false;
-    uint32_t number = raster_value(&tree->raster, tree->box.low, point);
-    if (number >= ALL_OUTSIDE) return number == ALL_INSIDE;
+    uint32_t number;
+    overlap painted = raster_look(&tree->raster, tree->box.low, point, &number);
+    if (painted != OVERLAP_PART) return painted == OVERLAP_ALL;
     while (visit(tree, number)) {
         const tree_cell *branch = cell_at(tree, number);
         number = branch->first + (point[branch->axis] > branch->middle);
@@ -343,7 +341,7 @@ static edge_tree *plant(const outline *outline, isa isa, size_t spare_vertices) 
     *box_at(tree, 0) = tree->box;
     uint32_t count = list_edges(outline, tree->entries);
     *cell_at(tree, 0) =
-        (tree_cell){.count = count, .room = (uint32_t)room, .axis = LEAF, .visits = count <= LEAF_EDGES ? SETTLED : 0};
+        (tree_cell){.count = count, .room = (uint32_t)room, .axis = LEAF, .settled = count <= LEAF_EDGES};
     return tree;
 }
 
@@ -354,7 +352,7 @@ edge_tree *edge_tree_new(const outline *outline, isa isa) {
 /* Moves each leaf's entries down to *packed, which is safe as leaves are met in the order of their entries. False if
  * memory ran out. */
 static bool refine_fully(edge_tree *tree, uint32_t number, uint32_t *packed) {
-    if (cell_at(tree, number)->visits != SETTLED && !refine(tree, number)) return false;
+    if (!cell_at(tree, number)->settled && !refine(tree, number)) return false;
     tree_cell *cell = cell_at(tree, number);
     uint32_t first = cell->first;
     if (cell->axis != LEAF) return refine_fully(tree, first, packed) && refine_fully(tree, first + 1, packed);
@@ -367,15 +365,13 @@ static bool refine_fully(edge_tree *tree, uint32_t number, uint32_t *packed) {
 /* The patch is the cell's box. */
 static void paint(edge_tree *tree, uint32_t number, patch pixels) {
     const tree_cell *cell = cell_at(tree, number);
-    if (cell->axis != LEAF && pixels.size[cell->axis] > 1) {
-        pixels.size[cell->axis] /= 2;
-        paint(tree, cell->first, pixels);
-        pixels.start[cell->axis] += pixels.size[cell->axis];
-        paint(tree, cell->first + 1, pixels);
-        return;
-    }
-    bool is_plain = cell->axis == LEAF && cell->count == 0;
-    raster_fill(&tree->raster, pixels, !is_plain ? number : cell->inside ? ALL_INSIDE : ALL_OUTSIDE);
+    if (cell->axis == LEAF || pixels.size[cell->axis] <= TILE_SIDE) raster_set_cell(&tree->raster, pixels, number);
+    if (cell->axis == LEAF && cell->count == 0) raster_fill(&tree->raster, pixels, cell->inside);
+    if (cell->axis == LEAF || pixels.size[cell->axis] == 1) return;
+    pixels.size[cell->axis] /= 2;
+    paint(tree, cell->first, pixels);
+    pixels.start[cell->axis] += pixels.size[cell->axis];
+    paint(tree, cell->first + 1, pixels);
 }
 
 static void free_arrays(edge_tree *tree) {
@@ -388,7 +384,7 @@ static void free_arrays(edge_tree *tree) {
 static edge_tree *freeze(const edge_tree *tree, size_t entry_count) {
     raster raster = raster_over(&tree->box, PIXELS_PER_VERTEX * outline_vertex_count(&tree->outline));
     size_t cell_bytes = tree->cell_count * sizeof(tree_cell), box_bytes = tree->cell_count * sizeof(rectangle);
-    size_t entry_bytes = (entry_count + raster_pixel_count(&raster)) * sizeof(uint32_t);
+    size_t entry_bytes = entry_count * sizeof(uint32_t) + raster_bytes(&raster);
     edge_tree *frozen = znear_malloc(sizeof *frozen + cell_bytes + box_bytes + entry_bytes);
     if (frozen == NULL) return NULL;
     *frozen = *tree;
@@ -400,9 +396,9 @@ static edge_tree *freeze(const edge_tree *tree, size_t entry_count) {
     frozen->is_frozen = true;
     frozen->scratch = NULL;
     frozen->path = NULL;
-    if (raster_pixel_count(&raster) == 0) return frozen;
+    if (raster_bytes(&raster) == 0) return frozen;
     frozen->raster = raster;
-    frozen->raster.pixels = frozen->entries + entry_count;
+    frozen->raster.tiles = memset(frozen->entries + entry_count, 0, raster_bytes(&raster));
     paint(frozen, 0, raster_whole(&raster));
     return frozen;
 }

@@ -325,7 +325,7 @@ znear_status extent_grid_list(const extent_grid *grid, item_list *all) {
 }
 
 void extent_grid_prefetch(const extent_grid *grid, const plane_point *points, int count) {
-    enum { MOST_POINTS = 64, CACHED_BYTES = 1 << 20 };
+    enum { MOST_POINTS = 64, CACHED_BYTES = 4 << 20 };
 
     assert(count <= MOST_POINTS);
     if (extent_grid_bytes(grid) < CACHED_BYTES) return;

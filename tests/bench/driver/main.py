@@ -81,7 +81,9 @@ GEO_CASES: dict[str, Case] = {
     "fleet-memory": fleet_cases.memory,
 }
 
-CASES = ANY_SPACE_CASES | GEO_CASES | {"polygon": polygon_cases.polygon, "survey": survey.survey}
+POLYGON_CASES: dict[str, Case] = {"polygon": polygon_cases.polygon, "locate": polygon_cases.locate}
+
+CASES = ANY_SPACE_CASES | GEO_CASES | POLYGON_CASES | {"survey": survey.survey}
 GROUPS = {"fleet": [case for case in CASES if case.startswith("fleet-")]}
 LINE = "{:<13} {:<14} {:<20} {:<20} {:>11} {:>11} {:<10} {:>8}"
 ENVIRONMENT = """ZNEAR_BIN names a folder with another zneard and znear to measure. ZNEAR_PEER holds the fleet to one

@@ -1,4 +1,4 @@
-"""Counts and listings in real polygons: land from Natural Earth, as Debian's libmagics++-data has it."""
+"""Counts, listings and lookups in real polygons: land and sea from Natural Earth, as Debian's libmagics++-data has it."""
 
 import json
 import re
@@ -8,15 +8,18 @@ from typing import Any, Callable, Iterator
 
 import numpy as np
 
-from datasets import Array, Dataset
+from datasets import GEO_1M, Array, Dataset
 from python_cases import znear
 from report import Context, Row
-from servers import Postgis, Znear, on_load_core, output_of
+from servers import BIN, SERVER_CORE, Postgis, Znear, on_load_core, output_of, pinned
 
 LAND = "/usr/share/magics/10m/ne_10m_land.shp"
+OCEAN = "/usr/share/magics/50m/ne_50m_ocean.shp"
 VERTICES = 100, 3_000, 16_000
 POINTS = 1_000_000
 ROUNDS = 3
+
+Rings = list[list[list[float]]]
 
 # Cut into small pieces, a polygon lets the index do more. No random point lies on a cut, so none is counted twice.
 MATCHES = [
@@ -25,16 +28,26 @@ MATCHES = [
 ]
 
 
-def islands() -> list[Any]:
-    """The rings of the land whose vertices are nearest in number to each of VERTICES."""
-    features = json.loads(output_of(["ogr2ogr", "-f", "GeoJSON", "-explodecollections", "/vsistdout/", LAND]))
-    every = [feature["geometry"]["coordinates"] for feature in features["features"] if feature["geometry"]]
-    chosen = [min(every, key=lambda rings: abs(sum(map(len, rings)) - wanted)) for wanted in VERTICES]
-    return [[np.asarray(ring).tolist() for ring in rings] for rings in chosen]
+def polygons_in(path: str) -> list[Rings]:
+    features = json.loads(output_of(["ogr2ogr", "-f", "GeoJSON", "-explodecollections", "/vsistdout/", path]))
+    return [feature["geometry"]["coordinates"] for feature in features["features"] if feature["geometry"]]
+
+
+def vertex_count(rings: Rings) -> int:
+    return sum(map(len, rings))
+
+
+def outlines() -> Iterator[tuple[str, Rings]]:
+    """The land whose vertices are nearest in number to each of VERTICES, and the ocean, with its islands as holes."""
+    land = polygons_in(LAND)
+    for wanted in VERTICES:
+        yield "land", min(land, key=lambda rings: abs(vertex_count(rings) - wanted))
+    yield "ocean", max(polygons_in(OCEAN), key=vertex_count)
 
 
 def scattered_over(shore: Array) -> tuple[Array, Array]:
-    points = np.random.default_rng(7).uniform(shore.min(axis=0), shore.max(axis=0), (POINTS, 2))[:, ::-1]
+    low, high = np.maximum(shore.min(axis=0), (-180, -90)), np.minimum(shore.max(axis=0), (180, 90))
+    points = np.random.default_rng(7).uniform(low, high, (POINTS, 2))[:, ::-1]
     return points, points[:1]
 
 
@@ -68,9 +81,9 @@ def our_microseconds(call: Callable[[], object]) -> float:
 
 
 def polygon(context: Context) -> Iterator[Row]:
-    for rings in islands():
-        shape, vertices = {"type": "Polygon", "coordinates": rings}, sum(map(len, rings))
-        data = Dataset(f"land-{vertices}", True, partial(scattered_over, np.array(rings[0])))
+    for name, rings in outlines():
+        shape = {"type": "Polygon", "coordinates": rings}
+        data = Dataset(f"{name}-{vertex_count(rings)}", True, partial(scattered_over, np.array(rings[0])))
         with Znear(context.folder, data, "--memory-only") as server, Postgis(context.folder, data) as postgis:
             load_postgis(postgis, shape)
             with znear.connect(f"127.0.0.1:{server.port}") as client, on_load_core():
@@ -86,3 +99,18 @@ def polygon(context: Context) -> Iterator[Row]:
                 ):
                     ours, theirs = our_microseconds(call), their_microseconds(postgis, statement)
                     yield Row(data.name, f"{work} {len(ids):,}", "PostGIS", ours, theirs, "µs")
+
+
+def locate(context: Context) -> Iterator[Row]:
+    """Which land each place is on, for places around towns and for places anywhere."""
+    land = polygons_in(LAND)
+    rings = [ring for polygon in land for ring in polygon]
+    outlines = np.concatenate(rings)[:, ::-1], np.cumsum(list(map(len, rings))), np.cumsum(list(map(len, land)))
+    anywhere = np.random.default_rng(7).uniform((-90, -180), (90, 180), (POINTS, 2))
+    paths = [str(context.folder / f"locate.{part}") for part in ("vertices", "rings", "polygons", "places")]
+    for name, places in ("land-towns", GEO_1M.points), ("land-anywhere", anywhere):
+        for array, path in zip((*outlines, places), paths):
+            np.ascontiguousarray(array, dtype="<f8").tofile(path)
+        peer, *lines = output_of([*pinned(SERVER_CORE), str(BIN / "bench-locate"), *paths]).splitlines()
+        for work, ours, theirs in (line.split("\t") for line in lines):
+            yield Row(name, work, peer, float(ours), float(theirs), "ns/point")
