@@ -588,13 +588,11 @@ class Index:
     def _list(
         self, region: Region, where: Where, select: Select, unpack: Callable[[Message], Iterable[T]]
     ) -> Generator[T, None, None]:
-        options = {
-            **(
-                region.in_range if isinstance(region, Zones) else {"regions": region.encode(self._space(self._known()))}
-            ),
-            "where": encode_filter(where),
-            "select": select.encode(),
-        }
+        options: Fields = {"where": encode_filter(where), "select": select.encode()}
+        if isinstance(region, Zones):
+            options |= region.in_range
+        else:
+            options["regions"] = region.encode(self._space(self._known()))
         return self._open("range", options, _MANY_ROWS, unpack)
 
     def _total(self, aggregate: str, field: str | None, region: Area, where: Where) -> Any:

@@ -50,10 +50,15 @@ static void let_go(void *fence) {
 }
 
 znear_status store_add_zone_grid(store *store) {
+    extent_grid *fences = extent_grid_new();
+    store->zones = fences != NULL ? znear_malloc(sizeof *store->zones) : NULL;
+    if (store->zones == NULL) {
+        extent_grid_free(fences);
+        return FAIL_MEMORY();
+    }
+    *store->zones = (zone_grid){fences};
     store->context.arena.let_go = let_go;
-    store->zones = znear_calloc(1, sizeof *store->zones);
-    if (store->zones != NULL) store->zones->fences = extent_grid_new();
-    return store->zones != NULL && store->zones->fences != NULL ? ZNEAR_OK : FAIL_MEMORY();
+    return ZNEAR_OK;
 }
 
 /* Takes out of the grid either the fences that the transaction added, or those that it removed. */

@@ -61,7 +61,7 @@ async function submitToken() {
 }
 
 function describe(index) {
-  if (index.zones) return `zone set · ${index.points.toLocaleString("en")} · ${formatBytes(index.bytes)}`;
+  if (index.zones) return `${counted(index.points, "zone")} · ${formatBytes(index.bytes)}`;
   if (index.polytope) return `polytope · ${index.dimension}-D · ${formatBytes(index.bytes)}`;
   const space = index.geo
     ? "geo"
