@@ -13,8 +13,9 @@ static bool is_among(const char *name, const char *const *names, size_t count) {
 static void every_operation_is_classified_as_a_read_or_a_write(void **state) {
     (void)state;
     static const char *const writes[] = {"write", "claim", "create", "drop", "create_polytope"};
-    static const char *const reads[] = {"nearest", "get",  "stream", "range",    "credit", "cancel", "ping",  "hello",
-                                        "info",    "list", "backup", "contains", "shoot",  "within", "graph", "pairs"};
+    static const char *const reads[] = {"nearest", "get",    "stream", "range", "credit", "cancel",
+                                        "ping",    "hello",  "info",   "list",  "backup", "contains",
+                                        "shoot",   "within", "graph",  "pairs", "locate"};
     size_t operations = 0;
     for (unsigned i = 0; i < znear__request__descriptor.n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &znear__request__descriptor.fields[i];

@@ -34,3 +34,12 @@ GET /v1/server
 DELETE /v1/indexes/a""",
 ]
 JSON_SEEDS = [(BEGINNING.replace("CONFIG", config) + ending).encode() for config in CONFIGS for ending in ENDINGS]
+JSON_SEEDS.append(
+    b"""PUT /v1/indexes/z {"dimension":2,"zones":true}
+PUT /v1/indexes/a {"dimension":2}
+PUT /v1/indexes/z/points/1 {"region":{"centre":[1,2],"radius":3},"fields":{"n":1}}
+PUT /v1/indexes/z/points/2 {"region":{"polygon":{"type":"Polygon","coordinates":[[[0,0],[5,0],[0,5],[0,0]]]}}}
+PATCH /v1/indexes/z/points {"rows":[{"id":3,"region":{"low":[0,0],"high":[2,2]}}],"upsert":true}
+GET /v1/indexes/z/locate?point=1,2&select=region,fields
+GET /v1/indexes/a/total?zones=z&zones_where=n=1"""
+)

@@ -87,10 +87,28 @@ rows = {
     "columns": [{"name": "n", "ints": [1, 2], "absent": b"\0\1"}, {"name": "t", "texts": ["a", "b"]}],
     "after": "1ab",
 }
+mixed_regions = {
+    "centres": {"coordinates": [1, 2]},
+    "radii": [3],
+    "lows": {"coordinates": [0, 0]},
+    "highs": {"coordinates": [2, 2]},
+    "polygons": {"vertices": {"coordinates": [0, 0, 5, 0, 0, 5, 0, 0], "dimension": 2}, "ring_ends": [4]},
+    "shapes": b"\3\1\2",
+}
+zone_requests = [
+    {"index": "z", "create": {"dimension": 2, "zones": True}},
+    {"index": "z", "write": {"changes": [{"ids": [1, 2, 3], "regions": mixed_regions}]}},
+    {"index": "z", "locate": {"points": {"coordinates": [1, 2]}, "select": {"regions": True}}},
+    {"index": "a", "create": {"dimension": 2}},
+    {"index": "a", "write": {"changes": [{"points": {"coordinates": [1, 2]}}]}},
+    {"index": "a", "range": {"zones": "z", "zones_where": {"expression": "id > 1"}}},
+    {"index": "a", "range": {"zones": "z", "aggregate": "COUNT"}},
+]
 seeds = {
     **FILE_SEEDS,
     "json": JSON_SEEDS,
     "request": [
+        frames(pb.Request, zone_requests),
         *conversation(
             {"metric": "GEO", "text_ids": True},
             {"lat": [1, 2], "lon": [3, 4]},
@@ -118,6 +136,7 @@ seeds = {
         frames(pb.Reply, replies)
         for replies in (
             [{"rows": rows}] * 2,
+            [{"rows": {"counts": [3], "ids": [1, 2, 3], "regions": mixed_regions}}] * 2,
             [
                 {"rows": {"counts": [1], "ids": [1], "points": {"coordinates": [1, 2]}}},
                 {"rows": {"counts": [5], "columns": [{"doubles": [1]}]}},

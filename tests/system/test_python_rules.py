@@ -8,9 +8,8 @@ from znear import Select, Timeout, batches, connection
 from znear.join import Joiner
 from znear.schema import Reply, Request
 
-READS = set(
-    "nearest get stream range credit cancel ping hello info list backup contains shoot within graph pairs".split()
-)
+READS = set("nearest get stream range credit cancel ping hello info list backup contains shoot".split())
+READS |= {"within", "graph", "pairs", "locate"}
 
 
 def test_every_operation_is_classified_as_a_read_or_a_write():

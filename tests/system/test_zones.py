@@ -1,6 +1,7 @@
 """Zone sets through every client, on one server and in a cluster, against a scan in exact integer arithmetic."""
 
 import json
+import shutil
 import time
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 import znear
 from cluster_support import needs_nats, running_cluster, running_nats
+from conftest import ROOT
 from znear import Ball, Box, Select
 
 SIDE = 200
@@ -179,6 +181,22 @@ def test_zones_outlive_a_crash_and_a_restore(start, tmp_path, snapshots):
     for options in ["--data", "data"], ["--data", "other", "--restore", "backup"]:
         with znear.connect(start(*options).address) as client:
             model.check(client)
+
+
+def test_zones_in_format_2_open_whole(start, tmp_path):
+    """tests/formats/2/zones was written by release 2.0.0. It must never be made again."""
+    written = ROOT / "tests" / "formats" / "2" / "zones"
+    shutil.copytree(written / "data", tmp_path / "data")
+    frame = {"type": "Polygon", "coordinates": [square(0, 0, 9), square(2, 2, 5)]}
+    wanted = {
+        "ball": ("Ball([1.0, 2.0], 3000.0)", 1),
+        "box": ("Box([0.0, 170.0], [9.0, -170.0])", 2),
+        "frame": (frame, 3),
+    }
+    for options in ["--data", "data"], ["--data", "other", "--restore", written / "all.backup"]:
+        with znear.connect(start(*options).address) as client:
+            assert {row.id: (plain(row.region), row.fields["n"]) for row in client.zones("z").all().each()} == wanted
+            assert client.zones("z").locate([1, 2]).ids.tolist() == ["ball", "frame"]
 
 
 @needs_nats
