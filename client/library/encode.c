@@ -30,6 +30,7 @@ status check_filter(const znear_client_filter *filter) {
     return ZNEAR_CLIENT_OK;
 }
 
+<<<<<<< HEAD
 status check_query(const znear_client_query *query) {
     bool has_id = query->from_id.numbers != NULL || query->from_id.texts != NULL;
     if (query->from_id.count != has_id) return FAIL(INVALID, "a search starts from one id, with a count of 1");
@@ -38,6 +39,9 @@ status check_query(const znear_client_query *query) {
 }
 
 status check_regions(const znear_client_regions *regions) {
+=======
+static status check_regions(const znear_client_regions *regions) {
+>>>>>>> main
     const znear_client_polygons *polygons = &regions->polygons;
     if ((polygons->ring_count > 0) != (polygons->ring_ends != NULL) ||
         (polygons->part_count > 0) != (polygons->part_ends != NULL) ||
@@ -49,6 +53,14 @@ status check_regions(const znear_client_regions *regions) {
     return check_points(regions->highs);
 }
 
+status check_query(const znear_client_query *query) {
+    bool has_id = query->from_id.numbers != NULL || query->from_id.texts != NULL;
+    if (query->from_id.count != has_id) return FAIL(INVALID, "a search starts from one id, with a count of 1");
+    TRY(check_filter(&query->where));
+    TRY(check_regions(&query->region));
+    return check_points(query->from);
+}
+
 status check_range(const znear_client_range *range) {
     if (range->zones != NULL && *range->zones == '\0') return FAIL(INVALID, "the name of the zone set is empty");
     TRY(check_filter(&range->where));
@@ -56,9 +68,24 @@ status check_range(const znear_client_range *range) {
     return check_regions(&range->regions);
 }
 
+<<<<<<< HEAD
 status check_total(const znear_client_range *range, znear_client_aggregate aggregate) {
     if (aggregate < ZNEAR_CLIENT_COUNT) return FAIL(INVALID, "a total needs an aggregate, such as ZNEAR_CLIENT_COUNT");
     return check_range(range);
+=======
+/* A watch of the nearest, as the search that it stands for. */
+static znear_client_query search_of(const znear_client_watch_query *query) {
+    return (znear_client_query){
+        query->point,          query->near_id,         query->k, .capped = query->capped, .within = query->within,
+        .where = query->where, .select = query->select};
+}
+
+status check_watch(const znear_client_watch_query *query) {
+    if (query->zones != NULL && *query->zones == '\0') return FAIL(INVALID, "a zone set's name must not be empty");
+    znear_client_query search = search_of(query);
+    TRY(check_query(&search));
+    return check_regions(&query->region);
+>>>>>>> main
 }
 
 status check_change(const znear_client_change *change) {
@@ -225,7 +252,7 @@ Znear__Regions *encode_regions(const znear_client_regions *regions, arena *arena
         made.radii = (double *)regions->radii;
     } else if (made.centres != NULL || regions->radius != 0) {
         made.n_radii = 1;
-        made.radii = (double *)&regions->radius;
+        made.radii = arena_copy(arena, &regions->radius, sizeof regions->radius); /* `regions` may be a temporary. */
     }
     bool any = made.centres != NULL || made.n_radii > 0 || made.lows != NULL || made.highs != NULL ||
                made.polygons != NULL || made.outside || made.eps != 0;
@@ -353,6 +380,7 @@ Znear__Nearest *encode_query(const znear_client_query *query, arena *arena) {
     }
     encoded->where = encode_filter(&query->where, arena);
     encoded->select = encode_select_if_any(&query->select, arena);
+    encoded->region = encode_regions(&query->region, arena);
     encoded->paged = query->paged;
     encoded->after = binary_of_string(query->after);
     return encoded;
@@ -376,6 +404,7 @@ Znear__Range *encode_range(const znear_client_range *range, arena *arena) {
     encoded->regions = encode_regions(&range->regions, arena);
     encoded->where = encode_filter(&range->where, arena);
     encoded->select = encode_select_if_any(&range->select, arena);
+<<<<<<< HEAD
     encoded->zones = binary_of_string(range->zones);
     encoded->zones_where = encode_filter(&range->zones_where, arena);
     return encoded;
@@ -396,6 +425,34 @@ Znear__Locate *encode_locate(const znear_client_locate_query *query, arena *aren
     encoded->points = encode_points(query->points, arena);
     encoded->where = encode_filter(&query->where, arena);
     encoded->select = encode_select_if_any(&query->select, arena);
+=======
+    encoded->grid_rows = range->grid_rows;
+    encoded->grid_columns = range->grid_columns;
+    return encoded;
+}
+
+Znear__Watch *encode_watch(const znear_client_watch_query *query, arena *arena) {
+    znear_client_query as_search = search_of(query);
+    const Znear__Nearest *search = encode_query(&as_search, arena);
+    Znear__Watch *encoded = NEW_MESSAGE(arena, Watch, WATCH);
+    if (search == NULL || encoded == NULL) return NULL;
+    encoded->region = encode_regions(&query->region, arena);
+    encoded->zones = binary_of_string(query->zones);
+    encoded->point = search->points;
+    if (search->origin_case == ZNEAR__NEAREST__ORIGIN_NEAR_ID) {
+        encoded->origin_case = ZNEAR__WATCH__ORIGIN_NEAR_ID;
+        encoded->near_id = search->near_id;
+    } else if (search->origin_case == ZNEAR__NEAREST__ORIGIN_NEAR_TEXT_ID) {
+        encoded->origin_case = ZNEAR__WATCH__ORIGIN_NEAR_TEXT_ID;
+        encoded->near_text_id = search->near_text_id;
+    }
+    encoded->k = search->k;
+    if (search->cap_case == ZNEAR__NEAREST__CAP_WITHIN) encoded->cap_case = ZNEAR__WATCH__CAP_WITHIN;
+    encoded->within = search->within;
+    encoded->where = search->where;
+    encoded->select = search->select;
+    encoded->moves = query->moves;
+>>>>>>> main
     return encoded;
 }
 

@@ -310,17 +310,26 @@ znear_status extent_grid_find(const extent_grid *grid, plane_point a, plane_poin
 }
 
 /* An item is taken from the cell of its low corner. */
-znear_status extent_grid_list(const extent_grid *grid, item_list *all) {
-    all->count = 0;
-    TRY(buffer_reserve(&all->memory, grid->count, sizeof(void *)));
+void extent_grid_visit(const extent_grid *grid, void (*visit)(void *context, void *item), void *context) {
     for (const slot *cell = grid->slots; cell <= grid->slots + grid->mask; cell++) {
         if (cell->key == 0) continue;
         const level *level = grid->levels;
         while (level->tag != (cell->key & ~POSITION_MASK)) level++;
         for (const extent_entry *entry = cell->bucket->entries, *end = entry + cell->bucket->count; entry != end;
              entry++)
-            if (key_of(level, spot_of(entry->sides)) == cell->key) item_list_items(all)[all->count++] = entry->item;
+            if (key_of(level, spot_of(entry->sides)) == cell->key) visit(context, entry->item);
     }
+}
+
+static void append_item(void *context, void *item) {
+    item_list *list = context;
+    item_list_items(list)[list->count++] = item;
+}
+
+znear_status extent_grid_list(const extent_grid *grid, item_list *all) {
+    all->count = 0;
+    TRY(buffer_reserve(&all->memory, grid->count, sizeof(void *)));
+    extent_grid_visit(grid, append_item, all);
     return ZNEAR_OK;
 }
 

@@ -34,5 +34,8 @@ INLINE void **item_list_items(const item_list *list) {
 znear_status extent_grid_find(const extent_grid *grid, plane_point a, plane_point b, item_list *found);
 znear_status extent_grid_list(const extent_grid *grid, item_list *all);
 
+/* Shows each item once, and allocates nothing. */
+void extent_grid_visit(const extent_grid *grid, void (*visit)(void *context, void *item), void *context);
+
 /* Overlaps the cache misses that searches for up to 64 points will have. */
 void extent_grid_prefetch(const extent_grid *grid, const plane_point *points, int count);

@@ -38,7 +38,8 @@ uint64_t model_number(size_t which);
 znear_text model_text_id(size_t which); /* lives for ever */
 int model_compare_ids(const model *model, size_t a, size_t b);
 
-/* The point that a row of results names. */
+/* The point that a row of results names. The second requires that it is live. */
+size_t model_row_id(const model *model, const znear_results *results, size_t row);
 size_t model_row(const model *model, const znear_results *results, size_t row);
 
 znear_value random_field_value(randomness *random, int field);
@@ -52,7 +53,12 @@ typedef struct model_filter {
     bool *passes;
 } model_filter;
 
-void model_filter_draw(model_filter *filter, const model *model, randomness *random, bool empty);
+/* Draws the filter that `source` would give, and judges the points of a later model by it. */
+void model_filter_redraw(model_filter *filter, const model *source, const model *model, randomness *random, bool empty);
+
+static inline void model_filter_draw(model_filter *filter, const model *model, randomness *random, bool empty) {
+    model_filter_redraw(filter, model, model, random, empty);
+}
 
 static inline znear_filter model_filter_source(const model_filter *filter) {
     return (znear_filter){TEXT(filter->text), filter->parameters, filter->parameter_count};

@@ -3,7 +3,12 @@
 #include "base/column_names.h"
 #include "base/values.h"
 #include "output/listing.h"
+<<<<<<< HEAD
 #include "subcommands/zones.h"
+=======
+#include "subcommands/regions.h"
+#include "subcommands/subcommands.h"
+>>>>>>> main
 
 /* A field that the index lacks takes the type of its first value. */
 static znear_client_column parse_assignment(const target_index *target, const char *word) {
@@ -104,6 +109,7 @@ int run_claim(const arguments *arguments) {
     target_index target = open_target(arguments);
     listing listing = {&target, printer_new(arguments), .distances = true, .details = true};
     query.from = parse_point(&target, arguments->words[1]);
+    query.region = parse_confine(arguments, &target);
     query.select = listing_select(&listing);
     if (query.capped) query.within = option_distance(arguments, OPTION_WITHIN, target.index.config.metric);
     parse_columns(arguments, &target, 2, &values);

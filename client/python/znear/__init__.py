@@ -17,12 +17,18 @@ from .errors import (
     Unavailable,
     Unsupported,
 )
+from .events import Event, Part
 from .index import Index
 from .info import Info, PolytopeInfo, Tuning
 from .polytope import Exits, Polytope
 from .queries import EVERYTHING, Ball, Box, Filter, Polygon, Select
+<<<<<<< HEAD
 from .results import Pairs, Row, Rows, Written, ZoneTotals
 from .zones import ZoneSet
+=======
+from .results import Pairs, Row, Rows, Written
+from .watcher import Watch, Watcher
+>>>>>>> main
 
 __all__ = [
     "EVERYTHING",
@@ -34,6 +40,7 @@ __all__ = [
     "Delete",
     "DeleteWhere",
     "Error",
+    "Event",
     "Exists",
     "Exits",
     "Filter",
@@ -46,6 +53,7 @@ __all__ = [
     "NotFound",
     "OutcomeUnknown",
     "Pairs",
+    "Part",
     "Polygon",
     "Polytope",
     "PolytopeInfo",
@@ -59,6 +67,8 @@ __all__ = [
     "Unavailable",
     "Unsupported",
     "Update",
+    "Watch",
+    "Watcher",
     "Written",
     "ZoneSet",
     "ZoneTotals",

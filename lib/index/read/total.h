@@ -7,4 +7,4 @@
 znear_status total_find_column(const field_list *fields, znear_aggregate function, znear_text field, int *column);
 
 /* Sets one row of a column from results_add_totals(). The summary has been widened to its type. */
-znear_status total_store(const znear_column *totals, size_t row, znear_aggregate function, const summary *values);
+znear_status total_store(const znear_column *totals, size_t row, znear_aggregate function, summary *values);

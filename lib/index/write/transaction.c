@@ -1,5 +1,6 @@
 #include "index/write/transaction.h"
 
+#include "index/watch/hooks.h"
 #include "index/zones/zones.h"
 
 void transaction_begin(znear_index *index) {
@@ -46,12 +47,15 @@ void transaction_commit(znear_index *index) {
 }
 
 void transaction_abort(znear_index *index) {
+    watches_take_back(index->watches);
     if (is_on_copy(index)) return keep_one(index, index->before, index->live);
     znear_view *live = &index->live;
     store *store = live->store;
     field_list *abandoned = live->fields;
     view_refresh(live);
-    bool changed = store->context.arena.undo_size > 0 || live->roots.id_buckets != index->before.roots.id_buckets;
+    /* Removing a structure's last row may touch no object, and so leave nothing in the log. */
+    bool changed = store->context.arena.undo_size > 0 || live->count != index->before.count ||
+                   live->roots.id_buckets != index->before.roots.id_buckets;
     zone_grid_abort(store->zones);
     cow_abort(&store->context.arena);
     cow_trim(&store->context.arena); /* First, so that there is room to make the tables smaller. */

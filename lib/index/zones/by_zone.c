@@ -86,10 +86,7 @@ static znear_status total_zones(by_zone *self, search *search, size_t most, znea
         if (search_should_stop(search, 1)) return FAIL_STOPPED();
         fence_region(current_fence(self), view_space(self->view), &self->region);
         TRY(search_aggregate(search, &self->region, &aggregate));
-        if (totals != NULL) {
-            summary_widen(&aggregate.values, totals->type);
-            TRY(total_store(totals, results->query_count, self->function, &aggregate.values));
-        }
+        if (totals != NULL) TRY(total_store(totals, results->query_count, self->function, &aggregate.values));
         add_query(self, results, aggregate.any ? aggregate.count > 0 : aggregate.count);
         finish_zone(self);
     }

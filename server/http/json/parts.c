@@ -121,7 +121,7 @@ static Znear__Polygons *read_polygons(translation *self, argument list) {
     return polygons;
 }
 
-Znear__Regions *read_regions(translation *self) {
+static Znear__Regions *read_shapes(translation *self) {
     Znear__Regions *regions = NEW_MESSAGE(self, regions);
     regions->centres = read_points(self, one_or_many(self, "centre", "centres"));
     regions->radii = read_numbers(one_or_many(self, "radius", "radii"), &regions->n_radii);
@@ -129,10 +129,14 @@ Znear__Regions *read_regions(translation *self) {
     regions->highs = read_points(self, one_or_many(self, "high", "highs"));
     regions->polygons = read_polygons(self, one_or_many(self, "polygon", "polygons"));
     regions->outside = as_bool(given(self, "outside"));
-    regions->eps = as_double(given(self, "eps"));
+    return regions;
+}
+
+static Znear__Regions *unless_empty(Znear__Regions *regions) {
     return protobuf_c_message_get_packed_size(&regions->base) > 0 ? regions : NULL;
 }
 
+<<<<<<< HEAD
 static region_list read_zone_region(translation *self, json_t *object, size_t row) {
     json_t *outer = self->arguments;
     self->arguments = object;
@@ -161,4 +165,17 @@ Znear__Regions *read_zone_regions(translation *self, argument list) {
     Znear__Regions *packed = region_list_pack(self->reader.arena, all);
     require_memory(self);
     return packed;
+=======
+Znear__Regions *read_regions(translation *self) {
+    Znear__Regions *regions = read_shapes(self);
+    regions->eps = as_double(given(self, "eps"));
+    return unless_empty(regions);
+}
+
+Znear__Regions *read_confine(translation *self) {
+    bool batch = self->form.batch;
+    Znear__Regions *region = read_shapes(self);
+    self->form.batch = batch;
+    return unless_empty(region);
+>>>>>>> main
 }

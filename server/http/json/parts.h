@@ -11,6 +11,7 @@ typedef struct translation {
     json_t *arguments;
     argument path_id;
     znear_text token;
+    bool wants_event_stream;
     bool geo, text_ids; /* of the index: the protocol has separate columns for these, and JSON has not */
     bool zones;         /* the index is a zone set */
     Znear__Request request;
@@ -41,8 +42,13 @@ Znear__Filter *read_filter(translation *self);
 Znear__Select *read_select(translation *self);
 Znear__Regions *read_regions(translation *self);
 
+<<<<<<< HEAD
 /* The regions of zones, from objects that each have the arguments of one. */
 Znear__Regions *read_zone_regions(translation *self, argument list);
+=======
+/* The region of a search by distance. `eps` is the search's own. */
+Znear__Regions *read_confine(translation *self);
+>>>>>>> main
 
 /* The arguments of a search from these points. */
 Znear__Nearest *read_search(translation *self, argument points);
@@ -70,6 +76,10 @@ typedef void translator(translation *self);
 
 translator translate_server, translate_list, translate_info, translate_create, translate_drop;
 translator translate_get, translate_nearest, translate_stream, translate_range, translate_total;
+<<<<<<< HEAD
 translator translate_within, translate_self_join, translate_locate;
+=======
+translator translate_within, translate_self_join, translate_watch;
+>>>>>>> main
 translator translate_put, translate_update, translate_claim, translate_delete;
 translator translate_create_polytope, translate_contains, translate_shoot;
