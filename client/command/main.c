@@ -46,14 +46,16 @@ static const command commands[] = {
     {"graph", "NAME", "print the k nearest other points of every point", run_graph, 1, 1,
      SEARCHING | APPROXIMATING | WITH(K) | WITH(WITHIN) | WITH(FULL)},
     {"pairs", "NAME --within R", "print every two points that are close, once", run_pairs, 1, 1,
-<<<<<<< HEAD
-     WITH(WITHIN) | WITH(WHERE) | BINDING | WITH(FORMAT)},
+     REGION | WITH(WITHIN) | WITH(WHERE) | BINDING | WITH(FORMAT)},
     {"range", "NAME (--ball POINT | --box LOW HIGH | --polygon FILE | --zones SET)",
      "print, count, total or delete the points in a region", run_range, 1, 1,
-     SEARCHING | TOTALLING | WITH(BALL) | WITH(QUERIES) | READING | WITH(FULL) | WITH(RADIUS) | WITH(BOX) |
-         WITH(POLYGON) | WITH(OUTSIDE) | WITH(ZONES) | WITH(ZONES_WHERE)},
+     SEARCHING | TOTALLING | WITH(QUERIES) | READING | WITH(FULL) | WITH(GRID) | WITH(ZONES) | WITH(ZONES_WHERE)},
     {"export", "NAME", "print every point, in a form that loads back", run_export, 1, 1,
      WITH(WHERE) | BINDING | WITH(FORMAT)},
+    {"watch", "NAME [REGION | --zones SET | POINT]", "print the points that enter and exit, as they do", run_watch, 1,
+     2,
+     REGION | WITH(ZONES) | WITH(NEAR_ID) | WITH(K) | WITH(WITHIN) | WITH(WHERE) | BINDING | WITH(MOVES) |
+         WITH(FORMAT)},
     {"zones create", "SET (--geo | --dim D)", "make an empty zone set", run_zones_create, 1, 1, CREATING_ZONES},
     {"zones load", "SET FILE [--radius R]", "add GeoJSON polygons, or points as balls, making the set if need be",
      run_zones_load, 2, 2, CREATING_ZONES | READING | WITH(ID) | WITH(APPEND) | WITH(RADIUS)},
@@ -63,18 +65,6 @@ static const command commands[] = {
     {"zones delete", "SET ID...", "remove zones", run_zones_delete, 2, SIZE_MAX, WITH(IF) | BINDING},
     {"zones locate", "SET (POINT | --queries FILE)", "print the zones that hold points", run_zones_locate, 1, 2,
      WITH(QUERIES) | READING | WITH(JOIN) | WITH(FULL) | WITH(WHERE) | BINDING | WITH(FORMAT)},
-=======
-     REGION | WITH(WITHIN) | WITH(WHERE) | BINDING | WITH(FORMAT)},
-    {"range", "NAME (--ball POINT | --box LOW HIGH | --polygon FILE)",
-     "print, count, total or delete the points in a region", run_range, 1, 1,
-     SEARCHING | TOTALLING | WITH(QUERIES) | READING | WITH(FULL) | WITH(GRID)},
-    {"export", "NAME", "print every point, in a form that loads back", run_export, 1, 1,
-     WITH(WHERE) | BINDING | WITH(FORMAT)},
-    {"watch", "NAME [REGION | --zones SET | POINT]", "print the points that enter and exit, as they do", run_watch, 1,
-     2,
-     REGION | WITH(ZONES) | WITH(NEAR_ID) | WITH(K) | WITH(WITHIN) | WITH(WHERE) | BINDING | WITH(MOVES) |
-         WITH(FORMAT)},
->>>>>>> main
     {"polytope create", "NAME FILE --eps E", "build a polytope from rows a1 ... ad b, for a.x <= b",
      run_polytope_create, 2, 2, WITH(EPS) | WITH(FACETS) | (READING & ~WITH(SKIP_BAD))},
     {"polytope contains", "NAME (POINT | --queries FILE)", "print whether points are inside", run_polytope_contains, 1,

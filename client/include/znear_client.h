@@ -415,14 +415,11 @@ typedef struct znear_client_range {
     znear_client_regions regions;
     znear_client_filter where;
     znear_client_select select;
-<<<<<<< HEAD
-    const char *zones; /* for a stream, in place of regions: the zones of this set, in no particular order */
-    znear_client_filter zones_where;
-=======
     /* Unless 0, a total divides one box into cells: rows along the first coordinate, and columns along the second.
      * Cells are half-open but for the last of each axis. They stand in for the regions, row after row. */
     uint32_t grid_rows, grid_columns;
->>>>>>> main
+    const char *zones; /* for a stream, in place of regions: the zones of this set, in no particular order */
+    znear_client_filter zones_where;
 } znear_client_range;
 
 typedef enum znear_client_aggregate {

@@ -30,18 +30,7 @@ status check_filter(const znear_client_filter *filter) {
     return ZNEAR_CLIENT_OK;
 }
 
-<<<<<<< HEAD
-status check_query(const znear_client_query *query) {
-    bool has_id = query->from_id.numbers != NULL || query->from_id.texts != NULL;
-    if (query->from_id.count != has_id) return FAIL(INVALID, "a search starts from one id, with a count of 1");
-    TRY(check_filter(&query->where));
-    return check_points(query->from);
-}
-
 status check_regions(const znear_client_regions *regions) {
-=======
-static status check_regions(const znear_client_regions *regions) {
->>>>>>> main
     const znear_client_polygons *polygons = &regions->polygons;
     if ((polygons->ring_count > 0) != (polygons->ring_ends != NULL) ||
         (polygons->part_count > 0) != (polygons->part_ends != NULL) ||
@@ -68,11 +57,11 @@ status check_range(const znear_client_range *range) {
     return check_regions(&range->regions);
 }
 
-<<<<<<< HEAD
 status check_total(const znear_client_range *range, znear_client_aggregate aggregate) {
     if (aggregate < ZNEAR_CLIENT_COUNT) return FAIL(INVALID, "a total needs an aggregate, such as ZNEAR_CLIENT_COUNT");
     return check_range(range);
-=======
+}
+
 /* A watch of the nearest, as the search that it stands for. */
 static znear_client_query search_of(const znear_client_watch_query *query) {
     return (znear_client_query){
@@ -85,7 +74,6 @@ status check_watch(const znear_client_watch_query *query) {
     znear_client_query search = search_of(query);
     TRY(check_query(&search));
     return check_regions(&query->region);
->>>>>>> main
 }
 
 status check_change(const znear_client_change *change) {
@@ -404,7 +392,8 @@ Znear__Range *encode_range(const znear_client_range *range, arena *arena) {
     encoded->regions = encode_regions(&range->regions, arena);
     encoded->where = encode_filter(&range->where, arena);
     encoded->select = encode_select_if_any(&range->select, arena);
-<<<<<<< HEAD
+    encoded->grid_rows = range->grid_rows;
+    encoded->grid_columns = range->grid_columns;
     encoded->zones = binary_of_string(range->zones);
     encoded->zones_where = encode_filter(&range->zones_where, arena);
     return encoded;
@@ -425,9 +414,6 @@ Znear__Locate *encode_locate(const znear_client_locate_query *query, arena *aren
     encoded->points = encode_points(query->points, arena);
     encoded->where = encode_filter(&query->where, arena);
     encoded->select = encode_select_if_any(&query->select, arena);
-=======
-    encoded->grid_rows = range->grid_rows;
-    encoded->grid_columns = range->grid_columns;
     return encoded;
 }
 
@@ -452,7 +438,6 @@ Znear__Watch *encode_watch(const znear_client_watch_query *query, arena *arena) 
     encoded->where = search->where;
     encoded->select = search->select;
     encoded->moves = query->moves;
->>>>>>> main
     return encoded;
 }
 

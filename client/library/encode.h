@@ -29,14 +29,11 @@ Znear__Get *encode_get(znear_client_ids ids, const znear_client_select *select, 
 Znear__Nearest *encode_query(const znear_client_query *query, arena *arena);
 Znear__Claim *encode_claim(const znear_client_claim_request *claim, arena *arena);
 Znear__Range *encode_range(const znear_client_range *range, arena *arena);
-<<<<<<< HEAD
 Znear__Range *encode_total(const znear_client_range *range, znear_client_aggregate aggregate, const char *field,
                            arena *arena);
 Znear__Regions *encode_regions(const znear_client_regions *regions, arena *arena);
 Znear__Locate *encode_locate(const znear_client_locate_query *query, arena *arena);
-=======
 Znear__Watch *encode_watch(const znear_client_watch_query *query, arena *arena);
->>>>>>> main
 
 /* These refuse arguments that would be encoded as a different, valid request. */
 status check_points(znear_client_points points);
@@ -44,9 +41,6 @@ status check_query(const znear_client_query *query);
 status check_filter(const znear_client_filter *filter);
 status check_regions(const znear_client_regions *regions);
 status check_range(const znear_client_range *range);
-<<<<<<< HEAD
 status check_total(const znear_client_range *range, znear_client_aggregate aggregate);
-=======
 status check_watch(const znear_client_watch_query *query);
->>>>>>> main
 status check_change(const znear_client_change *change);

@@ -188,7 +188,6 @@ ALWAYS_INLINE bool begin_reply(encoder *out, reply_target to, unsigned field, si
     return true;
 }
 
-<<<<<<< HEAD
 /* The regions of zones are rare and many-sided, so protobuf-c writes those. `regions` may be NULL. */
 ALWAYS_INLINE void put_regions(encoder *out, const Znear__Regions *regions) {
     if (regions == NULL) return;
@@ -200,19 +199,10 @@ ALWAYS_INLINE void put_regions(encoder *out, const Znear__Regions *regions) {
 
 static bool write_frame(reply_target to, const znear_results *results, row_span span, row_shape shape,
                         const Znear__Regions *regions, error *error) {
-    encoder measured = {0};
-    put_rows(&measured, results, span, shape);
-    put_regions(&measured, regions);
-    size_t rows_size = measured.size;
-    put_head(&measured, to, rows_size);
-    if (measured.size > MAX_FRAME_BYTES) return FAIL_TOO_LARGE(error, MAX_FRAME_BYTES);
-    encoder out = {true, bytes_room(to.sink->out, MAX_VARINT_BYTES + measured.size)};
-=======
-static bool write_rows(reply_target to, const znear_results *results, row_span span, row_shape shape, error *error) {
     encoder measured = {0}, out;
     put_rows(&measured, results, span, shape);
+    put_regions(&measured, regions);
     if (!begin_reply(&out, to, REPLY_ROWS, measured.size, error)) return false;
->>>>>>> main
     if (out.start == NULL) return true;
     put_rows(&out, results, span, shape);
     put_regions(&out, regions);
@@ -220,7 +210,6 @@ static bool write_rows(reply_target to, const znear_results *results, row_span s
     return true;
 }
 
-<<<<<<< HEAD
 static bool write_rows(reply_target to, const znear_results *results, row_span span, row_shape shape, error *error) {
     if (results->regions == NULL) return write_frame(to, results, span, shape, NULL, error);
     arena memory = {.budget = SIZE_MAX};
@@ -230,7 +219,8 @@ static bool write_rows(reply_target to, const znear_results *results, row_span s
     bool fits = regions == NULL || write_frame(to, results, span, shape, regions, error);
     arena_release(&memory);
     return fits;
-=======
+}
+
 /* Each kind and cause is a varint of one byte. */
 static void put_events(encoder *out, const znear_events *events, row_shape shape) {
     size_t count = events->rows.count;
@@ -251,7 +241,6 @@ static bool write_events(reply_target to, const znear_events *events, row_shape 
     put_events(&out, events, shape);
     to.sink->out->size += out.size;
     return true;
->>>>>>> main
 }
 
 static bool write_message(reply_target to, const Znear__Reply *reply, error *error) {

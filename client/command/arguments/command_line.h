@@ -53,7 +53,6 @@
     X(PARAM_TEXT, "--param-text", "VALUE", "the same, always as text")                                                 \
     X(PARAM_LIST, "--param-list", "FILE", "the same, a list for `in $1`: a value a line, numbers if all read as such") \
     X(PARAM_TEXT_LIST, "--param-text-list", "FILE", "the same, always as texts")                                       \
-    X(ZONES, "--zones", "SET", "each zone of this set")                                                                \
     X(MOVES, "--moves", "", "also print a member's new position or fields")                                            \
     X(PAGED, "--paged", "", "print a token for the next page on standard error")                                       \
     X(AFTER, "--after", "TOKEN", "the page after the one that printed this")                                           \

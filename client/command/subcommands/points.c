@@ -3,12 +3,8 @@
 #include "base/column_names.h"
 #include "base/values.h"
 #include "output/listing.h"
-<<<<<<< HEAD
-#include "subcommands/zones.h"
-=======
 #include "subcommands/regions.h"
-#include "subcommands/subcommands.h"
->>>>>>> main
+#include "subcommands/zones.h"
 
 /* A field that the index lacks takes the type of its first value. */
 static znear_client_column parse_assignment(const target_index *target, const char *word) {

@@ -7,12 +7,8 @@
 #include "base/progress.h"
 #include "base/values.h"
 #include "output/listing.h"
-<<<<<<< HEAD
-#include "subcommands/zones.h"
-=======
 #include "subcommands/regions.h"
-#include "subcommands/subcommands.h"
->>>>>>> main
+#include "subcommands/zones.h"
 
 /* Queries from a file are asked in batches: large enough for the server to sort them to advantage, and small enough
  * that printing one overlaps searching the next. */
@@ -235,26 +231,6 @@ int run_pairs(const arguments *arguments) {
     return list_self_join(arguments, znear_client_stream_pairs, "a", "b");
 }
 
-<<<<<<< HEAD
-znear_client_regions parse_regions(const arguments *arguments, const target_index *target) {
-    znear_client_regions regions = {.outside = arguments->present & WITH(OUTSIDE),
-                                    .eps = option_number(arguments, OPTION_EPS, 0)};
-    const given_option *box = option_given(arguments, OPTION_BOX);
-    if (box != NULL) {
-        regions.lows = parse_point(target, box->values[0]);
-        regions.highs = parse_point(target, box->values[1]);
-    }
-    if (arguments->present & WITH(POLYGON))
-        regions.polygons =
-            read_polygon_file(option_value(arguments, OPTION_POLYGON), target->index.config.metric == ZNEAR_CLIENT_GEO);
-    if (arguments->present & WITH(BALL)) regions.centres = parse_point(target, option_value(arguments, OPTION_BALL));
-    if (arguments->present & WITH(RADIUS))
-        regions.radius = option_distance(arguments, OPTION_RADIUS, target->index.config.metric);
-    return regions;
-}
-
-=======
->>>>>>> main
 static void list_range(listing *listing, znear_client_range range) {
     znear_client_stream *stream;
     range.select = listing_select(listing);

@@ -7,6 +7,7 @@
 #include "base/progress.h"
 #include "base/values.h"
 #include "output/listing.h"
+#include "subcommands/regions.h"
 
 void require_zone_set(const target_index *target) {
     if (!target->index.config.zones) fail("'%s' is not a zone set", target->name);
@@ -183,7 +184,7 @@ int run_range_by_zone(const arguments *arguments) {
     const option_set totals = WITH(COUNT) | WITH(ANY) | WITH(SUM) | WITH(MIN) | WITH(MAX);
     const option_set foreign =
         arguments->present & (WITH(BALL) | WITH(RADIUS) | WITH(BOX) | WITH(POLYGON) | WITH(QUERIES) | READING |
-                              WITH(FULL) | WITH(OUTSIDE) | WITH(EPS) | WITH(DELETE));
+                              WITH(FULL) | WITH(OUTSIDE) | WITH(EPS) | WITH(GRID) | WITH(DELETE));
     if (foreign != 0) usage_error("--zones and %s do not go together", option_spelling(first_option(foreign)));
     options_exclude(arguments, totals);
     target_index target = open_target(arguments);

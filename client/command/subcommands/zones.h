@@ -9,9 +9,6 @@ void require_zone_set(const target_index *target);
 znear_client_config zone_config_from_options(const arguments *arguments); /* geo, unless they say otherwise */
 command_function run_range_by_zone;
 
-/* In search.c: reads --ball, --box or --polygon, and what goes with them. */
-znear_client_regions parse_regions(const arguments *arguments, const target_index *target);
-
 /* In load.c: the index's config with the new fields of `given`. Exits unless the options agree with it. */
 znear_client_config merge_options(const arguments *arguments, const target_index *target,
                                   const znear_client_config *given);

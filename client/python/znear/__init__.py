@@ -22,13 +22,9 @@ from .index import Index
 from .info import Info, PolytopeInfo, Tuning
 from .polytope import Exits, Polytope
 from .queries import EVERYTHING, Ball, Box, Filter, Polygon, Select
-<<<<<<< HEAD
 from .results import Pairs, Row, Rows, Written, ZoneTotals
-from .zones import ZoneSet
-=======
-from .results import Pairs, Row, Rows, Written
 from .watcher import Watch, Watcher
->>>>>>> main
+from .zones import ZoneSet
 
 __all__ = [
     "EVERYTHING",

@@ -16,11 +16,8 @@ from .index import Index
 from .info import Info, decode_info
 from .local_server import LocalConnector, server_for
 from .polytope import Polytope
-<<<<<<< HEAD
-from .zones import ZoneSet
-=======
 from .watcher import Watcher
->>>>>>> main
+from .zones import ZoneSet
 
 _DEFAULT_WAIT = 5.0
 _BACKUP_CREDIT = 8  # replies, each of about a megabyte

@@ -520,9 +520,6 @@ class Index:
             regions, where, chosen, lambda part: _unless_empty(decode.rows(part, info, chosen, False, regions))
         )
 
-<<<<<<< HEAD
-    # ---- Totals: a value for one region or none, an array for many, and ZoneTotals for a zone set ----
-=======
     def watch(
         self,
         region: Area = None,
@@ -538,21 +535,15 @@ class Index:
     ) -> Watch:
         """The changes in a region, in the zones of a set, or among the nearest to `point` or `near_id`, as events."""
         return Watch(self._connection, self, WatchQuery(region, zones, point, near_id, k, within, where, select, moves))
->>>>>>> main
 
-    # ---- Totals: a value for one region or none, an array for many, and a table for a `grid` over a Box ----
+    # ---- Totals: a value for one region or none, an array for many, a table for a `grid`, ZoneTotals for zones ----
 
-<<<<<<< HEAD
-    def any(self, region: Area = None, *, where: Where = None) -> Any:
-        found = self._total("ANY", None, region, where)
-        return ZoneTotals(found.zones, found.values > 0) if isinstance(found, ZoneTotals) else found > 0
-=======
     def count(self, region: Area = None, *, where: Where = None, grid: Grid = None) -> Any:
         return self._total("COUNT", None, region, where, grid)
->>>>>>> main
 
     def any(self, region: Area = None, *, where: Where = None, grid: Grid = None) -> Any:
-        return self._total("ANY", None, region, where, grid) > 0
+        found = self._total("ANY", None, region, where, grid)
+        return ZoneTotals(found.zones, found.values > 0) if isinstance(found, ZoneTotals) else found > 0
 
     def sum(self, field: str, region: Area = None, *, where: Where = None, grid: Grid = None) -> Any:
         """None, or masked, where no match has a value. So are min() and max()."""
@@ -652,9 +643,9 @@ class Index:
     def _total(self, aggregate: str, field: str | None, region: Area, where: Where, grid: Grid) -> Any:
         regions, info = as_region(region), self._known()
         options = {"aggregate": aggregate, "field": field, "where": encode_filter(where)}
-        if isinstance(regions, Zones):
+        if isinstance(regions, Zones) and grid is None:
             with closing(self._open("range", {**options, **regions.in_range}, _MANY_ROWS, _as_it_is)) as stream:
-                return decode.zone_totals(list(stream), info, field, Index(self._connection, regions.name)._known())
+                return decode.zone_totals(list(stream), info, field, Index(self._connection, regions.set_name)._known())
         space = self._space(info)
         if grid is not None:
             cells = self._call("rows", range={**options, **encode_grid(grid), "regions": regions.encode(space)})

@@ -169,7 +169,7 @@ class Zones(Region):
     def __init__(self, name: str, where: Where = None) -> None:
         if not name:
             raise Invalid("the name of the zone set is empty")
-        self.name = name
+        self.set_name = name  # Not `name`, by which a watch would take it and drop the filter.
         self.in_range = {"zones": name, "zones_where": encode_filter(where)}
 
     def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:

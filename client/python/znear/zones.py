@@ -48,7 +48,8 @@ class ZoneSet(Zones):
     def __init__(self, connection: Connection, name: str) -> None:
         self._connection = connection
         self._index = Index(connection, name)
-        super().__init__(self._index.name)
+        self.name = self._index.name
+        super().__init__(self.name)
 
     def __repr__(self) -> str:
         return f"ZoneSet({self.name!r})"

@@ -42,8 +42,10 @@ static znear_status open_zones(by_zone *self, const znear_zones *zones, const zn
 
 znear_status by_zone_new(const znear_zones *zones, const znear_range *range, by_zone **out) {
     const znear_regions *own = &range->regions;
-    if (own->shape != ZNEAR_EVERYWHERE || own->outside || own->eps != 0 || range->sample != 0)
-        return FAIL(ZNEAR_EINVAL, "a range over zones takes no region of its own, and no `outside`, eps or sample");
+    if (own->shape != ZNEAR_EVERYWHERE || own->outside || own->eps != 0 || range->sample != 0 ||
+        range->grid_rows != 0 || range->grid_columns != 0)
+        return FAIL(ZNEAR_EINVAL,
+                    "a range over zones takes no region of its own, and no `outside`, eps, sample or grid");
     by_zone *self = *out = znear_calloc(1, sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
     znear_status status = open_zones(self, zones, range);

@@ -5,11 +5,7 @@
 
 handler handle_hello, handle_ping, handle_credit, handle_cancel;
 handler handle_nearest, handle_stream, handle_get, handle_range, handle_info, handle_list, handle_backup;
-<<<<<<< HEAD
-handler handle_within, handle_graph, handle_pairs, handle_locate;
-=======
-handler handle_within, handle_graph, handle_pairs, handle_watch;
->>>>>>> main
+handler handle_within, handle_graph, handle_pairs, handle_watch, handle_locate;
 handler handle_write, handle_claim, handle_create, handle_drop;
 handler handle_create_polytope, handle_contains, handle_shoot;
 

@@ -13,11 +13,8 @@ bool handle_range(call *call) {
         !read_check_points(&read) || !decode_filter(&read.decoder, given->where, &range.where) ||
         !decode_select(&read.decoder, given->select, &range.select))
         return false;
-<<<<<<< HEAD
     if (given->zones.len > 0 || given->zones_where != NULL) return range_over_zones(&read, &range);
-=======
     if (!may_run_here(call, range.grid_rows * range.grid_columns <= QUICK_ROWS)) return false;
->>>>>>> main
     const znear_view *view = read.lease->view;
     if (given->aggregate != ZNEAR__RANGE__AGGREGATE__LIST) {
         znear_aggregate aggregate = (znear_aggregate)(given->aggregate - ZNEAR__RANGE__AGGREGATE__COUNT);

@@ -15,12 +15,9 @@ typedef struct form {
     layout layout;
     bool batch; /* several points or regions were given as a list */
     bool new_ids;
-<<<<<<< HEAD
-    bool by_zone;     /* each line names its zone ... */
-    bool zone_totals; /* ... and has its total, in place of a row */
-=======
+    bool by_zone;          /* each line names its zone ... */
+    bool zone_totals;      /* ... and has its total, in place of a row */
     uint32_t grid_columns; /* 0 unless the totals are those of a grid */
->>>>>>> main
 } form;
 
 /* How far the answer to one request has come. Starts as {0}, but for the form. */

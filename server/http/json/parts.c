@@ -136,7 +136,19 @@ static Znear__Regions *unless_empty(Znear__Regions *regions) {
     return protobuf_c_message_get_packed_size(&regions->base) > 0 ? regions : NULL;
 }
 
-<<<<<<< HEAD
+Znear__Regions *read_regions(translation *self) {
+    Znear__Regions *regions = read_shapes(self);
+    regions->eps = as_double(given(self, "eps"));
+    return unless_empty(regions);
+}
+
+Znear__Regions *read_confine(translation *self) {
+    bool batch = self->form.batch;
+    Znear__Regions *region = read_shapes(self);
+    self->form.batch = batch;
+    return unless_empty(region);
+}
+
 static region_list read_zone_region(translation *self, json_t *object, size_t row) {
     json_t *outer = self->arguments;
     self->arguments = object;
@@ -165,17 +177,4 @@ Znear__Regions *read_zone_regions(translation *self, argument list) {
     Znear__Regions *packed = region_list_pack(self->reader.arena, all);
     require_memory(self);
     return packed;
-=======
-Znear__Regions *read_regions(translation *self) {
-    Znear__Regions *regions = read_shapes(self);
-    regions->eps = as_double(given(self, "eps"));
-    return unless_empty(regions);
-}
-
-Znear__Regions *read_confine(translation *self) {
-    bool batch = self->form.batch;
-    Znear__Regions *region = read_shapes(self);
-    self->form.batch = batch;
-    return unless_empty(region);
->>>>>>> main
 }

@@ -42,13 +42,11 @@ Znear__Filter *read_filter(translation *self);
 Znear__Select *read_select(translation *self);
 Znear__Regions *read_regions(translation *self);
 
-<<<<<<< HEAD
-/* The regions of zones, from objects that each have the arguments of one. */
-Znear__Regions *read_zone_regions(translation *self, argument list);
-=======
 /* The region of a search by distance. `eps` is the search's own. */
 Znear__Regions *read_confine(translation *self);
->>>>>>> main
+
+/* The regions of zones, from objects that each have the arguments of one. */
+Znear__Regions *read_zone_regions(translation *self, argument list);
 
 /* The arguments of a search from these points. */
 Znear__Nearest *read_search(translation *self, argument points);
@@ -76,10 +74,6 @@ typedef void translator(translation *self);
 
 translator translate_server, translate_list, translate_info, translate_create, translate_drop;
 translator translate_get, translate_nearest, translate_stream, translate_range, translate_total;
-<<<<<<< HEAD
-translator translate_within, translate_self_join, translate_locate;
-=======
-translator translate_within, translate_self_join, translate_watch;
->>>>>>> main
+translator translate_within, translate_self_join, translate_watch, translate_locate;
 translator translate_put, translate_update, translate_claim, translate_delete;
 translator translate_create_polytope, translate_contains, translate_shoot;

@@ -123,14 +123,14 @@ void print_search(bytes *out, const row_set *rows, form form) {
     print_guarantee_and_stats(out, rows);
 }
 
-<<<<<<< HEAD
 static void print_total(bytes *out, const znear_results *results, size_t region) {
     PRINT_KEY(out, "count");
     print_unsigned(out, results->counts[region]);
     if (results->column_count == 0) return;
     PRINT_KEY(out, "value");
     print_value(out, &results->columns[0], region);
-=======
+}
+
 /* A list for each row of a grid: of its counts, or else of its values in `totals`. */
 static void print_cells(bytes *out, const znear_results *results, const znear_column *totals, size_t columns) {
     print_raw(out, "[");
@@ -151,7 +151,6 @@ static void print_grid(bytes *out, const row_set *rows, size_t columns) {
         print_cells(out, rows->results, rows->results->columns, columns);
     }
     print_guarantee_and_stats(out, rows);
->>>>>>> main
 }
 
 void print_totals(bytes *out, const row_set *rows, form form) {

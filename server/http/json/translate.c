@@ -21,11 +21,8 @@ static const route routes[] = {
     {"/v1/indexes/*/pairs", GET | POST, OP(PAIRS), translate_self_join, true},
     {"/v1/indexes/*/range", GET | POST, OP(RANGE), translate_range, true},
     {"/v1/indexes/*/total", GET | POST, OP(RANGE), translate_total, true},
-<<<<<<< HEAD
     {"/v1/indexes/*/locate", GET | POST, OP(LOCATE), translate_locate, true},
-=======
     {"/v1/indexes/*/watch", GET | POST, OP(WATCH), translate_watch, true},
->>>>>>> main
     {"/v1/indexes/*/get", GET | POST, OP(GET), translate_get, true},
     {"/v1/indexes/*/points/*", GET, OP(GET), translate_get, true},
     {"/v1/indexes/*/points/*", PUT, OP(WRITE), translate_put, true},
