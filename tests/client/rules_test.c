@@ -15,7 +15,7 @@ static void every_operation_is_classified_as_a_read_or_a_write(void **state) {
     static const char *const writes[] = {"write", "claim", "create", "drop", "create_polytope"};
     static const char *const reads[] = {"nearest", "get",    "stream", "range", "credit", "cancel",
                                         "ping",    "hello",  "info",   "list",  "backup", "contains",
-                                        "shoot",   "within", "graph",  "pairs", "locate"};
+                                        "shoot",   "within", "graph",  "pairs", "locate", "watch"};
     size_t operations = 0;
     for (unsigned i = 0; i < znear__request__descriptor.n_fields; i++) {
         const ProtobufCFieldDescriptor *field = &znear__request__descriptor.fields[i];

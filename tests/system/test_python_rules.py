@@ -9,7 +9,7 @@ from znear.join import Joiner
 from znear.schema import Reply, Request
 
 READS = set("nearest get stream range credit cancel ping hello info list backup contains shoot".split())
-READS |= {"within", "graph", "pairs", "locate"}
+READS |= {"within", "graph", "pairs", "locate", "watch"}
 
 
 def test_every_operation_is_classified_as_a_read_or_a_write():
