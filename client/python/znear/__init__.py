@@ -22,8 +22,9 @@ from .index import Index
 from .info import Info, PolytopeInfo, Tuning
 from .polytope import Exits, Polytope
 from .queries import EVERYTHING, Ball, Box, Filter, Polygon, Select
-from .results import Pairs, Row, Rows, Written
+from .results import Pairs, Row, Rows, Written, ZoneTotals
 from .watcher import Watch, Watcher
+from .zones import ZoneSet
 
 __all__ = [
     "EVERYTHING",
@@ -65,6 +66,8 @@ __all__ = [
     "Watch",
     "Watcher",
     "Written",
+    "ZoneSet",
+    "ZoneTotals",
     "connect",
     "local",
 ]
