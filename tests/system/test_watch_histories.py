@@ -59,7 +59,6 @@ class History:
             self.zone_set.put(zone, region_of(self.zones[zone]))
         self._cross("changed")
         self._publish()
-        self.index.delete("none" if isinstance(self.ids[0], str) else POINTS)  # A write first takes in the zones.
 
     def let_one_expire(self):
         id = self.random.choice(self.ids)
