@@ -22,8 +22,13 @@ from .index import Index
 from .info import Info, PolytopeInfo, Tuning
 from .polytope import Exits, Polytope
 from .queries import EVERYTHING, Ball, Box, Filter, Polygon, Select
+<<<<<<< HEAD
+from .results import Pairs, Row, Rows, Written, ZoneTotals
+from .zones import ZoneSet
+=======
 from .results import Pairs, Row, Rows, Written
 from .watcher import Watch, Watcher
+>>>>>>> main
 
 __all__ = [
     "EVERYTHING",
@@ -65,6 +70,8 @@ __all__ = [
     "Watch",
     "Watcher",
     "Written",
+    "ZoneSet",
+    "ZoneTotals",
     "connect",
     "local",
 ]

@@ -29,6 +29,7 @@ from .queries import (
     Select,
     Selection,
     Where,
+    Zones,
     as_region,
     as_select,
     encode_accuracy,
@@ -38,7 +39,7 @@ from .queries import (
     encode_ids,
     encode_search,
 )
-from .results import Pairs, Row, Rows, Written
+from .results import Pairs, Row, Rows, Written, ZoneTotals
 from .schema import Fields, Message
 from .watcher import Watch
 
@@ -83,10 +84,14 @@ class Index:
 
         If the name is taken, `exist_ok` keeps an index that fits these settings, and `replace` drops whatever has it.
         """
+        config = encode_config(dimension, metric, kind, text_ids, fields, indexed, tuning, precision)
+        return self.create_as(config, exist_ok, replace)
+
+    def create_as(self, config: Fields, exist_ok: bool, replace: bool) -> "Index":
+        """As create(), from the protocol's Config."""
         exist_ok, replace = values.flag(exist_ok, "exist_ok"), values.flag(replace, "replace")
         if exist_ok and replace:
             raise Invalid("give exist_ok or replace, not both")
-        config = encode_config(dimension, metric, kind, text_ids, fields, indexed, tuning, precision)
         try:
             self._create(config)
         except Exists:
@@ -495,13 +500,16 @@ class Index:
         )
 
     def range(self, region: Area = None, *, where: Where = None, select: Selection = NOTHING) -> Rows:
-        """The matches of each region in turn, in no order. `counts` says how many each has."""
+        """The matches of each region in turn, in no order. `counts` says how many each has.
+
+        The zones of a set come in no order either, and `sources` has their ids.
+        """
         region, chosen, info = as_region(region), as_select(select), self._known()
-        found = Joiner(info, chosen, searched=False)
+        found = Joiner(info, chosen, searched=False, has_sources=isinstance(region, Zones))
         with closing(self._list(region, where, chosen, _as_it_is)) as stream:
             for part in stream:
                 found.add(part)
-        return found.finish(region)
+        return found.finish(None if isinstance(region, Zones) else region)
 
     def export(
         self, region: Area = None, *, where: Where = None, select: Selection = EVERYTHING
@@ -512,6 +520,9 @@ class Index:
             regions, where, chosen, lambda part: _unless_empty(decode.rows(part, info, chosen, False, regions))
         )
 
+<<<<<<< HEAD
+    # ---- Totals: a value for one region or none, an array for many, and ZoneTotals for a zone set ----
+=======
     def watch(
         self,
         region: Area = None,
@@ -527,11 +538,18 @@ class Index:
     ) -> Watch:
         """The changes in a region, in the zones of a set, or among the nearest to `point` or `near_id`, as events."""
         return Watch(self._connection, self, WatchQuery(region, zones, point, near_id, k, within, where, select, moves))
+>>>>>>> main
 
     # ---- Totals: a value for one region or none, an array for many, and a table for a `grid` over a Box ----
 
+<<<<<<< HEAD
+    def any(self, region: Area = None, *, where: Where = None) -> Any:
+        found = self._total("ANY", None, region, where)
+        return ZoneTotals(found.zones, found.values > 0) if isinstance(found, ZoneTotals) else found > 0
+=======
     def count(self, region: Area = None, *, where: Where = None, grid: Grid = None) -> Any:
         return self._total("COUNT", None, region, where, grid)
+>>>>>>> main
 
     def any(self, region: Area = None, *, where: Where = None, grid: Grid = None) -> Any:
         return self._total("ANY", None, region, where, grid) > 0
@@ -624,16 +642,19 @@ class Index:
     def _list(
         self, region: Region, where: Where, select: Select, unpack: Callable[[Message], Iterable[T]]
     ) -> Generator[T, None, None]:
-        options = {
-            "regions": region.encode(self._space(self._known())),
-            "where": encode_filter(where),
-            "select": select.encode(),
-        }
+        options: Fields = {"where": encode_filter(where), "select": select.encode()}
+        if isinstance(region, Zones):
+            options |= region.in_range
+        else:
+            options["regions"] = region.encode(self._space(self._known()))
         return self._open("range", options, _MANY_ROWS, unpack)
 
     def _total(self, aggregate: str, field: str | None, region: Area, where: Where, grid: Grid) -> Any:
         regions, info = as_region(region), self._known()
         options = {"aggregate": aggregate, "field": field, "where": encode_filter(where)}
+        if isinstance(regions, Zones):
+            with closing(self._open("range", {**options, **regions.in_range}, _MANY_ROWS, _as_it_is)) as stream:
+                return decode.zone_totals(list(stream), info, field, Index(self._connection, regions.name)._known())
         space = self._space(info)
         if grid is not None:
             cells = self._call("rows", range={**options, **encode_grid(grid), "regions": regions.encode(space)})

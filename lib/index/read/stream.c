@@ -66,6 +66,7 @@ static const double *keep_array(void *context, const double *array, size_t count
     array_keeper *self = context;
     size_t numbers = are_points ? count * self->dimension : count;
     double *copy = self->next;
+    ASSUME(array != NULL || numbers == 0);
     if (numbers > 0) memcpy(copy, array, numbers * sizeof *array);
     self->next += numbers;
     return copy;
