@@ -200,6 +200,39 @@ static void setting_the_clock_back_makes_no_false_event(void **state) {
 }
 
 /* The first answer takes no snapshot, and so has not scanned one. */
+typedef struct stalling_clock {
+    int64_t now;
+    znear_index *zones; /* if set, a second passes just after the next reading, and then this gets a zone */
+} stalling_clock;
+
+static int64_t read_and_stall(void *context) {
+    stalling_clock *self = context;
+    int64_t read = self->now;
+    znear_index *zones = self->zones;
+    if (zones == NULL) return read;
+    self->zones = NULL;
+    self->now += 1000;
+    znear_regions ball = {ZNEAR_BALL, 1, POINT(0, 0), &(double){1}};
+    assert_ok(write_one(zones, (znear_change){ZNEAR_PUT, 1, {&(uint64_t){0}}, .regions = ball}));
+    return read;
+}
+
+static void a_new_zone_takes_in_no_point_that_had_expired(void **state) {
+    fixture *self = *state;
+    stalling_clock clock = {self->now};
+    znear_index *points = new_index((znear_config){.dimension = 2, .clock = read_and_stall, .clock_context = &clock});
+    znear_index *zones = new_index((znear_config){.dimension = 2, .zones = true});
+    put_line(points, 1, 0, 500);
+    assert_ok(znear_watcher_add(self->watcher, 1, points, &(znear_watch_query){.zones = zones}));
+    while (!next_part(self)->synced) continue;
+    clock.zones = zones;
+    znear_advance(points);
+    assert_null(clock.zones);
+    expect_quiet(self);
+    znear_index_free(points);
+    znear_index_free(zones);
+}
+
 static void a_watch_of_named_ids_looks_them_up(void **state) {
     fixture *self = *state;
     put_line(self->index, 100, 0, 0);
@@ -317,6 +350,7 @@ int main(void) {
         TEST(shedding_ends_the_watches_that_hold_memory),
         TEST(a_watch_ends_with_its_index_or_zone_set),
         TEST(setting_the_clock_back_makes_no_false_event),
+        TEST(a_new_zone_takes_in_no_point_that_had_expired),
         TEST(a_watch_of_named_ids_looks_them_up),
         TEST(wrong_queries_are_refused),
         TEST(a_reader_keeps_up_while_points_and_zones_are_written),

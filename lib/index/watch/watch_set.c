@@ -250,23 +250,29 @@ static bool has_followers(watch_set *set) {
     return has_any;
 }
 
-static void advance(znear_index *index, int64_t now, int64_t look_ahead) {
+/* A zone may have come since the clock was read, and must not take in a point that had expired by then. */
+static void pass_time_to_present(watch_set *set) {
+    pass_time(set, store_time(watched_view(set)->store, 0), 0);
+}
+
+/* Before a write, time goes no further than the write's own. */
+static void advance(znear_index *index, int64_t now, bool idle) {
     watch_set *set = index->watches;
     if (set == NULL || index->before.store != NULL) return;
     if (UNLIKELY(set->closed != NULL)) remove_closed(set);
     if (LIST_EMPTY(&set->watches) && !has_followers(set)) return fall_idle(set, index);
-    pass_time(set, now, look_ahead);
-    watched_zones_receive_changes(set);
+    pass_time(set, now, idle ? IDLE_LOOK_AHEAD_MS : 0);
+    watched_zones_receive_changes(set, idle ? pass_time_to_present : NULL);
     watches_publish(set);
 }
 
 void watches_advance(znear_index *index, int64_t now) {
-    advance(index, now, 0);
+    advance(index, now, false);
 }
 
 void znear_advance(znear_index *index) {
     pthread_rwlock_wrlock(&index->lock);
-    advance(index, store_time(index->live.store, 0), IDLE_LOOK_AHEAD_MS);
+    advance(index, store_time(index->live.store, 0), true);
     pthread_rwlock_unlock(&index->lock);
 }
 

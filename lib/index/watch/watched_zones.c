@@ -101,7 +101,7 @@ static znear_status apply_change(watched_zones *self, zone_change change) {
     return ZNEAR_OK;
 }
 
-static void receive(watched_zones *self) {
+static void receive(watched_zones *self, watch_set *set, void (*catch_up)(watch_set *set)) {
     pthread_mutex_lock(&self->source->lock);
     zone_change *changes = self->inbox.data;
     size_t count = self->inbox_count;
@@ -112,6 +112,7 @@ static void receive(watched_zones *self) {
     self->pending = 0;
     pthread_mutex_unlock(&self->source->lock);
 
+    if (catch_up != NULL) catch_up(set);
     for (size_t i = 0; i < count && status == ZNEAR_OK; i++) status = apply_change(self, changes[i]);
     release_changes(changes, count);
     znear_free(changes);
@@ -127,10 +128,10 @@ static void receive(watched_zones *self) {
     }
 }
 
-void watched_zones_receive_changes(watch_set *set) {
+void watched_zones_receive_changes(watch_set *set, void (*catch_up)(watch_set *set)) {
     watched_zones *each;
     LIST_FOREACH(each, &set->zone_sets, in_set)
-    if (UNLIKELY(each->pending > 0)) receive(each);
+    if (UNLIKELY(each->pending > 0)) receive(each, set, catch_up);
 }
 
 size_t watched_zones_pending(const watch_set *set) {

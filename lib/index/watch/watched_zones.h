@@ -29,8 +29,9 @@ typedef struct watched_zones {
 znear_status watched_zones_join(watch *watch, znear_index *zone_set);
 void watched_zones_leave(watch *watch);
 
-/* Stages the events of the changes that have come. */
-void watched_zones_receive_changes(watch_set *set);
+/* Stages the events of the changes that have come. Unless it is NULL, `catch_up` is called once they are out of the
+ * inbox and before they are applied, so that the watches' time can be brought beyond theirs. */
+void watched_zones_receive_changes(watch_set *set, void (*catch_up)(watch_set *set));
 
 /* About how many have. The index's lock may be shared. */
 size_t watched_zones_pending(const watch_set *set);
