@@ -26,6 +26,11 @@ POST /v1/indexes/a/delete {"centre":[1,2],"radius":3}""",
 POST /v1/indexes/a/delete {"where":"n in $1 and t in $2 or n = $3","parameters":[[1],["a\\""],9223372036854775808]}
 POST /v1/indexes/a/get {"ids":[18446744073709551615,1]}
 GET /v1/indexes/a/range?where=n+not+in+$1+or+id+in+$2&parameters=[[10000000000000000000,2],[]]""",
+    """POST /v1/indexes/a/total {"polygon":{"type":"Polygon","coordinates":[RING,[[1,1],[4,1],[1,4],[1,1]]]}}
+POST /v1/indexes/a/range {"polygon":{"type":"Feature","geometry":{"type":"MultiPolygon","coordinates":[[RING],[RING]]}}}
+POST /v1/indexes/a/delete {"polygon":{"type":"GeometryCollection","geometries":[]},"outside":true}""".replace(
+        "RING", "[[0,0],[9,0],[1,2],[9,9],[3,4],[0,9],[5,5],[0,4],[0,0]]"
+    ),
     """PUT /v1/polytopes/p {"halfspaces":[[1,1],[-1,1]],"eps":0.1}
 GET /v1/polytopes/p/contains?point=0
 GET /v1/polytopes/p/shoot?origin=0&direction=1

@@ -31,6 +31,10 @@ def conversation(config, points, one, ids):
     }
     select = {"points": True, "all_fields": True, "expiry": True}
     balls, boxes = {"centres": points, "radii": [5]}, {"lows": one, "highs": one, "outside": True}
+    ring = [0, 0, 9, 0, 1, 2, 9, 9, 3, 4, 0, 9, 5, 5, 0, 4, 0, 0]
+    rings = ring + [1, 1, 4, 1, 1, 4, 1, 1] + ring
+    vertices = {"lat": rings[::2], "lon": rings[1::2]} if "lat" in points else {"coordinates": rings, "dimension": 2}
+    polygons = {"vertices": vertices, "ring_ends": [9, 13, 22], "part_ends": [2, 3]}
     begin = [
         {"create": config},
         {"write": {"changes": [{"points": points, "columns": columns, "ttl_ms": 99999, **ids}]}},
@@ -61,6 +65,11 @@ def conversation(config, points, one, ids):
         [
             {"nearest": {"points": one, "k": 1, "where": listed, "paged": True}},
             {"write": {"changes": [{"action": "DELETE_WHERE", "where": listed}]}},
+        ],
+        [
+            {"range": {"regions": {"polygons": {**polygons, "region_ends": [1, 2]}}, "aggregate": "COUNT"}},
+            {"range": {"regions": {"polygons": polygons, "outside": True}, "select": select}},
+            {"write": {"changes": [{"action": "DELETE_WHERE", "regions": {"polygons": polygons}}]}},
         ],
         [{"nearest": {"near_id": 1, "k": 1, "paged": True}}, {"backup": {}}, {"drop": {}}],
         [

@@ -103,6 +103,49 @@ static void fail_every_read(const char *kind, size_t queries) {
     assert_int_equal(live_allocations(), before);
 }
 
+/* An edge tree that cannot grow still answers, so a failure need not show. */
+static void a_polygon_that_finds_no_memory_says_so_or_is_right(void **state) {
+    (void)state;
+
+    enum { SIDE = 40, TEETH = 100 };
+
+    long before = live_allocations();
+    double points[SIDE * SIDE][2], comb[2 * TEETH + 3][2] = {[2 * TEETH] = {SIDE, 0}, [2 * TEETH + 1] = {SIDE, -1}};
+    for (int i = 0; i < SIDE * SIDE; i++) {
+        points[i][0] = i % SIDE;
+        points[i][1] = floor((double)i / SIDE);
+    }
+    for (int i = 0; i < 2 * TEETH; i++) {
+        comb[i][0] = i * 0.2 + i % 2 * 10;
+        comb[i][1] = i % 2 * SIDE;
+    }
+    uint64_t size = COUNT_OF(comb), one = 1;
+    znear_range range = {{ZNEAR_POLYGON, 1, .polygons = {size, 1, 1, *comb, &size, &one, &one}}};
+    znear_index *index;
+    znear_results results = {0};
+    assert_ok(znear_index_new(&(znear_config){.dimension = 2}, &index));
+    assert_ok(
+        znear_write(index, &(znear_batch){&(znear_change){.count = COUNT_OF(points), .points = *points}, 1}, NULL));
+    assert_ok(znear_total(znear_live(index), &range, ZNEAR_COUNT, TEXT(""), &results));
+    size_t wanted = results.counts[0], refusals = 0, left;
+    assert_in_range(wanted, SIDE, SIDE * SIDE - SIDE);
+    for (size_t failing = 0, failed = 1; failed; failing++) {
+        znear_results_release(&results);
+        znear_stream *stream;
+        scarcity_begin(failing);
+        znear_status status = znear_stream_range(znear_live(index), &range, &stream);
+        if (status == ZNEAR_OK) status = znear_stream_next(stream, COUNT_OF(points), &results);
+        znear_stream_free(stream);
+        failed = scarcity_end(&left);
+        refusals += status != ZNEAR_OK;
+        assert_true(status == ZNEAR_OK ? results.count == wanted : failed && status == ZNEAR_ENOMEM);
+    }
+    assert_true(refusals > 3);
+    znear_results_release(&results);
+    znear_index_free(index);
+    assert_int_equal(live_allocations(), before);
+}
+
 static void a_read_that_finds_no_memory_says_so(void **state) {
     (void)state;
     fail_every_read(NULL, 600);
@@ -131,6 +174,7 @@ int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_write_that_finds_no_memory_changes_nothing),
         cmocka_unit_test(a_read_that_finds_no_memory_says_so),
+        cmocka_unit_test(a_polygon_that_finds_no_memory_says_so_or_is_right),
         cmocka_unit_test(an_index_that_cannot_be_made_leaves_nothing),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

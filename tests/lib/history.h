@@ -57,10 +57,14 @@ void history_draw_point(history *history, double *point);
 /* Makes a point one of floats, if the history draws those. */
 void history_fit_point(const history *history, double *point);
 
+enum { MOST_RINGS = 6, MOST_RING_VERTICES = 12 };
+
 /* Random regions around stored points, and whether the oracle puts a point in one. */
 typedef struct drawn_regions {
     znear_regions regions;
     double first[2 * MODEL_DIMS], second[2 * MODEL_DIMS];
+    double vertices[2 * MOST_RINGS * MOST_RING_VERTICES];
+    uint64_t ring_ends[MOST_RINGS], part_ends[MOST_RINGS], region_ends[2];
 } drawn_regions;
 
 typedef enum membership { SURELY_OUT, EITHER_WAY, SURELY_IN } membership;

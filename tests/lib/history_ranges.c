@@ -7,6 +7,34 @@ static void draw_corner(history *history, double *point) {
         memcpy(point, stored->at, history->model.space.dimension * sizeof(double));
 }
 
+/* A geo ring keeps to one side of the globe, so that no edge is ambiguous. */
+static void draw_ring(history *history, drawn_regions *drawn) {
+    znear_polygons *polygons = &drawn->regions.polygons;
+    size_t count = 3 + random_below(&history->random, MOST_RING_VERTICES - 3);
+    double *ring = drawn->vertices + 2 * polygons->vertex_count;
+    for (double *vertex = ring; vertex != ring + 2 * count; vertex += 2) {
+        draw_corner(history, vertex);
+        if (history->model.space.metric == ZNEAR_GEO) vertex[1] = copysign(vertex[1], ring[1]);
+    }
+    memcpy(ring + 2 * count, ring, 2 * sizeof(double));
+    polygons->vertex_count += count + 1;
+    drawn->ring_ends[polygons->ring_count++] = polygons->vertex_count;
+}
+
+static void draw_polygons(history *history, drawn_regions *drawn) {
+    znear_polygons *polygons = &drawn->regions.polygons;
+    drawn->regions.shape = ZNEAR_POLYGON;
+    *polygons = (znear_polygons){0, 0, 0, drawn->vertices, drawn->ring_ends, drawn->part_ends, drawn->region_ends};
+    for (size_t which = 0; which < drawn->regions.count; which++) {
+        for (size_t rings = 1 + random_below(&history->random, MOST_RINGS / 2); rings > 0; rings--) {
+            draw_ring(history, drawn);
+            if (rings == 1 || one_in(&history->random, 2))
+                drawn->part_ends[polygons->part_count++] = polygons->ring_count;
+        }
+        drawn->region_ends[which] = polygons->part_count;
+    }
+}
+
 void history_draw_regions(history *history, drawn_regions *drawn, bool fuzzy) {
     randomness *random = &history->random;
     const oracle_space *space = &history->model.space;
@@ -19,6 +47,7 @@ void history_draw_regions(history *history, drawn_regions *drawn, bool fuzzy) {
                                drawn->second,
                                one_in(random, 4),
                                fuzzy && space->metric != ZNEAR_DOT ? random_between(random, 0, 0.6) : 0};
+    if (space->dimension == 2 && one_in(random, 3)) return draw_polygons(history, drawn);
     for (size_t which = 0; which < regions->count; which++) {
         double *first = drawn->first + which * space->dimension, other[MODEL_DIMS];
         draw_corner(history, first);
@@ -59,10 +88,40 @@ static membership in_box(const oracle_space *space, const double *low, const dou
                                                              : SURELY_OUT;
 }
 
+/* By the crossings of a ray along the second axis. A vertex is in, and what is all but on an edge may go either way. */
+static membership in_part(const znear_polygons *polygons, size_t part, const double *point) {
+    bool odd = false, unsure = false;
+    for (size_t ring = part == 0 ? 0 : polygons->part_ends[part - 1]; ring < polygons->part_ends[part]; ring++) {
+        for (size_t i = ring == 0 ? 0 : polygons->ring_ends[ring - 1]; i + 1 < polygons->ring_ends[ring]; i++) {
+            const double *a = polygons->vertices + 2 * i, *b = a + 2;
+            if (a[0] == point[0] && a[1] == point[1]) return SURELY_IN;
+            if (point[0] < fmin(a[0], b[0]) || point[0] > fmax(a[0], b[0])) continue;
+            long double left = ((long double)a[0] - point[0]) * ((long double)b[1] - point[1]);
+            long double right = ((long double)b[0] - point[0]) * ((long double)a[1] - point[1]);
+            unsure |= fabsl(left - right) <= 1e-17L * fabsl(left);
+            odd ^= (a[0] > point[0]) != (b[0] > point[0]) && (left > right) == (a[0] > point[0]);
+        }
+    }
+    return unsure ? EITHER_WAY : odd ? SURELY_IN : SURELY_OUT;
+}
+
+/* A place on a pole or the 180th meridian has other names, by which it may be in. */
+static membership in_polygon(const oracle_space *space, const znear_polygons *polygons, size_t which,
+                             const double *point) {
+    bool has_other_names = space->metric == ZNEAR_GEO && (fabs(point[0]) == 90 || fabs(point[1]) == 180);
+    membership best = has_other_names ? EITHER_WAY : SURELY_OUT;
+    for (size_t part = which == 0 ? 0 : polygons->region_ends[which - 1]; part < polygons->region_ends[which]; part++) {
+        membership found = in_part(polygons, part, point);
+        if (found > best) best = found;
+    }
+    return best;
+}
+
 membership region_membership(const model *model, const znear_regions *regions, size_t which, const double *point) {
     size_t at = which * model->space.dimension;
     if (regions->shape == ZNEAR_EVERYWHERE) return SURELY_IN;
-    membership inside = regions->shape == ZNEAR_BALL
+    membership inside = regions->shape == ZNEAR_POLYGON ? in_polygon(&model->space, &regions->polygons, which, point)
+                        : regions->shape == ZNEAR_BALL
                             ? in_ball(&model->space, regions->centres + at, regions->radii[which], regions->eps, point)
                             : in_box(&model->space, regions->lows + at, regions->highs + at, regions->eps, point);
     return regions->outside ? SURELY_IN - inside : inside;

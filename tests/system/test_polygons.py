@@ -136,7 +136,7 @@ def test_a_collection_is_a_union_and_a_multipolygon_is_even_odd(client):
     assert index.count({"type": "MultiPolygon", "coordinates": [[left], [across]]}) == 35 - 3
 
 
-def test_a_long_slanted_zigzag_outgrows_its_budget_and_stays_exact(client):
+def test_a_long_slanted_zigzag_stays_exact(client):
     teeth = [[i + i % 2 * 3000, i % 2 * 3000] for i in range(3001)]
     ring = closed(np.array([*teeth, [3000, -1], [0, -1]]))
     points = np.random.default_rng(4).integers(0, [6000, 3000], (20000, 2)).astype(float)

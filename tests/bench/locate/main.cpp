@@ -46,7 +46,7 @@ Index new_zone_set(const Polygons &polygons) {
     change.ids.numbers = numbers.data();
     change.regions.shape = ZNEAR_POLYGON;
     change.regions.count = count;
-    change.regions.polygons = {polygons.vertices.size(),  polygons.ring_ends.size(), count,       polygons.vertices[0],
+    change.regions.polygons = {polygons.vertices.size(),  polygons.ring_ends.size(), count,      polygons.vertices[0],
                                polygons.ring_ends.data(), polygons.ends.data(),      &numbers[1]};
     znear_batch batch{&change, 1, 0};
     must(znear_write(zones.get(), &batch, nullptr));
@@ -102,7 +102,8 @@ class Geos {
         size_t first = ring == 0 ? 0 : polygons.ring_ends[ring - 1], size = polygons.ring_ends[ring] - first;
         GEOSCoordSequence *sequence = GEOSCoordSeq_create_r(context, size, 2);
         for (size_t i = 0; i < size; i++)
-            GEOSCoordSeq_setXY_r(context, sequence, i, polygons.vertices[first + i][1], polygons.vertices[first + i][0]);
+            GEOSCoordSeq_setXY_r(context, sequence, i, polygons.vertices[first + i][1],
+                                 polygons.vertices[first + i][0]);
         return GEOSGeom_createLinearRing_r(context, sequence);
     }
 
