@@ -16,7 +16,7 @@ enum {
     CROWDED_EDGES = 96,
     MAX_DEPTH = 96, /* No split separates edges that meet. */
     ROOM_PER_VERTEX = 4,
-    PIXELS_PER_VERTEX = 8,
+    PIXELS_PER_VERTEX = 16,
     SPARE_VERTICES = 1024, /* A tree that is not kept may grow as if it had this many more. */
     LEAF = 2,              /* in place of an axis */
 };
@@ -362,11 +362,26 @@ static bool refine_fully(edge_tree *tree, uint32_t number, uint32_t *packed) {
     return true;
 }
 
+/* A leaf with few edges may be much larger than a pixel. The patch is the box. */
+static void paint_leaf(edge_tree *tree, uint32_t number, patch pixels, rectangle box) {
+    while (leaf_touches(tree, cell_at(tree, number), &box)) {
+        int axis = pixels.size[1] > pixels.size[0];
+        if (pixels.size[axis] == 1) return;
+        rectangle low = box;
+        low.high[axis] = (box.low[axis] + box.high[axis]) / 2;
+        box.low[axis] = low.high[axis];
+        pixels.size[axis] /= 2;
+        paint_leaf(tree, number, pixels, low);
+        pixels.start[axis] += pixels.size[axis];
+    }
+    raster_fill(&tree->raster, pixels, leaf_holds(tree, number, box.low));
+}
+
 /* The patch is the cell's box. */
 static void paint(edge_tree *tree, uint32_t number, patch pixels) {
     const tree_cell *cell = cell_at(tree, number);
     if (cell->axis == LEAF || pixels.size[cell->axis] <= TILE_SIDE) raster_set_cell(&tree->raster, pixels, number);
-    if (cell->axis == LEAF && cell->count == 0) raster_fill(&tree->raster, pixels, cell->inside);
+    if (cell->axis == LEAF && cell->count <= LEAF_EDGES) paint_leaf(tree, number, pixels, *box_at(tree, number));
     if (cell->axis == LEAF || pixels.size[cell->axis] == 1) return;
     pixels.size[cell->axis] /= 2;
     paint(tree, cell->first, pixels);

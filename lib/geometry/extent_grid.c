@@ -120,10 +120,13 @@ INLINE bool may_exist(const extent_grid *grid, uint64_t key) {
 }
 
 /* The slot with this key, or the free one where it belongs. */
-INLINE slot *slot_of(const extent_grid *grid, uint64_t key) {
-    size_t at = home_of(grid, key);
+INLINE slot *slot_from(const extent_grid *grid, size_t at, uint64_t key) {
     while (grid->slots[at].key != key && grid->slots[at].key != 0) at = (at + 1) & grid->mask;
     return &grid->slots[at];
+}
+
+INLINE slot *slot_of(const extent_grid *grid, uint64_t key) {
+    return slot_from(grid, home_of(grid, key), key);
 }
 
 static void mark(extent_grid *grid, uint64_t key) {
@@ -249,15 +252,17 @@ void extent_grid_remove(extent_grid *grid, extent bounds, const void *item) {
  * their cache misses overlap. */
 INLINE int buckets_over(const extent_grid *grid, plane_point point, const extent_bucket **buckets) {
     uint64_t keys[LEVELS];
+    size_t homes[LEVELS];
     spot at = spot_of(point.at);
     int count = 0;
     for (const level *level = grid->levels, *end = level + grid->level_count; level != end; level++) {
         uint64_t key = key_of(level, at);
         keys[count] = key;
+        homes[count] = home_of(grid, key);
         count += may_exist(grid, key);
     }
     for (int i = 0; i < count; i++) {
-        buckets[i] = slot_of(grid, keys[i])->bucket;
+        buckets[i] = slot_from(grid, homes[i], keys[i])->bucket;
         prefetch(buckets[i]);
     }
     return count;
