@@ -33,6 +33,7 @@ Znear__Range *encode_total(const znear_client_range *range, znear_client_aggrega
                            arena *arena);
 Znear__Regions *encode_regions(const znear_client_regions *regions, arena *arena);
 Znear__Locate *encode_locate(const znear_client_locate_query *query, arena *arena);
+Znear__Watch *encode_watch(const znear_client_watch_query *query, arena *arena);
 
 /* These refuse arguments that would be encoded as a different, valid request. */
 status check_points(znear_client_points points);
@@ -41,4 +42,5 @@ status check_filter(const znear_client_filter *filter);
 status check_regions(const znear_client_regions *regions);
 status check_range(const znear_client_range *range);
 status check_total(const znear_client_range *range, znear_client_aggregate aggregate);
+status check_watch(const znear_client_watch_query *query);
 status check_change(const znear_client_change *change);

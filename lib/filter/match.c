@@ -1,5 +1,6 @@
 /* Runs a compiled filter. */
 #include "filter/intervals.h"
+#include "geometry/confine.h"
 #include "kernels/kernels.h"
 
 /* The least int that is not below a double's cell, or with `below` the greatest that is not above it. */
@@ -63,7 +64,7 @@ INLINE slot_set match(const filter *filter, const term *test, const page *rows, 
     return match_one_by_one(test, values, found, present & slots);
 }
 
-slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {
+INLINE slot_set match_terms(const filter *filter, const page *page, slot_set slots) {
     if (filter->deleted != NULL)
         slots &= ~tombstones_in_page(filter->deleted, page); /* Before any test, since a deleted row's text is freed. */
     if (filter->count == 0) return slots;
@@ -86,6 +87,11 @@ slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {
         }
     }
     return top & slots;
+}
+
+slot_set filter_slots(const filter *filter, const page *page, slot_set slots) {
+    slots = match_terms(filter, page, slots);
+    return UNLIKELY(filter->confine != NULL) ? confine_slots(filter->confine, page, slots) : slots;
 }
 
 /* ---- Summaries ---- */
@@ -137,7 +143,10 @@ static verdict judge_ids(const term *test, const id_group *ids) {
 
 static verdict judge_expiry(const filter *filter, const term *test, const summaries *all) {
     expiry_group group = all->expiry;
-    if (group.soonest == NULL) return (verdict){UINT32_MAX, UINT32_MAX};
+    if (group.soonest == NULL) return test->kind == TERM_LIVE ? (verdict){UINT32_MAX, UINT32_MAX} : (verdict){0};
+    if (test->kind == TERM_BETWEEN)
+        return (verdict){.some = group_between(filter, all, group.soonest, INT64_MIN, test->high) &
+                                 group_between(filter, all, group.latest, test->low, INT64_MAX)};
     return (verdict){~group_between(filter, all, group.latest, INT64_MIN, test->low),
                      ~group_between(filter, all, group.soonest, INT64_MIN, test->low)};
 }
@@ -145,7 +154,7 @@ static verdict judge_expiry(const filter *filter, const term *test, const summar
 static verdict judge(const filter *filter, const term *test, const summaries *all) {
     static const uint32_t zeros[GROUP_SIZE];
     if (test->column == ID_COLUMN) return judge_ids(test, all->ids);
-    if (test->kind == TERM_LIVE) return judge_expiry(filter, test, all);
+    if (test->column == EXPIRY_COLUMN) return judge_expiry(filter, test, all);
     int place = summaries_find(all, test->column);
     const uint32_t *counts = place >= 0 ? summaries_group(all, place).count : NULL;
     verdict present = {0};

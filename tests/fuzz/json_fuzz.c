@@ -57,7 +57,9 @@ static void ask(znear_text line, arena *arena, struct arena *scratch) {
         json_answer_fail(&answer.state.answer, &error, &answer.text);
     }
     arena_reset(arena, SIZE_MAX);
-    require(answer.state.answer.ended && answer.text.size > 0 && reader_run(&answer.reader, parse_lines, &answer));
+    bool goes_on = good && layout_is_of_watch(translated.form.layout); /* until its client leaves */
+    require(goes_on || (answer.state.answer.ended && answer.text.size > 0));
+    require(reader_run(&answer.reader, parse_lines, &answer));
     bytes_release(&answer.text);
 }
 

@@ -31,6 +31,13 @@ POST /v1/indexes/a/range {"polygon":{"type":"Feature","geometry":{"type":"MultiP
 POST /v1/indexes/a/delete {"polygon":{"type":"GeometryCollection","geometries":[]},"outside":true}""".replace(
         "RING", "[[0,0],[9,0],[1,2],[9,9],[3,4],[0,9],[5,5],[0,4],[0,0]]"
     ),
+    """PATCH /v1/indexes/a/points/3 {"point":[0,0],"fields":{"n":2},"upsert":true}
+POST /v1/indexes/a/claim {"point":[1,2],"k":2,"set":{"n":7},"where":"n < 7","ttl_ms":99999,"centre":[0,0],"radius":1e6}
+POST /v1/indexes/a/stream {"point":[0,0],"polygon":{"type":"Polygon","coordinates":[[[0,0],[9,0],[0,9],[0,0]]]}}
+GET /v1/indexes/a/nearest?point=1,2&k=1&paged=true&low=0,0&high=2,2&outside=true
+GET /v1/indexes/a/total?low=0,0&high=4,5&grid=2,3&aggregate=sum&field=n""",
+    """GET /v1/indexes/a/watch?centre=1,2&radius=9&select=point,fields&moves=true
+POST /v1/indexes/a/watch {"near_id":"1","k":2,"within":9,"where":"n > $1","parameters":[0]}""",
     """PUT /v1/polytopes/p {"halfspaces":[[1,1],[-1,1]],"eps":0.1}
 GET /v1/polytopes/p/contains?point=0
 GET /v1/polytopes/p/shoot?origin=0&direction=1
@@ -39,3 +46,12 @@ GET /v1/server
 DELETE /v1/indexes/a""",
 ]
 JSON_SEEDS = [(BEGINNING.replace("CONFIG", config) + ending).encode() for config in CONFIGS for ending in ENDINGS]
+JSON_SEEDS.append(
+    b"""PUT /v1/indexes/z {"dimension":2,"zones":true}
+PUT /v1/indexes/a {"dimension":2}
+PUT /v1/indexes/z/points/1 {"region":{"centre":[1,2],"radius":3},"fields":{"n":1}}
+PUT /v1/indexes/z/points/2 {"region":{"polygon":{"type":"Polygon","coordinates":[[[0,0],[5,0],[0,5],[0,0]]]}}}
+PATCH /v1/indexes/z/points {"rows":[{"id":3,"region":{"low":[0,0],"high":[2,2]}}],"upsert":true}
+GET /v1/indexes/z/locate?point=1,2&select=region,fields
+GET /v1/indexes/a/total?zones=z&zones_where=n=1"""
+)

@@ -23,6 +23,7 @@ def frames(kind, messages):
 
 def conversation(config, points, one, ids):
     columns = [{"name": "n", "ints": [1, 2], "absent": b"\0\1"}, {"name": "t", "texts": ["a", "a longer text"]}]
+    claimed = [{"name": "n", "doubles": [2.5]}, {"name": "t"}, {"name": "new", "texts": ["a longer text"]}]
     where = {"expression": "n >= $1 or t in ('a', $2)", "parameters": [{"real": 0.5}, {"text": "b"}]}
     lists = [{"ints": [1, -1]}, {"uints": [2**63]}, {"doubles": [0.5]}, {"texts": ["a", "a longer text"]}, {}]
     listed = {
@@ -71,6 +72,27 @@ def conversation(config, points, one, ids):
             {"range": {"regions": {"polygons": polygons, "outside": True}, "select": select}},
             {"write": {"changes": [{"action": "DELETE_WHERE", "regions": {"polygons": polygons}}]}},
         ],
+        [
+            {"nearest": {"points": one, "k": 1, "region": boxes, "paged": True}},
+            {"graph": {"k": 1, "region": {"centres": one, "radii": [1e6]}}},
+            {
+                "range": {
+                    "regions": {"lows": one, "highs": one},
+                    "aggregate": "COUNT",
+                    "grid_rows": 2,
+                    "grid_columns": 3,
+                }
+            },
+        ],
+        [
+            {
+                "write": {
+                    "changes": [{"action": "UPSERT", "points": points, "columns": columns, "if_newer": "n", **ids}]
+                }
+            },
+            {"claim": {"query": {"points": one, "k": 2, "where": where, "select": select}, "columns": claimed}},
+            {"claim": {"query": {"points": one, "within": 1e6, "region": boxes}, "ttl_ms": 99999}},
+        ],
         [{"nearest": {"near_id": 1, "k": 1, "paged": True}}, {"backup": {}}, {"drop": {}}],
         [
             {
@@ -96,10 +118,28 @@ rows = {
     "columns": [{"name": "n", "ints": [1, 2], "absent": b"\0\1"}, {"name": "t", "texts": ["a", "b"]}],
     "after": "1ab",
 }
+mixed_regions = {
+    "centres": {"coordinates": [1, 2]},
+    "radii": [3],
+    "lows": {"coordinates": [0, 0]},
+    "highs": {"coordinates": [2, 2]},
+    "polygons": {"vertices": {"coordinates": [0, 0, 5, 0, 0, 5, 0, 0], "dimension": 2}, "ring_ends": [4]},
+    "shapes": b"\3\1\2",
+}
+zone_requests = [
+    {"index": "z", "create": {"dimension": 2, "zones": True}},
+    {"index": "z", "write": {"changes": [{"ids": [1, 2, 3], "regions": mixed_regions}]}},
+    {"index": "z", "locate": {"points": {"coordinates": [1, 2]}, "select": {"regions": True}}},
+    {"index": "a", "create": {"dimension": 2}},
+    {"index": "a", "write": {"changes": [{"points": {"coordinates": [1, 2]}}]}},
+    {"index": "a", "range": {"zones": "z", "zones_where": {"expression": "id > 1"}}},
+    {"index": "a", "range": {"zones": "z", "aggregate": "COUNT"}},
+]
 seeds = {
     **FILE_SEEDS,
     "json": JSON_SEEDS,
     "request": [
+        frames(pb.Request, zone_requests),
         *conversation(
             {"metric": "GEO", "text_ids": True},
             {"lat": [1, 2], "lon": [3, 4]},
@@ -127,6 +167,7 @@ seeds = {
         frames(pb.Reply, replies)
         for replies in (
             [{"rows": rows}] * 2,
+            [{"rows": {"counts": [3], "ids": [1, 2, 3], "regions": mixed_regions}}] * 2,
             [
                 {"rows": {"counts": [1], "ids": [1], "points": {"coordinates": [1, 2]}}},
                 {"rows": {"counts": [5], "columns": [{"doubles": [1]}]}},

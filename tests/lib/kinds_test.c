@@ -1,6 +1,7 @@
 /* What each low-dimensional kind promises beyond the conformance suite: its worst cases, and that it does its own work.
  */
 #include "support/oracle.h"
+#include "znear_host.h"
 
 enum { MOST = 30000 };
 
@@ -234,8 +235,38 @@ static int release_results(void **state) {
     return state == NULL;
 }
 
+/* Each row in turn, since the first, the last and those at a page's edge are stored differently. */
+static void a_one_row_write_that_is_taken_back_leaves_every_point(void **state) {
+    enum { COUNT = 35 };
+
+    static const znear_action actions[] = {ZNEAR_DELETE, ZNEAR_PUT};
+    uint64_t ids[COUNT];
+    znear_results results = {0};
+    (void)state;
+    for (size_t kind = 0; znear_kind_name(kind) != NULL; kind++) {
+        znear_index *index = new_index((znear_config){2, .kind = znear_kind_name(kind), .rebuilds_in_tidy = true});
+        for (size_t count = 1; count <= COUNT; count++) {
+            ids[count - 1] = count;
+            assert_ok(znear_put(index, count, POINT((double)count, 1)));
+            if (count == 1) assert_ok(znear_settle(index));
+            for (size_t i = 0; i < 2 * count; i++) {
+                set_context("%s, %zu points, write %zu", znear_kind_name(kind), count, i);
+                znear_change change = {actions[i % 2], 1, {&ids[i / 2]}, i % 2 ? POINT(0, 7) : NULL};
+                assert_ok(znear_prepare(index, &(znear_batch){&change, 1}, NULL));
+                znear_abort(index);
+                assert_ok(znear_get(index, (znear_ids){ids}, count, &(znear_select){0}, &results));
+                expect(results.count == count, "%zu points are left", results.count);
+            }
+        }
+        assert_ok(znear_check(index));
+        znear_index_free(index);
+    }
+    znear_results_release(&results);
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test(a_one_row_write_that_is_taken_back_leaves_every_point),
         cmocka_unit_test(shifts_in_the_plane_promise_2m_and_not_d_plus_1),
         cmocka_unit_test(an_odd_dimension_takes_one_shift_more),
         cmocka_unit_test(the_last_order_finds_what_the_others_part),

@@ -40,6 +40,7 @@
     X(ZONES, "--zones", "SET", "the zones of this set, each as a region")                                              \
     X(ZONES_WHERE, "--zones-where", "EXPR", "only the zones that match")                                               \
     X(OUTSIDE, "--outside", "", "take what is not in the region")                                                      \
+    X(GRID, "--grid", "ROWS,COLUMNS", "total the cells of the box; rows divide its first coordinate, or latitude")     \
     X(EPS, "--eps", "E", "allow this relative error, in a search or a voronoi; in a polytope, this distance")          \
     X(RECALL, "--recall", "R", "the share of true neighbours that a search of vectors aims for")                       \
     X(CHECKS, "--checks", "N", "for vectors, compare about this many points")                                          \
@@ -52,6 +53,7 @@
     X(PARAM_TEXT, "--param-text", "VALUE", "the same, always as text")                                                 \
     X(PARAM_LIST, "--param-list", "FILE", "the same, a list for `in $1`: a value a line, numbers if all read as such") \
     X(PARAM_TEXT_LIST, "--param-text-list", "FILE", "the same, always as texts")                                       \
+    X(MOVES, "--moves", "", "also print a member's new position or fields")                                            \
     X(PAGED, "--paged", "", "print a token for the next page on standard error")                                       \
     X(AFTER, "--after", "TOKEN", "the page after the one that printed this")                                           \
     X(FULL, "--full", "", "with --queries, or in a graph, print coordinates and fields too")                           \
@@ -90,6 +92,8 @@ typedef unsigned __int128 option_set;
 
 /* Each of these gives the next parameter of a filter. */
 #define BINDING (WITH(PARAM) | WITH(PARAM_TEXT) | WITH(PARAM_LIST) | WITH(PARAM_TEXT_LIST))
+
+#define REGION (WITH(BALL) | WITH(RADIUS) | WITH(BOX) | WITH(POLYGON) | WITH(OUTSIDE))
 
 typedef struct given_option {
     option option;

@@ -17,11 +17,13 @@ from .errors import (
     Unavailable,
     Unsupported,
 )
+from .events import Event, Part
 from .index import Index
 from .info import Info, PolytopeInfo, Tuning
 from .polytope import Exits, Polytope
 from .queries import EVERYTHING, Ball, Box, Filter, Polygon, Select
 from .results import Pairs, Row, Rows, Written, ZoneTotals
+from .watcher import Watch, Watcher
 from .zones import ZoneSet
 
 __all__ = [
@@ -34,6 +36,7 @@ __all__ = [
     "Delete",
     "DeleteWhere",
     "Error",
+    "Event",
     "Exists",
     "Exits",
     "Filter",
@@ -46,6 +49,7 @@ __all__ = [
     "NotFound",
     "OutcomeUnknown",
     "Pairs",
+    "Part",
     "Polygon",
     "Polytope",
     "PolytopeInfo",
@@ -59,6 +63,8 @@ __all__ = [
     "Unavailable",
     "Unsupported",
     "Update",
+    "Watch",
+    "Watcher",
     "Written",
     "ZoneSet",
     "ZoneTotals",

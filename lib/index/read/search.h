@@ -29,6 +29,7 @@ INLINE znear_status search_begin(search *search, const znear_view *view, const z
 INLINE void search_end(search *search) {
     if (search->filter.terms.data != NULL) filter_destroy(&search->filter);
     if (UNLIKELY(search->listed != NULL)) znear_free(search->listed);
+    if (UNLIKELY(search->filter.confine != NULL)) region_release(&search->filter.confine->region);
 }
 
 /* If the filter names few enough ids, looks them up, and makes the search one of just those points. `live` is the
@@ -72,6 +73,10 @@ INLINE point_ref view_find(const znear_view *view, const id_key *id) {
     return view->store->writer->find(view->store->impl, id);
 }
 
+INLINE int64_t point_expiry(const znear_view *view, point_ref point) {
+    return expiry_of(ref_value(view_values(view, point), EXPIRY_COLUMN));
+}
+
 INLINE bool point_has_expired(const znear_view *view, point_ref point, int64_t now) {
-    return expiry_of(ref_value(view_values(view, point), EXPIRY_COLUMN)) <= now;
+    return point_expiry(view, point) <= now;
 }
