@@ -262,6 +262,7 @@ INLINE int buckets_over(const extent_grid *grid, plane_point point, const extent
         count += may_exist(grid, key);
     }
     for (int i = 0; i < count; i++) {
+        // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the first `count` were set.
         buckets[i] = slot_from(grid, homes[i], keys[i])->bucket;
         prefetch(buckets[i]);
     }
@@ -351,6 +352,7 @@ void extent_grid_prefetch(const extent_grid *grid, const plane_point *points, in
             keys[found] = key;
             found += may_exist(grid, key);
         }
+        // NOLINTNEXTLINE(clang-analyzer-core.CallAndMessage): the first `found` were set.
         for (int i = 0; i < found; i++) prefetch(&grid->slots[home_of(grid, keys[i])]);
         for (int i = 0; i < found; i++) {
             const extent_bucket *bucket = slot_of(grid, keys[i])->bucket;

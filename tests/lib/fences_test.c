@@ -243,7 +243,7 @@ static void try_points(randomness *random, const space *space, const forms *made
         const int64_t *vertex = drawn.whole[random_below(random, drawn.regions.polygons.vertex_count)];
         int64_t whole[] = {draw_whole(random, reach + 1), draw_whole(random, reach + 1)};
         for (int axis = 0; i % 3 == 0 && axis < 2; axis++) whole[axis] = vertex[axis] + draw_whole(random, 1);
-        double point[] = {(double)whole[0] * drawn.unit, (double)whole[1] * drawn.unit};
+        double point[MOST_WIDTH] = {(double)whole[0] * drawn.unit, (double)whole[1] * drawn.unit};
         bool holds = all_forms_hold(made, space, point);
         if (!space->rounds) expect(holds == oracle_holds(whole), "wrong at %g, %g", point[0], point[1]);
         double side = ldexp((double)reach * drawn.unit, -(int)random_below(random, 20));
@@ -261,7 +261,7 @@ static void try_page(randomness *random, const space *space, const forms *made, 
     int count = 1 + (int)random_below(random, PAGE_SLOTS);
     slot_set wanted = 0;
     for (int slot = 0; slot < count; slot++) {
-        double point[2];
+        double point[MOST_WIDTH] = {0};
         for (int axis = 0; axis < 2; axis++)
             point[axis] = (double)(centre[axis] + draw_whole(random, spread)) * drawn.unit / 2;
         store_row(space, point, rows[slot]);
@@ -307,7 +307,7 @@ static double seconds_among_teeth(int64_t teeth, bool apart) {
     assert_in_range(fence_bytes(made.fence), 1, 100 * drawn.regions.polygons.vertex_count);
     double start = thread_seconds();
     for (int i = 0; i < 20000; i++) {
-        double point[] = {(double)draw_whole(&random, 4 * teeth), (double)draw_whole(&random, 4 * teeth)};
+        double point[MOST_WIDTH] = {(double)draw_whole(&random, 4 * teeth), (double)draw_whole(&random, 4 * teeth)};
         all_forms_hold(&made, &space, point);
     }
     double seconds = thread_seconds() - start;

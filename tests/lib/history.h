@@ -70,6 +70,7 @@ typedef struct drawn_regions {
 typedef enum membership { SURELY_OUT, EITHER_WAY, SURELY_IN } membership;
 
 void history_draw_regions(history *history, drawn_regions *drawn, bool fuzzy);
+void keep_first_regions(znear_regions *regions, size_t count);
 membership region_membership(const model *model, const znear_regions *regions, size_t which, const double *point);
 
 void history_check_nearest(history *history);

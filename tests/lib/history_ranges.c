@@ -64,6 +64,15 @@ void history_draw_regions(history *history, drawn_regions *drawn, bool fuzzy) {
     }
 }
 
+void keep_first_regions(znear_regions *regions, size_t count) {
+    znear_polygons *polygons = &regions->polygons;
+    regions->count = count;
+    if (regions->shape != ZNEAR_POLYGON || count == 0) return;
+    polygons->part_count = polygons->region_ends[count - 1];
+    polygons->ring_count = polygons->part_ends[polygons->part_count - 1];
+    polygons->vertex_count = polygons->ring_ends[polygons->ring_count - 1];
+}
+
 static membership in_ball(const oracle_space *space, const double *centre, double radius, double eps,
                           const double *point) {
     long double distance = oracle_distance(space, centre, point),

@@ -187,12 +187,7 @@ static size_t delete_from_model(model *model, const drawn_change *drawn, znear_c
     for (size_t which = 0; which < regions->count; which++)
         for (size_t i = 0; i < model->size; i++)
             if (drawn->where.passes[i] && region_membership(model, regions, which, model->points[i].at) == EITHER_WAY)
-                regions->count = which;
-    if (regions->shape == ZNEAR_POLYGON && regions->count == 1) { /* The counts must end with the last region. */
-        regions->polygons.part_count = regions->polygons.region_ends[0];
-        regions->polygons.ring_count = regions->polygons.part_ends[regions->polygons.part_count - 1];
-        regions->polygons.vertex_count = regions->polygons.ring_ends[regions->polygons.ring_count - 1];
-    }
+                keep_first_regions(regions, which);
     for (size_t which = 0; which < regions->count; which++)
         for (size_t i = 0; i < model->size; i++)
             if (model->points[i].stored && drawn->where.passes[i] &&

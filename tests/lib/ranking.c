@@ -83,7 +83,7 @@ static void draw_confine(history *history, question *drawn) {
     znear_regions *region = &drawn->region.regions;
     bool *passes = drawn->filter.passes;
     history_draw_regions(history, &drawn->region, false);
-    region->count = 1;
+    keep_first_regions(region, 1);
     for (size_t i = 0; i < model->size; i++)
         if (passes[i] && region_membership(model, region, 0, model->points[i].at) == EITHER_WAY) return;
     for (size_t i = 0; i < model->size; i++)

@@ -41,7 +41,7 @@ static void draw_query(history *history, replica *watch, size_t which) {
     watch->origin = random_below(random, SIZE);
     do history_draw_regions(history, &watch->drawn, false);
     while (which % 3 > 0 && watch->drawn.regions.shape != ZNEAR_BALL);
-    watch->drawn.regions.count = 1;
+    keep_first_regions(&watch->drawn.regions, 1);
     query->moves = true;
     query->select = (znear_select){.points = true, .expiry = true, .all_fields = true};
     if (which % 3 == 0) {

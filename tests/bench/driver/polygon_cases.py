@@ -1,4 +1,4 @@
-"""Counts, listings and lookups in real polygons: land and sea from Natural Earth, as Debian's libmagics++-data has it."""
+"""Counts, listings and lookups in real polygons: Natural Earth's land and sea, from Debian's libmagics++-data."""
 
 import json
 import re

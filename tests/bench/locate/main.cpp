@@ -123,7 +123,7 @@ class Geos {
 
     void locate_all(GEOSSTRtree *tree) {
         answers->clear();
-        for (current = 0; current < points.size(); current++) {
+        for (current = 0; current < places.size(); current++) {
             size_t before = answers->ids.size();
             GEOSSTRtree_query_r(context, tree, points[current], try_candidate, this);
             answers->counts.push_back(answers->ids.size() - before);
