@@ -74,14 +74,30 @@ def test_a_part_holds_a_whole_write_and_a_whole_first_answer(client):
         {"k": 3},
         {"zones": ""},
         {"zones": "none"},
+        {"zones": "vans"},
         {"region": Ball([(0, 0), (1, 1)], 5)},
         {"moves": "yes"},
     ],
-    ids=str,
+    ids=lambda wrong: "-".join(wrong),
 )
 def test_a_wrong_query_is_refused_at_the_call(vans, wrong):
     with pytest.raises((znear.Invalid, znear.Limit, znear.NotFound)):
         vans.watch(**wrong)
+
+
+def test_a_watch_of_zones_follows_them_until_their_set_is_dropped(client, vans):
+    zones = client.zones("cities").create(metric="geo", text_ids=True)
+    zones.put("paris", Ball((48.85, 2.35), 9000))
+    with pytest.raises(znear.Invalid, match="no filter"):
+        vans.watch(zones=zones.where("id = 'paris'"))
+    with vans.watch(zones) as events:
+        assert brief(events, 2) == [("enter", "a", "paris", None), SYNCED[:4]]
+        zones.put("berlin", Box((52, 13), (53, 14)), ttl=0.3)
+        assert brief(events, 2) == [("enter", "b", "berlin", None), ("exit", "b", "berlin", "changed")]
+        zones.drop()
+        with pytest.raises(znear.NotFound):
+            events.next(20)
+        assert list(events) == []
 
 
 def test_an_error_ends_only_its_own_watch(client, vans):

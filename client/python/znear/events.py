@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 from itertools import repeat
-from typing import Any, Hashable, Iterable, NamedTuple, Protocol
+from typing import Any, Hashable, Iterable, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from . import values
 from .errors import Invalid, Unsupported
 from .points import Space
-from .queries import NOTHING, Area, Id, Origin, Selection, Where, as_region, as_select, encode_filter
+from .queries import NOTHING, Area, Id, Origin, Selection, Where, Zones, as_region, as_select, encode_filter
 from .schema import Fields, Message
 
 _KINDS = ("enter", "exit", "move")  # both in the protocol's order
@@ -42,14 +42,17 @@ class Part:
     synced: bool  # these are the first answer, or the difference that opening the watch again has found
 
 
-class Named(Protocol):
-    name: str
+def _name_of(given: str | Zones) -> str:
+    zones = given if isinstance(given, Zones) else Zones(values.text(given, "a zone set's name"))
+    if zones.in_range["zones_where"] is not None:
+        raise Invalid("a watch takes a whole zone set, with no filter on its zones")
+    return zones.name
 
 
 @dataclass(frozen=True)
 class WatchQuery:
     region: Area
-    zones: str | Named | None
+    zones: str | Zones | None
     point: ArrayLike | None
     near_id: Id | None
     k: int | None
@@ -62,15 +65,14 @@ class WatchQuery:
         if sum(place is not None for place in (self.region, self.zones, self.point, self.near_id)) > 1:
             raise Invalid("give a watch at most one of a region, zones, point and near_id")
         request = self._encode_nearest(space)
-        if self.region is not None:
+        zones = self.region if isinstance(self.region, Zones) else self.zones
+        if zones is not None:
+            request["zones"] = _name_of(zones)
+        elif self.region is not None:
             region = as_region(self.region)
             if region.count != 1:
                 raise Invalid("a watch has one region; for many, use a zone set or a watcher")
             request["region"] = region.encode(space)
-        if self.zones is not None:
-            request["zones"] = values.text(getattr(self.zones, "name", self.zones), "a zone set's name")
-            if not request["zones"]:
-                raise Invalid("a zone set's name must not be empty")
         if self.select is not NOTHING:
             request["select"] = as_select(self.select).encode()
         return {**request, "where": encode_filter(self.where), "moves": values.flag(self.moves, "moves")}

@@ -164,12 +164,12 @@ class Region:
 
 
 class Zones(Region):
-    """The zones of a set that pass a filter. Only ranges and totals take it."""
+    """The zones of a set that pass a filter. Ranges and totals take it, and watches if it has no filter."""
 
     def __init__(self, name: str, where: Where = None) -> None:
         if not name:
             raise Invalid("the name of the zone set is empty")
-        self.set_name = name  # Not `name`, by which a watch would take it and drop the filter.
+        self.name = name
         self.in_range = {"zones": name, "zones_where": encode_filter(where)}
 
     def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:

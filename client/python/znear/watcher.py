@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike
 from . import values
 from .connection import Connection
 from .errors import Error, Invalid, from_message
-from .events import SYNCED, Event, Named, Part, WatchQuery
+from .events import SYNCED, Event, Part, WatchQuery
 from .frame_socket import FrameSocket
-from .queries import NOTHING, Area, Id, Selection, Where
+from .queries import NOTHING, Area, Id, Selection, Where, Zones
 from .schema import Message
 from .watch_session import WatchSession, may_pass
 
@@ -64,7 +64,7 @@ class Watcher:
         index: "Index",
         region: Area = None,
         *,
-        zones: str | Named | None = None,
+        zones: str | Zones | None = None,
         point: ArrayLike | None = None,
         near_id: Id | None = None,
         k: int | None = None,
