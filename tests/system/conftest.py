@@ -5,6 +5,7 @@ import importlib
 import io
 import os
 import re
+import shutil
 import signal
 import socket
 import subprocess
@@ -220,3 +221,14 @@ def connect(pb):
     yield connect_one
     for wire in opened:
         wire.close()
+
+
+@pytest.fixture(scope="session")
+def node_environment(tmp_path_factory):
+    """The environment in which Node finds the packages of tests/node."""
+    folder = tmp_path_factory.mktemp("node")
+    for name in "package.json", "package-lock.json":
+        shutil.copy(ROOT / "tests" / "node" / name, folder)
+    options = ["--omit=dev", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-update-notifier"]
+    subprocess.run(["npm", "ci", *options], cwd=folder, check=True, timeout=300)
+    return {**os.environ, "NODE_PATH": str(folder / "node_modules")}

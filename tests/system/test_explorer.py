@@ -1,7 +1,6 @@
 """The explorer in headless Chromium. This sets up the servers, and explorer.js is the user."""
 
 import json
-import os
 import shutil
 import subprocess
 from pathlib import Path
@@ -11,14 +10,6 @@ import numpy as np
 from conftest import ROOT
 
 TOKENS = {"writer": "a-token-that-writes", "reader": "a-token-that-only-reads"}
-
-
-def install_driver(folder):
-    for name in "package.json", "package-lock.json":
-        shutil.copy(ROOT / "tests" / "node" / name, folder)
-    options = ["--omit=dev", "--prefer-offline", "--ignore-scripts", "--no-audit", "--no-update-notifier"]
-    subprocess.run(["npm", "ci", *options], cwd=folder, check=True, timeout=300)
-    return folder / "node_modules"
 
 
 def page_of(daemon):
@@ -32,7 +23,7 @@ def sheet_of_vectors():
     return (random.uniform(-1, 1, (2000, 2)) * [3, 1] @ directions).astype(np.float32)
 
 
-def test_a_user_searches_and_edits(start, tmp_path):
+def test_a_user_searches_and_edits(start, tmp_path, node_environment):
     chromium = shutil.which("chromium") or shutil.which("chromium-browser")
     assert chromium, "there is no chromium on the PATH"
     np.save(tmp_path / "vectors.npy", sheet_of_vectors())
@@ -46,6 +37,5 @@ def test_a_user_searches_and_edits(start, tmp_path):
 
     setting = {"chromium": chromium, "public": page_of(public), "guarded": page_of(guarded), "tokens": TOKENS}
     setting["guardedProcess"] = guarded.process.pid
-    environment = {**os.environ, "NODE_PATH": str(install_driver(tmp_path))}
     script = Path(__file__).with_name("explorer.js")
-    subprocess.run(["node", script, json.dumps(setting)], env=environment, check=True, timeout=300)
+    subprocess.run(["node", script, json.dumps(setting)], env=node_environment, check=True, timeout=300)
