@@ -20,6 +20,7 @@
 #include "base/memory.h"
 #include "cluster/cluster.h"
 #include "disk/storage.h"
+#include "frames/frame_protocol.h"
 #include "http/http.h"
 #include "options.h"
 
@@ -28,12 +29,16 @@ __attribute__((visibility("default"))) const char *malloc_conf = "background_thr
 
 enum { EXIT_WRONG_SETUP = 2 }; /* Starting again will not help, and the service file tells systemd so. */
 
+enum { MAX_PORTS = 3 };
+
 typedef struct server {
     const options *options;
     bool wrongly_set_up;
     tokens tokens;
     tls_context tls;
-    listener listener, http_listener;
+    listener ports[MAX_PORTS]; /* those that the workers serve; the binary port is the first */
+    size_t port_count;
+    listener http_listener;
     http_port *http;
     vfs *vfs;
     database database;
@@ -114,10 +119,43 @@ static bool check_exposure(server *server, const listener *listener, error *erro
                                      listener->address);
 }
 
+/* A port without an address is off. */
+static bool bind_ports(server *server, error *error) {
+    const options *options = server->options;
+
+    const struct {
+        const char *address;
+        const protocol *protocol;
+    } wanted[MAX_PORTS] = {
+        {options->listen != NULL ? options->listen : DEFAULT_ADDRESS, &frame_protocol},
+    };
+
+    for (size_t i = 0; i < MAX_PORTS; i++) {
+        if (wanted[i].address == NULL) continue;
+        listener *port = &server->ports[server->port_count++];
+        if (!listener_bind(port, wanted[i].address, wanted[i].protocol, error) || !check_exposure(server, port, error))
+            return false;
+    }
+    return true;
+}
+
+static bool start_ports(server *server, error *error) {
+    for (size_t i = 0; i < server->port_count; i++) {
+        listener *port = &server->ports[i];
+        if (!listener_start(port, error)) return false;
+        if (i > 0) log_info("%s is at %s", port->protocol->name, port->address);
+    }
+    return true;
+}
+
+static void close_ports(server *server) {
+    for (size_t i = 0; i < server->port_count; i++) listener_close(&server->ports[i]);
+}
+
 static bool start_http(server *server, size_t threads, error *error) {
     const options *options = server->options;
     return options->http == NULL ||
-           (listener_bind(&server->http_listener, options->http, error) &&
+           (listener_bind(&server->http_listener, options->http, NULL, error) &&
             check_exposure(server, &server->http_listener, error) &&
             http_start(&server->http, &server->http_listener, &server->network, threads, error));
 }
@@ -222,12 +260,14 @@ static bool is_orphaned(const options *options) {
 static void attend(server *server, int signals) {
     enum { PARENT_CHECK_MS = 100 };
 
-    struct pollfd watched[1 + MAX_LISTEN_SOCKETS] = {{.fd = signals, .events = POLLIN}};
-    for (size_t i = 0; i < server->listener.count; i++)
-        watched[1 + i] = (struct pollfd){server->listener.sockets[i], POLLIN};
+    struct pollfd watched[1 + MAX_PORTS * MAX_LISTEN_SOCKETS] = {{.fd = signals, .events = POLLIN}};
+    size_t count = 1;
+    for (const listener *port = server->ports; port < server->ports + server->port_count; port++)
+        for (size_t i = 0; i < port->count; i++) watched[count++] = (struct pollfd){port->sockets[i], POLLIN};
     while (!is_orphaned(server->options)) {
-        poll(watched, 1 + server->listener.count, server->options->parent != 0 ? PARENT_CHECK_MS : -1);
-        listener_accept(&server->listener, &server->network, server->workers, server->worker_count);
+        poll(watched, count, server->options->parent != 0 ? PARENT_CHECK_MS : -1);
+        for (size_t i = 0; i < server->port_count; i++)
+            listener_accept(&server->ports[i], &server->network, server->workers, server->worker_count);
         struct signalfd_siginfo signal;
         error error;
         if (read(signals, &signal, sizeof signal) != sizeof signal) continue;
@@ -245,18 +285,18 @@ static bool run_workers(server *server, size_t count, int signals, error *error)
     bool good = server->workers != NULL || FAIL_MEMORY(error);
     while (good && server->worker_count < count)
         server->worker_count += good = worker_start(&server->workers[server->worker_count], &server->network, error);
-    good = good && listener_start(&server->listener, error);
+    good = good && start_ports(server, error);
     if (good) {
         const char *place = server->options->cluster != NULL ? "a cluster"
                             : server->vfs != NULL            ? server->vfs->path
                                                              : "memory only";
-        log_info("znear %s is listening on %s (%zu indexes in %s%s%s)", znear_version(), server->listener.address,
+        log_info("znear %s is listening on %s (%zu indexes in %s%s%s)", znear_version(), server->ports[0].address,
                  catalog_count(&server->database.catalog), place, server->network.tls != NULL ? ", TLS" : "",
                  server->tokens.required ? ", tokens" : "");
         announce_readiness();
         attend(server, signals);
     }
-    listener_close(&server->listener);
+    close_ports(server);
     for (size_t i = 0; i < server->worker_count; i++) worker_stop(&server->workers[i]);
     for (size_t i = 0; i < server->worker_count; i++) worker_join(&server->workers[i]);
     return good;
@@ -290,13 +330,10 @@ static bool serve(server *server, error *error) {
     int signals = watch_signals();
     if (signals < 0) return FAIL(error, UNAVAILABLE, "cannot watch for signals: %s", strerror(errno));
     server->wrongly_set_up = !load_secrets(server, error);
-    bool opened =
-        !server->wrongly_set_up &&
-        listener_bind(&server->listener, options->listen != NULL ? options->listen : DEFAULT_ADDRESS, error) &&
-        check_exposure(server, &server->listener, error) && start_http(server, threads, error) &&
-        open_folder(server, error) && open_database(server, error);
+    bool opened = !server->wrongly_set_up && bind_ports(server, error) && start_http(server, threads, error) &&
+                  open_folder(server, error) && open_database(server, error);
     bool served = opened && run_workers(server, threads, signals, error);
-    listener_close(&server->listener); /* A start that failed must not leave its socket's file. */
+    close_ports(server); /* A start that failed must not leave its socket's file. */
     http_stop(server->http);
     if (opened) database_close(&server->database);
     free(server->workers);

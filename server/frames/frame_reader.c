@@ -264,17 +264,18 @@ static void answer_together(frame_reader *const *members, const reply_sink *cons
     lease_end(&workspace->lease);
 }
 
-void frame_readers_pool_queries(frame_reader *const *readers, size_t count, workspace *workspace) {
+void frame_readers_pool_queries(void *const *readers, size_t count, workspace *workspace) {
     frame_reader *members[BATCH_QUERIES];
     const reply_sink *sinks[BATCH_QUERIES];
     bytes *frames = &workspace->scratch;
     size_t joined = 0;
     frames->size = 0;
     for (size_t i = 0; i < count && joined < BATCH_QUERIES; i++) {
-        if (!has_lone_request(readers[i])) continue;
-        bytes_append(frames, readers[i]->input.data, readers[i]->input.size);
-        sinks[joined] = &readers[i]->session->sink;
-        members[joined++] = readers[i];
+        frame_reader *reader = readers[i];
+        if (!has_lone_request(reader)) continue;
+        bytes_append(frames, reader->input.data, reader->input.size);
+        sinks[joined] = &reader->session->sink;
+        members[joined++] = reader;
     }
     if (frames->failed) {
         bytes_release(frames);

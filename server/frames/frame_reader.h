@@ -24,7 +24,7 @@ session_need frame_reader_run(frame_reader *reader, workspace *workspace);
 void frame_reader_run_off_loop(frame_reader *reader);
 
 /* Of readers that each hold one small query, answers as many as are alike in one batch. Run them all afterwards. */
-void frame_readers_pool_queries(frame_reader *const *readers, size_t count, workspace *workspace);
+void frame_readers_pool_queries(void *const *readers, size_t count, workspace *workspace);
 
 bool frame_reader_wants_input(const frame_reader *reader);
 

@@ -46,7 +46,7 @@ static int retrieve(gnutls_session_t session, const struct gnutls_cert_retr_st *
                     unsigned *flags) {
     (void)session;
     (void)wish;
-    SSL *source = tls_accept(presented);
+    SSL *source = tls_accept(presented, NULL);
     bool copied = source != NULL && copy_identity(source, chain, length, key);
     SSL_free(source);
     *staples = NULL;

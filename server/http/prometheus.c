@@ -224,7 +224,7 @@ void expose_metrics(network *network, bytes *out) {
     declare(out, "znear_build_info", "gauge", "The version, as a label.");
     put(out, "znear_build_info{version=\"%s\"} 1\n", znear_version());
     expose_one(out, "znear_ready", database_is_ready(database, &ignored), "1 if /readyz answers 200.");
-    expose_one(out, "znear_connections", (double)network->connections, "Open connections, on both ports.");
+    expose_one(out, "znear_connections", (double)network->connections, "Open connections, on all ports.");
     expose_one(out, "znear_connections_limit", (double)limits->connections, "--max-connections.");
     expose_one(out, "znear_client_memory_bytes", (double)network->client_bytes, "Buffers and streams of connections.");
     expose_one(out, "znear_client_memory_limit_bytes", (double)limits->client_memory, "--client-memory.");

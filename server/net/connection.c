@@ -6,8 +6,6 @@
 #include "api/session_watches.h"
 #include "api/stream_table.h"
 #include "base/memory.h"
-#include "frames/frame_sink.h"
-#include "frames/probe.h"
 
 enum {
     KEEPALIVE_SECONDS = 120,
@@ -31,10 +29,10 @@ static void free_if_unused(connection *self) {
     TAILQ_REMOVE(&worker->connections, self, in_all);
     worker->network->client_bytes -= self->footprint;
     if (self->relay == NULL) worker->network->connections--;
-    frame_reader_destroy(&self->reader);
+    self->protocol->destroy(self->reader);
     session_destroy(&self->session);
     worker_forget(worker, self);
-    znear_free(self->session.sink.state);
+    if (self->relay != NULL) znear_free(self->session.sink.state);
     SSL_free(self->tls);
     bytes_release(&self->wire);
     znear_free(self);
@@ -120,7 +118,7 @@ static void flush(connection *self) {
     bytes *output = &self->session.output;
     if (self->writing) return;
     if (self->probed && output->size > 0) {
-        probe_complete(output);
+        self->protocol->complete_probe(output);
         self->probed = false;
     }
     if (output->failed) return close_now(self);
@@ -156,11 +154,11 @@ static void take_input(connection *self, const char *received, size_t size) {
         self->tls = NULL;
         session_close(session, &not_plain);
     } else if (self->tls != NULL) {
-        tls_state state = tls_receive(self->tls, received, size, &self->reader.input);
+        tls_state state = tls_receive(self->tls, received, size, self->input);
         self->input_ended |= state != TLS_OPEN;
         session->closing |= state == TLS_FAILED;
     } else {
-        bytes_append(&self->reader.input, received, size);
+        bytes_append(self->input, received, size);
     }
     memory_set_priority(before);
     session->last_input = steady_us();
@@ -172,7 +170,7 @@ static void read_between_turns(connection *self) {
     uv_os_fd_t descriptor;
     if (self->closing || self->relay != NULL || uv_fileno((uv_handle_t *)&self->socket, &descriptor) != 0) return;
     for (ssize_t size = READ_BUFFER_BYTES; size == READ_BUFFER_BYTES;) {
-        if (self->input_ended || !frame_reader_wants_input(&self->reader)) return;
+        if (self->input_ended || !self->protocol->wants_input(self->reader)) return;
         size = recv(descriptor, self->worker->read_buffer, READ_BUFFER_BYTES, MSG_DONTWAIT);
         if (size > 0) take_input(self, self->worker->read_buffer, (size_t)size);
     }
@@ -187,7 +185,7 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
     self->input_ended |= size == UV_EOF;
     if (size > 0 && !self->session.closing) take_input(self, buffer->base, (size_t)size);
     bool may_wait = self->scheduled || (size > 0 && size < SHORT_READ_BYTES); /* for queries like it, from others */
-    if (may_wait && !self->input_ended && frame_reader_wants_input(&self->reader))
+    if (may_wait && !self->input_ended && self->protocol->wants_input(self->reader))
         worker_schedule(self->worker, self);
     else
         connection_advance(self);
@@ -217,10 +215,7 @@ static void submit_writes(connection *self) {
 
 static void run_offloaded(void *context) {
     connection *self = context;
-    if (self->relay != NULL)
-        session_run_off_loop(&self->session);
-    else
-        frame_reader_run_off_loop(&self->reader);
+    self->protocol->run_off_loop(self->reader);
 }
 
 static void on_offload_done(void *context) {
@@ -229,7 +224,7 @@ static void on_offload_done(void *context) {
     for (job *job; (job = job_list_pop(&self->finished)) != NULL;)
         session_finish_write(&self->session, job, &self->worker->workspace);
     submit_writes(self);
-    if (self->tick_due) frame_reader_tick(&self->reader, steady_us());
+    if (self->tick_due) self->protocol->tick(self->reader, steady_us());
     self->tick_due = false;
     if (streams_have_credit(&self->session)) read_between_turns(self);
     connection_advance(self);
@@ -246,7 +241,7 @@ void connection_finish_write(connection *self, job *job) {
 
 static bool count_memory(connection *self) {
     return network_count_memory(self->worker->network, &self->footprint,
-                                frame_reader_footprint(&self->reader) + self->wire.capacity);
+                                self->protocol->footprint(self->reader) + self->wire.capacity);
 }
 
 static void shed_memory(connection *self) {
@@ -255,21 +250,16 @@ static void shed_memory(connection *self) {
     session *session = &self->session;
     size_t watch_bytes = session_watches_bytes(session);
     session_watches_shed(session, true);
-    if (session_watches_bytes(session) < watch_bytes || frame_reader_refuse_large(&self->reader, &too_much)) return;
+    if (session_watches_bytes(session) < watch_bytes) return;
+    if (self->protocol->refuse_large != NULL && self->protocol->refuse_large(self->reader, &too_much)) return;
     if (session->pending_writes > 0) return; /* Closing would not free them, and would leave their client in doubt. */
-    bytes_release(&self->reader.input);
+    bytes_release(self->input);
     if (self->writing || session->output.size > KEPT_BUFFER_BYTES) close_now(self);
     session_close(session, &too_much);
 }
 
 static bool has_run_out(const connection *self) {
-    return self->reader.input.failed || self->session.output.failed;
-}
-
-static session_need run_session(connection *self) {
-    workspace *workspace = &self->worker->workspace;
-    return self->relay != NULL ? session_run(&self->session, workspace, steady_us())
-                               : frame_reader_run(&self->reader, workspace);
+    return self->input->failed || self->session.output.failed;
 }
 
 void connection_advance(connection *self) {
@@ -285,7 +275,8 @@ void connection_advance(connection *self) {
     session->unsent = self->wire.size;
     bool stops = worker->stop_by != 0;
     if (stops && session->pending_writes == 0) session_close(session, &stopping);
-    session_need need = stops || has_run_out(self) ? NEEDS_NOTHING : run_session(self);
+    session_need need =
+        stops || has_run_out(self) ? NEEDS_NOTHING : self->protocol->run(self->reader, &worker->workspace);
     submit_writes(self);
     bool was_full = !session_has_room(session);
     if (has_run_out(self)) close_now(self);
@@ -298,10 +289,10 @@ void connection_advance(connection *self) {
     if (self->closing) return;
 
     if (!self->writing && (session->closing || self->input_ended) && need == NEEDS_NOTHING &&
-        frame_reader_is_idle(&self->reader) && end_tls(self))
+        self->protocol->is_idle(self->reader) && end_tls(self))
         close_gently(self);
     set_reading(self, !self->input_ended && need != NEEDS_THREAD &&
-                          (self->linger_until != 0 || (!stops && frame_reader_wants_input(&self->reader))));
+                          (self->linger_until != 0 || (!stops && self->protocol->wants_input(self->reader))));
     if (self->closing) return;
     if (need == NEEDS_THREAD) {
         self->offloaded = true;
@@ -317,9 +308,9 @@ static void close_if_client_left(connection *self) {
     struct pollfd watched = {.events = POLLRDHUP};
     if (uv_fileno((uv_handle_t *)&self->socket, &watched.fd) != 0 || poll(&watched, 1, 0) <= 0) return;
     if (watched.revents != POLLRDHUP) return close_now(self);
-    if (self->probed || self->writing) return;
+    if (self->probed || self->writing || self->protocol->complete_probe == NULL) return;
     bytes probe = {0};
-    bytes_append(&probe, &(uint8_t){PROBE_BYTE}, 1);
+    bytes_append(&probe, &self->protocol->probe_byte, 1);
     self->probed = !probe.failed;
     if (self->probed) send_bytes(self, &probe);
     bytes_release(&probe);
@@ -343,21 +334,28 @@ void connection_tick(connection *self, int64_t now) {
         close_if_client_left(self);
     } else {
         size_t output = self->session.output.size;
-        frame_reader_tick(&self->reader, now);
+        self->protocol->tick(self->reader, now);
         if (!self->writing) bytes_release(&self->wire);
         if (!count_memory(self)) session_watches_shed(&self->session, true);
         if (self->session.output.size != output || worker->stop_by != 0) worker_schedule(worker, self);
     }
 }
 
-static connection *connection_new(worker *worker, const reply_format *format) {
-    connection *self = znear_calloc(1, sizeof *self);
+static connection *connection_new(worker *worker, const protocol *protocol, const reply_format *format) {
+    connection *self = znear_calloc(1, sizeof *self + protocol->reader_size);
     if (self == NULL) return NULL;
     self->worker = worker;
     session_init(&self->session, &worker->network->service, format, steady_us());
     self->session.wake = worker_wake;
     self->session.wake_context = self;
-    self->reader.session = &self->session;
+    self->protocol = protocol;
+    self->input = protocol->open(self->reader, &self->session);
+    if (self->input == NULL) {
+        protocol->destroy(self->reader);
+        session_destroy(&self->session);
+        znear_free(self);
+        return NULL;
+    }
     TAILQ_INSERT_TAIL(&worker->connections, self, in_all);
     uv_tcp_init(&worker->loop, &self->socket);
     self->socket.data = self;
@@ -366,7 +364,7 @@ static connection *connection_new(worker *worker, const reply_format *format) {
 
 connection *connection_open_relayed(worker *worker, relay *relay) {
     void *state = znear_calloc(1, relay->state_size);
-    connection *self = state != NULL ? connection_new(worker, relay->format) : NULL;
+    connection *self = state != NULL ? connection_new(worker, &decoded_requests, relay->format) : NULL;
     if (self == NULL) {
         znear_free(state);
         return NULL;
@@ -376,9 +374,9 @@ connection *connection_open_relayed(worker *worker, relay *relay) {
     return self;
 }
 
-void connection_open(worker *worker, int socket) {
+void connection_open(worker *worker, int socket, const protocol *protocol) {
     network *network = worker->network;
-    connection *self = connection_new(worker, &frame_format);
+    connection *self = connection_new(worker, protocol, protocol->format);
     if (self == NULL) {
         close(socket);
         network->connections--;
@@ -386,7 +384,8 @@ void connection_open(worker *worker, int socket) {
     }
     bool opened = uv_tcp_open(&self->socket, socket) == 0;
     if (!opened) close(socket);
-    if (!opened || (network->tls != NULL && (self->tls = tls_accept(network->tls)) == NULL)) close_now(self);
+    if (!opened || (network->tls != NULL && (self->tls = tls_accept(network->tls, protocol->alpn)) == NULL))
+        close_now(self);
     if (self->closing) return;
     uv_tcp_nodelay(&self->socket, true);
     uv_tcp_keepalive(&self->socket, true, KEEPALIVE_SECONDS);

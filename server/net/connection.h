@@ -1,8 +1,8 @@
 /* A connection: a socket, and the session that it streams. All of this runs on its worker's thread. */
 #pragma once
 
-#include "frames/frame_reader.h"
 #include "net/offload.h"
+#include "net/protocol.h"
 #include "net/worker.h"
 
 /* Stands in for the socket of a front end that has its own, as HTTP has. That submits decoded requests to the session,
@@ -21,7 +21,8 @@ typedef struct connection {
     TAILQ_ENTRY(connection) in_all, in_ready, in_woken;
     SSL *tls;
     session session;
-    frame_reader reader; /* stays empty if there is a relay */
+    const protocol *protocol;
+    bytes *input; /* the reader's */
 
     bytes wire; /* what libuv is writing; fixed until it is done */
     uv_write_t write;
@@ -37,13 +38,15 @@ typedef struct connection {
     bool offloaded; /* another thread has the session */
     bool tick_due;  /* it was offloaded at the latest tick */
     bool input_ended;
-    bool probed; /* the first byte of the next frame has been sent */
+    bool probed; /* the protocol's probe_byte has been sent */
     bool closing, closed;
     bool woken; /* it is on the worker's list of those; under the worker's lock */
+
+    max_align_t reader[]; /* the protocol's */
 } connection;
 
 /* Takes over the socket, whatever happens. */
-void connection_open(worker *worker, int socket);
+void connection_open(worker *worker, int socket, const protocol *protocol);
 
 /* NULL if memory ran out. The front end's socket is what counts among the network's connections. */
 connection *connection_open_relayed(worker *worker, relay *relay);

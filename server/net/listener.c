@@ -1,7 +1,5 @@
 #include "net/listener.h"
 
-#include "frames/frame_sink.h"
-
 #include <errno.h>
 #include <stdio.h>
 #include <sys/stat.h>
@@ -64,8 +62,8 @@ static bool bind_unix(listener *listener, const struct sockaddr_un *file, error 
     return true;
 }
 
-bool listener_bind(listener *listener, const char *text, error *error) {
-    *listener = (struct listener){.loopback = true};
+bool listener_bind(listener *listener, const char *text, const protocol *protocol, error *error) {
+    *listener = (struct listener){.loopback = true, .protocol = protocol};
     address address;
     struct addrinfo *found;
     if (!address_parse_any(text, strlen(text), &address))
@@ -106,15 +104,14 @@ void listener_close(listener *listener) {
 
 static void refuse_client(const listener *listener, const network *network, int socket) {
     error error;
-    bytes frame = {0};
-    reply_sink sink = frame_sink(&frame);
+    bytes refusal = {0};
     set_error(&error, CODE(LIMIT), "the server has its %zu connections", network->service.limits.connections);
-    if (listener->refusal != NULL)
-        bytes_append(&frame, listener->refusal, strlen(listener->refusal));
+    if (listener->protocol == NULL)
+        bytes_append(&refusal, listener->refusal, strlen(listener->refusal));
     else
-        reply_error((reply_target){.sink = &sink}, &error);
-    if (network->tls == NULL && frame.size > 0) send(socket, frame.data, frame.size, MSG_NOSIGNAL);
-    bytes_release(&frame);
+        listener->protocol->write_refusal(&refusal, &error);
+    if (network->tls == NULL && refusal.size > 0) send(socket, refusal.data, refusal.size, MSG_NOSIGNAL);
+    bytes_release(&refusal);
     close(socket);
 }
 
@@ -134,7 +131,7 @@ void listener_accept(listener *listener, network *network, worker *workers, size
                 if (listener->file.sun_family == AF_UNIX) /* TCP widens its own. */
                     setsockopt(socket, SOL_SOCKET, SO_SNDBUF, &(int){UNIX_BUFFER_BYTES}, sizeof(int));
                 network->connections++;
-                worker_adopt(&workers[listener->dealt++ % worker_count], socket);
+                worker_adopt(&workers[listener->dealt++ % worker_count], socket, listener->protocol);
             }
         }
     }

@@ -15,12 +15,13 @@ typedef struct listener {
     char address[300];       /* as bound, with the port that 0 turned into */
     struct sockaddr_un file; /* the Unix socket that it made, and removes; or all zero */
     size_t dealt;
-    const char *refusal; /* what a client too many is told; NULL for an error frame */
+    const protocol *protocol; /* NULL if its workers have a front end ... */
+    const char *refusal;      /* ... which has a client too many told this */
 } listener;
 
 /* Binds every address that the host has, or a Unix socket for this user alone. No client gets in before
  * listener_start(). */
-bool listener_bind(listener *listener, const char *address, error *error);
+bool listener_bind(listener *listener, const char *address, const protocol *protocol, error *error);
 bool listener_start(listener *listener, error *error);
 void listener_close(listener *listener);
 

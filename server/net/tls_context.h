@@ -19,5 +19,5 @@ typedef struct tls_context {
 bool tls_context_load(tls_context *identity, const char *certificate, const char *key, error *error);
 void tls_context_destroy(tls_context *identity);
 
-/* NULL if memory ran out. Release it with SSL_free(). */
-SSL *tls_accept(tls_context *identity);
+/* NULL if memory ran out. Release it with SSL_free(). `alpn` is NULL, or a protocol's name that lasts. */
+SSL *tls_accept(tls_context *identity, const char *alpn);

@@ -8,13 +8,23 @@
 
 enum { TICK_MS = 250, STOP_GRACE_US = 2000000 };
 
+typedef struct accepted {
+    int socket;
+    const protocol *protocol;
+} accepted;
+
+/* Pools the connections that speak the same protocol as the first that can. */
 static void pool_queries(worker *worker) {
-    frame_reader *readers[BATCH_QUERIES];
+    void *readers[BATCH_QUERIES];
+    const protocol *spoken = NULL;
     size_t count = 0;
     for (connection *each = TAILQ_FIRST(&worker->ready); each != NULL && count < BATCH_QUERIES;
-         each = TAILQ_NEXT(each, in_ready))
-        if (!each->offloaded && !each->closing) readers[count++] = &each->reader;
-    if (count > 1 && worker->stop_by == 0) frame_readers_pool_queries(readers, count, &worker->workspace);
+         each = TAILQ_NEXT(each, in_ready)) {
+        if (each->offloaded || each->closing || each->protocol->pool_queries == NULL) continue;
+        if (spoken == NULL) spoken = each->protocol;
+        if (each->protocol == spoken) readers[count++] = each->reader;
+    }
+    if (count > 1 && worker->stop_by == 0) spoken->pool_queries(readers, count, &worker->workspace);
 }
 
 static void take_turns(uv_idle_t *turns) {
@@ -71,11 +81,11 @@ static void tick(uv_timer_t *timer) {
     workspace_release(&worker->workspace);
 }
 
-static void open_socket(worker *worker, int socket) {
+static void open_socket(worker *worker, accepted client) {
     if (worker->frontend != NULL)
-        worker->frontend->adopt(worker->frontend, socket);
+        worker->frontend->adopt(worker->frontend, client.socket);
     else
-        connection_open(worker, socket);
+        connection_open(worker, client.socket, client.protocol);
 }
 
 static void take_off_woken(worker *worker, connection *connection) {
@@ -106,7 +116,7 @@ static void drain_inbox(uv_async_t *wakeup) {
         worker->jobs_in_flight--;
         connection_finish_write(job->sender, job);
     }
-    for (size_t i = 0; i < sockets.size / sizeof(int); i++) open_socket(worker, ((int *)sockets.data)[i]);
+    for (size_t i = 0; i < sockets.size / sizeof(accepted); i++) open_socket(worker, ((accepted *)sockets.data)[i]);
     bytes_release(&sockets);
     if (stop && worker->stop_by == 0) {
         worker->stop_by = steady_us() + STOP_GRACE_US;
@@ -130,9 +140,10 @@ void worker_wake(void *woken_connection) {
     wake_and_unlock(worker);
 }
 
-void worker_adopt(worker *worker, int socket) {
+void worker_adopt(worker *worker, int socket, const protocol *protocol) {
+    accepted client = {socket, protocol};
     pthread_mutex_lock(&worker->lock);
-    bytes_append(&worker->sockets, &socket, sizeof socket);
+    bytes_append(&worker->sockets, &client, sizeof client);
     if (worker->sockets.failed) {
         close(socket);
         worker->network->connections--;

@@ -4,7 +4,7 @@
 #include <sys/queue.h>
 #include <uv.h>
 
-#include "api/session.h"
+#include "net/protocol.h"
 #include "net/tls_context.h"
 
 /* What all workers share. */
@@ -40,7 +40,7 @@ typedef struct frontend {
 
 typedef struct worker {
     network *network;
-    frontend *frontend; /* set before worker_start(); NULL for the binary protocol */
+    frontend *frontend; /* set before worker_start(); NULL if its sockets come with a protocol */
     pthread_t thread;
     uv_loop_t loop;
     uv_async_t wakeup;
@@ -68,7 +68,7 @@ bool worker_start(worker *worker, network *network, error *error);
 
 /* These are for other threads. The first leads to worker_schedule(). */
 void worker_wake(void *woken_connection);
-void worker_adopt(worker *worker, int socket);
+void worker_adopt(worker *worker, int socket, const protocol *protocol);
 void worker_deliver(void *mailbox, job *first, job *last);
 
 /* Answers the writes under way, tells each client, and ends the thread. */
