@@ -20,7 +20,7 @@ install(FILES lib/include/znear_host.h lib/include/znear_polytope.h lib/include/
 
 if(ZNEAR_CLIENT)
   install_library(znear-client client/include/znear_client.h "The client of a znear server" ${PROTO_STATIC_LDFLAGS})
-  install(FILES proto/znear.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/znear)
+  install(FILES proto/znear.proto proto/znear_grpc.proto DESTINATION ${CMAKE_INSTALL_DATADIR}/znear)
   # Plain flags take the place of this build's imported target, so that finding the package needs no pkg-config.
   get_target_property(needs znear-client INTERFACE_LINK_LIBRARIES)
   set_property(TARGET znear-client PROPERTY INTERFACE_LINK_LIBRARIES "$<BUILD_INTERFACE:${needs}>"

@@ -1,4 +1,4 @@
-pkg_check_modules(SERVER REQUIRED IMPORTED_TARGET GLOBAL libuv libxxhash)
+pkg_check_modules(SERVER REQUIRED IMPORTED_TARGET GLOBAL libuv libxxhash libnghttp2)
 
 # All but main(), so that tests can drive sessions and storage without a process.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.c)

@@ -21,6 +21,7 @@
 #include "cluster/cluster.h"
 #include "disk/storage.h"
 #include "frames/frame_protocol.h"
+#include "grpc/grpc_protocol.h"
 #include "http/http.h"
 #include "options.h"
 
@@ -128,6 +129,7 @@ static bool bind_ports(server *server, error *error) {
         const protocol *protocol;
     } wanted[MAX_PORTS] = {
         {options->listen != NULL ? options->listen : DEFAULT_ADDRESS, &frame_protocol},
+        {options->grpc, &grpc_protocol},
     };
 
     for (size_t i = 0; i < MAX_PORTS; i++) {

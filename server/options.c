@@ -21,6 +21,7 @@ typedef struct option_spec {
 
 static const option_spec specs[] = {
     {"listen", "HOST:PORT", AT(listen), "where to listen (" DEFAULT_ADDRESS "), or unix:PATH; port 0 picks a free one"},
+    {"grpc", "HOST:PORT", AT(grpc), "also serve gRPC there (off)"},
     {"http", "HOST:PORT", AT(http), "also serve the explorer, the JSON API, health and metrics there (off)"},
     {"data", "DIR", AT(data), "the data folder (./znear-data)"},
     {"memory-only", NULL, AT(memory_only), "keep nothing on disk: all is lost when the daemon stops"},
@@ -207,6 +208,8 @@ bool options_read(options *options, int argc, char **argv, error *error) {
         return FAIL(error, INVALID, "log-level takes debug, info, warning or error, not '%s'", options->log_level);
     if (!log_set_format(options->log_format))
         return FAIL(error, INVALID, "log-format takes text or json, not '%s'", options->log_format);
+    if (options->grpc != NULL && !is_host_and_port(options->grpc))
+        return FAIL(error, INVALID, "grpc takes HOST:PORT, not '%s'", options->grpc);
     if (options->http != NULL && !is_host_and_port(options->http))
         return FAIL(error, INVALID, "http takes HOST:PORT, not '%s'", options->http);
     if (!check_cluster(options, error)) return false;

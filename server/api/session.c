@@ -36,6 +36,7 @@ void session_set_budget(session *session, int64_t since, int64_t timeout_us, boo
                                          .abandoned = &session->abandoned,
                                          .while_running = evict_streams,
                                          .context = session};
+    if (session->deadline != 0) session->time_budget.deadline = MIN(session->time_budget.deadline, session->deadline);
 }
 
 void session_close(session *session, const error *error) {
@@ -65,6 +66,20 @@ bool session_start_call(session *session, call *call, int64_t since, bool off_lo
     return true;
 }
 
+static bool has_deadline(const session *session, const Znear__Request *request) {
+    return request->timeout_ms != 0 || session->deadline != 0;
+}
+
+static bool refuse_stream(error *error) {
+    return FAIL(error, INVALID, "this request is answered with a stream of replies, so send it with Stream");
+}
+
+static bool suits_exchange(exchange exchange, call *call) {
+    if (call->request->op_case == OP(CREDIT) || call->request->op_case == OP(CANCEL))
+        return FAIL(&call->error, INVALID, "`%s` is for the streams of a Session", call->operation->name);
+    return exchange != EXCHANGE_ONE_REPLY || !call->operation->watches || refuse_stream(&call->error);
+}
+
 static bool check_and_handle(session *session, call *call) {
     const Znear__Request *request = call->request;
     const operation *operation = call->operation;
@@ -75,12 +90,13 @@ static bool check_and_handle(session *session, call *call) {
         return FAIL(error, UNSUPPORTED, "the request's %s has a field or a value that znear %s does not know",
                     call->unknown->short_name, znear_version());
     if (session->rights < operation->needs) return FAIL(error, FORBIDDEN, "the token is read-only");
+    if (session->exchange != EXCHANGE_ANY && !suits_exchange(session->exchange, call)) return false;
     if (operation->routing == ROUTE_SESSION) return operation->handle(call);
     if ((operation->streams || operation->watches) && streams_have(session, request->id))
         return FAIL(error, INVALID, "an open stream has this request's id");
     if (operation->streams && session->stream_count == MAX_STREAMS)
         return FAIL(error, LIMIT, "a connection has at most %d open streams", MAX_STREAMS);
-    if (request->timeout_ms != 0 && steady_us() > session->time_budget.deadline) return FAIL_TIMEOUT(error);
+    if (has_deadline(session, request) && steady_us() > session->time_budget.deadline) return FAIL_TIMEOUT(error);
     backend *cluster = call->database->backend;
     if (cluster == NULL || operation->routing == ROUTE_LOG) return operation->handle(call);
     call->arrived = session->last_input != 0 ? session->last_input : session->began;
@@ -91,6 +107,8 @@ static bool check_and_handle(session *session, call *call) {
 static bool dispatch(session *session, call *call) {
     size_t size = session->output.size;
     bool handled = check_and_handle(session, call);
+    if (handled && call->stream != NULL && session->exchange == EXCHANGE_ONE_REPLY)
+        handled = refuse_stream(&call->error);
     lease_end_view(&call->workspace->lease);
     size_t added = session->output.size - size;
     session->output.failed |= added > OUTPUT_MARK && added > service_client_memory(session->service) / 4 * 3;
@@ -108,6 +126,7 @@ static void start_stream(session *session, const call *call, int64_t now) {
     Znear__Request kept = {.op_case = call->request->op_case,
                            .index = {MIN(call->request->index.len, sizeof name), name}};
     if (kept.index.len > 0) memcpy(name, call->request->index.data, kept.index.len);
+    if (session->exchange != EXCHANGE_ANY) call->stream->credit = UINT64_MAX;
     streams_start(session, call->stream, call->workspace, now, session->time_budget.off_loop);
     count_answers(session, &kept, 1);
 }
@@ -119,7 +138,7 @@ static void keep_job(session *session, const Znear__Request *request, job *job) 
     job->request_id = request->id;
     job->timeout_ms = request->timeout_ms;
     job->time_limit_us = session->service->limits.request_us;
-    job->deadline = request->timeout_ms != 0 ? session->time_budget.deadline : 0;
+    job->deadline = has_deadline(session, request) ? session->time_budget.deadline : 0;
     job_list_join(&session->writes, job, job);
     session->pending_writes++;
     session->pending_bytes += sizeof *job + job->size;

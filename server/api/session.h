@@ -29,6 +29,13 @@ enum {
     QUICK_REQUEST_BYTES = 128 << 10, /* larger ones are not even decoded on the loop */
 };
 
+/* What the client's protocol lets it say and hear. */
+typedef enum exchange {
+    EXCHANGE_ANY,
+    EXCHANGE_ONE_REQUEST, /* It can send no credit, so a stream is held back only by the room for its replies. */
+    EXCHANGE_ONE_REPLY,   /* Nor can it take a stream. */
+} exchange;
+
 typedef struct session {
     const service *service;
     reply_sink sink; /* writes to `output` */
@@ -50,6 +57,10 @@ typedef struct session {
     time_budget time_budget;
     int64_t began;    /* when the next request was first tried, by steady_us(); 0 if it has not been */
     int64_t finished; /* one reading of the clock for a run of finished writes; 0 between runs */
+
+    exchange exchange; /* the owner's to set, as are the next two */
+    int64_t deadline;  /* for every request, by steady_us(); 0 for none */
+    bool has_token;    /* the owner authenticates it, so a hello needs no token */
 
     credential credential;
     rights rights;

@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdio.h>
 
+#include "api/bearer.h"
 #include "base/memory.h"
 #include "base/metrics.h"
 #include "http/json/print_events.h"

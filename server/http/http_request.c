@@ -17,7 +17,7 @@ static const service *service_of(const http_request *self) {
 /* As for any connection: false if clients are short of memory, and this one is growing past its share. */
 static bool count_memory(http_request *self) {
     return network_count_memory(self->worker->network, &self->footprint,
-                                self->body.capacity + self->translated.size + self->text.capacity);
+                                self->body.capacity + self->translated.size + self->text.capacity, 0);
 }
 
 static void release_buffers(http_request *self) {
@@ -127,7 +127,8 @@ static void on_replied(relay *relay) {
     if (!self->offloaded) self->wake(self);
 }
 
-static void on_closed(relay *relay) {
+static void on_closed(relay *relay, const error *cause) {
+    (void)cause;
     http_request *self = (http_request *)relay;
     self->link = NULL;
     if (!self->offloaded) self->wake(self);
@@ -184,6 +185,7 @@ static bool take_replies(http_request *self) {
         self->stage = ENDED;
     }
     connection_relayed(self->link);
+    connection_advance(self->link);
     keep_within_memory(self);
     return true;
 }
@@ -205,7 +207,8 @@ bool http_request_advance(http_request *self) {
 /* ---- Between requests ---- */
 
 void http_request_init(http_request *self, worker *worker, void (*wake)(http_request *http_request)) {
-    relay relay = {&json_format, sizeof(json_sink_state), on_replied, on_closed};
+    relay relay = {&decoded_requests, &json_format, sizeof(json_sink_state), .replied = on_replied,
+                   .closed = on_closed};
     *self = (http_request){.relay = relay, .worker = worker, .wake = wake};
 }
 

@@ -46,12 +46,3 @@ bool type_is_json(const char *content_type) {
     if (rest != NULL) rest += strspn(rest, " \t");
     return rest != NULL && (*rest == '\0' || *rest == ';');
 }
-
-znear_text bearer_token(const char *authorization) {
-    const char *token = after(authorization, "Bearer ");
-    if (token == NULL) return (znear_text){"", 0};
-    token += strspn(token, " ");
-    size_t size = strlen(token);
-    while (size > 0 && (token[size - 1] == ' ' || token[size - 1] == '\t')) size--;
-    return (znear_text){token, size};
-}

@@ -17,6 +17,3 @@ bool comes_from_own_origin(origin_headers headers, bool tls, error *error);
 
 /* A page cannot send this type to another origin without leave, which is never given. */
 bool type_is_json(const char *content_type);
-
-/* Empty unless the header is of the Bearer scheme. */
-znear_text bearer_token(const char *authorization);

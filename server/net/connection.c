@@ -12,8 +12,13 @@ enum {
     LINGER_US = 1000000,
     SHORT_READ_BYTES = 256,
     MANY_ROWS = 16,
+    SMALL_REPLY_BYTES = 4096,
     KEPT_BUFFER_BYTES = 512 << 10
 };
+
+static const error stopping = {CODE(UNAVAILABLE), "the server is stopping"};
+static const error too_much = {CODE(NO_MEMORY),
+                               "the server has too little memory for this connection's requests, replies and streams"};
 
 static uv_stream_t *stream_of(connection *self) {
     return (uv_stream_t *)&self->socket;
@@ -24,8 +29,17 @@ static uv_stream_t *stream_of(connection *self) {
 /* The connection outlives its socket while the write path or another thread still points at it. */
 static void free_if_unused(connection *self) {
     if (!self->offloaded) streams_close_all(&self->session); /* A pending write may be waiting for their memory. */
-    if (!self->closed || self->offloaded || self->scheduled || self->session.pending_writes > 0) return;
+    if (!self->closed || self->offloaded || self->scheduled || self->session.pending_writes > 0 ||
+        self->child_count > 0)
+        return;
     worker *worker = self->worker;
+    connection *parent = self->parent;
+    if (parent != NULL) {
+        TAILQ_REMOVE(&parent->children, self, in_parent);
+        parent->child_bytes -= self->footprint;
+        parent->child_count--;
+        if (parent->closed && parent->child_count == 0) worker_schedule(worker, parent);
+    }
     TAILQ_REMOVE(&worker->connections, self, in_all);
     worker->network->client_bytes -= self->footprint;
     if (self->relay == NULL) worker->network->connections--;
@@ -45,12 +59,22 @@ static void on_closed(uv_handle_t *socket) {
     free_if_unused(self);
 }
 
-static void close_now(connection *self) {
+static void close_alone(connection *self, const error *cause) {
     self->session.abandoned = true;
     if (self->closing) return;
     uv_close((uv_handle_t *)&self->socket, on_closed);
     self->closing = true;
-    if (self->relay != NULL) self->relay->closed(self->relay);
+    if (self->relay != NULL) self->relay->closed(self->relay, cause);
+}
+
+static void cut_off(connection *self, const error *cause) {
+    close_alone(self, cause);
+    for (connection *child = TAILQ_FIRST(&self->children); child != NULL; child = TAILQ_NEXT(child, in_parent))
+        close_alone(child, cause);
+}
+
+static void close_now(connection *self) {
+    cut_off(self, NULL);
 }
 
 void connection_close(connection *self) {
@@ -73,12 +97,13 @@ static void close_gently(connection *self) {
 void connection_relayed(connection *self) {
     self->writing = false;
     self->wire.size = 0;
-    if (!self->closing) connection_advance(self);
 }
 
 static void on_written(uv_write_t *write, int status) {
-    if (status != 0) close_now(write->handle->data);
-    connection_relayed(write->handle->data);
+    connection *self = write->handle->data;
+    if (status != 0) close_now(self);
+    connection_relayed(self);
+    if (!self->closing) connection_advance(self);
 }
 
 /* Empties `output`. Nothing is being written. */
@@ -121,7 +146,7 @@ static void flush(connection *self) {
         self->protocol->complete_probe(output);
         self->probed = false;
     }
-    if (output->failed) return close_now(self);
+    if (output->failed) return cut_off(self, &too_much);
     send_bytes(self, output);
     if (output->size == 0 && output->capacity > KEPT_BUFFER_BYTES) bytes_release(output);
 }
@@ -164,6 +189,12 @@ static void take_input(connection *self, const char *received, size_t size) {
     session->last_input = steady_us();
 }
 
+void connection_receive(connection *self, const void *data, size_t size) {
+    take_input(self, data, size);
+    self->reading = self->protocol->wants_input(self->reader);
+    worker_schedule(self->worker, self);
+}
+
 /* A stream with credit can go from one thread's turn straight to the next, and the loop then never reads the socket.
  * This takes the cancels and requests that came meanwhile. The end of the input, or an error, is left for the loop. */
 static void read_between_turns(connection *self) {
@@ -184,7 +215,8 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
     }
     self->input_ended |= size == UV_EOF;
     if (size > 0 && !self->session.closing) take_input(self, buffer->base, (size_t)size);
-    bool may_wait = self->scheduled || (size > 0 && size < SHORT_READ_BYTES); /* for queries like it, from others */
+    bool is_short = size > 0 && size < SHORT_READ_BYTES && self->protocol->pool_queries != NULL;
+    bool may_wait = self->scheduled || is_short; /* for queries like it, from others */
     if (may_wait && !self->input_ended && self->protocol->wants_input(self->reader))
         worker_schedule(self->worker, self);
     else
@@ -192,10 +224,13 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
 }
 
 static void set_reading(connection *self, bool wanted) {
-    if (self->closing || self->relay != NULL || wanted == self->reading) return;
+    if (self->closing || wanted == self->reading) return;
     self->reading = wanted;
-    if ((wanted ? uv_read_start(stream_of(self), on_allocate, on_read) : uv_read_stop(stream_of(self))) != 0)
+    if (self->relay != NULL) {
+        if (wanted) self->relay->resumed(self->relay);
+    } else if ((wanted ? uv_read_start(stream_of(self), on_allocate, on_read) : uv_read_stop(stream_of(self))) != 0) {
         close_now(self);
+    }
 }
 
 /* ---- Running the session ---- */
@@ -203,6 +238,7 @@ static void set_reading(connection *self, bool wanted) {
 static void submit_writes(connection *self) {
     job_list jobs = job_list_take(&self->session.writes);
     if (jobs.first == NULL) return;
+    self->wrote = true;
     for (job *job = jobs.first; job != NULL; job = job->next) {
         job->deliver = worker_deliver;
         job->mailbox = self->worker;
@@ -240,13 +276,15 @@ void connection_finish_write(connection *self, job *job) {
 }
 
 static bool count_memory(connection *self) {
-    return network_count_memory(self->worker->network, &self->footprint,
-                                self->protocol->footprint(self->reader) + self->wire.capacity);
+    size_t size = self->protocol->footprint(self->reader) + self->wire.capacity, siblings = 0;
+    if (self->parent != NULL) {
+        siblings = self->parent->child_bytes - self->footprint;
+        self->parent->child_bytes = siblings + size;
+    }
+    return network_count_memory(self->worker->network, &self->footprint, size, siblings);
 }
 
 static void shed_memory(connection *self) {
-    static const error too_much = {
-        CODE(NO_MEMORY), "the server has too little memory for this connection's requests, replies and streams"};
     session *session = &self->session;
     size_t watch_bytes = session_watches_bytes(session);
     session_watches_shed(session, true);
@@ -254,7 +292,8 @@ static void shed_memory(connection *self) {
     if (self->protocol->refuse_large != NULL && self->protocol->refuse_large(self->reader, &too_much)) return;
     if (session->pending_writes > 0) return; /* Closing would not free them, and would leave their client in doubt. */
     bytes_release(self->input);
-    if (self->writing || session->output.size > KEPT_BUFFER_BYTES) close_now(self);
+    bool is_passing = self->parent != NULL && self->wire.size <= SMALL_REPLY_BYTES; /* A socket would have taken it. */
+    if ((self->writing && !is_passing) || session->output.size > KEPT_BUFFER_BYTES) cut_off(self, &too_much);
     session_close(session, &too_much);
 }
 
@@ -263,7 +302,6 @@ static bool has_run_out(const connection *self) {
 }
 
 void connection_advance(connection *self) {
-    static const error stopping = {CODE(UNAVAILABLE), "the server is stopping"};
     worker *worker = self->worker;
     session *session = &self->session;
     if (self->closing) {
@@ -273,13 +311,14 @@ void connection_advance(connection *self) {
     if (self->offloaded) return;
 
     session->unsent = self->wire.size;
-    bool stops = worker->stop_by != 0;
+    bool stops = worker->stop_by != 0 && self->protocol->stop == NULL;
+    if (worker->stop_by != 0 && !stops) self->protocol->stop(self->reader);
     if (stops && session->pending_writes == 0) session_close(session, &stopping);
     session_need need =
         stops || has_run_out(self) ? NEEDS_NOTHING : self->protocol->run(self->reader, &worker->workspace);
     submit_writes(self);
     bool was_full = !session_has_room(session);
-    if (has_run_out(self)) close_now(self);
+    if (has_run_out(self)) cut_off(self, &too_much);
     if (!self->closing) flush(self);
     session->unsent = self->wire.size;
     if (!count_memory(self) && !session->closing) {
@@ -317,6 +356,7 @@ static void close_if_client_left(connection *self) {
 }
 
 void connection_tick(connection *self, int64_t now) {
+    static const error unread = {CODE(TIMEOUT), "the replies were left unread for longer than --idle-timeout"};
     worker *worker = self->worker;
     if (self->closing) return;
     size_t unwritten = uv_stream_get_write_queue_size(stream_of(self));
@@ -325,8 +365,11 @@ void connection_tick(connection *self, int64_t now) {
         self->last_progress = now;
     }
     bool stalled = self->writing && now - self->last_progress > worker->network->service.limits.idle_us;
-    if (stalled || (worker->stop_by != 0 && now > worker->stop_by) ||
-        (self->linger_until != 0 && now > self->linger_until)) {
+    if (stalled) {
+        cut_off(self, &unread);
+    } else if (worker->stop_by != 0 && now > worker->stop_by) {
+        cut_off(self, &stopping);
+    } else if (self->linger_until != 0 && now > self->linger_until) {
         close_now(self);
     } else if (self->offloaded) {
         self->tick_due = true;
@@ -349,6 +392,7 @@ static connection *connection_new(worker *worker, const protocol *protocol, cons
     self->session.wake = worker_wake;
     self->session.wake_context = self;
     self->protocol = protocol;
+    TAILQ_INIT(&self->children);
     self->input = protocol->open(self->reader, &self->session);
     if (self->input == NULL) {
         protocol->destroy(self->reader);
@@ -363,14 +407,21 @@ static connection *connection_new(worker *worker, const protocol *protocol, cons
 }
 
 connection *connection_open_relayed(worker *worker, relay *relay) {
-    void *state = znear_calloc(1, relay->state_size);
-    connection *self = state != NULL ? connection_new(worker, &decoded_requests, relay->format) : NULL;
+    void *state = relay->state_size > 0 ? znear_calloc(1, relay->state_size) : NULL;
+    connection *self =
+        state != NULL || relay->state_size == 0 ? connection_new(worker, relay->protocol, relay->format) : NULL;
     if (self == NULL) {
         znear_free(state);
         return NULL;
     }
     self->relay = relay;
     self->session.sink.state = state;
+    self->reading = self->protocol->wants_input(self->reader);
+    self->parent = relay->parent;
+    if (self->parent != NULL) {
+        TAILQ_INSERT_TAIL(&self->parent->children, self, in_parent);
+        self->parent->child_count++;
+    }
     return self;
 }
 

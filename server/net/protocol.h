@@ -40,6 +40,10 @@ typedef struct protocol {
     /* Before up to BATCH_QUERIES readers of this protocol are run, answers their like queries in one batch. */
     void (*pool_queries)(void *const *readers, size_t count, workspace *workspace);
 
+    /* The server is stopping. This is called before each run from then on, and the reader sets session->closing when it
+     * has finished. Without it the connection takes no more requests, and closes once its writes are answered. */
+    void (*stop)(void *reader);
+
     /* While a request is off the loop, the connection sends `probe_byte` to learn whether a client that has stopped
      * sending is gone. This then makes the next output follow on from that byte. Without it no byte is sent. */
     void (*complete_probe)(bytes *output);

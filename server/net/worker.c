@@ -172,7 +172,7 @@ static void *run(void *context) {
     return NULL;
 }
 
-bool worker_start(worker *worker, network *network, error *error) {
+bool worker_init(worker *worker, network *network, error *error) {
     worker->network = network;
     pthread_mutex_init(&worker->lock, NULL);
     TAILQ_INIT(&worker->connections);
@@ -186,8 +186,13 @@ bool worker_start(worker *worker, network *network, error *error) {
     if (errnum == 0) errnum = uv_prepare_start(&worker->before_waiting, submit_writes);
     if (errnum == 0) errnum = uv_timer_init(&worker->loop, &worker->tick);
     if (errnum == 0) errnum = uv_timer_start(&worker->tick, tick, TICK_MS, TICK_MS);
-    if (errnum == 0) errnum = -pthread_create(&worker->thread, NULL, run, worker);
     return errnum == 0 || FAIL(error, UNAVAILABLE, "cannot start an event loop: %s", uv_strerror(errnum));
+}
+
+bool worker_start(worker *worker, network *network, error *error) {
+    if (!worker_init(worker, network, error)) return false;
+    int errnum = pthread_create(&worker->thread, NULL, run, worker);
+    return errnum == 0 || FAIL(error, UNAVAILABLE, "cannot start a thread: %s", strerror(errnum));
 }
 
 void worker_join(worker *worker) {

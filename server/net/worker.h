@@ -16,15 +16,15 @@ typedef struct network {
 } network;
 
 /* Changes what one client is counted for to `size`. Returns false if the server is short of memory for clients, and
- * this one is growing past its share. */
-static inline bool network_count_memory(network *network, size_t *counted, size_t size) {
+ * this one is growing past its share. `elsewhere` is what else the same client is counted for. */
+static inline bool network_count_memory(network *network, size_t *counted, size_t size, size_t elsewhere) {
     size_t before = *counted;
     if (size == before) return true;
     *counted = size;
     size_t total = atomic_fetch_add(&network->client_bytes, size - before) + size - before;
     if (total <= network->service.limits.client_memory || size < before) return true;
     size_t budget = service_client_memory(&network->service);
-    return total <= budget || size <= budget / network->connections;
+    return total <= budget || size + elsewhere <= budget / network->connections;
 }
 
 typedef TAILQ_HEAD(connection_list, connection) connection_list;
@@ -64,6 +64,10 @@ typedef struct worker {
     char read_buffer[READ_BUFFER_BYTES];
 } worker;
 
+/* Makes the loop, for the caller to run. */
+bool worker_init(worker *worker, network *network, error *error);
+
+/* Makes the loop, and runs it on a thread of its own. */
 bool worker_start(worker *worker, network *network, error *error);
 
 /* These are for other threads. The first leads to worker_schedule(). */

@@ -4,7 +4,9 @@
 
 bool handle_hello(call *call) {
     session *session = call->session;
-    if (!session_authenticate(session, credential_of(text_of_binary(call->request->hello->token))))
+    znear_text token = text_of_binary(call->request->hello->token);
+    if (!session_authenticate(session,
+                              session->has_token && token.size == 0 ? session->credential : credential_of(token)))
         return FAIL(&call->error, UNAUTHENTICATED, "the token is missing or not valid");
     backend *cluster = call->database->backend; /* A refusal here sends clients on to their next address. */
     if (cluster != NULL && !cluster->is_ready(cluster, call->request->stale, &call->error)) return false;

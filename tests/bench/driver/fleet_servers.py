@@ -74,8 +74,8 @@ class FleetServers(ExitStack):
         self.folder = folder
         self.synced = synced
 
-    def znear(self, fleet: Fleet, records: bool, singly: bool = False) -> FleetServer:
-        server = Znear(self.folder, fleet.data, *([] if self.synced else ["--memory-only"]))
+    def znear(self, fleet: Fleet, records: bool, singly: bool = False, options: tuple[str, ...] = ()) -> FleetServer:
+        server = Znear(self.folder, fleet.data, *([] if self.synced else ["--memory-only"]), *options)
         ours = FleetServer("znear", self.enter_context(server), fleet, records)
         if singly:
             ours.put_singly()

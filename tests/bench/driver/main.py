@@ -12,6 +12,7 @@ import claim_cases
 import cluster_cases
 import command_cases
 import fleet_cases
+import grpc_cases
 import headline
 import http_cases
 import isolation_cases
@@ -80,6 +81,7 @@ GEO_CASES: dict[str, Case] = {
     "fleet-mixed": fleet_cases.mixed,
     "fleet-dense": fleet_cases.dense,
     "fleet-memory": fleet_cases.memory,
+    "grpc": grpc_cases.grpc,
     "watch-zones": watch_cases.zones,
     "watch-nearest": watch_cases.nearest,
     "watch-delay": watch_cases.delay,

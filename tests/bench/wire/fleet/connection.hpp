@@ -1,7 +1,9 @@
 // A socket with buffers that requests are written into, and replies read from, with no further copy.
 #pragma once
 
-#include "protocol.hpp"
+#include <optional>
+
+#include "grpc.hpp"
 
 class Connection {
     int descriptor;
@@ -9,10 +11,13 @@ class Connection {
     std::vector<char> input;
     size_t unsent = 0;
     size_t unread = 0;
+    std::optional<Grpc> grpc;
 
   public:
     explicit Connection(const Settings &settings, size_t input_bytes = 1 << 17)
-        : descriptor(open_socket(settings)), input(input_bytes) {}
+        : descriptor(open_socket(settings)), input(input_bytes) {
+        if (settings.count("grpc") != 0) grpc.emplace(settings.text("grpc"));
+    }
 
     Connection(const Connection &) = delete;
 
@@ -30,8 +35,12 @@ class Connection {
 
     // `write` is given room for one request, and returns where it ended.
     template <class Write> void queue(Write write) {
-        if (output.size() < unsent + MAX_REQUEST_BYTES) output.resize(2 * (unsent + MAX_REQUEST_BYTES));
-        unsent = static_cast<size_t>(write(&output[unsent]) - output.data());
+        const size_t room = MAX_REQUEST_BYTES + Grpc::MAX_OVERHEAD_BYTES;
+        if (output.size() < unsent + room) output.resize(2 * (unsent + room));
+        char request[MAX_REQUEST_BYTES];
+        const char *end = grpc ? grpc->wrap({request, static_cast<size_t>(write(request) - request)}, &output[unsent])
+                               : write(&output[unsent]);
+        unsent = static_cast<size_t>(end - output.data());
     }
 
     // Sends as much as the socket takes without waiting.
@@ -51,7 +60,7 @@ class Connection {
         require(size > 0, "the server closed the connection");
         std::string_view rest(input.data(), unread + static_cast<size_t>(size));
         while (!rest.empty()) {
-            const size_t used = take(rest);
+            const size_t used = grpc ? grpc->unwrap(rest, take) : take(rest);
             if (used == 0) break;
             rest.remove_prefix(used);
         }

@@ -1,6 +1,7 @@
 // bench-wire workload=fleet KEY=VALUE...: puts, moves and queries a fleet, and prints what it measured as JSON.
 //
 //   server, port, index     znear or redis, which is also Valkey; and the name of the index or key
+//   grpc                    Call, with a depth of 1, or Session: the port is znear's gRPC port
 //   records                 1 for text ids, fields and an expiry; 0 for bare points
 //   vehicles                a file of what the server holds, which a run of moves brings up to date
 //   queries                 a file of lat, lon doubles
