@@ -5,12 +5,11 @@
 
 #include "geometry/orientation.h"
 #include "geometry/outline.h"
+#include "space/space.h"
 
 /* A zone may have vertices beyond the floats, and still be asked about a space that rounds. */
 INLINE double outline_round(const outline *outline, double coordinate) {
-    if (!UNLIKELY(outline->rounds)) return coordinate;
-    volatile float rounded = (float)MIN(MAX(coordinate, -FLT_MAX), FLT_MAX); /* GCC 12 can drop a pair of these. */
-    return rounded;
+    return UNLIKELY(outline->rounds) ? round_to_float(MIN(MAX(coordinate, -FLT_MAX), FLT_MAX)) : coordinate;
 }
 
 /* Writes the straight edge between any two vertices. */

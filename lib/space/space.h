@@ -58,9 +58,14 @@ INLINE bool space_can_widen(const space *space) {
     return space->single && !space->rounds;
 }
 
+INLINE double round_to_float(double value) {
+    volatile float rounded = (float)value; /* GCC 12 can drop two of these conversions that it has vectorised. */
+    return rounded;
+}
+
 /* A coordinate that a caller gave, as the space takes it. */
 INLINE double space_round(const space *space, double coordinate) {
-    return space->rounds ? (float)coordinate : coordinate;
+    return space->rounds ? round_to_float(coordinate) : coordinate;
 }
 
 /* Refuses a point that the metric cannot take. */

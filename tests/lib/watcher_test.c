@@ -199,7 +199,6 @@ static void setting_the_clock_back_makes_no_false_event(void **state) {
     expect_event(self, 0, ZNEAR_EXIT, 1, ZNEAR_EXPIRED);
 }
 
-/* The first answer takes no snapshot, and so has not scanned one. */
 typedef struct stalling_clock {
     int64_t now;
     znear_index *zones; /* if set, a second passes just after the next reading, and then this gets a zone */
@@ -233,6 +232,39 @@ static void a_new_zone_takes_in_no_point_that_had_expired(void **state) {
     znear_index_free(zones);
 }
 
+/* Two zone sets change in turn while the points expire one by one, and the watches hear of it all at once. */
+static void zone_changes_and_expiry_keep_their_order(void **state) {
+    enum { COUNT = 6 };
+
+    fixture *self = *state;
+    znear_config config = {.dimension = 2, .zones = true, .clock = read_fake_clock, .clock_context = &self->now};
+    znear_index *sets[] = {new_index(config), new_index(config)};
+    for (uint64_t id = 0; id < COUNT; id++)
+        assert_ok(write_one(self->index, (znear_change){ZNEAR_PUT, 1, {&id}, POINT(0, 0), .ttl_ms = 10 * (id + 1)}));
+    for (size_t i = 0; i < COUNT_OF(sets); i++) open_and_sync(self, i, (znear_watch_query){.zones = sets[i]});
+    znear_regions ball = {ZNEAR_BALL, 1, POINT(0, 0), &(double){1}};
+    for (uint64_t zone = 0; zone < COUNT; zone++) {
+        assert_ok(write_one(sets[zone % 2], (znear_change){ZNEAR_PUT, 1, {&zone}, .regions = ball}));
+        self->now += 10;
+    }
+    znear_advance(self->index);
+
+    int enters[COUNT][COUNT] = {0}, exits[COUNT][COUNT] = {0};
+    while (znear_watcher_next(self->watcher, &self->events)) {
+        const znear_events *part = &self->events;
+        for (size_t row = 0; row < part->rows.count; row++)
+            (part->kinds[row] == ZNEAR_ENTER ? enters : exits)[part->zones.numbers[row]][part->rows.ids[row]]++;
+    }
+    for (int zone = 0; zone < COUNT; zone++) {
+        for (int id = 0; id < COUNT; id++) {
+            assert_int_equal(enters[zone][id], id >= zone);
+            assert_int_equal(exits[zone][id], id >= zone);
+        }
+    }
+    for (size_t i = 0; i < COUNT_OF(sets); i++) znear_index_free(sets[i]);
+}
+
+/* The first answer takes no snapshot, and so has not scanned one. */
 static void a_watch_of_named_ids_looks_them_up(void **state) {
     fixture *self = *state;
     put_line(self->index, 100, 0, 0);
@@ -351,6 +383,7 @@ int main(void) {
         TEST(a_watch_ends_with_its_index_or_zone_set),
         TEST(setting_the_clock_back_makes_no_false_event),
         TEST(a_new_zone_takes_in_no_point_that_had_expired),
+        TEST(zone_changes_and_expiry_keep_their_order),
         TEST(a_watch_of_named_ids_looks_them_up),
         TEST(wrong_queries_are_refused),
         TEST(a_reader_keeps_up_while_points_and_zones_are_written),

@@ -250,9 +250,13 @@ static bool has_followers(watch_set *set) {
     return has_any;
 }
 
-/* A zone may have come since the clock was read, and must not take in a point that had expired by then. */
-static void pass_time_to_present(watch_set *set) {
-    pass_time(set, store_time(watched_view(set)->store, 0), 0);
+/* Each zone change meets the points that had not expired at its own time. */
+static void apply_zone_changes(watch_set *set, int64_t latest) {
+    int64_t time = 0;
+    for (watched_zones *next; (next = watched_zones_earliest(set, &time)) != NULL;) {
+        pass_time(set, MIN(time, latest), 0);
+        watched_zones_apply_next(next);
+    }
 }
 
 /* Before a write, time goes no further than the write's own. */
@@ -261,8 +265,11 @@ static void advance(znear_index *index, int64_t now, bool idle) {
     if (set == NULL || index->before.store != NULL) return;
     if (UNLIKELY(set->closed != NULL)) remove_closed(set);
     if (LIST_EMPTY(&set->watches) && !has_followers(set)) return fall_idle(set, index);
+    if (watched_zones_receive_changes(set)) {
+        if (idle) now = store_time(index->live.store, 0); /* A change may have come since the clock was read. */
+        apply_zone_changes(set, now);
+    }
     pass_time(set, now, idle ? IDLE_LOOK_AHEAD_MS : 0);
-    watched_zones_receive_changes(set, idle ? pass_time_to_present : NULL);
     watches_publish(set);
 }
 

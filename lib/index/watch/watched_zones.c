@@ -4,9 +4,9 @@
 #include "index/watch/queue.h"
 #include "index/zones/zones.h"
 
-/* Holds both. Either may be NULL. */
 typedef struct zone_change {
-    fence *from, *to;
+    fence *from, *to; /* Holds both. Either may be NULL. */
+    int64_t time;
 } zone_change;
 
 static fence *retain_if_any(fence *zone) {
@@ -35,7 +35,7 @@ znear_status watched_zones_after_write(watch_set *set, const id_key *id) {
     if (after == set->zone_before) return ZNEAR_OK;
     TRY(buffer_reserve(&set->zone_changes, set->zone_change_count + 1, sizeof(zone_change)));
     zone_change *changes = set->zone_changes.data;
-    changes[set->zone_change_count++] = (zone_change){set->zone_before, retain_if_any(after)};
+    changes[set->zone_change_count++] = (zone_change){set->zone_before, retain_if_any(after), set->time};
     set->zone_before = NULL;
     return ZNEAR_OK;
 }
@@ -45,8 +45,8 @@ static void send_to(watched_zones *follower, const zone_change *changes, size_t 
     if (follower->ending == ZNEAR_OK)
         follower->ending = buffer_reserve(&follower->inbox, follower->inbox_count + count, sizeof *changes);
     zone_change *inbox = follower->inbox.data;
-    for (size_t i = 0; follower->ending == ZNEAR_OK && i < count; i++)
-        inbox[follower->inbox_count++] = (zone_change){retain_if_any(changes[i].from), retain_if_any(changes[i].to)};
+    for (const zone_change *each = changes; follower->ending == ZNEAR_OK && each < changes + count; each++)
+        inbox[follower->inbox_count++] = (zone_change){retain_if_any(each->from), retain_if_any(each->to), each->time};
 }
 
 void watched_zones_send_changes(watch_set *set) {
@@ -101,37 +101,72 @@ static znear_status apply_change(watched_zones *self, zone_change change) {
     return ZNEAR_OK;
 }
 
-static void receive(watched_zones *self, watch_set *set, void (*catch_up)(watch_set *set)) {
-    pthread_mutex_lock(&self->source->lock);
-    zone_change *changes = self->inbox.data;
-    size_t count = self->inbox_count;
-    znear_status status = self->ending;
-    const char *reason = self->reason;
-    self->inbox = (buffer){0};
-    self->inbox_count = 0;
-    self->pending = 0;
-    pthread_mutex_unlock(&self->source->lock);
+static void drop_received(watched_zones *self) {
+    release_changes(self->received.data, self->received_count);
+    znear_free(self->received.data);
+    self->received = (buffer){0};
+    self->received_count = 0;
+    self->applied_count = 0;
+}
 
-    if (catch_up != NULL) catch_up(set);
-    for (size_t i = 0; i < count && status == ZNEAR_OK; i++) status = apply_change(self, changes[i]);
-    release_changes(changes, count);
-    znear_free(changes);
-    if (status == ZNEAR_OK) return;
+/* The grid has missed changes, so it takes no more, nor any new watch. `reason` is NULL for a lack of memory. */
+static void end_watches(watched_zones *self, znear_status ending, const char *reason) {
+    drop_received(self);
     pthread_mutex_lock(&self->source->lock);
-    self->ending = status; /* The grid has missed changes, so it takes no more, nor any new watch. */
+    self->ending = ending;
     pthread_mutex_unlock(&self->source->lock);
     for (watch *each = first_watch(self); each != NULL; each = next_watch(each)) {
         if (reason != NULL)
-            watch_end(each, status, reason);
+            watch_end(each, ending, reason);
         else
             watch_end_for_memory(each);
     }
 }
 
-void watched_zones_receive_changes(watch_set *set, void (*catch_up)(watch_set *set)) {
+static void receive(watched_zones *self) {
+    pthread_mutex_lock(&self->source->lock);
+    self->received = self->inbox;
+    self->received_count = self->inbox_count;
+    znear_status ending = self->ending;
+    const char *reason = self->reason;
+    self->inbox = (buffer){0};
+    self->inbox_count = 0;
+    self->pending = 0;
+    pthread_mutex_unlock(&self->source->lock);
+    if (ending != ZNEAR_OK) end_watches(self, ending, reason);
+}
+
+bool watched_zones_receive_changes(watch_set *set) {
+    bool has_any = false;
     watched_zones *each;
-    LIST_FOREACH(each, &set->zone_sets, in_set)
-    if (UNLIKELY(each->pending > 0)) receive(each, set, catch_up);
+    LIST_FOREACH(each, &set->zone_sets, in_set) {
+        if (!UNLIKELY(each->pending > 0)) continue;
+        receive(each);
+        has_any = true;
+    }
+    return has_any;
+}
+
+static const zone_change *next_change(const watched_zones *self) {
+    return (const zone_change *)self->received.data + self->applied_count;
+}
+
+watched_zones *watched_zones_earliest(watch_set *set, int64_t *time) {
+    watched_zones *earliest = NULL;
+    watched_zones *each;
+    LIST_FOREACH(each, &set->zone_sets, in_set) {
+        if (each->received_count == 0 || (earliest != NULL && next_change(each)->time >= *time)) continue;
+        earliest = each;
+        *time = next_change(each)->time;
+    }
+    return earliest;
+}
+
+void watched_zones_apply_next(watched_zones *self) {
+    znear_status status = apply_change(self, *next_change(self));
+    if (status != ZNEAR_OK) return end_watches(self, status, NULL);
+    self->applied_count++;
+    if (self->applied_count == self->received_count) drop_received(self);
 }
 
 size_t watched_zones_pending(const watch_set *set) {

@@ -12,6 +12,8 @@ typedef struct watched_zones {
     LIST_HEAD(watch_list, watch) by_place, by_id; /* its watches, by how rows find them */
     extent_grid *grid;                            /* of fences, each held */
     bool text_ids;
+    buffer received; /* the changes that were taken from the inbox, while they are being applied */
+    size_t received_count, applied_count;
 
     /* Under the lock of `source`, which is the zone set's. */
     watch_set *source;
@@ -29,11 +31,17 @@ typedef struct watched_zones {
 znear_status watched_zones_join(watch *watch, znear_index *zone_set);
 void watched_zones_leave(watch *watch);
 
-/* Stages the events of the changes that have come. Unless it is NULL, `catch_up` is called once they are out of the
- * inbox and before they are applied, so that the watches' time can be brought beyond theirs. */
-void watched_zones_receive_changes(watch_set *set, void (*catch_up)(watch_set *set));
+/* Takes the changes that have come to any of the index's zone sets, and says if there were any. The caller then applies
+ * them all, in the order of their times, so that it can expire points in between. */
+bool watched_zones_receive_changes(watch_set *set);
 
-/* About how many have. The index's lock may be shared. */
+/* The zone set whose next change is the earliest, and the time of that. NULL once all are applied. */
+watched_zones *watched_zones_earliest(watch_set *set, int64_t *time);
+
+/* Stages the events of its next change. */
+void watched_zones_apply_next(watched_zones *zones);
+
+/* About how many changes have come. The index's lock may be shared. */
 size_t watched_zones_pending(const watch_set *set);
 
 /* ---- For the zone set; they do nothing in other indexes ---- */

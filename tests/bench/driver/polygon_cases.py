@@ -17,8 +17,7 @@ LAND = "/usr/share/magics/10m/ne_10m_land.shp"
 OCEAN = "/usr/share/magics/50m/ne_50m_ocean.shp"
 VERTICES = 100, 3_000, 16_000
 POINTS = 1_000_000
-ROUNDS = 3
-OUR_ROUNDS = 10  # A call takes milliseconds, so the first few can be mostly the faults of fresh memory.
+ROUNDS = 10  # Each side's best counts. The first few calls can be mostly the faults of fresh memory.
 
 Rings = list[list[list[float]]]
 
@@ -74,7 +73,7 @@ def their_microseconds(postgis: Postgis, statement: str) -> float:
 
 def our_microseconds(call: Callable[[], object]) -> float:
     times = []
-    for _ in range(OUR_ROUNDS):
+    for _ in range(ROUNDS):
         start = time.perf_counter()
         call()
         times.append(time.perf_counter() - start)
