@@ -26,7 +26,7 @@ static const option_spec specs[] = {
     {"memory-only", NULL, AT(memory_only), "keep nothing on disk: all is lost when the daemon stops"},
     {"threads", "N", AT(threads), "event loops (one per usable core)"},
     {"max-memory", "SIZE", AT(max_memory), "for indexes, like 200M or 4G (65% of the machine or cgroup)"},
-    {"token-file", "FILE", AT(token_file), "require a token: one a line, and `read-only` after those that are"},
+    {"token-file", "FILE", AT(token_file), "require a token; a line is TOKEN [read-only] [name=LABEL] [indexes=A,B*]"},
     {"tls-cert", "FILE", AT(tls_cert), "speak TLS with this PEM certificate chain ..."},
     {"tls-key", "FILE", AT(tls_key), "... and key; SIGHUP reloads these and the tokens"},
     {"insecure", NULL, AT(insecure), "allow clients or NATS beyond loopback without credentials or TLS"},

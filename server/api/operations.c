@@ -25,18 +25,19 @@ const operation operations[] = {
     [OP(LOCATE)] = {"locate", handle_locate, RIGHTS_READ, ROUTE_BY_POINT},
     [OP(INFO)] = {"info", handle_info, RIGHTS_READ, ROUTE_BY_INDEX},
     [OP(LIST)] = {"list", handle_list, RIGHTS_READ, ROUTE_BY_INDEX},
-    [OP(BACKUP)] = {"backup", handle_backup, RIGHTS_READ, ROUTE_IN_TURN, .streams = true},
+    [OP(BACKUP)] = {"backup", handle_backup, RIGHTS_READ, ROUTE_IN_TURN, .streams = true, .audited = true},
     [OP(CONTAINS)] = {"contains", handle_contains, RIGHTS_READ, ROUTE_FIRST_SHARD},
     [OP(SHOOT)] = {"shoot", handle_shoot, RIGHTS_READ, ROUTE_FIRST_SHARD},
 
     [OP(WRITE)] = {"write", handle_write, RIGHTS_WRITE, ROUTE_LOG, BATCHED_WRITES, .writes = true, .pipelined = true},
     [OP(CLAIM)] = {"claim", handle_claim, RIGHTS_WRITE, ROUTE_CLAIM, .writes = true},
-    [OP(CREATE)] = {"create", handle_create, RIGHTS_WRITE, ROUTE_LOG, .writes = true, .pipelined = true},
-    [OP(DROP)] = {"drop", handle_drop, RIGHTS_WRITE, ROUTE_LOG, .writes = true, .pipelined = true},
+    [OP(CREATE)] = {"create", handle_create, RIGHTS_WRITE, ROUTE_LOG, .writes = true, .audited = true,
+                    .pipelined = true},
+    [OP(DROP)] = {"drop", handle_drop, RIGHTS_WRITE, ROUTE_LOG, .writes = true, .audited = true, .pipelined = true},
 
     /* Its handler builds the polytope before it makes the job, so it waits for earlier writes as a read does. */
     [OP(CREATE_POLYTOPE)] = {"create_polytope", handle_create_polytope, RIGHTS_WRITE, ROUTE_CURRENT_NODE,
-                             .writes = true},
+                             .writes = true, .audited = true},
 };
 
 const size_t operation_count = COUNT_OF(operations);

@@ -36,6 +36,7 @@ typedef struct operation {
     bool writes;
     bool streams;   /* it may open a stream */
     bool watches;   /* it opens a watch */
+    bool audited;   /* the log says who asked for it */
     bool pipelined; /* it does not wait for the session's earlier writes */
 } operation;
 

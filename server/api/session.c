@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "api/access.h"
 #include "api/request_batch.h"
 #include "api/session_watches.h"
 #include "api/stream_table.h"
@@ -46,7 +47,7 @@ void session_close(session *session, const error *error) {
 
 static void renew_rights(session *session) {
     session->tokens_seen = session->service->tokens->generation;
-    session->rights = tokens_rights(session->service->tokens, &session->credential);
+    session->rights = tokens_look_up(session->service->tokens, &session->credential, &session->grant);
 }
 
 bool session_authenticate(session *session, credential credential) {
@@ -54,6 +55,11 @@ bool session_authenticate(session *session, credential credential) {
     renew_rights(session);
     session->authenticated = session->rights != RIGHTS_NONE;
     return session->authenticated;
+}
+
+bool session_covers(const session *session, const Znear__Request *request, error *error) {
+    znear_text patterns = grant_patterns(session->grant);
+    return patterns.size == 0 || access_check(patterns, request, error);
 }
 
 /* ---- One request ---- */
@@ -76,6 +82,7 @@ static bool check_and_handle(session *session, call *call) {
                     call->unknown->short_name, znear_version());
     if (session->rights < operation->needs) return FAIL(error, FORBIDDEN, "the token is read-only");
     if (operation->routing == ROUTE_SESSION) return operation->handle(call);
+    if (!session_covers(session, request, error)) return false;
     if ((operation->streams || operation->watches) && streams_have(session, request->id))
         return FAIL(error, INVALID, "an open stream has this request's id");
     if (operation->streams && session->stream_count == MAX_STREAMS)
@@ -108,6 +115,7 @@ static void start_stream(session *session, const call *call, int64_t now) {
     Znear__Request kept = {.op_case = call->request->op_case,
                            .index = {MIN(call->request->index.len, sizeof name), name}};
     if (kept.index.len > 0) memcpy(name, call->request->index.data, kept.index.len);
+    access_audit(&(audit_entry){kept.op_case, .grant = session->grant});
     streams_start(session, call->stream, call->workspace, now, session->time_budget.off_loop);
     count_answers(session, &kept, 1);
 }
@@ -128,6 +136,7 @@ static void keep_job(session *session, const Znear__Request *request, job *job) 
 static void send_error(session *session, const Znear__Request *request, const error *error) {
     count_answers(session, request, 1);
     count_error(request->op_case, error->code);
+    access_audit(&(audit_entry){request->op_case, text_of_binary(request->index), .grant = session->grant, error});
     reply_error((reply_target){.sink = &session->sink, .id = request->id}, error);
     session->closing |= session->rights == RIGHTS_NONE;
 }
@@ -176,6 +185,11 @@ void session_refuse(session *session, uint64_t id, const error *error) {
     session->began = 0;
 }
 
+static void audit_job(const session *session, const job *job) {
+    const error *error = job->refused ? job_row_error(job, 0) : NULL;
+    access_audit(&(audit_entry){job->operation, job->index, .grant = session->grant, error});
+}
+
 void session_finish_write(session *session, job *job, workspace *workspace) {
     if (session->finished == 0) session->finished = steady_us();
     size_t requests = job->request_ids != NULL ? job->rows : 1;
@@ -184,6 +198,7 @@ void session_finish_write(session *session, job *job, workspace *workspace) {
     for (size_t i = 0; (job->refused || job->row_errors != NULL) && i < requests; i++)
         if (job_row_error(job, i) != NULL) count_error(job->operation, job_row_error(job, i)->code);
     if (job->error != NULL) name_time_limit(job->error, (int64_t)job->timeout_ms * 1000, &session->service->limits);
+    if (operation_of(job->operation)->audited) audit_job(session, job);
     memory_priority before = memory_set_priority(MEMORY_VITAL); /* The write stands, so its client must be told. */
     reply_job(&session->sink, job, &workspace->arena);
     memory_set_priority(before);
@@ -261,8 +276,20 @@ bool session_is_idle(const session *session) {
            (session->closing || (session->submitted == NULL && !streams_have_credit(session)));
 }
 
+/* Open streams and watches were checked against the old patterns, so the client must open them again. */
+static bool follow_reload(session *session, error *error) {
+    grant *before = session->grant;
+    session->grant = NULL;
+    renew_rights(session);
+    bool changed = before != NULL && session->grant != NULL && !grants_cover_the_same(before, session->grant);
+    grant_release(before);
+    return !changed || (session->streams == NULL && session->watcher == NULL) ||
+           FAIL_FOR_NOW(error, "the token now covers other indexes");
+}
+
 static bool keeps_its_rights(session *session, int64_t now, error *error) {
-    if (session->authenticated && session->tokens_seen != session->service->tokens->generation) renew_rights(session);
+    bool reloaded = session->authenticated && session->tokens_seen != session->service->tokens->generation;
+    if (reloaded && !follow_reload(session, error)) return false;
     if (session->rights != RIGHTS_NONE) return true;
     if (session->authenticated) return FAIL(error, UNAUTHENTICATED, "the token was withdrawn");
     return now - session->started <= HANDSHAKE_US || FAIL(error, UNAUTHENTICATED, "no token came in time");
@@ -283,6 +310,7 @@ size_t session_footprint(const session *session) {
 
 void session_destroy(session *session) {
     streams_close_all(session);
+    grant_release(session->grant);
     arena_release(&session->submitted_memory);
     bytes_release(&session->output);
 }

@@ -53,6 +53,7 @@ typedef struct session {
 
     credential credential;
     rights rights;
+    grant *grant;         /* NULL unless a token was needed, and is valid */
     uint64_t tokens_seen; /* the generation of the tokens from which `rights` comes */
     bool authenticated;
     bool waiting;                /* the next request waits for the pending writes */
@@ -79,6 +80,9 @@ void session_destroy(session *session);
 
 /* Takes on the token's rights. False if it has none. */
 bool session_authenticate(session *session, credential credential);
+
+/* Whether its token covers the indexes that the request names. */
+bool session_covers(const session *session, const Znear__Request *request, error *error);
 
 /* Leaves a request for session_run(); there must be no other. It lives in `memory`, which the session takes in exchange
  * for an empty arena. `size` is what it would be as protobuf. */

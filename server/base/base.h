@@ -31,6 +31,14 @@ __attribute__((cold, format(printf, 3, 4))) void set_error(error *error, Znear__
 #define LATE_MESSAGE "the request ran out of time"
 #define FAIL_TIMEOUT(error) FAIL(error, TIMEOUT, LATE_MESSAGE)
 
+/* A refusal after which a client should try again, elsewhere if it can. */
+static inline bool mark_not_ready(error *error) {
+    error->not_ready = true;
+    return false;
+}
+
+#define FAIL_FOR_NOW(error, ...) (FAIL(error, UNAVAILABLE, __VA_ARGS__) || mark_not_ready(error))
+
 /* For an arena that has failed: for its budget, or for lack of memory. It is false. */
 static inline bool refuse_decoding(const arena *arena, error *error) {
     return arena->lacked_memory ? FAIL_MEMORY(error)

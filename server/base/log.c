@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdarg.h>
+#include <stdatomic.h>
 #include <stdio.h>
 #include <time.h>
 #include <wchar.h>
@@ -83,4 +84,12 @@ void log_at(level level, const char *format, ...) {
     vsnprintf(message, sizeof message, format, arguments);
     va_end(arguments);
     log_with(level, message, NULL, 0);
+}
+
+bool log_quota_take(log_quota *quota) {
+    enum { LINES_PER_SECOND = 10 };
+
+    int64_t now = time(NULL);
+    if (atomic_exchange(&quota->second, now) != now) quota->lines = 0;
+    return quota->lines++ < LINES_PER_SECOND;
 }

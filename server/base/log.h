@@ -25,5 +25,12 @@ __attribute__((format(printf, 2, 3))) void log_at(level level, const char *forma
 
 #define log_info(...) log_at(LEVEL_INFO, __VA_ARGS__)
 
+/* Keeps one sort of message to a few lines a second. Starts as {0}. */
+typedef struct log_quota {
+    _Atomic int64_t second, lines;
+} log_quota;
+
+bool log_quota_take(log_quota *quota);
+
 /* Replaces control characters and whatever is not UTF-8. main() has set a UTF-8 locale. */
 void make_printable(char *text);

@@ -8,6 +8,7 @@
 
 #include "base/fair_lock.h"
 #include "base/limits.h"
+#include "base/name_patterns.h"
 #include "catalog/engine_write.h"
 
 /* An index or, if `index` is NULL, a polytope. That never changes, and needs neither views nor locks. */
@@ -105,9 +106,9 @@ void lease_describe(const lease *lease, znear_info *info);
 /* The parts of an index's config that never change; the fields are left out. It needs no lease. */
 znear_config entry_fixed_config(entry *entry);
 
-/* Snapshots of every index at one moment, by name. NULL if memory ran out, or the watch ended a wait for a closed one.
- */
-lease *catalog_lease_all(catalog *catalog, znear_watch watch, size_t *count);
+/* Snapshots at one moment of every index that matches the patterns, by name. NULL if memory ran out, or the watch ended
+ * a wait for a closed one. */
+lease *catalog_lease_all(catalog *catalog, znear_text patterns, znear_watch watch, size_t *count);
 
 void lease_end(lease *lease);
 void lease_end_view(lease *lease); /* keeps the entry, for the next catalog_lease() */

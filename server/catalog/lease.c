@@ -159,21 +159,24 @@ void lease_unblock_writes(lease *lease) {
 
 /* ---- Leasing all ---- */
 
-static lease *hold_all(catalog *catalog, size_t *count) {
+static lease *hold_all(catalog *catalog, znear_text patterns, size_t *count) {
     pthread_mutex_lock(&catalog->lock);
     lease *leases = calloc(catalog->count + 1, sizeof *leases);
-    *count = leases != NULL ? catalog->count : 0;
-    for (size_t i = 0; i < *count; i++) leases[i].entry = entry_retain(catalog->entries[i]);
+    *count = 0;
+    for (size_t i = 0; leases != NULL && i < catalog->count; i++) {
+        entry *each = catalog->entries[i];
+        if (name_patterns_match(patterns, each->name)) leases[(*count)++].entry = entry_retain(each);
+    }
     pthread_mutex_unlock(&catalog->lock);
     return leases;
 }
 
 /* All at one moment, so that a backup never has a later write without an earlier one. If an index is closed, it holds
  * that in *closed and returns NULL. */
-static lease *try_to_lease_all(catalog *catalog, size_t *count, entry **closed) {
+static lease *try_to_lease_all(catalog *catalog, znear_text patterns, size_t *count, entry **closed) {
     pthread_mutex_lock(&catalog->cut_queue);
     pthread_rwlock_wrlock(&catalog->cut);
-    lease *leases = hold_all(catalog, count);
+    lease *leases = hold_all(catalog, patterns, count);
     for (size_t i = 0; i < *count && *closed == NULL; i++) {
         if (leases[i].entry->closed)
             *closed = entry_retain(leases[i].entry);
@@ -188,14 +191,14 @@ static lease *try_to_lease_all(catalog *catalog, size_t *count, entry **closed) 
     return NULL;
 }
 
-lease *catalog_lease_all(catalog *catalog, znear_watch watch, size_t *count) {
+lease *catalog_lease_all(catalog *catalog, znear_text patterns, znear_watch watch, size_t *count) {
     entry *closed = NULL;
-    lease *leases = try_to_lease_all(catalog, count, &closed);
+    lease *leases = try_to_lease_all(catalog, patterns, count, &closed);
     /* It keeps the lock while it tries again, or the next write could close the index first. */
     while (closed != NULL && fair_lock_take_watching(&closed->write_lock, HOLD_SHORT, watch)) {
         entry *awaited = closed;
         closed = NULL;
-        leases = try_to_lease_all(catalog, count, &closed);
+        leases = try_to_lease_all(catalog, patterns, count, &closed);
         fair_lock_release(&awaited->write_lock);
         entry_release(awaited);
     }

@@ -57,11 +57,3 @@ typedef struct deadline {
 static inline bool deadline_check(deadline deadline, error *error) {
     return (steady_us() <= deadline.at && !*deadline.abandoned) || FAIL_TIMEOUT(error);
 }
-
-/* A refusal after which a client should try again, elsewhere if it can. */
-static inline bool mark_not_ready(error *error) {
-    error->not_ready = true;
-    return false;
-}
-
-#define FAIL_FOR_NOW(error, ...) (FAIL(error, UNAVAILABLE, __VA_ARGS__) || mark_not_ready(error))

@@ -24,12 +24,12 @@ void dump_free(dump *dump) {
     free(dump);
 }
 
-dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time, znear_watch watch) {
+dump *dump_new(catalog *catalog, znear_text patterns, uint64_t sequence, int64_t time, znear_watch watch) {
     dump *made = calloc(1, sizeof *made);
     if (made == NULL) return NULL;
     made->sequence = sequence;
     made->time = time;
-    made->leases = catalog_lease_all(catalog, watch, &made->count);
+    made->leases = catalog_lease_all(catalog, patterns, watch, &made->count);
     made->streams = calloc(made->count + 1, sizeof(znear_stream *));
     bool good = made->leases != NULL && made->streams != NULL;
     for (size_t i = 0; good && i < made->count; i++) {

@@ -5,8 +5,9 @@
 
 typedef struct dump dump;
 
-/* Of the catalog as it is now, less what expired by `time`. NULL if memory ran out, or as for catalog_lease_all(). */
-dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time, znear_watch watch);
+/* Of the indexes that match the patterns, as they are now, less what expired by `time`. NULL if memory ran out, or as
+ * for catalog_lease_all(). */
+dump *dump_new(catalog *catalog, znear_text patterns, uint64_t sequence, int64_t time, znear_watch watch);
 void dump_free(dump *dump);
 
 /* Fills the empty `out` with the next megabyte or so, or more to end with a whole polytope. */

@@ -124,7 +124,7 @@ void storage_start_snapshot(storage *storage, catalog *catalog, int64_t time) {
     storage->sequence = begin_snapshot(storage);
     if (storage->sequence == 0) return;
     memory_priority before = memory_set_priority(MEMORY_VITAL);
-    storage->dump = dump_new(catalog, storage->sequence, time, (znear_watch){0});
+    storage->dump = dump_new(catalog, EVERY_NAME, storage->sequence, time, (znear_watch){0});
     memory_set_priority(before);
     storage->has_thread = pthread_create(&storage->thread, NULL, save_in_background, storage) == 0;
     if (!storage->has_thread) save(storage);
@@ -136,7 +136,7 @@ void storage_close(storage *storage, catalog *catalog) {
     await_snapshot(storage);
     storage->cancelled = false;
     if (worthwhile && (storage->sequence = begin_snapshot(storage)) != 0) {
-        storage->dump = dump_new(catalog, storage->sequence, wall_ms(), (znear_watch){0});
+        storage->dump = dump_new(catalog, EVERY_NAME, storage->sequence, wall_ms(), (znear_watch){0});
         save(storage);
     }
     error error;
@@ -160,7 +160,7 @@ static bool seed(vfs *target, catalog *catalog, const char *source, int64_t time
     }
     if (!wal_open(&wal, target, (wal_end){.sequence = FIRST}, error)) return false;
     wal_close(&wal);
-    dump *dump = dump_new(catalog, FIRST, wall_ms(), (znear_watch){0});
+    dump *dump = dump_new(catalog, EVERY_NAME, FIRST, wall_ms(), (znear_watch){0});
     bool written = snapshot_write(target, dump, FIRST, &never, &size, error);
     dump_free(dump);
     if (!written) target->remove(target, file_name_of(FILE_LOG, FIRST, false).text);

@@ -253,6 +253,8 @@ static void answer_together(frame_reader *const *members, const reply_sink *cons
         call.operation->batching != BATCHED_QUERIES ||
         !batch_form(&batch, request, &first, frames->size - first.size, &workspace->arena))
         return;
+    for (size_t i = 1; i < batch.count; i++) /* The leader's session checks only its own token. */
+        if (!session_covers(members[i]->session, request, &call.error)) return;
     batch.sinks = sinks;
     call.batch = &batch;
     bool answered = session_answer_batch(leader, &call);

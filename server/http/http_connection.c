@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdio.h>
 
+#include "api/access.h"
 #include "base/memory.h"
 #include "base/metrics.h"
 #include "http/json/print_events.h"
@@ -79,12 +80,17 @@ static bool check_token(http_connection *self, bool writes, error *error) {
     current->request.token = in_url != NULL ? (znear_text){in_url, strlen(in_url)}
                                             : bearer_token(header(self, MHD_HTTP_HEADER_AUTHORIZATION));
     current->credential = credential_of(current->request.token);
-    rights rights = tokens_rights(tokens, &current->credential);
+    rights rights = tokens_look_up(tokens, &current->credential, &current->grant);
+    current->request.patterns = grant_patterns(current->grant);
     self->trusted = rights != RIGHTS_NONE;
     if (!self->trusted) return FAIL(error, UNAUTHENTICATED, "send a valid token, as `Authorization: Bearer TOKEN`");
     if (in_url != NULL && rights == RIGHTS_WRITE)
         return FAIL(error, FORBIDDEN, "a token in a URL must be read-only, since proxies log URLs");
-    return !writes || rights == RIGHTS_WRITE || FAIL(error, FORBIDDEN, "the token is read-only");
+    if (!writes || rights == RIGHTS_WRITE) return true;
+    set_error(error, CODE(FORBIDDEN), "the token is read-only");
+    access_audit(
+        &(audit_entry){route_operation(&current->request), current->request.name, .grant = current->grant, error});
+    return false;
 }
 
 /* libmicrohttpd has refused one that is not a number. */

@@ -84,7 +84,7 @@ static void run_step(http_request *self) {
     if (self->stage == TRANSLATING) {
         translate_request(self);
     } else {
-        expose_metrics(self->worker->network, &self->text);
+        expose_metrics(self->worker->network, self->request.patterns, &self->text);
         self->stage = ENDED;
     }
 }
@@ -228,4 +228,5 @@ void http_request_trim(http_request *self) {
 void http_request_destroy(http_request *self) {
     http_request_abandon(self);
     release_buffers(self);
+    grant_release(self->grant);
 }

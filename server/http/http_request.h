@@ -15,8 +15,9 @@ typedef struct http_request {
     worker *worker;
     void (*wake)(struct http_request *self); /* http_request_advance() may get further; must not call it at once */
 
-    api_request request; /* the owner fills in this, the credential and the body */
+    api_request request; /* the owner fills in this, the credential, the grant and the body */
     credential credential;
+    grant *grant; /* may be NULL */
     bytes body;
 
     stage stage;

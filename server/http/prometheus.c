@@ -163,7 +163,7 @@ static void expose_audits(bytes *out, const lease *leases, size_t count) {
     }
 }
 
-static void expose_indexes(bytes *out, catalog *catalog) {
+static void expose_indexes(bytes *out, catalog *catalog, znear_text patterns) {
     static const struct {
         const char *name, *help;
     } gauges[MEASURES] = {
@@ -173,7 +173,7 @@ static void expose_indexes(bytes *out, catalog *catalog) {
     };
 
     size_t count, values[MEASURES];
-    lease *leases = catalog_lease_all(catalog, (znear_watch){0}, &count);
+    lease *leases = catalog_lease_all(catalog, patterns, (znear_watch){0}, &count);
     if (leases == NULL) {
         out->failed = true;
         count = 0;
@@ -187,8 +187,6 @@ static void expose_indexes(bytes *out, catalog *catalog) {
     }
     expose_audits(out, leases, count);
     leases_free(leases, count);
-    expose_one(out, "znear_memory_bytes", (double)catalog->needed,
-               "What counts against --max-memory: all indexes less their holes, and room for rebuilds.");
 }
 
 /* ---- The disk and the process ---- */
@@ -217,19 +215,23 @@ static void expose_process(bytes *out) {
     expose_one(out, "process_resident_memory_bytes", (double)resident_bytes(), "Resident memory.");
 }
 
-void expose_metrics(network *network, bytes *out) {
+void expose_metrics(network *network, znear_text patterns, bytes *out) {
     database *database = network->service.database;
     const limits *limits = &network->service.limits;
     error ignored;
     declare(out, "znear_build_info", "gauge", "The version, as a label.");
     put(out, "znear_build_info{version=\"%s\"} 1\n", znear_version());
     expose_one(out, "znear_ready", database_is_ready(database, &ignored), "1 if /readyz answers 200.");
+    if (database->open) expose_indexes(out, &database->catalog, patterns);
+    if (patterns.size > 0) return; /* The totals would tell of the other indexes. */
     expose_one(out, "znear_connections", (double)network->connections, "Open connections, on both ports.");
     expose_one(out, "znear_connections_limit", (double)limits->connections, "--max-connections.");
     expose_one(out, "znear_client_memory_bytes", (double)network->client_bytes, "Buffers and streams of connections.");
     expose_one(out, "znear_client_memory_limit_bytes", (double)limits->client_memory, "--client-memory.");
     expose_one(out, "znear_memory_limit_bytes", (double)limits->memory, "--max-memory.");
-    if (database->open) expose_indexes(out, &database->catalog);
+    if (database->open)
+        expose_one(out, "znear_memory_bytes", (double)database->catalog.needed,
+                   "What counts against --max-memory: all indexes less their holes, and room for rebuilds.");
     expose_traffic(out);
     expose_disk(out);
     expose_process(out);

@@ -5,5 +5,6 @@
 
 #define PROMETHEUS_TYPE "text/plain; version=0.0.4; charset=utf-8"
 
-/* From any thread, also during recovery. It holds the catalog's lock only to take its leases. */
-void expose_metrics(network *network, bytes *out);
+/* With patterns, just the series of those indexes. From any thread, also during recovery. It holds the catalog's lock
+ * only to take its leases. */
+void expose_metrics(network *network, znear_text patterns, bytes *out);

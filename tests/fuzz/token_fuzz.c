@@ -28,7 +28,9 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     tokens.required = true;
     tokens_parse(&tokens, (const char *)data, size, &error);
     credential empty = credential_of(TEXT("")), first = credential_of((znear_text){(const char *)data, MIN(size, 15)});
-    require(tokens_rights(&tokens, &empty) == RIGHTS_NONE && tokens_rights(&tokens, &first) == RIGHTS_NONE);
+    grant *grant = NULL;
+    require(tokens_look_up(&tokens, &empty, &grant) == RIGHTS_NONE);
+    require(tokens_look_up(&tokens, &first, &grant) == RIGHTS_NONE);
     tokens_destroy(&tokens);
     return 0;
 }

@@ -53,18 +53,18 @@ def refusal_at_start(node):
     return node.messages()
 
 
-def why_not_ready(node):
+def why_not_ready(node, **options):
     """Empty if it is ready."""
     try:
-        znear.connect(node.address, wait=0).close()
+        znear.connect(node.address, wait=0, **options).close()
         return ""
     except znear.Unavailable as error:
         return str(error)
 
 
-def await_ready(*nodes):
+def await_ready(*nodes, **options):
     for node in nodes:
-        node.wait_until(lambda: not why_not_ready(node), 60)
+        node.wait_until(lambda: not why_not_ready(node, **options), 60)
 
 
 class Cable:

@@ -1,4 +1,5 @@
 /* Reads of the catalog: one index's description, the list of all, and a backup. */
+#include "api/access.h"
 #include "api/ops/handlers.h"
 #include "api/stream.h"
 #include "disk/dump.h"
@@ -25,7 +26,7 @@ static bool fail_to_lease(call *call) {
 
 bool handle_list(call *call) {
     size_t count;
-    lease *leases = catalog_lease_all(&call->database->catalog, watch_for_waiting(call), &count);
+    lease *leases = catalog_lease_all(&call->database->catalog, access_patterns(call), watch_for_waiting(call), &count);
     bool done = leases == NULL ? fail_to_lease(call)
                                : may_run_here(call, count <= 100) &&
                                      reply_indexes(target_of(call), leases, count, call->workspace, &call->error);
@@ -35,6 +36,7 @@ bool handle_list(call *call) {
 
 bool handle_backup(call *call) {
     if (!may_run_here(call, false) || !stream_new(call, call->request->backup->credit, 0)) return false;
-    call->stream->backup = dump_new(&call->database->catalog, 0, wall_ms(), watch_for_waiting(call));
+    call->stream->backup =
+        dump_new(&call->database->catalog, access_patterns(call), 0, wall_ms(), watch_for_waiting(call));
     return call->stream->backup != NULL || fail_to_lease(call);
 }

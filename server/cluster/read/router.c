@@ -1,5 +1,6 @@
 #include "cluster/read/router.h"
 
+#include "api/access.h"
 #include "api/decode.h"
 #include "api/operations.h"
 #include "api/ops/handlers.h"
@@ -221,8 +222,15 @@ static bool read_locate(read_context *self) {
     return merge_in_order(merger, SIZE_MAX, SIZE_MAX, 0, self->fanout[0].reply->rows->n_counts) && send_merged(self);
 }
 
+/* A list or a backup names no index, so it takes the token's patterns to the shards in that place. */
+static bool query_catalogs(read_context *self, uint64_t credit) {
+    Znear__Request request = *self->call->request;
+    if (request.op_case != OP(INFO)) request.index = binary_of_text(access_patterns(self->call));
+    return query_shards(self, &request, all_shards(self->node), credit);
+}
+
 static bool read_descriptions(read_context *self) {
-    if (!query_shards(self, self->call->request, all_shards(self->node), 0)) return false;
+    if (!query_catalogs(self, 0)) return false;
     FOR_EACH_SHARD (shard, self->shards & ~only_shard(0))
         merge_indexes(self->fanout[0].reply->indexes, self->fanout[shard].reply->indexes);
     return forward_first_reply(self);
@@ -237,7 +245,7 @@ static bool route_read(read_context *self) {
     case ROUTE_BY_POINT: return read_locate(self);
     case ROUTE_BY_INDEX: return read_descriptions(self);
     case ROUTE_IN_TURN:
-        return query_shards(self, request, all_shards(self->node), 1) &&
+        return query_catalogs(self, 1) &&
                give_fanout_to_stream(self, backup_open(self->node, self->call, self->fanout));
     case ROUTE_FIRST_SHARD: return query_shards(self, request, only_shard(0), 0) && forward_first_reply(self);
     default:

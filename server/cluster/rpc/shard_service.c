@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "api/access.h"
 #include "api/operations.h"
 #include "api/stream.h"
 #include "cluster/write/catalog_sync.h"
@@ -137,7 +138,7 @@ static void hash_schema(const lease *lease, rpc_response *head) {
 /* Hashes the schema of every index, since a backup that joined shards with different fields could not be restored. */
 static bool hash_all_schemas(rpc_call *self, call *call) {
     size_t count;
-    lease *leases = catalog_lease_all(&call->database->catalog, (znear_watch){0}, &count);
+    lease *leases = catalog_lease_all(&call->database->catalog, access_patterns(call), (znear_watch){0}, &count);
     if (leases == NULL) return FAIL_MEMORY(&call->error);
     for (size_t i = 0; i < count; i++) {
         rpc_response one = {0};

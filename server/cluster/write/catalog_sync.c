@@ -31,7 +31,8 @@ bool catalog_sync_list(shard_state *shard_state, znear_text name, bytes *out, ui
     size_t count = 0;
     pthread_mutex_lock(&shard_state->schema_lock);
     *version = shard_state->progress.version;
-    lease *leases = name.size > 0 ? catalog_lease_all(shard_state->catalog, (znear_watch){0}, &count) : NULL;
+    lease *leases =
+        name.size > 0 ? catalog_lease_all(shard_state->catalog, EVERY_NAME, (znear_watch){0}, &count) : NULL;
     pthread_mutex_unlock(&shard_state->schema_lock);
     bool good = leases != NULL || name.size == 0 || FAIL_MEMORY(error);
     bool every = compare_names(name, znear_text_of(EVERY_INDEX)) == 0;

@@ -81,6 +81,10 @@ bool route_find(api_request *request, znear_text path, char allowed[static ALLOW
     return false;
 }
 
+size_t route_operation(const api_request *request) {
+    return request->route->op;
+}
+
 bool route_writes(const api_request *request) {
     return operation_of(request->route->op)->writes;
 }
@@ -89,10 +93,11 @@ bool route_takes_url_token(const api_request *request) {
     return request->route != NULL && request->route->op == OP(WATCH) && request->method == GET;
 }
 
-/* If the index is replaced by another sort before the request reaches it, the handler refuses the request. */
-static bool learn_columns(translation *self, catalog *catalog) {
+/* If the index is replaced by another sort before the request reaches it, the handler refuses the request. One that the
+ * token does not cover is not looked at, since an error about its columns would tell of it. */
+static bool learn_columns(translation *self, catalog *catalog, znear_text patterns) {
     znear_text name = text_of_binary(self->request.index);
-    entry *entry = catalog_hold(catalog, name);
+    entry *entry = name_patterns_match(patterns, name) ? catalog_hold(catalog, name) : NULL;
     bool found = entry != NULL ? entry_check_type(entry, ENTRY_INDEX, self->reader.error)
                                : refuse_unknown_index(name, self->reader.error);
     if (found) {
@@ -120,7 +125,7 @@ static void fill_request(task *task) {
     if (in_body ? request->query.size > 0 : request->body.size > 0)
         REJECT(reader, INVALID, "with this method, the arguments go in the %s", in_body ? "body" : "URL");
     self->request.index = binary_of_text(read_escaped(reader, request->name, false));
-    if (request->route->has_points && !learn_columns(self, task->catalog)) {
+    if (request->route->has_points && !learn_columns(self, task->catalog, request->patterns)) {
         if (request->looked_up) longjmp(reader->refusal, 1);
         self->request.op_case = OP(INFO);
         translate_info(self);

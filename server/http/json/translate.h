@@ -18,6 +18,7 @@ typedef struct api_request {
     const struct route *route;
     znear_text name, id, query;
     znear_text body, token;
+    znear_text patterns;     /* of the indexes that the token covers */
     bool wants_event_stream; /* as a browser's EventSource does */
     bool looked_up;          /* the server has said that the name exists */
 } api_request;
@@ -28,6 +29,7 @@ enum { ALLOWED_ROOM = 40 };
  * the path does have. */
 bool route_find(api_request *request, znear_text path, char allowed[static ALLOWED_ROOM]);
 
+size_t route_operation(const api_request *request);
 bool route_writes(const api_request *request);
 
 /* A browser's EventSource can set no header, so a watch by GET may have its token under this name in the URL. */
