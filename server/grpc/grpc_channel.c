@@ -194,10 +194,8 @@ static void write_goaway(bytes *out, int32_t last_stream, const error *error) {
     bytes_append(out, error->message, size);
 }
 
-/* A server's first frame must be its settings. */
+/* No settings come first. With them a client would count the connection as made, and make the next without a pause. */
 static void write_refusal(bytes *out, const error *error) {
-    static const uint8_t no_settings[9] = {0, 0, 0, NGHTTP2_SETTINGS};
-    bytes_append(out, no_settings, sizeof no_settings);
     write_goaway(out, 0, error);
 }
 
@@ -207,10 +205,7 @@ static bool write_last_error(reply_target to, const Znear__Reply *reply, error *
     grpc_channel *self = to.sink->state;
     error error;
     set_error(&error, reply->error->code, "%.*s", (int)reply->error->message.len, reply->error->message.data);
-    if (self->has_sent)
-        write_goaway(to.sink->out, nghttp2_session_get_last_proc_stream_id(self->http2), &error);
-    else
-        write_refusal(to.sink->out, &error);
+    write_goaway(to.sink->out, nghttp2_session_get_last_proc_stream_id(self->http2), &error);
     return true;
 }
 
@@ -226,7 +221,6 @@ static void send_frames(grpc_channel *self) {
         self->failed = size < 0;
         if (size <= 0) return;
         bytes_append(&session->output, data, (size_t)size);
-        self->has_sent = true;
     }
 }
 

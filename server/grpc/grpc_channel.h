@@ -37,7 +37,6 @@ typedef struct grpc_channel {
     int64_t pinged;    /* when a ping was sent, if nothing has come since; else 0 */
     bool running;      /* it sends before it returns to the loop */
     bool failed;       /* nghttp2 lacked memory */
-    bool has_sent;
     bool stopping;
 } grpc_channel;
 

@@ -81,10 +81,13 @@ void connection_close(connection *self) {
     close_now(self);
 }
 
-/* Closing with input unread would reset the connection, and the client might never see its last error. */
+/* Closing with input unread would reset the connection, and the client might never see its last error. A
+ * server that is stopping waits only for a client whose input it was still taking. */
 static void close_gently(connection *self) {
     uv_os_fd_t descriptor;
-    if (self->input_ended || self->worker->stop_by != 0 || uv_fileno((uv_handle_t *)&self->socket, &descriptor) != 0) {
+    bool is_talking = self->protocol->stop != NULL && steady_us() - self->session.last_input < LINGER_US;
+    if (self->input_ended || (self->worker->stop_by != 0 && !is_talking) ||
+        uv_fileno((uv_handle_t *)&self->socket, &descriptor) != 0) {
         close_now(self);
     } else if (self->linger_until == 0) {
         shutdown(descriptor, SHUT_WR);

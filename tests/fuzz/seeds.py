@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 from file_seeds import FILE_SEEDS
+from grpc_seeds import grpc_seeds
 from json_seeds import JSON_SEEDS
 
 folder = Path(sys.argv[1])
@@ -137,6 +138,7 @@ zone_requests = [
 ]
 seeds = {
     **FILE_SEEDS,
+    "grpc": grpc_seeds(pb),
     "json": JSON_SEEDS,
     "request": [
         frames(pb.Request, zone_requests),

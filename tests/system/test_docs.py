@@ -1,4 +1,4 @@
-"""Runs the examples in the docs. A page's C or Python blocks make one program, and its console blocks are a script."""
+"""Runs the examples in the docs. A page's C, Python or JavaScript blocks make one program, and its console blocks are a script."""
 
 import os
 import re
@@ -7,6 +7,7 @@ import subprocess
 import pytest
 
 from conftest import BIN, BUILD, PYTHON_CLIENT, ROOT, SANITIZED
+from grpc_support import grpc_port
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -17,13 +18,18 @@ def blocks(page, language):
 
 @pytest.mark.skipif(SANITIZED, reason="the pages link the plain libraries")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name)
-def test_examples_print_what_the_page_shows(page, web_server, tmp_path):
+def test_examples_print_what_the_page_shows(page, start, tmp_path, request):
+    web_server = start("--memory-only", "--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0")
     for name in "client", "lib", "proto":
         (tmp_path / name).symlink_to(ROOT / name)
     (tmp_path / "build").symlink_to(BUILD)
     (tmp_path / "program.c").write_text(blocks(page, "c"))
     (tmp_path / "program.py").write_text(blocks(page, "python"))
     environment = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "ZNEAR_SERVER": web_server.address}
+    environment |= {"ZNEAR_GRPC": f"127.0.0.1:{grpc_port(web_server)}"}
+    if "$ node program.js" in blocks(page, "console"):
+        (tmp_path / "program.js").write_text(blocks(page, "js"))
+        environment["NODE_PATH"] = request.getfixturevalue("node_environment")["NODE_PATH"]
     environment |= {"PYTHONPATH": str(PYTHON_CLIENT), "PYTHONDONTWRITEBYTECODE": "1"}
     environment |= {"ZNEAR": f"http://127.0.0.1:{web_server.http_port}", "no_proxy": "*"}
     for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", blocks(page, "console"), re.MULTILINE):
