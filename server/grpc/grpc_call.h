@@ -3,8 +3,12 @@
 
 #include "grpc/grpc_channel.h"
 #include "grpc/headers.h"
-#include "grpc/health.h"
 #include "grpc/messages.h"
+
+#define DEADLINE_MESSAGE "the call's deadline passed"
+
+/* As HealthCheckResponse.ServingStatus. */
+typedef enum health { HEALTH_SERVING = 1, HEALTH_NOT_SERVING, HEALTH_SERVICE_UNKNOWN } health;
 
 /* All that starts afresh when a spare call is used again. */
 typedef struct call_state {
@@ -39,12 +43,23 @@ typedef struct grpc_call {
     call_state state;
 } grpc_call;
 
-/* These follow the client's side of the stream. The first returns NULL if memory ran out. */
+static inline const service *service_of(const grpc_call *call) {
+    return call->channel->connection->session.service;
+}
+
+static inline bool is_session(const grpc_call *call) {
+    return call->state.headers.method == METHOD_SESSION;
+}
+
+static inline bool is_of_health(const grpc_call *call) {
+    return call->state.headers.method == METHOD_HEALTH_CHECK || call->state.headers.method == METHOD_HEALTH_WATCH;
+}
+
+/* When its headers begin. NULL if memory ran out. */
 grpc_call *grpc_call_open(grpc_channel *channel, int32_t stream);
-void grpc_call_start(grpc_call *call); /* its headers are complete */
-void grpc_call_receive(grpc_call *call, const uint8_t *data, size_t size);
-void grpc_call_pass_on(grpc_call *call); /* after a frame of data */
-void grpc_call_end_input(grpc_call *call);
+
+/* When its headers are complete. */
+void grpc_call_start(grpc_call *call);
 
 /* The stream is gone, and work for it stops. The call becomes a spare one. */
 void grpc_call_close(grpc_call *call);

@@ -4,7 +4,7 @@
 #include <openssl/crypto.h>
 
 #include "api/bearer.h"
-#include "grpc/grpc_call.h"
+#include "grpc/call_requests.h"
 #include "grpc/grpc_protocol.h"
 
 enum {
@@ -68,7 +68,7 @@ static int on_data(nghttp2_session *http2, uint8_t flags, int32_t stream, const 
     (void)channel;
     grpc_call *call = nghttp2_session_get_stream_user_data(http2, stream);
     if (call == NULL) return nghttp2_session_consume_connection(http2, size);
-    grpc_call_receive(call, data, size);
+    call_receive(call, data, size);
     return 0;
 }
 
@@ -79,9 +79,9 @@ static int on_frame_received(nghttp2_session *http2, const nghttp2_frame *frame,
     if (call == NULL) return 0;
     if (is_request(frame)) grpc_call_start(call);
     if (frame->hd.flags & NGHTTP2_FLAG_END_STREAM)
-        grpc_call_end_input(call);
+        call_end_input(call);
     else if (frame->hd.type == NGHTTP2_DATA)
-        grpc_call_pass_on(call);
+        call_pass_on_requests(call);
     return 0;
 }
 

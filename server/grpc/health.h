@@ -1,13 +1,10 @@
-/* The messages of grpc.health.v1, which have one field each. */
+/* The standard service grpc.health.v1.Health, whose messages have one field each. */
 #pragma once
 
-#include "base/base.h"
+#include "grpc/grpc_call.h"
 
-/* As HealthCheckResponse.ServingStatus. */
-typedef enum health { HEALTH_SERVING = 1, HEALTH_NOT_SERVING, HEALTH_SERVICE_UNKNOWN } health;
+/* For a call of Check or Watch whose request has come. */
+void health_answer(grpc_call *call);
 
-/* Whether the frame of a HealthCheckRequest asks about the whole server, or about its one service. */
-bool health_knows_service(const bytes *request);
-
-/* Appends a HealthCheckResponse, as a frame. */
-void health_write(health health, bytes *out);
+/* For a Watch that has been answered: reports a change, and ends the call if the server is stopping. */
+void health_look_again(grpc_call *call);
