@@ -14,6 +14,13 @@ extern "C" {
 
 enum { ZNEAR_MAX_WATCHED_K = 1000 };
 
+/* For one index in several shards, of which only one stores the point that a watch follows. */
+typedef enum znear_origin {
+    ZNEAR_ORIGIN_STORED,   /* `near_id` is looked up in this index */
+    ZNEAR_ORIGIN_GIVEN,    /* it is absent until znear_watcher_move() gives its position */
+    ZNEAR_ORIGIN_REPORTED, /* there are no members. Each `synced` part has the point's row, or none if it is absent */
+} znear_origin;
+
 /* Set one of `region`, `zones`, `point` and `near_id`, or none to watch every point. */
 typedef struct znear_watch_query {
     znear_regions region; /* one, with no eps */
@@ -26,6 +33,7 @@ typedef struct znear_watch_query {
     znear_filter where;
     znear_select select; /* what each event carries */
     bool moves;          /* also report a member's new position or fields */
+    znear_origin origin;
 } znear_watch_query;
 
 typedef enum znear_event_kind { ZNEAR_ENTER, ZNEAR_EXIT, ZNEAR_MOVE } znear_event_kind;
@@ -80,6 +88,17 @@ ZNEAR_API void znear_watcher_free(znear_watcher *watcher);
 ZNEAR_API znear_status znear_watcher_add(znear_watcher *watcher, uint64_t id, znear_index *index,
                                          const znear_watch_query *query);
 
+/* Makes the checks of znear_watcher_add() that need only the query and this view, and starts nothing. */
+ZNEAR_API znear_status znear_watch_check(const znear_view *view, const znear_watch_query *query);
+
+/* Gives a watch with ZNEAR_ORIGIN_GIVEN its centre, or NULL for none. The difference comes as a part that is `synced`.
+ * With a k, that also has a move for each member that stays, with its new distance and the cause ZNEAR_DISPLACED.
+ * It does nothing if the watch has ended or is not of this index. Searches of the live view may go on meanwhile. */
+ZNEAR_API znear_status znear_watcher_move(znear_watcher *watcher, uint64_t id, znear_index *index, const double *centre);
+
+/* Visits each watch, in no particular order. `visit` may remove the one that it is given. */
+ZNEAR_API void znear_watcher_each(znear_watcher *watcher, void (*visit)(void *context, uint64_t id), void *context);
+
 /* Ends a watch and drops its unread events. False if there is none with this id. It waits for no write. */
 ZNEAR_API bool znear_watcher_remove(znear_watcher *watcher, uint64_t id);
 
@@ -107,6 +126,9 @@ ZNEAR_API void znear_advance(znear_index *index);
 
 /* Whether that has anything to do. It is quick, and says no while a write is under way. */
 ZNEAR_API bool znear_advance_is_due(znear_index *index);
+
+/* Whether a watch was using the index or zone set at its latest write or znear_advance(), or has started since. */
+ZNEAR_API bool znear_is_watched(const znear_index *index);
 
 /* To get memory back: ends watches that have unread events until the backlog is at most `max_backlog`, and those whose
  * unread first answer keeps more than `max_pinned` bytes of replaced data. They end with ZNEAR_ELIMIT. */

@@ -20,7 +20,7 @@ const operation operations[] = {
     [OP(GRAPH)] = {"graph", handle_graph, RIGHTS_READ, ROUTE_ONLY_SHARD, .streams = true},
     [OP(PAIRS)] = {"pairs", handle_pairs, RIGHTS_READ, ROUTE_ONLY_SHARD, .streams = true},
     [OP(RANGE)] = {"range", handle_range, RIGHTS_READ, ROUTE_BY_REGION, .streams = true},
-    [OP(WATCH)] = {"watch", handle_watch, RIGHTS_READ, ROUTE_ONLY_SHARD, .watches = true},
+    [OP(WATCH)] = {"watch", handle_watch, RIGHTS_READ, ROUTE_WATCH, .watches = true},
     [OP(GET)] = {"get", handle_get, RIGHTS_READ, ROUTE_BY_ID},
     [OP(LOCATE)] = {"locate", handle_locate, RIGHTS_READ, ROUTE_BY_POINT},
     [OP(INFO)] = {"info", handle_info, RIGHTS_READ, ROUTE_BY_INDEX},

@@ -24,6 +24,7 @@ typedef enum routing {
     ROUTE_BY_REGION,   /* all shards, whose rows or totals are merged for each region */
     ROUTE_BY_POINT,    /* all shards, whose zones are merged by id for each point */
     ROUTE_BY_INDEX,    /* all shards, whose descriptions are added up for each index */
+    ROUTE_WATCH,       /* all shards, whose events are merged */
     ROUTE_IN_TURN,     /* all shards, whose answers are sent one after another */
 } routing;
 

@@ -229,7 +229,7 @@ session_need session_run(session *session, workspace *workspace, int64_t start) 
         answer_submitted(session, workspace, start, false) == MUST_OFFLOAD)
         return NEEDS_THREAD;
     if (session->stuck_on_stream) return NEEDS_THREAD;
-    session_need need = session->watcher != NULL ? session_watches_run(session, steady_us() + TURN_US) : NEEDS_NOTHING;
+    session_need need = session->watches != NULL ? session_watches_run(session, steady_us() + TURN_US) : NEEDS_NOTHING;
     if (session->streams == NULL) return need;
     session_need streams_need = streams_run(session, workspace, start, start + TURN_US);
     return MAX(need, streams_need);
@@ -272,6 +272,7 @@ void session_tick(session *session, int64_t now) {
     error error;
     if (!keeps_its_rights(session, now, &error)) session_close(session, &error);
     streams_tick(session, now);
+    session_watches_check_ready(session);
     if (session->submitted == NULL) arena_release(&session->submitted_memory);
     if (session->output.size == 0 && !session->output.failed) bytes_release(&session->output);
 }

@@ -44,7 +44,8 @@ typedef struct session {
     size_t pending_writes, pending_bytes;
     stream *streams;
     size_t stream_count, stream_bytes;
-    znear_watcher *watcher;      /* from the first watch on */
+    struct watch_source *watches; /* from the first watch on */
+    bool relays;                 /* its client is another node, which acknowledges and counts the watches itself */
     void (*wake)(void *context); /* the owner's: from any thread, asks for session_run() since events have come */
     void *wake_context;
     time_budget time_budget;

@@ -245,7 +245,7 @@ void catalog_drop(entry *dropped) {
     memmove(catalog->entries + position, catalog->entries + position + 1,
             (catalog->count - position) * sizeof(entry *));
     pthread_mutex_unlock(&catalog->lock);
-    end_watches(dropped, ZNEAR_ESTOPPED, "the watched index or zone set was dropped");
+    end_watches(dropped, ZNEAR_ESTOPPED, WATCH_DROPPED);
     forget(dropped);
 }
 
@@ -279,5 +279,5 @@ void catalog_exchange(catalog *catalog, struct catalog *other) {
     catalog->loose = other->loose;
     pthread_mutex_unlock(&catalog->lock);
     for (size_t i = 0; i < other->count; i++)
-        end_watches(other->entries[i], ZNEAR_ELIMIT, "the node fell behind its log, and has loaded a snapshot");
+        end_watches(other->entries[i], ZNEAR_ESTOPPED, WATCH_INTERRUPTED);
 }

@@ -50,6 +50,10 @@ typedef struct catalog {
     uint64_t next_creation_version; /* for the entries that a cluster's one writer makes */
 } catalog;
 
+/* Why a watch ends with ZNEAR_ESTOPPED. After the second, its client should open it again. */
+#define WATCH_DROPPED "the watched index or zone set was dropped"
+#define WATCH_INTERRUPTED "the node has missed changes to the watched index or zone set"
+
 bool catalog_init(catalog *catalog);
 void catalog_destroy(catalog *catalog);
 

@@ -8,6 +8,7 @@
 #include "cluster/nats/streams.h"
 #include "cluster/node_identity.h"
 #include "cluster/read/router.h"
+#include "cluster/watch/router.h"
 #include "cluster/write/catalog_sync.h"
 
 static const int64_t AWAIT_NATS = SECONDS(60), AWAIT_CATCHING_UP = SECONDS(10);
@@ -23,6 +24,7 @@ static bool is_ready(backend *backend, bool stale, error *error) {
 }
 
 static bool read_for(backend *backend, call *call) {
+    if (call->operation->routing == ROUTE_WATCH) return watch_router_serve((node *)backend, call);
     return (call->operation->routing == ROUTE_CLAIM ? claim_serve : read_router_serve)((node *)backend, call);
 }
 
@@ -30,9 +32,13 @@ static void close_node(backend *backend) {
     node *self = (node *)backend;
     write_router_stop(&self->router);
     self->service.closing = true;
+    feeds_stop(&self->feeds);
+    zone_mirrors_stop(&self->mirrors);
+    link_hub_stop(&self->links);
     rpc_stop(&self->rpc);
     replica_stop(&self->replica);
     nats_client_close(&self->nats);
+    link_hub_destroy(&self->links);
     rpc_destroy(&self->rpc);
     shard_service_destroy(&self->service);
     free(self);
@@ -50,7 +56,10 @@ static void handle_call(void *context, bytes request, bytes *response) {
 }
 
 static void tick_service(void *context) {
-    shard_service_tick(&((node *)context)->service);
+    node *self = context;
+    shard_service_tick(&self->service);
+    feeds_tick(&self->feeds);
+    zone_mirrors_tick(&self->mirrors);
 }
 
 /* ---- Starting ---- */
@@ -99,6 +108,8 @@ static bool start(node *self, error *error) {
     if (!keep_trying(self, join_cluster, AWAIT_NATS, error) ||
         (is_new && !node_identity_write(options, self->nats.cluster, error)) ||
         !replica_start(&self->replica, &self->nats, self->database, error) ||
+        !feeds_start(&self->feeds, self, error) ||
+        !link_hub_start(&self->links, &self->nats, feeds_accept, &self->feeds, error) ||
         !rpc_start(&self->rpc, &self->nats, handlers, error) || !write_router_start(&self->router, self, error))
         return false;
     if (options->backup != NULL)

@@ -5,6 +5,7 @@
  *     rpc/      calls between nodes, and the service that answers them for this node's shard
  *     write/    routing clients' writes to their shards, and keeping the shards' catalogs alike
  *     read/     routing clients' reads, and merging the shards' replies
+ *     watch/    serving watches on each shard, and merging their events
  *     backup/   making one backup of all shards, and restoring one */
 #pragma once
 

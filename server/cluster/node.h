@@ -3,6 +3,8 @@
 
 #include "cluster/rpc/shard_service.h"
 #include "cluster/rpc/transport.h"
+#include "cluster/watch/feed.h"
+#include "cluster/watch/zone_mirror.h"
 #include "cluster/write/router.h"
 
 /* A bit for each shard. */
@@ -17,6 +19,9 @@ typedef struct node {
     shard_service service;
     rpc_transport rpc;
     write_router router;
+    link_hub links;
+    feeds feeds;
+    zone_mirrors mirrors;
 } node;
 
 static inline shard_set only_shard(size_t shard) {

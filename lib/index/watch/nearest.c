@@ -234,6 +234,14 @@ void nearest_settle(watch *self) {
     nearest_take_back(self);
 }
 
+void nearest_move(watch *self, const double *centre) {
+    if (renew(self, centre) != ZNEAR_OK) return watch_end_for_memory(self);
+    const nearest_members *members = self->members;
+    for (const member *each = members->by_id; each != members->by_id + members->count; each++)
+        if (each->stays) watch_stage(self, self->area, (event){ZNEAR_MOVE, ZNEAR_DISPLACED, point_of(self, each)});
+    nearest_take_back(self);
+}
+
 znear_status nearest_start(watch *self) {
     size_t bytes = sizeof(nearest_members) + self->k * sizeof(member);
     self->members = znear_calloc(1, bytes);

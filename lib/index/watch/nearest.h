@@ -13,6 +13,9 @@
 /* Stages the first answer around the centre of watch->area, which may be NULL. */
 znear_status nearest_start(watch *watch);
 
+/* Stages what znear_watcher_move() gives. */
+void nearest_move(watch *watch, const double *centre);
+
 /* Does nothing for other watches. */
 void nearest_release(watch *watch);
 

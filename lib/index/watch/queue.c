@@ -57,7 +57,7 @@ static bool join_newest(watch *self, const field_list *fields) {
 }
 
 static bool enqueue_staged(watch *self, field_list *fields, bool synced) {
-    if (join_newest(self, fields)) {
+    if (!synced && join_newest(self, fields)) {
         znear_free(self->staged.bytes.data);
     } else {
         part *made = znear_malloc(sizeof *made);

@@ -39,6 +39,8 @@ static znear_status check_query(const znear_view *live, const znear_watch_query 
         return FAIL(ZNEAR_EINVAL, "`within` is %g, but `capped` is not set", query->within);
     if (!has_centre && (query->k > 0 || query->capped))
         return FAIL(ZNEAR_EINVAL, "k and `within` need a point, or an id to follow");
+    if (query->origin > ZNEAR_ORIGIN_REPORTED || (query->origin != ZNEAR_ORIGIN_STORED && !has_near_id(query)))
+        return FAIL(ZNEAR_EINVAL, "`origin` must be a znear_origin, and needs an id to follow");
     TRY(regions_check(view_space(live), region));
     return has_centre ? check_nearest(live, query) : ZNEAR_OK;
 }
@@ -65,15 +67,20 @@ static znear_status keep_query(watch *self, const znear_view *live, const znear_
     return id_copy(&origin, &self->origin);
 }
 
+static watch_type type_of(const znear_watch_query *query) {
+    if (query->origin == ZNEAR_ORIGIN_REPORTED) return WATCH_ORIGIN;
+    if (query->zones != NULL) return WATCH_ZONES;
+    return query->k > 0 ? WATCH_NEAREST : WATCH_REGION;
+}
+
 znear_status watch_new(const znear_view *live, const znear_watch_query *query, watch **out) {
     TRY(check_query(live, query));
     watch *self = znear_malloc(sizeof *self);
     if (self == NULL) return FAIL_MEMORY();
     *self = (watch){
         .holders = 1,
-        .type = query->zones != NULL ? WATCH_ZONES
-                : query->k > 0       ? WATCH_NEAREST
-                                     : WATCH_REGION,
+        .type = type_of(query),
+        .origin_given = query->origin == ZNEAR_ORIGIN_GIVEN,
         .outside = query->region.outside,
         .moves = query->moves,
         .follows = has_near_id(query),
@@ -83,7 +90,7 @@ znear_status watch_new(const znear_view *live, const znear_watch_query *query, w
                    .all_fields = query->select.all_fields,
                    .first_field = field_list_hidden(live->fields),
                    .text_ids = view_schema(live)->text_ids,
-                   .has_distances = query->k > 0 || query->capped,
+                   .has_distances = type_of(query) != WATCH_ORIGIN && (query->k > 0 || query->capped),
                    .has_zones = query->zones != NULL},
     };
     STAILQ_INIT(&self->queue);
@@ -93,6 +100,13 @@ znear_status watch_new(const znear_view *live, const znear_watch_query *query, w
     else
         watch_release(self);
     return status;
+}
+
+znear_status znear_watch_check(const znear_view *view, const znear_watch_query *query) {
+    watch *made;
+    TRY(watch_new(view, query, &made));
+    watch_release(made);
+    return ZNEAR_OK;
 }
 
 /* Each side has let go of what was its own. */

@@ -12,6 +12,7 @@ typedef enum watch_type {
     WATCH_REGION,  /* the matches in its area, which may be a ball around a point that it follows */
     WATCH_ZONES,   /* the matches in each zone */
     WATCH_NEAREST, /* the k nearest matches, which its area is kept just large enough to hold */
+    WATCH_ORIGIN,  /* the position of the point that it follows; it has no area */
 } watch_type;
 
 /* The events of whole writes. */
@@ -32,6 +33,7 @@ typedef struct watch {
     struct watch_set *set;
     watch_type type;
     bool outside, moves, follows;
+    bool origin_given; /* by its reader, and not looked up */
     cell origin; /* the id that it follows, as id_copy() makes it */
     size_t k;
     double within;

@@ -89,9 +89,14 @@ static znear_status place_watch(watch_set *set, watch *self, const znear_watch_q
 
     TRY(watch_link_ids(self));
     if (self->type == WATCH_ZONES) return watched_zones_join(self, query->zones);
-    if (self->follows)
+    if (self->follows && !self->origin_given)
         TRY(hash_chains_add(&set->by_origin, &self->by_origin, id_hash(view_schema(watched_view(set)), self->origin)));
     fence *area;
+    if (self->type == WATCH_ORIGIN) {
+        watch_touch(self);
+        watches_publish(set);
+        return ZNEAR_OK;
+    }
     TRY(first_area(self, query, &area));
     self->bytes += GRID_BYTES + (area != NULL ? fence_bytes(area) : 0);
     watch_replace_area(self, area);
@@ -203,15 +208,28 @@ void watches_publish(watch_set *set) {
     for (watch *each; (each = next_touched(set)) != NULL;) {
         if (each->type == WATCH_NEAREST)
             nearest_settle(each);
+        else if (each->type == WATCH_ORIGIN)
+            watch_stage_origin(each);
         else if (each->origin_moved)
             watch_follow_origin(each);
         note_published_area(each);
-        queue_publish(each, watched_view(set)->fields, false);
+        queue_publish(each, watched_view(set)->fields, each->type == WATCH_ORIGIN);
         each->origin_moved = false;
         each->touched = false;
     }
     event_list_clear(&set->departures);
     if (set->zone_change_count > 0) watched_zones_send_changes(set);
+}
+
+void watch_set_move(watch *self, const double *centre) {
+    self->touched = true; /* It is published here, and so stays off the set's list. */
+    if (self->type == WATCH_NEAREST)
+        nearest_move(self, centre);
+    else
+        watch_move_ball(self, centre);
+    note_published_area(self);
+    queue_publish(self, watched_view(self->set)->fields, true);
+    self->touched = false;
 }
 
 void watches_take_back(watch_set *set) {
@@ -300,6 +318,10 @@ static bool is_due(watch_set *set) {
     if (set->closed != NULL || (LIST_EMPTY(&set->watches) && !has_followers(set))) return true;
     if (live->fields->expiring && set->expiring.covers < store_time(live->store, 0) + IDLE_LOOK_AHEAD_MS) return true;
     return watches_pending_work(set) > 0;
+}
+
+bool znear_is_watched(const znear_index *index) {
+    return index->watches != NULL;
 }
 
 bool znear_advance_is_due(znear_index *index) {

@@ -81,6 +81,12 @@ void watch_stage_area_change(watch *watch, const fence *from, const fence *to, z
 /* The coordinates of the point that the watch follows. False if it is absent. */
 bool watch_find_origin(const watch *watch, double *centre);
 
+/* For a WATCH_ORIGIN: stages that point's row, if it is present. */
+void watch_stage_origin(watch *watch);
+
+/* Moves a watch whose origin is given, and publishes the difference. No write is under way. */
+void watch_set_move(watch *watch, const double *centre);
+
 /* These move the ball of a WATCH_REGION: to a centre, or away if that is NULL; or to the point that it follows. */
 void watch_move_ball(watch *watch, const double *centre);
 void watch_follow_origin(watch *watch);

@@ -95,7 +95,9 @@ static znear_status add_locked(znear_watcher *self, uint64_t id, znear_index *in
 /* It is asked before any lock is taken, so that an index of points is only ever locked before a zone set. */
 static bool is_zone_set(znear_index *index) {
     znear_info info;
+    pthread_rwlock_rdlock(&index->lock);
     znear_describe(znear_live(index), &info);
+    pthread_rwlock_unlock(&index->lock);
     return info.config.zones;
 }
 
@@ -110,6 +112,24 @@ znear_status znear_watcher_add(znear_watcher *self, uint64_t id, znear_index *in
     return status;
 }
 
+static znear_status move_locked(watch *moved, znear_index *index, const double *centre) {
+    watch_set *set;
+    if (centre != NULL) TRY(space_check_point(view_space(&index->live), centre));
+    TRY(watch_set_open(index, &set));
+    if (!moved->ended) watch_set_move(moved, centre);
+    return ZNEAR_OK;
+}
+
+znear_status znear_watcher_move(znear_watcher *self, uint64_t id, znear_index *index, const double *centre) {
+    watch *found = find_watch(self, id);
+    if (found == NULL || found->set->index != index) return ZNEAR_OK;
+    if (!found->origin_given) return FAIL(ZNEAR_EINVAL, "only a watch with ZNEAR_ORIGIN_GIVEN can be moved");
+    pthread_rwlock_wrlock(&index->lock);
+    znear_status status = move_locked(found, index, centre);
+    pthread_rwlock_unlock(&index->lock);
+    return status;
+}
+
 bool znear_watcher_remove(znear_watcher *self, uint64_t id) {
     watch *found = find_watch(self, id);
     if (found != NULL) close_watch(self, found);
@@ -120,14 +140,22 @@ bool znear_watcher_has(const znear_watcher *self, uint64_t id) {
     return find_watch(self, id) != NULL;
 }
 
-void znear_watcher_free(znear_watcher *self) {
-    if (self == NULL) return;
+void znear_watcher_each(znear_watcher *self, void (*visit)(void *context, uint64_t id), void *context) {
     for (size_t i = 0; i < self->by_id.bucket_count; i++) {
         for (chain_link *link = LIST_FIRST(&self->by_id.buckets[i]), *next; link != NULL; link = next) {
             next = LIST_NEXT(link, in_bucket);
-            close_watch(self, OWNER_OF(link, watch, by_id));
+            visit(context, OWNER_OF(link, watch, by_id)->id);
         }
     }
+}
+
+static void remove_visited(void *self, uint64_t id) {
+    znear_watcher_remove(self, id);
+}
+
+void znear_watcher_free(znear_watcher *self) {
+    if (self == NULL) return;
+    znear_watcher_each(self, remove_visited, self);
     for (size_t i = 0; i < self->set_count; i++) watch_set_release(((watch_set **)self->sets.data)[i]);
     znear_free(self->sets.data);
     znear_free(self->by_id.buckets);

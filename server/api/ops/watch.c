@@ -1,4 +1,6 @@
 /* Starting a watch. Its events are sent by session_watches.c. */
+#include "api/ops/watch.h"
+
 #include "api/ops/handlers.h"
 #include "api/ops/index_read.h"
 #include "api/session_watches.h"
@@ -25,34 +27,68 @@ static bool decode_watch(decoder *decoder, const Znear__Watch *given, znear_text
     return true;
 }
 
+/* A request, and what is done with it between two writes. */
+typedef struct watch_task {
+    index_read read;
+    znear_watch_query query;
+    znear_text origin;
+    bool (*run)(struct watch_task *task);
+} watch_task;
+
+static bool begin_task(call *call, watch_task *task) {
+    return read_begin(call, &task->read) &&
+           decode_watch(&task->read.decoder, call->request->watch, &task->origin, &task->query) &&
+           read_check_points(&task->read);
+}
+
 /* A drop ends the watches that it finds, so one that started meanwhile must notice the drop itself. */
-static bool add_watch(call *call, entry *watched, const znear_watch_query *query) {
-    znear_watcher *watcher = call->session->watcher;
-    if (!check_status(znear_watcher_add(watcher, call->request->id, watched->index, query), &call->error)) return false;
+static bool add_watch(watch_task *task) {
+    call *call = task->read.call;
+    entry *watched = task->read.lease->entry;
+    znear_watcher *watcher = local_watches_watcher(call->session->watches);
+    if (!check_status(znear_watcher_add(watcher, call->request->id, watched->index, &task->query), &call->error))
+        return false;
     if (!watched->dropped) return true;
     znear_watcher_remove(watcher, call->request->id);
     return refuse_unknown_index(watched->name, &call->error);
 }
 
-/* No write to the zone set may be half done. Its lock is taken after the index's, as the engine takes them. */
-static bool add_zone_watch(call *call, entry *watched, znear_watch_query *query) {
+/* The zone set that the request names, held; or NULL. */
+static entry *hold_zones(call *call, entry *watched) {
     znear_text name = text_of_binary(call->request->watch->zones);
-    if (compare_names(name, watched->name) == 0)
-        return FAIL(&call->error, INVALID, "`zones` must name a zone set, and not the watched index");
     entry *zones = catalog_hold(&call->database->catalog, name);
-    if (zones == NULL) return refuse_unknown_index(name, &call->error);
-    bool added = entry_check_type(zones, ENTRY_INDEX, &call->error) &&
+    bool suits = (compare_names(name, watched->name) != 0 ||
+                  FAIL(&call->error, INVALID, "`zones` must name a zone set, and not the watched index")) &&
+                 (zones != NULL ? entry_check_type(zones, ENTRY_INDEX, &call->error)
+                                : refuse_unknown_index(name, &call->error)) &&
                  ((entry_fixed_config(zones).zones && !entry_fixed_config(watched).zones) ||
-                  FAIL(&call->error, INVALID, "a watch with `zones` needs an index of points and a zone set")) &&
-                 (fair_lock_take_watching(&zones->write_lock, HOLD_LONG, time_budget_watch(call->time_budget)) ||
-                  FAIL_TIMEOUT(&call->error));
+                  FAIL(&call->error, INVALID, "a watch with `zones` needs an index of points and a zone set"));
+    if (suits) return zones;
+    entry_release(zones);
+    return NULL;
+}
+
+/* No write to the zone set may be half done. Its lock is taken after the index's, as the engine takes them. */
+static bool add_zone_watch(watch_task *task) {
+    call *call = task->read.call;
+    entry *zones = hold_zones(call, task->read.lease->entry);
+    if (zones == NULL) return false;
+    bool added = fair_lock_take_watching(&zones->write_lock, HOLD_LONG, time_budget_watch(call->time_budget)) ||
+                 FAIL_TIMEOUT(&call->error);
     if (added) {
-        query->zones = zones->index;
-        added = zones->dropped ? refuse_unknown_index(name, &call->error) : add_watch(call, watched, query);
+        task->query.zones = zones->index;
+        added = zones->dropped ? refuse_unknown_index(zones->name, &call->error) : add_watch(task);
         fair_lock_release(&zones->write_lock);
     }
     entry_release(zones);
     return added;
+}
+
+static bool move_watch(watch_task *task) {
+    call *call = task->read.call;
+    return check_status(znear_watcher_move(local_watches_watcher(call->session->watches), call->request->id,
+                                           task->read.lease->entry->index, task->query.point),
+                        &call->error);
 }
 
 /* Preparing a large polygon, gathering zones and scanning for the nearest all take long. */
@@ -66,29 +102,51 @@ static bool starts_quickly(const index_read *read, const znear_watch_query *quer
            !(scans && read->info.stored * (size_t)config->dimension > FEW_COORDINATES);
 }
 
-static bool add_between_writes(index_read *read, znear_watch_query *query) {
-    call *call = read->call;
-    lease *lease = read->lease;
-    if (starts_quickly(read, query)) return add_watch(call, lease->entry, query);
+static bool run_between_writes(watch_task *task) {
+    call *call = task->read.call;
+    lease *lease = task->read.lease;
+    if (starts_quickly(&task->read, &task->query)) return task->run(task);
     call->time_budget->evicting = NULL; /* It has no snapshot while it waits. */
     if (!may_run_here(call, false) || !lease_block_writes(lease, &call->error)) return false;
     lease_end_view(lease);
     write_begin(lease->entry, READERS_USE_READER_SNAPSHOT); /* The engine locks the index, which readers would need. */
-    bool added = call->request->watch->zones.len > 0 ? add_zone_watch(call, lease->entry, query)
-                                                     : add_watch(call, lease->entry, query);
+    bool done = task->run(task);
     write_end(lease->entry);
     lease_unblock_writes(lease);
-    return added;
+    return done;
+}
+
+bool watch_start(call *call, znear_origin origin, znear_index *zones) {
+    watch_task task;
+    if (!begin_task(call, &task) || !session_watches_admit(call->session, local_watches_new, &call->error))
+        return false;
+    task.query.origin = origin;
+    task.query.zones = zones;
+    task.run = zones == NULL && call->request->watch->zones.len > 0 ? add_zone_watch : add_watch;
+    if (!run_between_writes(&task)) return false;
+    session_watches_acknowledge(call->session, call->request->id, read_shape(&task.read, NULL));
+    return true;
 }
 
 bool handle_watch(call *call) {
-    const Znear__Watch *given = call->request->watch;
-    index_read read;
-    znear_watch_query query;
-    znear_text origin;
-    if (!read_begin(call, &read) || !decode_watch(&read.decoder, given, &origin, &query) || !read_check_points(&read) ||
-        !session_watches_admit(call->session, &call->error) || !add_between_writes(&read, &query))
-        return false;
-    session_watches_acknowledge(call->session, call->request->id, read_shape(&read, NULL));
-    return true;
+    return watch_start(call, ZNEAR_ORIGIN_STORED, NULL);
+}
+
+bool watch_move(call *call) {
+    watch_task task;
+    task.run = move_watch;
+    return begin_task(call, &task) && run_between_writes(&task);
+}
+
+bool watch_check_request(call *call, row_shape *shape, size_t *k) {
+    watch_task task;
+    entry *zones = NULL;
+    if (!begin_task(call, &task)) return false;
+    if (call->request->watch->zones.len > 0 && (zones = hold_zones(call, task.read.lease->entry)) == NULL) return false;
+    task.query.zones = zones != NULL ? zones->index : NULL;
+    *shape = read_shape(&task.read, NULL);
+    *k = task.query.k;
+    bool good = check_status(znear_watch_check(task.read.lease->view, &task.query), &call->error);
+    entry_release(zones);
+    return good;
 }

@@ -250,6 +250,17 @@ bool merge_by_id(merger *self) {
     return collect_rows(self, picks, count);
 }
 
+bool merge_whole(merger *self) {
+    size_t count = 0;
+    row_ref *picks;
+    uint32_t *unused;
+    if (!make_room(self, 0, &picks, &unused)) return false;
+    for (uint32_t i = 0; i < self->count; i++)
+        for (uint32_t row = 0; row < self->pages[i].rows->n_ids + self->pages[i].rows->n_text_ids; row++)
+            picks[count++] = (row_ref){i, row};
+    return collect_rows(self, picks, count);
+}
+
 /* ---- Totals ---- */
 
 static bool total_region(const merger *self, Znear__Range__Aggregate aggregate, size_t region, znear_column *totals) {

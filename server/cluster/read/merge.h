@@ -43,6 +43,9 @@ bool merge_in_order(merger *merger, size_t per_query, size_t most, size_t first_
 /* Merges the replies to a get, in which each id was found by at most one shard. */
 bool merge_by_id(merger *merger);
 
+/* All the rows of each page in turn. The pages have the same columns, and need no counts. */
+bool merge_whole(merger *merger);
+
 bool merge_totals(merger *merger, Znear__Range__Aggregate aggregate);
 
 /* Adds to the descriptions in `whole` those of the same indexes in another shard. */

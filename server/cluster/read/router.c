@@ -18,10 +18,10 @@ typedef struct read_context {
 
 /* ---- Answering from this node's shard alone ---- */
 
-static bool read_locally(node *node, call *call) {
+bool read_locally_with(node *node, call *call, handler *handle) {
     replica *replica = &node->replica;
     if (call->request->stale) {
-        bool done = replica_is_ready(replica, true, &call->error) && call->operation->handle(call);
+        bool done = replica_is_ready(replica, true, &call->error) && handle(call);
         lease_end(&call->workspace->lease); /* A stale lease may be too old for the requests that follow. */
         return done;
     }
@@ -29,7 +29,11 @@ static bool read_locally(node *node, call *call) {
         !(replica_is_ready(replica, false, &call->error) && may_run_here(call, false) &&
           replica_catch_up(replica, call->arrived, deadline_of(call->time_budget), &call->error)))
         return false;
-    return call->operation->handle(call);
+    return handle(call);
+}
+
+static bool read_locally(node *node, call *call) {
+    return read_locally_with(node, call, call->operation->handle);
 }
 
 /* ---- Asking the shards ---- */

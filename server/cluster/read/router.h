@@ -7,6 +7,9 @@
 /* Serves the call in place of its operation's handler, which reads only the local shard. */
 bool read_router_serve(node *node, call *call);
 
+/* Runs the handler here, once this node has every write to its shard that was acknowledged before the call arrived. */
+bool read_locally_with(node *node, call *call, handler *handle);
+
 static inline deadline deadline_of(const time_budget *time_budget) {
     return (deadline){time_budget->deadline, time_budget->abandoned};
 }

@@ -152,7 +152,7 @@ static bool run_handler(rpc_call *self, call *call) {
     shard_state *shard_state = &self->service->replica->shard_state;
     Znear__Request__OpCase op = call->request->op_case;
     handler *handle = call->operation->handle;
-    if (call->operation->writes || call->operation->routing == ROUTE_SESSION)
+    if (call->operation->writes || call->operation->watches || call->operation->routing == ROUTE_SESSION)
         return FAIL(&call->error, UNSUPPORTED, "a node was asked for something that is no read");
     if (op != OP(LIST) && op != OP(BACKUP)) {
         if (!handle(call)) return false;

@@ -10,6 +10,7 @@
 enum { RPC_VERSION = 1, RPC_HEADER_BYTES = 56 };
 
 #define RPC(name) ZNEAR__RPC__METHOD__##name
+#define ORDER(name) ZNEAR__RPC__ORDER__ACTION__##name
 
 typedef Znear__Rpc__Method rpc_method;
 typedef Znear__Rpc__Discover rpc_discover;
@@ -18,6 +19,8 @@ typedef Znear__Rpc__Fragment rpc_fragment;
 typedef Znear__Rpc__Request rpc_request;
 typedef Znear__Rpc__Response rpc_response;
 typedef Znear__Rpc__Result rpc_result;
+typedef Znear__Rpc__Segment rpc_segment;
+typedef Znear__Rpc__Order rpc_order;
 
 typedef struct rpc_header {
     uint8_t size;
