@@ -187,7 +187,7 @@ static size_t delete_from_model(model *model, const drawn_change *drawn, znear_c
     for (size_t which = 0; which < regions->count; which++)
         for (size_t i = 0; i < model->size; i++)
             if (drawn->where.passes[i] && region_membership(model, regions, which, model->points[i].at) == EITHER_WAY)
-                regions->count = which;
+                keep_first_regions(regions, which);
     for (size_t which = 0; which < regions->count; which++)
         for (size_t i = 0; i < model->size; i++)
             if (model->points[i].stored && drawn->where.passes[i] &&

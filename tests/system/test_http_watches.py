@@ -7,6 +7,8 @@ import pytest
 from conftest import wait_for
 from web import DESCRIPTION, check_against, fill, operation_of, resolve
 
+import znear
+
 EVENT_STREAM = {"Accept": "text/event-stream"}
 
 
@@ -50,6 +52,14 @@ def test_a_watch_of_the_nearest_follows_an_id(web_server, web, visit):
     assert lines(response, 2) == [{"event": "enter", "id": "2", "distance": 2}, {"event": "synced"}]
     web.ask("PUT", "indexes/a/points/2", {"point": [3, 0]})
     assert lines(response, 1) == [{"event": "move", "id": "2", "distance": 3, "consistent": True}]
+
+
+def test_a_watch_of_zones_names_each_events_zone(web_server, web, visit):
+    fill(web, "a", 2)
+    with znear.connect(web_server.address) as client:
+        client.zones("z").create(2).put(7, znear.Ball([1, 0], 0.5))
+    response = visit(web_server).open("GET", "/v1/indexes/a/watch?zones=z")
+    assert lines(response, 2) == [{"event": "enter", "zone": "7", "id": "1"}, {"event": "synced"}]
 
 
 def test_only_the_last_event_of_a_long_write_is_consistent(web_server, web, visit):

@@ -11,7 +11,7 @@ from . import batches, decode, loading, one_point, series, values
 from .changes import Change, Columns, Delete, DeleteWhere, Duration, Moments, Put, Update, encode_claimed_values
 from .connection import Connection
 from .errors import Error, Exists, Invalid, Limit, NotFound, Timeout
-from .events import Named, WatchQuery
+from .events import WatchQuery
 from .info import Info, Tuning, decode_info, differences, encode_config
 from .join import Joiner, PairJoiner
 from .points import ALL_ROWS, Space
@@ -524,7 +524,7 @@ class Index:
         self,
         region: Area = None,
         *,
-        zones: str | Named | None = None,
+        zones: str | Zones | None = None,
         point: ArrayLike | None = None,
         near_id: Id | None = None,
         k: int | None = None,
@@ -645,7 +645,7 @@ class Index:
         options = {"aggregate": aggregate, "field": field, "where": encode_filter(where)}
         if isinstance(regions, Zones) and grid is None:
             with closing(self._open("range", {**options, **regions.in_range}, _MANY_ROWS, _as_it_is)) as stream:
-                return decode.zone_totals(list(stream), info, field, Index(self._connection, regions.set_name)._known())
+                return decode.zone_totals(list(stream), info, field, Index(self._connection, regions.name)._known())
         space = self._space(info)
         if grid is not None:
             cells = self._call("rows", range={**options, **encode_grid(grid), "regions": regions.encode(space)})
