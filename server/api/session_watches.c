@@ -64,11 +64,11 @@ session_need session_watches_run(session *session, int64_t until) {
 
     znear_events events;
     error error;
-    for (size_t parts = 1; session_has_room(session) && session->watches->next(session->watches, &events, &error); parts++) {
-        if (events.ending != ZNEAR_OK)
-            send_ending(session, events.watch, &error);
-        else if (events.rows.count > 0 || events.synced)
-            send_events(session, &events);
+    for (size_t parts = 1; session_has_room(session); parts++) {
+        watch_step step = session->watches->next(session->watches, &events, &error);
+        if (step == STEP_NONE) break;
+        if (step == STEP_ENDED) send_ending(session, events.watch, &error);
+        if (step == STEP_EVENTS) send_events(session, &events);
         bool looks = parts % PARTS_PER_LOOK == 0 || events.rows.count != 1;
         if (looks && steady_us() > until) return NEEDS_TURN;
     }

@@ -22,16 +22,21 @@ static void each_watch(watch_source *self, void (*visit)(void *context, uint64_t
     znear_watcher_each(local_watches_watcher(self), visit, context);
 }
 
-static bool next_events(watch_source *self, znear_events *events, error *ending) {
-    if (!znear_watcher_next(local_watches_watcher(self), events)) return false;
-    if (events->ending != ZNEAR_ESTOPPED) {
-        check_status(events->ending, ending);
-        return true;
+static void explain_ending(znear_status status, error *ending) {
+    if (status != ZNEAR_ESTOPPED) {
+        check_status(status, ending);
+        return;
     }
     bool interrupted = strcmp(znear_error(), WATCH_INTERRUPTED) == 0;
     set_error(ending, interrupted ? CODE(UNAVAILABLE) : CODE(NOT_FOUND), "%s", znear_error());
     ending->not_ready = interrupted;
-    return true;
+}
+
+static watch_step next_events(watch_source *self, znear_events *events, error *ending) {
+    if (!znear_watcher_next(local_watches_watcher(self), events)) return STEP_NONE;
+    if (events->ending == ZNEAR_OK) return events->rows.count > 0 || events->synced ? STEP_EVENTS : STEP_WORKED;
+    explain_ending(events->ending, ending);
+    return STEP_ENDED;
 }
 
 static znear_watcher_info describe(watch_source *self) {

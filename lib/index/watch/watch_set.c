@@ -91,12 +91,8 @@ static znear_status place_watch(watch_set *set, watch *self, const znear_watch_q
     if (self->type == WATCH_ZONES) return watched_zones_join(self, query->zones);
     if (self->follows && !self->origin_given)
         TRY(hash_chains_add(&set->by_origin, &self->by_origin, id_hash(view_schema(watched_view(set)), self->origin)));
+    if (self->type == WATCH_ORIGIN) return ZNEAR_OK;
     fence *area;
-    if (self->type == WATCH_ORIGIN) {
-        watch_touch(self);
-        watches_publish(set);
-        return ZNEAR_OK;
-    }
     TRY(first_area(self, query, &area));
     self->bytes += GRID_BYTES + (area != NULL ? fence_bytes(area) : 0);
     watch_replace_area(self, area);
@@ -120,12 +116,18 @@ static void note_published_area(watch *self) {
     self->published_area = self->area != NULL ? fence_retain(self->area) : NULL;
 }
 
+static znear_status stage_first_answer(watch *self) {
+    if (self->type != WATCH_ORIGIN) return (self->type == WATCH_NEAREST ? nearest_start : watch_stage_named)(self);
+    watch_stage_origin(self);
+    return ZNEAR_OK;
+}
+
 /* A first answer that is bounded is found at once. */
 static znear_status start_watch(watch_set *set, watch *self, const znear_watch_query *query) {
     TRY(place_watch(set, self, query));
-    bool is_bounded = self->type == WATCH_NEAREST || self->id_links != NULL;
+    bool is_bounded = self->type == WATCH_NEAREST || self->type == WATCH_ORIGIN || self->id_links != NULL;
     self->touched = true; /* It is published here, and so stays off the set's list. */
-    TRY(!is_bounded ? list_lazily(set, self) : (self->type == WATCH_NEAREST ? nearest_start : watch_stage_named)(self));
+    TRY(is_bounded ? stage_first_answer(self) : list_lazily(set, self));
     self->touched = false;
     note_published_area(self);
     if (is_bounded) queue_publish(self, watched_view(set)->fields, true);

@@ -53,17 +53,22 @@ static bool add_watch(watch_task *task) {
     return refuse_unknown_index(watched->name, &call->error);
 }
 
+static bool check_zones(entry *zones, entry *watched, error *error) {
+    if (zones == watched) return FAIL(error, INVALID, "`zones` must name a zone set, and not the watched index");
+    if (!entry_check_type(zones, ENTRY_INDEX, error)) return false;
+    znear_config set = entry_fixed_config(zones), points = entry_fixed_config(watched);
+    if (!set.zones || points.zones)
+        return FAIL(error, INVALID, "a watch with `zones` needs an index of points and a zone set");
+    return (set.metric == points.metric && set.p == points.p && set.dimension == points.dimension) ||
+           FAIL(error, INVALID, "the zone set and the index must have the same metric and dimension");
+}
+
 /* The zone set that the request names, held; or NULL. */
 static entry *hold_zones(call *call, entry *watched) {
     znear_text name = text_of_binary(call->request->watch->zones);
     entry *zones = catalog_hold(&call->database->catalog, name);
-    bool suits = (compare_names(name, watched->name) != 0 ||
-                  FAIL(&call->error, INVALID, "`zones` must name a zone set, and not the watched index")) &&
-                 (zones != NULL ? entry_check_type(zones, ENTRY_INDEX, &call->error)
-                                : refuse_unknown_index(name, &call->error)) &&
-                 ((entry_fixed_config(zones).zones && !entry_fixed_config(watched).zones) ||
-                  FAIL(&call->error, INVALID, "a watch with `zones` needs an index of points and a zone set"));
-    if (suits) return zones;
+    if (zones != NULL ? check_zones(zones, watched, &call->error) : refuse_unknown_index(name, &call->error))
+        return zones;
     entry_release(zones);
     return NULL;
 }

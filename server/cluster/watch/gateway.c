@@ -43,7 +43,8 @@ typedef struct gateway {
 
     bool connected;
     shard_set flushing;
-    size_t turn;
+    size_t turn;             /* the shard that was last read */
+    uint64_t partial_number; /* unless it is 0, that shard is amid a part of this watch, and keeps its turn */
     shard_feed feeds[];
 } gateway;
 
@@ -209,11 +210,10 @@ static znear_events no_events(const gateway_watch *watch) {
     return (znear_events){.watch = watch->by_id.id, .dimension = (int)shape.dimension, .geo = shape.geo};
 }
 
-/* The error says why. */
-static void end_watch(gateway *self, gateway_watch *watch, znear_events *events) {
+static watch_step end_watch(gateway *self, gateway_watch *watch, znear_events *events) {
     *events = no_events(watch);
-    events->ending = ZNEAR_ESTOPPED;
     close_watch(self, watch);
+    return STEP_ENDED;
 }
 
 static bool keep_early(gateway *self, gateway_watch *watch, size_t shard, const frame *reply, error *error) {
@@ -226,7 +226,8 @@ static bool keep_early(gateway *self, gateway_watch *watch, size_t shard, const 
            FAIL(error, LIMIT, "too many events came while the watch's first answer was being read");
 }
 
-static bool merge_events(gateway *self, gateway_watch *watch, size_t shard, const Znear__Reply *reply,
+/* Returns STEP_ENDED if the watch must end. */
+static watch_step merge_events(gateway *self, gateway_watch *watch, size_t shard, const Znear__Reply *reply,
                          znear_events *events, error *error) {
     merged_watch *merged = &watch->merged;
     bool synced;
@@ -234,40 +235,51 @@ static bool merge_events(gateway *self, gateway_watch *watch, size_t shard, cons
         !(reply->id & REPORTS_ORIGIN ? merged_watch_take_origin(merged, events, error)
                                      : merged_watch_take(merged, shard, events, error)) ||
         !merged_watch_settle(merged, &self->log, &synced, error))
-        return false;
-    count_watch(self, watch);
+        return STEP_ENDED;
     self->log_number = watch->by_number.id;
     self->log_syncs = synced;
     events->synced = synced && self->log.data.size == 0;
     if (synced) self->replayed = (link_input){take_early(self, watch)};
-    return !merged_watch_begin_round(merged, all_shards(self->node)) || order_move(self, watch, error);
+    watch_step step = merged_watch_has_news(merged, events) ? STEP_EVENTS : STEP_WORKED;
+    if (merged_watch_begin_round(merged, all_shards(self->node)) && !order_move(self, watch, error)) return STEP_ENDED;
+    count_watch(self, watch);
+    return step;
 }
 
-static bool take_for_watch(gateway *self, gateway_watch *watch, size_t shard, const frame *frame,
+static watch_step take_for_watch(gateway *self, gateway_watch *watch, size_t shard, const frame *frame,
                            const Znear__Reply *reply, znear_events *events, error *error) {
     *events = no_events(watch);
-    if (reply->result_case == ZNEAR__REPLY__RESULT_ERROR) {
+    if (reply->result_case != ZNEAR__REPLY__RESULT_EVENTS) {
         const Znear__Error *given = reply->error;
-        set_error(error, given->code, "%.*s", (int)given->message.len, (const char *)given->message.data);
-        return false;
+        set_error(error, given->code, "%.*s", TEXT_ARGS(text_of_binary(given->message)));
+        return STEP_ENDED;
     }
-    if (reply->result_case != ZNEAR__REPLY__RESULT_EVENTS)
-        return FAIL(error, UNAVAILABLE, "a shard's events cannot be read");
-    if (!(reply->id & REPORTS_ORIGIN) && merged_watch_is_ahead(&watch->merged, shard))
-        return keep_early(self, watch, shard, frame, error);
-    return merge_events(self, watch, shard, reply, events, error);
+    self->partial_number = reply->events->partial ? reply->id : 0;
+    if (reply->id & REPORTS_ORIGIN || !merged_watch_is_ahead(&watch->merged, shard))
+        return merge_events(self, watch, shard, reply, events, error);
+    return keep_early(self, watch, shard, frame, error) ? STEP_WORKED : STEP_ENDED;
 }
 
-static void take_reply(gateway *self, size_t shard, const frame *frame, znear_events *events, error *error) {
+/* Notes the end of a flush. False, with the shard lost, unless the reply is that, events or one watch's error. */
+static bool check_reply(gateway *self, size_t shard, const Znear__Reply *reply) {
+    bool is_error = reply != NULL && reply->result_case == ZNEAR__REPLY__RESULT_ERROR;
+    if (is_error && (reply->error->not_ready || reply->id == 0))
+        lose_shard(self, shard, text_of_binary(reply->error->message));
+    else if (reply != NULL && reply->id == 0)
+        self->flushing &= ~only_shard(shard);
+    else if (reply == NULL || !(is_error || reply->result_case == ZNEAR__REPLY__RESULT_EVENTS))
+        lose_shard(self, shard, znear_text_of("its events cannot be unpacked"));
+    return self->connected;
+}
+
+static watch_step take_reply(gateway *self, size_t shard, const frame *frame, znear_events *events, error *error) {
     const Znear__Reply *reply = frame_unpack_beside(frame, &znear__reply__descriptor, &self->arena, NULL);
-    if (reply == NULL) return lose_shard(self, shard, znear_text_of("its events cannot be unpacked"));
-    if (reply->result_case == ZNEAR__REPLY__RESULT_ERROR && (reply->error->not_ready || reply->id == 0))
-        return lose_shard(self, shard, text_of_binary(reply->error->message));
-    if (reply->id == 0) self->flushing &= ~only_shard(shard);
-    gateway_watch *watch = find_by_number(self, reply->id);
-    if (watch == NULL || take_for_watch(self, watch, shard, frame, reply, events, error)) return;
+    gateway_watch *watch = check_reply(self, shard, reply) ? find_by_number(self, reply->id) : NULL;
+    if (watch == NULL) return STEP_WORKED;
+    watch_step step = take_for_watch(self, watch, shard, frame, reply, events, error);
+    if (step != STEP_ENDED) return step;
     drop_log(self);
-    end_watch(self, watch, events);
+    return end_watch(self, watch, events);
 }
 
 static bool take_frame(link_input *input, frame *frame) {
@@ -277,6 +289,13 @@ static bool take_frame(link_input *input, frame *frame) {
     return true;
 }
 
+static bool take_from_link(shard_feed *feed, frame *frame) {
+    while (!take_frame(&feed->input, frame))
+        if (!link_receive(feed->link, &feed->input)) return false;
+    return true;
+}
+
+/* A part is read to its end before any other, or the large writes of two shards could keep the client's part open. */
 static bool find_reply(gateway *self, size_t *shard, frame *frame) {
     size_t shards = self->node->options.shards;
     if (link_input_rest(&self->replayed).size > 0) {
@@ -284,30 +303,34 @@ static bool find_reply(gateway *self, size_t *shard, frame *frame) {
         return take_frame(&self->replayed, frame);
     }
     drop_input(&self->replayed);
-    for (size_t i = 0; self->connected && i < shards; i++) {
-        *shard = self->turn++ % shards;
-        shard_feed *feed = &self->feeds[*shard];
-        do {
-            if (take_frame(&feed->input, frame)) return true;
-        } while (link_receive(feed->link, &feed->input));
+    if (!self->connected) return false;
+    *shard = self->turn;
+    if (self->partial_number != 0 && find_by_number(self, self->partial_number) != NULL)
+        return take_from_link(&self->feeds[*shard], frame);
+    for (size_t i = 0; i < shards; i++) {
+        *shard = self->turn = (self->turn + 1) % shards;
+        if (take_from_link(&self->feeds[*shard], frame)) return true;
     }
     return false;
 }
 
-static void give_from_log(gateway *self, znear_events *events, error *error) {
+static watch_step give_from_log(gateway *self, znear_events *events, error *error) {
     gateway_watch *watch = find_by_number(self, self->log_number);
-    if (watch == NULL) return drop_log(self);
+    if (watch == NULL) {
+        drop_log(self);
+        return STEP_WORKED;
+    }
     *events = no_events(watch);
     bool good = event_log_next(&self->log, watch->merged.shape, &self->arena, events, error);
     events->partial = good && self->log.offset < self->log.data.size;
     events->synced = self->log_syncs && !events->partial;
     if (!events->partial) drop_log(self);
-    if (!good) end_watch(self, watch, events);
+    return good ? STEP_EVENTS : end_watch(self, watch, events);
 }
 
 /* ---- As a watch_source ---- */
 
-static bool next_events(watch_source *source, znear_events *events, error *ending) {
+static watch_step next_events(watch_source *source, znear_events *events, error *ending) {
     gateway *self = (gateway *)source;
     size_t shard;
     frame frame;
@@ -316,15 +339,10 @@ static bool next_events(watch_source *source, znear_events *events, error *endin
     *events = (znear_events){0};
     if (!LIST_EMPTY(&self->failed)) {
         *ending = self->failure;
-        end_watch(self, LIST_FIRST(&self->failed), events);
-    } else if (self->log.data.size > 0) {
-        give_from_log(self, events, ending);
-    } else if (find_reply(self, &shard, &frame)) {
-        take_reply(self, shard, &frame, events, ending);
-    } else {
-        return false;
+        return end_watch(self, LIST_FIRST(&self->failed), events);
     }
-    return true;
+    if (self->log.data.size > 0) return give_from_log(self, events, ending);
+    return find_reply(self, &shard, &frame) ? take_reply(self, shard, &frame, events, ending) : STEP_NONE;
 }
 
 static bool has_watch(watch_source *source, uint64_t id) {

@@ -12,7 +12,10 @@ void merged_watch_release(merged_watch *self) {
 }
 
 size_t merged_watch_bytes(const merged_watch *self) {
-    return top_k_bytes(&self->top) + (self->follows ? centre_bytes(self) : 0);
+    enum { CANDIDATE_BYTES = 96 };
+
+    size_t to_come = self->synced ? 0 : (size_t)__builtin_popcountll(self->awaited) * self->top.k * CANDIDATE_BYTES;
+    return top_k_bytes(&self->top) + to_come + (self->follows ? centre_bytes(self) : 0);
 }
 
 /* ---- Decoding ---- */
@@ -56,9 +59,8 @@ static void send_nothing(znear_events *events) {
 
 bool merged_watch_take(merged_watch *self, size_t shard, znear_events *events, error *error) {
     if (events->synced) self->awaited &= ~only_shard(shard);
-    self->unfinished &= ~only_shard(shard);
-    if (events->partial) self->unfinished |= only_shard(shard);
-    events->partial = self->unfinished != 0;
+    self->amid_part = events->partial;
+    events->partial |= self->synced && self->awaited != 0;
     if (self->top.k == 0) return true;
     bool taken = top_k_take(&self->top, events, self->shape, error);
     send_nothing(events);
@@ -83,16 +85,22 @@ bool merged_watch_take_origin(merged_watch *self, znear_events *events, error *e
 
 bool merged_watch_settle(merged_watch *self, event_log *log, bool *synced, error *error) {
     *synced = false;
-    if (self->awaited != 0 || (self->follows && !self->centred)) return true;
-    if (self->synced && self->unfinished != 0) return true;
+    if (self->awaited != 0 || self->amid_part || (self->follows && !self->centred)) return true;
     if (self->top.k > 0 && !top_k_settle(&self->top, log, error)) return false;
     *synced = !self->synced;
     self->synced = true;
     return true;
 }
 
+bool merged_watch_has_news(merged_watch *self, const znear_events *events) {
+    bool ends_part = self->sent_partial && self->awaited == 0 && !self->amid_part;
+    if (events->rows.count == 0 && !events->synced && !ends_part) return false;
+    self->sent_partial = events->partial;
+    return true;
+}
+
 bool merged_watch_begin_round(merged_watch *self, shard_set shards) {
-    if (!self->outdated || self->awaited != 0 || self->unfinished != 0) return false;
+    if (!self->outdated || self->awaited != 0 || self->amid_part) return false;
     self->outdated = false;
     self->centred = true;
     self->awaited = shards;

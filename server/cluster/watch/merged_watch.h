@@ -3,7 +3,7 @@
  * A point is in one shard, so the events of regions and zones pass through, and those of the k nearest go through a
  * top_k. A watch goes in rounds, each of which ends when every shard has sent `synced`: one to open it, and one for
  * each move of the point that it follows. A round starts only after the last, so moves that come meanwhile are joined,
- * and distances from different centres are never compared. */
+ * distances from different centres are never compared, and no part ends amid a round. */
 #pragma once
 
 #include "cluster/node.h"
@@ -13,7 +13,8 @@ typedef struct merged_watch {
     row_shape shape;
     top_k top;           /* its k is 0 if events pass through */
     shard_set awaited;   /* the shards that have yet to end this round */
-    shard_set unfinished; /* those whose latest reply was partial */
+    bool amid_part; /* the latest reply was partial, and the same shard's comes next */
+    bool sent_partial; /* the client waits for the end of a part */
     bool synced;         /* the first answer has been given */
 
     /* If it follows a point. */
@@ -24,6 +25,8 @@ typedef struct merged_watch {
 } merged_watch;
 
 void merged_watch_release(merged_watch *watch);
+
+/* Until the first answer has come, this includes what it is likely to take. */
 size_t merged_watch_bytes(const merged_watch *watch);
 
 /* Makes the engine's form of a shard's events. It borrows from them and from the arena. */
@@ -43,6 +46,9 @@ bool merged_watch_take_origin(merged_watch *watch, znear_events *events, error *
 /* One of those is followed by this. It adds the changes in the k nearest to `log`, and sets *synced if the first answer
  * is now complete. */
 bool merged_watch_settle(merged_watch *watch, event_log *log, bool *synced, error *error);
+
+/* Whether what those have left in `events` is to be sent: it has rows, or ends the first answer or a part. */
+bool merged_watch_has_news(merged_watch *watch, const znear_events *events);
 
 /* And then by this. If it returns true a round has begun, and each of the shards must be sent `centre`. */
 bool merged_watch_begin_round(merged_watch *watch, shard_set shards);

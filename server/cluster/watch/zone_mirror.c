@@ -32,6 +32,7 @@ struct zone_mirror {
     workspace workspace;
     int64_t flush_began; /* 0 between flushes */
     znear_ids asked;     /* of the get under way */
+    const uint8_t *kinds; /* of the events that named those */
 };
 
 static pthread_mutex_t *lock_of(const zone_mirror *self) {
@@ -56,19 +57,19 @@ static znear_ids ids_from(znear_ids ids, size_t first) {
     return ids.numbers != NULL ? (znear_ids){ids.numbers + first} : (znear_ids){.texts = ids.texts + first};
 }
 
-/* Is given the answer to a get, in place of a reply. One write, so that watches see the zones change together. */
+/* Is given the answer to a get, in place of a reply. An exit deletes the zone whatever the get says, since another
+ * node's clock may not yet have seen it expire. If the zone has come back, a later event says so. */
 static bool store_zones(reply_target to, const znear_results *found, row_span span, row_shape shape, error *error) {
     (void)shape;
     zone_mirror *self = to.sink->state;
-    znear_change *changes = ARENA_ARRAY(&self->workspace.arena, znear_change, span.query_count + 1);
-    size_t count = 0;
+    znear_change *changes = ARENA_ARRAY(&self->workspace.arena, znear_change, span.query_count);
     if (changes == NULL) return FAIL_MEMORY(error);
-    for (size_t i = 0; i < span.query_count; i++)
-        if (found->counts[i] == 0) changes[count++] = (znear_change){ZNEAR_DELETE, 1, ids_from(self->asked, i)};
-    if (found->count > 0)
-        changes[count++] =
-            (znear_change){ZNEAR_PUT, found->count, {found->ids, found->text_ids}, .row_regions = found->regions};
-    return check_status(znear_write(self->index, &(znear_batch){changes, count}, NULL), error);
+    for (size_t i = 0, row = 0; i < span.query_count; row += found->counts[i++]) {
+        bool exists = found->counts[i] > 0 && self->kinds[i] != ZNEAR_EXIT;
+        changes[i] = (znear_change){exists ? ZNEAR_PUT : ZNEAR_DELETE, 1, ids_from(self->asked, i),
+                                    .row_regions = exists ? found->regions + row : NULL};
+    }
+    return check_status(znear_write(self->index, &(znear_batch){changes, span.query_count}, NULL), error);
 }
 
 static Znear__Request request_for(const zone_mirror *self, Znear__Request__OpCase op) {
@@ -110,10 +111,12 @@ static bool get_zones(zone_mirror *self, znear_ids ids, size_t count, error *err
 }
 
 /* Asks for fewer at a time if their polygons are too much for one reply. */
-static bool copy_zones(zone_mirror *self, const znear_results *named, error *error) {
+static bool copy_zones(zone_mirror *self, const znear_events *events, error *error) {
+    const znear_results *named = &events->rows;
     znear_ids ids = {named->ids, named->text_ids};
     for (size_t done = 0, step = named->count; done < named->count;) {
         step = MIN(step, named->count - done);
+        self->kinds = events->kinds + done;
         if (get_zones(self, ids_from(ids, done), step, error))
             done += step;
         else if (error->code == CODE(LIMIT) && step > 1)
@@ -128,8 +131,11 @@ static bool copy_zones(zone_mirror *self, const znear_results *named, error *err
 
 static bool watch_zone_set(zone_mirror *self, error *error) {
     znear_watcher_config config = {self->node->options.limits.client_memory / 4, wake, self};
+    Znear__Select select = ZNEAR__SELECT__INIT;
     Znear__Watch whole = ZNEAR__WATCH__INIT;
     Znear__Request request = request_for(self, OP(WATCH));
+    select.expiry = true; /* A get may have missed a zone just before its life was lengthened. */
+    whole.select = &select;
     whole.moves = true;
     request.watch = &whole;
     self->gateway = gateway_new(self->node->database, &config);
@@ -165,11 +171,9 @@ static void follow_zone_set(zone_mirror *self, error *error) {
     znear_events events;
     while (!self->node->service.closing) {
         serve_waiting(self);
-        if (!self->gateway->next(self->gateway, &events, error)) {
-            if (!await_work(self)) break;
-        } else if (events.ending != ZNEAR_OK || !copy_zones(self, &events.rows, error)) {
-            return;
-        }
+        watch_step step = self->gateway->next(self->gateway, &events, error);
+        if (step == STEP_NONE && !await_work(self)) break;
+        if (step == STEP_ENDED || (step == STEP_EVENTS && !copy_zones(self, &events, error))) return;
     }
     (void)FAIL_FOR_NOW(error, WATCH_INTERRUPTED);
 }
