@@ -157,7 +157,11 @@ static void serve_waiting(zone_mirror *self) {
 
 /* False if the mirror is no longer needed, and has so ended. */
 static bool await_work(zone_mirror *self) {
+    enum { TIDIED_ROWS = 1024 };
+
+    size_t tidied;
     znear_advance(self->index);
+    znear_tidy(self->index, 0, TIDIED_ROWS, &tidied); /* If that fails, the mirror is merely larger. */
     pthread_mutex_lock(lock_of(self));
     if (!self->woken) cond_wait_until(&self->changed, lock_of(self), steady_us() + LINGER / 2);
     self->woken = false;
