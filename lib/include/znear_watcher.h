@@ -94,7 +94,8 @@ ZNEAR_API znear_status znear_watch_check(const znear_view *view, const znear_wat
 /* Gives a watch with ZNEAR_ORIGIN_GIVEN its centre, or NULL for none. The difference comes as a part that is `synced`.
  * With a k, that also has a move for each member that stays, with its new distance and the cause ZNEAR_DISPLACED.
  * It does nothing if the watch has ended or is not of this index. Searches of the live view may go on meanwhile. */
-ZNEAR_API znear_status znear_watcher_move(znear_watcher *watcher, uint64_t id, znear_index *index, const double *centre);
+ZNEAR_API znear_status znear_watcher_move(znear_watcher *watcher, uint64_t id, znear_index *index,
+                                          const double *centre);
 
 /* Visits each watch, in no particular order. `visit` may remove the one that it is given. */
 ZNEAR_API void znear_watcher_each(znear_watcher *watcher, void (*visit)(void *context, uint64_t id), void *context);

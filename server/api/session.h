@@ -45,8 +45,8 @@ typedef struct session {
     stream *streams;
     size_t stream_count, stream_bytes;
     struct watch_source *watches; /* from the first watch on */
-    bool relays;                 /* its client is another node, which acknowledges and counts the watches itself */
-    void (*wake)(void *context); /* the owner's: from any thread, asks for session_run() since events have come */
+    bool relays;                  /* its client is another node, which acknowledges and counts the watches itself */
+    void (*wake)(void *context);  /* the owner's: from any thread, asks for session_run() since events have come */
     void *wake_context;
     time_budget time_budget;
     int64_t began;    /* when the next request was first tried, by steady_us(); 0 if it has not been */

@@ -81,7 +81,7 @@ void session_watches_shed(session *session, bool drop_backlog) {
     const service *service = session->service;
     if (session->watches == NULL) return;
     session->watches->shed(session->watches, drop_backlog ? 0 : SIZE_MAX,
-                       service->database->catalog.evicting > 0 ? LITTLE : service->limits.pinned_memory);
+                           service->database->catalog.evicting > 0 ? LITTLE : service->limits.pinned_memory);
 }
 
 typedef struct common_ending {
@@ -104,7 +104,8 @@ void session_watches_check_ready(session *session) {
 
 void session_watches_close_all(session *session) {
     if (session->watches == NULL) return;
-    if (!session->relays) count_up(&own_counters()->watches_closed, session->watches->describe(session->watches).watches);
+    if (!session->relays)
+        count_up(&own_counters()->watches_closed, session->watches->describe(session->watches).watches);
     session->watches->free(session->watches);
     session->watches = NULL;
 }

@@ -278,6 +278,5 @@ void catalog_exchange(catalog *catalog, struct catalog *other) {
     catalog->needed = other->needed;
     catalog->loose = other->loose;
     pthread_mutex_unlock(&catalog->lock);
-    for (size_t i = 0; i < other->count; i++)
-        end_watches(other->entries[i], ZNEAR_ESTOPPED, WATCH_INTERRUPTED);
+    for (size_t i = 0; i < other->count; i++) end_watches(other->entries[i], ZNEAR_ESTOPPED, WATCH_INTERRUPTED);
 }

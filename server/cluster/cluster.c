@@ -107,8 +107,7 @@ static bool start(node *self, error *error) {
     rpc_handlers handlers = {self, is_ready_for_calls, handle_call, tick_service};
     if (!keep_trying(self, join_cluster, AWAIT_NATS, error) ||
         (is_new && !node_identity_write(options, self->nats.cluster, error)) ||
-        !replica_start(&self->replica, &self->nats, self->database, error) ||
-        !feeds_start(&self->feeds, self, error) ||
+        !replica_start(&self->replica, &self->nats, self->database, error) || !feeds_start(&self->feeds, self, error) ||
         !link_hub_start(&self->links, &self->nats, feeds_accept, &self->feeds, error) ||
         !rpc_start(&self->rpc, &self->nats, handlers, error) || !write_router_start(&self->router, self, error))
         return false;

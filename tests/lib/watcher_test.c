@@ -245,6 +245,61 @@ static void a_watch_of_named_ids_looks_them_up(void **state) {
     expect_event(self, 0, ZNEAR_ENTER, 500, ZNEAR_NO_CAUSE);
 }
 
+static void an_unread_first_answer_counts_towards_the_watchers_memory(void **state) {
+    enum { ZONES = 2000 };
+
+    fixture *self = *state;
+    znear_index *zones = new_index((znear_config){.dimension = 2, .zones = true});
+    for (uint64_t id = 0; id < ZONES; id++) {
+        znear_regions ball = {ZNEAR_BALL, 1, (double[]){(double)id, 0}, &(double){0.25}};
+        assert_ok(write_one(zones, (znear_change){ZNEAR_PUT, 1, {&id}, .row_regions = &ball}));
+    }
+    open_and_sync(self, 1, (znear_watch_query){.zones = zones});
+    size_t before = znear_watcher_describe(self->watcher).bytes;
+    assert_ok(znear_watcher_add(self->watcher, 2, self->index, &(znear_watch_query){.zones = zones}));
+    assert_true(znear_watcher_describe(self->watcher).bytes > before + ZONES * sizeof(void *));
+    assert_true(znear_watcher_remove(self->watcher, 2));
+    assert_int_equal(znear_watcher_describe(self->watcher).bytes, before);
+    znear_index_free(zones);
+}
+
+static void a_reported_origin_gives_each_place_of_its_point(void **state) {
+    fixture *self = *state;
+    znear_watch_query query = {
+        .near_id = {&(uint64_t){3}}, .k = 1, .select.points = true, .origin = ZNEAR_ORIGIN_REPORTED};
+    put_line(self->index, 10, 0, 0);
+    assert_int_equal(open_and_sync(self, 1, query), 1);
+    put_line(self->index, 10, 5, 100);
+    self->now += 200;
+    znear_advance(self->index);
+    assert_true(next_part(self)->synced);
+    assert_int_equal(self->events.rows.count, 1);
+    assert_true(self->events.rows.points[1] == 5);
+    assert_true(next_part(self)->synced);
+    assert_int_equal(self->events.rows.count, 0);
+    expect_quiet(self);
+}
+
+static void a_given_origin_moves_only_when_told(void **state) {
+    fixture *self = *state;
+    put_line(self->index, 10, 0, 0);
+    znear_watch_query query = {.near_id = {&(uint64_t){3}}, .k = 2, .origin = ZNEAR_ORIGIN_GIVEN};
+    assert_int_equal(open_and_sync(self, 1, query), 0);
+    assert_ok(znear_watcher_move(self->watcher, 1, self->index, (double[]){2.9, 0}));
+    assert_ok(znear_watcher_move(self->watcher, 1, self->index, (double[]){4.4, 0}));
+    assert_true(next_part(self)->synced);
+    expect_event(self, 0, ZNEAR_ENTER, 2, ZNEAR_NO_CAUSE);
+    expect_event(self, 1, ZNEAR_ENTER, 4, ZNEAR_NO_CAUSE);
+    assert_true(next_part(self)->synced);
+    expect_event(self, 0, ZNEAR_EXIT, 2, ZNEAR_DISPLACED);
+    expect_event(self, 1, ZNEAR_ENTER, 5, ZNEAR_NO_CAUSE);
+    expect_event(self, 2, ZNEAR_MOVE, 4, ZNEAR_DISPLACED);
+    assert_ok(write_one(self->index, (znear_change){ZNEAR_DELETE, 1, {&(uint64_t){3}}}));
+    expect_quiet(self);
+    open_and_sync(self, 2, (znear_watch_query){0});
+    assert_int_equal(znear_watcher_move(self->watcher, 2, self->index, NULL), ZNEAR_EINVAL);
+}
+
 static void wrong_queries_are_refused(void **state) {
     fixture *self = *state;
     znear_index *globe = new_index((znear_config){.metric = ZNEAR_GEO, .zones = true});
@@ -352,6 +407,9 @@ int main(void) {
         TEST(setting_the_clock_back_makes_no_false_event),
         TEST(a_new_zone_takes_in_no_point_that_had_expired),
         TEST(a_watch_of_named_ids_looks_them_up),
+        TEST(an_unread_first_answer_counts_towards_the_watchers_memory),
+        TEST(a_reported_origin_gives_each_place_of_its_point),
+        TEST(a_given_origin_moves_only_when_told),
         TEST(wrong_queries_are_refused),
         TEST(a_reader_keeps_up_while_points_and_zones_are_written),
     };

@@ -1,6 +1,5 @@
 """Watches in clusters. The tests of a single server's that need no server of their own are run here as well."""
 
-import math
 import random
 import signal
 from contextlib import ExitStack
@@ -11,13 +10,13 @@ import pytest
 
 import test_http_watches
 import test_watches
-from cluster_support import ROUNDS, await_ready, needs_nats, not_sanitized, running_cluster, running_nats
-from conftest import SANITIZED, http_port_in, wait_for
+from cluster_support import ROUNDS, needs_nats, not_sanitized, running_cluster, running_nats
+from conftest import http_port_in, wait_for
 from watch_history import SEED, STEPS, History, Readers
 from watch_support import Query, Replay
 
 import znear
-from znear import Ball, Box
+from znear import Box
 
 pytestmark = needs_nats
 
@@ -210,7 +209,7 @@ def test_a_large_first_answer_waits_for_its_reader_and_later_writes_follow_it(se
         index.put(ids, np.zeros((len(ids), 2)), {"name": ["x" * 100] * len(ids)})
     wire = connect(server)
     wire.ask(index="a", watch={"select": {"all_fields": True}})
-    entered, shards = [], set()
+    entered = []
     while len(entered) < count // 10:  # By now every shard has taken its snapshot.
         entered += wire.receive().events.rows.ids
     index.delete(range(100))

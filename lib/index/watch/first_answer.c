@@ -43,6 +43,10 @@ void first_answer_free(first_answer *self) {
     znear_free(self);
 }
 
+size_t first_answer_bytes(const first_answer *self) {
+    return self != NULL ? sizeof *self + self->count * sizeof(fence *) : 0;
+}
+
 size_t first_answer_pinned(const first_answer *self) {
     return snapshot_pinned(self->snapshot);
 }

@@ -14,5 +14,8 @@ void first_answer_free(first_answer *answer); /* accepts NULL */
 /* The enters that about half a millisecond finds. The last part is `synced`. */
 znear_status first_answer_next(first_answer *answer, const watch *watch, part **out);
 
+/* Its own, which grow with the number of areas and stay the same until it is freed. Accepts NULL. */
+size_t first_answer_bytes(const first_answer *answer);
+
 /* As znear_footprint.pinned. */
 size_t first_answer_pinned(const first_answer *answer);

@@ -34,7 +34,7 @@ typedef struct watch {
     watch_type type;
     bool outside, moves, follows;
     bool origin_given; /* by its reader, and not looked up */
-    cell origin; /* the id that it follows, as id_copy() makes it */
+    cell origin;       /* the id that it follows, as id_copy() makes it */
     size_t k;
     double within;
     znear_filter *where;

@@ -37,6 +37,7 @@ static void drop_current(znear_watcher *self) {
 }
 
 static void drop_first_answer(watch *watch) {
+    watch->watcher->watch_bytes -= first_answer_bytes(watch->first_answer);
     first_answer_free(watch->first_answer);
     watch->first_answer = NULL;
 }
@@ -80,7 +81,11 @@ static znear_status add_locked(znear_watcher *self, uint64_t id, znear_index *in
     self->holders++;
     znear_status status = watch_set_open(index, &set);
     if (status == ZNEAR_OK) status = hash_chains_add(&self->by_id, &made->by_id, hash_number(id));
-    if (status == ZNEAR_OK && (status = watch_set_add(set, made, query)) != ZNEAR_OK) forget_watch(self, made);
+    if (status == ZNEAR_OK) {
+        status = watch_set_add(set, made, query);
+        self->watch_bytes += first_answer_bytes(made->first_answer);
+        if (status != ZNEAR_OK) forget_watch(self, made);
+    }
     if (status != ZNEAR_OK) {
         watch_release(made);
         return status;

@@ -177,7 +177,8 @@ static void send_next(link_hub *hub) {
     if (!message.failed && peer == hub->nats->node)
         deliver(hub, message);
     else if (!message.failed)
-        natsConnection_Publish(hub->nats->connection, subject_of(hub->nats, peer).text, message.data, (int)message.size);
+        natsConnection_Publish(hub->nats->connection, subject_of(hub->nats, peer).text, message.data,
+                               (int)message.size);
     bytes_release(&message);
     pthread_mutex_lock(&hub->lock);
 }

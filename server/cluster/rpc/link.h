@@ -1,7 +1,7 @@
 /* Links: streams of bytes in both directions between two nodes, over plain NATS messages.
  *
  * A link delivers every byte in order, or breaks. Each message says how much was sent before it, and an idle end sends
- * one every second, so a lost message or a silent node is noticed within seconds. An end sends at most a window more
+ * about one a second, so a lost message or a silent node is noticed within seconds. An end sends at most a window more
  * than the other's owner has read. All the links of a node share one subscription and one sending thread, so no call
  * here waits for NATS. A link from a node to itself does without NATS. */
 #pragma once

@@ -130,7 +130,8 @@ static bool order_move(gateway *self, gateway_watch *watch, error *error) {
     request.index = binary_of(watch->index, watch->index_size);
     request.op_case = OP(WATCH);
     request.watch = &query;
-    send_order(self, all_shards(self->node), (rpc_order){.action = ORDER(MOVE), .watch = watch->by_number.id}, &request);
+    send_order(self, all_shards(self->node), (rpc_order){.action = ORDER(MOVE), .watch = watch->by_number.id},
+               &request);
     return true;
 }
 
@@ -228,7 +229,7 @@ static bool keep_early(gateway *self, gateway_watch *watch, size_t shard, const 
 
 /* Returns STEP_ENDED if the watch must end. */
 static watch_step merge_events(gateway *self, gateway_watch *watch, size_t shard, const Znear__Reply *reply,
-                         znear_events *events, error *error) {
+                               znear_events *events, error *error) {
     merged_watch *merged = &watch->merged;
     bool synced;
     if (!merged_watch_decode(merged, reply->events, &self->arena, events, error) ||
@@ -247,7 +248,7 @@ static watch_step merge_events(gateway *self, gateway_watch *watch, size_t shard
 }
 
 static watch_step take_for_watch(gateway *self, gateway_watch *watch, size_t shard, const frame *frame,
-                           const Znear__Reply *reply, znear_events *events, error *error) {
+                                 const Znear__Reply *reply, znear_events *events, error *error) {
     *events = no_events(watch);
     if (reply->result_case != ZNEAR__REPLY__RESULT_EVENTS) {
         const Znear__Error *given = reply->error;

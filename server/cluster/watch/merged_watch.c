@@ -75,7 +75,8 @@ bool merged_watch_take_origin(merged_watch *self, znear_events *events, error *e
         znear_free(self->centre);
         self->centre = NULL;
     } else if (self->centre == NULL || memcmp(self->centre, point, centre_bytes(self)) != 0) {
-        if (self->centre == NULL && (self->centre = znear_malloc(centre_bytes(self))) == NULL) return FAIL_MEMORY(error);
+        if (self->centre == NULL && (self->centre = znear_malloc(centre_bytes(self))) == NULL)
+            return FAIL_MEMORY(error);
         memcpy(self->centre, point, centre_bytes(self));
         self->outdated = true;
     }

@@ -11,16 +11,16 @@
 
 typedef struct merged_watch {
     row_shape shape;
-    top_k top;           /* its k is 0 if events pass through */
-    shard_set awaited;   /* the shards that have yet to end this round */
-    bool amid_part; /* the latest reply was partial, and the same shard's comes next */
+    top_k top;         /* its k is 0 if events pass through */
+    shard_set awaited; /* the shards that have yet to end this round */
+    bool amid_part;    /* the latest reply was partial, and the same shard's comes next */
     bool sent_partial; /* the client waits for the end of a part */
-    bool synced;         /* the first answer has been given */
+    bool synced;       /* the first answer has been given */
 
     /* If it follows a point. */
     bool follows;
-    bool centred;  /* the shards have been told where it first was, or it was absent */
-    bool outdated; /* they have yet to be told of `centre` */
+    bool centred;   /* the shards have been told where it first was, or it was absent */
+    bool outdated;  /* they have yet to be told of `centre` */
     double *centre; /* NULL while the point is absent */
 } merged_watch;
 
@@ -50,5 +50,5 @@ bool merged_watch_settle(merged_watch *watch, event_log *log, bool *synced, erro
 /* Whether what those have left in `events` is to be sent: it has rows, or ends the first answer or a part. */
 bool merged_watch_has_news(merged_watch *watch, const znear_events *events);
 
-/* And then by this. If it returns true a round has begun, and each of the shards must be sent `centre`. */
+/* And last by this. If it returns true a round has begun, and each of the shards must be sent `centre`. */
 bool merged_watch_begin_round(merged_watch *watch, shard_set shards);

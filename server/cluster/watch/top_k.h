@@ -3,7 +3,8 @@
 
 #include "api/reply.h"
 
-/* Events that wait to be sent. Each is a byte for its kind, one for its cause, and the frame of a Reply with its row. */
+/* Events that wait to be sent. Each is a byte for its kind, one for its cause, and the frame of a Reply with its row.
+ */
 typedef struct event_log {
     bytes data;
     size_t offset; /* of the next to be sent */

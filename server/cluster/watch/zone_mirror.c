@@ -30,8 +30,8 @@ struct zone_mirror {
     /* Its thread's. */
     watch_source *gateway;
     workspace workspace;
-    int64_t flush_began; /* 0 between flushes */
-    znear_ids asked;     /* of the get under way */
+    int64_t flush_began;  /* 0 between flushes */
+    znear_ids asked;      /* of the get under way */
     const uint8_t *kinds; /* of the events that named those */
 };
 
