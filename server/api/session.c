@@ -283,7 +283,7 @@ static bool follow_reload(session *session, error *error) {
     renew_rights(session);
     bool changed = before != NULL && session->grant != NULL && !grants_cover_the_same(before, session->grant);
     grant_release(before);
-    return !changed || (session->streams == NULL && session->watcher == NULL) ||
+    return !changed || (session->streams == NULL && session->watches == NULL) ||
            FAIL_FOR_NOW(error, "the token now covers other indexes");
 }
 
