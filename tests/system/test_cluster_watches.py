@@ -175,7 +175,9 @@ def test_the_nearest_leave_for_the_causes_that_one_server_gives(client):
                 assert test_watches.brief(events, 2) == [("exit", id, None, cause), ("enter", 100, None, None)]
 
 
-def test_a_first_answer_has_every_write_acknowledged_before_it_and_follows_an_empty_reply(three_shards, client, connect):
+def test_a_first_answer_has_every_write_acknowledged_before_it_and_follows_an_empty_reply(
+    three_shards, client, connect
+):
     index, zones = client.index("a").create(1), client.zones("z").create(1)
     wire, ids = connect(three_shards.nodes[2]), list(range(8))
     for turn in range(1, 9):

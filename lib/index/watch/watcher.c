@@ -100,9 +100,7 @@ static znear_status add_locked(znear_watcher *self, uint64_t id, znear_index *in
 /* It is asked before any lock is taken, so that an index of points is only ever locked before a zone set. */
 static bool is_zone_set(znear_index *index) {
     znear_info info;
-    pthread_rwlock_rdlock(&index->lock);
     znear_describe(znear_live(index), &info);
-    pthread_rwlock_unlock(&index->lock);
     return info.config.zones;
 }
 
