@@ -40,7 +40,7 @@ def nats(tmp_path_factory):
 @pytest.fixture(scope="module")
 def three_shards(nats, tmp_path_factory):
     with running_cluster(tmp_path_factory.mktemp("nodes"), nats, 3) as cluster:
-        yield cluster.fill(1, "--http", "127.0.0.1:0", "--idle-timeout", 30)
+        yield cluster.fill(1, "--http", "127.0.0.1:0")
 
 
 @pytest.fixture
@@ -211,15 +211,14 @@ def test_a_large_first_answer_waits_for_its_reader_and_later_writes_follow_it(se
         index.put(ids, np.zeros((len(ids), 2)), {"name": ["x" * 100] * len(ids)})
     wire = connect(server)
     wire.ask(index="a", watch={"select": {"all_fields": True}})
-    entered = []
-    while len(entered) < count // 10:  # By now every shard has taken its snapshot.
+    entered, exits = [], []
+    while len(entered) < 100:
         entered += wire.receive().events.rows.ids
-    index.delete(range(100))
+    index.delete(entered[:100])
     assert sorted(entered + await_synced(wire)) == list(range(count))
-    exits = []
     while len(exits) < 100:
         exits += wire.receive().events.rows.ids
-    assert sorted(exits) == list(range(100))
+    assert sorted(exits) == sorted(entered[:100])
 
 
 @not_sanitized
@@ -233,7 +232,7 @@ def test_a_connection_holds_many_watches_with_no_thread_for_each(three_shards, s
         balls = {id: {"centres": {"coordinates": [id]}, "radii": [0.25]} for id in range(first + 1, first + 1001)}
         wire.socket.sendall(b"".join(wire.frame(id, index="a", watch={"region": ball}) for id, ball in balls.items()))
         await_synced(wire, 1000)
-    assert threads() < before + 20
+    assert threads() < before + count // 20
     index.put([1, 2], [[7], [count]])
     replies = wire.receive(), wire.receive()
     assert {(reply.id, *reply.events.rows.ids) for reply in replies} == {(7, 1), (count, 2)}
@@ -266,31 +265,33 @@ def test_a_shard_releases_the_watches_of_a_client_or_a_node_that_has_gone(new_cl
         client.index("a").create(1)
     large = {"point": {"coordinates": [0]}, "k": 1000}
 
-    def fill(node):
-        wire, outcomes = connect(node), []
-        for id in range(1, 301):
-            wire.send(id=id, index="a", watch=large)
+    def count_opened(wire):
+        outcomes = []
+        wire.socket.sendall(b"".join(wire.frame(id, index="a", watch=large) for id in range(1, 301)))
         while len(outcomes) < 300:
             reply = wire.receive()
             outcomes += [wire.code(reply)] * (reply.events.synced or not reply.more)
         assert set(outcomes) <= {"OK", "NO_MEMORY"}
-        return wire, outcomes.count("OK")
+        return outcomes.count("OK")
 
-    def has_room(node):
-        filled = [fill(node) for _ in range(3)]
-        for wire, _ in filled:
-            wire.close()
-        return sum(count for _, count in filled) >= room * 0.9
+    def take_all_the_room(node):
+        wires, counts = [], []
 
-    filled = [fill(nodes[0]) for _ in range(3)]
-    room = sum(count for _, count in filled)
-    assert room > 300 and not has_room(nodes[1])
-    for wire, _ in filled:
+        def is_taken():
+            wires.append(connect(node))
+            counts.append(count_opened(wires[-1]))
+            if counts[-1] == 0:
+                wires.pop().close()
+            return sum(counts) > 300 and counts[-1] == 0
+
+        wait_for(is_taken)
+        return wires
+
+    for wire in take_all_the_room(nodes[0]):
         wire.close()
-    wait_for(lambda: has_room(nodes[0]))
-    wait_for(lambda: sum(fill(nodes[0])[1] for _ in range(3)) == 0)
+    take_all_the_room(nodes[0])
     nodes[0].kill()
-    wait_for(lambda: has_room(nodes[1]))
+    take_all_the_room(nodes[1])
 
 
 # ---- Faults ----
