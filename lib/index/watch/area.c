@@ -74,24 +74,21 @@ void watch_stage_area_change(watch *self, const fence *from, const fence *to, zn
 
 /* ---- Following a point ---- */
 
-static point_ref stored_origin(const watch *self) {
+bool watch_find_origin(const watch *self, double *centre) {
     const znear_view *live = watched_view(self->set);
-    id_key id = id_key_of_stored(view_schema(live), &self->origin);
-    point_ref origin = self->origin_given ? NULL : view_find(live, &id);
-    return origin != NULL && !point_has_expired(live, origin, self->set->time) ? origin : NULL;
+    const schema *schema = view_schema(live);
+    id_key id = id_key_of_stored(schema, &self->origin);
+    point_ref origin = view_find(live, &id);
+    if (origin == NULL || point_has_expired(live, origin, self->set->time)) return false;
+    point_unpack(schema, ref_point(origin, schema->width), centre);
+    return true;
 }
 
 void watch_stage_origin(watch *self) {
-    point_ref origin = stored_origin(self);
-    if (origin != NULL) watch_stage(self, NULL, (event){ZNEAR_MOVE, .point = origin});
-}
-
-bool watch_find_origin(const watch *self, double *centre) {
-    const schema *schema = view_schema(watched_view(self->set));
-    point_ref origin = stored_origin(self);
-    if (origin == NULL) return false;
-    point_unpack(schema, ref_point(origin, schema->width), centre);
-    return true;
+    const znear_view *live = watched_view(self->set);
+    id_key id = id_key_of_stored(view_schema(live), &self->origin);
+    double centre[MAX_WIDTH];
+    if (watch_find_origin(self, centre)) watch_stage(self, NULL, (event){ZNEAR_MOVE, .point = view_find(live, &id)});
 }
 
 void watch_move_ball(watch *self, const double *centre) {

@@ -81,6 +81,7 @@ static znear_status first_area(const watch *self, const znear_watch_query *query
     if (!self->follows) return area_of_ball(space, query->point, self->within, area);
     double centre[MAX_WIDTH];
     *area = NULL;
+    if (self->origin_given) return ZNEAR_OK;
     return watch_find_origin(self, centre) ? area_of_ball(space, centre, self->within, area) : ZNEAR_OK;
 }
 

@@ -255,9 +255,9 @@ bool feeds_start(feeds *feeds, node *node, error *error) {
     feeds->node = node;
     feeds->service = (service){node->database, &feeds->no_tokens, node->options.limits};
     STAILQ_INIT(&feeds->ready);
+    feeds->closing = node->options.shards == 1; /* One shard's watches need no feeds. */
     for (size_t i = 0; i < FEED_THREADS && node->options.shards > 1; i++)
         if (!thread_start(&feeds->threads[i], run_feeds, feeds, error)) return false;
-    feeds->closing = node->options.shards == 1; /* One shard's watches need no feeds. */
     return true;
 }
 
