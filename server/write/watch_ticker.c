@@ -8,8 +8,9 @@ enum { WATCHED_PERIOD_US = 10000 };
 
 /* It changes no point, so the readers' snapshot costs no copies. An index that a long write holds has to wait. */
 static void advance(entry *entry) {
+    const znear_batch no_changes = {&(znear_change){0}, 0};
     if (entry->index == NULL || !znear_advance_is_due(entry->index) || !fair_lock_take_soon(&entry->write_lock)) return;
-    if (znear_takes_long(entry->index, &(znear_batch){0})) fair_lock_lengthen(&entry->write_lock);
+    if (znear_takes_long(entry->index, &no_changes)) fair_lock_lengthen(&entry->write_lock);
     write_begin(entry, READERS_USE_READER_SNAPSHOT);
     znear_advance(entry->index);
     write_end(entry);
