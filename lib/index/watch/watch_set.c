@@ -81,6 +81,7 @@ static znear_status first_area(const watch *self, const znear_watch_query *query
     if (!self->follows) return area_of_ball(space, query->point, self->within, area);
     double centre[MAX_WIDTH];
     *area = NULL;
+    if (self->origin_given) return ZNEAR_OK;
     return watch_find_origin(self, centre) ? area_of_ball(space, centre, self->within, area) : ZNEAR_OK;
 }
 
@@ -89,8 +90,9 @@ static znear_status place_watch(watch_set *set, watch *self, const znear_watch_q
 
     TRY(watch_link_ids(self));
     if (self->type == WATCH_ZONES) return watched_zones_join(self, query->zones);
-    if (self->follows)
+    if (self->follows && !self->origin_given)
         TRY(hash_chains_add(&set->by_origin, &self->by_origin, id_hash(view_schema(watched_view(set)), self->origin)));
+    if (self->type == WATCH_ORIGIN) return ZNEAR_OK;
     fence *area;
     TRY(first_area(self, query, &area));
     self->bytes += GRID_BYTES + (area != NULL ? fence_bytes(area) : 0);
@@ -115,12 +117,18 @@ static void note_published_area(watch *self) {
     self->published_area = self->area != NULL ? fence_retain(self->area) : NULL;
 }
 
+static znear_status stage_first_answer(watch *self) {
+    if (self->type != WATCH_ORIGIN) return (self->type == WATCH_NEAREST ? nearest_start : watch_stage_named)(self);
+    watch_stage_origin(self);
+    return ZNEAR_OK;
+}
+
 /* A first answer that is bounded is found at once. */
 static znear_status start_watch(watch_set *set, watch *self, const znear_watch_query *query) {
     TRY(place_watch(set, self, query));
-    bool is_bounded = self->type == WATCH_NEAREST || self->id_links != NULL;
+    bool is_bounded = self->type == WATCH_NEAREST || self->type == WATCH_ORIGIN || self->id_links != NULL;
     self->touched = true; /* It is published here, and so stays off the set's list. */
-    TRY(!is_bounded ? list_lazily(set, self) : (self->type == WATCH_NEAREST ? nearest_start : watch_stage_named)(self));
+    TRY(is_bounded ? stage_first_answer(self) : list_lazily(set, self));
     self->touched = false;
     note_published_area(self);
     if (is_bounded) queue_publish(self, watched_view(set)->fields, true);
@@ -203,15 +211,28 @@ void watches_publish(watch_set *set) {
     for (watch *each; (each = next_touched(set)) != NULL;) {
         if (each->type == WATCH_NEAREST)
             nearest_settle(each);
+        else if (each->type == WATCH_ORIGIN)
+            watch_stage_origin(each);
         else if (each->origin_moved)
             watch_follow_origin(each);
         note_published_area(each);
-        queue_publish(each, watched_view(set)->fields, false);
+        queue_publish(each, watched_view(set)->fields, each->type == WATCH_ORIGIN);
         each->origin_moved = false;
         each->touched = false;
     }
     event_list_clear(&set->departures);
     if (set->zone_change_count > 0) watched_zones_send_changes(set);
+}
+
+void watch_set_move(watch *self, const double *centre) {
+    self->touched = true; /* It is published here, and so stays off the set's list. */
+    if (self->type == WATCH_NEAREST)
+        nearest_move(self, centre);
+    else
+        watch_move_ball(self, centre);
+    note_published_area(self);
+    queue_publish(self, watched_view(self->set)->fields, true);
+    self->touched = false;
 }
 
 void watches_take_back(watch_set *set) {
@@ -313,6 +334,10 @@ static bool is_due(watch_set *set) {
     if (set->closed != NULL || (LIST_EMPTY(&set->watches) && !has_followers(set))) return true;
     if (live->fields->expiring && set->expiring.covers < store_time(live->store, 0) + IDLE_LOOK_AHEAD_MS) return true;
     return watches_pending_work(set) > 0;
+}
+
+bool znear_is_watched(const znear_index *index) {
+    return index->watches != NULL;
 }
 
 bool znear_advance_is_due(znear_index *index) {
