@@ -42,7 +42,7 @@ static void on_closed(relay *relay, const error *cause) {
 static bool is_unused(const connection *relayed) {
     const session *session = &relayed->session;
     return relayed->reading && !relayed->writing && !relayed->input_ended && relayed->input->size == 0 &&
-           !session->closing && session->output.size == 0 && session->watcher == NULL;
+           !session->closing && session->output.size == 0 && session->watches == NULL;
 }
 
 /* The relayed connections of cancelled calls last until their work has stopped, and so must be limited too. */

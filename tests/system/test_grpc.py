@@ -115,7 +115,9 @@ def test_a_cluster_answers_at_any_node_and_says_when_it_cannot(tmp_path, dial):
         stock = dial(second)
         check_searches_and_streams(stock)
         check_a_session(stock)
+        watch = synced(stock.stream(index="a", watch={"region": {"centres": ORIGIN, "radii": [1e-6]}}))
         assert stock.call(index="a", write=ONE_ROW).written.applied == 1
+        assert next(watch).events.rows.ids == [1]
         assert dial(first).call(index="a", get={"ids": [1]}).rows.points.coordinates == [0, 0]
         health = stock.Watch(b"", timeout=60)
         assert next(health) == SERVING
