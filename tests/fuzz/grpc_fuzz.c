@@ -1,5 +1,5 @@
 /* Any bytes as a gRPC client's side of a connection, after the preface, through a real worker's loop. The server must
- * send whole HTTP/2 frames, give back all that the connection held, and leave every index valid. */
+ * send a series of HTTP/2 frames, give back all that the connection held, and leave every index valid. */
 #include <sys/socket.h>
 #include <unistd.h>
 
