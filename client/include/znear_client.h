@@ -322,6 +322,36 @@ ZNEAR_CLIENT_API znear_client_status znear_client_info(znear_client *client, con
 ZNEAR_CLIENT_API znear_client_status znear_client_list(znear_client *client, znear_client_out reply);
 ZNEAR_CLIENT_API znear_client_status znear_client_ping(znear_client *client, znear_client_out reply);
 
+/* Atomic. With `replace`, whatever has the name `to` is dropped, and every request finds either that or this index. */
+ZNEAR_CLIENT_API znear_client_status znear_client_rename(znear_client *client, const char *index, const char *to,
+                                                         bool replace, znear_client_out reply);
+
+typedef struct znear_client_field_rename {
+    const char *name, *to;
+} znear_client_field_rename;
+
+/* The drops come first, then all the renames at once, and then `fields`. */
+typedef struct znear_client_alteration {
+    /* Each is added if there is none of its name. Otherwise it has that field's type, and sets whether it is indexed.
+     */
+    const znear_client_field *fields;
+    size_t field_count;
+    const char *const *drops;
+    size_t drop_count;
+    const znear_client_field_rename *renames;
+    size_t rename_count;
+} znear_client_alteration;
+
+/* Changes the fields of an index or a zone set, all or none. */
+ZNEAR_CLIENT_API znear_client_status znear_client_alter(znear_client *client, const char *index,
+                                                        const znear_client_alteration *alteration,
+                                                        znear_client_out reply);
+
+/* While this is set, calls are for the staged version of their index, which only this connection sees. Create it, write
+ * to it, and then rename it to its own name with `replace`. Alter, info and drop work too, and other calls are refused.
+ * The server drops it if the connection ends, and the calls after that get ZNEAR_CLIENT_NOT_FOUND. */
+ZNEAR_CLIENT_API void znear_client_set_staged(znear_client *client, bool staged);
+
 /* ---- Writes ---- */
 
 typedef enum znear_client_action {

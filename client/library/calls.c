@@ -29,6 +29,21 @@ status znear_client_create(znear_client *client, const char *index, const znear_
     return client_call(client, index, &REQUEST(CREATE, create, encode_config(config, client_begin(client))), reply);
 }
 
+status znear_client_rename(znear_client *client, const char *index, const char *to, bool replace,
+                           znear_client_out reply) {
+    Znear__Rename rename = ZNEAR__RENAME__INIT;
+    rename.to = binary_of_string(to);
+    rename.replace = replace;
+    client_begin(client);
+    return client_call(client, index, &REQUEST(RENAME, rename, &rename), reply);
+}
+
+status znear_client_alter(znear_client *client, const char *index, const znear_client_alteration *alteration,
+                          znear_client_out reply) {
+    return client_call(client, index, &REQUEST(ALTER, alter, encode_alteration(alteration, client_begin(client))),
+                       reply);
+}
+
 status znear_client_create_polytope(znear_client *client, const char *name, const znear_client_polytope *polytope,
                                     znear_client_out reply) {
     if (polytope->count > 0 && polytope->halfspaces == NULL) return FAIL(INVALID, "the polytope lacks its halfspaces");

@@ -118,8 +118,10 @@ status client_await(znear_client *client, uint64_t id, queue *buffered, int64_t 
         client->socket.taken += frame.size;
     if (malformed) client_disconnect(client, false);
     held->answered = !malformed;
-    /* Leave a node that is not ready, so that the next request looks for another; but not while replies are due. */
-    if (!malformed && held->not_ready && !was_buffered && queue_size(&client->later) <= is_for_later(id) * sizeof id)
+    /* Leave a node that is not ready, so that the next request looks for another; but not while replies are due, or
+     * while a staged index depends on the connection. */
+    if (!malformed && held->not_ready && !was_buffered && !client->staged &&
+        queue_size(&client->later) <= is_for_later(id) * sizeof id)
         client_disconnect(client, false);
     return result;
 }
@@ -224,6 +226,7 @@ static status ensure_connected(znear_client *client, int64_t deadline) {
 
 static void address_request(const znear_client *client, const char *index, Znear__Request *request) {
     request->index = binary_of_string(index);
+    request->staged = client->staged;
     request->timeout_ms = client->timeout_ms != DEFAULT_TIMEOUT_MS ? client->timeout_ms : 0;
 }
 
@@ -321,6 +324,10 @@ status znear_client_connect(const char *servers, const znear_client_options *opt
     else
         znear_client_close(client);
     return result;
+}
+
+void znear_client_set_staged(znear_client *client, bool staged) {
+    client->staged = staged;
 }
 
 uint64_t znear_client_last_request(const znear_client *client) {

@@ -39,7 +39,7 @@ struct znear_client {
     char *servers, *token;
     tls_settings security;
     uint32_t timeout_ms;
-    bool stale;
+    bool stale, staged;
 
     client_socket socket;
     int64_t last_received_ms;
@@ -63,7 +63,8 @@ struct znear_client {
 /* Whether the operation changes anything, and so must not be sent again when its outcome is unknown. */
 static inline bool op_is_write(Znear__Request__OpCase op) {
     return op == ZNEAR__REQUEST__OP_WRITE || op == ZNEAR__REQUEST__OP_CREATE || op == ZNEAR__REQUEST__OP_DROP ||
-           op == ZNEAR__REQUEST__OP_CREATE_POLYTOPE || op == ZNEAR__REQUEST__OP_CLAIM;
+           op == ZNEAR__REQUEST__OP_CREATE_POLYTOPE || op == ZNEAR__REQUEST__OP_CLAIM ||
+           op == ZNEAR__REQUEST__OP_RENAME || op == ZNEAR__REQUEST__OP_ALTER;
 }
 
 /* Empties and returns the arena to build the next request in. */

@@ -257,6 +257,38 @@ static Znear__Tuning *encode_tuning(const znear_client_tuning *tuning, arena *ar
     return arena_copy(arena, &made, sizeof made);
 }
 
+static Znear__Field **encode_fields(const znear_client_field *fields, size_t count, arena *arena) {
+    Znear__Field **encoded = ARENA_ARRAY(arena, Znear__Field *, count);
+    for (size_t i = 0; !arena->failed && i < count; i++) {
+        Znear__Field field = ZNEAR__FIELD__INIT;
+        field.name = binary_of_string(fields[i].name);
+        field.type = (Znear__Type)fields[i].type;
+        field.indexed = fields[i].indexed;
+        encoded[i] = arena_copy(arena, &field, sizeof field);
+    }
+    return encoded;
+}
+
+Znear__Alter *encode_alteration(const znear_client_alteration *alteration, arena *arena) {
+    Znear__Alter *encoded = NEW_MESSAGE(arena, Alter, ALTER);
+    if (encoded == NULL) return NULL;
+    encoded->n_fields = alteration->field_count;
+    encoded->fields = encode_fields(alteration->fields, alteration->field_count, arena);
+    encoded->n_drop_fields = alteration->drop_count;
+    encoded->drop_fields = ARENA_ARRAY(arena, ProtobufCBinaryData, alteration->drop_count);
+    for (size_t i = 0; !arena->failed && i < alteration->drop_count; i++)
+        encoded->drop_fields[i] = binary_of_string(alteration->drops[i]);
+    encoded->n_rename_fields = alteration->rename_count;
+    encoded->rename_fields = ARENA_ARRAY(arena, Znear__FieldRename *, alteration->rename_count);
+    for (size_t i = 0; !arena->failed && i < alteration->rename_count; i++) {
+        Znear__FieldRename rename = ZNEAR__FIELD_RENAME__INIT;
+        rename.name = binary_of_string(alteration->renames[i].name);
+        rename.to = binary_of_string(alteration->renames[i].to);
+        encoded->rename_fields[i] = arena_copy(arena, &rename, sizeof rename);
+    }
+    return encoded;
+}
+
 Znear__Config *encode_config(const znear_client_config *config, arena *arena) {
     Znear__Config *encoded = NEW_MESSAGE(arena, Config, CONFIG);
     if (encoded == NULL) return NULL;
@@ -269,14 +301,7 @@ Znear__Config *encode_config(const znear_client_config *config, arena *arena) {
     encoded->precision = (Znear__Config__Precision)config->precision;
     encoded->tuning = encode_tuning(&config->tuning, arena);
     encoded->n_fields = config->field_count;
-    encoded->fields = ARENA_ARRAY(arena, Znear__Field *, config->field_count);
-    for (size_t i = 0; !arena->failed && i < config->field_count; i++) {
-        Znear__Field field = ZNEAR__FIELD__INIT;
-        field.name = binary_of_string(config->fields[i].name);
-        field.type = (Znear__Type)config->fields[i].type;
-        field.indexed = config->fields[i].indexed;
-        encoded->fields[i] = arena_copy(arena, &field, sizeof field);
-    }
+    encoded->fields = encode_fields(config->fields, config->field_count, arena);
     return encoded;
 }
 

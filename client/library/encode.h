@@ -24,6 +24,7 @@ Znear__Points *encode_points(znear_client_points points, arena *arena);
 Znear__Polytope *encode_polytope(const znear_client_polytope *polytope, arena *arena);
 Znear__Rays *encode_rays(znear_client_points origin, znear_client_points directions, arena *arena);
 Znear__Config *encode_config(const znear_client_config *config, arena *arena);
+Znear__Alter *encode_alteration(const znear_client_alteration *alteration, arena *arena);
 Znear__Write *encode_write(const znear_client_change *changes, size_t count, arena *arena);
 Znear__Get *encode_get(znear_client_ids ids, const znear_client_select *select, arena *arena);
 Znear__Nearest *encode_query(const znear_client_query *query, arena *arena);

@@ -45,6 +45,7 @@ typedef enum znear_status {
     ZNEAR_ELIMIT,   /* an argument or an answer is past a limit */
     ZNEAR_ENOMEM,   /* memory ran out; the index is still usable */
     ZNEAR_ESTOPPED, /* the caller's znear_watch ended the call */
+    ZNEAR_ECHANGED, /* only ends a watch, which must be started again; see znear_watcher.h */
 } znear_status;
 
 /* Why this thread's latest failed call failed. Valid until its next call. */
@@ -449,6 +450,27 @@ typedef struct znear_claim_request {
 /* One write that updates the k nearest matches, and gives them as updated, nearest first. The search is exact in every
  * kind. No two claims get the same point, unless it still matches after the first. */
 ZNEAR_API znear_status znear_claim(znear_index *index, const znear_claim_request *claim, znear_results *results);
+
+typedef struct znear_field_rename {
+    znear_text name, to;
+} znear_field_rename;
+
+/* The drops come first, then all the renames at once, and then `fields`. */
+typedef struct znear_alteration {
+    /* Each is added if there is none of its name. Otherwise it has that field's type, and sets whether it is indexed.
+     */
+    const znear_field *fields;
+    size_t field_count;
+    const znear_text *drops;
+    size_t drop_count;
+    const znear_field_rename *renames;
+    size_t rename_count;
+    znear_watch watch;
+} znear_alteration;
+
+/* One write that changes the fields. Snapshots and streams keep the old ones. Adding and renaming touch no point.
+ * Dropping a field, or changing which are indexed, copies the index, and needs the time and the memory for that. */
+ZNEAR_API znear_status znear_alter(znear_index *index, const znear_alteration *alteration);
 
 /* Looks up `count` ids; results->counts has a 1 or a 0 for each. */
 ZNEAR_API znear_status znear_get(znear_index *index, znear_ids ids, size_t count, const znear_select *select,

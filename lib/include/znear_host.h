@@ -110,6 +110,20 @@ ZNEAR_API znear_status znear_claim_plan(const znear_view *view, const znear_clai
 ZNEAR_API znear_status znear_claim_resolve(const znear_claim_request *claim, int64_t now, znear_results *matches,
                                            znear_change *update);
 
+/* znear_alter() in steps, between which it can be logged. Until the commit nothing changes, so searches of the live
+ * view may go on, but the index may have no other writer. Free *out whether or not it is committed; that may take long.
+ */
+typedef struct znear_altered znear_altered;
+ZNEAR_API znear_status znear_alter_prepare(znear_index *index, const znear_alteration *alteration, znear_altered **out);
+ZNEAR_API void znear_alter_commit(znear_index *index, znear_altered *altered);
+ZNEAR_API void znear_altered_free(znear_altered *altered);
+
+/* Whether the alteration is valid and would copy the index. */
+ZNEAR_API bool znear_alter_copies(const znear_view *view, const znear_alteration *alteration);
+
+/* Before the commit: the znear_usage.needed of that copy, or 0 if there is none. */
+ZNEAR_API size_t znear_altered_bytes(const znear_altered *altered);
+
 /* Is given an array of `count` points if `are_points`, or else of `count` 8-byte numbers, which may be integers and
  * so must be copied as bytes. Returns the array to use instead. */
 typedef const double *znear_array_mapper(void *context, const double *array, size_t count, bool are_points);

@@ -55,7 +55,9 @@ typedef struct znear_events {
     /* Unless this is ZNEAR_OK there are no events, the watch has ended, and znear_error() says why.
      *   ZNEAR_ELIMIT    Its reader fell too far behind.
      *   ZNEAR_ENOMEM    Memory ran out.
-     *   ZNEAR_ESTOPPED  Its index or zone set is gone. */
+     *   ZNEAR_ESTOPPED  Its index or zone set is gone.
+     *   ZNEAR_ECHANGED  znear_alter() dropped or renamed a field that it filters by or selects, or dropped one that
+     * came before a selected one. Start it again. */
     znear_status ending;
 } znear_events;
 

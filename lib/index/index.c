@@ -4,14 +4,11 @@
 #include "index/watch/hooks.h"
 #include "index/zones/zones.h"
 
-static znear_status first_fields(const znear_config *config, indexed_fields *indexed, field_list **out) {
+static znear_status first_fields(const znear_config *config, field_list **out) {
     field_draft draft;
     field_draft_init(&draft, NULL);
     if (config->zones) draft.fields[draft.count++] = (znear_field){znear_text_of(""), ZNEAR_INT}; /* ZONE_COLUMN */
-    for (size_t i = 0; i < config->field_count; i++) {
-        TRY(field_draft_add(&draft, config->fields[i]));
-        if (config->fields[i].indexed) indexed->columns[indexed->count++] = (uint8_t)(draft.count - 1);
-    }
+    for (size_t i = 0; i < config->field_count; i++) TRY(field_draft_add(&draft, config->fields[i]));
     return field_list_new(&draft, out);
 }
 
@@ -31,11 +28,11 @@ static znear_status first_view(const znear_config *given, znear_view *view) {
                                     .single = single,
                                     .text_ids = config->text_ids};
     field_list *fields;
-    TRY(first_fields(config, &model.context.indexed, &fields));
+    TRY(first_fields(config, &fields));
     *view = (znear_view){.next_id = config->next_id};
     znear_status status =
         model.context.kind->is_vectors ? auditor_new(config->rebuilds_in_tidy, &model.auditor) : ZNEAR_OK;
-    if (status == ZNEAR_OK) status = store_new(&model, NULL, false, &view->store);
+    if (status == ZNEAR_OK) status = store_new(&model, fields, NULL, false, &view->store);
     auditor_release(model.auditor);
     if (status != ZNEAR_OK) {
         field_list_release(fields);

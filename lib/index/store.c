@@ -14,13 +14,20 @@ static void store_free(store *store) {
     znear_free(store);
 }
 
-znear_status store_new(const store *model, training *training, bool widens, store **out) {
+static indexed_fields indexed_among(const field_list *fields) {
+    indexed_fields indexed = {0};
+    for (int column = 0; column < fields->count; column++)
+        if (fields->fields[column].indexed) indexed.columns[indexed.count++] = (uint8_t)column;
+    return indexed;
+}
+
+znear_status store_new(const store *model, const field_list *fields, training *training, bool widens, store **out) {
     store *made = allocate_large(sizeof *made);
     if (made == NULL) return FAIL_MEMORY();
     *made = (store){
         .context = {.space = model->context.space,
                     .schema = model->context.schema,
-                    .indexed = model->context.indexed,
+                    .indexed = indexed_among(fields),
                     .kind = model->context.kind,
                     .tuning = model->context.tuning,
                     .precision = model->context.precision,

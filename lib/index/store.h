@@ -70,10 +70,10 @@ INLINE const kind_writer *view_writer(const znear_view *view) {
     return view->store->writer;
 }
 
-/* An empty store like `model`, of which only the space, schema, indexed fields, kind, tuning, precision, threads, clock
- * and auditor count. Shares the training, which may be NULL. With `widens` it stores doubles, whatever the model does.
- */
-znear_status store_new(const store *model, training *training, bool widens, store **out);
+/* An empty store like `model`, of which only the space, schema, kind, tuning, precision, threads, clock and auditor
+ * count. It keeps postings for those of `fields` that are indexed. Shares the training, which may be NULL. With
+ * `widens` it stores doubles, whatever the model does. */
+znear_status store_new(const store *model, const field_list *fields, training *training, bool widens, store **out);
 
 /* Lets go of a writer's view. Snapshots may hold its store longer. */
 void view_release(znear_view *view);

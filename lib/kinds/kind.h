@@ -25,7 +25,7 @@ typedef struct training {
 training *training_new(uint64_t generation, size_t size);
 void training_release(training *training);
 
-/* The fields that keep postings. They are declared with the index, and never change between text and numbers. */
+/* The fields that keep postings. They are fixed for the life of a store, and never change between text and numbers. */
 typedef struct indexed_fields {
     int count;
     uint8_t columns[ZNEAR_MAX_INDEXED_FIELDS];

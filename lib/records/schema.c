@@ -35,26 +35,34 @@ void field_draft_init(field_draft *draft, const field_list *from) {
     for (int i = 0; i < draft->count; i++) draft->fields[i] = from->fields[i];
 }
 
+int field_draft_find(const field_draft *draft, znear_text name) {
+    return find_among(draft->fields, draft->count, name);
+}
+
+znear_status field_draft_check_indexed(const field_draft *draft, int more) {
+    int indexed = more;
+    for (int i = 0; i < draft->count; i++) indexed += draft->fields[i].indexed;
+    if (indexed <= ZNEAR_MAX_INDEXED_FIELDS) return ZNEAR_OK;
+    return FAIL(ZNEAR_ELIMIT, "an index has at most %d indexed fields", ZNEAR_MAX_INDEXED_FIELDS);
+}
+
 znear_status field_draft_add(field_draft *draft, znear_field field) {
     TRY(field_name_check(field.name));
     if (field.type < ZNEAR_INT || field.type > ZNEAR_TEXT)
         return FAIL(ZNEAR_EINVAL, "field '%.*s' must be int, double or text", TEXT_ARGS(field.name));
-    if (find_among(draft->fields, draft->count, field.name) != NO_COLUMN)
+    if (field_draft_find(draft, field.name) != NO_COLUMN)
         return FAIL(ZNEAR_EINVAL, "field '%.*s' is declared twice", TEXT_ARGS(field.name));
     if (draft->count == ZNEAR_MAX_FIELDS && draft->fields[0].name.size == 0)
         return FAIL(ZNEAR_ELIMIT, "a zone set has at most %d fields", ZNEAR_MAX_FIELDS - 1);
     if (draft->count == ZNEAR_MAX_FIELDS) return FAIL(ZNEAR_ELIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
-    int indexed = field.indexed;
-    for (int i = 0; i < draft->count; i++) indexed += draft->fields[i].indexed;
-    if (indexed > ZNEAR_MAX_INDEXED_FIELDS)
-        return FAIL(ZNEAR_ELIMIT, "an index has at most %d indexed fields", ZNEAR_MAX_INDEXED_FIELDS);
+    TRY(field_draft_check_indexed(draft, field.indexed));
     draft->fields[draft->count++] = field;
     draft->changed = true;
     return ZNEAR_OK;
 }
 
 znear_status field_draft_widen(field_draft *draft, znear_field field) {
-    int found = find_among(draft->fields, draft->count, field.name);
+    int found = field_draft_find(draft, field.name);
     bool is_known_type = (unsigned)field.type <= ZNEAR_TEXT;
     if (found == NO_COLUMN || !is_known_type) return field_draft_add(draft, field); /* That refuses an unknown type. */
     znear_type *type = &draft->fields[found].type;

@@ -1,4 +1,4 @@
-/* What a store holds for each point: a schema that never changes, and a list of fields that grows.
+/* What a store holds for each point: a schema that never changes, and a list of fields that may.
  *
  * Stored values carry their own column and type, so the search structures need no list of fields, and a new or wider
  * field changes nothing that is stored. */
@@ -48,6 +48,12 @@ void field_draft_init(field_draft *draft, const field_list *from);
 
 /* Refuses a bad name or type, a name in use, and one field too many. */
 znear_status field_draft_add(field_draft *draft, znear_field field);
+
+/* Refuses a draft that would have too many indexed fields with `more`. */
+znear_status field_draft_check_indexed(const field_draft *draft, int more);
+
+/* NO_COLUMN if there is none. */
+int field_draft_find(const field_draft *draft, znear_text name);
 
 /* Adds or widens a field so that it takes values of this type, or refuses a conflict. */
 znear_status field_draft_widen(field_draft *draft, znear_field field);

@@ -59,7 +59,7 @@ bool lease_named(call *call) {
 
 bool make_job(call *call, mutation *mutation) {
     mutation->index = text_of_binary(call->request->index);
-    if (!index_name_check(mutation->index, &call->error)) return false;
+    if (!call->request->staged && !index_name_check(mutation->index, &call->error)) return false;
     call->job = job_new(mutation);
     return call->job != NULL || FAIL_MEMORY(&call->error);
 }

@@ -300,16 +300,39 @@ static const char *default_kind(const Znear__Config *given) {
     return given->metric == ZNEAR__CONFIG__METRIC__DOT ? "auto" : znear_default_kind(as_int(given->dimension));
 }
 
+static bool check_field_count(decoder *decoder, size_t count) {
+    return count <= ZNEAR_MAX_FIELDS || FAIL(decoder->error, LIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
+}
+
+/* NULL if the arena has failed. */
+static const znear_field *decode_fields(decoder *decoder, Znear__Field *const *given, size_t count) {
+    znear_field *fields = ARENA_ARRAY(decoder->arena, znear_field, count);
+    for (size_t i = 0; fields != NULL && i < count; i++)
+        fields[i] = (znear_field){text_of_binary(given[i]->name), (znear_type)given[i]->type, given[i]->indexed};
+    return fields;
+}
+
+bool decode_alteration(decoder *decoder, const Znear__Alter *given, znear_alteration *alteration) {
+    if (!check_field_count(decoder, MAX(given->n_fields, given->n_drop_fields + given->n_rename_fields))) return false;
+    const znear_field *fields = decode_fields(decoder, given->fields, given->n_fields);
+    znear_text *drops = ARENA_ARRAY(decoder->arena, znear_text, given->n_drop_fields);
+    znear_field_rename *renames = ARENA_ARRAY(decoder->arena, znear_field_rename, given->n_rename_fields);
+    if (fields == NULL || drops == NULL || renames == NULL) return out_of_room(decoder);
+    for (size_t i = 0; i < given->n_drop_fields; i++) drops[i] = text_of_binary(given->drop_fields[i]);
+    for (size_t i = 0; i < given->n_rename_fields; i++) {
+        const Znear__FieldRename *rename = given->rename_fields[i];
+        renames[i] = (znear_field_rename){text_of_binary(rename->name), text_of_binary(rename->to)};
+    }
+    *alteration =
+        (znear_alteration){fields, given->n_fields, drops, given->n_drop_fields, renames, given->n_rename_fields};
+    return true;
+}
+
 bool decode_config(decoder *decoder, const Znear__Config *given, znear_config *config) {
-    if (given->n_fields > ZNEAR_MAX_FIELDS)
-        return FAIL(decoder->error, LIMIT, "an index has at most %d fields", ZNEAR_MAX_FIELDS);
-    znear_field *fields = ARENA_ARRAY(decoder->arena, znear_field, given->n_fields);
+    if (!check_field_count(decoder, given->n_fields)) return false;
+    const znear_field *fields = decode_fields(decoder, given->fields, given->n_fields);
     char *kind = ARENA_ARRAY(decoder->arena, char, given->kind.len + 1);
     if (fields == NULL || kind == NULL) return out_of_room(decoder);
-    for (size_t i = 0; i < given->n_fields; i++) {
-        const Znear__Field *field = given->fields[i];
-        fields[i] = (znear_field){text_of_binary(field->name), (znear_type)field->type, field->indexed};
-    }
     for (size_t i = 0; i < given->kind.len; i++) kind[i] = (char)(given->kind.data[i] != 0 ? given->kind.data[i] : '?');
     kind[given->kind.len] = '\0';
     *config = (znear_config){

@@ -24,3 +24,4 @@ bool decode_regions(decoder *decoder, const Znear__Regions *given, znear_regions
 bool decode_change(decoder *decoder, const Znear__Change *given, znear_change *change);
 bool decode_claim(decoder *decoder, const Znear__Claim *given, znear_claim_request *claim);
 bool decode_config(decoder *decoder, const Znear__Config *given, znear_config *config);
+bool decode_alteration(decoder *decoder, const Znear__Alter *given, znear_alteration *alteration);

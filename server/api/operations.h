@@ -37,6 +37,7 @@ typedef struct operation {
     bool streams;   /* it may open a stream */
     bool watches;   /* it opens a watch */
     bool pipelined; /* it does not wait for the session's earlier writes */
+    bool stages;    /* it may be for a staged index */
 } operation;
 
 /* By Request's op_case. The row for 0 stands for a request that names no operation, and refuses it. */

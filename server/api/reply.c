@@ -54,9 +54,10 @@ void reply_welcome(reply_target to, bool durable, bool read_only) {
     enum { MOST_KINDS = 16 };
 
     char kinds[MOST_KINDS][32];
-    ProtobufCBinaryData features[MOST_KINDS + 4] = {binary_of_string(durable ? "durable" : "memory-only"),
-                                                    binary_of_string("polytopes"), binary_of_string("zones")};
-    size_t count = 3;
+    ProtobufCBinaryData features[MOST_KINDS + 5] = {binary_of_string(durable ? "durable" : "memory-only"),
+                                                    binary_of_string("polytopes"), binary_of_string("zones"),
+                                                    binary_of_string("rename")};
+    size_t count = 4;
     for (size_t i = 0; i < MOST_KINDS && znear_kind_name(i) != NULL; i++) {
         snprintf(kinds[i], sizeof kinds[i], "kind:%s", znear_kind_name(i));
         features[count++] = binary_of_string(kinds[i]);
@@ -239,7 +240,7 @@ bool reply_indexes(reply_target to, const lease *leases, size_t count, workspace
     for (size_t i = 0; !arena->failed && i < count; i++) {
         Znear__Index *index = list.indexes[i] = &indexes[i];
         *index = (Znear__Index)ZNEAR__INDEX__INIT;
-        index->name = binary_of_text(leases[i].entry->name);
+        index->name = binary_of_text(name_as_given(name_text(&leases[i].name)));
         index->config = &configs[i];
         if (leases[i].view == NULL)
             encode_polytope(leases[i].entry->polytope, index, arena);

@@ -65,6 +65,27 @@ bool session_start_call(session *session, call *call, int64_t since, bool off_lo
     return true;
 }
 
+static bool route(session *session, call *call) {
+    backend *cluster = call->database->backend;
+    if (cluster == NULL || call->operation->routing == ROUTE_LOG) return call->operation->handle(call);
+    call->arrived = session->last_input != 0 ? session->last_input : session->began;
+    return cluster->read(cluster, call);
+}
+
+/* From here on the request names the staged index as the catalog does. */
+static bool route_staged(session *session, call *call) {
+    const Znear__Request *given = call->request;
+    if (!index_name_check(text_of_binary(given->index), &call->error)) return false;
+    name_buffer name;
+    name_of_staged(stage_open(&call->database->stages, &session->stage), text_of_binary(given->index), &name);
+    Znear__Request renamed = *given;
+    renamed.index = binary_of_text(name_text(&name));
+    call->request = &renamed;
+    bool handled = route(session, call);
+    call->request = given;
+    return handled;
+}
+
 static bool check_and_handle(session *session, call *call) {
     const Znear__Request *request = call->request;
     const operation *operation = call->operation;
@@ -75,16 +96,15 @@ static bool check_and_handle(session *session, call *call) {
         return FAIL(error, UNSUPPORTED, "the request's %s has a field or a value that znear %s does not know",
                     call->unknown->short_name, znear_version());
     if (session->rights < operation->needs) return FAIL(error, FORBIDDEN, "the token is read-only");
+    if (request->staged && !operation->stages)
+        return FAIL(error, INVALID, "only create, write, alter, info, drop and rename take `staged`");
     if (operation->routing == ROUTE_SESSION) return operation->handle(call);
     if ((operation->streams || operation->watches) && streams_have(session, request->id))
         return FAIL(error, INVALID, "an open stream has this request's id");
     if (operation->streams && session->stream_count == MAX_STREAMS)
         return FAIL(error, LIMIT, "a connection has at most %d open streams", MAX_STREAMS);
     if (request->timeout_ms != 0 && steady_us() > session->time_budget.deadline) return FAIL_TIMEOUT(error);
-    backend *cluster = call->database->backend;
-    if (cluster == NULL || operation->routing == ROUTE_LOG) return operation->handle(call);
-    call->arrived = session->last_input != 0 ? session->last_input : session->began;
-    return cluster->read(cluster, call);
+    return request->staged ? route_staged(session, call) : route(session, call);
 }
 
 /* Writes wait for a short lease, so none outlasts its request. */
@@ -282,6 +302,7 @@ size_t session_footprint(const session *session) {
 }
 
 void session_destroy(session *session) {
+    stage_close(&session->service->database->stages, &session->stage);
     streams_close_all(session);
     arena_release(&session->submitted_memory);
     bytes_release(&session->output);

@@ -39,6 +39,7 @@ typedef struct session {
     arena submitted_memory;
     size_t submitted_bytes;
 
+    open_stage stage;
     job_queue queue;
     job_list writes; /* for the owner to submit; each comes back through session_finish_write() */
     size_t pending_writes, pending_bytes;

@@ -19,7 +19,7 @@ void report_slow(const timing *timing) {
     count_up(&own_counters()->slow_requests, timing->requests);
     if (!may_report()) return;
     char index[MAX_INDEX_NAME_BYTES + 1] = "";
-    if (timing->index.size > 0) snprintf(index, sizeof index, "%.*s", TEXT_ARGS(timing->index));
+    if (timing->index.size > 0) snprintf(index, sizeof index, "%.*s", TEXT_ARGS(name_as_given(timing->index)));
     detail details[] = {
         {"operation", operation_of(timing->operation)->name}, {"index", index}, {"microseconds", NULL, timing->us}};
     log_with(LEVEL_WARNING, "slow request", details, COUNT_OF(details));

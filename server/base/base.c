@@ -4,6 +4,7 @@
 #include <stdatomic.h>
 #include <stdio.h>
 #include <time.h>
+#include <uv.h>
 
 void set_error(error *error, Znear__Error__Code code, const char *format, ...) {
     va_list arguments;
@@ -21,8 +22,15 @@ bool check_status(znear_status status, error *error) {
     case ZNEAR_ELIMIT: return FAIL(error, LIMIT, "%s", znear_error());
     case ZNEAR_ENOMEM: return FAIL_MEMORY(error);
     case ZNEAR_ESTOPPED: return FAIL_TIMEOUT(error);
+    case ZNEAR_ECHANGED: return FAIL(error, UNAVAILABLE, "%s", znear_error());
     default: return FAIL(error, INVALID, "%s", znear_error());
     }
+}
+
+uint64_t random_id(void) {
+    uint64_t id = 0;
+    while (id == 0 || id == UINT64_MAX) uv_random(NULL, NULL, &id, sizeof id, 0, NULL);
+    return id;
 }
 
 int64_t steady_us(void) {

@@ -40,6 +40,9 @@ static inline bool refuse_decoding(const arena *arena, error *error) {
 /* Whether the engine's call succeeded; if not, its complaint is the error. A stopped search is a TIMEOUT. */
 bool check_status(znear_status status, error *error);
 
+/* Neither 0 nor UINT64_MAX. */
+uint64_t random_id(void);
+
 /* Microseconds from no particular moment. */
 int64_t steady_us(void);
 

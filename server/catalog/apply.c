@@ -1,4 +1,5 @@
 /* Applying mutations for the only writer of a catalog. */
+#include "catalog/alter.h"
 #include "catalog/lease.h"
 
 static bool create(catalog *catalog, const mutation *mutation, error *error) {
@@ -48,6 +49,25 @@ static bool change_index(entry *entry, const mutation *mutation, int64_t now, wr
     return done;
 }
 
+static bool alter(entry *entry, const znear_alteration *alteration, error *error) {
+    znear_altered *altered;
+    if (!entry_prepare_alter(entry, alteration, &altered, error)) return false;
+    entry_commit_alter(entry, alteration, altered);
+    znear_altered_free(altered);
+    return true;
+}
+
+static bool rename_entry(entry *renamed, const mutation *rename, error *error) {
+    if (!rename->replaces && !catalog_has_no(renamed->home, rename->to, error)) return false;
+    if (compare_names(rename->index, rename->to) == 0) return true;
+    entry *replaced = catalog_hold(renamed->home, rename->to);
+    if (replaced != NULL) entry_lock_replaced(renamed, replaced, (znear_watch){0});
+    catalog_rename(renamed, rename->to, replaced);
+    if (replaced != NULL) fair_lock_release(&replaced->write_lock);
+    entry_release(replaced);
+    return true;
+}
+
 bool catalog_apply(catalog *catalog, const mutation *mutation, int64_t now, write_step *step, znear_outcome *outcome,
                    error *error) {
     if (mutation->type == MUTATION_CREATE || mutation->type == MUTATION_POLYTOPE)
@@ -58,6 +78,10 @@ bool catalog_apply(catalog *catalog, const mutation *mutation, int64_t now, writ
     fair_lock_take(&target->write_lock, HOLD_LONG);
     if (mutation->type == MUTATION_DROP)
         catalog_drop(target);
+    else if (mutation->type == MUTATION_RENAME)
+        done = rename_entry(target, mutation, error);
+    else if (mutation->type == MUTATION_ALTER)
+        done = alter(target, &mutation->alteration, error);
     else
         done = change_index(target, mutation, now, step, outcome, error);
     fair_lock_release(&target->write_lock);

@@ -1,4 +1,4 @@
-/* The list of entries: finding, adding and removing them. */
+/* The list of entries: finding, adding, renaming and removing them. */
 #include "catalog/lease.h"
 #include "znear_watcher.h"
 
@@ -13,16 +13,6 @@ bool catalog_init(catalog *catalog) {
 void catalog_destroy(catalog *catalog) {
     for (size_t i = 0; i < catalog->count; i++) entry_release(catalog->entries[i]);
     free(catalog->entries);
-}
-
-bool index_name_check(znear_text name, error *error) {
-    bool good = name.size >= 1 && name.size <= MAX_INDEX_NAME_BYTES;
-    for (size_t i = 0; good && i < name.size; i++) {
-        char c = name.bytes[i];
-        good = ((c | 0x20) >= 'a' && (c | 0x20) <= 'z') || (c >= '0' && c <= ':') || c == '_' || c == '-' || c == '.';
-    }
-    return good || FAIL(error, INVALID, "an index's name is 1 to %d letters, digits and _ - . : characters, not '%.*s'",
-                        MAX_INDEX_NAME_BYTES, TEXT_ARGS(name));
 }
 
 bool points_suit_index(const znear_config *config, size_t dimension, bool geo, error *error) {
@@ -42,7 +32,7 @@ static entry *search(const catalog *catalog, znear_text name, size_t *position) 
     size_t low = 0, high = catalog->count;
     while (low < high) {
         *position = (low + high) / 2;
-        int order = compare_names(catalog->entries[*position]->name, name);
+        int order = compare_names(name_text(&catalog->entries[*position]->name), name);
         if (order == 0) return catalog->entries[*position];
         if (order < 0)
             low = *position + 1;
@@ -55,6 +45,12 @@ static entry *search(const catalog *catalog, znear_text name, size_t *position) 
 
 const entry *catalog_find(const catalog *catalog, znear_text name) {
     return search(catalog, name, &(size_t){0});
+}
+
+const entry *catalog_find_created(const catalog *catalog, uint64_t creation_version) {
+    for (size_t i = 0; i < catalog->count; i++)
+        if (catalog->entries[i]->creation_version == creation_version) return catalog->entries[i];
+    return NULL;
 }
 
 entry *entry_retain(entry *entry) {
@@ -84,24 +80,46 @@ entry *catalog_hold_at(catalog *catalog, size_t position) {
     return found;
 }
 
-bool refuse_unknown_index(znear_text name, error *error) {
-    return index_name_check(name, error) && FAIL(error, NOT_FOUND, "there is no index '%.*s'", TEXT_ARGS(name));
+static name_buffer present_name(const entry *entry) {
+    pthread_mutex_lock(&entry->home->lock);
+    name_buffer name = entry->name;
+    pthread_mutex_unlock(&entry->home->lock);
+    return name;
+}
+
+bool entry_check_watchable(const entry *entry, znear_text name, error *error) {
+    if (entry->replaced) return FAIL(error, UNAVAILABLE, WATCH_REPLACED);
+    name_buffer present = present_name(entry);
+    return (!entry->dropped && compare_names(name_text(&present), name) == 0) || refuse_unknown_index(name, error);
 }
 
 bool entry_check_type(const entry *entry, entry_type wanted, error *error) {
     if ((entry->index != NULL) == (wanted == ENTRY_INDEX)) return true;
-    return FAIL(error, INVALID, "'%s' is %s", entry->name.bytes,
+    name_buffer name = present_name(entry);
+    return FAIL(error, INVALID, "'%.*s' is %s", TEXT_ARGS(name_as_given(name_text(&name))),
                 wanted == ENTRY_INDEX ? "a polytope, not an index of points" : "an index of points, not a polytope");
 }
 
 /* Under the lock. */
-static bool has_place_for(const catalog *catalog, znear_text name, error *error) {
+static bool has_no(const catalog *catalog, znear_text name, error *error) {
     const entry *taken = catalog_find(catalog, name);
-    if (taken != NULL)
-        return FAIL(error, EXISTS, "there already is %s '%s'", taken->index != NULL ? "an index" : "a polytope",
-                    taken->name.bytes);
-    return index_name_check(name, error) && (catalog->count + catalog->unpublished < MAX_INDEXES ||
-                                             FAIL(error, LIMIT, "a server holds at most %d indexes", MAX_INDEXES));
+    if (taken == NULL) return true;
+    const char *what = name_is_staged(name) ? "a staged index" : taken->index != NULL ? "an index" : "a polytope";
+    return FAIL(error, EXISTS, "there already is %s '%.*s'", what, TEXT_ARGS(name_as_given(name)));
+}
+
+bool catalog_has_no(catalog *catalog, znear_text name, error *error) {
+    pthread_mutex_lock(&catalog->lock);
+    bool is_free = has_no(catalog, name, error);
+    pthread_mutex_unlock(&catalog->lock);
+    return is_free;
+}
+
+/* Under the lock. */
+static bool has_place_for(const catalog *catalog, znear_text name, error *error) {
+    return has_no(catalog, name, error) && index_name_check(name_as_given(name), error) &&
+           (catalog->count + catalog->unpublished < MAX_INDEXES ||
+            FAIL(error, LIMIT, "a server holds at most %d indexes", MAX_INDEXES));
 }
 
 bool catalog_has_place_for(catalog *catalog, znear_text name, error *error) {
@@ -111,11 +129,26 @@ bool catalog_has_place_for(catalog *catalog, znear_text name, error *error) {
     return has_place;
 }
 
+size_t catalog_count_locked(const catalog *catalog) {
+    size_t first_staged;
+    search(catalog, znear_text_of("~"), &first_staged);
+    return first_staged;
+}
+
 size_t catalog_count(catalog *catalog) {
     pthread_mutex_lock(&catalog->lock);
-    size_t count = catalog->count;
+    size_t count = catalog_count_locked(catalog);
     pthread_mutex_unlock(&catalog->lock);
     return count;
+}
+
+bool catalog_staged_name(catalog *catalog, size_t position, name_buffer *name) {
+    pthread_mutex_lock(&catalog->lock);
+    position += catalog_count_locked(catalog);
+    bool exists = position < catalog->count;
+    if (exists) *name = catalog->entries[position]->name;
+    pthread_mutex_unlock(&catalog->lock);
+    return exists;
 }
 
 int64_t catalog_next_expiry(catalog *catalog) {
@@ -134,7 +167,7 @@ size_t catalog_room(const catalog *catalog) {
     return catalog->max_bytes != 0 ? catalog->max_bytes - MIN(needed, catalog->max_bytes) : SIZE_MAX / 2;
 }
 
-/* ---- Creating and dropping ---- */
+/* ---- Creating, dropping and renaming ---- */
 
 static int64_t read_clock(void *unused) {
     (void)unused;
@@ -181,18 +214,19 @@ static bool keep_place(catalog *catalog, znear_text name, error *error) {
 
 bool catalog_prepare(catalog *catalog, const mutation *mutation, znear_polytope **built, entry **out, error *error) {
     znear_text name = mutation->index;
-    entry *made = znear_calloc(1, sizeof *made + name.size + 1);
+    entry *made = znear_calloc(1, sizeof *made);
     if (made == NULL) return FAIL_MEMORY(error);
     *made = (entry){.holders = 1,
                     .home = catalog,
                     .next_expiry = INT64_MAX,
+                    .field_serials = first_field_serials(),
                     .live_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
                     .creation_version = catalog->next_creation_version};
-    made->name = (znear_text){memcpy(made + 1, name.bytes, name.size), name.size};
     if (!keep_place(catalog, name, error)) {
         entry_release(made);
         return false;
     }
+    name_copy(&made->name, name);
     if (mutation->type == MUTATION_CREATE ? !make_index(made, mutation->config, error)
                                           : !take_polytope(made, &mutation->polytope, built, error)) {
         catalog_discard(made);
@@ -203,15 +237,28 @@ bool catalog_prepare(catalog *catalog, const mutation *mutation, znear_polytope 
     return true;
 }
 
-void catalog_publish(entry *prepared) {
-    catalog *catalog = prepared->home;
+/* These two are under the lock. */
+static void enlist(catalog *catalog, entry *added) {
     size_t position;
-    pthread_mutex_lock(&catalog->lock);
-    search(catalog, prepared->name, &position);
+    search(catalog, name_text(&added->name), &position);
     memmove(catalog->entries + position + 1, catalog->entries + position,
             (catalog->count - position) * sizeof(entry *));
-    catalog->entries[position] = prepared;
+    catalog->entries[position] = added;
     catalog->count++;
+}
+
+static void unlist(catalog *catalog, const entry *removed) {
+    size_t position;
+    search(catalog, name_text(&removed->name), &position);
+    catalog->count--;
+    memmove(catalog->entries + position, catalog->entries + position + 1,
+            (catalog->count - position) * sizeof(entry *));
+}
+
+void catalog_publish(entry *prepared) {
+    catalog *catalog = prepared->home;
+    pthread_mutex_lock(&catalog->lock);
+    enlist(catalog, prepared);
     catalog->unpublished--;
     pthread_mutex_unlock(&catalog->lock);
 }
@@ -238,15 +285,34 @@ static void end_watches(entry *gone, znear_status ending, const char *reason) {
 
 void catalog_drop(entry *dropped) {
     catalog *catalog = dropped->home;
-    size_t position;
     pthread_mutex_lock(&catalog->lock);
-    search(catalog, dropped->name, &position);
-    catalog->count--;
-    memmove(catalog->entries + position, catalog->entries + position + 1,
-            (catalog->count - position) * sizeof(entry *));
+    unlist(catalog, dropped);
     pthread_mutex_unlock(&catalog->lock);
+    if (name_is_staged(name_text(&dropped->name))) catalog->abandoned_bytes += dropped->needed;
     end_watches(dropped, ZNEAR_ESTOPPED, "the watched index or zone set was dropped");
     forget(dropped);
+}
+
+/* The watches of the old name end before the entry has the new one, so that none of that is ended by mistake. A watch
+ * that starts in between would be missed, so readers are kept out meanwhile. */
+void catalog_rename(entry *renamed, znear_text to, entry *replaced) {
+    catalog *catalog = renamed->home;
+    if (renamed->index != NULL) {
+        write_begin(renamed, READERS_BLOCK);
+        znear_end_watches(renamed->index, ZNEAR_ESTOPPED, "the watched index or zone set was renamed");
+    }
+    pthread_mutex_lock(&catalog->lock);
+    if (replaced != NULL) unlist(catalog, replaced);
+    unlist(catalog, renamed);
+    name_copy(&renamed->name, to);
+    renamed->renames++;
+    enlist(catalog, renamed);
+    pthread_mutex_unlock(&catalog->lock);
+    if (renamed->index != NULL) write_end(renamed);
+    if (replaced == NULL) return;
+    replaced->replaced = true;
+    end_watches(replaced, ZNEAR_ECHANGED, WATCH_REPLACED);
+    forget(replaced);
 }
 
 bool catalog_build_polytopes(catalog *catalog, error *error) {

@@ -48,6 +48,15 @@ void write_end(entry *entry) {
     entry_measure(entry);
 }
 
+/* A watch of zones locks its index and then its zone set, so here too a zone set is locked last. */
+bool entry_lock_replaced(entry *renamed, entry *replaced, znear_watch watch) {
+    bool gives_way = entry_fixed_config(renamed).zones;
+    if (gives_way) fair_lock_release(&renamed->write_lock);
+    bool locked = fair_lock_take_watching(&replaced->write_lock, HOLD_LONG, watch);
+    if (gives_way) fair_lock_take(&renamed->write_lock, HOLD_LONG);
+    return locked;
+}
+
 static void update_share(atomic_size_t *share, atomic_size_t *sum, size_t value) {
     size_t before = atomic_load_explicit(share, memory_order_relaxed);
     if (value == before) return;
@@ -103,15 +112,31 @@ void lease_end(lease *lease) {
     lease->entry = NULL;
 }
 
+/* The name had no entry just after the rename, which came after the request did. */
+static bool has_kept_name(const lease *lease, error *error) {
+    return lease->entry->renames == lease->renames || refuse_unknown_index(name_text(&lease->name), error);
+}
+
 static bool pin_after_write(lease *lease, hold_term term, error *error) {
-    if (!fair_lock_take_watching(&lease->entry->write_lock, term, lease->watch)) return FAIL_TIMEOUT(error);
-    lease->view = snapshot_of(lease->entry);
+    entry *entry = lease->entry;
+    if (!fair_lock_take_watching(&entry->write_lock, term, lease->watch)) return FAIL_TIMEOUT(error);
+    if (!has_kept_name(lease, error)) {
+        fair_lock_release(&entry->write_lock);
+        return false;
+    }
+    lease->view = snapshot_of(entry);
+    lease->last_field_serial = field_serials_last(&entry->field_serials);
     return true;
 }
 
 static bool open_view(lease *lease, lease_term term, error *error) {
     entry *entry = lease->entry;
     pthread_rwlock_rdlock(&entry->live_lock);
+    if (!has_kept_name(lease, error)) {
+        pthread_rwlock_unlock(&entry->live_lock);
+        return false;
+    }
+    lease->last_field_serial = field_serials_last(&entry->field_serials);
     lease->live = term == LEASE_SHORT && entry->reader_snapshot == NULL && !entry->closed;
     if (!entry->closed) lease->view = lease->live ? znear_live(entry->index) : pin(entry);
     if (!lease->live) pthread_rwlock_unlock(&entry->live_lock);
@@ -123,10 +148,21 @@ static bool open_view(lease *lease, lease_term term, error *error) {
     return true;
 }
 
+/* Under the catalog's lock. */
+static void hold(lease *lease, const entry *found) {
+    if (found == NULL) return;
+    lease->entry = entry_retain((entry *)found);
+    lease->renames = found->renames;
+    name_copy(&lease->name, name_text(&found->name));
+}
+
 bool catalog_lease(catalog *catalog, znear_text name, lease_term term, lease *lease, error *error) {
-    if (lease->entry == NULL || compare_names(lease->entry->name, name) != 0) {
+    if (lease->entry == NULL || lease->entry->renames != lease->renames ||
+        compare_names(name_text(&lease->name), name) != 0) {
         lease_end(lease);
-        lease->entry = catalog_hold(catalog, name);
+        pthread_mutex_lock(&catalog->lock);
+        hold(lease, catalog_find(catalog, name));
+        pthread_mutex_unlock(&catalog->lock);
         if (lease->entry == NULL) return refuse_unknown_index(name, error);
     }
     return lease->view != NULL || lease->entry->index == NULL || open_view(lease, term, error);
@@ -159,26 +195,28 @@ void lease_unblock_writes(lease *lease) {
 
 /* ---- Leasing all ---- */
 
-static lease *hold_all(catalog *catalog, size_t *count) {
+static lease *hold_all(catalog *catalog, bool with_staged, size_t *count) {
     pthread_mutex_lock(&catalog->lock);
-    lease *leases = calloc(catalog->count + 1, sizeof *leases);
-    *count = leases != NULL ? catalog->count : 0;
-    for (size_t i = 0; i < *count; i++) leases[i].entry = entry_retain(catalog->entries[i]);
+    size_t wanted = with_staged ? catalog->count : catalog_count_locked(catalog);
+    lease *leases = calloc(wanted + 1, sizeof *leases);
+    *count = leases != NULL ? wanted : 0;
+    for (size_t i = 0; i < *count; i++) hold(&leases[i], catalog->entries[i]);
     pthread_mutex_unlock(&catalog->lock);
     return leases;
 }
 
 /* All at one moment, so that a backup never has a later write without an earlier one. If an index is closed, it holds
  * that in *closed and returns NULL. */
-static lease *try_to_lease_all(catalog *catalog, size_t *count, entry **closed) {
+static lease *try_to_lease_all(catalog *catalog, bool with_staged, size_t *count, entry **closed) {
     pthread_mutex_lock(&catalog->cut_queue);
     pthread_rwlock_wrlock(&catalog->cut);
-    lease *leases = hold_all(catalog, count);
+    lease *leases = hold_all(catalog, with_staged, count);
     for (size_t i = 0; i < *count && *closed == NULL; i++) {
         if (leases[i].entry->closed)
             *closed = entry_retain(leases[i].entry);
         else if (leases[i].entry->index != NULL)
             leases[i].view = pin(leases[i].entry);
+        leases[i].last_field_serial = field_serials_last(&leases[i].entry->field_serials);
     }
     pthread_rwlock_unlock(&catalog->cut);
     pthread_mutex_unlock(&catalog->cut_queue);
@@ -188,19 +226,27 @@ static lease *try_to_lease_all(catalog *catalog, size_t *count, entry **closed) 
     return NULL;
 }
 
-lease *catalog_lease_all(catalog *catalog, znear_watch watch, size_t *count) {
+static lease *lease_all(catalog *catalog, bool with_staged, znear_watch watch, size_t *count) {
     entry *closed = NULL;
-    lease *leases = try_to_lease_all(catalog, count, &closed);
+    lease *leases = try_to_lease_all(catalog, with_staged, count, &closed);
     /* It keeps the lock while it tries again, or the next write could close the index first. */
     while (closed != NULL && fair_lock_take_watching(&closed->write_lock, HOLD_SHORT, watch)) {
         entry *awaited = closed;
         closed = NULL;
-        leases = try_to_lease_all(catalog, count, &closed);
+        leases = try_to_lease_all(catalog, with_staged, count, &closed);
         fair_lock_release(&awaited->write_lock);
         entry_release(awaited);
     }
     entry_release(closed);
     return leases;
+}
+
+lease *catalog_lease_all(catalog *catalog, znear_watch watch, size_t *count) {
+    return lease_all(catalog, false, watch, count);
+}
+
+lease *catalog_lease_all_with_staged(catalog *catalog, size_t *count) {
+    return lease_all(catalog, true, (znear_watch){0}, count);
 }
 
 void leases_free(lease *leases, size_t count) {

@@ -8,6 +8,9 @@
 
 #include "catalog/catalog.h"
 
+/* How many entries come before the staged ones. The caller holds the catalog's lock. */
+size_t catalog_count_locked(const catalog *catalog);
+
 /* What readers do during a write. */
 typedef enum reader_policy {
     READERS_BLOCK,               /* on their event loops, so the write must be short */
@@ -20,6 +23,10 @@ void write_begin(entry *entry, reader_policy policy);
 
 /* Lets readers see what was written. */
 void write_end(entry *entry);
+
+/* Takes the write lock of the entry that a rename is to replace; false if the watch ends the wait. The caller holds
+ * that of `renamed`, which may be let go of meanwhile. */
+bool entry_lock_replaced(entry *renamed, entry *replaced, znear_watch watch);
 
 /* Brings the entry's sizes and next expiry up to date, and the catalog's sums. Returns whether it has snapshots. The
  * caller holds the write lock, or has not published the entry. */

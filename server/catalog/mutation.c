@@ -1,6 +1,7 @@
 /* One set of functions walks a mutation for both directions, so that the encoder and the decoder cannot disagree. */
 #include "catalog/mutation.h"
 
+#include "base/limits.h"
 #include "floats.h"
 
 typedef struct codec {
@@ -385,6 +386,38 @@ static void code_polytope(codec *codec, znear_polytope_config *config) {
     *config = (znear_polytope_config){head.dimension, rows, head.rows, head.eps, head.facets};
 }
 
+static void code_rename(codec *codec, mutation *mutation) {
+    struct {
+        uint32_t name_size, replaces;
+    } head = {(uint32_t)mutation->to.size, mutation->replaces};
+
+    code_plain(codec, &head, sizeof head);
+    codec->broken |= head.replaces > 1 || head.name_size == 0 || head.name_size > MAX_INDEX_NAME_BYTES;
+    mutation->to = code_text(codec, mutation->to, head.name_size);
+    mutation->replaces = head.replaces;
+}
+
+static void code_field_rename(codec *codec, znear_field_rename *rename) {
+    znear_text given[] = {rename->name, rename->to};
+    const znear_text *names = code_texts(codec, given, COUNT_OF(given));
+    if (!codec->encodes && !codec->broken) *rename = (znear_field_rename){names[0], names[1]};
+}
+
+static void code_alteration(codec *codec, znear_alteration *alteration) {
+    struct {
+        uint16_t fields, drops, renames, unused;
+    } head = {(uint16_t)alteration->field_count, (uint16_t)alteration->drop_count, (uint16_t)alteration->rename_count};
+
+    code_plain(codec, &head, sizeof head);
+    codec->broken |= head.unused != 0;
+    znear_field *fields = code_room(codec, alteration->fields, head.fields, sizeof *fields, 8);
+    for (size_t i = 0; !codec->broken && i < head.fields; i++) code_field(codec, &fields[i]);
+    const znear_text *drops = code_texts(codec, alteration->drops, head.drops);
+    znear_field_rename *renames = code_room(codec, alteration->renames, head.renames, sizeof *renames, 8);
+    for (size_t i = 0; !codec->broken && i < head.renames; i++) code_field_rename(codec, &renames[i]);
+    *alteration = (znear_alteration){fields, head.fields, drops, head.drops, renames, head.renames};
+}
+
 static void code_mutation(codec *codec, mutation *mutation) {
     struct {
         uint32_t size; /* filled in last */
@@ -402,6 +435,10 @@ static void code_mutation(codec *codec, mutation *mutation) {
         code_training(codec, &mutation->training);
     else if (head.type == MUTATION_POLYTOPE)
         code_polytope(codec, &mutation->polytope);
+    else if (head.type == MUTATION_RENAME)
+        code_rename(codec, mutation);
+    else if (head.type == MUTATION_ALTER)
+        code_alteration(codec, &mutation->alteration);
     else
         codec->broken |= head.type != MUTATION_DROP;
 }
@@ -430,6 +467,12 @@ bool mutation_decode(const uint8_t *data, size_t size, arena *arena, mutation *m
     codec codec = {.at = data, .end = data + size, .arena = arena};
     code_mutation(&codec, mutation);
     return !codec.broken && codec.at == codec.end;
+}
+
+mutation_type mutation_type_of(const uint8_t *data, size_t size) {
+    uint16_t type = 0;
+    if (size >= 8) memcpy(&type, data + 4, sizeof type);
+    return (mutation_type)type;
 }
 
 znear_text mutation_name(const uint8_t *data, size_t size) {

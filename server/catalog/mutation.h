@@ -12,6 +12,8 @@ typedef enum mutation_type {
     MUTATION_TRAINING = 4,
     MUTATION_POLYTOPE = 5,
     MUTATION_FIELDS = 6, /* as znear_widen() */
+    MUTATION_RENAME = 7,
+    MUTATION_ALTER = 8,
 } mutation_type;
 
 typedef struct mutation {
@@ -29,6 +31,11 @@ typedef struct mutation {
     znear_text training; /* MUTATION_TRAINING */
 
     znear_polytope_config polytope; /* MUTATION_POLYTOPE, which holds what to build and not the tree */
+
+    znear_text to; /* MUTATION_RENAME */
+    bool replaces;
+
+    znear_alteration alteration; /* MUTATION_ALTER */
 } mutation;
 
 /* Appends a multiple of 8 bytes, to `out` that holds such a multiple. Check out->failed. */
@@ -44,7 +51,8 @@ size_t mutation_size(const uint8_t *data, size_t size);
  * no mutation or, with arena->failed, memory ran out. */
 bool mutation_decode(const uint8_t *data, size_t size, arena *arena, mutation *mutation);
 
-/* The name in an encoded mutation. */
+/* Of an encoded mutation. */
+mutation_type mutation_type_of(const uint8_t *data, size_t size);
 znear_text mutation_name(const uint8_t *data, size_t size);
 
 /* Makes *slice the change of some of another's rows, whose arrays it borrows. Check arena->failed. */

@@ -21,6 +21,7 @@ typedef struct claimer {
     row_shape shape;
     arena arena; /* keeps every reply */
     row_runs won;
+    uint64_t creation_version; /* of the index that is searched, and so the only one to update */
 } claimer;
 
 static void add_row(row_runs *runs, const Znear__Rows *rows, size_t row) {
@@ -54,12 +55,13 @@ static void pick_candidates(const claimer *self, const Znear__Rows *rows, znear_
     }
 }
 
-/* Whether a later reply has all the parts of the first. A field may have widened since, or the index been replaced. */
+/* Whether a later reply has all the parts of the first. A field may have been widened or altered since. */
 static bool can_merge(const Znear__Rows *first, const Znear__Rows *later) {
     bool fits = (first->n_ids > 0) == (later->n_ids > 0) && first->n_columns <= later->n_columns;
     for (size_t i = 0; fits && i < first->n_columns; i++) {
         const Znear__Column *a = first->columns[i], *b = later->columns[i];
-        fits = (a->n_ints > 0) == (b->n_ints > 0) && (a->n_doubles > 0) == (b->n_doubles > 0) &&
+        fits = compare_names(text_of_binary(a->name), text_of_binary(b->name)) == 0 &&
+               (a->n_ints > 0) == (b->n_ints > 0) && (a->n_doubles > 0) == (b->n_doubles > 0) &&
                (a->n_texts > 0) == (b->n_texts > 0);
     }
     return fits;
@@ -125,6 +127,7 @@ static job *write_and_wait(claimer *self, znear_change *update) {
     if (job == NULL) return NULL;
     sem_t finished;
     sem_init(&finished, 0, 0);
+    job->only_for = self->creation_version;
     job->deliver = wake;
     job->mailbox = &finished;
     job->deadline = self->call->time_budget->deadline;
@@ -146,15 +149,24 @@ static bool update_candidates(claimer *self, const row_runs *candidates) {
     if (job == NULL) return resolved && FAIL_MEMORY(error);
     const struct error *refusal = job_row_error(job, 0);
     if (refusal != NULL) *error = *refusal;
+    bool lost_index = refusal != NULL && refusal->code == CODE(NOT_FOUND); /* The next search finds out what is left. */
     const uint8_t *fate = job->outcome.fates;
     for (const page *run = candidates->pages; refusal == NULL && run != candidates->pages + candidates->count; run++)
         for (size_t row = run->row; row < run->row + run->left; row++)
             if (*fate++ == ZNEAR_APPLIED) add_row(&self->won, run->rows, row);
     job_free(job);
-    return refusal == NULL;
+    return refusal == NULL || lost_index;
 }
 
 /* ---- Rounds ---- */
+
+/* Of the index that has the request's name in this node, or 0. Every search includes this node's shard. */
+static uint64_t present_creation_version(const claimer *self) {
+    entry *found = catalog_hold(&self->call->database->catalog, text_of_binary(self->call->request->index));
+    uint64_t version = found != NULL ? found->creation_version : 0;
+    entry_release(found);
+    return version;
+}
 
 /* Goes on until a round loses no point to another writer. Sets *rows to the latest search's. */
 static bool run_rounds(claimer *self, const Znear__Rows **rows) {
@@ -165,9 +177,12 @@ static bool run_rounds(claimer *self, const Znear__Rows **rows) {
     self->won.pages = room + k;
     for (;;) {
         row_runs candidates = {room};
+        if (self->won.rows == 0) self->creation_version = present_creation_version(self);
         if (!deadline_check(deadline_of(self->call->time_budget), &self->call->error) || !search(self, rows))
             return false;
-        if (self->won.rows > 0 && !can_merge(self->won.pages[0].rows, *rows)) return true;
+        bool is_same_index = present_creation_version(self) == self->creation_version;
+        if (self->won.rows > 0 && !(is_same_index && can_merge(self->won.pages[0].rows, *rows))) return true;
+        if (!is_same_index) continue;
         pick_candidates(self, *rows, ids, &candidates);
         size_t hoped = self->won.rows + candidates.rows;
         if (candidates.rows > 0 && !update_candidates(self, &candidates)) return false;

@@ -32,6 +32,7 @@ static void close_node(backend *backend) {
     self->service.closing = true;
     rpc_stop(&self->rpc);
     replica_stop(&self->replica);
+    jobs_deliver(self->router.inbox); /* The drops of a last sweep, which another node will make again. */
     nats_client_close(&self->nats);
     rpc_destroy(&self->rpc);
     shard_service_destroy(&self->service);

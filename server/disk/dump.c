@@ -24,12 +24,17 @@ void dump_free(dump *dump) {
     free(dump);
 }
 
-dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time, znear_watch watch) {
+/* Takes over the leases, which may be NULL. */
+static dump *dump_leases(lease *leases, size_t count, uint64_t sequence, int64_t time) {
     dump *made = calloc(1, sizeof *made);
-    if (made == NULL) return NULL;
+    if (made == NULL) {
+        leases_free(leases, count);
+        return NULL;
+    }
     made->sequence = sequence;
     made->time = time;
-    made->leases = catalog_lease_all(catalog, watch, &made->count);
+    made->leases = leases;
+    made->count = count;
     made->streams = calloc(made->count + 1, sizeof(znear_stream *));
     bool good = made->leases != NULL && made->streams != NULL;
     for (size_t i = 0; good && i < made->count; i++) {
@@ -47,6 +52,18 @@ dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time, znear_watch wa
     }
     if (!good) dump_free(made);
     return good ? made : NULL;
+}
+
+dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time, znear_watch watch) {
+    size_t count;
+    lease *leases = catalog_lease_all(catalog, watch, &count);
+    return dump_leases(leases, count, sequence, time);
+}
+
+dump *dump_new_with_staged(catalog *catalog, uint64_t sequence, int64_t time) {
+    size_t count;
+    lease *leases = catalog_lease_all_with_staged(catalog, &count);
+    return dump_leases(leases, count, sequence, time);
 }
 
 /* `mutation` is NULL for the last section. */
@@ -71,9 +88,9 @@ static bool add_from_index(dump *dump, bytes *out, error *error) {
     lease *lease = &dump->leases[dump->current];
     znear_info info;
     znear_describe(lease->view, &info);
-    if (!dump->described) add_section(dump, &(mutation){MUTATION_CREATE, lease->entry->name, info.config}, out);
+    if (!dump->described) add_section(dump, &(mutation){MUTATION_CREATE, name_text(&lease->name), info.config}, out);
     if (!dump->described && info.trainings > 0)
-        add_section(dump, &(mutation){MUTATION_TRAINING, lease->entry->name, .training = info.training}, out);
+        add_section(dump, &(mutation){MUTATION_TRAINING, name_text(&lease->name), .training = info.training}, out);
 
     const znear_results *rows = &dump->results;
     if (!check_status(znear_stream_next(dump->streams[dump->current], MAX_ROWS, &dump->results), error)) return false;
@@ -86,7 +103,7 @@ static bool add_from_index(dump *dump, bytes *out, error *error) {
                         .expires_at = rows->expires_at,
                         .row_regions = rows->regions};
     mutation write = {MUTATION_WRITE,
-                      lease->entry->name,
+                      name_text(&lease->name),
                       .changes = &put,
                       .change_count = 1,
                       .dimension = (size_t)info.config.dimension,
@@ -105,7 +122,7 @@ static void add_polytope(dump *dump, bytes *out) {
     lease *lease = &dump->leases[dump->current++];
     znear_polytope_info info;
     znear_polytope_describe(lease->entry->polytope, &info);
-    add_section(dump, &(mutation){MUTATION_POLYTOPE, lease->entry->name, .polytope = info.config}, out);
+    add_section(dump, &(mutation){MUTATION_POLYTOPE, name_text(&lease->name), .polytope = info.config}, out);
     lease_end(lease);
 }
 

@@ -7,6 +7,10 @@ typedef struct dump dump;
 
 /* Of the catalog as it is now, less what expired by `time`. NULL if memory ran out, or as for catalog_lease_all(). */
 dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time, znear_watch watch);
+
+/* The same with the staged indexes, for a snapshot that a log goes on from. */
+dump *dump_new_with_staged(catalog *catalog, uint64_t sequence, int64_t time);
+
 void dump_free(dump *dump);
 
 /* Fills the empty `out` with the next megabyte or so, or more to end with a whole polytope. */

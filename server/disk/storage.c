@@ -54,7 +54,8 @@ static bool catch_up_with_log(storage *storage, catalog *catalog, const recovere
 bool storage_open(storage *storage, vfs *vfs, catalog *catalog, uint64_t snapshot_after, error *error) {
     recovered found;
     if (!recover_folder(vfs, catalog, false, &found, error)) return false;
-    *storage = (struct storage){.vfs = vfs, .snapshot_after = snapshot_after, .snapshot_bytes = found.snapshot_bytes};
+    *storage = (struct storage){
+        .vfs = vfs, .catalog = catalog, .snapshot_after = snapshot_after, .snapshot_bytes = found.snapshot_bytes};
     if (!wal_open(&storage->wal, vfs, found.end, error)) return false;
     storage->wal.grown = found.log_bytes;
     if (!catch_up_with_log(storage, catalog, &found, error)) {
@@ -103,6 +104,7 @@ static uint64_t begin_snapshot(storage *storage) {
     error error;
     uint64_t sequence;
     storage->wal.grown = 0; /* After a failure too, so that attempts are spaced out. */
+    storage->catalog->abandoned_bytes = 0;
     storage->saving = wal_rotate(&storage->wal, &sequence, &error);
     if (storage->saving) return sequence;
     count_up(&disk_counters.snapshot_failures, 1);
@@ -110,9 +112,18 @@ static uint64_t begin_snapshot(storage *storage) {
     return 0;
 }
 
+/* Only a snapshot takes an interrupted load off the disk. A small one waits for the next, so that the work of snapshots
+ * stays in proportion to what was written. */
+static bool holds_abandoned_load(const storage *storage) {
+    enum { LITTLE = 256 << 10 };
+
+    return storage->catalog->abandoned_bytes > MAX(LITTLE, storage->catalog->needed / 16);
+}
+
 /* Waiting for the log to match the snapshot at most doubles both the bytes written and the bytes to read back. */
 bool storage_snapshot_is_due(const storage *storage) {
-    return storage->wal.grown >= MAX(storage->snapshot_after, storage->snapshot_bytes) && !storage->saving;
+    bool has_grown = storage->wal.grown >= MAX(storage->snapshot_after, storage->snapshot_bytes);
+    return (has_grown || holds_abandoned_load(storage)) && !storage->saving;
 }
 
 bool storage_snapshot_is_overdue(const storage *storage) {
@@ -124,19 +135,20 @@ void storage_start_snapshot(storage *storage, catalog *catalog, int64_t time) {
     storage->sequence = begin_snapshot(storage);
     if (storage->sequence == 0) return;
     memory_priority before = memory_set_priority(MEMORY_VITAL);
-    storage->dump = dump_new(catalog, storage->sequence, time, (znear_watch){0});
+    storage->dump = dump_new_with_staged(catalog, storage->sequence, time);
     memory_set_priority(before);
     storage->has_thread = pthread_create(&storage->thread, NULL, save_in_background, storage) == 0;
     if (!storage->has_thread) save(storage);
 }
 
 void storage_close(storage *storage, catalog *catalog) {
-    bool worthwhile = storage->wal.grown > MAX(storage->snapshot_after / 32, storage->snapshot_bytes / 8);
+    bool worthwhile = storage->wal.grown > MAX(storage->snapshot_after / 32, storage->snapshot_bytes / 8) ||
+                      holds_abandoned_load(storage);
     storage->cancelled = worthwhile;
     await_snapshot(storage);
     storage->cancelled = false;
     if (worthwhile && (storage->sequence = begin_snapshot(storage)) != 0) {
-        storage->dump = dump_new(catalog, storage->sequence, wall_ms(), (znear_watch){0});
+        storage->dump = dump_new_with_staged(catalog, storage->sequence, wall_ms());
         save(storage);
     }
     error error;

@@ -6,6 +6,7 @@
 
 typedef struct storage {
     vfs *vfs;
+    catalog *catalog;
     wal wal;                 /* its `grown` counts from the latest snapshot */
     uint64_t snapshot_after; /* the least log that is worth a snapshot, in bytes */
     _Atomic uint64_t snapshot_bytes;

@@ -157,7 +157,7 @@ static void expose_audits(bytes *out, const lease *leases, size_t count) {
             if (method.audited == 0) continue;
             double values[AUDIT_MEASURES] = {
                 [RECALL] = method.recall, [RECALL_ASKED] = method.recall_asked, [AUDITED] = (double)method.audited};
-            put(out, "%s{index=\"%s\"}", gauges[which].name, leases[i].entry->name.bytes);
+            put(out, "%s{index=\"%s\"}", gauges[which].name, leases[i].name.bytes);
             put_value(out, values[which]);
         }
     }
@@ -182,7 +182,7 @@ static void expose_indexes(bytes *out, catalog *catalog) {
         declare(out, gauges[which].name, "gauge", gauges[which].help);
         for (size_t i = 0; i < count; i++) {
             measure(&leases[i], values);
-            put(out, "%s{index=\"%s\"} %zu\n", gauges[which].name, leases[i].entry->name.bytes, values[which]);
+            put(out, "%s{index=\"%s\"} %zu\n", gauges[which].name, leases[i].name.bytes, values[which]);
         }
     }
     expose_audits(out, leases, count);

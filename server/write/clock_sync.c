@@ -53,6 +53,7 @@ bool keep_time(void *context) {
     memory_set_priority(MEMORY_VITAL);
     follow_step(path, znear_clock_lasting_error());
     if (catalog_next_expiry(&path->database->catalog) <= wall_ms() + TICK_COVERS_MS) log_tick(path, wall_ms());
+    database_sweep(path->database, (stage_judge){0});
     start_snapshot_if_due(path, false);
     return false;
 }

@@ -3,7 +3,7 @@
 
 #include "base/base.h"
 
-/* As a periodic task of a write_path. */
+/* As a periodic task of a write_path. It also sweeps the stages, and starts a snapshot that is due. */
 bool keep_time(void *path);
 
 /* For a node of a cluster, whose time is its log's: only steps the clock. */

@@ -16,6 +16,11 @@ job_list database_try_apply(database *database, job_list *jobs) {
     return database_is_durable(database) ? (job_list){0} : scheduler_try_here(&database->path->scheduler, jobs);
 }
 
+void database_sweep(database *database, stage_judge judge) {
+    job_list drops = stages_sweep(&database->stages, &database->catalog, judge);
+    if (drops.first != NULL) database_submit(database, drops);
+}
+
 bool database_is_ready(database *database, error *error) {
     if (!database->open) return FAIL(error, UNAVAILABLE, "the server is recovering its data");
     return database->backend == NULL || database->backend->is_ready(database->backend, false, error);
@@ -40,9 +45,11 @@ static void run_group(void *path, group *group) {
 }
 
 static void stop_threads(write_path *path) {
+    bool has_started = path->timekeeping.running;
     periodic_stop(&path->timekeeping);
     periodic_stop(&path->tidying);
     scheduler_resume(&path->scheduler);
+    if (has_started) database_sweep(path->database, (stage_judge){0});
     scheduler_stop(&path->scheduler);
 }
 
@@ -77,6 +84,7 @@ static bool init(database *database, backend *backend, size_t max_memory, int th
     database->backend = backend;
     database->growing = 0;
     database->watch_ticker = (watch_ticker){0};
+    stages_init(&database->stages);
     bool made = catalog_init(&database->catalog);
     database->catalog.max_bytes = max_memory;
     database->catalog.threads = threads;

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "catalog/catalog.h"
-#include "write/job.h"
+#include "write/stages.h"
 #include "write/watch_ticker.h"
 
 typedef struct database_options {
@@ -34,6 +34,7 @@ typedef struct database {
     struct write_path *path; /* NULL if there is a backend */
     backend *backend;
     watch_ticker watch_ticker;
+    stages stages;
     atomic_size_t growing; /* admitted by a cluster, and not yet counted by the catalog */
     atomic_bool open;      /* from the end of recovery; until then other threads may look at nothing else */
 } database;
@@ -54,6 +55,9 @@ void database_submit(database *database, job_list jobs);
 /* If there is no log, applies on this thread some short jobs that need not wait. Takes those out of the list and
  * returns them, undelivered. No earlier job of their queues may be on its way. */
 job_list database_try_apply(database *database, job_list *jobs);
+
+/* Submits drops for the staged indexes that are abandoned. One thread calls it, now and then. */
+void database_sweep(database *database, stage_judge judge);
 
 /* Whether clients should be sent here; if not, the error says why. From any thread, also before database_open(). */
 bool database_is_ready(database *database, error *error);

@@ -17,19 +17,28 @@ size_t job_growth(const mutation *mutation, size_t encoded_size) {
     return written > 0 ? 2 * MAX(encoded_size, point_bytes) + PER_POINT * written : 0;
 }
 
+/* A rename is decoded without allocating. */
+static znear_text new_name_in(const job *rename) {
+    mutation decoded;
+    mutation_decode(rename->mutation, rename->size, &(arena){0}, &decoded);
+    return decoded.to;
+}
+
 job *job_new(const mutation *mutation) {
     enum { LONG_BYTES = 256 << 10 };
 
     size_t size = mutation_encode_at(mutation, NULL), rows = mutation_rows(mutation);
     job *made = znear_malloc(sizeof *made + size + rows);
     if (made == NULL) return NULL;
-    *made = (job){.takes_long = size > LONG_BYTES,
-                  .growth = job_growth(mutation, size),
-                  .rows = rows,
-                  .type = mutation->type,
-                  .size = size};
+    *made =
+        (job){.takes_long = size > LONG_BYTES || mutation->type == MUTATION_RENAME || mutation->type == MUTATION_ALTER,
+              .growth = job_growth(mutation, size),
+              .rows = rows,
+              .type = mutation->type,
+              .size = size};
     mutation_encode_at(mutation, made->mutation);
     made->index = mutation_name(made->mutation, made->size);
+    if (made->type == MUTATION_RENAME) made->new_name = new_name_in(made);
     made->outcome.fates = made->mutation + made->size;
     return made;
 }

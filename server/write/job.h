@@ -41,6 +41,7 @@ typedef struct job {
     bool takes_long, deferred;
     size_t claim;             /* the place of its index among its group's claims */
     size_t growth;            /* in a cluster, an estimate of the memory it adds */
+    uint64_t only_for;        /* in a cluster, the creation version of the one index that may take it; 0 for any */
     znear_polytope *built;    /* from a MUTATION_POLYTOPE; the job's until the catalog takes it */
     point_claim *point_claim; /* NULL unless it is a claim; the job owns it */
 
@@ -53,7 +54,8 @@ typedef struct job {
 
     mutation_type type;
     znear_text index;
-    size_t size; /* of the encoded mutation */
+    znear_text new_name; /* of a rename; else it is empty */
+    size_t size;         /* of the encoded mutation */
     _Alignas(8) uint8_t mutation[];
 } job;
 

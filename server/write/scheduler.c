@@ -42,21 +42,34 @@ static claim **link_to_claim(scheduler *self, znear_text name) {
     return link;
 }
 
-/* False if another group has the job's index, or this one has as many as it can. */
-static bool claim_for(scheduler *self, group *group, job *job) {
-    claim **link = link_to_claim(self, job->index);
+/* A claim on one of the names that the job uses, or NULL. */
+static claim *holder_for(scheduler *self, const job *job) {
+    claim *holder = *link_to_claim(self, job->index);
+    return holder == NULL && job->new_name.size > 0 ? *link_to_claim(self, job->new_name) : holder;
+}
+
+/* NULL if another group has the name, or this one has as many as it can. */
+static claim *claim_name(scheduler *self, group *group, znear_text name) {
+    claim **link = link_to_claim(self, name);
     if (*link == NULL && group->claim_count < GROUP_INDEXES) {
         *link = &group->claims[group->claim_count++];
-        **link = (claim){.name = job->index, .group = group};
+        **link = (claim){.name = name, .group = group};
     }
-    if (*link == NULL || (*link)->group != group) return false;
-    job->claim = (size_t)(*link - group->claims);
+    return *link != NULL && (*link)->group == group ? *link : NULL;
+}
+
+/* A rename is alone in its group, and has been found to have no holder, so it gets both its names. */
+static bool claim_for(scheduler *self, group *group, job *job) {
+    const claim *made = claim_name(self, group, job->index);
+    if (made == NULL) return false;
+    job->claim = (size_t)(made - group->claims);
+    if (job->new_name.size > 0) claim_name(self, group, job->new_name);
     return true;
 }
 
 /* Puts a queue that has jobs where it will be found once its next one can run. */
 static void line_up(scheduler *self, job_queue *queue) {
-    claim *holder = *link_to_claim(self, queue->jobs.first->index);
+    claim *holder = holder_for(self, queue->jobs.first);
     queue->active = true;
     push_back(holder != NULL ? &holder->waiting : &self->ready, queue);
 }
@@ -131,7 +144,7 @@ static bool take_group(scheduler *self, group *group) {
     clear_group(group, false);
     while (may_start_group(self) && !is_full(group, size)) {
         const job *next = self->ready.first->jobs.first;
-        claim *holder = *link_to_claim(self, next->index);
+        claim *holder = holder_for(self, next);
         if (holder != NULL && (holder->group != group || next->takes_long))
             push_back(&holder->waiting, pop_front(&self->ready));
         else if (next->takes_long && (self->long_groups == MOST_LONG_WRITES || self->pausing))
@@ -211,7 +224,8 @@ static void check_deadlines(scheduler *self) {
     self->next_expiry_check = now + EXPIRY_CHECK_US;
     refuse_late_jobs(self, &self->awaiting_thread, now);
     for (group *each = TAILQ_FIRST(&self->running); each != NULL; each = TAILQ_NEXT(each, in_running))
-        if (each->is_long) refuse_late_jobs(self, &each->claims[0].waiting, now);
+        for (size_t i = 0; each->is_long && i < each->claim_count; i++)
+            refuse_late_jobs(self, &each->claims[i].waiting, now);
 }
 
 /* ---- Working ---- */

@@ -11,7 +11,8 @@ static void log_training(storage *storage, entry *entry) {
     if (storage == NULL || entry->info.trainings <= entry->trainings_logged) return;
     bytes encoded = {0};
     error ignored;
-    mutation_encode(&(mutation){MUTATION_TRAINING, entry->name, .training = entry->info.training}, &encoded);
+    mutation_encode(&(mutation){MUTATION_TRAINING, name_text(&entry->name), .training = entry->info.training},
+                    &encoded);
     if (!encoded.failed)
         wal_append_effects(&storage->wal, &encoded, 1, &ignored); /* A training does not depend on the time. */
     bytes_release(&encoded);

@@ -12,7 +12,7 @@ static bool is_among(const char *name, const char *const *names, size_t count) {
 /* A new operation counts as a read until op_is_write() names it, and would be sent twice after a lost connection. */
 static void every_operation_is_classified_as_a_read_or_a_write(void **state) {
     (void)state;
-    static const char *const writes[] = {"write", "claim", "create", "drop", "create_polytope"};
+    static const char *const writes[] = {"write", "claim", "create", "drop", "create_polytope", "rename", "alter"};
     static const char *const reads[] = {"nearest", "get",    "stream", "range", "credit", "cancel",
                                         "ping",    "hello",  "info",   "list",  "backup", "contains",
                                         "shoot",   "within", "graph",  "pairs", "locate", "watch"};

@@ -49,7 +49,7 @@ static inline void check_and_drop_indexes(void) {
     lease *leases = catalog_lease_all(&database->catalog, (znear_watch){0}, &count);
     for (size_t i = 0; i < count; i++) {
         require(leases[i].view == NULL || znear_check(leases[i].entry->index) == ZNEAR_OK);
-        require(run_mutation(database, &(mutation){MUTATION_DROP, leases[i].entry->name}) == 0);
+        require(run_mutation(database, &(mutation){MUTATION_DROP, name_text(&leases[i].name)}) == 0);
     }
     leases_free(leases, count);
 }

@@ -16,7 +16,8 @@ static const struct {
 
 _Static_assert(COUNT_OF(specs) <= 8 * sizeof(option_set), "an option_set has a bit for each option");
 
-static const option_set REPEATABLE = WITH(FIELD) | WITH(UNSET) | WITH(NULL_TEXT) | BINDING;
+static const option_set REPEATABLE =
+    WITH(FIELD) | WITH(DROP_FIELD) | WITH(RENAME_FIELD) | WITH(UNSET) | WITH(NULL_TEXT) | BINDING;
 
 option first_option(option_set set) {
     assert(set != 0);

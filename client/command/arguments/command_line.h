@@ -11,6 +11,8 @@
       "l2 (the default), l1, linf, pN such as p3, cosine, or dot for minus the inner product")                         \
     X(IDS, "--ids", "int|text", "the type of ids")                                                                     \
     X(FIELD, "--field", "NAME:TYPE", "a field of type int, double or text; add :indexed to find rare values fast")     \
+    X(DROP_FIELD, "--drop-field", "NAME", "remove this field and all its values")                                      \
+    X(RENAME_FIELD, "--rename-field", "OLD=NEW", "give a field another name")                                          \
     X(KIND, "--kind", "KIND", "morton (auto above 16-D), array, shifted, kdtree, voronoi, forest, kmeans or auto")     \
     X(PRECISION, "--precision", "P", "double (the default), or single, which lets vectors be rounded to floats")       \
     X(TREES, "--trees", "N", "of a forest (8)")                                                                        \
@@ -23,6 +25,7 @@
     X(QUOTE, "--quote", "none", "the table has no quoting, so its quotes are part of the text")                        \
     X(SKIP_BAD, "--skip-bad", "", "leave out the file's bad rows, and name them")                                      \
     X(APPEND, "--append", "", "add rows without ids to an index that has points")                                      \
+    X(REPLACE, "--replace", "", "take the place of the index of that name, all at once")                               \
     X(TTL, "--ttl", "TIME", "expire after this long, such as 500ms, 30s, 10m, 2h or 7d; `never` takes expiry off")     \
     X(IF, "--if", "EXPR", "only if the stored point matches")                                                          \
     X(IF_ABSENT, "--if-absent", "", "only if no point has the id")                                                     \

@@ -1,5 +1,6 @@
 #include "arguments/index_config.h"
 
+#include "base/column_names.h"
 #include "base/values.h"
 
 static const char *const metric_names[] = {"l2", "l1", "linf", "p", "cosine", "geo", "dot"};
@@ -84,5 +85,48 @@ znear_client_config config_from_options(const arguments *arguments) {
     for (size_t i = 0; i < arguments->option_count; i++)
         if (arguments->options[i].option == OPTION_FIELD)
             fields[config.field_count++] = parse_field(arguments->options[i].values[0]);
+    return config;
+}
+
+/* ---- Overriding ---- */
+
+static void override_space(znear_client_config *config, option_set present, const znear_client_config *stated) {
+    bool leaves_globe = config->metric == ZNEAR_CLIENT_GEO && (present & WITH(DIM));
+    if (leaves_globe || (present & (WITH(GEO) | WITH(METRIC)))) {
+        config->metric = stated->metric;
+        config->p = stated->p;
+    }
+    if (present & WITH(DIM)) config->dimension = stated->dimension;
+    if (config->metric == ZNEAR_CLIENT_GEO) config->dimension = 2;
+}
+
+/* A default kind is chosen again for another space. A kind refuses the tuning of others, so that goes with it. */
+static void override_kind(znear_client_config *config, const znear_client_config *old, option_set present,
+                          const znear_client_config *stated) {
+    bool is_default = strcmp(old->kind, "morton") == 0 || strcmp(old->kind, "auto") == 0;
+    bool has_other_space = config->dimension != old->dimension || config->metric != old->metric;
+    if ((present & WITH(KIND)) || (is_default && has_other_space)) config->kind = stated->kind;
+    znear_client_tuning *tuning = &config->tuning;
+    if (config->kind == NULL || strcmp(config->kind, old->kind) != 0) *tuning = stated->tuning;
+    if (present & WITH(EPS)) tuning->eps = stated->tuning.eps;
+    if (present & WITH(FACETS)) tuning->facets = stated->tuning.facets;
+    if (present & WITH(TREES)) tuning->trees = stated->tuning.trees;
+    if (present & WITH(VARIANT)) tuning->variant = stated->tuning.variant;
+    if (present & WITH(RECALL)) tuning->recall = stated->tuning.recall;
+}
+
+znear_client_config config_override(const znear_client_config *old, const arguments *arguments,
+                                    const znear_client_config *stated) {
+    znear_client_config config = *old;
+    override_space(&config, arguments->present, stated);
+    override_kind(&config, old, arguments->present, stated);
+    if (arguments->present & WITH(IDS)) config.text_ids = stated->text_ids;
+    if (arguments->present & WITH(PRECISION)) config.precision = stated->precision;
+    znear_client_field *fields = allocate(old->field_count + stated->field_count, sizeof *fields);
+    config.fields = memcpy(fields, old->fields, old->field_count * sizeof *fields);
+    for (const znear_client_field *field = stated->fields; field != stated->fields + stated->field_count; field++) {
+        const znear_client_field *known = config_field(&config, field->name);
+        fields[known != NULL ? (size_t)(known - fields) : config.field_count++] = *field;
+    }
     return config;
 }

@@ -18,3 +18,7 @@ const char *describe_precision(const znear_client_config *config);
 
 /* The dimension and metric, such as "geo" or "3-D l2". Valid until the next call. */
 const char *describe_space(const znear_client_config *config);
+
+/* The settings of an index that is to replace one with `old`: the same, but for what the options state. */
+znear_client_config config_override(const znear_client_config *old, const arguments *arguments,
+                                    const znear_client_config *stated);

@@ -1,6 +1,7 @@
-/* `znear create`, `drop`, `list`, `info` and `ping`. */
+/* `znear create`, `drop`, `rename`, `alter`, `list`, `info` and `ping`. */
 #include "arguments/index_config.h"
 #include "base/clock.h"
+#include "base/column_names.h"
 #include "base/index_kind.h"
 #include "base/values.h"
 #include "output/printer.h"
@@ -16,6 +17,40 @@ int run_create(const arguments *arguments) {
 
 int run_drop(const arguments *arguments) {
     must(znear_client_drop(connect_to_server(arguments), arguments->words[0], NULL));
+    return 0;
+}
+
+int run_rename(const arguments *arguments) {
+    znear_client_status status = znear_client_rename(connect_to_server(arguments), arguments->words[0],
+                                                     arguments->words[1], arguments->present & WITH(REPLACE), NULL);
+    if (status == ZNEAR_CLIENT_EXISTS) fail("%s; --replace drops it and takes its place", znear_client_error());
+    must(status);
+    return 0;
+}
+
+/* A name may itself hold an equals sign, so the old one is the longest that the index has. */
+static znear_client_field_rename parse_field_rename(const char *given, const znear_client_config *config) {
+    char *name = copy_text(znear_client_text_of(given)), *sign = strrchr(name, '=');
+    if (sign == NULL) usage_error("--rename-field takes OLD=NEW, not '%s'", given);
+    *sign = '\0';
+    while (config_field(config, name) == NULL && strchr(name, '=') != NULL) *strrchr(name, '=') = '\0';
+    return (znear_client_field_rename){name, given + strlen(name) + 1};
+}
+
+int run_alter(const arguments *arguments) {
+    if (!(arguments->present & (WITH(FIELD) | WITH(DROP_FIELD) | WITH(RENAME_FIELD))))
+        usage_error("alter needs --field, --drop-field or --rename-field");
+    znear_client_config stated = config_from_options(arguments);
+    target_index target = open_target(arguments);
+    const char **drops = allocate(arguments->option_count, sizeof *drops);
+    znear_client_field_rename *renames = allocate(arguments->option_count, sizeof *renames);
+    znear_client_alteration alteration = {stated.fields, stated.field_count, .drops = drops, .renames = renames};
+    for (const given_option *each = arguments->options; each != arguments->options + arguments->option_count; each++) {
+        if (each->option == OPTION_DROP_FIELD) drops[alteration.drop_count++] = each->values[0];
+        if (each->option == OPTION_RENAME_FIELD)
+            renames[alteration.rename_count++] = parse_field_rename(each->values[0], &target.index.config);
+    }
+    must(znear_client_alter(target.client, target.name, &alteration, NULL));
     return 0;
 }
 

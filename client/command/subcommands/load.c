@@ -1,4 +1,5 @@
-/* `znear load` and `znear zones load`: scans a file, makes the index if need be, and sends the rows in batches. */
+/* `znear load` and `znear zones load`: scans a file, makes the index if need be, and sends the rows in batches. With
+ * --replace they go to a staged index, which the server drops if the command ends before it has been renamed. */
 #include <unistd.h>
 
 #include "arguments/index_config.h"
@@ -45,7 +46,8 @@ static void create_index(const target_index *target, const file_scan *scan, znea
     for (size_t i = 0, size = 0; i < made.field_count && size < sizeof list; i++)
         size += (size_t)snprintf(list + size, sizeof list - size, "%s%s:%s", i == 0 ? "; fields " : " ", fields[i].name,
                                  type_name(fields[i].type));
-    note("Created %s'%s': %s; %s%s.", made.zones ? "the zone set " : "", target->name, describe_space(&made),
+    note("%s %s'%s': %s; %s%s.", target->staged ? "Staged" : "Created", made.zones ? "the zone set " : "", target->name,
+         describe_space(&made),
          scan->id_column == NO_COLUMN ? "ids count the rows from 0"
          : made.text_ids              ? "text ids"
                                       : "int ids",
@@ -84,6 +86,7 @@ znear_client_config merge_options(const arguments *arguments, const target_index
 /* How far a load has got. Batches go one at a time, so what is loaded is always the start of the file. */
 typedef struct load_progress {
     const file_scan *scan;
+    const char *replaced; /* the name of the index, if the rows go to a staged one */
     size_t rows, last_place;
     size_t offset;    /* of the next staged row */
     bool has_doubles; /* some coordinate so far is not a float */
@@ -98,6 +101,11 @@ typedef struct load_progress {
 static const char *describe_stop(const load_progress *done, const char *how, size_t unanswered) {
     static char description[256];
     char place[64] = "", more[64] = "";
+    if (done->replaced != NULL) {
+        snprintf(description, sizeof description, "%s after %zu of %zu rows, so '%s' is as it was", how, done->rows,
+                 done->scan->rows, done->replaced);
+        return description;
+    }
     if (done->rows > 0)
         snprintf(place, sizeof place, ", through %s %zu", done->scan->table.place_name, done->last_place);
     if (unanswered > 0) snprintf(more, sizeof more, ", and perhaps the next %zu", unanswered);
@@ -148,7 +156,9 @@ static void send_rows(const target_index *target, load_progress *done, row_batch
 static void await_build(const target_index *target, size_t rows) {
     enum { POLL_US = 20000, IDLE_POLLS = 50, MOST_BUILDS = 2 };
 
-    interrupt_set_message("every row is loaded; the server goes on building the index", false);
+    interrupt_set_message(target->staged ? "interrupted; nothing was replaced"
+                                         : "every row is loaded; the server goes on building the index",
+                          false);
     double start = seconds_now();
     uint64_t pending = UINT64_MAX;
     for (int idle = 0, builds = 0; idle < IDLE_POLLS && builds < MOST_BUILDS; usleep(POLL_US)) {
@@ -193,6 +203,29 @@ static void note_loaded(const file_scan *scan, const char *noun, double start) {
     if (scan->expired > 0) note("%zu of them had already expired.", scan->expired);
 }
 
+/* With --replace, the target becomes a staged index that is yet to be made. */
+static destination plan_destination(const arguments *arguments, target_index *target, bool exists,
+                                    const znear_client_config *stated) {
+    options_exclude(arguments, WITH(APPEND) | WITH(REPLACE));
+    target->staged = arguments->present & WITH(REPLACE);
+    if (target->staged && is_polytope(&target->index)) fail("'%s' is a polytope", target->name);
+    destination planned = {*stated, .space_is_open = !exists && !(arguments->present & (WITH(DIM) | WITH(METRIC))),
+                           .ids_are_open = !exists && !(arguments->present & WITH(IDS)), .stated = *stated};
+    if (exists)
+        planned.config = target->staged ? config_override(&target->index.config, arguments, stated)
+                                        : merge_options(arguments, target, stated);
+    if (target->staged) target->index.points = 0;
+    znear_client_set_staged(target->client, target->staged);
+    return planned;
+}
+
+static void publish_staged(const target_index *target, bool exists) {
+    if (interrupt_is_pending()) fail("interrupted; nothing was replaced");
+    interrupt_set_message("interrupted while the index was being replaced; it is the old one or the new", false);
+    must(znear_client_rename(target->client, target->name, target->name, true, NULL));
+    note("%s '%s'.", exists ? "Replaced" : "Created", target->name);
+}
+
 int run_load(const arguments *arguments) {
     double start = seconds_now();
     interrupt_set_message("interrupted; nothing was loaded", false);
@@ -200,19 +233,19 @@ int run_load(const arguments *arguments) {
     target_index target;
     bool exists = find_target(arguments, &target);
     if (target.index.config.zones) fail("'%s' is a zone set; see `znear help zones load`", target.name);
-    znear_client_config config = exists ? merge_options(arguments, &target, &stated) : stated;
-    destination destination = {config, .space_is_open = !exists && !(arguments->present & (WITH(DIM) | WITH(METRIC))),
-                               .ids_are_open = !exists && !(arguments->present & WITH(IDS)), .stated = stated};
+    destination destination = plan_destination(arguments, &target, exists, &stated);
+    znear_client_config config = destination.config;
     const file_scan *scan = read_file(arguments, arguments->words[1], destination, FOR_LOADING);
     refuse_to_renumber(arguments, &target, scan);
-    if (!exists) create_index(&target, scan, config);
-    load_progress done = {scan};
+    if (!exists || target.staged) create_index(&target, scan, config);
+    load_progress done = {scan, target.staged ? target.name : NULL};
     if (target.index.points == 0)
         send_rows(&target, &done, batch_new(scan, LARGEST_BATCH_ROWS, LARGEST_BATCH_BYTES), true);
     for (size_t bytes = BATCH_BYTES; done.rows < scan->rows; bytes /= 4)
         send_rows(&target, &done, batch_new(scan, BATCH_ROWS, bytes), bytes > SMALLEST_BATCH_BYTES);
     note_loaded(scan, "point", start);
     if (scan->rows >= WORTH_WAITING_ROWS) await_build(&target, scan->rows);
+    if (target.staged) publish_staged(&target, exists);
     note_storage(&target, &config, &done, !exists);
     return 0;
 }
@@ -238,23 +271,23 @@ int run_zones_load(const arguments *arguments) {
     target_index target;
     bool exists = find_target(arguments, &target);
     if (exists) require_zone_set(&target);
-    znear_client_config config = exists ? merge_options(arguments, &target, &stated) : stated;
+    destination destination = plan_destination(arguments, &target, exists, &stated);
+    znear_client_config config = destination.config;
     polygon_list polygons = {.geo = config.metric == ZNEAR_CLIENT_GEO};
-    destination destination = {
-        config, .space_is_open = of_balls && !exists && !(arguments->present & (WITH(DIM) | WITH(METRIC))),
-        .ids_are_open = !exists && !(arguments->present & WITH(IDS)), .stated = stated};
     if (!of_balls) {
+        destination.space_is_open = false;
         if (config.dimension != 2) fail("polygons need a geo or 2-D zone set; for a file of points, give --radius");
         destination.config.metric = ZNEAR_CLIENT_L2;
         destination.polygons = &polygons;
     }
     const file_scan *scan = read_file(arguments, arguments->words[1], destination, FOR_LOADING);
     refuse_to_renumber(arguments, &target, scan);
-    load_progress done = {scan, .of_zones = true, .polygons = destination.polygons};
+    load_progress done = {scan, target.staged ? target.name : NULL, .of_zones = true, .polygons = destination.polygons};
     if (of_balls)
         done.radius = option_distance(arguments, OPTION_RADIUS, scan->points.geo ? ZNEAR_CLIENT_GEO : config.metric);
-    if (!exists) create_index(&target, scan, config);
+    if (!exists || target.staged) create_index(&target, scan, config);
     send_zones(&target, &done);
     note_loaded(scan, "zone", start);
+    if (target.staged) publish_staged(&target, exists);
     return 0;
 }

@@ -11,6 +11,7 @@ typedef struct target_index {
     const char *name;
     znear_client_index index;
     bool geo;
+    bool staged; /* the client's calls are for a new index, which is to replace this one */
 } target_index;
 
 static inline bool is_polytope(const znear_client_index *index) {

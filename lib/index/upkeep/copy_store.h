@@ -1,4 +1,4 @@
-/* Copies an index into a new store: to give back memory, or to build its structure afresh. */
+/* Copies an index into a new store: to give back memory, to build its structure afresh, or to alter its fields. */
 #pragma once
 
 #include "index/store.h"
@@ -12,6 +12,11 @@ znear_status view_widen(const znear_view *from, znear_watch watch, znear_view *t
 
 /* The same by the kind's load(), with nothing else changed. Any thread may do this to a snapshot. */
 znear_status view_load(const znear_view *from, int64_t now, size_t room, const atomic_bool *cancelled, znear_view *to);
+
+/* The same under other fields, with the structure built if the kind has a load(). `columns` has the new column of each
+ * old one, or NO_COLUMN to leave its values out. `room` is as in rebuild_input. */
+znear_status view_copy_altered(const znear_view *from, field_list *fields, const int16_t *columns, size_t room,
+                               znear_watch watch, znear_view *to);
 
 /* Puts in `to` a point of another view with the same fields. No point there has its id. */
 znear_status view_copy_point(const znear_view *from, point_ref point, znear_view *to);

@@ -29,6 +29,10 @@ void watches_before_removal(watch_set *set, const id_key *id, point_ref stored);
 
 /* ---- Others ---- */
 
+/* Ends the watches that cannot go on under the altered fields. */
+struct altered_fields;
+void watches_before_alter(watch_set *set, const struct altered_fields *plan);
+
 /* Follows a rewind, which changed no point's membership unless it failed halfway. */
 void watches_rewind(watch_set *set, int64_t to, znear_status outcome);
 

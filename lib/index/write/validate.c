@@ -181,7 +181,7 @@ static znear_status validate_wider_field(const znear_view *view, int column, int
 }
 
 znear_status widen_fields(const znear_view *view, const field_draft *draft, int64_t now, field_list **out) {
-    assert(draft->count >= view->fields->count); /* Fields are never removed. */
+    assert(draft->count >= view->fields->count); /* A write removes no field. */
     for (int column = 0; column < view->fields->count; column++)
         if (view->store->had_wide_int[column] && draft->fields[column].type != field_type(view->fields, column))
             TRY(validate_wider_field(view, column, now));

@@ -6,7 +6,7 @@
 handler handle_hello, handle_ping, handle_credit, handle_cancel;
 handler handle_nearest, handle_stream, handle_get, handle_range, handle_info, handle_list, handle_backup;
 handler handle_within, handle_graph, handle_pairs, handle_watch, handle_locate;
-handler handle_write, handle_claim, handle_create, handle_drop;
+handler handle_write, handle_claim, handle_create, handle_drop, handle_rename, handle_alter;
 handler handle_create_polytope, handle_contains, handle_shoot;
 
 #define NO_ORIGIN "no point has the id to search from"

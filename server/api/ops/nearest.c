@@ -50,7 +50,7 @@ static bool decode_query(index_read *read, const Znear__Nearest *given, knn_requ
         .within = capped ? given->within : 0,
         .paged = given->paged,
         .after = text_of_binary(given->after),
-        .scope = read->lease->entry->name,
+        .scope = name_text(&read->lease->name),
         .watch = time_budget_watch(time_budget),
         .threads = time_budget->off_loop ? time_budget->threads : 1,
     };

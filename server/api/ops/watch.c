@@ -29,15 +29,15 @@ static bool decode_watch(decoder *decoder, const Znear__Watch *given, znear_text
 static bool add_watch(call *call, entry *watched, const znear_watch_query *query) {
     znear_watcher *watcher = call->session->watcher;
     if (!check_status(znear_watcher_add(watcher, call->request->id, watched->index, query), &call->error)) return false;
-    if (!watched->dropped) return true;
+    if (entry_check_watchable(watched, text_of_binary(call->request->index), &call->error)) return true;
     znear_watcher_remove(watcher, call->request->id);
-    return refuse_unknown_index(watched->name, &call->error);
+    return false;
 }
 
 /* No write to the zone set may be half done. Its lock is taken after the index's, as the engine takes them. */
 static bool add_zone_watch(call *call, entry *watched, znear_watch_query *query) {
     znear_text name = text_of_binary(call->request->watch->zones);
-    if (compare_names(name, watched->name) == 0)
+    if (compare_names(name, text_of_binary(call->request->index)) == 0)
         return FAIL(&call->error, INVALID, "`zones` must name a zone set, and not the watched index");
     entry *zones = catalog_hold(&call->database->catalog, name);
     if (zones == NULL) return refuse_unknown_index(name, &call->error);
@@ -48,7 +48,7 @@ static bool add_zone_watch(call *call, entry *watched, znear_watch_query *query)
                   FAIL_TIMEOUT(&call->error));
     if (added) {
         query->zones = zones->index;
-        added = zones->dropped ? refuse_unknown_index(name, &call->error) : add_watch(call, watched, query);
+        added = entry_check_watchable(zones, name, &call->error) && add_watch(call, watched, query);
         fair_lock_release(&zones->write_lock);
     }
     entry_release(zones);

@@ -22,14 +22,14 @@ static void backup_free(stream_source *source) {
  * order of name, in the backup and in the listings. */
 static void cover_all_shards(backup *self, mutation *created, arena *arena) {
     FOR_EACH_SHARD (shard, all_shards(self->cursors.node)) {
-        definition_head head;
-        mutation listed;
+        definition taken;
+        const mutation *listed = &taken.create;
         for (bytes *listing = &self->listings[shard].body, rest = *listing;
-             definition_take(&rest, &head, arena, &listed) && compare_names(listed.index, created->index) <= 0;
+             definition_take(&rest, arena, &taken) && compare_names(listed->index, created->index) <= 0;
              *listing = rest)
-            if (compare_names(listed.index, created->index) == 0) {
-                created->config.next_id = MAX(created->config.next_id, listed.config.next_id);
-                created->config.stores_doubles |= listed.config.stores_doubles;
+            if (compare_names(listed->index, created->index) == 0) {
+                created->config.next_id = MAX(created->config.next_id, listed->config.next_id);
+                created->config.stores_doubles |= listed->config.stores_doubles;
             }
     }
 }

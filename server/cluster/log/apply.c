@@ -1,6 +1,8 @@
 /* Whatever fails here for lack of memory is tried again, so each step either changes nothing or can be repeated. */
 #include "cluster/log/apply.h"
 
+#include "cluster/log/adopt.h"
+
 typedef struct apply_context {
     shard_state *shard_state;
     uint32_t format; /* of the log message that held the entry */
@@ -44,10 +46,6 @@ static bool apply(apply_context *context, const mutation *mutation) {
     return false;
 }
 
-static bool widen(apply_context *context, znear_text name, znear_config wider) {
-    return apply(context, &(mutation){MUTATION_FIELDS, name, wider});
-}
-
 static bool apply_write(apply_context *context) {
     size_t rows = mutation_rows(&context->mutation);
     context->outcome.fates = arena_allocate(&context->shard_state->arena, rows + 1);
@@ -83,8 +81,36 @@ static const entry *find_target(apply_context *context) {
         context->result_code = RESULT_DROPPED;
     else
         return found;
-    set_error(&context->error, CODE(NOT_FOUND), "there is no index '%.*s'", TEXT_ARGS(context->mutation.index));
+    refuse_unknown_index(context->mutation.index, &context->error);
     return NULL;
+}
+
+/* A part's fields were declared in every shard before it was sent. If an alter has taken one away since, the part would
+ * add it again in this shard alone. */
+static bool has_its_fields(apply_context *context, const entry *target) {
+    const mutation *write = &context->mutation;
+    if (context->head.version == context->shard_state->progress.version || context->format == 1) return true;
+    znear_field needed[ZNEAR_MAX_FIELDS];
+    size_t count;
+    znear_batch batch = {write->changes, write->change_count, context->shard_state->progress.time};
+    if (!check_status(znear_precheck(znear_live(target->index), &batch, needed, &count), &context->error)) {
+        if (context->error.code == CODE(NO_MEMORY)) return false;
+    } else if (count == 0) {
+        return true;
+    }
+    context->result_code = RESULT_DROPPED;
+    return FAIL(&context->error, NOT_FOUND, "the index's fields were altered during the write");
+}
+
+/* A write that names its index's creation version is for no other index of that name. */
+static bool apply_whole_write(apply_context *context) {
+    return (context->head.creation_version == 0 || find_target(context) != NULL) && apply_write(context);
+}
+
+static bool apply_part(apply_context *context) {
+    const entry *target = find_target(context);
+    return target != NULL && (context->head.type == LOG_ENTRY_TRIAL || has_its_fields(context, target)) &&
+           apply_write(context);
 }
 
 static bool declare(apply_context *context) {
@@ -96,49 +122,18 @@ static bool declare(apply_context *context) {
     if (__builtin_add_overflow(context->outcome.first_id, context->head.rows, &wider.next_id))
         return FAIL(&context->error, LIMIT, "no ids are left above those this index has held; give the rows their own");
     pthread_mutex_lock(&shard_state->schema_lock);
-    bool done = widen(context, target->name, wider);
+    bool done = apply(context, &(mutation){MUTATION_FIELDS, context->mutation.index, wider});
     shard_state->progress.version += done && wider.field_count > 0;
     pthread_mutex_unlock(&shard_state->schema_lock);
     return done;
 }
 
-/* Drops the indexes from `position` on whose names precede `name`, or all of them if that is empty. */
-static void drop_unlisted(apply_context *context, size_t position, znear_text name) {
-    catalog *catalog = context->shard_state->catalog;
-    while (position < catalog->count && (name.size == 0 || compare_names(catalog->entries[position]->name, name) < 0))
-        apply(context, &(mutation){MUTATION_DROP, catalog->entries[position]->name});
-}
-
-static bool adopt_one(apply_context *context, uint64_t creation_version) {
-    catalog *catalog = context->shard_state->catalog;
-    const mutation *wanted = &context->mutation;
-    const entry *found = catalog_find(catalog, wanted->index);
-    if (found != NULL && found->creation_version == creation_version)
-        return widen(context, wanted->index, wanted->config);
-    if (found != NULL) apply(context, &(mutation){MUTATION_DROP, wanted->index});
-    catalog->next_creation_version = creation_version;
-    return apply(context, wanted);
-}
-
-/* The listing and the catalog are both in order of name. An index whose ints will not widen is left as it is. */
-static bool adopt_locked(apply_context *context) {
-    definition_head head;
-    size_t position = 0;
-    for (bytes listing = context->payload, encoded; item_take(&listing, &head, sizeof head, &encoded);) {
-        if (!decode(context, &encoded)) return false;
-        drop_unlisted(context, position, context->mutation.index);
-        if (!adopt_one(context, head.creation_version) && context->error.code == CODE(NO_MEMORY)) return false;
-        position += catalog_find(context->shard_state->catalog, context->mutation.index) != NULL;
-    }
-    drop_unlisted(context, position, (znear_text){0});
-    context->shard_state->progress.version = context->head.version;
-    return true;
-}
-
 static bool adopt(apply_context *context) {
     shard_state *shard_state = context->shard_state;
     pthread_mutex_lock(&shard_state->schema_lock);
-    bool done = context->head.version < shard_state->progress.version || adopt_locked(context);
+    bool is_old = context->head.version < shard_state->progress.version;
+    bool done = is_old || adopt_listing(shard_state, context->payload, &context->error);
+    if (done && !is_old) shard_state->progress.version = context->head.version;
     pthread_mutex_unlock(&shard_state->schema_lock);
     return done;
 }
@@ -148,10 +143,9 @@ static bool apply_entry(apply_context *context) {
     switch (context->head.type) {
     case LOG_ENTRY_MUTATION:
         return decode(context, &context->payload) &&
-               (context->mutation.type == MUTATION_WRITE ? apply_write(context) : change_definition(context));
+               (context->mutation.type == MUTATION_WRITE ? apply_whole_write(context) : change_definition(context));
     case LOG_ENTRY_TRIAL:
-    case LOG_ENTRY_PART:
-        return decode(context, &context->payload) && find_target(context) != NULL && apply_write(context);
+    case LOG_ENTRY_PART: return decode(context, &context->payload) && apply_part(context);
     case LOG_ENTRY_DECLARE: return decode(context, &context->payload) && declare(context);
     case LOG_ENTRY_ADOPT: return adopt(context);
     default:

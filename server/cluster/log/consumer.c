@@ -24,6 +24,8 @@ typedef struct log_consumer {
     upkeep upkeep;
     natsSubscription *subscription;
     int64_t last_heard;
+    int64_t ready_since; /* the node has followed the log without a break since then, by steady_us() */
+    int64_t next_sweep;
     bool met_gap, upkeep_pending;
     bytes results;
 } log_consumer;
@@ -148,6 +150,26 @@ static void take_message(log_consumer *self, natsMsg *message) {
     }
 }
 
+/* A node's heartbeats go to its own shard's log, so only that shard's nodes can judge it. After an outage of the log
+ * all have been silent, and must be given the time to speak again. */
+static bool node_has_ended(void *context, stage_id stage) {
+    enum { SILENCE_MS = 10000 };
+
+    const log_consumer *self = context;
+    return stage.shard == self->replica->nats->options->shard &&
+           steady_us() - self->ready_since > MILLISECONDS(SILENCE_MS) / 2 &&
+           shard_state_silence_ms(self->shard_state, stage.server) > SILENCE_MS;
+}
+
+static void sweep_stages(log_consumer *self) {
+    int64_t now = steady_us();
+    bool is_ready = replica_was_current(self->replica, false);
+    if (!is_ready || now - self->next_sweep > SILENCE) self->ready_since = now;
+    if (now < self->next_sweep) return;
+    self->next_sweep = now + MILLISECONDS(500);
+    if (is_ready) database_sweep(self->replica->database, (stage_judge){node_has_ended, self});
+}
+
 static void poll_log(log_consumer *self) {
     natsMsg *message = NULL;
     natsStatus status = natsSubscription_NextMsg(&message, self->subscription, self->upkeep_pending ? 1 : POLL_MS);
@@ -161,6 +183,7 @@ static void poll_log(log_consumer *self) {
     self->upkeep.reclaim_until = self->shard_state->progress.time;
     self->upkeep_pending = self->upkeep.reclaim_until != 0 && upkeep_step(&self->upkeep);
     follow_system_clock();
+    sweep_stages(self);
 }
 
 void *replica_consume(void *context) {

@@ -10,11 +10,16 @@ void item_append(bytes *run, void *head, size_t head_size, const void *payload, 
     bytes_append(run, &(uint64_t){0}, -size % 8);
 }
 
+/* The payload of the item at `start` is all that follows its head. */
+static void end_item(bytes *run, size_t start, size_t head_size) {
+    if (!run->failed) memcpy(run->data + start, &(uint32_t){(uint32_t)(run->size - start - head_size)}, 4);
+}
+
 void item_append_mutation(bytes *run, void *head, size_t head_size, const mutation *mutation) {
     size_t start = run->size;
     bytes_append(run, head, head_size);
     mutation_encode(mutation, run);
-    if (!run->failed) memcpy(run->data + start, &(uint32_t){(uint32_t)(run->size - start - head_size)}, 4);
+    end_item(run, start, head_size);
 }
 
 bool item_take(bytes *run, void *head, size_t head_size, bytes *payload) {
@@ -28,6 +33,22 @@ bool item_take(bytes *run, void *head, size_t head_size, bytes *payload) {
     run->data += whole;
     run->size -= whole;
     return true;
+}
+
+void definition_append(bytes *listing, definition *appended) {
+    size_t start = listing->size;
+    item_append_mutation(listing, &appended->head, sizeof appended->head, &appended->create);
+    if (appended->serials != NULL) bytes_append(listing, appended->serials, sizeof(field_serials));
+    end_item(listing, start, sizeof appended->head);
+}
+
+bool definition_take(bytes *listing, arena *arena, definition *taken) {
+    bytes payload;
+    if (!item_take(listing, &taken->head, sizeof taken->head, &payload)) return false;
+    size_t size = mutation_size(payload.data, payload.size);
+    bool has_serials = payload.size - size == sizeof(field_serials);
+    taken->serials = has_serials ? (const field_serials *)(payload.data + size) : NULL;
+    return (has_serials || size == payload.size) && mutation_decode(payload.data, size, arena, &taken->create);
 }
 
 typedef struct result_head {

@@ -4,7 +4,7 @@
  * listings are stored, so their layout is fixed; see docs/storage.md. */
 #pragma once
 
-#include "catalog/mutation.h"
+#include "catalog/catalog.h"
 #include "cluster/rpc/wire.h"
 
 typedef enum log_entry_type {
@@ -30,15 +30,27 @@ _Static_assert(sizeof(log_entry_head) == 40, "this layout is stored");
 enum {
     RESULT_DONE = 0,
     RESULT_OUTDATED = 1000, /* the shard has yet to adopt the entry's catalog version */
-    RESULT_DROPPED,         /* the index that the entry was made for is gone */
+    RESULT_DROPPED,         /* the index that the entry was made for is gone, or lacks a field of the write */
 };
 
-/* One index in a listing. The payload is a create mutation. */
+/* One index in a listing. The payload is a create mutation and then, if a field was ever dropped, the field_serials. */
 typedef struct definition_head {
     uint32_t size, unused;
     uint64_t creation_version;
     uint64_t wide_ints[ZNEAR_MAX_FIELDS / 64]; /* a bit for each field that holds an int beyond 2^53 */
 } definition_head;
+
+typedef struct definition {
+    definition_head head;
+    mutation create;
+    const field_serials *serials; /* NULL if they are the first ones */
+} definition;
+
+/* Check listing->failed. */
+void definition_append(bytes *listing, definition *appended);
+
+/* Takes the next definition off a listing. It borrows from that and from the arena. */
+bool definition_take(bytes *listing, arena *arena, definition *taken);
 
 /* `head` starts with the payload's size, which this fills in. Check run->failed. */
 void item_append(bytes *run, void *head, size_t head_size, const void *payload, size_t size);

@@ -2,6 +2,7 @@
 #include <assert.h>
 #include <inttypes.h>
 
+#include "catalog/alter.h"
 #include "cluster/log/replica.h"
 #include "write/writer.h"
 
@@ -37,18 +38,34 @@ static size_t widening_bytes(replica *replica, bytes payload) {
     return bytes;
 }
 
+/* The size of the copy that an alter makes, if any. The other shards are taken to be like this one. */
+static size_t altering_bytes(replica *replica, bytes payload) {
+    arena arena = {.budget = SIZE_MAX};
+    mutation alter;
+    lease lease = {0};
+    bool copies = mutation_decode(payload.data, payload.size, &arena, &alter) &&
+                  catalog_lease(&replica->database->catalog, alter.index, LEASE_LONG, &lease, &(error){0}) &&
+                  lease.view != NULL && znear_alter_copies(lease.view, &alter.alteration);
+    size_t bytes = copies ? lease.entry->needed : 0;
+    lease_end(&lease);
+    arena_release(&arena);
+    return bytes;
+}
+
 /* Memory is judged here, before the log, so that every replica makes the same refusal. */
 static void reserve_memory(replica *replica, bytes entries, submission *submission) {
     log_entry_head head;
     for (bytes payload; item_take(&entries, &head, sizeof head, &payload); submission->count++) {
         error refusal;
         size_t widening = head.growth > 0 ? widening_bytes(replica, payload) : 0;
-        head.growth += widening;
+        bool alters = head.type == LOG_ENTRY_MUTATION && mutation_type_of(payload.data, payload.size) == MUTATION_ALTER;
+        head.growth += alters ? altering_bytes(replica, payload) : widening;
         if (head.growth == 0 || database_admits(replica->database, submission->growth + head.growth, &refusal)) {
             submission->growth += head.growth;
             item_append(&submission->entries, &head, sizeof head, payload.data, payload.size);
         } else {
             if (widening > 0) explain_widening(&refusal);
+            if (alters) refuse_copy_to_alter(head.growth, &refusal);
             item_append(&submission->entries, &(log_entry_head){.type = LOG_ENTRY_NO_ROOM}, sizeof head,
                         refusal.message, strlen(refusal.message));
         }

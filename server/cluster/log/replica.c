@@ -62,6 +62,7 @@ bool replica_start(replica *replica, const nats_client *nats, database *database
     replica->last = &replica->first;
     replica->snapshots.nats = nats;
     replica->snapshots.closing = &replica->closing;
+    database->stages.latest = (stage_id){.server = nats->node, .shard = nats->options->shard};
     shard_state_init(&replica->shard_state, &database->catalog, &replica->closing);
     return thread_start(&replica->consumer, replica_consume, replica, error) &&
            thread_start(&replica->producer, replica_produce, replica, error);

@@ -39,6 +39,13 @@ static size_t find_sender(shard_state *shard_state, uint64_t id) {
     return found;
 }
 
+int64_t shard_state_silence_ms(const shard_state *shard_state, uint64_t sender) {
+    for (size_t slot = 0; slot < shard_state->progress.sender_count; slot++)
+        if (shard_state->senders[slot].id == sender)
+            return shard_state->progress.time - shard_state->senders[slot].last_heard;
+    return INT64_MAX;
+}
+
 static bool keep_piece(shard_state *shard_state, bytes *batch, const bytes *piece, error *error) {
     for (;;) {
         bytes_append(batch, piece->data, piece->size);
@@ -73,12 +80,19 @@ bool shard_state_take(shard_state *shard_state, const piece_head *head, const by
     return *finished;
 }
 
-/* ---- Snapshots: the progress, each sender with its unfinished batch, and each index's creation version ---- */
+/* ---- Snapshots: the progress, each sender with its unfinished batch, each index's creation version, and serials ----
+ */
 
 typedef struct saved_sender {
     uint32_t size, unused;
     sender_progress progress;
 } saved_sender;
+
+/* Of an index that has had a field dropped. */
+typedef struct saved_serials {
+    uint64_t position; /* in the catalog */
+    field_serials serials;
+} saved_serials;
 
 void shard_state_save(const shard_state *shard_state, bytes *out) {
     bytes_append(out, &shard_state->progress, sizeof shard_state->progress);
@@ -87,6 +101,22 @@ void shard_state_save(const shard_state *shard_state, bytes *out) {
                     shard_state->unfinished[slot].data, shard_state->unfinished[slot].size);
     for (size_t i = 0; i < shard_state->catalog->count; i++)
         bytes_append(out, &shard_state->catalog->entries[i]->creation_version, sizeof(uint64_t));
+    for (size_t i = 0; i < shard_state->catalog->count; i++) {
+        const field_serials *serials = &shard_state->catalog->entries[i]->field_serials;
+        if (!field_serials_are_first(serials)) bytes_append(out, &(saved_serials){i, *serials}, sizeof(saved_serials));
+    }
+}
+
+static bool load_entries(bytes saved, catalog *loaded) {
+    size_t at = loaded->count * sizeof(uint64_t);
+    if (saved.size < at || (saved.size - at) % sizeof(saved_serials) != 0) return false;
+    for (size_t i = 0; i < loaded->count; i++) memcpy(&loaded->entries[i]->creation_version, saved.data + 8 * i, 8);
+    for (saved_serials each; at < saved.size; at += sizeof each) {
+        memcpy(&each, saved.data + at, sizeof each);
+        if (each.position >= loaded->count) return false;
+        loaded->entries[each.position]->field_serials = each.serials;
+    }
+    return true;
 }
 
 bool shard_state_load(shard_state *shard_state, bytes saved, catalog *loaded, error *error) {
@@ -105,11 +135,10 @@ bool shard_state_load(shard_state *shard_state, bytes saved, catalog *loaded, er
         if (sound) bytes_append(&unfinished[slot], batch.data, batch.size);
         roomy &= !unfinished[slot].failed;
     }
-    if (!sound || !roomy || saved.size != loaded->count * sizeof(uint64_t)) {
+    if (!sound || !roomy || !load_entries(saved, loaded)) {
         for (size_t slot = 0; slot < MAX_SENDERS; slot++) bytes_release(&unfinished[slot]);
         return roomy ? FAIL(error, UNAVAILABLE, "the snapshot is malformed") : FAIL_MEMORY(error);
     }
-    for (size_t i = 0; i < loaded->count; i++) memcpy(&loaded->entries[i]->creation_version, saved.data + 8 * i, 8);
     for (size_t slot = 0; slot < MAX_SENDERS; slot++) {
         bytes_release(&shard_state->unfinished[slot]);
         shard_state->unfinished[slot] = unfinished[slot];

@@ -61,6 +61,9 @@ void shard_state_destroy(shard_state *shard_state);
 bool shard_state_take(shard_state *shard_state, const piece_head *head, const bytes *piece, bool *finished,
                       bytes *results, error *error);
 
+/* By the log's time, how long ago the sender's latest message came. INT64_MAX if it is not known. */
+int64_t shard_state_silence_ms(const shard_state *shard_state, uint64_t sender);
+
 /* Appends the part of the state that a dump of the catalog lacks. */
 void shard_state_save(const shard_state *shard_state, bytes *out);
 

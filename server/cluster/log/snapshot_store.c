@@ -141,7 +141,7 @@ void snapshot_store_start_saving(snapshot_store *snapshots, const shard_state *s
     snapshots->saving = true;
     snapshots->position = shard_state->progress.position;
     shard_state_save(shard_state, &snapshots->state);
-    snapshots->dump = dump_new(shard_state->catalog, 0, shard_state->progress.time, (znear_watch){0});
+    snapshots->dump = dump_new_with_staged(shard_state->catalog, 0, shard_state->progress.time);
     if (!thread_start(&snapshots->thread, save_in_background, snapshots, &error)) end_saving(snapshots);
 }
 

@@ -6,19 +6,12 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/socket.h>
-#include <uv.h>
 
 #include "address.h"
 
 enum { MAX_URLS = 16, MAX_PIECE_BYTES = 512 << 10, WAIT_MS = 1000, SECRET_BYTES = 1024 };
 
 #define VERSION(major, minor, patch) ((major)*1000000L + (minor)*1000L + (patch))
-
-uint64_t random_id(void) {
-    uint64_t id = 0;
-    while (id == 0 || id == UINT64_MAX) uv_random(NULL, NULL, &id, sizeof id, 0, NULL);
-    return id;
-}
 
 bool check_nats(natsStatus status, const char *action, error *error) {
     if (status == NATS_OK) return true;

@@ -39,5 +39,3 @@ size_t message_fill(const nats_client *nats, bytes *message, const void *head, s
 
 /* Copies the head of a message, and points *rest at what follows. False if it is too short. */
 bool message_open(const natsMsg *message, void *head, size_t head_size, bytes *rest);
-
-uint64_t random_id(void);

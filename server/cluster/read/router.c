@@ -149,6 +149,23 @@ static bool locate_origin(read_context *self, Znear__Nearest *query) {
     return query->points != NULL || FAIL_MEMORY(&self->call->error);
 }
 
+static uint64_t lineage_of(const read_context *self) {
+    return self->fanout[__builtin_ctzll(self->shards)].head.lineage;
+}
+
+/* A search from a stored point takes two steps, which start again if the index was replaced between them. */
+static bool search_shards(read_context *self, Znear__Request *request) {
+    Znear__Nearest *query = request->nearest;
+    bool has_origin = query->origin_case != ZNEAR__NEAREST__ORIGIN__NOT_SET;
+    do {
+        if (has_origin && !locate_origin(self, query)) return false;
+        uint64_t lineage = has_origin ? lineage_of(self) : 0;
+        if (!query_shards(self, request, all_shards(self->node), stream_first_credit(query->credit))) return false;
+        if (!has_origin || lineage_of(self) == lineage) return true;
+    } while (deadline_check(deadline_of(self->call->time_budget), &self->call->error));
+    return false;
+}
+
 static bool add_token(read_context *self, const Znear__Request *request, char token[ZNEAR_MAX_TOKEN_BYTES]) {
     znear_results *results = &self->merger.results;
     bool more = self->merger.left_out;
@@ -181,10 +198,9 @@ static bool read_nearest(read_context *self) {
         const Znear__Points *given = query.points;
         if (given != NULL && coordinate_count(given) + given->n_lat + given->n_lon > 0)
             return read_locally(self->node, call); /* The handler refuses a query with both points and an id. */
-        if (!locate_origin(self, &query)) return false;
     }
     query.checks = query.checks / self->node->options.shards + (query.checks % self->node->options.shards != 0);
-    if (!query_shards(self, &request, all_shards(self->node), stream_first_credit(query.credit))) return false;
+    if (!search_shards(self, &request)) return false;
     if (call->operation->streams)
         return give_fanout_to_stream(self, merged_stream_open(self->node, call, self->fanout,
                                                               shape_of(self, query.select), query.credit, query.k));

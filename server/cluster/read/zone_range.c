@@ -22,7 +22,8 @@ typedef struct zone_range {
     uint64_t *ids;
     znear_text *text_ids;
     size_t zones_before;
-    size_t query; /* in a listing: the group's zone of the latest row sent */
+    uint64_t lineage; /* of the index, as the first group found it */
+    size_t query;     /* in a listing: the group's zone of the latest row sent */
     page pages[MAX_SHARDS];
 } zone_range;
 
@@ -84,6 +85,9 @@ static bool ask_for_group(zone_range *self, workspace *workspace, const time_bud
     self->request.range->regions = region_list_pack(&workspace->arena, self->group);
     if (self->request.range->regions == NULL) return FAIL_MEMORY(error);
     if (!ask_all_shards(node, self->points.fanout, &self->request, credit, time_budget, error)) return false;
+    if (self->zones_before == 0) self->lineage = self->points.fanout->head.lineage;
+    if (self->points.fanout->head.lineage != self->lineage)
+        return FAIL(error, UNAVAILABLE, "the index was replaced or altered during the stream");
     FOR_EACH_SHARD (shard, all_shards(node)) self->pages[shard] = page_of(self->points.fanout[shard].reply);
     return true;
 }

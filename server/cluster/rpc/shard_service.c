@@ -124,6 +124,8 @@ static bool catch_up(rpc_call *self) {
 static void hash_schema(const lease *lease, rpc_response *head) {
     head->schema_hash = lease->entry->creation_version;
     if (lease->view == NULL) return;
+    head->lineage = XXH3_64bits_withSeed(&lease->last_field_serial, sizeof lease->last_field_serial, head->schema_hash);
+    head->schema_hash = head->lineage;
     znear_info info;
     znear_describe(lease->view, &info);
     head->dimension = (uint32_t)info.config.dimension;

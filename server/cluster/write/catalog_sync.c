@@ -14,16 +14,19 @@ static bool has_wide_ints(const znear_view *view, znear_text field, bool *wide, 
 }
 
 static bool list_one(const lease *lease, bool checks_ints, bytes *out, error *error) {
-    definition_head head = {.creation_version = lease->entry->creation_version};
+    const field_serials *serials = &lease->entry->field_serials;
     znear_info info;
     znear_describe(lease->view, &info);
+    definition listed = {{.creation_version = lease->entry->creation_version},
+                         {MUTATION_CREATE, name_text(&lease->name), info.config},
+                         field_serials_are_first(serials) ? NULL : serials};
     for (size_t i = 0; checks_ints && i < info.config.field_count; i++) {
         bool wide = false;
         const znear_field *field = &info.config.fields[i];
         if (field->type == ZNEAR_INT && !has_wide_ints(lease->view, field->name, &wide, error)) return false;
-        head.wide_ints[i / 64] |= (uint64_t)wide << i % 64;
+        listed.head.wide_ints[i / 64] |= (uint64_t)wide << i % 64;
     }
-    item_append_mutation(out, &head, sizeof head, &(mutation){MUTATION_CREATE, lease->entry->name, info.config});
+    definition_append(out, &listed);
     return !out->failed || FAIL_MEMORY(error);
 }
 
@@ -31,21 +34,15 @@ bool catalog_sync_list(shard_state *shard_state, znear_text name, bytes *out, ui
     size_t count = 0;
     pthread_mutex_lock(&shard_state->schema_lock);
     *version = shard_state->progress.version;
-    lease *leases = name.size > 0 ? catalog_lease_all(shard_state->catalog, (znear_watch){0}, &count) : NULL;
-    pthread_mutex_unlock(&shard_state->schema_lock);
+    lease *leases = name.size > 0 ? catalog_lease_all_with_staged(shard_state->catalog, &count) : NULL;
     bool good = leases != NULL || name.size == 0 || FAIL_MEMORY(error);
     bool every = compare_names(name, znear_text_of(EVERY_INDEX)) == 0;
     for (size_t i = 0; good && i < count; i++)
-        if (leases[i].view != NULL && (every || compare_names(leases[i].entry->name, name) == 0))
+        if (leases[i].view != NULL && (every || compare_names(name_text(&leases[i].name), name) == 0))
             good = list_one(&leases[i], !every, out, error);
+    pthread_mutex_unlock(&shard_state->schema_lock);
     leases_free(leases, count);
     return good;
-}
-
-bool definition_take(bytes *listing, definition_head *head, arena *arena, mutation *mutation) {
-    bytes encoded;
-    return item_take(listing, head, sizeof *head, &encoded) &&
-           mutation_decode(encoded.data, encoded.size, arena, mutation);
 }
 
 bool catalog_sync_fetch(node *node, shard_call *fanout, shard_set shards, znear_text name, bool stale,

@@ -19,6 +19,3 @@ bool catalog_sync_fetch(node *node, shard_call *fanout, shard_set shards, znear_
 /* Brings every shard, and this node, up to shard 0's catalog. With `force`, it is also sent to shards that already have
  * its version. */
 bool catalog_sync(node *node, bool force, deadline deadline, error *error);
-
-/* Takes the next definition off a listing. The mutation borrows from that and from the arena. */
-bool definition_take(bytes *listing, definition_head *head, arena *arena, mutation *mutation);

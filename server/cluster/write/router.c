@@ -46,6 +46,8 @@ static bool check_against_catalog(router_state *self, shard_write *write, error 
     bool good = catalog_lease(shard_state->catalog, write->mutation.index, LEASE_LONG, &lease, error);
     pthread_mutex_unlock(&shard_state->schema_lock);
     if (good) write->creation_version = lease.entry->creation_version;
+    if (good && write->job->only_for != 0 && write->job->only_for != write->creation_version)
+        good = FAIL(error, NOT_FOUND, "the index was replaced during the write");
     mutation kept = write->mutation;
     if (good && write->left_out != NULL)
         good = partition_extract(&write->mutation, write->left_out, 0, &self->arena, &kept) || FAIL_MEMORY(error);
@@ -104,18 +106,48 @@ static bool prepare_write(router_state *self, shard_write *write, deadline deadl
         return false;
     if (write->creation_version != creation_version)
         return FAIL(error, NOT_FOUND, "the index was dropped during the write");
+    write->met_drop = self->needed_count > 0;
+    if (write->met_drop) return FAIL(error, UNAVAILABLE, "the index's fields were altered during the write");
     return assign_shards(self, write, error);
 }
 
-static void write_alone(router_state *self, job *job) {
-    shard_write write = {job};
+static bool index_is_gone(router_state *self, const shard_write *write) {
+    catalog *catalog = &self->node->database->catalog;
+    if (!catalog_sync(self->node, false, router_deadline(self), &(error){0})) return false;
+    pthread_mutex_lock(&catalog->lock);
+    bool is_gone = catalog_find_created(catalog, write->creation_version) == NULL;
+    pthread_mutex_unlock(&catalog->lock);
+    return is_gone;
+}
+
+/* Whether a drop, a rename or an alter got in the write's way, and has left no trace of it. It may then be sent again,
+ * to whatever has the name now. */
+static bool was_overtaken(router_state *self, shard_write *write) {
+    if (write->job->only_for != 0) return false;
+    if (write->met_drop && !write->is_void) write->is_void = index_is_gone(self, write);
+    return write->is_void || (write->met_drop && (write->applied | write->unknown) == 0);
+}
+
+static void write_once(router_state *self, shard_write *write) {
+    job *job = write->job;
     error error;
     deadline deadline = router_deadline(self);
     job->refused = false;
-    if (prepare_write(self, &write, deadline, &error))
-        shard_writes_run(self->node, &write, 1, deadline);
-    else
-        job_refuse(job, &error);
+    job->outcome = (znear_outcome){.fates = job->outcome.fates};
+    job->unapplied_rows = job->unknown_rows = 0;
+    if (prepare_write(self, write, deadline, &error)) return shard_writes_run(self->node, write, 1, deadline);
+    write->met_drop |= error.code == CODE(NOT_FOUND) && write->creation_version != 0;
+    job_refuse(job, &error);
+}
+
+static void write_alone(router_state *self, job *job) {
+    enum { ATTEMPTS = 16 };
+
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        shard_write write = {job};
+        write_once(self, &write);
+        if (!was_overtaken(self, &write)) return;
+    }
 }
 
 static void define_alone(router_state *self, job *job) {
@@ -137,16 +169,22 @@ static void define_alone(router_state *self, job *job) {
 
 /* ---- Jobs that are sent as a group ---- */
 
+/* If a write goes to the index that has replaced its own, then so must those after it, to keep their order. */
+static void send_again(router_state *self, const shard_write *write) {
+    for (shard_write *later = self->writes + self->count - 1; write->is_void && later != write; later--)
+        later->is_void |= later->creation_version == write->creation_version;
+    write_alone(self, write->job);
+}
+
 static void flush(router_state *self) {
     shard_writes_run(self->node, self->writes, self->count, router_deadline(self));
-    /* This node may not have heard yet that the index was dropped and made again. */
-    for (const shard_write *write = self->writes; write != self->writes + self->count; write++)
-        if (write->met_drop && (write->applied | write->unknown) == 0) write_alone(self, write->job);
+    for (shard_write *write = self->writes; write != self->writes + self->count; write++)
+        if (was_overtaken(self, write)) send_again(self, write);
     self->count = 0;
 }
 
 static bool join_group(router_state *self, job *job) {
-    shard_write write = {job, .pending = only_shard(0)};
+    shard_write write = {job, .creation_version = job->only_for, .pending = only_shard(0)};
     error unused;
     bool joins =
         self->node->options.shards == 1 ||

@@ -72,13 +72,11 @@ static bool check_shards(node *node, shard_call *fanout, mutation *wanted, arena
                          error *error) {
     if (!catalog_sync_fetch(node, fanout, all_shards(node), wanted->index, false, deadline, error)) return false;
     FOR_EACH_SHARD (shard, all_shards(node)) {
-        definition_head head;
-        mutation held;
-        if (!definition_take(&fanout[shard].body, &head, arena, &held))
-            return arena->failed ? FAIL_MEMORY(error)
-                                 : FAIL(error, NOT_FOUND, "there is no index '%.*s'", TEXT_ARGS(wanted->index));
-        wanted->config.next_id = MAX(wanted->config.next_id, held.config.next_id);
-        if (!check_widening(&head, &held.config, &wanted->config, error)) return false;
+        definition held;
+        if (!definition_take(&fanout[shard].body, arena, &held))
+            return arena->failed ? FAIL_MEMORY(error) : refuse_unknown_index(wanted->index, error);
+        wanted->config.next_id = MAX(wanted->config.next_id, held.create.config.next_id);
+        if (!check_widening(&held.head, &held.create.config, &wanted->config, error)) return false;
     }
     return true;
 }

@@ -11,7 +11,8 @@ typedef struct shard_write {
     bool is_trial;
     uint64_t creation_version, version; /* of the index and the catalog that it was checked against */
     shard_set pending, applied, unknown, refused;
-    bool met_drop; /* a shard no longer has that index */
+    bool met_drop; /* a shard no longer has that index under that name, or with those fields */
+    bool is_void;  /* the index is gone from every shard, with whatever the write did to it */
 } shard_write;
 
 /* Sends each shard its parts of the writes, in order and as one batch, until none is pending. Each job then has its

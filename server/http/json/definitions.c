@@ -1,4 +1,4 @@
-/* The translators of requests that list, describe, create and drop. */
+/* The translators of requests that list, describe, create, drop, rename and alter. */
 #include "http/json/parts.h"
 
 void translate_server(translation *self) {
@@ -30,6 +30,42 @@ static Znear__Field *read_field(translation *self, json_t *object) {
     return field;
 }
 
+static Znear__Field **read_fields(translation *self, size_t *count) {
+    argument given_fields = as_list(given(self, "fields"));
+    *count = size_of(given_fields);
+    Znear__Field **fields = NEW_ARRAY(&self->reader, Znear__Field *, *count);
+    for (size_t i = 0; i < *count; i++) fields[i] = read_field(self, as_object(item_of(given_fields, i)));
+    return fields;
+}
+
+void translate_rename(translation *self) {
+    Znear__Rename *rename = self->request.rename = NEW_MESSAGE(self, rename);
+    rename->to = as_text(given(self, "to"));
+    rename->replace = as_bool(given(self, "replace"));
+}
+
+static Znear__FieldRename *read_field_rename(translation *self, json_t *object) {
+    Znear__FieldRename *rename = NEW_MESSAGE(self, field_rename);
+    rename->name = as_text(take(&self->reader, object, "name"));
+    rename->to = as_text(take(&self->reader, object, "to"));
+    refuse_leftovers(&self->reader, object);
+    return rename;
+}
+
+void translate_alter(translation *self) {
+    Znear__Alter *alter = self->request.alter = NEW_MESSAGE(self, alter);
+    alter->fields = read_fields(self, &alter->n_fields);
+    argument drops = as_list(given(self, "drop_fields"));
+    alter->n_drop_fields = size_of(drops);
+    alter->drop_fields = NEW_ARRAY(&self->reader, ProtobufCBinaryData, alter->n_drop_fields);
+    for (size_t i = 0; i < alter->n_drop_fields; i++) alter->drop_fields[i] = as_text(item_of(drops, i));
+    argument renames = as_list(given(self, "rename_fields"));
+    alter->n_rename_fields = size_of(renames);
+    alter->rename_fields = NEW_ARRAY(&self->reader, Znear__FieldRename *, alter->n_rename_fields);
+    for (size_t i = 0; i < alter->n_rename_fields; i++)
+        alter->rename_fields[i] = read_field_rename(self, as_object(item_of(renames, i)));
+}
+
 static Znear__Tuning *read_tuning(translation *self, json_t *object) {
     reader *reader = &self->reader;
     Znear__Tuning *tuning = NEW_MESSAGE(self, tuning);
@@ -52,9 +88,7 @@ void translate_create(translation *self) {
     config->zones = as_bool(given(self, "zones"));
     config->precision = as_enum(given(self, "precision"), &znear__config__precision__descriptor);
     config->tuning = read_tuning(self, as_object(given(self, "tuning")));
-    argument fields = as_list(given(self, "fields"));
-    config->fields = NEW_ARRAY(&self->reader, Znear__Field *, config->n_fields = size_of(fields));
-    for (size_t i = 0; i < config->n_fields; i++) config->fields[i] = read_field(self, as_object(item_of(fields, i)));
+    config->fields = read_fields(self, &config->n_fields);
 }
 
 void translate_create_polytope(translation *self) {

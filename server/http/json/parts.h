@@ -72,7 +72,8 @@ id_lists read_ids(translation *self, argument list);
 
 typedef void translator(translation *self);
 
-translator translate_server, translate_list, translate_info, translate_create, translate_drop;
+translator translate_server, translate_list, translate_info, translate_create, translate_drop, translate_rename,
+    translate_alter;
 translator translate_get, translate_nearest, translate_stream, translate_range, translate_total;
 translator translate_within, translate_self_join, translate_watch, translate_locate;
 translator translate_put, translate_update, translate_claim, translate_delete;

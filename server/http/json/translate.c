@@ -32,6 +32,8 @@ static const route routes[] = {
     {"/v1/indexes/*/points", PATCH, OP(WRITE), translate_update, true},
     {"/v1/indexes/*/claim", POST, OP(CLAIM), translate_claim, true},
     {"/v1/indexes/*/delete", POST, OP(WRITE), translate_delete, true},
+    {"/v1/indexes/*/rename", POST, OP(RENAME), translate_rename},
+    {"/v1/indexes/*/alter", POST, OP(ALTER), translate_alter},
     {"/v1/indexes/*", GET, OP(INFO), translate_info},
     {"/v1/indexes/*", PUT, OP(CREATE), translate_create},
     {"/v1/indexes/*", DELETE, OP(DROP), translate_drop},

@@ -92,23 +92,6 @@ static bool run_write(long_write *self) {
     return done;
 }
 
-/* ---- Creating and dropping ---- */
-
-static bool run_definition(long_write *self) {
-    job *job = self->job;
-    entry *made;
-    memory_set_priority(MEMORY_REQUEST);
-    if (!definition_prepare(self->catalog, job, self->entry, &made, &self->error)) return false;
-    bool committing = begin_commit(self);
-    bool logged = committing && log_definition(self);
-    if (made != NULL)
-        (logged ? catalog_publish : catalog_discard)(made);
-    else if (logged)
-        catalog_drop(self->entry);
-    if (committing) end_commit(self);
-    return logged;
-}
-
 void run_long_write(write_path *path, job *job, int64_t time) {
     database *database = path->database;
     long_write self = {path, &database->catalog, database->storage, job, .time = time};
@@ -125,4 +108,5 @@ void run_long_write(write_path *path, job *job, int64_t time) {
     path->closers -= self.is_closer;
     start_snapshot_if_due(path, false);
     entry_release(self.entry);
+    entry_release(self.replaced);
 }

@@ -14,6 +14,7 @@ typedef struct long_write {
     storage *storage;
     job *job;
     entry *entry;
+    entry *replaced; /* by a rename; it is freed last, since that takes long */
     int64_t time, deadline;
     engine_write write;
     znear_cost cost;
@@ -72,6 +73,11 @@ void end_evicting(long_write *self);
 
 /* Gets back what memory it can. False if that has gained nothing since there was `room_before`. */
 bool reclaim_memory(long_write *self, size_t room_before);
+
+/* ---- definition.c ---- */
+
+/* For a job that is not a write. */
+bool run_definition(long_write *self);
 
 /* ---- delete.c ---- */
 
