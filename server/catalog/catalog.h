@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 #include "base/fair_lock.h"
+#include "base/name_patterns.h"
 #include "catalog/engine_write.h"
 #include "catalog/names.h"
 
@@ -139,11 +140,11 @@ void lease_describe(const lease *lease, znear_info *info);
 /* The parts of an index's config that never change; the fields are left out. It needs no lease. */
 znear_config entry_fixed_config(entry *entry);
 
-/* Snapshots of every index that is not staged, at one moment, by name. NULL if memory ran out, or the watch ended a
- * wait for a closed one. */
-lease *catalog_lease_all(catalog *catalog, znear_watch watch, size_t *count);
+/* Snapshots at one moment of every index that matches the patterns and is not staged, by name. NULL if memory ran out,
+ * or the watch ended a wait for a closed one. */
+lease *catalog_lease_all(catalog *catalog, znear_text patterns, znear_watch watch, size_t *count);
 
-/* The same with the staged ones, for whatever a log is to be replayed on. */
+/* The same of every index, staged or not, for whatever a log is to be replayed on. */
 lease *catalog_lease_all_with_staged(catalog *catalog, size_t *count);
 
 void lease_end(lease *lease);

@@ -195,22 +195,30 @@ void lease_unblock_writes(lease *lease) {
 
 /* ---- Leasing all ---- */
 
-static lease *hold_all(catalog *catalog, bool with_staged, size_t *count) {
+typedef struct choice {
+    znear_text patterns;
+    bool with_staged;
+} choice;
+
+static lease *hold_all(catalog *catalog, choice chosen, size_t *count) {
     pthread_mutex_lock(&catalog->lock);
-    size_t wanted = with_staged ? catalog->count : catalog_count_locked(catalog);
-    lease *leases = calloc(wanted + 1, sizeof *leases);
-    *count = leases != NULL ? wanted : 0;
-    for (size_t i = 0; i < *count; i++) hold(&leases[i], catalog->entries[i]);
+    size_t end = chosen.with_staged ? catalog->count : catalog_count_locked(catalog);
+    lease *leases = calloc(end + 1, sizeof *leases);
+    *count = 0;
+    for (size_t i = 0; leases != NULL && i < end; i++) {
+        const entry *each = catalog->entries[i];
+        if (name_patterns_match(chosen.patterns, name_text(&each->name))) hold(&leases[(*count)++], each);
+    }
     pthread_mutex_unlock(&catalog->lock);
     return leases;
 }
 
 /* All at one moment, so that a backup never has a later write without an earlier one. If an index is closed, it holds
  * that in *closed and returns NULL. */
-static lease *try_to_lease_all(catalog *catalog, bool with_staged, size_t *count, entry **closed) {
+static lease *try_to_lease_all(catalog *catalog, choice chosen, size_t *count, entry **closed) {
     pthread_mutex_lock(&catalog->cut_queue);
     pthread_rwlock_wrlock(&catalog->cut);
-    lease *leases = hold_all(catalog, with_staged, count);
+    lease *leases = hold_all(catalog, chosen, count);
     for (size_t i = 0; i < *count && *closed == NULL; i++) {
         if (leases[i].entry->closed)
             *closed = entry_retain(leases[i].entry);
@@ -226,14 +234,14 @@ static lease *try_to_lease_all(catalog *catalog, bool with_staged, size_t *count
     return NULL;
 }
 
-static lease *lease_all(catalog *catalog, bool with_staged, znear_watch watch, size_t *count) {
+static lease *lease_all(catalog *catalog, choice chosen, znear_watch watch, size_t *count) {
     entry *closed = NULL;
-    lease *leases = try_to_lease_all(catalog, with_staged, count, &closed);
+    lease *leases = try_to_lease_all(catalog, chosen, count, &closed);
     /* It keeps the lock while it tries again, or the next write could close the index first. */
     while (closed != NULL && fair_lock_take_watching(&closed->write_lock, HOLD_SHORT, watch)) {
         entry *awaited = closed;
         closed = NULL;
-        leases = try_to_lease_all(catalog, with_staged, count, &closed);
+        leases = try_to_lease_all(catalog, chosen, count, &closed);
         fair_lock_release(&awaited->write_lock);
         entry_release(awaited);
     }
@@ -241,12 +249,12 @@ static lease *lease_all(catalog *catalog, bool with_staged, znear_watch watch, s
     return leases;
 }
 
-lease *catalog_lease_all(catalog *catalog, znear_watch watch, size_t *count) {
-    return lease_all(catalog, false, watch, count);
+lease *catalog_lease_all(catalog *catalog, znear_text patterns, znear_watch watch, size_t *count) {
+    return lease_all(catalog, (choice){patterns}, watch, count);
 }
 
 lease *catalog_lease_all_with_staged(catalog *catalog, size_t *count) {
-    return lease_all(catalog, true, (znear_watch){0}, count);
+    return lease_all(catalog, (choice){EVERY_NAME, true}, (znear_watch){0}, count);
 }
 
 void leases_free(lease *leases, size_t count) {

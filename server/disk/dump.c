@@ -54,9 +54,9 @@ static dump *dump_leases(lease *leases, size_t count, uint64_t sequence, int64_t
     return good ? made : NULL;
 }
 
-dump *dump_new(catalog *catalog, uint64_t sequence, int64_t time, znear_watch watch) {
+dump *dump_new(catalog *catalog, znear_text patterns, uint64_t sequence, int64_t time, znear_watch watch) {
     size_t count;
-    lease *leases = catalog_lease_all(catalog, watch, &count);
+    lease *leases = catalog_lease_all(catalog, patterns, watch, &count);
     return dump_leases(leases, count, sequence, time);
 }
 

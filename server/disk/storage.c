@@ -172,7 +172,7 @@ static bool seed(vfs *target, catalog *catalog, const char *source, int64_t time
     }
     if (!wal_open(&wal, target, (wal_end){.sequence = FIRST}, error)) return false;
     wal_close(&wal);
-    dump *dump = dump_new(catalog, FIRST, wall_ms(), (znear_watch){0});
+    dump *dump = dump_new(catalog, EVERY_NAME, FIRST, wall_ms(), (znear_watch){0});
     bool written = snapshot_write(target, dump, FIRST, &never, &size, error);
     dump_free(dump);
     if (!written) target->remove(target, file_name_of(FILE_LOG, FIRST, false).text);
