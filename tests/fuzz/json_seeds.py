@@ -32,6 +32,9 @@ POST /v1/indexes/a/delete {"polygon":{"type":"GeometryCollection","geometries":[
         "RING", "[[0,0],[9,0],[1,2],[9,9],[3,4],[0,9],[5,5],[0,4],[0,0]]"
     ),
     """PATCH /v1/indexes/a/points/3 {"point":[0,0],"fields":{"n":2},"upsert":true}
+POST /v1/indexes/a/alter {"fields":[{"name":"m","type":"int","indexed":true}],"drop_fields":[]}
+POST /v1/indexes/a/alter {"rename_fields":[{"name":"n","to":"n"}]}
+POST /v1/indexes/a/rename {"to":"a","replace":true}
 POST /v1/indexes/a/claim {"point":[1,2],"k":2,"set":{"n":7},"where":"n < 7","ttl_ms":99999,"centre":[0,0],"radius":1e6}
 POST /v1/indexes/a/stream {"point":[0,0],"polygon":{"type":"Polygon","coordinates":[[[0,0],[9,0],[0,9],[0,0]]]}}
 GET /v1/indexes/a/nearest?point=1,2&k=1&paged=true&low=0,0&high=2,2&outside=true

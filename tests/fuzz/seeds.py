@@ -95,6 +95,13 @@ def conversation(config, points, one, ids):
         ],
         [{"nearest": {"near_id": 1, "k": 1, "paged": True}}, {"backup": {}}, {"drop": {}}],
         [
+            {"alter": {"fields": [{"name": "m", "type": "INT", "indexed": True}]}},
+            {"alter": {"rename_fields": [{"name": "m", "to": "o"}]}},
+            {"alter": {"drop_fields": ["o"]}},
+            {"staged": True, "create": {"dimension": 2}},
+            {"staged": True, "rename": {"to": "b", "replace": True}},
+        ],
+        [
             {
                 "write": {
                     "changes": [

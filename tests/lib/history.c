@@ -14,6 +14,7 @@ size_t run_history(const history_plan *plan, int steps, const char *kernel) {
         if (one_in(random, 8)) assert_ok(znear_tidy(history.index, 0, random_below(random, 100), NULL));
         if (plan->kind != NULL && step % 5 == 1) assert_ok(znear_settle(history.index));
         if (step % 4 == 3) history_claim(&history);
+        if (plan->alters && one_in(random, 3)) assert_ok(history_alter(&history, znear_alter));
         assert_ok(znear_check(history.index));
 
         for (int turn = 0; turn < (plan->kind != NULL ? 3 : 1); turn++) history_check_nearest(&history);

@@ -42,6 +42,7 @@ typedef struct history_plan {
     znear_tuning tuning;
     bool rebuilds_in_tidy;
     znear_precision precision;
+    bool alters; /* needs `fields` */
 } history_plan;
 
 /* The history must stay where it is, since the index reads its clock. */
@@ -83,6 +84,11 @@ void history_check_grid(history *history);
 
 /* Makes a random claim, if the model has fields, and judges its answer. */
 void history_claim(history *history);
+
+typedef znear_status alter_function(znear_index *index, const znear_alteration *alteration);
+
+/* Drops, renames and indexes fields at random, in a model that has them. Only on success does the model change. */
+znear_status history_alter(history *history, alter_function *alter);
 
 /* Opens, reads a little of, or finishes one of the streams. */
 void history_tend_stream(history *history, open_stream *open, bool finish);

@@ -197,6 +197,13 @@ static bool column_holds(const znear_column *column, size_t row, const znear_val
            memcmp(column->texts[row].bytes, value->text.bytes, value->text.size) == 0;
 }
 
+/* An alter changes their order. */
+static const znear_column *column_named(const znear_results *results, const char *name) {
+    for (const znear_column *each = results->columns; each != results->columns + results->column_count; each++)
+        if (each->name.size == strlen(name) && memcmp(each->name.bytes, name, each->name.size) == 0) return each;
+    fail_at(__FILE__, __LINE__, "there is no column %s", name);
+}
+
 void model_check_details(const model *model, const znear_results *results, size_t row) {
     size_t which = model_row(model, results, row), dimension = (size_t)model->space.dimension;
     const model_point *point = &model->points[which];
@@ -205,6 +212,6 @@ void model_check_details(const model *model, const znear_results *results, size_
     expect(results->expires_at[row] == point->expires_at, "point %zu has another expiry", which);
     assert_int_equal(results->column_count, model->has_fields ? FIELD_COUNT + model->has_extra_field : 0);
     for (size_t field = 0; model->has_fields && field < FIELD_COUNT; field++)
-        expect(column_holds(&results->columns[field], row, &point->fields[field]), "point %zu has another %s", which,
-               field_names[field]);
+        expect(column_holds(column_named(results, field_names[field]), row, &point->fields[field]),
+               "point %zu has another %s", which, field_names[field]);
 }

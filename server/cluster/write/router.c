@@ -8,6 +8,8 @@
 
 enum { GROUP_BYTES = 4 << 20, GROUP_JOBS = 4096 };
 
+#define REPLACED_MESSAGE "the index was dropped or replaced during the write"
+
 typedef struct router_state {
     node *node;
     arena arena;
@@ -47,7 +49,7 @@ static bool check_against_catalog(router_state *self, shard_write *write, error 
     pthread_mutex_unlock(&shard_state->schema_lock);
     if (good) write->creation_version = lease.entry->creation_version;
     if (good && write->job->only_for != 0 && write->job->only_for != write->creation_version)
-        good = FAIL(error, NOT_FOUND, "the index was replaced during the write");
+        good = FAIL(error, NOT_FOUND, REPLACED_MESSAGE);
     mutation kept = write->mutation;
     if (good && write->left_out != NULL)
         good = partition_extract(&write->mutation, write->left_out, 0, &self->arena, &kept) || FAIL_MEMORY(error);
@@ -104,8 +106,7 @@ static bool prepare_write(router_state *self, shard_write *write, deadline deadl
     if (self->needed_count > 0 &&
         !(catalog_sync(self->node, false, deadline, error) && check_against_catalog(self, write, error)))
         return false;
-    if (write->creation_version != creation_version)
-        return FAIL(error, NOT_FOUND, "the index was dropped during the write");
+    if (write->creation_version != creation_version) return FAIL(error, NOT_FOUND, REPLACED_MESSAGE);
     write->met_drop = self->needed_count > 0;
     if (write->met_drop) return FAIL(error, UNAVAILABLE, "the index's fields were altered during the write");
     return assign_shards(self, write, error);
@@ -121,10 +122,14 @@ static bool index_is_gone(router_state *self, const shard_write *write) {
 }
 
 /* Whether a drop, a rename or an alter got in the write's way, and has left no trace of it. It may then be sent again,
- * to whatever has the name now. */
+ * to whatever has the name now, unless it is only for its own index. */
 static bool was_overtaken(router_state *self, shard_write *write) {
-    if (write->job->only_for != 0) return false;
+    static const error replaced = {CODE(NOT_FOUND), REPLACED_MESSAGE};
     if (write->met_drop && !write->is_void) write->is_void = index_is_gone(self, write);
+    if (write->job->only_for != 0) {
+        if (write->is_void) job_refuse(write->job, &replaced);
+        return false;
+    }
     return write->is_void || (write->met_drop && (write->applied | write->unknown) == 0);
 }
 
