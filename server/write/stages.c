@@ -32,12 +32,15 @@ static bool is_abandoned(stages *self, stage_id id, stage_judge judge) {
     return found == NULL;
 }
 
-/* A drop that failed is made again by a later sweep. */
+/* A drop that failed is made again by a later sweep, but not so often that it holds up clients' writes. */
 static void free_drops(void *context, job *first, job *last) {
+    enum { RETRY_US = 3000000 };
+
     stages *self = context;
     for (job *next = first, *end = last->next; next != end;) {
         job *finished = next;
         next = next->next;
+        if (finished->refused) self->retry_at = steady_us() + RETRY_US;
         job_free(finished);
         self->unfinished_drops--;
     }
@@ -46,7 +49,7 @@ static void free_drops(void *context, job *first, job *last) {
 job_list stages_sweep(stages *self, catalog *catalog, stage_judge judge) {
     job_list drops = {0};
     name_buffer name;
-    if (self->unfinished_drops > 0) return drops;
+    if (self->unfinished_drops > 0 || steady_us() < self->retry_at) return drops;
     for (size_t i = 0; catalog_staged_name(catalog, i, &name); i++) {
         if (!is_abandoned(self, stage_of_name(&name), judge)) continue;
         job *drop = job_new(&(mutation){MUTATION_DROP, name_text(&name)});

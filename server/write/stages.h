@@ -21,6 +21,7 @@ typedef struct stages {
     stage_id latest; /* a cluster sets its server and shard before any is opened */
     job_queue queue; /* of the sweep's drops */
     atomic_size_t unfinished_drops;
+    _Atomic int64_t retry_at; /* by steady_us() */
 } stages;
 
 void stages_init(stages *stages);

@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import shutil
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ import pytest
 
 import znear
 from cluster_support import Cable, await_ready, long_form, needs_nats, not_sanitized, running_cluster, running_nats
-from conftest import BIN, SANITIZED, Daemon, http_port_in, wait_for
+from conftest import BIN, ROOT, SANITIZED, Daemon, http_port_in, wait_for
 from watch_support import Command
 from web import fill
 
@@ -197,6 +198,23 @@ def test_readers_and_writers_meet_one_whole_version_at_a_time(nodes, connect):
             load(version)
         wait_for(lambda: versions in seen)
     assert seen == sorted(seen)
+
+
+def test_a_rename_gets_between_the_writes_to_both_its_names(start, connect):
+    server = start()
+    wire, writers = connect(server), {name: connect(server) for name in "ab"}
+
+    def keep_busy(name):
+        writer = writers[name]
+        writer.socket.sendall(writer.frame(index=name, write=put(range(300))) * 20)
+        assert {writer.code(writer.receive()) for _ in range(20)} <= {"OK", "NOT_FOUND"}
+
+    make(wire, "b", [0])
+    with meanwhile(lambda: keep_busy("a"), lambda: keep_busy("b")):
+        for version in range(20):
+            make(wire, "a", [1000], version=version)
+            assert wire.try_to(index="a", rename={"to": "b", "replace": True}) == "OK"
+            assert contents(wire, "b")[1000] == {"version": version}
 
 
 def test_crossing_renames_lose_no_index(nodes, connect):
@@ -468,6 +486,14 @@ def test_alters_outlast_crashes_stops_and_backups(start, connect, tmp_path):
         model.check(connect(server), "a")
     server.run("backup", tmp_path / "backup")
     model.check(connect(start("--data", tmp_path / "restored", "--restore", tmp_path / "backup")), "a")
+
+
+def test_renames_and_alters_in_format_2_open_whole(start, connect, tmp_path):
+    """tests/formats/2/live was written by release 2.0.0, which was killed during a load. It must never be made again."""
+    shutil.copytree(ROOT / "tests" / "formats" / "2" / "live" / "data", tmp_path / "znear-data")
+    server = start()
+    assert [(row["name"], row["fields"]) for row in server.rows("list")] == [("shops", "rank:int:indexed owner:text")]
+    assert contents(connect(server), "shops") == {id: {"rank": 2} for id in (3, 4)}
 
 
 def test_writes_that_race_with_drops_leave_one_definition(nodes, connect):
