@@ -200,6 +200,24 @@ def test_readers_and_writers_meet_one_whole_version_at_a_time(nodes, connect):
     assert seen == sorted(seen)
 
 
+def test_a_stream_of_writes_keeps_its_order_across_a_replacement(nodes, connect):
+    loader, writer, name = connect(nodes[0]), connect(nodes[1]), next(NAMES)
+    make(loader, name, [], level=0)
+    written = [0]
+
+    def write():
+        ids = range(written[0], written[0] + 200)
+        writer.socket.sendall(b"".join(writer.frame(index=name, write=put([id], level=1)) for id in ids))
+        assert [writer.receive().written.applied for _ in ids] == [1] * len(ids)
+        written[0] = ids.stop
+
+    for _ in range(5):
+        with meanwhile(write):
+            replace(loader, name, [1 << 30], level=0)
+        kept = sorted(contents(loader, name))[:-1]
+        assert kept == list(range(written[0] - len(kept), written[0]))
+
+
 def test_a_rename_gets_between_the_writes_to_both_its_names(start, connect):
     server = start()
     wire, writers = connect(server), {name: connect(server) for name in "ab"}
@@ -511,6 +529,25 @@ def test_writes_that_race_with_drops_leave_one_definition(nodes, connect):
             wait_for(lambda: wires[0].try_to(index=name, alter={"drop_fields": ["passing"]}) == "OK")
     wires[0].try_to(index=name, alter={"drop_fields": ["passing"]})
     assert contents(wires[2], name) == {id: {"kept": 1} for id in range(30)}
+
+
+def test_racing_alters_leave_every_point_with_the_same_fields(nodes, connect):
+    """A shard may then adopt several alters at once."""
+    wires, name = [connect(node) for node in nodes], next(NAMES)
+    make(wires[0], name, range(30), **{field: ord(field) for field in "abcdefgh"})
+
+    def alter(wire, seed):
+        draw = random.Random(seed)
+        for turn in range(15):
+            one, other = draw.sample("abcdefgh", 2)
+            swap = {"rename_fields": [{"name": one, "to": other}, {"name": other, "to": one}]}
+            empty = {"drop_fields": [one], "fields": [{"name": one, "type": "INT"}]}
+            assert wire.try_to(index=name, alter=empty if turn % 8 == 3 else swap) == "OK"
+            first, *others = contents(wire, name).values()
+            assert others == [first] * 29 and len(set(first.values())) == len(first) >= 2
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(alter, wires, range(3)))
 
 
 def test_the_command_alters_and_explains_its_refusals(server, tmp_path):

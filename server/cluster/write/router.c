@@ -71,7 +71,7 @@ static bool assign_shards(router_state *self, shard_write *write, error *error) 
     return row_shards != NULL || FAIL_MEMORY(error);
 }
 
-/* ---- Jobs that are sent alone ---- */
+/* ---- Preparing a write that is sent alone ---- */
 
 /* Improves a NOT_FOUND error. The name may be a polytope's, which only shard 0 knows, and an empty read there gets the
  * right message. */
@@ -112,37 +112,50 @@ static bool prepare_write(router_state *self, shard_write *write, deadline deadl
     return assign_shards(self, write, error);
 }
 
-static bool index_is_gone(router_state *self, const shard_write *write) {
-    catalog *catalog = &self->node->database->catalog;
-    if (!catalog_sync(self->node, false, router_deadline(self), &(error){0})) return false;
+/* ---- Writes that a drop, a rename or an alter got in the way of ---- */
+
+static bool index_is_gone(catalog *catalog, const shard_write *write) {
     pthread_mutex_lock(&catalog->lock);
     bool is_gone = catalog_find_created(catalog, write->creation_version) == NULL;
     pthread_mutex_unlock(&catalog->lock);
     return is_gone;
 }
 
-/* Whether a drop, a rename or an alter got in the write's way, and has left no trace of it. It may then be sent again,
- * to whatever has the name now, unless it is only for its own index. */
-static bool was_overtaken(router_state *self, shard_write *write) {
-    static const error replaced = {CODE(NOT_FOUND), REPLACED_MESSAGE};
-    if (write->met_drop && !write->is_void) write->is_void = index_is_gone(self, write);
-    if (write->job->only_for != 0) {
-        if (write->is_void) job_refuse(write->job, &replaced);
-        return false;
+/* If a write goes again to the index that has replaced its own, then so must those after it, to keep their order. */
+static void mark_void_writes(router_state *self, shard_write *writes, size_t count) {
+    bool synced = false;
+    for (shard_write *write = writes; write != writes + count; write++) {
+        if (!write->met_drop || write->is_void) continue;
+        if (!synced && !catalog_sync(self->node, false, router_deadline(self), &(error){0})) return;
+        synced = true;
+        if (!index_is_gone(&self->node->database->catalog, write)) continue;
+        for (shard_write *later = write; later != writes + count; later++)
+            later->is_void |= later->creation_version == write->creation_version;
     }
-    return write->is_void || (write->met_drop && (write->applied | write->unknown) == 0);
 }
 
-static void write_once(router_state *self, shard_write *write) {
-    job *job = write->job;
-    error error;
-    deadline deadline = router_deadline(self);
+/* It may if it has left no trace, unless it is only for the index that it met. */
+static bool may_send_again(const shard_write *write) {
+    static const error replaced = {CODE(NOT_FOUND), REPLACED_MESSAGE};
+    if (write->job->only_for == 0) return write->is_void || (write->met_drop && (write->applied | write->unknown) == 0);
+    if (write->is_void) job_refuse(write->job, &replaced);
+    return false;
+}
+
+static void forget_outcome(job *job) {
     job->refused = false;
     job->outcome = (znear_outcome){.fates = job->outcome.fates};
     job->unapplied_rows = job->unknown_rows = 0;
+}
+
+/* ---- Jobs that are sent alone ---- */
+
+static void write_once(router_state *self, shard_write *write) {
+    error error;
+    deadline deadline = router_deadline(self);
     if (prepare_write(self, write, deadline, &error)) return shard_writes_run(self->node, write, 1, deadline);
     write->met_drop |= error.code == CODE(NOT_FOUND) && write->creation_version != 0;
-    job_refuse(job, &error);
+    job_refuse(write->job, &error);
 }
 
 static void write_alone(router_state *self, job *job) {
@@ -150,8 +163,10 @@ static void write_alone(router_state *self, job *job) {
 
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         shard_write write = {job};
+        forget_outcome(job);
         write_once(self, &write);
-        if (!was_overtaken(self, &write)) return;
+        mark_void_writes(self, &write, 1);
+        if (!may_send_again(&write)) return;
     }
 }
 
@@ -174,27 +189,44 @@ static void define_alone(router_state *self, job *job) {
 
 /* ---- Jobs that are sent as a group ---- */
 
-/* If a write goes to the index that has replaced its own, then so must those after it, to keep their order. */
-static void send_again(router_state *self, const shard_write *write) {
-    for (shard_write *later = self->writes + self->count - 1; write->is_void && later != write; later--)
-        later->is_void |= later->creation_version == write->creation_version;
-    write_alone(self, write->job);
+/* Whether the write can go in a group, by this node's catalog as it is. */
+static bool plan_for_group(router_state *self, job *job, shard_write *write) {
+    error unused;
+    *write = (shard_write){job, .creation_version = job->only_for, .pending = only_shard(0)};
+    return self->node->options.shards == 1 || (job->type == MUTATION_WRITE && decode(self, write, &unused) &&
+                                               check_against_catalog(self, write, &unused) &&
+                                               !needs_declaring(self, write) && assign_shards(self, write, &unused));
+}
+
+/* Sends the group, and leaves in it just the writes that are to be sent again. */
+static void send_group(router_state *self) {
+    size_t kept = 0;
+    shard_writes_run(self->node, self->writes, self->count, router_deadline(self));
+    mark_void_writes(self, self->writes, self->count);
+    for (size_t i = 0; i < self->count; i++)
+        if (may_send_again(&self->writes[i])) self->writes[kept++] = self->writes[i];
+    self->count = kept;
+}
+
+/* Whether those can be one group again, as a stream of writes that met a replacement can. */
+static bool regroup(router_state *self) {
+    for (shard_write *write = self->writes; write != self->writes + self->count; write++) {
+        forget_outcome(write->job);
+        if (!plan_for_group(self, write->job, write) || write->version != self->writes[0].version) return false;
+    }
+    return true;
 }
 
 static void flush(router_state *self) {
-    shard_writes_run(self->node, self->writes, self->count, router_deadline(self));
-    for (shard_write *write = self->writes; write != self->writes + self->count; write++)
-        if (was_overtaken(self, write)) send_again(self, write);
+    send_group(self);
+    if (regroup(self)) send_group(self);
+    for (size_t i = 0; i < self->count; i++) write_alone(self, self->writes[i].job);
     self->count = 0;
 }
 
 static bool join_group(router_state *self, job *job) {
-    shard_write write = {job, .creation_version = job->only_for, .pending = only_shard(0)};
-    error unused;
-    bool joins =
-        self->node->options.shards == 1 ||
-        (job->type == MUTATION_WRITE && decode(self, &write, &unused) && check_against_catalog(self, &write, &unused) &&
-         !needs_declaring(self, &write) && assign_shards(self, &write, &unused));
+    shard_write write;
+    bool joins = plan_for_group(self, job, &write);
     /* A group has one catalog version. So either all its writes to an index find it dropped or none does, and retrying
      * keeps their order. */
     if (joins && self->count > 0 && self->writes[0].version != write.version) flush(self);
