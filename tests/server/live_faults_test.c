@@ -98,7 +98,7 @@ static void assert_shows(database *database, progress made) {
     char state[STATE_BYTES];
     describe(database, state);
     expect(strcmp(state, states[made.done]) == 0 ||
-               (made.next_is_in_doubt && strcmp(state, states[made.done + 1]) == 0),
+               (made.next_is_in_doubt && strcmp(state, states[MIN(made.done + 1, STEPS)]) == 0),
            "'%s' shows after %d steps", state, made.done);
 }
 

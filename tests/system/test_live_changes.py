@@ -507,7 +507,7 @@ def test_alters_outlast_crashes_stops_and_backups(start, connect, tmp_path):
 
 
 def test_renames_and_alters_in_format_2_open_whole(start, connect, tmp_path):
-    """tests/formats/2/live was written by release 2.0.0, which was killed during a load. It must never be made again."""
+    """tests/formats/2/live was written by release 2.0.0, killed during a load. It must never be made again."""
     shutil.copytree(ROOT / "tests" / "formats" / "2" / "live" / "data", tmp_path / "znear-data")
     server = start()
     assert [(row["name"], row["fields"]) for row in server.rows("list")] == [("shops", "rank:int:indexed owner:text")]
