@@ -279,8 +279,6 @@ def brief(lines):
 def test_watches_go_on_with_the_difference(nodes, connect, tmp_path):
     wire, name, zones = connect(nodes[0]), next(NAMES), next(NAMES)
     make(wire, name, [1, 2, 3], level=1, spare=1)
-    if wire.try_to(id=9, index=name, watch={"k": 1}) == "UNSUPPORTED":
-        pytest.skip("this cluster has no watches")
     with Command(nodes[1].address, name, "--where", "level >= 1", "--format", "json") as watch:
         assert brief(watch.lines(4)) == [("enter", 1), ("enter", 2), ("enter", 3)]
         replace(wire, name, [2, 3, 4], level=1, spare=0)
@@ -299,6 +297,31 @@ def test_watches_go_on_with_the_difference(nodes, connect, tmp_path):
         table(tmp_path / "z.csv", [5, 9])
         nodes[0].run(*load)
         assert brief(watch.lines(3)) == [("enter", 9), ("exit", 1)]
+
+
+@pytest.mark.parametrize("query", [{}, {"near_id": 0, "k": 20}])
+def test_a_watch_never_syncs_on_some_of_each_version(nodes, connect, query):
+    loader, watcher, name = connect(nodes[0]), connect(nodes[1]), next(NAMES)
+    make(loader, name, range(30), version=0)
+    seen, numbers = [], itertools.count(10)
+
+    def watch_briefly():
+        number, members, synced = next(numbers), {}, False
+        reply = watcher.ask(id=number, index=name, watch={**query, "select": ALL_FIELDS})
+        while reply.more:
+            members |= values_of(reply.events.rows)
+            if reply.events.synced and not synced:
+                synced = True
+                (version,) = {fields["version"] for fields in members.values()}
+                seen.append(version)
+                watcher.send(id=number, cancel={})
+            reply = watcher.receive()
+        assert watcher.code(reply) in ("CANCELLED", "UNAVAILABLE"), reply
+
+    with meanwhile(watch_briefly):
+        for version in range(1, 31):
+            replace(loader, name, range(30), version=version)
+        wait_for(lambda: 30 in seen)
 
 
 def test_the_python_client_gives_the_difference_too(server, client, connect):

@@ -4,6 +4,7 @@
 #include "api/reply.h"
 #include "api/session_watches.h"
 #include "cluster/read/router.h"
+#include "cluster/watch/basis.h"
 #include "cluster/watch/router.h"
 #include "frames/frame_sink.h"
 
@@ -64,10 +65,21 @@ static bool start_watch(call *call) {
     return good;
 }
 
+/* The basis may change while the watch starts. Its events are not sent before the second check. */
+static bool start_on_basis(call *call) {
+    feed *self = CONTAINER_OF(call->session, feed, session);
+    watch_basis basis = {self->order.basis, self->order.basis_fields};
+    if (!watch_check_basis(call, basis) || !start_watch(call)) return false;
+    lease_end(&call->workspace->lease);
+    if (self->parked || watch_check_basis(call, basis)) return true;
+    self->session.watches->remove(self->session.watches, call->request->id);
+    return false;
+}
+
 static bool open_watch(call *call) {
     if (is_over_memory(CONTAINER_OF(call->session, feed, session)->feeds))
         return FAIL(&call->error, NO_MEMORY, "the watches that a shard serves use up its --client-memory");
-    return watch_with_current_catalog(call, start_watch);
+    return watch_with_current_catalog(call, start_on_basis);
 }
 
 static bool begin_flush(call *call) {

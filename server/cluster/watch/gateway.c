@@ -88,7 +88,7 @@ static void send_order(gateway *self, shard_set shards, rpc_order order, const Z
     bytes_release(&out);
 }
 
-static void order_origin(gateway *self, gateway_watch *watch, Znear__Request request) {
+static void order_origin(gateway *self, gateway_watch *watch, rpc_order order, Znear__Request request) {
     Znear__Select select = ZNEAR__SELECT__INIT;
     Znear__Watch query = *request.watch;
     znear_text text = {0};
@@ -102,16 +102,19 @@ static void order_origin(gateway *self, gateway_watch *watch, Znear__Request req
     query.select = &select;
     query.where = NULL;
     request.watch = &query;
-    rpc_order order = {
-        .action = ORDER(OPEN), .watch = watch->by_number.id | REPORTS_ORIGIN, .origin = ZNEAR_ORIGIN_REPORTED};
+    order.watch |= REPORTS_ORIGIN;
+    order.origin = ZNEAR_ORIGIN_REPORTED;
     send_order(self, only_shard(watch->origin_shard), order, &request);
 }
 
-static void order_open(gateway *self, gateway_watch *watch, Znear__Request request) {
+static void order_open(gateway *self, gateway_watch *watch, watch_basis basis, Znear__Request request) {
     Znear__Watch query = *request.watch;
-    rpc_order order = {.action = ORDER(OPEN), .watch = watch->by_number.id};
+    rpc_order order = {.action = ORDER(OPEN),
+                       .watch = watch->by_number.id,
+                       .basis = basis.hash,
+                       .basis_fields = (uint32_t)basis.field_count};
     if (watch->merged.follows) {
-        order_origin(self, watch, request);
+        order_origin(self, watch, order, request);
         order.origin = ZNEAR_ORIGIN_GIVEN;
     }
     query.moves |= watch->merged.top.k > 0; /* A move within one shard's nearest may change the merged ones. */
@@ -453,7 +456,8 @@ static bool list_watch(gateway *self, gateway_watch *watch) {
     return true;
 }
 
-bool gateway_add(watch_source *source, const Znear__Request *request, row_shape shape, size_t k, error *error) {
+bool gateway_add(watch_source *source, const Znear__Request *request, row_shape shape, size_t k, watch_basis basis,
+                 error *error) {
     gateway *self = (gateway *)source;
     gateway_watch *watch = znear_malloc(sizeof *watch + request->index.len);
     if (watch == NULL) return FAIL_MEMORY(error);
@@ -472,7 +476,7 @@ bool gateway_add(watch_source *source, const Znear__Request *request, row_shape 
         znear_free(watch);
         return FAIL_MEMORY(error);
     }
-    order_open(self, watch, *request);
+    order_open(self, watch, basis, *request);
     return true;
 }
 

@@ -7,6 +7,7 @@
 
 #include "api/watch_source.h"
 #include "cluster/node.h"
+#include "cluster/watch/basis.h"
 
 /* The database's backend is a node. */
 watch_source_maker gateway_new;
@@ -17,7 +18,8 @@ bool gateway_is_connected(watch_source *gateway);
 bool gateway_connect(watch_source *gateway, error *error);
 
 /* Opens a checked request's watch on every shard. The gateway is connected. `k` is as watch_check_request() sets it. */
-bool gateway_add(watch_source *gateway, const Znear__Request *request, row_shape shape, size_t k, error *error);
+bool gateway_add(watch_source *gateway, const Znear__Request *request, row_shape shape, size_t k, watch_basis basis,
+                 error *error);
 
 /* Once next() has been called until the flush is over, it has given the events of every write that was acknowledged
  * before the flush began, or has begun to end the watches. One flush at a time, and only while it has watches. */

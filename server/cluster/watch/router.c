@@ -9,7 +9,8 @@
 bool watch_with_current_catalog(call *call, handler *handle) {
     if (handle(call)) return true;
     if (call->time_budget->overran || call->request->stale) return false;
-    if (call->error.code != CODE(NOT_FOUND) && call->error.code != CODE(INVALID)) return false;
+    bool has_other_basis = call->error.code == CODE(UNAVAILABLE) && !call->error.not_ready;
+    if (call->error.code != CODE(NOT_FOUND) && call->error.code != CODE(INVALID) && !has_other_basis) return false;
     call->time_budget->evicting = NULL;
     lease_end(&call->workspace->lease);
     return may_run_here(call, false) &&
@@ -23,11 +24,12 @@ static bool add_to_gateway(call *call) {
     size_t k;
     if (!watch_check_request(call, &shape, &k) || !session_watches_admit(session, gateway_new, &call->error))
         return false;
+    watch_basis basis = watch_basis_of(call, SIZE_MAX);
     lease_end_view(&call->workspace->lease);
     if (!gateway_is_connected(session->watches) &&
         !(may_run_here(call, false) && gateway_connect(session->watches, &call->error)))
         return false;
-    if (!gateway_add(session->watches, call->request, shape, k, &call->error)) return false;
+    if (!gateway_add(session->watches, call->request, shape, k, basis, &call->error)) return false;
     session_watches_acknowledge(session, call->request->id, shape);
     return true;
 }

@@ -140,7 +140,8 @@ static bool watch_zone_set(zone_mirror *self, error *error) {
     request.watch = &whole;
     self->gateway = gateway_new(self->node->database, &config);
     if (self->gateway == NULL) return FAIL_MEMORY(error);
-    return gateway_connect(self->gateway, error) && gateway_add(self->gateway, &request, self->shape, 0, error);
+    return gateway_connect(self->gateway, error) &&
+           gateway_add(self->gateway, &request, self->shape, 0, watch_basis_of_index(self->creation_version), error);
 }
 
 /* All the feeds that are waiting share one flush. */
@@ -210,7 +211,8 @@ static void *run_mirror(void *context) {
 
 /* ---- All the mirrors ---- */
 
-static zone_mirror *start_mirror(node *node, znear_text name, const entry *set, const znear_config *original, error *error) {
+static zone_mirror *start_mirror(node *node, znear_text name, const entry *set, const znear_config *original,
+                                 error *error) {
     znear_config config = {original->dimension, original->metric, original->p, .text_ids = original->text_ids,
                            .zones = true};
     zone_mirror *self = znear_calloc(1, sizeof *self);
@@ -235,7 +237,8 @@ static zone_mirror *start_mirror(node *node, znear_text name, const entry *set, 
 /* One that has ended is found only by the feeds that were waiting for it, which so learn why. */
 static zone_mirror *find_mirror(const zone_mirrors *mirrors, znear_text name, const entry *set, int64_t moment) {
     for (zone_mirror *each = LIST_FIRST(&mirrors->all); each != NULL; each = LIST_NEXT(each, in_all)) {
-        if (each->creation_version != set->creation_version || compare_names(znear_text_of(each->name), name) != 0) continue;
+        if (each->creation_version != set->creation_version || compare_names(znear_text_of(each->name), name) != 0)
+            continue;
         return each->ended_at == 0 || (each->ending.code != 0 && moment < each->ended_at) ? each : NULL;
     }
     return NULL;
