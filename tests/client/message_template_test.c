@@ -67,11 +67,18 @@ static size_t make_value(generator *self, const ProtobufCFieldDescriptor *field,
 static ProtobufCMessage *make_message(generator *self, const ProtobufCMessageDescriptor *type) {
     char *message = arena_allocate(&self->arena, type->sizeof_message);
     protobuf_c_message_init(type, message);
+    size_t alternatives = 0;
     for (unsigned which = 0; which < type->n_fields; which++) {
         const ProtobufCFieldDescriptor *field = &type->fields[which];
         void *member = message + field->offset, *quantifier = message + field->quantifier_offset;
         if (choose(self, 3) != 0) continue;
-        if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) *(uint32_t *)quantifier = field->id;
+        if (field->flags & PROTOBUF_C_FIELD_FLAG_ONEOF) {
+            /* Each member is as likely to stay as any other, or the newest requests would be nearly all that is tried.
+             */
+            alternatives = *(uint32_t *)quantifier == 0 ? 1 : alternatives + 1;
+            if (choose(self, alternatives) != 0) continue;
+            *(uint32_t *)quantifier = field->id;
+        }
         if (field->label != PROTOBUF_C_LABEL_REPEATED) {
             make_value(self, field, member);
             continue;

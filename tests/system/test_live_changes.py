@@ -360,6 +360,17 @@ def test_a_staged_index_is_its_connections_alone(nodes, connect, tmp_path):
     assert owner.try_to(index=name, staged=True, drop={}) == "NOT_FOUND"
 
 
+def test_pipelined_rows_are_not_joined_across_staged_and_live(nodes, connect):
+    wire, name = connect(nodes[0]), next(NAMES)
+    make(wire, name, [])
+    make(wire, name, [], staged=True)
+    wire.socket.sendall(b"".join(wire.frame(index=name, staged=id % 10 < 5, write=put([id])) for id in range(1, 41)))
+    assert [wire.receive().written.applied for _ in range(40)] == [1] * 40
+    assert sorted(contents(wire, name)) == [id for id in range(1, 41) if id % 10 >= 5]
+    assert wire.try_to(index=name, staged=True, rename={"to": name, "replace": True}) == "OK"
+    assert sorted(contents(wire, name)) == [id for id in range(1, 41) if id % 10 < 5]
+
+
 def memory(web):
     return web.metrics()["znear_memory_bytes"]
 
