@@ -206,7 +206,7 @@ def test_a_backup_holds_polytopes(start, server, connect, tmp_path):
 
 
 def test_the_python_client_splits_and_joins_batches(client, monkeypatch):
-    monkeypatch.setattr(znear.batches, "READ_ROWS", 70)
+    monkeypatch.setattr(znear.calls.batches, "READ_ROWS", 70)
     normals, directions = np.array(NORMALS), np.array(DIRECTIONS)
     ball = client.polytope("ball").create(np.c_[normals, np.ones(len(normals))], 1e-9, facets=20)
     approaches = directions @ normals.T

@@ -147,8 +147,8 @@ def test_python_sends_floats_as_floats(client, monkeypatch):
     assert sum(map(len, frames.pack({"contains": Points(floats(100, 32)).encode(Space(False))}))) < 100 * 32 * 4 + 20
     index = client.index("a").create(32)
     index.load(floats(50, 32).astype(">f4"))
-    sent, call = [], client._connection.call_prepared
-    monkeypatch.setattr(client._connection, "call_prepared", lambda frame: sent.append(frame) or call(frame))
+    sent, with_id = [], frames.with_id
+    monkeypatch.setattr(frames, "with_id", lambda number, request: sent.append(request) or with_id(number, request))
     for query in floats(50, 32)[7], floats(50, 32)[7].astype(float):
         found = index.nearest(query, k=1)
         assert (found.ids[0], found.distances[0]) == (7, 0)

@@ -7,7 +7,8 @@ import numpy as np
 import pytest
 
 import znear
-from znear import Ball, Box, Delete, DeleteWhere, Filter, Put, Select, Update, batches
+from znear import Ball, Box, Delete, DeleteWhere, Filter, Put, Select, Update
+from znear.calls import batches
 
 
 def straight(points, query):

@@ -4,9 +4,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from znear import Select, Timeout, batches, connection
+from znear import Select, Timeout, blocking
+from znear.calls import batches
 from znear.join import Joiner
 from znear.schema import Reply, Request
+from znear.transport import connection
 
 READS = set("nearest get stream range credit cancel ping hello info list backup contains shoot".split())
 READS |= {"within", "graph", "pairs", "locate", "watch"}
@@ -33,22 +35,22 @@ def test_parts_are_sized_by_their_cost(monkeypatch, count, dimension, seconds_ea
     """The server takes one part at a time, and gives each 60 seconds from its arrival."""
     now = 0
 
-    def pipeline(requests, _):
+    async def answer(call, _):
         nonlocal now
-        ahead = []
-        while ahead := ahead + [
-            (now, part) for _, part in zip(range(connection._PIPELINE_DEPTH - len(ahead)), requests)
-        ]:
-            arrived, part = ahead.pop(0)
-            now += seconds_a_part + (part.stop - part.start) * seconds_each
-            if now - arrived > 60:
-                raise Timeout("too slow")
-            yield part
+        now += seconds_a_part + (call.part.stop - call.part.start) * seconds_each
+        if now - call.arrived > 60:
+            raise Timeout("too slow")
+        return call.part
 
     monkeypatch.setattr(batches, "time", SimpleNamespace(perf_counter=lambda: now))
-    server = SimpleNamespace(timeout=60, pipeline=pipeline)
-    answers = batches.read(server, count, 10, lambda part: part, first=batches.first_searches(dimension))
-    parts = [part for _, part in answers]
+    server = SimpleNamespace(
+        settings=SimpleNamespace(timeout=60),
+        prepare=lambda part: SimpleNamespace(part=part),
+        start_early=lambda call: setattr(call, "arrived", now),
+        answer=answer,
+    )
+    parts, first = [], batches.first_searches(dimension)
+    blocking.run(batches.read(server, count, 10, lambda part: part, lambda part, _: parts.append(part), first=first))
     assert [0] + [part.stop for part in parts] == [part.start for part in parts] + [count]
     assert len(parts) <= most_parts
 

@@ -43,6 +43,17 @@ def _named_columns(fields: Any) -> Iterable[tuple[object, object]]:
     return fields.items()
 
 
+def encode_settings(action: str, ttl: Duration | None, where: Where, if_absent: bool, if_newer: str | None) -> Fields:
+    """What all the rows of a change share."""
+    return {
+        "action": action,
+        "ttl_ms": None if ttl is None else values.milliseconds(ttl, 1 << 62, "ttl"),
+        "where": encode_filter(where),
+        "if_absent": values.flag(if_absent, "if_absent"),
+        "if_newer": None if if_newer is None else values.text(if_newer, "if_newer"),
+    }
+
+
 class Change:
     """The same action on `count` rows."""
 
@@ -71,13 +82,7 @@ class Change:
             for name, cells in _named_columns({} if fields is None else fields)
         ]
         self._expires_at = None if expires_at is None else values.moments(expires_at, self.count, "expires_at")
-        self._settings = {
-            "action": action,
-            "ttl_ms": None if ttl is None else values.milliseconds(ttl, 1 << 62, "ttl"),
-            "where": encode_filter(where),
-            "if_absent": values.flag(if_absent, "if_absent"),
-            "if_newer": None if if_newer is None else values.text(if_newer, "if_newer"),
-        }
+        self._settings = encode_settings(action, ttl, where, if_absent, if_newer)
 
     @property
     def column_count(self) -> int:

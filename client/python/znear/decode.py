@@ -175,6 +175,15 @@ def _counting(first: int, count: int) -> Array:
     return counted
 
 
+_NO_ROWS, _NO_IDS = np.empty(0, INT), np.empty(0, ID)
+_ROW_APPLIED = Written(1, _NO_ROWS, _NO_ROWS, _NO_IDS)  # Its arrays are empty, so callers can share it.
+
+
+def written_row(part: Message) -> Written:
+    """For a write of one row that has an id."""
+    return _ROW_APPLIED if part.applied else written([(0, 0, part)])
+
+
 def written(parts: Sequence[tuple[int, int, Message]]) -> Written:
     """Each part comes with the number of its first row, and how many new ids it took."""
     return Written(

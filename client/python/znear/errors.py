@@ -13,6 +13,10 @@ class Error(Exception):
     done = 0  # the rows that a bulk write got through before this
     watch: Hashable = None  # the key of the watch that this has ended
 
+    def copy(self) -> "Error":
+        """Its class and message, to raise in another call. It has no traceback, which would keep that one's alive."""
+        return type(self)(*self.args)
+
 
 class Invalid(Error, ValueError):
     """The request is wrong, whether the client or the server saw it."""
@@ -81,7 +85,7 @@ class Unavailable(Error):
 
 
 class Gone(Unavailable):
-    """The server has ended for good, so the call is not tried again."""
+    """The server, or what the call needs of it, has gone for good, so the call is not tried again."""
 
 
 class OutcomeUnknown(Error):

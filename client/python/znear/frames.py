@@ -1,5 +1,6 @@
 """A frame is a varint length and then one message."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -17,6 +18,12 @@ _NOT_ZNEARD = "the server's reply is no frame; is it a zneard?"
 Pieces = list[bytes | memoryview]  # to be sent one after another
 
 
+# From here on an id's first byte is never its last, so its other bytes are the same for 128 ids in a row.
+FIRST_ID = 128
+_ID_STARTS: list[bytes] = [Request(id=FIRST_ID + low).SerializeToString()[:-1] for low in range(128)]
+
+
+@functools.lru_cache(4096)
 def varint(number: int) -> bytes:
     octets = bytearray()
     while number >= 128:
@@ -26,9 +33,13 @@ def varint(number: int) -> bytes:
     return bytes(octets)
 
 
+def tag(descriptor: Any, name: str, wire_type: int = _LENGTH_PREFIXED) -> bytes:
+    return varint(descriptor.fields_by_name[name].number << 3 | wire_type)
+
+
 def field_header(descriptor: Any, name: str, size: int) -> bytes:
     """What precedes a field of so many bytes."""
-    return varint(descriptor.fields_by_name[name].number << 3 | _LENGTH_PREFIXED) + varint(size)
+    return tag(descriptor, name) + varint(size)
 
 
 def packed(array: Array) -> bytes | memoryview:
@@ -57,16 +68,24 @@ def _serialize(descriptor: Any, fields: Fields) -> Pieces:
     return pieces
 
 
+@functools.lru_cache(4096)
 def frame_header(size: int) -> bytes:
     if size > MAX_FRAME_BYTES:
         raise Limit(f"the request is over {MAX_FRAME_BYTES} bytes; send less at a time")
     return varint(size)
 
 
-def pack(request: Fields) -> Pieces:
+def pack(request: Fields, encoded: bytes = b"") -> Pieces:
+    """`encoded` has further fields of the request."""
     pieces = _serialize(Request.DESCRIPTOR, request)
-    pieces[0] = frame_header(sum(map(len, pieces))) + pieces[0]
+    pieces[0] = frame_header(len(encoded) + sum(map(len, pieces))) + pieces[0] + encoded
     return pieces
+
+
+def with_id(number: int, request: bytes) -> bytes:
+    """The frame of a request that is encoded but for its id."""
+    body = _ID_STARTS[number & 127] + varint(number >> 7) + request
+    return frame_header(len(body)) + body
 
 
 def body_span(received: memoryview, start: int, end: int) -> tuple[int, int]:

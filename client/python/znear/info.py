@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Mapping, Sequence
 
 from . import values
@@ -71,7 +72,7 @@ class Info:
     audited: int = 0  # the recent queries with a recall that were checked against the exact scan
     zones: bool = False  # it is a zone set
 
-    @property
+    @cached_property
     def geo(self) -> bool:
         return self.metric == "geo"
 
@@ -179,6 +180,21 @@ def _encode_fields(fields: Mapping[str, type], indexed: list[str]) -> list[Field
     ]
 
 
+def encode_alteration(
+    fields: Mapping[str, type] | None, indexed: Sequence[str], drop: Sequence[str], rename: Mapping[str, str] | None
+) -> Fields:
+    if not isinstance(rename, Mapping | None):
+        raise Invalid(f"rename must map old names to new ones, not be {rename!r}")
+    return {
+        "fields": _encode_fields(fields or {}, values.names(indexed, "indexed")),
+        "drop_fields": values.names(drop, "drop"),
+        "rename_fields": [
+            {"name": values.text(name, "a field's name"), "to": values.text(to, "a field's new name")}
+            for name, to in (rename or {}).items()
+        ],
+    }
+
+
 def encode_config(
     dimension: int | None,
     metric: str,
@@ -198,3 +214,14 @@ def encode_config(
         "precision": None if precision is None else _encode_precision(precision),
         **_encode_metric(metric),
     }
+
+
+def successor_config(old: Info, fields: Mapping[str, type]) -> Fields:
+    """For an index that is to take the place of `old`, with these fields. Those that were indexed still are."""
+    if old.polytope:
+        raise Invalid(f"{old.name!r} is a polytope")
+    indexed = [name for name in old.indexed if name in fields]
+    config = encode_config(
+        old.dimension, old.metric, old.kind, old.text_ids, fields, indexed, old.tuning, old.precision
+    )
+    return {**config, "zones": old.zones}

@@ -1,5 +1,6 @@
 """Gives each column of a data frame its role in a load: a coordinate, the id, the expiry or a field."""
 
+import inspect
 import warnings
 from dataclasses import dataclass
 from typing import Any, Hashable, Mapping
@@ -10,8 +11,9 @@ from . import column_names, series, values
 from .changes import Put
 from .column_names import Labels
 from .errors import Invalid
-from .info import Info
+from .info import Info, Tuning, encode_config
 from .points import Space, coordinate_columns, table_of
+from .schema import Fields
 from .values import Array
 
 _EXPIRY = "expires_at"
@@ -21,7 +23,7 @@ _EXPIRY = "expires_at"
 class Load:
     put: Put
     coordinates: Labels
-    settings: dict[str, Any]  # the arguments of Index.create() that suit it
+    config: Fields  # of a new index that suits it
     row_numbers: tuple[int, int] | None  # the least and the greatest id, if the ids are no more than those
 
 
@@ -62,6 +64,14 @@ def _ids_of_index(index: Any) -> Array | None:
         return None
 
 
+def _levels_to_caller() -> int:
+    """For a warning to name the user's line."""
+    frame, levels = inspect.currentframe(), 0
+    while frame and frame.f_globals.get("__name__", "").startswith(f"{__package__}."):
+        frame, levels = frame.f_back, levels + 1
+    return levels
+
+
 def _choose_ids(table: Any, labels: Labels, id: Hashable | None) -> tuple[Array | None, Hashable | None]:
     """The ids, and the column that they come from."""
     if id is False:
@@ -74,7 +84,7 @@ def _choose_ids(table: Any, labels: Labels, id: Hashable | None) -> tuple[Array 
         return ids, table.index.name
     warnings.warn(
         "the frame's labels are not distinct ints from 0 up or str, so the ids are the rows' positions, as for iloc",
-        stacklevel=4,
+        stacklevel=_levels_to_caller(),
     )
     return np.arange(len(table), dtype=values.ID), None
 
@@ -140,10 +150,6 @@ def plan(frame: Any, info: Info | None, space: Space, coords: Any, id: Hashable 
 
     put = Put(ids, points, fields, expires_at=expires_at)
     geo = len(axes) == 2 and column_names.is_latitude(axes[0]) and column_names.is_longitude(axes[1])
-    settings = {
-        "dimension": points.shape[1],
-        "metric": "geo" if geo else "l2",
-        "text_ids": ids is not None and ids.dtype == object,
-        "fields": put.field_types,
-    }
-    return Load(put, axes, settings, row_numbers)
+    text_ids = ids is not None and ids.dtype == object
+    config = encode_config(points.shape[1], "geo" if geo else "l2", None, text_ids, put.field_types, (), Tuning(), None)
+    return Load(put, axes, config, row_numbers)

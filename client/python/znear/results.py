@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Any, Iterable, Iterator
+from typing import Any, Iterable, Iterator, NamedTuple
 
 import numpy as np
 
@@ -168,3 +168,10 @@ class Written:
     skipped: Array  # the rows whose condition did not hold
     missing: Array  # the rows of an update or a delete that found no point
     new_ids: Array  # those given to the first put that came without ids
+
+
+class Exits(NamedTuple):
+    """Where rays leave a polytope: a float and an int for one ray, and arrays for many."""
+
+    distances: Any
+    halfspaces: Any  # rows, counted from 0

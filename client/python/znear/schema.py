@@ -73,6 +73,10 @@ Reply = _CLASSES["znear.Reply"]
 DecodeError = message.DecodeError
 
 
+def descriptor_of(name: str) -> Any:
+    return _CLASSES[f"znear.{name}"].DESCRIPTOR
+
+
 def message_class(descriptor: Any) -> Any:
     return _CLASSES[descriptor.full_name]
 

@@ -134,7 +134,7 @@ def check_answers(index: znear.Index, data: Dataset, peer: Peer, radius: float) 
 def single_calls(client: znear.Client, index: znear.Index, data: Dataset) -> Row:
     queries = list(data.queries[:SINGLE_CALLS])
     with socket.socket(socket.AF_UNIX) as bare:
-        bare.connect(client._connection._addresses[0].path)
+        bare.connect(client._calls._connection.settings.addresses[0].path)
 
         def round_trips() -> None:
             for _ in queries:

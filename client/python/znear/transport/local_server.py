@@ -10,14 +10,13 @@ import socket
 import struct
 import subprocess
 import tempfile
-import time
 import weakref
 from pathlib import Path
 
-from .connector import MAX_PATH_BYTES, Address, Connector, unix_address
-from .errors import Gone, Unavailable
+from ..errors import Gone, Unavailable
+from .connector import MAX_PATH_BYTES, Address, Connector, Waits, unix_address
 
-_BUNDLED = Path(__file__).parent / "bin" / "zneard"
+_BUNDLED = Path(__file__).parents[1] / "bin" / "zneard"
 _NO_LIMIT = "1000000"  # seconds, the most that zneard takes
 _POLL_SECONDS = 0.002
 _CREDENTIALS = struct.Struct("iII")  # process, user, group
@@ -67,29 +66,37 @@ class Server:
     def is_running(self) -> bool:
         return self._process.poll() is None
 
-    def wait_until_listening(self) -> None:
+    async def wait_until_listening(self, waits: Waits) -> None:
         """For as long as it takes to load its data."""
         while self.is_running():
             with socket.socket(socket.AF_UNIX) as probe:
+                probe.setblocking(False)
                 if probe.connect_ex(self.address.path) == 0:
                     return
-            time.sleep(_POLL_SECONDS)
-        raise Unavailable(f"the local server did not start: {self.last_words()}")
+            await waits.sleep(_POLL_SECONDS)
+        raise Gone(f"the local server did not start: {self.last_words()}")
 
     def last_words(self) -> str:
         messages = os.pread(self._log.fileno(), 4096, 0).decode(errors="replace").strip()
         status = self._process.poll() or 0
         return messages or (f"it was ended by signal {-status}" if status < 0 else "it left no message")
 
-    def leave(self) -> None:
+    def release(self) -> bool:
+        """Whether that was its last user, who must stop it."""
         if os.getpid() != self.owner:  # A forked child only borrows it.
-            return
+            return False
         self.users -= 1
-        if self.users == 0:
-            self._process.terminate()
-            self._process.wait()
-            self._log.close()
-            Path(self.address.path).unlink(missing_ok=True)  # A server that was killed has left it.
+        return self.users == 0
+
+    def stop(self) -> None:
+        self._process.terminate()
+        self._process.wait()
+        self._log.close()
+        Path(self.address.path).unlink(missing_ok=True)  # A server that was killed has left it.
+
+    def leave(self) -> None:
+        if self.release():
+            self.stop()
 
 
 _by_folder: weakref.WeakValueDictionary[str, Server] = weakref.WeakValueDictionary()
@@ -101,6 +108,8 @@ def server_for(data: str | os.PathLike[str] | None) -> Server:
         return Server(None)
     folder = os.path.realpath(data)
     server = _by_folder.get(folder)
+    if server is not None and server.owner == os.getpid() and server.users == 0:
+        server.stop()  # A task may be stopping it on another thread, and it holds the folder until it has ended.
     if server is None or server.owner != os.getpid() or not server.is_running():
         server = _by_folder[folder] = Server(folder)
     return server
@@ -112,16 +121,23 @@ class LocalConnector(Connector):
     def __init__(self, server: Server) -> None:
         super().__init__(tls_ca=None, insecure=False)
         self._server = server
+        self._has_listened = False
         server.users += 1
         self._leave = weakref.finalize(self, server.leave)
 
-    def close(self) -> None:
-        self._leave()
+    async def prepare(self, waits: Waits) -> None:
+        if not self._has_listened:
+            await self._server.wait_until_listening(waits)
+            self._has_listened = True
 
-    def _open_unix(self, address: Address, deadline: float) -> socket.socket:
+    async def close(self, waits: Waits) -> None:
+        if self._leave.detach() and self._server.release():
+            await waits.offload(self._server.stop)
+
+    async def _open_unix(self, address: Address, deadline: float, waits: Waits) -> socket.socket:
         """The server never comes back, and once it has gone any user could put a socket in its place."""
         try:
-            opened = super()._open_unix(address, deadline)
+            opened = await super()._open_unix(address, deadline, waits)
         except OSError:
             raise Gone(f"the local server has ended: {self._server.last_words()}") from None
         _, user, _ = _CREDENTIALS.unpack(opened.getsockopt(socket.SOL_SOCKET, socket.SO_PEERCRED, _CREDENTIALS.size))
