@@ -8,6 +8,9 @@ BEGINNING = """PUT /v1/indexes/a CONFIG
 POST /v1/indexes/a/points {"rows":[{"id":"1","point":[1,2],"fields":{"n":1,"t":"a\\n"}},{"id":"2","point":[3,4.5]}]}
 """
 ENDINGS = [
+    """POST /v1/indexes/a/write {"changes":[{"action":"put","rows":[{"id":"3","point":[0,0]}]},{"action":"delete"}]}
+POST /v1/indexes/a/write {"changes":[{"action":"update","rows":[{"id":"1"}]},{"action":"delete","ids":["2"]}]}
+PATCH /v1/indexes/a/points/1 {"where":"n > 1"}""",
     """POST /v1/indexes/a/within {"points":[[1,2],[0,0]],"within":9}
 GET /v1/indexes/a/graph?k=2&select=fields
 GET /v1/indexes/a/pairs?within=9""",
@@ -53,5 +56,5 @@ PUT /v1/indexes/z/points/1 {"region":{"centre":[1,2],"radius":3},"fields":{"n":1
 PUT /v1/indexes/z/points/2 {"region":{"polygon":{"type":"Polygon","coordinates":[[[0,0],[5,0],[0,5],[0,0]]]}}}
 PATCH /v1/indexes/z/points {"rows":[{"id":3,"region":{"low":[0,0],"high":[2,2]}}],"upsert":true}
 GET /v1/indexes/z/locate?point=1,2&select=region,fields
-GET /v1/indexes/a/total?zones=z&zones_where=n=1"""
+GET /v1/indexes/a/total?zones=z&zones_where=n=$1&zones_parameters=[1]"""
 )

@@ -131,7 +131,8 @@ def test_updates_set_only_what_each_row_gives(cities):
 def test_conditions_and_deletes(cities):
     paris = "indexes/cities/points/paris"
     assert cities.ask("PUT", paris, {"point": [0, 0], "if_absent": True})["skipped_rows"] == [0]
-    assert cities.ask("PATCH", paris, {"fields": {"people": 5}, "if_newer": "people"})["skipped_rows"] == [0]
+    stale = {"rows": [{"id": "paris", "fields": {"people": 5}}], "if_newer": "people"}
+    assert cities.ask("PATCH", "indexes/cities/points", stale)["skipped_rows"] == [0]
     assert (
         cities.ask("PATCH", paris, {"ttl_ms": 10**9})["applied"] == 1 and cities.ask("GET", paris)["expires_at"] > 0
     )
@@ -140,6 +141,72 @@ def test_conditions_and_deletes(cities):
     assert cities.ask("POST", "indexes/cities/delete", {"ids": []})["applied"] == 0
     assert cities.ask("POST", "indexes/cities/delete", {"centre": [45, 5], "radius": 1e6})["applied"] == 1
     assert ids(cities.ask("GET", "indexes/cities/range")) == ["sydney"]
+
+
+def test_a_patch_of_one_point_fails_if_it_does_not_apply(cities):
+    paris, nowhere = "indexes/cities/points/paris", "indexes/cities/points/nowhere"
+    before = cities.ask("GET", paris)
+    for condition in {"if_newer": "people"}, {"where": "people < $1", "parameters": [9]}:
+        for upsert in False, True:
+            body = {"point": [0, 0], "fields": {"people": 5}, "upsert": upsert, **condition}
+            assert cities.refusal("PATCH", paris, body)[0] == 409
+            assert json.loads(cities.fetch("PATCH", f"/v1/{paris}", body).text)["error"]["code"] == "condition_failed"
+        assert cities.refusal("PATCH", nowhere, {"fields": {"people": 5}, **condition}) == (404, "no point has this id")
+    assert cities.ask("GET", paris) == before and cities.refusal("GET", nowhere)[0] == 404
+    assert cities.ask("PATCH", nowhere, {"point": [0, 0], "upsert": True})["applied"] == 1
+    cities.ask("PATCH", nowhere, {"expires_at": 10**12})
+    assert cities.refusal("PATCH", nowhere, {"point": [1, 1]})[0] == 404
+
+
+def test_a_mixed_batch_is_ordered_conditional_and_atomic(web):
+    fill(web, "a", 4)
+    moves = [{"id": 9, "fields": {"n": 1}}, {"id": 1, "point": [7, 7]}, {"id": 50, "point": [0, 0]}]
+    changes = [
+        {"action": "put", "rows": [{"id": 0, "point": [5, 5]}, {"id": 9, "point": [9, 0]}], "if_absent": True},
+        {"action": "update", "rows": moves, "ttl_ms": 10**9},
+        {"action": "delete", "ids": [2, 9], "where": "n = $1", "parameters": [1]},
+        {"action": "put", "rows": [{"point": [20, 0]}, {"point": [21, 0]}]},
+        {"action": "delete", "centre": [21, 0], "radius": 0},
+        {"action": "update", "rows": [{"id": 30, "point": [30, 0]}], "upsert": True},
+    ]
+    written = web.ask("POST", "indexes/a/write", {"changes": changes, "timeout_ms": 20000})
+    first = written.pop("first_id")
+    assert written == {"applied": 8, "skipped_rows": [0, 5], "missing_rows": [4]}
+
+    def stored():
+        rows = web.ask("GET", "indexes/a/range", select="point,expiry")[:-1]
+        return {row["id"]: (row["point"][0], row["expires_at"] > 0) for row in rows}
+
+    wanted = {"0": (0, False), "1": (7, True), "2": (2, False), "3": (3, False), "30": (30, False), first: (20, False)}
+    assert stored() == wanted
+    for wrong, reason in [
+        (7, "change 1: it is not an object"),
+        ({"ids": [1]}, "change 1: `action` is missing"),
+        ({"action": "drop"}, "change 1: `action` takes one of: put update delete"),
+        ({"action": "delete"}, "change 1: say what to delete"),
+        ({"action": "put", "rows": [{"id": 1}]}, "change 1: row 0: `point` is missing"),
+        ({"action": "put", "rows": [], "upsert": True}, "change 1: `upsert` is not an argument"),
+        ({"action": "delete", "ids": [1], "timeout_ms": 9}, "change 1: `timeout_ms` is not an argument"),
+        ({"action": "update", "rows": [{"id": 1, "fields": {"n": "text"}}]}, "'n'"),
+    ]:
+        status, message = web.refusal("POST", "indexes/a/write", {"changes": [{"action": "delete", "ids": [0]}, wrong]})
+        assert status == 400 and reason in message
+    assert web.refusal("POST", "indexes/a/write", {}) == (400, "`changes` is missing")
+    assert web.refusal("POST", "indexes/a/write", {"changes": [], "x": 1}) == (400, "`x` is not an argument here")
+    assert web.ask("POST", "indexes/a/write", {"changes": []})["applied"] == 0 and stored() == wanted
+
+
+def test_center_is_refused_with_its_spelling(cities):
+    for request in [
+        ("GET", "indexes/cities/range?center=0,0&radius=1"),
+        ("GET", "indexes/cities/nearest?point=0,0&center=0,0&radius=1"),
+        ("GET", "indexes/cities/watch?center=0,0&radius=1"),
+        ("POST", "indexes/cities/total", {"centers": [[0, 0]], "radius": 1}),
+        ("POST", "indexes/cities/delete", {"center": [0, 0], "radius": 1}),
+        ("PUT", "indexes/cities/points/a", {"point": [0, 0], "region": {"center": [0, 0], "radius": 1}}),
+    ]:
+        status, message = cities.refusal(*request)
+        assert status == 400 and "spelled `centre" in message
 
 
 def test_ids_and_texts_come_back_as_they_were(cities):

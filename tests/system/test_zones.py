@@ -284,6 +284,32 @@ def test_the_json_api_writes_reads_and_totals_zones(web):
     assert web.refusal("GET", "indexes/p/total?zones=nowhere")[0] == 404
 
 
+@pytest.mark.parametrize("text_ids", [False, True])
+def test_a_filter_on_zones_takes_parameters_in_every_interface(web_server, web, tmp_path, text_ids):
+    """The points have the other type of id, and a filter with parameters of its own."""
+    zone_id, point_id = (str, int) if text_ids else (int, str)
+    with znear.connect(web_server.address) as client:
+        zones, index = client.zones("z").create(1, text_ids=text_ids), client.index("p").create(
+            1, text_ids=not text_ids
+        )
+        zones.put([zone_id(each) for each in (1, 2, 3)], Ball([[0]] * 3, 9), {"fee": [1, 2, 3]})
+        index.put([point_id(each) for each in (1, 2, 3)], [[0]] * 3, {"n": [4, 5, 6]})
+        chosen = zones.where(znear.Filter("id in $1 and fee > $2", [zone_id(1), zone_id(2)], 1))
+        assert index.count(chosen, where=znear.Filter("n > $1", 4)).to_dict() == {zone_id(2): 2}
+    arguments = {"zones": "z", "zones_where": "id in $1 and fee > $2", "where": "n > $1"}
+    parameters = {"zones_parameters": [["1", "2"], 1], "parameters": [4]}
+    in_url = {name: json.dumps(values) for name, values in parameters.items()}
+    assert web.ask("POST", "indexes/p/total", arguments | parameters)[:-1] == [{"zone": "2", "count": 2}]
+    assert [line["zone"] for line in web.ask("GET", "indexes/p/range", **arguments, **in_url)[:-1]] == ["2", "2"]
+
+    (tmp_path / "ids").write_text("1\n2\n")
+    listed = "--param-text-list" if text_ids else "--param-list"
+    of_zones = ["--zones-where", arguments["zones_where"], listed, tmp_path / "ids", "--param", 1]
+    of_points = ["--where", "n > $1", "--param", 4]
+    for words, count in (of_zones + of_points, 2), (of_points + of_zones, 2), (of_zones[2:] + of_zones[:2], 3):
+        assert web_server.run("range", "p", "--zones", "z", "--count", *words).stdout == f"zone,count\n2,{count}\n"
+
+
 def test_the_command_loads_puts_locates_and_totals(server, tmp_path):
     islands = {"type": "MultiPolygon", "coordinates": [[square(0, 0, 9), square(2, 2, 5)], [square(4, 4, 1)]]}
     features = [

@@ -38,7 +38,7 @@
     X(BOX, "--box", "LOW HIGH", "a box; for geo, south,west and north,east")                                           \
     X(POLYGON, "--polygon", "FILE", "GeoJSON: a geometry, a feature, or a collection taken as one region")             \
     X(ZONES, "--zones", "SET", "the zones of this set, each as a region")                                              \
-    X(ZONES_WHERE, "--zones-where", "EXPR", "only the zones that match")                                               \
+    X(ZONES_WHERE, "--zones-where", "EXPR", "only the zones that match; the parameters after it are its own")          \
     X(OUTSIDE, "--outside", "", "take what is not in the region")                                                      \
     X(GRID, "--grid", "ROWS,COLUMNS", "total the cells of the box; rows divide its first coordinate, or latitude")     \
     X(EPS, "--eps", "E", "allow this relative error, in a search or a voronoi; in a polytope, this distance")          \

@@ -85,16 +85,29 @@ static void refuse_shared_input(const arguments *arguments) {
     if (readers > 1) usage_error("only one option can read standard input");
 }
 
+/* The filter that a parameter at this position belongs to. With --zones-where there may be two, and then it is the
+ * last one before it, or else --where. */
+static option owner_of_parameter(const arguments *arguments, size_t position, option sole) {
+    if (!(arguments->present & WITH(ZONES_WHERE))) return sole;
+    if (!(arguments->present & WITH(WHERE))) return OPTION_ZONES_WHERE;
+    while (position-- > 0) {
+        option before = arguments->options[position].option;
+        if (before == OPTION_WHERE || before == OPTION_ZONES_WHERE) return before;
+    }
+    return OPTION_WHERE;
+}
+
 znear_client_filter parse_filter(const arguments *arguments, option option) {
     const char *expression = option_value(arguments, option);
     /* An empty one is most likely an unset shell variable, and would match everything. */
     if (expression != NULL && *expression == '\0') usage_error("%s is empty", option_spelling(option));
-    if (expression == NULL && (arguments->present & BINDING))
+    if (expression == NULL && (arguments->present & BINDING) && !(arguments->present & WITH(ZONES_WHERE)))
         usage_error("a parameter needs %s", option_spelling(option));
     refuse_shared_input(arguments);
     znear_client_value *values = allocate(arguments->option_count, sizeof *values);
     size_t count = 0;
     for (size_t i = 0; i < arguments->option_count; i++) {
+        if (owner_of_parameter(arguments, i, option) != option) continue;
         const char *word = arguments->options[i].values[0];
         switch (arguments->options[i].option) {
         case OPTION_PARAM: values[count++] = number_or_text(znear_client_text_of(word)); break;

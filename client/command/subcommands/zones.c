@@ -191,7 +191,7 @@ int run_range_by_zone(const arguments *arguments) {
     listing listing = {&target, printer_new(arguments), .source_column = "zone", .details = true};
     znear_client_range range = {.where = parse_filter(arguments, OPTION_WHERE),
                                 .zones = option_value(arguments, OPTION_ZONES),
-                                .zones_where = {option_value(arguments, OPTION_ZONES_WHERE)}};
+                                .zones_where = parse_filter(arguments, OPTION_ZONES_WHERE)};
     if (arguments->present & totals) {
         total_by_zone(&listing, &range, option_given(arguments, first_option(arguments->present & totals)));
         return 0;

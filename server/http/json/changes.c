@@ -132,18 +132,18 @@ static Znear__Write *begin_write(translation *self, size_t most_changes) {
     return write;
 }
 
-void translate_put(translation *self) {
+static void add_put(translation *self, Znear__Write *write) {
     size_t count;
     const row *rows = read_rows(self, &count);
-    self->form.new_ids = count > 0 && rows[0].id.value == NULL;
+    bool new_ids = count > 0 && rows[0].id.value == NULL;
+    self->form.new_ids |= new_ids;
     for (size_t i = 0; i < count; i++) {
         if ((self->zones ? rows[i].region : rows[i].point).value == NULL)
             REJECT(&self->reader, INVALID, "row %zu: `%s` is missing", i, self->zones ? "region" : "point");
-        if ((rows[i].id.value == NULL) != self->form.new_ids)
+        if ((rows[i].id.value == NULL) != new_ids)
             REJECT(&self->reader, INVALID, "row %zu: either every row has an id, or none has", i);
     }
     Znear__Change model = read_conditions(self, ACTION(PUT));
-    Znear__Write *write = begin_write(self, 1);
     write->changes[write->n_changes++] = read_change(self, &model, rows, count);
 }
 
@@ -158,39 +158,26 @@ static bool set_the_same(const row *a, const row *b) {
 }
 
 /* A gap in a column would unset its field, so only rows that set the same things can share a change. */
-void translate_update(translation *self) {
+static void add_update(translation *self, Znear__Write *write) {
     size_t count;
     const row *rows = read_rows(self, &count);
     for (size_t i = 0; i < count; i++)
         if (rows[i].id.value == NULL) REJECT(&self->reader, INVALID, "row %zu: `id` is missing", i);
     Znear__Change model = read_conditions(self, as_bool(given(self, "upsert")) ? ACTION(UPSERT) : ACTION(UPDATE));
-    Znear__Write *write = begin_write(self, count);
+    size_t before = write->n_changes;
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && set_the_same(&rows[end], &rows[first])) end++;
         write->changes[write->n_changes++] = read_change(self, &model, rows + first, end - first);
     }
     /* Every change repeats the filter, and merely measuring so many copies of a long list would take minutes. */
-    if (model.where != NULL &&
-        protobuf_c_message_get_packed_size(&model.where->base) * write->n_changes > MAX_FRAME_BYTES)
+    if (model.where != NULL)
+        self->filter_bytes += protobuf_c_message_get_packed_size(&model.where->base) * (write->n_changes - before);
+    if (self->filter_bytes > MAX_FRAME_BYTES)
         REJECT(&self->reader, LIMIT, "the request would make a frame of more than %d bytes", MAX_FRAME_BYTES);
 }
 
-/* `fields` selects, as in any search, so the values are under `set`. */
-void translate_claim(translation *self) {
-    Znear__Claim *claim = self->request.claim = NEW_MESSAGE(self, claim);
-    row values = {.expiry = given(self, "expires_at"), .fields = as_object(given(self, "set"))};
-    const Znear__Change *change = read_change(self, &(Znear__Change)ZNEAR__CHANGE__INIT, &values, 1);
-    claim->query = read_search(self, list_of_one(given(self, "point")));
-    claim->n_columns = change->n_columns;
-    claim->columns = change->columns;
-    claim->ttl_ms = as_count(given(self, "ttl_ms"));
-    claim->n_expires_at = change->n_expires_at;
-    claim->expires_at = change->expires_at;
-}
-
-void translate_delete(translation *self) {
+static void add_delete(translation *self, Znear__Write *write) {
     Znear__Change *change = NEW_MESSAGE(self, change);
-    Znear__Write *write = begin_write(self, 1);
     write->changes[write->n_changes++] = change;
     change->where = read_filter(self);
     argument list = self->path_id.value != NULL ? list_of_one(self->path_id) : given(self, "ids");
@@ -205,4 +192,62 @@ void translate_delete(translation *self) {
     if ((change->where == NULL || change->where->expression.len == 0) &&
         (regions == NULL || (regions->centres == NULL && regions->lows == NULL && regions->polygons == NULL)))
         REJECT(&self->reader, INVALID, "say what to delete, with `ids`, a region or `where`");
+}
+
+/* The most changes of the protocol that these arguments can become: an update may need one for each row. */
+static size_t most_changes(const json_t *arguments) {
+    return MAX(json_array_size(json_object_get(arguments, "rows")), 1);
+}
+
+void translate_put(translation *self) {
+    add_put(self, begin_write(self, 1));
+}
+
+void translate_update(translation *self) {
+    self->form.must_apply = self->path_id.value != NULL;
+    add_update(self, begin_write(self, most_changes(self->arguments)));
+}
+
+void translate_delete(translation *self) {
+    add_delete(self, begin_write(self, 1));
+}
+
+static void add_change(translation *self, Znear__Write *write) {
+    static const char *const actions[] = {"put", "update", "delete", NULL};
+    static void (*const adders[])(translation *, Znear__Write *) = {add_put, add_update, add_delete};
+    if (!json_is_object(self->arguments)) REJECT(&self->reader, INVALID, "it is not an object");
+    argument action = given(self, "action");
+    if (action.value == NULL) REJECT(&self->reader, INVALID, "`action` is missing");
+    adders[as_choice(action, actions)](self, write);
+    refuse_leftovers(&self->reader, self->arguments);
+}
+
+/* Each change has the arguments of the request that would make it alone. */
+void translate_write(translation *self) {
+    argument changes = as_list(given(self, "changes"));
+    if (changes.value == NULL) REJECT(&self->reader, INVALID, "`changes` is missing");
+    size_t most = 0;
+    for (size_t i = 0; i < size_of(changes); i++) most += most_changes(item_of(changes, i).value);
+    Znear__Write *write = begin_write(self, most);
+    json_t *outer = self->arguments;
+    self->in_change = true;
+    for (self->change = 0; self->change < size_of(changes); self->change++) {
+        self->arguments = item_of(changes, self->change).value;
+        add_change(self, write);
+    }
+    self->in_change = false;
+    self->arguments = outer;
+}
+
+/* `fields` selects, as in any search, so the values are under `set`. */
+void translate_claim(translation *self) {
+    Znear__Claim *claim = self->request.claim = NEW_MESSAGE(self, claim);
+    row values = {.expiry = given(self, "expires_at"), .fields = as_object(given(self, "set"))};
+    const Znear__Change *change = read_change(self, &(Znear__Change)ZNEAR__CHANGE__INIT, &values, 1);
+    claim->query = read_search(self, list_of_one(given(self, "point")));
+    claim->n_columns = change->n_columns;
+    claim->columns = change->columns;
+    claim->ttl_ms = as_count(given(self, "ttl_ms"));
+    claim->n_expires_at = change->n_expires_at;
+    claim->expires_at = change->expires_at;
 }

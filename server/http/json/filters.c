@@ -147,9 +147,7 @@ static Znear__Value *read_parameter(translation *self, argument given, bool is_i
     return value;
 }
 
-Znear__Filter *read_filter(translation *self) {
-    argument where = given(self, "where");
-    argument parameters = as_typed_list(given(self, "parameters"));
+static Znear__Filter *filter_of(translation *self, argument where, argument parameters, bool int_ids) {
     if (where.value == NULL && parameters.value == NULL) return NULL;
     size_t count = size_of(parameters);
     Znear__Filter *filter = NEW_MESSAGE(self, filter);
@@ -157,7 +155,19 @@ Znear__Filter *read_filter(translation *self) {
     filter->n_parameters = count;
     filter->parameters = NEW_ARRAY(&self->reader, Znear__Value *, count);
     bool *is_id = NEW_ARRAY(&self->reader, bool, count);
-    if (count > 0 && !self->text_ids) find_id_parameters(text_of_binary(filter->expression), is_id, count);
+    if (count > 0 && int_ids) find_id_parameters(text_of_binary(filter->expression), is_id, count);
     for (size_t i = 0; i < count; i++) filter->parameters[i] = read_parameter(self, item_of(parameters, i), is_id[i]);
     return filter;
+}
+
+Znear__Filter *read_filter(translation *self) {
+    return filter_of(self, given(self, "where"), as_typed_list(given(self, "parameters")), !self->text_ids);
+}
+
+/* The ids are those of the set. If there is no such set, that is for the handler to say. */
+Znear__Filter *read_zones_filter(translation *self, znear_text set) {
+    argument parameters = as_typed_list(given(self, "zones_parameters"));
+    znear_config config = {0};
+    bool int_ids = parameters.value != NULL && find_config(self, set, &config, &(error){0}) && !config.text_ids;
+    return filter_of(self, given(self, "zones_where"), parameters, int_ids);
 }

@@ -12,6 +12,8 @@ enum {
     QUICK_RESULT_BYTES = 96 << 10, /* take about half a millisecond to print */
 };
 
+static const error no_point = {CODE(NOT_FOUND), "no point has this id"};
+
 static void add_message(json_answer *answer, const Znear__Reply *reply, bytes *out) {
     answer->failed = reply->result_case == ZNEAR__REPLY__RESULT_ERROR;
     if (answer->failed && !answer->begun) answer->failure = reply->error->code;
@@ -39,10 +41,28 @@ static void undo(void *sink_state) {
     state->answer = state->previous;
 }
 
+/* The protocol has no code for this, so it takes just the status of EXISTS. */
+static void fail_on_condition(json_answer *answer, bytes *out) {
+    answer->failure = CODE(EXISTS);
+    answer->failed = true;
+    answer->ended = true;
+    open_line(out, AS_LINES);
+    print_raw(out,
+              "\"error\":{\"code\":\"condition_failed\",\"message\":\"a condition of the update does not hold\"},");
+    close_line(out, AS_LINES);
+}
+
 static bool write_message(reply_target to, const Znear__Reply *reply, error *error) {
     (void)error;
     json_answer *answer = begin_reply(to.sink);
-    if (answer != NULL) add_message(answer, reply, to.sink->out);
+    if (answer == NULL) return true;
+    bool is_of_one_row = answer->form.must_apply && reply->result_case == ZNEAR__REPLY__RESULT_WRITTEN;
+    if (is_of_one_row && reply->written->n_missing_rows > 0)
+        json_answer_fail(answer, &no_point, to.sink->out);
+    else if (is_of_one_row && reply->written->n_skipped_rows > 0)
+        fail_on_condition(answer, to.sink->out);
+    else
+        add_message(answer, reply, to.sink->out);
     return true;
 }
 
@@ -55,7 +75,6 @@ static void print_object(bytes *out, const row_set *rows, form form) {
 }
 
 static bool write_rows(reply_target to, const znear_results *results, row_span span, row_shape shape, error *error) {
-    static const struct error no_point = {CODE(NOT_FOUND), "no point has this id"};
     assert(span.row_count == results->count); /* Submitted requests are never batched. */
     (void)span;
     bytes *out = to.sink->out;

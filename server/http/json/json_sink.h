@@ -15,6 +15,7 @@ typedef struct form {
     layout layout;
     bool batch; /* several points or regions were given as a list */
     bool new_ids;
+    bool must_apply;       /* its one row is an error if it is missing or skipped */
     bool by_zone;          /* each line names its zone ... */
     bool zone_totals;      /* ... and has its total, in place of a row */
     uint32_t grid_columns; /* 0 unless the totals are those of a grid */

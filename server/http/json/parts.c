@@ -121,7 +121,15 @@ static Znear__Polygons *read_polygons(translation *self, argument list) {
     return polygons;
 }
 
+/* Left for the end, as other unknown arguments are, it would be hidden by the refusal of a missing region. */
+static void refuse_spelling(translation *self, const char *wrong, const char *right) {
+    if (given(self, wrong).value != NULL)
+        REJECT(&self->reader, INVALID, "`%s` is not an argument here; it is spelled `%s`", wrong, right);
+}
+
 static Znear__Regions *read_shapes(translation *self) {
+    refuse_spelling(self, "center", "centre");
+    refuse_spelling(self, "centers", "centres");
     Znear__Regions *regions = NEW_MESSAGE(self, regions);
     regions->centres = read_points(self, one_or_many(self, "centre", "centres"));
     regions->radii = read_numbers(one_or_many(self, "radius", "radii"), &regions->n_radii);

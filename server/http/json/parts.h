@@ -2,6 +2,7 @@
  * only what the protocol could not express is refused here. */
 #pragma once
 
+#include "catalog/catalog.h"
 #include "http/json/arguments.h"
 #include "http/json/json_sink.h"
 
@@ -14,6 +15,10 @@ typedef struct translation {
     bool wants_event_stream;
     bool geo, text_ids; /* of the index: the protocol has separate columns for these, and JSON has not */
     bool zones;         /* the index is a zone set */
+    catalog *catalog;
+    bool in_change;      /* of a mixed batch, ... */
+    size_t change;       /* ... and which one, for a refusal to name */
+    size_t filter_bytes; /* of all the changes so far */
     Znear__Request request;
     form form;
 } translation;
@@ -23,6 +28,9 @@ typedef struct translation {
 static inline argument given(translation *self, const char *name) {
     return take(&self->reader, self->arguments, name);
 }
+
+/* False if the catalog has no index or zone set of that name. */
+bool find_config(translation *self, znear_text name, znear_config *config, error *error);
 
 /* A list of just this value; of none, if it was not given. */
 argument list_of_one(argument value);
@@ -39,6 +47,7 @@ double *read_table(argument rows, size_t *width);
 /* These are NULL if nothing is given. */
 Znear__Points *read_points(translation *self, argument list);
 Znear__Filter *read_filter(translation *self);
+Znear__Filter *read_zones_filter(translation *self, znear_text set);
 Znear__Select *read_select(translation *self);
 Znear__Regions *read_regions(translation *self);
 
@@ -75,5 +84,5 @@ typedef void translator(translation *self);
 translator translate_server, translate_list, translate_info, translate_create, translate_drop;
 translator translate_get, translate_nearest, translate_stream, translate_range, translate_total;
 translator translate_within, translate_self_join, translate_watch, translate_locate;
-translator translate_put, translate_update, translate_claim, translate_delete;
+translator translate_put, translate_update, translate_delete, translate_write, translate_claim;
 translator translate_create_polytope, translate_contains, translate_shoot;

@@ -78,13 +78,10 @@ void translate_locate(translation *self) {
 }
 
 static void read_zones(translation *self, Znear__Range *range) {
-    argument zones = given(self, "zones"), where = given(self, "zones_where");
+    argument zones = given(self, "zones");
     range->zones = as_text(zones);
     if (zones.value != NULL && range->zones.len == 0) REJECT(&self->reader, INVALID, "`zones` is empty");
-    if (where.value != NULL) {
-        range->zones_where = NEW_MESSAGE(self, filter);
-        range->zones_where->expression = as_text(where);
-    }
+    range->zones_where = read_zones_filter(self, text_of_binary(range->zones));
     if (zones.value == NULL) return;
     range->credit = ENDLESS_CREDIT;
     self->form.by_zone = true;

@@ -32,6 +32,7 @@ static const route routes[] = {
     {"/v1/indexes/*/points", PATCH, OP(WRITE), translate_update, true},
     {"/v1/indexes/*/claim", POST, OP(CLAIM), translate_claim, true},
     {"/v1/indexes/*/delete", POST, OP(WRITE), translate_delete, true},
+    {"/v1/indexes/*/write", POST, OP(WRITE), translate_write, true},
     {"/v1/indexes/*", GET, OP(INFO), translate_info},
     {"/v1/indexes/*", PUT, OP(CREATE), translate_create},
     {"/v1/indexes/*", DELETE, OP(DROP), translate_drop},
@@ -89,26 +90,27 @@ bool route_takes_url_token(const api_request *request) {
     return request->route != NULL && request->route->op == OP(WATCH) && request->method == GET;
 }
 
-/* If the index is replaced by another sort before the request reaches it, the handler refuses the request. */
-static bool learn_columns(translation *self, catalog *catalog) {
-    znear_text name = text_of_binary(self->request.index);
-    entry *entry = catalog_hold(catalog, name);
-    bool found = entry != NULL ? entry_check_type(entry, ENTRY_INDEX, self->reader.error)
-                               : refuse_unknown_index(name, self->reader.error);
-    if (found) {
-        znear_config config = entry_fixed_config(entry);
-        self->geo = config.metric == ZNEAR_GEO;
-        self->text_ids = config.text_ids;
-        self->zones = config.zones;
-    }
+bool find_config(translation *self, znear_text name, znear_config *config, error *error) {
+    entry *entry = catalog_hold(self->catalog, name);
+    bool found = entry != NULL ? entry_check_type(entry, ENTRY_INDEX, error) : refuse_unknown_index(name, error);
+    if (found) *config = entry_fixed_config(entry);
     entry_release(entry);
     return found;
+}
+
+/* If the index is replaced by another sort before the request reaches it, the handler refuses the request. */
+static bool learn_columns(translation *self) {
+    znear_config config = {0};
+    if (!find_config(self, text_of_binary(self->request.index), &config, self->reader.error)) return false;
+    self->geo = config.metric == ZNEAR_GEO;
+    self->text_ids = config.text_ids;
+    self->zones = config.zones;
+    return true;
 }
 
 typedef struct task {
     translation translation;
     const api_request *request;
-    catalog *catalog;
     translated *translated;
 } task;
 
@@ -120,7 +122,7 @@ static void fill_request(task *task) {
     if (in_body ? request->query.size > 0 : request->body.size > 0)
         REJECT(reader, INVALID, "with this method, the arguments go in the %s", in_body ? "body" : "URL");
     self->request.index = binary_of_text(read_escaped(reader, request->name, false));
-    if (request->route->has_points && !learn_columns(self, task->catalog)) {
+    if (request->route->has_points && !learn_columns(self)) {
         if (request->looked_up) longjmp(reader->refusal, 1);
         self->request.op_case = OP(INFO);
         translate_info(self);
@@ -155,8 +157,15 @@ static void run_task(void *context) {
 
 bool translate(const api_request *request, catalog *catalog, arena *arena, struct arena *scratch,
                translated *translated, error *error) {
-    translation translation = {
-        .reader = {arena, scratch, error}, .token = request->token, .request = ZNEAR__REQUEST__INIT};
-    task task = {translation, request, catalog, translated};
-    return reader_run(&task.translation.reader, run_task, &task);
+    translation translation = {.reader = {arena, scratch, error},
+                               .token = request->token,
+                               .catalog = catalog,
+                               .request = ZNEAR__REQUEST__INIT};
+    task task = {translation, request, translated};
+    if (reader_run(&task.translation.reader, run_task, &task)) return true;
+    if (task.translation.in_change) {
+        struct error reason = *error;
+        set_error(error, reason.code, "change %zu: %s", task.translation.change, reason.message);
+    }
+    return false;
 }

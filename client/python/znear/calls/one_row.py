@@ -5,6 +5,7 @@ Such rows differ only in their values, so the server joins those that follow eac
 
 import functools
 import struct
+from types import NoneType
 from typing import Any, Callable
 
 from .. import values
@@ -115,7 +116,7 @@ def _column_encoder(field: str, kind: type) -> Encoder:
     if kind in plain.REALS:
         lead = lead_of_number("doubles")
         return lambda value: lead + plain.pack_real(value) if value == value else absent
-    if kind is type(None):
+    if kind is NoneType:
         return lambda _: absent
     if kind is str:
         return encode_text
