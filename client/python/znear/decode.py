@@ -42,9 +42,9 @@ def _masked(array: Array, gaps: Array) -> Array:
 
 def _field(columns: Sequence[Message | None], sizes: Sequence[int], declared: type | None) -> Array:
     """Each part saw its own moment, so one may lack the field, or have it from before it widened to double."""
-    given = [column for column in columns if column is not None]
-    if len(columns) == 1 and given and not given[0].absent and len(whole := _cells(given[0])):
+    if len(columns) == 1 and (only := columns[0]) is not None and not only.absent and len(whole := _cells(only)):
         return whole.copy()
+    given = [column for column in columns if column is not None]
     dtype: np.dtype[Any] = INT if declared is int else np.dtype(object) if declared is str else DOUBLE
     if any(column.ints for column in given):
         dtype = INT
@@ -77,7 +77,7 @@ def fields(by_part: Sequence[Iterable[Message]], sizes: Sequence[int], info: Inf
 
 def ids(numbers: bytes, texts: Sequence[str], info: Info) -> Array:
     """`info` only types a list that is empty."""
-    return np.frombuffer(numbers, ID) if numbers or not (texts or info.text_ids) else _texts([texts])
+    return np.frombuffer(numbers, ID) if numbers or not (texts or info.text_ids) else np.array(texts[:], object)
 
 
 def _points(part: Message, count: int, info: Info) -> Array:
@@ -113,11 +113,18 @@ def query_labels(asked: Asked | None) -> Any:
 def rows(part: Message, info: Info, select: Select, searched: bool, asked: Asked | None = None) -> Rows:
     """The flat columns of one reply. Single searches spend much of their time here."""
     numbers = part.ids
-    found = np.frombuffer(numbers, ID) if numbers else ids(numbers, part.text_ids, info)
-    found_columns = columns(part, len(found), info, select, searched)
-    made = Rows(found.copy(), varints(part.counts), {name: cells.copy() for name, cells in found_columns.items()}, {})
+    found = np.frombuffer(bytearray(numbers), ID) if numbers else ids(numbers, part.text_ids, info).copy()
+    if select.points or select.regions or select.expiry or not searched:
+        found_columns = {
+            name: cells.copy() for name, cells in columns(part, len(found), info, select, searched).items()
+        }
+    else:
+        found_columns = {"distances": np.frombuffer(bytearray(part.distances), DOUBLE)}
+    made = Rows(found, varints(part.counts), found_columns, {})
     if select.fields is not False:
-        made.fields = fields([part.columns], [len(found)], info)
+        made.fields = {
+            column.name: _field([column], [len(found)], info.fields.get(column.name)) for column in part.columns
+        }
     if select.points:
         made.geo = bool(part.points.lat) if len(found) else info.geo
     if select.stats:

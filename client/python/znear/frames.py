@@ -15,6 +15,8 @@ _LARGE_BYTES = 32 << 10
 _LENGTH_PREFIXED = 2  # a wire type
 _NOT_ZNEARD = "the server's reply is no frame; is it a zneard?"
 
+_MAY_HAVE_VIEW = frozenset([dict, list, memoryview])
+
 Pieces = list[bytes | memoryview]  # to be sent one after another
 
 
@@ -49,15 +51,18 @@ def packed(array: Array) -> bytes | memoryview:
 
 def _has_view(value: Any) -> bool:
     if type(value) is dict:
-        return any(map(_has_view, value.values()))
-    if type(value) is list and value and type(value[0]) is dict:
-        return any(map(_has_view, value))
-    return type(value) is memoryview
+        value = value.values()
+    elif type(value) is not list or not value or type(value[0]) is not dict:
+        return type(value) is memoryview
+    for member in value:
+        if type(member) in _MAY_HAVE_VIEW and _has_view(member):
+            return True
+    return False
 
 
 def _serialize(descriptor: Any, fields: Fields) -> Pieces:
     """Fields may come in any order, so those that hold views follow all the rest."""
-    apart = [name for name, value in fields.items() if _has_view(value)]
+    apart = [name for name, value in fields.items() if type(value) in _MAY_HAVE_VIEW and _has_view(value)]
     rest = {name: value for name, value in fields.items() if name not in apart} if apart else fields
     pieces: Pieces = [message_class(descriptor)(**rest).SerializeToString()]
     for name in apart:

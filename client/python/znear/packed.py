@@ -6,9 +6,12 @@ import numpy as np
 from numpy.typing import NDArray
 
 _OCTET, _INT = np.dtype(np.uint8), np.dtype(np.int64)
+_ONE_NUMBER = {bytes([number]): np.array([number], _INT) for number in range(128)}
 
 
 def varints(packed: bytes) -> NDArray[Any]:
+    if len(packed) == 1 and packed in _ONE_NUMBER:  # the count of a single search; copying is the fastest way
+        return _ONE_NUMBER[packed].copy()
     octets = np.frombuffer(packed, _OCTET).astype(_INT)
     if packed.isascii():
         return octets

@@ -76,7 +76,8 @@ class Rows:
 
     def each(self) -> Iterator[Row]:
         """The rows one by one, query after query, without the gaps."""
-        real = ~ma.getmaskarray(self.ids)
+        is_flat = type(self.ids) is np.ndarray and self.ids.ndim == 1 and "points" not in self.columns
+        real: Any = slice(None) if is_flat else ~ma.getmaskarray(self.ids)  # Points are copied, as rows keep them.
         columns = {name: np.asarray(column)[real] for name, column in self.columns.items()}
         cells = zip(*(column[real].tolist() for column in self.fields.values()))
         nothing: Iterable[Any] = repeat(None)
@@ -85,7 +86,7 @@ class Rows:
             self.ids[real].tolist(),
             columns["distances"].tolist() if "distances" in columns else nothing,
             columns.get("points", nothing),
-            (dict(zip(self.fields, row)) for row in (cells if self.fields else repeat(()))),
+            (dict(zip(self.fields, row)) for row in cells) if self.fields else map(dict, repeat(())),
             (None if np.isnat(at) else at for at in columns["expires_at"]) if "expires_at" in columns else nothing,
             columns.get("regions", nothing),
         )

@@ -8,6 +8,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Callable, Iterator
 
+import asyncio_cases
 import claim_cases
 import cluster_cases
 import command_cases
@@ -74,6 +75,7 @@ GEO_CASES: dict[str, Case] = {
     "bystander": isolation_cases.bystander,
     "load": command_cases.load,
     "http": http_cases.json_api,
+    "asyncio": asyncio_cases.service,
     "fleet-moves": fleet_cases.moves,
     "fleet-synced": fleet_cases.synced_moves,
     "fleet-queries": fleet_cases.queries,

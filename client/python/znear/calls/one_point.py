@@ -23,20 +23,22 @@ def encode(
     within: float | None,
     where: Where,
     select: Any,
-    *accuracy: Any,
+    eps: float | None,
+    recall: float | None,
+    checks: int | None,
 ) -> tuple[bytes, Select] | None:
     """The request but for its id, and what it selects. None if an argument is not plain."""
-    text = None if isinstance(where, Filter) else where
+    bound, text = (where, None) if isinstance(where, Filter) else (None, where)
     select = () if select is NOTHING else tuple(select) if type(select) is list else select
     try:
         lead, encode_point, options, chosen = _template(
-            envelope, name, geo, len(numbers), plain.has_floats(point), k, within, text, select, *accuracy
+            envelope, name, geo, len(numbers), plain.has_floats(point), k, within, text, select, eps, recall, checks
         )
     except TypeError:  # An argument cannot be a key.
         return None
     query = encode_point(numbers) + options
-    if isinstance(where, Filter):
-        query += plain.bound_filter(_WHERE, where)
+    if bound:
+        query += plain.bound_filter(_WHERE, bound)
     return lead + varint(len(query)) + query, chosen
 
 

@@ -42,7 +42,7 @@ def coordinates_of(given: Any) -> Any:
 
 def has_floats(given: Any) -> bool:
     """Whether a point that coordinates_of() took is sent as float32."""
-    return type(given) is np.ndarray and values.is_float(given)
+    return type(given) is np.ndarray and given.itemsize <= values.FLOAT.itemsize
 
 
 def point_encoder(owner: Any, geo: bool, dimension: int, floats: bool) -> Callable[[Any], bytes]:

@@ -128,7 +128,7 @@ class FrameSocket(ABC):
 
     def _read(self) -> bool:
         try:
-            size = self._socket.recv_into(self._received[self._end :])
+            size = self._socket.recv_into(self._received[self._end :] if self._end else self._received)
         except _WOULD_BLOCK:
             return False
         except OSError as error:
