@@ -7,6 +7,7 @@ peers keep positions alone. They get the fastest of several ways to connect, and
 
 import asyncio
 import itertools
+import math
 import resource
 import sys
 import time
@@ -32,54 +33,60 @@ K = 10
 REACH = 5000  # metres; the peers cannot search without one
 STEP = 0.0003  # degrees, about 40 m
 SECONDS, ROUNDS = 1.0, 3
-CHECKED = 2000
+VEHICLES_A_TASK = 250
 POOL_SIZES = (None, 16, 128)  # None gives each task a connection of its own, with no pool
+
+Move = tuple[str, tuple[float, float]]
+
+
+def start_of(fleet: Fleet, number: int) -> Move:
+    return f"{ID_PREFIX}{number}", fleet.vehicles[number].item()[:2]
+
+
+def route_of(fleet: Fleet, numbers: list[int]) -> list[Move]:
+    """Each vehicle takes a step, and then each steps back, so the route can be repeated."""
+    back = [start_of(fleet, number) for number in numbers]
+    return [(id, (lat - math.copysign(STEP, lat), lon - math.copysign(STEP, lon))) for id, (lat, lon) in back] + back
+
+
+class Tasks:
+    """The arguments of each task's steps, made ahead so that only the client is timed."""
+
+    def __init__(self, arguments: list[list[Any]]) -> None:
+        self.arguments = arguments
+        self.steps = [0] * TASKS
+
+    async def rate(self, step: Callable[[int, Any], Awaitable[Any]]) -> float:
+        """Steps a second, in the best of some rounds."""
+
+        async def repeat(task: int, end: float) -> None:
+            arguments, steps = self.arguments[task], self.steps[task]
+            while time.perf_counter() < end:
+                await step(task, arguments[steps % len(arguments)])
+                steps += 1
+            self.steps[task] = steps
+
+        rates = []
+        for _ in range(ROUNDS):
+            before, start = sum(self.steps), time.perf_counter()
+            await asyncio.gather(*(repeat(task, start + SECONDS) for task in range(TASKS)))
+            rates.append((sum(self.steps) - before) / (time.perf_counter() - start))
+        return max(rates)
 
 
 class Vehicles:
-    """Where a server should have them. Each belongs to one task, so its last move is known."""
+    """What one server is asked. Each vehicle belongs to one task, so its last move is known."""
 
     def __init__(self, fleet: Fleet) -> None:
-        self.places: list[tuple[float, float]] = list(
-            zip(fleet.vehicles["lat"].tolist(), fleet.vehicles["lon"].tolist())
-        )
-        self.ids = [f"{ID_PREFIX}{number}" for number in range(len(self.places))]
-        self.order = np.random.default_rng(10).permutation(len(self.places)).tolist()
-        self.queries: list[list[float]] = np.clip(fleet.data.queries, [-85, -180], [85, 180]).tolist()
-
-    def moves(self, task: int) -> Iterator[tuple[str, tuple[float, float]]]:
-        for number in itertools.cycle(self.order[task::TASKS]):
-            lat, lon = self.places[number]
-            self.places[number] = (lat - STEP if lat > 0 else lat + STEP, lon - STEP if lon > 0 else lon + STEP)
-            yield self.ids[number], self.places[number]
-
-    def searches(self, task: int) -> Iterator[list[float]]:
-        return itertools.cycle(self.queries[task % len(self.queries) :: TASKS])
+        order = np.random.default_rng(10).permutation(len(fleet.vehicles))[: TASKS * VEHICLES_A_TASK]
+        self.moves = Tasks([route_of(fleet, order[task::TASKS].tolist()) for task in range(TASKS)])
+        queries = np.clip(np.resize(fleet.data.queries, (100 * TASKS, 2)), [-85, -180], [85, 180])
+        self.searches = Tasks([queries[task::TASKS].tolist() for task in range(TASKS)])
 
     async def check(self, positions: Callable[[list[str]], Awaitable[Any]], degrees: float) -> None:
-        """Those first in the order have certainly moved."""
-        numbers = self.order[:CHECKED]
-        found = await positions([self.ids[number] for number in numbers])
-        if not np.allclose(found, [self.places[number] for number in numbers], rtol=0, atol=degrees):
+        last = dict(route[(steps - 1) % len(route)] for route, steps in zip(self.moves.arguments, self.moves.steps))
+        if not np.allclose(await positions(list(last)), list(last.values()), rtol=0, atol=degrees):
             raise AssertionError("a server does not hold the moves that it acknowledged")
-
-
-async def rate(step: Callable[[int, Any], Awaitable[Any]], work: Callable[[int], Iterator[Any]]) -> float:
-    """Steps a second, in the best of some rounds. Each task takes its steps' arguments from `work`."""
-    steps = 0
-
-    async def repeat(task: int, arguments: Iterator[Any], end: float) -> None:
-        nonlocal steps
-        while time.perf_counter() < end:
-            await step(task, next(arguments))
-            steps += 1
-
-    rates, arguments = [], [work(task) for task in range(TASKS)]
-    for _ in range(ROUNDS):
-        steps, start = 0, time.perf_counter()
-        await asyncio.gather(*(repeat(task, each, start + SECONDS) for task, each in enumerate(arguments)))
-        rates.append(steps / (time.perf_counter() - start))
-    return max(rates)
 
 
 async def in_znear(port: int, vehicles: Vehicles) -> tuple[float, float]:
@@ -87,7 +94,7 @@ async def in_znear(port: int, vehicles: Vehicles) -> tuple[float, float]:
     async with znear.aio.connect(f"127.0.0.1:{port}") as client:
         index, odometer = client.index(INDEX), itertools.count()
 
-        def move(task: int, moved: tuple[str, tuple[float, float]]) -> Awaitable[znear.Written]:
+        def move(task: int, moved: Move) -> Awaitable[znear.Written]:
             return index.update(moved[0], moved[1], {"odometer": next(odometer)}, ttl=TTL_MS / 1000)
 
         def search(task: int, point: list[float]) -> Awaitable[znear.Rows]:
@@ -97,9 +104,9 @@ async def in_znear(port: int, vehicles: Vehicles) -> tuple[float, float]:
         async def positions(ids: list[str]) -> Any:
             return (await index.get(ids)).points
 
-        moves = await rate(move, vehicles.moves)
+        moves = await vehicles.moves.rate(move)
         await vehicles.check(positions, 0)
-        return moves, await rate(search, vehicles.searches)
+        return moves, await vehicles.searches.rate(search)
 
 
 async def in_peer(port: int, vehicles: Vehicles, pool_size: Optional[int]) -> tuple[float, float]:
@@ -116,7 +123,7 @@ async def in_peer(port: int, vehicles: Vehicles, pool_size: Optional[int]) -> tu
         for client in set(clients):
             await stack.enter_async_context(client)
 
-        def move(task: int, moved: tuple[str, tuple[float, float]]) -> Any:
+        def move(task: int, moved: Move) -> Any:
             return clients[task].execute_command("GEOADD", INDEX, moved[1][1], moved[1][0], moved[0])
 
         def search(task: int, point: list[float]) -> Any:
@@ -127,14 +134,14 @@ async def in_peer(port: int, vehicles: Vehicles, pool_size: Optional[int]) -> tu
         async def positions(ids: list[str]) -> Any:
             return np.array(await clients[0].geopos(INDEX, *ids))[:, ::-1]
 
-        moves = await rate(move, vehicles.moves)
+        moves = await vehicles.moves.rate(move)
         await vehicles.check(positions, 1e-5)
-        queries = await rate(search, vehicles.searches)
+        queries = await vehicles.searches.rate(search)
     return moves, queries
 
 
-def fill(peer: Peer, vehicles: Vehicles) -> None:
-    rows = [f" {lon!r} {lat!r} {id}" for id, (lat, lon) in zip(vehicles.ids, vehicles.places)]
+def fill(peer: Peer, fleet: Fleet) -> None:
+    rows = [f" {lon!r} {lat!r} {id}" for id, (lat, lon) in (start_of(fleet, at) for at in range(len(fleet.vehicles)))]
     commands = "".join(f"GEOADD {INDEX}{''.join(rows[at:at + 500])}\r\n" for at in range(0, len(rows), 500))
     output_of(peer.client("--pipe"), commands.encode())
 
@@ -166,7 +173,7 @@ def service(context: Context) -> Iterator[Row]:
         with Peer(context.folder, fleet.data, program, *SYNCED) as peer:
             assert isinstance(peer, Peer)
             vehicles = Vehicles(fleet)
-            fill(peer, vehicles)
+            fill(peer, fleet)
             tries = [on_each_loop(lambda: in_peer(peer.port, vehicles, size)) for size in POOL_SIZES]
         for (at, work), loop in itertools.product(enumerate(("moves", "queries")), ours):
             theirs = max(rates[loop][at] for rates in tries)

@@ -40,11 +40,11 @@ def encode(
     if_absent: bool,
     if_newer: str | None,
 ) -> bytes | None:
-    """The request but for its id. None if an argument is not plain."""
+    """The request but for its id. The row's id is of ID_TYPES. None if another argument is not plain."""
     numbers = () if point is None and action in ("UPDATE", "DELETE") else plain.coordinates_of(point)
     if numbers is None or (fields is not None and type(fields) is not dict):
         return None
-    text = None if isinstance(where, Filter) else where
+    bound, text = (where, None) if isinstance(where, Filter) else (None, where)
     try:
         lead, change, encode_point = _template(
             envelope, name, geo, action, len(numbers), plain.has_floats(point), ttl, text, if_absent, if_newer
@@ -64,8 +64,8 @@ def encode(
         return None
     if expires_at is not None:
         change += _EXPIRY + values.moments(expires_at, 1, "expires_at").tobytes()
-    if isinstance(where, Filter):
-        change += plain.bound_filter(_WHERE, where)
+    if bound:
+        change += plain.bound_filter(_WHERE, bound)
     return lead + _write_header(len(change)) + change
 
 

@@ -44,18 +44,16 @@ class BlockingSocket(FrameSocket):
     async def receive(self, call: Call, deadline: float) -> Message:
         self._attempt(self._fill, call, deadline)
         if call.replies:
-            return call.replies.popleft()
+            return call.replies.pop(0)
         self.close(Timeout(NO_ANSWER))
         assert self.failure
         raise self.failure.copy()
 
     async def receive_any(self, deadline: float) -> Message | None:
         call = self._any_call = self._any_call or Call(0, [], writes=False)
-        if not call.replies:
+        if not self._any_replies:
             self._attempt(self._fill, call, deadline)
-        if not call.replies and self.failure:
-            raise self.failure.copy()
-        return call.replies.popleft() if call.replies else None
+        return self._take_any(call)
 
     def _fill(self, call: Call, deadline: float) -> None:
         """Reads while it writes, or a server with replies to deliver would stop reading too."""

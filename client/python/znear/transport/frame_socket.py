@@ -32,7 +32,7 @@ class Call:
         self.frame = frame
         self.writes = writes
         self.socket: FrameSocket | None = None  # where it was started
-        self.replies: deque[Message] = deque()
+        self.replies: list[Message] = []
         self.waiter: "Future[None] | None" = None  # while a task waits for a reply
 
     def wake(self) -> None:
@@ -58,6 +58,7 @@ class FrameSocket(ABC):
         self._start = self._end = 0  # of what is not yet delivered
         self._calls: dict[int, Call] = {}
         self._any_call: Call | None = None  # takes the replies of no call, once receive_any() has been used
+        self._any_replies: deque[Message] = deque()  # those that have been moved out of it, as they may be very many
 
     @abstractmethod
     def start(self, call: Call) -> None:
@@ -91,6 +92,15 @@ class FrameSocket(ABC):
         self.failure = self.failure or failure
         self._socket.close()
         self._unsent.clear()  # It may hold views of the caller's arrays.
+
+    def _take_any(self, call: Call) -> Message | None:
+        self._any_replies += call.replies
+        call.replies.clear()
+        if self._any_replies:
+            return self._any_replies.popleft()
+        if self.failure:
+            raise self.failure.copy()
+        return None
 
     def _attempt(self, work: Callable[..., None], *arguments: object) -> None:
         """Any exception ends the socket, since it may have struck between moving bytes and counting them."""

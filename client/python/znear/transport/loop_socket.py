@@ -6,7 +6,6 @@ import os
 import socket
 import ssl
 import time
-from collections import OrderedDict
 
 from .. import frames
 from ..errors import Cancelled, Error, Timeout, Unavailable
@@ -30,7 +29,7 @@ class LoopSocket(FrameSocket):
         super().__init__(opened)
         self._loop = asyncio.get_running_loop()
         self._patience = patience
-        self._queued: OrderedDict[int, Call] = OrderedDict()
+        self._queued: dict[int, Call] = {}
         self._flush_is_due = False
         self._reading = self._writing = False  # what the loop watches for
         self._retirement: Error | None = None
@@ -63,7 +62,7 @@ class LoopSocket(FrameSocket):
             finally:
                 call.waiter = None
         if call.replies:
-            return call.replies.popleft()
+            return call.replies.pop(0)
         if call.id not in self._calls:
             raise Cancelled("the stream was closed")
         is_late = time.monotonic() + _CHECK_SECONDS >= deadline
@@ -71,6 +70,8 @@ class LoopSocket(FrameSocket):
 
     async def receive_any(self, deadline: float) -> Message | None:
         call = self._any_call = self._any_call or Call(0, [], writes=False)
+        if self._any_replies:
+            return self._any_replies.popleft()
         if not call.replies and not self.failure:
             self._watch_input(True)
             try:
@@ -79,9 +80,7 @@ class LoopSocket(FrameSocket):
                 call.waiter = None
         if not call.replies:  # The deadline may have passed before the loop looked at the socket.
             self._attempt(self._read_some)
-        if not call.replies and self.failure:
-            raise self.failure.copy()
-        return call.replies.popleft() if call.replies else None
+        return self._take_any(call)
 
     def forget(self, call: Call) -> None:
         self._calls.pop(call.id, None)
@@ -127,7 +126,7 @@ class LoopSocket(FrameSocket):
         self._writing = wanted
 
     def _on_input(self) -> None:
-        if self._any_call and self._any_call.replies:
+        if self._any_call and (self._any_call.replies or self._any_replies):
             self._watch_input(False)  # Watches have no credit, so only this holds back the server for a slow reader.
         else:
             self._attempt(self._read_some)
@@ -166,11 +165,16 @@ class LoopSocket(FrameSocket):
     def _take_queued(self) -> bytes:
         """A copy, since a cancelled caller is free to change its arrays."""
         pieces: frames.Pieces = []
-        size = 0
-        while self._queued and size < _BYTES_A_SEND:
-            for piece in self._queued.popitem(last=False)[1].frame:
+        taken, size = [], 0
+        for call in self._queued.values():
+            taken.append(call.id)
+            for piece in call.frame:
                 pieces.append(piece)
                 size += len(piece)
+            if size >= _BYTES_A_SEND:
+                break
+        for number in taken:
+            del self._queued[number]
         return b"".join(pieces)
 
     # ---- Deadlines ----
