@@ -16,6 +16,7 @@ typedef struct translation {
     bool geo, text_ids; /* of the index: the protocol has separate columns for these, and JSON has not */
     bool zones;         /* the index is a zone set */
     catalog *catalog;
+    znear_text patterns; /* of the names that the token covers */
     bool in_change;      /* of a mixed batch, ... */
     size_t change;       /* ... and which one, for a refusal to name */
     size_t filter_bytes; /* of all the changes so far */
@@ -29,7 +30,7 @@ static inline argument given(translation *self, const char *name) {
     return take(&self->reader, self->arguments, name);
 }
 
-/* False if the catalog has no index or zone set of that name. */
+/* False if the catalog has no index or zone set of that name that the token covers. */
 bool find_config(translation *self, znear_text name, znear_config *config, error *error);
 
 /* A list of just this value; of none, if it was not given. */

@@ -82,6 +82,10 @@ bool route_find(api_request *request, znear_text path, char allowed[static ALLOW
     return false;
 }
 
+size_t route_operation(const api_request *request) {
+    return request->route->op;
+}
+
 bool route_writes(const api_request *request) {
     return operation_of(request->route->op)->writes;
 }
@@ -90,8 +94,9 @@ bool route_takes_url_token(const api_request *request) {
     return request->route != NULL && request->route->op == OP(WATCH) && request->method == GET;
 }
 
+/* What the token does not cover is not looked at, since an error about its columns would tell of it. */
 bool find_config(translation *self, znear_text name, znear_config *config, error *error) {
-    entry *entry = catalog_hold(self->catalog, name);
+    entry *entry = name_patterns_match(self->patterns, name) ? catalog_hold(self->catalog, name) : NULL;
     bool found = entry != NULL ? entry_check_type(entry, ENTRY_INDEX, error) : refuse_unknown_index(name, error);
     if (found) *config = entry_fixed_config(entry);
     entry_release(entry);
@@ -160,6 +165,7 @@ bool translate(const api_request *request, catalog *catalog, arena *arena, struc
     translation translation = {.reader = {arena, scratch, error},
                                .token = request->token,
                                .catalog = catalog,
+                               .patterns = request->patterns,
                                .request = ZNEAR__REQUEST__INIT};
     task task = {translation, request, translated};
     if (reader_run(&task.translation.reader, run_task, &task)) return true;
