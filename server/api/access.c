@@ -9,6 +9,7 @@ static znear_text second_name(const Znear__Request *request) {
     switch (request->op_case) {
     case OP(RANGE): return text_of_binary(request->range->zones);
     case OP(WATCH): return text_of_binary(request->watch->zones);
+    case OP(RENAME): return text_of_binary(request->rename->to);
     default: return (znear_text){0};
     }
 }
@@ -28,12 +29,12 @@ znear_text access_patterns(const call *call) {
     return call->session != NULL ? grant_patterns(call->session->grant) : text_of_binary(call->request->index);
 }
 
-typedef struct name_text {
+typedef struct terminated_name {
     char text[MAX_INDEX_NAME_BYTES + 1];
-} name_text;
+} terminated_name;
 
-static name_text name_text_of(znear_text name) {
-    name_text made = {""};
+static terminated_name terminate_name(znear_text name) {
+    terminated_name made = {""};
     if (name.size > 0) snprintf(made.text, sizeof made.text, "%.*s", TEXT_ARGS(name));
     return made;
 }
@@ -50,8 +51,8 @@ void access_audit(const audit_entry *entry) {
     const operation *operation = operation_of(entry->operation);
     const char *outcome = operation->audited ? outcome_of(entry->error) : NULL;
     if (outcome == NULL) return;
-    name_text index = name_text_of(entry->index);
-    name_text new_name = name_text_of(entry->new_name);
+    terminated_name index = terminate_name(entry->index);
+    terminated_name new_name = terminate_name(entry->new_name);
     detail details[5] = {{"operation", operation->name}};
     size_t count = 1;
     if (entry->index.size > 0) details[count++] = (detail){"index", index.text};

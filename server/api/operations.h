@@ -38,6 +38,7 @@ typedef struct operation {
     bool watches;   /* it opens a watch */
     bool audited;   /* the log says who asked for it */
     bool pipelined; /* it does not wait for the session's earlier writes */
+    bool stages;    /* it may be for a staged index */
 } operation;
 
 /* By Request's op_case. The row for 0 stands for a request that names no operation, and refuses it. */
