@@ -352,6 +352,64 @@ def test_replace_drops_nothing_until_the_settings_are_accepted(cloud, client):
     assert [(info.name, info.points) for info in client.list()] == [("cloud", 1), ("new", 0)]
 
 
+def test_a_rename_moves_anything_that_has_a_name(cloud, client):
+    stream = cloud.stream(QUERIES[0])
+    moved = cloud.rename("mist")
+    assert (type(moved), moved.name, moved.count(), len(list(stream))) == (znear.Index, "mist", 3000, 3000)
+    with pytest.raises(znear.NotFound):
+        cloud.count()
+    places = client.index("places").create(metric="geo")
+    places.put(1, (50, 8))
+    with pytest.raises(znear.Exists):
+        places.rename("mist")
+    places.rename("mist", replace=True)
+    assert moved.nearest((50, 8)).ids.tolist() == [1]  # It is now of another sort, which the client must not forget.
+    zones = client.zones("z").create(metric="geo")
+    zones.put(5, Ball((50, 8), 9))
+    assert moved.count(zones.rename("y")).to_dict() == {5: 1}
+    assert client.polytope("p").create([[1, 1], [-1, 0]], eps=0.1).rename("q").contains([0.5])
+    assert [info.name for info in client.list()] == ["mist", "q", "y"]
+
+
+def test_alter_changes_fields_all_or_none(client):
+    index = client.index("a").create(1, fields={"n": int, "old": str, "gone": float}, indexed=["n"])
+    index.put(1, [0], {"n": 1, "old": "x", "gone": 0.5})
+    for wrong in {"drop": ["gone", "none"]}, {"drop": "gone"}, {"rename": ["old"]}, {"indexed": ["n"]}:
+        with pytest.raises(znear.Invalid):
+            index.alter(**wrong)
+    index.alter(drop=["gone"], rename={"old": "new"}, fields={"n": int, "new": str, "more": float}, indexed=["new"])
+    assert (index.info().fields, index.info().indexed) == ({"n": int, "new": str, "more": float}, ["new"])
+    assert next(index.get(1).each()).fields == {"n": 1, "new": "x", "more": None}
+    zones = client.zones("z").create(1, fields={"fee": int})
+    zones.alter(rename={"fee": "toll"})
+    assert zones.info().fields == {"toll": int}
+
+
+def test_a_load_that_replaces_shows_the_old_points_or_the_new(client, server, connect, monkeypatch):
+    monkeypatch.setattr(batches, "first_rows", lambda _: 1000)
+    monkeypatch.setattr(batches, "_WRITE_ROWS", 1000)
+    index = client.index("a").create(3, metric="l1", kind="kdtree", fields={"n": int, "s": str}, indexed=["n"])
+    index.load(POINTS[:5])
+    before, seen, other = index.info(), [], connect(server)
+
+    def look(_):
+        seen.append([(info.name, info.points) for info in other.ask(list={}).indexes.indexes])
+
+    with pytest.raises(znear.Invalid, match="from row 2000") as refusal:
+        index.load(np.vstack([POINTS[:2500], [[1e200] * 3]]), replace=True, progress=look)
+    assert refusal.value.done == 0 and index.count() == 5
+    assert index.load(POINTS, fields={"n": RANKS}, replace=True, progress=look).applied == 3000
+    assert seen == [[("a", 5)]] * 5
+    after = index.info()
+    assert (after.metric, after.kind, after.fields, after.indexed) == ("l1", "kdtree", before.fields, ["n"])
+    assert np.array_equal(index.get(range(3000)).fields["n"], RANKS) and after.pending == 0
+    assert index.load(POINTS[:0], replace=True).applied == index.count() == 0
+    zones = client.zones("z").create(1)
+    zones.put([1, 2], Ball([[0], [5]], 1))
+    zones.load([3], [Ball([5], 1)], replace=True)
+    assert zones.all().ids.tolist() == [3]
+
+
 def test_cheap_queries_go_in_few_parts_and_show_progress(cloud, capsys):
     told, queries = [], np.random.default_rng(8).random((300_000, 3))
     cloud.nearest(queries, 1, progress=told.append)

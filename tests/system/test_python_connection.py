@@ -63,8 +63,9 @@ def test_an_interrupted_call_leaves_nothing_for_the_next(client, server):
         list(stream)
 
 
+@pytest.mark.filterwarnings("ignore:coroutine .* was never awaited")
 def test_a_search_from_one_point_may_be_interrupted_at_any_line(client):
-    """Such searches share one request id, so a reply that is left behind would pass for the next one's."""
+    """Whatever is left behind, half sent or unread, must not pass for the next one's reply."""
     line, lines_left = make_line(client), 0
 
     def count_down(frame, event, _):
@@ -130,6 +131,21 @@ def test_calls_outlive_a_restart_and_streams_do_not(start):
         assert (read.nearest(np.full((9000, 1), 499), 100).ids[:, 0] == 100).all()
         with pytest.raises(znear.Unavailable):
             list(stream)
+
+
+def test_a_replacement_that_loses_its_connection_replaces_nothing(start, monkeypatch):
+    monkeypatch.setattr(znear.calls.batches, "first_rows", lambda _: 10)
+    servers = [start()]
+
+    def restart(_):
+        servers[0].kill()
+        servers[0] = start("--listen", servers[0].address)
+
+    with znear.connect(servers[0].address) as client:
+        line = make_line(client)
+        with pytest.raises(znear.Unavailable, match="staged"):
+            line.load(np.ones((20, 1)), replace=True, progress=restart)
+        assert [(info.name, info.points) for info in client.list()] == [("line", 100)]
 
 
 def test_the_first_server_that_answers_is_used(server):

@@ -281,3 +281,11 @@ def test_pandas_is_optional(server):
     """
     done = subprocess.run([sys.executable, "-Bc", program], cwd=PYTHON_CLIENT, capture_output=True, text=True)
     assert done.stdout == "[1, None]\n" and "to_pandas() needs pandas" in done.stderr
+
+
+def test_a_frame_replaces_an_index_or_makes_it(client):
+    index, frame = client.index("a"), pd.DataFrame({"north": [1.0, 2.0], "east": [3.0, 4.0], "n": [5, 6]})
+    index.load(frame, coords=["north", "east"], replace=True)
+    index.load(frame[1:].assign(more="x"), replace=True)
+    found = index.nearest(frame[:1], select=["n", "more"]).to_pandas()
+    assert found[["id", "n", "more"]].values.tolist() == [[1, 6, "x"]]

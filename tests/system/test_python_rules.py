@@ -1,12 +1,18 @@
-"""The Python client's rules that need no server: which operations it may repeat, and how it joins guarantees."""
+"""The Python client's rules that need no server: what it may repeat, and how it encodes, splits and joins."""
 
+import inspect
+from datetime import datetime, timedelta, timezone
+from random import Random
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
-from znear import Select, Timeout, blocking
-from znear.calls import batches
+import znear
+from znear import Filter, Select, Timeout, blocking, frames
+from znear.calls import batches, one_row
 from znear.join import Joiner
+from znear.points import Space
 from znear.schema import Reply, Request
 from znear.transport import connection
 
@@ -19,6 +25,84 @@ def test_every_operation_is_classified_as_a_read_or_a_write():
     operations = {field.name for field in Request.DESCRIPTOR.oneofs_by_name["op"].fields}
     assert operations == READS | connection._WRITES
     assert READS.isdisjoint(connection._WRITES)
+
+
+@pytest.mark.parametrize("name", ["Client", "Index", "ZoneSet", "Polytope", "Watch", "Watcher"])
+def test_both_clients_have_every_call_with_its_signature_and_docstring(name):
+    def calls(owner):
+        found = inspect.getmembers(getattr(owner, name), inspect.isfunction)
+        return {call: function for call, function in found if call[0] != "_" and call not in ("aclose", "encode")}
+
+    ours, awaited = calls(znear), calls(znear.aio)
+    assert list(ours) == list(awaited) != []
+    for call, function in ours.items():
+        assert inspect.signature(function).parameters == inspect.signature(awaited[call]).parameters
+        assert function.__doc__ and awaited[call].__doc__ and not inspect.iscoroutinefunction(function)
+
+
+def random_row(random):
+    """The arguments of one_row.encode() from the action on; some are not plain, and some are wrong."""
+    texts = ["", "é😀", "x" * 127, "x" * 20000]
+    values = [0, -(2**63), True, 0.5, -0.0, float("nan"), None, np.int32(7), np.float32(0.1), np.uint64(9), *texts]
+    odd = [2**63, "\ud800", datetime(2000, 1, 1), [1], np.uint64(2**63), 1j]
+
+    def pick(usual, rare=()):
+        return random.choice(rare if rare and random.random() < 0.03 else usual)
+
+    action = pick(["PUT", "UPDATE", "UPSERT", "DELETE"])
+    id = pick([0, 2**64 - 1, np.int64(3), *texts], [-1, 2**64])
+    point = pick([(1, 2.5), [0.1, np.float32(2)], np.float32([1, 2]), np.ones(40), [7]], [None, [np.inf, 0], [True, 0]])
+    fields = {pick("abcé", ["", 5]): pick(values, odd) for _ in range(random.randrange(4))}
+    ttl = pick([None, 1, 0.5, timedelta(days=900)], [0, True])
+    expires_at = pick([None, None, datetime(2200, 1, 1, tzinfo=timezone.utc)], [5])
+    where = pick([None, "a = 1", Filter("a in $1", *(pick(values, odd) for _ in range(3)))], [""])
+    if_absent, if_newer = action == "PUT" and pick([False, True], [1]), pick([None, "a"], [""])
+    if action == "DELETE":
+        return action, id, None, None, None, None, where, False, None
+    return (
+        action,
+        id,
+        pick([point, None]) if action == "UPDATE" else point,
+        fields,
+        ttl,
+        expires_at,
+        where,
+        if_absent,
+        if_newer,
+    )
+
+
+def as_any_change(action, id, point, fields, ttl, expires_at, where, if_absent, if_newer):
+    options = {"ttl": ttl, "expires_at": expires_at, "where": where, "if_newer": if_newer}
+    if action == "PUT":
+        return znear.Put(id, point, fields, if_absent=if_absent, **options)
+    if action == "DELETE":
+        return znear.Delete(id, where=where)
+    return znear.Update(id, point, fields, upsert=action == "UPSERT", **options)
+
+
+def test_one_row_is_encoded_as_any_change_is_or_is_refused_alike(pb):
+    random, plain = Random(1), 0
+    for turn in range(1500):
+        row, geo = random_row(random), turn % 2 == 0
+        try:
+            general = frames.pack({"index": "a", "write": {"changes": [as_any_change(*row).encode(Space(geo))]}})
+        except (znear.Invalid, UnicodeError):
+            general = None
+        try:
+            quick = one_row.encode(b"", "a", geo, *row)
+        except (znear.Invalid, UnicodeError):
+            assert general is None, row
+            continue
+        if quick is not None:
+            assert general is not None, row
+            frame = memoryview(b"".join(general))
+            wanted = pb.Request.FromString(frame[slice(*frames.body_span(frame, 0, len(frame)))])
+            if wanted.write.changes[0].points.dimension:  # One point needs none.
+                wanted.write.changes[0].points.dimension = 0
+            assert pb.Request.FromString(quick).SerializeToString() == wanted.SerializeToString(), row
+            plain += 1
+    assert 1000 < plain < 1400
 
 
 @pytest.mark.parametrize(

@@ -216,12 +216,11 @@ def encode_config(
     }
 
 
-def successor_config(old: Info, fields: Mapping[str, type]) -> Fields:
-    """For an index that is to take the place of `old`, with these fields. Those that were indexed still are."""
-    if old.polytope:
-        raise Invalid(f"{old.name!r} is a polytope")
-    indexed = [name for name in old.indexed if name in fields]
+def config_of(info: Info) -> Fields:
+    """For another index or zone set with the same settings and fields."""
+    if info.polytope:
+        raise Invalid(f"{info.name!r} is a polytope")
     config = encode_config(
-        old.dimension, old.metric, old.kind, old.text_ids, fields, indexed, old.tuning, old.precision
+        info.dimension, info.metric, info.kind, info.text_ids, info.fields, info.indexed, info.tuning, info.precision
     )
-    return {**config, "zones": old.zones}
+    return {**config, "zones": info.zones}

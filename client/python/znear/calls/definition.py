@@ -1,6 +1,5 @@
 """Makes, describes, changes and drops an index."""
 
-import secrets
 import time
 from contextlib import contextmanager
 from typing import Iterator, Mapping, Sequence, TypeVar
@@ -12,6 +11,10 @@ from ..schema import Fields
 from .named import Named
 
 Self = TypeVar("Self", bound="Definition")
+
+_POLL_SECONDS = 0.02
+_BUILD_START_SECONDS = 1.0
+_FEW_POINTS = 2000  # are searched fast enough before they are built into an index
 
 
 class HasFields(Named):
@@ -52,7 +55,7 @@ class Definition(HasFields):
         Under dot a distance is minus the inner product, and so may be negative.
         `precision` is double, the default, or single, which lets vectors be rounded to float32.
 
-        If the name is taken, `exist_ok` keeps an index that fits these settings, and `replace` drops whatever has it.
+        If the name is taken, `exist_ok` keeps an index that fits these settings, and `replace` takes the name over.
         """
         config = encode_config(dimension, metric, kind, text_ids, fields, indexed, tuning, precision)
         await self._create_as(config, exist_ok, replace)
@@ -78,12 +81,10 @@ class Definition(HasFields):
         self._forget(self.name)
 
     async def _replace(self, config: Fields) -> None:
-        """Only the server can judge the settings, so they are tried under another name before anything is dropped."""
-        trial = Definition(self._connection, f"{self.name[:100]}.trial-{secrets.token_hex(8)}")
-        await trial._create(config)
-        await trial.drop()
-        await self.drop()
-        await self._create(config)
+        with self._staging() as staged:
+            await staged._create(config)
+            await staged._publish()
+        self._forget(self.name)
 
     @contextmanager
     def _staging(self: Self) -> Iterator[Self]:
@@ -95,6 +96,16 @@ class Definition(HasFields):
             connection.disconnect()
             self._connection.info_cache.pop(self.name, None)
 
+    async def _wait_for_build(self) -> None:
+        """So that readers find a staged version at full speed. A server that starts no build is not waited for."""
+        idle_until = time.monotonic() + _BUILD_START_SECONDS
+        while (info := await self.info()).pending > max(info.points // 100, _FEW_POINTS):
+            if info.rebuilding:
+                idle_until = time.monotonic() + _BUILD_START_SECONDS
+            elif time.monotonic() > idle_until:
+                return
+            await self._connection.sleep(_POLL_SECONDS)
+
     async def _publish(self) -> None:
         """Puts a staged version in the place of the index."""
         await self._call("done", rename={"to": self.name, "replace": True})
@@ -105,5 +116,5 @@ class Definition(HasFields):
         while (info := await self.info()).pending > info.points // 100:
             if time.monotonic() > deadline:
                 raise Timeout(f"{info.pending} changes to {self.name!r} are still pending")
-            await self._connection.sleep(0.02)
+            await self._connection.sleep(_POLL_SECONDS)
         return info

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from .. import decode, loading, series, values
 from ..changes import Change, Columns, Put
 from ..errors import Error, Invalid, NotFound, OutcomeUnknown, Unavailable
-from ..info import Info, successor_config
+from ..info import Info, config_of
 from ..points import Space
 from ..progress import Progress, reporter
 from ..queries import Filter, Ids
@@ -66,23 +66,24 @@ class Loads(Definition, Writes, Ranges):
         A frame makes the index if it is missing. Its columns are chosen by their names, unless `coords`, `id` and
         `fields` name them. Without a column for ids they are the frame's labels; `id=False` takes new ones.
 
-        With `replace` these points take the place of all the old at one moment, or else nothing changes.
+        With `replace` these points take the place of all the old at one moment, or else nothing changes. The index
+        keeps its settings and its fields.
         """
         replace = values.flag(replace, "replace")
         if not series.is_frame(points):
             if coords is not None or id is not None:
                 raise Invalid("coords and id name the columns of a data frame")
             put = Put(ids, points, cast(Columns | None, fields))
-            return await (self._load_anew(await self.info(), put, progress) if replace else self.bulk(put, progress))
+            return await (
+                self._replace_with(config_of(await self.info()), put, progress) if replace else self.bulk(put, progress)
+            )
         try:
             info = await self.info()
         except NotFound:
             info = None
         load = loading.plan(points, info, self._space(info) if info else Space(geo=None), coords, id, ids, fields)
-        if replace and info:
-            written = await self._load_anew(info, load.put, progress)
-        elif replace:
-            written = await self._load_staged(load.config, load.put, progress)
+        if replace:
+            written = await self._replace_with(config_of(info) if info else load.config, load.put, progress)
         else:
             written = await self._add_frame(info, load, progress)
         self._connection.loaded_from[self.name] = [label for label in load.coordinates if isinstance(label, str)]
@@ -107,15 +108,12 @@ class Loads(Definition, Writes, Ranges):
                 await self.drop()
             raise
 
-    async def _load_anew(self, old: Info, put: Change, progress: Progress) -> Written:
-        return await self._load_staged(successor_config(old, put.field_types), put, progress)
-
-    async def _load_staged(self, config: Fields, put: Change, progress: Progress) -> Written:
+    async def _replace_with(self, config: Fields, put: Change, progress: Progress) -> Written:
         with self._staging() as staged:
-            staged._connection.loaded_from = dict(self._connection.loaded_from)
             try:
                 await staged._call("done", create=config)
                 written = await staged.bulk(put, progress)
+                await staged._wait_for_build()
             except OutcomeUnknown as error:
                 raise Unavailable(f"{self.name!r} is as it was, since its replacement failed: {error}") from None
             except Error as error:

@@ -7,7 +7,7 @@ from numpy.typing import ArrayLike
 from .. import decode, values
 from ..changes import Change, Columns, Duration, Moments
 from ..errors import Invalid
-from ..info import Tuning, encode_config
+from ..info import Tuning, config_of, encode_config
 from ..join import Joiner
 from ..points import ALL_ROWS, Space
 from ..progress import Progress, reporter
@@ -105,7 +105,7 @@ class ZoneSet(HasFields, Zones):
         """A put of any size, as several batches. With `replace` these zones take the place of all the old at once."""
         put = _ZoneChange("PUT", ids, regions, fields=fields)
         if values.flag(replace, "replace"):
-            return await self._index._load_anew(await self.info(), put, progress)
+            return await self._index._replace_with(config_of(await self.info()), put, progress)
         return await self._index.bulk(put, progress)
 
     async def update(

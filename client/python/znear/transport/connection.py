@@ -7,7 +7,7 @@ import time
 import weakref
 from abc import abstractmethod
 from contextlib import AbstractContextManager
-from typing import Any, Callable, Coroutine, Hashable, Iterator, Sequence, TypeVar
+from typing import Any, Callable, Coroutine, Hashable, Iterable, Iterator, Sequence, TypeVar
 
 from .. import backoff, frames
 from ..errors import Error, Gone, Invalid, OutcomeUnknown, Timeout, Unavailable, Unsupported, from_message
@@ -22,6 +22,11 @@ T = TypeVar("T")
 PROTOCOL = 1
 _WRITES = frozenset(["write", "claim", "create", "create_polytope", "drop", "rename", "alter"])
 CLOSED = "the client is closed"
+
+
+def close_all(sockets: Iterable[FrameSocket], reason: Error) -> None:
+    for each in list(sockets):
+        each.close(reason)
 
 
 class Connection(Waits):
@@ -87,8 +92,7 @@ class Connection(Waits):
         """For good."""
         with self._lock:
             self._closed = True
-            for each in list(self._sockets):
-                each.close(Invalid(CLOSED))
+            close_all(self._sockets, Invalid(CLOSED))
 
     def staging(self) -> "Connection":
         """Another connection, whose requests are for staged versions of indexes. disconnect() drops those."""

@@ -5,11 +5,12 @@ import math
 import socket
 import time
 from contextlib import nullcontext, suppress
+from functools import partial
 from typing import Any, Callable, Coroutine, Hashable, TypeVar
 
 from .. import backoff
 from ..errors import Error, Invalid, Timeout, Unavailable
-from .connection import CLOSED, Connection
+from .connection import CLOSED, Connection, close_all
 from .frame_socket import FrameSocket
 from .loop_socket import LoopSocket
 from .settings import Settings
@@ -34,7 +35,8 @@ class LoopConnection(Connection):
         self._retry_at = -math.inf  # ... this moment, however many tasks ask
 
     def __del__(self) -> None:
-        self.from_finalizer(self.disconnect)  # The loop refers to the sockets, so they are never collected.
+        """The loop refers to the sockets, so they would never be collected."""
+        self.from_finalizer(partial(close_all, self._sockets, Invalid(CLOSED)))
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
@@ -99,8 +101,7 @@ class LoopConnection(Connection):
             return
         if self._loop is not None and not self._loop.is_closed():
             raise Invalid("the client is in use by another event loop")
-        for each in list(self._sockets):
-            each.close(Unavailable("the connection's event loop was closed"))
+        close_all(self._sockets, Unavailable("the connection's event loop was closed"))
         self._loop, self._shared = running, {}
 
     def _wrap(self, opened: socket.socket) -> FrameSocket:

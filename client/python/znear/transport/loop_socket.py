@@ -198,6 +198,9 @@ class LoopSocket(FrameSocket):
 
     def _check_deadlines(self) -> None:
         """Silence is judged apart from the calls, since their tasks may all be cancelled before their deadlines."""
+        self._on_input()  # A loop that was kept busy may not have looked for a long time.
+        if self.failure:
+            return
         now, self._check_at = time.monotonic(), math.inf
         if now + _CHECK_SECONDS >= self._dead_at:
             self.close(Unavailable("the server has stopped answering"))
