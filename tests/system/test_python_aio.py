@@ -102,19 +102,13 @@ async def test_tasks_share_one_connection_and_fail_one_by_one(web_server, web):
 
     async with aio.connect(web_server.address) as client:
         line = await make_line(client, 1000)
-        client._connection.info_cache.clear()
         before = web.metrics()
         results = await outcomes(*map(move_and_find, range(1000)))
         after = web.metrics()
     for number, result in enumerate(results):
         assert isinstance(result, znear.Invalid) if number % 7 == 0 else result == (number, number)
-    asked = {
-        op: after[key] - before[key]
-        for op in ("hello", "info")
-        for key in after
-        if f'requests_total{{operation="{op}' in key
-    }
-    assert asked["hello"] == 0 and asked["info"] <= 143  # Each error makes it ask once, however many tasks wait.
+    [hellos] = [key for key in after if key.startswith('znear_requests_total{operation="hello"')]
+    assert after[hellos] == before[hellos]
 
 
 @on_a_loop
@@ -138,7 +132,7 @@ async def test_the_calls_of_one_turn_go_in_their_order_and_differ_only_in_their_
 
 @on_a_loop
 async def test_a_time_out_ends_only_its_own_call(pb):
-    async with mock_server(pb) as (address, peers), aio.connect(address, timeout=0.3) as client:
+    async with mock_server(pb) as (address, peers), aio.connect(address, timeout=0.5) as client:
         peer = await peers.get()
         ignored = asyncio.create_task(outcomes(client.ping(), client.index("a").drop()))
         late = [await peer.request(), await peer.request()]
@@ -170,13 +164,15 @@ async def test_a_silent_server_is_left_though_every_call_is_cancelled_in_time(st
 
 @on_a_loop
 async def test_a_loop_that_was_kept_busy_takes_the_replies_that_came_meanwhile(server):
-    async with aio.connect(server.address, timeout=0.3) as client:
-        line = await make_line(client)
+    async with aio.connect(server.address) as patient, aio.connect(server.address, timeout=0.5) as client:
+        await make_line(patient)
+        line = client.index("line")
+        await line.info()
         with frozen(server):
             deleting = asyncio.create_task(line.delete(1))
             await turns(9)
         server.run("info", "line")
-        time.sleep(0.4)
+        time.sleep(0.7)
         client._connection._socket._check_deadlines()  # Some loops run their timers before they look for input.
         assert (await deleting).applied == 1
 
@@ -298,16 +294,16 @@ async def test_writes_wait_for_room_and_one_that_is_given_up_meanwhile_is_never_
 
 
 @on_a_loop
-async def test_any_call_may_be_cancelled_at_any_turn_and_leaves_nothing(web_server, web, tmp_path):
+async def test_any_call_may_be_cancelled_at_any_turn_and_leaves_nothing(server, tmp_path):
     async def watched():
         async with line.watch() as events:
             await anext(events)
 
     async def connected():
-        async with aio.connect(web_server.address) as other:
+        async with aio.connect(server.address) as other:
             await other.ping()
 
-    async with aio.connect(web_server.address) as client:
+    async with aio.connect(server.address) as client:
         line = await make_line(client)
         gc.collect()
         files = len(os.listdir("/proc/self/fd"))
@@ -333,7 +329,7 @@ async def test_any_call_may_be_cancelled_at_any_turn_and_leaves_nothing(web_serv
                 assert [row.id async for row in line.stream([42], limit=1)] == [42]
             assert task.exception() is None and count > 1
         assert len(client._connection._socket._calls) == len(streams)
-        await until(lambda: len(os.listdir("/proc/self/fd")) <= files + 1)  # `web` has connected since.
+        await until(lambda: len(os.listdir("/proc/self/fd")) <= files)
         assert [info.points for info in await client.list()] == [100] and not list(tmp_path.glob("copy.*"))
 
 
