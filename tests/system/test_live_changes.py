@@ -3,6 +3,7 @@
 import itertools
 import json
 import random
+import shutil
 import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
@@ -13,7 +14,7 @@ import pytest
 
 import znear
 from cluster_support import Cable, await_ready, long_form, needs_nats, not_sanitized, running_cluster, running_nats
-from conftest import BIN, SANITIZED, Daemon, http_port_in, wait_for
+from conftest import BIN, ROOT, SANITIZED, Daemon, http_port_in, wait_for
 from watch_support import Command
 from web import fill
 
@@ -197,6 +198,41 @@ def test_readers_and_writers_meet_one_whole_version_at_a_time(nodes, connect):
             load(version)
         wait_for(lambda: versions in seen)
     assert seen == sorted(seen)
+
+
+def test_a_stream_of_writes_keeps_its_order_across_a_replacement(nodes, connect):
+    loader, writer, name = connect(nodes[0]), connect(nodes[1]), next(NAMES)
+    make(loader, name, [], level=0)
+    written = [0]
+
+    def write():
+        ids = range(written[0], written[0] + 200)
+        writer.socket.sendall(b"".join(writer.frame(index=name, write=put([id], level=1)) for id in ids))
+        assert [writer.receive().written.applied for _ in ids] == [1] * len(ids)
+        written[0] = ids.stop
+
+    for _ in range(5):
+        with meanwhile(write):
+            replace(loader, name, [1 << 30], level=0)
+        kept = sorted(contents(loader, name))[:-1]
+        assert kept == list(range(written[0] - len(kept), written[0]))
+
+
+def test_a_rename_gets_between_the_writes_to_both_its_names(start, connect):
+    server = start()
+    wire, writers = connect(server), {name: connect(server) for name in "ab"}
+
+    def keep_busy(name):
+        writer = writers[name]
+        writer.socket.sendall(writer.frame(index=name, write=put(range(300))) * 20)
+        assert {writer.code(writer.receive()) for _ in range(20)} <= {"OK", "NOT_FOUND"}
+
+    make(wire, "b", [0])
+    with meanwhile(lambda: keep_busy("a"), lambda: keep_busy("b")):
+        for version in range(20):
+            make(wire, "a", [1000], version=version)
+            assert wire.try_to(index="a", rename={"to": "b", "replace": True}) == "OK"
+            assert contents(wire, "b")[1000] == {"version": version}
 
 
 def test_crossing_renames_lose_no_index(nodes, connect):
@@ -470,6 +506,14 @@ def test_alters_outlast_crashes_stops_and_backups(start, connect, tmp_path):
     model.check(connect(start("--data", tmp_path / "restored", "--restore", tmp_path / "backup")), "a")
 
 
+def test_renames_and_alters_in_format_2_open_whole(start, connect, tmp_path):
+    """tests/formats/2/live was written by release 2.0.0, killed during a load. It must never be made again."""
+    shutil.copytree(ROOT / "tests" / "formats" / "2" / "live" / "data", tmp_path / "znear-data")
+    server = start()
+    assert [(row["name"], row["fields"]) for row in server.rows("list")] == [("shops", "rank:int:indexed owner:text")]
+    assert contents(connect(server), "shops") == {id: {"rank": 2} for id in (3, 4)}
+
+
 def test_writes_that_race_with_drops_leave_one_definition(nodes, connect):
     wires, name = [connect(node) for node in nodes], next(NAMES)
     make(wires[0], name, range(30), kept=1, passing=1)
@@ -485,6 +529,25 @@ def test_writes_that_race_with_drops_leave_one_definition(nodes, connect):
             wait_for(lambda: wires[0].try_to(index=name, alter={"drop_fields": ["passing"]}) == "OK")
     wires[0].try_to(index=name, alter={"drop_fields": ["passing"]})
     assert contents(wires[2], name) == {id: {"kept": 1} for id in range(30)}
+
+
+def test_racing_alters_leave_every_point_with_the_same_fields(nodes, connect):
+    """A shard may then adopt several alters at once."""
+    wires, name = [connect(node) for node in nodes], next(NAMES)
+    make(wires[0], name, range(30), **{field: ord(field) for field in "abcdefgh"})
+
+    def alter(wire, seed):
+        draw = random.Random(seed)
+        for turn in range(15):
+            one, other = draw.sample("abcdefgh", 2)
+            swap = {"rename_fields": [{"name": one, "to": other}, {"name": other, "to": one}]}
+            empty = {"drop_fields": [one], "fields": [{"name": one, "type": "INT"}]}
+            assert wire.try_to(index=name, alter=empty if turn % 8 == 3 else swap) == "OK"
+            first, *others = contents(wire, name).values()
+            assert others == [first] * 29 and len(set(first.values())) == len(first) >= 2
+
+    with ThreadPoolExecutor() as pool:
+        list(pool.map(alter, wires, range(3)))
 
 
 def test_the_command_alters_and_explains_its_refusals(server, tmp_path):
