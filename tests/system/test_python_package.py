@@ -16,12 +16,16 @@ def outline(file, with_columns_as_bytes):
         named = field.message_type or field.enum_type
         repeated = field.default_value == []
         form = repeated, field.type, named and named.full_name
-        if with_columns_as_bytes and repeated and not named and field.type != field.TYPE_STRING:
-            form = False, field.TYPE_BYTES, None
         values = field.enum_type and [(value.name, value.number) for value in field.enum_type.values]
+        if with_columns_as_bytes and repeated and not field.message_type and field.type != field.TYPE_STRING:
+            form, values = (False, field.TYPE_BYTES, None), None
         return field.number, form, values, field.containing_oneof and field.containing_oneof.name
 
-    return {field.full_name: describe(field) for kind in file.message_types_by_name.values() for field in kind.fields}
+    kinds = file.message_types_by_name.values()
+    enums = {
+        enum.full_name: [(each.name, each.number) for each in enum.values] for kind in kinds for enum in kind.enum_types
+    }
+    return enums | {field.full_name: describe(field) for kind in kinds for field in kind.fields}
 
 
 def test_the_schema_is_read_as_protoc_reads_it(pb):

@@ -24,6 +24,10 @@ def run(call: Coroutine[Any, Any, T]) -> T:
     except StopIteration as end:
         result: T = end.value
         return result
+    except RuntimeError as error:
+        if isinstance(error.__cause__, StopIteration):  # Python turns one from the caller's own callback into this.
+            raise error.__cause__ from None
+        raise
     raise RuntimeError(_SUSPENDED)
 
 
