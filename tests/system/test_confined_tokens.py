@@ -29,6 +29,8 @@ ON_AN_INDEX = {
     "range": {},
     "create": {"dimension": 2},
     "drop": {},
+    "rename": {"to": "mine", "replace": True},
+    "alter": {"drop_fields": ["code"]},
     "info": {},
     "claim": {},
     "watch": {},
@@ -41,7 +43,7 @@ ON_AN_INDEX = {
     "shoot": {},
 }
 # Requests on the token's own index, with the field that names a second one.
-ON_A_SECOND_INDEX = {"range": "zones", "watch": "zones"}
+ON_A_SECOND_INDEX = {"range": "zones", "watch": "zones", "rename": "to"}
 ON_NO_INDEX = {"credit", "cancel", "ping", "hello", "list", "backup"}
 
 
@@ -140,6 +142,7 @@ def http_requests():
                     yield method.upper(), target, body
     for target in "range", "total", "watch":
         yield "GET", f"/v1/indexes/mine/{target}?zones=secret-zones", None
+    yield "POST", "/v1/indexes/mine/range", {"zones": "secret", "zones_where": "id = $1", "zones_parameters": ["x"]}
 
 
 def test_http(twins, visit):
