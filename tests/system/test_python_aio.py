@@ -295,6 +295,10 @@ async def test_writes_wait_for_room_and_one_that_is_given_up_meanwhile_is_never_
 
 @on_a_loop
 async def test_any_call_may_be_cancelled_at_any_turn_and_leaves_nothing(server, tmp_path):
+    async def streamed():
+        async with line.stream([0]) as rows:
+            await everything(rows)
+
     async def watched():
         async with line.watch() as events:
             await anext(events)
@@ -312,7 +316,7 @@ async def test_any_call_may_be_cancelled_at_any_turn_and_leaves_nothing(server, 
             lambda: line.update(1, [1]),
             lambda: line.nearest(np.zeros((3000, 1)), 1),
             lambda: line.within([[0]], 99),
-            lambda: everything(line.stream([0])),
+            streamed,
             lambda: line.load(np.arange(100)[:, None], replace=True),
             lambda: client.backup(tmp_path / "copy"),
             watched,

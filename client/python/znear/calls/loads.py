@@ -74,9 +74,9 @@ class Loads(Definition, Writes, Ranges):
             if coords is not None or id is not None:
                 raise Invalid("coords and id name the columns of a data frame")
             put = Put(ids, points, cast(Columns | None, fields))
-            return await (
-                self._replace_with(config_of(await self.info()), put, progress) if replace else self.bulk(put, progress)
-            )
+            if replace:
+                return await self._replace_with(config_of(await self.info()), put, progress)
+            return await self.bulk(put, progress)
         try:
             info = await self.info()
         except NotFound:

@@ -41,13 +41,13 @@ class Writes(Named):
         if_newer: str | None = None,
     ) -> Written:
         """Inserts each point, or replaces it whole. With None for ids, the rows take new ones."""
-        return await self._write_one(
-            "PUT", ids, points, fields, ttl, expires_at, where, if_absent, if_newer
-        ) or await self.write(
-            Put(
-                ids, points, fields, ttl=ttl, expires_at=expires_at, where=where, if_absent=if_absent, if_newer=if_newer
-            )
+        written = await self._write_one("PUT", ids, points, fields, ttl, expires_at, where, if_absent, if_newer)
+        if written:
+            return written
+        put = Put(
+            ids, points, fields, ttl=ttl, expires_at=expires_at, where=where, if_absent=if_absent, if_newer=if_newer
         )
+        return await self.write(put)
 
     async def update(
         self,
@@ -63,9 +63,8 @@ class Writes(Named):
     ) -> Written:
         """Sets what is given and keeps the rest. An absent value unsets its field. `upsert` inserts a missing point."""
         action = "UPDATE" if upsert is False else "UPSERT" if upsert is True else None
-        return await self._write_one(
-            action, ids, points, fields, ttl, expires_at, where, False, if_newer
-        ) or await self.write(
+        written = await self._write_one(action, ids, points, fields, ttl, expires_at, where, False, if_newer)
+        return written or await self.write(
             Update(ids, points, fields, ttl=ttl, expires_at=expires_at, where=where, if_newer=if_newer, upsert=upsert)
         )
 
