@@ -1,5 +1,6 @@
 """A frame is a varint length and then one message."""
 
+import functools
 from typing import Any
 
 import numpy as np
@@ -14,9 +15,17 @@ _LARGE_BYTES = 32 << 10
 _LENGTH_PREFIXED = 2  # a wire type
 _NOT_ZNEARD = "the server's reply is no frame; is it a zneard?"
 
+_MAY_HAVE_VIEW = frozenset([dict, list, memoryview])
+
 Pieces = list[bytes | memoryview]  # to be sent one after another
 
 
+# From here on an id's first byte is never its last, so its other bytes are the same for 128 ids in a row.
+FIRST_ID = 128
+_ID_STARTS: list[bytes] = [Request(id=FIRST_ID + low).SerializeToString()[:-1] for low in range(128)]
+
+
+@functools.lru_cache(4096)
 def varint(number: int) -> bytes:
     octets = bytearray()
     while number >= 128:
@@ -26,9 +35,13 @@ def varint(number: int) -> bytes:
     return bytes(octets)
 
 
+def tag(descriptor: Any, name: str, wire_type: int = _LENGTH_PREFIXED) -> bytes:
+    return varint(descriptor.fields_by_name[name].number << 3 | wire_type)
+
+
 def field_header(descriptor: Any, name: str, size: int) -> bytes:
     """What precedes a field of so many bytes."""
-    return varint(descriptor.fields_by_name[name].number << 3 | _LENGTH_PREFIXED) + varint(size)
+    return tag(descriptor, name) + varint(size)
 
 
 def packed(array: Array) -> bytes | memoryview:
@@ -38,15 +51,18 @@ def packed(array: Array) -> bytes | memoryview:
 
 def _has_view(value: Any) -> bool:
     if type(value) is dict:
-        return any(map(_has_view, value.values()))
-    if type(value) is list and value and type(value[0]) is dict:
-        return any(map(_has_view, value))
-    return type(value) is memoryview
+        value = value.values()
+    elif type(value) is not list or not value or type(value[0]) is not dict:
+        return type(value) is memoryview
+    for member in value:
+        if type(member) in _MAY_HAVE_VIEW and _has_view(member):
+            return True
+    return False
 
 
 def _serialize(descriptor: Any, fields: Fields) -> Pieces:
     """Fields may come in any order, so those that hold views follow all the rest."""
-    apart = [name for name, value in fields.items() if _has_view(value)]
+    apart = [name for name, value in fields.items() if type(value) in _MAY_HAVE_VIEW and _has_view(value)]
     rest = {name: value for name, value in fields.items() if name not in apart} if apart else fields
     pieces: Pieces = [message_class(descriptor)(**rest).SerializeToString()]
     for name in apart:
@@ -57,16 +73,24 @@ def _serialize(descriptor: Any, fields: Fields) -> Pieces:
     return pieces
 
 
+@functools.lru_cache(4096)
 def frame_header(size: int) -> bytes:
     if size > MAX_FRAME_BYTES:
         raise Limit(f"the request is over {MAX_FRAME_BYTES} bytes; send less at a time")
     return varint(size)
 
 
-def pack(request: Fields) -> Pieces:
+def pack(request: Fields, encoded: bytes = b"") -> Pieces:
+    """`encoded` has further fields of the request."""
     pieces = _serialize(Request.DESCRIPTOR, request)
-    pieces[0] = frame_header(sum(map(len, pieces))) + pieces[0]
+    pieces[0] = frame_header(len(encoded) + sum(map(len, pieces))) + pieces[0] + encoded
     return pieces
+
+
+def with_id(number: int, request: bytes) -> bytes:
+    """The frame of a request that is encoded but for its id."""
+    body = _ID_STARTS[number & 127] + varint(number >> 7) + request
+    return frame_header(len(body)) + body
 
 
 def body_span(received: memoryview, start: int, end: int) -> tuple[int, int]:

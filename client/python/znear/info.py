@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from typing import Mapping, Sequence
 
 from . import values
@@ -71,7 +72,7 @@ class Info:
     audited: int = 0  # the recent queries with a recall that were checked against the exact scan
     zones: bool = False  # it is a zone set
 
-    @property
+    @cached_property
     def geo(self) -> bool:
         return self.metric == "geo"
 
@@ -179,6 +180,21 @@ def _encode_fields(fields: Mapping[str, type], indexed: list[str]) -> list[Field
     ]
 
 
+def encode_alteration(
+    fields: Mapping[str, type] | None, indexed: Sequence[str], drop: Sequence[str], rename: Mapping[str, str] | None
+) -> Fields:
+    if not isinstance(rename, Mapping | None):
+        raise Invalid(f"rename must map old names to new ones, not be {rename!r}")
+    return {
+        "fields": _encode_fields(fields or {}, values.names(indexed, "indexed")),
+        "drop_fields": values.names(drop, "drop"),
+        "rename_fields": [
+            {"name": values.text(name, "a field's name"), "to": values.text(to, "a field's new name")}
+            for name, to in (rename or {}).items()
+        ],
+    }
+
+
 def encode_config(
     dimension: int | None,
     metric: str,
@@ -198,3 +214,13 @@ def encode_config(
         "precision": None if precision is None else _encode_precision(precision),
         **_encode_metric(metric),
     }
+
+
+def config_of(info: Info) -> Fields:
+    """For another index or zone set with the same settings and fields."""
+    if info.polytope:
+        raise Invalid(f"{info.name!r} is a polytope")
+    config = encode_config(
+        info.dimension, info.metric, info.kind, info.text_ids, info.fields, info.indexed, info.tuning, info.precision
+    )
+    return {**config, "zones": info.zones}
