@@ -83,7 +83,30 @@ static bool refuse_stream(error *error) {
 static bool suits_exchange(exchange exchange, call *call) {
     if (call->request->op_case == OP(CREDIT) || call->request->op_case == OP(CANCEL))
         return FAIL(&call->error, INVALID, "`%s` is for the streams of a Session", call->operation->name);
+    if (call->request->staged)
+        return FAIL(&call->error, INVALID, "a staged index ends with its call, so send `staged` requests in a Session");
     return exchange != EXCHANGE_ONE_REPLY || !call->operation->watches || refuse_stream(&call->error);
+}
+
+static bool route(session *session, call *call) {
+    backend *cluster = call->database->backend;
+    if (cluster == NULL || call->operation->routing == ROUTE_LOG) return call->operation->handle(call);
+    call->arrived = session->last_input != 0 ? session->last_input : session->began;
+    return cluster->read(cluster, call);
+}
+
+/* From here on the request names the staged index as the catalog does. */
+static bool route_staged(session *session, call *call) {
+    const Znear__Request *given = call->request;
+    if (!index_name_check(text_of_binary(given->index), &call->error)) return false;
+    name_buffer name;
+    name_of_staged(stage_open(&call->database->stages, &session->stage), text_of_binary(given->index), &name);
+    Znear__Request renamed = *given;
+    renamed.index = binary_of_text(name_text(&name));
+    call->request = &renamed;
+    bool handled = route(session, call);
+    call->request = given;
+    return handled;
 }
 
 static bool check_and_handle(session *session, call *call) {
@@ -97,6 +120,8 @@ static bool check_and_handle(session *session, call *call) {
                     call->unknown->short_name, znear_version());
     if (session->rights < operation->needs) return FAIL(error, FORBIDDEN, "the token is read-only");
     if (session->exchange != EXCHANGE_ANY && !suits_exchange(session->exchange, call)) return false;
+    if (request->staged && !operation->stages)
+        return FAIL(error, INVALID, "only create, write, alter, info, drop and rename take `staged`");
     if (operation->routing == ROUTE_SESSION) return operation->handle(call);
     if (!session_covers(session, request, error)) return false;
     if ((operation->streams || operation->watches) && streams_have(session, request->id))
@@ -104,10 +129,7 @@ static bool check_and_handle(session *session, call *call) {
     if (operation->streams && session->stream_count == MAX_STREAMS)
         return FAIL(error, LIMIT, "a connection has at most %d open streams", MAX_STREAMS);
     if (has_deadline(session, request) && steady_us() > session->time_budget.deadline) return FAIL_TIMEOUT(error);
-    backend *cluster = call->database->backend;
-    if (cluster == NULL || operation->routing == ROUTE_LOG) return operation->handle(call);
-    call->arrived = session->last_input != 0 ? session->last_input : session->began;
-    return cluster->read(cluster, call);
+    return request->staged ? route_staged(session, call) : route(session, call);
 }
 
 /* Writes wait for a short lease, so none outlasts its request. */
@@ -155,7 +177,8 @@ static void keep_job(session *session, const Znear__Request *request, job *job) 
 static void send_error(session *session, const Znear__Request *request, const error *error) {
     count_answers(session, request, 1);
     count_error(request->op_case, error->code);
-    access_audit(&(audit_entry){request->op_case, text_of_binary(request->index), .grant = session->grant, error});
+    znear_text new_name = request->op_case == OP(RENAME) ? text_of_binary(request->rename->to) : (znear_text){0};
+    access_audit(&(audit_entry){request->op_case, text_of_binary(request->index), new_name, session->grant, error});
     reply_error((reply_target){.sink = &session->sink, .id = request->id}, error);
     session->closing |= session->rights == RIGHTS_NONE;
 }
@@ -204,9 +227,11 @@ void session_refuse(session *session, uint64_t id, const error *error) {
     session->began = 0;
 }
 
+/* A staged index concerns no one else until it is renamed. */
 static void audit_job(const session *session, const job *job) {
+    if (name_is_staged(job->index) && job->type != MUTATION_RENAME) return;
     const error *error = job->refused ? job_row_error(job, 0) : NULL;
-    access_audit(&(audit_entry){job->operation, job->index, .grant = session->grant, error});
+    access_audit(&(audit_entry){job->operation, name_as_given(job->index), job->new_name, session->grant, error});
 }
 
 void session_finish_write(session *session, job *job, workspace *workspace) {
@@ -329,6 +354,7 @@ size_t session_footprint(const session *session) {
 }
 
 void session_destroy(session *session) {
+    stage_close(&session->service->database->stages, &session->stage);
     streams_close_all(session);
     grant_release(session->grant);
     arena_release(&session->submitted_memory);

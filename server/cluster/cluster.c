@@ -37,6 +37,7 @@ static void close_node(backend *backend) {
     link_hub_stop(&self->links);
     rpc_stop(&self->rpc);
     replica_stop(&self->replica);
+    jobs_deliver(self->router.inbox); /* The drops of a last sweep, which another node will make again. */
     nats_client_close(&self->nats);
     link_hub_destroy(&self->links);
     rpc_destroy(&self->rpc);

@@ -1,4 +1,4 @@
-"""Runs the examples in the docs. A page's C, Python or JavaScript blocks make one program, and its console blocks are a script."""
+"""Runs the examples in the docs. A page's blocks of one language make a program, and its console blocks a script."""
 
 import os
 import re

@@ -48,9 +48,9 @@ static bool add_watch(watch_task *task) {
     znear_watcher *watcher = local_watches_watcher(call->session->watches);
     if (!check_status(znear_watcher_add(watcher, call->request->id, watched->index, &task->query), &call->error))
         return false;
-    if (!watched->dropped) return true;
+    if (entry_check_watchable(watched, text_of_binary(call->request->index), &call->error)) return true;
     znear_watcher_remove(watcher, call->request->id);
-    return refuse_unknown_index(watched->name, &call->error);
+    return false;
 }
 
 static bool check_zones(entry *zones, entry *watched, error *error) {
@@ -82,7 +82,7 @@ static bool add_zone_watch(watch_task *task) {
                  FAIL_TIMEOUT(&call->error);
     if (added) {
         task->query.zones = zones->index;
-        added = zones->dropped ? refuse_unknown_index(zones->name, &call->error) : add_watch(task);
+        added = entry_check_watchable(zones, text_of_binary(call->request->watch->zones), &call->error) && add_watch(task);
         fair_lock_release(&zones->write_lock);
     }
     entry_release(zones);

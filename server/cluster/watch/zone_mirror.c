@@ -140,7 +140,8 @@ static bool watch_zone_set(zone_mirror *self, error *error) {
     request.watch = &whole;
     self->gateway = gateway_new(self->node->database, &config);
     if (self->gateway == NULL) return FAIL_MEMORY(error);
-    return gateway_connect(self->gateway, error) && gateway_add(self->gateway, &request, self->shape, 0, error);
+    return gateway_connect(self->gateway, error) &&
+           gateway_add(self->gateway, &request, self->shape, 0, watch_basis_of_index(self->creation_version), error);
 }
 
 /* All the feeds that are waiting share one flush. */
@@ -210,7 +211,8 @@ static void *run_mirror(void *context) {
 
 /* ---- All the mirrors ---- */
 
-static zone_mirror *start_mirror(node *node, const entry *set, const znear_config *original, error *error) {
+static zone_mirror *start_mirror(node *node, znear_text name, const entry *set, const znear_config *original,
+                                 error *error) {
     znear_config config = {original->dimension, original->metric, original->p, .text_ids = original->text_ids,
                            .zones = true};
     zone_mirror *self = znear_calloc(1, sizeof *self);
@@ -221,7 +223,7 @@ static zone_mirror *start_mirror(node *node, const entry *set, const znear_confi
     self->node = node;
     self->creation_version = set->creation_version;
     self->shape = row_shape_of((size_t)config.dimension, config.metric == ZNEAR_GEO, NULL);
-    memcpy(self->name, set->name.bytes, set->name.size);
+    memcpy(self->name, name.bytes, name.size);
     if (!check_status(znear_index_new(&config, &self->index), error) ||
         !thread_start(&self->thread, run_mirror, self, error)) {
         znear_index_free(self->index);
@@ -233,9 +235,10 @@ static zone_mirror *start_mirror(node *node, const entry *set, const znear_confi
 }
 
 /* One that has ended is found only by the feeds that were waiting for it, which so learn why. */
-static zone_mirror *find_mirror(const zone_mirrors *mirrors, const entry *set, int64_t moment) {
+static zone_mirror *find_mirror(const zone_mirrors *mirrors, znear_text name, const entry *set, int64_t moment) {
     for (zone_mirror *each = LIST_FIRST(&mirrors->all); each != NULL; each = LIST_NEXT(each, in_all)) {
-        if (each->creation_version != set->creation_version || strcmp(each->name, set->name.bytes) != 0) continue;
+        if (each->creation_version != set->creation_version || compare_names(znear_text_of(each->name), name) != 0)
+            continue;
         return each->ended_at == 0 || (each->ending.code != 0 && moment < each->ended_at) ? each : NULL;
     }
     return NULL;
@@ -257,13 +260,13 @@ static bool hold_locked(zone_mirror *self, int64_t moment, zone_mirror **held, e
     return true;
 }
 
-static bool hold_mirror_of(node *node, entry *set, int64_t moment, zone_mirror **held, error *error) {
+static bool hold_mirror_of(node *node, znear_text name, entry *set, int64_t moment, zone_mirror **held, error *error) {
     if (!entry_check_type(set, ENTRY_INDEX, error)) return false;
     znear_config config = entry_fixed_config(set);
-    if (!config.zones) return FAIL(error, INVALID, "'%s' is not a zone set", set->name.bytes);
+    if (!config.zones) return FAIL(error, INVALID, "'%.*s' is not a zone set", TEXT_ARGS(name));
     pthread_mutex_lock(&node->mirrors.lock);
-    zone_mirror *found = find_mirror(&node->mirrors, set, moment);
-    if (found == NULL) found = start_mirror(node, set, &config, error);
+    zone_mirror *found = find_mirror(&node->mirrors, name, set, moment);
+    if (found == NULL) found = start_mirror(node, name, set, &config, error);
     bool good = found != NULL && hold_locked(found, moment, held, error);
     pthread_mutex_unlock(&node->mirrors.lock);
     return good;
@@ -272,7 +275,7 @@ static bool hold_mirror_of(node *node, entry *set, int64_t moment, zone_mirror *
 bool zone_mirror_hold(node *node, znear_text name, int64_t moment, zone_mirror **held, error *error) {
     entry *set = catalog_hold(&node->database->catalog, name);
     *held = NULL;
-    bool good = set != NULL ? hold_mirror_of(node, set, moment, held, error) : refuse_unknown_index(name, error);
+    bool good = set != NULL ? hold_mirror_of(node, name, set, moment, held, error) : refuse_unknown_index(name, error);
     entry_release(set);
     return good;
 }

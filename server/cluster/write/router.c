@@ -8,6 +8,8 @@
 
 enum { GROUP_BYTES = 4 << 20, GROUP_JOBS = 4096 };
 
+#define REPLACED_MESSAGE "the index was dropped or replaced during the write"
+
 typedef struct router_state {
     node *node;
     arena arena;
@@ -46,6 +48,8 @@ static bool check_against_catalog(router_state *self, shard_write *write, error 
     bool good = catalog_lease(shard_state->catalog, write->mutation.index, LEASE_LONG, &lease, error);
     pthread_mutex_unlock(&shard_state->schema_lock);
     if (good) write->creation_version = lease.entry->creation_version;
+    if (good && write->job->only_for != 0 && write->job->only_for != write->creation_version)
+        good = FAIL(error, NOT_FOUND, REPLACED_MESSAGE);
     mutation kept = write->mutation;
     if (good && write->left_out != NULL)
         good = partition_extract(&write->mutation, write->left_out, 0, &self->arena, &kept) || FAIL_MEMORY(error);
@@ -67,7 +71,7 @@ static bool assign_shards(router_state *self, shard_write *write, error *error) 
     return row_shards != NULL || FAIL_MEMORY(error);
 }
 
-/* ---- Jobs that are sent alone ---- */
+/* ---- Preparing a write that is sent alone ---- */
 
 /* Improves a NOT_FOUND error. The name may be a polytope's, which only shard 0 knows, and an empty read there gets the
  * right message. */
@@ -102,20 +106,68 @@ static bool prepare_write(router_state *self, shard_write *write, deadline deadl
     if (self->needed_count > 0 &&
         !(catalog_sync(self->node, false, deadline, error) && check_against_catalog(self, write, error)))
         return false;
-    if (write->creation_version != creation_version)
-        return FAIL(error, NOT_FOUND, "the index was dropped during the write");
+    if (write->creation_version != creation_version) return FAIL(error, NOT_FOUND, REPLACED_MESSAGE);
+    write->met_drop = self->needed_count > 0;
+    if (write->met_drop) return FAIL(error, UNAVAILABLE, "the index's fields were altered during the write");
     return assign_shards(self, write, error);
 }
 
-static void write_alone(router_state *self, job *job) {
-    shard_write write = {job};
+/* ---- Writes that a drop, a rename or an alter got in the way of ---- */
+
+static bool index_is_gone(catalog *catalog, const shard_write *write) {
+    pthread_mutex_lock(&catalog->lock);
+    bool is_gone = catalog_find_created(catalog, write->creation_version) == NULL;
+    pthread_mutex_unlock(&catalog->lock);
+    return is_gone;
+}
+
+/* If a write goes again to the index that has replaced its own, then so must those after it, to keep their order. */
+static void mark_void_writes(router_state *self, shard_write *writes, size_t count) {
+    bool synced = false;
+    for (shard_write *write = writes; write != writes + count; write++) {
+        if (!write->met_drop || write->is_void) continue;
+        if (!synced && !catalog_sync(self->node, false, router_deadline(self), &(error){0})) return;
+        synced = true;
+        if (!index_is_gone(&self->node->database->catalog, write)) continue;
+        for (shard_write *later = write; later != writes + count; later++)
+            later->is_void |= later->creation_version == write->creation_version;
+    }
+}
+
+/* It may if it has left no trace, unless it is only for the index that it met. */
+static bool may_send_again(const shard_write *write) {
+    static const error replaced = {CODE(NOT_FOUND), REPLACED_MESSAGE};
+    if (write->job->only_for == 0) return write->is_void || (write->met_drop && (write->applied | write->unknown) == 0);
+    if (write->is_void) job_refuse(write->job, &replaced);
+    return false;
+}
+
+static void forget_outcome(job *job) {
+    job->refused = false;
+    job->outcome = (znear_outcome){.fates = job->outcome.fates};
+    job->unapplied_rows = job->unknown_rows = 0;
+}
+
+/* ---- Jobs that are sent alone ---- */
+
+static void write_once(router_state *self, shard_write *write) {
     error error;
     deadline deadline = router_deadline(self);
-    job->refused = false;
-    if (prepare_write(self, &write, deadline, &error))
-        shard_writes_run(self->node, &write, 1, deadline);
-    else
-        job_refuse(job, &error);
+    if (prepare_write(self, write, deadline, &error)) return shard_writes_run(self->node, write, 1, deadline);
+    write->met_drop |= error.code == CODE(NOT_FOUND) && write->creation_version != 0;
+    job_refuse(write->job, &error);
+}
+
+static void write_alone(router_state *self, job *job) {
+    enum { ATTEMPTS = 16 };
+
+    for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
+        shard_write write = {job};
+        forget_outcome(job);
+        write_once(self, &write);
+        mark_void_writes(self, &write, 1);
+        if (!may_send_again(&write)) return;
+    }
 }
 
 static void define_alone(router_state *self, job *job) {
@@ -137,21 +189,44 @@ static void define_alone(router_state *self, job *job) {
 
 /* ---- Jobs that are sent as a group ---- */
 
-static void flush(router_state *self) {
+/* Whether the write can go in a group, by this node's catalog as it is. */
+static bool plan_for_group(router_state *self, job *job, shard_write *write) {
+    error unused;
+    *write = (shard_write){job, .creation_version = job->only_for, .pending = only_shard(0)};
+    return self->node->options.shards == 1 || (job->type == MUTATION_WRITE && decode(self, write, &unused) &&
+                                               check_against_catalog(self, write, &unused) &&
+                                               !needs_declaring(self, write) && assign_shards(self, write, &unused));
+}
+
+/* Sends the group, and leaves in it just the writes that are to be sent again. */
+static void send_group(router_state *self) {
+    size_t kept = 0;
     shard_writes_run(self->node, self->writes, self->count, router_deadline(self));
-    /* This node may not have heard yet that the index was dropped and made again. */
-    for (const shard_write *write = self->writes; write != self->writes + self->count; write++)
-        if (write->met_drop && (write->applied | write->unknown) == 0) write_alone(self, write->job);
+    mark_void_writes(self, self->writes, self->count);
+    for (size_t i = 0; i < self->count; i++)
+        if (may_send_again(&self->writes[i])) self->writes[kept++] = self->writes[i];
+    self->count = kept;
+}
+
+/* Whether those can be one group again, as a stream of writes that met a replacement can. */
+static bool regroup(router_state *self) {
+    for (shard_write *write = self->writes; write != self->writes + self->count; write++) {
+        forget_outcome(write->job);
+        if (!plan_for_group(self, write->job, write) || write->version != self->writes[0].version) return false;
+    }
+    return true;
+}
+
+static void flush(router_state *self) {
+    send_group(self);
+    if (regroup(self)) send_group(self);
+    for (size_t i = 0; i < self->count; i++) write_alone(self, self->writes[i].job);
     self->count = 0;
 }
 
 static bool join_group(router_state *self, job *job) {
-    shard_write write = {job, .pending = only_shard(0)};
-    error unused;
-    bool joins =
-        self->node->options.shards == 1 ||
-        (job->type == MUTATION_WRITE && decode(self, &write, &unused) && check_against_catalog(self, &write, &unused) &&
-         !needs_declaring(self, &write) && assign_shards(self, &write, &unused));
+    shard_write write;
+    bool joins = plan_for_group(self, job, &write);
     /* A group has one catalog version. So either all its writes to an index find it dropped or none does, and retrying
      * keeps their order. */
     if (joins && self->count > 0 && self->writes[0].version != write.version) flush(self);
