@@ -23,6 +23,7 @@
 #include "frames/frame_protocol.h"
 #include "http/http.h"
 #include "options.h"
+#include "resp/resp_protocol.h"
 
 /* Read by jemalloc. Without a thread for it, an idle server would never give freed memory back. */
 __attribute__((visibility("default"))) const char *malloc_conf = "background_thread:true,dirty_decay_ms:2000";
@@ -128,6 +129,7 @@ static bool bind_ports(server *server, error *error) {
         const protocol *protocol;
     } wanted[MAX_PORTS] = {
         {options->listen != NULL ? options->listen : DEFAULT_ADDRESS, &frame_protocol},
+        {options->resp, &resp_protocol},
     };
 
     for (size_t i = 0; i < MAX_PORTS; i++) {

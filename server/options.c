@@ -22,6 +22,7 @@ typedef struct option_spec {
 static const option_spec specs[] = {
     {"listen", "HOST:PORT", AT(listen), "where to listen (" DEFAULT_ADDRESS "), or unix:PATH; port 0 picks a free one"},
     {"http", "HOST:PORT", AT(http), "also serve the explorer, the JSON API, health and metrics there (off)"},
+    {"resp", "HOST:PORT", AT(resp), "also serve Redis's GEO commands there (off)"},
     {"data", "DIR", AT(data), "the data folder (./znear-data)"},
     {"memory-only", NULL, AT(memory_only), "keep nothing on disk: all is lost when the daemon stops"},
     {"threads", "N", AT(threads), "event loops (one per usable core)"},
@@ -209,6 +210,8 @@ bool options_read(options *options, int argc, char **argv, error *error) {
         return FAIL(error, INVALID, "log-format takes text or json, not '%s'", options->log_format);
     if (options->http != NULL && !is_host_and_port(options->http))
         return FAIL(error, INVALID, "http takes HOST:PORT, not '%s'", options->http);
+    if (options->resp != NULL && !is_host_and_port(options->resp))
+        return FAIL(error, INVALID, "resp takes HOST:PORT, not '%s'", options->resp);
     if (!check_cluster(options, error)) return false;
     if (options->threads > 1024) return FAIL(error, INVALID, "threads takes at most 1024");
     return (options->tls_cert == NULL) == (options->tls_key == NULL) ||

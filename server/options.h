@@ -6,7 +6,7 @@
 /* Numbers that are 0 were not given. Strings are owned. */
 typedef struct options {
     char *listen, *data, *config, *token_file, *tls_cert, *tls_key, *restore, *repair;
-    char *http, *log_level, *log_format;
+    char *http, *resp, *log_level, *log_format;
     char *cluster, *shard, *cluster_name, *cluster_credentials, *cluster_ca;
     bool allow_unsynced_log;
     uint64_t log_copies;

@@ -16,9 +16,7 @@ static bool is_one_point(const Znear__Points *points) {
 
 /* Nothing in it would come out differently in a batch. */
 static bool is_plain_query(const Znear__Nearest *query) {
-    enum { SMALL_K = 64 };
-
-    return query->points != NULL && is_one_point(query->points) && query->k <= SMALL_K && !query->paged &&
+    return query->points != NULL && is_one_point(query->points) && query->k <= BATCH_NEIGHBOURS && !query->paged &&
            query->after.len == 0 && query->origin_case == ZNEAR__NEAREST__ORIGIN__NOT_SET &&
            (query->select == NULL || !(query->select->stats || query->select->blocks));
 }
@@ -57,6 +55,49 @@ bool batch_form(request_batch *batch, const Znear__Request *leader, const frame 
         batch->bytes_behind += next.size;
     }
     return batch->count > 1;
+}
+
+/* ---- Forming without frames ---- */
+
+enum { POINT_PLACEHOLDERS = 2 };
+
+bool batch_filters_are_alike(const Znear__Filter *a, const Znear__Filter *b) {
+    if (a == NULL || b == NULL) return a == b;
+    if (a->n_parameters != b->n_parameters ||
+        compare_names(text_of_binary(a->expression), text_of_binary(b->expression)) != 0)
+        return false;
+    for (size_t i = 0; i < a->n_parameters; i++)
+        if (a->parameters[i]->value_case != b->parameters[i]->value_case ||
+            a->parameters[i]->value_case == ZNEAR__VALUE__VALUE_LIST)
+            return false;
+    return true;
+}
+
+bool batch_begin_queries(request_batch *batch, const Znear__Filter *where, size_t most, arena *arena) {
+    request_template *pattern = &batch->pattern;
+    size_t count = POINT_PLACEHOLDERS + (where != NULL ? where->n_parameters : 0);
+    if (count > TEMPLATE_PLACEHOLDERS) return false;
+    pattern->placeholder_count = (int)count;
+    pattern->placeholders[0] = (placeholder){PLACEHOLDER_LAT};
+    pattern->placeholders[1] = (placeholder){PLACEHOLDER_LON};
+    for (int i = POINT_PLACEHOLDERS; i < pattern->placeholder_count; i++)
+        pattern->placeholders[i] = (placeholder){PLACEHOLDER_PARAMETER, i - POINT_PLACEHOLDERS};
+    batch->count = 0;
+    batch->sinks = NULL;
+    batch->bindings = ARENA_ARRAY(arena, binding, most * count);
+    return batch->bindings != NULL;
+}
+
+void batch_add_query(request_batch *batch, const double *lat, const double *lon, const Znear__Filter *where) {
+    binding *next = batch->bindings + batch->count++ * (size_t)batch->pattern.placeholder_count;
+    *next++ = (binding){(const uint8_t *)lat, sizeof *lat};
+    *next++ = (binding){(const uint8_t *)lon, sizeof *lon};
+    for (size_t i = 0; where != NULL && i < where->n_parameters; i++) {
+        const Znear__Value *value = where->parameters[i];
+        *next++ = value->value_case == ZNEAR__VALUE__VALUE_TEXT
+                      ? (binding){value->text.data, value->text.len}
+                      : (binding){(const uint8_t *)&value->integer, sizeof value->integer}; /* or any other number */
+    }
 }
 
 /* ---- Gathering the values ---- */

@@ -9,7 +9,7 @@
 #include "api/reply.h"
 #include "api/request_template.h"
 
-enum { BATCH_QUERIES = 64, BATCH_WRITES = 256 };
+enum { BATCH_QUERIES = 64, BATCH_NEIGHBOURS = 64 /* the greatest k */, BATCH_WRITES = 256 };
 
 typedef struct request_batch {
     size_t count;
@@ -21,6 +21,13 @@ typedef struct request_batch {
 
 /* Looks at the `size` bytes of input behind a request's frame. False if no request there can join it. */
 bool batch_form(request_batch *batch, const Znear__Request *leader, const frame *frame, size_t size, arena *arena);
+
+/* For a front end without frames, whose queries are alike but for their geo points and their filters' parameters.
+ * The filters may be NULL, and the batch borrows what it is given. batch_begin_queries() makes room for `most` queries,
+ * and is false if there is no memory, or if the filter has too many parameters. */
+bool batch_filters_are_alike(const Znear__Filter *a, const Znear__Filter *b);
+bool batch_begin_queries(request_batch *batch, const Znear__Filter *where, size_t most, arena *arena);
+void batch_add_query(request_batch *batch, const double *lat, const double *lon, const Znear__Filter *where);
 
 /* These widen what was decoded from the first request to the whole batch. */
 bool batch_widen_query(const request_batch *batch, decoder *decoder, znear_query *query, const double **points);

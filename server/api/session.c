@@ -178,7 +178,7 @@ void session_refuse(session *session, uint64_t id, const error *error) {
 
 void session_finish_write(session *session, job *job, workspace *workspace) {
     if (session->finished == 0) session->finished = steady_us();
-    size_t requests = job->request_ids != NULL ? job->rows : 1;
+    size_t requests = job->request_ids != NULL ? job->rows : 1 + job->joined;
     count_request(&session->service->limits,
                   (timing){job->operation, job->index, requests, session->finished - job->began});
     for (size_t i = 0; (job->refused || job->row_errors != NULL) && i < requests; i++)

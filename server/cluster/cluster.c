@@ -111,7 +111,7 @@ static bool start(node *self, error *error) {
 bool cluster_open(database *database, const cluster_options *options, error *error) {
     node *self = calloc(1, sizeof *self); /* Zeros are what glibc's initialisers of locks and conditions give. */
     if (self == NULL) return FAIL_MEMORY(error);
-    self->backend = (backend){submit, is_ready, read_for, close_node};
+    self->backend = (backend){submit, is_ready, read_for, close_node, options->shards};
     self->options = *options;
     self->database = database;
     self->service.replica = &self->replica;

@@ -26,6 +26,7 @@ typedef struct backend {
     bool (*is_ready)(struct backend *backend, bool stale, error *error);
     bool (*read)(struct backend *backend, struct call *call);
     void (*close)(struct backend *backend);
+    size_t shards; /* A write is atomic within each. */
 } backend;
 
 typedef struct database {

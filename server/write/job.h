@@ -31,6 +31,7 @@ typedef struct job {
     void *mailbox, *sender;
     uint64_t request_id;
     uint64_t *request_ids; /* or, if each row is a request of its own, their ids; the job owns them */
+    size_t joined;         /* or further requests that a front end has made a part of this one */
     bool gives_ids;        /* those rows have no point ids, and the index gives them some */
     size_t operation;      /* the request's op_case */
     int64_t began;         /* by steady_us() */

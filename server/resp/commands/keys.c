@@ -1,0 +1,117 @@
+/* Commands on whole keys. An index stays when its last member goes, but like Redis these then say that it is missing. */
+#include "resp/commands/commands.h"
+
+static const char *type_name(key_info key) {
+    return !key.exists ? "none" : key.type == KEY_GEO ? "zset" : "znear-index";
+}
+
+static void reply_type(resp_client *client) {
+    if (client->answer.failed) return client_reply_error(client, &client->answer.error);
+    resp_status(&client->writer, type_name(client->answer.key));
+}
+
+void start_type(resp_client *client) {
+    client_describe(client, client->task.command.words[1], reply_type);
+}
+
+/* ---- EXISTS and DEL ---- */
+
+typedef struct key_walk {
+    bool deletes;
+    size_t at; /* among the words */
+    int64_t count;
+    bool existed;
+} key_walk;
+
+static resp_step visit_key;
+
+static void count_key(resp_client *client) {
+    key_walk *walk = client->task.state;
+    const answer *answer = &client->answer;
+    if (answer->failed && answer->error.code != CODE(NOT_FOUND)) return client_reply_error(client, &answer->error);
+    walk->count += walk->existed && !answer->failed;
+    walk->at++;
+    visit_key(client);
+}
+
+static void take_description(resp_client *client) {
+    key_walk *walk = client->task.state;
+    walk->existed = client->answer.key.exists;
+    if (walk->deletes && !client->answer.failed && client->answer.key.type != KEY_MISSING)
+        client_ask_plain(client, OP(DROP), client->task.command.words[walk->at], count_key);
+    else
+        count_key(client);
+}
+
+static void visit_key(resp_client *client) {
+    const key_walk *walk = client->task.state;
+    const resp_command *command = &client->task.command;
+    if (walk->at == command->count) return resp_integer(&client->writer, walk->count);
+    client_describe(client, command->words[walk->at], take_description);
+}
+
+static void walk_keys(resp_client *client, bool deletes) {
+    key_walk *walk = client->task.state = client_allocate(client, sizeof *walk);
+    if (walk == NULL) return client_lacks_memory(client);
+    *walk = (key_walk){deletes, .at = 1};
+    visit_key(client);
+}
+
+void start_exists(resp_client *client) {
+    walk_keys(client, false);
+}
+
+void start_del(resp_client *client) {
+    walk_keys(client, true);
+}
+
+/* ---- RENAME and RENAMENX ---- */
+
+void start_rename(resp_client *client) {
+    REFUSE(client, UNSUPPORTED, "TODO");
+}
+
+/* ---- SCAN, KEYS and DBSIZE. There are few enough indexes for one page. ---- */
+
+static bool is_listed(const scan_options *options, const Znear__Index *index) {
+    key_info key = key_info_of(index);
+    return key.exists && options->cursor == 0 && glob_matches(&options->match, text_of_binary(index->name)) &&
+           (options->type.bytes == NULL || word_is(options->type, type_name(key)));
+}
+
+static void write_keys(resp_client *client, const Znear__Reply *reply, const error *error) {
+    const scan_options *options = client->task.state;
+    const resp_writer *to = &client->writer;
+    int variant = client->task.command.spec->variant;
+    if (error != NULL) return client_reply_error(client, error);
+    const Znear__Indexes *list = reply->indexes;
+    size_t count = 0;
+    for (size_t i = 0; i < list->n_indexes; i++) count += is_listed(options, list->indexes[i]);
+    if (variant == LIST_DBSIZE) return resp_integer(to, (int64_t)count);
+    if (variant == LIST_SCAN) {
+        resp_array(to, 2);
+        resp_string(to, "0");
+    }
+    resp_array(to, count);
+    for (size_t i = 0; i < list->n_indexes; i++)
+        if (is_listed(options, list->indexes[i])) resp_bulk(to, text_of_binary(list->indexes[i]->name));
+}
+
+static void end_key_list(resp_client *client) {
+    (void)client;
+}
+
+static bool read_key_options(const resp_command *command, scan_options *options, error *error) {
+    int variant = command->spec->variant;
+    if (variant == LIST_SCAN) return read_scan_options(command->words + 1, command->count - 1, true, options, error);
+    return read_glob(variant == LIST_KEYS ? command->words[1] : znear_text_of("*"), &options->match, error);
+}
+
+void start_key_list(resp_client *client) {
+    scan_options *options = client->task.state = client_allocate(client, sizeof *options);
+    error error;
+    if (options == NULL) return client_lacks_memory(client);
+    if (!read_key_options(&client->task.command, options, &error)) return client_reply_error(client, &error);
+    client_ask_plain(client, OP(LIST), (znear_text){0}, end_key_list);
+    client->task.take_message = write_keys;
+}
