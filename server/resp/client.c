@@ -54,6 +54,7 @@ void client_step(resp_client *self) {
     if (task->next != NULL) return;
     arena_reset(&task->memory, SIZE_MAX);
     answer_clear(&self->answer);
+    row_list_clear(&self->kept_rows);
     task->commands = 0;
     task->take_message = NULL;
 }
@@ -133,6 +134,13 @@ const resp_row *client_found(const resp_client *self, size_t which, znear_text m
     if (self->answer.failed || first_row_of(list, which) == first_row_of(list, which + 1)) return NULL;
     const resp_row *row = rows_of(list) + first_row_of(list, which);
     return words_equal(row_member(list, row), member) ? row : NULL;
+}
+
+void client_keep_rows(resp_client *self) {
+    row_list spent = self->kept_rows;
+    self->kept_rows = self->answer.list;
+    self->answer.list = spent;
+    row_list_clear(&self->answer.list);
 }
 
 /* The reply may be twice as large, and both buffers grow by doubling. Rows find their members by 32-bit offsets. */

@@ -74,7 +74,7 @@ typedef struct resp_client {
     transaction transaction;
     resp_task task;
     answer answer;
-    row_list batch_rows;  /* of a batch of searches, some of which may need further requests */
+    row_list kept_rows;   /* those of an earlier answer, while the task makes further requests */
     size_t most_searches; /* in the next batch; fewer after one has failed */
     bool awaits_input;    /* all the whole commands that were received have been taken */
     bool off_loop, ticking;
@@ -117,6 +117,9 @@ bool client_look_up(resp_client *client, znear_text key, const znear_text *membe
 
 /* After that: the row of the member at this place in the list, or NULL if it or the key is missing. */
 const resp_row *client_found(const resp_client *client, size_t which, znear_text member);
+
+/* Moves the answer's rows to `kept_rows`, where pointers to them stay valid. */
+void client_keep_rows(resp_client *client);
 
 /* The most that the rows of one answer may take. */
 size_t client_answer_limit(const resp_client *client);

@@ -6,7 +6,7 @@
 #include "resp/resp_sink.h"
 
 enum {
-    INPUT_MARK = 256 << 10, /* no more is read above this */
+    INPUT_MARK = 256 << 10,                               /* no more is read above this */
     QUICK_ANSWER_ROWS = BATCH_QUERIES * BATCH_NEIGHBOURS, /* a task with more goes on off the loop */
 };
 
@@ -188,7 +188,7 @@ static void release_buffers(resp_client *self) {
     arena_release(&self->task.memory);
     self->task.memory.budget = SIZE_MAX;
     row_list_release(&self->answer.list);
-    row_list_release(&self->batch_rows);
+    row_list_release(&self->kept_rows);
 }
 
 static void tick(void *reader, int64_t now) {
@@ -212,7 +212,7 @@ static size_t footprint(const void *reader) {
     const resp_client *self = reader;
     return self->input.capacity + self->received.bytes.capacity + self->parser.words.capacity +
            self->transaction.queue.bytes.capacity + (SIZE_MAX - self->task.memory.budget) +
-           row_list_bytes(&self->answer.list) + row_list_bytes(&self->batch_rows) + session_footprint(self->session);
+           row_list_bytes(&self->answer.list) + row_list_bytes(&self->kept_rows) + session_footprint(self->session);
 }
 
 /* ---- Opening and closing ---- */

@@ -23,10 +23,9 @@ enum { SEARCH_HAS_KEYWORDS = 1, SEARCH_BY_MEMBER = 2, SEARCH_MAY_STORE = 4 };
 
 resp_step start_search;
 
-/* store.c: replaces the key by one with these rows, which must last for the task, and replies with their number. Unless
+/* store.c: replaces the key by one with these rows of the answer, and replies with their number. Unless
  * `score_unit` is 0, their distances in that unit become their scores. */
-void store_rows(resp_client *client, znear_text key, const row_list *list, const resp_row *rows, size_t count,
-                double score_unit);
+void store_rows(resp_client *client, znear_text key, const resp_row *rows, size_t count, double score_unit);
 
 /* lookup.c */
 enum { LOOKUP_GEOPOS, LOOKUP_GEODIST, LOOKUP_GEOHASH, LOOKUP_ZSCORE, LOOKUP_ZMSCORE };

@@ -1,4 +1,5 @@
-/* Commands on whole keys. An index stays when its last member goes, but like Redis these then say that it is missing. */
+/* Commands on whole keys. An index stays when its last member goes, but like Redis these then say that it is missing.
+ */
 #include "resp/commands/commands.h"
 
 static const char *type_name(key_info key) {
@@ -67,8 +68,51 @@ void start_del(resp_client *client) {
 
 /* ---- RENAME and RENAMENX ---- */
 
+static bool always_replaces(const resp_client *client) {
+    return client->task.command.spec->variant == RENAME_REPLACES;
+}
+
+static void reply_rename(resp_client *client) {
+    const answer *answer = &client->answer;
+    if (answer_failed_with(answer, CODE(NOT_FOUND)))
+        REFUSE(client, NOT_FOUND, "no such key");
+    else if (answer->failed && answer->error.code != CODE(EXISTS))
+        client_reply_error(client, &answer->error);
+    else if (always_replaces(client))
+        resp_status(&client->writer, "OK");
+    else
+        resp_integer(&client->writer, !answer->failed);
+}
+
+static void ask_rename(resp_client *client, bool replace) {
+    const znear_text *words = client->task.command.words;
+    Znear__Rename *rename = client_allocate(client, sizeof *rename);
+    if (rename == NULL) return client_lacks_memory(client);
+    *rename = (Znear__Rename)ZNEAR__RENAME__INIT;
+    rename->to = binary_of_text(words[2]);
+    rename->replace = replace;
+    client_ask(client, OP(RENAME), words[1], reply_rename)->rename = rename;
+}
+
+static void take_destination(resp_client *client) {
+    key_info key = client->answer.key;
+    if (client->answer.failed) return client_reply_error(client, &client->answer.error);
+    ask_rename(client, key.type == KEY_GEO && !key.exists);
+}
+
+static void take_source(resp_client *client) {
+    if (client->answer.failed)
+        client_reply_error(client, &client->answer.error);
+    else if (!client->answer.key.exists)
+        REFUSE(client, NOT_FOUND, "no such key");
+    else if (always_replaces(client))
+        ask_rename(client, true);
+    else
+        client_describe(client, client->task.command.words[2], take_destination);
+}
+
 void start_rename(resp_client *client) {
-    REFUSE(client, UNSUPPORTED, "TODO");
+    client_describe(client, client->task.command.words[1], take_source);
 }
 
 /* ---- SCAN, KEYS and DBSIZE. There are few enough indexes for one page. ---- */

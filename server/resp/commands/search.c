@@ -1,8 +1,8 @@
 /* GEOSEARCH, GEOSEARCHSTORE and the GEORADIUS family.
  *
- * Every search is one by distance from its centre, so its rows come nearest first. It is first tried as a `nearest` of a
- * few, for which the pipelined searches that are alike join in a batch. One that this does not settle is made again as a
- * stream. Redis's box is not one of the engine's regions, so the rows of a region around it are tested here. */
+ * Every search is one by distance from its centre, so its rows come nearest first. It is first tried as a `nearest` of
+ * a few, for which the pipelined searches that are alike join in a batch. One that this does not settle is made again
+ * as a stream. Redis's box is not one of the engine's regions, so the rows of a region around it are tested here. */
 #include <math.h>
 
 #include "api/request_batch.h"
@@ -24,7 +24,7 @@ typedef struct search_task {
     size_t count;
     size_t current;  /* the first with no reply */
     bool is_located; /* each has its centre */
-    bool is_batched; /* client->batch_rows has the first try of each */
+    bool is_batched; /* client->kept_rows has the first try of each */
     search_query query;
 } search_task;
 
@@ -50,7 +50,9 @@ static redis_box box_of(const search *search) {
 
 static double reach_of(const search *search) {
     redis_box box = box_of(search);
-    return search->shape == SHAPE_RADIUS ? search->radius : search->shape == SHAPE_BOX ? redis_box_reach(&box) : INFINITY;
+    return search->shape == SHAPE_RADIUS ? search->radius
+           : search->shape == SHAPE_BOX  ? redis_box_reach(&box)
+                                         : INFINITY;
 }
 
 static Znear__Points *one_point(Znear__Points *points, position *place) {
@@ -112,7 +114,7 @@ static void finish(resp_client *client, const row_list *list, const resp_row *ro
     size_t kept = search->count != 0 ? MIN(count, search->count) : count;
     if (kept > 0 && rows_wanted(search) == 0) rows += count - kept;
     if (search->destination.bytes != NULL)
-        return store_rows(client, search->destination, list, rows, kept, search->stores_distances ? search->unit : 0);
+        return store_rows(client, search->destination, rows, kept, search->stores_distances ? search->unit : 0);
     write_rows(&client->writer, search, list, rows, kept);
     client->task.next = self->current < self->count ? answer_next : NULL;
 }
@@ -227,7 +229,7 @@ static void answer_next(resp_client *client) {
     const search *search = self->searches[self->current];
     if (self->is_batched) {
         answer_clear(&client->answer);
-        take_first_try(client, &client->batch_rows, self->current);
+        take_first_try(client, &client->kept_rows, self->current);
     } else if (search->member.bytes == NULL || self->is_located) {
         ask_first_try(client, take_lone_try);
     } else if (!client_look_up(client, search->key, &search->member, 1, false, take_centre)) {
@@ -242,9 +244,7 @@ static void take_batch(resp_client *client) {
     search_task *self = client->task.state;
     self->is_batched = !client->answer.failed;
     client->most_searches = self->is_batched ? 2 * client->most_searches : MAX(self->count / 2, 2);
-    row_list spent = client->batch_rows;
-    client->batch_rows = client->answer.list;
-    client->answer.list = spent;
+    client_keep_rows(client);
     answer_next(client);
 }
 

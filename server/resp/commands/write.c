@@ -84,8 +84,9 @@ static bool was_overtaken(const key_run *run) {
 
 /* Whether a run that has failed is to go round again. Its key may be missing, or of another type. */
 static bool settle(key_run *run, int round) {
-    static const error deleted = {CODE(UNSPECIFIED), "TRYAGAIN the key was deleted during the write, which had no effect"};
-    if (run->error.code == CODE(INVALID)) return run->type == KEY_UNKNOWN;
+    static const error deleted = {CODE(UNSPECIFIED),
+                                  "TRYAGAIN the key was deleted during the write, which had no effect"};
+    if (run->error.code == CODE(INVALID)) return run->type == KEY_UNKNOWN && round == 1;
     if (run->error.code != CODE(NOT_FOUND)) return false;
     if (!run->inserts) {
         key_run_take_outcome(run, NULL);
