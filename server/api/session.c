@@ -2,6 +2,7 @@
 
 #include <assert.h>
 
+#include "api/access.h"
 #include "api/request_batch.h"
 #include "api/session_watches.h"
 #include "api/stream_table.h"
@@ -46,7 +47,7 @@ void session_close(session *session, const error *error) {
 
 static void renew_rights(session *session) {
     session->tokens_seen = session->service->tokens->generation;
-    session->rights = tokens_rights(session->service->tokens, &session->credential);
+    session->rights = tokens_look_up(session->service->tokens, &session->credential, &session->grant);
 }
 
 bool session_authenticate(session *session, credential credential) {
@@ -56,6 +57,11 @@ bool session_authenticate(session *session, credential credential) {
     return session->authenticated;
 }
 
+bool session_covers(const session *session, const Znear__Request *request, error *error) {
+    znear_text patterns = grant_patterns(session->grant);
+    return patterns.size == 0 || access_check(patterns, request, error);
+}
+
 /* ---- One request ---- */
 
 bool session_start_call(session *session, call *call, int64_t since, bool off_loop) {
@@ -63,6 +69,27 @@ bool session_start_call(session *session, call *call, int64_t since, bool off_lo
     if (!call->operation->pipelined && session->pending_writes > 0) return false;
     session_set_budget(session, since, (int64_t)call->request->timeout_ms * 1000, off_loop);
     return true;
+}
+
+static bool route(session *session, call *call) {
+    backend *cluster = call->database->backend;
+    if (cluster == NULL || call->operation->routing == ROUTE_LOG) return call->operation->handle(call);
+    call->arrived = session->last_input != 0 ? session->last_input : session->began;
+    return cluster->read(cluster, call);
+}
+
+/* From here on the request names the staged index as the catalog does. */
+static bool route_staged(session *session, call *call) {
+    const Znear__Request *given = call->request;
+    if (!index_name_check(text_of_binary(given->index), &call->error)) return false;
+    name_buffer name;
+    name_of_staged(stage_open(&call->database->stages, &session->stage), text_of_binary(given->index), &name);
+    Znear__Request renamed = *given;
+    renamed.index = binary_of_text(name_text(&name));
+    call->request = &renamed;
+    bool handled = route(session, call);
+    call->request = given;
+    return handled;
 }
 
 static bool check_and_handle(session *session, call *call) {
@@ -75,16 +102,16 @@ static bool check_and_handle(session *session, call *call) {
         return FAIL(error, UNSUPPORTED, "the request's %s has a field or a value that znear %s does not know",
                     call->unknown->short_name, znear_version());
     if (session->rights < operation->needs) return FAIL(error, FORBIDDEN, "the token is read-only");
+    if (request->staged && !operation->stages)
+        return FAIL(error, INVALID, "only create, write, alter, info, drop and rename take `staged`");
     if (operation->routing == ROUTE_SESSION) return operation->handle(call);
+    if (!session_covers(session, request, error)) return false;
     if ((operation->streams || operation->watches) && streams_have(session, request->id))
         return FAIL(error, INVALID, "an open stream has this request's id");
     if (operation->streams && session->stream_count == MAX_STREAMS)
         return FAIL(error, LIMIT, "a connection has at most %d open streams", MAX_STREAMS);
     if (request->timeout_ms != 0 && steady_us() > session->time_budget.deadline) return FAIL_TIMEOUT(error);
-    backend *cluster = call->database->backend;
-    if (cluster == NULL || operation->routing == ROUTE_LOG) return operation->handle(call);
-    call->arrived = session->last_input != 0 ? session->last_input : session->began;
-    return cluster->read(cluster, call);
+    return request->staged ? route_staged(session, call) : route(session, call);
 }
 
 /* Writes wait for a short lease, so none outlasts its request. */
@@ -108,6 +135,7 @@ static void start_stream(session *session, const call *call, int64_t now) {
     Znear__Request kept = {.op_case = call->request->op_case,
                            .index = {MIN(call->request->index.len, sizeof name), name}};
     if (kept.index.len > 0) memcpy(name, call->request->index.data, kept.index.len);
+    access_audit(&(audit_entry){kept.op_case, .grant = session->grant});
     streams_start(session, call->stream, call->workspace, now, session->time_budget.off_loop);
     count_answers(session, &kept, 1);
 }
@@ -128,6 +156,8 @@ static void keep_job(session *session, const Znear__Request *request, job *job) 
 static void send_error(session *session, const Znear__Request *request, const error *error) {
     count_answers(session, request, 1);
     count_error(request->op_case, error->code);
+    znear_text new_name = request->op_case == OP(RENAME) ? text_of_binary(request->rename->to) : (znear_text){0};
+    access_audit(&(audit_entry){request->op_case, text_of_binary(request->index), new_name, session->grant, error});
     reply_error((reply_target){.sink = &session->sink, .id = request->id}, error);
     session->closing |= session->rights == RIGHTS_NONE;
 }
@@ -176,6 +206,13 @@ void session_refuse(session *session, uint64_t id, const error *error) {
     session->began = 0;
 }
 
+/* A staged index concerns no one else until it is renamed. */
+static void audit_job(const session *session, const job *job) {
+    if (name_is_staged(job->index) && job->type != MUTATION_RENAME) return;
+    const error *error = job->refused ? job_row_error(job, 0) : NULL;
+    access_audit(&(audit_entry){job->operation, name_as_given(job->index), job->new_name, session->grant, error});
+}
+
 void session_finish_write(session *session, job *job, workspace *workspace) {
     if (session->finished == 0) session->finished = steady_us();
     size_t requests = job->request_ids != NULL ? job->rows : 1 + job->joined;
@@ -184,6 +221,7 @@ void session_finish_write(session *session, job *job, workspace *workspace) {
     for (size_t i = 0; (job->refused || job->row_errors != NULL) && i < requests; i++)
         if (job_row_error(job, i) != NULL) count_error(job->operation, job_row_error(job, i)->code);
     if (job->error != NULL) name_time_limit(job->error, (int64_t)job->timeout_ms * 1000, &session->service->limits);
+    if (operation_of(job->operation)->audited) audit_job(session, job);
     memory_priority before = memory_set_priority(MEMORY_VITAL); /* The write stands, so its client must be told. */
     reply_job(&session->sink, job, &workspace->arena);
     memory_set_priority(before);
@@ -261,8 +299,20 @@ bool session_is_idle(const session *session) {
            (session->closing || (session->submitted == NULL && !streams_have_credit(session)));
 }
 
+/* Open streams and watches were checked against the old patterns, so the client must open them again. */
+static bool follow_reload(session *session, error *error) {
+    grant *before = session->grant;
+    session->grant = NULL;
+    renew_rights(session);
+    bool changed = before != NULL && session->grant != NULL && !grants_cover_the_same(before, session->grant);
+    grant_release(before);
+    return !changed || (session->streams == NULL && session->watcher == NULL) ||
+           FAIL_FOR_NOW(error, "the token now covers other indexes");
+}
+
 static bool keeps_its_rights(session *session, int64_t now, error *error) {
-    if (session->authenticated && session->tokens_seen != session->service->tokens->generation) renew_rights(session);
+    bool reloaded = session->authenticated && session->tokens_seen != session->service->tokens->generation;
+    if (reloaded && !follow_reload(session, error)) return false;
     if (session->rights != RIGHTS_NONE) return true;
     if (session->authenticated) return FAIL(error, UNAUTHENTICATED, "the token was withdrawn");
     return now - session->started <= HANDSHAKE_US || FAIL(error, UNAUTHENTICATED, "no token came in time");
@@ -282,7 +332,9 @@ size_t session_footprint(const session *session) {
 }
 
 void session_destroy(session *session) {
+    stage_close(&session->service->database->stages, &session->stage);
     streams_close_all(session);
+    grant_release(session->grant);
     arena_release(&session->submitted_memory);
     bytes_release(&session->output);
 }

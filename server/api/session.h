@@ -39,6 +39,7 @@ typedef struct session {
     arena submitted_memory;
     size_t submitted_bytes;
 
+    open_stage stage;
     job_queue queue;
     job_list writes; /* for the owner to submit; each comes back through session_finish_write() */
     size_t pending_writes, pending_bytes;
@@ -53,6 +54,7 @@ typedef struct session {
 
     credential credential;
     rights rights;
+    grant *grant;         /* NULL unless a token was needed, and is valid */
     uint64_t tokens_seen; /* the generation of the tokens from which `rights` comes */
     bool authenticated;
     bool waiting;                /* the next request waits for the pending writes */
@@ -79,6 +81,9 @@ void session_destroy(session *session);
 
 /* Takes on the token's rights. False if it has none. */
 bool session_authenticate(session *session, credential credential);
+
+/* Whether its token covers the indexes that the request names. */
+bool session_covers(const session *session, const Znear__Request *request, error *error);
 
 /* Leaves a request for session_run(); there must be no other. It lives in `memory`, which the session takes in exchange
  * for an empty arena. `size` is what it would be as protobuf. */
