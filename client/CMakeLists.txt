@@ -7,7 +7,7 @@ znear_add_library(znear-client OBJECTS znear-client-objects znear-proto LINK Pkg
 if(ZNEAR_PROGRAMS)
   find_library(LIBCSV csv REQUIRED)
   find_library(LIBUNISTRING unistring REQUIRED)
-  pkg_check_modules(FILE_FORMATS REQUIRED IMPORTED_TARGET jansson zlib)
+  pkg_check_modules(FILE_FORMATS REQUIRED IMPORTED_TARGET jansson zlib hiredis openssl)
 
   # All but main(), so that tests and fuzzers can link the parts they try.
   file(GLOB_RECURSE sources CONFIGURE_DEPENDS command/*.c)

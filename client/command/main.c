@@ -28,7 +28,7 @@ static command_function run_version, run_help;
 
 static const command commands[] = {
     {"create", "NAME (--geo | --dim D)", "make an empty index", run_create, 1, 1, CREATING},
-    {"load", "NAME FILE", "add the points in a file, making the index if need be", run_load, 2, 2,
+    {"load", "NAME FILE", "add the points in a file or redis://HOST/KEY, making the index if need be", run_load, 2, 2,
      CREATING | READING | WITH(ID) | WITH(APPEND) | WITH(REPLACE)},
     {"put", "NAME ID POINT [FIELD=VALUE...]", "insert a point, or replace it whole", run_put, 3, SIZE_MAX,
      WRITING | WITH(IF_ABSENT)},

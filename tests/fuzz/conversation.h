@@ -20,6 +20,13 @@ static inline const service *open_service(void) {
     return &service;
 }
 
+static inline void finish_writes(session *session, workspace *workspace) {
+    for (job *next; (next = job_list_pop(&session->writes)) != NULL;) {
+        await_job(session->service->database, next);
+        session_finish_write(session, next, workspace);
+    }
+}
+
 /* Runs the session until it has answered what it was given, and has hear() take each run of its replies. */
 static inline void converse(frame_reader *reader, void (*hear)(const bytes *replies, void *context), void *context) {
     static workspace workspace;
@@ -31,10 +38,7 @@ static inline void converse(frame_reader *reader, void (*hear)(const bytes *repl
             else
                 frame_reader_run_off_loop(reader);
         }
-        for (job *next; (next = job_list_pop(&session->writes)) != NULL;) {
-            await_job(session->service->database, next);
-            session_finish_write(session, next, &workspace);
-        }
+        finish_writes(session, &workspace);
         hear(&session->output, context);
         session->output.size = 0;
     }

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from file_seeds import FILE_SEEDS
 from json_seeds import JSON_SEEDS
+from resp_seeds import RESP_SEEDS
 
 folder = Path(sys.argv[1])
 sys.path.insert(0, str(folder))
@@ -187,6 +188,7 @@ seeds = {
         b"n < $5 and (n in $6 or d not in $7) and not n in $8",
         b"t in $9 or id not in $9 and d not in $10",
     ],
+    "resp": RESP_SEEDS,
     "token": [b"\0", b"# staff\r\n0123456789abcdef read-only\nfedcba9876543210 read-write\n"],
     "log": [path.read_bytes()[:4096] for path in formats.glob("**/data/log-*")],
     "snapshot": [path.read_bytes() for path in formats.glob("*/data/snapshot-*")],

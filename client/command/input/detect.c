@@ -1,6 +1,7 @@
 #include "input/detect.h"
 
 #include "input/formats/readers.h"
+#include "input/redis_url.h"
 
 enum { SNIFF_BYTES = 1 << 16 };
 
@@ -64,6 +65,10 @@ bool open_table(input_table *table, const table_options *options) {
                                   .name = options->name != NULL ? options->name : options->path,
                                   .cells = allocate(MAX_COLUMNS, sizeof(cell)),
                                   .place_name = "line"};
+    if (is_redis_url(options->path)) {
+        table->source = (input_source){.descriptor = -1, .ended = true};
+        return redis_open(table) && (options->polygons == NULL || file_error(table, NOT_POLYGONS));
+    }
     bool opened = source_open(&table->source, options->path, options->encoding) && open_reader(table);
     return table_check_source(table) && opened;
 }

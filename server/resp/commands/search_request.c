@@ -106,7 +106,7 @@ static bool read_where(search_reader *self) {
     return had_memory(self) && (filter->expression.len > 0 || FAIL(self->error, INVALID, "WHERE is empty"));
 }
 
-/* As the command's --param has it, a number with a leading zero is a code, and so is text. */
+/* A number with a leading zero is a code, and so is text. */
 static void read_value(znear_text word, bool as_text, Znear__Value *value) {
     bool is_code = word.size > 1 && word.bytes[0] == '0' && word.bytes[1] >= '0' && word.bytes[1] <= '9';
     *value = (Znear__Value)ZNEAR__VALUE__INIT;

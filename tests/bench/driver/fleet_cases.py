@@ -88,6 +88,18 @@ def queries(context: Context) -> Iterator[Row]:
         check([bare, records, *peers])
 
 
+def resp(context: Context) -> Iterator[Row]:
+    """Every server holds the text ids alone. The searches ask for distances, and then for positions too."""
+    fleet = towns(context)
+    with FleetServers(context.folder) as servers:
+        ours, peers = servers.znear_as_redis(fleet), servers.peers(fleet)
+        for positions, work in enumerate(["GEOSEARCH, 4 x 64", "WITHCOORD, 4 x 64"]):
+            rates = best_rates([ours, *peers], "queries", searchers=4, records=positions)
+            yield row(ours, peers, rates, work, "queries/s")
+        yield from move_rows([ours], peers, "GEOADD", 4, 64)
+        check([ours, *peers])
+
+
 def flat_out_rows(ours: FleetServer, peers: list[FleetServer]) -> Iterator[Row]:
     """Both rates come from one run, and from one peer: the best by their product, which starving either lowers."""
 

@@ -9,8 +9,8 @@ from typing import Any, Union
 
 import fleet_checks
 from fleet import Fleet, read_vehicles
-from redis_family import SYNCED, Peer, peer_programs
-from servers import BIN, LOAD_CORE, Znear, output_of, pinned
+from redis_family import SYNCED, Peer, ZnearAsRedis, peer_programs
+from servers import BIN, LOAD_CORE, Redis, Znear, output_of, pinned
 
 INDEX = "fleet"
 LONG_RUN_SECONDS = 300  # bounds the runs that end by count
@@ -19,7 +19,7 @@ Run = dict[str, Any]  # what bench-wire prints
 
 
 class FleetServer:
-    def __init__(self, title: str, server: Union[Znear, Peer], fleet: Fleet, records: bool) -> None:
+    def __init__(self, title: str, server: Union[Znear, Redis], fleet: Fleet, records: bool) -> None:
         self.title = title
         self.server = server
         self.fleet = fleet
@@ -81,6 +81,13 @@ class FleetServers(ExitStack):
             ours.put_singly()
         else:
             subprocess.run(server.client("load", INDEX, "-"), input=fleet.csv(records), check=True, capture_output=True)
+        return ours
+
+    def znear_as_redis(self, fleet: Fleet) -> FleetServer:
+        """It gets the very commands that the peers get, and the same checks."""
+        server = ZnearAsRedis(self.folder, fleet.data, *([] if self.synced else ["--memory-only"]))
+        ours = FleetServer("znear", self.enter_context(server), fleet, True)
+        ours.put_singly()
         return ours
 
     def peers(self, fleet: Fleet, lean: bool = False) -> list[FleetServer]:

@@ -80,6 +80,7 @@ GEO_CASES: dict[str, Case] = {
     "fleet-mixed": fleet_cases.mixed,
     "fleet-dense": fleet_cases.dense,
     "fleet-memory": fleet_cases.memory,
+    "resp": fleet_cases.resp,
     "watch-zones": watch_cases.zones,
     "watch-nearest": watch_cases.nearest,
     "watch-delay": watch_cases.delay,

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Optional
 
 from datasets import ROOT, Dataset
-from servers import Redis, output_of
+from servers import PROGRAMS, Redis, output_of
 
 VALKEY_FOLDER = ROOT / "build" / "valkey"
 
@@ -27,6 +27,13 @@ class Peer(Redis):
     def __init__(self, folder: Path, data: Dataset, program: str, *options: str, lean: bool = False) -> None:
         super().__init__(folder, data, *NO_STATISTICS, "--disable-thp", "yes" if lean else "no", *options)
         self.launcher = (program,) if lean else (*HUGE_PAGES, program)
+
+
+class ZnearAsRedis(Redis):
+    """zneard, seen only through its Redis port."""
+
+    def command(self) -> list[object]:
+        return [PROGRAMS / "zneard", "--listen", "127.0.0.1:0", "--resp", f"127.0.0.1:{self.port}", *self.options]
 
 
 def find_valkey() -> Optional[str]:

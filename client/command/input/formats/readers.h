@@ -24,6 +24,9 @@ bool vecs_open(input_table *table, char item);
 bool ogr_recognise(const input_table *table);
 bool ogr_open(input_table *table);
 
+/* The table's path is a Redis URL, and its source is empty. */
+bool redis_open(input_table *table);
+
 /* Reads on in the source, and fails if GDAL would misread the workbook's dates. */
 bool xlsx_check_dates(input_table *table);
 
