@@ -50,7 +50,7 @@ static inline void converse(frame_reader *reader, void (*hear)(const bytes *repl
 static inline void check_and_drop_indexes(void) {
     database *database = open_service()->database;
     size_t count;
-    lease *leases = catalog_lease_all(&database->catalog, (znear_watch){0}, &count);
+    lease *leases = catalog_lease_all(&database->catalog, EVERY_NAME, (znear_watch){0}, &count);
     for (size_t i = 0; i < count; i++) {
         require(leases[i].view == NULL || znear_check(leases[i].entry->index) == ZNEAR_OK);
         require(run_mutation(database, &(mutation){MUTATION_DROP, name_text(&leases[i].name)}) == 0);

@@ -47,7 +47,7 @@ def test_a_key_is_copied_as_redis_holds_it(server, port, source):
 def test_a_member_that_the_scan_gives_twice_is_loaded_once(server, port, source):
     source("GEOADD k 1 2 van-1 3 4 van-2 5 6 bus")
     with Cable(port, lambda data: data.replace(b"van-2", b"van-1")) as cable:
-        server.run("load", "a", f"redis://{ESCAPED}@127.0.0.1:{cable.port}/k")
+        server.run("load", "a", f"redis://{ESCAPED.replace(':', '%3a')}@127.0.0.1:{cable.port}/k")
     assert set(points_of(server, "a")) == {"van-1", "bus"}
 
 

@@ -50,7 +50,11 @@ def dial():
 
 
 def test_commands_may_be_inline_and_come_in_any_pieces(server, dial):
-    talk = b'GEOADD k 1 2 "a\\x41\\n b"  3 4 \'it\\\'s\'\n\r\n*0\r\n' + encode("ZRANGE k 0 -1") + b'\tECHO ""\r\nQUIT\r\nPING\n'
+    talk = (
+        b"GEOADD k 1 2 \"a\\x41\\n b\"  3 4 'it\\'s'\n\r\n*0\r\n"
+        + encode("ZRANGE k 0 -1")
+        + b'\tECHO ""\r\nQUIT\r\nPING\n'
+    )
     for size, added in (1, 2), (7, 0), (len(talk), 0):
         connection = dial(server)
         for at in range(0, len(talk), size):
@@ -112,7 +116,10 @@ def test_pipelined_commands_join_whatever_their_options_and_each_is_counted(star
     def growth(name):
         return after[name] - before.get(name, 0)
 
-    assert growth('znear_requests_total{operation="write"}') == 200 and growth("znear_log_sync_seconds_count") < 20
+    assert (
+        growth('znear_requests_total{operation="write"}') == 200
+        and growth("znear_log_sync_duration_seconds_count") < 20
+    )
     assert growth('znear_requests_total{operation="nearest"}') == 60
     assert growth('znear_requests_total{operation="get"}') < 20
 
@@ -146,7 +153,14 @@ def test_nothing_is_served_without_a_token(guarded, dial):
 def test_a_read_only_token_cannot_write(guarded, dial):
     dial(guarded, WRITER)("GEOADD k 1 2 m")
     reader = dial(guarded, READER)
-    writes = ["GEOADD k 3 4 m", "GEOADD new 1 2 m", "ZREM k m", "DEL k", "RENAME k new", "GEORADIUS k 1 2 1 m STORE new"]
+    writes = [
+        "GEOADD k 3 4 m",
+        "GEOADD new 1 2 m",
+        "ZREM k m",
+        "DEL k",
+        "RENAME k new",
+        "GEORADIUS k 1 2 1 m STORE new",
+    ]
     assert [reply[:7] for reply in reader.pipeline(*writes)] == ["-NOPERM"] * len(writes)
     assert reader.pipeline("KEYS *", "GEOPOS k m") == [["k"], [["1", "2"]]]
 
@@ -178,15 +192,12 @@ def test_a_withdrawn_token_or_a_stop_closes_with_no_stray_reply(guarded, dial, t
 def test_a_stop_acknowledges_exactly_the_writes_that_it_kept(start, dial):
     server = start("--data=data", *RESP)
     connection = dial(server)
-    connection.send([f"GEOADD k 1 2 m{i}" for i in range(3000)])
-    first = connection.receive().plain()
+    connection.send([f"GEOADD k{i // 256} 1 2 m{i}" for i in range(600)])
+    replies = [connection.receive().plain()]
     server.stop()
-    replies = [first]
-    try:
-        replies += connection.rest()
-    except ConnectionResetError:
-        pytest.skip("the server closed with input unread, so its replies were lost")
-    assert set(replies) == {1} and dial(start("--data=data", *RESP))("ZCARD k") == len(replies)
+    replies += connection.rest()
+    sizes = dial(start("--data=data", *RESP)).pipeline("ZCARD k0", "ZCARD k1", "ZCARD k2")
+    assert set(replies) == {1} and sum(sizes) == len(replies)
 
 
 def test_the_limits_on_connections_time_and_memory_hold(start, dial):
