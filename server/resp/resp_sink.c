@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "resp/client.h"
+#include "resp/command_table.h"
 
 static bool take_rows(reply_target to, const znear_results *results, row_span span, row_shape shape, error *error) {
     (void)error;
@@ -11,11 +11,13 @@ static bool take_rows(reply_target to, const znear_results *results, row_span sp
     return true;
 }
 
-/* A client would take this for the reply to its next command, so the connection ends in silence unless the error is
- * about what the client has just sent. */
+/* A client takes this for the reply to its next command. So the connection ends in silence if there may be no such
+ * command, or if that may have written something. */
 static void write_last_error(resp_client *client, const error *error) {
     bool is_about_input = !client->ticking && error->code != CODE(UNAVAILABLE);
-    if (is_about_input && client->task.next == NULL) client_reply_error(client, error);
+    const resp_task *task = &client->task;
+    bool may_have_written = task->next != NULL && task->next != command_start && task->command.spec->writes;
+    if (is_about_input && !may_have_written) client_reply_error(client, error);
 }
 
 static void fill_answer(resp_client *client, const Znear__Reply *reply, const error *error) {

@@ -29,6 +29,7 @@ static void list_members(resp_client *client, collector collector, resp_step *ne
     made->select.fields = (ProtobufCBinaryData *)&score;
     made->range = (Znear__Range)ZNEAR__RANGE__INIT;
     made->range.select = &made->select;
+    client->task.is_large |= client->answer.key.size > STREAM_ROWS;
     client_ask(client, OP(RANGE), client->task.command.words[1], next)->range = &made->range;
     client->answer.collector = collector;
     client->answer.collector.wants_scores = true;
@@ -198,6 +199,7 @@ static void list_page(resp_client *client) {
     rows = MAX(MIN(rows, client_answer_limit(client) / LARGEST_ROW_BYTES / 8 * 7), 1);
     uint64_t width = size <= rows ? HASHES : HASHES * rows / size + 1;
     scan->end = MIN(MIN(scan->options.cursor, HASHES) + width, HASHES);
+    client->task.is_large |= size * strlen(scan->options.match.pattern) > STREAM_ROWS; /* Matching may be slow. */
     list_members(client, (collector){.keeps = is_on_page, .context = scan}, reply_page);
 }
 
