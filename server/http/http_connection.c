@@ -3,6 +3,7 @@
 #include <poll.h>
 #include <stdio.h>
 
+#include "api/bearer.h"
 #include "api/access.h"
 #include "base/memory.h"
 #include "base/metrics.h"
