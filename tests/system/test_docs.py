@@ -8,6 +8,7 @@ import pytest
 
 from conftest import BIN, BUILD, PYTHON_CLIENT, ROOT, SANITIZED
 from grpc_support import grpc_port
+from resp_support import RESP, resp_port
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
@@ -19,14 +20,14 @@ def blocks(page, language):
 @pytest.mark.skipif(SANITIZED, reason="the pages link the plain libraries")
 @pytest.mark.parametrize("page", [page for page in PAGES if blocks(page, "console")], ids=lambda page: page.name)
 def test_examples_print_what_the_page_shows(page, start, tmp_path, request):
-    web_server = start("--memory-only", "--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0")
+    web_server = start("--memory-only", "--http", "127.0.0.1:0", "--grpc", "127.0.0.1:0", *RESP)
     for name in "client", "lib", "proto":
         (tmp_path / name).symlink_to(ROOT / name)
     (tmp_path / "build").symlink_to(BUILD)
     (tmp_path / "program.c").write_text(blocks(page, "c"))
     (tmp_path / "program.py").write_text(blocks(page, "python"))
     environment = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "ZNEAR_SERVER": web_server.address}
-    environment |= {"ZNEAR_GRPC": f"127.0.0.1:{grpc_port(web_server)}"}
+    environment |= {"ZNEAR_GRPC": f"127.0.0.1:{grpc_port(web_server)}", "RESP_PORT": str(resp_port(web_server))}
     if "$ node program.js" in blocks(page, "console"):
         (tmp_path / "program.js").write_text(blocks(page, "js"))
         environment["NODE_PATH"] = request.getfixturevalue("node_environment")["NODE_PATH"]
