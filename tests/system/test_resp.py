@@ -3,6 +3,8 @@
 import os
 import re
 import shutil
+import socket
+import struct
 from contextlib import closing
 from random import Random
 
@@ -221,6 +223,31 @@ def test_writers_that_make_one_key_at_once_lose_nothing(start):
         assert writers[0](f"GEOPOS k{turn}:0 m0 m1 m2 m3") == [["20", "0"]] * 4
     for writer in writers:
         writer.close()
+
+
+def test_writes_keep_their_order_while_others_delete_and_make_the_key(start):
+    """Whatever was deleted, a member that is there has the last position that was acknowledged."""
+    port = resp_port(start("--data=data", *RESP))
+    with closing(Resp(port)) as writer, closing(Resp(port)) as rival:
+        for _ in range(30):
+            rival.send(["DEL a", "GEOADD a 0 0 other"] * 3)
+            replies = writer.pipeline(*(f"GEOADD {'ab'[i % 2]} {i} 0 m" for i in range(60)))
+            assert all(rival.receive().type == ":" for _ in range(6))
+            assert all(reply in (0, 1) or reply.startswith("-TRYAGAIN") for reply in replies)
+            last = max((i for i in range(0, 60, 2) if replies[i] in (0, 1)), default=None)
+            assert writer("GEOPOS a m") in ([None], [[str(last), "0"]]) and writer("GEOPOS b m") == [["59", "0"]]
+
+
+def test_a_client_may_leave_in_the_middle_of_any_command(start):
+    server = start("--data=data", *RESP)
+    with closing(Resp(resp_port(server))) as ours:
+        add_all(ours, "k", scatter(Random(SEED), 5000))
+        for command in ["ZRANGE k 0 -1", "GEORADIUS k 2 48 999 km STORE d", "GEOADD k CH 2 48 p1", "DEL d"] * 3:
+            with closing(Resp(resp_port(server))) as leaver:
+                leaver.socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+                leaver.send(["PING", command, command])
+                leaver.receive()
+        assert ours("ZCARD k") == 5000 and ours("ZCARD d") in (0, 5000)
 
 
 def test_zscan_gives_each_member_once_though_all_move_and_memory_is_short(start):
