@@ -63,8 +63,10 @@ const command_spec *command_find(znear_text name) {
 static bool check(const resp_client *client, const resp_command *command, error *error) {
     const command_spec *spec = command->spec;
     if (spec == NULL)
-        return FAIL(error, UNSUPPORTED, "unknown command '%.*s', which znear does not support; COMMAND LIST has those "
-                    "that it does", TEXT_ARGS(command->words[0]));
+        return FAIL(error, UNSUPPORTED,
+                    "unknown command '%.*s', which znear does not support; COMMAND LIST has those "
+                    "that it does",
+                    TEXT_ARGS(command->words[0]));
     if (!command_has_its_words(command)) return FAIL(error, INVALID, WRONG_ARITY, spec->name);
     return spec->before_auth || client->session->rights != RIGHTS_NONE ||
            FAIL(error, UNAUTHENTICATED, "Authentication required.");

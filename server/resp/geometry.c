@@ -84,7 +84,7 @@ uint64_t redis_score(position place) {
     return interleave(place, REDIS_MAX_LATITUDE);
 }
 
-/* The text is made from the centre of the score's cell, so that it is the same as in Redis. Its last letter is fixed. */
+/* The text is made from the centre of the score's cell, to be the same as in Redis. Its last letter is fixed. */
 void redis_geohash(position place, char text[GEOHASH_BYTES]) {
     static const char LETTERS[] = "0123456789bcdefghjkmnpqrstuvwxyz";
     if (fabs(place.lat) <= REDIS_MAX_LATITUDE)

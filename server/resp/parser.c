@@ -93,7 +93,7 @@ static char read_quoted(char **at, const char *end, char quote) {
         return (char)(hex_value(first[2]) * 16 + hex_value(first[3]));
     }
     (*at)++;
-    const char *letter = memchr(letters, first[1], strlen(letters));
+    const char *letter = strchr(letters, first[1]); /* The line has no NUL. */
     return *(letter != NULL ? &meanings[letter - letters] : &first[1]);
 }
 

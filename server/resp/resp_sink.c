@@ -42,7 +42,7 @@ static bool take_message(reply_target to, const Znear__Reply *reply, error *unus
         copy.not_ready = reply->error->not_ready;
         snprintf(copy.message, sizeof copy.message, "%.*s", (int)reply->error->message.len, reply->error->message.data);
     }
-    if (to.id == 0) {
+    if (error != NULL && to.id == 0) {
         write_last_error(client, error);
         return true;
     }

@@ -6,7 +6,8 @@
 #define FAIL_SYNTAX(error) FAIL(error, INVALID, "syntax error")
 
 /* A znear_text, for a table. */
-#define LITERAL(string) {string, sizeof(string) - 1}
+#define LITERAL(string)                                                                                                \
+    { string, sizeof(string) - 1 }
 
 /* In any letter case. `lower` is in lower case. */
 static inline bool word_matches(znear_text word, znear_text lower) {

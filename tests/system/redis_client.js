@@ -1,4 +1,6 @@
 // redis_client.js PORT TOKEN: uses the Redis port as a service would, and prints what it got as JSON.
+"use strict";
+
 const Redis = require("ioredis");
 
 async function main() {

@@ -81,7 +81,8 @@ redisReply *redis_call(redis_connection *self, const text *words, size_t count) 
     redisReply *reply = exchange(self, words, count);
     if (reply == NULL || reply->type != REDIS_REPLY_ERROR) return reply;
     bool needs_password = starts_with(reply->str, "NOAUTH");
-    (void)FAIL(self, "%.300s%s", reply->str, needs_password ? " Give the password in the URL or in REDISCLI_AUTH." : "");
+    (void)FAIL(self, "%.300s%s", reply->str,
+               needs_password ? " Give the password in the URL or in REDISCLI_AUTH." : "");
     freeReplyObject(reply);
     return NULL;
 }

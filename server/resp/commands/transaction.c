@@ -38,8 +38,9 @@ void start_unwatch(resp_client *client) {
 
 /* Remembers the first word that it is given, and says whether this one is the same. */
 static bool is_like_the_first(bytes *first, znear_text word) {
-    if (first->size == 0) bytes_append(first, word.bytes, word.size);
-    return words_equal((znear_text){(const char *)first->data, first->size}, word);
+    if (first->size > 0) return words_equal((znear_text){(const char *)first->data, first->size}, word);
+    bytes_append(first, word.bytes, word.size);
+    return !first->failed;
 }
 
 /* A write is atomic only within a shard, and members are dealt to the shards by their hashes. */
@@ -60,7 +61,8 @@ static bool admit(resp_client *client, const resp_command *command, error *error
     transaction->only_writes &= spec->role == TX_JOINS && is_like_the_first(&transaction->key, command->words[1]);
     if (transaction->count > 0 && !transaction->only_writes)
         return FAIL(error, UNSUPPORTED,
-                    NOT_ATOMIC "it must be one command, or GEOADD, ZREM and DEL on one key; pipeline others without MULTI");
+                    NOT_ATOMIC
+                    "it must be one command, or GEOADD, ZREM and DEL on one key; pipeline others without MULTI");
     if (spec->role == TX_JOINS && cluster != NULL && cluster->shards > 1 && !keeps_to_one_member(transaction, command))
         return FAIL(error, UNSUPPORTED, NOT_ATOMIC "in a cluster of several shards it must write just one member");
     if (transaction->count == MAX_QUEUED_COMMANDS ||

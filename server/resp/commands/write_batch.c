@@ -45,7 +45,8 @@ static bool read_geoadd(const resp_command *given, write_batch *batch, write_com
 static void read_zrem(const resp_command *given, write_batch *batch, write_command *command) {
     command->mode = REMOVE;
     for (size_t at = 2; at < given->count; at++)
-        if (is_storable_member(given->words[at])) batch->members[command->first_row + command->rows++] = given->words[at];
+        if (is_storable_member(given->words[at]))
+            batch->members[command->first_row + command->rows++] = given->words[at];
 }
 
 static size_t most_rows(const resp_command *given) {

@@ -38,7 +38,9 @@ typedef struct key_run {
     uint64_t applied;
 
     key_type type; /* as far as it is known */
+
     enum { RUN_UNSENT, RUN_SENT, RUN_APPLIED, RUN_FAILED } state;
+
     int awaited; /* replies to its requests */
     error error;
 } key_run;

@@ -22,8 +22,8 @@ typedef struct redis_reader {
     size_t rows;
     uint64_t size; /* of the key as the scan began */
 
-    redisReply *page; /* a cursor, and a list of members and scores in turn */
-    size_t next;      /* among its members */
+    redisReply *page;      /* a cursor, and a list of members and scores in turn */
+    size_t next;           /* among its members */
     redisReply *positions; /* of the part that `next` is in */
 } redis_reader;
 
@@ -96,7 +96,8 @@ static read_result make_row(input_table *table, text member, text score, const r
     if (!is_utf8(member))
         row_error(table, ID_COLUMN, "the member is not UTF-8");
     else if (!read_double(score, &number) || number < 0 || number >= 0x1p54 || number != floor(number))
-        row_error(table, NO_COLUMN, "the score of '%.*s', %.*s, is not a position", TEXT_ARGS(member), TEXT_ARGS(score));
+        row_error(table, NO_COLUMN, "the score of '%.*s', %.*s, is not a position", TEXT_ARGS(member),
+                  TEXT_ARGS(score));
     else
         return READ_ROW;
     return READ_BAD_ROW;
