@@ -226,16 +226,23 @@ def test_writers_that_make_one_key_at_once_lose_nothing(start):
 
 
 def test_writes_keep_their_order_while_others_delete_and_make_the_key(start):
-    """Whatever was deleted, a member that is there has the last position that was acknowledged."""
+    """Whatever was deleted, a member that is there is as the last write that was acknowledged left it."""
     port = resp_port(start("--data=data", *RESP))
+    random = Random(SEED)
     with closing(Resp(port)) as writer, closing(Resp(port)) as rival:
-        for _ in range(30):
-            rival.send(["DEL a", "GEOADD a 0 0 other"] * 3)
-            replies = writer.pipeline(*(f"GEOADD {'ab'[i % 2]} {i} 0 m" for i in range(60)))
-            assert all(rival.receive().type == ":" for _ in range(6))
+        for _ in range(150):
+            writes = [random.choice([f"GEOADD a {i} 0 m", f"GEOADD a XX {i} 0 m", "ZREM a m"]) for i in range(4)]
+            writes = ["GEOADD a 9 0 m", *writes]
+            rival.send(["GEOADD a 0 0 other", "DEL a"] * 2)
+            rival.receive()
+            replies = writer.pipeline(*(command for write in writes for command in (write, "GEOADD b 0 0 m")))[::2]
+            assert all(rival.receive().type == ":" for _ in range(3))
             assert all(reply in (0, 1) or reply.startswith("-TRYAGAIN") for reply in replies)
-            last = max((i for i in range(0, 60, 2) if replies[i] in (0, 1)), default=None)
-            assert writer("GEOPOS a m") in ([None], [[str(last), "0"]]) and writer("GEOPOS b m") == [["59", "0"]]
+            place = None
+            for words in (write.split() for write, reply in zip(writes, replies) if reply in (0, 1)):
+                place = None if words[0] == "ZREM" or ("XX" in words and place is None) else words[-3:-1]
+            assert writer("GEOPOS a m") in ([None], [place]), (writes, replies)
+            writer("ZREM a m")
 
 
 def test_a_client_may_leave_in_the_middle_of_any_command(start):

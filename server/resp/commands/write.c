@@ -78,17 +78,24 @@ static void prepare_runs(resp_client *client) {
 
 static bool was_overtaken(const key_run *run) {
     for (const key_run *later = run->next; later != NULL; later = later->next)
-        if (later->state == RUN_APPLIED && later->applied > 0 && words_equal(later->key, run->key)) return true;
+        if (later->state == RUN_APPLIED && words_equal(later->key, run->key)) return true;
     return false;
 }
 
-/* Whether a run that has failed is to go round again. Its key may be missing, or of another type. */
-static bool settle(key_run *run, int round) {
+static bool follows_unsent(const write_batch *batch, const key_run *run) {
+    for (const key_run *earlier = batch->first; earlier != run; earlier = earlier->next)
+        if (earlier->state == RUN_UNSENT && words_equal(earlier->key, run->key)) return true;
+    return false;
+}
+
+/* Whether a run that has failed is to go round again. Its key may be missing, or of another type. The runs on one key
+ * must still take effect in their order. */
+static bool settle(const write_batch *batch, key_run *run, int round) {
     static const error deleted = {CODE(UNSPECIFIED),
                                   "TRYAGAIN the key was deleted during the write, which had no effect"};
     if (run->error.code == CODE(INVALID)) return run->type == KEY_UNKNOWN && round == 1;
     if (run->error.code != CODE(NOT_FOUND)) return false;
-    if (!run->inserts) {
+    if (!run->inserts && !follows_unsent(batch, run)) {
         key_run_take_outcome(run, NULL);
         run->state = RUN_APPLIED;
         return false;
@@ -102,7 +109,7 @@ static void end_round(resp_client *client) {
     self->round++;
     client->task.take_message = NULL;
     for (key_run *run = self->batch.first; run != NULL; run = run->next) {
-        if (run->state != RUN_FAILED || !settle(run, self->round)) continue;
+        if (run->state != RUN_FAILED || !settle(&self->batch, run, self->round)) continue;
         run->state = RUN_UNSENT;
         run->type = KEY_UNKNOWN;
     }
