@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Any, Iterable, Iterator
+from typing import Any, Iterable, Iterator, NamedTuple
 
 import numpy as np
 
@@ -76,7 +76,8 @@ class Rows:
 
     def each(self) -> Iterator[Row]:
         """The rows one by one, query after query, without the gaps."""
-        real = ~ma.getmaskarray(self.ids)
+        is_flat = type(self.ids) is np.ndarray and self.ids.ndim == 1 and "points" not in self.columns
+        real: Any = slice(None) if is_flat else ~ma.getmaskarray(self.ids)  # Points are copied, as rows keep them.
         columns = {name: np.asarray(column)[real] for name, column in self.columns.items()}
         cells = zip(*(column[real].tolist() for column in self.fields.values()))
         nothing: Iterable[Any] = repeat(None)
@@ -85,7 +86,7 @@ class Rows:
             self.ids[real].tolist(),
             columns["distances"].tolist() if "distances" in columns else nothing,
             columns.get("points", nothing),
-            (dict(zip(self.fields, row)) for row in (cells if self.fields else repeat(()))),
+            (dict(zip(self.fields, row)) for row in cells) if self.fields else map(dict, repeat(())),
             (None if np.isnat(at) else at for at in columns["expires_at"]) if "expires_at" in columns else nothing,
             columns.get("regions", nothing),
         )
@@ -168,3 +169,10 @@ class Written:
     skipped: Array  # the rows whose condition did not hold
     missing: Array  # the rows of an update or a delete that found no point
     new_ids: Array  # those given to the first put that came without ids
+
+
+class Exits(NamedTuple):
+    """Where rays leave a polytope: a float and an int for one ray, and arrays for many."""
+
+    distances: Any
+    halfspaces: Any  # rows, counted from 0

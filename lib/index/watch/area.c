@@ -84,6 +84,13 @@ bool watch_find_origin(const watch *self, double *centre) {
     return true;
 }
 
+void watch_stage_origin(watch *self) {
+    const znear_view *live = watched_view(self->set);
+    id_key id = id_key_of_stored(view_schema(live), &self->origin);
+    double centre[MAX_WIDTH];
+    if (watch_find_origin(self, centre)) watch_stage(self, NULL, (event){ZNEAR_MOVE, .point = view_find(live, &id)});
+}
+
 void watch_move_ball(watch *self, const double *centre) {
     const space *space = view_space(watched_view(self->set));
     fence *ball = NULL;

@@ -37,6 +37,7 @@ static void drop_current(znear_watcher *self) {
 }
 
 static void drop_first_answer(watch *watch) {
+    watch->watcher->watch_bytes -= first_answer_bytes(watch->first_answer);
     first_answer_free(watch->first_answer);
     watch->first_answer = NULL;
 }
@@ -80,7 +81,11 @@ static znear_status add_locked(znear_watcher *self, uint64_t id, znear_index *in
     self->holders++;
     znear_status status = watch_set_open(index, &set);
     if (status == ZNEAR_OK) status = hash_chains_add(&self->by_id, &made->by_id, hash_number(id));
-    if (status == ZNEAR_OK && (status = watch_set_add(set, made, query)) != ZNEAR_OK) forget_watch(self, made);
+    if (status == ZNEAR_OK) {
+        status = watch_set_add(set, made, query);
+        self->watch_bytes += first_answer_bytes(made->first_answer);
+        if (status != ZNEAR_OK) forget_watch(self, made);
+    }
     if (status != ZNEAR_OK) {
         watch_release(made);
         return status;
@@ -110,6 +115,24 @@ znear_status znear_watcher_add(znear_watcher *self, uint64_t id, znear_index *in
     return status;
 }
 
+static znear_status move_locked(watch *moved, znear_index *index, const double *centre) {
+    watch_set *set;
+    if (centre != NULL) TRY(space_check_point(view_space(&index->live), centre));
+    TRY(watch_set_open(index, &set));
+    if (!moved->ended) watch_set_move(moved, centre);
+    return ZNEAR_OK;
+}
+
+znear_status znear_watcher_move(znear_watcher *self, uint64_t id, znear_index *index, const double *centre) {
+    watch *found = find_watch(self, id);
+    if (found == NULL || found->set->index != index) return ZNEAR_OK;
+    if (!found->origin_given) return FAIL(ZNEAR_EINVAL, "only a watch with ZNEAR_ORIGIN_GIVEN can be moved");
+    pthread_rwlock_wrlock(&index->lock);
+    znear_status status = move_locked(found, index, centre);
+    pthread_rwlock_unlock(&index->lock);
+    return status;
+}
+
 bool znear_watcher_remove(znear_watcher *self, uint64_t id) {
     watch *found = find_watch(self, id);
     if (found != NULL) close_watch(self, found);
@@ -120,14 +143,22 @@ bool znear_watcher_has(const znear_watcher *self, uint64_t id) {
     return find_watch(self, id) != NULL;
 }
 
-void znear_watcher_free(znear_watcher *self) {
-    if (self == NULL) return;
+void znear_watcher_each(znear_watcher *self, void (*visit)(void *context, uint64_t id), void *context) {
     for (size_t i = 0; i < self->by_id.bucket_count; i++) {
         for (chain_link *link = LIST_FIRST(&self->by_id.buckets[i]), *next; link != NULL; link = next) {
             next = LIST_NEXT(link, in_bucket);
-            close_watch(self, OWNER_OF(link, watch, by_id));
+            visit(context, OWNER_OF(link, watch, by_id)->id);
         }
     }
+}
+
+static void remove_visited(void *self, uint64_t id) {
+    znear_watcher_remove(self, id);
+}
+
+void znear_watcher_free(znear_watcher *self) {
+    if (self == NULL) return;
+    znear_watcher_each(self, remove_visited, self);
     for (size_t i = 0; i < self->set_count; i++) watch_set_release(((watch_set **)self->sets.data)[i]);
     znear_free(self->sets.data);
     znear_free(self->by_id.buckets);
