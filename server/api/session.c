@@ -72,22 +72,6 @@ bool session_start_call(session *session, call *call, int64_t since, bool off_lo
     return true;
 }
 
-static bool has_deadline(const session *session, const Znear__Request *request) {
-    return request->timeout_ms != 0 || session->deadline != 0;
-}
-
-static bool refuse_stream(error *error) {
-    return FAIL(error, INVALID, "this request is answered with a stream of replies, so send it with Stream");
-}
-
-static bool suits_exchange(exchange exchange, call *call) {
-    if (call->request->op_case == OP(CREDIT) || call->request->op_case == OP(CANCEL))
-        return FAIL(&call->error, INVALID, "`%s` is for the streams of a Session", call->operation->name);
-    if (call->request->staged)
-        return FAIL(&call->error, INVALID, "a staged index ends with its call, so send `staged` requests in a Session");
-    return exchange != EXCHANGE_ONE_REPLY || !call->operation->watches || refuse_stream(&call->error);
-}
-
 static bool route(session *session, call *call) {
     backend *cluster = call->database->backend;
     if (cluster == NULL || call->operation->routing == ROUTE_LOG) return call->operation->handle(call);
@@ -109,6 +93,22 @@ static bool route_staged(session *session, call *call) {
     return handled;
 }
 
+static bool has_deadline(const session *session, const Znear__Request *request) {
+    return request->timeout_ms != 0 || session->deadline != 0;
+}
+
+static bool refuse_stream(error *error) {
+    return FAIL(error, INVALID, "this request is answered with a stream of replies, so send it with Stream");
+}
+
+static bool suits_exchange(exchange exchange, call *call) {
+    if (call->request->op_case == OP(CREDIT) || call->request->op_case == OP(CANCEL))
+        return FAIL(&call->error, INVALID, "`%s` is for the streams of a Session", call->operation->name);
+    if (call->request->staged)
+        return FAIL(&call->error, INVALID, "a staged index ends with its call, so send `staged` requests in a Session");
+    return exchange != EXCHANGE_ONE_REPLY || !call->operation->watches || refuse_stream(&call->error);
+}
+
 static bool check_and_handle(session *session, call *call) {
     const Znear__Request *request = call->request;
     const operation *operation = call->operation;
@@ -119,9 +119,9 @@ static bool check_and_handle(session *session, call *call) {
         return FAIL(error, UNSUPPORTED, "the request's %s has a field or a value that znear %s does not know",
                     call->unknown->short_name, znear_version());
     if (session->rights < operation->needs) return FAIL(error, FORBIDDEN, "the token is read-only");
-    if (session->exchange != EXCHANGE_ANY && !suits_exchange(session->exchange, call)) return false;
     if (request->staged && !operation->stages)
         return FAIL(error, INVALID, "only create, write, alter, info, drop and rename take `staged`");
+    if (session->exchange != EXCHANGE_ANY && !suits_exchange(session->exchange, call)) return false;
     if (operation->routing == ROUTE_SESSION) return operation->handle(call);
     if (!session_covers(session, request, error)) return false;
     if ((operation->streams || operation->watches) && streams_have(session, request->id))
@@ -236,7 +236,7 @@ static void audit_job(const session *session, const job *job) {
 
 void session_finish_write(session *session, job *job, workspace *workspace) {
     if (session->finished == 0) session->finished = steady_us();
-    size_t requests = job->request_ids != NULL ? job->rows : 1;
+    size_t requests = job->request_ids != NULL ? job->rows : 1 + job->joined;
     count_request(&session->service->limits,
                   (timing){job->operation, job->index, requests, session->finished - job->began});
     for (size_t i = 0; (job->refused || job->row_errors != NULL) && i < requests; i++)

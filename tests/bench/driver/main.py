@@ -84,6 +84,7 @@ GEO_CASES: dict[str, Case] = {
     "fleet-dense": fleet_cases.dense,
     "fleet-memory": fleet_cases.memory,
     "grpc": grpc_cases.grpc,
+    "resp": fleet_cases.resp,
     "watch-zones": watch_cases.zones,
     "watch-nearest": watch_cases.nearest,
     "watch-delay": watch_cases.delay,
