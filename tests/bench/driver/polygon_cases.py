@@ -67,8 +67,14 @@ VACUUM ANALYZE;
 
 
 def their_microseconds(postgis: Postgis, statement: str) -> float:
-    script = "\\o /dev/null\n\\timing on\n" + "".join(statement.format(each) + ";\n" for each in MATCHES * ROUNDS)
-    return 1e3 * min(map(float, re.findall(r"Time: ([\d.]+) ms", output_of(postgis.psql(), script.encode()))))
+    """The worse plan can be very slow, so it is tried only twice."""
+
+    def times(matches: list[str]) -> list[float]:
+        script = "\\o /dev/null\n\\timing on\n" + "".join(statement.format(each) + ";\n" for each in matches)
+        return list(map(float, re.findall(r"Time: ([\d.]+) ms", output_of(postgis.psql(), script.encode()))))
+
+    _, better = min(zip(times(MATCHES * 2), MATCHES * 2))
+    return 1e3 * min(times([better] * ROUNDS))
 
 
 def our_microseconds(call: Callable[[], object]) -> float:
