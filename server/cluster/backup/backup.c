@@ -1,7 +1,9 @@
 /* Streams one backup made of the shards' own: all of shard 0's, which has every definition, and then the others'
- * points. It is an ordinary backup, with no trace of the shards. */
+ * points. It is an ordinary backup, with no trace of the shards. Their snapshots are taken in one cut. */
+#include "api/access.h"
 #include "cluster/read/shard_cursors.h"
 #include "cluster/write/catalog_sync.h"
+#include "cluster/write/cut.h"
 #include "disk/format.h"
 
 typedef struct backup {
@@ -81,8 +83,31 @@ static bool send_piece(stream *stream, workspace *workspace, const time_budget *
     return true;
 }
 
+typedef struct backup_opening {
+    node *node;
+    call *call;
+    shard_call *fanout;
+} backup_opening;
+
+/* A backup names no index, so it takes the token's patterns to the shards in that place. */
+static bool take_snapshots(void *context, error *error) {
+    const backup_opening *self = context;
+    Znear__Request request = *self->call->request;
+    request.index = binary_of_text(access_patterns(self->call));
+    return ask_all_shards(self->node, self->fanout, &request, 1, self->call->time_budget, error);
+}
+
+/* A stale backup uses no log, and so can have no cut. */
+static bool open_shards(node *node, call *call, shard_call *fanout) {
+    backup_opening opening = {node, call, fanout};
+    if (call->request->stale) return take_snapshots(&opening, &call->error);
+    return cut_run(node, &(cut_task){take_snapshots, .context = &opening}, deadline_of(call->time_budget),
+                   &call->error);
+}
+
 /* Counters only rise, so those read after the snapshots were taken are above every id in them. */
 bool backup_open(node *node, call *call, shard_call *fanout) {
+    if (!open_shards(node, call, fanout)) return false;
     shard_call *listings = fanout_new(node);
     backup *self = NULL;
     if (listings == NULL) return FAIL_MEMORY(&call->error);

@@ -1,4 +1,6 @@
-/* Filling an empty cluster from a backup, by writing its mutations as a client would. */
+/* Filling an empty cluster from a backup, by writing its mutations as a client would.
+ *
+ * They go to staged indexes, which no client sees, and one entry in shard 0's log then gives all those their names. */
 #pragma once
 
 #include "cluster/node.h"

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "catalog/lease.h"
+#include "cluster/log/wide_ints.h"
 
 typedef struct adopter {
     catalog *catalog;
@@ -107,6 +108,40 @@ static void take_serials(const adopter *self, znear_text name, const field_seria
     entry_release(entry);
 }
 
+static bool has_field(const znear_config *config, znear_field field) {
+    for (size_t slot = 0; slot < config->field_count; slot++)
+        if (config->fields[slot].type == field.type && compare_names(config->fields[slot].name, field.name) == 0)
+            return true;
+    return false;
+}
+
+/* Adds or widens one field. False only for lack of memory. */
+static bool follow_field(const adopter *self, const mutation *create, size_t slot) {
+    mutation one = {MUTATION_FIELDS, create->index, create->config};
+    one.config.fields += slot;
+    one.config.field_count = 1;
+    return apply(self, &one) || self->error->code != CODE(NO_MEMORY);
+}
+
+/* A field whose ints will not widen stays as it is, until shard 0 has declared a field to keep them in. */
+static bool follow_fields(const adopter *self, const entry *entry, const mutation *create) {
+    const znear_config *wanted = &create->config;
+    if (apply(self, &(mutation){MUTATION_FIELDS, create->index, *wanted})) return true;
+    if (self->error->code == CODE(NO_MEMORY)) return false;
+    for (size_t slot = 0; slot < wanted->field_count; slot++)
+        if (!follow_field(self, create, slot)) return false;
+    for (size_t slot = 0; slot < MIN(wanted->field_count, entry->info.config.field_count); slot++) {
+        field_name_buffer name;
+        znear_field exact = wide_ints_field(wanted, slot, name);
+        if (!field_widens(&entry->info.config, slot, wanted) || !has_field(wanted, exact)) continue;
+        if (!wide_ints_move(self->catalog, create->index, wanted->fields[slot].name, exact.name, self->time,
+                            self->error) ||
+            !follow_field(self, create, slot))
+            return false;
+    }
+    return true;
+}
+
 /* ---- Indexes ---- */
 
 /* Drops the indexes from `position` on whose names precede `name`, or all of them if that is empty. */
@@ -126,10 +161,9 @@ static bool adopt_one(const adopter *self, const definition *wanted) {
     self->catalog->next_creation_version = wanted->head.creation_version;
     if (!(is_same ? follow_alters(self, found, create, &serials) : apply(self, create))) return false;
     take_serials(self, create->index, &serials);
-    return !is_same || apply(self, &(mutation){MUTATION_FIELDS, create->index, create->config});
+    return !is_same || follow_fields(self, found, create);
 }
 
-/* An index whose ints will not widen is left as it is. */
 bool adopt_listing(shard_state *shard_state, bytes listing, error *error) {
     adopter self = {shard_state->catalog, shard_state->progress.time, .error = error};
     if (!read_listing(&self, listing, &shard_state->arena)) return false;

@@ -2,6 +2,7 @@
 #include "cluster/log/apply.h"
 
 #include "cluster/log/adopt.h"
+#include "cluster/log/restore_stage.h"
 
 typedef struct apply_context {
     shard_state *shard_state;
@@ -10,7 +11,7 @@ typedef struct apply_context {
     bytes payload;
     mutation mutation;
     znear_outcome outcome;
-    uint32_t result_code; /* RESULT_OUTDATED or RESULT_DROPPED in place of the error's code, or 0 */
+    uint32_t result_code; /* a RESULT_ code in place of the error's code, or 0 */
     error error;
 } apply_context;
 
@@ -99,7 +100,7 @@ static bool has_its_fields(apply_context *context, const entry *target) {
         return true;
     }
     context->result_code = RESULT_DROPPED;
-    return FAIL(&context->error, NOT_FOUND, "the index's fields were altered during the write");
+    return FAIL(&context->error, NOT_FOUND, ALTERED_MESSAGE);
 }
 
 /* A write that names its index's creation version is for no other index of that name. */
@@ -118,6 +119,12 @@ static bool declare(apply_context *context) {
     const entry *target = find_target(context);
     if (target == NULL) return false;
     znear_config wider = context->mutation.config;
+    /* The shards were asked whether the field can widen only as of the entry's version. */
+    if (context->format > 1 && context->head.version != shard_state->progress.version &&
+        fields_widen(&target->info.config, &wider)) {
+        context->result_code = RESULT_STALE;
+        return FAIL(&context->error, UNAVAILABLE, ALTERED_MESSAGE);
+    }
     context->outcome.first_id = MAX(wider.next_id, target->info.config.next_id);
     if (__builtin_add_overflow(context->outcome.first_id, context->head.rows, &wider.next_id))
         return FAIL(&context->error, LIMIT, "no ids are left above those this index has held; give the rows their own");
@@ -138,6 +145,14 @@ static bool adopt(apply_context *context) {
     return done;
 }
 
+static bool advance(apply_context *context) {
+    shard_state *shard_state = context->shard_state;
+    pthread_mutex_lock(&shard_state->schema_lock);
+    shard_state->progress.version = MAX(shard_state->progress.version, context->head.version);
+    pthread_mutex_unlock(&shard_state->schema_lock);
+    return true;
+}
+
 static bool apply_entry(apply_context *context) {
     arena_reset(&context->shard_state->arena, SIZE_MAX);
     switch (context->head.type) {
@@ -148,6 +163,10 @@ static bool apply_entry(apply_context *context) {
     case LOG_ENTRY_PART: return decode(context, &context->payload) && apply_part(context);
     case LOG_ENTRY_DECLARE: return decode(context, &context->payload) && declare(context);
     case LOG_ENTRY_ADOPT: return adopt(context);
+    case LOG_ENTRY_ADVANCE: return advance(context);
+    case LOG_ENTRY_DISCARD: restore_stage_discard(context->shard_state, context->payload); return true;
+    case LOG_ENTRY_PUBLISH:
+        return restore_stage_publish(context->shard_state, context->payload, context->head.rows, &context->error);
     default:
         return FAIL(&context->error, UNSUPPORTED, "the log has an order that znear %s does not know", znear_version());
     }
@@ -173,6 +192,8 @@ bool apply_log_entries(shard_state *shard_state, uint32_t format, bytes entries,
     log_entry_head head;
     results->size = 0;
     for (bytes payload; item_take(&entries, &head, sizeof head, &payload);) {
+        const log_progress *progress = &shard_state->progress;
+        if (write_gate_take(&shard_state->gate, progress->time, progress->version, &head, payload, results)) continue;
         apply_context context = {.shard_state = shard_state, .format = format, .head = head, .payload = payload};
         bool done = false;
         if (head.type == LOG_ENTRY_NO_ROOM)

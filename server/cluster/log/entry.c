@@ -35,6 +35,20 @@ bool item_take(bytes *run, void *head, size_t head_size, bytes *payload) {
     return true;
 }
 
+bool field_widens(const znear_config *held, size_t slot, const znear_config *wanted) {
+    for (size_t i = 0; held->fields[slot].type == ZNEAR_INT && i < wanted->field_count; i++)
+        if (wanted->fields[i].type == ZNEAR_DOUBLE &&
+            compare_names(wanted->fields[i].name, held->fields[slot].name) == 0)
+            return true;
+    return false;
+}
+
+bool fields_widen(const znear_config *held, const znear_config *wanted) {
+    for (size_t slot = 0; slot < held->field_count; slot++)
+        if (field_widens(held, slot, wanted)) return true;
+    return false;
+}
+
 void definition_append(bytes *listing, definition *appended) {
     size_t start = listing->size;
     item_append_mutation(listing, &appended->head, sizeof appended->head, &appended->create);

@@ -14,6 +14,11 @@ typedef enum log_entry_type {
     LOG_ENTRY_ADOPT,        /* for the others: a listing of shard 0's catalog as of `version` */
     LOG_ENTRY_NO_ROOM,      /* replaces an entry that was refused for lack of memory; its payload is the message */
     LOG_ENTRY_TRIAL,        /* as LOG_ENTRY_PART, but it is rolled back and gives only its result */
+    LOG_ENTRY_GROUP,        /* starts this shard's parts of a group of writes; see write_gate.h */
+    LOG_ENTRY_GATE,         /* an order to that gate */
+    LOG_ENTRY_ADVANCE,      /* for shard 0: raises the catalog's version to `version`, and changes nothing else */
+    LOG_ENTRY_PUBLISH,      /* for shard 0: ends the restore of `rows` indexes; see restore_stage.h */
+    LOG_ENTRY_DISCARD,      /* for shard 0: gives a restore up */
 } log_entry_type;
 
 typedef struct log_entry_head {
@@ -26,12 +31,19 @@ typedef struct log_entry_head {
 
 _Static_assert(sizeof(log_entry_head) == 40, "this layout is stored");
 
+/* In place of an estimate of growth, for an entry of a restore. */
+#define GROWTH_OF_RESTORE SIZE_MAX
+
 /* Codes that a result may have beside the error codes of znear.proto. */
 enum {
     RESULT_DONE = 0,
     RESULT_OUTDATED = 1000, /* the shard has yet to adopt the entry's catalog version */
     RESULT_DROPPED,         /* the index that the entry was made for is gone, or lacks a field of the write */
+    RESULT_HELD,            /* the gate admits no new group for now */
+    RESULT_STALE,           /* the write must be checked again, against a later version of the catalog */
 };
+
+#define ALTERED_MESSAGE "the index's fields were altered during the write"
 
 /* One index in a listing. The payload is a create mutation and then, if a field was ever dropped, the field_serials. */
 typedef struct definition_head {
@@ -45,6 +57,10 @@ typedef struct definition {
     mutation create;
     const field_serials *serials; /* NULL if they are the first ones */
 } definition;
+
+/* Whether the field in this slot of `held` is an int, and is a double in `wanted`. */
+bool field_widens(const znear_config *held, size_t slot, const znear_config *wanted);
+bool fields_widen(const znear_config *held, const znear_config *wanted);
 
 /* Check listing->failed. */
 void definition_append(bytes *listing, definition *appended);

@@ -52,15 +52,26 @@ static size_t altering_bytes(replica *replica, bytes payload) {
     return bytes;
 }
 
+/* Restored points may take somewhat more than they did in their source, and estimates are generous. So, as in a single
+ * server, a restore may pass --max-memory, and use a part of the room that the process has beyond it. */
+static bool admits_restore(const catalog *catalog, error *error) {
+    size_t limit = catalog->max_bytes;
+    return limit == 0 || catalog->needed < (limit + memory_process_size(limit)) / 2 || refuse_growth(catalog, error);
+}
+
 /* Memory is judged here, before the log, so that every replica makes the same refusal. */
 static void reserve_memory(replica *replica, bytes entries, submission *submission) {
     log_entry_head head;
     for (bytes payload; item_take(&entries, &head, sizeof head, &payload); submission->count++) {
         error refusal;
+        bool restores = head.growth == GROWTH_OF_RESTORE;
+        if (restores) head.growth = 0;
         size_t widening = head.growth > 0 ? widening_bytes(replica, payload) : 0;
         bool alters = head.type == LOG_ENTRY_MUTATION && mutation_type_of(payload.data, payload.size) == MUTATION_ALTER;
         head.growth += alters ? altering_bytes(replica, payload) : widening;
-        if (head.growth == 0 || database_admits(replica->database, submission->growth + head.growth, &refusal)) {
+        if (restores
+                ? admits_restore(&replica->database->catalog, &refusal)
+                : head.growth == 0 || database_admits(replica->database, submission->growth + head.growth, &refusal)) {
             submission->growth += head.growth;
             item_append(&submission->entries, &head, sizeof head, payload.data, payload.size);
         } else {

@@ -80,8 +80,7 @@ bool shard_state_take(shard_state *shard_state, const piece_head *head, const by
     return *finished;
 }
 
-/* ---- Snapshots: the progress, each sender with its unfinished batch, each index's creation version, and serials ----
- */
+/* ---- Snapshots: the progress, each sender with its unfinished batch, the gate, creation versions, and serials ---- */
 
 typedef struct saved_sender {
     uint32_t size, unused;
@@ -99,6 +98,7 @@ void shard_state_save(const shard_state *shard_state, bytes *out) {
     for (size_t slot = 0; slot < shard_state->progress.sender_count; slot++)
         item_append(out, &(saved_sender){.progress = shard_state->senders[slot]}, sizeof(saved_sender),
                     shard_state->unfinished[slot].data, shard_state->unfinished[slot].size);
+    write_gate_save(&shard_state->gate, out);
     for (size_t i = 0; i < shard_state->catalog->count; i++)
         bytes_append(out, &shard_state->catalog->entries[i]->creation_version, sizeof(uint64_t));
     for (size_t i = 0; i < shard_state->catalog->count; i++) {
@@ -119,7 +119,7 @@ static bool load_entries(bytes saved, catalog *loaded) {
     return true;
 }
 
-bool shard_state_load(shard_state *shard_state, bytes saved, catalog *loaded, error *error) {
+bool shard_state_load(shard_state *shard_state, uint64_t format, bytes saved, catalog *loaded, error *error) {
     log_progress progress;
     saved_sender senders[MAX_SENDERS];
     bytes unfinished[MAX_SENDERS] = {0}, batch;
@@ -135,6 +135,8 @@ bool shard_state_load(shard_state *shard_state, bytes saved, catalog *loaded, er
         if (sound) bytes_append(&unfinished[slot], batch.data, batch.size);
         roomy &= !unfinished[slot].failed;
     }
+    write_gate gate = {0};
+    sound = sound && (format == 1 || write_gate_load(&gate, &saved));
     if (!sound || !roomy || !load_entries(saved, loaded)) {
         for (size_t slot = 0; slot < MAX_SENDERS; slot++) bytes_release(&unfinished[slot]);
         return roomy ? FAIL(error, UNAVAILABLE, "the snapshot is malformed") : FAIL_MEMORY(error);
@@ -144,6 +146,7 @@ bool shard_state_load(shard_state *shard_state, bytes saved, catalog *loaded, er
         shard_state->unfinished[slot] = unfinished[slot];
         if (slot < progress.sender_count) shard_state->senders[slot] = senders[slot].progress;
     }
+    shard_state->gate = gate;
     pthread_mutex_lock(&shard_state->schema_lock);
     shard_state->progress = progress;
     catalog_exchange(shard_state->catalog, loaded);

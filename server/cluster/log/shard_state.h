@@ -7,7 +7,7 @@
 #pragma once
 
 #include "catalog/catalog.h"
-#include "cluster/log/entry.h"
+#include "cluster/log/write_gate.h"
 #include "cluster/threads.h"
 
 enum { LOG_FORMAT = 2, OLDEST_LOG_FORMAT = 1, MAX_SENDERS = 256 };
@@ -50,6 +50,7 @@ typedef struct shard_state {
     log_progress progress;
     sender_progress senders[MAX_SENDERS];
     bytes unfinished[MAX_SENDERS];
+    write_gate gate;
     arena arena;
 } shard_state;
 
@@ -69,4 +70,4 @@ void shard_state_save(const shard_state *shard_state, bytes *out);
 
 /* Replaces the state with a saved one, and swaps the catalog's entries with `loaded`, which came from the same
  * snapshot. */
-bool shard_state_load(shard_state *shard_state, bytes saved, catalog *loaded, error *error);
+bool shard_state_load(shard_state *shard_state, uint64_t format, bytes saved, catalog *loaded, error *error);

@@ -232,7 +232,7 @@ bool snapshot_store_load_newer(snapshot_store *snapshots, shard_state *shard_sta
     bytes state = {0};
     bool done = (catalog_init(&loaded) || FAIL_MEMORY(error)) && fetch_state(&self, &state, error) &&
                 recover_backup(&self.vfs, "dump", &loaded, &(int64_t){0}, error) &&
-                shard_state_load(shard_state, state, &loaded, error);
+                shard_state_load(shard_state, self.manifest.format, state, &loaded, error);
     catalog_destroy(&loaded);
     bytes_release(&state);
     bytes_release(&self.window);

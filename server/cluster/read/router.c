@@ -53,6 +53,13 @@ static bool schemas_agree(const read_context *self) {
     return true;
 }
 
+/* Enough for a description, which has shard 0's fields. So a field that could not widen in one shard can be mended. */
+static bool lineages_agree(const read_context *self) {
+    FOR_EACH_SHARD (shard, self->shards)
+        if (self->fanout[shard].head.lineage != self->fanout[0].head.lineage) return false;
+    return true;
+}
+
 static bool is_polytope(const shard_call *shard_call) {
     const Znear__Reply *reply = shard_call->reply;
     return !shard_call->failed && reply->result_case == ZNEAR__REPLY__RESULT_INDEXES &&
@@ -69,6 +76,7 @@ static bool query_shards(read_context *self, const Znear__Request *request, shar
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         bool answered = query_shards_once(self, request, shards, credit);
         if (answered && schemas_agree(self)) return true;
+        if (answered && request->op_case == OP(INFO) && attempt > 0 && lineages_agree(self)) return true;
         if (request->op_case == OP(INFO) && is_polytope(&self->fanout[0])) {
             self->shards = only_shard(0);
             return true;
@@ -242,15 +250,11 @@ static bool read_locate(read_context *self) {
     return merge_in_order(merger, SIZE_MAX, SIZE_MAX, 0, self->fanout[0].reply->rows->n_counts) && send_merged(self);
 }
 
-/* A list or a backup names no index, so it takes the token's patterns to the shards in that place. */
-static bool query_catalogs(read_context *self, uint64_t credit) {
+/* A list names no index, so it takes the token's patterns to the shards in that place. */
+static bool read_descriptions(read_context *self) {
     Znear__Request request = *self->call->request;
     if (request.op_case != OP(INFO)) request.index = binary_of_text(access_patterns(self->call));
-    return query_shards(self, &request, all_shards(self->node), credit);
-}
-
-static bool read_descriptions(read_context *self) {
-    if (!query_catalogs(self, 0)) return false;
+    if (!query_shards(self, &request, all_shards(self->node), 0)) return false;
     FOR_EACH_SHARD (shard, self->shards & ~only_shard(0))
         merge_indexes(self->fanout[0].reply->indexes, self->fanout[shard].reply->indexes);
     return forward_first_reply(self);
@@ -264,9 +268,7 @@ static bool route_read(read_context *self) {
     case ROUTE_BY_REGION: return read_range(self);
     case ROUTE_BY_POINT: return read_locate(self);
     case ROUTE_BY_INDEX: return read_descriptions(self);
-    case ROUTE_IN_TURN:
-        return query_catalogs(self, 1) &&
-               give_fanout_to_stream(self, backup_open(self->node, self->call, self->fanout));
+    case ROUTE_IN_TURN: return give_fanout_to_stream(self, backup_open(self->node, self->call, self->fanout));
     case ROUTE_FIRST_SHARD: return query_shards(self, request, only_shard(0), 0) && forward_first_reply(self);
     default:
         return FAIL(&self->call->error, UNSUPPORTED, "a cluster of several shards cannot serve `%s`",

@@ -21,6 +21,7 @@ bool ask_all_shards(node *node, shard_call *fanout, const Znear__Request *reques
 /* Makes call->stream for a Range with zones, which every shard has accepted. */
 bool zone_range_open(node *node, call *call, row_shape shape);
 
-/* These make call->stream from every shard's first reply. They take ownership of the fanout if they succeed. */
+/* These make call->stream, and take ownership of the fanout if they succeed. For the first, it has every shard's first
+ * reply. */
 bool merged_stream_open(node *node, call *call, shard_call *fanout, row_shape shape, uint64_t credit, uint64_t limit);
 bool backup_open(node *node, call *call, shard_call *fanout);

@@ -17,5 +17,12 @@ bool catalog_sync_fetch(node *node, shard_call *fanout, shard_set shards, znear_
                         deadline deadline, error *error);
 
 /* Brings every shard, and this node, up to shard 0's catalog. With `force`, it is also sent to shards that already have
- * its version. */
+ * its version, and a widening that some shard's ints have blocked is finished as log/wide_ints.h says. */
 bool catalog_sync(node *node, bool force, deadline deadline, error *error);
+
+/* The same, after raising the catalog's version to this one if it is lower. */
+bool catalog_sync_advance(node *node, uint64_t version, deadline deadline, error *error);
+
+/* Logs in shard 0 the one entry that has been put in its call. False, with the error, unless it was applied. Sets
+ * *result if the shard answered, and else leaves it as it is. */
+bool catalog_sync_submit(node *node, shard_call *fanout, rpc_result *result, deadline deadline, error *error);

@@ -108,7 +108,7 @@ static bool prepare_write(router_state *self, shard_write *write, deadline deadl
         return false;
     if (write->creation_version != creation_version) return FAIL(error, NOT_FOUND, REPLACED_MESSAGE);
     write->met_drop = self->needed_count > 0;
-    if (write->met_drop) return FAIL(error, UNAVAILABLE, "the index's fields were altered during the write");
+    if (write->met_drop) return FAIL(error, UNAVAILABLE, ALTERED_MESSAGE);
     return assign_shards(self, write, error);
 }
 

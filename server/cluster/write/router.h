@@ -16,6 +16,7 @@ typedef struct write_router {
     pthread_cond_t submitted;
     job_list inbox;
     bool closing;
+    uint64_t groups_sent; /* only the thread uses it */
 } write_router;
 
 bool write_router_start(write_router *router, struct node *node, error *error);

@@ -1,6 +1,7 @@
 #include "cluster/write/schema_alloc.h"
 
 #include "cluster/write/catalog_sync.h"
+#include "cluster/write/cut.h"
 #include "cluster/write/partition.h"
 
 /* ---- Trials ---- */
@@ -56,50 +57,71 @@ static uint64_t floor_within(const mutation *write) {
     return floor;
 }
 
-/* A field must widen in every shard or in none, so each is asked first. */
-static bool check_widening(const definition_head *head, const znear_config *held, const znear_config *wanted,
-                           error *error) {
-    for (size_t i = 0; i < held->field_count; i++)
-        for (size_t k = 0; (head->wide_ints[i / 64] >> i % 64 & 1) && k < wanted->field_count; k++)
-            if (wanted->fields[k].type == ZNEAR_DOUBLE &&
-                compare_names(wanted->fields[k].name, held->fields[i].name) == 0)
-                return FAIL(error, INVALID, "field '%.*s' holds an int beyond 2^53, and cannot become double",
-                            TEXT_ARGS(held->fields[i].name));
-    return true;
-}
+typedef struct declaration {
+    node *node;
+    shard_write *write;
+    mutation wanted;
+    shard_call *fanout;
+    arena *arena;
+    deadline deadline;
+    bool widens;
+    uint64_t first_id;
+} declaration;
 
-static bool check_shards(node *node, shard_call *fanout, mutation *wanted, arena *arena, deadline deadline,
-                         error *error) {
-    if (!catalog_sync_fetch(node, fanout, all_shards(node), wanted->index, false, deadline, error)) return false;
-    FOR_EACH_SHARD (shard, all_shards(node)) {
-        definition held;
-        if (!definition_take(&fanout[shard].body, arena, &held))
-            return arena->failed ? FAIL_MEMORY(error) : refuse_unknown_index(wanted->index, error);
-        wanted->config.next_id = MAX(wanted->config.next_id, held.create.config.next_id);
-        if (!check_widening(&held.head, &held.create.config, &wanted->config, error)) return false;
+/* A field must widen in every shard or in none, so each is asked first. */
+static bool check_widening(declaration *self, const definition *held, error *error) {
+    const znear_config *config = &held->create.config;
+    for (size_t slot = 0; slot < config->field_count; slot++) {
+        if (!field_widens(config, slot, &self->wanted.config)) continue;
+        self->widens = true;
+        if (held->head.wide_ints[slot / 64] >> slot % 64 & 1)
+            return FAIL(error, INVALID, "field '%.*s' holds an int beyond 2^53, and cannot become double",
+                        TEXT_ARGS(config->fields[slot].name));
     }
     return true;
 }
 
-static bool submit(node *node, shard_call *fanout, const shard_write *write, const mutation *wanted, uint64_t *first_id,
-                   deadline deadline, error *error) {
+static bool check_shards(void *context, error *error) {
+    declaration *self = context;
+    mutation *wanted = &self->wanted;
+    shard_set shards = all_shards(self->node);
+    bool versions_agree = true;
+    if (!catalog_sync_fetch(self->node, self->fanout, shards, wanted->index, false, self->deadline, error))
+        return false;
+    FOR_EACH_SHARD (shard, shards) {
+        definition held;
+        if (!definition_take(&self->fanout[shard].body, self->arena, &held))
+            return self->arena->failed ? FAIL_MEMORY(error) : refuse_unknown_index(wanted->index, error);
+        wanted->config.next_id = MAX(wanted->config.next_id, held.create.config.next_id);
+        versions_agree &= self->fanout[shard].head.catalog_version == self->write->version;
+        if (!check_widening(self, &held, error)) return false;
+    }
+    return !self->widens || versions_agree || FAIL(error, NOT_FOUND, ALTERED_MESSAGE);
+}
+
+static bool submit(void *context, error *error) {
+    declaration *self = context;
+    const shard_write *write = self->write;
     log_entry_head log_entry = {0, LOG_ENTRY_DECLARE, write->version, write->creation_version,
                                 count_rows_without_ids(&write->mutation)};
-    rpc_result result;
-    bytes message;
-    item_append_mutation(shard_call_begin(fanout, (rpc_request){.method = RPC(SUBMIT)}), &log_entry, sizeof log_entry,
-                         wanted);
-    bool answered = fanout_run(node, fanout, only_shard(0), deadline, error);
-    if (!answered && error->code != CODE(OUTCOME_UNKNOWN)) return false;
-    if (!answered || !result_take(&fanout->body, &result, &message))
-        return FAIL_FOR_NOW(
-            error,
-            "shard 0 did not confirm the write's fields or ids"); /* No row has been sent yet, so a retry is safe. */
-    *first_id = result.first_id;
-    if (result.code == RESULT_DONE) return true;
-    set_error(error, result.code >= RESULT_OUTDATED ? CODE(NOT_FOUND) : (Znear__Error__Code)result.code, "%.*s",
-              (int)message.size, (const char *)message.data);
-    return false;
+    rpc_result result = {0};
+    item_append_mutation(shard_call_begin(self->fanout, (rpc_request){.method = RPC(SUBMIT)}), &log_entry,
+                         sizeof log_entry, &self->wanted);
+    bool declared = catalog_sync_submit(self->node, self->fanout, &result, self->deadline, error);
+    self->first_id = result.first_id;
+    if (declared || error->code != CODE(OUTCOME_UNKNOWN)) return declared;
+    /* No row has been sent yet, so a retry is safe. */
+    return FAIL_FOR_NOW(error, "shard 0 did not confirm the write's fields or ids");
+}
+
+/* No int may reach a shard between the check and the widening. So the check is made again in a cut, after which the
+ * shards take only writes that were checked against a later catalog. Shard 0 widens only if its next version is still
+ * free, so that such a catalog either has the wider field or rules the widening out. */
+static bool declare(declaration *self, error *error) {
+    if (!check_shards(self, error)) return false;
+    if (!self->widens) return submit(self, error);
+    return cut_run(self->node, &(cut_task){check_shards, submit, self, self->write->version + 1}, self->deadline,
+                   error);
 }
 
 /* Numbers the rows that have no ids. If another client puts one of these ids meanwhile, its point stays and the row is
@@ -122,11 +144,9 @@ bool schema_alloc(node *node, shard_write *write, const znear_field *fields, siz
                   deadline deadline, error *error) {
     mutation wanted = {MUTATION_CREATE, write->mutation.index, {.fields = fields, .field_count = count}};
     wanted.config.next_id = floor_within(&write->mutation);
-    uint64_t first_id = 0;
-    shard_call *fanout = fanout_new(node);
-    bool done = (fanout != NULL || FAIL_MEMORY(error)) && check_shards(node, fanout, &wanted, arena, deadline, error) &&
-                submit(node, fanout, write, &wanted, &first_id, deadline, error) &&
-                (!write_lacks_ids(&write->mutation) || give_ids(write, first_id, arena, error));
-    fanout_free(node, fanout);
+    declaration self = {node, write, wanted, fanout_new(node), arena, deadline};
+    bool done = (self.fanout != NULL || FAIL_MEMORY(error)) && declare(&self, error) &&
+                (!write_lacks_ids(&write->mutation) || give_ids(write, self.first_id, arena, error));
+    fanout_free(node, self.fanout);
     return done;
 }

@@ -9,7 +9,8 @@
 
 bool write_lacks_ids(const mutation *write);
 
-/* Declares the fields at shard 0, and gives ids, from the arena, to the write's rows that have none. */
+/* Declares the fields at shard 0, and gives ids, from the arena, to the write's rows that have none. After
+ * NOT_FOUND the catalog has changed, and the write may be tried again. */
 bool schema_alloc(node *node, shard_write *write, const znear_field *fields, size_t count, arena *arena,
                   deadline deadline, error *error);
 

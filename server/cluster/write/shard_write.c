@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "cluster/write/catalog_sync.h"
+#include "cluster/write/gate_calls.h"
 #include "cluster/write/partition.h"
 
 typedef struct write_group {
@@ -11,6 +12,11 @@ typedef struct write_group {
     shard_write *writes, *end;
     shard_call *fanout;
     arena arena;
+    bool is_gated; /* it has rows for a cluster of several shards */
+    group_head head;
+    /* Of the latest round: the shards whose gates refused it for each reason, and what they said. */
+    shard_set outdated, held, stale;
+    gate_status statuses[MAX_SHARDS];
 } write_group;
 
 static void fail_in(shard_write *write, shard_set shards, const error *error) {
@@ -53,11 +59,20 @@ static void add_log_entry(write_group *self, const shard_write *write, size_t sh
     } else if (partition_extract(&write->mutation, write->row_shards, shard, &self->arena, &part)) {
         head.type = write->is_trial ? LOG_ENTRY_TRIAL : LOG_ENTRY_PART;
         head.rows = mutation_rows(&part);
-        head.growth = job_growth(&part, job->size * head.rows / MAX(job->rows, 1));
+        if (job->growth != GROWTH_OF_RESTORE)
+            head.growth = job_growth(&part, job->size * head.rows / MAX(job->rows, 1));
         item_append_mutation(entries, &head, sizeof head, &part);
     } else {
         entries->failed = true;
     }
+}
+
+/* The writes of a group were all checked against one version of the catalog. */
+static void add_group_entry(const write_group *self, size_t shard, bytes *entries) {
+    log_entry_head head = {0, LOG_ENTRY_GROUP, self->writes->version};
+    for (const shard_write *write = self->writes; write != self->end; write++)
+        head.rows += (write->pending & only_shard(shard)) != 0;
+    item_append(entries, &head, sizeof head, &self->head, sizeof self->head);
 }
 
 /* Sets the status of each of the job's rows in this shard: the next of `fates`, or `fate` once those run out. */
@@ -70,7 +85,8 @@ static void set_row_statuses(const shard_write *write, size_t shard, bytes fates
 static void take_result(shard_write *write, size_t shard, const rpc_result *head, bytes payload) {
     znear_outcome *outcome = &write->job->outcome;
     assert(write->pending & only_shard(shard));
-    if (head->code == RESULT_OUTDATED) return; /* It stays pending, and is sent again after catalog_sync(). */
+    if (head->code == RESULT_OUTDATED || head->code == RESULT_HELD || head->code == RESULT_STALE)
+        return; /* It stays pending. */
     if (head->code == RESULT_DONE) {
         write->pending &= ~only_shard(shard);
         write->applied |= only_shard(shard);
@@ -88,14 +104,25 @@ static void take_result(shard_write *write, size_t shard, const rpc_result *head
     fail_in(write, only_shard(shard), &error);
 }
 
+static bool take_group_result(write_group *self, size_t shard) {
+    uint32_t code;
+    if (!gate_result_take(&self->fanout[shard].body, &code, &self->statuses[shard], &(bytes){0})) return false;
+    if (code == RESULT_DONE) self->head.standing = GROUP_HAS_BEGUN;
+    if (code == RESULT_OUTDATED) self->outdated |= only_shard(shard);
+    if (code == RESULT_HELD) self->held |= only_shard(shard);
+    if (code == RESULT_STALE) self->stale |= only_shard(shard);
+    return true;
+}
+
 static void take_results(write_group *self, size_t shard) {
     static const error garbled = {CODE(OUTCOME_UNKNOWN), "a shard's answer to the write cannot be read"};
     shard_call *shard_call = &self->fanout[shard];
+    bool is_readable = !shard_call->failed && (!self->is_gated || take_group_result(self, shard));
     for (shard_write *write = self->writes; write != self->end; write++) {
         rpc_result head;
         bytes payload;
         if (!(write->pending & only_shard(shard))) continue;
-        if (!shard_call->failed && result_take(&shard_call->body, &head, &payload))
+        if (is_readable && result_take(&shard_call->body, &head, &payload))
             take_result(write, shard, &head, payload);
         else
             fail_in(write, only_shard(shard), shard_call->failed ? &shard_call->error : &garbled);
@@ -104,13 +131,34 @@ static void take_results(write_group *self, size_t shard) {
 
 static void send_pending(write_group *self, deadline deadline) {
     shard_set pending = all_pending(self);
+    self->outdated = self->held = self->stale = 0;
     FOR_EACH_SHARD (shard, pending) {
         bytes *entries = shard_call_begin(&self->fanout[shard], (rpc_request){.method = RPC(SUBMIT)});
+        if (self->is_gated) add_group_entry(self, shard, entries);
         for (const shard_write *write = self->writes; write != self->end; write++)
             if (write->pending & only_shard(shard)) add_log_entry(self, write, shard, entries);
     }
     fanout_run(self->node, self->fanout, pending, deadline, &(error){0});
     FOR_EACH_SHARD (shard, pending) take_results(self, shard);
+}
+
+/* A field may have widened since the writes were checked. No shard has taken them, so the router checks them again. */
+static bool hand_back(write_group *self, deadline deadline, error *error) {
+    uint64_t version = self->statuses[__builtin_ctzll(self->stale)].least_version;
+    if (!catalog_sync_advance(self->node, version, deadline, error)) return false;
+    for (shard_write *write = self->writes; write != self->end; write++) write->met_drop |= write->pending != 0;
+    return FAIL(error, NOT_FOUND, ALTERED_MESSAGE);
+}
+
+/* False if the parts that are pending are not to be sent again. */
+static bool prepare_next_round(write_group *self, deadline deadline, error *error) {
+    if (!deadline_check(deadline, error)) return false;
+    if (!self->is_gated || self->outdated != 0) return catalog_sync(self->node, false, deadline, error);
+    if (self->head.standing == GROUP_HAS_BEGUN) return true;
+    if (self->held == 0) return self->stale == 0 || hand_back(self, deadline, error);
+    size_t shard = (size_t)__builtin_ctzll(self->held);
+    self->head.standing = GROUP_HAS_WAITED;
+    return gate_await_release(self->node, self->fanout, shard, self->statuses[shard].hold, deadline, error);
 }
 
 /* Writes the numbers of the first few rows with this status as text, and returns how many rows have it. */
@@ -151,12 +199,14 @@ void shard_writes_run(node *node, shard_write *writes, size_t count, deadline de
         if (write->left_out == NULL) memset(write->job->outcome.fates, ZNEAR_APPLIED, write->job->rows);
     if (self.fanout == NULL && !FAIL_MEMORY(&error)) fail_all(&self, &error);
     refuse_for_unready_shards(&self);
+    self.is_gated = writes->row_shards != NULL && !writes->is_trial;
+    self.head.id = (group_id){node->nats.node, ++node->router.groups_sent, all_pending(&self)};
+    node->service.group_under_way = self.head.id.number;
     while (self.fanout != NULL && all_pending(&self) != 0) {
         send_pending(&self, deadline);
-        if (all_pending(&self) != 0 &&
-            !(deadline_check(deadline, &error) && catalog_sync(node, false, deadline, &error)))
-            fail_all(&self, &error);
+        if (all_pending(&self) != 0 && !prepare_next_round(&self, deadline, &error)) fail_all(&self, &error);
     }
+    node->service.group_under_way = 0;
     for (shard_write *write = writes; write != self.end; write++)
         if (write->job->refused && write->row_shards != NULL && !write->is_trial &&
             (write->applied | write->unknown) != 0)

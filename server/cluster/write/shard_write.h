@@ -11,7 +11,7 @@ typedef struct shard_write {
     bool is_trial;
     uint64_t creation_version, version; /* of the index and the catalog that it was checked against */
     shard_set pending, applied, unknown, refused;
-    bool met_drop; /* a shard no longer has that index under that name, or with those fields */
+    bool met_drop; /* a shard no longer has that index under that name, or may not have those fields */
     bool is_void;  /* the index is gone from every shard, with whatever the write did to it */
 } shard_write;
 
