@@ -55,6 +55,10 @@ size_t memory_metered(void) {
     return bytes > 0 ? (size_t)bytes : 0;
 }
 
+size_t memory_ceiling(memory_priority priority) {
+    return ceilings[priority];
+}
+
 size_t memory_room(memory_priority priority) {
     size_t used = memory_metered();
     return ceilings[priority] - MIN(used, ceilings[priority]);

@@ -25,6 +25,8 @@ size_t memory_for_indexes(size_t process_size);
 /* Until this is called there are no ceilings. `purge` makes the allocator give the system what has been freed. */
 void memory_set_limits(size_t max_memory, size_t process_size, void (*purge)(void));
 
+size_t memory_ceiling(memory_priority priority);
+
 /* What is left below a priority's ceiling. */
 size_t memory_room(memory_priority priority);
 

@@ -35,12 +35,19 @@ static bool write_mutation(restore_context *self, const mutation *mutation, erro
 }
 
 static bool write_staged(restore_context *self, mutation mutation, error *error) {
+    enum { ATTEMPTS = 3 };
+
     name_buffer name;
     if (mutation.type == MUTATION_TRAINING) return true; /* Each shard has other points, and learns from its own. */
     name_of_staged(self->stage, mutation.index, &name);
     mutation.index = name_text(&name);
     self->staged_count += mutation.type == MUTATION_CREATE || mutation.type == MUTATION_POLYTOPE;
-    return write_mutation(self, &mutation, error);
+    for (int attempt = 1; !write_mutation(self, &mutation, error); attempt++) {
+        bool may_pass = error->code == CODE(OUTCOME_UNKNOWN) || error->code == CODE(UNAVAILABLE);
+        /* Only rows can be put twice to the same effect. */
+        if (mutation.type != MUTATION_WRITE || !may_pass || attempt == ATTEMPTS) return false;
+    }
+    return true;
 }
 
 static bool write_section(restore_context *self, const file_reader *reader, bool writes, error *error) {

@@ -53,10 +53,9 @@ static size_t altering_bytes(replica *replica, bytes payload) {
 }
 
 /* Restored points may take somewhat more than they did in their source, and estimates are generous. So, as in a single
- * server, a restore may pass --max-memory, and use a part of the room that the process has beyond it. */
+ * server, a restore may pass --max-memory, up to the ceiling of bulk work. */
 static bool admits_restore(const catalog *catalog, error *error) {
-    size_t limit = catalog->max_bytes;
-    return limit == 0 || catalog->needed < (limit + memory_process_size(limit)) / 2 || refuse_growth(catalog, error);
+    return catalog->needed < memory_ceiling(MEMORY_BULK) || refuse_growth(catalog, error);
 }
 
 /* Memory is judged here, before the log, so that every replica makes the same refusal. */

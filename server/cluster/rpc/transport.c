@@ -232,6 +232,7 @@ static void on_request(natsConnection *connection, natsSubscription *unused, nat
     rpc_transport *rpc = context;
     rpc_fragment head;
     bytes fragment;
+    memory_set_priority(MEMORY_REQUEST);
     if (open_fragment(message, &head, &fragment)) {
         pthread_mutex_lock(&rpc->lock);
         take_fragment(rpc, &head, &fragment);
