@@ -13,7 +13,7 @@ import pytest
 import znear
 from cluster_support import ROUNDS, long_form, needs_nats, not_sanitized, refusal_at_start, running_cluster
 from cluster_support import running_nats
-from conftest import wait_for
+from conftest import ROOT, wait_for
 
 pytestmark = needs_nats
 
@@ -155,6 +155,21 @@ def test_writes_outlast_the_hold_of_a_node_that_died(new_cluster, tmp_path):
 
 
 @long_form
+def test_a_backup_waits_for_a_large_batch(new_cluster, start, tmp_path):
+    with new_cluster(2) as cluster:
+        first, second = cluster.fill(1).nodes
+        with znear.connect(first.address) as writer, znear.connect(second.address) as client:
+            writer.index("a").create(1)
+            with repeating(lambda turn: put_turn(writer, "a", np.arange(1_000_000), turn)):
+                for number in range(4):
+                    time.sleep(0.3)
+                    client.backup(tmp_path / f"backup-{number}")
+    for number in range(4):
+        [turns] = turns_in(start, tmp_path / f"backup-{number}", "a")
+        assert len(turns) in (0, 1_000_000) and len(set(turns)) <= 1
+
+
+@long_form
 def test_nodes_may_die_as_they_take_backups(new_cluster, start, tmp_path):
     with new_cluster(2) as cluster, znear.connect(cluster.fill(1).addresses) as client:
         client.index("a").create(1)
@@ -253,11 +268,11 @@ def test_no_node_shows_a_part_of_a_restore_and_a_killed_one_can_be_repeated(nats
         assert [catalog_of(node) for node in cluster.nodes[:2]] == [held, held]
 
 
-@not_sanitized
-def test_a_restore_never_mixes_with_what_a_client_made(new_cluster, large_backup):
+def test_a_restore_never_mixes_with_what_a_client_made(new_cluster):
     with new_cluster(2) as cluster:
         first = cluster.fill(1).nodes[0]
         with znear.connect(first.address) as client:
             client.polytope("mine").create([[1, 1], [-1, 1]], eps=0.1)  # A node of shard 1 cannot see this.
-        assert "already holds data" in refusal_at_start(cluster.add(1, "--restore", large_backup[0]))
+        backup = ROOT / "tests" / "formats" / "2" / "all.backup"
+        assert "already holds data" in refusal_at_start(cluster.add(1, "--restore", backup))
         assert list(catalog_of(first)) == ["mine"]

@@ -36,14 +36,14 @@ def put_soon(index, ids, values, delay):
 
 @pytest.mark.parametrize("is_declared", [True, False], ids=["an int field", "a new field"])
 def test_of_a_wide_int_and_a_double_that_race_one_is_refused(clients, is_declared):
-    chance = random.Random(1)
+    chance, name = random.Random(1), f"raced-{is_declared}"
     with ThreadPoolExecutor(2) as pool:
         for _ in range(25 + 100 * ROUNDS):
-            index = clients[0].index("raced").create(1)
+            index = clients[0].index(name).create(1)
             if is_declared:
                 index.put([0], [[0]], {"n": [0]})
             began = time.monotonic()
-            writers = [client.index("raced") for client in chance.sample(clients, 2)]
+            writers = [client.index(name) for client in chance.sample(clients, 2)]
             assert all(writer.info().points == is_declared for writer in writers)
             span = 2 * (time.monotonic() - began)  # about as long as a widening takes
 

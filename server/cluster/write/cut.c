@@ -70,6 +70,7 @@ static bool hold(cut *self) {
 
 /* Also false if the router's node is gone, or is silent. */
 static bool router_works_on(const cut *self, group_id group) {
+    if (group.router == self->node->nats.node) return self->node->service.group_under_way == group.number;
     rpc_request head = {.method = RPC(GROUP_UNDER_WAY)};
     _Alignas(8) rpc_header header = rpc_pack(&znear__rpc__request__descriptor, &head.base);
     bytes request = {(uint8_t *)&header, sizeof header}, response = {0}, body;
