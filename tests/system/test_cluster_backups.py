@@ -5,7 +5,7 @@ import struct
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pytest
@@ -175,7 +175,7 @@ def test_nodes_may_die_as_they_take_backups(new_cluster, start, tmp_path):
         client.index("a").create(1)
 
         def back_up_until_killed(node):
-            with pytest.raises(znear.Error), znear.connect(node.address, wait=0) as doomed:
+            with pytest.raises(znear.Error), znear.connect(node.address, timeout=2) as doomed:
                 while True:
                     doomed.backup(tmp_path / "doomed")
 
@@ -216,7 +216,12 @@ def test_a_restore_fits_where_a_full_source_did(new_cluster, tmp_path, shards):
                 index.put(random.integers(0, 1 << 40, rows), random.random((rows, 3)), {"n": np.arange(rows)})
             except (znear.NoMemory, znear.OutcomeUnknown):
                 rows //= 2
-        client.backup(tmp_path / "backup")
+
+        def backs_up():
+            with suppress(znear.NoMemory):  # A node that is full has none to spare while it saves a snapshot.
+                return client.backup(tmp_path / "backup")
+
+        wait_for(backs_up)
         held = catalog_of(source.nodes[0])
     with new_cluster(shards) as target:
         for shard in range(shards):

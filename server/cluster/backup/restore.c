@@ -5,6 +5,8 @@
 #include "cluster/write/catalog_sync.h"
 #include "disk/format.h"
 
+static const int64_t RETRY_FOR = SECONDS(30); /* That outlasts the loss of a node, or an election in NATS. */
+
 typedef struct restore_context {
     node *node;
     arena arena;
@@ -35,17 +37,15 @@ static bool write_mutation(restore_context *self, const mutation *mutation, erro
 }
 
 static bool write_staged(restore_context *self, mutation mutation, error *error) {
-    enum { ATTEMPTS = 3 };
-
     name_buffer name;
     if (mutation.type == MUTATION_TRAINING) return true; /* Each shard has other points, and learns from its own. */
     name_of_staged(self->stage, mutation.index, &name);
     mutation.index = name_text(&name);
     self->staged_count += mutation.type == MUTATION_CREATE || mutation.type == MUTATION_POLYTOPE;
-    for (int attempt = 1; !write_mutation(self, &mutation, error); attempt++) {
+    for (int64_t start = steady_us(); !write_mutation(self, &mutation, error); pause_briefly()) {
         bool may_pass = error->code == CODE(OUTCOME_UNKNOWN) || error->code == CODE(UNAVAILABLE);
         /* Only rows can be put twice to the same effect. */
-        if (mutation.type != MUTATION_WRITE || !may_pass || attempt == ATTEMPTS) return false;
+        if (mutation.type != MUTATION_WRITE || !may_pass || steady_us() - start > RETRY_FOR) return false;
     }
     return true;
 }
