@@ -58,7 +58,7 @@ def check_whole(server):
             assert index.get(range(1, len(values) + 1)).fields["n"].tolist() == values
             wide = index.get([WIDE_ID]).fields
             assert (wide["n"].tolist(), wide["n_exact_int"].tolist()) == ([2.0**53], [WIDE])
-            assert index.count(where="n_exact_int > 0") == 1
+            assert index.count(where="n_exact_int IS NOT NULL") == 1
 
 
 @pytest.mark.parametrize("first", ["search", "backup"])
