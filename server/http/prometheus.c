@@ -71,7 +71,7 @@ static bool is_operation(size_t number) {
 }
 
 static void expose_requests(bytes *out, const thread_counters *total) {
-    declare(out, "znear_requests_total", "counter", "Requests answered, on either port.");
+    declare(out, "znear_requests_total", "counter", "Requests answered, on all ports.");
     for (size_t op = 0; op < OPERATION_SLOTS; op++)
         if (is_operation(op))
             put(out, "znear_requests_total{operation=\"%s\"} %" PRIu64 "\n", operation_of(op)->name,
