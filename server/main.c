@@ -161,6 +161,8 @@ static bool join_cluster(server *server, uint64_t snapshot_after, error *error) 
                                .name = given->cluster_name != NULL ? given->cluster_name : "znear",
                                .credentials_file = given->cluster_credentials,
                                .ca_file = given->cluster_ca,
+                               .system_credentials_file = given->cluster_system_credentials,
+                               .patience_us = (int64_t)or_default(given->cluster_timeout, 60) * 1000000,
                                .backup = given->restore,
                                .shard = given->shard_number,
                                .shards = given->shard_count,
@@ -295,7 +297,8 @@ static bool serve(server *server, error *error) {
         listener_bind(&server->listener, options->listen != NULL ? options->listen : DEFAULT_ADDRESS, error) &&
         check_exposure(server, &server->listener, error) && start_http(server, threads, error) &&
         open_folder(server, error) && open_database(server, error);
-    bool served = opened && run_workers(server, threads, signals, error);
+    bool served = opened && run_workers(server, threads, signals, error) &&
+                  database_health(&server->database, error) != HEALTH_FAILED;
     listener_close(&server->listener); /* A start that failed must not leave its socket's file. */
     http_stop(server->http);
     if (opened) database_close(&server->database);

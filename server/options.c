@@ -40,9 +40,13 @@ static const option_spec specs[] = {
     {"shard", "I/N", AT(shard), "in a cluster, hold shard I of N, counting from 0 (0/1)"},
     {"cluster-name", "NAME", AT(cluster_name), "starts the names of its streams and subjects (znear)"},
     {"cluster-credentials", "FILE", AT(cluster_credentials), "for NATS: USER:PASSWORD, a token, or a .creds file"},
+    {"cluster-system-credentials", "FILE", AT(cluster_system_credentials),
+     "the same, for asking NATS whether it syncs"},
+    {"cluster-timeout", "SECONDS", AT(cluster_timeout),
+     "to wait for NATS at the start, or while it refuses later (60)"},
     {"cluster-ca", "FILE", AT(cluster_ca), "speak TLS to NATS, and trust these certificates"},
     {"log-copies", "N", AT(log_copies), "NATS servers that keep each stream, if this node creates it (3)"},
-    {"allow-unsynced-log", NULL, AT(allow_unsynced_log), "accept a nats-server too old to sync its log"},
+    {"allow-unsynced-log", NULL, AT(allow_unsynced_log), "accept NATS servers that do not sync, or will not say"},
     {"log-level", "LEVEL", AT(log_level), "the least that is logged: debug, info, warning or error (info)"},
     {"log-format", "FORMAT", AT(log_format), "text or json (text)"},
     {"slow-ms", "N", AT(slow_ms), "log the requests that take this many milliseconds (1000)"},
@@ -179,6 +183,7 @@ static bool check_cluster(options *options, error *error) {
     const char *name = options->cluster_name;
     if (options->cluster == NULL)
         return (options->shard == NULL && name == NULL && options->cluster_credentials == NULL &&
+                options->cluster_system_credentials == NULL && options->cluster_timeout == 0 &&
                 options->cluster_ca == NULL && options->log_copies == 0 && !options->allow_unsynced_log) ||
                FAIL(error, INVALID, "--shard and the other options of a cluster need --cluster");
     if (options->repair != NULL) return FAIL(error, INVALID, "--repair is for the folder of a single server");

@@ -7,14 +7,14 @@
 typedef struct options {
     char *listen, *data, *config, *token_file, *tls_cert, *tls_key, *restore, *repair;
     char *http, *log_level, *log_format;
-    char *cluster, *shard, *cluster_name, *cluster_credentials, *cluster_ca;
+    char *cluster, *shard, *cluster_name, *cluster_credentials, *cluster_system_credentials, *cluster_ca;
     bool allow_unsynced_log;
     uint64_t log_copies;
     size_t shard_number, shard_count; /* parsed from --shard */
     bool memory_only, insecure, help, version;
     uint64_t threads, max_connections;
     uint64_t max_memory, client_memory, pinned_memory, snapshot_after;
-    uint64_t request_timeout, idle_timeout; /* seconds */
+    uint64_t request_timeout, idle_timeout, cluster_timeout; /* seconds */
     uint64_t slow_ms;
     uint64_t parent; /* a process id */
 } options;

@@ -40,6 +40,7 @@ x-node: &node
     - {source: cert.pem, target: /etc/znear/secrets/cert.pem}
     - {source: key.pem, target: /etc/znear/secrets/key.pem}
     - {source: nats-credentials, target: /etc/znear/secrets/nats-credentials}
+    - {source: nats-system-credentials, target: /etc/znear/secrets/nats-system-credentials}
     - {source: nats-cert.pem, target: /etc/znear/secrets/nats-cert.pem}
 
 services:
@@ -88,6 +89,7 @@ secrets:
   cert.pem: {file: secrets/cert.pem}
   key.pem: {file: secrets/key.pem}
   nats-credentials: {file: secrets/nats-credentials}
+  nats-system-credentials: {file: secrets/nats-system-credentials}
   nats-users.conf: {file: secrets/nats-users.conf}
   nats-cert.pem: {file: secrets/nats-cert.pem}
   nats-key.pem: {file: secrets/nats-key.pem}

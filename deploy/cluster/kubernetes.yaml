@@ -176,6 +176,7 @@ spec:
               - {key: cert.pem, path: cert.pem}
               - {key: key.pem, path: key.pem}
               - {key: nats-credentials, path: nats-credentials}
+              - {key: nats-system-credentials, path: nats-system-credentials}
               - {key: nats-cert.pem, path: nats-cert.pem}
   volumeClaimTemplates:
     - metadata:
@@ -271,6 +272,7 @@ spec:
               - {key: cert.pem, path: cert.pem}
               - {key: key.pem, path: key.pem}
               - {key: nats-credentials, path: nats-credentials}
+              - {key: nats-system-credentials, path: nats-system-credentials}
               - {key: nats-cert.pem, path: nats-cert.pem}
   volumeClaimTemplates:
     - metadata:

@@ -17,6 +17,7 @@ from typing import Any, Callable, Sequence
 
 NATS_SERVER = shutil.which("nats-server") or "/usr/sbin/nats-server"
 FIRST_TO_SYNC = (2, 10, 23)
+SYSTEM_ACCOUNT = "accounts {$SYS {users: [{user: monitor, password: monitor}]}}"  # for asking whether they sync
 
 
 def nats_can_sync() -> bool:
@@ -87,11 +88,15 @@ class Nats:
         routes = ", ".join(f"nats://127.0.0.1:{port}" for port in ports[count:])
         self.syncs = nats_can_sync()
         self.servers: list[Program] = []
+        folder.mkdir(parents=True, exist_ok=True)
+        self.system_credentials = folder / "nats-system-credentials"
+        self.system_credentials.write_text("monitor:monitor\n")
         for number, (port, route) in enumerate(zip(ports, ports[count:])):
             home = folder / f"nats-{number}"
             home.mkdir(parents=True)
             lines = [f"server_name: nats-{number}", f"listen: 127.0.0.1:{port}", settings]
             lines += ["jetstream {", "store_dir: store", "sync_interval: always" if self.syncs else "", "}"]
+            lines += [SYSTEM_ACCOUNT] * self.syncs
             lines += [f"cluster {{name: znear, listen: 127.0.0.1:{route}, routes: [{routes}]}}"] * (count > 1)
             (home / "nats.conf").write_text("\n".join(lines) + "\n")
             self.servers.append(Program(home, [NATS_SERVER, "-c", "nats.conf"], port, "Server is ready"))
@@ -99,7 +104,8 @@ class Nats:
     def options(self, ports: Sequence[int] = ()) -> list[object]:
         """For zneard; `ports` stand in for the servers' own."""
         urls = ",".join(f"nats://127.0.0.1:{port}" for port in ports or [server.port for server in self.servers])
-        return ["--cluster", urls, "--log-copies", len(self.servers)]
+        asking = ["--cluster-system-credentials", self.system_credentials] * self.syncs
+        return ["--cluster", urls, "--log-copies", len(self.servers), *asking]
 
     def ask(self, subject: str, body: bytes = b"") -> Any:
         """One request to JetStream through a live server, and its answer."""

@@ -1,7 +1,5 @@
 #include "cluster/cluster.h"
 
-#include <signal.h>
-
 #include "api/operations.h"
 #include "cluster/backup/restore.h"
 #include "cluster/claim.h"
@@ -20,7 +18,16 @@ static void submit(backend *backend, job_list jobs) {
 }
 
 static bool is_ready(backend *backend, bool stale, error *error) {
-    return replica_is_ready(&((node *)backend)->replica, stale, error);
+    node *self = (node *)backend;
+    if (replica_is_ready(&self->replica, stale, error)) return true;
+    struct error outage;
+    if (!self->replica.halted && !nats_client_is_connected(&self->nats, &outage))
+        return FAIL_FOR_NOW(error, "this node of shard %zu is not ready: %s", self->options.shard, outage.message);
+    return false;
+}
+
+static health check_health(backend *backend, error *error) {
+    return nats_client_health(&((node *)backend)->nats, error);
 }
 
 static bool read_for(backend *backend, call *call) {
@@ -38,6 +45,7 @@ static void close_node(backend *backend) {
     rpc_stop(&self->rpc);
     replica_stop(&self->replica);
     jobs_deliver(self->router.inbox); /* The drops of a last sweep, which another node will make again. */
+    sync_monitor_stop(&self->sync_monitor);
     nats_client_close(&self->nats);
     link_hub_destroy(&self->links);
     rpc_destroy(&self->rpc);
@@ -65,12 +73,6 @@ static void tick_service(void *context) {
 
 /* ---- Starting ---- */
 
-static bool is_told_to_stop(void) {
-    sigset_t pending;
-    sigpending(&pending);
-    return sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT);
-}
-
 /* Retries for up to `duration`, since NATS and the other nodes may start later than this one. */
 static bool keep_trying(node *self, bool (*attempt)(node *, error *), int64_t duration, error *error) {
     int64_t start = steady_us(), logged_at = start;
@@ -87,7 +89,7 @@ static bool keep_trying(node *self, bool (*attempt)(node *, error *), int64_t du
 }
 
 static bool join_cluster(node *self, error *error) {
-    return (self->nats.connection != NULL || nats_client_connect(&self->nats, &self->options, error)) &&
+    return nats_client_connect(&self->nats, &self->options, error) && sync_check_require(&self->nats, error) &&
            jetstream_open(&self->nats, error);
 }
 
@@ -106,7 +108,8 @@ static bool start(node *self, error *error) {
     if (!node_identity_read(options, &self->nats.cluster, error)) return false;
     bool is_new = self->nats.cluster == 0;
     rpc_handlers handlers = {self, is_ready_for_calls, handle_call, tick_service};
-    if (!keep_trying(self, join_cluster, AWAIT_NATS, error) ||
+    if (!keep_trying(self, join_cluster, options->patience_us, error) ||
+        !sync_monitor_start(&self->sync_monitor, &self->nats, error) ||
         (is_new && !node_identity_write(options, self->nats.cluster, error)) ||
         !replica_start(&self->replica, &self->nats, self->database, error) || !feeds_start(&self->feeds, self, error) ||
         !link_hub_start(&self->links, &self->nats, feeds_accept, &self->feeds, error) ||
@@ -122,7 +125,7 @@ static bool start(node *self, error *error) {
 bool cluster_open(database *database, const cluster_options *options, error *error) {
     node *self = calloc(1, sizeof *self); /* Zeros are what glibc's initialisers of locks and conditions give. */
     if (self == NULL) return FAIL_MEMORY(error);
-    self->backend = (backend){submit, is_ready, read_for, close_node};
+    self->backend = (backend){submit, is_ready, read_for, close_node, check_health};
     self->options = *options;
     self->database = database;
     self->service.replica = &self->replica;

@@ -17,9 +17,11 @@ enum { MAX_SHARDS = 64 };
 typedef struct cluster_options {
     const char *urls, *name;
     const char *credentials_file, *ca_file; /* may be NULL */
+    const char *system_credentials_file;    /* may be NULL */
     const char *backup;                     /* a file to fill the empty cluster from, or NULL */
     size_t shard, shards;
     size_t log_copies;
+    int64_t patience_us; /* with NATS at the start, and with its refusals later */
     bool insecure, allow_unsynced_log;
     struct vfs *vfs; /* remembers which cluster this node belongs to; may be NULL */
     uint64_t snapshot_after;

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdatomic.h>
 #include <unistd.h>
 
@@ -18,6 +19,13 @@ static inline void wait_briefly(pthread_cond_t *condition, pthread_mutex_t *lock
 
 static inline void pause_briefly(void) {
     usleep(MILLISECONDS(50));
+}
+
+/* For the start of a node, when nothing reads these signals yet. */
+static inline bool is_told_to_stop(void) {
+    sigset_t pending;
+    sigpending(&pending);
+    return sigismember(&pending, SIGTERM) || sigismember(&pending, SIGINT);
 }
 
 /* Starts as {0}. */

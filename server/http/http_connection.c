@@ -56,7 +56,8 @@ static bool only_gets(http_connection *self, error *error) {
 /* Probes come to any address with no token, and learn no more than that there is a server. */
 static bool answer_probe(http_connection *self, bool of_readiness, error *error) {
     if (!only_gets(self, error)) return false;
-    bool well = !of_readiness || database_is_ready(network_of(self)->service.database, error);
+    database *database = network_of(self)->service.database;
+    bool well = of_readiness ? database_is_ready(database, error) : database_health(database, error) == HEALTH_GOOD;
     const char *verdict = well ? "ok" : error->message;
     bytes_append(&self->current.text, verdict, strlen(verdict));
     bytes_append(&self->current.text, "\n", 1);

@@ -26,6 +26,11 @@ bool database_is_ready(database *database, error *error) {
     return database->backend == NULL || database->backend->is_ready(database->backend, false, error);
 }
 
+health database_health(database *database, error *error) {
+    if (!database->open || database->backend == NULL) return HEALTH_GOOD;
+    return database->backend->check_health(database->backend, error);
+}
+
 size_t database_room(database *database) {
     size_t room = catalog_room(&database->catalog), growing = database->growing;
     return room - MIN(growing, room);

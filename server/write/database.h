@@ -20,12 +20,19 @@ typedef struct database_options {
 
 struct call;
 
+typedef enum health {
+    HEALTH_GOOD,
+    HEALTH_FAILING, /* it will have to stop, unless something changes */
+    HEALTH_FAILED,  /* it has told the process to stop */
+} health;
+
 /* What a cluster puts in place of the write path, and in front of the handlers of reads. */
 typedef struct backend {
     void (*submit)(struct backend *backend, job_list jobs);
     bool (*is_ready)(struct backend *backend, bool stale, error *error);
     bool (*read)(struct backend *backend, struct call *call);
     void (*close)(struct backend *backend);
+    health (*check_health)(struct backend *backend, error *error);
 } backend;
 
 typedef struct database {
@@ -61,6 +68,9 @@ void database_sweep(database *database, stage_judge judge);
 
 /* Whether clients should be sent here; if not, the error says why. From any thread, also before database_open(). */
 bool database_is_ready(database *database, error *error);
+
+/* Unless it is good, the error says why. From any thread, also before database_open(). */
+health database_health(database *database, error *error);
 
 /* What --max-memory leaves, as of now. */
 size_t database_room(database *database);

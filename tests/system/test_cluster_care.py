@@ -19,6 +19,7 @@ from cluster_support import Cable, await_ready, long_form, needs_nats, not_sanit
 from cluster_support import running_cluster, running_nats, why_not_ready
 from conftest import BIN, ROOT, run_program, wait_for
 from local_cluster import free_ports
+from nats_support import SyncReports, report
 
 pytestmark = [needs_nats, not_sanitized]
 
@@ -80,12 +81,9 @@ def test_new_and_absent_nodes_start_from_a_snapshot(nats, pair):
 
 
 def test_the_streams_of_a_current_server_are_purged_behind_snapshots(nats, pair):
-    def claim_to_be_current(data):
-        return re.sub(rb'^(INFO .*?"version":")[0-9.]+', rb"\g<1>2.10.23", data)
-
-    with Cable(nats.servers[0].port, claim_to_be_current) as cable:
+    with SyncReports(nats.servers[0].port, [report()]):
         pair.add(0)
-        node = pair.add(1, "--snapshot-after", "16K", through=[cable.port], unsynced=False)
+        node = pair.add(1, "--snapshot-after", "16K", unsynced=False)
         with znear.connect(pair.wait_until_ready().addresses) as client:
             index, turns = client.index("a").create(1), itertools.count()
             wait_for(lambda: index.put(range(999), np.full((999, 1), next(turns))) and count_snapshots(node) >= 3)
@@ -257,7 +255,7 @@ def test_nats_is_reached_with_credentials_and_tls(tmp_path):
     (tmp_path / "right").write_text("node:open sesame\n")
     (tmp_path / "wrong").write_text("node:shut\n")
     settings = f'tls {{cert_file: "{good}", key_file: "{tmp_path}/good.key"}}\n'
-    settings += 'authorization {user: node, password: "open sesame"}'
+    settings += 'authorization {users: [{user: node, password: "open sesame"}]}'
     with running_nats(tmp_path, 1, settings) as nats, running_cluster(tmp_path, nats, 1) as cluster:
 
         def add(host, credentials, ca):

@@ -70,9 +70,11 @@ static bool subscribe(log_consumer *self, error *error) {
     config->InactiveThreshold = SECONDS(5) * 1000;
     config->Replicas = 1;
     config->MemoryStorage = true;
+    nats_session *session = nats_hold(nats);
     natsStatus status =
-        js_SubscribeSync(&self->subscription, nats->jetstream,
+        js_SubscribeSync(&self->subscription, session->jetstream,
                          cluster_subject(nats, "log.%zu.*", nats->options->shard).text, NULL, &options, NULL);
+    nats_release(session);
     self->last_heard = steady_us();
     if (status != NATS_OK) self->subscription = NULL;
     return check_nats(status, "read the log", error);

@@ -120,9 +120,11 @@ static bool publish(replica *replica, log_batch *batch) {
     jsPubAck *receipt = NULL;
     error error;
     uint64_t position = replica->position;
+    nats_session *session = nats_hold(nats);
     natsStatus status =
-        js_Publish(&receipt, nats->jetstream, cluster_subject(nats, "log.%zu.batch", nats->options->shard).text,
+        js_Publish(&receipt, session->jetstream, cluster_subject(nats, "log.%zu.batch", nats->options->shard).text,
                    message->data, (int)message->size, &(jsPubOptions){.MaxWait = RECEIPT_WAIT_MS}, NULL);
+    nats_release(session);
     if (!check_nats(status, "add to the log", &error)) {
         replica_note_unready(replica, &error);
         return false;

@@ -40,8 +40,10 @@ static bool read_manifest(const nats_client *nats, manifest *found, uint64_t *se
     bytes rest;
     *found = (manifest){0};
     *sequence = 0;
-    natsStatus status = js_GetLastMsg(&message, nats->jetstream, snapshot_stream(nats).text,
+    nats_session *session = nats_hold(nats);
+    natsStatus status = js_GetLastMsg(&message, session->jetstream, snapshot_stream(nats).text,
                                       subject_of(nats, "manifest").text, NULL, &code);
+    nats_release(session);
     if (status != NATS_OK) return code == JSNoMessageFoundErr || check_nats(status, "look for a snapshot", error);
     bool known = message_open(message, found, sizeof *found, &rest) && log_format_is_known(found->format);
     *sequence = natsMsg_GetSequence(message);
@@ -55,8 +57,10 @@ static natsStatus publish(const nats_client *nats, const char *what, const bytes
                           uint64_t *sequence) {
     jsPubAck *receipt = NULL;
     options.MaxWait = STORE_WAIT_MS;
-    natsStatus status = js_Publish(&receipt, nats->jetstream, subject_of(nats, what).text, message->data,
+    nats_session *session = nats_hold(nats);
+    natsStatus status = js_Publish(&receipt, session->jetstream, subject_of(nats, what).text, message->data,
                                    (int)message->size, &options, NULL);
+    nats_release(session);
     if (status == NATS_OK) *sequence = receipt->Sequence;
     jsPubAck_Destroy(receipt);
     return status;
@@ -168,9 +172,12 @@ static int fetch_piece(snapshot_download *self) {
     snapshot_piece_head head;
     bytes piece;
     if (*self->snapshots->closing) return ECANCELED;
-    if (self->next_piece >= self->end ||
-        js_GetMsg(&message, nats->jetstream, snapshot_stream(nats).text, self->next_piece++, &waiting, NULL) != NATS_OK)
-        return EIO;
+    if (self->next_piece >= self->end) return EIO;
+    nats_session *session = nats_hold(nats);
+    natsStatus status =
+        js_GetMsg(&message, session->jetstream, snapshot_stream(nats).text, self->next_piece++, &waiting, NULL);
+    nats_release(session);
+    if (status != NATS_OK) return EIO;
     if (message_open(message, &head, sizeof head, &piece) && head.id == self->manifest.id &&
         head.offset == self->window_offset + self->window.size)
         bytes_append(&self->window, piece.data, piece.size);

@@ -1,27 +1,35 @@
+/* nats.c gives up for good after some errors of a server's, and holds every caller up while it reconnects. So it is
+ * never asked to: when a connection closes, a thread here makes another, with the same subscriptions, and only then
+ * puts it in the place of the old. */
 #include "cluster/nats/connection.h"
 
 #include <assert.h>
-#include <errno.h>
 #include <inttypes.h>
 #include <stdarg.h>
 #include <stdio.h>
-#include <sys/socket.h>
 
-#include "address.h"
+enum { MAX_PIECE_BYTES = 512 << 10, JETSTREAM_WAIT_MS = 1000, CLOSE_WAIT_MS = 10000 };
 
-enum { MAX_URLS = 16, MAX_PIECE_BYTES = 512 << 10, WAIT_MS = 1000, SECRET_BYTES = 1024 };
+static const int64_t FIRST_PAUSE = MILLISECONDS(100), LONGEST_PAUSE = SECONDS(1), REFUSAL_LASTS = SECONDS(10);
 
-#define VERSION(major, minor, patch) ((major)*1000000L + (minor)*1000L + (patch))
+typedef struct nats_keeper {
+    const cluster_options *options;
+    nats_servers servers;
+    size_t next_server;
+    atomic_bool closing;
+    thread thread;
+    error logged[MAX_NATS_SERVERS]; /* each server's latest failure in this outage, so that it is logged once */
 
-bool check_nats(natsStatus status, const char *action, error *error) {
-    if (status == NATS_OK) return true;
-    natsStatus latest;
-    const char *detail = nats_GetLastError(&latest);
-    if (detail == NULL || latest != status) detail = natsStatus_GetText(status);
-    const char *after_source = strstr(detail, "): "); /* The library starts with its own file and line. */
-    if (after_source != NULL) detail = after_source + 3;
-    return FAIL_FOR_NOW(error, "cannot %s: %s", action, *detail != '\0' ? detail : natsStatus_GetText(status));
-}
+    pthread_mutex_t listeners_lock; /* guards the list, and is held while the session is replaced */
+    nats_listener *listeners;
+
+    pthread_mutex_t lock; /* guards the members below */
+    pthread_cond_t changed;
+    nats_session *session;
+    bool is_connected, has_given_up;
+    error outage;                      /* why it is not connected */
+    int64_t refused_since, refused_at; /* the first and the latest refusal of a run of them, or 0 */
+} nats_keeper;
 
 nats_name cluster_subject(const nats_client *nats, const char *format, ...) {
     nats_name subject;
@@ -51,186 +59,283 @@ bool message_open(const natsMsg *message, void *head, size_t head_size, bytes *r
     return true;
 }
 
-/* ---- Looking at the servers ---- */
+/* ---- Sessions ---- */
 
-/* Reads the server's version from its INFO line, which is in the clear even if TLS follows. The library does not expose
- * it. Returns 0 if the server sends none. */
-static long ask_version(const struct addrinfo *server) {
-    static const char key[] = "\"version\":\"";
-    char info[2048] = "";
-    struct timeval wait = {.tv_sec = WAIT_MS / 1000};
-    int line = socket(server->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (line < 0) return 0;
-    setsockopt(line, SOL_SOCKET, SO_SNDTIMEO, &wait, sizeof wait); /* On Linux this bounds connect() too. */
-    setsockopt(line, SOL_SOCKET, SO_RCVTIMEO, &wait, sizeof wait);
-    ssize_t got = connect(line, server->ai_addr, server->ai_addrlen) == 0;
-    for (size_t size = 0; got > 0 && strchr(info, '\n') == NULL; size += (size_t)got)
-        got = recv(line, info + size, sizeof info - 1 - size, 0);
-    close(line);
-    char *at = strstr(info, key);
-    long version = 0;
-    if (at != NULL) at += strlen(key) - 1;
-    for (int part = 0; at != NULL && part < 3 && *at != '\0'; part++)
-        version = version * 1000 + strtol(at + 1, &at, 10) % 1000;
-    return version;
+nats_session *nats_hold(const nats_client *nats) {
+    nats_keeper *self = nats->keeper;
+    pthread_mutex_lock(&self->lock);
+    nats_session *session = self->session;
+    session->holders++;
+    pthread_mutex_unlock(&self->lock);
+    return session;
 }
 
-typedef struct server_list {
-    char urls[MAX_URLS][320];
-    int count;
-    long oldest; /* the oldest version among them; 0 if no server answered */
-} server_list;
-
-static bool check_exposure(const cluster_options *options, const address *server, error *error) {
-    return options->insecure || (options->credentials_file != NULL && options->ca_file != NULL) ||
-           FAIL(error, INVALID,
-                "NATS at %s, beyond loopback, needs --cluster-credentials and --cluster-ca; or --insecure, on a "
-                "network you trust",
-                server->host);
+void nats_release(nats_session *session) {
+    if (session == NULL || --session->holders > 0) return;
+    jsCtx_Destroy(session->jetstream);
+    natsConnection_Destroy(session->connection);
+    free(session);
 }
 
-static bool probe_server(const cluster_options *options, const char *url, size_t size, server_list *servers,
-                         error *error) {
-    static const char scheme[] = "nats://";
-    if (memchr(url, '@', size) != NULL)
-        return FAIL(error, INVALID, "give NATS credentials with --cluster-credentials, not in a URL");
-    if (strncmp(url, scheme, strlen(scheme)) == 0) {
-        url += strlen(scheme);
-        size -= strlen(scheme);
+natsStatus nats_publish(const nats_client *nats, const char *subject, const char *reply, const void *data,
+                        size_t size) {
+    nats_session *session = nats_hold(nats);
+    natsStatus status = reply != NULL
+                            ? natsConnection_PublishRequest(session->connection, subject, reply, data, (int)size)
+                            : natsConnection_Publish(session->connection, subject, data, (int)size);
+    nats_release(session);
+    return status;
+}
+
+natsStatus nats_request(const nats_client *nats, const char *subject, const void *data, size_t size, int wait_ms,
+                        natsMsg **response) {
+    nats_session *session = nats_hold(nats);
+    natsStatus status = natsConnection_Request(response, session->connection, subject, data, (int)size, wait_ms);
+    nats_release(session);
+    return status;
+}
+
+/* ---- Listeners ---- */
+
+/* Senders pace themselves, so the library is given no limit at which to drop messages. */
+static natsStatus subscribe(nats_listener *listener, natsConnection *connection) {
+    natsSubscription **made = &listener->subscription;
+    const char *subject = listener->subject.text;
+    natsSubscription_Destroy(*made);
+    *made = NULL;
+    natsStatus status = listener->queue != NULL
+                            ? natsConnection_QueueSubscribe(made, connection, subject, listener->queue,
+                                                            listener->handle, listener->context)
+                            : natsConnection_Subscribe(made, connection, subject, listener->handle, listener->context);
+    return status == NATS_OK ? natsSubscription_SetPendingLimits(*made, -1, -1) : status;
+}
+
+void nats_listen(const nats_client *nats, nats_listener *listener) {
+    nats_keeper *self = nats->keeper;
+    pthread_mutex_lock(&self->listeners_lock);
+    listener->next = self->listeners;
+    self->listeners = listener;
+    nats_session *session = nats_hold(nats);
+    /* The next connection will have the subscription. */
+    if (subscribe(listener, session->connection) != NATS_OK) natsConnection_Close(session->connection);
+    nats_release(session);
+    pthread_mutex_unlock(&self->listeners_lock);
+}
+
+void nats_stop_listening(const nats_client *nats, nats_listener *listeners, size_t count, int drain_ms) {
+    if (count == 0 || listeners->handle == NULL) return;
+    nats_keeper *self = nats->keeper;
+    pthread_mutex_lock(&self->listeners_lock);
+    for (nats_listener **link = &self->listeners; *link != NULL;) {
+        nats_listener *each = *link;
+        bool is_named = false;
+        for (size_t i = 0; i < count; i++) is_named |= each == &listeners[i];
+        if (is_named)
+            *link = each->next;
+        else
+            link = &each->next;
     }
-    address server;
-    if (servers->count == MAX_URLS || memchr(url, '/', size) != NULL || !address_parse(url, size, &server))
-        return FAIL(error, INVALID, "--cluster takes up to %d of nats://HOST:PORT, with commas between", MAX_URLS);
-    bool has_port = url[size - 1] != ']' && memchr(url, ':', size) != NULL;
-    if (!has_port) snprintf(server.port, sizeof server.port, "4222");
-    snprintf(servers->urls[servers->count++], sizeof *servers->urls, "%s%.*s%s", scheme, (int)size, url,
-             has_port ? "" : ":4222");
-
-    struct addrinfo *found = NULL;
-    bool loopback = address_resolve(&server, &found) == 0;
-    for (const struct addrinfo *each = found; each != NULL; each = each->ai_next)
-        loopback &= address_is_loopback(each->ai_addr);
-    bool allowed = loopback || check_exposure(options, &server, error);
-    long version = 0;
-    for (const struct addrinfo *each = found; allowed && version == 0 && each != NULL; each = each->ai_next)
-        version = ask_version(each);
-    if (found != NULL) freeaddrinfo(found);
-    if (version != 0 && (servers->oldest == 0 || version < servers->oldest)) servers->oldest = version;
-    return allowed;
-}
-
-static bool probe_servers(const cluster_options *options, server_list *servers, error *error) {
-    for (const char *at = options->urls;; at++) {
-        size_t size = strcspn(at, ",");
-        if (!probe_server(options, at, size, servers, error)) return false;
-        if (*(at += size) == '\0') break;
+    pthread_mutex_unlock(&self->listeners_lock);
+    for (size_t i = 0; drain_ms > 0 && i < count; i++)
+        natsSubscription_DrainTimeout(listeners[i].subscription, drain_ms);
+    for (size_t i = 0; i < count; i++) {
+        if (drain_ms > 0) natsSubscription_WaitForDrainCompletion(listeners[i].subscription, drain_ms);
+        natsSubscription_Destroy(listeners[i].subscription);
+        listeners[i].subscription = NULL;
     }
-    long oldest = servers->oldest;
-    if (oldest == 0) return FAIL_FOR_NOW(error, "no NATS server answers at %s", options->urls);
-    return oldest >= VERSION(2, 10, 23) || options->allow_unsynced_log ||
-           FAIL(error, INVALID,
-                "nats-server %ld.%ld.%ld cannot sync its log, so a power cut could lose acknowledged writes; use "
-                "2.10.23 or later with `sync_interval: always`, or give --allow-unsynced-log",
-                oldest / 1000000, oldest / 1000 % 1000, oldest % 1000);
 }
 
 /* ---- Connecting ---- */
 
-/* The file is a .creds file of NATS, or else one line: USER:PASSWORD, or a token. */
-static bool set_credentials(natsOptions *settings, const char *path, error *error) {
-    char line[SECRET_BYTES] = "";
-    FILE *file = fopen(path, "re");
-    if (file == NULL) return FAIL(error, INVALID, "cannot read %s: %s", path, strerror(errno));
-    if (fgets(line, sizeof line, file) == NULL) line[0] = '\0';
-    fclose(file);
-    line[strcspn(line, "\r\n")] = '\0';
-    if (line[0] == '\0') return FAIL(error, INVALID, "%s holds no credentials", path);
-    char *colon = strchr(line, ':');
-    if (colon != NULL) *colon = '\0';
-    natsStatus status = strncmp(line, "-----", 5) == 0 ? natsOptions_SetUserCredentialsFromFiles(settings, path, NULL)
-                        : colon != NULL                ? natsOptions_SetUserInfo(settings, line, colon + 1)
-                                                       : natsOptions_SetToken(settings, line);
-    explicit_bzero(line, sizeof line);
-    return check_nats(status, "use the NATS credentials", error);
-}
-
-static bool set_security(natsOptions *settings, const cluster_options *options, error *error) {
-    if (options->credentials_file != NULL && !set_credentials(settings, options->credentials_file, error)) return false;
-    return options->ca_file == NULL ||
-           (natsOptions_SetSecure(settings, true) == NATS_OK &&
-            natsOptions_LoadCATrustedCertificates(settings, options->ca_file) == NATS_OK) ||
-           FAIL(error, INVALID, "cannot read the certificates in %s", options->ca_file);
-}
-
-static void note_loss(natsConnection *connection, void *unused) {
-    (void)unused;
-    if (!natsConnection_IsClosed(connection)) log_at(LEVEL_WARNING, "lost the connection to NATS");
-}
-
-static void note_return(natsConnection *connection, void *unused) {
+static void on_closed(natsConnection *connection, void *context) {
     (void)connection;
-    (void)unused;
-    log_info("connected to NATS again");
+    nats_keeper *self = context;
+    pthread_mutex_lock(&self->lock);
+    pthread_cond_signal(&self->changed);
+    pthread_mutex_unlock(&self->lock);
 }
 
-/* Stops the library from printing asynchronous errors. A lost message is handled where it shows, as a timeout or a gap.
- */
-static void ignore_error(natsConnection *connection, natsSubscription *subscription, natsStatus status, void *unused) {
-    (void)connection;
-    (void)subscription;
-    (void)status;
-    (void)unused;
+/* Takes the connection over, also if it fails. */
+static bool begin_session(nats_keeper *self, natsConnection *connection, const nats_server *server, error *error) {
+    nats_session *session = malloc(sizeof *session);
+    if (session == NULL) {
+        natsConnection_Destroy(connection);
+        return FAIL_MEMORY(error);
+    }
+    *session = (nats_session){.connection = connection, .server = server, .holders = 1};
+    natsStatus status =
+        natsConnection_JetStream(&session->jetstream, connection, &(jsOptions){.Wait = JETSTREAM_WAIT_MS});
+    pthread_mutex_lock(&self->listeners_lock);
+    for (nats_listener *each = self->listeners; each != NULL && status == NATS_OK; each = each->next)
+        status = subscribe(each, connection);
+    bool good = check_nats(status, "subscribe", error);
+    nats_session *spent = session;
+    if (good) {
+        pthread_mutex_lock(&self->lock);
+        spent = self->session;
+        session->number = spent != NULL ? spent->number + 1 : 1;
+        self->session = session;
+        self->is_connected = true;
+        self->refused_since = self->refused_at = 0;
+        pthread_mutex_unlock(&self->lock);
+    }
+    pthread_mutex_unlock(&self->listeners_lock);
+    nats_release(spent);
+    return good;
 }
 
-static natsStatus set_behaviour(natsOptions *settings, const server_list *servers) {
-    const char *urls[MAX_URLS];
-    for (int i = 0; i < servers->count; i++) urls[i] = servers->urls[i];
-    natsOptions_SetIgnoreDiscoveredServers(
-        settings, true); /* Only the servers in --cluster were checked for version and exposure. */
-    natsOptions_SetSendAsap(settings, true);
-    natsOptions_SetTimeout(settings, WAIT_MS);
-    natsOptions_SetWriteDeadline(settings, 5 * WAIT_MS);
-    natsOptions_SetPingInterval(settings, WAIT_MS);
-    natsOptions_SetMaxPingsOut(settings, 4);
-    natsOptions_SetMaxReconnect(settings, -1);
-    natsOptions_SetReconnectWait(settings, 200);
-    natsOptions_SetReconnectJitter(settings, 100, 100);
-    natsOptions_SetReconnectBufSize(
-        settings,
-        1); /* Buffer nothing while disconnected: a message must fail now, not arrive after its sender gave up. */
-    natsOptions_SetFailRequestsOnDisconnect(settings, true);
-    natsOptions_SetDisconnectedCB(settings, note_loss, NULL);
-    natsOptions_SetReconnectedCB(settings, note_return, NULL);
-    natsOptions_SetErrorHandler(settings, ignore_error, NULL);
-    return natsOptions_SetServers(settings, urls, servers->count);
+static dial_outcome try_next_server(nats_keeper *self, size_t *tried, error *error) {
+    *tried = self->next_server++ % self->servers.count;
+    const nats_server *server = &self->servers.each[*tried];
+    dial_request request = {self->options, self->options->credentials_file, on_closed, self, &self->closing};
+    natsConnection *connection = NULL;
+    dial_outcome outcome = nats_dial(server, &request, &connection, error);
+    return outcome == DIAL_CONNECTED && !begin_session(self, connection, server, error) ? DIAL_UNANSWERED : outcome;
 }
 
-static bool connect_with(nats_client *nats, natsOptions *settings, error *error) {
-    natsStatus status = natsConnection_Connect(&nats->connection, settings);
-    if (check_nats(status, "connect to NATS", error)) return true;
-    error->not_ready = status == NATS_NO_SERVER || status == NATS_TIMEOUT || status == NATS_IO_ERROR;
+/* ---- Reconnecting ---- */
+
+static bool is_refused(const nats_keeper *self) {
+    return self->refused_at != 0 && steady_us() - self->refused_at < REFUSAL_LASTS;
+}
+
+/* A refusal says more than the silence of another server, so it stays the reason. */
+static void note_failure(nats_keeper *self, size_t server, dial_outcome outcome, const error *failure) {
+    if (strcmp(self->logged[server].message, failure->message) != 0)
+        log_at(LEVEL_WARNING, "%s: %s", self->servers.each[server].name, failure->message);
+    self->logged[server] = *failure;
+    pthread_mutex_lock(&self->lock);
+    if (outcome == DIAL_REFUSED || !is_refused(self)) self->outage = *failure;
+    if (outcome == DIAL_REFUSED) {
+        if (!is_refused(self)) self->refused_since = steady_us();
+        self->refused_at = steady_us();
+        self->has_given_up = self->refused_at - self->refused_since >= self->options->patience_us;
+    }
+    pthread_mutex_unlock(&self->lock);
+}
+
+static void pause_until(nats_keeper *self, int64_t moment) {
+    pthread_mutex_lock(&self->lock);
+    while (!self->closing && steady_us() < moment) cond_wait_until(&self->changed, &self->lock, moment);
+    pthread_mutex_unlock(&self->lock);
+}
+
+/* Servers that do not answer are tried for ever, since a restart would not help and stale reads go on meanwhile. */
+static void reconnect(nats_keeper *self) {
+    int64_t pause = FIRST_PAUSE;
+    memset(self->logged, 0, sizeof self->logged);
+    for (size_t tries = 1; !self->closing && !self->has_given_up; tries++) {
+        size_t server;
+        error failure;
+        dial_outcome outcome = try_next_server(self, &server, &failure);
+        if (outcome == DIAL_CONNECTED) {
+            log_info("connected to NATS again, at %s", self->servers.each[server].name);
+            return;
+        }
+        if (!self->closing) note_failure(self, server, outcome, &failure);
+        if (tries % self->servers.count != 0) continue;
+        pause_until(self, steady_us() + pause / 2 + (int64_t)(random_id() % (uint64_t)(pause / 2)));
+        pause = MIN(2 * pause, LONGEST_PAUSE);
+    }
+}
+
+/* Only this thread replaces the session, so it need not hold it. The library is never called under the lock. */
+static bool await_loss(nats_keeper *self) {
+    natsConnection *connection = self->session->connection;
+    while (!self->closing && !natsConnection_IsClosed(connection)) {
+        pthread_mutex_lock(&self->lock);
+        cond_wait_until(&self->changed, &self->lock, steady_us() + MILLISECONDS(250));
+        pthread_mutex_unlock(&self->lock);
+    }
+    if (self->closing) return false;
+    const char *detail = NULL;
+    natsStatus status = natsConnection_GetLastError(connection, &detail);
+    if (detail == NULL || *detail == '\0') detail = natsStatus_GetText(status);
+    log_at(LEVEL_WARNING, "lost the connection to NATS at %s: %s", self->session->server->name, detail);
+    pthread_mutex_lock(&self->lock);
+    self->is_connected = false;
+    (void)FAIL_FOR_NOW(&self->outage, "the connection to NATS was lost: %s", detail);
+    pthread_mutex_unlock(&self->lock);
+    return true;
+}
+
+static void *keep_connected(void *context) {
+    nats_keeper *self = context;
+    for (int64_t connected_at = steady_us(); await_loss(self); connected_at = steady_us()) {
+        pause_until(self, connected_at + 2 * FIRST_PAUSE); /* A server may take each connection and drop it at once. */
+        reconnect(self);
+        if (!self->has_given_up) continue;
+        kill(getpid(), SIGTERM); /* The daemon stops in order, and then asks nats_client_health() why. */
+        break;
+    }
+    return NULL;
+}
+
+bool nats_client_is_connected(const nats_client *nats, error *error) {
+    nats_keeper *self = nats->keeper;
+    pthread_mutex_lock(&self->lock);
+    bool is_connected = self->is_connected || FAIL_FOR_NOW(error, "%s", self->outage.message);
+    pthread_mutex_unlock(&self->lock);
+    return is_connected;
+}
+
+health nats_client_health(const nats_client *nats, error *error) {
+    nats_keeper *self = nats->keeper;
+    pthread_mutex_lock(&self->lock);
+    health found = self->has_given_up ? HEALTH_FAILED : is_refused(self) ? HEALTH_FAILING : HEALTH_GOOD;
+    if (found != HEALTH_GOOD)
+        set_error(error, CODE(UNAVAILABLE), "NATS has refused this node for %" PRId64 " s: %s",
+                  (self->refused_at - self->refused_since) / SECONDS(1), self->outage.message);
+    pthread_mutex_unlock(&self->lock);
+    return found;
+}
+
+/* ---- Starting and stopping ---- */
+
+static bool make_keeper(nats_client *nats, const cluster_options *options, error *error) {
+    nats->options = options;
+    nats->node = random_id();
+    nats->keeper = calloc(1, sizeof *nats->keeper);
+    if (nats->keeper == NULL) return FAIL_MEMORY(error);
+    nats->keeper->options = options;
+    nats->keeper->next_server = random_id() % (1U << 30); /* Spreads the nodes over the servers. */
+    return nats_servers_parse(options, &nats->keeper->servers, error);
+}
+
+/* Tries each server once. A refusal says more than the silence of another server. */
+static bool connect_first(nats_keeper *self, error *error) {
+    bool was_refused = false;
+    for (size_t i = 0; i < self->servers.count && (i == 0 || !is_told_to_stop()); i++) {
+        size_t server;
+        struct error failure;
+        dial_outcome outcome = try_next_server(self, &server, &failure);
+        if (outcome == DIAL_CONNECTED) return true;
+        if (was_refused) continue;
+        set_error(error, failure.code, "%s (%s)", failure.message, self->servers.each[server].name);
+        error->not_ready = failure.not_ready;
+        was_refused = outcome == DIAL_REFUSED;
+    }
     return false;
 }
 
 bool nats_client_connect(nats_client *nats, const cluster_options *options, error *error) {
-    server_list servers = {0};
-    natsOptions *settings = NULL;
-    jsOptions waiting = {.Wait = WAIT_MS};
-    nats->options = options;
-    nats->node = random_id();
-    bool connected = probe_servers(options, &servers, error) &&
-                     check_nats(natsOptions_Create(&settings), "prepare for NATS", error) &&
-                     check_nats(set_behaviour(settings, &servers), "prepare for NATS", error) &&
-                     set_security(settings, options, error) && connect_with(nats, settings, error);
-    natsOptions_Destroy(settings);
-    if (!connected) return false;
+    if (nats->keeper == NULL && !make_keeper(nats, options, error)) return false;
+    nats_keeper *self = nats->keeper;
+    if (self->thread.running) return nats_client_is_connected(nats, error);
+    if (!connect_first(self, error)) return false;
     /* Half, so that a piece still fits when JetStream hands it back in base 64. */
-    nats->piece_bytes = MIN((size_t)natsConnection_GetMaxPayload(nats->connection) / 2, MAX_PIECE_BYTES) & ~(size_t)7;
-    return natsConnection_JetStream(&nats->jetstream, nats->connection, &waiting) == NATS_OK || FAIL_MEMORY(error);
+    size_t payload = (size_t)natsConnection_GetMaxPayload(self->session->connection);
+    nats->piece_bytes = MIN(payload / 2, MAX_PIECE_BYTES) & ~(size_t)7;
+    return thread_start(&self->thread, keep_connected, self, error);
 }
 
 void nats_client_close(nats_client *nats) {
-    jsCtx_Destroy(nats->jetstream);
-    natsConnection_Destroy(nats->connection);
-    nats_CloseAndWait(10 * WAIT_MS);
+    nats_keeper *self = nats->keeper;
+    if (self == NULL) return;
+    self->closing = true;
+    on_closed(NULL, self);
+    thread_join(&self->thread);
+    nats_release(self->session);
+    nats_CloseAndWait(CLOSE_WAIT_MS);
+    free(self);
 }

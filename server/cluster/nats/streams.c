@@ -27,7 +27,9 @@ typedef struct jetstream_info {
 static bool look_up(const nats_client *nats, const nats_name *name, jetstream_info *found, error *error) {
     jsStreamInfo *info = NULL;
     jsErrCode code = 0;
-    natsStatus status = js_GetStreamInfo(&info, nats->jetstream, name->text, NULL, &code);
+    nats_session *session = nats_hold(nats);
+    natsStatus status = js_GetStreamInfo(&info, session->jetstream, name->text, NULL, &code);
+    nats_release(session);
     *found = (jetstream_info){.exists = status == NATS_OK};
     if (!found->exists) return code == JSStreamNotFoundErr || check_nats(status, "ask JetStream about a stream", error);
     const char *description = info->Config->Description;
@@ -62,7 +64,10 @@ static bool create(const nats_client *nats, jetstream_role role, size_t shard, e
     config.Replicas = (int64_t)nats->options->log_copies;
     config.Discard = js_DiscardNew; /* A limit that someone adds must refuse writes, not forget them. */
     jsErrCode code = 0;
-    if (check_nats(js_AddStream(NULL, nats->jetstream, &config, NULL, &code), "create a stream", error)) return true;
+    nats_session *session = nats_hold(nats);
+    natsStatus status = js_AddStream(NULL, session->jetstream, &config, NULL, &code);
+    nats_release(session);
+    if (check_nats(status, "create a stream", error)) return true;
     if (code != JSStreamReplicasNotSupportedErr) return false;
     return FAIL(error, INVALID, "this NATS server is in no cluster, so it needs --log-copies 1");
 }
@@ -111,7 +116,9 @@ static bool remove_singly(const nats_client *nats, const nats_name *name, uint64
     if (!look_up(nats, name, &found, error)) return false;
     for (uint64_t next = MAX(found.first, 1); next < sequence && !*cancelled; next++) {
         jsErrCode code = 0;
-        natsStatus status = js_DeleteMsg(nats->jetstream, name->text, next, NULL, &code);
+        nats_session *session = nats_hold(nats);
+        natsStatus status = js_DeleteMsg(session->jetstream, name->text, next, NULL, &code);
+        nats_release(session);
         bool was_gone = code == JSSequenceNotFoundErr || code == JSStreamMsgDeleteFailed;
         if (!was_gone && !check_nats(status, "trim a stream", error)) return false;
     }
@@ -123,6 +130,9 @@ bool jetstream_trim(const nats_client *nats, jetstream_role role, uint64_t seque
     nats_name name = jetstream_name(nats, role, nats->options->shard);
     if (nats->options->allow_unsynced_log) return remove_singly(nats, &name, sequence, cancelled, error);
     jsOptions options = {.Wait = 10000, .Stream.Purge.Sequence = sequence};
-    return sequence <= 1 || /* A purge that names no sequence takes everything. */
-           check_nats(js_PurgeStream(nats->jetstream, name.text, &options, NULL), "trim a stream", error);
+    if (sequence <= 1) return true; /* A purge that names no sequence takes everything. */
+    nats_session *session = nats_hold(nats);
+    natsStatus status = js_PurgeStream(session->jetstream, name.text, &options, NULL);
+    nats_release(session);
+    return check_nats(status, "trim a stream", error);
 }

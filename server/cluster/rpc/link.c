@@ -177,8 +177,7 @@ static void send_next(link_hub *hub) {
     if (!message.failed && peer == hub->nats->node)
         deliver(hub, message);
     else if (!message.failed)
-        natsConnection_Publish(hub->nats->connection, subject_of(hub->nats, peer).text, message.data,
-                               (int)message.size);
+        nats_publish(hub->nats, subject_of(hub->nats, peer).text, NULL, message.data, message.size);
     bytes_release(&message);
     pthread_mutex_lock(&hub->lock);
 }
@@ -276,15 +275,13 @@ bool link_hub_start(link_hub *hub, const nats_client *nats, link_acceptor *accep
     hub->accept = accept;
     hub->context = context;
     STAILQ_INIT(&hub->due);
-    natsStatus status = natsConnection_Subscribe(&hub->subscription, nats->connection,
-                                                 subject_of(nats, nats->node).text, on_message, hub);
-    if (status == NATS_OK) /* The windows bound what can be pending. */
-        status = natsSubscription_SetPendingLimits(hub->subscription, -1, -1);
-    return check_nats(status, "subscribe", error) && thread_start(&hub->sender, send_messages, hub, error);
+    hub->listener = (nats_listener){subject_of(nats, nats->node), on_message, hub};
+    nats_listen(nats, &hub->listener);
+    return thread_start(&hub->sender, send_messages, hub, error);
 }
 
 void link_hub_stop(link_hub *hub) {
-    natsSubscription_Destroy(hub->subscription);
+    nats_stop_listening(hub->nats, &hub->listener, 1, 0);
     pthread_mutex_lock(&hub->lock);
     hub->closing = true;
     pthread_cond_signal(&hub->has_due);

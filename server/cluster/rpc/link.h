@@ -27,7 +27,7 @@ typedef struct link_hub {
     const nats_client *nats;
     link_acceptor *accept;
     void *context;
-    natsSubscription *subscription;
+    nats_listener listener;
     thread sender;
 
     pthread_mutex_t lock; /* guards the members below, and every link */

@@ -40,11 +40,9 @@ static bool send_fragments(const nats_client *nats, const nats_name *subject, co
     do {
         rpc_header header = rpc_pack(&znear__rpc__fragment__descriptor, &head.base);
         head.offset += message_fill(nats, &message, &header, sizeof header, body, head.offset);
+        const char *reply = bounce_to != NULL ? bounce_to->text : NULL;
         status = message.failed || body->failed ? NATS_NO_MEMORY
-                 : bounce_to != NULL
-                     ? natsConnection_PublishRequest(nats->connection, subject->text, bounce_to->text, message.data,
-                                                     (int)message.size)
-                     : natsConnection_Publish(nats->connection, subject->text, message.data, (int)message.size);
+                                                : nats_publish(nats, subject->text, reply, message.data, message.size);
     } while (status == NATS_OK && head.offset < head.total);
     bytes_release(&message);
     return status == NATS_OK;
@@ -85,9 +83,8 @@ static natsStatus discover(const nats_client *nats, const char *whom, size_t sha
     natsMsg *message = NULL;
     rpc_discover request = {.version = RPC_VERSION, .stale = stale};
     rpc_header header = rpc_pack(&znear__rpc__discover__descriptor, &request.base);
-    natsStatus status =
-        natsConnection_Request(&message, nats->connection, cluster_subject(nats, "%s.%zu", whom, shard).text,
-                               header.packed, header.size, wait_ms);
+    natsStatus status = nats_request(nats, cluster_subject(nats, "%s.%zu", whom, shard).text, header.packed,
+                                     header.size, wait_ms, &message);
     *node = 0;
     if (status != NATS_OK) return status;
     bytes data = data_of(message);
@@ -301,8 +298,8 @@ static void *send_keepalives(void *context) {
         for (size_t i = 0; i < heads.size / sizeof(rpc_fragment); i++) {
             rpc_fragment *head = (rpc_fragment *)heads.data + i;
             rpc_header header = rpc_pack(&znear__rpc__fragment__descriptor, &head->base);
-            natsConnection_Publish(rpc->nats->connection, response_subject(rpc->nats, head->caller, head->call).text,
-                                   &header, sizeof header);
+            nats_publish(rpc->nats, response_subject(rpc->nats, head->caller, head->call).text, NULL, &header,
+                         sizeof header);
         }
         bytes_release(&heads);
         rpc->handlers.tick(rpc->handlers.context);
@@ -317,34 +314,21 @@ bool rpc_start(rpc_transport *rpc, const nats_client *nats, rpc_handlers handler
     rpc->nats = nats;
     rpc->handlers = handlers;
     size_t shard = nats->options->shard;
-    natsSubscription **made = rpc->subscriptions;
+    nats_listener *made = rpc->listeners;
     bool good = thread_start(&rpc->keepalive_thread, send_keepalives, rpc, error);
     for (size_t i = 0; good && i < RPC_THREADS; i++) good = thread_start(&rpc->threads[i], serve_calls, rpc, error);
     if (!good) return false;
-    natsConnection *connection = nats->connection;
-    natsStatus status = natsConnection_Subscribe(
-        &made[0], connection, cluster_subject(nats, "answer.%016" PRIx64 ".*", nats->node).text, on_response, rpc);
-    if (status == NATS_OK)
-        status = natsConnection_Subscribe(&made[1], connection,
-                                          cluster_subject(nats, "node.%016" PRIx64, nats->node).text, on_request, rpc);
-    if (status == NATS_OK)
-        status = natsConnection_Subscribe(&made[2], connection, cluster_subject(nats, "all.%zu", shard).text,
-                                          on_discovery, rpc);
-    if (status == NATS_OK)
-        status = natsConnection_QueueSubscribe(&made[3], connection, cluster_subject(nats, "any.%zu", shard).text,
-                                               "nodes", on_discovery, rpc);
-    for (size_t i = 0; status == NATS_OK && i < 2; i++) status = natsSubscription_SetPendingLimits(made[i], -1, -1);
-    return check_nats(status, "subscribe", error);
+    made[0] = (nats_listener){cluster_subject(nats, "answer.%016" PRIx64 ".*", nats->node), on_response, rpc};
+    made[1] = (nats_listener){cluster_subject(nats, "node.%016" PRIx64, nats->node), on_request, rpc};
+    made[2] = (nats_listener){cluster_subject(nats, "all.%zu", shard), on_discovery, rpc};
+    made[3] = (nats_listener){cluster_subject(nats, "any.%zu", shard), on_discovery, rpc, "nodes"};
+    for (size_t i = 0; i < RPC_SUBSCRIPTIONS; i++) nats_listen(nats, &made[i]);
+    return true;
 }
 
 void rpc_stop(rpc_transport *rpc) {
-    for (size_t i = 0; i < RPC_SUBSCRIPTIONS; i++) /* Calls that are on their way are still answered. */
-        if (rpc->subscriptions[i] != NULL) natsSubscription_DrainTimeout(rpc->subscriptions[i], SHARD_WAIT_MS);
-    for (size_t i = 0; i < RPC_SUBSCRIPTIONS; i++) {
-        if (rpc->subscriptions[i] != NULL)
-            natsSubscription_WaitForDrainCompletion(rpc->subscriptions[i], SHARD_WAIT_MS);
-        natsSubscription_Destroy(rpc->subscriptions[i]);
-    }
+    /* Calls that are on their way are still answered. */
+    nats_stop_listening(rpc->nats, rpc->listeners, RPC_SUBSCRIPTIONS, SHARD_WAIT_MS);
     pthread_mutex_lock(&rpc->lock);
     rpc->closing = true;
     pthread_cond_broadcast(&rpc->queued);

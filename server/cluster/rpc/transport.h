@@ -43,7 +43,7 @@ typedef struct node_choice {
 typedef struct rpc_transport {
     const nats_client *nats;
     rpc_handlers handlers;
-    natsSubscription *subscriptions[RPC_SUBSCRIPTIONS];
+    nats_listener listeners[RPC_SUBSCRIPTIONS];
     thread threads[RPC_THREADS], keepalive_thread;
 
     pthread_mutex_t lock; /* guards the members below */

@@ -2,16 +2,14 @@
 
 #include <ctype.h>
 #include <inttypes.h>
-#include <pthread.h>
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/json_memory.h"
 #include "digits.h"
 #include "http/json/large_integers.h"
 
 /* ---- Memory ---- */
-
-static _Thread_local reader *current;
 
 static void *allocate(reader *reader, arena *arena, size_t size) {
     void *memory = arena_allocate(arena, MAX(size, 1));
@@ -20,29 +18,15 @@ static void *allocate(reader *reader, arena *arena, size_t size) {
     return memory;
 }
 
-static void *allocate_for_jansson(size_t size) {
-    return allocate(current, current->tree, size);
-}
-
-static void forget(void *memory) {
-    (void)memory;
-}
-
-static void prepare_jansson(void) {
-    json_set_alloc_funcs(allocate_for_jansson, forget);
-    json_object_seed(0);
+static void *allocate_for_jansson(void *context, size_t size) {
+    reader *reader = context;
+    return allocate(reader, reader->tree, size);
 }
 
 bool reader_run(reader *reader, void (*read)(void *context), void *context) {
-    static pthread_once_t prepared = PTHREAD_ONCE_INIT;
-    pthread_once(&prepared, prepare_jansson);
-    current = reader;
-    if (setjmp(reader->refusal) != 0) {
-        current = NULL;
-        return false;
-    }
+    json_memory_use(allocate_for_jansson, reader);
+    if (setjmp(reader->refusal) != 0) return false;
     read(context);
-    current = NULL;
     return true;
 }
 
