@@ -37,6 +37,7 @@ void session_set_budget(session *session, int64_t since, int64_t timeout_us, boo
                                          .abandoned = &session->abandoned,
                                          .while_running = evict_streams,
                                          .context = session};
+    if (session->deadline != 0) session->time_budget.deadline = MIN(session->time_budget.deadline, session->deadline);
 }
 
 void session_close(session *session, const error *error) {
@@ -92,6 +93,22 @@ static bool route_staged(session *session, call *call) {
     return handled;
 }
 
+static bool has_deadline(const session *session, const Znear__Request *request) {
+    return request->timeout_ms != 0 || session->deadline != 0;
+}
+
+static bool refuse_stream(error *error) {
+    return FAIL(error, INVALID, "this request is answered with a stream of replies, so send it with Stream");
+}
+
+static bool suits_exchange(exchange exchange, call *call) {
+    if (call->request->op_case == OP(CREDIT) || call->request->op_case == OP(CANCEL))
+        return FAIL(&call->error, INVALID, "`%s` is for the streams of a Session", call->operation->name);
+    if (call->request->staged)
+        return FAIL(&call->error, INVALID, "a staged index ends with its call, so send `staged` requests in a Session");
+    return exchange != EXCHANGE_ONE_REPLY || !call->operation->watches || refuse_stream(&call->error);
+}
+
 static bool check_and_handle(session *session, call *call) {
     const Znear__Request *request = call->request;
     const operation *operation = call->operation;
@@ -104,13 +121,14 @@ static bool check_and_handle(session *session, call *call) {
     if (session->rights < operation->needs) return FAIL(error, FORBIDDEN, "the token is read-only");
     if (request->staged && !operation->stages)
         return FAIL(error, INVALID, "only create, write, alter, info, drop and rename take `staged`");
+    if (session->exchange != EXCHANGE_ANY && !suits_exchange(session->exchange, call)) return false;
     if (operation->routing == ROUTE_SESSION) return operation->handle(call);
     if (!session_covers(session, request, error)) return false;
     if ((operation->streams || operation->watches) && streams_have(session, request->id))
         return FAIL(error, INVALID, "an open stream has this request's id");
     if (operation->streams && session->stream_count == MAX_STREAMS)
         return FAIL(error, LIMIT, "a connection has at most %d open streams", MAX_STREAMS);
-    if (request->timeout_ms != 0 && steady_us() > session->time_budget.deadline) return FAIL_TIMEOUT(error);
+    if (has_deadline(session, request) && steady_us() > session->time_budget.deadline) return FAIL_TIMEOUT(error);
     return request->staged ? route_staged(session, call) : route(session, call);
 }
 
@@ -118,6 +136,8 @@ static bool check_and_handle(session *session, call *call) {
 static bool dispatch(session *session, call *call) {
     size_t size = session->output.size;
     bool handled = check_and_handle(session, call);
+    if (handled && call->stream != NULL && session->exchange == EXCHANGE_ONE_REPLY)
+        handled = refuse_stream(&call->error);
     lease_end_view(&call->workspace->lease);
     size_t added = session->output.size - size;
     session->output.failed |= added > OUTPUT_MARK && added > service_client_memory(session->service) / 4 * 3;
@@ -135,6 +155,7 @@ static void start_stream(session *session, const call *call, int64_t now) {
     Znear__Request kept = {.op_case = call->request->op_case,
                            .index = {MIN(call->request->index.len, sizeof name), name}};
     if (kept.index.len > 0) memcpy(name, call->request->index.data, kept.index.len);
+    if (session->exchange != EXCHANGE_ANY) call->stream->credit = UINT64_MAX;
     access_audit(&(audit_entry){kept.op_case, .grant = session->grant});
     streams_start(session, call->stream, call->workspace, now, session->time_budget.off_loop);
     count_answers(session, &kept, 1);
@@ -147,7 +168,7 @@ static void keep_job(session *session, const Znear__Request *request, job *job) 
     job->request_id = request->id;
     job->timeout_ms = request->timeout_ms;
     job->time_limit_us = session->service->limits.request_us;
-    job->deadline = request->timeout_ms != 0 ? session->time_budget.deadline : 0;
+    job->deadline = has_deadline(session, request) ? session->time_budget.deadline : 0;
     job_list_join(&session->writes, job, job);
     session->pending_writes++;
     session->pending_bytes += sizeof *job + job->size;
@@ -215,7 +236,7 @@ static void audit_job(const session *session, const job *job) {
 
 void session_finish_write(session *session, job *job, workspace *workspace) {
     if (session->finished == 0) session->finished = steady_us();
-    size_t requests = job->request_ids != NULL ? job->rows : 1;
+    size_t requests = job->request_ids != NULL ? job->rows : 1 + job->joined;
     count_request(&session->service->limits,
                   (timing){job->operation, job->index, requests, session->finished - job->began});
     for (size_t i = 0; (job->refused || job->row_errors != NULL) && i < requests; i++)

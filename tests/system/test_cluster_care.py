@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 import shutil
 import struct
 import subprocess
