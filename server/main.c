@@ -339,7 +339,7 @@ static bool serve(server *server, error *error) {
     bool opened = !server->wrongly_set_up && bind_ports(server, error) && start_http(server, threads, error) &&
                   open_folder(server, error) && open_database(server, error);
     bool served = opened && run_workers(server, threads, signals, error) &&
-                  database_health(&server->database, error) != HEALTH_FAILED;
+                  database_health(&server->database, error) != BACKEND_FAILED;
     close_ports(server); /* A start that failed must not leave its socket's file. */
     http_stop(server->http);
     if (opened) database_close(&server->database);

@@ -101,7 +101,7 @@ znear_test(server/probe LINK znear-server)
 znear_test(server/template LINK znear-server)
 znear_test(server/frame_sink LINK znear-server)
 
-foreach(name calls concurrency crash watch)
+foreach(name calls concurrency crash failover watch)
   znear_test(client/${name} THREADED SOURCES client/daemon.c client/client_group.c LINK znear-client)
   target_compile_definitions(test-client-${name} PRIVATE ZNEARD="$<TARGET_FILE:zneard>")
 endforeach()

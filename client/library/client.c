@@ -8,6 +8,8 @@
 
 enum { DEFAULT_TIMEOUT_MS = 60000, FIRST_PAUSE_MS = 10, LONGEST_PAUSE_MS = 1000, FLUSH_BYTES = 64 << 10 };
 
+enum { HANDSHAKE_MS = 3000 }; /* for each of several servers */
+
 static const uint64_t NO_REQUEST = 1;
 
 const znear_client_reply *znear_client_later;
@@ -39,9 +41,32 @@ void client_disconnect(znear_client *client, bool unanswered_not_applied) {
     client->unanswered_not_applied = unanswered_not_applied;
     client->first_live_id = (client->last_id / CLASS_COUNT + 1) * CLASS_COUNT;
     client_socket_close(&client->socket);
+    liveness_reset(&client->liveness);
+}
+
+status client_check_liveness(znear_client *client) {
+    if (client->server_count == 1 || liveness_check(&client->liveness, client->socket.fd) == ZNEAR_CLIENT_OK)
+        return ZNEAR_CLIENT_AGAIN;
+    client->first_server = client->server + 1;
+    return ZNEAR_CLIENT_UNAVAILABLE;
 }
 
 /* ---- Receiving ---- */
+
+/* As client_socket_exchange(). If a reply is due, a frozen server is an error. */
+static status exchange(znear_client *client, bool reply_is_due, int64_t deadline) {
+    bool checks = reply_is_due && client->server_count > 1;
+    for (;;) {
+        int64_t until = checks ? MIN(deadline, now_ms() + LIVENESS_CHECK_MS) : deadline;
+        status result = client_socket_exchange(&client->socket, until);
+        if (result == ZNEAR_CLIENT_OK) {
+            client->last_received_ms = now_ms();
+            liveness_reset(&client->liveness);
+        }
+        if (result == ZNEAR_CLIENT_AGAIN && checks) result = client_check_liveness(client);
+        if (result != ZNEAR_CLIENT_AGAIN || until == deadline) return result;
+    }
+}
 
 static bool is_for_later(uint64_t id) {
     return id % CLASS_COUNT == CLASS_LATER_READ || id % CLASS_COUNT == CLASS_LATER_WRITE;
@@ -82,9 +107,8 @@ static status find_frame(znear_client *client, uint64_t id, int64_t deadline, fr
             if (buffer != NULL && buffer->bytes.failed) result = FAIL_MEMORY();
             socket->taken += found->size;
         } else {
-            result = state == FRAME_PARTIAL ? client_socket_exchange(socket, deadline)
+            result = state == FRAME_PARTIAL ? exchange(client, id != NO_REQUEST && id != ANY_REQUEST, deadline)
                                             : FAIL(UNSUPPORTED, "the server's reply is no frame; is it a zneard?");
-            if (result == ZNEAR_CLIENT_OK) client->last_received_ms = now_ms();
         }
         if (result == ZNEAR_CLIENT_AGAIN && deadline == NO_WAIT) return result;
         if (result == ZNEAR_CLIENT_AGAIN)
@@ -198,18 +222,29 @@ static status handshake(znear_client *client, int64_t deadline) {
     return result;
 }
 
+/* The address with this number in the list. */
+static const char *server_at(const znear_client *client, size_t number) {
+    const char *at = client->servers;
+    for (size_t i = 0; i < number; i++) at += strcspn(at, ",") + 1;
+    return at;
+}
+
 status client_connect_once(znear_client *client, int64_t deadline) {
     status result = ZNEAR_CLIENT_UNAVAILABLE;
-    for (const char *at = client->servers; result == ZNEAR_CLIENT_UNAVAILABLE || result == ZNEAR_CLIENT_TIMEOUT; at++) {
+    size_t first = client->first_server, count = client->server_count;
+    for (size_t i = 0; i < count && (result == ZNEAR_CLIENT_UNAVAILABLE || result == ZNEAR_CLIENT_TIMEOUT); i++) {
+        client->server = (first + i) % count;
+        const char *at = server_at(client, client->server);
         size_t size = strcspn(at, ",");
         address address;
         if (!address_parse_any(at, size, &address)) return FAIL(INVALID, "'%.*s' is not " ADDRESS_FORMS, (int)size, at);
-        int64_t share = at[size] == '\0' ? deadline : MIN((now_ms() + deadline) / 2, now_ms() + 5000);
+        int64_t share = i + 1 == count ? deadline : (now_ms() + deadline) / 2;
+        if (count > 1) share = MIN(share, now_ms() + HANDSHAKE_MS);
         result = client_socket_open(&client->socket, &address, &client->security, share);
         if (result == ZNEAR_CLIENT_OK) result = handshake(client, share);
+        if (result == ZNEAR_CLIENT_TIMEOUT && share < deadline) result = FAIL(UNAVAILABLE, "the server did not answer");
         if (result != ZNEAR_CLIENT_OK)
             set_client_error("cannot connect to %.*s: %s", (int)size, at, znear_client_error());
-        if (*(at += size) == '\0') break;
     }
     return result;
 }
@@ -290,6 +325,7 @@ status client_call(znear_client *client, const char *index, Znear__Request *requ
 void znear_client_close(znear_client *client) {
     if (client == NULL) return;
     client_socket_close(&client->socket);
+    liveness_reset(&client->liveness);
     SSL_CTX_free(client->security.context);
     if (client->token != NULL) explicit_bzero(client->token, strlen(client->token));
     free(client->servers);
@@ -318,6 +354,8 @@ status znear_client_connect(const char *servers, const znear_client_options *opt
     client->timeout_ms = options->timeout_ms != 0 ? options->timeout_ms : DEFAULT_TIMEOUT_MS;
     bool copied = copy_string(&client->servers, servers != NULL ? servers : DEFAULT_ADDRESS) &&
                   copy_string(&client->token, options->token) && copy_string(&client->security.tls_ca, options->tls_ca);
+    client->server_count = 1;
+    for (const char *at = client->servers; copied && *at != '\0'; at++) client->server_count += *at == ',';
     status result = copied ? client_connect_once(client, client_deadline(client)) : FAIL_MEMORY();
     if (result == ZNEAR_CLIENT_OK)
         *out = client;

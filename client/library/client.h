@@ -2,7 +2,7 @@
 #pragma once
 
 #include "decode.h"
-#include "socket.h"
+#include "liveness.h"
 
 /* The low bits of a request's id say who takes its replies. */
 typedef enum request_class {
@@ -41,7 +41,12 @@ struct znear_client {
     uint32_t timeout_ms;
     bool stale, staged;
 
+    size_t server_count;
+    size_t first_server; /* where a round of connecting starts: after the latest one that froze */
+    size_t server;       /* of the connection */
+
     client_socket socket;
+    liveness liveness;
     int64_t last_received_ms;
     uint64_t last_id;
     uint64_t last_connection_id;         /* the id of the latest connection's first request */
@@ -87,6 +92,9 @@ int64_t client_deadline(const znear_client *client);
 
 /* Tries each server once, giving each its share of the time. */
 status client_connect_once(znear_client *client, int64_t deadline);
+
+/* For while a reply is overdue. ZNEAR_CLIENT_AGAIN, unless the server is frozen and there are others to turn to. */
+status client_check_liveness(znear_client *client);
 
 /* Ends the connection because of the latest error. */
 void client_disconnect(znear_client *client, bool unanswered_not_applied);

@@ -167,14 +167,16 @@ static void open_waiting(znear_client_watcher *self) {
 /* When to send a ping or, once that is done, to take the server for dead. */
 static int64_t check_time(const znear_client_watcher *self) {
     const znear_client *client = self->client;
-    return self->pinged_at != 0 ? self->pinged_at + client->timeout_ms
-                                : client->last_received_ms + MIN(client->timeout_ms / 4 + 1, LONGEST_QUIET_MS);
+    if (self->pinged_at != 0) return self->pinged_at + client->timeout_ms;
+    uint32_t quiet_ms = client->server_count > 1 ? LIVENESS_QUIET_MS : LONGEST_QUIET_MS;
+    return client->last_received_ms + MIN(client->timeout_ms / 4 + 1, quiet_ms);
 }
 
 /* For when no reply is waiting: a reader that was away has not given the server its chance before that. */
 static status check_alive(znear_client_watcher *self) {
     if (self->client->last_received_ms > self->pinged_at) self->pinged_at = 0;
-    if (now_ms() < check_time(self)) return ZNEAR_CLIENT_AGAIN;
+    if (now_ms() < check_time(self))
+        return self->pinged_at != 0 ? client_check_liveness(self->client) : ZNEAR_CLIENT_AGAIN;
     if (self->pinged_at != 0)
         return FAIL(TIMEOUT, "the server did not answer a ping within %u ms", self->client->timeout_ms);
     self->pinged_at = now_ms();
@@ -187,7 +189,7 @@ static void wait_until(const znear_client_watcher *self, int64_t deadline) {
     const znear_client *client = self->client;
     if (client->socket.fd >= 0) deadline = MIN(deadline, check_time(self));
     if (client->socket.fd < 0 || !TAILQ_EMPTY(&self->waiting)) deadline = MIN(deadline, self->retry_at);
-    int64_t wait = MIN(deadline - now_ms(), LONGEST_QUIET_MS);
+    int64_t wait = MIN(deadline - now_ms(), self->pinged_at != 0 ? LIVENESS_CHECK_MS : LONGEST_QUIET_MS);
     poll(&(struct pollfd){client->socket.fd, znear_client_events(client)}, 1, (int)MAX(wait, 0));
 }
 

@@ -26,7 +26,7 @@ static bool is_ready(backend *backend, bool stale, error *error) {
     return false;
 }
 
-static health check_health(backend *backend, error *error) {
+static backend_health check_health(backend *backend, error *error) {
     return nats_client_health(&((node *)backend)->nats, error);
 }
 

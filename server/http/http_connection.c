@@ -58,7 +58,7 @@ static bool only_gets(http_connection *self, error *error) {
 static bool answer_probe(http_connection *self, bool of_readiness, error *error) {
     if (!only_gets(self, error)) return false;
     database *database = network_of(self)->service.database;
-    bool well = of_readiness ? database_is_ready(database, error) : database_health(database, error) == HEALTH_GOOD;
+    bool well = of_readiness ? database_is_ready(database, error) : database_health(database, error) == BACKEND_GOOD;
     const char *verdict = well ? "ok" : error->message;
     bytes_append(&self->current.text, verdict, strlen(verdict));
     bytes_append(&self->current.text, "\n", 1);

@@ -26,8 +26,8 @@ bool database_is_ready(database *database, error *error) {
     return database->backend == NULL || database->backend->is_ready(database->backend, false, error);
 }
 
-health database_health(database *database, error *error) {
-    if (!database->open || database->backend == NULL) return HEALTH_GOOD;
+backend_health database_health(database *database, error *error) {
+    if (!database->open || database->backend == NULL) return BACKEND_GOOD;
     return database->backend->check_health(database->backend, error);
 }
 

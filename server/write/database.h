@@ -20,11 +20,11 @@ typedef struct database_options {
 
 struct call;
 
-typedef enum health {
-    HEALTH_GOOD,
-    HEALTH_FAILING, /* it will have to stop, unless something changes */
-    HEALTH_FAILED,  /* it has told the process to stop */
-} health;
+typedef enum backend_health {
+    BACKEND_GOOD,
+    BACKEND_FAILING, /* it will have to stop, unless something changes */
+    BACKEND_FAILED,  /* it has told the process to stop */
+} backend_health;
 
 /* What a cluster puts in place of the write path, and in front of the handlers of reads. */
 typedef struct backend {
@@ -33,7 +33,7 @@ typedef struct backend {
     bool (*read)(struct backend *backend, struct call *call);
     void (*close)(struct backend *backend);
     size_t shards; /* A write is atomic within each. */
-    health (*check_health)(struct backend *backend, error *error);
+    backend_health (*check_health)(struct backend *backend, error *error);
 } backend;
 
 typedef struct database {
@@ -71,7 +71,7 @@ void database_sweep(database *database, stage_judge judge);
 bool database_is_ready(database *database, error *error);
 
 /* Unless it is good, the error says why. From any thread, also before database_open(). */
-health database_health(database *database, error *error);
+backend_health database_health(database *database, error *error);
 
 /* What --max-memory leaves, as of now. */
 size_t database_room(database *database);

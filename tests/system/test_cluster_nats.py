@@ -78,7 +78,7 @@ class Traffic:
             ids = list(itertools.islice(self.ids, 16))
             assert index.put(ids, [[0]] * len(ids)).applied == len(ids)
             self.written |= set(ids)
-        assert [index.info().count for index in self.indexes] == [len(self.written)] * 2
+        assert [index.count() for index in self.indexes] == [len(self.written)] * 2
         while self.seen != self.written:
             event = self.watch.next(30)
             assert event is not None

@@ -13,7 +13,7 @@ from .members import Members
 from .schema import Fields, Message
 
 _PING_ID = 1
-_LONGEST_QUIET = 5.0  # seconds before a ping
+LONGEST_QUIET = 5.0  # seconds before a ping
 
 
 def _frame(request: Fields) -> bytes:
@@ -34,11 +34,11 @@ class _Watch:
 
 
 class WatchSession:
-    def __init__(self, timeout: float) -> None:
-        """A server that leaves a ping unanswered for `timeout` seconds is taken for dead."""
+    def __init__(self, timeout: float, quiet: float = LONGEST_QUIET) -> None:
+        """A server is pinged after `quiet` seconds at most. If it does not answer in `timeout`, it is taken for dead."""
         self.retry_at = -math.inf  # until then nothing is opened, and no connection made
         self._timeout = timeout
-        self._quiet = min(timeout / 4, _LONGEST_QUIET)
+        self._quiet = min(timeout / 4, quiet)
         self._ids = itertools.count(_PING_ID + 1)  # Never used again, since events may follow a cancel.
         self._id_by_key: dict[Hashable, int] = {}
         self._open: dict[int, _Watch] = {}
@@ -50,6 +50,11 @@ class WatchSession:
 
     def __len__(self) -> int:
         return len(self._id_by_key)
+
+    @property
+    def awaits_answer(self) -> bool:
+        """To a ping."""
+        return self._pinged_at is not None
 
     def add(self, key: Hashable, request: Fields) -> None:
         """`request` lacks only its id."""

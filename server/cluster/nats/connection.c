@@ -279,11 +279,11 @@ bool nats_client_is_connected(const nats_client *nats, error *error) {
     return is_connected;
 }
 
-health nats_client_health(const nats_client *nats, error *error) {
+backend_health nats_client_health(const nats_client *nats, error *error) {
     nats_keeper *self = nats->keeper;
     pthread_mutex_lock(&self->lock);
-    health found = self->has_given_up ? HEALTH_FAILED : is_refused(self) ? HEALTH_FAILING : HEALTH_GOOD;
-    if (found != HEALTH_GOOD)
+    backend_health found = self->has_given_up ? BACKEND_FAILED : is_refused(self) ? BACKEND_FAILING : BACKEND_GOOD;
+    if (found != BACKEND_GOOD)
         set_error(error, CODE(UNAVAILABLE), "NATS has refused this node for %" PRId64 " s: %s",
                   (self->refused_at - self->refused_since) / SECONDS(1), self->outage.message);
     pthread_mutex_unlock(&self->lock);

@@ -33,7 +33,7 @@ bool nats_client_is_connected(const nats_client *nats, error *error);
 
 /* Failing while NATS refuses this node. Once that has lasted --cluster-timeout it has failed, and has sent the process
  * SIGTERM. */
-health nats_client_health(const nats_client *nats, error *error);
+backend_health nats_client_health(const nats_client *nats, error *error);
 
 /* One connection, from its making to its loss. */
 typedef struct nats_session {

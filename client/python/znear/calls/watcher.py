@@ -14,7 +14,8 @@ from ..queries import NOTHING, Area, Id, Selection, Where, Zones
 from ..schema import Message
 from ..transport.connection import Connection
 from ..transport.frame_socket import FrameSocket
-from ..watch_session import WatchSession, may_pass
+from ..transport.liveness import CHECK_SECONDS, QUIET_SECONDS
+from ..watch_session import LONGEST_QUIET, WatchSession, may_pass
 from .named import Named
 from .resource import Resource
 
@@ -40,7 +41,8 @@ class Watcher(Resource):
     def __init__(self, connection: Connection) -> None:
         self.outage: Error | None = None  # why there is no connection, while there is none
         self._connection = connection
-        self._session = WatchSession(connection.settings.timeout)
+        quiet = QUIET_SECONDS if len(connection.settings.addresses) > 1 else LONGEST_QUIET
+        self._session = WatchSession(connection.settings.timeout, quiet)
         self._socket: FrameSocket | None = None
 
     def __del__(self) -> None:
@@ -168,8 +170,13 @@ class Watcher(Resource):
 
     async def _exchange(self, socket: FrameSocket, deadline: float) -> Message | None:
         self._send_due(socket)
+        liveness = socket.liveness if self._session.awaits_answer else None
+        if liveness:
+            deadline = min(deadline, time.monotonic() + CHECK_SECONDS)
         reply = await socket.receive_any(min(deadline, self._session.wake_at()))
         if reply is None:
+            if liveness and not socket.failure:
+                liveness.check()
             self._session.check_alive(time.monotonic())
         elif reply.error.not_ready:  # The next handshake finds a node that is ready.
             raise from_message(reply.error)

@@ -12,6 +12,7 @@ from ..errors import Error, Timeout
 from ..schema import Message
 from .connection import Connection
 from .frame_socket import NO_ANSWER, Call, FrameSocket
+from .liveness import CHECK_SECONDS
 from .settings import Settings
 
 T = TypeVar("T")
@@ -42,7 +43,7 @@ class BlockingSocket(FrameSocket):
         self._attempt(self._read_all)
 
     async def receive(self, call: Call, deadline: float) -> Message:
-        self._attempt(self._fill, call, deadline)
+        self._attempt(self._fill_while_alive if self.liveness else self._fill, call, deadline)
         if call.replies:
             return call.replies.pop(0)
         self.close(Timeout(NO_ANSWER))
@@ -54,6 +55,15 @@ class BlockingSocket(FrameSocket):
         if not self._any_replies:
             self._attempt(self._fill, call, deadline)
         return self._take_any(call)
+
+    def _fill_while_alive(self, call: Call, deadline: float) -> None:
+        assert self.liveness
+        while True:
+            until = min(deadline, time.monotonic() + CHECK_SECONDS)
+            self._fill(call, until)
+            if call.replies or until == deadline:
+                return
+            self.liveness.check()
 
     def _fill(self, call: Call, deadline: float) -> None:
         """Reads while it writes, or a server with replies to deliver would stop reading too."""

@@ -6,7 +6,7 @@ import socket
 import time
 import weakref
 from abc import abstractmethod
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from typing import Any, Callable, Coroutine, Hashable, Iterable, Iterator, Sequence, TypeVar
 
 from .. import backoff, frames
@@ -15,12 +15,14 @@ from ..info import Info
 from ..schema import Fields, Message, Request
 from .connector import Address, Waits
 from .frame_socket import Call, FrameSocket
+from .liveness import Liveness
 from .settings import DEFAULT_TIMEOUT, Settings
 
 T = TypeVar("T")
 
 PROTOCOL = 1
 _WRITES = frozenset(["write", "claim", "create", "create_polytope", "drop", "rename", "alter"])
+_HANDSHAKE_SECONDS = 3.0  # for each of several servers
 CLOSED = "the client is closed"
 
 
@@ -47,6 +49,7 @@ class Connection(Waits):
         self._sockets: weakref.WeakSet[FrameSocket] = weakref.WeakSet()
         self._lender: Connection | None = None  # opens the one socket of a connection that stages
         self._has_borrowed = False
+        self._liveness: dict[Address, Liveness] = {}  # of the latest socket to each server
 
     # ---- What the two ways of waiting do differently ----
 
@@ -111,14 +114,27 @@ class Connection(Waits):
         if self._lender:
             return await self._borrow_socket(self._lender, deadline)
         await self.settings.connector.prepare(self)
-        *others, last = self.settings.addresses
+        *others, last = sorted(self.settings.addresses, key=self._has_frozen)
+        if not others:
+            return await self._handshake(last, deadline)
         for address in others:
-            now = time.monotonic()
-            try:
-                return await self._handshake(address, min((now + deadline) / 2, now + 5))
-            except (Unavailable, Timeout):
-                continue
-        return await self._handshake(last, deadline)
+            with suppress(Unavailable):
+                return await self._handshake_among_several(address, (time.monotonic() + deadline) / 2, deadline)
+        return await self._handshake_among_several(last, deadline, deadline)
+
+    def _has_frozen(self, address: Address) -> bool:
+        return address in self._liveness and self._liveness[address].found_frozen
+
+    async def _handshake_among_several(self, address: Address, share: float, deadline: float) -> FrameSocket:
+        share = min(share, time.monotonic() + _HANDSHAKE_SECONDS)
+        try:
+            opened = await self._handshake(address, share)
+        except Timeout as error:
+            if share == deadline:
+                raise
+            raise Unavailable(*error.args) from None
+        self._liveness[address] = opened.heed_liveness()
+        return opened
 
     async def _borrow_socket(self, lender: "Connection", deadline: float) -> FrameSocket:
         if self._has_borrowed:

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Callable
 from .. import frames
 from ..errors import Error, Unavailable, Unsupported, from_message
 from ..schema import Message
+from .liveness import Liveness
 
 if TYPE_CHECKING:
     from asyncio import Future
@@ -51,6 +52,7 @@ class FrameSocket(ABC):
         self.failure: Error | None = None
         self._unanswered_not_applied = False  # The server promised that it did nothing that it has not answered.
         self._socket = opened
+        self.liveness: Liveness | None = None  # only if there are other servers to turn to
         self._process = os.getpid()
         self._busy = False
         self._unsent: deque[bytes | memoryview] = deque()
@@ -76,6 +78,11 @@ class FrameSocket(ABC):
     async def receive_any(self, deadline: float) -> Message | None:
         """The next reply to what send() sent. None at the deadline, or after wake_receiver()."""
 
+    def heed_liveness(self) -> Liveness:
+        """From now on, a call that waits for a frozen server fails within seconds."""
+        self.liveness = Liveness(self._socket)
+        return self.liveness
+
     def wake_receiver(self) -> None:
         if self._any_call:
             self._any_call.wake()
@@ -91,6 +98,8 @@ class FrameSocket(ABC):
     def close(self, failure: Error) -> None:
         self.failure = self.failure or failure
         self._socket.close()
+        if self.liveness:
+            self.liveness.reset()
         self._unsent.clear()  # It may hold views of the caller's arrays.
 
     def _take_any(self, call: Call) -> Message | None:
@@ -146,6 +155,8 @@ class FrameSocket(ABC):
         if size == 0:
             raise Unavailable("the server closed the connection")
         self._end += size
+        if self.liveness:
+            self.liveness.reset()
         while self._start < self._end:
             first, last = frames.body_span(self._received, self._start, self._end)
             if last > self._end:

@@ -11,6 +11,7 @@ from .. import frames
 from ..errors import Cancelled, Error, Timeout, Unavailable
 from ..schema import Message
 from .frame_socket import NO_ANSWER, Call, FrameSocket
+from .liveness import CHECK_SECONDS, STOPPED_ANSWERING
 
 _CALLS_A_SEND = 128  # The server works on these while the tasks make the next.
 _BYTES_A_SEND = 64 << 10
@@ -155,7 +156,7 @@ class LoopSocket(FrameSocket):
             if now > self._heard_at + _IDLE_SECONDS:  # A server that has gone is found out before a write is risked.
                 self._read_some()
             self._dead_at = min(self._dead_at, now + self._patience)
-            self._check_by(self._dead_at)
+            self._check_by(min(self._dead_at, now + CHECK_SECONDS) if self.liveness else self._dead_at)
         self._write()
         while self._queued and not self._unsent:
             self._unsent.append(self._take_queued())
@@ -181,6 +182,8 @@ class LoopSocket(FrameSocket):
 
     def _new_waiter(self, call: Call, deadline: float) -> "asyncio.Future[None]":
         call.deadline = deadline
+        if self.liveness and call is not self._any_call:
+            deadline = min(deadline, time.monotonic() + CHECK_SECONDS)
         if deadline < self._check_at:
             self._check_by(deadline)
         waiter = call.waiter = asyncio.Future(loop=self._loop)
@@ -203,9 +206,14 @@ class LoopSocket(FrameSocket):
             return
         now, self._check_at = time.monotonic(), math.inf
         if now + _CHECK_SECONDS >= self._dead_at:
-            self.close(Unavailable("the server has stopped answering"))
+            self.close(Unavailable(STOPPED_ANSWERING))
             return
         earliest = self._dead_at
+        if self.liveness and (earliest < math.inf or any(call.waiter for call in self._calls.values())):
+            self._attempt(self.liveness.check)
+            if self.failure:
+                return
+            earliest = min(earliest, now + CHECK_SECONDS)
         for call in self._waiting_calls():
             if call.deadline <= now:
                 call.wake()
