@@ -81,9 +81,10 @@ class Program:
 
 
 class Nats:
-    """JetStream on one server or a cluster of them. `settings` are added to the configuration of each."""
+    """JetStream on one server or a cluster of them. `settings` are added to the configuration of each, and
+    `jetstream` to its block of that name."""
 
-    def __init__(self, folder: Path, count: int = 3, settings: str = "") -> None:
+    def __init__(self, folder: Path, count: int = 3, settings: str = "", jetstream: str = "") -> None:
         ports = free_ports(2 * count)
         routes = ", ".join(f"nats://127.0.0.1:{port}" for port in ports[count:])
         self.syncs = nats_can_sync()
@@ -95,7 +96,7 @@ class Nats:
             home = folder / f"nats-{number}"
             home.mkdir(parents=True)
             lines = [f"server_name: nats-{number}", f"listen: 127.0.0.1:{port}", settings]
-            lines += ["jetstream {", "store_dir: store", "sync_interval: always" if self.syncs else "", "}"]
+            lines += ["jetstream {", "store_dir: store", jetstream, "sync_interval: always" if self.syncs else "", "}"]
             lines += [SYSTEM_ACCOUNT] * self.syncs
             lines += [f"cluster {{name: znear, listen: 127.0.0.1:{route}, routes: [{routes}]}}"] * (count > 1)
             (home / "nats.conf").write_text("\n".join(lines) + "\n")

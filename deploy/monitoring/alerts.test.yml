@@ -9,6 +9,7 @@ tests:
       - {series: 'up{job="znear"}', values: 1x30}
       - {series: 'znear_ready', values: 1x30}
       - {series: 'znear_log_broken', values: 0x30}
+      - {series: 'znear_log_full', values: 0x30}
       - {series: 'znear_log_failures_total', values: 3x30}
       - {series: 'znear_snapshot_failures_total', values: 3x30}
       - {series: 'znear_log_sync_duration_seconds_bucket{le="0.131072"}', values: 0+100x30}
@@ -35,6 +36,7 @@ tests:
       - {series: 'up{job="znear"}', values: 0x30}
       - {series: 'znear_ready', values: 0x30}
       - {series: 'znear_log_broken', values: 1x30}
+      - {series: 'znear_log_full', values: 1x30}
       - {series: 'znear_log_failures_total', values: 0+1x30}
       - {series: 'znear_snapshot_failures_total', values: 0+1x30}
       - {series: 'znear_log_sync_duration_seconds_bucket{le="0.131072"}', values: 0+50x30}
@@ -53,4 +55,4 @@ tests:
     promql_expr_test:
       - expr: count(ALERTS{alertstate="firing"})
         eval_time: 25m
-        exp_samples: [{labels: "{}", value: 10}]
+        exp_samples: [{labels: "{}", value: 11}]

@@ -25,6 +25,13 @@ groups:
           summary: "{{ $labels.instance }} refuses writes until it is restarted"
           description: A sync failed. Mend the disk, and restart it.
 
+      - alert: ZnearLogFull
+        expr: znear_log_full == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} takes only deletes and drops"
+          description: JetStream's store is full. Delete data, or give NATS more room.
+
       - alert: ZnearLogFailing
         expr: increase(znear_log_failures_total[5m]) > 0
         labels: {severity: critical}

@@ -55,7 +55,7 @@ static inline void count_error(size_t operation, Znear__Error__Code code) {
 /* The log's are written under its lock, and the snapshots' by whoever has the one snapshot under way. */
 typedef struct disk_metrics {
     histogram syncs, snapshots;
-    counter logged_bytes, log_failures, log_broken;
+    counter logged_bytes, log_failures, log_broken, log_full;
     counter snapshot_bytes, snapshot_time_ms, snapshot_failures;
 } disk_metrics;
 

@@ -43,6 +43,7 @@ static void close_node(backend *backend) {
     zone_mirrors_stop(&self->mirrors);
     link_hub_stop(&self->links);
     rpc_stop(&self->rpc);
+    store_reserve_stop(&self->replica.reserve);
     replica_stop(&self->replica);
     jobs_deliver(self->router.inbox); /* The drops of a last sweep, which another node will make again. */
     sync_monitor_stop(&self->sync_monitor);
@@ -111,7 +112,9 @@ static bool start(node *self, error *error) {
     if (!keep_trying(self, join_cluster, options->patience_us, error) ||
         !sync_monitor_start(&self->sync_monitor, &self->nats, error) ||
         (is_new && !node_identity_write(options, self->nats.cluster, error)) ||
-        !replica_start(&self->replica, &self->nats, self->database, error) || !feeds_start(&self->feeds, self, error) ||
+        !replica_start(&self->replica, &self->nats, self->database, error) ||
+        !store_reserve_start(&self->replica.reserve, &self->replica, error) ||
+        !feeds_start(&self->feeds, self, error) ||
         !link_hub_start(&self->links, &self->nats, feeds_accept, &self->feeds, error) ||
         !rpc_start(&self->rpc, &self->nats, handlers, error) || !write_router_start(&self->router, self, error))
         return false;
@@ -129,6 +132,7 @@ bool cluster_open(database *database, const cluster_options *options, error *err
     self->options = *options;
     self->database = database;
     self->service.replica = &self->replica;
+    self->replica.snapshots.reserve = &self->replica.reserve;
     if (!database_open_with_backend(database, &self->backend, &options->limits, error)) return false;
     bool started = start(self, error);
     if (!started) database_close(database);

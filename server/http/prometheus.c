@@ -198,6 +198,7 @@ static void expose_disk(bytes *out) {
     expose_one(out, "znear_log_written_bytes_total", (double)disk->logged_bytes, "Bytes of writes logged.");
     expose_one(out, "znear_log_failures_total", (double)disk->log_failures, "Groups of writes that were not logged.");
     expose_one(out, "znear_log_broken", (double)disk->log_broken, "1 if writes are refused until a restart.");
+    expose_one(out, "znear_log_full", (double)disk->log_full, "1 while a cluster's store in NATS is full.");
     declare(out, "znear_snapshot_duration_seconds", "histogram", "Snapshots written.");
     put_histogram(out, "znear_snapshot_duration_seconds", "", &disk->snapshots);
     expose_one(out, "znear_snapshot_failures_total", (double)disk->snapshot_failures, "Snapshots that failed.");

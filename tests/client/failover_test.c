@@ -16,7 +16,7 @@ typedef struct attempt {
     pthread_t thread;
 } attempt;
 
-static const znear_client_query anywhere = {.points = {(const double[]){0}, 1, 1}, .k = 9};
+static const znear_client_query anywhere = {.from = {(const double[]){0}, 1, 1}, .k = 9};
 
 static znear_client_status put_id(znear_client *client, uint64_t id, znear_client_out out) {
     return znear_client_put(client, "a", (znear_client_ids){&id, NULL, 1}, ZNEAR_POINT(0), out);
@@ -89,7 +89,7 @@ static void a_frozen_server_is_left_and_no_write_is_repeated(void **state) {
         const znear_client_reply *reply;
         assert_int_equal(attempts[i].got, attempts[i].wanted);
         ok(znear_client_nearest(attempts[i].client, "a", &anywhere, &reply));
-        expect(reply->count == 1 && reply->ids.numbers[0] == 2, "this is not the second server as it was");
+        expect(reply->count == 1 && reply->ids[0] == 2, "this is not the second server as it was");
         znear_client_close(attempts[i].client);
     }
     for (size_t i = 0; i < 2; i++) daemon_finish(&servers[i]);

@@ -25,8 +25,8 @@ long_form = pytest.mark.skipif(not ROUNDS, reason="set ZNEAR_CLUSTER_ROUNDS")
 
 
 @contextmanager
-def running_nats(folder, count, settings=""):
-    nats = Nats(folder, count, settings)
+def running_nats(folder, count, settings="", jetstream=""):
+    nats = Nats(folder, count, settings, jetstream)
     try:
         yield nats
     finally:

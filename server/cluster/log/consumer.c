@@ -100,6 +100,7 @@ static void finish_batch(log_consumer *self, const piece_head *head) {
             replica
                 ->log_bytes; /* Another node takes this snapshot, so use the log's growth as an estimate of its size. */
     replica->log_bytes = 0;
+    replica->reserve.wants_snapshot = false;
 }
 
 static bool apply_message(log_consumer *self, const natsMsg *message, uint64_t checksum, int64_t stored_ms,

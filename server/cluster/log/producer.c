@@ -98,6 +98,7 @@ typedef struct log_batch {
     piece_head head;
     submission *first;
     bytes entries, message;
+    bool grows, was_cut_short; /* by a full store, before its last piece was sent */
     int64_t started;
     uint64_t logged_at; /* the sequence of its latest piece */
 } log_batch;
@@ -119,13 +120,16 @@ static bool publish(replica *replica, log_batch *batch) {
     const nats_client *nats = replica->nats;
     jsPubAck *receipt = NULL;
     error error;
+    jsErrCode code = 0;
     uint64_t position = replica->position;
     nats_session *session = nats_hold(nats);
     natsStatus status =
         js_Publish(&receipt, session->jetstream, cluster_subject(nats, "log.%zu.batch", nats->options->shard).text,
-                   message->data, (int)message->size, &(jsPubOptions){.MaxWait = RECEIPT_WAIT_MS}, NULL);
+                   message->data, (int)message->size, &(jsPubOptions){.MaxWait = RECEIPT_WAIT_MS}, &code);
     nats_release(session);
     if (!check_nats(status, "add to the log", &error)) {
+        if (store_reserve_note_refusal(&replica->reserve, code))
+            (void)FAIL_FOR_NOW(&error, "JetStream's store is full");
         replica_note_unready(replica, &error);
         return false;
     }
@@ -139,13 +143,23 @@ static bool publish(replica *replica, log_batch *batch) {
     return true;
 }
 
+/* A batch that adds data must not use up the reserve of a full store. */
+static bool cut_short_if_full(const replica *replica, log_batch *batch) {
+    batch->was_cut_short = batch->grows && replica->reserve.is_full;
+    return batch->was_cut_short;
+}
+
 static bool send_pieces(replica *replica, log_batch *batch) {
     piece_head *head = &batch->head;
     do {
         size_t size = message_fill(replica->nats, &batch->message, head, sizeof *head, &batch->entries, head->offset);
         if (batch->message.failed) return false;
-        for (int64_t since = steady_us(); !publish(replica, batch); pause_briefly())
+        bool is_last = head->offset + size == head->total;
+        if (cut_short_if_full(replica, batch)) return false;
+        for (int64_t since = steady_us(); !publish(replica, batch); pause_briefly()) {
+            if (!is_last && cut_short_if_full(replica, batch)) return false;
             if (has_returned(replica, batch) || !may_go_on(replica, since)) return has_returned(replica, batch);
+        }
         head->offset += size;
     } while (head->offset < head->total);
     return true;
@@ -170,8 +184,10 @@ static void await_return(replica *replica, const log_batch *batch) {
 static void take_batch(replica *replica, log_batch *batch) {
     assert(*replica->last == NULL);
     submission **link = &replica->first;
-    for (; *link != NULL && batch->entries.size < BATCH_BYTES; link = &(*link)->next)
+    for (; *link != NULL && batch->entries.size < BATCH_BYTES; link = &(*link)->next) {
         bytes_append(&batch->entries, (*link)->entries.data, (*link)->entries.size);
+        batch->grows |= (*link)->growth > 0;
+    }
     if (link == &replica->first) return;
     batch->first = replica->first;
     replica->first = *link;
@@ -193,7 +209,9 @@ static void hand_out_results(replica *replica, const log_batch *batch) {
         for (size_t i = 0; each->applied && i < each->count; i++) each->applied = result_take(&results, NULL, &payload);
         if (each->applied) bytes_append(each->results, start, (size_t)(results.data - start));
         each->applied &= !each->results->failed;
-        if (!each->applied)
+        if (batch->was_cut_short)
+            refuse_for_full_store(each->error);
+        else if (!each->applied)
             set_error(each->error, CODE(OUTCOME_UNKNOWN),
                       "the log of shard %zu did not confirm this write, which may yet show",
                       replica->nats->options->shard);
@@ -236,7 +254,7 @@ void *replica_produce(void *context) {
         pthread_mutex_lock(&replica->lock);
         if (sent) await_return(replica, &batch);
         hand_out_results(replica, &batch);
-        if (replica->current_at != batch.started) refuse_waiting(replica);
+        if (replica->current_at != batch.started && !batch.was_cut_short) refuse_waiting(replica);
         pthread_cond_broadcast(&replica->finished);
     }
     pthread_mutex_unlock(&replica->lock);

@@ -50,8 +50,8 @@ bool replica_catch_up(replica *replica, int64_t moment, deadline deadline, error
 
 bool replica_wants_snapshot(const replica *replica) {
     /* Waiting for the log to match the snapshot at most doubles the bytes stored. */
-    return replica->log_bytes >= MAX(replica->nats->options->snapshot_after, replica->snapshots.latest_bytes) &&
-           !replica->snapshots.saving;
+    bool is_due = replica->log_bytes >= MAX(replica->nats->options->snapshot_after, replica->snapshots.latest_bytes);
+    return (is_due || replica->reserve.wants_snapshot) && !replica->snapshots.saving;
 }
 
 /* ---- Starting and stopping ---- */

@@ -17,6 +17,7 @@ typedef struct replica {
     atomic_bool closing;
     shard_state shard_state; /* only the consumer thread changes it */
     snapshot_store snapshots;
+    store_reserve reserve;
     thread consumer, producer;
     _Atomic uint64_t position;  /* of the latest message applied */
     _Atomic uint64_t log_bytes; /* logged since a node last claimed a snapshot */

@@ -13,6 +13,8 @@
 
 enum { STORE_WAIT_MS = 5000, STORE_RETRY_US = 20000000 }; /* The retries outlast an election in NATS. */
 
+enum { FULL_RETRY_US = 1000000 }; /* long enough for the reserve to be released */
+
 /* Describes a stored snapshot, whose bytes are what shard_state_save() wrote and then a dump of the catalog. */
 typedef struct manifest {
     uint64_t format, id;
@@ -53,17 +55,33 @@ static bool read_manifest(const nats_client *nats, manifest *found, uint64_t *se
 
 /* ---- Saving ---- */
 
-static natsStatus publish(const nats_client *nats, const char *what, const bytes *message, jsPubOptions options,
-                          uint64_t *sequence) {
+static natsStatus publish(snapshot_store *snapshots, const char *what, const bytes *message, jsPubOptions options,
+                          uint64_t *sequence, bool *is_full) {
+    const nats_client *nats = snapshots->nats;
     jsPubAck *receipt = NULL;
+    jsErrCode code = 0;
     options.MaxWait = STORE_WAIT_MS;
     nats_session *session = nats_hold(nats);
     natsStatus status = js_Publish(&receipt, session->jetstream, subject_of(nats, what).text, message->data,
-                                   (int)message->size, &options, NULL);
+                                   (int)message->size, &options, &code);
     nats_release(session);
     if (status == NATS_OK) *sequence = receipt->Sequence;
     jsPubAck_Destroy(receipt);
+    *is_full = store_reserve_note_refusal(snapshots->reserve, code);
     return status;
+}
+
+static bool store_piece(snapshot_store *snapshots, const bytes *message, uint64_t *sequence, error *error) {
+    natsStatus status = NATS_TIMEOUT;
+    bool is_full = false;
+    for (int64_t until = steady_us() + STORE_RETRY_US; !*snapshots->closing && steady_us() < until; pause_briefly()) {
+        status = publish(snapshots, "piece", message, (jsPubOptions){0}, sequence, &is_full);
+        if (status == NATS_OK) break;
+        if (is_full) until = MIN(until, steady_us() + FULL_RETRY_US);
+    }
+    if (status == NATS_OK) bytes_append(&snapshots->pieces, sequence, sizeof *sequence);
+    return is_full ? FAIL(error, UNAVAILABLE, "JetStream's store has no room for it")
+                   : check_nats(status, "store a piece", error);
 }
 
 /* A piece that is stored twice is skipped by its offset when loading. */
@@ -74,11 +92,7 @@ static bool store_pieces(snapshot_store *snapshots, manifest *made, const bytes 
         snapshot_piece_head head = {made->id, made->total_bytes};
         size = message_fill(snapshots->nats, &message, &head, sizeof head, body, at);
         uint64_t sequence = 0;
-        natsStatus status = message.failed ? NATS_NO_MEMORY : NATS_TIMEOUT;
-        for (int64_t until = steady_us() + STORE_RETRY_US;
-             !message.failed && !*snapshots->closing && steady_us() < until; pause_briefly())
-            if ((status = publish(snapshots->nats, "piece", &message, (jsPubOptions){0}, &sequence)) == NATS_OK) break;
-        good = check_nats(status, "store a piece", error);
+        good = message.failed ? FAIL_MEMORY(error) : store_piece(snapshots, &message, &sequence, error);
         if (made->first_piece == 0) made->first_piece = sequence;
     }
     bytes_release(&message);
@@ -104,23 +118,47 @@ static bool save(snapshot_store *snapshots, error *error) {
     if (!read_manifest(nats, &before, &sequence, error)) return false;
     if (before.position >= made.position) return true;
     jsPubOptions unless_overtaken = {.ExpectLastSubjectSeq = sequence, .ExpectNoMessage = sequence == 0};
-    if (!store_pieces(snapshots, &made, state, error) || !store_dump(snapshots, &made, error) ||
-        !check_nats(publish(nats, "manifest", &(bytes){(uint8_t *)&made, sizeof made}, unless_overtaken, &sequence),
-                    "store the manifest", error))
-        return false;
+    if (!store_pieces(snapshots, &made, state, error) || !store_dump(snapshots, &made, error)) return false;
+    snapshots->pieces.size = 0; /* The manifest may be stored even if that seems to fail. */
+    natsStatus status = publish(snapshots, "manifest", &(bytes){(uint8_t *)&made, sizeof made}, unless_overtaken,
+                                &sequence, &(bool){false});
+    if (!check_nats(status, "store the manifest", error)) return false;
     snapshots->latest_bytes = made.total_bytes;
     histogram_add(&disk_counters.snapshots, steady_us() - start, 1);
     disk_counters.snapshot_bytes = made.total_bytes;
     disk_counters.snapshot_time_ms = (uint64_t)wall_ms();
     /* Trim the log only up to the previous snapshot, so that a node a little behind need not load this one. */
+    uint64_t covered = snapshots->reserve->is_full ? made.position : before.position;
     if (!jetstream_trim(nats, JETSTREAM_SNAPSHOTS, made.first_piece, snapshots->closing, error) ||
-        !jetstream_trim(nats, JETSTREAM_LOG, before.position, snapshots->closing, error))
+        !jetstream_trim(nats, JETSTREAM_LOG, covered, snapshots->closing, error))
         return false;
+    snapshots->has_saved = true;
     log_info("stored a snapshot of %" PRIu64 " bytes at message %" PRIu64, made.total_bytes, made.position);
     return true;
 }
 
+bool snapshot_store_trim_log(snapshot_store *snapshots, error *error) {
+    manifest latest;
+    return read_manifest(snapshots->nats, &latest, &(uint64_t){0}, error) &&
+           jetstream_trim(snapshots->nats, JETSTREAM_LOG, latest.position, snapshots->closing, error);
+}
+
+/* Gives back the room of a save that failed, the latest piece first. What is left goes with the next that succeeds. */
+static void remove_pieces(snapshot_store *snapshots) {
+    const uint64_t *sequences = (const uint64_t *)snapshots->pieces.data;
+    int64_t until = steady_us() + STORE_RETRY_US;
+    for (size_t left = snapshots->pieces.size / sizeof *sequences; left > 0 && !*snapshots->closing;) {
+        if (jetstream_remove(snapshots->nats, JETSTREAM_SNAPSHOTS, sequences[left - 1], &(error){0}))
+            left--;
+        else if (steady_us() < until)
+            pause_briefly();
+        else
+            return;
+    }
+}
+
 static void end_saving(snapshot_store *snapshots) {
+    bytes_release(&snapshots->pieces);
     dump_free(snapshots->dump);
     bytes_release(&snapshots->state);
     snapshots->saving = false;
@@ -133,6 +171,7 @@ static void *save_in_background(void *context) {
     if (!save(snapshots, &error) && !*snapshots->closing) {
         count_up(&disk_counters.snapshot_failures, 1);
         log_at(LEVEL_ERROR, "a snapshot failed, so the log is kept: %s", error.message);
+        remove_pieces(snapshots);
     }
     end_saving(snapshots);
     return NULL;
@@ -171,13 +210,15 @@ static int fetch_piece(snapshot_download *self) {
     jsOptions waiting = {.Wait = STORE_WAIT_MS};
     snapshot_piece_head head;
     bytes piece;
+    jsErrCode code = 0;
     if (*self->snapshots->closing) return ECANCELED;
     if (self->next_piece >= self->end) return EIO;
     nats_session *session = nats_hold(nats);
     natsStatus status =
-        js_GetMsg(&message, session->jetstream, snapshot_stream(nats).text, self->next_piece++, &waiting, NULL);
+        js_GetMsg(&message, session->jetstream, snapshot_stream(nats).text, self->next_piece++, &waiting, &code);
     nats_release(session);
-    if (status != NATS_OK) return EIO;
+    /* The pieces of another save that failed may have been removed from among this one's. */
+    if (status != NATS_OK) return code == JSNoMessageFoundErr ? 0 : EIO;
     if (message_open(message, &head, sizeof head, &piece) && head.id == self->manifest.id &&
         head.offset == self->window_offset + self->window.size)
         bytes_append(&self->window, piece.data, piece.size);

@@ -21,7 +21,7 @@ static nats_name describe(const nats_client *nats) {
 typedef struct jetstream_info {
     bool exists;
     nats_name description;
-    uint64_t first, last;
+    uint64_t first, last, count;
 } jetstream_info;
 
 static bool look_up(const nats_client *nats, const nats_name *name, jetstream_info *found, error *error) {
@@ -36,6 +36,7 @@ static bool look_up(const nats_client *nats, const nats_name *name, jetstream_in
     snprintf(found->description.text, sizeof found->description.text, "%s", description != NULL ? description : "");
     found->first = info->State.FirstSeq;
     found->last = info->State.LastSeq;
+    found->count = info->State.Msgs;
     /* Without a leader, a copy that is behind may be the one to answer. */
     bool led = info->Cluster == NULL || (info->Cluster->Leader != NULL && *info->Cluster->Leader != '\0');
     jsStreamInfo_Destroy(info);
@@ -51,9 +52,8 @@ static bool check(const nats_client *nats, const nats_name *name, const jetstrea
                 found->description.text, wanted.text);
 }
 
-static bool create(const nats_client *nats, jetstream_role role, size_t shard, error *error) {
-    nats_name name = jetstream_name(nats, role, shard), description = describe(nats);
-    nats_name subject = cluster_subject(nats, "%s.%zu.*", roles[role], shard);
+static bool add_stream(const nats_client *nats, nats_name name, nats_name description, nats_name subject,
+                       error *error) {
     jsStreamConfig config;
     jsStreamConfig_Init(&config);
     config.Name = name.text;
@@ -70,6 +70,11 @@ static bool create(const nats_client *nats, jetstream_role role, size_t shard, e
     if (check_nats(status, "create a stream", error)) return true;
     if (code != JSStreamReplicasNotSupportedErr) return false;
     return FAIL(error, INVALID, "this NATS server is in no cluster, so it needs --log-copies 1");
+}
+
+static bool create(const nats_client *nats, jetstream_role role, size_t shard, error *error) {
+    return add_stream(nats, jetstream_name(nats, role, shard), describe(nats),
+                      cluster_subject(nats, "%s.%zu.*", roles[role], shard), error);
 }
 
 /* If two nodes race, one of them fails here and finds the other's stream at its next attempt. */
@@ -109,30 +114,71 @@ bool jetstream_first_sequence(const nats_client *nats, uint64_t *first, error *e
     return true;
 }
 
-/* When a server of the 2.9 series restarts, it may repeat a purge as one of all that the stream held at the time. */
-static bool remove_singly(const nats_client *nats, const nats_name *name, uint64_t sequence,
-                          const atomic_bool *cancelled, error *error) {
-    jetstream_info found;
-    if (!look_up(nats, name, &found, error)) return false;
-    for (uint64_t next = MAX(found.first, 1); next < sequence && !*cancelled; next++) {
-        jsErrCode code = 0;
-        nats_session *session = nats_hold(nats);
-        natsStatus status = js_DeleteMsg(session->jetstream, name->text, next, NULL, &code);
-        nats_release(session);
-        bool was_gone = code == JSSequenceNotFoundErr || code == JSStreamMsgDeleteFailed;
-        if (!was_gone && !check_nats(status, "trim a stream", error)) return false;
-    }
-    return true;
+/* ---- Trimming ---- */
+
+bool jetstream_remove(const nats_client *nats, jetstream_role role, uint64_t sequence, error *error) {
+    nats_name name = jetstream_name(nats, role, nats->options->shard);
+    jsErrCode code = 0;
+    nats_session *session = nats_hold(nats);
+    natsStatus status = js_DeleteMsg(session->jetstream, name.text, sequence, NULL, &code);
+    nats_release(session);
+    bool was_gone = code == JSSequenceNotFoundErr || code == JSStreamMsgDeleteFailed;
+    return was_gone || check_nats(status, "trim a stream", error);
+}
+
+static bool purge(const nats_client *nats, const nats_name *name, jsOptions options, error *error) {
+    options.Wait = 10000;
+    nats_session *session = nats_hold(nats);
+    natsStatus status = js_PurgeStream(session->jetstream, name->text, &options, NULL);
+    nats_release(session);
+    return check_nats(status, "trim a stream", error);
 }
 
 bool jetstream_trim(const nats_client *nats, jetstream_role role, uint64_t sequence, const atomic_bool *cancelled,
                     error *error) {
     nats_name name = jetstream_name(nats, role, nats->options->shard);
-    if (nats->options->allow_unsynced_log) return remove_singly(nats, &name, sequence, cancelled, error);
-    jsOptions options = {.Wait = 10000, .Stream.Purge.Sequence = sequence};
     if (sequence <= 1) return true; /* A purge that names no sequence takes everything. */
+    if (!nats->options->allow_unsynced_log)
+        return purge(nats, &name, (jsOptions){.Stream.Purge.Sequence = sequence}, error);
+    /* When a server of the 2.9 series restarts, it may repeat a purge as one of all that the stream held at the time.
+     */
+    jetstream_info found;
+    if (!look_up(nats, &name, &found, error)) return false;
+    for (uint64_t next = MAX(found.first, 1); next < sequence && !*cancelled; next++)
+        if (!jetstream_remove(nats, role, next, error)) return false;
+    return true;
+}
+
+/* ---- The reserve ---- */
+
+/* Its name is also its subject. It holds nothing of the cluster's, so another that takes the name may keep it. */
+static nats_name reserve_name(const nats_client *nats) {
+    nats_name name;
+    snprintf(name.text, sizeof name.text, "%s-reserve", nats->options->name);
+    return name;
+}
+
+bool jetstream_reserve_count(const nats_client *nats, uint64_t *count, error *error) {
+    nats_name name = reserve_name(nats);
+    jetstream_info found;
+    if (!look_up(nats, &name, &found, error)) return false;
+    *count = found.count;
+    return found.exists || add_stream(nats, name, (nats_name){"room that znear keeps for a full store"}, name, error);
+}
+
+bool jetstream_reserve_add(const nats_client *nats, const bytes *piece, jsErrCode *code, error *error) {
+    jsPubAck *receipt = NULL;
     nats_session *session = nats_hold(nats);
-    natsStatus status = js_PurgeStream(session->jetstream, name.text, &options, NULL);
+    natsStatus status =
+        js_Publish(&receipt, session->jetstream, reserve_name(nats).text, piece->data, (int)piece->size, NULL, code);
     nats_release(session);
-    return check_nats(status, "trim a stream", error);
+    jsPubAck_Destroy(receipt);
+    return check_nats(status, "add to the reserve", error);
+}
+
+bool jetstream_reserve_keep(const nats_client *nats, uint64_t count, error *error) {
+    nats_name name = reserve_name(nats);
+    jetstream_info found;
+    return look_up(nats, &name, &found, error) &&
+           (found.count <= count || purge(nats, &name, (jsOptions){.Stream.Purge.Keep = count}, error));
 }

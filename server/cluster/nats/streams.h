@@ -20,3 +20,12 @@ bool jetstream_first_sequence(const nats_client *nats, uint64_t *first, error *e
 /* Removes what precedes `sequence` from a stream of this node's shard. */
 bool jetstream_trim(const nats_client *nats, jetstream_role role, uint64_t sequence, const atomic_bool *cancelled,
                     error *error);
+
+/* Removes one message from a stream of this node's shard, unless it is gone. */
+bool jetstream_remove(const nats_client *nats, jetstream_role role, uint64_t sequence, error *error);
+
+/* One more stream, for all shards, only takes up room; see store_reserve.h. Counting its messages makes it if it is
+ * missing. */
+bool jetstream_reserve_count(const nats_client *nats, uint64_t *count, error *error);
+bool jetstream_reserve_add(const nats_client *nats, const bytes *piece, jsErrCode *code, error *error);
+bool jetstream_reserve_keep(const nats_client *nats, uint64_t count, error *error);

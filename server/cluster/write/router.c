@@ -241,7 +241,7 @@ static void route_jobs(router_state *self, job_list jobs) {
     for (job *job = jobs.first; job != NULL; job = job->next) {
         if (job->deadline != 0 && steady_us() > job->deadline) {
             job_refuse(job, &late);
-        } else if (!join_group(self, job)) {
+        } else if (store_reserve_admits(&self->node->replica.reserve, job) && !join_group(self, job)) {
             flush(self);
             (job->type == MUTATION_WRITE ? write_alone : define_alone)(self, job);
         }
