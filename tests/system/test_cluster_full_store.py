@@ -8,9 +8,11 @@ import pytest
 import znear
 from cluster_support import await_ready, long_form, needs_nats, not_sanitized, running_cluster, running_nats
 from conftest import http_port_in, wait_for
+from local_cluster import nats_can_sync
 from test_cluster_care import call
 
 pytestmark = [needs_nats, not_sanitized]
+needs_current_nats = pytest.mark.skipif(not nats_can_sync(), reason="2.9 leaves a gap in a stream at this limit")
 
 ROWS, DIMENSION = 500, 64  # A batch is 256 KB.
 SERVER_LIMIT = {"jetstream": "max_file_store: 12MB"}
@@ -90,7 +92,11 @@ def await_room(cluster, indexes):
 
 @pytest.mark.parametrize(
     "servers, shards, limit",
-    [(1, 2, SERVER_LIMIT), (1, 1, ACCOUNT_LIMIT), pytest.param(3, 2, SERVER_LIMIT, marks=long_form)],
+    [
+        (1, 2, SERVER_LIMIT),
+        pytest.param(1, 1, ACCOUNT_LIMIT, marks=needs_current_nats),
+        pytest.param(3, 2, SERVER_LIMIT, marks=long_form),
+    ],
 )
 def test_reads_go_on_and_deletes_make_room(tmp_path, servers, shards, limit):
     with filled_cluster(tmp_path, servers, shards, limit) as (cluster, indexes, batches):

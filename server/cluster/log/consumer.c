@@ -31,7 +31,7 @@ typedef struct log_consumer {
 } log_consumer;
 
 static void unsubscribe(log_consumer *self) {
-    natsSubscription_Destroy(self->subscription);
+    nats_unsubscribe(self->replica->nats, self->subscription);
     self->subscription = NULL;
 }
 

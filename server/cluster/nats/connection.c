@@ -8,7 +8,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-enum { MAX_PIECE_BYTES = 512 << 10, JETSTREAM_WAIT_MS = 1000, CLOSE_WAIT_MS = 10000 };
+enum { MAX_PIECE_BYTES = 512 << 10, JETSTREAM_WAIT_MS = 1000, FLUSH_WAIT_MS = 250, CLOSE_WAIT_MS = 10000 };
 
 static const int64_t FIRST_PAUSE = MILLISECONDS(100), LONGEST_PAUSE = SECONDS(1), REFUSAL_LASTS = SECONDS(10);
 
@@ -95,13 +95,28 @@ natsStatus nats_request(const nats_client *nats, const char *subject, const void
     return status;
 }
 
+void nats_unsubscribe_from(natsConnection *connection, natsSubscription *subscription) {
+    if (subscription == NULL) return;
+    /* This ends one that has had a message, without waiting for JetStream to delete its consumer. */
+    natsSubscription_AutoUnsubscribe(subscription, 1);
+    if (natsSubscription_IsValid(subscription)) natsSubscription_Unsubscribe(subscription);
+    natsConnection_FlushTimeout(connection, FLUSH_WAIT_MS); /* The reader takes the answer, so it has moved on. */
+    natsSubscription_Destroy(subscription);
+}
+
+void nats_unsubscribe(const nats_client *nats, natsSubscription *subscription) {
+    nats_session *session = nats_hold(nats);
+    nats_unsubscribe_from(session->connection, subscription);
+    nats_release(session);
+}
+
 /* ---- Listeners ---- */
 
 /* Senders pace themselves, so the library is given no limit at which to drop messages. */
 static natsStatus subscribe(nats_listener *listener, natsConnection *connection) {
     natsSubscription **made = &listener->subscription;
     const char *subject = listener->subject.text;
-    natsSubscription_Destroy(*made);
+    natsSubscription_Destroy(*made); /* Its connection is closed. */
     *made = NULL;
     natsStatus status = listener->queue != NULL
                             ? natsConnection_QueueSubscribe(made, connection, subject, listener->queue,
@@ -140,7 +155,7 @@ void nats_stop_listening(const nats_client *nats, nats_listener *listeners, size
         natsSubscription_DrainTimeout(listeners[i].subscription, drain_ms);
     for (size_t i = 0; i < count; i++) {
         if (drain_ms > 0) natsSubscription_WaitForDrainCompletion(listeners[i].subscription, drain_ms);
-        natsSubscription_Destroy(listeners[i].subscription);
+        nats_unsubscribe(nats, listeners[i].subscription);
         listeners[i].subscription = NULL;
     }
 }

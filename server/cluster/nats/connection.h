@@ -53,6 +53,11 @@ natsStatus nats_publish(const nats_client *nats, const char *subject, const char
 natsStatus nats_request(const nats_client *nats, const char *subject, const void *data, size_t size, int wait_ms,
                         natsMsg **response);
 
+/* In place of natsSubscription_Destroy(), which in nats.c 3.4 may free a subscription just as the connection's reader
+ * is handing it a message. Both accept NULL. The first is for a subscription of any session. */
+void nats_unsubscribe(const nats_client *nats, natsSubscription *subscription);
+void nats_unsubscribe_from(natsConnection *connection, natsSubscription *subscription);
+
 /* A subscription that every session has. Starts as {subject, handle, context, queue}. */
 typedef struct nats_listener {
     nats_name subject;

@@ -87,7 +87,7 @@ static bool ask(natsConnection *connection, survey *survey, error *error) {
     const char *unused;
     if (good && survey->answers == 0 && natsConnection_GetLastError(connection, &unused) == NATS_NOT_PERMITTED)
         survey->is_unheard = true;
-    natsSubscription_Destroy(answers);
+    nats_unsubscribe_from(connection, answers);
     natsInbox_Destroy(inbox);
     return good;
 }
