@@ -35,7 +35,13 @@ bool replica_is_ready(replica *replica, bool stale, error *error) {
     return false;
 }
 
-bool replica_catch_up(replica *replica, int64_t moment, deadline deadline, error *error) {
+bool replica_may_read(const replica *replica, znear_text index, int64_t moment) {
+    (void)index;
+    return replica->current_at > moment;
+}
+
+bool replica_catch_up_on(replica *replica, znear_text index, int64_t moment, deadline deadline, error *error) {
+    if (replica_may_read(replica, index, moment)) return true;
     bool good = true;
     pthread_mutex_lock(&replica->lock);
     replica->wanted_at = MAX(replica->wanted_at, moment);

@@ -39,8 +39,17 @@ void replica_stop(replica *replica);
 /* Whether it was up to date a moment ago. With `stale`, whether it ever was. */
 bool replica_is_ready(replica *replica, bool stale, error *error);
 
-/* Waits until it has every write acknowledged before `moment`. */
-bool replica_catch_up(replica *replica, int64_t moment, deadline deadline, error *error);
+/* Whether a read of the index that arrived at `moment`, by steady_us(), may be answered from this node's catalog now.
+ * An empty name stands for all indexes. It takes no lock, so event loops may call it. */
+bool replica_may_read(const replica *replica, znear_text index, int64_t moment);
+
+/* Waits until it may. */
+bool replica_catch_up_on(replica *replica, znear_text index, int64_t moment, deadline deadline, error *error);
+
+/* The same for all indexes, so it also waits for slow writes that the read may have no need of. */
+static inline bool replica_catch_up(replica *replica, int64_t moment, deadline deadline, error *error) {
+    return replica_catch_up_on(replica, (znear_text){0}, moment, deadline, error);
+}
 
 /* Logs a run of entries together, waits until they are applied here, and appends their results. The error is
  * OUTCOME_UNKNOWN unless they are certainly not in the log. */
