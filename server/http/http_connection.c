@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "api/access.h"
+#include "api/bearer.h"
 #include "base/memory.h"
 #include "base/metrics.h"
 #include "http/json/print_events.h"

@@ -224,7 +224,7 @@ void expose_metrics(network *network, znear_text patterns, bytes *out) {
     expose_one(out, "znear_ready", database_is_ready(database, &ignored), "1 if /readyz answers 200.");
     if (database->open) expose_indexes(out, &database->catalog, patterns);
     if (patterns.size > 0) return; /* The totals would tell of the other indexes. */
-    expose_one(out, "znear_connections", (double)network->connections, "Open connections, on both ports.");
+    expose_one(out, "znear_connections", (double)network->connections, "Open connections, on all ports.");
     expose_one(out, "znear_connections_limit", (double)limits->connections, "--max-connections.");
     expose_one(out, "znear_client_memory_bytes", (double)network->client_bytes, "Buffers and streams of connections.");
     expose_one(out, "znear_client_memory_limit_bytes", (double)limits->client_memory, "--client-memory.");

@@ -6,16 +6,19 @@
 #include "api/session_watches.h"
 #include "api/stream_table.h"
 #include "base/memory.h"
-#include "frames/frame_sink.h"
-#include "frames/probe.h"
 
 enum {
     KEEPALIVE_SECONDS = 120,
     LINGER_US = 1000000,
     SHORT_READ_BYTES = 256,
     MANY_ROWS = 16,
+    SMALL_REPLY_BYTES = 4096,
     KEPT_BUFFER_BYTES = 512 << 10
 };
+
+static const error stopping = {CODE(UNAVAILABLE), "the server is stopping"};
+static const error too_much = {CODE(NO_MEMORY),
+                               "the server has too little memory for this connection's requests, replies and streams"};
 
 static uv_stream_t *stream_of(connection *self) {
     return (uv_stream_t *)&self->socket;
@@ -26,15 +29,24 @@ static uv_stream_t *stream_of(connection *self) {
 /* The connection outlives its socket while the write path or another thread still points at it. */
 static void free_if_unused(connection *self) {
     if (!self->offloaded) streams_close_all(&self->session); /* A pending write may be waiting for their memory. */
-    if (!self->closed || self->offloaded || self->scheduled || self->session.pending_writes > 0) return;
+    if (!self->closed || self->offloaded || self->scheduled || self->session.pending_writes > 0 ||
+        self->child_count > 0)
+        return;
     worker *worker = self->worker;
+    connection *parent = self->parent;
+    if (parent != NULL) {
+        TAILQ_REMOVE(&parent->children, self, in_parent);
+        parent->child_bytes -= self->footprint;
+        parent->child_count--;
+        if (parent->closed && parent->child_count == 0) worker_schedule(worker, parent);
+    }
     TAILQ_REMOVE(&worker->connections, self, in_all);
     worker->network->client_bytes -= self->footprint;
     if (self->relay == NULL) worker->network->connections--;
-    frame_reader_destroy(&self->reader);
+    self->protocol->destroy(self->reader);
     session_destroy(&self->session);
     worker_forget(worker, self);
-    znear_free(self->session.sink.state);
+    if (self->relay != NULL) znear_free(self->session.sink.state);
     SSL_free(self->tls);
     bytes_release(&self->wire);
     znear_free(self);
@@ -47,22 +59,35 @@ static void on_closed(uv_handle_t *socket) {
     free_if_unused(self);
 }
 
-static void close_now(connection *self) {
+static void close_alone(connection *self, const error *cause) {
     self->session.abandoned = true;
     if (self->closing) return;
     uv_close((uv_handle_t *)&self->socket, on_closed);
     self->closing = true;
-    if (self->relay != NULL) self->relay->closed(self->relay);
+    if (self->relay != NULL) self->relay->closed(self->relay, cause);
+}
+
+static void cut_off(connection *self, const error *cause) {
+    close_alone(self, cause);
+    for (connection *child = TAILQ_FIRST(&self->children); child != NULL; child = TAILQ_NEXT(child, in_parent))
+        close_alone(child, cause);
+}
+
+static void close_now(connection *self) {
+    cut_off(self, NULL);
 }
 
 void connection_close(connection *self) {
     close_now(self);
 }
 
-/* Closing with input unread would reset the connection, and the client might never see its last error. */
+/* Closing with input unread would reset the connection, and the client might never see its last error. A
+ * server that is stopping waits only for a client whose input it was still taking. */
 static void close_gently(connection *self) {
     uv_os_fd_t descriptor;
-    if (self->input_ended || self->worker->stop_by != 0 || uv_fileno((uv_handle_t *)&self->socket, &descriptor) != 0) {
+    bool is_talking = self->protocol->stop != NULL && steady_us() - self->session.last_input < LINGER_US;
+    if (self->input_ended || (self->worker->stop_by != 0 && !is_talking) ||
+        uv_fileno((uv_handle_t *)&self->socket, &descriptor) != 0) {
         close_now(self);
     } else if (self->linger_until == 0) {
         shutdown(descriptor, SHUT_WR);
@@ -75,12 +100,13 @@ static void close_gently(connection *self) {
 void connection_relayed(connection *self) {
     self->writing = false;
     self->wire.size = 0;
-    if (!self->closing) connection_advance(self);
 }
 
 static void on_written(uv_write_t *write, int status) {
-    if (status != 0) close_now(write->handle->data);
-    connection_relayed(write->handle->data);
+    connection *self = write->handle->data;
+    if (status != 0) close_now(self);
+    connection_relayed(self);
+    if (!self->closing) connection_advance(self);
 }
 
 /* Empties `output`. Nothing is being written. */
@@ -120,10 +146,10 @@ static void flush(connection *self) {
     bytes *output = &self->session.output;
     if (self->writing) return;
     if (self->probed && output->size > 0) {
-        probe_complete(output);
+        self->protocol->complete_probe(output);
         self->probed = false;
     }
-    if (output->failed) return close_now(self);
+    if (output->failed) return cut_off(self, &too_much);
     send_bytes(self, output);
     if (output->size == 0 && output->capacity > KEPT_BUFFER_BYTES) bytes_release(output);
 }
@@ -156,14 +182,20 @@ static void take_input(connection *self, const char *received, size_t size) {
         self->tls = NULL;
         session_close(session, &not_plain);
     } else if (self->tls != NULL) {
-        tls_state state = tls_receive(self->tls, received, size, &self->reader.input);
+        tls_state state = tls_receive(self->tls, received, size, self->input);
         self->input_ended |= state != TLS_OPEN;
         session->closing |= state == TLS_FAILED;
     } else {
-        bytes_append(&self->reader.input, received, size);
+        bytes_append(self->input, received, size);
     }
     memory_set_priority(before);
     session->last_input = steady_us();
+}
+
+void connection_receive(connection *self, const void *data, size_t size) {
+    take_input(self, data, size);
+    self->reading = self->protocol->wants_input(self->reader);
+    worker_schedule(self->worker, self);
 }
 
 /* A stream with credit can go from one thread's turn straight to the next, and the loop then never reads the socket.
@@ -172,7 +204,7 @@ static void read_between_turns(connection *self) {
     uv_os_fd_t descriptor;
     if (self->closing || self->relay != NULL || uv_fileno((uv_handle_t *)&self->socket, &descriptor) != 0) return;
     for (ssize_t size = READ_BUFFER_BYTES; size == READ_BUFFER_BYTES;) {
-        if (self->input_ended || !frame_reader_wants_input(&self->reader)) return;
+        if (self->input_ended || !self->protocol->wants_input(self->reader)) return;
         size = recv(descriptor, self->worker->read_buffer, READ_BUFFER_BYTES, MSG_DONTWAIT);
         if (size > 0) take_input(self, self->worker->read_buffer, (size_t)size);
     }
@@ -186,18 +218,22 @@ static void on_read(uv_stream_t *socket, ssize_t size, const uv_buf_t *buffer) {
     }
     self->input_ended |= size == UV_EOF;
     if (size > 0 && !self->session.closing) take_input(self, buffer->base, (size_t)size);
-    bool may_wait = self->scheduled || (size > 0 && size < SHORT_READ_BYTES); /* for queries like it, from others */
-    if (may_wait && !self->input_ended && frame_reader_wants_input(&self->reader))
+    bool is_short = size > 0 && size < SHORT_READ_BYTES && self->protocol->pool_queries != NULL;
+    bool may_wait = self->scheduled || is_short; /* for queries like it, from others */
+    if (may_wait && !self->input_ended && self->protocol->wants_input(self->reader))
         worker_schedule(self->worker, self);
     else
         connection_advance(self);
 }
 
 static void set_reading(connection *self, bool wanted) {
-    if (self->closing || self->relay != NULL || wanted == self->reading) return;
+    if (self->closing || wanted == self->reading) return;
     self->reading = wanted;
-    if ((wanted ? uv_read_start(stream_of(self), on_allocate, on_read) : uv_read_stop(stream_of(self))) != 0)
+    if (self->relay != NULL) {
+        if (wanted) self->relay->resumed(self->relay);
+    } else if ((wanted ? uv_read_start(stream_of(self), on_allocate, on_read) : uv_read_stop(stream_of(self))) != 0) {
         close_now(self);
+    }
 }
 
 /* ---- Running the session ---- */
@@ -205,6 +241,7 @@ static void set_reading(connection *self, bool wanted) {
 static void submit_writes(connection *self) {
     job_list jobs = job_list_take(&self->session.writes);
     if (jobs.first == NULL) return;
+    self->wrote = true;
     for (job *job = jobs.first; job != NULL; job = job->next) {
         job->deliver = worker_deliver;
         job->mailbox = self->worker;
@@ -217,10 +254,7 @@ static void submit_writes(connection *self) {
 
 static void run_offloaded(void *context) {
     connection *self = context;
-    if (self->relay != NULL)
-        session_run_off_loop(&self->session);
-    else
-        frame_reader_run_off_loop(&self->reader);
+    self->protocol->run_off_loop(self->reader);
 }
 
 static void on_offload_done(void *context) {
@@ -229,7 +263,7 @@ static void on_offload_done(void *context) {
     for (job *job; (job = job_list_pop(&self->finished)) != NULL;)
         session_finish_write(&self->session, job, &self->worker->workspace);
     submit_writes(self);
-    if (self->tick_due) frame_reader_tick(&self->reader, steady_us());
+    if (self->tick_due) self->protocol->tick(self->reader, steady_us());
     self->tick_due = false;
     if (streams_have_credit(&self->session)) read_between_turns(self);
     connection_advance(self);
@@ -245,35 +279,32 @@ void connection_finish_write(connection *self, job *job) {
 }
 
 static bool count_memory(connection *self) {
-    return network_count_memory(self->worker->network, &self->footprint,
-                                frame_reader_footprint(&self->reader) + self->wire.capacity);
+    size_t size = self->protocol->footprint(self->reader) + self->wire.capacity, siblings = 0;
+    if (self->parent != NULL) {
+        siblings = self->parent->child_bytes - self->footprint;
+        self->parent->child_bytes = siblings + size;
+    }
+    return network_count_memory(self->worker->network, &self->footprint, size, siblings);
 }
 
 static void shed_memory(connection *self) {
-    static const error too_much = {
-        CODE(NO_MEMORY), "the server has too little memory for this connection's requests, replies and streams"};
     session *session = &self->session;
     size_t watch_bytes = session_watches_bytes(session);
     session_watches_shed(session, true);
-    if (session_watches_bytes(session) < watch_bytes || frame_reader_refuse_large(&self->reader, &too_much)) return;
+    if (session_watches_bytes(session) < watch_bytes) return;
+    if (self->protocol->refuse_large != NULL && self->protocol->refuse_large(self->reader, &too_much)) return;
     if (session->pending_writes > 0) return; /* Closing would not free them, and would leave their client in doubt. */
-    bytes_release(&self->reader.input);
-    if (self->writing || session->output.size > KEPT_BUFFER_BYTES) close_now(self);
+    bytes_release(self->input);
+    bool is_passing = self->parent != NULL && self->wire.size <= SMALL_REPLY_BYTES; /* A socket would have taken it. */
+    if ((self->writing && !is_passing) || session->output.size > KEPT_BUFFER_BYTES) cut_off(self, &too_much);
     session_close(session, &too_much);
 }
 
 static bool has_run_out(const connection *self) {
-    return self->reader.input.failed || self->session.output.failed;
-}
-
-static session_need run_session(connection *self) {
-    workspace *workspace = &self->worker->workspace;
-    return self->relay != NULL ? session_run(&self->session, workspace, steady_us())
-                               : frame_reader_run(&self->reader, workspace);
+    return self->input->failed || self->session.output.failed;
 }
 
 void connection_advance(connection *self) {
-    static const error stopping = {CODE(UNAVAILABLE), "the server is stopping"};
     worker *worker = self->worker;
     session *session = &self->session;
     if (self->closing) {
@@ -283,12 +314,14 @@ void connection_advance(connection *self) {
     if (self->offloaded) return;
 
     session->unsent = self->wire.size;
-    bool stops = worker->stop_by != 0;
+    bool stops = worker->stop_by != 0 && self->protocol->stop == NULL;
+    if (worker->stop_by != 0 && !stops) self->protocol->stop(self->reader);
     if (stops && session->pending_writes == 0) session_close(session, &stopping);
-    session_need need = stops || has_run_out(self) ? NEEDS_NOTHING : run_session(self);
+    session_need need =
+        stops || has_run_out(self) ? NEEDS_NOTHING : self->protocol->run(self->reader, &worker->workspace);
     submit_writes(self);
     bool was_full = !session_has_room(session);
-    if (has_run_out(self)) close_now(self);
+    if (has_run_out(self)) cut_off(self, &too_much);
     if (!self->closing) flush(self);
     session->unsent = self->wire.size;
     if (!count_memory(self) && !session->closing) {
@@ -298,10 +331,10 @@ void connection_advance(connection *self) {
     if (self->closing) return;
 
     if (!self->writing && (session->closing || self->input_ended) && need == NEEDS_NOTHING &&
-        frame_reader_is_idle(&self->reader) && end_tls(self))
+        self->protocol->is_idle(self->reader) && end_tls(self))
         close_gently(self);
     set_reading(self, !self->input_ended && need != NEEDS_THREAD &&
-                          (self->linger_until != 0 || (!stops && frame_reader_wants_input(&self->reader))));
+                          (self->linger_until != 0 || (!stops && self->protocol->wants_input(self->reader))));
     if (self->closing) return;
     if (need == NEEDS_THREAD) {
         self->offloaded = true;
@@ -317,15 +350,16 @@ static void close_if_client_left(connection *self) {
     struct pollfd watched = {.events = POLLRDHUP};
     if (uv_fileno((uv_handle_t *)&self->socket, &watched.fd) != 0 || poll(&watched, 1, 0) <= 0) return;
     if (watched.revents != POLLRDHUP) return close_now(self);
-    if (self->probed || self->writing) return;
+    if (self->probed || self->writing || self->protocol->complete_probe == NULL) return;
     bytes probe = {0};
-    bytes_append(&probe, &(uint8_t){PROBE_BYTE}, 1);
+    bytes_append(&probe, &self->protocol->probe_byte, 1);
     self->probed = !probe.failed;
     if (self->probed) send_bytes(self, &probe);
     bytes_release(&probe);
 }
 
 void connection_tick(connection *self, int64_t now) {
+    static const error unread = {CODE(TIMEOUT), "the replies were left unread for longer than --idle-timeout"};
     worker *worker = self->worker;
     if (self->closing) return;
     size_t unwritten = uv_stream_get_write_queue_size(stream_of(self));
@@ -334,8 +368,11 @@ void connection_tick(connection *self, int64_t now) {
         self->last_progress = now;
     }
     bool stalled = self->writing && now - self->last_progress > worker->network->service.limits.idle_us;
-    if (stalled || (worker->stop_by != 0 && now > worker->stop_by) ||
-        (self->linger_until != 0 && now > self->linger_until)) {
+    if (stalled) {
+        cut_off(self, &unread);
+    } else if (worker->stop_by != 0 && now > worker->stop_by) {
+        cut_off(self, &stopping);
+    } else if (self->linger_until != 0 && now > self->linger_until) {
         close_now(self);
     } else if (self->offloaded) {
         self->tick_due = true;
@@ -343,21 +380,29 @@ void connection_tick(connection *self, int64_t now) {
         close_if_client_left(self);
     } else {
         size_t output = self->session.output.size;
-        frame_reader_tick(&self->reader, now);
+        self->protocol->tick(self->reader, now);
         if (!self->writing) bytes_release(&self->wire);
         if (!count_memory(self)) session_watches_shed(&self->session, true);
         if (self->session.output.size != output || worker->stop_by != 0) worker_schedule(worker, self);
     }
 }
 
-static connection *connection_new(worker *worker, const reply_format *format) {
-    connection *self = znear_calloc(1, sizeof *self);
+static connection *connection_new(worker *worker, const protocol *protocol, const reply_format *format) {
+    connection *self = znear_calloc(1, sizeof *self + protocol->reader_size);
     if (self == NULL) return NULL;
     self->worker = worker;
     session_init(&self->session, &worker->network->service, format, steady_us());
     self->session.wake = worker_wake;
     self->session.wake_context = self;
-    self->reader.session = &self->session;
+    self->protocol = protocol;
+    TAILQ_INIT(&self->children);
+    self->input = protocol->open(self->reader, &self->session);
+    if (self->input == NULL) {
+        protocol->destroy(self->reader);
+        session_destroy(&self->session);
+        znear_free(self);
+        return NULL;
+    }
     TAILQ_INSERT_TAIL(&worker->connections, self, in_all);
     uv_tcp_init(&worker->loop, &self->socket);
     self->socket.data = self;
@@ -365,20 +410,27 @@ static connection *connection_new(worker *worker, const reply_format *format) {
 }
 
 connection *connection_open_relayed(worker *worker, relay *relay) {
-    void *state = znear_calloc(1, relay->state_size);
-    connection *self = state != NULL ? connection_new(worker, relay->format) : NULL;
+    void *state = relay->state_size > 0 ? znear_calloc(1, relay->state_size) : NULL;
+    connection *self =
+        state != NULL || relay->state_size == 0 ? connection_new(worker, relay->protocol, relay->format) : NULL;
     if (self == NULL) {
         znear_free(state);
         return NULL;
     }
     self->relay = relay;
     self->session.sink.state = state;
+    self->reading = self->protocol->wants_input(self->reader);
+    self->parent = relay->parent;
+    if (self->parent != NULL) {
+        TAILQ_INSERT_TAIL(&self->parent->children, self, in_parent);
+        self->parent->child_count++;
+    }
     return self;
 }
 
-void connection_open(worker *worker, int socket) {
+void connection_open(worker *worker, int socket, const protocol *protocol) {
     network *network = worker->network;
-    connection *self = connection_new(worker, &frame_format);
+    connection *self = connection_new(worker, protocol, protocol->format);
     if (self == NULL) {
         close(socket);
         network->connections--;
@@ -386,7 +438,8 @@ void connection_open(worker *worker, int socket) {
     }
     bool opened = uv_tcp_open(&self->socket, socket) == 0;
     if (!opened) close(socket);
-    if (!opened || (network->tls != NULL && (self->tls = tls_accept(network->tls)) == NULL)) close_now(self);
+    if (!opened || (network->tls != NULL && (self->tls = tls_accept(network->tls, protocol->alpn)) == NULL))
+        close_now(self);
     if (self->closing) return;
     uv_tcp_nodelay(&self->socket, true);
     uv_tcp_keepalive(&self->socket, true, KEEPALIVE_SECONDS);
