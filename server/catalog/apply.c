@@ -39,8 +39,9 @@ static bool change_index(entry *entry, const mutation *mutation, int64_t now, wr
     if (!entry_check_type(entry, ENTRY_INDEX, error) ||
         !points_suit_index(&entry->info.config, mutation->dimension, mutation->geo, error))
         return false;
-    write_begin(entry,
-                entry->home->has_readers && takes_long(entry, mutation) ? READERS_USE_READER_SNAPSHOT : READERS_BLOCK);
+    bool is_long = entry->home->has_readers && takes_long(entry, mutation);
+    if (is_long) fair_lock_lengthen(&entry->write_lock);
+    write_begin(entry, is_long ? READERS_USE_READER_SNAPSHOT : READERS_BLOCK);
     bool done = mutation->type == MUTATION_TRAINING ? train(entry, mutation->training, error)
                 : mutation->type == MUTATION_FIELDS
                     ? check_status(znear_widen(entry->index, &mutation->config, now), error)
@@ -75,7 +76,7 @@ bool catalog_apply(catalog *catalog, const mutation *mutation, int64_t now, writ
     entry *target = catalog_hold(catalog, mutation->index);
     if (target == NULL) return refuse_unknown_index(mutation->index, error);
     bool done = true;
-    fair_lock_take(&target->write_lock, HOLD_LONG);
+    fair_lock_take(&target->write_lock, mutation->type == MUTATION_WRITE ? HOLD_SHORT : HOLD_LONG);
     if (mutation->type == MUTATION_DROP)
         catalog_drop(target);
     else if (mutation->type == MUTATION_RENAME)

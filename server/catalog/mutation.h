@@ -67,5 +67,11 @@ static inline bool change_has_conditions(const znear_change *change) {
     return change->if_absent || change->where.expression.size > 0 || change->if_newer.size > 0;
 }
 
+static inline bool mutation_deletes_where(const mutation *mutation) {
+    for (size_t i = 0; i < mutation->change_count; i++)
+        if (mutation->changes[i].action == ZNEAR_DELETE_WHERE) return true;
+    return false;
+}
+
 /* The number of rows in a write. */
 size_t mutation_rows(const mutation *mutation);

@@ -44,7 +44,7 @@ static void close_node(backend *backend) {
     link_hub_stop(&self->links);
     rpc_stop(&self->rpc);
     replica_stop(&self->replica);
-    jobs_deliver(self->router.inbox); /* The drops of a last sweep, which another node will make again. */
+    jobs_deliver(self->router.intake.inbox); /* The drops of a last sweep, which another node will make again. */
     sync_monitor_stop(&self->sync_monitor);
     nats_client_close(&self->nats);
     link_hub_destroy(&self->links);

@@ -255,6 +255,7 @@ static void answer_together(frame_reader *const *members, const reply_sink *cons
         return;
     for (size_t i = 1; i < batch.count; i++) /* The leader's session checks only its own token. */
         if (!session_covers(members[i]->session, request, &call.error)) return;
+    leader->last_input = now; /* In a cluster, the batch must see what was acknowledged before its last member came. */
     batch.sinks = sinks;
     call.batch = &batch;
     bool answered = session_answer_batch(leader, &call);
@@ -279,9 +280,10 @@ void frame_readers_pool_queries(void *const *readers, size_t count, workspace *w
         sinks[joined] = &reader->session->sink;
         members[joined++] = reader;
     }
+    const backend *cluster = joined > 0 ? members[0]->session->service->database->backend : NULL;
     if (frames->failed) {
         bytes_release(frames);
-    } else if (joined > 1 && members[0]->session->service->database->backend == NULL) {
+    } else if (joined > 1 && (cluster == NULL || cluster->shards == 1)) {
         answer_together(members, sinks, frames, workspace);
         members[0]->session->began = 0;
     }

@@ -32,6 +32,7 @@ job *job_new(const mutation *mutation) {
     if (made == NULL) return NULL;
     *made =
         (job){.takes_long = size > LONG_BYTES || mutation->type == MUTATION_RENAME || mutation->type == MUTATION_ALTER,
+              .searches = mutation_deletes_where(mutation),
               .growth = job_growth(mutation, size),
               .rows = rows,
               .type = mutation->type,

@@ -40,6 +40,7 @@ typedef struct job {
     int64_t time_limit_us; /* on the work, if there is no deadline; 0 for none */
 
     bool takes_long, deferred;
+    bool searches;            /* it deletes by region or filter, so its size does not tell its time */
     size_t claim;             /* the place of its index among its group's claims */
     size_t growth;            /* in a cluster, an estimate of the memory it adds */
     uint64_t only_for;        /* in a cluster, the creation version of the one index that may take it; 0 for any */

@@ -88,10 +88,6 @@ static bool surely_fits(const runner *self, const entry *entry, size_t bytes) {
     return bytes <= memory_reserve() && self->bytes + bytes <= room;
 }
 
-static size_t bytes_at_most(const job *job, znear_cost cost, size_t rows) {
-    return 2 * job->size + rows * cost.row_bytes + cost.table_bytes;
-}
-
 /* It may be that a delete by region or filter finds few points, and soon. Only a preview can try that harmlessly. */
 static bool may_be_short_search(const runner *self, const job *job, const engine_write *write) {
     return self->storage != NULL && job->rows == 0 && job->size <= 1024 && write_only_deletes(write);
@@ -125,7 +121,7 @@ static znear_status preview(runner *self, job *job, engine_write *write, znear_c
     if (sifts_later && status != ZNEAR_OK) return ZNEAR_ESTOPPED;
     if (status != ZNEAR_OK) return status;
     size_t applied = write->outcome.applied;
-    size_t bytes = bytes_at_most(job, cost, applied);
+    size_t bytes = write_bytes_at_most(job->size, cost, applied);
     if (applied > ZNEAR_LONG_WORK || !surely_fits(self, entry, bytes)) return ZNEAR_ESTOPPED;
     self->work += searches ? applied : cost.work;
     self->bytes += bytes;
@@ -135,7 +131,7 @@ static znear_status preview(runner *self, job *job, engine_write *write, znear_c
 static znear_status apply_at_once(runner *self, job *job, engine_write *write, znear_cost cost) {
     entry *entry = self->targets[job->claim].entry;
     if (!surely_fits(self, entry,
-                     bytes_at_most(job, cost, job->rows > 0 ? mutation_rows(&write->mutation) : cost.work)))
+                     write_bytes_at_most(job->size, cost, job->rows > 0 ? mutation_rows(&write->mutation) : cost.work)))
         return ZNEAR_ESTOPPED;
     self->work += cost.work;
     write_begin(entry, READERS_BLOCK);
@@ -195,7 +191,7 @@ static znear_status prepare_claim(runner *self, job *job, engine_write *write, z
     target *target = &self->targets[job->claim];
     entry *entry = target->entry;
     znear_field needed[ZNEAR_MAX_FIELDS];
-    size_t needed_count, bytes = bytes_at_most(job, cost, mutation_rows(&write->mutation));
+    size_t needed_count, bytes = write_bytes_at_most(job->size, cost, mutation_rows(&write->mutation));
     znear_status status = znear_precheck(
         znear_live(entry->index), &(znear_batch){write->mutation.changes, 1, self->group->time}, needed, &needed_count);
     if (status != ZNEAR_OK) return status;

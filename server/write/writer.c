@@ -36,6 +36,12 @@ znear_cost write_estimate(const engine_write *write, const entry *entry) {
     return znear_estimate(entry->index, &(znear_batch){write->mutation.changes, write->mutation.change_count});
 }
 
+/* Memory is taken in chunks, so the write that fills the indexes may take them a little past their limit. */
+bool write_stays_within_limit(entry *entry) {
+    size_t limit = entry->home->max_bytes, slack = MIN(limit / 16, 4 << 20);
+    return entry_count_growth(entry, limit + MIN(slack, SIZE_MAX - limit));
+}
+
 bool refuse_growth(const catalog *catalog, error *error) {
     return FAIL(error, NO_MEMORY, "the indexes take %zu bytes, and --max-memory, %zu, has no room for this write",
                 (size_t)catalog->needed, catalog->max_bytes);

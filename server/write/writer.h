@@ -46,6 +46,16 @@ static inline memory_priority write_priority(const entry *entry) {
     return entry->needed <= SMALL_INDEX_BYTES ? MEMORY_REQUEST : MEMORY_BULK;
 }
 
+/* Of memory, for so many rows of a mutation that is encoded in `size` bytes. */
+static inline size_t write_bytes_at_most(size_t size, znear_cost cost, size_t rows) {
+    return 2 * size + rows * cost.row_bytes + cost.table_bytes;
+}
+
+/* Counts what a prepared write has added to the entry, unless that is too much. */
+bool write_stays_within_limit(entry *entry);
+
+#define NO_ROOM_FOR_WRITE "there is no room within --max-memory to apply this write in one piece"
+
 bool refuse_growth(const catalog *catalog, error *error);
 
 /* Adds to a lack of memory that the write would have widened an index's vectors. */

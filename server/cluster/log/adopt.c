@@ -164,9 +164,9 @@ static bool adopt_one(const adopter *self, const definition *wanted) {
     return !is_same || follow_fields(self, found, create);
 }
 
-bool adopt_listing(shard_state *shard_state, bytes listing, error *error) {
-    adopter self = {shard_state->catalog, shard_state->progress.time, .error = error};
-    if (!read_listing(&self, listing, &shard_state->arena)) return false;
+bool adopt_listing(shard_state *shard_state, bytes listing, int64_t time, arena *arena, error *error) {
+    adopter self = {shard_state->catalog, time, .error = error};
+    if (!read_listing(&self, listing, arena)) return false;
     follow_renames(&self);
     size_t position = 0;
     for (const definition *wanted = self.listed; wanted != self.listed + self.count; wanted++) {

@@ -5,4 +5,4 @@
 #include "cluster/log/shard_state.h"
 
 /* The caller holds the schema lock. After a lack of memory it can be called again. */
-bool adopt_listing(shard_state *shard_state, bytes listing, error *error);
+bool adopt_listing(shard_state *shard_state, bytes listing, int64_t time, arena *arena, error *error);

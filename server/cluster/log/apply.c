@@ -1,12 +1,17 @@
 /* Whatever fails here for lack of memory is tried again, so each step either changes nothing or can be repeated. */
 #include "cluster/log/apply.h"
 
+#include "base/memory.h"
+#include "catalog/alter.h"
 #include "cluster/log/adopt.h"
 #include "cluster/log/restore_stage.h"
 
 typedef struct apply_context {
     shard_state *shard_state;
     uint32_t format; /* of the log message that held the entry */
+    int64_t time;    /* the log's, at that message */
+    arena *arena;
+    const verdict_source *verdicts; /* NULL unless the entry was undecided when it was begun */
     log_entry_head head;
     bytes payload;
     mutation mutation;
@@ -22,7 +27,7 @@ bool await_memory(shard_state *shard_state, error *error) {
 }
 
 static bool decode(apply_context *context, const bytes *encoded) {
-    arena *arena = &context->shard_state->arena;
+    arena *arena = context->arena;
     if (mutation_decode(encoded->data, encoded->size, arena, &context->mutation)) return true;
     return arena->failed
                ? FAIL_MEMORY(&context->error)
@@ -40,17 +45,50 @@ static znear_status try_write(znear_index *index, const znear_batch *batch, znea
 static bool apply(apply_context *context, const mutation *mutation) {
     bool is_old_write = context->format == 1 && mutation->type == MUTATION_WRITE;
     write_step *step = context->head.type == LOG_ENTRY_TRIAL ? try_write : is_old_write ? znear_replay : znear_write;
-    if (catalog_apply(context->shard_state->catalog, mutation, context->shard_state->progress.time, step,
-                      &context->outcome, &context->error))
+    if (catalog_apply(context->shard_state->catalog, mutation, context->time, step, &context->outcome, &context->error))
         return true;
     if (is_old_write && context->error.code == CODE(NO_MEMORY)) context->error.code = CODE(UNSUPPORTED);
     return false;
 }
 
+/* Waits for the verdict on a tentative entry, and proposes one if there is none yet. */
+static bool is_accepted(apply_context *context, const error *objection) {
+    return context->verdicts == NULL || verdict_accepts(context->verdicts, objection, &context->error);
+}
+
 static bool apply_write(apply_context *context) {
-    size_t rows = mutation_rows(&context->mutation);
-    context->outcome.fates = arena_allocate(&context->shard_state->arena, rows + 1);
-    return context->outcome.fates != NULL ? apply(context, &context->mutation) : FAIL_MEMORY(&context->error);
+    context->outcome.fates = arena_allocate(context->arena, mutation_rows(&context->mutation) + 1);
+    if (context->outcome.fates == NULL) return FAIL_MEMORY(&context->error);
+    tentative_write write = {&context->mutation, context->time, context->head.type == LOG_ENTRY_TRIAL,
+                             context->head.growth > 0, &context->outcome};
+    if (context->verdicts != NULL && apply_tentative_write(context->shard_state->catalog, &write, context->verdicts))
+        return true;
+    return is_accepted(context, NULL) && apply(context, &context->mutation);
+}
+
+/* As apply_tentative_write(). The copy is made without the schema's lock, which readers of all indexes need. */
+static bool apply_tentative_alter(apply_context *context) {
+    shard_state *shard_state = context->shard_state;
+    const znear_alteration *alteration = &context->mutation.alteration;
+    entry *target = catalog_hold(shard_state->catalog, context->mutation.index);
+    if (target == NULL) return false;
+    znear_altered *altered = NULL;
+    error objection;
+    fair_lock_take(&target->write_lock, HOLD_LONG);
+    memory_priority before = memory_set_priority(MEMORY_BULK);
+    bool prepared = entry_prepare_alter(target, alteration, &altered, &objection);
+    memory_set_priority(before);
+    bool applies = is_accepted(context, !prepared && objection.code == CODE(NO_MEMORY) ? &objection : NULL) && prepared;
+    if (applies) {
+        pthread_mutex_lock(&shard_state->schema_lock);
+        entry_commit_alter(target, alteration, altered);
+        shard_state->progress.version++;
+        pthread_mutex_unlock(&shard_state->schema_lock);
+    }
+    if (prepared) znear_altered_free(altered);
+    fair_lock_release(&target->write_lock);
+    entry_release(target);
+    return applies;
 }
 
 static bool change_definition(apply_context *context) {
@@ -60,6 +98,12 @@ static bool change_definition(apply_context *context) {
     if (context->mutation.type == MUTATION_POLYTOPE &&
         !check_status(znear_polytope_new(&context->mutation.polytope, &built), &context->error))
         return false;
+    if (context->mutation.type == MUTATION_ALTER && context->verdicts != NULL && apply_tentative_alter(context))
+        return true;
+    if (!is_accepted(context, NULL)) {
+        znear_polytope_free(built);
+        return false;
+    }
     pthread_mutex_lock(&shard_state->schema_lock);
     shard_state->catalog->next_creation_version = shard_state->progress.version + 1;
     entry *made = NULL;
@@ -75,7 +119,10 @@ static bool change_definition(apply_context *context) {
 
 /* The index that the log entry was made for. NULL, with a result code, if it is gone or has yet to be adopted. */
 static const entry *find_target(apply_context *context) {
-    const entry *found = catalog_find(context->shard_state->catalog, context->mutation.index);
+    catalog *catalog = context->shard_state->catalog;
+    pthread_mutex_lock(&catalog->lock); /* Other threads may change the list, but not this name's place in it. */
+    const entry *found = catalog_find(catalog, context->mutation.index);
+    pthread_mutex_unlock(&catalog->lock);
     if (context->shard_state->progress.version < context->head.version)
         context->result_code = RESULT_OUTDATED;
     else if (found == NULL || found->creation_version != context->head.creation_version)
@@ -93,7 +140,7 @@ static bool has_its_fields(apply_context *context, const entry *target) {
     if (context->head.version == context->shard_state->progress.version || context->format == 1) return true;
     znear_field needed[ZNEAR_MAX_FIELDS];
     size_t count;
-    znear_batch batch = {write->changes, write->change_count, context->shard_state->progress.time};
+    znear_batch batch = {write->changes, write->change_count, context->time};
     if (!check_status(znear_precheck(znear_live(target->index), &batch, needed, &count), &context->error)) {
         if (context->error.code == CODE(NO_MEMORY)) return false;
     } else if (count == 0) {
@@ -139,7 +186,7 @@ static bool adopt(apply_context *context) {
     shard_state *shard_state = context->shard_state;
     pthread_mutex_lock(&shard_state->schema_lock);
     bool is_old = context->head.version < shard_state->progress.version;
-    bool done = is_old || adopt_listing(shard_state, context->payload, &context->error);
+    bool done = is_old || adopt_listing(shard_state, context->payload, context->time, context->arena, &context->error);
     if (done && !is_old) shard_state->progress.version = context->head.version;
     pthread_mutex_unlock(&shard_state->schema_lock);
     return done;
@@ -154,7 +201,7 @@ static bool advance(apply_context *context) {
 }
 
 static bool apply_entry(apply_context *context) {
-    arena_reset(&context->shard_state->arena, SIZE_MAX);
+    arena_reset(context->arena, SIZE_MAX);
     switch (context->head.type) {
     case LOG_ENTRY_MUTATION:
         return decode(context, &context->payload) &&
@@ -188,24 +235,45 @@ static void add_result(const apply_context *context, bool done, bytes *results) 
     }
 }
 
-bool apply_log_entries(shard_state *shard_state, uint32_t format, bytes entries, bytes *results, error *error) {
+/* Returns whether the entry took effect. If not, its error is NO_MEMORY only if it was rejected for that. */
+static bool apply_until_decided(apply_context *context, bool *is_closing, error *error) {
+    for (;;) {
+        if (apply_entry(context)) return true;
+        if (!is_accepted(context, NULL)) {
+            context->result_code = 0;
+            return false;
+        }
+        context->verdicts = NULL;
+        if (context->error.code != CODE(NO_MEMORY)) return false;
+        if ((*is_closing = !await_memory(context->shard_state, error))) return false;
+    }
+}
+
+bool apply_task(shard_state *shard_state, const task *task, const verdict_source *verdicts, arena *arena,
+                bytes *results, error *error) {
+    const received_batch *batch = task->batch;
     log_entry_head head;
     results->size = 0;
-    for (bytes payload; item_take(&entries, &head, sizeof head, &payload);) {
-        const log_progress *progress = &shard_state->progress;
-        if (write_gate_take(&shard_state->gate, progress->time, progress->version, &head, payload, results)) continue;
-        apply_context context = {.shard_state = shard_state, .format = format, .head = head, .payload = payload};
-        bool done = false;
-        if (head.type == LOG_ENTRY_NO_ROOM)
+    if (task->answer.size > 0 || task->answer.failed) {
+        bytes_append(results, task->answer.data, task->answer.size);
+        return true;
+    }
+    for (bytes entries = task->entries, payload; item_take(&entries, &head, sizeof head, &payload);) {
+        bool done = false, is_closing = false;
+        head.type = log_entry_type_of(&head);
+        apply_context context = {shard_state, batch->format, batch->time, arena, verdicts, head, payload};
+        if (task->state == TASK_REJECTED)
+            context.error = *task->verdict;
+        else if (head.type == LOG_ENTRY_NO_ROOM)
             set_error(&context.error, CODE(NO_MEMORY), "%.*s", (int)payload.size, (const char *)payload.data);
         else
-            while (!(done = apply_entry(&context)) && context.error.code == CODE(NO_MEMORY))
-                if (!await_memory(shard_state, error)) return false;
+            done = apply_until_decided(&context, &is_closing, error);
+        if (is_closing) return false;
         if (!done && context.error.code == CODE(UNSUPPORTED)) {
             *error = context.error;
             return false;
         }
-        add_result(&context, done, results);
+        if (batch->own_number != 0) add_result(&context, done, results);
     }
     return true;
 }

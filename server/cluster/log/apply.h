@@ -2,9 +2,13 @@
 #pragma once
 
 #include "cluster/log/shard_state.h"
+#include "cluster/log/task.h"
+#include "cluster/log/tentative.h"
 
-/* Applies a run of log entries, and fills `results`. Fails as shard_state_take() does. */
-bool apply_log_entries(shard_state *shard_state, uint32_t format, bytes entries, bytes *results, error *error);
+/* Applies the task's entries, and fills `results` if they are this node's own. `verdicts` is NULL unless it is
+ * undecided. False if this release cannot read an entry, or if the node closed while it waited for memory. */
+bool apply_task(shard_state *shard_state, const task *task, const verdict_source *verdicts, arena *arena,
+                bytes *results, error *error);
 
 /* Pauses after an allocation failed. False if the node is closing. */
 bool await_memory(shard_state *shard_state, error *error);

@@ -1,11 +1,10 @@
-/* Reads a shard's log in order, and applies it to the shard's state. NATS may skip or repeat messages as servers fail,
- * and silently starts later when asked for one that is trimmed, so every sequence is checked here. */
+/* Reads a shard's log in order, and hands its batches to the apply queue. NATS may skip or repeat messages as servers
+ * fail, and silently starts later when asked for one that is trimmed, so every sequence is checked here. */
 #include <inttypes.h>
 
 #include "cluster/log/replica.h"
 #include "cluster/nats/streams.h"
 #include "write/clock_sync.h"
-#include "write/upkeep.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
@@ -17,17 +16,18 @@ enum {
 }; /* COST_OF_MESSAGE is the bytes that a message takes beside its data. */
 
 static const int64_t SILENCE = MILLISECONDS(1500); /* three of the node's own heartbeats */
+static const int64_t FIRST_SNAPSHOT_PATIENCE = MILLISECONDS(100);
 
 typedef struct log_consumer {
     replica *replica;
     shard_state *shard_state;
-    upkeep upkeep;
     natsSubscription *subscription;
     int64_t last_heard;
     int64_t ready_since; /* the node has followed the log without a break since then, by steady_us() */
     int64_t next_sweep;
-    bool met_gap, upkeep_pending;
-    bytes results;
+    bool met_gap;
+    bool owes_snapshot;
+    int64_t next_snapshot_try, snapshot_patience;
 } log_consumer;
 
 static void unsubscribe(log_consumer *self) {
@@ -47,12 +47,13 @@ static bool load_snapshot_if_behind(log_consumer *self, error *error) {
         !snapshot_store_load_newer(&replica->snapshots, self->shard_state, error))
         return false;
     if (self->shard_state->progress.position != position) replica->log_bytes = 0;
+    replica->log_time = self->shard_state->progress.time;
     replica->position = position = self->shard_state->progress.position;
     return first <= position + 1 ||
            FAIL_FOR_NOW(error, "the log starts at message %" PRIu64 ", and no snapshot reaches that far", first);
 }
 
-/* Subscribes from the latest message applied, not the next, to check that the log still has the same one there. */
+/* Subscribes from the latest message received, not the next, to check that the log still has the same one there. */
 static bool subscribe(log_consumer *self, error *error) {
     const nats_client *nats = self->replica->nats;
     if (!load_snapshot_if_behind(self, error)) return false;
@@ -80,32 +81,65 @@ static bool subscribe(log_consumer *self, error *error) {
     return check_nats(status, "read the log", error);
 }
 
-static void finish_batch(log_consumer *self, const piece_head *head) {
+static void follow_claim(log_consumer *self, bool own) {
     replica *replica = self->replica;
-    bool own = head->sender == replica->nats->node;
-    if (own) {
-        pthread_mutex_lock(&replica->lock);
-        bytes spent = replica->results;
-        replica->results = self->results;
-        replica->returned_batch = head->batch;
-        pthread_mutex_unlock(&replica->lock);
-        pthread_cond_signal(&replica->returned);
-        self->results = spent;
+    if (own && replica_wants_snapshot(replica) && !self->owes_snapshot) {
+        self->owes_snapshot = true;
+        self->snapshot_patience = FIRST_SNAPSHOT_PATIENCE;
     }
-    if (self->results.failed) bytes_release(&self->results);
-    if (!head->claims_snapshot) return;
-    if (own && replica_wants_snapshot(replica)) snapshot_store_start_saving(&replica->snapshots, self->shard_state);
-    if (!own)
-        replica->snapshots.latest_bytes =
-            replica
-                ->log_bytes; /* Another node takes this snapshot, so use the log's growth as an estimate of its size. */
+    /* Another node takes this snapshot, so use the log's growth as an estimate of its size. */
+    if (!own) replica->snapshots.latest_bytes = replica->log_bytes;
     replica->log_bytes = 0;
 }
 
-static bool apply_message(log_consumer *self, const natsMsg *message, uint64_t checksum, int64_t stored_ms,
-                          error *error) {
+/* A snapshot needs all that was received to be applied. Nothing is received meanwhile, which holds up the other nodes,
+ * so it waits only briefly at first. */
+static void start_owed_snapshot(log_consumer *self) {
+    replica *replica = self->replica;
+    int64_t now = steady_us();
+    if (!self->owes_snapshot || replica->queue.undecided_count > 0 || now < self->next_snapshot_try) return;
+    if (apply_queue_await_empty(&replica->queue, now + self->snapshot_patience)) {
+        snapshot_store_start_saving(&replica->snapshots, self->shard_state);
+        self->owes_snapshot = false;
+    } else {
+        self->next_snapshot_try = now + 4 * self->snapshot_patience;
+        self->snapshot_patience = MIN(2 * self->snapshot_patience, SECONDS(1));
+    }
+}
+
+/* Takes over the entries. The acknowledgement also goes to a node that has just started, and with every heartbeat, in
+ * case one was lost. */
+static bool finish_batch(log_consumer *self, const piece_head *head, bytes entries, error *error) {
+    replica *replica = self->replica;
+    const log_progress *progress = &self->shard_state->progress;
+    bool own = head->sender == replica->nats->node, asks = head->flags & BATCH_ASKS_FOR_LEASE;
+    if (!own) lease_table_note_batch(&replica->leases, head->sender, progress->position, asks);
+    received_batch batch = {0, entries, head->format, progress->position, progress->time, own ? head->batch : 0};
+    if (entries.size == 0)
+        bytes_release(&entries);
+    else if (!apply_queue_add(&replica->queue, batch, error))
+        return false;
+    if ((head->total > 0 || own || !asks) && replica->current_at != 0)
+        lease_table_acknowledge(&replica->leases, progress->position);
+    if (head->flags & BATCH_CLAIMS_SNAPSHOT) follow_claim(self, own);
+    return true;
+}
+
+static void note_progress(log_consumer *self, uint64_t own_batch, size_t size) {
+    replica *replica = self->replica;
+    replica->undecided_bytes = replica->queue.undecided_count > 0 ? replica->undecided_bytes + size : 0;
+    replica->log_time = self->shard_state->progress.time;
+    pthread_mutex_lock(&replica->lock);
+    if (own_batch != 0) replica->returned_batch = own_batch;
+    replica->position = self->shard_state->progress.position;
+    pthread_mutex_unlock(&replica->lock);
+    pthread_cond_signal(&replica->returned);
+}
+
+static bool receive_message(log_consumer *self, const natsMsg *message, uint64_t checksum, int64_t stored_ms,
+                            error *error) {
     piece_head head;
-    bytes piece;
+    bytes piece, entries;
     bool finished;
     if (!message_open(message, &head, sizeof head, &piece))
         return FAIL(error, UNSUPPORTED, "the log has a message that is not znear's");
@@ -116,14 +150,13 @@ static bool apply_message(log_consumer *self, const natsMsg *message, uint64_t c
                     lead_ms / 1000);
     head.time = MIN(head.time,
                     stored_ms + CLOCK_SLACK_MS); /* Otherwise one node with a fast clock would expire points on all. */
-    if (!shard_state_take(self->shard_state, &head, &piece, &finished, &self->results, error)) return false;
+    if (!shard_state_take(self->shard_state, &head, &piece, &finished, &entries, error)) return false;
     self->shard_state->progress.checksum = checksum;
     self->shard_state->progress.position++;
     self->replica->log_bytes += piece.size + COST_OF_MESSAGE;
     self->met_gap = false;
-    if (finished) finish_batch(self, &head);
-    self->replica->position =
-        self->shard_state->progress.position; /* Set last, or the producer would think that its batch was skipped. */
+    if (finished && !finish_batch(self, &head, entries, error)) return false;
+    note_progress(self, finished && head.sender == self->replica->nats->node ? head.batch : 0, piece.size);
     return true;
 }
 
@@ -147,7 +180,7 @@ static void take_message(log_consumer *self, natsMsg *message) {
     } else if (sequence == progress->position && checksum != progress->checksum) {
         set_error(&error, CODE(UNAVAILABLE), "message %" PRIu64 " of the log has changed", sequence);
         replica_halt(self->replica, &error);
-    } else if (sequence > progress->position && !apply_message(self, message, checksum, stored_ms, &error)) {
+    } else if (sequence > progress->position && !receive_message(self, message, checksum, stored_ms, &error)) {
         replica_halt(self->replica, &error);
     }
 }
@@ -174,23 +207,25 @@ static void sweep_stages(log_consumer *self) {
 
 static void poll_log(log_consumer *self) {
     natsMsg *message = NULL;
-    natsStatus status = natsSubscription_NextMsg(&message, self->subscription, self->upkeep_pending ? 1 : POLL_MS);
+    if (!apply_queue_await_room(&self->replica->queue)) {
+        self->last_heard = steady_us();
+        return;
+    }
+    natsStatus status = natsSubscription_NextMsg(&message, self->subscription, POLL_MS);
     if (status == NATS_OK) {
         take_message(self, message);
         self->last_heard = steady_us();
     }
     natsMsg_Destroy(message);
     if (status != NATS_OK && (status != NATS_TIMEOUT || steady_us() - self->last_heard > SILENCE)) unsubscribe(self);
-    /* By the log's time and not the clock's, so that nothing is reclaimed that a later write could still revive. */
-    self->upkeep.reclaim_until = self->shard_state->progress.time;
-    self->upkeep_pending = self->upkeep.reclaim_until != 0 && upkeep_step(&self->upkeep);
+    start_owed_snapshot(self);
     follow_system_clock();
     sweep_stages(self);
 }
 
 void *replica_consume(void *context) {
     replica *replica = context;
-    log_consumer self = {replica, &replica->shard_state, {&replica->database->catalog}};
+    log_consumer self = {replica, &replica->shard_state};
     while (!replica->closing && !replica->halted) {
         error error;
         if (self.subscription != NULL) {
@@ -201,6 +236,5 @@ void *replica_consume(void *context) {
         }
     }
     unsubscribe(&self);
-    bytes_release(&self.results);
     return NULL;
 }

@@ -35,6 +35,42 @@ bool item_take(bytes *run, void *head, size_t head_size, bytes *payload) {
     return true;
 }
 
+bool log_entry_is_write(const log_entry_head *head, bytes payload) {
+    log_entry_type type = log_entry_type_of(head);
+    return (type == LOG_ENTRY_MUTATION || type == LOG_ENTRY_PART || type == LOG_ENTRY_TRIAL) && payload.size > 0 &&
+           mutation_size(payload.data, payload.size) != 0 &&
+           mutation_type_of(payload.data, payload.size) == MUTATION_WRITE;
+}
+
+/* The objection's message follows, with no NUL. */
+typedef struct stored_verdict {
+    uint64_t position, number, code;
+} stored_verdict;
+
+void verdict_append(bytes *run, const verdict *verdict) {
+    const error *objection = &verdict->objection;
+    stored_verdict stored = {verdict->position, verdict->number, objection->code};
+    uint8_t payload[sizeof stored + sizeof objection->message];
+    size_t size = strlen(objection->message);
+    memcpy(payload, &stored, sizeof stored);
+    memcpy(payload + sizeof stored, objection->message, size);
+    item_append(run, &(log_entry_head){.type = LOG_ENTRY_VERDICT}, sizeof(log_entry_head), payload,
+                sizeof stored + size);
+}
+
+bool verdict_read(bytes entry, verdict *verdict) {
+    log_entry_head head;
+    stored_verdict stored;
+    bytes payload;
+    if (!item_take(&entry, &head, sizeof head, &payload) || payload.size < sizeof stored) return false;
+    memcpy(&stored, payload.data, sizeof stored);
+    verdict->position = stored.position;
+    verdict->number = stored.number;
+    set_error(&verdict->objection, (Znear__Error__Code)stored.code, "%.*s", (int)(payload.size - sizeof stored),
+              (const char *)payload.data + sizeof stored);
+    return true;
+}
+
 bool field_widens(const znear_config *held, size_t slot, const znear_config *wanted) {
     for (size_t i = 0; held->fields[slot].type == ZNEAR_INT && i < wanted->field_count; i++)
         if (wanted->fields[i].type == ZNEAR_DOUBLE &&

@@ -19,17 +19,39 @@ typedef enum log_entry_type {
     LOG_ENTRY_ADVANCE,      /* for shard 0: raises the catalog's version to `version`, and changes nothing else */
     LOG_ENTRY_PUBLISH,      /* for shard 0: ends the restore of `rows` indexes; see restore_stage.h */
     LOG_ENTRY_DISCARD,      /* for shard 0: gives a restore up */
+    LOG_ENTRY_VERDICT,      /* accepts or rejects a tentative entry; see tentative.h */
 } log_entry_type;
+
+enum { LOG_ENTRY_TENTATIVE = 1 << 8 }; /* is added to the type */
 
 typedef struct log_entry_head {
     uint32_t size, type;
     uint64_t version;          /* of the catalog: it counts shard 0's changes to definitions */
     uint64_t creation_version; /* the version that created the index, which tells it from others that had its name */
-    uint64_t rows;
-    uint64_t growth; /* the bytes of memory that applying it may take */
+    uint64_t rows;             /* as the type says. Of a write, its time limit in milliseconds, or 0 */
+    uint64_t growth;           /* the bytes of memory that applying it may take */
 } log_entry_head;
 
 _Static_assert(sizeof(log_entry_head) == 40, "this layout is stored");
+
+static inline log_entry_type log_entry_type_of(const log_entry_head *head) {
+    return head->type & ~(uint32_t)LOG_ENTRY_TENTATIVE;
+}
+
+/* Whether it is a write of rows, whole or in part. */
+bool log_entry_is_write(const log_entry_head *head, bytes payload);
+
+typedef struct verdict {
+    uint64_t position; /* of the message that ended the tentative entry's batch */
+    uint64_t number;   /* of the entry in that batch, from 0 */
+    error objection;   /* with code 0 if it is accepted */
+} verdict;
+
+/* Appends a LOG_ENTRY_VERDICT. Check run->failed. */
+void verdict_append(bytes *run, const verdict *verdict);
+
+/* False if the entry is too short. */
+bool verdict_read(bytes entry, verdict *verdict);
 
 /* In place of an estimate of growth, for an entry of a restore. */
 #define GROWTH_OF_RESTORE SIZE_MAX

@@ -1,120 +1,33 @@
-/* Appends to the shard's log with group commit: submissions queue up, and one thread sends them a batch at a time. */
-#include <assert.h>
+/* Appends to the shard's log with group commit: submissions queue up, and one thread sends them a batch at a time. Each
+ * batch that comes back confirms that the node is current, and renews its read lease. */
 #include <inttypes.h>
 
-#include "catalog/alter.h"
 #include "cluster/log/replica.h"
-#include "write/writer.h"
+#include "cluster/nats/streams.h"
 
-enum { BATCH_BYTES = 4 << 20, RECEIPT_WAIT_MS = 1000 };
+enum { BATCH_BYTES = 4 << 20, RECEIPT_WAIT_MS = 1000, LAST_RECEIPT_WAIT_MS = 100 };
 
-static const int64_t HEARTBEAT = MILLISECONDS(500), GIVE_UP_AFTER = SECONDS(20);
+static const int64_t HEARTBEAT = MILLISECONDS(500), RETRY_FULL_LOG = SECONDS(2);
 
-struct submission {
-    submission *next;
-    bytes entries;
-    size_t count, growth;
-    bytes *results;
-    error *error;
-    bool finished, applied;
-};
-
-/* ---- Submitting ---- */
-
-/* What a write adds by widening vectors to doubles, which the node that routed it cannot know. */
-static size_t widening_bytes(replica *replica, bytes payload) {
-    entry *target = catalog_hold(&replica->database->catalog, mutation_name(payload.data, payload.size));
-    if (target == NULL) return 0;
-    znear_config config = entry_fixed_config(target);
-    size_t bytes = 0;
-    if (target->index != NULL && config.precision == ZNEAR_DOUBLE_PRECISION && !config.stores_doubles) {
-        arena arena = {.budget = SIZE_MAX};
-        mutation write;
-        if (mutation_decode(payload.data, payload.size, &arena, &write) && write.dimension == (size_t)config.dimension)
-            bytes = znear_estimate(target->index, &(znear_batch){write.changes, write.change_count}).widening_bytes;
-        arena_release(&arena);
-    }
-    entry_release(target);
-    return bytes;
-}
-
-/* The size of the copy that an alter makes, if any. The other shards are taken to be like this one. */
-static size_t altering_bytes(replica *replica, bytes payload) {
-    arena arena = {.budget = SIZE_MAX};
-    mutation alter;
-    lease lease = {0};
-    bool copies = mutation_decode(payload.data, payload.size, &arena, &alter) &&
-                  catalog_lease(&replica->database->catalog, alter.index, LEASE_LONG, &lease, &(error){0}) &&
-                  lease.view != NULL && znear_alter_copies(lease.view, &alter.alteration);
-    size_t bytes = copies ? lease.entry->needed : 0;
-    lease_end(&lease);
-    arena_release(&arena);
-    return bytes;
-}
-
-/* Restored points may take somewhat more than they did in their source, and estimates are generous. So, as in a single
- * server, a restore may pass --max-memory, up to the ceiling of bulk work. */
-static bool admits_restore(const catalog *catalog, error *error) {
-    return catalog->needed < memory_ceiling(MEMORY_BULK) || refuse_growth(catalog, error);
-}
-
-/* Memory is judged here, before the log, so that every replica makes the same refusal. */
-static void reserve_memory(replica *replica, bytes entries, submission *submission) {
-    log_entry_head head;
-    for (bytes payload; item_take(&entries, &head, sizeof head, &payload); submission->count++) {
-        error refusal;
-        bool restores = head.growth == GROWTH_OF_RESTORE;
-        if (restores) head.growth = 0;
-        size_t widening = head.growth > 0 ? widening_bytes(replica, payload) : 0;
-        bool alters = head.type == LOG_ENTRY_MUTATION && mutation_type_of(payload.data, payload.size) == MUTATION_ALTER;
-        head.growth += alters ? altering_bytes(replica, payload) : widening;
-        if (restores
-                ? admits_restore(&replica->database->catalog, &refusal)
-                : head.growth == 0 || database_admits(replica->database, submission->growth + head.growth, &refusal)) {
-            submission->growth += head.growth;
-            item_append(&submission->entries, &head, sizeof head, payload.data, payload.size);
-        } else {
-            if (widening > 0) explain_widening(&refusal);
-            if (alters) refuse_copy_to_alter(head.growth, &refusal);
-            item_append(&submission->entries, &(log_entry_head){.type = LOG_ENTRY_NO_ROOM}, sizeof head,
-                        refusal.message, strlen(refusal.message));
-        }
-    }
-}
-
-bool replica_submit(replica *replica, bytes entries, bytes *results, error *error) {
-    if (!replica_is_ready(replica, false, error)) return false;
-    submission submission = {.results = results, .error = error};
-    reserve_memory(replica, entries, &submission);
-    if (submission.entries.failed) {
-        bytes_release(&submission.entries);
-        return FAIL_MEMORY(error);
-    }
-    replica->database->growing += submission.growth;
-    pthread_mutex_lock(&replica->lock);
-    *replica->last = &submission;
-    replica->last = &submission.next;
-    pthread_cond_signal(&replica->wanted);
-    while (!submission.finished) pthread_cond_wait(&replica->finished, &replica->lock);
-    pthread_mutex_unlock(&replica->lock);
-    replica->database->growing -= submission.growth;
-    bytes_release(&submission.entries);
-    return submission.applied;
-}
-
-/* ---- Sending ---- */
+typedef struct log_producer {
+    replica *replica;
+    uint64_t batches; /* sent so far */
+    bool may_ask;     /* the latest batch came back in time for a lease, so the next asks for one */
+    bool has_asked;   /* the latest batch did */
+    int64_t full_at;  /* when NATS last refused a message for lack of room; 0 if it has taken one since */
+} log_producer;
 
 typedef struct log_batch {
     piece_head head;
-    submission *first;
     bytes entries, message;
     int64_t started;
-    uint64_t logged_at; /* the sequence of its latest piece */
+    lease_time asked_at;
+    uint64_t sequence; /* of its latest piece */
+    bool was_refused;  /* for lack of room, so it is certainly not in the log */
+    error error;
 } log_batch;
 
-static bool may_go_on(replica *replica, int64_t since) {
-    return !replica->closing && !replica->halted && steady_us() - since < GIVE_UP_AFTER;
-}
+/* ---- Sending ---- */
 
 static bool has_returned(replica *replica, const log_batch *batch) {
     pthread_mutex_lock(&replica->lock);
@@ -123,132 +36,225 @@ static bool has_returned(replica *replica, const log_batch *batch) {
     return returned;
 }
 
-/* True once a quorum has the message. */
-static bool publish(replica *replica, log_batch *batch) {
+/* `before` is the latest message that the node had when it asked. */
+static void check_not_behind(replica *replica, uint64_t last, uint64_t before) {
+    error error;
+    if (last >= before) return;
+    set_error(&error, CODE(UNAVAILABLE), "the log has gone back from message %" PRIu64 " to %" PRIu64, before, last);
+    replica_halt(replica, &error);
+}
+
+typedef enum publish_outcome { PUBLISHED, LOG_IS_FULL, UNCONFIRMED } publish_outcome;
+
+/* PUBLISHED once a quorum has the message. */
+static publish_outcome publish(replica *replica, log_batch *batch, int wait_ms) {
     const bytes *message = &batch->message;
     const nats_client *nats = replica->nats;
     jsPubAck *receipt = NULL;
-    error error;
+    jsErrCode code = 0;
     uint64_t position = replica->position;
     nats_session *session = nats_hold(nats);
     natsStatus status =
         js_Publish(&receipt, session->jetstream, cluster_subject(nats, "log.%zu.batch", nats->options->shard).text,
-                   message->data, (int)message->size, &(jsPubOptions){.MaxWait = RECEIPT_WAIT_MS}, NULL);
+                   message->data, (int)message->size, &(jsPubOptions){.MaxWait = wait_ms}, &code);
     nats_release(session);
-    if (!check_nats(status, "add to the log", &error)) {
-        replica_note_unready(replica, &error);
-        return false;
+    if (!check_nats(status, "add to the log", &batch->error)) {
+        replica_note_unready(replica, &batch->error);
+        return jetstream_is_full(code) ? LOG_IS_FULL : UNCONFIRMED;
     }
-    if (receipt->Sequence <= position) {
-        set_error(&error, CODE(UNAVAILABLE), "the log has gone back from message %" PRIu64 " to %" PRIu64, position,
-                  receipt->Sequence - 1);
-        replica_halt(replica, &error);
-    }
-    batch->logged_at = receipt->Sequence;
+    check_not_behind(replica, receipt->Sequence - 1, position);
+    batch->sequence = receipt->Sequence;
     jsPubAck_Destroy(receipt);
-    return true;
+    return PUBLISHED;
 }
 
-static bool send_pieces(replica *replica, log_batch *batch) {
+static bool send_piece(log_producer *self, log_batch *batch) {
+    replica *replica = self->replica;
+    int64_t since = steady_us();
+    for (bool is_first = true;; is_first = false) {
+        publish_outcome outcome = publish(replica, batch, RECEIPT_WAIT_MS);
+        if (outcome != UNCONFIRMED) self->full_at = outcome == LOG_IS_FULL ? steady_us() : 0;
+        if (outcome == PUBLISHED || has_returned(replica, batch)) return true;
+        batch->was_refused = outcome == LOG_IS_FULL && is_first;
+        if (outcome == LOG_IS_FULL || !replica_has_patience(replica, since)) return false;
+        if (self->full_at != 0 && batch->entries.size == 0) return false; /* Readers wait behind it. */
+        pause_briefly();
+    }
+}
+
+static bool send_pieces(log_producer *self, log_batch *batch) {
     piece_head *head = &batch->head;
     do {
-        size_t size = message_fill(replica->nats, &batch->message, head, sizeof *head, &batch->entries, head->offset);
-        if (batch->message.failed) return false;
-        for (int64_t since = steady_us(); !publish(replica, batch); pause_briefly())
-            if (has_returned(replica, batch) || !may_go_on(replica, since)) return has_returned(replica, batch);
+        size_t size =
+            message_fill(self->replica->nats, &batch->message, head, sizeof *head, &batch->entries, head->offset);
+        if (batch->message.failed || !send_piece(self, batch)) return false;
         head->offset += size;
     } while (head->offset < head->total);
     return true;
 }
 
-/* Waits until the consumer has applied the batch, or has skipped it by loading a snapshot. If no write depends on the
- * batch, it waits for as long as the consumer makes progress. The caller holds replica->lock, here and in the next
- * three functions. */
-static void await_return(replica *replica, const log_batch *batch) {
+/* Waits until the consumer has received this message, or has skipped it by loading a snapshot. If no write depends on
+ * that, it waits for as long as the consumer makes progress. */
+static bool await_position(replica *replica, uint64_t sequence, bool has_writes) {
+    pthread_mutex_lock(&replica->lock);
     uint64_t position = replica->position;
-    int64_t since = steady_us();
-    while (replica->returned_batch != batch->head.batch && replica->position < batch->logged_at &&
-           may_go_on(replica, since)) {
+    for (int64_t since = steady_us(); replica->position < sequence && replica_has_patience(replica, since);) {
         wait_briefly(&replica->returned, &replica->lock);
-        if (replica->position != position && batch->first == NULL) {
+        if (replica->position != position && !has_writes) {
             position = replica->position;
             since = steady_us();
         }
     }
+    pthread_mutex_unlock(&replica->lock);
+    return replica->position >= sequence;
 }
 
-static void take_batch(replica *replica, log_batch *batch) {
-    assert(*replica->last == NULL);
-    submission **link = &replica->first;
-    for (; *link != NULL && batch->entries.size < BATCH_BYTES; link = &(*link)->next)
-        bytes_append(&batch->entries, (*link)->entries.data, (*link)->entries.size);
-    if (link == &replica->first) return;
-    batch->first = replica->first;
-    replica->first = *link;
-    *link = NULL;
-    if (replica->first == NULL) replica->last = &replica->first;
+/* ---- Confirming that the node is current ---- */
+
+/* The node has received every write that was logged before `moment`. */
+static void confirm(replica *replica, int64_t moment) {
+    if (replica->current_at == 0 && !apply_queue_begin_serving(&replica->queue)) return;
+    pthread_mutex_lock(&replica->lock);
+    if (!replica->halted) replica->unready_reason.message[0] = '\0';
+    replica->confirmed_at = steady_us();
+    replica->current_at = moment;
+    pthread_mutex_unlock(&replica->lock);
+    pthread_cond_broadcast(&replica->confirmed);
 }
 
-static void hand_out_results(replica *replica, const log_batch *batch) {
-    bool returned = replica->returned_batch == batch->head.batch && !replica->halted;
-    bytes results = replica->results, payload;
-    if (returned) {
-        replica->unready_reason.message[0] = '\0';
-        replica->current_at = batch->started;
+/* While the log takes no message, reads go by where its leader says that it ends. */
+static void confirm_by_asking(replica *replica) {
+    int64_t start = steady_us();
+    uint64_t last;
+    error error;
+    if (!jetstream_last_sequence(replica->nats, &last, &error)) {
+        replica_note_unready(replica, &error);
+        pause_briefly();
+    } else if (await_position(replica, last, false)) {
+        confirm(replica, start);
     }
-    for (submission *each = batch->first; each != NULL; each = each->next) {
-        const uint8_t *start = results.data;
-        each->finished = true;
-        each->applied = returned && !results.failed;
-        for (size_t i = 0; each->applied && i < each->count; i++) each->applied = result_take(&results, NULL, &payload);
-        if (each->applied) bytes_append(each->results, start, (size_t)(results.data - start));
-        each->applied &= !each->results->failed;
-        if (!each->applied)
-            set_error(each->error, CODE(OUTCOME_UNKNOWN),
-                      "the log of shard %zu did not confirm this write, which may yet show",
-                      replica->nats->options->shard);
+}
+
+/* ---- Batches. The caller holds replica->lock, except in run_batch(). ---- */
+
+static void take_entries(replica *replica, log_batch *batch) {
+    size_t count = 0;
+    for (submission *each = TAILQ_FIRST(&replica->waiting), *next; each != NULL && batch->entries.size < BATCH_BYTES;
+         each = next) {
+        next = TAILQ_NEXT(each, in_list);
+        if (each->failed) continue;
+        bytes_append(&batch->entries, each->admitted.entries.data, each->admitted.entries.size);
+        each->batch = batch->head.batch;
+        each->first = count;
+        each->is_sending = true;
+        count += each->admitted.count;
+        TAILQ_REMOVE(&replica->waiting, each, in_list);
+        TAILQ_INSERT_TAIL(&replica->sent, each, in_list);
+    }
+    bytes_append(&batch->entries, replica->verdicts.data, replica->verdicts.size);
+    bytes_release(&replica->verdicts);
+    batch->head.total = batch->entries.size;
+}
+
+/* A batch that asks for no lease tells the others that the node has none. */
+static log_batch begin_batch(log_producer *self, bool asks) {
+    replica *replica = self->replica;
+    if (!asks) read_lease_drop(&replica->lease);
+    self->has_asked = asks;
+    bool claims = replica_was_current(replica, false) && replica_wants_snapshot(replica) && !replica->closing;
+    uint32_t flags = (asks ? BATCH_ASKS_FOR_LEASE : 0) | (claims ? BATCH_CLAIMS_SNAPSHOT : 0);
+    return (log_batch){{LOG_FORMAT, flags, replica->nats->node, ++self->batches, wall_ms()},
+                       .started = steady_us(),
+                       .asked_at = lease_time_now()};
+}
+
+/* Returns whether it came back. */
+static bool run_batch(log_producer *self, log_batch *batch) {
+    replica *replica = self->replica;
+    if (!batch->entries.failed && send_pieces(self, batch) && !has_returned(replica, batch))
+        await_position(replica, batch->sequence, batch->head.total > 0);
+    bytes_release(&batch->entries);
+    bytes_release(&batch->message);
+    bool returned = has_returned(replica, batch) && !replica->halted;
+    self->may_ask = returned && lease_time_is_recent(batch->asked_at);
+    if (!returned) return false;
+    if (self->has_asked) read_lease_renew(&replica->lease, batch->asked_at);
+    replica->logged_at = steady_us();
+    confirm(replica, batch->started);
+    self->may_ask &= replica->current_at != 0;
+    return true;
+}
+
+static void end_batch(replica *replica, log_batch *batch, bool returned) {
+    if (batch->was_refused)
+        batch->error.not_ready = false; /* Another node would do no better. */
+    else if (!returned)
+        refuse_unconfirmed(replica->nats->options->shard, &batch->error);
+    submission *each;
+    TAILQ_FOREACH(each, &replica->sent, in_list) {
+        if (each->is_sending && !returned) submission_fail(each, &batch->error);
+        each->is_sending = false;
     }
 }
 
 static void refuse_waiting(replica *replica) {
-    for (; replica->first != NULL; replica->first = replica->first->next) {
-        replica_refuse_unready(replica, replica->first->error);
-        replica->first->finished = true;
-    }
-    replica->last = &replica->first;
+    error error;
+    submission *each;
+    replica_refuse_unready(replica, &error);
+    TAILQ_FOREACH(each, &replica->waiting, in_list) submission_fail(each, &error);
+}
+
+static void send_batch(log_producer *self) {
+    replica *replica = self->replica;
+    log_batch batch = begin_batch(self, self->may_ask);
+    take_entries(replica, &batch);
+    pthread_mutex_unlock(&replica->lock);
+    bool returned = run_batch(self, &batch);
+    if (!returned && self->full_at != 0) confirm_by_asking(replica);
+    pthread_mutex_lock(&replica->lock);
+    end_batch(replica, &batch, returned);
+    if (!returned && self->full_at == 0) refuse_waiting(replica);
+}
+
+static bool has_entries(const replica *replica) {
+    const submission *each;
+    TAILQ_FOREACH(each, &replica->waiting, in_list)
+    if (!each->failed) return true;
+    return replica->verdicts.size > 0;
+}
+
+/* So that the other nodes' writes need not wait for the lease to run out. */
+static void give_up_lease(log_producer *self) {
+    log_batch batch = begin_batch(self, false);
+    message_fill(self->replica->nats, &batch.message, &batch.head, sizeof batch.head, &batch.entries, 0);
+    if (!batch.message.failed) publish(self->replica, &batch, LAST_RECEIPT_WAIT_MS);
+    bytes_release(&batch.message);
 }
 
 void *replica_produce(void *context) {
     replica *replica = context;
-    uint64_t number = 0;
+    log_producer self = {replica};
     pthread_mutex_lock(&replica->lock);
     while (!replica->closing) {
-        int64_t due = replica->halted ? steady_us() + HEARTBEAT : replica->current_at + HEARTBEAT;
+        int64_t now = steady_us(), due = replica->current_at + HEARTBEAT;
+        bool must_confirm =
+            now >= due || replica->wanted_at >= replica->current_at || (self.may_ask && !self.has_asked);
         if (replica->halted) {
             refuse_waiting(replica);
-            pthread_cond_broadcast(&replica->finished);
-        }
-        if (replica->halted ||
-            (replica->first == NULL && replica->wanted_at < replica->current_at && steady_us() < due)) {
+            wait_briefly(&replica->wanted, &replica->lock);
+        } else if (has_entries(replica) ||
+                   (must_confirm && (self.full_at == 0 || now - self.full_at > RETRY_FULL_LOG))) {
+            send_batch(&self);
+        } else if (must_confirm) {
+            pthread_mutex_unlock(&replica->lock);
+            confirm_by_asking(replica);
+            pthread_mutex_lock(&replica->lock);
+        } else {
             cond_wait_until(&replica->wanted, &replica->lock, due);
-            continue;
         }
-        log_batch batch = {.started = steady_us()};
-        take_batch(replica, &batch);
-        batch.head =
-            (piece_head){LOG_FORMAT,          replica_was_current(replica, false) && replica_wants_snapshot(replica),
-                         replica->nats->node, ++number,
-                         wall_ms(),           .total = batch.entries.size};
-        pthread_mutex_unlock(&replica->lock);
-        bool sent = !batch.entries.failed && send_pieces(replica, &batch);
-        bytes_release(&batch.entries);
-        bytes_release(&batch.message);
-        pthread_mutex_lock(&replica->lock);
-        if (sent) await_return(replica, &batch);
-        hand_out_results(replica, &batch);
-        if (replica->current_at != batch.started) refuse_waiting(replica);
-        pthread_cond_broadcast(&replica->finished);
     }
+    refuse_waiting(replica);
     pthread_mutex_unlock(&replica->lock);
+    if (read_lease_is_held(&replica->lease) && !replica->halted) give_up_lease(&self);
     return NULL;
 }

@@ -19,7 +19,7 @@ bool restore_stage_publish(shard_state *shard_state, bytes stage, uint64_t count
         if (!is_in_stage(catalog->entries[i], stage)) continue;
         name_buffer name = catalog->entries[i]->name;
         mutation rename = {MUTATION_RENAME, name_text(&name), .to = name_as_given(name_text(&name))};
-        catalog_apply(catalog, &rename, shard_state->progress.time, znear_write, NULL, error);
+        catalog_apply(catalog, &rename, 0, znear_write, NULL, error);
     }
     pthread_mutex_unlock(&catalog->cut_queue);
     shard_state->progress.version++;
@@ -33,8 +33,7 @@ void restore_stage_discard(shard_state *shard_state, bytes stage) {
     for (size_t i = catalog->count; i-- > 0;) {
         if (!is_in_stage(catalog->entries[i], stage)) continue;
         name_buffer name = catalog->entries[i]->name;
-        catalog_apply(catalog, &(mutation){MUTATION_DROP, name_text(&name)}, shard_state->progress.time, znear_write,
-                      NULL, &(error){0});
+        catalog_apply(catalog, &(mutation){MUTATION_DROP, name_text(&name)}, 0, znear_write, NULL, &(error){0});
     }
     shard_state->progress.version++;
     pthread_mutex_unlock(&shard_state->schema_lock);

@@ -6,14 +6,13 @@
 
 enum { UNFINISHED_MS = 120000 };
 
-void shard_state_init(shard_state *shard_state, catalog *catalog, const atomic_bool *closing) {
-    *shard_state =
-        (struct shard_state){.catalog = catalog, .closing = closing, .schema_lock = PTHREAD_MUTEX_INITIALIZER};
+void shard_state_init(shard_state *shard_state, catalog *catalog, size_t shard, const atomic_bool *closing) {
+    *shard_state = (struct shard_state){
+        .catalog = catalog, .shard = shard, .closing = closing, .schema_lock = PTHREAD_MUTEX_INITIALIZER};
 }
 
 void shard_state_destroy(shard_state *shard_state) {
     for (size_t i = 0; i < MAX_SENDERS; i++) bytes_release(&shard_state->unfinished[i]);
-    arena_release(&shard_state->arena);
 }
 
 static void close_batch(shard_state *shard_state, size_t slot) {
@@ -56,7 +55,7 @@ static bool keep_piece(shard_state *shard_state, bytes *batch, const bytes *piec
 }
 
 bool shard_state_take(shard_state *shard_state, const piece_head *head, const bytes *piece, bool *finished,
-                      bytes *results, error *error) {
+                      bytes *entries, error *error) {
     *finished = false;
     if (!log_format_is_known(head->format))
         return FAIL(error, UNSUPPORTED, "the log has format %u, and znear %s reads only formats %d to %d", head->format,
@@ -75,9 +74,19 @@ bool shard_state_take(shard_state *shard_state, const piece_head *head, const by
     if (head->batch != sender->batch || sender->closed || head->offset != batch->size) return true;
     if (!keep_piece(shard_state, batch, piece, error)) return false;
     if (batch->size < head->total) return true;
-    *finished = apply_log_entries(shard_state, head->format, *batch, results, error);
+    *finished = true;
+    *entries = *batch;
+    *batch = (bytes){0};
     close_batch(shard_state, slot);
-    return *finished;
+    return true;
+}
+
+/* The gate needs the version that the catalog will have when the entry is applied. Every version comes from shard 0,
+ * so that one is never behind. */
+bool shard_state_pass_gate(shard_state *shard_state, const log_entry_head *head, bytes payload, bytes *result) {
+    if (head->type == LOG_ENTRY_ADOPT) shard_state->adopted_version = MAX(shard_state->adopted_version, head->version);
+    uint64_t version = shard_state->shard == 0 ? UINT64_MAX : shard_state->adopted_version;
+    return write_gate_take(&shard_state->gate, shard_state->progress.time, version, head, payload, result);
 }
 
 /* ---- Snapshots: the progress, each sender with its unfinished batch, the gate, creation versions, and serials ---- */
@@ -147,9 +156,12 @@ bool shard_state_load(shard_state *shard_state, uint64_t format, bytes saved, ca
         if (slot < progress.sender_count) shard_state->senders[slot] = senders[slot].progress;
     }
     shard_state->gate = gate;
+    shard_state->adopted_version = progress.version;
+    shard_state->replacing.begin(shard_state->replacing.context);
     pthread_mutex_lock(&shard_state->schema_lock);
     shard_state->progress = progress;
     catalog_exchange(shard_state->catalog, loaded);
     pthread_mutex_unlock(&shard_state->schema_lock);
+    shard_state->replacing.end(shard_state->replacing.context);
     return true;
 }

@@ -17,9 +17,15 @@ static inline bool log_format_is_known(uint64_t format) {
     return format >= OLDEST_LOG_FORMAT && format <= LOG_FORMAT;
 }
 
+/* The flags of a piece, which count once its batch is whole. */
+enum {
+    BATCH_CLAIMS_SNAPSHOT = 1, /* its sender will take a snapshot after this batch, so no other node needs to */
+    BATCH_ASKS_FOR_LEASE = 2,
+};
+
 typedef struct piece_head {
     uint32_t format;
-    uint32_t claims_snapshot; /* its sender will take a snapshot after this batch, so no other node needs to */
+    uint32_t flags;
     uint64_t sender, batch;
     int64_t time;
     uint64_t offset, total;
@@ -32,18 +38,27 @@ typedef struct sender_progress {
 } sender_progress;
 
 typedef struct log_progress {
-    uint64_t position; /* the sequence of the latest message applied */
+    uint64_t position; /* the sequence of the latest message received */
     uint64_t checksum; /* of that message */
     int64_t time;
-    uint64_t version; /* of the catalog */
+    _Atomic uint64_t version; /* of the catalog, as far as it is applied */
     uint64_t sender_count;
 } log_progress;
 
 _Static_assert(sizeof(piece_head) == 48 && sizeof(sender_progress) == 32 && sizeof(log_progress) == 40,
                "these layouts are stored");
 
+/* Called around the moment at which a snapshot replaces the state. */
+typedef struct replacement_handlers {
+    void *context;
+    void (*begin)(void *context), (*end)(void *context);
+} replacement_handlers;
+
+/* The apply queue changes the catalog and its version, and the consumer all the rest. */
 typedef struct shard_state {
     catalog *catalog;
+    size_t shard;
+    replacement_handlers replacing;
     const atomic_bool *closing;
     /* Held to change progress.version and the definitions, or to read them as a matching pair. */
     pthread_mutex_t schema_lock;
@@ -51,21 +66,24 @@ typedef struct shard_state {
     sender_progress senders[MAX_SENDERS];
     bytes unfinished[MAX_SENDERS];
     write_gate gate;
-    arena arena;
+    uint64_t adopted_version; /* the latest that the log has, applied or not */
 } shard_state;
 
-void shard_state_init(shard_state *shard_state, catalog *catalog, const atomic_bool *closing);
+void shard_state_init(shard_state *shard_state, catalog *catalog, size_t shard, const atomic_bool *closing);
 void shard_state_destroy(shard_state *shard_state);
 
-/* Takes in the next message. Sets *finished if it ended a batch, which is then applied, with a result for each entry in
- * `results`. False if this release cannot read the log, or if the node closed while it waited for memory. */
+/* Takes in the next message. Sets *finished if it ended a batch, whose entries are then the caller's to apply and
+ * release. False if this release cannot read the log, or if the node closed while it waited for memory. */
 bool shard_state_take(shard_state *shard_state, const piece_head *head, const bytes *piece, bool *finished,
-                      bytes *results, error *error);
+                      bytes *entries, error *error);
+
+/* Sees every entry, in order, as it is received. Returns true, having appended its result, if the gate answers it. */
+bool shard_state_pass_gate(shard_state *shard_state, const log_entry_head *head, bytes payload, bytes *result);
 
 /* By the log's time, how long ago the sender's latest message came. INT64_MAX if it is not known. */
 int64_t shard_state_silence_ms(const shard_state *shard_state, uint64_t sender);
 
-/* Appends the part of the state that a dump of the catalog lacks. */
+/* Appends the part of the state that a dump of the catalog lacks. All that was received must be applied. */
 void shard_state_save(const shard_state *shard_state, bytes *out);
 
 /* Replaces the state with a saved one, and swaps the catalog's entries with `loaded`, which came from the same

@@ -1,8 +1,8 @@
 #include "cluster/log/write_gate.h"
 
-static gate_record *find_record(write_gate *gate, uint64_t router) {
+static gate_record *find_record(write_gate *gate, group_id group) {
     for (size_t i = 0; i < gate->totals.record_count; i++)
-        if (gate->records[i].latest.router == router) return &gate->records[i];
+        if (groups_share_lane(gate->records[i].latest, group)) return &gate->records[i];
     return NULL;
 }
 
@@ -15,9 +15,9 @@ static gate_record *add_record(write_gate *gate) {
     return oldest;
 }
 
-/* False if this group of its router, or a later one, is recorded already. */
+/* False if this group of its lane, or a later one, is recorded already. */
 static bool record_group(write_gate *gate, group_id group) {
-    gate_record *record = find_record(gate, group.router);
+    gate_record *record = find_record(gate, group);
     if (record != NULL && record->latest.number >= group.number) return false;
     *(record != NULL ? record : add_record(gate)) = (gate_record){group, gate->totals.admitted};
     return true;
@@ -85,6 +85,12 @@ bool write_gate_take(write_gate *gate, int64_t time, uint64_t version, const log
         return false;
     }
     return true;
+}
+
+bool write_gate_holds(const log_entry_head *head, bytes payload) {
+    gate_order order = {GATE_LOOK};
+    if (head->type == LOG_ENTRY_GATE && payload.size >= sizeof order) memcpy(&order, payload.data, sizeof order);
+    return order.action == GATE_HOLD;
 }
 
 void write_gate_save(const write_gate *gate, bytes *out) {

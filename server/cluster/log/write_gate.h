@@ -1,8 +1,8 @@
 /* The gate through which rows enter a shard, when there are several. It is a part of the shard's state.
  *
- * A router sends its writes in numbered groups, one at a time, and each shard's part starts with a LOG_ENTRY_GROUP. The
- * gate admits or refuses that part whole, and remembers each router's latest group. From that, write/cut.h finds a
- * moment at which no group is in only some of its shards. */
+ * A router sends its writes in numbered groups, one at a time in each of a few lanes, and each shard's part starts with
+ * a LOG_ENTRY_GROUP. The gate admits or refuses that part whole, and remembers each lane's latest group. From that,
+ * write/cut.h finds a moment at which no group is in only some of its shards. */
 #pragma once
 
 #include "cluster/log/entry.h"
@@ -11,9 +11,15 @@ enum { MAX_GATE_RECORDS = 1024 };
 
 typedef struct group_id {
     uint64_t router; /* the node's id */
-    uint64_t number; /* from 1 */
+    uint64_t number; /* its lane in the top byte, and then a rising count from 1 */
     uint64_t shards; /* a bit for each that has a part */
 } group_id;
+
+enum { GROUP_LANES = 16, LANE_SHIFT = 56 };
+
+static inline bool groups_share_lane(group_id a, group_id b) {
+    return a.router == b.router && a.number >> LANE_SHIFT == b.number >> LANE_SHIFT;
+}
 
 typedef enum group_standing {
     GROUP_NEW,
@@ -72,6 +78,9 @@ typedef struct write_gate {
  * and `version` are the log's and the catalog's. */
 bool write_gate_take(write_gate *gate, int64_t time, uint64_t version, const log_entry_head *head, bytes payload,
                      bytes *results);
+
+/* Whether the entry is a GATE_HOLD, whose result may be given only once the groups that it lists are applied. */
+bool write_gate_holds(const log_entry_head *head, bytes payload);
 
 void write_gate_save(const write_gate *gate, bytes *out);
 

@@ -22,7 +22,19 @@ typedef struct jetstream_info {
     bool exists;
     nats_name description;
     uint64_t first, last;
+    bool has_majority;
 } jetstream_info;
+
+/* Followers answer their leader every second, and elect no other until it has been silent for four. */
+static bool has_majority(const jsStreamInfo *info) {
+    const int64_t recent_ns = SECONDS(2) * 1000;
+    int64_t answered = 1;
+    for (int i = 0; info->Cluster != NULL && i < info->Cluster->ReplicasLen; i++) {
+        const jsPeerInfo *peer = info->Cluster->Replicas[i];
+        answered += !peer->Offline && peer->Active > 0 && peer->Active < recent_ns;
+    }
+    return 2 * answered > info->Config->Replicas;
+}
 
 static bool look_up(const nats_client *nats, const nats_name *name, jetstream_info *found, error *error) {
     jsStreamInfo *info = NULL;
@@ -36,6 +48,7 @@ static bool look_up(const nats_client *nats, const nats_name *name, jetstream_in
     snprintf(found->description.text, sizeof found->description.text, "%s", description != NULL ? description : "");
     found->first = info->State.FirstSeq;
     found->last = info->State.LastSeq;
+    found->has_majority = has_majority(info);
     /* Without a leader, a copy that is behind may be the one to answer. */
     bool led = info->Cluster == NULL || (info->Cluster->Leader != NULL && *info->Cluster->Leader != '\0');
     jsStreamInfo_Destroy(info);
@@ -107,6 +120,14 @@ bool jetstream_first_sequence(const nats_client *nats, uint64_t *first, error *e
     if (!look_up(nats, &name, &found, error) || !check(nats, &name, &found, error)) return false;
     *first = found.first;
     return true;
+}
+
+bool jetstream_last_sequence(const nats_client *nats, uint64_t *last, error *error) {
+    nats_name name = jetstream_name(nats, JETSTREAM_LOG, nats->options->shard);
+    jetstream_info found;
+    if (!look_up(nats, &name, &found, error) || !check(nats, &name, &found, error)) return false;
+    *last = found.last;
+    return found.has_majority || FAIL_FOR_NOW(error, "the leader of the stream %s has no majority", name.text);
 }
 
 /* When a server of the 2.9 series restarts, it may repeat a purge as one of all that the stream held at the time. */

@@ -19,6 +19,12 @@ typedef struct read_context {
 
 /* ---- Answering from this node's shard alone ---- */
 
+static bool catch_up(replica *replica, call *call, znear_text index) {
+    return replica_may_read_soon(replica, index, call->arrived) ||
+           (replica_is_ready(replica, false, &call->error) && may_run_here(call, false) &&
+            replica_catch_up_on(replica, index, call->arrived, deadline_of(call->time_budget), &call->error));
+}
+
 bool read_locally_with(node *node, call *call, handler *handle) {
     replica *replica = &node->replica;
     if (call->request->stale) {
@@ -26,9 +32,13 @@ bool read_locally_with(node *node, call *call, handler *handle) {
         lease_end(&call->workspace->lease); /* A stale lease may be too old for the requests that follow. */
         return done;
     }
-    if (replica->current_at <= call->arrived &&
-        !(replica_is_ready(replica, false, &call->error) && may_run_here(call, false) &&
-          replica_catch_up(replica, call->arrived, deadline_of(call->time_budget), &call->error)))
+    const Znear__Request *request = call->request;
+    znear_text zones = text_of_binary(request->op_case == OP(RANGE)   ? request->range->zones
+                                      : request->op_case == OP(WATCH) ? request->watch->zones
+                                                                      : (ProtobufCBinaryData){0});
+    bool reads_all = request->op_case == OP(LIST) || request->op_case == OP(BACKUP);
+    if (!catch_up(replica, call, reads_all ? (znear_text){0} : text_of_binary(request->index)) ||
+        (zones.size > 0 && !catch_up(replica, call, zones)))
         return false;
     return handle(call);
 }

@@ -202,7 +202,8 @@ static bool dispatch(rpc_call *self) {
     case RPC(CLOSE_CURSOR): cursor_free(take_cursor(self->service, self->request.cursor)); return true;
     case RPC(SUBMIT): return replica_submit(replica, self->body, self->response, &self->error);
     case RPC(GROUP_UNDER_WAY):
-        bytes_append(self->response, &(uint64_t){self->service->group_under_way}, sizeof(uint64_t));
+        for (size_t lane = 0; lane < GROUP_LANES; lane++)
+            bytes_append(self->response, &(uint64_t){self->service->groups_under_way[lane]}, sizeof(uint64_t));
         return true;
     case RPC(LIST_DEFINITIONS):
         return catch_up(self) &&

@@ -13,7 +13,7 @@ typedef struct shard_service {
     pthread_mutex_t lock;
     struct shard_cursor *cursors; /* the open cursors that no call is using; guarded by `lock` */
     uint64_t last_cursor;
-    _Atomic uint64_t group_under_way; /* the number of the group that this node's router is sending, or 0 */
+    _Atomic uint64_t groups_under_way[GROUP_LANES]; /* the numbers of those that the router is sending, or 0 */
 } shard_service;
 
 /* Fills the empty `response`; check response->failed. The request must be aligned to 8. */

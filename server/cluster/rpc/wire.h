@@ -18,6 +18,7 @@ typedef Znear__Rpc__Discovered rpc_discovered;
 typedef Znear__Rpc__Fragment rpc_fragment;
 typedef Znear__Rpc__Request rpc_request;
 typedef Znear__Rpc__Response rpc_response;
+typedef Znear__Rpc__Received rpc_received;
 typedef Znear__Rpc__Result rpc_result;
 typedef Znear__Rpc__Segment rpc_segment;
 typedef Znear__Rpc__Order rpc_order;

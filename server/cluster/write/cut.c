@@ -6,7 +6,7 @@ enum { FIRST_HOLD_MS = 1000, MAX_FAILURES = 3 };
 
 static const int64_t AWAIT_GROUPS = MILLISECONDS(250);
 
-/* A router's latest group in any shard. */
+/* The latest group of a router's lane, in any shard. */
 typedef struct latest_group {
     group_id id;
     shard_set missing; /* its shards that do not have it */
@@ -36,7 +36,7 @@ static bool call_gates(cut *self, gate_call call, gate_status *statuses) {
 static void note_group(cut *self, group_id seen, size_t shard) {
     latest_group added = {seen, seen.shards & ~only_shard(shard)};
     FOR_EACH_GROUP(known, self) {
-        if (known->id.router != seen.router) continue;
+        if (!groups_share_lane(known->id, seen)) continue;
         if (known->id.number < seen.number) *known = added;
         if (known->id.number == seen.number) known->missing &= added.missing;
         return;
@@ -79,7 +79,8 @@ static bool router_works_on(const cut *self, group_id group) {
     rpc_send(&self->node->rpc, group.router, &request, &outbound, &response);
     bool works = rpc_await(&self->node->rpc, &outbound, self->deadline) == OUTBOUND_ANSWERED &&
                  rpc_open(&znear__rpc__response__descriptor, response, &answer.base, &body) &&
-                 body.size == sizeof group.number && memcmp(body.data, &group.number, body.size) == 0;
+                 body.size == GROUP_LANES * sizeof group.number &&
+                 ((const uint64_t *)body.data)[(group.number >> LANE_SHIFT) % GROUP_LANES] == group.number;
     bytes_release(&response);
     return works;
 }

@@ -6,12 +6,11 @@
 #include "cluster/write/partition.h"
 #include "cluster/write/schema_alloc.h"
 
-enum { GROUP_BYTES = 4 << 20, GROUP_JOBS = 4096 };
-
 #define REPLACED_MESSAGE "the index was dropped or replaced during the write"
 
 typedef struct router_state {
     node *node;
+    intake_turn *turn;
     arena arena;
     znear_field needed[ZNEAR_MAX_FIELDS]; /* the new or wider fields that the write last checked needs */
     size_t needed_count;
@@ -247,49 +246,36 @@ static void route_jobs(router_state *self, job_list jobs) {
         }
     }
     flush(self);
-    jobs_deliver(jobs);
-}
-
-static bool take_jobs(write_router *router, job_list *jobs) {
-    pthread_mutex_lock(&router->lock);
-    while (router->inbox.first == NULL && !router->closing) pthread_cond_wait(&router->submitted, &router->lock);
-    for (size_t size = 0, count = 0; size < GROUP_BYTES && count < GROUP_JOBS && router->inbox.first != NULL; count++) {
-        job *next = job_list_pop(&router->inbox);
-        job_list_join(jobs, next, next);
-        size += next->size;
-    }
-    pthread_mutex_unlock(&router->lock);
-    return jobs->first != NULL;
+    arena_reset(&self->arena, 0);
 }
 
 static void *run_router(void *context) {
     router_state *self = context;
-    for (job_list jobs = {0}; take_jobs(&self->node->router, &jobs); jobs = (job_list){0}) route_jobs(self, jobs);
+    while (intake_next(&self->node->router.intake, self->turn)) route_jobs(self, self->turn->jobs);
     arena_release(&self->arena);
     free(self);
     return NULL;
 }
 
 void write_router_submit(write_router *router, job_list jobs) {
-    pthread_mutex_lock(&router->lock);
-    job_list_join(&router->inbox, jobs.first, jobs.last);
-    pthread_mutex_unlock(&router->lock);
-    pthread_cond_signal(&router->submitted);
+    intake_submit(&router->intake, jobs);
 }
 
 bool write_router_start(write_router *router, node *node, error *error) {
-    router_state *state = calloc(1, sizeof *state);
-    if (state == NULL) return FAIL_MEMORY(error);
-    state->node = node;
-    if (thread_start(&router->thread, run_router, state, error)) return true;
-    free(state);
-    return false;
+    router->intake.queue = &node->replica.queue;
+    for (size_t i = 0; i < ROUTER_THREADS; i++) {
+        router_state *state = calloc(1, sizeof *state);
+        if (state == NULL) return FAIL_MEMORY(error);
+        state->node = node;
+        state->turn = &router->intake.turns[i];
+        if (thread_start(&router->threads[i], run_router, state, error)) continue;
+        free(state);
+        return false;
+    }
+    return true;
 }
 
 void write_router_stop(write_router *router) {
-    pthread_mutex_lock(&router->lock);
-    router->closing = true;
-    pthread_mutex_unlock(&router->lock);
-    pthread_cond_signal(&router->submitted);
-    thread_join(&router->thread);
+    intake_close(&router->intake);
+    for (size_t i = 0; i < ROUTER_THREADS; i++) thread_join(&router->threads[i]);
 }

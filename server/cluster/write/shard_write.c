@@ -49,18 +49,24 @@ static void refuse_for_unready_shards(write_group *self) {
     }
 }
 
+/* 0 for none. */
+static uint64_t time_limit_ms(const job *job) {
+    int64_t left_us = job->deadline - steady_us();
+    return (uint64_t)(job->deadline != 0 ? MAX(left_us, 1000) : job->time_limit_us) / 1000;
+}
+
 static void add_log_entry(write_group *self, const shard_write *write, size_t shard, bytes *entries) {
     const job *job = write->job;
-    log_entry_head head = {0, LOG_ENTRY_MUTATION, write->version, write->creation_version, job->rows, job->growth};
+    log_entry_head head = {0,          LOG_ENTRY_MUTATION, write->version, write->creation_version, time_limit_ms(job),
+                           job->growth};
     mutation part;
     arena_reset(&self->arena, SIZE_MAX);
     if (write->row_shards == NULL) {
         item_append(entries, &head, sizeof head, job->mutation, job->size);
     } else if (partition_extract(&write->mutation, write->row_shards, shard, &self->arena, &part)) {
         head.type = write->is_trial ? LOG_ENTRY_TRIAL : LOG_ENTRY_PART;
-        head.rows = mutation_rows(&part);
         if (job->growth != GROWTH_OF_RESTORE)
-            head.growth = job_growth(&part, job->size * head.rows / MAX(job->rows, 1));
+            head.growth = job_growth(&part, job->size * mutation_rows(&part) / MAX(job->rows, 1));
         item_append_mutation(entries, &head, sizeof head, &part);
     } else {
         entries->failed = true;
@@ -191,6 +197,15 @@ static void report_partial(shard_write *write) {
     job_refuse(job, &partial);
 }
 
+/* Takes a lane that is free, and returns the group's number. */
+static uint64_t begin_group(node *node) {
+    _Static_assert((int)ROUTER_THREADS <= (int)GROUP_LANES, "each thread finds a lane");
+    _Atomic uint64_t *lanes = node->service.groups_under_way;
+    uint64_t lane = 0;
+    while (!atomic_compare_exchange_strong(&lanes[lane], &(uint64_t){0}, UINT64_MAX)) lane = (lane + 1) % GROUP_LANES;
+    return lanes[lane] = lane << LANE_SHIFT | ++node->router.groups_sent;
+}
+
 void shard_writes_run(node *node, shard_write *writes, size_t count, deadline deadline) {
     if (count == 0) return;
     write_group self = {node, writes, writes + count, fanout_new(node)};
@@ -200,13 +215,12 @@ void shard_writes_run(node *node, shard_write *writes, size_t count, deadline de
     if (self.fanout == NULL && !FAIL_MEMORY(&error)) fail_all(&self, &error);
     refuse_for_unready_shards(&self);
     self.is_gated = writes->row_shards != NULL && !writes->is_trial;
-    self.head.id = (group_id){node->nats.node, ++node->router.groups_sent, all_pending(&self)};
-    node->service.group_under_way = self.head.id.number;
+    self.head.id = (group_id){node->nats.node, begin_group(node), all_pending(&self)};
     while (self.fanout != NULL && all_pending(&self) != 0) {
         send_pending(&self, deadline);
         if (all_pending(&self) != 0 && !prepare_next_round(&self, deadline, &error)) fail_all(&self, &error);
     }
-    node->service.group_under_way = 0;
+    node->service.groups_under_way[self.head.id.number >> LANE_SHIFT] = 0;
     for (shard_write *write = writes; write != self.end; write++)
         if (write->job->refused && write->row_shards != NULL && !write->is_trial &&
             (write->applied | write->unknown) != 0)

@@ -11,18 +11,12 @@
 
 /* ---- Applying, and then logging ---- */
 
-/* Memory is taken in chunks, so the write that fills the indexes may take them a little past their limit. */
-static bool stays_within_limit(long_write *self) {
-    size_t limit = self->catalog->max_bytes, slack = MIN(limit / 16, 4 << 20);
-    return write_only_deletes(&self->write) || entry_count_growth(self->entry, limit + MIN(slack, SIZE_MAX - limit));
-}
-
 /* The entry's description borrows the old fields, which live until the commit. */
 static bool apply_then_log(long_write *self, reader_policy policy) {
     entry *entry = self->entry;
     write_begin(entry, policy);
     bool prepared = run_step(self, znear_prepare);
-    bool fits = prepared && stays_within_limit(self);
+    bool fits = prepared && (write_only_deletes(&self->write) || write_stays_within_limit(entry));
     bool committing = fits && begin_commit(self);
     bool logged = committing && log_effects(self, &entry->info.config);
     if (prepared) (logged ? znear_commit : znear_abort)(entry->index);
@@ -39,9 +33,7 @@ static memory_priority priority_of(const long_write *self) {
 }
 
 static bool has_room_for_copies(const long_write *self) {
-    size_t rows = mutation_rows(&self->write.mutation);
-    for (size_t i = 0; i < self->write.mutation.change_count; i++)
-        if (self->write.mutation.changes[i].action == ZNEAR_DELETE_WHERE) rows = SIZE_MAX;
+    size_t rows = mutation_deletes_where(&self->write.mutation) ? SIZE_MAX : mutation_rows(&self->write.mutation);
     size_t growth = write_only_deletes(&self->write) ? 0 : 3 * self->job->size + self->cost.table_bytes;
     return bytes_copied(self, rows) + growth <= memory_room(priority_of(self)) + self->entry->loose / 2;
 }
@@ -63,8 +55,7 @@ static bool try_each_way(long_write *self) {
     size_t room = memory_room(MEMORY_BULK);
     if (become_closer(self) && await_saved_snapshot(self) && reclaim_memory(self, room) && try_in_place(self))
         return true;
-    return self->lacked_memory &&
-           FAIL(&self->error, NO_MEMORY, "there is no room within --max-memory to apply this write in one piece");
+    return self->lacked_memory && FAIL(&self->error, NO_MEMORY, NO_ROOM_FOR_WRITE);
 }
 
 static bool plan_claim(long_write *self) {
