@@ -111,6 +111,12 @@ znear_test(client/message_template LINK znear-proto)
 target_link_options(test-client-message_template PRIVATE
                     -Wl,--wrap=protobuf_c_message_pack,--wrap=protobuf_c_message_unpack)
 
+if(NOT ZNEAR_SANITIZE)
+  add_library(lagging-clocks MODULE support/lagging_clocks.c)
+  set_target_properties(lagging-clocks PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(lagging-clocks ${CMAKE_DL_LIBS})
+endif()
+
 file(GLOB system_tests CONFIGURE_DEPENDS system/test_*.py)
 foreach(file ${system_tests})
   string(REGEX REPLACE ".*/test_(.*)\\.py" "system/\\1" name ${file})

@@ -2,9 +2,12 @@
 
 import os
 import select
+import signal
 import socket
+import struct
 import sys
 import threading
+import time
 from contextlib import contextmanager
 
 import pytest
@@ -65,6 +68,44 @@ def why_not_ready(node, **options):
 def await_ready(*nodes, **options):
     for node in nodes:
         node.wait_until(lambda: not why_not_ready(node, **options), 60)
+
+
+@contextmanager
+def frozen(node):
+    node.process.send_signal(signal.SIGSTOP)
+    os.waitid(os.P_PID, node.process.pid, os.WSTOPPED)
+    try:
+        yield
+    finally:
+        node.process.send_signal(signal.SIGCONT)
+
+
+class StoppableClocks:
+    """The clocks of the nodes that are started within preloaded()."""
+
+    def __init__(self, folder):
+        self._path, self._lags = folder / "clock-lags", {"monotonic": 0, "boot": 0, "day": 0}
+        self._path.write_bytes(bytes(24))
+
+    @contextmanager
+    def preloaded(self):
+        if SANITIZED:
+            pytest.skip("a sanitizer must be the first library")
+        with pytest.MonkeyPatch.context() as patch:
+            patch.setenv("LD_PRELOAD", str(BUILD / "tests" / "liblagging-clocks.so"))
+            patch.setenv("ZNEAR_CLOCK_LAGS", str(self._path))
+            yield
+
+    @contextmanager
+    def frozen(self, node, stopped):
+        """The clocks that are named miss the time for which the node is frozen."""
+        with frozen(node):
+            start = time.monotonic()
+            yield
+            for clock in stopped:
+                self._lags[clock] += int(1e6 * (time.monotonic() - start))
+            with self._path.open("r+b") as file:
+                file.write(struct.pack("=3q", *self._lags.values()))
 
 
 class Cable:

@@ -9,6 +9,7 @@ enum { SLOW_WORK = 8 * ZNEAR_LONG_WORK, LARGE_BYTES = 256 << 10 };
 /* What an entry needs by this shard's points, which the node that routed it cannot know. */
 typedef struct demand {
     size_t widening_bytes, copy_bytes;
+    size_t most_bytes; /* that a write could take */
     bool is_heavy;
 } demand;
 
@@ -19,9 +20,9 @@ static demand demand_of_write(catalog *catalog, const mutation *write, size_t si
     if (target != NULL && target->index != NULL &&
         (write->dimension == 0 || write->dimension == (size_t)entry_fixed_config(target).dimension)) {
         znear_cost cost = znear_estimate(target->index, &(znear_batch){write->changes, write->change_count});
-        size_t most = write_bytes_at_most(size, cost, mutation_rows(write)) + cost.widening_bytes;
+        demand.most_bytes = write_bytes_at_most(size, cost, mutation_rows(write)) + cost.widening_bytes;
         demand.widening_bytes = cost.widening_bytes;
-        demand.is_heavy |= cost.work > SLOW_WORK || (most > LARGE_BYTES && most > memory_room(MEMORY_BULK) / 2);
+        demand.is_heavy |= cost.work > SLOW_WORK;
     } else {
         demand.is_heavy |= size > LARGE_BYTES;
     }
@@ -58,6 +59,7 @@ static bool admits_restore(const catalog *catalog, error *error) {
 
 void admit_entries(database *database, bytes entries, admitted *out) {
     arena arena = {0};
+    size_t room = memory_room(MEMORY_BULK) / 2; /* for the worst case of the writes that are not tentative */
     log_entry_head head;
     for (bytes payload; item_take(&entries, &head, sizeof head, &payload); out->count++) {
         error refusal;
@@ -67,8 +69,12 @@ void admit_entries(database *database, bytes entries, admitted *out) {
         head.growth += demand.copy_bytes + (head.growth > 0 ? demand.widening_bytes : 0);
         if (restores ? admits_restore(&database->catalog, &refusal)
                      : head.growth == 0 || database_admits(database, out->growth + head.growth, &refusal)) {
-            if (demand.is_heavy) head.type |= LOG_ENTRY_TENTATIVE;
-            out->has_tentative |= demand.is_heavy;
+            bool is_tentative = demand.is_heavy || demand.most_bytes > room;
+            if (is_tentative)
+                head.type |= LOG_ENTRY_TENTATIVE;
+            else
+                room -= demand.most_bytes;
+            out->has_tentative |= is_tentative;
             out->growth += head.growth;
             item_append(&out->entries, &head, sizeof head, payload.data, payload.size);
         } else {

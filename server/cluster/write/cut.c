@@ -70,7 +70,8 @@ static bool hold(cut *self) {
 
 /* Also false if the router's node is gone, or is silent. */
 static bool router_works_on(const cut *self, group_id group) {
-    if (group.router == self->node->nats.node) return self->node->service.group_under_way == group.number;
+    size_t lane = (group.number >> LANE_SHIFT) % GROUP_LANES;
+    if (group.router == self->node->nats.node) return self->node->service.groups_under_way[lane] == group.number;
     rpc_request head = {.method = RPC(GROUP_UNDER_WAY)};
     _Alignas(8) rpc_header header = rpc_pack(&znear__rpc__request__descriptor, &head.base);
     bytes request = {(uint8_t *)&header, sizeof header}, response = {0}, body;
@@ -79,8 +80,7 @@ static bool router_works_on(const cut *self, group_id group) {
     rpc_send(&self->node->rpc, group.router, &request, &outbound, &response);
     bool works = rpc_await(&self->node->rpc, &outbound, self->deadline) == OUTBOUND_ANSWERED &&
                  rpc_open(&znear__rpc__response__descriptor, response, &answer.base, &body) &&
-                 body.size == GROUP_LANES * sizeof group.number &&
-                 ((const uint64_t *)body.data)[(group.number >> LANE_SHIFT) % GROUP_LANES] == group.number;
+                 body.size == GROUP_LANES * sizeof group.number && ((const uint64_t *)body.data)[lane] == group.number;
     bytes_release(&response);
     return works;
 }

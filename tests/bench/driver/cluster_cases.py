@@ -1,6 +1,7 @@
 # mypy: disable-error-code="import"
-"""Three nats-servers and 2 shards of 2 nodes, beside one durable server. Everything may use every core."""
+"""Three nats-servers and 1 or 2 shards of 2 nodes, beside one durable server. Servers may use every core."""
 
+import json
 import os
 import statistics
 import sys
@@ -14,13 +15,14 @@ import numpy as np
 
 from datasets import GEO_1M, ROOT, Array, Dataset
 from report import Context, Row
-from servers import PROGRAMS
+from servers import BIN, LOAD_CORE, PROGRAMS, output_of, pinned
 
 sys.path += [str(ROOT / "client" / "python"), str(ROOT / "deploy" / "cluster")]
 import znear  # noqa: E402
 from local_cluster import Cluster, Nats, Program, free_ports  # noqa: E402
 
 K, BATCHES, CONNECTIONS, SECONDS, ROUNDS = 10, (1000, 10_000), 4, 1.5, 3
+DEPTH = 64  # of pipelined queries
 PEER = "one durable node"
 
 Work = Callable[[znear.Index, Array], object]
@@ -64,6 +66,14 @@ class Contender:
             times = [seconds_for(client.index("points").nearest, query, K) for query in data.queries[:1000]]
         return 1e6 * statistics.median(times)
 
+    def pipelined_rate(self, data: Dataset, folder: Path) -> float:
+        """Single queries a second at one node, from a client that does no more than count the replies."""
+        _, points, queries = data.write(folder)
+        settings = {"server": "frames", "port": self.nodes[0].port, "index": "points", "operation": "nearest", "k": K}
+        settings |= {"points": points, "queries": queries, "connections": CONNECTIONS, "depth": DEPTH}
+        words = (f"{key}={value}" for key, value in {**settings, "seconds": SECONDS}.items())
+        return float(json.loads(output_of(pinned(LOAD_CORE, BIN / "bench-wire", *words)))["per_second"])
+
     def pause_ms(self, data: Dataset, fault: Callable[[], None]) -> float:
         """From a fault until a client that was connected has had a write and a read answered."""
         with self.connect() as client:
@@ -93,8 +103,9 @@ def load_and_compare(data: Dataset, contenders: tuple[Contender, Contender]) -> 
     answers = []
     for contender in contenders:
         with contender.connect() as client:
-            index = client.index("points").create(data.points.shape[1], metric="geo" if data.geo else "l2")
-            index.load(data.points)
+            index = client.index("points")
+            if not client.list():
+                index.create(data.points.shape[1], metric="geo" if data.geo else "l2").load(data.points)
             answers.append(index.nearest(data.queries[:1000], K))
     ours, theirs = answers
     if not (np.array_equal(ours.ids, theirs.ids) and np.array_equal(ours.distances, theirs.distances)):
@@ -120,6 +131,17 @@ def compare(data: Dataset, ours: Contender, theirs: Contender) -> Iterator[Row]:
             yield Row(data.name, what, PEER, best[0], best[1], unit)
 
 
+def compare_one_shard(data: Dataset, folder: Path, nats: Nats, theirs: Contender) -> Iterator[Row]:
+    with closing(Cluster(folder, PROGRAMS / "zneard", nats, shards=1, name="one")) as nodes:
+        both = Contender("one shard", nodes.fill(2).nodes, nats.servers), theirs
+        load_and_compare(data, both)
+        best = np.min([[each.latency_us(data) for each in both] for _ in range(ROUNDS)], axis=0)
+        yield Row(data.name, f"1 shard, k={K}, median", PEER, best[0], best[1], "us")
+        if data.geo:
+            best = np.max([[each.pipelined_rate(data, folder) for each in both] for _ in range(ROUNDS)], axis=0)
+            yield Row(data.name, f"1 shard, k={K}, {CONNECTIONS} x {DEPTH}", PEER, best[0], best[1], "queries/s")
+
+
 def cluster(context: Context) -> Iterator[Row]:
     data, folder = context.given or GEO_1M, context.folder / f"cluster-{time.monotonic_ns()}"
     with closing(Nats(folder)) as nats, closing(Cluster(folder, PROGRAMS / "zneard", nats, shards=2)) as nodes:
@@ -131,7 +153,9 @@ def cluster(context: Context) -> Iterator[Row]:
             alone.wait_until_ready()
             if not nats.syncs:
                 print("This nats-server does not sync its log, which favours the cluster.", file=sys.stderr)
-            ours, theirs = Contender("cluster", nodes.fill(2).nodes, nats.servers), Contender(PEER, [alone], [])
+            theirs = Contender(PEER, [alone], [])
+            yield from compare_one_shard(data, folder, nats, theirs)
+            ours = Contender("cluster", nodes.fill(2).nodes, nats.servers)
             yield from compare(data, ours, theirs)
 
             def restart() -> None:
