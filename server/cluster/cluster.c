@@ -45,7 +45,7 @@ static void close_node(backend *backend) {
     rpc_stop(&self->rpc);
     store_reserve_stop(&self->replica.reserve);
     replica_stop(&self->replica);
-    jobs_deliver(self->router.inbox); /* The drops of a last sweep, which another node will make again. */
+    jobs_deliver(self->router.intake.inbox); /* The drops of a last sweep, which another node will make again. */
     sync_monitor_stop(&self->sync_monitor);
     nats_client_close(&self->nats);
     link_hub_destroy(&self->links);
