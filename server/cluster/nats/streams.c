@@ -161,73 +161,45 @@ bool jetstream_trim(const nats_client *nats, jetstream_role role, uint64_t seque
     if (sequence <= 1) return true; /* A purge that names no sequence takes everything. */
     if (!nats->options->allow_unsynced_log)
         return purge(nats, &name, (jsOptions){.Stream.Purge.Sequence = sequence}, error);
-    /* ---- Trimming ---- */
+    /* When a server of the 2.9 series restarts, it may repeat a purge as one of all that the stream held at the time.
+     */
+    jetstream_info found;
+    if (!look_up(nats, &name, &found, error)) return false;
+    for (uint64_t next = MAX(found.first, 1); next < sequence && !*cancelled; next++)
+        if (!jetstream_remove(nats, role, next, error)) return false;
+    return true;
+}
 
-    bool jetstream_remove(const nats_client *nats, jetstream_role role, uint64_t sequence, error *error) {
-        nats_name name = jetstream_name(nats, role, nats->options->shard);
-        jsErrCode code = 0;
-        nats_session *session = nats_hold(nats);
-        natsStatus status = js_DeleteMsg(session->jetstream, name.text, sequence, NULL, &code);
-        nats_release(session);
-        bool was_gone = code == JSSequenceNotFoundErr || code == JSStreamMsgDeleteFailed;
-        return was_gone || check_nats(status, "trim a stream", error);
-    }
+/* ---- The reserve ---- */
 
-    static bool purge(const nats_client *nats, const nats_name *name, jsOptions options, error *error) {
-        options.Wait = 10000;
-        nats_session *session = nats_hold(nats);
-        natsStatus status = js_PurgeStream(session->jetstream, name->text, &options, NULL);
-        nats_release(session);
-        return check_nats(status, "trim a stream", error);
-    }
+/* Its name is also its subject. It holds nothing of the cluster's, so another that takes the name may keep it. */
+static nats_name reserve_name(const nats_client *nats) {
+    nats_name name;
+    snprintf(name.text, sizeof name.text, "%s-reserve", nats->options->name);
+    return name;
+}
 
-    bool jetstream_trim(const nats_client *nats, jetstream_role role, uint64_t sequence, const atomic_bool *cancelled,
-                        error *error) {
-        nats_name name = jetstream_name(nats, role, nats->options->shard);
-        if (sequence <= 1) return true; /* A purge that names no sequence takes everything. */
-        if (!nats->options->allow_unsynced_log)
-            return purge(nats, &name, (jsOptions){.Stream.Purge.Sequence = sequence}, error);
-        /* When a server of the 2.9 series restarts, it may repeat a purge as one of all that the stream held at the
-         * time.
-         */
-        jetstream_info found;
-        if (!look_up(nats, &name, &found, error)) return false;
-        for (uint64_t next = MAX(found.first, 1); next < sequence && !*cancelled; next++)
-            if (!jetstream_remove(nats, role, next, error)) return false;
-        return true;
-    }
+bool jetstream_reserve_count(const nats_client *nats, uint64_t *count, error *error) {
+    nats_name name = reserve_name(nats);
+    jetstream_info found;
+    if (!look_up(nats, &name, &found, error)) return false;
+    *count = found.count;
+    return found.exists || add_stream(nats, name, (nats_name){"room that znear keeps for a full store"}, name, error);
+}
 
-    /* ---- The reserve ---- */
+bool jetstream_reserve_add(const nats_client *nats, const bytes *piece, jsErrCode *code, error *error) {
+    jsPubAck *receipt = NULL;
+    nats_session *session = nats_hold(nats);
+    natsStatus status =
+        js_Publish(&receipt, session->jetstream, reserve_name(nats).text, piece->data, (int)piece->size, NULL, code);
+    nats_release(session);
+    jsPubAck_Destroy(receipt);
+    return check_nats(status, "add to the reserve", error);
+}
 
-    /* Its name is also its subject. It holds nothing of the cluster's, so another that takes the name may keep it. */
-    static nats_name reserve_name(const nats_client *nats) {
-        nats_name name;
-        snprintf(name.text, sizeof name.text, "%s-reserve", nats->options->name);
-        return name;
-    }
-
-    bool jetstream_reserve_count(const nats_client *nats, uint64_t *count, error *error) {
-        nats_name name = reserve_name(nats);
-        jetstream_info found;
-        if (!look_up(nats, &name, &found, error)) return false;
-        *count = found.count;
-        return found.exists ||
-               add_stream(nats, name, (nats_name){"room that znear keeps for a full store"}, name, error);
-    }
-
-    bool jetstream_reserve_add(const nats_client *nats, const bytes *piece, jsErrCode *code, error *error) {
-        jsPubAck *receipt = NULL;
-        nats_session *session = nats_hold(nats);
-        natsStatus status = js_Publish(&receipt, session->jetstream, reserve_name(nats).text, piece->data,
-                                       (int)piece->size, NULL, code);
-        nats_release(session);
-        jsPubAck_Destroy(receipt);
-        return check_nats(status, "add to the reserve", error);
-    }
-
-    bool jetstream_reserve_keep(const nats_client *nats, uint64_t count, error *error) {
-        nats_name name = reserve_name(nats);
-        jetstream_info found;
-        return look_up(nats, &name, &found, error) &&
-               (found.count <= count || purge(nats, &name, (jsOptions){.Stream.Purge.Keep = count}, error));
-    }
+bool jetstream_reserve_keep(const nats_client *nats, uint64_t count, error *error) {
+    nats_name name = reserve_name(nats);
+    jetstream_info found;
+    return look_up(nats, &name, &found, error) &&
+           (found.count <= count || purge(nats, &name, (jsOptions){.Stream.Purge.Keep = count}, error));
+}
