@@ -97,7 +97,7 @@ class Nats:
             home.mkdir(parents=True)
             lines = [f"server_name: nats-{number}", f"listen: 127.0.0.1:{port}", settings]
             lines += ["jetstream {", "store_dir: store", jetstream, "sync_interval: always" if self.syncs else "", "}"]
-            lines += [SYSTEM_ACCOUNT] * self.syncs
+            lines += [SYSTEM_ACCOUNT] * (self.syncs and "$SYS" not in settings)
             lines += [f"cluster {{name: znear, listen: 127.0.0.1:{route}, routes: [{routes}]}}"] * (count > 1)
             (home / "nats.conf").write_text("\n".join(lines) + "\n")
             self.servers.append(Program(home, [NATS_SERVER, "-c", "nats.conf"], port, "Server is ready"))

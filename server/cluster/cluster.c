@@ -46,7 +46,7 @@ static void close_node(backend *backend) {
     store_reserve_stop(&self->replica.reserve);
     replica_stop(&self->replica);
     jobs_deliver(self->router.intake.inbox); /* The drops of a last sweep, which another node will make again. */
-    sync_monitor_stop(&self->sync_monitor);
+    server_monitor_stop(&self->server_monitor);
     nats_client_close(&self->nats);
     link_hub_destroy(&self->links);
     rpc_destroy(&self->rpc);
@@ -90,7 +90,7 @@ static bool keep_trying(node *self, bool (*attempt)(node *, error *), int64_t du
 }
 
 static bool join_cluster(node *self, error *error) {
-    return nats_client_connect(&self->nats, &self->options, error) && sync_check_require(&self->nats, error) &&
+    return nats_client_connect(&self->nats, &self->options, error) && require_synced_servers(&self->nats, error) &&
            jetstream_open(&self->nats, error);
 }
 
@@ -110,10 +110,10 @@ static bool start(node *self, error *error) {
     bool is_new = self->nats.cluster == 0;
     rpc_handlers handlers = {self, is_ready_for_calls, handle_call, tick_service};
     if (!keep_trying(self, join_cluster, options->patience_us, error) ||
-        !sync_monitor_start(&self->sync_monitor, &self->nats, error) ||
+        !server_monitor_start(&self->server_monitor, &self->nats, error) ||
         (is_new && !node_identity_write(options, self->nats.cluster, error)) ||
         !replica_start(&self->replica, &self->nats, self->database, error) ||
-        !store_reserve_start(&self->replica.reserve, &self->replica, error) ||
+        !store_reserve_start(&self->replica.reserve, &self->replica, &self->server_monitor, error) ||
         !feeds_start(&self->feeds, self, error) ||
         !link_hub_start(&self->links, &self->nats, feeds_accept, &self->feeds, error) ||
         !rpc_start(&self->rpc, &self->nats, handlers, error) || !write_router_start(&self->router, self, error))

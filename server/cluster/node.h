@@ -1,7 +1,7 @@
 /* One node of a cluster: all its parts. */
 #pragma once
 
-#include "cluster/nats/sync_check.h"
+#include "cluster/nats/server_monitor.h"
 #include "cluster/rpc/shard_service.h"
 #include "cluster/rpc/transport.h"
 #include "cluster/watch/feed.h"
@@ -16,7 +16,7 @@ typedef struct node {
     cluster_options options;
     database *database;
     nats_client nats;
-    sync_monitor sync_monitor;
+    server_monitor server_monitor;
     replica replica;
     shard_service service;
     rpc_transport rpc;

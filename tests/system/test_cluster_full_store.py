@@ -1,5 +1,6 @@
 """A full JetStream store: reads go on, the nodes say so, and they recover when there is room."""
 
+import time
 from contextlib import ExitStack, contextmanager
 
 import numpy as np
@@ -16,9 +17,10 @@ needs_current_nats = pytest.mark.skipif(not nats_can_sync(), reason="2.9 leaves 
 
 ROWS, DIMENSION = 500, 64  # A batch is 256 KB.
 SERVER_LIMIT = {"jetstream": "max_file_store: 12MB"}
-ACCOUNT_LIMIT = {
-    "settings": "accounts {A {jetstream {max_file: 12MB}, users: [{user: a, password: a}]}}\nno_auth_user: a"
-}
+MONITOR = "$SYS {users: [{user: monitor, password: monitor}]}"
+ACCOUNT = "A {jetstream {max_file: 12MB}, users: [{user: a, password: a}]}"
+ACCOUNT_LIMIT = {"settings": f"accounts {{{MONITOR}, {ACCOUNT}}}\nno_auth_user: a"}
+WATCHED_LIMIT = {"settings": f"accounts {{{MONITOR}}}", "jetstream": "max_file_store: 16MB"}
 
 
 def points_of(batch):
@@ -50,13 +52,15 @@ def filled_cluster(folder, servers, shards, limit):
     """Gives the cluster, an index through each node, and the number of batches that are certainly in it."""
     with running_nats(folder, servers, **limit) as nats, running_cluster(folder, nats, shards) as cluster:
         with ExitStack() as stack:
-            nodes = cluster.fill(2, "--http", "127.0.0.1:0").nodes
+            asking = ["--cluster-system-credentials", nats.system_credentials] * (limit is WATCHED_LIMIT)
+            nodes = cluster.fill(2, "--http", "127.0.0.1:0", *asking).nodes
             indexes = [stack.enter_context(znear.connect(node.address)).index("a") for node in nodes]
             indexes[0].create(DIMENSION)
             batches = 0
             while batches < 200:
                 if try_put(indexes[batches % len(nodes)], ids_of(batches), points_of(batches)):
                     batches += 1
+                    time.sleep(0.15 if asking else 0)  # A tenth of so small a store is gone between two questions.
                 elif stays_full(nodes, indexes[0], batches):
                     break
             assert 4 < batches < 200
@@ -95,7 +99,8 @@ def await_room(cluster, indexes):
     [
         (1, 2, SERVER_LIMIT),
         pytest.param(1, 1, ACCOUNT_LIMIT, marks=needs_current_nats),
-        pytest.param(3, 2, SERVER_LIMIT, marks=long_form),
+        (1, 1, WATCHED_LIMIT),
+        pytest.param(3, 2, WATCHED_LIMIT, marks=long_form),
     ],
 )
 def test_reads_go_on_and_deletes_make_room(tmp_path, servers, shards, limit):
@@ -107,6 +112,8 @@ def test_reads_go_on_and_deletes_make_room(tmp_path, servers, shards, limit):
             assert indexes[(batch + 1) % len(indexes)].count() == batch * ROWS
         await_room(cluster, indexes)
         check_reads(indexes, range(2))
+        if limit is WATCHED_LIMIT:
+            assert not any("limits exceeded" in server.messages() for server in cluster.nats.servers)
         (late := cluster.add(0)).wait_until_ready()
         with znear.connect(late.address) as client:
             check_reads([client.index("a")], range(2))

@@ -131,8 +131,12 @@ static uint64_t pieces_wanted(reserve_keeper *self) {
 static bool fill(reserve_keeper *self, uint64_t wanted) {
     error error;
     jsErrCode code = 0;
-    bool good = jetstream_reserve_count(self->nats, &self->held, &error) &&
-                (self->held >= wanted || jetstream_reserve_add(self->nats, &self->piece, &code, &error));
+    bool good = jetstream_reserve_count(self->nats, &self->held, &error);
+    if (good && self->held < wanted) {
+        bool fits = (int64_t)((wanted - self->held) * self->piece.size) <= self->shared->servers->safe_room;
+        if (!fits) code = JSInsufficientResourcesErr;
+        good = fits && jetstream_reserve_add(self->nats, &self->piece, &code, &error);
+    }
     bool is_other_failure = !good && !store_reserve_note_refusal(self->shared, code);
     /* One failure may be an election. */
     if (is_other_failure && self->has_failed && steady_us() >= self->check_at &&
@@ -147,6 +151,8 @@ static bool fill(reserve_keeper *self, uint64_t wanted) {
 
 /* Each of these two steps returns whether it has more to do at once. */
 static bool keep_filled(reserve_keeper *self) {
+    if (self->shared->servers->safe_room < 0)
+        return store_reserve_note_refusal(self->shared, JSInsufficientResourcesErr);
     uint64_t wanted = pieces_wanted(self);
     self->largest_catalog = MAX(self->largest_catalog, self->catalog_bytes);
     if (self->catalog_bytes < self->largest_catalog / 2 && jetstream_reserve_keep(self->nats, wanted, &(error){0})) {
@@ -193,7 +199,8 @@ static void ask_for_snapshot_if_due(reserve_keeper *self) {
         self->owes_snapshot = true;
     }
     bool is_owed = self->owes_snapshot || self->replica->log_bytes > MARGIN_BYTES / 4;
-    if (!is_owed || now < self->snapshot_at || self->must_release || self->must_trim) return;
+    bool fits = (int64_t)(self->nats->options->shards * self->snapshot_bytes) < self->shared->servers->room;
+    if (!is_owed || !fits || now < self->snapshot_at || self->must_release || self->must_trim) return;
     self->shared->wants_snapshot = true;
     self->owes_snapshot = false;
     self->snapshot_at = now + FIRST_PAUSE + (int64_t)(self->snapshot_bytes / SNAPSHOT_BYTES_PER_US);
@@ -252,8 +259,9 @@ static void *keep_reserve(void *context) {
 
 /* ---- Starting and stopping ---- */
 
-bool store_reserve_start(store_reserve *reserve, replica *replica, error *error) {
+bool store_reserve_start(store_reserve *reserve, replica *replica, const server_monitor *servers, error *error) {
     reserve->replica = replica;
+    reserve->servers = servers;
     reserve->notices = (nats_listener){cluster_subject(replica->nats, "store"), on_notice, reserve};
     nats_listen(replica->nats, &reserve->notices);
     return thread_start(&reserve->thread, keep_reserve, reserve, error);

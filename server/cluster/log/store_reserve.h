@@ -4,15 +4,19 @@
  * aside nor tells an account how much is left. So the nodes keep a stream of zeros, as large as a snapshot of every
  * shard and a little more. A node that NATS refuses for lack of room empties it and tells the others. All then refuse
  * to grow, and take snapshots. They try now and then to fill the stream again, and once one has, the store is no longer
- * full. */
+ * full.
+ *
+ * A cluster of NATS servers that passes their own limit elects no leaders, and so cannot even empty the reserve. So if
+ * the servers tell their room, the store counts as full a tenth before that. */
 #pragma once
 
-#include "cluster/nats/connection.h"
+#include "cluster/nats/server_monitor.h"
 #include "write/job.h"
 
 /* Starts as {0}. */
 typedef struct store_reserve {
     struct replica *replica;
+    const server_monitor *servers;
     nats_listener notices;
     thread thread;
     atomic_bool closing;
@@ -25,7 +29,7 @@ typedef struct store_reserve {
 } store_reserve;
 
 /* The replica has been started. Call store_reserve_stop() whatever this returns, before replica_stop(). */
-bool store_reserve_start(store_reserve *reserve, struct replica *replica, error *error);
+bool store_reserve_start(store_reserve *reserve, struct replica *replica, const server_monitor *servers, error *error);
 void store_reserve_stop(store_reserve *reserve);
 
 /* Takes JetStream's code for a message that it did not store. Returns whether it means that the store is full. */
