@@ -12,8 +12,8 @@ from test_isolation import ONE_ROW, SLOW_DELETE, is_answered
 
 pytestmark = [needs_nats, not_sanitized]
 
-COUNT = 100_000
-ENDLESS = {"changes": [{"action": "DELETE", "ids": list(range(2, 12))}, *SLOW_DELETE["changes"] * 4]}
+COUNT = 200_000
+ENDLESS = {"changes": [{"action": "DELETE", "ids": list(range(2, 12))}, *SLOW_DELETE["changes"]]}
 
 
 @pytest.fixture(scope="module")
@@ -85,7 +85,7 @@ def test_a_slow_write_is_decided_although_its_node_dies(nats, tmp_path, connect)
             logged = lambda: nats.ask("$JS.API.STREAM.INFO.orphan-log-0")["state"]["bytes"]  # noqa: E731
             before = logged()
             connect(doomed).send(index="slow", timeout_ms=1000, write=ENDLESS)
-            wait_for(lambda: logged() > before + 256 * 10_000)
+            wait_for(lambda: logged() > before + 64 * 10_000)
             doomed.kill()
             assert index.update([2], [[0, 0]]).applied == 1 and index.count() == COUNT
 
@@ -98,7 +98,7 @@ def peak_bytes(node):
 @pytest.mark.parametrize("pipelined", [False, True], ids=["one-batch", "one-row-each"])
 def test_wide_rows_take_no_replica_past_its_size(nats, tmp_path, connect, pipelined):
     """Each row widens a leaf of its own by every field, which takes many times the row's size."""
-    limit, wide_ids = ("--max-memory", "32M"), range(0, COUNT, 25)
+    limit, wide_ids = ("--max-memory", "32M"), range(0, COUNT, 50)
     with running_cluster(tmp_path, nats, 1, f"wide{pipelined}") as cluster:
         wire = connect(cluster.fill(2, *limit).nodes[0])
         with znear.connect(cluster.addresses) as client:

@@ -90,6 +90,7 @@ static void follow_claim(log_consumer *self, bool own) {
     /* Another node takes this snapshot, so use the log's growth as an estimate of its size. */
     if (!own) replica->snapshots.latest_bytes = replica->log_bytes;
     replica->log_bytes = 0;
+    replica->reserve.wants_snapshot = false;
 }
 
 /* A snapshot needs all that was received to be applied. Nothing is received meanwhile, which holds up the other nodes,

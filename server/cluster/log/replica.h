@@ -21,6 +21,7 @@ typedef struct replica {
     shard_state shard_state;
     apply_queue queue;
     snapshot_store snapshots;
+    store_reserve reserve;
     thread consumer, producer;
     read_lease lease;
     lease_table leases; /* of the other nodes */
