@@ -233,6 +233,7 @@ def test_a_drop_that_reached_only_the_first_shard_is_finished_and_not_repeated(n
         index = client.index("a").create(1)
         index.put(range(50), np.zeros((50, 1)))
         assert "seq" in nats.ask(f"{pair.name}.{number}.log.0.batch", message)  # as by a node that then died
+        wait_for(lambda: run_program("znear", "--server", first.address, "info", "a").returncode != 0)
         with pytest.raises(znear.NotFound):
             index.count()
         with pytest.raises(znear.NotFound):
@@ -331,6 +332,7 @@ def test_a_log_may_hold_format_1_but_no_format_from_a_later_release(nats, tmp_pa
     with running_cluster(tmp_path, nats, 1, next(NAMES)) as cluster:
         [node] = cluster.fill(1).nodes
         log_a_create(format=1, sender=1)
+        wait_for(lambda: run_program("znear", "--server", node.address, "info", "a").returncode == 0)
         assert export(node) == ["id,x0"]
         log_a_create(format=3, sender=2)
         wait_for(lambda: "the log has format 3" in why_not_ready(node))

@@ -50,6 +50,7 @@ def test_a_slow_write_holds_up_no_other_index_and_stops_at_its_deadline(busy, co
     while not is_answered(slow):
         for node, wire in zip(busy.nodes, bystanders):
             assert wire.try_to(index="other", timeout_ms=10_000, write=ONE_ROW) == "OK"
+            assert wire.try_to(index=f"new-{node.port}-{turns}", create={"dimension": 1}) == "OK"
             assert count(wire, "other") == 1 and count(wire) == before and not why_not_ready(node)
         turns += 1
         time.sleep(0.05)

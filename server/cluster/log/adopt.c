@@ -164,14 +164,15 @@ static bool adopt_one(const adopter *self, const definition *wanted) {
     return !is_same || follow_fields(self, found, create);
 }
 
-bool adopt_listing(shard_state *shard_state, bytes listing, int64_t time, arena *arena, error *error) {
-    adopter self = {shard_state->catalog, time, .error = error};
+bool adopt_listing(shard_state *shard_state, const task *task, bytes listing, arena *arena, error *error) {
+    adopter self = {shard_state->catalog, task->batch->time, .error = error};
     if (!read_listing(&self, listing, arena)) return false;
     follow_renames(&self);
     size_t position = 0;
     for (const definition *wanted = self.listed; wanted != self.listed + self.count; wanted++) {
         drop_unlisted(&self, position, wanted->create.index);
-        if (!adopt_one(&self, wanted) && error->code == CODE(NO_MEMORY)) return false;
+        bool may_differ = scopes_overlap(&task->scope, &(task_scope){{index_key(wanted->create.index)}});
+        if (may_differ && !adopt_one(&self, wanted) && error->code == CODE(NO_MEMORY)) return false;
         position += catalog_find(self.catalog, wanted->create.index) != NULL;
     }
     drop_unlisted(&self, position, (znear_text){0});

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "cluster/log/shard_state.h"
+#include "cluster/log/task.h"
 
 /* The caller holds the schema lock. After a lack of memory it can be called again. */
-bool adopt_listing(shard_state *shard_state, bytes listing, int64_t time, arena *arena, error *error);
+bool adopt_listing(shard_state *shard_state, const task *task, bytes listing, arena *arena, error *error);

@@ -8,6 +8,7 @@
 
 typedef struct apply_context {
     shard_state *shard_state;
+    const task *task;
     uint32_t format; /* of the log message that held the entry */
     int64_t time;    /* the log's, at that message */
     arena *arena;
@@ -123,7 +124,7 @@ static const entry *find_target(apply_context *context) {
     pthread_mutex_lock(&catalog->lock); /* Other threads may change the list, but not this name's place in it. */
     const entry *found = catalog_find(catalog, context->mutation.index);
     pthread_mutex_unlock(&catalog->lock);
-    if (context->shard_state->progress.version < context->head.version)
+    if (context->task->is_outdated)
         context->result_code = RESULT_OUTDATED;
     else if (found == NULL || found->creation_version != context->head.creation_version)
         context->result_code = RESULT_DROPPED;
@@ -186,7 +187,7 @@ static bool adopt(apply_context *context) {
     shard_state *shard_state = context->shard_state;
     pthread_mutex_lock(&shard_state->schema_lock);
     bool is_old = context->head.version < shard_state->progress.version;
-    bool done = is_old || adopt_listing(shard_state, context->payload, context->time, context->arena, &context->error);
+    bool done = is_old || adopt_listing(shard_state, context->task, context->payload, context->arena, &context->error);
     if (done && !is_old) shard_state->progress.version = context->head.version;
     pthread_mutex_unlock(&shard_state->schema_lock);
     return done;
@@ -261,7 +262,7 @@ bool apply_task(shard_state *shard_state, const task *task, const verdict_source
     for (bytes entries = task->entries, payload; item_take(&entries, &head, sizeof head, &payload);) {
         bool done = false, is_closing = false;
         head.type = log_entry_type_of(&head);
-        apply_context context = {shard_state, batch->format, batch->time, arena, verdicts, head, payload};
+        apply_context context = {shard_state, task, batch->format, batch->time, arena, verdicts, head, payload};
         if (task->state == TASK_REJECTED)
             context.error = *task->verdict;
         else if (head.type == LOG_ENTRY_NO_ROOM)

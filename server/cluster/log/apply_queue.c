@@ -156,8 +156,10 @@ static task *make_task(apply_queue *queue, bytes *rest, arena *arena) {
     log_entry_head head;
     bytes after = *rest, payload;
     item_take(&(bytes){rest->data, rest->size}, &head, sizeof head, &payload);
+    uint64_t logged_version = shard_state_logged_version(queue->shard_state);
     shard_state_pass_gate(queue->shard_state, &head, payload, &made->answer);
     task_take(&after, arena, made);
+    task_follow_version(made, logged_version);
     if (arena->failed || (made->state == TASK_UNDECIDED && (made->verdict = calloc(1, sizeof(error))) == NULL)) {
         free(made);
         return NULL;
@@ -253,18 +255,11 @@ static bool may_show(const apply_queue *queue, const task *task) {
            lease_table_allows(queue->leases, task->position, task->due_at);
 }
 
-/* A write that was checked against a later version of the catalog also waits for the definitions before it. */
-static bool is_first_in_scope(const apply_queue *queue, const task *task, const struct task *end) {
-    task_scope scope = task->scope;
-    scope.defines |= scope.keys[0] != 0 && task->head.version > queue->shard_state->progress.version;
-    return find_overlap(&queue->due, end, &scope) == NULL;
-}
-
 static task *find_due(const apply_queue *queue) {
     for (task *each = queue->due.first; each != NULL; each = each->next) {
         if (each->started_at != 0) {
             if (steady_us() - each->started_at < OVERTAKE_AFTER) return NULL;
-        } else if (is_first_in_scope(queue, each, each)) {
+        } else if (find_overlap(&queue->due, each, &each->scope) == NULL) {
             return may_show(queue, each) ? each : NULL;
         }
     }
@@ -276,7 +271,8 @@ static task *find_undecided(const apply_queue *queue) {
     if (queue->running >= MAX_PREPARING) return NULL;
     for (task *each = queue->held.first; each != NULL; each = each->next)
         if (each->state == TASK_UNDECIDED && each->started_at == 0 &&
-            find_overlap(&queue->held, each, &each->scope) == NULL && is_first_in_scope(queue, each, NULL))
+            find_overlap(&queue->held, each, &each->scope) == NULL &&
+            find_overlap(&queue->due, NULL, &each->scope) == NULL)
             return each;
     return NULL;
 }

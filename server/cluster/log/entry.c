@@ -2,6 +2,9 @@
 
 #include <assert.h>
 
+#define XXH_INLINE_ALL
+#include <xxhash.h>
+
 void item_append(bytes *run, void *head, size_t head_size, const void *payload, size_t size) {
     assert(head_size % 8 == 0);
     memcpy(head, &(uint32_t){(uint32_t)size}, sizeof(uint32_t));
@@ -33,6 +36,10 @@ bool item_take(bytes *run, void *head, size_t head_size, bytes *payload) {
     run->data += whole;
     run->size -= whole;
     return true;
+}
+
+uint32_t index_key(znear_text name) {
+    return (uint32_t)XXH3_64bits(name.bytes, name.size) | UINT32_C(1) << 31;
 }
 
 bool log_entry_is_write(const log_entry_head *head, bytes payload) {
@@ -99,6 +106,41 @@ bool definition_take(bytes *listing, arena *arena, definition *taken) {
     bool has_serials = payload.size - size == sizeof(field_serials);
     taken->serials = has_serials ? (const field_serials *)(payload.data + size) : NULL;
     return (has_serials || size == payload.size) && mutation_decode(payload.data, size, arena, &taken->create);
+}
+
+static bool definitions_agree(const definition *a, const definition *b) {
+    const znear_config *first = &a->create.config, *second = &b->create.config;
+    field_serials serials = first_field_serials();
+    bool agree = a->head.creation_version == b->head.creation_version && first->field_count == second->field_count &&
+                 memcmp(a->serials != NULL ? a->serials : &serials, b->serials != NULL ? b->serials : &serials,
+                        sizeof serials) == 0;
+    for (size_t i = 0; agree && i < first->field_count; i++)
+        agree = first->fields[i].type == second->fields[i].type &&
+                first->fields[i].indexed == second->fields[i].indexed &&
+                compare_names(first->fields[i].name, second->fields[i].name) == 0;
+    return agree;
+}
+
+/* Both listings are in order of name. */
+void adoption_note_changes(log_entry_head *head, bytes wanted, bytes held, uint64_t version) {
+    arena arena = {.budget = SIZE_MAX};
+    definition new, old;
+    uint64_t keys = 0;
+    size_t count = 0;
+    bool has_new = definition_take(&wanted, &arena, &new), has_old = definition_take(&held, &arena, &old);
+    while (has_new || has_old) {
+        int order = !has_old ? -1 : !has_new ? 1 : compare_names(new.create.index, old.create.index);
+        if (order != 0 || !definitions_agree(&new, &old)) {
+            keys = keys << 32 | index_key(order <= 0 ? new.create.index : old.create.index);
+            count++;
+        }
+        if (order <= 0) has_new = definition_take(&wanted, &arena, &new);
+        if (order >= 0) has_old = definition_take(&held, &arena, &old);
+    }
+    bool is_narrow = count <= 2 && !arena.failed;
+    head->creation_version = is_narrow ? version + 1 : 0;
+    head->rows = is_narrow ? keys : 0;
+    arena_release(&arena);
 }
 
 typedef struct result_head {

@@ -38,6 +38,9 @@ static inline log_entry_type log_entry_type_of(const log_entry_head *head) {
     return head->type & ~(uint32_t)LOG_ENTRY_TENTATIVE;
 }
 
+/* A hash of the name, which is stored. Never 0. */
+uint32_t index_key(znear_text name);
+
 /* Whether it is a write of rows, whole or in part. */
 bool log_entry_is_write(const log_entry_head *head, bytes payload);
 
@@ -89,6 +92,10 @@ void definition_append(bytes *listing, definition *appended);
 
 /* Takes the next definition off a listing. It borrows from that and from the arena. */
 bool definition_take(bytes *listing, arena *arena, definition *taken);
+
+/* If the listing that a shard has at `version` differs from the one to adopt in at most two indexes, notes their keys
+ * in the head of the LOG_ENTRY_ADOPT, so that the other indexes need not wait for it. */
+void adoption_note_changes(log_entry_head *head, bytes wanted, bytes held, uint64_t version);
 
 /* `head` starts with the payload's size, which this fills in. Check run->failed. */
 void item_append(bytes *run, void *head, size_t head_size, const void *payload, size_t size);

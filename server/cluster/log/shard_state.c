@@ -81,12 +81,15 @@ bool shard_state_take(shard_state *shard_state, const piece_head *head, const by
     return true;
 }
 
-/* The gate needs the version that the catalog will have when the entry is applied. Every version comes from shard 0,
- * so that one is never behind. */
+/* Every version comes from shard 0, so that one is never behind. */
+uint64_t shard_state_logged_version(const shard_state *shard_state) {
+    return shard_state->shard == 0 ? UINT64_MAX : shard_state->adopted_version;
+}
+
 bool shard_state_pass_gate(shard_state *shard_state, const log_entry_head *head, bytes payload, bytes *result) {
     if (head->type == LOG_ENTRY_ADOPT) shard_state->adopted_version = MAX(shard_state->adopted_version, head->version);
-    uint64_t version = shard_state->shard == 0 ? UINT64_MAX : shard_state->adopted_version;
-    return write_gate_take(&shard_state->gate, shard_state->progress.time, version, head, payload, result);
+    return write_gate_take(&shard_state->gate, shard_state->progress.time, shard_state_logged_version(shard_state),
+                           head, payload, result);
 }
 
 /* ---- Snapshots: the progress, each sender with its unfinished batch, the gate, creation versions, and serials ---- */

@@ -77,6 +77,9 @@ void shard_state_destroy(shard_state *shard_state);
 bool shard_state_take(shard_state *shard_state, const piece_head *head, const bytes *piece, bool *finished,
                       bytes *entries, error *error);
 
+/* An entry that comes next is outdated if it was checked against a later version of the catalog than this. */
+uint64_t shard_state_logged_version(const shard_state *shard_state);
+
 /* Sees every entry, in order, as it is received. Returns true, having appended its result, if the gate answers it. */
 bool shard_state_pass_gate(shard_state *shard_state, const log_entry_head *head, bytes payload, bytes *result);
 

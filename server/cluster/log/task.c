@@ -2,13 +2,6 @@
 
 #include "cluster/log/write_gate.h"
 
-#define XXH_INLINE_ALL
-#include <xxhash.h>
-
-uint64_t index_key(znear_text name) {
-    return XXH3_64bits(name.bytes, name.size) | UINT64_C(1) << 63;
-}
-
 static task_scope scope_of(const log_entry_head *head, bytes payload, arena *arena) {
     static const task_scope everything = {.defines = true, .everything = true};
     log_entry_type type = log_entry_type_of(head);
@@ -47,6 +40,13 @@ void task_take(bytes *rest, arena *arena, task *taken) {
             taken->count++;
         }
     taken->entries = (bytes){start, (size_t)(rest->data - start)};
+}
+
+void task_follow_version(task *task, uint64_t logged_version) {
+    const log_entry_head *head = &task->head;
+    task->is_outdated = head->version > logged_version;
+    if (head->type == LOG_ENTRY_ADOPT && head->creation_version != 0 && head->creation_version - 1 == logged_version)
+        task->scope = (task_scope){{(uint32_t)head->rows, (uint32_t)(head->rows >> 32)}, .defines = true};
 }
 
 bool scopes_overlap(const task_scope *earlier, const task_scope *later) {

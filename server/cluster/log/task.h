@@ -18,7 +18,7 @@ typedef struct received_batch {
 
 /* What a task reads or changes. Two tasks whose scopes do not overlap give the same result in either order. */
 typedef struct task_scope {
-    uint64_t keys[2]; /* of the names of indexes; 0 for none */
+    uint32_t keys[2]; /* of the names of indexes; 0 for none */
     bool defines;     /* it may raise the catalog's version */
     bool everything;
     bool follows_all; /* it waits for all before it, but none waits for it */
@@ -33,7 +33,8 @@ typedef struct task {
     size_t first, count; /* their numbers in it */
     log_entry_head head; /* of the first */
     task_scope scope;
-    bytes answer; /* if the gate has given the entry its result, there is nothing to apply */
+    bool is_outdated; /* it was checked against a catalog that the log has not yet brought to this shard */
+    bytes answer;     /* if the gate has given the entry its result, there is nothing to apply */
 
     /* The rest is the queue's. Times are by steady_us(). */
     _Atomic task_state state; /* a tentative entry, which is a task alone, is undecided until its verdict */
@@ -43,11 +44,11 @@ typedef struct task {
     int64_t received_at, due_at, started_at, proposed_at;
 } task;
 
-/* Never 0. */
-uint64_t index_key(znear_text name);
-
 /* Takes the entries of a task off `rest`, which is not empty, and sets the task's members that describe them. `answer`
  * must be set already. If arena->failed, the scope may be wrong. */
 void task_take(bytes *rest, arena *arena, task *taken);
+
+/* An adoption that follows the version which its sender compared it with concerns just the indexes that differ. */
+void task_follow_version(task *task, uint64_t logged_version);
 
 bool scopes_overlap(const task_scope *earlier, const task_scope *later);

@@ -58,12 +58,14 @@ bool catalog_sync_fetch(node *node, shard_call *fanout, shard_set shards, znear_
 }
 
 static bool pass_on(node *node, shard_call *fanout, shard_set behind, deadline deadline, error *error) {
-    if (!catalog_sync_fetch(node, fanout, only_shard(0), znear_text_of(EVERY_INDEX), false, deadline, error))
+    if (!catalog_sync_fetch(node, fanout, behind | only_shard(0), znear_text_of(EVERY_INDEX), false, deadline, error))
         return false;
     log_entry_head log_entry = {.type = LOG_ENTRY_ADOPT, .version = fanout[0].head.catalog_version};
-    FOR_EACH_SHARD (shard, behind)
+    FOR_EACH_SHARD (shard, behind) {
+        adoption_note_changes(&log_entry, fanout[0].body, fanout[shard].body, fanout[shard].head.catalog_version);
         item_append(shard_call_begin(&fanout[shard], (rpc_request){.method = RPC(SUBMIT)}), &log_entry,
                     sizeof log_entry, fanout[0].body.data, fanout[0].body.size);
+    }
     if (fanout_run(node, fanout, behind, deadline, error)) return true;
     if (error->code != CODE(OUTCOME_UNKNOWN)) return false;
     return FAIL_FOR_NOW(error, UNCONFIRMED_MESSAGE); /* It is safe to repeat. */

@@ -21,7 +21,7 @@ typedef enum job_pace { JOB_QUICK, JOB_SLOW, JOB_BLOCKED } job_pace;
 /* A job stays in the inbox, where it can time out, while a slow write that came before it has its index. */
 static job_pace pace_of(const intake *self, const job *job, int64_t now) {
     if (is_late(job, now)) return JOB_QUICK;
-    uint64_t key = index_key(job->index);
+    uint32_t key = index_key(job->index);
     size_t slow_turns = 0;
     for (const intake_turn *turn = self->turns; turn != self->turns + ROUTER_THREADS; turn++) {
         if (turn->slow_key == key) return JOB_BLOCKED;
@@ -49,7 +49,7 @@ static void clear_marks(job_list jobs) {
 static void fill(intake *self, intake_turn *turn) {
     int64_t now = steady_us();
     bool takes_quick = !has_quick_turn(self, now);
-    uint64_t slow_key = 0;
+    uint32_t slow_key = 0;
     job_list passed = {0};
     for (size_t size = 0, count = 0; size < GROUP_BYTES && count < GROUP_JOBS && self->inbox.first != NULL;) {
         job *next = job_list_pop(&self->inbox);

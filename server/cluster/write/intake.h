@@ -14,7 +14,7 @@ enum { ROUTER_THREADS = 8, GROUP_JOBS = 4096 };
 typedef struct intake_turn {
     job_list jobs;
     int64_t started_at; /* by steady_us(); 0 between turns */
-    uint64_t slow_key;  /* of the index whose slow job it has, or 0 */
+    uint32_t slow_key;  /* of the index whose slow job it has, or 0 */
 } intake_turn;
 
 /* Starts as {.queue}. */
