@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import znear
-from cluster_support import needs_nats, not_sanitized, running_cluster, running_nats, why_not_ready
+from cluster_support import long_form, needs_nats, not_sanitized, running_cluster, running_nats, why_not_ready
 from conftest import wait_for
 from test_isolation import ONE_ROW, SLOW_DELETE, is_answered
 
@@ -96,7 +96,7 @@ def peak_bytes(node):
         return next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
 
 
-@pytest.mark.parametrize("pipelined", [False, True], ids=["one-batch", "one-row-each"])
+@pytest.mark.parametrize("pipelined", [False, pytest.param(True, marks=long_form)], ids=["one-batch", "one-row-each"])
 def test_wide_rows_take_no_replica_past_its_size(nats, tmp_path, connect, pipelined):
     """Each row widens a leaf of its own by every field, which takes many times the row's size."""
     limit, wide_ids = ("--max-memory", "32M"), range(0, COUNT, 50)

@@ -43,6 +43,10 @@ static void task_free(task *task) {
     free(task);
 }
 
+static bool is_empty(const apply_queue *queue) {
+    return queue->due.first == NULL && queue->held.first == NULL;
+}
+
 /* ---- What readers wait for ---- */
 
 /* Lists the members of the queue that tell readers about the task, and returns their number. */
@@ -113,6 +117,44 @@ int64_t apply_queue_held_since(apply_queue *queue, znear_text index) {
     int64_t since = first != NULL ? first->received_at : 0;
     pthread_mutex_unlock(&queue->lock);
     return since;
+}
+
+/* ---- Choosing a task ---- */
+
+static bool may_show(const apply_queue *queue, const task *task) {
+    return !queue->serving || task->state == TASK_REJECTED ||
+           lease_table_allows(queue->leases, task->position, task->due_at);
+}
+
+static task *find_due(const apply_queue *queue) {
+    for (task *each = queue->due.first; each != NULL; each = each->next) {
+        if (each->started_at != 0) {
+            if (steady_us() - each->started_at < OVERTAKE_AFTER) return NULL;
+        } else if (find_overlap(&queue->due, each, &each->scope) == NULL) {
+            return may_show(queue, each) ? each : NULL;
+        }
+    }
+    return NULL;
+}
+
+/* Some threads are kept for the due tasks. */
+static task *find_undecided(const apply_queue *queue) {
+    if (queue->running >= MAX_PREPARING) return NULL;
+    for (task *each = queue->held.first; each != NULL; each = each->next)
+        if (each->state == TASK_UNDECIDED && each->started_at == 0 &&
+            find_overlap(&queue->held, each, &each->scope) == NULL &&
+            find_overlap(&queue->due, NULL, &each->scope) == NULL)
+            return each;
+    return NULL;
+}
+
+/* Wakes a thread if one has work, or if none watches the clock for the tasks that must wait. */
+static void unlock_and_wake(apply_queue *queue) {
+    pthread_cond_t *woken = queue->first_idle == IDLE_NONE ? &queue->spare : &queue->work;
+    bool wakes = !is_empty(queue) &&
+                 (queue->first_idle != IDLE_POLLING || queue->held.first != NULL || find_due(queue) != NULL);
+    pthread_mutex_unlock(&queue->lock);
+    if (wakes) pthread_cond_signal(woken);
 }
 
 /* ---- Adding tasks ---- */
@@ -192,8 +234,7 @@ static bool add_tasks(apply_queue *queue, received_batch *batch, bytes *rest, si
     }
     bool has_memory = !has_entry(*rest);
     if (has_memory) release_batch(batch);
-    pthread_mutex_unlock(&queue->lock);
-    pthread_cond_signal(&queue->work);
+    unlock_and_wake(queue);
     arena_release(&arena);
     return has_memory;
 }
@@ -227,10 +268,6 @@ bool apply_queue_await_room(apply_queue *queue) {
     return has_room;
 }
 
-static bool is_empty(const apply_queue *queue) {
-    return queue->due.first == NULL && queue->held.first == NULL;
-}
-
 bool apply_queue_await_empty(apply_queue *queue, int64_t until) {
     pthread_mutex_lock(&queue->lock);
     while (!is_empty(queue) && steady_us() < until) cond_wait_until(&queue->progress, &queue->lock, until);
@@ -246,35 +283,6 @@ int64_t apply_queue_earliest_time(apply_queue *queue, int64_t log_time) {
         log_time = MIN(log_time, each->batch->time);
     pthread_mutex_unlock(&queue->lock);
     return log_time;
-}
-
-/* ---- Choosing a task ---- */
-
-static bool may_show(const apply_queue *queue, const task *task) {
-    return !queue->serving || task->state == TASK_REJECTED ||
-           lease_table_allows(queue->leases, task->position, task->due_at);
-}
-
-static task *find_due(const apply_queue *queue) {
-    for (task *each = queue->due.first; each != NULL; each = each->next) {
-        if (each->started_at != 0) {
-            if (steady_us() - each->started_at < OVERTAKE_AFTER) return NULL;
-        } else if (find_overlap(&queue->due, each, &each->scope) == NULL) {
-            return may_show(queue, each) ? each : NULL;
-        }
-    }
-    return NULL;
-}
-
-/* Some threads are kept for the due tasks. */
-static task *find_undecided(const apply_queue *queue) {
-    if (queue->running >= MAX_PREPARING) return NULL;
-    for (task *each = queue->held.first; each != NULL; each = each->next)
-        if (each->state == TASK_UNDECIDED && each->started_at == 0 &&
-            find_overlap(&queue->held, each, &each->scope) == NULL &&
-            find_overlap(&queue->due, NULL, &each->scope) == NULL)
-            return each;
-    return NULL;
 }
 
 /* ---- Verdicts ---- */
@@ -343,7 +351,8 @@ static void run(apply_queue *queue, task *task, arena *arena, bytes *results) {
     task->started_at = steady_us();
     queue->running++;
     bool leaves_work = queue->held.first != NULL || queue->due.first != queue->due.last;
-    if (leaves_work && queue->polling == 0) pthread_cond_signal(&queue->work);
+    if (leaves_work && queue->first_idle != IDLE_POLLING)
+        pthread_cond_signal(queue->first_idle == IDLE_NONE ? &queue->spare : &queue->work);
     pthread_mutex_unlock(&queue->lock);
     bool applied = apply_task(queue->shard_state, task, is_undecided ? &verdicts : NULL, arena, results, &error);
     pthread_mutex_lock(&queue->lock);
@@ -356,15 +365,18 @@ static void run(apply_queue *queue, task *task, arena *arena, bytes *results) {
     pthread_cond_broadcast(&queue->progress);
 }
 
-/* While there are tasks, one idle thread watches the clock. */
-static void await_work(apply_queue *queue) {
-    if (is_empty(queue) || queue->polling > 0) {
-        pthread_cond_wait(&queue->work, &queue->lock);
+/* While there are tasks, and just after the last, the first idle thread watches the clock. */
+static void await_work(apply_queue *queue, bool has_just_run) {
+    if (queue->first_idle != IDLE_NONE) {
+        pthread_cond_wait(&queue->spare, &queue->lock);
         return;
     }
-    queue->polling++;
-    cond_wait_until(&queue->work, &queue->lock, steady_us() + POLL);
-    queue->polling--;
+    queue->first_idle = has_just_run || !is_empty(queue) ? IDLE_POLLING : IDLE_ASLEEP;
+    if (queue->first_idle == IDLE_POLLING)
+        cond_wait_until(&queue->work, &queue->lock, steady_us() + POLL);
+    else
+        pthread_cond_wait(&queue->work, &queue->lock);
+    queue->first_idle = IDLE_NONE;
 }
 
 static void *work(void *context) {
@@ -374,16 +386,18 @@ static void *work(void *context) {
     arena arena = {0};
     bytes results = {0};
     pthread_mutex_lock(&queue->lock);
-    while (!*queue->shard_state->closing) {
+    for (bool has_just_run = false; !*queue->shard_state->closing;) {
         task *next = NULL;
         if (!queue->stopped) {
             propose_verdicts(queue);
             if ((next = find_due(queue)) == NULL) next = find_undecided(queue);
         }
         if (next == NULL) {
-            await_work(queue);
+            await_work(queue, has_just_run);
+            has_just_run = false;
             continue;
         }
+        has_just_run = true;
         run(queue, next, &arena, &results);
         arena_reset(&arena, 0);
         if (results.failed || results.capacity > KEPT_BYTES) bytes_release(&results);
@@ -397,10 +411,7 @@ static void *work(void *context) {
 void apply_queue_wake(void *context) {
     apply_queue *queue = context;
     pthread_mutex_lock(&queue->lock);
-    bool has_work = queue->due.first != NULL;
-    pthread_mutex_unlock(&queue->lock);
-    if (!has_work) return;
-    pthread_cond_signal(&queue->work);
+    unlock_and_wake(queue);
     pthread_cond_broadcast(&queue->verdicts);
 }
 
@@ -446,5 +457,6 @@ bool apply_queue_start(apply_queue *queue, error *error) {
 void apply_queue_stop(apply_queue *queue) {
     apply_queue_discard(queue);
     pthread_cond_broadcast(&queue->work);
+    pthread_cond_broadcast(&queue->spare);
     for (size_t i = 0; i < APPLY_THREADS; i++) thread_join(&queue->threads[i]);
 }

@@ -41,9 +41,12 @@ typedef struct apply_queue {
     atomic_size_t generation; /* how often its tasks have been discarded */
 
     pthread_mutex_t lock; /* guards the members below, and the tasks */
-    pthread_cond_t work, verdicts, progress;
+    pthread_cond_t work;  /* one idle thread waits for this, so that the same one does most of the work */
+    pthread_cond_t spare; /* and the others for this */
+    pthread_cond_t verdicts, progress;
+    enum { IDLE_NONE, IDLE_ASLEEP, IDLE_POLLING } first_idle;
     task_list held, due;
-    size_t due_bytes, running, polling;
+    size_t due_bytes, running;
     uint64_t latest_position; /* of the tasks that have been due */
     bool serving;             /* until then no one reads, so the leases are not asked */
     atomic_bool stopped;      /* no task starts, and undecided ones are given up */

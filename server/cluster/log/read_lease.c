@@ -1,5 +1,6 @@
 #include "cluster/log/read_lease.h"
 
+#include <inttypes.h>
 #include <time.h>
 
 #include "cluster/rpc/wire.h"
@@ -101,15 +102,23 @@ bool lease_table_allows(lease_table *table, uint64_t position, int64_t received_
     return allowed;
 }
 
-/* One that is lost only makes the others wait for the next. */
+static nats_name subject_of(const nats_client *nats, uint64_t node) {
+    return cluster_subject(nats, "received.%016" PRIx64, node);
+}
+
+/* One that is lost only makes its listener wait for the next. */
 void lease_table_acknowledge(lease_table *table, uint64_t position) {
+    uint64_t listeners[MAX_LEASE_HOLDERS];
+    size_t count = 0;
     pthread_mutex_lock(&table->lock);
-    bool has_listeners = table->count > 0;
+    int64_t now = steady_us();
+    for (size_t i = 0; i < table->count; i++)
+        if (now - table->holders[i].heard_at <= FORGET_AFTER) listeners[count++] = table->holders[i].node;
     pthread_mutex_unlock(&table->lock);
-    if (!has_listeners) return;
     rpc_received message = {.node = table->nats->node, .position = position};
     rpc_header header = rpc_pack(&znear__rpc__received__descriptor, &message.base);
-    nats_publish(table->nats, table->listener.subject.text, NULL, header.packed, header.size);
+    for (size_t i = 0; i < count; i++)
+        nats_publish(table->nats, subject_of(table->nats, listeners[i]).text, NULL, header.packed, header.size);
 }
 
 static void on_message(natsConnection *connection, natsSubscription *unused, natsMsg *message, void *context) {
@@ -118,8 +127,7 @@ static void on_message(natsConnection *connection, natsSubscription *unused, nat
     lease_table *table = context;
     rpc_received received;
     bool counts = rpc_unpack(&znear__rpc__received__descriptor, natsMsg_GetData(message),
-                             (size_t)natsMsg_GetDataLength(message), &received.base) &&
-                  received.node != table->nats->node;
+                             (size_t)natsMsg_GetDataLength(message), &received.base);
     natsMsg_Destroy(message);
     if (!counts) return;
     pthread_mutex_lock(&table->lock);
@@ -133,7 +141,7 @@ void lease_table_start(lease_table *table, const nats_client *nats, void (*on_ac
     table->nats = nats;
     table->on_acknowledgement = on_acknowledgement;
     table->context = context;
-    table->listener = (nats_listener){cluster_subject(nats, "received.%zu", nats->options->shard), on_message, table};
+    table->listener = (nats_listener){subject_of(nats, nats->node), on_message, table};
     nats_listen(nats, &table->listener);
 }
 

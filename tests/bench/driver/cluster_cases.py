@@ -72,7 +72,11 @@ class Contender:
         settings = {"server": "frames", "port": self.nodes[0].port, "index": "points", "operation": "nearest", "k": K}
         settings |= {"points": points, "queries": queries, "connections": CONNECTIONS, "depth": DEPTH}
         words = (f"{key}={value}" for key, value in {**settings, "seconds": SECONDS}.items())
-        return float(json.loads(output_of(pinned(LOAD_CORE, BIN / "bench-wire", *words)))["per_second"])
+        before = cpu_seconds(self.nodes), sum(os.times()[2:4])
+        run = json.loads(output_of(pinned(LOAD_CORE, BIN / "bench-wire", *words)))
+        own, load = (cpu_seconds(self.nodes) - before[0]) / SECONDS, (sum(os.times()[2:4]) - before[1]) / SECONDS
+        print(f"{self.name}, pipelined: zneard used {own:.2f} cores, and the load {load:.2f}", file=sys.stderr)
+        return float(run["per_second"])
 
     def pause_ms(self, data: Dataset, fault: Callable[[], None]) -> float:
         """From a fault until a client that was connected has had a write and a read answered."""
@@ -135,7 +139,7 @@ def compare_one_shard(data: Dataset, folder: Path, nats: Nats, theirs: Contender
     with closing(Cluster(folder, PROGRAMS / "zneard", nats, shards=1, name="one")) as nodes:
         both = Contender("one shard", nodes.fill(2).nodes, nats.servers), theirs
         load_and_compare(data, both)
-        best = np.min([[each.latency_us(data) for each in both] for _ in range(ROUNDS)], axis=0)
+        best = np.median([[each.latency_us(data) for each in both] for _ in range(8 * ROUNDS)], axis=0)
         yield Row(data.name, f"1 shard, k={K}, median", PEER, best[0], best[1], "us")
         if data.geo:
             best = np.max([[each.pipelined_rate(data, folder) for each in both] for _ in range(ROUNDS)], axis=0)
