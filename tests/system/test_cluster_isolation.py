@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 import znear
-from cluster_support import needs_nats, not_sanitized, running_cluster, running_nats, why_not_ready
+from cluster_support import long_form, needs_nats, not_sanitized, running_cluster, running_nats, why_not_ready
 from conftest import wait_for
 from test_isolation import ONE_ROW, SLOW_DELETE, is_answered
 
 pytestmark = [needs_nats, not_sanitized]
 
-COUNT = 100_000
-ENDLESS = {"changes": [{"action": "DELETE", "ids": list(range(2, 12))}, *SLOW_DELETE["changes"] * 4]}
+COUNT = 200_000
+ENDLESS = {"changes": [{"action": "DELETE", "ids": list(range(2, 12))}, *SLOW_DELETE["changes"]]}
 
 
 @pytest.fixture(scope="module")
@@ -50,6 +50,7 @@ def test_a_slow_write_holds_up_no_other_index_and_stops_at_its_deadline(busy, co
     while not is_answered(slow):
         for node, wire in zip(busy.nodes, bystanders):
             assert wire.try_to(index="other", timeout_ms=10_000, write=ONE_ROW) == "OK"
+            assert wire.try_to(index=f"new-{node.port}-{turns}", create={"dimension": 1}) == "OK"
             assert count(wire, "other") == 1 and count(wire) == before and not why_not_ready(node)
         turns += 1
         time.sleep(0.05)
@@ -85,7 +86,7 @@ def test_a_slow_write_is_decided_although_its_node_dies(nats, tmp_path, connect)
             logged = lambda: nats.ask("$JS.API.STREAM.INFO.orphan-log-0")["state"]["bytes"]  # noqa: E731
             before = logged()
             connect(doomed).send(index="slow", timeout_ms=1000, write=ENDLESS)
-            wait_for(lambda: logged() > before + 256 * 10_000)
+            wait_for(lambda: logged() > before + 64 * 10_000)
             doomed.kill()
             assert index.update([2], [[0, 0]]).applied == 1 and index.count() == COUNT
 
@@ -95,10 +96,10 @@ def peak_bytes(node):
         return next(int(line.split()[1]) << 10 for line in status if line.startswith("VmHWM"))
 
 
-@pytest.mark.parametrize("pipelined", [False, True], ids=["one-batch", "one-row-each"])
+@pytest.mark.parametrize("pipelined", [False, pytest.param(True, marks=long_form)], ids=["one-batch", "one-row-each"])
 def test_wide_rows_take_no_replica_past_its_size(nats, tmp_path, connect, pipelined):
     """Each row widens a leaf of its own by every field, which takes many times the row's size."""
-    limit, wide_ids = ("--max-memory", "32M"), range(0, COUNT, 25)
+    limit, wide_ids = ("--max-memory", "32M"), range(0, COUNT, 50)
     with running_cluster(tmp_path, nats, 1, f"wide{pipelined}") as cluster:
         wire = connect(cluster.fill(2, *limit).nodes[0])
         with znear.connect(cluster.addresses) as client:

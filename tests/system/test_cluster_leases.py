@@ -128,16 +128,13 @@ def test_reads_go_on_while_the_log_refuses_every_message(tmp_path, servers):
     with running_nats(tmp_path, servers) as nats, running_cluster(tmp_path, nats, 1) as cluster, ExitStack() as stack:
         indexes = [stack.enter_context(znear.connect(node.address)).index("a") for node in cluster.fill(2).nodes]
         indexes[0].create(1).put([1], [[1]])
-        limit_log(log_state(nats)["bytes"] + 1000)
-        places = [1]
-        with pytest.raises(znear.Unavailable):
-            for place in range(2, 1000):
-                indexes[0].put([1], [[place]])
-                places.append(place)
+        limit_log(log_state(nats)["bytes"] + 1)
+        wait_for(lambda: all("store is full" in node.messages() for node in cluster.nodes))
+        last = log_state(nats)["last_seq"]
         until = time.monotonic() + 4  # Longer than a lease or readiness lasts.
         while time.monotonic() < until:
-            assert [index.nearest([0]).distances[0] for index in indexes] == [places[-1]] * 2
+            assert [index.nearest([0]).distances[0] for index in indexes] == [1, 1]
             time.sleep(0.05)
+        assert log_state(nats)["last_seq"] == last
         limit_log(-1)
-        indexes[1].put([1], [[5000]])
-        assert indexes[0].nearest([0]).distances[0] == 5000
+        assert indexes[1].delete([1]).applied == 1 and indexes[0].count() == 0

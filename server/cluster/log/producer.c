@@ -7,7 +7,7 @@
 
 enum { BATCH_BYTES = 4 << 20, RECEIPT_WAIT_MS = 1000, LAST_RECEIPT_WAIT_MS = 100 };
 
-static const int64_t HEARTBEAT = MILLISECONDS(500), RETRY_FULL_LOG = SECONDS(2), AWAIT_RESERVE = MILLISECONDS(500);
+static const int64_t HEARTBEAT = MILLISECONDS(500), RETRY_FULL_LOG = SECONDS(1);
 
 typedef struct log_producer {
     replica *replica;
@@ -20,13 +20,54 @@ typedef struct log_producer {
 typedef struct log_batch {
     piece_head head;
     bytes entries, message;
-    bool grows;
     int64_t started;
     lease_time asked_at;
     uint64_t sequence; /* of its latest piece */
-    bool was_refused;  /* for lack of room, so it is certainly not in the log */
-    error error;
+    bool grows;
+    bool was_cut_short; /* by a full store, before its last piece was sent */
 } log_batch;
+
+/* ---- Confirming that the node is current ---- */
+
+/* Waits until the consumer has received this message, or has skipped it by loading a snapshot. If no write depends on
+ * that, it waits for as long as the consumer makes progress. */
+static bool await_position(replica *replica, uint64_t sequence, bool has_writes) {
+    pthread_mutex_lock(&replica->lock);
+    uint64_t position = replica->position;
+    for (int64_t since = steady_us(); replica->position < sequence && replica_has_patience(replica, since);) {
+        wait_briefly(&replica->returned, &replica->lock);
+        if (replica->position != position && !has_writes) {
+            position = replica->position;
+            since = steady_us();
+        }
+    }
+    pthread_mutex_unlock(&replica->lock);
+    return replica->position >= sequence;
+}
+
+/* The node has received every write that was logged before `moment`. */
+static void confirm(replica *replica, int64_t moment) {
+    if (replica->current_at == 0 && !apply_queue_begin_serving(&replica->queue)) return;
+    pthread_mutex_lock(&replica->lock);
+    if (!replica->halted) replica->unready_reason.message[0] = '\0';
+    replica->confirmed_at = steady_us();
+    replica->current_at = MAX(replica->current_at, moment);
+    pthread_mutex_unlock(&replica->lock);
+    pthread_cond_broadcast(&replica->confirmed);
+}
+
+/* While the log takes no message, reads go by where its leader says that it ends. */
+static void confirm_by_asking(replica *replica) {
+    int64_t start = steady_us();
+    uint64_t last;
+    error error;
+    if (!jetstream_last_sequence(replica->nats, &last, &error)) {
+        replica_note_unready(replica, &error);
+        pause_briefly();
+    } else if (await_position(replica, last, false)) {
+        confirm(replica, start);
+    }
+}
 
 /* ---- Sending ---- */
 
@@ -53,16 +94,17 @@ static publish_outcome publish(replica *replica, log_batch *batch, int wait_ms) 
     const nats_client *nats = replica->nats;
     jsPubAck *receipt = NULL;
     jsErrCode code = 0;
+    error error;
     uint64_t position = replica->position;
     nats_session *session = nats_hold(nats);
     natsStatus status =
         js_Publish(&receipt, session->jetstream, cluster_subject(nats, "log.%zu.batch", nats->options->shard).text,
                    message->data, (int)message->size, &(jsPubOptions){.MaxWait = wait_ms}, &code);
     nats_release(session);
-    if (!check_nats(status, "add to the log", &batch->error)) {
+    if (!check_nats(status, "add to the log", &error)) {
         bool is_full = store_reserve_note_refusal(&replica->reserve, code);
-        if (is_full) refuse_for_full_store(&batch->error);
-        replica_note_unready(replica, &batch->error);
+        if (is_full) (void)FAIL_FOR_NOW(&error, "JetStream's store is full");
+        replica_note_unready(replica, &error);
         return is_full ? LOG_IS_FULL : UNCONFIRMED;
     }
     check_not_behind(replica, receipt->Sequence - 1, position);
@@ -71,25 +113,23 @@ static publish_outcome publish(replica *replica, log_batch *batch, int wait_ms) 
     return PUBLISHED;
 }
 
-/* A batch that adds data must not use up the reserve of a full store. Any other with entries waits for its release. */
-static bool send_piece(log_producer *self, log_batch *batch) {
+/* A batch that adds data must not use up the reserve of a full store. */
+static bool cut_short_if_full(const replica *replica, log_batch *batch) {
+    batch->was_cut_short = batch->grows && replica->reserve.is_full;
+    return batch->was_cut_short;
+}
+
+static bool send_piece(log_producer *self, log_batch *batch, bool is_last) {
     replica *replica = self->replica;
-    int64_t since = steady_us();
-    for (bool may_be_stored = false;;) {
-        if (batch->grows && replica->reserve.is_full && !may_be_stored) {
-            batch->was_refused = true;
-            return refuse_for_full_store(&batch->error);
-        }
+    if (cut_short_if_full(replica, batch)) return false;
+    for (int64_t since = steady_us();; pause_briefly()) {
         publish_outcome outcome = publish(replica, batch, RECEIPT_WAIT_MS);
         if (outcome != UNCONFIRMED) self->full_at = outcome == LOG_IS_FULL ? steady_us() : 0;
-        batch->was_refused = false;
         if (outcome == PUBLISHED || has_returned(replica, batch)) return true;
-        may_be_stored |= outcome == UNCONFIRMED;
-        batch->was_refused = !may_be_stored;
-        if (outcome == LOG_IS_FULL && steady_us() - since > AWAIT_RESERVE) return false;
-        if (!replica_has_patience(replica, since)) return false;
-        if (self->full_at != 0 && batch->entries.size == 0) return false; /* Readers wait behind it. */
-        pause_briefly();
+        if ((!is_last && cut_short_if_full(replica, batch)) || !replica_has_patience(replica, since)) return false;
+        if (self->full_at == 0) continue;
+        if (batch->head.total == 0) return false;
+        confirm_by_asking(replica);
     }
 }
 
@@ -98,52 +138,10 @@ static bool send_pieces(log_producer *self, log_batch *batch) {
     do {
         size_t size =
             message_fill(self->replica->nats, &batch->message, head, sizeof *head, &batch->entries, head->offset);
-        if (batch->message.failed || !send_piece(self, batch)) return false;
+        if (batch->message.failed || !send_piece(self, batch, head->offset + size == head->total)) return false;
         head->offset += size;
     } while (head->offset < head->total);
     return true;
-}
-
-/* Waits until the consumer has received this message, or has skipped it by loading a snapshot. If no write depends on
- * that, it waits for as long as the consumer makes progress. */
-static bool await_position(replica *replica, uint64_t sequence, bool has_writes) {
-    pthread_mutex_lock(&replica->lock);
-    uint64_t position = replica->position;
-    for (int64_t since = steady_us(); replica->position < sequence && replica_has_patience(replica, since);) {
-        wait_briefly(&replica->returned, &replica->lock);
-        if (replica->position != position && !has_writes) {
-            position = replica->position;
-            since = steady_us();
-        }
-    }
-    pthread_mutex_unlock(&replica->lock);
-    return replica->position >= sequence;
-}
-
-/* ---- Confirming that the node is current ---- */
-
-/* The node has received every write that was logged before `moment`. */
-static void confirm(replica *replica, int64_t moment) {
-    if (replica->current_at == 0 && !apply_queue_begin_serving(&replica->queue)) return;
-    pthread_mutex_lock(&replica->lock);
-    if (!replica->halted) replica->unready_reason.message[0] = '\0';
-    replica->confirmed_at = steady_us();
-    replica->current_at = moment;
-    pthread_mutex_unlock(&replica->lock);
-    pthread_cond_broadcast(&replica->confirmed);
-}
-
-/* While the log takes no message, reads go by where its leader says that it ends. */
-static void confirm_by_asking(replica *replica) {
-    int64_t start = steady_us();
-    uint64_t last;
-    error error;
-    if (!jetstream_last_sequence(replica->nats, &last, &error)) {
-        replica_note_unready(replica, &error);
-        pause_briefly();
-    } else if (await_position(replica, last, false)) {
-        confirm(replica, start);
-    }
 }
 
 /* ---- Batches. The caller holds replica->lock, except in run_batch(). ---- */
@@ -197,14 +195,15 @@ static bool run_batch(log_producer *self, log_batch *batch) {
     return true;
 }
 
-static void end_batch(replica *replica, log_batch *batch, bool returned) {
-    if (batch->was_refused)
-        batch->error.not_ready = false; /* Another node would do no better. */
+static void end_batch(replica *replica, const log_batch *batch, bool returned) {
+    error error;
+    if (batch->was_cut_short)
+        refuse_for_full_store(&error);
     else if (!returned)
-        refuse_unconfirmed(replica->nats->options->shard, &batch->error);
+        refuse_unconfirmed(replica->nats->options->shard, &error);
     submission *each;
     TAILQ_FOREACH(each, &replica->sent, in_list) {
-        if (each->is_sending && !returned) submission_fail(each, &batch->error);
+        if (each->is_sending && !returned) submission_fail(each, &error);
         each->is_sending = false;
     }
 }
@@ -225,7 +224,7 @@ static void send_batch(log_producer *self) {
     if (!returned && self->full_at != 0) confirm_by_asking(replica);
     pthread_mutex_lock(&replica->lock);
     end_batch(replica, &batch, returned);
-    if (!returned && self->full_at == 0) refuse_waiting(replica);
+    if (!returned && self->full_at == 0 && !batch.was_cut_short) refuse_waiting(replica);
 }
 
 static bool has_entries(const replica *replica) {

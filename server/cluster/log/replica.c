@@ -91,8 +91,8 @@ uint64_t replica_snapshot_interval(const replica *replica) {
 }
 
 bool replica_wants_snapshot(const replica *replica) {
-    bool is_due = replica->log_bytes >= replica_snapshot_interval(replica) || replica->reserve.wants_snapshot;
-    return is_due && !replica->snapshots.saving;
+    bool is_due = replica->log_bytes >= replica_snapshot_interval(replica);
+    return (is_due || replica->reserve.wants_snapshot) && !replica->snapshots.saving;
 }
 
 /* By the log's time and not the clock's, so that nothing is reclaimed that a later write could still revive. */

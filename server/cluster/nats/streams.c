@@ -48,8 +48,8 @@ static bool look_up(const nats_client *nats, const nats_name *name, jetstream_in
     snprintf(found->description.text, sizeof found->description.text, "%s", description != NULL ? description : "");
     found->first = info->State.FirstSeq;
     found->last = info->State.LastSeq;
-    found->count = info->State.Msgs;
     found->has_majority = has_majority(info);
+    found->count = info->State.Msgs;
     /* Without a leader, a copy that is behind may be the one to answer. */
     bool led = info->Cluster == NULL || (info->Cluster->Leader != NULL && *info->Cluster->Leader != '\0');
     jsStreamInfo_Destroy(info);
