@@ -658,7 +658,8 @@ ZNEAR_CLIENT_API znear_client_status znear_client_receive(znear_client *client, 
 
 /* As znear_client_receive() and znear_client_stream_next(), but ZNEAR_CLIENT_AGAIN where those would wait. Poll the
  * client and each stream until all say so; then wait for znear_client_events() on znear_client_socket(). Time-outs are
- * then yours to keep. Only connecting blocks, in the first request after a connection was lost. */
+ * then yours to keep, and a frozen server is left only if you poll a few times a second. Only connecting blocks, in the
+ * first request after a connection was lost. */
 ZNEAR_CLIENT_API znear_client_status znear_client_poll(znear_client *client, const znear_client_reply **reply);
 ZNEAR_CLIENT_API znear_client_status znear_client_stream_poll(znear_client_stream *stream,
                                                               const znear_client_reply **reply);

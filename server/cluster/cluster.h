@@ -1,6 +1,6 @@
 /* A database whose log is in NATS JetStream, and whose points are spread over shards. docs/cluster.md has the design.
  *
- *     nats/     the connection to NATS, and the cluster's JetStream streams
+ *     nats/     connecting and reconnecting to NATS, what its servers report, and the JetStream streams
  *     log/      this node's replica of its shard: writing, reading and applying the log, and snapshots
  *     rpc/      calls between nodes, and the service that answers them for this node's shard
  *     write/    routing clients' writes to their shards, and keeping the shards' catalogs alike
