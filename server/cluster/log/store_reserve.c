@@ -41,6 +41,11 @@ bool refuse_for_full_store(error *error) {
                 "JetStream's store is full, so only deletes and drops are taken; make some, or give NATS more room");
 }
 
+static bool means_full(jsErrCode code) {
+    return code == JSInsufficientResourcesErr || code == JSAccountResourcesExceededErr ||
+           code == JSStorageResourcesExceededErr || code == JSStreamStoreFailedErr;
+}
+
 static void become_full(store_reserve *reserve) {
     disk_counters.log_full = 1;
     if (atomic_exchange(&reserve->is_full, true)) return;
@@ -48,7 +53,7 @@ static void become_full(store_reserve *reserve) {
 }
 
 bool store_reserve_note_refusal(store_reserve *reserve, jsErrCode code) {
-    if (!jetstream_is_full(code)) return false;
+    if (!means_full(code)) return false;
     become_full(reserve);
     reserve->was_refused = true;
     return true;
