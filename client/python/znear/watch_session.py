@@ -35,7 +35,7 @@ class _Watch:
 
 class WatchSession:
     def __init__(self, timeout: float, quiet: float = LONGEST_QUIET) -> None:
-        """A server is pinged after `quiet` seconds at most. If it does not answer in `timeout`, it is taken for dead."""
+        """A server is pinged after `quiet` seconds at most. Without an answer in `timeout`, it is taken for dead."""
         self.retry_at = -math.inf  # until then nothing is opened, and no connection made
         self._timeout = timeout
         self._quiet = min(timeout / 4, quiet)
