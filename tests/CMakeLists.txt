@@ -101,7 +101,7 @@ znear_test(server/probe LINK znear-server)
 znear_test(server/template LINK znear-server)
 znear_test(server/frame_sink LINK znear-server)
 
-foreach(name calls concurrency crash watch)
+foreach(name calls concurrency crash failover watch)
   znear_test(client/${name} THREADED SOURCES client/daemon.c client/client_group.c LINK znear-client)
   target_compile_definitions(test-client-${name} PRIVATE ZNEARD="$<TARGET_FILE:zneard>")
 endforeach()
@@ -110,6 +110,12 @@ znear_test(client/rules LINK znear-client-objects znear-proto)
 znear_test(client/message_template LINK znear-proto)
 target_link_options(test-client-message_template PRIVATE
                     -Wl,--wrap=protobuf_c_message_pack,--wrap=protobuf_c_message_unpack)
+
+if(NOT ZNEAR_SANITIZE)
+  add_library(lagging-clocks MODULE support/lagging_clocks.c)
+  set_target_properties(lagging-clocks PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+  target_link_libraries(lagging-clocks ${CMAKE_DL_LIBS})
+endif()
 
 file(GLOB system_tests CONFIGURE_DEPENDS system/test_*.py)
 foreach(file ${system_tests})

@@ -1,6 +1,6 @@
 /* A database whose log is in NATS JetStream, and whose points are spread over shards. docs/cluster.md has the design.
  *
- *     nats/     the connection to NATS, and the cluster's JetStream streams
+ *     nats/     connecting and reconnecting to NATS, what its servers report, and the JetStream streams
  *     log/      this node's replica of its shard: writing, reading and applying the log, and snapshots
  *     rpc/      calls between nodes, and the service that answers them for this node's shard
  *     write/    routing clients' writes to their shards, and keeping the shards' catalogs alike
@@ -17,9 +17,11 @@ enum { MAX_SHARDS = 64 };
 typedef struct cluster_options {
     const char *urls, *name;
     const char *credentials_file, *ca_file; /* may be NULL */
+    const char *system_credentials_file;    /* may be NULL */
     const char *backup;                     /* a file to fill the empty cluster from, or NULL */
     size_t shard, shards;
     size_t log_copies;
+    int64_t patience_us; /* with NATS at the start, and with its refusals later */
     bool insecure, allow_unsynced_log;
     struct vfs *vfs; /* remembers which cluster this node belongs to; may be NULL */
     uint64_t snapshot_after;

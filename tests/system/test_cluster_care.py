@@ -2,7 +2,6 @@
 
 import itertools
 import json
-import re
 import shutil
 import struct
 import subprocess
@@ -19,6 +18,7 @@ from cluster_support import Cable, await_ready, long_form, needs_nats, not_sanit
 from cluster_support import running_cluster, running_nats, why_not_ready
 from conftest import BIN, ROOT, run_program, wait_for
 from local_cluster import free_ports
+from nats_support import SyncReports, report
 
 pytestmark = [needs_nats, not_sanitized]
 
@@ -80,12 +80,9 @@ def test_new_and_absent_nodes_start_from_a_snapshot(nats, pair):
 
 
 def test_the_streams_of_a_current_server_are_purged_behind_snapshots(nats, pair):
-    def claim_to_be_current(data):
-        return re.sub(rb'^(INFO .*?"version":")[0-9.]+', rb"\g<1>2.10.23", data)
-
-    with Cable(nats.servers[0].port, claim_to_be_current) as cable:
+    with SyncReports(nats.servers[0].port, [report()]):
         pair.add(0)
-        node = pair.add(1, "--snapshot-after", "16K", through=[cable.port], unsynced=False)
+        node = pair.add(1, "--snapshot-after", "16K", unsynced=False)
         with znear.connect(pair.wait_until_ready().addresses) as client:
             index, turns = client.index("a").create(1), itertools.count()
             wait_for(lambda: index.put(range(999), np.full((999, 1), next(turns))) and count_snapshots(node) >= 3)
@@ -236,6 +233,7 @@ def test_a_drop_that_reached_only_the_first_shard_is_finished_and_not_repeated(n
         index = client.index("a").create(1)
         index.put(range(50), np.zeros((50, 1)))
         assert "seq" in nats.ask(f"{pair.name}.{number}.log.0.batch", message)  # as by a node that then died
+        wait_for(lambda: run_program("znear", "--server", first.address, "info", "a").returncode != 0)
         with pytest.raises(znear.NotFound):
             index.count()
         with pytest.raises(znear.NotFound):
@@ -257,7 +255,7 @@ def test_nats_is_reached_with_credentials_and_tls(tmp_path):
     (tmp_path / "right").write_text("node:open sesame\n")
     (tmp_path / "wrong").write_text("node:shut\n")
     settings = f'tls {{cert_file: "{good}", key_file: "{tmp_path}/good.key"}}\n'
-    settings += 'authorization {user: node, password: "open sesame"}'
+    settings += 'authorization {users: [{user: node, password: "open sesame"}]}'
     with running_nats(tmp_path, 1, settings) as nats, running_cluster(tmp_path, nats, 1) as cluster:
 
         def add(host, credentials, ca):
@@ -334,6 +332,7 @@ def test_a_log_may_hold_format_1_but_no_format_from_a_later_release(nats, tmp_pa
     with running_cluster(tmp_path, nats, 1, next(NAMES)) as cluster:
         [node] = cluster.fill(1).nodes
         log_a_create(format=1, sender=1)
+        wait_for(lambda: run_program("znear", "--server", node.address, "info", "a").returncode == 0)
         assert export(node) == ["id,x0"]
         log_a_create(format=3, sender=2)
         wait_for(lambda: "the log has format 3" in why_not_ready(node))
