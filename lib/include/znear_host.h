@@ -118,6 +118,10 @@ ZNEAR_API znear_status znear_alter_prepare(znear_index *index, const znear_alter
 ZNEAR_API void znear_alter_commit(znear_index *index, znear_altered *altered);
 ZNEAR_API void znear_altered_free(znear_altered *altered);
 
+/* As znear_alter_prepare(), for a copy of the index with the config's fields in the config's order. Those that the
+ * index has keep their types and values, and the config must name them all. */
+ZNEAR_API znear_status znear_reorder_prepare(znear_index *index, const znear_config *config, znear_altered **out);
+
 /* Whether the alteration is valid and would copy the index. */
 ZNEAR_API bool znear_alter_copies(const znear_view *view, const znear_alteration *alteration);
 

@@ -76,3 +76,20 @@ znear_status fields_alter(const field_list *old, const znear_alteration *alterat
             out->draft.fields[column].indexed != (column < old->count && old->fields[column].indexed);
     return ZNEAR_OK;
 }
+
+znear_status fields_reorder(const field_list *old, const znear_config *config, altered_fields *out) {
+    *out = (altered_fields){.changes_storage = true};
+    field_draft *draft = &out->draft;
+    field_draft_init(draft, old);
+    draft->count = field_list_hidden(old);
+    for (size_t i = 0; i < config->field_count; i++) {
+        int column = field_find(old, config->fields[i].name);
+        TRY(field_draft_add(draft, column != NO_COLUMN ? old->fields[column] : config->fields[i]));
+    }
+    for (int column = field_list_hidden(old); column < old->count; column++) {
+        out->columns[column] = (int16_t)field_draft_find(draft, old->fields[column].name);
+        if (out->columns[column] == NO_COLUMN)
+            return FAIL(ZNEAR_EINVAL, "the new order lacks field '%.*s'", TEXT_ARGS(old->fields[column].name));
+    }
+    return ZNEAR_OK;
+}

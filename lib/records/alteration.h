@@ -12,3 +12,6 @@ typedef struct altered_fields {
 
 /* The fields that remain keep their order, and new ones follow them. */
 znear_status fields_alter(const field_list *old, const znear_alteration *alteration, altered_fields *out);
+
+/* As znear_reorder_prepare() says. */
+znear_status fields_reorder(const field_list *old, const znear_config *config, altered_fields *out);

@@ -22,23 +22,25 @@ void znear_altered_free(znear_altered *self) {
     znear_free(self);
 }
 
-static znear_status make_ready(znear_index *index, const znear_view *from, const znear_alteration *alteration,
-                               znear_altered *self) {
-    TRY(fields_alter(from->fields, alteration, &self->plan));
+/* Carries out self->plan. */
+static znear_status make_ready(znear_index *index, const znear_view *from, znear_watch watch, znear_altered *self) {
     TRY(field_list_new(&self->plan.draft, &self->fields));
     if (!self->plan.changes_storage) return ZNEAR_OK;
     size_t room = index->room != NULL ? from->bytes + index->room(index->room_context) : SIZE_MAX;
     znear_view copy;
-    TRY(view_copy_altered(from, self->fields, self->plan.columns, room, alteration->watch, &copy));
+    TRY(view_copy_altered(from, self->fields, self->plan.columns, room, watch, &copy));
     self->copy = copy;
     return ZNEAR_OK;
 }
 
-/* Releases the snapshot. */
+/* Releases the snapshot. If there is an `order`, it takes the place of the alteration's changes. */
 static znear_status prepare(znear_index *index, znear_view *snapshot, const znear_alteration *alteration,
-                            znear_altered **out) {
+                            const znear_config *order, znear_altered **out) {
     znear_altered *self = znear_calloc(1, sizeof *self);
-    znear_status status = self != NULL ? make_ready(index, snapshot, alteration, self) : FAIL_MEMORY();
+    znear_status status = self == NULL    ? FAIL_MEMORY()
+                          : order != NULL ? fields_reorder(snapshot->fields, order, &self->plan)
+                                          : fields_alter(snapshot->fields, alteration, &self->plan);
+    if (status == ZNEAR_OK) status = make_ready(index, snapshot, alteration->watch, self);
     znear_snapshot_release(snapshot);
     if (status == ZNEAR_OK)
         *out = self;
@@ -68,7 +70,7 @@ znear_status znear_alter(znear_index *index, const znear_alteration *alteration)
     znear_altered *altered = NULL;
     pthread_rwlock_wrlock(&index->lock);
     znear_status status = snapshot_take_locked(index, &snapshot);
-    if (status == ZNEAR_OK) status = prepare(index, snapshot, alteration, &altered);
+    if (status == ZNEAR_OK) status = prepare(index, snapshot, alteration, NULL, &altered);
     if (status == ZNEAR_OK) commit(index, altered);
     pthread_rwlock_unlock(&index->lock);
     znear_altered_free(altered);
@@ -86,7 +88,14 @@ znear_status znear_alter_prepare(znear_index *index, const znear_alteration *alt
     znear_view *snapshot;
     *out = NULL;
     TRY(znear_snapshot_take(index, &snapshot));
-    return prepare(index, snapshot, alteration, out);
+    return prepare(index, snapshot, alteration, NULL, out);
+}
+
+znear_status znear_reorder_prepare(znear_index *index, const znear_config *config, znear_altered **out) {
+    znear_view *snapshot;
+    *out = NULL;
+    TRY(znear_snapshot_take(index, &snapshot));
+    return prepare(index, snapshot, &(znear_alteration){0}, config, out);
 }
 
 size_t znear_altered_bytes(const znear_altered *self) {

@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "catalog/alter.h"
 #include "catalog/lease.h"
 #include "cluster/log/wide_ints.h"
 
@@ -12,6 +13,7 @@ typedef struct adopter {
     definition *listed; /* in order of name, as the catalog is */
     size_t count;
     error *error;
+    bool fields_go_by_name; /* as in the shard's state */
 } adopter;
 
 static bool apply(const adopter *self, const mutation *mutation) {
@@ -64,6 +66,26 @@ static void follow_renames(const adopter *self) {
 }
 
 /* ---- Fields ---- */
+
+static bool is_in_order(const znear_config *own, const znear_config *wanted) {
+    for (size_t slot = 0; slot < MIN(own->field_count, wanted->field_count); slot++)
+        if (compare_names(own->fields[slot].name, wanted->fields[slot].name) != 0) return false;
+    return true;
+}
+
+/* Moves each field to the slot that has its name in shard 0, so that its serial is the same in both. */
+static bool follow_order(const adopter *self, const mutation *create) {
+    entry *entry = catalog_hold(self->catalog, create->index);
+    znear_altered *reordered = NULL;
+    fair_lock_take(&entry->write_lock, HOLD_LONG);
+    bool done = is_in_order(&entry->info.config, &create->config) ||
+                check_status(znear_reorder_prepare(entry->index, &create->config, &reordered), self->error);
+    if (reordered != NULL) entry_commit_alter(entry, &(znear_alteration){0}, reordered);
+    znear_altered_free(reordered);
+    fair_lock_release(&entry->write_lock);
+    entry_release(entry);
+    return done;
+}
 
 /* ZNEAR_MAX_FIELDS if the field has been dropped. */
 static size_t slot_with(const field_serials *serials, uint32_t serial) {
@@ -158,6 +180,7 @@ static bool adopt_one(const adopter *self, const definition *wanted) {
     bool is_same = found != NULL && found->creation_version == wanted->head.creation_version;
     field_serials serials = wanted->serials != NULL ? *wanted->serials : first_field_serials();
     if (found != NULL && !is_same) apply_to(self, found, (mutation){MUTATION_DROP});
+    if (is_same && self->fields_go_by_name && !follow_order(self, create)) return false;
     self->catalog->next_creation_version = wanted->head.creation_version;
     if (!(is_same ? follow_alters(self, found, create, &serials) : apply(self, create))) return false;
     take_serials(self, create->index, &serials);
@@ -167,6 +190,7 @@ static bool adopt_one(const adopter *self, const definition *wanted) {
 bool adopt_listing(shard_state *shard_state, bytes listing, error *error) {
     adopter self = {shard_state->catalog, shard_state->progress.time, .error = error};
     if (!read_listing(&self, listing, &shard_state->arena)) return false;
+    self.fields_go_by_name = shard_state->fields_go_by_name;
     follow_renames(&self);
     size_t position = 0;
     for (const definition *wanted = self.listed; wanted != self.listed + self.count; wanted++) {

@@ -141,6 +141,7 @@ static bool adopt(apply_context *context) {
     bool is_old = context->head.version < shard_state->progress.version;
     bool done = is_old || adopt_listing(shard_state, context->payload, &context->error);
     if (done && !is_old) shard_state->progress.version = context->head.version;
+    if (done && !is_old && context->format > 1) shard_state->fields_go_by_name = false;
     pthread_mutex_unlock(&shard_state->schema_lock);
     return done;
 }

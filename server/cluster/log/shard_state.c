@@ -99,12 +99,21 @@ void shard_state_save(const shard_state *shard_state, bytes *out) {
         item_append(out, &(saved_sender){.progress = shard_state->senders[slot]}, sizeof(saved_sender),
                     shard_state->unfinished[slot].data, shard_state->unfinished[slot].size);
     write_gate_save(&shard_state->gate, out);
+    bytes_append(out, &(uint64_t){shard_state->fields_go_by_name}, sizeof(uint64_t));
     for (size_t i = 0; i < shard_state->catalog->count; i++)
         bytes_append(out, &shard_state->catalog->entries[i]->creation_version, sizeof(uint64_t));
     for (size_t i = 0; i < shard_state->catalog->count; i++) {
         const field_serials *serials = &shard_state->catalog->entries[i]->field_serials;
         if (!field_serials_are_first(serials)) bytes_append(out, &(saved_serials){i, *serials}, sizeof(saved_serials));
     }
+}
+
+static bool take_saved(bytes *saved, void *out, size_t size) {
+    if (saved->size < size) return false;
+    memcpy(out, saved->data, size);
+    saved->data += size;
+    saved->size -= size;
+    return true;
 }
 
 static bool load_entries(bytes saved, catalog *loaded) {
@@ -123,20 +132,15 @@ bool shard_state_load(shard_state *shard_state, uint64_t format, bytes saved, ca
     log_progress progress;
     saved_sender senders[MAX_SENDERS];
     bytes unfinished[MAX_SENDERS] = {0}, batch;
-    bool sound = saved.size >= sizeof progress, roomy = true;
-    if (sound) {
-        memcpy(&progress, saved.data, sizeof progress);
-        saved.data += sizeof progress;
-        saved.size -= sizeof progress;
-    }
-    sound = sound && progress.sender_count <= MAX_SENDERS;
+    bool sound = take_saved(&saved, &progress, sizeof progress) && progress.sender_count <= MAX_SENDERS, roomy = true;
     for (size_t slot = 0; sound && slot < progress.sender_count; slot++) {
         sound = item_take(&saved, &senders[slot], sizeof *senders, &batch);
         if (sound) bytes_append(&unfinished[slot], batch.data, batch.size);
         roomy &= !unfinished[slot].failed;
     }
     write_gate gate = {0};
-    sound = sound && (format == 1 || write_gate_load(&gate, &saved));
+    uint64_t by_name = format == 1;
+    if (sound && format > 1) sound = write_gate_load(&gate, &saved) && take_saved(&saved, &by_name, sizeof by_name);
     if (!sound || !roomy || !load_entries(saved, loaded)) {
         for (size_t slot = 0; slot < MAX_SENDERS; slot++) bytes_release(&unfinished[slot]);
         return roomy ? FAIL(error, UNAVAILABLE, "the snapshot is malformed") : FAIL_MEMORY(error);
@@ -149,6 +153,7 @@ bool shard_state_load(shard_state *shard_state, uint64_t format, bytes saved, ca
     shard_state->gate = gate;
     pthread_mutex_lock(&shard_state->schema_lock);
     shard_state->progress = progress;
+    shard_state->fields_go_by_name = by_name != 0;
     catalog_exchange(shard_state->catalog, loaded);
     pthread_mutex_unlock(&shard_state->schema_lock);
     return true;

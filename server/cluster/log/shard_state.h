@@ -47,6 +47,10 @@ typedef struct shard_state {
     const atomic_bool *closing;
     /* Held to change progress.version and the definitions, or to read them as a matching pair. */
     pthread_mutex_t schema_lock;
+    /* In a snapshot of format 1, an index whose widening was blocked may lack fields of shard 0, or have them in
+     * another order. So this is set from loading one until a listing of format 2 is adopted, which precedes any alter.
+     */
+    bool fields_go_by_name;
     log_progress progress;
     sender_progress senders[MAX_SENDERS];
     bytes unfinished[MAX_SENDERS];

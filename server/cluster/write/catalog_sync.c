@@ -147,6 +147,14 @@ bool catalog_sync_advance(node *node, uint64_t version, deadline deadline, error
     return advanced && catalog_sync(node, false, deadline, error);
 }
 
+bool catalog_sync_before_alter(node *node, deadline deadline, error *error) {
+    shard_call *fanout = fanout_new(node);
+    if (fanout == NULL) return FAIL_MEMORY(error);
+    bool sent = pass_on(node, fanout, all_shards(node) & ~only_shard(0), deadline, error);
+    fanout_free(node, fanout);
+    return sent;
+}
+
 bool catalog_sync(node *node, bool force, deadline deadline, error *error) {
     shard_call *fanout = fanout_new(node);
     bool good = fanout != NULL

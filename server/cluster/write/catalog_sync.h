@@ -23,6 +23,10 @@ bool catalog_sync(node *node, bool force, deadline deadline, error *error);
 /* The same, after raising the catalog's version to this one if it is lower. */
 bool catalog_sync_advance(node *node, uint64_t version, deadline deadline, error *error);
 
+/* Sends shard 0's catalog to all the others. It must precede an alter, since a shard whose fields still go by name
+ * cannot tell a rename from another order; see log/shard_state.h. */
+bool catalog_sync_before_alter(node *node, deadline deadline, error *error);
+
 /* Logs in shard 0 the one entry that has been put in its call. False, with the error, unless it was applied. Sets
  * *result if the shard answered, and else leaves it as it is. */
 bool catalog_sync_submit(node *node, shard_call *fanout, rpc_result *result, deadline deadline, error *error);

@@ -174,7 +174,9 @@ static void define_alone(router_state *self, job *job) {
     shard_write write = {job, .pending = only_shard(0)};
     error cause, unfinished;
     deadline deadline = router_deadline(self);
-    if (!catalog_sync(self->node, false, deadline, &cause)) return job_refuse(job, &cause);
+    if (!catalog_sync(self->node, false, deadline, &cause) ||
+        (job->type == MUTATION_ALTER && !catalog_sync_before_alter(self->node, deadline, &cause)))
+        return job_refuse(job, &cause);
     shard_writes_run(self->node, &write, 1, deadline);
     if (write.applied == 0) return;
     bool synced;
