@@ -23,7 +23,7 @@ WRITTEN = ROOT / "tests" / "formats" / "1" / "cluster"
 WIDE_ID, WIDE = 10, (1 << 53) + 1
 VALUES = {"early": [*range(1, 9), 2.5], "late": [*range(1, 9)]}  # of the other points, whose ids start at 1
 REORDERED = {  # the values of points 9, 12 and 13, of which the first is in shard 0
-    "fewer": {"a": [1, None], "b": [2, 3]},
+    "fewer": {"a": [1, None, None], "b": [2, 3, None]},
     "mixed": {"a": [1, None, 4], "b": [2, 3, 5], "t": ["zero", "one", "a text too long to lie in its cell"]},
 }
 
