@@ -190,8 +190,8 @@ static bool adopt_one(const adopter *self, const definition *wanted) {
 bool adopt_listing(shard_state *shard_state, bytes listing, error *error) {
     adopter self = {shard_state->catalog, shard_state->progress.time, .error = error};
     if (!read_listing(&self, listing, &shard_state->arena)) return false;
-    self.fields_go_by_name = shard_state->fields_go_by_name;
     follow_renames(&self);
+    self.fields_go_by_name = shard_state->fields_go_by_name;
     size_t position = 0;
     for (const definition *wanted = self.listed; wanted != self.listed + self.count; wanted++) {
         drop_unlisted(&self, position, wanted->create.index);
