@@ -80,7 +80,7 @@ entry *catalog_hold_at(catalog *catalog, size_t position) {
     return found;
 }
 
-static name_buffer present_name(const entry *entry) {
+name_buffer entry_present_name(const entry *entry) {
     pthread_mutex_lock(&entry->home->lock);
     name_buffer name = entry->name;
     pthread_mutex_unlock(&entry->home->lock);
@@ -89,13 +89,13 @@ static name_buffer present_name(const entry *entry) {
 
 bool entry_check_watchable(const entry *entry, znear_text name, error *error) {
     if (entry->replaced) return FAIL(error, UNAVAILABLE, WATCH_REPLACED);
-    name_buffer present = present_name(entry);
+    name_buffer present = entry_present_name(entry);
     return (!entry->dropped && compare_names(name_text(&present), name) == 0) || refuse_unknown_index(name, error);
 }
 
 bool entry_check_type(const entry *entry, entry_type wanted, error *error) {
     if ((entry->index != NULL) == (wanted == ENTRY_INDEX)) return true;
-    name_buffer name = present_name(entry);
+    name_buffer name = entry_present_name(entry);
     return FAIL(error, INVALID, "'%.*s' is %s", TEXT_ARGS(name_as_given(name_text(&name))),
                 wanted == ENTRY_INDEX ? "a polytope, not an index of points" : "an index of points, not a polytope");
 }

@@ -95,6 +95,9 @@ entry *catalog_hold_at(catalog *catalog, size_t position);
 entry *entry_retain(entry *entry);
 void entry_release(entry *entry);
 
+/* For a thread that has neither its write lock nor a lease. */
+name_buffer entry_present_name(const entry *entry);
+
 typedef enum entry_type { ENTRY_INDEX, ENTRY_POLYTOPE } entry_type;
 
 /* Refuses a request that is meant for the other type. */

@@ -60,7 +60,11 @@ bool upkeep_step(void *context) {
     int64_t start = steady_us();
     if (start < self->next_round) return false;
     for (entry *entry; (entry = catalog_hold_at(self->catalog, self->position)) != NULL;) {
-        self->busy |= tidy_index(self, entry, start + STEP_US);
+        const upkeep_guard *guard = &self->guard;
+        if (guard->enter == NULL || guard->enter(guard->context, entry)) {
+            self->busy |= tidy_index(self, entry, steady_us() + STEP_US);
+            if (guard->leave != NULL) guard->leave(guard->context);
+        }
         self->position++;
         entry_release(entry);
         if (steady_us() > start + STEP_US) return true;

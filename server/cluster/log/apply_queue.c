@@ -130,6 +130,8 @@ static task *find_due(const apply_queue *queue) {
     for (task *each = queue->due.first; each != NULL; each = each->next) {
         if (each->started_at != 0) {
             if (steady_us() - each->started_at < OVERTAKE_AFTER) return NULL;
+        } else if (scopes_overlap(&each->scope, &queue->tidied)) {
+            if (steady_us() - queue->tidied_since < OVERTAKE_AFTER) return NULL;
         } else if (find_overlap(&queue->due, each, &each->scope) == NULL) {
             return may_show(queue, each) ? each : NULL;
         }
@@ -141,7 +143,7 @@ static task *find_due(const apply_queue *queue) {
 static task *find_undecided(const apply_queue *queue) {
     if (queue->running >= MAX_PREPARING) return NULL;
     for (task *each = queue->held.first; each != NULL; each = each->next)
-        if (each->state == TASK_UNDECIDED && each->started_at == 0 &&
+        if (each->state == TASK_UNDECIDED && each->started_at == 0 && !scopes_overlap(&each->scope, &queue->tidied) &&
             find_overlap(&queue->held, each, &each->scope) == NULL &&
             find_overlap(&queue->due, NULL, &each->scope) == NULL)
             return each;
@@ -151,8 +153,8 @@ static task *find_undecided(const apply_queue *queue) {
 /* Wakes a thread if one has work, or if none watches the clock for the tasks that must wait. */
 static void unlock_and_wake(apply_queue *queue) {
     pthread_cond_t *woken = queue->first_idle == IDLE_NONE ? &queue->spare : &queue->work;
-    bool wakes = !is_empty(queue) &&
-                 (queue->first_idle != IDLE_POLLING || queue->held.first != NULL || find_due(queue) != NULL);
+    bool wakes =
+        !is_empty(queue) && (queue->first_idle != IDLE_POLLING || queue->held.first != NULL || find_due(queue) != NULL);
     pthread_mutex_unlock(&queue->lock);
     if (wakes) pthread_cond_signal(woken);
 }
@@ -283,6 +285,40 @@ int64_t apply_queue_earliest_time(apply_queue *queue, int64_t log_time) {
         log_time = MIN(log_time, each->batch->time);
     pthread_mutex_unlock(&queue->lock);
     return log_time;
+}
+
+/* ---- Upkeep ---- */
+
+static bool runs_in_scope(const task_list *list, const task_scope *scope) {
+    for (const task *each = list->first; each != NULL; each = each->next)
+        if (each->started_at != 0 && scopes_overlap(&each->scope, scope)) return true;
+    return false;
+}
+
+void apply_queue_end_upkeep(void *context) {
+    apply_queue *queue = context;
+    pthread_mutex_lock(&queue->lock);
+    queue->tidied = (task_scope){0};
+    unlock_and_wake(queue);
+}
+
+bool apply_queue_begin_upkeep(void *context, const entry *entry) {
+    apply_queue *queue = context;
+    size_t renames = entry->renames;
+    name_buffer name = entry_present_name(entry);
+    pthread_mutex_lock(&queue->lock);
+    queue->tidied = (task_scope){{index_key(name_text(&name))}};
+    queue->tidied_since = steady_us();
+    int64_t until = queue->tidied_since + OVERTAKE_AFTER;
+    bool is_free = !runs_in_scope(&queue->held, &queue->tidied);
+    while (is_free && runs_in_scope(&queue->due, &queue->tidied)) {
+        is_free = steady_us() < until;
+        if (is_free) cond_wait_until(&queue->progress, &queue->lock, until);
+    }
+    pthread_mutex_unlock(&queue->lock);
+    is_free &= entry->renames == renames;
+    if (!is_free) apply_queue_end_upkeep(queue);
+    return is_free;
 }
 
 /* ---- Verdicts ---- */

@@ -44,9 +44,13 @@ typedef struct apply_queue {
     pthread_cond_t work;  /* one idle thread waits for this, so that the same one does most of the work */
     pthread_cond_t spare; /* and the others for this */
     pthread_cond_t verdicts, progress;
+
     enum { IDLE_NONE, IDLE_ASLEEP, IDLE_POLLING } first_idle;
+
     task_list held, due;
     size_t due_bytes, running;
+    task_scope tidied; /* no task in it starts; empty unless upkeep is at an index */
+    int64_t tidied_since;
     uint64_t latest_position; /* of the tasks that have been due */
     bool serving;             /* until then no one reads, so the leases are not asked */
     atomic_bool stopped;      /* no task starts, and undecided ones are given up */
@@ -76,6 +80,10 @@ void apply_queue_resume(apply_queue *queue);
 
 /* No unfinished task has an earlier time in the log than the result, which is at most `log_time`. */
 int64_t apply_queue_earliest_time(apply_queue *queue, int64_t log_time);
+
+/* As an upkeep_guard. It does not wait for a task that takes long. */
+bool apply_queue_begin_upkeep(void *queue, const entry *entry);
+void apply_queue_end_upkeep(void *queue);
 
 /* ---- For readers. An empty name stands for all indexes. ---- */
 

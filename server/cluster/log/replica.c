@@ -151,6 +151,7 @@ bool replica_start(replica *replica, const nats_client *nats, database *database
     replica->queue.leases = &replica->leases;
     replica->queue.handlers = (apply_handlers){replica, deliver, propose, halt};
     replica->upkeep.catalog = &database->catalog;
+    replica->upkeep.guard = (upkeep_guard){&replica->queue, apply_queue_begin_upkeep, apply_queue_end_upkeep};
     replica->tidying = (periodic){tidy, replica};
     database->stages.latest = (stage_id){.server = nats->node, .shard = nats->options->shard};
     shard_state_init(&replica->shard_state, &database->catalog, nats->options->shard, &replica->closing);
