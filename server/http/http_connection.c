@@ -3,8 +3,8 @@
 #include <poll.h>
 #include <stdio.h>
 
-#include "api/bearer.h"
 #include "api/access.h"
+#include "api/bearer.h"
 #include "base/memory.h"
 #include "base/metrics.h"
 #include "http/json/print_events.h"
