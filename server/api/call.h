@@ -41,6 +41,14 @@ void explain_stop(const time_budget *time_budget, int64_t timeout_us, const limi
 
 #define EVICTED_MESSAGE "the server is nearly full, and a write needed the memory that this request's snapshot keeps"
 
+/* What another node says about a `nearest` that it has relayed. */
+typedef struct relayed_search {
+    bool is_batch;             /* it stands for a batch of requests */
+    bool parameters_per_point; /* the filter has those of each point in turn */
+    const double *bounds;      /* for each point, the greatest distance that is of use; may be NULL */
+    size_t bound_count;
+} relayed_search;
+
 typedef struct call {
     database *database;
     workspace *workspace;
@@ -54,10 +62,14 @@ typedef struct call {
     const struct request_batch *batch;         /* the requests that this one stands for; NULL if it is alone */
     int64_t arrived;                           /* by steady_us(), and no earlier than the request did */
     bool relayed; /* from another shard, which has looked up the stored point that a search starts from */
+    const relayed_search *search; /* may be NULL */
+    struct shard_read *resumed;   /* what an earlier try of this request has sent to the shards, or NULL */
+    bool ahead;                   /* it is not the request's turn, so it may only be sent to the shards */
 
-    error error;           /* why a handler returned false */
-    job *job;              /* what a write leaves for the write path */
-    struct stream *stream; /* what a stream leaves for the session */
+    error error;             /* why a handler returned false */
+    job *job;                /* what a write leaves for the write path */
+    struct stream *stream;   /* what a stream leaves for the session */
+    struct shard_read *sent; /* what a cluster's read leaves for the session, though it returns false */
 } call;
 
 /* Sends work that is plainly long, or would wait, off the loop before any of it is done. */

@@ -32,15 +32,23 @@ static bool is_one_row(const Znear__Write *write) {
                         change->where == NULL && change->if_newer.len == 0);
 }
 
-bool batch_form(request_batch *batch, const Znear__Request *leader, const frame *first, size_t size, arena *arena) {
+size_t batch_limit(const Znear__Request *leader, bool across_shards) {
+    if (operation_of(leader->op_case)->batching != BATCHED_QUERIES) return BATCH_WRITES;
+    if (!across_shards) return BATCH_QUERIES;
+    size_t most_rows = (size_t)BATCH_QUERIES * BATCH_NEIGHBOURS;
+    return MIN(most_rows / MAX(leader->nearest->k, 1), BATCH_QUERIES_ACROSS_SHARDS);
+}
+
+bool batch_form(request_batch *batch, const Znear__Request *leader, const frame *first, size_t size, size_t most,
+                arena *arena) {
     batching batching = operation_of(leader->op_case)->batching;
     bool queries = batching == BATCHED_QUERIES;
     const uint8_t *input = first->body + first->body_size;
-    if (size == 0 || batching == NOT_BATCHED ||
+    if (size == 0 || most < 2 || batching == NOT_BATCHED ||
         !(queries ? is_plain_query(leader->nearest) : is_one_row(leader->write)) ||
         !template_make(&batch->pattern, first))
         return false;
-    size_t placeholders = (size_t)batch->pattern.placeholder_count, most = queries ? BATCH_QUERIES : BATCH_WRITES;
+    size_t placeholders = (size_t)batch->pattern.placeholder_count;
     most = MIN(most, 2 + 2 * size / first->size);
     batch->bindings = ARENA_ARRAY(arena, binding, most * placeholders);
     if (batch->bindings == NULL || !template_match(&batch->pattern, first, batch->bindings)) return false;
@@ -208,6 +216,44 @@ bool batch_widen_query(const request_batch *batch, decoder *decoder, znear_query
     return had_room(decoder);
 }
 
+static Znear__Value parameter_message(Znear__Value first, const znear_value *own) {
+    if (own->type == ZNEAR_INT) first.integer = own->integer;
+    if (own->type == ZNEAR_UINT) first.unsigned_integer = own->unsigned_integer;
+    if (own->type == ZNEAR_DOUBLE) first.real = own->real;
+    if (own->type == ZNEAR_TEXT) first.text = binary_of_text(own->text);
+    return first;
+}
+
+static Znear__Filter *widen_filter(const Znear__Filter *first, const znear_value *values, size_t requests,
+                                   arena *arena) {
+    size_t each = first->n_parameters, count = requests * each;
+    Znear__Filter *filter = arena_copy(arena, first, sizeof *first);
+    Znear__Value *messages = ARENA_ARRAY(arena, Znear__Value, count);
+    Znear__Value **parameters = ARENA_ARRAY(arena, Znear__Value *, count);
+    if (arena->failed) return NULL;
+    for (size_t i = 0; i < count; i++) {
+        messages[i] = parameter_message(*first->parameters[i % each], &values[i]);
+        parameters[i] = &messages[i];
+    }
+    filter->parameters = parameters;
+    filter->n_parameters = count;
+    return filter;
+}
+
+bool batch_widen_message(const request_batch *batch, decoder *decoder, Znear__Nearest *query,
+                         bool *parameters_per_point) {
+    znear_query decoded = {0};
+    const double *points;
+    if (!decode_points(decoder, query->points, &points, &(size_t){0}) ||
+        !decode_filter(decoder, query->where, &decoded.where) || !batch_widen_query(batch, decoder, &decoded, &points))
+        return false;
+    query->points = points_pack(decoder->arena, points, batch->count, decoder->dimension, decoder->geo);
+    *parameters_per_point = decoded.parameters_per_point;
+    if (decoded.parameters_per_point)
+        query->where = widen_filter(query->where, decoded.where.parameters, batch->count, decoder->arena);
+    return had_room(decoder);
+}
+
 static const znear_column *gather_columns(const request_batch *batch, arena *arena, const znear_change *first) {
     znear_column *columns = ARENA_ARRAY(arena, znear_column, first->column_count);
     for (size_t i = 0; columns != NULL && i < first->column_count; i++) {
@@ -257,7 +303,7 @@ static const reply_sink *sink_for(const call *call, size_t query) {
 bool batch_reply(call *call, const znear_results *results, row_shape shape) {
     const request_batch *batch = call->batch;
     binding_series ids = series_of(batch, PLACEHOLDER_REQUEST_ID, 0);
-    size_t starts[BATCH_QUERIES];
+    size_t starts[BATCH_QUERIES_ACROSS_SHARDS];
     row_span span = {.query_count = 1};
     for (; span.first_query < batch->count; span.first_query++) {
         size_t query = span.first_query;

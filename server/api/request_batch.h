@@ -11,6 +11,9 @@
 
 enum { BATCH_QUERIES = 64, BATCH_NEIGHBOURS = 64 /* the greatest k */, BATCH_WRITES = 256 };
 
+/* A call to the shards costs as much as hundreds of searches, so it takes more queries if their k is small. */
+enum { BATCH_QUERIES_ACROSS_SHARDS = 256 };
+
 typedef struct request_batch {
     size_t count;
     size_t bytes_behind;            /* of the frames after the first */
@@ -19,8 +22,12 @@ typedef struct request_batch {
     request_template pattern;
 } request_batch;
 
+/* The most requests in a batch that this one leads. */
+size_t batch_limit(const Znear__Request *leader, bool across_shards);
+
 /* Looks at the `size` bytes of input behind a request's frame. False if no request there can join it. */
-bool batch_form(request_batch *batch, const Znear__Request *leader, const frame *frame, size_t size, arena *arena);
+bool batch_form(request_batch *batch, const Znear__Request *leader, const frame *frame, size_t size, size_t most,
+                arena *arena);
 
 /* For a front end without frames, whose queries are alike but for their geo points and their filters' parameters.
  * The filters may be NULL, and the batch borrows what it is given. batch_begin_queries() makes room for `most` queries,
@@ -32,6 +39,11 @@ void batch_add_query(request_batch *batch, const double *lat, const double *lon,
 /* These widen what was decoded from the first request to the whole batch. */
 bool batch_widen_query(const request_batch *batch, decoder *decoder, znear_query *query, const double **points);
 bool batch_widen_write(const request_batch *batch, decoder *decoder, mutation *write);
+
+/* Widens a copy of the first request's query instead, for other nodes. With *parameters_per_point, its filter has the
+ * parameters of each request in turn. */
+bool batch_widen_message(const request_batch *batch, decoder *decoder, Znear__Nearest *query,
+                         bool *parameters_per_point);
 
 uint64_t batch_request_id(const request_batch *batch, size_t which);
 

@@ -132,9 +132,33 @@ static bool check_and_handle(session *session, call *call) {
     return request->staged ? route_staged(session, call) : route(session, call);
 }
 
+static size_t requests_in(const call *call) {
+    return call->batch != NULL ? call->batch->count : 1;
+}
+
+static void forget_shard_reads(session *session, call *call) {
+    shard_reads_drop_all(&session->shard_reads);
+    call->resumed = NULL;
+}
+
+static request_outcome keep_shard_read(session *session, call *call) {
+    call->sent->requests = requests_in(call);
+    call->sent->began = call->ahead ? steady_us() : session->began;
+    shard_reads_add(&session->shard_reads, call->sent);
+    return AWAITS_SHARDS;
+}
+
+static request_outcome end_request(session *session) {
+    shard_reads *reads = &session->shard_reads;
+    if (reads->first != NULL) shard_reads_drop_first(reads);
+    session->began = reads->first != NULL ? reads->first->began : 0;
+    return ANSWERED;
+}
+
 /* Writes wait for a short lease, so none outlasts its request. */
 static bool dispatch(session *session, call *call) {
     size_t size = session->output.size;
+    if (call->resumed != NULL && call->resumed->requests != requests_in(call)) forget_shard_reads(session, call);
     bool handled = check_and_handle(session, call);
     if (handled && call->stream != NULL && session->exchange == EXCHANGE_ONE_REPLY)
         handled = refuse_stream(&call->error);
@@ -194,6 +218,8 @@ request_outcome session_answer(session *session, call *call, int64_t now) {
             start_stream(session, call, now);
         else
             count_answers(session, request, 1);
+    } else if (call->sent != NULL) {
+        return keep_shard_read(session, call);
     } else {
         stream_free(call->stream);
         if (!session->abandoned) { /* Else the connection's last error answers it, and lets the client try elsewhere. */
@@ -204,25 +230,42 @@ request_outcome session_answer(session *session, call *call, int64_t now) {
             send_error(session, request, &call->error);
         }
     }
-    session->began = 0;
-    return ANSWERED;
+    return end_request(session);
 }
 
-bool session_answer_batch(session *session, call *call) {
-    bool answered = dispatch(session, call);
+/* Across shards each request would cost a round trip, so there a slow batch moves to a thread whole. */
+request_outcome session_answer_batch(session *session, call *call) {
+    bool answered = dispatch(session, call), overran = session->time_budget.overran;
     session->time_budget.overran = false;
     session->time_budget.slice_end = 0;
-    if (!answered) return false;
+    if (call->sent != NULL) return keep_shard_read(session, call);
+    if (!answered && overran && service_has_shards(session->service)) return MUST_OFFLOAD;
+    if (!answered) {
+        forget_shard_reads(session, call);
+        return MUST_SPLIT;
+    }
     if (call->job != NULL)
         keep_job(session, call->request, call->job);
     else
         count_answers(session, call->request, call->batch->count);
-    session->began = 0;
-    return true;
+    return end_request(session);
+}
+
+bool session_send_ahead(session *session, call *call) {
+    routing routing = call->operation->routing;
+    if (routing != ROUTE_BY_DISTANCE && routing != ROUTE_BY_ID && routing != ROUTE_BY_POINT &&
+        routing != ROUTE_BY_REGION)
+        return false;
+    call->resumed = NULL;
+    call->ahead = true;
+    check_and_handle(session, call);
+    if (call->sent != NULL) keep_shard_read(session, call);
+    return call->sent != NULL;
 }
 
 void session_refuse(session *session, uint64_t id, const error *error) {
     assert(session->pending_writes == 0);
+    shard_reads_drop_all(&session->shard_reads);
     send_error(session, &(Znear__Request){.id = id}, error);
     session->began = 0;
 }
@@ -312,7 +355,8 @@ bool session_has_room(const session *session) {
 }
 
 bool session_is_ready(const session *session) {
-    return session_has_room(session) && !session->waiting && session->pending_bytes < PENDING_MARK;
+    return session_has_room(session) && !session->waiting && session->pending_bytes < PENDING_MARK &&
+           !shard_reads_block(&session->shard_reads);
 }
 
 bool session_is_idle(const session *session) {
@@ -350,10 +394,11 @@ void session_tick(session *session, int64_t now) {
 
 size_t session_footprint(const session *session) {
     return session->submitted_bytes + session->output.capacity + session->pending_bytes + session->stream_bytes +
-           session_watches_bytes(session);
+           session->shard_reads.bytes + session_watches_bytes(session);
 }
 
 void session_destroy(session *session) {
+    shard_reads_drop_all(&session->shard_reads);
     stage_close(&session->service->database->stages, &session->stage);
     streams_close_all(session);
     grant_release(session->grant);

@@ -8,6 +8,7 @@
 #pragma once
 
 #include "api/operations.h"
+#include "api/shard_reads.h"
 #include "api/stream.h"
 
 /* What all sessions share. */
@@ -22,6 +23,11 @@ static inline size_t service_client_memory(const service *service) {
     const limits *limits = &service->limits;
     size_t unused = service->database->open ? database_room(service->database) : 0;
     return MAX(limits->client_memory, MIN(limits->most_client_memory, limits->client_memory + unused));
+}
+
+static inline bool service_has_shards(const service *service) {
+    const backend *cluster = service->database->backend;
+    return cluster != NULL && cluster->shards > 1;
 }
 
 enum {
@@ -50,11 +56,13 @@ typedef struct session {
     job_queue queue;
     job_list writes; /* for the owner to submit; each comes back through session_finish_write() */
     size_t pending_writes, pending_bytes;
+    shard_reads shard_reads;
     stream *streams;
     size_t stream_count, stream_bytes;
     struct watch_source *watches; /* from the first watch on */
     bool relays;                  /* its client is another node, which acknowledges and counts the watches itself */
-    void (*wake)(void *context);  /* the owner's: from any thread, asks for session_run() since events have come */
+    void (*wake)(
+        void *context); /* the owner's: from any thread, asks for session_run() since events or answers have come */
     void *wake_context;
     time_budget time_budget;
     int64_t began;    /* when the next request was first tried, by steady_us(); 0 if it has not been */
@@ -129,9 +137,14 @@ size_t session_footprint(const session *session);
 
 /* ---- The steps of one request ---- */
 
-/* Unless it is ANSWERED, nothing has happened, and the request is to be tried again: when the pending writes are back,
- * or off the loop. */
-typedef enum request_outcome { ANSWERED, MUST_WAIT, MUST_OFFLOAD } request_outcome;
+/* Unless it is ANSWERED, there has been no reply, and the request is to be tried again. */
+typedef enum request_outcome {
+    ANSWERED,
+    MUST_WAIT,     /* until the pending writes are back */
+    MUST_OFFLOAD,  /* off the loop */
+    AWAITS_SHARDS, /* once shard_reads_block() is false; the session is woken then */
+    MUST_SPLIT,    /* a batch: one by one */
+} request_outcome;
 
 /* Makes a call that lacks only its request. The error is left as it is, since it is large. */
 static inline void session_new_call(session *session, workspace *workspace, int64_t now, call *call) {
@@ -144,6 +157,10 @@ static inline void session_new_call(session *session, workspace *workspace, int6
     call->unknown = NULL;
     call->batch = NULL;
     call->relayed = false;
+    call->search = NULL;
+    call->resumed = session->shard_reads.first;
+    call->ahead = false;
+    call->sent = NULL;
     call->job = NULL;
     call->stream = NULL;
 }
@@ -154,8 +171,12 @@ bool session_start_call(session *session, call *call, int64_t since, bool off_lo
 /* Checks the request, handles it, and sends its reply or its error. */
 request_outcome session_answer(session *session, call *call, int64_t now);
 
-/* Answers all the requests of call->batch or, returning false, none. */
-bool session_answer_batch(session *session, call *call);
+/* Answers all the requests of call->batch, or none. With one shard or none, that is ANSWERED or MUST_SPLIT. */
+request_outcome session_answer_batch(session *session, call *call);
+
+/* Sends the request or batch that follows those of session->shard_reads to the shards. False if it must wait for its
+ * turn. */
+bool session_send_ahead(session *session, call *call);
 
 /* Sends the error for a request that could not be decoded. */
 void session_refuse(session *session, uint64_t id, const error *error);

@@ -73,7 +73,7 @@ static bool resolve(claimer *self, const row_runs *runs, znear_results *matches,
     merger merger = {arena_copy(&self->arena, runs->pages, runs->count * sizeof(page)), runs->count, self->shape,
                      &self->arena, error};
     if (merger.pages == NULL) return FAIL_MEMORY(error);
-    if (!merge_in_order(&merger, SIZE_MAX, SIZE_MAX, 0, 1)) return false;
+    if (!merge_in_order(&merger, SIZE_MAX, 0, 1)) return false;
     *matches = merger.results;
     return check_status(znear_claim_resolve(&self->request, znear_clock(), matches, update), error);
 }

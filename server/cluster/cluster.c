@@ -36,11 +36,13 @@ static void close_node(backend *backend) {
     zone_mirrors_stop(&self->mirrors);
     link_hub_stop(&self->links);
     rpc_stop(&self->rpc);
+    pacer_stop(&self->pacer);
     replica_stop(&self->replica);
     jobs_deliver(self->router.inbox); /* The drops of a last sweep, which another node will make again. */
     nats_client_close(&self->nats);
     link_hub_destroy(&self->links);
     rpc_destroy(&self->rpc);
+    pacer_destroy(&self->pacer);
     shard_service_destroy(&self->service);
     free(self);
 }
@@ -54,6 +56,10 @@ static bool is_ready_for_calls(void *context, bool stale) {
 static void handle_call(void *context, bytes request, bytes *response) {
     shard_service *service = &((node *)context)->service;
     shard_service_handle(service, request, &service->closing, response);
+}
+
+static bool handle_call_quickly(void *context, bytes request, bytes *response) {
+    return shard_service_handle_quickly(&((node *)context)->service, request, response);
 }
 
 static void tick_service(void *context) {
@@ -105,12 +111,13 @@ static bool start(node *self, error *error) {
     const cluster_options *options = &self->options;
     if (!node_identity_read(options, &self->nats.cluster, error)) return false;
     bool is_new = self->nats.cluster == 0;
-    rpc_handlers handlers = {self, is_ready_for_calls, handle_call, tick_service};
+    rpc_handlers handlers = {self, is_ready_for_calls, handle_call, handle_call_quickly, tick_service};
     if (!keep_trying(self, join_cluster, AWAIT_NATS, error) ||
         (is_new && !node_identity_write(options, self->nats.cluster, error)) ||
         !replica_start(&self->replica, &self->nats, self->database, error) || !feeds_start(&self->feeds, self, error) ||
-        !link_hub_start(&self->links, &self->nats, feeds_accept, &self->feeds, error) ||
-        !rpc_start(&self->rpc, &self->nats, handlers, error) || !write_router_start(&self->router, self, error))
+        !pacer_start(&self->pacer, &self->nats, link_hub_resume, &self->links, error) ||
+        !link_hub_start(&self->links, &self->pacer, feeds_accept, &self->feeds, error) ||
+        !rpc_start(&self->rpc, &self->pacer, handlers, error) || !write_router_start(&self->router, self, error))
         return false;
     if (options->backup != NULL)
         return keep_trying(self, reach_every_shard, AWAIT_NATS, error) && cluster_restore(self, options->backup, error);

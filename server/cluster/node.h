@@ -17,6 +17,7 @@ typedef struct node {
     nats_client nats;
     replica replica;
     shard_service service;
+    pacer pacer;
     rpc_transport rpc;
     write_router router;
     link_hub links;

@@ -21,6 +21,7 @@ static bool awaits_rest_of_frame(const frame_reader *self) {
 
 static void drop_input(frame_reader *self, size_t size) {
     bytes_drop_front(&self->input, size);
+    self->sent_ahead -= MIN(self->sent_ahead, size);
     if (self->input.size == 0 && self->input.capacity > INPUT_MARK) bytes_release(&self->input);
     if (awaits_rest_of_frame(self)) {
         self->arrivals.size = 0; /* A request arrives with its last byte. */
@@ -74,34 +75,51 @@ static request_outcome refuse_undecoded(session *session, const frame *frame, co
     return ANSWERED;
 }
 
+/* A request that was sent to the shards must lead the same batch as it did then. */
+static size_t most_in_batch(frame_reader *self, const call *call) {
+    batching batching = call->operation->batching;
+    bool has_shards = service_has_shards(self->session->service);
+    if (call->resumed != NULL) return call->resumed->requests;
+    if (batching == NOT_BATCHED || call->unknown != NULL || (call->time_budget->off_loop && !has_shards)) return 1;
+    if (batching == BATCHED_WRITES && call->database->backend != NULL) return 1; /* Shards fail one by one. */
+    if (self->batch_backoff == 0) return batch_limit(call->request, has_shards);
+    self->batch_backoff--;
+    return 1;
+}
+
+static bool form_batch(frame_reader *self, const call *call, const frame *frame, request_batch *batch) {
+    size_t most = most_in_batch(self, call);
+    size_t behind = (size_t)(self->input.data + self->input.size - (frame->body + frame->body_size));
+    return most > 1 && batch_form(batch, call->request, frame, behind, most, &call->workspace->arena);
+}
+
 /* Handles a request together with those like it that follow, and extends the frame over them. If anything goes wrong
  * they are taken one by one, so that each gets its own error or its own thread. */
-static bool answer_in_batch(frame_reader *self, call *call, frame *frame) {
-    batching batching = call->operation->batching;
-    if (batching == NOT_BATCHED || call->unknown != NULL) return false;
-    if (batching == BATCHED_WRITES && call->database->backend != NULL) return false; /* Shards fail one by one. */
-    if (self->batch_backoff > 0) {
-        self->batch_backoff--;
-        return false;
-    }
+static request_outcome answer_in_batch(frame_reader *self, call *call, frame *frame) {
     arena *arena = &call->workspace->arena;
     size_t budget = arena->budget;
-    size_t behind = (size_t)(self->input.data + self->input.size - (frame->body + frame->body_size));
     request_batch batch;
-    if (batch_form(&batch, call->request, frame, behind, arena)) {
+    if (form_batch(self, call, frame, &batch)) {
         call->batch = &batch;
-        bool answered = session_answer_batch(self->session, call);
+        request_outcome outcome = session_answer_batch(self->session, call);
         call->batch = NULL;
-        if (answered) {
+        if (outcome != MUST_SPLIT) {
             frame->size += batch.bytes_behind;
-            return true;
+            return outcome;
         }
         self->batch_backoff = 8 * batch.count;
     }
     arena->budget = budget; /* What a failed batch took is not this request's to pay for. */
     arena->failed = false;
     arena->lacked_memory = false;
-    return false;
+    return MUST_SPLIT;
+}
+
+static bool start_call(const frame_reader *self, const frame *frame, call *call, int64_t now, bool off_loop) {
+    session *session = self->session;
+    size_t end = (size_t)(frame->body + frame->body_size - self->input.data);
+    int64_t since = call->request->timeout_ms != 0 ? arrivals_find(&self->arrivals, end, session->last_input) : now;
+    return session_start_call(session, call, since, off_loop);
 }
 
 static request_outcome take_frame(frame_reader *self, frame *frame, workspace *workspace, int64_t now, bool off_loop) {
@@ -109,13 +127,41 @@ static request_outcome take_frame(frame_reader *self, frame *frame, workspace *w
     call call;
     session_new_call(session, workspace, now, &call);
     if (frame->size > QUICK_REQUEST_BYTES && !off_loop) return MUST_OFFLOAD;
-    const Znear__Request *request = unpack(self, frame, &call);
-    if (request == NULL) return refuse_undecoded(session, frame, &workspace->arena);
-    size_t end = (size_t)(frame->body + frame->body_size - self->input.data);
-    int64_t since = request->timeout_ms != 0 ? arrivals_find(&self->arrivals, end, session->last_input) : now;
-    if (!session_start_call(session, &call, since, off_loop)) return MUST_WAIT;
-    if (!off_loop && answer_in_batch(self, &call, frame)) return ANSWERED;
-    return session_answer(session, &call, now);
+    if (unpack(self, frame, &call) == NULL) return refuse_undecoded(session, frame, &workspace->arena);
+    if (!start_call(self, frame, &call, now, off_loop)) return MUST_WAIT;
+    request_outcome outcome = answer_in_batch(self, &call, frame);
+    return outcome != MUST_SPLIT ? outcome : session_answer(session, &call, now);
+}
+
+/* ---- Reads across shards ---- */
+
+/* Extends the frame as answer_in_batch() does. */
+static bool send_frame_ahead(frame_reader *self, frame *frame, workspace *workspace, int64_t now) {
+    call call;
+    request_batch batch;
+    session_new_call(self->session, workspace, now, &call);
+    call.resumed = NULL;
+    if (frame->size > QUICK_REQUEST_BYTES || unpack(self, frame, &call) == NULL ||
+        !start_call(self, frame, &call, now, false))
+        return false;
+    if (form_batch(self, &call, frame, &batch)) {
+        call.batch = &batch;
+        frame->size += batch.bytes_behind;
+    }
+    return session_send_ahead(self->session, &call);
+}
+
+/* While a read waits for the shards, sends the reads that follow it, up to the first request of another kind. */
+static session_need send_frames_ahead(frame_reader *self, workspace *workspace, int64_t start) {
+    const session *session = self->session;
+    frame frame;
+    while (shard_reads_take_more(&session->shard_reads) && !self->next_must_wait && session_has_room(session) &&
+           next_frame(self, self->sent_ahead, &frame) == FRAME_WHOLE) {
+        if (steady_us() > start + TURN_US) return NEEDS_TURN;
+        self->next_must_wait = !send_frame_ahead(self, &frame, workspace, start);
+        if (!self->next_must_wait) self->sent_ahead += frame.size;
+    }
+    return NEEDS_NOTHING;
 }
 
 /* ---- Large frames ---- */
@@ -190,6 +236,11 @@ static session_need take_frames(frame_reader *self, workspace *workspace, int64_
         request_outcome outcome = take_frame(self, &frame, workspace, start, false);
         session->waiting = outcome == MUST_WAIT;
         if (outcome == ANSWERED) *at += frame.size;
+        if (outcome == AWAITS_SHARDS) {
+            self->sent_ahead = *at + frame.size;
+            self->next_must_wait = false;
+            break;
+        }
         if (outcome == MUST_OFFLOAD || session->stuck_on_stream) return NEEDS_THREAD;
         bool looks = taken % FRAMES_PER_LOOK == 0 || session->time_budget.slice_end != 0;
         if (looks && steady_us() > start + TURN_US) return NEEDS_TURN;
@@ -204,6 +255,7 @@ session_need frame_reader_run(frame_reader *self, workspace *workspace) {
     if (self->skipping > 0) skip_input(self);
     session_need need = take_frames(self, workspace, start, &taken);
     drop_input(self, taken);
+    if (need == NEEDS_NOTHING) need = send_frames_ahead(self, workspace, start);
     frame large;
     error error;
     if (awaits_large_frame(self, &large) && !make_room_for(self, &large, &error))
@@ -251,13 +303,13 @@ static void answer_together(frame_reader *const *members, const reply_sink *cons
     const Znear__Request *request = unpack(members[0], &first, &call);
     if (request == NULL || request->timeout_ms != 0 || !session_start_call(leader, &call, now, false) ||
         call.operation->batching != BATCHED_QUERIES ||
-        !batch_form(&batch, request, &first, frames->size - first.size, &workspace->arena))
+        !batch_form(&batch, request, &first, frames->size - first.size, BATCH_QUERIES, &workspace->arena))
         return;
     for (size_t i = 1; i < batch.count; i++) /* The leader's session checks only its own token. */
         if (!session_covers(members[i]->session, request, &call.error)) return;
     batch.sinks = sinks;
     call.batch = &batch;
-    bool answered = session_answer_batch(leader, &call);
+    bool answered = session_answer_batch(leader, &call) == ANSWERED;
     for (size_t i = 0; i < batch.count; i++)
         if (answered)
             drop_input(members[i], members[i]->input.size);

@@ -12,6 +12,8 @@ typedef struct frame_reader {
     arrivals arrivals;
     size_t skipping;      /* bytes still to come of a frame that was refused for its size */
     size_t batch_backoff; /* requests to take singly before a batch is tried again */
+    size_t sent_ahead;    /* while the session has shard reads: where their requests end in the input */
+    bool next_must_wait;  /* the request after those cannot be sent before its turn */
     bool seen_frame;
 } frame_reader;
 

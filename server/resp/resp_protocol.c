@@ -84,7 +84,9 @@ static progress begin_task(resp_client *self) {
 static request_outcome answer_batch(resp_client *self, call *call) {
     static const error failed = {CODE(UNAVAILABLE)};
     call->batch = self->task.batch;
-    if (!session_answer_batch(self->session, call)) answer_fail(&self->answer, &failed);
+    request_outcome outcome = session_answer_batch(self->session, call);
+    if (outcome != MUST_SPLIT) return outcome;
+    answer_fail(&self->answer, &failed);
     return ANSWERED;
 }
 
@@ -97,7 +99,7 @@ static progress make_request(resp_client *self, workspace *workspace, int64_t no
     arena_reset(&workspace->arena, SIZE_MAX);
     if (!session_start_call(session, &call, now, self->off_loop)) return BLOCKED;
     request_outcome outcome = task->batch != NULL ? answer_batch(self, &call) : session_answer(session, &call, now);
-    if (outcome != ANSWERED) return outcome == MUST_WAIT ? BLOCKED : BLOCKED_ON_LOOP;
+    if (outcome != ANSWERED) return outcome == MUST_OFFLOAD ? BLOCKED_ON_LOOP : BLOCKED;
     if (call.job != NULL) call.job->joined = task->joined;
     task->has_request = false;
     if (session->closing && !session->abandoned) client_step(self); /* Its error is the connection's last. */
@@ -124,6 +126,7 @@ static progress advance_task(resp_client *self, workspace *workspace, int64_t no
     const resp_task *task = &self->task;
     session *session = self->session;
     if (!task->has_request && !task->pipelines && session->pending_writes > 0) return BLOCKED;
+    if (shard_reads_block(&session->shard_reads)) return BLOCKED;
     bool is_large = task->is_large || row_count(&self->answer.list) > QUICK_ANSWER_ROWS;
     if (is_large && !self->off_loop) return BLOCKED_ON_LOOP;
     if (task->has_request) return make_request(self, workspace, now);

@@ -2,6 +2,7 @@
 #include "api/operations.h"
 #include "api/ops/handlers.h"
 #include "api/ops/index_read.h"
+#include "api/ops/relayed_search.h"
 #include "api/request_batch.h"
 #include "api/session.h"
 
@@ -55,9 +56,11 @@ static bool decode_query(index_read *read, const Znear__Nearest *given, knn_requ
         .threads = time_budget->off_loop ? time_budget->threads : 1,
     };
     decoder *decoder = &read->decoder;
+    bool per_point = read->call->search != NULL && read->call->search->parameters_per_point;
     return decode_points(decoder, given->points, &knn->points, &knn->count) &&
            decode_regions(decoder, given->region, &knn->query.region) && read_check_points(read) &&
-           decode_filter(decoder, given->where, &knn->query.where) &&
+           (per_point ? decode_filter_per_point(decoder, given->where, knn->count, &knn->query)
+                      : decode_filter(decoder, given->where, &knn->query.where)) &&
            decode_select(decoder, given->select, &knn->query.select) &&
            (given->origin_case == ZNEAR__NEAREST__ORIGIN__NOT_SET || decode_origin(read, given, knn));
 }
@@ -73,6 +76,7 @@ bool handle_nearest(call *call) {
         knn.query.select.max_bytes = STREAM_BYTES; /* Or it could outrun back-pressure. */
         if (!batch_widen_query(call->batch, &read.decoder, &knn.query, &knn.points)) return false;
     }
+    if (call->search != NULL && !relayed_search_narrow(call->search, knn.count, &knn.query, &call->error)) return false;
     if (knn.query.k > MAX_ROWS) return FAIL(&call->error, LIMIT, "k is at most %d; a stream has no limit", MAX_ROWS);
     size_t rows = knn.count * MIN(knn.query.k, read.info.stored);
     if (rows > MAX_ROWS)
@@ -80,6 +84,8 @@ bool handle_nearest(call *call) {
     if (!may_run_here(call, rows <= QUICK_ROWS)) return false;
     znear_status status = znear_nearest(read.lease->view, &knn.query, knn.points, knn.count, read.results);
     if (read.lease->live) lease_end_view(read.lease); /* The results are copies, so writes may go on. */
+    if (status == ZNEAR_OK && call->search != NULL && call->search->bounds != NULL)
+        results_drop_beyond(read.results, call->search->bounds, (size_t)read.info.config.dimension);
     if (status == ZNEAR_OK && call->batch != NULL)
         return batch_reply(call, read.results, read_shape(&read, given->select));
     return read_reply(&read, status, given->select);

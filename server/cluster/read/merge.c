@@ -32,10 +32,10 @@ bool pages_have_ended(const page *pages, size_t count) {
     return true;
 }
 
-static void advance(page *page, size_t rows) {
-    assert(rows <= page->left);
-    page->row += rows;
-    page->left -= rows;
+static void advance(page *page) {
+    assert(page->left > 0);
+    page->row++;
+    page->left--;
     skip_empty_slots(page);
 }
 
@@ -43,12 +43,16 @@ static size_t query_of(const page *page) {
     return page->rows->first_query + page->slot;
 }
 
+static bool has_lesser_id(const Znear__Rows *x, size_t i, const Znear__Rows *y, size_t j) {
+    if (x->n_ids > 0) return x->ids[i] < y->ids[j];
+    return compare_names(text_of_binary(x->text_ids[i]), text_of_binary(y->text_ids[j])) < 0;
+}
+
 static bool precedes(const page *a, const page *b, bool by_id) {
     const Znear__Rows *x = a->rows, *y = b->rows;
     if (query_of(a) != query_of(b) || (x->n_distances == 0 && !by_id)) return query_of(a) < query_of(b);
     if (!by_id && x->distances[a->row] != y->distances[b->row]) return x->distances[a->row] < y->distances[b->row];
-    if (x->n_ids > 0) return x->ids[a->row] < y->ids[b->row];
-    return compare_names(text_of_binary(x->text_ids[a->row]), text_of_binary(y->text_ids[b->row])) < 0;
+    return has_lesser_id(x, a->row, y, b->row);
 }
 
 /* ---- Guarantees and statistics ---- */
@@ -211,7 +215,7 @@ static page *next_page(const merger *self) {
     return best;
 }
 
-bool merge_in_order(merger *self, size_t per_query, size_t most, size_t first_query, size_t queries) {
+bool merge_in_order(merger *self, size_t most, size_t first_query, size_t queries) {
     size_t span = queries, count = 0;
     for (size_t i = 0; i < self->count; i++) {
         size_t end = self->pages[i].rows->first_query + self->pages[i].rows->n_counts;
@@ -222,17 +226,78 @@ bool merge_in_order(merger *self, size_t per_query, size_t most, size_t first_qu
     if (!make_room(self, span, &picks, &counts)) return false;
     for (page *next; count < most && (next = next_page(self)) != NULL;) {
         size_t slot = query_of(next) - first_query;
-        bool wanted = counts[slot] < per_query;
-        if (wanted) {
-            picks[count++] = (row_ref){(uint32_t)(next - self->pages), (uint32_t)next->row};
-            counts[slot]++;
-        }
-        self->left_out |= !wanted;
+        picks[count++] = (row_ref){(uint32_t)(next - self->pages), (uint32_t)next->row};
+        counts[slot]++;
         queries = MAX(queries, slot + 1);
-        advance(next, wanted ? 1 : next->left);
+        advance(next);
     }
     self->results.first_query = first_query;
     self->results.query_count = queries;
+    return collect_rows(self, picks, count);
+}
+
+/* Rows of one query, nearest first. */
+typedef struct ranking {
+    row_ref *rows;
+    double *distances;
+    size_t count;
+} ranking;
+
+/* Sets `merged` to the best k of `best` and of the next `count` rows of a page. Which side wins is as good as random,
+ * so the loop selects and does not branch. */
+static void rank_page(const merger *self, ranking best, uint32_t which, size_t count, size_t k, ranking *merged) {
+    const Znear__Rows *rows = self->pages[which].rows;
+    const double *distances = rows->distances;
+    size_t kept = 0, row = self->pages[which].row, end = row + count, size = 0;
+    row_ref *restrict merged_rows = merged->rows;
+    double *restrict merged_distances = merged->distances;
+    for (; size < k && kept < best.count && row < end; size++) {
+        row_ref sides[2] = {best.rows[kept], {which, (uint32_t)row}};
+        double old = best.distances[kept], new = distances[row];
+        bool is_new = new < old;
+        if (__builtin_expect(new == old, 0))
+            is_new = has_lesser_id(rows, row, self->pages[sides[0].page].rows, sides[0].row);
+        merged_rows[size] = sides[is_new];
+        merged_distances[size] = MIN(new, old);
+        row += is_new;
+        kept += !is_new;
+    }
+    for (; size < k && kept < best.count; size++, kept++) {
+        merged_rows[size] = best.rows[kept];
+        merged_distances[size] = best.distances[kept];
+    }
+    for (; size < k && row < end; size++, row++) {
+        merged_rows[size] = (row_ref){which, (uint32_t)row};
+        merged_distances[size] = distances[row];
+    }
+    merged->count = size;
+}
+
+bool merge_nearest(merger *self, size_t k) {
+    size_t queries = self->pages[0].rows->n_counts, count = 0, offered = 0;
+    row_ref *picks;
+    uint32_t *counts;
+    if (!make_room(self, queries, &picks, &counts)) return false;
+    for (size_t i = 0; i < self->count; i++) offered += self->pages[i].rows->n_distances;
+    size_t room = MIN(k, offered) + 1;
+    ranking turns[2];
+    for (size_t i = 0; i < 2; i++)
+        turns[i] = (ranking){ARENA_ARRAY(self->arena, row_ref, room), ARENA_ARRAY(self->arena, double, room)};
+    if (self->arena->failed) return FAIL_MEMORY(self->error);
+    for (size_t query = 0; query < queries; query++) {
+        ranking best = {0};
+        for (uint32_t i = 0; i < self->count; i++) {
+            size_t rows = self->pages[i].rows->counts[query];
+            ranking merged = turns[i % 2];
+            if (i + 1 == self->count) merged.rows = picks + count;
+            rank_page(self, best, i, rows, k, &merged);
+            self->pages[i].row += rows;
+            best = merged;
+        }
+        counts[query] = (uint32_t)best.count;
+        count += best.count;
+    }
+    self->left_out = count < offered;
     return collect_rows(self, picks, count);
 }
 

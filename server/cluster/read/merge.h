@@ -32,13 +32,16 @@ typedef struct merger {
     error *error;
     znear_results results;
     bool by_id;    /* a query's rows have no distances, but are in the order of their ids */
-    bool left_out; /* rows beyond `per_query` were passed over */
+    bool left_out; /* merge_nearest() passed over rows beyond the k-th */
 } merger;
 
 /* By query, then distance, then id, as one index would. Takes up to `most` rows, and stops where a page is spent but
  * its shard has more, since the next row may be there. The counts run from `first_query` to that of the last row, and
  * over at least `queries`. */
-bool merge_in_order(merger *merger, size_t per_query, size_t most, size_t first_query, size_t queries);
+bool merge_in_order(merger *merger, size_t most, size_t first_query, size_t queries);
+
+/* The k nearest for each query, from pages that each have a shard's whole answer to all the queries. */
+bool merge_nearest(merger *merger, size_t k);
 
 /* Merges the replies to a get, in which each id was found by at most one shard. */
 bool merge_by_id(merger *merger);

@@ -19,7 +19,7 @@ static bool send_merged(stream *stream, workspace *workspace, const time_budget 
 
     arena_reset(&workspace->arena, SIZE_MAX);
     merger merger = {self->pages, self->cursors.node->options.shards, stream->shape, &workspace->arena, error};
-    if (!merge_in_order(&merger, SIZE_MAX, most, self->query, 1)) return false;
+    if (!merge_in_order(&merger, most, self->query, 1)) return false;
     self->query += merger.results.query_count - 1;
     merger.results.end = pages_have_ended(self->pages, merger.count);
     return stream_send_results(stream, &merger.results, sink, error);

@@ -4,6 +4,9 @@
 #include "api/decode.h"
 #include "api/operations.h"
 #include "api/ops/handlers.h"
+#include "api/request_batch.h"
+#include "cluster/read/bounds.h"
+#include "cluster/read/loop_read.h"
 #include "cluster/read/merge.h"
 #include "cluster/write/catalog_sync.h"
 #include "cluster/write/partition.h"
@@ -12,6 +15,8 @@ typedef struct read_context {
     node *node;
     call *call;
     shard_call *fanout;
+    bool resumed;     /* the fanout already has the shards' replies */
+    rpc_request head; /* what goes with the request */
     shard_set shards; /* those that answered */
     page pages[MAX_SHARDS];
     merger merger;
@@ -39,18 +44,37 @@ static bool read_locally(node *node, call *call) {
 
 /* ---- Asking the shards ---- */
 
-static bool query_shards_once(read_context *self, const Znear__Request *request, shard_set shards, uint64_t credit) {
-    fanout_notify_cursors(self->node, self->fanout, RPC(CLOSE_CURSOR));
-    FOR_EACH_SHARD (shard, shards) shard_call_begin_read(&self->fanout[shard], request, credit);
+static void begin_reads(read_context *self, const Znear__Request *request, shard_set shards, uint64_t credit) {
+    self->head.credit = credit;
     self->shards = shards;
-    return fanout_run(self->node, self->fanout, shards, deadline_of(self->call->time_budget), &self->call->error);
+    fanout_notify_cursors(self->node, self->fanout, RPC(CLOSE_CURSOR));
+    fanout_begin_read(self->fanout, shards, self->head, request);
 }
 
-static bool schemas_agree(const read_context *self) {
-    uint64_t first = self->fanout[__builtin_ctzll(self->shards)].head.schema_hash;
-    FOR_EACH_SHARD (shard, self->shards)
-        if (self->fanout[shard].head.schema_hash != first) return false;
-    return true;
+/* The other shards wait for the bounds, which pays only if each search is cheap beside the sending of its rows. */
+static bool searches_own_shard_first(const Znear__Request *request) {
+    enum { LOW_DIMENSION = 16 };
+
+    if (bounded_k(request) == 0 || request->nearest->points == NULL) return false;
+    const Znear__Points *points = request->nearest->points;
+    return points->n_lat > 1 || (points->dimension > 0 && points->dimension <= LOW_DIMENSION &&
+                                 coordinate_count(points) > points->dimension);
+}
+
+static bool query_shards_once(read_context *self, const Znear__Request *request, shard_set shards, uint64_t credit) {
+    size_t own = self->node->options.shard;
+    deadline deadline = deadline_of(self->call->time_budget);
+    error *error = &self->call->error;
+    begin_reads(self, request, shards, credit);
+    if (searches_own_shard_first(request)) {
+        if (fanout_run(self->node, self->fanout, only_shard(own), deadline, error)) {
+            shards &= ~only_shard(own);
+            bounds_add(self->fanout, shards, self->fanout[own].reply->rows, bounded_k(request));
+        } else if (error->code != CODE(NOT_FOUND)) { /* That is believed only from shard 0. */
+            return false;
+        }
+    }
+    return fanout_run(self->node, self->fanout, shards, deadline, error);
 }
 
 static bool is_polytope(const shard_call *shard_call) {
@@ -61,14 +85,14 @@ static bool is_polytope(const shard_call *shard_call) {
 
 /* Sends the request to the shards until all reply about the same index with the same fields, syncing the catalogs
  * between attempts. NOT_FOUND is believed only from shard 0, and only after one sync. */
-static bool query_shards(read_context *self, const Znear__Request *request, shard_set shards, uint64_t credit) {
+static bool query_until_agreed(read_context *self, const Znear__Request *request, shard_set shards, uint64_t credit) {
     enum { FORCE_AT = 8, ATTEMPTS = 100 };
 
     error *error = &self->call->error;
     deadline deadline = deadline_of(self->call->time_budget);
     for (int attempt = 0; attempt < ATTEMPTS; attempt++) {
         bool answered = query_shards_once(self, request, shards, credit);
-        if (answered && schemas_agree(self)) return true;
+        if (answered && fanout_schemas_agree(self->fanout, shards)) return true;
         if (request->op_case == OP(INFO) && is_polytope(&self->fanout[0])) {
             self->shards = only_shard(0);
             return true;
@@ -82,11 +106,20 @@ static bool query_shards(read_context *self, const Znear__Request *request, shar
     return FAIL(error, UNAVAILABLE, "the shards disagree on the definition of the index");
 }
 
+/* On the loop it fails with call->sent, and succeeds when the request is tried again. */
+static bool query_shards(read_context *self, const Znear__Request *request, shard_set shards, uint64_t credit) {
+    self->shards = shards;
+    if (self->resumed) return true;
+    if (self->call->time_budget->off_loop) return query_until_agreed(self, request, shards, credit);
+    begin_reads(self, request, shards, credit);
+    return loop_read_send(self->node, self->call, self->fanout, shards, bounded_k(request));
+}
+
 bool ask_all_shards(node *node, shard_call *fanout, const Znear__Request *request, uint64_t credit,
                     const time_budget *time_budget, error *error) {
     struct time_budget same_budget = *time_budget;
     call call = {.time_budget = &same_budget};
-    bool answered = query_shards(&(read_context){node, &call, fanout}, request, all_shards(node), credit);
+    bool answered = query_until_agreed(&(read_context){node, &call, fanout}, request, all_shards(node), credit);
     if (!answered) *error = call.error;
     return answered;
 }
@@ -104,7 +137,10 @@ static merger *begin_merging(read_context *self, const Znear__Select *select) {
 
 static bool send_merged(read_context *self) {
     merger *merger = &self->merger;
-    return reply_rows(target_of(self->call), &merger->results, merger->shape, merger->error);
+    call *call = self->call;
+    if (call->batch != NULL) return batch_reply(call, &merger->results, merger->shape);
+    return may_run_here(call, !sink_is_slow(call->sink, &merger->results, merger->shape)) &&
+           reply_rows(target_of(call), &merger->results, merger->shape, merger->error);
 }
 
 static bool forward_first_reply(read_context *self) {
@@ -188,6 +224,15 @@ static bool add_token(read_context *self, const Znear__Request *request, char to
     return false;
 }
 
+static bool widen_to_batch(read_context *self, Znear__Nearest *query) {
+    decoder decoder = decoder_for(self->call);
+    bool parameters_per_point;
+    if (!batch_widen_message(self->call->batch, &decoder, query, &parameters_per_point)) return false;
+    self->head.batch = true;
+    self->head.parameters_per_point = parameters_per_point;
+    return true;
+}
+
 static bool read_nearest(read_context *self) {
     call *call = self->call;
     Znear__Request request = *call->request;
@@ -205,15 +250,14 @@ static bool read_nearest(read_context *self) {
             return read_locally(self->node, call); /* The handler refuses a query with both points and an id. */
     }
     query.checks = query.checks / self->node->options.shards + (query.checks % self->node->options.shards != 0);
+    if (call->batch != NULL && !self->resumed && !widen_to_batch(self, &query)) return false;
     if (!search_shards(self, &request)) return false;
     if (call->operation->streams)
         return give_fanout_to_stream(self, merged_stream_open(self->node, call, self->fanout,
                                                               shape_of(self, query.select), query.credit, query.k));
     merger *merger = begin_merging(self, query.select);
     char token[ZNEAR_MAX_TOKEN_BYTES];
-    if (!merge_in_order(merger, query.k != 0 ? query.k : DEFAULT_K, MAX_ROWS + 1, 0,
-                        self->fanout[0].reply->rows->n_counts))
-        return false;
+    if (!merge_nearest(merger, query.k != 0 ? query.k : DEFAULT_K)) return false;
     if (merger->results.count > MAX_ROWS)
         return FAIL(&call->error, LIMIT, "the queries times k are more rows than the limit, %d", MAX_ROWS);
     return (!query.paged || add_token(self, &request, token)) && send_merged(self);
@@ -239,7 +283,7 @@ static bool read_locate(read_context *self) {
     if (!query_shards(self, request, all_shards(self->node), 0)) return false;
     merger *merger = begin_merging(self, request->locate->select);
     merger->by_id = true;
-    return merge_in_order(merger, SIZE_MAX, SIZE_MAX, 0, self->fanout[0].reply->rows->n_counts) && send_merged(self);
+    return merge_in_order(merger, SIZE_MAX, 0, self->fanout[0].reply->rows->n_counts) && send_merged(self);
 }
 
 /* A list or a backup names no index, so it takes the token's patterns to the shards in that place. */
@@ -274,14 +318,30 @@ static bool route_read(read_context *self) {
     }
 }
 
+/* A search from a stored point takes two steps, and a page's token needs the index again. */
+static bool suits_loop(const Znear__Request *request) {
+    if (request->op_case != OP(NEAREST)) return is_answered_in_one_reply(request);
+    return request->nearest->origin_case == ZNEAR__NEAREST__ORIGIN__NOT_SET && !request->nearest->paged;
+}
+
+static bool read_across_shards(node *node, call *call) {
+    shard_call *fanout = NULL;
+    loop_read_outcome outcome = call->resumed != NULL ? loop_read_resume(call, &fanout) : LOOP_READ_NEEDS_THREAD;
+    if (outcome == LOOP_READ_FAILED) return false;
+    if (outcome == LOOP_READ_ANSWERED) return route_read(&(read_context){node, call, fanout, .resumed = true});
+    if (!replica_is_ready(&node->replica, call->request->stale, &call->error) ||
+        !may_run_here(call, call->resumed == NULL && suits_loop(call->request)))
+        return false;
+    read_context self = {node, call, fanout_new(node)};
+    bool done = self.fanout != NULL ? route_read(&self) : FAIL_MEMORY(&call->error);
+    if (call->sent == NULL) fanout_free(node, self.fanout);
+    return done;
+}
+
 bool read_router_serve(node *node, call *call) {
     const Znear__Request *request = call->request;
     if (call->operation->routing == ROUTE_READY_NODE)
         return replica_is_ready(&node->replica, request->stale, &call->error) && call->operation->handle(call);
     if (node->options.shards == 1 || call->operation->routing == ROUTE_CURRENT_NODE) return read_locally(node, call);
-    if (!replica_is_ready(&node->replica, request->stale, &call->error) || !may_run_here(call, false)) return false;
-    read_context self = {node, call, fanout_new(node)};
-    bool done = self.fanout != NULL ? route_read(&self) : FAIL_MEMORY(&call->error);
-    fanout_free(node, self.fanout);
-    return done;
+    return read_across_shards(node, call);
 }

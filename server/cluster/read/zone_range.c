@@ -98,8 +98,7 @@ static bool merge_rows(zone_range *self, merger *merger, const time_budget *time
     if (!shard_cursors_pull(&self->points, drained, most, time_budget, merger->error)) return false;
     FOR_EACH_SHARD (shard, drained) self->pages[shard] = page_of(self->points.fanout[shard].reply);
     *ended = pages_have_ended(self->pages, merger->count);
-    if (!merge_in_order(merger, SIZE_MAX, most, self->query, *ended ? self->group.count - self->query : 1))
-        return false;
+    if (!merge_in_order(merger, most, self->query, *ended ? self->group.count - self->query : 1)) return false;
     self->query += merger->results.query_count - 1;
     return true;
 }

@@ -15,6 +15,7 @@ void fanout_free(node *node, shard_call *fanout) {
     if (fanout == NULL) return;
     fanout_notify_cursors(node, fanout, RPC(CLOSE_CURSOR));
     FOR_EACH_SHARD (shard, all_shards(node)) {
+        rpc_cancel(&node->rpc, &fanout[shard].outbound);
         bytes_release(&fanout[shard].request);
         bytes_release(&fanout[shard].response);
         arena_release(&fanout[shard].arena);
@@ -30,11 +31,22 @@ bytes *shard_call_begin(shard_call *shard_call, rpc_request head) {
     return &shard_call->request;
 }
 
-void shard_call_begin_read(shard_call *shard_call, const Znear__Request *request, uint64_t credit) {
-    bytes *out =
-        shard_call_begin(shard_call, (rpc_request){.method = RPC(READ), .stale = request->stale, .credit = credit});
-    uint8_t *room = bytes_room(out, znear__request__get_packed_size(request));
-    if (room != NULL) out->size += znear__request__pack(request, room);
+void fanout_begin_read(shard_call *fanout, shard_set shards, rpc_request head, const Znear__Request *request) {
+    size_t size = znear__request__get_packed_size(request);
+    head.method = RPC(READ);
+    head.stale = request->stale;
+    const uint8_t *packed = NULL;
+    FOR_EACH_SHARD (shard, shards) {
+        bytes *out = shard_call_begin(&fanout[shard], head);
+        uint8_t *room = bytes_room(out, size);
+        if (room == NULL) continue;
+        if (packed != NULL)
+            memcpy(room, packed, size);
+        else
+            znear__request__pack(request, room);
+        packed = room;
+        out->size += size;
+    }
 }
 
 void fanout_notify_cursors(node *node, shard_call *fanout, rpc_method method) {
@@ -47,7 +59,7 @@ void fanout_notify_cursors(node *node, shard_call *fanout, rpc_method method) {
         if (shard == node->options.shard)
             shard_service_handle(&node->service, request, &never, &response);
         else
-            rpc_send(&node->rpc, shard_call->node, &request, NULL, NULL);
+            rpc_notify(&node->rpc, shard_call->node, &request);
         bytes_release(&response);
         if (method == RPC(CLOSE_CURSOR)) shard_call->cursor = 0;
     }
@@ -103,15 +115,21 @@ static bool read_response(shard_call *shard_call, size_t shard) {
     return false;
 }
 
-static bool send_call(node *node, shard_call *shard_call, size_t shard, deadline deadline) {
+static bool prepare_call(const node *node, shard_call *shard_call, int64_t deadline) {
     if (shard_call->request.failed) return FAIL_MEMORY(&shard_call->error);
     if (shard_call->response.failed) bytes_release(&shard_call->response);
     shard_call->response.size = 0;
     rpc_request *head = &shard_call->request_head;
-    head->timeout_us = MIN(deadline.at - steady_us(), node->options.limits.request_us);
+    head->timeout_us = MIN(deadline - steady_us(), node->options.limits.request_us);
     rpc_header header = rpc_pack(&znear__rpc__request__descriptor, &head->base);
     assert(shard_call->request.size >= sizeof header);
     memcpy(shard_call->request.data, &header, sizeof header);
+    return true;
+}
+
+static bool send_call(node *node, shard_call *shard_call, size_t shard, deadline deadline) {
+    const rpc_request *head = &shard_call->request_head;
+    if (!prepare_call(node, shard_call, deadline.at)) return false;
     if (shard == node->options.shard) return true;
     if (head->method != RPC(FETCH) &&
         !rpc_choose_node(&node->rpc, shard, head->stale, &shard_call->node, &shard_call->error))
@@ -126,7 +144,7 @@ static bool await_call(node *node, shard_call *shard_call, size_t shard, deadlin
     outbound_state state = rpc_await(&node->rpc, &shard_call->outbound,
                                      method == RPC(SUBMIT) ? (struct deadline){INT64_MAX, &never} : deadline);
     if (state == OUTBOUND_ANSWERED) return read_response(shard_call, shard);
-    if (state == OUTBOUND_WAITING) return FAIL_TIMEOUT(&shard_call->error);
+    if (state == OUTBOUND_LATE) return FAIL_TIMEOUT(&shard_call->error);
     rpc_forget_node(&node->rpc, shard);
     if (state == OUTBOUND_UNREADABLE) return refuse_unreadable(shard_call, shard);
     if (state == OUTBOUND_LOST || method == RPC(FETCH)) return refuse_silence(shard_call, shard);
@@ -159,6 +177,15 @@ static shard_set run_once(node *node, shard_call *fanout, shard_set shards, dead
     return again;
 }
 
+static bool all_succeeded(const shard_call *fanout, shard_set shards, error *error) {
+    FOR_EACH_SHARD (shard, shards)
+        if (fanout[shard].failed) {
+            *error = fanout[shard].error;
+            return false;
+        }
+    return true;
+}
+
 bool fanout_run(node *node, shard_call *fanout, shard_set shards, deadline deadline, error *error) {
     int64_t start = steady_us();
     shard_set again = run_once(node, fanout, shards, deadline);
@@ -168,10 +195,40 @@ bool fanout_run(node *node, shard_call *fanout, shard_set shards, deadline deadl
         if (attempt > 1) pause_briefly();
         again = run_once(node, fanout, again, deadline);
     }
+    return all_succeeded(fanout, shards, error);
+}
+
+bool fanout_schemas_agree(const shard_call *fanout, shard_set shards) {
+    uint64_t first = fanout[__builtin_ctzll(shards)].head.schema_hash;
     FOR_EACH_SHARD (shard, shards)
-        if (fanout[shard].failed) {
-            *error = fanout[shard].error;
-            return false;
-        }
+        if (fanout[shard].head.schema_hash != first) return false;
     return true;
+}
+
+/* ---- For event loops ---- */
+
+bool fanout_run_own_quickly(node *node, shard_call *fanout, int64_t deadline) {
+    shard_call *own = &fanout[node->options.shard];
+    return prepare_call(node, own, deadline) &&
+           shard_service_handle_quickly(&node->service, own->request, &own->response) &&
+           read_response(own, node->options.shard);
+}
+
+bool fanout_try_send(node *node, shard_call *fanout, shard_set shards, outbound_listener listener) {
+    FOR_EACH_SHARD (shard, shards) {
+        fanout[shard].node = rpc_chosen_node(&node->rpc, shard, fanout[shard].request_head.stale);
+        if (fanout[shard].node == 0 || !prepare_call(node, &fanout[shard], listener.deadline)) return false;
+    }
+    FOR_EACH_SHARD (shard, shards) {
+        shard_call *each = &fanout[shard];
+        if (!rpc_try_send(&node->rpc, each->node, &each->request, &each->outbound, &each->response, listener))
+            return false;
+    }
+    return true;
+}
+
+bool fanout_collect(node *node, shard_call *fanout, shard_set shards, error *error) {
+    FOR_EACH_SHARD (shard, shards)
+        fanout[shard].failed = !await_call(node, &fanout[shard], shard, (deadline){INT64_MAX, &never});
+    return all_succeeded(fanout, shards, error);
 }

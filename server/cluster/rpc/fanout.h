@@ -29,12 +29,29 @@ void fanout_free(node *node, shard_call *fanout);
 /* Starts a new request, and returns the buffer to which the caller appends the body. */
 bytes *shard_call_begin(shard_call *shard_call, rpc_request head);
 
-/* Makes the request a READ. `credit` is for the first reply of a stream. */
-void shard_call_begin_read(shard_call *shard_call, const Znear__Request *request, uint64_t credit);
+/* Makes the request of each of `shards` a READ, with the options in `head`. */
+void fanout_begin_read(shard_call *fanout, shard_set shards, rpc_request head, const Znear__Request *request);
 
 /* Sends the calls for `shards` and waits for them. A read is retried on other nodes of its shard, and a write only if
  * it certainly did not reach the log. Returns false, with the lowest shard's error, if any failed. */
 bool fanout_run(node *node, shard_call *fanout, shard_set shards, deadline deadline, error *error);
+
+/* Whether the replies to a READ are about the same index, with the same fields. */
+bool fanout_schemas_agree(const shard_call *fanout, shard_set shards);
+
+/* ---- For event loops, since none of these waits ---- */
+
+/* Makes the call to this node's shard. False unless it has succeeded. */
+bool fanout_run_own_quickly(node *node, shard_call *fanout, int64_t deadline);
+
+/* Sends the calls for `shards`, which are all others. The listener is told of the end of each. False if one cannot be
+ * sent now, and fanout_free() then cancels the rest. */
+bool fanout_try_send(node *node, shard_call *fanout, shard_set shards, outbound_listener listener);
+
+/* Reads the responses, once all those calls have ended. Fails as fanout_run() does, but retries nothing. */
+bool fanout_collect(node *node, shard_call *fanout, shard_set shards, error *error);
+
+/* ---- Cursors and readiness ---- */
 
 /* Sends KEEP_CURSOR or CLOSE_CURSOR for every open cursor, and waits for no response. */
 void fanout_notify_cursors(node *node, shard_call *fanout, rpc_method method);

@@ -13,10 +13,12 @@ struct node_link {
     id_entry by_id;
     LIST_ENTRY(node_link) in_hub;
     STAILQ_ENTRY(node_link) in_due;
+    TAILQ_ENTRY(node_link) in_held;
     uint64_t peer;
     link_owner owner;
-    bool is_caller, is_due;
-    bool closed; /* by its owner; the sending thread frees it */
+    bool is_caller, is_due, is_held;
+    bool owes_word; /* the other end needs a message, even if it has no bytes */
+    bool closed;    /* by its owner; the sending thread frees it */
     atomic_bool broken;
     int64_t last_heard, last_sent;
 
@@ -46,6 +48,17 @@ static void make_due(node_link *self) {
     pthread_cond_signal(&self->hub->has_due);
 }
 
+static void owe_word(node_link *self) {
+    self->owes_word = true;
+    make_due(self);
+}
+
+static void set_held(node_link *self, bool held) {
+    if (held && !self->is_held) TAILQ_INSERT_TAIL(&self->hub->held, self, in_held);
+    if (!held && self->is_held) TAILQ_REMOVE(&self->hub->held, self, in_held);
+    self->is_held = held;
+}
+
 static void break_link(node_link *self) {
     if (self->broken) return;
     self->broken = true;
@@ -53,7 +66,8 @@ static void break_link(node_link *self) {
     bytes_release(&self->inbox);
     self->unsent = 0;
     self->unread = 0;
-    make_due(self);
+    set_held(self, false);
+    owe_word(self);
     wake_owner(self);
 }
 
@@ -82,7 +96,7 @@ static void free_link(node_link *self) {
 static void close_locked(node_link *self) {
     self->closed = true;
     break_link(self);
-    make_due(self);
+    owe_word(self);
 }
 
 /* ---- Receiving ---- */
@@ -125,7 +139,7 @@ static void deliver(link_hub *hub, bytes message) {
 static void on_message(natsConnection *connection, natsSubscription *unused, natsMsg *message, void *hub) {
     (void)connection;
     (void)unused;
-    deliver(hub, (bytes){(uint8_t *)natsMsg_GetData(message), (size_t)natsMsg_GetDataLength(message)});
+    deliver(hub, rpc_data_of(message));
     natsMsg_Destroy(message);
 }
 
@@ -142,7 +156,7 @@ static void drop_sent(node_link *self, size_t size) {
     }
 }
 
-static void fill_message(node_link *self, bytes *message) {
+static void fill_message(node_link *self, size_t size, bytes *message) {
     const nats_client *nats = self->hub->nats;
     rpc_segment head = {.link = self->by_id.id,
                         .sender = nats->node,
@@ -151,7 +165,6 @@ static void fill_message(node_link *self, bytes *message) {
                         .taken = self->taken,
                         .closed = self->broken};
     rpc_header header = rpc_pack(&znear__rpc__segment__descriptor, &head.base);
-    size_t size = MIN(sendable(self), nats->piece_bytes);
     bytes_append(message, &header, sizeof header);
     if (size > 0) {
         bytes_append(message, self->outbox.data + self->outbox.size - self->unsent, size);
@@ -159,6 +172,17 @@ static void fill_message(node_link *self, bytes *message) {
     }
     self->taken_reported = self->taken;
     self->last_sent = steady_us();
+    self->owes_word = false;
+}
+
+/* How many bytes the link's next message may carry. It is held if it has some, and the pacer has no room. */
+static size_t reserve_piece(node_link *self) {
+    const link_hub *hub = self->hub;
+    size_t left = sendable(self);
+    if (left == 0 || self->peer == hub->nats->node) return left;
+    size_t size = self->is_held ? 0 : pacer_try(hub->pacer, self->peer, left);
+    set_held(self, size == 0);
+    return size;
 }
 
 /* A message that cannot be sent counts as lost, which the other end notices. */
@@ -168,7 +192,9 @@ static void send_next(link_hub *hub) {
     bytes message = {0};
     STAILQ_REMOVE_HEAD(&hub->due, in_due);
     link->is_due = false;
-    fill_message(link, &message);
+    size_t size = reserve_piece(link);
+    if (size == 0 && !link->owes_word) return;
+    fill_message(link, size, &message);
     if (link->closed)
         free_link(link);
     else if (sendable(link) > 0)
@@ -179,14 +205,25 @@ static void send_next(link_hub *hub) {
     else if (!message.failed)
         natsConnection_Publish(hub->nats->connection, subject_of(hub->nats, peer).text, message.data,
                                (int)message.size);
+    if (size > 0 && peer != hub->nats->node) pacer_sent(hub->pacer, peer, size);
     bytes_release(&message);
     pthread_mutex_lock(&hub->lock);
+}
+
+void link_hub_resume(void *context) {
+    link_hub *hub = context;
+    pthread_mutex_lock(&hub->lock);
+    for (node_link *first; (first = TAILQ_FIRST(&hub->held)) != NULL;) {
+        set_held(first, false);
+        make_due(first);
+    }
+    pthread_mutex_unlock(&hub->lock);
 }
 
 static void check_links(link_hub *hub, int64_t now) {
     for (node_link *each = LIST_FIRST(&hub->links); each != NULL; each = LIST_NEXT(each, in_hub)) {
         if (now - each->last_heard > SILENCE) break_link(each);
-        if (!each->broken && now - each->last_sent > HEARTBEAT) make_due(each);
+        if (!each->broken && now - each->last_sent > HEARTBEAT) owe_word(each);
     }
 }
 
@@ -252,7 +289,7 @@ bool link_receive(node_link *self, link_input *input) {
     bytes_release(&self->inbox);
     self->unread = 0;
     if (input->data.failed) break_link(self);
-    if (self->taken - self->taken_reported >= WINDOW_BYTES / 4) make_due(self);
+    if (self->taken - self->taken_reported >= WINDOW_BYTES / 4) owe_word(self);
     pthread_mutex_unlock(&self->hub->lock);
     return !self->broken;
 }
@@ -271,11 +308,16 @@ size_t link_unread(const node_link *self) {
 
 /* ---- Starting and stopping ---- */
 
-bool link_hub_start(link_hub *hub, const nats_client *nats, link_acceptor *accept, void *context, error *error) {
+bool link_hub_start(link_hub *hub, pacer *pacer, link_acceptor *accept, void *context, error *error) {
+    const nats_client *nats = pacer->nats;
     hub->nats = nats;
+    hub->pacer = pacer;
     hub->accept = accept;
     hub->context = context;
+    pthread_mutex_lock(&hub->lock); /* The pacer is already running. */
     STAILQ_INIT(&hub->due);
+    TAILQ_INIT(&hub->held);
+    pthread_mutex_unlock(&hub->lock);
     natsStatus status = natsConnection_Subscribe(&hub->subscription, nats->connection,
                                                  subject_of(nats, nats->node).text, on_message, hub);
     if (status == NATS_OK) /* The windows bound what can be pending. */

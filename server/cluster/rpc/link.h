@@ -2,14 +2,14 @@
  *
  * A link delivers every byte in order, or breaks. Each message says how much was sent before it, and an idle end sends
  * about one a second, so a lost message or a silent node is noticed within seconds. An end sends at most a window more
- * than the other's owner has read. All the links of a node share one subscription and one sending thread, so no call
- * here waits for NATS. A link from a node to itself does without NATS. */
+ * than the other's owner has read, and the pacer bounds what all links together have under way. They share one
+ * subscription and one sending thread, so no call here waits for NATS. A link from a node to itself does without NATS.
+ */
 #pragma once
 
 #include <sys/queue.h>
 
-#include "cluster/id_table.h"
-#include "cluster/nats/connection.h"
+#include "cluster/rpc/pacer.h"
 
 typedef struct node_link node_link;
 
@@ -25,6 +25,7 @@ typedef link_owner link_acceptor(void *context, node_link *link);
 /* Starts as {0}. */
 typedef struct link_hub {
     const nats_client *nats;
+    pacer *pacer;
     link_acceptor *accept;
     void *context;
     natsSubscription *subscription;
@@ -36,13 +37,17 @@ typedef struct link_hub {
     id_table by_id[2]; /* by whether this node opened the link */
     LIST_HEAD(, node_link) links;
     STAILQ_HEAD(, node_link) due; /* those that have a message to send */
+    TAILQ_HEAD(, node_link) held; /* those whose bytes wait for the pacer, longest first */
 } link_hub;
 
 /* Call link_hub_stop() whatever this returns, once every link is closed; and link_hub_destroy() after
  * nats_client_close(). */
-bool link_hub_start(link_hub *hub, const nats_client *nats, link_acceptor *accept, void *context, error *error);
+bool link_hub_start(link_hub *hub, pacer *pacer, link_acceptor *accept, void *context, error *error);
 void link_hub_stop(link_hub *hub);
 void link_hub_destroy(link_hub *hub);
+
+/* For the pacer to call when it has room again. */
+void link_hub_resume(void *hub);
 
 /* NULL if memory ran out. */
 node_link *link_open(link_hub *hub, uint64_t node, link_owner owner);

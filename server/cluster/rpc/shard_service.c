@@ -25,6 +25,7 @@ typedef struct rpc_call {
     rpc_request request;
     bytes body;
     deadline deadline;
+    bool quick; /* it may not wait, or take long */
     workspace workspace;
     rpc_response head;
     bytes *response;
@@ -88,7 +89,7 @@ void shard_service_destroy(shard_service *service) {
 }
 
 static time_budget time_budget_of(const rpc_call *self) {
-    return (time_budget){.off_loop = true,
+    return (time_budget){.off_loop = !self->quick,
                          .threads = self->service->replica->nats->options->limits.threads,
                          .deadline = self->deadline.at,
                          .abandoned = self->deadline.abandoned};
@@ -116,10 +117,28 @@ static bool handle_fetch(rpc_call *self) {
                                 "the stream was left unread, or its snapshot fell too far behind the writes");
 }
 
-static bool catch_up(rpc_call *self) {
+/* An empty name stands for all indexes. */
+static bool catch_up(rpc_call *self, znear_text index) {
     replica *replica = self->service->replica;
-    return self->request.stale ? replica_is_ready(replica, true, &self->error)
-                               : replica_catch_up(replica, steady_us(), self->deadline, &self->error);
+    if (self->request.stale) return replica_is_ready(replica, true, &self->error);
+    return self->quick ? replica_may_read(replica, index, steady_us())
+                       : replica_catch_up_on(replica, index, steady_us(), self->deadline, &self->error);
+}
+
+static bool covers_catalog(const Znear__Request *request) {
+    return request->op_case == OP(LIST) || request->op_case == OP(BACKUP);
+}
+
+/* A range over zones reads two indexes. */
+static znear_text index_to_catch_up_on(const Znear__Request *request) {
+    bool reads_several = covers_catalog(request) || (request->op_case == OP(RANGE) && request->range->zones.len > 0);
+    return reads_several ? (znear_text){0} : text_of_binary(request->index);
+}
+
+bool is_answered_in_one_reply(const Znear__Request *request) {
+    if (request->op_case == OP(RANGE))
+        return request->range->aggregate != ZNEAR__RANGE__AGGREGATE__LIST && request->range->zones.len == 0;
+    return request->op_case == OP(NEAREST) || request->op_case == OP(GET) || request->op_case == OP(LOCATE);
 }
 
 static void hash_schema(const lease *lease, rpc_response *head) {
@@ -157,7 +176,12 @@ static bool run_handler(rpc_call *self, call *call) {
     handler *handle = call->operation->handle;
     if (call->operation->writes || call->operation->watches || call->operation->routing == ROUTE_SESSION)
         return FAIL(&call->error, UNSUPPORTED, "a node was asked for something that is no read");
-    if (op != OP(LIST) && op != OP(BACKUP)) {
+    if (self->quick) { /* The handler keeps this view, but may let go of it before it returns. */
+        if (!lease_named(call)) return false;
+        hash_schema(&call->workspace->lease, &self->head);
+        return handle(call);
+    }
+    if (!covers_catalog(call->request)) {
         if (!handle(call)) return false;
         if (call->workspace->lease.entry != NULL) hash_schema(&call->workspace->lease, &self->head);
         return true;
@@ -170,27 +194,42 @@ static bool run_handler(rpc_call *self, call *call) {
     return done;
 }
 
-static bool handle_read(rpc_call *self) {
-    frame packed = {self->body.data, self->body.size, self->body.size};
+/* NULL if it cannot be read. */
+static const Znear__Request *unpack_read(rpc_call *self, relayed_search *search) {
+    arena *arena = &self->workspace.arena;
+    size_t bound_bytes = self->request.bounds * sizeof(double);
+    if (bound_bytes > self->body.size) return NULL;
+    size_t size = self->body.size - bound_bytes;
+    arena_reset(arena, frame_unpack_budget(&(frame){.body_size = self->body.size}));
+    *search =
+        (relayed_search){self->request.batch, self->request.parameters_per_point, .bound_count = self->request.bounds};
+    if (bound_bytes > 0) search->bounds = arena_copy(arena, self->body.data + size, bound_bytes);
     const ProtobufCMessageDescriptor *unknown;
-    arena_reset(&self->workspace.arena, frame_unpack_budget(&packed));
     const Znear__Request *request =
-        frame_unpack_beside(&packed, &znear__request__descriptor, &self->workspace.arena, &unknown);
-    if (request == NULL || unknown != NULL)
+        frame_unpack_beside(&(frame){self->body.data, size, size}, &znear__request__descriptor, arena, &unknown);
+    return unknown == NULL ? request : NULL;
+}
+
+static bool handle_read(rpc_call *self) {
+    relayed_search search;
+    const Znear__Request *request = unpack_read(self, &search);
+    if (request == NULL)
         return FAIL(&self->error, UNSUPPORTED, "a node with znear %s cannot read the request", znear_version());
-    if (!catch_up(self)) return false;
+    if (self->quick && !is_answered_in_one_reply(request)) return false;
+    if (!catch_up(self, index_to_catch_up_on(request))) return false;
     shard_cursor *opened = calloc(1, sizeof *opened);
     if (opened == NULL) return FAIL_MEMORY(&self->error);
     opened->time_budget = time_budget_of(self);
     reply_sink sink = frame_sink(self->response);
     call call = {self->service->replica->database, &self->workspace, &opened->time_budget, request, &sink,
-                 operation_of(request->op_case),   .relayed = true};
+                 operation_of(request->op_case),   .relayed = true,  .search = &search};
     bool done = run_handler(self, &call);
     opened->stream = call.stream;
     if (done && call.stream != NULL) return send_more(self, opened);
     cursor_free(opened);
     if (!done) self->error = call.error;
-    return done;
+    bool fits = self->request.most_bytes == 0 || self->response->size <= self->request.most_bytes;
+    return done && (fits || FAIL_FOR_NOW(&self->error, "the answer is too large for an event loop"));
 }
 
 static bool dispatch(rpc_call *self) {
@@ -202,28 +241,46 @@ static bool dispatch(rpc_call *self) {
     case RPC(CLOSE_CURSOR): cursor_free(take_cursor(self->service, self->request.cursor)); return true;
     case RPC(SUBMIT): return replica_submit(replica, self->body, self->response, &self->error);
     case RPC(LIST_DEFINITIONS):
-        return catch_up(self) &&
+        return catch_up(self, (znear_text){0}) &&
                catalog_sync_list(&replica->shard_state, (znear_text){(const char *)self->body.data, self->body.size},
                                  self->response, &self->head.catalog_version, &self->error);
     default: return FAIL(&self->error, UNSUPPORTED, "a node with znear %s cannot read the call", znear_version());
     }
 }
 
+/* False if there is no memory for the response. */
+static bool begin_call(rpc_call *self, bytes request, const atomic_bool *abandoned) {
+    /* A request that cannot be read keeps the method NONE, which dispatch() refuses. */
+    (void)rpc_open(&znear__rpc__request__descriptor, request, &self->request.base, &self->body);
+    self->deadline = (deadline){steady_us() + self->request.timeout_us, abandoned};
+    assert(self->response->size == 0);
+    bytes_append(self->response, &(rpc_header){0}, RPC_HEADER_BYTES);
+    return !self->response->failed;
+}
+
+static void end_call(rpc_call *self) {
+    rpc_header header = rpc_pack(&znear__rpc__response__descriptor, &self->head.base);
+    if (!self->response->failed) memcpy(self->response->data, &header, sizeof header);
+    workspace_release(&self->workspace);
+}
+
 void shard_service_handle(shard_service *service, bytes request, const atomic_bool *abandoned, bytes *response) {
     rpc_call self = {.service = service, .response = response};
-    /* A request that cannot be read keeps the method NONE, which dispatch() refuses. */
-    (void)rpc_open(&znear__rpc__request__descriptor, request, &self.request.base, &self.body);
-    self.deadline = (deadline){steady_us() + self.request.timeout_us, abandoned};
-    assert(response->size == 0);
-    bytes_append(response, &(rpc_header){0}, RPC_HEADER_BYTES);
-    if (!response->failed && !dispatch(&self)) {
+    if (begin_call(&self, request, abandoned) && !dispatch(&self)) {
         if (service->closing && self.request.method != RPC(SUBMIT) && self.request.method != RPC(FETCH))
             (void)FAIL_FOR_NOW(&self.error, "a node of shard %zu is stopping", service->replica->nats->options->shard);
         self.head = (rpc_response){.code = self.error.code, .not_ready = self.error.not_ready};
         response->size = RPC_HEADER_BYTES;
         bytes_append(response, self.error.message, strlen(self.error.message));
     }
-    rpc_header header = rpc_pack(&znear__rpc__response__descriptor, &self.head.base);
-    if (!response->failed) memcpy(response->data, &header, sizeof header);
-    workspace_release(&self.workspace);
+    end_call(&self);
+}
+
+bool shard_service_handle_quickly(shard_service *service, bytes request, bytes *response) {
+    rpc_call self = {.service = service, .quick = true, .response = response};
+    bool done = begin_call(&self, request, &service->closing) && self.request.method == RPC(READ) &&
+                handle_read(&self) && !response->failed;
+    end_call(&self);
+    if (!done) bytes_release(response);
+    return done;
 }

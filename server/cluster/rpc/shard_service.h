@@ -18,6 +18,13 @@ typedef struct shard_service {
 /* Fills the empty `response`; check response->failed. The request must be aligned to 8. */
 void shard_service_handle(shard_service *service, bytes request, const atomic_bool *abandoned, bytes *response);
 
+/* Whether one reply from each shard answers the request, so that it may be tried without a thread. */
+bool is_answered_in_one_reply(const Znear__Request *request);
+
+/* Answers such a request if that needs no waiting, takes no longer than an event loop allows, and succeeds. Otherwise
+ * returns false, and leaves `response` empty. The request need not be aligned. */
+bool shard_service_handle_quickly(shard_service *service, bytes request, bytes *response);
+
 /* Closes the cursors that are idle or pin too much memory. */
 void shard_service_tick(shard_service *service);
 

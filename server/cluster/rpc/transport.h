@@ -2,10 +2,10 @@
  *
  * A caller discovers a ready node of a shard through the shard's queue group, and then talks to that node directly, so
  * that it knows whom it is waiting for. A node that is working on a call sends a keepalive four times a second. Retries
- * are left to fanout.c. */
+ * are left to fanout.c. Every fragment waits for the pacer. */
 #pragma once
 
-#include "cluster/nats/connection.h"
+#include "cluster/rpc/pacer.h"
 
 enum { RPC_THREADS = 32, RPC_SUBSCRIPTIONS = 4 };
 
@@ -15,14 +15,23 @@ typedef enum outbound_state {
     OUTBOUND_UNDELIVERED, /* the node certainly did not get it */
     OUTBOUND_LOST,        /* a fragment went missing, or the node fell silent */
     OUTBOUND_UNREADABLE,  /* one end could not read what the other sent */
+    OUTBOUND_LATE,        /* its deadline passed */
 } outbound_state;
 
+/* For a call that no thread waits for: `ended` is called once, from any thread. It must not call the transport. */
+typedef struct outbound_listener {
+    void (*ended)(void *context);
+    void *context;
+    int64_t deadline; /* by steady_us() */
+} outbound_listener;
+
 typedef struct outbound_call {
-    struct outbound_call *next;
-    uint64_t id;
+    id_entry by_id; /* its id is 0 unless the transport knows the call */
+    LIST_ENTRY(outbound_call) in_transport;
     outbound_state state;
     int64_t last_heard;
     pthread_cond_t ended;
+    outbound_listener listener;
     bytes *response;
 } outbound_call;
 
@@ -31,7 +40,8 @@ typedef struct rpc_handlers {
     void *context;
     bool (*is_ready)(void *context, bool stale);
     void (*handle)(void *context, bytes request, bytes *response);
-    void (*tick)(void *context); /* runs a few times a second */
+    bool (*handle_quickly)(void *context, bytes request, bytes *response); /* false if it is for handle() */
+    void (*tick)(void *context);                                           /* runs a few times a second */
 } rpc_handlers;
 
 typedef struct node_choice {
@@ -42,32 +52,49 @@ typedef struct node_choice {
 /* Starts as {0}. */
 typedef struct rpc_transport {
     const nats_client *nats;
+    pacer *pacer;
     rpc_handlers handlers;
     natsSubscription *subscriptions[RPC_SUBSCRIPTIONS];
     thread threads[RPC_THREADS], keepalive_thread;
+    int64_t quick_call_us; /* how long the latest took; for the thread that receives requests */
 
     pthread_mutex_t lock; /* guards the members below */
     pthread_cond_t queued;
     bool closing;
     uint64_t last_id;
-    outbound_call *outbound_calls;
+    id_table outbound_by_id;
+    LIST_HEAD(, outbound_call) outbound_calls;
     struct inbound_call *inbound_calls; /* calls from others, oldest first */
     node_choice choices[2][MAX_SHARDS]; /* by whether stale data will do, and then by shard */
 } rpc_transport;
 
 /* Call rpc_stop() whatever this returns, and rpc_destroy() after nats_client_close(). */
-bool rpc_start(rpc_transport *rpc, const nats_client *nats, rpc_handlers handlers, error *error);
+bool rpc_start(rpc_transport *rpc, pacer *pacer, rpc_handlers handlers, error *error);
 void rpc_stop(rpc_transport *rpc);
 void rpc_destroy(rpc_transport *rpc);
 
 /* Sets *node to a node of the shard that was ready within the last second. */
 bool rpc_choose_node(rpc_transport *rpc, size_t shard, bool stale, uint64_t *node, error *error);
 
+/* The same without waiting: 0 if a node would have to be discovered. */
+uint64_t rpc_chosen_node(rpc_transport *rpc, size_t shard, bool stale);
+
 /* Drops the cached choice, so that the next rpc_choose_node() discovers a node again. */
 void rpc_forget_node(rpc_transport *rpc, size_t shard);
 
-/* Call rpc_await() afterwards. With `outbound` NULL the call is one-way: the node sends no response. */
+/* Sends a small request, to which the node sends no response. */
+void rpc_notify(rpc_transport *rpc, uint64_t node, const bytes *request);
+
+/* Waits until the request has been sent. Call rpc_await() afterwards. */
 void rpc_send(rpc_transport *rpc, uint64_t node, const bytes *request, outbound_call *outbound, bytes *response);
 
-/* Waits for the call to end. Returns OUTBOUND_WAITING if the deadline passed first. */
+/* Sends the request if the pacer has room for all of it now. If so, call rpc_await() once the listener has been told,
+ * or rpc_cancel(). */
+bool rpc_try_send(rpc_transport *rpc, uint64_t node, const bytes *request, outbound_call *outbound, bytes *response,
+                  outbound_listener listener);
+
+/* Waits for the call to end. */
 outbound_state rpc_await(rpc_transport *rpc, outbound_call *outbound, deadline deadline);
+
+/* Forgets the call, if it is under way. Its listener is not told after this. */
+void rpc_cancel(rpc_transport *rpc, outbound_call *outbound);

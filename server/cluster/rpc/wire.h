@@ -4,6 +4,8 @@
  * the body has been written behind it, and the body stays aligned to 8. */
 #pragma once
 
+#include <nats/nats.h>
+
 #include "bytes.h"
 #include "rpc.pb-c.h"
 
@@ -16,6 +18,7 @@ typedef Znear__Rpc__Method rpc_method;
 typedef Znear__Rpc__Discover rpc_discover;
 typedef Znear__Rpc__Discovered rpc_discovered;
 typedef Znear__Rpc__Fragment rpc_fragment;
+typedef Znear__Rpc__Mark rpc_mark;
 typedef Znear__Rpc__Request rpc_request;
 typedef Znear__Rpc__Response rpc_response;
 typedef Znear__Rpc__Result rpc_result;
@@ -26,6 +29,11 @@ typedef struct rpc_header {
     uint8_t size;
     uint8_t packed[RPC_HEADER_BYTES - 1];
 } rpc_header;
+
+/* Borrowed from the message. */
+static inline bytes rpc_data_of(const natsMsg *message) {
+    return (bytes){(uint8_t *)natsMsg_GetData(message), (size_t)natsMsg_GetDataLength(message)};
+}
 
 /* Sets the message's descriptor, so the message needs no __INIT. */
 rpc_header rpc_pack(const ProtobufCMessageDescriptor *type, ProtobufCMessage *message);

@@ -84,7 +84,7 @@ static void explain_absence(node *node, znear_text name, deadline deadline, erro
     shard_call *fanout = fanout_new(node);
     struct error refusal;
     if (fanout == NULL) return;
-    shard_call_begin_read(fanout, &request, 0);
+    fanout_begin_read(fanout, only_shard(0), (rpc_request){0}, &request);
     if (!fanout_run(node, fanout, only_shard(0), deadline, &refusal) && refusal.code == CODE(INVALID)) *error = refusal;
     fanout_free(node, fanout);
 }

@@ -248,11 +248,12 @@ static void take_batch(resp_client *client) {
     answer_next(client);
 }
 
-/* A cluster serves batches only on the loop, and only from a node's own shard. */
+/* Off the loop, only searches across shards gain from a batch. */
 static void ask_batch(resp_client *client) {
     search_task *self = client->task.state;
     arena *arena = &client->task.memory;
-    request_batch *batch = client->off_loop ? NULL : ARENA_ARRAY(arena, request_batch, 1);
+    bool gains = !client->off_loop || service_has_shards(client->session->service);
+    request_batch *batch = gains ? ARENA_ARRAY(arena, request_batch, 1) : NULL;
     if (batch == NULL || !batch_begin_queries(batch, self->searches[0]->where, self->count, arena))
         return answer_next(client);
     ask_first_try(client, take_batch);
