@@ -27,12 +27,13 @@ def note_of(id):
 
 @pytest.fixture(scope="module")
 def cluster(tmp_path_factory):
-    """The first of its three nodes is the slow one. Point i is at i."""
-    with running_nats(tmp_path_factory.mktemp("nats"), 1, "max_pending: 4MB") as nats:
+    """The first of its three nodes is the slow one. It has a NATS server to itself, since a server slows down its own
+    clients when they outrun another, but not other servers. Point i is at i."""
+    with running_nats(tmp_path_factory.mktemp("nats"), 2, "max_pending: 4MB") as nats:
         with Cable(nats.servers[0].port, slowly) as cable:
             with running_cluster(tmp_path_factory.mktemp("nodes"), nats, 3) as running:
                 for shard in range(3):
-                    running.add(shard, through=[cable.port] * (shard == 0))
+                    running.add(shard, through=[cable.port if shard == 0 else nats.servers[1].port])
                 with znear.connect(running.wait_until_ready().nodes[1].address) as client:
                     ids = np.arange(POINTS)
                     client.index("a").create(1).put(ids, ids[:, None] * 1.0, {"note": list(map(note_of, ids))})
@@ -41,7 +42,7 @@ def cluster(tmp_path_factory):
 
 @pytest.fixture
 def slow_node(cluster):
-    [server] = cluster.nats.servers
+    server = cluster.nats.servers[0]
     before = len(server.messages())
     yield cluster.nodes[0]
     assert "Slow Consumer" not in server.messages()[before:]

@@ -14,24 +14,58 @@ typedef enum log_entry_type {
     LOG_ENTRY_ADOPT,        /* for the others: a listing of shard 0's catalog as of `version` */
     LOG_ENTRY_NO_ROOM,      /* replaces an entry that was refused for lack of memory; its payload is the message */
     LOG_ENTRY_TRIAL,        /* as LOG_ENTRY_PART, but it is rolled back and gives only its result */
+    LOG_ENTRY_GROUP,        /* starts this shard's parts of a group of writes; see write_gate.h */
+    LOG_ENTRY_GATE,         /* an order to that gate */
+    LOG_ENTRY_ADVANCE,      /* for shard 0: raises the catalog's version to `version`, and changes nothing else */
+    LOG_ENTRY_PUBLISH,      /* for shard 0: ends the restore of `rows` indexes; see restore_stage.h */
+    LOG_ENTRY_DISCARD,      /* for shard 0: gives a restore up */
+    LOG_ENTRY_VERDICT,      /* accepts or rejects a tentative entry; see tentative.h */
 } log_entry_type;
+
+enum { LOG_ENTRY_TENTATIVE = 1 << 8 }; /* is added to the type */
 
 typedef struct log_entry_head {
     uint32_t size, type;
     uint64_t version;          /* of the catalog: it counts shard 0's changes to definitions */
     uint64_t creation_version; /* the version that created the index, which tells it from others that had its name */
-    uint64_t rows;
-    uint64_t growth; /* the bytes of memory that applying it may take */
+    uint64_t rows;             /* as the type says. Of a write, its time limit in milliseconds, or 0 */
+    uint64_t growth;           /* the bytes of memory that applying it may take */
 } log_entry_head;
 
 _Static_assert(sizeof(log_entry_head) == 40, "this layout is stored");
+
+static inline log_entry_type log_entry_type_of(const log_entry_head *head) {
+    return head->type & ~(uint32_t)LOG_ENTRY_TENTATIVE;
+}
+
+/* Whether it is a write of rows, whole or in part. */
+bool log_entry_is_write(const log_entry_head *head, bytes payload);
+
+typedef struct verdict {
+    uint64_t position; /* of the message that ended the tentative entry's batch */
+    uint64_t number;   /* of the entry in that batch, from 0 */
+    error objection;   /* with code 0 if it is accepted */
+} verdict;
+
+/* Appends a LOG_ENTRY_VERDICT. Check run->failed. */
+void verdict_append(bytes *run, const verdict *verdict);
+
+/* False if the entry is too short. */
+bool verdict_read(bytes entry, verdict *verdict);
+
+/* In place of an estimate of growth, for an entry of a restore. */
+#define GROWTH_OF_RESTORE SIZE_MAX
 
 /* Codes that a result may have beside the error codes of znear.proto. */
 enum {
     RESULT_DONE = 0,
     RESULT_OUTDATED = 1000, /* the shard has yet to adopt the entry's catalog version */
     RESULT_DROPPED,         /* the index that the entry was made for is gone, or lacks a field of the write */
+    RESULT_HELD,            /* the gate admits no new group for now */
+    RESULT_STALE,           /* the write must be checked again, against a later version of the catalog */
 };
+
+#define ALTERED_MESSAGE "the index's fields were altered during the write"
 
 /* One index in a listing. The payload is a create mutation and then, if a field was ever dropped, the field_serials. */
 typedef struct definition_head {
@@ -45,6 +79,10 @@ typedef struct definition {
     mutation create;
     const field_serials *serials; /* NULL if they are the first ones */
 } definition;
+
+/* Whether the field in this slot of `held` is an int, and is a double in `wanted`. */
+bool field_widens(const znear_config *held, size_t slot, const znear_config *wanted);
+bool fields_widen(const znear_config *held, const znear_config *wanted);
 
 /* Check listing->failed. */
 void definition_append(bytes *listing, definition *appended);

@@ -28,7 +28,7 @@ typedef struct link_hub {
     pacer *pacer;
     link_acceptor *accept;
     void *context;
-    natsSubscription *subscription;
+    nats_listener listener;
     thread sender;
 
     pthread_mutex_t lock; /* guards the members below, and every link */

@@ -44,8 +44,8 @@ static nats_name subject_of(const nats_client *nats, uint64_t receiver, uint64_t
 /* A mark has a reply subject, and an echo has none. */
 static void send_mark(const nats_client *nats, uint64_t node, uint64_t offset) {
     rpc_header header = rpc_pack(&znear__rpc__mark__descriptor, &(rpc_mark){.offset = offset}.base);
-    natsConnection_PublishRequest(nats->connection, subject_of(nats, node, nats->node).text,
-                                  subject_of(nats, nats->node, node).text, header.packed, header.size);
+    nats_publish(nats, subject_of(nats, node, nats->node).text, subject_of(nats, nats->node, node).text, header.packed,
+                 header.size);
 }
 
 /* ---- Under the lock ---- */
@@ -174,7 +174,7 @@ static void echo_mark(pacer *pacer, uint64_t node, rpc_mark mark) {
     mark.window = MIN(BUDGET_BYTES / MAX(pacer->senders, 1), MOST_WINDOW);
     pthread_mutex_unlock(&pacer->lock);
     rpc_header header = rpc_pack(&znear__rpc__mark__descriptor, &mark.base);
-    natsConnection_Publish(nats->connection, subject_of(nats, node, nats->node).text, header.packed, header.size);
+    nats_publish(nats, subject_of(nats, node, nats->node).text, NULL, header.packed, header.size);
 }
 
 /* `echo` is NULL if NATS says that the node is gone, in which case it holds nothing for it. */
@@ -239,17 +239,16 @@ void pacer_tick(pacer *pacer) {
     pacer->has_room(pacer->context);
 }
 
-bool pacer_start(pacer *pacer, const nats_client *nats, void (*has_room)(void *context), void *context, error *error) {
+void pacer_start(pacer *pacer, const nats_client *nats, void (*has_room)(void *context), void *context) {
     pacer->nats = nats;
     pacer->has_room = has_room;
     pacer->context = context;
-    nats_name subject = cluster_subject(nats, "pace.%016" PRIx64 ".*", nats->node);
-    return check_nats(natsConnection_Subscribe(&pacer->subscription, nats->connection, subject.text, on_message, pacer),
-                      "subscribe", error);
+    pacer->listener = (nats_listener){cluster_subject(nats, "pace.%016" PRIx64 ".*", nats->node), on_message, pacer};
+    nats_listen(nats, &pacer->listener);
 }
 
 void pacer_stop(pacer *pacer) {
-    natsSubscription_Destroy(pacer->subscription);
+    nats_stop_listening(pacer->nats, &pacer->listener, 1, 0);
 }
 
 void pacer_destroy(pacer *pacer) {

@@ -16,7 +16,7 @@ typedef struct pacer {
     const nats_client *nats;
     void (*has_room)(void *context); /* is called, with no lock held, when a refused pacer_try() may succeed */
     void *context;
-    natsSubscription *subscription;
+    nats_listener listener;
 
     pthread_mutex_t lock; /* guards the members below, and every peer */
     id_table by_node;
@@ -24,9 +24,9 @@ typedef struct pacer {
     size_t senders; /* the peers that share the budget */
 } pacer;
 
-/* Call pacer_stop() whatever this returns, once nothing is being sent; and pacer_destroy() after nats_client_close().
- */
-bool pacer_start(pacer *pacer, const nats_client *nats, void (*has_room)(void *context), void *context, error *error);
+/* Call pacer_stop() once nothing is being sent, and pacer_destroy() after nats_client_close(). Both accept a pacer that
+ * was never started. */
+void pacer_start(pacer *pacer, const nats_client *nats, void (*has_room)(void *context), void *context);
 void pacer_stop(pacer *pacer);
 void pacer_destroy(pacer *pacer);
 

@@ -121,7 +121,7 @@ static bool handle_fetch(rpc_call *self) {
 static bool catch_up(rpc_call *self, znear_text index) {
     replica *replica = self->service->replica;
     if (self->request.stale) return replica_is_ready(replica, true, &self->error);
-    return self->quick ? replica_may_read(replica, index, steady_us())
+    return self->quick ? replica_may_read_soon(replica, index, steady_us())
                        : replica_catch_up_on(replica, index, steady_us(), self->deadline, &self->error);
 }
 
@@ -240,6 +240,10 @@ static bool dispatch(rpc_call *self) {
     case RPC(KEEP_CURSOR): prolong_cursor(self->service, self->request.cursor); return true;
     case RPC(CLOSE_CURSOR): cursor_free(take_cursor(self->service, self->request.cursor)); return true;
     case RPC(SUBMIT): return replica_submit(replica, self->body, self->response, &self->error);
+    case RPC(GROUP_UNDER_WAY):
+        for (size_t lane = 0; lane < GROUP_LANES; lane++)
+            bytes_append(self->response, &(uint64_t){self->service->groups_under_way[lane]}, sizeof(uint64_t));
+        return true;
     case RPC(LIST_DEFINITIONS):
         return catch_up(self, (znear_text){0}) &&
                catalog_sync_list(&replica->shard_state, (znear_text){(const char *)self->body.data, self->body.size},

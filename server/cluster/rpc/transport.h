@@ -54,9 +54,9 @@ typedef struct rpc_transport {
     const nats_client *nats;
     pacer *pacer;
     rpc_handlers handlers;
-    natsSubscription *subscriptions[RPC_SUBSCRIPTIONS];
+    nats_listener listeners[RPC_SUBSCRIPTIONS];
     thread threads[RPC_THREADS], keepalive_thread;
-    int64_t quick_call_us; /* how long the latest took; for the thread that receives requests */
+    _Atomic int64_t quick_call_us; /* how long the latest handle_quickly() took */
 
     pthread_mutex_t lock; /* guards the members below */
     pthread_cond_t queued;

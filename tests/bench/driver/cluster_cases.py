@@ -1,12 +1,14 @@
 # mypy: disable-error-code="import"
 """Three nats-servers and 2 shards of 2 nodes, beside one durable server. Everything may use every core."""
 
+import json
 import os
 import statistics
 import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Any, Callable, Iterator
 
@@ -14,7 +16,7 @@ import numpy as np
 
 from datasets import GEO_1M, ROOT, Array, Dataset
 from report import Context, Row
-from servers import PROGRAMS
+from servers import BIN, PROGRAMS, output_of
 
 sys.path += [str(ROOT / "client" / "python"), str(ROOT / "deploy" / "cluster")]
 import znear  # noqa: E402
@@ -22,8 +24,10 @@ from local_cluster import Cluster, Nats, Program, free_ports  # noqa: E402
 
 K, BATCHES, CONNECTIONS, SECONDS, ROUNDS = 10, (1000, 10_000), 4, 1.5, 3
 PEER = "one durable node"
+DEPTH = 64  # of each connection's pipeline
+FREE = "state = 'free' and seats >= 2"  # 3 of 8 records pass
 
-Work = Callable[[znear.Index, Array], object]
+Work = Callable[[znear.Client, Array], Any]
 
 
 def cpu_seconds(programs: list[Program]) -> float:
@@ -39,30 +43,40 @@ class Contender:
         addresses = [node.address for node in self.nodes * CONNECTIONS]
         return znear.connect(",".join(addresses[first : first + len(self.nodes)]))
 
-    def rate(self, what: str, work: Work, source: Array, rows: int) -> float:
-        """Rows a second. The CPU time of each goes to standard error, since docs/cluster.md projects from it."""
+    def timed(self, what: str, run: Callable[[], float]) -> float:
+        """Passes on the rate that `run` gives. The CPU time of each row goes to standard error, since docs/cluster.md
+        projects from it."""
+        before, start = [cpu_seconds(self.nodes), cpu_seconds(self.helpers)], time.perf_counter()
+        rate = run()
+        done = rate * (time.perf_counter() - start)
+        own, nats = (1e6 * (cpu_seconds(each) - was) / done for each, was in zip((self.nodes, self.helpers), before))
+        print(f"{self.name}, {what}: {own:.2f} us of CPU each in zneard, and {nats:.2f} in NATS", file=sys.stderr)
+        return rate
 
+    def batch_rate(self, work: Work, source: Array, rows: int) -> float:
         def drive(number: int) -> int:
             random, calls = np.random.default_rng(), 0
             with self.connect(number) as client:
                 while time.perf_counter() < start + SECONDS:
                     first = random.integers(len(source) - rows + 1)
-                    work(client.index("points"), source[first : first + rows])
+                    work(client, source[first : first + rows])
                     calls += 1
             return calls * rows
 
-        before, start = [cpu_seconds(self.nodes), cpu_seconds(self.helpers)], time.perf_counter()
+        start = time.perf_counter()
         with ThreadPoolExecutor(CONNECTIONS) as pool:
-            done = sum(pool.map(drive, range(CONNECTIONS)))
-        seconds = time.perf_counter() - start
-        own, nats = (1e6 * (cpu_seconds(each) - was) / done for each, was in zip((self.nodes, self.helpers), before))
-        print(f"{self.name}, {what}: {own:.2f} us of CPU each in zneard, and {nats:.2f} in NATS", file=sys.stderr)
-        return done / seconds
+            return sum(pool.map(drive, range(CONNECTIONS))) / (time.perf_counter() - start)
 
-    def latency_us(self, data: Dataset) -> float:
+    def pipelined_rate(self, **settings: object) -> float:
+        """Single queries from the C client, all through the first node."""
+        settings.update(server="znear", operation="nearest", port=self.nodes[0].port, k=K, seconds=SECONDS)
+        settings.update(connections=CONNECTIONS, depth=DEPTH)
+        words = [f"{key}={value}" for key, value in settings.items()]
+        return float(json.loads(output_of([str(BIN / "bench-wire"), *words]))["per_second"])
+
+    def latency_us(self, work: Work, queries: Array) -> float:
         with self.connect() as client:
-            times = [seconds_for(client.index("points").nearest, query, K) for query in data.queries[:1000]]
-        return 1e6 * statistics.median(times)
+            return 1e6 * statistics.median(seconds_for(work, client, query) for query in queries[:1000])
 
     def pause_ms(self, data: Dataset, fault: Callable[[], None]) -> float:
         """From a fault until a client that was connected has had a write and a read answered."""
@@ -89,35 +103,61 @@ def seconds_for(work: Callable[..., object], *arguments: Any) -> float:
     return time.perf_counter() - start
 
 
+def ask(client: znear.Client, places: Array) -> Any:
+    return client.index("points").nearest(places, K)
+
+
+def ask_for_records(client: znear.Client, places: Array) -> Any:
+    return client.index("records").nearest(places, K, where=FREE, select=("seats", "state"))
+
+
 def load_and_compare(data: Dataset, contenders: tuple[Contender, Contender]) -> None:
+    """The records are the same points, with text ids and two fields."""
+    random, count = np.random.default_rng(2), len(data.points)
+    ids = [f"van-{number}" for number in range(count)]
+    fields = {"seats": random.integers(1, 5, count), "state": random.choice(["free", "busy"], count).tolist()}
     answers = []
     for contender in contenders:
         with contender.connect() as client:
-            index = client.index("points").create(data.points.shape[1], metric="geo" if data.geo else "l2")
-            index.load(data.points)
-            answers.append(index.nearest(data.queries[:1000], K))
-    ours, theirs = answers
-    if not (np.array_equal(ours.ids, theirs.ids) and np.array_equal(ours.distances, theirs.distances)):
-        raise AssertionError("the cluster and the single server disagree")
+            dimension, metric = data.points.shape[1], "geo" if data.geo else "l2"
+            client.index("points").create(dimension, metric=metric).load(data.points)
+            records = client.index("records").create(dimension, metric=metric, text_ids=True)
+            records.load(data.points, ids=ids, fields=fields)
+            answers.append([work(client, data.queries[:1000]) for work in (ask, ask_for_records)])
+    for ours, theirs in zip(*answers):
+        if not (np.array_equal(ours.ids, theirs.ids) and np.array_equal(ours.distances, theirs.distances)):
+            raise AssertionError("the cluster and the single server disagree")
 
 
-def compare(data: Dataset, ours: Contender, theirs: Contender) -> Iterator[Row]:
+def compare(data: Dataset, folder: Path, ours: Contender, theirs: Contender) -> Iterator[Row]:
     random = np.random.default_rng(1)
+    _, points, queries = data.write(folder)
 
-    def ask(index: znear.Index, places: Array) -> object:
-        return index.nearest(places, K)
+    def move(client: znear.Client, places: Array) -> Any:
+        return client.index("points").put(random.integers(len(data.points), size=len(places)), places)
 
-    def move(index: znear.Index, places: Array) -> object:
-        return index.put(random.integers(len(data.points), size=len(places)), places)
+    def best_rates(what: str, unit: str, run: Callable[[Contender], float]) -> Row:
+        rates = [[each.timed(what, partial(run, each)) for each in (ours, theirs)] for _ in range(ROUNDS)]
+        best = np.max(rates, axis=0)
+        return Row(data.name, what, PEER, best[0], best[1], unit)
+
+    def in_batches(name: str, unit: str, work: Work, source: Array) -> Iterator[Row]:
+        for rows in sorted({min(batch, len(source)) for batch in BATCHES}):
+            yield best_rates(f"{name}, {CONNECTIONS} x {rows}", unit, lambda each: each.batch_rate(work, source, rows))
 
     load_and_compare(data, (ours, theirs))
-    yield Row(data.name, f"k={K}, median", PEER, ours.latency_us(data), theirs.latency_us(data), "us")
-    for name, work, unit, source in (f"k={K}", ask, "queries/s", data.queries), ("moves", move, "moves/s", data.points):
-        for rows in sorted({min(batch, len(source)) for batch in BATCHES}):
-            what = f"{name}, {CONNECTIONS} x {rows}"
-            rates = [[each.rate(what, work, source, rows) for each in (ours, theirs)] for _ in range(ROUNDS)]
-            best = np.max(rates, axis=0)
-            yield Row(data.name, what, PEER, best[0], best[1], unit)
+    for name, work, settings in (
+        (f"k={K}", ask, {"index": "points"}),
+        (f"records, k={K}", ask_for_records, {"index": "records", "text_ids": 1, "where": FREE}),
+    ):
+        medians = [[each.latency_us(work, data.queries) for each in (ours, theirs)] for _ in range(ROUNDS)]
+        middle = np.median(medians, axis=0)
+        yield Row(data.name, f"{name}, median", PEER, middle[0], middle[1], "us")
+        if data.geo:
+            pipelined = partial(Contender.pipelined_rate, points=points, queries=queries, **settings)
+            yield best_rates(f"{name}, {CONNECTIONS} x {DEPTH} pipelined", "queries/s", pipelined)
+        yield from in_batches(name, "queries/s", work, data.queries)
+    yield from in_batches("moves", "moves/s", move, data.points)
 
 
 def cluster(context: Context) -> Iterator[Row]:
@@ -132,7 +172,7 @@ def cluster(context: Context) -> Iterator[Row]:
             if not nats.syncs:
                 print("This nats-server does not sync its log, which favours the cluster.", file=sys.stderr)
             ours, theirs = Contender("cluster", nodes.fill(2).nodes, nats.servers), Contender(PEER, [alone], [])
-            yield from compare(data, ours, theirs)
+            yield from compare(data, context.folder, ours, theirs)
 
             def restart() -> None:
                 alone.kill()
