@@ -1,5 +1,5 @@
 # mypy: disable-error-code="import"
-"""Three nats-servers and 2 shards of 2 nodes, beside one durable server. Everything may use every core."""
+"""Three nats-servers and 1 or 2 shards of 2 nodes, beside one durable server. Servers may use every core."""
 
 import json
 import os
@@ -16,15 +16,15 @@ import numpy as np
 
 from datasets import GEO_1M, ROOT, Array, Dataset
 from report import Context, Row
-from servers import BIN, PROGRAMS, output_of
+from servers import BIN, LOAD_CORE, PROGRAMS, output_of, pinned
 
 sys.path += [str(ROOT / "client" / "python"), str(ROOT / "deploy" / "cluster")]
 import znear  # noqa: E402
 from local_cluster import Cluster, Nats, Program, free_ports  # noqa: E402
 
 K, BATCHES, CONNECTIONS, SECONDS, ROUNDS = 10, (1000, 10_000), 4, 1.5, 3
+DEPTH = 64  # of pipelined queries
 PEER = "one durable node"
-DEPTH = 64  # of each connection's pipeline
 FREE = "state = 'free' and seats >= 2"  # 3 of 8 records pass
 
 Work = Callable[[znear.Client, Array], Any]
@@ -67,16 +67,17 @@ class Contender:
         with ThreadPoolExecutor(CONNECTIONS) as pool:
             return sum(pool.map(drive, range(CONNECTIONS))) / (time.perf_counter() - start)
 
-    def pipelined_rate(self, **settings: object) -> float:
-        """Single queries from the C client, all through the first node."""
-        settings.update(server="znear", operation="nearest", port=self.nodes[0].port, k=K, seconds=SECONDS)
-        settings.update(connections=CONNECTIONS, depth=DEPTH)
-        words = [f"{key}={value}" for key, value in settings.items()]
-        return float(json.loads(output_of([str(BIN / "bench-wire"), *words]))["per_second"])
-
     def latency_us(self, work: Work, queries: Array) -> float:
         with self.connect() as client:
             return 1e6 * statistics.median(seconds_for(work, client, query) for query in queries[:1000])
+
+    def pipelined_rate(self, data: Dataset, folder: Path, **changes: object) -> float:
+        """Single queries a second at one node, by default from a client that only counts the replies."""
+        _, points, queries = data.write(folder)
+        settings = {"server": "frames", "port": self.nodes[0].port, "index": "points", "operation": "nearest", "k": K}
+        settings |= {"points": points, "queries": queries, "connections": CONNECTIONS, "depth": DEPTH}
+        words = (f"{key}={value}" for key, value in {**settings, "seconds": SECONDS, **changes}.items())
+        return float(json.loads(output_of(pinned(LOAD_CORE, BIN / "bench-wire", *words)))["per_second"])
 
     def pause_ms(self, data: Dataset, fault: Callable[[], None]) -> float:
         """From a fault until a client that was connected has had a write and a read answered."""
@@ -119,10 +120,11 @@ def load_and_compare(data: Dataset, contenders: tuple[Contender, Contender]) -> 
     answers = []
     for contender in contenders:
         with contender.connect() as client:
-            dimension, metric = data.points.shape[1], "geo" if data.geo else "l2"
-            client.index("points").create(dimension, metric=metric).load(data.points)
-            records = client.index("records").create(dimension, metric=metric, text_ids=True)
-            records.load(data.points, ids=ids, fields=fields)
+            if not client.list():
+                dimension, metric = data.points.shape[1], "geo" if data.geo else "l2"
+                client.index("points").create(dimension, metric=metric).load(data.points)
+                records = client.index("records").create(dimension, metric=metric, text_ids=True)
+                records.load(data.points, ids=ids, fields=fields)
             answers.append([work(client, data.queries[:1000]) for work in (ask, ask_for_records)])
     for ours, theirs in zip(*answers):
         if not (np.array_equal(ours.ids, theirs.ids) and np.array_equal(ours.distances, theirs.distances)):
@@ -131,7 +133,6 @@ def load_and_compare(data: Dataset, contenders: tuple[Contender, Contender]) -> 
 
 def compare(data: Dataset, folder: Path, ours: Contender, theirs: Contender) -> Iterator[Row]:
     random = np.random.default_rng(1)
-    _, points, queries = data.write(folder)
 
     def move(client: znear.Client, places: Array) -> Any:
         return client.index("points").put(random.integers(len(data.points), size=len(places)), places)
@@ -148,16 +149,27 @@ def compare(data: Dataset, folder: Path, ours: Contender, theirs: Contender) -> 
     load_and_compare(data, (ours, theirs))
     for name, work, settings in (
         (f"k={K}", ask, {"index": "points"}),
-        (f"records, k={K}", ask_for_records, {"index": "records", "text_ids": 1, "where": FREE}),
+        (f"records, k={K}", ask_for_records, {"index": "records", "server": "znear", "text_ids": 1, "where": FREE}),
     ):
         medians = [[each.latency_us(work, data.queries) for each in (ours, theirs)] for _ in range(ROUNDS)]
         middle = np.median(medians, axis=0)
         yield Row(data.name, f"{name}, median", PEER, middle[0], middle[1], "us")
         if data.geo:
-            pipelined = partial(Contender.pipelined_rate, points=points, queries=queries, **settings)
+            pipelined = partial(Contender.pipelined_rate, data=data, folder=folder, **settings)
             yield best_rates(f"{name}, {CONNECTIONS} x {DEPTH} pipelined", "queries/s", pipelined)
         yield from in_batches(name, "queries/s", work, data.queries)
     yield from in_batches("moves", "moves/s", move, data.points)
+
+
+def compare_one_shard(data: Dataset, folder: Path, nats: Nats, theirs: Contender) -> Iterator[Row]:
+    with closing(Cluster(folder, PROGRAMS / "zneard", nats, shards=1, name="one")) as nodes:
+        both = Contender("one shard", nodes.fill(2).nodes, nats.servers), theirs
+        load_and_compare(data, both)
+        best = np.min([[each.latency_us(ask, data.queries) for each in both] for _ in range(ROUNDS)], axis=0)
+        yield Row(data.name, f"1 shard, k={K}, median", PEER, best[0], best[1], "us")
+        if data.geo:
+            best = np.max([[each.pipelined_rate(data, folder) for each in both] for _ in range(ROUNDS)], axis=0)
+            yield Row(data.name, f"1 shard, k={K}, {CONNECTIONS} x {DEPTH}", PEER, best[0], best[1], "queries/s")
 
 
 def cluster(context: Context) -> Iterator[Row]:
@@ -171,7 +183,9 @@ def cluster(context: Context) -> Iterator[Row]:
             alone.wait_until_ready()
             if not nats.syncs:
                 print("This nats-server does not sync its log, which favours the cluster.", file=sys.stderr)
-            ours, theirs = Contender("cluster", nodes.fill(2).nodes, nats.servers), Contender(PEER, [alone], [])
+            theirs = Contender(PEER, [alone], [])
+            yield from compare_one_shard(data, folder, nats, theirs)
+            ours = Contender("cluster", nodes.fill(2).nodes, nats.servers)
             yield from compare(data, context.folder, ours, theirs)
 
             def restart() -> None:
