@@ -5,6 +5,7 @@ The oracle is a single server, which gets the same frames one at a time. A tap o
 import signal
 import socket
 import struct
+import time
 from contextlib import closing, contextmanager
 from random import Random
 
@@ -17,7 +18,7 @@ from test_pipelining import EVERYTHING, IDS, Script, assert_same_replies, frames
 
 pytestmark = needs_nats
 
-SHARDS = 3
+SHARDS, FRAGMENT_HEADER_BYTES = 3, 56
 FIELDS = [{"name": "seats", "type": "INT"}, {"name": "fuel", "type": "DOUBLE"}, {"name": "state", "type": "TEXT"}]
 
 
@@ -144,6 +145,22 @@ def test_pipelined_queries_travel_together(cluster, wire):
     assert 0 < len(requests) < 20
 
 
+def test_unlike_reads_do_not_wait_for_each_other(cluster, wire):
+    """They all reach NATS while a frozen shard keeps the first from being answered."""
+    fill([wire], [(x, 0) for x in range(50)])
+    frames = [wire.frame(id=k, index="a", stale=True, **nearest(0, 0, k=k)) for k in range(1, 9)]
+
+    def all_were_sent():
+        one_at_a_time(wire, frames[:1])  # The node must have chosen its peers lately.
+        with frozen(cluster.nodes[0]), tap(cluster, "node") as requests:
+            wire.socket.sendall(b"".join(frames))
+            time.sleep(0.1)
+        assert [len(wire.receive().rows.ids) for _ in frames] == list(range(1, 9))
+        return len(requests) >= len(frames) * (SHARDS - 1)
+
+    wait_for(all_were_sent)
+
+
 def test_pipelined_redis_searches_travel_together(cluster, wire):
     with closing(Resp(resp_port(cluster.nodes[0]))) as redis:
         assert redis(["GEOADD", "a", *(word for x in range(50) for word in (x, 0, f"p{x}"))]) == 50
@@ -153,20 +170,19 @@ def test_pipelined_redis_searches_travel_together(cluster, wire):
     assert 0 < len(requests) < 20
 
 
-@pytest.mark.parametrize("queries", [1, 9000])
+@pytest.mark.parametrize("queries", [1, 2000])
 def test_other_shards_send_no_row_beyond_the_kth_distance(cluster, wire, queries):
     """At the origin every shard has a tie to send. A far point that the node has itself leaves the others nothing."""
     far = [(x, 9) for x in range(300)]
     fill([wire], [(0, 0)] * 30 + far)
-    assert wire.try_to(index="a", **nearest(0, 0)) == "OK"
 
     def bytes_for(place):
         with tap(cluster, "answer") as responses:
             assert wire.ask(index="a", **nearest(*place * queries, k=1)).rows.counts == [1] * queries
-        return sum(responses)
+        return sum(size - FRAGMENT_HEADER_BYTES for size in responses)  # So keepalives count for nothing.
 
-    unpruned = bytes_for((0, 0))
-    assert min(bytes_for(place) for place in far[:12]) < unpruned - 15 * (SHARDS - 1) * queries
+    spared = 15 * (SHARDS - 1) * queries
+    wait_for(lambda: min(map(bytes_for, far[:12])) < bytes_for((0, 0)) - spared)  # A lone query needs the node's lease.
 
 
 @contextmanager

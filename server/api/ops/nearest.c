@@ -76,7 +76,9 @@ bool handle_nearest(call *call) {
         knn.query.select.max_bytes = STREAM_BYTES; /* Or it could outrun back-pressure. */
         if (!batch_widen_query(call->batch, &read.decoder, &knn.query, &knn.points)) return false;
     }
-    if (call->search != NULL && !relayed_search_narrow(call->search, knn.count, &knn.query, &call->error)) return false;
+    size_t dimension = (size_t)read.info.config.dimension;
+    if (call->search != NULL && !relayed_search_narrow(call->search, knn.count, dimension, &knn.query, &call->error))
+        return false;
     if (knn.query.k > MAX_ROWS) return FAIL(&call->error, LIMIT, "k is at most %d; a stream has no limit", MAX_ROWS);
     size_t rows = knn.count * MIN(knn.query.k, read.info.stored);
     if (rows > MAX_ROWS)
@@ -85,7 +87,7 @@ bool handle_nearest(call *call) {
     znear_status status = znear_nearest(read.lease->view, &knn.query, knn.points, knn.count, read.results);
     if (read.lease->live) lease_end_view(read.lease); /* The results are copies, so writes may go on. */
     if (status == ZNEAR_OK && call->search != NULL && call->search->bounds != NULL)
-        results_drop_beyond(read.results, call->search->bounds, (size_t)read.info.config.dimension);
+        results_drop_beyond(read.results, call->search->bounds, dimension);
     if (status == ZNEAR_OK && call->batch != NULL)
         return batch_reply(call, read.results, read_shape(&read, given->select));
     return read_reply(&read, status, given->select);

@@ -19,9 +19,18 @@ bool decode_filter_per_point(decoder *decoder, const Znear__Filter *given, size_
     return true;
 }
 
+/* Such a search takes under a millisecond, and the shards already share it. Starting threads costs a tenth as much. */
+static bool is_short(const znear_query *query, size_t count, size_t dimension) {
+    enum { MOST_ROWS = 16384, LOW_DIMENSION = 3 };
+
+    return query->where.expression.size == 0 && dimension <= LOW_DIMENSION && query->k <= MOST_ROWS / count;
+}
+
 /* The engine takes one cap for all the points, so only a lone point's bound shortens its search. A search that aims for
  * a recall gets none, since the recall is measured for the query as it is asked. */
-bool relayed_search_narrow(const relayed_search *search, size_t count, znear_query *query, error *error) {
+bool relayed_search_narrow(const relayed_search *search, size_t count, size_t dimension, znear_query *query,
+                           error *error) {
+    if (is_short(query, count, dimension)) query->threads = 1;
     if (search->is_batch) query->select.max_bytes = STREAM_BYTES;
     if (search->bounds == NULL) return true;
     if (search->bound_count != count) return FAIL(error, INVALID, "a node sent a search with the wrong bounds");
