@@ -19,6 +19,7 @@ typedef struct node {
     server_monitor server_monitor;
     replica replica;
     shard_service service;
+    pacer pacer;
     rpc_transport rpc;
     write_router router;
     link_hub links;
