@@ -269,7 +269,7 @@ static bool check_pair(const bytes *first_body, const bytes *second_body, arena 
     if (leader == NULL ||
         (leader->op_case != ZNEAR__REQUEST__OP_NEAREST && leader->op_case != ZNEAR__REQUEST__OP_WRITE))
         return false;
-    if (!batch_form(&batch, leader, &frames[0], frames[1].size, arena)) return false;
+    if (!batch_form(&batch, leader, &frames[0], frames[1].size, batch_limit(leader, false), arena)) return false;
     assert_int_equal(batch.count, 2);
     assert_int_equal(batch.bytes_behind, frames[1].size);
 
