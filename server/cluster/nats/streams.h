@@ -20,6 +20,12 @@ bool jetstream_first_sequence(const nats_client *nats, uint64_t *first, error *e
 /* The last sequence in that log, from a leader that a majority of its copies has just answered. */
 bool jetstream_last_sequence(const nats_client *nats, uint64_t *last, error *error);
 
+/* Whether a message was refused for lack of room, and so is not stored. */
+static inline bool jetstream_is_full(jsErrCode code) {
+    return code == JSAccountResourcesExceededErr || code == JSInsufficientResourcesErr ||
+           code == JSStorageResourcesExceededErr || code == JSStreamStoreFailedErr;
+}
+
 /* Removes what precedes `sequence` from a stream of this node's shard. */
 bool jetstream_trim(const nats_client *nats, jetstream_role role, uint64_t sequence, const atomic_bool *cancelled,
                     error *error);
