@@ -137,6 +137,15 @@ def test_ties_at_the_kth_distance_go_to_the_least_ids(wire, oracle):
             assert_alike(wire, oracle, [nearest(*place, k=k, after=page.rows.after)])
 
 
+def test_a_pipeline_goes_on_past_answers_that_are_too_large_for_the_loop(wire, oracle):
+    """Every seventh point is large, so one shard's answer may be far larger than another's."""
+    texts = ["x" * (1000 if id % 7 == 0 else 1) for id in range(42)]
+    fill([wire, oracle], [(x, 0) for x in range(42)], columns=[{"name": f"f{i}", "texts": texts} for i in range(24)])
+    searches = [nearest(x, 0, k=1, select=EVERYTHING) for x in range(42)]
+    gets = [{"get": {"ids": [id]}} for id in range(42)]
+    assert_alike(wire, oracle, gets + [each for pair in zip(searches, gets) for each in pair] + searches * 8)
+
+
 def test_pipelined_queries_travel_together(cluster, wire):
     fill([wire], [(x, 0) for x in range(50)])
     with tap(cluster, "node") as requests:

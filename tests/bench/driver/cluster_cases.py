@@ -76,7 +76,8 @@ class Contender:
         _, points, queries = data.write(folder)
         settings = {"server": "frames", "port": self.nodes[0].port, "index": "points", "operation": "nearest", "k": K}
         settings |= {"points": points, "queries": queries, "connections": CONNECTIONS, "depth": DEPTH}
-        words = (f"{key}={value}" for key, value in {**settings, "seconds": SECONDS, **changes}.items())
+        chosen: dict[str, object] = {**settings, "seconds": SECONDS, **changes}
+        words = (f"{key}={value}" for key, value in chosen.items())
         before = cpu_seconds(self.nodes), sum(os.times()[2:4])
         run = json.loads(output_of(pinned(LOAD_CORE, BIN / "bench-wire", *words)))
         own, load = (cpu_seconds(self.nodes) - before[0]) / SECONDS, (sum(os.times()[2:4]) - before[1]) / SECONDS
@@ -151,10 +152,11 @@ def compare(data: Dataset, folder: Path, ours: Contender, theirs: Contender) -> 
             yield best_rates(f"{name}, {CONNECTIONS} x {rows}", unit, lambda each: each.batch_rate(work, source, rows))
 
     load_and_compare(data, (ours, theirs))
-    for name, work, settings in (
-        (f"k={K}", ask, {"index": "points"}),
+    cases: list[tuple[str, Work, dict[str, object]]] = [
+        (f"k={K}", ask, {}),
         (f"records, k={K}", ask_for_records, {"index": "records", "server": "znear", "text_ids": 1, "where": FREE}),
-    ):
+    ]
+    for name, work, settings in cases:
         medians = [[each.latency_us(work, data.queries) for each in (ours, theirs)] for _ in range(ROUNDS)]
         middle = np.median(medians, axis=0)
         yield Row(data.name, f"{name}, median", PEER, middle[0], middle[1], "us")
