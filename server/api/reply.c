@@ -200,6 +200,7 @@ static bool encode_index(const znear_view *view, Znear__Index *index, workspace 
     index->pending = info.pending;
     index->rebuilding = info.rebuilding;
     index->trainings = info.trainings;
+    index->next_id = info.config.next_id;
     index->coordinate_bytes = info.config.stores_doubles ? sizeof(double) : sizeof(float);
     encode_config(&info.config, index->config, &workspace->arena);
     index->config->tuning = encode_tuning(&info.config.tuning, &workspace->arena);
@@ -242,6 +243,9 @@ bool reply_indexes(reply_target to, const lease *leases, size_t count, workspace
         *index = (Znear__Index)ZNEAR__INDEX__INIT;
         index->name = binary_of_text(name_as_given(name_text(&leases[i].name)));
         index->config = &configs[i];
+        const entry *entry = leases[i].entry;
+        index->identity = entry->creation_version != 0 ? entry->creation_version : entry->local_identity;
+        index->version = entry->version;
         if (leases[i].view == NULL)
             encode_polytope(leases[i].entry->polytope, index, arena);
         else if (!encode_index(leases[i].view, index, workspace, error))

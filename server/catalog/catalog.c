@@ -221,7 +221,8 @@ bool catalog_prepare(catalog *catalog, const mutation *mutation, znear_polytope 
                     .next_expiry = INT64_MAX,
                     .field_serials = first_field_serials(),
                     .live_lock = PTHREAD_RWLOCK_WRITER_NONRECURSIVE_INITIALIZER_NP,
-                    .creation_version = catalog->next_creation_version};
+                    .creation_version = catalog->next_creation_version,
+                    .local_identity = random_id()};
     if (!keep_place(catalog, name, error)) {
         entry_release(made);
         return false;

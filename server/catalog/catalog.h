@@ -42,6 +42,7 @@ typedef struct entry {
     znear_index *index;
     atomic_size_t needed, loose; /* as in znear_usage, after the latest write */
     _Atomic int64_t next_expiry;
+    _Atomic uint64_t version; /* counts the writes that have ended; a later lease has all of them */
 
     pthread_rwlock_t live_lock;  /* shared by short reads, and exclusive for a short write; guards the next four */
     znear_view *reader_snapshot; /* during a long write, the index as it was before */
@@ -55,6 +56,7 @@ typedef struct entry {
     uint64_t trainings_logged;
 
     uint64_t creation_version; /* in a cluster, tells it from earlier entries of the same name */
+    uint64_t local_identity;   /* does the same in a single server, until that stops */
     name_buffer name;          /* changes under both the write lock and the catalog's; readers use their lease's */
     atomic_size_t renames;     /* how often it has */
     atomic_bool replaced;      /* it was dropped by a rename, so its name still has an entry */

@@ -43,6 +43,7 @@ void write_end(entry *entry) {
         entry->closed = false;
     }
     znear_describe(znear_live(entry->index), &entry->info);
+    atomic_store_explicit(&entry->version, entry->version + 1, memory_order_relaxed);
     admit_readers(entry);
     znear_snapshot_release(stale);
     entry_measure(entry);

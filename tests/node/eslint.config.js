@@ -3,7 +3,7 @@
 const js = require("@eslint/js");
 const globals = require("globals");
 
-const EXPLORER = "server/http/explorer/*.js";
+const EXPLORER = "server/http/explorer/**/*.js";
 const MARKUP_SINKS = ["innerHTML", "outerHTML", "insertAdjacentHTML"];
 
 module.exports = [

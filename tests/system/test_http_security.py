@@ -55,7 +55,8 @@ def test_another_site_can_neither_read_nor_write(web, web_server):
 
 def test_the_built_in_files_are_served_under_a_strict_policy(web):
     folder = ROOT / "server" / "http"
-    files = {"/" + path.name.replace("index.html", ""): path for path in folder.glob("explorer/*")}
+    names = [path.relative_to(folder / "explorer") for path in folder.glob("explorer/**/*.*")]
+    files = {f"/{name}".replace("index.html", ""): folder / "explorer" / name for name in names}
     files["/v1/openapi.json"] = folder / "openapi.json"
     for target, path in files.items():
         response = web.open("GET", target)

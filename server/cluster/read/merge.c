@@ -335,6 +335,8 @@ void merge_indexes(Znear__Indexes *whole, const Znear__Indexes *part) {
         taken++;
         sum->points += added->points;
         sum->bytes += added->bytes;
+        sum->version += added->version;
+        sum->next_id = MAX(sum->next_id, added->next_id);
         sum->pending += added->pending;
         sum->expiring |= added->expiring;
         sum->rebuilding |= added->rebuilding;

@@ -55,12 +55,15 @@ static void print_index_members(bytes *out, const Znear__Index *index) {
     PRINT_MEMBER(out, print_unsigned, index->config, dimension);
     PRINT_MEMBER(out, print_text, index->config, kind);
     PRINT_MEMBER(out, print_unsigned, index, bytes);
+    PRINT_MEMBER(out, print_id, index, identity);
     if (index->polytope != NULL) {
         print_polytope(out, index->polytope);
         return;
     }
     print_config(out, index->config);
     PRINT_MEMBER(out, print_unsigned, index, points);
+    PRINT_MEMBER(out, print_unsigned, index, version);
+    if (!index->config->text_ids) PRINT_MEMBER(out, print_id, index, next_id);
     PRINT_MEMBER(out, print_unsigned, index, coordinate_bytes);
     PRINT_MEMBER(out, print_bool, index, expiring);
     PRINT_MEMBER(out, print_text, index, method);
