@@ -1,4 +1,4 @@
-"""The explorer in headless Chromium. This sets up the servers, and explorer.js is the user."""
+"""The explorer in headless browsers. This sets up the servers, and the scripts in explorer/ are the user."""
 
 import json
 import shutil
@@ -6,10 +6,12 @@ import subprocess
 from pathlib import Path
 
 import numpy as np
+import pytest
 
-from conftest import ROOT
+from conftest import ROOT, SANITIZED
 
 TOKENS = {"writer": "a-token-that-writes", "reader": "a-token-that-only-reads"}
+BROWSERS = {"chromium": ["chromium", "chromium-browser"], "firefox": ["firefox-esr", "firefox"]}
 
 
 def page_of(daemon):
@@ -23,9 +25,20 @@ def sheet_of_vectors():
     return (random.uniform(-1, 1, (2000, 2)) * [3, 1] @ directions).astype(np.float32)
 
 
-def test_a_user_searches_and_edits(start, tmp_path, node_environment):
-    chromium = shutil.which("chromium") or shutil.which("chromium-browser")
-    assert chromium, "there is no chromium on the PATH"
+def crowd():
+    """Too many points for one sample or one watch, with four far outliers. Every tenth has a mark."""
+    offsets = np.random.default_rng(2).uniform(-500, 500, (50_000, 2))
+    offsets[1:5] = [[40_000, 0], [-40_000, 0], [0, 40_000], [0, -40_000]]
+    rows = (f"{x:.2f},{y:.2f},{int(at % 10 == 0)}\n" for at, (x, y) in enumerate(offsets + [636_500, 849_500]))
+    return "x,y,mark\n" + "".join(rows)
+
+
+@pytest.mark.parametrize("browser", BROWSERS)
+def test_a_user_searches_edits_and_watches(start, tmp_path, node_environment, browser):
+    if browser == "firefox" and SANITIZED:
+        pytest.skip("it asks nothing of the server that Chromium does not")
+    executable = next(filter(None, map(shutil.which, BROWSERS[browser])), None)
+    assert executable, f"there is no {browser} on the PATH"
     np.save(tmp_path / "vectors.npy", sheet_of_vectors())
     (tmp_path / "tokens").write_text(f"{TOKENS['writer']}\n{TOKENS['reader']} read-only\n")
     (tmp_path / "tokens").chmod(0o600)
@@ -34,8 +47,33 @@ def test_a_user_searches_and_edits(start, tmp_path, node_environment):
     public, guarded = start(*serving), start(*serving, "--token-file", tmp_path / "tokens")
     public.run("load", "cities", ROOT / "client" / "examples" / "cities.csv")
     public.run("load", "vectors", tmp_path / "vectors.npy")
+    public.run("load", "crowd", "-", input=crowd())
 
-    setting = {"chromium": chromium, "public": page_of(public), "guarded": page_of(guarded), "tokens": TOKENS}
-    setting["guardedProcess"] = guarded.process.pid
-    script = Path(__file__).with_name("explorer.js")
+    setting = {"browser": browser, "executable": executable, "public": page_of(public), "guarded": page_of(guarded)}
+    setting.update(tokens=TOKENS, guardedProcess=guarded.process.pid)
+    script = Path(__file__).with_name("explorer") / "main.js"
     subprocess.run(["node", script, json.dumps(setting)], env=node_environment, check=True, timeout=300)
+
+
+def test_an_index_tells_its_identity_and_version(web):
+    def describe(name="a"):
+        return web.ask("GET", f"indexes/{name}")
+
+    web.ask("PUT", "indexes/a", {"dimension": 1})
+    versions = [describe()["version"]]
+    for method, path, body in [
+        ("PUT", "points/7", {"point": [1]}),
+        ("PATCH", "points/7", {"point": [2]}),
+        ("POST", "alter", {"fields": [{"name": "f", "type": "int"}]}),
+        ("DELETE", "points/7", None),
+    ]:
+        web.ask(method, f"indexes/a/{path}", body)
+        versions.append(describe()["version"])
+    assert len(set(versions)) == len(versions)
+    first = describe()
+    assert first["next_id"] == "8"
+
+    web.ask("PUT", "indexes/b", {"dimension": 1})
+    second = describe("b")
+    web.ask("POST", "indexes/b/rename", {"to": "a", "replace": True})
+    assert first["identity"] != second["identity"] == describe()["identity"]

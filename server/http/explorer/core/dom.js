@@ -1,5 +1,7 @@
 // Builds elements. Strings become text nodes, so that nothing from an index is ever parsed as markup.
 
+const LOW_PANEL_PIXELS = 480;
+
 export const byId = (id) => document.getElementById(id);
 
 function fill(node, attributes, children) {
@@ -25,6 +27,12 @@ export function setText(node, text) {
 export function say(id, text) {
   setText(byId(id), text || "");
   byId(id).hidden = !text;
+}
+
+/** Brings a part of the panel to its top, if the panel is as low as on a phone. */
+export function scrollPanelTo(id) {
+  const panel = byId(id).parentElement;
+  if (panel.clientHeight < LOW_PANEL_PIXELS) panel.scrollTop = byId(id).offsetTop - panel.offsetTop;
 }
 
 export function onSubmit(id, handle) {

@@ -7,6 +7,7 @@ import { state, watch } from "../core/state.js";
 const PLOT = { left: 54, right: 312, top: 8, bottom: 104 };
 const MOST_DOTS = 90;
 const FEWEST_DISTANCES = 5;
+const MOST_EXCESS = 1.5; // Chance alone may take an estimate so many times past the true dimension.
 
 /** The maximum-likelihood estimate, from ascending distances above zero. Infinite if they are all alike. */
 function growthExponent(distances) {
@@ -52,12 +53,13 @@ function show() {
   if (byId("growth").hidden) return;
   const exponent = growthExponent(distances);
   const dimension = index.metric === "cosine" ? 2 * exponent : exponent; // A cosine distance is a squared chord.
-  const decimals = dimension < 10 ? 1 : 0;
-  const error = Math.max(dimension / Math.sqrt(distances.length - 3), 10 ** -decimals);
+  const bounded = Math.min(dimension, index.dimension);
+  const decimals = bounded < 10 ? 1 : 0;
+  const error = Math.max(bounded / Math.sqrt(distances.length - 3), 10 ** -decimals);
   // Seen from outside, all points are about equally far, which looks like more dimensions than the space has.
-  const isCredible = Number.isFinite(dimension) && dimension - error <= index.dimension;
-  const estimate = [Math.min(dimension, index.dimension), error].map((number) => number.toFixed(decimals)).join(" ± ");
-  byId("dimension").textContent = isCredible ? estimate : "cannot be told from here";
+  const isCredible = dimension <= MOST_EXCESS * index.dimension;
+  const estimate = [bounded, error].map((number) => number.toFixed(decimals)).join(" ± ");
+  byId("dimension").textContent = isCredible ? estimate : "unknown";
   byId("chart").replaceChildren(...plot(distances, isCredible ? exponent : Infinity, index));
 }
 

@@ -1,6 +1,6 @@
 // Tells what a search found, and at what cost.
 
-import { byId, element, KeyedList, setText } from "../core/dom.js";
+import { byId, element, KeyedList, scrollPanelTo, setText } from "../core/dom.js";
 import { captionOf, counted, formatCount, formatDistance, formatNumber, formatPosition } from "../core/format.js";
 import { state, touch, update, watch } from "../core/state.js";
 import { select } from "../data/points.js";
@@ -10,6 +10,7 @@ import { fitSearch } from "../picture/framing.js";
 const PAGE_ROWS = 200;
 const MOST_SHOWN_COORDINATES = 4;
 let list = null;
+let shownOrigin = null;
 let mostListed = PAGE_ROWS;
 
 function headline({ rows, streamed, running, exhausted, report }, index) {
@@ -83,6 +84,9 @@ function show() {
   setText(byId("headline"), search ? headline(search, index) : failure ? "No answer" : "Searching…");
   setText(byId("cost"), search ? `${originOf(search)} ${costOf(search)}` : (failure?.message ?? ""));
   showList(state);
+  if (origin === shownOrigin || !(search?.rows.length > 0)) return;
+  shownOrigin = origin;
+  scrollPanelTo("answer");
 }
 
 function listMore() {

@@ -1,6 +1,6 @@
 // The panel of the drawn shape or of the zones: how many points are inside, who comes and goes, and saving a zone.
 
-import { byId, element, KeyedList, onSubmit, say, setText } from "../core/dom.js";
+import { byId, element, KeyedList, onSubmit, say, scrollPanelTo, setText } from "../core/dom.js";
 import { captionOf, counted, formatCount, formatDistance, formatTime } from "../core/format.js";
 import { state, update, watch } from "../core/state.js";
 import { toast } from "../core/toast.js";
@@ -80,6 +80,7 @@ function show() {
 function offerToSave() {
   byId("zone-set").value = state.zoneSet || `${state.name.slice(0, 120)}-zones`;
   say("zone-error", null);
+  if (state.shape) scrollPanelTo("tally");
 }
 
 function save() {
