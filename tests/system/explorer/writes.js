@@ -21,7 +21,7 @@ async function keepsAnotherWritersCoordinate(visit) {
   await openCard(visit, "shared", "&layers=live");
   await moveTo("shared", 0, [-15, 20]);
   await visit.seesPosition([-15, 20]);
-  await visit.seesInk("marks", [10, 20], false);
+  await visit.seesInk("marks", [10, 22], false); // The ring was here, and the trail is not.
   await visit.typeCoordinate(1, 5);
   await moveTo("shared", 0, [-16, 21]);
   await visit.seesPosition([-16, 5]);

@@ -40,6 +40,7 @@ function wishesIn(hash) {
     basis: basis ? { name: basis, chosen: numbersIn(given.get(basis)).slice(0, 3) } : null,
     view: view?.[2] > 0 ? { u: view[0], v: view[1], span: view[2] } : null,
     framed: Boolean(view),
+    ...(view?.[2] > 0 && { viewport: null }), // Nothing is fetched for the place that the camera is about to leave.
   };
 }
 

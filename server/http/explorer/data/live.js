@@ -8,6 +8,8 @@ import { enlarged } from "../geometry/bounds.js";
 const [MOST_FOLLOWED, MOST_COORDINATES] = [10_000, 200_000];
 const MOST_IDS = 1000; // The server's quick way for a filter on ids ends at 1,024.
 const MOST_EVENTS_A_SECOND = 30_000;
+const RATE_SECONDS = 2; // over which that rate is measured
+const MOVES = { select: ["point"], moves: true };
 const MARGIN = 1.3; // times the view, so that a short pan shows no gap
 const TRAIL_LENGTH = 12;
 
@@ -35,34 +37,45 @@ function boundsFor({ index, projection, viewport }) {
   return index.points > roomIn(index) && projection.boxOf(viewport) ? enlarged(viewport, MARGIN) : null;
 }
 
-/** Gives `show` the members after each part, and returns once they are more than `most`, or change too fast. */
-async function follow(parts, most, show) {
+/**
+ * Gives `show` the members after each part, while their number is within the limits. Returns whether it gave up
+ * because they change too fast.
+ */
+async function follow(parts, [fewest, most], show) {
   const members = new Map();
-  let [events, since] = [0, 0];
+  let [events, since] = [0, -Infinity];
   for await (const part of parts) {
     replay(members, part);
     show([...members.values()]);
     events += part.length;
-    if (members.size > most || events > 2 * MOST_EVENTS_A_SECOND) return;
-    if (performance.now() - since > 2000) [events, since] = [0, performance.now()];
+    if (members.size < fewest || members.size > most) return false;
+    if (events > RATE_SECONDS * MOST_EVENTS_A_SECOND) return true;
+    if (performance.now() - since > 1000 * RATE_SECONDS) [events, since] = [0, performance.now()];
   }
 }
 
+function followAll({ index, filter }, box, signal, show) {
+  return follow(api.watch(index, filter, { ...box, ...MOVES }, signal), [0, 1.5 * roomIn(index)], show);
+}
+
+/** It ends when half of the sample has gone. */
+async function followSome({ index, filter }, box, most, signal, show) {
+  const ids = (await api.sample(index, filter, box, Math.ceil(most), signal)).slice(0, MOST_IDS).map(({ id }) => id);
+  const where = filter ? `id in $1 and (${filter})` : "id in $1";
+  return follow(api.watch(index, where, { parameters: [ids], ...MOVES }, signal), [ids.length / 2, Infinity], show);
+}
+
 async function load(now, signal, publish) {
-  const { index, filter, projection } = now;
+  const { index, filter, projection, viewport } = now;
   const bounds = boundsFor(now);
-  const box = bounds && projection.boxOf(bounds);
-  const moves = { select: ["point"], moves: true };
-  if ((await api.count(index, filter, box, signal)) <= roomIn(index)) {
-    const parts = api.watch(index, filter, { ...box, ...moves }, signal);
-    await follow(parts, 1.5 * roomIn(index), (rows) => publish({ rows, bounds, whole: true }));
-  }
-  const inView = bounds && projection.boxOf(now.viewport);
-  for (let most = Math.min(MOST_IDS, roomIn(index)); ; most /= 2) {
-    const sampled = await api.sample(index, filter, inView, Math.ceil(most), signal);
-    const parameters = [sampled.slice(0, MOST_IDS).map(({ id }) => id)];
-    const parts = api.watch(index, filter ? `id in $1 and (${filter})` : "id in $1", { parameters, ...moves }, signal);
-    await follow(parts, Infinity, (rows) => publish({ rows, bounds, whole: false }));
+  const [around, inView] = [bounds, viewport].map((each) => bounds && projection.boxOf(each));
+  const shower = (whole) => (rows) => publish({ rows, bounds, whole });
+  for (let room = roomIn(index); ;) {
+    const total = await api.count(index, filter, around, signal);
+    const isTooFast = await (total <= room
+      ? followAll(now, around, signal, shower(true))
+      : followSome(now, inView, Math.min(room, MOST_IDS), signal, shower(false)));
+    if (isTooFast) room = Math.min(room, total) / 4;
   }
 }
 

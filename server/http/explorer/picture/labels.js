@@ -24,8 +24,8 @@ export class Labels {
     this.#taken.push({ left: x - 3, right: x + 3, y, half: 3 });
   }
 
-  /** Each label is { name, suffix, y, leftFor(width) }. */
-  write(labels, colour) {
+  /** Each label is { name, suffix, y, leftFor(width) }. A `backing` colour hides what is behind it. */
+  write(labels, colour, backing = null) {
     const texts = labels.map(({ name }) => shortened(name));
     labels.forEach(({ name, suffix = "", y, leftFor }, at) => {
       if (labels.some((other, otherAt) => texts[otherAt] === texts[at] && other.name !== name)) return;
@@ -34,6 +34,8 @@ export class Labels {
       const clashes = (box) => box.left < left + width && box.right > left && Math.abs(box.y - y) < box.half + 7;
       if (left > camera.width || this.#taken.some(clashes)) return;
       this.#taken.push({ left, right: left + width, y, half: 7 });
+      if (backing) this.#pen.context.roundRect(left - 4, y - 9, width + 8, 17, 4);
+      if (backing) this.#pen.fill(backing);
       this.#pen.write(texts[at] + suffix, left, y + 4, colour);
     });
   }

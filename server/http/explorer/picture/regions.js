@@ -42,9 +42,9 @@ export function labelZones(labels) {
   const labelOf = ({ row, bounds }) => {
     const [x, y] = camera.toScreen([(bounds.left + bounds.right) / 2, bounds.top]);
     const suffix = counts ? ` · ${formatCount(counts.get(row.id) ?? 0)}` : "";
-    return { name: captionOf(row, zoneSetOf(state)), suffix, y: y - 10, leftFor: (width) => x - width / 2 };
+    return { name: captionOf(row, zoneSetOf(state)), suffix, y: y - 12, leftFor: (width) => x - width / 2 };
   };
-  labels.write(shown.slice(0, MOST_LABELS).map(labelOf), state.palette.zone);
+  labels.write(shown.slice(0, MOST_LABELS).map(labelOf), state.palette.zone, css(state.palette.ground, 0.9));
 }
 
 export function shapeOutline({ centre, radius, ring }) {

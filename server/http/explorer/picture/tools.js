@@ -79,6 +79,13 @@ function hover(spot, reach) {
   else update({ hovered: (spot && tool.tap && pointAt(spot, reach)) || null });
 }
 
+/** A hovered point that came from a watch goes where that says. */
+function followHovered() {
+  const { hovered, moving, search } = state;
+  const present = (finding) => finding?.rows.find(({ id }) => id === hovered.id);
+  if (hovered?.event) update({ hovered: present(moving) ?? present(search) ?? null });
+}
+
 function showTip() {
   const [tip, { hovered, named, index, projection }] = [byId("tip"), state];
   tip.hidden = !hovered || !projection;
@@ -103,6 +110,7 @@ export function startTools() {
   const passOn = (gesture) => (spot, reach) => toolInHand()[gesture]?.(spot, reach);
   listenForGestures(byId("surface"), { tap: passOn("tap"), grab: passOn("grab"), hover });
   byId("tools").addEventListener("change", () => takeTool(choices.value));
+  watch(["moving", "search"], followHovered);
   watch(["hovered", "named", "camera"], showTip);
   watch(["tool", "projection", "readOnly", "index"], showTool);
 }
