@@ -104,6 +104,8 @@ static bool refuse_stream(error *error) {
 static bool suits_exchange(exchange exchange, call *call) {
     if (call->request->op_case == OP(CREDIT) || call->request->op_case == OP(CANCEL))
         return FAIL(&call->error, INVALID, "`%s` is for the streams of a Session", call->operation->name);
+    if (call->request->staged)
+        return FAIL(&call->error, INVALID, "a staged index ends with its call, so send `staged` requests in a Session");
     return exchange != EXCHANGE_ONE_REPLY || !call->operation->watches || refuse_stream(&call->error);
 }
 

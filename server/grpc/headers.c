@@ -45,8 +45,9 @@ static int64_t parse_timeout(znear_text text) {
     static const int64_t unit_us[] = {0, 1, 1000, 1000000, 60000000, 3600000000};
     uint64_t count;
     size_t digits = strspn(text.bytes, "0123456789");
-    const char *unit = digits + 1 == text.size ? memchr(units, text.bytes[digits], strlen(units)) : NULL;
-    if (unit == NULL || digits == 0 || digits > MOST_DIGITS || !digits_to_unsigned(text.bytes, digits, &count))
+    const char *unit = digits + 1 == text.size ? strchr(units, text.bytes[digits]) : NULL;
+    if (unit == NULL || *unit == '\0' || digits == 0 || digits > MOST_DIGITS ||
+        !digits_to_unsigned(text.bytes, digits, &count))
         return -1;
     int64_t timeout_us = *unit == 'n' ? ((int64_t)count + 999) / 1000 : (int64_t)count * unit_us[unit - units];
     return MAX(timeout_us, 1);

@@ -203,6 +203,16 @@ def test_a_session_has_credit_and_cancels(stock, pb):
     assert outcome(session) == "OK"
 
 
+def test_a_staged_index_belongs_to_its_session(stock, pb):
+    create = {"id": 1, "index": "a", "staged": True, "create": {"dimension": 3}}
+    rename = {"id": 2, "index": "a", "staged": True, "rename": {"to": "a", "replace": True}}
+    assert "in a Session" in stock.begin(**create).details()
+    assert [reply.WhichOneof("result") for reply in stock.session([create])] == ["done"]
+    assert [reply.error.code for reply in stock.session([rename])] == [pb.Error.NOT_FOUND]
+    assert [reply.WhichOneof("result") for reply in stock.session([create, rename])] == ["done", "done"]
+    assert stock.call(index="a", info={}).indexes.indexes[0].config.dimension == 3
+
+
 def test_slow_and_unread_calls_hold_up_no_other_and_stop_when_cancelled(stock, server, visit):
     web = visit(server)
     unread = stock.stream(index="a", graph={"k": 500})
