@@ -314,6 +314,7 @@ def test_http_is_served_by_any_node_and_says_when_one_is_not_ready(nats, pair):
         for number in range(8):
             assert call(far, "PUT", f"/v1/indexes/a/points/{number}", {"point": [number]})[0] == 200
         assert call(near, "GET", "/v1/indexes/a/nearest?point=0") == call(far, "GET", "/v1/indexes/a/nearest?point=0")
+        assert len({json.loads(call(node, "GET", "/v1/indexes/a")[1])["identity"] for node in (near, far)}) == 1
         assert call(near, "GET", "/v1/indexes/a/stream?point=0")[1].count("distance") == 8
         assert call(far, "GET", "/readyz")[0] == 200
         cable.cut = True

@@ -1,14 +1,18 @@
 """The explorer in headless browsers. This sets up the servers, and the scripts in explorer/ are the user."""
 
 import json
+import os
+import re
 import shutil
 import subprocess
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from conftest import ROOT, SANITIZED
+from conftest import BIN, ROOT, SANITIZED, wait_for
+from web import Web
 
 TOKENS = {"writer": "a-token-that-writes", "reader": "a-token-that-only-reads"}
 BROWSERS = {"chromium": ["chromium", "chromium-browser"], "firefox": ["firefox-esr", "firefox"]}
@@ -53,6 +57,27 @@ def test_a_user_searches_edits_and_watches(start, tmp_path, node_environment, br
     setting.update(tokens=TOKENS, guardedProcess=guarded.process.pid)
     script = Path(__file__).with_name("explorer") / "main.js"
     subprocess.run(["node", script, json.dumps(setting)], env=node_environment, check=True, timeout=300)
+
+
+def test_the_demo_serves_a_moving_fleet_and_its_zones(tmp_path):
+    environment = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}"}
+    with (tmp_path / "tour").open("w") as tour:
+        demo = subprocess.Popen([ROOT / "client" / "examples" / "demo", "--serve"], stdout=tour, env=environment)
+    try:
+        link = r":(\d+)/#(\w+)\?.*zones=(\w+)"
+        port, fleet, zones = wait_for(lambda: re.search(link, (tmp_path / "tour").read_text()), 60).groups()
+        with closing(Web(int(port))) as web:
+            assert web.ask("GET", f"indexes/{zones}")["points"] == 4
+            positions = set()
+
+            def has_moved_twice():
+                positions.add(tuple(web.ask("GET", f"indexes/{fleet}/points/van-1")["point"]))
+                return len(positions) >= 3
+
+            wait_for(has_moved_twice)
+    finally:
+        demo.terminate()
+    assert demo.wait(30) == 0
 
 
 def test_an_index_tells_its_identity_and_version(web):

@@ -28,7 +28,7 @@ async function goesOnAcrossTheMeridian(visit) {
   await visit.sees("#tally-title", "3 points in the polygon");
 }
 
-/** The gap at 180° is between two of Fiji's islands. */
+/** The first spot is on Viti Levu, and the second at sea. */
 async function drawsLandUnderAMap(visit) {
   await visit.open("cities?view=180,-18.1,10");
   await visit.sees("#credit", "Natural Earth");
@@ -90,9 +90,9 @@ async function tellsTrueFigures(visit) {
   await visit.page.click("#more");
   await visit.seesList(results.slice(0, 400).map(({ id }) => id));
 
-  const sparse = { ...query, k: 10, where: "mark = 1 or id < 0" };
+  const sparse = { ...query, where: "mark = 1" };
   await visit.open(`crowd?from=636615.25,849196.5&where=${sparse.where}&k=5000&layers=none`, "matching");
-  const wide = await api("POST", "indexes/crowd/nearest", { ...sparse, k: 5000 });
+  const wide = await api("POST", "indexes/crowd/nearest", sparse);
   assert.ok(wide.blocks.length === 1024 && wide.stats.blocks_examined > 1024);
   await visit.sees("#cost", `Opened ${wide.stats.blocks_examined.toLocaleString("en")} blocks`);
 }
@@ -185,8 +185,8 @@ async function projectsVectors(visit) {
 }
 
 async function survivesAMalformedAddress(visit) {
-  const nonsense = ["view=1,x&k=-1&from=,&polygon=1,2,3&axes=9,9,9", "view=1e308,1e308,1e-320&circle=999,0,1e308"];
-  for (const query of [...nonsense, "view=0,0,1e308&polygon=0,1e300,1,2,3,-1e300&layers=live,heat&zones=%"])
+  const nonsense = ["view=1,x&k=-1&from=,&polygon=1,2,3&axes=9,9,9", "view=1e150,1e150,1e-320&circle=999,1e99,1e99"];
+  for (const query of [...nonsense, "view=0,0,1e150&polygon=0,1e99,1,2,3,-1e99&layers=live,heat&zones=%"])
     for (const name of ["cities", "vectors"]) await visit.open(`${name}?${query}`);
   await visit.open("cities?from=1,2,3");
   await visit.sees("#headline", "No answer");

@@ -2,6 +2,7 @@
 // of the camera only rewrites the present entry. Whatever is malformed in an address is passed over.
 
 import { camera } from "../geometry/camera.js";
+import { LARGEST_COORDINATE } from "../geometry/projections.js";
 import { DEFAULT_K, emptyHands, firstFindings, firstWishes, MOST_K, state, update, watch } from "./state.js";
 
 const LAYERS = ["blocks", "curve", "heat", "live"];
@@ -11,7 +12,7 @@ let written = ""; // the address without its view, as this module last read or w
 
 function numbersIn(text, fewest = 1) {
   const numbers = (text ?? "").split(",").map((word) => (word.trim() === "" ? NaN : Number(word)));
-  return numbers.length >= fewest && numbers.every(Number.isFinite) ? numbers : null;
+  return numbers.length >= fewest && numbers.every((x) => Math.abs(x) <= LARGEST_COORDINATE) ? numbers : null;
 }
 
 function shapeIn(given) {

@@ -2,7 +2,7 @@
 
 import * as api from "../core/api.js";
 import { feed, versionOf } from "../core/feed.js";
-import { regionOf, suits, takesShapes } from "../geometry/shapes.js";
+import { fits, regionOf, suits } from "../geometry/shapes.js";
 import { isLive } from "./live.js";
 
 export const SHAPE = ""; // the drawn shape's key among the counts, which no zone has as its id
@@ -15,7 +15,7 @@ export function zoneSetOf({ index, indexes, zoneSet }) {
   return index.zones ? index : indexes.find((set) => set.name === zoneSet && suits(set, index));
 }
 
-export const shapeOf = ({ index, shape }) => (index && takesShapes(index) ? shape : null);
+export const shapeOf = ({ index, shape }) => (index && shape && fits(shape, index) ? shape : null);
 
 async function loadZones(now, signal, publish) {
   const [set, filter] = [zoneSetOf(now), now.index.zones ? now.filter : ""];

@@ -49,8 +49,8 @@ class Camera {
   }
 
   set view({ u, v, span }) {
-    const scale = Math.max(Math.min(this.width, this.height) / span, this.period ? this.leastScale : 1e-150);
-    this.#go(u, v, this.#allowed(scale, u, v));
+    const scale = this.#allowed(Math.min(this.width, this.height) / span, u, v);
+    this.#go(u, v, this.period ? Math.max(scale, this.leastScale) : scale);
   }
 
   toPlane([x, y]) {
@@ -118,9 +118,13 @@ class Camera {
     return Math.min(scale, 1e12 / Math.max(Math.abs(u), Math.abs(v), 1e-100));
   }
 
+  /** A map's centre stays in its first turn, and between its top and its bottom. */
   #go(u, v, scale) {
+    const { period } = this;
     cancelAnimationFrame(this.#flight);
-    Object.assign(this, { u: nearestCopy(u, 0, this.period), v, scale, flying: false });
+    Object.assign(this, { u, v, scale, flying: false });
+    if (period) this.u = nearestCopy(u % period, 0, period);
+    if (period) this.v = Math.min(Math.max(v, -period / 2), period / 2);
     touch("camera");
   }
 }

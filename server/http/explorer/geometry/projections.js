@@ -16,7 +16,7 @@ import { dot } from "./components.js";
 
 export const RADIAN = Math.PI / 180;
 export const EARTH_RADIUS = 6_371_008.8;
-const LARGEST_COORDINATE = 1e150;
+export const LARGEST_COORDINATE = 1e150;
 const LAST_LATITUDE = 85; // Mercator has no poles, so whatever lies beyond is drawn on this line.
 const EDGE_STEPS = 16;
 const ANGLES = Array.from({ length: 241 }, (_, step) => (step / 120) * Math.PI);

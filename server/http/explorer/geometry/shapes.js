@@ -4,6 +4,7 @@
 import { boundsOf, TURN_DEGREES } from "./bounds.js";
 import { EARTH_RADIUS, haversine, RADIAN } from "./projections.js";
 
+const MOST_TURNS = 8;
 const LONGEST_EDGE_DEGREES = 90; // The server refuses an edge of over 180.
 
 export const takesShapes = (index) => index.hasPoints && (index.geo || (index.dimension === 2 && Boolean(index.power)));
@@ -49,19 +50,22 @@ function clipped(ring, side) {
 function cutAtMeridian(ring) {
   const { left, right } = boundsOf(ring);
   const first = Math.round(left / TURN_DEGREES);
-  const count = Math.min(Math.round(right / TURN_DEGREES) - first + 1, 8);
+  const count = Math.round(right / TURN_DEGREES) - first + 1;
   const inTurn = (turn) => withShortEdges(ring.map(([lon, lat]) => [lon - turn * TURN_DEGREES, lat]));
   const parts = Array.from({ length: count }, (_, at) => clipped(clipped(inTurn(first + at), 1), -1));
   return parts.filter((part) => part.length >= 3);
 }
 
-/** Longitudes this far out come from no drawing. */
-const isFarOut = (ring) => ring.some(([, lon]) => Math.abs(lon) > 8 * TURN_DEGREES);
+/** A shape from an address may be anywhere. */
+export function fits({ ring, centre }, index) {
+  const isOnMap = ([lat, lon]) => Math.abs(lat) <= 90 && Math.abs(lon) <= MOST_TURNS * TURN_DEGREES;
+  return takesShapes(index) && (!index.geo || (ring ?? [centre]).every(isOnMap));
+}
 
 export function regionOf(shape, { geo }) {
   if (!shape.ring) return shape;
   const positions = shape.ring.map((point) => (geo ? point.toReversed() : point));
-  const rings = geo && !isFarOut(shape.ring) ? cutAtMeridian(positions) : [positions];
+  const rings = geo ? cutAtMeridian(positions) : [positions];
   return { polygon: { type: "MultiPolygon", coordinates: rings.map((ring) => [closed(ring)]) } };
 }
 

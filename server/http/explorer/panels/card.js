@@ -93,7 +93,7 @@ async function deleteSelected(own, index) {
 /** The write keeps the card and the index that it began with. If that card has closed, a failure is told elsewhere. */
 function submit(write) {
   const [own, { index }] = [card, state];
-  if (!own || state.writing) return;
+  if (!own || state.writing || !(state.draft || state.selected)) return; // A replaced index has yet to be read.
   complain(null);
   perform(
     () => write(own, index),
@@ -135,10 +135,8 @@ function openCard(subject, { index, draft }) {
 function show() {
   const { selected, selectedId, draft, index, readOnly, writing } = state;
   const subject = draft ? NEW_POINT : selectedId;
-  if (card && (card.subject !== subject || card.name !== index?.name)) {
-    card = null;
-    byId("confirm").close();
-  }
+  if (card && (card.subject !== subject || card.name !== index?.name)) card = null;
+  if (!card || !selected) byId("confirm").close();
   byId("point").hidden = !card && !draft && !selected;
   if (!draft && !selected) return;
   if (!card) openCard(subject, state);
