@@ -59,7 +59,7 @@ async function noticesAReloadOfAsManyPoints(visit) {
 }
 
 async function showsNoAnswerToAnOldQuestion(visit) {
-  const point = [48, 2];
+  const point = [43, 0]; // Far from Paris, which another visit moves.
   await visit.open(`cities?from=${point}`);
   await visit.seesList(await nearestIds("cities", { point, k: 10 }));
   const slow = visit.proxy.impose("delay", /nearest .*'FR'/);

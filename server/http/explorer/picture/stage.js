@@ -14,10 +14,12 @@ import { drawMarks } from "./marks.js";
 const MOST_CURVE_POINTS = 2500;
 const FINEST_PIXEL_RATIO = 2;
 const SETTLE_MS = 160;
+const [FRAME_MS, MOVING_POINTS_A_MS] = [30, 25];
 
 export const cloud = new Cloud(byId("cloud"));
 let curve = [];
 let settling = 0;
+let nextRedraw = 0;
 
 function traceCurve() {
   const { index, overview, detail } = state;
@@ -45,6 +47,19 @@ function sizeCanvases() {
     if (canvas.width !== width || canvas.height !== height) Object.assign(canvas, { width, height });
 }
 
+function redrawMarks() {
+  clearTimeout(nextRedraw);
+  nextRedraw = 0;
+  drawMarks(curve);
+}
+
+/** Changes from the server are drawn less often as the moving points grow many, which leaves time for the user's. */
+function redrawMarksSoon() {
+  const wait = (state.moving?.rows.length ?? 0) / MOVING_POINTS_A_MS;
+  if (wait < FRAME_MS) redrawMarks();
+  else nextRedraw ||= setTimeout(redrawMarks, wait);
+}
+
 function awaitRest() {
   clearTimeout(settling);
   settling = setTimeout(() => state.projection && update({ viewport: camera.bounds() }), SETTLE_MS);
@@ -53,14 +68,15 @@ function awaitRest() {
 export function startStage() {
   const samples = ["projection", "overview", "detail"];
   const looks = ["projection", "camera", "palette"];
-  const marks = ["curve", "blocks", "search", "moving", "zones", "tally", "shape", "sketch"];
+  const marks = ["curve", "blocks", "zones", "shape", "sketch", "hovered", "selected", "draft", "dragged"];
   watch(["camera"], sizeCanvases);
   watch(["camera"], awaitRest);
   watch([...looks, "basemap", "density"], drawGround);
   watch([...samples, ...looks, "moving"], () => cloud.show(state));
   watch([...samples, "curve"], traceCurve);
   watch([...samples, "curve", "moving", "density"], fadeCloud);
-  watch([...samples, ...looks, ...marks, "hovered", "selected", "draft", "dragged"], () => drawMarks(curve));
+  watch(["moving", "search", "tally"], redrawMarksSoon);
+  watch([...samples, ...looks, ...marks], redrawMarks);
 
   byId("zoom-in").addEventListener("click", () => camera.zoom(ZOOM_STEP));
   byId("zoom-out").addEventListener("click", () => camera.zoom(1 / ZOOM_STEP));
