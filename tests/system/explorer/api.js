@@ -36,7 +36,7 @@ function assertClose(actual, expected, slack) {
 
 /** Tries a check until it passes. */
 async function eventually(check) {
-  for (const deadline = Date.now() + 30_000; ; await sleep(40)) {
+  for (const deadline = Date.now() + 30_000; ; await sleep(80)) {
     try {
       return await check();
     } catch (error) {
