@@ -57,9 +57,12 @@ class Twins:
 
     def agree(self, **request):
         ours, theirs = next(self.nodes).ask(**request), self.alone.ask(**request)
+        if ours.HasField("indexes"):  # Identities and versions mean nothing outside one cluster.
+            others = next(self.nodes).ask(**request).indexes.indexes
+            assert [index.identity for index in ours.indexes.indexes] == [index.identity for index in others]
         for reply in ours, theirs:
             for index in reply.indexes.indexes:
-                index.bytes, index.method = 0, ""
+                index.bytes, index.method, index.identity, index.version = 0, "", 0, 0
         if "get" in request or "nearest" in request:  # Flags that are all clear may be left out.
             for column in *ours.rows.columns, *theirs.rows.columns:
                 column.absent = column.absent if any(column.absent) else b""
