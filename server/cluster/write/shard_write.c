@@ -203,7 +203,9 @@ static uint64_t begin_group(node *node) {
     _Atomic uint64_t *lanes = node->service.groups_under_way;
     uint64_t lane = 0;
     while (!atomic_compare_exchange_strong(&lanes[lane], &(uint64_t){0}, UINT64_MAX)) lane = (lane + 1) % GROUP_LANES;
-    return lanes[lane] = lane << LANE_SHIFT | ++node->router.groups_sent;
+    uint64_t number = lane << LANE_SHIFT | ++node->router.groups_sent;
+    lanes[lane] = number;
+    return number;
 }
 
 void shard_writes_run(node *node, shard_write *writes, size_t count, deadline deadline) {
