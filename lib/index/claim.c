@@ -19,7 +19,8 @@ static size_t bytes_to_resolve(const znear_claim_request *claim, const znear_res
     enum { PADDING = 4 * sizeof(cell) };
 
     size_t bytes = (matches->column_count + 2 * claim->column_count) * sizeof(znear_column);
-    for (const znear_column *each = claim->columns; each != claim->columns + claim->column_count; each++) {
+    for (size_t i = 0; i < claim->column_count; i++) {
+        const znear_column *each = &claim->columns[i];
         bytes += matches->count * sizeof(znear_text) + each->name.size + PADDING;
         if (each->type == ZNEAR_TEXT && column_has(each, 0)) bytes += each->texts[0].size;
     }
@@ -60,7 +61,8 @@ static void show_columns(char **room, const znear_change *update, bool all_field
     const uint8_t *all_absent = repeat(room, &(uint8_t){1}, 1, update->count);
     znear_column *shown = take(room, (matches->column_count + update->column_count) * sizeof *shown);
     for (size_t i = 0; i < matches->column_count; i++) shown[i] = matches->columns[i];
-    for (const znear_column *set = update->columns; set != update->columns + update->column_count; set++) {
+    for (size_t column = 0; column < update->column_count; column++) {
+        const znear_column *set = &update->columns[column];
         bool is_new = true;
         for (size_t i = 0; i < matches->column_count; i++) {
             if (!text_equal(shown[i].name, set->name)) continue;

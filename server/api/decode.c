@@ -258,8 +258,10 @@ static bool limit_claim(decoder *decoder, znear_claim_request *claim) {
     enum { MOST_CLAIMED = 16384, MOST_BYTES = MAX_FRAME_BYTES / 8 };
 
     size_t row_bytes = 0;
-    for (const znear_column *each = claim->columns; each != claim->columns + claim->column_count; each++)
+    for (size_t i = 0; i < claim->column_count; i++) {
+        const znear_column *each = &claim->columns[i];
         row_bytes += sizeof(znear_text) + (each->type == ZNEAR_TEXT ? each->texts[0].size : 0);
+    }
     claim->select.max_bytes = MOST_BYTES;
     if (claim->k > MOST_CLAIMED) return FAIL(decoder->error, LIMIT, "a claim takes at most %d points", MOST_CLAIMED);
     return claim->k * row_bytes <= MOST_BYTES ||

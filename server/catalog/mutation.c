@@ -2,6 +2,7 @@
 #include "catalog/mutation.h"
 
 #include "base/limits.h"
+#include "catalog/names.h"
 #include "floats.h"
 
 typedef struct codec {
@@ -392,8 +393,9 @@ static void code_rename(codec *codec, mutation *mutation) {
     } head = {(uint32_t)mutation->to.size, mutation->replaces};
 
     code_plain(codec, &head, sizeof head);
-    codec->broken |= head.replaces > 1 || head.name_size == 0 || head.name_size > MAX_INDEX_NAME_BYTES;
+    codec->broken |= head.replaces > 1 || head.name_size > MAX_INDEX_NAME_BYTES;
     mutation->to = code_text(codec, mutation->to, head.name_size);
+    codec->broken = codec->broken || !index_name_check(mutation->to, &(error){0}); /* Else no snapshot would load. */
     mutation->replaces = head.replaces;
 }
 

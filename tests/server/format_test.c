@@ -45,6 +45,17 @@ CASE(the_flags_of_a_write_are_two_bits) {
     }
 }
 
+CASE(a_rename_decodes_only_to_a_name_that_a_snapshot_can_hold) {
+    const znear_text names[] = {TEXT("b"), TEXT(""), TEXT("\0"), TEXT("a b"), TEXT("~b")};
+    for (size_t i = 0; i < COUNT_OF(names); i++) {
+        mutation decoded;
+        bytes encoded = {0};
+        mutation_encode(&(mutation){MUTATION_RENAME, TEXT("a"), .to = names[i]}, &encoded);
+        assert_int_equal(decode(&encoded, encoded.size, &decoded), i == 0);
+        bytes_release(&encoded);
+    }
+}
+
 CASE(a_list_decodes_only_whole_and_with_known_types) {
     const znear_list lists[] = {{ZNEAR_NULL},
                                 {ZNEAR_INT, 2, .ints = (int64_t[]){-1, 5}},
@@ -156,6 +167,7 @@ CASE(an_old_log_goes_on_in_a_new_file_wherever_the_power_fails) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_flags_of_a_write_are_two_bits),
+        cmocka_unit_test(a_rename_decodes_only_to_a_name_that_a_snapshot_can_hold),
         cmocka_unit_test(a_list_decodes_only_whole_and_with_known_types),
         cmocka_unit_test(an_unknown_format_is_refused_by_name),
         cmocka_unit_test(an_old_log_goes_on_in_a_new_file_wherever_the_power_fails),

@@ -124,7 +124,8 @@ znear_client_config config_override(const znear_client_config *old, const argume
     if (arguments->present & WITH(PRECISION)) config.precision = stated->precision;
     znear_client_field *fields = allocate(old->field_count + stated->field_count, sizeof *fields);
     config.fields = memcpy(fields, old->fields, old->field_count * sizeof *fields);
-    for (const znear_client_field *field = stated->fields; field != stated->fields + stated->field_count; field++) {
+    for (size_t i = 0; i < stated->field_count; i++) {
+        const znear_client_field *field = &stated->fields[i];
         const znear_client_field *known = config_field(&config, field->name);
         fields[known != NULL ? (size_t)(known - fields) : config.field_count++] = *field;
     }

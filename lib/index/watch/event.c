@@ -49,7 +49,7 @@ static size_t event_bytes(const event_format *format, const znear_view *view, ev
     if (format->selection.points) size += (size_t)format->dimension * sizeof(double);
     if (format->text_ids) size += cell_text(ref_id(added.point, view_schema(view)->width)).size;
     if (format->text_zones) size += cell_text(added.zone).size;
-    for (const value *each = values; each != values + count; each++)
+    for (const value *each = values; each < values + count; each++)
         if (each->type == ZNEAR_TEXT) size += view_text(view, each->column, &each->cell).size;
     return size;
 }

@@ -82,7 +82,8 @@ static bool add_zone_watch(watch_task *task) {
                  FAIL_TIMEOUT(&call->error);
     if (added) {
         task->query.zones = zones->index;
-        added = entry_check_watchable(zones, text_of_binary(call->request->watch->zones), &call->error) && add_watch(task);
+        added =
+            entry_check_watchable(zones, text_of_binary(call->request->watch->zones), &call->error) && add_watch(task);
         fair_lock_release(&zones->write_lock);
     }
     entry_release(zones);
