@@ -237,17 +237,19 @@ static znear_polygons arrays_of(const kept_polygon *kept) {
                             ring_ends + kept->ring_count, &kept->part_count};
 }
 
-static kept_polygon counts_of(const outline *given) {
+/* Fills in all but the arrays and the trees. */
+static void count_outline(kept_polygon *kept, const outline *given) {
     size_t rings = given->part_ends[given->end_part - 1] - start_of(given->part_ends, given->first_part);
-    return (kept_polygon){.vertex_count = (uint32_t)outline_vertex_count(given),
-                          .ring_count = (uint32_t)rings,
-                          .part_count = given->end_part - given->first_part};
+    *kept = (kept_polygon){.vertex_count = (uint32_t)outline_vertex_count(given),
+                           .ring_count = (uint32_t)rings,
+                           .part_count = given->end_part - given->first_part};
 }
 
 static size_t kept_size(const space *space, const znear_regions *regions, size_t which) {
     (void)space;
     outline given = outline_of(&regions->polygons, which, false);
-    kept_polygon counts = counts_of(&given);
+    kept_polygon counts;
+    count_outline(&counts, &given);
     return sizeof counts + (2 * (size_t)counts.vertex_count + counts.ring_count + counts.part_count) * sizeof(double);
 }
 
@@ -257,7 +259,7 @@ static void copy_ends(uint64_t *to, const uint64_t *ends, size_t first, size_t c
 }
 
 static void copy_outline(kept_polygon *kept, const outline *given) {
-    *kept = counts_of(given);
+    count_outline(kept, given);
     size_t words = 2 * (size_t)kept->vertex_count;
     memcpy(kept->vertices, given->vertices + 2 * outline_part_start(given, given->first_part), words * sizeof(double));
     uint64_t *ring_ends = (uint64_t *)(kept->vertices + words);

@@ -24,7 +24,7 @@ static uint32_t *find_slot(const seen_ids *self, const seen_id *wanted) {
 
 static void rebuild_slots(seen_ids *self) {
     free(self->slots);
-    getentropy(&self->seed, sizeof self->seed);
+    if (getentropy(&self->seed, sizeof self->seed) != 0) self->seed = (uintptr_t)self;
     for (self->slot_count = 1024; self->slot_count <= 4 * self->count;) self->slot_count *= 2;
     self->slots = allocate(self->slot_count, sizeof *self->slots);
     for (size_t i = 0; i < self->count; i++) *find_slot(self, &self->entries[i]) = (uint32_t)i + 1;
