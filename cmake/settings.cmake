@@ -24,6 +24,7 @@ if(ZNEAR_WERROR)
 endif()
 if(ZNEAR_SANITIZE)
   add_compile_options(-fsanitize=${ZNEAR_SANITIZE} -fno-sanitize-recover=all -fno-omit-frame-pointer)
+  add_compile_options(-g1) # Their reports need only the lines, and those build sooner.
   add_compile_definitions(ZNEAR_SANITIZED)
   add_link_options(-fsanitize=${ZNEAR_SANITIZE})
   set(ZNEAR_JEMALLOC OFF)

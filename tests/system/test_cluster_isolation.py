@@ -7,7 +7,7 @@ import pytest
 
 import znear
 from cluster_support import long_form, needs_nats, not_sanitized, running_cluster, running_nats, why_not_ready
-from conftest import wait_for
+from conftest import SANITIZED, wait_for
 from test_isolation import ONE_ROW, SLOW, SLOW_DELETE, is_answered
 
 pytestmark = [needs_nats, not_sanitized]
@@ -127,4 +127,4 @@ def test_wide_rows_take_no_replica_past_its_size(nats, tmp_path, connect, pipeli
                 index = client.index("a")
                 assert index.count() == COUNT and (not pipelined or index.count(where="f0 > 0") == codes.count("OK"))
                 assert pipelined or not index.info().fields
-            assert peak_bytes(node) < (32 + 64) << 20
+            assert SANITIZED or peak_bytes(node) < (32 + 64) << 20  # A sanitizer changes the size of the process.
