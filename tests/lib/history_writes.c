@@ -68,9 +68,9 @@ typedef struct drawn_change {
     size_t array_count;
 } drawn_change;
 
-// NOLINTBEGIN(clang-analyzer-unix.Malloc): history_write() frees these arrays, which the analyser loses track of.
+/* history_write() frees these arrays. */
 static void *array_of(drawn_change *drawn, size_t count, size_t size) {
-    return drawn->arrays[drawn->array_count++] = calloc(count + 1, size);
+    return drawn->arrays[drawn->array_count++] = allocate_zeroed(count + 1, size);
 }
 
 static void draw_column(history *history, drawn_change *drawn, znear_change *change, int field) {
@@ -146,8 +146,6 @@ static void draw_rows(history *history, drawn_change *drawn, znear_change *chang
         change->expires_at = times;
     }
 }
-
-// NOLINTEND(clang-analyzer-unix.Malloc)
 
 static znear_fate fate_of(const model *model, const drawn_change *drawn, const znear_change *change,
                           const drawn_row *row) {

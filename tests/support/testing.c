@@ -24,3 +24,9 @@ size_t setting(const char *name, size_t usual) {
     const char *value = getenv(name);
     return value != NULL ? strtoul(value, NULL, 10) : usual;
 }
+
+void *allocate_zeroed(size_t count, size_t size) {
+    void *memory = calloc(count, size);
+    assert_non_null(memory);
+    return memory;
+}

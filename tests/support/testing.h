@@ -49,3 +49,6 @@ static inline double random_between(randomness *random, double low, double high)
 
 /* A number from the environment, for running a test longer than usual. */
 size_t setting(const char *name, size_t usual);
+
+/* As calloc(), but it fails the test in place of returning NULL. */
+void *allocate_zeroed(size_t count, size_t size);
