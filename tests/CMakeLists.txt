@@ -122,7 +122,7 @@ foreach(file ${system_tests})
   string(REGEX REPLACE ".*/test_(.*)\\.py" "system/\\1" name ${file})
   add_test(NAME ${name} COMMAND /usr/bin/python3 -B -m pytest -q -p no:cacheprovider ${file})
   set_tests_properties(${name} PROPERTIES TIMEOUT 900 ENVIRONMENT ZNEAR_BUILD=${PROJECT_BINARY_DIR})
-  if(NOT name MATCHES "files|python|examples|docs|command|explorer") # Those try the clients, and add no threads.
+  if(NOT name MATCHES "files|python|examples|docs|command") # Those try the clients, and add no threads of their own.
     set_tests_properties(${name} PROPERTIES LABELS threaded)
   endif()
   if(name MATCHES "memory|explorer|kinds|cluster|failover") # The long ones start first, so that none runs alone at the end.
