@@ -168,7 +168,7 @@ MALFORMED = [
 ]
 
 
-def test_malformed_polygons_are_refused_at_every_door(web_server, web, tmp_path):
+def test_malformed_polygons_are_refused_by_every_interface(web_server, web, tmp_path):
     with znear.connect(web_server.address) as client:
         index = fill(client, LATTICE, metric="geo")
         for shape, words in MALFORMED:

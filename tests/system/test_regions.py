@@ -1,4 +1,4 @@
-"""Regions that confine searches by distance, and grids over boxes, through every door."""
+"""Regions that confine searches by distance, and grids over boxes, through every interface."""
 
 import json
 

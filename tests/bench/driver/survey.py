@@ -9,7 +9,7 @@ from functools import lru_cache
 from typing import Iterator
 
 import library_cases
-import survey_doors
+import survey_interfaces
 from datasets import tracks
 from report import Context, Row
 
@@ -70,5 +70,5 @@ def survey(context: Context) -> Iterator[Row]:
     seen: dict[Setting, Figures] = {}
     rows = [row for setting in settings() for row in survey_library(context, setting, seen)]
     for size in SIZES:
-        rows += survey_doors.survey(context, tracks(size, 2, geo=True), seen[Setting(size, metric="geo")])
+        rows += survey_interfaces.survey(context, tracks(size, 2, geo=True), seen[Setting(size, metric="geo")])
     return iter(sorted(rows, key=lambda row: -row.ratio))

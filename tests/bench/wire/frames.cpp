@@ -2,7 +2,7 @@
 #include <cstring>
 #include <utility>
 
-#include "door.hpp"
+#include "interface.hpp"
 
 namespace {
 
@@ -16,7 +16,7 @@ std::string field(int number, const std::string &bytes) {
     return static_cast<char>(number << 3 | 2) + varint(bytes.size()) + bytes;
 }
 
-class Frames : public SocketDoor {
+class Frames : public SocketInterface {
     std::string request, unsent, input;
     size_t taken = 0, k, lat_at;
 
@@ -36,7 +36,8 @@ class Frames : public SocketDoor {
     }
 
   public:
-    explicit Frames(const Settings &settings) : SocketDoor(settings), k(static_cast<size_t>(settings.number("k"))) {
+    explicit Frames(const Settings &settings)
+        : SocketInterface(settings), k(static_cast<size_t>(settings.number("k"))) {
         const std::string place = field(3, std::string(8, 0)) + field(4, std::string(8, 0));
         request = "\x08\x01" + field(2, settings.text("index")) + field(4, field(1, place) + '\x10' + varint(k));
         request = varint(request.size()) + request;
@@ -61,6 +62,6 @@ class Frames : public SocketDoor {
 
 } // namespace
 
-std::unique_ptr<Door> open_frames(const Settings &settings) {
+std::unique_ptr<Interface> open_frames(const Settings &settings) {
     return std::make_unique<Frames>(settings);
 }

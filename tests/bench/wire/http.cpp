@@ -2,7 +2,7 @@
 #include <charconv>
 #include <string_view>
 
-#include "door.hpp"
+#include "interface.hpp"
 
 namespace {
 
@@ -11,7 +11,7 @@ std::string digits_of(double number) {
     return {digits, std::to_chars(digits, digits + sizeof digits, number, std::chars_format::fixed).ptr};
 }
 
-class Http : public SocketDoor {
+class Http : public SocketInterface {
     std::string index, k, response;
 
     Answer read_results() const {
@@ -35,7 +35,7 @@ class Http : public SocketDoor {
 
   public:
     explicit Http(const Settings &settings)
-        : SocketDoor(settings), index(" /v1/indexes/" + settings.text("index") + "/"), k(settings.text("k")) {
+        : SocketInterface(settings), index(" /v1/indexes/" + settings.text("index") + "/"), k(settings.text("k")) {
         require(settings.number("depth") == 1, "over HTTP the depth is 1");
     }
 
@@ -65,6 +65,6 @@ class Http : public SocketDoor {
 
 } // namespace
 
-std::unique_ptr<Door> open_http(const Settings &settings) {
+std::unique_ptr<Interface> open_http(const Settings &settings) {
     return std::make_unique<Http>(settings);
 }

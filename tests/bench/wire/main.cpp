@@ -14,7 +14,7 @@
 #include <random>
 #include <utility>
 
-#include "door.hpp"
+#include "interface.hpp"
 
 namespace {
 
@@ -26,7 +26,7 @@ struct Sent {
 };
 
 struct Lane {
-    std::unique_ptr<Door> door;
+    std::unique_ptr<Interface> interface;
     Operation operation;
     double rate; // per second; 0 in a closed loop
     size_t sent = 0;
@@ -53,12 +53,12 @@ class Load {
             const double *place =
                 points[static_cast<double>(random()) < jump_share * 0x1p64 ? random() % points.size() : id];
             auto step = [&] { return static_cast<double>(random() % 1000) * 4e-7; };
-            lane.door->send({Operation::move, place[0] - std::copysign(step(), place[0]),
-                             place[1] - std::copysign(step(), place[1]), 0, id});
+            lane.interface->send({Operation::move, place[0] - std::copysign(step(), place[0]),
+                                  place[1] - std::copysign(step(), place[1]), 0, id});
         } else {
             size_t which = number % (radii.empty() ? queries.size() : radii.size());
-            lane.door->send({lane.operation, queries[which][0], queries[which][1], radii.empty() ? 0 : radii[which],
-                             random() % points.size()});
+            lane.interface->send({lane.operation, queries[which][0], queries[which][1],
+                                  radii.empty() ? 0 : radii[which], random() % points.size()});
         }
         lane.waiting.push_back({number, due});
         lane.sent++;
@@ -74,7 +74,7 @@ class Load {
                      sending && (due = start + static_cast<double>(lane.sent) / lane.rate) <= clock_seconds();)
                     send(lane, due);
             Answer answer;
-            if (lane.waiting.empty() || !lane.door->poll(answer)) return;
+            if (lane.waiting.empty() || !lane.interface->poll(answer)) return;
             Sent sent = lane.waiting.front();
             lane.waiting.pop_front();
             answered++;
@@ -92,12 +92,12 @@ class Load {
         const std::map<std::string, Operation> operations = {
             {"nearest", Operation::nearest}, {"stream", Operation::stream}, {"move", Operation::move},
             {"get", Operation::get},         {"report", Operation::report}, {"count", Operation::count}};
-        const std::map<std::string, decltype(&open_znear)> doors = {{"znear", open_znear},
-                                                                    {"frames", open_frames},
-                                                                    {"http", open_http},
-                                                                    {"redis", open_redis},
-                                                                    {"postgis", open_postgis}};
-        auto open = doors.at(settings.text("server"));
+        const std::map<std::string, decltype(&open_znear)> interfaces = {{"znear", open_znear},
+                                                                         {"frames", open_frames},
+                                                                         {"http", open_http},
+                                                                         {"redis", open_redis},
+                                                                         {"postgis", open_postgis}};
+        auto open = interfaces.at(settings.text("server"));
         double connections = settings.number("connections");
         for (int i = 0; i < connections; i++) {
             lanes.push_back(
@@ -119,7 +119,7 @@ class Load {
                 Lane &lane = lanes[i];
                 if (lane.rate != 0 || watched[i].revents != 0 || lane.waiting.size() < depth)
                     tend(lane, start, sending);
-                watched[i] = {lane.door->socket(), POLLIN, 0};
+                watched[i] = {lane.interface->socket(), POLLIN, 0};
                 busy |= !lane.waiting.empty();
                 starved |= sending && lane.waiting.size() < depth;
             }

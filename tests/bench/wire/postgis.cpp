@@ -2,12 +2,12 @@
 
 #include <utility>
 
-#include "door.hpp"
+#include "interface.hpp"
 
 namespace {
 
 // Statements are prepared, and pipelined as deep as the load generator asks.
-class Postgis : public Door {
+class Postgis : public Interface {
     PGconn *connection;
     Answer partial;
     std::string declaration;
@@ -99,6 +99,6 @@ class Postgis : public Door {
 
 } // namespace
 
-std::unique_ptr<Door> open_postgis(const Settings &settings) {
+std::unique_ptr<Interface> open_postgis(const Settings &settings) {
     return std::make_unique<Postgis>(settings);
 }

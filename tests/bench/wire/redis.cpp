@@ -1,10 +1,10 @@
 #include <hiredis/hiredis.h>
 
-#include "door.hpp"
+#include "interface.hpp"
 
 namespace {
 
-class Redis : public Door {
+class Redis : public Interface {
     redisContext *context;
     std::string key;
 
@@ -60,6 +60,6 @@ class Redis : public Door {
 
 } // namespace
 
-std::unique_ptr<Door> open_redis(const Settings &settings) {
+std::unique_ptr<Interface> open_redis(const Settings &settings) {
     return std::make_unique<Redis>(settings);
 }

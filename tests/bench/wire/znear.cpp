@@ -1,7 +1,7 @@
 #include <deque>
 #include <utility>
 
-#include "door.hpp"
+#include "interface.hpp"
 #include "znear_client.h"
 
 namespace {
@@ -10,7 +10,7 @@ void must(znear_client_status status) {
     require(status == ZNEAR_CLIENT_OK, znear_client_error());
 }
 
-class Znear : public Door {
+class Znear : public Interface {
     znear_client *client = nullptr;
     std::string index, where;
     bool text_ids;
@@ -88,6 +88,6 @@ class Znear : public Door {
 
 } // namespace
 
-std::unique_ptr<Door> open_znear(const Settings &settings) {
+std::unique_ptr<Interface> open_znear(const Settings &settings) {
     return std::make_unique<Znear>(settings);
 }

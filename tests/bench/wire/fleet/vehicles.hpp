@@ -7,7 +7,7 @@
 #include <sstream>
 #include <string_view>
 
-#include "wire/door.hpp"
+#include "wire/interface.hpp"
 
 // One entry of the vehicles file; its place there is its id. driver/fleet.py has the same layout and constants.
 struct Vehicle {

@@ -95,10 +95,15 @@ def survey(context: Context, data: Dataset, library: dict[str, float]) -> Iterat
     with Echo(context.folder, data) as echo:
         round_trip = 1e9 / echo.measure("nearest", **ONE_AT_A_TIME)["per_second"]
 
-    def rows(door: str, timings: Timings, start: float = 0) -> Iterator[Row]:
+    def rows(interface: str, timings: Timings, start: float = 0) -> Iterator[Row]:
         for work, ours in timings:
             yield Row(
-                f"{door} {len(data.points):,}", work, "library + echo", ours, library[work] + round_trip + start, "ns"
+                f"{interface} {len(data.points):,}",
+                work,
+                "library + echo",
+                ours,
+                library[work] + round_trip + start,
+                "ns",
             )
 
     radii_file = context.folder / "radii"

@@ -46,9 +46,9 @@ struct Answer {
     double farthest = 0;
 };
 
-class Door {
+class Interface {
   public:
-    virtual ~Door() = default;
+    virtual ~Interface() = default;
     virtual int socket() = 0;
     virtual void send(const Request &request) = 0;
 
@@ -57,7 +57,7 @@ class Door {
 };
 
 // For the protocols that are written out here, with no client library.
-class SocketDoor : public Door {
+class SocketInterface : public Interface {
     int descriptor;
 
   protected:
@@ -76,9 +76,9 @@ class SocketDoor : public Door {
     }
 
   public:
-    explicit SocketDoor(const Settings &settings) : descriptor(open_socket(settings)) {}
+    explicit SocketInterface(const Settings &settings) : descriptor(open_socket(settings)) {}
 
-    ~SocketDoor() override {
+    ~SocketInterface() override {
         close(descriptor);
     }
 
@@ -88,11 +88,11 @@ class SocketDoor : public Door {
 };
 
 // They read `port`, `k`, `where`, `text_ids` and `tls_ca`, and `index` for the name of the index, key or table.
-std::unique_ptr<Door> open_znear(const Settings &settings);
-std::unique_ptr<Door> open_frames(const Settings &settings);
-std::unique_ptr<Door> open_http(const Settings &settings);
-std::unique_ptr<Door> open_redis(const Settings &settings);
-std::unique_ptr<Door> open_postgis(const Settings &settings);
+std::unique_ptr<Interface> open_znear(const Settings &settings);
+std::unique_ptr<Interface> open_frames(const Settings &settings);
+std::unique_ptr<Interface> open_http(const Settings &settings);
+std::unique_ptr<Interface> open_redis(const Settings &settings);
+std::unique_ptr<Interface> open_postgis(const Settings &settings);
 
 // The fleet has a load generator of its own, which writes raw bytes.
 void run_fleet(const Settings &settings);
