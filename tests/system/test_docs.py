@@ -3,18 +3,25 @@
 import os
 import re
 import subprocess
+import sys
 
 import pytest
 
 from conftest import BIN, BUILD, PYTHON_CLIENT, ROOT, SANITIZED
 from grpc_support import grpc_port
-from resp_support import RESP, resp_port
+from resp_support import RESP, resp_port, running_redis
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def blocks(page, language):
     return "".join(re.findall(rf"^```{language}\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL))
+
+
+@pytest.fixture
+def redis_port(tmp_path):
+    with running_redis(tmp_path) as port:
+        yield port
 
 
 @pytest.mark.skipif(SANITIZED, reason="the pages link the plain libraries")
@@ -31,12 +38,23 @@ def test_examples_print_what_the_page_shows(page, start, tmp_path, request):
     if "$ node program.js" in blocks(page, "console"):
         (tmp_path / "program.js").write_text(blocks(page, "js"))
         environment["NODE_PATH"] = request.getfixturevalue("node_environment")["NODE_PATH"]
+    if "$REDIS_PORT" in blocks(page, "console"):
+        environment["REDIS_PORT"] = str(request.getfixturevalue("redis_port"))
     environment |= {"PYTHONPATH": str(PYTHON_CLIENT), "PYTHONDONTWRITEBYTECODE": "1"}
     environment |= {"ZNEAR": f"http://127.0.0.1:{web_server.http_port}", "no_proxy": "*"}
     for command, shown in re.findall(r"^\$ (.*)\n((?:[^$].*\n)*)", blocks(page, "console"), re.MULTILINE):
         done = subprocess.run(command, shell=True, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert (done.returncode, done.stdout) == (0, shown), f"{command}\n{done.stderr}"
         assert "warning" not in done.stderr
+
+
+def test_the_pandas_guide_prints_what_it_shows_after_each_step():
+    page = ROOT / "docs" / "pandas.md"
+    environment = {**os.environ, "PATH": f"{BIN}:{os.environ['PATH']}", "PYTHONPATH": str(PYTHON_CLIENT)}
+    command = [sys.executable, "-B", "-c", blocks(page, "python")]
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True, timeout=60)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert [line.rstrip() for line in done.stdout.splitlines()] == blocks(page, "text").splitlines()
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
