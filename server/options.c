@@ -20,52 +20,65 @@ typedef struct option_spec {
 #define AT(member) offsetof(options, member)
 
 static const option_spec specs[] = {
-    {"listen", "HOST:PORT", AT(listen), "where to listen (" DEFAULT_ADDRESS "), or unix:PATH; port 0 picks a free one"},
-    {"grpc", "HOST:PORT", AT(grpc), "also serve gRPC there (off)"},
-    {"http", "HOST:PORT", AT(http), "also serve the explorer, the JSON API, health and metrics there (off)"},
-    {"resp", "HOST:PORT", AT(resp), "also serve Redis's GEO commands there (off)"},
-    {"data", "DIR", AT(data), "the data folder (./znear-data)"},
-    {"memory-only", NULL, AT(memory_only), "keep nothing on disk: all is lost when the daemon stops"},
-    {"threads", "N", AT(threads), "event loops (one per usable core)"},
-    {"max-memory", "SIZE", AT(max_memory), "for indexes, like 200M or 4G (65% of the machine or cgroup)"},
-    {"token-file", "FILE", AT(token_file), "require a token; a line is TOKEN [read-only] [name=LABEL] [indexes=A,B*]"},
-    {"tls-cert", "FILE", AT(tls_cert), "speak TLS with this PEM certificate chain ..."},
-    {"tls-key", "FILE", AT(tls_key), "... and key; SIGHUP reloads these and the tokens"},
+    {"listen", "HOST:PORT", AT(listen),
+     "address for the binary protocol, or unix:PATH; port 0 picks one (" DEFAULT_ADDRESS ")"},
+    {"grpc", "HOST:PORT", AT(grpc), "also serve gRPC on this address (off)"},
+    {"http", "HOST:PORT", AT(http), "also serve the JSON API, the explorer, health checks and metrics (off)"},
+    {"resp", "HOST:PORT", AT(resp), "also serve Redis's GEO commands on this address (off)"},
+    {"data", "DIR", AT(data), "folder for the write-ahead log and snapshots (./znear-data)"},
+    {"memory-only", NULL, AT(memory_only), "keep nothing on disk: all data is lost when the server stops"},
+    {"threads", "N", AT(threads), "number of event loops (one per usable core)"},
+    {"max-memory", "SIZE", AT(max_memory), "memory limit for indexes, like 200M or 4G (65% of the machine or cgroup)"},
+    {"token-file", "FILE", AT(token_file),
+     "require a token; each line is TOKEN [read-only] [name=LABEL] [indexes=A,B*]"},
+    {"tls-cert", "FILE", AT(tls_cert), "serve TLS with this PEM certificate chain"},
+    {"tls-key", "FILE", AT(tls_key), "the certificate's private key; SIGHUP reloads both, and the tokens"},
     {"insecure", NULL, AT(insecure), "allow clients or NATS beyond loopback without credentials or TLS"},
-    {"max-connections", "N", AT(max_connections), "clients at once (10000)"},
-    {"client-memory", "SIZE", AT(client_memory), "for all connections' buffers and streams (a fifth of --max-memory)"},
-    {"pinned-memory", "SIZE", AT(pinned_memory), "of old data that streams may hold in an index (a quarter of it)"},
-    {"request-timeout", "SECONDS", AT(request_timeout), "for the work on one reply or write (60)"},
-    {"idle-timeout", "SECONDS", AT(idle_timeout), "for a stream or replies left unread, or a frame half sent (300)"},
-    {"snapshot-after", "SIZE", AT(snapshot_after), "the least log that is worth a snapshot (32M)"},
-    {"cluster", "URLS", AT(cluster), "keep the log in these NATS servers: nats://HOST:PORT, with commas between"},
+    {"max-connections", "N", AT(max_connections), "limit on open client connections (10000)"},
+    {"client-memory", "SIZE", AT(client_memory),
+     "memory limit for all connections' buffers and streams (a fifth of --max-memory)"},
+    {"pinned-memory", "SIZE", AT(pinned_memory),
+     "limit on old data that streams keep alive in an index (a quarter of --max-memory)"},
+    {"request-timeout", "SECONDS", AT(request_timeout), "time limit for one reply or one write (60)"},
+    {"idle-timeout", "SECONDS", AT(idle_timeout),
+     "time limit for an unread stream or reply, or a half-sent request (300)"},
+    {"snapshot-after", "SIZE", AT(snapshot_after), "minimum growth of the log that triggers a snapshot (32M)"},
+    {"cluster", "URLS", AT(cluster), "join a cluster through these NATS servers: nats://HOST:PORT,..."},
     {"shard", "I/N", AT(shard), "in a cluster, hold shard I of N, counting from 0 (0/1)"},
-    {"cluster-name", "NAME", AT(cluster_name), "starts the names of its streams and subjects (znear)"},
-    {"cluster-credentials", "FILE", AT(cluster_credentials), "for NATS: USER:PASSWORD, a token, or a .creds file"},
+    {"cluster-name", "NAME", AT(cluster_name), "prefix of the cluster's NATS streams and subjects (znear)"},
+    {"cluster-credentials", "FILE", AT(cluster_credentials), "NATS login: USER:PASSWORD, a token, or a .creds file"},
     {"cluster-system-credentials", "FILE", AT(cluster_system_credentials),
-     "the same, for asking NATS whether it syncs"},
+     "login to NATS's system account, to check that it fsyncs every write"},
     {"cluster-timeout", "SECONDS", AT(cluster_timeout),
-     "to wait for NATS at the start, or while it refuses later (60)"},
-    {"cluster-ca", "FILE", AT(cluster_ca), "speak TLS to NATS, and trust these certificates"},
-    {"log-copies", "N", AT(log_copies), "NATS servers that keep each stream, if this node creates it (3)"},
-    {"allow-unsynced-log", NULL, AT(allow_unsynced_log), "accept NATS servers that do not sync, or will not say"},
-    {"log-level", "LEVEL", AT(log_level), "the least that is logged: debug, info, warning or error (info)"},
+     "how long to wait for NATS at startup, or while it rejects this node (60)"},
+    {"cluster-ca", "FILE", AT(cluster_ca), "use TLS to NATS, and trust these CA certificates"},
+    {"log-copies", "N", AT(log_copies), "JetStream replicas of each stream that this node creates (3)"},
+    {"allow-unsynced-log", NULL, AT(allow_unsynced_log),
+     "accept NATS servers that do not fsync every write, or cannot be checked"},
+    {"log-level", "LEVEL", AT(log_level), "debug, info, warning or error (info)"},
     {"log-format", "FORMAT", AT(log_format), "text or json (text)"},
-    {"slow-ms", "N", AT(slow_ms), "log the requests that take this many milliseconds (1000)"},
-    {"parent", "PID", AT(parent), "stop when this process, which starts zneard, has ended", true},
-    {"config", "FILE", AT(config), "read options from `name = value` lines; the command line wins", true},
-    {"restore", "FILE", AT(restore), "fill the empty data folder or cluster from a backup, then serve", true},
-    {"repair", "DIR", AT(repair), "fill the empty data folder with what a damaged one still holds, then exit", true},
+    {"slow-ms", "N", AT(slow_ms), "log requests that take at least this many milliseconds (1000)"},
+    {"parent", "PID", AT(parent), "stop when this process, which must be the parent, exits", true},
+    {"config", "FILE", AT(config), "read options from `name = value` lines; the command line overrides them", true},
+    {"restore", "FILE", AT(restore), "load a backup into an empty data folder or cluster, then serve", true},
+    {"repair", "DIR", AT(repair), "salvage this damaged folder into an empty --data folder, then exit", true},
     {"version", NULL, AT(version), "print the version", true},
-    {"help", NULL, AT(help), "print this", true},
+    {"help", NULL, AT(help), "print this help", true},
 };
 
+static const char *argument_of(const option_spec *spec) {
+    return spec->argument != NULL ? spec->argument : "";
+}
+
+/* The manual page is made from this text, and takes two spaces as the start of a description. */
 void options_print_help(void) {
-    puts(
-        "Usage: zneard [OPTION]...\nServes nearest-neighbour queries on points that move. Defaults are in brackets.\n");
+    size_t width = 0;
     for (const option_spec *spec = specs; spec != specs + COUNT_OF(specs); spec++)
-        printf("  --%s %-*s %s\n", spec->name, 24 - (int)strlen(spec->name),
-               spec->argument != NULL ? spec->argument : "", spec->help);
+        width = MAX(width, strlen(spec->name) + strlen(argument_of(spec)));
+    puts("Usage: zneard [OPTION]...");
+    puts("Serves nearest-neighbour queries on points that move. Defaults are in parentheses.\n");
+    for (const option_spec *spec = specs; spec != specs + COUNT_OF(specs); spec++)
+        printf("  --%s %-*s  %s\n", spec->name, (int)(width - strlen(spec->name)), argument_of(spec), spec->help);
 }
 
 static bool takes(const option_spec *spec, const char *argument) {

@@ -69,3 +69,11 @@ def test_the_libraries_export_only_their_own_names():
         listing = subprocess.run(["nm", "-gj", "--defined-only", BUILD / "lib" / name], capture_output=True, text=True)
         symbols = listing.stdout.split()
         assert len(symbols) > 20 and all(re.match("znear_[a-z]", symbol) for symbol in symbols)
+
+
+def test_the_daemons_help_keeps_its_descriptions_in_one_column():
+    text = subprocess.run([BIN / "zneard", "--help"], capture_output=True, text=True, check=True).stdout
+    options = [line for line in text.splitlines() if line.startswith("  --")]
+    columns = {re.match(r"  --\S+( [A-Z]\S*)? *", line).end() for line in options}
+    assert len(options) > 20 and len(columns) == 1
+    assert max(map(len, options)) <= 120
