@@ -208,7 +208,7 @@ typedef struct znear_client_tuning {
     uint32_t facets;              /* voronoi: the most planes in a cell */
     uint32_t trees;               /* forest (8) */
     znear_client_variant variant; /* forest */
-    double recall;                /* auto: the recall at which it should be fastest (0.95) */
+    double recall;                /* auto: is kept, and has no effect */
 } znear_client_tuning;
 
 /* Kinds other than those for vectors always store doubles. */
