@@ -82,7 +82,11 @@ status check_change(const znear_client_change *change) {
         return FAIL(INVALID, "ids need both their values and their count");
     if (change->ids.count > 0 && change->points.count > 0 && change->ids.count != change->points.count)
         return FAIL(INVALID, "a change has %zu ids, but %zu points", change->ids.count, change->points.count);
+    if (change->if_at.count > 0 && change->if_at.count != change->ids.count)
+        return FAIL(INVALID, "a change has %zu ids, but %zu positions in if_at", change->ids.count,
+                    change->if_at.count);
     TRY(check_points(change->points));
+    TRY(check_points(change->if_at));
     if (change->row_regions != NULL &&
         (change->ids.count == 0 || regions_count(&change->regions) > 0 || change->action == ZNEAR_CLIENT_DELETE_WHERE))
         return FAIL(INVALID, "row_regions needs ids, and takes the place of regions");
@@ -347,6 +351,7 @@ static Znear__Change *encode_change(const znear_client_change *change, arena *ar
     }
     encoded->if_absent = change->if_absent;
     encoded->if_newer = binary_of_string(change->if_newer);
+    encoded->if_at = encode_points(change->if_at, arena);
     encoded->where = encode_filter(&change->where, arena);
     encoded->regions = change->row_regions != NULL ? encode_row_regions(change->row_regions, rows, arena)
                                                    : encode_regions(&change->regions, arena);

@@ -177,6 +177,7 @@ static status write_part(znear_client *client, const char *index, const znear_cl
     znear_client_change part = *change;
     part.ids = slice_ids(part.ids, first, count);
     part.points = slice_points(part.points, first, count);
+    part.if_at = slice_points(part.if_at, first, count);
     part.regions.centres = slice_points(part.regions.centres, first, count);
     part.regions.lows = slice_points(part.regions.lows, first, count);
     part.regions.highs = slice_points(part.regions.highs, first, count);

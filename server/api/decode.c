@@ -229,9 +229,10 @@ bool decode_change(decoder *decoder, const Znear__Change *given, znear_change *c
         .if_newer = text_of_binary(given->if_newer),
     };
     bool deletes = znear_action_deletes(change->action);
-    size_t ids, points, zones = 0;
+    size_t ids, points, positions = 0, zones = 0;
     if (!decode_ids(decoder, given->ids, given->n_ids, given->text_ids, given->n_text_ids, &change->ids, &ids) ||
         !decode_points(decoder, given->points, &change->points, &points) ||
+        (given->if_at != NULL && !decode_points(decoder, given->if_at, &change->if_at, &positions)) ||
         (!deletes && !decode_row_regions(decoder, given->regions, change, &zones)))
         return false;
     change->count = MAX(MAX(ids, points), zones);
@@ -240,6 +241,9 @@ bool decode_change(decoder *decoder, const Znear__Change *given, znear_change *c
                     "only a delete by region takes regions, or zones, which have one each and no points");
     if (ids != 0 && points != 0 && ids != points)
         return FAIL(decoder->error, INVALID, "a change has %zu ids, but %zu points", ids, points);
+    if (given->if_at != NULL && positions != change->count)
+        return FAIL(decoder->error, INVALID, "a change has %zu rows, but %zu positions in if_at", change->count,
+                    positions);
     if (given->n_expires_at != 0 && given->n_expires_at != change->count)
         return FAIL(decoder->error, INVALID, "a change has %zu rows, but %zu expiry times", change->count,
                     given->n_expires_at);

@@ -244,7 +244,7 @@ bool reply_indexes(reply_target to, const lease *leases, size_t count, workspace
         index->name = binary_of_text(name_as_given(name_text(&leases[i].name)));
         index->config = &configs[i];
         const entry *entry = leases[i].entry;
-        index->identity = entry->creation_version != 0 ? entry->creation_version : entry->local_identity;
+        index->identity = entry_identity(entry);
         index->version = entry->version;
         if (leases[i].view == NULL)
             encode_polytope(leases[i].entry->polytope, index, arena);

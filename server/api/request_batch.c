@@ -24,7 +24,8 @@ static bool is_plain_query(const Znear__Nearest *query) {
 /* A row with no id takes the next one only if it is applied, which a batch cannot know beforehand. */
 static bool is_one_row(const Znear__Write *write) {
     const Znear__Change *change = write->n_changes == 1 ? write->changes[0] : NULL;
-    if (change == NULL || change->action == ZNEAR__CHANGE__ACTION__DELETE_WHERE || change->regions != NULL)
+    if (change == NULL || change->action == ZNEAR__CHANGE__ACTION__DELETE_WHERE || change->regions != NULL ||
+        change->if_at != NULL)
         return false;
     if (change->points != NULL && !is_one_point(change->points)) return false;
     size_t ids = change->n_ids + change->n_text_ids;

@@ -102,6 +102,11 @@ name_buffer entry_present_name(const entry *entry);
 
 typedef enum entry_type { ENTRY_INDEX, ENTRY_POLYTOPE } entry_type;
 
+/* Stays through a rename, and differs in an entry that takes this one's name. */
+static inline uint64_t entry_identity(const entry *entry) {
+    return entry->creation_version != 0 ? entry->creation_version : entry->local_identity;
+}
+
 /* Refuses a request that is meant for the other type. */
 bool entry_check_type(const entry *entry, entry_type wanted, error *error);
 

@@ -201,7 +201,8 @@ enum {
     IF_ABSENT = 1 << 8,
     FLOAT_POINTS = 1 << 9, /* says how HAS_POINTS is stored */
     HAS_ROW_REGIONS = 1 << 10,
-    KNOWN_PARTS = (1 << 11) - 1,
+    HAS_IF_AT = 1 << 11,
+    KNOWN_PARTS = (1 << 12) - 1,
 };
 
 /* Short points are left as they are, so that decoding them copies nothing. */
@@ -219,7 +220,8 @@ static uint16_t parts_of(const znear_change *change, size_t dimension) {
            (change->expires_at != NULL) * HAS_EXPIRY | (change->where.expression.size > 0) * HAS_WHERE |
            (change->if_newer.size > 0) * HAS_IF_NEWER | change->if_absent * IF_ABSENT |
            has_float_points(change, dimension) * FLOAT_POINTS | (change->row_regions != NULL) * HAS_ROW_REGIONS |
-           (regions->shape != ZNEAR_EVERYWHERE || regions->outside || regions->eps != 0) * HAS_REGIONS;
+           (regions->shape != ZNEAR_EVERYWHERE || regions->outside || regions->eps != 0) * HAS_REGIONS |
+           (change->if_at != NULL) * HAS_IF_AT;
 }
 
 static void code_change(codec *codec, znear_change *change) {
@@ -250,6 +252,7 @@ static void code_change(codec *codec, znear_change *change) {
     }
     if (head.parts & HAS_REGIONS) code_regions(codec, &change->regions);
     if (head.parts & HAS_ROW_REGIONS) change->row_regions = code_row_regions(codec, change->row_regions, head.rows);
+    if (head.parts & HAS_IF_AT) change->if_at = code_points(codec, change->if_at, head.rows);
     if (head.columns == 0) return;
     znear_column *columns = code_room(codec, change->columns, head.columns, sizeof *columns, 8);
     for (size_t i = 0; !codec->broken && i < head.columns; i++) code_column(codec, &columns[i], head.rows);
@@ -499,6 +502,7 @@ void change_slice(const znear_change *whole, size_t dimension, size_t first, siz
     ADVANCE(slice->ids.numbers, first);
     ADVANCE(slice->ids.texts, first);
     ADVANCE(slice->points, first * dimension);
+    ADVANCE(slice->if_at, first * dimension);
     ADVANCE(slice->expires_at, first);
     ADVANCE(slice->row_regions, first);
     if (whole->column_count == 0) return;

@@ -64,7 +64,7 @@ static inline bool change_lacks_ids(const znear_change *change) {
 }
 
 static inline bool change_has_conditions(const znear_change *change) {
-    return change->if_absent || change->where.expression.size > 0 || change->if_newer.size > 0;
+    return change->if_absent || change->where.expression.size > 0 || change->if_newer.size > 0 || change->if_at != NULL;
 }
 
 static inline bool mutation_deletes_where(const mutation *mutation) {

@@ -61,6 +61,7 @@ static bool add_rows(builder *self, const znear_change *change) {
     run->if_absent = false;
     run->where = (znear_filter){0};
     run->if_newer = (znear_text){0};
+    run->if_at = NULL;
     self->bytes += change->column_count * ZNEAR_MAX_NAME_BYTES;
     if (znear_action_inserts(change->action)) note_ids(effects, run);
     return effects->row < change->count;

@@ -3,6 +3,8 @@
 
 #include "write/point_claim.h"
 
+#define REPLACED_MESSAGE "the index that the write is for has been dropped or replaced"
+
 /* Fates beside the engine's. */
 enum { ROW_UNAPPLIED = ZNEAR_MISSING + 1, ROW_UNKNOWN };
 
@@ -43,7 +45,7 @@ typedef struct job {
     bool searches;            /* it deletes by region or filter, so its size does not tell its time */
     size_t claim;             /* the place of its index among its group's claims */
     size_t growth;            /* in a cluster, an estimate of the memory it adds */
-    uint64_t only_for;        /* in a cluster, the creation version of the one index that may take it; 0 for any */
+    uint64_t only_for;        /* the entry_identity() of the one index that may take it; 0 for any */
     znear_polytope *built;    /* from a MUTATION_POLYTOPE; the job's until the catalog takes it */
     point_claim *point_claim; /* NULL unless it is a claim; the job owns it */
 

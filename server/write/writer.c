@@ -11,6 +11,7 @@
 bool write_open(engine_write *write, job *job, entry *entry, arena *arena, error *error) {
     *write = (engine_write){.arena = arena, .outcome.fates = job->outcome.fates};
     if (entry == NULL) return refuse_unknown_index(job->index, error);
+    if (job->only_for != 0 && job->only_for != entry_identity(entry)) return FAIL(error, NOT_FOUND, REPLACED_MESSAGE);
     if (!entry_check_type(entry, ENTRY_INDEX, error)) return false;
     if (!mutation_decode(job->mutation, job->size, arena, &write->mutation)) return FAIL_MEMORY(error);
     return points_suit_index(&entry->info.config, write->mutation.dimension, write->mutation.geo, error);

@@ -146,6 +146,7 @@ CASE(batches_past_the_limits_are_split_and_joined) {
         ZNEAR_CLIENT_UPDATE, {ids, NULL, WORDY}, .columns = &(znear_client_column){"essay", .texts = texts}, 1};
     assert_int_equal(znear_client_write(client, "line", &update, 1, NULL), ZNEAR_CLIENT_LIMIT);
     size_t done;
+    update.if_at = (znear_client_points){values, WORDY, 1}; /* Each part must take its own share of these. */
     ok(znear_client_bulk(client, "line", &update, &done));
     ok(znear_client_nearest(client, "line", &(znear_client_query){ZNEAR_POINT(0), .k = WORDY}, &reply));
     ok(znear_client_get(client, "line", (znear_client_ids){reply->ids, NULL, WORDY}, NULL,

@@ -108,6 +108,7 @@ def conversation(config, points, one, ids):
                 "write": {
                     "changes": [
                         {"action": "UPDATE", "columns": [{"name": "n", "doubles": [2.5, 1]}], "if_newer": "n", **ids},
+                        {"action": "UPDATE", "points": points, "if_at": points, **ids},
                         {"action": "DELETE", "where": where, **ids},
                         {"action": "DELETE_WHERE", "regions": balls},
                     ]

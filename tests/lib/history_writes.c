@@ -111,6 +111,23 @@ static const double *draw_points(history *history, drawn_change *drawn, size_t c
     return points;
 }
 
+/* Most are where the point was before the change. The others miss by the least step that the index can store. */
+static const double *draw_expected_positions(history *history, drawn_change *drawn, size_t count) {
+    size_t dimension = (size_t)history->model.space.dimension;
+    double *positions = array_of(drawn, count * dimension, sizeof *positions);
+    for (size_t row = 0; row < count; row++) {
+        const model_point *old = &history->model.points[drawn->rows[row].which];
+        double *position = positions + row * dimension, *last = position + dimension - 1;
+        if (old->stored)
+            memcpy(position, old->at, dimension * sizeof *position);
+        else
+            history_draw_point(history, position);
+        double beside = history->draws_floats ? nextafterf((float)*last, 0) : nextafter(*last, 0);
+        if (one_in(&history->random, 4) && beside != 0) *last = beside; /* Cosine refuses a zero vector. */
+    }
+    return positions;
+}
+
 static bool inserts(const znear_change *change) {
     return change->action == ZNEAR_PUT || change->action == ZNEAR_UPSERT;
 }
@@ -133,6 +150,8 @@ static void draw_rows(history *history, drawn_change *drawn, znear_change *chang
     if (change->action == ZNEAR_DELETE) return;
 
     if (inserts(change) || one_in(random, 2)) change->points = draw_points(history, drawn, change->count);
+    if (change->action == ZNEAR_UPDATE && one_in(random, 4))
+        change->if_at = draw_expected_positions(history, drawn, change->count);
     change->columns = drawn->columns;
     for (int field = 0; model->has_fields && field < FIELD_COUNT; field++)
         if (!one_in(random, 4)) draw_column(history, drawn, change, field);
@@ -153,6 +172,9 @@ static znear_fate fate_of(const model *model, const drawn_change *drawn, const z
     if (!live && !inserts(change)) return ZNEAR_MISSING;
     if ((live && change->if_absent) || (change->where.expression.size > 0 && !drawn->where.passes[row->which]))
         return ZNEAR_SKIPPED;
+    for (int axis = 0; change->if_at != NULL && axis < model->space.dimension; axis++)
+        if (model->points[row->which].at[axis] != change->if_at[(row - drawn->rows) * model->space.dimension + axis])
+            return ZNEAR_SKIPPED;
     if (drawn->newer < 0) return ZNEAR_APPLIED;
     const znear_value *old = &model->points[row->which].fields[drawn->newer], *new = &row->fields[drawn->newer];
     return new->type != ZNEAR_NULL && (!live || old->type == ZNEAR_NULL || compare_values(new, old) > 0)

@@ -136,6 +136,8 @@ class Requests:
             change = {}
         expiry = [self.random.choice([0, 1 << 40, 1 << 50]) for _ in range(count)]
         change |= {"points": self.points(count), "columns": self.columns(count), **self.maybe(0.1, expires_at=expiry)}
+        if action == 1 and self.random.random() < 0.3:
+            change["if_at"] = self.points(count)
         return change | self.random.choice([{}, {}, {}, {"if_absent": True}, {"if_newer": "a"}, self.where()])
 
     def write(self):

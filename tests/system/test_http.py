@@ -143,6 +143,24 @@ def test_conditions_and_deletes(cities):
     assert ids(cities.ask("GET", "indexes/cities/range")) == ["sydney"]
 
 
+def test_an_update_can_ask_for_the_position_that_it_read(cities):
+    paris, points = "indexes/cities/points/paris", "indexes/cities/points"
+    read = cities.ask("GET", paris)["point"]
+    assert cities.ask("PATCH", paris, {"point": [1, 2], "if_at": read})["applied"] == 1
+    assert cities.refusal("PATCH", paris, {"point": [3, 4], "if_at": read})[0] == 409
+    rows = [{"id": "paris", "point": [5, 6], "if_at": at} for at in (read, [1, 2], [1, 2], [5, 6])]
+    rows += [{"id": "lyon", "point": [7, 8]}, {"id": "nowhere", "point": [0, 0], "if_at": [0, 0]}]
+    assert cities.ask("PATCH", points, {"rows": rows}) == {"applied": 3, "skipped_rows": [0, 2], "missing_rows": [5]}
+    for method, more in (
+        ("PUT", {}),
+        ("PATCH", {"upsert": True}),
+        ("PATCH", {"if_at": [5]}),
+        ("PATCH", {"if_at": [91, 0]}),
+    ):
+        assert cities.refusal(method, paris, {"point": [0, 0], "if_at": [5, 6], **more})[0] == 400
+    assert cities.ask("GET", paris)["point"] == [5, 6]
+
+
 def test_a_patch_of_one_point_fails_if_it_does_not_apply(cities):
     paris, nowhere = "indexes/cities/points/paris", "indexes/cities/points/nowhere"
     before = cities.ask("GET", paris)

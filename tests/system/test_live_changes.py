@@ -218,6 +218,27 @@ def test_a_stream_of_writes_keeps_its_order_across_a_replacement(nodes, connect)
         assert kept == list(range(written[0] - len(kept), written[0]))
 
 
+def test_a_write_for_one_identity_never_reaches_its_replacement(nodes, connect):
+    loader, writer, name = connect(nodes[0]), connect(nodes[1]), next(NAMES)
+    make(loader, name, [], level=0)
+
+    def write(ids, identity):
+        """Pipelined, so that the server may join them. Gives the error codes, or None for a write that applied."""
+        frames = (writer.frame(index=name, write={**put([id], level=1), "if_identity": identity}) for id in ids)
+        writer.socket.sendall(b"".join(frames))
+        replies = [writer.receive() for _ in ids]
+        return {None if reply.written.applied else reply.error.code for reply in replies}
+
+    def identity():
+        return loader.ask(index=name, info={}).indexes.indexes[0].identity
+
+    first = identity()
+    assert write(range(50), first) == {None} and len(contents(loader, name)) == 50
+    replace(loader, name, [1000], level=0)
+    assert write(range(50), first) == write([7], first) == {writer.pb.Error.NOT_FOUND}
+    assert write([8], identity()) == {None} and sorted(contents(loader, name)) == [8, 1000]
+
+
 def test_a_rename_gets_between_the_writes_to_both_its_names(start, connect):
     server = start()
     wire, writers = connect(server), {name: connect(server) for name in "ab"}

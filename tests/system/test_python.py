@@ -245,6 +245,20 @@ def test_a_mixed_batch_is_ordered_conditional_and_atomic(client):
     assert index.delete([1, 9]).missing.tolist() == [1]
 
 
+@pytest.mark.parametrize("dimension, precision", [(2, None), (40, None), (40, "single")])
+def test_an_update_on_the_condition_of_a_position(client, dimension, precision):
+    index = client.index("a").create(dimension, precision=precision)
+    stored = np.full((3, dimension), 0.5)
+    index.put([1, 2, 3], stored)
+    expected = stored + [[0], [1e-12], [0.25]]
+    written = index.update([1, 2, 3], stored * 2, if_at=expected)
+    assert written.skipped.tolist() == ([2] if precision else [1, 2])
+    assert index.update(3, stored[2] * 4, if_at=stored[0] * 2).skipped.tolist() == [0]
+    assert index.update(3, stored[2] * 4, if_at=stored[2]).applied == 1
+    with pytest.raises(znear.Invalid, match="2 ids, but 3 positions"):
+        index.update([1, 2], fields={"n": 1}, if_at=expected)
+
+
 def test_expiry(client):
     index = client.index("a").create(1)
     future = datetime(2200, 1, 1, 2, tzinfo=timezone(timedelta(hours=2)))

@@ -140,6 +140,7 @@ class Update(Change):
         expires_at: Moments | None = None,
         where: Where = None,
         if_newer: str | None = None,
+        if_at: ArrayLike | None = None,
         upsert: bool = False,
     ) -> None:
         _require(ids, "the ids of an update")
@@ -147,6 +148,15 @@ class Update(Change):
         if upsert:
             _require(points, "the points of an upsert")
         super().__init__(action, ids, points, fields, ttl, expires_at, where, if_newer=if_newer)
+        self._if_at = None if if_at is None else Points(if_at)
+        if self._if_at is not None and self._if_at.count != self.count:
+            raise Invalid(f"a change has {self.count} ids, but {self._if_at.count} positions in if_at")
+
+    def encode(self, space: Space, part: slice = ALL_ROWS) -> Fields:
+        return {
+            **super().encode(space, part),
+            "if_at": None if self._if_at is None else self._if_at.encode(space, part),
+        }
 
 
 class Delete(Change):

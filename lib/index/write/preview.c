@@ -101,7 +101,7 @@ static value newer_number(const resolved_change *current, size_t row) {
 static znear_fate check_after_earlier_row(previewer *self, size_t row, const written_row *earlier) {
     const resolved_change *current = &self->current;
     if (current->change->if_absent) return ZNEAR_SKIPPED;
-    self->preview->unknown |= current->where->count > 0;
+    self->preview->unknown |= current->where->count > 0 || current->change->if_at != NULL;
     if (current->newer == NO_COLUMN) return ZNEAR_APPLIED;
     value own = newer_number(current, row);
     self->preview->unknown |=

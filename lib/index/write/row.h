@@ -70,11 +70,24 @@ static inline bool row_is_newer(const resolved_change *self, size_t row, point_r
     return number_is_greater(new, old);
 }
 
+/* An index of single precision rounds the position, as it would to store it. */
+static inline bool row_is_at(const resolved_change *self, size_t row, point_ref stored) {
+    const schema *schema = self->schema;
+    const double *wanted = self->change->if_at + row * schema->dimension, *held = ref_point(stored, schema->width);
+    bool rounds = schema->single && !space_can_widen(view_space(self->view));
+    for (int axis = 0; axis < schema->dimension; axis++) {
+        double coordinate = schema->single ? ((const single *)held)[axis] : held[axis];
+        if (coordinate != (rounds ? (float)wanted[axis] : wanted[axis])) return false;
+    }
+    return true;
+}
+
 /* `stored` is NULL if no live point has the row's id. */
 INLINE znear_fate row_check_conditions(const resolved_change *self, size_t row, point_ref stored) {
     if (stored == NULL && !znear_action_inserts(self->change->action)) return ZNEAR_MISSING;
     if (stored != NULL && self->change->if_absent) return ZNEAR_SKIPPED;
     if (self->where->count > 0 && (stored == NULL || !filter_passes(self->where, stored))) return ZNEAR_SKIPPED;
+    if (UNLIKELY(self->change->if_at != NULL) && stored != NULL && !row_is_at(self, row, stored)) return ZNEAR_SKIPPED;
     return self->newer == NO_COLUMN || row_is_newer(self, row, stored) ? ZNEAR_APPLIED : ZNEAR_SKIPPED;
 }
 

@@ -74,6 +74,8 @@ static znear_status validate_options(const znear_change *change, bool is_zone_se
         return FAIL(ZNEAR_EINVAL, "an upsert needs a point for each row, in case it is missing");
     if (change->if_absent && (change->action != ZNEAR_PUT || change->where.expression.size > 0))
         return FAIL(ZNEAR_EINVAL, "only a put with no filter can ask that its point be absent");
+    if (change->if_at != NULL && (change->action != ZNEAR_UPDATE || is_zone_set))
+        return FAIL(ZNEAR_EINVAL, "only an update of points can ask that they be at a position");
     if (change->action == ZNEAR_DELETE_WHERE && (change->count > 0 || change->ids.numbers || change->ids.texts))
         return FAIL(ZNEAR_EINVAL, "a delete by region or filter takes no ids");
     if (is_zone_set) return ZNEAR_OK;
@@ -96,6 +98,8 @@ znear_status validate_rows(const znear_view *view, const znear_batch *batch) {
         else if ((change->action == ZNEAR_PUT || change->points != NULL) &&
                  (rows != 1 || !space_plainly_takes(view_space(view), change->points)))
             TRY(space_check_points(view_space(view), change->points, rows, "row", first));
+        if (UNLIKELY(change->if_at != NULL))
+            TRY(space_check_points(view_space(view), change->if_at, rows, "if_at of row", first));
         TRY(validate_columns(change, first));
         TRY(validate_expiry(change, first));
         first += rows;

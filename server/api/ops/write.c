@@ -37,5 +37,7 @@ bool handle_write(call *call) {
         return FAIL(&call->error, LIMIT, "a write deletes by at most %d regions or filters", MAX_DELETE_REGIONS);
     mutation.dimension = decoder.dimension;
     mutation.geo = decoder.geo;
-    return call->batch != NULL ? make_batch_job(call, &decoder, &mutation) : make_job(call, &mutation);
+    if (!(call->batch != NULL ? make_batch_job(call, &decoder, &mutation) : make_job(call, &mutation))) return false;
+    call->job->only_for = given->if_identity;
+    return true;
 }

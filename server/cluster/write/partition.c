@@ -50,6 +50,7 @@ static void pick_change(const row_picker *row_picker, size_t dimension, znear_ch
     PICK(row_picker, change->expires_at);
     PICK(row_picker, change->row_regions);
     change->points = pick(row_picker, change->points, dimension * sizeof(double));
+    change->if_at = pick(row_picker, change->if_at, dimension * sizeof(double));
     if (change->column_count == 0) return;
     znear_column *columns = arena_copy(row_picker->arena, change->columns, change->column_count * sizeof *columns);
     for (size_t i = 0; columns != NULL && i < change->column_count; i++) {

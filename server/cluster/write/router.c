@@ -6,8 +6,6 @@
 #include "cluster/write/partition.h"
 #include "cluster/write/schema_alloc.h"
 
-#define REPLACED_MESSAGE "the index was dropped or replaced during the write"
-
 typedef struct router_state {
     node *node;
     intake_turn *turn;

@@ -5,13 +5,14 @@
 #define ACTION(name) ZNEAR__CHANGE__ACTION__##name
 
 typedef struct row {
-    argument id, point, expiry, region;
+    argument id, point, expiry, region, if_at;
     json_t *fields;
 } row;
 
 static row read_row(translation *self, json_t *object, argument id) {
     reader *reader = &self->reader;
     row row = {id, take(reader, object, "point"), take(reader, object, "expires_at"), take(reader, object, "region")};
+    row.if_at = take(reader, object, "if_at");
     row.fields = as_object(take(reader, object, "fields"));
     return row;
 }
@@ -92,25 +93,27 @@ static void read_columns(translation *self, const row *rows, size_t count, Znear
         change->columns[change->n_columns++] = read_column(self, json_object_iter_key(each), rows, count);
 }
 
-/* A change like the model, with these rows. Either all of them have an id or none has, and so for points and regions.
- */
+/* A change like the model, with these rows. Either all of them have an id or none has, and so for points, regions and
+ * `if_at`. */
 static Znear__Change *read_change(translation *self, const Znear__Change *model, const row *rows, size_t count) {
     reader *reader = &self->reader;
     Znear__Change *change = NEW_MESSAGE(self, change);
     *change = *model;
     argument ids = {reader, "id", json_array()}, points = {reader, "point", json_array()};
-    argument regions = {reader, "region", json_array()};
+    argument regions = {reader, "region", json_array()}, positions = {reader, "if_at", json_array()};
     change->expires_at = NEW_ARRAY(reader, int64_t, count);
     for (size_t i = 0; i < count; i++) {
         if (rows[i].id.value != NULL) json_array_append(ids.value, rows[i].id.value);
         if (rows[i].point.value != NULL) json_array_append(points.value, rows[i].point.value);
         if (rows[i].region.value != NULL) json_array_append(regions.value, rows[i].region.value);
+        if (rows[i].if_at.value != NULL) json_array_append(positions.value, rows[i].if_at.value);
         if (rows[i].expiry.value != NULL) change->n_expires_at = count;
         change->expires_at[i] = (int64_t)as_count(rows[i].expiry);
     }
     id_lists lists = read_ids(self, ids);
     SET_IDS(change, lists);
     change->points = read_points(self, points);
+    if (size_of(positions) > 0) change->if_at = read_points(self, positions);
     change->regions = read_zone_regions(self, regions);
     read_columns(self, rows, count, change);
     return change;
@@ -129,6 +132,8 @@ static Znear__Change read_conditions(translation *self, Znear__Change__Action ac
 static Znear__Write *begin_write(translation *self, size_t most_changes) {
     Znear__Write *write = self->request.write = NEW_MESSAGE(self, write);
     write->changes = NEW_ARRAY(&self->reader, Znear__Change *, most_changes);
+    argument identity = given(self, "if_identity");
+    if (identity.value != NULL) write->if_identity = as_id(identity);
     return write;
 }
 
@@ -150,6 +155,7 @@ static void add_put(translation *self, Znear__Write *write) {
 static bool set_the_same(const row *a, const row *b) {
     bool same = (a->point.value == NULL) == (b->point.value == NULL) &&
                 (a->region.value == NULL) == (b->region.value == NULL) &&
+                (a->if_at.value == NULL) == (b->if_at.value == NULL) &&
                 (a->expiry.value == NULL) == (b->expiry.value == NULL) &&
                 json_object_size(a->fields) == json_object_size(b->fields);
     for (void *each = json_object_iter(a->fields); same && each != NULL; each = json_object_iter_next(a->fields, each))

@@ -93,6 +93,33 @@ async function refusesAnUndoAfterAnotherChange(visit) {
   assert.deepEqual(await positionOf("raced", 0), [12, 2]);
 }
 
+async function overwritesNothingBetweenItsReadAndItsWrite(visit) {
+  const race = async (submit, meanwhile, outcome) => {
+    const slow = visit.proxy.impose("hold", WRITES);
+    await submit();
+    await slow.met;
+    await meanwhile();
+    slow.lift();
+    await visit.sees(...outcome);
+  };
+  const save = () => visit.page.click("#save");
+  const undo = () => visit.page.click("#undo");
+  await openCard(visit, "narrow");
+  await visit.typeCoordinate(1, 5);
+  await race(save, () => moveTo("narrow", 0, [-17, 22]), ["#toast", "Moved point 0 of narrow."]);
+  assert.deepEqual(await positionOf("narrow", 0), [-17, 5]);
+  await race(undo, () => moveTo("narrow", 0, [1, 2]), ["#toast", "has been moved again"]);
+  assert.deepEqual(await positionOf("narrow", 0), [1, 2]);
+
+  await visit.seesPosition([1, 2]);
+  await visit.typeCoordinate(1, 6);
+  await save();
+  await visit.sees("#toast", "Moved point 0 of narrow.");
+  await makeIndex("twin", [[1, 6]]);
+  await race(undo, () => api("POST", "indexes/twin/rename", { to: "narrow", replace: true }), ["#toast", "replaced"]);
+  assert.deepEqual(await positionOf("narrow", 0), [1, 6]);
+}
+
 async function repeatsNothingAfterALostReply(visit) {
   const loseAndRetry = async (submit, done) => {
     const loss = visit.proxy.impose("lose", WRITES);
@@ -157,6 +184,7 @@ module.exports = {
   takesADoubleClickAsOne,
   undoesInTheIndexThatWasChanged,
   refusesAnUndoAfterAnotherChange,
+  overwritesNothingBetweenItsReadAndItsWrite,
   repeatsNothingAfterALostReply,
   takesAnotherIdIfTheNextIsTaken,
   keepsWhatIsTypedThroughARestartAndAToken,

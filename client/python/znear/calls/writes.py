@@ -59,13 +59,18 @@ class Writes(Named):
         expires_at: Moments | None = None,
         where: Where = None,
         if_newer: str | None = None,
+        if_at: ArrayLike | None = None,
         upsert: bool = False,
     ) -> Written:
         """Sets what is given and keeps the rest. An absent value unsets its field. `upsert` inserts a missing point."""
         action = "UPDATE" if upsert is False else "UPSERT" if upsert is True else None
-        written = await self._write_one(action, ids, points, fields, ttl, expires_at, where, False, if_newer)
-        return written or await self.write(
-            Update(ids, points, fields, ttl=ttl, expires_at=expires_at, where=where, if_newer=if_newer, upsert=upsert)
+        if if_at is None:
+            written = await self._write_one(action, ids, points, fields, ttl, expires_at, where, False, if_newer)
+            if written:
+                return written
+        conditions: dict[str, Any] = {"where": where, "if_newer": if_newer, "if_at": if_at}
+        return await self.write(
+            Update(ids, points, fields, ttl=ttl, expires_at=expires_at, upsert=upsert, **conditions)
         )
 
     async def delete(self, ids: Ids, *, where: Where = None) -> Written:

@@ -179,17 +179,17 @@ async function write(...request) {
   }
 }
 
-/** These three return whether the row applied. */
-export async function insert(index, row) {
-  return (await write("POST", pathOf(index, "points"), { rows: [row], if_absent: true })).applied > 0;
+/** Returns whether the row applied. The server refuses it if another index has taken this one's name. */
+async function writeRow(method, index, action, change) {
+  return (await write(method, pathOf(index, action), { ...change, if_identity: index.identity })).applied > 0;
 }
 
-export async function movePoint(index, id, point) {
-  return (await write("PATCH", pathOf(index, "points"), { rows: [{ id, point }] })).applied > 0;
-}
+export const insert = (index, row) => writeRow("POST", index, "points", { rows: [row], if_absent: true });
+export const deletePoint = (index, id) => writeRow("POST", index, "delete", { ids: [id] });
 
-export async function deletePoint(index, id) {
-  return (await write("POST", pathOf(index, "delete"), { ids: [id] })).applied > 0;
+/** It applies only while the point is at `from`. */
+export function movePoint(index, id, from, point) {
+  return writeRow("PATCH", index, "points", { rows: [{ id, point, if_at: from }] });
 }
 
 /** Makes a zone set in the space of an index. */

@@ -38,21 +38,26 @@ async function confirm(index, trait = ({ identity }) => identity) {
   return present;
 }
 
-const gone = (id) => api.invalid(`Point ${id} is no longer there.`);
-
 async function read(index, id) {
   const row = await api.getPoint(index, id);
-  if (!row) throw gone(id);
+  if (!row) throw api.invalid(`Point ${id} is no longer there.`);
   return row;
 }
 
-/** `destination` is given the stored position. Returns { from, to }, which is what an undo needs. */
+/**
+ * `destination` is given the stored position, and again if another writer changes that before the write. Returns
+ * { from, to }, which is what an undo needs.
+ */
 async function move(index, id, destination) {
   await confirm(index);
-  const from = (await read(index, id)).point;
-  const to = destination(from);
-  if (!same(from, to) && !(await api.movePoint(index, id, to))) throw gone(id);
-  return { from, to: index.precision === "single" ? to.map(Math.fround) : to };
+  for (let tries = 0, tried; tries < MOST_TRIES; tries++) {
+    const from = (await read(index, id)).point;
+    if (tried && same(from, tried.to)) return tried; // The browser sent it twice, and the first applied.
+    const to = destination(from);
+    tried = { from, to: index.precision === "single" ? to.map(Math.fround) : to };
+    if (same(from, to) || (await api.movePoint(index, id, from, to))) return tried;
+  }
+  throw api.invalid(`Other writers keep moving point ${id}, so nothing was changed.`);
 }
 
 /** Moves a point, and offers to undo that for as long as it stays where it was put. */
@@ -91,8 +96,7 @@ async function insertOnce(index, row) {
  */
 export async function add(index, row, attempt) {
   if (row.id !== undefined) {
-    await confirm(index, spaceOf);
-    if (await insertOnce(index, row)) return row.id;
+    if (await insertOnce(await confirm(index, spaceOf), row)) return row.id;
     throw api.invalid("Another point has this id.");
   }
   for (let tries = 0; tries < MOST_TRIES; tries++) {
@@ -103,7 +107,7 @@ export async function add(index, row, attempt) {
       throw api.invalid(`The earlier try was saved, as point ${earlier.id}. Close this card to add another.`);
     }
     attempt.row = { ...row, id: attempt.row && !earlier ? attempt.row.id : present.next_id };
-    if (await insertOnce(index, attempt.row)) return attempt.row.id;
+    if (await insertOnce(present, attempt.row)) return attempt.row.id;
   }
   throw api.invalid("Other writers keep taking the next id. Give one yourself.");
 }
@@ -120,7 +124,7 @@ export async function saveZone(index, shape, setName, id) {
   if (set && !suits(set, index)) throw api.invalid(`${setName} is not a zone set for the points of ${index.name}.`);
   if (!set) await api.createZoneSet(setName, index).catch((error) => error.code === "exists" || Promise.reject(error));
   const region = regionOf(shape, index);
-  if (await api.insert({ name: setName }, { id, region })) return;
+  if (await api.insert(set ?? { name: setName }, { id, region })) return;
   const numbersOf = (given) => [given?.centre, given?.radius, given?.polygon?.coordinates].flat(Infinity).join();
   const stored = await api.getPoint({ name: setName }, id);
   if (numbersOf(stored?.region) !== numbersOf(region)) throw api.invalid("Another zone has this name.");
