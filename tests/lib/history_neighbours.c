@@ -22,7 +22,9 @@ static bool stop_at_times(void *random) {
 static double draw_radius(history *history, const bool *passes, const double *from) {
     ranking *near = ranking_new(history, &history->model, passes, &(znear_query){0}, from);
     size_t rank = random_below(&history->random, one_in(&history->random, 10) ? 300 : 20);
-    double radius = rank < near->matches ? (double)near->sorted[rank] : one_in(&history->random, 2) ? INFINITY : 0;
+    double radius = rank < near->matches          ? (double)ranking_distance(near, rank)
+                    : one_in(&history->random, 2) ? INFINITY
+                                                  : 0;
     ranking_free(near);
     return radius;
 }

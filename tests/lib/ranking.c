@@ -1,7 +1,27 @@
 #include "lib/ranking.h"
 
-static int compare_distances(const void *a, const void *b) {
-    return (*(const long double *)a > *(const long double *)b) - (*(const long double *)a < *(const long double *)b);
+static void sift_down(long double *heap, size_t count, size_t at) {
+    long double value = heap[at];
+    for (size_t child; (child = 2 * at + 1) < count; at = child) {
+        child += child + 1 < count && heap[child + 1] < heap[child];
+        if (heap[child] >= value) break;
+        heap[at] = heap[child];
+    }
+    heap[at] = value;
+}
+
+/* Most searches read only the first few, so this is a heapsort that goes no further than it is asked to. */
+long double ranking_distance(ranking *ranking, size_t rank) {
+    long double *distances = ranking->distances;
+    assert_true(rank < ranking->matches);
+    while (ranking->matches - ranking->unsorted <= rank) {
+        long double least = distances[0];
+        ranking->unsorted--;
+        distances[0] = distances[ranking->unsorted];
+        sift_down(distances, ranking->unsorted, 0);
+        distances[ranking->unsorted] = least;
+    }
+    return distances[ranking->matches - 1 - rank];
 }
 
 double allowed_factor(const history *history, const znear_query *query) {
@@ -31,9 +51,10 @@ ranking *ranking_new(const history *history, const model *model, const bool *pas
         made->by_point[i] = passes[i] ? oracle_distance(&model->space, from, model->points[i].at) : NAN;
         if (!passes[i]) continue;
         made->slacks[i] = oracle_tolerance_between(&model->space, from, model->points[i].at, made->by_point[i]);
-        made->sorted[made->matches++] = made->by_point[i] + (model->space.metric == ZNEAR_DOT ? made->slacks[i] : 0);
+        made->distances[made->matches++] = made->by_point[i] + (model->space.metric == ZNEAR_DOT ? made->slacks[i] : 0);
     }
-    qsort(made->sorted, made->matches, sizeof(long double), compare_distances);
+    made->unsorted = made->matches;
+    for (size_t i = made->matches / 2; i > 0; i--) sift_down(made->distances, made->matches, i - 1);
     made->sorts = made->factor == 1 || query->k > 0;
     return made;
 }
@@ -41,7 +62,7 @@ ranking *ranking_new(const history *history, const model *model, const bool *pas
 void ranking_free(ranking *ranking) {
     free(ranking->by_point);
     free(ranking->slacks);
-    free(ranking->sorted);
+    free(ranking->distances);
     free(ranking);
 }
 
@@ -57,8 +78,8 @@ void ranking_take(ranking *ranking, const model *model, const znear_results *res
                      : results->guarantee == ZNEAR_FACTOR ? results->bound
                                                           : INFINITY;
     expect(claimed <= ranking->factor, "the reply claims a factor of %g, not %g", claimed, ranking->factor);
-    expect(isinf(claimed) || ranking->is_set || truth <= (ranking->sorted[rank] + 2 * slack) * claimed,
-           "answer %zu is %.20Lg away, but one is at %.20Lg", rank, truth, ranking->sorted[rank]);
+    expect(isinf(claimed) || ranking->is_set || truth <= (ranking_distance(ranking, rank) + 2 * slack) * claimed,
+           "answer %zu is %.20Lg away, but one is at %.20Lg", rank, truth, ranking_distance(ranking, rank));
     if (rank > 0 && ranking->sorts && !ranking->is_set)
         expect(reported > ranking->last_distance ||
                    (reported == ranking->last_distance && model_compare_ids(model, ranking->last, which) < 0),

@@ -27,8 +27,10 @@ typedef struct ranking {
     double factor, within; /* by which an answer may be too far; infinite if there is no promise */
     long double *by_point; /* NaN for one that does not match, or has been given */
     long double *slacks;   /* how far from that each may be reported */
-    long double *sorted;   /* under dot, with their slacks added, since equal distances may have unequal ones */
-    size_t matches, given;
+    /* Those of the matches: a min-heap of `unsorted` of them, and then the least ones, in falling order. Under dot
+     * their slacks are added, since equal distances may have unequal ones. */
+    long double *distances;
+    size_t matches, unsorted, given;
     bool sorts;  /* the answers must come in order, exact or not */
     bool is_set; /* they come in no order at all, so only their membership is judged */
     double last_distance;
@@ -38,6 +40,9 @@ typedef struct ranking {
 ranking *ranking_new(const history *history, const model *model, const bool *passes, const znear_query *query,
                      const double *from);
 void ranking_free(ranking *ranking);
+
+/* The true distance of the answer with that rank, from 0. */
+long double ranking_distance(ranking *ranking, size_t rank);
 
 /* Judges the engine's next answer. */
 void ranking_take(ranking *ranking, const model *model, const znear_results *results, size_t row);

@@ -1,15 +1,30 @@
 #include "support/oracle.h"
 
+/* Whole quarter turns are taken off first. In degrees that is exact, and it spares sincosl() its slow reduction. */
+static void sine_and_cosine(double degrees, long double *sine, long double *cosine) {
+    long quarters = lrint(degrees / 90);
+    sincosl((degrees - 90.0L * (long double)quarters) * M_PIl / 180, sine, cosine);
+    for (long turns = quarters & 3; turns > 0; turns--) {
+        long double turned = -*sine;
+        *sine = *cosine;
+        *cosine = turned;
+    }
+}
+
 static void to_sphere(const double *place, long double *v) {
-    long double lat = place[0] * M_PIl / 180, lon = place[1] * M_PIl / 180;
-    v[0] = cosl(lat) * cosl(lon);
-    v[1] = cosl(lat) * sinl(lon);
-    v[2] = sinl(lat);
+    long double cos_lat, sin_lon, cos_lon;
+    sine_and_cosine(place[0], &v[2], &cos_lat);
+    sine_and_cosine(place[1], &sin_lon, &cos_lon);
+    v[0] = cos_lat * cos_lon;
+    v[1] = cos_lat * sin_lon;
 }
 
 static long double over_the_globe(const double *from, const double *to) {
-    long double a[3], b[3], cross = 0, dot = 0;
-    to_sphere(from, a);
+    static _Thread_local double origin[2] = {NAN, NAN}; /* A scan measures from one place, whose vector `a` is kept. */
+    static _Thread_local long double a[3];
+    long double b[3], cross = 0, dot = 0;
+    if (from[0] != origin[0] || from[1] != origin[1]) to_sphere(from, a);
+    memcpy(origin, from, sizeof origin);
     to_sphere(to, b);
     for (int i = 0; i < 3; i++) {
         long double part = a[(i + 1) % 3] * b[(i + 2) % 3] - a[(i + 2) % 3] * b[(i + 1) % 3];

@@ -160,11 +160,36 @@ def read_real(name):
     return np.fromfile(path, np.uint8).reshape(-1, 132)[:, 4:] if path.suffix == ".bvecs" else np.load(path)
 
 
-def check_recalls(index, points, queries, keep, where=None):
-    """The values are integers that the arrays' precision multiplies exactly."""
-    kept = np.flatnonzero(keep)
-    squares = (points[kept] ** 2).sum(axis=1) - 2 * queries @ points[kept].T
-    tenth = np.sqrt(np.partition(squares, 9)[:, 9] + (queries**2).sum(axis=1), dtype=float)
+def tenth_distances(points, queries):
+    """The values are integers that the arrays' precision multiplies exactly. Small parts stay in the cache."""
+    least = np.empty((len(queries), 0), points.dtype)
+    for part in np.array_split(points, len(points) // 2000 + 1):
+        squares = (part**2).sum(axis=1) - 2 * queries @ part.T
+        least = np.partition(np.hstack([least, squares]), 9)[:, :10]
+    return np.sqrt(least[:, 9] + (queries**2).sum(axis=1), dtype=float)
+
+
+class RealData:
+    """Points, queries and true distances, before and after `spare` replaces the first points."""
+
+    def __init__(self, name):
+        random = np.random.default_rng(1)
+        every = random.permutation(read_real(name)).astype(np.float32 if "sift" in name else float)
+        self.queries, self.spare, self.points = np.split(every, [150, 150 + len(every) // 3])
+        if "sift" in name:
+            self.queries = np.vstack([self.queries, read_real("sift/query.bvecs")[:150]])
+        self.lots = random.integers(100, size=len(self.points))
+        self.tenth = tenth_distances(self.points, self.queries)
+        self.tenth_in_lot = tenth_distances(self.points[self.lots == 0], self.queries)
+        self.tenth_after = tenth_distances(np.vstack([self.spare, self.points[len(self.spare) :]]), self.queries)
+
+
+@pytest.fixture(scope="module", params=["sift/base.bvecs", "mid/shuttle.npy", "mid/letter.npy"])
+def real(request):
+    return RealData(request.param)
+
+
+def check_recalls(index, queries, tenth, keep, where=None):
     for recall in 0.9, 0.99, 1:
         found = index.nearest(queries, recall=recall, where=where)
         assert keep[found.ids].all()
@@ -172,21 +197,14 @@ def check_recalls(index, points, queries, keep, where=None):
 
 
 @pytest.mark.skipif(SANITIZED, reason="too slow")
-@pytest.mark.parametrize("name", ["sift/base.bvecs", "mid/shuttle.npy", "mid/letter.npy"])
 @pytest.mark.parametrize("kind", ["auto", "kmeans", "forest"])
-def test_recall_on_real_data(client, name, kind):
-    random = np.random.default_rng(1)
-    every = random.permutation(read_real(name)).astype(np.float32 if "sift" in name else float)
-    queries, spare, points = np.split(every, [150, 150 + len(every) // 3])
-    if "sift" in name:
-        queries = np.vstack([queries, read_real("sift/query.bvecs")[:150]])
-    lots, everything = random.integers(100, size=len(points)), np.ones(len(points), bool)
-    index = client.index("a").create(points.shape[1], kind=kind)
-    index.load(points, fields={"lot": lots})
+def test_recall_on_real_data(client, real, kind):
+    everything = np.ones(len(real.points), bool)
+    index = client.index("a").create(real.points.shape[1], kind=kind)
+    index.load(real.points, fields={"lot": real.lots})
     index.settle()
-    check_recalls(index, points, queries, everything)
-    check_recalls(index, points, queries, lots == 0, "lot = 0")
-    points[: len(spare)] = spare
-    index.load(spare, ids=np.arange(len(spare)))
+    check_recalls(index, real.queries, real.tenth, everything)
+    check_recalls(index, real.queries, real.tenth_in_lot, real.lots == 0, "lot = 0")
+    index.load(real.spare, ids=np.arange(len(real.spare)))
     index.settle()
-    check_recalls(index, points, queries, everything)
+    check_recalls(index, real.queries, real.tenth_after, everything)
