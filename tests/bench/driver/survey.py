@@ -1,74 +1,65 @@
 """Times every operation in many settings, on data that nothing was tuned to, and lists the worst last.
 
-The yardstick of a row is nanoflann where that does the same job. Otherwise it is the same operation in the plain
-setting (`morton`, l2, 3-D, as many points); for growth, a hundredth of the points; and for an interface, the library's
-time plus a bare round trip."""
+Each part runs at the usual size and at ten times that. A work has a row beside its floor, the least that the same job
+could cost, and a row beside itself on a tenth of the points. ZNEAR_SURVEY is a regular expression that chooses parts by
+their titles, and ZNEAR_SURVEY_SIZE is the usual size (100,000), of which vectors get a fifth."""
 
-from dataclasses import dataclass, replace
-from functools import lru_cache
-from typing import Iterator
+import os
+import re
+from functools import partial
+from typing import Callable, Iterator
 
-import library_cases
 import survey_interfaces
-from datasets import tracks
 from report import Context, Row
+from survey_library import Figure, Setting, library_figures
 
-SIZES = [1000, 100_000, 10_000_000]
-VECTOR_SIZES = [1000, 100_000, 1_000_000]
 KINDS = ["morton", "array", "shifted", "kdtree", "voronoi"]
 VECTOR_KINDS = ["forest", "kmeans", "auto"]
-METRICS = ["l2", "l1", "linf", "p3", "cosine", "geo"]
+VECTOR_DIMENSION = 48
 
-
-@dataclass(frozen=True)
-class Setting:
-    size: int
-    kind: str = "morton"
-    metric: str = "l2"
-    dimension: int = 3
-    arrival: str = "shuffled"
-
-    def __str__(self) -> str:
-        space = "geo" if self.metric == "geo" else f"{self.metric} {self.dimension}-D"
-        return f"{self.kind} {space} {self.size:,}" + ("" if self.arrival == "shuffled" else f" {self.arrival}")
+Part = Callable[[Context, int], list[Figure]]
 
 
 def settings() -> list[Setting]:
-    """Those that others are measured against come first."""
-    listed = [Setting(1_000_000), Setting(1_000_000, "kdtree"), Setting(1_000_000, "voronoi")]
-    listed += [Setting(size, kind) for kind in KINDS for size in SIZES if kind != "voronoi" or size < SIZES[-1]]
-    listed += [Setting(size, metric=metric) for metric in METRICS for size in SIZES]
-    listed += [Setting(100_000, kind, metric) for kind in KINDS for metric in METRICS]
-    listed += [Setting(size, dimension=dimension) for dimension in (2, 4, 8) for size in SIZES]
-    listed += [Setting(size, kind, dimension=16) for kind in ("morton", "kdtree") for size in VECTOR_SIZES]
-    listed += [Setting(1_000_000, kind, arrival=how) for how in ("sorted", "equal") for kind in ("morton", "kdtree")]
-    listed += [Setting(size, kind, dimension=48) for kind in VECTOR_KINDS for size in VECTOR_SIZES]
-    listed += [Setting(100_000, kind, "cosine", 48) for kind in VECTOR_KINDS]
-    return list(dict.fromkeys(listed))
+    listed = [Setting("points", kind) for kind in KINDS]
+    listed += [Setting("points", metric=metric) for metric in ("l1", "linf", "p3", "cosine")]
+    listed += [Setting("points", kind, "p3") for kind in ("array", "kdtree")]
+    listed += [Setting("points", dimension=dimension) for dimension in (2, 8, 16)]
+    listed += [Setting("points", "kdtree", dimension=16)]
+    listed += [Setting("points", arrival="sorted")]
+    listed += [Setting("points", kind, arrival="equal") for kind in ("morton", "kdtree", "array")]
+    listed += [Setting("points", kind, dimension=VECTOR_DIMENSION) for kind in VECTOR_KINDS]
+    listed += [Setting("points", "auto", "cosine", VECTOR_DIMENSION)]
+    listed += [Setting("points", "auto", dimension=VECTOR_DIMENSION, arrival="equal")]
+    for part in "points", "records", "radius", "polygons":
+        listed += [Setting(part, kind, "geo") for kind in ("morton", "kdtree", "array")]
+    listed += [Setting(part, "auto", dimension=VECTOR_DIMENSION) for part in ("records", "radius")]
+    return listed + [Setting("radius"), Setting("zones", metric="geo"), Setting("watches", metric="geo")]
 
 
-Figures = dict[str, float]
-kept_tracks = lru_cache(maxsize=6)(tracks)
+def parts() -> dict[str, Part]:
+    in_library: dict[str, Part] = {str(setting): partial(library_figures, setting) for setting in settings()}
+    return in_library | {f"interface {name}": part for name, part in survey_interfaces.PARTS.items()}
 
 
-def survey_library(context: Context, setting: Setting, seen: dict[Setting, Figures]) -> Iterator[Row]:
-    data = kept_tracks(setting.size, setting.dimension, setting.metric == "geo", setting.arrival)
-    plain = Setting(setting.size) if setting.arrival == "shuffled" else replace(setting, arrival="shuffled")
-    smaller = replace(setting, size=setting.size // 100)
-    seen[setting] = {}
-    for work, figure, peer, unit in library_cases.table(context, "survey", data, setting.kind, setting.metric):
-        ours = seen[setting][work] = float(figure)
-        if float(peer) > 0:
-            yield Row(str(setting), work, "nanoflann", ours, float(peer), unit)
-        elif plain != setting and work in seen.get(plain, {}):
-            yield Row(str(setting), work, str(plain), ours, seen[plain][work], unit)
-        if work in seen.get(smaller, {}) and (smaller.size > 10_000 or not work.endswith("0000")):
-            yield Row(str(setting), work, "a hundredth", ours, seen[smaller][work], unit)
+def rows_of(context: Context, title: str, part: Part, usual_size: int) -> Iterator[Row]:
+    smaller: dict[str, float] = {}
+    for size in usual_size, 10 * usual_size:
+        figures = part(context, size)
+        for figure in figures:
+            for peer, theirs in (figure.floor, figure.floor_value), ("a tenth", smaller.get(figure.work, 0)):
+                if theirs > 0 and figure.value > 0:
+                    yield Row(f"{title} {size:,}", figure.work, peer, figure.value, theirs, figure.unit)
+        smaller = {figure.work: figure.value for figure in figures}
 
 
 def survey(context: Context) -> Iterator[Row]:
-    seen: dict[Setting, Figures] = {}
-    rows = [row for setting in settings() for row in survey_library(context, setting, seen)]
-    for size in SIZES:
-        rows += survey_interfaces.survey(context, tracks(size, 2, geo=True), seen[Setting(size, metric="geo")])
+    wanted = os.environ.get("ZNEAR_SURVEY", "")
+    usual_size = int(os.environ.get("ZNEAR_SURVEY_SIZE", 100_000))
+    chosen = {title: part for title, part in parts().items() if re.search(wanted, title)}
+    if not chosen:
+        raise SystemExit("\n".join(["ZNEAR_SURVEY matches none of the parts:", *parts()]))
+    rows: list[Row] = []
+    for title, part in chosen.items():
+        rows += rows_of(context, title, part, usual_size // 5 if f" {VECTOR_DIMENSION}-D" in title else usual_size)
     return iter(sorted(rows, key=lambda row: -row.ratio))

@@ -1,9 +1,9 @@
-// bench-library CASE (geo | WIDTH) POINTS QUERIES [KIND METRIC]: prints lines of work, our time and the peer's, in
+// bench-library CASE (geo | WIDTH) POINTS QUERIES [PART KIND METRIC]: prints lines of work, our time and the peer's, in
 // nanoseconds.
 #include "workload.hpp"
 
 int main(int argc, char **argv) {
-    require(argc >= 5, "usage: bench-library CASE (geo | WIDTH) POINTS QUERIES [KIND METRIC]");
+    require(argc >= 5, "usage: bench-library CASE (geo | WIDTH) POINTS QUERIES [PART KIND METRIC]");
     std::string name = argv[1], space = argv[2];
     int width = space == "geo" ? 2 : std::stoi(space);
     Workload work{space == "geo", Points(argv[3], width), Points(argv[4], width)};
@@ -33,8 +33,8 @@ int main(int argc, char **argv) {
         bench_kinds(work);
     else if (name == "curves")
         bench_curves(work);
-    else if (name == "survey" && argc == 7)
-        bench_survey(work, argv[5], argv[6]);
+    else if (name == "survey" && argc == 8)
+        bench_survey(work, argv[5], argv[6], argv[7]);
     else
         require(false, "no such case");
 }

@@ -75,7 +75,7 @@ enum class Contest { singly, batched, tuned_peer };
 
 void bench_knn(const Workload &work, Contest contest, const char *kind = nullptr);
 void bench_threads(const Workload &work);
-void bench_survey(const Workload &work, const char *kind, const std::string &metric);
+void bench_survey(const Workload &work, const std::string &part, const char *kind, const std::string &metric);
 void bench_insert(const Workload &work);
 void bench_bulk_build(const Workload &work);
 void bench_batches(const Workload &work);
