@@ -28,7 +28,7 @@ typedef struct term {
     int column;
     znear_type type; /* of the cells below; an integer id is tested as signed, less 2^63 */
     bool negated;
-    uint8_t accepted;
+    uint8_t accepted;             /* but for TERM_TEXT: COMPARES_EQUAL if no widening can add to the values that pass */
     cell low, high;               /* for TERM_TEXT, both are the text's fingerprint */
     znear_text text;              /* owned */
     value_set *set;               /* owned */

@@ -41,6 +41,7 @@ znear_status terms_push_and(filter *filter) {
         return terms_push(filter, &(term){.kind = TERM_AND});
     left->low = MAX(left->low, right->low);
     left->high = MIN(left->high, right->high);
+    if (right->accepted == COMPARES_EQUAL) left->accepted = COMPARES_EQUAL;
     filter->count--;
     return ZNEAR_OK;
 }
@@ -93,7 +94,7 @@ static znear_status push_number(filter *filter, int column, znear_type type, int
     low = MAX(low, INT64_MIN);
     high = MIN(high, INT64_MAX);
     if (low > high) return push_empty(filter, column, type, negated);
-    return terms_push(filter, &(term){TERM_BETWEEN, column, type, negated, .low = (cell)low, .high = (cell)high});
+    return terms_push(filter, &(term){TERM_BETWEEN, column, type, negated, (uint8_t)accepted, (cell)low, (cell)high});
 }
 
 /* ---- Text ---- */
@@ -106,6 +107,7 @@ static znear_status push_text(filter *filter, int column, const dictionary *dict
                               int accepted, znear_text text) {
     cell fingerprint = dictionary_lookup(dictionary, text).fingerprint;
     term test = {TERM_BETWEEN, column, ZNEAR_TEXT, .low = fingerprint, .high = fingerprint, .dictionary = dictionary};
+    test.accepted = (uint8_t)accepted;
     bool fingerprint_is_all = cell_is_coded(fingerprint) || (!cell_is_long(fingerprint) && !texts_may_come);
     if (fingerprint_is_all && (accepted == COMPARES_UNEQUAL || accepted == COMPARES_EQUAL)) {
         test.negated = accepted == COMPARES_UNEQUAL;
@@ -115,7 +117,6 @@ static znear_status push_text(filter *filter, int column, const dictionary *dict
     if (copy == NULL) return FAIL_MEMORY();
     if (text.size > 0) memcpy(copy, text.bytes, text.size);
     test.kind = TERM_TEXT;
-    test.accepted = (uint8_t)accepted;
     test.text = (znear_text){copy, text.size};
     znear_status status = terms_push(filter, &test);
     if (status != ZNEAR_OK) znear_free(copy);
@@ -154,6 +155,8 @@ static znear_status make_number_set(term *test, const znear_list *list) {
     TRY(value_set_new(list->count + 1, 0, &test->set)); /* Zero is two cells of a double field. */
     for (size_t i = 0; i < list->count; i++) {
         cell_span equal = span_of(test->column, test->type, member_of(list, i).number);
+        if (MAX(equal.first, INT64_MIN) > MIN(equal.last, INT64_MAX))
+            test->accepted = 0; /* Only a double could equal it. */
         for (__int128 at = MAX(equal.first, INT64_MIN); at <= MIN(equal.last, INT64_MAX); at++) {
             value_set_add_number(test->set, (cell)at);
             test->low = MIN(test->low, (cell)at);
@@ -181,7 +184,7 @@ znear_status terms_push_list(filter *filter, const filter_scope *scope, int colu
     if (list->count == 0) return push_empty(filter, column, type, negated);
     if (list->count <= SHORT_LIST && column != ID_COLUMN && filter->count + 2 * list->count <= MOST_EXPANDED_TERMS)
         return expand_list(filter, scope, column, negated, list);
-    term test = {TERM_IN, column, type, negated, .low = INT64_MAX, .high = INT64_MIN};
+    term test = {TERM_IN, column, type, negated, COMPARES_EQUAL, .low = INT64_MAX, .high = INT64_MIN};
     test.dictionary = type == ZNEAR_TEXT ? dictionary_of(scope, column) : NULL;
     TRY((type == ZNEAR_TEXT ? make_text_set : make_number_set)(&test, list));
     znear_status status = terms_push(filter, &test);

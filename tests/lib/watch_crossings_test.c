@@ -30,7 +30,7 @@ typedef struct trail {
 typedef struct standing {
     bool open, synced, moves, outside;
 
-    enum { UNFILTERED, BY_LOAD, BY_ID_AND_LOAD } filter;
+    enum { UNFILTERED, BY_LOAD, BY_ID_AND_LOAD, BY_VALUES, FILTERS } filter;
 
     query_type type;
     figure figure; /* its corner and size are also the centre and the cap */
@@ -275,7 +275,7 @@ static void reopen(world *self, standing *watch) {
     if (one_in(&self->random, 6)) return;
     watch->open = true;
     watch->moves = one_in(&self->random, 2);
-    watch->filter = draw_below(self, 3);
+    watch->filter = draw_below(self, FILTERS);
     watch->type = (query_type)draw_below(self, QUERY_TYPES);
     watch->figure = draw_figure(self);
     watch->origin = watch->type >= WITHIN && one_in(&self->random, 2) ? draw_below(self, 4) : -1;
@@ -289,7 +289,8 @@ static void reopen(world *self, standing *watch) {
         "", "load >= 2",
         self->text_ids
             ? "load >= 2 and (id in ('01', '02, a longer id', '03', '05') or id = '03' or id = '04, a longer id')"
-            : "load >= 2 and (id in (1, 2, 3, 5) or id = 3 or id = 4)"};
+            : "load >= 2 and (id in (1, 2, 3, 5) or id = 3 or id = 4)",
+        "load in (2, 3) or load = 4"};
     figure_arrays arrays;
     znear_regions region = regions_of(watch->figure, &arrays);
     znear_watch_query query = {.k = watch->k,

@@ -19,7 +19,7 @@ static extent extent_in_grid(const watch *self, const fence *area) {
 
 void watch_replace_area(watch *self, fence *area) {
     extent_grid *grid = self->set->areas;
-    bool is_in_grid = self->id_links == NULL;
+    bool is_in_grid = watch_is_found_by_place(self);
     if (is_in_grid && self->area != NULL) extent_grid_remove(grid, extent_in_grid(self, self->area), self);
     fence_release(self->area);
     self->area = area;

@@ -4,6 +4,7 @@
 
 #include "index/read/search.h"
 #include "index/watch/by_id.h"
+#include "index/watch/by_value.h"
 #include "index/watch/hooks.h"
 #include "index/watch/nearest.h"
 #include "index/watch/watched_zones.h"
@@ -20,6 +21,8 @@ typedef struct passage {
     const id_key *id;
     point_ref before;        /* NULL if there was no point */
     const double *from, *to; /* either may be NULL */
+    point_ref stored;        /* as `before`, but an expired point too, whose values a replayed update may keep */
+    const record *written;   /* NULL if the point goes */
 } passage;
 
 /* ---- Before ---- */
@@ -66,7 +69,8 @@ static znear_status consider_zones(watch_set *set, watch *first, const passage *
         const fence *zone = item_list_items(&set->found)[i];
         sides inside = sides_of(zone, false, view_space(watched_view(set)), row);
         if (!inside.from && !inside.to) continue;
-        for (watch *each = first; each != NULL; each = first->id_links == NULL ? LIST_NEXT(each, in_zones) : NULL)
+        for (watch *each = first; each != NULL;
+             each = watch_is_found_by_place(first) ? LIST_NEXT(each, in_zones) : NULL)
             TRY(add_concern(set, row, (concern){each, zone, .will_be_inside = inside.to}, inside.from));
     }
     return ZNEAR_OK;
@@ -88,6 +92,9 @@ static znear_status find_concerns(watch_set *set, const passage *row) {
     if (!LIST_EMPTY(&zones->by_place)) TRY(consider_zones(set, LIST_FIRST(&zones->by_place), row));
     for (chain_link *link = hash_chains_first(&set->by_id, row->id->hash); link != NULL; link = hash_chains_next(link))
         TRY(consider_named(set, OWNER_OF(link, id_link, in_set)->watch, row));
+    if (set->by_value.count == 0) return ZNEAR_OK;
+    TRY(watches_find_by_value(set, row->stored, row->written));
+    for (size_t i = 0; i < set->linked.count; i++) TRY(consider_named(set, item_list_items(&set->linked)[i], row));
     return ZNEAR_OK;
 }
 
@@ -111,7 +118,8 @@ static znear_status copy_row(const znear_view *live, point_ref point, event_list
 static znear_status before_write(watch_set *set, const id_key *id, point_ref stored, const record *written) {
     const znear_view *live = watched_view(set);
     set->expiry_before = stored != NULL && live->fields->expiring ? point_expiry(live, stored) : NO_EXPIRY;
-    passage row = {id, set->expiry_before > set->time ? stored : NULL, .to = written->point};
+    passage row = {id, set->expiry_before > set->time ? stored : NULL, .to = written->point, .stored = stored,
+                   .written = written};
     if (row.before != NULL) row.from = ref_point(stored, view_schema(live)->width);
     watched_zones_before_write(set, row.before);
     TRY(find_concerns(set, &row));
@@ -221,7 +229,8 @@ znear_status crossings_of_first_match(watch *watch, point_ref point) {
 /* ---- Points that go ---- */
 
 static znear_status report_departure(watch_set *set, const id_key *id, point_ref point, znear_cause cause) {
-    TRY(find_concerns(set, &(passage){id, point, ref_point(point, view_schema(watched_view(set))->width)}));
+    TRY(find_concerns(set,
+                      &(passage){id, point, ref_point(point, view_schema(watched_view(set))->width), .stored = point}));
     for (const concern *each = set->concerns.data; each != concerns_end(set); each++)
         report(each, (event){ZNEAR_EXIT, cause, point});
     watched_zones_before_write(set, point);

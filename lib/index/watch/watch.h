@@ -43,8 +43,10 @@ typedef struct watch {
 
     /* The writer's, under the index's lock. */
     LIST_ENTRY(watch) in_set, in_zones;
-    struct id_link *id_links; /* NULL if rows find it by their place; see by_id.h */
-    size_t id_link_count;
+    struct id_link *id_links;       /* unless NULL, rows find it by their ids; see by_id.h */
+    struct value_link *value_links; /* unless NULL, by their values; see by_value.h */
+    size_t id_link_count, value_link_count;
+    uint64_t listed_for; /* the latest row that found it by a value */
     chain_link by_origin;
     struct watched_zones *zones;
     fence *area;           /* NULL while the point that it follows is absent */
@@ -78,6 +80,10 @@ void watch_release(watch *watch);
 
 /* Whether a point of the live view passes the filter. If that cannot be told, the watch ends. */
 bool watch_matches(watch *watch, const znear_view *live, point_ref point);
+
+INLINE bool watch_is_found_by_place(const watch *watch) {
+    return watch->id_links == NULL && watch->value_links == NULL;
+}
 
 INLINE bool watch_follows(const watch *watch, const schema *schema, const id_key *id) {
     return watch->follows && id_matches(schema, watch->origin, id);

@@ -2,6 +2,7 @@
 
 #include "index/read/search.h"
 #include "index/watch/by_id.h"
+#include "index/watch/by_value.h"
 #include "index/watch/crossings.h"
 #include "index/watch/first_answer.h"
 #include "index/watch/hooks.h"
@@ -49,13 +50,15 @@ static void release_buffer(buffer *memory) {
 /* Once no one watches, writes pass the set by. */
 static void fall_idle(watch_set *set, znear_index *index) {
     expiry_queue_release(&set->expiring, view_schema(&index->live));
-    buffer *scratch[] = {&set->departures.bytes, &set->zone_changes,     &set->found.memory,
-                         &set->concerns,         &set->row_before.bytes, &set->row_after.bytes};
+    buffer *scratch[] = {&set->departures.bytes, &set->zone_changes,    &set->found.memory, &set->concerns,
+                         &set->row_before.bytes, &set->row_after.bytes, &set->linked.memory};
     for (size_t i = 0; i < COUNT_OF(scratch); i++) release_buffer(scratch[i]);
     znear_free(set->by_origin.buckets);
     znear_free(set->by_id.buckets);
+    znear_free(set->by_value.buckets);
     set->by_origin = (hash_chains){0};
     set->by_id = (hash_chains){0};
+    set->by_value = (hash_chains){0};
     fence_release(set->zone_before);
     set->zone_before = NULL;
     index->watches = NULL;
@@ -71,6 +74,7 @@ static void remove_watch(watch_set *set, watch *self) {
     if (self->zones != NULL) watched_zones_leave(self);
     if (self->by_origin.in_bucket.le_prev != NULL) hash_chains_remove(&set->by_origin, &self->by_origin);
     watch_unlink_ids(self);
+    watch_unlink_values(self);
     LIST_REMOVE(self, in_set);
     watch_release(self);
 }
@@ -89,15 +93,19 @@ static znear_status place_watch(watch_set *set, watch *self, const znear_watch_q
     enum { GRID_BYTES = 128 };
 
     TRY(watch_link_ids(self));
-    if (self->type == WATCH_ZONES) return watched_zones_join(self, query->zones);
+    if (self->type == WATCH_ZONES) {
+        TRY(watch_link_values(self, NULL));
+        return watched_zones_join(self, query->zones);
+    }
     if (self->follows && !self->origin_given)
         TRY(hash_chains_add(&set->by_origin, &self->by_origin, id_hash(view_schema(watched_view(set)), self->origin)));
     if (self->type == WATCH_ORIGIN) return ZNEAR_OK;
     fence *area;
     TRY(first_area(self, query, &area));
     self->bytes += GRID_BYTES + (area != NULL ? fence_bytes(area) : 0);
+    znear_status status = watch_link_values(self, area);
     watch_replace_area(self, area);
-    return ZNEAR_OK;
+    return status;
 }
 
 static znear_status list_lazily(watch_set *set, watch *self) {

@@ -24,8 +24,9 @@ typedef struct watch_set {
     expiry_queue expiring;
     LIST_HEAD(, watch) watches;
     extent_grid *areas; /* of watches */
-    hash_chains by_origin, by_id;
-    LIST_HEAD(, watched_zones) zone_sets; /* that its watches name */
+    hash_chains by_origin, by_id, by_value;
+    LIST_HEAD(, linked_field) linked_fields; /* those with links in `by_value` */
+    LIST_HEAD(, watched_zones) zone_sets;    /* that its watches name */
 
     /* Of the write under way. */
     watch *touched;
@@ -34,7 +35,8 @@ typedef struct watch_set {
     size_t zone_change_count;
 
     /* Of the row under way; see crossings.h. */
-    item_list found;
+    uint64_t rows_seen;
+    item_list found, linked;
     buffer concerns;
     size_t concern_count;
     event_list row_before, row_after;

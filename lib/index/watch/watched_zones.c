@@ -78,12 +78,12 @@ void watched_zones_end_followers(watch_set *set, znear_status ending, const char
 /* ---- Taking changes in ---- */
 
 static watch *first_watch(const watched_zones *self) {
-    return !LIST_EMPTY(&self->by_place) ? LIST_FIRST(&self->by_place) : LIST_FIRST(&self->by_id);
+    return !LIST_EMPTY(&self->by_place) ? LIST_FIRST(&self->by_place) : LIST_FIRST(&self->by_filter);
 }
 
 static watch *next_watch(const watch *last) {
     watch *next = LIST_NEXT(last, in_zones);
-    return next == NULL && last->id_links == NULL ? LIST_FIRST(&last->zones->by_id) : next;
+    return next == NULL && watch_is_found_by_place(last) ? LIST_FIRST(&last->zones->by_filter) : next;
 }
 
 static znear_status add_zone(watched_zones *self, fence *zone) {
@@ -258,7 +258,7 @@ znear_status watched_zones_join(watch *self, znear_index *zone_set) {
     watched_zones *zones;
     TRY(find_or_follow(set, zone_set, &zones));
     if (first_watch(zones) == NULL) self->bytes += extent_grid_bytes(zones->grid);
-    struct watch_list *list = self->id_links != NULL ? &zones->by_id : &zones->by_place;
+    struct watch_list *list = watch_is_found_by_place(self) ? &zones->by_place : &zones->by_filter;
     LIST_INSERT_HEAD(list, self, in_zones);
     self->zones = zones;
     self->format.text_zones = zones->text_ids;

@@ -9,8 +9,8 @@
 typedef struct watched_zones {
     /* The watched index's. */
     LIST_ENTRY(watched_zones) in_set;
-    LIST_HEAD(watch_list, watch) by_place, by_id; /* its watches, by how rows find them */
-    extent_grid *grid;                            /* of fences, each held */
+    LIST_HEAD(watch_list, watch) by_place, by_filter; /* its watches, by how rows find them */
+    extent_grid *grid;                                /* of fences, each held */
     bool text_ids;
     buffer received; /* the changes that were taken from the inbox, while they are being applied */
     size_t received_count, applied_count;
