@@ -2,6 +2,8 @@
  */
 #include "kinds/voronoi/cover.h"
 
+ISA_TABLE(cover_kernels, cover_kernel_table);
+
 /* A halving, whose children are links to cells, or with 1 added, twice the numbers of further halvings. */
 typedef struct halving {
     diagram_link children[2];
@@ -12,7 +14,8 @@ typedef struct diagram_builder {
     voronoi *diagram;
     rebuild_input *input;
     site_cover cover;
-    buffer sites; /* a stack: those that matter in each cell on the way down */
+    const cover_kernels *kernels;
+    buffer sites[SITE_COLUMNS]; /* a stack of lists: those that matter in each cell on the way down */
     buffer scratch, halvings, lines;
     size_t halving_count, line_count;
     size_t work, most_work, most_lines; /* Past these, cells are left to the exact path. */
@@ -36,7 +39,7 @@ static znear_status add_cell(diagram_builder *self, diagram_link *link) {
     diagram_cell *cell = link_target(self->lines.data, *link);
     cell->count = count;
     for (int i = 0; i < count; i++) {
-        uint32_t row = cover->chosen[i]->row;
+        uint32_t row = cover->chosen[i].row;
         const double *point = ref_point(page_array_plain_ref(&self->diagram->tree.base.pages, row), dims);
         for (int word = 0; word <= dims; word++) memcpy(&cell->numbers[word * count + i], &point[word], sizeof *point);
         ((uint32_t *)&cell->numbers[(ptrdiff_t)(dims + 1) * count])[i] = row;
@@ -46,17 +49,43 @@ static znear_status add_cell(diagram_builder *self, diagram_link *link) {
     return ZNEAR_OK;
 }
 
+static znear_status reserve_sites(diagram_builder *self, size_t count) {
+    for (int column = 0; column <= self->cover.dims; column++)
+        TRY(buffer_reserve(&self->sites[column], count + SITE_PADDING, sizeof(double)));
+    return ZNEAR_OK;
+}
+
+static znear_status reserve_scratch(diagram_builder *self, size_t count) {
+    size_t room = count + SITE_PADDING;
+    TRY(buffer_reserve(&self->scratch, (SITE_COLUMNS + 1) * room, sizeof(double)));
+    self->cover.excess = self->scratch.data;
+    for (int column = 0; column < SITE_COLUMNS; column++)
+        self->cover.open.columns[column] = self->cover.excess + (column + 1) * room;
+    return ZNEAR_OK;
+}
+
+/* Good until the stack grows. */
+static site_list sites_from(const diagram_builder *self, size_t first, size_t count) {
+    site_list list = {.count = count};
+    for (int column = 0; column <= self->cover.dims; column++)
+        list.columns[column] = (double *)self->sites[column].data + first;
+    return list;
+}
+
 /* The parent's sites start at `first`. A child inherits all that matter, not just the representatives, or the errors
  * would compound. */
 static znear_status divide(diagram_builder *self, const cell_box *box, int depth, size_t first, size_t count,
                            diagram_link *link) {
     CHECK_CANCELLED(self->input);
     self->work += count;
-    TRY(buffer_reserve(&self->sites, first + 2 * count + 1, sizeof(site)));
-    site *sites = (site *)self->sites.data + first + count;
-    size_t inside, kept = sites_that_matter(box, sites - count, count, sites, &inside);
-    if (inside < (size_t)self->cover.most && cover_sites(&self->cover, box, sites, kept, self->scratch.data))
-        return add_cell(self, link);
+    size_t own_first = first + count + SITE_PADDING;
+    TRY(reserve_sites(self, own_first + count + 1));
+    site_list inherited = sites_from(self, first, count);
+    site_list kept = sites_from(self, own_first, 0);
+    size_t inside = self->kernels->sites_that_matter(self->cover.dims, box, &inherited, &kept);
+    bool may_fit = inside < (size_t)self->cover.most;
+    if (may_fit) TRY(reserve_scratch(self, kept.count));
+    if (may_fit && self->kernels->cover_sites(&self->cover, box, &kept)) return add_cell(self, link);
     if (depth == (PLACE_BITS - 2) * self->cover.dims || self->work > self->most_work ||
         self->line_count > self->most_lines) {
         self->diagram->abandoned_cells++;
@@ -71,7 +100,7 @@ static znear_status divide(diagram_builder *self, const cell_box *box, int depth
         cell_box half = *box;
         half.half[axis] /= 2;
         half.centre[axis] += side ? half.half[axis] : -half.half[axis];
-        TRY(divide(self, &half, depth + 1, first + count, kept, &halves.children[side]));
+        TRY(divide(self, &half, depth + 1, own_first, kept.count, &halves.children[side]));
     }
     halves.cells = self->diagram->cells - cells_before;
     TRY(buffer_reserve(&self->halvings, self->halving_count + 1, sizeof halves));
@@ -113,10 +142,10 @@ static znear_status fit_cube(voronoi *self, const rebuild_input *input) {
     return ZNEAR_OK;
 }
 
-static bool any_inside(const site *sites, size_t count) {
-    for (const site *each = sites; each != sites + count; each++) {
+static bool any_inside(int dims, site_list sites) {
+    for (size_t i = 0; i < sites.count; i++) {
         bool inside = true;
-        for (int axis = 0; axis < VORONOI_DIMS; axis++) inside &= fabs(each->at[axis] - 0.5) <= 1.5;
+        for (int axis = 0; axis < dims; axis++) inside &= fabs(sites.columns[axis][i] - 0.5) <= 1.5;
         if (inside) return true;
     }
     return false;
@@ -127,22 +156,23 @@ static znear_status list_sites(diagram_builder *self, size_t *count) {
     const voronoi *diagram = self->diagram;
     const page_array *pages = &diagram->tree.base.pages;
     int dims = self->cover.dims;
-    TRY(buffer_reserve(&self->sites, MAX(3 * self->input->count, 1), sizeof(site)));
-    ASSUME(self->sites.data != NULL);
-    *count = 0;
+    TRY(reserve_sites(self, 3 * self->input->count + 1));
+    site_list sites = sites_from(self, 0, 0);
     for (size_t row = 0; row < pages->rows; row++) {
         point_ref ref = page_array_ref(pages, row);
         if (ref_slot(ref) >= kdtree_leaf(ref_page(ref), dims)->count) continue;
-        site *made = (site *)self->sites.data + *count;
-        *made = (site){.row = (uint32_t)row};
+        sites.columns[dims][sites.count] = (double)row;
         bool near = true;
         for (int axis = 0; axis < dims; axis++) {
-            made->at[axis] = (ref_point(ref, dims)[axis] - diagram->low[axis]) * diagram->scale;
-            near &= fabs(made->at[axis]) < 8;
+            double at = (ref_point(ref, dims)[axis] - diagram->low[axis]) * diagram->scale;
+            sites.columns[axis][sites.count] = at;
+            near &= fabs(at) < 8;
         }
-        *count += near;
+        sites.count += near;
     }
-    return buffer_reserve(&self->scratch, *count + 1, sizeof(ranked));
+    sites_pad(dims, &sites);
+    *count = sites.count;
+    return ZNEAR_OK;
 }
 
 static znear_status build(diagram_builder *self) {
@@ -155,7 +185,7 @@ static znear_status build(diagram_builder *self) {
     TRY(fit_cube(diagram, self->input));
     TRY(list_sites(self, &count));
     TRY(add_lines(self, 1, 0, &unused)); /* so that nothing lies at NO_CELL */
-    if (any_inside(self->sites.data, count)) TRY(divide(self, &cube, 0, 0, count, &diagram->top));
+    if (any_inside(dims, sites_from(self, 0, count))) TRY(divide(self, &cube, 0, 0, count, &diagram->top));
 
     if (diagram->top % 2 == 1) TRY(tabulate(self, &diagram->top));
     TRY(add_lines(self, 1, 0, &unused)); /* Queries read whole vectors. */
@@ -169,7 +199,7 @@ static znear_status build(diagram_builder *self) {
 
 /* While they grow and are then copied, the cells take three times their size, and their tables some more. */
 static size_t most_bytes(const voronoi *diagram, const rebuild_input *input) {
-    size_t needed = diagram->tree.base.bytes + input->count * (3 * sizeof(site) + sizeof(ranked));
+    size_t needed = diagram->tree.base.bytes + input->count * (3 * SITE_COLUMNS + 2) * sizeof(double);
     return MIN((input->room - MIN(needed, input->room)) / 4, 8192 * (input->count + 100));
 }
 
@@ -178,12 +208,13 @@ znear_status diagram_build(voronoi *diagram, const znear_tuning *tuning, rebuild
     diagram_builder self = {
         .diagram = diagram,
         .input = input,
+        .kernels = cover_kernel_table[diagram->tree.base.context->space.kernels->isa],
         .cover = {.dims = diagram->tree.format.dims, .most = tuning->facets, .ratio = factor * factor},
         .most_work = 20000 * (input->count + 100),
         .most_lines = most_bytes(diagram, input) / CACHE_LINE,
     };
     znear_status status = build(&self);
-    znear_free(self.sites.data);
+    for (int column = 0; column < SITE_COLUMNS; column++) znear_free(self.sites[column].data);
     znear_free(self.scratch.data);
     znear_free(self.halvings.data);
     znear_free(self.lines.data);
