@@ -56,7 +56,7 @@ position redis_polygon_centre(const double *lat, const double *lon, size_t count
 
 /* ---- Geohashes ---- */
 
-enum { AXIS_BITS = 26, CELLS = 1 << AXIS_BITS };
+enum { AXIS_BITS = REDIS_SCORE_BITS / 2, CELLS = 1 << AXIS_BITS };
 
 /* As in Redis, the limit itself is in a cell beyond the last. */
 static uint32_t cell_of(double degrees, double limit) {
@@ -82,6 +82,37 @@ static uint64_t interleave(position place, double latitude_limit) {
 
 uint64_t redis_score(position place) {
     return interleave(place, REDIS_MAX_LATITUDE);
+}
+
+/* The least number of degrees in a cell after the first, with the very rounding of cell_of(). */
+static double start_of_cell(uint32_t cell, double limit) {
+    double estimate = (double)cell / CELLS * 2 * limit - limit;
+    double before = estimate - 1e-12;
+    double within = estimate + 1e-12;
+    for (double middle = estimate; middle > before && middle < within; middle = (before + within) / 2)
+        *(cell_of(middle, limit) < cell ? &before : &within) = middle;
+    return within;
+}
+
+static uint32_t even_bits(uint64_t bits) {
+    uint32_t gathered = 0;
+    for (int bit = 0; bit < AXIS_BITS; bit++) gathered |= (uint32_t)(bits >> 2 * bit & 1) << bit;
+    return gathered;
+}
+
+geo_box redis_box_of_scores(uint64_t first, uint64_t last) {
+    uint32_t south = even_bits(first);
+    uint32_t west = even_bits(first >> 1);
+    return (geo_box){
+        {south > 0 ? start_of_cell(south, REDIS_MAX_LATITUDE) : -90, west > 0 ? start_of_cell(west, 180) : -180},
+        {nextafter(start_of_cell(even_bits(last) + 1, REDIS_MAX_LATITUDE), -INFINITY),
+         nextafter(start_of_cell(even_bits(last >> 1) + 1, 180), -INFINITY)}};
+}
+
+void redis_rim(geo_box boxes[REDIS_RIM_BOXES]) {
+    boxes[0] = (geo_box){{-90, start_of_cell(CELLS, 180)}, {90, 180}};
+    boxes[1] = (geo_box){{-90, 0}, {-90, 0}};
+    boxes[2] = (geo_box){{start_of_cell(CELLS, REDIS_MAX_LATITUDE), -180}, {90, 180}};
 }
 
 /* The text is made from the centre of the score's cell, to be the same as in Redis. Its last letter is fixed. */

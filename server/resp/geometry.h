@@ -36,6 +36,22 @@ position redis_polygon_centre(const double *lat, const double *lon, size_t count
 /* A latitude past Redis's limit counts as that limit. */
 uint64_t redis_score(position place);
 
+enum { REDIS_SCORE_BITS = 52, REDIS_RIM_BOXES = 3 };
+
+/* Every place has a score below this, except on the rim. */
+#define REDIS_SCORES (UINT64_C(1) << REDIS_SCORE_BITS)
+
+typedef struct geo_box {
+    position low, high;
+} geo_box;
+
+/* Off the rim, exactly the places with a score from `first` to `last`, which make an aligned block. */
+geo_box redis_box_of_scores(uint64_t first, uint64_t last);
+
+/* The rim is where those boxes and the scores disagree: the 180th meridian, the south pole, and Redis's northern limit
+ * with all beyond it. */
+void redis_rim(geo_box boxes[REDIS_RIM_BOXES]);
+
 enum { GEOHASH_BYTES = 11 };
 
 void redis_geohash(position place, char text[GEOHASH_BYTES]);

@@ -13,7 +13,7 @@ import shapely.geometry
 
 import znear
 from cluster_support import needs_nats, running_cluster, running_nats
-from resp_support import RESP, Resp, Script, compare, distance, on_grid, resp_port, running_redis
+from resp_support import MAX_LATITUDE, RESP, Resp, Script, compare, distance, on_grid, resp_port, running_redis
 
 SEED = int(os.environ.get("ZNEAR_SEED", 1))
 ROUNDS = int(os.environ.get("ZNEAR_RESP_ROUNDS", 120))
@@ -66,6 +66,9 @@ def test_a_cluster_gives_the_replies_of_redis(tmp_path, redis, shards):
         compare(nodes[0], redis, ["MULTI", "GEOADD t 1 2 x", "ZREM t x", "GEOADD t NX 3 4 x", "EXEC"])
         spread = nodes[0].pipeline("MULTI", "GEOADD t 1 2 y", "GEOADD t 1 2 z", "EXEC", "ZCARD t")
         assert spread[3:] == [[1, 1], 3] if shards == 1 else "one member" in spread[2] and spread[4] == 1
+        for connection in nodes[0], redis:
+            add_all(connection, "large", scatter(Random(SEED), 1500))
+        compare(nodes[-1], redis, ["ZRANGE large 700 720".split(), "ZREVRANGE large 0 9".split()])
         for node in nodes:
             node.close()
 
@@ -80,6 +83,41 @@ def test_large_keys_and_answers_are_as_in_redis(ours, redis):
     ranges = [f"ZRANGE k {ranks}" for ranks in ("0 -1", "3 9", "-700 -650", "2000 2003 REV", "8990 -3")]
     store = ["GEOSEARCHSTORE d k FROMMEMBER p1 BYRADIUS 99 km", "ZRANGE d 0 -1"]
     compare(ours, redis, [command.split() for command in searches + ranges + store])
+
+
+def test_pages_of_a_large_key_are_as_in_redis(ours, redis):
+    random = Random(SEED)
+    places = scatter(random, 2500)
+    places |= {f"w{i}": on_grid(random.uniform(-179, 179), random.uniform(-85, 85)) for i in range(2000)}
+    places |= {f"same{i}": on_grid(-70, -30) for i in range(400)}
+    corners = [(lon, lat) for lon in (-90, 0, 45) for lat in (-MAX_LATITUDE, 0, MAX_LATITUDE / 2)]
+    places |= {
+        f"corner{lon},{lat},{way}": (lon + way * 1e-14, max(lat + way * 1e-14, -MAX_LATITUDE))
+        for lon, lat in corners
+        for way in (-1, 0, 1)
+    }
+    for connection in ours, redis:
+        add_all(connection, "k", places)
+    scores = [int(float(score)) for score in redis("ZRANGE k 0 -1 WITHSCORES")[1::2]]
+
+    def bound():
+        near = random.choice(scores) + random.choice([0, 0, 1, -1, 0.5])
+        return random.choice([near, near, f"({near}", "-inf", "+inf"])
+
+    def command():
+        start = random.choice([0, random.randrange(-5100, 5100)])
+        size = random.choice([0, 1, 20, 300])
+        options = random.choice([[], ["REV"]])
+        if random.random() < 0.5:
+            return ["ZRANGE", "k", start, start + size - 1 if start else size, *options]
+        if random.random() < 0.2:
+            low = random.randrange(len(scores) - 50)
+            return ["ZRANGEBYSCORE", "k", f"({scores[low]}", scores[low + 49], "WITHSCORES"]
+        return ["ZRANGE", "k", bound(), bound(), "BYSCORE", "LIMIT", abs(start) // 4, size, *options]
+
+    compare(ours, redis, [command() for _ in range(ROUNDS)] + ["ZRANGE k 4900 -1".split(), "ZRANGE k 4800 -90".split()])
+    for lon, lat in (180, 3), (-180, 3), (3, MAX_LATITUDE):
+        compare(ours, redis, [["GEOADD", "k", lon, lat, "rim"], "ZRANGE k -9 -1".split(), "ZRANGE k 3000 3020".split()])
 
 
 def test_boxes_hold_what_the_definition_says_at_any_size_and_place(ours):
@@ -270,3 +308,4 @@ def test_zscan_gives_each_member_once_though_all_move_and_memory_is_short(start)
             pages += 1
         assert sorted(seen) == names and pages > 1
         assert "ask for less" in ours("ZRANGE k 0 -1") and len(ours("ZRANGE k -5 -1")) == 5
+        assert len(ours("ZRANGE k 13000 13004")) == 5  # The members before these would not fit.
