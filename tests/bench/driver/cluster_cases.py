@@ -154,7 +154,7 @@ def compare(data: Dataset, folder: Path, ours: Contender, theirs: Contender) -> 
     load_and_compare(data, (ours, theirs))
     cases: list[tuple[str, Work, dict[str, object]]] = [
         (f"k={K}", ask, {}),
-        (f"records, k={K}", ask_for_records, {"index": "records", "server": "znear", "text_ids": 1, "where": FREE}),
+        (f"records, k={K}", ask_for_records, {"index": "records", "server": "znear", "where": FREE}),
     ]
     for name, work, settings in cases:
         medians = [[each.latency_us(work, data.queries) for each in (ours, theirs)] for _ in range(ROUNDS)]

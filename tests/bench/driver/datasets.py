@@ -112,6 +112,12 @@ def lidar() -> list[Dataset]:
     ]
 
 
+def flat_places() -> list[Dataset]:
+    """Real places, with their degrees taken as plain coordinates."""
+    path = REAL_DATA / "geo" / "cities.csv"
+    return [Dataset("places-2d", False, lambda: with_nearby_queries(read_places(path)))] if path.exists() else []
+
+
 def held_out(points: Array, count: int) -> tuple[Array, Array]:
     """Some of the points are taken out to be the queries."""
     shuffled = np.random.default_rng(6).permutation(points)

@@ -2,11 +2,13 @@
 
 from typing import Iterator, Sequence
 
-from datasets import CLUSTERED_1M, GEO_1M, UNIFORM_1M, UNIFORM_10K, UNIFORM_10M, Dataset, lidar
+from datasets import CLUSTERED_1M, GEO_1M, UNIFORM_1M, UNIFORM_10K, UNIFORM_10M, Dataset, flat_places, lidar
 from report import Context, Row
 from servers import BIN, SERVER_CORE, output_of, pinned
 
 ONE_CORE = pinned(SERVER_CORE)
+TUNED = ["env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1", *ONE_CORE]  # The peers get huge pages, as znear does.
+TUNED_NANOFLANN = "nanoflann, tuned"
 
 
 def table(context: Context, case: str, data: Dataset, *more: str, under: Sequence[str] = ONE_CORE) -> list[list[str]]:
@@ -25,6 +27,7 @@ def run(
 
 
 KNN_SETS = [UNIFORM_10K, UNIFORM_1M, UNIFORM_10M, CLUSTERED_1M, *lidar()]
+TUNED_SETS = KNN_SETS + flat_places()
 
 
 def knn(context: Context) -> Iterator[Row]:
@@ -32,12 +35,11 @@ def knn(context: Context) -> Iterator[Row]:
 
 
 def knn_best(context: Context) -> Iterator[Row]:
-    huge_pages = ["env", "GLIBC_TUNABLES=glibc.malloc.hugetlb=1", *ONE_CORE]
-    return run(context, "knn-best", "nanoflann, tuned", KNN_SETS, "ns/query", huge_pages)
+    return run(context, "knn-best", TUNED_NANOFLANN, TUNED_SETS, "ns/query", TUNED)
 
 
 def knn_avx2(context: Context) -> Iterator[Row]:
-    return run(context, "knn", "nanoflann", KNN_SETS, "ns/query", ["env", "ZNEAR_KERNEL=avx2", *ONE_CORE])
+    return run(context, "knn-best", TUNED_NANOFLANN, TUNED_SETS, "ns/query", ["env", "ZNEAR_KERNEL=avx2", *TUNED])
 
 
 def threads(context: Context) -> Iterator[Row]:
@@ -45,7 +47,7 @@ def threads(context: Context) -> Iterator[Row]:
 
 
 def knn_batch(context: Context) -> Iterator[Row]:
-    return run(context, "knn-batch", "nanoflann", KNN_SETS, "ns/query")
+    return run(context, "knn-batch", TUNED_NANOFLANN, TUNED_SETS, "ns/query", TUNED)
 
 
 def insert(context: Context) -> Iterator[Row]:
@@ -53,13 +55,13 @@ def insert(context: Context) -> Iterator[Row]:
 
 
 def batches(context: Context) -> Iterator[Row]:
-    sets = [UNIFORM_1M, CLUSTERED_1M, GEO_1M, *lidar()]
-    yield from run(context, "bulk-build", "nanoflann", sets, "ns/point")
-    yield from run(context, "batches", "Boost R-tree", sets, "ns/point")
+    sets = [UNIFORM_1M, CLUSTERED_1M, GEO_1M, *lidar(), *flat_places()]
+    yield from run(context, "bulk-build", TUNED_NANOFLANN, sets, "ns/point", TUNED)
+    yield from run(context, "batches", "Boost R-tree, tuned", sets, "ns/point", TUNED)
 
 
 def enumerate_nearest(context: Context) -> Iterator[Row]:
-    return run(context, "enumerate", "Boost R-tree", [UNIFORM_1M], "ns/point")
+    return run(context, "enumerate", TUNED_NANOFLANN, [UNIFORM_1M], "ns/point", TUNED)
 
 
 def churn(context: Context) -> Iterator[Row]:

@@ -1,10 +1,9 @@
 """Runs znear and its peers in turn on the same points. A ratio above 1 favours znear."""
 
 import argparse
-import json
 import statistics
+import sys
 import tempfile
-from dataclasses import asdict
 from pathlib import Path
 from typing import Callable, Iterator
 
@@ -19,17 +18,20 @@ import http_cases
 import isolation_cases
 import kind_cases
 import library_cases
+import plots
 import polygon_cases
 import polytope_cases
 import python_cases
+import saved_results
 import survey
 import vector_cases
 import watch_cases
 import wire_cases
 from datasets import ROOT, from_file
 from report import Context, Row
+from saved_results import Result
 
-Case = Callable[[Context], Iterator[Row]]
+Case = Callable[[Context], Iterator[Result]]
 
 ANY_SPACE_CASES: dict[str, Case] = {
     "knn": library_cases.knn,
@@ -59,19 +61,12 @@ ANY_SPACE_CASES: dict[str, Case] = {
 }
 
 GEO_CASES: dict[str, Case] = {
-    "wire-knn": wire_cases.wire_knn,
     "wire-floor": wire_cases.wire_floor,
     "wire-stream": wire_cases.wire_stream,
     "filter": wire_cases.filters,
-    "filter-cost": wire_cases.filter_cost,
     "range": wire_cases.ranges,
-    "text-ids": wire_cases.text_ids,
-    "moves": wire_cases.moves,
-    "memory": wire_cases.memory,
-    "moves-durable": wire_cases.moves_durable,
     "claim": claim_cases.claim,
     "restart": wire_cases.restart,
-    "tail": wire_cases.tail,
     "crowd": wire_cases.crowd,
     "bystander": isolation_cases.bystander,
     "load": command_cases.load,
@@ -93,31 +88,46 @@ GEO_CASES: dict[str, Case] = {
 POLYGON_CASES: dict[str, Case] = {"polygon": polygon_cases.polygon, "locate": polygon_cases.locate}
 
 CASES = ANY_SPACE_CASES | GEO_CASES | POLYGON_CASES | {"survey": survey.survey}
-GROUPS = {"fleet": [case for case in CASES if case.startswith("fleet-")]}
+GROUPS = {"fleet": [case for case in CASES if case.startswith("fleet-")], "headline": headline.CASES}
 LINE = "{:<13} {:<14} {:<20} {:<20} {:>11} {:>11} {:<10} {:>8}"
-ENVIRONMENT = """ZNEAR_BIN names a folder with another zneard and znear to measure. ZNEAR_PEER holds the fleet to one
-peer, redis or valkey, or with none leaves the peers out, there and in vectors. ZNEAR_SETS names some of the sets of
+ENVIRONMENT = """ZNEAR_BIN names a folder with another zneard and znear to measure. ZNEAR_PEER holds the Redis rows to
+one peer, redis or valkey, or with none leaves both out, and the peers of vectors. ZNEAR_SETS names some of the sets of
 vectors, as in sift,words. ZNEAR_SWEEP=1 searches again for their peers' best settings. ZNEAR_CACHE names the folder
 that keeps those sets and the peers' indexes (~/.cache/znear-bench)."""
 
 
-def show(case: str, row: Row, as_json: bool) -> None:
+def show(case: str, result: Result, as_json: bool) -> None:
     if as_json:
-        print(json.dumps({"case": case, **asdict(row), "ratio": round(row.ratio, 3)}), flush=True)
-    else:
-        print(
-            LINE.format(
-                case,
-                row.data,
-                row.work,
-                row.peer,
-                f"{row.ours:,.0f}",
-                f"{row.theirs:,.0f}",
-                row.unit,
-                f"{row.ratio:.2f}",
-            ),
-            flush=True,
-        )
+        print(saved_results.to_json(case, result), flush=True)
+    elif isinstance(result, Row):
+        figures = f"{result.ours:,.0f}", f"{result.theirs:,.0f}", result.unit, f"{result.ratio:.2f}"
+        print(LINE.format(case, result.data, result.work, result.peer, *figures), flush=True)
+
+
+def rows_of(results: list[Result]) -> list[Row]:
+    return [result for result in results if isinstance(result, Row)]
+
+
+def draw_plots(folder: Path, results: list[Result]) -> None:
+    for result in results:
+        if isinstance(result, plots.Plot):
+            plots.draw(folder, result)
+
+
+def draw_headline(folder: Path, results: dict[str, list[Result]]) -> list[str]:
+    """Returns the cases that it lacks, and draws only if there are none."""
+    rows = {case: rows_of(each) for case, each in results.items()}
+    if not (missing := headline.missing_cases(rows)):
+        headline.draw(folder, rows)
+    return missing
+
+
+def redraw(folder: Path, paths: list[Path]) -> None:
+    results = saved_results.read(paths)
+    for each in results.values():
+        draw_plots(folder, each)
+    if missing := draw_headline(folder, results):
+        print(f"The headline plot was not drawn: it also needs {', '.join(missing)}.", file=sys.stderr)
 
 
 def main() -> None:
@@ -128,10 +138,15 @@ def main() -> None:
         "--data", type=Path, metavar="FILE", help="a CSV with lat,lon columns, or a .npy, in place of the usual sets"
     )
     parser.add_argument(
-        "--plots", type=Path, default=ROOT / "build" / "plots", metavar="DIR", help="where cases draw (build/plots)"
+        "--plots", type=Path, default=ROOT / "build" / "plots", metavar="DIR", help="where plots go (build/plots)"
     )
-    parser.add_argument("--json", action="store_true", help="print each row as a JSON object")
+    parser.add_argument("--json", action="store_true", help="print each row and plot as a JSON object")
+    parser.add_argument(
+        "--redraw", type=Path, nargs="+", metavar="FILE", help="measure nothing, and draw from saved output of --json"
+    )
     options = parser.parse_args()
+    if options.redraw:
+        return redraw(options.plots, options.redraw)
     given = from_file(options.data) if options.data else None
     possible = CASES if given is None else ANY_SPACE_CASES | (GEO_CASES if given.geo else {})
     chosen = [case for name in options.only or [] for case in GROUPS.get(name, [name])]
@@ -140,19 +155,20 @@ def main() -> None:
 
     if not options.json:
         print(LINE.format("case", "data", "work", "peer", "ours", "theirs", "unit", "ratio"))
-    results: dict[str, list[Row]] = {}
+    results: dict[str, list[Result]] = {}
     # /var/tmp, since /tmp is often memory, where a sync costs nothing.
     with tempfile.TemporaryDirectory(prefix="znear-bench-", dir="/var/tmp") as folder:
         for case in chosen or possible:
             results[case] = []
-            for row in CASES[case](Context(Path(folder), given, options.plots)):
-                show(case, row, options.json)
-                results[case].append(row)
+            for result in CASES[case](Context(Path(folder), given)):
+                show(case, result, options.json)
+                results[case].append(result)
+            draw_plots(options.plots, results[case])
             if case.startswith("knn") and not options.json:
-                mean = statistics.geometric_mean(row.ratio for row in results[case])
+                mean = statistics.geometric_mean(row.ratio for row in rows_of(results[case]))
                 print(LINE.format(case, "", "geometric mean", "", "", "", "", f"{mean:.2f}"))
     if given is None:
-        headline.draw_if_complete(options.plots, results)
+        draw_headline(options.plots, results)
 
 
 if __name__ == "__main__":

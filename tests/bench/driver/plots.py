@@ -18,6 +18,12 @@ class Panel:
     y_scale: str = "linear"
 
 
+@dataclass
+class Plot:
+    name: str  # of its file, without the suffix
+    panels: list[Panel]
+
+
 def new_figure(width: float, height: float) -> Any:
     import matplotlib  # type: ignore[import]
     from matplotlib.figure import Figure  # type: ignore[import]
@@ -31,21 +37,30 @@ def save(figure: Any, path: Path) -> None:
     figure.savefig(path, metadata={"Date": None, "Creator": None})
 
 
-def draw_bars(path: Path, label: str, ratios: dict[str, float]) -> None:
-    figure = new_figure(7.5, 0.7 + 0.28 * len(ratios))
+def draw_bars(path: Path, label: str, groups: dict[str, dict[str, float]]) -> None:
+    """Each group has a heading, and a bar from 1 to each of its ratios."""
+    labels = [each for title, ratios in groups.items() for each in (title, *ratios)]
+    figure = new_figure(7.5, 0.7 + 0.25 * len(labels))
     axes = figure.add_subplot(xscale="log", xlabel=label)
-    bars = axes.barh(list(ratios), [ratio - 1 for ratio in ratios.values()], left=1, height=0.65)
-    axes.bar_label(bars, [f"{ratio:.1f}" if ratio < 10 else f"{ratio:.0f}" for ratio in ratios.values()], padding=3)
+    axes.set_yticks(range(len(labels)), labels)
+    for title, ratios in groups.items():
+        heading = labels.index(title)
+        axes.get_yticklabels()[heading].set_fontweight("bold")
+        places = range(heading + 1, heading + 1 + len(ratios))
+        bars = axes.barh(places, [ratio - 1 for ratio in ratios.values()], left=1, height=0.7)
+        axes.bar_label(bars, [f"{ratio:.{int(ratio < 10)}f}" for ratio in ratios.values()], padding=3)
     axes.set_xticks([1, 2, 5, 10, 20, 50, 100], ["1", "2", "5", "10", "20", "50", "100"])
     axes.minorticks_off()
-    axes.invert_yaxis()
+    axes.tick_params(axis="y", length=0)
+    axes.set_ylim(len(labels) - 0.4, -0.5)
     axes.spines[["top", "right"]].set_visible(False)
     save(figure, path)
 
 
-def draw(path: Path, panels: list[Panel]) -> None:
+def draw(folder: Path, plot: Plot) -> None:
     from matplotlib.ticker import LogLocator, NullFormatter  # type: ignore[import]
 
+    panels = plot.panels
     figure = new_figure(4 * len(panels) + 1.5, 3.4)
     for number, panel in enumerate(panels, 1):
         axes = figure.add_subplot(1, len(panels), number, xscale=panel.x_scale, yscale=panel.y_scale)
@@ -67,4 +82,4 @@ def draw(path: Path, panels: list[Panel]) -> None:
             axis.set_minor_formatter(NullFormatter())
         axes.grid(alpha=0.25)
         axes.spines[["top", "right"]].set_visible(False)
-    save(figure, path)
+    save(figure, folder / f"{plot.name}.svg")

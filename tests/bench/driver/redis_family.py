@@ -1,10 +1,11 @@
-"""The fleet's peers: Debian's Redis and, where micromamba can install it, conda-forge's Valkey."""
+"""Debian's Redis, and Valkey: the one on the PATH, or else conda-forge's, where micromamba can install it."""
 
 import os
 import re
 import shutil
 import subprocess
 import sys
+from contextlib import ExitStack
 from functools import cache
 from pathlib import Path
 from typing import Optional
@@ -37,13 +38,15 @@ class ZnearAsRedis(Redis):
 
 
 def find_valkey() -> Optional[str]:
+    if installed := shutil.which("valkey-server"):
+        return installed
     program = VALKEY_FOLDER / "bin" / "valkey-server"
     if not program.exists() and shutil.which("micromamba"):
         print("Installing: valkey-server", file=sys.stderr)
         create = ["micromamba", "create", "-qy", "-p", str(VALKEY_FOLDER), "--override-channels", "-c", "conda-forge"]
         subprocess.run([*create, "valkey-server"], stdout=sys.stderr)
     if not program.exists():
-        print("Valkey is left out: it needs micromamba and conda-forge.", file=sys.stderr)
+        print("Valkey is left out: it is not on the PATH, and micromamba could not install it.", file=sys.stderr)
         return None
     return str(program)
 
@@ -62,3 +65,9 @@ def peer_programs() -> dict[str, str]:
     redis = "redis-server" if wanted in ("", "redis") else None
     valkey = find_valkey() if wanted in ("", "valkey") else None
     return {title(program): program for program in (redis, valkey) if program}
+
+
+def start_peers(stack: ExitStack, folder: Path, data: Dataset, *options: str) -> dict[str, Redis]:
+    """Each peer, empty, by its title. They stop with the stack."""
+    programs = peer_programs().items()
+    return {title: stack.enter_context(Peer(folder, data, program, *options)) for title, program in programs}

@@ -11,7 +11,6 @@ from datasets import Dataset
 class Context:
     folder: Path  # scratch space
     given: Optional[Dataset]  # from --data, in place of the usual sets
-    plots: Path
 
 
 @dataclass

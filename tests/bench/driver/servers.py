@@ -133,18 +133,15 @@ class Znear(Server):
     def client(self, *words: object) -> list[str]:
         return [str(word) for word in (PROGRAMS / "znear", "--server", f"127.0.0.1:{self.port}", *words)]
 
-    def load(self, index: str = "places", id_prefix: str = "", with_ranks: bool = False) -> None:
+    def load(self, with_ranks: bool = False) -> None:
         rank = [f",{value}" for value in ranks(len(self.data.points))] if with_ranks else [""] * len(self.data.points)
-        rows = (f"{id_prefix}{i},{lat!r},{lon!r}{rank[i]}\n" for i, (lat, lon) in enumerate(self.data.points.tolist()))
+        rows = (f"{i},{lat!r},{lon!r}{rank[i]}\n" for i, (lat, lon) in enumerate(self.data.points.tolist()))
         subprocess.run(
-            self.client("load", index, "-", *(["--field", "rank:int:indexed"] if with_ranks else [])),
+            self.client("load", "places", "-", *(["--field", "rank:int:indexed"] if with_ranks else [])),
             input=(f"id,lat,lon{',rank' if with_ranks else ''}\n" + "".join(rows)).encode(),
             check=True,
             capture_output=True,
         )
-
-    def snapshots(self) -> int:
-        return (self.folder / "messages").read_text().count("wrote a snapshot")
 
 
 class Echo(Server):

@@ -5,8 +5,9 @@ from typing import Iterator
 
 import numpy as np
 
-from plots import Panel, Point, draw
+from plots import Panel, Plot, Point
 from report import Context, Row
+from saved_results import Result
 from vector_curves import Curve, Mix, contenders, race
 from vector_peers import Hnsw, peers_at
 from vector_rig import Rig, rig_for
@@ -59,14 +60,15 @@ def at_recall(rig: Rig, recall: float) -> Iterator[Row]:
         yield Row(rig.data.name, asking, name, ours.speed, theirs.speed, "queries/s")
 
 
-def vectors(context: Context) -> Iterator[Row]:
+def vectors(context: Context) -> Iterator[Result]:
     panels = []
     for rig in rigs(context):
         for recall in RECALLS:
             yield from at_recall(rig, recall)
         lines = {library: line for library in ("znear", "hnswlib", "faiss") if (line := frontier(rig, library))}
         panels.append(Panel(rig.data.name, "recall of 10 neighbours", "queries a second", lines, y_scale="log"))
-        draw(context.plots / "recall.svg", panels)
+    if panels:
+        yield Plot("recall", panels)
 
 
 def vectors_recall(context: Context) -> Iterator[Row]:

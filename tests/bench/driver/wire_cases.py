@@ -8,13 +8,15 @@ import time
 from contextlib import ExitStack
 from functools import partial
 from pathlib import Path
-from typing import Any, Callable, Iterator
+from typing import Any, Callable, Iterator, Union
 
 import numpy as np
+from scipy.spatial import cKDTree  # type: ignore[import]
 
 from datasets import GEO_1M, Dataset
+from redis_family import start_peers
 from report import Context, Row
-from servers import Echo, Postgis, Redis, Server, Znear, wait_for
+from servers import Echo, Postgis, Redis, Server, Znear, output_of, wait_for
 
 Trial = Callable[[], Any]
 
@@ -33,9 +35,9 @@ def race(*trials: Trial) -> list[Any]:
     return [max(runs, key=rate) for runs in zip(*rounds)]
 
 
-def require_agreement(ours: Any, theirs: Any, metres: float, radius: float = np.inf) -> None:
+def require_agreement(ours: Any, theirs: Any, metres: float) -> None:
     """Peers round positions, so a point at the very edge of a range may go either way."""
-    pairs = [(a, b) for a, b in zip(ours["answers"], theirs["answers"]) if a[1] < radius]
+    pairs = list(zip(ours["answers"], theirs["answers"]))
     wrong = [
         (a, b)
         for a, b in pairs
@@ -45,19 +47,8 @@ def require_agreement(ours: Any, theirs: Any, metres: float, radius: float = np.
         raise AssertionError(f"znear and the peer disagree: {wrong[:3]}")
 
 
-def rate_row(data: Dataset, work: str, peer: str, ours: Any, theirs: Any, unit: str = "queries/s") -> Row:
-    return Row(data.name, work, peer, rate(ours), rate(theirs), unit)
-
-
-def wire_knn(context: Context) -> Iterator[Row]:
-    data = places(context)
-    with Znear(context.folder, data, "--memory-only") as znear, Redis(context.folder, data) as redis:
-        znear.load()
-        redis.load()
-        ours, theirs = race(lambda: znear.measure("nearest"), lambda: redis.measure("nearest"))
-        if any(farthest < 4990 for _, farthest in ours["answers"]):
-            require_agreement(ours, theirs, 1, radius=4990)
-        yield rate_row(data, "k=10, 4 x 64", "Redis, 5 km", ours, theirs)
+def rate_row(data: Dataset, work: str, peer: str, ours: Any, theirs: Any) -> Row:
+    return Row(data.name, work, peer, rate(ours), rate(theirs), "queries/s")
 
 
 def wire_floor(context: Context) -> Iterator[Row]:
@@ -80,10 +71,25 @@ def wire_stream(context: Context) -> Iterator[Row]:
         postgis.load()
         ours, theirs = race(lambda: znear.measure("stream", **settings), lambda: postgis.measure("stream", **settings))
         require_agreement(ours, theirs, 0.5)
-        yield Row(data.name, f"first {rows}", "PostGIS cursor", rate(ours) * rows, rate(theirs) * rows, "results/s")
+        yield Row(data.name, f"first {rows}", "PostGIS, cursor", rate(ours) * rows, rate(theirs) * rows, "results/s")
 
 
-FILTERS = {"50%": "rank < 50000", "1%": "rank >= 20000 and rank < 21000", "0.001%": "rank = 31415"}
+# Each query binds values of its own.
+FILTERS: dict[str, dict[str, object]] = {
+    "50%": {"where": "rank >= $1 and rank < $2", "values": 50_000, "span": 50_000},
+    "1%": {"where": "rank >= $1 and rank < $2", "values": 99_000, "span": 1000},
+    "0.001%": {"where": "rank = $1", "values": 100_000},
+}
+
+# A copy of the table whose GiST index has the field too, so that rows which fail the filter are never fetched.
+POSTGIS_RANKED = """CREATE EXTENSION btree_gist; CREATE TABLE ranked AS SELECT * FROM places;
+CREATE INDEX ON ranked USING gist (place, rank); ANALYZE ranked"""
+
+# PostGIS plans once, and is held to each way in turn: nearest first in either GiST index, or the B-tree and a sort.
+POSTGIS_PLANS = [
+    {"index": table, "options": f"-c plan_cache_mode=force_generic_plan -c enable_{forbidden}=off"}
+    for table, forbidden in (("places", "sort"), ("ranked", "sort"), ("places", "indexscan"))
+]
 
 
 def filters(context: Context) -> Iterator[Row]:
@@ -91,20 +97,13 @@ def filters(context: Context) -> Iterator[Row]:
     with Znear(context.folder, data, "--memory-only") as znear, Postgis(context.folder, data) as postgis:
         znear.load(with_ranks=True)
         postgis.load()
-        for share, where in FILTERS.items():
-            ours, theirs = race(
-                lambda: znear.measure("nearest", where=where), lambda: postgis.measure("nearest", where=where)
-            )
+        output_of(postgis.psql("-c", POSTGIS_RANKED, "-c", "VACUUM ranked"))
+        for share, settings in FILTERS.items():
+            ask = partial(postgis.measure, "nearest", **settings)
+            plan = max(POSTGIS_PLANS, key=lambda plan: rate(ask(**plan, connections=1, depth=1, seconds=0.3)))
+            ours, theirs = race(partial(znear.measure, "nearest", **settings), partial(ask, **plan))
             require_agreement(ours, theirs, 0.5)
             yield rate_row(data, f"k=10, {share} pass", "PostGIS", ours, theirs)
-
-
-def filter_cost(context: Context) -> Iterator[Row]:
-    data = places(context)
-    with Znear(context.folder, data, "--memory-only") as znear:
-        znear.load(with_ranks=True)
-        ours, theirs = race(lambda: znear.measure("nearest", where=FILTERS["50%"]), lambda: znear.measure("nearest"))
-        yield rate_row(data, "k=10, 50% pass", "znear, no filter", ours, theirs)
 
 
 def write_radii(folder: Path, data: Dataset, matches: int) -> Path:
@@ -114,83 +113,37 @@ def write_radii(folder: Path, data: Dataset, matches: int) -> Path:
         lat, lon = np.radians(degrees).T
         return np.column_stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)])
 
-    points = unit_vectors(data.points)
-    cosines = [
-        np.partition(-(points @ query), [matches - 1, matches])[matches - 1 : matches + 1]
-        for query in unit_vectors(data.queries[:1000])
-    ]
+    tree = cKDTree(unit_vectors(data.points), balanced_tree=False)
+    chords, _ = tree.query(unit_vectors(data.queries[: min(1000, 20_000_000 // matches)]), [matches, matches + 1])
     path = folder / f"{data.name}.radii-{matches}"
-    (6371008.8 * np.arccos(np.clip(-np.array(cosines), -1, 1)).mean(axis=1)).tofile(path)
+    (2 * 6371008.8 * np.arcsin(chords / 2)).mean(axis=1).tofile(path)
     return path
 
 
 def ranges(context: Context) -> Iterator[Row]:
     data = places(context)
-    with Znear(context.folder, data, "--memory-only") as znear, Redis(context.folder, data) as redis, Postgis(
-        context.folder, data
-    ) as postgis:
+    with ExitStack() as stack:
+        znear = stack.enter_context(Znear(context.folder, data, "--memory-only"))
+        peers: dict[str, Union[Redis, Postgis]] = {
+            **start_peers(stack, context.folder, data),
+            "PostGIS": stack.enter_context(Postgis(context.folder, data)),
+        }
         znear.load()
-        redis.load()
-        postgis.load()
+        for peer in peers.values():
+            peer.load()
         for matches in (count for count in (10, 1000, 100_000) if count < len(data.points)):
             settings = {
                 "radii": write_radii(context.folder, data, matches),
                 "depth": {10: 64, 1000: 8}.get(matches, 1),
-                "seconds": 1,
+                "seconds": 0.5,
             }
             for operation in "report", "count":
-                ours, *peers = race(
-                    *(partial(server.measure, operation, **settings) for server in (znear, redis, postgis))
-                )
-                for theirs in peers:
-                    require_agreement(ours, theirs, 0)
-                peer, best = max(zip(("Redis", "PostGIS"), peers), key=lambda pair: rate(pair[1]))
-                yield rate_row(data, f"{operation} {matches}", peer, ours, best)
-
-
-def text_ids(context: Context) -> Iterator[Row]:
-    data = places(context)
-    with Znear(context.folder, data, "--memory-only") as znear:
-        znear.load()
-        znear.load("named", id_prefix="vehicle-")
-        for operation, work, unit in ("nearest", "k=10", "queries/s"), ("move", "moves", "moves/s"):
-            ours, theirs = race(
-                lambda: znear.measure(operation, index="named", text_ids=1), lambda: znear.measure(operation)
-            )
-            if operation == "nearest":
-                require_agreement(ours, theirs, 0)
-            yield rate_row(data, work, "znear, int ids", ours, theirs, unit)
-
-
-def race_moves(context: Context, peer: str, our_options: list[str], their_options: list[str]) -> Iterator[Row]:
-    data = places(context)
-    with Znear(context.folder, data, *our_options) as znear, Redis(context.folder, data, *their_options) as redis:
-        znear.load()
-        redis.load()
-        ours, theirs = race(lambda: znear.measure("move"), lambda: redis.measure("move"))
-        yield rate_row(data, "moves, 4 x 64", peer, ours, theirs, "moves/s")
-
-
-def moves(context: Context) -> Iterator[Row]:
-    return race_moves(context, "Redis", ["--memory-only"], [])
-
-
-def moves_durable(context: Context) -> Iterator[Row]:
-    return race_moves(context, "Redis, fsync always", [], ["--appendonly", "yes", "--appendfsync", "always"])
-
-
-def memory(context: Context) -> Iterator[Row]:
-    """The whole process counts, once it has had some seconds to give back what it no longer uses."""
-    data = places(context)
-    with Znear(context.folder, data, "--memory-only") as znear, Redis(context.folder, data) as redis:
-        znear.load()
-        redis.load()
-        for work in "fresh", "after churn":
-            time.sleep(12)
-            ours, theirs = (server.resident_bytes() / len(data.points) for server in (znear, redis))
-            yield Row(data.name, work, "Redis", ours, theirs, "B/point")
-            for server in (znear, redis) if work == "fresh" else ():
-                server.measure("move", moves=3 * len(data.points), jump_share=0.2, seconds=60)
+                servers = znear, *peers.values()
+                ours, *theirs = race(*(partial(server.measure, operation, **settings) for server in servers))
+                for run in theirs:
+                    require_agreement(ours, run, 0)
+                title, best = max(zip(peers, theirs), key=lambda pair: rate(pair[1]))
+                yield rate_row(data, f"{operation} {matches}", title, ours, best)
 
 
 def time_restart(server: Server) -> float:
@@ -203,39 +156,15 @@ def time_restart(server: Server) -> float:
 
 def restart(context: Context) -> Iterator[Row]:
     data = places(context)
-    with Znear(context.folder, data) as znear, Redis(context.folder, data) as redis:
+    with Znear(context.folder, data) as znear, ExitStack() as stack:
         znear.load()
-        redis.load()
-        redis.exchange(b"SAVE\r\n")
-        ours, theirs = np.min([(time_restart(znear), time_restart(redis)) for _ in range(5)], axis=0)
-        yield Row(data.name, "to the first answer", "Redis, RDB", ours, theirs, "ms")
-
-
-def tail(context: Context) -> Iterator[Row]:
-    """Each run lasts two seconds, and holds one snapshot."""
-    data = places(context)
-    settings = {"connections": 2, "rate": 20_000, "move_rate": 50_000, "seconds": 2}
-
-    def znear_run(znear: Znear) -> float:
-        while True:  # A snapshot comes when the log has grown enough, so runs without one are not counted.
-            before = znear.snapshots()
-            p99 = float(znear.measure("nearest", **settings)["p99_us"])
-            if znear.snapshots() > before:
-                return p99
-
-    def redis_run(redis: Redis) -> float:
-        with subprocess.Popen(redis.load_command("nearest", **settings), stdout=subprocess.PIPE) as load:
-            time.sleep(0.5)
-            redis.exchange(b"BGSAVE\r\n")
-            p99 = float(json.loads(load.communicate()[0])["p99_us"])
-        wait_for(lambda: b"rdb_bgsave_in_progress:0" in redis.exchange(b"INFO persistence\r\n"))
-        return p99
-
-    with Znear(context.folder, data, "--snapshot-after", "1M") as znear, Redis(context.folder, data) as redis:
-        znear.load()
-        redis.load()
-        ours, theirs = np.median([(znear_run(znear), redis_run(redis)) for _ in range(5)], axis=0)
-        yield Row(data.name, "k=10 p99", "Redis, BGSAVE", ours, theirs, "us")
+        peers = start_peers(stack, context.folder, data, "--rdbcompression", "no")
+        for peer in peers.values():
+            peer.load()
+            output_of(peer.client("SAVE"))
+        ours, *theirs = np.min([[time_restart(each) for each in (znear, *peers.values())] for _ in range(5)], axis=0)
+        best, title = min(zip(theirs, peers), default=(np.nan, "none"))
+        yield Row(data.name, "to the first answer", title, ours, best, "ms")
 
 
 def crowd(context: Context) -> Iterator[Row]:

@@ -5,6 +5,7 @@
 #include <random>
 
 #include "boost_tree.hpp"
+#include "morton_order.hpp"
 
 namespace {
 
@@ -71,7 +72,6 @@ Index time_ours(const Workload &work, const Plan &plan, size_t batch_size, Times
 
 template <int Width> struct Contestants {
     using Peer = Boost<Width>;
-    using Tree = typename Peer::Tree;
     using Entries = std::vector<typename Peer::Entry>;
 
     static Entries entries_of(const Workload &work, const Rows &rows) {
@@ -81,18 +81,29 @@ template <int Width> struct Contestants {
         return entries;
     }
 
-    // The R-tree takes a range one entry at a time, so one run stands for every size of batch. It has no id table, and
-    // is told where each point to delete is.
-    static Tree time_theirs(const Workload &work, const Plan &plan, Times &best) {
+    // Sorts each batch into Morton order, as znear does, and then calls `write` for each entry.
+    template <class Write> static double time_sorted(const Workload &work, const Rows &rows, size_t size, Write write) {
+        const Entries entries = entries_of(work, rows);
+        const int width = work.points.width;
+        MortonOrder order(width);
+        return seconds([&] {
+            for (size_t at = 0; at < entries.size(); at += size)
+                for (uint32_t row : order.of(&rows.points[at * width], std::min(size, entries.size() - at)))
+                    write(entries[at + row]);
+        });
+    }
+
+    // The R-tree has no id table, and is told where each point to delete is.
+    template <class Tree> static Tree time_theirs(const Workload &work, const Plan &plan, size_t size, Times &best) {
         Tree tree(entries_of(work, plan.loaded));
-        const Entries inserted = entries_of(work, plan.inserted);
-        const Entries deleted = entries_of(work, plan.deleted);
-        best.insert = std::min(best.insert, seconds([&] { tree.insert(inserted.begin(), inserted.end()); }));
-        best.remove = std::min(best.remove, seconds([&] { tree.remove(deleted.begin(), deleted.end()); }));
+        auto insert = [&](const auto &entry) { tree.insert(entry); };
+        auto remove = [&](const auto &entry) { tree.remove(entry); };
+        best.insert = std::min(best.insert, time_sorted(work, plan.inserted, size, insert));
+        best.remove = std::min(best.remove, time_sorted(work, plan.deleted, size, remove));
         return tree;
     }
 
-    static void require_same_answers(const Workload &work, const Index &index, const Tree &tree) {
+    template <class Tree> static void require_same_answers(const Workload &work, const Index &index, const Tree &tree) {
         must(znear_check(index.get()));
         znear_info info;
         znear_describe(znear_live(index.get()), &info);
@@ -111,24 +122,24 @@ template <int Width> struct Contestants {
         }
     }
 
-    static void run(const Workload &work) {
-        const Plan plan = make_plan(work.points);
-        const size_t tenth = plan.inserted.ids.size();
-        Times small;
-        Times large;
+    // The peer keeps its best time with either way to split a node.
+    static void race_batches(const Workload &work, const Plan &plan, size_t size, const std::string &name) {
+        Times ours;
         Times theirs;
         for (int round = 0; round < ROUNDS; round++) {
-            const Index after_small = time_ours(work, plan, 1000, small);
-            const Index after_large = time_ours(work, plan, tenth, large);
-            const Tree tree = time_theirs(work, plan, theirs);
-            if (round > 0) continue;
-            require_same_answers(work, after_small, tree);
-            require_same_answers(work, after_large, tree);
+            const Index index = time_ours(work, plan, size, ours);
+            time_theirs<typename Peer::LinearTree>(work, plan, size, theirs);
+            const auto tree = time_theirs<typename Peer::QuadraticTree>(work, plan, size, theirs);
+            if (round == 0) require_same_answers(work, index, tree);
         }
-        print_times("insert, 1,000", tenth, small.insert, theirs.insert);
-        print_times("insert, a tenth", tenth, large.insert, theirs.insert);
-        print_times("delete, 1,000", tenth, small.remove, theirs.remove);
-        print_times("delete, a tenth", tenth, large.remove, theirs.remove);
+        print_times("insert, " + name, plan.inserted.ids.size(), ours.insert, theirs.insert);
+        print_times("delete, " + name, plan.deleted.ids.size(), ours.remove, theirs.remove);
+    }
+
+    static void run(const Workload &work) {
+        const Plan plan = make_plan(work.points);
+        race_batches(work, plan, 1000, "1,000");
+        race_batches(work, plan, plan.inserted.ids.size(), "a tenth");
     }
 };
 

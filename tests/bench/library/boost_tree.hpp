@@ -11,7 +11,8 @@ namespace geometry = boost::geometry;
 template <int Width> struct Boost {
     using Point = geometry::model::point<double, Width, geometry::cs::cartesian>;
     using Entry = std::pair<Point, uint64_t>;
-    using Tree = geometry::index::rtree<Entry, geometry::index::quadratic<16>>;
+    using QuadraticTree = geometry::index::rtree<Entry, geometry::index::quadratic<16>>;
+    using LinearTree = geometry::index::rtree<Entry, geometry::index::linear<16>>;
 
     static Point point(const Workload &work, const double *given) {
         double room[3];

@@ -1,5 +1,5 @@
 // Building an index from all its points at once, beside nanoflann.
-#include "nanoflann_tree.hpp"
+#include "nanoflann_peer.hpp"
 
 namespace {
 
@@ -19,21 +19,27 @@ template <int Width> void require_same_answers(const Workload &work, const Index
     }
 }
 
-// Each side frees its last build before the clock starts.
+// nanoflann has its largest leaves, which are the quickest to build, and the better time of two ways: on the points as
+// they come, or after a sort into Morton order. Each side frees its last build before the clock starts.
 template <int Width> void run(const Workload &work) {
     const Cloud<Width> cloud(work);
-    const nanoflann::KDTreeSingleIndexAdaptorParams leaves(usual_leaf_size(work));
+    Cloud<Width> sorted(work);
+    MortonOrder order(cloud.width);
+    const nanoflann::KDTreeSingleIndexAdaptorParams leaves(TUNED_LEAF_SIZES.back());
     Index index = empty_index(work);
     std::unique_ptr<Tree<Width>> tree;
     auto ours = [&] {
         index.reset();
         return seconds([&] { index = loaded_index(work, work.points); });
     };
-    auto theirs = [&] {
+    auto build = [&](bool sorting) {
         tree.reset();
-        return seconds([&] { tree = std::make_unique<Tree<Width>>(cloud.width, cloud, leaves); });
+        return seconds([&] {
+            if (sorting) order.sort(cloud.values, sorted.values);
+            tree = std::make_unique<Tree<Width>>(cloud.width, sorting ? sorted : cloud, leaves);
+        });
     };
-    race("bulk build", work.points.size(), 3, ours, theirs);
+    race("bulk build", work.points.size(), 3, ours, [&] { return std::min(build(false), build(true)); });
     must(znear_check(index.get()));
     require_same_answers(work, index, *tree);
 }

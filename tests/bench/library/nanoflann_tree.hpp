@@ -19,27 +19,6 @@ template <int Width> struct Cloud {
         }
     }
 
-    void sort_in_morton_order() {
-        size_t count = kdtree_get_point_count();
-        int bits = std::min(64 / width, 30);
-        std::vector<std::pair<uint64_t, size_t>> codes(count);
-        for (int axis = 0; axis < width; axis++) {
-            double low = INFINITY, high = -INFINITY;
-            for (size_t i = 0; i < count; i++)
-                low = std::min(low, kdtree_get_pt(i, axis)), high = std::max(high, kdtree_get_pt(i, axis));
-            for (size_t i = 0; i < count; i++) {
-                auto cell = static_cast<uint64_t>(
-                    std::ldexp((kdtree_get_pt(i, axis) - low) / (high - low + 1e-300), bits) * 0.999);
-                for (int bit = 0; bit < bits; bit++) codes[i].first |= (cell >> bit & 1) << (bit * width + axis);
-                codes[i].second = i;
-            }
-        }
-        std::sort(codes.begin(), codes.end());
-        std::vector<double> sorted(values.size());
-        for (size_t i = 0; i < count; i++) std::copy_n(&values[codes[i].second * width], width, &sorted[i * width]);
-        values = std::move(sorted);
-    }
-
     size_t kdtree_get_point_count() const {
         return values.size() / width;
     }

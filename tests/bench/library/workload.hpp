@@ -71,9 +71,9 @@ inline double time_nearest(znear_index *index, const Points &queries, size_t k, 
     return time_nearest(index, queries, query_for(k), last, exact_path);
 }
 
-enum class Contest { singly, batched, tuned_peer };
+enum class Contest { default_peer, tuned_peer, batched }; // The peer of a batch is tuned too.
 
-void bench_knn(const Workload &work, Contest contest, const char *kind = nullptr);
+void bench_knn(const Workload &work, Contest contest);
 void bench_threads(const Workload &work);
 void bench_survey(const Workload &work, const std::string &part, const char *kind, const std::string &metric);
 void bench_insert(const Workload &work);
@@ -81,6 +81,7 @@ void bench_bulk_build(const Workload &work);
 void bench_batches(const Workload &work);
 void bench_enumerate(const Workload &work);
 void bench_churn(const Workload &work);
-void bench_beside_ann(const Workload &work, const std::string &kind);
+void bench_kind_beside_peers(const Workload &work, const std::string &kind);
 void bench_kinds(const Workload &work);
 void bench_curves(const Workload &work);
+void answer_csv_queries(const Workload &work, const std::string &queries, const std::string &answers);

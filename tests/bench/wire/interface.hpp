@@ -37,7 +37,8 @@ enum class Operation { nearest, stream, move, get, report, count };
 struct Request {
     Operation operation;
     double lat, lon, radius;
-    uint64_t id; // of the point to move or get
+    uint64_t id;   // of the point to move or get
+    int64_t value; // for a filter's $1
 };
 
 // Enough of an answer to compare servers by.
@@ -87,7 +88,7 @@ class SocketInterface : public Interface {
     }
 };
 
-// They read `port`, `k`, `where`, `text_ids` and `tls_ca`, and `index` for the name of the index, key or table.
+// They read `port`, `k`, `where` and `tls_ca`, and `index` for the name of the index, key or table.
 std::unique_ptr<Interface> open_znear(const Settings &settings);
 std::unique_ptr<Interface> open_frames(const Settings &settings);
 std::unique_ptr<Interface> open_http(const Settings &settings);
@@ -96,7 +97,3 @@ std::unique_ptr<Interface> open_postgis(const Settings &settings);
 
 // The fleet has a load generator of its own, which writes raw bytes.
 void run_fleet(const Settings &settings);
-
-inline std::string text_id(uint64_t id) {
-    return "vehicle-" + std::to_string(id);
-}

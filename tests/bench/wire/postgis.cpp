@@ -6,12 +6,14 @@
 
 namespace {
 
-// Statements are prepared, and pipelined as deep as the load generator asks.
+// Statements are prepared, and pipelined as deep as the load generator asks. `options` are the session's settings.
 class Postgis : public Interface {
     PGconn *connection;
     Answer partial;
     std::string declaration;
     size_t streamed_rows;
+    int64_t span;
+    int filter_parameters;
 
     void prepare(const char *name, const std::string &statement) {
         PGresult *result = PQprepare(connection, name, statement.c_str(), 0, nullptr);
@@ -45,12 +47,16 @@ class Postgis : public Interface {
 
   public:
     explicit Postgis(const Settings &settings)
-        : connection(
-              PQconnectdb(("host=127.0.0.1 user=postgres sslmode=disable port=" + settings.text("port")).c_str())),
-          streamed_rows(static_cast<size_t>(settings.number("k"))) {
+        : streamed_rows(static_cast<size_t>(settings.number("k"))),
+          span(static_cast<int64_t>(settings.number("span"))) {
+        const std::string address = "host=127.0.0.1 user=postgres sslmode=disable port=" + settings.text("port");
+        connection = PQconnectdb((address + " options='" + settings.text("options") + "'").c_str());
         require(PQstatus(connection) == CONNECTION_OK, PQerrorMessage(connection));
         const std::string from = " FROM " + settings.text("index"), point = "ST_MakePoint($1, $2)::geography";
-        const std::string where = settings.count("where") != 0 ? " WHERE " + settings.text("where") : "";
+        std::string where = settings.count("where") != 0 ? " WHERE " + settings.text("where") : "";
+        filter_parameters = static_cast<int>(std::count(where.begin(), where.end(), '$'));
+        for (size_t at = 0; (at = where.find('$', at)) != std::string::npos;)
+            where[++at] += 2; // They follow the point's.
         prepare("nearest", "SELECT id, place <-> " + point + from + where + " ORDER BY 2 LIMIT 10");
         declaration = "DECLARE nearest NO SCROLL CURSOR FOR SELECT id, place <-> " + point + from + " ORDER BY 2";
         prepare("report", "SELECT id" + from + " WHERE ST_DWithin(place, " + point + ", $3, false)");
@@ -67,15 +73,17 @@ class Postgis : public Interface {
     }
 
     void send(const Request &request) override {
+        const bool nearest = request.operation == Operation::nearest;
         const std::string values[] = {std::to_string(request.lon), std::to_string(request.lat),
-                                      std::to_string(request.radius)};
-        const char *parameters[] = {values[0].c_str(), values[1].c_str(), values[2].c_str()};
-        bool nearest = request.operation == Operation::nearest;
+                                      nearest ? std::to_string(request.value) : std::to_string(request.radius),
+                                      std::to_string(request.value + span)};
+        const char *parameters[] = {values[0].c_str(), values[1].c_str(), values[2].c_str(), values[3].c_str()};
         const char *name = nearest ? "nearest" : request.operation == Operation::count ? "count" : "report";
         if (request.operation == Operation::stream)
             send_cursor(parameters);
         else
-            require(PQsendQueryPrepared(connection, name, nearest ? 2 : 3, parameters, nullptr, nullptr, 0) == 1,
+            require(PQsendQueryPrepared(connection, name, nearest ? 2 + filter_parameters : 3, parameters, nullptr,
+                                        nullptr, 0) == 1,
                     PQerrorMessage(connection));
         require(PQpipelineSync(connection) == 1, PQerrorMessage(connection));
     }

@@ -29,18 +29,11 @@ class Redis : public Interface {
         return context->fd;
     }
 
-    // Redis has no k-NN, so a radius stands in; and no count but the length of a listing.
+    // Ranges alone. Redis has no count but the length of a listing, and its Earth is 0.028% larger.
     void send(const Request &request) override {
-        const char *name = key.c_str();
-        double lat = request.lat, lon = request.lon;
-        if (request.operation == Operation::nearest)
-            redisAppendCommand(context, "GEOSEARCH %s FROMLONLAT %.7f %.7f BYRADIUS 5 km ASC COUNT 10 WITHDIST", name,
-                               lon, lat);
-        else if (request.operation == Operation::move)
-            redisAppendCommand(context, "GEOADD %s %.7f %.7f %lu", name, lon, lat, request.id);
-        else // Its Earth is 0.028% larger.
-            redisAppendCommand(context, "GEOSEARCH %s FROMLONLAT %.7f %.7f BYRADIUS %.3f m", name, lon, lat,
-                               request.radius * 6372797.560856 / 6371008.8);
+        require(request.operation == Operation::report || request.operation == Operation::count, "Redis takes ranges");
+        redisAppendCommand(context, "GEOSEARCH %s FROMLONLAT %.7f %.7f BYRADIUS %.3f m", key.c_str(), request.lon,
+                           request.lat, request.radius * 6372797.560856 / 6371008.8);
     }
 
     bool poll(Answer &answer) override {
@@ -50,9 +43,7 @@ class Redis : public Interface {
         if (reply == nullptr) require(redisBufferRead(context) == REDIS_OK, context->errstr), reply = take_reply();
         if (reply == nullptr) return false;
         require(reply->type != REDIS_REPLY_ERROR, reply->str);
-        const redisReply *last = reply->elements > 0 ? reply->element[reply->elements - 1] : nullptr;
-        answer = {reply->elements,
-                  last != nullptr && last->elements == 2 ? 1000 * std::strtod(last->element[1]->str, nullptr) : 0};
+        answer = {reply->elements};
         freeReplyObject(reply);
         return true;
     }

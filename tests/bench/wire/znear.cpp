@@ -13,8 +13,9 @@ void must(znear_client_status status) {
 class Znear : public Interface {
     znear_client *client = nullptr;
     std::string index, where;
-    bool text_ids;
     uint64_t k;
+    int64_t span;
+    size_t parameter_count;
     std::deque<znear_client_stream *> streams;
     Answer partial;
 
@@ -34,8 +35,9 @@ class Znear : public Interface {
 
   public:
     explicit Znear(const Settings &settings)
-        : index(settings.text("index")), where(settings.text("where")), text_ids(settings.number("text_ids") != 0),
-          k(static_cast<uint64_t>(settings.number("k"))) {
+        : index(settings.text("index")), where(settings.text("where")), k(static_cast<uint64_t>(settings.number("k"))),
+          span(static_cast<int64_t>(settings.number("span"))),
+          parameter_count(std::count(where.begin(), where.end(), '$')) {
         const std::string authority = settings.text("tls_ca");
         znear_client_options options{};
         options.tls_ca = authority.empty() ? nullptr : authority.c_str();
@@ -55,17 +57,16 @@ class Znear : public Interface {
         znear_client_points point{place, 1, 2, true};
         if (request.operation == Operation::nearest || request.operation == Operation::stream) {
             znear_client_query query{point, {}, k};
-            query.where.expression = where.empty() ? nullptr : where.c_str();
+            const znear_client_value bounds[] = {{ZNEAR_CLIENT_INT, request.value},
+                                                 {ZNEAR_CLIENT_INT, request.value + span}};
+            if (!where.empty()) query.where = {where.c_str(), bounds, parameter_count};
             must(request.operation == Operation::nearest
                      ? znear_client_nearest(client, index.c_str(), &query, ZNEAR_LATER)
                      : znear_client_stream_nearest(client, index.c_str(), &query, &streams.emplace_back()));
         } else if (request.operation == Operation::get) {
             must(znear_client_get(client, index.c_str(), {&request.id, nullptr, 1}, nullptr, ZNEAR_LATER));
         } else if (request.operation == Operation::move) {
-            std::string name = text_ids ? text_id(request.id) : "";
-            znear_client_text text{name.data(), name.size()};
-            znear_client_ids id{text_ids ? nullptr : &request.id, text_ids ? &text : nullptr, 1};
-            must(znear_client_put(client, index.c_str(), id, point, ZNEAR_LATER));
+            must(znear_client_put(client, index.c_str(), {&request.id, nullptr, 1}, point, ZNEAR_LATER));
         } else {
             znear_client_range range{{point, request.radius}};
             must(request.operation == Operation::count
