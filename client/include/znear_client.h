@@ -376,11 +376,13 @@ typedef struct znear_client_change {
     bool if_absent;
     znear_client_filter where; /* the stored point matches */
     const char *if_newer;      /* this field is greater in the row than in the stored point, if that has it */
-    znear_client_points if_at; /* in an update, a position for each row: the stored point is exactly there */
 
     /* Where to delete. In a zone set, in place of `points`: a region for each row, or ... */
     znear_client_regions regions;
     const znear_client_regions *row_regions; /* ... for rows of different shapes, a list of one region for each id */
+
+    /* A further condition, in an update: the stored point is exactly at the row's position in this list. */
+    znear_client_points if_at;
 } znear_client_change;
 
 /* Applies the changes in order, all or none. A batch too large for one frame is ZNEAR_CLIENT_LIMIT. */

@@ -254,11 +254,13 @@ typedef struct znear_change {
     bool if_absent;      /* no point has the id */
     znear_filter where;  /* the stored point matches */
     znear_text if_newer; /* this field is greater in the row than in the stored point, if that has it */
-    const double *if_at; /* in an update, a position for each row: the stored point is exactly there */
 
     /* Where to delete. In a zone set, in place of `points`: a region for each row, or ... */
     znear_regions regions;
     const znear_regions *row_regions; /* ... for rows of different shapes, a list of one region for each */
+
+    /* A further condition, in an update: the stored point is exactly at the row's position in this list. */
+    const double *if_at;
 } znear_change;
 
 typedef enum znear_fate { ZNEAR_APPLIED, ZNEAR_SKIPPED, ZNEAR_MISSING } znear_fate;
