@@ -92,7 +92,7 @@ znear_test(lib/moving_readers THREADED)
 znear_test(lib/lp SOURCES ${PROJECT_SOURCE_DIR}/lib/geometry/lp.c)
 target_include_directories(test-lib-lp PRIVATE ${PROJECT_SOURCE_DIR}/lib)
 znear_test(lib/polytope SCARCITY)
-set_tests_properties(lib/histories lib/conformance PROPERTIES COST 100)
+set_tests_properties(lib/histories lib/conformance lib/vectors PROPERTIES COST 100)
 
 if(NOT ZNEAR_PROGRAMS)
   return()
@@ -111,6 +111,7 @@ znear_test(server/format THREADED LINK test-storage)
 znear_test(server/session THREADED LINK test-storage)
 target_link_options(test-server-session PRIVATE -Wl,--wrap=znear_nearest,--wrap=znear_prepare)
 znear_test(server/clock THREADED LINK test-storage)
+set_tests_properties(server/clock PROPERTIES PROCESSORS 1 COST 200) # It mostly waits; see the system tests below.
 target_link_options(test-server-clock PRIVATE -Wl,--wrap=clock_gettime)
 znear_test(server/effects THREADED LINK test-storage)
 znear_test(server/machine LINK znear-server)
@@ -145,7 +146,7 @@ foreach(file ${system_tests})
   # OpenBLAS's threads spin while they wait, from the moment that NumPy is imported.
   set_tests_properties(${name} PROPERTIES TIMEOUT 900
                        ENVIRONMENT "ZNEAR_BUILD=${PROJECT_BINARY_DIR};OPENBLAS_NUM_THREADS=1")
-  if(NOT name MATCHES "files|python|examples|docs|command") # Those try the clients, and add no threads of their own.
+  if(NOT name MATCHES "files|python|examples|docs|headers|command") # Those try the clients, and add no threads of their own.
     set_tests_properties(${name} PROPERTIES LABELS threaded)
   endif()
   # ./run has four of ctest's PROCESSORS for each core. A test takes two, or one if it mostly waits for timers. The

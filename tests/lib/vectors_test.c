@@ -67,15 +67,26 @@ static znear_index *settled(const cloud *cloud, const char *kind) {
     return index;
 }
 
-/* Ranks as the metric does. The oracle's long doubles would take too long here. */
-static double plain_distance(const oracle_space *space, const double *a, const double *b) {
-    double dots[2] = {0}, squares[2] = {0};
-    for (int axis = 0; axis < space->dimension; axis += 2)
-        for (int i = 0; i < 2; i++) {
-            dots[i] += a[axis + i] * b[axis + i];
-            squares[i] += b[axis + i] * b[axis + i];
-        }
-    double dot = dots[0] + dots[1], square = squares[0] + squares[1];
+/* Several sums grow side by side, so that no addition waits for the one before. The dimension is even. */
+static double dot_product(int dimension, const double *a, const double *b) {
+    typedef double pair __attribute__((vector_size(16), aligned(8), may_alias));
+    const pair *x = (const pair *)a, *y = (const pair *)b;
+    pair first = {0}, second = {0}, third = {0}, fourth = {0};
+    int at = 0;
+    for (; at + 4 <= dimension / 2; at += 4) {
+        first += x[at] * y[at];
+        second += x[at + 1] * y[at + 1];
+        third += x[at + 2] * y[at + 2];
+        fourth += x[at + 3] * y[at + 3];
+    }
+    for (; at < dimension / 2; at++) first += x[at] * y[at];
+    pair sum = first + second + third + fourth;
+    return sum[0] + sum[1];
+}
+
+/* Ranks as the metric does, given the squared length of `b`. The oracle's long doubles would take too long here. */
+static double plain_distance(const oracle_space *space, const double *a, const double *b, double square) {
+    double dot = dot_product(space->dimension, a, b);
     if (space->metric == ZNEAR_DOT) return -dot;
     return space->metric == ZNEAR_COSINE ? -dot / sqrt(square) : square - 2 * dot;
 }
@@ -86,14 +97,17 @@ static void find_kth(const cloud *cloud, int lots, double *kth) {
     double least[QUERIES][K + 1];
     for (size_t query = 0; query < QUERIES; query++)
         for (int i = 0; i <= K; i++) least[query][i] = INFINITY;
-    for (size_t row = 0; row < cloud->count; row++)
-        for (size_t query = 0; query < QUERIES && (cloud->lots[row] < lots); query++) {
-            double distance =
-                plain_distance(&cloud->space, cloud->queries + query * dimension, cloud->points + row * dimension);
+    for (size_t row = 0; row < cloud->count; row++) {
+        if (cloud->lots[row] >= lots) continue;
+        const double *point = cloud->points + row * dimension;
+        double square = dot_product(cloud->space.dimension, point, point);
+        for (size_t query = 0; query < QUERIES; query++) {
+            double distance = plain_distance(&cloud->space, cloud->queries + query * dimension, point, square);
             int at = K;
             for (; at > 0 && least[query][at - 1] > distance; at--) least[query][at] = least[query][at - 1];
             least[query][at] = distance;
         }
+    }
     for (size_t query = 0; query < QUERIES; query++) kth[query] = least[query][K - 1];
 }
 
@@ -101,7 +115,7 @@ static size_t count_hits(const cloud *cloud, size_t query, size_t first_row, dou
     size_t dimension = (size_t)cloud->space.dimension, hits = 0;
     for (size_t row = first_row; row < first_row + K; row++) {
         const double *from = cloud->queries + query * dimension, *found = cloud->points + results.ids[row] * dimension;
-        hits += plain_distance(&cloud->space, from, found) <= kth;
+        hits += plain_distance(&cloud->space, from, found, dot_product(cloud->space.dimension, found, found)) <= kth;
         assert_near(results.distances[row], (double)oracle_distance(&cloud->space, from, found), 1e-9);
     }
     return hits;

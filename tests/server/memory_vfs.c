@@ -18,7 +18,7 @@ typedef struct memory_vfs {
     size_t calls_left;
     bool struck;
     int count;
-    memory_file files[MAX_FILES];
+    memory_file *files; /* has room for MAX_FILES, which is left untouched, since a test makes thousands of folders */
 } memory_vfs;
 
 static memory_vfs *enter(vfs *vfs) {
@@ -62,6 +62,13 @@ static void set_name(char *to, const char *name) {
     snprintf(to, NAME_BYTES, "%.63s", name);
 }
 
+static int add_file(memory_vfs *self, const char *name) {
+    if (self->count == MAX_FILES) abort();
+    self->files[self->count] = (memory_file){0};
+    set_name(self->files[self->count].name, name);
+    return self->count++;
+}
+
 static int memory_list(vfs *vfs, bytes *names) {
     memory_vfs *self = enter(vfs);
     for (int file = self->count - 1; file >= 0; file--)
@@ -74,8 +81,7 @@ static int memory_open(vfs *vfs, const char *name, int flags, int *file) {
     int errnum = flags & O_CREAT ? meet(self, true) : 0;
     *file = errnum == 0 ? find(self, name) : -1;
     if (errnum != 0 || !(flags & O_CREAT)) return leave(self, errnum != 0 ? errnum : *file < 0 ? ENOENT : 0);
-    if (self->count == MAX_FILES) abort();
-    if (*file < 0) set_name(self->files[ *file = self->count++].name, name);
+    if (*file < 0) *file = add_file(self, name);
     self->files[*file].contents.size = 0;
     return leave(self, 0);
 }
@@ -153,6 +159,7 @@ static void memory_free(vfs *vfs) {
         bytes_release(&self->files[file].contents);
         bytes_release(&self->files[file].synced);
     }
+    free(self->files);
     free(self);
 }
 
@@ -161,6 +168,7 @@ vfs *memory_vfs_new(void) {
     self->vfs =
         (vfs){"memory",    memory_list,  memory_open,   memory_size,   memory_read,       memory_write, memory_truncate,
               memory_sync, memory_close, memory_rename, memory_remove, memory_sync_names, memory_free};
+    self->files = malloc(MAX_FILES * sizeof *self->files);
     pthread_mutex_init(&self->lock, NULL);
     return &self->vfs;
 }
@@ -192,8 +200,7 @@ vfs *memory_vfs_remains(vfs *vfs, randomness *power_loss) {
     for (const memory_file *file = self->files; file != self->files + self->count; file++) {
         const char *name = power_loss != NULL && one_in(power_loss, 2) ? file->synced_name : file->name;
         if (*name == '\0' || find(copy, name) >= 0) continue;
-        memory_file *found = &copy->files[copy->count++];
-        set_name(found->name, name);
+        memory_file *found = &copy->files[add_file(copy, name)];
         set_name(found->synced_name, power_loss != NULL ? name : file->synced_name);
         power_loss != NULL ? tear(&found->contents, file, power_loss) : assign(&found->contents, &file->contents);
         assign(&found->synced, power_loss != NULL ? &found->contents : &file->synced);

@@ -208,8 +208,8 @@ def test_a_real_scan_gives_scipys_answers(client):
     index.load(points)
     graph, pairs, found = index.graph(5), index.pairs(radius), index.within(points[::9] + 0.1, radius)
     assert np.allclose(graph.distances, tree.query(points[graph.sources], 6)[0][:, 1:], rtol=1e-12, atol=0)
-    assert set(zip(pairs.sources.tolist(), pairs.ids.tolist())) == tree.query_pairs(radius)
-    assert len(pairs) == len(tree.query_pairs(radius))
+    true_pairs = tree.query_pairs(radius)
+    assert set(zip(pairs.sources.tolist(), pairs.ids.tolist())) == true_pairs and len(pairs) == len(true_pairs)
     balls = [sorted(ball) for ball in np.split(found.ids, found.offsets[1:-1])]
     assert balls == list(tree.query_ball_point(points[::9] + 0.1, radius))
 
