@@ -10,9 +10,11 @@ import pytest
 
 import znear
 from znear import Filter, Select, Timeout, blocking, frames
-from znear.calls import batches, one_row
+from znear.calls import batches, one_point, one_row, plain
+from znear.changes import encode_claimed_values
 from znear.join import Joiner
 from znear.points import Space
+from znear.queries import NOTHING, Origin, as_select, encode_search
 from znear.schema import Reply, Request
 from znear.transport import connection
 
@@ -82,7 +84,7 @@ def as_any_change(action, id, point, fields, ttl, expires_at, where, if_absent, 
 
 
 def test_one_row_is_encoded_as_any_change_is_or_is_refused_alike(pb):
-    random, plain = Random(1), 0
+    random, taken = Random(1), 0
     for turn in range(1500):
         row, geo = random_row(random), turn % 2 == 0
         try:
@@ -101,8 +103,51 @@ def test_one_row_is_encoded_as_any_change_is_or_is_refused_alike(pb):
             if wanted.write.changes[0].points.dimension:  # One point needs none.
                 wanted.write.changes[0].points.dimension = 0
             assert pb.Request.FromString(quick).SerializeToString() == wanted.SerializeToString(), row
-            plain += 1
-    assert 1000 < plain < 1400
+            taken += 1
+    assert 1000 < taken < 1400
+
+
+SELECTIONS = [NOTHING, znear.EVERYTHING, ["a", "é"], (), True, Select(points=True, stats=True)]
+
+
+def as_request(pb, **operation):
+    frame = memoryview(b"".join(frames.pack({"index": "a", **operation})))
+    return pb.Request.FromString(frame[slice(*frames.body_span(frame, 0, len(frame)))])
+
+
+def test_one_get_is_encoded_as_any_is(pb):
+    for select in SELECTIONS:
+        for id in 0, 2**64 - 1, np.int32(7), "", "é😀", "x" * 200:
+            ids = {"text_ids": [id]} if isinstance(id, str) else {"ids": np.uint64(id).tobytes()}
+            quick, chosen = one_row.encode_get(b"", "a", id, select)
+            assert pb.Request.FromString(quick) == as_request(pb, get={**ids, "select": as_select(select).encode()})
+            assert chosen == as_select(select)
+    assert [one_row.encode_get(b"", "a", id, True) for id in (-1, 2**64, "\ud800")] == [None] * 3
+
+
+def test_one_claim_is_encoded_as_any_is_or_is_refused_alike(pb):
+    random, taken = Random(2), 0
+    for turn in range(500):
+        _, _, point, fields, ttl, _, where, _, _ = random_row(random)
+        geo, select, within = turn % 2 == 0, random.choice(SELECTIONS), random.choice([None, 0.0, 2.5])
+        if not (numbers := plain.coordinates_of(point)):
+            continue
+        try:
+            query = encode_search(within, where, as_select(select), None, {}) | Origin(point, None).encode(Space(geo))
+            wanted = as_request(pb, claim={"query": {"k": 3, **query}, **encode_claimed_values(fields, ttl, None)})
+            wanted.claim.query.points.dimension = 0  # One point needs none.
+        except (znear.Invalid, UnicodeError):
+            wanted = None
+        lead = plain.lead_of(b"", "a", "claim")
+        try:
+            quick = one_point.encode_claim(lead, geo, point, numbers, 3, within, where, select, fields, ttl)
+        except (znear.Invalid, UnicodeError):
+            assert wanted is None
+            continue
+        if quick is not None:
+            assert pb.Request.FromString(quick[0]).SerializeToString() == wanted.SerializeToString()
+            taken += 1
+    assert taken > 200
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""A write of one row, with as little Python as it can take: what rows of one shape share is checked and encoded once.
+"""A write or a get of one row, with little Python: what rows of one shape share is checked and encoded once.
 
 Such rows differ only in their values, so the server joins those that follow each other into a batch.
 """
@@ -11,19 +11,41 @@ from typing import Any, Callable
 from .. import values
 from ..changes import Duration, encode_settings
 from ..frames import field_header, tag, varint
-from ..queries import Filter, Where
+from ..queries import Filter, Select, Where
 from ..schema import Request, descriptor_of, message_class
 from . import plain
 
 ID_TYPES = plain.INTS | {str}
 
-_WRITE, _CHANGE, _COLUMN = map(descriptor_of, ["Write", "Change", "Column"])
+_WRITE, _CHANGE, _COLUMN, _GET = map(descriptor_of, ["Write", "Change", "Column", "Get"])
+_GET_ID, _GET_TEXT_ID = field_header(_GET, "ids", 8), tag(_GET, "text_ids")
 _TEXT_ID, _WHERE, _COLUMNS = (tag(_CHANGE, name) for name in ("text_ids", "where", "columns"))
 _ID, _EXPIRY = field_header(_CHANGE, "ids", 8), field_header(_CHANGE, "expires_at", 8)
 _TEXTS = tag(_COLUMN, "texts")
 _pack_id = struct.Struct("<Q").pack
 
 Encoder = Callable[[Any], bytes]
+
+
+def encode_get(envelope: bytes, name: str, id: Any, select: Any) -> tuple[bytes, Select] | None:
+    """A get of one id, which is of ID_TYPES, and what it selects. None if an argument is not plain."""
+    try:
+        lead, options, chosen = _get_template(envelope, name, plain.key_of(select))
+        if type(id) is str:
+            id = id.encode()
+            get = _GET_TEXT_ID + varint(len(id)) + id + options
+        else:
+            get = _GET_ID + _pack_id(id) + options
+    except plain.NOT_PLAIN:
+        return None
+    return lead + varint(len(get)) + get, chosen
+
+
+@functools.lru_cache(256, typed=True)
+def _get_template(envelope: bytes, name: str, select: Any) -> tuple[bytes, bytes, Select]:
+    chosen = plain.select_of(select)
+    lead = plain.lead_of(envelope, name, "get")
+    return lead, message_class(_GET)(select=chosen.encode()).SerializeToString(), chosen
 
 
 def encode(
@@ -59,7 +81,7 @@ def encode(
         if fields:
             for field, value in fields.items():
                 kind: Any = type(value)
-                change += _column_encoder(field, kind)(value)
+                change += column_encoder(_COLUMNS, field, kind)(value)
     except plain.NOT_PLAIN:
         return None
     if expires_at is not None:
@@ -96,19 +118,20 @@ def _write_header(change_bytes: int) -> bytes:
 
 
 @functools.lru_cache(1024)
-def _column_encoder(field: str, kind: type) -> Encoder:
+def column_encoder(columns_tag: bytes, field: str, kind: type) -> Encoder:
+    """From a value of this type to a column of one row, as the field that has this tag."""
     name = values.text(field, "a field's name").encode()
     named = field_header(_COLUMN, "name", len(name)) + name
-    absent = _COLUMNS + varint(len(named)) + named
+    absent = columns_tag + varint(len(named)) + named
 
     def lead_of_number(member: str) -> bytes:
         inner = named + field_header(_COLUMN, member, 8)
-        return _COLUMNS + varint(len(inner) + 8) + inner
+        return columns_tag + varint(len(inner) + 8) + inner
 
     def encode_text(value: str) -> bytes:
         text = value.encode()
         inner = named + _TEXTS + varint(len(text)) + text
-        return _COLUMNS + varint(len(inner)) + inner
+        return columns_tag + varint(len(inner)) + inner
 
     if kind in plain.INTS or kind is bool:
         lead = lead_of_number("ints")

@@ -12,14 +12,15 @@ import numpy as np
 
 from .. import values
 from ..frames import field_header, tag, varint
-from ..queries import Filter, encode_filter
-from ..schema import descriptor_of, message_class
+from ..queries import EVERYTHING, NOTHING, Filter, Select, as_select, encode_filter
+from ..schema import Request, descriptor_of, message_class
 
 NOT_PLAIN = (KeyError, TypeError, UnicodeError, struct.error)
 INTS = frozenset([int, np.int64, np.int32, np.uint64, np.uint32])
 REALS = frozenset([float, np.float64, np.float32])
 _NUMBERS = REALS | {int}
 _FIXED64 = 1  # a wire type
+_NO_SELECTION, _WHOLE_SELECTION = object(), object()
 
 _POINTS, _FILTER, _VALUE = map(descriptor_of, ["Points", "Filter", "Value"])
 _PARAMETERS, _TEXT = tag(_FILTER, "parameters"), tag(_VALUE, "text")
@@ -43,6 +44,24 @@ def coordinates_of(given: Any) -> Any:
 def has_floats(given: Any) -> bool:
     """Whether a point that coordinates_of() took is sent as float32."""
     return type(given) is np.ndarray and given.itemsize <= values.FLOAT.itemsize
+
+
+def key_of(select: Any) -> Any:
+    """A selection as the key of a cache. A Select is slow to hash, so the two usual ones have stand-ins."""
+    if select is NOTHING:
+        return _NO_SELECTION
+    return _WHOLE_SELECTION if select is EVERYTHING else tuple(select) if type(select) is list else select
+
+
+def select_of(key: Any) -> Select:
+    return NOTHING if key is _NO_SELECTION else EVERYTHING if key is _WHOLE_SELECTION else as_select(key)
+
+
+@functools.lru_cache(1024)
+def lead_of(envelope: bytes, name: str, operation: str) -> bytes:
+    """A request but for its id, up to the length of its operation."""
+    index: bytes = Request(index=name).SerializeToString()
+    return index + envelope + tag(Request.DESCRIPTOR, operation)
 
 
 def point_encoder(owner: Any, geo: bool, dimension: int, floats: bool) -> Callable[[Any], bytes]:

@@ -10,7 +10,7 @@ from ..queries import EVERYTHING, NOTHING, Area, Grid, Ids, Region, Select, Sele
 from ..queries import as_region, as_select, encode_filter, encode_grid, encode_ids
 from ..results import Rows, ZoneTotals
 from ..schema import Fields
-from . import batches
+from . import batches, one_row
 from .named import Named
 from .streams import MANY_ROWS, Opened, Replies, Stream, unless_empty
 
@@ -18,6 +18,11 @@ from .streams import MANY_ROWS, Opened, Replies, Stream, unless_empty
 class Ranges(Named):
     async def get(self, ids: Ids, *, select: Selection = EVERYTHING) -> Rows:
         """For a list, a row for each id, masked where there is no such point. For one id, one row or none."""
+        connection = self._connection
+        if type(ids) in one_row.ID_TYPES and (quick := one_row.encode_get(connection.envelope, self.name, ids, select)):
+            info = connection.info_cache.get(self.name) or await self._known()
+            answer = await connection.answer(connection.prepare_encoded(quick[0], False), "rows")
+            return decode.rows(answer, info, quick[1], searched=False)
         (wanted, single), chosen = values.ids(ids), as_select(select)
         info = await self._info_for(len(wanted))
         options = {"select": chosen.encode()}

@@ -52,9 +52,8 @@ class Searches(Named):
         is_plain = near_id is None and region is None and paged is False and after is None and progress is None
         if is_plain and (numbers := plain.coordinates_of(points)):
             info = connection.info_cache.get(self.name) or await self._known()
-            if encoded := one_point.encode(
-                connection.envelope, self.name, info.geo, points, numbers, k, cap, where, select, eps, recall, checks
-            ):
+            lead = plain.lead_of(connection.envelope, self.name, "nearest")
+            if encoded := one_point.encode(lead, info.geo, points, numbers, k, cap, where, select, eps, recall, checks):
                 answer = await connection.answer(connection.prepare_encoded(encoded[0], False), "rows")
                 return decode.rows(answer, info, encoded[1], True)
         origin, chosen, k = Origin(points, near_id), as_select(select), values.positive(k, "k")

@@ -9,7 +9,7 @@ from ..changes import Change, Columns, Delete, DeleteWhere, Duration, Moments, P
 from ..errors import Invalid
 from ..queries import NOTHING, Area, Ids, Origin, Selection, Where, as_select, encode_search
 from ..results import Rows, Written
-from . import one_row
+from . import one_point, one_row, plain
 from .named import Named
 
 
@@ -110,10 +110,18 @@ class Writes(Named):
 
         No two claims get the same point, unless it still matches after the first.
         """
+        connection = self._connection
+        cap = None if within is None else await self._distance(within, "within")
+        if region is None and expires_at is None and (numbers := plain.coordinates_of(point)):
+            info = connection.info_cache.get(self.name) or await self._known()
+            lead = plain.lead_of(connection.envelope, self.name, "claim")
+            if encoded := one_point.encode_claim(lead, info.geo, point, numbers, k, cap, where, select, fields, ttl):
+                answer = await connection.answer(connection.prepare_encoded(encoded[0], True), "rows")
+                return decode.rows(answer, info, encoded[1], True)
         origin, chosen, info = Origin(point, None), as_select(select), await self._known()
         if not origin.single:
             raise Invalid("a claim starts from one point")
-        search = encode_search(await self._cap(within), where, chosen, None, {}) | self._confine(region, info)
+        search = encode_search(cap, where, chosen, None, {}) | self._confine(region, info)
         query = {"k": values.positive(k, "k"), **search, **origin.encode(self._space(info))}
         claimed = await self._call("rows", claim={"query": query, **encode_claimed_values(fields, ttl, expires_at)})
         return decode.rows(claimed, info, chosen, True, origin)
