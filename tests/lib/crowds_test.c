@@ -118,6 +118,19 @@ static void a_crowd_is_not_scanned(void **state) {
     znear_index_free(crowd->index);
 }
 
+static void a_crowd_in_an_array_is_not_scanned(void **state) {
+    crowd *crowd = *state;
+    crowd->index = new_index((znear_config){2, crowd->metric, .kind = "array", .text_ids = crowd->text_ids});
+    write_ranks(crowd, ZNEAR_PUT, CROWD, OTHERS, false);
+    write_ranks(crowd, ZNEAR_PUT, 0, CROWD, true);
+    assert_ok(znear_settle(crowd->index));
+    check_crowd(crowd, "after a build");
+    write_ranks(crowd, ZNEAR_DELETE, 0, 70, false);
+    write_ranks(crowd, ZNEAR_UPDATE, 72, 70, false);
+    check_crowd(crowd, "after the least ids left");
+    znear_index_free(crowd->index);
+}
+
 int main(void) {
     static crowd crowds[] = {{false, ZNEAR_L2}, {true, ZNEAR_L2}, {false, ZNEAR_GEO}, {true, ZNEAR_GEO}};
     const struct CMUnitTest tests[] = {
@@ -125,6 +138,8 @@ int main(void) {
         {"text ids in a plane", a_crowd_is_not_scanned, .initial_state = &crowds[1]},
         {"int ids on the globe", a_crowd_is_not_scanned, .initial_state = &crowds[2]},
         {"text ids on the globe", a_crowd_is_not_scanned, .initial_state = &crowds[3]},
+        {"int ids in an array", a_crowd_in_an_array_is_not_scanned, .initial_state = &crowds[0]},
+        {"text ids in an array", a_crowd_in_an_array_is_not_scanned, .initial_state = &crowds[3]},
     };
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     znear_results_release(&results);

@@ -55,6 +55,26 @@ CASE(points_at_every_scale_in_order_leave_few_lanes) {
     }
 }
 
+CASE(an_array_prunes_a_far_minkowski_search) {
+    enum { COUNT = 20000, K = 10 };
+
+    oracle_space space = {ZNEAR_MINKOWSKI, 3, 3};
+    znear_index *index = scattered(space, SCATTER_UNIFORM, COUNT, (znear_config){.kind = "array"}, (znear_change){0});
+    assert_ok(znear_settle(index));
+    for (size_t query = 0; query < 8; query++) {
+        double far[3];
+        for (size_t axis = 0; axis < 3; axis++)
+            far[axis] = points[axis] + 1e4 * sin((double)(query * 3 + axis) + 1) * fabs(points[0] - points[3]);
+        assert_ok(znear_nearest(znear_live(index), &(znear_query){K}, far, 1, &results));
+        expect(results.points_examined < COUNT / 5, "it examined %zu points", (size_t)results.points_examined);
+        double last = results.distances[K - 1] * (1 - 1e-12);
+        size_t nearer = 0;
+        for (size_t i = 0; i < COUNT; i++) nearer += oracle_distance(&space, far, points + 3 * i) < last;
+        assert_int_equal(nearer, K - 1);
+    }
+    znear_index_free(index);
+}
+
 CASE(outliers_offsets_and_scale_cost_no_pruning) {
     znear_index *index = plain();
     double usual = blocks_per_query(index, (znear_query){.k = 10});
@@ -217,6 +237,7 @@ CASE(avx512_gives_the_same_bits_as_the_baseline) {
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(points_at_every_scale_in_order_leave_few_lanes),
+        cmocka_unit_test(an_array_prunes_a_far_minkowski_search),
         cmocka_unit_test(outliers_offsets_and_scale_cost_no_pruning),
         cmocka_unit_test(a_rare_filter_reads_little),
 

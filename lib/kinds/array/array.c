@@ -34,9 +34,23 @@ static void run_gaps(const page_bounds *bounds, const probe *from, part run, dou
     *far = space_box_far_gap(space, from->key, low, high);
 }
 
+/* A deleted row may have lost the text of its id, so it cannot stand for the others. */
+static point_ref run_least(const page_bounds *bounds, const tombstones *deleted, part run) {
+    const array *self = ((const array_bounds *)bounds)->array;
+    int width = self->base.context->schema.width;
+    if (!rows_coincide(width, self, (size_t)run.first * PAGE_SLOTS, last_row(bounds, run))) return NULL;
+    for (size_t number = run.first; number < (size_t)run.first + run.count; number++) {
+        const page *page = page_array_at(&bounds->pages, number);
+        slot_set live = low_bits(page_array_rows_in(&bounds->pages, number));
+        if (deleted != NULL) live &= ~tombstones_in_page(deleted, page);
+        if (live != 0) return ref_of(page, __builtin_ctz(live));
+    }
+    return NULL;
+}
+
 static array_bounds bounds_for(const search *search) {
     const array *self = (const array *)search->impl;
-    return (array_bounds){{sizeof(array_bounds), self->base.pages, run_gaps, run_box}, self};
+    return (array_bounds){{sizeof(array_bounds), self->base.pages, run_gaps, run_box, run_least}, self};
 }
 
 static znear_status array_open_nearest(search *search, const knn_limits *limits, const double *point,
@@ -95,7 +109,14 @@ typedef struct sorting {
     int dims;
     const uint64_t *cells;
     const rebuild_input *input;
+    const schema *schema;
 } sorting;
+
+static int compare_in_cell(const schema *schema, point_ref a, point_ref b) {
+    int width = schema->width;
+    int order = memcmp(ref_point(a, width), ref_point(b, width), width * sizeof(double));
+    return order != 0 ? order : id_compare(schema, ref_id(a, width), ref_id(b, width));
+}
 
 /* Once the build is cancelled all are equal, which ends the sort soon. */
 static int compare_rows(const void *left, const void *right, void *context) {
@@ -103,7 +124,10 @@ static int compare_rows(const void *left, const void *right, void *context) {
     if (rebuild_input_is_cancelled(self->input)) return 0;
     const uint64_t *a = self->cells + (size_t)self->dims * *(const uint32_t *)left;
     const uint64_t *b = self->cells + (size_t)self->dims * *(const uint32_t *)right;
-    return precedes(self->dims, b, a) - precedes(self->dims, a, b);
+    int order = precedes(self->dims, b, a) - precedes(self->dims, a, b);
+    const point_ref *refs = self->input->refs;
+    return order != 0 ? order
+                      : compare_in_cell(self->schema, refs[*(const uint32_t *)left], refs[*(const uint32_t *)right]);
 }
 
 static znear_status array_build(base *base, index_context *context, rebuild_input *input) {
@@ -119,7 +143,8 @@ static znear_status array_build(base *base, index_context *context, rebuild_inpu
         order[i] = i;
     }
     znear_free(keys);
-    if (status == ZNEAR_OK) qsort_r(order, input->count, sizeof *order, compare_rows, &(sorting){dims, cells, input});
+    if (status == ZNEAR_OK)
+        qsort_r(order, input->count, sizeof *order, compare_rows, &(sorting){dims, cells, input, &context->schema});
     znear_free(cells);
     if (status == ZNEAR_OK) status = base_fill(base, input, order);
     znear_free(order);

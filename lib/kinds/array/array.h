@@ -1,7 +1,8 @@
 /* The `array` kind: points that are merely sorted, in a randomly shifted Morton order.
  *
  * Nothing is stored for the search but the points. A run of them lies in the smallest quadtree cube that holds its
- * first and its last, so a binary search is also a descent of a quadtree. The shift affects only the time. */
+ * first and its last, so a binary search is also a descent of a quadtree. The shift affects only the time.
+ * Points at one position lie side by side, in the order of their ids. */
 #pragma once
 
 #include "kernels/measure.h"
@@ -43,6 +44,11 @@ INLINE void cell_of_row(kernel_shape shape, const array *self, size_t row, uint6
     cell_of_key(shape.dims, self, key, 0, cell);
 }
 
+/* Whether all the rows from `first` to `last` have one position. */
+INLINE bool rows_coincide(int width, const array *self, size_t first, size_t last) {
+    return same_words(ref_point(array_ref(self, first), width), ref_point(array_ref(self, last), width), width);
+}
+
 /* The axis whose highest differing bit is the highest decides. */
 INLINE bool precedes(int dims, const uint64_t *a, const uint64_t *b) {
     uint64_t highest = 0, before = 0;
@@ -75,11 +81,22 @@ INLINE void cube_of(int dims, const array *self, const uint64_t *a, const uint64
     }
 }
 
+/* A gap bounds a Minkowski distance only within a factor, which from afar takes in most of the points. So this measures
+ * the distance to the cube, and gives the gap that promises as much. */
+static inline double sharp_gap(const space *space, const double *key, const double *low, const double *high) {
+    double nearest[ARRAY_DIMS];
+    for (int axis = 0; axis < space->dims; axis++) nearest[axis] = MAX(low[axis], MIN(key[axis], high[axis]));
+    return minkowski(space->dims, space->p, key, nearest) * (1 - 0x1p-40) / space->below;
+}
+
 INLINE double gap_to_cube(kernel_shape shape, const array *self, const double *key, const uint64_t *a,
                           const uint64_t *b) {
     double low[ARRAY_DIMS], high[ARRAY_DIMS];
     cube_of(shape.dims, self, a, b, low, high);
-    return box_gap(shape.norm, shape.dims, key, low, high);
+    double gap = box_gap(shape.norm, shape.dims, key, low, high);
+    if (shape.metric != ZNEAR_MINKOWSKI || !(gap > 4 * (high[0] - low[0]))) return gap;
+    double sharp = sharp_gap(&self->base.context->space, key, low, high);
+    return MAX(gap, sharp);
 }
 
 /* A short run that crosses a high boundary has a huge cube, so each side of its highest boundary gets its own. */

@@ -24,19 +24,51 @@ INLINE void narrow(kernel_shape shape, array_search *state) {
     cell_of_key(shape.dims, state->array, state->from.key, state->gap, state->high);
 }
 
+/* Those of the rows from `row` up to `end` that lie in the same page and pass the filter. */
+INLINE slot_set passing_from(const array_search *state, size_t row, size_t end) {
+    const filter *filter = &state->search->filter;
+    int slot = (int)(row % PAGE_SLOTS);
+    slot_set slots = low_bits((int)MIN(end - row, (size_t)(PAGE_SLOTS - slot))) << slot;
+    return filter_is_empty(filter) ? slots : filter_slots(filter, ref_page(array_ref(state->array, row)), slots);
+}
+
 INLINE void offer(kernel_shape shape, array_search *state, size_t first, int count) {
     const double *points[FEW];
+    point_ref refs[FEW];
     double distances[FEW], limit = state->top.limit;
-    for (int i = 0; i < count; i++) points[i] = ref_point(array_ref(state->array, first + i), shape.width);
-    measure(shape.metric, shape.width, state->search->context->space.p, &state->from, points, count, distances);
-    for (int i = 0; i < count; i++) {
-        hit found = {distances[i], array_ref(state->array, first + i)};
-        if (found.distance <= state->top.limit && filter_passes(&state->search->filter, found.ref))
-            top_k_insert(&state->top, found);
+    int passed = 0;
+    for (size_t row = first, end = first + count; row < end; row = round_up(row + 1, PAGE_SLOTS)) {
+        const page *page = ref_page(array_ref(state->array, row));
+        for (slot_set slots = passing_from(state, row, end); slots != 0; passed++) {
+            refs[passed] = ref_of(page, pop_bit(&slots));
+            points[passed] = ref_point(refs[passed], shape.width);
+        }
     }
+    if (passed > 0)
+        measure(shape.metric, shape.width, state->search->context->space.p, &state->from, points, passed, distances);
+    for (int i = 0; i < passed; i++) top_k_offer(&state->top, (hit){distances[i], refs[i]});
     if (state->top.limit != limit) narrow(shape, state);
     state->search->points_examined += count;
     state->stopped |= search_should_stop(state->search, 1);
+}
+
+/* Ids rise along these rows, so the first match that is not wanted is the last to look at. */
+static void offer_coincident(array_search *state, size_t first, size_t end) {
+    const space *space = &state->search->context->space;
+    top_k *top = &state->top;
+    double distance = space_distance(space, &state->from, ref_point(array_ref(state->array, first), space->width));
+    bool wants_more = distance <= top->limit;
+    for (size_t row = first; wants_more && row < end && !state->stopped; row = round_up(row + 1, PAGE_SLOTS)) {
+        const page *page = ref_page(array_ref(state->array, row));
+        for (slot_set slots = passing_from(state, row, end); wants_more && slots != 0;) {
+            hit found = {distance, ref_of(page, pop_bit(&slots))};
+            wants_more = top->count < top->k || hit_before(top->schema, found, top->hits[0]);
+            if (wants_more) top_k_insert(top, found);
+            state->search->points_examined++;
+        }
+        state->stopped |= search_should_stop(state->search, 1);
+    }
+    narrow(SHAPE_any(space), state);
 }
 
 typedef void searcher(array_search *state, size_t first, size_t count);
@@ -49,6 +81,8 @@ INLINE void search_run(kernel_shape shape, searcher *recurse, array_search *stat
                            gap_to_run(shape, state->array, state->from.key, first, first + count - 1) > state->gap))
         return;
     if (count <= FEW) return offer(shape, state, first, (int)count);
+    if (UNLIKELY(rows_coincide(shape.width, state->array, first, first + count - 1)))
+        return offer_coincident(state, first, first + count);
     for (size_t eighth = 1; eighth < 8; eighth++) /* the middles of the next three levels */
         prefetch(ref_point(array_ref(state->array, first + count * eighth / 8), shape.width));
     uint64_t pivot[ARRAY_DIMS];

@@ -23,10 +23,23 @@ static bool is_beyond_confine(const page_array_enumerator *self, part run) {
     return confine_judge_box(confine, low, high) == OVERLAP_NONE;
 }
 
+/* Returns whether its points coincide, and so it waits as a run. */
+static bool push_if_coincident(page_array_enumerator *self, part run) {
+    enumerator *enumerator = &self->enumerator;
+    const search *search = enumerator->search;
+    point_ref least =
+        self->bounds->least != NULL ? self->bounds->least(self->bounds, search->filter.deleted, run) : NULL;
+    if (least == NULL || enumerator_reserve_runs(enumerator) != ZNEAR_OK) return false;
+    const space *space = &search->context->space;
+    double distance = space_distance(space, &enumerator->from, ref_point(least, space->width));
+    enumerator_push_run(enumerator, (hit){distance, least}, run);
+    return true;
+}
+
 znear_status page_array_open_run(enumerator *enumerator, part run) {
     enum { BRANCHES = 4 };
 
-    const page_array_enumerator *self = (page_array_enumerator *)enumerator;
+    page_array_enumerator *self = (page_array_enumerator *)enumerator;
     const page_array *pages = &self->bounds->pages;
     if (run.count == 1) {
         int count = page_array_rows_in(pages, run.first);
@@ -38,7 +51,7 @@ znear_status page_array_open_run(enumerator *enumerator, part run) {
     uint32_t step = (run.count + BRANCHES - 1) / BRANCHES;
     for (uint32_t done = 0; done < run.count; done += step) {
         part branch = {.first = run.first + done, .count = MIN(step, run.count - done)};
-        if (is_beyond_confine(self, branch)) continue;
+        if (is_beyond_confine(self, branch) || push_if_coincident(self, branch)) continue;
         double near, far;
         self->bounds->gaps(self->bounds, &enumerator->from, branch, &near, &far);
         enumerator_push(enumerator, MAX(near, least_gap), far, branch);

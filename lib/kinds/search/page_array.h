@@ -42,6 +42,9 @@ typedef struct page_bounds {
     void (*gaps)(const struct page_bounds *bounds, const probe *from, part run, double *near, double *far);
     /* A box around the keys. May be NULL. */
     void (*box)(const struct page_bounds *bounds, part run, double *low, double *high);
+    /* If all the run's points have one position, the one with the least id that is not deleted; else NULL. May be NULL.
+     */
+    point_ref (*least)(const struct page_bounds *bounds, const tombstones *deleted, part run);
 } page_bounds;
 
 typedef struct page_array_enumerator {
