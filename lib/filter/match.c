@@ -24,13 +24,18 @@ static bool text_passes(const term *test, cell value) {
     return (test->accepted & (order < 0 ? COMPARES_LESS : order == 0 ? COMPARES_EQUAL : COMPARES_GREATER)) != 0;
 }
 
+static bool is_listed_text(const term *test, cell value) {
+    if (!cell_is_coded(value) && !value_set_may_have_text(test->set, value)) return false;
+    return value_set_has_text(test->set, dictionary_text(test->dictionary, &value));
+}
+
 /* `value` is present, and of the test's type. */
 static bool cell_passes(const term *test, cell value) {
     if (test->kind == TERM_TEXT) return text_passes(test, value);
     bool inside = value >= test->low && value <= test->high;
     if (test->kind == TERM_BETWEEN) return inside != test->negated;
-    bool member = test->type == ZNEAR_TEXT ? value_set_has_text(test->set, dictionary_text(test->dictionary, &value))
-                                           : inside && value_set_has_number(test->set, value);
+    bool member =
+        test->type == ZNEAR_TEXT ? is_listed_text(test, value) : inside && value_set_has_number(test->set, value);
     return member != test->negated;
 }
 

@@ -3,14 +3,16 @@
 znear_status value_set_new(size_t count, size_t text_bytes, value_set **out) {
     size_t buckets = 16, members = count * (text_bytes > 0 ? sizeof(znear_text) : sizeof(cell));
     while (buckets < 2 * count) buckets *= 2;
-    size_t bytes = sizeof(value_set) + members + buckets * sizeof(uint32_t) + text_bytes;
+    size_t table_bytes = buckets * sizeof(uint32_t) + (text_bytes > 0 ? buckets : 0);
+    size_t bytes = sizeof(value_set) + members + table_bytes + text_bytes;
     value_set *set = *out = allocate_large(bytes);
     if (set == NULL) return FAIL_MEMORY();
     *set = (value_set){.bytes = bytes, .mask = buckets - 1, .buckets = (uint32_t *)((char *)(set + 1) + members)};
-    memset(set->buckets, 0, buckets * sizeof(uint32_t));
+    memset(set->buckets, 0, table_bytes);
     set->numbers = (cell *)(set + 1);
     set->texts = (znear_text *)(set + 1);
-    set->next_text = (char *)(set->buckets + buckets);
+    set->fingerprints = (uint8_t *)(set->buckets + buckets);
+    set->next_text = (char *)set->buckets + table_bytes;
     return ZNEAR_OK;
 }
 
@@ -41,6 +43,8 @@ void value_set_add_text(value_set *set, znear_text text) {
     if (text.size > 0) memcpy(set->next_text, text.bytes, text.size);
     set->texts[set->count++] = (znear_text){set->next_text, text.size};
     set->next_text += text.size;
+    size_t bit = value_set_bit(set, text_key(text).fingerprint);
+    set->fingerprints[bit / 8] |= (uint8_t)(1 << bit % 8);
     *bucket = (uint32_t)set->count;
 }
 

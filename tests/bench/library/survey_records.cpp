@@ -103,15 +103,18 @@ class RecordSurvey : Survey {
         znear_view *snapshot;
         must(znear_snapshot_take(index.get(), &snapshot));
         znear_list list{ZNEAR_TEXT, 1000};
-        auto thousand = [&](size_t row) {
+        auto listed = [&](size_t row) {
             list.texts = &ids.texts[row % (count - list.count)];
             return znear_value{ZNEAR_LIST, 0, 0, {}, 0, &list};
         };
         report("id =", time_filter(view(), "id = $1", text(ids)), "bare k=10");
         report("id =, snapshot", time_filter(snapshot, "id = $1", text(ids)), "id =");
-        report("id in 1000", time_filter(view(), "id in $1", thousand), "bare k=1000");
-        report("id in 1000, snapshot", time_filter(snapshot, "id in $1", thousand), "id in 1000");
-        report("id not in 1000", time_filter(view(), "id not in $1", thousand), "id in 1000");
+        report("id in 1000", time_filter(view(), "id in $1", listed), "bare k=1000");
+        report("id in 1000, snapshot", time_filter(snapshot, "id in $1", listed), "id in 1000");
+        report("id not in 1000", time_filter(view(), "id not in $1", listed), "id in 1000");
+        list.count = 20;
+        report("id in 20", time_filter(view(), "id in $1", listed), "bare k=10");
+        report("id in 20, snapshot", time_filter(snapshot, "id in $1", listed), "id in 20");
         znear_snapshot_release(snapshot);
     }
 
