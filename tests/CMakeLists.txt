@@ -153,7 +153,7 @@ foreach(file ${system_tests})
   # longest tests start first, and the waiting ones next, so that the cores are busy meanwhile.
   if(name MATCHES "/(memory|explorer)$")
     set_tests_properties(${name} PROPERTIES PROCESSORS 2 COST 300)
-  elseif(name MATCHES "/(cluster_.*|failover|isolation|limits|python_connection)$")
+  elseif(name MATCHES "/(cluster_.*|failover|grpc_wire|isolation|limits|python_connection|(http_)?watches)$")
     set_tests_properties(${name} PROPERTIES PROCESSORS 1 COST 200)
   elseif(name MATCHES "/(cluster|kinds)$")
     set_tests_properties(${name} PROPERTIES PROCESSORS 2 COST 100)
