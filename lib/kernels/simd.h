@@ -23,11 +23,11 @@ typedef int64_t longs __attribute__((vector_size(VECTOR_BYTES), aligned(8), may_
 
 /* Each of these defines:
  *
- *   floats_min, floats_max, floats_sqrt, ints_min, doubles_min, doubles_max, doubles_sqrt
+ *   floats_min, floats_max, floats_sqrt, ints_min, ints_max, doubles_min, doubles_max, doubles_sqrt
  *   floats_muladd(a, b, c)       a * b + c, fused or not: only for bounds, never for a reported distance
  *   ints_of_shorts(values)       converts int16s; likewise ints_of_bytes and doubles_of_floats
  *   floats_at_most(a, b)         a bit for each lane where a <= b
- *                                likewise doubles_below, ints_at_most and longs_at_most
+ *                                likewise floats_equal, doubles_below, ints_at_most and longs_at_most
  *   floats_keep(v, bits, other)  v where the bit is set, else `other`
  *   floats_shift_in(before, v)   v moved up a lane, with the last lane of `before` entering
  *   ints_least(v)                the least lane, in every lane
@@ -118,45 +118,4 @@ INLINE floats floats_round(floats v) {
 INLINE void floats_store_bytes(void *to, floats v) {
     typedef int8_t bytes __attribute__((vector_size(FLOATS), aligned(1), may_alias));
     *(bytes *)to = __builtin_convertvector(__builtin_convertvector(v, ints), bytes);
-}
-
-/* ---- A bitonic sorting network, on runs of 16 floats that span as many vectors as they need ---- */
-
-enum { RUN_SIZE = 16, RUN_VECTORS = RUN_SIZE / FLOATS };
-
-/* Each place meets the one whose number differs by the bits of `partner`, and takes the greater if it has the highest
- * of those bits. */
-INLINE void run_exchange(floats *run, int partner) {
-    int upper = partner >= 8 ? 8 : partner >= 4 ? 4 : partner >= 2 ? 2 : 1;
-    uint32_t takes_greater = upper == 1 ? 0xaaaa : upper == 2 ? 0xcccc : upper == 4 ? 0xf0f0 : 0xff00;
-    floats others[RUN_VECTORS];
-    for (int v = 0; v < RUN_VECTORS; v++) others[v] = floats_swap(run[v ^ partner / FLOATS], partner % FLOATS);
-    for (int v = 0; v < RUN_VECTORS; v++) {
-        floats greater = floats_max(run[v], others[v]), lesser = floats_min(run[v], others[v]);
-        run[v] = upper < FLOATS ? floats_keep(greater, takes_greater, lesser) : v & upper / FLOATS ? greater : lesser;
-    }
-}
-
-/* Sorts each `size` places that rise and then fall. */
-INLINE void run_merge(floats *run, int size) {
-#pragma GCC unroll 4
-    for (int step = size / 2; step > 0; step /= 2) run_exchange(run, step);
-}
-
-INLINE void run_sort(floats *run) {
-#pragma GCC unroll 4
-    for (int size = 2; size <= RUN_SIZE; size *= 2) {
-        run_exchange(run, size - 1);
-        run_merge(run, size / 2);
-    }
-}
-
-/* Leaves the lesser half of two runs in the first, in order, and returns that. */
-INLINE floats *floats_sort_lesser_half(floats *runs) {
-    run_sort(runs);
-    run_sort(runs + RUN_VECTORS);
-    for (int v = 0; v < RUN_VECTORS; v++)
-        runs[v] = floats_min(runs[v], floats_swap(runs[2 * RUN_VECTORS - 1 - v], FLOATS - 1));
-    run_merge(runs, RUN_SIZE);
-    return runs;
 }

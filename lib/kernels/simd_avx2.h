@@ -19,6 +19,10 @@ INLINE ints ints_min(ints a, ints b) {
     return (ints)_mm256_min_epi32((__m256i)a, (__m256i)b);
 }
 
+INLINE ints ints_max(ints a, ints b) {
+    return (ints)_mm256_max_epi32((__m256i)a, (__m256i)b);
+}
+
 INLINE doubles doubles_min(doubles a, doubles b) {
     return _mm256_min_pd(a, b);
 }
@@ -51,6 +55,10 @@ INLINE uint32_t floats_at_most(floats a, floats b) {
     return (uint32_t)_mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_LE_OQ));
 }
 
+INLINE uint32_t floats_equal(floats a, floats b) {
+    return (uint32_t)_mm256_movemask_ps(_mm256_cmp_ps(a, b, _CMP_EQ_OQ));
+}
+
 INLINE uint32_t doubles_below(doubles a, doubles b) {
     return (uint32_t)_mm256_movemask_pd(_mm256_cmp_pd(a, b, _CMP_LT_OQ));
 }
@@ -78,10 +86,17 @@ INLINE ints ints_least(ints v) {
     return ints_min(v, (ints)_mm256_permute2x128_si256((__m256i)v, (__m256i)v, 1));
 }
 
+/* The numbers of the set bits of a byte, one in each byte from the lowest up. */
+#define SET_BIT(byte, bit) ((uint64_t)((byte) >> (bit)&1) * (bit) << 8 * __builtin_popcount((byte) % (1 << (bit))))
+#define SET_BITS(b)                                                                                                    \
+    (SET_BIT(b, 1) | SET_BIT(b, 2) | SET_BIT(b, 3) | SET_BIT(b, 4) | SET_BIT(b, 5) | SET_BIT(b, 6) | SET_BIT(b, 7))
+#define SET_BITS_4(b) SET_BITS(b), SET_BITS((b) + 1), SET_BITS((b) + 2), SET_BITS((b) + 3)
+#define SET_BITS_16(b) SET_BITS_4(b), SET_BITS_4((b) + 4), SET_BITS_4((b) + 8), SET_BITS_4((b) + 12)
+#define SET_BITS_64(b) SET_BITS_16(b), SET_BITS_16((b) + 16), SET_BITS_16((b) + 32), SET_BITS_16((b) + 48)
+
 INLINE void ints_compress(void *to, ints v, uint32_t bits) {
-    uint32_t nibbles = _pext_u32(0x76543210, _pdep_u32(bits, 0x11111111) * 15);
-    ints lanes = (int32_t)nibbles >> (ints){0, 4, 8, 12, 16, 20, 24, 28};
-    _mm256_storeu_si256(to, _mm256_permutevar8x32_epi32((__m256i)v, (__m256i)lanes));
+    static const uint64_t lanes[256] = {SET_BITS_64(0), SET_BITS_64(64), SET_BITS_64(128), SET_BITS_64(192)};
+    _mm256_storeu_si256(to, _mm256_permutevar8x32_epi32((__m256i)v, (__m256i)ints_of_bytes(lanes + bits % 256)));
 }
 
 INLINE uint32_t ints_at_most(ints a, ints b) {

@@ -19,6 +19,10 @@ INLINE ints ints_min(ints a, ints b) {
     return (ints)_mm512_min_epi32((__m512i)a, (__m512i)b);
 }
 
+INLINE ints ints_max(ints a, ints b) {
+    return (ints)_mm512_max_epi32((__m512i)a, (__m512i)b);
+}
+
 INLINE doubles doubles_min(doubles a, doubles b) {
     return _mm512_min_pd(a, b);
 }
@@ -49,6 +53,10 @@ INLINE doubles doubles_of_floats(const float *values) {
 
 INLINE uint32_t floats_at_most(floats a, floats b) {
     return _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ);
+}
+
+INLINE uint32_t floats_equal(floats a, floats b) {
+    return _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ);
 }
 
 INLINE uint32_t doubles_below(doubles a, doubles b) {

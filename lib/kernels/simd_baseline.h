@@ -17,6 +17,10 @@ INLINE ints ints_min(ints a, ints b) {
     return b ^ ((a ^ b) & (a < b));
 }
 
+INLINE ints ints_max(ints a, ints b) {
+    return b ^ ((a ^ b) & (a > b));
+}
+
 INLINE doubles doubles_min(doubles a, doubles b) {
     return (doubles)((longs)b ^ (((longs)a ^ (longs)b) & (a < b)));
 }
@@ -56,6 +60,10 @@ INLINE uint32_t floats_at_most(floats a, floats b) {
     bits |= __builtin_shufflevector(bits, bits, 2, 3, 0, 1);
     return (uint32_t)(bits[0] | bits[1]);
 #endif
+}
+
+INLINE uint32_t floats_equal(floats a, floats b) {
+    return floats_at_most(a, b) & floats_at_most(b, a);
 }
 
 INLINE uint32_t doubles_below(doubles a, doubles b) {

@@ -165,6 +165,16 @@ typedef struct knn_batch {
     const double *caps; /* unless NULL, for each query, a distance beyond which a reader may leave hits out */
 } knn_batch;
 
+/* One exact search for the k nearest among all points. */
+typedef struct knn_single {
+    const double *point;
+    double within; /* infinite for no cap */
+    int k;
+    hit_columns columns;
+
+    uint32_t count, blocks_examined, points_examined; /* set with the answer */
+} knn_single;
+
 /* A batch of searches for all that lies within a radius. Each query's hits are appended to `found`, in order, and their
  * number goes in counts[i]. */
 typedef struct radius_batch {
@@ -190,6 +200,8 @@ typedef struct kind_reader {
     bool (*takes_filters)(const search *search); /* whether nearest() should be given filters like search->filter */
     /* Of recent points that leave the choice to their layered kind: as postings_list_rows(). */
     znear_status (*list_matches)(search *search, size_t most);
+    /* A short cut, which needs no `search` set up. Returns false if it leaves the query to nearest(). */
+    bool (*nearest_single)(knn_single *single, const index_impl *impl, const version_roots *roots);
 } kind_reader;
 
 /* The points that a structure is built from, which lie in another store with the same schema. */

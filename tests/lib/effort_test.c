@@ -104,6 +104,56 @@ CASE(outliers_offsets_and_scale_cost_no_pruning) {
     }
 }
 
+/* Asks singly and in a batch, and compares both with a stream, which works in doubles throughout. Returns the points
+ * that a single query examined, on average. */
+static double points_per_exact_query(znear_index *index, int dimension, size_t k, size_t count) {
+    znear_query query = {.k = k};
+    znear_results batch = {0}, streamed = {0};
+    uint64_t examined = 0;
+    assert_ok(znear_nearest(znear_live(index), &query, queries, count, &batch));
+    for (size_t i = 0; i < count; i++) {
+        znear_stream *stream;
+        assert_ok(znear_stream_nearest(znear_live(index), &query, queries + i * dimension, &stream));
+        assert_ok(znear_stream_next(stream, k, &streamed));
+        znear_stream_free(stream);
+        assert_ok(znear_nearest(znear_live(index), &query, queries + i * dimension, 1, &results));
+        assert_true(results.count == k && streamed.count == k);
+        assert_memory_equal(results.ids, streamed.ids, k * sizeof(uint64_t));
+        assert_memory_equal(results.distances, streamed.distances, k * sizeof(double));
+        assert_memory_equal(batch.ids + i * k, streamed.ids, k * sizeof(uint64_t));
+        examined += results.points_examined;
+    }
+    znear_results_release(&batch);
+    znear_results_release(&streamed);
+    return (double)examined / (double)count;
+}
+
+CASE(a_query_far_outside_the_data_reads_as_little_as_one_inside) {
+    static const double reaches[] = {2, 100, 1000, 1e6, 1e10, 1e14};
+    static const size_t ks[] = {1, 10, 14};
+    for (int turn = 0; turn < 4; turn++) {
+        int dimension = 2 + turn % 2;
+        oracle_space space = {ZNEAR_L2, 0, dimension};
+        scatter scatter = turn < 2 ? SCATTER_UNIFORM : SCATTER_CLUSTERS;
+        znear_index *index = scattered(space, scatter, POINTS, (znear_config){0}, (znear_change){0});
+        double inside[COUNT_OF(ks)], extent = 0;
+        for (size_t i = 0; i < COUNT_OF(ks); i++) inside[i] = points_per_exact_query(index, dimension, ks[i], 100);
+        for (int i = 0; i < POINTS * dimension; i++) extent = fmax(extent, fabs(points[i] - points[i % dimension]));
+        randomness random = {turn};
+        for (size_t at = 0; at < COUNT_OF(reaches) * COUNT_OF(ks); at++) {
+            double reach = reaches[at / COUNT_OF(ks)];
+            size_t which = at % COUNT_OF(ks), count = reach < 1e12 ? 50 : 2;
+            set_context("turn %d, %g extents away, k = %zu", turn, reach, ks[which]);
+            for (size_t i = 0; i < count * dimension; i++) queries[i] = random_between(&random, -1, 1) * reach * extent;
+            double outside = points_per_exact_query(index, dimension, ks[which], count);
+            bool distances_tie = reach > 1e12; /* They then round alike over whole regions. */
+            if (scatter == SCATTER_UNIFORM && !distances_tie)
+                expect(outside < 2 * inside[which], "%g points, against %g inside", outside, inside[which]);
+        }
+        znear_index_free(index);
+    }
+}
+
 CASE(a_rare_filter_reads_little) {
     static int64_t serials[POINTS];
     static znear_text states[POINTS];
@@ -239,8 +289,8 @@ int main(void) {
         cmocka_unit_test(points_at_every_scale_in_order_leave_few_lanes),
         cmocka_unit_test(an_array_prunes_a_far_minkowski_search),
         cmocka_unit_test(outliers_offsets_and_scale_cost_no_pruning),
+        cmocka_unit_test(a_query_far_outside_the_data_reads_as_little_as_one_inside),
         cmocka_unit_test(a_rare_filter_reads_little),
-
         cmocka_unit_test(a_snapshot_pins_one_copy_at_most_and_lets_it_go),
         cmocka_unit_test(a_watch_stops_a_search_and_a_stream_goes_on),
         cmocka_unit_test(a_batch_gives_the_same_bits_as_its_queries_alone),

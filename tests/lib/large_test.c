@@ -105,7 +105,7 @@ static void a_bulk_load_is_as_shallow_as_it_can_be(void **state) {
     for (int turn = 0; turn < 2; turn++) {
         znear_index *index = loaded(space, turn == 0 ? "morton" : "kdtree");
         assert_ok(znear_nearest(znear_live(index), &(znear_query){.k = 1}, points, 1000, &results));
-        assert_in_range(results.blocks_examined, 1000, 6200); /* four nodes and two leaves each */
+        assert_in_range(results.blocks_examined, 1000, 6200); /* four nodes and at most two leaves each */
         znear_index_free(index);
     }
 }

@@ -127,8 +127,8 @@ static void offer_for_audit(const znear_view *view, const znear_query *query, co
     auditor_offer(&(answered_call){view, query, &asked, answers_to_find(view, query), points, count}, ticket);
 }
 
-znear_status znear_nearest(const znear_view *view, const znear_query *query, const double *points, size_t count,
-                           znear_results *results) {
+__attribute__((noinline)) static znear_status answer_any(const znear_view *view, const znear_query *query,
+                                                         const double *points, size_t count, znear_results *results) {
     TRY(results_begin(results, count));
     prepared_query prepared;
     znear_status status = query_prepare(&prepared, view, query, points, count);
@@ -145,4 +145,55 @@ znear_status znear_nearest(const znear_view *view, const znear_query *query, con
     if (each != NULL) point_filters_end(each);
     search_end(&prepared.search);
     return status;
+}
+
+/* Whether a query is valid, and asks for a few exact neighbours of one point among all points. Setting up a whole
+ * search for it would take a third of its time. */
+INLINE bool suits_short_cut(const znear_view *view, const znear_query *query, const double *points, size_t count) {
+    uint64_t options = (count - 1) | query->where.expression.size | (uintptr_t)query->except.numbers |
+                       (uintptr_t)query->except.texts | query->after.size | bits_of(query->eps) |
+                       bits_of(query->recall) | query->checks | query->paged | query->select.blocks;
+    return options == 0 && query->k - 1 < SHORT_K && !regions_confine(&query->region) &&
+           (query->capped ? query->within >= 0 : bits_of(query->within) == 0) && !view->fields->expiring &&
+           !view_is_zone_set(view) && view->store->context.kind->reader->nearest_single != NULL &&
+           space_plainly_takes(view_space(view), points);
+}
+
+INLINE znear_status answer_single(const znear_view *view, const znear_query *query, const selection *selection,
+                                  const double *point, znear_results *results) {
+    const store *store = view->store;
+    knn_single single;
+    single.point = point;
+    single.within = query->capped ? query->within : INFINITY;
+    single.k = (int)query->k;
+    TRY(results_begin(results, 1));
+    TRY(results_reserve(results, selection, query->k, &single.columns));
+    if (UNLIKELY(query->k * selection_row_bytes(selection, view_schema(view)) > selection->max_bytes ||
+                 !store->context.kind->reader->nearest_single(&single, store->impl, &view->roots)))
+        return answer_any(view, query, point, 1, results);
+    *(uint32_t *)results->memory->counts.data = single.count;
+    TRY(results_finish(results, view, selection, single.count, 1));
+    results->distances = single.columns.distances;
+    results->guarantee = ZNEAR_EXACT;
+    results->blocks_examined = single.blocks_examined;
+    results->points_examined = single.points_examined;
+    return ZNEAR_OK;
+}
+
+__attribute__((noinline)) static znear_status answer_single_in_detail(const znear_view *view, const znear_query *query,
+                                                                      const double *point, znear_results *results) {
+    selection selection;
+    if (selection_init(&selection, view, &query->select) != ZNEAR_OK) return answer_any(view, query, point, 1, results);
+    return answer_single(view, query, &selection, point, results);
+}
+
+znear_status znear_nearest(const znear_view *view, const znear_query *query, const double *points, size_t count,
+                           znear_results *results) {
+    static const selection ids_alone = {.max_bytes = SIZE_MAX};
+
+    const znear_select *select = &query->select;
+    if (!suits_short_cut(view, query, points, count)) return answer_any(view, query, points, count, results);
+    if (select->points | select->expiry | select->all_fields | select->field_count | select->max_bytes)
+        return answer_single_in_detail(view, query, points, results);
+    return answer_single(view, query, &ids_alone, points, results);
 }

@@ -5,6 +5,7 @@
 #include "kinds/morton/list/id_map.h"
 #include "kinds/morton/list/node.h"
 #include "kinds/morton/list/prefetch.h"
+#include "kinds/morton/search/kernels.h"
 #include "kinds/search/collect.h"
 #include "kinds/search/match_list.h"
 
@@ -183,6 +184,11 @@ static znear_status morton_nearest(search *search, const knn_batch *batch) {
     return block_tree_nearest(search, &blocks, batch);
 }
 
+static bool morton_nearest_single(knn_single *single, const index_impl *impl, const version_roots *roots) {
+    const list_format *format = &as_morton(impl)->list.format;
+    return format->kernels->nearest_single(single, format, roots->root[0]);
+}
+
 static znear_status morton_open_nearest(search *search, const knn_limits *limits, const double *point,
                                         hit_cursor **out) {
     TRY(try_postings(search));
@@ -237,8 +243,14 @@ const kind_writer morton_writer = {
     .soonest = morton_soonest,
 };
 
-const kind_reader morton_reader = {morton_nearest, morton_open_nearest, morton_open_range, morton_within,
-                                   morton_takes_filters};
+const kind_reader morton_reader = {
+    .nearest = morton_nearest,
+    .open_nearest = morton_open_nearest,
+    .open_range = morton_open_range,
+    .within = morton_within,
+    .takes_filters = morton_takes_filters,
+    .nearest_single = morton_nearest_single,
+};
 
 const kind morton_kind = {.name = "morton",
                           .max_dimension = 16,

@@ -16,7 +16,7 @@ static const double GROUP_WIDTH = 5;
 INLINE void pick_by_codes(radius_params params, const leaf_walk *walk, const double *key, pick_list *list) {
     int count = 0;
     for (int which = 0; which < walk->leaf_count; which++) {
-        leaf_gaps gaps = measure_codes(params.shape, walk->leaves[which], key);
+        leaf_gaps gaps = measure_codes(params.shape, walk->leaves[which], key, NULL);
         slot_set near = 0;
         for (int v = 0; v < LEAF_VECTORS; v++)
             near |= floats_at_most(lower_bounds(&gaps, v), floats_all(params.cap)) << v * FLOATS;

@@ -1,5 +1,4 @@
-/* The nearest points among some blocks: a few by the kernels of knn_bfs.h and knn_dfs.h, and any number by the
- * enumerator. */
+/* The nearest points among some blocks: a few by the kernels, and any number by the enumerator. */
 #include "kinds/morton/search/block_tree.h"
 #include "kinds/morton/search/kernels.h"
 #include "kinds/search/enumerator.h"
@@ -114,7 +113,8 @@ znear_status block_tree_open_nearest(search *search, const block_tree *blocks, c
 }
 
 /* Answers by enumeration, and exactly, the queries of a job that are UNANSWERED. */
-__attribute__((noinline)) static znear_status enumerate_rest(const nearest_job *job, const block_tree *blocks) {
+__attribute__((noinline)) static znear_status enumerate_rest(const nearest_job *job) {
+    const block_tree *blocks = &(block_tree){job->format, job->root};
     knn_limits exact = *job->limits;
     exact.eps = 0;
     exact.most = (size_t)job->k;
@@ -137,20 +137,27 @@ __attribute__((noinline)) static znear_status enumerate_rest(const nearest_job *
     return status;
 }
 
-znear_status block_tree_nearest(search *search, const block_tree *blocks, const knn_batch *batch) {
-    const list_format *format = blocks->format;
-    uint32_t *order = NULL;
+INLINE znear_status run_job(search *search, const block_tree *blocks, const knn_batch *batch, const uint32_t *order) {
+    nearest_job job = {search,        blocks->format, blocks->root, batch->limits,  batch->k,
+                       batch->points, order,          batch->count, batch->columns, batch->counts};
     size_t unanswered = 0;
-    if (locality_pays(format->space->width, batch->count))
-        TRY(locality_order(batch->points, format->space->width, batch->count, &order));
-    nearest_job job = {search,        format, blocks->root, batch->limits,  batch->k,
-                       batch->points, order,  batch->count, batch->columns, batch->counts};
-    znear_status status = ZNEAR_OK;
-    if (!batch->limits->resumes)
-        status = format->kernels->nearest(&job, &unanswered);
-    else
+    if (UNLIKELY(batch->limits->resumes))
         while (unanswered < batch->count) batch->counts[unanswered++] = UNANSWERED;
-    if (status == ZNEAR_OK && unanswered > 0) status = enumerate_rest(&job, blocks);
-    if (order != NULL) znear_free(order);
+    else
+        TRY(blocks->format->kernels->nearest(&job, &unanswered));
+    return UNLIKELY(unanswered > 0) ? enumerate_rest(&job) : ZNEAR_OK;
+}
+
+__attribute__((noinline)) static znear_status run_by_place(search *search, const block_tree *blocks,
+                                                           const knn_batch *batch) {
+    uint32_t *order;
+    TRY(locality_order(batch->points, blocks->format->space->width, batch->count, &order));
+    znear_status status = run_job(search, blocks, batch, order);
+    znear_free(order);
     return status;
+}
+
+znear_status block_tree_nearest(search *search, const block_tree *blocks, const knn_batch *batch) {
+    if (UNLIKELY(locality_pays(blocks->format->space->width, batch->count))) return run_by_place(search, blocks, batch);
+    return run_job(search, blocks, batch, NULL);
 }

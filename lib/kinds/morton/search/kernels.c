@@ -1,6 +1,7 @@
 #include "kinds/morton/search/kernels.h"
 
-#include "kinds/morton/search/knn_bfs.h"
+#include "kinds/morton/search/knn_bfs_group.h"
+#include "kinds/morton/search/knn_bfs_single.h"
 #include "kinds/morton/search/knn_dfs.h"
 
 /* A norm, summed up axis by axis. */
@@ -49,42 +50,87 @@ __attribute__((noinline)) static znear_status knn_dfs_all(const nearest_job *job
 #undef CALL
 }
 
-static znear_status knn_dfs_one(const nearest_job *job, size_t turn, size_t *unanswered) {
+/* ---- The breadth-first search ---- */
+
+__attribute__((noinline)) static bool nearest_from_afar(knn_single *single, const list_format *format,
+                                                        const block *root) {
+    const space *space = format->space;
+    if (space->metric != ZNEAR_L2) return false;
+    return space->width == 2 ? knn_bfs_far(SHAPE_plane(space), single, format, root)
+                             : knn_bfs_far(SHAPE_solid(space), single, format, root);
+}
+
+typedef bool single_search(knn_single *single, const list_format *format, const block *root);
+
+/* Answers one query of a job by `try_first`, or else depth first. */
+__attribute__((noinline)) static znear_status answer_turn(single_search *try_first, const nearest_job *job, size_t turn,
+                                                          size_t *unanswered) {
     uint32_t query = job->order != NULL ? job->order[turn] : (uint32_t)turn;
+    knn_single single = single_of(job, job->format->space->width, query);
+    if (try_first(&single, job->format, job->root)) {
+        job->counts[query] = single.count;
+        job->search->blocks_examined += single.blocks_examined;
+        job->search->points_examined += single.points_examined;
+        return search_should_stop(job->search, single.blocks_examined) ? FAIL_STOPPED() : ZNEAR_OK;
+    }
     nearest_job one = *job;
     one.order = &query;
     one.count = 1;
     return knn_dfs_all(&one, unanswered);
 }
 
-static bool suits_bfs(const nearest_job *job) {
-    const space *space = job->format->space;
-    bool flat = space->metric == ZNEAR_L2 && (space->width == 2 || space->width == 3);
-    return (flat || space->metric == ZNEAR_GEO) && job->k <= BFS_K && job->limits->eps == 0 &&
-           filter_is_empty(&job->search->filter) && job->search->filters == NULL;
-}
-
-INLINE uint32_t knn_bfs_group(const nearest_job *job, size_t first, int count) {
-    const space *space = job->format->space;
-    if (space->metric == ZNEAR_GEO) return knn_bfs_geo(job, first, count);
-    return space->width == 2 ? knn_bfs_plane(job, first, count) : knn_bfs_solid(job, first, count);
-}
-
-__attribute__((noinline)) static znear_status knn_bfs_all(const nearest_job *job, size_t *unanswered) {
+INLINE znear_status answer_groups(kernel_shape shape, bool k_is_one, const nearest_job *job, size_t *unanswered) {
     for (size_t first = 0; first < job->count; first += QUERY_GROUP) {
         int count = (int)MIN(job->count - first, QUERY_GROUP);
-        for (uint32_t failed = knn_bfs_group(job, first, count); UNLIKELY(failed != 0);)
-            TRY(knn_dfs_one(job, first + pop_bit(&failed), unanswered));
+        for (uint64_t failed = knn_bfs_group(shape, k_is_one, job, first, count); UNLIKELY(failed != 0);
+             failed &= failed - 1)
+            TRY(answer_turn(nearest_from_afar, job, first + __builtin_ctzll(failed), unanswered));
         if (search_should_stop(job->search, 8 * count)) return FAIL_STOPPED();
     }
     return ZNEAR_OK;
 }
 
-static znear_status nearest(const nearest_job *job, size_t *unanswered) {
-    if (!suits_bfs(job)) return knn_dfs_all(job, unanswered);
-    if (job->count != 1) return knn_bfs_all(job, unanswered);
-    if (UNLIKELY(search_should_stop(job->search, 8))) return FAIL_STOPPED();
-    return knn_bfs_group(job, 0, 1) == 0 ? ZNEAR_OK : knn_dfs_all(job, unanswered);
+/* Makes a function for each case, so that each gets the registers to itself. */
+#define DEFINE_BFS_CASE(shape, size, k_is_one)                                                                         \
+    __attribute__((noinline)) static bool single_##shape##_##size(knn_single *single, const list_format *format,       \
+                                                                  const block *root) {                                 \
+        return knn_bfs_single(SHAPE_##shape(NULL), k_is_one, single, format, root) ||                                  \
+               nearest_from_afar(single, format, root);                                                                \
+    }                                                                                                                  \
+    __attribute__((noinline)) static znear_status groups_##shape##_##size(const nearest_job *job,                      \
+                                                                          size_t *unanswered) {                        \
+        return answer_groups(SHAPE_##shape(NULL), k_is_one, job, unanswered);                                          \
+    }
+
+#define DEFINE_BFS(shape)                                                                                              \
+    DEFINE_BFS_CASE(shape, one, true)                                                                                  \
+    DEFINE_BFS_CASE(shape, few, false)
+
+DEFINE_BFS(geo)
+DEFINE_BFS(plane)
+DEFINE_BFS(solid)
+
+/* Returns what the function for a space and a k returns, if the breadth-first search takes those. */
+#define RETURN_BFS(function, space, k, ...)                                                                            \
+    do {                                                                                                               \
+        if ((k) > BFS_K) break;                                                                                        \
+        if ((space)->metric == ZNEAR_GEO) return ((k) == 1 ? function##_geo_one : function##_geo_few)(__VA_ARGS__);    \
+        if ((space)->metric != ZNEAR_L2) break;                                                                        \
+        if ((space)->width == 2) return ((k) == 1 ? function##_plane_one : function##_plane_few)(__VA_ARGS__);         \
+        if ((space)->width == 3) return ((k) == 1 ? function##_solid_one : function##_solid_few)(__VA_ARGS__);         \
+    } while (0)
+
+static bool nearest_single(knn_single *single, const list_format *format, const block *root) {
+    RETURN_BFS(single, format->space, single->k, single, format, root);
+    return false;
 }
 
-const morton_kernels PER_ISA(morton_kernel_table) = {.gaps = gaps, .nearest = nearest};
+static znear_status nearest(const nearest_job *job, size_t *unanswered) {
+    if (job->limits->eps > 0 || !filter_is_empty(&job->search->filter) || job->search->filters != NULL)
+        return knn_dfs_all(job, unanswered);
+    if (job->count == 1) return answer_turn(nearest_single, job, 0, unanswered);
+    RETURN_BFS(groups, job->format->space, job->k, job, unanswered);
+    return knn_dfs_all(job, unanswered);
+}
+
+const morton_kernels PER_ISA(morton_kernel_table) = {gaps, nearest, nearest_single};

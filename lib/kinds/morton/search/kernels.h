@@ -19,6 +19,14 @@ typedef struct nearest_job {
     uint32_t *counts;
 } nearest_job;
 
+/* One query of a job, with its part of the columns. */
+INLINE knn_single single_of(const nearest_job *job, int width, size_t query) {
+    const hit_columns *all = job->columns;
+    size_t first = query * job->k;
+    hit_columns own = {all->distances + first, all->ids + first, all->refs != NULL ? all->refs + first : NULL};
+    return (knn_single){job->points + query * width, job->limits->within, job->k, own};
+}
+
 /* By the filter's terms alone. */
 INLINE verdict summaries_verdict(const filter *filter, const block *node, int dims) {
     summaries all = node_summaries(node, dims);
@@ -45,4 +53,7 @@ typedef struct morton_kernels {
 
     /* Sets *unanswered to the number of queries left so. Fails only by being stopped. */
     znear_status (*nearest)(const nearest_job *job, size_t *unanswered);
+
+    /* As in a kind_reader. */
+    bool (*nearest_single)(knn_single *single, const list_format *format, const block *root);
 } morton_kernels;

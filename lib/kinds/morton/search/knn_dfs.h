@@ -13,6 +13,7 @@
 
 #include "filter/intervals.h"
 #include "kernels/between.h"
+#include "kernels/sorting_network.h"
 #include "kinds/morton/search/rerank.h"
 
 enum {
@@ -55,8 +56,8 @@ typedef struct dfs_query {
     dfs_state paused;
     dfs_frame stack[MAX_LANES];
     float lower[DFS_CANDIDATE_ROOM];
-    int32_t place[DFS_CANDIDATE_ROOM]; /* of each candidate: LEAF_SIZE times an index into `leaves`, plus a slot */
-    const block *leaves[DFS_LEAVES];
+    int32_t place[DFS_CANDIDATE_ROOM]; /* of each candidate: LEAF_SIZE times an index into `pages`, plus a slot */
+    const page *pages[DFS_LEAVES];
 } dfs_query;
 
 /* What holds for every query of a job. */
@@ -102,7 +103,8 @@ INLINE floats improve_bounds(dfs_state *state, int vectors, int k, floats *upper
     if (vectors == 1 && state->leaf_count == 0) {
         /* The first leaf fills the list, and a network does that faster than 32 insertions. */
         ints places = ints_iota() - (REGISTER_K - k);
-        floats least = floats_min(*floats_sort_lesser_half(upper), floats_all(NO_RADIUS));
+        runs_sort_lesser_half((ints *)upper);
+        floats least = floats_min(*upper, floats_all(NO_RADIUS));
         state->top_bounds[0] = (floats)((ints)floats_permute(least, places) & (places >= 0));
     } else {
         uint64_t better = 0;
@@ -147,7 +149,7 @@ INLINE bool scan_leaf(kernel_shape shape, int vectors, int k, const dfs_params *
                       dfs_state *state, dfs_query *query) {
     state->blocks++;
     state->points += leaf->count;
-    leaf_gaps gaps = measure_codes(shape, leaf, query->from.key);
+    leaf_gaps gaps = measure_codes(shape, leaf, query->from.key, NULL);
     floats lower[LEAF_VECTORS], upper[LEAF_VECTORS + 1];
     slot_set slots = low_bits(leaf->count), near = 0;
     for (int v = 0; v < LEAF_VECTORS; v++) {
@@ -172,7 +174,7 @@ INLINE bool scan_leaf(kernel_shape shape, int vectors, int k, const dfs_params *
         state->count =
             keep_within(query, state->count, lower[v], ints_iota() + (state->leaf_count * LEAF_SIZE + v * FLOATS),
                         slots >> v * FLOATS, state->search_radius);
-    query->leaves[state->leaf_count++] = leaf;
+    query->pages[state->leaf_count++] = leaf_page(leaf);
     if (UNLIKELY(state->count > DFS_CANDIDATES)) state->count = trim(query, state->count, state->search_radius);
     return state->count <= DFS_CANDIDATES && state->leaf_count < DFS_LEAVES;
 }
@@ -180,7 +182,7 @@ INLINE bool scan_leaf(kernel_shape shape, int vectors, int k, const dfs_params *
 /* ---- The steps ---- */
 
 INLINE candidates query_candidates(const dfs_query *query, int count) {
-    return (candidates){query->leaves, query->place, UINT32_MAX, count};
+    return (candidates){query->pages, query->place, UINT32_MAX, count};
 }
 
 INLINE void prefetch_children(kernel_shape shape, const dfs_params *params, const block *node, uint32_t entries) {
@@ -412,10 +414,15 @@ INLINE dfs_params make_params(kernel_shape shape, const nearest_job *job) {
 }
 
 INLINE void end_query(reranker *rerank_shaped, const nearest_job *job, const dfs_query *query, size_t *unanswered) {
+    if (query->count < 0) {
+        job->counts[query->number] = UNANSWERED;
+        ++*unanswered;
+        return;
+    }
     candidates all = query_candidates(query, query->count);
-    if (query->count >= 0) return rerank_shaped(job, query->number, &query->from, &all);
-    job->counts[query->number] = UNANSWERED;
-    ++*unanswered;
+    knn_single asked = single_of(job, job->format->space->width, query->number);
+    job->counts[query->number] = rerank_shaped(job->format, &asked, &query->from, &all);
+    if (has_details_to_prefetch(job)) prefetch_details(job, query->number);
 }
 
 INLINE void begin_query(kernel_shape shape, int vectors, const nearest_job *job, const dfs_params *params, size_t turn,

@@ -4,11 +4,11 @@
 
 #include "kinds/morton/search/bounds.h"
 
-enum { MOST_CANDIDATES = 3 * SHORT_K };
+enum { MOST_CANDIDATES = 3 * SHORT_K, MOST_IN_ORDER = 16 };
 
-/* Each is LEAF_SIZE times an index into `leaves`, plus a slot. Bits outside `mask` mean nothing. */
+/* Each is LEAF_SIZE times an index into `pages`, plus a slot. Bits outside `mask` mean nothing. */
 typedef struct candidates {
-    const block *const *leaves;
+    const page *const *pages;
     const int32_t *places;
     uint32_t mask;
     int count;
@@ -16,14 +16,20 @@ typedef struct candidates {
 
 INLINE point_ref candidate_at(candidates all, int which) {
     uint32_t place = (uint32_t)all.places[which] & all.mask;
-    return leaf_ref(all.leaves[place / LEAF_SIZE], (int)(place % LEAF_SIZE));
+    return ref_of(all.pages[place / LEAF_SIZE], (int)(place % LEAF_SIZE));
+}
+
+/* Its coordinates, which its id follows. */
+INLINE const double *candidate_row(kernel_shape shape, candidates all, int which) {
+    uint32_t place = (uint32_t)all.places[which] & all.mask;
+    return page_point(all.pages[place / LEAF_SIZE], shape.width, (int)(place % LEAF_SIZE));
 }
 
 INLINE void prefetch_candidates(kernel_shape shape, candidates all, int first) {
     for (int i = first; i < all.count; i++) {
-        point_ref ref = candidate_at(all, i);
-        prefetch(ref_point(ref, shape.width));
-        prefetch(ref_id(ref, shape.width));
+        const double *row = candidate_row(shape, all, i);
+        prefetch(row);
+        prefetch(row + shape.width);
     }
 }
 
@@ -32,15 +38,21 @@ INLINE void prefetch_page_headers(candidates all) {
     for (int i = 0; i < all.count; i++) prefetch(header_of(ref_page(candidate_at(all, i))));
 }
 
-/* What the caller will read of the first hits, beside their rows. */
-__attribute__((noinline)) static void prefetch_details(const nearest_job *job, int width, const hit *hits, int count) {
-    for (int i = 0; job->format->schema->text_ids && i < count; i++) prefetch_text(*ref_id(hits[i].ref, width), 16);
-    for (int i = 0; job->columns->refs != NULL && i < count; i++) {
-        const page *page = ref_page(hits[i].ref);
+INLINE bool has_details_to_prefetch(const nearest_job *job) {
+    return job->count > 1 && (job->format->schema->text_ids || job->columns->refs != NULL);
+}
+
+/* What the caller will read of a query's hits, beside their rows. */
+__attribute__((noinline)) static void prefetch_details(const nearest_job *job, size_t query) {
+    size_t first = query * job->k, end = first + job->counts[query];
+    const point_ref *refs = job->columns->refs;
+    for (size_t i = first; job->format->schema->text_ids && i < end; i++) prefetch_text(job->columns->ids[i], 16);
+    for (size_t i = first; refs != NULL && i < end; i++) {
+        const page *page = ref_page(refs[i]);
         for (int at = 0; at < MIN(page_column_count(page), 4); at++) {
             const column *each = page_columns(page) + at;
             if (each->number != EXPIRY_COLUMN)
-                prefetch(column_cells(page, each) + (ref_slot(hits[i].ref) << each->size_log));
+                prefetch(column_cells(page, each) + (ref_slot(refs[i]) << each->size_log));
         }
     }
 }
@@ -69,38 +81,59 @@ static void sort_hits(const schema *schema, hit *hits, const double *distances, 
     memcpy(hits, sorted, count * sizeof *hits);
 }
 
-INLINE void rerank(kernel_shape shape, const nearest_job *job, size_t query, const probe *from, candidates all) {
+/* Returns the number of hits stored. */
+INLINE int rerank(kernel_shape shape, const list_format *format, const knn_single *asked, const probe *from,
+                  candidates all) {
     const double *points[MOST_CANDIDATES];
     double distances[MOST_CANDIDATES];
     hit hits[MOST_CANDIDATES];
     int count = all.count;
     assert(count <= MOST_CANDIDATES);
     for (int i = 0; i < count; i++) points[i] = ref_point(hits[i].ref = candidate_at(all, i), shape.width);
-    measure(shape.metric, shape.width, job->format->space->p, from, points, count, distances);
+    measure(shape.metric, shape.width, format->space->p, from, points, count, distances);
     bool ordered = true;
     double last = -1;
     for (int i = 0; i < count; i++) {
         ordered &= last < distances[i];
         last = hits[i].distance = distances[i];
     }
-    if (!ordered) sort_hits(job->format->schema, hits, distances, count);
-    count = MIN(count, job->k);
-    while (count > 0 && hits[count - 1].distance > job->limits->within) count--;
-    hit_columns columns = *job->columns;
-    for (size_t i = 0, first = query * job->k; i < (size_t)count; i++)
-        hit_store(&columns, first + i, hits[i], shape.width);
-    job->counts[query] = count;
-    if (job->count > 1 && (job->format->schema->text_ids || columns.refs != NULL))
-        prefetch_details(job, shape.width, hits, count);
+    if (!ordered) sort_hits(format->schema, hits, distances, count);
+    count = MIN(count, asked->k);
+    while (count > 0 && hits[count - 1].distance > asked->within) count--;
+    hit_columns columns = asked->columns;
+    for (int i = 0; i < count; i++) hit_store(&columns, i, hits[i], shape.width);
+    return count;
+}
+
+/* The usual end of a search: there are just k candidates, of up to MOST_IN_ORDER, and they prove to be in order and
+ * within the cap. Returns false if they do not, and then rerank() must follow. */
+INLINE bool answer_in_order(kernel_shape shape, const knn_single *asked, const probe *from, candidates all) {
+    hit_columns columns = asked->columns;
+    double measured[MOST_IN_ORDER], last = -1;
+    const double *rows[MOST_IN_ORDER];
+    if (shape.metric == ZNEAR_GEO) {
+        for (int i = 0; i < all.count; i++) rows[i] = candidate_row(shape, all, i);
+        measure_geo(from, rows, all.count, measured);
+    }
+    double point[] = {from->point[0], from->point[1], from->point[shape.width - 1]};
+    for (int i = 0; i < all.count; i++) {
+        const double *row = shape.metric == ZNEAR_GEO ? rows[i] : candidate_row(shape, all, i);
+        double distance = shape.metric == ZNEAR_GEO ? measured[i] : euclidean(shape.width, point, row);
+        if (UNLIKELY(distance <= last)) return false;
+        columns.distances[i] = last = distance;
+        columns.ids[i] = *(const cell *)(row + shape.width);
+    }
+    for (int i = 0; UNLIKELY(columns.refs != NULL) && i < all.count; i++) columns.refs[i] = candidate_at(all, i);
+    return last <= asked->within;
 }
 
 /* One copy of rerank() for each shape, which the searches share wherever a call costs little beside the rest. */
-typedef void reranker(const nearest_job *job, size_t query, const probe *from, const candidates *all);
+typedef int reranker(const list_format *format, const knn_single *asked, const probe *from, const candidates *all);
 
 #define DEFINE_RERANK(name)                                                                                            \
-    __attribute__((noinline)) static void rerank_##name(const nearest_job *job, size_t query, const probe *from,       \
-                                                        const candidates *all) {                                       \
-        rerank(SHAPE_##name(job->format->space), job, query, from, *all);                                              \
+    __attribute__((noinline)) static int rerank_##name(const list_format *format, const knn_single *asked,             \
+                                                       const probe *from, const candidates *all) {                     \
+        return rerank(SHAPE_##name(format->space), format, asked, from, *all);                                         \
     }
 
 DEFINE_RERANK(geo)
