@@ -30,6 +30,10 @@
         if (UNLIKELY(tried != ZNEAR_OK)) return tried;                                                                 \
     } while (0)
 
+/* Calls a function whose first argument is the number of dimensions, so that the usual numbers are constants in it. */
+#define WITH_DIMS(dims, function, ...)                                                                                 \
+    ((dims) == 3 ? function(3, __VA_ARGS__) : (dims) == 2 ? function(2, __VA_ARGS__) : function(dims, __VA_ARGS__))
+
 /* The arguments of "%.*s" for a znear_text. */
 #define TEXT_ARGS(text) (int)MIN((text).size, (size_t)ZNEAR_MAX_NAME_BYTES), (text).bytes
 

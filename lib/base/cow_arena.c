@@ -61,10 +61,10 @@ static object **retired_objects(const cow_arena *arena) {
     return arena->retired.data;
 }
 
+enum { KEPT_BYTES = 256 << 10 };
+
 /* Only the bytes in use are resident. Room that is merely reserved is worth keeping. */
 static void note_buffer_use(cow_arena *arena) {
-    enum { KEPT_BYTES = 256 << 10 };
-
     arena->undo_is_large |= arena->undo_size > KEPT_BYTES;
     arena->retired_is_large |= arena->retired_count * sizeof(object *) > KEPT_BYTES;
 }
@@ -228,6 +228,18 @@ void cow_begin(cow_arena *arena) {
     arena->fixed_chunks_at_begin = arena->fixed.chunk_count;
 }
 
+void cow_expect_undo(cow_arena *arena, size_t bytes) {
+    size_t capacity = arena->undo_size + bytes;
+    if (arena->old_below == 0 || bytes < KEPT_BYTES || capacity <= arena->undo.capacity) return;
+    capacity = MAX(capacity, 2 * arena->undo.capacity);
+    void *larger = znear_malloc(capacity);
+    if (larger == NULL) return;
+    if (arena->undo_size > 0) memcpy(larger, arena->undo.data, arena->undo_size);
+    znear_free(arena->undo.data);
+    arena->undo = (buffer){larger, capacity};
+    arena->undo_is_large = true;
+}
+
 void cow_commit(cow_arena *arena) {
     assert(arena->old_below != 0);
     note_buffer_use(arena);
@@ -246,10 +258,11 @@ void cow_abort(cow_arena *arena) {
         undo_entry entry = *(undo_entry *)end;
         size_t padded = round_up(entry.size, sizeof(size_t));
         arena->undo_size -= padded + sizeof entry;
+        void *address = (void *)(uintptr_t)entry.address; // NOLINT(performance-no-int-to-ptr)
         if (entry.size > 0)
-            memcpy(entry.address, end - padded, entry.size);
-        else if (!((object *)entry.address)->free) /* The transaction may have freed it, and even used it again. */
-            release(arena, entry.address);
+            memcpy(address, end - padded, entry.size);
+        else if (!((object *)address)->free) /* The transaction may have freed it, and even used it again. */
+            release(arena, address);
     }
     arena->retired_count = arena->retired_at_begin;
     arena->old_below = 0;

@@ -156,6 +156,10 @@ void cow_begin(cow_arena *arena);
 void cow_commit(cow_arena *arena);
 void cow_abort(cow_arena *arena);
 
+/* Makes room for so many more bytes in the log of the open transaction, if there is one and memory allows. Growing it
+ * step by step would copy it several times. */
+void cow_expect_undo(cow_arena *arena, size_t bytes);
+
 /* Whether changing the object needs a copy or cow_save(). */
 INLINE bool cow_is_shared(const cow_arena *arena, const object *object) {
     return object->birth < MAX(arena->visible_below, arena->old_below);
@@ -163,15 +167,16 @@ INLINE bool cow_is_shared(const cow_arena *arena, const object *object) {
 
 /* An entry follows its saved bytes in the log, which is read backward. A size of 0 notes the birth of an object. */
 typedef struct undo_entry {
-    void *address;
-    size_t size;
+    uint64_t address : 48;
+    uint64_t size : 16;
 } undo_entry;
 
 INLINE void cow_log(cow_arena *arena, void *address, size_t size) {
     char *end = (char *)arena->undo.data + arena->undo_size;
     size_t padded = round_up(size, sizeof(size_t));
+    assert(size <= UINT16_MAX);
     memcpy(end, address, size);
-    *(undo_entry *)(end + padded) = (undo_entry){address, size};
+    *(undo_entry *)(end + padded) = (undo_entry){(uintptr_t)address, size};
     arena->undo_size += padded + sizeof(undo_entry);
 }
 

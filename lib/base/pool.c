@@ -82,11 +82,15 @@ static void open_spare(object_pool *pool) {
 
 /* Odd sizes come off the far end, which keeps the near end aligned. */
 static object *cut_fresh(object_pool *pool, size_t size) {
+    enum { FETCH_AHEAD = 4096 };
+
     if (UNLIKELY(size > (uintptr_t)pool->fresh_end - (uintptr_t)pool->fresh)) open_spare(pool);
     if (size % CACHE_LINE != 0) {
         pool->fresh_end -= size;
         return (object *)pool->fresh_end;
     }
+    for (size_t at = 0; at < MIN(size, FETCH_AHEAD); at += CACHE_LINE)
+        prefetch_address((uintptr_t)pool->fresh + FETCH_AHEAD + at);
     pool->fresh += size;
     return (object *)(pool->fresh - size);
 }
@@ -100,7 +104,7 @@ object *pool_allocate(object_pool *pool, size_t size) {
     free_object *reused = pool->free_lists[class];
     if (reused != NULL) {
         pool->free_lists[class] = reused->next;
-        prefetch(reused->next);
+        prefetch_bytes(reused->next != NULL ? reused->next : reused, MIN(size, 16 * CACHE_LINE));
         ASAN_UNPOISON_MEMORY_REGION(reused, size);
     }
     object *born = reused != NULL ? &reused->object : cut_fresh(pool, size);

@@ -5,6 +5,7 @@
 #include "index/upkeep/expiry.h"
 #include "index/watch/hooks.h"
 #include "index/write/apply.h"
+#include "index/write/bare_put.h"
 #include "index/write/preview.h"
 #include "index/write/transaction.h"
 #include "index/write/validate.h"
@@ -189,6 +190,21 @@ static bool is_bare(const znear_batch *batch) {
            change->where.expression.size == 0 && !change_lacks_ids(change);
 }
 
+/* A batch of one new point needs none of the machinery for many rows. */
+static znear_status apply_bare(write *self) {
+    znear_view *live = &self->index->live;
+    const znear_change *change = self->batch->changes;
+    uint64_t inserted = 0;
+    if (change->count == 1 && self->mode != WRITE_PREPARED && !in_transaction(self->index) &&
+        self->index->watches == NULL && self->batch->watch.stop == NULL && takes_bare_rows(live, change))
+        TRY(insert_bare_rows(live, change->points, change->ids.numbers, 1, &inserted));
+    if (inserted == 0) return apply_under(self, NULL, NULL);
+    view_refresh(live);
+    self->outcome.applied = 1;
+    if (self->outcome.fates != NULL) self->outcome.fates[0] = ZNEAR_APPLIED;
+    return ZNEAR_OK;
+}
+
 static znear_status validate_and_apply(write *self) {
     znear_view *live = &self->index->live;
     const znear_batch *batch = self->batch;
@@ -196,7 +212,7 @@ static znear_status validate_and_apply(write *self) {
     TRY(validate_rows(live, batch));
     if (live->fields->expiring || UNLIKELY(self->index->watches != NULL))
         TRY(index_time(self->index, batch->now, &self->now));
-    if (is_bare(batch)) return apply_under(self, NULL, NULL);
+    if (is_bare(batch)) return apply_bare(self);
 
     field_draft draft;
     if (self->mode != WRITE_REPLAYED) TRY(validate_expiry_units(live, batch));

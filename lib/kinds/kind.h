@@ -271,6 +271,14 @@ INLINE void pending_row_of_id(pending_row *row, id_key id) {
     row->leaf = 0;
 }
 
+/* Up to MOST_PENDING rows to put, which have only points and integer ids. */
+typedef struct bare_rows {
+    const double *points;
+    const uint64_t *ids;
+    int count;
+    uint64_t highest_id; /* no stored point has a higher one */
+} bare_rows;
+
 typedef struct kind_writer {
     znear_status (*create)(index_context *context, index_impl **out);
     void (*destroy)(index_impl *impl);
@@ -301,6 +309,9 @@ typedef struct kind_writer {
     /* The record is whole if `replaced` is NULL, and otherwise a change to that point. */
     void (*put)(index_impl *impl, point_ref replaced, const record *record);
     void (*remove)(index_impl *impl, point_ref point);
+    /* Inserts some of the rows whose ids are new, and sets their bits in *inserted, even if it then fails. Putting the
+     * others afterwards has the effect of putting all in order. It needs no reserve(), and may be NULL. */
+    znear_status (*insert)(index_impl *impl, const bare_rows *rows, uint64_t *inserted);
 
     /* A point that expired by `now`, or else NULL after a step towards a later soonest(). NULL in a layered kind. */
     point_ref (*find_expired)(index_impl *impl, int64_t now);

@@ -40,7 +40,7 @@ void id_table_reset(id_table *table, size_t bucket_count) {
 void id_table_remove(id_table *table, uint64_t hash, const uint32_t *entry) {
     id_bucket *holder = table->buckets + (size_t)((const char *)entry - (char *)table->buckets) / sizeof(id_bucket);
     for (id_bucket *passed = id_table_home(table, hash); passed != holder; passed = id_table_after(table, passed))
-        passed->spilled--;
+        bucket_count_spilled(passed, id_tag(hash), -1);
     holder->tags[entry - holder->places] = 0;
     table->count--;
 }

@@ -11,7 +11,7 @@ enum { BUCKET_SIZE = 12, BUCKET_LOAD = 10 };
 
 typedef struct id_bucket {
     uint8_t tags[BUCKET_SIZE]; /* 0 in an empty entry */
-    uint32_t spilled;          /* entries that found this bucket full, and lie further on */
+    uint32_t spilled;          /* counts of the entries that found this bucket full, and lie further on */
     uint32_t places[BUCKET_SIZE];
 } id_bucket;
 
@@ -58,11 +58,28 @@ INLINE uint8_t id_tag(uint64_t hash) {
 
 /* A bit for each entry with this tag. */
 INLINE uint32_t bucket_matches(const id_bucket *bucket, uint8_t tag) {
-    typedef uint8_t tag_vector __attribute__((vector_size(16), may_alias));
+    typedef char tag_vector __attribute__((vector_size(16), may_alias));
+    tag_vector equal = (tag_vector)(*(const tag_vector *)bucket == (char)tag);
+#ifdef __SSE2__
+    return (uint32_t)__builtin_ia32_pmovmskb128(equal) & low_bits(BUCKET_SIZE);
+#else
     typedef uint64_t word_vector __attribute__((vector_size(16)));
     const uint64_t low_bits_of_bytes = UINT64_C(0x0101010101010101), gather = UINT64_C(0x0102040810204080);
-    word_vector equal = (word_vector)(*(const tag_vector *)bucket == tag) & low_bits_of_bytes;
-    return (uint32_t)(equal[0] * gather >> 56 | (equal[1] * gather >> 56 & 15) << 8);
+    word_vector bits = (word_vector)equal & low_bits_of_bytes;
+    return (uint32_t)(bits[0] * gather >> 56 | (bits[1] * gather >> 56 & 15) << 8);
+#endif
+}
+
+/* Tags fall in eight classes, each with four bits of `spilled`, so that few searches have to go on to the next bucket.
+ * A count that reaches its limit stays there. */
+enum { MOST_SPILLED = 15 };
+
+INLINE uint32_t bucket_spilled(const id_bucket *bucket, uint8_t tag) {
+    return bucket->spilled >> tag % 8 * 4 & MOST_SPILLED;
+}
+
+INLINE void bucket_count_spilled(id_bucket *bucket, uint8_t tag, int change) {
+    if (bucket_spilled(bucket, tag) != MOST_SPILLED) bucket->spilled += (uint32_t)change << tag % 8 * 4;
 }
 
 /* Goes through the entries that may be those of an id. */
@@ -81,11 +98,23 @@ INLINE id_probe id_table_probe(const id_table *table, uint64_t hash) {
 /* The next entry's place, which may be changed, or NULL. */
 INLINE uint32_t *id_probe_next(const id_table *table, id_probe *probe) {
     while (probe->matches == 0) {
-        if (probe->bucket->spilled == 0 || probe->buckets_left-- == 0) return NULL;
+        if (bucket_spilled(probe->bucket, probe->tag) == 0 || probe->buckets_left-- == 0) return NULL;
         probe->bucket = id_table_after(table, probe->bucket);
         probe->matches = bucket_matches(probe->bucket, probe->tag);
     }
     return &probe->bucket->places[pop_bit(&probe->matches)];
+}
+
+/* Once an id's own bucket has come: fetches the next if the id may lie there, or would go there. It does not branch. */
+INLINE void id_table_prefetch_spill(const id_table *table, uint64_t hash) {
+    const id_bucket *home = id_table_home(table, hash);
+    prefetch(home + ((bucket_matches(home, 0) == 0) | (bucket_spilled(home, id_tag(hash)) != 0)));
+}
+
+/* False only if no entry is the id's. It does not branch. */
+INLINE bool id_table_may_have(const id_table *table, uint64_t hash) {
+    const id_bucket *home = id_table_home(table, hash);
+    return (bucket_matches(home, id_tag(hash)) | bucket_spilled(home, id_tag(hash))) != 0;
 }
 
 INLINE void id_table_add(id_table *table, uint64_t hash, uint32_t place) {
@@ -93,7 +122,7 @@ INLINE void id_table_add(id_table *table, uint64_t hash, uint32_t place) {
     id_bucket *bucket = id_table_home(table, hash);
     uint32_t empty;
     while ((empty = bucket_matches(bucket, 0)) == 0) {
-        bucket->spilled++;
+        bucket_count_spilled(bucket, id_tag(hash), 1);
         bucket = id_table_after(table, bucket);
     }
     bucket->tags[__builtin_ctz(empty)] = id_tag(hash);

@@ -1,12 +1,14 @@
 #include "space/order.h"
 
+#include "space/key_box.h"
+
 difference order_compare(int dims, const position *a, const position *b) {
     int height = key_height(dims, a->key, b->key);
     if (height == SAME_POSITION) return (difference){tie_height(a->tie, b->tie), a->tie > b->tie};
     return (difference){height, a->key[axis_at(height)] > b->key[axis_at(height)]};
 }
 
-static uint32_t cut_ties(const uint64_t *ties, int count, int *height) {
+uint32_t order_cut_ties(const uint64_t *ties, int count, int *height) {
     uint64_t differing = 0;
     for (int i = 1; i < count; i++) differing |= ties[i] ^ ties[0];
     *height = tie_height(differing, 0);
@@ -25,20 +27,18 @@ static double cell_start(double x, int rank) {
     return double_of(x < 0 ? bits_of(x) | mask : bits_of(x) & ~mask);
 }
 
-uint32_t order_cut(int dims, const double *keys, const uint64_t *ties, int count, int *height) {
+INLINE uint32_t cut_keys(int dims, const double *keys, ptrdiff_t stride, int count, int *height) {
     double low[MAX_DIMS], high[MAX_DIMS];
-    for (int axis = 0; axis < dims; axis++) {
-        low[axis] = high[axis] = keys[axis];
-        for (int i = 1; i < count; i++) {
-            low[axis] = MIN(low[axis], keys[i * dims + axis]);
-            high[axis] = MAX(high[axis], keys[i * dims + axis]);
-        }
-    }
+    box_of_keys(dims, keys, stride, count, low, high);
     *height = key_height(dims, low, high);
-    if (*height == SAME_POSITION) return cut_ties(ties, count, height);
+    if (*height == SAME_POSITION) return 0;
     int axis = axis_at(*height);
     double start = cell_start(high[axis], *height >> AXIS_BITS);
     uint32_t past = 0;
-    for (int i = 0; i < count; i++) past |= (uint32_t)(keys[i * dims + axis] >= start) << i;
+    for (int i = count - 1; i >= 0; i--) past = 2 * past + (keys[i * stride + axis] >= start);
     return past;
+}
+
+uint32_t order_cut_keys(int dims, const double *keys, ptrdiff_t stride, int count, int *height) {
+    return WITH_DIMS(dims, cut_keys, keys, stride, count, height);
 }

@@ -65,6 +65,9 @@ typedef struct difference {
 
 difference order_compare(int dims, const position *a, const position *b);
 
-/* Of 2 to 32 positions that are not all the same, finds the highest bit that differs, and returns those that have it.
- */
-uint32_t order_cut(int dims, const double *keys, const uint64_t *ties, int count, int *height);
+/* Of 2 to 32 keys that lie `stride` doubles apart, finds the highest bit that differs, and returns those that have it.
+ * Returns 0 if they are all the same. */
+uint32_t order_cut_keys(int dims, const double *keys, ptrdiff_t stride, int count, int *height);
+
+/* The same for the ties of equal keys. */
+uint32_t order_cut_ties(const uint64_t *ties, int count, int *height);

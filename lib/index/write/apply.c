@@ -2,6 +2,7 @@
 
 #include "index/read/search.h"
 #include "index/watch/hooks.h"
+#include "index/write/bare_put.h"
 #include "index/write/conditions.h"
 #include "index/write/dirty_ids.h"
 #include "index/write/row.h"
@@ -127,24 +128,61 @@ INLINE void prefetch_row(const znear_change *change, size_t dimension, size_t ro
     }
 }
 
-/* `order` is NULL for the order given. */
-static znear_status apply_rows(applier *self, const uint32_t *order) {
+/* Inserts the new ones among some bare rows, and leaves the others in the list. `consecutive` rows need no copy. */
+static znear_status insert_new_rows(applier *self, size_t *rows, int *count, bool consecutive) {
     const resolved_change *current = &self->current;
     const znear_change *change = current->change;
+    int dimension = current->schema->dimension, given = *count;
+    double points[MOST_PENDING * MAX_DIMS];
+    uint64_t ids[MOST_PENDING], inserted;
+    for (int i = 0; i < given; i++)
+        ids[i] = change->ids.numbers != NULL ? change->ids.numbers[rows[i]] : current->first_id + rows[i];
+    for (ptrdiff_t i = 0; !consecutive && i < given; i++)
+        copy_words(points + i * dimension, change->points + rows[i] * dimension, dimension);
+    znear_status status = insert_bare_rows(current->view, consecutive ? change->points + rows[0] * dimension : points,
+                                           ids, given, &inserted);
+    for (uint64_t rest = inserted; self->row_statuses != NULL && rest != 0; rest &= rest - 1)
+        self->row_statuses[rows[__builtin_ctzll(rest)]] = ZNEAR_APPLIED;
+    *count = 0;
+    for (uint64_t rest = ~inserted & UINT64_MAX >> (64 - given); rest != 0; rest &= rest - 1)
+        rows[(*count)++] = rows[__builtin_ctzll(rest)];
+    self->outcome->applied += (size_t)(given - *count);
+    return status;
+}
+
+static znear_status apply_group(applier *self, const size_t *rows, int count) {
+    const resolved_change *current = &self->current;
+    const znear_change *change = current->change;
+    for (int i = 0; i < count; i++) {
+        pending_row_init(&self->pending[i], current->schema, change, rows[i], row_id(current, rows[i]));
+        if (change->action == ZNEAR_UPDATE || change->action == ZNEAR_UPSERT)
+            self->pending[i].columns = &current->columns;
+    }
+    prefetch_pending(self, count);
+    for (int i = 0; i < count; i++) TRY(apply_row(self, rows[i], &self->pending[i]));
+    return ZNEAR_OK;
+}
+
+static bool rows_may_go_bare(const applier *self) {
+    return self->options.decided == NULL && self->options.watches == NULL &&
+           takes_bare_rows(self->current.view, self->current.change);
+}
+
+/* `order` is NULL for the order given. */
+static znear_status apply_rows(applier *self, const uint32_t *order) {
+    const znear_change *change = self->current.change;
+    bool bare = rows_may_go_bare(self);
     for (size_t first = 0; first < change->count; first += MOST_PENDING) {
         int count = (int)MIN(change->count - first, MOST_PENDING);
         size_t rows[MOST_PENDING];
         TRY(pause_between_rows(self));
         for (int i = 0; i < count; i++) {
             rows[i] = order != NULL ? order[first + i] : first + i;
-            pending_row_init(&self->pending[i], current->schema, change, rows[i], row_id(current, rows[i]));
-            if (change->action == ZNEAR_UPDATE || change->action == ZNEAR_UPSERT)
-                self->pending[i].columns = &current->columns;
             if (order != NULL && first + i + MOST_PENDING < change->count)
-                prefetch_row(change, (size_t)current->schema->dimension, order[first + i + MOST_PENDING]);
+                prefetch_row(change, (size_t)self->current.schema->dimension, order[first + i + MOST_PENDING]);
         }
-        prefetch_pending(self, count);
-        for (int i = 0; i < count; i++) TRY(apply_row(self, rows[i], &self->pending[i]));
+        if (bare) TRY(insert_new_rows(self, rows, &count, order == NULL));
+        if (count > 0) TRY(apply_group(self, rows, count));
     }
     return ZNEAR_OK;
 }
@@ -159,16 +197,17 @@ static bool ids_are_distinct(const resolved_change *self) {
            change->ids.numbers[rising - 1] < change->ids.numbers[rising])
         rising++;
     if (rising == change->count || change_lacks_ids(change)) return true;
-    uint64_t *seen = allocate_large(size * sizeof *seen), hashes[AHEAD];
+    uint32_t *seen = allocate_large(size * sizeof *seen); /* The high half of a hash places the low half. */
+    uint64_t hashes[AHEAD];
     bool distinct = seen != NULL;
     if (distinct) memset(seen, 0, size * sizeof *seen);
     for (size_t row = 0; distinct && row < change->count + AHEAD; row++) {
         uint64_t *hash = &hashes[row % AHEAD];
         if (row >= AHEAD) {
             size_t at = (*hash >> 32) * size >> 32;
-            while (seen[at] != 0 && seen[at] != *hash) at = at + 1 == size ? 0 : at + 1;
+            while (seen[at] != 0 && seen[at] != (uint32_t)*hash) at = at + 1 == size ? 0 : at + 1;
             distinct = seen[at] == 0;
-            seen[at] = *hash;
+            seen[at] = (uint32_t)*hash;
         }
         if (row >= change->count) continue;
         *hash = row_id(self, row).hash | 1;
@@ -211,7 +250,7 @@ static znear_status try_to_fill(applier *self, bool *taken) {
     if (!*taken) return ZNEAR_OK;
     bulk_change rows = {{.points = change->points,
                          .count = change->count,
-                         .bare = change->column_count == 0 && !change_sets_expiry(change) && !current->schema->text_ids,
+                         .bare = change_is_bare(current->schema, change),
                          .ids = change->ids.numbers,
                          .first_id = current->first_id,
                          .prefetch = prefetch_bulk_row,
@@ -231,23 +270,39 @@ static znear_status try_to_fill(applier *self, bool *taken) {
 }
 
 /* Rows with distinct ids commute. So a change with several rows for each leaf is applied in Morton order, in which they
- * find their leaf in the cache. */
+ * find their leaf in the cache, unless all leaves are there anyway. */
+static bool sorting_pays(const resolved_change *self) {
+    enum { CACHED_BYTES = 12 << 20, BYTES_PER_ROW = 64 };
+
+    const znear_change *change = self->change;
+    int dimension = self->schema->dimension;
+    return change->points != NULL && locality_pays(dimension, change->count) && change->count <= INT32_MAX &&
+           change->count > self->view->count / 32 &&
+           cow_used(&self->view->store->context.arena) + change->count * BYTES_PER_ROW > CACHED_BYTES &&
+           !locality_is_good(change->points, dimension, change->count) && ids_are_distinct(self);
+}
+
+/* The new points that a change brings at the least, if its ids are distinct. */
+static size_t least_new_rows(const resolved_change *self) {
+    const znear_change *change = self->change;
+    if (!znear_action_inserts(change->action)) return 0;
+    return change->count - (change_lacks_ids(change) ? 0 : MIN(change->count, self->view->count));
+}
+
 static znear_status apply_many(applier *self) {
+    enum { UNDO_BYTES_PER_ROW = 64 }; /* a little more than a bare insert, move or delete logs on average */
+
     const resolved_change *current = &self->current;
     const znear_change *change = current->change;
     const store *store = current->view->store;
-    size_t stored = current->view->count;
-    int dimension = current->schema->dimension;
-    if (znear_action_inserts(change->action) && change->count > stored)
-        TRY(store->writer->expect(store->impl, change->count - stored));
+    if (least_new_rows(current) > 0) TRY(store->writer->expect(store->impl, least_new_rows(current)));
     bool filled;
     TRY(try_to_fill(self, &filled));
     if (filled) return ZNEAR_OK;
+    cow_expect_undo(&current->view->store->context.arena,
+                    MIN(change->count, current->view->count) * UNDO_BYTES_PER_ROW);
     uint32_t *order = NULL;
-    if (change->points != NULL && locality_pays(dimension, change->count) && change->count <= INT32_MAX &&
-        change->count > stored / 32 && !locality_is_good(change->points, dimension, change->count) &&
-        ids_are_distinct(current))
-        TRY(locality_order(change->points, dimension, change->count, &order));
+    if (sorting_pays(current)) TRY(locality_order(change->points, current->schema->dimension, change->count, &order));
     znear_status status = apply_rows(self, order);
     znear_free(order);
     return status;

@@ -1,6 +1,7 @@
 /* The `morton` kind: a skip list of the points, a table of their ids, and postings for indexed fields. */
 #include "kinds/morton/morton.h"
 
+#include "kinds/morton/list/bare_insert.h"
 #include "kinds/morton/list/bulk_load.h"
 #include "kinds/morton/list/id_map.h"
 #include "kinds/morton/list/node.h"
@@ -102,6 +103,13 @@ static void morton_put(index_impl *impl, point_ref replaced, const record *recor
         list_change(&self->list, replaced, record, at, likely_leaf);
     else
         list_insert(&self->list, record, at, likely_leaf);
+}
+
+/* While puts are moves, looking their ids up here would only repeat the work. */
+static znear_status morton_insert(index_impl *impl, const bare_rows *rows, uint64_t *inserted) {
+    morton *self = as_morton(impl);
+    if (!self->list.inserting || self->postings.count > 0 || self->list.root->expiring) return ZNEAR_OK;
+    return list_insert_bare(&self->list, self->context->field_count, rows, inserted);
 }
 
 static znear_status put_left_over(index_impl *impl, bulk_input *input, const uint32_t *rows, size_t count) {
@@ -236,6 +244,7 @@ const kind_writer morton_writer = {
     .find = morton_find,
     .put = morton_put,
     .remove = morton_remove,
+    .insert = morton_insert,
     .find_expired = morton_find_expired,
     .tidy = morton_tidy,
     .freeze = morton_freeze,

@@ -207,7 +207,3 @@ INLINE void box_include(block *block, int dims, const double *low, const double 
         own_high[axis] = MAX(own_high[axis], high[axis]);
     }
 }
-
-/* Calls a function whose first argument is the number of dimensions, so that the usual numbers are constants in it. */
-#define WITH_DIMS(dims, function, ...)                                                                                 \
-    ((dims) == 3 ? function(3, __VA_ARGS__) : (dims) == 2 ? function(2, __VA_ARGS__) : function(dims, __VA_ARGS__))

@@ -13,9 +13,6 @@ enum { SPARE_ROOM = 2 };
 
 enum { TASK_LEAVES = 256, ROWS_AHEAD = 64, ROWS_PER_THREAD = 16384 };
 
-/* Leaves are cut from fresh memory one after another, so the coming ones lie this far on. */
-enum { FRESH_AHEAD = 4096 };
-
 typedef struct bulk_builder {
     list *list;
     bulk_input *input;
@@ -73,7 +70,6 @@ static znear_status make_leaf(bulk_builder *self, size_t which) {
     size_t bytes = leaf_bytes(format, column_draft_sizes(&columns), room);
     TRY(cow_reserve(list->arena, (arena_cost){pool_cost(bytes)}));
     block *leaf = self->leaves[which] = leaf_new(format, list->arena, list->owner_number, &columns, room);
-    for (size_t at = 0; at < bytes; at += CACHE_LINE) prefetch_address((uintptr_t)leaf + FRESH_AHEAD + at);
     leaf->count = (uint8_t)size;
     if (!self->input->bare) memcpy(leaf_page(leaf), rows, size * row_bytes(format->schema->width));
     lanes_number(&list->lanes, leaf);
@@ -175,6 +171,8 @@ static znear_status fill(bulk_builder *self, int most_threads) {
     int threads = (int)MIN((size_t)MAX(most_threads, 1), input->count / ROWS_PER_THREAD + 1);
     TRY(bulk_sort(self->list->format.space, input->points, input->count, threads, &self->sorted));
     TRY(list_leaves(self));
+    if (input->count * row_bytes(self->list->format.schema->width) >= HUGE_PAGE * 3 / 4)
+        TRY(cow_reserve(self->list->arena, (arena_cost){HUGE_PAGE})); /* Small chunks would lie on small pages. */
     for (size_t i = 0; i < self->leaf_count; i++) TRY(make_leaf(self, i));
     TRY(parallel_run(threads, round_up(self->leaf_count, TASK_LEAVES) / TASK_LEAVES, unwatched, fill_leaves, self));
     return parallel_run(threads, 2, unwatched, link_leaves, self);

@@ -7,6 +7,7 @@
 
 #include "base/parallel.h"
 #include "kinds/morton/list/block.h"
+#include "space/key_box.h"
 
 enum {
     DIGIT_BITS = 12,
@@ -78,12 +79,11 @@ static void bounds_clear(key_bounds *bounds) {
     }
 }
 
-INLINE void bounds_include(int dims, key_bounds *restrict bounds, const double *keys, int count) {
-    for (ptrdiff_t i = 0; i < count; i++)
-        for (int axis = 0; axis < dims; axis++) {
-            bounds->low[axis] = MIN(bounds->low[axis], keys[i * dims + axis]);
-            bounds->high[axis] = MAX(bounds->high[axis], keys[i * dims + axis]);
-        }
+static void bounds_include(int dims, key_bounds *bounds, const key_bounds *more) {
+    for (int axis = 0; axis < dims; axis++) {
+        bounds->low[axis] = MIN(bounds->low[axis], more->low[axis]);
+        bounds->high[axis] = MAX(bounds->high[axis], more->high[axis]);
+    }
 }
 
 static void find_bounds(const sorter *self, const uint64_t *items, size_t first, size_t end, key_bounds *bounds) {
@@ -92,7 +92,9 @@ static void find_bounds(const sorter *self, const uint64_t *items, size_t first,
     for (; first < end; first += KEYS_AT_ONCE) {
         int count = (int)MIN(end - first, KEYS_AT_ONCE);
         const double *keys = keys_at(self, items, first, count, room);
-        WITH_DIMS(self->space->dims, bounds_include, bounds, keys, count);
+        key_bounds some;
+        WITH_DIMS(self->space->dims, box_of_keys, keys, self->space->dims, count, some.low, some.high);
+        bounds_include(self->space->dims, bounds, &some);
     }
 }
 
@@ -100,8 +102,7 @@ static void find_bounds(const sorter *self, const uint64_t *items, size_t first,
 
 /* A coordinate as an integer with the same cells: a magnitude, mirrored on the negative side. */
 INLINE uint64_t cell_number(double x, double scale) {
-    int64_t magnitude = (int64_t)(fabs(x) * scale);
-    return (uint64_t)(x < 0 ? ~magnitude : magnitude) ^ UINT64_C(1) << 63;
+    return (uint64_t)((int64_t)(x * scale) - (x < 0)) ^ UINT64_C(1) << 63;
 }
 
 /* Returns false if codes cannot part the keys within these bounds. */
@@ -277,10 +278,7 @@ static znear_status scatter_run(void *context, size_t run, znear_watch watch) {
 static void choose_first_rule(sorter *self, size_t runs) {
     key_bounds all;
     bounds_clear(&all);
-    for (size_t run = 0; run < runs; run++) {
-        bounds_include(self->space->dims, &all, self->runs[run].bounds.low, 1);
-        bounds_include(self->space->dims, &all, self->runs[run].bounds.high, 1);
-    }
+    for (size_t run = 0; run < runs; run++) bounds_include(self->space->dims, &all, &self->runs[run].bounds);
     (void)choose_rule(self, &all, &self->rule); /* If all are equal, so are their codes, and one cell takes them. */
 }
 

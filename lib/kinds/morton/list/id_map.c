@@ -53,10 +53,13 @@ static void prefetch_text_ids(const list_format *format, const block *leaf, int 
 }
 
 /* Also starts fetching their buckets. */
-INLINE void hash_ids(const list *list, const block *leaf, int first, uint64_t *hashes) {
-    for (int slot = first; slot < leaf->count; slot++) {
-        hashes[slot] = id_hash(list->format.schema, leaf_id(&list->format, leaf, slot));
-        prefetch(id_table_home(list->ids, hashes[slot]));
+INLINE void hash_ids(const list *list, const block *leaf, int first, uint64_t *restrict hashes) {
+    const id_table table = *list->ids;
+    const schema schema = *list->format.schema;
+    const page *page = leaf_page(leaf);
+    for (int slot = first, count = leaf->count; slot < count; slot++) {
+        hashes[slot] = id_hash(&schema, *page_id(page, schema.width, slot));
+        prefetch(id_table_home(&table, hashes[slot]));
     }
 }
 
@@ -91,18 +94,16 @@ void id_map_fill(list *list) {
     }
 }
 
-void id_map_prefetch(const list *list, const block *leaf) {
-    uint64_t hashes[LEAF_SIZE];
+void id_map_hash_ids(const list *list, const block *leaf, int first, uint64_t *hashes) {
     if (list->ids == NULL) return;
-    prefetch_text_ids(&list->format, leaf, 0);
-    hash_ids(list, leaf, 0, hashes);
-}
-
-void id_map_redirect(list *list, const block *leaf, int first, uint32_t from) {
-    if (list->ids == NULL) return;
-    uint64_t hashes[LEAF_SIZE];
     prefetch_text_ids(&list->format, leaf, first);
     hash_ids(list, leaf, first, hashes);
-    for (int slot = first; slot < leaf->count; slot++)
-        *id_table_entry(list->ids, hashes[slot], from << SLOT_BITS, SLOT_BITS) = place_of(leaf, slot);
+}
+
+void id_map_redirect(list *list, const block *leaf, int first, const uint64_t *hashes, uint32_t from) {
+    if (list->ids == NULL) return;
+    const id_table table = *list->ids;
+    uint32_t first_place = place_of(leaf, 0);
+    for (int slot = first, count = leaf->count; slot < count; slot++)
+        *id_table_entry(&table, hashes[slot], from << SLOT_BITS, SLOT_BITS) = first_place + (uint32_t)slot;
 }

@@ -31,8 +31,8 @@ void id_map_add_leaves(const list *list, block *const *leaves, size_t count);
 /* Enters every point in an empty table, leaf by leaf. */
 void id_map_fill(list *list);
 
-/* Starts fetching what id_map_redirect() will change. */
-void id_map_prefetch(const list *list, const block *leaf);
+/* Sets the hashes of a leaf's ids, by slot from `first` on, and starts fetching what id_map_redirect() will change. */
+void id_map_hash_ids(const list *list, const block *leaf, int first, uint64_t *hashes);
 
-/* Tells the table that a leaf's points, from `first` on, have come from the leaf numbered `from`. */
-void id_map_redirect(list *list, const block *leaf, int first, uint32_t from);
+/* Tells the table that those points have come from the leaf numbered `from`. */
+void id_map_redirect(list *list, const block *leaf, int first, const uint64_t *hashes, uint32_t from);

@@ -1,6 +1,45 @@
-/* The descent of seek.h, compiled once per instruction set. */
+#include "kinds/morton/list/kernels.h"
+
 #include "kernels/simd.h"
-#include "kinds/morton/list/seek.h"
+
+typedef uint32_t unsigned_ints __attribute__((vector_size(VECTOR_BYTES), aligned(4), may_alias));
+
+INLINE ints ints_shift_left(ints v, ints by) {
+    return (ints)((unsigned_ints)v << (unsigned_ints)by);
+}
+
+/* A bit for each negative lane. */
+INLINE uint32_t ints_negative(ints v) {
+#if defined(__AVX512F__)
+    return _mm512_movepi32_mask((__m512i)v);
+#elif defined(__AVX2__)
+    return (uint32_t)_mm256_movemask_ps((__m256)v);
+#else
+    return ints_at_most(v, ints_all(-1));
+#endif
+}
+
+INLINE ints heights_at(const boundary *boundaries, int first) {
+    return (ints)(*(const unsigned_ints *)(boundaries + first) >> (NODE_SIZE - 1));
+}
+
+/* The boundaries form a binary tree with the highest at its root. An entry lies to the right of its own boundary, and
+ * of those that the entry before it lies to the right of, if they are higher. */
+static void index_heights(boundary *boundaries, int count) {
+    ints heights[NODE_SIZE / FLOATS];
+    for (int first = 0; first < NODE_SIZE; first += FLOATS) heights[first / FLOATS] = heights_at(boundaries, first);
+    uint32_t passed = 0;
+    boundaries[0].right_of = 0;
+    for (int entry = 1; entry < count; entry++) {
+        uint32_t no_higher = 0;
+        for (int first = 0; first < NODE_SIZE; first += FLOATS)
+            no_higher |= ints_at_most(heights[first / FLOATS], ints_all(boundaries[entry].height)) << first;
+        passed = (passed & ~no_higher) | 1U << entry;
+        boundaries[entry].right_of = passed >> 1;
+    }
+}
+
+/* ---- A position's bits at any heights ---- */
 
 /* A coordinate as the bits that the order reads. */
 typedef struct axis_bits {
@@ -45,44 +84,90 @@ INLINE uint32_t bits_at(int dims, const position_bits *bits, ints heights) {
     return ints_at_most(ints_all(1), bit);
 }
 
+__attribute__((noinline)) static uint32_t passed_at_any_height(int dims, const boundary *boundaries,
+                                                               const position *at) {
+    position_bits bits;
+    uint32_t passed = 0;
+    read_bits(dims, at, &bits);
+    for (int first = 0; first < NODE_SIZE; first += FLOATS)
+        passed |= bits_at(dims, &bits, heights_at(boundaries, first)) << first;
+    return passed;
+}
+
+/* ---- Its leading bits, which decide at nearly every node ---- */
+
+/* A key in fixed point, with 31 bits for its largest coordinate. Negative coordinates are flipped, as the order reads
+ * them, so the sign bit is also the bit at all higher ranks. */
+typedef struct leading_bits {
+    ints words;        /* the last lane has the first axis, as heights count the axes down */
+    int32_t sign_rank; /* of the words' sign bit */
+} leading_bits;
+
+INLINE leading_bits read_leading_bits(int dims, const position *at) {
+    enum { LEAST_EXPONENT = 64, BIAS = 1023 }; /* The first keeps the scale finite. */
+
+    uint64_t largest = (uint64_t)LEAST_EXPONENT << (MANTISSA_BITS + 1);
+    for (int axis = 0; axis < dims; axis++) largest = MAX(largest, bits_of(at->key[axis]) << 1);
+    int exponent = (int)(largest >> (MANTISSA_BITS + 1));
+    double scale = double_of((uint64_t)(2 * BIAS + 30 - exponent) << MANTISSA_BITS);
+    leading_bits bits = {.sign_rank = TIE_RANKS + exponent + MANTISSA_BITS + 1};
+    for (int axis = 0; axis < MIN(dims, FLOATS); axis++) {
+        int32_t word = (int32_t)(at->key[axis] * scale) - (int32_t)(bits_of(at->key[axis]) >> 63);
+        bits.words = ints_select(ints_iota() == FLOATS - 1 - axis, ints_all(word), bits.words);
+    }
+    return bits;
+}
+
+/* A bit for each boundary at whose height the position's bit is set. */
+INLINE uint32_t boundaries_passed(int dims, const block *node, const position *at, const leading_bits *bits) {
+    const boundary *boundaries = links_of(node, dims)->boundaries;
+    uint32_t passed = 0, too_low = 0;
+    for (int first = 0; first < NODE_SIZE; first += FLOATS) {
+        ints heights = heights_at(boundaries, first), rank = heights >> AXIS_BITS;
+        ints shift = ints_min(rank - (bits->sign_rank - 31), ints_all(31));
+        ints word = (ints)floats_permute((floats)bits->words, heights) ^ (rank == SIGN_RANK);
+        passed |= ints_negative(ints_shift_left(word, ~shift & 31)) << first;
+        too_low |= ints_negative(shift) << first;
+    }
+    if (UNLIKELY(dims > FLOATS || (too_low & low_bits(node->count)) > 1))
+        return passed_at_any_height(dims, boundaries, at);
+    return passed;
+}
+
+/* ---- Descents ---- */
+
 /* The last entry that lies to the right of no boundary that the position does not. */
-INLINE int entry_for(int dims, const block *node, const position_bits *bits) {
-    const node_links *links = links_of(node, dims);
-    uint32_t passed = 0, fitting = 0;
-    for (int first = 0; first < NODE_SIZE; first += FLOATS) {
-        ints heights = *(const ints *)(links->boundaries + first) >> (NODE_SIZE - 1) & (int32_t)low_bits(HEIGHT_BITS);
-        passed |= bits_at(dims, bits, heights) << first;
-    }
-    for (int first = 0; first < NODE_SIZE; first += FLOATS) {
-        ints lacking = *(const ints *)(links->boundaries + first) & (int32_t)(~passed >> 1 & low_bits(NODE_SIZE - 1));
-        fitting |= ints_at_most(lacking, ints_all(0)) << first;
-    }
+INLINE int entry_for(int dims, const block *node, const position *at, const leading_bits *bits) {
+    const boundary *boundaries = links_of(node, dims)->boundaries;
+    uint32_t not_passed = ~boundaries_passed(dims, node, at, bits) >> 1 & low_bits(NODE_SIZE - 1), fitting = 0;
+    for (int first = 0; first < NODE_SIZE; first += FLOATS)
+        fitting |= ints_negative((*(const ints *)(boundaries + first) & (int32_t)not_passed) - 1) << first;
     return 31 - __builtin_clz(fitting & low_bits(node->count));
 }
 
-/* What a descent reads of a block, which may be of either sort. */
+/* A node's header, links and boundaries, or a leaf's header and codes. It does not branch. */
 INLINE void prefetch_child(int dims, const block *child, bool leaf) {
-    if (leaf) return prefetch_bytes(child, block_header_bytes(dims));
+    uintptr_t rest = leaf ? (uintptr_t)child : (uintptr_t)links_of(child, dims);
     prefetch(child);
-    prefetch_bytes(links_of(child, dims), offsetof(node_links, size));
+    prefetch_address(rest + CACHE_LINE);
+    prefetch_address(rest + (leaf ? 2 * CACHE_LINE : 0));
+    prefetch_address(rest + offsetof(node_links, boundaries));
 }
 
 INLINE void descend_dims(int dims, const block *node, const position *at, path *path) {
-    position_bits bits;
-    read_bits(dims, at, &bits);
+    leading_bits bits = read_leading_bits(dims, at);
     for (int step = 0;; step++) {
-        int entry = entry_for(dims, node, &bits);
+        int entry = entry_for(dims, node, at, &bits);
         block *child = links_of(node, dims)->child[entry];
         path->nodes[step] = (block *)node;
         path->entries[step] = entry;
+        prefetch_child(dims, child, node->leaves >> entry & 1);
+        prefetch_totals(dims, node);
         if (node->leaves >> entry & 1) {
-            prefetch_bytes(child, 4 * (size_t)CACHE_LINE);
-            prefetch_bytes(links_of(node, dims)->size, sizeof(node_links) - offsetof(node_links, size));
             path->leaf = child;
             path->depth = step + 1;
             return;
         }
-        prefetch_child(dims, child, false);
         node = child;
     }
 }
@@ -91,14 +176,12 @@ static void descend(int dims, const block *root, const position *at, path *path)
     WITH_DIMS(dims, descend_dims, root, at, path);
 }
 
-INLINE void descend_many_dims(int dims, const block *root, const position *const *at, int count, const block **blocks) {
-    enum { MOST = 64 };
-
-    position_bits bits[MOST];
-    int going[MOST];
+INLINE void descend_many_dims(int dims, const block *root, const position *const *at, int count, path_end *ends) {
+    leading_bits bits[MOST_DESCENTS];
+    int going[MOST_DESCENTS];
     for (int i = 0; i < count; i++) {
-        read_bits(dims, at[i], &bits[i]);
-        blocks[i] = root;
+        bits[i] = read_leading_bits(dims, at[i]);
+        ends[i] = (path_end){(block *)root, root};
         going[i] = i;
     }
     for (int left = count; left > 0;) {
@@ -106,19 +189,19 @@ INLINE void descend_many_dims(int dims, const block *root, const position *const
         left = 0;
         for (int turn = 0; turn < turns; turn++) {
             int i = going[turn];
-            const block *node = blocks[i];
-            int entry = entry_for(dims, node, &bits[i]);
-            bool ends = node->leaves >> entry & 1;
-            blocks[i] = links_of(node, dims)->child[entry];
-            if (node->lane <= 3) prefetch_child(dims, blocks[i], ends);
+            const block *node = ends[i].leaf;
+            int entry = entry_for(dims, node, at[i], &bits[i]);
+            bool arrives = node->leaves >> entry & 1;
+            ends[i] = (path_end){links_of(node, dims)->child[entry], node, ends[i].parent};
+            prefetch_child(dims, ends[i].leaf, arrives);
             going[left] = i;
-            left += !ends;
+            left += !arrives;
         }
     }
 }
 
-static void descend_many(int dims, const block *root, const position *const *at, int count, const block **leaves) {
-    WITH_DIMS(dims, descend_many_dims, root, at, count, leaves);
+static void descend_many(int dims, const block *root, const position *const *at, int count, path_end *ends) {
+    WITH_DIMS(dims, descend_many_dims, root, at, count, ends);
 }
 
-const list_kernels PER_ISA(list_kernel_table) = {descend, descend_many};
+const list_kernels PER_ISA(list_kernel_table) = {descend, descend_many, index_heights};

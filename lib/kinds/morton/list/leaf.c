@@ -1,5 +1,7 @@
 #include "kinds/morton/list/leaf.h"
 
+#include "space/key_box.h"
+
 /* Codes span four times the leaf's extent, so most new points fit without a refit. */
 enum { CODES_PER_EXTENT = 1 << 14 };
 
@@ -74,11 +76,6 @@ block *leaf_copy(const list_format *format, cow_arena *arena, const block *leaf,
 
 /* ---- Fitting ---- */
 
-void leaf_keys(const list_format *format, const block *leaf, double *keys) {
-    int width = format->schema->width;
-    space_keys(format->space, page_point(leaf_page(leaf), width, 0), width + 1, leaf->count, keys);
-}
-
 void leaf_find_least(const list_format *format, block *leaf) {
     const page *page = leaf_page(leaf);
     int width = format->schema->width, least = 0;
@@ -90,21 +87,12 @@ void leaf_find_least(const list_format *format, block *leaf) {
     if (leaf->count > 0) leaf->least = (uint8_t)least;
 }
 
-INLINE void fit_keys(int dims, double fuzz, block *leaf, const double *keys) {
-    double low[MAX_DIMS], high[MAX_DIMS], middle[MAX_DIMS], extent = 0, magnitude = 0;
+INLINE void fit_keys(int dims, double fuzz, block *leaf, key_array keys) {
+    double *low = block_low(leaf, dims), *high = block_high(leaf, dims);
+    double middle[MAX_DIMS], extent = 0, magnitude = 0;
     int count = leaf->count;
+    box_of_keys(dims, keys.first, keys.stride, count, low, high);
     for (int axis = 0; axis < dims; axis++) {
-        low[axis] = INFINITY;
-        high[axis] = -INFINITY;
-    }
-    for (int slot = 0; slot < count; slot++)
-        for (int axis = 0; axis < dims; axis++) {
-            low[axis] = MIN(low[axis], keys[slot * dims + axis]);
-            high[axis] = MAX(high[axis], keys[slot * dims + axis]);
-        }
-    for (int axis = 0; axis < dims; axis++) {
-        block_low(leaf, dims)[axis] = low[axis];
-        block_high(leaf, dims)[axis] = high[axis];
         middle[axis] = (low[axis] + high[axis]) / 2;
         extent = MAX(extent, high[axis] - low[axis]);
         magnitude = MAX(magnitude, MAX(fabs(low[axis]), fabs(high[axis])));
@@ -122,17 +110,18 @@ INLINE void fit_keys(int dims, double fuzz, block *leaf, const double *keys) {
     ptrdiff_t room = leaf->room;
     for (int axis = 0; axis < dims; axis++) block_origin(leaf)[axis] = middle[axis];
     for (int slot = 0; slot < count; slot++)
-        for (int axis = 0; axis < dims; axis++)
-            codes[axis * room + slot] = round_code((keys[slot * dims + axis] - middle[axis]) * per_step);
+        for (int axis = 0; axis < dims; axis += 2) {
+            double_pair offset = pair_at(keys.first + slot * keys.stride, axis, dims) - pair_at(middle, axis, dims);
+            set_code_pair(dims, codes + slot, room, axis, offset * per_step);
+        }
 }
 
-void leaf_fit_keys(const list_format *format, block *leaf, const double *keys) {
+void leaf_fit_keys(const list_format *format, block *leaf, key_array keys) {
     WITH_DIMS(format->dims, fit_keys, format->space->fuzz, leaf, keys);
     leaf_find_least(format, leaf);
 }
 
 void leaf_fit(const list_format *format, block *leaf) {
-    double keys[LEAF_SIZE * MAX_DIMS];
-    leaf_keys(format, leaf, keys);
-    leaf_fit_keys(format, leaf, keys);
+    double room[LEAF_SIZE * MAX_DIMS];
+    leaf_fit_keys(format, leaf, leaf_keys(format, leaf, room));
 }

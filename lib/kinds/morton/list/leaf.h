@@ -1,6 +1,7 @@
 /* Making a leaf, and keeping its box and codes. The caller owns the leaf. */
 #pragma once
 
+#include "base/double_pair.h"
 #include "kinds/morton/list/block.h"
 #include "records/column_draft.h"
 
@@ -27,32 +28,68 @@ INLINE block *ref_leaf(point_ref ref, int dims) {
     return (block *)((char *)page_columns(page) - leaf_columns_offset(dims, (int)header_of(page)->room));
 }
 
-/* The keys of all its points, one after another. */
-void leaf_keys(const list_format *format, const block *leaf, double *keys);
+/* The keys of a leaf's points, by slot. They may hold -0.0. */
+typedef struct key_array {
+    const double *first;
+    ptrdiff_t stride;
+} key_array;
 
-/* Makes the box, the origin, the codes and `least` afresh, from leaf_keys(). */
-void leaf_fit_keys(const list_format *format, block *leaf, const double *keys);
+/* The rows themselves if points are their own keys, or else made in `room`. */
+INLINE key_array leaf_keys(const list_format *format, const block *leaf, double *room) {
+    int width = format->schema->width;
+    const double *rows = page_point(leaf_page(leaf), width, 0);
+    if (space_keys_are_points(format->space)) return (key_array){rows, width + 1};
+    space_keys(format->space, rows, width + 1, leaf->count, room);
+    return (key_array){room, format->dims};
+}
+
+/* Makes the box, the origin, the codes and `least` afresh. */
+void leaf_fit_keys(const list_format *format, block *leaf, key_array keys);
 void leaf_fit(const list_format *format, block *leaf);
 
 void leaf_find_least(const list_format *format, block *leaf);
 
-/* To the nearest; adding and taking away this constant drops the fraction. */
-INLINE int16_t round_code(double code) {
-    return (int16_t)((code + 0x1.8p52) - 0x1.8p52);
+/* Sets a slot's codes at `axis` and the next, to the nearest whole numbers. */
+INLINE void set_code_pair(int dims, int16_t *codes, ptrdiff_t room, int axis, double_pair exact) {
+    long_pair rounded = (long_pair)(exact + 0x1.8p52); /* That leaves the whole number in the lowest bits. */
+    codes[axis * room] = (int16_t)rounded[0];
+    if (axis + 1 < dims) codes[(axis + 1) * room] = (int16_t)rounded[1];
 }
 
-/* Follows the writing of a row below the count. Returns whether the box changed. */
-INLINE bool leaf_set_key(int dims, const list_format *format, block *leaf, int slot, const double *key) {
-    double per_step = 1.0F / leaf->step;
-    for (int axis = 0; axis < dims; axis++) {
-        double code = (key[axis] - block_origin(leaf)[axis]) * per_step;
-        if (UNLIKELY(!(fabs(code) < INT16_MAX))) {
-            leaf_fit(format, leaf);
-            return true;
-        }
-        leaf_codes(leaf, dims, axis)[slot] = round_code(code);
+/* A bit for each axis. */
+typedef uint64_t axis_set;
+
+INLINE axis_set all_axes(int dims) {
+    return UINT64_MAX >> (MAX_DIMS - dims);
+}
+
+/* The axes on which a key lies outside a block's box. */
+INLINE axis_set axes_outside(int dims, const block *holder, const double *key) {
+    axis_set axes = 0;
+    for (int axis = 0; axis < dims; axis += 2) {
+        double_pair some = pair_at(key, axis, dims);
+        axes |= (axis_set)pair_bits((long_pair)(some < pair_at(block_low(holder, dims), axis, dims)) |
+                                    (long_pair)(some > pair_at(block_high(holder, dims), axis, dims)))
+                << axis;
     }
-    if (box_holds(leaf, dims, key, key)) return false;
-    box_include(leaf, dims, key, key);
-    return true;
+    return axes;
+}
+
+/* Follows the writing of a row below the count. Returns the axes on which the box changed. */
+INLINE axis_set leaf_set_key(int dims, const list_format *format, block *leaf, int slot, const double *key) {
+    double per_step = 1.0F / leaf->step;
+    int16_t *codes = leaf_codes(leaf, dims, 0) + slot;
+    long_pair in_range = {-1, -1};
+    for (int axis = 0; axis < dims; axis += 2) {
+        double_pair exact = (pair_at(key, axis, dims) - pair_at(block_origin(leaf), axis, dims)) * per_step;
+        in_range &= (long_pair)(pair_abs(exact) < INT16_MAX);
+        set_code_pair(dims, codes, leaf->room, axis, exact);
+    }
+    if (UNLIKELY(pair_bits(in_range) != 3)) {
+        leaf_fit(format, leaf);
+        return all_axes(dims);
+    }
+    axis_set grown = axes_outside(dims, leaf, key);
+    if (grown != 0) box_include(leaf, dims, key, key);
+    return grown;
 }

@@ -1,6 +1,7 @@
 /* Changes to single points. */
 #include "kinds/morton/list/list.h"
 
+#include "kinds/morton/list/append.h"
 #include "kinds/morton/list/id_map.h"
 #include "kinds/morton/list/leaf.h"
 #include "kinds/morton/list/node.h"
@@ -70,15 +71,6 @@ INLINE block *prepare_leaf(list *list, block *leaf, int count, const record *inc
     return list_replace_block(list, leaf, leaf_copy(&list->format, list->arena, leaf, room, incoming));
 }
 
-INLINE void save_row(list *list, block *leaf, int width, int slot) {
-    if (leaf->object.birth >= list->arena->old_below) return;
-    double *row = page_point(leaf_page(leaf), width, slot);
-    if (width == 2) /* A constant size needs no call. */
-        cow_log(list->arena, row, row_bytes(2));
-    else
-        cow_log(list->arena, row, row_bytes(width));
-}
-
 /* Sets or unsets a value that the leaf takes, in a column that it has. */
 INLINE void write_value(list *list, block *leaf, column *target, int slot, value incoming) {
     page *page = leaf_page(leaf);
@@ -114,16 +106,10 @@ static void note_coincidence(list *list, block *leaf, coincidence before, bool m
 
 INLINE void append(int dims, list *list, block *leaf, const record *whole, const position *at) {
     const list_format *format = &list->format;
-    int width = format->schema->width, slot = leaf->count;
-    leaf = prepare_leaf(list, leaf, slot + 1, whole);
+    leaf = prepare_leaf(list, leaf, leaf->count + 1, whole);
     coincidence before = coincidence_of(list, leaf);
-    assert(slot < leaf->room && !cow_is_visible(list->arena, &leaf->object));
-    SAVE(list, leaf, leaf->count);
-    leaf->count++;
-    page_write_row(leaf_page(leaf), width, slot, whole);
-    if (leaf_set_key(dims, format, leaf, slot, at->key)) propagate_box(list, leaf);
+    int slot = append_row(dims, list, leaf, whole->point, whole->id, at->key);
     if (UNLIKELY(before.holds || slot == 0)) note_coincidence(list, leaf, before, false);
-    propagate_insertion(list, leaf, whole->id);
 
     bool expires = false;
     for (const value *each = whole->values; each != whole->values + whole->count; each++) {
@@ -133,7 +119,6 @@ INLINE void append(int dims, list *list, block *leaf, const record *whole, const
         expires |= each->column == EXPIRY_COLUMN;
     }
     if (!expires && list->root->expiring) propagate_expiry(list, leaf, NO_EXPIRY);
-    list->wear += WEAR_IN_PLACE;
     if (list->ids == NULL) return;
     uint64_t hash = whole->pending != NULL ? whole->pending->id.hash : id_hash(format->schema, whole->id);
     id_table_add(list->ids, hash, place_of(leaf, slot));
@@ -172,7 +157,7 @@ INLINE void fill_hole(int dims, list *list, block *leaf, int slot) {
     int width = list->format.schema->width, last = leaf->count - 1;
     assert(slot <= last && !cow_is_visible(list->arena, &leaf->object));
     SAVE(list, leaf, leaf->count);
-    save_row(list, leaf, width, last); /* So an insert need not save the row that it overwrites. */
+    list->removed_in = list->arena->old_below;
     leaf->count--;
     if (slot != last) {
         save_row(list, leaf, width, slot);
@@ -198,7 +183,7 @@ INLINE void remove_dims(int dims, list *list, point_ref old) {
     coincidence before = coincidence_of(list, leaf);
     fill_hole(dims, list, leaf, slot);
     if (UNLIKELY(before.holds)) note_coincidence(list, leaf, before, false);
-    propagate_removal(list, leaf);
+    propagate_removal(dims, list, leaf);
     for (const value *each = values; each != values + value_count; each++)
         if (each->column != EXPIRY_COLUMN) propagate_field(list, leaf, *each, (value){.column = each->column});
     if (list_merge(list, leaf, MERGED_BY_REMOVAL)) return;
@@ -250,8 +235,9 @@ INLINE void change_dims(int dims, list *list, point_ref old, const record *chang
         coincidence before = coincidence_of(list, leaf);
         save_row(list, leaf, width, slot);
         copy_words(page_point(leaf_page(leaf), width, slot), change->point, width);
-        if (leaf_set_key(dims, format, leaf, slot, at->key)) {
-            propagate_box(list, leaf);
+        axis_set changed = leaf_set_key(dims, format, leaf, slot, at->key);
+        if (changed != 0) {
+            propagate_box(list, leaf, changed);
             wear = WEAR_OF_GROWTH;
         }
         if (UNLIKELY(before.holds)) note_coincidence(list, leaf, before, true);

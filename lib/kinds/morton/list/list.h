@@ -21,7 +21,8 @@ typedef struct list {
     size_t change_cost;              /* the most bytes that one change allocates */
     int cost_lane, cost_field_count; /* the root lane and the field count that `change_cost` holds for */
 
-    bool inserting; /* the latest put brought a new point, so the next probably will */
+    bool inserting;      /* the latest put brought a new point, so the next probably will */
+    uint64_t removed_in; /* the arena's `old_below` at the latest removal, which names its transaction */
 
     size_t wear;        /* added to all blocks since the last sweep began */
     size_t wear_before; /* the same, at the previous list_tidy() */

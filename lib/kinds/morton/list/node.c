@@ -1,6 +1,6 @@
 #include "kinds/morton/list/node.h"
 
-#include "space/order.h"
+#include "kinds/morton/list/kernels.h"
 
 /* ---- What lies below a block ---- */
 
@@ -40,22 +40,9 @@ void node_set_child(const list_format *format, block *node, int entry, block *ch
     node->leaves = (uint16_t)((node->leaves & ~(1U << entry)) | (unsigned)(child->lane == 0) << entry);
 }
 
-/* The margin covers this rounding, and that of a query's offset from the origin. */
-INLINE float float_below(double x) {
-    x -= fabs(x) * 0x1p-22 + 0x1p-120;
-    return x > 0x1p100 ? 0x1p100F : (float)x;
-}
-
 INLINE void note_box(int dims, block *node, int entry) {
     const block *child = links_of(node, dims)->child[entry];
-    double scale = double_of((uint64_t)(1023 - node->exponent) << 52);
-    for (int axis = 0; axis < dims; axis++) {
-        double origin = block_origin(node)[axis];
-        double low = (block_low(child, dims)[axis] - origin) * scale;
-        double high = (block_high(child, dims)[axis] - origin) * scale;
-        node_lows(node, dims, axis)[entry] = float_below(MIN(low, 0x1p200));
-        node_highs(node, dims, axis)[entry] = -float_below(MIN(-high, 0x1p200));
-    }
+    for (int axis = 0; axis < dims; axis++) node_note_sides(dims, node, entry, child, axis);
 }
 
 void node_note_box(const list_format *format, block *node, int entry) {
@@ -82,9 +69,10 @@ static void note_ids(const list_format *format, block *node, int entry) {
         }
     } else if (child->count > 0) {
         uint64_t least = UINT64_MAX, most = 0;
-        for (int slot = 0; slot < child->count; slot++) {
-            least = MIN(least, (uint64_t)leaf_id(format, child, slot));
-            most = MAX(most, (uint64_t)leaf_id(format, child, slot));
+        const cell *id = page_id(leaf_page(child), format->schema->width, 0);
+        for (int left = child->count; left > 0; left--, id += format->schema->width + 1) {
+            least = MIN(least, (uint64_t)*id);
+            most = MAX(most, (uint64_t)*id);
         }
         low = id_rank(least);
         high = id_rank(most);
@@ -137,18 +125,8 @@ void node_shift_entries(const list_format *format, block *node, int first, int b
     node->count = (uint8_t)(node->count + by);
 }
 
-/* The boundaries form a binary tree with the highest at its root. An entry lies to the right of its own boundary, and
- * of those that the entry before it lies to the right of, if they are higher. */
 void node_index_heights(const list_format *format, block *node) {
-    node_links *links = links_of(node, format->dims);
-    uint32_t passed = 0;
-    links->boundaries[0].right_of = 0;
-    for (int entry = 1; entry < node->count; entry++) {
-        while (passed != 0 && links->boundaries[31 - __builtin_clz(passed)].height <= links->boundaries[entry].height)
-            passed ^= 1U << (31 - __builtin_clz(passed));
-        passed |= 1U << entry;
-        links->boundaries[entry].right_of = passed >> 1;
-    }
+    format->list_kernels->index_heights(links_of(node, format->dims)->boundaries, node->count);
 }
 
 /* ---- Fitting ---- */
@@ -217,7 +195,31 @@ void node_find_least(const list_format *format, block *node) {
     node->least = (uint8_t)least;
 }
 
+void node_refit(const list_format *format, block *node) {
+    node_index_heights(format, node);
+    node_fit(format, node);
+    node_find_least(format, node);
+}
+
+bool node_frame_suits(int dims, const block *node, const block *child) {
+    double extent = 0, offset = 0;
+    for (int axis = 0; axis < dims; axis++) {
+        extent = MAX(extent, block_high(child, dims)[axis] - block_low(child, dims)[axis]);
+        offset = MAX(offset, fabs(block_low(child, dims)[axis] - block_origin(node)[axis]));
+    }
+    return node->ordinary && extent > 1 / ORDINARY_LIMIT && extent < ORDINARY_LIMIT && offset < extent * 0x1p12;
+}
+
 /* ---- Making ---- */
+
+void child_run_add_entries(child_run *run, int dims, const block *node, int first, int end) {
+    const node_links *links = links_of(node, dims);
+    for (int entry = first; entry < end; entry++) {
+        if (node->leaves >> entry & 1) prefetch_bytes(links->child[entry], 12 * (size_t)CACHE_LINE);
+    }
+    for (int entry = first; entry < end; entry++)
+        child_run_add(run, links->child[entry], links->boundaries[entry].height);
+}
 
 /* The types of the columns that some blocks use, by column; ZNEAR_NULL for the others. */
 typedef struct columns_in_use {
@@ -271,9 +273,33 @@ block *node_new(const list_format *format, cow_arena *arena, int owner, int lane
         links_of(node, format->dims)->boundaries[entry].height = children->heights[entry];
         node_note_contents(format, node, entry);
     }
-    node_index_heights(format, node);
-    node_fit(format, node);
-    node_find_least(format, node);
+    node_refit(format, node);
+    return node;
+}
+
+block *node_of_entries(const list_format *format, cow_arena *arena, const block *whole, int first, int end) {
+    int dims = format->dims, count = end - first;
+    const node_links *from = links_of(whole, dims);
+    if (whole->group_count > 0 || whole->expiring) { /* The part may need fewer summaries. */
+        child_run run = {0};
+        child_run_add_entries(&run, dims, whole, first, end);
+        return node_new(format, arena, whole->object.owner, whole->lane, &run);
+    }
+    for (int entry = first; entry < end; entry++) prefetch_bytes(from->child[entry], block_header_bytes(dims));
+    block *node = allocate_node(dims, arena, whole->object.owner, &(columns_in_use){0}, count);
+    node_links *to = links_of(node, dims);
+    node->lane = whole->lane;
+    node->count = (uint8_t)count;
+    node->leaves = (uint16_t)(whole->leaves >> first & low_bits(count));
+    for (int entry = 0; entry < count; entry++) {
+        to->child[entry] = from->child[first + entry];
+        to->number[entry] = from->number[first + entry];
+        to->boundaries[entry] = from->boundaries[first + entry];
+        to->size[entry] = from->size[first + entry];
+        to->ids.low[entry] = from->ids.low[first + entry];
+        to->ids.high[entry] = from->ids.high[first + entry];
+    }
+    node_refit(format, node);
     return node;
 }
 

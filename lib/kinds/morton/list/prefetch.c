@@ -192,12 +192,12 @@ INLINE void follow_moves(int dims, const list *list, const id_lookup *stored, in
 
 INLINE void descend_together(const list *list, const arrivals *arriving, arrivals *placed) {
     const position *positions[MOST_PENDING];
-    const block *leaves[MOST_PENDING];
+    path_end ends[MOST_PENDING];
     for (int i = 0; i < arriving->count; i++) positions[i] = &arriving->rows[i]->position;
-    list->format.list_kernels->descend_many(list->format.dims, list->root, positions, arriving->count, leaves);
+    list->format.list_kernels->descend_many(list->format.dims, list->root, positions, arriving->count, ends);
     for (int i = 0; i < arriving->count; i++) {
-        arriving->rows[i]->leaf = leaves[i]->number;
-        prefetch(lanes_of(&list->lanes, leaves[i]));
+        arriving->rows[i]->leaf = ends[i].leaf->number;
+        prefetch(lanes_of(&list->lanes, ends[i].leaf));
         add_arrival(placed, arriving->rows[i]);
     }
 }

@@ -4,43 +4,20 @@
 #include "kinds/morton/list/node.h"
 #include "kinds/morton/list/ownership.h"
 
-INLINE void propagate_box_dims(int dims, list *list, const block *child) {
-    for (block *node; (node = lanes_parent(&list->lanes, child)) != NULL; child = node) {
-        node_note_box(&list->format, node, lanes_of(&list->lanes, child)->entry);
-        if (box_holds(node, dims, block_low(child, dims), block_high(child, dims))) return;
-        box_include(node, dims, block_low(child, dims), block_high(child, dims));
+INLINE void propagate_box_dims(int dims, list *list, const block *changed, int axis) {
+    FOR_EACH_LINK_UP(list, changed, link, up) {
+        const block *child = link->block;
+        double *low = block_low(up->block, dims) + axis, *high = block_high(up->block, dims) + axis;
+        node_note_sides(dims, up->block, link->entry, child, axis);
+        if ((*low <= block_low(child, dims)[axis]) & (*high >= block_high(child, dims)[axis])) return;
+        *low = MIN(*low, block_low(child, dims)[axis]);
+        *high = MAX(*high, block_high(child, dims)[axis]);
     }
 }
 
-void propagate_box(list *list, const block *changed) {
-    WITH_DIMS(list->format.dims, propagate_box_dims, list, changed);
-}
-
-/* Runs the body for each link from a block up to the root, with `up` the links of the node that it leads to. */
-#define FOR_EACH_LINK_UP(list, start, link, up)                                                                        \
-    for (const block_links *(link) = lanes_of(&(list)->lanes, start), *(up);                                           \
-         ((up) = lanes_at(&(list)->lanes, (link)->parent))->block != NULL; (link) = (up))
-
-void propagate_insertion(list *list, const block *leaf, cell id) {
-    int dims = list->format.dims;
-    float rank = id_rank((uint64_t)id);
-    bool covered = list->format.schema->text_ids;
-    FOR_EACH_LINK_UP(list, leaf, link, up) {
-        node_links *links = links_of(up->block, dims);
-        links->size[link->entry]++;
-        if (covered) continue;
-        float *low = &links->ids.low[link->entry], *high = &links->ids.high[link->entry];
-        covered = *low <= rank && rank <= *high;
-        *low = MIN(*low, rank);
-        *high = MAX(*high, rank);
-    }
-}
-
-void propagate_removal(list *list, const block *leaf) {
-    int dims = list->format.dims;
-    FOR_EACH_LINK_UP(list, leaf, link, up) {
-        links_of(up->block, dims)->size[link->entry]--;
-    }
+void propagate_box(list *list, const block *changed, axis_set axes) {
+    for (; axes != 0; axes &= axes - 1)
+        WITH_DIMS(list->format.dims, propagate_box_dims, list, changed, __builtin_ctzll(axes));
 }
 
 void propagate_least(list *list, const block *changed) {

@@ -1,10 +1,11 @@
 /* Carrying a change in an owned block up to the nodes above it. */
 #pragma once
 
+#include "kinds/morton/list/leaf.h"
 #include "kinds/morton/list/list.h"
 
-/* After the block's box has changed. Stops at the first node whose box held it already. */
-void propagate_box(list *list, const block *changed);
+/* After the block's box has changed on these axes. Stops at the first node whose box held it already. */
+void propagate_box(list *list, const block *changed, axis_set axes);
 
 /* After a point's value in a field has changed. Nodes may be replaced by ones with more summaries. */
 void propagate_field(list *list, const block *leaf, value was, value is);
@@ -20,9 +21,30 @@ INLINE void propagate_value(list *list, const block *leaf, value was, value is) 
         propagate_field(list, leaf, was, is);
 }
 
-/* After a leaf has gained a point with this id, or lost one: the sizes, and the bounds on ids. */
-void propagate_insertion(list *list, const block *leaf, cell id);
-void propagate_removal(list *list, const block *leaf);
+/* Runs the body for each link from a block up to the root, with `up` the links of the node that it leads to. */
+#define FOR_EACH_LINK_UP(list, start, link, up)                                                                        \
+    for (const block_links *(link) = lanes_of(&(list)->lanes, start), *(up);                                           \
+         ((up) = lanes_at(&(list)->lanes, (link)->parent))->block != NULL; (link) = (up))
+
+/* After a leaf has gained a point with this id: the sizes, and the bounds on ids. */
+INLINE void propagate_insertion(int dims, list *list, const block *leaf, cell id) {
+    float rank = id_rank((uint64_t)id);
+    bool text_ids = list->format.schema->text_ids;
+    FOR_EACH_LINK_UP(list, leaf, link, up) {
+        node_links *links = links_of(up->block, dims);
+        size_t entry = link->entry;
+        links->size[entry]++;
+        if (text_ids) continue;
+        links->ids.low[entry] = MIN(links->ids.low[entry], rank);
+        links->ids.high[entry] = MAX(links->ids.high[entry], rank);
+    }
+}
+
+INLINE void propagate_removal(int dims, list *list, const block *leaf) {
+    FOR_EACH_LINK_UP(list, leaf, link, up) {
+        links_of(up->block, dims)->size[link->entry]--;
+    }
+}
 
 /* After the block's `least`, or its parent's entries, have changed. */
 void propagate_least(list *list, const block *changed);

@@ -5,25 +5,7 @@
  * lies in a gap between two. */
 #pragma once
 
-#include "kinds/morton/list/block.h"
-#include "space/order.h"
-
-/* The way from the root to a leaf. */
-typedef struct path {
-    int depth; /* nodes on the path; nodes[0] is the root */
-    block *leaf;
-    block *nodes[MAX_LANES];
-    int entries[MAX_LANES]; /* the one taken in each */
-} path;
-
-/* These go down by the position's bits at the boundaries' heights. That finds the leaf whose cell holds it, if there
- * is one and the nodes on the way are cells too, as nearly all are. */
-typedef struct list_kernels {
-    void (*descend)(int dims, const block *root, const position *at, path *path);
-
-    /* Up to 64 positions, a lane at a time, so that their cache misses overlap. */
-    void (*descend_many)(int dims, const block *root, const position *const *at, int count, const block **leaves);
-} list_kernels;
+#include "kinds/morton/list/kernels.h"
 
 INLINE void position_of(const list_format *format, const double *point, uint64_t tie, position *at) {
     space_keys(format->space, point, 0, 1, at->key);

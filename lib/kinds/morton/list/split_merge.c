@@ -93,7 +93,8 @@ static void attach_in_parent(list *list, block_pair pair) {
     node_index_heights(format, parent);
     lanes_adopt(&list->lanes, format->dims, parent, entry);
     /* Choosing the frame reads every child, so for leaves that is done only each time their number doubles. */
-    if (run.lane > 0 || (parent->count & (parent->count - 1)) == 0) node_fit(format, parent);
+    bool doubled = (parent->count & (parent->count - 1)) == 0;
+    if (run.lane > 0 || (doubled && !node_frame_suits(format->dims, parent, pair.added))) node_fit(format, parent);
 }
 
 static void attach_under_new_node(list *list, block_pair pair) {
@@ -133,15 +134,6 @@ static void make_room_beside(list *list, const block *child) {
         split_node(list, parent_of(list, child));
 }
 
-static void add_entries(child_run *run, int dims, const block *node, int first, int end) {
-    const node_links *links = links_of(node, dims);
-    for (int entry = first; entry < end; entry++) {
-        if (node->leaves >> entry & 1) prefetch_bytes(links->child[entry], 12 * (size_t)CACHE_LINE);
-    }
-    for (int entry = first; entry < end; entry++)
-        child_run_add(run, links->child[entry], links->boundaries[entry].height);
-}
-
 static void split_node(list *list, block *node) {
     const list_format *format = &list->format;
     make_room_beside(list, node);
@@ -152,70 +144,80 @@ static void split_node(list *list, block *node) {
 
     /* The larger part keeps the node's place. If the other has one entry, that needs no node. */
     block_pair pair = {.between = {boundaries[cut].height, cut >= NODE_SIZE / 2}};
-    child_run parts[2] = {{0}};
-    add_entries(&parts[0], format->dims, node, 0, cut);
-    add_entries(&parts[1], format->dims, node, cut, NODE_SIZE);
-    const child_run *larger = &parts[!pair.between.after], *smaller = &parts[pair.between.after];
-    int lane = node->lane;
-    pair.placed = list_replace_block(list, node, node_new(format, list->arena, list->owner_number, lane, larger));
+    int first = pair.between.after ? cut : 0, end = pair.between.after ? NODE_SIZE : cut; /* of the smaller */
+    bool alone = end - first == 1;
+    pair.added =
+        alone ? links_of(node, format->dims)->child[first] : node_of_entries(format, list->arena, node, first, end);
+    pair.placed = node_of_entries(format, list->arena, node, end % NODE_SIZE, first > 0 ? first : NODE_SIZE);
+    list_replace_block(list, node, pair.placed);
     lanes_adopt(&list->lanes, format->dims, pair.placed, 0);
-    pair.added = smaller->blocks[0];
-    if (smaller->count > 1) {
-        pair.added = node_new(format, list->arena, list->owner_number, lane, smaller);
+    if (!alone) {
         link_beside(list, pair.added, pair.placed, pair.between.after);
         lanes_adopt(&list->lanes, format->dims, pair.added, 0);
     }
     attach(list, pair, parent_adopts(list, pair.placed));
 }
 
+/* Copies some items of `words` doubles each, so that they lie side by side. */
+INLINE void copy_slots(int words, double *to, const double *from, slot_set slots) {
+    for (; slots != 0; to += words) copy_words(to, from + (ptrdiff_t)pop_bit(&slots) * words, words);
+}
+
+INLINE void copy_rows(int width, page *to, const page *from, slot_set slots) {
+    copy_slots(width + 1, page_point(to, width, 0), page_point(from, width, 0), slots);
+}
+
 /* A new leaf with some of a leaf's points, whose keys are given. */
-static block *leaf_of_slots(list *list, const block *whole, slot_set slots, const double *keys, int height) {
+static block *leaf_of_slots(list *list, const block *whole, slot_set slots, key_array keys, int height) {
     const list_format *format = &list->format;
-    int dims = format->dims, width = format->schema->width, count = __builtin_popcount(slots);
+    int count = __builtin_popcount(slots);
     column_draft columns;
     column_draft_init(&columns);
     column_draft_add_slots(&columns, 0, leaf_page(whole), slots);
     block *part = leaf_new(format, list->arena, list->owner_number, &columns, MIN(count + 2, LEAF_SIZE));
-    double own_keys[LEAF_SIZE * MAX_DIMS];
-    for (; slots != 0; part->count++) {
-        ptrdiff_t slot = pop_bit(&slots);
-        copy_words(page_point(leaf_page(part), width, part->count), page_point(leaf_page(whole), width, slot),
-                   width + 1);
-        copy_words(own_keys + (ptrdiff_t)part->count * dims, keys + slot * dims, dims);
-    }
-    leaf_fit_keys(format, part, own_keys);
+    part->count = (uint8_t)count;
     part->height = height;
+    WITH_DIMS(format->schema->width, copy_rows, leaf_page(part), leaf_page(whole), slots);
+    if (space_keys_are_points(format->space)) {
+        leaf_fit(format, part);
+    } else {
+        double own_keys[LEAF_SIZE * MAX_DIMS];
+        WITH_DIMS(format->dims, copy_slots, own_keys, keys.first, slots);
+        leaf_fit_keys(format, part, (key_array){own_keys, format->dims});
+    }
     return part;
 }
 
-static void leaf_ties(const list_format *format, const block *leaf, const double *keys, uint64_t *ties) {
-    for (int slot = 1; slot < leaf->count; slot++)
-        if (!same_words(keys + (ptrdiff_t)slot * format->dims, keys, format->dims)) return; /* They decide nothing. */
-    for (int slot = 0; slot < leaf->count; slot++) ties[slot] = id_tie(format->schema, leaf_id(format, leaf, slot));
+/* The slots of a full leaf that lie past its highest boundary. */
+static slot_set cut_leaf(const list_format *format, const block *leaf, key_array keys, int *height) {
+    slot_set past = order_cut_keys(format->dims, keys.first, keys.stride, LEAF_SIZE, height);
+    if (past != 0) return past;
+    uint64_t ties[LEAF_SIZE];
+    for (int slot = 0; slot < LEAF_SIZE; slot++) ties[slot] = id_tie(format->schema, leaf_id(format, leaf, slot));
+    return order_cut_ties(ties, LEAF_SIZE, height);
 }
 
 block *list_split_leaf(list *list, block *leaf, const position *at) {
     const list_format *format = &list->format;
     prefetch_bytes(leaf, object_size(&leaf->object));
     make_room_beside(list, leaf);
-    double keys[LEAF_SIZE * MAX_DIMS];
-    uint64_t ties[LEAF_SIZE];
+    double room[LEAF_SIZE * MAX_DIMS];
+    key_array keys = leaf_keys(format, leaf, room);
     int height;
-    leaf_keys(format, leaf, keys);
-    leaf_ties(format, leaf, keys, ties);
-    slot_set past = order_cut(format->dims, keys, ties, LEAF_SIZE, &height);
+    slot_set past = cut_leaf(format, leaf, keys, &height);
 
     /* The larger half keeps the number, so fewer ids change leaves. */
     bool after = __builtin_popcount(past) <= LEAF_SIZE / 2;
     block_pair pair = {.added = leaf_of_slots(list, leaf, after ? past : ~past, keys, height),
                        .between = {height, after}};
-    id_map_prefetch(list, pair.added);
+    uint64_t hashes[LEAF_SIZE];
+    id_map_hash_ids(list, pair.added, 0, hashes);
     pair.placed = leaf_of_slots(list, leaf, after ? ~past : past, keys, height);
     list_replace_block(list, leaf, pair.placed);
     lanes_of(&list->lanes, pair.placed)->wear = 0;
     link_beside(list, pair.added, pair.placed, after);
     attach(list, pair, parent_adopts(list, pair.placed));
-    id_map_redirect(list, pair.added, 0, pair.placed->number);
+    id_map_redirect(list, pair.added, 0, hashes, pair.placed->number);
     if (leaf_covers(format->dims, format, pair.placed, at)) return pair.placed;
     return leaf_covers(format->dims, format, pair.added, at) ? pair.added : NULL;
 }
@@ -274,7 +276,8 @@ block *list_open_gap(list *list, block *near, difference gap, const position *at
     link_beside(list, pair.added, near, gap.after);
     attach(list, pair, adopted);
     /* Nodes that were fitted on the way have grown without telling those above. */
-    for (block *child = pair.added; child != NULL; child = parent_of(list, child)) propagate_box(list, child);
+    for (block *child = pair.added; child != NULL; child = parent_of(list, child))
+        propagate_box(list, child, all_axes(dims));
     return pair.added;
 }
 
@@ -349,18 +352,20 @@ static block *join_leaves(list *list, block *larger, const block *smaller) {
     memcpy(leaf_page(joined), leaf_page(larger), larger->count * row);
     memcpy((char *)leaf_page(joined) + larger->count * row, leaf_page(smaller), smaller->count * row);
     joined->count = larger->count + smaller->count;
+    uint64_t hashes[LEAF_SIZE];
+    id_map_hash_ids(list, joined, larger->count, hashes);
     leaf_fit(format, joined);
     list_replace_block(list, larger, joined);
     lanes_of(&list->lanes, joined)->wear = 0;
-    id_map_redirect(list, joined, joined->count - smaller->count, smaller->number);
+    id_map_redirect(list, joined, joined->count - smaller->count, hashes, smaller->number);
     return joined;
 }
 
 static block *join_nodes(list *list, block *left, const block *right, int height) {
     const list_format *format = &list->format;
     child_run run = {0};
-    add_entries(&run, format->dims, left, 0, left->count);
-    add_entries(&run, format->dims, right, 0, right->count);
+    child_run_add_entries(&run, format->dims, left, 0, left->count);
+    child_run_add_entries(&run, format->dims, right, 0, right->count);
     run.heights[left->count] = height;
     block *joined = list_replace_block(list, left, node_new(format, list->arena, list->owner_number, left->lane, &run));
     lanes_adopt(&list->lanes, format->dims, joined, 0);

@@ -18,9 +18,7 @@ static void refit_node(const list_format *format, block *node) {
         node_set_child(format, node, entry, links_of(node, format->dims)->child[entry]);
         node_note_contents(format, node, entry);
     }
-    node_index_heights(format, node);
-    node_fit(format, node);
-    node_find_least(format, node);
+    node_refit(format, node);
 }
 
 void list_revert(list *list, const block *root) {
