@@ -67,7 +67,8 @@ static znear_status apply_to_store(write *self, field_list *fields, const uint8_
                              self->mode == WRITE_PREPARED ? &index->deleted : NULL,
                              .compacts = self->mode == WRITE_REPLAYED && !in_transaction(index),
                              met_doubles,
-                             index->watches};
+                             index->watches,
+                             self->mode == WRITE_REPLAYED};
     if (status == ZNEAR_OK) status = apply_batch(live, self->batch, &options, &self->outcome);
     if (status == ZNEAR_ENOMEM && self->mode == WRITE_PREPARED) index->lacked = extrapolate_growth(self, needed_before);
     if (status != ZNEAR_OK && in_transaction(index))

@@ -215,3 +215,13 @@ def test_json_has_the_setting(web):
         info = web.ask("GET", f"indexes/{name}")
         assert (info["precision"], info["coordinate_bytes"]) == (name, size)
         assert web.ask("GET", f"indexes/{name}/points/1")["point"] == [kept] * 17
+
+
+def test_format_1_deletes_by_ball_take_the_same_points_at_the_edge(start, tmp_path):
+    """The first release wrote this log, which must never be made again. Each point was the target of one delete, by the
+    inside or the outside of a ball. The radius was its distance as that release reported it, or the next double below,
+    so that the even ids went and the odd ones stayed. Some of the angles are tiny."""
+    shutil.copytree(FORMATS / "1" / "edges", tmp_path / "znear-data")
+    with znear.connect(start().address) as client:
+        for name in "l2", "cosine":
+            assert sorted(client.index(name).range().ids) == list(range(1, 48, 2))

@@ -5,6 +5,7 @@
 #include "index/write/bare_put.h"
 #include "index/write/conditions.h"
 #include "index/write/dirty_ids.h"
+#include "index/write/format_1_balls.h"
 #include "index/write/row.h"
 #include "index/zones/write.h"
 #include "space/locality.h"
@@ -334,6 +335,32 @@ static znear_status list_match(void *ids, point_ref point, cell id) {
     return id_list_add(ids, id);
 }
 
+typedef struct format_1_ball {
+    const znear_view *view;
+    const znear_regions *balls;
+    size_t which;
+    id_list *ids;
+} format_1_ball;
+
+static znear_status list_if_in_format_1_ball(void *context, point_ref point, cell id) {
+    const format_1_ball *ball = context;
+    const double *stored = ref_point(point, view_schema(ball->view)->width);
+    if (!format_1_ball_takes(view_space(ball->view), ball->balls, ball->which, stored)) return ZNEAR_OK;
+    return id_list_add(ball->ids, id);
+}
+
+/* Later formats log the ids that a delete removed, so a replayed region is from format 1. */
+static znear_status list_matches(applier *self, search *search, const znear_regions *regions, size_t which,
+                                 id_list *ids) {
+    const znear_view *view = self->current.view;
+    if (!self->options.is_replay || !format_1_balls_differ(view_space(view), regions))
+        return search_visit_live(search, view, regions, which, (match_visitor){list_match, ids});
+    double radius;
+    znear_regions cover = format_1_ball_cover(view_space(view), regions, which, &radius);
+    format_1_ball ball = {view, regions, which, ids};
+    return search_visit_live(search, view, &cover, 0, (match_visitor){list_if_in_format_1_ball, &ball});
+}
+
 static znear_status delete_where(applier *self, const znear_change *change) {
     znear_view *view = self->current.view;
     id_list own = {0};
@@ -344,7 +371,7 @@ static znear_status delete_where(applier *self, const znear_change *change) {
     search.watch = self->watch;
     for (size_t which = 0; which < regions_count(&change->regions) && status == ZNEAR_OK; which++) {
         size_t first = ids->count;
-        status = search_visit_live(&search, view, &change->regions, which, (match_visitor){list_match, ids});
+        status = list_matches(self, &search, &change->regions, which, ids);
         if (status == ZNEAR_OK) status = remove_listed(self, ids, first);
         view_refresh(view);
     }

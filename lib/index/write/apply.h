@@ -11,6 +11,7 @@ typedef struct apply_options {
     bool compacts;          /* as it goes, outside a transaction */
     bool *met_doubles; /* unless NULL, a row that would apply and is not all floats sets this, and stops the batch */
     struct watch_set *watches; /* are told of each row; may be NULL */
+    bool is_replay;
 } apply_options;
 
 /* Adds to the outcome's counts. */
