@@ -87,7 +87,7 @@ CASE(outliers_offsets_and_scale_cost_no_pruning) {
                             POINT(far * random_between(&random, -1, 1), i % 2 == 0 ? 1 : -far, i % 3 == 0 ? far : -2)));
         if (i != 9 && i != 999) continue;
         double blocks = blocks_per_query(index, (znear_query){.k = 10});
-        expect(blocks < usual * (i == 9 ? 1.25 : 8), "%g blocks beside %d outliers, up from %g", blocks, i + 1, usual);
+        expect(blocks < usual * (i == 9 ? 1.25 : 2), "%g blocks beside %d outliers, up from %g", blocks, i + 1, usual);
     }
     znear_index_free(index);
 
@@ -152,6 +152,45 @@ CASE(a_query_far_outside_the_data_reads_as_little_as_one_inside) {
         }
         znear_index_free(index);
     }
+}
+
+enum { OUTLIERS = 1000, AMONG = 30000 };
+
+static void put_rows(znear_index *index, size_t first, size_t count, size_t at_once) {
+    for (size_t at = first; at < first + count; at += at_once)
+        assert_ok(write_one(index, (znear_change){.count = at_once, .points = points + 3 * at}));
+}
+
+/* However they arrive, they add only the nodes that hold them to a search, and keep none from pruning. */
+CASE(outliers_at_many_scales_cost_few_blocks_in_any_order) {
+    znear_index *index =
+        scattered((oracle_space){ZNEAR_L2, 0, 3}, SCATTER_UNIFORM, AMONG, (znear_config){0}, (znear_change){0});
+    double usual = blocks_per_query(index, (znear_query){.k = 10});
+    znear_results alone = results;
+    results = (znear_results){0};
+    znear_index_free(index);
+    randomness random = {2};
+    for (int turn = 0; turn < 6; turn++) {
+        set_context("turn %d", turn);
+        for (int at = 0; at < 3 * OUTLIERS; at++) {
+            double far = pow(10, 6 + at / 3 * 77 % OUTLIERS * 0.143);
+            points[3 * AMONG + at] = far * random_between(&random, turn < 3 ? -1 : 0.1, 1);
+        }
+        index = new_index((znear_config){.dimension = 3});
+        if (turn % 3 == 0) put_rows(index, 0, AMONG + OUTLIERS, AMONG + OUTLIERS);
+        if (turn % 3 == 1) put_rows(index, 0, AMONG, AMONG);
+        if (turn % 3 != 0) put_rows(index, AMONG, OUTLIERS, 1);
+        if (turn % 3 == 2) put_rows(index, 0, AMONG, 100);
+        assert_ok(znear_check(index));
+        double blocks = blocks_per_query(index, (znear_query){.k = 10});
+        expect(blocks < usual * 2.2, "%g blocks, up from %g", blocks, usual);
+        assert_memory_equal(results.distances, alone.distances, sizeof(double) * 10 * QUERIES);
+
+        assert_ok(znear_nearest(znear_live(index), &(znear_query){.k = 1}, points + 3 * AMONG, OUTLIERS, &results));
+        for (int i = 0; i < OUTLIERS; i++) assert_true(results.distances[i] == 0);
+        znear_index_free(index);
+    }
+    znear_results_release(&alone);
 }
 
 CASE(a_rare_filter_reads_little) {
@@ -289,6 +328,7 @@ int main(void) {
         cmocka_unit_test(points_at_every_scale_in_order_leave_few_lanes),
         cmocka_unit_test(an_array_prunes_a_far_minkowski_search),
         cmocka_unit_test(outliers_offsets_and_scale_cost_no_pruning),
+        cmocka_unit_test(outliers_at_many_scales_cost_few_blocks_in_any_order),
         cmocka_unit_test(a_query_far_outside_the_data_reads_as_little_as_one_inside),
         cmocka_unit_test(a_rare_filter_reads_little),
         cmocka_unit_test(a_snapshot_pins_one_copy_at_most_and_lets_it_go),

@@ -25,6 +25,11 @@ INLINE void add_if(row_list *to, int item, bool wanted) {
     to->count += wanted;
 }
 
+/* What is worth fetching of a leaf before its header has come. */
+INLINE size_t usual_leaf_bytes(int dims) {
+    return leaf_columns_offset(dims, LEAF_SIZE) + LEAF_SIZE * 3 / 4 * row_bytes(MIN(dims, 3));
+}
+
 /* ---- One row ---- */
 
 INLINE void read_row(int dims, inserter *self, int row) {
@@ -93,7 +98,7 @@ INLINE znear_status insert_alone(int dims, inserter *self, uint64_t *inserted) {
     list->format.list_kernels->descend(dims, list->root, at, &path);
     uint32_t number = links_of(path.nodes[path.depth - 1], dims)->number[path.entries[path.depth - 1]];
     prefetch(lanes_at(&list->lanes, number));
-    prefetch_bytes(path.leaf, leaf_columns_offset(dims, LEAF_SIZE) + LEAF_SIZE * 3 / 4 * row_bytes(MIN(dims, 3)));
+    prefetch_bytes(path.leaf, usual_leaf_bytes(dims));
     if (may_be_stored(self, 0) && is_stored(self, 0)) return ZNEAR_OK;
     if (UNLIKELY(id_table_spare(list->ids) == 0)) TRY(id_map_reserve(list, 1));
     if (takes_append(list, path.leaf) && leaf_covers(dims, &list->format, path.leaf, at)) {
@@ -108,8 +113,8 @@ INLINE znear_status insert_alone(int dims, inserter *self, uint64_t *inserted) {
 
 /* ---- A group ---- */
 
-/* Leaves out the rows whose ids are stored, and any that may repeat an earlier row's id. */
-static void choose_new_rows(const inserter *self, row_list *chosen) {
+/* Leaves out any row that may repeat an earlier row's id. Returns how many are sure to be new: those come first. */
+static int choose_rows(const inserter *self, row_list *chosen) {
     enum { SEEN_BITS = 13 };
 
     uint64_t seen[(1 << SEEN_BITS) / 64] = {0};
@@ -123,36 +128,55 @@ static void choose_new_rows(const inserter *self, row_list *chosen) {
         add_if(chosen, row, first & !doubt);
         add_if(&doubtful, row, first & doubt);
     }
-    id_key ids[MOST_PENDING];
-    for (int i = 0; i < doubtful.count; i++) ids[i] = id_of_row(self, doubtful.items[i]);
-    if (doubtful.count > 1) id_map_prefetch_ids(self->list, ids, doubtful.count);
-    for (int i = 0; i < doubtful.count; i++) add_if(chosen, doubtful.items[i], !is_stored(self, doubtful.items[i]));
+    int sure = chosen->count;
+    for (int i = 0; i < doubtful.count; i++) add_if(chosen, doubtful.items[i], true);
+    return sure;
+}
+
+/* A step towards the leaves that may have the ids of the rows from `first` on: their links, or else their rows. */
+static void prefetch_doubtful(const inserter *self, const row_list *chosen, int first, bool links) {
+    const list *list = self->list;
+    for (int i = first; i < chosen->count; i++) {
+        id_probe probe = id_table_probe(list->ids, self->hashes[chosen->items[i]]);
+        const uint32_t *place = id_probe_next(list->ids, &probe);
+        if (place == NULL) continue;
+        if (links)
+            prefetch(lanes_at(&list->lanes, *place >> SLOT_BITS));
+        else
+            prefetch_bytes(place_leaf(list, *place), usual_leaf_bytes(list->format.dims));
+    }
 }
 
 /* The chosen rows, by what their leaves need. The items are places in `ends`. */
 typedef struct sorted_group {
     path_end ends[MOST_PENDING];
     row_list inside;  /* an append within the leaf's box */
-    row_list outside; /* an append that grows the box, if the leaf's cell holds the point */
+    row_list outside; /* an append that may grow the box, if the leaf's cell holds the point */
     row_list others;  /* a copy or a new leaf */
     row_list full;    /* a split */
 } sorted_group;
 
-INLINE void sort_by_need(int dims, const inserter *self, const row_list *chosen, sorted_group *group) {
-    const list *list = self->list;
-    int width = list->format.schema->width;
+INLINE void descend_together(int dims, const inserter *self, const row_list *chosen, path_end *ends) {
     const position *positions[MOST_PENDING];
     for (int i = 0; i < chosen->count; i++) positions[i] = &self->positions[chosen->items[i]];
-    list->format.list_kernels->descend_many(dims, list->root, positions, chosen->count, group->ends);
+    self->list->format.list_kernels->descend_many(dims, self->list->root, positions, chosen->count, ends);
+}
+
+/* Lists the first `sure` rows, and starts fetching what an append of any would change. */
+INLINE void sort_by_need(int dims, const inserter *self, const row_list *chosen, int sure, sorted_group *group) {
+    const list *list = self->list;
+    int width = list->format.schema->width;
     group->inside.count = group->outside.count = group->others.count = group->full.count = 0;
     for (int i = 0; i < chosen->count; i++) {
         const block *leaf = group->ends[i].leaf, *parent = group->ends[i].parent;
-        axis_set outside = axes_outside(dims, leaf, positions[i]->key);
+        axis_set outside = axes_outside(dims, leaf, self->positions[chosen->items[i]].key);
         bool appends = takes_append(list, leaf), full = leaf->count == LEAF_SIZE;
-        add_if(&group->inside, i, appends & (outside == 0));
-        add_if(&group->outside, i, appends & (outside != 0));
-        add_if(&group->others, i, !appends & !full);
-        add_if(&group->full, i, full);
+        if (i < sure) {
+            add_if(&group->inside, i, appends & (outside == 0));
+            add_if(&group->outside, i, appends & (outside != 0));
+            add_if(&group->others, i, !appends & !full);
+            add_if(&group->full, i, full);
+        }
         prefetch_address((uintptr_t)leaf_page(leaf) + leaf->count * row_bytes(width));
         prefetch_address((uintptr_t)leaf_page(leaf) + (leaf->count + 1) * row_bytes(width) - 1);
         prefetch(lanes_of(&list->lanes, leaf));
@@ -195,13 +219,17 @@ INLINE znear_status insert_group(int dims, inserter *self, uint64_t *inserted) {
     row_list chosen;
     sorted_group group;
     for (int row = 0; row < self->rows->count; row++) read_row(dims, self, row);
-    choose_new_rows(self, &chosen);
+    int sure = choose_rows(self, &chosen);
     TRY(id_map_reserve(self->list, (size_t)chosen.count));
     TRY(reserve(self));
-    sort_by_need(dims, self, &chosen, &group);
+    descend_together(dims, self, &chosen, group.ends);
+    prefetch_doubtful(self, &chosen, sure, true);
+    sort_by_need(dims, self, &chosen, sure, &group);
+    prefetch_doubtful(self, &chosen, sure, false);
     for (int i = 0; i < group.others.count; i++) prefetch_whole(dims, self->list, &group.ends[group.others.items[i]]);
     append_all(dims, self, &chosen, &group, true, inserted);
     for (int i = 0; i < group.full.count; i++) prefetch_whole(dims, self->list, &group.ends[group.full.items[i]]);
+    for (int i = sure; i < chosen.count; i++) add_if(&group.outside, i, !is_stored(self, chosen.items[i]));
     append_all(dims, self, &chosen, &group, false, inserted);
     for (int i = 0; i < group.full.count; i++) add_if(&group.others, group.full.items[i], true);
 

@@ -163,6 +163,29 @@ INLINE void choose_frame(int dims, block *node) {
     node->ordinary = usual && magnitude <= ORDINARY_LIMIT;
 }
 
+/* The child with the most points, if it is a node whose frame would serve them better. Outliers at many scales fill
+ * most entries of the nodes above the other points, and would otherwise choose those nodes' frames. */
+INLINE const block *better_frame(int dims, const block *node) {
+    if (node->ordinary && node->from_zero) return NULL;
+    const node_links *links = links_of(node, dims);
+    uint64_t total = 0;
+    int largest = 0;
+    for (int entry = 0; entry < node->count; entry++) {
+        total += links->size[entry];
+        largest = links->size[entry] > links->size[largest] ? entry : largest;
+    }
+    if (node->leaves >> largest & 1) return NULL;
+    const block *child = links->child[largest];
+    if (child->ordinary && (child->from_zero || !node->ordinary)) return child;
+    bool same = child->exponent == node->exponent && same_words(block_origin(child), block_origin(node), dims);
+    bool has_most = 2 * (uint64_t)links->size[largest] > total;
+    return has_most && !same && child->ordinary == node->ordinary ? child : NULL;
+}
+
+bool node_frame_is_outdated(int dims, const block *node) {
+    return better_frame(dims, node) != NULL;
+}
+
 INLINE void fit(int dims, block *node) {
     block *const *children = links_of(node, dims)->child;
     for (int entry = 0; entry < node->count; entry++) prefetch_bytes(children[entry], block_header_bytes(dims));
@@ -170,6 +193,13 @@ INLINE void fit(int dims, block *node) {
     for (int entry = 0; entry < node->count; entry++)
         box_include(node, dims, block_low(children[entry], dims), block_high(children[entry], dims));
     choose_frame(dims, node);
+    const block *model = better_frame(dims, node);
+    if (model != NULL) {
+        copy_words(block_origin(node), block_origin(model), dims);
+        node->exponent = model->exponent;
+        node->from_zero = model->from_zero;
+        node->ordinary = model->ordinary;
+    }
     for (int entry = 0; entry < node->count; entry++) note_box(dims, node, entry);
 }
 

@@ -49,6 +49,9 @@ void node_refit(const list_format *format, block *node);
 /* Whether the node's origin and unit leave its floats bits to spare for a box like this child's. */
 bool node_frame_suits(int dims, const block *node, const block *child);
 
+/* Whether node_fit() would take over the origin and unit of a child. */
+bool node_frame_is_outdated(int dims, const block *node);
+
 /* Makes an entry lead to a block, whose contents are yet to be noted. */
 void node_set_child(const list_format *format, block *node, int entry, block *child);
 

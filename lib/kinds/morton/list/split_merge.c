@@ -156,6 +156,8 @@ static void split_node(list *list, block *node) {
         lanes_adopt(&list->lanes, format->dims, pair.added, 0);
     }
     attach(list, pair, parent_adopts(list, pair.placed));
+    for (block *above = parent_of(list, pair.placed); above != NULL; above = parent_of(list, above))
+        if (node_frame_is_outdated(format->dims, above)) node_fit(format, above);
 }
 
 /* Copies some items of `words` doubles each, so that they lie side by side. */
