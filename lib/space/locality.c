@@ -1,6 +1,6 @@
 #include "space/locality.h"
 
-enum { SAMPLE = 128, TRIMMED = 2, DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS, MAX_AXIS_BITS = 16 };
+enum { SAMPLE = 128, TRIMMED = 2, DIGIT_BITS = 11, DIGITS = 1 << DIGIT_BITS, MOST_PASSES = 3, MAX_AXIS_BITS = 16 };
 
 /* Maps points to short Morton codes. */
 typedef struct grid {
@@ -37,14 +37,14 @@ static void grid_fit(grid *grid, const double *points, size_t count) {
     for (int byte = 1; byte < 256; byte++) grid->spread[byte] = grid->spread[byte >> 1] << grid->width | (byte & 1);
 }
 
-static uint32_t grid_code(const grid *grid, const double *point) {
+INLINE uint32_t grid_code(const grid *grid, int width, const double *point) {
     double last = (1 << grid->axis_bits) - 1;
     uint32_t code = 0;
-    for (int axis = 0; axis < grid->width; axis++) {
+    for (int axis = 0; axis < width; axis++) {
         double x = (point[axis] - grid->origin[axis]) * grid->scale;
         x = MAX(x, 0);
         uint32_t cell = (uint32_t)MIN(x, last);
-        code = code << 1 | grid->spread[cell >> 8] << (8 * grid->width % 32) | grid->spread[cell & 255];
+        code = code << 1 | grid->spread[cell >> 8] << (8 * width % 32) | grid->spread[cell & 255];
     }
     return code;
 }
@@ -65,15 +65,26 @@ bool locality_is_good(const double *points, int width, size_t count) {
     return near > SAMPLE * 7 / 8;
 }
 
-static void sort_by_digit(const uint64_t *from, uint64_t *to, size_t count, int shift) {
-    uint32_t starts[DIGITS] = {0};
-    for (size_t i = 0; i < count; i++) starts[from[i] >> shift & (DIGITS - 1)]++;
+/* An entry is a point's code, above its number. */
+INLINE uint32_t digit_of(uint64_t entry, int pass) {
+    return entry >> (32 + pass * DIGIT_BITS) & (DIGITS - 1);
+}
+
+/* Makes the entries, and counts their digits for each pass of the sort. */
+INLINE void make_entries(int width, int passes, const grid *grid, const double *points, size_t count,
+                         uint64_t *restrict entries, uint32_t (*restrict sizes)[DIGITS]) {
+    for (size_t i = 0; i < count; i++) {
+        entries[i] = (uint64_t)grid_code(grid, width, points + i * width) << 32 | i;
+        for (int pass = 0; pass < passes; pass++) sizes[pass][digit_of(entries[i], pass)]++;
+    }
+}
+
+static void sizes_to_starts(uint32_t *sizes) {
     for (uint32_t digit = 0, total = 0; digit < DIGITS; digit++) {
-        uint32_t size = starts[digit];
-        starts[digit] = total;
+        uint32_t size = sizes[digit];
+        sizes[digit] = total;
         total += size;
     }
-    for (size_t i = 0; i < count; i++) to[starts[from[i] >> shift & (DIGITS - 1)]++] = from[i];
 }
 
 znear_status locality_order(const double *points, int width, size_t count, uint32_t **order) {
@@ -89,15 +100,25 @@ znear_status locality_order(const double *points, int width, size_t count, uint3
     grid grid = {.width = width, .axis_bits = MIN(code_bits / width, MAX_AXIS_BITS)};
     grid_fit(&grid, points, count);
 
-    uint64_t *entries = memory, *spare = memory + count; /* code above, number below */
-    for (size_t i = 0; i < count; i++) entries[i] = (uint64_t)grid_code(&grid, points + i * width) << 32 | i;
-    for (int done = 0; done < grid.axis_bits * width; done += DIGIT_BITS) {
-        sort_by_digit(entries, spare, count, 32 + done);
+    uint64_t *entries = memory, *spare = memory + count;
+    int passes = code_bits > 2 * DIGIT_BITS ? MOST_PASSES : 2;
+    uint32_t starts[MOST_PASSES][DIGITS];
+    memset(starts, 0, passes * sizeof *starts);
+    if (width == 2)
+        make_entries(2, passes, &grid, points, count, entries, starts);
+    else if (width == 3)
+        make_entries(3, passes, &grid, points, count, entries, starts);
+    else
+        make_entries(width, passes, &grid, points, count, entries, starts);
+    for (int pass = 0; pass < passes; pass++) sizes_to_starts(starts[pass]);
+    for (int pass = 0; pass < passes - 1; pass++) {
+        for (size_t i = 0; i < count; i++) spare[starts[pass][digit_of(entries[i], pass)]++] = entries[i];
         uint64_t *sorted = spare;
         spare = entries;
         entries = sorted;
     }
-    for (size_t i = 0; i < count; i++) (*order)[i] = (uint32_t)entries[i];
+    uint32_t *last = starts[passes - 1], *numbers = *order;
+    for (size_t i = 0; i < count; i++) numbers[last[digit_of(entries[i], passes - 1)]++] = (uint32_t)entries[i];
     znear_free(memory);
     return ZNEAR_OK;
 }

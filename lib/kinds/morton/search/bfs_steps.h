@@ -144,8 +144,8 @@ INLINE packed_leaf pack_leaf(bfs_params params, bfs_state *restrict state, bfs_l
 INLINE void set_bfs_radius(bfs_params params, bfs_state *state, int32_t kth) {
     float gap;
     memcpy(&gap, &kth, sizeof gap);
-    state->radius = gap * (1 + 4 * BOUND_SLACK) + 1.1F * state->error;
-    if (UNLIKELY(!(state->radius < params.cap))) state->radius = params.cap; /* A missing point makes it NaN. */
+    floats radius = floats_muladd(floats_all(gap), floats_all(1 + 4 * BOUND_SLACK), floats_all(1.1F * state->error));
+    state->radius = floats_min(radius, floats_all(params.cap))[0]; /* The cap, if a missing point made it NaN. */
 }
 
 /* The greatest packed gap that a point within the radius can have, given its leaf's error. */

@@ -12,7 +12,7 @@ typedef struct group_query {
     const block *first_leaf, *second_leaf;
     uint32_t last_visit; /* on its way down */
     int last_entry;
-    probe from;
+    double key[3], cos_latitude; /* as in a probe, which is far larger */
     bfs_lists lists;
 } ALIGNED group_query;
 
@@ -38,10 +38,13 @@ INLINE int begin_group(bfs_params params, const nearest_job *job, size_t first, 
     key_range range = near_range(params, job->root);
     for (int i = 0; i < count; i++) {
         group_query *query = &group->queries[i];
-        query->number = next_query(params.shape, job, first + i, &query->from);
+        probe from;
+        query->number = next_query(params.shape, job, first + i, &from);
+        for (int axis = 0; axis < params.shape.dims; axis++) query->key[axis] = from.key[axis];
+        query->cos_latitude = from.cos_latitude;
         query->state.listed = 0;
         query->state.radius = -1;
-        if (!key_in_range(params, range, query->from.key))
+        if (!key_in_range(params, range, query->key))
             give_up(&query->state);
         else
             group->nodes[visits++] = (visit){job->root, query};
@@ -55,7 +58,7 @@ INLINE int descend_group(bfs_params params, query_group *group, size_t end) {
         const block *node = group->nodes[at].block;
         group_query *query = group->nodes[at].query;
         uint32_t holding;
-        entry_keys entries = measure_from(params.shape, false, node, query->from.key, NULL, &holding);
+        entry_keys entries = measure_from(params.shape, false, node, query->key, NULL, &holding);
         int entry = take_nearest(&entries);
         group->entries[at] = entries;
         if (UNLIKELY(!node->ordinary || end == COUNT_OF(group->entries))) {
@@ -84,7 +87,7 @@ INLINE void fetch_first_leaves(bfs_params params, query_group *group, group_quer
 /* Returns the number of points read. */
 INLINE int find_first_radius(bfs_params params, group_query *query) {
     const block *second = params.k_is_one ? NULL : query->second_leaf;
-    return read_first_leaves(params, &query->state, &query->lists, query->first_leaf, second, query->from.key);
+    return read_first_leaves(params, &query->state, &query->lists, query->first_leaf, second, query->key);
 }
 
 /* Lists the leaves within the queries' radii, given the nodes on their ways down. Returns their number. */
@@ -117,11 +120,19 @@ INLINE size_t list_leaves(bfs_params params, const nearest_job *job, query_group
             const block *node = group->nodes[at].block;
             group_query *query = group->nodes[at].query;
             uint32_t holding;
-            entry_keys entries = measure_from(params.shape, false, node, query->from.key, NULL, &holding);
+            entry_keys entries = measure_from(params.shape, false, node, query->key, NULL, &holding);
             if (UNLIKELY(!node->ordinary)) give_up(&query->state);
             push_near(&queue, node, &entries, query->state.radius, (uint32_t)((char *)query - (char *)group));
         }
     }
+}
+
+INLINE void answer_query(bfs_params params, const nearest_job *job, const group_query *query) {
+    knn_single asked = single_of(job, params.shape.width, query->number);
+    probe from; /* Measuring needs no key. */
+    for (int axis = 0; axis < params.shape.width; axis++) from.point[axis] = asked.point[axis];
+    from.cos_latitude = query->cos_latitude;
+    job->counts[query->number] = bfs_answer(params, job->format, &asked, &from, &query->lists, query->state.gap_count);
 }
 
 /* Runs `count` queries from the turn `first` on, and returns a bit for each that gave up. */
@@ -135,7 +146,7 @@ INLINE uint64_t knn_bfs_group(kernel_shape shape, bool k_is_one, const nearest_j
     size_t leaves = list_leaves(params, job, group, visits);
     for (size_t at = 0; at < leaves; at++) {
         group_query *query = group->leaves[at].query;
-        points += read_leaf(params, &query->state, &query->lists, group->leaves[at].block, query->from.key);
+        points += read_leaf(params, &query->state, &query->lists, group->leaves[at].block, query->key);
     }
     FOR_THOSE_RUNNING(query) {
         choose_candidates(params, &query->state, &query->lists);
@@ -149,9 +160,7 @@ INLINE uint64_t knn_bfs_group(kernel_shape shape, bool k_is_one, const nearest_j
             failed |= UINT64_C(1) << i;
             continue;
         }
-        knn_single asked = single_of(job, shape.width, query->number);
-        job->counts[query->number] =
-            bfs_answer(params, job->format, &asked, &query->from, &query->lists, query->state.gap_count);
+        answer_query(params, job, query);
     }
     if (has_details_to_prefetch(job)) FOR_THOSE_RUNNING(query) prefetch_details(job, query->number);
     job->search->blocks_examined += visits + first_leaf_count(params) * count + leaves;
