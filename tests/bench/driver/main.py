@@ -93,7 +93,8 @@ LINE = "{:<13} {:<14} {:<20} {:<20} {:>11} {:>11} {:<10} {:>8}"
 ENVIRONMENT = """ZNEAR_BIN names a folder with another zneard and znear to measure. ZNEAR_PEER holds the Redis rows to
 one peer, redis or valkey, or with none leaves both out, and the peers of vectors. ZNEAR_SETS names some of the sets of
 vectors, as in sift,words. ZNEAR_SWEEP=1 searches again for their peers' best settings. ZNEAR_CACHE names the folder
-that keeps those sets and the peers' indexes (~/.cache/znear-bench)."""
+that keeps those sets and the peers' indexes (~/.cache/znear-bench). ZNEAR_SURVEY is a regular expression that
+chooses parts of the survey, and ZNEAR_SURVEY_SIZE is its usual size."""
 
 
 def show(case: str, result: Result, as_json: bool) -> None:

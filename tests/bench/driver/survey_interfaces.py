@@ -183,7 +183,7 @@ def redis(context: Context, size: int) -> list[Figure]:
     floors = Floors(context, size)
     with rig(context, size, "--resp", "127.0.0.1:0", records=True) as ours:
         port = port_of(ours.server, "Redis protocol")
-        figures = ours.generate_load(floors, ["k=10", "list 1000", "move"], server="redis", port=port)
+        figures = ours.generate_load(floors, ["list 1000"], server="redis", port=port)
         with socket.create_connection(("127.0.0.1", port)) as connection:
 
             def scan(_: int) -> None:
@@ -192,15 +192,16 @@ def redis(context: Context, size: int) -> list[Figure]:
                     pass
 
             for work, line, like in (
+                ("GEOSEARCH, k=10", "GEOSEARCH places FROMLONLAT {2} {1} COUNT 10 WITHDIST", "k=10"),
+                ("GEOADD", "GEOADD places {2} {1} {0}", "move"),
                 ("GEOPOS", "GEOPOS places {0}", "get"),
                 ("ZCARD", "ZCARD places", "get"),
                 ("ZRANGE, first 100", "ZRANGE places 0 99", "k=100"),
                 ("ZRANGE, 100 midway", f"ZRANGE places {size // 2} {size // 2 + 99}", "k=100"),
                 ("ZRANGE, one cell", "ZRANGE places 3377699720527872 (3377700794269696 BYSCORE", "k=100"),
             ):
-                figures.append(
-                    floors.figure(work, nanoseconds(lambda turn: ask_redis(connection, line.format(turn))), like)
-                )
+                lines = [line.format(turn, *query) for turn, query in enumerate(places(size).queries[:TURNS].tolist())]
+                figures.append(floors.figure(work, nanoseconds(lambda turn: ask_redis(connection, lines[turn])), like))
             row = floors.library["list 1000"] / 1000
             for work, walk in ("ZSCAN", scan), ("ZRANGE", lambda _: ask_redis(connection, "ZRANGE places 0 -1")):
                 figures.append(Figure(f"{work}, all", nanoseconds(walk) / size, "ns/point", "library", row))
