@@ -1,4 +1,5 @@
 /* Fills an empty list in one go: it sorts the rows, makes the leaves, fills those, and builds the nodes above them.
+ * The leaves go through these steps in rounds, so that each step finds them in the cache.
  *
  * Only the caller's thread allocates or stores text. Other threads share the sort, the filling and the ids. */
 #include "kinds/morton/list/bulk_load.h"
@@ -13,6 +14,13 @@ enum { SPARE_ROOM = 2 };
 
 enum { TASK_LEAVES = 256, ROWS_AHEAD = 64, ROWS_PER_THREAD = 16384 };
 
+/* Subtrees of the binary tree of cells that wait for their right halves. The boundaries between them fall. */
+typedef struct open_subtrees {
+    child_run runs[MOST_CELL_DEPTH + 2];
+    int heights[MOST_CELL_DEPTH + 2]; /* of the boundary before each */
+    int count;
+} open_subtrees;
+
 typedef struct bulk_builder {
     list *list;
     bulk_input *input;
@@ -21,6 +29,8 @@ typedef struct bulk_builder {
     block **leaves;
     uint32_t *starts; /* each leaf's place among the sorted rows */
     size_t leaf_count;
+    size_t first, end; /* the leaves of the current round */
+    open_subtrees open;
     buffer *left_over;
     size_t left_over_count;
 } bulk_builder;
@@ -96,7 +106,7 @@ static znear_status fill_leaves(void *context, size_t task, znear_watch watch) {
     (void)watch;
     const bulk_builder *self = context;
     const list_format *format = &self->list->format;
-    for (size_t i = task * TASK_LEAVES, end = MIN(i + TASK_LEAVES, self->leaf_count); i < end; i++) {
+    for (size_t i = self->first + task * TASK_LEAVES, end = MIN(i + TASK_LEAVES, self->end); i < end; i++) {
         prefetch_bytes(self->leaves[MIN(i + 2, end - 1)], leaf_bytes_about(format, LEAF_SIZE));
         if (self->input->bare) WITH_DIMS(format->schema->width, copy_bare_rows, self, self->starts[i], self->leaves[i]);
         leaf_fit(format, self->leaves[i]);
@@ -106,50 +116,51 @@ static znear_status fill_leaves(void *context, size_t task, znear_watch watch) {
 
 /* ---- Nodes ---- */
 
-/* Subtrees of the binary tree of cells that wait for their right halves. The boundaries between them fall. */
-typedef struct open_subtrees {
-    child_run runs[MOST_CELL_DEPTH + 2];
-    int heights[MOST_CELL_DEPTH + 2]; /* of the boundary before each */
-    int count;
-} open_subtrees;
-
 /* Joins those that end at a boundary of this height. */
-static znear_status close_subtrees(const bulk_builder *self, open_subtrees *open, int height) {
+static znear_status close_subtrees(bulk_builder *self, int height) {
+    open_subtrees *open = &self->open;
     for (; open->count > 1 && open->heights[open->count - 1] < height; open->count--)
         TRY(child_run_join(&self->nodes, &open->runs[open->count - 2], &open->runs[open->count - 1],
                            open->heights[open->count - 1]));
     return ZNEAR_OK;
 }
 
-/* A corner of a leaf's box lies in its cell. */
-static int height_after(const bulk_builder *self, size_t which) {
+/* Ends the subtrees before a leaf, and starts one with it. A corner of a leaf's box lies in its cell. */
+static znear_status add_to_subtrees(bulk_builder *self, size_t which) {
     int dims = self->list->format.dims;
-    if (which + 1 == self->leaf_count) return ABOVE_ALL_HEIGHTS;
-    return key_height(dims, block_low(self->leaves[which], dims), block_low(self->leaves[which + 1], dims));
+    open_subtrees *open = &self->open;
+    block *leaf = self->leaves[which];
+    leaf->height = ABOVE_ALL_HEIGHTS;
+    if (which > 0) {
+        block *previous = self->leaves[which - 1];
+        leaf->height = key_height(dims, block_low(previous, dims), block_low(leaf, dims));
+        previous->height = MIN(previous->height, leaf->height);
+        TRY(close_subtrees(self, leaf->height));
+    }
+    assert(open->count < (int)COUNT_OF(open->runs));
+    open->heights[open->count] = leaf->height;
+    child_run_of_leaf(&open->runs[open->count++], leaf);
+    return ZNEAR_OK;
 }
 
-static znear_status build_nodes(const bulk_builder *self) {
+static znear_status build_nodes(bulk_builder *self) {
     enum { LEAVES_AHEAD = 8 };
 
-    list *list = self->list;
-    open_subtrees open;
-    open.count = 0;
-    int before = ABOVE_ALL_HEIGHTS;
-    for (size_t i = 0; i < self->leaf_count; i++) {
-        prefetch_bytes(self->leaves[MIN(i + LEAVES_AHEAD, self->leaf_count - 1)],
-                       leaf_bytes_about(&list->format, LEAF_SIZE * 3 / 4));
-        int after = height_after(self, i);
-        self->leaves[i]->height = MIN(before, after);
-        assert(open.count < (int)COUNT_OF(open.runs));
-        open.heights[open.count] = before;
-        child_run_of_leaf(&open.runs[open.count++], self->leaves[i]);
-        TRY(close_subtrees(self, &open, after));
-        before = after;
+    for (size_t i = self->first; i < self->end; i++) {
+        prefetch_bytes(self->leaves[MIN(i + LEAVES_AHEAD, self->end - 1)],
+                       leaf_bytes_about(&self->list->format, LEAF_SIZE * 3 / 4));
+        TRY(add_to_subtrees(self, i));
     }
-    TRY(child_run_adopt(&self->nodes, open.runs));
+    return ZNEAR_OK;
+}
+
+static znear_status replace_root(bulk_builder *self) {
+    list *list = self->list;
+    TRY(close_subtrees(self, ABOVE_ALL_HEIGHTS));
+    TRY(child_run_adopt(&self->nodes, self->open.runs));
     cow_retire(list->arena, &links_of(list->root, list->format.dims)->child[0]->object);
     cow_retire(list->arena, &list->root->object);
-    list->root = open.runs->blocks[0];
+    list->root = self->open.runs->blocks[0];
     lanes_rebuild(&list->lanes, list->format.dims, list->root);
     return ZNEAR_OK;
 }
@@ -159,23 +170,33 @@ static znear_status build_nodes(const bulk_builder *self) {
 /* The nodes come first, since that task runs on the caller's thread. */
 static znear_status link_leaves(void *context, size_t task, znear_watch watch) {
     (void)watch;
-    const bulk_builder *self = context;
+    bulk_builder *self = context;
     if (task == 0) return build_nodes(self);
-    id_map_add_leaves(self->list, self->leaves, self->leaf_count);
+    id_map_add_leaves(self->list, self->leaves + self->first, self->end - self->first);
     return ZNEAR_OK;
 }
 
-static znear_status fill(bulk_builder *self, int most_threads) {
+static znear_status run_round(bulk_builder *self, int threads) {
     const znear_watch unwatched = {0};
+    size_t tasks = round_up(self->end - self->first, TASK_LEAVES) / TASK_LEAVES;
+    for (size_t i = self->first; i < self->end; i++) TRY(make_leaf(self, i));
+    TRY(parallel_run(threads, tasks, unwatched, fill_leaves, self));
+    return parallel_run(threads, 2, unwatched, link_leaves, self);
+}
+
+static znear_status fill(bulk_builder *self, int most_threads) {
     const bulk_input *input = self->input;
     int threads = (int)MIN((size_t)MAX(most_threads, 1), input->count / ROWS_PER_THREAD + 1);
     TRY(bulk_sort(self->list->format.space, input->points, input->count, threads, &self->sorted));
     TRY(list_leaves(self));
     if (input->count * row_bytes(self->list->format.schema->width) >= HUGE_PAGE * 3 / 4)
         TRY(cow_reserve(self->list->arena, (arena_cost){HUGE_PAGE})); /* Small chunks would lie on small pages. */
-    for (size_t i = 0; i < self->leaf_count; i++) TRY(make_leaf(self, i));
-    TRY(parallel_run(threads, round_up(self->leaf_count, TASK_LEAVES) / TASK_LEAVES, unwatched, fill_leaves, self));
-    return parallel_run(threads, 2, unwatched, link_leaves, self);
+    size_t round = threads > 1 ? self->leaf_count : TASK_LEAVES; /* Waking other threads costs more than misses. */
+    for (; self->first < self->leaf_count; self->first = self->end) {
+        self->end = MIN(self->first + round, self->leaf_count);
+        TRY(run_round(self, threads));
+    }
+    return replace_root(self);
 }
 
 znear_status list_fill(list *list, const index_context *context, bulk_input *input, buffer *left_over,

@@ -25,8 +25,9 @@ typedef struct key_bounds {
 } key_bounds;
 
 typedef struct code_rule {
-    double scale;
-    int common_levels, levels;
+    double scale;   /* makes the finest level of the code the lowest bit of a cell number */
+    int shift;      /* drops the levels that all keys share */
+    uint64_t flips; /* the code's bits that are signs, which sort the other way */
 } code_rule;
 
 /* The items of one cell, which lie in either of the two arrays. */
@@ -100,9 +101,9 @@ static void find_bounds(const sorter *self, const uint64_t *items, size_t first,
 
 /* ---- Codes ---- */
 
-/* A coordinate as an integer with the same cells: a magnitude, mirrored on the negative side. */
+/* A coordinate as a signed integer with the same cells: a magnitude, mirrored on the negative side. */
 INLINE uint64_t cell_number(double x, double scale) {
-    return (uint64_t)((int64_t)(x * scale) - (x < 0)) ^ UINT64_C(1) << 63;
+    return (uint64_t)(int64_t)(x * scale) - (bits_of(x) > bits_of(-0.0));
 }
 
 /* Returns false if codes cannot part the keys within these bounds. */
@@ -110,29 +111,30 @@ static bool choose_rule(const sorter *self, const key_bounds *bounds, code_rule 
     int dims = self->space->dims;
     double largest = 0x1p-900;
     for (int axis = 0; axis < dims; axis++) largest = MAX(largest, MAX(-bounds->low[axis], bounds->high[axis]));
-    rule->scale = ldexp(1, 62 - ilogb(largest));
+    double finest = ldexp(1, 62 - ilogb(largest));
     uint64_t differing = 0;
     for (int axis = 0; axis < dims; axis++)
-        differing |= cell_number(bounds->low[axis], rule->scale) ^ cell_number(bounds->high[axis], rule->scale);
-    rule->common_levels = __builtin_clzll(differing | 1);
-    rule->levels = MIN((64 - self->row_bits) / dims, MOST_LEVELS);
+        differing |= cell_number(bounds->low[axis], finest) ^ cell_number(bounds->high[axis], finest);
+    int left = 64 - __builtin_clzll(differing | 1), levels = MIN(MIN((64 - self->row_bits) / dims, MOST_LEVELS), left);
+    *rule = (code_rule){ldexp(finest, levels - left), 64 - levels * dims, left == 64 ? ~(UINT64_MAX >> dims) : 0};
     return differing != 0;
 }
 
-/* The items have their rows. */
-INLINE void put_codes(int dims, const sorter *self, code_rule rule, const double *keys, int count,
-                      uint64_t *restrict items) {
-    uint64_t row_mask = self->sorted.row_mask;
-    for (ptrdiff_t i = 0; i < count; i++) {
-        uint64_t high = 0, low = 0;
-        for (int axis = 0; axis < dims; axis++) {
-            uint64_t cell = cell_number(keys[i * dims + axis], rule.scale) << rule.common_levels >> (64 - rule.levels);
-            high = high << 1 | self->spread[cell >> 8];
-            low = low << 1 | self->spread[cell & 255];
-        }
-        uint64_t code = high << (8 * dims % 64) | low; /* Where that shift is too long, `high` is 0. */
-        items[i] = code << (64 - rule.levels * dims) | (items[i] & row_mask);
+INLINE uint64_t code_of(int dims, const sorter *self, code_rule rule, const double *key) {
+    uint64_t high = 0, low = 0;
+    for (int axis = 0; axis < dims; axis++) {
+        uint64_t cell = cell_number(key[axis], rule.scale);
+        high = 2 * high + self->spread[cell >> 8 & 255];
+        low = 2 * low + self->spread[cell & 255];
     }
+    return (dims < 8 ? high << 8 * dims | low : low) << rule.shift ^ rule.flips;
+}
+
+/* The items have their rows. */
+INLINE void replace_codes(int dims, const sorter *self, code_rule rule, const double *keys, int count,
+                          uint64_t *restrict items) {
+    for (ptrdiff_t i = 0; i < count; i++)
+        items[i] = code_of(dims, self, rule, keys + i * dims) | (items[i] & self->sorted.row_mask);
 }
 
 /* Gives the items of a cell finer codes, if any can part them. */
@@ -145,7 +147,7 @@ static bool code_again(const sorter *self, uint64_t *items, size_t count) {
     for (size_t first = 0; first < count; first += KEYS_AT_ONCE) {
         int some = (int)MIN(count - first, KEYS_AT_ONCE);
         const double *keys = keys_at(self, items, first, some, room);
-        WITH_DIMS(self->space->dims, put_codes, self, rule, keys, some, items + first);
+        WITH_DIMS(self->space->dims, replace_codes, self, rule, keys, some, items + first);
     }
     return true;
 }
@@ -246,19 +248,26 @@ static znear_status bound_run(void *context, size_t run, znear_watch watch) {
     return ZNEAR_OK;
 }
 
+/* Makes the items of some rows, and counts their first digits. */
+INLINE void make_items(int dims, const sorter *self, const double *keys, size_t first, int count,
+                       uint32_t *restrict counts) {
+    uint64_t *restrict items = self->spare + first;
+    code_rule rule = self->rule;
+    int shift = 64 - self->first_digit_bits;
+    for (ptrdiff_t i = 0; i < count; i++) {
+        items[i] = code_of(dims, self, rule, keys + i * dims) | (first + i);
+        counts[items[i] >> shift]++;
+    }
+}
+
 static znear_status code_run(void *context, size_t run, znear_watch watch) {
     (void)watch;
     const sorter *self = context;
     uint32_t *counts = memset(self->runs[run].places, 0, sizeof(uint32_t) << self->first_digit_bits);
-    int shift = 64 - self->first_digit_bits;
     for (size_t first = run * self->run_size, end = run_end(self, run); first < end; first += KEYS_AT_ONCE) {
         double room[KEYS_AT_ONCE * BULK_DIMS];
         int count = (int)MIN(end - first, KEYS_AT_ONCE);
-        uint64_t *items = self->spare + first;
-        const double *keys = keys_at(self, NULL, first, count, room);
-        for (int i = 0; i < count; i++) items[i] = first + i;
-        WITH_DIMS(self->space->dims, put_codes, self, self->rule, keys, count, items);
-        for (int i = 0; i < count; i++) counts[items[i] >> shift]++;
+        WITH_DIMS(self->space->dims, make_items, self, keys_at(self, NULL, first, count, room), first, count, counts);
     }
     return ZNEAR_OK;
 }

@@ -32,14 +32,18 @@ static uint32_t *link_from(lanes *lanes, int lane, uint32_t previous) {
     return previous != 0 ? &lanes_at(lanes, previous)->next : &lanes->first[lane];
 }
 
-void lanes_link(lanes *lanes, const block *block, uint32_t previous) {
-    block_links *own = lanes_of(lanes, block);
-    uint32_t *link = link_from(lanes, block->lane, previous);
+INLINE void link_number(lanes *lanes, int lane, uint32_t number, uint32_t previous) {
+    block_links *own = lanes_at(lanes, number);
+    uint32_t *link = link_from(lanes, lane, previous);
     own->previous = previous;
     own->next = *link;
-    *link = block->number;
-    if (own->next != 0) lanes_at(lanes, own->next)->previous = block->number;
-    lanes->leaf_count += block->lane == 0;
+    *link = number;
+    if (own->next != 0) lanes_at(lanes, own->next)->previous = number;
+    lanes->leaf_count += lane == 0;
+}
+
+void lanes_link(lanes *lanes, const block *block, uint32_t previous) {
+    link_number(lanes, block->lane, block->number, previous);
 }
 
 void lanes_remove(lanes *lanes, const block *block) {
@@ -77,15 +81,28 @@ uint32_t lanes_find_previous(const lanes *lanes, int dims, const block *node) {
     return found;
 }
 
-static void link_below(lanes *lanes, int dims, block *top, uint32_t *last) {
-    lanes_of(lanes, top)->block = top;
-    lanes_link(lanes, top, last[top->lane]);
-    last[top->lane] = top->number;
-    if (top->lane == 0) return;
-    node_links *links = links_of(top, dims);
-    for (int entry = 0; entry < top->count; entry++) prefetch(links->child[entry]);
-    for (int entry = 0; entry < top->count; entry++) link_below(lanes, dims, links->child[entry], last);
-    lanes_adopt(lanes, dims, top, 0);
+INLINE void link_last(lanes *lanes, block *block, int lane, uint32_t number, uint32_t *last) {
+    lanes_at(lanes, number)->block = block;
+    link_number(lanes, lane, number, last[lane]);
+    last[lane] = number;
+}
+
+/* Reads only nodes, which are a tenth of the memory. */
+static void link_below(lanes *lanes, int dims, block *node, uint32_t *last) {
+    const node_links *links = links_of(node, dims);
+    link_last(lanes, node, node->lane, node->number, last);
+    for (uint32_t nodes = low_bits(node->count) & ~node->leaves; nodes != 0;) {
+        const block *child = links->child[pop_bit(&nodes)];
+        prefetch(child);
+        prefetch_bytes(links_of(child, dims), offsetof(node_links, boundaries));
+    }
+    for (int entry = 0; entry < node->count; entry++) {
+        if (node->leaves >> entry & 1)
+            link_last(lanes, links->child[entry], 0, links->number[entry], last);
+        else
+            link_below(lanes, dims, links->child[entry], last);
+    }
+    lanes_adopt(lanes, dims, node, 0);
 }
 
 void lanes_rebuild(lanes *lanes, int dims, block *root) {
