@@ -117,17 +117,22 @@ INLINE bool id_table_may_have(const id_table *table, uint64_t hash) {
     return (bucket_matches(home, id_tag(hash)) | bucket_spilled(home, id_tag(hash))) != 0;
 }
 
-INLINE void id_table_add(id_table *table, uint64_t hash, uint32_t place) {
+/* `bucket` is the id's home. */
+INLINE void id_table_add_at(id_table *table, id_bucket *bucket, uint8_t tag, uint32_t place) {
     assert(table->count < table->bucket_count * BUCKET_SIZE); /* or the search for room would never end */
-    id_bucket *bucket = id_table_home(table, hash);
     uint32_t empty;
-    while ((empty = bucket_matches(bucket, 0)) == 0) {
-        bucket_count_spilled(bucket, id_tag(hash), 1);
+    while (UNLIKELY((empty = bucket_matches(bucket, 0)) == 0)) {
+        bucket_count_spilled(bucket, tag, 1);
         bucket = id_table_after(table, bucket);
     }
-    bucket->tags[__builtin_ctz(empty)] = id_tag(hash);
-    bucket->places[__builtin_ctz(empty)] = place;
+    size_t entry = (size_t)__builtin_ctzll(empty);
+    bucket->tags[entry] = tag;
+    bucket->places[entry] = place;
     table->count++;
+}
+
+INLINE void id_table_add(id_table *table, uint64_t hash, uint32_t place) {
+    id_table_add_at(table, id_table_home(table, hash), id_tag(hash), place);
 }
 
 /* The entry, which exists, whose place agrees with `place` above its `ignored_bits`. Two ids that agree in that and in

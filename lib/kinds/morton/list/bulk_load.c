@@ -40,7 +40,7 @@ typedef struct bulk_builder {
 static znear_status list_leaves(bulk_builder *self) {
     const uint8_t *sizes = self->sorted.leaf_sizes;
     size_t count = self->input->count, leaves = 0;
-    for (size_t at = 0; at < count; at++) leaves += sizes[at] > 0;
+    for (size_t at = 0; at < count; at += MAX(sizes[at], 1)) leaves += sizes[at] > 0;
     self->leaves = znear_malloc(leaves * (sizeof(block *) + sizeof(uint32_t)) + 1);
     if (self->leaves == NULL) return FAIL_MEMORY();
     self->starts = (uint32_t *)(self->leaves + leaves);
@@ -89,16 +89,17 @@ static znear_status make_leaf(bulk_builder *self, size_t which) {
 /* ---- Filling them ---- */
 
 INLINE void copy_bare_rows(int width, const bulk_builder *self, size_t first, block *leaf) {
-    const bulk_input *input = self->input;
+    const bulk_input input = *self->input; /* Copies can stay in registers. */
+    const sorted_rows sorted = self->sorted;
     page *page = leaf_page(leaf);
+    size_t ahead = MIN(first + ROWS_AHEAD, input.count - leaf->count);
     for (int slot = 0, count = leaf->count; slot < count; slot++) {
-        size_t row = sorted_row(&self->sorted, first + slot);
-        size_t coming = sorted_row(&self->sorted, MIN(first + slot + ROWS_AHEAD, input->count - 1));
-        prefetch(input->points + coming * width);
-        prefetch(input->points + (coming + 1) * width - 1);
-        if (input->ids != NULL) prefetch(input->ids + coming);
-        copy_words(page_point(page, width, slot), input->points + row * width, width);
-        *page_id(page, width, slot) = (cell)bulk_input_id(input, row);
+        size_t row = sorted_row(&sorted, first + slot), coming = sorted_row(&sorted, ahead + slot);
+        prefetch(input.points + coming * width);
+        prefetch(input.points + (coming + 1) * width - 1);
+        if (input.ids != NULL) prefetch(input.ids + coming);
+        copy_words(page_point(page, width, slot), input.points + row * width, width);
+        *page_id(page, width, slot) = (cell)bulk_input_id(&input, row);
     }
 }
 

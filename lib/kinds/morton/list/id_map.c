@@ -52,32 +52,40 @@ static void prefetch_text_ids(const list_format *format, const block *leaf, int 
         prefetch(cell_long_text(leaf_id(format, leaf, slot)));
 }
 
-/* Also starts fetching their buckets. */
-INLINE void hash_ids(const list *list, const block *leaf, int first, uint64_t *restrict hashes) {
+/* An id on its way into the table. */
+typedef struct coming_id {
+    id_bucket *home;
+    uint32_t place;
+    uint8_t tag;
+} coming_id;
+
+/* Also starts fetching their buckets. Returns the new end. */
+INLINE coming_id *list_ids(const list *list, const block *leaf, coming_id *restrict end) {
     const id_table table = *list->ids;
     const schema schema = *list->format.schema;
     const page *page = leaf_page(leaf);
-    for (int slot = first, count = leaf->count; slot < count; slot++) {
-        hashes[slot] = id_hash(&schema, *page_id(page, schema.width, slot));
-        prefetch(id_table_home(&table, hashes[slot]));
+    uint32_t first_place = place_of(leaf, 0);
+    for (int slot = 0, count = leaf->count; slot < count; slot++, end++) {
+        uint64_t hash = id_hash(&schema, *page_id(page, schema.width, slot));
+        *end = (coming_id){id_table_home(&table, hash), first_place + (uint32_t)slot, id_tag(hash)};
+        prefetch(end->home);
     }
+    return end;
 }
 
-/* Leaves go through four steps, staggered, so that each finds the memory that the one before asked for. */
+/* Each step asks for the memory that the next reads: a leaf, the text of its ids, their buckets. */
 void id_map_add_leaves(const list *list, block *const *leaves, size_t count) {
-    enum { FETCH, FETCH_TEXT, HASH, ADD = HASH + 2, IN_FLIGHT = 4 };
+    enum { LEAVES_AHEAD = 2, AT_ONCE = 256 };
 
-    uint64_t hashes[IN_FLIGHT][LEAF_SIZE];
+    coming_id ids[AT_ONCE + LEAF_SIZE], *end = ids;
     id_table table = *list->ids; /* A copy can stay in registers. */
-    for (size_t turn = 0; turn < count + ADD; turn++) {
-        if (turn - FETCH < count) prefetch_bytes(leaves[turn - FETCH], 16 * (size_t)CACHE_LINE);
-        if (turn - FETCH_TEXT < count) prefetch_text_ids(&list->format, leaves[turn - FETCH_TEXT], 0);
-        if (turn - HASH < count) hash_ids(list, leaves[turn - HASH], 0, hashes[(turn - HASH) % IN_FLIGHT]);
-        if (turn - ADD >= count) continue;
-        const uint64_t *ready = hashes[(turn - ADD) % IN_FLIGHT];
-        uint32_t first_place = place_of(leaves[turn - ADD], 0);
-        for (uint32_t slot = 0, size = leaves[turn - ADD]->count; slot < size; slot++)
-            id_table_add(&table, ready[slot], first_place + slot);
+    for (size_t i = 0; i < count; i++) {
+        prefetch_bytes(leaves[MIN(i + LEAVES_AHEAD, count - 1)], 16 * (size_t)CACHE_LINE);
+        prefetch_text_ids(&list->format, leaves[MIN(i + 1, count - 1)], 0);
+        end = list_ids(list, leaves[i], end);
+        if (end < ids + AT_ONCE && i + 1 < count) continue;
+        for (const coming_id *id = ids; id != end; id++) id_table_add_at(&table, id->home, id->tag, id->place);
+        end = ids;
     }
     list->ids->count = table.count;
 }
@@ -97,7 +105,13 @@ void id_map_fill(list *list) {
 void id_map_hash_ids(const list *list, const block *leaf, int first, uint64_t *hashes) {
     if (list->ids == NULL) return;
     prefetch_text_ids(&list->format, leaf, first);
-    hash_ids(list, leaf, first, hashes);
+    const id_table table = *list->ids;
+    const schema schema = *list->format.schema;
+    const page *page = leaf_page(leaf);
+    for (int slot = first, count = leaf->count; slot < count; slot++) {
+        hashes[slot] = id_hash(&schema, *page_id(page, schema.width, slot));
+        prefetch(id_table_home(&table, hashes[slot]));
+    }
 }
 
 void id_map_redirect(list *list, const block *leaf, int first, const uint64_t *hashes, uint32_t from) {
