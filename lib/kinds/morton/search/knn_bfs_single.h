@@ -28,12 +28,12 @@ INLINE entry_keys measure_node(bfs_params params, const block *node, const doubl
 /* ---- Fetching ahead ---- */
 
 INLINE bool is_large(int dims, const block *root) {
-    enum { CACHED_POINTS = 1 << 17 };
+    enum { CACHED_POINTS = 200000 };
 
     ints sizes = {0};
     for (int v = 0; v < NODE_VECTORS; v++)
         sizes += (((const ints *)links_of(root, dims)->size)[v] >> 4 & INT32_MAX >> 3) & ~lanes_from(root->count, v);
-    return ints_total(sizes) > CACHED_POINTS >> 4;
+    return ints_total(sizes) > CACHED_POINTS / 16;
 }
 
 /* A point's squared distance to its neighbour is about `share` of an entry's squared diagonal. */
