@@ -226,16 +226,22 @@ typedef struct bulk_input {
     const double *points;
     size_t count;
     bool bare;           /* the rows have only points and integer ids, and so need no read() */
-    const uint64_t *ids; /* of bare rows; if NULL, they count up from `first_id` */
+    const uint64_t *ids; /* if NULL, integer ids count up from `first_id` */
     uint64_t first_id;
+    const znear_text *text_ids; /* NULL if they are integers */
     void (*prefetch)(const struct bulk_input *input, size_t row);
     /* Makes a row's record, storing its text. */
     znear_status (*read)(struct bulk_input *input, size_t row, record *record);
 } bulk_input;
 
-/* The id of a bare row. */
+/* A row's integer id. */
 INLINE uint64_t bulk_input_id(const bulk_input *input, size_t row) {
     return input->ids != NULL ? input->ids[row] : input->first_id + row;
+}
+
+/* What id_tie() will say of the row. */
+INLINE uint64_t bulk_input_tie(const bulk_input *input, size_t row) {
+    return input->text_ids != NULL ? text_key(input->text_ids[row]).hash : bulk_input_id(input, row);
 }
 
 /* Kinds that are not for vectors are asked for at most this many neighbours by nearest(), and for more by a cursor. */

@@ -41,7 +41,61 @@ static void every_row_arrives_and_every_invariant_holds(void **state) {
     }
 }
 
+static void expect_rows_with_value(znear_index *index, int64_t wanted, size_t valued) {
+    znear_value parameter = {ZNEAR_INT, wanted};
+    znear_query query = {.k = POINTS, .where = {TEXT("n = $1"), &parameter, 1}, .select.all_fields = true};
+    znear_results found = {0};
+    size_t expected = 0;
+    for (size_t i = 0; i < valued; i++) expected += values[i] == wanted;
+    assert_ok(znear_nearest(znear_live(index), &query, points, 1, &found));
+    assert_int_equal(found.count, expected);
+    for (size_t i = 0; i < found.count; i++) assert_int_equal(found.columns->ints[i], wanted);
+    znear_results_release(&found);
+}
+
+/* A delete finds its point's posting, so a misplaced one shows. */
+static void indexed_fields_are_loaded_too_however_many_rows_share_a_value_or_a_place(void **state) {
+    static const oracle_space spaces[] = {{ZNEAR_GEO, 0, 2}, {ZNEAR_L2, 0, 3}, {ZNEAR_L2, 0, 12}};
+    static const size_t distinct_values[] = {1, 3, 700, POINTS, 0};
+    static char names[POINTS][24];
+    static znear_text texts[POINTS];
+    static uint8_t absent[POINTS];
+    (void)state;
+    randomness random = {setting("ZNEAR_SEED", 1)};
+    for (size_t turn = 0; turn < 2 * (size_t)SCATTER_COUNT; turn++) {
+        oracle_space space = spaces[turn % COUNT_OF(spaces)];
+        size_t distinct = distinct_values[turn % COUNT_OF(distinct_values)];
+        size_t valued = turn % 4 == 3 ? turn / 4 : POINTS / 2; /* The rows from here on lack the field. */
+        set_context("turn %zu", turn);
+        for (size_t i = 0; i < POINTS / 2; i++) {
+            scatter_point((scatter)(turn % SCATTER_COUNT), &space, &random, i, points + i * space.dimension);
+            values[i] = distinct > 0 ? (int64_t)random_below(&random, distinct) : INT64_C(1) << i % 62;
+            absent[i] = i >= valued;
+            ids[i] = random_bits(&random) >> random_below(&random, 64) << 16 | i;
+            texts[i] = (znear_text){names[i], (size_t)sprintf(names[i], i % 2 == 0 ? "%zu" : "courier-%zu", i)};
+        }
+        znear_field field = {TEXT("n"), ZNEAR_INT, true};
+        znear_config config = {.dimension = space.dimension, .metric = space.metric, .text_ids = turn % 2 == 0};
+        config.threads = (int)turn % 4;
+        config.fields = &field;
+        config.field_count = 1;
+        znear_index *index = new_index(config);
+        znear_ids given = config.text_ids ? (znear_ids){.texts = texts} : (znear_ids){ids};
+        znear_column column = {TEXT("n"), ZNEAR_INT, values, .absent = absent};
+        assert_ok(write_one(index, (znear_change){ZNEAR_PUT, POINTS / 2, given, points, &column, 1}));
+        assert_ok(znear_check(index));
+        for (int i = 0; i < 5; i++) expect_rows_with_value(index, values[i], valued);
+        assert_ok(write_one(index, (znear_change){ZNEAR_DELETE, POINTS / 2, given}));
+        assert_int_equal(info_of(index).stored, 0);
+        assert_ok(znear_check(index));
+        znear_index_free(index);
+    }
+}
+
 int main(void) {
-    const struct CMUnitTest tests[] = {cmocka_unit_test(every_row_arrives_and_every_invariant_holds)};
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(every_row_arrives_and_every_invariant_holds),
+        cmocka_unit_test(indexed_fields_are_loaded_too_however_many_rows_share_a_value_or_a_place),
+    };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

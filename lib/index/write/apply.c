@@ -254,6 +254,7 @@ static znear_status try_to_fill(applier *self, bool *taken) {
                          .bare = change_is_bare(current->schema, change),
                          .ids = change->ids.numbers,
                          .first_id = current->first_id,
+                         .text_ids = current->schema->text_ids ? change->ids.texts : NULL,
                          .prefetch = prefetch_bulk_row,
                          .read = read_bulk_row},
                         current};

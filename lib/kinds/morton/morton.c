@@ -124,11 +124,12 @@ static znear_status put_left_over(index_impl *impl, bulk_input *input, const uin
 
 static znear_status morton_fill(index_impl *impl, bulk_input *input, bool *taken) {
     morton *self = as_morton(impl);
-    *taken = self->postings.count == 0 && self->list.format.dims <= BULK_DIMS;
+    *taken = self->list.format.dims <= BULK_DIMS;
     if (!*taken) return ZNEAR_OK;
     buffer rows = {0};
     size_t count;
     znear_status status = list_fill(&self->list, self->context, input, &rows, &count);
+    if (status == ZNEAR_OK) status = postings_fill(&self->postings, self->context, &self->list);
     if (status == ZNEAR_OK) status = put_left_over(impl, input, rows.data, count);
     znear_free(rows.data);
     return status;

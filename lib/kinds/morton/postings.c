@@ -1,6 +1,7 @@
 #include "kinds/morton/postings.h"
 
 #include "filter/cover.h"
+#include "kinds/morton/list/bulk_load.h"
 #include "kinds/morton/list/node.h"
 #include "kinds/search/match_list.h"
 
@@ -97,18 +98,67 @@ void postings_update_row(postings *postings, size_t row, point_ref was, const re
     }
 }
 
+static znear_status add_posting(list *list, const double *posting, cell tie) {
+    arena_cost cost = {0};
+    TRY(list_reserve(list, 0, &cost));
+    TRY(cow_reserve(list->arena, cost));
+    list_update(list, NULL, posting, tie);
+    return ZNEAR_OK;
+}
+
 znear_status postings_add_page(postings *postings, const page_array *pages, size_t number) {
     const page *page = page_array_at(pages, number);
     for (int i = 0; i < postings->count; i++) {
         const column *found = page_column(page, postings->columns[i]);
         for (slot_set rest = found != NULL ? found->present : 0; rest != 0;) {
             int slot = pop_bit(&rest);
-            arena_cost cost = {0};
-            TRY(list_reserve(&postings->lists[i], 0, &cost));
-            TRY(cow_reserve(postings->lists[i].arena, cost));
             double key = key_of_stored(column_value(page, found, slot));
-            list_update(&postings->lists[i], NULL, &key, (cell)(number * PAGE_SLOTS + slot));
+            TRY(add_posting(&postings->lists[i], &key, (cell)(number * PAGE_SLOTS + slot)));
         }
+    }
+    return ZNEAR_OK;
+}
+
+/* ---- Bulk loads ---- */
+
+static void gather_postings(const postings *postings, int column_number, const list *main, double *words,
+                            uint64_t *ties) {
+    const schema *records = postings->records;
+    for (uint32_t number = main->lanes.first[0]; number != 0; number = lanes_at(&main->lanes, number)->next) {
+        const page *page = leaf_page(lanes_at(&main->lanes, number)->block);
+        const column *found = page_column(page, column_number);
+        for (slot_set rest = found != NULL ? found->present : 0; rest != 0; words += postings->schema.width) {
+            int slot = pop_bit(&rest);
+            make_posting(postings, column_value(page, found, slot), page_point(page, records->width, slot), words);
+            *ties++ = id_tie(records, *page_id(page, records->width, slot));
+        }
+    }
+}
+
+static znear_status load_postings(list *list, const index_context *context, bulk_input *input) {
+    if (input->count == 1) return add_posting(list, input->points, (cell)input->ids[0]);
+    buffer left_over = {0};
+    size_t count;
+    znear_status status = list_fill(list, context, input, &left_over, &count);
+    for (size_t i = 0; status == ZNEAR_OK && i < count; i++) {
+        size_t row = ((const uint32_t *)left_over.data)[i];
+        status = add_posting(list, input->points + row * list->format.schema->width, (cell)input->ids[row]);
+    }
+    znear_free(left_over.data);
+    return status;
+}
+
+znear_status postings_fill(postings *postings, const index_context *context, const list *main) {
+    for (int i = 0; i < postings->count; i++) {
+        size_t count = block_summary(&main->format, main->root, postings->columns[i]).count;
+        if (count == 0) continue;
+        uint64_t *ties = znear_malloc(count * row_bytes(postings->schema.width));
+        if (ties == NULL) return FAIL_MEMORY();
+        double *words = (double *)(ties + count);
+        gather_postings(postings, postings->columns[i], main, words, ties);
+        znear_status status = load_postings(&postings->lists[i], context, &(bulk_input){words, count, true, ties});
+        znear_free(ties);
+        TRY(status);
     }
     return ZNEAR_OK;
 }

@@ -55,6 +55,9 @@ INLINE size_t few_postings(size_t points, size_t k) {
 /* Precedes a writer's put() with these arguments, or its remove() if `is` is NULL. */
 void postings_update(postings *postings, point_ref was, const record *is);
 
+/* Posts every point of `main`, in postings that are empty. Fails as list_fill() does. */
+znear_status postings_fill(postings *postings, const index_context *context, const list *main);
+
 /* If the postings show that few points of `main` can pass the search's filter, sets search->listed to those that do. */
 znear_status postings_list_matches(const postings *postings, const void *const *roots, const block_tree *main,
                                    search *search);

@@ -126,15 +126,21 @@ static znear_status close_subtrees(bulk_builder *self, int height) {
     return ZNEAR_OK;
 }
 
-/* Ends the subtrees before a leaf, and starts one with it. A corner of a leaf's box lies in its cell. */
+/* A corner of a leaf's box lies in its cell, and if that is all the box, so does any of its ties. */
+static int height_between(const list_format *format, const block *a, const block *b) {
+    int height = key_height(format->dims, block_low(a, format->dims), block_low(b, format->dims));
+    if (!UNLIKELY(height == SAME_POSITION)) return height;
+    return tie_height(id_tie(format->schema, leaf_id(format, a, 0)), id_tie(format->schema, leaf_id(format, b, 0)));
+}
+
+/* Ends the subtrees before a leaf, and starts one with it. */
 static znear_status add_to_subtrees(bulk_builder *self, size_t which) {
-    int dims = self->list->format.dims;
     open_subtrees *open = &self->open;
     block *leaf = self->leaves[which];
     leaf->height = ABOVE_ALL_HEIGHTS;
     if (which > 0) {
         block *previous = self->leaves[which - 1];
-        leaf->height = key_height(dims, block_low(previous, dims), block_low(leaf, dims));
+        leaf->height = height_between(&self->list->format, previous, leaf);
         previous->height = MIN(previous->height, leaf->height);
         TRY(close_subtrees(self, leaf->height));
     }
@@ -182,17 +188,17 @@ static znear_status run_round(bulk_builder *self, int threads) {
     size_t tasks = round_up(self->end - self->first, TASK_LEAVES) / TASK_LEAVES;
     for (size_t i = self->first; i < self->end; i++) TRY(make_leaf(self, i));
     TRY(parallel_run(threads, tasks, unwatched, fill_leaves, self));
-    return parallel_run(threads, 2, unwatched, link_leaves, self);
+    return parallel_run(threads, self->list->ids != NULL ? 2 : 1, unwatched, link_leaves, self);
 }
 
 static znear_status fill(bulk_builder *self, int most_threads) {
     const bulk_input *input = self->input;
     int threads = (int)MIN((size_t)MAX(most_threads, 1), input->count / ROWS_PER_THREAD + 1);
-    TRY(bulk_sort(self->list->format.space, input->points, input->count, threads, &self->sorted));
+    TRY(bulk_sort(self->list->format.space, input, threads, &self->sorted));
     TRY(list_leaves(self));
     if (input->count * row_bytes(self->list->format.schema->width) >= HUGE_PAGE * 3 / 4)
         TRY(cow_reserve(self->list->arena, (arena_cost){HUGE_PAGE})); /* Small chunks would lie on small pages. */
-    size_t round = threads > 1 ? self->leaf_count : TASK_LEAVES; /* Waking other threads costs more than misses. */
+    size_t round = threads > 1 ? self->leaf_count : TASK_LEAVES;      /* Waking other threads costs more than misses. */
     for (; self->first < self->leaf_count; self->first = self->end) {
         self->end = MIN(self->first + round, self->leaf_count);
         TRY(run_round(self, threads));

@@ -1,8 +1,9 @@
 /* A radix sort from the highest digit down, which stops at each cell that fits in a leaf.
  *
  * An item is one word: a short Morton code, and below it the row. A code holds the first few levels in which the keys
- * at hand differ, so no bits are spent on where the data lies, and a crowded cell whose codes run out is coded again.
- * The first pass is shared between threads by runs of rows, and the rest by cells. */
+ * at hand differ, so no bits are spent on where the data lies, and a crowded cell whose codes run out is coded again:
+ * by its keys, or by its ties if those are all the same. The first pass is shared between threads by runs of rows, and
+ * the rest by cells. */
 #include "kinds/morton/list/bulk_sort.h"
 
 #include "base/parallel.h"
@@ -46,7 +47,7 @@ typedef struct row_run {
 
 typedef struct sorter {
     const space *space;
-    const double *points;
+    const bulk_input *input;
     size_t count, run_size;
     int row_bits, first_digit_bits;
     uint64_t spread[256]; /* a byte with its bits set `dims` apart */
@@ -63,13 +64,14 @@ typedef struct sorter {
 /* The keys of the `count` rows from `first` on, or of those that items name from there on. They may lie in `room`. */
 static const double *keys_at(const sorter *self, const uint64_t *items, size_t first, int count, double *room) {
     const space *space = self->space;
-    const double *points = self->points + first * space->width;
+    const double *all = self->input->points, *points = all + first * space->width;
     double gathered[KEYS_AT_ONCE * BULK_DIMS];
-    if (items == NULL && space_keys_are_points(space)) return points;
+    if (items == NULL && space_keys_are_points(space) && space->width == space->dims) return points;
     for (ptrdiff_t i = 0; items != NULL && i < count; i++)
-        copy_words(gathered + i * space->width,
-                   self->points + (items[first + i] & self->sorted.row_mask) * space->width, space->width);
-    space_keys(space, items != NULL ? gathered : points, (size_t)space->width, count, room);
+        copy_words(gathered + i * space->dims, all + (items[first + i] & self->sorted.row_mask) * space->width,
+                   MIN(space->width, space->dims));
+    space_keys(space, items != NULL ? gathered : points, (size_t)(items != NULL ? space->dims : space->width), count,
+               room);
     return room;
 }
 
@@ -137,12 +139,25 @@ INLINE void replace_codes(int dims, const sorter *self, code_rule rule, const do
         items[i] = code_of(dims, self, rule, keys + i * dims) | (items[i] & self->sorted.row_mask);
 }
 
+/* Equal keys are in the order of their ties. Returns false if those are equal too. */
+static bool code_by_ties(const sorter *self, uint64_t *items, size_t count) {
+    uint64_t row_mask = self->sorted.row_mask, first = bulk_input_tie(self->input, items[0] & row_mask), differing = 0;
+    for (size_t i = 1; i < count; i++) differing |= bulk_input_tie(self->input, items[i] & row_mask) ^ first;
+    if (differing == 0) return false;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t row = items[i] & row_mask;
+        items[i] = (bulk_input_tie(self->input, row) << __builtin_clzll(differing) & ~row_mask) | row;
+    }
+    return true;
+}
+
 /* Gives the items of a cell finer codes, if any can part them. */
 static bool code_again(const sorter *self, uint64_t *items, size_t count) {
     key_bounds bounds;
     code_rule rule;
     double room[KEYS_AT_ONCE * BULK_DIMS];
     find_bounds(self, items, 0, count, &bounds);
+    if (same_words(bounds.low, bounds.high, self->space->dims)) return code_by_ties(self, items, count);
     if (!choose_rule(self, &bounds, &rule)) return false;
     for (size_t first = 0; first < count; first += KEYS_AT_ONCE) {
         int some = (int)MIN(count - first, KEYS_AT_ONCE);
@@ -312,9 +327,10 @@ static znear_status sort_all(sorter *self, size_t runs, int threads) {
     return parallel_run(threads, self->task_count, unwatched, sort_task, self);
 }
 
-znear_status bulk_sort(const space *space, const double *points, size_t count, int threads, sorted_rows *out) {
+znear_status bulk_sort(const space *space, const bulk_input *input, int threads, sorted_rows *out) {
+    size_t count = input->count;
     size_t runs = threads > 1 ? MIN(MIN(count / LEAST_RUN + 1, 4 * (size_t)threads), MOST_RUNS) : 1;
-    sorter self = {space, points, count, count / runs + 1, 64 - __builtin_clzll(count), digit_bits_for(count)};
+    sorter self = {space, input, count, count / runs + 1, 64 - __builtin_clzll(count), digit_bits_for(count)};
     for (int byte = 1; byte < 256; byte++) self.spread[byte] = self.spread[byte >> 1] << space->dims | (byte & 1);
     uint64_t *items = allocate_large(count * (sizeof *items + 1));
     self.sorted = (sorted_rows){items, (UINT64_C(1) << self.row_bits) - 1};

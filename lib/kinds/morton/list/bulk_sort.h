@@ -1,7 +1,7 @@
 /* Sorting the rows of a bulk load into the leaves that they will lie in. */
 #pragma once
 
-#include "space/space.h"
+#include "kinds/kind.h"
 
 enum {
     BULK_DIMS = 12,       /* the most dimensions that it takes */
@@ -13,7 +13,7 @@ typedef struct sorted_rows {
     uint64_t *items;
     uint64_t row_mask; /* the bits of an item that are its row */
     /* At the first row of each leaf, its size. A row that is in no leaf has a 0: such are the few that the sort cannot
-     * part from 32 others, as equal points. */
+     * part from 32 others within its limits. */
     uint8_t *leaf_sizes;
 } sorted_rows;
 
@@ -22,4 +22,4 @@ INLINE uint32_t sorted_row(const sorted_rows *sorted, size_t at) {
 }
 
 /* There are from 2 to 2^31 points. */
-znear_status bulk_sort(const space *space, const double *points, size_t count, int threads, sorted_rows *out);
+znear_status bulk_sort(const space *space, const bulk_input *input, int threads, sorted_rows *out);
