@@ -229,7 +229,8 @@ typedef struct bulk_input {
     const uint64_t *ids; /* if NULL, integer ids count up from `first_id` */
     uint64_t first_id;
     const znear_text *text_ids; /* NULL if they are integers */
-    void (*prefetch)(const struct bulk_input *input, size_t row);
+    /* Takes two rows that are yet to be read: each comes first as `later`, and then as `soon`. */
+    void (*prefetch)(const struct bulk_input *input, size_t soon, size_t later);
     /* Makes a row's record, storing its text. */
     znear_status (*read)(struct bulk_input *input, size_t row, record *record);
 } bulk_input;

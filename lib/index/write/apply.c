@@ -116,17 +116,32 @@ INLINE znear_status pause_between_rows(applier *self) {
 
 /* ---- Changes of many rows ---- */
 
+enum { PREFETCHED_COLUMNS = 8 };
+
 INLINE void prefetch_row(const znear_change *change, size_t dimension, size_t row) {
     prefetch(change->points + row * dimension);
     prefetch(change->points + (row + 1) * dimension - 1);
     if (change->ids.numbers != NULL) prefetch(change->ids.numbers + row);
     if (change->ids.texts != NULL) prefetch(change->ids.texts + row);
-    for (size_t i = 0; i < MIN(change->column_count, 8); i++) {
+    if (change->expires_at != NULL) prefetch(change->expires_at + row);
+    for (size_t i = 0; i < MIN(change->column_count, PREFETCHED_COLUMNS); i++) {
         const znear_column *column = &change->columns[i];
         if (column->type == ZNEAR_INT) prefetch(column->ints + row);
         if (column->type == ZNEAR_DOUBLE) prefetch(column->doubles + row);
         if (column->type == ZNEAR_TEXT) prefetch(column->texts + row);
     }
+}
+
+INLINE void prefetch_ends(znear_text text) {
+    prefetch(text.bytes);
+    prefetch_address((uintptr_t)text.bytes + text.size - 1);
+}
+
+/* Follows prefetch_row(), once that has had time to arrive. */
+INLINE void prefetch_row_texts(const znear_change *change, size_t row) {
+    if (change->ids.texts != NULL) prefetch_ends(change->ids.texts[row]);
+    for (size_t i = 0; i < MIN(change->column_count, PREFETCHED_COLUMNS); i++)
+        if (change->columns[i].type == ZNEAR_TEXT) prefetch_ends(change->columns[i].texts[row]);
 }
 
 /* Inserts the new ones among some bare rows, and leaves the others in the list. `consecutive` rows need no copy. */
@@ -179,6 +194,7 @@ static znear_status apply_rows(applier *self, const uint32_t *order) {
         TRY(pause_between_rows(self));
         for (int i = 0; i < count; i++) {
             rows[i] = order != NULL ? order[first + i] : first + i;
+            if (order != NULL) prefetch_row_texts(change, rows[i]);
             if (order != NULL && first + i + MOST_PENDING < change->count)
                 prefetch_row(change, (size_t)self->current.schema->dimension, order[first + i + MOST_PENDING]);
         }
@@ -223,9 +239,10 @@ typedef struct bulk_change {
     const resolved_change *rows;
 } bulk_change;
 
-static void prefetch_bulk_row(const bulk_input *input, size_t row) {
+static void prefetch_bulk_rows(const bulk_input *input, size_t soon, size_t later) {
     const resolved_change *self = ((const bulk_change *)input)->rows;
-    prefetch_row(self->change, (size_t)self->schema->dimension, row);
+    prefetch_row_texts(self->change, soon);
+    prefetch_row(self->change, (size_t)self->schema->dimension, later);
 }
 
 static znear_status read_bulk_row(bulk_input *input, size_t row, record *whole) {
@@ -255,7 +272,7 @@ static znear_status try_to_fill(applier *self, bool *taken) {
                          .ids = change->ids.numbers,
                          .first_id = current->first_id,
                          .text_ids = current->schema->text_ids ? change->ids.texts : NULL,
-                         .prefetch = prefetch_bulk_row,
+                         .prefetch = prefetch_bulk_rows,
                          .read = read_bulk_row},
                         current};
     TRY(store->writer->fill(store->impl, &rows.input, taken));

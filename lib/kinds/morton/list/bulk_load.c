@@ -12,7 +12,7 @@
 /* Free slots in each leaf, so that the first inserts seldom have to copy one. */
 enum { SPARE_ROOM = 2 };
 
-enum { TASK_LEAVES = 256, ROWS_AHEAD = 64, ROWS_PER_THREAD = 16384 };
+enum { TASK_LEAVES = 256, ROWS_AHEAD = 64, RECORDS_AHEAD = 8, ROWS_PER_THREAD = 16384 };
 
 /* Subtrees of the binary tree of cells that wait for their right halves. The boundaries between them fall. */
 typedef struct open_subtrees {
@@ -60,7 +60,8 @@ static znear_status read_records(bulk_builder *self, size_t first, int count, do
     bulk_input *input = self->input;
     for (int i = 0; i < count; i++) {
         record record;
-        input->prefetch(input, sorted_row(&self->sorted, MIN(first + i + LEAF_SIZE, input->count - 1)));
+        input->prefetch(input, sorted_row(&self->sorted, MIN(first + i + RECORDS_AHEAD, input->count - 1)),
+                        sorted_row(&self->sorted, MIN(first + i + 2 * RECORDS_AHEAD, input->count - 1)));
         TRY(input->read(input, sorted_row(&self->sorted, first + i), &record));
         page_write_row((page *)rows, self->list->format.schema->width, i, &record);
         if (record.count > 0) column_draft_add_record(columns, i, &record);
