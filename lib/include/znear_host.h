@@ -96,8 +96,8 @@ ZNEAR_API size_t znear_deleted(znear_index *index, size_t change, size_t first, 
 ZNEAR_API void znear_forget(znear_index *index);
 
 /* Applies a batch that was accepted before. It refuses only what cannot be stored, makes a field and widens vectors for
- * every value even if its row is skipped, and takes no memory to be able to go back. So ZNEAR_ENOMEM leaves a part of
- * it applied. A batch with ids in all its rows and no conditions can then be replayed again. */
+ * every value even if its row is skipped, and takes no memory to be able to go back. So ZNEAR_ENOMEM may leave a part
+ * of it applied. A batch with ids in all its rows and no conditions can then be replayed again. */
 ZNEAR_API znear_status znear_replay(znear_index *index, const znear_batch *batch, znear_outcome *outcome);
 
 /* The first half of znear_claim(), for a write at `now`: finds the matches, and changes nothing. Gives them as they

@@ -13,7 +13,7 @@
 typedef enum write_mode {
     WRITE_WHOLE,
     WRITE_PREPARED, /* leaves its transaction open */
-    WRITE_REPLAYED, /* has no transaction */
+    WRITE_REPLAYED, /* has a transaction only for a bulk load */
 } write_mode;
 
 typedef struct write {
@@ -28,10 +28,11 @@ static bool in_transaction(const znear_index *index) {
     return index->before.store != NULL;
 }
 
-/* One row fails before it changes anything. */
+/* One row fails before it changes anything, and a replay stops between rows. A bulk load cannot stop halfway. */
 static bool needs_transaction(const write *self) {
+    if (self->mode == WRITE_REPLAYED) return may_bulk_load(&self->index->live, batch_rows_put(self->batch));
     bool is_one_row = self->batch->count == 1 && change_rows(self->batch->changes) == 1;
-    return self->mode == WRITE_PREPARED || (self->mode == WRITE_WHOLE && !is_one_row);
+    return self->mode == WRITE_PREPARED || !is_one_row;
 }
 
 static void reset_outcome(write *self) {

@@ -1,5 +1,7 @@
 /* A large put into an empty index, on one thread and on several. */
 #include "support/oracle.h"
+#include "support/scarcity.h"
+#include "znear_host.h"
 
 enum { POINTS = 40000, MOST_DIMENSION = 12 };
 
@@ -92,10 +94,69 @@ static void indexed_fields_are_loaded_too_however_many_rows_share_a_value_or_a_p
     }
 }
 
+static void draw_plane(size_t count) {
+    randomness random = {setting("ZNEAR_SEED", 1)};
+    for (size_t i = 0; i < count; i++) {
+        scatter_point(SCATTER_UNIFORM, &(oracle_space){ZNEAR_L2, 0, 2}, &random, i, points + 2 * i);
+        values[i] = (int64_t)(i % 100);
+        ids[i] = i;
+    }
+}
+
+/* The index is empty from the start, or the batch's own delete empties it. */
+static void a_replay_that_ran_out_of_memory_can_be_repeated(void **state) {
+    enum { ROWS = 7000 };
+
+    (void)state;
+    draw_plane(ROWS);
+    for (int turn = 0; turn < 4; turn++) {
+        znear_field field = {TEXT("n"), ZNEAR_INT, turn % 2 == 0};
+        znear_column column = {TEXT("n"), ZNEAR_INT, values};
+        znear_change changes[] = {{ZNEAR_DELETE, 1, {ids}}, {ZNEAR_PUT, ROWS, {ids}, points, &column, 1}};
+        znear_batch batch = {changes, COUNT_OF(changes)};
+        bool struck = true;
+        for (size_t failing = 0, left; struck; failing++) {
+            set_context("turn %d, allocation %zu", turn, failing);
+            znear_index *index = new_index((znear_config){.dimension = 2, .fields = &field, .field_count = 1});
+            if (turn >= 2) assert_ok(znear_put(index, 0, points));
+            scarcity_begin(failing);
+            znear_status status = znear_replay(index, &batch, NULL);
+            struck = scarcity_end(&left);
+            assert_ok(znear_check(index));
+            if (status == ZNEAR_ENOMEM) status = znear_replay(index, &batch, NULL);
+            assert_ok(status);
+            assert_ok(znear_check(index));
+            assert_int_equal(info_of(index).stored, ROWS);
+            expect_rows_with_value(index, 7, ROWS);
+            znear_index_free(index);
+        }
+    }
+}
+
+/* A load that was taken back leaves tables behind, which the next may just fit or just overflow. */
+static void a_load_of_any_size_can_follow_one_that_was_taken_back(void **state) {
+    enum { FIRST = 9000, MOST = 2 * FIRST };
+
+    (void)state;
+    draw_plane(MOST);
+    for (size_t count = FIRST; count <= MOST; count += 150) {
+        set_context("%zu rows", count);
+        znear_index *index = new_index((znear_config){.dimension = 2});
+        assert_ok(znear_prepare(index, &(znear_batch){&(znear_change){ZNEAR_PUT, FIRST, {ids}, points}, 1}, NULL));
+        znear_abort(index);
+        assert_ok(write_one(index, (znear_change){ZNEAR_PUT, count, {ids}, points}));
+        assert_ok(znear_check(index));
+        assert_int_equal(info_of(index).stored, count);
+        znear_index_free(index);
+    }
+}
+
 int main(void) {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(every_row_arrives_and_every_invariant_holds),
         cmocka_unit_test(indexed_fields_are_loaded_too_however_many_rows_share_a_value_or_a_place),
+        cmocka_unit_test(a_replay_that_ran_out_of_memory_can_be_repeated),
+        cmocka_unit_test(a_load_of_any_size_can_follow_one_that_was_taken_back),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

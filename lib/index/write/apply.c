@@ -214,7 +214,7 @@ static bool ids_are_distinct(const resolved_change *self) {
            change->ids.numbers[rising - 1] < change->ids.numbers[rising])
         rising++;
     if (rising == change->count || change_lacks_ids(change)) return true;
-    uint32_t *seen = allocate_large(size * sizeof *seen); /* The high half of a hash places the low half. */
+    uint32_t *seen = allocate_large(size * sizeof *seen); /* each hash's low half, where its high half says */
     uint64_t hashes[AHEAD];
     bool distinct = seen != NULL;
     if (distinct) memset(seen, 0, size * sizeof *seen);
@@ -256,13 +256,16 @@ static znear_status read_bulk_row(bulk_input *input, size_t row, record *whole) 
     return ZNEAR_OK;
 }
 
-/* A large put into an empty index may be built whole. */
+bool may_bulk_load(const znear_view *view, size_t rows) {
+    return view_writer(view)->fill != NULL && view->count == 0 && rows >= LOCALITY_MIN_POINTS;
+}
+
 static znear_status try_to_fill(applier *self, bool *taken) {
     const resolved_change *current = &self->current;
     const znear_change *change = current->change;
     const store *store = current->view->store;
-    *taken = store->writer->fill != NULL && current->view->count == 0 && znear_action_inserts(change->action) &&
-             change->count >= LOCALITY_MIN_POINTS && change->count <= INT32_MAX && current->where->count == 0 &&
+    *taken = may_bulk_load(current->view, change->count) && store->context.arena.old_below != 0 &&
+             znear_action_inserts(change->action) && change->count <= INT32_MAX && current->where->count == 0 &&
              change->points != NULL && current->newer == NO_COLUMN && self->options.decided == NULL &&
              self->options.watches == NULL && ids_are_distinct(current);
     if (!*taken) return ZNEAR_OK;

@@ -14,6 +14,9 @@ typedef struct apply_options {
     bool is_replay;
 } apply_options;
 
+/* Whether a put of so many rows may be built whole, given a transaction. */
+bool may_bulk_load(const znear_view *view, size_t rows);
+
 /* Adds to the outcome's counts. */
 znear_status apply_batch(znear_view *view, const znear_batch *batch, const apply_options *options,
                          znear_outcome *outcome);

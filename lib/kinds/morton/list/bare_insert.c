@@ -1,5 +1,5 @@
 /* Rows with distinct new ids commute. So a group of them goes through each step together, which overlaps their cache
- * misses, and is then sorted by what their leaves need, so that each sort runs in a loop whose branches are
+ * misses, and is then divided by what their leaves need, so that each class runs in a loop whose branches are
  * predictable. Only the rows that need more than an append become records. */
 #include "kinds/morton/list/bare_insert.h"
 
@@ -133,7 +133,7 @@ static int choose_rows(const inserter *self, row_list *chosen) {
     return sure;
 }
 
-/* A step towards the leaves that may have the ids of the rows from `first` on: their links, or else their rows. */
+/* Fetches the leaves that may have the ids of the rows from `first` on, or with `links`, the way to those leaves. */
 static void prefetch_doubtful(const inserter *self, const row_list *chosen, int first, bool links) {
     const list *list = self->list;
     for (int i = first; i < chosen->count; i++) {

@@ -1,5 +1,5 @@
 /* Fills an empty list in one go: it sorts the rows, makes the leaves, fills those, and builds the nodes above them.
- * The leaves go through these steps in rounds, so that each step finds them in the cache.
+ * On one thread the leaves go through these steps in rounds, so that each step finds them in the cache.
  *
  * Only the caller's thread allocates or stores text. Other threads share the sort, the filling and the ids. */
 #include "kinds/morton/list/bulk_load.h"
@@ -187,6 +187,7 @@ static znear_status link_leaves(void *context, size_t task, znear_watch watch) {
 static znear_status run_round(bulk_builder *self, int threads) {
     const znear_watch unwatched = {0};
     size_t tasks = round_up(self->end - self->first, TASK_LEAVES) / TASK_LEAVES;
+    TRY(lanes_reserve(&self->list->lanes, self->end - self->first)); /* Nodes have drawn on what was reserved. */
     for (size_t i = self->first; i < self->end; i++) TRY(make_leaf(self, i));
     TRY(parallel_run(threads, tasks, unwatched, fill_leaves, self));
     return parallel_run(threads, self->list->ids != NULL ? 2 : 1, unwatched, link_leaves, self);

@@ -16,6 +16,7 @@ znear_status lanes_grow(lanes *lanes, size_t more_blocks) {
 void lanes_number(lanes *lanes, block *block) {
     if (lanes->free_number == 0) {
         block->number = ++lanes->last_number;
+        assert((block->number + 1) * sizeof(block_links) <= lanes->table.capacity);
     } else {
         block->number = lanes->free_number;
         lanes->free_number = lanes_of(lanes, block)->next;

@@ -22,6 +22,7 @@ static int entry_of(const list *list, const block *child) {
 static block *edit_node(list *list, block *node) {
     node = list_own(list, node);
     SAVE(list, node, node->count);
+    SAVE(list, node, node->leaves);
     cow_save(list->arena, &node->object, links_of(node, list->format.dims), offsetof(node_links, size));
     return node;
 }

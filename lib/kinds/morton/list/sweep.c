@@ -13,11 +13,7 @@ static void refit_node(const list_format *format, block *node) {
         if (all.labels[place].type == ZNEAR_DOUBLE) all.labels[place].type = ZNEAR_INT; /* until a child says more */
         memset(summaries_group(&all, place).count, 0, all.room * sizeof(uint32_t));
     }
-    node->leaves = 0;
-    for (int entry = 0; entry < node->count; entry++) {
-        node_set_child(format, node, entry, links_of(node, format->dims)->child[entry]);
-        node_note_contents(format, node, entry);
-    }
+    for (int entry = 0; entry < node->count; entry++) node_note_contents(format, node, entry);
     node_refit(format, node);
 }
 

@@ -199,7 +199,8 @@ INLINE int read_leaf(bfs_params params, bfs_state *restrict state, bfs_lists *li
     return leaf->count;
 }
 
-/* A packed gap that k points of two leaves are within. Only the least of each four is sorted, and those lie apart. */
+/* A packed gap that k points of two leaves are within. It sorts only the least of each four slots, two from each leaf,
+ * so it may be above the true k-th. */
 INLINE int32_t about_kth(bfs_params params, const packed_leaf *first, const packed_leaf *second) {
     ints runs[2 * RUN_VECTORS];
     int32_t sorted[RUN_SIZE];
@@ -253,7 +254,7 @@ INLINE void choose_nearest(bfs_params params, bfs_state *restrict state, bfs_lis
     if (UNLIKELY(state->gap_count > 1)) ints_compress(lists->packed_gaps, state->least, near);
 }
 
-/* Leaves them in `packed_gaps`, in order but for near ties. */
+/* Leaves the candidates in `packed_gaps`, in order but for near ties. */
 INLINE void choose_candidates(bfs_params params, bfs_state *restrict state, bfs_lists *lists) {
     if (params.k_is_one) return choose_nearest(params, state, lists);
     shorten_gaps(params, state, lists);
