@@ -1,4 +1,5 @@
 /* Many points at one position cost a search O(k + log n), and come by id. Work is judged by counters. */
+#include "base/hash.h"
 #include "support/engine.h"
 
 enum { CROWD = 100000, OTHERS = 2000, POINTS = CROWD + OTHERS, ID_BYTES = 24, MOST_K = 300 };
@@ -141,6 +142,8 @@ int main(void) {
         {"int ids in an array", a_crowd_in_an_array_is_not_scanned, .initial_state = &crowds[0]},
         {"text ids in an array", a_crowd_in_an_array_is_not_scanned, .initial_state = &crowds[3]},
     };
+    hash_start();
+    hash_seed = 1; /* It sets an array's shift and the order of text ids, and so the work. */
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     znear_results_release(&results);
     return failed;
