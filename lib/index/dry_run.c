@@ -122,6 +122,14 @@ void znear_forget(znear_index *index) {
 
 /* ---- Memory ---- */
 
+/* Nothing has validated the change yet. */
+INLINE bool can_prefetch(const index_context *context, const znear_change *change) {
+    bool has_id = context->schema.text_ids ? change->ids.texts != NULL : change->ids.numbers != NULL;
+    return change_rows(change) == 1 && has_id &&
+           (change->points == NULL || space_plainly_takes(&context->space, change->points) ||
+            space_check_point(&context->space, change->points) == ZNEAR_OK);
+}
+
 void znear_prefetch(znear_index *index, const znear_change *const *changes, size_t count) {
     pending_row rows[MOST_PENDING];
     int pending = 0;
@@ -130,7 +138,7 @@ void znear_prefetch(znear_index *index, const znear_change *const *changes, size
     const schema *schema = &store->context.schema;
     for (size_t i = 0; i < MIN(count, MOST_PENDING); i++) {
         const znear_change *change = changes[i];
-        if (change_rows(change) == 1 && (schema->text_ids ? change->ids.texts != NULL : change->ids.numbers != NULL))
+        if (can_prefetch(&store->context, change))
             pending_row_init(&rows[pending++], schema, change, 0, id_key_of(schema, change->ids, 0));
     }
     if (pending > 1) store->writer->prefetch(store->impl, rows, pending);
