@@ -95,7 +95,8 @@ void watch_move_ball(watch *self, const double *centre) {
     const space *space = view_space(watched_view(self->set));
     fence *ball = NULL;
     if (centre != NULL) {
-        if (self->area != NULL && same_words(centre, area_centre(self->area, space), space->width)) return;
+        size_t bytes = space->width * sizeof *centre;
+        if (self->area != NULL && memcmp(centre, area_centre(self->area, space), bytes) == 0) return;
         if (area_of_ball(space, centre, self->within, &ball) != ZNEAR_OK) return watch_end_for_memory(self);
     }
     watch_touch(self);

@@ -83,19 +83,20 @@ INLINE void cube_of(int dims, const array *self, const uint64_t *a, const uint64
 
 /* A gap bounds a Minkowski distance only within a factor, which from afar takes in most of the points. So this measures
  * the distance to the cube, and gives the gap that promises as much. */
-static inline double sharp_gap(const space *space, const double *key, const double *low, const double *high) {
+static inline double sharp_gap(int dims, const space *space, const double *key, const double *low, const double *high) {
     double nearest[ARRAY_DIMS];
-    for (int axis = 0; axis < space->dims; axis++) nearest[axis] = MAX(low[axis], MIN(key[axis], high[axis]));
-    return minkowski(space->dims, space->p, key, nearest) * (1 - 0x1p-40) / space->below;
+    for (int axis = 0; axis < dims; axis++) nearest[axis] = MAX(low[axis], MIN(key[axis], high[axis]));
+    return minkowski(dims, space->p, key, nearest) * (1 - 0x1p-40) / space->below;
 }
 
 INLINE double gap_to_cube(kernel_shape shape, const array *self, const double *key, const uint64_t *a,
                           const uint64_t *b) {
     double low[ARRAY_DIMS], high[ARRAY_DIMS];
+    ASSUME(shape.dims > 0);
     cube_of(shape.dims, self, a, b, low, high);
     double gap = box_gap(shape.norm, shape.dims, key, low, high);
     if (shape.metric != ZNEAR_MINKOWSKI || !(gap > 4 * (high[0] - low[0]))) return gap;
-    double sharp = sharp_gap(&self->base.context->space, key, low, high);
+    double sharp = sharp_gap(shape.dims, &self->base.context->space, key, low, high);
     return MAX(gap, sharp);
 }
 
