@@ -143,7 +143,7 @@ int main(void) {
         {"text ids in an array", a_crowd_in_an_array_is_not_scanned, .initial_state = &crowds[3]},
     };
     hash_start();
-    hash_seed = 1; /* It sets an array's shift and the order of text ids, and so the work. */
+    hash_seed = 1; /* It sets the order of text ids, and so the work. */
     int failed = cmocka_run_group_tests(tests, NULL, NULL);
     znear_results_release(&results);
     return failed;

@@ -99,7 +99,7 @@ static znear_status fit_grid(array *self, int dims, const double *keys, size_t c
     for (int axis = 0; axis < dims; axis++) extent = MAX(extent, high[axis] - self->origin[axis]);
     self->unit = ldexp(1, (extent > 0 ? MAX(ilogb(extent), -900) : 0) - BULK_BITS);
     self->scale = 1 / self->unit;
-    rng rng = {hash_seed, count};
+    rng rng = {count};
     for (int axis = 0; axis < dims; axis++)
         self->shift[axis] = floor((double)LAST_CELL / 3) + (double)rng_below(&rng, (size_t)4 << BULK_BITS);
     return ZNEAR_OK;
