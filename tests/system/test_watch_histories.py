@@ -63,7 +63,8 @@ def test_replaying_gives_the_answer_after_a_reader_has_fallen_behind(start):
             history.step()
         ids = list(history.points)
         for turn in range(60_000_000 // (60_000 * len(ids))):  # Each is a move, for the watches that report those.
-            history.index.update(ids, fields={"ballast": str(turn).ljust(60_000, ".")})
+            for first in range(0, len(ids), 4):  # A request beyond the writer's share of the memory could be refused.
+                history.index.update(ids[first : first + 4], fields={"ballast": str(turn).ljust(60_000, ".")})
         history.index.update(ids, fields={"ballast": None})
         for _ in range(30):
             history.step()
