@@ -97,7 +97,8 @@ ZNEAR_API void znear_forget(znear_index *index);
 
 /* Applies a batch that was accepted before. It refuses only what cannot be stored, makes a field and widens vectors for
  * every value even if its row is skipped, and takes no memory to be able to go back. So ZNEAR_ENOMEM may leave a part
- * of it applied. A batch with ids in all its rows and no conditions can then be replayed again. */
+ * of it applied. A batch with ids in all its rows and no conditions can then be replayed again.
+ * Log a ZNEAR_DELETE_WHERE as the ids from znear_deleted(): a replay judges a ball of vectors as release 1 did. */
 ZNEAR_API znear_status znear_replay(znear_index *index, const znear_batch *batch, znear_outcome *outcome);
 
 /* The first half of znear_claim(), for a write at `now`: finds the matches, and changes nothing. Gives them as they

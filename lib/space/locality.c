@@ -104,12 +104,7 @@ znear_status locality_order(const double *points, int width, size_t count, uint3
     int passes = code_bits > 2 * DIGIT_BITS ? MOST_PASSES : 2;
     uint32_t starts[MOST_PASSES][DIGITS];
     memset(starts, 0, passes * sizeof *starts);
-    if (width == 2)
-        make_entries(2, passes, &grid, points, count, entries, starts);
-    else if (width == 3)
-        make_entries(3, passes, &grid, points, count, entries, starts);
-    else
-        make_entries(width, passes, &grid, points, count, entries, starts);
+    WITH_DIMS(width, make_entries, passes, &grid, points, count, entries, starts);
     for (int pass = 0; pass < passes; pass++) sizes_to_starts(starts[pass]);
     for (int pass = 0; pass < passes - 1; pass++) {
         for (size_t i = 0; i < count; i++) spare[starts[pass][digit_of(entries[i], pass)]++] = entries[i];

@@ -264,10 +264,11 @@ static znear_status try_to_fill(applier *self, bool *taken) {
     const resolved_change *current = &self->current;
     const znear_change *change = current->change;
     const store *store = current->view->store;
-    *taken = may_bulk_load(current->view, change->count) && store->context.arena.old_below != 0 &&
-             znear_action_inserts(change->action) && change->count <= INT32_MAX && current->where->count == 0 &&
-             change->points != NULL && current->newer == NO_COLUMN && self->options.decided == NULL &&
-             self->options.watches == NULL && ids_are_distinct(current);
+    bool in_transaction = store->context.arena.old_below != 0;
+    *taken = may_bulk_load(current->view, change->count) && in_transaction && znear_action_inserts(change->action) &&
+             change->count <= INT32_MAX && current->where->count == 0 && change->points != NULL &&
+             current->newer == NO_COLUMN && self->options.decided == NULL && self->options.watches == NULL &&
+             ids_are_distinct(current);
     if (!*taken) return ZNEAR_OK;
     bulk_change rows = {{.points = change->points,
                          .count = change->count,

@@ -11,7 +11,7 @@ typedef struct apply_options {
     bool compacts;          /* as it goes, outside a transaction */
     bool *met_doubles; /* unless NULL, a row that would apply and is not all floats sets this, and stops the batch */
     struct watch_set *watches; /* are told of each row; may be NULL */
-    bool is_replay;
+    bool is_replay;            /* see format_1_balls.h */
 } apply_options;
 
 /* Whether a put of so many rows may be built whole, given a transaction. */

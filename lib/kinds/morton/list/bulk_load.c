@@ -14,7 +14,7 @@ enum { SPARE_ROOM = 2 };
 
 enum { TASK_LEAVES = 256, ROWS_AHEAD = 64, RECORDS_AHEAD = 8, ROWS_PER_THREAD = 16384 };
 
-/* Subtrees of the binary tree of cells that wait for their right halves. The boundaries between them fall. */
+/* Subtrees of the binary tree of cells that wait for their right halves. Each boundary is below the one before. */
 typedef struct open_subtrees {
     child_run runs[MOST_CELL_DEPTH + 2];
     int heights[MOST_CELL_DEPTH + 2]; /* of the boundary before each */
@@ -127,7 +127,7 @@ static znear_status close_subtrees(bulk_builder *self, int height) {
     return ZNEAR_OK;
 }
 
-/* A corner of a leaf's box lies in its cell, and if that is all the box, so does any of its ties. */
+/* The height of the boundary between neighbouring leaves. If their keys are all equal, their ties decide it. */
 static int height_between(const list_format *format, const block *a, const block *b) {
     int height = key_height(format->dims, block_low(a, format->dims), block_low(b, format->dims));
     if (!UNLIKELY(height == SAME_POSITION)) return height;
@@ -200,7 +200,7 @@ static znear_status fill(bulk_builder *self, int most_threads) {
     TRY(list_leaves(self));
     if (input->count * row_bytes(self->list->format.schema->width) >= HUGE_PAGE * 3 / 4)
         TRY(cow_reserve(self->list->arena, (arena_cost){HUGE_PAGE})); /* Small chunks would lie on small pages. */
-    size_t round = threads > 1 ? self->leaf_count : TASK_LEAVES;      /* Waking other threads costs more than misses. */
+    size_t round = threads > 1 ? self->leaf_count : TASK_LEAVES;      /* Each round starts its threads anew. */
     for (; self->first < self->leaf_count; self->first = self->end) {
         self->end = MIN(self->first + round, self->leaf_count);
         TRY(run_round(self, threads));

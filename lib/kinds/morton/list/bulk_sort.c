@@ -117,7 +117,8 @@ static bool choose_rule(const sorter *self, const key_bounds *bounds, code_rule 
     uint64_t differing = 0;
     for (int axis = 0; axis < dims; axis++)
         differing |= cell_number(bounds->low[axis], finest) ^ cell_number(bounds->high[axis], finest);
-    int left = 64 - __builtin_clzll(differing | 1), levels = MIN(MIN((64 - self->row_bits) / dims, MOST_LEVELS), left);
+    int left = 64 - __builtin_clzll(differing | 1); /* the levels below those that all keys share */
+    int levels = MIN(MIN((64 - self->row_bits) / dims, MOST_LEVELS), left);
     *rule = (code_rule){ldexp(finest, levels - left), 64 - levels * dims, left == 64 ? ~(UINT64_MAX >> dims) : 0};
     return differing != 0;
 }

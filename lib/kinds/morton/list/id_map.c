@@ -52,22 +52,22 @@ static void prefetch_text_ids(const list_format *format, const block *leaf, int 
         prefetch(cell_long_text(leaf_id(format, leaf, slot)));
 }
 
-/* An id on its way into the table. */
-typedef struct coming_id {
+/* All that id_table_add_at() needs of an id. */
+typedef struct hashed_id {
     id_bucket *home;
     uint32_t place;
     uint8_t tag;
-} coming_id;
+} hashed_id;
 
 /* Also starts fetching their buckets. Returns the new end. */
-INLINE coming_id *list_ids(const list *list, const block *leaf, coming_id *restrict end) {
+INLINE hashed_id *list_ids(const list *list, const block *leaf, hashed_id *restrict end) {
     const id_table table = *list->ids;
     const schema schema = *list->format.schema;
     const page *page = leaf_page(leaf);
     uint32_t first_place = place_of(leaf, 0);
     for (int slot = 0, count = leaf->count; slot < count; slot++, end++) {
         uint64_t hash = id_hash(&schema, *page_id(page, schema.width, slot));
-        *end = (coming_id){id_table_home(&table, hash), first_place + (uint32_t)slot, id_tag(hash)};
+        *end = (hashed_id){id_table_home(&table, hash), first_place + (uint32_t)slot, id_tag(hash)};
         prefetch(end->home);
     }
     return end;
@@ -77,14 +77,14 @@ INLINE coming_id *list_ids(const list *list, const block *leaf, coming_id *restr
 void id_map_add_leaves(const list *list, block *const *leaves, size_t count) {
     enum { LEAVES_AHEAD = 2, AT_ONCE = 256 };
 
-    coming_id ids[AT_ONCE + LEAF_SIZE], *end = ids;
+    hashed_id ids[AT_ONCE + LEAF_SIZE], *end = ids;
     id_table table = *list->ids; /* A copy can stay in registers. */
     for (size_t i = 0; i < count; i++) {
         prefetch_bytes(leaves[MIN(i + LEAVES_AHEAD, count - 1)], 16 * (size_t)CACHE_LINE);
         prefetch_text_ids(&list->format, leaves[MIN(i + 1, count - 1)], 0);
         end = list_ids(list, leaves[i], end);
         if (end < ids + AT_ONCE && i + 1 < count) continue;
-        for (const coming_id *id = ids; id != end; id++) id_table_add_at(&table, id->home, id->tag, id->place);
+        for (const hashed_id *id = ids; id != end; id++) id_table_add_at(&table, id->home, id->tag, id->place);
         end = ids;
     }
     list->ids->count = table.count;
