@@ -101,7 +101,7 @@ endif()
 
 add_dependencies(threaded-tests zneard znear-command)
 
-add_library(test-storage STATIC server/jobs.c server/memory_vfs.c)
+add_library(test-storage STATIC server/jobs.c server/memory_vfs.c server/session_fixture.c)
 target_link_libraries(test-storage PUBLIC znear-server test-support)
 
 znear_test(server/faults THREADED SCARCITY LINK test-storage)
@@ -111,6 +111,8 @@ znear_test(server/recovery THREADED LINK test-storage)
 znear_test(server/format THREADED LINK test-storage)
 znear_test(server/session THREADED LINK test-storage)
 target_link_options(test-server-session PRIVATE -Wl,--wrap=znear_nearest,--wrap=znear_prepare)
+znear_test(server/replacement LINK test-storage)
+target_link_options(test-server-replacement PRIVATE -Wl,--wrap=pthread_mutex_lock,--wrap=pthread_mutex_unlock)
 znear_test(server/clock THREADED LINK test-storage)
 set_tests_properties(server/clock PROPERTIES PROCESSORS 1 COST 200) # It mostly waits; see the system tests below.
 target_link_options(test-server-clock PRIVATE -Wl,--wrap=clock_gettime)

@@ -88,9 +88,11 @@ name_buffer entry_present_name(const entry *entry) {
 }
 
 bool entry_check_watchable(const entry *entry, znear_text name, error *error) {
-    if (entry->replaced) return FAIL(error, UNAVAILABLE, WATCH_REPLACED);
+    entry_state state = entry->state; /* It is read once, since a rename may come at any moment. */
+    if (state == ENTRY_REPLACED) return FAIL(error, UNAVAILABLE, WATCH_REPLACED);
     name_buffer present = entry_present_name(entry);
-    return (!entry->dropped && compare_names(name_text(&present), name) == 0) || refuse_unknown_index(name, error);
+    return (state == ENTRY_IN_USE && compare_names(name_text(&present), name) == 0) ||
+           refuse_unknown_index(name, error);
 }
 
 bool entry_check_type(const entry *entry, entry_type wanted, error *error) {
@@ -267,7 +269,6 @@ void catalog_publish(entry *prepared) {
 static void forget(entry *gone) {
     gone->home->needed -= gone->needed;
     gone->home->loose -= gone->loose;
-    gone->dropped = true;
     entry_release(gone);
 }
 
@@ -279,8 +280,9 @@ void catalog_discard(entry *prepared) {
     forget(prepared);
 }
 
-static void end_watches(entry *gone, znear_status ending, const char *reason) {
-    gone->dropped = true;
+/* The state changes first, so that a watch which starts too late to be ended here finds it. */
+static void retire(entry *gone, entry_state state, znear_status ending, const char *reason) {
+    gone->state = state;
     if (gone->index != NULL) znear_end_watches(gone->index, ending, reason);
 }
 
@@ -290,7 +292,7 @@ void catalog_drop(entry *dropped) {
     unlist(catalog, dropped);
     pthread_mutex_unlock(&catalog->lock);
     if (name_is_staged(name_text(&dropped->name))) catalog->abandoned_bytes += dropped->needed;
-    end_watches(dropped, ZNEAR_ESTOPPED, WATCH_DROPPED);
+    retire(dropped, ENTRY_DROPPED, ZNEAR_ESTOPPED, WATCH_DROPPED);
     forget(dropped);
 }
 
@@ -311,8 +313,7 @@ void catalog_rename(entry *renamed, znear_text to, entry *replaced) {
     pthread_mutex_unlock(&catalog->lock);
     if (renamed->index != NULL) write_end(renamed);
     if (replaced == NULL) return;
-    replaced->replaced = true;
-    end_watches(replaced, ZNEAR_ECHANGED, WATCH_REPLACED);
+    retire(replaced, ENTRY_REPLACED, ZNEAR_ECHANGED, WATCH_REPLACED);
     forget(replaced);
 }
 
@@ -345,5 +346,6 @@ void catalog_exchange(catalog *catalog, struct catalog *other) {
     catalog->needed = other->needed;
     catalog->loose = other->loose;
     pthread_mutex_unlock(&catalog->lock);
-    for (size_t i = 0; i < other->count; i++) end_watches(other->entries[i], ZNEAR_ESTOPPED, WATCH_INTERRUPTED);
+    for (size_t i = 0; i < other->count; i++)
+        retire(other->entries[i], ENTRY_REPLACED, ZNEAR_ESTOPPED, WATCH_INTERRUPTED);
 }

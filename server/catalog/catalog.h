@@ -33,6 +33,12 @@ static inline bool field_serials_are_first(const field_serials *serials) {
     return field_serials_last(serials) == ZNEAR_MAX_FIELDS - 1;
 }
 
+typedef enum entry_state {
+    ENTRY_IN_USE,
+    ENTRY_DROPPED,
+    ENTRY_REPLACED, /* by a rename or an exchange of catalogs, so its name may still have an entry */
+} entry_state;
+
 /* An index or, if `index` is NULL, a polytope. That never changes, and needs neither views nor locks. */
 typedef struct entry {
     atomic_size_t holders;
@@ -52,14 +58,13 @@ typedef struct entry {
     atomic_bool evicting; /* a write needs the memory that the index's snapshots would keep */
 
     fair_lock write_lock; /* also held for a long read by id; guards changes to the next two */
-    atomic_bool dropped;
+    _Atomic entry_state state;
     uint64_t trainings_logged;
 
     uint64_t creation_version; /* in a cluster, tells it from earlier entries of the same name */
     uint64_t local_identity;   /* does the same in a single server, until that stops */
     name_buffer name;          /* changes under both the write lock and the catalog's; readers use their lease's */
     atomic_size_t renames;     /* how often it has */
-    atomic_bool replaced;      /* it was dropped by a rename, so its name still has an entry */
 } entry;
 
 typedef struct catalog {

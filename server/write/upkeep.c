@@ -44,13 +44,13 @@ void give_back_holes(entry *entry, size_t tolerated) {
 /* Returns whether the index has more to do at once. One that a long write holds is left for the next round. */
 static bool tidy_index(upkeep *self, entry *entry, int64_t until) {
     if (entry->index == NULL || !fair_lock_take_soon(&entry->write_lock)) return false;
-    bool more = !entry->dropped;
+    bool more = entry->state == ENTRY_IN_USE;
     for (bool is_first = true; more && (is_first || steady_us() < until); is_first = false) {
         bool is_long = znear_takes_long(entry->index, NULL);
         if (is_long) fair_lock_lengthen(&entry->write_lock);
         more = tidy_once(entry, is_long, self->reclaim_until); /* Read under the lock, since a rewind lowers it. */
     }
-    if (!entry->dropped) log_training(self->storage, entry);
+    if (entry->state == ENTRY_IN_USE) log_training(self->storage, entry);
     fair_lock_release(&entry->write_lock);
     return more;
 }

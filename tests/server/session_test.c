@@ -1,14 +1,10 @@
 /* What a client cannot see or time: which requests run together, and what readers get in the middle of a write.
  * The program is linked so that the server's calls of znear_nearest() and znear_prepare() come here first. */
-#include "api/session.h"
-
 #include <semaphore.h>
 #include <unistd.h>
 
 #include "api/request_batch.h"
-#include "frames/frame_reader.h"
-#include "frames/frame_sink.h"
-#include "server/jobs.h"
+#include "server/session_fixture.h"
 
 /* ---- Watching the engine ---- */
 
@@ -41,73 +37,7 @@ znear_status __wrap_znear_prepare(znear_index *index, const znear_batch *batch, 
 
 /* NOLINTEND(bugprone-reserved-identifier) */
 
-/* ---- One index, and one session ---- */
-
-enum { LONG_ROWS = 10000 };
-
-typedef struct fixture {
-    database database;
-    tokens tokens;
-    service service;
-    session session;
-    frame_reader reader;
-    workspace workspace;
-    size_t heard; /* bytes of the session's output */
-    arena reply_arena;
-    size_t jobs; /* that the session has made */
-} fixture;
-
-/* Puts the ids below `count` at `offset` plus their id, on a line. */
-static job *new_put(size_t count, double offset) {
-    static uint64_t ids[LONG_ROWS];
-    static double points[LONG_ROWS];
-    for (size_t i = 0; i < count; i++) {
-        ids[i] = i;
-        points[i] = offset + (double)i;
-    }
-    znear_change put = {ZNEAR_PUT, count, {ids}, points};
-    job *made = job_new(&(mutation){MUTATION_WRITE, TEXT("a"), .changes = &put, .change_count = 1, .dimension = 1});
-    return made;
-}
-
-static int set_up(void **state) {
-    fixture *f = *state = calloc(1, sizeof *f);
-    error error;
-    alarm(120); /* A reader that waits for a paused write would wait for ever. */
-    f->tokens = (tokens)TOKENS_NONE;
-    f->service = (service){
-        &f->database, &f->tokens, {.request_us = 100000000, .client_memory = SIZE_MAX, .most_client_memory = SIZE_MAX}};
-    assert_done(database_open(&f->database, &(database_options){.max_memory = 1 << 30}, &error), error);
-    assert_int_equal(run_mutation(&f->database, &(mutation){MUTATION_CREATE, TEXT("a"), {.dimension = 1}}), 0);
-    assert_int_equal(run_job(&f->database, new_put(100, 0)), 0);
-    session_init(&f->session, &f->service, &frame_format, steady_us());
-    f->reader.session = &f->session;
-    return 0;
-}
-
-static int tear_down(void **state) {
-    fixture *f = *state;
-    frame_reader_destroy(&f->reader);
-    session_destroy(&f->session);
-    workspace_release(&f->workspace);
-    arena_release(&f->reply_arena);
-    database_close(&f->database);
-    free(f);
-    return 0;
-}
-
-static void send_request(fixture *f, Znear__Request request) {
-    request.base = (ProtobufCMessage)PROTOBUF_C_MESSAGE_INIT(&znear__request__descriptor);
-    request.index = binary_of_string("a");
-    assert_true(frame_append(&f->reader.input, &request.base));
-}
-
-static Znear__Points point_at(double *place) {
-    Znear__Points point = ZNEAR__POINTS__INIT;
-    point.n_coordinates = 1;
-    point.coordinates = place;
-    return point;
-}
+/* ---- Requests and replies ---- */
 
 /* Asks for the nearest point with an id from `least_id` on. */
 static void send_query(fixture *f, uint64_t id, double place, int64_t least_id) {
@@ -158,29 +88,6 @@ static void send_put(fixture *f, uint64_t id, double place, size_t fields, size_
     write.n_changes = 1;
     write.changes = (Znear__Change *[]){&put};
     send_request(f, (Znear__Request){.id = id, .op_case = ZNEAR__REQUEST__OP_WRITE, .write = &write});
-}
-
-static void serve(fixture *f) {
-    session *session = &f->session;
-    session->last_input = steady_us();
-    while (!frame_reader_is_idle(&f->reader)) {
-        if (frame_reader_run(&f->reader, &f->workspace) == NEEDS_THREAD) frame_reader_run_off_loop(&f->reader);
-        for (job *next; (next = job_list_pop(&session->writes)) != NULL; f->jobs++) {
-            await_job(&f->database, next);
-            session_finish_write(session, next, &f->workspace);
-        }
-    }
-}
-
-/* Valid until the next call. */
-static const Znear__Reply *next_reply(fixture *f, uint64_t id) {
-    const bytes *output = &f->session.output;
-    frame frame;
-    assert_int_equal(frame_find(output->data + f->heard, output->size - f->heard, SIZE_MAX, &frame), FRAME_WHOLE);
-    f->heard += frame.size;
-    const Znear__Reply *reply = frame_unpack(&frame, &znear__reply__descriptor, &f->reply_arena);
-    assert_int_equal(reply->id, id);
-    return reply;
 }
 
 static void expect_nearest(fixture *f, uint64_t id, uint64_t found, double distance) {
@@ -344,8 +251,6 @@ static void a_tick_looks_at_the_tokens_only_after_a_reload(void **state) {
     assert_true(f->session.closing);
     tokens_destroy(&f->tokens);
 }
-
-#define SESSION_TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)
 
 int main(void) {
     sem_init(&paused, false, 0);

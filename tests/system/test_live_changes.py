@@ -112,8 +112,8 @@ def meanwhile(*steps):
             yield
         finally:
             done.set()
-        for each in running:
-            each.result()
+            for each in running:  # A step's failure is the likely cause of one in the body.
+                each.result()
 
 
 # ---- Renaming ----
