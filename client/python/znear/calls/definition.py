@@ -14,7 +14,6 @@ Self = TypeVar("Self", bound="Definition")
 
 _POLL_SECONDS = 0.02
 _BUILD_START_SECONDS = 1.0
-_FEW_POINTS = 2000  # are searched fast enough before they are built into an index
 
 
 class HasFields(Named):
@@ -99,7 +98,7 @@ class Definition(HasFields):
     async def _wait_for_build(self) -> None:
         """So that readers find a staged version at full speed. A server that starts no build is not waited for."""
         idle_until = time.monotonic() + _BUILD_START_SECONDS
-        while (info := await self.info()).pending > max(info.points // 100, _FEW_POINTS):
+        while (info := await self.info()).pending > info.points // 100:
             if info.rebuilding:
                 idle_until = time.monotonic() + _BUILD_START_SECONDS
             elif time.monotonic() > idle_until:
