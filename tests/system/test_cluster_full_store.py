@@ -60,7 +60,8 @@ def filled_cluster(folder, servers, shards, limit):
             while batches < 200:
                 if try_put(indexes[batches % len(nodes)], ids_of(batches), points_of(batches)):
                     batches += 1
-                    time.sleep(0.15 if asking else 0)  # A tenth of so small a store is gone between two questions.
+                    if asking or nats.syncs:  # A tenth of so small a store is gone between two questions.
+                        time.sleep(0.15)
                 elif stays_full(nodes, indexes[0], batches):
                     break
             assert 4 < batches < 200
