@@ -5,53 +5,16 @@
 #include <sys/resource.h>
 
 #include "base/metrics.h"
+#include "cluster/log/manifest.h"
 #include "cluster/nats/streams.h"
 #include "disk/recovery.h"
 
 #define XXH_INLINE_ALL
 #include <xxhash.h>
 
-enum { STORE_WAIT_MS = 5000, STORE_RETRY_US = 20000000 }; /* The retries outlast an election in NATS. */
+enum { STORE_RETRY_US = 20000000 }; /* outlasts an election in NATS */
 
 enum { FULL_RETRY_US = 1000000 }; /* long enough for the reserve to be released */
-
-/* Describes a stored snapshot, whose bytes are what shard_state_save() wrote and then a dump of the catalog. */
-typedef struct manifest {
-    uint64_t format, id;
-    uint64_t position;    /* in the log */
-    uint64_t first_piece; /* a sequence in the stream of snapshots */
-    uint64_t state_bytes, state_checksum, total_bytes;
-} manifest;
-
-typedef struct snapshot_piece_head {
-    uint64_t id, offset;
-} snapshot_piece_head;
-
-static nats_name subject_of(const nats_client *nats, const char *what) {
-    return cluster_subject(nats, "snapshots.%zu.%s", nats->options->shard, what);
-}
-
-static nats_name snapshot_stream(const nats_client *nats) {
-    return jetstream_name(nats, JETSTREAM_SNAPSHOTS, nats->options->shard);
-}
-
-/* *sequence is 0, and the manifest all zeros, if there is none. */
-static bool read_manifest(const nats_client *nats, manifest *found, uint64_t *sequence, error *error) {
-    natsMsg *message = NULL;
-    jsErrCode code = 0;
-    bytes rest;
-    *found = (manifest){0};
-    *sequence = 0;
-    nats_session *session = nats_hold(nats);
-    natsStatus status = js_GetLastMsg(&message, session->jetstream, snapshot_stream(nats).text,
-                                      subject_of(nats, "manifest").text, NULL, &code);
-    nats_release(session);
-    if (status != NATS_OK) return code == JSNoMessageFoundErr || check_nats(status, "look for a snapshot", error);
-    bool known = message_open(message, found, sizeof *found, &rest) && log_format_is_known(found->format);
-    *sequence = natsMsg_GetSequence(message);
-    natsMsg_Destroy(message);
-    return known || FAIL(error, UNSUPPORTED, "the snapshot has a format that znear %s cannot read", znear_version());
-}
 
 /* ---- Saving ---- */
 
@@ -60,9 +23,9 @@ static natsStatus publish(snapshot_store *snapshots, const char *what, const byt
     const nats_client *nats = snapshots->nats;
     jsPubAck *receipt = NULL;
     jsErrCode code = 0;
-    options.MaxWait = STORE_WAIT_MS;
+    options.MaxWait = SNAPSHOT_WAIT_MS;
     nats_session *session = nats_hold(nats);
-    natsStatus status = js_Publish(&receipt, session->jetstream, subject_of(nats, what).text, message->data,
+    natsStatus status = js_Publish(&receipt, session->jetstream, snapshot_subject(nats, what).text, message->data,
                                    (int)message->size, &options, &code);
     nats_release(session);
     if (status == NATS_OK) *sequence = receipt->Sequence;
@@ -108,30 +71,49 @@ static bool store_dump(snapshot_store *snapshots, manifest *made, error *error) 
     return good;
 }
 
+/* Returns whether the outcome is known: *standing is then this manifest, or that of another save which came first or
+ * has followed. NATS's own answer does not tell, since it can take a void manifest, or seem to fail and store one. */
+static bool store_manifest(snapshot_store *snapshots, const manifest *made, const manifest *before,
+                           uint64_t last_sequence, manifest *standing, error *error) {
+    jsPubOptions unless_overtaken = {.ExpectLastSubjectSeq = last_sequence, .ExpectNoMessage = last_sequence == 0};
+    natsStatus status = publish(snapshots, "manifest", &(bytes){(uint8_t *)made, sizeof *made}, unless_overtaken,
+                                &(uint64_t){0}, &(bool){false});
+    if (!manifest_read(snapshots->nats, standing, &(uint64_t){0}, error)) return false;
+    return standing->position > before->position ||
+           (check_nats(status, "store the manifest", error) && FAIL_FOR_NOW(error, "its manifest does not show"));
+}
+
+static bool trim_behind(snapshot_store *snapshots, const manifest *made, const manifest *before, error *error) {
+    /* Trim the log only up to the previous snapshot, so that a node a little behind need not load this one. */
+    uint64_t covered = snapshots->reserve->is_full ? made->position : before->position;
+    return jetstream_trim(snapshots->nats, JETSTREAM_SNAPSHOTS, made->first_piece, snapshots->closing, error) &&
+           jetstream_trim(snapshots->nats, JETSTREAM_LOG, covered, snapshots->closing, error);
+}
+
+/* Leaves in `pieces` those that no snapshot will need. Being overtaken by another node's save is no failure. */
 static bool save(snapshot_store *snapshots, error *error) {
-    const nats_client *nats = snapshots->nats;
     const bytes *state = &snapshots->state;
-    manifest before, made = {LOG_FORMAT, random_id(), snapshots->position, .state_bytes = state->size,
-                             .state_checksum = XXH3_64bits(state->data, state->size)};
+    manifest before, standing;
+    manifest made = {LOG_FORMAT, random_id(), snapshots->position, .state_bytes = state->size,
+                     .state_checksum = XXH3_64bits(state->data, state->size)};
     uint64_t sequence;
     int64_t start = steady_us();
-    if (!read_manifest(nats, &before, &sequence, error)) return false;
+    if (!manifest_read(snapshots->nats, &before, &sequence, error)) return false;
     if (before.position >= made.position) return true;
-    jsPubOptions unless_overtaken = {.ExpectLastSubjectSeq = sequence, .ExpectNoMessage = sequence == 0};
     if (!store_pieces(snapshots, &made, state, error) || !store_dump(snapshots, &made, error)) return false;
-    snapshots->pieces.size = 0; /* The manifest may be stored even if that seems to fail. */
-    natsStatus status = publish(snapshots, "manifest", &(bytes){(uint8_t *)&made, sizeof made}, unless_overtaken,
-                                &sequence, &(bool){false});
-    if (!check_nats(status, "store the manifest", error)) return false;
+    bool is_known = store_manifest(snapshots, &made, &before, sequence, &standing, error);
+    if (is_known && standing.id != made.id) {
+        /* An older snapshot may still hold what was deleted to make room. */
+        if (standing.position < made.position) snapshots->reserve->has_shrunk = true;
+        return true;
+    }
+    snapshots->pieces.size = 0;
+    if (!is_known) return false;
     snapshots->latest_bytes = made.total_bytes;
     histogram_add(&disk_counters.snapshots, steady_us() - start, 1);
     disk_counters.snapshot_bytes = made.total_bytes;
     disk_counters.snapshot_time_ms = (uint64_t)wall_ms();
-    /* Trim the log only up to the previous snapshot, so that a node a little behind need not load this one. */
-    uint64_t covered = snapshots->reserve->is_full ? made.position : before.position;
-    if (!jetstream_trim(nats, JETSTREAM_SNAPSHOTS, made.first_piece, snapshots->closing, error) ||
-        !jetstream_trim(nats, JETSTREAM_LOG, covered, snapshots->closing, error))
-        return false;
+    if (!trim_behind(snapshots, &made, &before, error)) return false;
     snapshots->has_saved = true;
     log_info("stored a snapshot of %" PRIu64 " bytes at message %" PRIu64, made.total_bytes, made.position);
     return true;
@@ -139,11 +121,11 @@ static bool save(snapshot_store *snapshots, error *error) {
 
 bool snapshot_store_trim_log(snapshot_store *snapshots, error *error) {
     manifest latest;
-    return read_manifest(snapshots->nats, &latest, &(uint64_t){0}, error) &&
+    return manifest_read(snapshots->nats, &latest, &(uint64_t){0}, error) &&
            jetstream_trim(snapshots->nats, JETSTREAM_LOG, latest.position, snapshots->closing, error);
 }
 
-/* Gives back the room of a save that failed, the latest piece first. What is left goes with the next that succeeds. */
+/* Gives back the room of a save that does not count, latest piece first. What is left goes with the next that does. */
 static void remove_pieces(snapshot_store *snapshots) {
     const uint64_t *sequences = (const uint64_t *)snapshots->pieces.data;
     int64_t until = steady_us() + STORE_RETRY_US;
@@ -171,8 +153,8 @@ static void *save_in_background(void *context) {
     if (!save(snapshots, &error) && !*snapshots->closing) {
         count_up(&disk_counters.snapshot_failures, 1);
         log_at(LEVEL_ERROR, "a snapshot failed, so the log is kept: %s", error.message);
-        remove_pieces(snapshots);
     }
+    remove_pieces(snapshots);
     end_saving(snapshots);
     return NULL;
 }
@@ -205,20 +187,14 @@ typedef struct snapshot_download {
 } snapshot_download;
 
 static int fetch_piece(snapshot_download *self) {
-    const nats_client *nats = self->snapshots->nats;
-    natsMsg *message = NULL;
-    jsOptions waiting = {.Wait = STORE_WAIT_MS};
+    natsMsg *message;
     snapshot_piece_head head;
     bytes piece;
-    jsErrCode code = 0;
     if (*self->snapshots->closing) return ECANCELED;
     if (self->next_piece >= self->end) return EIO;
-    nats_session *session = nats_hold(nats);
-    natsStatus status =
-        js_GetMsg(&message, session->jetstream, snapshot_stream(nats).text, self->next_piece++, &waiting, &code);
-    nats_release(session);
+    if (!snapshot_get_message(self->snapshots->nats, self->next_piece++, &message, &(error){0})) return EIO;
     /* The pieces of another save that failed may have been removed from among this one's. */
-    if (status != NATS_OK) return code == JSNoMessageFoundErr ? 0 : EIO;
+    if (message == NULL) return 0;
     if (message_open(message, &head, sizeof head, &piece) && head.id == self->manifest.id &&
         head.offset == self->window_offset + self->window.size)
         bytes_append(&self->window, piece.data, piece.size);
@@ -270,10 +246,10 @@ static bool fetch_state(snapshot_download *self, bytes *state, error *error) {
 }
 
 bool snapshot_store_load_newer(snapshot_store *snapshots, shard_state *shard_state, error *error) {
-    nats_name name = snapshot_stream(snapshots->nats);
+    nats_name name = jetstream_name(snapshots->nats, JETSTREAM_SNAPSHOTS, snapshots->nats->options->shard);
     snapshot_download self = {{name.text, .open = open_dump, .size = size_dump, .read = read_dump, .close = close_dump},
                               snapshots};
-    if (!read_manifest(snapshots->nats, &self.manifest, &self.end, error)) return false;
+    if (!manifest_read(snapshots->nats, &self.manifest, &self.end, error)) return false;
     if (self.manifest.position <= shard_state->progress.position) return true;
     self.next_piece = self.manifest.first_piece;
     catalog loaded;

@@ -1,7 +1,6 @@
 /* A shard's snapshots, kept in pieces in a stream of their own, where any node can get them.
  *
- * A snapshot counts once its manifest is stored, and that is stored only if no other has been since the snapshot began.
- * So the latest manifest always names the newest whole snapshot, and only what precedes that is ever removed. */
+ * manifest.h says which snapshot counts. That one is always whole, and only what precedes it is ever trimmed. */
 #pragma once
 
 #include "cluster/log/shard_state.h"
