@@ -1,15 +1,16 @@
-"""Two nodes of a shard may save snapshots at once, and NATS may store the manifests of both."""
+"""A shard's nodes take turns to save snapshots. If two still overlap, NATS may store the manifests of both."""
 
 import base64
 import itertools
 import json
 import struct
+import time
 
 import numpy as np
 import pytest
 
 import znear
-from cluster_support import needs_nats, not_sanitized, running_cluster, running_nats
+from cluster_support import Cable, needs_nats, not_sanitized, running_cluster, running_nats
 from conftest import wait_for
 from test_cluster_care import count_snapshots, export
 
@@ -30,6 +31,40 @@ def write_until_saved(node, snapshots):
         wait_for(
             lambda: client.index("a").put(range(999), random.random((999, 2))) and count_snapshots(node) >= snapshots
         )
+
+
+@pytest.mark.parametrize("ending", ["finishes", "dies"])
+def test_a_node_waits_for_the_snapshot_that_another_is_saving(cluster, ending):
+    misdirected, stalls = [], True
+
+    def misdirect_pieces(data):
+        """The save keeps trying, and the node's heartbeats still pass."""
+        if not stalls or b"snapshots.0.piece" not in data:
+            return data
+        misdirected.append(data)
+        return data.replace(b"snapshots.0.piece", b"snapshots.9.piece")
+
+    def write(index, rows):
+        return index.put(range(rows), np.zeros((rows, 2)))
+
+    with Cable(cluster.nats.servers[0].port, misdirect_pieces) as cable:
+        slow = cluster.add(0, "--snapshot-after", "64K", through=[cable.port])
+        other = cluster.add(0, "--snapshot-after", "512K")
+        cluster.wait_until_ready()
+        with znear.connect(other.address) as client:
+            index = client.index("a").create(2)
+            write(index, 10_000)
+            wait_for(lambda: misdirected)
+            for _ in range(8):  # This outlasts a claim that is not kept.
+                write(index, 10_000)
+                time.sleep(0.5)
+            assert count_snapshots(other) == 0
+            if ending == "dies":
+                slow.kill()
+                wait_for(lambda: count_snapshots(other) > 0)
+            else:
+                stalls = False
+                wait_for(lambda: count_snapshots(slow) > 0 and count_snapshots(slow) + count_snapshots(other) > 1)
 
 
 def add_rivals(nats, messages, lead):

@@ -26,7 +26,7 @@ typedef struct log_consumer {
     int64_t ready_since; /* the node has followed the log without a break since then, by steady_us() */
     int64_t next_sweep;
     bool met_gap;
-    bool owes_snapshot;
+    uint64_t claimant; /* the node that `claimed_until` is about */
     int64_t next_snapshot_try, snapshot_patience;
 } log_consumer;
 
@@ -81,10 +81,19 @@ static bool subscribe(log_consumer *self, error *error) {
     return check_nats(status, "read the log", error);
 }
 
+/* Another node's claim stands until it logs a batch that does not keep it, or falls silent. */
+static void note_claimant(log_consumer *self, const piece_head *head) {
+    replica *replica = self->replica;
+    int64_t now = steady_us();
+    if (head->sender != self->claimant && now < replica->claimed_until) return;
+    self->claimant = head->sender;
+    replica->claimed_until = head->flags & (BATCH_CLAIMS_SNAPSHOT | BATCH_KEEPS_CLAIM) ? now + 2 * SILENCE : 0;
+}
+
 static void follow_claim(log_consumer *self, bool own) {
     replica *replica = self->replica;
-    if (own && replica_wants_snapshot(replica) && !self->owes_snapshot) {
-        self->owes_snapshot = true;
+    if (own && replica_wants_snapshot(replica) && !replica->owes_snapshot) {
+        replica->owes_snapshot = true;
         self->snapshot_patience = FIRST_SNAPSHOT_PATIENCE;
     }
     /* Another node takes this snapshot, so use the log's growth as an estimate of its size. */
@@ -98,10 +107,10 @@ static void follow_claim(log_consumer *self, bool own) {
 static void start_owed_snapshot(log_consumer *self) {
     replica *replica = self->replica;
     int64_t now = steady_us();
-    if (!self->owes_snapshot || replica->queue.undecided_count > 0 || now < self->next_snapshot_try) return;
+    if (!replica->owes_snapshot || replica->queue.undecided_count > 0 || now < self->next_snapshot_try) return;
     if (apply_queue_await_empty(&replica->queue, now + self->snapshot_patience)) {
         snapshot_store_start_saving(&replica->snapshots, self->shard_state);
-        self->owes_snapshot = false;
+        replica->owes_snapshot = false;
     } else {
         self->next_snapshot_try = now + 4 * self->snapshot_patience;
         self->snapshot_patience = MIN(2 * self->snapshot_patience, SECONDS(1));
@@ -122,6 +131,7 @@ static bool finish_batch(log_consumer *self, const piece_head *head, bytes entri
         return false;
     if ((head->total > 0 || own || !asks) && replica->current_at != 0)
         lease_table_acknowledge(&replica->leases, progress->position);
+    if (!own) note_claimant(self, head);
     if (head->flags & BATCH_CLAIMS_SNAPSHOT) follow_claim(self, own);
     return true;
 }

@@ -172,7 +172,8 @@ static log_batch begin_batch(log_producer *self, bool asks) {
     if (!asks) read_lease_drop(&replica->lease);
     self->has_asked = asks;
     bool claims = replica_was_current(replica, false) && replica_wants_snapshot(replica) && !replica->closing;
-    uint32_t flags = (asks ? BATCH_ASKS_FOR_LEASE : 0) | (claims ? BATCH_CLAIMS_SNAPSHOT : 0);
+    uint32_t flags = (asks ? BATCH_ASKS_FOR_LEASE : 0) | (claims ? BATCH_CLAIMS_SNAPSHOT : 0) |
+                     (replica_has_claim(replica) ? BATCH_KEEPS_CLAIM : 0);
     return (log_batch){{LOG_FORMAT, flags, replica->nats->node, ++self->batches, wall_ms()},
                        .started = steady_us(),
                        .asked_at = lease_time_now()};

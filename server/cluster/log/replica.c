@@ -90,9 +90,14 @@ uint64_t replica_snapshot_interval(const replica *replica) {
     return MAX(replica->nats->options->snapshot_after, replica->snapshots.latest_bytes);
 }
 
+bool replica_has_claim(const replica *replica) {
+    return replica->owes_snapshot || replica->snapshots.saving;
+}
+
 bool replica_wants_snapshot(const replica *replica) {
     bool is_due = replica->log_bytes >= replica_snapshot_interval(replica);
-    return (is_due || replica->reserve.wants_snapshot) && !replica->snapshots.saving;
+    return (is_due || replica->reserve.wants_snapshot) && !replica->snapshots.saving &&
+           steady_us() >= replica->claimed_until;
 }
 
 /* By the log's time and not the clock's, so that nothing is reclaimed that a later write could still revive. */

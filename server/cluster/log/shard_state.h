@@ -21,6 +21,7 @@ static inline bool log_format_is_known(uint64_t format) {
 enum {
     BATCH_CLAIMS_SNAPSHOT = 1, /* its sender will take a snapshot after this batch, so no other node needs to */
     BATCH_ASKS_FOR_LEASE = 2,
+    BATCH_KEEPS_CLAIM = 4, /* its sender has yet to finish the snapshot that it claimed */
 };
 
 typedef struct piece_head {
