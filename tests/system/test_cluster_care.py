@@ -189,6 +189,23 @@ def test_a_node_refuses_what_is_not_its_own(nats, pair, tmp_path):
         assert unsynced.returncode == 1 and "--allow-unsynced-log" in unsynced.stderr
 
 
+def test_nodes_follow_the_last_of_racing_creations_of_the_first_stream(nats, tmp_path):
+    name, creations = next(NAMES), itertools.count(1)
+
+    def let_a_rival_land(data):
+        """As clustered NATS may do with a creation that it took before it had applied the node's own."""
+        if b"$JS.API.STREAM.CREATE" in data and next(creations) == 2:
+            config = nats.ask(f"$JS.API.STREAM.INFO.{name}-log-0")["config"]
+            rival = json.dumps(config).replace(config["description"].split()[2], "00000000000000ff")
+            assert "error" not in nats.ask(f"$JS.API.STREAM.UPDATE.{name}-log-0", rival.encode())
+        return data
+
+    with Cable(nats.servers[0].port, let_a_rival_land) as cable, running_cluster(tmp_path, nats, 1, name) as cluster:
+        cluster.add(0, through=[cable.port]).wait_until_ready()
+        await_ready(*cluster.fill(1).nodes)
+        assert "00000000000000ff" in nats.ask(f"$JS.API.STREAM.INFO.{name}-snapshots-0")["config"]["description"]
+
+
 def call(port, method, path, body=None):
     with closing(HTTPConnection("127.0.0.1", port, timeout=30)) as line:
         line.request(method, path, body and json.dumps(body), {"Content-Type": "application/json"} if body else {})

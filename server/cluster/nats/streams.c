@@ -90,17 +90,22 @@ static bool create(const nats_client *nats, jetstream_role role, size_t shard, e
                       cluster_subject(nats, "%s.%zu.*", roles[role], shard), error);
 }
 
-/* If two nodes race, one of them fails here and finds the other's stream at its next attempt. */
+/* Clustered NATS can take several racing creations of one stream, and the last stands. It creates streams in order, so
+ * the first stream's description is final once a stream that was asked for after it exists. */
+static bool settle_first(const nats_client *nats, const nats_name *name, jetstream_info *found, error *error) {
+    nats_client drawn = *nats;
+    drawn.cluster = random_id();
+    if (!found->exists && !create(&drawn, JETSTREAM_LOG, 0, error)) return false;
+    if (!jetstream_reserve_count(nats, &(uint64_t){0}, error) || !look_up(nats, name, found, error)) return false;
+    return found->exists || FAIL_FOR_NOW(error, "the stream %s does not show yet", name->text);
+}
+
+/* A node that loses a race may fail here, and finds the other's stream at its next attempt. */
 static bool open_first(nats_client *nats, jetstream_info *found, error *error) {
     static const char prefix[] = "znear cluster ";
     nats_name name = jetstream_name(nats, JETSTREAM_LOG, 0);
     if (!look_up(nats, &name, found, error)) return false;
-    if (nats->cluster == 0 && !found->exists) {
-        nats_client drawn = *nats;
-        drawn.cluster = random_id();
-        if (!create(&drawn, JETSTREAM_LOG, 0, error) || !look_up(nats, &name, found, error)) return false;
-        if (!found->exists) return FAIL_FOR_NOW(error, "the stream %s does not show yet", name.text);
-    }
+    if (nats->cluster == 0 && found->last == 0 && !settle_first(nats, &name, found, error)) return false;
     if (nats->cluster == 0 && strncmp(found->description.text, prefix, strlen(prefix)) == 0)
         nats->cluster = strtoull(found->description.text + strlen(prefix), NULL, 16);
     return check(nats, &name, found, error);
