@@ -92,8 +92,9 @@ static void note_claimant(log_consumer *self, const piece_head *head) {
 
 static void follow_claim(log_consumer *self, bool own) {
     replica *replica = self->replica;
-    if (own && replica_wants_snapshot(replica) && !replica->owes_snapshot) {
-        replica->owes_snapshot = true;
+    if (!own && !replica_has_claim(replica)) replica->owed_since = 0;
+    if (own && replica_wants_snapshot(replica)) {
+        replica->owed_since = steady_us();
         self->snapshot_patience = FIRST_SNAPSHOT_PATIENCE;
     }
     /* Another node takes this snapshot, so use the log's growth as an estimate of its size. */
@@ -107,10 +108,10 @@ static void follow_claim(log_consumer *self, bool own) {
 static void start_owed_snapshot(log_consumer *self) {
     replica *replica = self->replica;
     int64_t now = steady_us();
-    if (!replica->owes_snapshot || replica->queue.undecided_count > 0 || now < self->next_snapshot_try) return;
+    if (replica->owed_since == 0 || replica->queue.undecided_count > 0 || now < self->next_snapshot_try) return;
     if (apply_queue_await_empty(&replica->queue, now + self->snapshot_patience)) {
         snapshot_store_start_saving(&replica->snapshots, self->shard_state);
-        replica->owes_snapshot = false;
+        replica->owed_since = 0;
     } else {
         self->next_snapshot_try = now + 4 * self->snapshot_patience;
         self->snapshot_patience = MIN(2 * self->snapshot_patience, SECONDS(1));

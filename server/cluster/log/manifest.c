@@ -40,6 +40,17 @@ static bool read_last(const nats_client *nats, manifest *found, uint64_t *sequen
     return known;
 }
 
+static bool prefer_if_whole(const nats_client *nats, const natsMsg *message, manifest *found, error *error) {
+    manifest earlier;
+    natsMsg *first_piece;
+    if (!open_manifest(message, &earlier, error) ||
+        !snapshot_get_message(nats, earlier.first_piece, &first_piece, error))
+        return false;
+    if (first_piece != NULL) *found = earlier;
+    natsMsg_Destroy(first_piece);
+    return true;
+}
+
 /* Goes back from the last manifest to the last piece of the one that counts, which is usually one message away. */
 static bool skip_void(const nats_client *nats, manifest *found, uint64_t sequence, error *error) {
     nats_name manifests = snapshot_subject(nats, "manifest");
@@ -50,7 +61,7 @@ static bool skip_void(const nats_client *nats, manifest *found, uint64_t sequenc
         good = snapshot_get_message(nats, --sequence, &message, error);
         if (message == NULL) continue;
         if (strcmp(natsMsg_GetSubject(message), manifests.text) == 0)
-            good = open_manifest(message, found, error);
+            good = prefer_if_whole(nats, message, found, error);
         else
             is_at_own_piece = message_open(message, &head, sizeof head, &(bytes){0}) && head.id == found->id;
         natsMsg_Destroy(message);

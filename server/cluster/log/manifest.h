@@ -1,8 +1,9 @@
 /* Manifests, which describe a shard's stored snapshots, and the rule for which of them counts.
  *
  * A manifest follows its pieces, and NATS is asked to store it only if no other has come since the save began. But
- * clustered NATS checks that before the messages ahead of it are stored, so it can take several that race. Those all
- * follow the last piece of any of them that came later. The first of them counts, and the others are void. */
+ * clustered NATS checks that before the messages ahead of it are stored, so it can take several that race. Each racer's
+ * last piece then precedes all their manifests. The first whose pieces are untrimmed counts, and the others are void.
+ * Only the saver whose manifest counts may trim, but in format 1 every racer did. */
 #pragma once
 
 #include "cluster/nats/connection.h"

@@ -91,13 +91,13 @@ uint64_t replica_snapshot_interval(const replica *replica) {
 }
 
 bool replica_has_claim(const replica *replica) {
-    return replica->owes_snapshot || replica->snapshots.saving;
+    int64_t owed_since = replica->owed_since;
+    return (owed_since != 0 && steady_us() - owed_since < SECONDS(10)) || replica->snapshots.saving;
 }
 
 bool replica_wants_snapshot(const replica *replica) {
-    bool is_due = replica->log_bytes >= replica_snapshot_interval(replica);
-    return (is_due || replica->reserve.wants_snapshot) && !replica->snapshots.saving &&
-           steady_us() >= replica->claimed_until;
+    bool is_due = replica->log_bytes >= replica_snapshot_interval(replica) || replica->reserve.wants_snapshot;
+    return is_due && replica->owed_since == 0 && !replica->snapshots.saving && steady_us() >= replica->claimed_until;
 }
 
 /* By the log's time and not the clock's, so that nothing is reclaimed that a later write could still revive. */

@@ -34,7 +34,7 @@ typedef struct replica {
     _Atomic uint64_t log_bytes;       /* logged since a node last claimed a snapshot */
     _Atomic uint64_t undecided_bytes; /* logged since there was last no undecided entry */
     _Atomic int64_t claimed_until;    /* by steady_us(); until then another node is taken to be saving a snapshot */
-    atomic_bool owes_snapshot;        /* it has claimed one, and has not begun to save it */
+    _Atomic int64_t owed_since;       /* when it claimed a snapshot that it has not begun to save; or 0 */
     atomic_bool halted;               /* the log is not the one its data came from, and it will follow no further */
 
     /* By steady_us(), and 0 at first. By `confirmed_at` it had received every write logged before `current_at`. */
@@ -98,7 +98,7 @@ void replica_halt(replica *replica, const error *cause);
 /* How much log makes a snapshot worth storing. */
 uint64_t replica_snapshot_interval(const replica *replica);
 
-/* Whether it owes a snapshot, or is saving one. */
+/* Whether it is saving a snapshot, or is about to. A node that cannot begin must not keep the others from it. */
 bool replica_has_claim(const replica *replica);
 
 /* A shard's nodes save one at a time, since a full store has room for no more. */

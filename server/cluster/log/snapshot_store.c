@@ -18,19 +18,20 @@ enum { FULL_RETRY_US = 1000000 }; /* long enough for the reserve to be released 
 
 /* ---- Saving ---- */
 
+#define NO_ROOM "JetStream's store has no room for it"
+
 static natsStatus publish(snapshot_store *snapshots, const char *what, const bytes *message, jsPubOptions options,
-                          uint64_t *sequence, bool *is_full) {
+                          uint64_t *sequence, jsErrCode *code) {
     const nats_client *nats = snapshots->nats;
     jsPubAck *receipt = NULL;
-    jsErrCode code = 0;
+    *code = 0;
     options.MaxWait = SNAPSHOT_WAIT_MS;
     nats_session *session = nats_hold(nats);
     natsStatus status = js_Publish(&receipt, session->jetstream, snapshot_subject(nats, what).text, message->data,
-                                   (int)message->size, &options, &code);
+                                   (int)message->size, &options, code);
     nats_release(session);
     if (status == NATS_OK) *sequence = receipt->Sequence;
     jsPubAck_Destroy(receipt);
-    *is_full = store_reserve_note_refusal(snapshots->reserve, code);
     return status;
 }
 
@@ -38,13 +39,14 @@ static bool store_piece(snapshot_store *snapshots, const bytes *message, uint64_
     natsStatus status = NATS_TIMEOUT;
     bool is_full = false;
     for (int64_t until = steady_us() + STORE_RETRY_US; !*snapshots->closing && steady_us() < until; pause_briefly()) {
-        status = publish(snapshots, "piece", message, (jsPubOptions){0}, sequence, &is_full);
+        jsErrCode code;
+        status = publish(snapshots, "piece", message, (jsPubOptions){0}, sequence, &code);
+        is_full = store_reserve_note_refusal(snapshots->reserve, code);
         if (status == NATS_OK) break;
         if (is_full) until = MIN(until, steady_us() + FULL_RETRY_US);
     }
     if (status == NATS_OK) bytes_append(&snapshots->pieces, sequence, sizeof *sequence);
-    return is_full ? FAIL(error, UNAVAILABLE, "JetStream's store has no room for it")
-                   : check_nats(status, "store a piece", error);
+    return is_full ? FAIL(error, UNAVAILABLE, NO_ROOM) : check_nats(status, "store a piece", error);
 }
 
 /* A piece that is stored twice is skipped by its offset when loading. */
@@ -71,16 +73,23 @@ static bool store_dump(snapshot_store *snapshots, manifest *made, error *error) 
     return good;
 }
 
-/* Returns whether the outcome is known: *standing is then this manifest, or that of another save which came first or
- * has followed. NATS's own answer does not tell, since it can take a void manifest, or seem to fail and store one. */
+/* On success *standing is this manifest, or that of another save which came first or has followed. NATS's own answer
+ * does not tell, since it can take a void manifest, or seem to fail and store one. `pieces` is emptied unless they are
+ * certainly not needed. */
 static bool store_manifest(snapshot_store *snapshots, const manifest *made, const manifest *before,
                            uint64_t last_sequence, manifest *standing, error *error) {
     jsPubOptions unless_overtaken = {.ExpectLastSubjectSeq = last_sequence, .ExpectNoMessage = last_sequence == 0};
+    jsErrCode code;
     natsStatus status = publish(snapshots, "manifest", &(bytes){(uint8_t *)made, sizeof *made}, unless_overtaken,
-                                &(uint64_t){0}, &(bool){false});
-    if (!manifest_read(snapshots->nats, standing, &(uint64_t){0}, error)) return false;
-    return standing->position > before->position ||
-           (check_nats(status, "store the manifest", error) && FAIL_FOR_NOW(error, "its manifest does not show"));
+                                &(uint64_t){0}, &code);
+    /* A message that the leader failed to store may still be in its followers. */
+    if (store_reserve_note_refusal(snapshots->reserve, code) && code != JSStreamStoreFailedErr)
+        return FAIL(error, UNAVAILABLE, NO_ROOM);
+    bool has_read = manifest_read(snapshots->nats, standing, &(uint64_t){0}, error);
+    bool is_known = has_read && standing->position > before->position;
+    if (!is_known || standing->id == made->id) snapshots->pieces.size = 0;
+    if (is_known || !has_read) return is_known;
+    return check_nats(status, "store the manifest", error) && FAIL_FOR_NOW(error, "its manifest does not show");
 }
 
 static bool trim_behind(snapshot_store *snapshots, const manifest *made, const manifest *before, error *error) {
@@ -100,15 +109,14 @@ static bool save(snapshot_store *snapshots, error *error) {
     int64_t start = steady_us();
     if (!manifest_read(snapshots->nats, &before, &sequence, error)) return false;
     if (before.position >= made.position) return true;
-    if (!store_pieces(snapshots, &made, state, error) || !store_dump(snapshots, &made, error)) return false;
-    bool is_known = store_manifest(snapshots, &made, &before, sequence, &standing, error);
-    if (is_known && standing.id != made.id) {
+    if (!store_pieces(snapshots, &made, state, error) || !store_dump(snapshots, &made, error) ||
+        !store_manifest(snapshots, &made, &before, sequence, &standing, error))
+        return false;
+    if (standing.id != made.id) {
         /* An older snapshot may still hold what was deleted to make room. */
         if (standing.position < made.position) snapshots->reserve->has_shrunk = true;
         return true;
     }
-    snapshots->pieces.size = 0;
-    if (!is_known) return false;
     snapshots->latest_bytes = made.total_bytes;
     histogram_add(&disk_counters.snapshots, steady_us() - start, 1);
     disk_counters.snapshot_bytes = made.total_bytes;

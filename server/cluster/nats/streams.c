@@ -90,13 +90,27 @@ static bool create(const nats_client *nats, jetstream_role role, size_t shard, e
                       cluster_subject(nats, "%s.%zu.*", roles[role], shard), error);
 }
 
-/* Clustered NATS can take several racing creations of one stream, and the last stands. It creates streams in order, so
- * the first stream's description is final once a stream that was asked for after it exists. */
+/* Its name is also its subject. It holds nothing of the cluster's, so another that takes the name may keep it. */
+static nats_name reserve_name(const nats_client *nats) {
+    nats_name name;
+    snprintf(name.text, sizeof name.text, "%s-reserve", nats->options->name);
+    return name;
+}
+
+static bool create_reserve(const nats_client *nats, error *error) {
+    nats_name name = reserve_name(nats);
+    return add_stream(nats, name, (nats_name){"room that znear keeps for a full store"}, name, error);
+}
+
+/* Clustered NATS can take several racing creations of one stream, and the last stands. It applies creations in order,
+ * so this waits for a later one, the reserve's, and reads the first stream again. An earlier cluster may have left a
+ * reserve with other settings, which cannot be created again. */
 static bool settle_first(const nats_client *nats, const nats_name *name, jetstream_info *found, error *error) {
     nats_client drawn = *nats;
     drawn.cluster = random_id();
     if (!found->exists && !create(&drawn, JETSTREAM_LOG, 0, error)) return false;
-    if (!jetstream_reserve_count(nats, &(uint64_t){0}, error) || !look_up(nats, name, found, error)) return false;
+    if (!create_reserve(nats, error) && !jetstream_reserve_count(nats, &(uint64_t){0}, error)) return false;
+    if (!look_up(nats, name, found, error)) return false;
     return found->exists || FAIL_FOR_NOW(error, "the stream %s does not show yet", name->text);
 }
 
@@ -177,19 +191,12 @@ bool jetstream_trim(const nats_client *nats, jetstream_role role, uint64_t seque
 
 /* ---- The reserve ---- */
 
-/* Its name is also its subject. It holds nothing of the cluster's, so another that takes the name may keep it. */
-static nats_name reserve_name(const nats_client *nats) {
-    nats_name name;
-    snprintf(name.text, sizeof name.text, "%s-reserve", nats->options->name);
-    return name;
-}
-
 bool jetstream_reserve_count(const nats_client *nats, uint64_t *count, error *error) {
     nats_name name = reserve_name(nats);
     jetstream_info found;
     if (!look_up(nats, &name, &found, error)) return false;
     *count = found.count;
-    return found.exists || add_stream(nats, name, (nats_name){"room that znear keeps for a full store"}, name, error);
+    return found.exists || create_reserve(nats, error);
 }
 
 bool jetstream_reserve_add(const nats_client *nats, const bytes *piece, jsErrCode *code, error *error) {
