@@ -188,6 +188,9 @@ static bool make_index(entry *made, znear_config config, error *error) {
     config.rebuilds_in_tidy = true; /* So that recovery builds nothing that the log then outdates. */
     if (!check_status(znear_index_new(&config, &made->index), error)) return false;
     znear_describe(znear_live(made->index), &made->info);
+    const znear_config *own = &made->info.config;
+    made->fixed_config =
+        (znear_config){own->dimension, own->metric, own->p, .text_ids = own->text_ids, .zones = own->zones};
     return true;
 }
 

@@ -46,6 +46,7 @@ typedef struct entry {
     znear_polytope *polytope;
     znear_polytope_config unbuilt; /* during recovery; owns its halfspaces */
     znear_index *index;
+    znear_config fixed_config;   /* only the dimension, metric, p, text_ids and zones, which need no lock */
     atomic_size_t needed, loose; /* as in znear_usage, after the latest write */
     _Atomic int64_t next_expiry;
     _Atomic uint64_t version; /* counts the writes that have ended; a later lease has all of them */
@@ -155,9 +156,6 @@ typedef enum lease_term { LEASE_SHORT, LEASE_LONG } lease_term;
 bool catalog_lease(catalog *catalog, znear_text name, lease_term term, lease *lease, error *error);
 
 void lease_describe(const lease *lease, znear_info *info);
-
-/* The parts of an index's config that never change; the fields are left out. It needs no lease. */
-znear_config entry_fixed_config(entry *entry);
 
 /* Snapshots at one moment of every index that matches the patterns and is not staged, by name. NULL if memory ran out,
  * or the watch ended a wait for a closed one. */

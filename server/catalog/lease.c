@@ -51,7 +51,7 @@ void write_end(entry *entry) {
 
 /* A watch of zones locks its index and then its zone set, so here too a zone set is locked last. */
 bool entry_lock_replaced(entry *renamed, entry *replaced, znear_watch watch) {
-    bool gives_way = entry_fixed_config(renamed).zones;
+    bool gives_way = renamed->fixed_config.zones;
     if (gives_way) fair_lock_release(&renamed->write_lock);
     bool locked = fair_lock_take_watching(&replaced->write_lock, HOLD_LONG, watch);
     if (gives_way) fair_lock_take(&renamed->write_lock, HOLD_LONG);
@@ -174,15 +174,6 @@ void lease_describe(const lease *lease, znear_info *info) {
         *info = lease->entry->info;
     else
         znear_describe(lease->view, info);
-}
-
-znear_config entry_fixed_config(entry *entry) {
-    pthread_rwlock_rdlock(&entry->live_lock);
-    znear_config config = entry->info.config;
-    pthread_rwlock_unlock(&entry->live_lock);
-    config.fields = NULL;
-    config.field_count = 0;
-    return config;
 }
 
 bool lease_block_writes(lease *lease, error *error) {

@@ -3,7 +3,9 @@
 #include <semaphore.h>
 #include <unistd.h>
 
+#include "api/ops/watch.h"
 #include "api/request_batch.h"
+#include "catalog/lease.h"
 #include "server/session_fixture.h"
 
 /* ---- Watching the engine ---- */
@@ -226,6 +228,48 @@ static void a_loop_applies_only_writes_that_are_short_and_need_not_wait(void **s
     expect_nearest(f, 1, 0, 0.5);
 }
 
+static void *write_nothing(void *written) {
+    write_begin(written, READERS_BLOCK);
+    write_end(written);
+    return NULL;
+}
+
+static void await_writer(entry *written) {
+    while (pthread_rwlock_tryrdlock(&written->live_lock) == 0) {
+        pthread_rwlock_unlock(&written->live_lock);
+        usleep(1000);
+    }
+}
+
+/* A waiting writer keeps new readers out, so a request that locked the index again under its lease would never end. */
+static void a_watch_of_zones_is_checked_under_a_lease_that_a_writer_waits_for(void **state) {
+    fixture *f = *state;
+    assert_int_equal(
+        run_mutation(&f->database, &(mutation){MUTATION_CREATE, TEXT("z"), {.dimension = 1, .zones = true}}), 0);
+    Znear__Watch watch = ZNEAR__WATCH__INIT;
+    watch.zones = binary_of_string("z");
+    Znear__Request request = {.index = binary_of_string("a"), .op_case = OP(WATCH), .watch = &watch};
+    call call;
+    session_new_call(&f->session, &f->workspace, steady_us(), &call);
+    session_set_budget(&f->session, steady_us(), 0, false);
+    call.request = &request;
+    arena_reset(&f->workspace.arena, SIZE_MAX);
+
+    entry *watched = catalog_hold(&f->database.catalog, TEXT("a"));
+    fair_lock_take(&watched->write_lock, HOLD_LONG);
+    assert_done(catalog_lease(&f->database.catalog, TEXT("a"), LEASE_SHORT, &f->workspace.lease, &call.error),
+                call.error);
+    pthread_t writer;
+    pthread_create(&writer, NULL, write_nothing, watched);
+    await_writer(watched);
+    bool is_good = watch_check_request(&call, &(row_shape){0}, &(size_t){0});
+    lease_end(&f->workspace.lease);
+    pthread_join(writer, NULL);
+    fair_lock_release(&watched->write_lock);
+    entry_release(watched);
+    assert_done(is_good, call.error);
+}
+
 /* ---- Tokens ---- */
 
 static void load_token(fixture *f, const char *token) {
@@ -262,6 +306,7 @@ int main(void) {
         SESSION_TEST(a_batch_that_runs_out_of_room_costs_its_first_request_nothing),
         SESSION_TEST(queries_are_answered_from_the_old_state_during_a_long_write),
         SESSION_TEST(a_loop_applies_only_writes_that_are_short_and_need_not_wait),
+        SESSION_TEST(a_watch_of_zones_is_checked_under_a_lease_that_a_writer_waits_for),
         SESSION_TEST(a_tick_looks_at_the_tokens_only_after_a_reload),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -56,7 +56,7 @@ static bool add_watch(watch_task *task) {
 static bool check_zones(entry *zones, entry *watched, error *error) {
     if (zones == watched) return FAIL(error, INVALID, "`zones` must name a zone set, and not the watched index");
     if (!entry_check_type(zones, ENTRY_INDEX, error)) return false;
-    znear_config set = entry_fixed_config(zones), points = entry_fixed_config(watched);
+    znear_config set = zones->fixed_config, points = watched->fixed_config;
     if (!set.zones || points.zones)
         return FAIL(error, INVALID, "a watch with `zones` needs an index of points and a zone set");
     return (set.metric == points.metric && set.p == points.p && set.dimension == points.dimension) ||

@@ -18,7 +18,7 @@ static demand demand_of_write(catalog *catalog, const mutation *write, size_t si
     demand demand = {.is_heavy = mutation_deletes_where(write)};
     entry *target = catalog_hold(catalog, write->index);
     if (target != NULL && target->index != NULL &&
-        (write->dimension == 0 || write->dimension == (size_t)entry_fixed_config(target).dimension)) {
+        (write->dimension == 0 || write->dimension == (size_t)target->fixed_config.dimension)) {
         znear_cost cost = znear_estimate(target->index, &(znear_batch){write->changes, write->change_count});
         demand.most_bytes = write_bytes_at_most(size, cost, mutation_rows(write)) + cost.widening_bytes;
         demand.widening_bytes = cost.widening_bytes;

@@ -262,7 +262,7 @@ static bool hold_locked(zone_mirror *self, int64_t moment, zone_mirror **held, e
 
 static bool hold_mirror_of(node *node, znear_text name, entry *set, int64_t moment, zone_mirror **held, error *error) {
     if (!entry_check_type(set, ENTRY_INDEX, error)) return false;
-    znear_config config = entry_fixed_config(set);
+    znear_config config = set->fixed_config;
     if (!config.zones) return FAIL(error, INVALID, "'%.*s' is not a zone set", TEXT_ARGS(name));
     pthread_mutex_lock(&node->mirrors.lock);
     zone_mirror *found = find_mirror(&node->mirrors, name, set, moment);

@@ -100,7 +100,7 @@ bool route_takes_url_token(const api_request *request) {
 bool find_config(translation *self, znear_text name, znear_config *config, error *error) {
     entry *entry = name_patterns_match(self->patterns, name) ? catalog_hold(self->catalog, name) : NULL;
     bool found = entry != NULL ? entry_check_type(entry, ENTRY_INDEX, error) : refuse_unknown_index(name, error);
-    if (found) *config = entry_fixed_config(entry);
+    if (found) *config = entry->fixed_config;
     entry_release(entry);
     return found;
 }
