@@ -99,7 +99,8 @@ bool route_takes_url_token(const api_request *request) {
 /* What the token does not cover is not looked at, since an error about its columns would tell of it. */
 bool find_config(translation *self, znear_text name, znear_config *config, error *error) {
     entry *entry = name_patterns_match(self->patterns, name) ? catalog_hold(self->catalog, name) : NULL;
-    bool found = entry != NULL ? entry_check_type(entry, ENTRY_INDEX, error) : refuse_unknown_index(name, error);
+    if (entry == NULL) return refuse_unknown_index(name, error);
+    bool found = entry_check_type(entry, ENTRY_INDEX, error);
     if (found) *config = entry->fixed_config;
     entry_release(entry);
     return found;
