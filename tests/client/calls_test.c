@@ -260,7 +260,7 @@ CASE(it_reconnects_and_says_what_is_unknown) {
     znear_client_stream *stream;
     ok(znear_client_stream_nearest(client, "line", &(znear_client_query){ZNEAR_POINT(0)}, &stream));
     ok(znear_client_stream_next(stream, &reply));
-    kill(server.process, SIGSTOP);
+    daemon_freeze(&server);
     ok(znear_client_put(client, "line", ZNEAR_ID(1), ZNEAR_POINT(-1), ZNEAR_LATER));
     ok(znear_client_ping(client, ZNEAR_LATER));
     assert_int_equal(znear_client_poll(client, &reply), ZNEAR_CLIENT_AGAIN);
@@ -290,7 +290,7 @@ CASE(a_silent_server_times_out_and_a_dead_address_is_passed_over) {
     znear_client *hasty;
     ok(znear_client_connect(servers, &(znear_client_options){.timeout_ms = 400}, &hasty));
 
-    kill(server.process, SIGSTOP);
+    daemon_freeze(&server);
     assert_int_equal(znear_client_put(hasty, "line", ZNEAR_ID(1), ZNEAR_POINT(1), NULL), ZNEAR_CLIENT_OUTCOME_UNKNOWN);
     assert_int_equal(znear_client_ping(hasty, NULL), ZNEAR_CLIENT_TIMEOUT);
     kill(server.process, SIGCONT);

@@ -54,6 +54,11 @@ static int signal_and_wait(const test_daemon *daemon, int signal) {
     return status;
 }
 
+void daemon_freeze(const test_daemon *daemon) {
+    assert_int_equal(kill(daemon->process, SIGSTOP), 0);
+    assert_int_equal(waitpid(daemon->process, NULL, WUNTRACED), daemon->process);
+}
+
 void daemon_kill(test_daemon *daemon) {
     int status = signal_and_wait(daemon, SIGKILL);
     expect(WIFSIGNALED(status) && WTERMSIG(status) == SIGKILL, "zneard had ended by itself: %s", messages_of(daemon));

@@ -31,3 +31,6 @@ void daemon_finish(test_daemon *daemon);
 znear_client *daemon_connect(const test_daemon *daemon);
 
 #define OPTIONS(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* Returns once all its threads have stopped, which is some time after SIGSTOP. SIGCONT lets it go on. */
+void daemon_freeze(const test_daemon *daemon);
