@@ -3,7 +3,6 @@
 #include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/wait.h>
 
 #include "client/daemon.h"
 
@@ -77,8 +76,7 @@ static void a_frozen_server_is_left_and_no_write_is_repeated(void **state) {
                           {read_streaming, ZNEAR_CLIENT_UNAVAILABLE}};
     for (size_t i = 0; i < COUNT_OF(attempts); i++)
         ok(znear_client_connect(both, &(znear_client_options){.timeout_ms = 30000}, &attempts[i].client));
-    kill(servers[0].process, SIGSTOP);
-    waitpid(servers[0].process, NULL, WUNTRACED);
+    daemon_freeze(&servers[0]);
 
     for (size_t i = 0; i < COUNT_OF(attempts); i++)
         assert_int_equal(pthread_create(&attempts[i].thread, NULL, run_attempt, &attempts[i]), 0);
