@@ -13,6 +13,8 @@ void reply_data(reply_target to, const bytes *data);
 void reply_membership(reply_target to, const uint8_t *inside, size_t count);
 void reply_exits(reply_target to, const double *distances, const uint32_t *halfspaces, size_t count);
 void reply_claimed(reply_target to, const znear_results *claimed, row_shape shape);
+
+#define CLAIM_UNANSWERED_MESSAGE "the points were claimed, but there is no memory for the answer"
 void reply_welcome(reply_target to, bool durable, bool read_only);
 
 /* The result of a finished job, good or bad. Resets the arena. */

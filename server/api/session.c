@@ -109,6 +109,12 @@ static bool suits_exchange(exchange exchange, call *call) {
     return exchange != EXCHANGE_ONE_REPLY || !call->operation->watches || refuse_stream(&call->error);
 }
 
+/* The two steps of session_abandon() in the other order, so that one thread or the other notices. */
+static bool begin_write(session *session) {
+    if (!session->wrote) session->wrote = true;
+    return !session->abandoned;
+}
+
 static bool check_and_handle(session *session, call *call) {
     const Znear__Request *request = call->request;
     const operation *operation = call->operation;
@@ -129,6 +135,7 @@ static bool check_and_handle(session *session, call *call) {
     if (operation->streams && session->stream_count == MAX_STREAMS)
         return FAIL(error, LIMIT, "a connection has at most %d open streams", MAX_STREAMS);
     if (has_deadline(session, request) && steady_us() > session->time_budget.deadline) return FAIL_TIMEOUT(error);
+    if (operation->writes && !begin_write(session)) return FAIL_TIMEOUT(error);
     return request->staged ? route_staged(session, call) : route(session, call);
 }
 
@@ -165,7 +172,10 @@ static bool dispatch(session *session, call *call) {
     lease_end_view(&call->workspace->lease);
     size_t added = session->output.size - size;
     session->output.failed |= added > OUTPUT_MARK && added > service_client_memory(session->service) / 4 * 3;
-    return sink_kept_reply(call->sink, MAX(size, session->time_budget.kept_output), &call->error) && handled;
+    /* In a cluster a claim is done by now, where any other write has only been made a job. */
+    bool has_claimed = handled && call->operation->routing == ROUTE_CLAIM && call->job == NULL;
+    if (sink_kept_reply(call->sink, MAX(size, session->time_budget.kept_output), &call->error)) return handled;
+    return has_claimed && FAIL(&call->error, OUTCOME_UNKNOWN, CLAIM_UNANSWERED_MESSAGE);
 }
 
 static void count_answers(session *session, const Znear__Request *request, size_t count) {
@@ -222,7 +232,8 @@ request_outcome session_answer(session *session, call *call, int64_t now) {
         return keep_shard_read(session, call);
     } else {
         stream_free(call->stream);
-        if (!session->abandoned) { /* Else the connection's last error answers it, and lets the client try elsewhere. */
+        /* The connection's last error answers an abandoned request, and tells the client that it had no effect. */
+        if (!session->abandoned || call->error.code == CODE(OUTCOME_UNKNOWN)) {
             if (session->time_budget.overran) return MUST_OFFLOAD;
             if (session->pending_writes > 0) return MUST_WAIT; /* Its error must follow their replies. */
             explain_stop(&session->time_budget, (int64_t)request->timeout_ms * 1000, &session->service->limits,

@@ -82,6 +82,7 @@ typedef struct session {
     bool closing;                /* a last error is in the output */
     int64_t started, last_input; /* by steady_us(); the owner keeps last_input current */
     atomic_bool abandoned;
+    atomic_bool wrote; /* it has begun a write, which it never does once abandoned; the owner may clear this */
 } session;
 
 typedef enum session_need {
@@ -95,6 +96,12 @@ void session_set_budget(session *session, int64_t since, int64_t timeout_us, boo
 
 /* The session must not move afterwards. Its sink's state starts as NULL, and is the owner's to set and free. */
 void session_init(session *session, const service *service, const reply_format *format, int64_t now);
+
+/* Stops its work, also on another thread. Returns whether it has begun any write. */
+static inline bool session_abandon(session *session) {
+    session->abandoned = true;
+    return session->wrote;
+}
 
 /* No write may be pending. */
 void session_destroy(session *session);

@@ -197,7 +197,7 @@ static bool send_won(claimer *self, const Znear__Rows *latest) {
     if (resolved) reply_claimed(target_of(self->call), &claimed, self->shape);
     znear_results_release(&claimed);
     if (resolved || self->won.rows == 0) return resolved;
-    return FAIL(&self->call->error, OUTCOME_UNKNOWN, "the points were claimed, but there is no memory for the answer");
+    return FAIL(&self->call->error, OUTCOME_UNKNOWN, CLAIM_UNANSWERED_MESSAGE);
 }
 
 bool claim_serve(node *node, call *call) {

@@ -87,7 +87,7 @@ static bool admit(grpc_call *self, error *error) {
     if (is_of_health(self)) return true;
     if (!open_relayed(self, error)) return false;
     state->is_relayed = true;
-    self->relayed->wrote = false;
+    self->relayed->session.wrote = false;
     self->relayed->session.exchange = exchanges[headers->method];
     self->relayed->session.deadline = state->deadline;
     return authenticate(self, error);
@@ -133,7 +133,7 @@ grpc_call *grpc_call_open(grpc_channel *channel, int32_t stream) {
 void grpc_call_abort(grpc_call *self, const error *error) {
     if (self->state.finished) return;
     struct error doubt;
-    if (self->state.is_relayed && self->relayed->wrote && error->code != CODE(TIMEOUT)) {
+    if (self->state.is_relayed && session_abandon(&self->relayed->session) && error->code != CODE(TIMEOUT)) {
         set_error(&doubt, CODE(OUTCOME_UNKNOWN), "%s; the call's writes may have been applied", error->message);
         error = &doubt;
     }

@@ -241,7 +241,6 @@ static void set_reading(connection *self, bool wanted) {
 static void submit_writes(connection *self) {
     job_list jobs = job_list_take(&self->session.writes);
     if (jobs.first == NULL) return;
-    self->wrote = true;
     for (job *job = jobs.first; job != NULL; job = job->next) {
         job->deliver = worker_deliver;
         job->mailbox = self->worker;

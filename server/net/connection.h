@@ -50,7 +50,6 @@ typedef struct connection {
     bool offloaded; /* another thread has the session */
     bool tick_due;  /* it was offloaded at the latest tick */
     bool input_ended;
-    bool wrote;  /* it has submitted a write; a relay may clear this */
     bool probed; /* the protocol's probe_byte has been sent */
     bool closing, closed;
     bool woken; /* it is on the worker's list of those; under the worker's lock */
