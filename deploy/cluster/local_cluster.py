@@ -2,9 +2,9 @@
 
 import argparse
 import json
+import os
 import random
 import re
-
 import shutil
 import signal
 import socket
@@ -15,7 +15,12 @@ import time
 from pathlib import Path
 from typing import Any, Callable, Sequence
 
-NATS_SERVER = shutil.which("nats-server") or "/usr/sbin/nats-server"
+BUILD = Path(__file__).resolve().parents[2] / "build"
+NATS_SERVER = (
+    os.environ.get("ZNEAR_NATS_SERVER")
+    or shutil.which("nats-server", path=f"{BUILD}/nats/usr/sbin:{os.environ['PATH']}")
+    or "/usr/sbin/nats-server"
+)
 FIRST_TO_SYNC = (2, 10, 23)
 SYSTEM_ACCOUNT = "accounts {$SYS {users: [{user: monitor, password: monitor}]}}"  # for asking whether they sync
 
@@ -168,7 +173,7 @@ class Cluster:
 def main() -> None:
     parser = argparse.ArgumentParser(prog="./run cluster", description=__doc__)
     parser.add_argument("--port", type=int, default=7411, help="of the first node, and the others follow; 0 picks them")
-    parser.add_argument("--zneard", type=Path, default=Path(__file__).parents[2] / "build" / "bin" / "zneard")
+    parser.add_argument("--zneard", type=Path, default=BUILD / "bin" / "zneard")
     options = parser.parse_args()
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(0))
     signal.signal(signal.SIGHUP, lambda *_: sys.exit(0))

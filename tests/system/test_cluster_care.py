@@ -79,10 +79,11 @@ def test_new_and_absent_nodes_start_from_a_snapshot(nats, pair):
         assert absent.stop() == 0
 
 
-def test_the_streams_of_a_current_server_are_purged_behind_snapshots(nats, pair):
+@pytest.mark.parametrize("options", [[], ["--allow-unsynced-log"]], ids=["purged", "message by message"])
+def test_the_streams_are_trimmed_behind_snapshots(nats, pair, options):
     with SyncReports(nats.servers[0].port, [report()]):
         pair.add(0)
-        node = pair.add(1, "--snapshot-after", "16K", unsynced=False)
+        node = pair.add(1, "--snapshot-after", "16K", *options, unsynced=False)
         with znear.connect(pair.wait_until_ready().addresses) as client:
             index, turns = client.index("a").create(1), itertools.count()
             wait_for(lambda: index.put(range(999), np.full((999, 1), next(turns))) and count_snapshots(node) >= 3)
