@@ -176,6 +176,7 @@ def test_a_confined_token_learns_and_changes_nothing_of_other_keys(guarded, dial
     while_missing = team.pipeline(*commands)
     owner("GEOADD other 1 2 m")
     assert team.pipeline(*commands) == while_missing and {reply[:7] for reply in while_missing} == {"-NOPERM"}
+    assert team("DEL team:a other").startswith("-NOPERM")
     assert team.pipeline("SCAN 0", "KEYS *", "DBSIZE") == [["0", ["team:a"]], ["team:a"], 1]
     assert owner.pipeline("GEOPOS other m x", "DBSIZE") == [[["1", "2"], None], 2]
 

@@ -29,7 +29,10 @@ static resp_step visit_key;
 static void count_key(resp_client *client) {
     key_walk *walk = client->task.state;
     const answer *answer = &client->answer;
-    if (answer->failed && answer->error.code != CODE(NOT_FOUND)) return client_reply_error(client, &answer->error);
+    bool failed = answer->failed && answer->error.code != CODE(NOT_FOUND);
+    if (failed && walk->deletes && walk->count > 0)
+        return REFUSE(client, OUTCOME_UNKNOWN, "only some of the keys were deleted: %.400s", answer->error.message);
+    if (failed) return client_reply_error(client, &answer->error);
     walk->count += walk->existed && !answer->failed;
     walk->at++;
     visit_key(client);
@@ -62,7 +65,14 @@ void start_exists(resp_client *client) {
     walk_keys(client, false);
 }
 
+/* As in Redis, one forbidden key keeps all of them. */
 void start_del(resp_client *client) {
+    const resp_command *command = &client->task.command;
+    error error;
+    for (size_t at = 1; at < command->count; at++) {
+        Znear__Request drop = {.op_case = OP(DROP), .index = binary_of_text(command->words[at])};
+        if (!session_covers(client->session, &drop, &error)) return client_reply_error(client, &error);
+    }
     walk_keys(client, true);
 }
 
