@@ -173,7 +173,8 @@ static bool dispatch(session *session, call *call) {
     size_t added = session->output.size - size;
     session->output.failed |= added > OUTPUT_MARK && added > service_client_memory(session->service) / 4 * 3;
     /* In a cluster a claim is done by now, where any other write has only been made a job. */
-    bool has_claimed = handled && call->operation->routing == ROUTE_CLAIM && call->job == NULL;
+    bool has_claimed = call->operation->routing == ROUTE_CLAIM && call->job == NULL &&
+                       (handled || call->error.code == CODE(OUTCOME_UNKNOWN));
     if (sink_kept_reply(call->sink, MAX(size, session->time_budget.kept_output), &call->error)) return handled;
     return has_claimed && FAIL(&call->error, OUTCOME_UNKNOWN, CLAIM_UNANSWERED_MESSAGE);
 }
@@ -299,6 +300,8 @@ void session_finish_write(session *session, job *job, workspace *workspace) {
     if (operation_of(job->operation)->audited) audit_job(session, job);
     memory_priority before = memory_set_priority(MEMORY_VITAL); /* The write stands, so its client must be told. */
     reply_job(&session->sink, job, &workspace->arena);
+    if (session->revocation != NULL && session->pending_writes == 1)
+        reply_error((reply_target){.sink = &session->sink}, session->revocation);
     memory_set_priority(before);
     session->pending_bytes -= sizeof *job + job->size;
     if (--session->pending_writes == 0) session->waiting = false;
@@ -375,28 +378,37 @@ bool session_is_idle(const session *session) {
            (session->closing || (session->submitted == NULL && !streams_have_credit(session)));
 }
 
-/* Open streams and watches were checked against the old patterns, so the client must open them again. */
-static bool follow_reload(session *session, error *error) {
+/* Returns whether open streams and watches were checked against other patterns than the token now has. */
+static bool follow_reload(session *session) {
     grant *before = session->grant;
     session->grant = NULL;
     renew_rights(session);
     bool changed = before != NULL && session->grant != NULL && !grants_cover_the_same(before, session->grant);
     grant_release(before);
-    return !changed || (session->streams == NULL && session->watches == NULL) ||
-           FAIL_FOR_NOW(error, "the token now covers other indexes");
+    return changed && (session->streams != NULL || session->watches != NULL);
 }
 
-static bool keeps_its_rights(session *session, int64_t now, error *error) {
+/* NULL while it keeps its rights. */
+static const error *find_revocation(session *session, int64_t now) {
+    static const error changed = {CODE(UNAVAILABLE), "the token now covers other indexes", .not_ready = true};
+    static const error withdrawn = {CODE(UNAUTHENTICATED), "the token was withdrawn"};
+    static const error late = {CODE(UNAUTHENTICATED), "no token came in time"};
     bool reloaded = session->authenticated && session->tokens_seen != session->service->tokens->generation;
-    if (reloaded && !follow_reload(session, error)) return false;
-    if (session->rights != RIGHTS_NONE) return true;
-    if (session->authenticated) return FAIL(error, UNAUTHENTICATED, "the token was withdrawn");
-    return now - session->started <= HANDSHAKE_US || FAIL(error, UNAUTHENTICATED, "no token came in time");
+    if (reloaded && follow_reload(session)) return &changed;
+    if (session->rights != RIGHTS_NONE) return NULL;
+    if (session->authenticated) return &withdrawn;
+    return now - session->started > HANDSHAKE_US ? &late : NULL;
+}
+
+/* The last error says that what is unanswered had no effect, so it follows the replies to the pending writes. */
+static void check_rights(session *session, int64_t now) {
+    if (session->closing || (session->revocation = find_revocation(session, now)) == NULL) return;
+    session->closing = session->pending_writes > 0;
+    session_close(session, session->revocation);
 }
 
 void session_tick(session *session, int64_t now) {
-    error error;
-    if (!keeps_its_rights(session, now, &error)) session_close(session, &error);
+    check_rights(session, now);
     streams_tick(session, now);
     session_watches_check_ready(session);
     if (session->submitted == NULL) arena_release(&session->submitted_memory);

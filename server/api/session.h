@@ -77,9 +77,10 @@ typedef struct session {
     grant *grant;         /* NULL unless a token was needed, and is valid */
     uint64_t tokens_seen; /* the generation of the tokens from which `rights` comes */
     bool authenticated;
+    const error *revocation;     /* NULL unless it is closing because of its token */
     bool waiting;                /* the next request waits for the pending writes */
     bool stuck_on_stream;        /* what needs a thread is the first stream, not the next request */
-    bool closing;                /* a last error is in the output */
+    bool closing;                /* a last error is in the output, or will follow the pending writes */
     int64_t started, last_input; /* by steady_us(); the owner keeps last_input current */
     atomic_bool abandoned;
     atomic_bool wrote; /* it has begun a write, which it never does once abandoned; the owner may clear this */

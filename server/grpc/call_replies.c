@@ -137,6 +137,8 @@ void call_take_replies(relay *relay) {
     grpc_call *self = (grpc_call *)relay;
     const bytes *replies = &self->relayed->wire;
     if (!self->state.is_relayed) return; /* With replies left in it, it will not be used again. */
-    if (is_session(self) && self->relayed->session.closing && self->failure.size == 0) keep_last_error(self, replies);
+    const session *session = &self->relayed->session;
+    if (is_session(self) && session->closing && session->pending_writes == 0 && self->failure.size == 0)
+        keep_last_error(self, replies);
     call_send_replies(self, replies, is_session(self) ? replies->size : find_conclusion(self, replies));
 }

@@ -77,7 +77,7 @@ typedef struct resp_client {
     row_list kept_rows;   /* those of an earlier answer, while the task makes further requests */
     size_t most_searches; /* in the next batch; fewer after one has failed */
     bool awaits_input;    /* all the whole commands that were received have been taken */
-    bool off_loop, ticking;
+    bool off_loop;
 } resp_client;
 
 /* ---- Taking commands ---- */

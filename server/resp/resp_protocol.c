@@ -100,6 +100,8 @@ static progress make_request(resp_client *self, workspace *workspace, int64_t no
     if (!session_start_call(session, &call, now, self->off_loop)) return BLOCKED;
     request_outcome outcome = task->batch != NULL ? answer_batch(self, &call) : session_answer(session, &call, now);
     if (outcome != ANSWERED) return outcome == MUST_OFFLOAD ? BLOCKED_ON_LOOP : BLOCKED;
+    if (session->abandoned && call.job == NULL)
+        return BLOCKED; /* It may have had no answer, so its task must not go on. */
     if (call.job != NULL) call.job->joined = task->joined;
     task->has_request = false;
     if (session->closing && !session->abandoned) client_step(self); /* Its error is the connection's last. */
@@ -198,9 +200,7 @@ static void tick(void *reader, int64_t now) {
     resp_client *self = reader;
     session *session = self->session;
     bool was_closing = session->closing;
-    self->ticking = true;
     session_tick(session, now);
-    self->ticking = false;
     if (session->closing && !was_closing) session->wake(session->wake_context); /* No output would bring a turn. */
     if (session->closing || !is_idle(self)) return;
     if (!has_half_a_command(self)) {

@@ -14,7 +14,7 @@ static bool take_rows(reply_target to, const znear_results *results, row_span sp
 /* A client takes this for the reply to its next command. So the connection ends in silence if there may be no such
  * command, or if that may have written something. */
 static void write_last_error(resp_client *client, const error *error) {
-    bool is_about_input = !client->ticking && error->code != CODE(UNAVAILABLE);
+    bool is_about_input = client->session->revocation == NULL && error->code != CODE(UNAVAILABLE);
     const resp_task *task = &client->task;
     bool may_have_written = task->next != NULL && task->next != command_start && task->command.spec->writes;
     if (is_about_input && !may_have_written) client_reply_error(client, error);

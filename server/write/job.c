@@ -1,5 +1,7 @@
 #include "write/job.h"
 
+#include "base/memory.h"
+
 /* A point takes about twice its bytes, for blocks are rarely full, and a share of the nodes and the id table. */
 size_t job_growth(const mutation *mutation, size_t encoded_size) {
     enum { EMPTY_INDEX = 80 << 10, PER_POINT = 48, PER_ZONE = 192 };
@@ -55,7 +57,9 @@ void job_free(job *job) {
 
 void job_refuse(job *job, const error *error) {
     job->refused = true;
+    memory_priority before = memory_set_priority(MEMORY_VITAL); /* NO_MEMORY must not stand in for OUTCOME_UNKNOWN. */
     if (job->error == NULL) job->error = znear_malloc(sizeof *error);
+    memory_set_priority(before);
     if (job->error != NULL) *job->error = *error;
 }
 
