@@ -50,8 +50,8 @@ class Gate:
     """A port that leads to a NATS server. While `stand_in` is set, new connections get that function instead."""
 
     def __init__(self, target, stand_in=None):
-        self.stand_in, self.turned_away = stand_in, 0
-        self._target, self._lines, self._lock = target, [], threading.Lock()
+        self.stand_in, self.turned_away, self.lines = stand_in, 0, []
+        self._target, self._lock = target, threading.Lock()
         self._listener = socket.create_server(("127.0.0.1", 0))
         self.port = self._listener.getsockname()[1]
         self._thread = threading.Thread(target=self._accept, daemon=True)
@@ -65,7 +65,7 @@ class Gate:
     def _serve(self, near):
         with near, suppress(OSError):
             near.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-            self._lines.append(near)
+            self.lines.append(near)
             if stand_in := self.stand_in:
                 self.turned_away += 1
                 stand_in(near)
@@ -78,11 +78,11 @@ class Gate:
                     with self._lock:
                         (far if end is near else near).sendall(data)
 
-    def hang_up(self, last_words=b""):
+    def hang_up(self, last_words=b"", first=0):
+        """On the connections so far, from the `first` on. Those that replace them meanwhile are left alone."""
         with self._lock:
-            while self._lines:
+            for line in self.lines[first:]:
                 with suppress(OSError):
-                    line = self._lines.pop()
                     line.sendall(last_words)
                     line.shutdown(socket.SHUT_RDWR)
 

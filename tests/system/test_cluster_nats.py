@@ -175,6 +175,18 @@ def test_a_stalled_handshake_does_not_keep_a_node_from_stopping(nats, lone):
         assert [node.process.wait(20) for node in running + starting] == [0] * 3 + [1] * 3
 
 
+@pytest.mark.skipif(not nats_can_sync(), reason="a node does not keep asking this nats-server")
+def test_a_stalled_handshake_cuts_no_other_connection_to_that_server(nats, lone):
+    nats.servers[0].wait_until_ready()
+    with Gate(nats.servers[0].port) as gate:
+        (node := lone.add(0, through=[gate.port])).wait_until_ready()
+        wait_for(lambda: len(gate.lines) >= 3)  # The log's, and two that ask whether it syncs: once, and from then on.
+        gate.stand_in = stall_in_tls
+        gate.hang_up(first=1)
+        wait_for(lambda: gate.turned_away >= 3)
+        assert "lost the connection" not in node.messages()
+
+
 def test_a_node_starts_though_some_of_its_servers_stall(nats, lone):
     with Gate(0, stall_in_tls) as stalled:
         for _ in range(3):  # Each begins with a server drawn at random.

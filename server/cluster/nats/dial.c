@@ -7,6 +7,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "tls.h"
 
@@ -135,31 +136,53 @@ typedef struct watchdog {
     deadline deadline;
     pthread_mutex_t lock; /* guards the members below */
     pthread_cond_t changed;
-    bool dismissed, has_cut;
+    bool dismissed;
+    ino_t spared[8]; /* the node's other sockets to the peer, which were open before the handshake */
+    size_t spared_count;
 } watchdog;
 
-static bool leads_to(int descriptor, const struct addrinfo *peer) {
+/* Of all watchdogs, since one also cuts a handshake that another thread began after its own. */
+static atomic_size_t sockets_cut;
+
+/* 0 unless the descriptor is a socket that leads to the peer. */
+static ino_t socket_inode(int descriptor, const struct addrinfo *peer) {
     struct sockaddr_storage found;
     socklen_t size = sizeof found;
-    return getpeername(descriptor, (struct sockaddr *)&found, &size) == 0 && size == peer->ai_addrlen &&
-           memcmp(&found, peer->ai_addr, size) == 0;
+    struct stat status;
+    bool leads_there = getpeername(descriptor, (struct sockaddr *)&found, &size) == 0 && size == peer->ai_addrlen &&
+                       memcmp(&found, peer->ai_addr, size) == 0;
+    return leads_there && fstat(descriptor, &status) == 0 ? status.st_ino : 0;
 }
 
-/* The library does not tell its socket, so that is found by its peer. Another thread may close a descriptor and reuse
- * its number at any moment, so the one that is shut down is a copy, checked again. */
-static bool cut_sockets_to(const struct addrinfo *peer) {
-    bool has_cut = false;
+/* The library does not tell its socket, so that is found by its peer. */
+static void visit_sockets(watchdog *self, void (*visit)(watchdog *self, int descriptor, ino_t inode)) {
     DIR *descriptors = opendir("/proc/self/fd");
-    if (descriptors == NULL) return false;
+    if (descriptors == NULL) return;
     for (const struct dirent *each; (each = readdir(descriptors)) != NULL;) {
         int descriptor = (int)strtol(each->d_name, NULL, 10);
-        int copy = leads_to(descriptor, peer) ? fcntl(descriptor, F_DUPFD_CLOEXEC, 0) : -1;
-        if (copy < 0) continue;
-        if (leads_to(copy, peer)) has_cut |= shutdown(copy, SHUT_RDWR) == 0;
-        close(copy);
+        ino_t inode = socket_inode(descriptor, self->peer);
+        if (inode != 0) visit(self, descriptor, inode);
     }
     closedir(descriptors);
-    return has_cut;
+}
+
+static void spare_socket(watchdog *self, int descriptor, ino_t inode) {
+    (void)descriptor;
+    if (self->spared_count < COUNT_OF(self->spared)) self->spared[self->spared_count++] = inode;
+}
+
+/* Another thread may close a descriptor and reuse its number at any moment, so the one that is shut down is a copy,
+ * checked again. */
+static void cut_socket(watchdog *self, int descriptor, ino_t inode) {
+    for (size_t i = 0; i < self->spared_count; i++)
+        if (self->spared[i] == inode) return;
+    int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
+    if (copy < 0) return;
+    if (socket_inode(copy, self->peer) == inode) {
+        sockets_cut++;
+        shutdown(copy, SHUT_RDWR);
+    }
+    close(copy);
 }
 
 static void *watch_handshake(void *context) {
@@ -168,7 +191,7 @@ static void *watch_handshake(void *context) {
     pthread_mutex_lock(&self->lock);
     while (!self->dismissed) {
         if (!deadline_check(self->deadline, &(error){0})) {
-            self->has_cut |= cut_sockets_to(self->peer);
+            visit_sockets(self, cut_socket);
             rounds++;
         }
         if (rounds == STUCK_ROUNDS) {
@@ -237,6 +260,8 @@ static dial_outcome connect_watched(natsOptions *settings, const struct addrinfo
                          {steady_us() + MILLISECONDS(HANDSHAKE_MS), cancelled},
                          PTHREAD_MUTEX_INITIALIZER,
                          PTHREAD_COND_INITIALIZER};
+    visit_sockets(&watchdog, spare_socket);
+    size_t cut_before = sockets_cut;
     thread watching = {0};
     if (!thread_start(&watching, watch_handshake, &watchdog, error)) return DIAL_UNANSWERED;
     natsStatus status = natsConnection_Connect(made, settings);
@@ -246,7 +271,7 @@ static dial_outcome connect_watched(natsOptions *settings, const struct addrinfo
     pthread_mutex_unlock(&watchdog.lock);
     thread_join(&watching);
     if (check_nats(status, "connect to NATS", error)) return DIAL_CONNECTED;
-    return judge_failure(status, watchdog.has_cut, &watchdog, error);
+    return judge_failure(status, sockets_cut != cut_before, &watchdog, error);
 }
 
 static dial_outcome dial_each_address(const nats_server *server, const dial_request *request, natsConnection **made,
