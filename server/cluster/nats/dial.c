@@ -5,9 +5,9 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <stdio.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 
 #include "tls.h"
 
@@ -137,48 +137,49 @@ typedef struct watchdog {
     pthread_mutex_t lock; /* guards the members below */
     pthread_cond_t changed;
     bool dismissed;
-    ino_t spared[8]; /* the node's other sockets to the peer, which were open before the handshake */
+    in_port_t spared[8]; /* of the node's other sockets to the peer, which were open before the handshake */
     size_t spared_count;
 } watchdog;
 
 /* Of all watchdogs, since one also cuts a handshake that another thread began after its own. */
 static atomic_size_t sockets_cut;
 
-/* 0 unless the descriptor is a socket that leads to the peer. */
-static ino_t socket_inode(int descriptor, const struct addrinfo *peer) {
-    struct sockaddr_storage found;
+/* The local port tells sockets to one peer apart. 0 unless the descriptor is one of those. */
+static in_port_t local_port(int descriptor, const struct addrinfo *peer) {
+    _Static_assert(offsetof(struct sockaddr_in, sin_port) == offsetof(struct sockaddr_in6, sin6_port),
+                   "either will do");
+    struct sockaddr_in6 found = {0};
     socklen_t size = sizeof found;
-    struct stat status;
     bool leads_there = getpeername(descriptor, (struct sockaddr *)&found, &size) == 0 && size == peer->ai_addrlen &&
                        memcmp(&found, peer->ai_addr, size) == 0;
-    return leads_there && fstat(descriptor, &status) == 0 ? status.st_ino : 0;
+    return leads_there && getsockname(descriptor, (struct sockaddr *)&found, &size) == 0 ? found.sin6_port : 0;
 }
 
 /* The library does not tell its socket, so that is found by its peer. */
-static void visit_sockets(watchdog *self, void (*visit)(watchdog *self, int descriptor, ino_t inode)) {
+static void visit_sockets(watchdog *self, void (*visit)(watchdog *self, int descriptor, in_port_t port)) {
     DIR *descriptors = opendir("/proc/self/fd");
     if (descriptors == NULL) return;
     for (const struct dirent *each; (each = readdir(descriptors)) != NULL;) {
         int descriptor = (int)strtol(each->d_name, NULL, 10);
-        ino_t inode = socket_inode(descriptor, self->peer);
-        if (inode != 0) visit(self, descriptor, inode);
+        in_port_t port = local_port(descriptor, self->peer);
+        if (port != 0) visit(self, descriptor, port);
     }
     closedir(descriptors);
 }
 
-static void spare_socket(watchdog *self, int descriptor, ino_t inode) {
+static void spare_socket(watchdog *self, int descriptor, in_port_t port) {
     (void)descriptor;
-    if (self->spared_count < COUNT_OF(self->spared)) self->spared[self->spared_count++] = inode;
+    if (self->spared_count < COUNT_OF(self->spared)) self->spared[self->spared_count++] = port;
 }
 
 /* Another thread may close a descriptor and reuse its number at any moment, so the one that is shut down is a copy,
  * checked again. */
-static void cut_socket(watchdog *self, int descriptor, ino_t inode) {
+static void cut_socket(watchdog *self, int descriptor, in_port_t port) {
     for (size_t i = 0; i < self->spared_count; i++)
-        if (self->spared[i] == inode) return;
+        if (self->spared[i] == port) return;
     int copy = fcntl(descriptor, F_DUPFD_CLOEXEC, 0);
     if (copy < 0) return;
-    if (socket_inode(copy, self->peer) == inode) {
+    if (local_port(copy, self->peer) == port) {
         sockets_cut++;
         shutdown(copy, SHUT_RDWR);
     }
