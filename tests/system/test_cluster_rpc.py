@@ -7,8 +7,8 @@ from contextlib import contextmanager
 
 import pytest
 
-import znear
 from cluster_support import needs_nats, running_cluster, running_nats
+from conftest import wait_for
 
 pytestmark = needs_nats
 
@@ -98,7 +98,7 @@ def test_a_call_that_cannot_be_read_is_refused(cluster):
     ],
     ids=["release 1", "a later version", "a garbled response"],
 )
-def test_a_response_that_cannot_be_read_is_refused(cluster, discovered, complaint):
+def test_a_response_that_cannot_be_read_is_refused(cluster, connect, discovered, complaint):
     def respond():
         while message := peer.receive():
             peer.publish(message[0], b"\xff" * 100 if ".answer." in message[0] else discovered)
@@ -109,9 +109,8 @@ def test_a_response_that_cannot_be_read_is_refused(cluster, discovered, complain
         responder = threading.Thread(target=respond)
         responder.start()
         try:
-            with znear.connect(cluster.nodes[0].address, timeout=3) as client:
-                with pytest.raises(znear.Error, match=complaint):
-                    client.list()
+            wire = connect(cluster.nodes[0])
+            wait_for(lambda: complaint in wire.ask(list={}).error.message)
         finally:
             peer.line.shutdown(socket.SHUT_RD)
             responder.join()
