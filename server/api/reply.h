@@ -3,6 +3,8 @@
 
 #include "api/call.h"
 
+#define CLAIM_UNANSWERED_MESSAGE "the points were claimed, but there is no memory for the answer"
+
 static inline reply_target target_of(const call *call) {
     return (reply_target){.sink = call->sink, .id = call->request->id};
 }
@@ -13,8 +15,6 @@ void reply_data(reply_target to, const bytes *data);
 void reply_membership(reply_target to, const uint8_t *inside, size_t count);
 void reply_exits(reply_target to, const double *distances, const uint32_t *halfspaces, size_t count);
 void reply_claimed(reply_target to, const znear_results *claimed, row_shape shape);
-
-#define CLAIM_UNANSWERED_MESSAGE "the points were claimed, but there is no memory for the answer"
 void reply_welcome(reply_target to, bool durable, bool read_only);
 
 /* The result of a finished job, good or bad. Resets the arena. */

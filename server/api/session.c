@@ -109,7 +109,8 @@ static bool suits_exchange(exchange exchange, call *call) {
     return exchange != EXCHANGE_ONE_REPLY || !call->operation->watches || refuse_stream(&call->error);
 }
 
-/* The two steps of session_abandon() in the other order, so that one thread or the other notices. */
+/* False if the session is abandoned. This and session_abandon() each set their own flag and then read the other's, so a
+ * write is either refused or reported. */
 static bool begin_write(session *session) {
     if (!session->wrote) session->wrote = true;
     return !session->abandoned;
@@ -172,7 +173,7 @@ static bool dispatch(session *session, call *call) {
     lease_end_view(&call->workspace->lease);
     size_t added = session->output.size - size;
     session->output.failed |= added > OUTPUT_MARK && added > service_client_memory(session->service) / 4 * 3;
-    /* In a cluster a claim is done by now, where any other write has only been made a job. */
+    /* A cluster's claim has already taken effect here. Every other write is a job that has yet to run. */
     bool has_claimed = call->operation->routing == ROUTE_CLAIM && call->job == NULL &&
                        (handled || call->error.code == CODE(OUTCOME_UNKNOWN));
     if (sink_kept_reply(call->sink, MAX(size, session->time_budget.kept_output), &call->error)) return handled;
@@ -403,7 +404,7 @@ static const error *find_revocation(session *session, int64_t now) {
 /* The last error says that what is unanswered had no effect, so it follows the replies to the pending writes. */
 static void check_rights(session *session, int64_t now) {
     if (session->closing || (session->revocation = find_revocation(session, now)) == NULL) return;
-    session->closing = session->pending_writes > 0;
+    session->closing = session->pending_writes > 0; /* If so, session_finish_write() sends the error. */
     session_close(session, session->revocation);
 }
 

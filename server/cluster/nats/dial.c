@@ -141,13 +141,13 @@ typedef struct watchdog {
     size_t spared_count;
 } watchdog;
 
-/* Of all watchdogs, since one also cuts a handshake that another thread began after its own. */
+/* Shared by all watchdogs, since one can also cut a handshake that another thread began later. */
 static atomic_size_t sockets_cut;
 
 /* The local port tells sockets to one peer apart. 0 unless the descriptor is one of those. */
 static in_port_t local_port(int descriptor, const struct addrinfo *peer) {
     _Static_assert(offsetof(struct sockaddr_in, sin_port) == offsetof(struct sockaddr_in6, sin6_port),
-                   "either will do");
+                   "IPv4 and IPv6 keep the port in one place");
     struct sockaddr_in6 found = {0};
     socklen_t size = sizeof found;
     bool leads_there = getpeername(descriptor, (struct sockaddr *)&found, &size) == 0 && size == peer->ai_addrlen &&
